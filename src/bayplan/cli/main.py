@@ -1,0 +1,27 @@
+"""The `bayplan` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from bayplan.formats.errors import InputError
+
+app = typer.Typer(
+    help="A Kubernetes batch scheduler that decides quota, nodes and NUMA placement as one.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def root() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The scheduling cycle: facts go in, decisions come out."""

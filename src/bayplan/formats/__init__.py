@@ -1,0 +1,1 @@
+"""Outside objects to the model, and back."""

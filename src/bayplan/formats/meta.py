@@ -1,0 +1,102 @@
+"""What all API objects share: kinds, metadata, conditions and typed decoding."""
+
+import re
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.formats.errors import FieldError
+
+Json: TypeAlias = dict[str, Any]
+Encoded: TypeAlias = bytes | msgspec.Raw
+T = TypeVar("T")
+
+_LOCATED = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+_NAMED = re.compile(r"Object (contains unknown|missing required) field `(.*)`", re.DOTALL)
+
+
+class Kind(Struct, frozen=True, cache_hash=True):
+    name: str
+    api_version: str
+    plural: str
+    namespaced: bool
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+        scope = f"namespaces/{namespace}" if namespace else ""
+        return "/".join(part for part in (root, scope, self.plural, name, subresource) if part)
+
+
+class Wire(Struct, rename="camel", gc=False, frozen=True):
+    """Base of the types that mirror an API object. They list only the fields that are used."""
+
+
+class Owner(Wire, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Object(Wire, frozen=True):
+    metadata: Meta = msgspec.field(default_factory=Meta)
+
+
+class Condition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+def decode(data: Encoded, into: type[T]) -> T:
+    """JSON to a wire type. Raises FieldError."""
+    try:
+        decoded: T = _decoder(into).decode(data)
+    except msgspec.ValidationError as error:
+        raise _field_error(error) from None
+    return decoded
+
+
+@cache
+def _decoder(into: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(into)
+
+
+def _field_error(error: msgspec.ValidationError) -> FieldError:
+    located = _LOCATED.fullmatch(str(error))
+    assert located
+    problem, field = located[1], located[2] or ""
+    if named := _NAMED.fullmatch(problem):
+        problem = "unknown field" if named[1] == "contains unknown" else "is required"
+        return FieldError(f"{field}.{named[2]}".lstrip("."), problem)
+    return FieldError(field, problem[0].lower() + problem[1:].replace("`", ""))

@@ -1,0 +1,1 @@
+"""What a job goes through, and the API writes that each step calls for."""

@@ -1,0 +1,1 @@
+"""The Kubernetes driver: watches in, writes out."""

@@ -1,0 +1,10 @@
+"""Time is passed in, as whole milliseconds, so that sums and comparisons are exact."""
+
+from typing import TypeAlias
+
+Millis: TypeAlias = int
+"""A length of time, or a moment counted from the Unix epoch."""
+
+SECOND: Millis = 1000
+MINUTE: Millis = 60 * SECOND
+HOUR: Millis = 60 * MINUTE

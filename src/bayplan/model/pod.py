@@ -1,0 +1,81 @@
+"""What a pod asks of a node, after the API server's defaulting."""
+
+from enum import Enum
+
+from msgspec import Struct
+
+from bayplan.model.node import Toleration
+from bayplan.model.quantity import Amounts
+from bayplan.model.selectors import Labels, Selector
+
+
+class NodeTerm(Struct, frozen=True, gc=False):
+    """One alternative of a node affinity. A term with no requirement at all matches no node."""
+
+    labels: Selector = ()
+    names: Selector = ()  # judged against the node's name
+
+
+class PodTerm(Struct, frozen=True, gc=False, cache_hash=True):
+    """The pods that an affinity or anti-affinity is about, and the node label that says what "together" means."""
+
+    selector: Selector
+    topology_key: str
+    namespaces: tuple[str, ...]  # the pod's own, where the manifest names none and has no namespace selector
+    namespace_selector: Selector  # adds to `namespaces`; NOTHING where absent
+
+
+class Spread(Struct, frozen=True, gc=False):
+    selector: Selector
+    topology_key: str
+    max_skew: int
+    required: bool = True
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+
+class HostPort(Struct, frozen=True, gc=False):
+    port: int
+    protocol: str = "TCP"
+    address: str = "0.0.0.0"
+
+
+class Role(Enum):
+    INIT = "init"
+    SIDECAR = "sidecar"
+    MAIN = "main"
+
+
+class Container(Struct, frozen=True, gc=False):
+    name: str
+    role: Role
+    requests: Amounts
+
+
+class Shape(Struct, frozen=True, gc=False, cache_hash=True):
+    """Everything about a pod that decides where it can go. Many pods share one, and caches are keyed by it."""
+
+    requests: Amounts = ()  # the whole pod's; explicit zeros are kept, and "pods" is left out
+    node_selector: Labels = ()
+    node_terms: tuple[NodeTerm, ...] | None = None  # one must match; None: no required node affinity
+    preferred_node_terms: tuple[tuple[int, NodeTerm], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    preferred_pod_terms: tuple[tuple[int, PodTerm], ...] = ()  # a negative weight repels
+    spread: tuple[Spread, ...] = ()
+    containers: tuple[Container, ...] = ()  # in the order that the kubelet admits them: init ones first
+    pinnable: bool = False  # Guaranteed, and without pod-level resources: the kubelet may pin its CPUs and memory
+    volume_claims: tuple[str, ...] = ()
+    device_claims: tuple[str, ...] = ()
+
+
+class Pod(Struct, frozen=True, gc=False):
+    """A shape, and what other pods' rules can see of it."""
+
+    shape: Shape
+    namespace: str = "default"
+    labels: dict[str, str] = {}
+    terminating: bool = False

@@ -1,0 +1,95 @@
+"""The queue tree as an operator declares it."""
+
+from enum import Enum
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from bayplan.model.node import Taint, Toleration
+from bayplan.model.selectors import NOTHING, Labels, Selector
+
+Budget: TypeAlias = tuple[str, str]
+"""A flavor and a resource: the unit in which quota is counted."""
+
+
+class Flavor(Struct, frozen=True):
+    name: str
+    node_labels: Labels = ()
+    taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class Quota(Struct, frozen=True):
+    nominal: int
+    borrowing_limit: int | None = None
+    lending_limit: int | None = None
+
+
+class ResourceGroup(Struct, frozen=True):
+    """Resources that a pod set takes from one flavor, and the flavors in the order they are tried."""
+
+    resources: tuple[str, ...]
+    flavors: tuple[str, ...]
+
+
+class Victims(Enum):
+    NONE = "none"
+    LOWER_PRIORITY = "lower priority"
+    LOWER_OR_NEWER = "lower priority, or equal and newer"
+    ANY = "any"
+
+
+class Preemption(Struct, frozen=True):
+    own_queue: Victims = Victims.NONE
+    borrowers: Victims = Victims.NONE
+    while_borrowing: bool = False  # may evict other queues' lower-priority work and still borrow itself
+    while_borrowing_up_to: int | None = None  # the highest priority that it may evict so
+
+
+class FlavorSearch(Struct, frozen=True):
+    stop_at_borrowing: bool = True
+    stop_at_preempting: bool = False
+    prefer_preempting: bool = False  # to borrowing, when the search stopped at neither
+
+
+class Stop(Enum):
+    NONE = "none"
+    HOLD = "hold"
+    DRAIN = "hold and drain"
+
+
+class Cohort(Struct, frozen=True):
+    """An inner node of the tree. One that is named as a parent but not declared exists with no quota."""
+
+    name: str
+    parent: str | None = None
+    quotas: dict[Budget, Quota] = {}
+    weight: float = 1.0
+
+
+class Queue(Struct, frozen=True):
+    """A leaf of the tree, where workloads wait and are charged."""
+
+    name: str
+    parent: str | None = None
+    quotas: dict[Budget, Quota] = {}
+    weight: float = 1.0
+    groups: tuple[ResourceGroup, ...] = ()
+    namespaces: Selector = NOTHING
+    strict: bool = False  # a blocked head blocks everything behind it
+    search: FlavorSearch = FlavorSearch()
+    preemption: Preemption = Preemption()
+    stop: Stop = Stop.NONE
+    checks: tuple[str, ...] = ()  # admission checks
+    by_past_usage: bool = False  # inlets that have used less go first
+    holding: bool = True  # room may be held for the first in line
+
+
+class Inlet(Struct, frozen=True):
+    """A namespace's way into a queue: Kueue's LocalQueue."""
+
+    namespace: str
+    name: str
+    queue: str
+    stop: Stop = Stop.NONE
+    weight: float = 1.0

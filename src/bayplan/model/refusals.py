@@ -1,0 +1,85 @@
+"""Why something waits, as data. `formats/wording.py` makes the sentences."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Layer(StrEnum):
+    QUEUE = "queue"
+    QUOTA = "quota"
+    NODES = "nodes"
+    NUMA = "numa"
+
+
+class Code(StrEnum):
+    """Stable names that users and their programs see. Comments say what `Refusal`'s fields hold."""
+
+    INVALID = "Invalid"  # subject: the problem
+    UNSUPPORTED = "Unsupported"  # subject: what is asked for
+    INACTIVE = "Inactive"
+    GATED = "SchedulingGated"  # subject: the gates
+    OTHER_SCHEDULER = "OtherScheduler"  # subject: its name; where: ours
+    MISSING = "MissingReference"  # subject: kind and name
+    QUEUE_INACTIVE = "QueueInactive"  # where: kind and name; subject: why
+    NAMESPACE = "NamespaceNotSelected"  # subject: the namespace; where: the queue
+    BEHIND = "BehindInQueue"  # subject: who is ahead; where: their queue
+    BACKOFF = "Backoff"  # subject: until when; count: tries so far
+    WRITE_REFUSED = "WriteRefused"  # subject: the API server's answer
+    GANG_INCOMPLETE = "GangIncomplete"  # needed, available: pods
+
+    NOT_COVERED = "ResourceNotCovered"  # subject: resource; needed; where: the queue
+    FLAVOR_TAINT = "FlavorTaint"  # subject: the taint
+    FLAVOR_SELECTOR = "FlavorSelector"  # subject: the flavor's labels
+    FLAVOR_CONFLICT = "FlavorConflict"  # subject: the label; where: the other flavor
+    QUOTA = "Quota"  # subject: resource; needed; available now; where: the queue
+    QUOTA_LIMIT = "QuotaLimit"  # subject: resource; needed; available at best; where: the queue
+    PREEMPTING = "WaitingForVictims"  # subject: who; count
+    HELD = "RoomHeld"  # subject: for whom; available: milliseconds until it is needed, or -1 if unknown
+
+    NO_NODES = "NoNodes"
+    CORDONED = "Cordoned"  # count: nodes, as in all of this group
+    TAINT = "Taint"  # subject: the taint
+    NODE_SELECTOR = "NodeSelector"  # subject: what is asked for
+    RESOURCES = "Resources"  # subject: resource; needed; available: the most that is free, on node `where`
+    NODE_SIZE = "NodeSize"  # as RESOURCES, for nodes too small even when empty; available: the largest
+    HOST_PORT = "HostPort"  # subject: the port
+    POD_AFFINITY = "PodAffinity"  # subject: the topology key
+    POD_ANTI_AFFINITY = "PodAntiAffinity"  # subject: the topology key
+    SPREAD = "TopologySpread"  # subject: the topology key; needed: the skew allowed
+    VOLUME_CLAIM = "VolumeClaim"  # subject: the claims
+    DEVICE_CLAIM = "DeviceClaim"  # subject: the claims
+    GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods
+
+    NUMA = "NUMA"  # subject: resource; needed; zones: free in each NUMA node of node `where`; count: nodes
+    KUBELET = "KubeletWouldReject"  # subject: the kubelet's reason and message; where: a node; count: nodes
+
+    @property
+    def layer(self) -> Layer:
+        return _LAYERS[self]
+
+
+def _layers() -> dict[Code, Layer]:
+    starts = {
+        Code.INVALID: Layer.QUEUE,
+        Code.NOT_COVERED: Layer.QUOTA,
+        Code.NO_NODES: Layer.NODES,
+        Code.NUMA: Layer.NUMA,
+    }
+    layer = Layer.QUEUE
+    return {code: (layer := starts.get(code, layer)) for code in Code}
+
+
+_LAYERS = _layers()
+
+
+class Refusal(Struct, frozen=True):
+    code: Code
+    subject: str = ""
+    needed: int = 0
+    available: int = 0
+    count: int = 0
+    where: str = ""
+    flavor: str = ""
+    zones: tuple[int, ...] = ()
+    preemptible: bool = False  # it comes from other work, so that work ending or being evicted could lift it

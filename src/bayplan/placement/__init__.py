@@ -1,0 +1,1 @@
+"""Which nodes can hold a pod, and which of them is best."""

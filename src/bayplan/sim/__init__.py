@@ -1,0 +1,1 @@
+"""The embedded driver: objects from files, on a virtual clock."""
