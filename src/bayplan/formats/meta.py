@@ -1,7 +1,6 @@
 """What all API objects share: kinds, metadata, conditions and typed decoding."""
 
 import re
-from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
@@ -81,15 +80,9 @@ class Condition(Wire, frozen=True):
 def decode(data: Encoded, into: type[T]) -> T:
     """JSON to a wire type. Raises FieldError."""
     try:
-        decoded: T = _decoder(into).decode(data)
+        return msgspec.json.decode(data, type=into)
     except msgspec.ValidationError as error:
         raise _field_error(error) from None
-    return decoded
-
-
-@cache
-def _decoder(into: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(into)
 
 
 def _field_error(error: msgspec.ValidationError) -> FieldError:

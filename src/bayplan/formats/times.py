@@ -18,7 +18,7 @@ END_AT = "bayplan.dev/end-at"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICRO = Fraction(1, 1000)
-_UNITS = {
+_UNITS: dict[str, Fraction | int] = {
     "ns": _MICRO / 1000,
     "us": _MICRO,
     "\u00b5s": _MICRO,
