@@ -208,7 +208,8 @@ class Proxy:
 
     async def _forward(self, incoming: web.BaseRequest, request: Request):
         url = URL(self._plane.url + incoming.raw_path, encoded=True)
-        async with self._session.request(request.method, url, data=request.body, headers=request.headers) as answer:
+        body = request.body or None
+        async with self._session.request(request.method, url, data=body, headers=request.headers) as answer:
             headers = {name: answer.headers[name] for name in ("Content-Type", "Retry-After") if name in answer.headers}
             if not request.is_watch or answer.status != 200:
                 reply = Reply(answer.status, await answer.read(), headers)
