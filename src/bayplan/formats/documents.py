@@ -127,7 +127,9 @@ def _first_json_value(text: memoryview, line: int) -> Raw | None:
         if trailing := _TRAILING.search(str(error)):  # the only way that msgspec tells where a value ends
             return msgspec.json.decode(text[: int(trailing[1]) - 1], type=Raw)
         if "truncated" in str(error):
-            raise UnreadableError(line, "the JSON object that starts here is cut short") from None
+            raise UnreadableError(
+                line, "the JSON object that starts here is cut short, or has half of a \\u escape pair"
+            ) from None
         return None
 
 
@@ -160,11 +162,9 @@ def _flattened(
     value: Raw, line: int, item_lines: _Lines | list[int], implied: Json | None = None
 ) -> Iterator[tuple[int, Json]]:
     """As in kubectl, whatever has `items` is a list."""
-    if memoryview(value)[:1] != b"{":
-        found = (
-            "a list: put its entries under `items` in a `kind: List`" if memoryview(value)[:1] == b"[" else "neither"
-        )
-        raise UnreadableError(line, f"expected an object with an apiVersion and a kind, but found {found}")
+    if (opening := chr(memoryview(value)[0])) != "{":
+        advice = ", not a list: put its entries under `items` in a `kind: List`" if opening == "[" else ""
+        raise UnreadableError(line, f"expected an object with an apiVersion and a kind{advice}")
     try:
         envelope = msgspec.json.decode(value, type=_Envelope)
     except msgspec.ValidationError as error:

@@ -21,7 +21,8 @@ _WORDS: dict[str, Scalar] = {
     )
     for word in words
     for spelling in (word, word.title(), word.upper())
-} | dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan)
+}
+_WORDS.update(dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan))
 _INTEGER = re.compile(r"[-+]?(?:(0[0-7]*)|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _TAG_PREFIX = "tag:yaml.org,2002:"

@@ -1,0 +1,255 @@
+"""Every field of Kueue's Configuration, in either version."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from bayplan.formats.selectors import LabelSelector
+from bayplan.formats.strict import Duration, Int32, QuantityText, StrictWire
+
+ONLY_IN_V1BETA1 = ("queueVisibility", "waitForPodsReady.enable", "fairSharing.enable", "integrations.podOptions")
+ONLY_IN_V1BETA2 = (
+    "visibilityServer",
+    "metrics.customLabels.sourceKind",
+    "metrics.customLabels.trackedValues",
+    "multiKueue.clusterProfile",
+    "multiKueue.incrementalDispatcherConfig",
+    "resources.quotaCheckStrategy",
+    "resources.deviceClassMappings.sources",
+)
+
+
+class FairSharing(StrictWire, frozen=True):
+    enable: bool = False
+    preemption_strategies: tuple[Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"], ...] = ()
+
+
+class AdmissionFairSharing(StrictWire, frozen=True):
+    usage_half_life_time: Duration = "0s"
+    usage_sampling_interval: Duration = "0s"
+    resource_weights: dict[str, Annotated[float, Meta(ge=0)]] = {}
+
+
+class ClientConnection(StrictWire, frozen=True):
+    qps: float | None = None
+    burst: Int32 | None = None
+
+
+class Webhook(StrictWire, frozen=True):
+    port: int | None = None
+    host: str = ""
+    cert_dir: str = ""
+
+
+class LeaderElection(StrictWire, frozen=True):
+    leader_elect: bool = True
+    lease_duration: Duration | None = None
+    renew_deadline: Duration | None = None
+    retry_period: Duration | None = None
+    resource_lock: str = ""
+    resource_name: str = ""
+    resource_namespace: str = ""
+
+
+class CustomLabel(StrictWire, frozen=True):
+    name: str
+    source_label_key: str = ""
+    source_annotation_key: str = ""
+    source_kind: Literal["ClusterQueue", "LocalQueue", "Cohort", "Workload"] | None = None
+    tracked_values: tuple[str, ...] = ()
+
+
+class LocalQueueMetrics(StrictWire, frozen=True):
+    enable: bool = False
+    local_queue_selector: LabelSelector | None = None
+
+
+class Metrics(StrictWire, frozen=True):
+    bind_address: str = ""
+    enable_cluster_queue_resources: bool = False
+    custom_labels: tuple[CustomLabel, ...] = ()
+    local_queue_metrics: LocalQueueMetrics | None = None
+
+
+class Health(StrictWire, frozen=True):
+    health_probe_bind_address: str = ""
+    readiness_endpoint_name: str = ""
+    liveness_endpoint_name: str = ""
+
+
+class Controller(StrictWire, frozen=True):
+    group_kind_concurrency: dict[str, int] = {}
+    cache_sync_timeout: int | None = None  # nanoseconds
+
+
+class Tls(StrictWire, frozen=True):
+    min_version: str = ""
+    cipher_suites: tuple[str, ...] = ()
+    curve_preferences: tuple[Int32, ...] = ()
+
+
+class CertManagement(StrictWire, frozen=True):
+    enable: bool = True
+    webhook_service_name: str = ""
+    webhook_secret_name: str = ""
+
+
+class Requeuing(StrictWire, frozen=True):
+    timestamp: Literal["Eviction", "Creation"] = "Eviction"
+    backoff_limit_count: Int32 | None = None
+    backoff_base_seconds: Int32 | None = None
+    backoff_max_seconds: Int32 | None = None
+
+
+class WaitForPodsReady(StrictWire, frozen=True):
+    enable: bool = False
+    timeout: Duration | None = None
+    block_admission: bool | None = None
+    requeuing_strategy: Requeuing | None = None
+    recovery_timeout: Duration | None = None
+
+
+class PodOptions(StrictWire, frozen=True):
+    namespace_selector: LabelSelector | None = None
+    pod_selector: LabelSelector | None = None
+
+
+class Integrations(StrictWire, frozen=True):
+    frameworks: tuple[str, ...] = ()
+    external_frameworks: tuple[str, ...] = ()
+    label_keys_to_copy: tuple[str, ...] = ()
+    pod_options: PodOptions | None = None
+
+
+class Variable(StrictWire, frozen=True):
+    name: str = ""
+    value: str = ""
+
+
+class ExecConfig(StrictWire, frozen=True):
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: tuple[Variable, ...] = ()
+    api_version: str = ""
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: str = ""
+
+
+class AccessProvider(StrictWire, frozen=True):
+    name: str
+    exec_config: ExecConfig
+
+
+class ClusterProfile(StrictWire, frozen=True):
+    access_providers: tuple[AccessProvider, ...] = ()
+    credentials_providers: tuple[AccessProvider, ...] = ()
+
+
+class ExternalFramework(StrictWire, frozen=True):
+    name: str
+
+
+class IncrementalDispatcher(StrictWire, frozen=True):
+    step_size: Int32 | None = None
+
+
+class MultiKueue(StrictWire, frozen=True):
+    gc_interval: Duration | None = None
+    origin: str = ""
+    worker_lost_timeout: Duration | None = None
+    dispatcher_name: str = ""
+    external_frameworks: tuple[ExternalFramework, ...] = ()
+    cluster_profile: ClusterProfile | None = None
+    incremental_dispatcher_config: IncrementalDispatcher | None = None
+
+
+class Transformation(StrictWire, frozen=True):
+    input: str
+    strategy: Literal["Retain", "Replace"] = "Retain"
+    multiply_by: str = ""
+    outputs: dict[str, float | QuantityText] = {}
+
+
+class Cel(StrictWire, frozen=True):
+    expression: str = ""
+
+
+class DeviceSelector(StrictWire, frozen=True):
+    cel: Cel | None = None
+
+
+class DeviceMeasure(StrictWire, frozen=True):
+    name: str = ""
+    driver: str = ""
+    device_selector: DeviceSelector | None = None
+
+
+class DeviceSource(StrictWire, frozen=True):
+    counter: DeviceMeasure | None = None
+    capacity: DeviceMeasure | None = None
+
+
+class DeviceClassMapping(StrictWire, frozen=True):
+    name: str
+    device_class_names: tuple[str, ...] = ()
+    sources: tuple[DeviceSource, ...] = ()
+
+
+class Resources(StrictWire, frozen=True):
+    quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[Transformation, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
+
+
+class WorkloadRetention(StrictWire, frozen=True):
+    after_finished: Duration | None = None
+    after_deactivated_by_kueue: Duration | None = None
+
+
+class Retention(StrictWire, frozen=True):
+    workloads: WorkloadRetention | None = None
+
+
+class VisibilityServer(StrictWire, frozen=True):
+    bind_address: str = ""
+    bind_port: Int32 | None = None
+
+
+class ClusterQueueVisibility(StrictWire, frozen=True):
+    max_count: Int32 = 0
+
+
+class QueueVisibility(StrictWire, frozen=True):
+    cluster_queues: ClusterQueueVisibility | None = None
+    update_interval_seconds: Int32 = 0
+
+
+class Configuration(StrictWire, frozen=True):
+    api_version: str
+    kind: str
+    fair_sharing: FairSharing | None = None
+    admission_fair_sharing: AdmissionFairSharing | None = None
+    client_connection: ClientConnection = ClientConnection()
+
+    namespace: str = ""
+    manage_jobs_without_queue_name: bool = False
+    managed_jobs_namespace_selector: LabelSelector | None = None
+    wait_for_pods_ready: WaitForPodsReady | None = None
+    integrations: Integrations = field(default_factory=Integrations)
+    multi_kueue: MultiKueue | None = None
+    resources: Resources = Resources()
+    feature_gates: dict[str, bool] = {}
+    object_retention_policies: Retention = Retention()
+
+    webhook: Webhook | None = None
+    internal_cert_management: CertManagement | None = None
+    leader_election: LeaderElection | None = None
+    metrics: Metrics | None = None
+    health: Health | None = None
+    pprof_bind_address: str = ""
+    controller: Controller | None = None
+    tls: Tls | None = None
+    visibility_server: VisibilityServer | None = None
+    queue_visibility: QueueVisibility | None = None

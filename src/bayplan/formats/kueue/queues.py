@@ -1,0 +1,201 @@
+"""Kueue's v1beta2 queue objects as the model's. Each reader raises FieldError on what Kueue would refuse."""
+
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.formats import kinds
+from bayplan.formats.errors import FieldError
+from bayplan.formats.kueue import queue_types as wire
+from bayplan.formats.kueue.field_rules import check_label_key, check_label_value, check_labels, inside, note_once
+from bayplan.formats.kueue.quotas import check_queue_quotas, quotas_of, weight_of
+from bayplan.formats.kueue.v1beta1 import refuse_old_spellings
+from bayplan.formats.meta import Encoded, Kind
+from bayplan.formats.nodes import WireToleration, taint_of, toleration_of
+from bayplan.formats.selectors import LabelSelector, selector_of
+from bayplan.formats.strict import decode_strictly, suggestion
+from bayplan.model.node import Effect, Taint, Toleration
+from bayplan.model.queues import Cohort, Flavor, FlavorSearch, Inlet, Preemption, Queue, ResourceGroup, Stop, Victims
+from bayplan.model.selectors import Selector, labels_of
+
+T = TypeVar("T")
+M = TypeVar("M", bound=wire.Manifest)
+
+HOLDING = "bayplan.dev/holding"
+
+_SWITCH = {"on": True, "true": True, "off": False, "false": False}
+_STOPS = {"None": Stop.NONE, "Hold": Stop.HOLD, "HoldAndDrain": Stop.DRAIN}
+_VICTIMS = {
+    "Never": Victims.NONE,
+    "LowerPriority": Victims.LOWER_PRIORITY,
+    "LowerOrNewerEqualPriority": Victims.LOWER_OR_NEWER,
+    "Any": Victims.ANY,
+}
+
+
+class Parsed(Struct, Generic[T], frozen=True):
+    value: T
+    warnings: tuple[str, ...] = ()  # each starts with a field that is set but not honoured
+
+
+def read_flavor(data: Encoded) -> Parsed[Flavor]:
+    manifest = _decode(data, wire.FlavorManifest, kinds.RESOURCE_FLAVOR)
+    spec, warnings = manifest.spec, []
+    check_labels(spec.node_labels, "spec.nodeLabels")
+    if spec.topology_name:
+        if not spec.node_labels:
+            raise FieldError("spec.nodeLabels", "needs at least one label when topologyName is set")
+        warnings.append("spec.topologyName: not honoured; pods are placed without regard to the Topology's levels")
+    tolerations = []
+    for index, toleration in enumerate(spec.tolerations):
+        path = f"spec.tolerations[{index}]"
+        with inside(path):
+            tolerations.append(_toleration(toleration))
+        if toleration.toleration_seconds is not None:
+            warnings.append(f"{path}.tolerationSeconds: not honoured; the taint is tolerated with no time limit")
+    flavor = Flavor(manifest.metadata.name, labels_of(spec.node_labels), _taints(spec), tuple(tolerations))
+    return Parsed(flavor, tuple(warnings))
+
+
+def read_cohort(data: Encoded) -> Parsed[Cohort]:
+    manifest = _decode(data, wire.CohortManifest, kinds.COHORT)
+    spec = manifest.spec
+    quotas = quotas_of(spec.resource_groups, None if spec.parent_name else "spec.parentName")
+    return Parsed(Cohort(manifest.metadata.name, spec.parent_name, quotas, weight_of(spec.fair_sharing)))
+
+
+def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
+    manifest = _decode(data, wire.ClusterQueueManifest, kinds.CLUSTER_QUEUE)
+    spec = manifest.spec
+    quotas = quotas_of(spec.resource_groups, None if spec.cohort_name else "spec.cohortName")
+    check_queue_quotas(spec.resource_groups)
+    warnings: list[str] = []
+    if spec.concurrent_admission_policy:
+        warnings.append("spec.concurrentAdmissionPolicy: not honoured; a workload stays on the flavor that admits it")
+    queue = Queue(
+        name=manifest.metadata.name,
+        parent=spec.cohort_name,
+        quotas=quotas,
+        weight=weight_of(spec.fair_sharing),
+        groups=tuple(
+            ResourceGroup(group.covered_resources, tuple(flavor.name for flavor in group.flavors))
+            for group in spec.resource_groups
+        ),
+        namespaces=_namespaces(spec.namespace_selector),
+        strict=spec.queueing_strategy == "StrictFIFO",
+        search=_search(spec.flavor_fungibility),
+        preemption=_preemption(spec.preemption),
+        stop=_STOPS[spec.stop_policy],
+        checks=_checks(spec, warnings),
+        by_past_usage=spec.admission_scope == wire.AdmissionScope("UsageBasedAdmissionFairSharing"),
+        holding=_holding(manifest.metadata, warnings),
+    )
+    return Parsed(queue, tuple(warnings))
+
+
+def read_local_queue(data: Encoded) -> Parsed[Inlet]:
+    manifest = _decode(data, wire.LocalQueueManifest, kinds.LOCAL_QUEUE)
+    identity, spec = manifest.metadata, manifest.spec
+    inlet = Inlet(
+        namespace=identity.namespace or "default",
+        name=identity.name,
+        queue=spec.cluster_queue or "",
+        stop=_STOPS[spec.stop_policy],
+        weight=weight_of(spec.fair_sharing),
+    )
+    return Parsed(inlet)
+
+
+def read_priority_class(data: Encoded) -> Parsed[int]:
+    return Parsed(_decode(data, wire.PriorityClassManifest, kinds.WORKLOAD_PRIORITY_CLASS).value)
+
+
+def _decode(data: Encoded, into: type[M], kind: Kind) -> M:
+    try:
+        return decode_strictly(data, into)
+    except FieldError:
+        refuse_old_spellings(kind.name, msgspec.json.decode(data))
+        raise
+
+
+def _taints(spec: wire.FlavorSpec) -> tuple[Taint, ...]:
+    taints = []
+    seen: set[str] = set()
+    for index, taint in enumerate(spec.node_taints):
+        with inside(f"spec.nodeTaints[{index}]"):
+            check_label_key(taint.key, "key")
+            check_label_value(taint.value, "value")
+            note_once(f"{taint.key}:{taint.effect}", seen, "")
+            taints.append(taint_of(taint))
+    return tuple(taints)
+
+
+def _toleration(toleration: WireToleration) -> Toleration:
+    if toleration.key:
+        check_label_key(toleration.key, "key")
+    if toleration.toleration_seconds is not None and toleration.effect != Effect.NO_EXECUTE:
+        raise FieldError("effect", "must be NoExecute when tolerationSeconds is set")
+    return toleration_of(toleration)
+
+
+def _namespaces(selector: LabelSelector | None) -> Selector:
+    with inside("spec.namespaceSelector"):
+        if selector:
+            check_labels(selector.match_labels, "matchLabels")
+            for index, expression in enumerate(selector.match_expressions):
+                check_label_key(expression.key, f"matchExpressions[{index}].key")
+                for value in expression.values:
+                    check_label_value(value, f"matchExpressions[{index}].values")
+        return selector_of(selector)
+
+
+def _search(fungibility: wire.Fungibility) -> FlavorSearch:
+    search = FlavorSearch(
+        stop_at_borrowing=fungibility.when_can_borrow == "MayStopSearch",
+        stop_at_preempting=fungibility.when_can_preempt == "MayStopSearch",
+        prefer_preempting=fungibility.preference == "PreemptionOverBorrowing",
+    )
+    if fungibility.preference and (search.stop_at_borrowing or search.stop_at_preempting):
+        problem = "needs whenCanBorrow and whenCanPreempt both to be TryNextFlavor"
+        raise FieldError("spec.flavorFungibility.preference", problem)
+    return search
+
+
+def _preemption(preemption: wire.WirePreemption) -> Preemption:
+    borrowing = preemption.borrow_within_cohort
+    if borrowing.policy != "Never" and preemption.reclaim_within_cohort == "Never":
+        problem = "needs reclaimWithinCohort to be LowerPriority or Any"
+        raise FieldError("spec.preemption.borrowWithinCohort.policy", problem)
+    return Preemption(
+        own_queue=_VICTIMS[preemption.within_cluster_queue],
+        borrowers=_VICTIMS[preemption.reclaim_within_cohort],
+        while_borrowing=borrowing.policy != "Never",
+        while_borrowing_up_to=borrowing.max_priority_threshold,
+    )
+
+
+def _checks(spec: wire.ClusterQueueSpec, warnings: list[str]) -> tuple[str, ...]:
+    rules = spec.admission_checks_strategy.admission_checks if spec.admission_checks_strategy else ()
+    flavors = [flavor.name for group in spec.resource_groups for flavor in group.flavors]
+    names: set[str] = set()
+    for index, rule in enumerate(rules):
+        path = f"spec.admissionChecksStrategy.admissionChecks[{index}]"
+        note_once(rule.name, names, f"{path}.name")
+        listed: set[str] = set()
+        for flavor_index, flavor in enumerate(rule.on_flavors):
+            field = f"{path}.onFlavors[{flavor_index}]"
+            note_once(flavor, listed, field)
+            # Kueue refuses this in a new queue, but goes on running a stored queue that has it.
+            if flavor not in flavors:
+                warnings.append(f"{field}: {flavor!r} is not a flavor of this queue{suggestion(flavor, flavors)}")
+        if listed and not listed.issuperset(flavors):
+            warnings.append(f"{path}.onFlavors: not honoured; the check applies to every flavor")
+    return tuple(rule.name for rule in rules)
+
+
+def _holding(identity: wire.Identity, warnings: list[str]) -> bool:
+    value = str(identity.annotations.get(HOLDING, "on")).lower()
+    if value not in _SWITCH:
+        warnings.append(f'metadata.annotations[{HOLDING}]: must be "on" or "off"; holding stays on')
+    return _SWITCH.get(value, True)
