@@ -3,6 +3,7 @@
 from msgspec import field
 
 from bayplan.formats.errors import FieldError
+from bayplan.formats.fields import each, one_of
 from bayplan.formats.meta import Object, Wire
 from bayplan.formats.resources import ResourceList, amounts_of
 from bayplan.model.node import Effect, Node, Taint, Toleration
@@ -58,21 +59,13 @@ def toleration_of(toleration: WireToleration) -> Toleration:
 
 
 def node_of(node: NodeObject) -> Node:
-    taints = []
-    for index, taint in enumerate(node.spec.taints):
-        try:
-            taints.append(taint_of(taint))
-        except FieldError as error:
-            raise error.under(f"spec.taints[{index}]") from None
+    taints = each("spec.taints", taint_of, node.spec.taints)
     if node.status.allocatable:
         size = amounts_of(node.status.allocatable, "status.allocatable")
     else:
         size = amounts_of(node.status.capacity, "status.capacity")
-    return Node(node.metadata.name, amounts(size), node.metadata.labels, tuple(taints), node.spec.unschedulable)
+    return Node(node.metadata.name, amounts(size), node.metadata.labels, taints, node.spec.unschedulable)
 
 
 def _effect(text: str) -> Effect:
-    try:
-        return Effect(text)
-    except ValueError:
-        raise FieldError("effect", f"must be one of {', '.join(Effect)}, not {text!r}") from None
+    return Effect(one_of("effect", text, tuple(Effect)))

@@ -1,8 +1,10 @@
 """Label selectors and node selector terms."""
 
 import re
+from collections.abc import Iterable
 
 from bayplan.formats.errors import FieldError
+from bayplan.formats.fields import one_of
 from bayplan.formats.meta import Wire
 from bayplan.model.pod import NodeTerm
 from bayplan.model.selectors import NOTHING, Operator, Requirement, Selector
@@ -28,12 +30,16 @@ class NodeSelectorTerm(Wire, frozen=True, forbid_unknown_fields=True):
 
 
 def selector_of(selector: LabelSelector | None) -> Selector:
-    """Requirements come sorted, so that two spellings of one selector are equal."""
     if selector is None:
         return NOTHING
     found = {Requirement(key, Operator.IN, (value,)) for key, value in selector.match_labels.items()}
     found.update(_requirements(selector.match_expressions, "matchExpressions", _SET_OPERATORS))
-    return tuple(sorted(found, key=lambda requirement: (requirement.key, requirement.operator, requirement.values)))
+    return in_order(found)
+
+
+def in_order(requirements: Iterable[Requirement]) -> Selector:
+    """Sorted and without repeats, so that two spellings of one selector are equal."""
+    return tuple(sorted(set(requirements), key=lambda one: (one.key, one.operator, one.values)))
 
 
 def node_term_of(term: NodeSelectorTerm) -> NodeTerm:
@@ -51,10 +57,7 @@ def node_term_of(term: NodeSelectorTerm) -> NodeTerm:
 def _requirements(expressions: tuple[Expression, ...], field: str, allowed: tuple[Operator, ...]) -> Selector:
     found = []
     for index, expression in enumerate(expressions):
-        if expression.operator not in allowed:
-            problem = f"must be one of {', '.join(allowed)}, not {expression.operator!r}"
-            raise FieldError(f"{field}[{index}].operator", problem)
-        operator = Operator(expression.operator)
+        operator = Operator(one_of(f"{field}[{index}].operator", expression.operator, allowed))
         if not expression.key:
             raise FieldError(f"{field}[{index}].key", "must not be empty")
         if problem := _values_problem(operator, len(expression.values)):

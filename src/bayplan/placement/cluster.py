@@ -1,0 +1,214 @@
+"""Nodes, the pods on them, and where one more could go."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+import numpy as np
+
+from bayplan.model.node import Node
+from bayplan.model.pod import Pod, Shape
+from bayplan.model.quantity import PODS
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.settings import Strategy
+from bayplan.placement.census import Census
+from bayplan.placement.neighbours import Neighbours
+from bayplan.placement.preferences import liking
+from bayplan.placement.refusals import claim_refusals, node_refusals
+from bayplan.placement.room import Room
+from bayplan.placement.table import Floats, NodeTable, suits
+
+
+class Cluster:
+    """Every answer depends only on the nodes, namespaces and pods that are present; ties go to the lowest name.
+
+    Changes are recorded by node name in plain Python. The columns catch up when a question needs them: row by row
+    after pods came or went, and all at once after any number of nodes changed.
+    """
+
+    def __init__(self, strategy: Strategy = Strategy.PACK) -> None:
+        self._strategy = strategy
+        self._nodes: dict[str, Node] = {}
+        self._sizes: dict[str, dict[str, int]] = {}
+        self._used: dict[str, dict[str, int]] = {}  # only for nodes with pods, known or not
+        self._touched: set[str] = set()
+        self._census = Census()
+        self._built_table: NodeTable | None = None
+        self._built_room: Room | None = None
+        self._emptied: Cluster | None = None
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self._nodes
+
+    def set_node(self, node: Node) -> bool:
+        """Whether anything changed."""
+        if self._nodes.get(node.name) == node:
+            return False
+        self._nodes[node.name] = node
+        self._sizes[node.name] = dict(node.allocatable)
+        self._built_table = self._built_room = self._emptied = None
+        return True
+
+    def remove_node(self, name: str) -> None:
+        """Its pods stay, and count again if it returns."""
+        if self._nodes.pop(name, None):
+            del self._sizes[name]
+            self._built_table = self._built_room = self._emptied = None
+
+    def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
+        """None: it was deleted."""
+        self._census.set_namespace(name, labels)
+        if self._emptied:
+            self._emptied.set_namespace(name, labels)
+
+    def add(self, pod: Pod, node: str) -> None:
+        """Checks nothing: the node may be overcommitted, or not known."""
+        used = self._used.get(node)
+        if used is None:
+            used = self._used[node] = {PODS: 0}
+        used[PODS] += 1
+        for resource, amount in pod.shape.requests:
+            used[resource] = used.get(resource, 0) + amount
+        if self._built_room:
+            self._touched.add(node)
+        self._census.change(pod, node, 1)
+
+    def remove(self, pod: Pod, node: str) -> None:
+        """Undoes one `add` of an equal pod."""
+        used = self._used[node]
+        used[PODS] -= 1
+        for resource, amount in pod.shape.requests:
+            used[resource] -= amount
+        if not used[PODS]:
+            del self._used[node]
+        if self._built_room:
+            self._touched.add(node)
+        self._census.change(pod, node, -1)
+
+    def best(self, pod: Pod) -> str | None:
+        if not self._nodes:
+            return None
+        costs, liked = self._scores(pod)
+        if liked is not None:
+            costs = np.where(liked == liked.max(), costs, np.inf)
+        row = costs.argmin()
+        return self._table.names[row] if costs[row] < np.inf else None
+
+    def ranked(self, pod: Pod) -> Iterator[str]:
+        """The feasible nodes, best first. They are sorted only if more than one is asked for."""
+        first = self.best(pod)
+        if first is None:
+            return
+        yield first
+        names = self._table.names
+        costs, liked = self._scores(pod)
+        rows = np.flatnonzero(costs < np.inf)
+        order = np.lexsort((costs[rows],) if liked is None else (costs[rows], -liked[rows]))
+        for row in rows[order[1:]].tolist():
+            yield names[row]
+
+    def feasible(self, pod: Pod) -> list[str]:
+        return self._table.names_of(self._costs(pod.shape, self._neighbours(pod)) < np.inf)
+
+    def fits(self, pod: Pod, node: str) -> bool:
+        shape = pod.shape
+        if _has_claims(shape) or not self.suits(shape, node):
+            return False
+        size, used = self._sizes[node], self._used.get(node, {})
+        for resource, amount in (*shape.requests, (PODS, 1)):
+            if amount and amount + used.get(resource, 0) > size.get(resource, 0):
+                return False
+        if any(node in users.counts for port in shape.ports for users in self._census.clashing(port)):
+            return False
+        if not (shape.spread or shape.affinity or shape.anti_affinity or self.repels(pod)):
+            return True
+        row = self._table.rows[node]
+        return not any(barred[row] for barred, _ in self._neighbours(pod).topology_bars())
+
+    def suits(self, shape: Shape, node: str) -> bool:
+        """Whether the node exists, and its cordon, taints and labels allow the shape."""
+        found = self._nodes.get(node)
+        return found is not None and suits(shape, found)
+
+    def suitable(self, shape: Shape) -> list[str]:
+        return self._table.names_of(self._table.suitable(shape))
+
+    def room_for(self, pod: Pod) -> int:
+        """At most how many more such pods fit. Pod affinity and spread are left out, and can only lower it."""
+        shape = pod.shape
+        if _has_claims(shape):
+            return 0
+        allowed = self._table.suitable(shape) & (self._room.costs(shape.requests) < np.inf)
+        if not shape.ports:
+            return int(self._room.copies(shape.requests, allowed).sum())
+        for barred, _ in self._neighbours(pod).port_bars():
+            allowed &= ~barred
+        return int(np.count_nonzero(allowed))
+
+    def free(self, node: str) -> dict[str, int]:
+        """For each resource that the node lists; negative where it is overcommitted."""
+        used = self._used.get(node, {})
+        return {resource: size - used.get(resource, 0) for resource, size in self._sizes.get(node, {}).items()}
+
+    def repels(self, pod: Pod) -> bool:
+        """Whether some present pod's required anti-affinity selects this one."""
+        return any(found.weight is None for found in self._census.selecting(pod))
+
+    def refusals(self, pod: Pod) -> list[Refusal]:
+        """Most telling first. A node counts under the first filter that it fails, but under every short resource."""
+        if not self._nodes:
+            return [Refusal(Code.NO_NODES)]
+        claims = claim_refusals(pod.shape, len(self._nodes))
+        return claims or node_refusals(pod.shape, self._room, self._neighbours(pod))
+
+    def emptied(self) -> "Cluster":
+        """The same nodes and namespaces with no pods. It is shared between calls, so undo what you add to it."""
+        if self._emptied is None:
+            self._emptied = self._with_same_nodes(self._census.emptied())
+        return self._emptied
+
+    def copy(self) -> "Cluster":
+        twin = self._with_same_nodes(self._census.copy())
+        twin._used = {node: dict(used) for node, used in self._used.items()}
+        return twin
+
+    def _with_same_nodes(self, census: Census) -> "Cluster":
+        twin = Cluster(self._strategy)
+        twin._nodes, twin._sizes = dict(self._nodes), dict(self._sizes)
+        twin._built_table = self._table
+        twin._census = census
+        return twin
+
+    @property
+    def _table(self) -> NodeTable:
+        if self._built_table is None:
+            self._built_table = NodeTable(self._nodes)
+        return self._built_table
+
+    @property
+    def _room(self) -> Room:
+        if self._built_room is None:
+            self._built_room = Room(self._table, self._strategy, self._used, self._touched)
+        return self._built_room
+
+    def _neighbours(self, pod: Pod) -> Neighbours:
+        return Neighbours(pod, self._census, self._table)
+
+    def _costs(self, shape: Shape, neighbours: Neighbours) -> Floats:
+        """A new column of packing costs, infinite where any filter refuses."""
+        if _has_claims(shape):
+            return np.full(len(self._nodes), np.inf)
+        costs = self._room.costs(shape.requests) + self._table.barrier(shape)
+        if neighbours.matter:
+            for barred, _ in chain(neighbours.port_bars(), neighbours.topology_bars()):
+                np.putmask(costs, barred, np.inf)
+        return costs
+
+    def _scores(self, pod: Pod) -> tuple[Floats, Floats | None]:
+        neighbours = self._neighbours(pod)
+        costs = self._costs(pod.shape, neighbours)
+        return costs, liking(pod.shape, self._table, neighbours if neighbours.matter else None, costs)
+
+
+def _has_claims(shape: Shape) -> bool:
+    return bool(shape.volume_claims or shape.device_claims)

@@ -1,0 +1,122 @@
+"""Free resources as columns, with a cost for each set of requests that is repaired only where nodes changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import itemgetter, methodcaller
+
+import numpy as np
+
+from bayplan.model.quantity import PODS, Amounts
+from bayplan.model.settings import Strategy
+from bayplan.placement.packing import Number, Packer, Take
+from bayplan.placement.recent import Recent
+from bayplan.placement.table import Floats, Integers, Mask, NodeTable
+
+_CACHE_BYTES = 40 * 2**20
+_FEW_ROWS = 4  # up to here, plain Python is quicker than NumPy
+
+
+def needs_of(requests: Amounts) -> dict[str, int]:
+    """What a node must have free. Asking for none of a resource fits even where it is overcommitted."""
+    return {resource: amount for resource, amount in requests if amount} | {PODS: 1}
+
+
+@dataclass(slots=True)
+class _Costs:
+    needs: dict[str, int]
+    values: Floats
+    seen: int = -1  # how many changes they reflect
+
+
+class Room:
+    """Mirrors `used`, whose owner lists in `touched` each node that it changes there.
+
+    The sums stay in Python, where they cannot overflow. A column holds what is left, from 0 to the node's size.
+    """
+
+    def __init__(
+        self, table: NodeTable, strategy: Strategy, used: Mapping[str, Mapping[str, int]], touched: set[str]
+    ) -> None:
+        self.table = table
+        self._used = used
+        self._touched = touched
+        touched.clear()
+        self._columns: dict[str, tuple[Integers, Integers]] = {}  # size and free
+        self._nothing = np.zeros(len(table), np.int64)
+        self._packer = Packer(strategy, table, self.free)
+        self._costs: Recent[Amounts, _Costs] = Recent(min(max(_CACHE_BYTES // (8 * len(table) + 1), 64), 2048))
+        # The rows of the latest changes. Catching up on more than fit here is no quicker than a full pass.
+        self._log = np.zeros(max(len(table) // 2, 64), np.int64)
+        self._logged = 0
+        self._changes = 0
+
+    def free(self, resource: str) -> Integers:
+        if self._touched:
+            self._catch_up()
+        if resource not in self._columns:
+            if resource not in self.table.offered:
+                return self._nothing
+            size = self.table.size(resource)
+            free = size.copy()
+            for name, used in self._used.items():
+                if resource in used and (row := self.table.rows.get(name)) is not None:
+                    free[row] = max(size.item(row) - used[resource], 0)
+            self._columns[resource] = size, free
+        return self._columns[resource][1]
+
+    def costs(self, requests: Amounts) -> Floats:
+        """Infinite where the requests do not fit. The array is the cache's own."""
+        if self._touched:
+            self._catch_up()
+        costs = self._costs.get(requests, lambda: _Costs(needs_of(requests), np.empty(len(self.table))))
+        behind = self._changes - costs.seen
+        if behind > self._logged:
+            costs.values[:] = np.where(*self._judge(costs.needs, lambda column: column), np.inf)
+        elif behind > _FEW_ROWS:
+            rows = self._log[self._logged - behind : self._logged]
+            costs.values[rows] = np.where(*self._judge(costs.needs, itemgetter(rows)), np.inf)
+        else:
+            for index in range(self._logged - behind, self._logged):
+                row = self._log.item(index)
+                fits, cost = self._judge(costs.needs, methodcaller("item", row))
+                costs.values[row] = cost if fits else np.inf
+        costs.seen = self._changes
+        return costs.values
+
+    def copies(self, requests: Amounts, where: Mask) -> Integers:
+        """How many pods with these requests each of some nodes has room for."""
+        counts = np.full(np.count_nonzero(where), 2**31)  # so that their sum cannot overflow
+        for resource, amount in needs_of(requests).items():
+            np.minimum(counts, self.free(resource)[where] // amount, out=counts)
+        return counts
+
+    def _judge(self, needs: Mapping[str, int], take: Take) -> tuple[Number, Number]:
+        fits: Number = True
+        for resource, amount in needs.items():
+            fits = fits & (take(self.free(resource)) >= amount)
+        return fits, self._packer.cost(needs, take)
+
+    def _catch_up(self) -> None:
+        for name in self._touched:
+            row = self.table.rows.get(name)
+            if row is None:
+                continue
+            used = self._used.get(name, {})
+            changed = False  # a what-if that was undone changes nothing
+            for resource, (size, free) in self._columns.items():
+                left = max(size.item(row) - used.get(resource, 0), 0)
+                if left != free.item(row):
+                    free[row] = left
+                    changed = True
+            if changed:
+                self._note(row)
+        self._touched.clear()
+
+    def _note(self, row: int) -> None:
+        if self._logged == len(self._log):
+            kept = self._logged // 2
+            self._log[:kept] = self._log[self._logged - kept :]
+            self._logged = kept
+        self._log[self._logged] = row
+        self._logged += 1
+        self._changes += 1
