@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from bayplan.model.pod import Pod, PodTerm, Spread
 from bayplan.model.refusals import Code, Refusal
@@ -36,7 +37,7 @@ class Neighbours:
         """In kube-scheduler's order."""
         yield from self._spread_bars()
         yield from self._affinity_bars()
-        apart = [(term.topology_key, self._census.selected_by((term,))) for term in self._pod.shape.anti_affinity]
+        apart = [(term.topology_key, self._selected_by(term)) for term in self._pod.shape.anti_affinity]
         repelling = [(found.term.topology_key, found) for found in self._selecting if found.weight is None]
         for key, pods in (*apart, *sorted(repelling, key=lambda pair: pair[0])):
             if pods.counts:
@@ -45,7 +46,7 @@ class Neighbours:
     def attraction(self) -> Floats | None:
         """The weights of this pod's preferences, and of others' about it, once for each pod nearby."""
         wishes: list[tuple[int, PodTerm, Tally]] = [
-            (weight, term, self._census.selected_by((term,))) for weight, term in self._pod.shape.preferred_pod_terms
+            (weight, term, self._selected_by(term)) for weight, term in self._pod.shape.preferred_pod_terms
         ]
         wishes += [(found.weight, found.term, found) for found in self._selecting if found.weight]
         total = None
@@ -67,6 +68,9 @@ class Neighbours:
             total += counts[self._table.domains(spread.topology_key).codes] / spread.max_skew
         return np.where(labelled, total, total.max() + 1)
 
+    def _selected_by(self, term: PodTerm) -> Tally:
+        return self._census.selected_by((_as_own(term),))
+
     def _near(self, pods: Tally, key: str) -> Floats:
         """For each node, how many of the pods are in its domain. A node without the label is near to none."""
         codes, values, _ = self._table.domains(key)
@@ -78,7 +82,7 @@ class Neighbours:
         return np.asarray(counts[codes], np.float64)
 
     def _affinity_bars(self) -> Iterator[tuple[Mask, Refusal]]:
-        terms = self._pod.shape.affinity
+        terms = tuple(map(_as_own, self._pod.shape.affinity))
         if not terms:
             return
         pods = self._census.selected_by(terms)
@@ -129,3 +133,12 @@ class Neighbours:
         column = self._census.column(self._census.selected_by((term,), with_terminating=False), self._table)
         rows = np.flatnonzero((column > 0) & eligible)
         return np.asarray(np.bincount(codes[rows], column[rows], len(values)), np.float64)
+
+
+def _as_own(term: PodTerm) -> PodTerm:
+    """A term as kube-scheduler reads it on the pod that it is placing.
+
+    There, a namespace selector that accepts a namespace with no labels, such as `env NotIn (prod)`, selects every
+    namespace. On a pod that is already placed it means what it says.
+    """
+    return replace(term, namespace_selector=()) if matches(term.namespace_selector, {}) else term
