@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from bayplan.cli.manifests import manifests
 from bayplan.formats.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +18,9 @@ app = typer.Typer(
 @app.callback()
 def root() -> None:
     pass
+
+
+app.command()(manifests)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 from msgspec.structs import replace
 
 from bayplan.formats.documents import Document, parse_documents, read_documents
@@ -49,13 +49,13 @@ class _OwnSettings(StrictWire, frozen=True):
 
 
 class _ConfigMap(Wire, frozen=True):
-    data: dict[str, str] = {}
+    data: dict[str, str] = field(default_factory=dict)
 
 
 def read_configuration(path: Path | None) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each field that is not honoured. Raises InputError."""
     settings, warnings = Settings(), []
-    sources: dict[str, str] = {}
+    sources: dict[str, str] = field(default_factory=dict)
     for document in _unwrapped(path) if path else ():
         kind = document.body["kind"]
         try:
@@ -114,5 +114,5 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
     return settings if own.holding.enabled else replace(settings, hold_after=None)
 
 
-def _millis(field: str, length: _Length) -> Millis | None:
-    return None if length is None else duration_at(field, str(length))
+def _millis(name: str, length: _Length) -> Millis | None:
+    return None if length is None else duration_at(name, str(length))

@@ -27,7 +27,7 @@ class FairSharing(StrictWire, frozen=True):
 class AdmissionFairSharing(StrictWire, frozen=True):
     usage_half_life_time: Duration = "0s"
     usage_sampling_interval: Duration = "0s"
-    resource_weights: dict[str, Annotated[float, Meta(ge=0)]] = {}
+    resource_weights: dict[str, Annotated[float, Meta(ge=0)]] = field(default_factory=dict)
 
 
 class ClientConnection(StrictWire, frozen=True):
@@ -78,7 +78,7 @@ class Health(StrictWire, frozen=True):
 
 
 class Controller(StrictWire, frozen=True):
-    group_kind_concurrency: dict[str, int] = {}
+    group_kind_concurrency: dict[str, int] = field(default_factory=dict)
     cache_sync_timeout: int | None = None  # nanoseconds
 
 
@@ -168,7 +168,7 @@ class Transformation(StrictWire, frozen=True):
     input: str
     strategy: Literal["Retain", "Replace"] = "Retain"
     multiply_by: str = ""
-    outputs: dict[str, float | QuantityText] = {}
+    outputs: dict[str, float | QuantityText] = field(default_factory=dict)
 
 
 class Cel(StrictWire, frozen=True):
@@ -240,7 +240,7 @@ class Configuration(StrictWire, frozen=True):
     integrations: Integrations = field(default_factory=Integrations)
     multi_kueue: MultiKueue | None = None
     resources: Resources = Resources()
-    feature_gates: dict[str, bool] = {}
+    feature_gates: dict[str, bool] = field(default_factory=dict)
     object_retention_policies: Retention = Retention()
 
     webhook: Webhook | None = None

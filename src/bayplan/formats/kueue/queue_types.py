@@ -20,6 +20,7 @@ _IMMUTABLE = Meta(
 _ONE_TO_64 = Meta(min_length=1, max_length=64)
 
 Quantity: TypeAlias = int | QuantityText
+Description: TypeAlias = Annotated[str, Meta(max_length=2048)]
 StopPolicy: TypeAlias = Literal["None", "Hold", "HoldAndDrain"]
 SearchPolicy: TypeAlias = Literal["MayStopSearch", "TryNextFlavor"]
 
@@ -27,7 +28,7 @@ SearchPolicy: TypeAlias = Literal["MayStopSearch", "TryNextFlavor"]
 class Identity(Wire, frozen=True):
     name: str = ""
     namespace: str = ""
-    annotations: dict[str, Any] = {}
+    annotations: dict[str, Any] = field(default_factory=dict)
 
 
 class Manifest(StrictWire, frozen=True):
@@ -43,7 +44,7 @@ class FlavorTaint(WireTaint, frozen=True, kw_only=True):
 
 
 class FlavorSpec(StrictWire, frozen=True):
-    node_labels: Annotated[dict[str, str], Meta(max_length=8), _WHOLE] = {}
+    node_labels: Annotated[dict[str, str], Meta(max_length=8), _WHOLE] = field(default_factory=dict)
     node_taints: Annotated[tuple[FlavorTaint, ...], Meta(max_length=8)] = ()
     tolerations: Annotated[tuple[WireToleration, ...], Meta(max_length=8)] = ()
     topology_name: Name | None = None
@@ -160,4 +161,4 @@ class LocalQueueManifest(Manifest, frozen=True):
 
 class PriorityClassManifest(Manifest, frozen=True, kw_only=True):
     value: Int32
-    description: Annotated[str, Meta(max_length=2048)] = ""
+    description: Description = ""

@@ -1,0 +1,186 @@
+"""CRDs that take Kueue's v1beta2 objects unchanged.
+
+A queue's spec is described in full, from the types that read it. Workloads and statuses are written all the time, and
+each write costs the API server more as their schemas grow, so those describe only what a merge or a default needs.
+"""
+
+from bayplan.formats import kinds
+from bayplan.formats.kueue import queue_types
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.schemas import schema_of
+from bayplan.formats.strict import Int32, Name
+
+_TEXT: Json = {"type": "string"}
+_INTEGER: Json = {"type": "integer"}
+_TIME: Json = {"type": "string", "format": "date-time"}
+_OPEN: Json = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_OPAQUE = _OPEN | {"x-kubernetes-map-type": "atomic"}  # has one owner, so managedFields need not list its insides
+_POD_SET_NAME = _TEXT | {"default": "main"}
+
+
+def custom_resource_definitions() -> list[Json]:
+    counts = [
+        _column("Pending Workloads", ".status.pendingWorkloads", "integer"),
+        _column("Admitted Workloads", ".status.admittedWorkloads", "integer"),
+    ]
+    return [
+        _definition(
+            kinds.RESOURCE_FLAVOR,
+            ["flavor", "flavors", "rf"],
+            "A class of nodes that has quota of its own.",
+            _object(spec=schema_of(queue_types.FlavorSpec)),
+        ),
+        _definition(
+            kinds.COHORT,
+            ["co"],
+            "A group of ClusterQueues and Cohorts that lend each other unused quota.",
+            _object(spec=schema_of(queue_types.CohortSpec), status=_object(fairSharing=_OPEN)),
+        ),
+        _definition(
+            kinds.CLUSTER_QUEUE,
+            ["cq"],
+            "Quota, and the rules by which waiting workloads get it.",
+            _object(spec=schema_of(queue_types.ClusterQueueSpec), status=_queue_status()),
+            additionalPrinterColumns=[
+                _column("Cohort", ".spec.cohortName"),
+                _wide(_column("Strategy", ".spec.queueingStrategy")),
+                counts[0],
+                _wide(counts[1]),
+            ],
+        ),
+        _definition(
+            kinds.LOCAL_QUEUE,
+            ["queue", "queues", "lq"],
+            "A namespace's way into a ClusterQueue.",
+            _object(spec=schema_of(queue_types.LocalQueueSpec), status=_queue_status()),
+            additionalPrinterColumns=[_column("ClusterQueue", ".spec.clusterQueue"), *counts],
+        ),
+        _definition(
+            kinds.WORKLOAD_PRIORITY_CLASS,
+            ["wpc"],
+            "A priority in the queue that leaves the priority of the pods alone.",
+            _priority_class(),
+            additionalPrinterColumns=[_column("Value", ".value", "integer")],
+        ),
+        _definition(
+            kinds.WORKLOAD,
+            ["kwl", "kueueworkload", "kueueworkloads"],
+            "The pods that a job needs together, and whether they have been admitted.",
+            _object(spec=_workload_spec(), status=_workload_status()),
+            additionalPrinterColumns=[
+                _column("Queue", ".spec.queueName"),
+                _column("Reserved in", ".status.admission.clusterQueue"),
+                _column("Admitted", ".status.conditions[?(@.type=='Admitted')].status"),
+                _column("Finished", ".status.conditions[?(@.type=='Finished')].status"),
+                _column("Age", ".metadata.creationTimestamp", "date"),
+            ],
+            selectableFields=[{"jsonPath": ".status.admission.clusterQueue"}],
+        ),
+    ]
+
+
+def _definition(kind: Kind, short_names: list[str], description: str, schema: Json, **more: list[Json]) -> Json:
+    version = {"name": kind.api_version.rpartition("/")[2], "served": True, "storage": True, **more}
+    if "status" in schema["properties"]:
+        version["subresources"] = {"status": {}}
+    version["schema"] = {"openAPIV3Schema": {"description": description} | schema}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "names": {
+                "kind": kind.name,
+                "listKind": f"{kind.name}List",
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "shortNames": short_names,
+            },
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "versions": [version],
+        },
+    }
+
+
+def _priority_class() -> Json:
+    return _object(value=schema_of(Int32), description=schema_of(queue_types.Description)) | {"required": ["value"]}
+
+
+def _queue_status() -> Json:
+    usage = {"type": "array", "items": _OPEN}
+    return _object(
+        conditions=_conditions(),
+        pendingWorkloads=_INTEGER,
+        reservingWorkloads=_INTEGER,
+        admittedWorkloads=_INTEGER,
+        flavorsReservation=usage,
+        flavorsUsage=usage,
+        fairSharing=_OPEN,
+    )
+
+
+def _workload_spec() -> Json:
+    count = schema_of(Int32)
+    pod_set = _object(
+        name=_POD_SET_NAME,
+        count=count | {"minimum": 0, "default": 1},
+        minCount=count | {"minimum": 1},
+        template=_OPAQUE,
+        topologyRequest=_OPAQUE,
+    )
+    return _object(
+        podSets=_map_list("name", pod_set | {"required": ["template"]}) | {"minItems": 1, "maxItems": 18},
+        queueName=schema_of(Name),
+        priority=count,
+        priorityClassRef=_object(group=_TEXT, kind=_TEXT, name=_TEXT) | {"required": ["group", "kind", "name"]},
+        active={"type": "boolean", "default": True},
+        maximumExecutionTimeSeconds=count | {"minimum": 1},
+        preemptionGates=_named_entries(),
+    )
+
+
+def _workload_status() -> Json:
+    assignments = {"type": "array", "items": _OPEN | _object(name=_POD_SET_NAME)}
+    return _object(
+        conditions=_conditions(),
+        admission=_object(clusterQueue=_TEXT, podSetAssignments=assignments),
+        admissionChecks=_named_entries(),
+        reclaimablePods=_named_entries(),
+        resourceRequests=_named_entries(),
+        preemptionGates=_named_entries(),
+        unhealthyNodes=_named_entries(),
+        requeueState=_OPEN,
+        schedulingStats=_OPEN,
+        accumulatedPastExecutionTimeSeconds=_INTEGER,
+        clusterName=_TEXT,
+        nominatedClusterNames={"type": "array", "items": _TEXT},
+    )
+
+
+def _conditions() -> Json:
+    condition = _object(
+        type=_TEXT, status=_TEXT, reason=_TEXT, message=_TEXT, lastTransitionTime=_TIME, observedGeneration=_INTEGER
+    )
+    return _map_list("type", condition | {"required": ["type", "status"]})
+
+
+def _named_entries() -> Json:
+    return _map_list("name", _OPEN | _object(name=_TEXT) | {"required": ["name"]})
+
+
+def _map_list(key: str, entry: Json) -> Json:
+    """Server-side apply merges it entry by entry, so that each controller can own its own."""
+    return {"type": "array", "items": entry, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties}
+
+
+def _column(name: str, path: str, column_type: str = "string") -> Json:
+    return {"name": name, "jsonPath": path, "type": column_type}
+
+
+def _wide(column: Json) -> Json:
+    return column | {"priority": 1}

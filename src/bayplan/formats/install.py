@@ -1,0 +1,53 @@
+"""What a cluster needs before `bayplan run` can schedule it."""
+
+from bayplan.formats import kinds
+from bayplan.formats.crds import custom_resource_definitions
+from bayplan.formats.meta import Json, Kind
+
+NAME = "bayplan"
+NAMESPACE = "bayplan-system"
+
+_RBAC = "rbac.authorization.k8s.io"
+
+# A kind, its subresource if any, and the verbs.
+_WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
+    (kinds.POD, "", ("delete",)),
+    (kinds.POD, "binding", ("create",)),
+    (kinds.POD, "status", ("patch",)),
+    (kinds.EVENT, "", ("create",)),
+    (kinds.JOB, "", ("patch",)),
+    (kinds.JOB, "status", ("patch",)),
+    (kinds.WORKLOAD, "", ("create", "patch", "delete")),
+    (kinds.WORKLOAD, "status", ("update", "patch")),
+    (kinds.CLUSTER_QUEUE, "status", ("update", "patch")),
+    (kinds.LOCAL_QUEUE, "status", ("update", "patch")),
+    (kinds.COHORT, "status", ("update", "patch")),
+)
+
+
+def installation() -> list[Json]:
+    """In the order to apply them."""
+    account = {"name": NAME, "namespace": NAMESPACE}
+    return [
+        *custom_resource_definitions(),
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
+        {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": NAME}, "rules": _rules()},
+        {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": NAME},
+            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": NAME},
+            "subjects": [{"kind": "ServiceAccount", **account}],
+        },
+    ]
+
+
+def _rules() -> list[Json]:
+    watched = (kind for kind in vars(kinds).values() if isinstance(kind, Kind) and kind != kinds.EVENT)
+    resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for kind, subresource, verbs in (*((kind, "", ("list", "watch")) for kind in watched), *_WRITES):
+        resources.setdefault((kind.group, verbs), []).append(f"{kind.plural}/{subresource}".rstrip("/"))
+    return [
+        {"apiGroups": [group], "resources": names, "verbs": list(verbs)} for (group, verbs), names in resources.items()
+    ]
