@@ -55,7 +55,7 @@ class _ConfigMap(Wire, frozen=True):
 def read_configuration(path: Path | None) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each field that is not honoured. Raises InputError."""
     settings, warnings = Settings(), []
-    sources: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str] = {}
     for document in _unwrapped(path) if path else ():
         kind = document.body["kind"]
         try:
