@@ -37,7 +37,7 @@ class Document(Struct, frozen=True):
         metadata = self.body.get("metadata")
         metadata = metadata if isinstance(metadata, dict) else {}
         parts = metadata.get("namespace"), metadata.get("name") or metadata.get("generateName")
-        subject = f"{self.body['kind']} {'/'.join(str(part) for part in parts if part)}".rstrip()
+        subject = f"{self.body['kind']} {'/'.join(str(part) for part in parts if part)}".rstrip(" ")
         return printable(f"{self.source}: {subject}: {remark}")
 
 
@@ -51,6 +51,8 @@ def printable(text: str) -> str:
 def read_documents(paths: Iterable[str | Path]) -> Iterator[Document]:
     """Each path is a file, a folder or `-`. Raises InputError."""
     for path in paths:
+        if path == "":  # as from an unset shell variable; Path would take it for the current folder
+            raise InputError("a file name is empty")
         try:
             if str(path) == "-":
                 yield from parse_documents(_read(sys.stdin.buffer, "<stdin>"), "<stdin>")
@@ -159,7 +161,7 @@ class _Envelope(Struct, rename="camel"):
 
 
 def _flattened(
-    value: Raw, line: int, item_lines: _Lines | list[int], implied: Json | None = None
+    value: Raw, line: int, item_lines: _Lines | list[int], implied: Json | None = None, depth: int = 0
 ) -> Iterator[tuple[int, Json]]:
     """As in kubectl, whatever has `items` is a list."""
     if (opening := chr(memoryview(value)[0])) != "{":
@@ -180,11 +182,13 @@ def _flattened(
     if envelope.items is msgspec.UNSET:
         yield line, _body(value, line) | header
         return
+    if depth >= limits.DEEPEST:
+        raise UnreadableError(line, limits.TOO_DEEP)
     items = envelope.items or []
     lines = item_lines.of(items) if isinstance(item_lines, _Lines) else chain(item_lines, repeat(line))
     implied = header | {"kind": header["kind"].removesuffix("List")}
     for item, item_line in zip(items, lines, strict=False):
-        yield from _flattened(item, item_line, [], implied)
+        yield from _flattened(item, item_line, [], implied, depth + 2)
 
 
 def _number(text: str) -> int | float:

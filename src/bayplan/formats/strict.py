@@ -16,6 +16,7 @@ from bayplan.model.clock import Millis
 T = TypeVar("T")
 
 _STEP = re.compile(r"\[[^\]]*\]|[^.\[]+")
+_UNQUOTED = re.compile(r"expected str, got (bool|int|float)")
 
 
 class StrictWire(Wire, frozen=True, forbid_unknown_fields=True):
@@ -90,6 +91,8 @@ def _explained(error: FieldError, expected: inspect.Type) -> FieldError:
             return FieldError(error.field, f"must be {option.extra['must be']}")
         if isinstance(option, inspect.LiteralType) and isinstance(option.values[0], str):
             return FieldError(error.field, f"{error.problem}; must be one of {', '.join(map(str, option.values))}")
+    if _UNQUOTED.fullmatch(error.problem):
+        return FieldError(error.field, f"{error.problem}; put the value in quotes")
     return error
 
 

@@ -13,15 +13,15 @@ OLD_VERSION = f"{KUEUE_GROUP}/v1beta1"
 
 _ASSIGNMENT = "status.admission.podSetAssignments.topologyAssignment"
 
-# By kind: the path in v1beta1 and the path in v1beta2, or None where that version has no such field.
-_DIFFERENCES: dict[str, tuple[tuple[str | None, str | None], ...]] = {
+# By kind: the path in v1beta1, or None where it has no such field, and the path in v1beta2.
+_DIFFERENCES: dict[str, tuple[tuple[str | None, str], ...]] = {
     "ResourceFlavor": (),
     "Cohort": (),
     "WorkloadPriorityClass": (),
     "LocalQueue": (),
     "ClusterQueue": (
         ("spec.cohort", "spec.cohortName"),
-        ("spec.admissionChecks", None),
+        ("spec.admissionChecks", "spec.admissionChecksStrategy"),
         (None, "spec.concurrentAdmissionPolicy"),
     ),
     "Workload": (
@@ -31,6 +31,7 @@ _DIFFERENCES: dict[str, tuple[tuple[str | None, str | None], ...]] = {
         (None, "spec.podSets.topologyRequest.podsetSliceRequiredTopologyConstraints"),
     ),
 }
+_IN_BOTH = ("spec.admissionChecksStrategy",)
 _OLD_SEARCH_POLICIES = {"whenCanBorrow": "Borrow", "whenCanPreempt": "Preempt"}
 _PRIORITY_SOURCES = {
     f"{KUEUE_GROUP}/workloadpriorityclass": {"group": KUEUE_GROUP, "kind": "WorkloadPriorityClass"},
@@ -52,7 +53,7 @@ def upgrade(body: Json) -> Json:
     if version != OLD_VERSION:
         raise FieldError("apiVersion", f"must be {KUEUE_VERSION} or {OLD_VERSION}, not {version!r}")
     for old, new in _DIFFERENCES[kind]:
-        if new and is_set(body, new):
+        if new not in _IN_BOTH and is_set(body, new):
             raise other_version(new, "v1beta2", "v1beta1", old)
     upgraded: Json = msgspec.json.decode(msgspec.json.encode(body))
     upgraded["apiVersion"] = KUEUE_VERSION
@@ -64,7 +65,7 @@ def upgrade(body: Json) -> Json:
 def refuse_old_spellings(kind: str, body: Json) -> None:
     for old, new in _DIFFERENCES[kind]:
         if old and is_set(body, old):
-            raise other_version(old, "v1beta1", "v1beta2", new or "spec.admissionChecksStrategy")
+            raise other_version(old, "v1beta1", "v1beta2", new)
     for fungibility in maps_at(body, "spec.flavorFungibility"):
         for field, policy in _OLD_SEARCH_POLICIES.items():
             if fungibility.get(field) == policy:

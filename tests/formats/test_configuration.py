@@ -1,0 +1,139 @@
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from bayplan.formats.configuration import read_configuration
+from bayplan.formats.errors import InputError
+from bayplan.model.clock import HOUR, MINUTE, SECOND
+from bayplan.model.settings import PastUsage, Settings, ShareRule, Strategy
+
+KUEUE = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"
+OLD_KUEUE = KUEUE.replace("v1beta2", "v1beta1")
+OWN = "apiVersion: bayplan.dev/v1alpha1\nkind: Settings\n"
+FAIR = "fairSharing: {preemptionStrategies: [LessThanInitialShare]}\n"
+
+
+def config_map(text, key="controller_manager_config.yaml"):
+    return f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\ndata:\n  {key}: |\n{textwrap.indent(text, '    ')}"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "config.yaml").write_text(text)
+        return read_configuration(tmp_path / "config.yaml")
+
+    return read
+
+
+HONOURED = {
+    "nothing set": (f"{KUEUE}---\n{OWN}", Settings()),
+    "fair sharing": (KUEUE + FAIR, Settings(share_rules=(ShareRule.BELOW_INITIAL,))),
+    "in Kueue's ConfigMap": (config_map(KUEUE + FAIR), Settings(share_rules=(ShareRule.BELOW_INITIAL,))),
+    "v1beta1 fair sharing, not enabled": (OLD_KUEUE + FAIR, Settings()),
+    "v1beta1 fair sharing, enabled": (
+        OLD_KUEUE + "fairSharing: {enable: true}",
+        Settings(share_rules=(ShareRule.AT_MOST_FINAL, ShareRule.BELOW_INITIAL)),
+    ),
+    "past usage": (
+        KUEUE + "admissionFairSharing: {usageHalfLifeTime: 168h, resourceWeights: {cpu: 2}}",
+        Settings(past_usage=PastUsage(168 * HOUR, 5 * MINUTE, {"cpu": 2})),
+    ),
+    "a rate": (KUEUE + "clientConnection: {qps: 50}", Settings(requests_per_second=50, request_burst=500)),
+    "no rate": (KUEUE + "clientConnection: {qps: -1, burst: 0}", Settings()),
+    "things switched off": (
+        OLD_KUEUE + "waitForPodsReady: {timeout: 5m}\nleaderElection: {leaderElect: false}\n"
+        "integrations: {frameworks: [batch/job]}\nmetrics: {bindAddress: '0'}\nmanageJobsWithoutQueueName: false\n"
+        "controller: {groupKindConcurrency: {Job.batch: 5}}",
+        Settings(),
+    ),
+    "our own": (
+        OWN + "schedulerNames: [a, b]\nplacement: Spread\nrepairTimeout: 30s\npodsTimeout: 1h\n"
+        "preemption: {minRunTime: 1m, evictForeignPods: yes}\nholding: {after: 0, cap: 0.25}",
+        Settings(
+            scheduler_names=("a", "b"),
+            strategy=Strategy.SPREAD,
+            repair_timeout=30 * SECOND,
+            pods_timeout=HOUR,
+            min_run_time=MINUTE,
+            evict_foreign_pods=True,
+            hold_after=0,
+            hold_cap=0.25,
+        ),
+    ),
+    "both": (
+        f"{OWN}holding: {{enabled: false}}\n---\n{KUEUE}{FAIR}",
+        Settings(hold_after=None, share_rules=(ShareRule.BELOW_INITIAL,)),
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "settings"), HONOURED.values(), ids=HONOURED)
+def test_honoured(read, text, settings):
+    assert read(text) == (settings, [])
+
+
+def test_no_file_means_the_defaults():
+    assert read_configuration(None) == (Settings(), [])
+
+
+def test_the_example_in_the_docs_shows_the_defaults(read):
+    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    (example,) = (block for block in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if "kind: Settings" in block)
+    assert read(example) == (Settings(), [])
+
+
+WARNED = {
+    "manageJobsWithoutQueueName": "manageJobsWithoutQueueName: true",
+    "managedJobsNamespaceSelector": "managedJobsNamespaceSelector: {}",
+    "waitForPodsReady": "waitForPodsReady: {timeout: 5m, requeuingStrategy: {timestamp: Creation}}",
+    "integrations.frameworks": "integrations: {frameworks: [batch/job, ray.io/rayjob]}",
+    "resources.transformations": "resources: {transformations: [{input: a, outputs: {b: 0.5, c: 1Gi}}]}",
+    "multiKueue": "multiKueue: {clusterProfile: {accessProviders: [{name: a, execConfig: {command: b}}]}}",
+    "featureGates.PartialAdmission": "featureGates: {PartialAdmission: false}",
+    "leaderElection": "leaderElection: {resourceName: a}",
+    "webhook": "webhook: {port: 9443}",
+    "clientConnection.burst": "clientConnection: {burst: 5}",
+}
+
+
+@pytest.mark.parametrize("field", WARNED)
+def test_what_is_not_honoured_is_named(read, field):
+    settings, (warning,) = read(KUEUE + WARNED[field])
+    assert settings == Settings()
+    assert f"config.yaml:1: Configuration: {field}: not honoured" in warning
+
+
+REFUSED = {
+    "a misspelt section": (KUEUE + "fairsharing: {}", "fairsharing: unknown field; did you mean fairSharing?"),
+    "a misspelling in a section that is not honoured": (
+        KUEUE + "resources: {transformations: [{input: a, output: {}}]}",
+        "resources.transformations[0].output: unknown field; did you mean outputs?",
+    ),
+    "a misspelling in a ConfigMap": (config_map(KUEUE + "helth: {}"), "config.yaml]:1: Configuration: helth"),
+    "a v1beta1 field": (KUEUE + "fairSharing: {enable: true}", "fairSharing.enable: this is a v1beta1 spelling"),
+    "a v1beta2 field": (OLD_KUEUE + "visibilityServer: {}", "visibilityServer: this is a v1beta2 spelling"),
+    "no strategies": (KUEUE + "fairSharing: {}", "fairSharing.preemptionStrategies: must list"),
+    "strategies reversed": (KUEUE + FAIR.replace("]", ", LessThanOrEqualToFinalShare]"), "in that order"),
+    "days": (KUEUE + "admissionFairSharing: {usageHalfLifeTime: 7d}", "usageHalfLifeTime: must be a duration"),
+    "a negative weight": (KUEUE + "admissionFairSharing: {resourceWeights: {cpu: -1}}", "resourceWeights"),
+    "a rate of nothing": (KUEUE + "clientConnection: {qps: 0}", "clientConnection.qps"),
+    "a duration with no unit": (OWN + "repairTimeout: 30", "repairTimeout: must be a duration"),
+    "a negative duration": (OWN + "holding: {after: -1m}", "holding.after: must be a duration"),
+    "no time for pods": (OWN + "podsTimeout: 0s", "podsTimeout: must be more than 0"),
+    "a cap in percent": (OWN + "holding: {cap: 50}", "holding.cap: must be a share"),
+    "an unknown placement": (OWN + "placement: pack", "must be one of Pack, Spread"),
+    "no scheduler name": (OWN + "schedulerNames: []", "schedulerNames"),
+    "two of a kind": (f"{OWN}---\n{OWN}", "config.yaml:4: Settings: only one may be given"),
+    "a kubeconfig": ("apiVersion: v1\nkind: Config", "kind: must be Configuration, Settings"),
+    "an unknown version": (OWN.replace("v1alpha1", "v9"), "apiVersion: must be bayplan.dev/v1alpha1"),
+    "another ConfigMap": (config_map("a", key="motd"), "ConfigMap c: data: has no configuration file"),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.values(), ids=REFUSED)
+def test_refused(read, text, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(text)
