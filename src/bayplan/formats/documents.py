@@ -23,6 +23,7 @@ _EXTENSIONS = (".json", ".yaml", ".yml")
 _JSON_START = re.compile(rb"(?:\s|null\s)*+(?=\{)")
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _LONGEST_MESSAGE = 1000
+_NOT_AN_OBJECT = {'"//': "comments start with #", "\u00a0": "it has a non-breaking space"}
 
 
 class Document(Struct, frozen=True):
@@ -164,9 +165,8 @@ def _flattened(
     value: Raw, line: int, item_lines: _Lines | list[int], implied: Json | None = None, depth: int = 0
 ) -> Iterator[tuple[int, Json]]:
     """As in kubectl, whatever has `items` is a list."""
-    if (opening := chr(memoryview(value)[0])) != "{":
-        advice = ", not a list: put its entries under `items` in a `kind: List`" if opening == "[" else ""
-        raise UnreadableError(line, f"expected an object with an apiVersion and a kind{advice}")
+    if memoryview(value)[0] != ord("{"):
+        raise UnreadableError(line, f"expected an object with an apiVersion and a kind, but found {_glimpse(value)}")
     try:
         envelope = msgspec.json.decode(value, type=_Envelope)
     except msgspec.ValidationError as error:
@@ -189,6 +189,14 @@ def _flattened(
     implied = header | {"kind": header["kind"].removesuffix("List")}
     for item, item_line in zip(items, lines, strict=False):
         yield from _flattened(item, item_line, [], implied, depth + 2)
+
+
+def _glimpse(value: Raw) -> str:
+    start = bytes(memoryview(value)[:60]).decode(errors="ignore")
+    if start.startswith("["):
+        return "a list: put its entries under `items` in a `kind: List`"
+    shown = start + ("..." if len(value) > 60 else "")
+    return shown + next((f"; {hint}" for sign, hint in _NOT_AN_OBJECT.items() if sign in start), "")
 
 
 def _number(text: str) -> int | float:

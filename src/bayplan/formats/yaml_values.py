@@ -3,9 +3,11 @@
 Values are built from the parser's events: PyYAML's own loader reads scalars differently and holds a tree of nodes.
 """
 
+import io
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -19,6 +21,11 @@ from bayplan.formats.meta import Json
 _MERGE_TAGS = (None, "tag:yaml.org,2002:merge")
 _NODE_SIZE = 4  # the quotes and separators around a value in JSON
 _COMMENTED_SEPARATOR = re.compile(rb"^---#", re.MULTILINE)
+_LIKELY_CAUSES = {
+    "\t": "the line has a tab, and YAML is indented with spaces",
+    "\u00a0": "the line has a non-breaking space, as text copied from a web page can",
+    "```": "remove the Markdown fence",
+}
 
 
 class Converted(Struct, frozen=True):
@@ -41,8 +48,11 @@ def yaml_to_json(data: bytes, first_line: int = 1) -> Iterator[Converted]:
         problem = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark and error.context_mark.line != mark.line:
             problem += f" ({error.context} that starts on line {first_line + error.context_mark.line})"
-        if b"\t" in b"".join(data.split(b"\n", mark.line + 1)[mark.line : mark.line + 1]):
-            problem += "; this line has a tab, and YAML is indented with spaces"
+        blamed = (error.context_mark or mark).line, mark.line
+        lines = b"".join(
+            text for number, text in enumerate(islice(io.BytesIO(data), mark.line + 1)) if number in blamed
+        )
+        problem += "".join(f"; {hint}" for sign, hint in _LIKELY_CAUSES.items() if sign.encode() in lines)
         raise UnreadableError(first_line + mark.line, problem) from None
     except yaml.reader.ReaderError as error:
         line = first_line + data.count(b"\n", 0, error.position)

@@ -123,6 +123,7 @@ QUOTA = f"{GROUP}.flavors[0].resources[0]"
 TAINT = {"key": "spot", "effect": "NoSchedule"}
 
 REFUSED = {
+    "no name": (queue(name=""), "metadata.name", "is required"),
     "a misspelt spec": (queue() | {"sepc": {}}, "sepc", "did you mean spec?"),
     "a field indented too little": (queue() | {"cohortName": "a"}, "cohortName", "unknown field"),
     "a misspelt field": (queue(queuingStrategy="x"), "spec.queuingStrategy", "did you mean queueingStrategy?"),

@@ -113,10 +113,13 @@ def read_priority_class(data: Encoded) -> Parsed[int]:
 
 def _decode(data: Encoded, into: type[M], kind: Kind) -> M:
     try:
-        return decode_strictly(data, into)
+        manifest = decode_strictly(data, into)
     except FieldError:
         refuse_old_spellings(kind.name, msgspec.json.decode(data))
         raise
+    if not manifest.metadata.name:
+        raise FieldError("metadata.name", "is required")
+    return manifest
 
 
 def _taints(spec: wire.FlavorSpec) -> tuple[Taint, ...]:
