@@ -1,0 +1,31 @@
+"""Structured logs: one JSON object per line on standard error."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+_NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        line = {
+            "time": moment.replace("+00:00", "Z"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        line |= {key: value for key, value in vars(record).items() if key not in _NOT_EXTRA and key not in line}
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        # ASCII output, so that no control character in a name reaches a terminal.
+        return json.dumps(line, default=str)
+
+
+def configure_logs(level: int | str) -> None:
+    """`level` is one of logging's, or its name in either case."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    logging.basicConfig(level=level.upper() if isinstance(level, str) else level, handlers=[handler], force=True)
+    logging.captureWarnings(True)

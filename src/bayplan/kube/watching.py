@@ -1,0 +1,201 @@
+"""Listing one kind of object, and following its changes for as long as the process runs."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
+from typing import Protocol, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from bayplan.formats.meta import Kind
+from bayplan.kube.client import Client
+from bayplan.kube.errors import ApiError, backoff, refusal
+
+PAGE_SIZE = 1000
+# The server ends each watch after one to two times this. So a longer silence means a dead connection, which
+# bookmarks cannot tell: they are not promised.
+WATCH_SECONDS = 25
+GRACE_SECONDS = 10.0
+UNSERVED_SECONDS = 5.0
+
+_log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Sink(Protocol):
+    """Takes what `follow` sees. An item points into a larger buffer: decode it and let it go."""
+
+    def listing(self) -> None:
+        """A full list begins, perhaps before the last one ended."""
+
+    def changed(self, item: Raw, /) -> None:
+        """An object was listed, added or modified. Listed objects of built-in kinds have no `kind` field."""
+
+    def listed(self) -> None:
+        """The list is complete: whatever was not seen since `listing` is gone."""
+
+    def deleted(self, item: Raw, /) -> None:
+        """An object was deleted, or no longer matches the selectors."""
+
+    def unserved(self) -> None:
+        """The API server does not know this kind, so no such object exists. `listing` follows if that changes."""
+
+
+class _Position(Struct, gc=False, rename={"version": "resourceVersion", "next_page": "continue"}):
+    version: str
+    next_page: str = ""
+
+
+class _Page(Struct, gc=False):
+    metadata: _Position
+    items: list[Raw] | None = None
+
+
+class _Versioned(Struct, gc=False):
+    metadata: _Position
+
+
+class _Event(Struct, gc=False):
+    type: str
+    object: Raw
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_versioned = msgspec.json.Decoder(_Versioned).decode
+_decode_events = msgspec.json.Decoder(_Event).decode_lines
+
+
+def _parsed(decode: Callable[[bytes | Raw], T], data: bytes | Raw) -> T:
+    try:
+        return decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ApiError(0, "Malformed", f"the answer is not what a Kubernetes API server sends: {error}") from None
+
+
+async def list_all(
+    client: Client, kind: Kind, params: Mapping[str, str] | None = None
+) -> AsyncGenerator[tuple[list[Raw], str], None]:
+    """At least one page of items, each with the resource version of its snapshot. Raises ApiError.
+
+    If the snapshot expires midway, the list starts again: when the version changes, forget the earlier pages.
+    """
+    path, paged = kind.path(), {"limit": str(PAGE_SIZE), **(params or {})}
+    data = await client.send("GET", path, params=paged)
+    while (page := _parsed(_decode_page, data)).metadata.next_page:
+        # The server prepares the next page while the caller works on this one.
+        ahead = asyncio.create_task(client.send("GET", path, params=paged | {"continue": page.metadata.next_page}))
+        try:
+            await asyncio.sleep(0)
+            yield page.items or [], page.metadata.version
+            data = await ahead
+        except ApiError as error:
+            if error.status != 410:
+                raise
+            # In one piece, so that it cannot expire again.
+            data = await client.send("GET", path, params=paged | {"limit": "0"})
+        finally:
+            if not ahead.cancel() and not ahead.cancelled():
+                ahead.exception()  # a caller that stopped early does not care how the next page failed
+    yield page.items or [], page.metadata.version
+
+
+async def follow(client: Client, kind: Kind, sink: Sink, params: Mapping[str, str] | None = None) -> None:
+    """Keeps the sink up to date until cancelled. No failure of the API ends it; an exception from the sink does."""
+    await _Follower(client, kind, sink, dict(params or {})).run()
+
+
+class _Follower:
+    def __init__(self, client: Client, kind: Kind, sink: Sink, params: dict[str, str]) -> None:
+        self._client = client
+        self._kind = kind
+        self._sink = sink
+        self._params = params
+        self._version = ""  # the sink has everything up to here; empty when a list is due
+        self._served = True
+        self._failures = 0  # tries since a watch last worked
+
+    async def run(self) -> None:
+        while True:
+            retry_after = 0.0
+            self._failures += 1
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except ApiError as error:
+                if error.status == 404:
+                    await self._wait_to_be_served()
+                    continue
+                self._note(error)
+                retry_after = error.retry_after
+            if self._failures or retry_after:
+                await asyncio.sleep(backoff(self._failures, retry_after))
+
+    def _note(self, error: ApiError) -> None:
+        facts = {"kind": self._kind.name, "status": error.status, "error": error.message}
+        if error.status == 410 or "too large resource version" in error.message.lower():
+            _log.info("cannot resume a watch; listing again", extra=facts)
+            self._version = ""
+        else:
+            _log.warning("cannot %s; trying again", "watch" if self._version else "list", extra=facts)
+
+    async def _wait_to_be_served(self) -> None:
+        self._version, self._failures = "", 0
+        if self._served:
+            self._served = False
+            _log.info("a kind is not installed", extra={"kind": self._kind.name, "version": self._kind.api_version})
+            self._sink.unserved()
+        await asyncio.sleep(UNSERVED_SECONDS)
+
+    async def _list(self) -> None:
+        snapshot = None
+        async with aclosing(list_all(self._client, self._kind, self._params)) as pages:
+            async for items, version in pages:
+                if version != snapshot:
+                    snapshot, self._served = version, True
+                    self._sink.listing()
+                for item in items:
+                    self._sink.changed(item)
+        self._sink.listed()
+        self._version = version
+
+    async def _watch(self) -> None:
+        seconds = random.randint(WATCH_SECONDS, 2 * WATCH_SECONDS)
+        params = self._params | {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        began = time.monotonic()
+        unfinished: list[bytes] = []
+        async with aclosing(self._client.stream(self._kind.path(), params, seconds + GRACE_SECONDS)) as chunks:
+            async for chunk in chunks:
+                if end := chunk.rfind(b"\n") + 1:
+                    self._deliver(b"".join([*unfinished, chunk[:end]]))
+                    unfinished.clear()
+                if end < len(chunk):
+                    unfinished.append(chunk[end:])
+        if time.monotonic() - began >= 1:  # a watch that ends at once with nothing must not be reopened in a tight loop
+            self._failures = 0
+
+    def _deliver(self, lines: bytes) -> None:
+        last = failure = None
+        for event in _parsed(_decode_events, lines):
+            if event.type in ("MODIFIED", "ADDED"):
+                self._sink.changed(event.object)
+            elif event.type == "DELETED":
+                self._sink.deleted(event.object)
+            elif event.type == "ERROR":
+                failure = refusal(bytes(event.object))
+                break
+            last = event
+        if last is not None:  # only the last version is needed to resume, so no other is decoded
+            self._version = _parsed(_decode_versioned, last.object).metadata.version
+            self._failures = 0
+        if failure:
+            raise failure
