@@ -7,11 +7,12 @@ import msgspec
 from msgspec import field
 
 from bayplan.formats.errors import FieldError
+from bayplan.formats.fields import each
 from bayplan.formats.meta import Encoded, Json, Object, Wire, decode
-from bayplan.formats.nodes import WireToleration
+from bayplan.formats.nodes import WireToleration, toleration_of
 from bayplan.formats.pods import PREFERRED, REQUIRED, PodObject, PodSpec
 from bayplan.formats.requests import containers_of, peak, settable_on_pod, thousandths
-from bayplan.formats.resources import ResourceList
+from bayplan.formats.resources import ResourceList, amounts_of
 from bayplan.formats.shapes import pod_of
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, MEMORY, spell
@@ -41,6 +42,11 @@ class RuntimeClassObject(Object, frozen=True):
     overhead: Overhead = Overhead()
     scheduling: Scheduling = Scheduling()
 
+    def __post_init__(self) -> None:
+        # Checked on decoding, so that the error names this object and not each pod that it touches.
+        amounts_of(self.overhead.pod_fixed, "overhead.podFixed")
+        each("scheduling.tolerations", toleration_of, self.scheduling.tolerations)
+
 
 class PriorityClassObject(Object, frozen=True):
     value: int = 0
@@ -62,6 +68,17 @@ class LimitRangeSpec(Wire, frozen=True):
 
 class LimitRangeObject(Object, frozen=True):
     spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
+
+    def __post_init__(self) -> None:
+        for index, limit in enumerate(self.spec.limits):
+            lists = {
+                "default": limit.default,
+                "defaultRequest": limit.default_request,
+                "max": limit.max,
+                "min": limit.min,
+            }
+            for name, quantities in lists.items():
+                amounts_of(quantities, f"spec.limits[{index}].{name}")
 
 
 class Defaults:
@@ -201,7 +218,7 @@ def _default_pod_resources(spec: Json) -> None:
         pages = {name: size for name, size in _total(given, "limits").items() if name.startswith("hugepages-")}
         _fill(spec, "limits", {name: size for name, size in pages.items() if name not in given.resources.requests})
     if limits := spec["resources"].get("limits"):
-        thousandths(limits, "spec.resources.limits")
+        amounts_of(limits, "spec.resources.limits")
         _fill(
             spec, "requests", {name: size for name, size in _total(given, "requests").items() if name in (CPU, MEMORY)}
         )

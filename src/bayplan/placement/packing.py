@@ -20,19 +20,27 @@ Take: TypeAlias = Callable[[Any], Number]
 """Picks those nodes out of a column."""
 
 _MOST_DEVICES = 16
+_ALL = 1 - 1e-9
 
-# What packing avoids, worst first.
-_UNNEEDED_DEVICE = 1000.0
-_STRANDING = 16.0
+# The weights of what packing avoids.
+_UNNEEDED_DEVICE = 1000.0  # a node with devices, for a pod that needs none of them
+_STRANDING = 16.0  # devices left without the CPU or memory to use them
+_WHOLE_NODE = 6.0  # a node whose devices are all free, the more so the larger it is
 _FREE_DEVICES = 4.0
-_FREE_ROOM = 1.0
-_LOOSE_FIT = 1 / 1024
+_FREE_ROOM = 1.0  # CPU and memory before the pod, so that any node in use beats an empty one
+_LOOSE_FIT = 1 / 1024  # and after it, so that the smallest of the empty ones wins
 
 
 class Gauge(NamedTuple):
     resource: str
     free: Integers
     unit: Floats  # the share of each node's amount that one unit is; 0 where it has none
+
+
+class Device(NamedTuple):
+    gauge: Gauge
+    count: Floats  # how many each node has, from 0 to 1
+    worth: Floats  # that, times its CPU and its memory, from 0 to 1: large jobs have few nodes to choose from
 
 
 def _is_device(resource: str) -> bool:
@@ -46,9 +54,14 @@ class Packer:
             size = table.size(resource)
             return Gauge(resource, free(resource), (size > 0) / np.maximum(size, 1))
 
-        devices = sorted(filter(_is_device, table.offered), key=lambda name: (-table.offered[name], name))
+        def device(resource: str) -> Device:
+            count = table.size(resource) / table.size(resource).max()
+            worth = count * np.maximum(table.size(CPU), 1) * np.maximum(table.size(MEMORY), 1)
+            return Device(gauge(resource), count, worth / worth.max())
+
+        commonest = sorted(filter(_is_device, table.offered), key=lambda name: (-table.offered[name], name))
         self._cpu, self._memory = gauge(CPU), gauge(MEMORY)
-        self._devices = [gauge(name) for name in devices[:_MOST_DEVICES]]
+        self._devices = [device(name) for name in commonest[:_MOST_DEVICES]]
         self.cost = self._packed if strategy is Strategy.PACK else self._spread
 
     def _packed(self, needs: Mapping[str, int], take: Take) -> Number:
@@ -58,17 +71,19 @@ class Packer:
         if not self._devices:
             return cost
         support, support_after = _least(cpu, memory), _least(cpu_after, memory_after)
-        for gauge in self._devices:
-            devices, devices_after = _shares(gauge, needs, take)
-            stranded = _stranded(devices_after, support_after) - _stranded(devices, support)
-            cost = cost + _STRANDING * stranded + _FREE_DEVICES * devices
-            if gauge.resource not in needs:
-                cost = cost + _UNNEEDED_DEVICE * (take(gauge.unit) > 0)
+        for device in self._devices:
+            count = take(device.count)
+            free, free_after = _shares(device.gauge, needs, take)
+            stranded = _stranded(free_after, support_after) - _stranded(free, support)
+            cost = cost + count * (_STRANDING * stranded + _FREE_DEVICES * free)
+            cost = cost + _WHOLE_NODE * take(device.worth) * (free > _ALL)
+            if device.gauge.resource not in needs:
+                cost = cost + _UNNEEDED_DEVICE * (count > 0)
         return cost
 
     def _spread(self, needs: Mapping[str, int], take: Take) -> Number:
         cost = -_shares(self._cpu, needs, take)[1] - _shares(self._memory, needs, take)[1]
-        for gauge in self._devices:
+        for gauge, _, _ in self._devices:
             if gauge.resource in needs:
                 cost = cost - _shares(gauge, needs, take)[1]
         return cost
