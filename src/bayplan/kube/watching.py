@@ -84,6 +84,8 @@ async def list_all(
     If the snapshot expires midway, the list starts again: when the version changes, forget the earlier pages.
     """
     path, paged = kind.path(), {"limit": str(PAGE_SIZE), **(params or {})}
+    if "metadata.namespace=" in paged.get("fieldSelector", ""):
+        paged["limit"] = "0"  # with this selector, the second page from 1.34 starts at the wrong place
     data = await client.send("GET", path, params=paged)
     while (page := _parsed(_decode_page, data)).metadata.next_page:
         # The server prepares the next page while the caller works on this one.
