@@ -1,0 +1,47 @@
+"""What the benchmarks share: bayplan's command, and rounds of runs with their medians."""
+
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+PODS = "/api/v1/namespaces/default/pods"
+
+
+def bayplan_command() -> list[str]:
+    """$BAYPLAN, or the command installed beside this Python."""
+    return shlex.split(os.environ.get("BAYPLAN", "")) or [str(Path(sys.executable).with_name("bayplan"))]
+
+
+def run_bayplan(*arguments: object) -> str:
+    command = [*bayplan_command(), *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def compare(contenders: list[str], measure: Callable[[str], Json], repeat: int) -> None:
+    """Print a line of JSON for each run and, after several rounds, one with each contender's medians."""
+    runs: dict[str, list[Json]] = {who: [] for who in contenders}
+    # Contenders take turns, so that a busy spell on the machine falls on all of them.
+    for _ in range(repeat):
+        for who, results in runs.items():
+            results.append(measure(who))
+            print(json.dumps(results[-1]), flush=True)
+    if repeat > 1:
+        for results in runs.values():
+            print(json.dumps({"median_of": repeat} | _medians(results)))
+
+
+def _medians(results: list[Json]) -> Json:
+    summary = dict(results[0])
+    for key, first in summary.items():
+        if isinstance(first, int | float):
+            # A median would hide one run's violations.
+            combine = max if key == "violations" else statistics.median
+            summary[key] = round(combine(result[key] for result in results), 2)
+    return summary
