@@ -209,3 +209,11 @@ def test_a_negative_namespace_selector_reaches_everywhere_only_on_the_incoming_p
     cluster = cluster_of(ZONES, [("a", shop), ("b", shy)])
     cluster.set_namespace("shop", {"env": "prod"})
     assert (cluster.feasible(shy), cluster.feasible(shop)) == (["b"], ["a", "b"])
+
+
+def test_a_cluster_with_no_nodes_answers_everything():
+    cluster = Cluster()
+    demanding = pod(ports=(HostPort(80),), affinity=(WEB_IN_ZONE,), spread=(Spread(WEB, "zone", 1),))
+    cluster.add(demanding, "gone")
+    assert cluster.feasible(demanding) == list(cluster.ranked(demanding)) == cluster.suitable(demanding.shape) == []
+    assert (cluster.room_for(demanding), cluster.fits(demanding, "gone"), cluster.free("gone")) == (0, False, {})

@@ -39,7 +39,7 @@ class Gauge(NamedTuple):
 
 class Device(NamedTuple):
     gauge: Gauge
-    count: Floats  # how many each node has, from 0 to 1
+    stock: Floats  # how many each node has, from 0 to 1
     worth: Floats  # that, times its CPU and its memory, from 0 to 1: large jobs have few nodes to choose from
 
 
@@ -55,9 +55,9 @@ class Packer:
             return Gauge(resource, free(resource), (size > 0) / np.maximum(size, 1))
 
         def device(resource: str) -> Device:
-            count = table.size(resource) / table.size(resource).max()
-            worth = count * np.maximum(table.size(CPU), 1) * np.maximum(table.size(MEMORY), 1)
-            return Device(gauge(resource), count, worth / worth.max())
+            stock = table.size(resource) / table.size(resource).max()
+            worth = stock * np.maximum(table.size(CPU), 1) * np.maximum(table.size(MEMORY), 1)
+            return Device(gauge(resource), stock, worth / worth.max())
 
         commonest = sorted(filter(_is_device, table.offered), key=lambda name: (-table.offered[name], name))
         self._cpu, self._memory = gauge(CPU), gauge(MEMORY)
@@ -72,13 +72,13 @@ class Packer:
             return cost
         support, support_after = _least(cpu, memory), _least(cpu_after, memory_after)
         for device in self._devices:
-            count = take(device.count)
+            stock = take(device.stock)
             free, free_after = _shares(device.gauge, needs, take)
             stranded = _stranded(free_after, support_after) - _stranded(free, support)
-            cost = cost + count * (_STRANDING * stranded + _FREE_DEVICES * free)
+            cost = cost + stock * (_STRANDING * stranded + _FREE_DEVICES * free)
             cost = cost + _WHOLE_NODE * take(device.worth) * (free > _ALL)
             if device.gauge.resource not in needs:
-                cost = cost + _UNNEEDED_DEVICE * (count > 0)
+                cost = cost + _UNNEEDED_DEVICE * (stock > 0)
         return cost
 
     def _spread(self, needs: Mapping[str, int], take: Take) -> Number:

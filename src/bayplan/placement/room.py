@@ -12,7 +12,7 @@ from bayplan.placement.packing import Number, Packer, Take
 from bayplan.placement.recent import Recent
 from bayplan.placement.table import Floats, Integers, Mask, NodeTable
 
-_CACHE_BYTES = 40 * 2**20
+_CACHE_BYTES = 24 * 2**20
 _FEW_ROWS = 4  # up to here, plain Python is quicker than NumPy
 
 
