@@ -1,6 +1,5 @@
 """Where the API server is and who bayplan is to it, from a kubeconfig or the pod's service account."""
 
-import importlib
 import logging
 import math
 import os
@@ -69,8 +68,9 @@ def _from_kubeconfig(paths: list[Path], context: str | None) -> Access:
         if not any(path.exists() for path in paths):
             raise InputError("no such file")
         # A quarter of a second and 20 MiB, which a pod on its service account never pays.
-        library = importlib.import_module("kubernetes.config.kube_config")
+        from kubernetes.config import kube_config
 
+        library: Any = kube_config  # it has no annotations
         merged = library.KubeConfigMerger(joined)
         # For kubectl the first file that names a context wins; the library would take the last.
         named = (file.get("current-context") for file in merged.config_files.values())
