@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from bayplan.cli.agent import agent
 from bayplan.cli.manifests import manifests
+from bayplan.cli.numa import numa
 from bayplan.formats.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +23,8 @@ def root() -> None:
 
 
 app.command()(manifests)
+app.command()(agent)
+app.add_typer(numa, name="numa")
 
 
 def main() -> None:

@@ -1,0 +1,77 @@
+"""Checkpoints on disk. One that is corrupt is an InputError, and is left as it is."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from bayplan.formats.documents import printable
+from bayplan.formats.errors import FieldError, InputError
+from bayplan.formats.kubelet import checkpoints
+from bayplan.formats.kubelet.books import Books
+from bayplan.numa.cpu_manager import CpuState
+
+LARGEST = 16 * 2**20
+
+T = TypeVar("T")
+
+
+def read_books(kubelet_dir: Path) -> Books:
+    devices = kubelet_dir / checkpoints.DEVICE_FILE  # written when the first plugin registers
+    return Books(
+        _read(kubelet_dir / checkpoints.CPU_FILE, checkpoints.decode_cpus),
+        _read(kubelet_dir / checkpoints.MEMORY_FILE, checkpoints.decode_memory),
+        _read(devices, checkpoints.decode_devices) if devices.exists() else checkpoints.DeviceBooks(None, {}),
+    )
+
+
+class FileStore:
+    """A CPU Manager's state, in a folder and in the kubelet's format."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file = folder / checkpoints.CPU_FILE
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait until no other process is using the store."""
+        with _blaming(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            lock = (self._folder / "lock").open("a")
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def load(self) -> CpuState | None:
+        with _blaming(self._file):
+            return _read(self._file, checkpoints.decode_cpus) if self._file.exists() else None
+
+    def save(self, state: CpuState) -> None:
+        if self.load() == state:  # this also refuses to write over a corrupt file
+            return
+        draft = self._file.with_suffix(".new")
+        with _blaming(draft):
+            with draft.open("wb") as stream:
+                stream.write(checkpoints.encode_cpus(state))
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(self._file)
+
+
+def _read(file: Path, decode: Callable[[bytes], T]) -> T:
+    with _blaming(file):
+        if file.stat().st_size > LARGEST:
+            raise FieldError("", f"is larger than the limit of {LARGEST >> 20} MiB")
+        return decode(file.read_bytes())
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(printable(f"{path}: {error.strerror}")) from None
+    except FieldError as error:
+        raise InputError(printable(f"{path}: {error}")) from None

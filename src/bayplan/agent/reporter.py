@@ -1,0 +1,137 @@
+"""Keeps one node's NodeResourceTopology true."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from bayplan.agent.observer import RESYNC_SECONDS, Observer
+from bayplan.formats.errors import InputError
+from bayplan.formats.kinds import NODE_TOPOLOGY, POD
+from bayplan.formats.kubelet.reports import write_report
+from bayplan.formats.meta import Json, Object, Wire, decode
+from bayplan.kube.client import ApiError, Client
+from bayplan.kube.errors import backoff
+from bayplan.kube.watching import follow
+from bayplan.model.numa import Report
+
+POLL_SECONDS = 0.1
+_MIRROR_OF = "kubernetes.io/config.mirror"
+_CONTENT = ("attributes", "zones")
+
+_log = logging.getLogger(__name__)
+
+
+class _Status(Wire, frozen=True):
+    phase: str = ""
+    start_time: str | None = None
+
+
+class _Pod(Object, frozen=True):
+    status: _Status = _Status()
+
+
+class _Mirror:
+    """A watch's objects by uid."""
+
+    def __init__(self, news: asyncio.Event) -> None:
+        self.items: dict[str, bytes] = {}
+        self.complete = False
+        self._news = news
+
+    def listing(self) -> None:
+        self.items, self.complete = {}, False
+
+    def changed(self, item: Raw, /) -> None:
+        self.items[decode(item, Object).metadata.uid] = bytes(item)
+        self._news.set()
+
+    def listed(self) -> None:
+        self.complete = True
+        self._news.set()
+
+    def deleted(self, item: Raw, /) -> None:
+        self.items.pop(decode(item, Object).metadata.uid, None)
+        self._news.set()
+
+    def unserved(self) -> None:
+        self.listing()
+        _log.warning("cannot report until the CRD is installed: bayplan manifests --crds")
+
+
+class Reporter:
+    def __init__(self, client: Client, observer: Observer) -> None:
+        self._client = client
+        self._observer = observer
+        self._news = asyncio.Event()
+        self._pods = _Mirror(self._news)
+        self._stored = _Mirror(self._news)
+        self._outdated: list[bytes] | None = None  # what the watch showed before the last write, until it catches up
+        self._written: Json = {}
+        self._problem = ""
+
+    async def run(self) -> None:
+        """Until cancelled. While the node cannot be read, the last report stands."""
+        node = self._observer.node
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(follow(self._client, POD, self._pods, {"fieldSelector": f"spec.nodeName={node}"}))
+            tasks.create_task(
+                follow(self._client, NODE_TOPOLOGY, self._stored, {"fieldSelector": f"metadata.name={node}"})
+            )
+            failures = 0
+            while True:
+                self._news.clear()
+                stamps = self._observer.stamps()
+                failures = 0 if await self._refresh() else failures + 1
+                deadline = time.monotonic() + (backoff(failures) if failures else RESYNC_SECONDS)
+                while not self._news.is_set() and self._observer.stamps() == stamps and time.monotonic() < deadline:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._news.wait(), POLL_SECONDS)
+
+    async def _refresh(self) -> bool:
+        """Returns False if it should be tried again."""
+        if not (self._pods.complete and self._stored.complete):
+            return True
+        try:
+            await self._publish(write_report(await self._observe()))
+        except (InputError, ApiError) as error:
+            if str(error) != self._problem:
+                _log.warning("cannot report; trying again", extra={"error": str(error)})
+            self._problem = str(error)
+            return False
+        self._problem = ""
+        return True
+
+    async def _observe(self) -> Report:
+        # The kubelet sets a start time after admission, so checkpoints read from here on hold all of such a pod.
+        pods = (decode(item, _Pod) for item in self._pods.items.values())
+        admitted = {
+            pod.metadata.annotations.get(_MIRROR_OF, pod.metadata.uid): pod.metadata
+            for pod in pods
+            if pod.status.start_time and pod.status.phase not in ("Succeeded", "Failed")
+        }
+        report = await asyncio.to_thread(self._observer.report, {uid: meta.key for uid, meta in admitted.items()})
+        # A scheduler knows a static pod by its mirror's uid.
+        holders = (replace(h, uid=admitted[h.uid].uid) if h.uid in admitted else h for h in report.holders or ())
+        return replace(report, holders=tuple(holders))
+
+    async def _publish(self, wanted: Json) -> None:
+        watched = list(self._stored.items.values())
+        stored = self._written if watched == self._outdated else decode(watched[0], Json) if watched else {}
+        if all(stored.get(part) == wanted[part] for part in _CONTENT):
+            return
+        self._outdated = None
+        answer = await self._client.send(
+            "PATCH",
+            NODE_TOPOLOGY.path(name=self._observer.node),
+            msgspec.json.encode(wanted),
+            content_type="application/apply-patch+yaml",
+            params={"fieldManager": "bayplan-agent", "force": "true"},
+        )
+        # Were there no object before, its deletion would look like a watch that lags.
+        self._outdated, self._written = watched or None, decode(answer, Json)
+        _log.debug("reported", extra={"node": self._observer.node})

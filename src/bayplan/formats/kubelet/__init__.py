@@ -1,0 +1,1 @@
+"""The kubelet's configuration and checkpoints, and NodeResourceTopology reports."""
