@@ -15,6 +15,7 @@ from tests.support.queues import V1BETA2, cpu_groups, manifest
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="Kueue's files are not beside the checkout")
 OURS = {crd["spec"]["names"]["kind"]: crd["spec"] for crd in custom_resource_definitions()}
+del OURS["NodeResourceTopology"]  # not one of Kueue's
 NOW = "2026-01-01T00:00:00Z"
 TEMPLATE = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main", "image": "trainer"}]}}
 
@@ -56,7 +57,7 @@ def test_the_crds_flag_prints_only_crds():
 
 
 def test_a_plain_kubectl_apply_takes_the_install(plane):
-    assert len(plane.kubectl("apply", "--dry-run=server", "-f", "-", stdin=printed()).splitlines()) == 10
+    assert len(plane.kubectl("apply", "--dry-run=server", "-f", "-", stdin=printed()).splitlines()) == 14
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import typer
 def manifests(crds: Annotated[bool, typer.Option("--crds", help="Print only the CRDs.")] = False) -> None:
     """Print what to give to `kubectl apply -f -`.
 
-    That is the CRDs, and a ServiceAccount with the rights that `bayplan run` needs.
+    That is the CRDs, and ServiceAccounts with the rights that `bayplan run` and `bayplan agent` need.
     """
     from bayplan.formats.crds import custom_resource_definitions
     from bayplan.formats.documents import dump_yaml

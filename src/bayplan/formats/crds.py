@@ -5,6 +5,7 @@ each write costs the API server more as their schemas grow, so those describe on
 """
 
 from bayplan.formats import kinds
+from bayplan.formats.kubelet.crd import topology_definition
 from bayplan.formats.kueue import queue_types
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.schemas import schema_of
@@ -76,6 +77,7 @@ def custom_resource_definitions() -> list[Json]:
             ],
             selectableFields=[{"jsonPath": ".status.admission.clusterQueue"}],
         ),
+        topology_definition(),
     ]
 
 

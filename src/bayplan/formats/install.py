@@ -5,6 +5,7 @@ from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.meta import Json, Kind
 
 NAME = "bayplan"
+AGENT_NAME = "bayplan-agent"
 NAMESPACE = "bayplan-system"
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -24,20 +25,36 @@ _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     (kinds.COHORT, "status", ("update", "patch")),
 )
 
+_AGENT_RULES: list[Json] = [
+    {"apiGroups": [kinds.POD.group], "resources": [kinds.POD.plural], "verbs": ["list", "watch"]},
+    {
+        "apiGroups": [kinds.NODE_TOPOLOGY.group],
+        "resources": [kinds.NODE_TOPOLOGY.plural],
+        "verbs": ["list", "watch", "create", "patch"],
+    },
+]
+
 
 def installation() -> list[Json]:
     """In the order to apply them."""
-    account = {"name": NAME, "namespace": NAMESPACE}
     return [
         *custom_resource_definitions(),
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        *_account(NAME, _rules()),
+        *_account(AGENT_NAME, _AGENT_RULES),
+    ]
+
+
+def _account(name: str, rules: list[Json]) -> list[Json]:
+    account = {"name": name, "namespace": NAMESPACE}
+    return [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
-        {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": NAME}, "rules": _rules()},
+        {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules},
         {
             "apiVersion": f"{_RBAC}/v1",
             "kind": "ClusterRoleBinding",
-            "metadata": {"name": NAME},
-            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": NAME},
+            "metadata": {"name": name},
+            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": name},
             "subjects": [{"kind": "ServiceAccount", **account}],
         },
     ]

@@ -81,10 +81,11 @@ class Ledger:
 
     def add(self, key: Hashable, seat: Seat) -> None:
         departed = seat.uid is not None and self._departed.pop(seat.uid, None) is not None
-        if seat.uid in self._held:
-            self.seats[key] = _covered(seat, self._held[seat.uid])
+        held = self._held.get(seat.uid or "")
+        if held and (not departed or self.kubelet.has_room(self.state.usage, held)):
+            self.seats[key] = _covered(seat, held)
             if departed:
-                self._set(self.kubelet.hold(self.state.usage, self._held[seat.uid]))
+                self._set(self.kubelet.hold(self.state.usage, held))
         elif seat.started and self.report.holders is None and self._attribute(key, seat, Counter()):
             self._unexplained = (self._unexplained or Counter()) & totals(self.kubelet, self._unnamed)
         else:
