@@ -26,7 +26,7 @@ class Journal:
     def listing(self):
         self.calls.append("listing")
 
-    def listed(self):
+    def listed(self, version):
         self.calls.append("listed")
 
     def unserved(self):
@@ -239,7 +239,7 @@ def test_failures_in_a_row_back_off_and_are_logged(proxy, maps, monkeypatch, cap
 
 def test_an_error_in_the_sink_is_not_taken_for_a_network_failure(proxy, maps):
     class Faulty(Journal):
-        def listed(self):
+        def listed(self, version):
             maps.create("a")
 
         def changed(self, item):

@@ -5,8 +5,11 @@ import sys
 import typer
 
 from bayplan.cli.agent import agent
+from bayplan.cli.explain import explain
 from bayplan.cli.manifests import manifests
 from bayplan.cli.numa import numa
+from bayplan.cli.run import run
+from bayplan.cli.simulate import simulate
 from bayplan.formats.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +25,9 @@ def root() -> None:
     pass
 
 
+app.command()(run)
+app.command()(simulate)
+app.command()(explain)
 app.command()(manifests)
 app.command()(agent)
 app.add_typer(numa, name="numa")

@@ -35,8 +35,8 @@ class Sink(Protocol):
     def changed(self, item: Raw, /) -> None:
         """An object was listed, added or modified. Listed objects of built-in kinds have no `kind` field."""
 
-    def listed(self) -> None:
-        """The list is complete: whatever was not seen since `listing` is gone."""
+    def listed(self, version: str, /) -> None:
+        """The list is complete as of this resource version: whatever was not seen since `listing` is gone."""
 
     def deleted(self, item: Raw, /) -> None:
         """An object was deleted, or no longer matches the selectors."""
@@ -162,7 +162,7 @@ class _Follower:
                     self._sink.listing()
                 for item in items:
                     self._sink.changed(item)
-        self._sink.listed()
+        self._sink.listed(version)
         self._version = version
 
     async def _watch(self) -> None:

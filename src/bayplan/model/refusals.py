@@ -26,7 +26,9 @@ class Code(StrEnum):
     BEHIND = "BehindInQueue"  # subject: who is ahead; where: their queue
     BACKOFF = "Backoff"  # subject: until when; count: tries so far
     WRITE_REFUSED = "WriteRefused"  # subject: the API server's answer
-    GANG_INCOMPLETE = "GangIncomplete"  # needed, available: pods
+    NOT_ADMITTED = "NotAdmitted"  # subject: the pod's job
+    GANG_INCOMPLETE = "GangIncomplete"  # subject: the pod's job; needed, available: pods
+    NO_SEAT = "NoSeat"  # subject: the pod's job; needed: the pods it is admitted for; available: those with a node
 
     NOT_COVERED = "ResourceNotCovered"  # subject: resource; needed; where: the queue
     FLAVOR_TAINT = "FlavorTaint"  # subject: the taint
@@ -35,7 +37,7 @@ class Code(StrEnum):
     QUOTA = "Quota"  # subject: resource; needed; available now; where: the queue
     QUOTA_LIMIT = "QuotaLimit"  # subject: resource; needed; available at best; where: the queue
     PREEMPTING = "WaitingForVictims"  # subject: who; count
-    HELD = "RoomHeld"  # subject: for whom; available: milliseconds until it is needed, or -1 if unknown
+    HELD = "RoomHeld"  # subject: for whom; available: milliseconds until then; needed: our time limit, or -1
 
     NO_NODES = "NoNodes"
     CORDONED = "Cordoned"  # count: nodes, as in all of this group
@@ -82,4 +84,6 @@ class Refusal(Struct, frozen=True):
     where: str = ""
     flavor: str = ""
     zones: tuple[int, ...] = ()
+    after: int = 0  # how many pods of the same gang had been placed when this one was refused
+    recorded: str = ""  # its sentence, where it was read back from a status and the numbers are gone
     preemptible: bool = False  # it comes from other work, so that work ending or being evicted could lift it

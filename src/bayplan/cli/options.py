@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+Files = Annotated[
+    list[str] | None,
+    typer.Option("-f", "--filename", metavar="PATH", help="A YAML or JSON file, a folder of them, or -. Repeatable."),
+]
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Kueue's Configuration, bayplan's Settings, or both.")
+]
+Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The cluster's kubeconfig.")]
+KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
+Output = Annotated[Format, typer.Option("-o", "--output")]

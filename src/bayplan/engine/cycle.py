@@ -1,0 +1,129 @@
+"""One round of scheduling: the head of each line makes a bid, and the bids are served in order."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from bayplan.engine.holds import Holds
+from bayplan.engine.lines import ANYTHING, Group, Lines
+from bayplan.engine.offers import Miss, Offer, Search
+from bayplan.engine.planning import plan
+from bayplan.engine.trial import Trial
+from bayplan.engine.world import World
+from bayplan.model.queues import Victims
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Rank, Usage, Workload
+from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.choices import Choice
+from bayplan.quota.shares import fairest
+
+
+class Bid(NamedTuple):
+    group: Group
+    workload: Workload
+    leaf: Leaf | None
+    outcome: Offer | Miss
+
+    @property
+    def order(self) -> tuple[int, Rank]:
+        """Whoever stays within its own quota goes before whoever borrows."""
+        return self.outcome.choice.borrow if self.outcome.choice else 0, self.workload.rank
+
+
+class Round:
+    def __init__(
+        self, world: World, lines: Lines, holds: Holds, accept: Callable[[Workload, Leaf | None, Offer], None]
+    ) -> None:
+        self._world = world
+        self._lines = lines
+        self._holds = holds
+        self._accept = accept
+        self._version = world.version
+        self._evicted = False
+        self._claimants: dict[Account, Bid] = {}  # by tree: a blocked head that set quota aside for itself
+
+    def play(self, heads: list[Group]) -> None:
+        bids = [self._bid(group) for group in heads]
+        passed_over, progress = [], False
+        with Trial(self._world.room) as set_aside:
+            for position, bid in enumerate(self._in_order(bids), 1):
+                if isinstance(bid.outcome, Miss):
+                    if position < len(bids):
+                        self._set_quota_aside(set_aside, bid)
+                    progress |= self._lines.set_aside(bid.group, bid.outcome.lack)
+                elif offer := self._confirm(bid, bid.outcome):
+                    self._evicted |= not offer.immediate
+                    self._accept(bid.workload, bid.leaf, offer)
+                    progress = True
+                else:
+                    passed_over.append(bid)
+        for bid in () if progress else passed_over:
+            # Only a strict queue's head can still be in the way, and it will be until something changes.
+            assert bid.leaf
+            ahead = self._claimants[bid.leaf.root]
+            blocker = Refusal(Code.BEHIND, ahead.workload.name, where=ahead.leaf.name if ahead.leaf else "")
+            self._lines.stall(bid.group.line, ANYTHING, blocker)
+
+    def _bid(self, group: Group) -> Bid:
+        workload, leaf = group.first, group.line.leaf
+        outcome = Search(self._world, workload, leaf).run()
+        group.refusal = None
+        if isinstance(outcome, Offer):
+            outcome, group.refusal = self._holds.respect(workload, leaf, outcome)
+        return Bid(group, workload, leaf, outcome)
+
+    def _in_order(self, bids: list[Bid]) -> Iterator[Bid]:
+        bids = sorted(bids, key=lambda bid: bid.order)
+        if not self._world.settings.share_rules:
+            yield from bids
+            return
+        # Each turn goes to the tree that would have had it, and there to the queue with the lowest share.
+        left = {bid.leaf: bid for bid in bids if bid.leaf}
+        for turn in bids:
+            if not turn.leaf:
+                yield turn
+                continue
+            root = turn.leaf.root
+            rivals = {
+                leaf: (bid.outcome.choice.usage if bid.outcome.choice else {}, bid.workload.rank)
+                for leaf, bid in left.items()
+                if leaf.root is root
+            }
+            yield left.pop(fairest(root, rivals))
+
+    def _confirm(self, bid: Bid, offer: Offer) -> Offer | None:
+        """An offer was made before those ahead of it were served. If it no longer stands, the next round tries anew."""
+        world = self._world
+        changed = world.version != self._version
+        if not changed and not self._claimants:
+            return offer
+        if changed and ((self._evicted and not offer.immediate) or self._holds.holders()):
+            return None
+        with Trial(world.room) as trial:
+            if not offer.immediate:
+                for run in (*world.leaving.values(), *(offer.victims or ())):
+                    trial.remove(run)
+            if bid.leaf and not bid.leaf.fits(offer.choice.usage):
+                return None
+            nodes = plan(world.room, offer.wants) if changed else offer.plan
+        if changed and not offer.immediate and nodes != offer.plan:
+            return None
+        return offer._replace(plan=nodes) if nodes else None
+
+    def _set_quota_aside(self, trial: Trial, bid: Bid) -> None:
+        """Keep later bids from borrowing what this one waits for, unless its queue can always take that back."""
+        leaf, choice = bid.leaf, bid.outcome.choice
+        if not leaf or not leaf.parent or not choice or leaf.queue.preemption.borrowers is Victims.ANY:
+            return
+        if bid.group.line.viable(bid.group, self._world):
+            trial.charge(leaf, _claimable(leaf, choice))
+            self._claimants.setdefault(leaf.root, bid)
+
+
+def _claimable(leaf: Leaf, choice: Choice) -> Usage:
+    usage = {}
+    for budget, amount in choice.usage.items():
+        quota = leaf.quotas[budget]
+        beyond = quota.borrowing_limit if choice.borrow else 0
+        room = amount if beyond is None else quota.nominal + beyond - leaf.used.get(budget, 0)
+        usage[budget] = max(0, min(amount, room))
+    return usage

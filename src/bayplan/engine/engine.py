@@ -1,0 +1,313 @@
+"""The engine's face: facts go in, decisions come out."""
+
+from bayplan.engine.cycle import Round
+from bayplan.engine.decisions import Admit, Decision, Preempt
+from bayplan.engine.gangs import Gang
+from bayplan.engine.holds import Holds
+from bayplan.engine.lines import ANYTHING, Group, Lines
+from bayplan.engine.offers import Lack, Offer, Search
+from bayplan.engine.promises import check_admission, check_books
+from bayplan.engine.room import Room, Seat
+from bayplan.engine.runs import Phase, Run
+from bayplan.engine.trial import Trial
+from bayplan.engine.world import Layout, World
+from bayplan.model.clock import Millis
+from bayplan.model.node import Node
+from bayplan.model.pod import Pod
+from bayplan.model.settings import Settings
+from bayplan.model.workload import Admission, Workload
+from bayplan.placement.cluster import Cluster
+from bayplan.quota.accounts import Leaf
+
+
+class Engine:
+    def __init__(self, world: World, *, validating: bool = False) -> None:
+        self.world = world
+        self.lines = Lines(world)
+        self.holds = Holds(world, self.lines)
+        self.claims: dict[str, tuple[Offer, list[Run]]] = {}  # preemptors, and whom they wait for
+        self.shaken: dict[str, None] = {}  # gangs whose seats may no longer be good; the driver takes these
+        self.tried: dict[Group, None] = {}  # groups whose reason for waiting may be new; the driver takes these
+        self._validating = validating
+        self._entitled: set[str] = set()
+        self._nodes_changed = self._freed = False
+        self._decisions: list[Decision] = []
+
+    @classmethod
+    def empty(cls, settings: Settings, *, boundless: bool = False, validating: bool = False) -> "Engine":
+        return cls(World(settings, Room(Cluster(settings.strategy), boundless=boundless)), validating=validating)
+
+    def copy(self) -> "Engine":
+        twin = Engine(self.world.copy())
+        for workload in self.lines:
+            twin.lines.add(workload)
+        runs = twin.world.runs
+        for key, (offer, awaited) in self.claims.items():
+            twin.claims[key] = (offer, [runs[run.workload.key] for run in awaited if self._present(run)])
+        twin._entitled, twin._freed = set(self._entitled), True
+        return twin
+
+    # The cluster
+
+    def set_node(self, node: Node) -> None:
+        if self.world.room.cluster.set_node(node):
+            self._node_changed(node.name)
+
+    def remove_node(self, name: str) -> None:
+        self.world.room.cluster.remove_node(name)
+        self._node_changed(name)
+
+    def set_namespace(self, name: str, labels: dict[str, str] | None) -> None:
+        world = self.world
+        if world.namespaces.get(name) == labels:
+            return
+        if labels is None:
+            del world.namespaces[name]
+        else:
+            world.namespaces[name] = labels
+        world.room.cluster.set_namespace(name, labels)
+        world.version += 1
+        for workload in [each for each in self.lines if each.pod_sets[0].pod.namespace == name]:
+            self.lines.remove(workload.key)
+            self.lines.add(workload)
+        self.lines.wake(Lack.ROOM)
+
+    def set_layout(self, layout: Layout) -> None:
+        if layout != self.world.layout:
+            for key in list(self.claims):
+                self._requeue(self.world.runs[key])
+            self.world.set_layout(layout)
+            self.world.feuds.clear()
+            self.lines.rebuild()
+
+    # Workloads
+
+    def submit(self, workload: Workload, *, requeued: bool = False) -> None:
+        """Have it wait, or change it while it waits."""
+        key = workload.key
+        run = self.world.runs.get(key)
+        if (run.workload if run and run.phase is Phase.CLAIMING else self.lines.get(key)) == workload:
+            return
+        self._drop(key)
+        if not requeued:
+            # A newcomer must not get to freed room before those who were waiting for it.
+            self.lines.unpark()
+            self.world.feuds.clear()
+        self.lines.add(workload)
+        self.lines.wake(Lack.LEAVE)
+
+    def entitle(self, key: str) -> None:
+        """Victims were evicted for this waiting workload before the engine started, so it goes first."""
+        self._entitled.add(key)
+
+    def resume(self, workload: Workload, admission: Admission, counts: tuple[int, ...], *, leaving: bool) -> Run:
+        """The cluster says that it is admitted and needs `counts` pods. Its seats stay as they are."""
+        world, key = self.world, workload.key
+        run = Run(workload, admission, (), Phase.LEAVING if leaving else Phase.RUNNING)
+        run.counts, run.usage = counts, admission.usage(counts)
+        if old := world.runs.get(key):
+            run.pods = old.pods
+            run.phase = Phase.LEAVING if old.phase is Phase.LEAVING else run.phase
+            if (old.workload, old.usage, old.counts, old.since, old.phase) == (
+                (workload, run.usage, counts, run.since, run.phase)
+            ):
+                return old
+            world.remove(old)
+            self.claims.pop(key, None)
+            if old.counts != counts or old.workload.priority != workload.priority:
+                self._released(old)
+        else:
+            run.pods = world.pods_of(workload, admission)
+            self.lines.remove(key)
+        world.add(run)
+        return run
+
+    def forget(self, key: str) -> None:
+        """It has ended or gone, whether it waited or ran. Its real pods keep their seats until they go too."""
+        if self._drop(key):
+            self._entitled.discard(key)
+            self.world.feuds.clear()
+
+    def release(self, key: str) -> None:
+        """As `forget`, for a victim that has gone: that is the engine's own doing, not new input."""
+        self._drop(key)
+
+    # Pods
+
+    def seat(self, uid: str, pod: Pod, node: str, owner: str, pod_set: int = 0) -> None:
+        """The cluster says that a pod is on a node."""
+        room = self.world.room
+        if old := room.by_uid.get(uid):
+            if (old.node, old.owner, old.pod_set) == (node, owner, pod_set) and old.pod == pod:
+                return
+            room.remove(old)
+            self._room_freed()
+        room.add(Seat(pod, node, owner, pod_set, uid))
+        if not old and owner != uid:
+            held = (seat for seat in room.on(node) if (seat.owner, seat.pod_set, seat.uid) == (owner, pod_set, None))
+            if seat := next(held, None):
+                room.remove(seat)
+        self.world.version += 1
+        self.lines.wake(Lack.PEERS)
+        self._shake(node)
+
+    def unseat(self, uid: str) -> None:
+        """The pod has ended or gone. A gang keeps the seat, until `Gang.trim` finds that it is not needed."""
+        room = self.world.room
+        if not (seat := room.by_uid.get(uid)):
+            return
+        room.remove(seat)
+        run = self.world.runs.get(seat.owner)
+        if run and run.workload.inlet is not None and run.phase is Phase.RUNNING:
+            self.shaken[seat.owner] = None
+            room.add(Seat(run.pods[seat.pod_set], seat.node, seat.owner, seat.pod_set))
+        self._room_freed()
+
+    def gang(self, key: str) -> Gang:
+        return Gang(self.world.room, self.world.runs[key])
+
+    def reseated(self) -> None:
+        """The driver has moved seats through a `Gang`."""
+        self._room_freed()
+
+    # Deciding
+
+    @property
+    def busy(self) -> bool:
+        """Whether `schedule` has anything to look at."""
+        return self.lines.restless or self._nodes_changed or (self._freed and bool(self.claims))
+
+    def schedule(self, now: Millis, rounds: int = 64) -> list[Decision]:
+        """Play some rounds, and stop early after an eviction so that the driver can start on it."""
+        world, lines = self.world, self.lines
+        world.now = now
+        if world.ripe_at is not None and world.ripe_at <= now:
+            world.ripe_at = None
+            lines.wake(ANYTHING)
+        if self._nodes_changed:
+            self._nodes_changed = False
+            lines.reconsider()
+        self._serve_preemptors()
+        for _ in range(rounds):
+            if not (heads := lines.heads()):
+                if lines.unpark():
+                    continue
+                break
+            self.tried.update(dict.fromkeys(heads))
+            before = len(self._decisions)
+            Round(world, lines, self.holds, self._accept).play(heads)
+            if any(isinstance(decision, Preempt) for decision in self._decisions[before:]):
+                break
+        if self._validating:
+            check_books(world)
+        decisions, self._decisions = self._decisions, []
+        return decisions
+
+    def _serve_preemptors(self) -> None:
+        """Those for whom room was made come before every line."""
+        world = self.world
+        if self._freed:
+            self._freed = False
+            for key in sorted(self.claims, key=lambda key: world.runs[key].workload.rank):
+                self._redeem(world.runs[key])
+        entitled = [workload for key in self._entitled if (workload := self.lines.get(key))]
+        for workload in sorted(entitled, key=lambda workload: workload.rank):
+            if group := self.lines.groups.get(workload.key):
+                leaf = group.line.leaf
+                if isinstance(offer := Search(world, workload, leaf, entitled=True).run(), Offer):
+                    self._accept(workload, leaf, offer)
+        self._entitled.clear()
+
+    def _redeem(self, run: Run) -> None:
+        world, workload, leaf = self.world, run.workload, run.leaf
+        claimed, awaited = self.claims[workload.key]
+        with Trial(world.room) as trial:
+            trial.remove(run)
+            offer = Offer(claimed.choice, claimed.wants, claimed.plan)
+            found = offer if self._stands(offer, leaf) else Search(world, workload, leaf, preempt=False).run()
+        waiting = any(map(self._present, awaited))
+        # While victims are still going, only an offer that is as good as the claim is worth taking instead.
+        if isinstance(found, Offer) and (not waiting or found.choice.usage == claimed.choice.usage):
+            self._drop(workload.key)
+            self._accept(workload, leaf, found)
+        elif not waiting:
+            self._requeue(run)
+            self._entitled.add(workload.key)
+
+    def _stands(self, offer: Offer, leaf: Leaf | None) -> bool:
+        room = self.world.room
+        with Trial(room) as trial:
+            for pod, node in offer.seats():
+                if not room.fits(pod, node):
+                    return False
+                trial.place(pod, node)
+        return not leaf or leaf.fits(offer.choice.usage)
+
+    def _accept(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
+        world, key = self.world, workload.key
+        if self._validating:
+            check_admission(world, workload, leaf, offer)
+        admission = offer.admission(leaf, world)
+        run = Run(workload, admission, tuple(want.pod for want in offer.wants), Phase.RUNNING)
+        self.lines.remove(key)
+        if offer.victims is None:
+            self._decisions.append(Admit(workload, admission))
+            if history := world.history(workload.inlet):
+                history.charge_entry(run.usage, world.now)
+        else:
+            run.phase = Phase.CLAIMING
+            for victim in offer.victims:
+                world.remove(victim)
+                victim.phase = Phase.LEAVING
+                world.add(victim)
+                world.feuds.add(frozenset((key, victim.workload.key)))
+            self.claims[key] = (offer, [*offer.victims, *offer.awaited])
+            victims = tuple((victim.workload, cause) for victim, cause in offer.victims.items())
+            self._decisions.append(Preempt(workload, admission, victims))
+        world.add(run)
+        if leaf or not offer.immediate:
+            Gang(world.room, run).hold(offer.plan)
+        else:
+            world.room.add(Seat(run.pods[0], offer.plan[0][0], key, 0, key))
+        self.lines.wake(Lack.PEERS | Lack.LEAVE)
+
+    def _present(self, run: Run) -> bool:
+        return run.workload.key in self.world.leaving
+
+    def _requeue(self, run: Run) -> None:
+        self._drop(run.workload.key)
+        self.lines.add(run.workload)
+
+    def _drop(self, key: str) -> bool:
+        world = self.world
+        if run := world.runs.get(key):
+            gang = Gang(world.room, run)
+            gang.release(gang.held())
+            world.remove(run)
+            self.claims.pop(key, None)
+            self._released(run)
+        elif self.lines.get(key):
+            self.lines.remove(key)
+            self.lines.wake(Lack.LEAVE)
+        else:
+            return False
+        return True
+
+    def _released(self, run: Run) -> None:
+        if run.leaf:
+            self.lines.wake(Lack.QUOTA, run.leaf.root)
+        self._room_freed()
+
+    def _room_freed(self) -> None:
+        self.world.version += 1
+        self._freed = True
+        self.lines.wake(Lack.ROOM)
+
+    def _node_changed(self, name: str) -> None:
+        self.world.version += 1
+        self.world.feuds.clear()
+        self._nodes_changed = self._freed = True
+        self.shaken.update((seat.owner, None) for seat in self.world.room.on(name) if seat.owner != seat.uid)
+
+    def _shake(self, node: str) -> None:
+        self.shaken.update((seat.owner, None) for seat in self.world.room.on(node) if not seat.uid)

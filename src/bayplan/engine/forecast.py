@@ -1,0 +1,144 @@
+"""When waiting workloads will start: the engine run forward on a copy, with every job using its whole time limit."""
+
+from collections.abc import Generator, Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bayplan.engine.decisions import Admit
+from bayplan.engine.engine import Engine
+from bayplan.engine.runs import Run
+from bayplan.engine.waits import ahead
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.refusals import Refusal
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Account, Leaf
+
+MOST_MOMENTS = 20_000
+"""How many endings a forecast looks ahead."""
+
+MOST_NAMES = 5
+
+
+class Forecast(Struct, frozen=True):
+    start: Millis | None = None  # None: never, or unknown
+    never: bool = False
+    behind: tuple[str, ...] = ()  # whose end it waits for; with no start, those in the way that have no time limit
+    evicts: tuple[str, ...] = ()
+    obstacle: Refusal | None = None  # the other waiting workload that keeps it from starting now, if one does
+
+
+class _Ending(NamedTuple):
+    name: str
+    at: Millis
+    nodes: set[str]
+    tree: Account | None
+
+
+class Forecaster:
+    def __init__(self, engine: Engine, keys: Iterable[str]) -> None:
+        """The copy is taken here, so the engine may move on while `steps` runs."""
+        self._engine = engine.copy()
+        self._world = self._engine.world
+        self._wanted = {key for key in keys if key in self._engine.claims or self._engine.lines.get(key)}
+        self._endings: list[_Ending] = []
+        self._evicted: dict[str, list[str]] = {}
+        self._obstacles: dict[str, Refusal | None] = {}
+        self.forecasts: dict[str, Forecast] = {}
+
+    def run(self) -> dict[str, Forecast]:
+        for _ in self.steps():
+            pass
+        return self.forecasts
+
+    def steps(self) -> Generator[None, None, None]:
+        """Yields after each small piece of work."""
+        engine, world = self._engine, self._world
+        for key in sorted(self._wanted - engine.claims.keys()):
+            group = engine.lines.groups.get(key)
+            if not group or not group.line.viable(group, world):
+                self._settle(key, Forecast(never=True))
+            yield
+        now = world.now
+        for moment in range(MOST_MOMENTS):
+            while self._wanted and (engine.busy or world.leaving or now > world.now):
+                self._play(now)
+                yield
+            if not moment:
+                self._obstacles = {key: ahead(engine, key) for key in self._wanted}
+            moments = [run.deadline for run in world.timed.values() if run.deadline is not None]
+            if not self._wanted or not (moments := moments + ([world.ripe_at] if world.ripe_at else [])):
+                break
+            now = max(world.now + 1, min(moments))
+        for key in sorted(self._wanted):
+            self._settle(key, Forecast(behind=self._unlimited(key)))
+            yield
+
+    def _play(self, now: Millis) -> None:
+        engine, world = self._engine, self._world
+        world.now = now
+        for run in [run for run in world.timed.values() if (run.deadline or 0) <= now]:
+            if run.workload.key not in engine.claims:
+                self._end(run)
+        for decision in engine.schedule(now):
+            key = decision.workload.key
+            if not isinstance(decision, Admit):
+                self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
+            elif key in self._wanted:
+                self._settle(key, Forecast(now, behind=self._behind(world.runs[key]), evicts=self._victims(key)))
+
+    def _end(self, run: Run) -> None:
+        engine, world, workload = self._engine, self._world, run.workload
+        seats = world.room.of(workload.key)
+        evicted = workload.key in world.leaving
+        if not evicted:
+            self._endings.append(_Ending(workload.name, world.now, {s.node for s in seats}, run.leaf and run.leaf.root))
+        (engine.release if evicted else engine.forget)(workload.key)
+        for seat in seats:
+            if seat.uid:
+                engine.unseat(seat.uid)
+        if evicted and workload.inlet is not None:
+            engine.submit(_after_running(workload, world.now - run.since), requeued=True)
+
+    def _settle(self, key: str, forecast: Forecast) -> None:
+        self._wanted.remove(key)
+        self.forecasts[key] = replace(forecast, obstacle=self._obstacles.get(key))
+
+    def _victims(self, key: str) -> tuple[str, ...]:
+        return tuple(self._evicted.get(key, ()))
+
+    def _behind(self, run: Run) -> tuple[str, ...]:
+        """Whoever ended last, and before them whoever left the nodes that it gets."""
+        nodes = {node for grant in run.admission.grants for node in grant.nodes}
+        tree = run.leaf and run.leaf.root
+        latest = [ending for ending in self._endings if ending.at == run.since]
+        related = [ending for ending in latest if ending.nodes & nodes or (tree and ending.tree is tree)] or latest
+        earlier = [ending for ending in reversed(self._endings) if ending.at < run.since and ending.nodes & nodes]
+        return tuple(ending.name for ending in (related + earlier)[:MOST_NAMES])
+
+    def _unlimited(self, key: str) -> tuple[str, ...]:
+        world = self._world
+        if not (group := self._engine.lines.groups.get(key)):
+            return ()
+        leaf: Leaf | None = group.line.leaf
+        cluster = world.room.cluster
+        nodes = {node for pod_set in group.first.pod_sets for node in cluster.suitable(pod_set.pod.shape)}
+
+        def distance(run: Run) -> int:
+            if leaf and run.leaf and run.leaf.root is leaf.root:
+                return 0 if run.leaf is leaf else 1
+            return 2 if any(seat.node in nodes for seat in world.room.of(run.workload.key)) else 3
+
+        near = sorted(
+            (distance(run), run.workload.foreign, run.workload.name)
+            for run in world.runs.values()
+            if run.deadline is None
+        )
+        return tuple(name for far, _, name in near[:MOST_NAMES] if far < 3)
+
+
+def _after_running(workload: Workload, length: Millis) -> Workload:
+    if workload.total_limit is None:
+        return workload
+    return replace(workload, total_limit=max(SECOND, workload.total_limit - length // SECOND * SECOND))

@@ -1,0 +1,47 @@
+"""A priority queue whose items can be moved and removed."""
+
+import heapq
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+from bayplan.model.workload import Rank
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Heap(Generic[T]):
+    """No two items may have the same rank at once."""
+
+    __slots__ = ("_heap", "_items", "_ranks")
+
+    def __init__(self) -> None:
+        self._ranks: dict[T, Rank] = {}
+        self._items: dict[Rank, T] = {}
+        self._heap: list[Rank] = []  # may hold ranks that are no longer in use
+
+    def __len__(self) -> int:
+        return len(self._ranks)
+
+    def __contains__(self, item: T) -> bool:
+        return item in self._ranks
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._ranks)
+
+    def put(self, item: T, rank: Rank) -> None:
+        if self._ranks.get(item) != rank:
+            self.discard(item)
+            self._ranks[item], self._items[rank] = rank, item
+            heapq.heappush(self._heap, rank)
+
+    def discard(self, item: T) -> None:
+        if (rank := self._ranks.pop(item, None)) is not None:
+            del self._items[rank]
+            if len(self._heap) > 2 * len(self._items) + 16:
+                self._heap = sorted(self._items)
+
+    def first(self) -> T | None:
+        heap = self._heap
+        while heap and heap[0] not in self._items:
+            heapq.heappop(heap)
+        return self._items[heap[0]] if heap else None

@@ -1,0 +1,233 @@
+"""Who waits, in what order, and who is worth another try."""
+
+import heapq
+from collections.abc import Hashable, Iterator
+
+from bayplan.engine.heap import Heap
+from bayplan.engine.offers import Lack, could_ever_run
+from bayplan.engine.verdicts import Verdict
+from bayplan.engine.world import World
+from bayplan.model.refusals import Refusal
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Account, Leaf
+
+ANYTHING = ~Lack(0)
+
+
+class Group:
+    """Waiting workloads so alike that where the first cannot start, none can."""
+
+    __slots__ = ("__weakref__", "likeness", "line", "members", "refusal", "verdict", "viable", "workloads")
+
+    def __init__(self, line: "Line", likeness: Hashable) -> None:
+        self.line = line
+        self.likeness = likeness
+        self.members: Heap[str] = Heap()
+        self.workloads: dict[str, Workload] = {}
+        self.viable: bool | None = None  # whether they could ever run, once that has been asked
+        self.refusal: Refusal | None = None  # for whom room was held, if that stopped the last try
+        self.verdict: tuple[int, Verdict] | None = None  # with the version of the world that it was made for
+
+    @property
+    def first(self) -> Workload:
+        key = self.members.first()
+        assert key is not None
+        return self.workloads[key]
+
+
+class Line:
+    """One queue's waiting workloads, or the lone pods."""
+
+    def __init__(self, leaf: Leaf | None) -> None:
+        self.leaf = leaf
+        self.strict = bool(leaf and leaf.queue.strict)
+        self.groups: dict[Hashable, Group] = {}
+        self.ready: Heap[Group] = Heap()
+        self.parked: dict[Group, Lack] = {}
+        self.hopeful: Heap[Group] = Heap()  # all but those known never to fit
+        self.stalled: Lack | None = None  # the head cannot start, and nobody may pass it
+        self.blocker: Refusal | None = None  # the other queue's head that keeps this line stalled, if one does
+
+    def head(self, world: World) -> Group | None:
+        if self.leaf and self.leaf.queue.by_past_usage and self.ready:
+            return min(self.ready, key=lambda group: (world.past_usage(self.leaf, group.first), group.first.rank))
+        return self.ready.first()
+
+    def first_viable(self, world: World) -> Group | None:
+        """The first in line that could ever run. In a strict line only the head counts."""
+        if self.strict:
+            group = self.head(world)
+            return group if group and self.viable(group, world) else None
+        while (group := self.hopeful.first()) and not self.viable(group, world):
+            self.hopeful.discard(group)
+        return group
+
+    def viable(self, group: Group, world: World) -> bool:
+        if group.viable is None:
+            group.viable = could_ever_run(world, group.first, self.leaf)
+        return group.viable
+
+    def front(self, size: int) -> list[Workload]:
+        waiting = (workload for group in self.groups.values() for workload in group.workloads.values())
+        return heapq.nsmallest(size, waiting, key=lambda workload: workload.rank)
+
+    def rerank(self, group: Group) -> None:
+        if not group.workloads:
+            del self.groups[group.likeness]
+            self.ready.discard(group)
+            self.hopeful.discard(group)
+            self.parked.pop(group, None)
+            return
+        rank = group.first.rank
+        if group not in self.parked:
+            self.ready.put(group, rank)
+        if group.viable is not False:
+            self.hopeful.put(group, rank)
+
+
+def _likeness(workload: Workload) -> Hashable:
+    sets = tuple(
+        (each.pod.shape, each.pod.namespace, each.count, each.minimum, each.charge) for each in workload.pod_sets
+    )
+    return sets, workload.inlet, workload.priority, workload.time_limit, workload.may_preempt
+
+
+class Lines:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.lines: dict[Leaf | None, Line] = {}
+        self.groups: dict[str, Group] = {}  # by the key of each member
+        self.barred: dict[str, tuple[Workload, Refusal]] = {}  # not even in a line
+        self.version = 0
+        self._moving: dict[Line, None] = {}  # lines that may have a head to try
+        self._for_heads: dict[Account | None, Lack] = {}  # what has become plentiful, by tree; None: everywhere
+        self._for_parked: dict[Account | None, Lack] = {}
+
+    def __iter__(self) -> Iterator[Workload]:
+        yield from (group.workloads[key] for key, group in self.groups.items())
+        yield from (workload for workload, _ in self.barred.values())
+
+    def get(self, key: str) -> Workload | None:
+        if group := self.groups.get(key):
+            return group.workloads[key]
+        return self.barred[key][0] if key in self.barred else None
+
+    @property
+    def restless(self) -> bool:
+        return bool(self._moving or self._for_heads or self._for_parked)
+
+    def add(self, workload: Workload, *, alone: bool = False) -> None:
+        destination = self._world.destination(workload)
+        if isinstance(destination, Refusal):
+            self.barred[workload.key] = (workload, destination)
+            return
+        line = self.lines.get(destination) or self.lines.setdefault(destination, Line(destination))
+        likeness = workload.key if alone else _likeness(workload)
+        group = line.groups.get(likeness) or line.groups.setdefault(likeness, Group(line, likeness))
+        group.workloads[workload.key] = workload
+        group.members.put(workload.key, workload.rank)
+        self.groups[workload.key] = group
+        self._touched(group)
+
+    def remove(self, key: str) -> None:
+        self.barred.pop(key, None)
+        if group := self.groups.pop(key, None):
+            del group.workloads[key]
+            group.members.discard(key)
+            self._touched(group)
+
+    def rebuild(self) -> None:
+        """After a change of queues or namespaces, which can move anyone."""
+        waiting = list(self)
+        self.lines, self.groups, self.barred, self._moving = {}, {}, {}, {}
+        for workload in waiting:
+            self.add(workload)
+
+    def reconsider(self) -> None:
+        """After a change of nodes, which can make anyone viable."""
+        for line in self.lines.values():
+            for group in line.groups.values():
+                group.viable = None
+                line.rerank(group)
+        self.version += 1
+        self.wake(ANYTHING)
+
+    def heads(self) -> list[Group]:
+        """One from each line that is worth a try, and the stalled heads that compete with those for quota."""
+        for line in self._woken(self._for_heads):
+            if line.stalled is not None and line.stalled & self._plenty(self._for_heads, line):
+                self._move(line)
+        self._for_heads = {}
+        self._moving = {line: None for line in self._moving if line.ready}
+        lines = list(self._moving)
+        if roots := {line.leaf.root for line in lines if line.leaf and line.leaf.parent}:
+            lines += [
+                line
+                for line in self.lines.values()
+                if line.stalled is not None and line.leaf and line.leaf.root in roots
+            ]
+        return [group for line in lines if (group := line.head(self._world))]
+
+    def set_aside(self, group: Group, lack: Lack) -> bool:
+        """Its first member cannot start. Whether that lets another be tried."""
+        line, workload = group.line, group.first
+        if line.strict:
+            self.stall(line, lack)
+            return False
+        if len(group.workloads) > 1 and lack & Lack.ROOM and self._labels_matter(workload):
+            self.remove(workload.key)
+            self.add(workload, alone=True)
+            group = self.groups[workload.key]
+        line.ready.discard(group)
+        line.parked[group] = lack
+        return True
+
+    def stall(self, line: Line, lack: Lack, blocker: Refusal | None = None) -> None:
+        line.stalled, line.blocker = lack, blocker
+        self._moving.pop(line, None)
+
+    def wake(self, plenty: Lack, tree: Account | None = None) -> None:
+        if self.groups:
+            for news in (self._for_heads, self._for_parked):
+                news[tree] = news.get(tree, Lack(0)) | plenty
+
+    def unpark(self) -> bool:
+        """A separate step, so that stalled heads and requeued victims get the first look at what has been freed."""
+        news, self._for_parked = self._for_parked, {}
+        moved = False
+        for line in self._woken(news):
+            plenty = self._plenty(news, line)
+            for group in [group for group, lack in line.parked.items() if lack & plenty]:
+                del line.parked[group]
+                line.ready.put(group, group.first.rank)
+                self._move(line)
+                moved = True
+        return moved
+
+    def _woken(self, news: dict[Account | None, Lack]) -> list[Line]:
+        return list(self.lines.values()) if news else []
+
+    @staticmethod
+    def _plenty(news: dict[Account | None, Lack], line: Line) -> Lack:
+        return news.get(None, Lack(0)) | news.get(line.leaf.root if line.leaf else None, Lack(0))
+
+    def _move(self, line: Line) -> None:
+        line.stalled = line.blocker = None
+        self._moving[line] = None
+
+    def _touched(self, group: Group) -> None:
+        line = group.line
+        line.rerank(group)
+        self.version += 1
+        if line.ready:
+            self._move(line)
+
+    def _labels_matter(self, workload: Workload) -> bool:
+        """Members of a group differ in their labels, which rules between pods can tell apart."""
+        return any(
+            each.pod.shape.affinity
+            or each.pod.shape.anti_affinity
+            or each.pod.shape.spread
+            or self._world.room.cluster.repels(each.pod)
+            for each in workload.pod_sets
+        )

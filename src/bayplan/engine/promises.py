@@ -1,0 +1,60 @@
+"""The engine's checks on itself, for its validating mode. They use plain arithmetic, not the engine's shortcuts."""
+
+from collections import Counter
+
+from bayplan.engine.offers import Offer
+from bayplan.engine.planning import plan
+from bayplan.engine.trial import Trial
+from bayplan.engine.world import World
+from bayplan.model.quantity import PODS
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Leaf
+
+
+class BrokenPromise(AssertionError):
+    pass
+
+
+def _require(holds: object, promise: str) -> None:
+    if not holds:
+        raise BrokenPromise(promise)
+
+
+def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
+    """Admitted means it runs, and no eviction is in vain."""
+    room, usage = world.room, offer.choice.usage
+    with Trial(room) as trial:
+        if offer.victims is not None:
+            for run in (*world.leaving.values(), *offer.victims):
+                trial.remove(run)
+        for victim in offer.victims or ():
+            mark = trial.mark()
+            trial.restore(victim)
+            spared = (not leaf or leaf.fits(usage, borrowing=False)) and plan(room, offer.wants)
+            _require(not spared, f"{workload.name} evicts {victim.workload.name} without need")
+            trial.rollback(mark)
+        _require(not leaf or leaf.fits(usage), f"{workload.name} is admitted past its quota")
+        for pod_set, want, nodes in zip(workload.pod_sets, offer.wants, offer.plan, strict=True):
+            _require(pod_set.minimum <= want.pods <= pod_set.count, f"{workload.name} is admitted at a wrong size")
+            _require(room.boundless or len(nodes) == want.pods, f"{workload.name} has a pod with no node")
+        for pod, node in offer.seats():
+            _require(room.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it")
+            free = room.cluster.free(node)
+            for resource, amount in (*pod.shape.requests, (PODS, 1)):
+                _require(not amount or amount <= free.get(resource, 0), f"{workload.name} overcommits {node}")
+            trial.place(pod, node)
+
+
+def check_books(world: World) -> None:
+    """Every trial was undone: what is counted as used is what the runs and seats add up to."""
+    for leaf in world.tree.leaves.values():
+        total: Counter[tuple[str, str]] = Counter()
+        for tenant in leaf.tenants.values():
+            total.update(tenant.usage)
+        _require(+total == +Counter(leaf.used), f"the books of {leaf.name} are off")
+    _require(not any(run.absent for run in world.runs.values()), "a trial was not undone")
+    for name, node in world.room.cluster.nodes.items():
+        free = Counter(dict(node.allocatable))
+        for seat in world.room.on(name):
+            free.subtract({**dict(seat.pod.shape.requests), PODS: 1})
+        _require(+free == +Counter(world.room.cluster.free(name)), f"the books of node {name} are off")

@@ -1,0 +1,81 @@
+"""Whom a waiting workload may evict from nodes, and in what order."""
+
+from collections import Counter
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Protocol, TypeAlias
+
+from bayplan.engine.runs import Run
+from bayplan.engine.world import World
+from bayplan.model.selectors import matches
+from bayplan.model.workload import Cause, Usage, Workload
+from bayplan.quota.eviction import Contender
+
+Worth: TypeAlias = tuple[float, ...]
+"""The lowest is evicted first. The first three items say how much it matters; the rest only break ties."""
+
+
+class Rights(Protocol):
+    def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
+        """Those that might be evicted, least worth first. Quick, since it is asked for every node."""
+
+    def cause(self, run: Run) -> Cause | None:
+        """The last word, given who has been evicted so far."""
+
+
+class QueueRights:
+    def __init__(self, world: World, contender: Contender, usage: Usage, *, borrowing: bool) -> None:
+        self._world = world
+        self._contender = contender
+        self._usage = usage
+        self._borrowing = borrowing
+        home = contender.leaf
+        self._leaves = {leaf for leaf in home.root.leaves() if leaf is home or leaf.borrows_any(leaf.used)}
+
+    def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
+        contender, exposed = self._contender, self._world.exposed
+        found: list[tuple[Worth, Run]] = [
+            (contender.order(run, leaf), run)
+            for run in runs
+            if (leaf := run.leaf)
+            and leaf in self._leaves
+            and contender.outranks(run, leaf)
+            and exposed(run, contender.workload)
+        ]
+        return sorted(found, key=itemgetter(0))
+
+    def cause(self, run: Run) -> Cause | None:
+        return self._contender.cause(run, run.leaf, self._usage, self._borrowing) if run.leaf else None
+
+
+class PodRights:
+    """A lone pod evicts by pod priority, and breaks a disruption budget only where nothing else helps."""
+
+    def __init__(self, world: World, workload: Workload) -> None:
+        self._world = world
+        self._workload = workload
+
+    def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
+        def worth(run: Run) -> Worth:
+            return 0, run.workload.pod_priority, -run.since, -run.workload.queued_at, -run.workload.arrival
+
+        spent: Counter[str] = Counter()
+        lower = sorted(filter(self.cause, runs), key=lambda run: (worth(run), run.workload.key))
+        found: list[tuple[Worth, Run]] = [((self._breaks_budget(run, spent), *worth(run)), run) for run in lower]
+        return sorted(found, key=itemgetter(0))
+
+    def cause(self, run: Run) -> Cause | None:
+        theirs = run.workload
+        if theirs.foreign and not self._world.settings.evict_foreign_pods:
+            return None
+        lower = theirs.pod_priority < self._workload.priority
+        return Cause.POD_PRIORITY if lower and self._world.exposed(run, self._workload) else None
+
+    def _breaks_budget(self, run: Run, spent: Counter[str]) -> bool:
+        broken = False
+        for name, guard in self._world.guards.items():
+            for seat in self._world.room.of(run.workload.key):
+                if seat.uid and seat.pod.namespace == guard.namespace and matches(guard.selector, seat.pod.labels):
+                    spent[name] += 1
+                    broken |= spent[name] > guard.allowed
+        return broken

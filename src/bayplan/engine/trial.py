@@ -1,0 +1,65 @@
+"""What-ifs with an exact undo."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+from bayplan.engine.room import Room, Seat
+from bayplan.engine.runs import Run
+from bayplan.model.pod import Pod
+from bayplan.model.workload import Usage
+from bayplan.quota.accounts import Leaf
+
+
+class Trial:
+    """Changes to quota and nodes that are all undone when the `with` block ends."""
+
+    def __init__(self, room: Room) -> None:
+        self.room = room
+        self._undo: list[Callable[[], None]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.rollback(0)
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def rollback(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            self._undo.pop()()
+
+    def place(self, pod: Pod, node: str) -> Seat:
+        seat = Seat(pod, node)
+        self.put(seat)
+        return seat
+
+    def put(self, seat: Seat) -> None:
+        self.room.enter(seat)
+        self._undo.append(partial(self.room.leave, seat))
+
+    def lift(self, seat: Seat) -> None:
+        self.room.leave(seat)
+        self._undo.append(partial(self.room.enter, seat))
+
+    def charge(self, leaf: Leaf | None, usage: Usage, sign: int = 1) -> None:
+        if leaf:
+            leaf.charge(usage, sign)
+            self._undo.append(partial(leaf.charge, usage, -sign))
+
+    def remove(self, run: Run) -> None:
+        """As if the workload had ended."""
+        if not run.absent:
+            self._toggle(run, self.lift, -1)
+
+    def restore(self, run: Run) -> None:
+        self._toggle(run, self.put, 1)
+
+    def _toggle(self, run: Run, move: Callable[[Seat], None], sign: int) -> None:
+        for seat in self.room.of(run.workload.key):
+            move(seat)
+        self.charge(run.leaf, run.usage, sign)
+        self._undo.append(partial(setattr, run, "absent", run.absent))
+        run.absent = sign < 0

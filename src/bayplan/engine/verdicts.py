@@ -1,0 +1,105 @@
+"""Why a workload cannot start: what each layer says, whether or not another has already refused."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bayplan.engine.offers import Offer, Search, could_ever_run
+from bayplan.engine.planning import Want, fill, hardest_first, plan, unrelated
+from bayplan.engine.room import Room
+from bayplan.engine.trial import Trial
+from bayplan.engine.world import World
+from bayplan.model.queues import Flavor
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.quota.choices import Choice, Demand, Pick, demands
+from bayplan.quota.flavors import conflict, flavored, mismatch
+
+MOST_CHOICES = 16
+"""Combinations of flavors that one verdict goes into."""
+
+
+class Verdict(Struct, frozen=True):
+    refusals: tuple[Refusal, ...] = ()  # the most telling first; empty if it could start
+    never: bool = False  # other work ending will not help
+    nodes: tuple[str, ...] = ()  # where it would go, if it could start
+
+
+def judge(world: World, workload: Workload) -> Verdict:
+    """Alone against things as they are, at the smallest size that it accepts, and evicting nobody."""
+    leaf = world.destination(workload)
+    if isinstance(leaf, Refusal):
+        return Verdict((leaf,), never=True)
+    if isinstance(offer := Search(world, workload, leaf, preempt=False).run(), Offer):
+        return Verdict(nodes=tuple(node for nodes in offer.plan for node in nodes))
+    never = not could_ever_run(world, workload, leaf)
+    counts = [pod_set.minimum for pod_set in workload.pod_sets]
+    if leaf:
+        refusals = list(dict.fromkeys(_queued(world, workload, leaf, counts)))
+    else:
+        refusals = _nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)])
+    # Lead with what decides: for "never" what cannot change, and otherwise what is only in use.
+    refusals.sort(key=lambda refusal: (refusal.code in _BESIDE_THE_POINT, refusal.preemptible is never))
+    return Verdict(tuple(refusals), never)
+
+
+_BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLICT)
+
+
+def _queued(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> Iterator[Refusal]:
+    usable: list[list[Pick]] = []
+    for demand in demands(leaf.queue, workload.pod_sets, counts):
+        if not demand.flavors:
+            yield from (Refusal(Code.NOT_COVERED, name, n, where=leaf.name) for name, n in demand.amounts.items())
+            continue
+        shape = workload.pod_sets[demand.pod_set].pod.shape
+        verdicts = [(flavor, mismatch(flavor, shape)) for flavor in _flavors(world, demand)]
+        yield from (refusal for _, refusal in verdicts if refusal)
+        usable.append([Pick(demand, flavor) for flavor, refusal in verdicts if not refusal])
+    for picks in islice(product(*usable), MOST_CHOICES):
+        choice = Choice(picks)
+        flavors = [choice.flavors(index) for index in range(len(counts))]
+        if clashes := [clash for own in flavors for n in range(len(own)) if (clash := conflict(own[n], own[:n]))]:
+            yield from clashes
+            continue
+        yield from _quota(leaf, choice)
+        wants = [Want(flavored(each.pod, flavors[i]), counts[i]) for i, each in enumerate(workload.pod_sets)]
+        names = "+".join(dict.fromkeys(pick.flavor.name for pick in picks))
+        yield from (replace(refusal, flavor=names) for refusal in _nodes(world.room, workload, wants))
+
+
+def _flavors(world: World, demand: Demand) -> list[Flavor]:
+    return [world.layout.flavors[name] for name in demand.flavors]
+
+
+def _quota(leaf: Leaf, choice: Choice) -> Iterator[Refusal]:
+    for (flavor, resource), needed in choice.usage.items():
+        if needed > (most := leaf.ceiling((flavor, resource))):
+            yield Refusal(Code.QUOTA_LIMIT, resource, needed, most, where=leaf.name, flavor=flavor)
+        elif needed > (free := leaf.available((flavor, resource))):
+            yield Refusal(Code.QUOTA, resource, needed, free, where=leaf.name, flavor=flavor, preemptible=True)
+
+
+def _nodes(room: Room, workload: Workload, wants: Sequence[Want]) -> list[Refusal]:
+    if room.boundless and workload.inlet is None:
+        return [Refusal(Code.NO_NODES)]
+    if plan(room, wants):
+        return []
+    empty = room.emptied()
+    hopeless = not plan(empty, unrelated(wants))
+    if hopeless:
+        room, wants = empty, unrelated(wants)
+    with Trial(room) as trial:
+        order = hardest_first(wants)
+        found = fill(trial, wants, order)
+        index = next(index for index in order if len(found[index]) < wants[index].pods)
+        pod, count = wants[index]
+        refusals = room.refusals(pod)
+    if not any(found):
+        return [replace(refusal, preemptible=False) for refusal in refusals] if hopeless else refusals
+    name = workload.pod_sets[index].name if len(wants) > 1 else ""
+    gang = Refusal(Code.GANG, name, needed=count, available=len(found[index]), preemptible=not hopeless)
+    return [gang, *(replace(refusal, preemptible=not hopeless, after=sum(map(len, found))) for refusal in refusals)]

@@ -1,0 +1,169 @@
+"""Everything that a decision depends on, apart from who waits."""
+
+from collections import Counter
+from copy import copy
+from typing import cast
+
+from msgspec import Struct
+
+from bayplan.engine.room import Room
+from bayplan.engine.runs import Phase, Run
+from bayplan.model.clock import Millis
+from bayplan.model.pod import Pod
+from bayplan.model.queues import Cohort, Flavor, Inlet, Queue, Stop
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.settings import Settings
+from bayplan.model.workload import Admission, Guard, Workload
+from bayplan.quota.accounts import Leaf, Tenant
+from bayplan.quota.by_priority import PriorityContender
+from bayplan.quota.by_share import ShareContender
+from bayplan.quota.eviction import Contender
+from bayplan.quota.flavors import flavored
+from bayplan.quota.history import History
+from bayplan.quota.tree import Tree
+
+
+class Layout(Struct, frozen=True):
+    """The declared queues. Every flavor of a queue that is not closed exists."""
+
+    flavors: dict[str, Flavor] = {}
+    cohorts: dict[str, Cohort] = {}
+    queues: dict[str, Queue] = {}
+    inlets: dict[str, Inlet] = {}  # by namespace/name
+    closed: dict[str, str] = {}  # queues that admit nothing, and why
+
+
+class World:
+    def __init__(self, settings: Settings, room: Room) -> None:
+        self.settings = settings
+        self.room = room
+        self.now: Millis = 0
+        self.version = 0  # rises with every change, so that what was worked out from the rest can be cached
+        self.layout = Layout()
+        self.tree = Tree({}, ())
+        self.namespaces: dict[str, dict[str, str]] = {}
+        self.guards: dict[str, Guard] = {}
+        self.histories: dict[str, History] = {}  # by inlet
+        self.runs: dict[str, Run] = {}
+        self.timed: dict[str, Run] = {}  # the runs that have a deadline
+        self.leaving: dict[str, Run] = {}
+        self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
+        self.feuds: set[frozenset[str]] = set()  # pairs of which one evicted the other, with no new input since
+        self.ripe_at: Millis | None = None  # when the first run that was spared for its age may be evicted
+
+    def set_layout(self, layout: Layout) -> None:
+        self.layout = layout
+        self.tree = Tree(layout.cohorts, layout.queues.values())
+        for run in self.runs.values():
+            self._lodge(run)
+        self.version += 1
+
+    def destination(self, workload: Workload) -> Leaf | Refusal | None:
+        """Where the workload would be charged, or why it cannot even wait there. None for a lone pod."""
+        if workload.inlet is None:
+            return None
+        if not (inlet := self.layout.inlets.get(workload.inlet)):
+            return Refusal(Code.MISSING, f"LocalQueue {workload.inlet}")
+        if inlet.stop is not Stop.NONE:
+            return Refusal(Code.QUEUE_INACTIVE, "it is stopped", where=f"LocalQueue {workload.inlet}")
+        if not (leaf := self.tree.leaves.get(inlet.queue)):
+            return Refusal(Code.MISSING, f"ClusterQueue {inlet.queue}")
+        if why := self.layout.closed.get(inlet.queue):
+            return Refusal(Code.QUEUE_INACTIVE, why, where=f"ClusterQueue {inlet.queue}")
+        labels = {**self.namespaces.get(inlet.namespace, {}), "kubernetes.io/metadata.name": inlet.namespace}
+        if not all(requirement.accepts(labels.get(requirement.key)) for requirement in leaf.queue.namespaces):
+            return Refusal(Code.NAMESPACE, inlet.namespace, where=inlet.queue)
+        return leaf
+
+    def pods_of(self, workload: Workload, admission: Admission) -> tuple[Pod, ...]:
+        known = self.layout.flavors
+        return tuple(
+            flavored(pod_set.pod, tuple(known[name] for name in dict.fromkeys(grant.flavors.values()) if name in known))
+            if grant.flavors
+            else pod_set.pod
+            for pod_set, grant in zip(workload.pod_sets, admission.grants, strict=True)
+        )
+
+    def add(self, run: Run) -> None:
+        """The run's quota. Its seats are the room's business, since pods can outlive an admission."""
+        key = run.workload.key
+        self.runs[key] = run
+        if run.deadline is not None:
+            self.timed[key] = run
+        if run.phase is Phase.LEAVING:
+            self.leaving[key] = run
+        self._lodge(run)
+        self._count(run, 1)
+
+    def remove(self, run: Run) -> None:
+        key = run.workload.key
+        del self.runs[key]
+        self.timed.pop(key, None)
+        self.leaving.pop(key, None)
+        if run.leaf:
+            run.leaf.charge(run.usage, -1)
+            del run.leaf.tenants[key]
+        self._count(run, -1)
+
+    def history(self, inlet: str | None) -> History | None:
+        if inlet is None or not self.settings.past_usage:
+            return None
+        if inlet not in self.histories:
+            self.histories[inlet] = History(self.settings.past_usage, at=self.now)
+        return self.histories[inlet]
+
+    def past_usage(self, leaf: Leaf | None, workload: Workload) -> float:
+        """What orders workloads ahead of priority, in a queue that goes by past usage."""
+        if not leaf or not leaf.queue.by_past_usage or not (history := self.history(workload.inlet)):
+            return 0
+        inlet = self.layout.inlets.get(workload.inlet or "")
+        return history.score(self.now, inlet.weight if inlet else 1)
+
+    def contender(self, workload: Workload, leaf: Leaf) -> Contender:
+        def exposed(tenant: Tenant) -> bool:
+            return self.exposed(cast(Run, tenant), workload)
+
+        def expendability(tenant: Tenant) -> float:
+            return self.past_usage(leaf, tenant.workload)
+
+        if self.settings.share_rules:
+            return ShareContender(workload, leaf, exposed, expendability, self.settings.share_rules)
+        return PriorityContender(workload, leaf, exposed, expendability)
+
+    def exposed(self, run: Run, to: Workload) -> bool:
+        """Whether anything but the queues' policies shields a run from eviction."""
+        if run.absent or run.phase is not Phase.RUNNING or (run.leaf and run.leaf.name in self.layout.closed):
+            return False
+        # Shares can favour each of two workloads once the other runs. One eviction per pair ends every such loop.
+        if self.feuds and frozenset((run.workload.key, to.key)) in self.feuds:
+            return False
+        if self.settings.min_run_time and (ripe_at := run.since + self.settings.min_run_time) > self.now:
+            self.ripe_at = min(ripe_at, self.ripe_at or ripe_at)
+            return False
+        return True
+
+    def copy(self) -> "World":
+        twin = World(self.settings, self.room.copy())
+        twin.now = self.now
+        twin.namespaces, twin.guards, twin.feuds = dict(self.namespaces), dict(self.guards), set(self.feuds)
+        twin.set_layout(self.layout)
+        for run in self.runs.values():
+            twin.add(copy(run))
+        twin.histories = {inlet: history.copy() for inlet, history in self.histories.items()}
+        return twin
+
+    def _lodge(self, run: Run) -> None:
+        run.leaf = self.tree.leaves.get(run.admission.queue or "")
+        if run.leaf:
+            run.leaf.charge(run.usage)
+            run.leaf.tenants[run.workload.key] = run
+
+    def _count(self, run: Run, sign: int) -> None:
+        workload = run.workload
+        if not workload.foreign or self.settings.evict_foreign_pods:
+            self.pod_priorities[workload.pod_priority] += sign
+            if not self.pod_priorities[workload.pod_priority]:
+                del self.pod_priorities[workload.pod_priority]
+        if run.phase is not Phase.CLAIMING and (history := self.history(workload.inlet)):
+            history.change(run.usage, sign, self.now)
+        self.version += 1

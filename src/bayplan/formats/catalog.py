@@ -1,0 +1,33 @@
+"""Every kind that scheduling reads, and its reader. A reader takes JSON and raises FieldError."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from bayplan.formats import kinds
+from bayplan.formats.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
+from bayplan.formats.guards import read_guard
+from bayplan.formats.jobs.batch import read_job
+from bayplan.formats.kueue import queues
+from bayplan.formats.kueue.workloads import read_workload
+from bayplan.formats.meta import Encoded, Kind, Object, decode
+from bayplan.formats.nodes import NodeObject, node_of
+from bayplan.formats.pod_facts import read_pod
+
+READERS: dict[Kind, Callable[[Encoded], Any]] = {
+    kinds.NAMESPACE: lambda data: decode(data, Object).metadata.labels,
+    kinds.PRIORITY_CLASS: partial(decode, into=PriorityClassObject),
+    kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),
+    kinds.LIMIT_RANGE: partial(decode, into=LimitRangeObject),
+    kinds.DISRUPTION_BUDGET: read_guard,
+    kinds.NODE: lambda data: node_of(decode(data, NodeObject)),
+    kinds.RESOURCE_FLAVOR: queues.read_flavor,
+    kinds.COHORT: queues.read_cohort,
+    kinds.CLUSTER_QUEUE: queues.read_cluster_queue,
+    kinds.LOCAL_QUEUE: queues.read_local_queue,
+    kinds.WORKLOAD_PRIORITY_CLASS: queues.read_priority_class,
+    kinds.JOB: read_job,
+    kinds.WORKLOAD: read_workload,
+    kinds.POD: read_pod,
+}
+"""Each kind comes after those that it refers to."""

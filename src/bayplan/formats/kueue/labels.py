@@ -1,0 +1,35 @@
+"""The labels and annotations by which jobs and pods speak to Kueue."""
+
+import re
+from collections.abc import Mapping
+
+from bayplan.formats.errors import FieldError
+
+QUEUE = "kueue.x-k8s.io/queue-name"
+PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
+TIME_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
+JOB_UID = "kueue.x-k8s.io/job-uid"
+POD_SET = "kueue.x-k8s.io/podset"
+WORKLOAD = "kueue.x-k8s.io/workload"
+GATED_BY = "kueue.x-k8s.io/admission-gated-by"
+
+REFUSED = {
+    "kueue.x-k8s.io/podset-required-topology": "a required topology",
+    "kueue.x-k8s.io/podset-slice-required-topology": "a required topology for slices",
+    "kueue.x-k8s.io/podset-slice-required-topology-constraints": "a required topology for slices",
+    "kueue.x-k8s.io/prebuilt-workload-name": "a prebuilt Workload",
+}
+"""Running the job without these would break what it asks for, so it waits."""
+
+NOT_HONOURED = {
+    "kueue.x-k8s.io/podset-preferred-topology": "its pods are placed without regard to topology",
+    "kueue.x-k8s.io/elastic-job": "it is requeued when its size changes",
+}
+
+
+def positive_integer(values: Mapping[str, str], key: str, field: str) -> int | None:
+    if key not in values:
+        return None
+    if not re.fullmatch(r"\+?\d{1,10}", values[key], re.ASCII) or not 0 < int(values[key]) < 2**31:
+        raise FieldError(f"{field}[{key}]", f"must be a whole number above 0, not {values[key]!r}")
+    return int(values[key])

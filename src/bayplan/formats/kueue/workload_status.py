@@ -1,0 +1,126 @@
+"""The status that each step in a Workload's life leaves, spelt as Kueue's users and tools expect it."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from bayplan.formats.conditions import find, set_condition
+from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.formats.meta import Condition, Json
+from bayplan.formats.times import spell_time
+from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
+from bayplan.model.quantity import spell
+from bayplan.model.workload import Admission, Cause, Workload
+
+PREEMPTED = "Preempted"
+DEACTIVATED = "Deactivated"
+
+_CAUSES = {
+    Cause.OWN_QUEUE: "it goes first in the same ClusterQueue",
+    Cause.RECLAIM: "its queue takes back quota that it had lent",
+    Cause.RECLAIM_WHILE_BORROWING: "it has a higher priority, and its queue may preempt to borrow",
+    Cause.FAIR_SHARE: "its queue has a lower share of the cohort",
+    Cause.POD_PRIORITY: "it has a higher pod priority",
+}
+_PREEMPTOR = re.compile(r"JobUID: ([\w-]+)")
+
+
+class Eviction(Struct, frozen=True):
+    reason: str
+    message: str
+    cause: Cause | None = None
+    back_off: bool = False  # trying again at once would end the same way
+
+
+def preempted_for(preemptor: Workload, cause: Cause) -> Eviction:
+    what = "pod" if preemptor.inlet is None else "job"
+    uid = preemptor.key.rpartition("/")[2]
+    message = f"Preempted for {what} {preemptor.name} (JobUID: {uid}, priority {preemptor.priority}): " + _CAUSES[cause]
+    return Eviction(PREEMPTED, message, cause)
+
+
+def preemptor_uid(evicted: Condition) -> str | None:
+    """Kueue's own message names the preemptor the same way."""
+    found = _PREEMPTOR.search(evicted.message) if evicted.reason == PREEMPTED else None
+    return found[1] if found else None
+
+
+class StatusEdit:
+    """Each method gives the whole new status."""
+
+    def __init__(self, stored: StoredWorkload, now: Millis) -> None:
+        self._stored = stored
+        self._now = now
+        self._status = stored.whole.editable()
+
+    def admit(self, admission: Admission) -> Json:
+        self._now = admission.at
+        self._status["admission"] = {
+            "clusterQueue": admission.queue,
+            "podSetAssignments": [
+                {
+                    "name": pod_set.name,
+                    "count": grant.count,
+                    "flavors": grant.flavors,
+                    "resourceUsage": {resource: spell(resource, amount) for resource, amount in grant.amounts.items()},
+                }
+                for pod_set, grant in zip(self._stored.spec.pod_sets, admission.grants, strict=True)
+            ],
+        }
+        self._set("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {admission.queue}")
+        self._set("Admitted", True, "Admitted", "Every pod has quota and a node")
+        for kind in ("Evicted", PREEMPTED):
+            if (old := find(self._stored.conditions, kind)) and old.status == "True":
+                self._set(kind, False, "QuotaReserved", f"Previously: {old.message}")
+        if (old := find(self._stored.conditions, "Requeued")) and old.status != "True":
+            self._set("Requeued", True, "BackoffFinished" if self._stored.requeue_at else "Reactivated", "")
+        return self._status
+
+    def wait(self, message: str) -> Json:
+        self._set("QuotaReserved", False, "Pending", message)
+        return self._status
+
+    def evict(self, eviction: Eviction) -> Json:
+        self._set("Evicted", True, eviction.reason, eviction.message)
+        if eviction.cause:
+            self._set(PREEMPTED, True, eviction.cause, eviction.message)
+        if eviction.back_off:
+            delay = min(HOUR, MINUTE << min(self._stored.requeues, 6))
+            self._status["requeueState"] = {
+                "count": self._stored.requeues + 1,
+                "requeueAt": spell_time(self._now + delay),
+            }
+        tallies = self._status.setdefault("schedulingStats", {}).setdefault("evictions", [])
+        if not (tally := next((each for each in tallies if each.get("reason") == eviction.reason), None)):
+            tallies.append(tally := {"reason": eviction.reason, "underlyingCause": "", "count": 0})
+        tally["count"] += 1
+        return self._status
+
+    def release(self) -> Json:
+        """The evicted job's pods are gone."""
+        stored = self._stored
+        evicted = stored.evicted
+        assert stored.admission and evicted
+        del self._status["admission"]
+        self._set("QuotaReserved", False, "Pending", evicted.message)
+        self._set("Admitted", False, "NoReservation", "The workload has no reservation")
+        self._set("Requeued", stored.active and stored.requeue_at <= self._now, evicted.reason, evicted.message)
+        ran = stored.seconds_run + (max(0, self._now - stored.admission.at) // SECOND if stored.admitted else 0)
+        limit = stored.spec.maximum_execution_time_seconds
+        if limit and ran >= limit:  # whoever reactivates it grants the whole time again
+            ran = 0 if evicted.reason == DEACTIVATED else limit - 1
+        self._status["accumulatedPastExecutionTimeSeconds"] = ran
+        return self._status
+
+    def reclaim(self, counts: Sequence[int]) -> Json:
+        pairs = zip(self._stored.spec.pod_sets, counts, strict=True)
+        self._status["reclaimablePods"] = [{"name": each.name, "count": count} for each, count in pairs if count]
+        return self._status
+
+    def finish(self, reason: str, message: str) -> Json:
+        self._set("Finished", True, reason, message)
+        return self._status
+
+    def _set(self, kind: str, true: bool, reason: str, message: str) -> None:
+        set_condition(self._status, kind, true, reason, message, self._now, self._stored.metadata.generation)

@@ -1,0 +1,213 @@
+"""Kueue's Workload: a job's place in a queue, and what it was granted."""
+
+import hashlib
+from typing import Annotated
+
+import msgspec
+from msgspec import Raw, Struct, field
+from msgspec.structs import force_setattr
+
+from bayplan.formats import kinds
+from bayplan.formats.conditions import holding, moment, since
+from bayplan.formats.errors import FieldError
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Condition, Encoded, Json, Kind, Meta, Object, Wire, decode
+from bayplan.formats.resources import ResourceList, amounts_of
+from bayplan.model.clock import Millis
+from bayplan.model.workload import Admission, Grant
+
+MOST_PODS = 100_000
+"""In one pod set. It is also the most that an indexed Job may run at once."""
+
+ARRIVAL = "bayplan.dev/arrival"
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class PodSetSpec(Wire, frozen=True, omit_defaults=True):
+    name: str
+    count: Count
+    template: Raw
+    min_count: Count | None = None
+
+
+class _GivenPodSet(Wire, frozen=True):
+    template: Raw
+    name: str = "main"
+    count: Count = 1
+    min_count: Count | None = None
+    topology_request: Json = {}
+
+
+class ClassRef(Wire, frozen=True):
+    group: str
+    kind: str
+    name: str
+
+
+class WorkloadSpec(Wire, frozen=True):
+    pod_sets: tuple[PodSetSpec, ...]
+    queue_name: str = ""
+    priority: int | None = None
+    priority_class_ref: ClassRef | None = None
+    maximum_execution_time_seconds: int | None = None
+
+
+class _GivenSpec(Wire, frozen=True, forbid_unknown_fields=True):
+    pod_sets: Annotated[tuple[_GivenPodSet, ...], msgspec.Meta(min_length=1, max_length=64)]
+    queue_name: str = ""
+    priority: int | None = None
+    priority_class_ref: ClassRef | None = None
+    maximum_execution_time_seconds: int | None = None
+    active: bool = True
+    preemption_gates: tuple[Json, ...] = ()
+
+
+class _Assignment(Wire, frozen=True):
+    name: str = "main"
+    count: Count | None = None
+    flavors: dict[str, str] = {}
+    resource_usage: ResourceList = {}
+
+
+class _Admission(Wire, frozen=True):
+    cluster_queue: str
+    pod_set_assignments: tuple[_Assignment, ...]
+
+
+class _Reclaimable(Wire, frozen=True):
+    name: str
+    count: Count
+
+
+class _Requeue(Wire, frozen=True):
+    count: int = 0
+    requeue_at: str | None = None
+
+
+class _Status(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    admission: _Admission | None = None
+    reclaimable_pods: tuple[_Reclaimable, ...] = ()
+    requeue_state: _Requeue = _Requeue()
+    accumulated_past_execution_time_seconds: int = 0
+
+
+class _Workload(Object, frozen=True, kw_only=True):
+    spec: _GivenSpec
+    status: _Status = _Status()
+
+
+class WithStatus(Object, frozen=True):
+    """Keeps the status whole, so that a write passes on what other controllers have put there."""
+
+    status: Raw = field(default_factory=lambda: Raw(b"{}"))
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "status", self.status.copy())
+
+    def editable(self) -> Json:
+        return msgspec.json.decode(self.status) or {}
+
+
+class StoredWorkload(Struct, frozen=True, gc=False):
+    whole: WithStatus
+    spec: WorkloadSpec
+    active: bool
+    needs_topology: bool
+    conditions: tuple[Condition, ...]
+    admission: Admission | None  # without nodes, which are in the plan
+    reclaimable: tuple[int, ...]  # by pod set
+    requeues: int
+    requeue_at: Millis
+    seconds_run: int  # before the present admission
+
+    @property
+    def metadata(self) -> Meta:
+        return self.whole.metadata
+
+    @property
+    def finished(self) -> bool:
+        return bool(holding(self.conditions, "Finished"))
+
+    @property
+    def admitted(self) -> bool:
+        """An admission without this is quota that is reserved while checks run."""
+        return bool(self.admission and holding(self.conditions, "Admitted"))
+
+    @property
+    def evicted(self) -> Condition | None:
+        return holding(self.conditions, "Evicted")
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The pods that each pod set still needs."""
+        left = [max(0, each.count - done) for each, done in zip(self.spec.pod_sets, self.reclaimable, strict=True)]
+        if self.admission:
+            return tuple(min(grant.count, count) for grant, count in zip(self.admission.grants, left, strict=True))
+        return tuple(left)
+
+
+def read_workload(data: Encoded) -> StoredWorkload:
+    found = decode(data, _Workload)
+    given, status = found.spec, found.status
+    pod_sets = tuple(PodSetSpec(s.name, s.count, s.template.copy(), s.min_count) for s in given.pod_sets)
+    reclaimable = {entry.name: entry.count for entry in status.reclaimable_pods}
+    for condition in status.conditions:
+        since(condition)
+    return StoredWorkload(
+        decode(data, WithStatus),
+        WorkloadSpec(
+            pod_sets, given.queue_name, given.priority, given.priority_class_ref, given.maximum_execution_time_seconds
+        ),
+        given.active,
+        any("required" in key.lower() for each in given.pod_sets for key in each.topology_request),
+        status.conditions,
+        _admission(status, pod_sets),
+        tuple(reclaimable.get(each.name, 0) for each in pod_sets),
+        status.requeue_state.count,
+        moment(status.requeue_state.requeue_at, "status.requeueState.requeueAt"),
+        status.accumulated_past_execution_time_seconds,
+    )
+
+
+def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission | None:
+    if not status.admission:
+        return None
+    field = "status.admission.podSetAssignments"
+    assigned = {each.name: each for each in status.admission.pod_set_assignments}
+    grants = []
+    for pod_set in pod_sets:
+        if not (given := assigned.get(pod_set.name)):
+            raise FieldError(field, f"has nothing for the pod set {pod_set.name}")
+        count = pod_set.count if given.count is None else given.count
+        grants.append(Grant(count, given.flavors, amounts_of(given.resource_usage, f"{field}.resourceUsage")))
+    granted = holding(status.conditions, "Admitted") or holding(status.conditions, "QuotaReserved")
+    return Admission(status.admission.cluster_queue, tuple(grants), since(granted))
+
+
+def workload_name(kind: Kind, job: Meta) -> str:
+    """The name that Kueue would choose, so that neither ever makes a second Workload for one job."""
+    digest = hashlib.sha1("\n".join((kind.name, kind.group, job.name, job.uid)).encode(), usedforsecurity=False)
+    return f"{f'{kind.name.lower()}-{job.name}'[:247]}-{digest.hexdigest()[:5]}"
+
+
+def spec_fields(spec: WorkloadSpec) -> Json:
+    """Unset fields are null, as a merge patch needs them."""
+    return {info.encode_name: getattr(spec, info.name) for info in msgspec.structs.fields(spec)}
+
+
+def new_workload(kind: Kind, job: Meta, spec: WorkloadSpec, annotations: dict[str, str]) -> Json:
+    owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": job.name, "uid": job.uid, "controller": True}
+    return {
+        "apiVersion": kinds.WORKLOAD.api_version,
+        "kind": kinds.WORKLOAD.name,
+        "metadata": {
+            "name": workload_name(kind, job),
+            "namespace": job.namespace,
+            "labels": {labels.JOB_UID: job.uid},
+            "annotations": annotations,
+            "ownerReferences": [owner],
+        },
+        "spec": {"active": True} | {key: value for key, value in spec_fields(spec).items() if value is not None},
+    }

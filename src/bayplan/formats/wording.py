@@ -1,0 +1,215 @@
+"""Refusals as sentences."""
+
+from collections.abc import Sequence
+
+from bayplan.engine.forecast import Forecast
+from bayplan.formats.times import spell_duration, spell_time
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.quantity import CPU, PODS, counts_bytes, spell
+from bayplan.model.refusals import Code, Refusal
+
+_LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
+
+
+def quantity(resource: str, amount: int) -> str:
+    """For reading, so large sizes are rounded."""
+    if counts_bytes(resource) and amount >= 2**20:
+        unit, size = next((u, s) for u, s in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)) if amount >= s)
+        return f"{round(amount / size, 2):g}{unit}"
+    return f"{amount / 1000:.10g}" if resource == CPU else spell(resource, amount)
+
+
+def amount_of(resource: str, amount: int) -> str:
+    number = quantity(resource, amount)
+    noun = {CPU: "CPU", PODS: "pod"}.get(resource) or ("GPU" if resource.endswith("/gpu") else None)
+    if noun:
+        return f"{number} {noun}{'' if number == '1' else 's'}"
+    return f"{number} of {resource}"
+
+
+def _nodes(count: int, singular: str, plural: str) -> str:
+    return f"1 node {singular}" if count == 1 else f"{count:,} nodes {plural}"
+
+
+def _pods(count: int) -> str:
+    return amount_of(PODS, count)
+
+
+def sentence(refusal: Refusal) -> str:
+    text = refusal.recorded or _core(refusal)
+    if refusal.after:
+        text = f"with {_pods(refusal.after)} placed, {text}"
+    return f"flavor {refusal.flavor}: {text}" if refusal.flavor else text
+
+
+def _core(r: Refusal) -> str:
+    needs, has = amount_of(r.subject, r.needed), quantity(r.subject, max(0, r.available))
+    match r.code:
+        case Code.INVALID:
+            return r.subject
+        case Code.UNSUPPORTED:
+            return f"it asks for {r.subject}, which bayplan does not support"
+        case Code.INACTIVE:
+            return f"its Workload is deactivated{r.subject and f' ({r.subject})'}"
+        case Code.GATED:
+            return f"it is gated by {r.subject}"
+        case Code.OTHER_SCHEDULER:
+            return f"its pods name the scheduler {r.subject}, so {r.where} could not bind them"
+        case Code.MISSING:
+            return f"{r.subject} does not exist"
+        case Code.QUEUE_INACTIVE:
+            return f"{r.where} is inactive: {r.subject}"
+        case Code.NAMESPACE:
+            return f"the namespaceSelector of ClusterQueue {r.where} does not select the namespace {r.subject}"
+        case Code.BEHIND:
+            return f"{r.subject} is ahead of it in the StrictFIFO queue {r.where}, and cannot start yet"
+        case Code.BACKOFF:
+            return (
+                f"it could not start on {r.count} {'try' if r.count == 1 else 'tries'}, and backs off until {r.subject}"
+            )
+        case Code.WRITE_REFUSED:
+            return f"the API server refused a write: {r.subject}"
+        case Code.NOT_ADMITTED:
+            return f"its job {r.subject} is not admitted"
+        case Code.GANG_INCOMPLETE:
+            return f"{r.subject} starts whole, and {r.available} of its {_pods(r.needed)} can be bound so far"
+        case Code.NO_SEAT:
+            return f"{r.subject} is admitted for {_pods(r.needed)}, has nodes for {r.available}, and none is spare"
+        case Code.NOT_COVERED:
+            return f"needs {needs}, and ClusterQueue {r.where} has no quota for {r.subject}"
+        case Code.FLAVOR_TAINT:
+            return f"it does not tolerate the flavor's taint {r.subject}"
+        case Code.FLAVOR_SELECTOR:
+            return f"its node selector or affinity rules out the flavor's labels {r.subject}"
+        case Code.FLAVOR_CONFLICT:
+            return f"no node can be of flavor {r.where} too, as they differ on the label {r.subject}"
+        case Code.QUOTA:
+            return f"needs {needs} of quota; ClusterQueue {r.where} has {has} free"
+        case Code.QUOTA_LIMIT:
+            return f"needs {needs} of quota; ClusterQueue {r.where} can get {has} at most"
+        case Code.PREEMPTING:
+            return f"room is kept for it until its victims have stopped ({r.count} left: {r.subject})"
+        case Code.HELD:
+            ours = "it has no time limit" if r.needed < 0 else f"its time limit is {spell_duration(r.needed)}"
+            return f"the room is held for {r.subject}, which starts within {spell_duration(r.available)}, and {ours}"
+        case Code.NO_NODES:
+            return "the cluster has 0 nodes"
+        case Code.CORDONED:
+            return _nodes(r.count, "is cordoned", "are cordoned")
+        case Code.TAINT:
+            return f"{_nodes(r.count, 'has', 'have')} the taint {r.subject}"
+        case Code.NODE_SELECTOR:
+            return f"{_nodes(r.count, 'does', 'do')} not match {r.subject}"
+        case Code.RESOURCES:
+            return f"needs {needs} on one node; the most free is {has}, on {r.where}"
+        case Code.NODE_SIZE:
+            return (
+                f"needs {needs} on one node; {_nodes(r.count, 'is', 'are')} too small, with {has} at most ({r.where})"
+            )
+        case Code.HOST_PORT:
+            return f"{_nodes(r.count, 'has', 'have')} the host port {r.subject} in use"
+        case Code.POD_AFFINITY:
+            return f"{_nodes(r.count, 'shares', 'share')} no {r.subject} with a pod that its affinity needs"
+        case Code.POD_ANTI_AFFINITY:
+            return f"{_nodes(r.count, 'shares', 'share')} a {r.subject} with a pod that anti-affinity keeps apart"
+        case Code.SPREAD:
+            return f"{_nodes(r.count, 'lacks', 'lack')} the label {r.subject} or would skew its spread past {r.needed}"
+        case Code.VOLUME_CLAIM:
+            return f"it needs the volume {r.subject}, and bayplan does not place pods with volume claims"
+        case Code.DEVICE_CLAIM:
+            return f"it needs the device claim {r.subject}, and bayplan does not place pods with device claims"
+        case Code.GANG:
+            return (
+                f"needs nodes for {_pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
+            )
+        case Code.NUMA:
+            *others, last = [quantity(r.subject, free) for free in r.zones] or ["0"]
+            listed = f"{', '.join(others)} and {last}" if others else last
+            return f"needs {needs} in one NUMA node; those of {r.where} have {listed} free"
+        case Code.KUBELET:
+            return f"the kubelet of {r.where} would reject it: {r.subject}"
+
+
+def remedy(r: Refusal) -> str | None:
+    """What would lift this refusal."""
+    more = amount_of(r.subject, r.needed - max(0, r.available))
+    match r.code:
+        case Code.INACTIVE:
+            return "set spec.active to true on its Workload"
+        case Code.GATED:
+            return "whoever set the gate removes it"
+        case Code.OTHER_SCHEDULER:
+            return f"submit it with schedulerName: {r.where or 'bayplan'}"
+        case Code.MISSING:
+            return f"create {r.subject}"
+        case Code.QUEUE_INACTIVE:
+            return f"make {r.where} active, or use another queue"
+        case Code.NAMESPACE:
+            return f"widen that namespaceSelector ({{}} selects all), or label the namespace {r.subject}"
+        case Code.BEHIND:
+            return f"{r.subject} starts or is deleted, or this one gets a higher priority"
+        case Code.NOT_COVERED:
+            return f"add {r.subject} to a resource group of ClusterQueue {r.where}"
+        case Code.FLAVOR_TAINT | Code.TAINT:
+            return f"tolerate {r.subject}"
+        case Code.FLAVOR_SELECTOR | Code.NODE_SELECTOR:
+            return "loosen its node selector or affinity"
+        case Code.QUOTA:
+            return f"{more} of quota in flavor {r.flavor} is freed or added"
+        case Code.QUOTA_LIMIT:
+            return f"raise what {r.where} may use of flavor {r.flavor} by {more}, or ask for less"
+        case Code.HELD:
+            return f"give it a time limit of {spell_duration(r.available)} or less"
+        case Code.NO_NODES:
+            return "add a node"
+        case Code.CORDONED:
+            return "uncordon a node"
+        case Code.RESOURCES if not r.after:
+            return f"{more} more is freed on {r.where}"
+        case Code.NODE_SIZE:
+            return f"add a node with {amount_of(r.subject, r.needed)}, or ask for less per pod"
+        case Code.HOST_PORT:
+            return f"a pod that uses the host port {r.subject} ends"
+        case Code.POD_AFFINITY:
+            return "a pod that its affinity selects starts"
+        case Code.POD_ANTI_AFFINITY:
+            return f"a pod that it must keep apart from ends, or a node in a new {r.subject} is added"
+        case Code.SPREAD:
+            return f"raise maxSkew, or make room in the {r.subject} that has the fewest of its pods"
+        case Code.GANG:
+            missing = _pods(r.needed - r.available)
+            return (
+                f"room for {missing} more is freed" if r.preemptible else f"add nodes for {missing} more, or run fewer"
+            )
+        case Code.NUMA:
+            return f"{amount_of(r.subject, r.needed)} are free in one NUMA node, or it asks for less"
+        case Code.UNSUPPORTED | Code.VOLUME_CLAIM | Code.DEVICE_CLAIM:
+            return "drop that, or use another scheduler for it"
+        case _:
+            return None
+
+
+def summary(refusals: Sequence[Refusal], outlook: str = "") -> str:
+    """For a condition or an Event. It starts with the first refusal's code, which `code_of` finds again."""
+    text = f"{refusals[0].code}: {'; '.join(map(sentence, refusals))}"
+    if len(text) > _LONGEST_SUMMARY:
+        text = text[: _LONGEST_SUMMARY - 3] + "..."
+    return f"{text}. {outlook}" if outlook else text
+
+
+def code_of(message: str) -> str:
+    return message.partition(":")[0]
+
+
+def outlook(forecast: Forecast, now: Millis) -> str:
+    names = ", ".join(forecast.behind)
+    if forecast.never:
+        return "It can never start as things are set up."
+    if forecast.start is None:
+        verb = "has" if len(forecast.behind) == 1 else "have"
+        return f"Its start is unknown, because {names} {verb} no time limit." if names else "Its start is unknown."
+    evicts = f", evicting {', '.join(forecast.evicts)}" if forecast.evicts else ""
+    if forecast.start <= now:
+        return f"It can start now{evicts}."
+    start = spell_time(forecast.start // SECOND * SECOND)
+    return f"It should start at about {start}{names and f', behind {names}'}{evicts}."

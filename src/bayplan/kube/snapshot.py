@@ -1,0 +1,39 @@
+"""Everything that scheduling reads, listed once."""
+
+import asyncio
+from pathlib import Path
+
+import msgspec
+
+from bayplan.formats.catalog import READERS
+from bayplan.formats.documents import Document, parse_documents
+from bayplan.formats.errors import InputError
+from bayplan.formats.meta import Kind
+from bayplan.kube.client import Client, connect
+from bayplan.kube.errors import ApiError
+from bayplan.kube.watching import list_all
+
+
+def read_cluster(kubeconfig: Path | None, context: str | None = None) -> list[Document]:
+    """Only reads. A kind that is not installed has no objects. Raises InputError."""
+
+    async def read() -> list[Document]:
+        async with connect(kubeconfig, context=context) as client:
+            return [document for kind in READERS for document in await _list(client, kind)]
+
+    return asyncio.run(read())
+
+
+async def _list(client: Client, kind: Kind) -> list[Document]:
+    documents: list[Document] = []
+    snapshot = None
+    try:
+        async for items, version in list_all(client, kind):
+            if version != snapshot:
+                documents, snapshot = [], version
+            page = msgspec.json.encode({"apiVersion": kind.api_version, "kind": f"{kind.name}List", "items": items})
+            documents += (Document("cluster", document.body) for document in parse_documents(page, "cluster"))
+    except ApiError as error:
+        if error.status != 404:
+            raise InputError(f"cannot list {kind.plural} on {client.server}: {error}") from None
+    return documents

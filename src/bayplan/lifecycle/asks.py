@@ -1,0 +1,168 @@
+"""What a job asks for: its Workload's spec, and the same for the engine."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bayplan.formats import kinds
+from bayplan.formats.conditions import moment
+from bayplan.formats.defaulting import MissingReference
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.batch import BatchJob
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.plans import SetPlan
+from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
+from bayplan.formats.meta import Meta, Object, decode
+from bayplan.formats.pods import PodSpec
+from bayplan.lifecycle.context import Context
+from bayplan.model.clock import SECOND
+from bayplan.model.pod import NodeTerm, Pod, Shape
+from bayplan.model.quantity import amounts
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.selectors import Operator, Requirement
+from bayplan.model.workload import PodSet, Workload
+
+
+class Ask(NamedTuple):
+    spec: WorkloadSpec  # the stored one itself, if that needs no change
+    workload: Workload
+    obstacle: Refusal | None  # why it cannot be queued as it is
+    ours: bool  # its pods are bound by us
+    notes: tuple[str, ...]  # what it asks for and will not get
+
+
+class AskReader:
+    """Reads on past a problem, so that a flawed job still has a Workload whose status can say what is wrong."""
+
+    def __init__(self, context: Context, job: BatchJob | None, stored: StoredWorkload | None) -> None:
+        source = job or stored
+        assert source
+        self._context = context
+        self._job = job
+        self._stored = stored
+        self._meta: Meta = source.metadata
+        self._obstacles: list[Refusal] = []
+        self._notes: list[str] = []
+
+    def read(self, key: str, arrival: int, plans: Sequence[SetPlan]) -> Ask:
+        job, stored, meta = self._job, self._stored, self._meta
+        if stored and (stored.admission or not job):
+            spec = stored.spec
+        else:
+            assert job
+            spec = self._spec_of(job)
+        counts = stored.counts if stored and spec is stored.spec and not stored.admission else None
+        templates = [self._template(pod_set) for pod_set in spec.pod_sets]
+        pod_sets = []
+        for index, (given, (pod, _)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
+            count = counts[index] if counts else given.count
+            seen = plans[index].requests if index < len(plans) else {}
+            least = min(count, given.min_count or count)
+            pod_sets.append(PodSet(given.name, _at_least(pod, seen), count, least, pod.shape.requests))
+        self._check(spec)
+        schedulers = [each.scheduler_name for _, each in templates if not each.node_name]
+        if other := next((name for name in schedulers if not self._context.ours(name)), None):
+            self._obstacles.append(
+                Refusal(Code.OTHER_SCHEDULER, other, where=self._context.settings.scheduler_names[0])
+            )
+        limit, deadline = spec.maximum_execution_time_seconds, job and job.spec.active_deadline_seconds
+        workload = Workload(
+            key,
+            meta.key,
+            tuple(pod_sets),
+            inlet=f"{meta.namespace}/{spec.queue_name}",
+            priority=spec.priority or 0,
+            pod_priority=max(each.priority or 0 for _, each in templates),
+            queued_at=moment(meta.creation_timestamp, ""),
+            arrival=arrival,
+            run_limit=deadline * SECOND if deadline else None,
+            total_limit=max(1, limit - (stored.seconds_run if stored else 0)) * SECOND if limit else None,
+            foreign=bool(other),
+        )
+        return Ask(spec, workload, next(iter(self._obstacles), None), not other, tuple(self._notes))
+
+    def _spec_of(self, job: BatchJob) -> WorkloadSpec:
+        minimum = limit = None
+        try:
+            minimum = job.minimum()
+            limit = labels.positive_integer(job.metadata.labels, labels.TIME_LIMIT, "metadata.labels")
+        except FieldError as error:
+            self._obstacles.append(Refusal(Code.INVALID, str(error)))
+        pod_sets = job.pod_sets(minimum)
+        reference, priority = self._priority(job, self._template(pod_sets[0])[1])
+        stored = self._stored
+        if not stored:
+            return WorkloadSpec(pod_sets, job.queue, priority, reference, limit)
+        old = stored.spec
+        if old.priority_class_ref == reference and old.priority is not None:
+            priority = old.priority  # it is fixed when the Workload is made, and may be edited there
+        if len(old.pod_sets) == len(pod_sets) and all(map(self._same, old.pod_sets, pod_sets)):
+            pod_sets = old.pod_sets
+        spec = WorkloadSpec(pod_sets, job.queue, priority, reference, limit)
+        return old if spec == old else spec
+
+    def _same(self, old: PodSetSpec, new: PodSetSpec) -> bool:
+        if (old.name, old.count, old.min_count) != (new.name, new.count, new.min_count):
+            return False
+        read, namespace = self._context.template, self._meta.namespace
+        try:
+            return read(bytes(old.template), namespace)[1] == read(bytes(new.template), namespace)[1]
+        except (FieldError, MissingReference):
+            return decode(old.template, object) == decode(new.template, object)
+
+    def _priority(self, job: BatchJob, pod: PodSpec) -> tuple[ClassRef | None, int]:
+        if name := job.metadata.labels.get(labels.PRIORITY_CLASS):
+            reference = ClassRef(kinds.KUEUE_GROUP, kinds.WORKLOAD_PRIORITY_CLASS.name, name)
+            value = self._context.workload_priorities.get(name)
+            if value is None and not (self._stored and self._stored.spec.priority_class_ref == reference):
+                self._obstacles.append(Refusal(Code.MISSING, f"{reference.kind} {name}"))
+                return None, 0
+            return reference, value or 0
+        name = pod.priority_class_name
+        return ClassRef("scheduling.k8s.io", "PriorityClass", name) if name else None, pod.priority or 0
+
+    def _template(self, pod_set: PodSetSpec) -> tuple[Pod, PodSpec]:
+        namespace = self._meta.namespace
+        try:
+            pod, spec = self._context.template(bytes(pod_set.template), namespace)
+        except (FieldError, MissingReference) as error:
+            if isinstance(error, MissingReference):
+                self._obstacles.append(Refusal(Code.MISSING, error.what))
+            else:
+                self._obstacles.append(Refusal(Code.INVALID, f"its pod template: {error}"))
+            return Pod(Shape(), namespace), PodSpec(scheduler_name=self._context.settings.scheduler_names[0])
+        if spec.node_name:
+            only = NodeTerm(names=(Requirement("metadata.name", Operator.IN, (spec.node_name,)),))
+            pod = replace(pod, shape=replace(pod.shape, node_terms=(only,)))
+        return pod, spec
+
+    def _check(self, spec: WorkloadSpec) -> None:
+        if not spec.queue_name:
+            self._obstacles.append(Refusal(Code.INVALID, "it names no queue"))
+        if (largest := max(each.count for each in spec.pod_sets)) > MOST_PODS:
+            self._obstacles.append(Refusal(Code.INVALID, f"it has {largest:,} pods; the limit is {MOST_PODS:,}"))
+        if gates := self._meta.annotations.get(labels.GATED_BY):
+            self._obstacles.append(Refusal(Code.GATED, gates))
+        if self._stored and self._stored.needs_topology and not self._job:
+            self._obstacles.append(Refusal(Code.UNSUPPORTED, "a required topology"))
+        for key in self._marks(spec):
+            if key in labels.REFUSED:
+                self._obstacles.append(Refusal(Code.UNSUPPORTED, f"{labels.REFUSED[key]} ({key})"))
+            elif key in labels.NOT_HONOURED:
+                self._notes.append(f"{key} is not honoured: {labels.NOT_HONOURED[key]}")
+
+    def _marks(self, spec: WorkloadSpec) -> Iterator[str]:
+        yield from self._meta.labels
+        yield from self._meta.annotations
+        if not self._obstacles:
+            for pod_set in spec.pod_sets:
+                yield from decode(pod_set.template, Object).metadata.annotations
+
+
+def _at_least(pod: Pod, seen: dict[str, int]) -> Pod:
+    if not seen:
+        return pod
+    requests = dict(pod.shape.requests)
+    requests |= {resource: max(amount, requests.get(resource, 0)) for resource, amount in seen.items()}
+    return replace(pod, shape=replace(pod.shape, requests=amounts(requests)))

@@ -1,0 +1,70 @@
+"""What every part of the lifecycle shares."""
+
+import heapq
+from collections import OrderedDict
+from functools import lru_cache
+from itertools import count
+
+from bayplan.engine.engine import Engine
+from bayplan.engine.forecast import Forecast
+from bayplan.formats.defaulting import Defaults
+from bayplan.formats.meta import Kind, Meta
+from bayplan.lifecycle.events import Events
+from bayplan.lifecycle.outbox import Outbox, Subject
+from bayplan.model.clock import Millis
+
+
+class Context:
+    def __init__(self, engine: Engine, events: Events, *, snapshot: bool) -> None:
+        self.engine = engine
+        self.settings = engine.world.settings
+        self.events = events
+        # In a snapshot every pod is ours to place, and an owner that is missing was left out, not deleted.
+        self.snapshot = snapshot
+        self.outbox = Outbox()
+        self.defaults = Defaults()
+        self.template = lru_cache(maxsize=4096)(self.defaults.template)
+        self.workload_priorities: dict[str, int] = {}
+        self.forecasts: dict[str, Forecast] = {}
+        self.warnings: list[str] = []  # the driver takes these
+        self.dirty: OrderedDict[Subject, None] = OrderedDict()
+        self._alarms: list[tuple[Millis, int, Subject]] = []
+        self._serial = count()
+
+    @property
+    def now(self) -> Millis:
+        return self.engine.world.now
+
+    def ours(self, scheduler: str) -> bool:
+        return self.snapshot or scheduler in self.settings.scheduler_names
+
+    def touch(self, subject: Subject) -> None:
+        self.dirty[subject] = None
+
+    def warn(self, kind: Kind, meta: Meta, message: str) -> None:
+        self.warnings.append(f"{kind.name} {meta.key}: {message}")
+
+    def reached(self, subject: Subject, moment: Millis) -> bool:
+        """Whether the moment has come. If not, the subject is synced again by then."""
+        if moment <= self.now:
+            return True
+        if subject.alarm is None or moment < subject.alarm:
+            subject.alarm = moment
+        return False
+
+    def arm(self, subject: Subject, before: Millis | None) -> None:
+        """After a sync, which starts with no alarm and sets one through `reached`."""
+        if subject.alarm is not None and subject.alarm != before:
+            heapq.heappush(self._alarms, (subject.alarm, next(self._serial), subject))
+
+    def next_alarm(self) -> Millis | None:
+        alarms = self._alarms
+        while alarms and alarms[0][2].alarm != alarms[0][0]:
+            heapq.heappop(alarms)
+        return alarms[0][0] if alarms else None
+
+    def ring(self) -> None:
+        while (moment := self.next_alarm()) is not None and moment <= self.now:
+            subject = heapq.heappop(self._alarms)[2]
+            subject.alarm = None
+            self.touch(subject)

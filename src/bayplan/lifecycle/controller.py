@@ -1,0 +1,256 @@
+"""The scheduler without its transport. A driver feeds it objects and time, and carries out its writes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bayplan.engine.decisions import Admit, Decision
+from bayplan.engine.engine import Engine
+from bayplan.engine.forecast import Forecast
+from bayplan.formats import kinds
+from bayplan.formats.conditions import since
+from bayplan.formats.kueue.workload_status import preempted_for, preemptor_uid
+from bayplan.formats.meta import Encoded, Kind
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.events import Events
+from bayplan.lifecycle.intake import Intake
+from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.lifecycle.outbox import Lane, Subject
+from bayplan.lifecycle.queues import Queues
+from bayplan.lifecycle.reasons import Reasons
+from bayplan.lifecycle.registry import Registry
+from bayplan.lifecycle.statuses import Statuses
+from bayplan.lifecycle.writes import Failure, Verb, Write
+from bayplan.model.clock import MINUTE, SECOND, Millis
+
+_URGENT = (Lane.UNDER_WAY, Lane.DECIDED, Lane.ROUTINE)
+
+
+class Errand(NamedTuple):
+    """A write that a driver has taken. It must come back through `done` or `failed`."""
+
+    write: Write
+    subject: Subject | None  # None for an Event, which is tried once
+
+    @property
+    def target(self) -> tuple[Kind, str]:
+        write = self.write
+        name = write.name or write.body["metadata"].get("name", "")
+        return write.kind, f"{write.namespace}/{name}" if write.namespace else name
+
+
+class Controller:
+    def __init__(self, engine: Engine, events: Events, *, snapshot: bool = False) -> None:
+        self.engine = engine
+        self.context = context = Context(engine, events, snapshot=snapshot)
+        self.queues = Queues()
+        self.statuses = Statuses(context, self.queues)
+        self.registry = Registry(context, self.statuses)
+        self.intake = Intake(context, self.registry, self.queues, self.statuses)
+        self.reasons = Reasons(context, self.registry.subject)
+        self._untended: dict[QueuedJob, None] = {}
+        self._broken: dict[QueuedJob, int] = {}  # with the version of the world that each last tried
+        self._started = False
+        self._chore_turn = 0
+
+    # Time and facts
+
+    def advance(self, now: Millis) -> None:
+        world = self.engine.world
+        world.now = max(world.now, now)
+        self.context.ring()
+
+    def next_alarm(self) -> Millis | None:
+        moments = (self.context.next_alarm(), self.engine.world.ripe_at)
+        return min((moment for moment in moments if moment is not None), default=None)
+
+    def load(self) -> None:
+        """Tell the engine what has been observed. No seat moves, so this alone serves a read-only caller."""
+        context = self.context
+        if self.queues.changed:
+            self.engine.set_layout(self.queues.layout())
+            self.statuses.relaid()
+            for job in self.registry.jobs.values():
+                job.touch()
+        if self.intake.classes_changed:
+            self.intake.classes_changed = False
+            context.template.cache_clear()
+            for job in self.registry.jobs.values():
+                job.reread()
+        while context.dirty:
+            # Pods first: a gang's seats are what its plan has beyond its pods.
+            jobs: dict[Subject, None] = {}
+            while context.dirty:
+                subject, _ = context.dirty.popitem(last=False)
+                if isinstance(subject, QueuedJob):
+                    jobs[subject] = self._untended[subject] = None
+                else:
+                    self._sync(subject)
+            for subject in jobs:
+                self._sync(subject)
+        if not self._started:
+            self._started = True
+            self.statuses.recall()
+            self._recall_preemptors()
+
+    def sync(self) -> None:
+        """`load`, and then look after the gangs. Theirs is the first claim on any free room."""
+        self.load()
+        engine, jobs = self.engine, self.registry.jobs
+        while True:
+            for key in engine.shaken:
+                if (job := jobs.get(key)) and job.tender:
+                    job.tender.shaken = True
+                    self._untended[job] = None
+            engine.shaken.clear()
+            self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.world.version)
+            if not self._untended:
+                return
+            untended, self._untended = self._untended, {}
+            for job in sorted((job for job in untended if job.tender or job in self._broken), key=_seniority):
+                self._tend(job)
+            self.load()
+
+    def _sync(self, subject: Subject) -> None:
+        context = self.context
+        before, subject.alarm = subject.alarm, None
+        lane = subject.sync()
+        if context.reached(subject, subject.not_before):
+            for wanted in (lane, subject.missed):
+                if wanted is not None:
+                    context.outbox.want(subject, wanted)
+            subject.missed = None
+        context.arm(subject, before)
+
+    def _tend(self, job: QueuedJob) -> None:
+        before = job.alarm
+        job.tend()
+        self.context.arm(job, before)
+        self.context.outbox.want(job, Lane.UNDER_WAY)
+        if job.tender and job.tender.broken and not job.eviction:
+            self._broken[job] = self.engine.world.version
+        else:
+            self._broken.pop(job, None)
+
+    def _recall_preemptors(self) -> None:
+        """A victim names its preemptor, and a pod its nominated node. A restart needs no more to keep their room."""
+        jobs = self.registry.jobs
+        by_uid = {key.rpartition("/")[2]: key for key in (*jobs, *self.registry.pods)}
+        for victim in jobs.values():
+            evicted = victim.stored and not victim.stored.finished and victim.stored.evicted
+            if evicted and (key := by_uid.get(preemptor_uid(evicted) or "")):
+                own = jobs[key].stored if key in jobs else None
+                if not (own and own.evicted and since(own.evicted) >= since(evicted)):
+                    self.engine.entitle(key)
+        for uid, pod in self.registry.pods.items():
+            if pod.facts.nominated and not pod.facts.node:
+                self.engine.entitle(uid)
+
+    # Decisions
+
+    def decide(self, notice: Callable[[Decision], None] | None = None) -> bool:
+        """One slice of scheduling. Whether there was anything to look at."""
+        self.sync()
+        engine = self.engine
+        ripe_at = engine.world.ripe_at
+        if not engine.busy and not (ripe_at is not None and ripe_at <= engine.world.now):
+            return False
+        for decision in engine.schedule(self.context.now):
+            self._carry_out(decision)
+            if notice:
+                notice(decision)
+        self.reasons.collect()
+        return True
+
+    def _carry_out(self, decision: Decision) -> None:
+        jobs, pods, workload = self.registry.jobs, self.registry.pods, decision.workload
+        job = jobs.get(workload.key)
+        if isinstance(decision, Admit):
+            if job:
+                job.assumed = decision.admission
+                self.context.outbox.want(job, Lane.DECIDED)
+            else:
+                pods[workload.key].bind(decision.admission.grants[0].nodes[0])
+            return
+        if not job:
+            pods[workload.key].nominate(decision.admission.grants[0].nodes[0])
+        self.reasons.tell(workload.key)
+        for victim, cause in decision.victims:
+            if victim.key in jobs:
+                jobs[victim.key].evict(preempted_for(workload, cause))
+            else:
+                pods[victim.key].evict(workload)
+
+    # Writes
+
+    def next_write(self) -> Errand | None:
+        self.sync()
+        for lane in _URGENT:
+            if errand := self._take(lane):
+                return errand
+        return self.next_write() if self.context.dirty else None
+
+    @property
+    def has_chores(self) -> bool:
+        waiting = self.context.outbox.waiting
+        return bool(waiting(Lane.STATUS) or waiting(Lane.REASON) or self.reasons or self.context.events)
+
+    def next_chore(self) -> Errand | None:
+        """Statuses, reasons and Events take turns. None can also mean that this call found nothing worth writing."""
+        self.sync()
+        for _ in range(3):
+            self._chore_turn = turn = (self._chore_turn + 1) % 3
+            if turn == 2:
+                errand = (write := self.context.events.take()) and Errand(write, None)
+            else:
+                if turn and self.reasons:
+                    self.reasons.review_one()
+                errand = self._take(Lane.REASON if turn else Lane.STATUS)
+            if errand:
+                return errand
+        return None
+
+    def refresh(self, forecasts: dict[str, Forecast]) -> None:
+        """Renew the numbers in the reasons at the front of each queue. The driver decides how often."""
+        self.context.forecasts = forecasts
+        for key in self.reasons.fronts():
+            self.reasons.tell(key, refresh=True)
+
+    def done(self, errand: Errand, reply: Encoded) -> None:
+        if not (subject := errand.subject):
+            return
+        write = errand.write
+        binding = write.subresource == "binding"
+        has_object = not binding and (write.verb is not Verb.DELETE or write.kind is kinds.POD)
+        subject.written(write)
+        if self.intake.replied(*errand.target, reply if has_object else None) or binding:
+            subject.busy, subject.failures = False, 0
+            self.context.touch(subject)
+        else:  # nothing was seen to change, as when a webhook undoes a patch, so the same write would follow at once
+            self._back_off(subject, SECOND // 4, MINUTE)
+
+    def failed(self, errand: Errand, failure: Failure) -> None:
+        if subject := errand.subject:
+            self.intake.replied(*errand.target, None)
+            # After a conflict the watch is about to bring the newer object, so the wait starts short.
+            self._back_off(subject, *((25, 5 * SECOND) if failure.status == 409 else (SECOND // 4, MINUTE)))
+            subject.failed(errand.write, failure)
+
+    def _back_off(self, subject: Subject, first: Millis, longest: Millis) -> None:
+        subject.busy = False
+        subject.failures += 1
+        subject.not_before = self.context.now + min(longest, first << min(subject.failures, 16))
+        self.context.touch(subject)
+
+    def _take(self, lane: Lane) -> Errand | None:
+        if not (taken := self.context.outbox.take(lane, self.context.now)):
+            return None
+        subject, write = taken
+        errand = Errand(write, subject)
+        self.intake.writing(*errand.target)
+        if lane >= Lane.STATUS:
+            subject.missed = lane  # so that it is looked at again, whether this write works or not
+        return errand
+
+
+def _seniority(job: QueuedJob) -> tuple[int | str, ...]:
+    return job.ask.workload.rank if job.ask else ()

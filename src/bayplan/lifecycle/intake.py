@@ -1,0 +1,156 @@
+"""Observed objects, handed to whoever keeps their kind. Old news is dropped, and a bad object harms only itself."""
+
+from typing import Any
+
+from bayplan.formats import kinds
+from bayplan.formats.catalog import READERS
+from bayplan.formats.errors import FieldError
+from bayplan.formats.kueue.workloads import WithStatus
+from bayplan.formats.meta import Encoded, Kind, Meta, Wire, decode
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.queues import Declared, Queues
+from bayplan.lifecycle.registry import Registry
+from bayplan.lifecycle.statuses import Statuses
+
+
+class _Identity(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class _Header(Wire, frozen=True):
+    metadata: _Identity
+
+
+class Intake:
+    def __init__(self, context: Context, registry: Registry, queues: Queues, statuses: Statuses) -> None:
+        self._context = context
+        self._registry = registry
+        self._queues = queues
+        self._statuses = statuses
+        self._known: dict[Kind, dict[str, tuple[str, int]]] = {kind: {} for kind in READERS}  # uid and version, by key
+        self._listed: dict[Kind, set[str]] = {}  # what a list that is under way has shown
+        self._ahead: dict[Kind, set[str]] = {kind: set() for kind in READERS}  # known from a reply, not yet watched
+        self._awaited: dict[tuple[Kind, str], tuple[int, bool]] = {}  # being written: its version, and if it is gone
+        self.classes_changed = False
+
+    def changed(self, kind: Kind, data: Encoded) -> None:
+        """From a list or a watch."""
+        identity = decode(data, _Header).metadata
+        key = identity.key
+        if kind in self._listed:
+            self._listed[kind].add(key)
+        if key in self._ahead[kind]:
+            if int(identity.resource_version) < self._version(kind, key):
+                return
+            self._ahead[kind].remove(key)
+        self._take(kind, identity, data)
+
+    def writing(self, kind: Kind, key: str) -> None:
+        self._awaited[kind, key] = (self._version(kind, key), False)
+
+    def replied(self, kind: Kind, key: str, data: Encoded | None) -> bool:
+        """A write has ended, with the object if it gave one. Whether the object is newer than before the write.
+
+        Resource versions of one kind are integers that only rise, which tells a reply from a slower watch.
+        """
+        before, gone = self._awaited.pop((kind, key), (0, True))
+        if data is None or gone:
+            return gone
+        identity = decode(data, _Header).metadata
+        version = int(identity.resource_version)
+        if version > self._version(kind, key):
+            self._ahead[kind].add(key)
+            self._take(kind, identity, data)
+        return version > before
+
+    def _version(self, kind: Kind, key: str) -> int:
+        return self._known[kind].get(key, ("", 0))[1]
+
+    def _take(self, kind: Kind, identity: _Identity, data: Encoded) -> None:
+        key, version, known = identity.key, int(identity.resource_version), self._known[kind]
+        if old := known.get(key):
+            if old[1] == version:
+                return
+            if old[0] != identity.uid:
+                self._forget(kind, key)
+        known[key] = (identity.uid, version)
+        try:
+            value = READERS[kind](data)
+        except FieldError as error:
+            self._context.warn(kind, Meta(identity.name, identity.namespace), str(error))
+            if kind not in self._queues.by_kind:
+                return  # what was last understood of it stays in force
+            value = error
+        if kind in self._queues.by_kind:
+            self._declare(kind, key, Declared(decode(data, WithStatus), value))
+        else:
+            self._put(kind, key, identity.uid, value)
+
+    def deleted(self, kind: Kind, data: Encoded) -> None:
+        identity = decode(data, _Header).metadata
+        if (kind, identity.key) in self._awaited:
+            self._awaited[kind, identity.key] = (0, True)
+        if self._known[kind].get(identity.key, ("",))[0] == identity.uid:
+            self._forget(kind, identity.key)
+
+    def listing(self, kind: Kind) -> None:
+        self._listed[kind] = set()
+
+    def listed(self, kind: Kind, version: str) -> None:
+        """What the list lacks is gone, unless it was written after the list was taken."""
+        for key in self._known[kind].keys() - self._listed.pop(kind):
+            if key not in self._ahead[kind] or not version or self._version(kind, key) <= int(version):
+                self._forget(kind, key)
+
+    def _forget(self, kind: Kind, key: str) -> None:
+        uid, _ = self._known[kind].pop(key)
+        self._ahead[kind].discard(key)
+        if kind in self._queues.by_kind:
+            self._queues.put(kind, key, None)
+        else:
+            self._put(kind, key, uid, None)
+
+    def _declare(self, kind: Kind, key: str, declared: Declared[Any]) -> None:
+        self._statuses.stale[kind, key] = None
+        if self._queues.put(kind, key, declared):
+            for warning in declared.warnings:
+                self._context.warn(kind, declared.stored.metadata, warning)
+
+    def _put(self, kind: Kind, key: str, uid: str, value: Any) -> None:
+        """A value of None removes the object."""
+        context, engine = self._context, self._context.engine
+        if kind is kinds.POD:
+            self._registry.put_pod(uid, value)
+        elif kind is kinds.JOB:
+            self._registry.put_job(key.partition("/")[0], uid, value)
+        elif kind is kinds.WORKLOAD:
+            self._registry.put_workload(key, value)
+        elif kind is kinds.NODE:
+            engine.remove_node(key) if value is None else engine.set_node(value)
+        elif kind is kinds.NAMESPACE:
+            engine.set_namespace(key, value)
+        elif kind is kinds.DISRUPTION_BUDGET:
+            _assign(engine.world.guards, key, value)
+        else:
+            tables: dict[Kind, dict[str, Any]] = {
+                kinds.PRIORITY_CLASS: context.defaults.priority_classes,
+                kinds.RUNTIME_CLASS: context.defaults.runtime_classes,
+                kinds.LIMIT_RANGE: context.defaults.limit_ranges,
+                kinds.WORKLOAD_PRIORITY_CLASS: context.workload_priorities,
+            }
+            _assign(tables[kind], key, value.value if value and kind is kinds.WORKLOAD_PRIORITY_CLASS else value)
+            self.classes_changed = True
+
+
+def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value

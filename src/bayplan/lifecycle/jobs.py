@@ -1,0 +1,251 @@
+"""A queued job and its Workload: where they stand, as far as the engine must know."""
+
+from collections.abc import Callable, Sequence
+
+from bayplan.engine.runs import Phase, Run
+from bayplan.formats import kinds
+from bayplan.formats.jobs.batch import BatchJob
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.plans import SetPlan, read_plan
+from bayplan.formats.kueue.workload_status import DEACTIVATED, Eviction
+from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload
+from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.pod_facts import PodFacts
+from bayplan.formats.times import spell_time
+from bayplan.lifecycle.asks import Ask, AskReader
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.outbox import Lane
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.reasons import Explained
+from bayplan.lifecycle.tending import Tender
+from bayplan.model.clock import SECOND
+from bayplan.model.queues import Stop
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Admission
+
+_ORPHAN_GRACE = 30 * SECOND  # a Workload's Job may simply not have been seen yet
+
+
+class JobState(Explained):
+    """Everything here follows from the observed objects, except `assumed` and `eviction`: decisions not yet stored."""
+
+    def __init__(self, context: Context, key: str, *, has_job: bool) -> None:
+        super().__init__()
+        self.context = context
+        self.key = key
+        self.has_job = has_job  # False: an outside integration made the Workload, and runs its pods
+        self.job: BatchJob | None = None
+        self.stored: StoredWorkload | None = None
+        self.lost: StoredWorkload | None = None  # deleted while the Job ran, and needed to put the Job back
+        self.pods: dict[TrackedPod, None] = {}
+        self.assumed: Admission | None = None
+        self.eviction: Eviction | None = None
+        self.refused = ""  # what the API server said to the last write
+        self.ask: Ask | None = None
+        self.tender: Tender | None = None
+        self.out_of_time = False
+        self.orphaned = False
+        self.arrival: int | None = None
+        self._job_seen = False
+        self._made_at = context.now
+        self._asked_from: object = None
+
+    @property
+    def identity(self) -> tuple[Kind, Meta]:
+        """The object that its user made."""
+        if self.job:
+            return kinds.JOB, self.job.metadata
+        assert self.stored
+        return kinds.WORKLOAD, self.stored.metadata
+
+    @property
+    def run(self) -> Run | None:
+        run = self.context.engine.world.runs.get(self.key)
+        return run if run and run.phase is not Phase.CLAIMING else None
+
+    @property
+    def over(self) -> bool:
+        """It will never wait or run again."""
+        if self.stored:
+            return self.stored.finished
+        return not self.job or bool(self.job.outcome or self.job.metadata.deletion_timestamp) or not self.job.queue
+
+    @property
+    def has_pods(self) -> bool:
+        """Pods that are stuck terminating, or on a node that is gone, are not waited for."""
+        room = self.context.engine.world.room
+        return any(
+            not pod.overdue and (room.boundless or not pod.facts.node or pod.facts.node in room.cluster.nodes)
+            for pod in self.pods
+        )
+
+    @property
+    def stored_plan(self) -> Sequence[SetPlan]:
+        return read_plan(self.stored.metadata.annotations, len(self.stored.spec.pod_sets)) if self.stored else ()
+
+    @property
+    def obstacle(self) -> Refusal | None:
+        """Why it may not even wait for room."""
+        stored = self.stored
+        if stored and not stored.active:
+            evicted = stored.evicted
+            return Refusal(
+                Code.INACTIVE, "its time limit ran out" if evicted and "time limit" in evicted.message else ""
+            )
+        if self.refused:
+            return Refusal(Code.WRITE_REFUSED, self.refused)
+        if stored and stored.requeue_at > self.context.now:
+            return Refusal(Code.BACKOFF, spell_time(stored.requeue_at // SECOND * SECOND), count=stored.requeues)
+        return self.ask.obstacle if self.ask else None
+
+    def touch(self) -> None:
+        self.context.touch(self)
+
+    def reread(self) -> None:
+        """A class or range that its pods or priority depend on has changed."""
+        self._asked_from = None
+        self.touch()
+
+    def record(self, reason: str, message: str, *, warning: bool = False) -> None:
+        if self.job or self.stored:
+            self.context.events.record(*self.identity, reason, message, self.context.now, warning=warning)
+
+    def pod_set_of(self, pod: PodFacts) -> int:
+        name = pod.metadata.labels.get(labels.POD_SET)
+        pod_sets = self.stored.spec.pod_sets if self.stored else ()
+        return next((index for index, each in enumerate(pod_sets) if each.name == name), 0)
+
+    def pod_refusal(self, pod_set: int) -> Refusal:
+        if (run := self.run) and self.tender and run.phase is Phase.RUNNING:
+            return self.tender.refusal(run, pod_set)
+        return Refusal(Code.NOT_ADMITTED, self.identity[1].key)
+
+    def sync(self) -> Lane | None:
+        context, engine, stored = self.context, self.context.engine, self.stored
+        self._job_seen |= bool(self.job)
+        if self.over:
+            self._leave(engine.forget)
+            return None
+        if self.refused and self.not_before <= context.now:
+            self.refused = ""
+        if self.has_job and not self.job and not context.snapshot:
+            self.orphaned = not self.has_pods and (
+                self._job_seen or context.reached(self, self._made_at + _ORPHAN_GRACE)
+            )
+        ask = self._read_ask()
+        if stored and stored.admission:
+            self._admitted(stored, stored.admission, ask)
+            return Lane.UNDER_WAY
+        if self.assumed and (run := self.run) and run.workload == ask.workload and self._may_wait():
+            return Lane.UNDER_WAY
+        requeued = bool(self.tender or self.assumed)
+        if requeued:
+            self._leave(engine.release)
+            self.told = False
+        if stored:
+            context.reached(self, stored.requeue_at)
+        if self._may_wait():
+            engine.submit(ask.workload, requeued=requeued)
+        else:
+            engine.forget(self.key)
+        if not self.told or self.obstacle or self.key in engine.lines.barred:
+            context.outbox.want(self, Lane.REASON)
+        return Lane.ROUTINE
+
+    def tend(self) -> None:
+        """After every subject has been synced, since it moves seats."""
+        run, stored, tender, job = self.run, self.stored, self.tender, self.job
+        if not (run and stored and tender and self.ask and self.ask.ours) or run.phase is not Phase.RUNNING:
+            return
+        context = self.context
+        if not stored.admitted or context.engine.world.room.boundless or (job and job.outcome) or self.orphaned:
+            return
+        if not job and not self.pods and not tender.started and not self._keeps_seats(run):
+            gang = context.engine.gang(self.key)
+            if held := gang.held():
+                gang.release(held)
+                context.engine.reseated()
+            return
+        tender.started |= bool(job and job.status.failed)
+        pods = ((pod, self.pod_set_of(pod.facts)) for pod in self.pods)
+        if eviction := tender.tend(run, pods, expects_pods=bool(job and job.makes_pods)):
+            self.evict(eviction)
+
+    def evict(self, eviction: Eviction) -> None:
+        self.eviction = self.eviction or eviction
+        self.touch()
+
+    def _keeps_seats(self, run: Run) -> bool:
+        """Nothing ties an outside integration's pods to these seats, so they lapse rather than be counted twice."""
+        planned = any(plan.nodes for plan in self.stored_plan)
+        context = self.context
+        return planned and (context.snapshot or not context.reached(self, run.since + context.settings.pods_timeout))
+
+    def _may_wait(self) -> bool:
+        job = self.job
+        if self.obstacle:
+            return False
+        if not job:
+            return not self.has_job or self.context.snapshot
+        stopped = job.spec.suspend and not job.status.active and not self.has_pods and not self.lost
+        return stopped and bool(job.queue) and not job.outcome and not job.metadata.deletion_timestamp
+
+    def _leave(self, drop: Callable[[str], None]) -> None:
+        drop(self.key)
+        self.assumed = self.eviction = self.tender = None
+        self.out_of_time = False
+        for pod in self.pods:
+            pod.unbind()
+
+    def _read_ask(self) -> Ask:
+        job, stored = self.job, self.stored
+        meta = self.identity[1]
+        if self.arrival is None:
+            noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
+            self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else meta.resource_version or 0)
+        source = (job and (job.spec, job.metadata.labels, job.metadata.annotations), stored)
+        if not self.ask or source != self._asked_from:
+            known = self.ask.notes if self.ask else ()
+            self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival, self.stored_plan)
+            self._asked_from = source
+            for note in (note for note in self.ask.notes if note not in known):
+                self.context.warn(*self.identity, note)
+                self.record("NotHonoured", note, warning=True)
+        return self.ask
+
+    def _admitted(self, stored: StoredWorkload, admission: Admission, ask: Ask) -> None:
+        engine = self.context.engine
+        restored = not self.run
+        self.assumed, self.lost = None, None
+        self.tender = self.tender or Tender(self.context, self)
+        if not stored.evicted:
+            self.eviction = self.eviction or self._reason_to_stop(stored, admission)
+        leaving = bool(stored.evicted or self.eviction)
+        if restored and self.key in engine.claims:
+            engine.forget(self.key)
+        engine.resume(ask.workload, admission, stored.counts, leaving=leaving)
+        gang = engine.gang(self.key)
+        if leaving:
+            for pod in self.pods:
+                pod.unbind()
+        elif restored and not engine.world.room.boundless:
+            gang.resume([tuple(n for n, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan])
+            engine.reseated()
+
+    def _reason_to_stop(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
+        layout, job = self.context.engine.world.layout, self.job
+        limit = stored.spec.maximum_execution_time_seconds
+        if limit and stored.admitted:
+            self.out_of_time = self.context.reached(self, admission.at + (limit - stored.seconds_run) * SECOND)
+        if not stored.active:
+            because = f", since its time limit of {limit} seconds ran out" if self.out_of_time else ""
+            return Eviction(DEACTIVATED, f"The workload is deactivated{because}")
+        inlet = layout.inlets.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
+        if inlet and inlet.stop is Stop.DRAIN:
+            return Eviction("LocalQueueStopped", f"LocalQueue {inlet.name} is stopped, and drains")
+        if (queue := layout.queues.get(admission.queue or "")) and queue.stop is Stop.DRAIN:
+            return Eviction("ClusterQueueStopped", f"ClusterQueue {queue.name} is stopped, and drains")
+        asked, granted = stored.spec.pod_sets[0].count, admission.grants[0].count
+        if job and job.size != granted and not (job.size == asked and (job.spec.suspend or job.pods_left <= granted)):
+            return Eviction("SizeChanged", f"It was admitted for {granted} pods, and now runs {job.size}")
+        return None

@@ -1,0 +1,69 @@
+"""Whose turn it is to write. A write is made only when its turn comes, so it is never stale and never made twice."""
+
+from collections import OrderedDict
+from enum import IntEnum
+
+from bayplan.lifecycle.writes import Failure, Write
+from bayplan.model.clock import Millis
+
+
+class Lane(IntEnum):
+    """Lower lanes go first. From STATUS on they hold chores, which no pod waits for."""
+
+    UNDER_WAY = 0
+    DECIDED = 1
+    ROUTINE = 2
+    STATUS = 3
+    REASON = 4
+
+
+class Subject:
+    """An object, or a few that belong together, with at most one write in flight."""
+
+    __slots__ = ("alarm", "busy", "failures", "missed", "not_before")
+
+    def __init__(self) -> None:
+        self.busy = False
+        self.failures = 0  # in a row
+        self.not_before: Millis = 0
+        self.alarm: Millis | None = None
+        self.missed: Lane | None = None  # a chore whose turn came while it could not write
+
+    def sync(self) -> Lane | None:
+        """Bring the engine in line with what has been observed. The lane to wait in, if a write may be due."""
+        return None
+
+    def next_write(self) -> Write | None:
+        return None
+
+    def next_chore(self) -> Write | None:
+        return None
+
+    def written(self, write: Write) -> None:
+        pass
+
+    def failed(self, write: Write, failure: Failure) -> None:
+        pass
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._lanes: list[OrderedDict[Subject, None]] = [OrderedDict() for _ in Lane]
+
+    def want(self, subject: Subject, lane: Lane) -> None:
+        self._lanes[lane][subject] = None
+
+    def waiting(self, lane: Lane) -> int:
+        return len(self._lanes[lane])
+
+    def take(self, lane: Lane, now: Millis) -> tuple[Subject, Write] | None:
+        waiting = self._lanes[lane]
+        while waiting:
+            subject, _ = waiting.popitem(last=False)
+            if subject.busy or subject.not_before > now:
+                # It is synced again, and so comes back, when its write or its backoff ends.
+                subject.missed = lane if lane >= Lane.STATUS else subject.missed
+            elif write := subject.next_chore() if lane >= Lane.STATUS else subject.next_write():
+                subject.busy = True
+                return subject, write
+        return None

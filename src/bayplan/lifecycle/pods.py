@@ -1,0 +1,263 @@
+"""One pod: counted where it runs, queued if it stands alone, and bound or evicted when that is decided."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from bayplan.engine.waits import why_waiting
+from bayplan.formats import kinds, wording
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json
+from bayplan.formats.pod_facts import DISRUPTED, MISSING, SCHEDULED, PodFacts
+from bayplan.formats.times import spell_time
+from bayplan.lifecycle import writes
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.outbox import Lane
+from bayplan.lifecycle.reasons import Explained
+from bayplan.lifecycle.writes import Failure, Write
+from bayplan.model.clock import SECOND
+from bayplan.model.refusals import Code, Layer, Refusal
+from bayplan.model.workload import Admission, Grant, PodSet, Workload
+
+_PREEMPTED = "PreemptionByScheduler"
+_OURS = "bayplan: "
+_ONE = (Grant(1),)
+
+
+class Crew(Protocol):
+    """The queued job that a pod belongs to."""
+
+    key: str
+    pods: dict["TrackedPod", None]
+
+    def pod_set_of(self, pod: PodFacts) -> int: ...
+
+    def pod_refusal(self, pod_set: int) -> Refusal: ...
+
+    def touch(self) -> None: ...
+
+
+class TrackedPod(Explained):
+    __slots__ = (
+        "_context",
+        "_crew_of",
+        "_nominee",
+        "_refused",
+        "_sent",
+        "_victim_of",
+        "crew",
+        "facts",
+        "gone",
+        "overdue",
+        "target",
+    )
+
+    def __init__(self, context: Context, facts: PodFacts, crew_of: Callable[[PodFacts], Crew | bool]) -> None:
+        """`crew_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
+        super().__init__()
+        self._context = context
+        self._crew_of = crew_of
+        self.facts = facts
+        self.gone = False
+        self.crew: Crew | None = None
+        self.target = ""  # its seat is on this node, and the binding has not been seen yet
+        self.overdue = False  # long past its grace period, so nobody waits for it to go
+        self._sent = False  # the binding may have been stored
+        self._refused = ""  # what the API server said to the binding
+        self._nominee = ""
+        self._victim_of: Workload | None = None
+
+    @property
+    def uid(self) -> str:
+        return self.facts.metadata.uid
+
+    @property
+    def bindable(self) -> bool:
+        facts = self.facts
+        if facts.node or self.target or facts.deleted or self.obstacle:
+            return False
+        return facts.phase in ("", "Pending") and self._context.ours(facts.scheduler)
+
+    @property
+    def obstacle(self) -> Refusal | None:
+        if self.facts.gates:
+            return Refusal(Code.GATED, ", ".join(self.facts.gates))
+        if self._refused:
+            return Refusal(Code.WRITE_REFUSED, self._refused)
+        if missing := self.facts.metadata.annotations.get(MISSING):
+            return Refusal(Code.MISSING, missing)
+        if not self.crew and labels.QUEUE in self.facts.metadata.labels:
+            return Refusal(Code.UNSUPPORTED, f"a queue of its own ({labels.QUEUE} on a pod outside a Job)")
+        return None
+
+    def workload(self) -> Workload:
+        facts = self.facts
+        return Workload(
+            self.uid,
+            facts.metadata.key,
+            (PodSet("", facts.pod),),
+            priority=facts.priority,
+            pod_priority=facts.priority,
+            queued_at=facts.created,
+            run_limit=facts.time_limit,
+            may_preempt=facts.may_preempt,
+            foreign=not self._context.ours(facts.scheduler),
+        )
+
+    # Decisions
+
+    def bind(self, node: str) -> None:
+        self.target = node
+        self._context.outbox.want(self, Lane.UNDER_WAY if self.crew else Lane.DECIDED)
+
+    def unbind(self) -> None:
+        """Give the seat back, unless the binding may already be stored."""
+        if self.target and not (self._sent or self.busy):
+            self.target = ""
+            self._context.engine.release(self.uid)
+            self._context.engine.unseat(self.uid)
+            self._context.touch(self)
+
+    def nominate(self, node: str) -> None:
+        self._nominee = node
+        self._context.outbox.want(self, Lane.UNDER_WAY)
+
+    def evict(self, preemptor: Workload) -> None:
+        self.unbind()
+        if self.facts.node or self.target:
+            self._victim_of = preemptor
+            self._context.outbox.want(self, Lane.UNDER_WAY)
+
+    # Facts
+
+    def sync(self) -> Lane | None:
+        context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
+        crew = False if self.gone else self._crew_of(facts)
+        self._join(None if isinstance(crew, bool) else crew)
+        if self.gone:
+            (engine.release if self._evicted else engine.forget)(uid)
+            engine.unseat(uid)
+            return None
+        if self._refused and self.not_before <= context.now:
+            self._refused = ""
+        if facts.node:
+            self._seat()
+            return Lane.UNDER_WAY if self._evicted and not facts.deleted else None
+        if facts.deleted:
+            self.unbind()
+        if self.target:
+            return Lane.UNDER_WAY
+        if crew is True and self.bindable:
+            engine.submit(self.workload())
+        else:
+            engine.forget(uid)
+        if crew is True and not self.told:
+            context.outbox.want(self, Lane.REASON)
+        return Lane.UNDER_WAY if self._nominee else None
+
+    @property
+    def _evicted(self) -> bool:
+        mark = self.facts.disrupted
+        return bool(self._victim_of or (mark and mark.reason == _PREEMPTED and mark.message.startswith(_OURS)))
+
+    def _join(self, crew: Crew | None) -> None:
+        if crew is not self.crew:
+            if self.crew:
+                del self.crew.pods[self]
+                self.crew.touch()
+            if crew:
+                crew.pods[self] = None
+                self._context.engine.forget(self.uid)
+            self.crew = crew
+            self.unbind()
+        if crew:
+            crew.touch()
+
+    def _seat(self) -> None:
+        context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
+        self.target = ""
+        self.overdue = bool(facts.deleted) and context.reached(self, facts.deleted + context.settings.repair_timeout)
+        if self.overdue:
+            engine.release(uid)
+            engine.seat(uid, facts.pod, facts.node, "")
+        elif self.crew:
+            engine.seat(uid, facts.pod, facts.node, self.crew.key, self.crew.pod_set_of(facts))
+        else:
+            if uid in engine.claims:  # bound by someone else while it waited for its victims
+                engine.forget(uid)
+            engine.seat(uid, facts.pod, facts.node, uid)
+            leaving = bool(facts.deleted) or self._evicted
+            engine.resume(self.workload(), Admission(None, _ONE, facts.started), (1,), leaving=leaving)
+
+    # Writes
+
+    def next_write(self) -> Write | None:
+        facts, meta = self.facts, self.facts.metadata
+        if self.gone or facts.deleted:
+            return None
+        if self.target and not facts.node:
+            return None if self._sent and not self.failures else writes.bind(meta, self.target)
+        if not facts.node:
+            nominee, self._nominee = self._nominee, ""
+            return (
+                writes.pod_status(meta, {"nominatedNodeName": nominee})
+                if nominee not in ("", facts.nominated)
+                else None
+            )
+        if (preemptor := self._victim_of) and not facts.disrupted:
+            message = f"{_OURS}preempted for pod {preemptor.name}, whose priority is {preemptor.priority}"
+            return writes.pod_status(meta, {"conditions": [self._condition(DISRUPTED, "True", _PREEMPTED, message)]})
+        return writes.delete(kinds.POD, meta) if self._evicted else None
+
+    def written(self, write: Write) -> None:
+        context, meta = self._context, self.facts.metadata
+        if write.subresource == "binding":
+            self._sent = True
+            message = f"Successfully assigned {meta.key} to {write.body['target']['name']}"
+            context.events.record(kinds.POD, meta, "Scheduled", message, context.now)
+        for condition in write.body.get("status", {}).get("conditions", ()):
+            reason = "Preempted" if condition["type"] == DISRUPTED else "FailedScheduling"
+            if self.worth_an_event or reason == "Preempted":
+                context.events.record(kinds.POD, meta, reason, condition["message"], context.now, warning=True)
+
+    def failed(self, write: Write, failure: Failure) -> None:
+        if nominee := write.body.get("status", {}).get("nominatedNodeName"):
+            self._nominee = nominee
+        if write.subresource != "binding":
+            return
+        if failure.outcome_unknown or failure.status in (404, 409):
+            self._sent = True  # the watch will tell
+        elif failure.status != 429 and not self._sent:
+            self._refused, self.told = failure.message, False
+            self.unbind()
+            self._context.outbox.want(self, Lane.REASON)
+
+    def _condition(self, kind: str, status: str, reason: str, message: str) -> Json:
+        old = self.facts.unscheduled if kind == SCHEDULED else None
+        at = (old and old.last_transition_time) or spell_time(self._context.now // SECOND * SECOND)
+        return {"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": at}
+
+    def next_chore(self) -> Write | None:
+        facts, context = self.facts, self._context
+        # The API server itself marks a gated pod.
+        if self.gone or facts.node or self.target or facts.deleted or facts.gates or facts.phase == "Running":
+            return None
+        if not context.ours(facts.scheduler) or not (refusals := self._refusals()):
+            return None
+        old = facts.unscheduled.message if facts.unscheduled else ""
+        if not (message := self.news(old, refusals, context.forecasts.get(self.uid), context.now)):
+            return None
+        # Autoscalers add nodes for pods that are Unschedulable, which helps only if nodes are what is missing.
+        short_of_nodes = refusals[0].code.layer is not Layer.QUEUE or refusals[0].code is Code.NO_SEAT
+        reason = "Unschedulable" if short_of_nodes else wording.code_of(message)
+        fields: Json = {"conditions": [self._condition(SCHEDULED, "False", reason, message)]}
+        if facts.nominated and self.uid not in context.engine.claims:
+            fields["nominatedNodeName"] = None
+        return writes.pod_status(facts.metadata, fields)
+
+    def _refusals(self) -> Sequence[Refusal]:
+        if obstacle := self.obstacle:
+            return (obstacle,)
+        if self.crew:
+            return (self.crew.pod_refusal(self.crew.pod_set_of(self.facts)),)
+        verdict = why_waiting(self._context.engine, self.uid)
+        return verdict.refusals if verdict else ()

@@ -1,0 +1,80 @@
+"""Keeping the reasons for waiting true with few writes."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
+
+from bayplan.engine.forecast import Forecast
+from bayplan.engine.lines import Group
+from bayplan.engine.waits import why_waiting
+from bayplan.formats import wording
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.outbox import Lane, Subject
+from bayplan.model.clock import Millis
+from bayplan.model.refusals import Code, Refusal
+
+FRONT = 10
+"""How many of each queue have their numbers and forecast refreshed."""
+
+
+class Explained(Subject):
+    """A subject that carries its reason for waiting. That is rewritten when its code changes, or on a refresh."""
+
+    __slots__ = ("refresh", "told", "worth_an_event")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.told = False
+        self.refresh = False
+        self.worth_an_event = False  # the reason last written has a new code
+
+    def news(self, old: str, refusals: Sequence[Refusal], forecast: Forecast | None, now: Millis) -> str | None:
+        """The message to write in place of `old`, if it is worth a write."""
+        refresh, self.refresh, self.told = self.refresh, False, True
+        self.worth_an_event = wording.code_of(old) != refusals[0].code
+        if not (self.worth_an_event or refresh):
+            return None
+        message = wording.summary(refusals, wording.outlook(forecast, now) if forecast and refresh else "")
+        return None if message == old else message
+
+
+class Reasons:
+    """Turns "this group was tried" into chores, asking the engine once for a whole group."""
+
+    def __init__(self, context: Context, subject_of: Callable[[str], Explained | None]) -> None:
+        self._context = context
+        self._subject_of = subject_of
+        self._tried: OrderedDict[Group, None] = OrderedDict()
+        self._codes: WeakKeyDictionary[Group, Code] = WeakKeyDictionary()
+
+    def __bool__(self) -> bool:
+        return bool(self._tried)
+
+    def collect(self) -> None:
+        tried = self._context.engine.tried
+        self._tried.update((group, None) for group in tried if group.workloads)
+        tried.clear()
+
+    def review_one(self) -> None:
+        group, _ = self._tried.popitem(last=False)
+        line = group.line
+        if not group.workloads or not (verdict := why_waiting(self._context.engine, group.first.key)):
+            return
+        code = verdict.refusals[0].code
+        if self._codes.get(group) is not code:
+            self._codes[group] = code
+            # Behind a stalled head nobody is tried, so the news of the stall is for the whole line.
+            for each in line.groups.values() if line.stalled is not None else (group,):
+                for key in each.workloads:
+                    self.tell(key)
+        else:
+            self.tell(group.first.key)
+
+    def fronts(self) -> list[str]:
+        engine = self._context.engine
+        return [*engine.claims, *(each.key for line in engine.lines.lines.values() for each in line.front(FRONT))]
+
+    def tell(self, key: str, *, refresh: bool = False) -> None:
+        if subject := self._subject_of(key):
+            subject.refresh |= refresh
+            self._context.outbox.want(subject, Lane.REASON)

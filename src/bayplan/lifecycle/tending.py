@@ -1,0 +1,109 @@
+"""Looking after an admitted gang: binding its pods, repairing it, and giving up in time."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from bayplan.engine.gangs import Gang
+from bayplan.engine.runs import Run
+from bayplan.formats.kueue.workload_status import Eviction
+from bayplan.formats.times import spell_duration
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.outbox import Lane, Subject
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.model.clock import MINUTE, SECOND, Millis
+from bayplan.model.refusals import Code, Refusal
+
+_JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
+_QUIET = 3 * SECOND  # pods that are created together need no word about waiting for each other
+
+
+class Tender:
+    """Lives as long as one admission. Its clocks start again after a restart, which only ever delays giving up."""
+
+    def __init__(self, context: Context, subject: Subject) -> None:
+        self._context = context
+        self._subject = subject
+        self._began: dict[str, Millis] = {}  # when each present trouble was first seen
+        self.shaken = True  # held seats need checking
+        self.broken = False  # it lacks seats, so any freed room is of interest
+        self.started = False
+        self.reshaped = False  # its real pods do not fit where their template does
+        self._present = 0
+
+    def tend(self, run: Run, pods: Iterable[tuple[TrackedPod, int]], *, expects_pods: bool) -> Eviction | None:
+        """`pods` come with their pod sets. The result says why to give up, if the time has come."""
+        engine = self._context.engine
+        gang = engine.gang(run.workload.key)
+        moved = gang.trim()
+        whole = not any(gang.shortfall())
+        if self.shaken or not whole:
+            before = gang.plan()
+            whole, self.shaken = gang.mend(), False
+            moved |= gang.plan() != before
+        seated = [seat for seat in engine.world.room.of(run.workload.key) if seat.uid]
+        self.started |= bool(seated)
+        waiting = sorted((pair for pair in pods if pair[0].bindable), key=lambda pair: _index_order(pair[0]))
+        self._present = len(seated) + len(waiting)
+        if whole and waiting and (arrivals := _arrivals(gang, waiting, alone=not seated)):
+            shapes = run.pods
+            nodes = gang.seat([(pod.uid, pod_set, pod.facts.pod) for pod, pod_set in arrivals])
+            self.reshaped |= run.pods is not shapes
+            moved |= run.pods is not shapes and nodes is not None
+            whole = nodes is not None
+            for (pod, _), node in zip(arrivals, nodes or (), strict=False):
+                pod.bind(node)
+        if moved:
+            engine.reseated()
+        self.broken = not whole
+        unbound = [pod for pod, _ in waiting if not pod.target]
+        if self._lasted("waiting", bool(unbound), _QUIET):
+            for pod in unbound:
+                self._context.outbox.want(pod, Lane.REASON)
+        held = bool(gang.held())
+        return self._verdict(not whole or (held and any(map(gang.stranded, seated))), held and expects_pods)
+
+    def refusal(self, run: Run, pod_set: int) -> Refusal:
+        """Why one of its pods is not bound."""
+        needed, name = sum(run.counts), run.workload.name
+        gang = self._context.engine.gang(run.workload.key)
+        if self.broken or not gang.held(pod_set):
+            seats = 0 if self.reshaped and not self.started else sum(map(len, gang.plan()))
+            return Refusal(Code.NO_SEAT, name, needed, seats)
+        return Refusal(Code.GANG_INCOMPLETE, name, needed, self._present)
+
+    def _verdict(self, lacks_room: bool, lacks_pods: bool) -> Eviction | None:
+        settings = self._context.settings
+        if self._lasted("room", lacks_room, settings.repair_timeout):
+            within = spell_duration(settings.repair_timeout)
+            if self.reshaped:
+                message = f"Its pods differ from their template, and no room was found for them within {within}"
+                return Eviction("PodsDoNotFit", message, back_off=True)
+            return Eviction("NodeFailures", f"It lost room on a node, and could not be repaired within {within}")
+        patience = settings.pods_timeout + (_JOB_BACKOFF if self.started else 0)
+        if self._lasted("pods", lacks_pods and not lacks_room, patience):
+            message = f"Room was held for {spell_duration(patience)}, and not all of its pods came to be bound"
+            return Eviction("PodsReadyTimeout", message, back_off=True)
+        return None
+
+    def _lasted(self, trouble: str, present: bool, patience: Millis) -> bool:
+        if not present:
+            self._began.pop(trouble, None)
+            return False
+        return self._context.reached(self._subject, self._began.setdefault(trouble, self._context.now) + patience)
+
+
+def _index_order(pod: TrackedPod) -> tuple[int, str]:
+    """So that neighbouring indexes of an indexed Job land side by side."""
+    name = pod.facts.metadata.name
+    return len(name), name
+
+
+def _arrivals(gang: Gang, waiting: list[tuple[TrackedPod, int]], *, alone: bool) -> list[tuple[TrackedPod, int]]:
+    """Those to bind now. With none of the gang on a node yet, that is all of it or nobody."""
+    free = Counter(seat.pod_set for seat in gang.held())
+    arrivals = []
+    for pod, pod_set in waiting:
+        if free[pod_set]:
+            free[pod_set] -= 1
+            arrivals.append((pod, pod_set))
+    return [] if alone and free.total() else arrivals

@@ -1,0 +1,202 @@
+"""Runs the controller against a real API server."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+import msgspec
+
+from bayplan.engine.decisions import Admit, Decision
+from bayplan.formats.catalog import READERS
+from bayplan.formats.meta import Kind
+from bayplan.kube.client import Client
+from bayplan.kube.errors import ApiError
+from bayplan.kube.watching import follow
+from bayplan.lifecycle.controller import Controller, Errand
+from bayplan.lifecycle.writes import Failure, Verb
+from bayplan.live.clock import now
+from bayplan.live.refresher import Refresher
+from bayplan.model.clock import SECOND
+
+WRITERS = 32
+CHORE_WRITERS = 4
+CALM = 0.2  # seconds without an urgent write, after which chores run at full speed
+TRICKLE = 0.2  # seconds between chores until then
+STATUS_INTERVAL = 1.0
+SLICE = 0.01  # seconds of deciding between turns of the event loop
+DRAIN = 5.0  # seconds given to writes in flight, on the way out
+
+_REQUESTS = {
+    Verb.CREATE: ("POST", "application/json"),
+    Verb.REPLACE: ("PUT", "application/json"),
+    Verb.MERGE: ("PATCH", "application/merge-patch+json"),
+    Verb.MERGE_CONDITIONS: ("PATCH", "application/strategic-merge-patch+json"),
+    Verb.DELETE: ("DELETE", "application/json"),
+}
+_log = logging.getLogger(__name__)
+
+
+class _Feed:
+    """One kind's watch."""
+
+    def __init__(self, controller: Controller, kind: Kind, news: asyncio.Event) -> None:
+        self._intake, self._kind, self._news = controller.intake, kind, news
+        self.loaded = asyncio.Event()
+
+    def listing(self) -> None:
+        self._intake.listing(self._kind)
+
+    def changed(self, item: msgspec.Raw, /) -> None:
+        self._intake.changed(self._kind, item)
+        self._news.set()
+
+    def deleted(self, item: msgspec.Raw, /) -> None:
+        self._intake.deleted(self._kind, item)
+        self._news.set()
+
+    def listed(self, version: str, /) -> None:
+        self._intake.listed(self._kind, version)
+        self.loaded.set()
+        self._news.set()
+
+    def unserved(self) -> None:
+        self.listing()
+        self.listed("")
+
+
+class Driver:
+    def __init__(self, client: Client, controller: Controller) -> None:
+        self._client = client
+        self._controller = controller
+        self._news = asyncio.Event()
+        self._refresher = Refresher(controller)
+        self._writes: set[asyncio.Task[None]] = set()
+        self._chores: set[asyncio.Task[None]] = set()
+        self._calm_at = self._next_chore_at = self._next_flush_at = 0.0
+        self._dropped_events = 0
+        self._crash: BaseException | None = None  # a fault of ours in a write's task, which must not pass unseen
+
+    async def run(self) -> None:
+        """Until cancelled. Everything decided is either stored by then or decided again by the next process."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                feeds = [_Feed(self._controller, kind, self._news) for kind in READERS]
+                for kind, feed in zip(READERS, feeds, strict=True):
+                    tasks.create_task(follow(self._client, kind, feed))
+                for feed in feeds:
+                    await feed.loaded.wait()
+                world, registry = self._controller.engine.world, self._controller.registry
+                counts = {
+                    "nodes": len(world.room.cluster.nodes),
+                    "pods": len(registry.pods),
+                    "jobs": len(registry.jobs),
+                }
+                _log.info("loaded the cluster; scheduling", extra=counts)
+                await self._loop()
+        finally:
+            if unfinished := self._writes | self._chores:
+                await asyncio.wait(unfinished, timeout=DRAIN)
+                for task in unfinished:
+                    task.cancel()
+
+    async def _loop(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._news.clear()
+            if self._crash:
+                raise self._crash
+            pause = self._step()
+            if pause == 0:
+                await asyncio.sleep(0)
+                continue
+            timer = loop.call_later(pause, self._news.set) if pause else None
+            await self._news.wait()
+            if timer:
+                timer.cancel()
+
+    def _step(self) -> float | None:
+        """Seconds until there is more to do with no news; None if there is nothing."""
+        controller, began = self._controller, time.monotonic()
+        controller.advance(now())
+        while (deciding := controller.decide(_log_decision)) and time.monotonic() < began + SLICE:
+            pass
+        while len(self._writes) < WRITERS and (errand := controller.next_write()):
+            self._send(errand, self._writes)
+        if deciding or self._writes:
+            self._calm_at = began + CALM
+        self._report()
+        moments = [moment for moment in self._tidy(began) if moment is not None]
+        if (alarm := controller.next_alarm()) is not None:
+            moments.append(began + (alarm - controller.context.now) / SECOND)
+        if deciding or controller.engine.busy:
+            return 0
+        return max(0, min(moments) - time.monotonic()) if moments else None
+
+    def _tidy(self, moment: float) -> tuple[float | None, ...]:
+        """Chores wait for a lull, but never altogether. Gives the moments at which more are due."""
+        controller, statuses = self._controller, self._controller.statuses
+        calm = moment >= self._calm_at
+        refresh_at = self._refresher.step(moment, calm=calm)
+        if statuses.stale and moment >= self._next_flush_at:
+            statuses.flush()
+            self._next_flush_at = moment + STATUS_INTERVAL
+        while controller.has_chores and len(self._chores) < CHORE_WRITERS and (calm or moment >= self._next_chore_at):
+            if errand := controller.next_chore():
+                self._send(errand, self._chores)
+                self._next_chore_at = moment + TRICKLE
+            if time.monotonic() > moment + 2 * SLICE:
+                break
+        more = controller.has_chores and len(self._chores) < CHORE_WRITERS
+        return (
+            min(self._calm_at, self._next_chore_at) if more else None,
+            self._next_flush_at if statuses.stale else None,
+            refresh_at,
+        )
+
+    def _report(self) -> None:
+        context = self._controller.context
+        for warning in context.warnings:
+            _log.warning(warning)
+        context.warnings.clear()
+        if not context.events and context.events.dropped > self._dropped_events:
+            _log.warning("dropped Events in a burst", extra={"count": context.events.dropped - self._dropped_events})
+            self._dropped_events = context.events.dropped
+
+    def _send(self, errand: Errand, pool: set[asyncio.Task[None]]) -> None:
+        task = asyncio.create_task(self._carry_out(errand))
+        pool.add(task)
+        task.add_done_callback(pool.discard)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        with suppress(asyncio.CancelledError):
+            self._crash = self._crash or task.exception()
+        self._news.set()
+
+    async def _carry_out(self, errand: Errand) -> None:
+        write = errand.write
+        method, content_type = _REQUESTS[write.verb]
+        path = write.kind.path(write.namespace, write.name, write.subresource)
+        try:
+            reply = await self._client.send(method, path, msgspec.json.encode(write.body), content_type=content_type)
+        except ApiError as error:
+            level = logging.DEBUG if error.status in (404, 409) else logging.WARNING
+            _log.log(level, "a write failed", extra={"method": method, "path": path, "error": str(error)})
+            self._controller.advance(now())
+            self._controller.failed(errand, Failure(error.status, error.message))
+        else:
+            self._controller.done(errand, reply)
+
+
+def _log_decision(decision: Decision) -> None:
+    workload, admission = decision.workload, decision.admission
+    if not isinstance(decision, Admit):
+        _log.info(
+            "preempting", extra={"for": workload.name, "victims": [victim.name for victim, _ in decision.victims]}
+        )
+    elif admission.queue:
+        pods = sum(grant.count for grant in admission.grants)
+        _log.info("admitted", extra={"job": workload.name, "queue": admission.queue, "pods": pods})
+    else:
+        _log.debug("placed", extra={"pod": workload.name, "node": admission.grants[0].nodes[0]})

@@ -1,0 +1,53 @@
+"""Renews the numbers and forecasts at the front of each queue: seldom, in small pieces, and only in a lull."""
+
+import time
+from collections.abc import Iterator
+
+from bayplan.engine.forecast import Forecaster
+from bayplan.lifecycle.controller import Controller
+
+INTERVAL = 30.0
+"""The least number of seconds between two refreshes."""
+
+_SETTLING = 2.0  # seconds from a change to the refresh that it causes
+_PIECE = 0.005
+_REST = 0.02
+
+
+class Refresher:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._seen: object = None
+        self._earliest = self._next_reading = 0.0
+        self._due: float | None = None
+        self._work: Iterator[None] | None = None
+
+    def step(self, moment: float, *, calm: bool) -> float | None:
+        """Gives the moment at which it wants to be called again."""
+        controller, engine = self._controller, self._controller.engine
+        reading_at = None
+        if rules := engine.world.settings.past_usage:
+            if moment >= self._next_reading:
+                controller.statuses.refresh()
+                self._next_reading = moment + max(INTERVAL, rules.sampling_interval / 1000)
+            reading_at = self._next_reading
+        state = (engine.world.version, engine.lines.version)
+        if self._due is None and state != self._seen and (engine.lines.groups or engine.claims):
+            self._due = max(self._earliest, moment + _SETTLING)
+        # A cluster that is never calm still gets its refresh, an interval late.
+        if self._due is not None and moment >= self._due + (0 if calm else INTERVAL):
+            if not self._work:
+                self._work, self._seen = self._refresh(), state
+            for _ in self._work:
+                if time.monotonic() > moment + _PIECE:
+                    return time.monotonic() + _REST
+            self._work, self._due, self._earliest = None, None, moment + INTERVAL
+            return moment
+        due = None if self._due is None else max(self._due, moment + _REST * 10)
+        return min((each for each in (due, reading_at) if each is not None), default=None)
+
+    def _refresh(self) -> Iterator[None]:
+        controller = self._controller
+        forecaster = Forecaster(controller.engine, controller.reasons.fronts())
+        yield from forecaster.steps()
+        controller.refresh(forecaster.forecasts)

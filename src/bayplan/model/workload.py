@@ -1,0 +1,96 @@
+"""What waits, and what it is granted."""
+
+from enum import StrEnum
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from bayplan.model.clock import Millis
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import Amounts
+from bayplan.model.queues import Budget
+from bayplan.model.selectors import Selector
+
+Rank: TypeAlias = tuple[int, Millis, int, str]
+"""The lowest goes first."""
+
+Usage: TypeAlias = dict[Budget, int]
+
+
+class PodSet(Struct, frozen=True, gc=False):
+    name: str
+    pod: Pod
+    count: int = 1
+    minimum: int = 1  # below `count` where the set may be admitted smaller
+    charge: Amounts = ()  # quota per pod, which follows the template even where real pods turn out larger
+
+
+class Workload(Struct, frozen=True, gc=False):
+    """A job of any kind, or a lone pod."""
+
+    key: str  # unique, and for a lone pod the pod's own uid
+    name: str  # namespace/name, for people
+    pod_sets: tuple[PodSet, ...]
+    inlet: str | None = None  # namespace/name; None: placed without quota
+    priority: int = 0
+    pod_priority: int = 0  # what a lone pod must exceed to evict it
+    queued_at: Millis = 0
+    arrival: int = 0  # orders those queued within one tick of the API server's clock
+    run_limit: Millis | None = None  # for each start
+    total_limit: Millis | None = None  # what is left, over all starts
+    may_preempt: bool = True
+    foreign: bool = False  # placed by another scheduler
+
+    @property
+    def rank(self) -> Rank:
+        return (-self.priority, self.queued_at, self.arrival, self.key)
+
+    @property
+    def time_limit(self) -> Millis | None:
+        if self.run_limit is None or self.total_limit is None:
+            return self.total_limit if self.run_limit is None else self.run_limit
+        return min(self.run_limit, self.total_limit)
+
+
+class Grant(Struct, frozen=True, gc=False):
+    """One pod set's part of an admission."""
+
+    count: int
+    flavors: dict[str, str] = {}  # by resource
+    amounts: dict[str, int] = {}  # by resource, for all `count` pods
+    nodes: tuple[str, ...] = ()  # one per pod
+
+
+class Admission(Struct, frozen=True, gc=False):
+    queue: str | None
+    grants: tuple[Grant, ...]
+    at: Millis = 0
+
+    def usage(self, counts: tuple[int, ...] | None = None) -> Usage:
+        """The quota held, or what is left of it once the pod sets need only `counts` pods."""
+        usage: Usage = {}
+        for index, grant in enumerate(self.grants):
+            for resource, flavor in grant.flavors.items():
+                amount = grant.amounts.get(resource, 0)
+                if counts is not None and counts[index] < grant.count:
+                    amount = amount // grant.count * counts[index]
+                usage[flavor, resource] = usage.get((flavor, resource), 0) + amount
+        return usage
+
+
+class Cause(StrEnum):
+    """The rule that allowed a preemption."""
+
+    OWN_QUEUE = "InClusterQueue"
+    RECLAIM = "InCohortReclamation"
+    RECLAIM_WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+    FAIR_SHARE = "InCohortFairSharing"
+    POD_PRIORITY = "PodPriority"
+
+
+class Guard(Struct, frozen=True):
+    """A disruption budget: evicting more than `allowed` of these pods is a last resort."""
+
+    namespace: str
+    selector: Selector
+    allowed: int

@@ -1,0 +1,84 @@
+"""Eviction without fair sharing: take back what was lent, and otherwise go by priority."""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from bayplan.model.queues import Budget
+from bayplan.model.workload import Cause, Usage
+from bayplan.quota.accounts import Leaf, Tenant
+from bayplan.quota.eviction import Contender, Eviction, Victim
+
+
+class _Candidate(NamedTuple):
+    victim: Victim
+    by_right: bool  # our side of the tree has the quota, and theirs is using it
+    even_to_borrow: bool
+
+
+class PriorityContender(Contender):
+    @property
+    def may_evict_to_borrow(self) -> bool:
+        return self.policy.while_borrowing
+
+    def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None:
+        others = [
+            self._classify(tenant, leaf, by_right)
+            for leaf in self._other_borrowers(short)
+            if self._overdrawn(leaf, short)
+            for by_right in [self._by_right(leaf, usage)]
+            for tenant in self._candidates(leaf, short)
+        ]
+        own = [
+            _Candidate(Victim(t, self.leaf, Cause.OWN_QUEUE), False, True) for t in self._candidates(self.leaf, short)
+        ]
+        candidates = sorted(others + own, key=lambda c: (not c.by_right, self.order(c.victim.tenant, c.victim.leaf)))
+        for may_borrow in self._attempts(others, short) if borrowing else (False,):
+            if eviction := self._attempt(candidates, usage, short, may_borrow):
+                return eviction
+        return None
+
+    def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+        candidate = self._classify(tenant, leaf, self._by_right(leaf, usage))
+        return candidate.victim.cause if candidate.even_to_borrow or not borrowing else None
+
+    def _attempts(self, others: list[_Candidate], short: Set[Budget]) -> tuple[bool, ...]:
+        """Whether to try with borrowing, without, or both. Forgoing it widens who may be evicted."""
+        if not others:
+            return (True,)
+        if self.policy.while_borrowing:
+            return (True, False)
+        if any(self.leaf.exceeds(budget, 1) for budget in short):
+            return (True,)
+        return (True, False) if any(candidate.by_right for candidate in others) else (False, True)
+
+    def _attempt(
+        self, candidates: list[_Candidate], usage: Usage, short: Set[Budget], borrowing: bool
+    ) -> Eviction | None:
+        removed: list[Victim] = []
+        for victim, _, even_to_borrow in candidates:
+            if borrowing and not even_to_borrow:
+                continue
+            if victim.leaf is not self.leaf and not self._overdrawn(victim.leaf, short):
+                continue
+            victim.charge(-1)
+            removed.append(victim)
+            if self.leaf.fits(usage, borrowing=borrowing):
+                return self._minimal(removed, usage, borrowing)
+        for victim in removed:
+            victim.charge(1)
+        return None
+
+    def _by_right(self, other: Leaf, usage: Usage) -> bool:
+        """Whether some node on our side of the tree holds `usage` within its own quota."""
+        for account in self._branches(other)[0]:
+            if not any(account.exceeds(budget, amount) for budget, amount in usage.items()):
+                return True
+            usage = {budget: max(0, amount - account.spare(budget)) for budget, amount in usage.items()}
+        return False
+
+    def _classify(self, tenant: Tenant, leaf: Leaf, by_right: bool) -> _Candidate:
+        priority, highest = tenant.workload.priority, self.policy.while_borrowing_up_to
+        low = priority < self.workload.priority and (highest is None or priority <= highest)
+        if not by_right and self.policy.while_borrowing and low:
+            return _Candidate(Victim(tenant, leaf, Cause.RECLAIM_WHILE_BORROWING), False, True)
+        return _Candidate(Victim(tenant, leaf, Cause.RECLAIM), by_right, by_right)

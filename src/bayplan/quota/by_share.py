@@ -1,0 +1,102 @@
+"""Eviction under fair sharing: take from whoever has the highest share, while that leaves things fairer."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Set
+from typing import TypeAlias
+
+from bayplan.model.queues import Budget, Victims
+from bayplan.model.settings import ShareRule
+from bayplan.model.workload import Cause, Usage, Workload
+from bayplan.quota.accounts import Account, Leaf, Tenant
+from bayplan.quota.eviction import Contender, Eviction, Victim
+from bayplan.quota.shares import share
+
+_Pool: TypeAlias = dict[Leaf, deque[Tenant]]
+
+
+class ShareContender(Contender):
+    """Shares are always compared as they would be with the contender admitted."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        leaf: Leaf,
+        exposed: Callable[[Tenant], bool],
+        expendability: Callable[[Tenant], float],
+        rules: tuple[ShareRule, ...],
+    ) -> None:
+        super().__init__(workload, leaf, exposed, expendability)
+        self._rules = rules
+
+    @property
+    def may_evict_to_borrow(self) -> bool:
+        return self.policy.while_borrowing or self.policy.borrowers is not Victims.NONE
+
+    def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None:
+        pool = {
+            leaf: deque(sorted(self._candidates(leaf, short), key=lambda tenant: self.order(tenant, leaf)))
+            for leaf in (self.leaf, *self._other_borrowers(short))
+        }
+        removed: list[Victim] = []
+        self.leaf.charge(usage)
+        for victim in self._victims(pool, short):
+            victim.charge(-1)
+            removed.append(victim)
+            self.leaf.charge(usage, -1)
+            if self.leaf.fits(usage):
+                return self._minimal(removed, usage, borrowing=True)
+            self.leaf.charge(usage)
+        self.leaf.charge(usage, -1)
+        for victim in removed:
+            victim.charge(1)
+        return None
+
+    def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+        if not borrowing:
+            return Cause.RECLAIM
+        self.leaf.charge(usage)
+        fair = any(self._fair(rule, tenant, leaf) for rule in self._rules)
+        self.leaf.charge(usage, -1)
+        return Cause.FAIR_SHARE if fair else None
+
+    def _victims(self, pool: _Pool, short: Set[Budget]) -> Iterator[Victim]:
+        """The caller removes each victim before it asks for the next, which shifts the shares."""
+        within_quota = not self.leaf.borrows_any(short)
+        spared: _Pool = {}
+        while leaf := self._greediest(self.leaf.root, pool):
+            tenant = pool[leaf].popleft()
+            if leaf is self.leaf:
+                yield Victim(tenant, leaf, Cause.OWN_QUEUE)
+            elif within_quota:
+                yield Victim(tenant, leaf, Cause.RECLAIM)
+            elif self._fair(self._rules[0], tenant, leaf):
+                yield Victim(tenant, leaf, Cause.FAIR_SHARE)
+            else:
+                spared.setdefault(leaf, deque()).append(tenant)
+        # The second rule takes at most one more from each queue.
+        while len(self._rules) > 1 and (leaf := self._greediest(self.leaf.root, spared)):
+            tenant = spared.pop(leaf)[0]
+            if self._fair(ShareRule.BELOW_INITIAL, tenant, leaf):
+                yield Victim(tenant, leaf, Cause.FAIR_SHARE)
+
+    def _greediest(self, account: Account, pool: _Pool) -> Leaf | None:
+        """Walk down by the highest share to a queue that has candidates. On a tie a cohort goes before a queue."""
+        if isinstance(account, Leaf):
+            return account if pool.get(account) else None
+        ours = {self.leaf, *self.leaf.ancestors()}
+        finalists = [
+            (child, leaf)
+            for child in account.children
+            if (child in ours or child.borrows_any(child.pool)) and (leaf := self._greediest(child, pool))
+        ]
+        finalists.sort(key=lambda pair: self.order(pool[pair[1]][0], pair[1]))
+        return max(finalists, key=lambda pair: (share(pair[0]), pair[0] is not pair[1]))[1] if finalists else None
+
+    def _fair(self, rule: ShareRule, tenant: Tenant, leaf: Leaf) -> bool:
+        ours, theirs = (branch[-1] for branch in self._branches(leaf))
+        if rule is ShareRule.BELOW_INITIAL:
+            return share(ours) < share(theirs)
+        leaf.charge(tenant.usage, -1)
+        final = share(theirs)
+        leaf.charge(tenant.usage)
+        return share(ours) <= final

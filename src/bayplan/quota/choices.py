@@ -1,0 +1,173 @@
+"""The ways in which a workload could be charged to its queue, in the order that the queue prefers them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from bayplan.model.quantity import PODS
+from bayplan.model.queues import Budget, Flavor, Queue
+from bayplan.model.workload import Grant, PodSet, Usage
+from bayplan.quota.accounts import Leaf
+from bayplan.quota.eviction import Contender
+from bayplan.quota.flavors import conflict, mismatch
+
+MOST_STEPS = 512
+"""Flavors tried for one workload, over all its pod sets and resource groups."""
+
+
+class Fit(IntEnum):
+    BLOCKED = 1  # short, and nobody may be evicted for it
+    PREEMPT = 2
+    RECLAIM = 3  # by evicting from other queues alone
+    FREE = 4
+
+
+class Demand(NamedTuple):
+    """What one pod set needs from one resource group."""
+
+    pod_set: int
+    flavors: tuple[str, ...]
+    amounts: dict[str, int]
+
+
+class Pick(NamedTuple):
+    """A flavor for one demand."""
+
+    demand: Demand
+    flavor: Flavor
+    fit: Fit = Fit.FREE
+    borrow: int = 0  # the height of the cohort that lends; 0 within nominal quota
+    short: tuple[Budget, ...] = ()
+    ends_search: bool = True
+
+
+class Choice:
+    """A flavor for every demand."""
+
+    def __init__(self, picks: Sequence[Pick]) -> None:
+        self.picks = picks
+        self.usage: Usage = {}
+        for pick in picks:
+            for resource, amount in pick.demand.amounts.items():
+                budget = (pick.flavor.name, resource)
+                self.usage[budget] = self.usage.get(budget, 0) + amount
+        self.short = {budget for pick in picks for budget in pick.short}
+        self.borrow = max((pick.borrow for pick in picks), default=0)
+
+    @property
+    def exhaustive(self) -> bool:
+        """Every flavor was weighed, and these are the best."""
+        return not any(pick.ends_search and pick.short for pick in self.picks)
+
+    def flavors(self, pod_set: int) -> tuple[Flavor, ...]:
+        return tuple(pick.flavor for pick in self.picks if pick.demand.pod_set == pod_set)
+
+    def grant(self, pod_set: int, count: int, nodes: tuple[str, ...]) -> Grant:
+        own = [pick for pick in self.picks if pick.demand.pod_set == pod_set]
+        flavors = {resource: pick.flavor.name for pick in own for resource in pick.demand.amounts}
+        return Grant(count, flavors, {k: v for pick in own for k, v in pick.demand.amounts.items()}, nodes)
+
+
+def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> list[Demand]:
+    """What no group covers ends up in a demand with no flavors."""
+    found = []
+    for index, (pod_set, count) in enumerate(zip(pod_sets, counts, strict=True)):
+        wanted = {resource: amount * count for resource, amount in pod_set.charge}
+        for group in queue.groups:
+            if PODS in group.resources:
+                wanted[PODS] = count
+            if amounts := {resource: wanted.pop(resource) for resource in group.resources if resource in wanted}:
+                found.append(Demand(index, group.flavors, amounts))
+        if any(wanted.values()):
+            found.append(Demand(index, (), {resource: amount for resource, amount in wanted.items() if amount}))
+    return found
+
+
+class Chooser:
+    """With no contender, quota that is in use is ignored: the choices are those of an idle tree."""
+
+    def __init__(
+        self, leaf: Leaf, flavors: Mapping[str, Flavor], pod_sets: Sequence[PodSet], contender: Contender | None
+    ) -> None:
+        self._leaf = leaf
+        self._flavors = flavors
+        self._pod_sets = pod_sets
+        self._contender = contender
+        self._steps = 0
+
+    def choices(self, counts: Sequence[int]) -> Iterator[Choice]:
+        """Lazy, and the tree must be as it was whenever the next one is asked for."""
+        wanted = demands(self._leaf.queue, self._pod_sets, counts)
+        self._steps = 0
+        return self._extend([], wanted) if all(demand.flavors for demand in wanted) else iter(())
+
+    def _extend(self, picks: list[Pick], rest: list[Demand]) -> Iterator[Choice]:
+        if not rest:
+            yield Choice(picks)
+            return
+        for pick in self._picks(rest[0], picks):
+            self._steps += 1
+            if self._steps > MOST_STEPS:
+                return
+            yield from self._extend([*picks, pick], rest[1:])
+
+    def _picks(self, demand: Demand, earlier: list[Pick]) -> Iterator[Pick]:
+        """First the flavors good enough to end the search, as listed; then the others, best first."""
+        shape = self._pod_sets[demand.pod_set].pod.shape
+        siblings = [pick.flavor for pick in earlier if pick.demand.pod_set == demand.pod_set]
+        search = self._leaf.queue.search
+        passed_over = []
+        for name in demand.flavors:
+            flavor = self._flavors[name]
+            if mismatch(flavor, shape) or conflict(flavor, siblings):
+                continue
+            if not (fits := self._fits(demand, name, earlier)):
+                continue
+            fit, borrow = worst = min(fits.values(), key=self._merit)
+            good = fit is Fit.FREE or (fit is not Fit.BLOCKED and search.stop_at_preempting)
+            pick = Pick(
+                demand,
+                flavor,
+                fit,
+                max(height for _, height in fits.values()),
+                tuple(budget for budget, (each, _) in fits.items() if each is not Fit.FREE),
+                ends_search=good and (not borrow or search.stop_at_borrowing),
+            )
+            if pick.ends_search:
+                yield pick
+            else:
+                passed_over.append((self._merit(worst), pick))
+        passed_over.sort(key=lambda pair: pair[0], reverse=True)
+        yield from (pick for _, pick in passed_over)
+
+    def _merit(self, outcome: tuple[Fit, int]) -> tuple[bool, int, int]:
+        fit, borrow = outcome
+        possible = fit is not Fit.BLOCKED
+        return (possible, -borrow, fit) if self._leaf.queue.search.prefer_preempting else (possible, fit, -borrow)
+
+    def _fits(self, demand: Demand, flavor: str, earlier: list[Pick]) -> dict[Budget, tuple[Fit, int]] | None:
+        fits = {}
+        for resource, amount in demand.amounts.items():
+            amount += sum(pick.demand.amounts.get(resource, 0) for pick in earlier if pick.flavor.name == flavor)
+            if not (outcome := self._fit((flavor, resource), amount)):
+                return None
+            fits[flavor, resource] = outcome
+        return fits
+
+    def _fit(self, budget: Budget, amount: int) -> tuple[Fit, int] | None:
+        leaf, contender = self._leaf, self._contender
+        if not contender:
+            return (Fit.FREE, 0) if amount <= leaf.ceiling(budget) else None
+        lender = leaf.lender(budget, amount)
+        if amount <= leaf.available(budget):
+            return Fit.FREE, lender.height
+        entitled = amount <= leaf.pool.get(budget, 0) or lender.parent or contender.may_evict_to_borrow
+        if amount > leaf.ceiling(budget) or not entitled:
+            return None
+        eviction = contender.evict_for({budget: amount}, {budget})
+        if not eviction:
+            return Fit.BLOCKED, lender.height
+        with eviction.applied():
+            height = leaf.lender(budget, amount).height
+        own = any(victim.leaf is leaf for victim in eviction.victims)
+        return (Fit.PREEMPT if own else Fit.RECLAIM), height

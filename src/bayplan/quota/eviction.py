@@ -1,0 +1,133 @@
+"""Who must give up quota for a workload: what the two sets of rules share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from bayplan.model.queues import Budget, Victims
+from bayplan.model.workload import Cause, Usage, Workload
+from bayplan.quota.accounts import Account, Leaf, Tenant
+
+
+class Victim(NamedTuple):
+    tenant: Tenant
+    leaf: Leaf
+    cause: Cause
+
+    def charge(self, sign: int) -> None:
+        self.leaf.charge(self.tenant.usage, sign)
+
+
+class Eviction(NamedTuple):
+    victims: list[Victim]
+    borrowing: bool  # whether the contender may still borrow once they are gone
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        for victim in self.victims:
+            victim.charge(-1)
+        try:
+            yield
+        finally:
+            for victim in self.victims:
+                victim.charge(1)
+
+
+class Contender(ABC):
+    """A waiting workload with its queue's right to evict. Every method leaves the tree as it found it."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        leaf: Leaf,
+        exposed: Callable[[Tenant], bool],
+        expendability: Callable[[Tenant], float],
+    ) -> None:
+        """Only `exposed` tenants are chosen. In its own queue the more expendable go first, whatever the priority."""
+        self.workload = workload
+        self.leaf = leaf
+        self.policy = leaf.queue.preemption
+        self._exposed = exposed
+        self._expendability = expendability
+
+    @property
+    def armed(self) -> bool:
+        return self.policy.own_queue is not Victims.NONE or self.policy.borrowers is not Victims.NONE
+
+    @property
+    @abstractmethod
+    def may_evict_to_borrow(self) -> bool: ...
+
+    @abstractmethod
+    def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None: ...
+
+    @abstractmethod
+    def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None: ...
+
+    def evict_for(self, usage: Usage, short: Set[Budget], *, borrowing: bool = True) -> Eviction | None:
+        """Victims that make `usage` fit, none of whom could be spared. `short` is where it does not fit now."""
+        return self._search(usage, short, borrowing) if self.armed else None
+
+    def outranks(self, tenant: Tenant, leaf: Leaf) -> bool:
+        """Whether the policy's rule on priority lets this tenant be evicted, leaving aside who borrows."""
+        rule = self.policy.own_queue if leaf is self.leaf else self.policy.borrowers
+        theirs, ours = tenant.workload, self.workload
+        if rule is Victims.LOWER_PRIORITY:
+            return theirs.priority < ours.priority
+        if rule is Victims.LOWER_OR_NEWER:
+            return theirs.rank[:3] > ours.rank[:3]
+        return rule is Victims.ANY
+
+    def cause(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+        """The rule by which a tenant may be evicted, as things stand, for the nodes that it occupies."""
+        if leaf.root is not self.leaf.root or not self.outranks(tenant, leaf) or not self._exposed(tenant):
+            return None
+        if leaf is self.leaf:
+            return Cause.OWN_QUEUE
+        wanted = {resource for (_, resource), amount in usage.items() if amount}
+        if not self._overdrawn(leaf, [budget for budget in tenant.usage if budget[1] in wanted]):
+            return None
+        return self._cause_elsewhere(tenant, leaf, usage, borrowing)
+
+    def order(self, tenant: Tenant, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
+        """Other queues' tenants first, then the lowest priority, then the latest to start."""
+        work = tenant.workload
+        own = leaf is self.leaf
+        expendability = self._expendability(tenant) if own else 0
+        return own, -expendability, work.priority, -tenant.since, -work.queued_at, -work.arrival
+
+    def _candidates(self, leaf: Leaf, short: Set[Budget]) -> list[Tenant]:
+        return [
+            tenant
+            for tenant in leaf.tenants.values()
+            if self.outranks(tenant, leaf) and not short.isdisjoint(tenant.usage) and self._exposed(tenant)
+        ]
+
+    def _other_borrowers(self, short: Set[Budget]) -> list[Leaf]:
+        if self.policy.borrowers is Victims.NONE:
+            return []
+        return [leaf for leaf in self.leaf.root.leaves() if leaf is not self.leaf and leaf.borrows_any(short)]
+
+    def _branches(self, other: Leaf) -> tuple[list[Account], list[Account]]:
+        """Our path and theirs, each from its queue up to just below the lowest cohort that has both."""
+        ours, theirs = [self.leaf, *self.leaf.ancestors()], [other, *other.ancestors()]
+        while ours[-1] is theirs[-1]:
+            del ours[-1], theirs[-1]
+        return ours, theirs
+
+    def _overdrawn(self, other: Leaf, budgets: Set[Budget] | list[Budget]) -> bool:
+        """A queue is safe while it, or any cohort between it and us, stays within its own quota."""
+        return all(account.borrows_any(budgets) for account in self._branches(other)[1])
+
+    def _minimal(self, removed: list[Victim], usage: Usage, borrowing: bool) -> Eviction:
+        """Put back, latest first, whoever is not needed after all; then restore the tree."""
+        needed = removed[-1:]
+        for victim in reversed(removed[:-1]):
+            victim.charge(1)
+            if not self.leaf.fits(usage, borrowing=borrowing):
+                victim.charge(-1)
+                needed.append(victim)
+        for victim in needed:
+            victim.charge(1)
+        return Eviction(needed[::-1], borrowing)

@@ -1,0 +1,217 @@
+"""Why things wait, judged against a snapshot that nothing is done to."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from bayplan.engine.forecast import Forecast, Forecaster
+from bayplan.engine.trial import Trial
+from bayplan.engine.verdicts import Verdict, judge
+from bayplan.formats import kinds, wording
+from bayplan.formats.conditions import find
+from bayplan.formats.errors import InputError
+from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.times import spell_time
+from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.model.clock import SECOND
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.settings import Settings
+from bayplan.model.workload import Workload
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.job_controller import JobController
+from bayplan.sim.scenario import Scenario
+from bayplan.sim.simulation import controller_for
+from bayplan.sim.store import Store, key_of
+
+_PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED)  # obstacles that need nobody to fix anything
+
+
+class Reason(Struct, frozen=True, rename="camel"):
+    """One layer's refusal."""
+
+    code: str
+    message: str
+    layer: str  # queue, quota, nodes or numa
+    remedy: str | None  # what would change the answer
+
+
+class Start(Struct, frozen=True, rename="camel"):
+    """When it will start if nothing more arrives and every job uses its whole time limit."""
+
+    when: str  # now, at, unknown or never
+    message: str
+    time: str | None = None
+    in_seconds: float | None = None
+    behind: tuple[str, ...] = ()
+    evicts: tuple[str, ...] = ()
+
+
+class Explanation(Struct, frozen=True, rename="camel"):
+    """One pod or job, judged alone against the snapshot and without preemption. Only `start` looks further."""
+
+    kind: str
+    namespace: str
+    name: str
+    verdict: str  # fits, not now, never; or for one asked about by name, running or finished
+    feasible_nodes: tuple[str, ...] = ()  # a pod's: all that would take it; a job's: those that it would get
+    reasons: tuple[Reason, ...] = ()
+    queue: str | None = None
+    start: Start | None = None
+
+
+class Explainer:
+    def __init__(self, scenario: Scenario, settings: Settings) -> None:
+        self.nodeless = not scenario.has_nodes
+        self._store = store = Store(scenario.epoch, scenario.serial)
+        agenda = Agenda()
+        for kind, body, _ in scenario.arrivals:
+            if kind is not kinds.JOB:
+                store.create(kind, body)
+        # A Job with no queue waits only through its pods, so one that has not been submitted yet needs them made.
+        making = Store(store.now, store.next_serial())
+        JobController(making, agenda, scenario.defaults, store.now, nodeless=False)
+        for kind, body, _ in scenario.arrivals:
+            if kind is kinds.JOB:
+                store.create(kind, body)
+                if not body.get("status") and not body["spec"].get("suspend"):
+                    making.create(kind, body)
+        agenda.run(store.now)
+        for key, pod in making.objects[kinds.POD].items():
+            if key not in store.objects[kinds.POD]:
+                store.create(kinds.POD, pod)
+        self._controller = controller_for(store, settings, nodeless=self.nodeless)
+        self._controller.load()
+        self._engine = self._controller.engine
+        self._forecasts: dict[str, Forecast] = {}
+        self.warnings = self._controller.context.warnings
+
+    def everything(self) -> list[Explanation]:
+        return self._explain(list(self._waiting()))
+
+    def named(self, kind: Kind, namespace: str | None, name: str) -> list[Explanation]:
+        """Without a namespace, in whichever have one of that name. Raises InputError."""
+        found = [
+            body["metadata"]
+            for body in self._store.objects[kind].values()
+            if body["metadata"]["name"] == name and namespace in (None, body["metadata"]["namespace"])
+        ]
+        if not found:
+            raise InputError(f"there is no {kind.name} {name}{f' in the namespace {namespace}' if namespace else ''}")
+        uids = {meta["uid"] for meta in found}
+        waiting = [each for each in self._waiting() if not uids.isdisjoint(_uids(each))]
+        covered = {uid for each in waiting for uid in _uids(each)}
+        return self._explain(waiting) + [
+            self._settled(kind, key_of({"metadata": m})) for m in found if m["uid"] not in covered
+        ]
+
+    def _waiting(self) -> Iterator[QueuedJob | TrackedPod]:
+        registry = self._controller.registry
+        for job in registry.jobs.values():
+            if (
+                job.ask
+                and not job.over
+                and not (job.stored and job.stored.admission)
+                and not (job.job and job.job.outcome)
+            ):
+                yield job
+        for pod in registry.pods.values():
+            if not (pod.facts.node or pod.facts.deleted or pod.facts.phase == "Running"):
+                yield pod
+
+    def _explain(self, waiting: Sequence[QueuedJob | TrackedPod]) -> list[Explanation]:
+        keys = [each.key if isinstance(each, QueuedJob) else each.uid for each in waiting]
+        self._forecasts = Forecaster(self._engine, keys).run() if keys else {}
+        return [self._job(each) if isinstance(each, QueuedJob) else self._pod(each) for each in waiting]
+
+    def _job(self, job: QueuedJob) -> Explanation:
+        assert job.ask
+        workload = job.ask.workload
+        verdict = judge(self._engine.world, workload)
+        extra = [refusal for refusal in (job.obstacle, _recorded(job), *self._rivals(workload, verdict)) if refusal]
+        if job.obstacle and job.obstacle.code in (Code.INVALID, Code.MISSING):
+            verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
+        nodes = () if extra else tuple(sorted(set(verdict.nodes)))
+        return self._item(*job.identity, job.key, verdict, extra, nodes, job.ask.spec.queue_name)
+
+    def _pod(self, pod: TrackedPod) -> Explanation:
+        engine, workload = self._engine, pod.workload()
+        room, crew = engine.world.room, pod.crew
+        extra = [pod.obstacle] if pod.obstacle else []
+        if crew and crew.key not in engine.world.runs:
+            extra.append(crew.pod_refusal(0))
+        with Trial(room) as trial:
+            for seat in room.of(crew.key) if crew else ():
+                if not seat.uid:
+                    trial.lift(seat)
+            verdict = judge(engine.world, workload)
+            nodes = tuple(room.feasible(pod.facts.pod))
+            if nodes:
+                verdict = Verdict(tuple(room.refusals(pod.facts.pod)), nodes=nodes)
+        if not crew:
+            extra += filter(None, self._rivals(workload, verdict))
+        return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
+
+    def _rivals(self, workload: Workload, verdict: Verdict) -> Iterator[Refusal | None]:
+        """Those who wait too, where they are what keeps it from starting."""
+        forecast = self._forecasts.get(workload.key)
+        if not verdict.never and forecast and forecast.start != self._engine.world.now:
+            yield forecast.obstacle
+
+    def _item(
+        self,
+        kind: Kind,
+        meta: Meta,
+        key: str,
+        verdict: Verdict,
+        extra: list[Refusal],
+        nodes: tuple[str, ...],
+        queue: str | None,
+    ) -> Explanation:
+        lasting = (Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED, *_PASSING)
+        never = verdict.never or any(refusal.code not in lasting for refusal in extra)
+        blocked = bool(extra or (verdict.refusals and not verdict.nodes))
+        reasons = tuple(
+            Reason(refusal.code, wording.sentence(refusal), refusal.code.layer, wording.remedy(refusal))
+            for refusal in (*extra, *verdict.refusals)
+        )
+        forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
+        outcome = "never" if never else "not now" if blocked else "fits"
+        return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
+
+    def _start(self, forecast: Forecast) -> Start:
+        now = self._engine.world.now
+        message = wording.outlook(forecast, now)
+        if forecast.start is None:
+            return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)
+        wait = (forecast.start - now) / SECOND
+        return Start(
+            "at" if wait else "now", message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts
+        )
+
+    def _settled(self, kind: Kind, key: str) -> Explanation:
+        body = self._store.objects[kind][key]
+        meta, status = body["metadata"], body.get("status", {})
+        ended = {"Complete", "Failed", "Finished"} & {
+            c.get("type") for c in status.get("conditions", ()) if c.get("status") == "True"
+        }
+        finished = ended or status.get("phase") in ("Succeeded", "Failed")
+        pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in _uids(pod))
+        nodes = tuple(sorted({pod.facts.node for pod in pods if pod.facts.node}))
+        return Explanation(kind.name, meta["namespace"], meta["name"], "finished" if finished else "running", nodes)
+
+
+def _uids(waiting: QueuedJob | TrackedPod) -> list[str]:
+    """Of the objects by whose name one may ask about it."""
+    if isinstance(waiting, QueuedJob):
+        return [each.metadata.uid for each in (waiting.job, waiting.stored) if each]
+    meta = waiting.facts.metadata
+    return [meta.uid, *(owner.uid for owner in meta.owner_references)]
+
+
+def _recorded(job: QueuedJob) -> Refusal | None:
+    """What only the running scheduler can know, as it has written it down."""
+    condition = find(job.stored.conditions, "QuotaReserved") if job.stored else None
+    if condition and (code := wording.code_of(condition.message)) in (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED):
+        return Refusal(Code(code), recorded=condition.message.partition(": ")[2])
+    return None

@@ -1,0 +1,48 @@
+"""Plays whoever runs a Workload that has no Job in the input: it is finished when its time is up."""
+
+from functools import partial
+
+import msgspec
+
+from bayplan.formats import kinds
+from bayplan.formats.kueue.workload_status import StatusEdit
+from bayplan.formats.kueue.workloads import read_workload
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.times import timing_of
+from bayplan.model.clock import SECOND, Millis
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.store import Store, key_of
+
+
+class Integrations:
+    def __init__(self, store: Store, agenda: Agenda, epoch: Millis) -> None:
+        self._store = store
+        self._agenda = agenda
+        self._epoch = epoch
+        store.listeners.append(self._observe)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if kind is not kinds.WORKLOAD or not new or self._has_job(new):
+            return
+        key, stored = key_of(new), read_workload(msgspec.json.encode(new))
+        timing, limit = timing_of(stored.metadata.annotations), stored.spec.maximum_execution_time_seconds
+        length = limit * SECOND if timing.run_for is None and limit else timing.run_for
+        ends = [] if timing.end_at is None else [self._epoch + timing.end_at]
+        if stored.admission and not stored.evicted and length is not None:
+            ends.append(stored.admission.at + length)
+        if ends and not stored.finished:
+            self._agenda.set(("end", kind, key), min(ends), partial(self._finish, key))
+        else:
+            self._agenda.cancel(("end", kind, key))
+
+    def _has_job(self, workload: Json) -> bool:
+        meta, jobs = workload["metadata"], self._store.objects[kinds.JOB]
+        owners = meta.get("ownerReferences", ())
+        return any(
+            owner.get("kind") == "Job" and f"{meta['namespace']}/{owner.get('name')}" in jobs for owner in owners
+        )
+
+    def _finish(self, key: str) -> None:
+        stored = read_workload(msgspec.json.encode(self._store.objects[kinds.WORKLOAD][key]))
+        status = StatusEdit(stored, self._store.now).finish("Succeeded" if stored.admission else "Failed", "")
+        self._store.patch(kinds.WORKLOAD, key, {"status": status})

@@ -1,0 +1,187 @@
+"""Plays Kubernetes' job controller, and the work that a Job's pods do."""
+
+from functools import partial
+
+import msgspec
+
+from bayplan.formats import kinds
+from bayplan.formats.conditions import set_condition
+from bayplan.formats.defaulting import Defaults
+from bayplan.formats.jobs.batch import BatchJob, read_job
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.times import RUN_FOR, parse_time, spell_time, timing_of
+from bayplan.model.clock import SECOND, Millis
+from bayplan.sim.admission import admit_pod
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.kubelets import is_live, is_running
+from bayplan.sim.store import Store, key_of
+
+_BACKOFF_LIMIT = 6
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self.live: dict[str, None] = {}
+        self.succeeded = self.failed = 0  # not yet in the Job's status
+        self.made = 0
+        self.clocked = False  # the end of this run is on the agenda
+
+
+class JobController:
+    """With `nodeless`, an admitted Job's pods run as they are made, on no node."""
+
+    def __init__(self, store: Store, agenda: Agenda, defaults: Defaults, epoch: Millis, *, nodeless: bool) -> None:
+        self._store = store
+        self._agenda = agenda
+        self._defaults = defaults
+        self._epoch = epoch
+        self._nodeless = nodeless
+        self._progress: dict[str, _Progress] = {}
+        store.listeners.append(self._observe)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if kind is kinds.JOB and new and (not old or old["spec"] is not new["spec"]):
+            key = key_of(new)
+            if not old and (end_at := timing_of(new["metadata"].get("annotations", {})).end_at) is not None:
+                self._agenda.set(("end", kind, key), self._epoch + end_at, partial(self._finish, key))
+            self._wake(key)
+        elif kind is kinds.POD and (pod := new or old) and (job := self._job_of(pod)):
+            progress = self._progress.setdefault(job, _Progress())
+            if is_live(new):
+                progress.live[key_of(pod)] = None
+            elif is_live(old):
+                del progress.live[key_of(pod)]
+                progress.succeeded += bool(new and new["status"]["phase"] == "Succeeded")
+                progress.failed += bool(new and new["status"]["phase"] == "Failed")
+            progress.made += not old
+            if (old and not is_live(new)) or (is_running(new) and not progress.clocked):
+                self._wake(job)
+
+    def _job_of(self, pod: Json) -> str | None:
+        meta = pod["metadata"]
+        for owner in meta.get("ownerReferences", ()):
+            key = f"{meta['namespace']}/{owner.get('name')}"
+            if owner.get("kind") == "Job" and key in self._store.objects[kinds.JOB]:
+                return key
+        return None
+
+    def _wake(self, key: str) -> None:
+        self._agenda.set(("sync", kinds.JOB, key), self._store.now, partial(self._sync, key))
+
+    def _read(self, key: str) -> tuple[Json, BatchJob, _Progress]:
+        body = self._store.objects[kinds.JOB][key]
+        return body, read_job(msgspec.json.encode(body)), self._progress.setdefault(key, _Progress())
+
+    def _sync(self, key: str) -> None:
+        body, job, progress = self._read(key)
+        if job.outcome:
+            return
+        if progress.succeeded or progress.failed:
+            counts = {
+                "succeeded": job.status.succeeded + progress.succeeded,
+                "failed": job.status.failed + progress.failed,
+            }
+            progress.succeeded = progress.failed = 0
+            self._store.patch(kinds.JOB, key, {"status": counts})
+            body, job, _ = self._read(key)
+        if job.status.failed > body["spec"].get("backoffLimit", _BACKOFF_LIMIT):
+            self._finish(key, "BackoffLimitExceeded")
+        elif job.spec.suspend:
+            self._suspend(key, job, progress)
+        elif not progress.live and job.spec.parallelism and not (job.pods_left and job.makes_pods):
+            self._finish(key)
+        else:
+            self._run(key, body, job, progress)
+
+    def _suspend(self, key: str, job: BatchJob, progress: _Progress) -> None:
+        for pod in list(progress.live):
+            self._store.delete(kinds.POD, pod)
+        progress.clocked = False
+        for step in ("run", "deadline"):
+            self._agenda.cancel((step, kinds.JOB, key))
+        if job.status.active or job.status.start_time:
+            self._store.patch(kinds.JOB, key, {"status": {"active": None, "ready": None, "startTime": None}})
+
+    def _run(self, key: str, body: Json, job: BatchJob, progress: _Progress) -> None:
+        store = self._store
+        started = parse_time(job.status.start_time) if job.status.start_time else store.now
+        # A dump may leave out the pods of a Job that has been running for some time.
+        left_out = job.status.active and not progress.made
+        if job.makes_pods and (missing := job.pods_left - len(progress.live)) > 0:
+            self._make_pods(body, progress, missing)
+        if job.status.active != len(progress.live) or not job.status.start_time:
+            store.patch(kinds.JOB, key, {"status": {"active": len(progress.live), "startTime": spell_time(started)}})
+        if progress.clocked:
+            return
+        deadline = (job.spec.active_deadline_seconds or 0) * SECOND
+        pods = store.objects[kinds.POD]
+        statuses = [pods[pod]["status"] for pod in progress.live if is_running(pods[pod])]
+        if statuses or left_out:
+            progress.clocked = True
+            first = min(
+                (parse_time(status["startTime"]) for status in statuses if "startTime" in status), default=started
+            )
+            if (length := _length(body, job, deadline)) is not None:
+                end = (started if left_out or job.queue else first) + length
+                self._agenda.set(("run", kinds.JOB, key), end, partial(self._finish, key))
+        if deadline:
+            self._agenda.set(
+                ("deadline", kinds.JOB, key), started + deadline, partial(self._finish, key, "DeadlineExceeded")
+            )
+
+    def _make_pods(self, job: Json, progress: _Progress, count: int) -> None:
+        meta, template = job["metadata"], job["spec"]["template"]
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": meta["name"], "uid": meta["uid"], "controller": True}
+        own = {key: value for key, value in template.get("metadata", {}).items() if key in ("labels", "annotations")}
+        own |= {"namespace": meta["namespace"], "ownerReferences": [owner]}
+        model = admit_pod(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": template["spec"]}, self._defaults
+        )
+        if self._nodeless and meta.get("labels", {}).get(labels.QUEUE):
+            model["status"] = {"phase": "Running", "startTime": spell_time(self._store.now)}
+        serial = progress.made
+        for _ in range(count):
+            while f"{meta['namespace']}/{meta['name']}-{serial}" in self._store.objects[kinds.POD]:
+                serial += 1
+            self._store.create(
+                kinds.POD, model | {"metadata": model["metadata"] | {"name": f"{meta['name']}-{serial}"}}
+            )
+
+    def _finish(self, key: str, failure: str | None = None) -> None:
+        store = self._store
+        body, job, progress = self._read(key)
+        for step in ("run", "deadline", "end"):
+            self._agenda.cancel((step, kinds.JOB, key))
+        if job.outcome:
+            return
+        if not (progress.clocked or job.status.succeeded or not job.size):
+            failure = failure or "EndedBeforeStart"
+        status: Json = {"conditions": body.get("status", {}).get("conditions"), "active": None, "ready": None}
+        set_condition(
+            status,
+            "Failed" if failure else "Complete",
+            True,
+            failure or "CompletionsReached",
+            failure or "",
+            store.now,
+            0,
+        )
+        if not failure:
+            status["succeeded"] = job.spec.parallelism if job.spec.completions is None else job.spec.completions
+        for pod in list(progress.live):
+            if failure or not is_running(store.objects[kinds.POD][pod]):
+                store.delete(kinds.POD, pod)
+            else:
+                store.patch(kinds.POD, pod, {"status": {"phase": "Succeeded"}})
+        store.patch(kinds.JOB, key, {"status": status})
+
+
+def _length(body: Json, job: BatchJob, deadline: Millis) -> Millis | None:
+    """How long it works from each start. None where its pods have run times of their own, or it never ends."""
+    if (run_for := timing_of(job.metadata.annotations).run_for) is not None:
+        return run_for
+    if RUN_FOR in body["spec"]["template"].get("metadata", {}).get("annotations", ()):
+        return None
+    limit = job.metadata.labels.get(labels.TIME_LIMIT, "")
+    return min(filter(None, (int(limit) * SECOND if limit.isdecimal() else 0, deadline)), default=None)

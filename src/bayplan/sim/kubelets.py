@@ -1,0 +1,67 @@
+"""Plays every node's kubelet: a bound pod runs at once, and ends when its time is up."""
+
+from functools import partial
+
+from bayplan.formats import kinds
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.pod_facts import FINISHED_PHASES
+from bayplan.formats.times import parse_time, spell_time, timing_of
+from bayplan.model.clock import SECOND, Millis
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.store import Store, key_of
+
+
+def is_live(pod: Json | None) -> bool:
+    return pod is not None and pod["status"]["phase"] not in FINISHED_PHASES
+
+
+def is_running(pod: Json | None) -> bool:
+    return pod is not None and pod["status"]["phase"] == "Running"
+
+
+class Kubelets:
+    def __init__(self, store: Store, agenda: Agenda, epoch: Millis) -> None:
+        self._store = store
+        self._agenda = agenda
+        self._epoch = epoch
+        store.listeners.append(self._observe)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if kind is not kinds.POD:
+            return
+        key, agenda, now = key_of(new or old or {}), self._agenda, self._store.now
+        if not new or not is_live(new):
+            for step in ("run", "end"):
+                agenda.cancel((step, kind, key))
+        elif "deletionTimestamp" in new["metadata"]:
+            agenda.set(("run", kind, key), now, partial(self._store.delete, kind, key))
+        elif not is_running(new):
+            if new["spec"].get("nodeName"):
+                agenda.set(("run", kind, key), now, partial(self._start, key))
+        elif not is_running(old):
+            self._plan_end(key, new)
+        if new and not old and is_live(new):
+            end_at = timing_of(new["metadata"].get("annotations", {})).end_at
+            if end_at is not None:
+                agenda.set(("end", kind, key), self._epoch + end_at, partial(self._end, key))
+
+    def _start(self, key: str) -> None:
+        self._store.patch(kinds.POD, key, {"status": {"phase": "Running", "startTime": spell_time(self._store.now)}})
+
+    def _plan_end(self, key: str, pod: Json) -> None:
+        started = pod["status"].get("startTime")
+        run_for = timing_of(pod["metadata"].get("annotations", {})).run_for
+        limit = pod["spec"].get("activeDeadlineSeconds", 0) * SECOND or None
+        if lengths := [length for length in (run_for, limit) if length is not None]:
+            overruns = run_for is not None and run_for > min(lengths)
+            end = (parse_time(started) if started else self._store.now) + min(lengths)
+            self._agenda.set(
+                ("run", kinds.POD, key), end, partial(self._end, key, "DeadlineExceeded" if overruns else None)
+            )
+
+    def _end(self, key: str, failure: str | None = None) -> None:
+        if not is_running(self._store.objects[kinds.POD][key]):
+            failure = "EndedBeforeStart"
+        self._store.patch(
+            kinds.POD, key, {"status": {"phase": "Failed" if failure else "Succeeded", "reason": failure}}
+        )

@@ -1,0 +1,117 @@
+"""The controller, the store and the stand-ins, on a virtual clock."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import msgspec
+
+from bayplan.engine.engine import Engine
+from bayplan.engine.forecast import Forecaster
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.times import END_AT, SUBMIT_AT, parse_duration, spell_duration, spell_time
+from bayplan.lifecycle.controller import Controller, Errand
+from bayplan.lifecycle.events import Events
+from bayplan.model.clock import HOUR, Millis
+from bayplan.model.settings import Settings
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.integrations import Integrations
+from bayplan.sim.job_controller import JobController
+from bayplan.sim.kubelets import Kubelets
+from bayplan.sim.scenario import PRINTED_AT, TIMED, Scenario
+from bayplan.sim.store import Store, merged
+
+_PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backing off goes on longer
+
+
+def controller_for(store: Store, settings: Settings, *, nodeless: bool, validating: bool = False) -> Controller:
+    """One that knows what the store holds now. Offline nobody reads Events, so none is kept."""
+    engine = Engine.empty(settings, boundless=nodeless, validating=validating)
+    controller = Controller(engine, Events(backlog=0), snapshot=True)
+    controller.advance(store.now)
+    for kind, objects in store.objects.items():
+        for body in objects.values():
+            controller.intake.changed(kind, msgspec.json.encode(body))
+    return controller
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario, settings: Settings, *, validating: bool = False) -> None:
+        self.epoch = epoch = scenario.epoch
+        self.nodeless = not scenario.has_nodes
+        self.store = store = Store(epoch, scenario.serial)
+        self.agenda = agenda = Agenda()
+        self._start = partial(controller_for, store, settings, nodeless=self.nodeless, validating=validating)
+        self.controller = self._start()
+        store.listeners.append(self._observe)
+        Kubelets(store, agenda, epoch)
+        JobController(store, agenda, scenario.defaults, epoch, nodeless=self.nodeless)
+        Integrations(store, agenda, epoch)
+        for index, (kind, body, at) in enumerate(scenario.arrivals):
+            agenda.set(index, epoch + at, partial(store.create, kind, body))
+
+    @property
+    def elapsed(self) -> Millis:
+        return self.store.now - self.epoch
+
+    def restart(self) -> None:
+        """Forget all but the objects, as a new process would."""
+        self.controller = self._start()
+
+    def run(self, until: Millis | None = None, progress: Callable[[], None] | None = None) -> None:
+        """To `until`, counted from time 0, or else until nothing more can change."""
+        store, agenda = self.store, self.agenda
+        last_due = store.now
+        while True:
+            if agenda.run(store.now):
+                last_due = store.now
+            self._settle()
+            if progress:
+                progress()
+            due, alarm = agenda.next(), self.controller.next_alarm()
+            if until is None and due is None and alarm and alarm > last_due + _PATIENCE:
+                alarm = self.controller.engine.world.ripe_at
+            moments = [moment for moment in (due, alarm, None if until is None else self.epoch + until) if moment]
+            if not moments or (until is not None and self.elapsed >= until):
+                return
+            store.now = max(store.now, min(moments))
+            self.controller.advance(store.now)
+
+    def objects(self) -> Iterator[Json]:
+        """All that a cluster would hold now, with statuses and reasons up to date, and this moment as time 0."""
+        controller = self.controller
+        fronts = controller.reasons.fronts()
+        controller.refresh(Forecaster(controller.engine, fronts).run() if fronts else {})
+        for workload in controller.engine.lines:
+            controller.reasons.tell(workload.key, refresh=True)
+        controller.statuses.refresh()
+        controller.statuses.flush()
+        while controller.has_chores:
+            if errand := controller.next_chore():
+                self._carry_out(errand)
+        for kind, objects in self.store.objects.items():
+            yield from map(self._rebased, objects.values()) if kind in TIMED else objects.values()
+
+    def _rebased(self, body: Json) -> Json:
+        changes: Json = {SUBMIT_AT: None, PRINTED_AT: spell_time(self.store.now)}
+        if end_at := body["metadata"].get("annotations", {}).get(END_AT):
+            changes[END_AT] = spell_duration(max(0, parse_duration(end_at) - self.elapsed))
+        rebased: Json = merged(body, {"metadata": {"annotations": changes}})
+        return rebased
+
+    def _settle(self) -> None:
+        """Each decision is carried to its end before the next is made, since pods start and stop at once."""
+        controller = self.controller
+        while True:
+            self.agenda.run(self.store.now)
+            if errands := list(iter(controller.next_write, None)):
+                for errand in errands:
+                    self._carry_out(errand)
+            elif not controller.decide():
+                return
+
+    def _carry_out(self, errand: Errand) -> None:
+        self.controller.done(errand, msgspec.json.encode(self.store.apply(errand.write)))
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        intake = self.controller.intake
+        (intake.changed if new else intake.deleted)(kind, msgspec.json.encode(new or old))

@@ -1,0 +1,95 @@
+"""Stands in for the API server: it holds objects, applies writes, and tells listeners."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import msgspec
+
+from bayplan.formats import kinds
+from bayplan.formats.catalog import READERS
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.times import spell_time
+from bayplan.lifecycle.writes import Verb, Write
+from bayplan.model.clock import Millis
+
+Listener: TypeAlias = Callable[[Kind, Json | None, Json | None], None]
+"""Takes the object as it was and as it is. Neither may be changed."""
+
+
+def key_of(body: Json) -> str:
+    meta = body["metadata"]
+    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
+
+
+def uid_for(serial: int) -> str:
+    """They rise, so that where a tie is broken by uid the input's order wins."""
+    return f"00000000-0000-4000-8000-{serial:012x}"
+
+
+def merged(old: Any, patch: Any) -> Any:
+    """A JSON merge patch. What it does not touch is shared with `old`."""
+    if not isinstance(patch, dict):
+        return patch
+    new = dict(old) if isinstance(old, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            new.pop(key, None)
+        else:
+            new[key] = merged(new.get(key), value)
+    return new
+
+
+class Store:
+    def __init__(self, now: Millis, serial: int) -> None:
+        self.now = now
+        self.objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in READERS}
+        self.listeners: list[Listener] = []
+        self._serial = serial
+
+    def next_serial(self) -> int:
+        self._serial += 1
+        return self._serial
+
+    def create(self, kind: Kind, body: Json) -> Json:
+        born = {"uid": uid_for(self.next_serial()), "creationTimestamp": spell_time(self.now), "generation": 1}
+        return self._save(kind, None, body | {"metadata": born | body["metadata"]})
+
+    def patch(self, kind: Kind, key: str, patch: Json) -> Json:
+        old = self.objects[kind][key]
+        new = merged(old, patch)
+        if "spec" in patch and kind is not kinds.POD:
+            new["metadata"] = new["metadata"] | {"generation": old["metadata"]["generation"] + 1}
+        return self._save(kind, old, new)
+
+    def delete(self, kind: Kind, key: str) -> Json:
+        old = self.objects[kind].pop(key)
+        for listener in self.listeners:
+            listener(kind, old, None)
+        return old
+
+    def apply(self, write: Write) -> Json:
+        """Nothing else writes between a write being made and applied, so its preconditions always hold."""
+        kind, key = write.kind, f"{write.namespace}/{write.name}" if write.namespace else write.name
+        if write.subresource == "binding":
+            scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": spell_time(self.now)}
+            status = {"conditions": [scheduled], "nominatedNodeName": None}
+            return self.patch(kind, key, {"spec": {"nodeName": write.body["target"]["name"]}, "status": status})
+        body: Json = msgspec.json.decode(msgspec.json.encode(write.body))
+        if write.verb is Verb.CREATE:
+            return self.create(kind, body)
+        if write.verb is Verb.DELETE:
+            return self.delete(kind, key)
+        old = self.objects[kind][key]
+        if write.verb is Verb.REPLACE:
+            return self._save(kind, old, old | {"status": body["status"]})
+        if write.verb is Verb.MERGE_CONDITIONS:
+            conditions = (*old.get("status", {}).get("conditions", ()), *body["status"].get("conditions", ()))
+            body["status"]["conditions"] = list({each.get("type"): each for each in conditions}.values())
+        return self.patch(kind, key, body)
+
+    def _save(self, kind: Kind, old: Json | None, new: Json) -> Json:
+        new["metadata"] = new["metadata"] | {"resourceVersion": str(self.next_serial())}
+        self.objects[kind][key_of(new)] = new
+        for listener in self.listeners:
+            listener(kind, old, new)
+        return new
