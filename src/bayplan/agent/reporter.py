@@ -50,7 +50,7 @@ class _Mirror:
         self.items[decode(item, Object).metadata.uid] = bytes(item)
         self._news.set()
 
-    def listed(self) -> None:
+    def listed(self, version: str, /) -> None:
         self.complete = True
         self._news.set()
 

@@ -66,10 +66,13 @@ def show(
 
 @numa.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND [ARGUMENT]...")],
+    command: Annotated[list[str], typer.Argument(help="The command and its arguments, after --.")],
     cpus: Annotated[int, typer.Option(min=1, help="How many.")],
     policy: Annotated[TopologyPolicy, typer.Option(help="A Topology Manager policy.")] = TopologyPolicy.RESTRICTED,
-    option: Annotated[list[CpuOption] | None, typer.Option(help="A CPU Manager option. Repeatable.")] = None,
+    option: Annotated[
+        list[CpuOption] | None,
+        typer.Option(metavar="NAME", help=f"A CPU Manager option: {', '.join(CpuOption)}. Repeatable."),
+    ] = None,
     reserved_cpus: Annotated[str, typer.Option(metavar="0-1,8", help="CPUs never to take.")] = "",
     sysfs: Sysfs = SYSFS,
     state_dir: StateDir = None,

@@ -149,6 +149,8 @@ def _most_level(
     for chosen in combinations([index for index in everyone if room[index] >= share], width):
         left = [amount - share * (index in chosen) for index, amount in enumerate(room)]
         able = [index for index in chosen if left[index] >= unit]
+        if (remainder and not able) or _deviation(_levelled(left, able, remainder, unit)) >= best:
+            continue
         sizes = range(len(able), 0, -1) if remainder else [0]
         for extras in (extras for size in sizes for extras in combinations(able, size)):
             if (turns := _deal(left, extras, remainder, unit)) is None:
@@ -158,6 +160,14 @@ def _most_level(
                 best = unevenness
                 plan = _as_kept(chosen, everyone, stopped=best == 0), _as_kept(extras, able, stopped=False)
     return plan
+
+
+def _levelled(room: list[int], zones: Sequence[int], count: int, unit: int) -> list[int]:
+    """No way of taking `count` from these zones leaves them more level than this."""
+    left = room.copy()
+    for _ in range(count // unit):
+        left[max(zones, key=left.__getitem__)] -= unit
+    return left
 
 
 def _as_kept(choice: tuple[int, ...], among: Sequence[int], *, stopped: bool) -> Sequence[int]:
