@@ -117,9 +117,7 @@ def test_a_pod_that_the_report_has_dropped_is_not_replayed():
 
 def test_a_late_report_counts_the_pods_bound_before_it():
     fleet = Fleet()
-    fleet.add("n", "a", shape(10), "a")
-    fleet.add("n", "b", shape(10), "b")
-    fleet.set_report(report_with(a=shape(10)))
+    fleet.set_report(report_with(a=shape(10)), [(uid, shape(10), uid, False) for uid in "ab"])
     assert free_cpus(fleet) == (4, 6)
 
 

@@ -104,3 +104,7 @@ class Reference:
 
 def together(term, one, other):
     return term.topology_key in one.labels and one.labels[term.topology_key] == other.labels.get(term.topology_key)
+
+
+def ranked(cluster, pod):
+    return [node for tier in cluster.tiers(pod) for node in tier]

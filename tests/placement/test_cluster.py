@@ -7,6 +7,7 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import NOTHING, Operator, Requirement
 from bayplan.model.settings import Strategy
 from bayplan.placement.cluster import Cluster
+from tests.placement.reference import ranked
 
 GPU = "nvidia.com/gpu"
 WEB = (Requirement("app", Operator.IN, ("web",)),)
@@ -87,8 +88,8 @@ def test_best(nodes, placed, incoming, expected):
 
 def test_spreading_takes_the_least_allocated():
     nodes, placed = [*ZONES, node("c")], [("a", pod(cpu=8)), ("c", pod())]
-    assert list(cluster_of(nodes, placed, Strategy.SPREAD).ranked(pod())) == ["b", "c", "a"]
-    assert list(cluster_of(nodes, placed, Strategy.PACK).ranked(pod())) == ["a", "c", "b"]
+    assert ranked(cluster_of(nodes, placed, Strategy.SPREAD), pod()) == ["b", "c", "a"]
+    assert ranked(cluster_of(nodes, placed, Strategy.PACK), pod()) == ["a", "c", "b"]
 
 
 REFUSALS = {
@@ -215,5 +216,5 @@ def test_a_cluster_with_no_nodes_answers_everything():
     cluster = Cluster()
     demanding = pod(ports=(HostPort(80),), affinity=(WEB_IN_ZONE,), spread=(Spread(WEB, "zone", 1),))
     cluster.add(demanding, "gone")
-    assert cluster.feasible(demanding) == list(cluster.ranked(demanding)) == cluster.suitable(demanding.shape) == []
+    assert cluster.feasible(demanding) == ranked(cluster, demanding) == cluster.suitable(demanding.shape) == []
     assert (cluster.room_for(demanding), cluster.fits(demanding, "gone"), cluster.free("gone")) == (0, False, {})

@@ -11,7 +11,7 @@ from bayplan.model.selectors import NOTHING, Operator, Requirement
 from bayplan.model.settings import Strategy
 from bayplan.placement import census
 from bayplan.placement.cluster import Cluster
-from tests.placement.reference import Reference
+from tests.placement.reference import Reference, ranked
 
 NAMES = [f"n{number}" for number in range(9)]
 NAMESPACES = ["default", "team"]
@@ -140,8 +140,8 @@ def test_caches_are_repaired(seed, monkeypatch):
         assert [name for name in NAMES if cluster.fits(pod, name)] == expected
         assert cluster.suitable(pod.shape) == [name for name in NAMES if cluster.suits(pod.shape, name)]
         assert cluster.room_for(pod) >= len(expected)
-        assert list(cluster.ranked(pod)) == list(fresh.ranked(pod))
-        assert sorted(cluster.ranked(pod)) == expected
+        assert ranked(cluster, pod) == ranked(fresh, pod)
+        assert sorted(ranked(cluster, pod)) == expected
         assert cluster.refusals(pod) == fresh.refusals(pod)
         assert bool(cluster.refusals(pod)) == (len(expected) < len(reference.nodes) or not reference.nodes)
         repelled = (reference.selects(term, pod) for other, _ in reference.placed for term in other.shape.anti_affinity)
@@ -161,4 +161,4 @@ def test_a_shape_catches_up_however_long_it_was_away():
         for _ in range(absence):
             reference.placed.append((busy, cluster.best(busy) or "n0"))
             cluster.add(*reference.placed[-1])
-        assert list(cluster.ranked(rare)) == list(restarted(rng, Strategy.PACK, reference).ranked(rare))
+        assert ranked(cluster, rare) == ranked(restarted(rng, Strategy.PACK, reference), rare)

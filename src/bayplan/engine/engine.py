@@ -4,6 +4,7 @@ from bayplan.engine.cycle import Round
 from bayplan.engine.decisions import Admit, Decision, Preempt
 from bayplan.engine.gangs import Gang
 from bayplan.engine.holds import Holds
+from bayplan.engine.kubelets import Kubelets
 from bayplan.engine.lines import ANYTHING, Group, Lines
 from bayplan.engine.offers import Lack, Offer, Search
 from bayplan.engine.promises import check_admission, check_books
@@ -13,7 +14,8 @@ from bayplan.engine.trial import Trial
 from bayplan.engine.world import Layout, World
 from bayplan.model.clock import Millis
 from bayplan.model.node import Node
-from bayplan.model.pod import Pod
+from bayplan.model.numa import Report
+from bayplan.model.pod import Pod, Shape
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Workload
 from bayplan.placement.cluster import Cluster
@@ -30,12 +32,14 @@ class Engine:
         self.tried: dict[Group, None] = {}  # groups whose reason for waiting may be new; the driver takes these
         self._validating = validating
         self._entitled: set[str] = set()
-        self._nodes_changed = self._freed = False
+        self._nodes_changed = self._freed = self._newcomers = False
         self._decisions: list[Decision] = []
 
     @classmethod
     def empty(cls, settings: Settings, *, boundless: bool = False, validating: bool = False) -> "Engine":
-        return cls(World(settings, Room(Cluster(settings.strategy), boundless=boundless)), validating=validating)
+        return cls(
+            World(settings, Room(Cluster(settings.strategy), Kubelets(), boundless=boundless)), validating=validating
+        )
 
     def copy(self) -> "Engine":
         twin = Engine(self.world.copy())
@@ -56,6 +60,15 @@ class Engine:
     def remove_node(self, name: str) -> None:
         self.world.room.cluster.remove_node(name)
         self._node_changed(name)
+
+    def set_report(self, node: str, report: Report | None) -> None:
+        news = self.world.room.kubelets.is_news(node, report)
+        self.world.room.set_report(node, report)
+        if news:
+            self._node_changed(node)
+        else:
+            self._room_freed()
+            self.shake(node)
 
     def set_namespace(self, name: str, labels: dict[str, str] | None) -> None:
         world = self.world
@@ -90,8 +103,7 @@ class Engine:
             return
         self._drop(key)
         if not requeued:
-            # A newcomer must not get to freed room before those who were waiting for it.
-            self.lines.unpark()
+            self._newcomers = True
             self.world.feuds.clear()
         self.lines.add(workload)
         self.lines.wake(Lack.LEAVE)
@@ -134,34 +146,50 @@ class Engine:
 
     # Pods
 
-    def seat(self, uid: str, pod: Pod, node: str, owner: str, pod_set: int = 0) -> None:
+    def seat(self, uid: str, pod: Pod, node: str, owner: str, pod_set: int = 0, *, started: bool = False) -> None:
         """The cluster says that a pod is on a node."""
         room = self.world.room
-        if old := room.by_uid.get(uid):
-            if (old.node, old.owner, old.pod_set) == (node, owner, pod_set) and old.pod == pod:
-                return
-            room.remove(old)
+        old = room.by_uid.get(uid)
+        if old and old.bound and (old.node, old.owner, old.pod_set) == (node, owner, pod_set) and old.pod == pod:
+            old.started = started
+            return
+        new = Seat(pod, node, owner, pod_set, uid)
+        new.bound, new.started = True, started
+        if old:
+            room.replace(old, new)
             self._room_freed()
-        room.add(Seat(pod, node, owner, pod_set, uid))
-        if not old and owner != uid:
+        else:
             held = (seat for seat in room.on(node) if (seat.owner, seat.pod_set, seat.uid) == (owner, pod_set, None))
-            if seat := next(held, None):
+            if owner != uid and (seat := next(held, None)):
                 room.remove(seat)
+            room.add(new)
         self.world.version += 1
         self.lines.wake(Lack.PEERS)
-        self._shake(node)
+        self.shake(node)
 
-    def unseat(self, uid: str) -> None:
+    def unseat(self, uid: str, *, ran: bool = True) -> None:
         """The pod has ended or gone. A gang keeps the seat, until `Gang.trim` finds that it is not needed."""
         room = self.world.room
         if not (seat := room.by_uid.get(uid)):
             return
         room.remove(seat)
+        if ran and seat.bound:
+            room.kubelets.pardon(seat.node)
         run = self.world.runs.get(seat.owner)
         if run and run.workload.inlet is not None and run.phase is Phase.RUNNING:
             self.shaken[seat.owner] = None
             room.add(Seat(run.pods[seat.pod_set], seat.node, seat.owner, seat.pod_set))
         self._room_freed()
+
+    def rejected(self, node: str, shape: Shape, reason: str) -> None:
+        """The kubelet refused a pod. No pod of that size goes there again until the node changes."""
+        self.world.room.kubelets.rejected(node, shape, reason)
+        self.world.version += 1
+        self.shake(node)
+
+    def shake(self, node: str) -> None:
+        """The seats that are held there may no longer be good."""
+        self.shaken.update((seat.owner, None) for seat in self.world.room.on(node) if not seat.uid)
 
     def gang(self, key: str) -> Gang:
         return Gang(self.world.room, self.world.runs[key])
@@ -188,6 +216,9 @@ class Engine:
             self._nodes_changed = False
             lines.reconsider()
         self._serve_preemptors()
+        if self._newcomers:  # they must not get to freed room before those who were waiting for it
+            self._newcomers = False
+            lines.unpark()
         for _ in range(rounds):
             if not (heads := lines.heads()):
                 if lines.unpark():
@@ -305,9 +336,7 @@ class Engine:
 
     def _node_changed(self, name: str) -> None:
         self.world.version += 1
+        self.world.room.kubelets.pardon(name)
         self.world.feuds.clear()
         self._nodes_changed = self._freed = True
         self.shaken.update((seat.owner, None) for seat in self.world.room.on(name) if seat.owner != seat.uid)
-
-    def _shake(self, node: str) -> None:
-        self.shaken.update((seat.owner, None) for seat in self.world.room.on(node) if not seat.uid)

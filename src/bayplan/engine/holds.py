@@ -38,7 +38,7 @@ class Holds:
     def holders(self) -> list[tuple[Workload, Leaf | None]]:
         """The first of each line, if it has waited long enough; highest rank first."""
         world, wait = self._world, self._world.settings.hold_after
-        if wait is None or not world.timed:
+        if wait is None:
             return []
         found = [
             (group.first, leaf)
@@ -48,6 +48,8 @@ class Holds:
             and (group := line.first_viable(world))
             and group.first.queued_at + wait <= world.now
             and not line.blocker
+            # With nothing due to end, only room that is free already can be held.
+            and (world.timed or self._lines.may_start(group))
         ]
         return sorted(found, key=lambda holder: holder[0].rank)
 

@@ -168,6 +168,13 @@ class Lines:
             ]
         return [group for line in lines if (group := line.head(self._world))]
 
+    def may_start(self, group: Group) -> bool:
+        """Whether anything that it lacked has come since it was last tried."""
+        line = group.line
+        if line.stalled is not None:
+            return bool(line.stalled & self._plenty(self._for_heads, line))
+        return group not in line.parked or bool(line.parked[group] & self._plenty(self._for_parked, line))
+
     def set_aside(self, group: Group, lack: Lack) -> bool:
         """Its first member cannot start. Whether that lets another be tried."""
         line, workload = group.line, group.first

@@ -110,10 +110,11 @@ class Preemptor:
 
     def _spare(self, trial: Trial, victims: dict[Run, Cause], rights: Rights) -> None:
         """Let back whoever the gang can do without, most valued first."""
-        with Trial(trial.room) as before:
-            for run in victims:
-                before.restore(run)
-            ranked = [run for _, run in rights.ranked(victims)]
+        mark = trial.mark()
+        for run in victims:
+            trial.restore(run)
+        ranked = [run for _, run in rights.ranked(victims)]
+        trial.rollback(mark)
         for run in dict.fromkeys([*reversed(ranked), *victims]):
             mark = trial.mark()
             trial.restore(run)

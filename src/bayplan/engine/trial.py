@@ -8,6 +8,7 @@ from bayplan.engine.room import Room, Seat
 from bayplan.engine.runs import Run
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Usage
+from bayplan.numa.fleet import Removal
 from bayplan.quota.accounts import Leaf
 
 
@@ -16,7 +17,8 @@ class Trial:
 
     def __init__(self, room: Room) -> None:
         self.room = room
-        self._undo: list[Callable[[], None]] = []
+        self._undo: list[Callable[[], object]] = []
+        self._tokens: dict[Seat, Removal | None] = {}  # what each lifted seat had
 
     def __enter__(self) -> Self:
         return self
@@ -37,12 +39,12 @@ class Trial:
         return seat
 
     def put(self, seat: Seat) -> None:
-        self.room.enter(seat)
+        self.room.enter(seat, self._tokens.get(seat))
         self._undo.append(partial(self.room.leave, seat))
 
     def lift(self, seat: Seat) -> None:
-        self.room.leave(seat)
-        self._undo.append(partial(self.room.enter, seat))
+        token = self._tokens[seat] = self.room.leave(seat)
+        self._undo.append(partial(self.room.enter, seat, token))
 
     def charge(self, leaf: Leaf | None, usage: Usage, sign: int = 1) -> None:
         if leaf:
@@ -55,6 +57,7 @@ class Trial:
             self._toggle(run, self.lift, -1)
 
     def restore(self, run: Run) -> None:
+        """Undo this trial's `remove` out of turn."""
         self._toggle(run, self.put, 1)
 
     def _toggle(self, run: Run, move: Callable[[Seat], None], sign: int) -> None:

@@ -8,6 +8,7 @@ from bayplan.formats import kinds
 from bayplan.formats.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
 from bayplan.formats.guards import read_guard
 from bayplan.formats.jobs.batch import read_job
+from bayplan.formats.kubelet.reports import read_report
 from bayplan.formats.kueue import queues
 from bayplan.formats.kueue.workloads import read_workload
 from bayplan.formats.meta import Encoded, Kind, Object, decode
@@ -21,6 +22,7 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.LIMIT_RANGE: partial(decode, into=LimitRangeObject),
     kinds.DISRUPTION_BUDGET: read_guard,
     kinds.NODE: lambda data: node_of(decode(data, NodeObject)),
+    kinds.NODE_TOPOLOGY: read_report,
     kinds.RESOURCE_FLAVOR: queues.read_flavor,
     kinds.COHORT: queues.read_cohort,
     kinds.CLUSTER_QUEUE: queues.read_cluster_queue,

@@ -13,6 +13,7 @@ SCHEDULED = "PodScheduled"
 DISRUPTED = "DisruptionTarget"
 MISSING = "bayplan.dev/missing"  # offline, on a pod that the API server would refuse until this exists
 FINISHED_PHASES = ("Succeeded", "Failed")
+_REJECTIONS = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "OutOf")
 
 
 class PodFacts(Struct, frozen=True, gc=False):
@@ -31,6 +32,8 @@ class PodFacts(Struct, frozen=True, gc=False):
     nominated: str
     unscheduled: Condition | None
     disrupted: Condition | None
+    admitted: bool  # the kubelet has taken it
+    rejection: str  # the kubelet's reason, if it did not
 
     @property
     def finished(self) -> bool:
@@ -58,4 +61,6 @@ def read_pod(data: Encoded) -> PodFacts:
         status.nominated_node_name,
         None if spec.node_name else scheduled,
         holding(status.conditions, DISRUPTED),
+        bool(status.start_time) or status.phase == "Running",
+        status.reason if status.phase == "Failed" and status.reason.startswith(_REJECTIONS) else "",
     )

@@ -21,6 +21,7 @@ class Context:
         self.events = events
         # In a snapshot every pod is ours to place, and an owner that is missing was left out, not deleted.
         self.snapshot = snapshot
+        self.started = False  # what existed at the start has been loaded
         self.outbox = Outbox()
         self.defaults = Defaults()
         self.template = lru_cache(maxsize=4096)(self.defaults.template)

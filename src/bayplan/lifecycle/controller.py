@@ -49,7 +49,6 @@ class Controller:
         self.reasons = Reasons(context, self.registry.subject)
         self._untended: dict[QueuedJob, None] = {}
         self._broken: dict[QueuedJob, int] = {}  # with the version of the world that each last tried
-        self._started = False
         self._chore_turn = 0
 
     # Time and facts
@@ -87,8 +86,11 @@ class Controller:
                     self._sync(subject)
             for subject in jobs:
                 self._sync(subject)
-        if not self._started:
-            self._started = True
+        while self.registry.rejections:
+            pod = self.registry.rejections.pop()
+            self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
+        if not context.started:
+            context.started = True
             self.statuses.recall()
             self._recall_preemptors()
 

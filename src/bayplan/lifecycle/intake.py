@@ -134,6 +134,9 @@ class Intake:
             self._registry.put_workload(key, value)
         elif kind is kinds.NODE:
             engine.remove_node(key) if value is None else engine.set_node(value)
+        elif kind is kinds.NODE_TOPOLOGY:
+            engine.set_report(key, value)
+            self._registry.turnstiles.stir(key)
         elif kind is kinds.NAMESPACE:
             engine.set_namespace(key, value)
         elif kind is kinds.DISRUPTION_BUDGET:

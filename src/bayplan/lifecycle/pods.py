@@ -13,6 +13,7 @@ from bayplan.lifecycle import writes
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.reasons import Explained
+from bayplan.lifecycle.turnstiles import Turn, Turnstiles
 from bayplan.lifecycle.writes import Failure, Write
 from bayplan.model.clock import SECOND
 from bayplan.model.refusals import Code, Layer, Refusal
@@ -43,6 +44,7 @@ class TrackedPod(Explained):
         "_nominee",
         "_refused",
         "_sent",
+        "_turnstiles",
         "_victim_of",
         "crew",
         "facts",
@@ -51,10 +53,13 @@ class TrackedPod(Explained):
         "target",
     )
 
-    def __init__(self, context: Context, facts: PodFacts, crew_of: Callable[[PodFacts], Crew | bool]) -> None:
+    def __init__(
+        self, context: Context, turnstiles: Turnstiles, facts: PodFacts, crew_of: Callable[[PodFacts], Crew | bool]
+    ) -> None:
         """`crew_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
         super().__init__()
         self._context = context
+        self._turnstiles = turnstiles
         self._crew_of = crew_of
         self.facts = facts
         self.gone = False
@@ -112,10 +117,16 @@ class TrackedPod(Explained):
     def unbind(self) -> None:
         """Give the seat back, unless the binding may already be stored."""
         if self.target and not (self._sent or self.busy):
-            self.target = ""
             self._context.engine.release(self.uid)
-            self._context.engine.unseat(self.uid)
+            self._context.engine.unseat(self.uid, ran=False)
+            self._untarget()
             self._context.touch(self)
+
+    def _untarget(self) -> None:
+        if self.target:
+            self._turnstiles.leave(self, self.target)
+            self._turnstiles.stir(self.target)
+            self.target = ""
 
     def nominate(self, node: str) -> None:
         self._nominee = node
@@ -135,7 +146,8 @@ class TrackedPod(Explained):
         self._join(None if isinstance(crew, bool) else crew)
         if self.gone:
             (engine.release if self._evicted else engine.forget)(uid)
-            engine.unseat(uid)
+            engine.unseat(uid, ran=not facts.rejection)
+            self._untarget()
             return None
         if self._refused and self.not_before <= context.now:
             self._refused = ""
@@ -174,17 +186,19 @@ class TrackedPod(Explained):
 
     def _seat(self) -> None:
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
-        self.target = ""
+        if self.target:
+            self._turnstiles.passed(uid)
+            self._untarget()
         self.overdue = bool(facts.deleted) and context.reached(self, facts.deleted + context.settings.repair_timeout)
         if self.overdue:
             engine.release(uid)
-            engine.seat(uid, facts.pod, facts.node, "")
+            engine.seat(uid, facts.pod, facts.node, "", started=facts.admitted)
         elif self.crew:
-            engine.seat(uid, facts.pod, facts.node, self.crew.key, self.crew.pod_set_of(facts))
+            engine.seat(uid, facts.pod, facts.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted)
         else:
             if uid in engine.claims:  # bound by someone else while it waited for its victims
                 engine.forget(uid)
-            engine.seat(uid, facts.pod, facts.node, uid)
+            engine.seat(uid, facts.pod, facts.node, uid, started=facts.admitted)
             leaving = bool(facts.deleted) or self._evicted
             engine.resume(self.workload(), Admission(None, _ONE, facts.started), (1,), leaving=leaving)
 
@@ -195,7 +209,7 @@ class TrackedPod(Explained):
         if self.gone or facts.deleted:
             return None
         if self.target and not facts.node:
-            return None if self._sent and not self.failures else writes.bind(meta, self.target)
+            return self._binding()
         if not facts.node:
             nominee, self._nominee = self._nominee, ""
             return (
@@ -208,10 +222,19 @@ class TrackedPod(Explained):
             return writes.pod_status(meta, {"conditions": [self._condition(DISRUPTED, "True", _PREEMPTED, message)]})
         return writes.delete(kinds.POD, meta) if self._evicted else None
 
+    def _binding(self) -> Write | None:
+        if self._sent and not self.failures:
+            return None
+        turn = self._turnstiles.turn(self, self.uid)
+        if turn is Turn.REFUSED:
+            self.unbind()
+        return writes.bind(self.facts.metadata, self.target) if turn is Turn.GO else None
+
     def written(self, write: Write) -> None:
         context, meta = self._context, self.facts.metadata
         if write.subresource == "binding":
             self._sent = True
+            self._turnstiles.passed(self.uid)
             message = f"Successfully assigned {meta.key} to {write.body['target']['name']}"
             context.events.record(kinds.POD, meta, "Scheduled", message, context.now)
         for condition in write.body.get("status", {}).get("conditions", ()):

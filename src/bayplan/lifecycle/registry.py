@@ -11,6 +11,7 @@ from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import Crew, TrackedPod
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.statuses import Statuses
+from bayplan.lifecycle.turnstiles import Turnstiles
 
 
 def _job_key(meta: Meta) -> str | None:
@@ -31,8 +32,10 @@ class Registry:
     def __init__(self, context: Context, statuses: Statuses) -> None:
         self._context = context
         self._statuses = statuses
+        self.turnstiles = Turnstiles(context)
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
         self.pods: dict[str, TrackedPod] = {}  # by uid, which is a lone pod's engine key
+        self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
         self._batch_jobs: dict[str, BatchJob] = {}  # queued or not, by key
         self._workloads: dict[str, StoredWorkload] = {}  # by namespace/name
         self._by_workload: dict[str, QueuedJob] = {}
@@ -49,15 +52,17 @@ class Registry:
             if not self._tied[tie]:
                 del self._tied[tie]
         if facts and not facts.finished:
-            pod = pod or self.pods.setdefault(uid, TrackedPod(self._context, facts, self._crew_of))
+            pod = pod or self.pods.setdefault(uid, TrackedPod(self._context, self.turnstiles, facts, self._crew_of))
             pod.facts = facts
             for tie in _ties(facts):
                 self._tied.setdefault(tie, {})[pod] = None
         elif pod:
-            pod.gone = True
+            pod.gone, pod.facts = True, facts or pod.facts
             del self.pods[uid]
         if pod:
             self._context.touch(pod)
+        if facts and facts.rejection and facts.node and (pod or not self._context.started):
+            self.rejections.append(facts)
 
     def put_job(self, namespace: str, uid: str, job: BatchJob | None) -> None:
         key = f"{namespace}/{uid}"

@@ -1,7 +1,8 @@
 """The NUMA state of all nodes that have a report, for the engine."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -11,17 +12,19 @@ from bayplan.numa.kubelet import Kubelet
 from bayplan.numa.ledger import Ledger, Removal, Seat
 from bayplan.numa.states import BEST_SCORE, UNCONCERNED, Fit, Verdict
 
-__all__ = ["BEST_SCORE", "Fit", "Fleet", "Removal", "Verdict"]
+__all__ = ["BEST_SCORE", "Entry", "Fit", "Fleet", "Removal", "Verdict"]
+
+Entry: TypeAlias = tuple[Hashable, Shape, str | None, bool]
+"""A seat, with the shape, uid and `started` that `Fleet.add` takes."""
 
 _SHAPES_KEPT = 4096
 
 
 class Fleet:
-    """Add every pod and slot, also on nodes with no report: one can arrive at any time."""
+    """Seats are kept only on nodes that have a report."""
 
     def __init__(self) -> None:
         self._ledgers: dict[str, Ledger] = {}
-        self._unreported: dict[str, dict[Hashable, Seat]] = {}
         self._kubelets: Counter[Kubelet] = Counter()  # how many nodes have each
         self._concerns: dict[Shape, bool] = {}
         self._clock = 0  # counts arrivals and departures
@@ -30,24 +33,24 @@ class Fleet:
         """Whether the node has a report."""
         return node in self._ledgers
 
-    def set_report(self, report: Report) -> None:
+    def set_report(self, report: Report, present: Iterable[Entry] = ()) -> None:
+        """A node's first report comes with the seats that were taken before it, in order of arrival."""
         if ledger := self._ledgers.get(report.node):
             before = ledger.kubelet
             ledger.rebase(report)
             self._count(ledger.kubelet, 1)
             self._count(before, -1)
         else:
-            ledger = self._ledgers[report.node] = Ledger(report, self._unreported.pop(report.node, {}))
+            seats = {}
+            for key, shape, uid, started in present:
+                self._clock += 1
+                seats[key] = Seat(shape, uid, self._clock, started)
+            ledger = self._ledgers[report.node] = Ledger(report, seats)
             self._count(ledger.kubelet, 1)
 
     def remove_report(self, node: str) -> None:
         if ledger := self._ledgers.pop(node, None):
             self._count(ledger.kubelet, -1)
-            if ledger.seats:
-                self._unreported[node] = {
-                    key: Seat(seat.shape, seat.uid, seat.arrival, seat.started or seat.covered)
-                    for key, seat in ledger.seats.items()
-                }
 
     def concerns(self, shape: Shape) -> bool:
         """Whether any node's kubelet would give this pod CPUs, memory or devices of its own."""
@@ -72,28 +75,15 @@ class Fleet:
         then taken to count it already.
         """
         self._clock += 1
-        if ledger := self._ledgers.get(node):
-            ledger.add(seat, Seat(shape, uid, self._clock, started))
-        else:
-            self._unreported.setdefault(node, {})[seat] = Seat(shape, uid, self._clock, started)
+        self._ledgers[node].add(seat, Seat(shape, uid, self._clock, started))
 
     def remove(self, node: str, seat: Hashable) -> Removal:
         """For a real pod, call it once the pod is gone or in a final phase: the kubelet lets go no sooner."""
         self._clock += 1
-        if ledger := self._ledgers.get(node):
-            return ledger.remove(seat, self._clock)
-        seats = self._unreported[node]
-        removal = Removal(seats.pop(seat))
-        if not seats:
-            del self._unreported[node]
-        return removal
+        return self._ledgers[node].remove(seat, self._clock)
 
     def restore(self, node: str, seat: Hashable, token: Removal) -> None:
-        if ledger := self._ledgers.get(node):
-            ledger.restore(seat, token)
-        else:
-            was = token.seat
-            self._unreported.setdefault(node, {})[seat] = Seat(was.shape, was.uid, was.arrival, was.started)
+        self._ledgers[node].restore(seat, token)
 
     def misfits(self, node: str) -> list[Hashable]:
         """The seats that the kubelet would reject, as after a report that brought news."""
@@ -105,17 +95,27 @@ class Fleet:
         ledger = self._ledgers.get(node)
         return ledger is None or ledger.ready()
 
+    def displaces(self, node: str, seat: Hashable) -> bool:
+        """Whether binding this slot's pod now would leave no room for a slot that was taken before it."""
+        ledger = self._ledgers[node]
+        earlier = [
+            key
+            for key, other in ledger.seats.items()
+            if other.uid is None and other.holding and other.arrival < ledger.seats[seat].arrival
+        ]
+        if not earlier:
+            return False
+        trial = ledger.copy()
+        trial.begin_binding(seat, "?", self._clock + 1)
+        return any(trial.seats[key].holding is None for key in earlier)
+
     def begin_binding(self, node: str, seat: Hashable, uid: str) -> Verdict:
         """Turn a slot into the next pod that the kubelet hears of. On a refusal nothing changes.
 
         The kubelet knows nothing of slots, so the pod is judged without them, and they make way for it.
         """
         self._clock += 1
-        if ledger := self._ledgers.get(node):
-            return ledger.begin_binding(seat, uid, self._clock)
-        seats = self._unreported[node]
-        seats[seat] = Seat(seats[seat].shape, uid, self._clock)
-        return UNCONCERNED
+        return self._ledgers[node].begin_binding(seat, uid, self._clock)
 
     def end_binding(self, node: str, seat: Hashable) -> None:
         """The API server has stored the binding, so any later one reaches the kubelet after it."""
@@ -135,7 +135,6 @@ class Fleet:
     def copy(self) -> "Fleet":
         twin = Fleet()
         twin._ledgers = {node: ledger.copy() for node, ledger in self._ledgers.items()}
-        twin._unreported = {node: seats.copy() for node, seats in self._unreported.items()}
         twin._kubelets, twin._clock = self._kubelets.copy(), self._clock
         return twin
 

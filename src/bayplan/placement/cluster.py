@@ -94,18 +94,15 @@ class Cluster:
         row = costs.argmin()
         return self._table.names[row] if costs[row] < np.inf else None
 
-    def ranked(self, pod: Pod) -> Iterator[str]:
-        """The feasible nodes, best first. They are sorted only if more than one is asked for."""
-        first = self.best(pod)
-        if first is None:
+    def tiers(self, pod: Pod) -> Iterator[Iterator[str]]:
+        """The feasible nodes, best first, in runs that the pod's own preferences like equally."""
+        if not self._nodes:
             return
-        yield first
-        names = self._table.names
         costs, liked = self._scores(pod)
         rows = np.flatnonzero(costs < np.inf)
-        order = np.lexsort((costs[rows],) if liked is None else (costs[rows], -liked[rows]))
-        for row in rows[order[1:]].tolist():
-            yield names[row]
+        rows = rows[np.lexsort((costs[rows],) if liked is None else (costs[rows], -liked[rows]))]
+        for tier in [rows] if liked is None else np.split(rows, np.flatnonzero(np.diff(liked[rows])) + 1):
+            yield map(self._table.names.__getitem__, tier.tolist())
 
     def feasible(self, pod: Pod) -> list[str]:
         return self._table.names_of(self._costs(pod.shape, self._neighbours(pod)) < np.inf)

@@ -8,6 +8,7 @@ from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.times import parse_time, spell_time, timing_of
 from bayplan.model.clock import SECOND, Millis
 from bayplan.sim.agenda import Agenda
+from bayplan.sim.agents import Agents
 from bayplan.sim.store import Store, key_of
 
 
@@ -24,6 +25,7 @@ class Kubelets:
         self._store = store
         self._agenda = agenda
         self._epoch = epoch
+        self._agents = Agents(store, agenda)
         store.listeners.append(self._observe)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
@@ -33,12 +35,16 @@ class Kubelets:
         if not new or not is_live(new):
             for step in ("run", "end"):
                 agenda.cancel((step, kind, key))
+            if old:
+                self._agents.release(old)
         elif "deletionTimestamp" in new["metadata"]:
             agenda.set(("run", kind, key), now, partial(self._store.delete, kind, key))
         elif not is_running(new):
             if new["spec"].get("nodeName"):
                 agenda.set(("run", kind, key), now, partial(self._start, key))
         elif not is_running(old):
+            if not old:
+                self._agents.admit(new, started=True)
             self._plan_end(key, new)
         if new and not old and is_live(new):
             end_at = timing_of(new["metadata"].get("annotations", {})).end_at
@@ -46,7 +52,9 @@ class Kubelets:
                 agenda.set(("end", kind, key), self._epoch + end_at, partial(self._end, key))
 
     def _start(self, key: str) -> None:
-        self._store.patch(kinds.POD, key, {"status": {"phase": "Running", "startTime": spell_time(self._store.now)}})
+        rejection = self._agents.admit(self._store.objects[kinds.POD][key], started=False)
+        status = {"phase": "Failed" if rejection else "Running", "reason": rejection}
+        self._store.patch(kinds.POD, key, {"status": status | {"startTime": spell_time(self._store.now)}})
 
     def _plan_end(self, key: str, pod: Json) -> None:
         started = pod["status"].get("startTime")
