@@ -1,18 +1,54 @@
 """`bayplan explain`"""
 
-import sys
+from typing import Annotated
 
-from bayplan.cli.options import Config, Files, Format, Output
+import typer
+
+from bayplan.cli.options import Config, Example, Files, Format, Kubeconfig, KubeContext, Output
+from bayplan.formats.errors import InputError
 
 
-def explain(files: Files = None, config: Config = None, output: Output = Format.TABLE) -> None:
-    """Say why pods and jobs wait."""
-    import msgspec
+def explain(
+    subject: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KIND/NAME]", help="A job, pod or workload. By default, all that wait."),
+    ] = None,
+    files: Files = None,
+    example: Example = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    namespace: Annotated[
+        str | None, typer.Option("-n", "--namespace", metavar="NAME", help="By default, every namespace.")
+    ] = None,
+    config: Config = None,
+    at: Annotated[
+        str | None, typer.Option("--at", metavar="TIME", help="Simulate to this time first. With --example: 11h.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Show every answer, however many.")] = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Say why pods and jobs wait, and when they will start. It only reads."""
+    import bayplan
+    from bayplan.cli import terminal
+    from bayplan.cli.answer_text import show_answer
 
-    from bayplan.formats.configuration import read_configuration
-    from bayplan.formats.documents import read_documents
-    from bayplan.sim.explanation import Explainer
-    from bayplan.sim.scenario import Scenario
-
-    items = Explainer(Scenario(read_documents(files or ())), read_configuration(config)[0]).everything()
-    sys.stdout.buffer.write(msgspec.json.encode({"items": items}) + b"\n")
+    if subject and (len(subject) > 2 or (len(subject) == 2 and "/" in subject[0])):
+        raise InputError("give one KIND/NAME, or none for all that wait; each file needs its own -f")
+    at = "11h" if at is None and example else at
+    answer = bayplan.explain(
+        files or (),
+        name="/".join(subject) if subject else None,
+        namespace=namespace,
+        example=example,
+        kubeconfig=kubeconfig,
+        context=context,
+        config=config,
+        at=at,
+    )
+    terminal.note(*answer.notes)
+    if output is Format.TABLE:
+        show_answer(answer, at=at, everything=everything)
+        return
+    if not answer.nodes:
+        terminal.note(terminal.NO_NODES)
+    terminal.print_json({"items": answer.items})

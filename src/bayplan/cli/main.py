@@ -1,15 +1,17 @@
 """The `bayplan` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+import bayplan
 from bayplan.cli.agent import agent
 from bayplan.cli.explain import explain
 from bayplan.cli.manifests import manifests
 from bayplan.cli.numa import numa
 from bayplan.cli.run import run
-from bayplan.cli.simulate import simulate
+from bayplan.cli.simulate import example, simulate
 from bayplan.formats.errors import InputError
 
 app = typer.Typer(
@@ -20,22 +22,36 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bayplan {bayplan.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def root() -> None:
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     pass
 
 
 app.command()(run)
 app.command()(simulate)
 app.command()(explain)
+app.command()(example)
 app.command()(manifests)
 app.command()(agent)
 app.add_typer(numa, name="numa")
 
 
 def main() -> None:
+    """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
     try:
         app()
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        from bayplan.cli.terminal import plain
+
+        print(f"error: {plain(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -21,4 +21,5 @@ Config = Annotated[
 ]
 Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The cluster's kubeconfig.")]
 KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
-Output = Annotated[Format, typer.Option("-o", "--output")]
+Output = Annotated[Format, typer.Option("-o", "--output", help="For people or for programs.")]
+Example = Annotated[bool, typer.Option("--example", help="Read the bundled example, which `bayplan example` prints.")]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bayplan.engine.forecast import Forecast
 from bayplan.formats.times import spell_duration, spell_time
-from bayplan.model.clock import SECOND, Millis
+from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
 from bayplan.model.quantity import CPU, PODS, counts_bytes, spell
 from bayplan.model.refusals import Code, Refusal
 
@@ -21,10 +21,30 @@ def quantity(resource: str, amount: int) -> str:
 
 def amount_of(resource: str, amount: int) -> str:
     number = quantity(resource, amount)
-    noun = {CPU: "CPU", PODS: "pod"}.get(resource) or ("GPU" if resource.endswith("/gpu") else None)
-    if noun:
+    if (noun := noun_of(resource)) != resource:
         return f"{number} {noun}{'' if number == '1' else 's'}"
     return f"{number} of {resource}"
+
+
+def roughly(length: Millis) -> str:
+    """In its two largest units."""
+    if 0 < length < SECOND:
+        return "<1s"
+    for unit, size, small_unit, small in (("d", 24 * HOUR, "h", HOUR), ("h", HOUR, "m", MINUTE)):
+        if length >= (2 * size if unit == "d" else size - small // 2):
+            whole, rest = divmod(round(length / small), size // small)
+            return f"{whole}{unit}{rest}{small_unit}" if rest else f"{whole}{unit}"
+    step = MINUTE if length >= 10 * MINUTE else SECOND
+    return spell_duration(round(length / step) * step)
+
+
+def noun_of(resource: str) -> str:
+    return {CPU: "CPU", PODS: "pod"}.get(resource) or ("GPU" if resource.endswith("/gpu") else resource)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    *others, last = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _nodes(count: int, singular: str, plural: str) -> str:
@@ -90,8 +110,8 @@ def _core(r: Refusal) -> str:
         case Code.PREEMPTING:
             return f"room is kept for it until its victims have stopped ({r.count} left: {r.subject})"
         case Code.HELD:
-            ours = "it has no time limit" if r.needed < 0 else f"its time limit is {spell_duration(r.needed)}"
-            return f"the room is held for {r.subject}, which starts within {spell_duration(r.available)}, and {ours}"
+            ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
+            return f"the room is held for {r.subject}, which starts within {roughly(r.available)}; this one {ours}"
         case Code.NO_NODES:
             return "the cluster has 0 nodes"
         case Code.CORDONED:
@@ -123,9 +143,8 @@ def _core(r: Refusal) -> str:
                 f"needs nodes for {_pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
             )
         case Code.NUMA:
-            *others, last = [quantity(r.subject, free) for free in r.zones] or ["0"]
-            listed = f"{', '.join(others)} and {last}" if others else last
-            return f"needs {needs} in one NUMA node; those of {r.where} have {listed} free"
+            free = listed([quantity(r.subject, free) for free in r.zones] or ["0"], most=16)
+            return f"needs {needs} in one NUMA node; those of {r.where} have {free} free"
         case Code.KUBELET:
             return f"the kubelet of {r.where} would reject it: {r.subject}"
 
@@ -137,7 +156,7 @@ def remedy(r: Refusal) -> str | None:
         case Code.INACTIVE:
             return "set spec.active to true on its Workload"
         case Code.GATED:
-            return "whoever set the gate removes it"
+            return "have whoever set the gate remove it"
         case Code.OTHER_SCHEDULER:
             return f"submit it with schedulerName: {r.where or 'bayplan'}"
         case Code.MISSING:
@@ -147,7 +166,7 @@ def remedy(r: Refusal) -> str | None:
         case Code.NAMESPACE:
             return f"widen that namespaceSelector ({{}} selects all), or label the namespace {r.subject}"
         case Code.BEHIND:
-            return f"{r.subject} starts or is deleted, or this one gets a higher priority"
+            return f"wait for {r.subject} to start, delete it, or give this one a higher priority"
         case Code.NOT_COVERED:
             return f"add {r.subject} to a resource group of ClusterQueue {r.where}"
         case Code.FLAVOR_TAINT | Code.TAINT:
@@ -155,9 +174,9 @@ def remedy(r: Refusal) -> str | None:
         case Code.FLAVOR_SELECTOR | Code.NODE_SELECTOR:
             return "loosen its node selector or affinity"
         case Code.QUOTA:
-            return f"{more} of quota in flavor {r.flavor} is freed or added"
+            return f"free or add quota for {more} in flavor {r.flavor}"
         case Code.QUOTA_LIMIT:
-            return f"raise what {r.where} may use of flavor {r.flavor} by {more}, or ask for less"
+            return f"let ClusterQueue {r.where} have or borrow another {more} of flavor {r.flavor}, or ask for less"
         case Code.HELD:
             return f"give it a time limit of {spell_duration(r.available)} or less"
         case Code.NO_NODES:
@@ -165,24 +184,26 @@ def remedy(r: Refusal) -> str | None:
         case Code.CORDONED:
             return "uncordon a node"
         case Code.RESOURCES if not r.after:
-            return f"{more} more is freed on {r.where}"
+            return f"free another {more} on {r.where}"
         case Code.NODE_SIZE:
             return f"add a node with {amount_of(r.subject, r.needed)}, or ask for less per pod"
         case Code.HOST_PORT:
-            return f"a pod that uses the host port {r.subject} ends"
+            return f"end a pod that uses the host port {r.subject}, or use another port"
         case Code.POD_AFFINITY:
-            return "a pod that its affinity selects starts"
+            return "start a pod that its affinity selects"
         case Code.POD_ANTI_AFFINITY:
-            return f"a pod that it must keep apart from ends, or a node in a new {r.subject} is added"
+            return f"end a pod that it must keep apart from, or add a node with a new {r.subject}"
         case Code.SPREAD:
             return f"raise maxSkew, or make room in the {r.subject} that has the fewest of its pods"
         case Code.GANG:
             missing = _pods(r.needed - r.available)
             return (
-                f"room for {missing} more is freed" if r.preemptible else f"add nodes for {missing} more, or run fewer"
+                f"free room for another {missing}"
+                if r.preemptible
+                else f"add nodes for another {missing}, or run fewer"
             )
         case Code.NUMA:
-            return f"{amount_of(r.subject, r.needed)} are free in one NUMA node, or it asks for less"
+            return f"free {amount_of(r.subject, r.needed)} in one NUMA node, or ask for less"
         case Code.UNSUPPORTED | Code.VOLUME_CLAIM | Code.DEVICE_CLAIM:
             return "drop that, or use another scheduler for it"
         case _:
@@ -202,14 +223,24 @@ def code_of(message: str) -> str:
 
 
 def outlook(forecast: Forecast, now: Millis) -> str:
-    names = ", ".join(forecast.behind)
+    """For a status, which may be read much later, so it names a date."""
+    return _outlook(forecast, now, f"at about {spell_time((forecast.start or 0) // SECOND * SECOND)}")
+
+
+def outlook_from_now(forecast: Forecast, now: Millis, *, dated: bool) -> str:
+    start = forecast.start or now
+    date = f" (at {spell_time(start // SECOND * SECOND)})" if dated else ""
+    return _outlook(forecast, now, f"in about {roughly(max(SECOND, start - now))}{date}")
+
+
+def _outlook(forecast: Forecast, now: Millis, when: str) -> str:
+    names = listed(forecast.behind) if forecast.behind else ""
     if forecast.never:
         return "It can never start as things are set up."
     if forecast.start is None:
         verb = "has" if len(forecast.behind) == 1 else "have"
         return f"Its start is unknown, because {names} {verb} no time limit." if names else "Its start is unknown."
-    evicts = f", evicting {', '.join(forecast.evicts)}" if forecast.evicts else ""
+    evicts = f", by evicting {listed(forecast.evicts)}" if forecast.evicts else ""
     if forecast.start <= now:
         return f"It can start now{evicts}."
-    start = spell_time(forecast.start // SECOND * SECOND)
-    return f"It should start at about {start}{names and f', behind {names}'}{evicts}."
+    return f"It should start {when}{names and f', behind {names}'}{evicts}."

@@ -1,6 +1,6 @@
 """Why things wait, judged against a snapshot that nothing is done to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -9,22 +9,26 @@ from bayplan.engine.trial import Trial
 from bayplan.engine.verdicts import Verdict, judge
 from bayplan.formats import kinds, wording
 from bayplan.formats.conditions import find
+from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
 from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.strict import suggestion
 from bayplan.formats.times import spell_time
+from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import TrackedPod
-from bayplan.model.clock import SECOND
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Workload
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.scenario import Scenario
-from bayplan.sim.simulation import controller_for
+from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store, key_of
 
-_PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED)  # obstacles that need nobody to fix anything
+_PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED, Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED)
+_OWNERS = "ownerReferences"
 
 
 class Reason(Struct, frozen=True, rename="camel"):
@@ -34,6 +38,7 @@ class Reason(Struct, frozen=True, rename="camel"):
     message: str
     layer: str  # queue, quota, nodes or numa
     remedy: str | None  # what would change the answer
+    lasting: bool  # it stays when other work ends
 
 
 class Start(Struct, frozen=True, rename="camel"):
@@ -53,41 +58,88 @@ class Explanation(Struct, frozen=True, rename="camel"):
     kind: str
     namespace: str
     name: str
-    verdict: str  # fits, not now, never; or for one asked about by name, running or finished
+    verdict: str  # fits, not now, never; or for one asked about by name, also running, suspended or finished
     feasible_nodes: tuple[str, ...] = ()  # a pod's: all that would take it; a job's: those that it would get
     reasons: tuple[Reason, ...] = ()
     queue: str | None = None
     start: Start | None = None
 
 
+def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controller]:
+    """Every object as it was given, with no decision made."""
+    store = Store(scenario.epoch, scenario.serial)
+    agenda = Agenda()
+    for kind, body, _ in scenario.arrivals:
+        if kind is not kinds.JOB:
+            store.create(kind, body)
+    # A Job with no queue waits only through its pods, so one that has not been submitted yet needs them made.
+    making = Store(store.now, store.next_serial() + 2**40)
+    JobController(making, agenda, scenario.defaults, store.now, nodeless=False)
+    owners = {
+        owner.get("uid") for pod in store.objects[kinds.POD].values() for owner in pod["metadata"].get(_OWNERS, ())
+    }
+    for kind, body, _ in scenario.arrivals:
+        if kind is kinds.JOB:
+            store.create(kind, body)
+            if not body.get("status") and not body["spec"].get("suspend") and body["metadata"]["uid"] not in owners:
+                making.create(kind, body)
+    agenda.run(store.now)
+    for key, pod in making.objects[kinds.POD].items():
+        if key not in store.objects[kinds.POD]:
+            store.create(kinds.POD, pod)
+    controller = controller_for(store, settings, nodeless=not scenario.has_nodes)
+    controller.load()
+    return store, controller
+
+
+def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
+    registry = controller.registry
+    for job in registry.jobs.values():
+        if job.ask and not job.over and not (job.stored and job.stored.admission) and not (job.job and job.job.outcome):
+            yield job
+    for pod in registry.pods.values():
+        if not (pod.facts.node or pod.facts.deleted or pod.facts.phase == "Running"):
+            yield pod
+
+
+def reasons_of(refusals: Iterable[Refusal]) -> tuple[Reason, ...]:
+    return tuple(
+        Reason(str(each.code), wording.sentence(each), str(each.code.layer), wording.remedy(each), lasts(each))
+        for each in refusals
+    )
+
+
+def lasts(refusal: Refusal) -> bool:
+    """Whether somebody must change something before it goes."""
+    return not refusal.preemptible and refusal.code not in _PASSING
+
+
 class Explainer:
-    def __init__(self, scenario: Scenario, settings: Settings) -> None:
-        self.nodeless = not scenario.has_nodes
-        self._store = store = Store(scenario.epoch, scenario.serial)
-        agenda = Agenda()
-        for kind, body, _ in scenario.arrivals:
-            if kind is not kinds.JOB:
-                store.create(kind, body)
-        # A Job with no queue waits only through its pods, so one that has not been submitted yet needs them made.
-        making = Store(store.now, store.next_serial())
-        JobController(making, agenda, scenario.defaults, store.now, nodeless=False)
-        for kind, body, _ in scenario.arrivals:
-            if kind is kinds.JOB:
-                store.create(kind, body)
-                if not body.get("status") and not body["spec"].get("suspend"):
-                    making.create(kind, body)
-        agenda.run(store.now)
-        for key, pod in making.objects[kinds.POD].items():
-            if key not in store.objects[kinds.POD]:
-                store.create(kinds.POD, pod)
-        self._controller = controller_for(store, settings, nodeless=self.nodeless)
-        self._controller.load()
-        self._engine = self._controller.engine
+    """With `at`, after simulating to that time. With `dated`, the clock is the real one, so forecasts name a date."""
+
+    def __init__(
+        self, scenario: Scenario, settings: Settings, *, at: Millis | None = None, dated: bool = False
+    ) -> None:
+        if at is None:
+            store, controller = _untouched(scenario, settings)
+        else:
+            simulation = Simulation(scenario, settings)
+            simulation.run(at)
+            store, controller = simulation.store, simulation.controller
+        self.nodes = len(store.objects[kinds.NODE])
+        self.warnings = controller.context.warnings
+        self._store = store
+        self._controller = controller
+        self._engine = controller.engine
+        self._dated = dated
         self._forecasts: dict[str, Forecast] = {}
-        self.warnings = self._controller.context.warnings
+        self._verdicts: dict[object, Verdict] = {}  # by group: jobs that ask for the same get the same answer
 
     def everything(self) -> list[Explanation]:
-        return self._explain(list(self._waiting()))
+        return self._explain(list(waiting_in(self._controller)))
+
+    def only(self, uids: set[str]) -> list[Explanation]:
+        return self._explain([each for each in waiting_in(self._controller) if not uids.isdisjoint(_uids(each))])
 
     def named(self, kind: Kind, namespace: str | None, name: str) -> list[Explanation]:
         """Without a namespace, in whichever have one of that name. Raises InputError."""
@@ -97,27 +149,17 @@ class Explainer:
             if body["metadata"]["name"] == name and namespace in (None, body["metadata"]["namespace"])
         ]
         if not found:
-            raise InputError(f"there is no {kind.name} {name}{f' in the namespace {namespace}' if namespace else ''}")
+            where = f" in the namespace {namespace}" if namespace else ""
+            known = [body["metadata"] for body in self._store.objects[kind].values()]
+            other = next((f"; there is one in {meta['namespace']}" for meta in known if meta["name"] == name), "")
+            hint = other or suggestion(name, (meta["name"] for meta in known))
+            raise InputError(printable(f"there is no {kind.name} {name}{where}{hint}"))
         uids = {meta["uid"] for meta in found}
-        waiting = [each for each in self._waiting() if not uids.isdisjoint(_uids(each))]
+        waiting = [each for each in waiting_in(self._controller) if not uids.isdisjoint(_uids(each))]
         covered = {uid for each in waiting for uid in _uids(each)}
         return self._explain(waiting) + [
             self._settled(kind, key_of({"metadata": m})) for m in found if m["uid"] not in covered
         ]
-
-    def _waiting(self) -> Iterator[QueuedJob | TrackedPod]:
-        registry = self._controller.registry
-        for job in registry.jobs.values():
-            if (
-                job.ask
-                and not job.over
-                and not (job.stored and job.stored.admission)
-                and not (job.job and job.job.outcome)
-            ):
-                yield job
-        for pod in registry.pods.values():
-            if not (pod.facts.node or pod.facts.deleted or pod.facts.phase == "Running"):
-                yield pod
 
     def _explain(self, waiting: Sequence[QueuedJob | TrackedPod]) -> list[Explanation]:
         keys = [each.key if isinstance(each, QueuedJob) else each.uid for each in waiting]
@@ -127,7 +169,10 @@ class Explainer:
     def _job(self, job: QueuedJob) -> Explanation:
         assert job.ask
         workload = job.ask.workload
-        verdict = judge(self._engine.world, workload)
+        alike = self._engine.lines.groups.get(job.key) or job.key
+        if alike not in self._verdicts:
+            self._verdicts[alike] = judge(self._engine.world, workload)
+        verdict = self._verdicts[alike]
         extra = [refusal for refusal in (job.obstacle, _recorded(job), *self._rivals(workload, verdict)) if refusal]
         if job.obstacle and job.obstacle.code in (Code.INVALID, Code.MISSING):
             verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
@@ -168,20 +213,16 @@ class Explainer:
         nodes: tuple[str, ...],
         queue: str | None,
     ) -> Explanation:
-        lasting = (Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED, *_PASSING)
-        never = verdict.never or any(refusal.code not in lasting for refusal in extra)
+        never = verdict.never or any(map(lasts, extra))
         blocked = bool(extra or (verdict.refusals and not verdict.nodes))
-        reasons = tuple(
-            Reason(refusal.code, wording.sentence(refusal), refusal.code.layer, wording.remedy(refusal))
-            for refusal in (*extra, *verdict.refusals)
-        )
+        reasons = reasons_of(dict.fromkeys((*extra, *verdict.refusals)))
         forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
         outcome = "never" if never else "not now" if blocked else "fits"
         return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
 
     def _start(self, forecast: Forecast) -> Start:
         now = self._engine.world.now
-        message = wording.outlook(forecast, now)
+        message = wording.outlook_from_now(forecast, now, dated=self._dated)
         if forecast.start is None:
             return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)
         wait = (forecast.start - now) / SECOND
@@ -198,7 +239,12 @@ class Explainer:
         finished = ended or status.get("phase") in ("Succeeded", "Failed")
         pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in _uids(pod))
         nodes = tuple(sorted({pod.facts.node for pod in pods if pod.facts.node}))
-        return Explanation(kind.name, meta["namespace"], meta["name"], "finished" if finished else "running", nodes)
+        idle = kind is kinds.JOB and body["spec"].get("suspend") and not self._is_admitted(meta["uid"])
+        verdict = "finished" if finished else "suspended" if idle else "running"
+        return Explanation(kind.name, meta["namespace"], meta["name"], verdict, nodes)
+
+    def _is_admitted(self, uid: str) -> bool:
+        return any(uid in _uids(job) and job.run for job in self._controller.registry.jobs.values())
 
 
 def _uids(waiting: QueuedJob | TrackedPod) -> list[str]:

@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
-from bayplan.formats.conditions import moment
 from bayplan.formats.defaulting import Defaults, MissingReference
-from bayplan.formats.documents import Document
+from bayplan.formats.documents import Document, printable
 from bayplan.formats.errors import FieldError, InputError
 from bayplan.formats.jobs.batch import BatchJob
 from bayplan.formats.kueue import labels
@@ -23,16 +22,22 @@ from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
 from bayplan.quota.tree import flaw
 from bayplan.sim.admission import admit_job, admit_pod
+from bayplan.sim.spelling import check_spelling
 from bayplan.sim.store import key_of, merged, uid_for
+from bayplan.sim.vetting import PRINTED_AT, vet
 
-PRINTED_AT = "bayplan.dev/printed-at"
-"""On what `simulate` prints: the moment that is time 0 when it is read back."""
+__all__ = ["PRINTED_AT", "TIMED", "Arrival", "Scenario", "kind_of"]
 
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = {(kind.group, kind.name): kind for kind in READERS}
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 TIMED = (kinds.JOB, kinds.WORKLOAD, kinds.POD)
 _AT_ONCE = Timing()
+_MOST_NAMES = 5
+
+
+def kind_of(body: Json) -> Kind | None:
+    return _KINDS.get((body["apiVersion"].rpartition("/")[0], body["kind"]))
 
 
 class Arrival(NamedTuple):
@@ -42,26 +47,36 @@ class Arrival(NamedTuple):
 
 
 class Scenario:
-    """Raises InputError. With `lenient`, for what came from a cluster, a bad object gets a note and the rest go on."""
+    """Raises InputError. With `lenient`, for what came from a cluster, a bad object gets a note and the rest go on.
+
+    `documents` replace what `lenient` has under the same name, and `changes` replace both.
+    """
 
     def __init__(
-        self, documents: Iterable[Document], *, now: Millis | None = None, lenient: Iterable[Document] = ()
+        self,
+        documents: Iterable[Document],
+        *,
+        now: Millis | None = None,
+        lenient: Iterable[Document] = (),
+        changes: Iterable[Document] = (),
     ) -> None:
         self.notes: list[str] = []
         self.arrivals: list[Arrival] = []
+        self.submitted: set[str] = set()  # the uids of the jobs and pods that are not from the cluster
         self.defaults = Defaults()
         self.serial = 0  # above every resource version in the input
         self._latest = 0
         self._documents: dict[Kind, dict[str, tuple[Document, bool]]] = {kind: {} for kind in READERS}
         self._skipped: Counter[str] = Counter()
+        self._skipped_queued: list[str] = []
         self._cohorts: dict[str, Cohort] = {}
         self._job_uids: dict[str, str] = {}
-        for source, forgiven in ((lenient, True), (documents, False)):
+        for source, forgiven in ((lenient, True), (documents, False), (changes, False)):
             for document in source:
-                self._collect(document, forgiven)
+                self._collect(document, forgiven, expected=source is changes)
+        self._drop_leftovers()
         if self._skipped:
-            listed = ", ".join(f"{count} {kind}" for kind, count in sorted(self._skipped.items()))
-            self.notes.append(f"skipped objects of kinds that bayplan does not read: {listed}")
+            self.notes.append(self._skipped_note())
         if not any(self._documents.values()) and not self._skipped:
             raise InputError("the input has no objects")
         self._with_workloads = {
@@ -77,13 +92,42 @@ class Scenario:
         self.epoch: Millis = now or self._latest or _START
         del self._documents
 
-    def _collect(self, document: Document, forgiven: bool) -> None:
+    def _skip(self, body: Json) -> None:
+        name = body["kind"]
+        if known := next((kind for kind in READERS if kind.name.lower() == name.lower()), None):
+            name = f"{name} of {body['apiVersion']} (it reads {known.name} of {known.api_version})"
+        self._skipped[name] += 1
+        match body:
+            case {"metadata": {"labels": {labels.QUEUE: _}} as meta}:
+                self._skipped_queued.append(f"{body['kind']} {meta.get('name') or meta.get('generateName', '')}")
+
+    def _skipped_note(self) -> str:
+        listed = ", ".join(f"{count} {kind}" for kind, count in sorted(self._skipped.items()))
+        note = f"skipped objects of kinds that bayplan does not read: {listed}"
+        if queued := self._skipped_queued:
+            more = f" and {len(queued) - _MOST_NAMES} more" if len(queued) > _MOST_NAMES else ""
+            note += f"; left out although they name a queue: {', '.join(queued[:_MOST_NAMES])}{more}"
+        return printable(note)
+
+    def _drop_leftovers(self) -> None:
+        """A Job in a file stands for a new one, so what the cluster holds for its namesake goes."""
+        own = {key for key, (_, forgiven) in self._documents[kinds.JOB].items() if not forgiven}
+        for kind in (kinds.WORKLOAD, kinds.POD):
+            known = self._documents[kind]
+            for key in [key for key, (_, forgiven) in known.items() if forgiven]:
+                meta = known[key][0].body["metadata"]
+                owners = (owner for owner in meta.get("ownerReferences", ()) if owner.get("kind") == "Job")
+                if any(f"{meta['namespace']}/{owner.get('name')}" in own for owner in owners):
+                    del known[key]
+
+    def _collect(self, document: Document, forgiven: bool, *, expected: bool) -> None:
         body = document.body
-        kind = _KINDS.get((body["apiVersion"].rpartition("/")[0], body["kind"]))
-        if not kind:
-            self._skipped[body["kind"]] += 1
+        if not (kind := kind_of(body)):
+            self._skip(body)
             return
         try:
+            if not forgiven:
+                check_spelling(kind, body)
             body = upgrade(body)
             if body["apiVersion"] != kind.api_version:
                 raise FieldError("apiVersion", f"must be {kind.api_version}")
@@ -92,8 +136,12 @@ class Scenario:
             self._refuse(document, error, forgiven)
             return
         known, key = self._documents[kind], key_of(body)
-        if key in known and not known[key][1]:
-            self.notes.append(document.describe(f"replaces the one at {known[key][0].source}"))
+        if key in known and not expected:
+            other, on_cluster = known[key]
+            if not on_cluster:
+                self.notes.append(document.describe(f"replaces the one at {other.source}"))
+            elif kind in TIMED:
+                self.notes.append(document.describe("takes the place of the one that the cluster already has"))
         known[key] = (Document(document.source, body), forgiven)
 
     def _identified(self, kind: Kind, body: Json) -> Json:
@@ -113,17 +161,19 @@ class Scenario:
     def _admit(self, kind: Kind, document: Document, forgiven: bool) -> None:
         body = document.body
         try:
+            self._latest = max(self._latest, vet(kind, msgspec.json.encode(body)))
             if kind is kinds.POD:
                 body = admit_pod(body, self.defaults)
             self._check(kind, body)
             timing = timing_of(body["metadata"].get("annotations", {})) if kind in TIMED else _AT_ONCE
-            self._latest = max(self._latest, *_moments(kind, body))
         except FieldError as error:
             self._refuse(document, error, forgiven)
             if kind.group != kinds.KUEUE_GROUP or kind in TIMED:
                 return
             timing = _AT_ONCE  # an invalid queue is there, and says why it is inactive
         body = self._linked(kind, body)
+        if kind in TIMED and not forgiven:
+            self.submitted.add(body["metadata"]["uid"])
         if kind is kinds.JOB:
             body = admit_job(body, has_workload=key_of(body) in self._with_workloads)
         if timing.submit_at:
@@ -192,15 +242,3 @@ class Scenario:
         if not forgiven:
             raise document.error(error) from None
         self.notes.append(document.describe(str(error)))
-
-
-def _moments(kind: Kind, body: Json) -> Iterator[Millis]:
-    """Those that are surely past. The latest of them all is taken as the time of a dump."""
-    meta = body["metadata"]
-    yield moment(meta.get("creationTimestamp"), "metadata.creationTimestamp")
-    if kind in TIMED:
-        status = body.get("status", {})
-        yield moment(meta.get("annotations", {}).get(PRINTED_AT), f"metadata.annotations[{PRINTED_AT}]")
-        yield moment(status.get("startTime"), "status.startTime")
-        for condition in status.get("conditions", ()):
-            yield moment(condition.get("lastTransitionTime"), "status.conditions.lastTransitionTime")

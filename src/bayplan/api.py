@@ -1,0 +1,216 @@
+"""The Python API. Import these names from `bayplan`."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bayplan.formats.configuration import read_configuration
+from bayplan.formats.documents import Document, parse_documents, printable, read_documents
+from bayplan.formats.errors import InputError
+from bayplan.formats.times import parse_duration
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.settings import Settings
+from bayplan.sim.explanation import Explainer, Explanation, Reason, Start, waiting_in
+from bayplan.sim.journal import Journal
+from bayplan.sim.names import subject_named, without
+from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, Waits
+from bayplan.sim.reporting import Reporter
+from bayplan.sim.scenario import TIMED, Scenario
+from bayplan.sim.simulation import Simulation
+
+__all__ = [
+    "Answer",
+    "Explanation",
+    "InputError",
+    "JobReport",
+    "QueueReport",
+    "Reason",
+    "Report",
+    "Snapshot",
+    "Start",
+    "Use",
+    "Waits",
+    "explain",
+    "simulate",
+]
+
+EXAMPLE = Path(__file__).with_name("example.yaml")
+
+File: TypeAlias = str | PathLike[str]
+Source: TypeAlias = File | Mapping[str, Any]
+Sources: TypeAlias = Source | Iterable[Source]
+Time: TypeAlias = str | float | timedelta
+Progress: TypeAlias = Callable[[int, int, float], None]
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    items: tuple[Explanation, ...]
+    nodes: int  # with none, quota alone decided
+    notes: tuple[str, ...]
+
+
+def simulate(
+    files: Sources = (),
+    *,
+    example: bool = False,
+    kubeconfig: File | None = None,
+    context: str | None = None,
+    config: File | None = None,
+    at: Time | Iterable[Time] = (),
+    objects: bool = False,
+    compare: Sources = (),
+    compare_without: str | Iterable[str] = (),
+    compare_config: File | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Run the scheduler in virtual time, to the latest of `at` or until nothing more can change. Raises InputError.
+
+    `files` are paths or manifests as dicts. With none and no `example`, or with `kubeconfig` or `context`, a cluster
+    is read. Each of `at` (a Go duration, seconds or a timedelta) gives a snapshot, with its objects if `objects`.
+    The `compare` arguments ask for a second run, `Report.alternative`: with these objects added or replaced, without
+    "nodes", "queues" or "KIND/NAME", and with another configuration. `progress` is called often with the jobs
+    started, the jobs in all, and the seconds simulated.
+    """
+    moments = [_millis(each) for each in ([at] if isinstance(at, str | int | float | timedelta) else at)]
+    settings, warnings = _settings(config)
+    other_settings, other_warnings = _settings(compare_config) if compare_config is not None else (settings, [])
+    unwanted = [compare_without] if isinstance(compare_without, str) else list(compare_without)
+    changes = list(_documents(compare))
+    comparing = bool(changes or unwanted or compare_config is not None)
+    if compare and not changes:
+        raise InputError("the files to compare have no objects")
+    given = _read(files, example, kubeconfig, context)
+    own = list(given.files) if comparing else given.files
+    scenario = Scenario(own, now=given.now, lenient=given.cluster)
+    if not comparing:
+        return _run(scenario, settings, warnings, moments, objects, progress)
+    own, cluster = without([list(own), given.cluster], unwanted)
+    other = Scenario(own, now=scenario.epoch, lenient=cluster, changes=changes)
+    report = _run(scenario, settings, warnings, moments, objects, progress)
+    return replace(report, alternative=_run(other, other_settings, other_warnings, moments, objects, progress))
+
+
+def explain(
+    files: Sources = (),
+    *,
+    name: str | None = None,
+    namespace: str | None = None,
+    example: bool = False,
+    kubeconfig: File | None = None,
+    context: str | None = None,
+    config: File | None = None,
+    at: Time | None = None,
+) -> Answer:
+    """Say why pods and jobs wait, and when they will start. Nothing is written anywhere. Raises InputError.
+
+    The input is as for `simulate`. `name` is KIND/NAME, as kubectl spells it. Without one the answer is for all that
+    wait, or, where files with jobs or pods are given beside a cluster, for those. With `at`, the input is first
+    simulated to that time.
+    """
+    subject = None if name is None else subject_named(name)
+    moment = None if at is None else _millis(at)
+    settings, warnings = _settings(config)
+    given = _read(files, example, kubeconfig, context)
+    scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
+    explainer = Explainer(scenario, settings, at=moment, dated=given.now is not None)
+    if subject:
+        items = explainer.named(subject[0], namespace, subject[1])
+    else:
+        items = explainer.only(scenario.submitted) if given.now and scenario.submitted else explainer.everything()
+    return Answer(
+        items=tuple(item for item in items if namespace in (None, item.namespace)),
+        nodes=explainer.nodes,
+        notes=_notes(scenario, warnings, explainer.warnings),
+    )
+
+
+class _Input(NamedTuple):
+    files: Iterable[Document]
+    cluster: list[Document]
+    now: Millis | None  # set where a cluster was read
+
+
+def _read(files: Sources, example: bool, kubeconfig: File | None, context: str | None) -> _Input:
+    sources = [*([EXAMPLE] if example else []), *_listed(files)]
+    if sources and kubeconfig is None and context is None:
+        return _Input(_documents(sources), [], None)
+    from bayplan.kube.snapshot import read_cluster  # slow to import, and files do not need it
+
+    documents = list(_documents(sources))
+    try:
+        cluster = read_cluster(None if kubeconfig is None else Path(kubeconfig), context)
+    except InputError as error:
+        if kubeconfig is None and context is None:
+            raise InputError(f"{error} (to work without a cluster, give -f PATH or --example)") from None
+        raise
+    return _Input(documents, cluster, int(time.time()) * SECOND)
+
+
+def _listed(sources: Sources) -> list[Source]:
+    return [sources] if isinstance(sources, str | PathLike | Mapping) else list(sources)
+
+
+def _documents(sources: Sources) -> Iterator[Document]:
+    for index, source in enumerate(_listed(sources)):
+        if isinstance(source, Mapping):
+            yield from parse_documents(msgspec.json.encode(dict(source)), f"<object {index + 1}>")
+        else:
+            yield from read_documents([source if isinstance(source, str) else Path(source)])
+
+
+def _settings(config: File | None) -> tuple[Settings, list[str]]:
+    return read_configuration(None if config is None else Path(config))
+
+
+def _millis(moment: Time) -> Millis:
+    seconds = moment.total_seconds() if isinstance(moment, timedelta) else moment
+    try:
+        return parse_duration(seconds if isinstance(seconds, str) else f"{seconds:.3f}s")
+    except ValueError as error:
+        raise InputError(printable(f"--at: {error}")) from None
+
+
+def _notes(scenario: Scenario, *warnings: list[str]) -> tuple[str, ...]:
+    """A bad object from a cluster is noticed by the scenario and again by the controller."""
+    said = {note.removeprefix("cluster: ") for note in scenario.notes}
+    rest = (printable(warning) for source in warnings for warning in source)
+    return tuple(dict.fromkeys([*scenario.notes, *(warning for warning in rest if warning not in said)]))
+
+
+def _run(
+    scenario: Scenario,
+    settings: Settings,
+    warnings: list[str],
+    moments: list[Millis],
+    objects: bool,
+    progress: Progress | None,
+) -> Report:
+    simulation = Simulation(scenario, settings)
+    journal = Journal(simulation)
+    expected = sum(kind in TIMED and not body["metadata"].get("ownerReferences") for kind, body, _ in scenario.arrivals)
+
+    def tell() -> None:
+        if progress:
+            progress(journal.started, max(expected, len(journal.lives)), simulation.elapsed / SECOND)
+
+    def snapshot(moment: Millis | None) -> Snapshot:
+        simulation.run(moment, tell)
+        return Snapshot(
+            at=simulation.elapsed / SECOND,
+            running=sum(life.running for life in journal.lives.values()),
+            waiting=sum(1 for _ in waiting_in(simulation.controller)),
+            objects=tuple(simulation.objects()) if objects else (),
+        )
+
+    taken = {moment: snapshot(moment) for moment in sorted(set(moments))}
+    snapshots = tuple(taken[moment] for moment in moments) or (snapshot(None),)
+    report = Reporter(simulation, journal, simulation.store.now if moments else journal.last_change).report()
+    notes = _notes(scenario, warnings, simulation.controller.context.warnings)
+    return replace(report, snapshots=snapshots, notes=notes)

@@ -1,0 +1,160 @@
+"""What happened to each job, noted as the store changes."""
+
+from bayplan.formats import kinds
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.pod_facts import FINISHED_PHASES
+from bayplan.formats.times import parse_time
+from bayplan.model.clock import Millis
+from bayplan.model.quantity import amount
+from bayplan.model.workload import Usage
+from bayplan.sim.simulation import Simulation
+from bayplan.sim.store import key_of
+
+
+class Life:
+    """A queued job's, or that of a pod with no queue."""
+
+    __slots__ = ("ended", "inlet", "kind", "name", "priority", "queue", "stays", "submitted", "usage", "was_running")
+
+    def __init__(self, kind: Kind, name: str, submitted: Millis, inlet: str | None) -> None:
+        self.kind = kind
+        self.name = name  # namespace/name
+        self.submitted = submitted
+        self.inlet = inlet
+        self.queue: str | None = None  # the ClusterQueue that last admitted it
+        self.priority = 0
+        self.was_running = False  # in the input, so its wait is not the simulation's doing
+        self.stays: list[Stay] = []
+        self.usage: list[tuple[Millis, Usage]] = []  # each holds until the next
+        self.ended: Millis | None = None
+
+    @property
+    def running(self) -> bool:
+        return bool(self.stays) and self.stays[-1].end is None
+
+
+class Stay:
+    __slots__ = ("end", "evicted", "start")
+
+    def __init__(self, start: Millis) -> None:
+        self.start = start
+        self.end: Millis | None = None
+        self.evicted = False
+
+
+class Journal:
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self._store = simulation.store
+        self.lives: dict[str, Life] = {}  # by the uid of what its user made
+        self.last_change = self._store.now
+        self.started = 0
+        self._store.listeners.append(self._observe)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        body = new or old
+        assert body
+        if kind is kinds.POD:
+            self._pod(body, born=not old, gone=not new)
+        elif kind is kinds.JOB and (not old or old.get("status") is not body.get("status")):
+            self._job(body, born=not old)
+        elif kind is kinds.WORKLOAD and new:
+            self._workload(new, born=not old)
+
+    def _job(self, job: Json, *, born: bool) -> None:
+        meta, over = job["metadata"], _true(job) & {"Complete", "Failed"}
+        if born and not over and (queue := meta.get("labels", {}).get(labels.QUEUE)):
+            self._begin(kinds.JOB, job, f"{meta['namespace']}/{queue}")
+        elif over and (life := self.lives.get(meta["uid"])):
+            self._end(life)
+
+    def _workload(self, workload: Json, *, born: bool) -> None:
+        meta, spec, status = workload["metadata"], workload["spec"], workload.get("status", {})
+        true = _true(workload)
+        life = self._owner(meta) or self.lives.get(meta["uid"])
+        if born and "Finished" in true:
+            return
+        if not life:
+            if not born:
+                return
+            life = self._begin(kinds.WORKLOAD, workload, f"{meta['namespace']}/{spec.get('queueName', '')}")
+        life.priority = spec.get("priority", 0)
+        if "Finished" in true:
+            self._end(life)
+        elif life.ended is not None:
+            return
+        elif "admission" not in status or "Evicted" in true:
+            # Being stopped at its own time limit is how a job ends, and not something that was done to it.
+            self._stop(life, evicted=spec.get("active", True))
+        else:
+            life.queue = status["admission"]["clusterQueue"]
+            self._run(life, _quota_held(workload), born=born)
+
+    def _pod(self, pod: Json, *, born: bool, gone: bool) -> None:
+        meta, node = pod["metadata"], pod["spec"].get("nodeName")
+        over = gone or pod["status"]["phase"] in FINISHED_PHASES
+        if born and not over and not self._owner(meta):
+            counted = labels.WORKLOAD in meta.get("annotations", ()) or labels.QUEUE in meta.get("labels", ())
+            if not (node and counted):
+                self._begin(kinds.POD, pod, None).priority = pod["spec"].get("priority", 0)
+        if not (life := self.lives.get(meta["uid"])):
+            return
+        if over:
+            self._stop(life, evicted="DisruptionTarget" in _true(pod))
+            self._end(life)
+        elif node and not life.stays and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
+            self._run(life, {("", resource): size for resource, size in tracked.facts.pod.shape.requests}, born=born)
+
+    def _owner(self, meta: Json) -> Life | None:
+        uids = (owner.get("uid") for owner in meta.get("ownerReferences", ()) if owner.get("kind") == "Job")
+        return next((self.lives[uid] for uid in uids if uid in self.lives), None)
+
+    def _begin(self, kind: Kind, body: Json, inlet: str | None) -> Life:
+        meta, now = body["metadata"], self._store.now
+        self.last_change = now
+        submitted = min(now, parse_time(meta["creationTimestamp"])) if meta["creationTimestamp"] else now
+        life = self.lives[meta["uid"]] = Life(kind, key_of(body), submitted, inlet)
+        return life
+
+    def _run(self, life: Life, usage: Usage, *, born: bool) -> None:
+        if not life.running:
+            self.started += not life.stays
+            life.was_running |= born
+            life.stays.append(Stay(self._store.now))
+        self._use(life, usage)
+
+    def _stop(self, life: Life, *, evicted: bool) -> None:
+        if life.running:
+            life.stays[-1].end, life.stays[-1].evicted = self._store.now, evicted
+            self.last_change = self._store.now
+            self._use(life, {})
+
+    def _end(self, life: Life) -> None:
+        self._stop(life, evicted=False)
+        if life.ended is None:
+            life.ended = self.last_change = self._store.now
+
+    def _use(self, life: Life, usage: Usage) -> None:
+        if not life.usage or life.usage[-1][1] != usage:
+            life.usage.append((self._store.now, usage))
+            self.last_change = self._store.now
+
+
+def _true(body: Json) -> set[str]:
+    return {each.get("type") for each in body.get("status", {}).get("conditions", ()) if each.get("status") == "True"}
+
+
+def _quota_held(workload: Json) -> Usage:
+    status = workload["status"]
+    asked = {each.get("name", "main"): each.get("count", 1) for each in workload["spec"]["podSets"]}
+    done = {each["name"]: each["count"] for each in status.get("reclaimablePods", ())}
+    usage: Usage = {}
+    for grant in status["admission"]["podSetAssignments"]:
+        name = grant.get("name", "main")
+        count = grant.get("count", asked.get(name, 0))
+        left = max(0, min(count, asked.get(name, 0) - done.get(name, 0)))
+        for resource, quantity in grant.get("resourceUsage", {}).items():
+            budget = (grant.get("flavors", {}).get(resource, ""), resource)
+            usage[budget] = usage.get(budget, 0) + amount(resource, quantity) * left // max(1, count)
+    return usage

@@ -1,0 +1,68 @@
+"""A simulation's figures. Times are in seconds; amounts are in cores, bytes or devices."""
+
+from msgspec import Struct
+
+from bayplan.formats.meta import Json
+from bayplan.sim.explanation import Reason
+
+
+class Waits(Struct, frozen=True, kw_only=True):
+    """From submission to first start, by nearest rank, over the jobs that the simulation started."""
+
+    p50: float
+    p90: float
+    p99: float
+    longest: float
+
+
+class Use(Struct, frozen=True, kw_only=True):
+    resource: str
+    capacity: float  # a queue's nominal quota; in the total, what the nodes have, or with no nodes all quota
+    mean: float
+    peak: float
+    borrowed: float  # the mean above nominal quota, flavor by flavor
+    lost: float  # amount x seconds, in runs that were evicted
+    timeline: tuple[float, ...]  # the mean in each of equal parts of the whole time
+
+
+class QueueReport(Struct, frozen=True, kw_only=True):
+    name: str
+    jobs: int  # a pod with no queue counts as one
+    started: int
+    backfilled: int  # started ahead of an earlier job of the same queue and priority that started later
+    evictions: int
+    waits: Waits | None
+    usage: tuple[Use, ...]  # GPUs and other devices first, then CPU, then the rest
+    waiting: tuple[float, ...]  # how many jobs waited, in the parts of `Use.timeline`
+
+
+class JobReport(Struct, frozen=True, kw_only=True):
+    kind: str
+    namespace: str
+    name: str
+    queue: str
+    state: str  # running, finished, waiting, never (it cannot start), expired (it ended before it started), stopped
+    submitted: float  # below 0 for what waited before time 0
+    started: float | None
+    ended: float | None
+    wait: float | None  # until its first start; None if it never started, or already ran in the input
+    evictions: int
+    reasons: tuple[Reason, ...]  # why it waits at the end
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    at: float
+    running: int
+    waiting: int
+    objects: tuple[Json, ...]  # as a cluster would hold them; empty unless asked for
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    duration: float
+    nodes: int  # with none, quota alone decided
+    total: QueueReport
+    queues: tuple[QueueReport, ...]  # by name
+    jobs: tuple[JobReport, ...]
+    snapshots: tuple[Snapshot, ...] = ()
+    notes: tuple[str, ...] = ()
+    alternative: "Report | None" = None  # the same jobs with the changes to compare

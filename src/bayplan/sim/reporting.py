@@ -1,0 +1,200 @@
+"""From a journal to a report."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+import msgspec
+
+from bayplan.engine.verdicts import judge
+from bayplan.engine.waits import why_waiting
+from bayplan.formats import kinds
+from bayplan.formats.catalog import READERS
+from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.quantity import CPU, MEMORY
+from bayplan.model.queues import Budget, Cohort, Queue
+from bayplan.model.refusals import Refusal
+from bayplan.sim.explanation import Reason, lasts, reasons_of, waiting_in
+from bayplan.sim.journal import Journal, Life
+from bayplan.sim.meter import Meter
+from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits
+from bayplan.sim.simulation import Simulation
+
+NO_QUEUE = "(no queue)"
+UNKNOWN_QUEUE = "(unknown queue)"
+PARTS = 240
+
+
+class Reporter:
+    def __init__(self, simulation: Simulation, journal: Journal, end: Millis) -> None:
+        self._simulation = simulation
+        self._journal = journal
+        self._start, self._end = simulation.epoch, end
+        self._layout = simulation.controller.engine.world.layout
+        self._meter = partial(Meter, self._start, end)
+
+    def report(self) -> Report:
+        lives, layout = self._journal.lives, self._layout
+        by_queue: dict[str, list[Life]] = {name: [] for name in layout.queues}
+        for life in lives.values():
+            by_queue.setdefault(self._queue_of(life), []).append(life)
+        queues = [
+            self._queue(name, by_queue[name], _nominal([layout.queues[name]]) if name in layout.queues else {})
+            for name in sorted(by_queue, key=lambda name: (name not in layout.queues, name))
+        ]
+        stuck = dict(self._stuck())
+        return Report(
+            duration=(self._end - self._start) / SECOND,
+            nodes=len(self._simulation.store.objects[kinds.NODE]),
+            total=self._queue("all", list(lives.values()), self._capacity(), queues),
+            queues=tuple(queues),
+            jobs=tuple(self._job(life, *stuck.get(uid, (False, ()))) for uid, life in lives.items()),
+        )
+
+    def _queue_of(self, life: Life) -> str:
+        if life.inlet is None:
+            return NO_QUEUE
+        inlet = self._layout.inlets.get(life.inlet)
+        return life.queue or (inlet.queue if inlet else UNKNOWN_QUEUE)
+
+    def _capacity(self) -> Mapping[Budget, int]:
+        if self._simulation.nodeless:
+            return _nominal([*self._layout.queues.values(), *self._layout.cohorts.values()])
+        total: Counter[Budget] = Counter()
+        for body in self._simulation.store.objects[kinds.NODE].values():
+            for resource, size in READERS[kinds.NODE](msgspec.json.encode(body)).allocatable:
+                total["", resource] += size
+        return total
+
+    def _queue(
+        self, name: str, lives: Sequence[Life], quotas: Mapping[Budget, int], parts: Sequence[QueueReport] = ()
+    ) -> QueueReport:
+        """With `parts`, their total."""
+        waiting = self._meter()
+        for life in lives:
+            for start, end in _waits_of(life):
+                waiting.add(1, start, end)
+        waits = sorted(life.stays[0].start - life.submitted for life in lives if life.stays and not life.was_running)
+        return QueueReport(
+            name=name,
+            jobs=len(lives),
+            started=sum(bool(life.stays) for life in lives),
+            backfilled=sum(part.backfilled for part in parts) if parts else _backfilled(lives),
+            evictions=sum(stay.evicted for life in lives for stay in life.stays),
+            waits=_percentiles(waits) if waits else None,
+            usage=tuple(self._usage(lives, quotas, parts)),
+            waiting=tuple(waiting.series(PARTS)),
+        )
+
+    def _usage(self, lives: Sequence[Life], quotas: Mapping[Budget, int], parts: Sequence[QueueReport]) -> list[Use]:
+        meters: defaultdict[str, Meter] = defaultdict(self._meter)
+        flavored: defaultdict[Budget, Meter] = defaultdict(self._meter)
+        lost: Counter[str] = Counter()
+        for life in lives:
+            evicted = [stay for stay in life.stays if stay.evicted and stay.end is not None]
+            ends: list[Millis | None] = [at for at, _ in life.usage[1:]]
+            for (start, usage), end in zip(life.usage, [*ends, None], strict=False):
+                wasted = end is not None and any(stay.start <= start and end <= (stay.end or 0) for stay in evicted)
+                for (flavor, resource), amount in usage.items():
+                    meters[resource].add(amount, start, end)
+                    if flavor and not parts:
+                        flavored[flavor, resource].add(amount, start, end)
+                    if wasted and end:
+                        lost[resource] += amount * (end - start)
+        uses = []
+        for resource in sorted((name for name, meter in meters.items() if meter.peak()), key=_prominence):
+            meter, unit = meters[resource], 1000 if resource == CPU else 1
+            borrowed = sum(each.mean(quotas.get(key, 0)) for key, each in flavored.items() if key[1] == resource) / unit
+            borrowed += sum(use.borrowed for part in parts for use in part.usage if use.resource == resource)
+            uses.append(
+                Use(
+                    resource=resource,
+                    capacity=sum(size for (_, name), size in quotas.items() if name == resource) / unit,
+                    mean=meter.mean() / unit,
+                    peak=meter.peak() / unit,
+                    borrowed=borrowed,
+                    lost=lost[resource] / unit / SECOND,
+                    timeline=tuple(level / unit for level in meter.series(PARTS)),
+                )
+            )
+        return uses
+
+    def _stuck(self) -> Iterator[tuple[str, tuple[bool, tuple[Reason, ...]]]]:
+        """For each that waits: whether it always will, and why."""
+        controller = self._simulation.controller
+        worded: dict[tuple[Refusal, ...], tuple[Reason, ...]] = {}
+        for each in waiting_in(controller):
+            if isinstance(each, QueuedJob):
+                assert each.ask
+                uid, workload = each.identity[1].uid, each.ask.workload
+            else:
+                uid, workload = each.uid, each.workload()
+            refusals: tuple[Refusal, ...]
+            if obstacle := each.obstacle:
+                never, refusals = lasts(obstacle), (obstacle,)
+            else:
+                verdict = why_waiting(controller.engine, workload.key) or judge(controller.engine.world, workload)
+                never, refusals = verdict.never, verdict.refusals
+            if refusals not in worded:
+                worded[refusals] = reasons_of(refusals)
+            yield uid, (never, worded[refusals])
+
+    def _job(self, life: Life, never: bool, reasons: tuple[Reason, ...]) -> JobReport:
+        if life.ended is not None:
+            state = "expired" if not life.stays else "stopped" if life.stays[-1].evicted else "finished"
+        elif life.running:
+            state = "running"
+        else:
+            state = "waiting" if not never else "stopped" if life.stays else "never"
+        namespace, _, name = life.name.partition("/")
+        return JobReport(
+            kind=life.kind.name,
+            namespace=namespace,
+            name=name,
+            queue=self._queue_of(life),
+            state=state,
+            submitted=(life.submitted - self._start) / SECOND,
+            started=(life.stays[0].start - self._start) / SECOND if life.stays else None,
+            ended=None if life.ended is None else (life.ended - self._start) / SECOND,
+            wait=(life.stays[0].start - life.submitted) / SECOND if life.stays and not life.was_running else None,
+            evictions=sum(stay.evicted for stay in life.stays),
+            reasons=reasons,
+        )
+
+
+def _nominal(holders: Iterable[Queue | Cohort]) -> Counter[Budget]:
+    total: Counter[Budget] = Counter()
+    for holder in holders:
+        total.update({budget: quota.nominal for budget, quota in holder.quotas.items()})
+    return total
+
+
+def _prominence(resource: str) -> tuple[bool, bool, bool, bool, str]:
+    return not resource.endswith("/gpu"), "/" not in resource, resource != CPU, resource != MEMORY, resource
+
+
+def _waits_of(life: Life) -> Iterator[tuple[Millis, Millis | None]]:
+    since: Millis | None = life.submitted
+    for stay in life.stays:
+        if since is not None:
+            yield since, stay.start
+        since = stay.end if stay.evicted else None
+    if since is not None:
+        yield since, life.ended
+
+
+def _percentiles(waits: Sequence[Millis]) -> Waits:
+    p50, p90, p99, longest = (waits[math.ceil(len(waits) * rank / 100) - 1] / SECOND for rank in (50, 90, 99, 100))
+    return Waits(p50=p50, p90=p90, p99=p99, longest=longest)
+
+
+def _backfilled(lives: Sequence[Life]) -> int:
+    latest: dict[int, Millis] = {}  # by priority: the last first start among those submitted so far
+    count = 0
+    for life in sorted((life for life in lives if life.stays and not life.was_running), key=lambda x: x.submitted):
+        start = life.stays[0].start
+        count += start < latest.get(life.priority, 0)
+        latest[life.priority] = max(start, latest.get(life.priority, 0))
+    return count

@@ -1,0 +1,131 @@
+"""Misspelt and misplaced fields that would change a decision. Any other unknown field may be a newer version's."""
+
+from collections.abc import Collection, Mapping
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from bayplan.formats import kinds
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.batch import MIN_PARALLELISM
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.times import END_AT, RUN_FOR, SUBMIT_AT
+
+_LONGEST_TYPO = 3  # characters added or lost; a name that differs by a whole word is another field
+_TIMES = (SUBMIT_AT, RUN_FOR, END_AT)
+_LABELS = (labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT)
+
+
+class _Place(NamedTuple):
+    deciding: tuple[str, ...]
+    inner: Mapping[str, "_Place"]  # a list's items share one place
+    elsewhere: Mapping[str, str]  # fields that people put here, and where they belong
+    lookalikes: tuple[str, ...]  # real fields that are spelt much as a deciding one
+
+
+def _place(names: str = "", elsewhere: Mapping[str, str] = {}, lookalikes: str = "", **inner: _Place) -> _Place:
+    return _Place((*names.split(), *inner), inner, elsewhere, tuple(lookalikes.split()))
+
+
+def _under(where: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), where)
+
+
+_STEERING = "nodeSelector nodeName tolerations affinity priorityClassName schedulerName topologySpreadConstraints"
+_METADATA = _place(
+    "name namespace ownerReferences",
+    labels=_Place(_LABELS, {}, dict.fromkeys((*_TIMES, MIN_PARALLELISM), "annotations"), ()),
+    annotations=_Place(
+        (*_TIMES, MIN_PARALLELISM), {}, dict.fromkeys(_LABELS, "labels"), ("kueue.x-k8s.io/cluster-queue-name",)
+    ),
+)
+_TEMPLATE_METADATA = _place("labels", annotations=_Place(_TIMES, {}, {}, ()))
+_RESOURCES = _place("requests limits claims", _under("requests or limits", "cpu memory nvidia.com/gpu"))
+_CONTAINER = _place(
+    "restartPolicy",
+    _under("resources", "requests limits") | _under("the pod's spec", _STEERING),
+    "resizePolicy",
+    resources=_RESOURCES,
+    ports=_place("hostPort hostIP containerPort protocol"),
+)
+_POD_SPEC = _place(
+    f"{_STEERING} priority preemptionPolicy runtimeClassName overhead hostNetwork schedulingGates resourceClaims"
+    " activeDeadlineSeconds volumes",
+    _under("a container's resources", "requests limits")
+    | _under("affinity", "nodeAffinity podAffinity podAntiAffinity")
+    | _under("the Job's spec", "parallelism completions suspend"),
+    "schedulingGroup",
+    containers=_CONTAINER,
+    initContainers=_CONTAINER,
+    resources=_RESOURCES,
+)
+_IN_METADATA = _under("metadata", "labels annotations namespace")
+_TEMPLATE = _place("", _under("spec", f"{_STEERING} containers"), metadata=_TEMPLATE_METADATA, spec=_POD_SPEC)
+_JOB_SPEC = _place(
+    "parallelism completions suspend activeDeadlineSeconds backoffLimit",
+    _under("template.spec", f"{_STEERING} containers resources"),
+    "completionMode",
+    template=_TEMPLATE,
+)
+_NODE = _place(
+    "",
+    _IN_METADATA | _under("spec", "taints") | _under("status", "allocatable capacity"),
+    metadata=_place("name labels", _under("spec", "taints")),
+    spec=_place("taints unschedulable", _under("status", "allocatable capacity") | _under("metadata", "labels")),
+    status=_place("allocatable capacity"),
+)
+_PLACES = {
+    kinds.JOB: _place("status", _IN_METADATA, metadata=_METADATA, spec=_JOB_SPEC),
+    kinds.POD: _place(
+        "status",
+        _IN_METADATA,
+        metadata=_place("name namespace ownerReferences labels", annotations=_Place(_TIMES, {}, {}, ())),
+        spec=_POD_SPEC,
+    ),
+    kinds.WORKLOAD: _place(
+        metadata=_TEMPLATE_METADATA, spec=_place(podSets=_place("count minCount", template=_TEMPLATE))
+    ),
+    kinds.NODE: _NODE,
+}
+
+
+def check_spelling(kind: Kind, body: Json) -> None:
+    """Raises FieldError."""
+    if kind in _PLACES:
+        _check(body, _PLACES[kind], "")
+
+
+def _check(value: Any, place: _Place, path: str) -> None:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _check(item, place, f"{path}[{index}]")
+    elif isinstance(value, dict):
+        for key, content in value.items():
+            if key in place.inner:
+                _check(content, place.inner[key], _joined(path, key))
+            elif key in place.elsewhere:
+                raise FieldError(_joined(path, key), f"has no effect here; it belongs under {place.elsewhere[key]}")
+            elif key not in place.deciding and key not in place.lookalikes and (meant := _meant(key, place.deciding)):
+                what = "key" if "/" in meant else "field"
+                raise FieldError(_joined(path, key), f"unknown {what}; did you mean {meant}?")
+
+
+def _joined(path: str, key: str) -> str:
+    return f"{path}[{key}]" if "/" in key else f"{path}.{key}".lstrip(".")
+
+
+@lru_cache(maxsize=4096)
+def _meant(key: str, spellings: Collection[str]) -> str | None:
+    likeness, nearest = max((_likeness(key, spelling), spelling) for spelling in spellings)
+    return nearest if likeness >= 0.8 else None
+
+
+def _likeness(key: str, spelling: str) -> float:
+    """A long prefix such as `bayplan.dev/` would make all keys look alike, so each part is judged alone."""
+    given, meant = key.lower().split("/"), spelling.lower().split("/")
+    if len(given) != len(meant) or abs(len(key) - len(spelling)) > _LONGEST_TYPO:
+        return 0
+    return min(
+        1 if sorted(a) == sorted(b) else SequenceMatcher(None, a, b).ratio() for a, b in zip(given, meant, strict=True)
+    )
