@@ -155,6 +155,7 @@ def _measures(*reports: Report) -> Iterator[_Measure]:
     whole = "{:,.0f}".format
     yield "nodes", lambda report: report.nodes, whole
     yield "jobs started", lambda report: report.total.started, whole
+    yield "jobs finished", lambda report: sum(job.state == "finished" for job in report.jobs), whole
     yield "jobs never started", lambda report: report.total.jobs - report.total.started, whole
     yield "time simulated", lambda report: report.duration, span
     for label, name in (("median", "p50"), ("p90", "p90"), ("p99", "p99"), ("longest", "longest")):
@@ -198,8 +199,8 @@ def queue_comparison_rows(before: Report, after: Report, most: int | None) -> Ro
         lambda queue: _wait(queue, "p90"),
         lambda queue: f"{queue.evictions:,}",
     ]
-    rows = [["Given > changed", "started", "median wait", "p90 wait", "evictions"]]
+    rows = [["Given -> changed", "started", "median wait", "p90 wait", "evictions"]]
     for name in names:
         pairs = ([cell(side[name]) if name in side else "-" for side in sides] for cell in cells)
-        rows.append([name, *(" > ".join(dict.fromkeys(pair)) for pair in pairs)])
+        rows.append([name, *(" -> ".join(dict.fromkeys(pair)) for pair in pairs)])
     return rows

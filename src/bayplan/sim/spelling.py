@@ -11,9 +11,12 @@ from bayplan.formats.jobs.batch import MIN_PARALLELISM
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import END_AT, RUN_FOR, SUBMIT_AT
+from bayplan.sim.vetting import PRINTED_AT
 
 _LONGEST_TYPO = 3  # characters added or lost; a name that differs by a whole word is another field
 _TIMES = (SUBMIT_AT, RUN_FOR, END_AT)
+_TIMED_BY_HAND = (kinds.JOB, kinds.POD)
+_OURS = "bayplan.dev/"
 _LABELS = (labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT)
 
 
@@ -94,6 +97,12 @@ def check_spelling(kind: Kind, body: Json) -> None:
     """Raises FieldError."""
     if kind in _PLACES:
         _check(body, _PLACES[kind], "")
+    match body:
+        # What a cluster has stored may carry the annotations of a later release.
+        case {"metadata": {"annotations": dict(annotations)} as meta} if "uid" not in meta and kind in _TIMED_BY_HAND:
+            for key in annotations:
+                if key.startswith(_OURS) and key not in (*_TIMES, PRINTED_AT):
+                    raise FieldError(f"metadata.annotations[{key}]", f"unknown key; there are {', '.join(_TIMES)}")
 
 
 def _check(value: Any, place: _Place, path: str) -> None:

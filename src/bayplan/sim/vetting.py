@@ -112,7 +112,9 @@ def vet(kind: Kind, data: Encoded) -> Millis:
     moment(found.metadata.deletion_timestamp, "metadata.deletionTimestamp")
     latest = 0
     for where, text, telling in _timestamps(found):
-        if not -_LAST_MOMENT < (at := moment(text, where)) < _LAST_MOMENT:
+        if text == "":
+            raise FieldError(where, "is empty; give a timestamp or leave it out")
+        if (at := moment(text, where)) > _LAST_MOMENT:
             raise FieldError(where, f"{text!r} is too far in the future")
         if telling or kind in _TIMED:
             latest = max(latest, at)
