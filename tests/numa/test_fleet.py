@@ -241,10 +241,10 @@ class TestAnotherExporter:
 
     @pytest.mark.parametrize("report_first", [True, False])
     def test_a_pod_that_was_running_is_found_in_its_zone(self, report_first):
-        fleet = fleet_of(amounts_only(4, 1)) if report_first else Fleet()
-        fleet.add("n", "x", shape("500m", 3), "x", started=True)
-        if not report_first:
-            fleet.set_report(amounts_only(4, 1))
+        fleet = Fleet()
+        fleet.set_report(amounts_only(4, 1), [] if report_first else [("x", shape("500m", 3), "x", True)])
+        if report_first:
+            fleet.add("n", "x", shape("500m", 3), "x", started=True)
         assert free_gpus(fleet) == (4, 1)
         fleet.remove("n", "x")
         assert free_gpus(fleet) == (4, 4)

@@ -1,10 +1,11 @@
 """Keeping room for those who have waited long, and lending it to work that will be gone in time."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from bayplan.engine.lines import Lines
+from bayplan.engine.lines import Group, Lines
 from bayplan.engine.offers import Lack, Miss, Offer, Search
 from bayplan.engine.runs import Run
 from bayplan.engine.trial import Trial
@@ -37,21 +38,23 @@ class Holds:
 
     def holders(self) -> list[tuple[Workload, Leaf | None]]:
         """The first of each line, if it has waited long enough; highest rank first."""
-        world, wait = self._world, self._world.settings.hold_after
-        if wait is None:
-            return []
+        world = self._world
         found = [
-            (group.first, leaf)
-            for leaf, line in self._lines.lines.items()
-            if line.groups
-            and (not leaf or leaf.queue.holding)
-            and (group := line.first_viable(world))
-            and group.first.queued_at + wait <= world.now
-            and not line.blocker
+            (group.first, group.line.leaf)
+            for group, due in self._firsts()
             # With nothing due to end, only room that is free already can be held.
-            and (world.timed or self._lines.may_start(group))
+            if due <= world.now and (world.timed or self._lines.may_start(group))
         ]
         return sorted(found, key=lambda holder: holder[0].rank)
+
+    def _firsts(self) -> Iterator[tuple[Group, Millis]]:
+        """The first of each line that may hold, and from when."""
+        if (wait := self._world.settings.hold_after) is None:
+            return
+        for leaf, line in self._lines.lines.items():
+            may_hold = line.groups and not line.blocker and (not leaf or leaf.queue.holding)
+            if may_hold and (group := line.first_viable(self._world)):
+                yield group, group.first.queued_at + wait
 
     def current(self) -> list[Hold]:
         stamp = (self._world.version, self._lines.version, self._world.now)
@@ -74,6 +77,9 @@ class Holds:
         other = self._elsewhere(workload, leaf, [hold for hold in holds if _binds(hold, leaf, offer.choice)])
         if isinstance(other, Offer) and not self._first_delayed(holds, leaf, other):
             return other, None
+        for _, due in self._firsts():
+            if due > self._world.now:  # a new hold may push this one aside
+                self._world.retry_at(due)
         left = delayed.start - self._world.now
         refusal = Refusal(Code.HELD, delayed.workload.name, needed=-1 if limit is None else limit, available=left)
         return Miss(Lack.QUOTA | Lack.ROOM | Lack.LEAVE), refusal

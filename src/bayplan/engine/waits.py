@@ -25,14 +25,15 @@ def why_waiting(engine: Engine, key: str) -> Verdict | None:
     world, lines = engine.world, engine.lines
     if key in lines.barred:
         return Verdict((lines.barred[key][1],), never=True)
-    group = lines.groups.get(key)
-    if group and group not in group.line.parked and group.line.stalled is None:
-        return None
     refusal = ahead(engine, key)
-    if not group or (refusal and refusal is not group.line.blocker):
-        return Verdict((refusal,)) if refusal else None
+    rival = Verdict((refusal,)) if refusal else None
+    if not (group := lines.groups.get(key)):
+        return rival
+    line = group.line
+    if group not in line.parked and line.stalled is None:
+        return None
+    if rival and refusal is not line.blocker and line.viable(group, world):
+        return rival
     if not group.verdict or group.verdict[0] != world.version:
         group.verdict = (world.version, judge(world, group.first))
-    if group.verdict[1].refusals:
-        return group.verdict[1]
-    return Verdict((refusal,)) if refusal else None
+    return group.verdict[1] if group.verdict[1].refusals else rival

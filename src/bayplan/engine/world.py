@@ -49,7 +49,7 @@ class World:
         self.leaving: dict[str, Run] = {}
         self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
         self.feuds: set[frozenset[str]] = set()  # pairs of which one evicted the other, with no new input since
-        self.ripe_at: Millis | None = None  # when the first run that was spared for its age may be evicted
+        self.ripe_at: Millis | None = None  # when time alone may change a refusal
 
     def set_layout(self, layout: Layout) -> None:
         self.layout = layout
@@ -138,9 +138,12 @@ class World:
         if self.feuds and frozenset((run.workload.key, to.key)) in self.feuds:
             return False
         if self.settings.min_run_time and (ripe_at := run.since + self.settings.min_run_time) > self.now:
-            self.ripe_at = min(ripe_at, self.ripe_at or ripe_at)
+            self.retry_at(ripe_at)
             return False
         return True
+
+    def retry_at(self, moment: Millis) -> None:
+        self.ripe_at = min(moment, self.ripe_at or moment)
 
     def copy(self) -> "World":
         twin = World(self.settings, self.room.copy())

@@ -1,0 +1,157 @@
+"""The promises, on seeded random clusters that are too small for their jobs."""
+
+import os
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from bayplan.formats import kinds
+from tests.support.audit import Audit, assignment
+from tests.support.random_scenes import random_scene
+from tests.support.scenes import GPU, Scene, explained, owner, true
+
+SEEDS = range(int(os.environ.get("BAYPLAN_SEEDS", "12")))
+MOMENTS = range(25, 3000, 150)
+EVERYTHING = {"preemption": True, "strict": True, "rules": True}
+MIXES = {
+    "plain": {},
+    "preempting": EVERYTHING,
+    "backfilling": EVERYTHING | {"limits": True},
+    "aligned": EVERYTHING | {"numa": True},
+}
+each_seed = pytest.mark.parametrize("seed", SEEDS)
+each_mix = pytest.mark.parametrize("mix", MIXES)
+
+
+@each_seed
+@each_mix
+def test_admitted_means_it_runs(mix, seed):
+    scene = Scene(*random_scene(seed, **MIXES[mix]))
+    for moment in MOMENTS:
+        Audit(scene.at(moment)).check_admitted_means_running()
+
+
+@each_seed
+def test_nothing_waits_which_fits(seed):
+    objects, settings = random_scene(seed, preemption=seed % 2)
+    scene = Scene(objects, replace(settings, hold_after=None))
+    for moment in MOMENTS:
+        audit = Audit(scene.at(moment))
+        assert not [owner(pod) for pod in audit.waiting_pods() if audit.fitting(pod["spec"])]
+        for workload in audit.waiting_jobs():
+            pod_set = workload["spec"]["podSets"][0]
+            for flavor in audit.accounts[workload["spec"]["queueName"]][1]:
+                assert not audit.could_start(workload, flavor, pod_set.get("minCount", pod_set["count"]))
+
+
+@each_seed
+@each_mix
+def test_a_restart_changes_no_decision(mix, seed):
+    steady, restarted = (Scene(*random_scene(seed, **MIXES[mix])) for _ in range(2))
+    for moment in MOMENTS:
+        assert restarted.at(moment).nodes() == steady.at(moment).nodes()
+        restarted.simulation.restart()
+    assert (restarted.starts, sorted(restarted.evictions)) == (steady.starts, sorted(steady.evictions))
+
+
+@each_seed
+@each_mix
+def test_printed_output_read_back_carries_on_the_same(mix, seed):
+    objects, settings = random_scene(seed, **MIXES[mix])
+    first = Scene(objects, settings).at(1510)  # everything has been submitted
+    second = Scene(first.dump(), settings)
+    for later in (0, 200, 1000):
+        assert second.at(later).nodes() == first.at(1510 + later).nodes()
+
+
+@each_seed
+@each_mix
+def test_every_wait_has_a_reason_with_numbers(mix, seed):
+    objects, settings = random_scene(seed, **MIXES[mix])
+    scene = Scene(objects, settings)
+    for moment in (425, 1025, 1825):
+        items = explained(scene.at(moment).dump(), settings)
+        audit = Audit(scene)
+        waiting = {owner(each) for each in (*audit.waiting_jobs(), *audit.waiting_pods())}
+        assert waiting <= items.keys()
+        for name in waiting:
+            code, _, words = scene.reason(name).partition(": ")
+            assert code in [reason.code for reason in items[name].reasons]
+            assert items[name].verdict != "fits"
+            assert code == "BehindInQueue" or re.search(r"\b\d+(\b|[hms])", words.partition(". It")[0])
+
+
+@each_seed
+@each_mix
+def test_every_eviction_is_followed_by_its_preemptors_start(mix, seed):
+    scene = Scene(*random_scene(seed, **MIXES[mix]))
+    owed = []
+
+    def note(kind, old, new):
+        for mark in ("Preempted", "DisruptionTarget"):
+            if old and new and true(new, mark) and not true(old, mark):
+                preemptor = re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1]
+                owed.append((preemptor, scene.simulation.elapsed / 1000))
+
+    scene.store.listeners.append(note)
+    scene.at()
+    assert not [(name, moment) for name, moment in owed if moment not in scene.starts.get(name, ())]
+
+
+@each_seed
+def test_no_victim_could_have_been_spared(seed):
+    """One job at a time comes to a full cluster, so that whoever is evicted was evicted for it."""
+    objects, settings = random_scene(seed, preemption=True, lone=False)
+    jobs = [each for each in objects if each["kind"] == "Job"]
+    for index, each in enumerate(jobs):
+        each["metadata"]["annotations"] |= {"bayplan.dev/submit-at": f"{index + 1}s", "bayplan.dev/run-for": "1h"}
+    scene, behind = Scene(objects, settings), Scene(objects, settings)
+    for index, each in enumerate(jobs):
+        name = each["metadata"]["name"]
+        before = Audit(behind.at(index))
+        scene.at(index + 1)
+        evicted = [w for w in scene.all(kinds.WORKLOAD) if f"for job default/{name} " in str(w.get("status"))]
+        victims = {owner(workload) for workload in evicted}
+        for victim in victims if name in scene.running() else ():
+            workload, granted = scene.workload(name), assignment(scene.workload(name))
+            spared = before.could_start(workload, granted["flavors"][GPU], granted["count"], victims - {victim})
+            # A queue may take back what it lent only if it does not borrow itself, which can cost one more victim.
+            assert not spared or "takes back quota" in str(evicted)
+
+
+@each_seed
+@each_mix
+def test_with_no_new_input_decisions_stop(mix, seed):
+    objects, settings = random_scene(seed, **MIXES[mix] | {"limits": False})
+    for each in objects:
+        each["metadata"].get("annotations", {}).pop("bayplan.dev/run-for", None)
+    scene = Scene(objects, settings).at(1500)
+    settled = (scene.nodes(), len(scene.evictions))
+    assert (scene.at(100_000).nodes(), len(scene.evictions)) == settled
+
+
+@each_seed
+def test_no_backfilled_job_delays_a_held_one(seed):
+    objects, settings = random_scene(seed, limits=True, queues=1, lone=False, numa=seed % 2)
+    for each in objects:
+        each["metadata"].get("labels", {}).pop("kueue.x-k8s.io/priority-class", None)
+    scene = Scene(objects, settings)
+    promised = {}
+    for moment in range(5, 3000, 50):
+        for hold in scene.at(moment).simulation.controller.engine.holds.current():
+            promised.setdefault(hold.workload.name.partition("/")[2], (hold.start - scene.simulation.epoch) / 1000)
+    scene.at()
+    assert not {name: start for name, start in promised.items() if scene.starts[name][0] > start}
+
+
+@each_seed
+@pytest.mark.parametrize("features", [{}, EVERYTHING, {"numa": True}], ids=["plain", "preempting", "aligned"])
+def test_with_exact_run_times_each_forecast_is_the_start(features, seed):
+    objects, settings = random_scene(seed, limits=True, **features)
+    scene = Scene(objects, settings).at(1510)
+    items = explained(scene.dump(), settings)
+    scene.at()
+    for name, item in items.items():
+        start = next((moment - 1510 for moment in scene.starts.get(name, ()) if moment > 1510), None)
+        assert item.start.in_seconds == start, name

@@ -1,0 +1,83 @@
+"""Seeded clusters with less room than their jobs ask for."""
+
+import random
+
+from bayplan.model.settings import Settings, ShareRule
+from tests.support.numa import foreign_topology
+from tests.support.queues import manifest
+from tests.support.scenes import HOST, flavor, groups, job, node, pod, priorities, queue, together
+
+LEVELS = (1, 5, 9)
+
+
+def random_scene(
+    seed,
+    *,
+    preemption=False,
+    limits=False,
+    strict=False,
+    rules=False,
+    numa=False,
+    lone=True,
+    queues=3,
+    all_at_once=False,
+):
+    """Objects and settings. `limits`: every job has a time limit, and uses all of it. `rules`: between pods."""
+    rng = random.Random(seed)
+    objects = [*priorities(*LEVELS), flavor("a", pool="a"), flavor("b", pool="b")]
+    for index in range(rng.randint(3, 6)):
+        gpus = 8 if numa else rng.choice((4, 8))
+        objects.append(node(f"n{index}", gpus, rng.choice((16, 64)), pool="ab"[index % 2], zone=f"z{index // 2}"))
+        if numa and rng.random() < 0.8:
+            objects.append(foreign_topology() | {"metadata": {"name": f"n{index}"}})
+    objects += [
+        manifest("Cohort", name="all"),
+        manifest("Cohort", name="side", parentName="all", resourceGroups=groups({"a": rng.choice((0, 4))})),
+    ]
+    names = [f"q{index}" for index in range(rng.randint(1, queues))]
+    for name in names:
+        objects += _queue(rng, name, preemption, strict)
+    for index in range(rng.randint(12, 22)):
+        length = rng.choice((60, 300, 700, 1500))
+        shared = {
+            "at": 0 if all_at_once else rng.randrange(0, 1500, 50),
+            "cpus": rng.choice((1, 2, 8)),
+            "priority": rng.choice(LEVELS) if rng.random() < 0.6 else None,
+            "runs": None if limits or rng.random() < 0.1 else length,
+        }
+        name, gpus = f"j{index}", rng.choice((0, 1, 1, 2, 3, 4, 8))
+        if rules and rng.random() < 0.3:
+            shared["affinity"] = rng.choice((together(name, "zone"), together(name, HOST, "podAntiAffinity")))
+        if lone and rng.random() < 0.2:
+            more = {"activeDeadlineSeconds": length} if limits else {}
+            objects.append(
+                pod(name, gpus, preemptionPolicy="PreemptLowerPriority" if preemption else "Never", **shared, **more)
+            )
+        else:
+            pods = rng.choice((1, 1, 2, 3, 4))
+            least = rng.randint(1, pods - 1) if pods > 1 and rng.random() < 0.2 else None
+            objects.append(
+                job(name, gpus, pods, queue=rng.choice(names), least=least, limit=limits and length, **shared)
+            )
+    sharing = rng.choice(((), (), tuple(ShareRule), (ShareRule.BELOW_INITIAL,)))
+    return objects, Settings(share_rules=sharing, hold_after=rng.choice((60_000, 600_000)))
+
+
+def _queue(rng, name, preemption, strict):
+    nominal = {each: rng.choice((0, 4, 8, 12, 40)) for each in rng.choice(("ab", "ba", "a"))}
+    spec, limits = {}, {}
+    if cohort := rng.choice(("all", "side", "side", None)):
+        spec["cohortName"] = cohort
+        limits = rng.choice(({}, {}, {"borrowingLimit": 4}, {"lendingLimit": 0}))
+    if strict and rng.random() < 0.4:
+        spec["queueingStrategy"] = "StrictFIFO"
+    choices = ("MayStopSearch", "TryNextFlavor")
+    spec["flavorFungibility"] = {"whenCanBorrow": rng.choice(choices), "whenCanPreempt": rng.choice(choices)}
+    if preemption:
+        reclaim = rng.choice(("Never", "LowerPriority", "Any"))
+        spec["preemption"] = {
+            "withinClusterQueue": rng.choice(("Never", "LowerPriority", "LowerPriority", "LowerOrNewerEqualPriority")),
+            "reclaimWithinCohort": reclaim,
+            "borrowWithinCohort": {"policy": "Never" if reclaim == "Never" else rng.choice(("Never", "LowerPriority"))},
+        }
+    return queue(name, nominal, limits, **spec)
