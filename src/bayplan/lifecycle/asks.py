@@ -1,6 +1,6 @@
 """What a job asks for: its Workload's spec, and the same for the engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.batch import BatchJob
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.plans import SetPlan
+from bayplan.formats.kueue.plans import PLAN, read_plan
 from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
 from bayplan.formats.meta import Meta, Object, decode
 from bayplan.formats.pods import PodSpec
@@ -22,6 +22,8 @@ from bayplan.model.quantity import amounts
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.workload import PodSet, Workload
+
+_FOR_EVER = 2**31  # seconds; a Job's deadline may be far past any date that can be written
 
 
 class Ask(NamedTuple):
@@ -45,8 +47,13 @@ class AskReader:
         self._obstacles: list[Refusal] = []
         self._notes: list[str] = []
 
-    def read(self, key: str, arrival: int, plans: Sequence[SetPlan]) -> Ask:
+    def read(self, key: str, arrival: int) -> Ask:
         job, stored, meta = self._job, self._stored, self._meta
+        if stored and stored.problem:
+            self._obstacles.append(Refusal(Code.INVALID, stored.problem))
+        plans = stored and read_plan(stored.metadata.annotations, len(stored.spec.pod_sets))
+        if stored and not plans and PLAN in stored.metadata.annotations:
+            self._notes.append(f"{PLAN} is not honoured: it cannot be read, so the pods are planned afresh")
         if stored and (stored.admission or not job):
             spec = stored.spec
         else:
@@ -57,7 +64,7 @@ class AskReader:
         pod_sets = []
         for index, (given, (pod, _)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
             count = counts[index] if counts else given.count
-            seen = plans[index].requests if index < len(plans) else {}
+            seen = plans[index].requests if plans and index < len(plans) else {}
             least = min(count, given.min_count or count)
             pod_sets.append(PodSet(given.name, _at_least(pod, seen), count, least, pod.shape.requests))
         self._check(spec)
@@ -76,7 +83,7 @@ class AskReader:
             pod_priority=max(each.priority or 0 for _, each in templates),
             queued_at=moment(meta.creation_timestamp, ""),
             arrival=arrival,
-            run_limit=deadline * SECOND if deadline else None,
+            run_limit=deadline * SECOND if deadline and deadline < _FOR_EVER else None,
             total_limit=max(1, limit - (stored.seconds_run if stored else 0)) * SECOND if limit else None,
             foreign=bool(other),
         )

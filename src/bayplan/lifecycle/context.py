@@ -27,6 +27,7 @@ class Context:
         self.template = lru_cache(maxsize=4096)(self.defaults.template)
         self.workload_priorities: dict[str, int] = {}
         self.forecasts: dict[str, Forecast] = {}
+        self.unexplained: dict[str, None] = {}  # asked for their reason while they were due another try
         self.warnings: list[str] = []  # the driver takes these
         self.dirty: OrderedDict[Subject, None] = OrderedDict()
         self._alarms: list[tuple[Millis, int, Subject]] = []

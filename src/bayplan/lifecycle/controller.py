@@ -75,6 +75,12 @@ class Controller:
             context.template.cache_clear()
             for job in self.registry.jobs.values():
                 job.reread()
+        if namespaces := self.intake.changed_namespaces:
+            self.intake.changed_namespaces = set()
+            for key, job in self.registry.jobs.items():
+                if key.partition("/")[0] in namespaces:
+                    job.told = False
+                    job.touch()
         while context.dirty:
             # Pods first: a gang's seats are what its plan has beyond its pods.
             jobs: dict[Subject, None] = {}

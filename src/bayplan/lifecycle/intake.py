@@ -1,12 +1,15 @@
 """Observed objects, handed to whoever keeps their kind. Old news is dropped, and a bad object harms only itself."""
 
+from contextlib import suppress
 from typing import Any
 
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.errors import FieldError
+from bayplan.formats.kueue.salvage import salvage_workload
 from bayplan.formats.kueue.workloads import WithStatus
 from bayplan.formats.meta import Encoded, Kind, Meta, Wire, decode
+from bayplan.formats.pod_salvage import salvage_pod
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.queues import Declared, Queues
 from bayplan.lifecycle.registry import Registry
@@ -39,6 +42,7 @@ class Intake:
         self._ahead: dict[Kind, set[str]] = {kind: set() for kind in READERS}  # known from a reply, not yet watched
         self._awaited: dict[tuple[Kind, str], tuple[int, bool]] = {}  # being written: its version, and if it is gone
         self.classes_changed = False
+        self.changed_namespaces: set[str] = set()
 
     def changed(self, kind: Kind, data: Encoded) -> None:
         """From a list or a watch."""
@@ -86,12 +90,21 @@ class Intake:
         except FieldError as error:
             self._context.warn(kind, Meta(identity.name, identity.namespace), str(error))
             if kind not in self._queues.by_kind:
-                return  # what was last understood of it stays in force
+                self._salvage(kind, identity, data, error)
+                return
             value = error
         if kind in self._queues.by_kind:
             self._declare(kind, key, Declared(decode(data, WithStatus), value))
         else:
             self._put(kind, key, identity.uid, value)
+
+    def _salvage(self, kind: Kind, identity: _Identity, data: Encoded, error: FieldError) -> None:
+        """Where nothing can be saved, what was last understood of the object stays in force."""
+        with suppress(FieldError):
+            if kind is kinds.WORKLOAD:
+                self._registry.put_workload(identity.key, salvage_workload(data, error))
+            elif kind is kinds.POD:
+                self._registry.put_pod(identity.uid, salvage_pod(data), str(error))
 
     def deleted(self, kind: Kind, data: Encoded) -> None:
         identity = decode(data, _Header).metadata
@@ -139,6 +152,7 @@ class Intake:
             self._registry.turnstiles.stir(key)
         elif kind is kinds.NAMESPACE:
             engine.set_namespace(key, value)
+            self.changed_namespaces.add(key)
         elif kind is kinds.DISRUPTION_BUDGET:
             _assign(engine.world.guards, key, value)
         else:

@@ -8,17 +8,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bayplan.engine.runs import Run
-from bayplan.engine.waits import why_waiting
 from bayplan.formats import kinds
-from bayplan.formats.conditions import find
+from bayplan.formats.conditions import find, holding
 from bayplan.formats.jobs.batch import BatchJob
 from bayplan.formats.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
-from bayplan.formats.kueue.workload_status import StatusEdit
+from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
 from bayplan.formats.meta import Json
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.jobs import JobState
+from bayplan.lifecycle.reasons import refusals_of
 from bayplan.lifecycle.writes import Failure, Verb, Write
 
 
@@ -34,6 +34,8 @@ class QueuedJob(JobState):
             return self._status(stored, self._edit(stored).finish(*outcome))
         if stored and self.orphaned:
             return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
+        if stored and (write := self._flagging(stored)):
+            return write
         if stored and stored.admission:
             return self._stopping(stored) if stored.evicted else self._running(stored)
         return self._waiting(ask)
@@ -43,18 +45,17 @@ class QueuedJob(JobState):
         self._announcement = None
         if not stored or stored.admission or self.assumed or self.over:
             return None
-        verdict = None if self.obstacle else why_waiting(context.engine, self.key)
-        if not (refusals := verdict.refusals if verdict else self.obstacle and (self.obstacle,)):
+        if not (refusals := (obstacle,) if (obstacle := self.obstacle) else refusals_of(context, self.key)):
             return None
         old = find(stored.conditions, "QuotaReserved")
-        if not (
-            message := self.news(old.message if old else "", refusals, context.forecasts.get(self.key), context.now)
-        ):
+        message = self.news(old.message if old else "", refusals, context.forecasts.get(self.key), context.now)
+        if not message:
             return None
         self._announcement = ("Pending", message, True) if self.worth_an_event else None
         return self._status(stored, self._edit(stored).wait(message))
 
     def written(self, write: Write) -> None:
+        super().written(write)
         if self._announcement:
             reason, message, warning = self._announcement
             self.record(reason, message, warning=warning)
@@ -63,10 +64,15 @@ class QueuedJob(JobState):
 
     def failed(self, write: Write, failure: Failure) -> None:
         """A job whose writes are refused gives up its room while it backs off, so that it blocks nobody."""
+        super().failed(write, failure)
         if failure.status in (400, 403, 413, 422) or (failure.status == 404 and write.verb is Verb.CREATE):
             self.refused = failure.message
             if self.failures == 1:
                 self.record("WriteRefused", f"The API server refused a write: {failure.message}", warning=True)
+
+    def _flagging(self, stored: StoredWorkload) -> Write | None:
+        flag, problem = holding(stored.conditions, INVALID), stored.problem if stored.admission else ""
+        return None if bool(flag) == bool(problem) else self._status(stored, self._edit(stored).flag(problem))
 
     def _waiting(self, ask: Ask) -> Write | None:
         job, stored = self.job, self.stored
@@ -156,7 +162,7 @@ class QueuedJob(JobState):
         if not plan:
             return {}
         annotations = {PLAN: spell_plan(plan)}
-        stored, wanted = self.stored_plan, read_plan(annotations, len(plan))
+        stored, wanted = self.stored_plan, read_plan(annotations, len(plan)) or ()
         exact = bool(self.assumed)
         if len(stored) == len(wanted) and all(
             a == b if exact else a.covers(b) for a, b in zip(stored, wanted, strict=True)

@@ -7,7 +7,7 @@ from bayplan.formats import kinds
 from bayplan.formats.jobs.batch import BatchJob
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import SetPlan, read_plan
-from bayplan.formats.kueue.workload_status import DEACTIVATED, Eviction
+from bayplan.formats.kueue.workload_status import DEACTIVATED, PREEMPTED, Eviction
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.pod_facts import PodFacts
@@ -18,7 +18,7 @@ from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.tending import Tender
-from bayplan.model.clock import SECOND
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.queues import Stop
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission
@@ -36,7 +36,7 @@ class JobState(Explained):
         self.has_job = has_job  # False: an outside integration made the Workload, and runs its pods
         self.job: BatchJob | None = None
         self.stored: StoredWorkload | None = None
-        self.lost: StoredWorkload | None = None  # deleted while the Job ran, and needed to put the Job back
+        self.lost: StoredWorkload | None = None  # its admission vanished while the Job ran; needed to put the Job back
         self.pods: dict[TrackedPod, None] = {}
         self.assumed: Admission | None = None
         self.eviction: Eviction | None = None
@@ -46,8 +46,8 @@ class JobState(Explained):
         self.out_of_time = False
         self.orphaned = False
         self.arrival: int | None = None
-        self._job_seen = False
-        self._made_at = context.now
+        self._first_version = ""  # of the Job, before its controller wrote to it
+        self._made_at: Millis | None = None
         self._asked_from: object = None
 
     @property
@@ -81,7 +81,10 @@ class JobState(Explained):
 
     @property
     def stored_plan(self) -> Sequence[SetPlan]:
-        return read_plan(self.stored.metadata.annotations, len(self.stored.spec.pod_sets)) if self.stored else ()
+        if not (stored := self.stored):
+            return ()
+        pod_sets = len(stored.spec.pod_sets)
+        return read_plan(stored.metadata.annotations, pod_sets) or [SetPlan()] * pod_sets
 
     @property
     def obstacle(self) -> Refusal | None:
@@ -97,6 +100,16 @@ class JobState(Explained):
         if stored and stored.requeue_at > self.context.now:
             return Refusal(Code.BACKOFF, spell_time(stored.requeue_at // SECOND * SECOND), count=stored.requeues)
         return self.ask.obstacle if self.ask else None
+
+    @property
+    def _in_doubt(self) -> bool:
+        """Its last write may yet turn out to be stored, so what that claims cannot be given to another."""
+        return self.busy or (self.not_before > self.context.now and not self.refused)
+
+    def observe(self, job: BatchJob | None) -> None:
+        self.job = job
+        if job and not self._first_version:
+            self._first_version = job.metadata.resource_version
 
     def touch(self) -> None:
         self.context.touch(self)
@@ -122,30 +135,38 @@ class JobState(Explained):
 
     def sync(self) -> Lane | None:
         context, engine, stored = self.context, self.context.engine, self.stored
-        self._job_seen |= bool(self.job)
         if self.over:
             self._leave(engine.forget)
             return None
         if self.refused and self.not_before <= context.now:
             self.refused = ""
         if self.has_job and not self.job and not context.snapshot:
+            self._made_at = self._made_at or context.now
             self.orphaned = not self.has_pods and (
-                self._job_seen or context.reached(self, self._made_at + _ORPHAN_GRACE)
+                bool(self._first_version) or context.reached(self, self._made_at + _ORPHAN_GRACE)
             )
         ask = self._read_ask()
         if stored and stored.admission:
             self._admitted(stored, stored.admission, ask)
             return Lane.UNDER_WAY
-        if self.assumed and (run := self.run) and run.workload == ask.workload and self._may_wait():
+        run = self.run
+        if self.assumed and run and (self._in_doubt or (run.workload == ask.workload and self._may_wait())):
             return Lane.UNDER_WAY
-        requeued = bool(self.tender or self.assumed)
-        if requeued:
+        if self.tender and run and self.job and self.has_pods:  # its admission vanished, and its pods have yet to
+            engine.resume(run.workload, run.admission, run.counts, leaving=True)
+            self._unbind_pods()
+            return Lane.UNDER_WAY
+        # Only a victim gets the first look at what it has freed. Any other job takes its turn with those who wait.
+        requeued = bool(self.tender and stored and stored.evicted and stored.evicted.reason == PREEMPTED)
+        if self.tender or self.assumed:
             self._leave(engine.release)
             self.told = False
         if stored:
             context.reached(self, stored.requeue_at)
         if self._may_wait():
+            group = engine.lines.groups.get(self.key)
             engine.submit(ask.workload, requeued=requeued)
+            self.told &= engine.lines.groups.get(self.key) is group
         else:
             engine.forget(self.key)
         if not self.told or self.obstacle or self.key in engine.lines.barred:
@@ -167,7 +188,7 @@ class JobState(Explained):
                 context.engine.reseated()
             return
         tender.started |= bool(job and job.status.failed)
-        pods = ((pod, self.pod_set_of(pod.facts)) for pod in self.pods)
+        pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
         if eviction := tender.tend(run, pods, expects_pods=bool(job and job.makes_pods)):
             self.evict(eviction)
 
@@ -194,19 +215,22 @@ class JobState(Explained):
         drop(self.key)
         self.assumed = self.eviction = self.tender = None
         self.out_of_time = False
+        self._unbind_pods()
+
+    def _unbind_pods(self) -> None:
         for pod in self.pods:
             pod.unbind()
 
     def _read_ask(self) -> Ask:
         job, stored = self.job, self.stored
-        meta = self.identity[1]
         if self.arrival is None:
+            first = self._first_version or self.identity[1].resource_version
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
-            self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else meta.resource_version or 0)
+            self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
         source = (job and (job.spec, job.metadata.labels, job.metadata.annotations), stored)
         if not self.ask or source != self._asked_from:
             known = self.ask.notes if self.ask else ()
-            self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival, self.stored_plan)
+            self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival)
             self._asked_from = source
             for note in (note for note in self.ask.notes if note not in known):
                 self.context.warn(*self.identity, note)
@@ -226,8 +250,7 @@ class JobState(Explained):
         engine.resume(ask.workload, admission, stored.counts, leaving=leaving)
         gang = engine.gang(self.key)
         if leaving:
-            for pod in self.pods:
-                pod.unbind()
+            self._unbind_pods()
         elif restored and not engine.world.room.boundless:
             gang.resume([tuple(n for n, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan])
             engine.reseated()

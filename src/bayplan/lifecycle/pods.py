@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from bayplan.engine.waits import why_waiting
 from bayplan.formats import kinds, wording
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
@@ -12,7 +11,7 @@ from bayplan.formats.times import spell_time
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane
-from bayplan.lifecycle.reasons import Explained
+from bayplan.lifecycle.reasons import Explained, refusals_of
 from bayplan.lifecycle.turnstiles import Turn, Turnstiles
 from bayplan.lifecycle.writes import Failure, Write
 from bayplan.model.clock import SECOND
@@ -43,6 +42,7 @@ class TrackedPod(Explained):
         "_crew_of",
         "_nominee",
         "_refused",
+        "_retry_at",
         "_sent",
         "_turnstiles",
         "_victim_of",
@@ -50,6 +50,7 @@ class TrackedPod(Explained):
         "facts",
         "gone",
         "overdue",
+        "problem",
         "target",
     )
 
@@ -62,12 +63,14 @@ class TrackedPod(Explained):
         self._turnstiles = turnstiles
         self._crew_of = crew_of
         self.facts = facts
+        self.problem = ""  # why it could be read only in part
         self.gone = False
         self.crew: Crew | None = None
         self.target = ""  # its seat is on this node, and the binding has not been seen yet
         self.overdue = False  # long past its grace period, so nobody waits for it to go
         self._sent = False  # the binding may have been stored
         self._refused = ""  # what the API server said to the binding
+        self._retry_at = 0
         self._nominee = ""
         self._victim_of: Workload | None = None
 
@@ -86,6 +89,8 @@ class TrackedPod(Explained):
     def obstacle(self) -> Refusal | None:
         if self.facts.gates:
             return Refusal(Code.GATED, ", ".join(self.facts.gates))
+        if self.problem:
+            return Refusal(Code.INVALID, self.problem)
         if self._refused:
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
@@ -149,7 +154,7 @@ class TrackedPod(Explained):
             engine.unseat(uid, ran=not facts.rejection)
             self._untarget()
             return None
-        if self._refused and self.not_before <= context.now:
+        if self._refused and context.reached(self, self._retry_at):
             self._refused = ""
         if facts.node:
             self._seat()
@@ -231,6 +236,7 @@ class TrackedPod(Explained):
         return writes.bind(self.facts.metadata, self.target) if turn is Turn.GO else None
 
     def written(self, write: Write) -> None:
+        super().written(write)
         context, meta = self._context, self.facts.metadata
         if write.subresource == "binding":
             self._sent = True
@@ -243,6 +249,7 @@ class TrackedPod(Explained):
                 context.events.record(kinds.POD, meta, reason, condition["message"], context.now, warning=True)
 
     def failed(self, write: Write, failure: Failure) -> None:
+        super().failed(write, failure)
         if nominee := write.body.get("status", {}).get("nominatedNodeName"):
             self._nominee = nominee
         if write.subresource != "binding":
@@ -251,6 +258,7 @@ class TrackedPod(Explained):
             self._sent = True  # the watch will tell
         elif failure.status != 429 and not self._sent:
             self._refused, self.told = failure.message, False
+            self._retry_at, self.not_before = self.not_before, 0  # only the binding backs off, not the word about it
             self.unbind()
             self._context.outbox.want(self, Lane.REASON)
 
@@ -282,5 +290,4 @@ class TrackedPod(Explained):
             return (obstacle,)
         if self.crew:
             return (self.crew.pod_refusal(self.crew.pod_set_of(self.facts)),)
-        verdict = why_waiting(self._context.engine, self.uid)
-        return verdict.refusals if verdict else ()
+        return refusals_of(self._context, self.uid)

@@ -10,6 +10,7 @@ from bayplan.engine.waits import why_waiting
 from bayplan.formats import wording
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane, Subject
+from bayplan.lifecycle.writes import Failure, Write
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
 
@@ -20,12 +21,12 @@ FRONT = 10
 class Explained(Subject):
     """A subject that carries its reason for waiting. That is rewritten when its code changes, or on a refresh."""
 
-    __slots__ = ("refresh", "told", "worth_an_event")
+    __slots__ = ("_refreshing", "refresh", "told", "worth_an_event")
 
     def __init__(self) -> None:
         super().__init__()
         self.told = False
-        self.refresh = False
+        self.refresh = self._refreshing = False
         self.worth_an_event = False  # the reason last written has a new code
 
     def news(self, old: str, refusals: Sequence[Refusal], forecast: Forecast | None, now: Millis) -> str | None:
@@ -35,7 +36,23 @@ class Explained(Subject):
         if not (self.worth_an_event or refresh):
             return None
         message = wording.summary(refusals, wording.outlook(forecast, now) if forecast and refresh else "")
+        self._refreshing = refresh and message != old
         return None if message == old else message
+
+    def written(self, write: Write) -> None:
+        self._refreshing = False
+
+    def failed(self, write: Write, failure: Failure) -> None:
+        self.refresh |= self._refreshing
+
+
+def refusals_of(context: Context, key: str) -> Sequence[Refusal]:
+    """Empty if it is about to be tried again. It is then asked once more, after that."""
+    if verdict := why_waiting(context.engine, key):
+        return verdict.refusals
+    if key in context.engine.lines.groups:
+        context.unexplained[key] = None
+    return ()
 
 
 class Reasons:
@@ -51,9 +68,13 @@ class Reasons:
         return bool(self._tried)
 
     def collect(self) -> None:
-        tried = self._context.engine.tried
+        context, tried = self._context, self._context.engine.tried
         self._tried.update((group, None) for group in tried if group.workloads)
         tried.clear()
+        if context.unexplained and not context.engine.busy:
+            keys, context.unexplained = context.unexplained, {}
+            for key in keys:
+                self.tell(key)
 
     def review_one(self) -> None:
         group, _ = self._tried.popitem(last=False)

@@ -44,7 +44,7 @@ class Registry:
     def subject(self, key: str) -> Explained | None:
         return self.jobs.get(key) or self.pods.get(key)
 
-    def put_pod(self, uid: str, facts: PodFacts | None) -> None:
+    def put_pod(self, uid: str, facts: PodFacts | None, problem: str = "") -> None:
         pod = self.pods.get(uid)
         for tie in _ties(pod.facts) if pod else ():
             assert pod
@@ -53,7 +53,7 @@ class Registry:
                 del self._tied[tie]
         if facts and not facts.finished:
             pod = pod or self.pods.setdefault(uid, TrackedPod(self._context, self.turnstiles, facts, self._crew_of))
-            pod.facts = facts
+            pod.facts, pod.problem = facts, problem
             for tie in _ties(facts):
                 self._tied.setdefault(tie, {})[pod] = None
         elif pod:
@@ -70,7 +70,7 @@ class Registry:
         if job:
             self._batch_jobs[key] = job
         if queued := self.jobs.get(key) or (job and job.queue and self._entry(key, has_job=True)):
-            queued.job = job
+            queued.observe(job)
             self._settle(queued)
         if not old or not job or old.queue != job.queue:
             self._retie(key)
@@ -81,9 +81,10 @@ class Registry:
         if stored:
             self._workloads[name] = stored
         before, after = self._by_workload.pop(name, None), stored and self._entry_for(stored)
+        if before and before.job and old and old.admission and not (stored and (stored.admission or old.evicted)):
+            before.lost = old
         if before and before is not after:
             before.stored = None
-            before.lost = old if old and old.admission and before.job else before.lost
             self._settle(before)
         if after:
             after.stored = stored
@@ -95,6 +96,8 @@ class Registry:
     def _entry_for(self, stored: StoredWorkload) -> QueuedJob | None:
         meta = stored.metadata
         key = _job_key(meta)
+        if not meta.owner_references and not self._context.snapshot and (uid := meta.labels.get(labels.JOB_UID)):
+            key = f"{meta.namespace}/{uid}"  # deleting a Job through the API orphans what it owns, by default
         queued = self._entry(key or f"{meta.namespace}/{meta.uid}", has_job=bool(key))
         rival = queued.stored
         if rival and rival.metadata.key != meta.key:
@@ -108,7 +111,7 @@ class Registry:
     def _entry(self, key: str, *, has_job: bool) -> QueuedJob:
         if key not in self.jobs:
             self.jobs[key] = QueuedJob(self._context, key, has_job=has_job)
-            self.jobs[key].job = self._batch_jobs.get(key)
+            self.jobs[key].observe(self._batch_jobs.get(key))
             self._retie(key)
         return self.jobs[key]
 

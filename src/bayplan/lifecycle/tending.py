@@ -1,7 +1,7 @@
 """Looking after an admitted gang: binding its pods, repairing it, and giving up in time."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from bayplan.engine.gangs import Gang
 from bayplan.engine.runs import Run
@@ -29,8 +29,9 @@ class Tender:
         self.started = False
         self.reshaped = False  # its real pods do not fit where their template does
         self._present = 0
+        self._newest: Millis = 0  # when the youngest of its bound pods was created
 
-    def tend(self, run: Run, pods: Iterable[tuple[TrackedPod, int]], *, expects_pods: bool) -> Eviction | None:
+    def tend(self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, expects_pods: bool) -> Eviction | None:
         """`pods` come with their pod sets. The result says why to give up, if the time has come."""
         engine = self._context.engine
         gang = engine.gang(run.workload.key)
@@ -60,7 +61,13 @@ class Tender:
             for pod in unbound:
                 self._context.outbox.want(pod, Lane.REASON)
         held = bool(gang.held())
-        return self._verdict(not whole or (held and any(map(gang.stranded, seated))), held and expects_pods)
+        # A job that works through many pods may always have a seat between two of them.
+        if (newest := max((pod.facts.created for pod, _ in pods if pod.facts.node), default=0)) > self._newest:
+            self._newest = newest
+            self._began.pop("pods", None)
+        lacks_pods = (held and expects_pods) or any(pod.target for pod, _ in pods)
+        refused = any(pod.failures for pod, _ in pods if not pod.facts.node)
+        return self._verdict(not whole or (held and any(map(gang.stranded, seated))), lacks_pods, refused=refused)
 
     def refusal(self, run: Run, pod_set: int) -> Refusal:
         """Why one of its pods is not bound."""
@@ -71,7 +78,7 @@ class Tender:
             return Refusal(Code.NO_SEAT, name, needed, seats)
         return Refusal(Code.GANG_INCOMPLETE, name, needed, self._present)
 
-    def _verdict(self, lacks_room: bool, lacks_pods: bool) -> Eviction | None:
+    def _verdict(self, lacks_room: bool, lacks_pods: bool, *, refused: bool) -> Eviction | None:
         settings = self._context.settings
         if self._lasted("room", lacks_room, settings.repair_timeout):
             within = spell_duration(settings.repair_timeout)
@@ -79,7 +86,7 @@ class Tender:
                 message = f"Its pods differ from their template, and no room was found for them within {within}"
                 return Eviction("PodsDoNotFit", message, back_off=True)
             return Eviction("NodeFailures", f"It lost room on a node, and could not be repaired within {within}")
-        patience = settings.pods_timeout + (_JOB_BACKOFF if self.started else 0)
+        patience = settings.pods_timeout + (_JOB_BACKOFF if self.started and not refused else 0)
         if self._lasted("pods", lacks_pods and not lacks_room, patience):
             message = f"Room was held for {spell_duration(patience)}, and not all of its pods came to be bound"
             return Eviction("PodsReadyTimeout", message, back_off=True)

@@ -4,12 +4,12 @@ import asyncio
 import gc
 import logging
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 import uvloop
 
 from bayplan.engine.engine import Engine
+from bayplan.formats.errors import InputError
 from bayplan.kube.client import connect
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
@@ -23,9 +23,15 @@ def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, v
     """Until SIGTERM or SIGINT. Raises InputError."""
     # Nearly all that is allocated lives as long as its pod, so frequent collections would find nothing.
     gc.set_threshold(50_000, 20, 100)
-    with suppress(asyncio.CancelledError):
+    try:
         uvloop.run(_serve(kubeconfig, context, settings, validating))
-    _log.info("stopped")
+    except asyncio.CancelledError:
+        _log.info("stopped")
+    except InputError:
+        raise
+    except Exception:
+        _log.exception("stopped by a fault in bayplan; a restart rebuilds everything from the cluster")
+        raise SystemExit(1) from None
 
 
 async def _serve(kubeconfig: Path | None, context: str | None, settings: Settings, validating: bool) -> None:

@@ -51,7 +51,7 @@ class _Steering(Wire, frozen=True):
 
 
 class _Template(Wire, frozen=True):
-    spec: _Steering = _Steering()
+    spec: _Steering | None = None
 
 
 class BatchJob(Object, frozen=True, kw_only=True):
@@ -103,7 +103,7 @@ class BatchJob(Object, frozen=True, kw_only=True):
 
     def start_fields(self, asked: PodSetSpec, granted: int, flavors: Sequence[Flavor]) -> Json:
         """The merge patch of `spec` that runs it on these flavors at this size."""
-        original = decode(asked.template, _Template).spec
+        original = self._steering(asked.template)
         selector, tolerations = dict(original.node_selector), list(original.tolerations)
         for flavor in flavors:
             selector.update(flavor.node_labels)
@@ -118,14 +118,18 @@ class BatchJob(Object, frozen=True, kw_only=True):
     def restore_fields(self, asked: PodSetSpec, granted: int) -> Json:
         """The merge patch of `spec` that undoes `start_fields`. Empty if nothing is left to undo."""
         shrunk = asked.min_count is not None and self.spec.parallelism == granted < asked.count
-        return self._steer(decode(asked.template, _Template).spec) | (self._resize(asked.count) if shrunk else {})
+        return self._steer(self._steering(asked.template)) | (self._resize(asked.count) if shrunk else {})
 
     def _resize(self, parallelism: int) -> Json:
         follow = self.metadata.annotations.get(COMPLETIONS_FOLLOW, "").lower() in ("1", "t", "true")
         return {"parallelism": parallelism} | ({"completions": parallelism} if follow else {})
 
+    def _steering(self, template: Raw) -> _Steering:
+        """A Workload that has lost its template says nothing about the Job's."""
+        return decode(template, _Template).spec or decode(self.spec.template, _Template).spec or _Steering()
+
     def _steer(self, wanted: _Steering) -> Json:
-        present = decode(self.spec.template, _Template).spec
+        present = self._steering(self.spec.template)
         changes: Json = {}
         if present.node_selector != wanted.node_selector:
             changes["nodeSelector"] = dict.fromkeys(present.node_selector) | wanted.node_selector

@@ -41,11 +41,11 @@ def spell_plan(plans: Sequence[SetPlan]) -> str:
     return text.decode()
 
 
-def read_plan(annotations: Mapping[str, str], pod_sets: int) -> Sequence[SetPlan]:
+def read_plan(annotations: Mapping[str, str], pod_sets: int) -> Sequence[SetPlan] | None:
     """Anyone who can edit the Workload can edit this, so what makes no sense counts as no plan."""
     try:
         plans = msgspec.json.decode(annotations.get(PLAN, ""), type=_Plan).pod_sets
     except (msgspec.DecodeError, RecursionError):
-        plans = ()
+        return None
     sound = len(plans) == pod_sets and all(sum(plan.nodes.values()) <= MOST_PODS for plan in plans)
-    return plans if sound else [SetPlan()] * pod_sets
+    return plans if sound else None

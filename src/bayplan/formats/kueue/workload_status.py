@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
+import msgspec
 from msgspec import Struct
 
 from bayplan.formats.conditions import find, set_condition
 from bayplan.formats.kueue.workloads import StoredWorkload
-from bayplan.formats.meta import Condition, Json
+from bayplan.formats.meta import Condition, Json, Wire
 from bayplan.formats.times import spell_time
 from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
 from bayplan.model.quantity import spell
@@ -15,6 +16,7 @@ from bayplan.model.workload import Admission, Cause, Workload
 
 PREEMPTED = "Preempted"
 DEACTIVATED = "Deactivated"
+INVALID = "Invalid"
 
 _CAUSES = {
     Cause.OWN_QUEUE: "it goes first in the same ClusterQueue",
@@ -31,6 +33,16 @@ class Eviction(Struct, frozen=True):
     message: str
     cause: Cause | None = None
     back_off: bool = False  # trying again at once would end the same way
+
+
+class _Tally(Wire, frozen=True):
+    reason: str
+    underlying_cause: str
+    count: int
+
+
+class _Stats(Wire, frozen=True):
+    evictions: tuple[_Tally, ...] = ()
 
 
 def preempted_for(preemptor: Workload, cause: Cause) -> Eviction:
@@ -91,10 +103,7 @@ class StatusEdit:
                 "count": self._stored.requeues + 1,
                 "requeueAt": spell_time(self._now + delay),
             }
-        tallies = self._status.setdefault("schedulingStats", {}).setdefault("evictions", [])
-        if not (tally := next((each for each in tallies if each.get("reason") == eviction.reason), None)):
-            tallies.append(tally := {"reason": eviction.reason, "underlyingCause": "", "count": 0})
-        tally["count"] += 1
+        self._count_eviction(eviction.reason)
         return self._status
 
     def release(self) -> Json:
@@ -121,6 +130,20 @@ class StatusEdit:
     def finish(self, reason: str, message: str) -> Json:
         self._set("Finished", True, reason, message)
         return self._status
+
+    def flag(self, problem: str) -> Json:
+        """For an admitted Workload, whose other conditions must stay as they are. No problem clears the flag."""
+        self._set(INVALID, bool(problem), "Unreadable" if problem else "Readable", problem)
+        return self._status
+
+    def _count_eviction(self, reason: str) -> None:
+        stats = self._status.get("schedulingStats") or {}
+        try:
+            counts = {(old.reason, old.underlying_cause): old.count for old in msgspec.convert(stats, _Stats).evictions}
+        except msgspec.ValidationError:
+            counts = {}
+        counts[reason, ""] = counts.get((reason, ""), 0) + 1
+        self._status["schedulingStats"] = stats | {"evictions": [_Tally(*key, count) for key, count in counts.items()]}
 
     def _set(self, kind: str, true: bool, reason: str, message: str) -> None:
         set_condition(self._status, kind, true, reason, message, self._now, self._stored.metadata.generation)

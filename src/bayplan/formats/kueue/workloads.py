@@ -81,7 +81,7 @@ class _Reclaimable(Wire, frozen=True):
 
 
 class _Requeue(Wire, frozen=True):
-    count: int = 0
+    count: Count = 0
     requeue_at: str | None = None
 
 
@@ -90,7 +90,7 @@ class _Status(Wire, frozen=True):
     admission: _Admission | None = None
     reclaimable_pods: tuple[_Reclaimable, ...] = ()
     requeue_state: _Requeue = _Requeue()
-    accumulated_past_execution_time_seconds: int = 0
+    accumulated_past_execution_time_seconds: Count = 0
 
 
 class _Workload(Object, frozen=True, kw_only=True):
@@ -121,6 +121,7 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     requeues: int
     requeue_at: Millis
     seconds_run: int  # before the present admission
+    problem: str = ""  # why it could not be read; the rest is then what could be saved
 
     @property
     def metadata(self) -> Meta:
