@@ -1,0 +1,67 @@
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from bayplan.formats.install import installation
+from tests.live.site import CONTROLLERS, Site
+from tests.support.controlplane import ControlPlane
+from tests.support.kubelets import Kubelets
+from tests.support.proxy import Proxy
+from tests.support.scheduler import bayplan
+
+KUEUE_CRDS = Path(__file__).parents[3] / "shared" / "data" / "kueue-crds"
+
+
+@contextmanager
+def _cluster(crds):
+    with ControlPlane() as plane:
+        if crds:
+            plane.install_crds(crds)
+        for body in installation():
+            if body["kind"] != "CustomResourceDefinition":
+                root = "/api/v1" if body["apiVersion"] == "v1" else f"/apis/{body['apiVersion']}"
+                scope = f"/namespaces/{body['metadata']['namespace']}" if "namespace" in body["metadata"] else ""
+                plane.api("POST", f"{root}{scope}/{body['kind'].lower()}s", body)
+        plane.start_controller_manager(CONTROLLERS)
+        yield plane
+
+
+@contextmanager
+def _site(plane, folder):
+    with Kubelets(plane) as kubelets, Proxy(plane) as proxy:
+        site = Site(plane, kubelets, proxy, folder)
+        try:
+            yield site
+            site.scheduler.keep_alive()
+            assert not site.violations
+        finally:
+            site.scheduler.stop()
+            site.clear()
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    with _cluster(bayplan("manifests", "--crds")) as plane:
+        yield plane
+
+
+@pytest.fixture
+def site(cluster, tmp_path):
+    with _site(cluster, tmp_path) as site:
+        yield site
+
+
+@pytest.fixture
+def site_with_kueue_crds(tmp_path):
+    if not KUEUE_CRDS.is_dir():
+        pytest.skip("Kueue's own CRDs are not at hand")
+    crds = "\n---\n".join(path.read_text() for path in sorted(KUEUE_CRDS.glob("*.yaml")))
+    with _cluster(crds) as plane, _site(plane, tmp_path) as site:
+        yield site
+
+
+@pytest.fixture
+def site_without_crds(tmp_path):
+    with _cluster("") as plane, _site(plane, tmp_path) as site:
+        yield site

@@ -1,0 +1,215 @@
+"""One test's view of a cluster: its own namespace, and a scheduler behind a proxy."""
+
+import contextlib
+import json
+import time
+from http.client import HTTPException
+
+from tests.support import scheduler as checks
+from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
+from tests.support.scheduler import Scheduler, condition, is_live
+
+_KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
+# The root of each kind's paths, and whether it is namespaced. Owners come before what they own.
+_KINDS = {
+    "Job": ("/apis/batch/v1", True),
+    "Workload": (_KUEUE, True),
+    "Pod": ("/api/v1", True),
+    "LocalQueue": (_KUEUE, True),
+    "ClusterQueue": (_KUEUE, False),
+    "Cohort": (_KUEUE, False),
+    "ResourceFlavor": (_KUEUE, False),
+    "WorkloadPriorityClass": (_KUEUE, False),
+    "Node": ("/api/v1", False),
+    "PriorityClass": ("/apis/scheduling.k8s.io/v1", False),
+    "PodDisruptionBudget": ("/apis/policy/v1", True),
+    "ResourceQuota": ("/api/v1", True),
+    "LimitRange": ("/api/v1", True),
+    "Event": ("/api/v1", True),
+}
+CONTROLLERS = "job,garbagecollector"
+
+
+class Site:
+    def __init__(self, plane, kubelets, proxy, folder):
+        self.plane, self.kubelets, self.proxy = plane, kubelets, proxy
+        self.namespace = plane.api("POST", "/api/v1/namespaces", {"metadata": {"generateName": "t"}})["metadata"][
+            "name"
+        ]
+        # Every test runs under the account and role that `bayplan manifests` prints.
+        token = plane.api("POST", "/api/v1/namespaces/bayplan-system/serviceaccounts/bayplan/token", {"spec": {}})
+        kubeconfig = write_kubeconfig(folder / "kubeconfig", proxy.cluster, {"token": token["status"]["token"]})
+        self.scheduler = Scheduler(kubeconfig, folder)
+        self.violations = []
+        self._restarted = False
+        proxy.after.append(self._audit)
+
+    # Objects
+
+    def path(self, kind, name=""):
+        root, namespaced = _KINDS[kind]
+        plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+        return "/".join(filter(None, (root, namespaced and f"namespaces/{self.namespace}", plural, name)))
+
+    def create(self, *objects):
+        for body in objects:
+            if isinstance(body, list):
+                self.create(*body)
+            else:
+                self._create(body["kind"], body)
+
+    def _create(self, kind, body):
+        name = self.plane.api("POST", self.path(kind), body)["metadata"]["name"]
+        # Jobs of one second that a scheduler finds at its start are in the order in which they were last written.
+        if kind == "Job" and not self.scheduler.process:
+            wait_until(lambda: self.get(kind, name)["status"], "the job controller", interval=0.01)
+
+    def get(self, kind, name):
+        return self.plane.api("GET", self.path(kind, name))
+
+    def all(self, kind):
+        return self.plane.api("GET", self.path(kind))["items"]
+
+    def patch(self, kind, name, **fields):
+        self.plane.api("PATCH", self.path(kind, name) + ("/status" if "status" in fields else ""), fields)
+
+    def delete(self, kind, name, **options):
+        self.plane.api("DELETE", self.path(kind, name), {"propagationPolicy": "Background"} | options)
+
+    def workload(self, job):
+        """Empty until the Job has one."""
+        return next((each for each in self.all("Workload") if each["metadata"]["name"][4:-6] == job), {})
+
+    def patch_workload(self, job, **fields):
+        self.patch("Workload", self.until(lambda: self.workload(job))["metadata"]["name"], **fields)
+
+    def pods(self, job):
+        return [
+            pod for pod in self.all("Pod") if pod["metadata"].get("labels", {}).get("job-name") == job and is_live(pod)
+        ]
+
+    def nodes_of(self, job):
+        return sorted(pod["spec"]["nodeName"] for pod in self.pods(job) if "nodeName" in pod["spec"])
+
+    def node_of(self, pod):
+        return self.get("Pod", pod)["spec"].get("nodeName")
+
+    def events(self, name, reason):
+        found = (
+            each for each in self.all("Event") if (each["involvedObject"]["name"], each["reason"]) == (name, reason)
+        )
+        return [event["message"] for event in found]
+
+    def reason(self, job):
+        return condition(self.workload(job), "QuotaReserved").get("message", "")
+
+    def finish(self, job, count=None):
+        for pod in self.pods(job)[:count]:
+            self.kubelets.finish(self.namespace, pod["metadata"]["name"])
+
+    def fail(self, pod):
+        """Dated long ago, so that the job controller replaces it without its backoff."""
+        name = pod["metadata"]["name"]
+        ended = {"terminated": {"exitCode": 1, "finishedAt": "2020-01-01T00:00:00Z"}}
+        container = {"name": "main", "image": "none", "imageID": "", "ready": False, "restartCount": 0, "state": ended}
+        self.patch("Pod", name, status={"phase": "Failed", "containerStatuses": [container]})
+
+    def restart_apiserver(self):
+        self._restarted = True  # it forbids everything until it has loaded the roles
+        self.plane.restart_apiserver()
+
+    # Waiting
+
+    def until(self, predicate, what=None):
+        def attempt():
+            self.scheduler.keep_alive()
+            assert not self.violations
+            return predicate()
+
+        return wait_until(attempt, lambda: f"{what() if what else predicate}\n{self._state()}", interval=0.1)
+
+    def until_running(self, job, pods):
+        self.until(lambda: [pod["status"]["phase"] for pod in self.pods(job)] == ["Running"] * pods)
+        return self.nodes_of(job)
+
+    def until_waiting(self, job, code):
+        self.until(lambda: self.reason(job).startswith(f"{code}:"))
+        return self.reason(job)
+
+    def until_sound(self):
+        """Whole gangs only, nothing overcommitted, and true counts."""
+        self.until(lambda: not self._faults(), self._faults)
+
+    def until_quiet(self, seconds):
+        """Fails if the scheduler never stops writing."""
+        began = time.monotonic()
+        self.until(lambda: time.monotonic() > max([began, *(write.at for write in self.proxy.writes)]) + seconds)
+
+    def _faults(self):
+        queues, workloads, pods = self.all("ClusterQueue"), self.all("Workload"), self.all("Pod")
+        return [
+            *checks.broken_gangs(self.all("Job"), workloads, pods),
+            *checks.overcommitted_nodes(self.all("Node"), pods),
+            *checks.overcommitted_quota(self.all("Cohort"), queues, workloads),
+            *checks.false_counts(queues, self.all("LocalQueue"), workloads),
+        ]
+
+    def _audit(self, request):
+        """Overcommitting is wrong even for a moment, so each write that could do so is checked at once."""
+        if request.status == 403 and not self._restarted:
+            self.violations.append(f"{request.method} {request.path} is forbidden")
+        elif request.is_write and request.succeeded:
+            with contextlib.suppress(OSError, HTTPException):  # the API server is restarting
+                if request.path.endswith("/binding"):
+                    self.violations += checks.overcommitted_nodes(self.all("Node"), self.all("Pod"))
+                elif write_kind(request) == "PUT workloads/status Admitted QuotaReserved":
+                    self.violations += checks.overcommitted_quota(
+                        *map(self.all, ("Cohort", "ClusterQueue", "Workload"))
+                    )
+
+    def _state(self):
+        lines = [f"{each['metadata']['name']}: {json.dumps(each.get('status'))}" for each in self.all("Workload")]
+        lines += [
+            f"{pod['metadata']['name']}: {pod['spec'].get('nodeName')} {pod['status']['phase']}"
+            for pod in self.all("Pod")
+        ]
+        lines += [f"{write_kind(write)} {write.path} {write.status}" for write in self.proxy.writes[-15:]]
+        return "\n".join([*lines, self.scheduler.output[-2000:]])
+
+    def clear(self):
+        """Leave the cluster empty for the next test."""
+        self.kubelets.release()
+        self.kubelets.down.clear()
+        everything = {"propagationPolicy": "Background", "gracePeriodSeconds": 0}
+        for kind in _KINDS.keys() - {"Event", "PriorityClass"}:
+            self.plane.api("DELETE", self.path(kind), everything)
+        for each in self.all("PriorityClass"):
+            if not each["metadata"]["name"].startswith("system-"):
+                self.delete("PriorityClass", each["metadata"]["name"])
+
+        def no_pods():
+            with contextlib.suppress(ApiError):
+                return not self.plane.api("DELETE", self.path("Pod"), everything)["items"]
+
+        wait_until(no_pods, "the pods to go")
+
+
+def write_kind(request):
+    """What tells one step from another, such as `PATCH jobs suspend=True`."""
+    parts = request.path.split("/")
+    parts = parts[3:] if parts[1] == "api" else parts[4:]
+    parts = parts[2:] if parts[0] == "namespaces" else parts
+    resource, body = "/".join(parts[::2]), request.json
+    status = body.get("status", {})
+    if resource == "events":
+        details = [body["type"]]
+    elif resource == "workloads/status":
+        details = [each["type"] for each in status.get("conditions", ()) if each["status"] == "True"]
+        details = [each for each in details if each != "Requeued"] + list(status.keys() & {"reclaimablePods"})
+    elif resource == "pods/status":
+        details = [each["type"] for each in status.get("conditions", ())] or list(status)
+    elif request.method == "PATCH":
+        details = [f"{key}={value}" if isinstance(value, bool) else key for key, value in body.get("spec", {}).items()]
+    else:
+        details = []
+    return " ".join([request.method, resource, *sorted(details)])
