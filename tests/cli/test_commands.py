@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -125,13 +126,15 @@ def test_a_closed_pipe_ends_it_quietly(output):
 def test_a_terminal_shows_progress_and_ctrl_c_ends_it_quietly():
     screen, terminal = pty.openpty()
     command = [BAYPLAN, "simulate", "-f", "-"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=terminal, env={"TERM": "xterm"}) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    options = {"stdin": subprocess.PIPE, "stderr": terminal, "env": {"TERM": "xterm"}, "preexec_fn": heed}
+    with subprocess.Popen(command, **options) as process:
         os.close(terminal)
         shown = b""
         while b"reading the input" not in shown:
             shown += os.read(screen, 4096)
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
+        assert process.wait(60) == 130
     os.close(screen)
 
 

@@ -67,3 +67,8 @@ def test_a_name_that_finds_nothing(name, namespace, said):
     with pytest.raises(bayplan.InputError) as error:
         bayplan.explain([*CLUSTER, job("train")], name=name, namespace=namespace)
     assert str(error.value) == said
+
+
+def test_a_job_that_has_not_arrived_yet():
+    with pytest.raises(bayplan.InputError, match="there is no Job a yet; it is submitted at 1m30s"):
+        bayplan.explain([*CLUSTER, job("a", at=90)], name="job/a", at="1m")

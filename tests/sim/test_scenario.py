@@ -76,6 +76,12 @@ def test_other_and_newer_fields_pass(path):
     assert bayplan.simulate([*CLUSTER, changed(job("a"), path, "x")]).total.started == 1
 
 
+@pytest.mark.parametrize("kind", ["job", "Jobs", "Job."])
+def test_a_misspelt_kind_is_not_skipped(kind):
+    with pytest.raises(bayplan.InputError, match=r"kind: unknown kind; did you mean Job\?"):
+        bayplan.simulate([*CLUSTER, job("a") | {"kind": kind}])
+
+
 def test_a_skipped_kind_that_names_a_queue_is_named():
     ray = job("serve") | {"apiVersion": "ray.io/v1", "kind": "RayJob"}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}}

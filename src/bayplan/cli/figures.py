@@ -9,7 +9,7 @@ from bayplan import JobReport, QueueReport, Reason, Report, Use
 from bayplan.formats.wording import listed, noun_of, quantity, roughly
 from bayplan.model.clock import SECOND
 from bayplan.model.quantity import counts_bytes
-from bayplan.model.refusals import Code
+from bayplan.model.refusals import Code, Layer
 
 Rows: TypeAlias = list[list[str]]
 """The first is the header."""
@@ -121,7 +121,9 @@ def troubles(report: Report) -> list[Trouble]:
     alike: dict[tuple[str, str, tuple[str, ...]], list[JobReport]] = {}
     for job in report.jobs:
         if job.state not in ("finished", "running"):
-            alike.setdefault((job.state, job.queue, tuple(reason.code for reason in job.reasons)), []).append(job)
+            reasons = decisive(job.reasons, never=job.state != "waiting")
+            queue = job.queue if any(reason.layer in (Layer.QUEUE, Layer.QUOTA) for reason in reasons) else ""
+            alike.setdefault((job.state, queue, tuple(reason.code for reason in reasons)), []).append(job)
     return [_trouble(jobs) for jobs in sorted(alike.values(), key=lambda jobs: (jobs[0].state != "never", -len(jobs)))]
 
 
@@ -130,7 +132,7 @@ def _trouble(jobs: list[JobReport]) -> Trouble:
     names = listed([f"{job.namespace}/{job.name}" for job in jobs], 3)
     reasons = decisive(first.reasons, never=first.state != "waiting")
     why = [reason.message for reason in reasons[:3]]
-    if why and any(job.reasons != first.reasons for job in jobs):
+    if why and any(not set(reasons) <= set(job.reasons) for job in jobs):
         why[0] = f"{first.name}, for one: {why[0]}"
     if not why and first.state == "stopped":
         why = ["it was evicted, and nothing starts it again"]

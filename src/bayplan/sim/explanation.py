@@ -13,7 +13,7 @@ from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.strict import suggestion
-from bayplan.formats.times import spell_time
+from bayplan.formats.times import spell_duration, spell_time
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import TrackedPod
@@ -126,6 +126,7 @@ class Explainer:
             simulation = Simulation(scenario, settings)
             simulation.run(at)
             store, controller = simulation.store, simulation.controller
+        self._later = [arrival for arrival in scenario.arrivals if at is not None and arrival.at > at]
         self.nodes = len(store.objects[kinds.NODE])
         self.warnings = controller.context.warnings
         self._store = store
@@ -152,6 +153,9 @@ class Explainer:
             where = f" in the namespace {namespace}" if namespace else ""
             known = [body["metadata"] for body in self._store.objects[kind].values()]
             other = next((f"; there is one in {meta['namespace']}" for meta in known if meta["name"] == name), "")
+            for arrival in self._later:
+                if arrival.kind is kind and arrival.body["metadata"]["name"] == name:
+                    other = other or f" yet; it is submitted at {spell_duration(arrival.at)}, so give a later --at"
             hint = other or suggestion(name, (meta["name"] for meta in known))
             raise InputError(printable(f"there is no {kind.name} {name}{where}{hint}"))
         uids = {meta["uid"] for meta in found}

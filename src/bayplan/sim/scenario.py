@@ -22,7 +22,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
 from bayplan.quota.tree import flaw
 from bayplan.sim.admission import admit_job, admit_pod
-from bayplan.sim.spelling import check_spelling
+from bayplan.sim.spelling import check_spelling, check_unread_kind
 from bayplan.sim.store import key_of, merged, uid_for
 from bayplan.sim.vetting import PRINTED_AT, vet
 
@@ -122,10 +122,11 @@ class Scenario:
 
     def _collect(self, document: Document, forgiven: bool, *, expected: bool) -> None:
         body = document.body
-        if not (kind := kind_of(body)):
-            self._skip(body)
-            return
         try:
+            if not (kind := kind_of(body)):
+                check_unread_kind(body)
+                self._skip(body)
+                return
             if not forgiven:
                 check_spelling(kind, body)
             body = upgrade(body)

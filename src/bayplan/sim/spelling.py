@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from bayplan.formats import kinds
+from bayplan.formats.catalog import READERS
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.batch import MIN_PARALLELISM
 from bayplan.formats.kueue import labels
@@ -103,6 +105,13 @@ def check_spelling(kind: Kind, body: Json) -> None:
             for key in annotations:
                 if key.startswith(_OURS) and key not in (*_TIMES, PRINTED_AT):
                     raise FieldError(f"metadata.annotations[{key}]", f"unknown key; there are {', '.join(_TIMES)}")
+
+
+def check_unread_kind(body: Json) -> None:
+    """Raises FieldError where it is nearly a kind of the same group that is read."""
+    names = tuple(kind.name for kind in READERS if kind.group == body["apiVersion"].rpartition("/")[0])
+    if names and (meant := _meant(normalize("NFKC", body["kind"]), names)):
+        raise FieldError("kind", f"unknown kind; did you mean {meant}?")
 
 
 def _check(value: Any, place: _Place, path: str) -> None:
