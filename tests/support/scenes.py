@@ -114,8 +114,8 @@ def owner(body):
 class Scene:
     """A simulation in the engine's validating mode."""
 
-    def __init__(self, objects, settings=None, **fields):
-        self.simulation = Simulation(scenario(objects), settings or Settings(**fields), validating=True)
+    def __init__(self, objects, settings=None, *, validating=True, **fields):
+        self.simulation = Simulation(scenario(objects), settings or Settings(**fields), validating=validating)
         self.store = self.simulation.store
         self.starts, self.evictions = {}, []
         self.store.listeners.append(self._note)

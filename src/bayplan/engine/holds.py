@@ -70,7 +70,7 @@ class Holds:
         holds = [
             hold
             for hold in self.current()
-            if hold.workload.rank < workload.rank and (limit is None or self._world.now + limit > hold.start)
+            if hold.workload.rank < workload.rank and not _ends_in_time(limit, self._world.now, hold)
         ]
         if not (delayed := self._first_delayed(holds, leaf, offer)):
             return offer, None
@@ -166,6 +166,10 @@ class Holds:
                 if seat.owner in ending:
                     need.subtract(dict(seat.pod.shape.requests))
         return {node: +need for node, need in needs.items()}
+
+
+def _ends_in_time(limit: Millis | None, now: Millis, hold: Hold) -> bool:
+    return limit is not None and now + limit <= hold.start
 
 
 def _take(trial: Trial, leaf: Leaf | None, offer: Offer) -> None:

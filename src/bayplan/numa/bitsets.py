@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from bayplan.model.numa import MAX_CPUS
 
@@ -36,6 +37,7 @@ def subset_sums(values: Sequence[int]) -> list[int]:
     return sums
 
 
+@lru_cache(maxsize=16384)
 def parse_list(text: str) -> int:
     """Read a list such as `0-3,8`. Raises ValueError."""
     bits = 0
@@ -50,6 +52,7 @@ def parse_list(text: str) -> int:
     return bits
 
 
+@lru_cache(maxsize=16384)
 def spell_list(bits: int) -> str:
     firsts, lasts = members(bits & ~(bits << 1)), members(bits & ~(bits >> 1))
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))

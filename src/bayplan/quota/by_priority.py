@@ -1,6 +1,7 @@
 """Eviction without fair sharing: take back what was lent, and otherwise go by priority."""
 
-from collections.abc import Set
+import heapq
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from bayplan.model.queues import Budget
@@ -21,27 +22,31 @@ class PriorityContender(Contender):
         return self.policy.while_borrowing
 
     def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None:
-        others = [
-            self._classify(tenant, leaf, by_right)
+        others = {
+            leaf: self._by_right(leaf, usage)
             for leaf in self._other_borrowers(short)
-            if self._overdrawn(leaf, short)
-            for by_right in [self._by_right(leaf, usage)]
-            for tenant in self._candidates(leaf, short)
-        ]
-        own = [
-            _Candidate(Victim(t, self.leaf, Cause.OWN_QUEUE), False, True) for t in self._candidates(self.leaf, short)
-        ]
-        candidates = sorted(others + own, key=lambda c: (not c.by_right, self.order(c.victim.tenant, c.victim.leaf)))
+            if self._overdrawn(leaf, short) and self._candidates(leaf, short)
+        }
         for may_borrow in self._attempts(others, short) if borrowing else (False,):
-            if eviction := self._attempt(candidates, usage, short, may_borrow):
+            if eviction := self._attempt(self._in_order(others, short), usage, short, may_borrow):
                 return eviction
         return None
+
+    def _in_order(self, others: dict[Leaf, bool], short: Set[Budget]) -> Iterator[_Candidate]:
+        """What is ours by right, then other queues' work, then our own."""
+
+        def of(leaf: Leaf) -> Iterator[_Candidate]:
+            return (self._classify(tenant, leaf, others[leaf]) for tenant in self._candidates(leaf, short))
+
+        yield from heapq.merge(*map(of, others), key=lambda c: (not c.by_right, self.order(*c.victim[:2])))
+        for tenant in self._candidates(self.leaf, short):
+            yield _Candidate(Victim(tenant, self.leaf, Cause.OWN_QUEUE), by_right=False, even_to_borrow=True)
 
     def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
         candidate = self._classify(tenant, leaf, self._by_right(leaf, usage))
         return candidate.victim.cause if candidate.even_to_borrow or not borrowing else None
 
-    def _attempts(self, others: list[_Candidate], short: Set[Budget]) -> tuple[bool, ...]:
+    def _attempts(self, others: dict[Leaf, bool], short: Set[Budget]) -> tuple[bool, ...]:
         """Whether to try with borrowing, without, or both. Forgoing it widens who may be evicted."""
         if not others:
             return (True,)
@@ -49,10 +54,10 @@ class PriorityContender(Contender):
             return (True, False)
         if any(self.leaf.exceeds(budget, 1) for budget in short):
             return (True,)
-        return (True, False) if any(candidate.by_right for candidate in others) else (False, True)
+        return (True, False) if any(others.values()) else (False, True)
 
     def _attempt(
-        self, candidates: list[_Candidate], usage: Usage, short: Set[Budget], borrowing: bool
+        self, candidates: Iterator[_Candidate], usage: Usage, short: Set[Budget], borrowing: bool
     ) -> Eviction | None:
         removed: list[Victim] = []
         for victim, _, even_to_borrow in candidates:

@@ -1,6 +1,5 @@
 """Eviction under fair sharing: take from whoever has the highest share, while that leaves things fairer."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Set
 from typing import TypeAlias
 
@@ -8,10 +7,10 @@ from bayplan.model.queues import Budget, Victims
 from bayplan.model.settings import ShareRule
 from bayplan.model.workload import Cause, Usage, Workload
 from bayplan.quota.accounts import Account, Leaf, Tenant
-from bayplan.quota.eviction import Contender, Eviction, Victim
+from bayplan.quota.eviction import Candidates, Contender, Eviction, Victim
 from bayplan.quota.shares import share
 
-_Pool: TypeAlias = dict[Leaf, deque[Tenant]]
+_Pool: TypeAlias = dict[Leaf, Candidates]
 
 
 class ShareContender(Contender):
@@ -33,10 +32,7 @@ class ShareContender(Contender):
         return self.policy.while_borrowing or self.policy.borrowers is not Victims.NONE
 
     def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None:
-        pool = {
-            leaf: deque(sorted(self._candidates(leaf, short), key=lambda tenant: self.order(tenant, leaf)))
-            for leaf in (self.leaf, *self._other_borrowers(short))
-        }
+        pool = {leaf: self._candidates(leaf, short) for leaf in (self.leaf, *self._other_borrowers(short))}
         removed: list[Victim] = []
         self.leaf.charge(usage)
         for victim in self._victims(pool, short):
@@ -62,9 +58,9 @@ class ShareContender(Contender):
     def _victims(self, pool: _Pool, short: Set[Budget]) -> Iterator[Victim]:
         """The caller removes each victim before it asks for the next, which shifts the shares."""
         within_quota = not self.leaf.borrows_any(short)
-        spared: _Pool = {}
+        spared: dict[Leaf, Tenant] = {}
         while leaf := self._greediest(self.leaf.root, pool):
-            tenant = pool[leaf].popleft()
+            tenant = pool[leaf].take()
             if leaf is self.leaf:
                 yield Victim(tenant, leaf, Cause.OWN_QUEUE)
             elif within_quota:
@@ -72,10 +68,11 @@ class ShareContender(Contender):
             elif self._fair(self._rules[0], tenant, leaf):
                 yield Victim(tenant, leaf, Cause.FAIR_SHARE)
             else:
-                spared.setdefault(leaf, deque()).append(tenant)
+                spared.setdefault(leaf, tenant)
         # The second rule takes at most one more from each queue.
-        while len(self._rules) > 1 and (leaf := self._greediest(self.leaf.root, spared)):
-            tenant = spared.pop(leaf)[0]
+        pool = {leaf: Candidates([tenant]) for leaf, tenant in spared.items() if len(self._rules) > 1}
+        while leaf := self._greediest(self.leaf.root, pool):
+            tenant = pool[leaf].take()
             if self._fair(ShareRule.BELOW_INITIAL, tenant, leaf):
                 yield Victim(tenant, leaf, Cause.FAIR_SHARE)
 
@@ -89,7 +86,7 @@ class ShareContender(Contender):
             for child in account.children
             if (child in ours or child.borrows_any(child.pool)) and (leaf := self._greediest(child, pool))
         ]
-        finalists.sort(key=lambda pair: self.order(pool[pair[1]][0], pair[1]))
+        finalists.sort(key=lambda pair: self.order(pool[pair[1]].first, pair[1]))
         return max(finalists, key=lambda pair: (share(pair[0]), pair[0] is not pair[1]))[1] if finalists else None
 
     def _fair(self, rule: ShareRule, tenant: Tenant, leaf: Leaf) -> bool:

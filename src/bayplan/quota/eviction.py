@@ -1,8 +1,9 @@
 """Who must give up quota for a workload: what the two sets of rules share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from bayplan.model.queues import Budget, Victims
@@ -34,6 +35,30 @@ class Eviction(NamedTuple):
                 victim.charge(1)
 
 
+class Candidates:
+    """Tenants in the order of eviction. They are looked at only as far as a search gets."""
+
+    def __init__(self, tenants: Iterable[Tenant]) -> None:
+        self._rest = iter(tenants)
+        self._first = next(self._rest, None)
+
+    def __bool__(self) -> bool:
+        return self._first is not None
+
+    def __iter__(self) -> Iterator[Tenant]:
+        while self:
+            yield self.take()
+
+    @property
+    def first(self) -> Tenant:
+        assert self._first
+        return self._first
+
+    def take(self) -> Tenant:
+        taken, self._first = self.first, next(self._rest, None)
+        return taken
+
+
 class Contender(ABC):
     """A waiting workload with its queue's right to evict. Every method leaves the tree as it found it."""
 
@@ -50,6 +75,7 @@ class Contender(ABC):
         self.policy = leaf.queue.preemption
         self._exposed = exposed
         self._expendability = expendability
+        self._lineups: dict[Leaf, list[Tenant]] = {}
 
     @property
     def armed(self) -> bool:
@@ -94,15 +120,15 @@ class Contender(ABC):
         """Other queues' tenants first, then the lowest priority, then the latest to start."""
         work = tenant.workload
         own = leaf is self.leaf
-        expendability = self._expendability(tenant) if own else 0
+        expendability = self._expendability(tenant) if own and leaf.queue.by_past_usage else 0
         return own, -expendability, work.priority, -tenant.since, -work.queued_at, -work.arrival
 
-    def _candidates(self, leaf: Leaf, short: Set[Budget]) -> list[Tenant]:
-        return [
-            tenant
-            for tenant in leaf.tenants.values()
-            if self.outranks(tenant, leaf) and not short.isdisjoint(tenant.usage) and self._exposed(tenant)
-        ]
+    def _candidates(self, leaf: Leaf, short: Set[Budget]) -> Candidates:
+        """A queue's tenants are sorted once, however many searches one decision takes."""
+        if leaf not in self._lineups:
+            outranked = [tenant for tenant in leaf.tenants.values() if self.outranks(tenant, leaf)]
+            self._lineups[leaf] = sorted(outranked, key=partial(self.order, leaf=leaf))
+        return Candidates(t for t in self._lineups[leaf] if not short.isdisjoint(t.usage) and self._exposed(t))
 
     def _other_borrowers(self, short: Set[Budget]) -> list[Leaf]:
         if self.policy.borrowers is Victims.NONE:
