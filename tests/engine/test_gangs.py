@@ -99,3 +99,9 @@ def test_a_workload_with_several_pod_sets_is_placed_whole():
     assert scene.starts == {"first": [0]}
     plan = scene.workload("first")["metadata"]["annotations"]["bayplan.dev/plan"]
     assert plan == '{"v":1,"podSets":[{"nodes":{"b":1}},{"nodes":{"a":1}}]}'
+
+
+def test_with_no_nodes_quota_alone_decides_and_a_lone_pod_waits():
+    scene = Scene([flavor(), *queue(gpus=8), job("a", 8), job("b", 8), pod("p")]).at(1)
+    assert scene.starts == {"a": [0]}
+    assert scene.reason("p").startswith("NoNodes")

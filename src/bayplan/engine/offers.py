@@ -58,10 +58,15 @@ def wants_of(workload: Workload, choice: Choice, counts: Sequence[int]) -> list[
     ]
 
 
+def _unqueued(world: World) -> list[Choice]:
+    """A lone pod needs no quota, so where quota alone decides nothing can be said for it."""
+    return [] if world.room.boundless else [NO_QUOTA]
+
+
 def could_ever_run(world: World, workload: Workload, leaf: Leaf | None) -> bool:
     """Whether its smallest size would fit if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
-    choices = Chooser(leaf, world.layout.flavors, workload.pod_sets, None).choices(counts) if leaf else [NO_QUOTA]
+    choices = Chooser(leaf, world.layout.flavors, workload.pod_sets, None).choices(counts) if leaf else _unqueued(world)
     empty = world.room.emptied()
     return any(plan(empty, unrelated(wants_of(workload, choice, counts))) for choice in choices)
 
@@ -140,7 +145,7 @@ class Search:
 
     def _choices(self, counts: list[int]) -> Iterator[Choice]:
         if not self._leaf:
-            return iter((NO_QUOTA,))
+            return iter(_unqueued(self._world))
         chooser = Chooser(self._leaf, self._world.layout.flavors, self._workload.pod_sets, self._contender)
         return filter(self._allows, chooser.choices(counts))
 
