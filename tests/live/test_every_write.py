@@ -12,7 +12,7 @@ from tests.support.scheduler import condition, holds
 
 
 def busy_day(site):
-    """Three nodes of pool a, quota for four, and more gangs than fit. Node x is for the rest."""
+    """Three nodes of pool a, quota for four, and more gangs than fit. Nodes x and y are for the rest."""
     site.create(jobs.nodes(3), jobs.node("x", pool="x"), jobs.node("y", pool="y"), jobs.flavor(), jobs.flavor("y"))
     site.create(jobs.cohort("all"), jobs.job_priority("high", 100), jobs.pod_priority("urgent", 100))
     site.create(jobs.queue(gpus=16, cohortName="all", preemption={"withinClusterQueue": "LowerPriority"}))
@@ -24,6 +24,7 @@ def busy_day(site):
     site.until_running("shrunk", 3)
     site.until(lambda: site.node_of("modest"))
     site.until_waiting("second", "Quota")
+    site.until_waiting("unqueued", "MissingReference")
 
     site.create(jobs.job("vip", 3, priority="high"))
     site.create(jobs.pod("pushy", nodeSelector={"pool": "x"}, priorityClassName="urgent"))
@@ -61,19 +62,29 @@ def assert_covers_the_role(kinds):
 @pytest.mark.parametrize("where", ["site", "site_with_kueue_crds"])
 def test_a_kill_after_each_kind_of_write_leaves_whole_gangs_and_true_counts(where, request):
     site, killed_after = request.getfixturevalue(where), set()
-
-    def kill(write):
-        # Other writes may have been in flight at the last kill. Their kinds wait for a turn of their own.
-        if site.scheduler.process:
-            killed_after.add(write_kind(write))
-            site.scheduler.kill()
+    let_through = []
 
     def is_new(request):
         return request.is_write and write_kind(request) not in killed_after
 
+    def must_wait(request):
+        """New kinds go through one at a time, so that each gets a kill of its own."""
+        if not is_new(request):
+            return False
+        if not site.scheduler.process or any(each.status is None for each in let_through):
+            return True
+        let_through.append(request)
+        return False
+
+    def kill(write):
+        killed_after.add(write_kind(write))
+        site.scheduler.kill()
+
+    site.proxy.answer(429, when=must_wait, times=None)
     site.proxy.on_reply(kill, when=is_new, times=None, drop=True)
     busy_day(site)
-    assert_covers_the_role(write_kind(write) for write in site.proxy.writes if write.succeeded)
+    assert killed_after == {write_kind(write) for write in site.proxy.writes if write.succeeded}
+    assert_covers_the_role(killed_after)
     assert {write.status for write in site.proxy.writes} <= {None, 200, 201, 404, 409}
 
 
