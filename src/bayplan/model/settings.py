@@ -1,10 +1,12 @@
 """What an operator can set. docs/configuration.md says where each is spelt."""
 
 from enum import Enum
+from fractions import Fraction
 
 from msgspec import Struct
 
-from bayplan.model.clock import MINUTE, Millis
+from bayplan.model.clock import HOUR, MINUTE, Millis
+from bayplan.model.selectors import Operator, Requirement, Selector
 
 
 class Strategy(Enum):
@@ -25,6 +27,30 @@ class PastUsage(Struct, frozen=True):
     weights: dict[str, float] = {}  # by resource; 1 where not listed
 
 
+class PodsReady(Struct, frozen=True):
+    timeout: Millis = 30 * MINUTE  # from admission until all pods are ready
+    recovery_timeout: Millis | None = 30 * MINUTE  # for pods that were ready and no longer are
+    block_admission: bool = False  # nothing is admitted while an admitted job's pods are not ready
+    requeue_as_new: bool = True  # a job that timed out goes to the back of its queue
+    backoff: Millis = MINUTE  # doubles with each timeout
+    longest_backoff: Millis = HOUR
+    most_requeues: int | None = None  # after this many it is deactivated
+
+
+class Transformation(Struct, frozen=True):
+    """A request for `resource` is charged as `outputs`, each given per whole unit of it."""
+
+    resource: str
+    outputs: dict[str, Fraction]
+    replaces: bool = False
+    multiply_by: str = ""  # another requested resource
+
+
+OUTSIDE_SYSTEM: Selector = (
+    Requirement("kubernetes.io/metadata.name", Operator.NOT_IN, ("kube-system", "bayplan-system")),
+)
+
+
 class Settings(Struct, frozen=True):
     scheduler_names: tuple[str, ...] = ("bayplan",)
     strategy: Strategy = Strategy.PACK
@@ -37,6 +63,17 @@ class Settings(Struct, frozen=True):
     evict_foreign_pods: bool = False  # other schedulers' pods may be preempted
     hold_after: Millis | None = 10 * MINUTE  # None: room is never held
     hold_cap: float = 1.0  # the largest share of the nodes that is held at once
+
+    frameworks: frozenset[str] | None = None  # the kinds of job that are queued, by Kueue's names; None: all
+    manage_unlabelled: bool = False  # jobs with no queue label are held too
+    managed_namespaces: Selector = OUTSIDE_SYSTEM
+    copied_labels: tuple[str, ...] = ()  # from a job to its Workload
+    pods_ready: PodsReady | None = PodsReady()
+    uncharged_prefixes: tuple[str, ...] = ()  # resources that need no quota
+    transformations: tuple[Transformation, ...] = ()
+    ignore_undeclared: bool = False  # a resource that a queue has no quota for is free there
+    keep_finished: Millis | None = None  # then the Workload is deleted
+    keep_deactivated: Millis | None = None  # then a job that bayplan deactivated is deleted
 
     requests_per_second: float | None = None
     request_burst: int = 1

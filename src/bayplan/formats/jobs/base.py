@@ -1,0 +1,187 @@
+"""What the lifecycle needs of any kind of job."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.workloads import PodSetSpec
+from bayplan.formats.meta import Encoded, Json, Kind, Meta, Wire, decode
+from bayplan.formats.nodes import WireToleration
+from bayplan.model.clock import Millis
+
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+"""The `managedBy` of a job that runs on another cluster, and the controller name of the check that sends it there."""
+
+Related: TypeAlias = Mapping[tuple[Kind, str], Any]
+"""Objects that jobs take their templates from, as their readers give them, by kind and `metadata.key`."""
+
+
+class Outcome(NamedTuple):
+    reason: str  # Succeeded or Failed
+    message: str
+
+
+class Step(NamedTuple):
+    """One write toward starting or stopping a job: a merge patch, or with no `fields` a deletion."""
+
+    kind: Kind
+    target: Meta
+    fields: Json | None
+    subresource: str = ""
+    guarded: bool = True  # it must fail if the object has changed since it was read
+
+
+class Steering(Struct, frozen=True):
+    """What an admission adds to one pod set's template, and how many pods it allows."""
+
+    count: int
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[WireToleration, ...] = ()
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Job:
+    """A snapshot of a job. A kind overrides what has no default, and whatever differs for it."""
+
+    __slots__ = ()
+    metadata: Meta
+
+    @property
+    def kind(self) -> Kind:
+        raise NotImplementedError
+
+    @property
+    def request(self) -> object:
+        """Equal between two snapshots if `pod_sets` is, and cheap to compare."""
+        raise NotImplementedError
+
+    @property
+    def suspended(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def active(self) -> bool:
+        """Its controller says that it has pods."""
+        raise NotImplementedError
+
+    @property
+    def outcome(self) -> Outcome | None:
+        raise NotImplementedError
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        """As it stands, which while it runs includes what `start` did. Raises FieldError or MissingReference."""
+        raise NotImplementedError
+
+    def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
+        """The next step toward running it as admitted; None once it does. `asked` is from its Workload."""
+        raise NotImplementedError
+
+    def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
+        """The next step toward being suspended and, given how it was admitted, as it was before; None once it is."""
+        raise NotImplementedError
+
+    @property
+    def queue(self) -> str:
+        return self.metadata.labels.get(labels.QUEUE, "")
+
+    @property
+    def managed_by(self) -> str:
+        return ""
+
+    @property
+    def run_limit(self) -> Millis | None:
+        """A limit on each start that its own controller enforces."""
+        return None
+
+    @property
+    def makes_pods(self) -> bool:
+        """Whether a seat that is empty will get a pod."""
+        return True
+
+    @property
+    def has_ended_pods(self) -> bool:
+        return False
+
+    @property
+    def staged(self) -> bool:
+        """Some pods are made only once others run, so each is bound into its seat as it appears."""
+        return False
+
+    @property
+    def waits_with_pods(self) -> bool:
+        """Its pods exist before it is admitted, unbound, so it needs no suspending."""
+        return False
+
+    @property
+    def elastic(self) -> bool:
+        """It may change size while it runs."""
+        return False
+
+    def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
+        """How many pods each set still needs at once; None while that is all of them."""
+        return None
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        """Whether someone has changed its size since it was admitted. Raises as `pod_sets` does."""
+        return [each.count for each in self.pod_sets(related)] != list(granted)
+
+    def pod_set_name(self, pod: Meta) -> str | None:
+        return pod.labels.get(labels.POD_SET)
+
+    @property
+    def workload_name(self) -> str:
+        """The name that Kueue would choose, so that neither ever makes a second Workload for one job."""
+        kind, meta = self.kind, self.metadata
+        digest = hashlib.sha1("\n".join((kind.name, kind.group, meta.name, meta.uid)).encode(), usedforsecurity=False)
+        return f"{f'{kind.name.lower()}-{meta.name}'[:247]}-{digest.hexdigest()[:5]}"
+
+    @property
+    def workload_metadata(self) -> Json:
+        kind, meta = self.kind, self.metadata
+        owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid}
+        return {"labels": {labels.JOB_UID: meta.uid}, "ownerReferences": [owner | {"controller": True}]}
+
+
+class _Marks(Wire, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Aim(Wire, frozen=True):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[WireToleration, ...] = ()
+
+
+class _Template(Wire, frozen=True):
+    metadata: _Marks | None = None
+    spec: _Aim | None = None
+
+
+_OWN_LABELS = ("job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid")
+
+
+def template_changes(present: Encoded, asked: Encoded, steering: Steering | None) -> Json:
+    """The merge patch that turns the present pod template into the one asked for, plus any steering. May be empty."""
+    now, original = decode(present, _Template), decode(asked, _Template)
+    if not original.spec:  # a Workload that has lost its template says nothing about the job's
+        original = now
+    has, had, more = now.spec or _Aim(), original.spec or _Aim(), steering or Steering(0)
+    marked, was_marked = now.metadata or _Marks(), original.metadata or _Marks()
+    # Kueue leaves these out of a Workload, and the API server refuses a Job without them.
+    kept = {key: value for key, value in marked.labels.items() if key in _OWN_LABELS}
+    tolerations = had.tolerations + tuple(new for new in dict.fromkeys(more.tolerations) if new not in had.tolerations)
+    spec = _changes("nodeSelector", has.node_selector, had.node_selector | more.node_selector)
+    if tolerations != has.tolerations:
+        spec["tolerations"] = msgspec.to_builtins(tolerations) or None
+    metadata = _changes("labels", marked.labels, was_marked.labels | more.labels | kept)
+    metadata |= _changes("annotations", marked.annotations, was_marked.annotations | more.annotations)
+    return {part: changes for part, changes in (("metadata", metadata), ("spec", spec)) if changes}
+
+
+def _changes(field: str, present: dict[str, str], wanted: dict[str, str]) -> Json:
+    return {} if present == wanted else {field: dict.fromkeys(present) | wanted}
