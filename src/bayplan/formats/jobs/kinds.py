@@ -1,12 +1,12 @@
 """Every kind of job that has an object of its own to queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Job
 from bayplan.formats.jobs.batch import read_job
-from bayplan.formats.meta import Encoded, Kind
+from bayplan.formats.meta import Encoded, Json, Kind
 
 
 class JobKind(NamedTuple):
@@ -14,6 +14,8 @@ class JobKind(NamedTuple):
     read: Callable[[Encoded], Job]  # raises FieldError
     suspend: tuple[str, ...]  # the path of the field that suspends it
     managed_by: tuple[str, ...] = ()  # the path of its `managedBy`, if it has one
+    templates: Callable[[Json], Iterable[tuple[str | int, ...]]] = lambda _: [("spec", "template")]
+    """The paths of the pod templates in a manifest."""
 
 
 JOB_KINDS: dict[Kind, JobKind] = {
