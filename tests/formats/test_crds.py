@@ -57,7 +57,8 @@ def test_the_crds_flag_prints_only_crds():
 
 
 def test_a_plain_kubectl_apply_takes_the_install(plane):
-    assert len(plane.kubectl("apply", "--dry-run=server", "-f", "-", stdin=printed()).splitlines()) == 14
+    applied = plane.kubectl("apply", "--dry-run=server", "-f", "-", stdin=printed())
+    assert len(applied.splitlines()) == len(list(parse_documents(printed().encode(), "output")))
 
 
 @pytest.mark.parametrize(
@@ -177,11 +178,15 @@ def test_the_service_account_may_do_only_what_the_scheduler_does(plane):
     assert {action: allowed(action) for action in RIGHTS} == RIGHTS
 
 
+def is_kueues(body):
+    return body["apiVersion"].startswith("kueue.x-k8s.io/")
+
+
 @needs_shared
 def test_kueues_own_objects_keep_every_field(plane):
     files = [*sorted((SHARED / "kueue-examples").rglob("*.yaml")), SHARED / "kueue-live-dump.yaml"]
-    bodies = [upgrade(document.body) for document in read_documents(files) if document.body["kind"] in OURS]
-    assert {body["kind"] for body in bodies} >= {"Workload", "ClusterQueue", "LocalQueue", "ResourceFlavor"}
+    bodies = [upgrade(document.body) for document in read_documents(files) if is_kueues(document.body)]
+    assert {body["kind"] for body in bodies} >= {"Workload", "ClusterQueue", "AdmissionCheck", "Topology"}
     for index, body in enumerate(bodies):
         body["metadata"] = {"name": f"example-{index}"}
         stored = plane.api("POST", f"{collection(body['kind'])}?fieldValidation=Strict", body)

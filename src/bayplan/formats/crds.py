@@ -6,7 +6,7 @@ each write costs the API server more as their schemas grow, so those describe on
 
 from bayplan.formats import kinds
 from bayplan.formats.kubelet.crd import topology_definition
-from bayplan.formats.kueue import queue_types
+from bayplan.formats.kueue import check_types, queue_types
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.schemas import schema_of
 from bayplan.formats.strict import Int32, Name
@@ -77,7 +77,48 @@ def custom_resource_definitions() -> list[Json]:
             ],
             selectableFields=[{"jsonPath": ".status.admission.clusterQueue"}],
         ),
+        *_check_definitions(),
+        _definition(
+            kinds.TOPOLOGY,
+            ["topo"],
+            "The node labels that name a data centre's levels, from the widest to the narrowest.",
+            _object(spec=schema_of(check_types.TopologySpec)),
+        ),
         topology_definition(),
+    ]
+
+
+def _check_definitions() -> list[Json]:
+    status = _object(conditions=_conditions())
+    return [
+        _definition(
+            kinds.ADMISSION_CHECK,
+            ["ac"],
+            "A controller's consent, which a workload needs after its quota is reserved.",
+            _object(spec=schema_of(check_types.CheckSpec), status=status) | {"required": ["spec"]},
+        ),
+        _definition(
+            kinds.PROVISIONING_CONFIG,
+            ["prc"],
+            "How an admission check asks an autoscaler for nodes.",
+            _object(spec=schema_of(check_types.ProvisioningSpec)) | {"required": ["spec"]},
+        ),
+        _definition(
+            kinds.MULTIKUEUE_CONFIG,
+            ["mkconf"],
+            "The worker clusters that an admission check sends jobs to.",
+            _object(spec=schema_of(check_types.WorkersSpec)),
+        ),
+        _definition(
+            kinds.MULTIKUEUE_CLUSTER,
+            ["mkc"],
+            "A worker cluster, and how to reach it.",
+            _object(spec=schema_of(check_types.WorkerSpec), status=status),
+            additionalPrinterColumns=[
+                _column("Connected", ".status.conditions[?(@.type=='Active')].status"),
+                _column("Age", ".metadata.creationTimestamp", "date"),
+            ],
+        ),
     ]
 
 

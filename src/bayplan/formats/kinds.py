@@ -25,4 +25,8 @@ CLUSTER_QUEUE = Kind("ClusterQueue", KUEUE_VERSION, "clusterqueues", namespaced=
 LOCAL_QUEUE = Kind("LocalQueue", KUEUE_VERSION, "localqueues", namespaced=True)
 WORKLOAD_PRIORITY_CLASS = Kind("WorkloadPriorityClass", KUEUE_VERSION, "workloadpriorityclasses", namespaced=False)
 ADMISSION_CHECK = Kind("AdmissionCheck", KUEUE_VERSION, "admissionchecks", namespaced=False)
+PROVISIONING_CONFIG = Kind("ProvisioningRequestConfig", KUEUE_VERSION, "provisioningrequestconfigs", namespaced=False)
+MULTIKUEUE_CONFIG = Kind("MultiKueueConfig", KUEUE_VERSION, "multikueueconfigs", namespaced=False)
+MULTIKUEUE_CLUSTER = Kind("MultiKueueCluster", KUEUE_VERSION, "multikueueclusters", namespaced=False)
+TOPOLOGY = Kind("Topology", KUEUE_VERSION, "topologies", namespaced=False)
 WORKLOAD = Kind("Workload", KUEUE_VERSION, "workloads", namespaced=True)
