@@ -1,5 +1,6 @@
 import re
 import textwrap
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,20 @@ import pytest
 from bayplan.formats.configuration import read_configuration
 from bayplan.formats.errors import InputError
 from bayplan.model.clock import HOUR, MINUTE, SECOND
-from bayplan.model.settings import PastUsage, Settings, ShareRule, Strategy
+from bayplan.model.selectors import Operator, Requirement
+from bayplan.model.settings import (
+    INCREMENTAL,
+    NAMESPACE_NAME,
+    Certificates,
+    Election,
+    MultiKueue,
+    PastUsage,
+    PodsReady,
+    Settings,
+    ShareRule,
+    Strategy,
+    Transformation,
+)
 
 KUEUE = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"
 OLD_KUEUE = KUEUE.replace("v1beta2", "v1beta1")
@@ -32,10 +46,10 @@ HONOURED = {
     "nothing set": (f"{KUEUE}---\n{OWN}", Settings()),
     "fair sharing": (KUEUE + FAIR, Settings(share_rules=(ShareRule.BELOW_INITIAL,))),
     "in Kueue's ConfigMap": (config_map(KUEUE + FAIR), Settings(share_rules=(ShareRule.BELOW_INITIAL,))),
-    "v1beta1 fair sharing, not enabled": (OLD_KUEUE + FAIR, Settings()),
+    "v1beta1 fair sharing, not enabled": (OLD_KUEUE + FAIR, Settings(pods_ready=None)),
     "v1beta1 fair sharing, enabled": (
         OLD_KUEUE + "fairSharing: {enable: true}",
-        Settings(share_rules=(ShareRule.AT_MOST_FINAL, ShareRule.BELOW_INITIAL)),
+        Settings(share_rules=(ShareRule.AT_MOST_FINAL, ShareRule.BELOW_INITIAL), pods_ready=None),
     ),
     "past usage": (
         KUEUE + "admissionFairSharing: {usageHalfLifeTime: 168h, resourceWeights: {cpu: 2}}",
@@ -46,8 +60,72 @@ HONOURED = {
     "things switched off": (
         OLD_KUEUE + "waitForPodsReady: {timeout: 5m}\nleaderElection: {leaderElect: false}\n"
         "integrations: {frameworks: [batch/job]}\nmetrics: {bindAddress: '0'}\nmanageJobsWithoutQueueName: false\n"
-        "controller: {groupKindConcurrency: {Job.batch: 5}}",
-        Settings(),
+        "controller: {groupKindConcurrency: {Job.batch: 5}}\nwebhook: {port: -1}",
+        Settings(frameworks=frozenset({"batch/job"}), pods_ready=None),
+    ),
+    "a Deployment is queued as pods": (
+        KUEUE + "integrations: {frameworks: [deployment], externalFrameworks: [Foo.v1.a.io], labelKeysToCopy: [team]}",
+        Settings(
+            frameworks=frozenset({"deployment", "pod"}),
+            external_kinds=frozenset({("a.io/v1", "Foo")}),
+            copied_labels=("team",),
+        ),
+    ),
+    "namespaces that opt in, which ours never can": (
+        KUEUE + "manageJobsWithoutQueueName: true\nmanagedJobsNamespaceSelector: {matchLabels: {batch: 'yes'}}",
+        Settings(
+            manage_unlabelled=True,
+            managed_namespaces=(
+                Requirement("batch", Operator.IN, ("yes",)),
+                Requirement(NAMESPACE_NAME, Operator.NOT_IN, ("bayplan-system", "kube-system")),
+            ),
+        ),
+    ),
+    "a pods-ready timeout is also the recovery timeout": (
+        KUEUE + "waitForPodsReady: {timeout: 5m}",
+        Settings(pods_ready=PodsReady(5 * MINUTE, 5 * MINUTE)),
+    ),
+    "v1beta1 waits less, and blocks": (
+        OLD_KUEUE + "waitForPodsReady: {enable: true}",
+        Settings(pods_ready=PodsReady(5 * MINUTE, 5 * MINUTE, block_admission=True)),
+    ),
+    "requeuing": (
+        KUEUE + "waitForPodsReady: {recoveryTimeout: 0s, requeuingStrategy: "
+        "{timestamp: Creation, backoffLimitCount: 0, backoffBaseSeconds: 0, backoffMaxSeconds: 9}}",
+        Settings(pods_ready=PodsReady(30 * MINUTE, None, False, False, 0, 9 * SECOND, 0)),
+    ),
+    "no pods-ready timeout": (KUEUE + "featureGates: {DisableWaitForPodsReady: true}", Settings(pods_ready=None)),
+    "resources": (
+        KUEUE + "resources: {excludeResourcePrefixes: [a.io], transformations: "
+        "[{input: a, strategy: Replace, outputs: {b: 0.1, c: 1Ki}}]}",
+        Settings(
+            uncharged_prefixes=("a.io",),
+            transformations=(Transformation("a", {"b": Fraction(1, 10), "c": 1024}, replaces=True),),
+        ),
+    ),
+    "retention": (
+        KUEUE + "objectRetentionPolicies: {workloads: {afterFinished: 0s, afterDeactivatedByKueue: 1h}}",
+        Settings(keep_finished=0, keep_deactivated=HOUR),
+    ),
+    "MultiKueue": (
+        KUEUE + f"multiKueue: {{origin: hq, gcInterval: 0s, dispatcherName: {INCREMENTAL}}}",
+        Settings(multi_kueue=MultiKueue("hq", 0, dispatcher=INCREMENTAL)),
+    ),
+    "empty sections turn things on": (
+        KUEUE + "webhook: {}\nleaderElection: {}\nmetrics: {}\nhealth: {}\nvisibilityServer: {}",
+        Settings(
+            webhook=("", 9443),
+            routes_pods=True,
+            election=Election("c1f6bfd2.kueue.x-k8s.io", "kueue-system", 15 * SECOND, 10 * SECOND, 2 * SECOND),
+            metrics_address=("", 8443),
+            health_address=("", 8081),
+            visibility_address=("", 8082),
+        ),
+    ),
+    "an IPv6 listener": (KUEUE + "metrics: {bindAddress: '[::1]:80'}", Settings(metrics_address=("::1", 80))),
+    "cert-manager": (
+        KUEUE + "webhook: {port: 443, certDir: /certs}\ninternalCertManagement: {enable: false}",
+        Settings(webhook=("", 443), routes_pods=True, certificates=Certificates("/certs")),
     ),
     "our own": (
         OWN + "schedulerNames: [a, b]\nplacement: Spread\nrepairTimeout: 30s\npodsTimeout: 1h\n"
@@ -86,29 +164,23 @@ def test_the_example_in_the_docs_shows_the_defaults(read):
 
 
 WARNED = {
-    "manageJobsWithoutQueueName": "manageJobsWithoutQueueName: true",
-    "managedJobsNamespaceSelector": "managedJobsNamespaceSelector: {}",
-    "waitForPodsReady": "waitForPodsReady: {timeout: 5m, requeuingStrategy: {timestamp: Creation}}",
-    "integrations.frameworks": "integrations: {frameworks: [batch/job, ray.io/rayjob]}",
-    "resources.transformations": "resources: {transformations: [{input: a, outputs: {b: 0.5, c: 1Gi}}]}",
-    "multiKueue": "multiKueue: {clusterProfile: {accessProviders: [{name: a, execConfig: {command: b}}]}}",
+    "integrations.frameworks": "integrations: {frameworks: [batch/job, ray.io/rayservice]}",
+    "multiKueue.clusterProfile": "multiKueue: {clusterProfile: {accessProviders: []}}",
     "featureGates.PartialAdmission": "featureGates: {PartialAdmission: false}",
-    "leaderElection": "leaderElection: {resourceName: a}",
-    "webhook": "webhook: {port: 9443}",
+    "internalCertManagement": "internalCertManagement: {enable: true}",
     "clientConnection.burst": "clientConnection: {burst: 5}",
 }
 
 
 @pytest.mark.parametrize("field", WARNED)
 def test_what_is_not_honoured_is_named(read, field):
-    settings, (warning,) = read(KUEUE + WARNED[field])
-    assert settings == Settings()
+    _, (warning,) = read(KUEUE + WARNED[field])
     assert f"config.yaml:1: Configuration: {field}: not honoured" in warning
 
 
 REFUSED = {
     "a misspelt section": (KUEUE + "fairsharing: {}", "fairsharing: unknown field; did you mean fairSharing?"),
-    "a misspelling in a section that is not honoured": (
+    "a misspelling deep down": (
         KUEUE + "resources: {transformations: [{input: a, output: {}}]}",
         "resources.transformations[0].output: unknown field; did you mean outputs?",
     ),
@@ -120,6 +192,15 @@ REFUSED = {
     "days": (KUEUE + "admissionFairSharing: {usageHalfLifeTime: 7d}", "usageHalfLifeTime: must be a duration"),
     "a negative weight": (KUEUE + "admissionFairSharing: {resourceWeights: {cpu: -1}}", "resourceWeights"),
     "a rate of nothing": (KUEUE + "clientConnection: {qps: 0}", "clientConnection.qps"),
+    "a misspelt framework": (KUEUE + "integrations: {frameworks: [batch/jobs]}", "did you mean batch/job?"),
+    "a framework twice": (KUEUE + "integrations: {frameworks: [pod, pod]}", "frameworks[1]: 'pod' is listed twice"),
+    "an outside kind with no version": (KUEUE + "integrations: {externalFrameworks: [Foo]}", "Kind.version.group"),
+    "every namespace": (KUEUE + "managedJobsNamespaceSelector: {}", "must not match the namespace kube-system"),
+    "a negative backoff": (KUEUE + "waitForPodsReady: {requeuingStrategy: {backoffBaseSeconds: -1}}", "backoffBase"),
+    "one input twice": (KUEUE + "resources: {transformations: [{input: a}, {input: a}]}", "transformations[1].input"),
+    "an origin that is no label": (KUEUE + "multiKueue: {origin: a b}", "multiKueue.origin: must be a label value"),
+    "a port alone": (KUEUE + "metrics: {bindAddress: '8080'}", "metrics.bindAddress: must be HOST:PORT"),
+    "a lease that ends too soon": (KUEUE + "leaderElection: {leaseDuration: 5s}", "leaderElection.leaseDuration"),
     "a duration with no unit": (OWN + "repairTimeout: 30", "repairTimeout: must be a duration"),
     "a negative duration": (OWN + "holding: {after: -1m}", "holding.after: must be a duration"),
     "no time for pods": (OWN + "podsTimeout: 0s", "podsTimeout: must be more than 0"),

@@ -4,19 +4,44 @@ import asyncio
 import gc
 import logging
 import signal
+from collections.abc import Coroutine, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 import uvloop
 
 from bayplan.engine.engine import Engine
 from bayplan.formats.errors import InputError
-from bayplan.kube.client import connect
+from bayplan.kube.client import Client, connect
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
 from bayplan.live.driver import Driver
 from bayplan.model.settings import Settings
 
 _log = logging.getLogger(__name__)
+
+Component: TypeAlias = Coroutine[Any, Any, None]
+"""Runs until it is cancelled. If one raises, the process ends; InputError is shown as bad input."""
+
+
+class Process(NamedTuple):
+    """What components are started with."""
+
+    settings: Settings
+    kubeconfig: Path | None
+    context: str | None
+    client: Client
+    controller: Controller  # empty until this replica leads
+    leading: asyncio.Event
+
+
+def _on_every_replica(process: Process) -> Iterator[Component]:
+    """Each is imported here, and only if it is configured."""
+    yield from ()
+
+
+def _while_leading(process: Process) -> Iterator[Component]:
+    yield Driver(process.client, process.controller).run()
 
 
 def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, validating: bool = False) -> None:
@@ -42,4 +67,25 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
     rate, burst = settings.requests_per_second, settings.request_burst
     async with connect(kubeconfig, context=context, requests_per_second=rate, burst=burst) as client:
         _log.info("starting", extra={"server": client.server, "schedulerNames": settings.scheduler_names})
-        await Driver(client, Controller(Engine.empty(settings, validating=validating), Events())).run()
+        controller = Controller(Engine.empty(settings, validating=validating), Events())
+        process = Process(settings, kubeconfig, context, client, controller, asyncio.Event())
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for component in _on_every_replica(process):
+                    tasks.create_task(component)
+                await _lead(process)
+        except ExceptionGroup as faults:
+            raise _bad_input(faults) or faults from None
+
+
+async def _lead(process: Process) -> None:
+    process.leading.set()
+    async with asyncio.TaskGroup() as tasks:
+        for component in _while_leading(process):
+            tasks.create_task(component)
+
+
+def _bad_input(fault: BaseException) -> InputError | None:
+    if isinstance(fault, BaseExceptionGroup):
+        return next(filter(None, map(_bad_input, fault.exceptions)), None)
+    return fault if isinstance(fault, InputError) else None

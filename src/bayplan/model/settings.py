@@ -2,10 +2,11 @@
 
 from enum import Enum
 from fractions import Fraction
+from typing import TypeAlias
 
 from msgspec import Struct
 
-from bayplan.model.clock import HOUR, MINUTE, Millis
+from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
 from bayplan.model.selectors import Operator, Requirement, Selector
 
 
@@ -46,9 +47,44 @@ class Transformation(Struct, frozen=True):
     multiply_by: str = ""  # another requested resource
 
 
+ALL_AT_ONCE = "kueue.x-k8s.io/multikueue-dispatcher-all-at-once"
+INCREMENTAL = "kueue.x-k8s.io/multikueue-dispatcher-incremental"
+
+
+class MultiKueue(Struct, frozen=True):
+    origin: str = "multikueue"  # labels what this cluster creates on workers
+    gc_interval: Millis = MINUTE  # 0: orphans are not looked for
+    worker_lost_timeout: Millis = 15 * MINUTE
+    dispatcher: str = ALL_AT_ONCE  # any other name than these two is an outside controller's
+    step_size: int = 3  # workers added in each round of the incremental dispatcher
+
+
+OWN_NAMESPACE = "bayplan-system"
+KUEUE_NAMESPACE = "kueue-system"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
 OUTSIDE_SYSTEM: Selector = (
-    Requirement("kubernetes.io/metadata.name", Operator.NOT_IN, ("kube-system", "bayplan-system")),
+    Requirement(NAMESPACE_NAME, Operator.NOT_IN, (OWN_NAMESPACE, "kube-system", KUEUE_NAMESPACE)),
 )
+
+Address: TypeAlias = tuple[str, int]
+"""A host and a port. An empty host means every interface."""
+
+
+class Election(Struct, frozen=True):
+    """By default the Lease is Kueue's own, so that the two never lead at once."""
+
+    name: str = "c1f6bfd2.kueue.x-k8s.io"
+    namespace: str = KUEUE_NAMESPACE
+    lease_duration: Millis = 15 * SECOND
+    renew_deadline: Millis = 10 * SECOND
+    retry_period: Millis = 2 * SECOND
+
+
+class Certificates(Struct, frozen=True):
+    folder: str | None = None  # holds tls.crt and tls.key; None: bayplan makes its own
+    service: str = "bayplan-webhook-service"
+    secret: str = "bayplan-webhook-server-cert"
+    only_tls13: bool = False
 
 
 class Settings(Struct, frozen=True):
@@ -65,6 +101,7 @@ class Settings(Struct, frozen=True):
     hold_cap: float = 1.0  # the largest share of the nodes that is held at once
 
     frameworks: frozenset[str] | None = None  # the kinds of job that are queued, by Kueue's names; None: all
+    external_kinds: frozenset[tuple[str, str]] = frozenset()  # (apiVersion, kind) that outside integrations queue
     manage_unlabelled: bool = False  # jobs with no queue label are held too
     managed_namespaces: Selector = OUTSIDE_SYSTEM
     copied_labels: tuple[str, ...] = ()  # from a job to its Workload
@@ -75,5 +112,15 @@ class Settings(Struct, frozen=True):
     keep_finished: Millis | None = None  # then the Workload is deleted
     keep_deactivated: Millis | None = None  # then a job that bayplan deactivated is deleted
 
+    routes_pods: bool = False  # a webhook gives queued work's pods our scheduler name, whatever its templates say
+    multi_kueue: MultiKueue = MultiKueue()
+
+    namespace: str = OWN_NAMESPACE  # where bayplan's Secrets are, MultiKueue's kubeconfigs too
+    election: Election | None = None
+    webhook: Address | None = None
+    certificates: Certificates = Certificates()
+    metrics_address: Address | None = None
+    health_address: Address | None = None
+    visibility_address: Address | None = None
     requests_per_second: float | None = None
     request_burst: int = 1

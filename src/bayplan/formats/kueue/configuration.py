@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue import configuration_types as wire
+from bayplan.formats.kueue.configuration_jobs import UNSUPPORTED_FRAMEWORKS, apply_jobs
+from bayplan.formats.kueue.configuration_process import NO_LISTENER, apply_process
 from bayplan.formats.kueue.v1beta1 import is_set, other_version
 from bayplan.formats.meta import Json
 from bayplan.formats.strict import decode_strictly, duration_at
@@ -21,7 +23,7 @@ _SHARE_RULES: dict[tuple[str, ...], tuple[ShareRule, ...]] = {
 }
 _DEFAULT_BURST = 500
 _DEFAULT_SAMPLING_INTERVAL = 5 * MINUTE
-_NO_LISTENER = "0"
+_HONOURED_GATES = ("DisableWaitForPodsReady",)
 
 
 def apply_configuration(body: Json, settings: Settings) -> tuple[Settings, list[str]]:
@@ -34,17 +36,24 @@ def apply_configuration(body: Json, settings: Settings) -> tuple[Settings, list[
     config = decode_strictly(msgspec.json.encode(body), wire.Configuration)
     if old:
         config = _upgraded(config)
+    elif config.wait_for_pods_ready is None:
+        config = replace(config, wait_for_pods_ready=wire.WaitForPodsReady())
     settings = replace(
         settings, share_rules=_share_rules(config.fair_sharing), past_usage=_past_usage(config.admission_fair_sharing)
     )
+    settings = apply_process(config, apply_jobs(config, settings))
     return _rate_limited(settings, config.client_connection), _warnings(config)
 
 
 def _upgraded(config: wire.Configuration) -> wire.Configuration:
-    """In v1beta1 two sections count only with `enable: true`, and the strategies have a default."""
+    """In v1beta1 two sections count only with `enable: true`, and they have other defaults."""
     sharing, waiting = config.fair_sharing, config.wait_for_pods_ready
     if sharing and not sharing.preemption_strategies:
         sharing = replace(sharing, preemption_strategies=(_FINAL, _INITIAL))
+    if waiting:
+        waiting = replace(
+            waiting, timeout=waiting.timeout or "5m", block_admission=waiting.block_admission is not False
+        )
     return replace(
         config,
         fair_sharing=sharing if sharing and sharing.enable else None,
@@ -81,33 +90,37 @@ def _rate_limited(settings: Settings, connection: wire.ClientConnection) -> Sett
 
 def _warnings(config: wire.Configuration) -> list[str]:
     integrations, resources, connection = config.integrations, config.resources, config.client_connection
-    other_kinds = ", ".join(name for name in integrations.frameworks if name != "batch/job")
-    certificates, election = config.internal_cert_management, config.leader_election
+    metrics, health = config.metrics or wire.Metrics(), config.health or wire.Health()
+    unsupported = ", ".join(name for name in integrations.frameworks if name in UNSUPPORTED_FRAMEWORKS)
+    certificates, local_metrics = config.internal_cert_management, metrics.local_queue_metrics
     asked_for: dict[str, tuple[object, str]] = {
         "clientConnection.burst": (connection.burst and connection.qps is None, "without qps there is no rate limit"),
-        "manageJobsWithoutQueueName": (config.manage_jobs_without_queue_name, "jobs with no queue label use no quota"),
-        "managedJobsNamespaceSelector": (config.managed_jobs_namespace_selector, "jobs are queued in every namespace"),
-        "waitForPodsReady": (config.wait_for_pods_ready, "a job is not requeued because its pods are not ready"),
-        "integrations.frameworks": (other_kinds, f"only batch/job is queued, not {other_kinds}"),
-        "integrations.externalFrameworks": (integrations.external_frameworks, "only batch/job is queued"),
-        "integrations.labelKeysToCopy": (integrations.label_keys_to_copy, "these labels are not copied to Workloads"),
-        "integrations.podOptions": (integrations.pod_options, "these selectors choose no pods"),
-        "multiKueue": (config.multi_kueue, "no job is sent to another cluster"),
-        "resources.quotaCheckStrategy": (
-            resources.quota_check_strategy == "IgnoreUndeclared",
-            "a job that asks for a resource with no quota waits",
-        ),
-        "resources.excludeResourcePrefixes": (resources.exclude_resource_prefixes, "every resource needs quota"),
-        "resources.transformations": (resources.transformations, "requests are charged as they are written"),
+        "integrations.frameworks": (unsupported, f"bayplan does not queue {unsupported}"),
+        "integrations.podOptions": (integrations.pod_options, "use managedJobsNamespaceSelector"),
+        "multiKueue.externalFrameworks": (config.multi_kueue.external_frameworks, "these kinds are not dispatched"),
+        "multiKueue.clusterProfile": (config.multi_kueue.cluster_profile, "each worker needs a kubeconfig"),
         "resources.deviceClassMappings": (resources.device_class_mappings, "device claims are not charged to quota"),
-        "objectRetentionPolicies": (config.object_retention_policies.workloads, "no Workload is deleted for its age"),
-        "webhook": (config.webhook, "no webhook is served"),
-        "internalCertManagement": (certificates and certificates.enable, "no certificate is made"),
-        "leaderElection": (election and election.leader_elect, "no leader is elected, so run one replica"),
-        "metrics": (config.metrics and config.metrics.bind_address != _NO_LISTENER, "no metrics are served"),
-        "health": (config.health and config.health.health_probe_bind_address != _NO_LISTENER, "no probes are served"),
-        "pprofBindAddress": (config.pprof_bind_address not in ("", _NO_LISTENER), "no profiles are served"),
-        "visibilityServer": (config.visibility_server, "the visibility API is not served"),
+        "internalCertManagement": (
+            certificates and certificates.enable and not config.webhook,
+            "without a webhook section no webhook is served",
+        ),
+        "metrics.customLabels": (metrics.custom_labels, "metrics carry only Kueue's standard labels"),
+        "metrics.localQueueMetrics": (
+            local_metrics and (local_metrics.local_queue_selector or not local_metrics.enable),
+            "every LocalQueue has metrics",
+        ),
+        "health.readinessEndpointName": (
+            health.readiness_endpoint_name.strip("/") not in ("", "readyz"),
+            "it is /readyz",
+        ),
+        "health.livenessEndpointName": (
+            health.liveness_endpoint_name.strip("/") not in ("", "healthz"),
+            "it is /healthz",
+        ),
+        "pprofBindAddress": (config.pprof_bind_address not in ("", NO_LISTENER), "no profiles are served"),
+        "tls.cipherSuites": (config.tls.cipher_suites, "Python's default ciphers are offered"),
+        "tls.curvePreferences": (config.tls.curve_preferences, "OpenSSL's default curves are offered"),
     }
-    asked_for |= {f"featureGates.{gate}": (True, "bayplan has no feature gates") for gate in config.feature_gates}
+    gates = (gate for gate in config.feature_gates if gate not in _HONOURED_GATES)
+    asked_for |= {f"featureGates.{gate}": (True, "bayplan has no such switch") for gate in gates}
     return [f"{field}: not honoured; {effect}" for field, (is_asked, effect) in asked_for.items() if is_asked]

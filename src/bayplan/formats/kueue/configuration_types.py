@@ -1,11 +1,11 @@
 """Every field of Kueue's Configuration, in either version."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, field
 
 from bayplan.formats.selectors import LabelSelector
-from bayplan.formats.strict import Duration, Int32, QuantityText, StrictWire
+from bayplan.formats.strict import Duration, Int32, Name, QuantityText, StrictWire, text_like
 
 ONLY_IN_V1BETA1 = ("queueVisibility", "waitForPodsReady.enable", "fairSharing.enable", "integrations.podOptions")
 ONLY_IN_V1BETA2 = (
@@ -17,6 +17,16 @@ ONLY_IN_V1BETA2 = (
     "resources.quotaCheckStrategy",
     "resources.deviceClassMappings.sources",
 )
+
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Port: TypeAlias = Annotated[int, Meta(ge=1, le=65535, extra={"must be": "a port, from 1 to 65535"})]
+ShortName: TypeAlias = Annotated[
+    str, text_like("[a-z0-9](?:[-a-z0-9]*[a-z0-9])?", "a name of at most 63 lower-case letters, digits and '-'", 63)
+]
+LabelValue: TypeAlias = Annotated[
+    str, text_like("(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?)?", "a label value of at most 63 characters", 63)
+]
+KindName: TypeAlias = Annotated[str, text_like(r"[^.]+\.[^.]+\..*", "spelt Kind.version.group")]
 
 
 class FairSharing(StrictWire, frozen=True):
@@ -36,7 +46,7 @@ class ClientConnection(StrictWire, frozen=True):
 
 
 class Webhook(StrictWire, frozen=True):
-    port: int | None = None
+    port: Annotated[int, Meta(ge=-1, le=65535, extra={"must be": "a port, or -1 for no webhooks"})] | None = None
     host: str = ""
     cert_dir: str = ""
 
@@ -46,7 +56,7 @@ class LeaderElection(StrictWire, frozen=True):
     lease_duration: Duration | None = None
     renew_deadline: Duration | None = None
     retry_period: Duration | None = None
-    resource_lock: str = ""
+    resource_lock: Literal["leases", ""] = ""
     resource_name: str = ""
     resource_namespace: str = ""
 
@@ -83,22 +93,22 @@ class Controller(StrictWire, frozen=True):
 
 
 class Tls(StrictWire, frozen=True):
-    min_version: str = ""
+    min_version: Literal["VersionTLS12", "VersionTLS13", ""] = ""
     cipher_suites: tuple[str, ...] = ()
     curve_preferences: tuple[Int32, ...] = ()
 
 
 class CertManagement(StrictWire, frozen=True):
     enable: bool = True
-    webhook_service_name: str = ""
-    webhook_secret_name: str = ""
+    webhook_service_name: ShortName | None = None
+    webhook_secret_name: Name | None = None
 
 
 class Requeuing(StrictWire, frozen=True):
     timestamp: Literal["Eviction", "Creation"] = "Eviction"
-    backoff_limit_count: Int32 | None = None
-    backoff_base_seconds: Int32 | None = None
-    backoff_max_seconds: Int32 | None = None
+    backoff_limit_count: Count | None = None
+    backoff_base_seconds: Count | None = None
+    backoff_max_seconds: Count | None = None
 
 
 class WaitForPodsReady(StrictWire, frozen=True):
@@ -116,7 +126,7 @@ class PodOptions(StrictWire, frozen=True):
 
 class Integrations(StrictWire, frozen=True):
     frameworks: tuple[str, ...] = ()
-    external_frameworks: tuple[str, ...] = ()
+    external_frameworks: tuple[KindName, ...] = ()
     label_keys_to_copy: tuple[str, ...] = ()
     pod_options: PodOptions | None = None
 
@@ -147,16 +157,16 @@ class ClusterProfile(StrictWire, frozen=True):
 
 
 class ExternalFramework(StrictWire, frozen=True):
-    name: str
+    name: KindName
 
 
 class IncrementalDispatcher(StrictWire, frozen=True):
-    step_size: Int32 | None = None
+    step_size: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
 
 
 class MultiKueue(StrictWire, frozen=True):
     gc_interval: Duration | None = None
-    origin: str = ""
+    origin: LabelValue = ""
     worker_lost_timeout: Duration | None = None
     dispatcher_name: str = ""
     external_frameworks: tuple[ExternalFramework, ...] = ()
@@ -214,7 +224,7 @@ class Retention(StrictWire, frozen=True):
 
 class VisibilityServer(StrictWire, frozen=True):
     bind_address: str = ""
-    bind_port: Int32 | None = None
+    bind_port: Port | None = None
 
 
 class ClusterQueueVisibility(StrictWire, frozen=True):
@@ -233,12 +243,12 @@ class Configuration(StrictWire, frozen=True):
     admission_fair_sharing: AdmissionFairSharing | None = None
     client_connection: ClientConnection = ClientConnection()
 
-    namespace: str = ""
+    namespace: ShortName | None = None
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: LabelSelector | None = None
     wait_for_pods_ready: WaitForPodsReady | None = None
     integrations: Integrations = field(default_factory=Integrations)
-    multi_kueue: MultiKueue | None = None
+    multi_kueue: MultiKueue = MultiKueue()
     resources: Resources = Resources()
     feature_gates: dict[str, bool] = field(default_factory=dict)
     object_retention_policies: Retention = Retention()
@@ -250,6 +260,6 @@ class Configuration(StrictWire, frozen=True):
     health: Health | None = None
     pprof_bind_address: str = ""
     controller: Controller | None = None
-    tls: Tls | None = None
+    tls: Tls = Tls()
     visibility_server: VisibilityServer | None = None
     queue_visibility: QueueVisibility | None = None

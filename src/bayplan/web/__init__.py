@@ -1,0 +1,1 @@
+"""Read-only HTTP: metrics, health and the visibility API."""

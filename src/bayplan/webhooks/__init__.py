@@ -1,0 +1,1 @@
+"""Admission and conversion webhooks, served from a thread of their own."""
