@@ -24,6 +24,7 @@ from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, Wa
 from bayplan.sim.reporting import Reporter
 from bayplan.sim.scenario import TIMED, Scenario
 from bayplan.sim.simulation import Simulation
+from bayplan.sim.survey import Survey
 
 __all__ = [
     "Answer",
@@ -129,6 +130,18 @@ def explain(
         nodes=explainer.nodes,
         notes=_notes(scenario, warnings, explainer.warnings),
     )
+
+
+def survey(
+    files: Sources, example: bool, kubeconfig: File | None, context: str | None, config: File | None, at: Time | None
+) -> tuple[Survey, tuple[str, ...]]:
+    """For `bayplan queues` and `bayplan jobs`, with the notes on their input. It is not part of the Python API."""
+    moment = None if at is None else _millis(at)
+    settings, warnings = _settings(config)
+    given = _read(files, example, kubeconfig, context)
+    scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
+    view = Survey(scenario, settings, at=moment, dated=given.now is not None)
+    return view, _notes(scenario, warnings, view.warnings)
 
 
 class _Input(NamedTuple):

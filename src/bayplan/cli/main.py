@@ -8,8 +8,10 @@ import typer
 import bayplan
 from bayplan.cli.agent import agent
 from bayplan.cli.explain import explain
+from bayplan.cli.jobs import jobs
 from bayplan.cli.manifests import manifests
 from bayplan.cli.numa import numa
+from bayplan.cli.queues import queues
 from bayplan.cli.run import run
 from bayplan.cli.simulate import example, simulate
 from bayplan.formats.errors import InputError
@@ -40,6 +42,8 @@ def root(
 app.command()(run)
 app.command()(simulate)
 app.command()(explain)
+app.command()(queues)
+app.command()(jobs)
 app.command()(example)
 app.command()(manifests)
 app.command()(agent)

@@ -23,3 +23,12 @@ Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE",
 KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
 Output = Annotated[Format, typer.Option("-o", "--output", help="For people or for programs.")]
 Example = Annotated[bool, typer.Option("--example", help="Read the bundled example, which `bayplan example` prints.")]
+Namespace = Annotated[
+    str | None, typer.Option("-n", "--namespace", metavar="NAME", help="By default, every namespace.")
+]
+Queue = Annotated[
+    str | None, typer.Option("-q", "--queue", metavar="NAME", help="Only this LocalQueue, ClusterQueue or Cohort.")
+]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="TIME", help="Simulate to this time first. With --example: 11h.")
+]

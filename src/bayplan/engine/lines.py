@@ -1,17 +1,29 @@
 """Who waits, in what order, and who is worth another try."""
 
 import heapq
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from bayplan.engine.heap import Heap
 from bayplan.engine.offers import Lack, could_ever_run
 from bayplan.engine.verdicts import Verdict
 from bayplan.engine.world import World
 from bayplan.model.refusals import Refusal
-from bayplan.model.workload import Workload
+from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import Account, Leaf
 
 ANYTHING = ~Lack(0)
+
+
+def turn_in(leaf: Leaf | None, world: World) -> Callable[[Workload], tuple[float, Rank]]:
+    """What orders a queue: the lowest goes first. Each inlet's past usage is read once, so the order holds still."""
+    scores: dict[str | None, float] = {}
+
+    def turn(workload: Workload) -> tuple[float, Rank]:
+        if workload.inlet not in scores:
+            scores[workload.inlet] = world.past_usage(leaf, workload)
+        return scores[workload.inlet], workload.rank
+
+    return turn
 
 
 class Group:
@@ -50,7 +62,8 @@ class Line:
 
     def head(self, world: World) -> Group | None:
         if self.leaf and self.leaf.queue.by_past_usage and self.ready:
-            return min(self.ready, key=lambda group: (world.past_usage(self.leaf, group.first), group.first.rank))
+            turn = turn_in(self.leaf, world)
+            return min(self.ready, key=lambda group: turn(group.first))
         return self.ready.first()
 
     def first_viable(self, world: World) -> Group | None:
@@ -67,9 +80,9 @@ class Line:
             group.viable = could_ever_run(world, group.first, self.leaf)
         return group.viable
 
-    def front(self, size: int) -> list[Workload]:
+    def front(self, size: int, world: World) -> list[Workload]:
         waiting = (workload for group in self.groups.values() for workload in group.workloads.values())
-        return heapq.nsmallest(size, waiting, key=lambda workload: workload.rank)
+        return heapq.nsmallest(size, waiting, key=turn_in(self.leaf, world))
 
     def rerank(self, group: Group) -> None:
         if not group.workloads:

@@ -93,7 +93,8 @@ class Reasons:
 
     def fronts(self) -> list[str]:
         engine = self._context.engine
-        return [*engine.claims, *(each.key for line in engine.lines.lines.values() for each in line.front(FRONT))]
+        fronts = (line.front(FRONT, engine.world) for line in engine.lines.lines.values())
+        return [*engine.claims, *(each.key for front in fronts for each in front)]
 
     def tell(self, key: str, *, refresh: bool = False) -> None:
         if subject := self._subject_of(key):

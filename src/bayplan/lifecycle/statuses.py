@@ -1,6 +1,7 @@
 """Keeping the queues' statuses true to the Workloads that are stored."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from bayplan.formats import kinds
@@ -56,8 +57,11 @@ class Statuses:
         self._inlets_of: dict[str, list[str]] = {}
         self._subjects: dict[tuple[Kind, str], _Status] = {}
         self.stale: dict[tuple[Kind, str], None] = {}
+        self.listener: Callable[[StoredWorkload | None, StoredWorkload | None], None] | None = None
 
     def count(self, old: StoredWorkload | None, new: StoredWorkload | None) -> None:
+        if self.listener:
+            self.listener(old, new)
         before, after = _part(old), _part(new)
         if before == after:
             return

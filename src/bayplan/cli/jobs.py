@@ -1,0 +1,61 @@
+"""`bayplan jobs`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bayplan.cli.options import At, Config, Example, Files, Format, Kubeconfig, KubeContext, Namespace, Output, Queue
+
+if TYPE_CHECKING:
+    from bayplan.sim.survey import JobRow
+
+_HEADER = ("CLUSTERQUEUE", "POSITION", "LOCALQUEUE", "NAME", "STATE", "PRIORITY", "WAIT", "REASON")
+
+
+def jobs(
+    files: Files = None,
+    example: Example = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    namespace: Namespace = None,
+    queue: Queue = None,
+    config: Config = None,
+    at: At = None,
+    finished: Annotated[bool, typer.Option("--all", help="Show finished jobs too.")] = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """List queued jobs in order, with their positions, states, waits and reasons. It only reads."""
+    from bayplan.api import survey
+    from bayplan.cli import terminal
+    from bayplan.cli.columns import print_columns
+
+    view, notes = survey(files or (), example, kubeconfig, context, config, "11h" if at is None and example else at)
+    terminal.note(*notes, *([] if view.nodes else [terminal.NO_NODES]))
+    rows = view.jobs(queue, namespace, finished=finished)
+    if output is Format.JSON:
+        terminal.print_json({"items": rows})
+    elif rows:
+        print_columns([_HEADER, *map(_line, rows)], right={1, 5, 6})
+    else:
+        print("No jobs.")
+
+
+def _line(row: "JobRow") -> tuple[str, ...]:
+    from bayplan.cli.figures import decisive, span
+
+    reason = ""
+    if row.start and row.start.when != "now" and row.reasons:
+        first = decisive(row.reasons, never=row.start.when == "never")[0]
+        reason = f"{first.code}: {first.message}"
+    elif row.start:
+        reason = row.start.message
+    return (
+        row.cluster_queue or "-",
+        "-" if row.position_in_cluster_queue is None else str(row.position_in_cluster_queue),
+        f"{row.namespace}/{row.local_queue}",
+        f"{row.kind.lower()}/{row.name}",
+        row.state,
+        "-" if row.priority is None else str(row.priority),
+        "-" if row.wait_seconds is None else span(row.wait_seconds),
+        reason,
+    )

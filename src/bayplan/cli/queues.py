@@ -1,0 +1,65 @@
+"""`bayplan queues`"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from bayplan.cli.options import At, Config, Example, Files, Format, Kubeconfig, KubeContext, Namespace, Output, Queue
+
+if TYPE_CHECKING:
+    from bayplan.sim.survey import Allowance, QueueRow
+
+_HEADER = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")
+
+
+def queues(
+    files: Files = None,
+    example: Example = False,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    namespace: Namespace = None,
+    queue: Queue = None,
+    config: Config = None,
+    at: At = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show the tree of queues, with quota, usage, borrowing, shares and counts. It only reads."""
+    from bayplan.api import survey
+    from bayplan.cli import terminal
+    from bayplan.cli.columns import print_columns
+
+    view, notes = survey(files or (), example, kubeconfig, context, config, "11h" if at is None and example else at)
+    terminal.note(*notes)
+    rows = view.queues(queue, namespace)
+    if output is Format.JSON:
+        terminal.print_json({"items": rows})
+    elif not rows:
+        print("No queues.")
+    else:
+        print_columns([_HEADER, *(line for row in rows for line in _lines(row))], right={1, 2, 3, 6, 7, 8})
+        for row in rows:
+            if not row.active:
+                print(terminal.plain(f"{row.kind} {_name(row)} is inactive. {row.message}"))
+
+
+def _name(row: "QueueRow") -> str:
+    return f"{row.namespace}/{row.name}" if row.namespace else row.name
+
+
+def _lines(row: "QueueRow") -> Iterator[tuple[str, ...]]:
+    from bayplan.model.quantity import LARGEST
+
+    name = "  " * row.depth + _name(row) + " (cohort)" * (row.kind == "Cohort") + " (inactive)" * (not row.active)
+    checking = row.reserving - row.admitted
+    share = {None: "", LARGEST: "inf"}.get(row.weighted_share, str(row.weighted_share))
+    lead = (name, f"{row.pending:,}", f"{row.admitted:,}" + f"+{checking:,}" * bool(checking), share)
+    for cells in [_amounts(each) for each in row.resources] or [("",) * 5]:
+        yield (*lead, *cells)
+        lead = ("",) * 4
+
+
+def _amounts(each: "Allowance") -> tuple[str, ...]:
+    from bayplan.formats.wording import quantity
+    from bayplan.model.quantity import amount
+
+    figures = (quantity(each.resource, amount(each.resource, text)) for text in (each.used, each.quota, each.borrowed))
+    return (each.flavor, each.resource, *figures)
