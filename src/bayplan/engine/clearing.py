@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from bayplan.engine.planning import Want, hardest_first
+from bayplan.engine.planning import Want, hardest_first, here
 from bayplan.engine.rights import Rights, Worth
 from bayplan.engine.room import Seat
 from bayplan.engine.runs import Run
@@ -31,7 +31,8 @@ class Clearing:
 
     def clear(self, wants: Sequence[Want]) -> bool:
         """On success the trial is left with the victims out and the gang not in."""
-        if not all(self._seat(*wants[index]) for index in hardest_first(wants)):
+        wants = here(wants)
+        if not all(self._seat(wants[index].pod, wants[index].pods) for index in hardest_first(wants)):
             return False
         for seat in self._placed:
             self._trial.lift(seat)

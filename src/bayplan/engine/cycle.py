@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bayplan.engine.holds import Holds
 from bayplan.engine.lines import ANYTHING, Group, Lines
-from bayplan.engine.offers import Miss, Offer, Search
+from bayplan.engine.offers import Lack, Miss, Offer, Search
 from bayplan.engine.planning import plan
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
@@ -67,7 +67,12 @@ class Round:
         workload, leaf = group.first, group.line.leaf
         outcome = Search(self._world, workload, leaf).run()
         group.refusal = None
-        if isinstance(outcome, Offer):
+        if isinstance(outcome, Offer) and leaf and (starting := self._world.starting):
+            outcome, group.refusal = (
+                Miss(Lack.LEAVE),
+                Refusal(Code.STARTING, min(starting.values()), count=len(starting)),
+            )
+        elif isinstance(outcome, Offer):
             outcome, group.refusal = self._holds.respect(workload, leaf, outcome)
         return Bid(group, workload, leaf, outcome)
 
@@ -96,7 +101,7 @@ class Round:
         changed = world.version != self._version
         if not changed and not self._claimants:
             return offer
-        if changed and ((self._evicted and not offer.immediate) or self._holds.holders()):
+        if changed and ((self._evicted and not offer.immediate) or world.starting or self._holds.holders()):
             return None
         with Trial(world.room) as trial:
             if not offer.immediate:

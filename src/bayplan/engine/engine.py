@@ -134,6 +134,14 @@ class Engine:
         world.add(run)
         return run
 
+    def set_starting(self, workload: Workload, *, starting: bool) -> None:
+        """Whether its pods have yet to be ready. Where the settings say so, no job is admitted meanwhile."""
+        rules = self.world.settings.pods_ready
+        if starting and rules and rules.block_admission:
+            self.world.starting[workload.key] = workload.name
+        elif self.world.starting.pop(workload.key, None):
+            self.lines.wake(Lack.LEAVE)
+
     def forget(self, key: str) -> None:
         """It has ended or gone, whether it waited or ran. Its real pods keep their seats until they go too."""
         if self._drop(key):
@@ -283,6 +291,8 @@ class Engine:
         self.lines.remove(key)
         if offer.victims is None:
             self._decisions.append(Admit(workload, admission))
+            if leaf:
+                self.set_starting(workload, starting=True)
             if history := world.history(workload.inlet):
                 history.charge_entry(run.usage, world.now)
         else:
@@ -316,6 +326,7 @@ class Engine:
             gang.release(gang.held())
             world.remove(run)
             self.claims.pop(key, None)
+            self.set_starting(run.workload, starting=False)
             self._released(run)
         elif self.lines.get(key):
             self.lines.remove(key)

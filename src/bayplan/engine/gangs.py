@@ -82,7 +82,7 @@ class Gang:
         if self._replan():
             return True
         # Keep whatever comes free, or the rest of the queue would take it seat by seat.
-        for index, (_, count) in enumerate(self._missing()):
+        for index, (_, count, _) in enumerate(self._missing()):
             while count and (node := room.best(pods[index])):
                 room.add(Seat(pods[index], node, self._key, index))
                 count -= 1
@@ -124,7 +124,7 @@ class Gang:
         """Plan afresh all that is held or missing."""
         held = self.held()
         counts = Counter(seat.pod_set for seat in held)
-        wants = [Want(pod, count + counts[index]) for index, (pod, count) in enumerate(self._missing())]
+        wants = [Want(pod, count + counts[index]) for index, (pod, count, _) in enumerate(self._missing())]
         with Trial(self._room) as trial:
             for seat in held:
                 trial.lift(seat)

@@ -102,7 +102,7 @@ def _likeness(workload: Workload) -> Hashable:
     sets = tuple(
         (each.pod.shape, each.pod.namespace, each.count, each.minimum, each.charge) for each in workload.pod_sets
     )
-    return sets, workload.inlet, workload.priority, workload.time_limit, workload.may_preempt
+    return sets, workload.inlet, workload.priority, workload.time_limit, workload.may_preempt, workload.flavors
 
 
 class Lines:

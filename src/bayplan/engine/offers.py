@@ -51,11 +51,13 @@ class Miss(NamedTuple):
     choice: Choice | None = None  # the quota that it would take once that is free
 
 
-def wants_of(workload: Workload, choice: Choice, counts: Sequence[int]) -> list[Want]:
-    return [
-        Want(flavored(pod_set.pod, choice.flavors(index)) if choice.picks else pod_set.pod, counts[index])
-        for index, pod_set in enumerate(workload.pod_sets)
-    ]
+def wants_of(world: World, workload: Workload, leaf: Leaf | None, choice: Choice, counts: Sequence[int]) -> list[Want]:
+    wants = []
+    for index, pod_set in enumerate(workload.pod_sets):
+        flavors = choice.flavors(index)
+        deferred = any((leaf and leaf.name, flavor.name) in world.layout.deferred for flavor in flavors)
+        wants.append(Want(flavored(pod_set.pod, flavors) if flavors else pod_set.pod, counts[index], deferred))
+    return wants
 
 
 def _unqueued(world: World) -> list[Choice]:
@@ -66,9 +68,13 @@ def _unqueued(world: World) -> list[Choice]:
 def could_ever_run(world: World, workload: Workload, leaf: Leaf | None) -> bool:
     """Whether its smallest size would fit if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
-    choices = Chooser(leaf, world.layout.flavors, workload.pod_sets, None).choices(counts) if leaf else _unqueued(world)
+    choices = (
+        Chooser(leaf, world.flavors_for(workload), workload.pod_sets, None).choices(counts)
+        if leaf
+        else _unqueued(world)
+    )
     empty = world.room.emptied()
-    return any(plan(empty, unrelated(wants_of(workload, choice, counts))) for choice in choices)
+    return any(plan(empty, unrelated(wants_of(world, workload, leaf, choice, counts))) for choice in choices)
 
 
 class Search:
@@ -127,7 +133,7 @@ class Search:
         given_up = False
         for choice in self._choices(counts):
             if not choice.short:
-                wants = wants_of(self._workload, choice, counts)
+                wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
                 if nodes := plan(self._world.room, wants):
                     return Offer(choice, wants, nodes)
                 self._lacks_room = True
@@ -146,14 +152,14 @@ class Search:
     def _choices(self, counts: list[int]) -> Iterator[Choice]:
         if not self._leaf:
             return iter(_unqueued(self._world))
-        chooser = Chooser(self._leaf, self._world.layout.flavors, self._workload.pod_sets, self._contender)
+        chooser = Chooser(self._leaf, self._world.flavors_for(self._workload), self._workload.pod_sets, self._contender)
         return filter(self._allows, chooser.choices(counts))
 
     def _evicting(self, choices: list[Choice], counts: list[int]) -> Offer | None:
         """Uses up `choices`."""
         while choices and self._preempt:
             choice = choices.pop(0)
-            wants = wants_of(self._workload, choice, counts)
+            wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
             preemptor = Preemptor(self._world, self._workload, self._contender, choice.usage, wants)
             if found := preemptor.attempt(entitled=self._entitled):
                 return Offer(choice, wants, found.plan, found.victims, found.awaited)

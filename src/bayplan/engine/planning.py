@@ -21,6 +21,7 @@ MOST_ORDERS = 24
 class Want(NamedTuple):
     pod: Pod
     pods: int
+    deferred: bool = False  # it gets quota now and nodes later, or elsewhere
 
 
 Plan: TypeAlias = list[tuple[str, ...]]
@@ -31,10 +32,11 @@ def plan(room: Room, wants: Sequence[Want]) -> Plan | None:
     """Leaves the room as it was."""
     if room.boundless:
         return [() for _ in wants]
+    wants = here(wants)
     if len(wants) == 1 and wants[0].pods == 1:
         node = room.best(wants[0].pod)
         return None if node is None else [(node,)]
-    if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count in wants):
+    if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count, _ in wants):
         return None
     for order in islice(permutations(hardest_first(wants)), MOST_ORDERS):
         for anchor in _anchors(room, wants, order):
@@ -45,11 +47,16 @@ def plan(room: Room, wants: Sequence[Want]) -> Plan | None:
     return None
 
 
+def here(wants: Sequence[Want]) -> list[Want]:
+    """With no pods for those that need no node now."""
+    return [Want(want.pod, 0) if want.deferred else want for want in wants]
+
+
 def fill(trial: Trial, wants: Sequence[Want], order: Sequence[int], anchor: str | None = None) -> Plan:
     """Seat pod after pod on its best node, up to the first that has none."""
     nodes: Plan = [() for _ in wants]
     for index in order:
-        pod, count = wants[index]
+        pod, count, _ = wants[index]
         found: list[str] = []
         while len(found) < count and (node := anchor or trial.room.best(pod)):
             trial.place(pod, node)
@@ -76,7 +83,7 @@ def unrelated(wants: Sequence[Want]) -> list[Want]:
         Want(replace(pod, shape=replace(pod.shape, affinity=(), spread=())), count)
         if pod.shape.affinity or pod.shape.spread
         else Want(pod, count)
-        for pod, count in wants
+        for pod, count, _ in here(wants)
     ]
 
 

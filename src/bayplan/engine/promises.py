@@ -36,7 +36,9 @@ def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: 
         _require(not leaf or leaf.fits(usage), f"{workload.name} is admitted past its quota")
         for pod_set, want, nodes in zip(workload.pod_sets, offer.wants, offer.plan, strict=True):
             _require(pod_set.minimum <= want.pods <= pod_set.count, f"{workload.name} is admitted at a wrong size")
-            _require(room.boundless or len(nodes) == want.pods, f"{workload.name} has a pod with no node")
+            _require(
+                room.boundless or want.deferred or len(nodes) == want.pods, f"{workload.name} has a pod with no node"
+            )
         for pod, node in offer.seats():
             _require(room.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it")
             free = room.cluster.free(node)

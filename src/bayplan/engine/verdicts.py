@@ -6,8 +6,8 @@ from itertools import islice, product
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bayplan.engine.offers import Offer, Search, could_ever_run
-from bayplan.engine.planning import Want, fill, hardest_first, plan, unrelated
+from bayplan.engine.offers import Offer, Search, could_ever_run, wants_of
+from bayplan.engine.planning import Want, fill, hardest_first, here, plan, unrelated
 from bayplan.engine.room import Room
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
@@ -16,7 +16,7 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.choices import Choice, Demand, Pick, demands
-from bayplan.quota.flavors import conflict, flavored, mismatch
+from bayplan.quota.flavors import conflict, mismatch
 
 MOST_CHOICES = 16
 """Combinations of flavors that one verdict goes into."""
@@ -66,7 +66,7 @@ def _queued(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int])
             yield from clashes
             continue
         yield from _quota(leaf, choice)
-        wants = [Want(flavored(each.pod, flavors[i]), counts[i]) for i, each in enumerate(workload.pod_sets)]
+        wants = here(wants_of(world, workload, leaf, choice, counts))
         names = "+".join(dict.fromkeys(pick.flavor.name for pick in picks))
         yield from (replace(refusal, flavor=names) for refusal in _nodes(world.room, workload, wants))
 
@@ -96,7 +96,7 @@ def _nodes(room: Room, workload: Workload, wants: Sequence[Want]) -> list[Refusa
         order = hardest_first(wants)
         found = fill(trial, wants, order)
         index = next(index for index in order if len(found[index]) < wants[index].pods)
-        pod, count = wants[index]
+        pod, count, _ = wants[index]
         refusals = room.refusals(pod)
     if not any(found):
         return [replace(refusal, preemptible=False) for refusal in refusals] if hopeless else refusals

@@ -1,10 +1,12 @@
 """Everything that a decision depends on, apart from who waits."""
 
 from collections import Counter
+from collections.abc import Mapping
 from copy import copy
 from typing import cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bayplan.engine.room import Room
 from bayplan.engine.runs import Phase, Run
@@ -12,6 +14,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
 from bayplan.model.queues import Cohort, Flavor, Inlet, Queue, Stop
 from bayplan.model.refusals import Code, Refusal
+from bayplan.model.selectors import matches
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Guard, Workload
 from bayplan.quota.accounts import Leaf, Tenant
@@ -31,6 +34,7 @@ class Layout(Struct, frozen=True):
     queues: dict[str, Queue] = {}
     inlets: dict[str, Inlet] = {}  # by namespace/name
     closed: dict[str, str] = {}  # queues that admit nothing, and why
+    deferred: frozenset[tuple[str | None, str]] = frozenset()  # queues and flavors whose nodes are not here, or not yet
 
 
 class World:
@@ -48,6 +52,7 @@ class World:
         self.timed: dict[str, Run] = {}  # the runs that have a deadline
         self.leaving: dict[str, Run] = {}
         self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
+        self.starting: dict[str, str] = {}  # by key, the names of the admitted whose pods all others must wait for
         self.feuds: set[frozenset[str]] = set()  # pairs of which one evicted the other, with no new input since
         self.ripe_at: Millis | None = None  # when time alone may change a refusal
 
@@ -70,10 +75,16 @@ class World:
             return Refusal(Code.MISSING, f"ClusterQueue {inlet.queue}")
         if why := self.layout.closed.get(inlet.queue):
             return Refusal(Code.QUEUE_INACTIVE, why, where=f"ClusterQueue {inlet.queue}")
-        labels = {**self.namespaces.get(inlet.namespace, {}), "kubernetes.io/metadata.name": inlet.namespace}
-        if not all(requirement.accepts(labels.get(requirement.key)) for requirement in leaf.queue.namespaces):
+        if not matches(leaf.queue.namespaces, self.namespace_labels(inlet.namespace)):
             return Refusal(Code.NAMESPACE, inlet.namespace, where=inlet.queue)
         return leaf
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        return {**self.namespaces.get(name, {}), "kubernetes.io/metadata.name": name}
+
+    def flavors_for(self, workload: Workload) -> Mapping[str, Flavor]:
+        known = self.layout.flavors
+        return known if workload.flavors is None else {name: known[name] for name in workload.flavors & known.keys()}
 
     def pods_of(self, workload: Workload, admission: Admission) -> tuple[Pod, ...]:
         known = self.layout.flavors
@@ -146,7 +157,7 @@ class World:
         self.ripe_at = min(moment, self.ripe_at or moment)
 
     def copy(self) -> "World":
-        twin = World(self.settings, self.room.copy())
+        twin = World(replace(self.settings, pods_ready=None), self.room.copy())  # in a forecast pods start at once
         twin.now = self.now
         twin.namespaces, twin.guards, twin.feuds = dict(self.namespaces), dict(self.guards), set(self.feuds)
         twin.set_layout(self.layout)

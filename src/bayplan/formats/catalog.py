@@ -7,9 +7,10 @@ from typing import Any
 from bayplan.formats import kinds
 from bayplan.formats.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
 from bayplan.formats.guards import read_guard
-from bayplan.formats.jobs.batch import read_job
+from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.kubelet.reports import read_report
 from bayplan.formats.kueue import queues
+from bayplan.formats.kueue.checks import read_check
 from bayplan.formats.kueue.workloads import read_workload
 from bayplan.formats.meta import Encoded, Kind, Object, decode
 from bayplan.formats.nodes import NodeObject, node_of
@@ -25,10 +26,12 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NODE_TOPOLOGY: read_report,
     kinds.RESOURCE_FLAVOR: queues.read_flavor,
     kinds.COHORT: queues.read_cohort,
+    kinds.ADMISSION_CHECK: read_check,
     kinds.CLUSTER_QUEUE: queues.read_cluster_queue,
     kinds.LOCAL_QUEUE: queues.read_local_queue,
     kinds.WORKLOAD_PRIORITY_CLASS: queues.read_priority_class,
-    kinds.JOB: read_job,
+    **RELATED_KINDS,
+    **{kind: each.read for kind, each in JOB_KINDS.items()},
     kinds.WORKLOAD: read_workload,
     kinds.POD: read_pod,
 }

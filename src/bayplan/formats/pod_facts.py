@@ -33,6 +33,7 @@ class PodFacts(Struct, frozen=True, gc=False):
     unscheduled: Condition | None
     disrupted: Condition | None
     admitted: bool  # the kubelet has taken it
+    ready: bool
     rejection: str  # the kubelet's reason, if it did not
 
     @property
@@ -62,5 +63,6 @@ def read_pod(data: Encoded) -> PodFacts:
         None if spec.node_name else scheduled,
         holding(status.conditions, DISRUPTED),
         bool(status.start_time) or status.phase == "Running",
+        ready.status == "True" if (ready := find(status.conditions, "Ready")) else status.phase == "Running",
         status.reason if status.phase == "Failed" and status.reason.startswith(_REJECTIONS) else "",
     )

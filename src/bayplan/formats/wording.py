@@ -83,6 +83,8 @@ def _core(r: Refusal) -> str:
             return f"the namespaceSelector of ClusterQueue {r.where} does not select the namespace {r.subject}"
         case Code.BEHIND:
             return f"{r.subject} is ahead of it in the StrictFIFO queue {r.where}, and cannot start yet"
+        case Code.STARTING:
+            return f"admission waits for the pods of {r.count} admitted before it to be ready, such as {r.subject}"
         case Code.BACKOFF:
             return (
                 f"it could not start on {r.count} {'try' if r.count == 1 else 'tries'}, and backs off until {r.subject}"

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from bayplan.formats import kinds
-from bayplan.formats.conditions import moment
+from bayplan.formats.conditions import moment, since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.batch import BatchJob
+from bayplan.formats.jobs.base import MULTIKUEUE, Job
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import PLAN, read_plan
+from bayplan.formats.kueue.workload_status import CHECK, NOT_READY
 from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
 from bayplan.formats.meta import Meta, Object, decode
 from bayplan.formats.pods import PodSpec
+from bayplan.lifecycle.charges import charge_for
 from bayplan.lifecycle.context import Context
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
@@ -23,12 +26,13 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.workload import PodSet, Workload
 
-_FOR_EVER = 2**31  # seconds; a Job's deadline may be far past any date that can be written
+_UNKNOWN = (PodSetSpec("main", 0, Raw(b'{"spec":{"containers":[]}}')),)  # for a job whose pod sets cannot be told
 
 
 class Ask(NamedTuple):
     spec: WorkloadSpec  # the stored one itself, if that needs no change
     workload: Workload
+    templates: list[Pod]  # by pod set, whatever its real pods turned out to be
     obstacle: Refusal | None  # why it cannot be queued as it is
     ours: bool  # its pods are bound by us
     notes: tuple[str, ...]  # what it asks for and will not get
@@ -37,7 +41,7 @@ class Ask(NamedTuple):
 class AskReader:
     """Reads on past a problem, so that a flawed job still has a Workload whose status can say what is wrong."""
 
-    def __init__(self, context: Context, job: BatchJob | None, stored: StoredWorkload | None) -> None:
+    def __init__(self, context: Context, job: Job | None, stored: StoredWorkload | None) -> None:
         source = job or stored
         assert source
         self._context = context
@@ -54,7 +58,7 @@ class AskReader:
         plans = stored and read_plan(stored.metadata.annotations, len(stored.spec.pod_sets))
         if stored and not plans and PLAN in stored.metadata.annotations:
             self._notes.append(f"{PLAN} is not honoured: it cannot be read, so the pods are planned afresh")
-        if stored and (stored.admission or not job):
+        if stored and (stored.admission or not job or job.prebuilt):
             spec = stored.spec
         else:
             assert job
@@ -66,14 +70,23 @@ class AskReader:
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
             least = min(count, given.min_count or count)
-            pod_sets.append(PodSet(given.name, _at_least(pod, seen), count, least, pod.shape.requests))
+            pod_sets.append(
+                PodSet(
+                    given.name,
+                    _at_least(pod, seen),
+                    count,
+                    least,
+                    charge_for(pod.shape.requests, self._context.settings),
+                )
+            )
         self._check(spec)
-        schedulers = [each.scheduler_name for _, each in templates if not each.node_name]
+        routed = self._context.settings.routes_pods or (job and job.managed_by == MULTIKUEUE)
+        schedulers = [] if routed else [each.scheduler_name for _, each in templates if not each.node_name]
         if other := next((name for name in schedulers if not self._context.ours(name)), None):
             self._obstacles.append(
                 Refusal(Code.OTHER_SCHEDULER, other, where=self._context.settings.scheduler_names[0])
             )
-        limit, deadline = spec.maximum_execution_time_seconds, job and job.spec.active_deadline_seconds
+        limit = spec.maximum_execution_time_seconds
         workload = Workload(
             key,
             meta.key,
@@ -81,23 +94,41 @@ class AskReader:
             inlet=f"{meta.namespace}/{spec.queue_name}",
             priority=spec.priority or 0,
             pod_priority=max(each.priority or 0 for _, each in templates),
-            queued_at=moment(meta.creation_timestamp, ""),
+            queued_at=self._queued_at(),
             arrival=arrival,
-            run_limit=deadline * SECOND if deadline and deadline < _FOR_EVER else None,
+            run_limit=job.run_limit if job else None,
             total_limit=max(1, limit - (stored.seconds_run if stored else 0)) * SECOND if limit else None,
             foreign=bool(other),
         )
-        return Ask(spec, workload, next(iter(self._obstacles), None), not other, tuple(self._notes))
+        return Ask(
+            spec,
+            workload,
+            [pod for pod, _ in templates],
+            next(iter(self._obstacles), None),
+            not other,
+            tuple(self._notes),
+        )
 
-    def _spec_of(self, job: BatchJob) -> WorkloadSpec:
-        minimum = limit = None
+    def _queued_at(self) -> int:
+        """A job that was evicted through no other's doing goes to the back."""
+        evicted, rules = self._stored and self._stored.evicted, self._context.settings.pods_ready
+        if evicted and (evicted.reason == CHECK or (evicted.reason == NOT_READY and rules and rules.requeue_as_new)):
+            return since(evicted)
+        return moment(self._meta.creation_timestamp, "")
+
+    def _spec_of(self, job: Job) -> WorkloadSpec:
+        limit, pod_sets = None, self._stored.spec.pod_sets if self._stored else _UNKNOWN
         try:
-            minimum = job.minimum()
+            pod_sets = job.pod_sets(self._context.related) or _UNKNOWN
             limit = labels.positive_integer(job.metadata.labels, labels.TIME_LIMIT, "metadata.labels")
         except FieldError as error:
             self._obstacles.append(Refusal(Code.INVALID, str(error)))
-        pod_sets = job.pod_sets(minimum)
-        reference, priority = self._priority(job, self._template(pod_sets[0])[1])
+        except MissingReference as error:
+            self._obstacles.append(Refusal(Code.MISSING, error.what))
+        if job.prebuilt:
+            self._obstacles.append(Refusal(Code.MISSING, f"Workload {job.prebuilt}"))
+        templates = [self._template(pod_set)[1] for pod_set in pod_sets]
+        reference, priority = self._priority(job, next((t for t in templates if t.priority_class_name), templates[0]))
         stored = self._stored
         if not stored:
             return WorkloadSpec(pod_sets, job.queue, priority, reference, limit)
@@ -118,7 +149,7 @@ class AskReader:
         except (FieldError, MissingReference):
             return decode(old.template, object) == decode(new.template, object)
 
-    def _priority(self, job: BatchJob, pod: PodSpec) -> tuple[ClassRef | None, int]:
+    def _priority(self, job: Job, pod: PodSpec) -> tuple[ClassRef | None, int]:
         if name := job.metadata.labels.get(labels.PRIORITY_CLASS):
             reference = ClassRef(kinds.KUEUE_GROUP, kinds.WORKLOAD_PRIORITY_CLASS.name, name)
             value = self._context.workload_priorities.get(name)
@@ -153,6 +184,8 @@ class AskReader:
             self._obstacles.append(Refusal(Code.GATED, gates))
         if self._stored and self._stored.needs_topology and not self._job:
             self._obstacles.append(Refusal(Code.UNSUPPORTED, "a required topology"))
+        if self._job and not self._job.elastic and self._meta.annotations.get(labels.ELASTIC) == "true":
+            self._notes.append(f"{labels.ELASTIC} is not honoured for this kind: it is requeued when its size changes")
         for key in self._marks(spec):
             if key in labels.REFUSED:
                 self._obstacles.append(Refusal(Code.UNSUPPORTED, f"{labels.REFUSED[key]} ({key})"))

@@ -4,14 +4,18 @@ import heapq
 from collections import OrderedDict
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecast
 from bayplan.formats.defaulting import Defaults
+from bayplan.formats.kueue.checks import Check
+from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.meta import Kind, Meta
 from bayplan.lifecycle.events import Events
 from bayplan.lifecycle.outbox import Outbox, Subject
 from bayplan.model.clock import Millis
+from bayplan.model.selectors import matches
 
 
 class Context:
@@ -26,6 +30,9 @@ class Context:
         self.defaults = Defaults()
         self.template = lru_cache(maxsize=4096)(self.defaults.template)
         self.workload_priorities: dict[str, int] = {}
+        self.related: dict[tuple[Kind, str], Any] = {}  # what jobs take their templates from
+        self.checks: dict[str, Check] = {}
+        self.workloads: dict[str, StoredWorkload] = {}  # by namespace/name
         self.forecasts: dict[str, Forecast] = {}
         self.unexplained: dict[str, None] = {}  # asked for their reason while they were due another try
         self.warnings: list[str] = []  # the driver takes these
@@ -39,6 +46,15 @@ class Context:
 
     def ours(self, scheduler: str) -> bool:
         return self.snapshot or scheduler in self.settings.scheduler_names
+
+    def manages(self, framework: str, namespace: str, *, labelled: bool) -> bool:
+        """Whether a job of this kind, by Kueue's name for it, waits in a queue."""
+        settings = self.settings
+        if not (labelled or settings.manage_unlabelled):
+            return False
+        if settings.frameworks is not None and framework not in settings.frameworks:
+            return False
+        return matches(settings.managed_namespaces, self.engine.world.namespace_labels(namespace))
 
     def touch(self, subject: Subject) -> None:
         self.dirty[subject] = None

@@ -11,6 +11,7 @@ from bayplan.formats.conditions import since
 from bayplan.formats.kueue.workload_status import preempted_for, preemptor_uid
 from bayplan.formats.meta import Encoded, Kind
 from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.elastic import SUFFIX
 from bayplan.lifecycle.events import Events
 from bayplan.lifecycle.intake import Intake
 from bayplan.lifecycle.job_steps import QueuedJob
@@ -42,7 +43,7 @@ class Controller:
     def __init__(self, engine: Engine, events: Events, *, snapshot: bool = False) -> None:
         self.engine = engine
         self.context = context = Context(engine, events, snapshot=snapshot)
-        self.queues = Queues()
+        self.queues = Queues(context.checks, lenient=context.settings.ignore_undeclared)
         self.statuses = Statuses(context, self.queues)
         self.registry = Registry(context, self.statuses)
         self.intake = Intake(context, self.registry, self.queues, self.statuses)
@@ -77,6 +78,7 @@ class Controller:
                 job.reread()
         if namespaces := self.intake.changed_namespaces:
             self.intake.changed_namespaces = set()
+            self.registry.relabelled(namespaces)
             for key, job in self.registry.jobs.items():
                 if key.partition("/")[0] in namespaces:
                     job.told = False
@@ -171,9 +173,12 @@ class Controller:
 
     def _carry_out(self, decision: Decision) -> None:
         jobs, pods, workload = self.registry.jobs, self.registry.pods, decision.workload
-        job = jobs.get(workload.key)
+        job = jobs.get(workload.key.removesuffix(SUFFIX))
         if isinstance(decision, Admit):
-            if job:
+            if job and job.elastic and workload.key != job.key:
+                job.elastic.granted()
+                job.touch()
+            elif job:
                 job.assumed = decision.admission
                 self.context.outbox.want(job, Lane.DECIDED)
             else:
@@ -183,8 +188,8 @@ class Controller:
             pods[workload.key].nominate(decision.admission.grants[0].nodes[0])
         self.reasons.tell(workload.key)
         for victim, cause in decision.victims:
-            if victim.key in jobs:
-                jobs[victim.key].evict(preempted_for(workload, cause))
+            if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
+                owner.evict(preempted_for(workload, cause))
             else:
                 pods[victim.key].evict(workload)
 

@@ -6,6 +6,7 @@ from typing import Any
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.kueue.salvage import salvage_workload
 from bayplan.formats.kueue.workloads import WithStatus
 from bayplan.formats.meta import Encoded, Kind, Meta, Wire, decode
@@ -141,7 +142,7 @@ class Intake:
         context, engine = self._context, self._context.engine
         if kind is kinds.POD:
             self._registry.put_pod(uid, value)
-        elif kind is kinds.JOB:
+        elif kind in JOB_KINDS:
             self._registry.put_job(key.partition("/")[0], uid, value)
         elif kind is kinds.WORKLOAD:
             self._registry.put_workload(key, value)
@@ -153,6 +154,12 @@ class Intake:
         elif kind is kinds.NAMESPACE:
             engine.set_namespace(key, value)
             self.changed_namespaces.add(key)
+        elif kind is kinds.ADMISSION_CHECK:
+            self._queues.changed |= context.checks.get(key) != value
+            _assign(context.checks, key, value)
+        elif kind in RELATED_KINDS:
+            _assign(context.related, (kind, key), value)
+            self.classes_changed = True
         elif kind is kinds.DISRUPTION_BUDGET:
             _assign(engine.world.guards, key, value)
         else:
@@ -166,7 +173,7 @@ class Intake:
             self.classes_changed = True
 
 
-def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+def _assign(table: dict[Any, Any], key: object, value: Any) -> None:
     if value is None:
         table.pop(key, None)
     else:

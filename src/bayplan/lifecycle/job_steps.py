@@ -7,19 +7,25 @@ stop:   Evicted -> Job suspended -> its start time cleared -> Job restored -> (p
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from bayplan.engine.runs import Run
 from bayplan.formats import kinds
 from bayplan.formats.conditions import find, holding
-from bayplan.formats.jobs.batch import BatchJob
+from bayplan.formats.jobs.base import Job
 from bayplan.formats.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
 from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
 from bayplan.formats.meta import Json
-from bayplan.lifecycle import writes
+from bayplan.lifecycle import checks, writes
 from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.jobs import JobState
 from bayplan.lifecycle.reasons import refusals_of
 from bayplan.lifecycle.writes import Failure, Verb, Write
+from bayplan.model.settings import PodsReady
+from bayplan.model.workload import Admission
+
+_FOR_CHECKS = "provreq.kueue.x-k8s.io/"  # a job's annotations that its Workload gets too
 
 
 class QueuedJob(JobState):
@@ -28,6 +34,9 @@ class QueuedJob(JobState):
     def next_write(self) -> Write | None:
         job, stored, ask = self.job, self.stored, self.ask
         self._announcement = None
+        if self.expired and stored:
+            kind, meta = (kinds.WORKLOAD, stored.metadata) if stored.finished else self.identity
+            return None if meta.deletion_timestamp else writes.delete(kind, meta)
         if self.over or not ask:
             return None
         if stored and job and (outcome := job.outcome):
@@ -76,7 +85,7 @@ class QueuedJob(JobState):
 
     def _waiting(self, ask: Ask) -> Write | None:
         job, stored = self.job, self.stored
-        if job and stored and not job.queue:
+        if job and stored and not self.queued:
             return writes.delete(kinds.WORKLOAD, stored.metadata)
         if job and (write := self._put_back(job, self.lost)):
             return write
@@ -87,8 +96,7 @@ class QueuedJob(JobState):
         plan = self._plan(run) if self.assumed and (run := self.run) else None
         if not stored:
             assert job
-            annotations = {ARRIVAL: str(self.arrival)} | ({PLAN: spell_plan(plan)} if plan else {})
-            return writes.create(kinds.WORKLOAD, new_workload(kinds.JOB, job.metadata, ask.spec, annotations))
+            return self._adopt(job) if job.prebuilt else self._create(job, ask, plan)
         changes = self._plan_changes(plan)
         if ask.spec is not stored.spec:
             changes["spec"] = spec_fields(ask.spec)
@@ -98,60 +106,113 @@ class QueuedJob(JobState):
             return write
         if not self.assumed:
             return None
-        pods = sum(grant.count for grant in self.assumed.grants)
-        self._announcement = ("Admitted", f"Admitted by ClusterQueue {self.assumed.queue}; pods planned: {pods}", False)
-        return self._status(stored, self._edit(stored).admit(self.assumed))
+        required = checks.required_checks(self.context.engine.world.layout, self.assumed)
+        if required:
+            self._announcement = ("QuotaReserved", f"Waiting for the admission checks {', '.join(required)}", False)
+        else:
+            self._announce_admission(self.assumed)
+        return self._status(stored, self._edit(stored).reserve(self.assumed, required))
+
+    def _announce_admission(self, admission: Admission) -> None:
+        pods = sum(grant.count for grant in admission.grants)
+        self._announcement = ("Admitted", f"Admitted by ClusterQueue {admission.queue}; pods planned: {pods}", False)
+
+    def _create(self, job: Job, ask: Ask, plan: Sequence[SetPlan] | None) -> Write:
+        own, metadata = job.metadata, job.workload_metadata
+        copied = {key: own.labels[key] for key in self.context.settings.copied_labels if key in own.labels}
+        annotations = {key: value for key, value in own.annotations.items() if key.startswith(_FOR_CHECKS)}
+        annotations |= {ARRIVAL: str(self.arrival)} | ({PLAN: spell_plan(plan)} if plan else {})
+        metadata |= {
+            "name": job.workload_name,
+            "namespace": own.namespace,
+            "labels": copied | metadata.get("labels", {}),
+            "annotations": annotations | metadata.get("annotations", {}),
+        }
+        return writes.create(kinds.WORKLOAD, new_workload(metadata, ask.spec))
+
+    def _adopt(self, job: Job) -> Write | None:
+        prebuilt = self.context.workloads.get(f"{job.metadata.namespace}/{job.prebuilt}")
+        if not prebuilt or prebuilt.metadata.controller:
+            return None
+        return writes.merge(kinds.WORKLOAD, prebuilt.metadata, {"metadata": job.workload_metadata})
 
     def _running(self, stored: StoredWorkload) -> Write | None:
-        job, run = self.job, self.run
+        job, run, layout = self.job, self.run, self.context.engine.world.layout
         assert stored.admission and run
-        if self.out_of_time and stored.active:
+        if self.deactivation and stored.active:
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}})
         if self.tender and not self.tender.shaken and (changes := self._plan_changes(self._plan(run))):
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
         if eviction := self.eviction:
             self._announcement = ("Preempted" if eviction.cause else "Evicted", eviction.message, True)
-            return self._status(stored, self._edit(stored).evict(eviction))
-        if job and job.spec.suspend and stored.admitted and not (self.tender and self.tender.broken):
-            grant, known = stored.admission.grants[0], self.context.engine.world.layout.flavors
-            flavors = [known[name] for name in dict.fromkeys(grant.flavors.values()) if name in known]
-            return self._change(job, job.start_fields(stored.spec.pod_sets[0], grant.count, flavors))
-        return self._reclaiming(stored)
+            rules = self.context.settings.pods_ready or PodsReady()
+            return self._status(stored, self._edit(stored).evict(eviction, rules))
+        seatless = self.tender and self.tender.broken and not checks.quota_first(layout, stored.admission)
+        if not stored.admitted:
+            return (job and self._put_back(job, None)) or (None if seatless else self._checking(stored))
+        if job and not seatless and (job.suspended or job.waits_with_pods):
+            steerings = checks.steerings(layout, stored, marked=job.kind is not kinds.JOB)
+            if step := job.start(stored.spec.pod_sets, steerings):
+                return writes.take(step)
+        if self.readiness and self.readiness.to_write is not None:
+            return self._status(stored, self._edit(stored).note_readiness(self.readiness.to_write))
+        return self._resizing(stored) or self._reclaiming(stored)
+
+    def _checking(self, stored: StoredWorkload) -> Write | None:
+        assert stored.admission
+        required = checks.required_checks(self.context.engine.world.layout, stored.admission)
+        if required != sorted(check.name for check in stored.checks):
+            return self._status(stored, self._edit(stored).require(required))
+        if any(check.state != "Ready" for check in stored.checks):
+            return None
+        self._announce_admission(stored.admission)
+        return self._status(stored, self._edit(stored).admit())
+
+    def _resizing(self, stored: StoredWorkload) -> Write | None:
+        """The spec first: of it and the admission, the smaller size is what counts."""
+        if not (target := self.elastic and self.elastic.target):
+            return None
+        pod_sets = [
+            replace(each, count=grant.count) for each, grant in zip(stored.spec.pod_sets, target.grants, strict=True)
+        ]
+        if any(new.count != old.count for new, old in zip(pod_sets, stored.spec.pod_sets, strict=True)):
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"podSets": pod_sets}})
+        self._announcement = ("Resized", f"Now admitted for {sum(each.count for each in pod_sets)} pods", False)
+        return self._status(stored, self._edit(stored).resize(target))
 
     def _stopping(self, stored: StoredWorkload) -> Write | None:
         job = self.job
         if job and (write := self._put_back(job, stored)):
             return write
-        if self.has_pods or (job and job.status.active):
+        # A worker that is lost can no longer say that the pods have gone.
+        if self.has_pods or (job and job.active and not self.remote):
             return None
         return self._status(stored, self._edit(stored).release())
 
-    def _put_back(self, job: BatchJob, ran_as: StoredWorkload | None) -> Write | None:
-        if not job.spec.suspend:
-            return self._change(job, {"suspend": True})
+    def _put_back(self, job: Job, ran_as: StoredWorkload | None) -> Write | None:
         if ran_as and ran_as.admission:
-            return self._change(job, job.restore_fields(ran_as.spec.pod_sets[0], ran_as.admission.grants[0].count))
-        return None
-
-    def _change(self, job: BatchJob, spec: Json) -> Write | None:
-        """The API server lets a Job's template change only while it is suspended and has no start time."""
-        if "template" in spec and job.status.start_time:
-            return writes.merge(kinds.JOB, job.metadata, {"status": {"startTime": None}}, "status")
-        return writes.merge(kinds.JOB, job.metadata, {"spec": spec}, guarded=set(spec) != {"suspend"}) if spec else None
+            step = job.stop(ran_as.spec.pod_sets, [grant.count for grant in ran_as.admission.grants])
+        else:
+            step = job.stop()
+        return writes.take(step) if step else None
 
     def _reclaiming(self, stored: StoredWorkload) -> Write | None:
-        job = self.job
-        if not job or job.pods_left == job.size:
+        asked = stored.spec.pod_sets
+        if not self.job or self.job.elastic or (left := self.job.pods_left(asked)) is None:
             return None
-        done = max(0, stored.spec.pod_sets[0].count - job.pods_left)
-        return self._status(stored, self._edit(stored).reclaim([done])) if done > stored.reclaimable[0] else None
+        done = [max(0, each.count - count) for each, count in zip(asked, left, strict=True)]
+        done = [max(pair) for pair in zip(done, stored.reclaimable, strict=True)]  # what is given back stays so
+        return None if tuple(done) == stored.reclaimable else self._status(stored, self._edit(stored).reclaim(done))
 
     def _plan(self, run: Run) -> Sequence[SetPlan]:
         plans = []
-        for nodes, pod, asked in zip(
-            self.context.engine.gang(self.key).plan(), run.pods, run.workload.pod_sets, strict=True
+        for nodes, pod, template in zip(
+            self.context.engine.gang(self.key).plan(),
+            run.pods,
+            self.ask.templates if self.ask else run.pods,
+            strict=True,
         ):
-            charge = dict(asked.charge)
+            charge = dict(template.shape.requests)
             plans.append(
                 SetPlan(Counter(nodes), {name: n for name, n in pod.shape.requests if n > charge.get(name, 0)})
             )

@@ -1,21 +1,28 @@
 """A queued job and its Workload: where they stand, as far as the engine must know."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from bayplan.engine.runs import Phase, Run
 from bayplan.formats import kinds
-from bayplan.formats.jobs.batch import BatchJob
+from bayplan.formats.conditions import holding, since
+from bayplan.formats.defaulting import MissingReference
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.base import MULTIKUEUE, Job
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import SetPlan, read_plan
-from bayplan.formats.kueue.workload_status import DEACTIVATED, PREEMPTED, Eviction
+from bayplan.formats.kueue.workload_status import PREEMPTED, Eviction, deactivated, deactivated_because
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.pod_facts import PodFacts
 from bayplan.formats.times import spell_time
+from bayplan.lifecycle import checks
 from bayplan.lifecycle.asks import Ask, AskReader
 from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.elastic import Elastic
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.readiness import Readiness
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.tending import Tender
 from bayplan.model.clock import SECOND, Millis
@@ -34,7 +41,8 @@ class JobState(Explained):
         self.context = context
         self.key = key
         self.has_job = has_job  # False: an outside integration made the Workload, and runs its pods
-        self.job: BatchJob | None = None
+        self.job: Job | None = None
+        self.queued = False  # the job asks for a queue, and is ours to queue
         self.stored: StoredWorkload | None = None
         self.lost: StoredWorkload | None = None  # its admission vanished while the Job ran; needed to put the Job back
         self.pods: dict[TrackedPod, None] = {}
@@ -43,7 +51,10 @@ class JobState(Explained):
         self.refused = ""  # what the API server said to the last write
         self.ask: Ask | None = None
         self.tender: Tender | None = None
-        self.out_of_time = False
+        self.readiness: Readiness | None = None
+        self.elastic: Elastic | None = None
+        self.deactivation = ""  # why it must be deactivated
+        self.expired = False  # it has been kept long enough, finished or deactivated
         self.orphaned = False
         self.arrival: int | None = None
         self._first_version = ""  # of the Job, before its controller wrote to it
@@ -54,7 +65,7 @@ class JobState(Explained):
     def identity(self) -> tuple[Kind, Meta]:
         """The object that its user made."""
         if self.job:
-            return kinds.JOB, self.job.metadata
+            return self.job.kind, self.job.metadata
         assert self.stored
         return kinds.WORKLOAD, self.stored.metadata
 
@@ -68,16 +79,26 @@ class JobState(Explained):
         """It will never wait or run again."""
         if self.stored:
             return self.stored.finished
-        return not self.job or bool(self.job.outcome or self.job.metadata.deletion_timestamp) or not self.job.queue
+        return not self.job or bool(self.job.outcome or self.job.metadata.deletion_timestamp) or not self.queued
 
     @property
     def has_pods(self) -> bool:
         """Pods that are stuck terminating, or on a node that is gone, are not waited for."""
         room = self.context.engine.world.room
+        waiting_count = not (self.job and self.job.waits_with_pods)
         return any(
-            not pod.overdue and (room.boundless or not pod.facts.node or pod.facts.node in room.cluster.nodes)
+            not pod.overdue and (room.boundless or node in room.cluster.nodes)
+            if (node := pod.facts.node or pod.target)
+            else waiting_count
             for pod in self.pods
         )
+
+    @property
+    def remote(self) -> bool:
+        """Its pods run in another cluster."""
+        names = (check.name for check in self.stored.checks) if self.stored else ()
+        known = (self.context.checks[name].controller for name in names if name in self.context.checks)
+        return MULTIKUEUE in known or bool(self.job and self.job.managed_by == MULTIKUEUE)
 
     @property
     def stored_plan(self) -> Sequence[SetPlan]:
@@ -91,10 +112,7 @@ class JobState(Explained):
         """Why it may not even wait for room."""
         stored = self.stored
         if stored and not stored.active:
-            evicted = stored.evicted
-            return Refusal(
-                Code.INACTIVE, "its time limit ran out" if evicted and "time limit" in evicted.message else ""
-            )
+            return Refusal(Code.INACTIVE, deactivated_because(stored))
         if self.refused:
             return Refusal(Code.WRITE_REFUSED, self.refused)
         if stored and stored.requeue_at > self.context.now:
@@ -106,8 +124,8 @@ class JobState(Explained):
         """Its last write may yet turn out to be stored, so what that claims cannot be given to another."""
         return self.busy or (self.not_before > self.context.now and not self.refused)
 
-    def observe(self, job: BatchJob | None) -> None:
-        self.job = job
+    def observe(self, job: Job | None, *, queued: bool) -> None:
+        self.job, self.queued = job, queued
         if job and not self._first_version:
             self._first_version = job.metadata.resource_version
 
@@ -124,7 +142,7 @@ class JobState(Explained):
             self.context.events.record(*self.identity, reason, message, self.context.now, warning=warning)
 
     def pod_set_of(self, pod: PodFacts) -> int:
-        name = pod.metadata.labels.get(labels.POD_SET)
+        name = self.job.pod_set_name(pod.metadata) if self.job else pod.metadata.labels.get(labels.POD_SET)
         pod_sets = self.stored.spec.pod_sets if self.stored else ()
         return next((index for index, each in enumerate(pod_sets) if each.name == name), 0)
 
@@ -135,9 +153,10 @@ class JobState(Explained):
 
     def sync(self) -> Lane | None:
         context, engine, stored = self.context, self.context.engine, self.stored
+        self.expired = (until := self._kept_until()) is not None and context.reached(self, until)
         if self.over:
             self._leave(engine.forget)
-            return None
+            return Lane.ROUTINE if self.expired else None
         if self.refused and self.not_before <= context.now:
             self.refused = ""
         if self.has_job and not self.job and not context.snapshot:
@@ -179,7 +198,14 @@ class JobState(Explained):
         if not (run and stored and tender and self.ask and self.ask.ours) or run.phase is not Phase.RUNNING:
             return
         context = self.context
-        if not stored.admitted or context.engine.world.room.boundless or (job and job.outcome) or self.orphaned:
+        quota_first = checks.quota_first(context.engine.world.layout, run.admission)
+        if context.engine.world.room.boundless or (job and job.outcome) or self.orphaned or self.remote:
+            return
+        if not stored.admitted:  # its seats are kept good while its checks run
+            if not quota_first and (
+                eviction := tender.tend(run, [], expects_pods=False, staged=False, quota_first=False)
+            ):
+                self.evict(eviction)
             return
         if not job and not self.pods and not tender.started and not self._keeps_seats(run):
             gang = context.engine.gang(self.key)
@@ -187,9 +213,10 @@ class JobState(Explained):
                 gang.release(held)
                 context.engine.reseated()
             return
-        tender.started |= bool(job and job.status.failed)
+        tender.started |= bool(job and job.has_ended_pods)
         pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
-        if eviction := tender.tend(run, pods, expects_pods=bool(job and job.makes_pods)):
+        expects, staged = bool(job and job.makes_pods), not job or job.staged
+        if eviction := tender.tend(run, pods, expects_pods=expects, staged=staged, quota_first=quota_first):
             self.evict(eviction)
 
     def evict(self, eviction: Eviction) -> None:
@@ -208,13 +235,17 @@ class JobState(Explained):
             return False
         if not job:
             return not self.has_job or self.context.snapshot
-        stopped = job.spec.suspend and not job.status.active and not self.has_pods and not self.lost
-        return stopped and bool(job.queue) and not job.outcome and not job.metadata.deletion_timestamp
+        stopped = (
+            job.suspended and (not job.active or job.managed_by == MULTIKUEUE) and not self.has_pods and not self.lost
+        )
+        return stopped and self.queued and not job.outcome and not job.metadata.deletion_timestamp
 
     def _leave(self, drop: Callable[[str], None]) -> None:
         drop(self.key)
-        self.assumed = self.eviction = self.tender = None
-        self.out_of_time = False
+        if self.elastic:
+            self.elastic.drop()
+        self.assumed = self.eviction = self.tender = self.readiness = self.elastic = None
+        self.deactivation = ""
         self._unbind_pods()
 
     def _unbind_pods(self) -> None:
@@ -227,7 +258,7 @@ class JobState(Explained):
             first = self._first_version or self.identity[1].resource_version
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
-        source = (job and (job.spec, job.metadata.labels, job.metadata.annotations), stored)
+        source = (job and (job.request, job.metadata.labels, job.metadata.annotations), stored)
         if not self.ask or source != self._asked_from:
             known = self.ask.notes if self.ask else ()
             self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival)
@@ -248,6 +279,9 @@ class JobState(Explained):
         if restored and self.key in engine.claims:
             engine.forget(self.key)
         engine.resume(ask.workload, admission, stored.counts, leaving=leaving)
+        unready = not stored.admitted or bool(self.readiness and not self.readiness.ready)
+        engine.set_starting(ask.workload, starting=unready and not leaving)
+        self._resize(stored, admission, ask, leaving=leaving)
         gang = engine.gang(self.key)
         if leaving:
             self._unbind_pods()
@@ -255,20 +289,60 @@ class JobState(Explained):
             gang.resume([tuple(n for n, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan])
             engine.reseated()
 
+    def _resize(self, stored: StoredWorkload, admission: Admission, ask: Ask, *, leaving: bool) -> None:
+        job = self.job
+        if job and job.elastic and stored.admitted and not leaving:
+            with suppress(FieldError, MissingReference):
+                asked = job.pod_sets(self.context.related)
+                wanted = job.pods_left(asked) or [each.count for each in asked]
+                sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
+                self.elastic = self.elastic or Elastic(self.context.engine, self.key)
+                self.elastic.sync(ask.workload, admission, wanted, [sets.count(index) for index in range(len(wanted))])
+        elif self.elastic:
+            self.elastic.drop()
+
+    def _kept_until(self) -> Millis | None:
+        stored, settings = self.stored, self.context.settings
+        if stored and stored.finished and settings.keep_finished is not None:
+            return since(holding(stored.conditions, "Finished")) + settings.keep_finished
+        if stored and not stored.admission and settings.keep_deactivated is not None and deactivated_because(stored):
+            return since(stored.evicted) + settings.keep_deactivated
+        return None
+
     def _reason_to_stop(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
-        layout, job = self.context.engine.world.layout, self.job
+        context, layout, rules = self.context, self.context.engine.world.layout, self.context.settings.pods_ready
+        unready = None
+        if rules and self.job and stored.admitted and not self.remote and not self.job.outcome:
+            self.readiness = self.readiness or Readiness(context, self, rules)
+            unready = self.readiness.check(self.job, stored, self.pods)
         limit = stored.spec.maximum_execution_time_seconds
-        if limit and stored.admitted:
-            self.out_of_time = self.context.reached(self, admission.at + (limit - stored.seconds_run) * SECOND)
+        if limit and stored.admitted and context.reached(self, admission.at + (limit - stored.seconds_run) * SECOND):
+            self.deactivation = f"its time limit of {limit} seconds ran out"
+        elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
+            self.deactivation = f"its pods were not ready in time on {stored.requeues + 1} tries"
+        else:
+            self.deactivation = checks.rejection(stored)
         if not stored.active:
-            because = f", since its time limit of {limit} seconds ran out" if self.out_of_time else ""
-            return Eviction(DEACTIVATED, f"The workload is deactivated{because}")
+            return deactivated(self.deactivation)
+        if self.deactivation:  # `spec.active` is cleared first
+            return None
         inlet = layout.inlets.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
         if inlet and inlet.stop is Stop.DRAIN:
             return Eviction("LocalQueueStopped", f"LocalQueue {inlet.name} is stopped, and drains")
         if (queue := layout.queues.get(admission.queue or "")) and queue.stop is Stop.DRAIN:
             return Eviction("ClusterQueueStopped", f"ClusterQueue {queue.name} is stopped, and drains")
-        asked, granted = stored.spec.pod_sets[0].count, admission.grants[0].count
-        if job and job.size != granted and not (job.size == asked and (job.spec.suspend or job.pods_left <= granted)):
-            return Eviction("SizeChanged", f"It was admitted for {granted} pods, and now runs {job.size}")
-        return None
+        if self._resized(stored, admission):
+            return Eviction(
+                "SizeChanged",
+                f"It was admitted for {sum(g.count for g in admission.grants)} pods, and its size has changed",
+            )
+        return checks.retry(stored) or unready
+
+    def _resized(self, stored: StoredWorkload, admission: Admission) -> bool:
+        job, asked, related = self.job, stored.spec.pod_sets, self.context.related
+        try:
+            if job and job.elastic:
+                return [each.name for each in job.pod_sets(related)] != [each.name for each in asked]
+            return bool(job and job.resized(asked, [grant.count for grant in admission.grants], related))
+        except (FieldError, MissingReference):
+            return False  # what it was admitted as still stands

@@ -1,10 +1,15 @@
 """The declared queues: what the engine is told of them, and whether each can admit."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar
+
+from msgspec.structs import replace
 
 from bayplan.engine.world import Layout
 from bayplan.formats import kinds
 from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.base import MULTIKUEUE
+from bayplan.formats.kueue.checks import PROVISIONING, Check
 from bayplan.formats.kueue.queues import Parsed
 from bayplan.formats.kueue.statuses import Health
 from bayplan.formats.kueue.workloads import WithStatus
@@ -28,7 +33,9 @@ class Declared(Generic[T]):
 
 
 class Queues:
-    def __init__(self) -> None:
+    def __init__(self, checks: Mapping[str, Check], *, lenient: bool) -> None:
+        self._checks = checks
+        self._lenient = lenient
         self.flavors: dict[str, Declared[Flavor]] = {}
         self.cohorts: dict[str, Declared[Cohort]] = {}
         self.queues: dict[str, Declared[Queue]] = {}
@@ -63,10 +70,20 @@ class Queues:
         return Layout(
             {name: each.value for name, each in self.flavors.items() if each.value},
             cohorts,
-            {name: each.value or Queue(name) for name, each in self.queues.items()},
+            {name: replace(each.value or Queue(name), lenient=self._lenient) for name, each in self.queues.items()},
             inlets,
             {name: fault[1] for name, fault in self._faults.items() if fault},
+            frozenset((name, flavor) for name, each in self.queues.items() for flavor in self._deferred(each.value)),
         )
+
+    def _deferred(self, queue: Queue | None) -> Iterator[str]:
+        """The flavors whose nodes are made on demand, or are in another cluster."""
+        for name in _flavors_of(queue):
+            flavor = self.flavors[name].value if name in self.flavors else None
+            checks = [check for check, only in queue.checks.items() if not only or name in only] if queue else []
+            controllers = {self._checks[check].controller for check in checks if check in self._checks}
+            if (flavor and flavor.autoscaled) or controllers & {PROVISIONING, MULTIKUEUE}:
+                yield name
 
     def queue_health(self, name: str) -> Health:
         if fault := self._faults.get(name):
@@ -107,8 +124,35 @@ class Queues:
                 return f"Invalid{kind}", f"{kind} {name} is invalid: {known[name].problem}"
         if problem := flaw(queue.parent, cohorts):
             return "InvalidCohort", problem
-        if queue.checks:
-            return "AdmissionCheckInactive", f"bayplan does not run admission checks ({', '.join(queue.checks)})"
+        return self._check_fault(queue)
+
+    def _check_fault(self, queue: Queue) -> tuple[str, str] | None:
+        checks = self._checks
+        if missing := [name for name in queue.checks if name not in checks]:
+            return "AdmissionCheckNotFound", f"AdmissionCheck {', '.join(missing)} does not exist"
+        by_controller: dict[str, list[str]] = {}
+        for name in sorted(queue.checks):
+            by_controller.setdefault(checks[name].controller, []).append(name)
+        if inactive := [name for name in queue.checks if not checks[name].active]:
+            return "AdmissionCheckInactive", f"AdmissionCheck {', '.join(inactive)} is not active"
+        for controller, names in by_controller.items():
+            if len(names) > 1 and (controller == MULTIKUEUE or any(checks[name].single_instance for name in names)):
+                kind = "MultiKueue" if controller == MULTIKUEUE else "SingleInstanceController"
+                return (
+                    f"Multiple{kind}AdmissionChecks",
+                    f"{controller} allows a queue one check, not {' and '.join(names)}",
+                )
+        for name in by_controller.get(MULTIKUEUE, ()):
+            if queue.checks[name]:
+                return (
+                    "MultiKueueAdmissionCheckAppliedPerFlavor",
+                    f"the MultiKueue check {name} must apply to every flavor",
+                )
+            if others := by_controller.get(PROVISIONING):
+                return (
+                    "MultiKueueWithProvisioningRequest",
+                    f"the MultiKueue check {name} cannot go with the provisioning check {others[0]}",
+                )
         return None
 
 

@@ -1,7 +1,8 @@
 """Which pods and Workloads belong to which job."""
 
 from bayplan.formats import kinds
-from bayplan.formats.jobs.batch import BatchJob
+from bayplan.formats.jobs.base import Job
+from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.meta import Meta
@@ -13,11 +14,14 @@ from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.statuses import Statuses
 from bayplan.lifecycle.turnstiles import Turnstiles
 
+_JOB_KINDS = {(kind.group, kind.name) for kind in JOB_KINDS}
+_DEEPEST = 4  # a TrainJob owns a JobSet, which owns Jobs
+
 
 def _job_key(meta: Meta) -> str | None:
-    """The Job that controls the object. Keys include the namespace, so no reference reaches into another."""
+    """The job that controls the object. Keys include the namespace, so no reference reaches into another."""
     owner = meta.controller
-    if owner and (owner.api_version, owner.kind) == (kinds.JOB.api_version, kinds.JOB.name):
+    if owner and (owner.api_version.rpartition("/")[0], owner.kind) in _JOB_KINDS:
         return f"{meta.namespace}/{owner.uid}"
     return None
 
@@ -36,8 +40,10 @@ class Registry:
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
         self.pods: dict[str, TrackedPod] = {}  # by uid, which is a lone pod's engine key
         self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
-        self._batch_jobs: dict[str, BatchJob] = {}  # queued or not, by key
-        self._workloads: dict[str, StoredWorkload] = {}  # by namespace/name
+        self._objects: dict[str, Job] = {}  # queued or not, by key
+        self._children: dict[str, set[str]] = {}  # the keys of the jobs that a job controls
+        self._adopters: dict[str, str] = {}  # by a prebuilt Workload's namespace/name, the key of the job that names it
+        self._workloads = context.workloads
         self._by_workload: dict[str, QueuedJob] = {}
         self._tied: dict[str, dict[TrackedPod, None]] = {}  # by a Job's key or a Workload's namespace/name
 
@@ -64,16 +70,56 @@ class Registry:
         if facts and facts.rejection and facts.node and (pod or not self._context.started):
             self.rejections.append(facts)
 
-    def put_job(self, namespace: str, uid: str, job: BatchJob | None) -> None:
+    def put_job(self, namespace: str, uid: str, job: Job | None) -> None:
         key = f"{namespace}/{uid}"
-        old = self._batch_jobs.pop(key, None)
+        if old := self._objects.pop(key, None):
+            self._adopters.pop(f"{namespace}/{old.prebuilt}", None)
+            if parent := _job_key(old.metadata):
+                self._children[parent].discard(key)
+                if not self._children[parent]:
+                    del self._children[parent]
         if job:
-            self._batch_jobs[key] = job
-        if queued := self.jobs.get(key) or (job and job.queue and self._entry(key, has_job=True)):
-            queued.observe(job)
-            self._settle(queued)
-        if not old or not job or old.queue != job.queue:
+            self._objects[key] = job
+            if job.prebuilt:
+                self._adopters[f"{namespace}/{job.prebuilt}"] = key
+            if parent := _job_key(job.metadata):
+                self._children.setdefault(parent, set()).add(key)
+        self._review(key, _DEEPEST if not old or not job or old.queue != job.queue else 0)
+
+    def relabelled(self, namespaces: set[str]) -> None:
+        for key in [key for key in self._objects if key.partition("/")[0] in namespaces]:
+            self._review(key, 1)
+
+    def _review(self, key: str, depth: int) -> None:
+        """Settle whether the job is queued, and then what follows for its pods and the jobs under it."""
+        job = self._objects.get(key)
+        queued = bool(job and self._asks(job) and self._above(_job_key(job.metadata)) is True)
+        if entry := self.jobs.get(key) or (self._entry(key, has_job=True) if queued else None):
+            entry.observe(job, queued=queued)
+            self._settle(entry)
+        if depth:
             self._retie(key)
+            for child in list(self._children.get(key, ())):
+                self._review(child, depth - 1)
+
+    def _asks(self, job: Job) -> bool:
+        labelled = bool(job.queue or job.prebuilt)
+        return self._context.manages(JOB_KINDS[job.kind].framework, job.metadata.namespace, labelled=labelled)
+
+    def _above(self, key: str | None) -> QueuedJob | bool:
+        """The queued job at or above this one. True if there is none, and False while that cannot be told.
+
+        Watches are not in step with each other: until an owner is seen, it may yet turn out to be queued.
+        """
+        for _ in range(_DEEPEST):
+            if key is None:
+                break
+            if key in self.jobs:
+                return self.jobs[key]
+            if key not in self._objects:
+                return self._context.snapshot
+            key = _job_key(self._objects[key].metadata)
+        return True
 
     def put_workload(self, name: str, stored: StoredWorkload | None) -> None:
         old = self._workloads.pop(name, None)
@@ -92,6 +138,8 @@ class Registry:
             self._settle(after)
         if before is not after:
             self._retie(name)
+        if adopter := self.jobs.get(self._adopters.get(name, "")):
+            adopter.touch()
 
     def _entry_for(self, stored: StoredWorkload) -> QueuedJob | None:
         meta = stored.metadata
@@ -111,13 +159,14 @@ class Registry:
     def _entry(self, key: str, *, has_job: bool) -> QueuedJob:
         if key not in self.jobs:
             self.jobs[key] = QueuedJob(self._context, key, has_job=has_job)
-            self.jobs[key].observe(self._batch_jobs.get(key))
+            job = self._objects.get(key)
+            self.jobs[key].observe(job, queued=bool(job and self._asks(job)))
             self._retie(key)
         return self.jobs[key]
 
     def _settle(self, queued: QueuedJob) -> None:
         queued.touch()
-        if not queued.stored and not (queued.job and queued.job.queue):
+        if not queued.stored and not queued.queued:
             del self.jobs[queued.key]
             self._retie(queued.key)
 
@@ -129,6 +178,4 @@ class Registry:
         for tie in _ties(pod):
             if queued := self.jobs.get(tie) or self._by_workload.get(tie):
                 return queued
-        # Watches are not in step with each other: until its Job is seen, the pod may yet turn out to be queued.
-        key = _job_key(pod.metadata)
-        return not key or key in self._batch_jobs or self._context.snapshot
+        return self._above(_job_key(pod.metadata))

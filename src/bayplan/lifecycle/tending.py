@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bayplan.engine.gangs import Gang
 from bayplan.engine.runs import Run
-from bayplan.formats.kueue.workload_status import Eviction
+from bayplan.formats.kueue.workload_status import NOT_READY, Eviction
 from bayplan.formats.times import spell_duration
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane, Subject
@@ -31,7 +31,9 @@ class Tender:
         self._present = 0
         self._newest: Millis = 0  # when the youngest of its bound pods was created
 
-    def tend(self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, expects_pods: bool) -> Eviction | None:
+    def tend(
+        self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, expects_pods: bool, staged: bool, quota_first: bool
+    ) -> Eviction | None:
         """`pods` come with their pod sets. The result says why to give up, if the time has come."""
         engine = self._context.engine
         gang = engine.gang(run.workload.key)
@@ -45,7 +47,7 @@ class Tender:
         self.started |= bool(seated)
         waiting = sorted((pair for pair in pods if pair[0].bindable), key=lambda pair: _index_order(pair[0]))
         self._present = len(seated) + len(waiting)
-        if whole and waiting and (arrivals := _arrivals(gang, waiting, alone=not seated)):
+        if whole and waiting and (arrivals := _arrivals(gang, waiting, alone=not seated and not staged)):
             shapes = run.pods
             nodes = gang.seat([(pod.uid, pod_set, pod.facts.pod) for pod, pod_set in arrivals])
             self.reshaped |= run.pods is not shapes
@@ -67,6 +69,9 @@ class Tender:
             self._began.pop("pods", None)
         lacks_pods = (held and expects_pods) or any(pod.target for pod, _ in pods)
         refused = any(pod.failures for pod, _ in pods if not pod.facts.node)
+        if quota_first and not self.started and not whole:  # only the wait for its pods to be ready bounds this
+            self._began.clear()
+            return None
         return self._verdict(not whole or (held and any(map(gang.stranded, seated))), lacks_pods, refused=refused)
 
     def refusal(self, run: Run, pod_set: int) -> Refusal:
@@ -89,7 +94,7 @@ class Tender:
         patience = settings.pods_timeout + (_JOB_BACKOFF if self.started and not refused else 0)
         if self._lasted("pods", lacks_pods and not lacks_room, patience):
             message = f"Room was held for {spell_duration(patience)}, and not all of its pods came to be bound"
-            return Eviction("PodsReadyTimeout", message, back_off=True)
+            return Eviction(NOT_READY, message, back_off=True)
         return None
 
     def _lasted(self, trouble: str, present: bool, patience: Millis) -> bool:

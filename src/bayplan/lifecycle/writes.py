@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from bayplan.formats import kinds
+from bayplan.formats.jobs.base import Step
 from bayplan.formats.meta import Json, Kind, Meta
 
 
@@ -64,4 +65,16 @@ def bind(meta: Meta, node: str) -> Write:
 
 
 def delete(kind: Kind, meta: Meta) -> Write:
-    return Write(Verb.DELETE, kind, meta.namespace, meta.name, {"preconditions": {"uid": meta.uid}})
+    return Write(
+        Verb.DELETE,
+        kind,
+        meta.namespace,
+        meta.name,
+        {"preconditions": {"uid": meta.uid}, "propagationPolicy": "Background"},
+    )
+
+
+def take(step: Step) -> Write:
+    if step.fields is None:
+        return delete(step.kind, step.target)
+    return merge(step.kind, step.target, step.fields, step.subresource, guarded=step.guarded)

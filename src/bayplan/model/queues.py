@@ -17,6 +17,7 @@ class Flavor(Struct, frozen=True):
     node_labels: Labels = ()
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    autoscaled: bool = False  # its nodes are added for pods that wait, so quota comes first
 
 
 class Quota(Struct, frozen=True):
@@ -80,7 +81,8 @@ class Queue(Struct, frozen=True):
     search: FlavorSearch = FlavorSearch()
     preemption: Preemption = Preemption()
     stop: Stop = Stop.NONE
-    checks: tuple[str, ...] = ()  # admission checks
+    checks: dict[str, tuple[str, ...]] = {}  # admission checks, each with the flavors that it is for; empty: all
+    lenient: bool = False  # a resource that it has no quota for is free, not refused
     by_past_usage: bool = False  # inlets that have used less go first
     holding: bool = True  # room may be held for the first in line
 

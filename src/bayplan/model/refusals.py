@@ -24,6 +24,7 @@ class Code(StrEnum):
     QUEUE_INACTIVE = "QueueInactive"  # where: kind and name; subject: why
     NAMESPACE = "NamespaceNotSelected"  # subject: the namespace; where: the queue
     BEHIND = "BehindInQueue"  # subject: who is ahead; where: their queue
+    STARTING = "WaitingForPodsReady"  # subject: an admitted job whose pods are not ready; count: how many such
     BACKOFF = "Backoff"  # subject: until when; count: tries so far
     WRITE_REFUSED = "WriteRefused"  # subject: the API server's answer
     NOT_ADMITTED = "NotAdmitted"  # subject: the pod's job

@@ -39,6 +39,7 @@ class Workload(Struct, frozen=True, gc=False):
     run_limit: Millis | None = None  # for each start
     total_limit: Millis | None = None  # what is left, over all starts
     may_preempt: bool = True
+    flavors: frozenset[str] | None = None  # the only ones that it may take
     foreign: bool = False  # placed by another scheduler
 
     @property

@@ -78,7 +78,7 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
                 wanted[PODS] = count
             if amounts := {resource: wanted.pop(resource) for resource in group.resources if resource in wanted}:
                 found.append(Demand(index, group.flavors, amounts))
-        if any(wanted.values()):
+        if any(wanted.values()) and not queue.lenient:
             found.append(Demand(index, (), {resource: amount for resource, amount in wanted.items() if amount}))
     return found
 
@@ -118,8 +118,8 @@ class Chooser:
         search = self._leaf.queue.search
         passed_over = []
         for name in demand.flavors:
-            flavor = self._flavors[name]
-            if mismatch(flavor, shape) or conflict(flavor, siblings):
+            flavor = self._flavors.get(name)
+            if not flavor or mismatch(flavor, shape) or conflict(flavor, siblings):
                 continue
             if not (fits := self._fits(demand, name, earlier)):
                 continue

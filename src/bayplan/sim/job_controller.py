@@ -89,7 +89,7 @@ class JobController:
             self._finish(key, "BackoffLimitExceeded")
         elif job.spec.suspend:
             self._suspend(key, job, progress)
-        elif not progress.live and job.spec.parallelism and not (job.pods_left and job.makes_pods):
+        elif not progress.live and job.spec.parallelism and not (job.needed and job.makes_pods):
             self._finish(key)
         else:
             self._run(key, body, job, progress)
@@ -108,7 +108,7 @@ class JobController:
         started = parse_time(job.status.start_time) if job.status.start_time else store.now
         # A dump may leave out the pods of a Job that has been running for some time.
         left_out = job.status.active and not progress.made
-        if job.makes_pods and (missing := job.pods_left - len(progress.live)) > 0:
+        if job.makes_pods and (missing := job.needed - len(progress.live)) > 0:
             self._make_pods(body, progress, missing)
         if job.status.active != len(progress.live) or not job.status.start_time:
             store.patch(kinds.JOB, key, {"status": {"active": len(progress.live), "startTime": spell_time(started)}})

@@ -201,9 +201,8 @@ class Scenario:
             self.defaults.limit_ranges[key] = value
 
     def _check_job(self, job: BatchJob) -> None:
-        self._check_pod_set(job.pod_sets()[0], job.metadata.namespace, "spec.parallelism", "spec.template")
+        self._check_pod_set(job.pod_sets({})[0], job.metadata.namespace, "spec.parallelism", "spec.template")
         if job.queue:
-            job.minimum()
             labels.positive_integer(job.metadata.labels, labels.TIME_LIMIT, "metadata.labels")
 
     def _check_pod_set(self, pod_set: PodSetSpec, namespace: str, count_field: str, template_field: str) -> None:

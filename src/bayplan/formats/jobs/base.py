@@ -90,6 +90,11 @@ class Job:
         return self.metadata.labels.get(labels.QUEUE, "")
 
     @property
+    def prebuilt(self) -> str:
+        """The name of a Workload that was made for it by someone else."""
+        return self.metadata.annotations.get(labels.PREBUILT) or self.metadata.labels.get(labels.PREBUILT, "")
+
+    @property
     def managed_by(self) -> str:
         return ""
 

@@ -2,27 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import msgspec
 from msgspec import Raw, field
 from msgspec.structs import force_setattr
 
+from bayplan.formats import kinds
 from bayplan.formats.conditions import holding, moment
 from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
-from bayplan.formats.meta import Condition, Encoded, Json, Object, Wire, decode
-from bayplan.formats.nodes import WireToleration, toleration_of
-from bayplan.model.queues import Flavor
+from bayplan.formats.meta import Condition, Encoded, Json, Kind, Object, Wire, decode
+from bayplan.model.clock import SECOND, Millis
 
 MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 COMPLETIONS_FOLLOW = "kueue.x-k8s.io/job-completions-equal-parallelism"
 
 
-class Outcome(NamedTuple):
-    reason: str  # Succeeded or Failed
-    message: str
+_FOR_EVER = 2**31  # seconds; a deadline may be far past any date that can be written
 
 
 class JobSpec(Wire, frozen=True):
@@ -31,6 +28,7 @@ class JobSpec(Wire, frozen=True):
     completions: Count | None = None
     suspend: bool = False
     active_deadline_seconds: Count | None = None
+    managed_by: str = ""
 
     def __post_init__(self) -> None:
         force_setattr(self, "template", self.template.copy())
@@ -45,22 +43,42 @@ class JobStatus(Wire, frozen=True):
     failed_indexes: str = ""
 
 
-class _Steering(Wire, frozen=True):
-    node_selector: dict[str, str] = {}
-    tolerations: tuple[WireToleration, ...] = ()
-
-
-class _Template(Wire, frozen=True):
-    spec: _Steering | None = None
-
-
-class BatchJob(Object, frozen=True, kw_only=True):
+class BatchJob(Object, Job, frozen=True, kw_only=True):
     spec: JobSpec
     status: JobStatus = field(default_factory=JobStatus)
 
     @property
-    def queue(self) -> str:
-        return self.metadata.labels.get(labels.QUEUE, "")
+    def kind(self) -> Kind:
+        return kinds.JOB
+
+    @property
+    def request(self) -> object:
+        return self.spec
+
+    @property
+    def suspended(self) -> bool:
+        return self.spec.suspend
+
+    @property
+    def active(self) -> bool:
+        return bool(self.status.active)
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.managed_by
+
+    @property
+    def run_limit(self) -> Millis | None:
+        deadline = self.spec.active_deadline_seconds
+        return deadline * SECOND if deadline and deadline < _FOR_EVER else None
+
+    @property
+    def elastic(self) -> bool:
+        return self.metadata.annotations.get(labels.ELASTIC) == "true"
+
+    @property
+    def has_ended_pods(self) -> bool:
+        return bool(self.status.succeeded or self.status.failed)
 
     @property
     def size(self) -> int:
@@ -68,7 +86,7 @@ class BatchJob(Object, frozen=True, kw_only=True):
         return spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
 
     @property
-    def pods_left(self) -> int:
+    def needed(self) -> int:
         """How many pods it still needs at once."""
         spec = self.spec
         failed = re.findall(r"(\d+)(?:-(\d+))?", self.status.failed_indexes) if self.status.failed_indexes else ()
@@ -89,53 +107,48 @@ class BatchJob(Object, frozen=True, kw_only=True):
                 return Outcome("Succeeded" if condition.type == "Complete" else "Failed", condition.message)
         return None
 
-    def minimum(self) -> int | None:
-        """Raises FieldError."""
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         least = labels.positive_integer(self.metadata.annotations, MIN_PARALLELISM, "metadata.annotations")
         if least and least > self.spec.parallelism:
-            raise FieldError(
-                f"metadata.annotations[{MIN_PARALLELISM}]", f"is above the parallelism, {self.spec.parallelism}"
-            )
-        return least and min(least, self.size)
+            field = f"metadata.annotations[{MIN_PARALLELISM}]"
+            raise FieldError(field, f"is above the parallelism, {self.spec.parallelism}")
+        return (PodSetSpec("main", self.size, self.spec.template, (least and min(least, self.size)) or None),)
 
-    def pod_sets(self, minimum: int | None = None) -> tuple[PodSetSpec, ...]:
-        return (PodSetSpec("main", self.size, self.spec.template, minimum or None),)
+    def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
+        return None if self.needed == self.size else [self.needed]
 
-    def start_fields(self, asked: PodSetSpec, granted: int, flavors: Sequence[Flavor]) -> Json:
-        """The merge patch of `spec` that runs it on these flavors at this size."""
-        original = self._steering(asked.template)
-        selector, tolerations = dict(original.node_selector), list(original.tolerations)
-        for flavor in flavors:
-            selector.update(flavor.node_labels)
-            for new in flavor.tolerations:
-                if new not in map(toleration_of, tolerations):
-                    operator = "Exists" if new.value is None else "Equal"
-                    tolerations.append(WireToleration(new.key, operator, new.value or "", new.effect or ""))
-        shrunk = asked.min_count is not None and granted < min(asked.count, self.pods_left)
-        steering = self._steer(_Steering(selector, tuple(tolerations)))
-        return {"suspend": False} | steering | (self._resize(granted) if shrunk else {})
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        as_asked = self.size == asked[0].count and (self.spec.suspend or self.needed <= granted[0])
+        return self.size != granted[0] and not as_asked
 
-    def restore_fields(self, asked: PodSetSpec, granted: int) -> Json:
-        """The merge patch of `spec` that undoes `start_fields`. Empty if nothing is left to undo."""
-        shrunk = asked.min_count is not None and self.spec.parallelism == granted < asked.count
-        return self._steer(self._steering(asked.template)) | (self._resize(asked.count) if shrunk else {})
+    def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
+        if not self.spec.suspend:
+            return None
+        pod_set, steering = asked[0], steerings[0]
+        shrunk = pod_set.min_count is not None and steering.count < min(pod_set.count, self.needed)
+        resize = self._resize(steering.count) if shrunk else {}
+        return self._step({"suspend": False} | resize, template_changes(self.spec.template, pod_set.template, steering))
+
+    def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
+        if not self.spec.suspend:
+            return self._step({"suspend": True}, {})
+        if not asked:
+            return None
+        pod_set = asked[0]
+        shrunk = pod_set.min_count is not None and self.spec.parallelism == granted[0] < pod_set.count
+        resize = self._resize(pod_set.count) if shrunk else {}
+        return self._step(resize, template_changes(self.spec.template, pod_set.template, None))
 
     def _resize(self, parallelism: int) -> Json:
         follow = self.metadata.annotations.get(COMPLETIONS_FOLLOW, "").lower() in ("1", "t", "true")
         return {"parallelism": parallelism} | ({"completions": parallelism} if follow else {})
 
-    def _steering(self, template: Raw) -> _Steering:
-        """A Workload that has lost its template says nothing about the Job's."""
-        return decode(template, _Template).spec or decode(self.spec.template, _Template).spec or _Steering()
-
-    def _steer(self, wanted: _Steering) -> Json:
-        present = self._steering(self.spec.template)
-        changes: Json = {}
-        if present.node_selector != wanted.node_selector:
-            changes["nodeSelector"] = dict.fromkeys(present.node_selector) | wanted.node_selector
-        if present.tolerations != wanted.tolerations:
-            changes["tolerations"] = msgspec.to_builtins(wanted.tolerations) or None
-        return {"template": {"spec": changes}} if changes else {}
+    def _step(self, spec: Json, template: Json) -> Step | None:
+        """The API server lets a Job's template change only while it is suspended and has no start time."""
+        if template and self.status.start_time:
+            return Step(kinds.JOB, self.metadata, {"status": {"startTime": None}}, "status")
+        spec = spec | {"template": template} if template else spec
+        return Step(kinds.JOB, self.metadata, {"spec": spec}, guarded=set(spec) != {"suspend"}) if spec else None
 
 
 def read_job(data: Encoded) -> BatchJob:

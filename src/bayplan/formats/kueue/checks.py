@@ -1,8 +1,8 @@
 """AdmissionChecks, and their states on a Workload."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from bayplan.formats.conditions import holding
 from bayplan.formats.meta import Condition, Encoded, Json, Object, Wire, decode
@@ -61,7 +61,7 @@ class CheckState(Wire, frozen=True):
     state: Literal["Pending", "Ready", "Retry", "Rejected"]
     message: str = ""
     last_transition_time: str | None = None
-    requeue_after_seconds: int | None = None
+    requeue_after_seconds: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
     retry_count: int = 0
     pod_set_updates: tuple[PodSetUpdate, ...] = ()
 

@@ -11,19 +11,19 @@ TIME_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 JOB_UID = "kueue.x-k8s.io/job-uid"
 POD_SET = "kueue.x-k8s.io/podset"
 WORKLOAD = "kueue.x-k8s.io/workload"
+PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
+ELASTIC = "kueue.x-k8s.io/elastic-job"
 GATED_BY = "kueue.x-k8s.io/admission-gated-by"
 
 REFUSED = {
     "kueue.x-k8s.io/podset-required-topology": "a required topology",
     "kueue.x-k8s.io/podset-slice-required-topology": "a required topology for slices",
     "kueue.x-k8s.io/podset-slice-required-topology-constraints": "a required topology for slices",
-    "kueue.x-k8s.io/prebuilt-workload-name": "a prebuilt Workload",
 }
 """Running the job without these would break what it asks for, so it waits."""
 
 NOT_HONOURED = {
     "kueue.x-k8s.io/podset-preferred-topology": "its pods are placed without regard to topology",
-    "kueue.x-k8s.io/elastic-job": "it is requeued when its size changes",
 }
 
 

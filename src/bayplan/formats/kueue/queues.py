@@ -22,6 +22,7 @@ from bayplan.model.selectors import Selector, labels_of
 T = TypeVar("T")
 M = TypeVar("M", bound=wire.Manifest)
 
+AUTOSCALED = "bayplan.dev/autoscaled"
 HOLDING = "bayplan.dev/holding"
 
 _SWITCH = {"on": True, "true": True, "off": False, "false": False}
@@ -54,7 +55,8 @@ def read_flavor(data: Encoded) -> Parsed[Flavor]:
             tolerations.append(_toleration(toleration))
         if toleration.toleration_seconds is not None:
             warnings.append(f"{path}.tolerationSeconds: not honoured; the taint is tolerated with no time limit")
-    flavor = Flavor(manifest.metadata.name, labels_of(spec.node_labels), _taints(spec), tuple(tolerations))
+    autoscaled = _switch(manifest.metadata, AUTOSCALED, False, warnings)
+    flavor = Flavor(manifest.metadata.name, labels_of(spec.node_labels), _taints(spec), tuple(tolerations), autoscaled)
     return Parsed(flavor, tuple(warnings))
 
 
@@ -89,7 +91,7 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
         stop=_STOPS[spec.stop_policy],
         checks=_checks(spec, warnings),
         by_past_usage=spec.admission_scope == wire.AdmissionScope("UsageBasedAdmissionFairSharing"),
-        holding=_holding(manifest.metadata, warnings),
+        holding=_switch(manifest.metadata, HOLDING, True, warnings),
     )
     return Parsed(queue, tuple(warnings))
 
@@ -178,7 +180,7 @@ def _preemption(preemption: wire.WirePreemption) -> Preemption:
     )
 
 
-def _checks(spec: wire.ClusterQueueSpec, warnings: list[str]) -> tuple[str, ...]:
+def _checks(spec: wire.ClusterQueueSpec, warnings: list[str]) -> dict[str, tuple[str, ...]]:
     rules = spec.admission_checks_strategy.admission_checks if spec.admission_checks_strategy else ()
     flavors = [flavor.name for group in spec.resource_groups for flavor in group.flavors]
     names: set[str] = set()
@@ -192,13 +194,11 @@ def _checks(spec: wire.ClusterQueueSpec, warnings: list[str]) -> tuple[str, ...]
             # Kueue refuses this in a new queue, but goes on running a stored queue that has it.
             if flavor not in flavors:
                 warnings.append(f"{field}: {flavor!r} is not a flavor of this queue{suggestion(flavor, flavors)}")
-        if listed and not listed.issuperset(flavors):
-            warnings.append(f"{path}.onFlavors: not honoured; the check applies to every flavor")
-    return tuple(rule.name for rule in rules)
+    return {rule.name: () if set(rule.on_flavors).issuperset(flavors) else rule.on_flavors for rule in rules}
 
 
-def _holding(identity: wire.Identity, warnings: list[str]) -> bool:
-    value = str(identity.annotations.get(HOLDING, "on")).lower()
+def _switch(identity: wire.Identity, key: str, default: bool, warnings: list[str]) -> bool:
+    value = str(identity.annotations.get(key, default)).lower()
     if value not in _SWITCH:
-        warnings.append(f'metadata.annotations[{HOLDING}]: must be "on" or "off"; holding stays on')
-    return _SWITCH.get(value, True)
+        warnings.append(f'metadata.annotations[{key}]: must be "on" or "off"; it stays {"on" if default else "off"}')
+    return _SWITCH.get(value, default)

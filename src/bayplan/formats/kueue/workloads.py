@@ -1,6 +1,5 @@
 """Kueue's Workload: a job's place in a queue, and what it was granted."""
 
-import hashlib
 from typing import Annotated
 
 import msgspec
@@ -10,8 +9,8 @@ from msgspec.structs import force_setattr
 from bayplan.formats import kinds
 from bayplan.formats.conditions import holding, moment, since
 from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Condition, Encoded, Json, Kind, Meta, Object, Wire, decode
+from bayplan.formats.kueue.checks import CheckState
+from bayplan.formats.meta import Condition, Encoded, Json, Meta, Object, Wire, decode
 from bayplan.formats.resources import ResourceList, amounts_of
 from bayplan.model.clock import Millis
 from bayplan.model.workload import Admission, Grant
@@ -89,6 +88,7 @@ class _Status(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     admission: _Admission | None = None
     reclaimable_pods: tuple[_Reclaimable, ...] = ()
+    admission_checks: tuple[CheckState, ...] = ()
     requeue_state: _Requeue = _Requeue()
     accumulated_past_execution_time_seconds: Count = 0
 
@@ -121,6 +121,7 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     requeues: int
     requeue_at: Millis
     seconds_run: int  # before the present admission
+    checks: tuple[CheckState, ...]
     problem: str = ""  # why it could not be read; the rest is then what could be saved
 
     @property
@@ -156,6 +157,8 @@ def read_workload(data: Encoded) -> StoredWorkload:
     reclaimable = {entry.name: entry.count for entry in status.reclaimable_pods}
     for condition in status.conditions:
         since(condition)
+    for check in status.admission_checks:
+        moment(check.last_transition_time, "status.admissionChecks.lastTransitionTime")
     return StoredWorkload(
         decode(data, WithStatus),
         WorkloadSpec(
@@ -169,6 +172,7 @@ def read_workload(data: Encoded) -> StoredWorkload:
         status.requeue_state.count,
         moment(status.requeue_state.requeue_at, "status.requeueState.requeueAt"),
         status.accumulated_past_execution_time_seconds,
+        status.admission_checks,
     )
 
 
@@ -187,28 +191,16 @@ def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission |
     return Admission(status.admission.cluster_queue, tuple(grants), since(granted))
 
 
-def workload_name(kind: Kind, job: Meta) -> str:
-    """The name that Kueue would choose, so that neither ever makes a second Workload for one job."""
-    digest = hashlib.sha1("\n".join((kind.name, kind.group, job.name, job.uid)).encode(), usedforsecurity=False)
-    return f"{f'{kind.name.lower()}-{job.name}'[:247]}-{digest.hexdigest()[:5]}"
-
-
 def spec_fields(spec: WorkloadSpec) -> Json:
     """Unset fields are null, as a merge patch needs them."""
     return {info.encode_name: getattr(spec, info.name) for info in msgspec.structs.fields(spec)}
 
 
-def new_workload(kind: Kind, job: Meta, spec: WorkloadSpec, annotations: dict[str, str]) -> Json:
-    owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": job.name, "uid": job.uid, "controller": True}
+def new_workload(metadata: Json, spec: WorkloadSpec) -> Json:
+    given = {key: value for key, value in spec_fields(spec).items() if value is not None}
     return {
         "apiVersion": kinds.WORKLOAD.api_version,
         "kind": kinds.WORKLOAD.name,
-        "metadata": {
-            "name": workload_name(kind, job),
-            "namespace": job.namespace,
-            "labels": {labels.JOB_UID: job.uid},
-            "annotations": annotations,
-            "ownerReferences": [owner],
-        },
-        "spec": {"active": True} | {key: value for key, value in spec_fields(spec).items() if value is not None},
+        "metadata": metadata,
+        "spec": {"active": True} | given,
     }

@@ -1,0 +1,77 @@
+"""What a Workload's admission checks, and its flavors, ask of it."""
+
+from collections.abc import Sequence
+
+from bayplan.engine.world import Layout
+from bayplan.formats.conditions import moment
+from bayplan.formats.jobs.base import Steering
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.checks import CheckState
+from bayplan.formats.kueue.workload_status import CHECK, Eviction
+from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.formats.nodes import WireToleration
+from bayplan.model.clock import SECOND
+from bayplan.model.workload import Admission
+
+
+def flavors_of(admission: Admission) -> set[str]:
+    return {flavor for grant in admission.grants for flavor in grant.flavors.values()}
+
+
+def required_checks(layout: Layout, admission: Admission) -> list[str]:
+    if not (queue := layout.queues.get(admission.queue or "")) or not queue.checks:
+        return []
+    used = flavors_of(admission)
+    return sorted(name for name, only in queue.checks.items() if not only or used.intersection(only))
+
+
+def quota_first(layout: Layout, admission: Admission) -> bool:
+    """Whether its nodes may not exist yet."""
+    return bool(layout.deferred) and any((admission.queue, name) in layout.deferred for name in flavors_of(admission))
+
+
+def _in_state(stored: StoredWorkload, state: str) -> list[CheckState]:
+    return [check for check in stored.checks if check.state == state]
+
+
+def _listed(checks: Sequence[CheckState]) -> str:
+    return "; ".join(f"{check.name}: {check.message}" if check.message else check.name for check in checks)[:1000]
+
+
+def rejection(stored: StoredWorkload) -> str:
+    rejected = _in_state(stored, "Rejected")
+    return f"an admission check rejected it ({_listed(rejected)})" if rejected else ""
+
+
+def retry(stored: StoredWorkload) -> Eviction | None:
+    """It waits for as long as the most patient of those checks asks."""
+    if not (checks := _in_state(stored, "Retry")):
+        return None
+    delayed = (check for check in checks if check.requeue_after_seconds)
+    until = max(
+        (moment(c.last_transition_time, "") + (c.requeue_after_seconds or 0) * SECOND for c in delayed), default=0
+    )
+    return Eviction(CHECK, f"An admission check asks for another try ({_listed(checks)})", until=until)
+
+
+def steerings(layout: Layout, stored: StoredWorkload, *, marked: bool) -> list[Steering]:
+    """`marked`: its pods get the annotation and label that tie them to the Workload."""
+    assert stored.admission
+    found = []
+    for pod_set, grant in zip(stored.spec.pod_sets, stored.admission.grants, strict=True):
+        selector: dict[str, str] = {}
+        tolerations: list[WireToleration] = []
+        own_labels = {labels.POD_SET: pod_set.name} if marked else {}
+        annotations = {labels.WORKLOAD: stored.metadata.name} if marked else {}
+        for flavor in filter(None, map(layout.flavors.get, dict.fromkeys(grant.flavors.values()))):
+            selector.update(flavor.node_labels)
+            for each in flavor.tolerations:
+                operator = "Exists" if each.value is None else "Equal"
+                tolerations.append(WireToleration(each.key, operator, each.value or "", each.effect or ""))
+        for update in (each for check in stored.checks for each in check.pod_set_updates if each.name == pod_set.name):
+            # What a flavor sets wins, so that a check cannot move a job off the nodes that it is charged for.
+            selector, own_labels = update.node_selector | selector, update.labels | own_labels
+            annotations = update.annotations | annotations
+            tolerations += update.tolerations
+        found.append(Steering(grant.count, selector, tuple(tolerations), own_labels, annotations))
+    return found

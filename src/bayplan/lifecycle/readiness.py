@@ -1,0 +1,56 @@
+"""Waiting for an admitted job's pods to be ready, and for no longer than is allowed."""
+
+from collections.abc import Collection
+
+from bayplan.formats.conditions import find, since
+from bayplan.formats.jobs.base import Job
+from bayplan.formats.kueue.workload_status import NOT_READY, PODS_READY, RECOVERING, Eviction
+from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.formats.times import spell_duration
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.outbox import Subject
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.settings import PodsReady
+
+_BLIP = 30 * SECOND  # a job that works through many pods has one starting most of the time
+
+
+class Readiness:
+    """Lives as long as one admission. Its timeouts run from stored conditions, so a restart does not renew them."""
+
+    def __init__(self, context: Context, subject: Subject, rules: PodsReady) -> None:
+        self._context = context
+        self._subject = subject
+        self._rules = rules
+        self._unready_since: Millis | None = None
+        self.ready = False
+        self.to_write: bool | None = None  # what the condition should be changed to
+
+    def check(self, job: Job, stored: StoredWorkload, pods: Collection[TrackedPod]) -> Eviction | None:
+        assert stored.admission
+        context, rules = self._context, self._rules
+        ready = sum(pod.facts.ready and not pod.facts.deleted for pod in pods)
+        # Pods that end quickly may never all be ready at once.
+        self.ready = ready >= sum(stored.counts) or (job.has_ended_pods and ready == len(pods))
+        condition = find(stored.conditions, PODS_READY)
+        noted = bool(condition and condition.status == "True")
+        self.to_write = True if self.ready and not noted else None
+        if self.ready:
+            self._unready_since = None
+            return None
+        if not noted and not (condition and condition.reason == RECOVERING):
+            return self._after(stored.admission.at, rules.timeout, "were not all ready")
+        if rules.recovery_timeout is None:
+            return None
+        if not noted:
+            return self._after(since(condition), rules.recovery_timeout, "did not become ready again")
+        self._unready_since = self._unready_since or context.now
+        if context.reached(self._subject, self._unready_since + min(_BLIP, rules.recovery_timeout)):
+            self.to_write = False
+        return None
+
+    def _after(self, start: Millis, timeout: Millis, what: str) -> Eviction | None:
+        if not self._context.reached(self._subject, start + timeout):
+            return None
+        return Eviction(NOT_READY, f"Its pods {what} within {spell_duration(timeout)}", back_off=True)
