@@ -57,7 +57,7 @@ READ = {
     "a dumped queue": (queue() | {"metadata": {"name": "q", "odd": 1}, "status": {"odd": 1}}, Queue("q"), []),
     "a check on a flavor that has gone": (
         queue(admissionChecksStrategy={"admissionChecks": [{"name": "budget", "onFlavors": ["spot"]}]}),
-        Queue("team", checks=("budget",)),
+        Queue("team", checks={"budget": ()}),
         ["spec.admissionChecksStrategy.admissionChecks[0].onFlavors[0]"],
     ),
     "a full flavor": (
@@ -89,7 +89,7 @@ READ = {
             search=FlavorSearch(stop_at_borrowing=False, stop_at_preempting=False, prefer_preempting=True),
             preemption=Preemption(Victims.LOWER_OR_NEWER, Victims.ANY, while_borrowing=True, while_borrowing_up_to=100),
             stop=Stop.DRAIN,
-            checks=("budget", "provision"),
+            checks={"budget": (), "provision": ("spot",)},
             by_past_usage=True,
         ),
         ["spec.concurrentAdmissionPolicy", "spec.admissionChecksStrategy.admissionChecks[1].onFlavors"],
