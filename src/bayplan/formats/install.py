@@ -2,6 +2,8 @@
 
 from bayplan.formats import kinds
 from bayplan.formats.crds import custom_resource_definitions
+from bayplan.formats.jobs.unsupported import UNSUPPORTED
+from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE
 from bayplan.formats.meta import Json, Kind
 
 NAME = "bayplan"
@@ -25,6 +27,17 @@ _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     (kinds.COHORT, "status", ("update", "patch")),
 )
 
+# To stand by while Kueue runs, and to report queue labels that have no effect.
+_LOOKOUT_RULES: list[Json] = [
+    {
+        "apiGroups": [LEASE.group],
+        "resources": [LEASE.plural],
+        "resourceNames": [KUEUE_LEASE],
+        "verbs": ["list", "watch", "patch"],
+    },
+    *({"apiGroups": [each.group], "resources": [each.plural], "verbs": ["list", "watch"]} for each in UNSUPPORTED),
+]
+
 _AGENT_RULES: list[Json] = [
     {"apiGroups": [kinds.POD.group], "resources": [kinds.POD.plural], "verbs": ["list", "watch"]},
     {
@@ -40,7 +53,7 @@ def installation() -> list[Json]:
     return [
         *custom_resource_definitions(),
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
-        *_account(NAME, _rules()),
+        *_account(NAME, _rules() + _LOOKOUT_RULES),
         *_account(AGENT_NAME, _AGENT_RULES),
     ]
 

@@ -12,10 +12,13 @@ import uvloop
 
 from bayplan.engine.engine import Engine
 from bayplan.formats.errors import InputError
+from bayplan.formats.kueue.lease import KUEUE_LEASE
 from bayplan.kube.client import Client, connect
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
 from bayplan.live.driver import Driver
+from bayplan.live.kueue_guard import unless_kueue_leads
+from bayplan.live.unsupported import report_unsupported
 from bayplan.model.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -42,6 +45,7 @@ def _on_every_replica(process: Process) -> Iterator[Component]:
 
 def _while_leading(process: Process) -> Iterator[Component]:
     yield Driver(process.client, process.controller).run()
+    yield report_unsupported(process.client)
 
 
 def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, validating: bool = False) -> None:
@@ -73,7 +77,8 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
             async with asyncio.TaskGroup() as tasks:
                 for component in _on_every_replica(process):
                     tasks.create_task(component)
-                await _lead(process)
+                lease = settings.election.name if settings.election else KUEUE_LEASE
+                await unless_kueue_leads(client, lambda: _lead(process), lease)
         except ExceptionGroup as faults:
             raise _bad_input(faults) or faults from None
 
