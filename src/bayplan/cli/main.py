@@ -10,6 +10,7 @@ from bayplan.cli.agent import agent
 from bayplan.cli.explain import explain
 from bayplan.cli.jobs import jobs
 from bayplan.cli.manifests import manifests
+from bayplan.cli.migrate import migrate
 from bayplan.cli.numa import numa
 from bayplan.cli.queues import queues
 from bayplan.cli.run import run
@@ -46,6 +47,7 @@ app.command()(queues)
 app.command()(jobs)
 app.command()(example)
 app.command()(manifests)
+app.command()(migrate)
 app.command()(agent)
 app.add_typer(numa, name="numa")
 

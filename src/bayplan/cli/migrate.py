@@ -1,0 +1,93 @@
+"""`bayplan migrate`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bayplan.cli.options import Config, Format, Kubeconfig, KubeContext, Output
+from bayplan.formats.errors import InputError
+
+if TYPE_CHECKING:
+    from bayplan.migrate.findings import Outcome
+
+_SHOWN = 20  # under each heading
+_HEADINGS = {
+    "Blocker": "To put right before --apply",
+    "WouldEvict": "Running jobs that bayplan would evict at once",
+    "WouldAdmit": "Waiting jobs that bayplan has quota and nodes for now",
+    "NoRoom": "Admitted jobs that the nodes cannot hold",
+    "NeverStarts": "Waiting jobs that bayplan would never admit as things are",
+    "Inactive": "Queues that would become inactive",
+    "OtherScheduler": "Waiting jobs whose pods would go to another scheduler",
+    "UnsupportedKind": "Kinds that bayplan does not queue",
+    "NotHonoured": "Not honoured",
+    "WouldRestart": "Running jobs that would be restarted",
+    "NeedsBayplan": "Work that names bayplan as its scheduler",
+    "Caution": "Take care",
+}
+
+
+def migrate(
+    apply: Annotated[bool, typer.Option("--apply", help="Stop Kueue and clear away what it leaves behind.")] = False,
+    revert: Annotated[bool, typer.Option("--revert", help="Undo --apply, once bayplan is stopped.")] = False,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A copy of the record: --apply writes it, --revert reads it.")
+    ] = None,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="How long --apply waits for Kueue to stop.")] = "2m",
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    config: Config = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Say what would differ if bayplan replaced Kueue. Without --apply or --revert it only reads."""
+    from bayplan.cli import terminal
+    from bayplan.formats.configuration import read_configuration
+    from bayplan.formats.times import parse_duration
+    from bayplan.migrate.cluster import MigrationError
+    from bayplan.migrate.command import Action, carry_out
+
+    if apply and revert:
+        raise InputError("give --apply or --revert, not both")
+    if record and not (apply or revert):
+        raise InputError("--record goes with --apply or --revert")
+    try:
+        seconds = parse_duration(timeout) / 1000
+    except ValueError as error:
+        raise InputError(f"--timeout: {error}") from None
+    settings, warnings = read_configuration(config) if config else (None, [])
+    terminal.note(*warnings)
+
+    def say(text: str) -> None:
+        print(terminal.plain(text), file=sys.stderr)
+
+    action = Action.APPLY if apply else Action.REVERT if revert else Action.SURVEY
+    try:
+        outcome = carry_out(action, kubeconfig, context, settings=settings, record=record, patience=seconds, say=say)
+    except MigrationError as error:
+        say(f"error: {error}")
+        raise typer.Exit(1) from None
+    if output is Format.JSON:
+        terminal.print_json(outcome)
+    else:
+        _show(outcome)
+
+
+def _show(outcome: "Outcome") -> None:
+    from bayplan.cli import terminal
+    from bayplan.migrate.findings import Topic
+
+    out = terminal.console()
+    terminal.hanging(out, "", outcome.summary, indent=0)
+    for topic in Topic:
+        if findings := [each for each in outcome.findings if each.topic is topic]:
+            out.print(f"\n{_HEADINGS[topic]} ({len(findings):,})", style="bold")
+            for finding in findings[:_SHOWN]:
+                terminal.hanging(out, "-", f"{finding.subject}: {finding.message}")
+            if len(findings) > _SHOWN:
+                out.print(f"  and {len(findings) - _SHOWN:,} more; -o json lists them all")
+    if outcome.steps:
+        out.print("\nSteps", style="bold")
+    for number, step in enumerate(outcome.steps, 1):
+        terminal.hanging(out, f"{number}.", step)

@@ -1,0 +1,149 @@
+"""Whole objects, read and written one request at a time."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeAlias
+
+import msgspec
+
+from bayplan.formats.meta import Json, Kind
+from bayplan.kube.client import Client
+from bayplan.kube.errors import ApiError, backoff
+from bayplan.kube.watching import list_all
+
+CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps", namespaced=True)
+DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", namespaced=True)
+CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
+API_SERVICE = Kind("APIService", "apiregistration.k8s.io/v1", "apiservices", namespaced=False)
+WEBHOOKS = tuple(
+    Kind(name, "admissionregistration.k8s.io/v1", f"{name.lower()}s", namespaced=False)
+    for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+)
+
+Say: TypeAlias = Callable[[str], None]
+Change: TypeAlias = Callable[[Json], Json | None]
+"""Gives the merge patch that an object needs, if any."""
+
+_WRITERS = 16
+_ATTEMPTS = 8
+_POLL = 0.25
+
+
+class MigrationError(Exception):
+    """It cannot go on. What was done so far stands, and the command can be run again."""
+
+
+class Cluster:
+    """Every method raises MigrationError."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        try:
+            return _whole(kind, await self.client.send("GET", kind.path(namespace, name)))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise MigrationError(f"cannot read {kind.name} {name}: {error}") from error
+
+    async def all(self, kind: Kind, **params: str) -> list[Json]:
+        """A kind that is not installed has no objects."""
+        found: dict[str, list[Json]] = {}
+        try:
+            async for items, version in list_all(self.client, kind, params):
+                found = {version: found.get(version, [])}
+                found[version] += (_whole(kind, item) for item in items)
+        except ApiError as error:
+            if error.status != 404:
+                raise MigrationError(f"cannot list {kind.plural} on {self.client.server}: {error}") from error
+        return next(iter(found.values()), [])
+
+    async def create(self, kind: Kind, body: Json) -> None:
+        """One that exists already is left as it is."""
+        try:
+            await self.client.send("POST", kind.path(place(body)[0]), msgspec.json.encode(body))
+        except ApiError as error:
+            if error.reason != "AlreadyExists":
+                raise MigrationError(f"cannot create {title(body)}: {error}") from error
+
+    async def delete(self, kind: Kind, body: Json) -> None:
+        try:
+            await self.client.send("DELETE", kind.path(*place(body)))
+        except ApiError as error:
+            if error.status != 404:
+                raise MigrationError(f"cannot delete {title(body)}: {error}") from error
+
+    async def change(self, kind: Kind, body: Json, change: Change, subresource: str = "") -> bool:
+        """Whether it was written. The patch holds only for the version that it was made from, so it can be retried."""
+        current: Json | None = body
+        attempt = 0
+        while current and (patch := change(current)) is not None:
+            attempt += 1
+            guard = {"resourceVersion": current["metadata"]["resourceVersion"]}
+            data = msgspec.json.encode(patch | {"metadata": patch.get("metadata", {}) | guard})
+            path = kind.path(*place(body), subresource)
+            try:
+                await self.client.send("PATCH", path, data, content_type="application/merge-patch+json")
+                return True
+            except ApiError as error:
+                # For a moment the API server goes on calling a webhook that has been removed.
+                if attempt >= _ATTEMPTS or not (error.status in (404, 409) or error.outcome_unknown):
+                    raise MigrationError(f"cannot change {title(body)}: {error}") from error
+            await asyncio.sleep(backoff(attempt - 1))
+            current = await self.get(kind, *place(body))
+        return False
+
+    async def change_all(self, kind: Kind, bodies: Iterable[Json], change: Change, subresource: str = "") -> int:
+        """How many were written. One that is refused does not keep the rest from their turn."""
+        rest, written = iter(bodies), 0
+        failures: list[MigrationError] = []
+
+        async def write() -> None:
+            nonlocal written
+            for body in rest:
+                try:
+                    done = await self.change(kind, body, change, subresource)
+                    written += done
+                except MigrationError as error:
+                    failures.append(error)
+                    if not isinstance(cause := error.__cause__, ApiError) or cause.outcome_unknown:
+                        return
+
+        await asyncio.gather(*(write() for _ in range(_WRITERS)))
+        if failures:
+            more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
+            raise MigrationError(f"{failures[0]}{more}")
+        return written
+
+
+async def within(seconds: float, reached: Callable[[], Awaitable[bool]]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not await reached():
+        if time.monotonic() >= deadline:
+            return False
+        await asyncio.sleep(_POLL)
+    return True
+
+
+def place(body: Json) -> tuple[str, str]:
+    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
+
+
+def title(body: Json) -> str:
+    return f"{body['kind']} {'/'.join(filter(None, place(body)))}"
+
+
+def stored_kind(crd: Json) -> Kind:
+    """At the version that needs no conversion."""
+    spec = crd["spec"]
+    version = next(each["name"] for each in spec["versions"] if each["storage"])
+    names = spec["names"]
+    return Kind(names["kind"], f"{spec['group']}/{version}", names["plural"], spec["scope"] == "Namespaced")
+
+
+def _whole(kind: Kind, data: bytes | msgspec.Raw) -> Json:
+    body: Json = {"apiVersion": kind.api_version, "kind": kind.name} | msgspec.json.decode(data)
+    body["metadata"].pop("managedFields", None)
+    return body

@@ -1,0 +1,35 @@
+"""What `bayplan migrate` has to say."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Topic(StrEnum):
+    """In the order in which they are shown."""
+
+    BLOCKER = "Blocker"
+    WOULD_EVICT = "WouldEvict"
+    WOULD_ADMIT = "WouldAdmit"
+    NO_ROOM = "NoRoom"
+    NEVER_STARTS = "NeverStarts"
+    INACTIVE = "Inactive"
+    OTHER_SCHEDULER = "OtherScheduler"
+    UNSUPPORTED_KIND = "UnsupportedKind"
+    NOT_HONOURED = "NotHonoured"
+    WOULD_RESTART = "WouldRestart"
+    NEEDS_BAYPLAN = "NeedsBayplan"
+    CAUTION = "Caution"
+
+
+class Finding(Struct, frozen=True):
+    topic: Topic
+    subject: str  # such as "Job ml/train"
+    message: str
+
+
+class Outcome(Struct, frozen=True):
+    source: str  # the scheduler that is replaced
+    summary: str
+    findings: list[Finding]
+    steps: list[str]  # what is left for the user to do

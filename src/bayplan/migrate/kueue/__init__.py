@@ -1,0 +1,1 @@
+"""From Kueue, and back to it."""

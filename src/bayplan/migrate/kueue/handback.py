@@ -1,0 +1,212 @@
+"""`--revert`. Objects are put right before the webhooks return, since those refuse all until Kueue is up."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from bayplan.formats import kinds
+from bayplan.formats.conditions import set_condition
+from bayplan.formats.jobs.batch import MIN_PARALLELISM
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.lease import ANSWER, LEASE, ROLL_CALL
+from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.formats.meta import Json
+from bayplan.migrate import record
+from bayplan.migrate.cluster import (
+    API_SERVICE,
+    CRD,
+    DEPLOYMENT,
+    WEBHOOKS,
+    Cluster,
+    MigrationError,
+    Say,
+    place,
+    stored_kind,
+    title,
+    within,
+)
+from bayplan.migrate.findings import Finding, Outcome, Topic
+from bayplan.migrate.kueue.installation import FINALIZER_NOTE, SOURCE, Leases, Saved, calls_bayplan, keeper
+from bayplan.migrate.kueue.takeover import REMOVED_KINDS, has_ended, scaled
+from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of, owner_of, schedulers_of
+from bayplan.model.clock import SECOND
+from bayplan.model.settings import Settings
+
+ROLL_CALL_SECONDS = 3.0
+
+
+async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Path | None) -> Outcome:
+    records = keeper(cluster)
+    if not (saved := records.read(file) if file else await records.load()):
+        raise MigrationError(
+            f"there is no {records.where}, so nothing to revert; if you kept a copy, give --record FILE"
+        )
+    deployments = await _deployments(cluster, saved)
+    await _refuse_beside_bayplan(cluster, saved)
+    crds = [crd for name in saved.definitions if (crd := await cluster.get(CRD, "", name))]
+    for kind in (*map(stored_kind, crds), kinds.POD):
+        if count := await cluster.change_all(kind, await cluster.all(kind), _with_finalizer):
+            say(f"put Kueue's finalizer back where it is due on {kind.plural}: {count:,}")
+    workloads, pods = await cluster.all(kinds.WORKLOAD), await cluster.all(kinds.POD)
+    if count := await cluster.change_all(kinds.WORKLOAD, workloads, partial(_as_ready, Crews(pods)), "status"):
+        say(f"set PodsReady on running workloads: {count:,}")
+    findings = [*_restarts(workloads, await cluster.all(kinds.JOB)), *_stranded(workloads, pods, settings)]
+    for crd in crds:
+        if await cluster.change(CRD, crd, partial(_as_saved, saved)):
+            say(f"restored {title(crd)}")
+    for body in saved.removed:
+        await cluster.create(REMOVED_KINDS[body["kind"]], body)
+        say(f"restored {title(body)}")
+    for deployment, controller in zip(deployments, saved.controllers, strict=True):
+        await cluster.change(DEPLOYMENT, deployment, partial(scaled, replicas=controller.replicas))
+        say(f"scaled {title(deployment)} to {controller.replicas}")
+    await records.discard()
+    steps = [f"Wait for Kueue: kubectl -n {c.namespace} rollout status deployment/{c.name}" for c in saved.controllers]
+    return Outcome(SOURCE, "Kueue's parts are back in place.", findings, steps or ["Start Kueue's controller."])
+
+
+async def _deployments(cluster: Cluster, saved: Saved) -> list[Json]:
+    found = []
+    for each in saved.controllers:
+        if not (deployment := await cluster.get(DEPLOYMENT, each.namespace, each.name)):
+            raise MigrationError(
+                f"Deployment {each.namespace}/{each.name} no longer exists, and without it Kueue's webhooks would "
+                "refuse every pod; install Kueue again, then run --revert"
+            )
+        found.append(deployment)
+    return found
+
+
+async def _refuse_beside_bayplan(cluster: Cluster, saved: Saved) -> None:
+    leases = Leases(cluster, saved.lease_name)
+    await leases.held()
+    first = {place(body): body["spec"] for body in leases.bodies}
+
+    async def renewed_or_free() -> bool:
+        ours = [each for each in await leases.held() if each.ours]
+        return not ours or any(first.get(place(body)) != body["spec"] for body in leases.bodies)
+
+    await within(float("inf"), renewed_or_free)  # one that is not renewed lapses
+    if leader := next((each for each in await leases.held() if each.ours), None):
+        raise MigrationError(f"bayplan is still admitting: {leader.spec.holder_identity} leads; stop it first")
+    if await _answers_roll_call(cluster, saved, leases):
+        raise MigrationError("bayplan is still admitting; stop every `bayplan run` first")
+    ours = [each for kind in WEBHOOKS for each in await cluster.all(kind) if place(each)[1].startswith("bayplan")]
+    ours += filter(calls_bayplan, await cluster.all(API_SERVICE))
+    if names := " ".join(f"{each['kind'].lower()}/{place(each)[1]}" for each in ours):
+        raise MigrationError(
+            f"requests still go to bayplan, which would block queued work; run: kubectl delete {names}"
+        )
+
+
+async def _answers_roll_call(cluster: Cluster, saved: Saved, leases: Leases) -> bool:
+    call = secrets.token_hex(8)
+    if made := not leases.bodies:
+        meta = {"namespace": record.NAMESPACE, "name": saved.lease_name}
+        await cluster.create(LEASE, {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": meta})
+        await leases.held()
+    lease = leases.bodies[0]
+
+    async def answered() -> bool:
+        now = await cluster.get(LEASE, *place(lease))
+        return bool(now and now["metadata"].get("annotations", {}).get(ANSWER) == call)
+
+    await cluster.change(LEASE, lease, lambda _: {"metadata": {"annotations": {ROLL_CALL: call}}})
+    present = await within(ROLL_CALL_SECONDS, answered)
+    if made:
+        await cluster.delete(LEASE, lease)
+    else:
+        await cluster.change(LEASE, lease, lambda _: {"metadata": {"annotations": {ROLL_CALL: None, ANSWER: None}}})
+    return present
+
+
+def _with_finalizer(body: Json) -> Json | None:
+    meta = body["metadata"]
+    if not (finalizer := meta.get("annotations", {}).get(FINALIZER_NOTE)):
+        return None
+    changes: Json = {"annotations": {FINALIZER_NOTE: None}}
+    if not (meta.get("deletionTimestamp") or has_ended(body) or holds(body, "Finished")):
+        changes["finalizers"] = list(dict.fromkeys([*meta.get("finalizers", ()), finalizer]))
+    return {"metadata": changes}
+
+
+def _as_ready(crews: Crews, workload: Json) -> Json | None:
+    """Kueue times the wait for pods from the admission, so it could evict a long-running job before it looks at it."""
+    if not has_quota(workload) or not holds(workload, "Admitted") or holds(workload, "PodsReady"):
+        return None
+    if not any(pod["status"].get("phase") == "Running" for pod in crews.of(workload)):
+        return None
+    status, message = {"conditions": workload["status"]["conditions"]}, "Its pods ran when bayplan handed it back"
+    now, generation = int(time.time()) * SECOND, workload["metadata"]["generation"]
+    set_condition(status, "PodsReady", True, "Started", message, now, generation)
+    return {"status": status}
+
+
+def _as_saved(saved: Saved, crd: Json) -> Json | None:
+    spec = saved.definitions[place(crd)[1]]
+    if crd["spec"] == spec:
+        return None
+    conversion = {"webhook": None} | spec["conversion"]
+    for target in maps_at(spec, "conversion.webhook.clientConfig"):  # so that no part of another one is merged in
+        conversion["webhook"] = conversion["webhook"] | {"clientConfig": {"url": None, "service": None} | target}
+        for service in maps_at(target, "service"):
+            conversion["webhook"]["clientConfig"]["service"] = {"path": None} | service
+    return {"spec": spec | {"conversion": conversion}}
+
+
+def _restarts(workloads: list[Json], jobs: list[Json]) -> Iterator[Finding]:
+    by_uid = {job["metadata"]["uid"]: job for job in jobs}
+    for workload in filter(has_quota, workloads):
+        job = by_uid.get(owner_of(workload).get("uid"))
+        if job and not job["spec"].get("suspend") and (field := mismatch(job, workload)):
+            yield Finding(Topic.WOULD_RESTART, title(job), f"its Workload differs from it in {field}")
+
+
+def mismatch(job: Json, workload: Json) -> str | None:
+    """Why Kueue would not take this admitted Workload for that of this running Job."""
+    meta, spec, pod_sets = job["metadata"], job["spec"], workload["spec"]["podSets"]
+    pod_set, granted = pod_sets[0], workload["status"]["admission"]["podSetAssignments"][0]
+    count = granted.get("count", pod_set["count"]) if "minCount" in pod_set else pod_set["count"]
+    limit, least = meta.get("labels", {}).get(labels.TIME_LIMIT), meta.get("annotations", {}).get(MIN_PARALLELISM)
+    pairs = {
+        "the number of pod sets": (1, len(pod_sets)),
+        "the number of pods": (min(spec["parallelism"], spec.get("completions", spec["parallelism"])), count),
+        "the least number of pods": (_number(least), pod_set.get("minCount")),
+        "the time limit": (_number(limit), workload["spec"].get("maximumExecutionTimeSeconds")),
+    }
+    for field in ("containers", "initContainers"):
+        own, stored = (list(maps_at(each, f"template.spec.{field}")) for each in (spec, pod_set))
+        if list(map(_without_repeats, own)) != [{"env": []} | each for each in stored]:
+            return field
+    return next((field for field, (own_value, stored_value) in pairs.items() if own_value != stored_value), None)
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and len(text) < 20 and text.removeprefix("+").isdecimal() else None
+
+
+def _without_repeats(container: Json) -> Json:
+    """Of the environment variables that share a name, Kueue keeps the last, in the place of the first."""
+    return container | {"env": list({each["name"]: each for each in container.get("env", ())}.values())}
+
+
+def _stranded(workloads: list[Json], pods: list[Json], settings: Settings) -> Iterator[Finding]:
+    names, crews = set(settings.scheduler_names) - {"default-scheduler"}, Crews(pods)
+    covered: set[str] = set()
+    for workload in workloads:
+        if not holds(workload, "Finished") and (ours := schedulers_of(workload) & names):
+            covered.update(pod["metadata"]["uid"] for pod in crews.of(workload))
+            advice = (
+                "it runs on, but nobody would bind a new pod of it; if it needs one, create it again"
+                if has_quota(workload)
+                else "it waits, and nobody would bind its pods; create it again"
+            )
+            yield Finding(Topic.NEEDS_BAYPLAN, job_of(workload), f"{advice} without schedulerName: {min(ours)}")
+    for pod in pods:
+        spec = pod["spec"]
+        waits = not (spec.get("nodeName") or has_ended(pod) or pod["metadata"]["uid"] in covered)
+        if waits and spec["schedulerName"] in names:
+            advice = f"nobody would bind it; create it again without schedulerName: {spec['schedulerName']}"
+            yield Finding(Topic.NEEDS_BAYPLAN, title(pod), advice)

@@ -1,0 +1,141 @@
+"""What would differ under bayplan. It only reads."""
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from bayplan.formats import kinds
+from bayplan.formats.catalog import READERS
+from bayplan.formats.documents import Document, parse_documents
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.configuration import apply_configuration
+from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.formats.meta import Json, Kind
+from bayplan.migrate.cluster import Cluster, MigrationError, place, stored_kind, title
+from bayplan.migrate.findings import Finding, Outcome, Topic
+from bayplan.migrate.kueue.installation import SOURCE, Installation, find, keeper
+from bayplan.migrate.kueue.rehearsal import rehearse
+from bayplan.migrate.kueue.workloads import has_quota, holds, job_of, owner_of, schedulers_of
+from bayplan.model.clock import SECOND
+from bayplan.model.settings import Settings
+
+_DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets", namespaced=True)
+_THROUGH_THEIR_PODS = {("apps", "Deployment"), ("apps", "StatefulSet"), ("leaderworkerset.x-k8s.io", "LeaderWorkerSet")}
+
+
+async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
+    """With no settings, those that Kueue's own Configuration gives."""
+    found = await find(cluster)
+    if any(each.topic is Topic.BLOCKER and each.subject.split()[0] != "Deployment" for each in found.findings):
+        return Outcome(SOURCE, "bayplan cannot read this cluster's queues.", found.findings, [])
+    configured, findings = _configured(found)
+    settings = settings or configured
+    documents = await _snapshot(cluster)
+    workloads = [d.body for d in documents if d.body["kind"] == kinds.WORKLOAD.name and not holds(d.body, "Finished")]
+    findings += rehearse(documents, settings, int(time.time()) * SECOND)
+    findings += () if settings.routes_pods else _routing(workloads, settings)
+    findings += await _unsupported(cluster, found, workloads, settings)
+    findings += _gated(documents, workloads)
+    running = sum(map(has_quota, workloads))
+    summary = f"Workloads that hold quota: {running:,}. Waiting: {len(workloads) - running:,}."
+    if await keeper(cluster).load():
+        summary += " --apply has been run on this cluster."
+    return Outcome(SOURCE, summary, list(dict.fromkeys(found.findings + findings)), _steps(found))
+
+
+async def _snapshot(cluster: Cluster) -> list[Document]:
+    encoded = [msgspec.json.encode(body) for kind in READERS for body in await cluster.all(kind)]
+    return [Document("cluster", each.body) for data in encoded for each in parse_documents(data, "cluster")]
+
+
+def _configured(found: Installation) -> tuple[Settings, list[Finding]]:
+    gates = [
+        Finding(Topic.NOT_HONOURED, "--feature-gates", f"{g}: bayplan takes no such flag") for g in found.feature_gates
+    ]
+    if not (document := found.configuration):
+        return Settings(), [
+            *gates,
+            Finding(Topic.CAUTION, "Kueue", "its Configuration was not found; defaults are assumed"),
+        ]
+    try:
+        settings, warnings = apply_configuration(document.body, Settings())
+    except FieldError as error:
+        problem = f"bayplan would refuse to start with it, so defaults are assumed: {error}"
+        return Settings(), [*gates, Finding(Topic.CAUTION, document.source, problem)]
+    return settings, [*(Finding(Topic.NOT_HONOURED, document.source, warning) for warning in warnings), *gates]
+
+
+def _routing(workloads: list[Json], settings: Settings) -> Iterator[Finding]:
+    for workload in workloads:
+        if not has_quota(workload) and (others := schedulers_of(workload) - set(settings.scheduler_names)):
+            advice = f"its pods name {min(others)}; turn on bayplan's webhooks, which route them, or create it again"
+            yield Finding(Topic.OTHER_SCHEDULER, job_of(workload), advice)
+
+
+async def _unsupported(
+    cluster: Cluster, found: Installation, workloads: list[Json], settings: Settings
+) -> list[Finding]:
+    supported = {(kind.group, kind.name) for kind in (*JOB_KINDS, kinds.POD)} | _THROUGH_THEIR_PODS
+    supported |= {(version.rpartition("/")[0], name) for version, name in settings.external_kinds}
+    findings: dict[str, Finding] = {}
+    for kind in (_DAEMON_SET, *map(stored_kind, found.other_crds)):
+        if not kind.namespaced or (kind.group, kind.name) in supported:
+            continue
+        try:
+            labelled = await cluster.all(kind, labelSelector=labels.QUEUE)
+        except MigrationError as error:
+            findings[kind.name] = Finding(Topic.CAUTION, kind.name, f"not searched for queue labels: {error}")
+            continue
+        for body in labelled:
+            if not owner_of(body):
+                findings[title(body)] = Finding(
+                    Topic.UNSUPPORTED_KIND, title(body), "its queue label would have no effect"
+                )
+    for workload in workloads:
+        owner = owner_of(workload)
+        if owner and (owner["apiVersion"].rpartition("/")[0], owner["kind"]) not in supported:
+            effect = (
+                "its quota stays counted, but bayplan would not stop it, nor see it finish"
+                if has_quota(workload)
+                else "bayplan would give its Workload quota, but not start it"
+            )
+            message = f"{effect}; that needs a controller of its own"
+            findings[job_of(workload)] = Finding(Topic.UNSUPPORTED_KIND, job_of(workload), message)
+    return list(findings.values())
+
+
+def _gated(documents: list[Document], workloads: list[Json]) -> Iterator[Finding]:
+    for workload in workloads:
+        if any(maps_at(workload, "status.admission.podSetAssignments.topologyAssignment")):
+            message = "its topology assignment: a new pod of it would stay behind the gate kueue.x-k8s.io/topology"
+            yield Finding(Topic.NOT_HONOURED, job_of(workload), message)
+    for document in documents:
+        if any(gate["name"] == "kueue.x-k8s.io/topology" for gate in maps_at(document.body, "spec.schedulingGates")):
+            yield Finding(
+                Topic.NOT_HONOURED, title(document.body), "the gate kueue.x-k8s.io/topology would not be lifted"
+            )
+
+
+def _steps(found: Installation) -> list[str]:
+    steps = []
+    if found.configuration:
+        namespace, name = found.configuration.source.split()[1].split("/")
+        steps.append(f"Keep Kueue's settings for --config: kubectl -n {namespace} get configmap {name} -o yaml")
+    old = [crd for crd in found.converted if len(crd["status"]["storedVersions"]) > 1]
+    actions = [
+        "saves what is needed to go back",
+        *(f"stores {crd['spec']['names']['plural']} as v1beta2" for crd in old),
+        *(f"stops Deployment {'/'.join(place(each))}" for each in found.deployments),
+        *(f"deletes {title(each)}" for each in (*found.webhooks, *found.api_services)),
+        *([f"stops serving v1beta1 of the CRDs that Kueue converts ({len(found.converted)})"] * bool(found.converted)),
+        "removes Kueue's finalizers",
+    ]
+    return [
+        *steps,
+        "Install bayplan without its CRDs, and start it. It stands by while Kueue holds its lease.",
+        f"Run bayplan migrate --apply, which {', '.join(actions[:-1])}, and {actions[-1]}.",
+        "To go back, stop bayplan and run bayplan migrate --revert.",
+    ]

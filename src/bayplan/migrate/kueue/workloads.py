@@ -1,0 +1,50 @@
+"""Questions about Workloads as the API server gives them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.formats.meta import Json
+from bayplan.migrate.cluster import place, title
+
+
+def holds(workload: Json, condition: str) -> bool:
+    return any((c["type"], c["status"]) == (condition, "True") for c in maps_at(workload, "status.conditions"))
+
+
+def has_quota(workload: Json) -> bool:
+    return bool(workload.get("status", {}).get("admission")) and not holds(workload, "Finished")
+
+
+def owner_of(body: Json) -> Json:
+    """Empty if nothing controls it."""
+    return next((each for each in maps_at(body, "metadata.ownerReferences") if each.get("controller")), {})
+
+
+def job_of(workload: Json) -> str:
+    """The title of the object that its user made."""
+    owner = owner_of(workload)
+    return f"{owner['kind']} {place(workload)[0]}/{owner['name']}" if owner else title(workload)
+
+
+def schedulers_of(workload: Json) -> set[str]:
+    specs = maps_at(workload, "spec.podSets.template.spec")
+    return {spec.get("schedulerName") or "default-scheduler" for spec in specs if not spec.get("nodeName")}
+
+
+class Crews:
+    """The pods of each Workload."""
+
+    def __init__(self, pods: Iterable[Json]) -> None:
+        self._pods: dict[object, list[Json]] = defaultdict(list)
+        for pod in pods:
+            meta = pod["metadata"]
+            named = meta.get("annotations", {}).get(labels.WORKLOAD)
+            for key in (meta["uid"], owner_of(pod).get("uid"), named and (meta["namespace"], named)):
+                if key:
+                    self._pods[key].append(pod)
+
+    def of(self, workload: Json) -> list[Json]:
+        keys = (place(workload), *(owner["uid"] for owner in maps_at(workload, "metadata.ownerReferences")))
+        return list({pod["metadata"]["uid"]: pod for key in keys for pod in self._pods.get(key, ())}.values())

@@ -1,0 +1,40 @@
+import pytest
+
+from bayplan.migrate.kueue.handback import mismatch
+
+A1, A2, B = ({"name": name, "value": value} for name, value in (("A", "1"), ("A", "2"), ("B", "1")))
+AT_LEAST_2 = {"annotations": {"kueue.x-k8s.io/job-min-parallelism": "2"}}
+
+
+def template(env):
+    return {"template": {"spec": {"containers": [{"name": "main", **({"env": env} if env else {})}]}}}
+
+
+def job(parallelism=4, meta=None, env=(), **spec):
+    return {"metadata": meta or {}, "spec": {"parallelism": parallelism, **spec, **template(list(env))}}
+
+
+def workload(granted=4, env=(), **pod_set):
+    status = {"admission": {"podSetAssignments": [{"count": granted}]}}
+    return {"spec": {"podSets": [{"count": 4, **pod_set, **template(list(env))}]}, "status": status}
+
+
+CASES = {
+    "the same": (job(), workload(), None),
+    "fewer completions than parallelism": (job(9, completions=4), workload(), None),
+    "admitted in part": (job(3, AT_LEAST_2), workload(3, minCount=2), None),
+    "admitted in part and not shrunk": (job(4, AT_LEAST_2), workload(3, minCount=2), "the number of pods"),
+    "a minimum added since": (job(4, AT_LEAST_2), workload(), "the least number of pods"),
+    "a limit added since": (
+        job(4, {"labels": {"kueue.x-k8s.io/max-exec-time-seconds": "9"}}),
+        workload(),
+        "the time limit",
+    ),
+    "a variable set twice, and stored once": (job(env=[A1, B, A2]), workload(env=[A2, B]), None),
+    "a variable set twice, and stored twice": (job(env=[A1, A2]), workload(env=[A1, A2]), "containers"),
+}
+
+
+@pytest.mark.parametrize(("running", "stored", "difference"), CASES.values(), ids=CASES)
+def test_kueues_rule_for_keeping_a_running_job(running, stored, difference):
+    assert mismatch(running, stored) == difference
