@@ -5,10 +5,11 @@ from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
 from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE
 from bayplan.formats.meta import Json, Kind
+from bayplan.model.settings import OWN_NAMESPACE, Election, Settings
 
 NAME = "bayplan"
 AGENT_NAME = "bayplan-agent"
-NAMESPACE = "bayplan-system"
+NAMESPACE = OWN_NAMESPACE
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -48,28 +49,51 @@ _AGENT_RULES: list[Json] = [
 ]
 
 
-def installation() -> list[Json]:
+def installation(settings: Settings | None = None) -> list[Json]:
     """In the order to apply them."""
+    settings = settings or Settings()
+    namespace = settings.namespace
     return [
         *custom_resource_definitions(),
-        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
-        *_account(NAME, _rules() + _LOOKOUT_RULES),
-        *_account(AGENT_NAME, _AGENT_RULES),
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
+        *_account(NAME, _rules() + _LOOKOUT_RULES, namespace),
+        *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
+        *_account(AGENT_NAME, _AGENT_RULES, namespace),
     ]
 
 
-def _account(name: str, rules: list[Json]) -> list[Json]:
-    account = {"name": name, "namespace": NAMESPACE}
+def grant(
+    role: str, rules: list[Json], namespace: str, account: str = NAME, *, cluster_wide: bool = True
+) -> list[Json]:
+    """A role, and its binding to a ServiceAccount in that namespace."""
+    kind, metadata = (
+        ("ClusterRole", {"name": role}) if cluster_wide else ("Role", {"name": role, "namespace": namespace})
+    )
     return [
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
-        {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules},
+        {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules},
         {
             "apiVersion": f"{_RBAC}/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": name},
-            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": name},
-            "subjects": [{"kind": "ServiceAccount", **account}],
+            "kind": f"{kind}Binding",
+            "metadata": metadata,
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": role},
+            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
         },
+    ]
+
+
+def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}
+    return [account, *grant(name, rules, namespace, name)]
+
+
+def _election_rules(election: Election) -> list[Json]:
+    """Not a Role, since the lease's namespace may not exist yet, or may go when Kueue is uninstalled."""
+    return [
+        {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": [name], "verbs": verbs}
+        for kind, name, verbs in (
+            (LEASE, election.name, ["get", "create", "update"]),
+            (kinds.NAMESPACE, election.namespace, ["create", "patch"]),
+        )
     ]
 
 

@@ -7,8 +7,9 @@ import math
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
+from typing import TypeAlias
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -18,7 +19,10 @@ from bayplan.formats.errors import InputError
 from bayplan.kube.access import Access, load_access
 from bayplan.kube.errors import ApiError, backoff, refusal
 
-__all__ = ["ApiError", "Client", "connect"]
+__all__ = ["ApiError", "Client", "Connector", "connect"]
+
+Connector: TypeAlias = Callable[[], AbstractAsyncContextManager["Client"]]
+"""A client belongs to one event loop, so another thread is given the means to make its own."""
 
 ATTEMPTS = 6
 CONNECTIONS = 64  # for requests; each watch has one of its own

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 from collections.abc import Coroutine, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,11 +14,13 @@ import uvloop
 from bayplan.engine.engine import Engine
 from bayplan.formats.errors import InputError
 from bayplan.formats.kueue.lease import KUEUE_LEASE
-from bayplan.kube.client import Client, connect
+from bayplan.kube.client import Client, Connector, connect
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
 from bayplan.live.driver import Driver
+from bayplan.live.election import once_elected
 from bayplan.live.kueue_guard import unless_kueue_leads
+from bayplan.live.threads import on_own_thread
 from bayplan.live.unsupported import report_unsupported
 from bayplan.model.settings import Settings
 
@@ -40,7 +43,8 @@ class Process(NamedTuple):
 
 def _on_every_replica(process: Process) -> Iterator[Component]:
     """Each is imported here, and only if it is configured."""
-    yield from ()
+    if process.settings.webhook:
+        yield _webhooks(process)
 
 
 def _while_leading(process: Process) -> Iterator[Component]:
@@ -83,7 +87,26 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
             raise _bad_input(faults) or faults from None
 
 
+async def _webhooks(process: Process) -> None:
+    from bayplan.webhooks.server import serve_webhooks
+
+    announce = partial(asyncio.get_running_loop().call_soon_threadsafe, lambda: None)
+    await on_own_thread("webhooks", partial(serve_webhooks, _connector(process), process.settings, announce))
+
+
+def _connector(process: Process) -> Connector:
+    """With no rate limit, so that nothing waits behind the scheduler's writes."""
+    return partial(connect, process.kubeconfig, context=process.context)
+
+
 async def _lead(process: Process) -> None:
+    if election := process.settings.election:
+        await once_elected(_connector(process), election, partial(_work, process))
+    else:
+        await _work(process)
+
+
+async def _work(process: Process) -> None:
     process.leading.set()
     async with asyncio.TaskGroup() as tasks:
         for component in _while_leading(process):

@@ -19,6 +19,7 @@ _DIFFERENCES: dict[str, tuple[tuple[str | None, str], ...]] = {
     "Cohort": (),
     "WorkloadPriorityClass": (),
     "LocalQueue": (),
+    "MultiKueueCluster": (("spec.kubeConfig", "spec.clusterSource"), ("spec.clusterProfileRef", "spec.clusterSource")),
     "ClusterQueue": (
         ("spec.cohort", "spec.cohortName"),
         ("spec.admissionChecks", "spec.admissionChecksStrategy"),
@@ -32,8 +33,8 @@ _DIFFERENCES: dict[str, tuple[tuple[str | None, str], ...]] = {
     ),
 }
 _IN_BOTH = ("spec.admissionChecksStrategy",)
-_OLD_SEARCH_POLICIES = {"whenCanBorrow": "Borrow", "whenCanPreempt": "Preempt"}
-_PRIORITY_SOURCES = {
+OLD_SEARCH_POLICIES = {"whenCanBorrow": "Borrow", "whenCanPreempt": "Preempt"}
+PRIORITY_SOURCES = {
     f"{KUEUE_GROUP}/workloadpriorityclass": {"group": KUEUE_GROUP, "kind": "WorkloadPriorityClass"},
     "scheduling.k8s.io/priorityclass": {"group": "scheduling.k8s.io", "kind": "PriorityClass"},
 }
@@ -67,7 +68,7 @@ def refuse_old_spellings(kind: str, body: Json) -> None:
         if old and is_set(body, old):
             raise other_version(old, "v1beta1", "v1beta2", new)
     for fungibility in maps_at(body, "spec.flavorFungibility"):
-        for field, policy in _OLD_SEARCH_POLICIES.items():
+        for field, policy in OLD_SEARCH_POLICIES.items():
             if fungibility.get(field) == policy:
                 raise other_version(f"spec.flavorFungibility.{field}", "v1beta1", "v1beta2", "MayStopSearch", policy)
 
@@ -104,7 +105,7 @@ def _cluster_queue(body: Json) -> None:
         if checks:
             spec["admissionChecksStrategy"] = {"admissionChecks": [{"name": name} for name in checks]}
     for fungibility in maps_at(body, "spec.flavorFungibility"):
-        for field, policy in _OLD_SEARCH_POLICIES.items():
+        for field, policy in OLD_SEARCH_POLICIES.items():
             if fungibility.get(field) == policy:
                 fungibility[field] = "MayStopSearch"
     for status in maps_at(body, "status"):
@@ -124,13 +125,19 @@ def _local_queue(body: Json) -> None:
         status.pop("flavors", None)
 
 
+def _worker(body: Json) -> None:
+    for spec in maps_at(body, "spec"):
+        source = {field: spec.pop(field, None) for field in ("kubeConfig", "clusterProfileRef")}
+        spec["clusterSource"] = {field: value for field, value in source.items() if value}
+
+
 def _workload(body: Json) -> None:
     for spec in maps_at(body, "spec"):
         name, source = spec.pop("priorityClassName", ""), spec.pop("priorityClassSource", "")
         if source:
-            if str(source) not in _PRIORITY_SOURCES:
-                raise FieldError("spec.priorityClassSource", f"must be one of {', '.join(_PRIORITY_SOURCES)}")
-            spec["priorityClassRef"] = _PRIORITY_SOURCES[source] | {"name": name}
+            if str(source) not in PRIORITY_SOURCES:
+                raise FieldError("spec.priorityClassSource", f"must be one of {', '.join(PRIORITY_SOURCES)}")
+            spec["priorityClassRef"] = PRIORITY_SOURCES[source] | {"name": name}
     for status in maps_at(body, "status"):
         _rename(status, "accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds")  # sic
     for assignment in maps_at(body, _ASSIGNMENT):
@@ -169,5 +176,6 @@ _CONVERSIONS: dict[str, Callable[[Json], None]] = {
     "ClusterQueue": _cluster_queue,
     "Cohort": _drop_past_usage,
     "LocalQueue": _local_queue,
+    "MultiKueueCluster": _worker,
     "Workload": _workload,
 }

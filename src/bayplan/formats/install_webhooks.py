@@ -1,0 +1,69 @@
+"""What a cluster needs, besides the plain installation, before it can call bayplan's webhooks."""
+
+from bayplan.formats.crds import custom_resource_definitions
+from bayplan.formats.install import NAME, grant, installation
+from bayplan.formats.kueue.conversion import CONVERTED, with_old_version
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.webhook_rules import (
+    CONVERT,
+    DEFINITION,
+    MUTATING,
+    SECRET,
+    VALIDATING,
+    client_config,
+    webhook_configurations,
+)
+from bayplan.model.settings import Settings
+
+_ROLE = f"{NAME}-webhooks"
+_PORT = 9443
+
+
+def definitions_with_conversion(settings: Settings, url: str | None) -> list[Json]:
+    converter = client_config(settings, url, CONVERT)
+    both = (with_old_version(definition, converter) for definition in custom_resource_definitions())
+    return [_trusting(each, settings) if "conversion" in each["spec"] else each for each in both]
+
+
+def installation_with_webhooks(settings: Settings, url: str | None) -> list[Json]:
+    """In the order to apply them. With a URL, the API server calls that and not a Service. Raises InputError."""
+    account = f"system:serviceaccount:{settings.namespace}:{NAME}"
+    return [
+        *definitions_with_conversion(settings, url),
+        *(each for each in installation(settings) if each["kind"] != DEFINITION.name),
+        *([] if settings.certificates.folder else _certificate_rights(settings)),
+        *([] if url else [_service(settings)]),
+        *(_trusting(each, settings) for each in webhook_configurations(settings, url, account)),
+    ]
+
+
+def _trusting(body: Json, settings: Settings) -> Json:
+    """With a mounted certificate, cert-manager fills in the caBundle, from the Certificate named as the Secret is."""
+    if not settings.certificates.folder:
+        return body
+    annotations = {"cert-manager.io/inject-ca-from": f"{settings.namespace}/{settings.certificates.secret}"}
+    return body | {"metadata": body["metadata"] | {"annotations": annotations}}
+
+
+def _certificate_rights(settings: Settings) -> list[Json]:
+    def keep(kind: Kind, *names: str) -> Json:
+        verbs = ["list", "watch", "patch"]
+        return {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": list(names), "verbs": verbs}
+
+    definitions = (f"{kind.plural}.{kind.group}" for kind in CONVERTED)
+    create = {"apiGroups": [SECRET.group], "resources": [SECRET.plural], "verbs": ["create"]}
+    namespace = settings.namespace
+    return [
+        *grant(_ROLE, [keep(MUTATING, NAME), keep(VALIDATING, NAME), keep(DEFINITION, *definitions)], namespace),
+        *grant(_ROLE, [keep(SECRET, settings.certificates.secret), create], namespace, cluster_wide=False),
+    ]
+
+
+def _service(settings: Settings) -> Json:
+    port = settings.webhook[1] if settings.webhook else _PORT
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": settings.certificates.service, "namespace": settings.namespace},
+        "spec": {"selector": {"app.kubernetes.io/name": NAME}, "ports": [{"port": 443, "targetPort": port}]},
+    }

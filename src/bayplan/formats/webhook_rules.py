@@ -1,0 +1,155 @@
+"""Which requests the API server sends to the webhooks, and which of them it refuses while bayplan is down.
+
+Only queued work fails closed, and never in kube-system or bayplan's own namespace. No rule covers a deletion, a status,
+or an object that is being deleted, so finalizers can always be removed.
+"""
+
+import json
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from bayplan.formats import kinds
+from bayplan.formats.errors import InputError
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json, Kind
+from bayplan.model.selectors import Operator, Requirement, Selector
+from bayplan.model.settings import NAMESPACE_NAME, Settings
+
+NAME = "bayplan"
+MUTATE, VALIDATE, CONVERT = "/mutate", "/validate", "/convert"
+
+_ADMISSION = "admissionregistration.k8s.io/v1"
+MUTATING = Kind("MutatingWebhookConfiguration", _ADMISSION, "mutatingwebhookconfigurations", namespaced=False)
+VALIDATING = Kind("ValidatingWebhookConfiguration", _ADMISSION, "validatingwebhookconfigurations", namespaced=False)
+DEFINITION = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
+SECRET = Kind("Secret", "v1", "secrets", namespaced=True)
+
+QUEUE_KINDS = (kinds.RESOURCE_FLAVOR, kinds.COHORT, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
+GUARDED_LABELS = (labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT)
+
+_LABELLED: Selector = (Requirement(labels.QUEUE, Operator.EXISTS),)
+_UNLABELLED: Selector = (Requirement(labels.QUEUE, Operator.DOES_NOT_EXIST),)
+_STAYING = "!has(object.metadata.deletionTimestamp)"
+_SPEC_CHANGED = "object.?spec != oldObject.?spec"
+_CLOSED_SECONDS, _OPEN_SECONDS = 10, 3
+
+
+def queued_kinds(settings: Settings) -> frozenset[Kind]:
+    names = {kind: entry.framework for kind, entry in JOB_KINDS.items()} | PARENT_KINDS | {kinds.POD: POD_FRAMEWORK}
+    return frozenset(kind for kind, name in names.items() if settings.frameworks is None or name in settings.frameworks)
+
+
+def client_config(settings: Settings, url: str | None, path: str) -> Json:
+    """Raises InputError."""
+    if url is None:
+        return {"service": {"namespace": settings.namespace, "name": settings.certificates.service, "path": path}}
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme == "https" and parts.hostname and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:
+        sound = False
+    if not sound or parts.path.strip("/") or parts.query or parts.fragment:
+        raise InputError(f"--webhook-url must look like https://HOST:PORT, not {url!r}")
+    return {"url": f"https://{parts.netloc}{path}"}
+
+
+def webhook_configurations(settings: Settings, url: str | None, account: str) -> list[Json]:
+    """`account` is the user name that bayplan has in the cluster."""
+    made = []
+    for kind, path, hooks in (
+        (MUTATING, MUTATE, _mutating(settings)),
+        (VALIDATING, VALIDATE, _validating(settings, account)),
+    ):
+        reached = [hook | {"clientConfig": client_config(settings, url, path)} for hook in hooks if hook["rules"]]
+        made.append({"apiVersion": _ADMISSION, "kind": kind.name, "metadata": {"name": NAME}, "webhooks": reached})
+    return made
+
+
+def _mutating(settings: Settings) -> list[Json]:
+    queued, managed, anywhere = queued_kinds(settings), settings.managed_namespaces, _outside_system(settings)
+    work, parents = queued - {kinds.POD}, queued & PARENT_KINDS.keys()
+    opted_in = any(each.operator in (Operator.IN, Operator.EXISTS) for each in managed)
+    pods_held = opted_in and settings.manage_unlabelled and kinds.POD in queued
+    # A Job's pods that name this scheduler need nothing, and they are most of what a busy cluster creates.
+    routed = f"object.spec.?schedulerName.orValue('') in {json.dumps(settings.scheduler_names)}"
+    of_job = "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Job')"
+    unrouted = f"object.spec.?nodeName.orValue('') == '' && !({routed} && {of_job})"
+    edited = f"{_STAYING} && ({_SPEC_CHANGED} || {_labels_changed(GUARDED_LABELS)})"
+    return [
+        _hook("queued", queued, "CREATE", anywhere, _LABELLED, closed=True),
+        _hook("queued-parents", parents, "UPDATE", anywhere, _LABELLED, edited, closed=True),
+        _hook("other-jobs", work, "CREATE", managed, _UNLABELLED, closed=opted_in or settings.manage_unlabelled),
+        _hook(
+            "other-pods",
+            [kinds.POD],
+            "CREATE",
+            managed,
+            () if kinds.POD not in queued else _UNLABELLED,
+            unrouted,
+            closed=pods_held,
+        ),
+    ]
+
+
+def _validating(settings: Settings, account: str) -> list[Json]:
+    queued, anywhere = queued_kinds(settings), _outside_system(settings)
+    jobs = queued & JOB_KINDS.keys()
+    switches = sorted({"".join(f".?{step}" for step in JOB_KINDS[kind].suspend) for kind in jobs})
+    resumed = [f"oldObject{path}.orValue(false) && !object{path}.orValue(false)" for path in switches]
+    by_user = f"{_STAYING} && request.userInfo.username != {json.dumps(account)}"
+    job_edit = f"{by_user} && ({' || '.join([*resumed, _labels_changed(GUARDED_LABELS)])})"
+    pod_edit = f"{by_user} && {_labels_changed([labels.QUEUE])}"
+    queue_edit = f"{_STAYING} && (oldObject == null || {_SPEC_CHANGED})"
+    unlabelled = jobs if settings.manage_unlabelled else ()
+    return [
+        _hook("queued-jobs", jobs, "UPDATE", anywhere, _LABELLED, job_edit, closed=True),
+        _hook("other-jobs", unlabelled, "UPDATE", settings.managed_namespaces, _UNLABELLED, job_edit, closed=True),
+        _hook("queued-pods", queued & {kinds.POD}, "UPDATE", anywhere, _LABELLED, pod_edit, closed=True),
+        _hook("queues", QUEUE_KINDS, "CREATE UPDATE", (), (), queue_edit, closed=False),
+    ]
+
+
+def _outside_system(settings: Settings) -> Selector:
+    return (Requirement(NAMESPACE_NAME, Operator.NOT_IN, tuple(sorted({"kube-system", settings.namespace}))),)
+
+
+def _labels_changed(keys: Iterable[str]) -> str:
+    return " || ".join(f"object.metadata.?labels[?'{key}'] != oldObject.metadata.?labels[?'{key}']" for key in keys)
+
+
+def _hook(
+    name: str,
+    covered: Iterable[Kind],
+    operations: str,
+    namespaces: Selector,
+    objects: Selector,
+    condition: str = "",
+    *,
+    closed: bool,
+) -> Json:
+    plurals: dict[tuple[str, str], list[str]] = {}
+    for kind in sorted(covered, key=lambda kind: (kind.api_version, kind.plural)):
+        plurals.setdefault((kind.group, kind.api_version.rpartition("/")[2]), []).append(kind.plural)
+    return {
+        "name": f"{name}.bayplan.dev",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "failurePolicy": "Fail" if closed else "Ignore",
+        "timeoutSeconds": _CLOSED_SECONDS if closed else _OPEN_SECONDS,
+        "rules": [
+            {"apiGroups": [group], "apiVersions": [version], "resources": names, "operations": operations.split()}
+            for (group, version), names in plurals.items()
+        ],
+        "namespaceSelector": _spelt(namespaces),
+        "objectSelector": _spelt(objects),
+    } | ({"matchConditions": [{"name": "matters", "expression": condition}]} if condition else {})
+
+
+def _spelt(selector: Selector) -> Json:
+    expressions = [
+        {"key": each.key, "operator": each.operator.value} | ({"values": list(each.values)} if each.values else {})
+        for each in selector
+    ]
+    return {"matchExpressions": expressions} if expressions else {}

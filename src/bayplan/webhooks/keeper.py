@@ -1,0 +1,114 @@
+"""Keeps the Secret, the served certificate and the caBundles in step.
+
+Every replica does so. Each write names the version that it was based on, so one wins and the others take its result.
+"""
+
+import asyncio
+import logging
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from copy import deepcopy
+from datetime import UTC, datetime
+from functools import partial
+from urllib.parse import urlsplit
+
+import msgspec
+
+from bayplan.formats.kueue.conversion import CONVERTED
+from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.formats.meta import Json, Kind, decode
+from bayplan.formats.webhook_rules import DEFINITION, MUTATING, NAME, SECRET, VALIDATING
+from bayplan.kube.client import Client
+from bayplan.kube.errors import ApiError, backoff
+from bayplan.model.settings import Settings
+from bayplan.webhooks.certificates import renewed
+from bayplan.webhooks.mirror import Mirror
+from bayplan.webhooks.tls import Identity
+
+_CHECK_SECONDS = 600
+_log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, client: Client, settings: Settings, identity: Identity) -> None:
+        self.ready = asyncio.Event()
+        self._client, self._identity = client, identity
+        self._namespace, self._secret_name = settings.namespace, settings.certificates.secret
+        self._service = f"{settings.certificates.service}.{settings.namespace}.svc"
+        self._news = asyncio.Event()
+        self._secret = self._mirror(SECRET)
+        self._configurations = [self._mirror(MUTATING), self._mirror(VALIDATING)]
+        self._definitions = {f"{kind.plural}.{kind.group}": self._mirror(DEFINITION) for kind in CONVERTED}
+
+    def _mirror(self, kind: Kind) -> Mirror[Json]:
+        return Mirror(kind, partial(decode, into=Json), self._news)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._secret.run(self._client, self._secret_name, self._namespace))
+            for name, mirror in (*((NAME, each) for each in self._configurations), *self._definitions.items()):
+                tasks.create_task(mirror.run(self._client, name))
+            for mirror in (self._secret, *self._configurations, *self._definitions.values()):
+                await mirror.loaded.wait()
+            if not self._configurations[0].items:
+                _log.warning("the webhooks are not installed; apply what bayplan manifests --webhooks prints")
+            await self._keep()
+
+    async def _keep(self) -> None:
+        failures = 0
+        while True:
+            self._news.clear()
+            try:
+                await self._step()
+                failures = 0
+            except ApiError as error:
+                failures += 1
+                if error.status != 409:
+                    _log.warning("cannot store the webhooks' certificate; trying again", extra={"error": str(error)})
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), backoff(failures) if failures else _CHECK_SECONDS)
+
+    async def _step(self) -> None:
+        secret = next(iter(self._secret.items.values()), None)
+        stored = {name: b64decode(text) for name, text in ((secret or {}).get("data") or {}).items()}
+        configurations = [(each.kind, body) for each in self._configurations for body in each.items.values()]
+        named = {_host(config) for _, body in configurations for config in maps_at(body, "webhooks.clientConfig")}
+        hosts = {host for host in named if host and host.isascii()} | {self._service}
+        if (files := renewed(stored, hosts, datetime.now(UTC))) != stored:
+            await self._store(secret, files)
+            return  # the watch brings it back
+        self._identity.use(files["tls.crt"], files["tls.key"])
+        self.ready.set()
+        bundle = b64encode(files["ca.crt"]).decode()
+        for kind, body in configurations:
+            hooks = deepcopy(body.get("webhooks") or [])
+            for config in maps_at(hooks, "clientConfig"):
+                config["caBundle"] = bundle
+            if hooks != (body.get("webhooks") or []):
+                await self._patch(kind, body, {"webhooks": hooks})
+        for body in [body for each in self._definitions.values() for body in each.items.values()]:
+            for config in maps_at(body, "spec.conversion.webhook.clientConfig"):
+                # Kueue's own CRDs may still point at Kueue.
+                if _host(config) in hosts and config.get("caBundle") != bundle:
+                    conversion = {"webhook": {"clientConfig": {"caBundle": bundle}}}
+                    await self._patch(DEFINITION, body, {"spec": {"conversion": conversion}})
+
+    async def _store(self, secret: Json | None, files: dict[str, bytes]) -> None:
+        if secret:
+            await self._patch(SECRET, secret, {"data": files})
+        else:
+            body = {"metadata": {"name": self._secret_name}, "data": files}
+            await self._client.send("POST", SECRET.path(self._namespace), msgspec.json.encode(body))
+        _log.info("made a certificate", extra={"secret": f"{self._namespace}/{self._secret_name}"})
+
+    async def _patch(self, kind: Kind, body: Json, changes: Json) -> None:
+        meta = body["metadata"]
+        patch = msgspec.json.encode(changes | {"metadata": {"resourceVersion": meta["resourceVersion"]}})
+        path = kind.path(meta.get("namespace", ""), meta["name"])
+        await self._client.send("PATCH", path, patch, content_type="application/merge-patch+json")
+
+
+def _host(client_config: Json) -> str | None:
+    if service := client_config.get("service"):
+        return f"{service['name']}.{service['namespace']}.svc"
+    return urlsplit(str(client_config.get("url", ""))).hostname

@@ -1,0 +1,146 @@
+"""What the webhooks need to know of the cluster. They ask the API server, never the engine, which a standby lacks."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from bayplan.formats import kinds
+from bayplan.formats.conditions import holding
+from bayplan.formats.jobs.base import MULTIKUEUE
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.checks import read_check
+from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.formats.meta import Condition, Encoded, Json, Kind, Meta, Object, Owner, Wire, decode
+from bayplan.formats.webhook_rules import queued_kinds
+from bayplan.kube.client import Client
+from bayplan.kube.errors import ApiError
+from bayplan.model.selectors import matches
+from bayplan.model.settings import NAMESPACE_NAME, Settings
+from bayplan.webhooks.mirror import Mirror
+
+DEFAULT_QUEUE = "default"
+_DEEPEST = 10  # owners of owners
+_REMEMBER_SECONDS = 1.0  # long enough for the pods that one owner creates together
+
+
+class Ancestor(Struct, frozen=True):
+    kind: Kind | None  # None: one that an outside integration queues
+    metadata: Meta
+
+
+class _Status(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Item(Object, frozen=True):
+    status: _Status | None = None
+
+
+class _List(Wire, frozen=True):
+    items: tuple[_Item, ...] | None = None
+
+
+def _target(data: Encoded) -> str:
+    return next((str(spec.get("clusterQueue")) for spec in maps_at(decode(data, Json), "spec")), "")
+
+
+def _check_names(data: Encoded) -> list[str]:
+    rules = maps_at(decode(data, Json), "spec.admissionChecksStrategy.admissionChecks")
+    return [str(rule.get("name")) for rule in rules]
+
+
+class Lookups:
+    """Methods that ask the API server raise ApiError."""
+
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self.settings = settings
+        self.queued_kinds = queued_kinds(settings)
+        self._client = client
+        self._owner_kinds = {(kind.group, kind.name): kind for kind in self.queued_kinds - {kinds.POD}}
+        self._local_queues = Mirror(kinds.LOCAL_QUEUE, _target)
+        self._cluster_queues = Mirror(kinds.CLUSTER_QUEUE, _check_names)
+        self._controllers = Mirror(kinds.ADMISSION_CHECK, lambda data: read_check(data).controller)
+        self._mirrors = (self._local_queues, self._cluster_queues, self._controllers)
+        self._recent: dict[tuple[Kind, str, str], Meta] = {}
+        self._forget_at = 0.0
+
+    async def run(self) -> None:
+        await asyncio.gather(*(mirror.run(self._client) for mirror in self._mirrors))
+
+    async def loaded(self) -> None:
+        for mirror in self._mirrors:
+            await mirror.loaded.wait()
+
+    def has_default_queue(self, namespace: str) -> bool:
+        return f"{namespace}/{DEFAULT_QUEUE}" in self._local_queues.items
+
+    def dispatches(self, namespace: str, queue: str) -> bool:
+        """Whether the queue's jobs go to other clusters."""
+        checks = self._cluster_queues.items.get(self._local_queues.items.get(f"{namespace}/{queue}", ""), ())
+        return any(self._controllers.items.get(name) == MULTIKUEUE for name in checks)
+
+    async def manages(self, namespace: str) -> bool:
+        selector, marks = self.settings.managed_namespaces, {NAMESPACE_NAME: namespace}
+        if any(each.key != NAMESPACE_NAME for each in selector):
+            found = await self._metadata(kinds.NAMESPACE, "", namespace)
+            marks = found.labels if found else marks
+        return matches(selector, marks)
+
+    async def queued_ancestor(self, namespace: str, meta: Meta) -> Ancestor | None:
+        """The nearest owner that is queued, whose admission covers this object."""
+        for _ in range(_DEEPEST):
+            if not (owner := _controller(meta)):
+                break
+            if (owner.api_version, owner.kind) in self.settings.external_kinds:
+                return Ancestor(None, Meta(name=owner.name))
+            kind = self._owner_kinds.get((owner.api_version.rpartition("/")[0], owner.kind))
+            found = await self._metadata(kind, namespace, owner.name, owner.uid) if kind else None
+            if not found:
+                break
+            if found.labels.get(labels.QUEUE) or (self.settings.manage_unlabelled and kind in JOB_KINDS):
+                return Ancestor(kind, found)
+            meta = found
+        return None
+
+    async def is_admitted(self, namespace: str, workload: str, job_uid: str) -> bool:
+        """A job's Workload may have another name, such as one that was made for it beforehand."""
+        for params in (_named(workload), {"labelSelector": f"{labels.JOB_UID}={job_uid}"}):
+            for item in await self._list(kinds.WORKLOAD, namespace, params):
+                conditions = item.status.conditions if item.status else ()
+                if holding(conditions, "Admitted") and not holding(conditions, "Finished"):
+                    return True
+        return False
+
+    async def _metadata(self, kind: Kind, namespace: str, name: str, uid: str = "") -> Meta | None:
+        if (now := time.monotonic()) >= self._forget_at:
+            self._recent, self._forget_at = {}, now + _REMEMBER_SECONDS
+        found = self._recent.get((kind, namespace, name))
+        if not found or uid not in ("", found.uid):
+            if not (items := await self._list(kind, namespace, _named(name))):
+                return None
+            found = self._recent[kind, namespace, name] = items[0].metadata
+        return found if uid in ("", found.uid) else None
+
+    async def _list(self, kind: Kind, namespace: str, params: Mapping[str, str]) -> tuple[_Item, ...]:
+        """A list by name costs what a get does, and needs no more rights than the scheduler's watches."""
+        try:
+            return decode(await self._client.send("GET", kind.path(namespace), params=params), _List).items or ()
+        except ApiError as error:
+            if error.status in (400, 404):
+                return ()
+            raise
+
+
+def _named(name: str) -> dict[str, str]:
+    return {"fieldSelector": f"metadata.name={name}"}
+
+
+def _controller(meta: Meta) -> Owner | None:
+    """A ReplicaSet is named after its Deployment and the hash that its pods carry, so it need not be read."""
+    owner, suffix = meta.controller, f"-{meta.labels.get('pod-template-hash')}"
+    if owner and (owner.api_version, owner.kind) == ("apps/v1", "ReplicaSet") and owner.name.endswith(suffix):
+        return Owner("apps/v1", "Deployment", owner.name.removesuffix(suffix))
+    return owner

@@ -1,0 +1,116 @@
+"""What is changed in new work, so that it waits for quota and its pods come to this scheduler."""
+
+from bayplan.formats import kinds
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs import pod_marks
+from bayplan.formats.jobs.base import MULTIKUEUE
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json
+from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups
+from bayplan.webhooks.review import Review, put, value_at
+from bayplan.webhooks.validation import check_marks, pod_specs
+
+# A `managedBy` that names the kind's own controller means the same as none.
+_OWN_CONTROLLERS = (
+    None,
+    "kubernetes.io/job-controller",
+    "jobset.sigs.k8s.io/jobset-controller",
+    "kubeflow.org/mpi-operator",
+    "kubeflow.org/training-operator",
+    "trainer.kubeflow.org/trainjob-controller",
+    "ray.io/kuberay-operator",
+)
+
+
+async def mutate(review: Review, lookups: Lookups) -> None:
+    if (review.kind != kinds.POD and review.kind not in lookups.queued_kinds) or not await lookups.manages(
+        review.namespace
+    ):
+        return
+    if review.kind in pod_marks.PARENT_KINDS:
+        await _parent(review, lookups)
+    elif not review.old:
+        await (_pod if review.kind == kinds.POD else _job)(review, lookups)
+
+
+async def _job(review: Review, lookups: Lookups) -> None:
+    entry = JOB_KINDS[review.kind]
+    if not await lookups.queued_ancestor(review.namespace, review.meta):
+        queue = _queue(review, lookups)
+        if not queue and not lookups.settings.manage_unlabelled:
+            return
+        check_marks(review)
+        put(review.body, entry.suspend, True)
+        if entry.managed_by:
+            manager = value_at(review.body, entry.managed_by)
+            if manager in _OWN_CONTROLLERS and lookups.dispatches(review.namespace, queue):
+                put(review.body, entry.managed_by, manager := MULTIKUEUE)
+            if manager == MULTIKUEUE:
+                return  # the worker may have no scheduler of this name
+    for spec in pod_specs(review):
+        _route(spec, review, lookups)
+
+
+async def _parent(review: Review, lookups: Lookups) -> None:
+    """Its templates keep their scheduler name, since changing one restarts the pods. Each pod is routed as it comes."""
+    try:
+        templates = pod_marks.parent_templates(review.body)
+        marked = any(value_at(each, ("metadata", "annotations", pod_marks.PARENT)) for each in templates)
+        if not review.old and not (marked and review.meta.controller):
+            if await lookups.queued_ancestor(review.namespace, review.meta):
+                return
+            _queue(review, lookups)
+        check_marks(review)
+        review.body = pod_marks.mark_parent(review.body)
+    except (AttributeError, TypeError):
+        raise FieldError("spec", "its pod templates cannot be read") from None
+
+
+async def _pod(review: Review, lookups: Lookups) -> None:
+    meta, spec = review.meta, review.body.get("spec") or {}
+    if labels.WORKLOAD not in meta.annotations:
+        ancestor = await lookups.queued_ancestor(review.namespace, meta)
+        if ancestor and ancestor.kind is None:
+            return
+        if ancestor and ancestor.kind and ancestor.kind in pod_marks.PARENT_KINDS:
+            parent = {"kind": ancestor.kind.name, "metadata": {"labels": ancestor.metadata.labels}}
+            # While a Deployment moves to another queue, its old pods' template is what counts.
+            review.body = pod_marks.mark_pod(review.body, None if labels.QUEUE in meta.labels else parent)
+        elif not ancestor and not _queue_pod(review, lookups):
+            return
+    if not spec.get("nodeName"):
+        _route(review.body.setdefault("spec", {}), review, lookups)
+
+
+def _queue_pod(review: Review, lookups: Lookups) -> bool:
+    """Whether the pod, which is no job's, is queued."""
+    if kinds.POD not in lookups.queued_kinds:
+        return False
+    if value_at(review.body, ("spec", "nodeName")):
+        if review.meta.labels.get(labels.QUEUE):
+            raise FieldError("spec.nodeName", "a queued pod cannot name its node, where it would run without quota")
+        return False
+    if _queue(review, lookups):
+        check_marks(review)
+        review.body = pod_marks.mark_pod(review.body)
+        return True
+    if lookups.settings.manage_unlabelled:
+        put(review.body, ("metadata", "labels", pod_marks.MANAGED), "true")
+    return lookups.settings.manage_unlabelled
+
+
+def _queue(review: Review, lookups: Lookups) -> str:
+    """The queue that it names or, failing that, is given."""
+    queue = review.meta.labels.get(labels.QUEUE, "")
+    if not queue and lookups.has_default_queue(review.namespace):
+        put(review.body, ("metadata", "labels", labels.QUEUE), queue := DEFAULT_QUEUE)
+    return queue
+
+
+def _route(spec: Json, review: Review, lookups: Lookups) -> None:
+    names, given = lookups.settings.scheduler_names, spec.get("schedulerName")
+    if given not in names:
+        spec["schedulerName"] = names[0]
+        if given not in (None, "", "default-scheduler"):
+            review.warnings.append(f"schedulerName: queued pods are placed by {names[0]}, not {given!r}")
