@@ -15,6 +15,12 @@ def manifests(
         str | None,
         typer.Option(metavar="URL", help="Add the webhooks, served from outside the cluster at https://HOST:PORT."),
     ] = None,
+    visibility: Annotated[
+        bool,
+        typer.Option(
+            "--visibility", help="Register the visibility API too. While bayplan is down, it stalls namespace deletion."
+        ),
+    ] = False,
     config: Config = None,
 ) -> None:
     """Print what to give to `kubectl apply -f -`.
@@ -25,12 +31,15 @@ def manifests(
     from bayplan.formats.configuration import read_configuration
     from bayplan.formats.crds import custom_resource_definitions
     from bayplan.formats.documents import dump_yaml
-    from bayplan.formats.install import installation
+    from bayplan.formats.install import NAME, installation
     from bayplan.formats.install_webhooks import definitions_with_conversion, installation_with_webhooks
+    from bayplan.formats.kueue.visibility import registration
 
     settings, _ = read_configuration(config)
     if webhooks or webhook_url is not None or settings.webhook:
         objects = (definitions_with_conversion if crds else installation_with_webhooks)(settings, webhook_url)
     else:
         objects = custom_resource_definitions() if crds else installation(settings)
+    if visibility:
+        objects = [*objects, *registration(NAME, settings)]
     sys.stdout.write(dump_yaml(objects))

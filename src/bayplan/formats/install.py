@@ -5,6 +5,7 @@ from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
 from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE
 from bayplan.formats.meta import Json, Kind
+from bayplan.formats.reviews import ACCESS_REVIEW, TOKEN_REVIEW
 from bayplan.model.settings import OWN_NAMESPACE, Election, Settings
 
 NAME = "bayplan"
@@ -19,6 +20,8 @@ _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     (kinds.POD, "binding", ("create",)),
     (kinds.POD, "status", ("patch",)),
     (kinds.EVENT, "", ("create",)),
+    (TOKEN_REVIEW, "", ("create",)),
+    (ACCESS_REVIEW, "", ("create",)),
     (kinds.JOB, "", ("patch",)),
     (kinds.JOB, "status", ("patch",)),
     (kinds.WORKLOAD, "", ("create", "patch", "delete")),

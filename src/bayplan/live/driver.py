@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TypeAlias
 
 import msgspec
 
@@ -36,6 +38,9 @@ _REQUESTS = {
 }
 _log = logging.getLogger(__name__)
 
+Onlooker: TypeAlias = Callable[[Sequence[Decision], float], None]
+"""Is told of each slice of scheduling: its decisions, and the seconds that it took."""
+
 
 class _Feed:
     """One kind's watch."""
@@ -66,8 +71,9 @@ class _Feed:
 
 
 class Driver:
-    def __init__(self, client: Client, controller: Controller) -> None:
+    def __init__(self, client: Client, controller: Controller, onlookers: Sequence[Onlooker] = ()) -> None:
         self._client = client
+        self._onlookers = onlookers
         self._controller = controller
         self._news = asyncio.Event()
         self._refresher = Refresher(controller)
@@ -119,7 +125,7 @@ class Driver:
         """Seconds until there is more to do with no news; None if there is nothing."""
         controller, began = self._controller, time.monotonic()
         controller.advance(now())
-        while (deciding := controller.decide(_log_decision)) and time.monotonic() < began + SLICE:
+        while (deciding := self._decide()) and time.monotonic() < began + SLICE:
             pass
         while len(self._writes) < WRITERS and (errand := controller.next_write()):
             self._send(errand, self._writes)
@@ -132,6 +138,17 @@ class Driver:
         if deciding or controller.engine.busy:
             return 0
         return max(0, min(moments) - time.monotonic()) if moments else None
+
+    def _decide(self) -> bool:
+        decisions: list[Decision] = []
+        began = time.monotonic()
+        if not self._controller.decide(decisions.append):
+            return False
+        for onlooker in self._onlookers:
+            onlooker(decisions, time.monotonic() - began)
+        for decision in decisions:
+            _log_decision(decision)
+        return True
 
     def _tidy(self, moment: float) -> tuple[float | None, ...]:
         """Chores wait for a lull, but never altogether. Gives the moments at which more are due."""

@@ -17,7 +17,8 @@ from bayplan.formats.kueue.lease import KUEUE_LEASE
 from bayplan.kube.client import Client, Connector, connect
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
-from bayplan.live.driver import Driver
+from bayplan.live.clock import now
+from bayplan.live.driver import Driver, Onlooker
 from bayplan.live.election import once_elected
 from bayplan.live.kueue_guard import unless_kueue_leads
 from bayplan.live.threads import on_own_thread
@@ -39,16 +40,36 @@ class Process(NamedTuple):
     client: Client
     controller: Controller  # empty until this replica leads
     leading: asyncio.Event
+    onlookers: list[Onlooker]
 
 
 def _on_every_replica(process: Process) -> Iterator[Component]:
     """Each is imported here, and only if it is configured."""
     if process.settings.webhook:
         yield _webhooks(process)
+    yield from _listeners(process)
+
+
+def _listeners(process: Process) -> Iterator[Component]:
+    settings, controller = process.settings, process.controller
+    if settings.health_address:
+        from bayplan.web.health import Health
+
+        yield Health(lambda: controller.context.started or not process.leading.is_set()).serve(settings.health_address)
+    if settings.metrics_address:
+        from bayplan.web.metrics import Metrics
+
+        metrics = Metrics(process.client, controller, now)
+        process.onlookers.append(metrics.counters.attempted)
+        yield metrics.serve(settings.metrics_address)
+    if settings.visibility_address:
+        from bayplan.web.visibility import Visibility
+
+        yield Visibility(process.client, controller).serve(settings.visibility_address)
 
 
 def _while_leading(process: Process) -> Iterator[Component]:
-    yield Driver(process.client, process.controller).run()
+    yield Driver(process.client, process.controller, process.onlookers).run()
     yield report_unsupported(process.client)
 
 
@@ -76,7 +97,7 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
     async with connect(kubeconfig, context=context, requests_per_second=rate, burst=burst) as client:
         _log.info("starting", extra={"server": client.server, "schedulerNames": settings.scheduler_names})
         controller = Controller(Engine.empty(settings, validating=validating), Events())
-        process = Process(settings, kubeconfig, context, client, controller, asyncio.Event())
+        process = Process(settings, kubeconfig, context, client, controller, asyncio.Event(), [])
         try:
             async with asyncio.TaskGroup() as tasks:
                 for component in _on_every_replica(process):

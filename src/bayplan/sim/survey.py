@@ -63,6 +63,8 @@ class JobRow(Struct, frozen=True, rename="camel", kw_only=True):
 class Survey(Explainer):
     def queues(self, queue: str | None, namespace: str | None) -> list[QueueRow]:
         """Parents come before their children. Raises InputError."""
+        if queue is not None:
+            self._check_name(queue)
         world = self._engine.world
         census = Census(self._controller)
         deque(census.steps(), maxlen=0)
@@ -97,7 +99,7 @@ class Survey(Explainer):
             named = self._queues_named(queue)
             jobs = [job for job in jobs if _local_name(job) == queue or self._queue_of(job) in named]
             if not jobs:
-                self._inlets(queue, None)
+                self._check_name(queue)
         jobs = [job for job in jobs if finished or state_of(job) is not State.FINISHED]
         waiting = [job for job in jobs if job.ask and state_of(job) in (State.PENDING, State.INACTIVE)]
         answers = dict(zip(waiting, self._explain(waiting), strict=True))
@@ -109,17 +111,18 @@ class Survey(Explainer):
         accounts = (tree.leaves.get(name), tree.cohorts.get(name))
         return {leaf.name for account in accounts if account for leaf in account.leaves()}
 
-    def _inlets(self, queue: str | None, namespace: str | None) -> list[str]:
+    def _check_name(self, queue: str) -> None:
         world = self._engine.world
-        inlets = world.layout.inlets
-        known = {*world.tree.leaves, *world.tree.cohorts, *(inlet.name for inlet in inlets.values())}
-        if queue is not None and queue not in known:
+        known = {*world.tree.leaves, *world.tree.cohorts, *(inlet.name for inlet in world.layout.inlets.values())}
+        if queue not in known:
             hint = suggestion(queue, sorted(known))
             raise InputError(printable(f"there is no LocalQueue, ClusterQueue or Cohort {queue}{hint}"))
+
+    def _inlets(self, queue: str | None, namespace: str | None) -> list[str]:
         named = self._queues_named(queue or "")
         return [
             key
-            for key, inlet in inlets.items()
+            for key, inlet in self._engine.world.layout.inlets.items()
             if namespace in (None, inlet.namespace) and (queue in (None, inlet.name) or inlet.queue in named)
         ]
 
@@ -132,8 +135,8 @@ class Survey(Explainer):
             borrowed = max(0, used - quota) if account.parent else 0
             limits = (own.borrowing_limit, own.lending_limit) if own else (None, None)
             borrowing, lending = (None if limit is None else spell(budget[1], limit) for limit in limits)
-            amounts = (spell(budget[1], amount) for amount in (quota, used, borrowed))
-            return Allowance(*budget, next(amounts), next(amounts), next(amounts), borrowing, lending)
+            owned, held, over = (spell(budget[1], amount) for amount in (quota, used, borrowed))
+            return Allowance(*budget, owned, held, over, borrowing, lending)
 
         return QueueRow(
             kind="ClusterQueue" if health else "Cohort",

@@ -1,1 +1,1 @@
-"""Read-only HTTP: metrics, health and the visibility API."""
+"""Read-only HTTP: the visibility API, metrics and health."""

@@ -1,0 +1,151 @@
+"""Kueue's gauges, read from the scheduler when they are scraped."""
+
+import math
+import platform
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+
+from prometheus_client import Metric
+
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.views import Census, Count
+from bayplan.model.quantity import CPU
+from bayplan.model.queues import Inlet
+from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.shares import share
+
+_VERSION = f"bayplan-{version('bayplan')}"
+_HELP = {
+    "build_info": "The version of bayplan",
+    "pending_workloads": "Workloads that wait: active ones are due a try, inadmissible ones await a change",
+    "reserving_active_workloads": "Workloads that hold quota",
+    "admitted_active_workloads": "Workloads that are admitted and have not finished",
+    "finished_workloads": "Finished Workloads that still exist",
+    "cluster_queue_status": "1 for the status that the ClusterQueue is in",
+    "cluster_queue_info": "Where the ClusterQueue is in the tree",
+    "cluster_queue_nominal_quota": "The ClusterQueue's own quota",
+    "cluster_queue_borrowing_limit": "The most that the ClusterQueue may borrow",
+    "cluster_queue_lending_limit": "The most that the ClusterQueue lends",
+    "cluster_queue_resource_reservation": "Quota that is held",
+    "cluster_queue_resource_usage": "Quota that admitted Workloads hold",
+    "cluster_queue_resource_pending": "What waiting Workloads ask for",
+    "cluster_queue_weighted_share": "What the ClusterQueue borrows, in thousandths of what could be lent, by weight",
+    "cohort_info": "Where the cohort is in the tree",
+    "cohort_weighted_share": "What the cohort borrows, in thousandths of what could be lent, by weight",
+    "cohort_subtree_quota": "The cohort's own quota and what its subtree lends to it",
+    "cohort_subtree_resource_reservations": "Quota that is held in the cohort's subtree",
+    "cohort_subtree_admitted_active_workloads": "Admitted Workloads in the cohort's subtree",
+    "local_queue_status": "1 for the value of the LocalQueue's Active condition",
+    "local_queue_resource_reservation": "Quota that is held through the LocalQueue",
+    "local_queue_resource_usage": "Quota that the LocalQueue's admitted Workloads hold",
+    "local_queue_admission_fair_sharing_usage": "The LocalQueue's past usage, by weight",
+}
+
+
+def _units(resource: str, amount: int | None) -> float:
+    return math.inf if amount is None else amount / 1000 if resource == CPU else amount
+
+
+class Gauges:
+    """One scrape's readings."""
+
+    def __init__(self, controller: Controller, role: str) -> None:
+        self._controller = controller
+        self._role = role
+        self._families: dict[str, Metric] = {}
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families.values()
+
+    def steps(self) -> Iterator[None]:
+        build = {"git_version": _VERSION, "compiler": platform.python_implementation()}
+        self._family("build_info").add_sample("kueue_build_info", build, 1)
+        if not self._controller.context.started:
+            return
+        census = Census(self._controller)
+        yield from census.steps()
+        world = self._controller.engine.world
+        for cohort in world.tree.cohorts.values():
+            self._cohort(cohort, census.under(cohort))
+            yield
+        for leaf in world.tree.leaves.values():
+            if leaf.name in self._controller.queues.queues:  # it can go between two steps
+                self._queue(leaf, census.queues[leaf.name])
+                yield
+        for key, inlet in world.layout.inlets.items():
+            if key in self._controller.queues.inlets:
+                self._inlet(key, inlet, census.inlets[key])
+                yield
+
+    def _cohort(self, cohort: Account, count: Count) -> None:
+        who = {"cohort": cohort.name}
+        parent = cohort.parent.name if cohort.parent else ""
+        self._set("cohort_info", 1, who, parent_cohort=parent, root_cohort=cohort.root.name)
+        self._set("cohort_subtree_admitted_active_workloads", count.admitted, who)
+        if self._controller.context.settings.share_rules:
+            found = share(cohort)
+            self._set("cohort_weighted_share", math.inf if found.unbounded else found.permille, who)
+        for (flavor, resource), quota in cohort.pool.items():
+            what = who | {"flavor": flavor, "resource": resource}
+            self._set("cohort_subtree_quota", _units(resource, quota), what)
+            self._set("cohort_subtree_resource_reservations", _units(resource, count.reserved[flavor, resource]), what)
+
+    def _queue(self, leaf: Leaf, count: Count) -> None:
+        who, cohort = {"cluster_queue": leaf.name}, leaf.queue.parent or ""
+        self._counts("", count, who)
+        status = "pending" if leaf.name in self._controller.engine.world.layout.closed else "active"
+        if self._controller.queues.queues[leaf.name].stored.metadata.deletion_timestamp:
+            status = "terminating"
+        for each in ("pending", "active", "terminating"):
+            self._set("cluster_queue_status", each == status, who, status=each)
+        self._set("cluster_queue_info", 1, who, parent_cohort=cohort, root_cohort=leaf.root.name if leaf.parent else "")
+        if self._controller.context.settings.share_rules:
+            found = share(leaf)
+            value = math.nan if found.unbounded else found.permille
+            self._set("cluster_queue_weighted_share", value, who, cohort=cohort)
+        for (flavor, resource), quota in leaf.quotas.items():
+            what = who | {"cohort": cohort, "flavor": flavor, "resource": resource}
+            for name, amount in (
+                ("nominal_quota", quota.nominal),
+                ("borrowing_limit", quota.borrowing_limit),
+                ("lending_limit", quota.lending_limit),
+                ("resource_reservation", count.reserved[flavor, resource]),
+                ("resource_usage", count.used[flavor, resource]),
+            ):
+                self._set(f"cluster_queue_{name}", _units(resource, amount), what)
+        for resource in sorted({resource for _, resource in leaf.quotas} | count.wanted.keys()):
+            wanted = _units(resource, count.wanted[resource])
+            self._set("cluster_queue_resource_pending", wanted, who, resource=resource)
+
+    def _inlet(self, key: str, inlet: Inlet, count: Count) -> None:
+        world, who = self._controller.engine.world, {"name": inlet.name, "namespace": inlet.namespace}
+        self._counts("local_queue_", count, who)
+        active = str(self._controller.queues.inlet_health(key).active)
+        for each in ("True", "False", "Unknown"):
+            self._set("local_queue_status", each == active, who, active=each)
+        if not (queue := world.layout.queues.get(inlet.queue)):
+            return
+        for flavor, resource in queue.quotas:
+            what = who | {"flavor": flavor, "resource": resource}
+            self._set("local_queue_resource_reservation", _units(resource, count.reserved[flavor, resource]), what)
+            self._set("local_queue_resource_usage", _units(resource, count.used[flavor, resource]), what)
+        if queue.by_past_usage and (history := world.histories.get(key)):
+            score = history.score(world.now, inlet.weight)
+            self._set("local_queue_admission_fair_sharing_usage", score, who, cluster_queue=queue.name)
+
+    def _counts(self, prefix: str, count: Count, who: dict[str, str]) -> None:
+        self._set(f"{prefix}pending_workloads", count.pending - count.inadmissible, who, status="active")
+        self._set(f"{prefix}pending_workloads", count.inadmissible, who, status="inadmissible")
+        self._set(f"{prefix}reserving_active_workloads", count.reserving, who)
+        self._set(f"{prefix}admitted_active_workloads", count.admitted, who)
+        self._set(f"{prefix}finished_workloads", count.finished, who)
+
+    def _family(self, name: str) -> Metric:
+        if name not in self._families:
+            text = _HELP.get(name) or _HELP[name.removeprefix("local_queue_")]
+            self._families[name] = Metric(f"kueue_{name}", text, "gauge")
+        return self._families[name]
+
+    def _set(self, metric: str, value: float, who: dict[str, str], **labels: str) -> None:
+        family = self._family(metric)
+        family.add_sample(family.name, {**who, **labels, "replica_role": self._role}, value)

@@ -1,0 +1,55 @@
+"""Liveness and readiness. They are served from a thread, so that a scheduler that is busy can still say so."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+
+from aiohttp import web
+
+from bayplan.model.settings import Address
+from bayplan.web.serving import Refused, listening
+
+STUCK_SECONDS = 60.0
+
+
+class Health:
+    """Each probe asks the scheduler's event loop for a turn, so nothing has to tick while nobody looks."""
+
+    def __init__(self, ready: Callable[[], bool], stuck_seconds: float = STUCK_SECONDS) -> None:
+        self._ready = ready
+        self._stuck_seconds = stuck_seconds
+        self._asked_at: float | None = None  # of the turn that has yet to come
+
+    async def serve(self, address: Address) -> None:
+        self._scheduler = asyncio.get_running_loop()
+        own = asyncio.new_event_loop()
+        done = asyncio.Event()
+
+        async def listen() -> None:
+            async with listening("health probes", address, self._answer):
+                await done.wait()
+
+        thread = self._scheduler.run_in_executor(None, own.run_until_complete, listen())
+        try:
+            await asyncio.shield(thread)
+        finally:
+            own.call_soon_threadsafe(done.set)
+            await asyncio.wait([thread])
+            own.close()
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        path, now = request.path.rstrip("/"), time.monotonic()
+        if path not in ("/healthz", "/readyz"):
+            raise Refused(HTTPStatus.NOT_FOUND, "the probes are /healthz and /readyz")
+        if (asked_at := self._asked_at) is None:
+            self._asked_at = now
+            self._scheduler.call_soon_threadsafe(self._turn)
+        elif now - asked_at >= self._stuck_seconds:
+            return web.Response(status=500, text=f"the scheduler has been stuck for {now - asked_at:.0f} seconds\n")
+        if path == "/readyz" and not self._ready():
+            return web.Response(status=503, text="loading the cluster\n")
+        return web.Response(text="ok\n")
+
+    def _turn(self) -> None:
+        self._asked_at = None

@@ -1,0 +1,106 @@
+"""Pending workloads in order, at the paths of Kueue's visibility API."""
+
+import asyncio
+import logging
+import re
+import ssl
+from collections.abc import Iterator
+from http import HTTPStatus
+
+import msgspec
+from aiohttp import web
+
+from bayplan.formats.errors import FieldError
+from bayplan.formats.kueue import visibility
+from bayplan.formats.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
+from bayplan.formats.reviews import FRONT_PROXY_PATH, read_front_proxy
+from bayplan.kube.client import ApiError, Client
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.views import STEP, Order
+from bayplan.model.settings import Address
+from bayplan.web.access import Guard
+from bayplan.web.serving import Refused, json_response, listening, paced
+from bayplan.web.tls import Tls
+
+PROXY_SECONDS = 60.0  # between readings of the front proxy's authority
+
+_ROUTE = re.compile(
+    rf"/apis/{re.escape(GROUP)}/(?P<version>{'|'.join(VERSIONS)})"
+    rf"/(?:clusterqueues|namespaces/(?P<namespace>[^/]+)/localqueues)/(?P<name>[^/]+)/{SUBRESOURCE}"
+)
+_log = logging.getLogger(__name__)
+
+
+class Visibility:
+    def __init__(self, client: Client, controller: Controller) -> None:
+        self._client = client
+        self._controller = controller
+        self._tls = Tls(controller.context.settings.certificates, asks_clients=True)
+        self._guard = Guard(client)
+        self._discovery = visibility.discovery()
+        self._working = asyncio.Lock()  # so that the scheduler gives up one step in each turn, however many ask
+        self._complaint = ""
+
+    async def serve(self, address: Address) -> None:
+        await self._read_front_proxy()
+        async with listening("the visibility API", address, self._answer, self._tls.context):
+            while True:
+                await asyncio.sleep(PROXY_SECONDS)
+                await self._read_front_proxy()
+
+    async def _read_front_proxy(self) -> None:
+        try:
+            proxy = read_front_proxy(await self._client.send("GET", FRONT_PROXY_PATH))
+            self._tls.trust(proxy.authority)
+            self._guard.front_proxy, self._complaint = proxy, ""
+        except (ApiError, FieldError, msgspec.DecodeError, ssl.SSLError) as error:
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                _log.warning("cannot learn the front proxy, which an APIService needs", extra={"error": str(error)})
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        user, path = await self._guard.identify(request), request.path.rstrip("/")
+        if document := self._discovery.get(path):
+            await self._guard.allow_path(user, path)
+            return json_response(document)
+        if not (route := _ROUTE.fullmatch(path)):
+            raise Refused(HTTPStatus.NOT_FOUND, "the server could not find the requested resource")
+        target = route.groupdict("")
+        namespace, name = target["namespace"], target["name"]
+        resource = "localqueues" if namespace else "clusterqueues"
+        await self._guard.allow_resource(user, group=GROUP, resource=resource, subresource=SUBRESOURCE, **target)
+        offset, limit = max(0, _number(request, "offset")), _number(request, "limit") or visibility.DEFAULT_LIMIT
+        if not self._controller.context.started:
+            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
+        layout = self._controller.engine.world.layout
+        key = f"{namespace}/{name}" if namespace else None
+        queue = name if key is None else layout.inlets[key].queue if key in layout.inlets else None
+        if queue is None or (key is None and queue not in layout.queues):
+            raise Refused(HTTPStatus.NOT_FOUND, f'{resource[:-1]}.{GROUP} "{name}" not found')
+        items: list[msgspec.Raw] = []
+        async with self._working:
+            window = range(offset, offset + min(limit, visibility.LARGEST_LIMIT))
+            await paced(self._gather(queue, key, window, items))
+        version = f"{GROUP}/{target['version']}"
+        return json_response({"apiVersion": version, "kind": visibility.SUMMARY, "metadata": {}, "items": items})
+
+    def _gather(self, queue: str, inlet: str | None, window: range, items: list[msgspec.Raw]) -> Iterator[None]:
+        order = Order(self._controller, [queue])
+        yield from order.steps()
+        for place in order.places(queue):
+            if inlet in (None, place.inlet):
+                position = place.in_inlet if inlet else place.in_queue
+                if position >= window.stop:
+                    return
+                if position in window and (stored := place.job.stored):
+                    item = visibility.pending_workload(stored, place.workload.priority, place.in_queue, place.in_inlet)
+                    items.append(msgspec.Raw(msgspec.json.encode(item)))
+            if not (place.in_queue + 1) % STEP:
+                yield
+
+
+def _number(request: web.BaseRequest, name: str) -> int:
+    text = request.query.get(name) or "0"
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        raise Refused(HTTPStatus.BAD_REQUEST, f"{name} must be a whole number")
+    return int(text)
