@@ -7,7 +7,10 @@ from typing import Any
 from bayplan.formats import kinds
 from bayplan.formats.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
 from bayplan.formats.guards import read_guard
+from bayplan.formats.jobs.deployment import read_deployment
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.formats.jobs.leader_worker_set import read_leader_worker_set
+from bayplan.formats.jobs.stateful_set import read_stateful_set
 from bayplan.formats.kubelet.reports import read_report
 from bayplan.formats.kueue import queues
 from bayplan.formats.kueue.checks import read_check
@@ -32,6 +35,9 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.WORKLOAD_PRIORITY_CLASS: queues.read_priority_class,
     **RELATED_KINDS,
     **{kind: each.read for kind, each in JOB_KINDS.items()},
+    kinds.DEPLOYMENT: read_deployment,
+    kinds.STATEFUL_SET: read_stateful_set,
+    kinds.LEADER_WORKER_SET: read_leader_worker_set,
     kinds.WORKLOAD: read_workload,
     kinds.POD: read_pod,
 }

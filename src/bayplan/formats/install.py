@@ -16,7 +16,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 # A kind, its subresource if any, and the verbs.
 _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
-    (kinds.POD, "", ("delete",)),
+    (kinds.POD, "", ("patch", "delete")),
     (kinds.POD, "binding", ("create",)),
     (kinds.POD, "status", ("patch",)),
     (kinds.EVENT, "", ("create",)),

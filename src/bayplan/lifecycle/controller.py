@@ -83,6 +83,7 @@ class Controller:
                 if key.partition("/")[0] in namespaces:
                     job.told = False
                     job.touch()
+        self.registry.assemble()
         while context.dirty:
             # Pods first: a gang's seats are what its plan has beyond its pods.
             jobs: dict[Subject, None] = {}

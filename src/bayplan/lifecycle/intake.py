@@ -7,6 +7,7 @@ from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue.salvage import salvage_workload
 from bayplan.formats.kueue.workloads import WithStatus
 from bayplan.formats.meta import Encoded, Kind, Meta, Wire, decode
@@ -96,6 +97,8 @@ class Intake:
             value = error
         if kind in self._queues.by_kind:
             self._declare(kind, key, Declared(decode(data, WithStatus), value))
+        elif kind is kinds.POD:
+            self._registry.put_pod(identity.uid, value, data)
         else:
             self._put(kind, key, identity.uid, value)
 
@@ -105,7 +108,7 @@ class Intake:
             if kind is kinds.WORKLOAD:
                 self._registry.put_workload(identity.key, salvage_workload(data, error))
             elif kind is kinds.POD:
-                self._registry.put_pod(identity.uid, salvage_pod(data), str(error))
+                self._registry.put_pod(identity.uid, salvage_pod(data), data, str(error))
 
     def deleted(self, kind: Kind, data: Encoded) -> None:
         identity = decode(data, _Header).metadata
@@ -141,7 +144,9 @@ class Intake:
         """A value of None removes the object."""
         context, engine = self._context, self._context.engine
         if kind is kinds.POD:
-            self._registry.put_pod(uid, value)
+            self._registry.put_pod(uid, None)
+        elif kind in PARENT_KINDS:
+            self._registry.groups.put_parent(kind, key, value)
         elif kind in JOB_KINDS:
             self._registry.put_job(key.partition("/")[0], uid, value)
         elif kind is kinds.WORKLOAD:

@@ -56,6 +56,7 @@ class JobState(Explained):
         self.deactivation = ""  # why it must be deactivated
         self.expired = False  # it has been kept long enough, finished or deactivated
         self.orphaned = False
+        self.vacate: Callable[[], None] | None = None  # called once the pods of a deleted Workload have gone
         self.arrival: int | None = None
         self._first_version = ""  # of the Job, before its controller wrote to it
         self._made_at: Millis | None = None
@@ -92,6 +93,12 @@ class JobState(Explained):
             else waiting_count
             for pod in self.pods
         )
+
+    @property
+    def on_nodes(self) -> bool:
+        room = self.context.engine.world.room
+        bound = (pod for pod in self.pods if pod.facts.node and not pod.overdue)
+        return any(room.boundless or pod.facts.node in room.cluster.nodes for pod in bound)
 
     @property
     def remote(self) -> bool:
@@ -149,11 +156,20 @@ class JobState(Explained):
     def pod_refusal(self, pod_set: int) -> Refusal:
         if (run := self.run) and self.tender and run.phase is Phase.RUNNING:
             return self.tender.refusal(run, pod_set)
+        if not (self.job or self.stored):
+            return Refusal(Code.MISSING, "its job")
         return Refusal(Code.NOT_ADMITTED, self.identity[1].key)
 
     def sync(self) -> Lane | None:
         context, engine, stored = self.context, self.context.engine, self.stored
         self.expired = (until := self._kept_until()) is not None and context.reached(self, until)
+        if (vacate := self.vacate) and not self.on_nodes:
+            self.vacate = None
+            vacate()
+        if self.over and self.vacate and (last := self.run):
+            engine.resume(last.workload, last.admission, last.counts, leaving=True)
+            self._unbind_pods()
+            return None
         if self.over:
             self._leave(engine.forget)
             return Lane.ROUTINE if self.expired else None

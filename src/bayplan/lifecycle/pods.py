@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from bayplan.formats import kinds, wording
-from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
 from bayplan.formats.pod_facts import DISRUPTED, MISSING, SCHEDULED, PodFacts
 from bayplan.formats.times import spell_time
@@ -46,12 +45,14 @@ class TrackedPod(Explained):
         "_sent",
         "_turnstiles",
         "_victim_of",
+        "cleared",
         "crew",
         "facts",
         "gone",
         "overdue",
         "problem",
         "target",
+        "withheld",
     )
 
     def __init__(
@@ -65,6 +66,8 @@ class TrackedPod(Explained):
         self.facts = facts
         self.problem = ""  # why it could be read only in part
         self.gone = False
+        self.withheld: Refusal | None = None  # why it cannot be queued, though it asks to be
+        self.cleared = True  # its job needs no more writes before it is bound
         self.crew: Crew | None = None
         self.target = ""  # its seat is on this node, and the binding has not been seen yet
         self.overdue = False  # long past its grace period, so nobody waits for it to go
@@ -81,7 +84,7 @@ class TrackedPod(Explained):
     @property
     def bindable(self) -> bool:
         facts = self.facts
-        if facts.node or self.target or facts.deleted or self.obstacle:
+        if facts.node or self.target or facts.deleted or self.obstacle or not self.cleared:
             return False
         return facts.phase in ("", "Pending") and self._context.ours(facts.scheduler)
 
@@ -95,9 +98,7 @@ class TrackedPod(Explained):
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
-        if not self.crew and labels.QUEUE in self.facts.metadata.labels:
-            return Refusal(Code.UNSUPPORTED, f"a queue of its own ({labels.QUEUE} on a pod outside a Job)")
-        return None
+        return self.withheld
 
     def workload(self) -> Workload:
         facts = self.facts
@@ -184,7 +185,7 @@ class TrackedPod(Explained):
             if crew:
                 crew.pods[self] = None
                 self._context.engine.forget(self.uid)
-            self.crew = crew
+            self.crew, self.cleared = crew, True
             self.unbind()
         if crew:
             crew.touch()

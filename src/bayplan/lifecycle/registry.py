@@ -1,15 +1,19 @@
 """Which pods and Workloads belong to which job."""
 
+from functools import partial
+
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Job
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.workloads import StoredWorkload
-from bayplan.formats.meta import Meta
+from bayplan.formats.meta import Encoded, Meta
 from bayplan.formats.pod_facts import PodFacts
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.lifecycle.pod_groups import PodGroups, engine_key, made_of_pods
 from bayplan.lifecycle.pods import Crew, TrackedPod
+from bayplan.lifecycle.queued_pods import QueuedPods
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.statuses import Statuses
 from bayplan.lifecycle.turnstiles import Turnstiles
@@ -43,6 +47,9 @@ class Registry:
         self._objects: dict[str, Job] = {}  # queued or not, by key
         self._children: dict[str, set[str]] = {}  # the keys of the jobs that a job controls
         self._adopters: dict[str, str] = {}  # by a prebuilt Workload's namespace/name, the key of the job that names it
+        self.groups = PodGroups(context, self._job_of)
+        self._leaving: dict[str, QueuedJob] = {}  # deleted, Workload and all, while their pods are still on nodes
+        self._vacating: dict[str, QueuedJob] = {}  # by the namespace/name of a Workload that was deleted too soon
         self._workloads = context.workloads
         self._by_workload: dict[str, QueuedJob] = {}
         self._tied: dict[str, dict[TrackedPod, None]] = {}  # by a Job's key or a Workload's namespace/name
@@ -50,7 +57,8 @@ class Registry:
     def subject(self, key: str) -> Explained | None:
         return self.jobs.get(key) or self.pods.get(key)
 
-    def put_pod(self, uid: str, facts: PodFacts | None, problem: str = "") -> None:
+    def put_pod(self, uid: str, facts: PodFacts | None, data: Encoded = b"", problem: str = "") -> None:
+        self.groups.put_pod(uid, facts, data)
         pod = self.pods.get(uid)
         for tie in _ties(pod.facts) if pod else ():
             assert pod
@@ -86,7 +94,32 @@ class Registry:
                 self._children.setdefault(parent, set()).add(key)
         self._review(key, _DEEPEST if not old or not job or old.queue != job.queue else 0)
 
+    def assemble(self) -> None:
+        """Make jobs of the pods that are queued by themselves or in groups."""
+        groups = self.groups
+        while groups.changed:
+            for uid in groups.sort():
+                if pod := self.pods.get(uid):
+                    withheld = groups.withheld.get(uid)
+                    pod.told &= withheld == pod.withheld
+                    pod.withheld = withheld
+                    self._context.touch(pod)
+            for key, job, uids in groups.assemble():
+                known = key in self.jobs
+                if known or job:
+                    entry = self._entry(key, has_job=True, make=QueuedPods)
+                    entry.observe(job, queued=bool(job))
+                    self._settle(entry)
+                if known != (key in self.jobs):
+                    for pod in filter(None, map(self.pods.get, uids)):
+                        self._context.touch(pod)
+
+    def _job_of(self, pod: Meta) -> tuple[str | None, bool]:
+        key = _job_key(pod)
+        return key, self._above(key) is not True
+
     def relabelled(self, namespaces: set[str]) -> None:
+        self.groups.relabelled(namespaces)
         for key in [key for key in self._objects if key.partition("/")[0] in namespaces]:
             self._review(key, 1)
 
@@ -114,8 +147,8 @@ class Registry:
         for _ in range(_DEEPEST):
             if key is None:
                 break
-            if key in self.jobs:
-                return self.jobs[key]
+            if queued := self.jobs.get(key) or self._leaving.get(key):
+                return queued
             if key not in self._objects:
                 return self._context.snapshot
             key = _job_key(self._objects[key].metadata)
@@ -123,10 +156,14 @@ class Registry:
 
     def put_workload(self, name: str, stored: StoredWorkload | None) -> None:
         old = self._workloads.pop(name, None)
-        self._statuses.count(old, stored)
+        self.groups.rebuild(name)
         if stored:
             self._workloads[name] = stored
         before, after = self._by_workload.pop(name, None), stored and self._entry_for(stored)
+        if before and old and not stored and not before.vacate and before.tender and before.on_nodes:
+            before.vacate, self._vacating[name] = partial(self._vacate, before, old), before
+        else:
+            self._statuses.count(old, stored)
         if before and before.job and old and old.admission and not (stored and (stored.admission or old.evicted)):
             before.lost = old
         if before and before is not after:
@@ -141,8 +178,18 @@ class Registry:
         if adopter := self.jobs.get(self._adopters.get(name, "")):
             adopter.touch()
 
+    def _vacate(self, queued: QueuedJob, deleted: StoredWorkload) -> None:
+        """A Workload that is deleted counts until the last of its pods has left its node."""
+        self._statuses.count(deleted, None)
+        self._vacating.pop(deleted.metadata.key, None)
+        self._leaving.pop(queued.key, None)
+        for pod in queued.pods:
+            self._context.touch(pod)
+
     def _entry_for(self, stored: StoredWorkload) -> QueuedJob | None:
         meta = stored.metadata
+        if made_of_pods(meta):
+            return self._entry(engine_key(meta.key), has_job=True, make=QueuedPods)
         key = _job_key(meta)
         if not meta.owner_references and not self._context.snapshot and (uid := meta.labels.get(labels.JOB_UID)):
             key = f"{meta.namespace}/{uid}"  # deleting a Job through the API orphans what it owns, by default
@@ -156,9 +203,10 @@ class Registry:
             del self._by_workload[rival.metadata.key]
         return queued
 
-    def _entry(self, key: str, *, has_job: bool) -> QueuedJob:
+    def _entry(self, key: str, *, has_job: bool, make: type[QueuedJob] = QueuedJob) -> QueuedJob:
         if key not in self.jobs:
-            self.jobs[key] = QueuedJob(self._context, key, has_job=has_job)
+            returning = self._leaving.pop(key, None)
+            self.jobs[key] = returning or make(self._context, key, has_job=has_job)
             job = self._objects.get(key)
             self.jobs[key].observe(job, queued=bool(job and self._asks(job)))
             self._retie(key)
@@ -168,14 +216,19 @@ class Registry:
         queued.touch()
         if not queued.stored and not queued.queued:
             del self.jobs[queued.key]
+            if queued.vacate:
+                self._leaving[queued.key] = queued
             self._retie(queued.key)
 
     def _retie(self, tie: str) -> None:
+        self.groups.stir(tie)
         for pod in self._tied.get(tie, ()):
             self._context.touch(pod)
 
     def _crew_of(self, pod: PodFacts) -> Crew | bool:
+        if key := self.groups.key_of(pod.metadata.uid):
+            return self.jobs.get(key) or self._leaving.get(key) or False
         for tie in _ties(pod):
-            if queued := self.jobs.get(tie) or self._by_workload.get(tie):
+            if queued := self.jobs.get(tie) or self._by_workload.get(tie) or self._vacating.get(tie):
                 return queued
         return self._above(_job_key(pod.metadata))

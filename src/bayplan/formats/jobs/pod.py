@@ -1,0 +1,211 @@
+"""A plain pod with a queue label, and what all jobs that are assembled from their pods share."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import msgspec
+from msgspec import Raw
+
+from bayplan.formats import kinds
+from bayplan.formats.jobs import pod_marks as marks
+from bayplan.formats.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.workloads import PodSetSpec
+from bayplan.formats.meta import Json, Kind, Meta, decode
+from bayplan.formats.pod_facts import PodFacts
+from bayplan.model.refusals import Code, Refusal
+
+MAIN = "main"
+KUEUE_GATES = (marks.GATE, "kueue.x-k8s.io/topology")
+
+_TIES = (labels.WORKLOAD, labels.POD_SET)  # these pods are known by their own marks, which saves a write each
+_SHAPING = (
+    "affinity",
+    "nodeSelector",
+    "overhead",
+    "priority",
+    "resourceClaims",
+    "runtimeClassName",
+    "tolerations",
+    "topologySpreadConstraints",
+)
+
+
+class Member:
+    """A pod that is queued, or may turn out to be."""
+
+    def __init__(self, facts: PodFacts, data: bytes) -> None:
+        self.facts = facts
+        self.metadata = facts.metadata
+        self._data = data
+        self._steered: tuple[Steering, Json] | None = None
+
+    @property
+    def live(self) -> bool:
+        return not (self.facts.finished or self.facts.deleted)
+
+    @property
+    def waiting(self) -> bool:
+        return self.live and not self.facts.node
+
+    @property
+    def done(self) -> bool:
+        """A pod that is told to stop may well exit with 0."""
+        return self.facts.phase == "Succeeded" and not self.facts.deleted
+
+    @property
+    def gated(self) -> bool:
+        return any(gate in KUEUE_GATES for gate in self.facts.gates)
+
+    @property
+    def age(self) -> tuple[int, str]:
+        return self.facts.created, self.metadata.name
+
+    @property
+    def message(self) -> str:
+        return str(decode(self._data, Json).get("status", {}).get("message", ""))
+
+    @cached_property
+    def template(self) -> Raw:
+        """With its labels, which affinity and spread rules select by."""
+        spec = {key: value for key, value in self._spec().items() if key != "schedulingGates"}
+        if not self.waiting:
+            spec.pop("nodeName", None)
+        return Raw(msgspec.json.encode({"metadata": {"labels": self.metadata.labels}, "spec": spec}))
+
+    @cached_property
+    def role(self) -> str:
+        """Kueue's name for pods of this shape: a hash of the JSON that Go writes for it."""
+        if given := self.metadata.annotations.get(marks.ROLE):
+            return given.lower()
+        spec = self._spec()
+        shape = {key: spec.get(key) for key in _SHAPING}
+        for key in ("containers", "initContainers"):
+            each = [{"ports": one.get("ports"), "resources": {"requests": _requests(one)}} for one in spec.get(key, ())]
+            shape[key] = each or None
+        if "resources" in spec:
+            shape["resources"] = _requests(spec)
+        text = json.dumps({"spec": dict(sorted(shape.items()))}, separators=(",", ":"), ensure_ascii=False)
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+    def steer(self, steering: Steering) -> Json:
+        """The merge patch that lets it run as admitted. A node selector can change only while a pod is gated."""
+        if not self._steered or self._steered[0] != steering:
+            self._steered = steering, self._changes(steering)
+        return self._steered[1]
+
+    def _changes(self, steering: Steering) -> Json:
+        wanted = Steering(
+            1,
+            steering.node_selector if self.facts.gates else {},
+            steering.tolerations,
+            {key: value for key, value in steering.labels.items() if key not in _TIES},
+            {key: value for key, value in steering.annotations.items() if key not in _TIES},
+        )
+        if wanted == Steering(1) and not self.gated:
+            return {}
+        changes = template_changes(self._data, self._data, wanted)
+        if "spec" in changes and marks.TOTAL in self.metadata.annotations:
+            changes.setdefault("metadata", {}).setdefault("annotations", {})[marks.ROLE] = self.role
+        if self.gated:
+            others = [{"name": gate} for gate in self.facts.gates if gate not in KUEUE_GATES]
+            changes.setdefault("spec", {})["schedulingGates"] = others or None
+        return changes
+
+    def _spec(self) -> Json:
+        return decode(self._data, Json).get("spec") or {}
+
+
+def _requests(holder: Json) -> Json | None:
+    return dict(sorted(((holder.get("resources") or {}).get("requests") or {}).items())) or None
+
+
+class PodsJob(Job):
+    """Its pods exist before it is admitted, and are held back by not being bound."""
+
+    def __init__(self, metadata: Meta, members: Sequence[Member]) -> None:
+        self.metadata = metadata
+        self.members = sorted(members, key=lambda member: member.age)
+
+    @property
+    def kind(self) -> Kind:
+        return kinds.POD
+
+    @property
+    def obstacle(self) -> Refusal | None:
+        """Why its pods do not make a whole job."""
+        gates = (gate for each in self.members if each.waiting for gate in each.facts.gates if gate not in KUEUE_GATES)
+        return Refusal(Code.GATED, gate) if (gate := next(gates, None)) else None
+
+    @property
+    def waits_with_pods(self) -> bool:
+        return True
+
+    @property
+    def makes_pods(self) -> bool:
+        return False
+
+    @property
+    def suspended(self) -> bool:
+        return not self.active
+
+    @cached_property
+    def _running(self) -> list[Member]:
+        return [member for member in self.members if member.live and member.facts.node]
+
+    @property
+    def active(self) -> bool:
+        return bool(self._running)
+
+    def role_of(self, member: Member) -> str:
+        return MAIN
+
+    @cached_property
+    def _by_uid(self) -> dict[str, Member]:
+        return {member.metadata.uid: member for member in self.members}
+
+    def pod_set_name(self, pod: Meta) -> str | None:
+        return self.role_of(member) if (member := self._by_uid.get(pod.uid)) else None
+
+    def seatable(self, asked: Sequence[PodSetSpec]) -> Iterator[tuple[Member, int]]:
+        """The waiting pods that there is a place for in the Workload, with their pod sets. The oldest come first."""
+        index = {each.name: number for number, each in enumerate(asked)}
+        places = list(self.pods_left(asked) or (each.count for each in asked))
+        for member in (*self._running, *(member for member in self.members if member.waiting)):
+            if (number := index.get(self.role_of(member))) is not None and places[number] > 0:
+                places[number] -= 1
+                if member.waiting:
+                    yield member, number
+
+    def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
+        for member, number in self.seatable(asked):
+            if changes := member.steer(steerings[number]):
+                return Step(kinds.POD, member.metadata, changes)
+        return None
+
+    def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
+        """A pod cannot be suspended. Those that never ran stay, and wait again."""
+        return Step(kinds.POD, self._running[-1].metadata, None) if self._running else None
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        return False
+
+
+class PlainPod(PodsJob):
+    @property
+    def request(self) -> object:
+        return self.members[0].template
+
+    @property
+    def outcome(self) -> Outcome | None:
+        (pod,) = self.members
+        return Outcome(pod.facts.phase, pod.message) if pod.facts.finished else None
+
+    @property
+    def run_limit(self) -> int | None:
+        return self.members[0].facts.time_limit
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        return (PodSetSpec(MAIN, 1, self.members[0].template),)

@@ -1,0 +1,115 @@
+"""A queued job that is assembled from pods. No object stands for all of it, so its Workload needs more care."""
+
+from bayplan.formats import kinds
+from bayplan.formats.jobs.base import Job
+from bayplan.formats.jobs.pod import PodsJob
+from bayplan.formats.jobs.pod_group import PodGroup, reference
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
+from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.lifecycle import checks, writes
+from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.lifecycle.outbox import Lane
+from bayplan.lifecycle.writes import Write
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Admission
+
+_PARENTS = {kind.name for kind in PARENT_KINDS}
+
+
+class QueuedPods(QueuedJob):
+    job: PodsJob | None
+    _said: Code | None = None  # what its waiting pods were last told
+
+    def observe(self, job: Job | None, *, queued: bool) -> None:
+        super().observe(job, queued=queued)
+        self.orphaned &= not job
+
+    @property
+    def obstacle(self) -> Refusal | None:
+        return (self._flaw if self.stored is None else None) or super().obstacle or self._flaw
+
+    @property
+    def _flaw(self) -> Refusal | None:
+        if not (job := self.job):
+            return None
+        taken = f"{job.metadata.namespace}/{job.workload_name}" in self.context.workloads
+        if taken and not self.stored and not job.prebuilt:
+            return Refusal(Code.INVALID, f"the name of its group is that of another Workload, {job.workload_name}")
+        return job.obstacle
+
+    def pod_refusal(self, pod_set: int) -> Refusal:
+        if not self.run and (flaw := self._flaw):
+            return flaw
+        return super().pod_refusal(pod_set)
+
+    def sync(self) -> Lane | None:
+        lane = super().sync()
+        stored = self.stored
+        if stored and not self.job and not self.has_pods and self._first_version:
+            self.orphaned = True  # in a snapshot too, since its pods were seen to go
+            if not stored.admission:
+                self._leave(self.context.engine.forget)
+        if stored and not stored.finished and _has_parent(stored):
+            self.expired = False  # a parent is never deleted for its pods' sake
+        self._explain()
+        return Lane.ROUTINE if lane is None and stored and self._spent(stored) else lane
+
+    def _explain(self) -> None:
+        if self.run or not (self.job and self.pods):
+            self._said = None
+            return
+        code = self.pod_refusal(0).code
+        for pod in self.pods:
+            pod.told &= code is self._said
+            if not pod.told:
+                self.context.outbox.want(pod, Lane.REASON)
+        self._said = code
+
+    def tend(self) -> None:
+        """A pod is bound only once it is steered, and once the Workload can no longer be collected from under it."""
+        job, stored = self.job, self.stored
+        cleared = set()
+        if job and stored and stored.admitted:
+            steerings = checks.steerings(self.context.engine.world.layout, stored, marked=True)
+            places = {member.metadata.uid: (member, index) for member, index in job.seatable(stored.spec.pod_sets)}
+            cleared = {uid for uid, (member, index) in places.items() if not member.steer(steerings[index])}
+            cleared -= self._unowning(stored).keys()
+            for pod in self.pods:
+                if pod.uid not in places and not (pod.facts.node or pod.told):
+                    self.context.outbox.want(pod, Lane.REASON)
+        for pod in self.pods:
+            pod.cleared = pod.uid in cleared
+        super().tend()
+
+    def next_write(self) -> Write | None:
+        job, stored = self.job, self.stored
+        self._announcement = None
+        if stored and self._spent(stored):
+            return None if stored.metadata.deletion_timestamp else writes.delete(kinds.WORKLOAD, stored.metadata)
+        if job and not stored and job.suspended and not self.lost and self._flaw:
+            return None  # as in Kueue, a group gets its Workload once it is whole
+        if job and stored and not stored.finished and self._unowning(stored):
+            owners = [reference(kinds.POD, member.metadata) for member in job.members]
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": {"ownerReferences": owners}})
+        return super().next_write()
+
+    def _spent(self, stored: StoredWorkload) -> bool:
+        """A finished Workload whose name is needed again, or which the garbage collector would leave for ever."""
+        job = self.job
+        return stored.finished and (_has_parent(stored) or bool(job and job.suspended and not job.outcome))
+
+    def _unowning(self, stored: StoredWorkload) -> dict[str, None]:
+        """Replacements become owners too, or the Workload would be collected with the last of the first pods."""
+        if not isinstance(self.job, PodGroup) or _has_parent(stored):
+            return {}
+        owners = {owner.uid for owner in stored.metadata.owner_references}
+        seatable = (member.metadata.uid for member, _ in self.job.seatable(stored.spec.pod_sets))
+        return dict.fromkeys(uid for uid in seatable if uid not in owners)
+
+    def _resized(self, stored: StoredWorkload, admission: Admission) -> bool:
+        granted = [grant.count for grant in admission.grants]
+        return bool(self.job and self.job.resized(stored.spec.pod_sets, granted, self.context.related))
+
+
+def _has_parent(stored: StoredWorkload) -> bool:
+    return any(owner.kind in _PARENTS for owner in stored.metadata.owner_references)
