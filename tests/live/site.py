@@ -13,6 +13,9 @@ _KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
 # The root of each kind's paths, and whether it is namespaced. Owners come before what they own.
 _KINDS = {
     "Job": ("/apis/batch/v1", True),
+    "Deployment": ("/apis/apps/v1", True),
+    "ReplicaSet": ("/apis/apps/v1", True),
+    "StatefulSet": ("/apis/apps/v1", True),
     "Workload": (_KUEUE, True),
     "Pod": ("/api/v1", True),
     "LocalQueue": (_KUEUE, True),
@@ -27,7 +30,7 @@ _KINDS = {
     "LimitRange": ("/api/v1", True),
     "Event": ("/api/v1", True),
 }
-CONTROLLERS = "job,garbagecollector"
+CONTROLLERS = "job,deployment,replicaset,statefulset,garbagecollector"
 
 
 class Site:
@@ -181,7 +184,7 @@ class Site:
         self.kubelets.release()
         self.kubelets.down.clear()
         everything = {"propagationPolicy": "Background", "gracePeriodSeconds": 0}
-        for kind in _KINDS.keys() - {"Event", "PriorityClass"}:
+        for kind in (kind for kind in _KINDS if kind not in ("Event", "PriorityClass")):
             self.plane.api("DELETE", self.path(kind), everything)
         for each in self.all("PriorityClass"):
             if not each["metadata"]["name"].startswith("system-"):

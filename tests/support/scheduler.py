@@ -94,18 +94,19 @@ def _admission(workload):
     return None if holds(workload, "Finished") else workload.get("status", {}).get("admission")
 
 
-def _pods_needed(workload):
-    done = sum(each["count"] for each in workload["status"].get("reclaimablePods", ()))
-    return min(_admission(workload)["podSetAssignments"][0]["count"], workload["spec"]["podSets"][0]["count"] - done)
+def _pods_needed(workload, index=0):
+    asked = workload["spec"]["podSets"][index]
+    done = sum(each["count"] for each in workload["status"].get("reclaimablePods", ()) if each["name"] == asked["name"])
+    return min(_admission(workload)["podSetAssignments"][index]["count"], asked["count"] - done)
 
 
 def _usage(workloads):
     """GPUs by flavor, of admitted Workloads."""
     used = Counter()
     for workload in workloads:
-        (granted,) = _admission(workload)["podSetAssignments"]
-        per_pod = workload["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"]["limits"][GPU]
-        used[granted["flavors"][GPU]] += int(per_pod) * _pods_needed(workload)
+        for index, granted in enumerate(_admission(workload)["podSetAssignments"]):
+            (container, *_) = workload["spec"]["podSets"][index]["template"]["spec"]["containers"]
+            used[granted["flavors"][GPU]] += int(container["resources"]["limits"][GPU]) * _pods_needed(workload, index)
     return used
 
 

@@ -231,9 +231,9 @@ class PodGroups:
         place, parent = group.place, self._parents.get(group.place.parent)
         stored = self._context.workloads.get(place.workload)
         under_way = bool(stored and not stored.finished)
-        if stored and stored.finished:
-            group.done.clear()
         members = list(group.members.values())
+        if not under_way and not any(each.done for each in members):
+            group.done.clear()  # its name is free for a new group
         if place.number is not None:
             if not parent or not self._owns(parent, place):
                 return None

@@ -2,6 +2,7 @@
 
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Job
+from bayplan.formats.jobs.leader_worker_set import LeaderGroup
 from bayplan.formats.jobs.pod import PodsJob
 from bayplan.formats.jobs.pod_group import PodGroup, reference
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
@@ -23,6 +24,8 @@ class QueuedPods(QueuedJob):
     def observe(self, job: Job | None, *, queued: bool) -> None:
         super().observe(job, queued=queued)
         self.orphaned &= not job
+        if isinstance(job, LeaderGroup) and self.arrival is None and not self.stored:
+            self.arrival = int(job.metadata.resource_version or 0) + job.index  # its groups queue in their order
 
     @property
     def obstacle(self) -> Refusal | None:
