@@ -26,5 +26,6 @@ def test_a_stateful_set_that_is_already_marked_is_not_restarted(marked_by):
 
 
 def test_a_role_has_the_name_that_kueue_gives_it():
-    data = msgspec.json.encode({"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "resources": {}}]}})
+    spec = {"containers": [{"name": "c", "resources": {"requests": {}}}]}
+    data = msgspec.json.encode({"metadata": {"name": "p"}, "spec": spec})
     assert Member(read_pod(data), data).role == "a9f06f3a"

@@ -119,7 +119,8 @@ class Member:
 
 
 def _requests(holder: Json) -> Json | None:
-    return dict(sorted(((holder.get("resources") or {}).get("requests") or {}).items())) or None
+    given = (holder.get("resources") or {}).get("requests")
+    return given and dict(sorted(given.items()))
 
 
 class PodsJob(Job):
