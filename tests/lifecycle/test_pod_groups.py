@@ -74,6 +74,13 @@ def test_what_runs_when(objects, expected):
     assert {moment: running(scene.at(moment)) for moment in expected} == expected
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if "left alone" not in case])
+def test_quota_alone_decides_where_there_are_no_nodes(case):
+    objects, expected = CASES[case]
+    scene = Scene([*CLUSTER[2:], *objects])
+    assert {moment: running(scene.at(moment)) for moment in expected} == expected
+
+
 @pytest.mark.parametrize(
     ("objects", "said"),
     [

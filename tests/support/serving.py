@@ -80,6 +80,7 @@ class LeaderWorkerOperator:
                 meta = {
                     "name": f"{leader}-{index}" if index else leader,
                     "labels": given["metadata"]["labels"] | {_LABEL + key: value for key, value in own.items()},
-                    "annotations": given["metadata"]["annotations"] | ({f"{_LABEL}leader-name": leader} if index else {}),
+                    "annotations": given["metadata"]["annotations"]
+                    | ({f"{_LABEL}leader-name": leader} if index else {}),
                 }
                 yield meta["name"], {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": given["spec"]}

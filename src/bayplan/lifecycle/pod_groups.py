@@ -71,6 +71,9 @@ class PodGroups:
         self._unplaced: dict[str, None] = {}
         self.withheld: dict[str, Refusal] = {}  # by uid: pods that ask for a queue and cannot be given one yet
 
+    def __len__(self) -> int:
+        return len(self._groups)
+
     @property
     def changed(self) -> bool:
         return bool(self._unplaced or self._stale)
@@ -149,7 +152,7 @@ class PodGroups:
         ties.append(place.workload)
         stored = context.workloads.get(place.workload)
         admitted = bool(stored and stored.admission and not stored.finished and made_of_pods(stored.metadata))
-        if facts.node and not facts.finished:
+        if member.placed and not facts.finished:
             # A running pod is stopped if its job is not admitted, so one that never waited in a queue is left alone.
             marked = marks.MANAGED in meta.labels or marks.PARENT in meta.annotations
             joins = bool(old) or (place.wanted and marked and context.ours(facts.scheduler) and not context.snapshot)

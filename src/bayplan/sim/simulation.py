@@ -17,6 +17,7 @@ from bayplan.sim.agenda import Agenda
 from bayplan.sim.integrations import Integrations
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.kubelets import Kubelets
+from bayplan.sim.nodeless_pods import start_admitted_pods
 from bayplan.sim.scenario import PRINTED_AT, TIMED, Scenario
 from bayplan.sim.store import Store, merged
 
@@ -106,7 +107,7 @@ class Simulation:
             if errands := list(iter(controller.next_write, None)):
                 for errand in errands:
                     self._carry_out(errand)
-            elif not controller.decide():
+            elif not controller.decide() and not (self.nodeless and start_admitted_pods(controller, self.store)):
                 return
 
     def _carry_out(self, errand: Errand) -> None:

@@ -47,8 +47,13 @@ class Member:
         return not (self.facts.finished or self.facts.deleted)
 
     @property
+    def placed(self) -> bool:
+        """In a simulation with no nodes, a pod runs on none."""
+        return bool(self.facts.node) or self.facts.phase == "Running"
+
+    @property
     def waiting(self) -> bool:
-        return self.live and not self.facts.node
+        return self.live and not self.placed
 
     @property
     def done(self) -> bool:
@@ -154,7 +159,7 @@ class PodsJob(Job):
 
     @cached_property
     def _running(self) -> list[Member]:
-        return [member for member in self.members if member.live and member.facts.node]
+        return [member for member in self.members if member.live and member.placed]
 
     @property
     def active(self) -> bool:
