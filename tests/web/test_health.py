@@ -2,6 +2,7 @@ import asyncio
 import http.client
 from contextlib import closing, suppress
 
+from bayplan.live.threads import on_own_thread
 from bayplan.web.health import Health
 from tests.support.controlplane import free_port, wait_until
 
@@ -18,7 +19,8 @@ def test_the_probes_follow_loading_and_a_stuck_loop():
         wait_until(lambda: status(path) == expected, f"{expected} from {path}")
 
     async def scheduler():
-        serving = asyncio.create_task(Health(lambda: bool(loaded), stuck_seconds=0.2).serve(("127.0.0.1", port)))
+        health = Health(lambda: bool(loaded), stuck_seconds=0.2)
+        serving = asyncio.create_task(on_own_thread("health", lambda: health.serve(("127.0.0.1", port))))
         await asyncio.to_thread(until, "/healthz", 200)
         await asyncio.to_thread(until, "/readyz", 503)
         loaded.append(True)

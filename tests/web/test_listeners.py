@@ -282,6 +282,27 @@ def test_an_address_in_use_stops_the_start(served, tmp_path):
     assert f"cannot serve health probes on 127.0.0.1:{served.health}" in done.stderr
 
 
+def test_a_standby_is_ready_and_never_answers_with_an_empty_queue(served, tmp_path):
+    lease = {"holderIdentity": "another", "leaseDurationSeconds": 86400}
+    served.apply({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "held"}, "spec": lease})
+    health, visibility, standby = free_port(), free_port(), Scheduler(served.plane.kubeconfig, tmp_path)
+    standby.start(
+        jobs.kueue_configuration(
+            leaderElection={"leaderElect": True, "resourceName": "held", "resourceNamespace": "default"},
+            health={"healthProbeBindAddress": f"127.0.0.1:{health}"},
+            visibilityServer={"bindAddress": "127.0.0.1", "bindPort": visibility},
+        )
+    )
+    try:
+        standby.wait_for_log("serving health probes")
+        standby.wait_for_log("serving the visibility API")
+        assert get(health, "/readyz", tls=False).status == 200
+        paths = f"/apis/{GROUP}/v1beta2", OF_QUEUE
+        assert [get(visibility, path, token=served.plane.token).status for path in paths] == [200, 503]
+    finally:
+        standby.stop()
+
+
 def test_sigterm_ends_it_cleanly_and_a_restart_counts_nothing_again(served):
     served.apply(*jobs.queue("again"), workload("kept", "again", gpus=1))
     served.until(lambda: served.reading("kueue_admitted_workloads_total", cluster_queue="again") == 1)

@@ -79,8 +79,8 @@ def test_on_loopback_metrics_are_open_and_a_standby_reports_no_queues():
     port = free_port()
 
     async def visit():
-        metrics = Metrics(None, Controller(Engine.empty(Settings()), Events()), lambda: 0)
-        server = asyncio.create_task(metrics.serve(("127.0.0.1", port)))
+        metrics = Metrics(Controller(Engine.empty(Settings()), Events()), lambda: 0)
+        server = asyncio.create_task(metrics.serve(("127.0.0.1", port), connect=None))
 
         def scrape():
             try:

@@ -55,17 +55,18 @@ def _listeners(process: Process) -> Iterator[Component]:
     if settings.health_address:
         from bayplan.web.health import Health
 
-        yield Health(lambda: controller.context.started or not process.leading.is_set()).serve(settings.health_address)
+        health = Health(ready=lambda: controller.context.started or not process.leading.is_set())
+        yield on_own_thread("health", partial(health.serve, settings.health_address))
     if settings.metrics_address:
         from bayplan.web.metrics import Metrics
 
-        metrics = Metrics(process.client, controller, now)
+        metrics = Metrics(controller, now)
         process.onlookers.append(metrics.counters.attempted)
-        yield metrics.serve(settings.metrics_address)
+        yield metrics.serve(settings.metrics_address, _connector(process))
     if settings.visibility_address:
-        from bayplan.web.visibility import Visibility
+        from bayplan.web.visibility import serve_visibility
 
-        yield Visibility(process.client, controller).serve(settings.visibility_address)
+        yield serve_visibility(controller, settings.visibility_address, _connector(process))
 
 
 def _while_leading(process: Process) -> Iterator[Component]:

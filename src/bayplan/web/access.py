@@ -16,7 +16,7 @@ from bayplan.web.serving import Refused
 
 REMEMBERED_SECONDS = 10.0
 MOST_REMEMBERED = 1024
-MOST_REVIEWS = 2  # at once, and each takes at least REVIEW_SECONDS, so callers cannot crowd out the scheduler's writes
+MOST_REVIEWS = 2  # at once, and each takes at least REVIEW_SECONDS, so that callers cannot flood the API server
 REVIEW_SECONDS = 0.05
 
 

@@ -1,4 +1,4 @@
-"""Liveness and readiness. They are served from a thread, so that a scheduler that is busy can still say so."""
+"""Liveness and readiness."""
 
 import asyncio
 import time
@@ -17,26 +17,15 @@ class Health:
     """Each probe asks the scheduler's event loop for a turn, so nothing has to tick while nobody looks."""
 
     def __init__(self, ready: Callable[[], bool], stuck_seconds: float = STUCK_SECONDS) -> None:
+        self._scheduler = asyncio.get_running_loop()
         self._ready = ready
         self._stuck_seconds = stuck_seconds
         self._asked_at: float | None = None  # of the turn that has yet to come
 
     async def serve(self, address: Address) -> None:
-        self._scheduler = asyncio.get_running_loop()
-        own = asyncio.new_event_loop()
-        done = asyncio.Event()
-
-        async def listen() -> None:
-            async with listening("health probes", address, self._answer):
-                await done.wait()
-
-        thread = self._scheduler.run_in_executor(None, own.run_until_complete, listen())
-        try:
-            await asyncio.shield(thread)
-        finally:
-            own.call_soon_threadsafe(done.set)
-            await asyncio.wait([thread])
-            own.close()
+        """To be run on a thread of its own, so that a scheduler that is busy can still answer."""
+        async with listening("health probes", address, self._answer):
+            await asyncio.Future()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         path, now = request.path.rstrip("/"), time.monotonic()

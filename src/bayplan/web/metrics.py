@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.workloads import StoredWorkload
-from bayplan.kube.client import Client
+from bayplan.kube.client import Connector
 from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
@@ -25,8 +25,7 @@ PATH = "/metrics"
 
 
 class Metrics:
-    def __init__(self, client: Client, controller: Controller, now: Callable[[], Millis]) -> None:
-        self._client = client
+    def __init__(self, controller: Controller, now: Callable[[], Millis]) -> None:
         self._controller = controller
         self._now = now
         self._role = "leader" if controller.context.settings.election else "standalone"
@@ -34,11 +33,16 @@ class Metrics:
         self.counters = Counters(controller, self._role)
         controller.statuses.listener = self._changed
 
-    async def serve(self, address: Address) -> None:
-        guard = tls = None
-        if not is_loopback(address[0]):
-            guard, tls = Guard(self._client), Tls(self._controller.context.settings.certificates).context
-        async with listening("metrics", address, partial(self._answer, guard), tls):
+    async def serve(self, address: Address, connect: Connector) -> None:
+        if is_loopback(address[0]):
+            await self._listen(address, None, None)
+        else:
+            tls = Tls(self._controller.context.settings.certificates)
+            async with connect() as client:
+                await self._listen(address, Guard(client), tls)
+
+    async def _listen(self, address: Address, guard: Guard | None, tls: Tls | None) -> None:
+        async with listening("metrics", address, partial(self._answer, guard), tls.context if tls else None):
             await asyncio.Future()
 
     def _changed(self, old: StoredWorkload | None, new: StoredWorkload | None) -> None:

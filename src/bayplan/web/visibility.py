@@ -14,7 +14,7 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue import visibility
 from bayplan.formats.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
 from bayplan.formats.reviews import FRONT_PROXY_PATH, read_front_proxy
-from bayplan.kube.client import ApiError, Client
+from bayplan.kube.client import ApiError, Client, Connector
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.views import STEP, Order
 from bayplan.model.settings import Address
@@ -31,7 +31,13 @@ _ROUTE = re.compile(
 _log = logging.getLogger(__name__)
 
 
-class Visibility:
+async def serve_visibility(controller: Controller, address: Address, connect: Connector) -> None:
+    """With a client of its own, so that callers use up none of the scheduler's rate limit."""
+    async with connect() as client:
+        await _Visibility(client, controller).serve(address)
+
+
+class _Visibility:
     def __init__(self, client: Client, controller: Controller) -> None:
         self._client = client
         self._controller = controller
