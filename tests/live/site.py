@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from datetime import datetime
 from http.client import HTTPException
 
 from tests.support import scheduler as checks
@@ -21,6 +22,7 @@ _KINDS = {
     "LocalQueue": (_KUEUE, True),
     "ClusterQueue": (_KUEUE, False),
     "Cohort": (_KUEUE, False),
+    "AdmissionCheck": (_KUEUE, False),
     "ResourceFlavor": (_KUEUE, False),
     "WorkloadPriorityClass": (_KUEUE, False),
     "Node": ("/api/v1", False),
@@ -207,7 +209,10 @@ def write_kind(request):
     if resource == "events":
         details = [body["type"]]
     elif resource == "workloads/status":
-        details = [each["type"] for each in status.get("conditions", ()) if each["status"] == "True"]
+        true = [each for each in status.get("conditions", ()) if each["status"] == "True"]
+        latest = max(true, key=lambda each: datetime.fromisoformat(each["lastTransitionTime"]), default=None)
+        # Whether the pods were ready before does not make a later step another.
+        details = [each["type"] for each in true if each["type"] != "PodsReady" or each is latest]
         details = [each for each in details if each != "Requeued"] + list(status.keys() & {"reclaimablePods"})
     elif resource == "pods/status":
         details = [each["type"] for each in status.get("conditions", ())] or list(status)

@@ -70,8 +70,7 @@ class Tender:
         lacks_pods = (held and expects_pods) or any(pod.target for pod, _ in pods)
         refused = any(pod.failures for pod, _ in pods if not pod.facts.node)
         if quota_first and not self.started and not whole:  # only the wait for its pods to be ready bounds this
-            self._began.clear()
-            return None
+            return self._verdict(False, False, refused=False)
         return self._verdict(not whole or (held and any(map(gang.stranded, seated))), lacks_pods, refused=refused)
 
     def refusal(self, run: Run, pod_set: int) -> Refusal:
