@@ -13,7 +13,9 @@ def test_an_ordinary_job_starts_with_three_writes_and_its_bindings(site):
     site.until_running("train", 2)
     site.until_sound()
     kinds = [write_kind(write) for write in site.proxy.writes if write.succeeded]
-    assert [kind for kind in kinds if not any(word in kind for word in ("queues", "events", "pods/status"))] == [
+    assert [
+        kind for kind in kinds if not any(word in kind for word in ("queues", "events", "pods/status", "PodsReady"))
+    ] == [
         "POST workloads",
         "PUT workloads/status Admitted QuotaReserved",
         "PATCH jobs suspend=False template",

@@ -16,10 +16,11 @@ from bayplan.formats.jobs.base import Job
 from bayplan.formats.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
 from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
-from bayplan.formats.meta import Json
+from bayplan.formats.meta import Json, Kind
 from bayplan.lifecycle import checks, writes
 from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.jobs import JobState
+from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.reasons import refusals_of
 from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.model.settings import PodsReady
@@ -30,6 +31,17 @@ _FOR_CHECKS = "provreq.kueue.x-k8s.io/"  # a job's annotations that its Workload
 
 class QueuedJob(JobState):
     _announcement: tuple[str, str, bool] | None = None  # the Event for the write in flight
+    _tried_on: tuple[Kind, str] | None = None  # what a failed write was for, and the version that it was based on
+
+    def sync(self) -> Lane | None:
+        """Once the object that a write failed on has changed, that write is settled, and the next need not wait."""
+        if self._tried_on and self._version_of(self._tried_on[0]) != self._tried_on[1]:
+            self._tried_on, self.failures, self.not_before = None, 0, 0
+        return super().sync()
+
+    def _version_of(self, kind: Kind) -> str:
+        source = self.stored if kind is kinds.WORKLOAD else self.job
+        return source.metadata.resource_version if source else ""
 
     def next_write(self) -> Write | None:
         job, stored, ask = self.job, self.stored, self.ask
@@ -74,6 +86,9 @@ class QueuedJob(JobState):
     def failed(self, write: Write, failure: Failure) -> None:
         """A job whose writes are refused gives up its room while it backs off, so that it blocks nobody."""
         super().failed(write, failure)
+        if (failure.outcome_unknown or failure.status == 409) and write.kind is not kinds.POD:
+            based_on = write.body.get("metadata", {}).get("resourceVersion")
+            self._tried_on = (write.kind, "" if write.verb is Verb.CREATE else based_on or self._version_of(write.kind))
         if failure.status in (400, 403, 413, 422) or (failure.status == 404 and write.verb is Verb.CREATE):
             self.refused = failure.message
             if self.failures == 1:
