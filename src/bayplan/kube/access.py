@@ -52,11 +52,11 @@ def load_access(kubeconfig: Path | None, context: str | None = None) -> Access:
 
 
 def _from_service_account(host: str, port: str) -> Access:
-    with _blaming(f"service account {SERVICE_ACCOUNT}"):
+    with blaming(f"service account {SERVICE_ACCOUNT}"):
         return Access(
             server=str(URL.build(scheme="https", host=host, port=int(port))),
-            authorization=_header(f"Bearer {(SERVICE_ACCOUNT / 'token').read_text()}"),
-            tls=_tls(str(SERVICE_ACCOUNT / "ca.crt")),
+            authorization=authorization_header(f"Bearer {(SERVICE_ACCOUNT / 'token').read_text()}"),
+            tls=tls_context(str(SERVICE_ACCOUNT / "ca.crt")),
             reload=partial(_from_service_account, host, port),
             stale_at=time.time() + TOKEN_REREAD_SECONDS,
         )
@@ -64,7 +64,7 @@ def _from_service_account(host: str, port: str) -> Access:
 
 def _from_kubeconfig(paths: list[Path], context: str | None) -> Access:
     joined = os.pathsep.join(map(str, paths))
-    with _blaming(f"kubeconfig {joined}"):
+    with blaming(f"kubeconfig {joined}"):
         if not any(path.exists() for path in paths):
             raise InputError("no such file")
         # A quarter of a second and 20 MiB, which a pod on its service account never pays.
@@ -88,8 +88,8 @@ def _from_kubeconfig(paths: list[Path], context: str | None) -> Access:
         authorization = next(iter(found.api_key.values()), "") if server.scheme == "https" else ""
         return Access(
             server=str(server).rstrip("/"),
-            tls=_tls(found.ssl_ca_cert, found.cert_file, found.key_file, found.verify_ssl),
-            authorization=_header(authorization),
+            tls=tls_context(found.ssl_ca_cert, found.cert_file, found.key_file, found.verify_ssl),
+            authorization=authorization_header(authorization),
             reload=partial(_from_kubeconfig, paths, context),
             stale_at=loader.expiry.timestamp() if hasattr(loader, "expiry") else math.inf,
             tls_server_name=found.tls_server_name or None,
@@ -121,7 +121,7 @@ def _run_loader(loader: Any) -> SimpleNamespace:
     return found
 
 
-def _tls(
+def tls_context(
     authority: str | None, certificate: str | None = None, key: str | None = None, verify: bool = True
 ) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=authority)
@@ -135,7 +135,7 @@ def _tls(
     return context
 
 
-def _header(authorization: str) -> str:
+def authorization_header(authorization: str) -> str:
     authorization = authorization.strip()
     if not (authorization.isascii() and authorization.isprintable()):
         raise InputError("the token has a line break or another character that cannot be sent")
@@ -143,7 +143,7 @@ def _header(authorization: str) -> str:
 
 
 @contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def blaming(source: str) -> Iterator[None]:
     """Turns any failure into an InputError that names the source and quotes none of its content."""
     try:
         yield

@@ -19,7 +19,7 @@ from bayplan.formats.errors import InputError
 from bayplan.kube.access import Access, load_access
 from bayplan.kube.errors import ApiError, backoff, refusal
 
-__all__ = ["ApiError", "Client", "Connector", "connect"]
+__all__ = ["ApiError", "Client", "Connector", "connect", "connect_with"]
 
 Connector: TypeAlias = Callable[[], AbstractAsyncContextManager["Client"]]
 """A client belongs to one event loop, so another thread is given the means to make its own."""
@@ -40,6 +40,14 @@ async def connect(
 ) -> AsyncIterator["Client"]:
     """With no kubeconfig: $KUBECONFIG, ~/.kube/config, or the pod's service account. Raises InputError."""
     access = await _in_background(lambda: load_access(kubeconfig, context))
+    async with connect_with(access, requests_per_second, burst) as client:
+        yield client
+
+
+@asynccontextmanager
+async def connect_with(
+    access: Access, requests_per_second: float | None = None, burst: int = 1
+) -> AsyncIterator["Client"]:
     limit = _RateLimit(requests_per_second, burst) if requests_per_second and requests_per_second > 0 else None
     async with _session(CONNECTIONS) as requests, _session(0) as watches:
         yield Client(access, requests, watches, limit)
@@ -178,6 +186,8 @@ class Client:
         if response.status < 300:
             return response
         answer = await response.read()
+        if token := access.authorization.partition(" ")[2]:  # a proxy's error page may quote the request
+            answer = answer.replace(token.encode(), b"(token)")
         if response.status == 401:
             await self._reload(access)
         raise refusal(answer, response.status, response.reason or "", response.headers.get("Retry-After", ""))

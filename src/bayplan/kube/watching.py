@@ -77,13 +77,13 @@ def _parsed(decode: Callable[[bytes | Raw], T], data: bytes | Raw) -> T:
 
 
 async def list_all(
-    client: Client, kind: Kind, params: Mapping[str, str] | None = None
+    client: Client, kind: Kind, params: Mapping[str, str] | None = None, namespace: str = ""
 ) -> AsyncGenerator[tuple[list[Raw], str], None]:
     """At least one page of items, each with the resource version of its snapshot. Raises ApiError.
 
     If the snapshot expires midway, the list starts again: when the version changes, forget the earlier pages.
     """
-    path, paged = kind.path(), {"limit": str(PAGE_SIZE), **(params or {})}
+    path, paged = kind.path(namespace), {"limit": str(PAGE_SIZE), **(params or {})}
     if "metadata.namespace=" in paged.get("fieldSelector", ""):
         paged["limit"] = "0"  # with this selector, the second page from 1.34 starts at the wrong place
     data = await client.send("GET", path, params=paged)
@@ -105,13 +105,34 @@ async def list_all(
     yield page.items or [], page.metadata.version
 
 
-async def follow(client: Client, kind: Kind, sink: Sink, params: Mapping[str, str] | None = None) -> None:
-    """Keeps the sink up to date until cancelled. No failure of the API ends it; an exception from the sink does."""
-    await _Follower(client, kind, sink, dict(params or {})).run()
+async def follow(
+    client: Client,
+    kind: Kind,
+    sink: Sink,
+    params: Mapping[str, str] | None = None,
+    *,
+    namespace: str = "",
+    failed: Callable[[ApiError], None] = lambda _: None,
+) -> None:
+    """Keeps the sink up to date until cancelled. No failure of the API ends it; an exception from the sink does.
+
+    `failed` is told of each failure that leaves the sink behind.
+    """
+    await _Follower(client, kind, sink, dict(params or {}), namespace, failed).run()
 
 
 class _Follower:
-    def __init__(self, client: Client, kind: Kind, sink: Sink, params: dict[str, str]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        sink: Sink,
+        params: dict[str, str],
+        namespace: str,
+        failed: Callable[[ApiError], None],
+    ) -> None:
+        self._namespace = namespace
+        self._failed = failed
         self._client = client
         self._kind = kind
         self._sink = sink
@@ -144,6 +165,7 @@ class _Follower:
             self._version = ""
         else:
             _log.warning("cannot %s; trying again", "watch" if self._version else "list", extra=facts)
+            self._failed(error)
 
     async def _wait_to_be_served(self) -> None:
         self._version, self._failures = "", 0
@@ -155,7 +177,7 @@ class _Follower:
 
     async def _list(self) -> None:
         snapshot = None
-        async with aclosing(list_all(self._client, self._kind, self._params)) as pages:
+        async with aclosing(list_all(self._client, self._kind, self._params, self._namespace)) as pages:
             async for items, version in pages:
                 if version != snapshot:
                     snapshot, self._served = version, True
@@ -175,7 +197,8 @@ class _Follower:
         }
         began = time.monotonic()
         unfinished: list[bytes] = []
-        async with aclosing(self._client.stream(self._kind.path(), params, seconds + GRACE_SECONDS)) as chunks:
+        path = self._kind.path(self._namespace)
+        async with aclosing(self._client.stream(path, params, seconds + GRACE_SECONDS)) as chunks:
             async for chunk in chunks:
                 if end := chunk.rfind(b"\n") + 1:
                     self._deliver(b"".join([*unfinished, chunk[:end]]))

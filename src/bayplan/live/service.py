@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import uvloop
 
+from bayplan.checks.service import run_checks
 from bayplan.engine.engine import Engine
 from bayplan.formats.errors import InputError
 from bayplan.formats.kueue.lease import KUEUE_LEASE
@@ -72,6 +73,7 @@ def _listeners(process: Process) -> Iterator[Component]:
 def _while_leading(process: Process) -> Iterator[Component]:
     yield Driver(process.client, process.controller, process.onlookers).run()
     yield report_unsupported(process.client)
+    yield run_checks(process.client, process.settings)
 
 
 def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, validating: bool = False) -> None:

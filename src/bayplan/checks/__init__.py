@@ -1,0 +1,1 @@
+"""The admission check controllers that ship with bayplan. They speak to the scheduler only through API objects."""

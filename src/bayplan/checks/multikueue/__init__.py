@@ -1,0 +1,1 @@
+"""Runs a job on whichever worker cluster admits it first."""

@@ -1,0 +1,149 @@
+"""What is created on a worker, and what comes back from it. No I/O."""
+
+import copy
+from typing import Any
+
+import msgspec
+
+from bayplan.checks.objects import annotation, at, condition, controller_of, holds, name_of
+from bayplan.formats import kinds
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.times import spell_time
+from bayplan.model.clock import Millis
+
+ORIGIN = "kueue.x-k8s.io/multikueue-origin"
+PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
+SCHEDULER_NAME = "bayplan.dev/scheduler-name"  # on a MultiKueueCluster
+DEFAULT_SCHEDULER = "default-scheduler"
+
+_JOB_KIND = "bayplan.dev/job-kind"
+_LONGEST_LABEL = 63
+_JOB_CONTROLLERS_LABELS = ("job-name", "controller-uid")
+_POD_COUNTS = ("active", "ready", "terminating")
+
+
+def job_kind_of(workload: Json) -> Kind | None:
+    """Of the job that a Workload or its copy stands for, if a worker can run such a job."""
+    owner = controller_of(workload)
+    named = f"{owner['apiVersion'].rpartition('/')[0]}/{owner['kind']}" if owner else annotation(workload, _JOB_KIND)
+    return next(
+        (kind for kind, how in JOB_KINDS.items() if how.managed_by and named == f"{kind.group}/{kind.name}"), None
+    )
+
+
+def workload_name_of(remote_job: Json) -> str:
+    return annotation(remote_job, PREBUILT) or at(remote_job, "metadata", "labels", PREBUILT) or ""
+
+
+def runs_bayplan(admitted_copy: Json) -> bool:
+    """Only a worker's own scheduler writes a copy's status, and the API server records who did."""
+    writers = admitted_copy["metadata"].get("managedFields", ())
+    return any((each.get("manager"), each.get("subresource")) == ("bayplan", "status") for each in writers)
+
+
+def workload_copy(workload: Json, kind: Kind, origin: str, ours: tuple[str, ...], scheduler: str) -> Json:
+    made = _copy(kinds.WORKLOAD, workload, origin)
+    meta = made["metadata"]
+    meta["labels"].pop(labels.JOB_UID, None)
+    meta["annotations"] = {
+        key: value for key, value in meta["annotations"].items() if not key.startswith("bayplan.dev/")
+    }
+    meta["annotations"][_JOB_KIND] = f"{kind.group}/{kind.name}"
+    made["spec"].pop("preemptionGates", None)
+    for pod_set in made["spec"]["podSets"]:
+        _route(pod_set["template"], ours, scheduler)
+        if kind == kinds.JOB:
+            _unlabel(pod_set["template"])
+    return made
+
+
+def job_copy(job: Json, kind: Kind, workload: Json, origin: str, ours: tuple[str, ...], scheduler: str) -> Json:
+    made, how = _copy(kind, job, origin), JOB_KINDS[kind]
+    made["metadata"]["annotations"][PREBUILT] = name = name_of(workload)
+    if len(name) <= _LONGEST_LABEL:
+        made["metadata"]["labels"][PREBUILT] = name
+    del at(made, *how.managed_by[:-1])[how.managed_by[-1]]
+    policy = at(made, *how.suspend[:-1])
+    policy[how.suspend[-1]] = True
+    policy.pop("ttlSecondsAfterFinished", None)  # it must stay until its result has been read
+    for path in how.templates(made):
+        if template := at(made, *path):
+            _route(template, ours, scheduler)
+    if kind == kinds.JOB and not made["spec"].get("manualSelector"):
+        made["spec"].pop("selector", None)
+        _unlabel(made["spec"]["template"])
+        _unlabel(made)
+    return made
+
+
+def _copy(kind: Kind, body: Json, origin: str) -> Json:
+    meta = body["metadata"]
+    metadata = {
+        "name": meta["name"],
+        "namespace": meta["namespace"],
+        "labels": meta.get("labels", {}) | {ORIGIN: origin},
+        "annotations": dict(meta.get("annotations", {})),
+    }
+    return {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "metadata": metadata,
+        "spec": copy.deepcopy(body["spec"]),
+    }
+
+
+def _route(template: Json, ours: tuple[str, ...], scheduler: str) -> None:
+    """A third scheduler's name is the user's choice, and stays."""
+    spec = template.setdefault("spec", {})
+    if (spec.get("schedulerName") or DEFAULT_SCHEDULER) in (DEFAULT_SCHEDULER, *ours):
+        spec["schedulerName"] = scheduler
+
+
+def _unlabel(body: Json) -> None:
+    """The worker's API server gives these its own values."""
+    found = at(body, "metadata", "labels") or {}
+    for label in _JOB_CONTROLLERS_LABELS:
+        found.pop(label, None)
+        found.pop(f"batch.kubernetes.io/{label}", None)
+
+
+def has_ended(kind: Kind, job: Json | None) -> bool:
+    return bool(job and JOB_KINDS[kind].read(msgspec.json.encode(job)).outcome)
+
+
+def copied_status(kind: Kind, job: Json, remote: Json) -> Json:
+    """The API server lets a Job's counters only grow and its start stand, though a second worker begins afresh."""
+    status, present = dict(remote.get("status", {})), job.get("status", {})
+    if kind == kinds.JOB:
+        for counter in ("succeeded", "failed"):
+            if present.get(counter, 0) > status.get(counter, 0):
+                status[counter] = present[counter]
+        if "startTime" in present:
+            status["startTime"] = present["startTime"]
+            if "completionTime" in status:  # the two clusters' clocks may differ
+                status["completionTime"] = max(status["completionTime"], status["startTime"])
+    return status
+
+
+def idle_status(kind: Kind, job: Json, now: Millis) -> Json:
+    """For a job that no longer runs anywhere. The scheduler keeps its quota for as long as it seems to have pods."""
+    status: Json = _without_pods(job.get("status", {}))
+    if kind != kinds.JOB:
+        return {} if JOB_KINDS[kind].read(msgspec.json.encode(job | {"status": status})).active else status
+    status.pop("uncountedTerminatedPods", None)
+    # These cannot be taken back, so a Job that has one could never record another run.
+    for decided, end in (("FailureTarget", "Failed"), ("SuccessCriteriaMet", "Complete")):
+        if holds(job, decided) and not holds(job, end):
+            status["conditions"] = [*status["conditions"], condition(job, decided) | {"type": end}]
+            status.setdefault("startTime", spell_time(now))
+            if end == "Complete":
+                status["completionTime"] = max(spell_time(now), status["startTime"])
+    return status
+
+
+def _without_pods(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: 0 if k in _POD_COUNTS and type(v) is int else _without_pods(v) for k, v in value.items()}
+    return list(map(_without_pods, value)) if isinstance(value, list) else value

@@ -1,0 +1,138 @@
+"""Reading API objects that are kept whole, and the writes that a decision calls for."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.formats import kinds
+from bayplan.formats.conditions import set_condition
+from bayplan.formats.errors import FieldError
+from bayplan.formats.meta import Json, Kind, decode
+from bayplan.formats.times import spell_time
+from bayplan.model.clock import Millis
+
+T = TypeVar("T")
+
+_LONGEST_MESSAGE = 32768  # in a condition or a check's state
+
+
+class Write(Struct, frozen=True):
+    verb: Literal["create", "update", "patch", "set status", "delete"]
+    kind: Kind
+    target: Json  # what to create or store; otherwise the object as it was read, which must not have changed
+    fields: Json = {}  # a merge patch, or the whole status
+    subresource: str = ""
+    worker: str = ""  # empty: this cluster
+
+
+class Plan(Struct, frozen=True):
+    """No write depends on another. What follows from them is decided once they are seen."""
+
+    writes: list[Write] = []
+    again_at: Millis | None = None
+
+
+def at(body: Any, *path: str | int) -> Any:
+    """None where the path leads nowhere."""
+    for step in path:
+        try:
+            body = body[step]
+        except (LookupError, TypeError):
+            return None
+    return body
+
+
+def name_of(body: Json) -> str:
+    return str(body["metadata"]["name"])
+
+
+def key_of(body: Json, name: str = "") -> str:
+    """Its own key, or that of the named object in its namespace."""
+    return f"{body['metadata'].get('namespace', '')}/{name or name_of(body)}".lstrip("/")
+
+
+def annotation(body: Json | None, key: str) -> str:
+    return at(body, "metadata", "annotations", key) or ""
+
+
+def leaving(body: Json) -> bool:
+    return "deletionTimestamp" in body["metadata"]
+
+
+def controller_of(body: Json) -> Json:
+    """Empty if it has none."""
+    return next((owner for owner in body["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
+
+
+def controlled_by(kind: Kind, body: Json) -> list[Json]:
+    owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": name_of(body), "uid": body["metadata"]["uid"]}
+    return [owner | {"controller": True}]
+
+
+def condition(body: Json | None, kind: str) -> Json:
+    """Empty if it has none."""
+    return next((each for each in at(body, "status", "conditions") or () if each.get("type") == kind), {})
+
+
+def holds(body: Json | None, kind: str) -> bool:
+    return condition(body, kind).get("status") == "True"
+
+
+def deletion(kind: Kind, body: Json, worker: str = "") -> list[Write]:
+    return [] if leaving(body) else [Write("delete", kind, body, worker=worker)]
+
+
+def spec_of(body: Json, into: type[T]) -> T:
+    """Raises FieldError."""
+    try:
+        return decode(msgspec.json.encode(body.get("spec", {})), into)
+    except FieldError as error:
+        raise error.under("spec") from None
+
+
+def parameters_of(check: Json, kind: Kind, configs: Mapping[str, Json], into: type[T]) -> T | str:
+    """What an AdmissionCheck's `parameters` point to, or why that cannot be used."""
+    given = check["spec"].get("parameters") or {}
+    if (given.get("apiGroup"), given.get("kind")) != (kind.group, kind.name):
+        return f"spec.parameters must name a {kind.name} in the group {kind.group}"
+    if not (config := configs.get(given["name"])):
+        return f"{kind.name} {given['name']} does not exist"
+    try:
+        return spec_of(config, into)
+    except FieldError as error:
+        return f"{kind.name} {given['name']}: {error}"
+
+
+def set_active(kind: Kind, body: Json, active: bool, reason: str, message: str, now: Millis) -> Plan:
+    before = {"conditions": at(body, "status", "conditions")}
+    after = dict(before)
+    set_condition(after, "Active", active, reason, message, now, body["metadata"].get("generation", 0))
+    return Plan([] if after == before else [Write("patch", kind, body, {"status": after}, "status")])
+
+
+def holds_quota(workload: Json) -> bool:
+    """And is not about to give it up."""
+    ending = leaving(workload) or holds(workload, "Finished") or holds(workload, "Evicted")
+    return bool(at(workload, "status", "admission")) and not ending
+
+
+def check_states(workload: Json | None) -> list[Json]:
+    return at(workload, "status", "admissionChecks") or []
+
+
+def moved(entry: Json, state: str, message: str, now: Millis, **fields: object) -> Json:
+    """An entry of `status.admissionChecks` in a new state. Its time moves only when the state does."""
+    entry = entry if entry["state"] == state else entry | {"lastTransitionTime": spell_time(now)}
+    return entry | {"state": state, "message": message[:_LONGEST_MESSAGE]} | fields
+
+
+def report(workload: Json, *entries: Json, **fields: object) -> list[Write]:
+    """Stores these entries, and other fields of the status, if any is new. Other controllers' entries stay."""
+    new = {entry["name"]: entry for entry in entries}
+    fields["admissionChecks"] = [new.get(entry["name"], entry) for entry in check_states(workload)]
+    changes = {
+        field: value for field, value in fields.items() if (value or None) != (at(workload, "status", field) or None)
+    }
+    return [Write("patch", kinds.WORKLOAD, workload, {"status": changes}, "status")] if changes else []

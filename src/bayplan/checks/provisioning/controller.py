@@ -1,0 +1,97 @@
+"""Watches what provisioning checks depend on, and carries out their decisions."""
+
+import asyncio
+from collections import defaultdict
+
+from bayplan.checks.loop import Loop
+from bayplan.checks.mirror import Mirror
+from bayplan.checks.objects import Plan, annotation, controller_of, key_of, parameters_of, set_active
+from bayplan.checks.provisioning.decisions import Scene, decide
+from bayplan.checks.provisioning.requests import MANAGED
+from bayplan.formats import kinds
+from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.check_kinds import POD_TEMPLATE, PROVISIONING_REQUEST
+from bayplan.formats.kueue.check_types import ProvisioningSpec
+from bayplan.formats.kueue.checks import PROVISIONING
+from bayplan.formats.meta import Json
+from bayplan.kube.client import Client
+from bayplan.model.clock import Millis
+
+
+class Provisioner:
+    def __init__(self, client: Client, checks: Mirror, workloads: Mirror) -> None:
+        self._checks = checks
+        self._workloads = workloads
+        self._configs = Mirror(client, kinds.PROVISIONING_CONFIG)
+        self._flavors = Mirror(client, kinds.RESOURCE_FLAVOR)
+        self._requests = Mirror(client, PROVISIONING_REQUEST)
+        self._templates = Mirror(client, POD_TEMPLATE)
+        self._written = {
+            kinds.ADMISSION_CHECK: checks,
+            kinds.WORKLOAD: workloads,
+            PROVISIONING_REQUEST: self._requests,
+            POD_TEMPLATE: self._templates,
+        }
+        self._all = [*self._written.values(), self._configs, self._flavors]
+        self._by_check = Loop(self._decide_check, lambda write: self._written[write.kind])
+        self._by_workload = Loop(self._decide_workload, lambda write: self._written[write.kind])
+        self._owned: defaultdict[str, set[str]] = defaultdict(set)  # keys of requests, by Workload
+        self._specs: dict[str, ProvisioningSpec | str] | None = None  # by check; None until all is listed
+
+    async def run(self) -> None:
+        for mirror in self._all:
+            mirror.on_ready.append(self._reconsider)
+        for mirror in (self._checks, self._configs, self._flavors):
+            mirror.on_change.append(lambda _: self._reconsider())
+        self._workloads.on_change.append(lambda workload: self._by_workload.wake(key_of(workload)))
+        self._requests.on_change.append(self._request_changed)
+        self._templates.on_change.append(self._template_changed)
+        managed = {"labelSelector": f"{MANAGED}=true"}
+        await asyncio.gather(
+            self._configs.run(),
+            self._flavors.run(),
+            self._requests.run(managed),
+            self._templates.run(managed),
+            self._by_check.run(),
+            self._by_workload.run(),
+        )
+
+    def _reconsider(self) -> None:
+        if all(mirror.ready for mirror in self._all):
+            problem = next((mirror.problem for mirror in self._all if mirror.problem), "")
+            self._specs = {
+                name: problem or parameters_of(check, kinds.PROVISIONING_CONFIG, self._configs.items, ProvisioningSpec)
+                for name, check in self._checks.items.items()
+                if check["spec"]["controllerName"] == PROVISIONING
+            }
+            self._by_check.wake_all(self._specs)
+            self._by_workload.wake_all([*self._workloads.items, *self._owned])
+
+    def _request_changed(self, request: Json) -> None:
+        if (owner := controller_of(request)).get("kind") == kinds.WORKLOAD.name:
+            key = key_of(request, owner["name"])
+            self._owned[key].add(key_of(request))
+            self._by_workload.wake(key)
+
+    def _template_changed(self, template: Json) -> None:
+        if workload := annotation(template, labels.WORKLOAD):
+            self._by_workload.wake(key_of(template, workload))
+
+    async def _decide_check(self, name: str, now: Millis) -> Plan:
+        if not self._specs or name not in self._specs:
+            return Plan()
+        check, spec = self._checks.items[name], self._specs[name]
+        if isinstance(spec, str):
+            reason = "RequestsUnavailable" if spec == self._requests.problem else "BadParametersRef"
+            return set_active(kinds.ADMISSION_CHECK, check, False, reason, spec, now)
+        return set_active(kinds.ADMISSION_CHECK, check, True, "Active", "The admission check is active", now)
+
+    async def _decide_workload(self, key: str, now: Millis) -> Plan:
+        if self._specs is None or self._workloads.problem:
+            return Plan()
+        found = (self._requests.items.get(each) for each in self._owned.pop(key, ()))
+        requests = [request for request in found if request and controller_of(request)]
+        if requests:
+            self._owned[key] = set(map(key_of, requests))
+        workload, refusal = self._workloads.items.get(key), self._by_workload.refusals.get(key, "")
+        return decide(Scene(workload, requests, self._specs, self._flavors.items, self._templates.items, now, refusal))

@@ -1,0 +1,170 @@
+"""What a workload's provisioning checks call for next. No I/O."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from bayplan.checks.objects import (
+    Plan,
+    Write,
+    annotation,
+    check_states,
+    condition,
+    controlled_by,
+    controller_of,
+    deletion,
+    holds,
+    holds_quota,
+    key_of,
+    leaving,
+    moved,
+    name_of,
+    report,
+)
+from bayplan.checks.provisioning import requests
+from bayplan.checks.provisioning.requests import MADE_FOR, Part
+from bayplan.formats.errors import FieldError
+from bayplan.formats.kueue.check_kinds import POD_TEMPLATE, PROVISIONING_REQUEST
+from bayplan.formats.kueue.check_types import ProvisioningSpec, RetryStrategy
+from bayplan.formats.meta import Json
+from bayplan.model.clock import SECOND, Millis
+
+
+class Scene(Struct, frozen=True):
+    workload: Json | None
+    requests: Sequence[Json]  # those that a Workload of this name owns
+    configs: Mapping[str, ProvisioningSpec | str]  # by check; text says why it is inactive
+    flavors: Mapping[str, Json]
+    templates: Mapping[str, Json]  # by key
+    now: Millis
+    refusal: str = ""  # of the last writes
+
+
+def decide(scene: Scene) -> Plan:
+    workload = scene.workload
+    unused = {name_of(request): request for request in scene.requests}
+    writes: list[Write] = []
+    if workload and holds_quota(workload):
+        entries = []
+        for entry in check_states(workload):
+            if entry["name"] in scene.configs:
+                check = _Check(scene, workload, entry)
+                entries.append(check.next_state())
+                writes += check.writes
+                if check.request:
+                    unused.pop(name_of(check.request), None)
+        writes += report(workload, *entries)
+    for request in unused.values():
+        writes += deletion(PROVISIONING_REQUEST, request)
+    # A template that Kueue made does not name its Workload, so its going wakes nothing.
+    clearing = any((write.verb, write.kind) == ("delete", POD_TEMPLATE) for write in writes)
+    return Plan(writes, scene.now + SECOND if clearing else None)
+
+
+def retry_delay(strategy: RetryStrategy, retries: int) -> int:
+    """In seconds. A maximum of 0 is none."""
+    return min(max(0, strategy.backoff_base_seconds) << min(retries, 31), strategy.backoff_max_seconds or 2**31 - 1)
+
+
+class _Check:
+    def __init__(self, scene: Scene, workload: Json, entry: Json) -> None:
+        self._scene = scene
+        self._workload = workload
+        self._entry = entry
+        self._retries: int = entry.get("retryCount", 0)
+        own = (each for each in scene.requests if controller_of(each)["uid"] == workload["metadata"]["uid"])
+        by_attempt = {requests.attempt_of(each, workload, entry["name"]): each for each in own if not leaving(each)}
+        by_attempt.pop(0, None)
+        self._attempt = max(by_attempt, default=0)
+        self.request = by_attempt.get(self._attempt)  # the one to keep
+        self.writes: list[Write] = []
+
+    def next_state(self) -> Json:
+        entry, config = self._entry, self._scene.configs[self._entry["name"]]
+        if entry["state"] not in ("Pending", "Ready"):
+            return entry  # the scheduler has yet to act on it
+        if holds(self.request, "CapacityRevoked") and not holds(self.request, "Failed"):
+            return self._to("Rejected", self._said("CapacityRevoked"))
+        if isinstance(config, str):
+            return entry if entry["state"] == "Ready" else self._to("Pending", f"the check is not active: {config}")
+        if entry["state"] == "Ready":
+            return self._setback(config.retry_strategy) or entry
+        try:
+            return self._while_pending(config, requests.parts_of(self._workload, config, self._scene.flavors))
+        except FieldError as error:
+            return self._to("Pending", str(error))
+
+    def _while_pending(self, config: ProvisioningSpec, parts: list[Part]) -> Json:
+        if not parts:
+            self.request = None
+            return self._to("Ready", "the provisioning request is not needed")
+        if not (request := self.request) or self._is_outdated(request, config):
+            self.request = None
+            self._ask(config, parts)
+            return self._to("Pending", self._scene.refusal)
+        self._hand_over_templates(request)
+        if setback := self._setback(config.retry_strategy):
+            return setback
+        if holds(request, "Provisioned"):
+            updates = requests.pod_set_updates(request, parts, config)
+            return self._to("Ready", self._said("Provisioned"), podSetUpdates=updates)
+        return self._to("Pending", self._said("Provisioned"))  # such as when the nodes are expected
+
+    def _is_outdated(self, request: Json, config: ProvisioningSpec) -> bool:
+        spec = request["spec"]
+        return (
+            (self._attempt <= self._retries and (holds(request, "Failed") or holds(request, "BookingExpired")))
+            or spec["provisioningClassName"] != config.provisioning_class_name
+            or not requests.parameters(self._workload, config).items() <= spec.get("parameters", {}).items()
+            or annotation(request, MADE_FOR) not in ("", requests.reservation_digest(self._workload))
+        )
+
+    def _setback(self, strategy: RetryStrategy) -> Json | None:
+        if holds(self.request, "Failed"):
+            what, message = "failure", self._said("Failed")
+        elif holds(self.request, "BookingExpired") and not holds(self._workload, "Admitted"):
+            what, message = "booking expired", self._said("BookingExpired")
+        else:
+            return None
+        if self._attempt > strategy.backoff_limit_count:
+            return self._to("Rejected", message)
+        delay = retry_delay(strategy, self._retries)
+        return self._to("Retry", f"Retrying after {what}: {message}", requeueAfterSeconds=delay)
+
+    def _ask(self, config: ProvisioningSpec, parts: list[Part]) -> None:
+        """The templates come first, since an autoscaler fails a request that lacks one."""
+        workload = self._workload
+        name = requests.request_name(workload, self._entry["name"], self._retries + 1)
+        if any(name_of(each) == name for each in self._scene.requests):
+            return
+        complete = True
+        for part in parts:
+            wanted = requests.new_template(workload, name, part)
+            if not (found := self._scene.templates.get(key_of(wanted))):
+                self.writes.append(Write("create", POD_TEMPLATE, wanted))
+            elif (controller_of(found), annotation(found, MADE_FOR)) != (
+                controller_of(wanted),
+                annotation(wanted, MADE_FOR),
+            ):
+                self.writes += deletion(POD_TEMPLATE, found)
+            else:
+                continue
+            complete = False
+        if complete:
+            self.writes.append(
+                Write("create", PROVISIONING_REQUEST, requests.new_request(workload, name, parts, config))
+            )
+
+    def _hand_over_templates(self, request: Json) -> None:
+        """So that they are collected with it."""
+        for pod_set in request["spec"]["podSets"]:
+            template = self._scene.templates.get(key_of(request, pod_set["podTemplateRef"]["name"]))
+            if template and controller_of(template).get("uid") != request["metadata"]["uid"]:
+                owners = {"ownerReferences": controlled_by(PROVISIONING_REQUEST, request)}
+                self.writes.append(Write("patch", POD_TEMPLATE, template, {"metadata": owners}))
+
+    def _said(self, kind: str) -> str:
+        return str(condition(self.request, kind).get("message", ""))
+
+    def _to(self, state: str, message: str, **fields: object) -> Json:
+        return moved(self._entry, state, message, self._scene.now, **fields)

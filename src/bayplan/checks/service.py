@@ -1,0 +1,38 @@
+"""Starts each controller when an AdmissionCheck first names it."""
+
+import asyncio
+
+from bayplan.checks.mirror import Mirror
+from bayplan.formats import kinds
+from bayplan.formats.jobs.base import MULTIKUEUE
+from bayplan.formats.kueue.checks import PROVISIONING
+from bayplan.formats.meta import Json
+from bayplan.kube.client import Client
+from bayplan.model.settings import Settings
+
+
+async def run_checks(client: Client, settings: Settings) -> None:
+    """Until cancelled. A controller outlives its checks, since it may have things to clean up."""
+    checks = Mirror(client, kinds.ADMISSION_CHECK)
+    workloads = Mirror(client, kinds.WORKLOAD, b'"admissionChecks"', b'"clusterName"')
+    started: set[str] = set()
+
+    def start(check: Json) -> None:
+        name = check["spec"]["controllerName"]
+        if name in started or name not in (PROVISIONING, MULTIKUEUE):
+            return
+        if not started:
+            tasks.create_task(workloads.run())
+        started.add(name)
+        if name == PROVISIONING:
+            from bayplan.checks.provisioning.controller import Provisioner
+
+            tasks.create_task(Provisioner(client, checks, workloads).run())
+        else:
+            from bayplan.checks.multikueue.controller import Dispatcher
+
+            tasks.create_task(Dispatcher(client, settings, checks, workloads).run())
+
+    checks.on_change.append(start)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(checks.run())
