@@ -3,6 +3,7 @@
 import asyncio
 
 from bayplan.checks.mirror import Mirror
+from bayplan.checks.objects import at
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.kueue.checks import PROVISIONING
@@ -18,7 +19,7 @@ async def run_checks(client: Client, settings: Settings) -> None:
     started: set[str] = set()
 
     def start(check: Json) -> None:
-        name = check["spec"]["controllerName"]
+        name = at(check, "spec", "controllerName")
         if name in started or name not in (PROVISIONING, MULTIKUEUE):
             return
         if not started:

@@ -3,6 +3,7 @@
 from bayplan.formats import kinds
 from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
+from bayplan.formats.kueue import check_rights
 from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.reviews import ACCESS_REVIEW, TOKEN_REVIEW
@@ -61,6 +62,8 @@ def installation(settings: Settings | None = None) -> list[Json]:
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
         *_account(NAME, _rules() + _LOOKOUT_RULES, namespace),
         *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
+        *grant(f"{NAME}-checks", check_rights.CLUSTER_RULES, namespace),
+        *grant(f"{NAME}-checks", check_rights.OWN_NAMESPACE_RULES, namespace, cluster_wide=False),
         *_account(AGENT_NAME, _AGENT_RULES, namespace),
     ]
 

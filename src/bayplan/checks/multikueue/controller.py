@@ -84,7 +84,7 @@ class Dispatcher:
         self._specs = {
             name: parameters_of(check, kinds.MULTIKUEUE_CONFIG, self._configs.items, WorkersSpec)
             for name, check in self._checks.items.items()
-            if check["spec"]["controllerName"] == MULTIKUEUE
+            if at(check, "spec", "controllerName") == MULTIKUEUE
         }
         self._connect()
         self._by_check.wake_all(self._specs)

@@ -14,7 +14,6 @@ from bayplan.formats.times import spell_time
 from bayplan.model.clock import Millis
 
 ORIGIN = "kueue.x-k8s.io/multikueue-origin"
-PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 SCHEDULER_NAME = "bayplan.dev/scheduler-name"  # on a MultiKueueCluster
 DEFAULT_SCHEDULER = "default-scheduler"
 
@@ -34,7 +33,7 @@ def job_kind_of(workload: Json) -> Kind | None:
 
 
 def workload_name_of(remote_job: Json) -> str:
-    return annotation(remote_job, PREBUILT) or at(remote_job, "metadata", "labels", PREBUILT) or ""
+    return annotation(remote_job, labels.PREBUILT) or at(remote_job, "metadata", "labels", labels.PREBUILT) or ""
 
 
 def runs_bayplan(admitted_copy: Json) -> bool:
@@ -61,9 +60,9 @@ def workload_copy(workload: Json, kind: Kind, origin: str, ours: tuple[str, ...]
 
 def job_copy(job: Json, kind: Kind, workload: Json, origin: str, ours: tuple[str, ...], scheduler: str) -> Json:
     made, how = _copy(kind, job, origin), JOB_KINDS[kind]
-    made["metadata"]["annotations"][PREBUILT] = name = name_of(workload)
+    made["metadata"]["annotations"][labels.PREBUILT] = name = name_of(workload)
     if len(name) <= _LONGEST_LABEL:
-        made["metadata"]["labels"][PREBUILT] = name
+        made["metadata"]["labels"][labels.PREBUILT] = name
     del at(made, *how.managed_by[:-1])[how.managed_by[-1]]
     policy = at(made, *how.suspend[:-1])
     policy[how.suspend[-1]] = True
@@ -128,7 +127,7 @@ def copied_status(kind: Kind, job: Json, remote: Json) -> Json:
 
 
 def idle_status(kind: Kind, job: Json, now: Millis) -> Json:
-    """For a job that no longer runs anywhere. The scheduler keeps its quota for as long as it seems to have pods."""
+    """For a job that no longer runs anywhere."""
     status: Json = _without_pods(job.get("status", {}))
     if kind != kinds.JOB:
         return {} if JOB_KINDS[kind].read(msgspec.json.encode(job | {"status": status})).active else status

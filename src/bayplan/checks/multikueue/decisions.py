@@ -89,7 +89,7 @@ def _why_not(scene: Scene, workload: Json) -> str:
 
 
 def _clear(scene: Scene, workers: Iterable[str]) -> list[Write]:
-    """The job stays until its pods are gone, and the copy holds the worker's quota until then."""
+    """A job that is deleted in the foreground stays until its pods are gone, so no second run starts beside them."""
     writes = []
     for worker in workers:
         remote = scene.remotes[worker]
@@ -140,7 +140,7 @@ class _Dispatch:
     def _withdraw(self) -> list[Write]:
         writes = _clear(self._scene, self._scene.remotes)
         if not self._with_job():
-            writes += self._set_job_status(copies.idle_status(self._kind, self._job, self._scene.now))
+            writes += self._show_idle()
             writes += report(self._workload, clusterName=None, nominatedClusterNames=None)
         return writes
 
@@ -172,6 +172,8 @@ class _Dispatch:
         scene, workload = self._scene, self._workload
         if busy := self._with_job():
             return Plan(_clear(scene, busy) + self._wait(f"Waiting for an earlier run to stop on {', '.join(busy)}"))
+        if writes := self._show_idle():
+            return Plan(writes)
         if any(each["state"] != "Ready" for each in check_states(workload) if each["name"] != self._entry["name"]):
             return Plan(_clear(scene, scene.remotes) + self._wait("Waiting for the other admission checks"))
         nominated, again_at = self._nominate()
@@ -222,6 +224,9 @@ class _Dispatch:
     def _with_job(self) -> list[str]:
         return [name for name, remote in self._scene.remotes.items() if remote.job]
 
+    def _show_idle(self) -> list[Write]:
+        return self._set_job_status(copies.idle_status(self._kind, self._job, self._scene.now))
+
     def _set_job_status(self, status: Json) -> list[Write]:
         return [] if status == self._job.get("status", {}) else [Write("set status", self._kind, self._job, status)]
 
@@ -230,6 +235,8 @@ class _Dispatch:
         return report(self._workload, self._to("Pending", message), **fields)
 
     def _retry(self, message: str, delay: int = 0) -> list[Write]:
+        if self._entry["state"] == "Pending" and not delay:  # it has not started, so it keeps its quota
+            return self._wait(message, clusterName=None)
         return report(self._workload, self._to("Retry", message, requeueAfterSeconds=delay), clusterName=None)
 
     def _to(self, state: str, message: str, **fields: object) -> Json:

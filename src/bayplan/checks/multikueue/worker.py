@@ -57,7 +57,7 @@ class Worker:
         if kind not in self.mirrors:
             client, tasks = self._connection
             self.mirrors[kind] = mirror = Mirror(client, kind)
-            mirror.on_change.append(lambda body: self._changed(kind, body))
+            mirror.on_change.append(lambda body: self._changed(kind, body, present=key_of(body) in mirror.items))
             mirror.on_failure.append(lambda error: self._failed(kind, error))
             mirror.on_ready.append(self._listed if kind == kinds.WORKLOAD else self._on_ready)
             tasks.create_task(mirror.run({"labelSelector": f"{ORIGIN}={self._settings.multi_kueue.origin}"}))
@@ -108,12 +108,12 @@ class Worker:
         if kind == kinds.WORKLOAD or not (error.status == 403 and self.mirrors[kind].problem):
             raise error
 
-    def _changed(self, kind: Kind, body: Json) -> None:
+    def _changed(self, kind: Kind, body: Json, *, present: bool) -> None:
         if kind == kinds.WORKLOAD:
             self._on_change(key_of(body))
         elif name := workload_name_of(body):
             key = key_of(body, name)
-            if key_of(body) in self.mirrors[kind].items:
+            if present:
                 self.job_keys[key] = kind, key_of(body)
             else:
                 self.job_keys.pop(key, None)
@@ -122,7 +122,7 @@ class Worker:
     def job(self, workload_key: str) -> Json | None:
         if not (found := self.job_keys.get(workload_key)):
             return None
-        job = self.mirrors[found[0]].items.get(found[1])
+        job = self.mirror(found[0]).items.get(found[1])
         return job if job and key_of(job, workload_name_of(job)) == workload_key else None
 
     def _report(self, health: Health) -> None:

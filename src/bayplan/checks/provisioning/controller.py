@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from bayplan.checks.loop import Loop
 from bayplan.checks.mirror import Mirror
-from bayplan.checks.objects import Plan, annotation, controller_of, key_of, parameters_of, set_active
+from bayplan.checks.objects import Plan, annotation, at, controller_of, key_of, parameters_of, set_active
 from bayplan.checks.provisioning.decisions import Scene, decide
 from bayplan.checks.provisioning.requests import MANAGED
 from bayplan.formats import kinds
@@ -62,7 +62,7 @@ class Provisioner:
             self._specs = {
                 name: problem or parameters_of(check, kinds.PROVISIONING_CONFIG, self._configs.items, ProvisioningSpec)
                 for name, check in self._checks.items.items()
-                if check["spec"]["controllerName"] == PROVISIONING
+                if at(check, "spec", "controllerName") == PROVISIONING
             }
             self._by_check.wake_all(self._specs)
             self._by_workload.wake_all([*self._workloads.items, *self._owned])
