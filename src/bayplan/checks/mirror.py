@@ -45,10 +45,6 @@ class Mirror:
             case "patch":
                 method, content_type = "PATCH", "application/merge-patch+json"
                 body = write.fields | {"metadata": write.fields.get("metadata", {}) | {"resourceVersion": version}}
-            case "set status":
-                method, path, content_type = "PATCH", f"{path}/status", "application/json-patch+json"
-                guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
-                body = [guard, {"op": "add", "path": "/status", "value": write.fields}]
             case "delete":
                 method, body = "DELETE", write.fields | {"preconditions": {"uid": meta["uid"]}}
         answer = await self._client.send(method, path, msgspec.json.encode(body), content_type=content_type)

@@ -19,10 +19,10 @@ _LONGEST_MESSAGE = 32768  # in a condition or a check's state
 
 
 class Write(Struct, frozen=True):
-    verb: Literal["create", "update", "patch", "set status", "delete"]
+    verb: Literal["create", "update", "patch", "delete"]
     kind: Kind
     target: Json  # what to create or store; otherwise the object as it was read, which must not have changed
-    fields: Json = {}  # a merge patch, or the whole status
+    fields: Json = {}  # a merge patch, or a deletion's options
     subresource: str = ""
     worker: str = ""  # empty: this cluster
 
@@ -82,6 +82,18 @@ def holds(body: Json | None, kind: str) -> bool:
 
 def deletion(kind: Kind, body: Json, worker: str = "") -> list[Write]:
     return [] if leaving(body) else [Write("delete", kind, body, worker=worker)]
+
+
+def replace_status(kind: Kind, body: Json, status: Json) -> list[Write]:
+    present = body.get("status", {})
+    return [] if status == present else [Write("patch", kind, body, {"status": _patch(present, status)}, "status")]
+
+
+def _patch(old: Any, new: Any) -> Any:
+    """The merge patch that turns one into the other."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return dict.fromkeys(old) | {key: _patch(old.get(key), value) for key, value in new.items()}
 
 
 def spec_of(body: Json, into: type[T]) -> T:

@@ -21,6 +21,7 @@ from bayplan.checks.objects import (
     holds_quota,
     leaving,
     moved,
+    replace_status,
     report,
 )
 from bayplan.formats import kinds
@@ -122,7 +123,7 @@ class _Dispatch:
         if copies.has_ended(self._kind, self._job):
             return Plan()  # the scheduler finishes the Workload next
         if remote and remote.job and copies.has_ended(self._kind, remote.job):
-            return Plan(self._set_job_status(copies.copied_status(self._kind, self._job, remote.job)))
+            return Plan(self._show(remote.job))
         others = _clear(scene, (name for name in scene.remotes if name != chosen))
         given_up_at = scene.lost_since + self._options.worker_lost_timeout
         if chosen and not remote and scene.now < given_up_at:
@@ -165,7 +166,7 @@ class _Dispatch:
         writes = report(self._workload, self._to("Ready", f'The workload was admitted on "{chosen}"'))
         # A Job's template is fixed once it has a start time, and the scheduler has yet to change it.
         if not at(self._job, *JOB_KINDS[self._kind].suspend):
-            writes += self._set_job_status(copies.copied_status(self._kind, self._job, remote.job))
+            writes += self._show(remote.job)
         return writes
 
     def _offer(self) -> Plan:
@@ -225,10 +226,10 @@ class _Dispatch:
         return [name for name, remote in self._scene.remotes.items() if remote.job]
 
     def _show_idle(self) -> list[Write]:
-        return self._set_job_status(copies.idle_status(self._kind, self._job, self._scene.now))
+        return replace_status(self._kind, self._job, copies.idle_status(self._kind, self._job, self._scene.now))
 
-    def _set_job_status(self, status: Json) -> list[Write]:
-        return [] if status == self._job.get("status", {}) else [Write("set status", self._kind, self._job, status)]
+    def _show(self, remote_job: Json) -> list[Write]:
+        return replace_status(self._kind, self._job, copies.copied_status(self._kind, self._job, remote_job))
 
     def _wait(self, message: str, **fields: object) -> list[Write]:
         message = "; ".join(filter(None, (message, self._scene.refusal)))
