@@ -89,8 +89,10 @@ def test_a_job_runs_on_one_worker_and_moves_when_that_is_killed(site, workers):
     site.until(lambda: is_empty(workers[first]))
     assert runs_on() == second
 
-    # The result comes back.
+    # The result comes back, though the manager was down when the job ended.
+    site.scheduler.stop()
     workers[second].finish("train")
+    site.scheduler.start(kueue_configuration())
     site.until(lambda: holds(site.workload("train"), "Finished") and is_empty(workers[second]))
     assert holds(site.get("Job", "train"), "Complete")
     assert site.get("Job", "train")["status"]["succeeded"] == 2
