@@ -23,7 +23,7 @@ def test_nothing_is_written_until_kueues_lease_lapses_nor_once_kueue_is_back(sit
     lease(lease_spec(seconds=1))
     site.until_running("train", 1)
 
-    lease(lease_spec("bayplan-7c9d-abcde_1"))
+    lease(lease_spec("bayplan_other-host_1"))
     site.create(jobs.job("second"))
     site.until_running("second", 1)
 

@@ -178,7 +178,10 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
     site.scheduler.start()
     site.until_running("next", 1)
     site.until(lambda: usage(site) == [2 * 4 + 8 + 4])
-    site.create(jobs.job("new"), jobs.job("waits"))
+    new = jobs.job("new")
+    # Kueue's CRD refuses a variable that is set twice, and Kueue expects to find only the last.
+    new["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "A", "value": value} for value in "12"]
+    site.create(new, jobs.job("waits"))
     site.until_running("new", 1)
     site.until_waiting("waits", "Resources")
     assert {pod["metadata"]["uid"] for pod in site.pods("train")} == pods
@@ -189,6 +192,7 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
     assert "still admitting" in migrate(site, "--revert", status=1)
     assert not exists(plane, kueue.API_SERVICE)
     site.scheduler.stop()
+    plane.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=bayplan("manifests", "--crds"))
     plane.api("DELETE", RECORD)
     assert "nothing to revert" in migrate(site, "--revert", status=1)
     found = findings(site, "--revert", "--record", tmp_path / "record.json")
@@ -201,7 +205,9 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
     for name in ("train", "next", "new"):
         workload, job = site.workload(name), site.get("Job", name)
         (pod_set,) = workload["spec"]["podSets"]
-        assert pod_set["template"]["spec"]["containers"] == job["spec"]["template"]["spec"]["containers"]
+        (container,) = job["spec"]["template"]["spec"]["containers"]
+        container |= {"env": container["env"][-1:]} if "env" in container else {}
+        assert pod_set["template"]["spec"]["containers"] == [container]
         assert pod_set["count"] == job["spec"]["parallelism"]
         assert holds(workload, "Admitted") and holds(workload, "PodsReady")
     assert {pod["metadata"]["uid"] for pod in site.pods("train")} == pods

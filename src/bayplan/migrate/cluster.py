@@ -8,18 +8,15 @@ from typing import TypeAlias
 import msgspec
 
 from bayplan.formats.meta import Json, Kind
+from bayplan.formats.webhook_rules import MUTATING, VALIDATING
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
 
 CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps", namespaced=True)
 DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", namespaced=True)
-CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
 API_SERVICE = Kind("APIService", "apiregistration.k8s.io/v1", "apiservices", namespaced=False)
-WEBHOOKS = tuple(
-    Kind(name, "admissionregistration.k8s.io/v1", f"{name.lower()}s", namespaced=False)
-    for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-)
+WEBHOOKS = (MUTATING, VALIDATING)
 
 Say: TypeAlias = Callable[[str], None]
 Change: TypeAlias = Callable[[Json], Json | None]

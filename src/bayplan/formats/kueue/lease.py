@@ -15,7 +15,7 @@ KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
 ROLL_CALL = "bayplan.dev/roll-call"
 ANSWER = "bayplan.dev/roll-call-answer"
 
-OUR_HOLDERS = "bayplan"  # Kueue's are named after their pods
+OUR_HOLDERS = "bayplan_"  # Kueue's start with the name of their pod, which has no underscore
 _CLOCK_SKEW = 60  # seconds by which the holder's clock may be behind ours
 
 

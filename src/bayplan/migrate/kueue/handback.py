@@ -13,10 +13,10 @@ from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.lease import ANSWER, LEASE, ROLL_CALL
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json
+from bayplan.formats.webhook_rules import DEFINITION, NAME, VALIDATING
 from bayplan.migrate import record
 from bayplan.migrate.cluster import (
     API_SERVICE,
-    CRD,
     DEPLOYMENT,
     WEBHOOKS,
     Cluster,
@@ -28,7 +28,15 @@ from bayplan.migrate.cluster import (
     within,
 )
 from bayplan.migrate.findings import Finding, Outcome, Topic
-from bayplan.migrate.kueue.installation import FINALIZER_NOTE, SOURCE, Leases, Saved, calls_bayplan, keeper
+from bayplan.migrate.kueue.installation import (
+    FINALIZER_NOTE,
+    SOURCE,
+    Leases,
+    Saved,
+    calls_bayplan,
+    is_kueues_webhook,
+    keeper,
+)
 from bayplan.migrate.kueue.takeover import REMOVED_KINDS, has_ended, scaled
 from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of, owner_of, schedulers_of
 from bayplan.model.clock import SECOND
@@ -45,16 +53,18 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Pat
         )
     deployments = await _deployments(cluster, saved)
     await _refuse_beside_bayplan(cluster, saved)
-    crds = [crd for name in saved.definitions if (crd := await cluster.get(CRD, "", name))]
+    crds = [crd for name in saved.definitions if (crd := await cluster.get(DEFINITION, "", name))]
     for kind in (*map(stored_kind, crds), kinds.POD):
         if count := await cluster.change_all(kind, await cluster.all(kind), _with_finalizer):
             say(f"put Kueue's finalizer back where it is due on {kind.plural}: {count:,}")
     workloads, pods = await cluster.all(kinds.WORKLOAD), await cluster.all(kinds.POD)
-    if count := await cluster.change_all(kinds.WORKLOAD, workloads, partial(_as_ready, Crews(pods)), "status"):
+    # With its webhook in place bayplan never took over, or this was done already; and the write would be refused.
+    unwatched = () if any(map(is_kueues_webhook, await cluster.all(VALIDATING))) else workloads
+    if count := await cluster.change_all(kinds.WORKLOAD, unwatched, partial(_as_ready, Crews(pods)), "status"):
         say(f"set PodsReady on running workloads: {count:,}")
     findings = [*_restarts(workloads, await cluster.all(kinds.JOB)), *_stranded(workloads, pods, settings)]
     for crd in crds:
-        if await cluster.change(CRD, crd, partial(_as_saved, saved)):
+        if await cluster.change(DEFINITION, crd, partial(_as_saved, saved)):
             say(f"restored {title(crd)}")
     for body in saved.removed:
         await cluster.create(REMOVED_KINDS[body["kind"]], body)
@@ -64,7 +74,11 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Pat
         say(f"scaled {title(deployment)} to {controller.replicas}")
     await records.discard()
     steps = [f"Wait for Kueue: kubectl -n {c.namespace} rollout status deployment/{c.name}" for c in saved.controllers]
-    return Outcome(SOURCE, "Kueue's parts are back in place.", findings, steps or ["Start Kueue's controller."])
+    steps = steps or ["Start Kueue's controller."]
+    if any(each.topic is Topic.NEEDS_BAYPLAN for each in findings):
+        name = settings.scheduler_names[0]
+        steps.append(f"Create that work again, or give kube-scheduler a second profile with schedulerName: {name}.")
+    return Outcome(SOURCE, "Kueue's parts are back in place.", findings, steps)
 
 
 async def _deployments(cluster: Cluster, saved: Saved) -> list[Json]:
@@ -93,7 +107,7 @@ async def _refuse_beside_bayplan(cluster: Cluster, saved: Saved) -> None:
         raise MigrationError(f"bayplan is still admitting: {leader.spec.holder_identity} leads; stop it first")
     if await _answers_roll_call(cluster, saved, leases):
         raise MigrationError("bayplan is still admitting; stop every `bayplan run` first")
-    ours = [each for kind in WEBHOOKS for each in await cluster.all(kind) if place(each)[1].startswith("bayplan")]
+    ours = [each for kind in WEBHOOKS for each in await cluster.all(kind) if place(each)[1] == NAME]
     ours += filter(calls_bayplan, await cluster.all(API_SERVICE))
     if names := " ".join(f"{each['kind'].lower()}/{place(each)[1]}" for each in ours):
         raise MigrationError(

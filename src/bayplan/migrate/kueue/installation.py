@@ -3,6 +3,7 @@
 import re
 import time
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
@@ -13,10 +14,10 @@ from bayplan.formats.errors import InputError
 from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, decode
+from bayplan.formats.webhook_rules import DEFINITION, NAME
 from bayplan.migrate.cluster import (
     API_SERVICE,
     CONFIG_MAP,
-    CRD,
     DEPLOYMENT,
     WEBHOOKS,
     Cluster,
@@ -60,6 +61,7 @@ class Installation(NamedTuple):
     webhooks: list[Json]
     api_services: list[Json]
     crds: list[Json]  # of Kueue's group
+    converted: list[Json]  # those of them that Kueue's controller converts
     other_crds: list[Json]
     findings: list[Finding]
 
@@ -72,11 +74,6 @@ class Installation(NamedTuple):
         return str(self.election.get("resourceName") or KUEUE_LEASE)
 
     @property
-    def converted(self) -> list[Json]:
-        """The CRDs that Kueue's controller converts."""
-        return [crd for crd in self.crds if _converts(crd) and not calls_bayplan(crd)]
-
-    @property
     def feature_gates(self) -> list[str]:
         """Those on its command line."""
         words = " ".join(map(str, (w for each in self.deployments for w in _arguments(each))))
@@ -85,14 +82,18 @@ class Installation(NamedTuple):
 
 async def find(cluster: Cluster) -> Installation:
     deployments = [each for each in await cluster.all(DEPLOYMENT) if _is_controller(each)]
-    crds = await cluster.all(CRD)
+    crds = await cluster.all(DEFINITION)
+    own_crds = [crd for crd in crds if crd["spec"]["group"] == kinds.KUEUE_GROUP]
+    webhooks = [each for kind in WEBHOOKS for each in await cluster.all(kind)]
+    bayplans = {address for each in webhooks if place(each)[1] == NAME for address in _addresses(each)}
     findings: list[Finding] = []
     found = Installation(
         deployments,
         await _configuration(cluster, deployments, findings),
-        [each for kind in WEBHOOKS for each in await cluster.all(kind) if _is_kueues_webhook(each)],
+        list(filter(is_kueues_webhook, webhooks)),
         [each for each in await cluster.all(API_SERVICE) if _is_kueues_api(each)],
-        [crd for crd in crds if crd["spec"]["group"] == kinds.KUEUE_GROUP],
+        own_crds,
+        [crd for crd in own_crds if _addresses(crd) - bayplans and not calls_bayplan(crd)],
         [crd for crd in crds if crd["spec"]["group"] != kinds.KUEUE_GROUP],
         findings,
     )
@@ -124,7 +125,8 @@ class Leases:
 def calls_bayplan(body: Json) -> bool:
     """Whether a CRD's conversion, or an APIService, is served by bayplan."""
     paths = ("spec.conversion.webhook.clientConfig.service", "spec.service")
-    return any(service["name"].startswith("bayplan") for path in paths for service in maps_at(body, path))
+    services = (service for path in paths for service in maps_at(body, path))
+    return any(each[part].startswith(NAME) for each in services for part in ("namespace", "name"))
 
 
 def _obstacles(found: Installation) -> list[Finding]:
@@ -184,7 +186,7 @@ def _is_controller(deployment: Json) -> bool:
     return meta["name"] == "kueue-controller-manager" or (configured and _named_for_kueue(deployment))
 
 
-def _is_kueues_webhook(body: Json) -> bool:
+def is_kueues_webhook(body: Json) -> bool:
     return _named_for_kueue(body) and any(hook["name"] in _QUEUE_HOOKS for hook in body.get("webhooks", ()))
 
 
@@ -193,5 +195,10 @@ def _is_kueues_api(body: Json) -> bool:
     return spec.get("group") == f"visibility.{kinds.KUEUE_GROUP}" and "service" in spec and not calls_bayplan(body)
 
 
-def _converts(crd: Json) -> bool:
-    return bool(crd["spec"].get("conversion", {}).get("strategy") == "Webhook")
+def _addresses(body: Json) -> set[str]:
+    """Of the webhooks of a configuration or a CRD."""
+    targets = (*maps_at(body, "webhooks.clientConfig"), *maps_at(body, "spec.conversion.webhook.clientConfig"))
+    return {
+        urlsplit(each["url"]).netloc if "url" in each else "{namespace}/{name}".format(**each["service"])
+        for each in targets
+    }

@@ -57,7 +57,7 @@ def _homeless(after: list[Json]) -> Iterator[Finding]:
     for workload in (body for body in after if body["kind"] == kinds.WORKLOAD.name and has_quota(body)):
         pods = [pod for pod in crews.of(workload) if not has_ended(pod)]
         if unbound := sum(not pod["spec"].get("nodeName") for pod in pods):
-            message = f"{unbound:,} of its {len(pods):,} pods find no node; bayplan would not have admitted it"
+            message = f"pods with no node: {unbound:,} of {len(pods):,}; bayplan admits only what it can place whole"
             yield Finding(Topic.NO_ROOM, job_of(workload), message)
 
 

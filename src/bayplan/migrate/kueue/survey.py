@@ -123,7 +123,7 @@ def _steps(found: Installation) -> list[str]:
     steps = []
     if found.configuration:
         namespace, name = found.configuration.source.split()[1].split("/")
-        steps.append(f"Keep Kueue's settings for --config: kubectl -n {namespace} get configmap {name} -o yaml")
+        steps.append(f"Keep Kueue's settings: kubectl -n {namespace} get configmap {name} -o yaml > FILE")
     old = [crd for crd in found.converted if len(crd["status"]["storedVersions"]) > 1]
     actions = [
         "saves what is needed to go back",
@@ -135,7 +135,8 @@ def _steps(found: Installation) -> list[str]:
     ]
     return [
         *steps,
-        "Install bayplan without its CRDs, and start it. It stands by while Kueue holds its lease.",
+        "Install bayplan beside Kueue's CRDs: bayplan manifests --config FILE | kubectl create -f -",
+        "Start bayplan run --config FILE. It stands by while Kueue holds its lease.",
         f"Run bayplan migrate --apply, which {', '.join(actions[:-1])}, and {actions[-1]}.",
         "To go back, stop bayplan and run bayplan migrate --revert.",
     ]

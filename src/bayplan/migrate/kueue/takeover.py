@@ -6,9 +6,9 @@ from pathlib import Path
 from bayplan.formats import kinds
 from bayplan.formats.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.formats.meta import Json
+from bayplan.formats.webhook_rules import DEFINITION
 from bayplan.migrate.cluster import (
     API_SERVICE,
-    CRD,
     DEPLOYMENT,
     WEBHOOKS,
     Cluster,
@@ -50,7 +50,7 @@ async def take_over(cluster: Cluster, say: Say, *, file: Path | None, patience: 
         await cluster.delete(REMOVED_KINDS[body["kind"]], body)
         say(f"deleted {title(body)}")
     for crd in found.converted:
-        await cluster.change(CRD, crd, _without_conversion)
+        await cluster.change(DEFINITION, crd, _without_conversion)
         say(f"removed the conversion webhook from {title(crd)}")
     for kind in (*map(stored_kind, found.crds), kinds.POD):
         if count := await cluster.change_all(kind, await cluster.all(kind), _without_finalizer):
@@ -93,7 +93,7 @@ async def _rewrite_old_objects(cluster: Cluster, crd: Json, say: Say) -> None:
         raise MigrationError(
             f"{kind.plural} may be stored as v1beta1, and Kueue must run to convert them: {error}"
         ) from None
-    await cluster.change(CRD, crd, lambda _: {"status": {"storedVersions": only}}, "status")
+    await cluster.change(DEFINITION, crd, lambda _: {"status": {"storedVersions": only}}, "status")
     say(f"stored {kind.plural} as {only[0]}: {count:,}")
 
 
