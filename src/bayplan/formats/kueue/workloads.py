@@ -10,6 +10,7 @@ from bayplan.formats import kinds
 from bayplan.formats.conditions import holding, moment, since
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.checks import CheckState
+from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Condition, Encoded, Json, Meta, Object, Wire, decode
 from bayplan.formats.resources import ResourceList, amounts_of
 from bayplan.model.clock import Millis
@@ -193,7 +194,19 @@ def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission |
 
 def spec_fields(spec: WorkloadSpec) -> Json:
     """Unset fields are null, as a merge patch needs them."""
-    return {info.encode_name: getattr(spec, info.name) for info in msgspec.structs.fields(spec)}
+    fields = {info.encode_name: getattr(spec, info.name) for info in msgspec.structs.fields(spec)}
+    return fields | {"podSets": tuple(map(_without_repeated_variables, spec.pod_sets))}
+
+
+def _without_repeated_variables(pod_set: PodSetSpec) -> PodSetSpec:
+    """Kueue's CRD refuses a name that `env` has twice. Kueue keeps the last value, in the place of the first."""
+    if b'"env"' not in bytes(pod_set.template):
+        return pod_set
+    template = msgspec.json.decode(pod_set.template)
+    for container in (*maps_at(template, "spec.containers"), *maps_at(template, "spec.initContainers")):
+        if variables := {str(each.get("name")): each for each in maps_at(container, "env")}:
+            container["env"] = list(variables.values())
+    return msgspec.structs.replace(pod_set, template=Raw(msgspec.json.encode(template)))
 
 
 def new_workload(metadata: Json, spec: WorkloadSpec) -> Json:
