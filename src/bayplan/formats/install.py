@@ -23,7 +23,7 @@ _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     (kinds.EVENT, "", ("create",)),
     (TOKEN_REVIEW, "", ("create",)),
     (ACCESS_REVIEW, "", ("create",)),
-    (kinds.JOB, "", ("patch",)),
+    (kinds.JOB, "", ("patch", "delete")),
     (kinds.JOB, "status", ("patch",)),
     (kinds.WORKLOAD, "", ("create", "patch", "delete")),
     (kinds.WORKLOAD, "status", ("update", "patch")),

@@ -154,7 +154,7 @@ class QueuedJob(JobState):
     def _running(self, stored: StoredWorkload) -> Write | None:
         job, run, layout = self.job, self.run, self.context.engine.world.layout
         assert stored.admission and run
-        if self.deactivation and stored.active:
+        if self.terms.deactivation and stored.active:
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}})
         if self.tender and not self.tender.shaken and (changes := self._plan_changes(self._plan(run))):
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
@@ -169,8 +169,8 @@ class QueuedJob(JobState):
             steerings = checks.steerings(layout, stored, marked=job.kind is not kinds.JOB)
             if step := job.start(stored.spec.pod_sets, steerings):
                 return writes.take(step)
-        if self.readiness and self.readiness.to_write is not None:
-            return self._status(stored, self._edit(stored).note_readiness(self.readiness.to_write))
+        if (readiness := self.terms.readiness) and readiness.to_write is not None:
+            return self._status(stored, self._edit(stored).note_readiness(readiness.to_write))
         return self._resizing(stored) or self._reclaiming(stored)
 
     def _checking(self, stored: StoredWorkload) -> Write | None:

@@ -5,13 +5,12 @@ from contextlib import suppress
 
 from bayplan.engine.runs import Phase, Run
 from bayplan.formats import kinds
-from bayplan.formats.conditions import holding, since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE, Job
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import SetPlan, read_plan
-from bayplan.formats.kueue.workload_status import PREEMPTED, Eviction, deactivated, deactivated_because
+from bayplan.formats.kueue.workload_status import PREEMPTED, Eviction, deactivated_because
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.pod_facts import PodFacts
@@ -22,11 +21,10 @@ from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.elastic import Elastic
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.pods import TrackedPod
-from bayplan.lifecycle.readiness import Readiness
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.tending import Tender
+from bayplan.lifecycle.terms import Terms, kept_until
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.queues import Stop
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission
 
@@ -51,9 +49,8 @@ class JobState(Explained):
         self.refused = ""  # what the API server said to the last write
         self.ask: Ask | None = None
         self.tender: Tender | None = None
-        self.readiness: Readiness | None = None
+        self.terms = Terms(context, self)
         self.elastic: Elastic | None = None
-        self.deactivation = ""  # why it must be deactivated
         self.expired = False  # it has been kept long enough, finished or deactivated
         self.orphaned = False
         self.vacate: Callable[[], None] | None = None  # called once the pods of a deleted Workload have gone
@@ -162,7 +159,8 @@ class JobState(Explained):
 
     def sync(self) -> Lane | None:
         context, engine, stored = self.context, self.context.engine, self.stored
-        self.expired = (until := self._kept_until()) is not None and context.reached(self, until)
+        until = kept_until(stored, context.settings) if stored else None
+        self.expired = until is not None and context.reached(self, until)
         if (vacate := self.vacate) and not self.on_nodes:
             self.vacate = None
             vacate()
@@ -260,8 +258,8 @@ class JobState(Explained):
         drop(self.key)
         if self.elastic:
             self.elastic.drop()
-        self.assumed = self.eviction = self.tender = self.readiness = self.elastic = None
-        self.deactivation = ""
+        self.assumed = self.eviction = self.tender = self.elastic = None
+        self.terms = Terms(self.context, self)
         self._unbind_pods()
 
     def _unbind_pods(self) -> None:
@@ -271,7 +269,8 @@ class JobState(Explained):
     def _read_ask(self) -> Ask:
         job, stored = self.job, self.stored
         if self.arrival is None:
-            first = self._first_version or self.identity[1].resource_version
+            # A Workload that an outside integration made has nowhere to note this, so its ties go by uid.
+            first = self._first_version or (job.metadata.resource_version if job else "")
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
         source = (job and (job.request, job.metadata.labels, job.metadata.annotations), stored)
@@ -290,12 +289,12 @@ class JobState(Explained):
         self.assumed, self.lost = None, None
         self.tender = self.tender or Tender(self.context, self)
         if not stored.evicted:
-            self.eviction = self.eviction or self._reason_to_stop(stored, admission)
+            self.eviction = self.eviction or self.terms.breach(self.job, stored, None if self.remote else self.pods)
         leaving = bool(stored.evicted or self.eviction)
         if restored and self.key in engine.claims:
             engine.forget(self.key)
         engine.resume(ask.workload, admission, stored.counts, leaving=leaving)
-        unready = not stored.admitted or bool(self.readiness and not self.readiness.ready)
+        unready = not stored.admitted or bool(self.terms.readiness and not self.terms.readiness.ready)
         engine.set_starting(ask.workload, starting=unready and not leaving)
         self._resize(stored, admission, ask, leaving=leaving)
         gang = engine.gang(self.key)
@@ -316,49 +315,3 @@ class JobState(Explained):
                 self.elastic.sync(ask.workload, admission, wanted, [sets.count(index) for index in range(len(wanted))])
         elif self.elastic:
             self.elastic.drop()
-
-    def _kept_until(self) -> Millis | None:
-        stored, settings = self.stored, self.context.settings
-        if stored and stored.finished and settings.keep_finished is not None:
-            return since(holding(stored.conditions, "Finished")) + settings.keep_finished
-        if stored and not stored.admission and settings.keep_deactivated is not None and deactivated_because(stored):
-            return since(stored.evicted) + settings.keep_deactivated
-        return None
-
-    def _reason_to_stop(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
-        context, layout, rules = self.context, self.context.engine.world.layout, self.context.settings.pods_ready
-        unready = None
-        if rules and self.job and stored.admitted and not self.remote and not self.job.outcome:
-            self.readiness = self.readiness or Readiness(context, self, rules)
-            unready = self.readiness.check(self.job, stored, self.pods)
-        limit = stored.spec.maximum_execution_time_seconds
-        if limit and stored.admitted and context.reached(self, admission.at + (limit - stored.seconds_run) * SECOND):
-            self.deactivation = f"its time limit of {limit} seconds ran out"
-        elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
-            self.deactivation = f"its pods were not ready in time on {stored.requeues + 1} tries"
-        else:
-            self.deactivation = checks.rejection(stored)
-        if not stored.active:
-            return deactivated(self.deactivation)
-        if self.deactivation:  # `spec.active` is cleared first
-            return None
-        inlet = layout.inlets.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
-        if inlet and inlet.stop is Stop.DRAIN:
-            return Eviction("LocalQueueStopped", f"LocalQueue {inlet.name} is stopped, and drains")
-        if (queue := layout.queues.get(admission.queue or "")) and queue.stop is Stop.DRAIN:
-            return Eviction("ClusterQueueStopped", f"ClusterQueue {queue.name} is stopped, and drains")
-        if self._resized(stored, admission):
-            return Eviction(
-                "SizeChanged",
-                f"It was admitted for {sum(g.count for g in admission.grants)} pods, and its size has changed",
-            )
-        return checks.retry(stored) or unready
-
-    def _resized(self, stored: StoredWorkload, admission: Admission) -> bool:
-        job, asked, related = self.job, stored.spec.pod_sets, self.context.related
-        try:
-            if job and job.elastic:
-                return [each.name for each in job.pod_sets(related)] != [each.name for each in asked]
-            return bool(job and job.resized(asked, [grant.count for grant in admission.grants], related))
-        except (FieldError, MissingReference):
-            return False  # what it was admitted as still stands

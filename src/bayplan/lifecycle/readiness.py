@@ -23,6 +23,7 @@ class Readiness:
         self._context = context
         self._subject = subject
         self._rules = rules
+        self._first_seen = context.now
         self._unready_since: Millis | None = None
         self.ready = False
         self.to_write: bool | None = None  # what the condition should be changed to
@@ -51,6 +52,7 @@ class Readiness:
         return None
 
     def _after(self, start: Millis, timeout: Millis, what: str) -> Eviction | None:
-        if not self._context.reached(self._subject, start + timeout):
+        # Pods that could not be bound while the scheduler was down get a moment to start.
+        if not self._context.reached(self._subject, max(start + timeout, self._first_seen + min(timeout, _BLIP))):
             return None
         return Eviction(NOT_READY, f"Its pods {what} within {spell_duration(timeout)}", back_off=True)
