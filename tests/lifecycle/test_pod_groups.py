@@ -124,6 +124,13 @@ def test_the_labelled_pods_of_a_queued_job_are_not_queued_again():
     assert len(scene.all(kinds.WORKLOAD)) == 1
 
 
+def test_a_required_topology_on_any_pod_keeps_the_group_waiting():
+    rack = {"kueue.x-k8s.io/podset-required-topology": "rack"}
+    scene = Scene([*CLUSTER, member("a", 2), member("b", 2, 2, marked=rack)]).at(5)
+    assert running(scene) == []
+    assert "Unsupported: it asks for a required topology" in str(scene.dump())
+
+
 def test_a_snapshot_read_back_keeps_its_group_running():
     scene = Scene([*CLUSTER, member("a", 2, runs=20), member("b", 2, 2, runs=20), queued("c", 8, at=1)]).at(5)
     again = Scene(scene.dump()).at(5)

@@ -93,7 +93,7 @@ def test_a_plain_pod_waits_for_quota_is_preempted_and_finishes(site):
 def test_a_group_starts_whole_keeps_its_seats_and_frees_them_as_it_ends(site):
     start(site, 10)
     site.create(member("lead", 3, gpus=2), member("w1", 3))
-    assert "2 of its 3 pods" in until_told(site, "w1", "GangIncomplete")
+    site.until(lambda: "2 of its 3 pods" in until_told(site, "lead", "GangIncomplete"))
     assert not site.all("Workload")
     site.create(member("w2", 3))
     pods = until_running(site, 3)

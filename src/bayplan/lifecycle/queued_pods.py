@@ -10,6 +10,7 @@ from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.lifecycle import checks, writes
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.outbox import Lane
+from bayplan.lifecycle.reasons import FRONT
 from bayplan.lifecycle.writes import Write
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission
@@ -19,7 +20,7 @@ _PARENTS = {kind.name for kind in PARENT_KINDS}
 
 class QueuedPods(QueuedJob):
     job: PodsJob | None
-    _said: Code | None = None  # what its waiting pods were last told
+    _said: Refusal | None = None  # what its waiting pods were last told
 
     def observe(self, job: Job | None, *, queued: bool) -> None:
         super().observe(job, queued=queued)
@@ -61,12 +62,14 @@ class QueuedPods(QueuedJob):
         if self.run or not (self.job and self.pods):
             self._said = None
             return
-        code = self.pod_refusal(0).code
-        for pod in self.pods:
-            pod.told &= code is self._said
+        refusal, said = self.pod_refusal(0), self._said
+        for number, pod in enumerate(self.pods):
+            # New numbers are worth a write to a few pods only, or a large group would cost its size squared.
+            if not said or refusal.code is not said.code or (refusal != said and number < FRONT):
+                pod.told, pod.refresh = False, number < FRONT
             if not pod.told:
                 self.context.outbox.want(pod, Lane.REASON)
-        self._said = code
+        self._said = refusal
 
     def tend(self) -> None:
         """A pod is bound only once it is steered, and once the Workload can no longer be collected from under it."""

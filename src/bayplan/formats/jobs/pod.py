@@ -21,6 +21,7 @@ MAIN = "main"
 KUEUE_GATES = (marks.GATE, "kueue.x-k8s.io/topology")
 
 _TIES = (labels.WORKLOAD, labels.POD_SET)  # these pods are known by their own marks, which saves a write each
+_TOPOLOGY = "kueue.x-k8s.io/podset-"
 _SHAPING = (
     "affinity",
     "nodeSelector",
@@ -75,10 +76,10 @@ class Member:
     @cached_property
     def template(self) -> Raw:
         """With its labels, which affinity and spread rules select by."""
-        spec = {key: value for key, value in self._spec().items() if key != "schedulingGates"}
-        if not self.waiting:
-            spec.pop("nodeName", None)
-        return Raw(msgspec.json.encode({"metadata": {"labels": self.metadata.labels}, "spec": spec}))
+        spec = {key: value for key, value in self._spec().items() if key not in ("schedulingGates", "nodeName")}
+        topology = {key: value for key, value in self.metadata.annotations.items() if key.startswith(_TOPOLOGY)}
+        metadata = {"labels": self.metadata.labels} | ({"annotations": topology} if topology else {})
+        return Raw(msgspec.json.encode({"metadata": metadata, "spec": spec}))
 
     @cached_property
     def role(self) -> str:

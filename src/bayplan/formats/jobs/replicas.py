@@ -79,7 +79,8 @@ class Replicas(PodsJob):
 
     @property
     def makes_pods(self) -> bool:
-        return True
+        """The next pod may be waiting for the last to be ready, which `waitForPodsReady` bounds."""
+        return all(member.facts.ready for member in self._running)
 
     @property
     def outcome(self) -> Outcome | None:
