@@ -2,6 +2,7 @@
 
 from bayplan.formats import kinds
 from bayplan.formats.crds import custom_resource_definitions
+from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
 from bayplan.formats.kueue import check_rights
 from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE
@@ -23,7 +24,7 @@ _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     (kinds.EVENT, "", ("create",)),
     (TOKEN_REVIEW, "", ("create",)),
     (ACCESS_REVIEW, "", ("create",)),
-    (kinds.JOB, "", ("patch", "delete")),
+    *((kind, "", ("patch", "delete")) for kind in JOB_KINDS),
     (kinds.JOB, "status", ("patch",)),
     (kinds.WORKLOAD, "", ("create", "patch", "delete")),
     (kinds.WORKLOAD, "status", ("update", "patch")),

@@ -1,10 +1,14 @@
-"""What the API server, and the webhook that suspends queued Jobs, do to an object as it is created."""
+"""What the API server, and the webhook that suspends queued jobs, do to an object as it is created."""
 
+import msgspec
+
+from bayplan.formats import kinds
 from bayplan.formats.defaulting import Defaults, MissingReference
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json
+from bayplan.formats.jobs.custom import found_at
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.merging import merged, nested
+from bayplan.formats.meta import Json, Kind
 from bayplan.formats.pod_facts import MISSING
-from bayplan.sim.store import merged
 
 
 def admit_pod(pod: Json, defaults: Defaults) -> Json:
@@ -27,7 +31,17 @@ def _marked(pod: Json) -> bool:
     return MISSING in pod["metadata"].get("annotations", ())
 
 
-def admit_job(job: Json, *, has_workload: bool) -> Json:
+def admit_job(kind: Kind, job: Json, *, new: bool) -> Json:
+    """`new`: it has no Workload, and no job above it."""
+    entry = JOB_KINDS[kind]
+    read = entry.read(msgspec.json.encode(job))
+    started = found_at(job, ("status", "startTime")) if kind is kinds.JOB else read.active
+    if new and read.queue and not read.exempt and not started:
+        job = merged(job, nested(entry.suspend, True))
+    return _with_defaults(job) if kind is kinds.JOB else job
+
+
+def _with_defaults(job: Json) -> Json:
     meta, spec = job["metadata"], job["spec"]
     changes: Json = {"parallelism": spec.get("parallelism", 1)}
     if "parallelism" not in spec and "completions" not in spec:
@@ -36,7 +50,5 @@ def admit_job(job: Json, *, has_workload: bool) -> Json:
         own = {"job-name": meta["name"], "controller-uid": meta["uid"]}
         own |= {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
         changes["template"] = {"metadata": {"labels": own}}
-    if meta.get("labels", {}).get(labels.QUEUE) and not has_workload and "startTime" not in job.get("status", {}):
-        changes["suspend"] = True
     admitted: Json = merged(job, {"spec": changes})
     return admitted

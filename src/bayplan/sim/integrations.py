@@ -1,4 +1,4 @@
-"""Plays whoever runs a Workload that has no Job in the input: it is finished when its time is up."""
+"""Plays whoever runs a Workload that has no job in the input: it is finished when its time is up."""
 
 from functools import partial
 
@@ -11,6 +11,7 @@ from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import timing_of
 from bayplan.model.clock import SECOND, Millis
 from bayplan.sim.agenda import Agenda
+from bayplan.sim.owners import named_owners
 from bayplan.sim.store import Store, key_of
 
 
@@ -36,11 +37,7 @@ class Integrations:
             self._agenda.cancel(("end", kind, key))
 
     def _has_job(self, workload: Json) -> bool:
-        meta, jobs = workload["metadata"], self._store.objects[kinds.JOB]
-        owners = meta.get("ownerReferences", ())
-        return any(
-            owner.get("kind") == "Job" and f"{meta['namespace']}/{owner.get('name')}" in jobs for owner in owners
-        )
+        return any(key in self._store.objects[kind] for kind, key in named_owners(workload))
 
     def _finish(self, key: str) -> None:
         stored = read_workload(msgspec.json.encode(self._store.objects[kinds.WORKLOAD][key]))

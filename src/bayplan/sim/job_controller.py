@@ -1,5 +1,6 @@
 """Plays Kubernetes' job controller, and the work that a Job's pods do."""
 
+from collections.abc import Callable
 from functools import partial
 
 import msgspec
@@ -15,6 +16,7 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
+from bayplan.sim.owners import top_job
 from bayplan.sim.store import Store, key_of
 
 _BACKOFF_LIMIT = 6
@@ -29,14 +31,16 @@ class _Progress:
 
 
 class JobController:
-    """With `nodeless`, an admitted Job's pods run as they are made, on no node."""
+    """The pods of a Job that is `offsite` run as they are made, on no node."""
 
-    def __init__(self, store: Store, agenda: Agenda, defaults: Defaults, epoch: Millis, *, nodeless: bool) -> None:
+    def __init__(
+        self, store: Store, agenda: Agenda, defaults: Defaults, epoch: Millis, offsite: Callable[[Json], bool]
+    ) -> None:
         self._store = store
         self._agenda = agenda
         self._defaults = defaults
         self._epoch = epoch
-        self._nodeless = nodeless
+        self._offsite = offsite
         self._progress: dict[str, _Progress] = {}
         store.listeners.append(self._observe)
 
@@ -75,7 +79,7 @@ class JobController:
 
     def _sync(self, key: str) -> None:
         body, job, progress = self._read(key)
-        if job.outcome:
+        if job.outcome or top_job(self._store, body):
             return
         if progress.succeeded or progress.failed:
             counts = {
@@ -138,7 +142,7 @@ class JobController:
         model = admit_pod(
             {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": template["spec"]}, self._defaults
         )
-        if self._nodeless and meta.get("labels", {}).get(labels.QUEUE):
+        if self._offsite(job):
             model["status"] = {"phase": "Running", "startTime": spell_time(self._store.now)}
         serial = progress.made
         for _ in range(count):

@@ -1,6 +1,9 @@
 """What happened to each job, noted as the store changes."""
 
+import msgspec
+
 from bayplan.formats import kinds
+from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.pod_facts import FINISHED_PHASES
@@ -8,6 +11,8 @@ from bayplan.formats.times import parse_time
 from bayplan.model.clock import Millis
 from bayplan.model.quantity import amount
 from bayplan.model.workload import Usage
+from bayplan.sim.owners import named_owners, top_job
+from bayplan.sim.parents import GROUP_OF_SET
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.store import key_of
 
@@ -57,16 +62,23 @@ class Journal:
         assert body
         if kind is kinds.POD:
             self._pod(body, born=not old, gone=not new)
-        elif kind is kinds.JOB and (not old or old.get("status") is not body.get("status")):
-            self._job(body, born=not old)
+        elif kind in JOB_KINDS and (not old or not new or old.get("status") is not new.get("status")):
+            self._job(kind, body, born=not old, gone=not new)
         elif kind is kinds.WORKLOAD and new:
             self._workload(new, born=not old)
+        elif kind is kinds.WORKLOAD and (life := self.lives.get(body["metadata"]["uid"])):
+            self._end(life)
 
-    def _job(self, job: Json, *, born: bool) -> None:
-        meta, over = job["metadata"], _true(job) & {"Complete", "Failed"}
-        if born and not over and (queue := meta.get("labels", {}).get(labels.QUEUE)):
-            self._begin(kinds.JOB, job, f"{meta['namespace']}/{queue}")
-        elif over and (life := self.lives.get(meta["uid"])):
+    def _job(self, kind: Kind, job: Json, *, born: bool, gone: bool) -> None:
+        meta = job["metadata"]
+        if kind is kinds.JOB:
+            over, queue = bool(_true(job) & {"Complete", "Failed"}), meta.get("labels", {}).get(labels.QUEUE)
+        else:
+            read = JOB_KINDS[kind].read(msgspec.json.encode(job))
+            over, queue = bool(read.outcome), "" if read.exempt else read.queue
+        if born and not over and queue and not top_job(self._store, job):
+            self._begin(kind, job, f"{meta['namespace']}/{queue}")
+        elif (over or gone) and (life := self.lives.get(meta["uid"])):
             self._end(life)
 
     def _workload(self, workload: Json, *, born: bool) -> None:
@@ -79,6 +91,10 @@ class Journal:
             if not born:
                 return
             life = self._begin(kinds.WORKLOAD, workload, f"{meta['namespace']}/{spec.get('queueName', '')}")
+            if len(owners := list(named_owners(workload))) == 1 and owners[0][0] not in JOB_KINDS:
+                life.kind, life.name = owners[0]
+                if (group := meta.get("annotations", {}).get(GROUP_OF_SET)) is not None:
+                    life.name += f"-{group}"
         life.priority = spec.get("priority", 0)
         if "Finished" in true:
             self._end(life)
@@ -95,8 +111,10 @@ class Journal:
         meta, node = pod["metadata"], pod["spec"].get("nodeName")
         over = gone or pod["status"]["phase"] in FINISHED_PHASES
         if born and not over and not self._owner(meta):
-            counted = labels.WORKLOAD in meta.get("annotations", ()) or labels.QUEUE in meta.get("labels", ())
-            if not (node and counted):
+            counted = labels.QUEUE in meta.get("labels", ()) or (
+                node and labels.WORKLOAD in meta.get("annotations", ())
+            )
+            if not counted:
                 self._begin(kinds.POD, pod, None).priority = pod["spec"].get("priority", 0)
         if not (life := self.lives.get(meta["uid"])):
             return
@@ -107,7 +125,7 @@ class Journal:
             self._run(life, {("", resource): size for resource, size in tracked.facts.pod.shape.requests}, born=born)
 
     def _owner(self, meta: Json) -> Life | None:
-        uids = (owner.get("uid") for owner in meta.get("ownerReferences", ()) if owner.get("kind") == "Job")
+        uids = (owner.get("uid") for owner in meta.get("ownerReferences", ()) if owner.get("kind") != "Pod")
         return next((self.lives[uid] for uid in uids if uid in self.lives), None)
 
     def _begin(self, kind: Kind, body: Json, inlet: str | None) -> Life:

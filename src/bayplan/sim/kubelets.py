@@ -20,6 +20,10 @@ def is_running(pod: Json | None) -> bool:
     return pod is not None and pod["status"]["phase"] == "Running"
 
 
+def _is_unready(condition: Json) -> bool:
+    return condition.get("type") == "Ready" and condition.get("status") != "True"
+
+
 class Kubelets:
     def __init__(self, store: Store, agenda: Agenda, epoch: Millis) -> None:
         self._store = store
@@ -46,6 +50,8 @@ class Kubelets:
             if not old:
                 self._agents.admit(new, started=True)
             self._plan_end(key, new)
+        if new and is_running(new) and any(map(_is_unready, new["status"].get("conditions", ()))):
+            agenda.set(("ready", kind, key), now, partial(self._ready, key))
         if new and not old and is_live(new):
             end_at = timing_of(new["metadata"].get("annotations", {})).end_at
             if end_at is not None:
@@ -55,6 +61,11 @@ class Kubelets:
         rejection = self._agents.admit(self._store.objects[kinds.POD][key], started=False)
         status = {"phase": "Failed" if rejection else "Running", "reason": rejection}
         self._store.patch(kinds.POD, key, {"status": status | {"startTime": spell_time(self._store.now)}})
+
+    def _ready(self, key: str) -> None:
+        if pod := self._store.objects[kinds.POD].get(key):
+            conditions = [c | {"status": "True"} if _is_unready(c) else c for c in pod["status"]["conditions"]]
+            self._store.patch(kinds.POD, key, {"status": {"conditions": conditions}})
 
     def _plan_end(self, key: str, pod: Json) -> None:
         started = pod["status"].get("startTime")

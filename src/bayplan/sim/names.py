@@ -11,6 +11,10 @@ from bayplan.sim.scenario import TIMED, kind_of
 
 _SHORT = {
     "po": kinds.POD,
+    "deploy": kinds.DEPLOYMENT,
+    "sts": kinds.STATEFUL_SET,
+    "lws": kinds.LEADER_WORKER_SET,
+    "js": kinds.JOB_SET,
     "no": kinds.NODE,
     "wl": kinds.WORKLOAD,
     "kwl": kinds.WORKLOAD,
@@ -32,7 +36,7 @@ def kind_named(word: str) -> Kind | None:
     if not kind or not rest:
         return kind
     version, _, group = rest.partition(".")
-    return kind if kind.group.startswith(rest) or (version.startswith("v1") and group == kind.group) else None
+    return kind if kind.group.startswith(rest) or (version.startswith(("v1", "v2")) and group == kind.group) else None
 
 
 def subject_named(text: str) -> tuple[Kind, str]:
@@ -40,7 +44,9 @@ def subject_named(text: str) -> tuple[Kind, str]:
     word, _, name = text.partition("/")
     kind = kind_named(word)
     if kind not in TIMED or not name or "/" in name:
-        raise InputError(printable(f"{text!r}: give job/NAME, pod/NAME or workload/NAME, and the namespace with -n"))
+        raise InputError(
+            printable(f"{text!r}: give job/NAME, pod/NAME, workload/NAME or the like, and the namespace with -n")
+        )
     assert kind
     return kind, name
 

@@ -11,6 +11,8 @@ from bayplan.engine.verdicts import judge
 from bayplan.engine.waits import why_waiting
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
+from bayplan.formats.conditions import moment
+from bayplan.formats.kueue import labels
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import CPU, MEMORY
@@ -36,7 +38,8 @@ class Reporter:
         self._meter = partial(Meter, self._start, end)
 
     def report(self) -> Report:
-        lives, layout = self._journal.lives, self._layout
+        lives, layout = dict(self._journal.lives), self._layout
+        stuck = dict(self._stuck(lives))
         by_queue: dict[str, list[Life]] = {name: [] for name in layout.queues}
         for life in lives.values():
             by_queue.setdefault(self._queue_of(life), []).append(life)
@@ -44,7 +47,6 @@ class Reporter:
             self._queue(name, by_queue[name], _nominal([layout.queues[name]]) if name in layout.queues else {})
             for name in sorted(by_queue, key=lambda name: (name not in layout.queues, name))
         ]
-        stuck = dict(self._stuck())
         return Report(
             duration=(self._end - self._start) / SECOND,
             nodes=len(self._simulation.store.objects[kinds.NODE]),
@@ -121,16 +123,24 @@ class Reporter:
             )
         return uses
 
-    def _stuck(self) -> Iterator[tuple[str, tuple[bool, tuple[Reason, ...]]]]:
-        """For each that waits: whether it always will, and why."""
+    def _stuck(self, lives: dict[str, Life]) -> Iterator[tuple[str, tuple[bool, tuple[Reason, ...]]]]:
+        """For each that waits: whether it always will, and why. Queued pods that have no Workload join `lives`."""
         controller = self._simulation.controller
         worded: dict[tuple[Refusal, ...], tuple[Reason, ...]] = {}
         for each in waiting_in(controller):
             if isinstance(each, QueuedJob):
                 assert each.ask
-                uid, workload = each.identity[1].uid, each.ask.workload
+                (kind, meta), workload = each.identity, each.ask.workload
+                uid = each.stored.metadata.uid if each.stored and each.stored.metadata.uid in lives else meta.uid
             else:
-                uid, workload = each.uid, each.workload()
+                kind, meta, uid, workload = kinds.POD, each.facts.metadata, each.uid, each.workload()
+            if (
+                uid not in lives
+                and (queue := meta.labels.get(labels.QUEUE))
+                and (isinstance(each, QueuedJob) or not each.crew)
+            ):
+                submitted = moment(meta.creation_timestamp, "") or self._start
+                lives[uid] = Life(kind, meta.key, submitted, f"{meta.namespace}/{queue}")
             refusals: tuple[Refusal, ...]
             if obstacle := each.obstacle:
                 never, refusals = lasts(obstacle), (obstacle,)

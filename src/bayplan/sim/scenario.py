@@ -1,29 +1,39 @@
 """Documents, checked and made into the objects that a cluster would hold."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.defaulting import Defaults, MissingReference
-from bayplan.formats.documents import Document, printable
+from bayplan.formats.documents import Document
 from bayplan.formats.errors import FieldError, InputError
+from bayplan.formats.install import NAMESPACE
+from bayplan.formats.jobs.base import Job
 from bayplan.formats.jobs.batch import BatchJob
+from bayplan.formats.jobs.custom import CustomJob, found_at
+from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.v1beta1 import upgrade
 from bayplan.formats.kueue.workloads import MOST_PODS, PodSetSpec
+from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Object, decode
 from bayplan.formats.times import Timing, parse_time, timing_of
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
 from bayplan.quota.tree import flaw
 from bayplan.sim.admission import admit_job, admit_pod
-from bayplan.sim.spelling import check_spelling, check_unread_kind
-from bayplan.sim.store import key_of, merged, uid_for
+from bayplan.sim.cron import is_cron_job, one_firing
+from bayplan.sim.owners import named_owners
+from bayplan.sim.parents import declared, parent_of
+from bayplan.sim.skipped import Skipped
+from bayplan.sim.spelling import check_spelling, check_unread_kind, spell_path
+from bayplan.sim.store import key_of, uid_for
 from bayplan.sim.vetting import PRINTED_AT, vet
 
 __all__ = ["PRINTED_AT", "TIMED", "Arrival", "Scenario", "kind_of"]
@@ -31,13 +41,18 @@ __all__ = ["PRINTED_AT", "TIMED", "Arrival", "Scenario", "kind_of"]
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = {(kind.group, kind.name): kind for kind in READERS}
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
-TIMED = (kinds.JOB, kinds.WORKLOAD, kinds.POD)
+TIMED = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 _AT_ONCE = Timing()
-_MOST_NAMES = 5
+_DEFAULT_QUEUE = "default"
+_ACTIVE = {"conditions": [{"type": "Active", "status": "True", "reason": "Simulated", "message": ""}]}
 
 
 def kind_of(body: Json) -> Kind | None:
     return _KINDS.get((body["apiVersion"].rpartition("/")[0], body["kind"]))
+
+
+def _has_job(body: Json) -> bool:
+    return any(kind in JOB_KINDS for kind, _ in named_owners(body))
 
 
 class Arrival(NamedTuple):
@@ -67,22 +82,22 @@ class Scenario:
         self.serial = 0  # above every resource version in the input
         self._latest = 0
         self._documents: dict[Kind, dict[str, tuple[Document, bool]]] = {kind: {} for kind in READERS}
-        self._skipped: Counter[str] = Counter()
-        self._skipped_queued: list[str] = []
+        self._skipped = Skipped()
+        self._related: dict[tuple[Kind, str], Any] = {}
         self._cohorts: dict[str, Cohort] = {}
-        self._job_uids: dict[str, str] = {}
+        self._job_uids: dict[tuple[Kind, str], str] = {}
         for source, forgiven in ((lenient, True), (documents, False), (changes, False)):
             for document in source:
                 self._collect(document, forgiven, expected=source is changes)
         self._drop_leftovers()
         if self._skipped:
-            self.notes.append(self._skipped_note())
+            self.notes.append(self._skipped.note())
+        if checks := len(self._documents[kinds.ADMISSION_CHECK]):
+            self.notes.append(f"no admission check's controller runs offline: {checks} read, and each passes at once")
         if not any(self._documents.values()) and not self._skipped:
             raise InputError("the input has no objects")
         self._with_workloads = {
-            f"{document.body['metadata']['namespace']}/{owner.get('name')}"
-            for document, _ in self._documents[kinds.WORKLOAD].values()
-            for owner in document.body["metadata"].get("ownerReferences", ())
+            owner for document, _ in self._documents[kinds.WORKLOAD].values() for owner in named_owners(document.body)
         }
         self.has_nodes = bool(self._documents[kinds.NODE])
         for kind, known in self._documents.items():
@@ -92,40 +107,34 @@ class Scenario:
         self.epoch: Millis = now or self._latest or _START
         del self._documents
 
-    def _skip(self, body: Json) -> None:
-        name = body["kind"]
-        if known := next((kind for kind in READERS if kind.name.lower() == name.lower()), None):
-            name = f"{name} of {body['apiVersion']} (it reads {known.name} of {known.api_version})"
-        self._skipped[name] += 1
-        match body:
-            case {"metadata": {"labels": {labels.QUEUE: _}} as meta}:
-                self._skipped_queued.append(f"{body['kind']} {meta.get('name') or meta.get('generateName', '')}")
-
-    def _skipped_note(self) -> str:
-        listed = ", ".join(f"{count} {kind}" for kind, count in sorted(self._skipped.items()))
-        note = f"skipped objects of kinds that bayplan does not read: {listed}"
-        if queued := self._skipped_queued:
-            more = f" and {len(queued) - _MOST_NAMES} more" if len(queued) > _MOST_NAMES else ""
-            note += f"; left out although they name a queue: {', '.join(queued[:_MOST_NAMES])}{more}"
-        return printable(note)
-
     def _drop_leftovers(self) -> None:
-        """A Job in a file stands for a new one, so what the cluster holds for its namesake goes."""
-        own = {key for key, (_, forgiven) in self._documents[kinds.JOB].items() if not forgiven}
-        for kind in (kinds.WORKLOAD, kinds.POD):
-            known = self._documents[kind]
-            for key in [key for key, (_, forgiven) in known.items() if forgiven]:
-                meta = known[key][0].body["metadata"]
-                owners = (owner for owner in meta.get("ownerReferences", ()) if owner.get("kind") == "Job")
-                if any(f"{meta['namespace']}/{owner.get('name')}" in own for owner in owners):
-                    del known[key]
+        """A job in a file stands for a new one, so what the cluster holds for its namesake goes."""
+        known = self._documents
+        gone = {
+            (k, key) for k in (*JOB_KINDS, *PARENT_KINDS) for key, (_, forgiven) in known[k].items() if not forgiven
+        }
+        while gone:
+            gone = {
+                (kind, key)
+                for kind in TIMED
+                for key, (document, forgiven) in known[kind].items()
+                if forgiven
+                and not gone.isdisjoint((*named_owners(document.body), kind is kinds.POD and parent_of(document.body)))
+            }
+            for kind, key in gone:
+                del known[kind][key]
 
     def _collect(self, document: Document, forgiven: bool, *, expected: bool) -> None:
         body = document.body
         try:
+            if is_cron_job(body):
+                if not (firing := one_firing(body)):
+                    return
+                self.notes.append(document.describe("its schedule is not simulated: it makes one Job"))
+                body = firing
             if not (kind := kind_of(body)):
                 check_unread_kind(body)
-                self._skip(body)
+                self._skipped.add(body)
                 return
             if not forgiven:
                 check_spelling(kind, body)
@@ -163,6 +172,8 @@ class Scenario:
         body = document.body
         try:
             self._latest = max(self._latest, vet(kind, msgspec.json.encode(body)))
+            if not forgiven:
+                body = self._as_submitted(kind, body)
             if kind is kinds.POD:
                 body = admit_pod(body, self.defaults)
             self._check(kind, body)
@@ -175,17 +186,48 @@ class Scenario:
         body = self._linked(kind, body)
         if kind in TIMED and not forgiven:
             self.submitted.add(body["metadata"]["uid"])
-        if kind is kinds.JOB:
-            body = admit_job(body, has_workload=key_of(body) in self._with_workloads)
+        if kind in JOB_KINDS:
+            body = admit_job(kind, body, new=(kind, key_of(body)) not in self._with_workloads and not _has_job(body))
         if timing.submit_at:
             body = merged(body, {"metadata": {"creationTimestamp": None}})
         self.arrivals.append(Arrival(kind, body, timing.submit_at))
 
+    def _as_submitted(self, kind: Kind, body: Json) -> Json:
+        """What the webhook, or a check's controller, would have done by now."""
+        meta = body["metadata"]
+        if kind is kinds.ADMISSION_CHECK and not body.get("status"):
+            return body | {"status": _ACTIVE}
+        if (
+            kind not in TIMED
+            or kind is kinds.WORKLOAD
+            or "uid" in meta
+            or meta.get("ownerReferences")
+            or body.get("status")
+        ):
+            return body
+        if kind is kinds.POD and found_at(body, ("spec", "nodeName")):
+            return body
+        has_default = f"{meta['namespace']}/{_DEFAULT_QUEUE}" in self._documents[kinds.LOCAL_QUEUE]
+        if (
+            has_default
+            and meta["namespace"] not in ("kube-system", NAMESPACE)
+            and not meta.get("labels", {}).get(labels.QUEUE)
+        ):
+            body = merged(body, {"metadata": {"labels": {labels.QUEUE: _DEFAULT_QUEUE}}})
+        return mark_pod(body) if kind is kinds.POD and labels.QUEUE in body["metadata"].get("labels", ()) else body
+
     def _check(self, kind: Kind, body: Json) -> None:
         value, key = READERS[kind](msgspec.json.encode(body)), key_of(body)
         namespace = body["metadata"].get("namespace", "")
-        if kind is kinds.JOB:
+        if kind in JOB_KINDS:
             self._check_job(value)
+        elif kind in PARENT_KINDS:
+            for field, template, pods in declared(kind, body):
+                self._check_pod_set(
+                    PodSetSpec("", pods, msgspec.Raw(msgspec.json.encode(template))), namespace, "", field
+                )
+        elif kind in RELATED_KINDS:
+            self._related[kind, key] = value
         elif kind is kinds.WORKLOAD:
             for index, pod_set in enumerate(value.spec.pod_sets):
                 self._check_pod_set(
@@ -200,10 +242,26 @@ class Scenario:
         elif kind is kinds.LIMIT_RANGE:
             self.defaults.limit_ranges[key] = value
 
-    def _check_job(self, job: BatchJob) -> None:
-        self._check_pod_set(job.pod_sets({})[0], job.metadata.namespace, "spec.parallelism", "spec.template")
+    def _check_job(self, job: Job) -> None:
+        namespace = job.metadata.namespace
         if job.queue:
             labels.positive_integer(job.metadata.labels, labels.TIME_LIMIT, "metadata.labels")
+        if isinstance(job, BatchJob):
+            self._check_pod_set(
+                PodSetSpec("", job.size, job.spec.template), namespace, "spec.parallelism", "spec.template"
+            )
+            if job.queue:
+                job.minimum()
+            return
+        assert isinstance(job, CustomJob)
+        pod_sets: tuple[PodSetSpec, ...] = ()
+        # What only a queued job must be is no fault in another, and a missing runtime is a reason for waiting.
+        with suppress(MissingReference, *(() if job.queue and not job.exempt else (FieldError,))):
+            pod_sets = job.pod_sets(self._related)
+        fields = {role.name: spell_path(role.path) for role in job.roles()}
+        for pod_set in pod_sets:
+            field = fields.get(pod_set.name, f"spec.runtimeRef: the template of {pod_set.name}")
+            self._check_pod_set(pod_set, namespace, field.removesuffix(".template"), field)
 
     def _check_pod_set(self, pod_set: PodSetSpec, namespace: str, count_field: str, template_field: str) -> None:
         if pod_set.count > MOST_PODS:
@@ -218,19 +276,19 @@ class Scenario:
             pass  # a reason for waiting
 
     def _linked(self, kind: Kind, body: Json) -> Json:
-        """With a uid, and tied to its Job even where the file gives only the name."""
+        """With a uid, and tied to its job even where the file gives only the name."""
         meta = body["metadata"]
         self.serial += 1
         changes: Json = {"uid": meta.get("uid") or uid_for(self.serial)}
-        if kind is kinds.JOB:
-            self._job_uids[key_of(body)] = changes["uid"]
-        elif owners := meta.get("ownerReferences"):
-            uids = [
-                o.get("kind") == "Job" and self._job_uids.get(f"{meta.get('namespace')}/{o.get('name')}")
-                for o in owners
-            ]
-            changes["ownerReferences"] = [o | {"uid": uid} if uid else o for o, uid in zip(owners, uids, strict=True)]
+        if kind in JOB_KINDS:
+            self._job_uids[kind, key_of(body)] = changes["uid"]
+        if owners := meta.get("ownerReferences"):
+            changes["ownerReferences"] = [self._linked_owner(meta.get("namespace"), owner) for owner in owners]
         return body | {"metadata": meta | changes}
+
+    def _linked_owner(self, namespace: str | None, owner: Json) -> Json:
+        named = next(named_owners({"metadata": {"namespace": namespace, "ownerReferences": [owner]}}), None)
+        return owner | {"uid": self._job_uids[named]} if named and named in self._job_uids else owner
 
     def _check_cohorts(self) -> None:
         for name in self._cohorts:

@@ -7,6 +7,7 @@ import msgspec
 
 from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecaster
+from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import END_AT, SUBMIT_AT, parse_duration, spell_duration, spell_time
 from bayplan.lifecycle.controller import Controller, Errand
@@ -14,12 +15,16 @@ from bayplan.lifecycle.events import Events
 from bayplan.model.clock import HOUR, Millis
 from bayplan.model.settings import Settings
 from bayplan.sim.agenda import Agenda
+from bayplan.sim.checks import Checks
 from bayplan.sim.integrations import Integrations
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.kubelets import Kubelets
 from bayplan.sim.nodeless_pods import start_admitted_pods
+from bayplan.sim.offsite import Offsite
+from bayplan.sim.operators import Operators
+from bayplan.sim.parents import Parents
 from bayplan.sim.scenario import PRINTED_AT, TIMED, Scenario
-from bayplan.sim.store import Store, merged
+from bayplan.sim.store import Store
 
 _PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backing off goes on longer
 
@@ -45,7 +50,10 @@ class Simulation:
         self.controller = self._start()
         store.listeners.append(self._observe)
         Kubelets(store, agenda, epoch)
-        JobController(store, agenda, scenario.defaults, epoch, nodeless=self.nodeless)
+        offsite = Offsite(store, agenda, Parents(store, agenda, scenario.defaults), nodeless=self.nodeless)
+        JobController(store, agenda, scenario.defaults, epoch, offsite.covers)
+        Operators(store, agenda, scenario.defaults, epoch, offsite.covers)
+        Checks(store, agenda)
         Integrations(store, agenda, epoch)
         for index, (kind, body, at) in enumerate(scenario.arrivals):
             agenda.set(index, epoch + at, partial(store.create, kind, body))

@@ -1,6 +1,6 @@
 """Misspelt and misplaced fields that would change a decision. Any other unknown field may be a newer version's."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,6 +10,9 @@ from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.batch import MIN_PARALLELISM
+from bayplan.formats.jobs.custom import found_at
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import END_AT, RUN_FOR, SUBMIT_AT
@@ -17,7 +20,7 @@ from bayplan.sim.vetting import PRINTED_AT
 
 _LONGEST_TYPO = 3  # characters added or lost; a name that differs by a whole word is another field
 _TIMES = (SUBMIT_AT, RUN_FOR, END_AT)
-_TIMED_BY_HAND = (kinds.JOB, kinds.POD)
+_TIMED_BY_HAND = (*JOB_KINDS, *PARENT_KINDS, kinds.POD)
 _OURS = "bayplan.dev/"
 _LABELS = (labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT)
 
@@ -99,6 +102,10 @@ def check_spelling(kind: Kind, body: Json) -> None:
     """Raises FieldError."""
     if kind in _PLACES:
         _check(body, _PLACES[kind], "")
+    elif kind in _TIMED_BY_HAND:
+        _check(body, _place("", _IN_METADATA, metadata=_METADATA), "")
+        for path in JOB_KINDS[kind].templates(body) if kind in JOB_KINDS else ():
+            _check(found_at(body, path), _TEMPLATE, spell_path(path))
     match body:
         # What a cluster has stored may carry the annotations of a later release.
         case {"metadata": {"annotations": dict(annotations)} as meta} if "uid" not in meta and kind in _TIMED_BY_HAND:
@@ -127,6 +134,10 @@ def _check(value: Any, place: _Place, path: str) -> None:
             elif key not in place.deciding and key not in place.lookalikes and (meant := _meant(key, place.deciding)):
                 what = "key" if "/" in meant else "field"
                 raise FieldError(_joined(path, key), f"unknown {what}; did you mean {meant}?")
+
+
+def spell_path(path: Sequence[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
 
 
 def _joined(path: str, key: str) -> str:

@@ -1,12 +1,13 @@
 """Stands in for the API server: it holds objects, applies writes, and tells listeners."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
+from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle.writes import Verb, Write
@@ -24,19 +25,6 @@ def key_of(body: Json) -> str:
 def uid_for(serial: int) -> str:
     """They rise, so that where a tie is broken by uid the input's order wins."""
     return f"00000000-0000-4000-8000-{serial:012x}"
-
-
-def merged(old: Any, patch: Any) -> Any:
-    """A JSON merge patch. What it does not touch is shared with `old`."""
-    if not isinstance(patch, dict):
-        return patch
-    new = dict(old) if isinstance(old, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            new.pop(key, None)
-        else:
-            new[key] = merged(new.get(key), value)
-    return new
 
 
 class Store:

@@ -9,6 +9,8 @@ from msgspec import Raw, field
 from bayplan.formats import kinds
 from bayplan.formats.conditions import moment
 from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.meta import Condition, Encoded, Kind, Object, Wire, decode
 from bayplan.formats.times import parse_time
 from bayplan.model.clock import Millis
@@ -116,7 +118,7 @@ def vet(kind: Kind, data: Encoded) -> Millis:
             raise FieldError(where, "is empty; give a timestamp or leave it out")
         if (at := moment(text, where)) > _LAST_MOMENT:
             raise FieldError(where, f"{text!r} is too far in the future")
-        if telling or kind in _TIMED:
+        if telling or kind in _TIMED or kind in JOB_KINDS or kind in PARENT_KINDS:
             latest = max(latest, at)
     return latest
 

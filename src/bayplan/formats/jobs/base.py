@@ -95,6 +95,16 @@ class Job:
         return self.metadata.annotations.get(labels.PREBUILT) or self.metadata.labels.get(labels.PREBUILT, "")
 
     @property
+    def exempt(self) -> bool:
+        """It makes no room of its own, so it is never queued."""
+        return False
+
+    @property
+    def priority_class(self) -> str:
+        """A PriorityClass that it names for itself, which comes before those of its pods."""
+        return ""
+
+    @property
     def managed_by(self) -> str:
         return ""
 

@@ -1,0 +1,126 @@
+"""RayJob: a RayCluster's pod sets, and then the pod that submits the work to it."""
+
+from collections.abc import Iterator, Sequence
+
+from bayplan.formats import kinds
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs import raycluster
+from bayplan.formats.jobs.base import Outcome, Related
+from bayplan.formats.jobs.custom import CustomJob, Path, Role, found_at, limit_of, pod_sets_of, templates_at
+from bayplan.formats.jobs.raycluster import ClusterSpec, RayCluster, is_elastic
+from bayplan.formats.kueue.workloads import Count, PodSetSpec
+from bayplan.formats.meta import Encoded, Json, Wire, decode
+from bayplan.model.clock import Millis
+
+_SUBMITTER: Json = {
+    "name": "ray-job-submitter",
+    "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
+}
+
+
+class _Spec(Wire, frozen=True):
+    ray_cluster_spec: ClusterSpec | None = None
+    cluster_selector: dict[str, str] = {}
+    submission_mode: str = "K8sJobMode"
+    submitter_pod_template: Json | None = None
+    shutdown_after_job_finishes: bool = False
+    active_deadline_seconds: Count | None = None
+    suspend: bool = False
+    managed_by: str = ""
+
+
+class _Status(Wire, frozen=True):
+    job_deployment_status: str = ""
+    job_status: str = ""
+    message: str = ""
+    ray_cluster_name: str = ""
+
+
+class _Job(Wire, frozen=True):
+    spec: _Spec
+    status: _Status = _Status()
+
+
+class RayJob(CustomJob):
+    __slots__ = ("spec", "status")
+
+    def __init__(self, data: Encoded) -> None:
+        super().__init__(kinds.RAY_JOB, data)
+        found = decode(data, _Job)
+        self.spec, self.status = found.spec, found.status
+
+    def roles(self) -> Sequence[Role]:
+        if not (cluster := self.spec.ray_cluster_spec):
+            return []
+        roles = cluster.roles(("spec", "rayClusterSpec"))
+        if self.staged:
+            template = self.spec.submitter_pod_template or _default_submitter(roles[0].template)
+            roles.append(Role("submitter", 1, ("spec", "submitterPodTemplate"), template))
+        return roles
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        if not (cluster := self.spec.ray_cluster_spec):
+            raise FieldError("spec.rayClusterSpec", "is required")
+        if not self.spec.shutdown_after_job_finishes:
+            raise FieldError("spec.shutdownAfterJobFinishes", "must be true, or KubeRay cannot suspend it")
+        if self.status.job_deployment_status == "ValidationFailed":
+            raise FieldError("", f"KubeRay refuses it: {self.status.message}")
+        sidecars = [_SUBMITTER] if self.spec.submission_mode == "SidecarMode" else []
+        head, *rest = self.roles()
+        head = head._replace(template=cluster.whole_head("spec.rayClusterSpec", self.metadata, sidecars))
+        # The autoscaler changes the RayCluster that was made for the job, and not the job.
+        made = related.get((kinds.RAY_CLUSTER, f"{self.metadata.namespace}/{self.status.ray_cluster_name}"))
+        if isinstance(made, RayCluster) and cluster.enable_in_tree_autoscaling and not self.suspended:
+            scaled = {role.name: role.pods for role in made.roles()}
+            rest = [role._replace(pods=scaled.get(role.name, role.pods)) for role in rest]
+        return pod_sets_of([head, *rest])
+
+    @property
+    def request(self) -> object:
+        refused = self.status.job_deployment_status == "ValidationFailed"
+        return self._spec, self.metadata.annotations, self.status.ray_cluster_name, refused
+
+    @property
+    def exempt(self) -> bool:
+        """It runs on a RayCluster that is already there."""
+        return bool(self.spec.cluster_selector)
+
+    @property
+    def active(self) -> bool:
+        return self.status.job_deployment_status not in ("", "Suspended", "ValidationFailed")
+
+    @property
+    def outcome(self) -> Outcome | None:
+        if self.status.job_deployment_status not in ("Complete", "Failed"):
+            return None
+        return Outcome("Succeeded" if self.status.job_status == "SUCCEEDED" else "Failed", self.status.message)
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.managed_by
+
+    @property
+    def run_limit(self) -> Millis | None:
+        return limit_of(self.spec.active_deadline_seconds)
+
+    @property
+    def staged(self) -> bool:
+        """The submitter is made once the cluster is ready."""
+        return self.spec.submission_mode == "K8sJobMode"
+
+    @property
+    def elastic(self) -> bool:
+        return is_elastic(self.metadata)
+
+
+def _default_submitter(head: Json) -> Json:
+    """As KubeRay would make it, but for the head's scheduler."""
+    container = _SUBMITTER | {"image": found_at(head, ("spec", "containers", 0, "image")) or ""}
+    scheduler = found_at(head, ("spec", "schedulerName"))
+    spec = {"containers": [container], "restartPolicy": "Never"}
+    return {"spec": spec | ({"schedulerName": scheduler} if scheduler else {})}
+
+
+def templates(manifest: Json) -> Iterator[Path]:
+    yield from raycluster.templates(manifest, "spec.rayClusterSpec")
+    yield from templates_at(manifest, "spec.submitterPodTemplate")

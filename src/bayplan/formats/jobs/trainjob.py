@@ -1,0 +1,208 @@
+"""TrainJob: the JobSet of its runtime, sized by the job and steered through `runtimePatches`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from bayplan.formats import kinds
+from bayplan.formats.defaulting import MissingReference
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.base import Outcome, Related, Steering, Step, template_changes
+from bayplan.formats.jobs.custom import CustomJob, Role, found_at, limit_of, outcome_of, pod_sets_of
+from bayplan.formats.jobs.jobset import JobCounts, JobSetSpec, ReplicatedJob
+from bayplan.formats.kueue.workloads import Count, PodSetSpec
+from bayplan.formats.merging import merged, nested
+from bayplan.formats.meta import Condition, Encoded, Json, Wire, decode
+from bayplan.model.clock import Millis
+
+_MANAGER = "kueue.x-k8s.io/manager"
+_STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
+_SINGLE_STEPS = ("trainer", "dataset-initializer", "model-initializer")
+_PATCHED_JOBS = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+_POD_TEMPLATE = ("template", "spec", "template")
+_MERGED_BY_NAME = ("containers", "initContainers", "volumes", "imagePullSecrets", "schedulingGates", "env")
+
+
+class _Mpi(Wire, frozen=True):
+    run_launcher_as_node: bool = False
+
+
+class _Policy(Wire, frozen=True):
+    num_nodes: Count = 1
+    mpi: _Mpi | None = None
+
+
+class _JobSetTemplate(Wire, frozen=True):
+    spec: JobSetSpec
+
+
+class Runtime(Wire, frozen=True):
+    template: _JobSetTemplate
+    ml_policy: _Policy | None = None
+
+
+class _RuntimeObject(Wire, frozen=True):
+    spec: Runtime
+
+
+def read_runtime(data: Encoded) -> Runtime:
+    return decode(data, _RuntimeObject).spec
+
+
+class _Reference(Wire, frozen=True):
+    name: str
+    kind: Literal["ClusterTrainingRuntime", "TrainingRuntime"] = "ClusterTrainingRuntime"
+
+
+class _Trainer(Wire, frozen=True):
+    num_nodes: Count | None = None
+    resources_per_node: Json = {}
+
+
+class _Spec(Wire, frozen=True):
+    runtime_ref: _Reference
+    trainer: _Trainer = _Trainer()
+    runtime_patches: tuple[Json, ...] = ()
+    pod_template_overrides: tuple[Json, ...] = ()
+    active_deadline_seconds: Count | None = None
+    suspend: bool = False
+    managed_by: str = ""
+
+
+class _Status(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    jobs_status: tuple[JobCounts, ...] = ()
+
+
+class _Job(Wire, frozen=True):
+    spec: _Spec
+    status: _Status = _Status()
+
+
+class TrainJob(CustomJob):
+    __slots__ = ("spec", "status")
+
+    def __init__(self, data: Encoded) -> None:
+        super().__init__(kinds.TRAIN_JOB, data)
+        found = decode(data, _Job)
+        self.spec, self.status = found.spec, found.status
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        if self.spec.pod_template_overrides:
+            raise FieldError("spec.podTemplateOverrides", "is not supported; Trainer 2.2 has runtimePatches instead")
+        reference = self.spec.runtime_ref
+        if reference.kind == kinds.TRAINING_RUNTIME.name:
+            runtime = related.get((kinds.TRAINING_RUNTIME, f"{self.metadata.namespace}/{reference.name}"))
+        else:
+            runtime = related.get((kinds.CLUSTER_TRAINING_RUNTIME, reference.name))
+        if runtime is None:
+            raise MissingReference(f"{reference.kind} {reference.name}")
+        return pod_sets_of(
+            [
+                Role(job.name.lower(), self._count(job, runtime), (), self._template(job, runtime))
+                for job in runtime.template.spec.replicated_jobs
+            ]
+        )
+
+    def _count(self, job: ReplicatedJob, runtime: Runtime) -> int:
+        step, policy, nodes = job.template.metadata.labels.get(_STEP), runtime.ml_policy, self.spec.trainer.num_nodes
+        each = policy.num_nodes if policy and step == "trainer" else job.template.spec.parallelism
+        if nodes is not None and policy and policy.mpi:
+            if job.name == "node":
+                each = max(1, nodes - 1) if policy.mpi.run_launcher_as_node else nodes
+        elif nodes is not None and step == "trainer":
+            each = nodes
+        return each if step in _SINGLE_STEPS else each * job.replicas
+
+    def _template(self, job: ReplicatedJob, runtime: Runtime) -> Json:
+        template = job.template.spec.template
+        for patch in self._patches_of(job.name):
+            template = _patched(template, patch)
+        resources, policy = self.spec.trainer.resources_per_node, runtime.ml_policy
+        peer_of_launcher = policy and policy.mpi and policy.mpi.run_launcher_as_node and job.name == "node"
+        trains = job.template.metadata.labels.get(_STEP) == "trainer" or peer_of_launcher
+        containers = found_at(template, ("spec", "containers"))
+        if resources and trains and isinstance(containers, list):
+            sized = [c | {"resources": resources} if found_at(c, ("name",)) == "node" else c for c in containers]
+            template = merged(template, {"spec": {"containers": sized}})
+        return template
+
+    def _patches_of(self, name: str) -> Iterator[Json]:
+        for patch in self.spec.runtime_patches:
+            jobs = found_at(patch, _PATCHED_JOBS)
+            for job in jobs if isinstance(jobs, list) else ():
+                if found_at(job, ("name",)) == name and isinstance(found := found_at(job, _POD_TEMPLATE), dict):
+                    yield found
+
+    def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
+        """Trainer's webhook takes new patches only in a write that leaves the job suspended, and while no Job runs."""
+        if not self.suspended:
+            return None
+        jobs = []
+        for each, steering in zip(asked, steerings, strict=True):
+            # A patch's tolerations replace the runtime's, so these are the whole list.
+            changes = template_changes(each.template, each.template, steering)
+            jobs.append({"name": each.name} | nested(_POD_TEMPLATE, merged({}, changes)))
+        if step := self._patching(jobs):
+            return None if self.active else step
+        return Step(self.kind, self.metadata, {"spec": {"suspend": False}})
+
+    def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
+        if not self.suspended:
+            return super().stop()
+        return self._patching([]) if asked and not self.active else None
+
+    def _patching(self, jobs: list[Json]) -> Step | None:
+        patches = list(self.spec.runtime_patches)
+        index = next((i for i, patch in enumerate(patches) if patch.get("manager") == _MANAGER), len(patches))
+        if (found_at(patches, (index, *_PATCHED_JOBS)) or []) == jobs:
+            return None
+        own = found_at(patches, (index,)) or {"manager": _MANAGER}
+        patches[index : index + 1] = [merged(own, nested(_PATCHED_JOBS, jobs or None))]
+        return Step(self.kind, self.metadata, {"spec": {"runtimePatches": patches}})
+
+    @property
+    def active(self) -> bool:
+        return any(each.active for each in self.status.jobs_status)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return outcome_of(self.status.conditions, "Complete")
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.managed_by
+
+    @property
+    def run_limit(self) -> Millis | None:
+        return limit_of(self.spec.active_deadline_seconds)
+
+    @property
+    def staged(self) -> bool:
+        """Its runtime may have initializers or a launcher."""
+        return True
+
+    @property
+    def makes_pods(self) -> bool:
+        """Not while every Job that runs has its pods: the rest may be waiting for an initializer to complete."""
+        return not self.active or any(each.active > each.ready for each in self.status.jobs_status)
+
+    @property
+    def has_ended_pods(self) -> bool:
+        return any(each.succeeded or each.failed for each in self.status.jobs_status)
+
+    def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
+        done = {s.name for s in self.status.jobs_status if s.succeeded and not (s.active or s.failed or s.suspended)}
+        return [0 if each.name in done else each.count for each in asked] if done else None
+
+
+def _patched(old: Any, patch: Any, field: str = "") -> Any:
+    """A strategic merge patch, as far as a runtime patch can use one."""
+    if isinstance(old, dict) and isinstance(patch, dict):
+        return old | {key: _patched(old.get(key), value, key) for key, value in patch.items()}
+    if field in _MERGED_BY_NAME and isinstance(old, list) and isinstance(patch, list):
+        items = {str(found_at(item, ("name",))): item for item in old}
+        for item in patch:
+            name = str(found_at(item, ("name",)))
+            items[name] = _patched(items.get(name), item)
+        return list(items.values())
+    return patch

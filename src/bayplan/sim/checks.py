@@ -1,0 +1,34 @@
+"""Plays the controller of every admission check: each passes at once."""
+
+from functools import partial
+
+from bayplan.formats import kinds
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.times import spell_time
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.store import Store, key_of
+
+
+def _pending(workload: Json) -> bool:
+    status = workload.get("status", {})
+    return "admission" in status and any(each["state"] == "Pending" for each in status.get("admissionChecks", ()))
+
+
+class Checks:
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._store = store
+        self._agenda = agenda
+        store.listeners.append(self._observe)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if kind is kinds.WORKLOAD and new and _pending(new):
+            self._agenda.set(("check", kind, key_of(new)), self._store.now, partial(self._pass, key_of(new)))
+
+    def _pass(self, key: str) -> None:
+        workload = self._store.objects[kinds.WORKLOAD].get(key)
+        if not workload or not _pending(workload):
+            return
+        ready = {"state": "Ready", "message": "Simulated", "lastTransitionTime": spell_time(self._store.now)}
+        states = workload["status"]["admissionChecks"]
+        states = [each | ready if each["state"] == "Pending" else each for each in states]
+        self._store.patch(kinds.WORKLOAD, key, {"status": {"admissionChecks": states}})

@@ -1,0 +1,37 @@
+"""Finding an object's owners in the store. A file may name them without a uid."""
+
+from collections.abc import Iterator
+
+from bayplan.formats.catalog import READERS
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.meta import Json, Kind
+from bayplan.sim.store import Store
+
+_KINDS = {kind.name: kind for kind in READERS}
+_DEEPEST = 4
+
+
+def named_owners(body: Json) -> Iterator[tuple[Kind, str]]:
+    """The kind and key of each, where it is of a kind that is read."""
+    meta = body["metadata"]
+    for owner in meta.get("ownerReferences", ()):
+        kind = _KINDS.get(owner.get("kind"))
+        if kind and owner.get("apiVersion", kind.api_version).rpartition("/")[0] == kind.group:
+            yield kind, f"{meta.get('namespace')}/{owner.get('name')}"
+
+
+def top_job(store: Store, body: Json) -> tuple[Kind, str] | None:
+    """The highest job above the object, such as the TrainJob above a JobSet's pod."""
+    top = None
+    for _ in range(_DEEPEST):
+        jobs = ((kind, key) for kind, key in named_owners(body) if kind in JOB_KINDS and key in store.objects[kind])
+        if not (found := next(jobs, None)):
+            break
+        top, body = found, store.objects[found[0]][found[1]]
+    return top
+
+
+def reference_to(body: Json) -> Json:
+    meta = body["metadata"]
+    named = {"apiVersion": body["apiVersion"], "kind": body["kind"], "name": meta["name"]}
+    return named | {"uid": meta["uid"], "controller": True}

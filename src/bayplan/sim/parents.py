@@ -1,0 +1,163 @@
+"""Plays the controllers of Deployments, StatefulSets and LeaderWorkerSets: they make pods, and replace evicted ones."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, NamedTuple, TypeAlias
+
+import msgspec
+
+from bayplan.formats import kinds
+from bayplan.formats.defaulting import Defaults
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
+from bayplan.formats.kueue.workloads import MOST_PODS, Count
+from bayplan.formats.merging import merged
+from bayplan.formats.meta import Json, Kind, Wire, decode
+from bayplan.formats.times import END_AT, RUN_FOR
+from bayplan.sim.admission import admit_pod
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.kubelets import is_live
+from bayplan.sim.owners import named_owners, reference_to
+from bayplan.sim.store import Store, key_of
+
+_LWS = "leaderworkerset.sigs.k8s.io/"
+GROUP_INDEX = f"{_LWS}group-index"
+GROUP_OF_SET = "kueue.x-k8s.io/component-workload-index"  # on a Workload
+_HASH = "pod-template-hash"
+_Name: TypeAlias = tuple[Kind, str]
+
+
+class _Group(Wire, frozen=True):
+    worker_template: Json
+    leader_template: Json | None = None
+    size: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+
+class _Spec(Wire, frozen=True):
+    replicas: Count = 1
+    template: Json | None = None
+    leader_worker_template: _Group | None = None
+
+
+class _Parent(Wire, frozen=True):
+    spec: _Spec
+
+
+class Declared(NamedTuple):
+    field: str
+    template: Json
+    pods: int
+
+
+def declared(kind: Kind, body: Json) -> list[Declared]:
+    """Raises FieldError."""
+    spec = decode(msgspec.json.encode(body), _Parent).spec
+    field = "spec.leaderWorkerTemplate" if kind is kinds.LEADER_WORKER_SET else "spec.template"
+    if kind is kinds.LEADER_WORKER_SET and (group := spec.leader_worker_template):
+        leader = "leaderTemplate" if group.leader_template else "workerTemplate"
+        found = [
+            Declared(f"{field}.{leader}", group.leader_template or group.worker_template, spec.replicas),
+            Declared(f"{field}.workerTemplate", group.worker_template, spec.replicas * (group.size - 1)),
+        ]
+    elif kind is not kinds.LEADER_WORKER_SET and spec.template:
+        found = [Declared(field, spec.template, spec.replicas)]
+    else:
+        raise FieldError(field, "is required")
+    if sum(each.pods for each in found) > MOST_PODS:
+        raise FieldError("spec.replicas", f"makes more than the limit of {MOST_PODS:,} pods")
+    return found
+
+
+def parent_of(pod: Json) -> _Name | None:
+    meta = pod["metadata"]
+    marks = meta.get("labels", {})
+    if name := marks.get(f"{_LWS}name"):
+        return kinds.LEADER_WORKER_SET, f"{meta['namespace']}/{name}"
+    for owner in meta.get("ownerReferences", ()):
+        if owner.get("kind") == "ReplicaSet" and _HASH in marks:
+            return kinds.DEPLOYMENT, f"{meta['namespace']}/{owner.get('name', '').removesuffix(f'-{marks[_HASH]}')}"
+    return next((owner for owner in named_owners(pod) if owner[0] is kinds.STATEFUL_SET), None)
+
+
+class Parents:
+    """A parent that has a status has made its pods already, so it only replaces those that go."""
+
+    def __init__(self, store: Store, agenda: Agenda, defaults: Defaults) -> None:
+        self._store = store
+        self._agenda = agenda
+        self._defaults = defaults
+        self.pods: dict[_Name, dict[str, None]] = {}  # the keys of each parent's
+        store.listeners.append(self._observe)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if kind in PARENT_KINDS and new and not old:
+            self.pods.setdefault((kind, key_of(new)), {})
+            if not new.get("status") and not new["metadata"].get("ownerReferences"):
+                self._wake((kind, key_of(new)))
+        elif kind is kinds.POD and self.pods and not (old and new) and (parent := parent_of(new or old or {})):
+            if new and parent in self.pods:
+                self.pods[parent][key_of(new)] = None
+            elif old and key_of(old) in self.pods.get(parent, ()):
+                del self.pods[parent][key_of(old)]
+                if is_live(old):
+                    self._wake(parent)
+
+    def _wake(self, parent: _Name) -> None:
+        self._agenda.set(("sync", *parent), self._store.now, partial(self._sync, parent))
+
+    def _sync(self, parent: _Name) -> None:
+        kind, body = parent[0], self._store.objects[parent[0]][parent[1]]
+        meta, sets = body["metadata"], declared(kind, body)
+        missing = sum(each.pods for each in sets) - len(self.pods[parent])
+        times = {key: value for key, value in meta.get("annotations", {}).items() if key in (RUN_FOR, END_AT)}
+        for template, own in _MAKERS[kind](body, sets):
+            if missing > 0 and f"{meta['namespace']}/{own['name']}" not in self._store.objects[kinds.POD]:
+                missing -= 1
+                marks = {key: template.get("metadata", {}).get(key, {}) for key in ("labels", "annotations")}
+                own = merged(merged(marks, own), {"namespace": meta["namespace"], "annotations": times})
+                pod = {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": template["spec"]}
+                self._store.create(kinds.POD, admit_pod(mark_pod(pod, body), self._defaults))
+
+
+def _between(kind: str, name: str, parent: Json) -> Json:
+    """A reference to the object that stands between a parent and its pods, which is left out of the store."""
+    uid = hashlib.sha1(f"{parent['metadata']['uid']}/{name}".encode(), usedforsecurity=False).hexdigest()[:32]
+    return {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": True}
+
+
+def _of_deployment(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, Json]]:
+    ((_, template, pods),) = sets
+    digest = hashlib.sha1(msgspec.json.encode(template), usedforsecurity=False).hexdigest()[:10]
+    owner = _between("ReplicaSet", f"{body['metadata']['name']}-{digest}", body)
+    for index in range(pods):
+        yield template, {"name": f"{owner['name']}-{index}", "labels": {_HASH: digest}, "ownerReferences": [owner]}
+
+
+def _ordinal(owner: Json, index: int) -> Json:
+    name = f"{owner['name']}-{index}"
+    marks = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(index)}
+    return {"name": name, "labels": marks, "ownerReferences": [owner]}
+
+
+def _of_stateful_set(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, Json]]:
+    for index in range(sets[0].pods):
+        yield sets[0].template, _ordinal(reference_to(body), index)
+
+
+def _of_leader_worker_set(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, Json]]:
+    (leaders, workers), name = sets, body["metadata"]["name"]
+    for group in range(leaders.pods):
+        size, leader = 1 + workers.pods // leaders.pods, f"{name}-{group}"
+        for index in range(size):
+            marks = {f"{_LWS}name": name, GROUP_INDEX: str(group), f"{_LWS}worker-index": str(index)}
+            notes = {f"{_LWS}size": str(size)} | ({f"{_LWS}leader-name": leader} if index else {})
+            own = _ordinal(_between("StatefulSet", leader if index else name, body), index or group)
+            yield (workers if index else leaders).template, merged(own, {"labels": marks, "annotations": notes})
+
+
+_MAKERS = {
+    kinds.DEPLOYMENT: _of_deployment,
+    kinds.STATEFUL_SET: _of_stateful_set,
+    kinds.LEADER_WORKER_SET: _of_leader_worker_set,
+}

@@ -1,0 +1,44 @@
+"""The one note about objects of kinds that are not read."""
+
+from collections import Counter
+
+from bayplan.formats.catalog import READERS
+from bayplan.formats.documents import printable
+from bayplan.formats.jobs.custom import found_at
+from bayplan.formats.kueue import labels
+from bayplan.formats.meta import Json
+
+_MOST_NAMES = 5
+
+
+class Skipped:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._queued: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._counts)
+
+    def add(self, body: Json) -> None:
+        name = body["kind"]
+        if known := next((kind for kind in READERS if kind.name.lower() == name.lower()), None):
+            name = f"{name} of {body['apiVersion']} (it reads {known.name} of {known.api_version})"
+        self._counts[name] += 1
+        if found_at(body, ("metadata", "ownerReferences", 0, "kind")) != "Deployment" and _names_queue(body):
+            given = found_at(body, ("metadata", "name")) or found_at(body, ("metadata", "generateName")) or ""
+            self._queued.append(f"{body['kind']} {given}")
+
+    def note(self) -> str:
+        listed = ", ".join(f"{count} {kind}" for kind, count in sorted(self._counts.items()))
+        note = f"skipped objects of kinds that bayplan does not read: {listed}"
+        if queued := self._queued:
+            more = f" and {len(queued) - _MOST_NAMES} more" if len(queued) > _MOST_NAMES else ""
+            note += f"; left out although they name a queue: {', '.join(queued[:_MOST_NAMES])}{more}"
+        return printable(note)
+
+
+def _names_queue(value: object) -> bool:
+    """At any depth, since a workflow puts the label on the templates of its pods."""
+    if isinstance(value, dict):
+        return labels.QUEUE in value or any(map(_names_queue, value.values()))
+    return isinstance(value, list) and any(map(_names_queue, value))

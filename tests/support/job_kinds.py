@@ -1,0 +1,87 @@
+"""A small job of each kind with a CRD, as users write them. Every pod takes one GPU."""
+
+from bayplan.formats import kinds
+from bayplan.formats.jobs.kubeflow import LAYOUTS
+from tests.support.jobs import pod_spec
+
+STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
+
+
+def template(**spec):
+    return {"spec": pod_spec(1, **spec)}
+
+
+def manifest(kind, name, spec, queue="team", **annotations):
+    meta = {"name": name, "labels": {"kueue.x-k8s.io/queue-name": queue} if queue else {}}
+    if annotations:
+        meta["annotations"] = {f"bayplan.dev/{key.replace('_', '-')}": value for key, value in annotations.items()}
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": meta, "spec": spec}
+
+
+def replicated(name, pods=1, step=None, **fields):
+    job = {"spec": {"parallelism": pods, "completions": pods, "template": template()}}
+    return {"name": name, "template": job | ({"metadata": {"labels": {STEP: step}}} if step else {}), **fields}
+
+
+def job_set(name="j", **given):
+    workers = replicated("workers", replicas=2, dependsOn=[{"name": "driver", "status": "Ready"}])
+    return manifest(kinds.JOB_SET, name, {"suspend": True, "replicatedJobs": [replicated("driver"), workers]}, **given)
+
+
+def kubeflow(kind, name="j", **given):
+    first, last = LAYOUTS[kind].types[0], "Worker"
+    replicas = {last: {"replicas": 2, "template": template()}}
+    replicas |= {first: {"template": template()}} if first != last else {}
+    spec = {"runPolicy": {"suspend": True}, LAYOUTS[kind].field: replicas}
+    spec |= {"launcherCreationPolicy": "WaitForWorkersReady"} if kind is kinds.MPI_JOB else {}
+    return manifest(kind, name, spec, **given)
+
+
+def runtime(name="torch", kind=kinds.CLUSTER_TRAINING_RUNTIME, jobs=None, **policy):
+    node = replicated("node", step="trainer")
+    node["template"]["spec"]["template"]["spec"]["containers"][0]["name"] = "node"
+    spec = {"mlPolicy": {"numNodes": 1, **policy}, "template": {"spec": {"replicatedJobs": jobs or [node]}}}
+    return manifest(kind, name, spec, queue=None)
+
+
+def train_job(name="j", **given):
+    spec = {"suspend": True, "runtimeRef": {"name": "torch"}, "trainer": {"numNodes": 3}}
+    return manifest(kinds.TRAIN_JOB, name, spec, **given)
+
+
+def _ray(workers):
+    group = {"groupName": "gpus", "replicas": workers, "minReplicas": 0, "maxReplicas": 9, "template": template()}
+    return {"headGroupSpec": {"template": template()}, "workerGroupSpecs": [group]}
+
+
+def ray_cluster(name="j", **given):
+    return manifest(kinds.RAY_CLUSTER, name, {"suspend": True, **_ray(2)}, **given)
+
+
+def ray_job(name="j", **given):
+    spec = {"suspend": True, "shutdownAfterJobFinishes": True, "rayClusterSpec": _ray(1)}
+    return manifest(kinds.RAY_JOB, name, spec | {"submitterPodTemplate": template()}, **given)
+
+
+def job_of(kind, name="j", **given):
+    makers = {
+        kinds.JOB_SET: job_set,
+        kinds.TRAIN_JOB: train_job,
+        kinds.RAY_JOB: ray_job,
+        kinds.RAY_CLUSTER: ray_cluster,
+    }
+    return makers[kind](name, **given) if kind in makers else kubeflow(kind, name, **given)
+
+
+POD_SETS = {
+    kinds.JOB_SET: {"driver": 1, "workers": 2},
+    kinds.MPI_JOB: {"launcher": 1, "worker": 2},
+    kinds.PYTORCH_JOB: {"master": 1, "worker": 2},
+    kinds.TF_JOB: {"chief": 1, "worker": 2},
+    kinds.XGBOOST_JOB: {"master": 1, "worker": 2},
+    kinds.PADDLE_JOB: {"master": 1, "worker": 2},
+    kinds.JAX_JOB: {"worker": 2},
+    kinds.TRAIN_JOB: {"node": 3},
+    kinds.RAY_JOB: {"head": 1, "gpus": 1, "submitter": 1},
+    kinds.RAY_CLUSTER: {"head": 1, "gpus": 2},
+}
