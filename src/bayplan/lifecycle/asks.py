@@ -157,6 +157,11 @@ class AskReader:
                 self._obstacles.append(Refusal(Code.MISSING, f"{reference.kind} {name}"))
                 return None, 0
             return reference, value or 0
+        if name := job.priority_class:
+            try:
+                return ClassRef("scheduling.k8s.io", "PriorityClass", name), self._context.defaults.priority(name)
+            except MissingReference as error:
+                self._obstacles.append(Refusal(Code.MISSING, error.what))
         name = pod.priority_class_name
         return ClassRef("scheduling.k8s.io", "PriorityClass", name) if name else None, pod.priority or 0
 

@@ -149,6 +149,11 @@ class Intake:
             self._registry.groups.put_parent(kind, key, value)
         elif kind in JOB_KINDS:
             self._registry.put_job(key.partition("/")[0], uid, value)
+            if kind is kinds.RAY_CLUSTER:  # an autoscaled RayJob has the size of the one that it owns
+                _assign(context.related, (kind, key), value)
+                owner = value and value.metadata.controller
+                if owner and (above := self._registry.jobs.get(f"{value.metadata.namespace}/{owner.uid}")):
+                    above.touch()
         elif kind is kinds.WORKLOAD:
             self._registry.put_workload(key, value)
         elif kind is kinds.NODE:

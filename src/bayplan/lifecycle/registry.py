@@ -137,7 +137,9 @@ class Registry:
 
     def _asks(self, job: Job) -> bool:
         labelled = bool(job.queue or job.prebuilt)
-        return self._context.manages(JOB_KINDS[job.kind].framework, job.metadata.namespace, labelled=labelled)
+        return not job.exempt and self._context.manages(
+            JOB_KINDS[job.kind].framework, job.metadata.namespace, labelled=labelled
+        )
 
     def _above(self, key: str | None) -> QueuedJob | bool:
         """The queued job at or above this one. True if there is none, and False while that cannot be told.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
 from msgspec import Struct
 
 from bayplan.engine.forecast import Forecast, Forecaster
@@ -11,6 +12,9 @@ from bayplan.formats import kinds, wording
 from bayplan.formats.conditions import find
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
+from bayplan.formats.jobs.custom import found_at
+from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.strict import suggestion
 from bayplan.formats.times import spell_duration, spell_time
@@ -23,12 +27,14 @@ from bayplan.model.settings import Settings
 from bayplan.model.workload import Workload
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.job_controller import JobController
+from bayplan.sim.operators import Operators
+from bayplan.sim.owners import named_owners, top_job
+from bayplan.sim.parents import Parents, parent_of
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store, key_of
 
 _PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED, Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED)
-_OWNERS = "ownerReferences"
 
 
 class Reason(Struct, frozen=True, rename="camel"):
@@ -69,20 +75,20 @@ def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controlle
     """Every object as it was given, with no decision made."""
     store = Store(scenario.epoch, scenario.serial)
     agenda = Agenda()
-    for kind, body, _ in scenario.arrivals:
-        if kind is not kinds.JOB:
-            store.create(kind, body)
-    # A Job with no queue waits only through its pods, so one that has not been submitted yet needs them made.
+    for kind, body, _ in sorted(scenario.arrivals, key=lambda arrival: arrival.kind in JOB_KINDS):
+        store.create(kind, body)
+    # What waits only through its pods needs them made, if it has not been submitted yet.
     making = Store(store.now, store.next_serial() + 2**40)
-    JobController(making, agenda, scenario.defaults, store.now, nodeless=False)
-    owners = {
-        owner.get("uid") for pod in store.objects[kinds.POD].values() for owner in pod["metadata"].get(_OWNERS, ())
-    }
+    JobController(making, agenda, scenario.defaults, store.now, lambda _: False)
+    Operators(making, agenda, scenario.defaults, store.now, lambda _: False)
+    Parents(making, agenda, scenario.defaults)
+    pods = store.objects[kinds.POD].values()
+    owners = {owner for pod in pods for owner in (*named_owners(pod), parent_of(pod))}
     for kind, body, _ in scenario.arrivals:
-        if kind is kinds.JOB:
-            store.create(kind, body)
-            if not body.get("status") and not body["spec"].get("suspend") and body["metadata"]["uid"] not in owners:
-                making.create(kind, body)
+        unstarted = not body.get("status") and (kind, key_of(body)) not in owners
+        idle = kind in JOB_KINDS and found_at(body, JOB_KINDS[kind].suspend)
+        if kind in RELATED_KINDS or ((kind in JOB_KINDS or kind in PARENT_KINDS) and unstarted and not idle):
+            making.create(kind, body)
     agenda.run(store.now)
     for key, pod in making.objects[kinds.POD].items():
         if key not in store.objects[kinds.POD]:
@@ -98,7 +104,9 @@ def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
         if job.ask and not job.over and not (job.stored and job.stored.admission) and not (job.job and job.job.outcome):
             yield job
     for pod in registry.pods.values():
-        if not (pod.facts.node or pod.facts.deleted or pod.facts.phase == "Running"):
+        crew = pod.crew
+        spoken_for = isinstance(crew, QueuedJob) and crew.job and crew.job.waits_with_pods and not crew.run
+        if not (pod.facts.node or pod.facts.deleted or pod.facts.phase == "Running" or spoken_for):
             yield pod
 
 
@@ -140,7 +148,7 @@ class Explainer:
         return self._explain(list(waiting_in(self._controller)))
 
     def only(self, uids: set[str]) -> list[Explanation]:
-        return self._explain([each for each in waiting_in(self._controller) if not uids.isdisjoint(_uids(each))])
+        return self._explain([each for each in waiting_in(self._controller) if not uids.isdisjoint(self._uids(each))])
 
     def named(self, kind: Kind, namespace: str | None, name: str) -> list[Explanation]:
         """Without a namespace, in whichever have one of that name. Raises InputError."""
@@ -159,8 +167,8 @@ class Explainer:
             hint = other or suggestion(name, (meta["name"] for meta in known))
             raise InputError(printable(f"there is no {kind.name} {name}{where}{hint}"))
         uids = {meta["uid"] for meta in found}
-        waiting = [each for each in waiting_in(self._controller) if not uids.isdisjoint(_uids(each))]
-        covered = {uid for each in waiting for uid in _uids(each)}
+        waiting = [each for each in waiting_in(self._controller) if not uids.isdisjoint(self._uids(each))]
+        covered = {uid for each in waiting for uid in self._uids(each)}
         return self._explain(waiting) + [
             self._settled(kind, key_of({"metadata": m})) for m in found if m["uid"] not in covered
         ]
@@ -240,23 +248,28 @@ class Explainer:
         ended = {"Complete", "Failed", "Finished"} & {
             c.get("type") for c in status.get("conditions", ()) if c.get("status") == "True"
         }
-        finished = ended or status.get("phase") in ("Succeeded", "Failed")
-        pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in _uids(pod))
+        job = JOB_KINDS[kind].read(msgspec.json.encode(body)) if kind in JOB_KINDS else None
+        finished = ended or (job and job.outcome) or status.get("phase") in ("Succeeded", "Failed")
+        pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in self._uids(pod))
         nodes = tuple(sorted({pod.facts.node for pod in pods if pod.facts.node}))
-        idle = kind is kinds.JOB and body["spec"].get("suspend") and not self._is_admitted(meta["uid"])
+        idle = job and job.suspended and not self._is_admitted(meta["uid"])
         verdict = "finished" if finished else "suspended" if idle else "running"
         return Explanation(kind.name, meta["namespace"], meta["name"], verdict, nodes)
 
     def _is_admitted(self, uid: str) -> bool:
-        return any(uid in _uids(job) and job.run for job in self._controller.registry.jobs.values())
+        return any(uid in self._uids(job) and job.run for job in self._controller.registry.jobs.values())
 
-
-def _uids(waiting: QueuedJob | TrackedPod) -> list[str]:
-    """Of the objects by whose name one may ask about it."""
-    if isinstance(waiting, QueuedJob):
-        return [each.metadata.uid for each in (waiting.job, waiting.stored) if each]
-    meta = waiting.facts.metadata
-    return [meta.uid, *(owner.uid for owner in meta.owner_references)]
+    def _uids(self, waiting: QueuedJob | TrackedPod) -> list[str]:
+        """Of the objects by whose name one may ask about it."""
+        if isinstance(waiting, QueuedJob):
+            pods = waiting.pods if waiting.job and waiting.job.waits_with_pods else ()
+            own = [each.metadata.uid for each in (waiting.job, waiting.stored) if each]
+            return own + [uid for pod in pods for uid in self._uids(pod)]
+        meta, objects = waiting.facts.metadata, self._store.objects
+        body = objects[kinds.POD][meta.key]
+        above = filter(None, (top_job(self._store, body), parent_of(body)))
+        distant = (objects[kind][key]["metadata"]["uid"] for kind, key in above if key in objects[kind])
+        return [meta.uid, *(owner.uid for owner in meta.owner_references), *distant]
 
 
 def _recorded(job: QueuedJob) -> Refusal | None:

@@ -4,6 +4,7 @@ import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.pod_facts import FINISHED_PHASES
@@ -12,7 +13,6 @@ from bayplan.model.clock import Millis
 from bayplan.model.quantity import amount
 from bayplan.model.workload import Usage
 from bayplan.sim.owners import named_owners, top_job
-from bayplan.sim.parents import GROUP_OF_SET
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.store import key_of
 
@@ -93,7 +93,7 @@ class Journal:
             life = self._begin(kinds.WORKLOAD, workload, f"{meta['namespace']}/{spec.get('queueName', '')}")
             if len(owners := list(named_owners(workload))) == 1 and owners[0][0] not in JOB_KINDS:
                 life.kind, life.name = owners[0]
-                if (group := meta.get("annotations", {}).get(GROUP_OF_SET)) is not None:
+                if (group := meta.get("annotations", {}).get(WORKLOAD_INDEX)) is not None:
                     life.name += f"-{group}"
         life.priority = spec.get("priority", 0)
         if "Finished" in true:

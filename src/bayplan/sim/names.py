@@ -44,9 +44,7 @@ def subject_named(text: str) -> tuple[Kind, str]:
     word, _, name = text.partition("/")
     kind = kind_named(word)
     if kind not in TIMED or not name or "/" in name:
-        raise InputError(
-            printable(f"{text!r}: give job/NAME, pod/NAME, workload/NAME or the like, and the namespace with -n")
-        )
+        raise InputError(printable(f"{text!r}: give job/NAME, pod/NAME or workload/NAME, and the namespace with -n"))
     assert kind
     return kind, name
 

@@ -10,6 +10,7 @@ import msgspec
 from bayplan.formats import kinds
 from bayplan.formats.defaulting import Defaults
 from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.leader_worker_set import GROUP_INDEX
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
 from bayplan.formats.kueue.workloads import MOST_PODS, Count
 from bayplan.formats.merging import merged
@@ -22,8 +23,6 @@ from bayplan.sim.owners import named_owners, reference_to
 from bayplan.sim.store import Store, key_of
 
 _LWS = "leaderworkerset.sigs.k8s.io/"
-GROUP_INDEX = f"{_LWS}group-index"
-GROUP_OF_SET = "kueue.x-k8s.io/component-workload-index"  # on a Workload
 _HASH = "pod-template-hash"
 _Name: TypeAlias = tuple[Kind, str]
 

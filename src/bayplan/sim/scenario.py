@@ -247,11 +247,7 @@ class Scenario:
         if job.queue:
             labels.positive_integer(job.metadata.labels, labels.TIME_LIMIT, "metadata.labels")
         if isinstance(job, BatchJob):
-            self._check_pod_set(
-                PodSetSpec("", job.size, job.spec.template), namespace, "spec.parallelism", "spec.template"
-            )
-            if job.queue:
-                job.minimum()
+            self._check_pod_set(job.pod_sets({})[0], namespace, "spec.parallelism", "spec.template")
             return
         assert isinstance(job, CustomJob)
         pod_sets: tuple[PodSetSpec, ...] = ()

@@ -19,7 +19,6 @@ from bayplan.sim.checks import Checks
 from bayplan.sim.integrations import Integrations
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.kubelets import Kubelets
-from bayplan.sim.nodeless_pods import start_admitted_pods
 from bayplan.sim.offsite import Offsite
 from bayplan.sim.operators import Operators
 from bayplan.sim.parents import Parents
@@ -50,7 +49,8 @@ class Simulation:
         self.controller = self._start()
         store.listeners.append(self._observe)
         Kubelets(store, agenda, epoch)
-        offsite = Offsite(store, agenda, Parents(store, agenda, scenario.defaults), nodeless=self.nodeless)
+        self._offsite = offsite = Offsite(store, nodeless=self.nodeless)
+        Parents(store, agenda, scenario.defaults)
         JobController(store, agenda, scenario.defaults, epoch, offsite.covers)
         Operators(store, agenda, scenario.defaults, epoch, offsite.covers)
         Checks(store, agenda)
@@ -115,7 +115,7 @@ class Simulation:
             if errands := list(iter(controller.next_write, None)):
                 for errand in errands:
                     self._carry_out(errand)
-            elif not controller.decide() and not (self.nodeless and start_admitted_pods(controller, self.store)):
+            elif not controller.decide() and not self._offsite.start_pods(controller):
                 return
 
     def _carry_out(self, errand: Errand) -> None:

@@ -126,7 +126,7 @@ class KubeflowJob(CustomJob):
 
     @property
     def makes_pods(self) -> bool:
-        """A replica that has succeeded is not replaced. Its quota stays, since every replica runs again on a restart."""
+        """A replica that has succeeded is not replaced. Its quota stays, since all run again after an eviction."""
         return not any(each.succeeded for each in self._counts)
 
     @property

@@ -141,7 +141,7 @@ class TrainJob(CustomJob):
         for each, steering in zip(asked, steerings, strict=True):
             # A patch's tolerations replace the runtime's, so these are the whole list.
             changes = template_changes(each.template, each.template, steering)
-            jobs.append({"name": each.name} | nested(_POD_TEMPLATE, merged({}, changes)))
+            jobs.append({"name": each.name} | nested(_POD_TEMPLATE, changes))
         if step := self._patching(jobs):
             return None if self.active else step
         return Step(self.kind, self.metadata, {"spec": {"suspend": False}})
@@ -154,7 +154,8 @@ class TrainJob(CustomJob):
     def _patching(self, jobs: list[Json]) -> Step | None:
         patches = list(self.spec.runtime_patches)
         index = next((i for i, patch in enumerate(patches) if patch.get("manager") == _MANAGER), len(patches))
-        if (found_at(patches, (index, *_PATCHED_JOBS)) or []) == jobs:
+        jobs = _lean(jobs)
+        if _lean(found_at(patches, (index, *_PATCHED_JOBS)) or []) == jobs:
             return None
         own = found_at(patches, (index,)) or {"manager": _MANAGER}
         patches[index : index + 1] = [merged(own, nested(_PATCHED_JOBS, jobs or None))]
@@ -193,6 +194,16 @@ class TrainJob(CustomJob):
     def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
         done = {s.name for s in self.status.jobs_status if s.succeeded and not (s.active or s.failed or s.suspended)}
         return [0 if each.name in done else each.count for each in asked] if done else None
+
+
+def _lean(value: Any, field: str = "") -> Any:
+    """Without empty fields, which Trainer's webhook may drop or add as it passes the job on."""
+    if isinstance(value, list | tuple):
+        return [_lean(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    empty = (None,) if field in ("labels", "annotations", "nodeSelector") else (None, "", {}, [])
+    return {key: lean for key, item in value.items() if (lean := _lean(item, key)) not in empty}
 
 
 def _patched(old: Any, patch: Any, field: str = "") -> Any:
