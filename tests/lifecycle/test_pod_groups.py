@@ -1,14 +1,21 @@
 """Queued pods in virtual time."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 import bayplan
+from bayplan.engine.engine import Engine
+from bayplan.engine.runs import Phase
 from bayplan.formats import kinds
 from bayplan.formats.jobs import pod_marks as marks
 from bayplan.formats.kueue import labels
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.events import Events
 from bayplan.model.selectors import Operator, Requirement
+from bayplan.model.settings import Settings
+from tests.support import serving
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
 
 CLUSTER = [node("n1"), node("n2"), flavor(), *queue(gpus=8, preemption={"withinClusterQueue": "LowerPriority"})]
@@ -137,6 +144,30 @@ def test_a_snapshot_read_back_keeps_its_group_running():
     assert running(again) == ["a", "b"]
     assert running(again.at(15)) == ["c"]
     assert true(again.store.objects[kinds.WORKLOAD]["default/group"], "Finished")["reason"] == "Succeeded"
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [queued("a")],
+        [member("a", 2), member("b", 2, 2)],
+        [serving.stateful_set("a", 2)],
+        [serving.leader_worker_set("a", 1)],
+    ],
+    ids=["pod", "group", "StatefulSet", "LeaderWorkerSet"],
+)
+def test_what_kueue_has_started_keeps_running_and_keeps_its_quota(objects):
+    scene = Scene([*CLUSTER, *objects]).at(5)
+    controller = Controller(Engine.empty(Settings(), validating=True), Events(backlog=0))
+    controller.advance(scene.store.now)
+    for kind, bodies in scene.store.objects.items():
+        for body in bodies.values():
+            left = json.dumps(body).replace('"bayplan"', '"default-scheduler"').replace("bayplan.dev/", "other.dev/")
+            controller.intake.changed(kind, left.encode())
+    assert not list(iter(controller.next_write, None))
+    (job,) = controller.registry.jobs.values()
+    assert job.run.phase is Phase.RUNNING
+    assert len(job.pods) == sum(job.run.counts) == len(scene.live_pods()) > 0
 
 
 @pytest.mark.skipif(not EXAMPLES.is_dir(), reason="Kueue's examples are not at hand")
