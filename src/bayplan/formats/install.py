@@ -5,7 +5,7 @@ from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
 from bayplan.formats.kueue import check_rights
-from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE
+from bayplan.formats.kueue.lease import LEASE
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.reviews import ACCESS_REVIEW, TOKEN_REVIEW
 from bayplan.model.settings import OWN_NAMESPACE, Election, Settings
@@ -33,17 +33,6 @@ _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     (kinds.COHORT, "status", ("update", "patch")),
 )
 
-# To stand by while Kueue runs, and to report queue labels that have no effect.
-_LOOKOUT_RULES: list[Json] = [
-    {
-        "apiGroups": [LEASE.group],
-        "resources": [LEASE.plural],
-        "resourceNames": [KUEUE_LEASE],
-        "verbs": ["list", "watch", "patch"],
-    },
-    *({"apiGroups": [each.group], "resources": [each.plural], "verbs": ["list", "watch"]} for each in UNSUPPORTED),
-]
-
 _AGENT_RULES: list[Json] = [
     {"apiGroups": [kinds.POD.group], "resources": [kinds.POD.plural], "verbs": ["list", "watch"]},
     {
@@ -61,7 +50,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
     return [
         *custom_resource_definitions(),
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
-        *_account(NAME, _rules() + _LOOKOUT_RULES, namespace),
+        *_account(NAME, _rules() + _lookout_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-checks", check_rights.CLUSTER_RULES, namespace),
         *grant(f"{NAME}-checks", check_rights.OWN_NAMESPACE_RULES, namespace, cluster_wide=False),
@@ -91,6 +80,15 @@ def grant(
 def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}
     return [account, *grant(name, rules, namespace, name)]
+
+
+def _lookout_rules(election: Election) -> list[Json]:
+    """To stand by while Kueue runs, and to report queue labels that have no effect."""
+    lease = {"apiGroups": [LEASE.group], "resources": [LEASE.plural], "resourceNames": [election.name]}
+    return [
+        lease | {"verbs": ["list", "watch", "patch"]},
+        *({"apiGroups": [each.group], "resources": [each.plural], "verbs": ["list", "watch"]} for each in UNSUPPORTED),
+    ]
 
 
 def _election_rules(election: Election) -> list[Json]:

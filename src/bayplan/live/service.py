@@ -72,7 +72,7 @@ def _listeners(process: Process) -> Iterator[Component]:
 
 def _while_leading(process: Process) -> Iterator[Component]:
     yield Driver(process.client, process.controller, process.onlookers).run()
-    yield report_unsupported(process.client)
+    yield report_unsupported(process.client, process.settings)
     yield run_checks(process.client, process.settings)
 
 

@@ -15,6 +15,7 @@ from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import follow
 from bayplan.lifecycle.events import Events
 from bayplan.live.clock import now
+from bayplan.model.settings import Settings
 
 DISCOVERY_SECONDS = 60.0
 _EVENT_PAUSE = 0.2  # seconds, so that many such objects do not compete with scheduling
@@ -35,10 +36,11 @@ class _Groups(Wire, frozen=True):
     groups: tuple[_Group, ...] = ()
 
 
-async def report_unsupported(client: Client) -> None:
+async def report_unsupported(client: Client, settings: Settings) -> None:
     """Until cancelled. A kind is watched from when it is first found to be served."""
     events, news = Events(), asyncio.Event()
-    unwatched = list(UNSUPPORTED)
+    external = {(version.rpartition("/")[0], name) for version, name in settings.external_kinds}
+    unwatched = [each for each in UNSUPPORTED if (each.group, each.name) not in external]
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_write(client, events, news))
         while unwatched:

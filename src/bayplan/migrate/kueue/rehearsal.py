@@ -31,7 +31,8 @@ def rehearse(documents: list[Document], settings: Settings, now: Millis) -> list
     simulation.store.listeners.append(lambda kind, old, new: findings.extend(_decisions(kind, old, new)))
     simulation.run(0)
     after = list(simulation.objects())
-    findings += _homeless(after)
+    nodeless = Finding(Topic.CAUTION, "Cluster", "it has no Node, so this report goes by quota alone")
+    findings += _homeless(after) if scenario.has_nodes else [nodeless]
     findings += _inactive([document.body for document in documents], after)
     for remark in (*scenario.notes, *simulation.controller.context.warnings):
         subject, _, message = remark.removeprefix("cluster: ").partition(": ")
@@ -57,7 +58,7 @@ def _homeless(after: list[Json]) -> Iterator[Finding]:
     for workload in (body for body in after if body["kind"] == kinds.WORKLOAD.name and has_quota(body)):
         pods = [pod for pod in crews.of(workload) if not has_ended(pod)]
         if unbound := sum(not pod["spec"].get("nodeName") for pod in pods):
-            message = f"pods with no node: {unbound:,} of {len(pods):,}; bayplan admits only what it can place whole"
+            message = f"pods with no node: {unbound:,} of {len(pods):,}"
             yield Finding(Topic.NO_ROOM, job_of(workload), message)
 
 

@@ -10,6 +10,7 @@ from bayplan.formats.catalog import READERS
 from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.configuration import apply_configuration
 from bayplan.formats.kueue.v1beta1 import maps_at
@@ -23,7 +24,6 @@ from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
 
 _DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets", namespaced=True)
-_THROUGH_THEIR_PODS = {("apps", "Deployment"), ("apps", "StatefulSet"), ("leaderworkerset.x-k8s.io", "LeaderWorkerSet")}
 
 
 async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
@@ -78,7 +78,7 @@ def _routing(workloads: list[Json], settings: Settings) -> Iterator[Finding]:
 async def _unsupported(
     cluster: Cluster, found: Installation, workloads: list[Json], settings: Settings
 ) -> list[Finding]:
-    supported = {(kind.group, kind.name) for kind in (*JOB_KINDS, kinds.POD)} | _THROUGH_THEIR_PODS
+    supported = {(kind.group, kind.name) for kind in (*JOB_KINDS, *PARENT_KINDS, kinds.POD)}
     supported |= {(version.rpartition("/")[0], name) for version, name in settings.external_kinds}
     findings: dict[str, Finding] = {}
     for kind in (_DAEMON_SET, *map(stored_kind, found.other_crds)):
