@@ -83,6 +83,8 @@ def populate(site):
     site.create(jobs.nodes(4), in_use(jobs.flavor()), in_use(jobs.cluster_queue(gpus=40)), jobs.local_queue())
     racked = jobs.flavor("racked")
     racked["spec"]["topologyName"] = "racks"
+    worker = {"spec": {"clusterSource": {"kubeConfig": {"locationType": "Secret", "location": "east"}}}}
+    put(plane, f"/apis/{V1BETA2}/multikueueclusters/east", apiVersion=V1BETA2, kind="MultiKueueCluster", **worker)
     site.create(in_use(racked))
     under_kueue(site, "train", 2, 4, admitted=True, nodes=["n1", "n2"])
     under_kueue(site, "too-wide", 1, 8, admitted=True)
@@ -143,6 +145,7 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
         assert "topologyName" in found["NotHonoured"]["ResourceFlavor racked"]
         assert "pprofBindAddress" in found["NotHonoured"]["ConfigMap kueue-system/kueue-manager-config"]
         assert "LendingLimit" in found["NotHonoured"]["--feature-gates"]
+        assert found["Caution"] == {"MultiKueueCluster east": "copy its Secret east to bayplan-system"}
         assert not found.keys() & {"WouldEvict", "Blocker"}
         assert "Admitted jobs that the nodes cannot hold (1)" in migrate(site)
         assert [site.all(kind) for kind in ("Workload", "ClusterQueue")] == before
@@ -191,6 +194,12 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
 
     assert "still admitting" in migrate(site, "--revert", status=1)
     assert not exists(plane, kueue.API_SERVICE)
+    site.scheduler.stop()
+    site.scheduler.start(jobs.kueue_configuration(leaderElection={"leaderElect": True, "retryPeriod": "200ms"}))
+    site.until(lambda: plane.api("GET", kueue.LEASE)["spec"].get("holderIdentity"))
+    assert "leads; stop it first" in migrate(site, "--revert", status=1)
+    site.scheduler.process.terminate()
+    site.scheduler.process.wait(120)
     site.scheduler.stop()
     plane.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=bayplan("manifests", "--crds"))
     plane.api("DELETE", RECORD)

@@ -39,6 +39,7 @@ async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
     findings += () if settings.routes_pods else _routing(workloads, settings)
     findings += await _unsupported(cluster, found, workloads, settings)
     findings += _gated(documents, workloads)
+    findings += await _misplaced_secrets(cluster, found, settings)
     running = sum(map(has_quota, workloads))
     summary = f"Workloads that hold quota: {running:,}. Waiting: {len(workloads) - running:,}."
     if await keeper(cluster).load():
@@ -117,6 +118,17 @@ def _gated(documents: list[Document], workloads: list[Json]) -> Iterator[Finding
             yield Finding(
                 Topic.NOT_HONOURED, title(document.body), "the gate kueue.x-k8s.io/topology would not be lifted"
             )
+
+
+async def _misplaced_secrets(cluster: Cluster, found: Installation, settings: Settings) -> list[Finding]:
+    homes = {place(each)[0] for each in found.deployments} - {settings.namespace}
+    kind = next((stored_kind(crd) for crd in found.crds if crd["spec"]["names"]["kind"] == "MultiKueueCluster"), None)
+    return [
+        Finding(Topic.CAUTION, title(worker), f"copy its Secret {source['location']} to {settings.namespace}")
+        for worker in (await cluster.all(kind) if kind and homes else ())
+        for source in maps_at(worker, "spec.clusterSource.kubeConfig")
+        if source.get("locationType", "Secret") == "Secret"
+    ]
 
 
 def _steps(found: Installation) -> list[str]:
