@@ -3,6 +3,7 @@
 import hashlib
 import json
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -23,7 +24,21 @@ def site(tmp_path):
     crds = "\n---\n".join(path.read_text() for path in sorted(KUEUE_CRDS.glob("*.yaml")))
     with _cluster(crds or bayplan("manifests", "--crds")) as plane, _site(plane, tmp_path) as site:
         site.clear = lambda: None  # the cluster ends with the test, and Kueue's finalizers are back by then
+        plane.api = partial(patiently, plane.api)
         yield site
+
+
+def patiently(api, *request):
+    """After each change to a CRD its kind may be refused with 429, until its cache is filled again."""
+
+    def attempt():
+        try:
+            return [api(*request)]
+        except ApiError as error:
+            if error.status != 429:
+                raise
+
+    return wait_until(attempt)[0]
 
 
 def migrate(site, *arguments, status=0):
@@ -77,9 +92,15 @@ def populate(site):
     plane = site.plane
     # A queue from before Kueue stored v1beta2. Its cohort is in a field that has since been renamed.
     kueue.store_as(plane, kueue.CONVERTED[0], "v1beta1")
-    old = in_use(jobs.cluster_queue("old", cohort="company") | {"apiVersion": V1BETA1})
+    old = in_use(jobs.cluster_queue("old") | {"apiVersion": V1BETA1})
     wait_until(lambda: exists(plane, f"/apis/{V1BETA1}/clusterqueues"))
     plane.api("POST", f"/apis/{V1BETA1}/clusterqueues", old)
+
+    def stored_with_cohort():  # the API server takes up the new storage version a moment later
+        plane.api("PATCH", f"/apis/{V1BETA1}/clusterqueues/old", {"spec": {"cohort": "company"}})
+        return "cohort" in plane.api("GET", f"/apis/{V1BETA1}/clusterqueues/old")["spec"]
+
+    wait_until(stored_with_cohort)
     site.create(jobs.nodes(4), in_use(jobs.flavor()), in_use(jobs.cluster_queue(gpus=40)), jobs.local_queue())
     racked = jobs.flavor("racked")
     racked["spec"]["topologyName"] = "racks"

@@ -42,7 +42,7 @@ from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of, own
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
 
-ROLL_CALL_SECONDS = 3.0
+ROLL_CALL_SECONDS = 5.0
 
 
 async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Path | None) -> Outcome:

@@ -122,10 +122,9 @@ def _gated(documents: list[Document], workloads: list[Json]) -> Iterator[Finding
 
 async def _misplaced_secrets(cluster: Cluster, found: Installation, settings: Settings) -> list[Finding]:
     homes = {place(each)[0] for each in found.deployments} - {settings.namespace}
-    kind = next((stored_kind(crd) for crd in found.crds if crd["spec"]["names"]["kind"] == "MultiKueueCluster"), None)
     return [
         Finding(Topic.CAUTION, title(worker), f"copy its Secret {source['location']} to {settings.namespace}")
-        for worker in (await cluster.all(kind) if kind and homes else ())
+        for worker in (await cluster.all(kinds.MULTIKUEUE_CLUSTER) if homes else ())
         for source in maps_at(worker, "spec.clusterSource.kubeConfig")
         if source.get("locationType", "Secret") == "Secret"
     ]
