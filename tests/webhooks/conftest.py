@@ -1,13 +1,18 @@
 import json
+from contextlib import contextmanager
 
 import pytest
 
+from bayplan.formats.webhook_rules import queued_kinds
+from bayplan.model.settings import Settings
 from tests.live.site import Site
 from tests.support import jobs
 from tests.support.controlplane import ApiError, ControlPlane, free_port
 from tests.support.kubelets import Kubelets
 from tests.support.proxy import Proxy
 from tests.support.scheduler import bayplan
+
+QUEUED = {kind.name: kind for kind in queued_kinds(Settings())}
 
 
 class HookedSite(Site):
@@ -32,7 +37,12 @@ class HookedSite(Site):
 
     def attempt(self, body):
         """The object as it would be stored."""
-        return self.plane.api("POST", self.path(body["kind"]) + "?dryRun=All", body)
+        return self.post(body, "?dryRun=All")
+
+    def post(self, body, query=""):
+        if kind := QUEUED.get(body["kind"]):
+            return self.plane.api("POST", kind.path(self.namespace) + query, body)
+        return self.plane.api("POST", self.path(body["kind"]) + query, body)
 
 
 @pytest.fixture(scope="package")
@@ -45,11 +55,10 @@ def hooked_cluster(tmp_path_factory):
         yield plane, port
 
 
-@pytest.fixture
-def site(hooked_cluster, tmp_path):
-    plane, port = hooked_cluster
+@contextmanager
+def _site(plane, port, folder):
     with Kubelets(plane) as kubelets, Proxy(plane) as proxy:
-        site = HookedSite(plane, kubelets, proxy, tmp_path)
+        site = HookedSite(plane, kubelets, proxy, folder)
         site.port = port
         try:
             yield site
@@ -57,3 +66,15 @@ def site(hooked_cluster, tmp_path):
         finally:
             site.scheduler.stop()
             site.clear()
+
+
+@pytest.fixture
+def site(hooked_cluster, tmp_path):
+    with _site(*hooked_cluster, tmp_path) as site:
+        yield site
+
+
+@pytest.fixture(scope="class")
+def shared_site(hooked_cluster, tmp_path_factory):
+    with _site(*hooked_cluster, tmp_path_factory.mktemp("site")) as site:
+        yield site

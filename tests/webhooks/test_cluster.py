@@ -2,34 +2,17 @@ import ssl
 from base64 import b64decode, b64encode
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
 from bayplan.formats.kueue import labels
 from bayplan.webhooks.certificates import renewed
 from tests.support import jobs
-from tests.support.controlplane import ApiError, free_port, write_kubeconfig
+from tests.support.controlplane import free_port, write_kubeconfig
 from tests.support.queues import FULL_CLUSTER_QUEUE, V1BETA1, V1BETA2, cpu_groups, manifest
 from tests.support.scheduler import Scheduler, bayplan
+from tests.support.unedited import ordinary_pod, refusal, unedited
 
 SECRET = "/api/v1/namespaces/bayplan-system/secrets/bayplan-webhook-server-cert"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kueue-system/leases/c1f6bfd2.kueue.x-k8s.io"
 HOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/bayplan"
-
-
-def unedited(name, **options):
-    made = jobs.job(name, **options)
-    del made["spec"]["suspend"], made["spec"]["template"]["spec"]["schedulerName"]
-    return made
-
-
-def ordinary_pod(name, **options):
-    return jobs.pod(name, schedulerName="default-scheduler", **options)
-
-
-def refusal(action, *arguments, **fields):
-    with pytest.raises(ApiError) as refused:
-        action(*arguments, **fields)
-    return str(refused.value)
 
 
 def test_unedited_jobs_are_queued_and_a_stopped_bayplan_blocks_only_them(site):
@@ -113,7 +96,9 @@ def test_v1beta1_goes_in_and_comes_back(site):
     assert site.get("ResourceFlavor", "a")["spec"]["nodeLabels"] == {"pool": "a"}
 
     site.scheduler.stop()
+    site.patch("ClusterQueue", "old", metadata={"finalizers": ["example.com/keep"]})
     site.delete("ClusterQueue", "old")
+    site.patch("ClusterQueue", "old", metadata={"finalizers": None})
     assert [each["metadata"]["name"] for each in site.all("ClusterQueue")] == ["team"]
 
 

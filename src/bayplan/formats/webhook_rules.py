@@ -27,7 +27,7 @@ DEFINITION = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "custom
 SECRET = Kind("Secret", "v1", "secrets", namespaced=True)
 
 QUEUE_KINDS = (kinds.RESOURCE_FLAVOR, kinds.COHORT, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
-GUARDED_LABELS = (labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT)
+GUARDED_LABELS = (labels.QUEUE, labels.TIME_LIMIT)  # these cannot change while a job runs
 
 _LABELLED: Selector = (Requirement(labels.QUEUE, Operator.EXISTS),)
 _UNLABELLED: Selector = (Requirement(labels.QUEUE, Operator.DOES_NOT_EXIST),)
@@ -76,7 +76,7 @@ def _mutating(settings: Settings) -> list[Json]:
     routed = f"object.spec.?schedulerName.orValue('') in {json.dumps(settings.scheduler_names)}"
     of_job = "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Job')"
     unrouted = f"object.spec.?nodeName.orValue('') == '' && !({routed} && {of_job})"
-    edited = f"{_STAYING} && ({_SPEC_CHANGED} || {_labels_changed(GUARDED_LABELS)})"
+    edited = f"{_STAYING} && ({_SPEC_CHANGED} || {_labels_changed([labels.QUEUE, labels.PRIORITY_CLASS])})"
     return [
         _hook("queued", queued, "CREATE", anywhere, _LABELLED, closed=True),
         _hook("queued-parents", parents, "UPDATE", anywhere, _LABELLED, edited, closed=True),

@@ -43,6 +43,14 @@ class _List(Wire, frozen=True):
     items: tuple[_Item, ...] | None = None
 
 
+def prebuilt_name(meta: Meta) -> str:
+    return meta.annotations.get(labels.PREBUILT) or meta.labels.get(labels.PREBUILT, "")
+
+
+def asks_to_queue(meta: Meta) -> bool:
+    return bool(meta.labels.get(labels.QUEUE) or prebuilt_name(meta))
+
+
 def _target(data: Encoded) -> str:
     return next((str(spec.get("clusterQueue")) for spec in maps_at(decode(data, Json), "spec")), "")
 
@@ -100,7 +108,7 @@ class Lookups:
             found = await self._metadata(kind, namespace, owner.name, owner.uid) if kind else None
             if not found:
                 break
-            if found.labels.get(labels.QUEUE) or (self.settings.manage_unlabelled and kind in JOB_KINDS):
+            if asks_to_queue(found) or (self.settings.manage_unlabelled and kind in JOB_KINDS):
                 return Ancestor(kind, found)
             meta = found
         return None

@@ -7,7 +7,7 @@ from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
-from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups
+from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue
 from bayplan.webhooks.review import Review, put, value_at
 from bayplan.webhooks.validation import check_marks, pod_specs
 
@@ -38,7 +38,7 @@ async def _job(review: Review, lookups: Lookups) -> None:
     entry = JOB_KINDS[review.kind]
     if not await lookups.queued_ancestor(review.namespace, review.meta):
         queue = _queue(review, lookups)
-        if not queue and not lookups.settings.manage_unlabelled:
+        if not (queue or asks_to_queue(review.meta) or lookups.settings.manage_unlabelled):
             return
         check_marks(review)
         put(review.body, entry.suspend, True)

@@ -13,7 +13,8 @@ from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels, queues
 from bayplan.formats.meta import Encoded, Json, Kind
 from bayplan.formats.strict import SUBDOMAIN
-from bayplan.webhooks.lookups import Lookups
+from bayplan.formats.webhook_rules import GUARDED_LABELS
+from bayplan.webhooks.lookups import Lookups, asks_to_queue, prebuilt_name
 from bayplan.webhooks.review import Review, value_at
 
 _READERS: dict[Kind, Callable[[Encoded], queues.Parsed[Any]]] = {
@@ -91,14 +92,14 @@ async def _check_edit(review: Review, lookups: Lookups) -> None:
             bool(value_at(body, JOB_KINDS[review.kind].suspend)) for body in (review.old, review.body)
         )
     before, after = review.old_meta.labels, review.meta.labels
-    changed = [key for key in (labels.QUEUE, labels.TIME_LIMIT) if before.get(key) != after.get(key)]
+    changed = [key for key in GUARDED_LABELS if before.get(key) != after.get(key)]
     if changed:
         _check_labels(review)
         if not waiting:
             raise FieldError(f"{_LABELS}[{changed[0]}]", "can be changed only while the work waits")
     if labels.QUEUE in changed and labels.QUEUE not in after and lookups.has_default_queue(review.namespace):
         raise FieldError(f"{_LABELS}[{labels.QUEUE}]", "cannot be removed in a namespace with a default queue")
-    if was_waiting and not waiting and (after.get(labels.QUEUE) or lookups.settings.manage_unlabelled):
+    if was_waiting and not waiting and (asks_to_queue(review.meta) or lookups.settings.manage_unlabelled):
         await _check_resuming(review, lookups)
 
 
@@ -110,10 +111,6 @@ async def _check_resuming(review: Review, lookups: Lookups) -> None:
     names = lookups.settings.scheduler_names
     if specs and all(spec.get("schedulerName") in names and not spec.get("nodeName") for spec in specs):
         return
-    name = (
-        meta.annotations.get(labels.PREBUILT)
-        or meta.labels.get(labels.PREBUILT)
-        or entry.read(review.data).workload_name
-    )
+    name = prebuilt_name(meta) or entry.read(review.data).workload_name
     if not await lookups.is_admitted(review.namespace, name, meta.uid):
         raise FieldError(".".join(entry.suspend), "a queued job is resumed by bayplan, once its Workload is admitted")
