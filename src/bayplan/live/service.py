@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import threading
 from collections.abc import Coroutine, Iterator
 from functools import partial
 from pathlib import Path
@@ -42,6 +43,7 @@ class Process(NamedTuple):
     controller: Controller  # empty until this replica leads
     leading: asyncio.Event
     onlookers: list[Onlooker]
+    serving_webhooks: threading.Event
 
 
 def _on_every_replica(process: Process) -> Iterator[Component]:
@@ -56,7 +58,7 @@ def _listeners(process: Process) -> Iterator[Component]:
     if settings.health_address:
         from bayplan.web.health import Health
 
-        health = Health(ready=lambda: controller.context.started or not process.leading.is_set())
+        health = Health(ready=partial(_is_ready, process))
         yield on_own_thread("health", partial(health.serve, settings.health_address))
     if settings.metrics_address:
         from bayplan.web.metrics import Metrics
@@ -100,7 +102,7 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
     async with connect(kubeconfig, context=context, requests_per_second=rate, burst=burst) as client:
         _log.info("starting", extra={"server": client.server, "schedulerNames": settings.scheduler_names})
         controller = Controller(Engine.empty(settings, validating=validating), Events())
-        process = Process(settings, kubeconfig, context, client, controller, asyncio.Event(), [])
+        process = Process(settings, kubeconfig, context, client, controller, asyncio.Event(), [], threading.Event())
         try:
             async with asyncio.TaskGroup() as tasks:
                 for component in _on_every_replica(process):
@@ -114,8 +116,15 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
 async def _webhooks(process: Process) -> None:
     from bayplan.webhooks.server import serve_webhooks
 
-    announce = partial(asyncio.get_running_loop().call_soon_threadsafe, lambda: None)
+    announce = process.serving_webhooks.set
     await on_own_thread("webhooks", partial(serve_webhooks, _connector(process), process.settings, announce))
+
+
+def _is_ready(process: Process) -> bool:
+    """A replica that is not ready gets no webhook calls, and loading the cluster may itself need the conversion."""
+    if process.settings.webhook:
+        return process.serving_webhooks.is_set()
+    return process.controller.context.started or not process.leading.is_set()
 
 
 def _connector(process: Process) -> Connector:
