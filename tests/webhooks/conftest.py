@@ -25,6 +25,8 @@ class HookedSite(Site):
             jobs.kueue_configuration(webhook={"host": "127.0.0.1", "port": self.port}, **configuration)
         )
         self.until_answering()
+        if "leaderElection" not in configuration:
+            self.scheduler.wait_for_log("loaded the cluster")
 
     def until_answering(self):
         def answers():

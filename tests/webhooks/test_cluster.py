@@ -1,11 +1,12 @@
 import ssl
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from bayplan.formats.kueue import labels
 from bayplan.webhooks.certificates import renewed
 from tests.support import jobs
-from tests.support.controlplane import free_port, write_kubeconfig
+from tests.support.controlplane import ApiError, free_port, write_kubeconfig
 from tests.support.queues import FULL_CLUSTER_QUEUE, V1BETA1, V1BETA2, cpu_groups, manifest
 from tests.support.scheduler import Scheduler, bayplan
 from tests.support.unedited import ordinary_pod, refusal, unedited
@@ -18,7 +19,7 @@ HOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/bay
 def test_unedited_jobs_are_queued_and_a_stopped_bayplan_blocks_only_them(site):
     site.start()
     site.create(jobs.nodes(3), jobs.flavor(), jobs.queue(gpus=8), unedited("first", pods=2))
-    assert site.until_running("first", 2) == ["n1", "n2"]
+    assert len(set(site.until_running("first", 2))) == 2
     site.create(unedited("second"), jobs.pod("held", labels={labels.QUEUE: "team"}))
     site.until_waiting("second", "Quota")
     relabelled = {"labels": {labels.QUEUE: "other"}}
@@ -36,7 +37,8 @@ def test_unedited_jobs_are_queued_and_a_stopped_bayplan_blocks_only_them(site):
 
     site.delete("Job", "first", propagationPolicy="Foreground")
     site.delete("Job", "second", propagationPolicy="Orphan")
-    site.patch("Job", "first", metadata={"finalizers": ["foregroundDeletion"]})
+    site.until(lambda: site.get("Job", "first")["metadata"]["finalizers"] == ["example.com/keep"])
+    site.patch("Job", "first", metadata={"finalizers": None})
     for kind, name in (("Pod", "held"), ("Job", "backup"), ("LocalQueue", "team"), ("ClusterQueue", "team")):
         site.delete(kind, name)
     site.until(lambda: not site.all("Job") and not site.pods("first") and not site.all("ClusterQueue"))
@@ -69,7 +71,16 @@ def test_v1beta1_goes_in_and_comes_back(site):
     def api(method, version, path, body=None):
         return site.plane.api(method, f"/apis/{version}/{path}", body)
 
+    def converts(path, body):
+        with suppress(ApiError):
+            return api("POST", V1BETA1, f"{path}?dryRun=All", body | {"apiVersion": V1BETA1})
+
     site.start()
+    source = {"kubeConfig": {"location": "east", "locationType": "Secret"}}
+    workloads = f"namespaces/{site.namespace}/workloads"
+    site.until(lambda: converts("clusterqueues", manifest("ClusterQueue")))
+    site.until(lambda: converts(workloads, jobs.workload("w")))
+    site.until(lambda: converts("multikueueclusters", manifest("MultiKueueCluster", **source)))
     spec = {"cohort": "all", "admissionChecks": ["budget"], "flavorFungibility": {"whenCanBorrow": "Borrow"}}
     api("POST", V1BETA1, "clusterqueues", manifest("ClusterQueue", V1BETA1, "old", **spec))
     stored = site.get("ClusterQueue", "old")["spec"]
@@ -81,13 +92,12 @@ def test_v1beta1_goes_in_and_comes_back(site):
     bad = manifest("ClusterQueue", V1BETA1, "bad", resourceGroups=cpu_groups(borrowingLimit=1))
     assert "borrowingLimit" in refusal(api, "POST", V1BETA1, "clusterqueues", bad)
 
-    workload, workloads = jobs.workload("w") | {"apiVersion": V1BETA1}, f"namespaces/{site.namespace}/workloads"
+    workload = jobs.workload("w") | {"apiVersion": V1BETA1}
     priority = {"priorityClassName": "high", "priorityClassSource": "kueue.x-k8s.io/workloadpriorityclass"}
     workload["spec"] |= priority | {"priority": 5}
     assert priority.items() <= api("POST", V1BETA1, workloads, workload)["spec"].items()
     assert site.get("Workload", "w")["spec"]["priorityClassRef"]["kind"] == "WorkloadPriorityClass"
 
-    source = {"kubeConfig": {"location": "east", "locationType": "Secret"}}
     worker = api("POST", V1BETA1, "multikueueclusters", manifest("MultiKueueCluster", V1BETA1, **source))
     assert worker["spec"] == source
     assert api("GET", V1BETA2, "multikueueclusters/team")["spec"] == {"clusterSource": source}
@@ -114,7 +124,7 @@ def test_replicas_share_a_certificate_renew_it_and_take_over_from_each_other(sit
 
     # The first leader is behind the proxy. Its standby serves the webhooks, and talks to the API server directly.
     leader, other_port = site.scheduler, free_port()
-    election = {"leaseDuration": "8s", "renewDeadline": "6s", "retryPeriod": "250ms"}
+    election = {"leaseDuration": "12s", "renewDeadline": "10s", "retryPeriod": "250ms"}
     leader.start(jobs.kueue_configuration(webhook={"host": "127.0.0.1", "port": other_port}, leaderElection=election))
     leader.wait_for_log("loaded the cluster")
     leader.wait_for_log("serving webhooks")

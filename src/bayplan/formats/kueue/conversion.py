@@ -45,8 +45,9 @@ def convert(body: Json, version: str) -> Json:
 
 def _rename(kind: str, fields_of: Callable[[str], Json]) -> None:
     for part, new, old in _RENAMED.get(kind, ()):
-        if (value := fields_of(part).pop(new, None)) is not None and old:
-            fields_of(part)[old] = value
+        fields = fields_of(part)
+        if (value := fields.pop(new, None)) is not None and old:
+            fields[old] = value
 
 
 def _downgrade_workload(body: Json) -> None:
