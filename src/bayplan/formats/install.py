@@ -96,7 +96,7 @@ def _election_rules(election: Election) -> list[Json]:
     return [
         {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": [name], "verbs": verbs}
         for kind, name, verbs in (
-            (LEASE, election.name, ["get", "create", "update"]),
+            (LEASE, election.name, ["get", "list", "watch", "create", "update", "patch"]),
             (kinds.NAMESPACE, election.namespace, ["create", "patch"]),
         )
     ]
