@@ -13,7 +13,6 @@ from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.reasons import FRONT
 from bayplan.lifecycle.writes import Write
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Admission
 
 _PARENTS = {kind.name for kind in PARENT_KINDS}
 
@@ -111,10 +110,6 @@ class QueuedPods(QueuedJob):
         owners = {owner.uid for owner in stored.metadata.owner_references}
         seatable = (member.metadata.uid for member, _ in self.job.seatable(stored.spec.pod_sets))
         return dict.fromkeys(uid for uid in seatable if uid not in owners)
-
-    def _resized(self, stored: StoredWorkload, admission: Admission) -> bool:
-        granted = [grant.count for grant in admission.grants]
-        return bool(self.job and self.job.resized(stored.spec.pod_sets, granted, self.context.related))
 
 
 def _has_parent(stored: StoredWorkload) -> bool:

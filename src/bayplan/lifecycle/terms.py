@@ -68,7 +68,7 @@ class Terms:
         asked, related, granted = stored.spec.pod_sets, self._context.related, [g.count for g in admission.grants]
         try:
             if job and job.elastic:
-                changed = [each.name for each in job.pod_sets(related)] != [each.name for each in asked]
+                changed = job.reshaped(asked, related)
             else:
                 changed = bool(job and job.resized(asked, granted, related))
         except (FieldError, MissingReference):

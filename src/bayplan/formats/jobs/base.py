@@ -145,6 +145,10 @@ class Job:
         """Whether someone has changed its size since it was admitted. Raises as `pod_sets` does."""
         return [each.count for each in self.pod_sets(related)] != list(granted)
 
+    def reshaped(self, asked: Sequence[PodSetSpec], related: Related) -> bool:
+        """Of an elastic job: whether more has changed than its counts. Raises as `pod_sets` does."""
+        return [each.name for each in self.pod_sets(related)] != [each.name for each in asked]
+
     def pod_set_name(self, pod: Meta) -> str | None:
         return pod.labels.get(labels.POD_SET)
 

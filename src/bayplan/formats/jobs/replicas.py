@@ -107,7 +107,7 @@ class Replicas(PodsJob):
             template["spec"] = (template.get("spec") or {}) | {"schedulerName": self._scheduler}
         return Raw(msgspec.json.encode(template))
 
-    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+    def reshaped(self, asked: Sequence[PodSetSpec], related: Related) -> bool:
         """A rolling update to larger pods counts, or they would run on the quota of the smaller ones."""
         declared = self._parent.pod_sets
         if [each.name for each in declared] != [each.name for each in asked]:
