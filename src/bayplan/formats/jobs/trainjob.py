@@ -202,7 +202,7 @@ def _lean(value: Any, field: str = "") -> Any:
         return [_lean(item) for item in value]
     if not isinstance(value, dict):
         return value
-    empty = (None,) if field in ("labels", "annotations", "nodeSelector") else (None, "", {}, [])
+    empty: tuple[object, ...] = (None,) if field in ("labels", "annotations", "nodeSelector") else (None, "", {}, [])
     return {key: lean for key, item in value.items() if (lean := _lean(item, key)) not in empty}
 
 

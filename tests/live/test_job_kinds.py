@@ -1,0 +1,195 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from bayplan.formats import kinds
+from bayplan.formats.jobs.base import Steering
+from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.formats.nodes import WireToleration
+from tests.operators.crds import minimal_crds
+from tests.operators.operators import Operators, is_suspended
+from tests.support import job_kinds, jobs
+from tests.support.controlplane import wait_until
+from tests.support.job_kinds import POD_SETS, job_of
+from tests.support.scheduler import condition, holds, is_live
+
+REAL_CRDS = Path(__file__).parents[3] / "shared" / "data" / "crds"
+WORKLOAD, POD_SET = "kueue.x-k8s.io/workload", "kueue.x-k8s.io/podset"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+@pytest.fixture
+def operators(site):
+    """The CRDs that a test installs go with it."""
+
+    def installed():
+        return {crd["metadata"]["name"] for crd in site.plane.api("GET", CRDS)["items"]}
+
+    before = installed()
+    yield Operators(site.plane, site.namespace)
+    site.scheduler.stop()
+    for name in installed() - before:
+        site.plane.api("DELETE", f"{CRDS}/{name}")
+    wait_until(lambda: installed() == before, "the CRDs to go")
+
+
+def workloads(site):
+    """By the name of the job."""
+    return {each["metadata"]["ownerReferences"][0]["name"]: each for each in site.all("Workload")}
+
+
+def placed(pods, workload):
+    """For each pod set, the nodes of its running pods."""
+    name = workload["metadata"]["name"]
+    own = [pod for pod in pods if pod["metadata"].get("annotations", {}).get(WORKLOAD) == name]
+    return {
+        each["name"]: Counter(
+            pod["spec"]["nodeName"]
+            for pod in own
+            if pod["metadata"]["labels"][POD_SET] == each["name"] and pod["status"]["phase"] == "Running"
+        )
+        for each in workload["spec"]["podSets"]
+    }
+
+
+def planned(workload):
+    plan = json.loads(workload["metadata"]["annotations"]["bayplan.dev/plan"])["podSets"]
+    return {each["name"]: Counter(part["nodes"]) for each, part in zip(workload["spec"]["podSets"], plan, strict=True)}
+
+
+def until_running(site, operators, pods):
+    def running():
+        operators.sync()
+        return [pod["status"]["phase"] for pod in site.all("Pod") if is_live(pod)] == ["Running"] * pods
+
+    site.until(running)
+
+
+def until_admitted(site, count):
+    site.until(lambda: [holds(each, "Admitted") for each in site.all("Workload")] == [True] * count)
+
+
+def test_each_kind_is_admitted_bound_as_planned_evicted_restored_and_finished(site, operators):
+    site.create(jobs.nodes(8), jobs.flavor(), jobs.queue())
+    site.scheduler.start()
+    site.until(lambda: holds(site.get("ClusterQueue", "team"), "Active"))
+    site.plane.install_crds(minimal_crds([*POD_SETS, *RELATED_KINDS]))  # after the start
+    operators.submit(kinds.CLUSTER_TRAINING_RUNTIME, job_kinds.runtime())
+    given = {kind: job_of(kind, kind.name.lower()) for kind in POD_SETS}
+    for kind, job in given.items():
+        operators.submit(kind, job)
+    pods = sum(sum(each.values()) for each in POD_SETS.values())
+
+    until_admitted(site, len(given))
+    plans = {name: planned(each) for name, each in workloads(site).items()}
+    assert {name: {key: nodes.total() for key, nodes in plan.items()} for name, plan in plans.items()} == {
+        kind.name.lower(): sizes for kind, sizes in POD_SETS.items()
+    }
+    until_running(site, operators, pods)
+    assert {name: placed(site.all("Pod"), each) for name, each in workloads(site).items()} == plans
+    assert all(pod["spec"]["nodeSelector"] == {"pool": "a"} for pod in site.all("Pod"))
+
+    site.patch("ClusterQueue", "team", spec={"stopPolicy": "HoldAndDrain"})
+    site.until(lambda: operators.sync() or not any("admission" in each["status"] for each in site.all("Workload")))
+    assert not site.all("Pod")
+    for kind in given:
+        job = operators.get(kind, kind.name.lower())
+        assert is_suspended(job)
+        assert "pool" not in json.dumps(job["spec"])
+        assert WORKLOAD not in json.dumps(job["spec"])
+
+    site.patch("ClusterQueue", "team", spec={"stopPolicy": "None"})
+    until_running(site, operators, pods)
+    for kind in given:
+        operators.finish(kind, kind.name.lower())
+    site.until(lambda: site.get("ClusterQueue", "team")["status"]["admittedWorkloads"] == 0)
+    ends = {
+        name: condition(each, "Finished")["reason"] for name, each in workloads(site).items() if name != "raycluster"
+    }
+    assert ends == {kind.name.lower(): "Succeeded" for kind in given if kind is not kinds.RAY_CLUSTER}
+
+
+def test_elastic_ray_jobs_and_clusters_grow_and_shrink_in_place(site, operators):
+    site.plane.install_crds(minimal_crds([kinds.RAY_JOB, kinds.RAY_CLUSTER]))
+    site.create(jobs.nodes(3), jobs.flavor(), jobs.queue())
+    job, cluster = job_kinds.ray_job("job"), job_kinds.ray_cluster("cluster")
+    job["spec"]["rayClusterSpec"] |= {"enableInTreeAutoscaling": True, "autoscalerOptions": {"resources": {}}}
+    for kind, each in ((kinds.RAY_JOB, job), (kinds.RAY_CLUSTER, cluster)):
+        each["metadata"]["annotations"] = {"kueue.x-k8s.io/elastic-job": "true"}
+        operators.submit(kind, each)
+    site.scheduler.start()
+    until_running(site, operators, 6)
+    heads = {site.get("Pod", name)["metadata"]["uid"] for name in ("job-cluster-head", "cluster-head")}
+
+    def granted():
+        return [each["status"]["admission"]["podSetAssignments"][1]["count"] for each in site.all("Workload")]
+
+    for workers in (4, 1):
+        for name in ("job-cluster", "cluster"):
+            (group,) = operators.get(kinds.RAY_CLUSTER, name)["spec"]["workerGroupSpecs"]
+            scaled = {"spec": {"workerGroupSpecs": [group | {"replicas": workers}]}}
+            site.plane.api("PATCH", operators.path(kinds.RAY_CLUSTER, name), scaled)
+        until_running(site, operators, 3 + 2 * workers)
+        site.until(lambda workers=workers: granted() == [workers, workers])
+    assert heads < {pod["metadata"]["uid"] for pod in site.all("Pod")}
+
+
+def test_a_cron_jobs_job_and_an_outside_integrations_pods_are_bound(site):
+    site.create(jobs.nodes(2), jobs.flavor(), jobs.queue())
+    job = jobs.job("unused")
+    template = {"metadata": {"labels": job["metadata"]["labels"]}, "spec": job["spec"]}
+    cron = {"metadata": {"name": "nightly"}, "spec": {"schedule": "@yearly", "jobTemplate": template}}
+    site.plane.api("POST", f"/apis/batch/v1/namespaces/{site.namespace}/cronjobs", cron)
+    site.plane.kubectl("-n", site.namespace, "create", "job", "nightly-1", "--from=cronjob/nightly")
+    site.create(jobs.workload("outside"))
+    site.scheduler.start()
+    until_admitted(site, 2)
+    plan = planned(site.get("Workload", "outside"))
+    pod = jobs.pod("outside-0", labels={POD_SET: "main"})
+    pod["metadata"]["annotations"] = {WORKLOAD: "outside"}
+    site.create(pod)
+    site.until(lambda: placed(site.all("Pod"), site.get("Workload", "outside")) == plan)
+    assert site.until_running("nightly-1", 1) != list(plan["main"])
+    site.finish("nightly-1")
+    site.until(lambda: holds(site.workload("nightly-1"), "Finished"))
+
+
+@pytest.mark.skipif(not REAL_CRDS.is_dir(), reason="the operators' own CRDs are not at hand")
+def test_the_real_crds_keep_every_step_as_it_is_written(site, operators):
+    real = {kind: path for kind in POD_SETS if (path := REAL_CRDS / f"{kind.group}_{kind.plural}.yaml").exists()}
+    site.plane.install_crds("\n---\n".join(path.read_text() for path in real.values()))
+    runtime = RELATED_KINDS[kinds.CLUSTER_TRAINING_RUNTIME](msgspec.json.encode(job_kinds.runtime()))
+    related = {(kinds.CLUSTER_TRAINING_RUNTIME, "torch"): runtime}
+    steering = Steering(1, {"pool": "a"}, (WireToleration("gpu", "Exists"),), {POD_SET: "x"}, {WORKLOAD: "w"})
+
+    def read(kind):
+        return JOB_KINDS[kind].read(msgspec.json.encode(operators.get(kind, "j")))
+
+    def follow(kind, steps):
+        for _ in range(3):
+            if not (step := steps(read(kind))):
+                return read(kind)
+            site.plane.api("PATCH", f"{operators.path(kind, 'j')}?fieldValidation=Strict", step.fields)
+        pytest.fail(f"the steps of a {kind.name} do not end")
+
+    for kind in real:
+        job = job_of(kind)
+        job["spec"].pop("submitterPodTemplate", None)
+        operators.submit(kind, job)
+        asked = read(kind).pod_sets(related)
+        started = follow(kind, lambda job, asked=asked: job.start(asked, [steering] * len(asked)))
+        assert not started.suspended
+        for each in started.pod_sets(related):
+            template = msgspec.json.decode(each.template)
+            assert (template["spec"]["nodeSelector"], template["metadata"]["annotations"]) == (
+                {"pool": "a"},
+                {WORKLOAD: "w"},
+            )
+        stopped = follow(kind, lambda job, asked=asked: job.stop(asked, [each.count for each in asked]))
+        assert stopped.suspended
+        assert not any(
+            b"pool" in bytes(each.template) or b'"w"' in bytes(each.template) for each in stopped.pod_sets(related)
+        )
