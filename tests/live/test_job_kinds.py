@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
+import yaml
 
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Steering
@@ -157,10 +158,26 @@ def test_a_cron_jobs_job_and_an_outside_integrations_pods_are_bound(site):
     site.until(lambda: holds(site.workload("nightly-1"), "Finished"))
 
 
+def real_crd(path):
+    """Without the parts of a pod that no step touches, which are most of what the API server would have to compile."""
+
+    def prune(fields):
+        if {"containers", "tolerations"} <= fields.keys():
+            kept = {key: fields[key] for key in ("nodeSelector", "tolerations")}
+            return {key: {"x-kubernetes-preserve-unknown-fields": True} for key in fields} | kept
+        return fields
+
+    crd = yaml.load(path.read_text(), yaml.CSafeLoader)
+    crd["spec"]["versions"] = [each for each in crd["spec"]["versions"] if each["storage"]]
+    return json.loads(json.dumps(crd), object_hook=prune)
+
+
 @pytest.mark.skipif(not REAL_CRDS.is_dir(), reason="the operators' own CRDs are not at hand")
 def test_the_real_crds_keep_every_step_as_it_is_written(site, operators):
     real = {kind: path for kind in POD_SETS if (path := REAL_CRDS / f"{kind.group}_{kind.plural}.yaml").exists()}
-    site.plane.install_crds("\n---\n".join(path.read_text() for path in real.values()))
+    site.plane.install_crds(
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": list(map(real_crd, real.values()))})
+    )
     runtime = RELATED_KINDS[kinds.CLUSTER_TRAINING_RUNTIME](msgspec.json.encode(job_kinds.runtime()))
     related = {(kinds.CLUSTER_TRAINING_RUNTIME, "torch"): runtime}
     steering = Steering(1, {"pool": "a"}, (WireToleration("gpu", "Exists"),), {POD_SET: "x"}, {WORKLOAD: "w"})

@@ -83,6 +83,13 @@ def test_a_ray_job_on_a_cluster_that_exists_is_not_queued():
     assert of_kind(end, "RayJob")[0]["spec"] == job["spec"]
 
 
+def test_an_autoscaled_ray_cluster_with_no_queue_takes_its_room():
+    job = job_kinds.ray_cluster(queue=None)
+    job["spec"] |= {"suspend": False, "enableInTreeAutoscaling": True}
+    (end,) = bayplan.simulate([*cluster(), job], objects=True).snapshots
+    assert len(running(end)) == 3
+
+
 def test_a_job_with_no_queue_gets_the_default_one():
     given = [*cluster(), jobs.local_queue("default", to="team"), job_kinds.job_set(queue=None)]
     assert [(job.kind, job.queue, job.state) for job in bayplan.simulate(given).jobs] == [("JobSet", "team", "running")]

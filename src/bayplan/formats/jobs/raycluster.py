@@ -66,7 +66,7 @@ class ClusterSpec(Wire, frozen=True):
             for index, group in enumerate(self.worker_group_specs)
         ]
 
-    def whole_head(self, field: str, job: Meta, sidecars: Sequence[Json] = ()) -> Json:
+    def whole_head(self, field: str, job: CustomJob, sidecars: Sequence[Json] = ()) -> Json:
         """The head's template with what KubeRay adds to it. Raises FieldError."""
         template = self.head_group_spec.template
         containers = found_at(template, ("spec", "containers"))
@@ -75,11 +75,11 @@ class ClusterSpec(Wire, frozen=True):
         first, *rest = containers
         if (
             self.gcs_fault_tolerance_options is not None
-            or job.annotations.get("ray.io/ft-enabled", "").lower() == "true"
+            or job.metadata.annotations.get("ray.io/ft-enabled", "").lower() == "true"
         ):
             first = at(f"{field}.headGroupSpec.template.spec.containers[0]", _fit_for_cleanup, first)
         if self.enable_in_tree_autoscaling:
-            if not is_elastic(job):
+            if (job.queue or job.suspended) and not job.elastic:
                 raise FieldError(f"{field}.enableInTreeAutoscaling", f'needs the annotation {ELASTIC}: "true"')
             given = self.autoscaler_options.resources
             resources = {"requests": _AUTOSCALER, "limits": _AUTOSCALER} if given is None else given
@@ -123,7 +123,7 @@ class RayCluster(CustomJob):
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         head, *workers = self.roles()
-        return pod_sets_of([head._replace(template=self.spec.whole_head("spec", self.metadata)), *workers])
+        return pod_sets_of([head._replace(template=self.spec.whole_head("spec", self)), *workers])
 
     @property
     def request(self) -> object:

@@ -61,13 +61,13 @@ class RayJob(CustomJob):
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         if not (cluster := self.spec.ray_cluster_spec):
             raise FieldError("spec.rayClusterSpec", "is required")
-        if not self.spec.shutdown_after_job_finishes:
+        if (self.queue or self.suspended) and not self.spec.shutdown_after_job_finishes:
             raise FieldError("spec.shutdownAfterJobFinishes", "must be true, or KubeRay cannot suspend it")
         if self.status.job_deployment_status == "ValidationFailed":
             raise FieldError("", f"KubeRay refuses it: {self.status.message}")
         sidecars = [_SUBMITTER] if self.spec.submission_mode == "SidecarMode" else []
         head, *rest = self.roles()
-        head = head._replace(template=cluster.whole_head("spec.rayClusterSpec", self.metadata, sidecars))
+        head = head._replace(template=cluster.whole_head("spec.rayClusterSpec", self, sidecars))
         # The autoscaler changes the RayCluster that was made for the job, and not the job.
         made = related.get((kinds.RAY_CLUSTER, f"{self.metadata.namespace}/{self.status.ray_cluster_name}"))
         if isinstance(made, RayCluster) and cluster.enable_in_tree_autoscaling and not self.suspended:
