@@ -1,7 +1,6 @@
 """Keeping room for those who have waited long, and lending it to work that will be gone in time."""
 
 from collections import Counter
-from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -35,6 +34,8 @@ class Holds:
         self._lines = lines
         self._holds: list[Hold] = []
         self._stamp: object = None
+        self._known_firsts: list[tuple[Group, Millis]] = []
+        self._firsts_stamp: object = None
 
     def holders(self) -> list[tuple[Workload, Leaf | None]]:
         """The first of each line, if it has waited long enough; highest rank first."""
@@ -43,18 +44,20 @@ class Holds:
             (group.first, group.line.leaf)
             for group, due in self._firsts()
             # With nothing due to end, only room that is free already can be held.
-            if due <= world.now and (world.timed or self._lines.may_start(group))
+            if due <= world.now and not group.line.blocker and (world.timed or self._lines.may_start(group))
         ]
         return sorted(found, key=lambda holder: holder[0].rank)
 
-    def _firsts(self) -> Iterator[tuple[Group, Millis]]:
+    def _firsts(self) -> list[tuple[Group, Millis]]:
         """The first of each line that may hold, and from when."""
-        if (wait := self._world.settings.hold_after) is None:
-            return
-        for leaf, line in self._lines.lines.items():
-            may_hold = line.groups and not line.blocker and (not leaf or leaf.queue.holding)
-            if may_hold and (group := line.first_viable(self._world)):
-                yield group, group.first.queued_at + wait
+        world, wait = self._world, self._world.settings.hold_after
+        if wait is not None and self._firsts_stamp != (self._lines.version, world.now):
+            lines = (
+                line for leaf, line in self._lines.lines.items() if line.groups and (not leaf or leaf.queue.holding)
+            )
+            self._known_firsts = [(g, g.first.queued_at + wait) for line in lines if (g := line.first_viable(world))]
+            self._firsts_stamp = (self._lines.version, world.now)
+        return self._known_firsts
 
     def current(self) -> list[Hold]:
         stamp = (self._world.version, self._lines.version, self._world.now)

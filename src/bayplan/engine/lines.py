@@ -153,6 +153,7 @@ class Lines:
         """After a change of queues or namespaces, which can move anyone."""
         waiting = list(self)
         self.lines, self.groups, self.barred, self._moving = {}, {}, {}, {}
+        self.version += 1
         for workload in waiting:
             self.add(workload)
 
