@@ -18,6 +18,13 @@ from bayplan.quota.accounts import Leaf
 from bayplan.quota.choices import Choice
 
 
+MOST_HOLDS = 8
+"""At once, for the highest ranks. Each is checked against every job that could start, so their number has a price."""
+
+MOST_HOLDERS = 32
+"""Looked at to fill those, since one that waits for a job with no time limit gets none."""
+
+
 class Hold(NamedTuple):
     workload: Workload
     leaf: Leaf | None
@@ -96,7 +103,9 @@ class Holds:
         most_nodes = world.settings.hold_cap * len(world.room.cluster.nodes)
         nodes: set[str] = set()
         with Trial(world.room) as trial:
-            for workload, leaf in holders:
+            for workload, leaf in holders[:MOST_HOLDERS]:
+                if len(holds) == MOST_HOLDS:
+                    break
                 if not (hold := self._soonest(workload, leaf, timed)):
                     continue
                 if len(with_it := nodes.union(*hold.offer.plan)) <= most_nodes:
@@ -112,13 +121,18 @@ class Holds:
         """None if it needs what a run with no time limit has: holding then could idle the nodes for ever."""
         world = self._world
         ending: list[Run] = []
+        lack, gone = Lack.ROOM, 0
         with Trial(world.room) as trial:
             for moment, runs in [(world.now, []), *((end, list(runs)) for end, runs in groupby(timed, self._end))]:
-                for run in runs:
-                    trial.remove(run)
                 ending += runs
-                if isinstance(offer := Search(world, workload, leaf, preempt=False).run(), Offer):
-                    return Hold(workload, leaf, offer, moment, ending)
+                if not (lack & Lack.ROOM or any(leaf and run.leaf and run.leaf.root is leaf.root for run in runs)):
+                    continue  # it lacks only quota, and none of its tree's ends here
+                for run in ending[gone:]:
+                    trial.remove(run)
+                gone = len(ending)
+                if isinstance(outcome := Search(world, workload, leaf, preempt=False).run(), Offer):
+                    return Hold(workload, leaf, outcome, moment, ending)
+                lack = outcome.lack
         return None
 
     def _first_delayed(self, holds: list[Hold], leaf: Leaf | None, offer: Offer) -> Hold | None:

@@ -191,6 +191,8 @@ class AskReader:
             self._obstacles.append(Refusal(Code.UNSUPPORTED, "a required topology"))
         if self._job and not self._job.elastic and self._meta.annotations.get(labels.ELASTIC) == "true":
             self._notes.append(f"{labels.ELASTIC} is not honoured for this kind: it is requeued when its size changes")
+        if self._stored and self._stored.has_preemption_gates:
+            self._notes.append("spec.preemptionGates is not honoured: it may preempt whether or not they are open")
         for key in self._marks(spec):
             if key in labels.REFUSED:
                 self._obstacles.append(Refusal(Code.UNSUPPORTED, f"{labels.REFUSED[key]} ({key})"))

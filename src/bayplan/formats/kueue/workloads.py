@@ -123,6 +123,7 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     requeue_at: Millis
     seconds_run: int  # before the present admission
     checks: tuple[CheckState, ...]
+    has_preemption_gates: bool
     problem: str = ""  # why it could not be read; the rest is then what could be saved
 
     @property
@@ -174,6 +175,7 @@ def read_workload(data: Encoded) -> StoredWorkload:
         moment(status.requeue_state.requeue_at, "status.requeueState.requeueAt"),
         status.accumulated_past_execution_time_seconds,
         status.admission_checks,
+        bool(given.preemption_gates),
     )
 
 
