@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bayplan.formats.errors import InputError
+from bayplan.kube.identity import Identity
 from bayplan.webhooks.certificates import renewed
-from bayplan.webhooks.tls import Identity
 
 NOW, HOSTS = datetime.now(UTC), ["hooks.example.svc"]
 

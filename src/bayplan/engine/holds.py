@@ -17,7 +17,6 @@ from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.choices import Choice
 
-
 MOST_HOLDS = 8
 """At once, for the highest ranks. Each is checked against every job that could start, so their number has a price."""
 

@@ -24,7 +24,7 @@ _WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
     (kinds.EVENT, "", ("create",)),
     (TOKEN_REVIEW, "", ("create",)),
     (ACCESS_REVIEW, "", ("create",)),
-    *((kind, "", ("patch", "delete")) for kind in JOB_KINDS),
+    *((kind, "", ("patch",)) for kind in JOB_KINDS),
     (kinds.JOB, "status", ("patch",)),
     (kinds.WORKLOAD, "", ("create", "patch", "delete")),
     (kinds.WORKLOAD, "status", ("update", "patch")),
@@ -50,7 +50,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
     return [
         *custom_resource_definitions(),
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
-        *_account(NAME, _rules() + _lookout_rules(settings.election or Election()), namespace),
+        *_account(NAME, _rules(settings) + _lookout_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-checks", check_rights.CLUSTER_RULES, namespace),
         *grant(f"{NAME}-checks", check_rights.OWN_NAMESPACE_RULES, namespace, cluster_wide=False),
@@ -102,10 +102,11 @@ def _election_rules(election: Election) -> list[Json]:
     ]
 
 
-def _rules() -> list[Json]:
+def _rules(settings: Settings) -> list[Json]:
+    expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
     watched = (kind for kind in vars(kinds).values() if isinstance(kind, Kind) and kind != kinds.EVENT)
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for kind, subresource, verbs in (*((kind, "", ("list", "watch")) for kind in watched), *_WRITES):
+    for kind, subresource, verbs in (*((kind, "", ("list", "watch")) for kind in watched), *_WRITES, *expiring):
         resources.setdefault((kind.group, verbs), []).append(f"{kind.plural}/{subresource}".rstrip("/"))
     return [
         {"apiGroups": [group], "resources": names, "verbs": list(verbs)} for (group, verbs), names in resources.items()

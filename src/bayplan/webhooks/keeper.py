@@ -20,10 +20,10 @@ from bayplan.formats.meta import Json, Kind, decode
 from bayplan.formats.webhook_rules import DEFINITION, MUTATING, NAME, SECRET, VALIDATING
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
+from bayplan.kube.identity import Identity
 from bayplan.model.settings import Settings
 from bayplan.webhooks.certificates import renewed
 from bayplan.webhooks.mirror import Mirror
-from bayplan.webhooks.tls import Identity
 
 _CHECK_SECONDS = 600
 _log = logging.getLogger(__name__)

@@ -1,5 +1,9 @@
 """What is changed in new work, so that it waits for quota and its pods come to this scheduler."""
 
+from contextlib import suppress
+
+import msgspec
+
 from bayplan.formats import kinds
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs import pod_marks
@@ -36,6 +40,9 @@ async def mutate(review: Review, lookups: Lookups) -> None:
 
 async def _job(review: Review, lookups: Lookups) -> None:
     entry = JOB_KINDS[review.kind]
+    with suppress(FieldError):  # the API server's own validation comes after this
+        if entry.read(msgspec.json.encode(review.body)).exempt:
+            return
     if not await lookups.queued_ancestor(review.namespace, review.meta):
         queue = _queue(review, lookups)
         if not (queue or asks_to_queue(review.meta) or lookups.settings.manage_unlabelled):

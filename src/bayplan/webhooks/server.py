@@ -17,12 +17,12 @@ from bayplan.formats.meta import Json, Wire, decode
 from bayplan.formats.webhook_rules import CONVERT, MUTATE, QUEUE_KINDS, VALIDATE, queued_kinds
 from bayplan.kube.client import Connector
 from bayplan.kube.errors import ApiError
+from bayplan.kube.identity import Identity
 from bayplan.model.settings import Settings
 from bayplan.webhooks.keeper import Keeper
 from bayplan.webhooks.lookups import Lookups
 from bayplan.webhooks.mutation import mutate
 from bayplan.webhooks.review import Review
-from bayplan.webhooks.tls import Identity
 from bayplan.webhooks.validation import validate
 
 LARGEST_REQUEST = 32 * 2**20  # a review holds two objects of up to 3 MiB, and a conversion may hold a list

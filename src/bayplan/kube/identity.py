@@ -25,21 +25,23 @@ class Identity:
         """A certificate and its key. Raises OSError, and keeps the old ones, if they cannot be used."""
         if list(files) == self._files:
             return
-        context = self._blank()
-        with tempfile.NamedTemporaryFile() as both:
-            both.write(b"\n".join(files))
-            both.flush()
-            context.load_cert_chain(both.name, password="")
-        self._latest, self._files = context, list(files)
+        self._load(list(files))
         _log.info("loaded a certificate")
 
     def follow(self, folder: Path) -> None:
-        """Raises InputError."""
+        """Serve what the folder holds, from now on. Raises InputError."""
         self._folder = folder
         try:
             self._reload()
         except OSError as error:
             raise InputError(f"webhook.certDir: cannot use tls.crt and tls.key in {folder}: {error}") from None
+
+    def _load(self, files: list[bytes]) -> None:
+        context = self._blank()
+        with tempfile.NamedTemporaryFile(buffering=0) as both:  # ssl takes a key only from a file
+            both.write(b"\n".join(files))
+            context.load_cert_chain(both.name, password="")
+        self._latest, self._files = context, files
 
     def _reload(self) -> None:
         if folder := self._folder:
