@@ -62,17 +62,6 @@ def test_only_containers_that_keep_running_hold_ports():
     assert shape(spec).ports == (HostPort(81), HostPort(82))
 
 
-def test_volumes_that_tie_a_pod_to_nodes_are_claims():
-    volumes = [
-        {"name": "a", "persistentVolumeClaim": {"claimName": "data"}},
-        {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}},
-        {"name": "disk", "gcePersistentDisk": {"pdName": "disk-1"}},
-        {"name": "tmp", "emptyDir": {}},
-    ]
-    found = shape({"volumes": volumes, "resourceClaims": [{"name": "gpu"}]})
-    assert (found.volume_claims, found.device_claims) == (("data", "scratch", "disk"), ("gpu",))
-
-
 SIZE = {"cpu": 2, "memory": "1Gi"}
 GUARANTEED = {"resources": {"requests": SIZE, "limits": SIZE}}
 PINNABLE = {

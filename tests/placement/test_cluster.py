@@ -77,7 +77,6 @@ CHOICES = {
     ),
     "nothing fits": (ZONES, [], pod(cpu=33), None),
     "no nodes": ([], [], pod(spread=(Spread(WEB, "zone", 1),)), None),
-    "a volume claim": (ZONES, [], pod(volume_claims=("data",)), None),
 }
 
 
@@ -94,12 +93,6 @@ def test_spreading_takes_the_least_allocated():
 
 REFUSALS = {
     "no nodes": ([], [], pod(), [Refusal(Code.NO_NODES)]),
-    "claims": (
-        ZONES,
-        [],
-        pod(volume_claims=("data", "logs"), device_claims=("gpu",)),
-        [Refusal(Code.VOLUME_CLAIM, "data, logs", count=2), Refusal(Code.DEVICE_CLAIM, "gpu", count=2)],
-    ),
     "each node under the first filter that it fails": (
         [node("a", 1, cordoned=True, taints=(SPOT,)), node("b", 1, taints=(SPOT,)), node("c", 1), node("d", 1)],
         [],
@@ -164,7 +157,6 @@ ROOM = {
     "the limit on pods": ([node("a", pods=3)], pod(cpu=0, memory=0), 3),
     "one to a node with a host port": (ZONES, pod(ports=(HostPort(80),)), 2),
     "only suitable nodes": (ZONES, pod(cpu=16, node_terms=(WEST,)), 2),
-    "none with a claim": (ZONES, pod(device_claims=("gpu",)), 0),
 }
 
 

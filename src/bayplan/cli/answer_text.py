@@ -8,7 +8,7 @@ from rich.text import Text
 from bayplan import Answer, Explanation
 from bayplan.cli.figures import decisive
 from bayplan.cli.terminal import NO_NODES, console, hanging, plain
-from bayplan.formats.wording import listed
+from bayplan.formats.words import listed
 
 _MOST_ANSWERS = 30
 _STYLES = {"never": "bold red", "not now": "bold yellow", "fits": "bold green"}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from bayplan import JobReport, QueueReport, Reason, Report, Use
-from bayplan.formats.wording import listed, noun_of, quantity, roughly
+from bayplan.formats.words import listed, noun_of, quantity, roughly
 from bayplan.model.clock import SECOND
 from bayplan.model.quantity import counts_bytes
 from bayplan.model.refusals import Code, Layer

@@ -58,7 +58,7 @@ def _lines(row: "QueueRow") -> Iterator[tuple[str, ...]]:
 
 
 def _amounts(each: "Allowance") -> tuple[str, ...]:
-    from bayplan.formats.wording import quantity
+    from bayplan.formats.words import quantity
     from bayplan.model.quantity import amount
 
     figures = (quantity(each.resource, amount(each.resource, text)) for text in (each.used, each.quota, each.borrowed))

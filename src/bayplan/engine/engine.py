@@ -1,5 +1,7 @@
 """The engine's face: facts go in, decisions come out."""
 
+from collections.abc import Iterable
+
 from bayplan.engine.cycle import Round
 from bayplan.engine.decisions import Admit, Decision, Preempt
 from bayplan.engine.gangs import Gang
@@ -19,6 +21,8 @@ from bayplan.model.pod import Pod, Shape
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Workload
 from bayplan.placement.cluster import Cluster
+from bayplan.placement.devices.books import Devices
+from bayplan.placement.volumes.books import Volumes
 from bayplan.quota.accounts import Leaf
 
 
@@ -37,9 +41,8 @@ class Engine:
 
     @classmethod
     def empty(cls, settings: Settings, *, boundless: bool = False, validating: bool = False) -> "Engine":
-        return cls(
-            World(settings, Room(Cluster(settings.strategy), Kubelets(), boundless=boundless)), validating=validating
-        )
+        room = Room(Cluster(settings.strategy), Kubelets(), Volumes(), Devices(), boundless=boundless)
+        return cls(World(settings, room), validating=validating)
 
     def copy(self) -> "Engine":
         twin = Engine(self.world.copy())
@@ -54,12 +57,23 @@ class Engine:
     # The cluster
 
     def set_node(self, node: Node) -> None:
-        if self.world.room.cluster.set_node(node):
+        if self.world.room.set_node(node.name, node):
             self._node_changed(node.name)
 
     def remove_node(self, name: str) -> None:
-        self.world.room.cluster.remove_node(name)
+        self.world.room.set_node(name, None)
         self._node_changed(name)
+
+    def restocked(self, nodes: Iterable[str] = ()) -> None:
+        """Volumes or devices have come, gone or changed, so anyone may have become viable.
+
+        The seats that are held on `nodes` are checked again.
+        """
+        self.world.version += 1
+        self._nodes_changed = self._freed = True
+        for name in nodes:
+            self.world.room.redress(name)
+            self._node_changed(name)
 
     def set_report(self, node: str, report: Report | None) -> None:
         news = self.world.room.kubelets.is_news(node, report)
@@ -203,7 +217,7 @@ class Engine:
         return Gang(self.world.room, self.world.runs[key])
 
     def reseated(self) -> None:
-        """The driver has moved seats through a `Gang`."""
+        """The driver has moved seats through a `Gang`, or a claim has let go of something."""
         self._room_freed()
 
     # Deciding

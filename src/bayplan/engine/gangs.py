@@ -90,13 +90,14 @@ class Gang:
 
     def seat(self, arrivals: Sequence[tuple[str, int, Pod]]) -> list[str] | None:
         """Give each real pod (uid, pod set, pod) a held seat, all or none. There must be enough held seats."""
-        if (pairs := self._pair(arrivals)) is None:
+        if (pairs := self._pair(arrivals)) is None and not (pairs := self._follow_claims(arrivals)):
             # The pods are not what their template said, so plan for what they are.
             pods = list(self._run.pods)
             for _, index, pod in arrivals:
-                pods[index] = _stricter(pod, self._run.pods[index])
+                planned = self._run.pods[index]
+                pods[index] = replace(_stricter(pod, planned), volumes=planned.volumes, devices=planned.devices)
             self._run.pods = tuple(pods)
-            if not self._replan() or (pairs := self._pair(arrivals)) is None:
+            if not self._replan() or not (pairs := self._pair(arrivals) or self._follow_claims(arrivals)):
                 return None
         for held, (uid, index, pod) in zip(pairs, arrivals, strict=True):
             self._room.remove(held)
@@ -113,6 +114,29 @@ class Gang:
                     return None
                 trial.place(pod, held.node)
         return pairs
+
+    def _follow_claims(self, arrivals: Sequence[tuple[str, int, Pod]]) -> list[Seat] | None:
+        """Move the held seats to where the pods' own claims, which no template shows, let them go."""
+        room, pods = self._room, self._run.pods
+        if not any(room.claims_matter(pod) for _, _, pod in arrivals):
+            return None
+        free = [iter(self.held(index)) for index in range(len(pods))]
+        held = [next(free[index]) for _, index, _ in arrivals]
+        real = [_stricter(pod, pods[index]) for _, index, pod in arrivals]
+        moved = list(held)
+        with Trial(room) as trial:
+            for seat in held:
+                trial.lift(seat)
+            for turn in sorted(range(len(real)), key=lambda turn: len(room.feasible(real[turn]))):
+                pod, seat = real[turn], held[turn]
+                if not (node := seat.node if room.fits(pod, seat.node) else room.best(pod)):
+                    return None
+                trial.place(pod, node)
+                moved[turn] = Seat(pod, node, self._key, seat.pod_set)
+        self.release(held)
+        for seat in moved:
+            room.add(seat)
+        return moved
 
     def _seats(self) -> list[Seat]:
         return [seat for seat in self._room.of(self._key) if not seat.uid or not self.stranded(seat)]

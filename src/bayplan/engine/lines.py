@@ -100,7 +100,8 @@ class Line:
 
 def _likeness(workload: Workload) -> Hashable:
     sets = tuple(
-        (each.pod.shape, each.pod.namespace, each.count, each.minimum, each.charge) for each in workload.pod_sets
+        (each.pod.shape, each.pod.namespace, each.pod.volumes, each.pod.devices, each.terms)
+        for each in workload.pod_sets
     )
     return sets, workload.inlet, workload.priority, workload.time_limit, workload.may_preempt, workload.flavors
 

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Self
 
-from bayplan.engine.room import Room, Seat
+from bayplan.engine.room import NO_TOKEN, Room, Seat, Token
 from bayplan.engine.runs import Run
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Usage
-from bayplan.numa.fleet import Removal
 from bayplan.quota.accounts import Leaf
 
 
@@ -18,7 +17,7 @@ class Trial:
     def __init__(self, room: Room) -> None:
         self.room = room
         self._undo: list[Callable[[], object]] = []
-        self._tokens: dict[Seat, Removal | None] = {}  # what each lifted seat had
+        self._tokens: dict[Seat, Token] = {}  # what each lifted seat had
 
     def __enter__(self) -> Self:
         return self
@@ -39,7 +38,7 @@ class Trial:
         return seat
 
     def put(self, seat: Seat) -> None:
-        self.room.enter(seat, self._tokens.get(seat))
+        self.room.enter(seat, self._tokens.get(seat, NO_TOKEN))
         self._undo.append(partial(self.room.leave, seat))
 
     def lift(self, seat: Seat) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayplan.formats import kinds
 from bayplan.formats.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
+from bayplan.formats.devices import catalog as devices
 from bayplan.formats.guards import read_guard
 from bayplan.formats.jobs.deployment import read_deployment
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
@@ -18,6 +19,7 @@ from bayplan.formats.kueue.workloads import read_workload
 from bayplan.formats.meta import Encoded, Kind, Object, decode
 from bayplan.formats.nodes import NodeObject, node_of
 from bayplan.formats.pod_facts import read_pod
+from bayplan.formats.volumes import catalog as volumes
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NAMESPACE: lambda data: decode(data, Object).metadata.labels,
@@ -27,6 +29,8 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.DISRUPTION_BUDGET: read_guard,
     kinds.NODE: lambda data: node_of(decode(data, NodeObject)),
     kinds.NODE_TOPOLOGY: read_report,
+    **volumes.READERS,
+    **devices.READERS,
     kinds.RESOURCE_FLAVOR: queues.read_flavor,
     kinds.COHORT: queues.read_cohort,
     kinds.ADMISSION_CHECK: read_check,

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from bayplan.formats.documents import Document, parse_documents, read_documents
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.configuration import VERSIONS, apply_configuration
+from bayplan.formats.kueue.configuration_process import NO_LISTENER, address_at
 from bayplan.formats.meta import Json, Wire, decode
 from bayplan.formats.strict import Duration, Name, StrictWire, decode_strictly, duration_at
 from bayplan.model.clock import Millis
@@ -44,6 +45,8 @@ class _OwnSettings(StrictWire, frozen=True):
     placement: Literal["Pack", "Spread"] | None = None
     repair_timeout: _Length = None
     pods_timeout: _Length = None
+    volume_timeout: _Length = None
+    dashboard_address: str = NO_LISTENER
     preemption: _Preemption = _Preemption()
     holding: _Holding = _Holding()
 
@@ -103,6 +106,8 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
         "strategy": own.placement and Strategy(own.placement),
         "repair_timeout": _millis("repairTimeout", own.repair_timeout),
         "pods_timeout": _millis("podsTimeout", own.pods_timeout),
+        "volume_timeout": _millis("volumeTimeout", own.volume_timeout),
+        "dashboard_address": address_at("dashboardAddress", own.dashboard_address),
         "min_run_time": _millis("preemption.minRunTime", own.preemption.min_run_time),
         "evict_foreign_pods": own.preemption.evict_foreign_pods,
         "hold_after": _millis("holding.after", own.holding.after),
@@ -110,6 +115,8 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
     }
     if given["pods_timeout"] == 0:
         raise FieldError("podsTimeout", "must be more than 0, or no job's pods could be created in time")
+    if given["volume_timeout"] == 0:
+        raise FieldError("volumeTimeout", "must be more than 0, or no volume could be provisioned in time")
     settings = replace(settings, **{name: value for name, value in given.items() if value is not None})
     return settings if own.holding.enabled else replace(settings, hold_after=None)
 

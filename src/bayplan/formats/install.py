@@ -1,13 +1,16 @@
 """What a cluster needs before `bayplan run` can schedule it."""
 
 from bayplan.formats import kinds
+from bayplan.formats.catalog import READERS
 from bayplan.formats.crds import custom_resource_definitions
+from bayplan.formats.devices import catalog as devices
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
 from bayplan.formats.kueue import check_rights
 from bayplan.formats.kueue.lease import LEASE
-from bayplan.formats.meta import Json, Kind
+from bayplan.formats.meta import Json, Right
 from bayplan.formats.reviews import ACCESS_REVIEW, TOKEN_REVIEW
+from bayplan.formats.volumes import catalog as volumes
 from bayplan.model.settings import OWN_NAMESPACE, Election, Settings
 
 NAME = "bayplan"
@@ -16,8 +19,9 @@ NAMESPACE = OWN_NAMESPACE
 
 _RBAC = "rbac.authorization.k8s.io"
 
-# A kind, its subresource if any, and the verbs.
-_WRITES: tuple[tuple[Kind, str, tuple[str, ...]], ...] = (
+_WRITES: tuple[Right, ...] = (
+    *volumes.WRITES,
+    *devices.WRITES,
     (kinds.POD, "", ("patch", "delete")),
     (kinds.POD, "binding", ("create",)),
     (kinds.POD, "status", ("patch",)),
@@ -104,7 +108,7 @@ def _election_rules(election: Election) -> list[Json]:
 
 def _rules(settings: Settings) -> list[Json]:
     expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
-    watched = (kind for kind in vars(kinds).values() if isinstance(kind, Kind) and kind != kinds.EVENT)
+    watched = dict.fromkeys((*READERS, kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER))
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for kind, subresource, verbs in (*((kind, "", ("list", "watch")) for kind in watched), *_WRITES, *expiring):
         resources.setdefault((kind.group, verbs), []).append(f"{kind.plural}/{subresource}".rstrip("/"))

@@ -32,6 +32,10 @@ class Kind(Struct, frozen=True, cache_hash=True):
         return "/".join(part for part in (root, scope, self.plural, name, subresource) if part)
 
 
+Right: TypeAlias = tuple[Kind, str, tuple[str, ...]]
+"""What RBAC must allow: a kind, its subresource if any, and the verbs."""
+
+
 class Wire(Struct, rename="camel", gc=False, frozen=True):
     """Base of the types that mirror an API object. They list only the fields that are used."""
 

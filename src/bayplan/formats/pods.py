@@ -5,10 +5,12 @@ The parts that only steer scheduling refuse unknown fields: a misspelt or newer 
 
 from msgspec import field
 
+from bayplan.formats.devices.pod_fields import ClaimStatus, ExtendedClaimStatus, WireClaim
 from bayplan.formats.meta import Condition, Object, Wire
 from bayplan.formats.nodes import WireToleration
 from bayplan.formats.resources import ResourceList
 from bayplan.formats.selectors import LabelSelector, NodeSelectorTerm
+from bayplan.formats.volumes.pod_fields import WireVolume
 
 
 class Named(Wire, frozen=True):
@@ -94,36 +96,6 @@ class WireSpread(Wire, frozen=True, forbid_unknown_fields=True):
     match_label_keys: tuple[str, ...] = ()
 
 
-class ClaimSource(Wire, frozen=True):
-    claim_name: str = ""
-
-
-class Present(Wire, frozen=True):
-    """An object of which only the presence matters."""
-
-
-class Volume(Wire, frozen=True):
-    name: str = ""
-    persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Present | None = None
-    # The in-tree disks that kube-scheduler checks for conflicts or counts toward attach limits.
-    aws_elastic_block_store: Present | None = None
-    azure_disk: Present | None = None
-    cinder: Present | None = None
-    gce_persistent_disk: Present | None = None
-    iscsi: Present | None = None
-    portworx_volume: Present | None = None
-    rbd: Present | None = None
-
-    @property
-    def claim(self) -> str | None:
-        """The claim's name, or the volume's own where it is not known until the pod is. None: any node will do."""
-        if self.persistent_volume_claim:
-            return self.persistent_volume_claim.claim_name or self.name
-        attached = self.aws_elastic_block_store or self.azure_disk or self.cinder or self.gce_persistent_disk
-        return self.name if self.ephemeral or attached or self.iscsi or self.portworx_volume or self.rbd else None
-
-
 class PodSpec(Wire, frozen=True):
     containers: tuple[WireContainer, ...] = ()
     init_containers: tuple[WireContainer, ...] = ()
@@ -133,8 +105,8 @@ class PodSpec(Wire, frozen=True):
     affinity: Affinity | None = None
     tolerations: tuple[WireToleration, ...] = ()
     topology_spread_constraints: tuple[WireSpread, ...] = ()
-    volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    volumes: tuple[WireVolume, ...] = ()
+    resource_claims: tuple[WireClaim, ...] = ()
     host_network: bool = False
     runtime_class_name: str = ""
     node_name: str = ""
@@ -165,6 +137,8 @@ class PodStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[ClaimStatus, ...] = ()
+    extended_resource_claim_status: ExtendedClaimStatus | None = None
 
 
 class PodObject(Object, frozen=True):

@@ -6,11 +6,13 @@ from functools import lru_cache, partial
 import msgspec
 
 from bayplan.formats.affinity import node_terms_of, pod_terms_of, spread_of
+from bayplan.formats.devices.uses import devices_of
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import at, each, one_of
 from bayplan.formats.nodes import toleration_of
-from bayplan.formats.pods import Affinity, PodObject, PodSpec, Port
+from bayplan.formats.pods import Affinity, PodObject, Port
 from bayplan.formats.requests import containers_of, pod_requests, resize_is_infeasible, thousandths, whole
+from bayplan.formats.volumes.uses import volumes_of
 from bayplan.model.node import Toleration
 from bayplan.model.pod import Container, HostPort, Pod, Role, Shape
 from bayplan.model.quantity import CPU, MEMORY
@@ -30,7 +32,9 @@ def pod_of(pod: PodObject) -> Pod:
         shape = _by_spelling[spelling] = _interned(_shape_of(pod, namespace))
         if len(_by_spelling) > _REMEMBERED:
             _by_spelling.popitem(last=False)
-    return Pod(shape, namespace, meta.labels, meta.deletion_timestamp is not None)
+    volumes = volumes_of(pod) if pod.spec.volumes else ()
+    devices = devices_of(pod) if pod.spec.resource_claims or pod.status.extended_resource_claim_status else ()
+    return Pod(shape, namespace, meta.labels, meta.deletion_timestamp is not None, volumes, devices)
 
 
 def _spelling(pod: PodObject, namespace: str) -> bytes:
@@ -48,8 +52,6 @@ def _spelling(pod: PodObject, namespace: str) -> bytes:
             (spread, [pod.metadata.labels.get(key) for key in spread.match_label_keys])
             for spread in spec.topology_spread_constraints
         ],
-        _volume_claims(spec),
-        spec.resource_claims,
     ]
     if spec.node_name and (status.container_statuses or status.init_container_statuses):
         parts += status.container_statuses, status.init_container_statuses, resize_is_infeasible(status)
@@ -94,13 +96,7 @@ def _shape_of(pod: PodObject, namespace: str) -> Shape:
         spread=each("spec.topologySpreadConstraints", spread, spec.topology_spread_constraints),
         containers=tuple(containers),
         pinnable=pinnable and bool(containers),
-        volume_claims=_volume_claims(spec),
-        device_claims=tuple(claim.name for claim in spec.resource_claims),
     )
-
-
-def _volume_claims(spec: PodSpec) -> tuple[str, ...]:
-    return tuple([claim for volume in spec.volumes if (claim := volume.claim) is not None])
 
 
 def _host_port(port: Port) -> HostPort | None:

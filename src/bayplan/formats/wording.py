@@ -3,62 +3,21 @@
 from collections.abc import Sequence
 
 from bayplan.engine.forecast import Forecast
+from bayplan.formats.devices import wording as devices
+from bayplan.formats.racks import wording as racks
 from bayplan.formats.times import spell_duration, spell_time
-from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
-from bayplan.model.quantity import CPU, PODS, counts_bytes, spell
+from bayplan.formats.volumes import wording as volumes
+from bayplan.formats.words import amount_of, listed, nodes, pods, quantity, roughly
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Code, Refusal
 
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
 
 
-def quantity(resource: str, amount: int) -> str:
-    """For reading, so large sizes are rounded."""
-    if counts_bytes(resource) and amount >= 2**20:
-        unit, size = next((u, s) for u, s in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)) if amount >= s)
-        return f"{round(amount / size, 2):g}{unit}"
-    return f"{amount / 1000:.10g}" if resource == CPU else spell(resource, amount)
-
-
-def amount_of(resource: str, amount: int) -> str:
-    number = quantity(resource, amount)
-    if (noun := noun_of(resource)) != resource:
-        return f"{number} {noun}{'' if number == '1' else 's'}"
-    return f"{number} of {resource}"
-
-
-def roughly(length: Millis) -> str:
-    """In its two largest units."""
-    if 0 < length < SECOND:
-        return "<1s"
-    for unit, size, small_unit, small in (("d", 24 * HOUR, "h", HOUR), ("h", HOUR, "m", MINUTE)):
-        if length >= (2 * size if unit == "d" else size - small // 2):
-            whole, rest = divmod(round(length / small), size // small)
-            return f"{whole}{unit}{rest}{small_unit}" if rest else f"{whole}{unit}"
-    step = MINUTE if length >= 10 * MINUTE else SECOND
-    return spell_duration(round(length / step) * step)
-
-
-def noun_of(resource: str) -> str:
-    return {CPU: "CPU", PODS: "pod"}.get(resource) or ("GPU" if resource.endswith("/gpu") else resource)
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    *others, last = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _nodes(count: int, singular: str, plural: str) -> str:
-    return f"1 node {singular}" if count == 1 else f"{count:,} nodes {plural}"
-
-
-def _pods(count: int) -> str:
-    return amount_of(PODS, count)
-
-
 def sentence(refusal: Refusal) -> str:
     text = refusal.recorded or _core(refusal)
     if refusal.after:
-        text = f"with {_pods(refusal.after)} placed, {text}"
+        text = f"with {pods(refusal.after)} placed, {text}"
     return f"flavor {refusal.flavor}: {text}" if refusal.flavor else text
 
 
@@ -94,9 +53,9 @@ def _core(r: Refusal) -> str:
         case Code.NOT_ADMITTED:
             return f"its job {r.subject} is not admitted"
         case Code.GANG_INCOMPLETE:
-            return f"{r.subject} starts whole, and {r.available} of its {_pods(r.needed)} can be bound so far"
+            return f"{r.subject} starts whole, and {r.available} of its {pods(r.needed)} can be bound so far"
         case Code.NO_SEAT:
-            return f"{r.subject} is admitted for {_pods(r.needed)}, has nodes for {r.available}, and none is spare"
+            return f"{r.subject} is admitted for {pods(r.needed)}, has nodes for {r.available}, and none is spare"
         case Code.NOT_COVERED:
             return f"needs {needs}, and ClusterQueue {r.where} has no quota for {r.subject}"
         case Code.FLAVOR_TAINT:
@@ -117,32 +76,32 @@ def _core(r: Refusal) -> str:
         case Code.NO_NODES:
             return "the cluster has 0 nodes"
         case Code.CORDONED:
-            return _nodes(r.count, "is cordoned", "are cordoned")
+            return nodes(r.count, "is cordoned", "are cordoned")
         case Code.TAINT:
-            return f"{_nodes(r.count, 'has', 'have')} the taint {r.subject}"
+            return f"{nodes(r.count, 'has', 'have')} the taint {r.subject}"
         case Code.NODE_SELECTOR:
-            return f"{_nodes(r.count, 'does', 'do')} not match {r.subject}"
+            return f"{nodes(r.count, 'does', 'do')} not match {r.subject}"
         case Code.RESOURCES:
             return f"needs {needs} on one node; the most free is {has}, on {r.where}"
         case Code.NODE_SIZE:
-            return (
-                f"needs {needs} on one node; {_nodes(r.count, 'is', 'are')} too small, with {has} at most ({r.where})"
-            )
+            return f"needs {needs} on one node; {nodes(r.count, 'is', 'are')} too small, with {has} at most ({r.where})"
         case Code.HOST_PORT:
-            return f"{_nodes(r.count, 'has', 'have')} the host port {r.subject} in use"
+            return f"{nodes(r.count, 'has', 'have')} the host port {r.subject} in use"
         case Code.POD_AFFINITY:
-            return f"{_nodes(r.count, 'shares', 'share')} no {r.subject} with a pod that its affinity needs"
+            return f"{nodes(r.count, 'shares', 'share')} no {r.subject} with a pod that its affinity needs"
         case Code.POD_ANTI_AFFINITY:
-            return f"{_nodes(r.count, 'shares', 'share')} a {r.subject} with a pod that anti-affinity keeps apart"
+            return f"{nodes(r.count, 'shares', 'share')} a {r.subject} with a pod that anti-affinity keeps apart"
         case Code.SPREAD:
-            return f"{_nodes(r.count, 'lacks', 'lack')} the label {r.subject} or would skew its spread past {r.needed}"
+            return f"{nodes(r.count, 'lacks', 'lack')} the label {r.subject} or would skew its spread past {r.needed}"
         case Code.VOLUME_CLAIM:
-            return f"it needs the volume {r.subject}, and bayplan does not place pods with volume claims"
+            return volumes.sentence(r)
         case Code.DEVICE_CLAIM:
-            return f"it needs the device claim {r.subject}, and bayplan does not place pods with device claims"
+            return devices.sentence(r)
+        case Code.TOPOLOGY:
+            return racks.sentence(r)
         case Code.GANG:
             return (
-                f"needs nodes for {_pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
+                f"needs nodes for {pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
             )
         case Code.NUMA:
             free = listed([quantity(r.subject, free) for free in r.zones] or ["0"], most=16)
@@ -198,7 +157,7 @@ def remedy(r: Refusal) -> str | None:
         case Code.SPREAD:
             return f"raise maxSkew, or make room in the {r.subject} that has the fewest of its pods"
         case Code.GANG:
-            missing = _pods(r.needed - r.available)
+            missing = pods(r.needed - r.available)
             return (
                 f"free room for another {missing}"
                 if r.preemptible
@@ -206,7 +165,13 @@ def remedy(r: Refusal) -> str | None:
             )
         case Code.NUMA:
             return f"free {amount_of(r.subject, r.needed)} in one NUMA node, or ask for less"
-        case Code.UNSUPPORTED | Code.VOLUME_CLAIM | Code.DEVICE_CLAIM:
+        case Code.VOLUME_CLAIM:
+            return volumes.remedy(r)
+        case Code.DEVICE_CLAIM:
+            return devices.remedy(r)
+        case Code.TOPOLOGY:
+            return racks.remedy(r)
+        case Code.UNSUPPORTED:
             return "drop that, or use another scheduler for it"
         case _:
             return None

@@ -17,11 +17,11 @@ from bayplan.formats.kueue.workload_status import CHECK, NOT_READY
 from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
 from bayplan.formats.meta import Meta, Object, decode
 from bayplan.formats.pods import PodSpec
-from bayplan.lifecycle.charges import charge_for
+from bayplan.lifecycle.charges import charge_of
 from bayplan.lifecycle.context import Context
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
-from bayplan.model.quantity import amounts
+from bayplan.model.quantity import Amounts, amounts
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.workload import PodSet, Workload
@@ -70,15 +70,7 @@ class AskReader:
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
             least = min(count, given.min_count or count)
-            pod_sets.append(
-                PodSet(
-                    given.name,
-                    _at_least(pod, seen),
-                    count,
-                    least,
-                    charge_for(pod.shape.requests, self._context.settings),
-                )
-            )
+            pod_sets.append(PodSet(given.name, _at_least(pod, seen), count, least, self._charge(pod)))
         self._check(spec)
         routed = self._context.settings.routes_pods or (job and job.managed_by == MULTIKUEUE)
         schedulers = [] if routed else [each.scheduler_name for _, each in templates if not each.node_name]
@@ -108,6 +100,12 @@ class AskReader:
             not other,
             tuple(self._notes),
         )
+
+    def _charge(self, pod: Pod) -> Amounts:
+        if isinstance(charge := charge_of(pod, self._context), Refusal):
+            self._obstacles.append(charge)
+            return ()
+        return charge
 
     def _queued_at(self) -> int:
         """A job that was evicted through no other's doing goes to the back."""

@@ -3,8 +3,15 @@
 import math
 from fractions import Fraction
 
+from bayplan.lifecycle.context import Context
+from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, LARGEST, Amounts, amounts
+from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
+
+
+def charge_of(pod: Pod, context: Context) -> Amounts | Refusal:
+    return charge_for(pod.shape.requests, context.settings)
 
 
 def charge_for(requests: Amounts, settings: Settings) -> Amounts:

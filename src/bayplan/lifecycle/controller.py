@@ -71,6 +71,7 @@ class Controller:
             self.statuses.relaid()
             for job in self.registry.jobs.values():
                 job.touch()
+        self.registry.preparations.load()
         if self.intake.classes_changed:
             self.intake.classes_changed = False
             context.template.cache_clear()

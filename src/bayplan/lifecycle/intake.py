@@ -161,6 +161,8 @@ class Intake:
         elif kind is kinds.NODE_TOPOLOGY:
             engine.set_report(key, value)
             self._registry.turnstiles.stir(key)
+        elif preparer := self._registry.preparations.by_kind.get(kind):
+            self.classes_changed |= preparer.put(kind, key, value)
         elif kind is kinds.NAMESPACE:
             engine.set_namespace(key, value)
             self.changed_namespaces.add(key)

@@ -10,6 +10,7 @@ from bayplan.formats.times import spell_time
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane
+from bayplan.lifecycle.preparing import Preparations
 from bayplan.lifecycle.reasons import Explained, refusals_of
 from bayplan.lifecycle.turnstiles import Turn, Turnstiles
 from bayplan.lifecycle.writes import Failure, Write
@@ -40,10 +41,12 @@ class TrackedPod(Explained):
         "_context",
         "_crew_of",
         "_nominee",
+        "_preparations",
         "_refused",
         "_retry_at",
         "_sent",
         "_turnstiles",
+        "_unclaimed",
         "_victim_of",
         "cleared",
         "crew",
@@ -56,12 +59,18 @@ class TrackedPod(Explained):
     )
 
     def __init__(
-        self, context: Context, turnstiles: Turnstiles, facts: PodFacts, crew_of: Callable[[PodFacts], Crew | bool]
+        self,
+        context: Context,
+        turnstiles: Turnstiles,
+        preparations: Preparations,
+        facts: PodFacts,
+        crew_of: Callable[[PodFacts], Crew | bool],
     ) -> None:
         """`crew_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
         super().__init__()
         self._context = context
         self._turnstiles = turnstiles
+        self._preparations = preparations
         self._crew_of = crew_of
         self.facts = facts
         self.problem = ""  # why it could be read only in part
@@ -74,6 +83,7 @@ class TrackedPod(Explained):
         self._sent = False  # the binding may have been stored
         self._refused = ""  # what the API server said to the binding
         self._retry_at = 0
+        self._unclaimed: Refusal | None = None  # what its claims lack before it can have a seat
         self._nominee = ""
         self._victim_of: Workload | None = None
 
@@ -98,7 +108,7 @@ class TrackedPod(Explained):
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
-        return self.withheld
+        return self.withheld or self._unclaimed
 
     def workload(self) -> Workload:
         facts = self.facts
@@ -114,10 +124,18 @@ class TrackedPod(Explained):
             foreign=not self._context.ours(facts.scheduler),
         )
 
+    def touch(self) -> None:
+        self._context.touch(self)
+
+    @property
+    def _gang(self) -> str:
+        return self.crew.key if self.crew else self.uid
+
     # Decisions
 
     def bind(self, node: str) -> None:
         self.target = node
+        self._preparations.begin(self, self._gang)
         self._context.outbox.want(self, Lane.UNDER_WAY if self.crew else Lane.DECIDED)
 
     def unbind(self) -> None:
@@ -133,6 +151,7 @@ class TrackedPod(Explained):
             self._turnstiles.leave(self, self.target)
             self._turnstiles.stir(self.target)
             self.target = ""
+            self._preparations.end(self)
 
     def nominate(self, node: str) -> None:
         self._nominee = node
@@ -150,6 +169,10 @@ class TrackedPod(Explained):
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
         crew = False if self.gone else self._crew_of(facts)
         self._join(None if isinstance(crew, bool) else crew)
+        if self._unclaimed or self._preparations.concern(facts.pod):
+            unclaimed = self._preparations.observe(self)
+            self.told &= unclaimed == self._unclaimed
+            self._unclaimed = unclaimed
         if self.gone:
             (engine.release if self._evicted else engine.forget)(uid)
             engine.unseat(uid, ran=not facts.rejection)
@@ -168,7 +191,7 @@ class TrackedPod(Explained):
             engine.submit(self.workload())
         else:
             engine.forget(uid)
-        if crew is True and not self.told:
+        if (crew is True or self._unclaimed) and not self.told:
             context.outbox.want(self, Lane.REASON)
         return Lane.UNDER_WAY if self._nominee else None
 
@@ -231,7 +254,12 @@ class TrackedPod(Explained):
     def _binding(self) -> Write | None:
         if self._sent and not self.failures:
             return None
-        turn = self._turnstiles.turn(self, self.uid)
+        turn = self._preparations.turn(self, self._gang)
+        if turn is Turn.GO:
+            turn = self._turnstiles.turn(self, self.uid)
+        elif turn is Turn.REFUSED and self.crew:  # the others must not start without it
+            for mate in self.crew.pods:
+                mate.unbind()
         if turn is Turn.REFUSED:
             self.unbind()
         return writes.bind(self.facts.metadata, self.target) if turn is Turn.GO else None

@@ -13,6 +13,7 @@ from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pod_groups import PodGroups, engine_key, made_of_pods
 from bayplan.lifecycle.pods import Crew, TrackedPod
+from bayplan.lifecycle.preparing import Preparations
 from bayplan.lifecycle.queued_pods import QueuedPods
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.statuses import Statuses
@@ -41,6 +42,7 @@ class Registry:
         self._context = context
         self._statuses = statuses
         self.turnstiles = Turnstiles(context)
+        self.preparations = Preparations(context)
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
         self.pods: dict[str, TrackedPod] = {}  # by uid, which is a lone pod's engine key
         self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
@@ -66,7 +68,10 @@ class Registry:
             if not self._tied[tie]:
                 del self._tied[tie]
         if facts and not facts.finished:
-            pod = pod or self.pods.setdefault(uid, TrackedPod(self._context, self.turnstiles, facts, self._crew_of))
+            if not pod:
+                pod = self.pods[uid] = TrackedPod(
+                    self._context, self.turnstiles, self.preparations, facts, self._crew_of
+                )
             pod.facts, pod.problem = facts, problem
             for tie in _ties(facts):
                 self._tied.setdefault(tie, {})[pod] = None

@@ -4,9 +4,11 @@ from enum import Enum
 
 from msgspec import Struct
 
+from bayplan.model.devices import DeviceClaim
 from bayplan.model.node import Toleration
 from bayplan.model.quantity import Amounts
 from bayplan.model.selectors import Labels, Selector
+from bayplan.model.volumes import Volume
 
 
 class NodeTerm(Struct, frozen=True, gc=False):
@@ -68,14 +70,14 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True):
     spread: tuple[Spread, ...] = ()
     containers: tuple[Container, ...] = ()  # in the order that the kubelet admits them: init ones first
     pinnable: bool = False  # Guaranteed, and without pod-level resources: the kubelet may pin its CPUs and memory
-    volume_claims: tuple[str, ...] = ()
-    device_claims: tuple[str, ...] = ()
 
 
 class Pod(Struct, frozen=True, gc=False):
-    """A shape, and what other pods' rules can see of it."""
+    """A shape, what other pods' rules can see of it, and its claims."""
 
     shape: Shape
     namespace: str = "default"
     labels: dict[str, str] = {}
     terminating: bool = False
+    volumes: tuple[Volume, ...] = ()  # these two are not in the shape, since they often differ from pod to pod
+    devices: tuple[DeviceClaim, ...] = ()

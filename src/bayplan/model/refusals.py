@@ -50,8 +50,9 @@ class Code(StrEnum):
     POD_AFFINITY = "PodAffinity"  # subject: the topology key
     POD_ANTI_AFFINITY = "PodAntiAffinity"  # subject: the topology key
     SPREAD = "TopologySpread"  # subject: the topology key; needed: the skew allowed
-    VOLUME_CLAIM = "VolumeClaim"  # subject: the claims
-    DEVICE_CLAIM = "DeviceClaim"  # subject: the claims
+    VOLUME_CLAIM = "VolumeClaim"  # `cause` says which of the volumes' rules, and so what the rest hold
+    DEVICE_CLAIM = "DeviceClaim"  # likewise for devices
+    TOPOLOGY = "Topology"  # and for racks
     GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods
 
     NUMA = "NUMA"  # subject: resource; needed; zones: free in each NUMA node of node `where`; count: nodes
@@ -84,6 +85,7 @@ class Refusal(Struct, frozen=True):
     count: int = 0
     where: str = ""
     flavor: str = ""
+    cause: str = ""  # one of several under the same code
     zones: tuple[int, ...] = ()
     after: int = 0  # how many pods of the same gang had been placed when this one was refused
     recorded: str = ""  # its sentence, where it was read back from a status and the numbers are gone

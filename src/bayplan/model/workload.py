@@ -1,5 +1,6 @@
 """What waits, and what it is granted."""
 
+from collections.abc import Hashable
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -23,6 +24,11 @@ class PodSet(Struct, frozen=True, gc=False):
     count: int = 1
     minimum: int = 1  # below `count` where the set may be admitted smaller
     charge: Amounts = ()  # quota per pod, which follows the template even where real pods turn out larger
+
+    @property
+    def terms(self) -> Hashable:
+        """All that decides its admission, but for its pod."""
+        return self.count, self.minimum, self.charge
 
 
 class Workload(Struct, frozen=True, gc=False):

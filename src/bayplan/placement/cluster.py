@@ -13,7 +13,7 @@ from bayplan.model.settings import Strategy
 from bayplan.placement.census import Census
 from bayplan.placement.neighbours import Neighbours
 from bayplan.placement.preferences import liking
-from bayplan.placement.refusals import claim_refusals, node_refusals
+from bayplan.placement.refusals import node_refusals
 from bayplan.placement.room import Room
 from bayplan.placement.table import Floats, NodeTable, suits
 
@@ -109,7 +109,7 @@ class Cluster:
 
     def fits(self, pod: Pod, node: str) -> bool:
         shape = pod.shape
-        if _has_claims(shape) or not self.suits(shape, node):
+        if not self.suits(shape, node):
             return False
         size, used = self._sizes[node], self._used.get(node, {})
         for resource, amount in (*shape.requests, (PODS, 1)):
@@ -133,8 +133,6 @@ class Cluster:
     def room_for(self, pod: Pod) -> int:
         """At most how many more such pods fit. Pod affinity and spread are left out, and can only lower it."""
         shape = pod.shape
-        if _has_claims(shape):
-            return 0
         allowed = self._table.suitable(shape) & (self._room.costs(shape.requests) < np.inf)
         if not shape.ports:
             return int(self._room.copies(shape.requests, allowed).sum())
@@ -155,8 +153,7 @@ class Cluster:
         """Most telling first. A node counts under the first filter that it fails, but under every short resource."""
         if not self._nodes:
             return [Refusal(Code.NO_NODES)]
-        claims = claim_refusals(pod.shape, len(self._nodes))
-        return claims or node_refusals(pod.shape, self._room, self._neighbours(pod))
+        return node_refusals(pod.shape, self._room, self._neighbours(pod))
 
     def emptied(self) -> "Cluster":
         """The same nodes and namespaces with no pods. It is shared between calls, so undo what you add to it."""
@@ -193,8 +190,6 @@ class Cluster:
 
     def _costs(self, shape: Shape, neighbours: Neighbours) -> Floats:
         """A new column of packing costs, infinite where any filter refuses."""
-        if _has_claims(shape):
-            return np.full(len(self._nodes), np.inf)
         costs = self._room.costs(shape.requests) + self._table.barrier(shape)
         if neighbours.matter:
             for barred, _ in chain(neighbours.port_bars(), neighbours.topology_bars()):
@@ -205,7 +200,3 @@ class Cluster:
         neighbours = self._neighbours(pod)
         costs = self._costs(pod.shape, neighbours)
         return costs, liking(pod.shape, self._table, neighbours if neighbours.matter else None, costs)
-
-
-def _has_claims(shape: Shape) -> bool:
-    return bool(shape.volume_claims or shape.device_claims)

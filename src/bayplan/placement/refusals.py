@@ -31,11 +31,6 @@ _MOST_TELLING_FIRST = (
 )
 
 
-def claim_refusals(shape: Shape, nodes: int) -> list[Refusal]:
-    claims = ((Code.VOLUME_CLAIM, shape.volume_claims), (Code.DEVICE_CLAIM, shape.device_claims))
-    return [Refusal(code, _listed(names, ", "), count=nodes) for code, names in claims if names]
-
-
 def node_refusals(shape: Shape, room: Room, neighbours: Neighbours) -> list[Refusal]:
     """The filters run in kube-scheduler's order, and each strikes the nodes that it refuses from `left`."""
     table = room.table

@@ -16,6 +16,7 @@ from bayplan.model.clock import HOUR, Millis
 from bayplan.model.settings import Settings
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.checks import Checks
+from bayplan.sim.devices import DeviceControllers
 from bayplan.sim.integrations import Integrations
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.kubelets import Kubelets
@@ -24,6 +25,7 @@ from bayplan.sim.operators import Operators
 from bayplan.sim.parents import Parents
 from bayplan.sim.scenario import PRINTED_AT, TIMED, Scenario
 from bayplan.sim.store import Store
+from bayplan.sim.volumes import VolumeControllers
 
 _PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backing off goes on longer
 
@@ -54,6 +56,8 @@ class Simulation:
         JobController(store, agenda, scenario.defaults, epoch, offsite.covers)
         Operators(store, agenda, scenario.defaults, epoch, offsite.covers)
         Checks(store, agenda)
+        VolumeControllers(store, agenda)
+        DeviceControllers(store, agenda)
         Integrations(store, agenda, epoch)
         for index, (kind, body, at) in enumerate(scenario.arrivals):
             agenda.set(index, epoch + at, partial(store.create, kind, body))

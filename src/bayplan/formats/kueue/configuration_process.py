@@ -27,15 +27,15 @@ def apply_process(config: wire.Configuration, settings: Settings) -> Settings:
         webhook=webhook,
         routes_pods=webhook is not None,
         certificates=_certificates(config),
-        metrics_address=_address("metrics.bindAddress", metrics.bind_address or _METRICS) if metrics else None,
+        metrics_address=address_at("metrics.bindAddress", metrics.bind_address or _METRICS) if metrics else None,
         health_address=(
-            _address("health.healthProbeBindAddress", health.health_probe_bind_address or _HEALTH) if health else None
+            address_at("health.healthProbeBindAddress", health.health_probe_bind_address or _HEALTH) if health else None
         ),
         visibility_address=_visibility(config.visibility_server) if config.visibility_server else None,
     )
 
 
-def _address(field: str, text: str) -> Address | None:
+def address_at(field: str, text: str) -> Address | None:
     if text == NO_LISTENER:
         return None
     host, colon, port = text.rpartition(":")

@@ -1,0 +1,1 @@
+"""Devices and their claims (DRA): the API's objects."""

@@ -1,0 +1,11 @@
+"""Refusals about devices as sentences."""
+
+from bayplan.model.refusals import Refusal
+
+
+def sentence(refusal: Refusal) -> str:
+    return f"it needs the device claim {refusal.subject}, and bayplan does not place pods with device claims"
+
+
+def remedy(refusal: Refusal) -> str | None:
+    return "drop that, or use another scheduler for it"

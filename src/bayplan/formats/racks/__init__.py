@@ -1,0 +1,1 @@
+"""Kueue's topologies: their objects, annotations and assignments."""

@@ -1,0 +1,10 @@
+"""The kinds that are read and written for volumes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bayplan.formats.meta import Encoded, Kind, Right
+
+READERS: dict[Kind, Callable[[Encoded], Any]] = {}
+
+WRITES: tuple[Right, ...] = ()

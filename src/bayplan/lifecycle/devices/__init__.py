@@ -1,0 +1,1 @@
+"""Devices and their claims (DRA): the writes that come before a binding."""

@@ -1,0 +1,1 @@
+"""Volumes and their claims: the writes that come before a binding."""

@@ -1,0 +1,1 @@
+"""Devices and their claims (DRA): who can have which, and where."""

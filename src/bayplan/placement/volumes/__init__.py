@@ -1,0 +1,1 @@
+"""Volumes and their claims: who can have which, and where."""

@@ -1,0 +1,10 @@
+"""Plays the controllers that look after volume claims."""
+
+from bayplan.sim.agenda import Agenda
+from bayplan.sim.store import Store
+
+
+class VolumeControllers:
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._store = store
+        self._agenda = agenda
