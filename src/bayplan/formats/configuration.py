@@ -47,6 +47,7 @@ class _OwnSettings(StrictWire, frozen=True):
     pods_timeout: _Length = None
     volume_timeout: _Length = None
     dashboard_address: str = NO_LISTENER
+    yunikorn_namespace: Name | None = None
     preemption: _Preemption = _Preemption()
     holding: _Holding = _Holding()
 
@@ -108,6 +109,7 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
         "pods_timeout": _millis("podsTimeout", own.pods_timeout),
         "volume_timeout": _millis("volumeTimeout", own.volume_timeout),
         "dashboard_address": address_at("dashboardAddress", own.dashboard_address),
+        "yunikorn_namespace": own.yunikorn_namespace,
         "min_run_time": _millis("preemption.minRunTime", own.preemption.min_run_time),
         "evict_foreign_pods": own.preemption.evict_foreign_pods,
         "hold_after": _millis("holding.after", own.holding.after),

@@ -18,6 +18,8 @@ class Flavor(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     autoscaled: bool = False  # its nodes are added for pods that wait, so quota comes first
+    topology: str = ""
+    levels: tuple[str, ...] = ()  # that topology's node labels, from the widest down; empty while it is missing
 
 
 class Quota(Struct, frozen=True):

@@ -59,6 +59,7 @@ class MultiKueue(Struct, frozen=True):
     step_size: int = 3  # workers added in each round of the incremental dispatcher
 
 
+YUNIKORN = "yunikorn"
 OWN_NAMESPACE = "bayplan-system"
 KUEUE_NAMESPACE = "kueue-system"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -114,6 +115,8 @@ class Settings(Struct, frozen=True):
     keep_finished: Millis | None = None  # then the Workload is deleted
     keep_deactivated: Millis | None = None  # then a job that bayplan deactivated is deleted
 
+    yunikorn_namespace: str = "yunikorn"  # where its two ConfigMaps are
+
     routes_pods: bool = False  # a webhook gives queued work's pods our scheduler name, whatever its templates say
     multi_kueue: MultiKueue = MultiKueue()
 
@@ -127,3 +130,7 @@ class Settings(Struct, frozen=True):
     dashboard_address: Address | None = None
     requests_per_second: float | None = None
     request_burst: int = 1
+
+    @property
+    def as_yunikorn(self) -> bool:
+        return YUNIKORN in self.scheduler_names

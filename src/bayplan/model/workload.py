@@ -93,6 +93,7 @@ class Cause(StrEnum):
     RECLAIM_WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
     FAIR_SHARE = "InCohortFairSharing"
     POD_PRIORITY = "PodPriority"
+    GUARANTEE = "QueueGuarantee"
 
 
 class Guard(Struct, frozen=True):
