@@ -87,7 +87,7 @@ def simulate(
     comparing = bool(changes or unwanted or compare_config is not None)
     if compare and not changes:
         raise InputError("the files to compare have no objects")
-    given = _read(files, example, kubeconfig, context)
+    given = _read(files, example, kubeconfig, context, settings)
     own = list(given.files) if comparing else given.files
     scenario = Scenario(own, now=given.now, lenient=given.cluster)
     if not comparing:
@@ -118,7 +118,7 @@ def explain(
     subject = None if name is None else subject_named(name)
     moment = None if at is None else _millis(at)
     settings, warnings = _settings(config)
-    given = _read(files, example, kubeconfig, context)
+    given = _read(files, example, kubeconfig, context, settings)
     scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
     explainer = Explainer(scenario, settings, at=moment, dated=given.now is not None)
     if subject:
@@ -138,7 +138,7 @@ def survey(
     """For `bayplan queues` and `bayplan jobs`, with the notes on their input. It is not part of the Python API."""
     moment = None if at is None else _millis(at)
     settings, warnings = _settings(config)
-    given = _read(files, example, kubeconfig, context)
+    given = _read(files, example, kubeconfig, context, settings)
     scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
     view = Survey(scenario, settings, at=moment, dated=given.now is not None)
     return view, _notes(scenario, warnings, view.warnings)
@@ -150,7 +150,7 @@ class _Input(NamedTuple):
     now: Millis | None  # set where a cluster was read
 
 
-def _read(files: Sources, example: bool, kubeconfig: File | None, context: str | None) -> _Input:
+def _read(files: Sources, example: bool, kubeconfig: File | None, context: str | None, settings: Settings) -> _Input:
     sources = [*([EXAMPLE] if example else []), *_listed(files)]
     if sources and kubeconfig is None and context is None:
         return _Input(_documents(sources), [], None)
@@ -158,7 +158,7 @@ def _read(files: Sources, example: bool, kubeconfig: File | None, context: str |
 
     documents = list(_documents(sources))
     try:
-        cluster = read_cluster(None if kubeconfig is None else Path(kubeconfig), context)
+        cluster = read_cluster(None if kubeconfig is None else Path(kubeconfig), context, settings)
     except InputError as error:
         if kubeconfig is None and context is None:
             raise InputError(f"{error} (to work without a cluster, give -f PATH or --example)") from None

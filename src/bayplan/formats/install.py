@@ -1,7 +1,6 @@
 """What a cluster needs before `bayplan run` can schedule it."""
 
 from bayplan.formats import kinds
-from bayplan.formats.catalog import READERS
 from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.devices import catalog as devices
 from bayplan.formats.jobs.kinds import JOB_KINDS
@@ -10,6 +9,7 @@ from bayplan.formats.kueue import check_rights
 from bayplan.formats.kueue.lease import LEASE
 from bayplan.formats.meta import Json, Right
 from bayplan.formats.reviews import ACCESS_REVIEW, TOKEN_REVIEW
+from bayplan.formats.scopes import scopes
 from bayplan.formats.volumes import catalog as volumes
 from bayplan.model.settings import OWN_NAMESPACE, Election, Settings
 
@@ -59,6 +59,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
         *grant(f"{NAME}-checks", check_rights.CLUSTER_RULES, namespace),
         *grant(f"{NAME}-checks", check_rights.OWN_NAMESPACE_RULES, namespace, cluster_wide=False),
         *_account(AGENT_NAME, _AGENT_RULES, namespace),
+        *(_yunikorn_rights(settings) if settings.as_yunikorn else []),
     ]
 
 
@@ -86,6 +87,18 @@ def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
     return [account, *grant(name, rules, namespace, name)]
 
 
+def _yunikorn_rights(settings: Settings) -> list[Json]:
+    rule = {"apiGroups": [""], "resources": [kinds.CONFIG_MAP.plural], "verbs": ["list", "watch"]}
+    role, binding = grant(f"{NAME}-yunikorn", [rule], settings.namespace, cluster_wide=False)
+    metadata = {"metadata": role["metadata"] | {"namespace": settings.yunikorn_namespace}}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.yunikorn_namespace}}
+    return [
+        *([namespace] if settings.yunikorn_namespace != settings.namespace else []),
+        role | metadata,
+        binding | metadata,
+    ]
+
+
 def _lookout_rules(election: Election) -> list[Json]:
     """To stand by while Kueue runs, and to report queue labels that have no effect."""
     lease = {"apiGroups": [LEASE.group], "resources": [LEASE.plural], "resourceNames": [election.name]}
@@ -108,7 +121,8 @@ def _election_rules(election: Election) -> list[Json]:
 
 def _rules(settings: Settings) -> list[Json]:
     expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
-    watched = dict.fromkeys((*READERS, kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER))
+    everywhere = (kind for kind, namespace in scopes(settings).items() if not namespace)
+    watched = dict.fromkeys((*everywhere, kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER))
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for kind, subresource, verbs in (*((kind, "", ("list", "watch")) for kind in watched), *_WRITES, *expiring):
         resources.setdefault((kind.group, verbs), []).append(f"{kind.plural}/{subresource}".rstrip("/"))

@@ -5,30 +5,31 @@ from pathlib import Path
 
 import msgspec
 
-from bayplan.formats.catalog import READERS
 from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.errors import InputError
 from bayplan.formats.meta import Kind
+from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import list_all
+from bayplan.model.settings import Settings
 
 
-def read_cluster(kubeconfig: Path | None, context: str | None = None) -> list[Document]:
+def read_cluster(kubeconfig: Path | None, context: str | None, settings: Settings) -> list[Document]:
     """Only reads. A kind that is not installed has no objects. Raises InputError."""
 
     async def read() -> list[Document]:
         async with connect(kubeconfig, context=context) as client:
-            return [document for kind in READERS for document in await _list(client, kind)]
+            return [each for scope in scopes(settings).items() for each in await _list(client, *scope)]
 
     return asyncio.run(read())
 
 
-async def _list(client: Client, kind: Kind) -> list[Document]:
+async def _list(client: Client, kind: Kind, namespace: str) -> list[Document]:
     documents: list[Document] = []
     snapshot = None
     try:
-        async for items, version in list_all(client, kind):
+        async for items, version in list_all(client, kind, namespace=namespace):
             if version != snapshot:
                 documents, snapshot = [], version
             page = msgspec.json.encode({"apiVersion": kind.api_version, "kind": f"{kind.name}List", "items": items})

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import msgspec
 
 from bayplan.engine.decisions import Admit, Decision
-from bayplan.formats.catalog import READERS
 from bayplan.formats.meta import Kind
+from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import follow
@@ -87,9 +87,10 @@ class Driver:
         """Until cancelled. Everything decided is either stored by then or decided again by the next process."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                feeds = [_Feed(self._controller, kind, self._news) for kind in READERS]
-                for kind, feed in zip(READERS, feeds, strict=True):
-                    tasks.create_task(follow(self._client, kind, feed))
+                feeds = []
+                for kind, namespace in scopes(self._controller.context.settings).items():
+                    feeds.append(feed := _Feed(self._controller, kind, self._news))
+                    tasks.create_task(follow(self._client, kind, feed, namespace=namespace))
                 for feed in feeds:
                     await feed.loaded.wait()
                 world, registry = self._controller.engine.world, self._controller.registry

@@ -1,0 +1,16 @@
+"""Where on a cluster each kind is read."""
+
+from bayplan.formats import kinds
+from bayplan.formats.catalog import READERS
+from bayplan.formats.meta import Kind
+from bayplan.model.settings import Settings
+
+
+def scopes(settings: Settings) -> dict[Kind, str]:
+    """The kinds that scheduling reads under these settings, each with its namespace; empty for all of them."""
+    found = dict.fromkeys(READERS, "")
+    if settings.as_yunikorn and kinds.CONFIG_MAP in found:
+        found[kinds.CONFIG_MAP] = settings.yunikorn_namespace
+    else:
+        found.pop(kinds.CONFIG_MAP, None)
+    return found
