@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bayplan.cli.options import At, Config, Example, Files, Format, Kubeconfig, KubeContext, Namespace, Output, Queue
 
 if TYPE_CHECKING:
-    from bayplan.sim.survey import Allowance, QueueRow
+    from bayplan.lifecycle.queue_rows import Allowance, QueueRow
 
 _HEADER = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")
 

@@ -48,6 +48,18 @@ def inlet_of(job: QueuedJob) -> str:
     return (job.ask.workload.inlet or "") if job.ask and job.context.snapshot else ""
 
 
+def local_name(job: QueuedJob) -> str:
+    return inlet_of(job).partition("/")[2] or (job.job.queue or "" if job.job else "")
+
+
+def queue_of(job: QueuedJob) -> str | None:
+    """The ClusterQueue that it holds quota in, or else the one that it waits for."""
+    if job.stored and job.stored.admission:
+        return job.stored.admission.queue
+    inlet = job.context.engine.world.layout.inlets.get(inlet_of(job))
+    return inlet.queue if inlet else None
+
+
 def _batches(controller: Controller) -> Iterator[list[QueuedJob]]:
     jobs = list(controller.registry.jobs.values())
     return (jobs[start : start + STEP] for start in range(0, len(jobs), STEP))
@@ -75,7 +87,7 @@ class Order:
         engine = self._controller.engine
         world = engine.world
         turns = {name: turn_in(world.tree.leaves.get(name), world) for name in self._runs}
-        queue_of = {
+        open_inlets = {
             key: inlet.queue
             for key, inlet in world.layout.inlets.items()
             if inlet.queue in turns and inlet.stop is Stop.NONE
@@ -83,7 +95,7 @@ class Order:
         for batch in _batches(self._controller):
             found: defaultdict[str, list[_Entry]] = defaultdict(list)
             for job in batch:
-                if (queue := queue_of.get(inlet := inlet_of(job))) and job.ask and state_of(job) is State.PENDING:
+                if (queue := open_inlets.get(inlet := inlet_of(job))) and job.ask and state_of(job) is State.PENDING:
                     workload = job.ask.workload
                     found[queue].append((job.key not in engine.claims, turns[queue](workload), inlet, workload, job))
             for queue, entries in found.items():
@@ -139,9 +151,7 @@ class Census:
     def _add(self, job: QueuedJob, inlet: str) -> None:
         engine, stored, state = self._controller.engine, job.stored, state_of(job)
         admission = stored.admission if stored else None
-        declared = engine.world.layout.inlets.get(inlet)
-        queue = admission.queue if admission else declared.queue if declared else None
-        counts = self.inlets[inlet], self.queues[queue or ""]
+        counts = self.inlets[inlet], self.queues[queue_of(job) or ""]
         if state is State.FINISHED:
             for count in counts:
                 count.finished += 1

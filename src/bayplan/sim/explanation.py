@@ -1,30 +1,25 @@
 """Why things wait, judged against a snapshot that nothing is done to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
-from msgspec import Struct
 
-from bayplan.engine.forecast import Forecast, Forecaster
-from bayplan.engine.trial import Trial
-from bayplan.engine.verdicts import Verdict, judge
-from bayplan.formats import kinds, wording
-from bayplan.formats.conditions import find
+from bayplan.engine.forecast import Forecaster
+from bayplan.formats import kinds
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
 from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
-from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.meta import Kind
 from bayplan.formats.strict import suggestion
-from bayplan.formats.times import spell_duration, spell_time
+from bayplan.formats.times import spell_duration
 from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.explaining import Explanation, Judge, Reason, Start, engine_key, waiting_in
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import TrackedPod
-from bayplan.model.clock import SECOND, Millis
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Workload
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.operators import Operators
@@ -34,41 +29,7 @@ from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store, key_of
 
-_PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED, Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED)
-
-
-class Reason(Struct, frozen=True, rename="camel"):
-    """One layer's refusal."""
-
-    code: str
-    message: str
-    layer: str  # queue, quota, nodes or numa
-    remedy: str | None  # what would change the answer
-    lasting: bool  # it stays when other work ends
-
-
-class Start(Struct, frozen=True, rename="camel"):
-    """When it will start if nothing more arrives and every job uses its whole time limit."""
-
-    when: str  # now, at, unknown or never
-    message: str
-    time: str | None = None
-    in_seconds: float | None = None
-    behind: tuple[str, ...] = ()
-    evicts: tuple[str, ...] = ()
-
-
-class Explanation(Struct, frozen=True, rename="camel"):
-    """One pod or job, judged alone against the snapshot and without preemption. Only `start` looks further."""
-
-    kind: str
-    namespace: str
-    name: str
-    verdict: str  # fits, not now, never; or for one asked about by name, also running, suspended or finished
-    feasible_nodes: tuple[str, ...] = ()  # a pod's: all that would take it; a job's: those that it would get
-    reasons: tuple[Reason, ...] = ()
-    queue: str | None = None
-    start: Start | None = None
+__all__ = ["Explainer", "Explanation", "Reason", "Start", "waiting_in"]
 
 
 def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controller]:
@@ -98,30 +59,6 @@ def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controlle
     return store, controller
 
 
-def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
-    registry = controller.registry
-    for job in registry.jobs.values():
-        if job.ask and not job.over and not (job.stored and job.stored.admission) and not (job.job and job.job.outcome):
-            yield job
-    for pod in registry.pods.values():
-        crew = pod.crew
-        spoken_for = isinstance(crew, QueuedJob) and crew.job and crew.job.waits_with_pods and not crew.run
-        if not (pod.facts.node or pod.facts.deleted or pod.facts.phase == "Running" or spoken_for):
-            yield pod
-
-
-def reasons_of(refusals: Iterable[Refusal]) -> tuple[Reason, ...]:
-    return tuple(
-        Reason(str(each.code), wording.sentence(each), str(each.code.layer), wording.remedy(each), lasts(each))
-        for each in refusals
-    )
-
-
-def lasts(refusal: Refusal) -> bool:
-    """Whether somebody must change something before it goes."""
-    return not refusal.preemptible and refusal.code not in _PASSING
-
-
 class Explainer:
     """With `at`, after simulating to that time. With `dated`, the clock is the real one, so forecasts name a date."""
 
@@ -141,8 +78,6 @@ class Explainer:
         self._controller = controller
         self._engine = controller.engine
         self._dated = dated
-        self._forecasts: dict[str, Forecast] = {}
-        self._verdicts: dict[object, Verdict] = {}  # by group: jobs that ask for the same get the same answer
 
     def everything(self) -> list[Explanation]:
         return self._explain(list(waiting_in(self._controller)))
@@ -174,73 +109,9 @@ class Explainer:
         ]
 
     def _explain(self, waiting: Sequence[QueuedJob | TrackedPod]) -> list[Explanation]:
-        keys = [each.key if isinstance(each, QueuedJob) else each.uid for each in waiting]
-        self._forecasts = Forecaster(self._engine, keys).run() if keys else {}
-        return [self._job(each) if isinstance(each, QueuedJob) else self._pod(each) for each in waiting]
-
-    def _job(self, job: QueuedJob) -> Explanation:
-        assert job.ask
-        workload = job.ask.workload
-        alike = self._engine.lines.groups.get(job.key) or job.key
-        if alike not in self._verdicts:
-            self._verdicts[alike] = judge(self._engine.world, workload)
-        verdict = self._verdicts[alike]
-        extra = [refusal for refusal in (job.obstacle, _recorded(job), *self._rivals(workload, verdict)) if refusal]
-        if job.obstacle and job.obstacle.code in (Code.INVALID, Code.MISSING):
-            verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
-        nodes = () if extra else tuple(sorted(set(verdict.nodes)))
-        return self._item(*job.identity, job.key, verdict, extra, nodes, job.ask.spec.queue_name)
-
-    def _pod(self, pod: TrackedPod) -> Explanation:
-        engine, workload = self._engine, pod.workload()
-        room, crew = engine.world.room, pod.crew
-        extra = [pod.obstacle] if pod.obstacle else []
-        if crew and crew.key not in engine.world.runs:
-            extra.append(crew.pod_refusal(0))
-        with Trial(room) as trial:
-            for seat in room.of(crew.key) if crew else ():
-                if not seat.uid:
-                    trial.lift(seat)
-            verdict = judge(engine.world, workload)
-            nodes = tuple(room.feasible(pod.facts.pod))
-            if nodes:
-                verdict = Verdict(tuple(room.refusals(pod.facts.pod)), nodes=nodes)
-        if not crew:
-            extra += filter(None, self._rivals(workload, verdict))
-        return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
-
-    def _rivals(self, workload: Workload, verdict: Verdict) -> Iterator[Refusal | None]:
-        """Those who wait too, where they are what keeps it from starting."""
-        forecast = self._forecasts.get(workload.key)
-        if not verdict.never and forecast and forecast.start != self._engine.world.now:
-            yield forecast.obstacle
-
-    def _item(
-        self,
-        kind: Kind,
-        meta: Meta,
-        key: str,
-        verdict: Verdict,
-        extra: list[Refusal],
-        nodes: tuple[str, ...],
-        queue: str | None,
-    ) -> Explanation:
-        never = verdict.never or any(map(lasts, extra))
-        blocked = bool(extra or (verdict.refusals and not verdict.nodes))
-        reasons = reasons_of(dict.fromkeys((*extra, *verdict.refusals)))
-        forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
-        outcome = "never" if never else "not now" if blocked else "fits"
-        return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
-
-    def _start(self, forecast: Forecast) -> Start:
-        now = self._engine.world.now
-        message = wording.outlook_from_now(forecast, now, dated=self._dated)
-        if forecast.start is None:
-            return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)
-        wait = (forecast.start - now) / SECOND
-        return Start(
-            "at" if wait else "now", message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts
-        )
+        keys = [engine_key(each) for each in waiting]
+        judge = Judge(self._engine, Forecaster(self._engine, keys).run() if keys else {}, dated=self._dated)
+        return [judge.explain(each) for each in waiting]
 
     def _settled(self, kind: Kind, key: str) -> Explanation:
         body = self._store.objects[kind][key]
@@ -270,11 +141,3 @@ class Explainer:
         above = filter(None, (top_job(self._store, body), parent_of(body)))
         distant = (objects[kind][key]["metadata"]["uid"] for kind, key in above if key in objects[kind])
         return [meta.uid, *(owner.uid for owner in meta.owner_references), *distant]
-
-
-def _recorded(job: QueuedJob) -> Refusal | None:
-    """What only the running scheduler can know, as it has written it down."""
-    condition = find(job.stored.conditions, "QuotaReserved") if job.stored else None
-    if condition and (code := wording.code_of(condition.message)) in (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED):
-        return Refusal(Code(code), recorded=condition.message.partition(": ")[2])
-    return None

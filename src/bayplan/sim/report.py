@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from bayplan.formats.meta import Json
-from bayplan.sim.explanation import Reason
+from bayplan.lifecycle.explaining import Reason
 
 
 class Waits(Struct, frozen=True, kw_only=True):

@@ -13,12 +13,12 @@ from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.conditions import moment
 from bayplan.formats.kueue import labels
+from bayplan.lifecycle.explaining import Reason, lasts, reasons_of, waiting_in
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.queues import Budget, Cohort, Queue
 from bayplan.model.refusals import Refusal
-from bayplan.sim.explanation import Reason, lasts, reasons_of, waiting_in
 from bayplan.sim.journal import Journal, Life
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits

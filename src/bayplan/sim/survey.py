@@ -1,48 +1,18 @@
 """The queues and jobs of a snapshot, as `bayplan queues` and `bayplan jobs` show them."""
 
 from collections import deque
-from collections.abc import Iterator
 
 from msgspec import Struct
 
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
 from bayplan.formats.strict import suggestion
+from bayplan.lifecycle.explaining import Explanation, Reason, Start
 from bayplan.lifecycle.job_steps import QueuedJob
-from bayplan.lifecycle.views import Census, Order, Place, State, inlet_of, state_of
+from bayplan.lifecycle.queue_rows import QueueRow, queue_rows, queues_named
+from bayplan.lifecycle.views import Census, Order, Place, State, local_name, queue_of, state_of
 from bayplan.model.clock import SECOND
-from bayplan.model.quantity import spell
-from bayplan.model.queues import Budget
-from bayplan.quota.accounts import Account, Leaf
-from bayplan.quota.shares import share
-from bayplan.sim.explanation import Explainer, Explanation, Reason, Start
-
-
-class Allowance(Struct, frozen=True, rename="camel"):
-    """Amounts are Kubernetes quantities. A cohort's are those of its whole subtree."""
-
-    flavor: str
-    resource: str
-    quota: str
-    used: str
-    borrowed: str
-    borrowing_limit: str | None
-    lending_limit: str | None
-
-
-class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
-    kind: str  # Cohort, ClusterQueue or LocalQueue
-    name: str
-    namespace: str | None = None
-    parent: str | None
-    depth: int
-    active: bool = True
-    message: str | None = None  # why it is not active
-    pending: int
-    reserving: int
-    admitted: int
-    weighted_share: int | None = None
-    resources: tuple[Allowance, ...] = ()
+from bayplan.sim.explanation import Explainer
 
 
 class JobRow(Struct, frozen=True, rename="camel", kw_only=True):
@@ -65,28 +35,9 @@ class Survey(Explainer):
         """Parents come before their children. Raises InputError."""
         if queue is not None:
             self._check_name(queue)
-        world = self._engine.world
         census = Census(self._controller)
         deque(census.steps(), maxlen=0)
-        inlets: dict[str, list[str]] = {}
-        for key in sorted(self._inlets(queue, namespace)):
-            inlets.setdefault(world.layout.inlets[key].queue, []).append(key)
-        shown = set(world.tree.leaves) if namespace is None and queue is None else set(inlets)
-        if namespace is None and queue is not None:
-            shown |= self._queues_named(queue)
-
-        def walk(account: Account, depth: int) -> Iterator[QueueRow]:
-            if (queue, namespace) != (None, None) and shown.isdisjoint(leaf.name for leaf in account.leaves()):
-                return
-            yield self._account_row(account, depth, census)
-            for child in sorted(account.children, key=lambda child: child.name):
-                yield from walk(child, depth + 1)
-            for key in inlets.pop(account.name, ()) if isinstance(account, Leaf) else ():
-                yield self._inlet_row(key, depth + 1, census)
-
-        roots = (each for each in (*world.tree.cohorts.values(), *world.tree.leaves.values()) if not each.parent)
-        rows = [row for root in sorted(roots, key=lambda root: root.name) for row in walk(root, 0)]
-        return rows + [self._inlet_row(key, 0, census) for keys in inlets.values() for key in keys]
+        return list(queue_rows(self._controller, census, queue, namespace))
 
     def jobs(self, queue: str | None, namespace: str | None, *, finished: bool) -> list[JobRow]:
         """By ClusterQueue: those that wait, in order, and then the rest. Raises InputError."""
@@ -96,8 +47,8 @@ class Survey(Explainer):
         jobs = [job for job in self._controller.registry.jobs.values() if job.job or job.stored]
         jobs = [job for job in jobs if namespace in (None, job.identity[1].namespace)]
         if queue is not None:
-            named = self._queues_named(queue)
-            jobs = [job for job in jobs if _local_name(job) == queue or self._queue_of(job) in named]
+            named = queues_named(self._engine.world, queue)
+            jobs = [job for job in jobs if local_name(job) == queue or queue_of(job) in named]
             if not jobs:
                 self._check_name(queue)
         jobs = [job for job in jobs if finished or state_of(job) is not State.FINISHED]
@@ -105,74 +56,12 @@ class Survey(Explainer):
         answers = dict(zip(waiting, self._explain(waiting), strict=True))
         return sorted((self._job_row(job, places.get(job), answers.get(job)) for job in jobs), key=_listing_order)
 
-    def _queues_named(self, name: str) -> set[str]:
-        """The ClusterQueue of that name, and those under the cohort of that name."""
-        tree = self._engine.world.tree
-        accounts = (tree.leaves.get(name), tree.cohorts.get(name))
-        return {leaf.name for account in accounts if account for leaf in account.leaves()}
-
     def _check_name(self, queue: str) -> None:
         world = self._engine.world
         known = {*world.tree.leaves, *world.tree.cohorts, *(inlet.name for inlet in world.layout.inlets.values())}
         if queue not in known:
             hint = suggestion(queue, sorted(known))
             raise InputError(printable(f"there is no LocalQueue, ClusterQueue or Cohort {queue}{hint}"))
-
-    def _inlets(self, queue: str | None, namespace: str | None) -> list[str]:
-        named = self._queues_named(queue or "")
-        return [
-            key
-            for key, inlet in self._engine.world.layout.inlets.items()
-            if namespace in (None, inlet.namespace) and (queue in (None, inlet.name) or inlet.queue in named)
-        ]
-
-    def _account_row(self, account: Account, depth: int, census: Census) -> QueueRow:
-        count = census.under(account)
-        health = self._controller.queues.queue_health(account.name) if isinstance(account, Leaf) else None
-
-        def allowance(budget: Budget, quota: int) -> Allowance:
-            used, own = count.reserved[budget], account.quotas.get(budget)
-            borrowed = max(0, used - quota) if account.parent else 0
-            limits = (own.borrowing_limit, own.lending_limit) if own else (None, None)
-            borrowing, lending = (None if limit is None else spell(budget[1], limit) for limit in limits)
-            owned, held, over = (spell(budget[1], amount) for amount in (quota, used, borrowed))
-            return Allowance(*budget, owned, held, over, borrowing, lending)
-
-        return QueueRow(
-            kind="ClusterQueue" if health else "Cohort",
-            name=account.name,
-            parent=account.parent.name if account.parent else None,
-            depth=depth,
-            active=not health or health.active,
-            message=health.message if health and not health.active else None,
-            pending=count.pending,
-            reserving=count.reserving,
-            admitted=count.admitted,
-            weighted_share=share(account).rounded if account.parent else None,
-            resources=tuple(allowance(*each) for each in _nominal(account).items()),
-        )
-
-    def _inlet_row(self, key: str, depth: int, census: Census) -> QueueRow:
-        inlet, count = self._engine.world.layout.inlets[key], census.inlets[key]
-        health = self._controller.queues.inlet_health(key)
-        return QueueRow(
-            kind="LocalQueue",
-            name=inlet.name,
-            namespace=inlet.namespace,
-            parent=inlet.queue or None,
-            depth=depth,
-            active=health.active,
-            message=None if health.active else health.message,
-            pending=count.pending,
-            reserving=count.reserving,
-            admitted=count.admitted,
-        )
-
-    def _queue_of(self, job: QueuedJob) -> str | None:
-        if job.stored and job.stored.admission:
-            return job.stored.admission.queue
-        inlet = self._engine.world.layout.inlets.get(inlet_of(job))
-        return inlet.queue if inlet else None
 
     def _job_row(self, job: QueuedJob, place: Place | None, answer: Explanation | None) -> JobRow:
         (kind, meta), state = job.identity, state_of(job)
@@ -183,8 +72,8 @@ class Survey(Explainer):
             kind=kind.name,
             namespace=meta.namespace,
             name=meta.name,
-            local_queue=_local_name(job),
-            cluster_queue=self._queue_of(job),
+            local_queue=local_name(job),
+            cluster_queue=queue_of(job),
             state=state,
             priority=workload.priority if workload else job.stored.spec.priority if job.stored else None,
             position_in_cluster_queue=place.in_queue if place else None,
@@ -193,19 +82,6 @@ class Survey(Explainer):
             reasons=answer.reasons if answer else (),
             start=answer.start if answer else None,
         )
-
-
-def _local_name(job: QueuedJob) -> str:
-    return inlet_of(job).partition("/")[2] or (job.job.queue or "" if job.job else "")
-
-
-def _nominal(account: Account) -> dict[Budget, int]:
-    """With what the children hold back from lending, since their usage is counted whole."""
-    total = {budget: quota.nominal for budget, quota in account.quotas.items()}
-    for child in account.children:
-        for budget, amount in _nominal(child).items():
-            total[budget] = total.get(budget, 0) + amount
-    return total
 
 
 def _listing_order(row: JobRow) -> tuple[str | int, ...]:

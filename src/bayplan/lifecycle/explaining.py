@@ -1,0 +1,171 @@
+"""Why a job or pod waits, and when it will start. Nothing is changed by asking."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from bayplan.engine.engine import Engine
+from bayplan.engine.forecast import Forecast
+from bayplan.engine.trial import Trial
+from bayplan.engine.verdicts import Verdict, judge
+from bayplan.formats import kinds, wording
+from bayplan.formats.conditions import find
+from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.times import spell_time
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.model.clock import SECOND
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Workload
+
+_PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED, Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED)
+
+
+class Reason(Struct, frozen=True, rename="camel"):
+    """One layer's refusal."""
+
+    code: str
+    message: str
+    layer: str  # queue, quota, nodes or numa
+    remedy: str | None  # what would change the answer
+    lasting: bool  # it stays when other work ends
+
+
+class Start(Struct, frozen=True, rename="camel"):
+    """When it will start if nothing more arrives and every job uses its whole time limit."""
+
+    when: str  # now, at, unknown or never
+    message: str
+    time: str | None = None
+    in_seconds: float | None = None
+    behind: tuple[str, ...] = ()
+    evicts: tuple[str, ...] = ()
+
+
+class Explanation(Struct, frozen=True, rename="camel"):
+    """One pod or job, judged alone against the snapshot and without preemption. Only `start` looks further."""
+
+    kind: str
+    namespace: str
+    name: str
+    verdict: str  # fits, not now, never; or for one asked about by name, also running, suspended or finished
+    feasible_nodes: tuple[str, ...] = ()  # a pod's: all that would take it; a job's: those that it would get
+    reasons: tuple[Reason, ...] = ()
+    queue: str | None = None
+    start: Start | None = None
+
+
+def waits(each: QueuedJob | TrackedPod) -> bool:
+    if isinstance(each, QueuedJob):
+        done = each.over or (each.stored and each.stored.admission) or (each.job and each.job.outcome)
+        return bool(each.ask and not done)
+    crew, facts = each.crew, each.facts
+    spoken_for = isinstance(crew, QueuedJob) and crew.job and crew.job.waits_with_pods and not crew.run
+    return not (facts.node or facts.deleted or facts.phase == "Running" or spoken_for)
+
+
+def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
+    yield from filter(waits, controller.registry.jobs.values())
+    yield from filter(waits, controller.registry.pods.values())
+
+
+def reasons_of(refusals: Iterable[Refusal]) -> tuple[Reason, ...]:
+    return tuple(
+        Reason(str(each.code), wording.sentence(each), str(each.code.layer), wording.remedy(each), lasts(each))
+        for each in refusals
+    )
+
+
+def lasts(refusal: Refusal) -> bool:
+    """Whether somebody must change something before it goes."""
+    return not refusal.preemptible and refusal.code not in _PASSING
+
+
+def engine_key(waiting: QueuedJob | TrackedPod) -> str:
+    return waiting.key if isinstance(waiting, QueuedJob) else waiting.uid
+
+
+class Judge:
+    """With `dated`, the clock is the real one, so forecasts name a date."""
+
+    def __init__(self, engine: Engine, forecasts: Mapping[str, Forecast], *, dated: bool) -> None:
+        self._engine = engine
+        self._forecasts = forecasts
+        self._dated = dated
+        self._verdicts: dict[object, Verdict] = {}  # by group: jobs that ask for the same get the same answer
+
+    def explain(self, waiting: QueuedJob | TrackedPod) -> Explanation:
+        return self._job(waiting) if isinstance(waiting, QueuedJob) else self._pod(waiting)
+
+    def _job(self, job: QueuedJob) -> Explanation:
+        assert job.ask
+        workload = job.ask.workload
+        alike = self._engine.lines.groups.get(job.key) or job.key
+        if alike not in self._verdicts:
+            self._verdicts[alike] = judge(self._engine.world, workload)
+        verdict = self._verdicts[alike]
+        extra = [refusal for refusal in (job.obstacle, _recorded(job), *self._rivals(workload, verdict)) if refusal]
+        if job.obstacle and job.obstacle.code in (Code.INVALID, Code.MISSING):
+            verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
+        nodes = () if extra else tuple(sorted(set(verdict.nodes)))
+        return self._item(*job.identity, job.key, verdict, extra, nodes, job.ask.spec.queue_name)
+
+    def _pod(self, pod: TrackedPod) -> Explanation:
+        engine, workload = self._engine, pod.workload()
+        room, crew = engine.world.room, pod.crew
+        extra = [pod.obstacle] if pod.obstacle else []
+        if crew and crew.key not in engine.world.runs:
+            extra.append(crew.pod_refusal(0))
+        with Trial(room) as trial:
+            for seat in room.of(crew.key) if crew else ():
+                if not seat.uid:
+                    trial.lift(seat)
+            verdict = judge(engine.world, workload)
+            nodes = tuple(room.feasible(pod.facts.pod))
+            if nodes:
+                verdict = Verdict(tuple(room.refusals(pod.facts.pod)), nodes=nodes)
+        if not crew:
+            extra += filter(None, self._rivals(workload, verdict))
+        return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
+
+    def _rivals(self, workload: Workload, verdict: Verdict) -> Iterator[Refusal | None]:
+        """Those who wait too, where they are what keeps it from starting."""
+        forecast = self._forecasts.get(workload.key)
+        if not verdict.never and forecast and forecast.start != self._engine.world.now:
+            yield forecast.obstacle
+
+    def _item(
+        self,
+        kind: Kind,
+        meta: Meta,
+        key: str,
+        verdict: Verdict,
+        extra: list[Refusal],
+        nodes: tuple[str, ...],
+        queue: str | None,
+    ) -> Explanation:
+        never = verdict.never or any(map(lasts, extra))
+        blocked = bool(extra or (verdict.refusals and not verdict.nodes))
+        reasons = reasons_of(dict.fromkeys((*extra, *verdict.refusals)))
+        forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
+        outcome = "never" if never else "not now" if blocked else "fits"
+        return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
+
+    def _start(self, forecast: Forecast) -> Start:
+        now = self._engine.world.now
+        message = wording.outlook_from_now(forecast, now, dated=self._dated)
+        if forecast.start is None:
+            return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)
+        wait = max(0, forecast.start - now) / SECOND
+        return Start(
+            "at" if wait else "now", message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts
+        )
+
+
+def _recorded(job: QueuedJob) -> Refusal | None:
+    """What only the running scheduler can know, as it has written it down."""
+    condition = find(job.stored.conditions, "QuotaReserved") if job.stored else None
+    if condition and (code := wording.code_of(condition.message)) in (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED):
+        return Refusal(Code(code), recorded=condition.message.partition(": ")[2])
+    return None

@@ -1,0 +1,125 @@
+"""The tree of queues as rows, for `bayplan queues` and the dashboard."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from bayplan.engine.world import World
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.views import Census
+from bayplan.model.quantity import spell
+from bayplan.model.queues import Budget
+from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.shares import share
+
+
+class Allowance(Struct, frozen=True, rename="camel"):
+    """Amounts are Kubernetes quantities. A cohort's are those of its whole subtree."""
+
+    flavor: str
+    resource: str
+    quota: str
+    used: str
+    borrowed: str
+    borrowing_limit: str | None
+    lending_limit: str | None
+
+
+class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
+    kind: str  # Cohort, ClusterQueue or LocalQueue
+    name: str
+    namespace: str | None = None
+    parent: str | None
+    depth: int
+    active: bool = True
+    message: str | None = None  # why it is not active
+    pending: int
+    reserving: int
+    admitted: int
+    weighted_share: int | None = None
+    resources: tuple[Allowance, ...] = ()
+
+
+def queues_named(world: World, name: str) -> set[str]:
+    """The ClusterQueue of that name, and those under the cohort of that name."""
+    accounts = (world.tree.leaves.get(name), world.tree.cohorts.get(name))
+    return {leaf.name for account in accounts if account for leaf in account.leaves()}
+
+
+def queue_rows(controller: Controller, census: Census, queue: str | None, namespace: str | None) -> Iterator[QueueRow]:
+    """Parents come before their children. The queues must not change between two rows."""
+    world = controller.engine.world
+    layout, named = world.layout, queues_named(world, queue or "")
+    inlets: dict[str, list[str]] = {}
+    for key, inlet in sorted(layout.inlets.items()):
+        if namespace in (None, inlet.namespace) and (queue in (None, inlet.name) or inlet.queue in named):
+            inlets.setdefault(inlet.queue, []).append(key)
+    shown = set(inlets) | (named if namespace is None else set())
+
+    def walk(account: Account, depth: int) -> Iterator[QueueRow]:
+        if (queue, namespace) != (None, None) and shown.isdisjoint(leaf.name for leaf in account.leaves()):
+            return
+        yield _account_row(controller, account, depth, census)
+        for child in sorted(account.children, key=lambda child: child.name):
+            yield from walk(child, depth + 1)
+        for key in inlets.pop(account.name, ()) if isinstance(account, Leaf) else ():
+            yield _inlet_row(controller, key, depth + 1, census)
+
+    roots = (each for each in (*world.tree.cohorts.values(), *world.tree.leaves.values()) if not each.parent)
+    for root in sorted(roots, key=lambda root: root.name):
+        yield from walk(root, 0)
+    for keys in inlets.values():
+        yield from (_inlet_row(controller, key, 0, census) for key in keys)
+
+
+def _account_row(controller: Controller, account: Account, depth: int, census: Census) -> QueueRow:
+    count = census.under(account)
+    health = controller.queues.queue_health(account.name) if isinstance(account, Leaf) else None
+
+    def allowance(budget: Budget, quota: int) -> Allowance:
+        used, own = count.reserved[budget], account.quotas.get(budget)
+        borrowed = max(0, used - quota) if account.parent else 0
+        limits = (own.borrowing_limit, own.lending_limit) if own else (None, None)
+        borrowing, lending = (None if limit is None else spell(budget[1], limit) for limit in limits)
+        owned, held, over = (spell(budget[1], amount) for amount in (quota, used, borrowed))
+        return Allowance(*budget, owned, held, over, borrowing, lending)
+
+    return QueueRow(
+        kind="ClusterQueue" if health else "Cohort",
+        name=account.name,
+        parent=account.parent.name if account.parent else None,
+        depth=depth,
+        active=not health or health.active,
+        message=health.message if health and not health.active else None,
+        pending=count.pending,
+        reserving=count.reserving,
+        admitted=count.admitted,
+        weighted_share=share(account).rounded if account.parent else None,
+        resources=tuple(allowance(*each) for each in _nominal(account).items()),
+    )
+
+
+def _inlet_row(controller: Controller, key: str, depth: int, census: Census) -> QueueRow:
+    inlet, count = controller.engine.world.layout.inlets[key], census.inlets[key]
+    health = controller.queues.inlet_health(key)
+    return QueueRow(
+        kind="LocalQueue",
+        name=inlet.name,
+        namespace=inlet.namespace,
+        parent=inlet.queue or None,
+        depth=depth,
+        active=health.active,
+        message=None if health.active else health.message,
+        pending=count.pending,
+        reserving=count.reserving,
+        admitted=count.admitted,
+    )
+
+
+def _nominal(account: Account) -> dict[Budget, int]:
+    """With what the children hold back from lending, since their usage is counted whole."""
+    total = {budget: quota.nominal for budget, quota in account.quotas.items()}
+    for child in account.children:
+        for budget, amount in _nominal(child).items():
+            total[budget] = total.get(budget, 0) + amount
+    return total
