@@ -67,7 +67,7 @@ class Round:
         workload, leaf = group.first, group.line.leaf
         outcome = Search(self._world, workload, leaf).run()
         group.refusal = None
-        if isinstance(outcome, Offer) and leaf and (starting := self._world.starting):
+        if isinstance(outcome, Offer) and leaf and not workload.application and (starting := self._world.starting):
             outcome, group.refusal = (
                 Miss(Lack.LEAVE),
                 Refusal(Code.STARTING, min(starting.values()), count=len(starting)),
@@ -107,7 +107,7 @@ class Round:
             if not offer.immediate:
                 for run in (*world.leaving.values(), *(offer.victims or ())):
                     trial.remove(run)
-            if bid.leaf and not bid.leaf.fits(offer.choice.usage):
+            if bid.leaf and not bid.leaf.admits(bid.workload, offer.choice.usage):
                 return None
             nodes = plan(world.room, offer.wants) if changed else offer.plan
         if changed and not offer.immediate and nodes != offer.plan:
@@ -117,9 +117,9 @@ class Round:
     def _set_quota_aside(self, trial: Trial, bid: Bid) -> None:
         """Keep later bids from borrowing what this one waits for, unless its queue can always take that back."""
         leaf, choice = bid.leaf, bid.outcome.choice
-        if not leaf or not leaf.parent or not choice or leaf.queue.preemption.borrowers is Victims.ANY:
+        if not leaf or not leaf.parent or not choice or leaf.queue.charter:
             return
-        if bid.group.line.viable(bid.group, self._world):
+        if leaf.queue.preemption.borrowers is not Victims.ANY and bid.group.line.viable(bid.group, self._world):
             trial.charge(leaf, _claimable(leaf, choice))
             self._claimants.setdefault(leaf.root, bid)
 

@@ -140,12 +140,13 @@ class Engine:
                 return old
             world.remove(old)
             self.claims.pop(key, None)
-            if old.counts != counts or old.workload.priority != workload.priority:
+            if (old.usage, old.counts, old.workload.priority) != (run.usage, counts, workload.priority):
                 self._released(old)
         else:
             run.pods = world.pods_of(workload, admission)
             self.lines.remove(key)
         world.add(run)
+        self.lines.started(workload)
         return run
 
     def set_starting(self, workload: Workload, *, starting: bool) -> None:
@@ -198,7 +199,7 @@ class Engine:
         if ran and seat.bound:
             room.kubelets.pardon(seat.node)
         run = self.world.runs.get(seat.owner)
-        if run and run.workload.inlet is not None and run.phase is Phase.RUNNING:
+        if run and not run.workload.is_pod and run.phase is Phase.RUNNING:
             self.shaken[seat.owner] = None
             room.add(Seat(run.pods[seat.pod_set], seat.node, seat.owner, seat.pod_set))
         self._room_freed()
@@ -277,7 +278,7 @@ class Engine:
         with Trial(world.room) as trial:
             trial.remove(run)
             offer = Offer(claimed.choice, claimed.wants, claimed.plan)
-            found = offer if self._stands(offer, leaf) else Search(world, workload, leaf, preempt=False).run()
+            found = offer if self._stands(workload, offer, leaf) else Search(world, workload, leaf, preempt=False).run()
         waiting = any(map(self._present, awaited))
         # While victims are still going, only an offer that is as good as the claim is worth taking instead.
         if isinstance(found, Offer) and (not waiting or found.choice.usage == claimed.choice.usage):
@@ -287,14 +288,14 @@ class Engine:
             self._requeue(run)
             self._entitled.add(workload.key)
 
-    def _stands(self, offer: Offer, leaf: Leaf | None) -> bool:
+    def _stands(self, workload: Workload, offer: Offer, leaf: Leaf | None) -> bool:
         room = self.world.room
         with Trial(room) as trial:
             for pod, node in offer.seats():
                 if not room.fits(pod, node):
                     return False
                 trial.place(pod, node)
-        return not leaf or leaf.fits(offer.choice.usage)
+        return not leaf or leaf.admits(workload, offer.choice.usage)
 
     def _accept(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
         world, key = self.world, workload.key
@@ -305,7 +306,7 @@ class Engine:
         self.lines.remove(key)
         if offer.victims is None:
             self._decisions.append(Admit(workload, admission))
-            if leaf:
+            if leaf and not workload.application:
                 self.set_starting(workload, starting=True)
             if history := world.history(workload.inlet):
                 history.charge_entry(run.usage, world.now)
@@ -320,9 +321,10 @@ class Engine:
             victims = tuple((victim.workload, cause) for victim, cause in offer.victims.items())
             self._decisions.append(Preempt(workload, admission, victims))
         world.add(run)
-        if leaf or not offer.immediate:
+        self.lines.started(workload)
+        if not (workload.is_pod and offer.immediate):
             Gang(world.room, run).hold(offer.plan)
-        else:
+        elif not world.room.boundless:
             world.room.add(Seat(run.pods[0], offer.plan[0][0], key, 0, key))
         self.lines.wake(Lack.PEERS | Lack.LEAVE)
 
@@ -361,6 +363,7 @@ class Engine:
 
     def _node_changed(self, name: str) -> None:
         self.world.version += 1
+        self.world.nodes_changed()
         self.world.room.kubelets.pardon(name)
         self.world.feuds.clear()
         self._nodes_changed = self._freed = True

@@ -98,7 +98,7 @@ class Forecaster:
         for seat in seats:
             if seat.uid:
                 engine.unseat(seat.uid)
-        if evicted and workload.inlet is not None:
+        if evicted and workload.inlet is not None and not workload.application:
             engine.submit(_after_running(workload, world.now - run.since), requeued=True)
 
     def _settle(self, key: str, forecast: Forecast) -> None:

@@ -1,29 +1,19 @@
 """Who waits, in what order, and who is worth another try."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 
 from bayplan.engine.heap import Heap
 from bayplan.engine.offers import Lack, could_ever_run
+from bayplan.engine.turns import goes_by_usage, rank_in, turn_in
 from bayplan.engine.verdicts import Verdict
 from bayplan.engine.world import World
 from bayplan.model.refusals import Refusal
-from bayplan.model.workload import Rank, Workload
+from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.charters import CharteredLeaf, next_served
 
 ANYTHING = ~Lack(0)
-
-
-def turn_in(leaf: Leaf | None, world: World) -> Callable[[Workload], tuple[float, Rank]]:
-    """What orders a queue: the lowest goes first. Each inlet's past usage is read once, so the order holds still."""
-    scores: dict[str | None, float] = {}
-
-    def turn(workload: Workload) -> tuple[float, Rank]:
-        if workload.inlet not in scores:
-            scores[workload.inlet] = world.past_usage(leaf, workload)
-        return scores[workload.inlet], workload.rank
-
-    return turn
 
 
 class Group:
@@ -61,7 +51,7 @@ class Line:
         self.blocker: Refusal | None = None  # the other queue's head that keeps this line stalled, if one does
 
     def head(self, world: World) -> Group | None:
-        if self.leaf and self.leaf.queue.by_past_usage and self.ready:
+        if self.ready and goes_by_usage(self.leaf):
             turn = turn_in(self.leaf, world)
             return min(self.ready, key=lambda group: turn(group.first))
         return self.ready.first()
@@ -91,7 +81,7 @@ class Line:
             self.hopeful.discard(group)
             self.parked.pop(group, None)
             return
-        rank = group.first.rank
+        rank = rank_in(self.leaf, group.first)
         if group not in self.parked:
             self.ready.put(group, rank)
         if group.viable is not False:
@@ -103,7 +93,13 @@ def _likeness(workload: Workload) -> Hashable:
         (each.pod.shape, each.pod.namespace, each.pod.volumes, each.pod.devices, each.terms)
         for each in workload.pod_sets
     )
-    return sets, workload.inlet, workload.priority, workload.time_limit, workload.may_preempt, workload.flavors
+    rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.caps
+    return sets, workload.inlet, rights, workload.time_limit, workload.flavors
+
+
+def _running_matters(leaf: Leaf, workload: Workload) -> bool:
+    """Whether it fares otherwise once its application has something running."""
+    return bool(workload.application) and (goes_by_usage(leaf) or any(cap.applications for cap in workload.caps))
 
 
 class Lines:
@@ -113,6 +109,7 @@ class Lines:
         self.groups: dict[str, Group] = {}  # by the key of each member
         self.barred: dict[str, tuple[Workload, Refusal]] = {}  # not even in a line
         self.version = 0
+        self._unstarted: dict[str, dict[str, None]] = {}  # by application: those grouped as if it had nothing running
         self._moving: dict[Line, None] = {}  # lines that may have a head to try
         self._for_heads: dict[Account | None, Lack] = {}  # what has become plentiful, by tree; None: everywhere
         self._for_parked: dict[Account | None, Lack] = {}
@@ -137,23 +134,39 @@ class Lines:
             return
         line = self.lines.get(destination) or self.lines.setdefault(destination, Line(destination))
         likeness = workload.key if alone else _likeness(workload)
+        if destination and not alone and _running_matters(destination, workload):
+            if workload.application_key in destination.root.caps.applications:
+                likeness = likeness, workload.application_key
+            else:
+                self._unstarted.setdefault(workload.application_key, {})[workload.key] = None
         group = line.groups.get(likeness) or line.groups.setdefault(likeness, Group(line, likeness))
         group.workloads[workload.key] = workload
-        group.members.put(workload.key, workload.rank)
+        group.members.put(workload.key, rank_in(destination, workload))
         self.groups[workload.key] = group
         self._touched(group)
 
     def remove(self, key: str) -> None:
         self.barred.pop(key, None)
         if group := self.groups.pop(key, None):
-            del group.workloads[key]
+            application = group.workloads.pop(key).application_key
             group.members.discard(key)
             self._touched(group)
+            if key in (mates := self._unstarted.get(application, {})):
+                del mates[key]
+                if not mates:
+                    del self._unstarted[application]
+
+    def started(self, workload: Workload) -> None:
+        """The rest of its application is no longer like those that have nothing running."""
+        for key in self._unstarted.pop(workload.application_key, ()):
+            mate = self.groups[key].workloads[key]
+            self.remove(key)
+            self.add(mate)
 
     def rebuild(self) -> None:
         """After a change of queues or namespaces, which can move anyone."""
         waiting = list(self)
-        self.lines, self.groups, self.barred, self._moving = {}, {}, {}, {}
+        self.lines, self.groups, self.barred, self._moving, self._unstarted = {}, {}, {}, {}, {}
         self.version += 1
         for workload in waiting:
             self.add(workload)
@@ -181,7 +194,18 @@ class Lines:
                 for line in self.lines.values()
                 if line.stalled is not None and line.leaf and line.leaf.root in roots
             ]
-        return [group for line in lines if (group := line.head(self._world))]
+        return self._one_per_chartered_tree([group for line in lines if (group := line.head(self._world))])
+
+    def _one_per_chartered_tree(self, heads: list[Group]) -> list[Group]:
+        """There each admission can change which queue is next."""
+        if not self._world.chartered:
+            return heads
+        trees: dict[Account, dict[CharteredLeaf, Workload]] = {}
+        for group in heads:
+            if isinstance(leaf := group.line.leaf, CharteredLeaf):
+                trees.setdefault(leaf.root, {})[leaf] = group.first
+        served = {next_served(tree, self._world.capacity) for tree in trees.values()}
+        return [each for each in heads if not isinstance(leaf := each.line.leaf, CharteredLeaf) or leaf in served]
 
     def may_start(self, group: Group) -> bool:
         """Whether anything that it lacked has come since it was last tried."""
@@ -221,7 +245,7 @@ class Lines:
             plenty = self._plenty(news, line)
             for group in [group for group, lack in line.parked.items() if lack & plenty]:
                 del line.parked[group]
-                line.ready.put(group, group.first.rank)
+                line.ready.put(group, rank_in(line.leaf, group.first))
                 self._move(line)
                 moved = True
         return moved

@@ -12,6 +12,7 @@ from bayplan.engine.world import World
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.quota.accounts import Leaf
+from bayplan.quota.caps import Caps
 from bayplan.quota.choices import Choice, Chooser
 from bayplan.quota.flavors import flavored
 
@@ -74,6 +75,7 @@ def could_ever_run(world: World, workload: Workload, leaf: Leaf | None) -> bool:
         else _unqueued(world)
     )
     empty = world.room.emptied()
+    choices = (choice for choice in choices if Caps().allow(workload, choice.usage))
     return any(plan(empty, unrelated(wants_of(world, workload, leaf, choice, counts))) for choice in choices)
 
 
@@ -153,7 +155,9 @@ class Search:
         if not self._leaf:
             return iter(_unqueued(self._world))
         chooser = Chooser(self._leaf, self._world.flavors_for(self._workload), self._workload.pod_sets, self._contender)
-        return filter(self._allows, chooser.choices(counts))
+        caps = self._leaf.root.caps  # nobody is evicted for the sake of a cap
+        allowed = (each for each in chooser.choices(counts) if caps.allow(self._workload, each.usage))
+        return filter(self._allows, allowed)
 
     def _evicting(self, choices: list[Choice], counts: list[int]) -> Offer | None:
         """Uses up `choices`."""

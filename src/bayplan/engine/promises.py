@@ -33,7 +33,7 @@ def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: 
             spared = (not leaf or leaf.fits(usage, borrowing=False)) and plan(room, offer.wants)
             _require(not spared, f"{workload.name} evicts {victim.workload.name} without need")
             trial.rollback(mark)
-        _require(not leaf or leaf.fits(usage), f"{workload.name} is admitted past its quota")
+        _require(not leaf or leaf.admits(workload, usage), f"{workload.name} is admitted past its quota")
         for pod_set, want, nodes in zip(workload.pod_sets, offer.wants, offer.plan, strict=True):
             _require(pod_set.minimum <= want.pods <= pod_set.count, f"{workload.name} is admitted at a wrong size")
             _require(
@@ -49,7 +49,7 @@ def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: 
 
 def check_books(world: World) -> None:
     """Every trial was undone: what is counted as used is what the runs and seats add up to."""
-    for leaf in world.tree.leaves.values():
+    for leaf in (*world.tree.leaves.values(), *(each for each in world.chartered.values() if isinstance(each, Leaf))):
         total: Counter[tuple[str, str]] = Counter()
         for tenant in leaf.tenants.values():
             total.update(tenant.usage)

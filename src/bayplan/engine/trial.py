@@ -7,7 +7,7 @@ from typing import Self
 from bayplan.engine.room import NO_TOKEN, Room, Seat, Token
 from bayplan.engine.runs import Run
 from bayplan.model.pod import Pod
-from bayplan.model.workload import Usage
+from bayplan.model.workload import Usage, Workload
 from bayplan.quota.accounts import Leaf
 
 
@@ -50,6 +50,11 @@ class Trial:
             leaf.charge(usage, sign)
             self._undo.append(partial(leaf.charge, usage, -sign))
 
+    def lodge(self, leaf: Leaf | None, workload: Workload, usage: Usage, sign: int = 1) -> None:
+        if leaf:
+            leaf.lodge(workload, usage, sign)
+            self._undo.append(partial(leaf.lodge, workload, usage, -sign))
+
     def remove(self, run: Run) -> None:
         """As if the workload had ended."""
         if not run.absent:
@@ -62,6 +67,6 @@ class Trial:
     def _toggle(self, run: Run, move: Callable[[Seat], None], sign: int) -> None:
         for seat in self.room.of(run.workload.key):
             move(seat)
-        self.charge(run.leaf, run.usage, sign)
+        self.lodge(run.leaf, run.workload, run.usage, sign)
         self._undo.append(partial(setattr, run, "absent", run.absent))
         run.absent = sign < 0

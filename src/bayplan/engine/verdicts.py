@@ -15,6 +15,7 @@ from bayplan.model.queues import Flavor
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
+from bayplan.quota.charters import Chartered
 from bayplan.quota.choices import Choice, Demand, Pick, demands
 from bayplan.quota.flavors import conflict, mismatch
 
@@ -56,7 +57,7 @@ def _queued(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int])
             yield from (Refusal(Code.NOT_COVERED, name, n, where=leaf.name) for name, n in demand.amounts.items())
             continue
         shape = workload.pod_sets[demand.pod_set].pod.shape
-        verdicts = [(flavor, mismatch(flavor, shape)) for flavor in _flavors(world, demand)]
+        verdicts = [(flavor, mismatch(flavor, shape)) for flavor in _flavors(world, workload, demand)]
         yield from (refusal for _, refusal in verdicts if refusal)
         usable.append([Pick(demand, flavor) for flavor, refusal in verdicts if not refusal])
     for picks in islice(product(*usable), MOST_CHOICES):
@@ -65,14 +66,26 @@ def _queued(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int])
         if clashes := [clash for own in flavors for n in range(len(own)) if (clash := conflict(own[n], own[:n]))]:
             yield from clashes
             continue
-        yield from _quota(leaf, choice)
+        yield from leaf.root.caps.refusals(workload, choice.usage)
+        yield from _maxima(leaf, choice) if isinstance(leaf, Chartered) else _quota(leaf, choice)
         wants = here(wants_of(world, workload, leaf, choice, counts))
         names = "+".join(dict.fromkeys(pick.flavor.name for pick in picks))
         yield from (replace(refusal, flavor=names) for refusal in _nodes(world.room, workload, wants))
 
 
-def _flavors(world: World, demand: Demand) -> list[Flavor]:
-    return [world.layout.flavors[name] for name in demand.flavors]
+def _flavors(world: World, workload: Workload, demand: Demand) -> list[Flavor]:
+    known = world.flavors_for(workload) if workload.application else world.layout.flavors
+    return [known[name] for name in demand.flavors]
+
+
+def _maxima(leaf: Chartered, choice: Choice) -> Iterator[Refusal]:
+    for budget, needed in choice.usage.items():
+        if needed > (most := leaf.ceiling(budget)):
+            lowest = next(each for each in leaf.path if each.maximum.get(budget) == most)
+            yield Refusal(Code.MAXIMUM, budget[1], needed, most, where=lowest.name)
+        elif needed > (free := leaf.available(budget)):
+            fullest = min(leaf.path, key=lambda each: each.room(budget))
+            yield Refusal(Code.MAXIMUM, budget[1], needed, free, where=fullest.name, preemptible=True)
 
 
 def _quota(leaf: Leaf, choice: Choice) -> Iterator[Refusal]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bayplan.engine.room import Room
 from bayplan.engine.runs import Phase, Run
+from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
 from bayplan.model.queues import Cohort, Flavor, Inlet, Queue, Stop
@@ -18,12 +19,16 @@ from bayplan.model.selectors import matches
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Guard, Workload
 from bayplan.quota.accounts import Leaf, Tenant
+from bayplan.quota.by_guarantee import GuaranteeContender
 from bayplan.quota.by_priority import PriorityContender
 from bayplan.quota.by_share import ShareContender
+from bayplan.quota.charters import Chartered, CharteredLeaf, chartered
 from bayplan.quota.eviction import Contender
 from bayplan.quota.flavors import flavored
 from bayplan.quota.history import History
 from bayplan.quota.tree import Tree
+
+_ANY = {ANY_FLAVOR: Flavor(ANY_FLAVOR)}
 
 
 class Layout(Struct, frozen=True):
@@ -35,6 +40,7 @@ class Layout(Struct, frozen=True):
     inlets: dict[str, Inlet] = {}  # by namespace/name
     closed: dict[str, str] = {}  # queues that admit nothing, and why
     deferred: frozenset[tuple[str | None, str]] = frozenset()  # queues and flavors whose nodes are not here, or not yet
+    chartered: dict[str, Cohort | Queue] = {}  # named apart from the others, and with parents first
 
 
 class World:
@@ -45,6 +51,8 @@ class World:
         self.version = 0  # rises with every change, so that what was worked out from the rest can be cached
         self.layout = Layout()
         self.tree = Tree({}, ())
+        self.chartered: dict[str, Chartered] = {}
+        self._capacity: Counter[str] | None = None
         self.namespaces: dict[str, dict[str, str]] = {}
         self.guards: dict[str, Guard] = {}
         self.histories: dict[str, History] = {}  # by inlet
@@ -59,6 +67,7 @@ class World:
     def set_layout(self, layout: Layout) -> None:
         self.layout = layout
         self.tree = Tree(layout.cohorts, layout.queues.values())
+        self.chartered = chartered(layout.chartered)
         for run in self.runs.values():
             self._lodge(run)
         self.version += 1
@@ -67,6 +76,8 @@ class World:
         """Where the workload would be charged, or why it cannot even wait there. None for a lone pod."""
         if workload.inlet is None:
             return None
+        if workload.application:
+            return self._leaf(workload, workload.inlet) or Refusal(Code.MISSING, f"queue {workload.inlet}")
         if not (inlet := self.layout.inlets.get(workload.inlet)):
             return Refusal(Code.MISSING, f"LocalQueue {workload.inlet}")
         if inlet.stop is not Stop.NONE:
@@ -79,10 +90,23 @@ class World:
             return Refusal(Code.NAMESPACE, inlet.namespace, where=inlet.queue)
         return leaf
 
+    @property
+    def capacity(self) -> Mapping[str, int]:
+        if self._capacity is None:
+            self._capacity = Counter()
+            for node in self.room.cluster.nodes.values():
+                self._capacity.update(dict(node.allocatable))
+        return self._capacity
+
+    def nodes_changed(self) -> None:
+        self._capacity = None
+
     def namespace_labels(self, name: str) -> dict[str, str]:
         return {**self.namespaces.get(name, {}), "kubernetes.io/metadata.name": name}
 
     def flavors_for(self, workload: Workload) -> Mapping[str, Flavor]:
+        if workload.application:
+            return _ANY
         known = self.layout.flavors
         return known if workload.flavors is None else {name: known[name] for name in workload.flavors & known.keys()}
 
@@ -112,12 +136,12 @@ class World:
         self.timed.pop(key, None)
         self.leaving.pop(key, None)
         if run.leaf:
-            run.leaf.charge(run.usage, -1)
+            run.leaf.lodge(run.workload, run.usage, -1)
             del run.leaf.tenants[key]
         self._count(run, -1)
 
     def history(self, inlet: str | None) -> History | None:
-        if inlet is None or not self.settings.past_usage:
+        if inlet is None or not self.settings.past_usage or inlet in self.chartered:
             return None
         if inlet not in self.histories:
             self.histories[inlet] = History(self.settings.past_usage, at=self.now)
@@ -137,13 +161,22 @@ class World:
         def expendability(tenant: Tenant) -> float:
             return self.past_usage(leaf, tenant.workload)
 
+        def waited(length: Millis) -> bool:
+            if (ripe_at := workload.queued_at + length) > self.now:
+                self.retry_at(ripe_at)
+            return ripe_at <= self.now
+
+        if isinstance(leaf, CharteredLeaf):
+            return GuaranteeContender(workload, leaf, exposed, waited)
         if self.settings.share_rules:
             return ShareContender(workload, leaf, exposed, expendability, self.settings.share_rules)
         return PriorityContender(workload, leaf, exposed, expendability)
 
     def exposed(self, run: Run, to: Workload) -> bool:
         """Whether anything but the queues' policies shields a run from eviction."""
-        if run.absent or run.phase is not Phase.RUNNING or (run.leaf and run.leaf.name in self.layout.closed):
+        if run.absent or run.phase is not Phase.RUNNING:
+            return False
+        if run.leaf and run.leaf.name in self.layout.closed and not run.workload.application:
             return False
         # Shares can favour each of two workloads once the other runs. One eviction per pair ends every such loop.
         if self.feuds and frozenset((run.workload.key, to.key)) in self.feuds:
@@ -166,10 +199,14 @@ class World:
         twin.histories = {inlet: history.copy() for inlet, history in self.histories.items()}
         return twin
 
+    def _leaf(self, workload: Workload, name: str) -> Leaf | None:
+        found = self.chartered.get(name) if workload.application else self.tree.leaves.get(name)
+        return found if isinstance(found, Leaf) else None
+
     def _lodge(self, run: Run) -> None:
-        run.leaf = self.tree.leaves.get(run.admission.queue or "")
+        run.leaf = self._leaf(run.workload, run.admission.queue or "")
         if run.leaf:
-            run.leaf.charge(run.usage)
+            run.leaf.lodge(run.workload, run.usage)
             run.leaf.tenants[run.workload.key] = run
 
     def _count(self, run: Run, sign: int) -> None:

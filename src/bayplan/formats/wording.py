@@ -68,6 +68,21 @@ def _core(r: Refusal) -> str:
             return f"needs {needs} of quota; ClusterQueue {r.where} has {has} free"
         case Code.QUOTA_LIMIT:
             return f"needs {needs} of quota; ClusterQueue {r.where} can get {has} at most"
+        case Code.MAXIMUM if r.preemptible:
+            return f"needs {needs}; queue {r.where} has {has} left under its maximum"
+        case Code.MAXIMUM:
+            return f"needs {needs}; the maximum of queue {r.where} is {has}"
+        case Code.CAP if r.preemptible:
+            return f"needs {needs}; {r.cause} has {has} left under the limit in queue {r.where}"
+        case Code.CAP:
+            return f"needs {needs}; the limit for {r.cause} in queue {r.where} is {has}"
+        case Code.APPLICATIONS:
+            who = f"{r.cause} in queue {r.where}" if r.cause else f"queue {r.where}"
+            return f"{who} runs {r.needed:,} of at most {r.available:,} applications"
+        case Code.REJECTED:
+            return f"its application {r.subject} is rejected: {r.where}"
+        case Code.TIMED_OUT:
+            return f"its application {r.subject} has failed: its Hard gang found no room in {spell_duration(r.needed)}"
         case Code.PREEMPTING:
             return f"room is kept for it until its victims have stopped ({r.count} left: {r.subject})"
         case Code.HELD:
@@ -138,6 +153,16 @@ def remedy(r: Refusal) -> str | None:
             return f"free or add quota for {more} in flavor {r.flavor}"
         case Code.QUOTA_LIMIT:
             return f"let ClusterQueue {r.where} have or borrow another {more} of flavor {r.flavor}, or ask for less"
+        case Code.MAXIMUM:
+            return f"{'free' if r.preemptible else 'allow'} another {more} in queue {r.where}"
+        case Code.CAP:
+            return f"{'free' if r.preemptible else 'allow'} another {more} for {r.cause} in queue {r.where}"
+        case Code.APPLICATIONS:
+            return f"end one of them, or raise maxapplications in queue {r.where}"
+        case Code.REJECTED:
+            return "change the configuration, or submit it anew"
+        case Code.TIMED_OUT:
+            return "delete the application's pods, and submit it anew"
         case Code.HELD:
             return f"give it a time limit of {spell_duration(r.available)} or less"
         case Code.NO_NODES:

@@ -1,5 +1,6 @@
 """Which pods and Workloads belong to which job."""
 
+from collections.abc import Callable
 from functools import partial
 
 from bayplan.formats import kinds
@@ -46,6 +47,7 @@ class Registry:
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
         self.pods: dict[str, TrackedPod] = {}  # by uid, which is a lone pod's engine key
         self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
+        self.pod_listener: Callable[[PodFacts | None, PodFacts | None], None] | None = None  # before and after
         self._objects: dict[str, Job] = {}  # queued or not, by key
         self._children: dict[str, set[str]] = {}  # the keys of the jobs that a job controls
         self._adopters: dict[str, str] = {}  # by a prebuilt Workload's namespace/name, the key of the job that names it
@@ -62,6 +64,8 @@ class Registry:
     def put_pod(self, uid: str, facts: PodFacts | None, data: Encoded = b"", problem: str = "") -> None:
         self.groups.put_pod(uid, facts, data)
         pod = self.pods.get(uid)
+        if self.pod_listener:
+            self.pod_listener(pod.facts if pod else None, facts)
         for tie in _ties(pod.facts) if pod else ():
             assert pod
             del self._tied[tie][pod]

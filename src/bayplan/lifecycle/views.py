@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from bayplan.engine.lines import turn_in
+from bayplan.engine.turns import Turn, turn_in
 from bayplan.formats.kueue.statuses import Tally
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.model.queues import Stop
-from bayplan.model.workload import Rank, Workload
+from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Account
 
 STEP = 1000
@@ -73,7 +73,7 @@ class Place(NamedTuple):
     in_inlet: int
 
 
-_Entry = tuple[bool, tuple[float, Rank], str, Workload, QueuedJob]
+_Entry = tuple[bool, Turn, str, Workload, QueuedJob]
 
 
 class Order:

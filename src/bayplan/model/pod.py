@@ -55,6 +55,13 @@ class Container(Struct, frozen=True, gc=False):
     requests: Amounts
 
 
+class NodeOrder(Struct, frozen=True, gc=False):
+    """Nodes by how much of them is in use, as a weighted mean over resources."""
+
+    fullest_first: bool
+    weights: tuple[tuple[str, float], ...]
+
+
 class Shape(Struct, frozen=True, gc=False, cache_hash=True):
     """Everything about a pod that decides where it can go. Many pods share one, and caches are keyed by it."""
 
@@ -70,6 +77,7 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True):
     spread: tuple[Spread, ...] = ()
     containers: tuple[Container, ...] = ()  # in the order that the kubelet admits them: init ones first
     pinnable: bool = False  # Guaranteed, and without pod-level resources: the kubelet may pin its CPUs and memory
+    node_order: NodeOrder | None = None  # in place of the cluster's own strategy
 
 
 class Pod(Struct, frozen=True, gc=False):

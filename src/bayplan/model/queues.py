@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from bayplan.model.charters import Charter
 from bayplan.model.node import Taint, Toleration
 from bayplan.model.selectors import NOTHING, Labels, Selector
 
@@ -68,6 +69,7 @@ class Cohort(Struct, frozen=True):
     parent: str | None = None
     quotas: dict[Budget, Quota] = {}
     weight: float = 1.0
+    charter: Charter | None = None  # in place of quotas
 
 
 class Queue(Struct, frozen=True):
@@ -87,6 +89,7 @@ class Queue(Struct, frozen=True):
     lenient: bool = False  # a resource that it has no quota for is free, not refused
     by_past_usage: bool = False  # inlets that have used less go first
     holding: bool = True  # room may be held for the first in line
+    charter: Charter | None = None  # in place of quotas, groups and a preemption policy
 
 
 class Inlet(Struct, frozen=True):

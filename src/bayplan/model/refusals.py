@@ -30,6 +30,8 @@ class Code(StrEnum):
     NOT_ADMITTED = "NotAdmitted"  # subject: the pod's job
     GANG_INCOMPLETE = "GangIncomplete"  # subject: the pod's job; needed, available: pods
     NO_SEAT = "NoSeat"  # subject: the pod's job; needed: the pods it is admitted for; available: those with a node
+    REJECTED = "ApplicationRejected"  # subject: the application; where: why
+    TIMED_OUT = "ApplicationFailed"  # subject: the application; needed: how long its gang waited
 
     NOT_COVERED = "ResourceNotCovered"  # subject: resource; needed; where: the queue
     FLAVOR_TAINT = "FlavorTaint"  # subject: the taint
@@ -37,6 +39,9 @@ class Code(StrEnum):
     FLAVOR_CONFLICT = "FlavorConflict"  # subject: the label; where: the other flavor
     QUOTA = "Quota"  # subject: resource; needed; available now; where: the queue
     QUOTA_LIMIT = "QuotaLimit"  # subject: resource; needed; available at best; where: the queue
+    MAXIMUM = "QueueMaximum"  # subject: resource; needed; available now, or at best if not preemptible; where
+    CAP = "UserLimit"  # as MAXIMUM; cause: whose limit
+    APPLICATIONS = "MaxApplications"  # needed: how many run; available: how many may; where; cause: whose, if anyone's
     PREEMPTING = "WaitingForVictims"  # subject: who; count
     HELD = "RoomHeld"  # subject: for whom; available: milliseconds until then; needed: our time limit, or -1
 

@@ -1,7 +1,7 @@
 """What waits, and what it is granted."""
 
 from collections.abc import Hashable
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -31,13 +31,39 @@ class PodSet(Struct, frozen=True, gc=False):
         return self.count, self.minimum, self.charge
 
 
+class Application(Struct, frozen=True, gc=False):
+    """Workloads that take their turn together, and count as one where applications are counted."""
+
+    key: str
+    since: Millis
+
+
+class Cap(Struct, frozen=True, gc=False, cache_hash=True):
+    """A bound that is shared by all workloads of a tree whose caps have the same queue and holder."""
+
+    queue: str
+    holder: str  # such as "user sue"; empty for the queue itself
+    amounts: Amounts = ()
+    applications: int = 0  # that run at once; 0: any number
+
+
+class Reluctance(IntEnum):
+    """Where queues evict for their guarantees, the lowest goes first."""
+
+    NONE = 0
+    VITAL = 1  # its application would not survive it
+    OPTED_OUT = 2
+    VITAL_AND_OPTED_OUT = 3
+    NEVER = 4
+
+
 class Workload(Struct, frozen=True, gc=False):
     """A job of any kind, or a lone pod."""
 
     key: str  # unique, and for a lone pod the pod's own uid
     name: str  # namespace/name, for people
     pod_sets: tuple[PodSet, ...]
-    inlet: str | None = None  # namespace/name; None: placed without quota
+    inlet: str | None = None  # namespace/name, or for an application its chartered queue; None: placed without quota
     priority: int = 0
     pod_priority: int = 0  # what a lone pod must exceed to evict it
     queued_at: Millis = 0
@@ -47,6 +73,19 @@ class Workload(Struct, frozen=True, gc=False):
     may_preempt: bool = True
     flavors: frozenset[str] | None = None  # the only ones that it may take
     foreign: bool = False  # placed by another scheduler
+    single: bool = False  # one real pod, whose uid is the key, that is charged to a queue
+    application: Application | None = None
+    caps: tuple[Cap, ...] = ()
+    reluctance: Reluctance = Reluctance.NONE
+
+    @property
+    def is_pod(self) -> bool:
+        """Nothing takes its place when it goes."""
+        return self.single or self.inlet is None
+
+    @property
+    def application_key(self) -> str:
+        return self.application.key if self.application else self.key
 
     @property
     def rank(self) -> Rank:

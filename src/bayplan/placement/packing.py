@@ -5,10 +5,12 @@ arithmetic, which gives the same bits for a float as for an array, so a repaired
 """
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from bayplan.model.pod import NodeOrder
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.settings import Strategy
 from bayplan.placement.table import Floats, Integers, NodeTable
@@ -62,7 +64,19 @@ class Packer:
         commonest = sorted(filter(_is_device, table.offered), key=lambda name: (-table.offered[name], name))
         self._cpu, self._memory = gauge(CPU), gauge(MEMORY)
         self._devices = [device(name) for name in commonest[:_MOST_DEVICES]]
+        self._gauge = cache(gauge)
         self.cost = self._packed if strategy is Strategy.PACK else self._spread
+
+    def in_order(self, order: NodeOrder, take: Take) -> Number:
+        """A resource that a node lacks has no weight there."""
+        used: Number = 0.0
+        total: Number = 0.0
+        for resource, weight in order.weights:
+            gauge = self._gauge(resource)
+            unit = take(gauge.unit)
+            counted = weight * (unit > 0)
+            used, total = used + counted * (1 - take(gauge.free) * unit), total + counted
+        return (-used if order.fullest_first else used) / (total + (total == 0))
 
     def _packed(self, needs: Mapping[str, int], take: Take) -> Number:
         cpu, cpu_after = _shares(self._cpu, needs, take)

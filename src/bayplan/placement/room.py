@@ -6,6 +6,7 @@ from operator import itemgetter, methodcaller
 
 import numpy as np
 
+from bayplan.model.pod import NodeOrder
 from bayplan.model.quantity import PODS, Amounts
 from bayplan.model.settings import Strategy
 from bayplan.placement.packing import Number, Packer, Take
@@ -24,6 +25,7 @@ def needs_of(requests: Amounts) -> dict[str, int]:
 @dataclass(slots=True)
 class _Costs:
     needs: dict[str, int]
+    order: NodeOrder | None
     values: Floats
     seen: int = -1  # how many changes they reflect
 
@@ -44,7 +46,8 @@ class Room:
         self._columns: dict[str, tuple[Integers, Integers]] = {}  # size and free
         self._nothing = np.zeros(len(table), np.int64)
         self._packer = Packer(strategy, table, self.free)
-        self._costs: Recent[Amounts, _Costs] = Recent(min(max(_CACHE_BYTES // (8 * len(table) + 1), 64), 2048))
+        most = min(max(_CACHE_BYTES // (8 * len(table) + 1), 64), 2048)
+        self._costs: Recent[tuple[Amounts, NodeOrder | None], _Costs] = Recent(most)
         # The rows of the latest changes. Catching up on more than fit here is no quicker than a full pass.
         self._log = np.zeros(max(len(table) // 2, 64), np.int64)
         self._logged = 0
@@ -64,21 +67,21 @@ class Room:
             self._columns[resource] = size, free
         return self._columns[resource][1]
 
-    def costs(self, requests: Amounts) -> Floats:
+    def costs(self, requests: Amounts, order: NodeOrder | None = None) -> Floats:
         """Infinite where the requests do not fit. The array is the cache's own."""
         if self._touched:
             self._catch_up()
-        costs = self._costs.get(requests, lambda: _Costs(needs_of(requests), np.empty(len(self.table))))
+        costs = self._costs.get((requests, order), lambda: _Costs(needs_of(requests), order, np.empty(len(self.table))))
         behind = self._changes - costs.seen
         if behind > self._logged:
-            costs.values[:] = np.where(*self._judge(costs.needs, lambda column: column), np.inf)
+            costs.values[:] = np.where(*self._judge(costs, lambda column: column), np.inf)
         elif behind > _FEW_ROWS:
             rows = self._log[self._logged - behind : self._logged]
-            costs.values[rows] = np.where(*self._judge(costs.needs, itemgetter(rows)), np.inf)
+            costs.values[rows] = np.where(*self._judge(costs, itemgetter(rows)), np.inf)
         else:
             for index in range(self._logged - behind, self._logged):
                 row = self._log.item(index)
-                fits, cost = self._judge(costs.needs, methodcaller("item", row))
+                fits, cost = self._judge(costs, methodcaller("item", row))
                 costs.values[row] = cost if fits else np.inf
         costs.seen = self._changes
         return costs.values
@@ -90,11 +93,11 @@ class Room:
             np.minimum(counts, self.free(resource)[where] // amount, out=counts)
         return counts
 
-    def _judge(self, needs: Mapping[str, int], take: Take) -> tuple[Number, Number]:
+    def _judge(self, costs: _Costs, take: Take) -> tuple[Number, Number]:
         fits: Number = True
-        for resource, amount in needs.items():
+        for resource, amount in costs.needs.items():
             fits = fits & (take(self.free(resource)) >= amount)
-        return fits, self._packer.cost(needs, take)
+        return fits, self._packer.in_order(costs.order, take) if costs.order else self._packer.cost(costs.needs, take)
 
     def _catch_up(self) -> None:
         for name in self._touched:

@@ -6,6 +6,7 @@ from typing import Protocol
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Budget, Cohort, Queue, Quota
 from bayplan.model.workload import Usage, Workload
+from bayplan.quota.caps import Caps
 
 
 class Tenant(Protocol):
@@ -35,6 +36,7 @@ class Account:
         self.kept: Usage = {}
         self.used: Usage = {}
         self.lendable: dict[str, int] = {}  # by resource over all flavors: the most that a child could reach
+        self.caps = Caps()  # the root's serve the tree
 
     def ancestors(self) -> Iterator["Account"]:
         account = self.parent
@@ -121,3 +123,11 @@ class Leaf(Account):
 
     def leaves(self) -> Iterator["Leaf"]:
         yield self
+
+    def lodge(self, workload: Workload, usage: Usage, sign: int = 1) -> None:
+        """`charge`, and count it against the workload's caps."""
+        self.charge(usage, sign)
+        self.root.caps.count(workload, usage, sign)
+
+    def admits(self, workload: Workload, usage: Usage) -> bool:
+        return self.fits(usage) and self.root.caps.allow(workload, usage)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.quantity import PODS
 from bayplan.model.queues import Budget, Flavor, Queue
 from bayplan.model.workload import Grant, PodSet, Usage
@@ -73,6 +74,9 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
     found = []
     for index, (pod_set, count) in enumerate(zip(pod_sets, counts, strict=True)):
         wanted = {resource: amount * count for resource, amount in pod_set.charge}
+        if queue.charter:
+            found.append(Demand(index, (ANY_FLAVOR,), wanted | {PODS: count}))
+            continue
         for group in queue.groups:
             if PODS in group.resources:
                 wanted[PODS] = count

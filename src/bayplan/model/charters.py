@@ -1,0 +1,32 @@
+"""Queues that are bounded rather than funded: they may use anything up to a maximum, and part of that is guaranteed."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from bayplan.model.clock import Millis
+from bayplan.model.quantity import Amounts
+
+ANY_FLAVOR = ""
+"""The one flavor in which such queues are charged."""
+
+
+class Charter(Struct, frozen=True):
+    """The rules of one node of such a tree."""
+
+    maximum: Amounts = ()  # what is not listed is unlimited
+    guaranteed: Amounts = ()
+    offset: int = 0  # added to the priority that its parent sees
+    hides_priorities: bool = False  # its parent sees the offset alone
+    by_priority: bool = True  # priority comes before age and fairness, not after
+    fair: bool = False  # in a leaf: applications that use least go first, not the oldest
+    fenced: bool = False  # its work evicts nothing outside it
+    sheltered: bool = False  # in a leaf: its work is not evicted
+    eviction_delay: Millis | None = None  # in a leaf: how long its work waits before it evicts; None: for ever
+
+
+def seen_through(charters: Iterable[Charter], priority: int) -> int:
+    """A priority as it looks from above these nodes, which are given from the leaf up."""
+    for charter in charters:
+        priority = charter.offset + (0 if charter.hides_priorities else priority)
+    return priority

@@ -1,0 +1,63 @@
+"""What is counted against caps: on one user's or group's work, and on the applications that run in a queue."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Usage, Workload
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.used: Counter[str] = Counter()
+        self.applications: Counter[str] = Counter()  # the workloads of each
+
+
+class Caps:
+    """The books of one tree."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[tuple[str, str], _Tally] = {}
+        self.applications: dict[str, Counter[str]] = {}  # what each that runs uses, and under "" its workloads
+
+    def count(self, workload: Workload, usage: Usage, sign: int) -> None:
+        if not workload.caps and not workload.application:
+            return
+        name, change = workload.application_key, _by_resource(usage, sign)
+        own = self.applications.setdefault(name, Counter())
+        own.update({**change, "": sign})
+        if not own[""]:
+            del self.applications[name]
+        for cap in workload.caps:
+            tally = self._tallies.setdefault((cap.queue, cap.holder), _Tally())
+            tally.used.update(change)
+            tally.applications[name] += sign
+            if not tally.applications[name]:
+                del tally.applications[name]
+            if not tally.applications:
+                del self._tallies[cap.queue, cap.holder]
+
+    def allow(self, workload: Workload, usage: Usage) -> bool:
+        return not workload.caps or next(self.refusals(workload, usage), None) is None
+
+    def refusals(self, workload: Workload, usage: Usage) -> Iterator[Refusal]:
+        needs = _by_resource(usage, 1)
+        for cap in workload.caps:
+            tally = self._tallies.get((cap.queue, cap.holder)) or _Tally()
+            running, where = len(tally.applications), cap.queue
+            if 0 < cap.applications <= running and workload.application_key not in tally.applications:
+                most = cap.applications
+                yield Refusal(Code.APPLICATIONS, "", running, most, where=where, cause=cap.holder, preemptible=True)
+            for resource, most in cap.amounts:
+                needed, free = needs.get(resource, 0), most - tally.used[resource]
+                if needed > max(0, free):
+                    ever = needed <= most
+                    left = free if ever else most
+                    yield Refusal(Code.CAP, resource, needed, left, where=where, cause=cap.holder, preemptible=ever)
+
+
+def _by_resource(usage: Usage, sign: int) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for (_, resource), amount in usage.items():
+        total[resource] = total.get(resource, 0) + amount * sign
+    return total

@@ -1,0 +1,89 @@
+"""The accounts of a tree of charters, and the order in which its queues are served."""
+
+from collections.abc import Mapping
+
+from bayplan.model.charters import ANY_FLAVOR, Charter, seen_through
+from bayplan.model.quantity import LARGEST
+from bayplan.model.queues import Budget, Cohort, Queue
+from bayplan.model.workload import Usage, Workload
+from bayplan.quota.accounts import Account, Leaf
+
+
+class Chartered(Account):
+    """Its pool is its guarantee, which it neither lends nor borrows: only the maxima above it bound what it uses."""
+
+    def __init__(self, spec: Cohort | Queue) -> None:
+        super().__init__(spec)
+        self.charter = spec.charter or Charter()
+        self.pool = {(ANY_FLAVOR, resource): amount for resource, amount in self.charter.guaranteed}
+        self.maximum: Usage = {(ANY_FLAVOR, resource): amount for resource, amount in self.charter.maximum}
+        self.path: list[Chartered] = [self]  # up to the root
+
+    def ceiling(self, budget: Budget) -> int:
+        return min(each.maximum.get(budget, LARGEST) for each in self.path)
+
+    def exceeds(self, budget: Budget, more: int = 0) -> bool:
+        return (budget in self.pool or not self.pool) and super().exceeds(budget, more)
+
+    def room(self, budget: Budget) -> int:
+        """Under its own maximum."""
+        return self.maximum[budget] - self.used.get(budget, 0) if budget in self.maximum else LARGEST
+
+    def share(self, capacity: Mapping[str, int]) -> float:
+        """In its most used resource: of its guarantee, or else of the nearest maximum, or else of the cluster."""
+        highest = 0.0
+        for budget, used in self.used.items():
+            whole = self.pool.get(budget)
+            if whole is None:
+                maxima = (each.maximum[budget] for each in self.path if budget in each.maximum)
+                whole = next(maxima, capacity.get(budget[1]))
+            if used and whole is not None:
+                highest = max(highest, used / whole if whole else 1.0)
+        return highest
+
+    def _headroom(self, budget: Budget) -> int:
+        return min(each.room(budget) for each in self.path)
+
+
+class CharteredLeaf(Chartered, Leaf):
+    def __init__(self, queue: Queue) -> None:
+        super().__init__(queue)
+
+
+def chartered(specs: Mapping[str, Cohort | Queue]) -> dict[str, Chartered]:
+    """Parents are given before their children."""
+    accounts: dict[str, Chartered] = {}
+    for name, spec in specs.items():
+        account = accounts[name] = CharteredLeaf(spec) if isinstance(spec, Queue) else Chartered(spec)
+        if spec.parent is not None:
+            account.parent = parent = accounts[spec.parent]
+            account.root, account.path = parent.root, [account, *parent.path]
+            parent.children.append(account)
+            for height, above in enumerate(account.path):
+                above.height = max(above.height, height)
+    return accounts
+
+
+def next_served(heads: Mapping[CharteredLeaf, Workload], capacity: Mapping[str, int]) -> CharteredLeaf:
+    """Of some leaves of one tree: from the root down, the child with the highest priority and the lowest share."""
+    leaves, depth = list(heads), 1
+    while len(leaves) > 1:
+        charter, depth = leaves[0].path[-depth].charter, depth + 1
+        under: dict[Chartered, list[CharteredLeaf]] = {}
+        for leaf in leaves:
+            under.setdefault(leaf.path[-depth], []).append(leaf)
+        if len(under) == 1:
+            continue
+        standings = []
+        for child, below in under.items():
+            priority = max(_seen_above(child, leaf, heads[leaf]) for leaf in below)
+            merits = (-priority, child.share(capacity))
+            oldest = min(heads[leaf].rank[1:] for leaf in below)
+            standings.append((merits if charter.by_priority else merits[::-1], oldest, below))
+        leaves = min(standings, key=lambda standing: standing[:2])[2]
+    return leaves[0]
+
+
+def _seen_above(account: Chartered, leaf: Chartered, workload: Workload) -> int:
+    below = leaf.path[: len(leaf.path) - len(account.path) + 1]
+    return seen_through((each.charter for each in below), workload.pod_priority)
