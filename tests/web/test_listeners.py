@@ -296,6 +296,7 @@ def test_a_standby_is_ready_and_never_answers_with_an_empty_queue(served, tmp_pa
     try:
         standby.wait_for_log("serving health probes")
         standby.wait_for_log("serving the visibility API")
+        standby.wait_for_log("standing by")
         assert get(health, "/readyz", tls=False).status == 200
         paths = f"/apis/{GROUP}/v1beta2", OF_QUEUE
         assert [get(visibility, path, token=served.plane.token).status for path in paths] == [200, 503]

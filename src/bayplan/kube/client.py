@@ -18,6 +18,7 @@ from yarl import URL
 from bayplan.formats.errors import InputError
 from bayplan.kube.access import Access, load_access
 from bayplan.kube.errors import ApiError, backoff, refusal
+from bayplan.kube.fence import FENCE, FencedBody
 
 __all__ = ["ApiError", "Client", "Connector", "connect", "connect_with"]
 
@@ -27,7 +28,8 @@ Connector: TypeAlias = Callable[[], AbstractAsyncContextManager["Client"]]
 ATTEMPTS = 6
 CONNECTIONS = 64  # for requests; each watch has one of its own
 CONNECT_SECONDS = 10.0
-REQUEST_SECONDS = 65.0  # the API server gives up after 60, and its own answer says more
+SERVER_SECONDS = 60.0  # then the API server gives up
+REQUEST_SECONDS = SERVER_SECONDS + 5  # its own answer says more than a timeout here
 RELOAD_PAUSE_SECONDS = 1.0  # so that credentials that stay bad do not run an exec plugin for every request
 
 _log = logging.getLogger(__name__)
@@ -172,10 +174,15 @@ class Client:
             headers["Authorization"] = access.authorization
         if content_type:
             headers["Content-Type"] = content_type
+        data: bytes | FencedBody | None = body
+        if method != "GET" and (fence := FENCE.get()):
+            # The API server drops a request that it has not carried out within its timeout.
+            url = url.extend_query(timeout=f"{min(fence(), SERVER_SECONDS):.1f}s")
+            data = FencedBody(body, fence) if body else body
         response = await session.request(
             method,
             url,
-            data=body,
+            data=data,
             headers=headers,
             timeout=patience,
             allow_redirects=False,

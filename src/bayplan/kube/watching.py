@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -21,6 +21,7 @@ PAGE_SIZE = 1000
 WATCH_SECONDS = 25
 GRACE_SECONDS = 10.0
 UNSERVED_SECONDS = 5.0
+_CATCH_UP_SECONDS = 3  # the server sends a bookmark some two seconds before a watch's end
 
 _log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -118,37 +119,47 @@ async def follow(
 
     `failed` is told of each failure that leaves the sink behind.
     """
-    await _Follower(client, kind, sink, dict(params or {}), namespace, failed).run()
+    await Follower(client, kind, sink, params, namespace=namespace, failed=failed).run()
 
 
-class _Follower:
+class Follower:
+    """`follow`, for callers that hand a watch on.
+
+    With `since`, the sink has begun a list that was whole at that version. It hears `listed` only once it has all that
+    was stored before `run` began, however far behind it was.
+    """
+
     def __init__(
         self,
         client: Client,
         kind: Kind,
         sink: Sink,
-        params: dict[str, str],
-        namespace: str,
-        failed: Callable[[ApiError], None],
+        params: Mapping[str, str] | None = None,
+        *,
+        namespace: str = "",
+        failed: Callable[[ApiError], None] = lambda _: None,
+        since: str = "",
     ) -> None:
         self._namespace = namespace
         self._failed = failed
         self._client = client
         self._kind = kind
         self._sink = sink
-        self._params = params
-        self._version = ""  # the sink has everything up to here; empty when a list is due
+        self._params = dict(params or {})
+        self.version = since  # the sink has everything up to here; empty when a list is due
         self._served = True
         self._failures = 0  # tries since a watch last worked
 
     async def run(self) -> None:
+        if self.version:
+            await self._catch_up()
         while True:
             retry_after = 0.0
             self._failures += 1
             try:
-                if not self._version:
+                if not self.version:
                     await self._list()
-                await self._watch()
+                await self._watch(random.randint(WATCH_SECONDS, 2 * WATCH_SECONDS))
             except ApiError as error:
                 if error.status == 404:
                     await self._wait_to_be_served()
@@ -158,17 +169,31 @@ class _Follower:
             if self._failures or retry_after:
                 await asyncio.sleep(backoff(self._failures, retry_after))
 
+    async def _catch_up(self) -> None:
+        """Only an event or a bookmark from the present proves it. Without one, a list is due."""
+        with suppress(ApiError):
+            page = await self._client.send("GET", self._kind.path(self._namespace), params={"limit": "1"})
+            present, before = int(_parsed(_decode_page, page).metadata.version), ""
+            while int(self.version) < present and self.version != before:
+                before = self.version
+                await self._watch(_CATCH_UP_SECONDS, until=present)
+            if int(self.version) >= present:
+                self._sink.listed(self.version)
+                return
+        _log.info("cannot catch up with a watch; listing again", extra={"kind": self._kind.name})
+        self.version = ""
+
     def _note(self, error: ApiError) -> None:
         facts = {"kind": self._kind.name, "status": error.status, "error": error.message}
         if error.status == 410 or "too large resource version" in error.message.lower():
             _log.info("cannot resume a watch; listing again", extra=facts)
-            self._version = ""
+            self.version = ""
         else:
-            _log.warning("cannot %s; trying again", "watch" if self._version else "list", extra=facts)
+            _log.warning("cannot %s; trying again", "watch" if self.version else "list", extra=facts)
             self._failed(error)
 
     async def _wait_to_be_served(self) -> None:
-        self._version, self._failures = "", 0
+        self.version, self._failures = "", 0
         if self._served:
             self._served = False
             _log.info("a kind is not installed", extra={"kind": self._kind.name, "version": self._kind.api_version})
@@ -185,13 +210,12 @@ class _Follower:
                 for item in items:
                     self._sink.changed(item)
         self._sink.listed(version)
-        self._version = version
+        self.version = version
 
-    async def _watch(self) -> None:
-        seconds = random.randint(WATCH_SECONDS, 2 * WATCH_SECONDS)
+    async def _watch(self, seconds: int, until: int | None = None) -> None:
         params = self._params | {
             "watch": "true",
-            "resourceVersion": self._version,
+            "resourceVersion": self.version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
@@ -203,6 +227,8 @@ class _Follower:
                 if end := chunk.rfind(b"\n") + 1:
                     self._deliver(b"".join([*unfinished, chunk[:end]]))
                     unfinished.clear()
+                    if until is not None and int(self.version) >= until:
+                        return
                 if end < len(chunk):
                     unfinished.append(chunk[end:])
         if time.monotonic() - began >= 1:  # a watch that ends at once with nothing must not be reopened in a tight loop
@@ -220,7 +246,7 @@ class _Follower:
                 break
             last = event
         if last is not None:  # only the last version is needed to resume, so no other is decoded
-            self._version = _parsed(_decode_versioned, last.object).metadata.version
+            self.version = _parsed(_decode_versioned, last.object).metadata.version
             self._failures = 0
         if failure:
             raise failure

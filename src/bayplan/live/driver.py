@@ -14,11 +14,12 @@ from bayplan.formats.meta import Kind
 from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
-from bayplan.kube.watching import follow
+from bayplan.kube.watching import Follower
 from bayplan.lifecycle.controller import Controller, Errand
 from bayplan.lifecycle.writes import Failure, Verb
 from bayplan.live.clock import now
 from bayplan.live.refresher import Refresher
+from bayplan.live.standby import Standby
 from bayplan.model.clock import SECOND
 
 WRITERS = 32
@@ -83,14 +84,14 @@ class Driver:
         self._dropped_events = 0
         self._crash: BaseException | None = None  # a fault of ours in a write's task, which must not pass unseen
 
-    async def run(self) -> None:
+    async def run(self, standby: Standby | None = None) -> None:
         """Until cancelled. Everything decided is either stored by then or decided again by the next process."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 feeds = []
                 for kind, namespace in scopes(self._controller.context.settings).items():
                     feeds.append(feed := _Feed(self._controller, kind, self._news))
-                    tasks.create_task(follow(self._client, kind, feed, namespace=namespace))
+                    tasks.create_task(self._follow(kind, namespace, feed, standby))
                 for feed in feeds:
                     await feed.loaded.wait()
                 world, registry = self._controller.engine.world, self._controller.registry
@@ -106,6 +107,10 @@ class Driver:
                 await asyncio.wait(unfinished, timeout=DRAIN)
                 for task in unfinished:
                     task.cancel()
+
+    async def _follow(self, kind: Kind, namespace: str, feed: _Feed, standby: Standby | None) -> None:
+        since = await standby.hand_over(kind, feed) if standby else ""
+        await Follower(self._client, kind, feed, namespace=namespace, since=since).run()
 
     async def _loop(self) -> None:
         loop = asyncio.get_running_loop()

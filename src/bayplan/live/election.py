@@ -4,38 +4,43 @@ import asyncio
 import logging
 import math
 import os
-import random
+import signal
 import socket
 import time
 import uuid
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
 from bayplan.formats import kinds
-from bayplan.formats.kueue.lease import LEASE
+from bayplan.formats.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.formats.meta import Json
 from bayplan.kube.client import Client, Connector
 from bayplan.kube.errors import ApiError
+from bayplan.kube.fence import FENCE
+from bayplan.kube.watching import follow
 from bayplan.live.threads import on_own_thread
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Election
+from bayplan.web.health import Pulse
 
-_JITTER = 1.2
 _RELEASE_SECONDS = 5.0
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the first also counts while the machine is suspended
 _log = logging.getLogger(__name__)
 
 
-async def once_elected(connect: Connector, election: Election, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def once_elected(
+    connect: Connector, election: Election, pulse: Pulse, work: Callable[[], Coroutine[Any, Any, None]]
+) -> None:
     """Waits for the lease, runs `work`, and gives the lease up after it. If the lease is lost, the process ends."""
-    won, loop = asyncio.Event(), asyncio.get_running_loop()
+    won, loop, term = asyncio.Event(), asyncio.get_running_loop(), _Term(election)
 
     async def campaign() -> None:
         async with connect() as client:
-            await _Candidate(client, election).run(lambda: loop.call_soon_threadsafe(won.set))
+            await _Candidate(client, election, term, pulse).run(lambda: loop.call_soon_threadsafe(won.set))
 
     # Outside any task group, which would cancel it while `work` still has writes in flight.
     holding = asyncio.create_task(on_own_thread("election", campaign))
@@ -44,22 +49,68 @@ async def once_elected(connect: Connector, election: Election, work: Callable[[]
         await won.wait()
         if holding.done():
             holding.result()
+        FENCE.set(term.fence)
+        # After SIGSTOP this runs before all else, so that what was about to be sent is not.
+        signal.signal(signal.SIGCONT, lambda *_: term.fence())
         await work()
     finally:
+        FENCE.set(None)
+        signal.signal(signal.SIGCONT, signal.SIG_DFL)
         holding.cancel()
         await asyncio.wait([holding])
 
 
+def _now() -> float:
+    return time.clock_gettime(_CLOCK)
+
+
+class _Term:
+    """How long this process may go on leading. Both threads ask, since either can be kept from running."""
+
+    def __init__(self, election: Election) -> None:
+        self.identity = f"{OUR_HOLDERS}{socket.gethostname()}_{uuid.uuid4()}"
+        self.facts = {"lease": f"{election.namespace}/{election.name}", "identity": self.identity}
+        self.renewed_at = -math.inf  # when the last write that worked was sent
+        self._deadline = election.renew_deadline / SECOND
+        self._margin = (election.lease_duration - election.renew_deadline) / SECOND
+
+    def left(self) -> float:
+        return self.renewed_at + self._deadline - _now()
+
+    def fence(self) -> float:
+        """Seconds until another could lead."""
+        if (left := self.left()) <= 0:
+            self.end("it was not renewed in time")
+        return left + self._margin
+
+    def end(self, why: str) -> NoReturn:
+        self.renewed_at = -math.inf  # the other thread runs while this one logs
+        try:
+            _log.error("lost the lease; exiting", extra=self.facts | {"reason": why})
+        finally:
+            os._exit(1)  # the main loop may be deep in a decision, and must not get to write it
+
+
+class _Bell(asyncio.Event):
+    """A watch that only says that there is news."""
+
+    def _ring(self, *_: object) -> None:
+        self.set()
+
+    listing = changed = listed = deleted = unserved = _ring
+
+
 class _Candidate:
-    def __init__(self, client: Client, election: Election) -> None:
+    def __init__(self, client: Client, election: Election, term: _Term, pulse: Pulse) -> None:
+        self._term = term
+        self._pulse = pulse
         self._client = client
         self._election = election
         self._path = LEASE.path(election.namespace, election.name)
-        self._identity = f"bayplan_{socket.gethostname()}_{uuid.uuid4()}"
+        self._identity = term.identity
         self._retry, self._deadline = election.retry_period / SECOND, election.renew_deadline / SECOND
         self._lease: Json = {}
         self._seen_at = 0.0  # clocks differ, so a lease is timed from when its last change was seen here
-        self._renewed_at = -math.inf  # when the last write that worked was sent
 
     @property
     def _spec(self) -> Json:
@@ -69,31 +120,46 @@ class _Candidate:
     def _holder(self) -> str:
         return str(self._spec.get("holderIdentity") or "")
 
+    def _until_lapse(self) -> float:
+        return float(self._seen_at + self._spec.get("leaseDurationSeconds", 0) - _now())
+
     async def run(self, announce: Callable[[], object]) -> None:
-        facts = {"lease": f"{self._election.namespace}/{self._election.name}", "identity": self._identity}
-        _log.info("waiting for the lease", extra=facts)
+        _log.info("waiting for the lease", extra=self._term.facts)
         try:
-            while not await self._attempt(self._deadline):  # noqa: ASYNC110
-                await asyncio.sleep(self._retry * random.uniform(1, 1 + _JITTER))
-            _log.info("leading", extra=facts)
+            await self._win()
+            _log.info("leading", extra=self._term.facts)
             announce()
             try:
                 await self._keep()
             except Exception:
                 _log.exception("cannot renew the lease")
-            _log.error("lost the lease; exiting", extra=facts | {"holder": self._holder})
-            os._exit(1)  # the main loop may be deep in a decision, and must not get to write it
+                self._term.end("a fault in bayplan")
         finally:
             await self._release()
 
-    async def _keep(self) -> None:
-        def left() -> float:
-            return self._renewed_at + self._deadline - time.monotonic()
+    async def _win(self) -> None:
+        """The watch dates each renewal to the moment, and tells of a release. The tries do not depend on it."""
+        news, election = _Bell(), self._election
+        selector = {"fieldSelector": f"metadata.name={election.name}"}
+        watching = asyncio.create_task(follow(self._client, LEASE, news, selector, namespace=election.namespace))
+        try:
+            while not await self._attempt(self._deadline):
+                lapse = self._until_lapse()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(news.wait(), lapse + 0.01 if 0 < lapse < self._retry else self._retry)
+                news.clear()
+        finally:
+            watching.cancel()
 
-        while left() > 0 and self._holder == self._identity:
-            await asyncio.sleep(min(self._retry, left() / 2) + 0.01)
-            if left() > 0:
-                await self._attempt(min(left(), self._deadline / 2))
+    async def _keep(self) -> NoReturn:
+        term = self._term
+        while self._holder == self._identity:
+            await asyncio.sleep(min(self._retry, term.left() / 2) + 0.01)
+            term.fence()
+            if seconds := self._pulse.stuck_for():
+                term.end(f"the scheduler has been stuck for {seconds:.0f} seconds")
+            await self._attempt(min(term.left(), self._deadline / 2))
+        term.end(f"it is held by {self._holder or 'nobody'}")
 
     async def _attempt(self, seconds: float) -> bool:
         try:
@@ -103,8 +169,7 @@ class _Candidate:
                         await self._claim()
                         return True
                 await self._read()
-                held_for = self._spec.get("leaseDurationSeconds", 0)
-                if self._holder not in ("", self._identity) and time.monotonic() < self._seen_at + held_for:
+                if self._holder not in ("", self._identity) and self._until_lapse() > 0:
                     return False
                 await self._claim()
                 return True
@@ -125,10 +190,10 @@ class _Candidate:
     def _observe(self, answer: bytes) -> None:
         before, self._lease = self._spec, msgspec.json.decode(answer)
         if self._spec != before:
-            self._seen_at = time.monotonic()
+            self._seen_at = _now()
 
     async def _claim(self) -> None:
-        sent_at, now, spec = time.monotonic(), _timestamp(), self._spec
+        sent_at, now, spec = _now(), _timestamp(), self._spec
         if self._holder != self._identity:
             spec = spec | {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + bool(spec)}
         seconds = math.ceil(self._election.lease_duration / SECOND)
@@ -140,7 +205,7 @@ class _Candidate:
             if error.status == 404:
                 await self._make_namespace()
             raise
-        self._renewed_at = sent_at
+        self._term.renewed_at = sent_at
 
     async def _write(self, spec: Json) -> None:
         """A PUT with no resource version creates a Lease, and never replaces one."""

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import threading
 from collections.abc import Coroutine, Iterator
@@ -15,7 +16,9 @@ import uvloop
 from bayplan.checks.service import run_checks
 from bayplan.engine.engine import Engine
 from bayplan.formats.errors import InputError
+from bayplan.formats.install_pods import POD_VARIABLE
 from bayplan.formats.kueue.lease import KUEUE_LEASE
+from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client, Connector, connect
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
@@ -23,9 +26,12 @@ from bayplan.live.clock import now
 from bayplan.live.driver import Driver, Onlooker
 from bayplan.live.election import once_elected
 from bayplan.live.kueue_guard import unless_kueue_leads
+from bayplan.live.leader_label import label_leader
+from bayplan.live.standby import Standby
 from bayplan.live.threads import on_own_thread
 from bayplan.live.unsupported import report_unsupported
 from bayplan.model.settings import Settings
+from bayplan.web.health import Health, Pulse
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +50,8 @@ class Process(NamedTuple):
     leading: asyncio.Event
     onlookers: list[Onlooker]
     serving_webhooks: threading.Event
+    pulse: Pulse
+    standby: Standby | None
 
 
 def _on_every_replica(process: Process) -> Iterator[Component]:
@@ -51,14 +59,14 @@ def _on_every_replica(process: Process) -> Iterator[Component]:
     if process.settings.webhook:
         yield _webhooks(process)
     yield from _listeners(process)
+    if process.standby:
+        yield process.standby.run()
 
 
 def _listeners(process: Process) -> Iterator[Component]:
     settings, controller = process.settings, process.controller
     if settings.health_address:
-        from bayplan.web.health import Health
-
-        health = Health(ready=partial(_is_ready, process))
+        health = Health(partial(_is_ready, process), process.pulse)
         yield on_own_thread("health", partial(health.serve, settings.health_address))
     if settings.metrics_address:
         from bayplan.web.metrics import Metrics
@@ -73,9 +81,11 @@ def _listeners(process: Process) -> Iterator[Component]:
 
 
 def _while_leading(process: Process) -> Iterator[Component]:
-    yield Driver(process.client, process.controller, process.onlookers).run()
+    yield Driver(process.client, process.controller, process.onlookers).run(process.standby)
     yield report_unsupported(process.client, process.settings)
     yield run_checks(process.client, process.settings)
+    if pod := os.environ.get(POD_VARIABLE):
+        yield label_leader(process.client, process.settings.namespace, pod)
 
 
 def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, validating: bool = False) -> None:
@@ -102,7 +112,10 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
     async with connect(kubeconfig, context=context, requests_per_second=rate, burst=burst) as client:
         _log.info("starting", extra={"server": client.server, "schedulerNames": settings.scheduler_names})
         controller = Controller(Engine.empty(settings, validating=validating), Events())
-        process = Process(settings, kubeconfig, context, client, controller, asyncio.Event(), [], threading.Event())
+        standby = Standby(client, scopes(settings)) if settings.election else None
+        process = Process(
+            settings, kubeconfig, context, client, controller, asyncio.Event(), [], threading.Event(), Pulse(), standby
+        )
         try:
             async with asyncio.TaskGroup() as tasks:
                 for component in _on_every_replica(process):
@@ -124,7 +137,9 @@ def _is_ready(process: Process) -> bool:
     """A replica that is not ready gets no webhook calls, and loading the cluster may itself need the conversion."""
     if process.settings.webhook:
         return process.serving_webhooks.is_set()
-    return process.controller.context.started or not process.leading.is_set()
+    if process.leading.is_set():
+        return process.controller.context.started
+    return not process.standby or process.standby.warm
 
 
 def _connector(process: Process) -> Connector:
@@ -134,13 +149,15 @@ def _connector(process: Process) -> Connector:
 
 async def _lead(process: Process) -> None:
     if election := process.settings.election:
-        await once_elected(_connector(process), election, partial(_work, process))
+        await once_elected(_connector(process), election, process.pulse, partial(_work, process))
     else:
         await _work(process)
 
 
 async def _work(process: Process) -> None:
     process.leading.set()
+    if process.standby:
+        process.standby.stop()
     async with asyncio.TaskGroup() as tasks:
         for component in _while_leading(process):
             tasks.create_task(component)

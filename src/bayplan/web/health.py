@@ -13,14 +13,30 @@ from bayplan.web.serving import Refused, listening
 STUCK_SECONDS = 60.0
 
 
-class Health:
-    """Each probe asks the scheduler's event loop for a turn, so nothing has to tick while nobody looks."""
+class Pulse:
+    """Each look asks the scheduler's event loop for a turn, so nothing has to tick while nobody looks."""
 
-    def __init__(self, ready: Callable[[], bool], stuck_seconds: float = STUCK_SECONDS) -> None:
+    def __init__(self, stuck_seconds: float = STUCK_SECONDS) -> None:
         self._scheduler = asyncio.get_running_loop()
-        self._ready = ready
         self._stuck_seconds = stuck_seconds
         self._asked_at: float | None = None  # of the turn that has yet to come
+
+    def stuck_for(self) -> float:
+        """Seconds; 0 unless it counts as stuck. For other threads than the one that made it."""
+        now = time.monotonic()
+        if (asked_at := self._asked_at) is None:
+            self._asked_at = asked_at = now
+            self._scheduler.call_soon_threadsafe(self._turn)
+        return now - asked_at if now - asked_at >= self._stuck_seconds else 0
+
+    def _turn(self) -> None:
+        self._asked_at = None
+
+
+class Health:
+    def __init__(self, ready: Callable[[], bool], pulse: Pulse) -> None:
+        self._ready = ready
+        self._pulse = pulse
 
     async def serve(self, address: Address) -> None:
         """To be run on a thread of its own, so that a scheduler that is busy can still answer."""
@@ -28,17 +44,11 @@ class Health:
             await asyncio.Future()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
-        path, now = request.path.rstrip("/"), time.monotonic()
+        path = request.path.rstrip("/")
         if path not in ("/healthz", "/readyz"):
             raise Refused(HTTPStatus.NOT_FOUND, "the probes are /healthz and /readyz")
-        if (asked_at := self._asked_at) is None:
-            self._asked_at = now
-            self._scheduler.call_soon_threadsafe(self._turn)
-        elif now - asked_at >= self._stuck_seconds:
-            return web.Response(status=500, text=f"the scheduler has been stuck for {now - asked_at:.0f} seconds\n")
+        if seconds := self._pulse.stuck_for():
+            return web.Response(status=500, text=f"the scheduler has been stuck for {seconds:.0f} seconds\n")
         if path == "/readyz" and not self._ready():
             return web.Response(status=503, text="loading the cluster\n")
         return web.Response(text="ok\n")
-
-    def _turn(self) -> None:
-        self._asked_at = None
