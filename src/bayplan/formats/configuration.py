@@ -1,6 +1,6 @@
 """The `--config` file: Kueue's Configuration, bayplan's own Settings, or both."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
@@ -58,9 +58,13 @@ class _ConfigMap(Wire, frozen=True):
 
 def read_configuration(path: Path | None) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each field that is not honoured. Raises InputError."""
+    return settings_from(configuration_documents(path) if path else ())
+
+
+def settings_from(documents: Iterable[Document]) -> tuple[Settings, list[str]]:
     settings, warnings = Settings(), []
     sources: dict[str, str] = {}
-    for document in _unwrapped(path) if path else ():
+    for document in documents:
         kind = document.body["kind"]
         try:
             _check_header(document.body)
@@ -77,7 +81,7 @@ def read_configuration(path: Path | None) -> tuple[Settings, list[str]]:
     return settings, warnings
 
 
-def _unwrapped(path: Path) -> Iterator[Document]:
+def configuration_documents(path: Path) -> Iterator[Document]:
     for document in read_documents([path]):
         if document.body["kind"] != "ConfigMap":
             yield document

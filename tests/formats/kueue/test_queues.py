@@ -92,7 +92,7 @@ READ = {
             checks={"budget": (), "provision": ("spot",)},
             by_past_usage=True,
         ),
-        ["spec.concurrentAdmissionPolicy", "spec.admissionChecksStrategy.admissionChecks[1].onFlavors"],
+        ["spec.concurrentAdmissionPolicy"],
     ),
 }
 
