@@ -66,14 +66,23 @@ def binaries() -> Path:
 
 async def _install(scratch: Path) -> None:
     import rattler
+    from rattler.exceptions import GatewayError, InstallerError
 
-    records = await rattler.solve(
-        ["conda-forge"],
-        PACKAGES,
-        gateway=rattler.Gateway(cache_dir=scratch / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, scratch / "prefix", cache_dir=scratch / "packages", show_progress=False)
+    for pause in (2, 10, 30, None):  # a name lookup or a download fails now and then
+        try:
+            records = await rattler.solve(
+                ["conda-forge"],
+                PACKAGES,
+                gateway=rattler.Gateway(cache_dir=scratch / "index"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+            await rattler.install(records, scratch / "prefix", cache_dir=scratch / "packages", show_progress=False)
+        except (GatewayError, InstallerError):
+            if pause is None:
+                raise
+            await asyncio.sleep(pause)
+        else:
+            return
 
 
 def free_port() -> int:

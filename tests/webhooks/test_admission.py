@@ -117,7 +117,8 @@ REFUSED = {
 
 class TestByDefault:
     @pytest.fixture(scope="class")
-    def site(self, shared_site):
+    @classmethod
+    def site(cls, shared_site):
         site = shared_site
         site.plane.install_crds(json.dumps({"apiVersion": "v1", "kind": "List", "items": list(map(open_crd, CUSTOM))}))
         check = manifest("AdmissionCheck", name="far", controllerName=MULTIKUEUE)
