@@ -24,7 +24,7 @@ from typing import Any
 import pytest
 
 from tests.support import machines
-from tests.support.controlplane import ApiError, ControlPlane, wait_until
+from tests.support.controlplane import ApiError, ControlPlane, binaries, wait_until
 from tests.support.kubelet_stubs import DevicePlugin, Runtime, allocatable_resources, list_pod_resources
 
 BAYPLAN = Path(sys.executable).with_name("bayplan")
@@ -97,6 +97,7 @@ def isolated_plane():
     """
     if sys.platform != "linux" or os.geteuid() or not all(map(shutil.which, ("unshare", "mount", "findmnt", "ip"))):
         pytest.skip("a real kubelet needs Linux, root, and the programs unshare, mount, findmnt and ip")
+    binaries()  # inside there is no network to fetch them over
     libc = ctypes.CDLL(None, use_errno=True)
     with Path("/proc/thread-self/ns/net").open() as home:
         if libc.unshare(CLONE_NEWNET):
