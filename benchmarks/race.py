@@ -3,7 +3,8 @@
     .venv/bin/python -m benchmarks.race plain bayplan kube-scheduler ceiling --repeat 3
 
 Loads: `plain` (one pod shape), `mixed` (hundreds of shapes, selectors, taints, anti-affinity,
-zone spread) and `jobs` (gang Jobs in 30 queues, made into pods by the real job controller).
+zone spread), `claims` (a device claim each, on nodes of 8 devices: give --nodes 500 --pods 4000)
+and `jobs` (gang Jobs in 30 queues, made into pods by the real job controller).
 `ceiling` decides nothing: it only posts Bindings or, on `jobs`, submits Jobs whose pods are born
 bound. That is what the control plane allows any scheduler.
 On `jobs`, `kube-scheduler` runs the Jobs with no quota and no gangs. $BAYPLAN replaces bayplan's command.
@@ -23,6 +24,7 @@ import aiohttp
 import uvloop
 
 from benchmarks.shared import PODS, Json, bayplan_command, compare, run_bayplan
+from tests.support import claims
 from tests.support.controlplane import ControlPlane
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
@@ -72,6 +74,19 @@ def pods(load: str, count: int, scheduler: str) -> list[Json]:
         {"metadata": {"name": f"pod{i}", "labels": {"app": f"a{i % len(apps)}"}}, "spec": apps[i % len(apps)]}
         for i in range(count)
     ]
+
+
+def claimed(nodes: int, count: int, scheduler: str) -> Iterable[tuple[str, Json]]:
+    root = "/apis/resource.k8s.io/v1"
+    yield f"{root}/deviceclasses", claims.device_class()
+    yield from ((f"{root}/resourceslices", claims.devices(f"n{i}", 8)) for i in range(nodes))
+    for i in range(count):
+        yield f"{root}/namespaces/default/resourceclaims", claims.device_claim(f"c{i}")
+        spec = pod_spec(scheduler) | {
+            "resourceClaims": claims.sharing(f"c{i}"),
+            "tolerations": [{"operator": "Exists"}],
+        }
+        yield PODS, {"metadata": {"name": f"pod{i}", "labels": {"app": "claims"}}, "spec": spec}
 
 
 def queues() -> Iterable[tuple[str, Json]]:
@@ -147,13 +162,17 @@ def violations(plane: ControlPlane) -> int:
         i = int(spec["nodeName"][1:])
         cpu = spec["containers"][0]["resources"]["requests"]["cpu"]
         used[spec["nodeName"]] += int(cpu[:-1]) if cpu.endswith("m") else int(cpu) * 1000
-        wrong += i % 10 == 9 or spec.get("nodeSelector", {}).get("pool", f"p{i % 4}") != f"p{i % 4}"
+        wrong += i % 10 == 9 and app != "claims"
+        wrong += spec.get("nodeSelector", {}).get("pool", f"p{i % 4}") != f"p{i % 4}"
         if "podAntiAffinity" in spec.get("affinity", {}):
             alone[app, spec["nodeName"]] += 1
         if "topologySpreadConstraints" in spec:
             zones.setdefault(app, Counter({0: 0, 1: 0, 2: 0}))[i % 3] += 1
+    given = claims.allocated(plane.api("GET", "/apis/resource.k8s.io/v1/resourceclaims")["items"])
     return (
         wrong
+        + len(given)
+        - len(set(given))
         + sum(v > NODE_MILLICPU for v in used.values())
         + sum(v > 1 for v in alone.values())
         + sum(max(z.values()) - min(z.values()) > 1 for z in zones.values())
@@ -183,6 +202,8 @@ async def race(plane: ControlPlane, load: str, nodes: int, count: int, who: str)
             plane.start_controller_manager("job")
             start()
             await asyncio.sleep(8)
+        elif load == "claims":
+            await post_all(http, claimed(nodes, count, name))
         else:
             await post_all(http, ((PODS, pod) for pod in pods(load, count, name)))
         times: list[float] = []
@@ -231,7 +252,7 @@ async def race(plane: ControlPlane, load: str, nodes: int, count: int, who: str)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("load", choices=["plain", "mixed", "jobs"])
+    parser.add_argument("load", choices=["plain", "mixed", "jobs", "claims"])
     parser.add_argument("who", nargs="+", choices=["bayplan", "kube-scheduler", "ceiling"])
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--pods", type=int, default=10_000)

@@ -131,11 +131,11 @@ def test_the_labelled_pods_of_a_queued_job_are_not_queued_again():
     assert len(scene.all(kinds.WORKLOAD)) == 1
 
 
-def test_a_required_topology_on_any_pod_keeps_the_group_waiting():
+def test_a_required_topology_on_any_pod_counts_for_the_group():
     rack = {"kueue.x-k8s.io/podset-required-topology": "rack"}
     scene = Scene([*CLUSTER, member("a", 2), member("b", 2, 2, marked=rack)]).at(5)
     assert running(scene) == []
-    assert "Unsupported: it asks for a required topology" in str(scene.dump())
+    assert "it asks for a topology, and the flavor has no topologyName" in str(scene.dump())
 
 
 def test_a_snapshot_read_back_keeps_its_group_running():

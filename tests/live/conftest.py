@@ -14,8 +14,8 @@ KUEUE_CRDS = Path(__file__).parents[3] / "shared" / "data" / "kueue-crds"
 
 
 @contextmanager
-def _cluster(crds):
-    with ControlPlane() as plane:
+def _cluster(crds, *flags):
+    with ControlPlane(*flags) as plane:
         if crds:
             plane.install_crds(crds)
         for body in installation():
@@ -58,6 +58,14 @@ def site_with_kueue_crds(tmp_path):
         pytest.skip("Kueue's own CRDs are not at hand")
     crds = "\n---\n".join(path.read_text() for path in sorted(KUEUE_CRDS.glob("*.yaml")))
     with _cluster(crds) as plane, _site(plane, tmp_path) as site:
+        yield site
+
+
+@pytest.fixture
+def site_with_every_dra_feature(tmp_path):
+    gates = ("DeviceTaints", "PartitionableDevices", "ConsumableCapacity", "ExtendedResource")
+    flags = f"--feature-gates={','.join(f'DRA{gate}=true' for gate in gates)}", "--runtime-config=api/all=true"
+    with _cluster(bayplan("manifests", "--crds"), *flags) as plane, _site(plane, tmp_path) as site:
         yield site
 
 

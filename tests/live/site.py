@@ -11,6 +11,7 @@ from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
 from tests.support.scheduler import Scheduler, condition, is_live
 
 _KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
+_DRA = "/apis/resource.k8s.io/v1"
 # The root of each kind's paths, and whether it is namespaced. Owners come before what they own.
 _KINDS = {
     "Job": ("/apis/batch/v1", True),
@@ -19,6 +20,14 @@ _KINDS = {
     "StatefulSet": ("/apis/apps/v1", True),
     "Workload": (_KUEUE, True),
     "Pod": ("/api/v1", True),
+    "PersistentVolumeClaim": ("/api/v1", True),
+    "PersistentVolume": ("/api/v1", False),
+    "StorageClass": ("/apis/storage.k8s.io/v1", False),
+    "ResourceClaim": (_DRA, True),
+    "ResourceClaimTemplate": (_DRA, True),
+    "ResourceSlice": (_DRA, False),
+    "DeviceClass": (_DRA, False),
+    "Topology": (_KUEUE, False),
     "LocalQueue": (_KUEUE, True),
     "ClusterQueue": (_KUEUE, False),
     "Cohort": (_KUEUE, False),
@@ -32,7 +41,10 @@ _KINDS = {
     "LimitRange": ("/api/v1", True),
     "Event": ("/api/v1", True),
 }
-CONTROLLERS = "job,deployment,replicaset,statefulset,garbagecollector"
+CONTROLLERS = (
+    "job,deployment,replicaset,statefulset,garbagecollector,"
+    "persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection,resourceclaim-controller"
+)
 
 
 class Site:
@@ -53,7 +65,7 @@ class Site:
 
     def path(self, kind, name=""):
         root, namespaced = _KINDS[kind]
-        plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+        plural = "topologies" if kind == "Topology" else kind.lower() + ("es" if kind.endswith("s") else "s")
         return "/".join(filter(None, (root, namespaced and f"namespaces/{self.namespace}", plural, name)))
 
     def create(self, *objects):
@@ -197,6 +209,8 @@ class Site:
                 return not self.plane.api("DELETE", self.path("Pod"), everything)["items"]
 
         wait_until(no_pods, "the pods to go")
+        for kind in ("PersistentVolume", "ResourceClaim"):
+            wait_until(lambda kind=kind: not self.all(kind), f"each {kind} to go")
 
 
 def write_kind(request):

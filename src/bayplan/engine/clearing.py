@@ -1,10 +1,13 @@
 """Emptying nodes for a gang at the least cost."""
 
 import heapq
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeAlias
 
-from bayplan.engine.planning import Want, hardest_first, here
+from bayplan.engine.planning import Want, group_of, hardest_first, here
+from bayplan.engine.racks import domain_of, home_of
 from bayplan.engine.rights import Rights, Worth
 from bayplan.engine.room import Seat
 from bayplan.engine.runs import Run
@@ -12,9 +15,11 @@ from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
+from bayplan.model.racks import Path, Slice
 from bayplan.model.workload import Cause
 
 _Cost: TypeAlias = tuple[Worth, int, Worth]
+_NOTHING: Worth = ()  # it sorts below every victim
 
 
 class Clearing:
@@ -31,19 +36,93 @@ class Clearing:
 
     def clear(self, wants: Sequence[Want]) -> bool:
         """On success the trial is left with the victims out and the gang not in."""
-        wants = here(wants)
-        if not all(self._seat(wants[index].pod, wants[index].pods) for index in hardest_first(wants)):
-            return False
+        wants, done = here(wants), set()
+        for index in hardest_first(wants):
+            members = [member for member in group_of(wants, index) if member not in done]
+            done.update(members)
+            if members and not self._seat_group([wants[member] for member in members]):
+                return False
         for seat in self._placed:
             self._trial.lift(seat)
         return True
 
-    def _seat(self, pod: Pod, count: int) -> bool:
+    def _seat_group(self, wants: Sequence[Want]) -> bool:
+        pod, count, _ = wants[0]
+        if not (asked := pod.closeness) or not asked.binding:
+            return all(self._seat(want.pod, want.pods, None) for want in wants)
+
+        def fill(nodes: list[str]) -> bool:
+            return all(self._seat_slices(want.pod, want.pods, asked.slices, nodes) for want in wants)
+
+        nodes = self._room.cluster.racks(asked.levels).nodes_in(home_of(self._room, asked) or ())
+        return self._in_domains(pod, Slice(asked.level, count), 1, nodes, fill) if asked.required else fill(nodes)
+
+    def _seat_slices(self, pod: Pod, count: int, slices: Sequence[Slice], nodes: list[str]) -> bool:
+        if not slices:
+            return self._seat(pod, count, nodes)
+        fill = partial(self._seat_slices, pod, slices[0].size, slices[1:])
+        return self._in_domains(pod, slices[0], -(-count // slices[0].size), nodes, fill)
+
+    def _in_domains(
+        self, pod: Pod, part: Slice, parts: int, nodes: list[str], fill: Callable[[list[str]], bool]
+    ) -> bool:
+        """Each part goes whole to the domain that seems the cheapest to clear for it."""
+        assert pod.closeness
+        domains: dict[Path | None, list[str]] = {}
+        for node in nodes:
+            domains.setdefault(domain_of(self._room, pod.closeness, node, part.level), []).append(node)
+        members = list(domains.values())
+        heap = sorted((cost, n) for n, each in enumerate(members) if (cost := self._domain_cost(pod, part.size, each)))
+        while parts and heap:
+            number = heapq.heappop(heap)[1]
+            mark, placed, victims = self._trial.mark(), len(self._placed), dict(self.victims)
+            if fill(members[number]):
+                parts -= 1
+                if parts and (cost := self._domain_cost(pod, part.size, members[number])):
+                    heapq.heappush(heap, (cost, number))
+            else:
+                self._trial.rollback(mark)
+                del self._placed[placed:]
+                self.victims = victims
+        return not parts
+
+    def _domain_cost(self, pod: Pod, count: int, nodes: list[str]) -> _Cost | None:
+        """By resources alone. None where evicting all that may be evicted would not do."""
+        cluster = self._room.cluster
+        steps = sorted(
+            step for node in nodes if cluster.suits(pod.shape, node) for step in self._steps(pod, node, count)
+        )
+        if len(steps) < count:
+            return None
+        worths = [worth for _, _, worth in steps[:count]]
+        return max(worths)[:3], sum(lost for _, lost, _ in steps[:count]), max(worths)
+
+    def _steps(self, pod: Pod, node: str, most: int) -> Iterator[_Cost]:
+        """What each further pod on the node costs."""
+        ranked, seats = self._occupants(node)
+        free, wanted = Counter(self._room.cluster.free(node)), +Counter(dict((*pod.shape.requests, (PODS, 1))))
+        victims, worth = iter(ranked), _NOTHING
+        for _ in range(most):
+            lost = 0
+            while any(free[name] < amount for name, amount in wanted.items()):
+                if not (victim := next(victims, None)):
+                    return
+                worth, run = victim
+                lost += len(seats[run])
+                for seat in seats[run]:
+                    free.update(dict((*seat.pod.shape.requests, (PODS, 1))))
+            free.subtract(wanted)
+            yield worth[:3], lost, worth
+
+    def _seat(self, pod: Pod, count: int, among: list[str] | None) -> bool:
+        room = self._room
         nodes: list[tuple[_Cost, str]] | None = None
         for _ in range(count):
-            while (node := self._room.best(pod)) is None:
+            while not (
+                node := room.best(pod) if among is None else next((n for n in among if room.fits(pod, n)), None)
+            ):
                 if nodes is None:
-                    suitable = self._room.cluster.suitable(pod.shape)
+                    suitable = room.cluster.suitable(pod.shape) if among is None else among
                     nodes = sorted((cost, name) for name in suitable if (cost := self._estimate(pod, name)))
                 if not nodes:
                     return False

@@ -81,10 +81,10 @@ class Holds:
             for hold in self.current()
             if hold.workload.rank < workload.rank and not _ends_in_time(limit, self._world.now, hold)
         ]
-        if not (delayed := self._first_delayed(holds, leaf, offer)):
+        if not (delayed := self._first_delayed(holds, workload, leaf, offer)):
             return offer, None
         other = self._elsewhere(workload, leaf, [hold for hold in holds if _binds(hold, leaf, offer.choice)])
-        if isinstance(other, Offer) and not self._first_delayed(holds, leaf, other):
+        if isinstance(other, Offer) and not self._first_delayed(holds, workload, leaf, other):
             return other, None
         for _, due in self._firsts():
             if due > self._world.now:  # a new hold may push this one aside
@@ -110,7 +110,7 @@ class Holds:
                 if len(with_it := nodes.union(*hold.offer.plan)) <= most_nodes:
                     nodes = with_it
                     holds.append(hold)
-                    _take(trial, leaf, hold.offer)
+                    _take(trial, workload, leaf, hold.offer)
         return holds
 
     def _end(self, run: Run) -> Millis:
@@ -134,20 +134,20 @@ class Holds:
                 lack = outcome.lack
         return None
 
-    def _first_delayed(self, holds: list[Hold], leaf: Leaf | None, offer: Offer) -> Hold | None:
+    def _first_delayed(self, holds: list[Hold], workload: Workload, leaf: Leaf | None, offer: Offer) -> Hold | None:
         """Play the future: with the offer taken, does each holder still get its room on time?"""
         room = self._world.room
         with Trial(room) as trial:
             for run in offer.victims or ():
                 trial.remove(run)
             if holds := [hold for hold in holds if _binds(hold, leaf, offer.choice)]:
-                _take(trial, leaf, offer)
+                _take(trial, workload, leaf, offer)
             for hold in sorted(holds, key=lambda hold: hold.start):
                 for run in hold.ending:
                     trial.remove(run)
                 if not _has_quota(hold, leaf, offer.choice):
                     return hold
-                trial.charge(hold.leaf, hold.offer.choice.usage)
+                trial.lodge(hold.leaf, hold.workload, hold.offer.choice.usage)
                 for pod, node in hold.offer.seats():
                     if not room.fits(pod, node):
                         return hold
@@ -160,9 +160,9 @@ class Holds:
 
         def leaves_quota(choice: Choice) -> bool:
             with Trial(world.room) as trial:
-                trial.charge(leaf, choice.usage)
+                trial.lodge(leaf, workload, choice.usage)
                 for run in {run for hold in holds for run in hold.ending}:
-                    trial.charge(run.leaf, run.usage, -1)
+                    trial.lodge(run.leaf, run.workload, run.usage, -1)
                 return all(_has_quota(hold, leaf, choice) for hold in holds)
 
         with Trial(world.room) as trial:
@@ -188,8 +188,8 @@ def _ends_in_time(limit: Millis | None, now: Millis, hold: Hold) -> bool:
     return limit is not None and now + limit <= hold.start
 
 
-def _take(trial: Trial, leaf: Leaf | None, offer: Offer) -> None:
-    trial.charge(leaf, offer.choice.usage)
+def _take(trial: Trial, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
+    trial.lodge(leaf, workload, offer.choice.usage)
     for pod, node in offer.seats():
         trial.place(pod, node)
 
@@ -206,4 +206,4 @@ def _binds(hold: Hold, leaf: Leaf | None, choice: Choice) -> bool:
 def _has_quota(hold: Hold, leaf: Leaf | None, choice: Choice) -> bool:
     if not hold.leaf or not leaf or leaf.root is not hold.leaf.root or _within_own_quota(hold, leaf, choice):
         return True
-    return hold.leaf.fits(hold.offer.choice.usage)
+    return hold.leaf.admits(hold.workload, hold.offer.choice.usage)

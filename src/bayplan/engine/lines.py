@@ -90,7 +90,7 @@ class Line:
 
 def _likeness(workload: Workload) -> Hashable:
     sets = tuple(
-        (each.pod.shape, each.pod.namespace, each.pod.volumes, each.pod.devices, each.terms)
+        (each.pod.shape, each.pod.namespace, each.pod.volumes, each.pod.devices, each.pod.closeness, each.terms)
         for each in workload.pod_sets
     )
     rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.caps

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
+from bayplan.engine.racks import in_rack_order, racked, seat_together
 from bayplan.engine.room import Room
 from bayplan.engine.trial import Trial
 from bayplan.model.pod import Pod
@@ -33,7 +34,7 @@ def plan(room: Room, wants: Sequence[Want]) -> Plan | None:
     if room.boundless:
         return [() for _ in wants]
     wants = here(wants)
-    if len(wants) == 1 and wants[0].pods == 1:
+    if len(wants) == 1 and wants[0].pods == 1 and not racked(wants[0].pod):
         node = room.best(wants[0].pod)
         return None if node is None else [(node,)]
     if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count, _ in wants):
@@ -57,15 +58,37 @@ def fill(trial: Trial, wants: Sequence[Want], order: Sequence[int], anchor: str 
     nodes: Plan = [() for _ in wants]
     for index in order:
         pod, count, _ = wants[index]
-        found: list[str] = []
-        while len(found) < count and (node := anchor or trial.room.best(pod)):
-            trial.place(pod, node)
-            found.append(node)
-            anchor = None
-        nodes[index] = tuple(found)
-        if len(found) < count:
+        if not racked(pod):
+            found: list[str] = []
+            while len(found) < count and (node := anchor or trial.room.best(pod)):
+                trial.place(pod, node)
+                found.append(node)
+                anchor = None
+            nodes[index] = in_rack_order(trial.room, pod, found)
+        elif not nodes[index]:
+            members = group_of(wants, index)
+            seated = seat_together(trial, [(wants[member].pod, wants[member].pods) for member in members])
+            for member, own in zip(members, seated, strict=False):
+                nodes[member] = own
+        if len(nodes[index]) < count:
             break
     return nodes
+
+
+def group_of(wants: Sequence[Want], index: int) -> list[int]:
+    """Those that must share a domain with this one, itself included. The one with the most pods comes first."""
+    own = wants[index].pod.closeness
+    if not own or not own.group:
+        return [index]
+    members = [
+        n for n, (pod, count, _) in enumerate(wants) if count and pod.closeness and pod.closeness.group == own.group
+    ]
+    return sorted(members, key=lambda member: -wants[member].pods)
+
+
+def scattered(wants: Sequence[Want]) -> list[Want]:
+    """With no rule on how close together their pods are."""
+    return [want._replace(pod=replace(want.pod, closeness=None)) for want in wants]
 
 
 def hardest_first(wants: Sequence[Want]) -> list[int]:
@@ -91,7 +114,7 @@ def _anchors(room: Room, wants: Sequence[Want], order: Sequence[int]) -> Iterato
     """Under pod affinity the first pod settles the domain for the rest, so each domain gets a try."""
     yield None
     keys = sorted({term.topology_key for want in wants for term in want.pod.shape.affinity})
-    if keys and order:
+    if keys and order and not racked(wants[order[0]].pod):
         domains: dict[tuple[str | None, ...], str] = {}
         for node in room.ranked(wants[order[0]].pod):
             labels = room.cluster.nodes[node].labels

@@ -1,12 +1,15 @@
 """The engine's checks on itself, for its validating mode. They use plain arithmetic, not the engine's shortcuts."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from bayplan.engine.offers import Offer
 from bayplan.engine.planning import plan
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
+from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
+from bayplan.model.racks import Slice
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 
@@ -39,12 +42,26 @@ def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: 
             _require(
                 room.boundless or want.deferred or len(nodes) == want.pods, f"{workload.name} has a pod with no node"
             )
+            _require(_close_enough(world, want.pod, nodes), f"{workload.name} is spread wider than it allows")
         for pod, node in offer.seats():
             _require(room.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it")
             free = room.cluster.free(node)
             for resource, amount in (*pod.shape.requests, (PODS, 1)):
                 _require(not amount or amount <= free.get(resource, 0), f"{workload.name} overcommits {node}")
             trial.place(pod, node)
+
+
+def _close_enough(world: World, pod: Pod, nodes: Sequence[str]) -> bool:
+    if not (asked := pod.closeness) or asked.beside:
+        return True
+    whole = [Slice(asked.level, max(1, len(nodes)))] if asked.required else []
+    known = world.room.cluster.nodes
+    for rule in (*whole, *asked.slices):
+        keys = asked.levels[: asked.depth(rule.level)]
+        domains = [[known[node].labels[key] for key in keys] for node in nodes]
+        if any(domain != domains[rank - rank % rule.size] for rank, domain in enumerate(domains)):
+            return False
+    return True
 
 
 def check_books(world: World) -> None:

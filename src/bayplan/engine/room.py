@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from bayplan.engine.kubelets import Kubelets
 from bayplan.model.node import Node
@@ -12,6 +12,7 @@ from bayplan.model.refusals import Refusal
 from bayplan.numa.fleet import Entry, Removal
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.devices.books import Devices
+from bayplan.placement.indexes import unfile
 from bayplan.placement.supplies import Supply
 from bayplan.placement.volumes.books import Volumes
 
@@ -39,12 +40,6 @@ class Seat:
     @property
     def entry(self) -> Entry:
         return self.ticket, self.pod.shape, self.uid if self.bound else None, self.started
-
-
-def _unfile(index: dict[str, dict[Seat, Any]], key: str, seat: Seat) -> None:
-    del index[key][seat]
-    if not index[key]:
-        del index[key]
 
 
 class Room:
@@ -205,7 +200,7 @@ class Room:
             self.by_uid[seat.uid] = seat
 
     def _unfile(self, seat: Seat) -> None:
-        _unfile(self._by_node, seat.node, seat)
-        _unfile(self._by_owner, seat.owner, seat)
+        unfile(self._by_node, seat.node, seat)
+        unfile(self._by_owner, seat.owner, seat)
         if seat.uid:
             del self.by_uid[seat.uid]

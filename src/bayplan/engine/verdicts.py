@@ -7,7 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.engine.offers import Offer, Search, could_ever_run, wants_of
-from bayplan.engine.planning import Want, fill, hardest_first, here, plan, unrelated
+from bayplan.engine.planning import Want, fill, group_of, hardest_first, here, plan, scattered, unrelated
+from bayplan.engine.rack_misses import nearest_miss
+from bayplan.engine.racks import racked
 from bayplan.engine.room import Room
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
@@ -17,7 +19,7 @@ from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.charters import Chartered
 from bayplan.quota.choices import Choice, Demand, Pick, demands
-from bayplan.quota.flavors import conflict, mismatch
+from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
 
 MOST_CHOICES = 16
 """Combinations of flavors that one verdict goes into."""
@@ -47,7 +49,7 @@ def judge(world: World, workload: Workload) -> Verdict:
     return Verdict(tuple(refusals), never)
 
 
-_BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLICT)
+_BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLICT, Code.FLAVOR_TOPOLOGY)
 
 
 def _queued(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> Iterator[Refusal]:
@@ -56,8 +58,11 @@ def _queued(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int])
         if not demand.flavors:
             yield from (Refusal(Code.NOT_COVERED, name, n, where=leaf.name) for name, n in demand.amounts.items())
             continue
-        shape = workload.pod_sets[demand.pod_set].pod.shape
-        verdicts = [(flavor, mismatch(flavor, shape)) for flavor in _flavors(world, workload, demand)]
+        pod, known = workload.pod_sets[demand.pod_set].pod, world.layout.flavors
+        verdicts = [
+            (flavor, mismatch(flavor, pod.shape) or topology_mismatch(flavor, pod, demand.amounts, leaf.queue, known))
+            for flavor in _flavors(world, workload, demand)
+        ]
         yield from (refusal for _, refusal in verdicts if refusal)
         usable.append([Pick(demand, flavor) for flavor, refusal in verdicts if not refusal])
     for picks in islice(product(*usable), MOST_CHOICES):
@@ -105,6 +110,26 @@ def _nodes(room: Room, workload: Workload, wants: Sequence[Want]) -> list[Refusa
     hopeless = not plan(empty, unrelated(wants))
     if hopeless:
         room, wants = empty, unrelated(wants)
+    apart = [replace(refusal, preemptible=not hopeless) for refusal in _racks(room, wants)]
+    if any(want.pod.closeness for want in wants) and plan(room, wants := scattered(wants)):
+        return apart
+    return apart + _first_unseated(room, workload, wants, hopeless=hopeless)
+
+
+def _racks(room: Room, wants: Sequence[Want]) -> list[Refusal]:
+    if not any(want.pods and racked(want.pod) for want in wants):
+        return []
+    with Trial(room) as trial:
+        order = sorted(hardest_first(wants), key=lambda index: not racked(wants[index].pod))
+        found = fill(trial, wants, order)
+        index = next((index for index in order if len(found[index]) < wants[index].pods), order[0])
+        index = index if racked(wants[index].pod) else order[0]
+        trial.rollback(0 if found[index] else trial.mark())
+        members = [(wants[member].pod, wants[member].pods) for member in group_of(wants, index)]
+        return [nearest_miss(trial, members)]
+
+
+def _first_unseated(room: Room, workload: Workload, wants: Sequence[Want], *, hopeless: bool) -> list[Refusal]:
     with Trial(room) as trial:
         order = hardest_first(wants)
         found = fill(trial, wants, order)

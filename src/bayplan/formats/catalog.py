@@ -19,6 +19,7 @@ from bayplan.formats.kueue.workloads import read_workload
 from bayplan.formats.meta import Encoded, Kind, Object, decode
 from bayplan.formats.nodes import NodeObject, node_of
 from bayplan.formats.pod_facts import read_pod
+from bayplan.formats.racks.topologies import read_topology
 from bayplan.formats.volumes import catalog as volumes
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {
@@ -31,6 +32,7 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NODE_TOPOLOGY: read_report,
     **volumes.READERS,
     **devices.READERS,
+    kinds.TOPOLOGY: read_topology,
     kinds.RESOURCE_FLAVOR: queues.read_flavor,
     kinds.COHORT: queues.read_cohort,
     kinds.ADMISSION_CHECK: read_check,

@@ -26,8 +26,6 @@ def _core(r: Refusal) -> str:
     match r.code:
         case Code.INVALID:
             return r.subject
-        case Code.UNSUPPORTED:
-            return f"it asks for {r.subject}, which bayplan does not support"
         case Code.INACTIVE:
             return f"its Workload is deactivated{r.subject and f' ({r.subject})'}"
         case Code.GATED:
@@ -112,7 +110,7 @@ def _core(r: Refusal) -> str:
             return volumes.sentence(r)
         case Code.DEVICE_CLAIM:
             return devices.sentence(r)
-        case Code.TOPOLOGY:
+        case Code.TOPOLOGY | Code.FLAVOR_TOPOLOGY:
             return racks.sentence(r)
         case Code.GANG:
             return (
@@ -194,10 +192,8 @@ def remedy(r: Refusal) -> str | None:
             return volumes.remedy(r)
         case Code.DEVICE_CLAIM:
             return devices.remedy(r)
-        case Code.TOPOLOGY:
+        case Code.TOPOLOGY | Code.FLAVOR_TOPOLOGY:
             return racks.remedy(r)
-        case Code.UNSUPPORTED:
-            return "drop that, or use another scheduler for it"
         case _:
             return None
 

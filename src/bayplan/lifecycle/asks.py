@@ -1,6 +1,6 @@
 """What a job asks for: its Workload's spec, and the same for the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -11,17 +11,20 @@ from bayplan.formats.conditions import moment, since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE, Job
+from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import PLAN, read_plan
 from bayplan.formats.kueue.workload_status import CHECK, NOT_READY
 from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
-from bayplan.formats.meta import Meta, Object, decode
+from bayplan.formats.meta import Json, Meta, Object, decode
 from bayplan.formats.pods import PodSpec
-from bayplan.lifecycle.charges import charge_of
+from bayplan.formats.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
+from bayplan.lifecycle.charges import charge_of, uncharged_classes
 from bayplan.lifecycle.context import Context
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
 from bayplan.model.quantity import Amounts, amounts
+from bayplan.model.racks import Closeness
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.workload import PodSet, Workload
@@ -70,8 +73,10 @@ class AskReader:
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
             least = min(count, given.min_count or count)
-            pod_sets.append(PodSet(given.name, _at_least(pod, seen), count, least, self._charge(pod)))
+            planned = self._with_mates(_at_least(pod, seen), given)
+            pod_sets.append(PodSet(given.name, planned, count, least, self._charge(pod)))
         self._check(spec)
+        self._obstacles += _check_groups(pod_sets)
         routed = self._context.settings.routes_pods or (job and job.managed_by == MULTIKUEUE)
         schedulers = [] if routed else [each.scheduler_name for _, each in templates if not each.node_name]
         if other := next((name for name in schedulers if not self._context.ours(name)), None):
@@ -98,13 +103,36 @@ class AskReader:
             [pod for pod, _ in templates],
             next(iter(self._obstacles), None),
             not other,
-            tuple(self._notes),
+            tuple(dict.fromkeys(self._notes)),
         )
+
+    def _with_mates(self, pod: Pod, pod_set: PodSetSpec) -> Pod:
+        """With what concerns the set as a whole: how close its pods must be, and the claims that each has."""
+        try:
+            closeness = closeness_of(pod_set.topology_request) or closeness_of(self._topology_request(pod_set))
+        except FieldError as error:
+            self._obstacles.append(Refusal(Code.INVALID, f"its pod set {pod_set.name}: {error}"))
+            closeness = None
+        roster = self._job and self._job.rosters.get(pod_set.name)
+        if not (closeness or roster):
+            return pod
+        return replace(pod, closeness=closeness, volumes=roster.in_place_of(pod.volumes) if roster else pod.volumes)
+
+    def _topology_request(self, pod_set: PodSetSpec) -> TopologyRequest | None:
+        if PREFIX.encode() not in bytes(pod_set.template):
+            return None
+        try:
+            return request_in(decode(pod_set.template, Object).metadata.annotations)
+        except FieldError as error:
+            self._obstacles.append(Refusal(Code.INVALID, f"its pod template: {error}"))
+            return None
 
     def _charge(self, pod: Pod) -> Amounts:
         if isinstance(charge := charge_of(pod, self._context), Refusal):
             self._obstacles.append(charge)
             return ()
+        for name in uncharged_classes(pod, self._context) if pod.devices else ():
+            self._notes.append(f"its devices of class {name} count toward no quota: set resources.deviceClassMappings")
         return charge
 
     def _queued_at(self) -> int:
@@ -123,6 +151,10 @@ class AskReader:
             self._obstacles.append(Refusal(Code.INVALID, str(error)))
         except MissingReference as error:
             self._obstacles.append(Refusal(Code.MISSING, error.what))
+        pod_sets = tuple(
+            replace(each, topology_request=request) if (request := self._topology_request(each)) else each
+            for each in pod_sets
+        )
         if job.prebuilt:
             self._obstacles.append(Refusal(Code.MISSING, f"Workload {job.prebuilt}"))
         templates = [self._template(pod_set)[1] for pod_set in pod_sets]
@@ -140,6 +172,8 @@ class AskReader:
 
     def _same(self, old: PodSetSpec, new: PodSetSpec) -> bool:
         if (old.name, old.count, old.min_count) != (new.name, new.count, new.min_count):
+            return False
+        if _marks(old) != _marks(new):
             return False
         read, namespace = self._context.template, self._meta.namespace
         try:
@@ -185,24 +219,27 @@ class AskReader:
             self._obstacles.append(Refusal(Code.INVALID, f"it has {largest:,} pods; the limit is {MOST_PODS:,}"))
         if gates := self._meta.annotations.get(labels.GATED_BY):
             self._obstacles.append(Refusal(Code.GATED, gates))
-        if self._stored and self._stored.needs_topology and not self._job:
-            self._obstacles.append(Refusal(Code.UNSUPPORTED, "a required topology"))
         if self._job and not self._job.elastic and self._meta.annotations.get(labels.ELASTIC) == "true":
             self._notes.append(f"{labels.ELASTIC} is not honoured for this kind: it is requeued when its size changes")
         if self._stored and self._stored.has_preemption_gates:
             self._notes.append("spec.preemptionGates is not honoured: it may preempt whether or not they are open")
-        for key in self._marks(spec):
-            if key in labels.REFUSED:
-                self._obstacles.append(Refusal(Code.UNSUPPORTED, f"{labels.REFUSED[key]} ({key})"))
-            elif key in labels.NOT_HONOURED:
-                self._notes.append(f"{key} is not honoured: {labels.NOT_HONOURED[key]}")
 
-    def _marks(self, spec: WorkloadSpec) -> Iterator[str]:
-        yield from self._meta.labels
-        yield from self._meta.annotations
-        if not self._obstacles:
-            for pod_set in spec.pod_sets:
-                yield from decode(pod_set.template, Object).metadata.annotations
+
+def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
+    groups: dict[str, set[Closeness]] = {}
+    for each in pod_sets:
+        if (asked := each.pod.closeness) and asked.group:
+            groups.setdefault(asked.group, set()).add(asked)
+    for name in (name for name, asks in groups.items() if len(asks) > 1):
+        yield Refusal(Code.INVALID, f"the pod sets of the group {name} ask for different topologies")
+
+
+def _marks(pod_set: PodSetSpec) -> dict[str, object]:
+    """Its template's topology annotations."""
+    if PREFIX.encode() not in bytes(pod_set.template):
+        return {}
+    annotations = found_at(decode(pod_set.template, Json), ("metadata", "annotations"))
+    return {k: v for k, v in annotations.items() if k.startswith(PREFIX)} if isinstance(annotations, dict) else {}
 
 
 def _at_least(pod: Pod, seen: dict[str, int]) -> Pod:

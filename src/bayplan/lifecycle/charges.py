@@ -1,17 +1,44 @@
 """What a pod's requests count as in quota."""
 
 import math
+from collections import Counter
 from fractions import Fraction
 
 from bayplan.lifecycle.context import Context
+from bayplan.model.dra import ClaimSpec, Option
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, LARGEST, Amounts, amounts
 from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
+from bayplan.placement.devices import measures
+from bayplan.placement.devices.needs import Need, needs_of
 
 
 def charge_of(pod: Pod, context: Context) -> Amounts | Refusal:
-    return charge_for(pod.shape.requests, context.settings)
+    settings, devices = context.settings, context.engine.world.room.devices
+    if not devices.concerns(pod):
+        return charge_for(pod.shape.requests, settings)
+    inventory = devices.inventory
+    backed = {name: inventory.backed[name] for name, _ in pod.shape.requests if name in inventory.backed}
+    own = tuple(
+        pair for pair in pod.shape.requests if not measures.charged_as(inventory, backed.get(pair[0], ""), settings)
+    )
+    total = Counter(dict(charge_for(own, settings)))
+    extended = tuple((Option(name, backed[name], n),) for name, n in set(pod.shape.requests).difference(own) if n)
+    if isinstance(needs := needs_of(inventory, pod), Refusal):
+        return needs
+    for need in (*needs, Need("", None, ClaimSpec(extended))):
+        if isinstance(more := measures.charge_of(inventory, need, settings), Refusal):
+            return more
+        total.update({name: n for name, n in more.items() if not name.startswith(settings.uncharged_prefixes)})
+    return amounts(total)
+
+
+def uncharged_classes(pod: Pod, context: Context) -> list[str]:
+    inventory = context.engine.world.room.devices.inventory
+    needs = needs_of(inventory, pod)
+    named = () if isinstance(needs, Refusal) else (each.device_class for need in needs for each in need.spec.options)
+    return sorted({name for name in named if not measures.charged_as(inventory, name, context.settings)})
 
 
 def charge_for(requests: Amounts, settings: Settings) -> Amounts:

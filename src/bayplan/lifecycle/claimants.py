@@ -2,10 +2,17 @@
 
 from typing import Any, Protocol
 
+from bayplan.formats import kinds
 from bayplan.formats.meta import Kind
 from bayplan.formats.pod_facts import PodFacts
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.outbox import Subject
 from bayplan.lifecycle.turnstiles import Turn
-from bayplan.model.refusals import Refusal
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.refusals import Code, Refusal
+
+PAUSE = SECOND
+"""Before a seat whose claims have failed is given up, so that no failure can make plans spin."""
 
 
 class Claimant(Protocol):
@@ -20,11 +27,40 @@ class Claimant(Protocol):
         """Has it observed again and, if it has a seat, asked for its turn."""
 
 
+class Wait(Subject):
+    """The clock of one pod that has a seat."""
+
+    def __init__(self, context: Context, pod: Claimant) -> None:
+        super().__init__()
+        self._context = context
+        self._pod = pod
+        self.node = pod.target
+        self.until: Millis | None = context.now + context.settings.volume_timeout
+        self.hopeless = self.announced = False
+        context.touch(self)
+
+    def sync(self) -> None:
+        if self.until is not None and self._context.reached(self, self.until):
+            self._pod.touch()
+
+    def cut_short(self) -> None:
+        self.hopeless, self.until = True, self._context.now + PAUSE
+        self._context.touch(self)
+
+    def stop(self) -> None:
+        self.until = self.alarm = None
+
+
+def warn(context: Context, pod: Claimant, code: Code, message: str) -> None:
+    meta = pod.facts.metadata
+    context.events.record(kinds.POD, meta, "FailedScheduling", f"{code}: {message}", context.now, warning=True)
+
+
 class Preparer(Protocol):
     """Its writes come from `Subject`s of its own, so that a pod that waits for them holds up nobody."""
 
     def put(self, kind: Kind, key: str, value: Any) -> bool:
-        """What the kind's reader made of an object; None if it is gone. Whether jobs' charges may have changed."""
+        """What the kind's reader made of an object; None if it is gone. Whether claims may now be charged otherwise."""
 
     def load(self) -> None:
         """After a batch of `put`s, and before any pod is observed."""

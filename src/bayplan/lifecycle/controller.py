@@ -77,6 +77,11 @@ class Controller:
             context.template.cache_clear()
             for job in self.registry.jobs.values():
                 job.reread()
+        if self.intake.claims_changed:
+            self.intake.claims_changed = False
+            for job in self.registry.jobs.values():
+                if job.ask and not job.run and any(pod.devices for pod in job.ask.templates):
+                    job.reread()
         if namespaces := self.intake.changed_namespaces:
             self.intake.changed_namespaces = set()
             self.registry.relabelled(namespaces)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from bayplan.engine.engine import Engine
 from bayplan.lifecycle.checks import flavors_of
+from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
 from bayplan.model.workload import Admission, Grant, Workload
 
@@ -40,8 +41,8 @@ class Elastic:
             return
         self._asked = [max(pair) for pair in zip(has, wanted, strict=True)]
         more = tuple(
-            replace(pod_set, count=size - now, minimum=size - now)
-            for pod_set, size, now in zip(workload.pod_sets, self._asked, has, strict=True)
+            replace(pod_set, pod=self._beside(pod_set.pod, index), count=size - now, minimum=size - now)
+            for index, (pod_set, size, now) in enumerate(zip(workload.pod_sets, self._asked, has, strict=True))
             if size > now
         )
         if more:
@@ -49,6 +50,12 @@ class Elastic:
             self._engine.submit(replace(workload, key=self._key, pod_sets=more, flavors=flavors))
         else:
             self._engine.forget(self._key)
+
+    def _beside(self, pod: Pod, pod_set: int) -> Pod:
+        if not pod.closeness:
+            return pod
+        nodes = self._engine.gang(self._key.removesuffix(SUFFIX)).plan()[pod_set]
+        return replace(pod, closeness=replace(pod.closeness, beside=tuple(sorted(nodes))))
 
 
 def _resized(workload: Workload, admission: Admission, sizes: Sequence[int]) -> Admission:

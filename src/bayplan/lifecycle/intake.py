@@ -5,6 +5,7 @@ from typing import Any
 
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
+from bayplan.formats.devices.catalog import DEVICE_CLASS
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
@@ -43,7 +44,7 @@ class Intake:
         self._listed: dict[Kind, set[str]] = {}  # what a list that is under way has shown
         self._ahead: dict[Kind, set[str]] = {kind: set() for kind in READERS}  # known from a reply, not yet watched
         self._awaited: dict[tuple[Kind, str], tuple[int, bool]] = {}  # being written: its version, and if it is gone
-        self.classes_changed = False
+        self.classes_changed = self.claims_changed = False
         self.changed_namespaces: set[str] = set()
 
     def changed(self, kind: Kind, data: Encoded) -> None:
@@ -162,7 +163,8 @@ class Intake:
             engine.set_report(key, value)
             self._registry.turnstiles.stir(key)
         elif preparer := self._registry.preparations.by_kind.get(kind):
-            self.classes_changed |= preparer.put(kind, key, value)
+            self.claims_changed |= preparer.put(kind, key, value)
+            self.classes_changed |= kind is DEVICE_CLASS
         elif kind is kinds.NAMESPACE:
             engine.set_namespace(key, value)
             self.changed_namespaces.add(key)

@@ -5,10 +5,11 @@ stop:   Evicted -> Job suspended -> its start time cleared -> Job restored -> (p
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from bayplan.engine.racks import in_rack_order
 from bayplan.engine.runs import Run
 from bayplan.formats import kinds
 from bayplan.formats.conditions import find, holding
@@ -17,6 +18,7 @@ from bayplan.formats.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
 from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
 from bayplan.formats.meta import Json, Kind
+from bayplan.formats.racks.assignments import TopologyAssignment, domains_of, spell_assignment
 from bayplan.lifecycle import checks, writes
 from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.jobs import JobState
@@ -126,7 +128,9 @@ class QueuedJob(JobState):
             self._announcement = ("QuotaReserved", f"Waiting for the admission checks {', '.join(required)}", False)
         else:
             self._announce_admission(self.assumed)
-        return self._status(stored, self._edit(stored).reserve(self.assumed, required))
+        edit = self._edit(stored)
+        edit.reserve(self.assumed, required)
+        return self._status(stored, edit.assign(self._topologies(stored, {})))
 
     def _announce_admission(self, admission: Admission) -> None:
         pods = sum(grant.count for grant in admission.grants)
@@ -158,6 +162,9 @@ class QueuedJob(JobState):
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}})
         if self.tender and not self.tender.shaken and (changes := self._plan_changes(self._plan(run))):
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
+        whole = self.tender and not (self.tender.shaken or self.tender.broken or self.eviction)
+        if whole and (topologies := self._topologies(stored, stored.domains)):
+            return self._status(stored, self._edit(stored).assign(topologies))
         if eviction := self.eviction:
             self._announcement = ("Preempted" if eviction.cause else "Evicted", eviction.message, True)
             rules = self.context.settings.pods_ready or PodsReady()
@@ -232,6 +239,19 @@ class QueuedJob(JobState):
                 SetPlan(Counter(nodes), {name: n for name, n in pod.shape.requests if n > charge.get(name, 0)})
             )
         return plans
+
+    def _topologies(self, stored: StoredWorkload, written: Mapping[str, TopologyAssignment]) -> dict[str, Json]:
+        """By pod set, the assignments that have a pod where those `written` have none."""
+        engine, run = self.context.engine, self.run
+        if not run or not any(pod.closeness for pod in run.pods):
+            return {}
+        found, room = {}, engine.world.room
+        for pod_set, pod, nodes in zip(stored.spec.pod_sets, run.pods, engine.gang(self.key).plan(), strict=True):
+            if levels := pod.closeness and pod.closeness.topology:
+                domains = domains_of(levels, in_rack_order(room, pod, nodes), room.cluster.nodes)
+                if domains - written.get(pod_set.name, TopologyAssignment()).domains():
+                    found[pod_set.name] = spell_assignment(levels, domains)
+        return found
 
     def _plan_changes(self, plan: Sequence[SetPlan] | None) -> Json:
         """A stored plan that has more than is needed stays, so pods that finish cost no write."""

@@ -14,6 +14,7 @@ from bayplan.formats.kueue.workload_status import PREEMPTED, Eviction, deactivat
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.pod_facts import PodFacts
+from bayplan.formats.racks.ranks import rank_of
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle import checks
 from bayplan.lifecycle.asks import Ask, AskReader
@@ -150,6 +151,11 @@ class JobState(Explained):
         pod_sets = self.stored.spec.pod_sets if self.stored else ()
         return next((index for index, each in enumerate(pod_sets) if each.name == name), 0)
 
+    def _rank_of(self, pod: Meta, pod_set: int) -> int | None:
+        assert self.ask
+        given = self.ask.spec.pod_sets[pod_set]
+        return rank_of(pod, given.count, given.topology_request)
+
     def pod_refusal(self, pod_set: int) -> Refusal:
         if (run := self.run) and self.tender and run.phase is Phase.RUNNING:
             return self.tender.refusal(run, pod_set)
@@ -273,7 +279,7 @@ class JobState(Explained):
             first = self._first_version or (job.metadata.resource_version if job else "")
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
-        source = (job and (job.request, job.metadata.labels, job.metadata.annotations), stored)
+        source = (job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters), stored)
         if not self.ask or source != self._asked_from:
             known = self.ask.notes if self.ask else ()
             self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival)
@@ -287,7 +293,7 @@ class JobState(Explained):
         engine = self.context.engine
         restored = not self.run
         self.assumed, self.lost = None, None
-        self.tender = self.tender or Tender(self.context, self)
+        self.tender = self.tender or Tender(self.context, self, self._rank_of)
         if not stored.evicted:
             self.eviction = self.eviction or self.terms.breach(self.job, stored, None if self.remote else self.pods)
         leaving = bool(stored.evicted or self.eviction)

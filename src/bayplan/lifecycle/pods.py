@@ -6,6 +6,7 @@ from typing import Protocol
 from bayplan.formats import kinds, wording
 from bayplan.formats.meta import Json
 from bayplan.formats.pod_facts import DISRUPTED, MISSING, SCHEDULED, PodFacts
+from bayplan.formats.racks import requests as racks
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.context import Context
@@ -193,7 +194,13 @@ class TrackedPod(Explained):
             engine.forget(uid)
         if (crew is True or self._unclaimed) and not self.told:
             context.outbox.want(self, Lane.REASON)
-        return Lane.UNDER_WAY if self._nominee else None
+        return Lane.UNDER_WAY if self._nominee or self._lifts_gate else None
+
+    @property
+    def _lifts_gate(self) -> bool:
+        """A job that Kueue started makes pods that wait for Kueue to pick their racks."""
+        facts = self.facts
+        return racks.GATE in facts.gates and bool(self.crew and self.cleared) and self._context.ours(facts.scheduler)
 
     @property
     def _evicted(self) -> bool:
@@ -239,6 +246,9 @@ class TrackedPod(Explained):
             return None
         if self.target and not facts.node:
             return self._binding()
+        if self._lifts_gate:
+            others = [{"name": gate} for gate in facts.gates if gate != racks.GATE]
+            return writes.merge(kinds.POD, meta, {"spec": {"schedulingGates": others or None}})
         if not facts.node:
             nominee, self._nominee = self._nominee, ""
             return (

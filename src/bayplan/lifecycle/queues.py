@@ -37,11 +37,13 @@ class Queues:
         self._checks = checks
         self._lenient = lenient
         self.flavors: dict[str, Declared[Flavor]] = {}
+        self.topologies: dict[str, Declared[tuple[str, ...]]] = {}
         self.cohorts: dict[str, Declared[Cohort]] = {}
         self.queues: dict[str, Declared[Queue]] = {}
         self.inlets: dict[str, Declared[Inlet]] = {}
         self.by_kind: dict[Kind, dict[str, Declared[Any]]] = {
             kinds.RESOURCE_FLAVOR: self.flavors,
+            kinds.TOPOLOGY: self.topologies,
             kinds.COHORT: self.cohorts,
             kinds.CLUSTER_QUEUE: self.queues,
             kinds.LOCAL_QUEUE: self.inlets,
@@ -68,13 +70,17 @@ class Queues:
             meta = each.stored.metadata
             inlets[key] = each.value or Inlet(meta.namespace, meta.name, "", Stop.HOLD)
         return Layout(
-            {name: each.value for name, each in self.flavors.items() if each.value},
+            {name: self._levelled(each.value) for name, each in self.flavors.items() if each.value},
             cohorts,
             {name: replace(each.value or Queue(name), lenient=self._lenient) for name, each in self.queues.items()},
             inlets,
             {name: fault[1] for name, fault in self._faults.items() if fault},
             frozenset((name, flavor) for name, each in self.queues.items() for flavor in self._deferred(each.value)),
         )
+
+    def _levelled(self, flavor: Flavor) -> Flavor:
+        topology = self.topologies.get(flavor.topology)
+        return replace(flavor, levels=topology.value) if topology and topology.value else flavor
 
     def _deferred(self, queue: Queue | None) -> Iterator[str]:
         """The flavors whose nodes are made on demand, or are in another cluster."""
@@ -116,7 +122,12 @@ class Queues:
             return "Stopped", "it is stopped"
         if missing := [name for name in _flavors_of(queue) if name not in self.flavors]:
             return "FlavorNotFound", f"ResourceFlavor {', '.join(missing)} does not exist"
+        flavors = (self.flavors[name].value for name in _flavors_of(queue))
+        topologies = [flavor.topology for flavor in flavors if flavor and flavor.topology]
+        if missing := [name for name in topologies if name not in self.topologies]:
+            return "TopologyNotFound", f"Topology {missing[0]} does not exist"
         for kind, known, names in (
+            ("Topology", self.topologies, topologies),
             ("ResourceFlavor", self.flavors, _flavors_of(queue)),
             ("Cohort", self.cohorts, lineage(queue.parent, cohorts)),
         ):

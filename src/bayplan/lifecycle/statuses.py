@@ -95,7 +95,7 @@ class Statuses:
         self.stale = {}
 
     def write(self, kind: Kind, key: str) -> Write | None:
-        if kind is kinds.RESOURCE_FLAVOR or not (declared := self._queues.by_kind[kind].get(key)):
+        if kind in (kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY) or not (declared := self._queues.by_kind[kind].get(key)):
             return None
         stored, world = declared.stored, self._context.engine.world
         old = stored.editable()

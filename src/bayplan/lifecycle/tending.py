@@ -1,11 +1,12 @@
 """Looking after an admitted gang: binding its pods, repairing it, and giving up in time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from bayplan.engine.gangs import Gang
+from bayplan.engine.gangs import Arrival, Gang
 from bayplan.engine.runs import Run
 from bayplan.formats.kueue.workload_status import NOT_READY, Eviction
+from bayplan.formats.meta import Meta
 from bayplan.formats.times import spell_duration
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane, Subject
@@ -20,7 +21,9 @@ _QUIET = 3 * SECOND  # pods that are created together need no word about waiting
 class Tender:
     """Lives as long as one admission. Its clocks start again after a restart, which only ever delays giving up."""
 
-    def __init__(self, context: Context, subject: Subject) -> None:
+    def __init__(self, context: Context, subject: Subject, rank: Callable[[Meta, int], int | None]) -> None:
+        """`rank` takes a pod and its pod set."""
+        self._rank = rank
         self._context = context
         self._subject = subject
         self._began: dict[str, Millis] = {}  # when each present trouble was first seen
@@ -45,11 +48,13 @@ class Tender:
             moved |= gang.plan() != before
         seated = [seat for seat in engine.world.room.of(run.workload.key) if seat.uid]
         self.started |= bool(seated)
-        waiting = sorted((pair for pair in pods if pair[0].bindable), key=lambda pair: _index_order(pair[0]))
+        waiting = [pair for pair in pods if pair[0].bindable]
+        ranks = {pod: self._rank(pod.facts.metadata, pod_set) for pod, pod_set in waiting}
+        waiting.sort(key=lambda pair: (ranks[pair[0]] or 0, _name_order(pair[0])))
         self._present = len(seated) + len(waiting)
         if whole and waiting and (arrivals := _arrivals(gang, waiting, alone=not seated and not staged)):
             shapes = run.pods
-            nodes = gang.seat([(pod.uid, pod_set, pod.facts.pod) for pod, pod_set in arrivals])
+            nodes = gang.seat([Arrival(pod.uid, n, pod.facts.pod, ranks[pod]) for pod, n in arrivals])
             self.reshaped |= run.pods is not shapes
             moved |= run.pods is not shapes and nodes is not None
             whole = nodes is not None
@@ -103,8 +108,7 @@ class Tender:
         return self._context.reached(self._subject, self._began.setdefault(trouble, self._context.now) + patience)
 
 
-def _index_order(pod: TrackedPod) -> tuple[int, str]:
-    """So that neighbouring indexes of an indexed Job land side by side."""
+def _name_order(pod: TrackedPod) -> tuple[int, str]:
     name = pod.facts.metadata.name
     return len(name), name
 

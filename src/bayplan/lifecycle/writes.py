@@ -35,6 +35,11 @@ class Failure(NamedTuple):
     def outcome_unknown(self) -> bool:
         return self.status == 0 or self.status >= 500
 
+    @property
+    def refused(self) -> bool:
+        """The same write would fail again, however fresh."""
+        return not self.outcome_unknown and self.status not in (404, 409, 429)
+
 
 def create(kind: Kind, body: Json) -> Write:
     return Write(Verb.CREATE, kind, body["metadata"]["namespace"], "", body)

@@ -1,14 +1,14 @@
 """How close together a pod set's pods must be. A level is a node label, and a domain is the nodes that share one."""
 
-from collections.abc import Iterable
 from enum import StrEnum
+from typing import TypeAlias
 
 from msgspec import Struct
-from msgspec.structs import replace
-
-from bayplan.model.queues import Flavor
 
 HOSTNAME = "kubernetes.io/hostname"
+
+Path: TypeAlias = tuple[str, ...]
+"""A domain: its value at each level, from the widest down to its own. Empty for all nodes."""
 
 
 class Slice(Struct, frozen=True, gc=False):
@@ -23,8 +23,8 @@ class Closeness(Struct, frozen=True, gc=False):
     required: bool = False  # or else wider levels are tried in turn
     slices: tuple[Slice, ...] = ()  # from the widest in; each size divides the one before
     group: str = ""  # the pod sets that have this name share their domain
-    levels: tuple[str, ...] = ()  # all that there are, from the widest down; a flavor's replace these
-    beside: tuple[str, ...] = ()  # a node for each pod of the set that already has one
+    topology: tuple[str, ...] = ()  # its flavor's levels, from the widest down
+    beside: tuple[str, ...] = ()  # a node for each pod of the set, or of its group, that already has one
 
     @property
     def named(self) -> tuple[str, ...]:
@@ -32,29 +32,25 @@ class Closeness(Struct, frozen=True, gc=False):
         return tuple(dict.fromkeys(filter(None, (self.level, *(each.level for each in self.slices)))))
 
     @property
+    def levels(self) -> tuple[str, ...]:
+        return self.topology if set(self.named) <= set(self.topology) else self.named
+
+    @property
     def binding(self) -> bool:
         """Whether it can keep out a gang that the nodes have room for."""
         return self.required or bool(self.slices)
 
-
-def closeness_on(asked: Closeness | None, flavors: Iterable[Flavor]) -> Closeness | None:
-    """With its levels filled in. None where there is nothing to keep to."""
-    for flavor in flavors:
-        if flavor.levels:
-            asked = asked or Closeness()
-            if set(asked.named) <= set(flavor.levels):  # a Topology can change under an admitted job
-                return replace(asked, levels=flavor.levels)
-    if not asked or not (asked.levels or asked.named):
-        return None
-    return asked if asked.levels and set(asked.named) <= set(asked.levels) else replace(asked, levels=asked.named)
+    def depth(self, level: str) -> int:
+        """The length of a path to a domain of that level."""
+        return self.levels.index(level) + 1 if level else 0
 
 
 class Rule(StrEnum):
-    """The causes of `Code.TOPOLOGY`. Comments say what `Refusal`'s fields hold."""
+    """The causes of `Code.TOPOLOGY` and `Code.FLAVOR_TOPOLOGY`. Comments say what `Refusal`'s fields hold."""
 
     DOMAIN = "Domain"  # subject: resource; needed; available: in the nearest miss; where: level=domain
     SLICES = "Slices"  # needed, available: slices; count: their size; subject: their level; where: level=domain, or ""
-    UNLABELLED = "Unlabelled"  # subject: a level; count: nodes
+    UNLABELLED = "Unlabelled"  # subject: the levels
     NO_TOPOLOGY = "NoTopology"
     NO_LEVEL = "NoLevel"  # subject: the level; where: the topology
     LEVEL_ORDER = "LevelOrder"  # subject: the level of a slice; where: the narrower level that it should be in

@@ -16,7 +16,6 @@ class Code(StrEnum):
     """Stable names that users and their programs see. Comments say what `Refusal`'s fields hold."""
 
     INVALID = "Invalid"  # subject: the problem
-    UNSUPPORTED = "Unsupported"  # subject: what is asked for
     INACTIVE = "Inactive"
     GATED = "SchedulingGated"  # subject: the gates
     OTHER_SCHEDULER = "OtherScheduler"  # subject: its name; where: ours
@@ -37,6 +36,7 @@ class Code(StrEnum):
     FLAVOR_TAINT = "FlavorTaint"  # subject: the taint
     FLAVOR_SELECTOR = "FlavorSelector"  # subject: the flavor's labels
     FLAVOR_CONFLICT = "FlavorConflict"  # subject: the label; where: the other flavor
+    FLAVOR_TOPOLOGY = "FlavorTopology"  # `cause` says which of the racks' rules, and so what the rest hold
     QUOTA = "Quota"  # subject: resource; needed; available now; where: the queue
     QUOTA_LIMIT = "QuotaLimit"  # subject: resource; needed; available at best; where: the queue
     MAXIMUM = "QueueMaximum"  # subject: resource; needed; available now, or at best if not preemptible; where

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
+from bayplan.model.devices import Measure
 from bayplan.model.selectors import Operator, Requirement, Selector
 
 
@@ -111,6 +112,7 @@ class Settings(Struct, frozen=True):
     uncharged_prefixes: tuple[str, ...] = ()  # resources that need no quota
     transformations: tuple[Transformation, ...] = ()
     device_resources: dict[str, str] = {}  # by DeviceClass, the resource that its devices count as in quota
+    device_measures: dict[str, tuple[Measure, ...]] = {}  # for the classes that are not charged by the device
     ignore_undeclared: bool = False  # a resource that a queue has no quota for is free there
     keep_finished: Millis | None = None  # then the Workload is deleted
     keep_deactivated: Millis | None = None  # then a job that bayplan deactivated is deleted

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,9 +14,13 @@ from bayplan.model.settings import Strategy
 from bayplan.placement.census import Census
 from bayplan.placement.neighbours import Neighbours
 from bayplan.placement.preferences import liking
+from bayplan.placement.racks import Racks, Vacancies
+from bayplan.placement.recent import Recent
 from bayplan.placement.refusals import node_refusals
 from bayplan.placement.room import Room
-from bayplan.placement.table import Floats, NodeTable, suits
+from bayplan.placement.table import Floats, Integers, NodeTable, suits
+
+_RACKS: WeakKeyDictionary[NodeTable, Recent[tuple[str, ...], Racks]] = WeakKeyDictionary()
 
 
 class Cluster:
@@ -132,13 +137,22 @@ class Cluster:
 
     def room_for(self, pod: Pod) -> int:
         """At most how many more such pods fit. Pod affinity and spread are left out, and can only lower it."""
-        shape = pod.shape
-        allowed = self._table.suitable(shape) & (self._room.costs(shape.requests) < np.inf)
-        if not shape.ports:
-            return int(self._room.copies(shape.requests, allowed).sum())
-        for barred, _ in self._neighbours(pod).port_bars():
-            allowed &= ~barred
-        return int(np.count_nonzero(allowed))
+        return int(self._copies(pod).sum())
+
+    def racks(self, levels: tuple[str, ...]) -> Racks:
+        table = self._table
+        return _RACKS.setdefault(table, Recent(16)).get(levels, lambda: Racks(table, levels))
+
+    def vacancies(self, pod: Pod, levels: tuple[str, ...], slices: Mapping[int, int]) -> Vacancies:
+        """`room_for`, domain by domain."""
+        return Vacancies(self.racks(levels), self._copies(pod), slices)
+
+    def favourites(self, pod: Pod) -> list[str] | None:
+        """The feasible nodes that the pod's own preferences like best. None if it likes all alike."""
+        costs, liked = self._scores(pod) if self._nodes else (None, None)
+        if costs is None or liked is None:
+            return None
+        return self._table.names_of((liked == liked.max()) & (costs < np.inf))
 
     def free(self, node: str) -> dict[str, int]:
         """For each resource that the node lists; negative where it is overcommitted."""
@@ -185,12 +199,22 @@ class Cluster:
             self._built_room = Room(self._table, self._strategy, self._used, self._touched)
         return self._built_room
 
+    def _copies(self, pod: Pod) -> Integers:
+        shape = pod.shape
+        allowed = self._table.suitable(shape) & (self._room.costs(shape.requests, shape.node_order) < np.inf)
+        for barred, _ in self._neighbours(pod).port_bars() if shape.ports else ():
+            allowed &= ~barred
+        copies = allowed.astype(np.int64)
+        if not shape.ports:
+            copies[allowed] = self._room.copies(shape.requests, allowed)
+        return copies
+
     def _neighbours(self, pod: Pod) -> Neighbours:
         return Neighbours(pod, self._census, self._table)
 
     def _costs(self, shape: Shape, neighbours: Neighbours) -> Floats:
         """A new column of packing costs, infinite where any filter refuses."""
-        costs = self._room.costs(shape.requests) + self._table.barrier(shape)
+        costs = self._room.costs(shape.requests, shape.node_order) + self._table.barrier(shape)
         if neighbours.matter:
             for barred, _ in chain(neighbours.port_bars(), neighbours.topology_bars()):
                 np.putmask(costs, barred, np.inf)

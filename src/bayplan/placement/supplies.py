@@ -3,9 +3,23 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Protocol, Self
 
+from msgspec.structs import replace
+
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Refusal
+
+
+def nearest_misses(refusals: Iterable[Refusal]) -> list[Refusal]:
+    """From one for each node, the nearest miss of each sort, with how many nodes are of that sort."""
+    alike: dict[tuple[str, str], list[Refusal]] = {}
+    for refusal in refusals:
+        alike.setdefault((refusal.cause, refusal.subject), []).append(refusal)
+    nearest = (
+        replace(max(found, key=lambda each: (each.preemptible, each.available)), count=len(found))
+        for found in alike.values()
+    )
+    return sorted(nearest, key=lambda each: (not each.preemptible, -each.count))
 
 
 class Supply(Protocol):

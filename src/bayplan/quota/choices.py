@@ -10,7 +10,7 @@ from bayplan.model.queues import Budget, Flavor, Queue
 from bayplan.model.workload import Grant, PodSet, Usage
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.eviction import Contender
-from bayplan.quota.flavors import conflict, mismatch
+from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
 
 MOST_STEPS = 512
 """Flavors tried for one workload, over all its pod sets and resource groups."""
@@ -117,13 +117,17 @@ class Chooser:
 
     def _picks(self, demand: Demand, earlier: list[Pick]) -> Iterator[Pick]:
         """First the flavors good enough to end the search, as listed; then the others, best first."""
-        shape = self._pod_sets[demand.pod_set].pod.shape
+        pod, queue = self._pod_sets[demand.pod_set].pod, self._leaf.queue
         siblings = [pick.flavor for pick in earlier if pick.demand.pod_set == demand.pod_set]
-        search = self._leaf.queue.search
+        search = queue.search
         passed_over = []
         for name in demand.flavors:
             flavor = self._flavors.get(name)
-            if not flavor or mismatch(flavor, shape) or conflict(flavor, siblings):
+            if not flavor or mismatch(flavor, pod.shape) or conflict(flavor, siblings):
+                continue
+            if (flavor.topology or pod.closeness) and topology_mismatch(
+                flavor, pod, demand.amounts, queue, self._flavors
+            ):
                 continue
             if not (fits := self._fits(demand, name, earlier)):
                 continue

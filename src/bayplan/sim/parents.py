@@ -12,10 +12,12 @@ from bayplan.formats.defaulting import Defaults
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.leader_worker_set import GROUP_INDEX
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
+from bayplan.formats.jobs.stateful_set import claim_name
 from bayplan.formats.kueue.workloads import MOST_PODS, Count
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Wire, decode
 from bayplan.formats.times import END_AT, RUN_FOR
+from bayplan.formats.volumes.catalog import CLAIM
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
@@ -115,8 +117,26 @@ class Parents:
                 missing -= 1
                 marks = {key: template.get("metadata", {}).get(key, {}) for key in ("labels", "annotations")}
                 own = merged(merged(marks, own), {"namespace": meta["namespace"], "annotations": times})
-                pod = {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": template["spec"]}
+                pod = {
+                    "apiVersion": "v1",
+                    "kind": "Pod",
+                    "metadata": own,
+                    "spec": self._claimed(body, own, template["spec"]),
+                }
                 self._store.create(kinds.POD, admit_pod(mark_pod(pod, body), self._defaults))
+
+    def _claimed(self, parent: Json, pod: Json, spec: Json) -> Json:
+        """Makes the claims that a StatefulSet's templates give this pod. They outlive it."""
+        volumes = {}
+        for template in parent["spec"].get("volumeClaimTemplates", ()):
+            name = template["metadata"]["name"]
+            meta = template["metadata"] | {"name": claim_name(name, pod["name"]), "namespace": pod["namespace"]}
+            claim = {"apiVersion": "v1", "kind": CLAIM.name, "metadata": meta, "spec": template["spec"]}
+            if key_of(claim) not in self._store.objects[CLAIM]:
+                self._store.create(CLAIM, claim)
+            volumes[name] = {"name": name, "persistentVolumeClaim": {"claimName": meta["name"]}}
+        others = [each for each in spec.get("volumes", ()) if each.get("name") not in volumes]
+        return spec | {"volumes": [*volumes.values(), *others]} if volumes else spec
 
 
 def _between(kind: str, name: str, parent: Json) -> Json:
@@ -140,7 +160,8 @@ def _ordinal(owner: Json, index: int) -> Json:
 
 
 def _of_stateful_set(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, Json]]:
-    for index in range(sets[0].pods):
+    first = body["spec"].get("ordinals", {}).get("start", 0)
+    for index in range(first, first + sets[0].pods):
         yield sets[0].template, _ordinal(reference_to(body), index)
 
 

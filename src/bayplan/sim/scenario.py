@@ -23,6 +23,7 @@ from bayplan.formats.kueue.v1beta1 import upgrade
 from bayplan.formats.kueue.workloads import MOST_PODS, PodSetSpec
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Object, decode
+from bayplan.formats.racks.requests import closeness_of, request_in
 from bayplan.formats.times import Timing, parse_time, timing_of
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
@@ -39,7 +40,7 @@ from bayplan.sim.vetting import PRINTED_AT, vet
 __all__ = ["PRINTED_AT", "TIMED", "Arrival", "Scenario", "kind_of"]
 
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
-_KINDS = {(kind.group, kind.name): kind for kind in READERS}
+_KINDS = {(version, kind.name): kind for kind in READERS for version in (kind.group, kind.api_version)}
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 TIMED = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 _AT_ONCE = Timing()
@@ -48,7 +49,8 @@ _ACTIVE = {"conditions": [{"type": "Active", "status": "True", "reason": "Simula
 
 
 def kind_of(body: Json) -> Kind | None:
-    return _KINDS.get((body["apiVersion"].rpartition("/")[0], body["kind"]))
+    version, name = body["apiVersion"], body["kind"]
+    return _KINDS.get((version, name)) or _KINDS.get((version.rpartition("/")[0], name))
 
 
 def _has_job(body: Json) -> bool:
@@ -85,7 +87,7 @@ class Scenario:
         self._skipped = Skipped()
         self._related: dict[tuple[Kind, str], Any] = {}
         self._cohorts: dict[str, Cohort] = {}
-        self._job_uids: dict[tuple[Kind, str], str] = {}
+        self._owner_uids: dict[tuple[Kind, str], str] = {}
         for source, forgiven in ((lenient, True), (documents, False), (changes, False)):
             for document in source:
                 self._collect(document, forgiven, expected=source is changes)
@@ -263,7 +265,8 @@ class Scenario:
         if pod_set.count > MOST_PODS:
             raise FieldError(count_field, f"is above the limit of {MOST_PODS:,} pods")
         try:
-            timing_of(decode(pod_set.template, Object).metadata.annotations)
+            timing_of(annotations := decode(pod_set.template, Object).metadata.annotations)
+            closeness_of(request_in(annotations))
             if not self.defaults.template(pod_set.template, namespace)[1].containers:
                 raise FieldError("spec.containers", "is required")
         except FieldError as error:
@@ -276,15 +279,15 @@ class Scenario:
         meta = body["metadata"]
         self.serial += 1
         changes: Json = {"uid": meta.get("uid") or uid_for(self.serial)}
-        if kind in JOB_KINDS:
-            self._job_uids[kind, key_of(body)] = changes["uid"]
+        if kind in JOB_KINDS or kind is kinds.POD:
+            self._owner_uids[kind, key_of(body)] = changes["uid"]
         if owners := meta.get("ownerReferences"):
             changes["ownerReferences"] = [self._linked_owner(meta.get("namespace"), owner) for owner in owners]
         return body | {"metadata": meta | changes}
 
     def _linked_owner(self, namespace: str | None, owner: Json) -> Json:
         named = next(named_owners({"metadata": {"namespace": namespace, "ownerReferences": [owner]}}), None)
-        return owner | {"uid": self._job_uids[named]} if named and named in self._job_uids else owner
+        return owner | {"uid": self._owner_uids[named]} if named and named in self._owner_uids else owner
 
     def _check_cohorts(self) -> None:
         for name in self._cohorts:

@@ -1,10 +1,160 @@
-"""Plays the controllers that look after volume claims."""
+"""Plays the volume controllers and the provisioners. Each acts at once, and provisioning never fails."""
 
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from bayplan.formats import kinds
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.volumes.catalog import CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
+from bayplan.formats.volumes.claims import BIND_COMPLETED, read_claim
+from bayplan.formats.volumes.persistent import read_volume
+from bayplan.formats.volumes.storage import read_class, read_node_drivers
+from bayplan.formats.volumes.uses import ephemeral_claim
+from bayplan.model.racks import HOSTNAME
+from bayplan.model.volumes import MANY_NODES, Claim, StorageClass
+from bayplan.placement.volumes.fit import by_size
+from bayplan.placement.volumes.stock import Stock
 from bayplan.sim.agenda import Agenda
-from bayplan.sim.store import Store
+from bayplan.sim.kubelets import is_live
+from bayplan.sim.owners import reference_to
+from bayplan.sim.store import Store, key_of
+
+_PROVISIONED = "pv.kubernetes.io/provisioned-by"
 
 
 class VolumeControllers:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
+        self._stock = Stock()
+        self._unbound: dict[str, None] = {}  # the claims that wait for a volume or a class, and not for a pod
+        store.listeners.append(self._observe)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if kind is kinds.POD:
+            if new and not old and is_live(new) and "volumes" in new["spec"]:
+                self._soon(self._make_claims, key_of(new))
+            elif old and not new:
+                for name in _ephemeral(old):
+                    self._agenda.set(
+                        (CLAIM, name), self._store.now, partial(self._delete, name, old["metadata"]["uid"])
+                    )
+            return
+        if kind not in (CLAIM, VOLUME, STORAGE_CLASS, NODE_DRIVERS):
+            return
+        key, data, stock = key_of(new or old or {}), msgspec.json.encode(new), self._stock
+        if kind is CLAIM:
+            stock.put_claim(key, read_claim(data).value if new else None)
+            self._soon(self._bind, key)
+        elif kind is NODE_DRIVERS:
+            stock.put_node_drivers(key, read_node_drivers(data) if new else None)
+        elif kind is STORAGE_CLASS:
+            stock.put_class(key, read_class(data) if new else None)
+        else:
+            stock.put_volume(key, read_volume(data).value if new else None)
+            self._soon(self._offer, key)
+        for claim in self._unbound if kind is STORAGE_CLASS or (kind is VOLUME and not old) else ():
+            self._soon(self._bind, claim)
+
+    def _soon(self, step: Callable[[str], None], key: str) -> None:
+        self._agenda.set((step, key), self._store.now, partial(step, key))
+
+    def _make_claims(self, key: str) -> None:
+        store = self._store
+        for name, template in _ephemeral(pod).items() if (pod := store.objects[kinds.POD].get(key, {})) else ():
+            if name not in store.objects[CLAIM]:
+                namespace, _, own = name.partition("/")
+                meta = template.get("metadata", {}) | {"name": own, "namespace": namespace}
+                meta["ownerReferences"] = [reference_to(pod)]
+                store.create(
+                    CLAIM, {"apiVersion": "v1", "kind": CLAIM.name, "metadata": meta, "spec": template["spec"]}
+                )
+
+    def _delete(self, key: str, owner: str) -> None:
+        """A volume that was made for the claim goes with it. Any other is taken to be wiped and offered again."""
+        store, claim = self._store, self._stock.claims.get(key)
+        if not claim or claim.owner != owner:
+            return
+        store.delete(CLAIM, key)
+        if volume := store.objects[VOLUME].get(claim.volume):
+            if _PROVISIONED in volume["metadata"].get("annotations", ()):
+                store.delete(VOLUME, claim.volume)
+            else:
+                store.patch(VOLUME, claim.volume, {"spec": {"claimRef": None}, "status": {"phase": "Available"}})
+
+    def _offer(self, name: str) -> None:
+        if not (volume := self._stock.volumes.get(name)):
+            return
+        if volume.phase == "Pending" and not volume.claim_uid:
+            self._store.patch(VOLUME, name, {"status": {"phase": "Available"}})
+        elif volume.claim:
+            self._bind(volume.claim)
+        else:
+            for claim in list(self._unbound):
+                self._bind(claim)
+
+    def _bind(self, key: str) -> None:
+        stock, claim = self._stock, self._stock.claims.get(key)
+        self._unbound.pop(key, None)
+        if not claim or claim.bound or claim.deleting:
+            return
+        name = stock.class_name(claim.terms)
+        storage_class = stock.classes.get(name, StorageClass(name))
+        volume = stock.volumes.get(claim.volume) if claim.volume else stock.reserved_for(key, claim)
+        if not (volume or claim.volume or storage_class.late):
+            suiting = (each for each in stock.free[name].everything() if each.suits(claim.terms))
+            volume = min(suiting, key=by_size, default=None)
+        if volume and volume.claim in ("", key):
+            self._tie(key, claim, volume.name)
+        elif storage_class.provisioner and not claim.volume and (claim.node or not storage_class.late):
+            self._tie(key, claim, self._provision(key, claim, storage_class))
+        elif not storage_class.late:
+            self._unbound[key] = None
+
+    def _tie(self, key: str, claim: Claim, volume: str) -> None:
+        namespace, _, name = key.partition("/")
+        reference, bound = {"namespace": namespace, "name": name, "uid": claim.uid}, {"phase": "Bound"}
+        self._store.patch(VOLUME, volume, {"spec": {"claimRef": reference}, "status": bound})
+        done = {"annotations": {BIND_COMPLETED: "yes"}}
+        self._store.patch(CLAIM, key, {"metadata": done, "spec": {"volumeName": volume}, "status": bound})
+
+    def _provision(self, key: str, claim: Claim, storage_class: StorageClass) -> str:
+        name, given = f"pvc-{claim.uid}", self._store.objects[CLAIM][key]["spec"]
+        spec = {field: given[field] for field in ("accessModes", "volumeMode") if field in given}
+        spec |= {
+            "capacity": {"storage": str(claim.terms.size)},
+            "storageClassName": storage_class.name,
+            "csi": {"driver": storage_class.driver, "volumeHandle": name},
+        }
+        if place := self._place(claim, storage_class):
+            rules = [{"key": label, "operator": "In", "values": [value]} for label, value in place.items()]
+            spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": rules}]}}
+        meta = {"name": name, "annotations": {_PROVISIONED: storage_class.provisioner}}
+        self._store.create(VOLUME, {"apiVersion": "v1", "kind": VOLUME.name, "metadata": meta, "spec": spec})
+        return name
+
+    def _place(self, claim: Claim, storage_class: StorageClass) -> dict[str, str]:
+        """The labels of the nodes that reach a new volume: by the driver's topology, the class's, or its host."""
+        if not (node := self._store.objects[kinds.NODE].get(claim.node)):
+            return (
+                {rule.key: rule.values[0] for rule in storage_class.reach[0] if rule.values}
+                if storage_class.reach
+                else {}
+            )
+        labels = node["metadata"].get("labels", {})
+        keys = self._stock.drivers_of(claim.node).topology_keys.get(storage_class.driver)
+        keys = keys or tuple(rule.key for selector in storage_class.reach for rule in selector)
+        keys = keys or ((HOSTNAME,) if claim.terms.modes.isdisjoint(MANY_NODES) else ())
+        return {key: labels[key] for key in keys if key in labels}
+
+
+def _ephemeral(pod: Json) -> dict[str, Json]:
+    """The templates of its ephemeral volumes, by the key of each one's claim."""
+    meta = pod["metadata"]
+    return {
+        f"{meta['namespace']}/{ephemeral_claim(meta['name'], each.get('name', ''))}": source["volumeClaimTemplate"]
+        for each in pod["spec"].get("volumes") or ()
+        if (source := each.get("ephemeral"))
+    }

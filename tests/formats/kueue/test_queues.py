@@ -67,8 +67,9 @@ READ = {
             (("example.com/gpu", "a100"), ("pool", "spot")),
             (Taint("spot", "true", Effect.NO_SCHEDULE),),
             (Toleration("gpu", "a100", Effect.NO_EXECUTE),),
+            topology="racks",
         ),
-        ["spec.topologyName", "spec.tolerations[0].tolerationSeconds"],
+        ["spec.tolerations[0].tolerationSeconds"],
     ),
     "a full cohort, which may lend more than it owns": (
         queues.FULL_COHORT,

@@ -12,6 +12,7 @@ from bayplan.formats.kueue.workloads import PodSetSpec
 from bayplan.formats.meta import Encoded, Json, Kind, Meta, Wire, decode
 from bayplan.formats.nodes import WireToleration
 from bayplan.model.clock import Millis
+from bayplan.model.volumes import Roster
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 """The `managedBy` of a job that runs on another cluster, and the controller name of the check that sends it there."""
@@ -88,6 +89,11 @@ class Job:
     @property
     def queue(self) -> str:
         return self.metadata.labels.get(labels.QUEUE, "")
+
+    @property
+    def rosters(self) -> Mapping[str, Roster]:
+        """For the pod sets, by name, whose pods have claims of their own."""
+        return {}
 
     @property
     def prebuilt(self) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import msgspec
@@ -15,13 +15,14 @@ from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.workloads import PodSetSpec
 from bayplan.formats.meta import Json, Kind, Meta, decode
 from bayplan.formats.pod_facts import PodFacts
+from bayplan.formats.racks import requests as racks
 from bayplan.model.refusals import Code, Refusal
+from bayplan.model.volumes import Roster, Uses
 
 MAIN = "main"
-KUEUE_GATES = (marks.GATE, "kueue.x-k8s.io/topology")
+KUEUE_GATES = (marks.GATE, racks.GATE)
 
 _TIES = (labels.WORKLOAD, labels.POD_SET)  # these pods are known by their own marks, which saves a write each
-_TOPOLOGY = "kueue.x-k8s.io/podset-"
 _SHAPING = (
     "affinity",
     "nodeSelector",
@@ -77,7 +78,7 @@ class Member:
     def template(self) -> Raw:
         """With its labels, which affinity and spread rules select by."""
         spec = {key: value for key, value in self._spec().items() if key not in ("schedulingGates", "nodeName")}
-        topology = {key: value for key, value in self.metadata.annotations.items() if key.startswith(_TOPOLOGY)}
+        topology = {key: value for key, value in self.metadata.annotations.items() if key.startswith(racks.PREFIX)}
         metadata = {"labels": self.metadata.labels} | ({"annotations": topology} if topology else {})
         return Raw(msgspec.json.encode({"metadata": metadata, "spec": spec}))
 
@@ -172,6 +173,14 @@ class PodsJob(Job):
     @cached_property
     def _by_uid(self) -> dict[str, Member]:
         return {member.metadata.uid: member for member in self.members}
+
+    @property
+    def rosters(self) -> Mapping[str, Roster]:
+        by_role: dict[str, list[Uses]] = {}
+        if len(self.members) > 1 and any(member.facts.pod.volumes for member in self.members):
+            for member in (member for member in self.members if member.live):
+                by_role.setdefault(self.role_of(member), []).append(member.facts.pod.volumes)
+        return {role: Roster(tuple(entries)) for role, entries in by_role.items() if len(set(entries)) > 1}
 
     def pod_set_name(self, pod: Meta) -> str | None:
         return self.role_of(member) if (member := self._by_uid.get(pod.uid)) else None

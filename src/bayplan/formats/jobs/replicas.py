@@ -1,6 +1,6 @@
 """A group of pods whose size and shape are those that a parent declares, since its pods come one after another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from bayplan.formats.kueue.workloads import PodSetSpec
 from bayplan.formats.meta import Json, Kind, Meta, decode
 from bayplan.formats.pods import PodObject
 from bayplan.formats.requests import Thousandths, containers_of, peak, thousandths
+from bayplan.model.volumes import Roster
 
 
 class Parent(NamedTuple):
@@ -25,6 +26,7 @@ class Parent(NamedTuple):
     metadata: Meta
     groups: int = 0
     pod_sets: tuple[PodSetSpec, ...] = ()  # of one group of its pods
+    roster: Roster | None = None  # the claims that its templates will make
 
 
 class _Named(Job):
@@ -89,6 +91,11 @@ class Replicas(PodsJob):
     @property
     def request(self) -> object:
         return self._pod_sets
+
+    @property
+    def rosters(self) -> Mapping[str, Roster]:
+        parent = self._parent
+        return {parent.pod_sets[0].name: parent.roster} if parent.roster else super().rosters
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         return self._pod_sets

@@ -1,17 +1,27 @@
 """The apps/v1 StatefulSet: all of its pods are one group."""
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from bayplan.formats import kinds
+from bayplan.formats.fields import each
 from bayplan.formats.jobs.pod import MAIN
 from bayplan.formats.jobs.replicas import Parent, declared_set
-from bayplan.formats.kueue.workloads import Count
+from bayplan.formats.kueue.workloads import MOST_PODS, Count
 from bayplan.formats.meta import Encoded, Object, Wire, decode
+from bayplan.formats.volumes.claims import ClaimObject, terms_of
+from bayplan.model.volumes import Roster, Volume
+
+
+class _Ordinals(Wire, frozen=True):
+    start: Count = 0
 
 
 class _Spec(Wire, frozen=True):
     template: Raw
     replicas: Count = 1
+    ordinals: _Ordinals = _Ordinals()
+    volume_claim_templates: tuple[ClaimObject, ...] = ()
 
 
 class _StatefulSet(Object, frozen=True, kw_only=True):
@@ -21,4 +31,18 @@ class _StatefulSet(Object, frozen=True, kw_only=True):
 def read_stateful_set(data: Encoded) -> Parent:
     found = decode(data, _StatefulSet)
     pods = declared_set(MAIN, found.spec.replicas, found.spec.template)
-    return Parent(kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,))
+    return Parent(kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,), _roster(found))
+
+
+def claim_name(template: str, pod: str) -> str:
+    return f"{template}-{pod}"
+
+
+def _roster(found: _StatefulSet) -> Roster | None:
+    spec = found.spec
+    if not (templates := spec.volume_claim_templates):
+        return None
+    terms = each("spec.volumeClaimTemplates", terms_of, templates)
+    spare = tuple(Volume(template.metadata.name, terms=own) for template, own in zip(templates, terms, strict=True))
+    pods = (f"{found.metadata.name}-{spec.ordinals.start + n}" for n in range(min(spec.replicas, MOST_PODS)))
+    return Roster(tuple(tuple(replace(use, claim=claim_name(use.name, pod)) for use in spare) for pod in pods), spare)

@@ -89,7 +89,7 @@ def _rate_limited(settings: Settings, connection: wire.ClientConnection) -> Sett
 
 
 def _warnings(config: wire.Configuration) -> list[str]:
-    integrations, resources, connection = config.integrations, config.resources, config.client_connection
+    integrations, connection = config.integrations, config.client_connection
     metrics, health = config.metrics or wire.Metrics(), config.health or wire.Health()
     unsupported = ", ".join(name for name in integrations.frameworks if name in UNSUPPORTED_FRAMEWORKS)
     certificates, local_metrics = config.internal_cert_management, metrics.local_queue_metrics
@@ -99,7 +99,6 @@ def _warnings(config: wire.Configuration) -> list[str]:
         "integrations.podOptions": (integrations.pod_options, "use managedJobsNamespaceSelector"),
         "multiKueue.externalFrameworks": (config.multi_kueue.external_frameworks, "these kinds are not dispatched"),
         "multiKueue.clusterProfile": (config.multi_kueue.cluster_profile, "each worker needs a kubeconfig"),
-        "resources.deviceClassMappings": (resources.device_class_mappings, "device claims are not charged to quota"),
         "internalCertManagement": (
             certificates and certificates.enable and not config.webhook,
             "without a webhook section no webhook is served",

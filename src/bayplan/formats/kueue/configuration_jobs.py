@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bayplan.formats.errors import FieldError
+from bayplan.formats.fields import each
 from bayplan.formats.kueue import configuration_types as wire
 from bayplan.formats.selectors import in_order, selector_of
 from bayplan.formats.strict import duration_at, suggestion
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.devices import Measure
 from bayplan.model.quantity import exact
 from bayplan.model.selectors import Operator, Requirement, Selector, matches
 from bayplan.model.settings import (
@@ -59,6 +61,8 @@ def apply_jobs(config: wire.Configuration, settings: Settings) -> Settings:
         pods_ready=_pods_ready(waiting) if waiting else None,
         uncharged_prefixes=resources.exclude_resource_prefixes,
         transformations=_transformations(resources.transformations),
+        device_resources=_device_resources(resources.device_class_mappings),
+        device_measures=_device_measures(resources.device_class_mappings),
         ignore_undeclared=ignore_undeclared,
         keep_finished=_length(f"{retention}.afterFinished", kept.after_finished),
         keep_deactivated=_length(f"{retention}.afterDeactivatedByKueue", kept.after_deactivated_by_kueue),
@@ -117,6 +121,34 @@ def _pods_ready(waiting: wire.WaitForPodsReady) -> PodsReady:
         longest_backoff=usual.longest_backoff if longest is None else longest * SECOND,
         most_requeues=requeuing.backoff_limit_count,
     )
+
+
+def _device_resources(mappings: tuple[wire.DeviceClassMapping, ...]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for index, mapping in enumerate(mappings):
+        field = f"resources.deviceClassMappings[{index}].deviceClassNames"
+        if not mapping.device_class_names:
+            raise FieldError(field, "is required")
+        for name in mapping.device_class_names:
+            if name in found:
+                raise FieldError(field, f"{name} is already charged as {found[name]}")
+            found[name] = mapping.name
+    return found
+
+
+def _device_measures(mappings: tuple[wire.DeviceClassMapping, ...]) -> dict[str, tuple[Measure, ...]]:
+    found: dict[str, tuple[Measure, ...]] = {}
+    for index, mapping in enumerate(mappings):
+        if measures := each(f"resources.deviceClassMappings[{index}].sources", _measure, mapping.sources):
+            found |= dict.fromkeys(mapping.device_class_names, measures)
+    return found
+
+
+def _measure(source: wire.DeviceSource) -> Measure:
+    if not (given := source.counter or source.capacity) or (source.counter and source.capacity):
+        raise FieldError("", "needs exactly one of counter and capacity")
+    selector = given.device_selector and given.device_selector.cel
+    return Measure(given.name, given.driver, selector.expression if selector else "", bool(source.counter))
 
 
 def _transformations(given: tuple[wire.Transformation, ...]) -> tuple[Transformation, ...]:

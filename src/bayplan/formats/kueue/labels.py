@@ -15,17 +15,6 @@ PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 GATED_BY = "kueue.x-k8s.io/admission-gated-by"
 
-REFUSED = {
-    "kueue.x-k8s.io/podset-required-topology": "a required topology",
-    "kueue.x-k8s.io/podset-slice-required-topology": "a required topology for slices",
-    "kueue.x-k8s.io/podset-slice-required-topology-constraints": "a required topology for slices",
-}
-"""Running the job without these would break what it asks for, so it waits."""
-
-NOT_HONOURED = {
-    "kueue.x-k8s.io/podset-preferred-topology": "its pods are placed without regard to topology",
-}
-
 
 def positive_integer(values: Mapping[str, str], key: str, field: str) -> int | None:
     if key not in values:

@@ -44,10 +44,8 @@ def read_flavor(data: Encoded) -> Parsed[Flavor]:
     manifest = _decode(data, wire.FlavorManifest, kinds.RESOURCE_FLAVOR)
     spec, warnings = manifest.spec, []
     check_labels(spec.node_labels, "spec.nodeLabels")
-    if spec.topology_name:
-        if not spec.node_labels:
-            raise FieldError("spec.nodeLabels", "needs at least one label when topologyName is set")
-        warnings.append("spec.topologyName: not honoured; pods are placed without regard to the Topology's levels")
+    if spec.topology_name and not spec.node_labels:
+        raise FieldError("spec.nodeLabels", "needs at least one label when topologyName is set")
     tolerations = []
     for index, toleration in enumerate(spec.tolerations):
         path = f"spec.tolerations[{index}]"
@@ -56,7 +54,8 @@ def read_flavor(data: Encoded) -> Parsed[Flavor]:
         if toleration.toleration_seconds is not None:
             warnings.append(f"{path}.tolerationSeconds: not honoured; the taint is tolerated with no time limit")
     autoscaled = _switch(manifest.metadata, AUTOSCALED, False, warnings)
-    flavor = Flavor(manifest.metadata.name, labels_of(spec.node_labels), _taints(spec), tuple(tolerations), autoscaled)
+    name, labels = manifest.metadata.name, labels_of(spec.node_labels)
+    flavor = Flavor(name, labels, _taints(spec), tuple(tolerations), autoscaled, spec.topology_name or "")
     return Parsed(flavor, tuple(warnings))
 
 

@@ -1,7 +1,7 @@
 """The status that each step in a Workload's life leaves, spelt as Kueue's users and tools expect it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -32,6 +32,7 @@ _CAUSES = {
     Cause.RECLAIM_WHILE_BORROWING: "it has a higher priority, and its queue may preempt to borrow",
     Cause.FAIR_SHARE: "its queue has a lower share of the cohort",
     Cause.POD_PRIORITY: "it has a higher pod priority",
+    Cause.GUARANTEE: "its queue is under its guarantee",
 }
 _PREEMPTOR = re.compile(r"JobUID: ([\w-]+)")
 
@@ -113,6 +114,14 @@ class StatusEdit:
                 for pod_set, grant in zip(self._stored.spec.pod_sets, admission.grants, strict=True)
             ],
         }
+        return self._status
+
+    def assign(self, topologies: Mapping[str, Json]) -> Json:
+        """Each pod set's `topologyAssignment`, by its name."""
+        for each in self._status["admission"]["podSetAssignments"]:
+            if topology := topologies.get(each["name"]):
+                each["topologyAssignment"] = topology
+                each.pop("delayedTopologyRequest", None)
         return self._status
 
     def require(self, checks: Sequence[str]) -> Json:

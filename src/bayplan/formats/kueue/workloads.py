@@ -12,6 +12,8 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.checks import CheckState
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Condition, Encoded, Json, Meta, Object, Wire, decode
+from bayplan.formats.racks.assignments import TopologyAssignment
+from bayplan.formats.racks.requests import TopologyRequest
 from bayplan.formats.resources import ResourceList, amounts_of
 from bayplan.model.clock import Millis
 from bayplan.model.workload import Admission, Grant
@@ -29,6 +31,7 @@ class PodSetSpec(Wire, frozen=True, omit_defaults=True):
     count: Count
     template: Raw
     min_count: Count | None = None
+    topology_request: TopologyRequest | None = None
 
 
 class _GivenPodSet(Wire, frozen=True):
@@ -36,7 +39,7 @@ class _GivenPodSet(Wire, frozen=True):
     name: str = "main"
     count: Count = 1
     min_count: Count | None = None
-    topology_request: Json = {}
+    topology_request: TopologyRequest | None = None
 
 
 class ClassRef(Wire, frozen=True):
@@ -68,6 +71,7 @@ class _Assignment(Wire, frozen=True):
     count: Count | None = None
     flavors: dict[str, str] = {}
     resource_usage: ResourceList = {}
+    topology_assignment: TopologyAssignment | None = None
 
 
 class _Admission(Wire, frozen=True):
@@ -115,7 +119,7 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     whole: WithStatus
     spec: WorkloadSpec
     active: bool
-    needs_topology: bool
+    domains: dict[str, TopologyAssignment]  # by pod set
     conditions: tuple[Condition, ...]
     admission: Admission | None  # without nodes, which are in the plan
     reclaimable: tuple[int, ...]  # by pod set
@@ -155,8 +159,11 @@ class StoredWorkload(Struct, frozen=True, gc=False):
 def read_workload(data: Encoded) -> StoredWorkload:
     found = decode(data, _Workload)
     given, status = found.spec, found.status
-    pod_sets = tuple(PodSetSpec(s.name, s.count, s.template.copy(), s.min_count) for s in given.pod_sets)
+    pod_sets = tuple(
+        PodSetSpec(s.name, s.count, s.template.copy(), s.min_count, s.topology_request) for s in given.pod_sets
+    )
     reclaimable = {entry.name: entry.count for entry in status.reclaimable_pods}
+    assigned = status.admission.pod_set_assignments if status.admission else ()
     for condition in status.conditions:
         since(condition)
     for check in status.admission_checks:
@@ -167,7 +174,7 @@ def read_workload(data: Encoded) -> StoredWorkload:
             pod_sets, given.queue_name, given.priority, given.priority_class_ref, given.maximum_execution_time_seconds
         ),
         given.active,
-        any("required" in key.lower() for each in given.pod_sets for key in each.topology_request),
+        {each.name: each.topology_assignment for each in assigned if each.topology_assignment},
         status.conditions,
         _admission(status, pod_sets),
         tuple(reclaimable.get(each.name, 0) for each in pod_sets),

@@ -38,7 +38,6 @@ async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
     findings += rehearse(documents, settings, int(time.time()) * SECOND)
     findings += () if settings.routes_pods else _routing(workloads, settings)
     findings += await _unsupported(cluster, found, workloads, settings)
-    findings += _gated(documents, workloads)
     findings += await _misplaced_secrets(cluster, found, settings)
     running = sum(map(has_quota, workloads))
     summary = f"Workloads that hold quota: {running:,}. Waiting: {len(workloads) - running:,}."
@@ -106,18 +105,6 @@ async def _unsupported(
             message = f"{effect}; that needs a controller of its own"
             findings[job_of(workload)] = Finding(Topic.UNSUPPORTED_KIND, job_of(workload), message)
     return list(findings.values())
-
-
-def _gated(documents: list[Document], workloads: list[Json]) -> Iterator[Finding]:
-    for workload in workloads:
-        if any(maps_at(workload, "status.admission.podSetAssignments.topologyAssignment")):
-            message = "its topology assignment: a new pod of it would stay behind the gate kueue.x-k8s.io/topology"
-            yield Finding(Topic.NOT_HONOURED, job_of(workload), message)
-    for document in documents:
-        if any(gate["name"] == "kueue.x-k8s.io/topology" for gate in maps_at(document.body, "spec.schedulingGates")):
-            yield Finding(
-                Topic.NOT_HONOURED, title(document.body), "the gate kueue.x-k8s.io/topology would not be lifted"
-            )
 
 
 async def _misplaced_secrets(cluster: Cluster, found: Installation, settings: Settings) -> list[Finding]:

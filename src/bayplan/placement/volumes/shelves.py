@@ -1,0 +1,50 @@
+"""Finding the few volumes or pools that a node might reach, among those of all nodes."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Generic, TypeAlias, TypeVar
+
+from bayplan.model.selectors import Operator
+from bayplan.model.volumes import PersistentVolume, Pool, Reach
+
+Item = TypeVar("Item", PersistentVolume, Pool)
+Label: TypeAlias = tuple[str, str] | None
+
+
+def _labels(reach: Reach) -> set[Label]:
+    """Every node that is reached has one of these, unless None is among them."""
+    found: set[Label] = set()
+    for selector in reach:
+        listing = (each for each in selector if each.operator is Operator.IN)
+        best = min(listing, key=lambda each: (not each.key.endswith(("hostname", "node")), each.key), default=None)
+        found.update([(best.key, value) for value in best.values] if best else [None])
+    return found
+
+
+class Shelves(Generic[Item]):
+    def __init__(self) -> None:
+        self._shelves: dict[Label, dict[str, Item]] = {}
+        self._keys: Counter[str] = Counter()  # how many shelves go by each
+
+    def add(self, item: Item) -> None:
+        for label in _labels(item.reach):
+            if label and label not in self._shelves:
+                self._keys[label[0]] += 1
+            self._shelves.setdefault(label, {})[item.name] = item
+
+    def remove(self, item: Item) -> None:
+        for label in _labels(item.reach):
+            del self._shelves[label][item.name]
+            if not self._shelves[label]:
+                del self._shelves[label]
+                if label:
+                    self._keys -= Counter([label[0]])
+
+    def near(self, labels: Mapping[str, str]) -> Iterator[tuple[Label, Mapping[str, Item]]]:
+        """The shelves of all that reaches a node with these labels, and of some that does not."""
+        for label in (None, *[(key, labels[key]) for key in self._keys if key in labels]):
+            if shelf := self._shelves.get(label):
+                yield label, shelf
+
+    def everything(self) -> Iterator[Item]:
+        return (item for shelf in self._shelves.values() for item in shelf.values())
