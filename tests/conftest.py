@@ -7,6 +7,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slow packages go first, so that all workers end together."""
+    slow = ("live", "migrate", "webhooks", "web", "agent", "yunikorn", "numa", "engine")
+    items.sort(key=lambda item: slow.index(name) if (name := item.path.parent.name) in slow else len(slow))
+
+
 @pytest.fixture(scope="session")
 def control_plane():
     """An API server with no controllers, shared by tests that clean up after themselves."""

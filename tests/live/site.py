@@ -143,7 +143,10 @@ class Site:
             assert not self.violations
             return predicate()
 
-        return wait_until(attempt, lambda: f"{what() if what else predicate}\n{self._state()}", interval=0.1)
+        def described():
+            return f"{what() if what else predicate}\n{self._state()}"
+
+        return wait_until(attempt, described, interval=0.1, progress=lambda: self.scheduler.starts)
 
     def until_running(self, job, pods):
         self.until(lambda: [pod["status"]["phase"] for pod in self.pods(job)] == ["Running"] * pods)

@@ -56,10 +56,8 @@ def assert_covers_all_that_jobs_and_pods_need(kinds):
     assert {kind.split()[1] for kind in kinds} == {"pods", "pods/binding", "events", "jobs", "workloads", *statuses}
 
 
-@pytest.mark.parametrize("where", ["site", "site_with_kueue_crds"])
-def test_a_kill_after_each_kind_of_write_leaves_whole_gangs_and_true_counts(where, request):
-    site, killed_after = request.getfixturevalue(where), set()
-    let_through = []
+def test_a_kill_after_each_kind_of_write_leaves_whole_gangs_and_true_counts(site):
+    killed_after, let_through = set(), []
 
     def is_new(request):
         return request.is_write and write_kind(request) not in killed_after
@@ -99,8 +97,9 @@ def test_each_kind_of_write_outlasts_409_429_and_500(site):
     assert_covers_all_that_jobs_and_pods_need(tries)
 
 
-def test_each_kind_of_write_outlasts_a_lost_reply(site):
-    lost = set()
+@pytest.mark.parametrize("where", ["site", "site_with_kueue_crds"])
+def test_each_kind_of_write_outlasts_a_lost_reply(where, request):
+    site, lost = request.getfixturevalue(where), set()
 
     def lose(request):
         if request.is_write and request.succeeded and write_kind(request) not in lost:

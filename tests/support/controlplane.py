@@ -37,10 +37,15 @@ VERSION = "1.34.3"
 PACKAGES = [f"kubernetes-server=={VERSION}", f"kubernetes-client=={VERSION}", "etcd"]
 
 
-def wait_until(predicate, what=None, *, timeout=120, interval=0.05):
-    """Return the predicate's first true value. `what` describes the wait; a callable is asked only on failure."""
-    deadline = time.monotonic() + timeout
+def wait_until(predicate, what=None, *, timeout=120, interval=0.05, progress=lambda: None):
+    """Return the predicate's first true value. `what` describes the wait; a callable is asked only on failure.
+
+    The timeout begins anew whenever `progress` gives another value.
+    """
+    deadline, reached = time.monotonic() + timeout, progress()
     while not (value := predicate()):
+        if progress() != reached:
+            deadline, reached = time.monotonic() + timeout, progress()
         if time.monotonic() > deadline:
             described = what() if callable(what) else what or getattr(predicate, "__qualname__", predicate)
             raise AssertionError(f"waited {timeout} s for {described}")

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from bayplan.model.quantity import exact
 from tests.support.controlplane import wait_until
 from tests.support.jobs import GPU
 
@@ -19,6 +20,7 @@ def bayplan(*arguments, stdin=None):
 class Scheduler:
     def __init__(self, kubeconfig, folder):
         self.process = None
+        self.starts = 0
         self._kubeconfig = kubeconfig
         self._config, self._log = folder / "config.yaml", folder / "bayplan.log"
         self._log.touch()
@@ -28,6 +30,7 @@ class Scheduler:
         """With no configuration, that of the last start."""
         if configuration:
             self._config.write_text("\n---\n".join(map(json.dumps, configuration)))
+        self.starts += 1
         options = ["--config", self._config] if self._config.exists() else []
         with self._log.open("ab") as log:
             command = [BAYPLAN, "run", "--validate", "--kubeconfig", self._kubeconfig, *options]
@@ -79,14 +82,17 @@ def is_live(pod):
 def overcommitted_nodes(nodes, pods):
     used = Counter()
     for pod in filter(is_live, pods):
+        mappings = pod["status"].get("extendedResourceClaimStatus", {}).get("requestMappings", ())
+        claimed = {each["resourceName"] for each in mappings}  # these come from devices, which no node counts
         for container in pod["spec"]["containers"]:
             for resource, amount in container["resources"].get("requests", {}).items():
-                used[pod["spec"].get("nodeName"), resource] += int(amount)
+                if resource not in claimed:
+                    used[pod["spec"].get("nodeName"), resource] += exact(amount)
     room = {node["metadata"]["name"]: node["status"]["allocatable"] for node in nodes}
     return [
         f"node {name} has {amount} {resource} in use"
         for (name, resource), amount in used.items()
-        if name in room and amount > int(room[name][resource])
+        if name in room and amount > exact(room[name][resource])
     ]
 
 

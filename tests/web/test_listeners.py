@@ -1,11 +1,8 @@
 """The listeners and the commands, on a real API server with an aggregation layer, under the shipped role."""
 
-import http.client
 import json
-import ssl
 import subprocess
-from contextlib import closing, suppress
-from typing import NamedTuple
+from contextlib import suppress
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -14,33 +11,13 @@ from bayplan.formats.documents import parse_documents
 from tests.support import jobs
 from tests.support.controlplane import Authority, ControlPlane, free_port, wait_until, write_kubeconfig
 from tests.support.scheduler import BAYPLAN, Scheduler, bayplan, holds
+from tests.support.web import get
 
 KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
 GROUP = "visibility.kueue.x-k8s.io"
 OF_QUEUE = f"/apis/{GROUP}/v1beta2/clusterqueues/shared/pendingworkloads"
 OF_ML = f"/apis/{GROUP}/v1beta2/namespaces/ml/localqueues/team/pendingworkloads"
 OF_BIO = f"/apis/{GROUP}/v1beta2/namespaces/bio/localqueues/team/pendingworkloads"
-
-
-class Reply(NamedTuple):
-    status: int
-    text: str
-
-
-def get(port, path, *, token=None, certificate=None, headers=None, tls=True):
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-    if tls:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # the listener's own is self-signed
-        if certificate:
-            context.load_cert_chain(*certificate)
-        connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=60, context=context)
-    with closing(connection):
-        connection.request(
-            "GET", path, headers=(headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
-        )
-        response = connection.getresponse()
-        return Reply(response.status, response.read().decode())
 
 
 def workload(name, queue="team", gpus=4, priority=0):

@@ -1,6 +1,7 @@
 """`bayplan migrate`"""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,19 +30,25 @@ _HEADINGS = {
 }
 
 
+class Source(StrEnum):
+    KUEUE = "kueue"
+    YUNIKORN = "yunikorn"
+
+
 def migrate(
-    apply: Annotated[bool, typer.Option("--apply", help="Stop Kueue and clear away what it leaves behind.")] = False,
+    source: Annotated[Source | None, typer.Option("--from", help="The scheduler to replace. [default: kueue]")] = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Stop it and clear away what it leaves behind.")] = False,
     revert: Annotated[bool, typer.Option("--revert", help="Undo --apply, once bayplan is stopped.")] = False,
     record: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A copy of the record: --apply writes it, --revert reads it.")
     ] = None,
-    timeout: Annotated[str, typer.Option(metavar="TIME", help="How long --apply waits for Kueue to stop.")] = "2m",
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="How long --apply waits for it to stop.")] = "2m",
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     config: Config = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Say what would differ if bayplan replaced Kueue. Without --apply or --revert it only reads."""
+    """Say what would differ if bayplan replaced Kueue or YuniKorn. Without --apply or --revert it only reads."""
     from bayplan.cli import terminal
     from bayplan.formats.configuration import read_configuration
     from bayplan.formats.times import parse_duration
@@ -50,8 +57,8 @@ def migrate(
 
     if apply and revert:
         raise InputError("give --apply or --revert, not both")
-    if record and not (apply or revert):
-        raise InputError("--record goes with --apply or --revert")
+    if record and (source is Source.YUNIKORN or not (apply or revert)):
+        raise InputError("--record goes with --apply or --revert, for Kueue")
     try:
         seconds = parse_duration(timeout) / 1000
     except ValueError as error:
@@ -64,7 +71,9 @@ def migrate(
 
     action = Action.APPLY if apply else Action.REVERT if revert else Action.SURVEY
     try:
-        outcome = carry_out(action, kubeconfig, context, settings=settings, record=record, patience=seconds, say=say)
+        outcome = carry_out(
+            action, kubeconfig, context, source=source, settings=settings, record=record, patience=seconds, say=say
+        )
     except MigrationError as error:
         say(f"error: {error}")
         raise typer.Exit(1) from None

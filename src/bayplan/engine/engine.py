@@ -103,6 +103,7 @@ class Engine:
         if layout != self.world.layout:
             for key in list(self.claims):
                 self._requeue(self.world.runs[key])
+                self._entitled.add(key)
             self.world.set_layout(layout)
             self.world.feuds.clear()
             self.lines.rebuild()
@@ -121,6 +122,9 @@ class Engine:
             self.world.feuds.clear()
         self.lines.add(workload)
         self.lines.wake(Lack.LEAVE)
+
+    def waits(self, key: str) -> bool:
+        return key in self.claims or self.lines.get(key) is not None
 
     def entitle(self, key: str) -> None:
         """Victims were evicted for this waiting workload before the engine started, so it goes first."""

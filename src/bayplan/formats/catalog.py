@@ -21,9 +21,11 @@ from bayplan.formats.nodes import NodeObject, node_of
 from bayplan.formats.pod_facts import read_pod
 from bayplan.formats.racks.topologies import read_topology
 from bayplan.formats.volumes import catalog as volumes
+from bayplan.formats.yunikorn.config_maps import read_config_map
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {
-    kinds.NAMESPACE: lambda data: decode(data, Object).metadata.labels,
+    kinds.NAMESPACE: lambda data: decode(data, Object).metadata,
+    kinds.CONFIG_MAP: read_config_map,
     kinds.PRIORITY_CLASS: partial(decode, into=PriorityClassObject),
     kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),
     kinds.LIMIT_RANGE: partial(decode, into=LimitRangeObject),

@@ -46,7 +46,7 @@ class _OwnSettings(StrictWire, frozen=True):
     repair_timeout: _Length = None
     pods_timeout: _Length = None
     volume_timeout: _Length = None
-    dashboard_address: str = NO_LISTENER
+    yunikorn_address: str = NO_LISTENER
     yunikorn_namespace: Name | None = None
     preemption: _Preemption = _Preemption()
     holding: _Holding = _Holding()
@@ -112,7 +112,7 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
         "repair_timeout": _millis("repairTimeout", own.repair_timeout),
         "pods_timeout": _millis("podsTimeout", own.pods_timeout),
         "volume_timeout": _millis("volumeTimeout", own.volume_timeout),
-        "dashboard_address": address_at("dashboardAddress", own.dashboard_address),
+        "yunikorn_address": address_at("yunikornAddress", own.yunikorn_address),
         "yunikorn_namespace": own.yunikorn_namespace,
         "min_run_time": _millis("preemption.minRunTime", own.preemption.min_run_time),
         "evict_foreign_pods": own.preemption.evict_foreign_pods,
@@ -124,6 +124,8 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
     if given["volume_timeout"] == 0:
         raise FieldError("volumeTimeout", "must be more than 0, or no volume could be provisioned in time")
     settings = replace(settings, **{name: value for name, value in given.items() if value is not None})
+    if settings.yunikorn_address and not settings.as_yunikorn:
+        raise FieldError("yunikornAddress", "needs yunikorn among the schedulerNames")
     return settings if own.holding.enabled else replace(settings, hold_after=None)
 
 

@@ -16,12 +16,14 @@ from bayplan.formats.errors import FieldError, InputError
 from bayplan.formats.limits import UnreadableError
 from bayplan.formats.meta import Json
 from bayplan.formats.yaml_values import dump_yaml, yaml_to_json
+from bayplan.formats.yunikorn.bare import config_map_of, is_bare
 
 __all__ = ["Document", "dump_yaml", "parse_documents", "printable", "read_documents"]
 
 _EXTENSIONS = (".json", ".yaml", ".yml")
 _JSON_START = re.compile(rb"(?:\s|null\s)*+(?=\{)")
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_DOCUMENT_END = re.compile(rb"\n(?:---|\.\.\.)(?=[\s#]|\Z)")
 _LONGEST_MESSAGE = 1000
 _NOT_AN_OBJECT = {'"//': "comments start with #", "\u00a0": "it has a non-breaking space"}
 
@@ -114,11 +116,21 @@ def _bodies(data: bytes) -> Iterator[tuple[int, Json]]:
         value = _first_json_value(memoryview(data)[start.end() :], line)
         if value is None:
             break
-        yield from _flattened(value, line, lines)
+        yield from _flattened(config_map_of(value, bytes(value)) if is_bare(value) else value, line, lines)
         position = start.end() + len(value)
     for document in yaml_to_json(data[position:], 1 + data.count(b"\n", 0, position)):
         if document.json != b"null":
-            yield from _flattened(Raw(document.json), document.line, document.item_lines)
+            value = Raw(document.json)
+            if is_bare(value):
+                value = config_map_of(value, _text_from(data, document.line))
+            yield from _flattened(value, document.line, document.item_lines)
+
+
+def _text_from(data: bytes, line: int) -> bytes:
+    """One YAML document, padded so that its lines keep their numbers."""
+    rest = data.split(b"\n", line - 1)[-1]
+    end = _DOCUMENT_END.search(rest)
+    return b"\n" * (line - 1) + rest[: end.start() + 1 if end else None]
 
 
 def _first_json_value(text: memoryview, line: int) -> Raw | None:

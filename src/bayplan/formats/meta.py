@@ -1,6 +1,7 @@
 """What all API objects share: kinds, metadata, conditions and typed decoding."""
 
 import re
+from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
@@ -86,7 +87,17 @@ def decode(data: Encoded, into: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=into)
     except msgspec.ValidationError as error:
-        raise _field_error(error) from None
+        raise _with_key(_field_error(error), data) from None
+
+
+def _with_key(error: FieldError, data: Encoded) -> FieldError:
+    """msgspec does not say which entry of a map is wrong. An unquoted label or annotation is a common slip."""
+    if not re.fullmatch(r"[\w.]*(?:labels|annotations)\[\.\.\.\]", error.field):
+        return error
+    path = error.field.removesuffix("[...]")
+    values = reduce(dict.__getitem__, path.split("."), msgspec.json.decode(data))
+    key = next((key for key, value in values.items() if not isinstance(value, str)), "...")
+    return FieldError(f"{path}[{key}]", f"{error.problem}; put it in quotes")
 
 
 def _field_error(error: msgspec.ValidationError) -> FieldError:

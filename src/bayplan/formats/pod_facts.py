@@ -35,6 +35,8 @@ class PodFacts(Struct, frozen=True, gc=False):
     admitted: bool  # the kubelet has taken it
     ready: bool
     rejection: str  # the kubelet's reason, if it did not
+    priority_class: str
+    failure: str  # the reason in its status, once it has failed
 
     @property
     def finished(self) -> bool:
@@ -65,4 +67,6 @@ def read_pod(data: Encoded) -> PodFacts:
         bool(status.start_time) or status.phase == "Running",
         ready.status == "True" if (ready := find(status.conditions, "Ready")) else status.phase == "Running",
         status.reason if status.phase == "Failed" and status.reason.startswith(_REJECTIONS) else "",
+        spec.priority_class_name,
+        status.reason if status.phase == "Failed" else "",
     )

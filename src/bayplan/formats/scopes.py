@@ -9,8 +9,8 @@ from bayplan.model.settings import Settings
 def scopes(settings: Settings) -> dict[Kind, str]:
     """The kinds that scheduling reads under these settings, each with its namespace; empty for all of them."""
     found = dict.fromkeys(READERS, "")
-    if settings.as_yunikorn and kinds.CONFIG_MAP in found:
+    if settings.as_yunikorn:
         found[kinds.CONFIG_MAP] = settings.yunikorn_namespace
     else:
-        found.pop(kinds.CONFIG_MAP, None)
+        del found[kinds.CONFIG_MAP]
     return found

@@ -5,7 +5,7 @@ or an object that is being deleted, so finalizers can always be removed.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from bayplan.formats import kinds
@@ -13,12 +13,16 @@ from bayplan.formats.errors import InputError
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
 from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.queues import LIMITS
 from bayplan.formats.meta import Json, Kind
+from bayplan.formats.yunikorn.config_maps import NAMES
+from bayplan.formats.yunikorn.hooks import TEMPLATES
+from bayplan.formats.yunikorn.keys import USER_INFO
 from bayplan.model.selectors import Operator, Requirement, Selector
-from bayplan.model.settings import NAMESPACE_NAME, Settings
+from bayplan.model.settings import NAMESPACE_NAME, YUNIKORN, Settings
 
 NAME = "bayplan"
-MUTATE, VALIDATE, CONVERT = "/mutate", "/validate", "/convert"
+MUTATE, VALIDATE, CONVERT, AS_YUNIKORN = "/mutate", "/validate", "/convert", "/yunikorn"
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 MUTATING = Kind("MutatingWebhookConfiguration", _ADMISSION, "mutatingwebhookconfigurations", namespaced=False)
@@ -26,7 +30,7 @@ VALIDATING = Kind("ValidatingWebhookConfiguration", _ADMISSION, "validatingwebho
 DEFINITION = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
 SECRET = Kind("Secret", "v1", "secrets", namespaced=True)
 
-QUEUE_KINDS = (kinds.RESOURCE_FLAVOR, kinds.COHORT, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
+QUEUE_KINDS = (kinds.TOPOLOGY, kinds.RESOURCE_FLAVOR, kinds.COHORT, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
 GUARDED_LABELS = (labels.QUEUE, labels.TIME_LIMIT)  # these cannot change while a job runs
 
 _LABELLED: Selector = (Requirement(labels.QUEUE, Operator.EXISTS),)
@@ -63,6 +67,10 @@ def webhook_configurations(settings: Settings, url: str | None, account: str) ->
         (VALIDATING, VALIDATE, _validating(settings, account)),
     ):
         reached = [hook | {"clientConfig": client_config(settings, url, path)} for hook in hooks if hook["rules"]]
+        if kind is MUTATING and settings.as_yunikorn:
+            reached += (
+                hook | {"clientConfig": client_config(settings, url, AS_YUNIKORN)} for hook in _yunikorn(settings)
+            )
         made.append({"apiVersion": _ADMISSION, "kind": kind.name, "metadata": {"name": NAME}, "webhooks": reached})
     return made
 
@@ -93,20 +101,51 @@ def _mutating(settings: Settings) -> list[Json]:
     ]
 
 
+def _yunikorn(settings: Settings) -> Iterator[Json]:
+    """Only what names the scheduler fails closed. An edit matters only if it touches the recorded user."""
+    by_path: dict[tuple[str, ...], list[Kind]] = {}
+    for kind, path in TEMPLATES.items():
+        by_path.setdefault(path, []).append(kind)
+    outside = (*_outside_system(settings), Requirement(NAMESPACE_NAME, Operator.NOT_IN, (settings.yunikorn_namespace,)))
+    for name, (path, covered) in zip(("pods", "templates", "schedules"), by_path.items(), strict=True):
+        template = "".join(f".?{step}" for step in path)
+        user = f"{template}.?metadata.?annotations[?'{USER_INFO}']"
+        matters = f"{_STAYING} && (oldObject == null || object{user} != oldObject{user})"
+        named = f"object{template}.?spec.?schedulerName.orValue('') == '{YUNIKORN}'"
+        yield _hook(f"yunikorn-{name}", covered, "CREATE UPDATE", outside, (), f"{matters} && {named}", closed=True)
+        others = f"{matters} && !({named})"
+        yield _hook(f"yunikorn-other-{name}", covered, "CREATE UPDATE", outside, (), others, closed=False)
+    home = (Requirement(NAMESPACE_NAME, Operator.IN, (settings.yunikorn_namespace,)),)
+    queues = f"{_STAYING} && request.name in {json.dumps(NAMES)}"
+    yield _hook("yunikorn-queues", [kinds.CONFIG_MAP], "CREATE UPDATE", home, (), queues, closed=False)
+
+
 def _validating(settings: Settings, account: str) -> list[Json]:
     queued, anywhere = queued_kinds(settings), _outside_system(settings)
     jobs = queued & JOB_KINDS.keys()
     switches = sorted({"".join(f".?{step}" for step in JOB_KINDS[kind].suspend) for kind in jobs})
     resumed = [f"oldObject{path}.orValue(false) && !object{path}.orValue(false)" for path in switches]
     by_user = f"{_STAYING} && request.userInfo.username != {json.dumps(account)}"
-    job_edit = f"{by_user} && ({' || '.join([*resumed, _labels_changed(GUARDED_LABELS)])})"
-    pod_edit = f"{by_user} && {_labels_changed([labels.QUEUE])}"
-    queue_edit = f"{_STAYING} && (oldObject == null || {_SPEC_CHANGED})"
+    user = f".metadata.?annotations[?'{USER_INFO}']"
+    renamed = f"object{user} != oldObject{user}"
+    job_edit = f"{by_user} && ({' || '.join([*resumed, renamed, _labels_changed(GUARDED_LABELS)])})"
+    pod_edit = f"{by_user} && ({renamed} || {_labels_changed([labels.QUEUE])})"
+    limits = f".metadata.?annotations[?'{LIMITS}']"
+    queue_edit = f"{_STAYING} && (oldObject == null || {_SPEC_CHANGED} || object{limits} != oldObject{limits})"
     unlabelled = jobs if settings.manage_unlabelled else ()
     return [
         _hook("queued-jobs", jobs, "UPDATE", anywhere, _LABELLED, job_edit, closed=True),
         _hook("other-jobs", unlabelled, "UPDATE", settings.managed_namespaces, _UNLABELLED, job_edit, closed=True),
         _hook("queued-pods", queued & {kinds.POD}, "UPDATE", anywhere, _LABELLED, pod_edit, closed=True),
+        _hook(
+            "queued-parents",
+            queued & PARENT_KINDS.keys(),
+            "UPDATE",
+            anywhere,
+            _LABELLED,
+            f"{by_user} && {renamed}",
+            closed=True,
+        ),
         _hook("queues", QUEUE_KINDS, "CREATE UPDATE", (), (), queue_edit, closed=False),
     ]
 

@@ -10,6 +10,7 @@ from bayplan.formats.volumes import wording as volumes
 from bayplan.formats.words import amount_of, listed, nodes, pods, quantity, roughly
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Workload
 
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
 
@@ -196,6 +197,20 @@ def remedy(r: Refusal) -> str | None:
             return racks.remedy(r)
         case _:
             return None
+
+
+def evicted_for(preemptor: Workload) -> str:
+    """What a pod is told."""
+    if not preemptor.application:
+        return f"preempted for pod {preemptor.name}, whose priority is {preemptor.priority}"
+    what = "pod" if preemptor.single else "application"
+    return f"preempted for {what} {preemptor.name}, as queue {preemptor.inlet} is under its guarantee"
+
+
+def application_behind(eviction: str) -> str:
+    """The namespace/id of the gang that `evicted_for` named, if it named one."""
+    before, _, named = eviction.partition("preempted for application ")
+    return "" if before else named.rpartition(", as queue ")[0]
 
 
 def summary(refusals: Sequence[Refusal], outlook: str = "") -> str:

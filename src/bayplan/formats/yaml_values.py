@@ -7,6 +7,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -40,8 +41,24 @@ def yaml_to_json(data: bytes, first_line: int = 1) -> Iterator[Converted]:
     """`data` is UTF-8. Raises UnreadableError."""
     # kubectl cuts the stream at `---` before parsing, so each piece may start with a byte order mark.
     data = _COMMENTED_SEPARATOR.sub(b"--- #", data.replace("\n\ufeff".encode(), b"\n"))
-    try:
+    with _located(data, first_line):
         yield from _Converter(data, first_line).documents()
+
+
+class Unquoted(str):
+    """A scalar with no quotes, which may also be read as a number or a boolean."""
+
+
+def verbatim_yaml(data: bytes) -> Any:
+    """The first document as Go's yaml.v3 sees it before it knows the fields' types. Raises UnreadableError."""
+    with _located(data, 1):
+        return _Verbatim(data, 1).first()
+
+
+@contextmanager
+def _located(data: bytes, first_line: int) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         assert mark
@@ -179,6 +196,35 @@ class _Converter:
             self._item_lines.append(self._line(event))
         self._size = outer_size
         return items
+
+
+class _Verbatim(_Converter):
+    def first(self) -> Any:
+        while event := self._next():
+            if type(event) is yaml.DocumentStartEvent:
+                return self._value(self._next(), depth=0)
+        return None
+
+    def _scalar(self, event: Any) -> yaml_scalars.Scalar:
+        text: str = event.value
+        self._size += len(text)
+        if event.style or event.tag == "tag:yaml.org,2002:str":
+            return text
+        return None if yaml_scalars.plain(text) is None else Unquoted(text)
+
+    def _mapping(self, depth: int) -> Json:
+        merged: Json = {}
+        own: Json = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._value(event, depth)
+            key = str(key) if isinstance(key, str) else self._key(key, event)
+            if key in own:
+                raise UnreadableError(self._line(event), f"{key} is set twice")
+            if key == "<<":
+                self._merge(merged, self._next(), depth)
+            else:
+                own[key] = self._value(self._next(), depth)
+        return merged | own
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -1,10 +1,12 @@
 """Everything that scheduling reads, listed once."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from bayplan.formats import kinds
 from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.errors import InputError
 from bayplan.formats.meta import Kind
@@ -12,7 +14,7 @@ from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import list_all
-from bayplan.model.settings import Settings
+from bayplan.model.settings import YUNIKORN, Settings
 
 
 def read_cluster(kubeconfig: Path | None, context: str | None, settings: Settings) -> list[Document]:
@@ -20,7 +22,12 @@ def read_cluster(kubeconfig: Path | None, context: str | None, settings: Setting
 
     async def read() -> list[Document]:
         async with connect(kubeconfig, context=context) as client:
-            return [each for scope in scopes(settings).items() for each in await _list(client, *scope)]
+            documents = [each for scope in scopes(settings).items() for each in await _list(client, *scope)]
+            pods = (each.body for each in documents if each.body["kind"] == kinds.POD.name)
+            if not settings.as_yunikorn and any(pod["spec"].get("schedulerName") == YUNIKORN for pod in pods):
+                with suppress(InputError):  # without its queues, its pods are judged on nodes alone
+                    documents += await _list(client, kinds.CONFIG_MAP, settings.yunikorn_namespace)
+            return documents
 
     return asyncio.run(read())
 

@@ -19,6 +19,9 @@ from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, Sto
 from bayplan.formats.meta import Json, Meta, Object, decode
 from bayplan.formats.pods import PodSpec
 from bayplan.formats.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
+from bayplan.formats.yunikorn import config as yunikorn
+from bayplan.formats.yunikorn.limits import limits_for
+from bayplan.formats.yunikorn.pods import user_of
 from bayplan.lifecycle.charges import charge_of, uncharged_classes
 from bayplan.lifecycle.context import Context
 from bayplan.model.clock import SECOND
@@ -27,7 +30,7 @@ from bayplan.model.quantity import Amounts, amounts
 from bayplan.model.racks import Closeness
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
-from bayplan.model.workload import PodSet, Workload
+from bayplan.model.workload import Cap, PodSet, Workload
 
 _UNKNOWN = (PodSetSpec("main", 0, Raw(b'{"spec":{"containers":[]}}')),)  # for a job whose pod sets cannot be told
 
@@ -96,6 +99,7 @@ class AskReader:
             run_limit=job.run_limit if job else None,
             total_limit=max(1, limit - (stored.seconds_run if stored else 0)) * SECOND if limit else None,
             foreign=bool(other),
+            caps=caps_of(self._context, job),
         )
         return Ask(
             spec,
@@ -223,6 +227,16 @@ class AskReader:
             self._notes.append(f"{labels.ELASTIC} is not honoured for this kind: it is requeued when its size changes")
         if self._stored and self._stored.has_preemption_gates:
             self._notes.append("spec.preemptionGates is not honoured: it may preempt whether or not they are open")
+
+
+def caps_of(context: Context, job: Job | None) -> tuple[Cap, ...]:
+    """The limits of its ClusterQueue on whoever the webhook recorded as its user."""
+    layout = context.engine.world.layout
+    inlet = layout.inlets.get(f"{job.metadata.namespace}/{job.queue}") if job else None
+    queue = layout.queues.get(inlet.queue) if inlet else None
+    if not job or not queue or not queue.limits:
+        return ()
+    return limits_for(user_of(job.metadata), queue.name, {queue.name: yunikorn.Queue(queue.name, limits=queue.limits)})
 
 
 def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:

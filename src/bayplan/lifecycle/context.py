@@ -1,7 +1,7 @@
 """What every part of the lifecycle shares."""
 
 import heapq
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -35,6 +35,7 @@ class Context:
         self.workloads: dict[str, StoredWorkload] = {}  # by namespace/name
         self.forecasts: dict[str, Forecast] = {}
         self.unexplained: dict[str, None] = {}  # asked for their reason while they were due another try
+        self.transitions: Counter[tuple[str, str]] = Counter()  # of applications, by queue and new state
         self.warnings: list[str] = []  # the driver takes these
         self.dirty: OrderedDict[Subject, None] = OrderedDict()
         self._alarms: list[tuple[Millis, int, Subject]] = []

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bayplan.engine.decisions import Admit, Decision
 from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecast
-from bayplan.formats import kinds
+from bayplan.formats import kinds, wording
 from bayplan.formats.conditions import since
 from bayplan.formats.kueue.workload_status import preempted_for, preemptor_uid
 from bayplan.formats.meta import Encoded, Kind
@@ -21,7 +23,10 @@ from bayplan.lifecycle.reasons import Reasons
 from bayplan.lifecycle.registry import Registry
 from bayplan.lifecycle.statuses import Statuses
 from bayplan.lifecycle.writes import Failure, Verb, Write
+from bayplan.lifecycle.yunikorn.application import Application
 from bayplan.model.clock import MINUTE, SECOND, Millis
+from bayplan.model.node import NOWHERE
+from bayplan.model.settings import YUNIKORN
 
 _URGENT = (Lane.UNDER_WAY, Lane.DECIDED, Lane.ROUTINE)
 
@@ -65,16 +70,18 @@ class Controller:
 
     def load(self) -> None:
         """Tell the engine what has been observed. No seat moves, so this alone serves a read-only caller."""
-        context = self.context
+        context, applications = self.context, self.registry.applications
         if self.queues.changed:
-            self.engine.set_layout(self.queues.layout())
+            self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.world.layout.chartered))
             self.statuses.relaid()
             for job in self.registry.jobs.values():
                 job.touch()
         self.registry.preparations.load()
+        applications.load()
         if self.intake.classes_changed:
             self.intake.classes_changed = False
             context.template.cache_clear()
+            applications.classes_changed()
             for job in self.registry.jobs.values():
                 job.reread()
         if self.intake.claims_changed:
@@ -97,10 +104,14 @@ class Controller:
                 subject, _ = context.dirty.popitem(last=False)
                 if isinstance(subject, QueuedJob):
                     jobs[subject] = self._untended[subject] = None
+                elif isinstance(subject, Application):
+                    jobs[subject] = None
                 else:
                     self._sync(subject)
             for subject in jobs:
                 self._sync(subject)
+        if applications.hierarchy.changed:
+            self.engine.set_layout(replace(self.engine.world.layout, chartered=applications.hierarchy.layout()))
         while self.registry.rejections:
             pod = self.registry.rejections.pop()
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
@@ -112,15 +123,16 @@ class Controller:
     def sync(self) -> None:
         """`load`, and then look after the gangs. Theirs is the first claim on any free room."""
         self.load()
-        engine, jobs = self.engine, self.registry.jobs
+        engine, jobs, applications = self.engine, self.registry.jobs, self.registry.applications
         while True:
             for key in engine.shaken:
                 if (job := jobs.get(key)) and job.tender:
                     job.tender.shaken = True
                     self._untended[job] = None
+                applications.shake(key)
             engine.shaken.clear()
             self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.world.version)
-            if not self._untended:
+            if not self._untended and not applications.tend():
                 return
             untended, self._untended = self._untended, {}
             for job in sorted((job for job in untended if job.tender or job in self._broken), key=_seniority):
@@ -161,6 +173,8 @@ class Controller:
         for uid, pod in self.registry.pods.items():
             if pod.facts.nominated and not pod.facts.node:
                 self.engine.entitle(uid)
+            elif pod.task and (application := wording.application_behind(pod.eviction)):
+                self.engine.entitle(f"{YUNIKORN}:{application}")
 
     # Decisions
 
@@ -180,7 +194,8 @@ class Controller:
 
     def _carry_out(self, decision: Decision) -> None:
         jobs, pods, workload = self.registry.jobs, self.registry.pods, decision.workload
-        job = jobs.get(workload.key.removesuffix(SUFFIX))
+        job, gang_of = jobs.get(workload.key.removesuffix(SUFFIX)), self.registry.applications.gang
+        node = next(iter(decision.admission.grants[0].nodes), NOWHERE)
         if isinstance(decision, Admit):
             if job and job.elastic and workload.key != job.key:
                 job.elastic.granted()
@@ -188,17 +203,19 @@ class Controller:
             elif job:
                 job.assumed = decision.admission
                 self.context.outbox.want(job, Lane.DECIDED)
+            elif gang := gang_of(workload.key):
+                gang.admitted()
             else:
-                pods[workload.key].bind(decision.admission.grants[0].nodes[0])
+                pods[workload.key].bind(node)
             return
-        if not job:
-            pods[workload.key].nominate(decision.admission.grants[0].nodes[0])
+        if workload.key in pods and node != NOWHERE:
+            pods[workload.key].nominate(node)
         self.reasons.tell(workload.key)
         for victim, cause in decision.victims:
             if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
                 owner.evict(preempted_for(workload, cause))
             else:
-                pods[victim.key].evict(workload)
+                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload))
 
     # Writes
 

@@ -15,6 +15,7 @@ from bayplan.formats.times import spell_time
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.yunikorn.gangs import Stage, TaskGang
 from bayplan.model.clock import SECOND
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
@@ -82,8 +83,14 @@ def lasts(refusal: Refusal) -> bool:
     return not refusal.preemptible and refusal.code not in _PASSING
 
 
+def workload_of(pod: TrackedPod) -> Workload:
+    """Its application's gang, while it waits for that to find room."""
+    gang = pod.crew
+    return (gang.workload if isinstance(gang, TaskGang) and gang.stage is Stage.WAITING else None) or pod.workload()
+
+
 def engine_key(waiting: QueuedJob | TrackedPod) -> str:
-    return waiting.key if isinstance(waiting, QueuedJob) else waiting.uid
+    return waiting.key if isinstance(waiting, QueuedJob) else workload_of(waiting).key if waiting.task else waiting.uid
 
 
 class Judge:
@@ -101,20 +108,28 @@ class Judge:
     def _job(self, job: QueuedJob) -> Explanation:
         assert job.ask
         workload = job.ask.workload
-        alike = self._engine.lines.groups.get(job.key) or job.key
-        if alike not in self._verdicts:
-            self._verdicts[alike] = judge(self._engine.world, workload)
-        verdict = self._verdicts[alike]
+        verdict = self._judged(workload)
         extra = [refusal for refusal in (job.obstacle, _recorded(job), *self._rivals(workload, verdict)) if refusal]
         if job.obstacle and job.obstacle.code in (Code.INVALID, Code.MISSING):
             verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
         nodes = () if extra else tuple(sorted(set(verdict.nodes)))
         return self._item(*job.identity, job.key, verdict, extra, nodes, job.ask.spec.queue_name)
 
+    def _judged(self, workload: Workload) -> Verdict:
+        alike = self._engine.lines.groups.get(workload.key) or workload.key
+        if alike not in self._verdicts:
+            self._verdicts[alike] = judge(self._engine.world, workload)
+        return self._verdicts[alike]
+
     def _pod(self, pod: TrackedPod) -> Explanation:
-        engine, workload = self._engine, pod.workload()
+        engine, workload = self._engine, workload_of(pod)
         room, crew = engine.world.room, pod.crew
         extra = [pod.obstacle] if pod.obstacle else []
+        if pod.task and (not crew or workload.key == crew.key):
+            verdict = self._judged(workload) if pod.task.queue else Verdict()
+            nodes = () if extra or verdict.refusals else tuple(room.feasible(pod.facts.pod))
+            extra += filter(None, self._rivals(workload, verdict))
+            return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
         if crew and crew.key not in engine.world.runs:
             extra.append(crew.pod_refusal(0))
         with Trial(room) as trial:

@@ -166,8 +166,11 @@ class Intake:
             self.claims_changed |= preparer.put(kind, key, value)
             self.classes_changed |= kind is DEVICE_CLASS
         elif kind is kinds.NAMESPACE:
-            engine.set_namespace(key, value)
+            engine.set_namespace(key, value.labels if value else None)
+            self._registry.applications.put_namespace(key, value)
             self.changed_namespaces.add(key)
+        elif kind is kinds.CONFIG_MAP:
+            self._registry.applications.put_config_map(key, value)
         elif kind is kinds.ADMISSION_CHECK:
             self._queues.changed |= context.checks.get(key) != value
             _assign(context.checks, key, value)

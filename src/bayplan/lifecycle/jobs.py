@@ -17,7 +17,7 @@ from bayplan.formats.pod_facts import PodFacts
 from bayplan.formats.racks.ranks import rank_of
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle import checks
-from bayplan.lifecycle.asks import Ask, AskReader
+from bayplan.lifecycle.asks import Ask, AskReader, caps_of
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.elastic import Elastic
 from bayplan.lifecycle.outbox import Lane
@@ -279,7 +279,11 @@ class JobState(Explained):
             first = self._first_version or (job.metadata.resource_version if job else "")
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
-        source = (job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters), stored)
+        source = (
+            job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters),
+            stored,
+            caps_of(self.context, job),
+        )
         if not self.ask or source != self._asked_from:
             known = self.ask.notes if self.ask else ()
             self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival)

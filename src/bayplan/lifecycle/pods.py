@@ -16,6 +16,7 @@ from bayplan.lifecycle.reasons import Explained, refusals_of
 from bayplan.lifecycle.turnstiles import Turn, Turnstiles
 from bayplan.lifecycle.writes import Failure, Write
 from bayplan.model.clock import SECOND
+from bayplan.model.node import NOWHERE
 from bayplan.model.refusals import Code, Layer, Refusal
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 
@@ -25,7 +26,7 @@ _ONE = (Grant(1),)
 
 
 class Crew(Protocol):
-    """The queued job that a pod belongs to."""
+    """The queued job that a pod belongs to, or its application's gang."""
 
     key: str
     pods: dict["TrackedPod", None]
@@ -35,6 +36,28 @@ class Crew(Protocol):
     def pod_refusal(self, pod_set: int) -> Refusal: ...
 
     def touch(self) -> None: ...
+
+
+class Part(Protocol):
+    """A pod's part in an application."""
+
+    doom: str  # why it is to be failed
+
+    @property
+    def queue(self) -> str | None: ...
+
+    @property
+    def refusal(self) -> Refusal | None: ...
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """What it gets with its binding."""
+
+    def queued(self, alone: Workload) -> Workload: ...
+
+    def grant(self) -> Grant: ...
+
+    def next_write(self) -> Write | None: ...
 
 
 class TrackedPod(Explained):
@@ -48,7 +71,7 @@ class TrackedPod(Explained):
         "_sent",
         "_turnstiles",
         "_unclaimed",
-        "_victim_of",
+        "_why_evicted",
         "cleared",
         "crew",
         "facts",
@@ -56,6 +79,7 @@ class TrackedPod(Explained):
         "overdue",
         "problem",
         "target",
+        "task",
         "withheld",
     )
 
@@ -65,7 +89,7 @@ class TrackedPod(Explained):
         turnstiles: Turnstiles,
         preparations: Preparations,
         facts: PodFacts,
-        crew_of: Callable[[PodFacts], Crew | bool],
+        crew_of: Callable[["TrackedPod"], Crew | bool],
     ) -> None:
         """`crew_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
         super().__init__()
@@ -86,11 +110,21 @@ class TrackedPod(Explained):
         self._retry_at = 0
         self._unclaimed: Refusal | None = None  # what its claims lack before it can have a seat
         self._nominee = ""
-        self._victim_of: Workload | None = None
+        self._why_evicted = ""
+        self.task: Part | None = None
 
     @property
     def uid(self) -> str:
         return self.facts.metadata.uid
+
+    @property
+    def node(self) -> str:
+        return self.facts.node or (NOWHERE if self.task and self.facts.phase == "Running" else "")
+
+    @property
+    def name_order(self) -> tuple[int, str]:
+        """So that job-9 comes before job-10."""
+        return len(self.facts.metadata.name), self.facts.metadata.name
 
     @property
     def bindable(self) -> bool:
@@ -109,11 +143,11 @@ class TrackedPod(Explained):
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
-        return self.withheld or self._unclaimed
+        return self.withheld or (self.task.refusal if self.task else None) or self._unclaimed
 
     def workload(self) -> Workload:
         facts = self.facts
-        return Workload(
+        alone = Workload(
             self.uid,
             facts.metadata.key,
             (PodSet("", facts.pod),),
@@ -124,6 +158,10 @@ class TrackedPod(Explained):
             may_preempt=facts.may_preempt,
             foreign=not self._context.ours(facts.scheduler),
         )
+        return self.task.queued(alone) if self.task else alone
+
+    def explain(self) -> None:
+        self._context.outbox.want(self, Lane.REASON)
 
     def touch(self) -> None:
         self._context.touch(self)
@@ -136,7 +174,8 @@ class TrackedPod(Explained):
 
     def bind(self, node: str) -> None:
         self.target = node
-        self._preparations.begin(self, self._gang)
+        if node != NOWHERE:
+            self._preparations.begin(self, self._gang)
         self._context.outbox.want(self, Lane.UNDER_WAY if self.crew else Lane.DECIDED)
 
     def unbind(self) -> None:
@@ -158,32 +197,32 @@ class TrackedPod(Explained):
         self._nominee = node
         self._context.outbox.want(self, Lane.UNDER_WAY)
 
-    def evict(self, preemptor: Workload) -> None:
+    def evict(self, why: str) -> None:
         self.unbind()
-        if self.facts.node or self.target:
-            self._victim_of = preemptor
+        if self.node or self.target:
+            self._why_evicted = why
             self._context.outbox.want(self, Lane.UNDER_WAY)
 
     # Facts
 
     def sync(self) -> Lane | None:
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
-        crew = False if self.gone else self._crew_of(facts)
+        crew = self._crew_of(self)
         self._join(None if isinstance(crew, bool) else crew)
-        if self._unclaimed or self._preparations.concern(facts.pod):
+        if self._unclaimed or (self._preparations.concern(facts.pod) and not engine.world.room.boundless):
             unclaimed = self._preparations.observe(self)
             self.told &= unclaimed == self._unclaimed
             self._unclaimed = unclaimed
         if self.gone:
-            (engine.release if self._evicted else engine.forget)(uid)
+            (engine.release if self.eviction else engine.forget)(uid)
             engine.unseat(uid, ran=not facts.rejection)
             self._untarget()
             return None
         if self._refused and context.reached(self, self._retry_at):
             self._refused = ""
-        if facts.node:
+        if self.node:
             self._seat()
-            return Lane.UNDER_WAY if self._evicted and not facts.deleted else None
+            return Lane.UNDER_WAY if self.eviction and not facts.deleted else None
         if facts.deleted:
             self.unbind()
         if self.target:
@@ -192,9 +231,9 @@ class TrackedPod(Explained):
             engine.submit(self.workload())
         else:
             engine.forget(uid)
-        if (crew is True or self._unclaimed) and not self.told:
+        if (crew is True or self._unclaimed or self.task) and not self.told:
             context.outbox.want(self, Lane.REASON)
-        return Lane.UNDER_WAY if self._nominee or self._lifts_gate else None
+        return Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.doom) else None
 
     @property
     def _lifts_gate(self) -> bool:
@@ -203,9 +242,11 @@ class TrackedPod(Explained):
         return racks.GATE in facts.gates and bool(self.crew and self.cleared) and self._context.ours(facts.scheduler)
 
     @property
-    def _evicted(self) -> bool:
+    def eviction(self) -> str:
+        """Why it is evicted, if it is."""
         mark = self.facts.disrupted
-        return bool(self._victim_of or (mark and mark.reason == _PREEMPTED and mark.message.startswith(_OURS)))
+        marked = mark and mark.reason == _PREEMPTED and mark.message.startswith(_OURS)
+        return self._why_evicted or (mark.message.removeprefix(_OURS) if mark and marked else "")
 
     def _join(self, crew: Crew | None) -> None:
         if crew is not self.crew:
@@ -228,15 +269,17 @@ class TrackedPod(Explained):
         self.overdue = bool(facts.deleted) and context.reached(self, facts.deleted + context.settings.repair_timeout)
         if self.overdue:
             engine.release(uid)
-            engine.seat(uid, facts.pod, facts.node, "", started=facts.admitted)
+            engine.seat(uid, facts.pod, self.node, "", started=facts.admitted)
         elif self.crew:
-            engine.seat(uid, facts.pod, facts.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted)
+            engine.seat(uid, facts.pod, self.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted)
         else:
             if uid in engine.claims:  # bound by someone else while it waited for its victims
                 engine.forget(uid)
-            engine.seat(uid, facts.pod, facts.node, uid, started=facts.admitted)
-            leaving = bool(facts.deleted) or self._evicted
-            engine.resume(self.workload(), Admission(None, _ONE, facts.started), (1,), leaving=leaving)
+            engine.seat(uid, facts.pod, self.node, uid, started=facts.admitted)
+            leaving = bool(facts.deleted or self.eviction)
+            queue = self.task.queue if self.task else None
+            admission = Admission(queue, (self.task.grant(),) if self.task and queue else _ONE, facts.started)
+            engine.resume(self.workload(), admission, (1,), leaving=leaving)
 
     # Writes
 
@@ -244,35 +287,38 @@ class TrackedPod(Explained):
         facts, meta = self.facts, self.facts.metadata
         if self.gone or facts.deleted:
             return None
-        if self.target and not facts.node:
+        if self.target and not self.node:
             return self._binding()
+        if self.task and (write := self.task.next_write()):
+            return write
         if self._lifts_gate:
             others = [{"name": gate} for gate in facts.gates if gate != racks.GATE]
             return writes.merge(kinds.POD, meta, {"spec": {"schedulingGates": others or None}})
-        if not facts.node:
+        if not self.node:
             nominee, self._nominee = self._nominee, ""
             return (
                 writes.pod_status(meta, {"nominatedNodeName": nominee})
                 if nominee not in ("", facts.nominated)
                 else None
             )
-        if (preemptor := self._victim_of) and not facts.disrupted:
-            message = f"{_OURS}preempted for pod {preemptor.name}, whose priority is {preemptor.priority}"
+        if self._why_evicted and not facts.disrupted:
+            message = _OURS + self._why_evicted
             return writes.pod_status(meta, {"conditions": [self._condition(DISRUPTED, "True", _PREEMPTED, message)]})
-        return writes.delete(kinds.POD, meta) if self._evicted else None
+        return writes.delete(kinds.POD, meta) if self.eviction else None
 
     def _binding(self) -> Write | None:
         if self._sent and not self.failures:
             return None
         turn = self._preparations.turn(self, self._gang)
-        if turn is Turn.GO:
+        if turn is Turn.GO and self.target != NOWHERE:
             turn = self._turnstiles.turn(self, self.uid)
         elif turn is Turn.REFUSED and self.crew:  # the others must not start without it
             for mate in self.crew.pods:
                 mate.unbind()
         if turn is Turn.REFUSED:
             self.unbind()
-        return writes.bind(self.facts.metadata, self.target) if turn is Turn.GO else None
+        notes = self.task.annotations if self.task else None
+        return writes.bind(self.facts.metadata, self.target, notes) if turn is Turn.GO else None
 
     def written(self, write: Write) -> None:
         super().written(write)
@@ -314,10 +360,11 @@ class TrackedPod(Explained):
         if not context.ours(facts.scheduler) or not (refusals := self._refusals()):
             return None
         old = facts.unscheduled.message if facts.unscheduled else ""
-        if not (message := self.news(old, refusals, context.forecasts.get(self.uid), context.now)):
+        forecast = context.forecasts.get(self._gang if self.task else self.uid)
+        if not (message := self.news(old, refusals, forecast, context.now)):
             return None
         # Autoscalers add nodes for pods that are Unschedulable, which helps only if nodes are what is missing.
-        short_of_nodes = refusals[0].code.layer is not Layer.QUEUE or refusals[0].code is Code.NO_SEAT
+        short_of_nodes = refusals[0].code.layer in (Layer.NODES, Layer.NUMA) or refusals[0].code is Code.NO_SEAT
         reason = "Unschedulable" if short_of_nodes else wording.code_of(message)
         fields: Json = {"conditions": [self._condition(SCHEDULED, "False", reason, message)]}
         if facts.nominated and self.uid not in context.engine.claims:
@@ -327,6 +374,8 @@ class TrackedPod(Explained):
     def _refusals(self) -> Sequence[Refusal]:
         if obstacle := self.obstacle:
             return (obstacle,)
+        if self.crew and self.task and self._context.engine.waits(self.crew.key):
+            return refusals_of(self._context, self.crew.key)  # a gang of task groups has no object of its own
         if self.crew:
             return (self.crew.pod_refusal(self.crew.pod_set_of(self.facts)),)
         return refusals_of(self._context, self.uid)

@@ -1,12 +1,14 @@
-"""The tree of queues as rows, for `bayplan queues` and the dashboard."""
+"""The tree of queues as rows, for `bayplan queues`."""
 
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from bayplan.engine.world import World
+from bayplan.formats.yunikorn.config import lineage
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.views import Census
+from bayplan.lifecycle.yunikorn.usage import Usage
 from bayplan.model.quantity import spell
 from bayplan.model.queues import Budget
 from bayplan.quota.accounts import Account, Leaf
@@ -26,7 +28,7 @@ class Allowance(Struct, frozen=True, rename="camel"):
 
 
 class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
-    kind: str  # Cohort, ClusterQueue or LocalQueue
+    kind: str  # Cohort, ClusterQueue, LocalQueue or YuniKornQueue
     name: str
     namespace: str | None = None
     parent: str | None
@@ -70,6 +72,36 @@ def queue_rows(controller: Controller, census: Census, queue: str | None, namesp
         yield from walk(root, 0)
     for keys in inlets.values():
         yield from (_inlet_row(controller, key, 0, census) for key in keys)
+    if world.settings.as_yunikorn and namespace is None:
+        yield from _yunikorn_rows(Usage(controller.registry.applications), queue)
+
+
+def _yunikorn_rows(usage: Usage, named: str | None) -> Iterator[QueueRow]:
+    """They count applications. A guarantee is shown as quota, and the rest of a maximum as what may be borrowed."""
+    for _ in usage.steps():
+        pass
+    for path in sorted(usage.queues, key=lambda path: path.split(".")):
+        if named and named not in lineage(path) and path not in lineage(named):
+            continue
+        queue, load = usage.queues[path], usage.loads[path]
+        guaranteed, maximum, allowances = dict(queue.guaranteed), dict(queue.maximum), []
+        for resource in sorted({*guaranteed, *maximum} or load.allocated):
+            own, used = guaranteed.get(resource, 0), load.allocated[resource]
+            owned, held, over = (spell(resource, amount) for amount in (own, used, max(0, used - own)))
+            more = spell(resource, maximum[resource] - own) if resource in maximum else None
+            allowances.append(Allowance("", resource, owned, held, over, more, None))
+        yield QueueRow(
+            kind="YuniKornQueue",
+            name=path,
+            parent=queue.parent or None,
+            depth=path.count("."),
+            active=path not in usage.draining,
+            message="It is draining: the configuration no longer has it." if path in usage.draining else None,
+            pending=load.waiting,
+            reserving=len(load.running),
+            admitted=len(load.running),
+            resources=tuple(allowances),
+        )
 
 
 def _account_row(controller: Controller, account: Account, depth: int, census: Census) -> QueueRow:

@@ -19,6 +19,7 @@ from bayplan.lifecycle.queued_pods import QueuedPods
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.statuses import Statuses
 from bayplan.lifecycle.turnstiles import Turnstiles
+from bayplan.lifecycle.yunikorn.applications import Applications
 
 _JOB_KINDS = {(kind.group, kind.name) for kind in JOB_KINDS}
 _DEEPEST = 4  # a TrainJob owns a JobSet, which owns Jobs
@@ -44,6 +45,7 @@ class Registry:
         self._statuses = statuses
         self.turnstiles = Turnstiles(context)
         self.preparations = Preparations(context)
+        self.applications = Applications(context)
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
         self.pods: dict[str, TrackedPod] = {}  # by uid, which is a lone pod's engine key
         self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
@@ -59,10 +61,11 @@ class Registry:
         self._tied: dict[str, dict[TrackedPod, None]] = {}  # by a Job's key or a Workload's namespace/name
 
     def subject(self, key: str) -> Explained | None:
-        return self.jobs.get(key) or self.pods.get(key)
+        return self.jobs.get(key) or self.pods.get(key) or self.applications.by_key.get(key)
 
     def put_pod(self, uid: str, facts: PodFacts | None, data: Encoded = b"", problem: str = "") -> None:
         self.groups.put_pod(uid, facts, data)
+        self.applications.put_pod(uid, facts)
         pod = self.pods.get(uid)
         if self.pod_listener:
             self.pod_listener(pod.facts if pod else None, facts)
@@ -236,7 +239,10 @@ class Registry:
         for pod in self._tied.get(tie, ()):
             self._context.touch(pod)
 
-    def _crew_of(self, pod: PodFacts) -> Crew | bool:
+    def _crew_of(self, pod: TrackedPod) -> Crew | bool:
+        return self.applications.crew_of(pod, not pod.gone and self._job_crew(pod.facts))
+
+    def _job_crew(self, pod: PodFacts) -> Crew | bool:
         if key := self.groups.key_of(pod.metadata.uid):
             return self.jobs.get(key) or self._leaving.get(key) or False
         for tie in _ties(pod):

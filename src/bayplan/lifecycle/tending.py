@@ -50,7 +50,7 @@ class Tender:
         self.started |= bool(seated)
         waiting = [pair for pair in pods if pair[0].bindable]
         ranks = {pod: self._rank(pod.facts.metadata, pod_set) for pod, pod_set in waiting}
-        waiting.sort(key=lambda pair: (ranks[pair[0]] or 0, _name_order(pair[0])))
+        waiting.sort(key=lambda pair: (ranks[pair[0]] or 0, pair[0].name_order))
         self._present = len(seated) + len(waiting)
         if whole and waiting and (arrivals := _arrivals(gang, waiting, alone=not seated and not staged)):
             shapes = run.pods
@@ -106,11 +106,6 @@ class Tender:
             self._began.pop(trouble, None)
             return False
         return self._context.reached(self._subject, self._began.setdefault(trouble, self._context.now) + patience)
-
-
-def _name_order(pod: TrackedPod) -> tuple[int, str]:
-    name = pod.facts.metadata.name
-    return len(name), name
 
 
 def _arrivals(gang: Gang, waiting: list[tuple[TrackedPod, int]], *, alone: bool) -> list[tuple[TrackedPod, int]]:

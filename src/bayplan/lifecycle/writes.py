@@ -64,8 +64,10 @@ def pod_status(meta: Meta, fields: Json) -> Write:
     return Write(Verb.MERGE_CONDITIONS, kinds.POD, meta.namespace, meta.name, body, "status")
 
 
-def bind(meta: Meta, node: str) -> Write:
-    body = {"metadata": {"name": meta.name, "uid": meta.uid}, "target": {"name": node}}
+def bind(meta: Meta, node: str, annotations: dict[str, str] | None = None) -> Write:
+    """The API server copies a Binding's annotations to its pod."""
+    own: Json = {"name": meta.name, "uid": meta.uid}
+    body = {"metadata": own | {"annotations": annotations} if annotations else own, "target": {"name": node}}
     return Write(Verb.CREATE, kinds.POD, meta.namespace, meta.name, body, "binding")
 
 

@@ -218,7 +218,7 @@ def _log_decision(decision: Decision) -> None:
         _log.info(
             "preempting", extra={"for": workload.name, "victims": [victim.name for victim, _ in decision.victims]}
         )
-    elif admission.queue:
+    elif admission.queue and not workload.single:
         pods = sum(grant.count for grant in admission.grants)
         _log.info("admitted", extra={"job": workload.name, "queue": admission.queue, "pods": pods})
     else:

@@ -78,6 +78,10 @@ def _listeners(process: Process) -> Iterator[Component]:
         from bayplan.web.visibility import serve_visibility
 
         yield serve_visibility(controller, settings.visibility_address, _connector(process))
+    if settings.yunikorn_address:
+        from bayplan.web.yunikorn.routes import Rest
+
+        yield Rest(controller, now()).serve(settings.yunikorn_address, _connector(process))
 
 
 def _while_leading(process: Process) -> Iterator[Component]:

@@ -7,11 +7,14 @@ from typing import TypeAlias
 
 import msgspec
 
+from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.meta import Json, Kind
+from bayplan.formats.scopes import scopes
 from bayplan.formats.webhook_rules import MUTATING, VALIDATING
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
+from bayplan.model.settings import Settings
 
 CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps", namespaced=True)
 DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", namespaced=True)
@@ -45,17 +48,26 @@ class Cluster:
                 return None
             raise MigrationError(f"cannot read {kind.name} {name}: {error}") from error
 
-    async def all(self, kind: Kind, **params: str) -> list[Json]:
+    async def all(self, kind: Kind, namespace: str = "", /, **params: str) -> list[Json]:
         """A kind that is not installed has no objects."""
         found: dict[str, list[Json]] = {}
         try:
-            async for items, version in list_all(self.client, kind, params):
+            async for items, version in list_all(self.client, kind, params, namespace):
                 found = {version: found.get(version, [])}
                 found[version] += (_whole(kind, item) for item in items)
         except ApiError as error:
             if error.status != 404:
                 raise MigrationError(f"cannot list {kind.plural} on {self.client.server}: {error}") from error
         return next(iter(found.values()), [])
+
+    async def snapshot(self, settings: Settings) -> list[Document]:
+        """All that the scheduler would read."""
+        encoded = [
+            msgspec.json.encode(body)
+            for kind, namespace in scopes(settings).items()
+            for body in await self.all(kind, namespace)
+        ]
+        return [Document("cluster", each.body) for data in encoded for each in parse_documents(data, "cluster")]
 
     async def create(self, kind: Kind, body: Json) -> None:
         """One that exists already is left as it is."""

@@ -1,5 +1,6 @@
 """What `bayplan migrate` has to say."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -26,6 +27,12 @@ class Finding(Struct, frozen=True):
     topic: Topic
     subject: str  # such as "Job ml/train"
     message: str
+
+
+def remarks_as_findings(remarks: Iterable[str]) -> list[Finding]:
+    """Each is an object, a colon, and what is wrong with it."""
+    parts = (remark.removeprefix("cluster: ").partition(": ") for remark in remarks)
+    return [Finding(Topic.NOT_HONOURED, subject, message) for subject, _, message in parts]
 
 
 class Outcome(Struct, frozen=True):

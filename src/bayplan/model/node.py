@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from bayplan.model.quantity import Amounts
 
+NOWHERE = "(nowhere)"
+"""Where an application's pod runs in a simulation that has no nodes."""
+
 
 class Effect(StrEnum):
     NO_SCHEDULE = "NoSchedule"

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bayplan.model.charters import Charter
 from bayplan.model.node import Taint, Toleration
+from bayplan.model.quantity import Amounts
 from bayplan.model.selectors import NOTHING, Labels, Selector
 
 Budget: TypeAlias = tuple[str, str]
@@ -56,6 +57,15 @@ class FlavorSearch(Struct, frozen=True):
     prefer_preempting: bool = False  # to borrowing, when the search stopped at neither
 
 
+class Limit(Struct, frozen=True):
+    """On what each of these users, and each of these groups, runs in a queue."""
+
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    resources: Amounts = ()
+    applications: int = 0  # 0: any number
+
+
 class Stop(Enum):
     NONE = "none"
     HOLD = "hold"
@@ -90,6 +100,7 @@ class Queue(Struct, frozen=True):
     by_past_usage: bool = False  # inlets that have used less go first
     holding: bool = True  # room may be held for the first in line
     charter: Charter | None = None  # in place of quotas, groups and a preemption policy
+    limits: tuple[Limit, ...] = ()
 
 
 class Inlet(Struct, frozen=True):

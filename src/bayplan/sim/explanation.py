@@ -54,7 +54,7 @@ def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controlle
     for key, pod in making.objects[kinds.POD].items():
         if key not in store.objects[kinds.POD]:
             store.create(kinds.POD, pod)
-    controller = controller_for(store, settings, nodeless=not scenario.has_nodes)
+    controller = controller_for(store, scenario.adapted(settings), nodeless=not scenario.has_nodes)
     controller.load()
     return store, controller
 

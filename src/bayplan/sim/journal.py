@@ -9,6 +9,7 @@ from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.times import parse_time
+from bayplan.lifecycle.pods import TrackedPod
 from bayplan.model.clock import Millis
 from bayplan.model.quantity import amount
 from bayplan.model.workload import Usage
@@ -20,14 +21,27 @@ from bayplan.sim.store import key_of
 class Life:
     """A queued job's, or that of a pod with no queue."""
 
-    __slots__ = ("ended", "inlet", "kind", "name", "priority", "queue", "stays", "submitted", "usage", "was_running")
+    __slots__ = (
+        "ended",
+        "inlet",
+        "kind",
+        "name",
+        "pod",
+        "priority",
+        "queue",
+        "stays",
+        "submitted",
+        "usage",
+        "was_running",
+    )
 
     def __init__(self, kind: Kind, name: str, submitted: Millis, inlet: str | None) -> None:
         self.kind = kind
         self.name = name  # namespace/name
         self.submitted = submitted
         self.inlet = inlet
-        self.queue: str | None = None  # the ClusterQueue that last admitted it
+        self.queue: str | None = None  # the ClusterQueue that last admitted it, or its application's queue
+        self.pod: TrackedPod | None = None
         self.priority = 0
         self.was_running = False  # in the input, so its wait is not the simulation's doing
         self.stays: list[Stay] = []
@@ -118,11 +132,16 @@ class Journal:
                 self._begin(kinds.POD, pod, None).priority = pod["spec"].get("priority", 0)
         if not (life := self.lives.get(meta["uid"])):
             return
+        if life.pod and life.pod.task:
+            life.queue = life.pod.task.queue or life.queue
         if over:
             self._stop(life, evicted="DisruptionTarget" in _true(pod))
             self._end(life)
-        elif node and not life.stays and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
-            self._run(life, {("", resource): size for resource, size in tracked.facts.pod.shape.requests}, born=born)
+            life.pod = None
+        elif not life.stays and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
+            life.pod = tracked
+            if node or tracked.node:
+                self._run(life, {("", name): size for name, size in tracked.facts.pod.shape.requests}, born=born)
 
     def _owner(self, meta: Json) -> Life | None:
         uids = (owner.get("uid") for owner in meta.get("ownerReferences", ()) if owner.get("kind") != "Pod")

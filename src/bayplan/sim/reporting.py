@@ -13,8 +13,9 @@ from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.conditions import moment
 from bayplan.formats.kueue import labels
-from bayplan.lifecycle.explaining import Reason, lasts, reasons_of, waiting_in
+from bayplan.lifecycle.explaining import Reason, lasts, reasons_of, waiting_in, workload_of
 from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.queues import Budget, Cohort, Queue
@@ -44,8 +45,12 @@ class Reporter:
         for life in lives.values():
             by_queue.setdefault(self._queue_of(life), []).append(life)
         queues = [
-            self._queue(name, by_queue[name], _nominal([layout.queues[name]]) if name in layout.queues else {})
-            for name in sorted(by_queue, key=lambda name: (name not in layout.queues, name))
+            self._queue(
+                name, by_queue[name], _nominal(filter(None, [layout.queues.get(name) or layout.chartered.get(name)]))
+            )
+            for name in sorted(
+                by_queue, key=lambda name: (name in (NO_QUEUE, UNKNOWN_QUEUE), name not in layout.queues, name)
+            )
         ]
         return Report(
             duration=(self._end - self._start) / SECOND,
@@ -57,7 +62,7 @@ class Reporter:
 
     def _queue_of(self, life: Life) -> str:
         if life.inlet is None:
-            return NO_QUEUE
+            return (life.pod and life.pod.task and life.pod.task.queue) or life.queue or NO_QUEUE
         inlet = self._layout.inlets.get(life.inlet)
         return life.queue or (inlet.queue if inlet else UNKNOWN_QUEUE)
 
@@ -133,7 +138,7 @@ class Reporter:
                 (kind, meta), workload = each.identity, each.ask.workload
                 uid = each.stored.metadata.uid if each.stored and each.stored.metadata.uid in lives else meta.uid
             else:
-                kind, meta, uid, workload = kinds.POD, each.facts.metadata, each.uid, each.workload()
+                kind, meta, uid, workload = kinds.POD, each.facts.metadata, each.uid, workload_of(each)
             if (
                 uid not in lives
                 and (queue := meta.labels.get(labels.QUEUE))
@@ -178,6 +183,7 @@ def _nominal(holders: Iterable[Queue | Cohort]) -> Counter[Budget]:
     total: Counter[Budget] = Counter()
     for holder in holders:
         total.update({budget: quota.nominal for budget, quota in holder.quotas.items()})
+        total.update({(ANY_FLAVOR, name): size for name, size in (holder.charter.guaranteed if holder.charter else ())})
     return total
 
 

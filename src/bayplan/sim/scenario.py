@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
@@ -25,8 +26,10 @@ from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Object, decode
 from bayplan.formats.racks.requests import closeness_of, request_in
 from bayplan.formats.times import Timing, parse_time, timing_of
+from bayplan.formats.yunikorn.config_maps import NAMES, queues_source, service_of
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
+from bayplan.model.settings import YUNIKORN, Settings
 from bayplan.quota.tree import flaw
 from bayplan.sim.admission import admit_job, admit_pod
 from bayplan.sim.cron import is_cron_job, one_firing
@@ -83,6 +86,7 @@ class Scenario:
         self.defaults = Defaults()
         self.serial = 0  # above every resource version in the input
         self._latest = 0
+        self._for_yunikorn = False
         self._documents: dict[Kind, dict[str, tuple[Document, bool]]] = {kind: {} for kind in READERS}
         self._skipped = Skipped()
         self._related: dict[tuple[Kind, str], Any] = {}
@@ -106,6 +110,7 @@ class Scenario:
             for document, forgiven in known.values():
                 self._admit(kind, document, forgiven)
         self._check_cohorts()
+        self._check_queues_yaml()
         self.epoch: Millis = now or self._latest or _START
         del self._documents
 
@@ -134,7 +139,10 @@ class Scenario:
                     return
                 self.notes.append(document.describe("its schedule is not simulated: it makes one Job"))
                 body = firing
-            if not (kind := kind_of(body)):
+            kind = kind_of(body)
+            if kind is kinds.CONFIG_MAP and found_at(body, ("metadata", "name")) not in NAMES:
+                kind = None
+            if not kind:
                 check_unread_kind(body)
                 self._skipped.add(body)
                 return
@@ -161,6 +169,8 @@ class Scenario:
         prefix = body.get("metadata", {}).get("generateName")
         name = meta.name or (f"{prefix}{len(self._documents[kind]):05}" if isinstance(prefix, str) else "")
         namespace = (meta.namespace or "default") if kind.namespaced else None
+        if kind is kinds.CONFIG_MAP:  # a file need not say where YuniKorn is installed
+            namespace = YUNIKORN
         for field, value in (("name", name), ("namespace", namespace)):
             if value is not None and not _NAME.fullmatch(value):
                 problem = "may have only lower-case letters, digits, '-' and '.'" if value else "is required"
@@ -173,7 +183,8 @@ class Scenario:
     def _admit(self, kind: Kind, document: Document, forgiven: bool) -> None:
         body = document.body
         try:
-            self._latest = max(self._latest, vet(kind, msgspec.json.encode(body)))
+            self._latest = max(self._latest, vet(kind, data := msgspec.json.encode(body)))
+            self._for_yunikorn |= kind is kinds.CONFIG_MAP or (not forgiven and b'"schedulerName":"yunikorn"' in data)
             if not forgiven:
                 body = self._as_submitted(kind, body)
             if kind is kinds.POD:
@@ -294,6 +305,27 @@ class Scenario:
             if problem := flaw(name, self._cohorts):
                 document, forgiven = self._documents[kinds.COHORT][name]
                 self._refuse(document, FieldError("spec.parentName", problem), forgiven)
+
+    def _check_queues_yaml(self) -> None:
+        documents = {key.partition("/")[2]: pair for key, pair in self._documents[kinds.CONFIG_MAP].items()}
+        maps = {
+            name: READERS[kinds.CONFIG_MAP](msgspec.json.encode(each.body)) for name, (each, _) in documents.items()
+        }
+        try:
+            service_of(maps)
+        except FieldError as error:
+            with suppress(FieldError):
+                documents = {name: pair for name, pair in documents.items() if name == queues_source(maps)} or documents
+            document, forgiven = next(iter(documents.values()))
+            if not forgiven:
+                raise document.error(error) from None
+
+    def adapted(self, settings: Settings) -> Settings:
+        """Input that is written for YuniKorn needs no setting to say so."""
+        if not self._for_yunikorn:
+            return settings
+        names = tuple(dict.fromkeys((*settings.scheduler_names, YUNIKORN)))
+        return replace(settings, scheduler_names=names, yunikorn_namespace=YUNIKORN)
 
     def _refuse(self, document: Document, error: FieldError, forgiven: bool) -> None:
         if not forgiven:

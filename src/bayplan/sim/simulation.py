@@ -47,6 +47,7 @@ class Simulation:
         self.nodeless = not scenario.has_nodes
         self.store = store = Store(epoch, scenario.serial)
         self.agenda = agenda = Agenda()
+        settings = scenario.adapted(settings)
         self._start = partial(controller_for, store, settings, nodeless=self.nodeless, validating=validating)
         self.controller = self._start()
         store.listeners.append(self._observe)

@@ -21,7 +21,8 @@ class Skipped:
 
     def add(self, body: Json) -> None:
         name = body["kind"]
-        if known := next((kind for kind in READERS if kind.name.lower() == name.lower()), None):
+        known = next((kind for kind in READERS if kind.name.lower() == name.lower()), None)
+        if known and (name, body["apiVersion"]) != (known.name, known.api_version):
             name = f"{name} of {body['apiVersion']} (it reads {known.name} of {known.api_version})"
         self._counts[name] += 1
         if found_at(body, ("metadata", "ownerReferences", 0, "kind")) != "Deployment" and _names_queue(body):

@@ -12,6 +12,7 @@ from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle.writes import Verb, Write
 from bayplan.model.clock import Millis
+from bayplan.model.node import NOWHERE
 
 Listener: TypeAlias = Callable[[Kind, Json | None, Json | None], None]
 """Takes the object as it was and as it is. Neither may be changed."""
@@ -60,8 +61,12 @@ class Store:
         kind, key = write.kind, f"{write.namespace}/{write.name}" if write.namespace else write.name
         if write.subresource == "binding":
             scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": spell_time(self.now)}
-            status = {"conditions": [scheduled], "nominatedNodeName": None}
-            return self.patch(kind, key, {"spec": {"nodeName": write.body["target"]["name"]}, "status": status})
+            status, node = {"conditions": [scheduled], "nominatedNodeName": None}, write.body["target"]["name"]
+            patch: Json = {"spec": {"nodeName": node}, "status": status}
+            if node == NOWHERE:
+                patch = {"status": status | {"phase": "Running", "startTime": spell_time(self.now)}}
+            notes = write.body["metadata"].get("annotations")
+            return self.patch(kind, key, patch | {"metadata": {"annotations": notes}} if notes else patch)
         body: Json = msgspec.json.decode(msgspec.json.encode(write.body))
         if write.verb is Verb.CREATE:
             return self.create(kind, body)

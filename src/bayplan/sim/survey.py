@@ -33,7 +33,7 @@ class JobRow(Struct, frozen=True, rename="camel", kw_only=True):
 class Survey(Explainer):
     def queues(self, queue: str | None, namespace: str | None) -> list[QueueRow]:
         """Parents come before their children. Raises InputError."""
-        if queue is not None:
+        if queue is not None and queue not in self._engine.world.chartered:
             self._check_name(queue)
         census = Census(self._controller)
         deque(census.steps(), maxlen=0)

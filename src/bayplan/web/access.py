@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 import time
+from contextlib import AsyncExitStack
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import unquote
 
@@ -11,8 +13,10 @@ from aiohttp import web
 from bayplan.formats import reviews
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.reviews import FrontProxy, User, Verdict
-from bayplan.kube.client import Client
-from bayplan.web.serving import Refused
+from bayplan.kube.client import Client, Connector
+from bayplan.model.settings import Address, Settings
+from bayplan.web.serving import AS_KUBERNETES, Handler, Manners, Refused, is_loopback, listening
+from bayplan.web.tls import Tls
 
 REMEMBERED_SECONDS = 10.0
 MOST_REMEMBERED = 1024
@@ -86,6 +90,36 @@ class Guard:
         if len(self._answers) > MOST_REMEMBERED:
             del self._answers[next(iter(self._answers))]
         return answer
+
+
+async def serve_guarded(
+    what: str,
+    address: Address,
+    handler: Handler,
+    settings: Settings,
+    connect: Connector,
+    manners: Manners = AS_KUBERNETES,
+) -> None:
+    """On loopback to anyone. Elsewhere over TLS, to those whom RBAC lets get the path."""
+
+    async def local(request: web.BaseRequest) -> web.Response:
+        # A web page can point its own name at loopback, and would then be allowed to read the answer.
+        if not is_loopback(request.url.host or ""):
+            raise Refused(HTTPStatus.FORBIDDEN, "call this address as localhost or by its number")
+        return await handler(request)
+
+    async def reviewed(guard: Guard, request: web.BaseRequest) -> web.Response:
+        await guard.allow_path(await guard.identify(request), request.path)
+        return await handler(request)
+
+    async with AsyncExitStack() as stack:
+        if is_loopback(address[0]):
+            listener = listening(what, address, local, None, manners)
+        else:
+            tls, guard = Tls(settings.certificates), Guard(await stack.enter_async_context(connect()))
+            listener = listening(what, address, partial(reviewed, guard), tls.context, manners)
+        async with listener:
+            await asyncio.Future()
 
 
 def _text(header: str) -> str:

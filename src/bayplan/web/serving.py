@@ -1,4 +1,4 @@
-"""What every listener shares: binding, limits, and refusals as Kubernetes spells them."""
+"""What every listener shares: binding, limits and refusals."""
 
 import asyncio
 import ipaddress
@@ -7,6 +7,7 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
+from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -34,14 +35,31 @@ def json_response(body: object, status: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")
 
 
-def _failure(status: HTTPStatus, message: str) -> web.Response:
+def metrics_response(body: bytes) -> web.Response:
+    return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+
+def _status_object(status: HTTPStatus, message: str) -> object:
     reason = status.phrase.replace(" ", "")
     body = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": reason, "code": status.value}
-    response = json_response(body | {"message": message}, status)
-    if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
-        response.headers["Retry-After"] = "1"
-        response.force_close()  # so that the next try can reach another replica
-    return response
+    return body | {"message": message}
+
+
+class Manners(NamedTuple):
+    """Where listeners differ."""
+
+    refusal: Callable[[HTTPStatus, str], object] = _status_object
+    posted: tuple[str, ...] = ()  # the paths that take a POST and no GET
+
+    def refuse(self, status: HTTPStatus, message: str) -> web.Response:
+        response = json_response(self.refusal(status, message), status)
+        if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+            response.headers["Retry-After"] = "1"
+            response.force_close()  # so that the next try can reach another replica
+        return response
+
+
+AS_KUBERNETES = Manners()
 
 
 def is_loopback(host: str) -> bool:
@@ -59,27 +77,29 @@ async def paced(steps: Iterator[None]) -> None:
 
 @asynccontextmanager
 async def listening(
-    what: str, address: Address, handler: Handler, tls: ssl.SSLContext | None = None
+    what: str, address: Address, handler: Handler, tls: ssl.SSLContext | None = None, manners: Manners = AS_KUBERNETES
 ) -> AsyncIterator[None]:
     """Raises InputError if the address cannot be had. No fault in a request reaches the scheduler."""
     in_flight = asyncio.Semaphore(MOST_REQUESTS)
 
     async def answer(request: web.BaseRequest) -> web.Response:
-        if request.method != "GET":
-            return _failure(HTTPStatus.METHOD_NOT_ALLOWED, "this server only reads")
+        if request.method != (method := "POST" if request.path in manners.posted else "GET"):
+            return manners.refuse(HTTPStatus.METHOD_NOT_ALLOWED, f"this path takes only {method}")
         if in_flight.locked():
-            return _failure(HTTPStatus.TOO_MANY_REQUESTS, f"more than {MOST_REQUESTS} requests are in flight")
+            return manners.refuse(HTTPStatus.TOO_MANY_REQUESTS, f"more than {MOST_REQUESTS} requests are in flight")
         try:
             async with in_flight:
                 return await handler(request)
         except Refused as refusal:
-            return _failure(refusal.status, str(refusal))
+            return manners.refuse(refusal.status, str(refusal))
+        except web.HTTPRequestEntityTooLarge:
+            return manners.refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "the body is larger than the limit of 1 MiB")
         except ApiError as error:
             _log.warning("cannot review a caller", extra={"status": error.status, "reason": error.reason})
-            return _failure(HTTPStatus.SERVICE_UNAVAILABLE, "the API server could not be asked about the caller")
+            return manners.refuse(HTTPStatus.SERVICE_UNAVAILABLE, "the API server could not be asked about the caller")
         except Exception:
             _log.exception("a request failed", extra={"listener": what})
-            return _failure(HTTPStatus.INTERNAL_SERVER_ERROR, "see bayplan's log")
+            return manners.refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "see bayplan's log")
 
     host, port = address
     server = web.Server(answer, access_log=None, logger=_QUIET, keepalive_timeout=IDLE_SECONDS)

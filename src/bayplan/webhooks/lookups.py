@@ -3,18 +3,22 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from msgspec import Struct
 
 from bayplan.formats import kinds
 from bayplan.formats.conditions import holding
+from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.checks import read_check
+from bayplan.formats.kueue.queues import LIMITS
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Condition, Encoded, Json, Kind, Meta, Object, Owner, Wire, decode
 from bayplan.formats.webhook_rules import queued_kinds
+from bayplan.formats.yunikorn.config_maps import NAMES, Admission, ConfigMap, admission_of, read_config_map
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.model.selectors import matches
@@ -55,9 +59,16 @@ def _target(data: Encoded) -> str:
     return next((str(spec.get("clusterQueue")) for spec in maps_at(decode(data, Json), "spec")), "")
 
 
-def _check_names(data: Encoded) -> list[str]:
+class _QueueFacts(Struct, frozen=True):
+    checks: tuple[str, ...] = ()
+    has_limits: bool = False
+
+
+def _queue_facts(data: Encoded) -> _QueueFacts:
     rules = maps_at(decode(data, Json), "spec.admissionChecksStrategy.admissionChecks")
-    return [str(rule.get("name")) for rule in rules]
+    return _QueueFacts(
+        tuple(str(rule.get("name")) for rule in rules), LIMITS in decode(data, Object).metadata.annotations
+    )
 
 
 class Lookups:
@@ -69,26 +80,51 @@ class Lookups:
         self._client = client
         self._owner_kinds = {(kind.group, kind.name): kind for kind in self.queued_kinds - {kinds.POD}}
         self._local_queues = Mirror(kinds.LOCAL_QUEUE, _target)
-        self._cluster_queues = Mirror(kinds.CLUSTER_QUEUE, _check_names)
+        self._cluster_queues = Mirror(kinds.CLUSTER_QUEUE, _queue_facts)
+        self._config_maps = Mirror(kinds.CONFIG_MAP, read_config_map)
+        self._rules: tuple[dict[str, ConfigMap], Admission] = ({}, admission_of({}))
         self._controllers = Mirror(kinds.ADMISSION_CHECK, lambda data: read_check(data).controller)
         self._mirrors = (self._local_queues, self._cluster_queues, self._controllers)
         self._recent: dict[tuple[Kind, str, str], Meta] = {}
         self._forget_at = 0.0
 
     async def run(self) -> None:
-        await asyncio.gather(*(mirror.run(self._client) for mirror in self._mirrors))
+        watches = [mirror.run(self._client) for mirror in self._mirrors]
+        if self.settings.as_yunikorn:
+            watches.append(self._config_maps.run(self._client, namespace=self.settings.yunikorn_namespace))
+        await asyncio.gather(*watches)
 
     async def loaded(self) -> None:
-        for mirror in self._mirrors:
+        for mirror in (*self._mirrors, self._config_maps) if self.settings.as_yunikorn else self._mirrors:
             await mirror.loaded.wait()
+
+    @property
+    def yunikorn_maps(self) -> dict[str, ConfigMap]:
+        found = ((name, self._config_maps.items.get(f"{self.settings.yunikorn_namespace}/{name}")) for name in NAMES)
+        return {name: each for name, each in found if each}
+
+    @property
+    def yunikorn_rules(self) -> Admission:
+        if (maps := self.yunikorn_maps) != self._rules[0]:
+            with suppress(FieldError):  # the last that could be read stay in force
+                self._rules = maps, admission_of(maps)
+        return self._rules[1]
+
+    async def namespace_annotations(self, name: str) -> dict[str, str]:
+        return found.annotations if (found := await self._metadata(kinds.NAMESPACE, "", name)) else {}
 
     def has_default_queue(self, namespace: str) -> bool:
         return f"{namespace}/{DEFAULT_QUEUE}" in self._local_queues.items
 
     def dispatches(self, namespace: str, queue: str) -> bool:
         """Whether the queue's jobs go to other clusters."""
-        checks = self._cluster_queues.items.get(self._local_queues.items.get(f"{namespace}/{queue}", ""), ())
-        return any(self._controllers.items.get(name) == MULTIKUEUE for name in checks)
+        return any(self._controllers.items.get(name) == MULTIKUEUE for name in self._behind(namespace, queue).checks)
+
+    def limits_users(self, namespace: str, queue: str) -> bool:
+        return self._behind(namespace, queue).has_limits
+
+    def _behind(self, namespace: str, queue: str) -> _QueueFacts:
+        return self._cluster_queues.items.get(self._local_queues.items.get(f"{namespace}/{queue}", ""), _QueueFacts())
 
     async def manages(self, namespace: str) -> bool:
         selector, marks = self.settings.managed_namespaces, {NAMESPACE_NAME: namespace}

@@ -11,6 +11,8 @@ from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
+from bayplan.formats.yunikorn.keys import USER_INFO
+from bayplan.formats.yunikorn.pods import spell_user
 from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue
 from bayplan.webhooks.review import Review, put, value_at
 from bayplan.webhooks.validation import check_marks, pod_specs
@@ -108,10 +110,12 @@ def _queue_pod(review: Review, lookups: Lookups) -> bool:
 
 
 def _queue(review: Review, lookups: Lookups) -> str:
-    """The queue that it names or, failing that, is given."""
+    """The queue that it names or, failing that, is given. If that has limits for users, its user is recorded."""
     queue = review.meta.labels.get(labels.QUEUE, "")
     if not queue and lookups.has_default_queue(review.namespace):
         put(review.body, ("metadata", "labels", labels.QUEUE), queue := DEFAULT_QUEUE)
+    if queue and (USER_INFO in review.meta.annotations or lookups.limits_users(review.namespace, queue)):
+        put(review.body, ("metadata", "annotations", USER_INFO), spell_user(review.user))
     return queue
 
 

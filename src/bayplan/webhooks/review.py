@@ -7,12 +7,15 @@ import msgspec
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.meta import Json, Kind, Meta, Object, decode
+from bayplan.formats.yunikorn.config import User
+from bayplan.formats.yunikorn.pods import NOBODY
 
 
 class Review:
     """Handlers change `body`, add `warnings`, or refuse by raising FieldError."""
 
-    def __init__(self, kind: Kind, namespace: str, data: bytes, old_data: bytes = b"null") -> None:
+    def __init__(self, kind: Kind, namespace: str, data: bytes, old_data: bytes = b"null", user: User = NOBODY) -> None:
+        self.user = user  # who sent the request
         self.kind, self.namespace, self.data = kind, namespace, data
         self.body = decode(data, Json)
         self.meta = decode(data, Object).metadata  # as it came

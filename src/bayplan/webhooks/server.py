@@ -11,14 +11,18 @@ import msgspec
 from aiohttp import web
 from msgspec import Raw
 
+from bayplan.formats import kinds
 from bayplan.formats.errors import FieldError, InputError
 from bayplan.formats.kueue.conversion import convert
 from bayplan.formats.meta import Json, Wire, decode
-from bayplan.formats.webhook_rules import CONVERT, MUTATE, QUEUE_KINDS, VALIDATE, queued_kinds
+from bayplan.formats.webhook_rules import AS_YUNIKORN, CONVERT, MUTATE, QUEUE_KINDS, VALIDATE, queued_kinds
+from bayplan.formats.yunikorn.config import User
+from bayplan.formats.yunikorn.hooks import TEMPLATES
 from bayplan.kube.client import Connector
 from bayplan.kube.errors import ApiError
 from bayplan.kube.identity import Identity
 from bayplan.model.settings import Settings
+from bayplan.webhooks import yunikorn
 from bayplan.webhooks.keeper import Keeper
 from bayplan.webhooks.lookups import Lookups
 from bayplan.webhooks.mutation import mutate
@@ -27,7 +31,9 @@ from bayplan.webhooks.validation import validate
 
 LARGEST_REQUEST = 32 * 2**20  # a review holds two objects of up to 3 MiB, and a conversion may hold a list
 _ANSWER_SECONDS = 9.0
-_KINDS = {(kind.group, kind.name): kind for kind in (*queued_kinds(Settings()), *QUEUE_KINDS)}
+_KINDS = {
+    (kind.group, kind.name): kind for kind in (*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, kinds.CONFIG_MAP)
+}
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -38,9 +44,15 @@ class _KindName(Wire, frozen=True):
     group: str = ""
 
 
+class _Caller(Wire, frozen=True):
+    username: str = ""
+    groups: tuple[str, ...] = ()
+
+
 class _Admission(Wire, frozen=True):
     uid: str
     kind: _KindName
+    user_info: _Caller = _Caller()
     namespace: str = ""
     object: Raw = Raw(b"null")
     old_object: Raw = Raw(b"null")
@@ -95,6 +107,7 @@ def application(lookups: Lookups) -> web.Application:
     app = web.Application(client_max_size=LARGEST_REQUEST)
     app.router.add_post(MUTATE, partial(_admit, mutate, lookups))
     app.router.add_post(VALIDATE, partial(_admit, validate, lookups))
+    app.router.add_post(AS_YUNIKORN, partial(_admit, yunikorn.admit, lookups))
     app.router.add_post(CONVERT, _convert)
     return app
 
@@ -115,7 +128,13 @@ async def _admit(
     if not (kind := _KINDS.get((asked.kind.group, asked.kind.kind))):
         return envelope.answer(response)
     try:
-        review = Review(kind, asked.namespace, bytes(asked.object), bytes(asked.old_object))
+        review = Review(
+            kind,
+            asked.namespace,
+            bytes(asked.object),
+            bytes(asked.old_object),
+            User(asked.user_info.username, asked.user_info.groups),
+        )
         async with asyncio.timeout(_ANSWER_SECONDS):
             await lookups.loaded()
             await handle(review, lookups)

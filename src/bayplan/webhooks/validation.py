@@ -12,13 +12,16 @@ from bayplan.formats.jobs.batch import COMPLETIONS_FOLLOW, MIN_PARALLELISM
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels, queues
 from bayplan.formats.meta import Encoded, Json, Kind
+from bayplan.formats.racks.topologies import read_topology
 from bayplan.formats.strict import SUBDOMAIN
 from bayplan.formats.webhook_rules import GUARDED_LABELS
+from bayplan.formats.yunikorn.keys import USER_INFO
 from bayplan.webhooks.lookups import Lookups, asks_to_queue, prebuilt_name
 from bayplan.webhooks.review import Review, value_at
 
 _READERS: dict[Kind, Callable[[Encoded], queues.Parsed[Any]]] = {
     kinds.RESOURCE_FLAVOR: queues.read_flavor,
+    kinds.TOPOLOGY: read_topology,
     kinds.COHORT: queues.read_cohort,
     kinds.CLUSTER_QUEUE: queues.read_cluster_queue,
     kinds.LOCAL_QUEUE: queues.read_local_queue,
@@ -32,6 +35,8 @@ async def validate(review: Review, lookups: Lookups) -> None:
     if review.kind in _READERS:
         review.warnings += _READERS[review.kind](review.data).warnings
     elif review.old and review.kind in lookups.queued_kinds and await lookups.manages(review.namespace):
+        if review.meta.annotations.get(USER_INFO) != review.old_meta.annotations.get(USER_INFO):
+            raise FieldError(f"{_ANNOTATIONS}[{USER_INFO}]", "cannot be changed")
         if review.kind in pod_marks.PARENT_KINDS or await lookups.queued_ancestor(review.namespace, review.meta):
             return
         await _check_edit(review, lookups)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bayplan.formats import kinds
 from bayplan.formats.errors import FieldError
+from bayplan.formats.fields import at
 from bayplan.formats.kueue import queue_types as wire
 from bayplan.formats.kueue.field_rules import check_label_key, check_label_value, check_labels, inside, note_once
 from bayplan.formats.kueue.quotas import check_queue_quotas, quotas_of, weight_of
@@ -15,6 +16,7 @@ from bayplan.formats.meta import Encoded, Kind
 from bayplan.formats.nodes import WireToleration, taint_of, toleration_of
 from bayplan.formats.selectors import LabelSelector, selector_of
 from bayplan.formats.strict import decode_strictly, suggestion
+from bayplan.formats.yunikorn.queues_yaml import limits_in
 from bayplan.model.node import Effect, Taint, Toleration
 from bayplan.model.queues import Cohort, Flavor, FlavorSearch, Inlet, Preemption, Queue, ResourceGroup, Stop, Victims
 from bayplan.model.selectors import Selector, labels_of
@@ -24,6 +26,7 @@ M = TypeVar("M", bound=wire.Manifest)
 
 AUTOSCALED = "bayplan.dev/autoscaled"
 HOLDING = "bayplan.dev/holding"
+LIMITS = "bayplan.dev/limits"
 
 _SWITCH = {"on": True, "true": True, "off": False, "false": False}
 _STOPS = {"None": Stop.NONE, "Hold": Stop.HOLD, "HoldAndDrain": Stop.DRAIN}
@@ -91,6 +94,7 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
         checks=_checks(spec, warnings),
         by_past_usage=spec.admission_scope == wire.AdmissionScope("UsageBasedAdmissionFairSharing"),
         holding=_switch(manifest.metadata, HOLDING, True, warnings),
+        limits=at(f"metadata.annotations[{LIMITS}]", limits_in, str(manifest.metadata.annotations.get(LIMITS, ""))),
     )
     return Parsed(queue, tuple(warnings))
 

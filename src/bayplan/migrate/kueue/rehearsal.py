@@ -7,7 +7,7 @@ from bayplan.formats.documents import Document
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, Kind
 from bayplan.migrate.cluster import title
-from bayplan.migrate.findings import Finding, Topic
+from bayplan.migrate.findings import Finding, Topic, remarks_as_findings
 from bayplan.migrate.kueue.takeover import has_ended
 from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of
 from bayplan.model.clock import Millis
@@ -34,10 +34,7 @@ def rehearse(documents: list[Document], settings: Settings, now: Millis) -> list
     nodeless = Finding(Topic.CAUTION, "Cluster", "it has no Node, so this report goes by quota alone")
     findings += _homeless(after) if scenario.has_nodes else [nodeless]
     findings += _inactive([document.body for document in documents], after)
-    for remark in (*scenario.notes, *simulation.controller.context.warnings):
-        subject, _, message = remark.removeprefix("cluster: ").partition(": ")
-        findings.append(Finding(Topic.NOT_HONOURED, subject, message))
-    return findings
+    return findings + remarks_as_findings((*scenario.notes, *simulation.controller.context.warnings))
 
 
 def _decisions(kind: Kind, old: Json | None, new: Json | None) -> Iterator[Finding]:

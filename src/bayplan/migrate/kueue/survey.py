@@ -3,18 +3,14 @@
 import time
 from collections.abc import Iterator
 
-import msgspec
-
 from bayplan.formats import kinds
-from bayplan.formats.catalog import READERS
-from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.configuration import apply_configuration
 from bayplan.formats.kueue.v1beta1 import maps_at
-from bayplan.formats.meta import Json, Kind
+from bayplan.formats.meta import Json
 from bayplan.migrate.cluster import Cluster, MigrationError, place, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import SOURCE, Installation, find, keeper
@@ -22,8 +18,6 @@ from bayplan.migrate.kueue.rehearsal import rehearse
 from bayplan.migrate.kueue.workloads import has_quota, holds, job_of, owner_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
-
-_DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets", namespaced=True)
 
 
 async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
@@ -33,7 +27,7 @@ async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
         return Outcome(SOURCE, "bayplan cannot read this cluster's queues.", found.findings, [])
     configured, findings = _configured(found)
     settings = settings or configured
-    documents = await _snapshot(cluster)
+    documents = await cluster.snapshot(settings)
     workloads = [d.body for d in documents if d.body["kind"] == kinds.WORKLOAD.name and not holds(d.body, "Finished")]
     findings += rehearse(documents, settings, int(time.time()) * SECOND)
     findings += () if settings.routes_pods else _routing(workloads, settings)
@@ -44,11 +38,6 @@ async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
     if await keeper(cluster).load():
         summary += " --apply has been run on this cluster."
     return Outcome(SOURCE, summary, list(dict.fromkeys(found.findings + findings)), _steps(found))
-
-
-async def _snapshot(cluster: Cluster) -> list[Document]:
-    encoded = [msgspec.json.encode(body) for kind in READERS for body in await cluster.all(kind)]
-    return [Document("cluster", each.body) for data in encoded for each in parse_documents(data, "cluster")]
 
 
 def _configured(found: Installation) -> tuple[Settings, list[Finding]]:
@@ -81,7 +70,7 @@ async def _unsupported(
     supported = {(kind.group, kind.name) for kind in (*JOB_KINDS, *PARENT_KINDS, kinds.POD)}
     supported |= {(version.rpartition("/")[0], name) for version, name in settings.external_kinds}
     findings: dict[str, Finding] = {}
-    for kind in (_DAEMON_SET, *map(stored_kind, found.other_crds)):
+    for kind in (kinds.DAEMON_SET, *map(stored_kind, found.other_crds)):
         if not kind.namespaced or (kind.group, kind.name) in supported:
             continue
         try:

@@ -1,0 +1,28 @@
+"""The labels, annotations and names by which YuniKorn's users say things."""
+
+DOMAIN = "yunikorn.apache.org/"
+
+APP_ID = f"{DOMAIN}app-id"
+QUEUE = f"{DOMAIN}queue"
+OLD_APP_ID = "applicationId"
+SPARK_APP_ID = "spark-app-selector"
+OLD_QUEUE = "queue"
+USER_INFO = f"{DOMAIN}user.info"
+TASK_GROUP_NAME = f"{DOMAIN}task-group-name"
+TASK_GROUPS = f"{DOMAIN}task-groups"
+PARAMETERS = f"{DOMAIN}schedulingPolicyParameters"
+ALLOW_PREEMPTION = f"{DOMAIN}allow-preemption"
+PLACEHOLDER = "yunikorn.apache.internal/placeholder"
+OLD_PLACEHOLDER = f"{DOMAIN}placeholder"
+
+PARENT_QUEUE = f"{DOMAIN}parentqueue"
+QUOTA = f"{DOMAIN}namespace.quota"
+OLD_MAX = f"{DOMAIN}namespace.max."  # followed by cpu or memory
+GUARANTEED = f"{DOMAIN}namespace.guaranteed"
+MAX_APPS = f"{DOMAIN}namespace.maxApps"
+ENABLE = f"{DOMAIN}namespace.enableYuniKorn"
+GENERATE_APP_ID = f"{DOMAIN}namespace.generateAppId"
+
+DEFAULTS_MAP = "yunikorn-defaults"
+CONFIGS_MAP = "yunikorn-configs"
+QUEUES_YAML = "queues.yaml"

@@ -1,0 +1,1 @@
+"""YuniKorn's applications and queues, as facts for the engine."""

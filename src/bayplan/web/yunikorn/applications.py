@@ -1,0 +1,128 @@
+"""Applications, their pods and the nodes that those are on, in YuniKorn's JSON."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from bayplan.formats import wording
+from bayplan.formats.meta import Json
+from bayplan.formats.yunikorn.echo import terse
+from bayplan.formats.yunikorn.quantities import Sizes, in_yunikorn
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.yunikorn.application import Application, State
+from bayplan.lifecycle.yunikorn.gangs import TaskGang
+from bayplan.lifecycle.yunikorn.tasks import Task
+from bayplan.lifecycle.yunikorn.usage import load_of
+from bayplan.model.clock import Millis
+from bayplan.model.node import Node
+from bayplan.model.quantity import PODS
+
+
+def nanoseconds(moment: Millis | None) -> int:
+    return (moment or 0) * 1_000_000
+
+
+def percentages(used: Mapping[str, int], whole: Mapping[str, int]) -> Sizes:
+    """For the resources that both list."""
+    shares = {name: 100 * used[name] // size if size else 100 for name, size in whole.items() if name in used}
+    return in_yunikorn(shares)
+
+
+def application_json(application: Application, partition: str) -> Json:
+    load, tasks, gang = load_of(application), application.tasks.values(), application.gang
+    rejection = application.refusal if application.state is State.REJECTED else None
+    return terse(
+        applicationID=application.id,
+        usedResource=in_yunikorn(load.allocated),
+        pendingResource=in_yunikorn(load.pending),
+        partition=partition,
+        submissionTime=nanoseconds(application.identity.since),
+        finishedTime=nanoseconds(application.ended),
+        requests=[_request_json(task) for task in tasks if not task.placed],
+        allocations=[_allocation_json(task) for task in tasks if task.placed],
+        applicationState=application.state.value,
+        user=application.user.name,
+        groups=application.user.groups,
+        rejectedMessage=rejection and wording.sentence(rejection),
+        stateLog=[{"time": nanoseconds(at), "applicationState": state.value} for at, state in application.log],
+        placeholderData=gang and _seats_json(gang),
+        maxRequestPriority=load.priority,
+        startTime=next((at for at, state in application.log if state is State.RUNNING), 0),  # in milliseconds
+    ) | {"queueName": application.queue}
+
+
+def _seats_json(gang: TaskGang) -> list[Json]:
+    taken = Counter(pod.task.ask.task_group for pod in gang.pods if isinstance(pod.task, Task) and pod.task.seat)
+    return [
+        terse(
+            taskGroupName=group.name,
+            count=group.min_member,
+            minResource=in_yunikorn(group.pod.shape.requests),
+            replaced=taken[group.name],
+            timedout=expired,
+        )
+        for group, expired in zip(gang.groups, gang.expired, strict=True)
+    ]
+
+
+def _requests(pod: TrackedPod) -> dict[str, int]:
+    return {**dict(pod.facts.pod.shape.requests), PODS: 1}
+
+
+def _pod_json(pod: TrackedPod) -> Json:
+    meta = pod.facts.metadata
+    return {
+        "allocationKey": pod.uid,
+        "allocationTags": {"kubernetes.io/meta/namespace": meta.namespace, "kubernetes.io/meta/podName": meta.name},
+        "resource": in_yunikorn(_requests(pod)),
+        "priority": str(pod.facts.priority),
+    }
+
+
+def _task_json(task: Task) -> Json:
+    return _pod_json(task.pod) | terse(
+        requestTime=nanoseconds(task.facts.created),
+        applicationId=task.sponsor.id,
+        taskGroupName=task.ask.task_group,
+        originator=task.pod.uid == task.sponsor.originator,
+    )
+
+
+def _request_json(task: Task) -> Json:
+    told = task.facts.unscheduled
+    return _task_json(task) | terse(allocationLog=told and [{"message": told.message}])
+
+
+def _allocation_json(task: Task) -> Json:
+    pod = task.pod
+    return _task_json(task) | terse(
+        allocationTime=nanoseconds(task.facts.started),
+        nodeId=pod.node or pod.target,
+        placeholderUsed=bool(task.seat),
+        preempted=bool(pod.eviction),
+    )
+
+
+def node_json(node: Node, pods: Iterable[TrackedPod]) -> Json:
+    allocated, occupied, own, foreign = Counter[str](), Counter[str](), [], []
+    for pod in pods:
+        if isinstance(pod.task, Task):
+            allocated.update(_requests(pod))
+            own.append(_allocation_json(pod.task))
+        else:
+            occupied.update(_requests(pod))
+            foreign.append(_pod_json(pod) | {"nodeId": node.name})
+    capacity, used = dict(node.allocatable), allocated + occupied
+    return terse(
+        nodeID=node.name,
+        hostName=node.name,
+        attributes=node.labels,
+        capacity=in_yunikorn(capacity),
+        allocated=in_yunikorn(allocated),
+        occupied=in_yunikorn(occupied),
+        available=in_yunikorn({name: size - used[name] for name, size in capacity.items()}),
+        utilized=percentages(allocated, capacity),
+        allocations=own,
+        foreignAllocations=foreign,
+        schedulable=not node.cordoned,
+        isReserved=False,  # room is held for a job across the cluster, not for a pod on a node
+    )

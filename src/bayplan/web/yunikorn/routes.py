@@ -1,0 +1,213 @@
+"""The read-only routes under /ws/v1."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from http import HTTPStatus
+from importlib.metadata import version
+from urllib.parse import unquote
+
+import msgspec
+from aiohttp import web
+from prometheus_client import generate_latest
+
+from bayplan.formats.errors import FieldError
+from bayplan.formats.meta import Json
+from bayplan.formats.yunikorn.config import QUEUE_NAME, QUEUE_NAME_RULE, ROOT
+from bayplan.formats.yunikorn.echo import config_json, config_yaml, rule_json
+from bayplan.formats.yunikorn.limits import Holder
+from bayplan.formats.yunikorn.queues_yaml import read_config
+from bayplan.kube.client import Connector
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.yunikorn.application import Application, State
+from bayplan.lifecycle.yunikorn.usage import Usage
+from bayplan.model.clock import Millis
+from bayplan.model.settings import Address
+from bayplan.web.access import serve_guarded
+from bayplan.web.serving import Manners, Refused, json_response, metrics_response, paced
+from bayplan.web.yunikorn.applications import application_json, nanoseconds, node_json
+from bayplan.web.yunikorn.metrics import Readings
+from bayplan.web.yunikorn.queues import holder_json, partition_json, queue_json
+
+VALIDATION = "/ws/v1/validate-conf"
+
+_ACTIVE = (State.NEW, State.ACCEPTED, State.RUNNING, State.COMPLETING, State.FAILING, State.RESUMING)
+_LISTS = {"active": _ACTIVE, "rejected": (State.REJECTED,), "completed": (State.COMPLETED, State.FAILED)}
+_STEP = 20  # applications or nodes
+
+
+def _failure(status: HTTPStatus, message: str) -> Json:
+    return {"status_code": status.value, "message": message, "description": message}
+
+
+def _not_found(what: str) -> Refused:
+    return Refused(HTTPStatus.NOT_FOUND, f"{what} not found")
+
+
+class Rest:
+    def __init__(self, controller: Controller, started: Millis) -> None:
+        self._controller = controller
+        self._started = started
+        self._applications = controller.registry.applications
+        self._hierarchy = self._applications.hierarchy
+        self._world = controller.engine.world
+        self._working = asyncio.Lock()  # so that the scheduler gives up one step in each turn, however many ask
+
+    async def serve(self, address: Address, connect: Connector) -> None:
+        manners = Manners(_failure, posted=(VALIDATION,))
+        settings = self._controller.context.settings
+        await serve_guarded("YuniKorn's REST API", address, self._answer, settings, connect, manners)
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        if request.path == VALIDATION:
+            text = await request.read()
+            async with self._working:
+                return json_response(await asyncio.to_thread(_verdict, text))
+        if not self._controller.context.started:
+            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
+        parts = [unquote(part) for part in request.rel_url.raw_path.strip("/").split("/")]
+        async with self._working:
+            found = await self._route(parts[2:], request) if parts[:2] == ["ws", "v1"] else None
+        if found is None:
+            raise _not_found("Route")
+        return found if isinstance(found, web.Response) else json_response(found)
+
+    async def _route(self, parts: list[str], request: web.BaseRequest) -> object:
+        service = self._hierarchy.service
+        match parts:
+            case ["clusters"]:
+                build = {"rmId": service.cluster_id, "buildVersion": f"bayplan-{version('bayplan')}"}
+                cluster = {"partition": service.config.partition, "clusterName": "kubernetes"}
+                return [{"startTime": nanoseconds(self._started), "rmBuildInformation": [build], **cluster}]
+            case ["partitions"]:
+                usage, nodes = await self._usage(), len(self._world.room.cluster.nodes)
+                return [partition_json(service, usage, self._world.capacity, nodes, self._known())]
+            case ["config"] if request.headers.get("Accept") == "application/json":
+                return await asyncio.to_thread(config_json, service)
+            case ["config"]:
+                return web.Response(
+                    text=await asyncio.to_thread(config_yaml, service), content_type="application/x-yaml"
+                )
+            case ["metrics"]:
+                await paced((readings := Readings(self._controller)).steps())
+                return metrics_response(await asyncio.to_thread(generate_latest, readings))
+            case ["scheduler", "healthcheck"]:
+                return await self._health()
+            case ["partition", name, *rest]:
+                if name != service.config.partition:
+                    raise _not_found("Partition")
+                return await self._in_partition(rest, request)
+        return None
+
+    async def _in_partition(self, parts: list[str], request: web.BaseRequest) -> object:
+        config, capacity = self._hierarchy.service.config, self._world.capacity
+        match parts:
+            case ["placementrules"]:
+                return [rule_json(rule) for rule in config.rules]
+            case ["queues"]:
+                return queue_json(await self._usage(), ROOT, capacity, subtree=True) | {"partition": config.partition}
+            case ["queue", name]:
+                path, usage = self._queue(name), await self._usage()
+                return queue_json(usage, path, capacity, subtree="subtree" in request.query)
+            case ["queue", name, "applications", *state] if len(state) < 2:
+                return await self._listed(self._queue(name), "".join(state) or "active", request)
+            case ["queue", name, "application", wanted]:
+                return self._application(wanted, self._queue(name))
+            case ["application", wanted]:
+                return self._application(wanted, None)
+            case ["applications", state]:
+                return await self._listed(None, state, request)
+            case ["nodes"]:
+                return await _encoded(await self._nodes(None))
+            case ["node", name]:
+                for node in await self._nodes(name):
+                    return node
+                raise _not_found("Node")
+            case ["usage", "users" | "groups" as kinds]:
+                kind: Holder = "user" if kinds == "users" else "group"
+                usage = await self._usage()
+                return await _encoded(holder_json(usage, kind, name) for name in sorted(usage.holders[kind]))
+            case ["usage", "user" | "group" as one, name]:
+                kind, usage = "user" if one == "user" else "group", await self._usage()
+                if name not in usage.holders[kind]:
+                    raise _not_found(kind.title())
+                return holder_json(usage, kind, name)
+        return None
+
+    async def _usage(self) -> Usage:
+        await paced((usage := Usage(self._applications)).steps())
+        return usage
+
+    def _known(self) -> list[Application]:
+        """Those that have not ended come first."""
+        return [*self._applications.by_key.values(), *reversed(self._applications.ended)]
+
+    def _queue(self, name: str) -> str:
+        if not all(map(QUEUE_NAME.fullmatch, name.split("."))):
+            raise Refused(HTTPStatus.BAD_REQUEST, f"each part of a queue's path must be {QUEUE_NAME_RULE}")
+        if name.lower() not in self._hierarchy.queues:
+            raise _not_found("Queue")
+        return name.lower()
+
+    def _application(self, wanted: str, queue: str | None) -> Json:
+        for each in self._known():
+            if each.id == wanted and queue in (None, each.queue):
+                return application_json(each, self._hierarchy.service.config.partition)
+        raise _not_found("Application")
+
+    async def _listed(self, queue: str | None, which: str, request: web.BaseRequest) -> list[msgspec.Raw]:
+        allowed = ["active"] if queue else list(_LISTS)
+        if (which := which.lower()) not in allowed:
+            raise Refused(HTTPStatus.BAD_REQUEST, f"the state must be one of: {', '.join(allowed)}")
+        states = _LISTS[which]
+        if which == "active" and (status := request.query.get("status", "").lower()):
+            states = tuple(state for state in _ACTIVE if state.lower() == status)
+            if not states:
+                raise Refused(HTTPStatus.BAD_REQUEST, f"the status must be one of: {', '.join(_ACTIVE).lower()}")
+        partition = self._hierarchy.service.config.partition
+        chosen = [each for each in self._known() if each.state in states and queue in (None, each.queue)]
+        return await _encoded(application_json(each, partition) for each in chosen)
+
+    async def _nodes(self, only: str | None) -> Iterator[Json]:
+        pods: defaultdict[str, list[TrackedPod]] = defaultdict(list)
+        for count, pod in enumerate(list(self._controller.registry.pods.values()), 1):
+            pods[pod.node or pod.target].append(pod)
+            if not count % (100 * _STEP):
+                await asyncio.sleep(0)
+        nodes = sorted(self._world.room.cluster.nodes.items())
+        return (node_json(node, pods[name]) for name, node in nodes if only in (None, name))
+
+    async def _health(self) -> Json:
+        overfull = []
+        for count, node in enumerate(await self._nodes(None), 1):
+            if min(node.get("available", {}).values(), default=0) < 0:
+                overfull.append(node["nodeID"])
+            if not count % _STEP:
+                await asyncio.sleep(0)
+        findings = (
+            ("Configuration", "The stored configuration is the one in force", self._hierarchy.problem),
+            ("Negative resources", "No node's pods ask for more than it has", ", ".join(overfull)),
+        )
+        checks = [
+            {"Name": name, "Succeeded": not fault, "Description": promise, "DiagnosisMessage": fault}
+            for name, promise, fault in findings
+        ]
+        return {"Healthy": all(check["Succeeded"] for check in checks), "HealthChecks": checks}
+
+
+async def _encoded(items: Iterable[Json]) -> list[msgspec.Raw]:
+    done = []
+    for item in items:
+        done.append(msgspec.Raw(msgspec.json.encode(item)))
+        if not len(done) % _STEP:
+            await asyncio.sleep(0)
+    return done
+
+
+def _verdict(text: bytes) -> Json:
+    try:
+        read_config(text.decode("utf-8-sig"))
+    except (FieldError, UnicodeDecodeError) as error:
+        return {"allowed": False, "reason": str(error)}
+    return {"allowed": True}
