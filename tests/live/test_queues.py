@@ -181,7 +181,8 @@ def test_pods_with_rules_from_a_newer_api_server_are_counted_and_not_placed(site
     told = site.proxy.answer(500, when=lambda r: "/newer/" in r.path and b"Invalid: spec.tol" in r.body, times=None)
     site.scheduler.start()
     site.until(lambda: told.hits)
-    site.create(jobs.pod("first"), jobs.pod("second"))
-    site.until(lambda: condition(site.get("Pod", "second"), "PodScheduled"))
+    site.create(jobs.pod("first"))
     assert site.until(lambda: site.node_of("first")) == "n2"
+    site.create(jobs.pod("second"))
+    site.until(lambda: condition(site.get("Pod", "second"), "PodScheduled"))
     assert not site.node_of("second") and not site.node_of("newer")

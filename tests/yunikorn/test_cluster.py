@@ -42,7 +42,9 @@ def test_a_spark_gang_holds_room_for_its_executors_and_a_restart_keeps_each_pods
     marks = gang_marks(timeout=600, driver=1, executor=2)
     site.create(jobs.nodes(2), pod("driver", app="spark", task_group_name="driver", **marks))
     site.until(lambda: placed(site) == {"driver"})
-    site.create(pod("one"), pod("two"))
+    site.create(pod("one"))
+    site.until(lambda: "one" in placed(site))
+    site.create(pod("two"))
     site.until(lambda: "root.a" in why(site, "two"))
     assert placed(site) == {"driver", "one"}
     assert len(site.all("Pod")) == 3  # no placeholders
@@ -143,7 +145,9 @@ def test_the_rest_api_the_metrics_and_the_listing_tell_the_same_story(stage, sit
     stage.start(site)
     sues = [pod(f"s{index}", "team.a", "etl", user="sue", groups=["ml"]) for index in range(3)]
     site.create(jobs.nodes(2), sues, pod("lost", "team.a", user="bob"))
-    site.until(lambda: len(placed(site)) == 2 and why(site, "lost") and why(site, "s2"))
+    site.until(
+        lambda: len(placed(site)) == 2 and why(site, "lost") and any(why(site, f"s{index}") for index in range(3))
+    )
 
     assert stage.ask("clusters")[0]["partition"] == "default"
     (partition,) = stage.ask("partitions")

@@ -1,5 +1,6 @@
 """The `bayplan` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -54,6 +55,8 @@ app.add_typer(numa, name="numa")
 
 def main() -> None:
     """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    # Nearly all that is allocated lives as long as its pod, so frequent collections would find nothing.
+    gc.set_threshold(50_000, 20, 100)
     try:
         app()
     except InputError as error:
@@ -61,3 +64,5 @@ def main() -> None:
 
         print(f"error: {plain(str(error))}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or the interpreter would collect a whole cluster's objects on its way out

@@ -1,7 +1,6 @@
 """The `bayplan run` process."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -94,8 +93,6 @@ def _while_leading(process: Process) -> Iterator[Component]:
 
 def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, validating: bool = False) -> None:
     """Until SIGTERM or SIGINT. Raises InputError."""
-    # Nearly all that is allocated lives as long as its pod, so frequent collections would find nothing.
-    gc.set_threshold(50_000, 20, 100)
     try:
         uvloop.run(_serve(kubeconfig, context, settings, validating))
     except asyncio.CancelledError:
