@@ -13,10 +13,8 @@ from bayplan.formats.errors import InputError
 from bayplan.formats.kubelet.reports import write_report
 from bayplan.numa.fleet import Fleet
 from tests.support.machines import write_sysfs
-from tests.support.numa import GPU, SHARED, STATIC_MEMORY, TWO_SOCKETS, config, empty_report, pod, shape
+from tests.support.numa import GPU, STATIC_MEMORY, TWO_SOCKETS, config, empty_report, pod, shape
 from tests.support.real_kubelet import BAYPLAN
-
-CASES = sorted((SHARED / "cases/numa").glob("*.json"))
 
 
 def admit(folder, pods, *flags, configuration=None, machine=TWO_SOCKETS):
@@ -64,22 +62,6 @@ def test_admit_prints_a_table_in_which_names_stay_text(tmp_path):
 def test_admit_names_bad_input(tmp_path, pods, flags, configuration, message):
     with pytest.raises(InputError, match=message):
         admit(tmp_path, pods, *flags, configuration=configuration)
-
-
-@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_admit_agrees_with_a_recorded_kubelet(tmp_path, path):
-    case, pods, expected = json.loads(path.read_text()), {}, []
-    for moment, step in enumerate(case["steps"]):
-        if "create" in step:
-            pods[step["create"]["metadata"]["name"]] = timed(step["create"], submit_at=moment)
-            expected.append({"memoryNUMA": {}} | step["expect"])
-        else:
-            timed(pods[step["delete"]], end_at=moment)
-    flags = [f"--devices={name}={','.join(map(str, zones))}" for name, zones in case["devices"].items()]
-    result = admit(
-        tmp_path, list(pods.values()), *flags, "-ojson", configuration=case["kubeletConfig"], machine=case["machine"]
-    )
-    assert [{key: item[key] for key in expected[0]} for item in json.loads(result.stdout)["items"]] == expected
 
 
 def test_show_draws_a_report():

@@ -1,6 +1,5 @@
 """The promises, on seeded random clusters that are too small for their jobs."""
 
-import os
 import re
 
 import pytest
@@ -10,8 +9,8 @@ from bayplan.formats import kinds
 from tests.support.audit import Audit, assignment
 from tests.support.random_scenes import random_scene
 from tests.support.scenes import GPU, Scene, explained, owner, true
+from tests.support.seeds import SEEDS
 
-SEEDS = range(int(os.environ.get("BAYPLAN_SEEDS", "12")))
 MOMENTS = range(25, 3000, 150)
 EVERYTHING = {"preemption": True, "strict": True, "rules": True}
 MIXES = {
@@ -20,7 +19,7 @@ MIXES = {
     "backfilling": EVERYTHING | {"limits": True},
     "aligned": EVERYTHING | {"numa": True},
 }
-each_seed = pytest.mark.parametrize("seed", SEEDS)
+each_seed = pytest.mark.parametrize("seed", range(SEEDS))
 each_mix = pytest.mark.parametrize("mix", MIXES)
 
 

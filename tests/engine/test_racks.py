@@ -1,5 +1,4 @@
 import json
-import os
 import random
 from collections import Counter
 from itertools import product
@@ -11,6 +10,7 @@ from bayplan.formats.errors import InputError
 from tests.support import claims
 from tests.support.claims import HOST, close, racked_flavor, topology
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, together
+from tests.support.seeds import SEEDS
 
 EVICTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
 
@@ -264,7 +264,7 @@ def some_placement_exists(room, pods, rules):
     return any(sum(counts) == pods and keeps(counts) for counts in product(*(range(n + 1) for n in room.values())))
 
 
-@pytest.mark.parametrize("seed", range(10 * int(os.environ.get("BAYPLAN_SEEDS", "12"))))
+@pytest.mark.parametrize("seed", range(10 * SEEDS))
 def test_a_gang_is_placed_whenever_exhaustive_search_finds_a_place(seed):
     rng = random.Random(seed)
     levels, objects, room = ["block", "rack", HOST], [], {}

@@ -12,6 +12,7 @@ from bayplan.model.settings import Strategy
 from bayplan.placement import census
 from bayplan.placement.cluster import Cluster
 from tests.placement.reference import Reference, ranked
+from tests.support.seeds import SEEDS
 
 NAMES = [f"n{number}" for number in range(9)]
 NAMESPACES = ["default", "team"]
@@ -112,7 +113,7 @@ def restarted(rng, strategy, reference):
     return cluster
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(2 * SEEDS))
 def test_caches_are_repaired(seed, monkeypatch):
     if seed % 3 == 0:
         monkeypatch.setattr(census, "_MOST_SELECTIONS", 2)

@@ -1,4 +1,3 @@
-import os
 import random
 from collections import Counter
 
@@ -21,6 +20,7 @@ from tests.support.claims import (
     sharing,
 )
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue
+from tests.support.seeds import SEEDS
 
 EVICTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
 NODES = [node("a", 0), node("b", 0), device_class(), flavor(), *priorities(1, 5, 9)]
@@ -170,7 +170,7 @@ def test_a_search_that_is_too_hard_is_given_up():
     assert "was given up on 1 node after up to 50,000 steps" in scene.reason("hard")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BAYPLAN_SEEDS", "12"))))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_no_device_is_given_twice_or_kept_by_nobody(seed):
     rng = random.Random(seed)
     templates = [claim_template(f"t{count}", asking(count)) for count in (1, 2, 3)]

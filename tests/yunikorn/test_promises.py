@@ -1,6 +1,5 @@
 """The engine's promises on seeded random trees of YuniKorn's queues. The books are kept here, from the pods alone."""
 
-import os
 import random
 from collections import Counter, defaultdict
 
@@ -8,9 +7,10 @@ import pytest
 
 from bayplan.formats import kinds
 from tests.support.scenes import Scene, node, priorities
+from tests.support.seeds import SEEDS
 from tests.support.yunikorn import config, gang_marks, leaf, task
 
-each_seed = pytest.mark.parametrize("seed", range(int(os.environ.get("BAYPLAN_SEEDS", "12"))))
+each_seed = pytest.mark.parametrize("seed", range(SEEDS))
 MOMENTS = range(7, 300, 30)
 USERS = ("sue", "kim", "bob")
 
