@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -133,9 +134,16 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_it_quietly():
         shown = b""
         while b"reading the input" not in shown:
             shown += os.read(screen, 4096)
+        process.stdin.write(b"# more than a pipe holds, so this returns once the input is being read\n" * 2000)
+        process.stdin.flush()
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        process.stdin.close()  # Ctrl-C ends a pipeline's writer too
+        with suppress(OSError):  # how a terminal says that its other end is closed
+            while more := os.read(screen, 4096):
+                shown += more
     os.close(screen)
+    assert process.returncode == 130
+    assert b"Traceback" not in shown
 
 
 def test_a_cluster_is_only_read(fresh_control_plane, tmp_path):
