@@ -57,7 +57,7 @@ class AskReader:
         self._obstacles: list[Refusal] = []
         self._notes: list[str] = []
 
-    def read(self, key: str, arrival: int) -> Ask:
+    def read(self, key: str, arrival: int, caps: tuple[Cap, ...]) -> Ask:
         job, stored, meta = self._job, self._stored, self._meta
         if stored and stored.problem:
             self._obstacles.append(Refusal(Code.INVALID, stored.problem))
@@ -99,7 +99,7 @@ class AskReader:
             run_limit=job.run_limit if job else None,
             total_limit=max(1, limit - (stored.seconds_run if stored else 0)) * SECOND if limit else None,
             foreign=bool(other),
-            caps=caps_of(self._context, job),
+            caps=caps,
         )
         return Ask(
             spec,

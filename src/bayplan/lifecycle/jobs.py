@@ -279,14 +279,11 @@ class JobState(Explained):
             first = self._first_version or (job.metadata.resource_version if job else "")
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
-        source = (
-            job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters),
-            stored,
-            caps_of(self.context, job),
-        )
+        caps = caps_of(self.context, job)
+        source = (job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters), stored, caps)
         if not self.ask or source != self._asked_from:
             known = self.ask.notes if self.ask else ()
-            self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival)
+            self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival, caps)
             self._asked_from = source
             for note in (note for note in self.ask.notes if note not in known):
                 self.context.warn(*self.identity, note)

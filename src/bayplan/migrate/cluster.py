@@ -9,6 +9,7 @@ import msgspec
 
 from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.meta import Json, Kind
+from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.scopes import scopes
 from bayplan.formats.webhook_rules import MUTATING, VALIDATING
 from bayplan.kube.client import Client
@@ -16,8 +17,6 @@ from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
 from bayplan.model.settings import Settings
 
-CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps", namespaced=True)
-DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", namespaced=True)
 API_SERVICE = Kind("APIService", "apiregistration.k8s.io/v1", "apiservices", namespaced=False)
 WEBHOOKS = (MUTATING, VALIDATING)
 
@@ -150,6 +149,10 @@ def stored_kind(crd: Json) -> Kind:
     version = next(each["name"] for each in spec["versions"] if each["storage"])
     names = spec["names"]
     return Kind(names["kind"], f"{spec['group']}/{version}", names["plural"], spec["scope"] == "Namespaced")
+
+
+def has_ended(pod: Json) -> bool:
+    return pod.get("status", {}).get("phase") in FINISHED_PHASES
 
 
 def _whole(kind: Kind, data: bytes | msgspec.Raw) -> Json:

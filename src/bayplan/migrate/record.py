@@ -10,8 +10,9 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
+from bayplan.formats import kinds
 from bayplan.formats.errors import InputError
-from bayplan.migrate.cluster import CONFIG_MAP, Cluster, MigrationError
+from bayplan.migrate.cluster import Cluster, MigrationError
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class Keeper(Generic[T]):
         self.where = f"ConfigMap {NAMESPACE}/{self._name}"
 
     async def load(self) -> T | None:
-        if not (found := await self._cluster.get(CONFIG_MAP, NAMESPACE, self._name)):
+        if not (found := await self._cluster.get(kinds.CONFIG_MAP, NAMESPACE, self._name)):
             return None
         try:
             return self._decode(gzip.decompress(base64.b64decode(found.get("binaryData", {}).get(_KEY, ""))))
@@ -56,15 +57,15 @@ class Keeper(Generic[T]):
             except OSError as error:
                 raise InputError(f"{file}: {error.strerror}") from None
         fields = {"binaryData": {_KEY: base64.b64encode(gzip.compress(data, mtime=0)).decode()}}
-        if found := await self._cluster.get(CONFIG_MAP, NAMESPACE, self._name):
-            await self._cluster.change(CONFIG_MAP, found, lambda _: fields)
+        if found := await self._cluster.get(kinds.CONFIG_MAP, NAMESPACE, self._name):
+            await self._cluster.change(kinds.CONFIG_MAP, found, lambda _: fields)
         else:
             header = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": NAMESPACE, "name": self._name}}
-            await self._cluster.create(CONFIG_MAP, header | fields)
+            await self._cluster.create(kinds.CONFIG_MAP, header | fields)
 
     async def discard(self) -> None:
-        if found := await self._cluster.get(CONFIG_MAP, NAMESPACE, self._name):
-            await self._cluster.delete(CONFIG_MAP, found)
+        if found := await self._cluster.get(kinds.CONFIG_MAP, NAMESPACE, self._name):
+            await self._cluster.delete(kinds.CONFIG_MAP, found)
 
     def _decode(self, data: bytes) -> T:
         envelope = msgspec.json.decode(data, type=_Envelope)

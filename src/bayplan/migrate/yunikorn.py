@@ -11,7 +11,8 @@ from bayplan.formats.documents import Document
 from bayplan.formats.meta import Json
 from bayplan.formats.webhook_rules import MUTATING, NAME, VALIDATING
 from bayplan.formats.yunikorn.pods import is_placeholder
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, place, title, within
+from bayplan.lifecycle.yunikorn.applications import NONE_ACCEPTED
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, has_ended, place, title, within
 from bayplan.migrate.findings import Finding, Outcome, Topic, remarks_as_findings
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import YUNIKORN, Settings
@@ -53,7 +54,7 @@ async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
     placeholders = {place(pod) for pod in pods if is_placeholder(pod["metadata"].get("annotations", {}))}
     waiting = {place(pod) for pod in pods} - placeholders
     findings = [
-        replace(each, topic=Topic.BLOCKER) if "no application is accepted" in each.message else each
+        replace(each, topic=Topic.BLOCKER) if NONE_ACCEPTED in each.message else each
         for each in remarks_as_findings((*scenario.notes, *explainer.warnings))
     ]
     findings += _forecasts(explainer, waiting)
@@ -68,8 +69,7 @@ async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
 
 def _is_yunikorns(document: Document) -> bool:
     body = document.body
-    live = body["kind"] == kinds.POD.name and body.get("status", {}).get("phase") not in ("Succeeded", "Failed")
-    return live and body["spec"].get("schedulerName") == YUNIKORN
+    return body["kind"] == kinds.POD.name and not has_ended(body) and body["spec"].get("schedulerName") == YUNIKORN
 
 
 def _forecasts(explainer: Explainer, pods: set[tuple[str, str]]) -> Iterator[Finding]:

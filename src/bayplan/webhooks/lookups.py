@@ -65,10 +65,10 @@ class _QueueFacts(Struct, frozen=True):
 
 
 def _queue_facts(data: Encoded) -> _QueueFacts:
-    rules = maps_at(decode(data, Json), "spec.admissionChecksStrategy.admissionChecks")
-    return _QueueFacts(
-        tuple(str(rule.get("name")) for rule in rules), LIMITS in decode(data, Object).metadata.annotations
-    )
+    body = decode(data, Json)
+    rules = maps_at(body, "spec.admissionChecksStrategy.admissionChecks")
+    has_limits = any(LIMITS in notes for notes in maps_at(body, "metadata.annotations"))
+    return _QueueFacts(tuple(str(rule.get("name")) for rule in rules), has_limits)
 
 
 class Lookups:

@@ -53,7 +53,6 @@ class Service(Struct, frozen=True):
     config: Config
     admission: Admission
     gangs: bool
-    unique_ids: bool
     cluster_id: str
     warnings: tuple[str, ...]  # those of `config` too
     entries: dict[str, str]  # merged, without the queues
@@ -77,7 +76,7 @@ def service_of(maps: Mapping[str, ConfigMap]) -> Service:
     entries.warn_of_the_rest()
     warnings = (*(f"data[{key}]: {warning}" for warning in config.warnings), *entries.warnings)
     cluster_id = entries.texts.get("service.clusterId", "mycluster")
-    return Service(config, admission, gangs, admission.unique_ids, cluster_id, warnings, entries.texts)
+    return Service(config, admission, gangs, cluster_id, warnings, entries.texts)
 
 
 def admission_of(maps: Mapping[str, ConfigMap]) -> Admission:

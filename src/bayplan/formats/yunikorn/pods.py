@@ -57,7 +57,6 @@ class Ask(Struct, frozen=True):
     timeout: Millis
     allow_preemption: bool | None  # None: as its PriorityClass says
     placeholder: bool  # YuniKorn made it to hold a gang's room
-    tags: dict[str, str]
     problems: tuple[Problem, ...]
 
 
@@ -84,7 +83,6 @@ def ask_of(meta: Meta, unique_ids: bool = False, gangs: bool = True) -> Ask:
         timeout,
         {"true": True, "false": False}.get(notes.get(keys.ALLOW_PREEMPTION, "")),
         is_placeholder(notes),
-        {"namespace": namespace},
         tuple(problems),
     )
 

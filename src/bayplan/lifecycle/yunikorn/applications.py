@@ -21,6 +21,8 @@ from bayplan.model.settings import YUNIKORN
 MOST_ENDED = 10_000
 """Applications that are remembered after their end."""
 
+NONE_ACCEPTED = "no application is accepted"
+
 
 class Applications(Subject):
     def __init__(self, context: Context) -> None:
@@ -44,22 +46,23 @@ class Applications(Subject):
 
     def put_config_map(self, key: str, found: ConfigMap | None) -> None:
         namespace, _, name = key.partition("/")
-        if self._active and namespace == self._context.settings.yunikorn_namespace and name in NAMES:
-            old = self.maps.pop(name, None)
-            if found:
-                self.maps[name] = found
-            if (latest := found or old) and (old and (old.data, old.binary_data)) != (
-                found and (found.data, found.binary_data)
-            ):
-                self._changed_map = latest.metadata
+        if not self._active or namespace != self._context.settings.yunikorn_namespace or name not in NAMES:
+            return
+        old = self.maps.pop(name, None)
+        if found:
+            self.maps[name] = found
+        same = old and found and (old.data, old.binary_data) == (found.data, found.binary_data)
+        if not same and (latest := found or old):
+            self._changed_map = latest.metadata
 
     def put_namespace(self, name: str, meta: Meta | None) -> None:
         known = self.hierarchy.namespaces
         found = namespace_of(meta.annotations) if meta and self._active else Namespace()
         if found != known.pop(name, Namespace()):
             self._stale = self.hierarchy.changed = True
-            for problem in found.problems if meta else ():
-                self._context.warn(kinds.NAMESPACE, meta or Meta(name), problem)
+            if meta:
+                for problem in found.problems:
+                    self._context.warn(kinds.NAMESPACE, meta, problem)
         if found != Namespace():
             known[name] = found
 
@@ -79,7 +82,7 @@ class Applications(Subject):
         if meta := self._changed_map:
             hierarchy.configure(self.maps, first=not context.started)
             self._changed_map, self._stale = None, True
-            outcome = "the last good one stays in force" if hierarchy.configured else "no application is accepted"
+            outcome = "the last good one stays in force" if hierarchy.configured else NONE_ACCEPTED
             refusal = hierarchy.problem and f"{hierarchy.problem}; {outcome}"
             for message in [refusal] if refusal else hierarchy.service.warnings:
                 context.warn(kinds.CONFIG_MAP, meta, message)
@@ -126,7 +129,7 @@ class Applications(Subject):
 
     def _ask(self, facts: PodFacts) -> Ask:
         service = self.hierarchy.service
-        return ask_of(facts.metadata, service.unique_ids, service.gangs)
+        return ask_of(facts.metadata, service.admission.unique_ids, service.gangs)
 
     def _of(self, meta: Meta, ask: Ask) -> Application:
         """No pod joins an application of another namespace, whose user and queue it would get."""

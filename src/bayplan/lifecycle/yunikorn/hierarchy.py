@@ -73,7 +73,7 @@ class Hierarchy:
 
     def enter(self, ask: Ask, namespace: str) -> str | Refused:
         """Place an application. Each path that is returned must be given to `leave` in the end."""
-        tags = ask.tags | self.namespaces.get(namespace, _PLAIN).tags
+        tags = {"namespace": namespace} | self.namespaces.get(namespace, _PLAIN).tags
         placed = place(self.service.config.rules, self.queues, self.draining, ask.user, ask.queue, tags)
         if isinstance(placed, Refused):
             return placed

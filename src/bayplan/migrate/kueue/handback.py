@@ -17,11 +17,11 @@ from bayplan.formats.webhook_rules import DEFINITION, NAME, VALIDATING
 from bayplan.migrate import record
 from bayplan.migrate.cluster import (
     API_SERVICE,
-    DEPLOYMENT,
     WEBHOOKS,
     Cluster,
     MigrationError,
     Say,
+    has_ended,
     place,
     stored_kind,
     title,
@@ -37,7 +37,7 @@ from bayplan.migrate.kueue.installation import (
     is_kueues_webhook,
     keeper,
 )
-from bayplan.migrate.kueue.takeover import REMOVED_KINDS, has_ended, scaled
+from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled
 from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of, owner_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
@@ -70,7 +70,7 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Pat
         await cluster.create(REMOVED_KINDS[body["kind"]], body)
         say(f"restored {title(body)}")
     for deployment, controller in zip(deployments, saved.controllers, strict=True):
-        await cluster.change(DEPLOYMENT, deployment, partial(scaled, replicas=controller.replicas))
+        await cluster.change(kinds.DEPLOYMENT, deployment, partial(scaled, replicas=controller.replicas))
         say(f"scaled {title(deployment)} to {controller.replicas}")
     await records.discard()
     steps = [f"Wait for Kueue: kubectl -n {c.namespace} rollout status deployment/{c.name}" for c in saved.controllers]
@@ -84,7 +84,7 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Pat
 async def _deployments(cluster: Cluster, saved: Saved) -> list[Json]:
     found = []
     for each in saved.controllers:
-        if not (deployment := await cluster.get(DEPLOYMENT, each.namespace, each.name)):
+        if not (deployment := await cluster.get(kinds.DEPLOYMENT, each.namespace, each.name)):
             raise MigrationError(
                 f"Deployment {each.namespace}/{each.name} no longer exists, and without it Kueue's webhooks would "
                 "refuse every pod; install Kueue again, then run --revert"

@@ -17,8 +17,6 @@ from bayplan.formats.meta import Json, decode
 from bayplan.formats.webhook_rules import DEFINITION, NAME
 from bayplan.migrate.cluster import (
     API_SERVICE,
-    CONFIG_MAP,
-    DEPLOYMENT,
     WEBHOOKS,
     Cluster,
     place,
@@ -81,7 +79,7 @@ class Installation(NamedTuple):
 
 
 async def find(cluster: Cluster) -> Installation:
-    deployments = [each for each in await cluster.all(DEPLOYMENT) if _is_controller(each)]
+    deployments = [each for each in await cluster.all(kinds.DEPLOYMENT) if _is_controller(each)]
     crds = await cluster.all(DEFINITION)
     own_crds = [crd for crd in crds if crd["spec"]["group"] == kinds.KUEUE_GROUP]
     webhooks = [each for kind in WEBHOOKS for each in await cluster.all(kind)]
@@ -157,7 +155,7 @@ def _obstacles(found: Installation) -> list[Finding]:
 async def _configuration(cluster: Cluster, deployments: list[Json], findings: list[Finding]) -> Document | None:
     for deployment in deployments:
         for volume in maps_at(deployment, "spec.template.spec.volumes.configMap"):
-            if not (found := await cluster.get(CONFIG_MAP, place(deployment)[0], volume["name"])):
+            if not (found := await cluster.get(kinds.CONFIG_MAP, place(deployment)[0], volume["name"])):
                 continue
             for key, text in found.get("data", {}).items():
                 try:

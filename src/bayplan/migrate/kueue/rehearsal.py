@@ -6,9 +6,8 @@ from bayplan.formats import kinds
 from bayplan.formats.documents import Document
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, Kind
-from bayplan.migrate.cluster import title
+from bayplan.migrate.cluster import has_ended, title
 from bayplan.migrate.findings import Finding, Topic, remarks_as_findings
-from bayplan.migrate.kueue.takeover import has_ended
 from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings

@@ -9,11 +9,11 @@ from bayplan.formats.meta import Json
 from bayplan.formats.webhook_rules import DEFINITION
 from bayplan.migrate.cluster import (
     API_SERVICE,
-    DEPLOYMENT,
     WEBHOOKS,
     Cluster,
     MigrationError,
     Say,
+    has_ended,
     place,
     stored_kind,
     title,
@@ -99,7 +99,7 @@ async def _rewrite_old_objects(cluster: Cluster, crd: Json, say: Say) -> None:
 
 async def _stop(cluster: Cluster, found: Installation, lease_name: str, say: Say, patience: float) -> None:
     for deployment in found.deployments:
-        if await cluster.change(DEPLOYMENT, deployment, lambda now: scaled(now, 0)):
+        if await cluster.change(kinds.DEPLOYMENT, deployment, lambda now: scaled(now, 0)):
             say(f"scaled {title(deployment)} to 0")
     leases, waiting_for = Leases(cluster, lease_name), ""
 
@@ -130,10 +130,6 @@ async def _live_pods(cluster: Cluster, deployment: Json) -> list[Json]:
     selector = ",".join(f"{k}={v}" for k, v in deployment["spec"]["selector"].get("matchLabels", {}).items())
     pods = await cluster.all(kinds.POD, labelSelector=selector, fieldSelector=f"metadata.namespace={namespace}")
     return [pod for pod in pods if pod["metadata"]["name"].startswith(f"{name}-"[:58]) and not has_ended(pod)]
-
-
-def has_ended(pod: Json) -> bool:
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
 def _released(seen: Json, lease: Json) -> Json | None:
