@@ -56,5 +56,6 @@ def gang_marks(style="Soft", timeout=60, annotations=None, **members):
     return {"task_groups": json.dumps(groups), "schedulingPolicyParameters": parameters}
 
 
-def by_application(pods):
-    return dict(Counter(each["metadata"]["labels"].get("applicationId") for each in pods))
+def running(scene):
+    """How many pods each application has on nodes."""
+    return dict(Counter(each["metadata"]["labels"].get("applicationId") for each in scene.live_pods()))

@@ -136,6 +136,37 @@ def test_pods_are_routed_and_their_submitter_is_recorded_and_cannot_be_forged(st
     assert stage.of_partition("application/batch")["user"] == me  # and not the job controller
 
 
+def test_a_queue_takes_back_its_guarantee_and_a_hard_gang_that_times_out_fails(stage, site):
+    stage.configure(config(leaf("p", most=2, queues=[leaf("a"), leaf("b", 1, preemption_delay="1s")]), leaf("c")))
+    stage.start(site)
+    site.create(jobs.nodes(1), pod("a1", "p.a"), pod("a2", "p.a"))
+    site.until(lambda: len(placed(site)) == 2)
+    site.create(pod("sure", "p.b"))
+    site.until(lambda: "sure" in placed(site))
+    assert len(placed(site) & {"a1", "a2"}) == 1
+
+    site.create(pod("hard", "c", task_group_name="all", **gang_marks("Hard", timeout=1, all=7)))
+    site.until(lambda: site.get("Pod", "hard")["status"]["phase"] == "Failed")
+    assert site.get("Pod", "hard")["status"]["reason"] == "ResourceReservationTimeout"
+
+
+def test_a_cluster_queue_limits_the_user_whom_the_webhook_recorded(stage, site):
+    stage.configure(config(leaf("a")))
+    queue, inlet = jobs.queue()
+    queue["metadata"]["annotations"] = {"bayplan.dev/limits": "[{users: [admin], maxapplications: 1}]"}
+    site.create(jobs.nodes(2), jobs.flavor(), queue, inlet)
+    stage.start(site)
+    site.create(jobs.job("first"))
+    site.until_running("first", 1)
+    second = jobs.job("second")
+    second["metadata"]["annotations"] = {USER: json.dumps({"user": "sue"})}
+    site.create(second)
+    assert "user admin" in site.until_waiting("second", "MaxApplications")
+    assert "cannot be changed" in refusal(site.patch, "Job", "second", metadata=second["metadata"])
+    site.finish("first")
+    site.until_running("second", 1)
+
+
 def test_the_rest_api_the_metrics_and_the_listing_tell_the_same_story(stage, site):
     limits = [{"users": ["sue"], "maxresources": {"vcore": 2}}, {"groups": ["ml"], "maxapplications": 3}]
     rules = [{"name": "provided", "filter": {"type": "deny", "users": ["bob", "eve"]}}]

@@ -3,14 +3,11 @@
 import pytest
 
 from bayplan.formats import kinds
+from tests.engine.test_kubelets import reported
 from tests.support.scenes import Scene, explained, node
-from tests.support.yunikorn import batch, by_application, config, gang_marks, leaf, marked, task
+from tests.support.yunikorn import batch, config, gang_marks, leaf, marked, running, task
 
 SETUP = [config(leaf("a"), leaf("sure", 4)), node("n", cpus=4)]
-
-
-def running(scene):
-    return by_application(scene.live_pods())
 
 
 def spark(executors, minimum, *, at=0, **policy):
@@ -110,6 +107,13 @@ def test_a_task_group_can_ask_for_one_rack():
     assert Scene([SETUP[0], *nodes, batch("x", 2, "a", task_group_name="all", **marks)]).at().nodes() == {
         "x": ["b1", "b2"]
     }
+
+
+def test_an_applications_pod_waits_for_a_numa_node():
+    pods = [task("a", cpus=8, runs=10), task("b", cpus=8), task("c", cpus=12, at=1)]
+    scene = Scene([SETUP[0], *reported("n"), *pods])
+    assert "needs 12 CPUs in one NUMA node" in scene.at(2).reason("c")
+    assert scene.at(11).starts["c"] == [10]
 
 
 def test_room_is_held_for_a_big_gang_and_short_pods_are_backfilled():

@@ -1,5 +1,7 @@
 """Placement, access, limits, order and preemption in YuniKorn's queues."""
 
+import base64
+import gzip
 import json
 
 import pytest
@@ -9,11 +11,7 @@ from bayplan.formats import kinds
 from bayplan.formats.errors import InputError
 from tests.support import scenes
 from tests.support.scenes import Scene, explained, node, priorities
-from tests.support.yunikorn import DOMAIN, batch, by_application, config, leaf, marked, task
-
-
-def running(scene):
-    return by_application(scene.live_pods())
+from tests.support.yunikorn import DOMAIN, batch, config, leaf, marked, running, task
 
 
 def queues_of(objects):
@@ -208,6 +206,13 @@ def test_a_bare_file_or_a_fragment_stands_for_the_config_map(tmp_path, form):
     assert queues_of([tmp_path / "queues.yaml", task("x", "no")]) == {"x": "root.no"}
 
 
+def test_the_queues_may_be_gzipped():
+    tree = config(leaf("a"))
+    packed = gzip.compress(tree.pop("data")["queues.yaml"].encode())
+    tree["binaryData"] = {"queues.yaml.gz": base64.b64encode(packed).decode()}
+    assert queues_of([tree, task("x")]) == {"x": "root.a"}
+
+
 def test_explain_names_the_queue_and_the_start():
     first = task("first")
     first["spec"] |= {"nodeName": "n", "activeDeadlineSeconds": 600}
@@ -223,6 +228,13 @@ def test_both_kinds_of_queue_share_the_nodes_and_evict_only_their_own():
         [config(leaf("a"), leaf("b", 4)), *kueue, node("n", cpus=4), *work, task("sure", "b", cpus=4, at=5)]
     ).at()
     assert (scene.running(), scene.evictions) == ({"ours": 1, "theirs": 1}, [])
+
+
+def test_a_pod_in_no_queue_evicts_from_both_kinds():
+    kueue = [scenes.flavor(), *scenes.queue(), *priorities(9), scenes.job("theirs", 0, cpus=1)]
+    urgent = scenes.pod("urgent", 0, cpus=2, priority=9, at=5)
+    scene = Scene([config(leaf("a")), *kueue, node("n", cpus=2), task("ours"), urgent]).at()
+    assert (scene.running(), sorted(scene.evictions)) == ({"urgent": 1}, ["ours", "theirs"])
 
 
 def test_user_limits_in_a_cluster_queue():
