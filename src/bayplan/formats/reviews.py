@@ -43,6 +43,22 @@ def read_verdict(review: Encoded) -> Verdict:
     return decode(review, _Review).status
 
 
+class _Name(Wire, frozen=True):
+    name: str
+
+
+class _Named(Wire, frozen=True):
+    metadata: _Name
+
+
+class _Listing(Wire, frozen=True):
+    items: list[_Named] = []
+
+
+def read_names(listing: Encoded) -> list[str]:
+    return [each.metadata.name for each in decode(listing, _Listing).items]
+
+
 class FrontProxy(Wire, frozen=True):
     """How the aggregation layer proves itself, and names the user that it speaks for."""
 

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from collections.abc import Container, Iterable
 from contextlib import AsyncExitStack
 from functools import partial
 from http import HTTPStatus
@@ -10,7 +11,7 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from bayplan.formats import reviews
+from bayplan.formats import kinds, reviews
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.reviews import FrontProxy, User, Verdict
 from bayplan.kube.client import Client, Connector
@@ -23,12 +24,83 @@ MOST_REMEMBERED = 1024
 MOST_REVIEWS = 2  # at once, and each takes at least REVIEW_SECONDS, so that callers cannot flood the API server
 REVIEW_SECONDS = 0.05
 
+# A caller with rights in a few namespaces costs one review for each that there is. Those have a lane of their own.
+NAMESPACE_REVIEW_SECONDS = 0.01
+SHOWN_SECONDS = 30.0
+HIDDEN_SECONDS = 120.0
+MOST_SIGHTS = 256
+
+
+class Sight:
+    """Which namespaces a caller may see."""
+
+    def __init__(self, everything: bool) -> None:
+        self.everything = everything
+
+    async def namespaces(self, candidates: Iterable[str]) -> frozenset[str]:
+        """Those of the candidates. Raises ApiError. It can take seconds, so hold no lock that other callers need."""
+        return frozenset(candidates if self.everything else ())
+
+
+_SIGHT = web.RequestKey("sight", Sight)
+
+
+def sight_of(request: web.BaseRequest) -> Sight:
+    """For the handlers of `serve_guarded`."""
+    return request[_SIGHT]
+
+
+class _Lane:
+    def __init__(self, client: Client, seconds: float) -> None:
+        self._client = client
+        self._seconds = seconds
+        self._turns = asyncio.Semaphore(MOST_REVIEWS)
+
+    async def review(self, kind: Kind, question: bytes) -> Verdict:
+        await self._turns.acquire()
+        asked_at = time.monotonic()
+        try:
+            return reviews.read_verdict(await self._client.send("POST", kind.path(), question))
+        finally:
+            asyncio.get_running_loop().call_later(asked_at + self._seconds - time.monotonic(), self._turns.release)
+
+
+class _TenantSight(Sight):
+    def __init__(self, lane: _Lane, user: User) -> None:
+        super().__init__(everything=False)
+        self._lane = lane
+        self._user = user
+        self._asking = asyncio.Lock()  # a caller's requests share their answers, and callers take turns in the lane
+        self._answers: dict[str, tuple[float, bool]] = {}
+
+    async def namespaces(self, candidates: Iterable[str]) -> frozenset[str]:
+        wanted = set(candidates)
+        async with self._asking:
+            now = time.monotonic()
+            self._answers = {name: answer for name, answer in self._answers.items() if now < answer[0]}
+            for name in wanted - self._answers.keys():
+                question = reviews.access_review(self._user, _seeing(name))
+                shown = (await self._lane.review(reviews.ACCESS_REVIEW, question)).allowed
+                self._answers[name] = (time.monotonic() + (SHOWN_SECONDS if shown else HIDDEN_SECONDS), shown)
+            return frozenset(name for name in wanted if self._answers[name][1])
+
+
+def _seeing(namespace: str) -> Json:
+    return {"resourceAttributes": {"verb": "list", "resource": kinds.POD.plural, "namespace": namespace}}
+
+
+def _getting(path: str) -> Json:
+    return {"nonResourceAttributes": {"verb": "get", "path": path}}
+
 
 class Guard:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._reviewing = asyncio.Semaphore(MOST_REVIEWS)
+        self._lane, self._namespace_lane = _Lane(client, REVIEW_SECONDS), _Lane(client, NAMESPACE_REVIEW_SECONDS)
         self._answers: dict[bytes, tuple[float, Verdict]] = {}  # by the digest of the question; the oldest is first
+        self._sights: dict[bytes, Sight] = {}  # the one that was used longest ago is first
+        self._listing = asyncio.Lock()
+        self._namespaces: tuple[float, list[str]] = (0, [])
         self.front_proxy = FrontProxy()
 
     async def identify(self, request: web.BaseRequest) -> User:
@@ -43,7 +115,24 @@ class Guard:
         raise Refused(HTTPStatus.UNAUTHORIZED, "Unauthorized")
 
     async def allow_path(self, user: User, path: str) -> None:
-        await self._allow(user, {"nonResourceAttributes": {"verb": "get", "path": path}}, f'path "{path}"')
+        await self._allow(user, _getting(path), f'path "{path}"')
+
+    async def allow_tenant(self, user: User, sight: Sight, path: str) -> None:
+        """A RoleBinding cannot grant a path, so seeing any namespace does as well."""
+        if sight.everything or await self._may(user, _getting(path)):
+            return
+        if not await sight.namespaces(await self._all_namespaces()):
+            message = f'User "{user.username}" cannot list pods in any namespace, nor get path "{path}"'
+            raise Refused(HTTPStatus.FORBIDDEN, message)
+
+    async def sight(self, user: User) -> Sight:
+        if await self._may(user, _seeing("")):
+            return Sight(everything=True)
+        key = reviews.access_review(user, {})
+        self._sights[key] = sight = self._sights.pop(key, None) or _TenantSight(self._namespace_lane, user)
+        if len(self._sights) > MOST_SIGHTS:
+            del self._sights[next(iter(self._sights))]
+        return sight
 
     async def allow_resource(self, user: User, **target: str) -> None:
         """`target` is as in a SubjectAccessReview's resourceAttributes."""
@@ -52,8 +141,19 @@ class Guard:
         await self._allow(user, {"resourceAttributes": {"verb": "get", **target}}, what)
 
     async def _allow(self, user: User, attributes: Json, what: str) -> None:
-        if not (await self._ask(reviews.ACCESS_REVIEW, reviews.access_review(user, attributes))).allowed:
+        if not await self._may(user, attributes):
             raise Refused(HTTPStatus.FORBIDDEN, f'User "{user.username}" cannot get {what}')
+
+    async def _may(self, user: User, attributes: Json) -> bool:
+        return (await self._ask(reviews.ACCESS_REVIEW, reviews.access_review(user, attributes))).allowed
+
+    async def _all_namespaces(self) -> list[str]:
+        """Asked here, since a standby's scheduler knows of none."""
+        async with self._listing:
+            if time.monotonic() >= self._namespaces[0]:
+                listed = await self._client.send("GET", kinds.NAMESPACE.path(), params={"resourceVersion": "0"})
+                self._namespaces = (time.monotonic() + REMEMBERED_SECONDS, reviews.read_names(listed))
+            return self._namespaces[1]
 
     def _proxied(self, request: web.BaseRequest) -> User | None:
         """TLS has verified any client certificate, against the front proxy's authority alone."""
@@ -80,11 +180,7 @@ class Guard:
         key = hashlib.sha256(question).digest()
         if (known := self._answers.get(key)) and time.monotonic() < known[0]:
             return known[1]
-        await self._reviewing.acquire()
-        try:
-            answer = reviews.read_verdict(await self._client.send("POST", kind.path(), question))
-        finally:
-            asyncio.get_running_loop().call_later(REVIEW_SECONDS, self._reviewing.release)
+        answer = await self._lane.review(kind, question)
         self._answers.pop(key, None)
         self._answers[key] = (time.monotonic() + REMEMBERED_SECONDS, answer)
         if len(self._answers) > MOST_REMEMBERED:
@@ -99,17 +195,29 @@ async def serve_guarded(
     settings: Settings,
     connect: Connector,
     manners: Manners = AS_KUBERNETES,
+    *,
+    public: Container[str] = (),
+    tenants: bool = False,
 ) -> None:
-    """On loopback to anyone. Elsewhere over TLS, to those whom RBAC lets get the path."""
+    """On loopback to anyone. Elsewhere over TLS, to those whom RBAC lets get the path.
+
+    With `tenants`, also to those who may see a namespace. The `public` paths hold no data, and need no identity.
+    """
 
     async def local(request: web.BaseRequest) -> web.Response:
         # A web page can point its own name at loopback, and would then be allowed to read the answer.
         if not is_loopback(request.url.host or ""):
             raise Refused(HTTPStatus.FORBIDDEN, "call this address as localhost or by its number")
+        request[_SIGHT] = Sight(everything=True)
         return await handler(request)
 
     async def reviewed(guard: Guard, request: web.BaseRequest) -> web.Response:
-        await guard.allow_path(await guard.identify(request), request.path)
+        if request.path in public:
+            request[_SIGHT] = Sight(everything=False)
+            return await handler(request)
+        user = await guard.identify(request)
+        request[_SIGHT] = sight = await guard.sight(user)
+        await (guard.allow_tenant(user, sight, request.path) if tenants else guard.allow_path(user, request.path))
         return await handler(request)
 
     async with AsyncExitStack() as stack:

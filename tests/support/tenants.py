@@ -1,0 +1,38 @@
+"""Identities with few rights."""
+
+from tests.support.controlplane import ApiError, wait_until
+
+SEEING = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def account(plane, namespace, name, rules=(), *, cluster_wide=False):
+    """A new ServiceAccount's token, once its rights are in force: a listener remembers a refusal."""
+    try:
+        plane.api("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}})
+    except ApiError as error:
+        assert error.status == 409
+    accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
+    plane.api("POST", accounts, {"metadata": {"name": name}})
+    token = plane.api("POST", f"{accounts}/{name}/token", {"spec": {}})["status"]["token"]
+    if rules:
+        kind, scope = ("ClusterRole", "") if cluster_wide else ("Role", f"/namespaces/{namespace}")
+        roles, metadata = f"/apis/{_RBAC}/v1{scope}/{kind.lower()}", {"name": f"{namespace}-{name}"}
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]
+        plane.api("POST", f"{roles}s", {"metadata": metadata, "rules": rules})
+        role = {"apiGroup": _RBAC, "kind": kind, **metadata}
+        plane.api("POST", f"{roles}bindings", {"metadata": metadata, "roleRef": role, "subjects": subjects})
+        wait_until(lambda: _allowed(plane, namespace, name, rules[0]), "the role to be in force")
+    return token
+
+
+def _allowed(plane, namespace, name, rule):
+    spec, verb = {"user": f"system:serviceaccount:{namespace}:{name}"}, rule["verbs"][0]
+    if "nonResourceURLs" in rule:
+        spec["nonResourceAttributes"] = {"verb": verb, "path": rule["nonResourceURLs"][0]}
+    else:
+        resource, _, subresource = rule["resources"][0].partition("/")
+        target = {"group": rule["apiGroups"][0], "resource": resource, "subresource": subresource}
+        spec["resourceAttributes"] = {"verb": verb, "namespace": namespace, **target}
+    return plane.api("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"]["allowed"]
