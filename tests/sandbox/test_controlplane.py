@@ -1,0 +1,21 @@
+import socket
+
+from bayplan.sandbox import controlplane
+from bayplan.sandbox.processes import free_port
+
+
+def test_a_start_that_loses_its_port_tries_again(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as rival:
+        taken = [rival.getsockname()[1]]
+        monkeypatch.setattr(controlplane, "free_port", lambda: taken.pop() if taken else free_port())
+        with controlplane.ControlPlane() as plane:
+            assert not taken
+            assert plane.api("GET", "/readyz") == "ok"
+
+
+def test_what_is_stored_outlives_a_restart_of_each_part(fresh_control_plane):
+    plane = fresh_control_plane
+    plane.api("POST", "/api/v1/namespaces", {"metadata": {"name": "kept"}})
+    plane.restart("etcd", wait=False)
+    plane.restart("kube-apiserver")
+    assert plane.api("GET", "/api/v1/namespaces/kept")["status"]["phase"] == "Active"
