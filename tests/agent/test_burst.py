@@ -38,8 +38,8 @@ def test_no_pod_of_a_burst_is_rejected():
         plane.install_crds(json.dumps({"apiVersion": "v1", "kind": "List", "items": installation()}))
         plane.kubectl("apply", "-f", "-", stdin="\n".join(map(json.dumps, [scenes.flavor(), *scenes.queue()])))
         plane.start_controller_manager("job")
-        for name in NODES:
-            kubelet = Kubelet(plane, TWO_SOCKETS, config(**STATIC_MEMORY), {GPU: [0, 0, 1, 1]}, name=name)
+        one, two = (Kubelet(plane, TWO_SOCKETS, config(**STATIC_MEMORY), {GPU: [0, 0, 1, 1]}, name=n) for n in NODES)
+        for kubelet in (one, two):
             stack.enter_context(kubelet).start_agent()
         reports = kinds.NODE_TOPOLOGY.path()
         wait_until(lambda: json.dumps(plane.api("GET", reports)).count(f'"{GPU}"') >= 4, "both nodes' reports")
@@ -48,7 +48,8 @@ def test_no_pod_of_a_burst_is_rejected():
 
         def pods(prefix=""):
             found = plane.api("GET", PODS)["items"]
-            assert not [each["status"] for each in found if each["status"]["phase"] == "Failed"]
+            # One that is deleted while it starts fails too, but with no reason.
+            assert not [(each["metadata"]["name"], each["status"]) for each in found if "reason" in each["status"]]
             return [each for each in found if each["metadata"]["name"].startswith(prefix)]
 
         def running(prefix=""):
@@ -67,8 +68,9 @@ def test_no_pod_of_a_burst_is_rejected():
         assert len(running("a")) >= 3
 
         started = len(running("gang")) == 4
-        for each in pods("a"):
-            plane.api("DELETE", f"{PODS}/{each['metadata']['name']}")
+        with one.runtime.lock, two.runtime.lock:  # no scheduler can allow for a pod that ends unannounced
+            for each in pods("a"):
+                plane.api("DELETE", f"{PODS}/{each['metadata']['name']}")
         if not started:
             wait_until(lambda: len(running("gang")) == 4, "the gang to get the freed room")
         send(burst(rng, "b"))  # while the first are still leaving

@@ -178,6 +178,47 @@ def test_a_pod_that_leaves_while_another_is_on_its_way_puts_that_one_in_doubt():
     assert fleet.ready_for("n")
 
 
+@pytest.mark.parametrize("seen_to_end", [True, False])
+def test_the_doubt_outlasts_the_report_that_drops_the_pod_that_left(seen_to_end):
+    fleet = fleet_of(report_with(old=shape(12)))
+    fleet.add("n", "old", shape(12), "old")
+    fleet.add("n", "new", shape(4), "new")
+    if seen_to_end:
+        fleet.remove("n", "old")
+    fleet.set_report(report_with())
+    assert not fleet.ready_for("n")
+    fleet.set_report(report_with(new=shape(4)))
+    assert fleet.ready_for("n")
+
+
+def test_a_pod_bound_beside_a_terminating_one_is_in_doubt():
+    fleet = fleet_of(report_with(old=shape(12)))
+    fleet.add("n", "old", shape(12), "old")
+    fleet.add("n", "new", shape(4), None)
+    fleet.begin_binding("n", "new", "new", ["old"])
+    fleet.end_binding("n", "new")
+    assert not fleet.ready_for("n")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "leaving", "hinges"),
+    [
+        pytest.param(shape(4, 1, init=[container(6)]), ["cpus"], True, id="its init container would leave the GPUs"),
+        pytest.param(shape(4, 1, init=[container(6)]), ["cpus", "gpus"], True, id="the CPUs may be let go first"),
+        pytest.param(shape(4, 1, init=[container(6)]), ["gpus"], False, id="too little is freed to draw it"),
+        pytest.param(shape(4, 1, init=[container(6, 1)]), ["cpus"], False, id="its init container has a GPU too"),
+        pytest.param(shape(4, 1), ["cpus", "gpus"], False, id="one container"),
+    ],
+)
+def test_more_room_can_get_a_pod_rejected(wanted, leaving, hinges):
+    pods = {"gpus": shape(2, 2), "cpus": shape(10)}
+    fleet = fleet_of(report_with(**pods))
+    for uid, each in pods.items():
+        fleet.add("n", uid, each, uid)
+    fleet.add("n", "new", wanted, None)
+    assert (fleet.misfits("n"), fleet.hinges_on("n", "new", leaving)) == ([], hinges)
+
+
 sizes = st.tuples(st.integers(1, 12), st.sampled_from([None, 1]), st.sampled_from(["1Gi", "12Gi", "36Gi"]))
 
 

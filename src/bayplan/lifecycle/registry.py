@@ -43,7 +43,7 @@ class Registry:
     def __init__(self, context: Context, statuses: Statuses) -> None:
         self._context = context
         self._statuses = statuses
-        self.turnstiles = Turnstiles(context)
+        self.turnstiles = Turnstiles(context, self._is_terminating)
         self.preparations = Preparations(context)
         self.applications = Applications(context)
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
@@ -62,6 +62,10 @@ class Registry:
 
     def subject(self, key: str) -> Explained | None:
         return self.jobs.get(key) or self.pods.get(key) or self.applications.by_key.get(key)
+
+    def _is_terminating(self, uid: str) -> bool:
+        pod = self.pods.get(uid)
+        return not pod or bool(pod.facts.deleted or pod.eviction)
 
     def put_pod(self, uid: str, facts: PodFacts | None, data: Encoded = b"", problem: str = "") -> None:
         self.groups.put_pod(uid, facts, data)

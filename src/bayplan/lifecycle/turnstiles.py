@@ -1,14 +1,16 @@
 """A kubelet's answer depends on the order in which it hears of aligned pods, so they are bound one at a time."""
 
+from collections.abc import Callable, Hashable
 from enum import Enum
 
+from bayplan.engine.room import Seat
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane, Subject
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Refusal
 
 PATIENCE = 10 * SECOND
-"""How long pods wait for a node's report, or for a gang that is ahead of them, before the prediction is trusted."""
+"""How long pods wait for a node's report, a gang ahead of them or a terminating pod, before the replay is trusted."""
 
 
 class Turn(Enum):
@@ -38,8 +40,9 @@ class _Turnstile(Subject):
 
 
 class Turnstiles:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, is_terminating: Callable[[str], bool]) -> None:
         self._context = context
+        self._is_terminating = is_terminating  # by uid
         self._by_node: dict[str, _Turnstile] = {}
 
     def turn(self, pod: Subject, uid: str) -> Turn:
@@ -50,21 +53,29 @@ class Turnstiles:
         if seat.node in room.kubelets.reports:
             turnstile = self._by_node.get(seat.node)
             overdue = bool(turnstile and turnstile.overdue)
-            if fleet.concerns(seat.pod.shape) and not (
-                fleet.ready_for(seat.node) and (overdue or not fleet.displaces(seat.node, seat.ticket))
-            ):
+            aligned = fleet.concerns(seat.pod.shape)
+            leaving = self._leaving(seat.node) if aligned else []
+            if aligned and not (fleet.ready_for(seat.node) and (overdue or self._is_safe(seat, leaving))):
                 turnstile = turnstile or self._by_node.setdefault(seat.node, _Turnstile(context, seat.node))
                 if pod not in turnstile.waiting:
                     turnstile.waiting[pod] = None
                     context.touch(turnstile)
                 return Turn.WAIT
-            verdict = fleet.begin_binding(seat.node, seat.ticket, uid)
+            verdict = fleet.begin_binding(seat.node, seat.ticket, uid, leaving)
             context.engine.shake(seat.node)
             self.leave(pod, seat.node)
             if isinstance(verdict, Refusal):
                 return Turn.REFUSED
         seat.bound = True
         return Turn.GO
+
+    def _leaving(self, node: str) -> list[Hashable]:
+        seats = self._context.engine.world.room.on(node)
+        return [seat.ticket for seat in seats if seat.bound and seat.uid and self._is_terminating(seat.uid)]
+
+    def _is_safe(self, seat: Seat, leaving: list[Hashable]) -> bool:
+        fleet = self._context.engine.world.room.kubelets.fleet
+        return not (fleet.displaces(seat.node, seat.ticket) or fleet.hinges_on(seat.node, seat.ticket, leaving))
 
     def passed(self, uid: str) -> None:
         """The binding is stored."""

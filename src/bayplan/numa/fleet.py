@@ -1,15 +1,15 @@
 """The NUMA state of all nodes that have a report, for the engine."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import TypeAlias
 
 from msgspec.structs import replace
 
 from bayplan.model.numa import Report
 from bayplan.model.pod import Shape
-from bayplan.numa.kubelet import Kubelet
-from bayplan.numa.ledger import Ledger, Removal, Seat
+from bayplan.numa.kubelet import Admitted, Kubelet
+from bayplan.numa.ledger import NOTHING, Ledger, Removal, Seat
 from bayplan.numa.states import BEST_SCORE, UNCONCERNED, Fit, Verdict
 
 __all__ = ["BEST_SCORE", "Entry", "Fit", "Fleet", "Removal", "Verdict"]
@@ -109,13 +109,29 @@ class Fleet:
         trial.begin_binding(seat, "?", self._clock + 1)
         return any(trial.seats[key].holding is None for key in earlier)
 
-    def begin_binding(self, node: str, seat: Hashable, uid: str) -> Verdict:
+    def hinges_on(self, node: str, seat: Hashable, leaving: Collection[Hashable]) -> bool:
+        """Whether the kubelet would reject this slot's pod, had it let go of some of these terminating pods already.
+
+        It lets go before anyone else hears of it, and more room can do harm: an init container takes the first NUMA
+        node that it fits, and ties the rest of the pod to it.
+        """
+        ledger = self._ledgers[node]
+        if not leaving or len(ledger.seats[seat].shape.containers) == 1:
+            return False
+        outcomes = ledger.outcomes(seat, leaving)
+        return outcomes is None or (
+            isinstance(outcomes[0], Admitted) and not all(isinstance(each, Admitted) for each in outcomes)
+        )
+
+    def begin_binding(self, node: str, seat: Hashable, uid: str, leaving: Collection[Hashable] = ()) -> Verdict:
         """Turn a slot into the next pod that the kubelet hears of. On a refusal nothing changes.
 
         The kubelet knows nothing of slots, so the pod is judged without them, and they make way for it.
         """
         self._clock += 1
-        return self._ledgers[node].begin_binding(seat, uid, self._clock)
+        ledger = self._ledgers[node]
+        doubtful = ledger.report.holders is not None and any(ledger.seats[key].holding != NOTHING for key in leaving)
+        return ledger.begin_binding(seat, uid, self._clock, doubtful=doubtful)
 
     def end_binding(self, node: str, seat: Hashable) -> None:
         """The API server has stored the binding, so any later one reaches the kubelet after it."""

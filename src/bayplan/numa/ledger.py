@@ -1,8 +1,9 @@
 """One node's books: its last report, plus the seats taken since, less the pods that have left since."""
 
 import copy
+import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,11 +12,12 @@ from bayplan.model.numa import Holder, Holding, Report, Usage
 from bayplan.model.pod import Shape
 from bayplan.model.refusals import Refusal
 from bayplan.numa.attribution import attribute, totals
-from bayplan.numa.kubelet import Rejected, release
+from bayplan.numa.kubelet import Admitted, Rejected, release
 from bayplan.numa.states import Verdict, kubelet_of, state_of
 
 NOTHING = Holding()
 _DEPARTURES_KEPT = 128  # far more than can end between a report's making and its arrival
+_MOST_ORDERS = 256  # of the ways in which terminating pods can have let go, those that are tried
 
 
 class Seat(Struct, frozen=True, gc=False):
@@ -62,7 +64,9 @@ class Ledger:
         was_named, was_held = self.report.holders is not None, self._held
         self.report, self.kubelet = report, kubelet
         self._held = {holder.uid: holder.holding for holder in report.holders or ()}
-        self._departed = {u: when for u, when in self._departed.items() if u in self._held or u not in was_held}
+        if ended := was_held.keys() - self._held.keys():
+            self._doubt_arrivals_before(max(self._departed.get(uid, math.inf) for uid in ended))
+        self._departed = {u: when for u, when in self._departed.items() if u not in ended}
         self._unnamed = usage = report.usage
         for uid in self._departed:
             usage = release(usage, self._held.get(uid, NOTHING))
@@ -115,14 +119,24 @@ class Ledger:
                 return
         self.add(key, Seat(seat.shape, seat.uid, seat.arrival, seat.started or seat.covered))
 
-    def begin_binding(self, key: Hashable, uid: str, now: int) -> Verdict:
+    def outcomes(self, key: Hashable, leaving: Collection[Hashable]) -> list[Admitted | Rejected] | None:
+        """What the kubelet may say to a slot's pod, first if it still counts all of `leaving`. None if too many."""
+        usages = {self._without({key, *self._slots()}): None}
+        for other in leaving:
+            if holding := self.seats[other].holding:
+                usages |= {release(usage, holding): None for usage in usages}
+            if len(usages) > _MOST_ORDERS:
+                return None
+        return [state_of(self.kubelet, usage).admit(self.seats[key].shape) for usage in usages]
+
+    def begin_binding(self, key: Hashable, uid: str, now: int, *, doubtful: bool = False) -> Verdict:
         seat = self.seats[key]
         real = self._without({key, *self._slots()})
         verdict = state_of(self.kubelet, real).judge(seat.shape)
         if not isinstance(verdict, Refusal):
             self._set(real)
             self._departed.pop(uid, None)
-            self._replay(key, Seat(seat.shape, uid, now))
+            self._replay(key, Seat(seat.shape, uid, now, doubtful=doubtful))
             self._reseat(self._slots())
             if self.kubelet.serves(seat.shape):
                 self.binding.add(key)
@@ -150,6 +164,11 @@ class Ledger:
         ordered = tuple(holders[uid] for uid in sorted(holders))
         return replace(self.report, usage=self._without(self._slots()), holders=ordered)
 
+    def _doubt_arrivals_before(self, departure: float) -> None:
+        for key, seat in self.seats.items():
+            if seat.uid and not seat.covered and seat.arrival < departure:
+                self.seats[key] = replace(seat, doubtful=True)
+
     def _set(self, usage: Usage) -> None:
         self.state = state_of(self.kubelet, usage)
 
@@ -174,7 +193,8 @@ class Ledger:
             self.seats[key] = Seat(*_who(seat), doubtful=self.report.holders is not None)
         else:
             self._set(outcome.usage)
-            self.seats[key] = Seat(*_who(seat), outcome.holding, False, not outcome.certain, (before, outcome.usage))
+            doubtful = seat.doubtful or not outcome.certain
+            self.seats[key] = Seat(*_who(seat), outcome.holding, False, doubtful, (before, outcome.usage))
 
     def _reseat(self, keys: Iterable[Hashable]) -> None:
         """Count seats that are not counted now. Each keeps what it had if that is still free."""
