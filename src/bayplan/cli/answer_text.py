@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from bayplan import Answer, Explanation
-from bayplan.cli.figures import decisive
 from bayplan.cli.terminal import NO_NODES, console, hanging, plain
 from bayplan.formats.words import listed
+from bayplan.lifecycle.explaining import decisive
 
 _MOST_ANSWERS = 30
 _STYLES = {"never": "bold red", "not now": "bold yellow", "fits": "bold green"}

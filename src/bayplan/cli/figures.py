@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from bayplan import JobReport, QueueReport, Reason, Report, Use
+from bayplan import JobReport, QueueReport, Report, Use
 from bayplan.formats.words import listed, noun_of, quantity, roughly
+from bayplan.lifecycle.explaining import decisive as decisive
 from bayplan.model.clock import SECOND
 from bayplan.model.quantity import counts_bytes
-from bayplan.model.refusals import Code, Layer
+from bayplan.model.refusals import Layer
 
 Rows: TypeAlias = list[list[str]]
 """The first is the header."""
@@ -22,7 +23,6 @@ _STATES = {
     "expired": "ended before starting",
     "never": "can never start",
 }
-_ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
 BACKFILLED = "Backfilled: started ahead of an earlier job of the same queue and priority."
 
 
@@ -100,12 +100,6 @@ def _wait(queue: QueueReport, name: str) -> str:
 def _lost(use: Use) -> str:
     unit = f"{noun_of(use.resource)}-h" if noun_of(use.resource) != use.resource else "x h"
     return f"{size(use.resource, use.lost / 3600)} {unit}" if use.lost else "0"
-
-
-def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
-    """Without those that only tell of flavors and nodes that it was never meant for, unless they are all there is."""
-    fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)
-    return [reason for reason in fitting if reason.code not in _ELSEWHERE] or fitting
 
 
 class Trouble(NamedTuple):

@@ -8,6 +8,7 @@ import typer
 
 import bayplan
 from bayplan.cli.agent import agent
+from bayplan.cli.dashboard import dashboard
 from bayplan.cli.explain import explain
 from bayplan.cli.jobs import jobs
 from bayplan.cli.manifests import manifests
@@ -46,6 +47,7 @@ app.command()(simulate)
 app.command()(explain)
 app.command()(queues)
 app.command()(jobs)
+app.command()(dashboard)
 app.command()(example)
 app.command()(manifests)
 app.command()(migrate)

@@ -1,5 +1,6 @@
 """The engine's face: facts go in, decisions come out."""
 
+from collections import deque
 from collections.abc import Iterable
 
 from bayplan.engine.cycle import Round
@@ -25,6 +26,8 @@ from bayplan.placement.devices.books import Devices
 from bayplan.placement.volumes.books import Volumes
 from bayplan.quota.accounts import Leaf
 
+MOST_ENDED = 5000
+
 
 class Engine:
     def __init__(self, world: World, *, validating: bool = False) -> None:
@@ -34,6 +37,7 @@ class Engine:
         self.claims: dict[str, tuple[Offer, list[Run]]] = {}  # preemptors, and whom they wait for
         self.shaken: dict[str, None] = {}  # gangs whose seats may no longer be good; the driver takes these
         self.tried: dict[Group, None] = {}  # groups whose reason for waiting may be new; the driver takes these
+        self.ended: deque[tuple[Run, Millis]] = deque(maxlen=MOST_ENDED)  # for people: no decision reads it
         self._validating = validating
         self._entitled: set[str] = set()
         self._nodes_changed = self._freed = self._newcomers = False
@@ -346,6 +350,8 @@ class Engine:
             gang.release(gang.held())
             world.remove(run)
             self.claims.pop(key, None)
+            if run.phase is not Phase.CLAIMING and not run.workload.foreign:
+                self.ended.append((run, world.now))
             self.set_starting(run.workload, starting=False)
             self._released(run)
         elif self.lines.get(key):

@@ -46,6 +46,7 @@ class _OwnSettings(StrictWire, frozen=True):
     repair_timeout: _Length = None
     pods_timeout: _Length = None
     volume_timeout: _Length = None
+    dashboard_address: str = NO_LISTENER
     yunikorn_address: str = NO_LISTENER
     yunikorn_namespace: Name | None = None
     preemption: _Preemption = _Preemption()
@@ -112,6 +113,7 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
         "repair_timeout": _millis("repairTimeout", own.repair_timeout),
         "pods_timeout": _millis("podsTimeout", own.pods_timeout),
         "volume_timeout": _millis("volumeTimeout", own.volume_timeout),
+        "dashboard_address": address_at("dashboardAddress", own.dashboard_address),
         "yunikorn_address": address_at("yunikornAddress", own.yunikorn_address),
         "yunikorn_namespace": own.yunikorn_namespace,
         "min_run_time": _millis("preemption.minRunTime", own.preemption.min_run_time),

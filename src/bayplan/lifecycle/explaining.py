@@ -1,8 +1,9 @@
 """Why a job or pod waits, and when it will start. Nothing is changed by asking."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecast
@@ -21,6 +22,9 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 
 _PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED, Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED)
+_ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
+_NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING)  # in their subject
+_UNNAMED = "work in another namespace"
 
 
 class Reason(Struct, frozen=True, rename="camel"):
@@ -78,6 +82,12 @@ def reasons_of(refusals: Iterable[Refusal]) -> tuple[Reason, ...]:
     )
 
 
+def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
+    """Without those that only tell of flavors and nodes that it was never meant for, unless they are all there is."""
+    fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)
+    return [reason for reason in fitting if reason.code not in _ELSEWHERE] or fitting
+
+
 def lasts(refusal: Refusal) -> bool:
     """Whether somebody must change something before it goes."""
     return not refusal.preemptible and refusal.code not in _PASSING
@@ -94,9 +104,17 @@ def engine_key(waiting: QueuedJob | TrackedPod) -> str:
 
 
 class Judge:
-    """With `dated`, the clock is the real one, so forecasts name a date."""
+    """With `dated`, the clock is the real one, so forecasts name a date. Only work that is `nameable` is named."""
 
-    def __init__(self, engine: Engine, forecasts: Mapping[str, Forecast], *, dated: bool) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        forecasts: Mapping[str, Forecast],
+        *,
+        dated: bool,
+        nameable: Callable[[str], bool] = lambda _: True,
+    ) -> None:
+        self._nameable = nameable
         self._engine = engine
         self._forecasts = forecasts
         self._dated = dated
@@ -162,13 +180,23 @@ class Judge:
     ) -> Explanation:
         never = verdict.never or any(map(lasts, extra))
         blocked = bool(extra or (verdict.refusals and not verdict.nodes))
-        reasons = reasons_of(dict.fromkeys((*extra, *verdict.refusals)))
+        reasons = reasons_of(dict.fromkeys(map(self._discreet, (*extra, *verdict.refusals))))
         forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
         outcome = "never" if never else "not now" if blocked else "fits"
         return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
 
+    def _names(self, names: Iterable[str]) -> tuple[str, ...]:
+        told = [name if self._nameable(name) else _UNNAMED for name in names]
+        return (*(name for name in told if name != _UNNAMED), *[_UNNAMED] * (_UNNAMED in told))
+
+    def _discreet(self, refusal: Refusal) -> Refusal:
+        if refusal.code not in _NAMING_RIVALS or not refusal.subject:
+            return refusal
+        return replace(refusal, subject=", ".join(self._names(refusal.subject.split(", "))))
+
     def _start(self, forecast: Forecast) -> Start:
         now = self._engine.world.now
+        forecast = replace(forecast, behind=self._names(forecast.behind), evicts=self._names(forecast.evicts))
         message = wording.outlook_from_now(forecast, now, dated=self._dated)
         if forecast.start is None:
             return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)

@@ -1,5 +1,6 @@
-"""The tree of queues as rows, for `bayplan queues`."""
+"""The tree of queues as rows, for `bayplan queues` and the dashboard."""
 
+from collections import deque
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -50,6 +51,14 @@ def queues_named(world: World, name: str) -> set[str]:
 
 def queue_rows(controller: Controller, census: Census, queue: str | None, namespace: str | None) -> Iterator[QueueRow]:
     """Parents come before their children. The queues must not change between two rows."""
+    yield from kueue_rows(controller, census, queue, namespace)
+    if controller.context.settings.as_yunikorn and namespace is None:
+        usage = Usage(controller.registry.applications)
+        deque(usage.steps(), maxlen=0)
+        yield from yunikorn_rows(usage, queue)
+
+
+def kueue_rows(controller: Controller, census: Census, queue: str | None, namespace: str | None) -> Iterator[QueueRow]:
     world = controller.engine.world
     layout, named = world.layout, queues_named(world, queue or "")
     inlets: dict[str, list[str]] = {}
@@ -72,14 +81,10 @@ def queue_rows(controller: Controller, census: Census, queue: str | None, namesp
         yield from walk(root, 0)
     for keys in inlets.values():
         yield from (_inlet_row(controller, key, 0, census) for key in keys)
-    if world.settings.as_yunikorn and namespace is None:
-        yield from _yunikorn_rows(Usage(controller.registry.applications), queue)
 
 
-def _yunikorn_rows(usage: Usage, named: str | None) -> Iterator[QueueRow]:
+def yunikorn_rows(usage: Usage, named: str | None) -> Iterator[QueueRow]:
     """They count applications. A guarantee is shown as quota, and the rest of a maximum as what may be borrowed."""
-    for _ in usage.steps():
-        pass
     for path in sorted(usage.queues, key=lambda path: path.split(".")):
         if named and named not in lineage(path) and path not in lineage(named):
             continue

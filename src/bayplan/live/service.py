@@ -81,6 +81,10 @@ def _listeners(process: Process) -> Iterator[Component]:
         from bayplan.web.yunikorn.routes import Rest
 
         yield Rest(controller, now()).serve(settings.yunikorn_address, _connector(process))
+    if settings.dashboard_address:
+        from bayplan.web.dashboard.routes import Dashboard
+
+        yield Dashboard(controller, now).serve(settings.dashboard_address, _connector(process))
 
 
 def _while_leading(process: Process) -> Iterator[Component]:

@@ -130,6 +130,7 @@ class Settings(Struct, frozen=True):
     health_address: Address | None = None
     visibility_address: Address | None = None
     yunikorn_address: Address | None = None
+    dashboard_address: Address | None = None
     requests_per_second: float | None = None
     request_burst: int = 1
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
 from bayplan.formats.strict import suggestion
+from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.explaining import Explanation, Reason, Start
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.queue_rows import QueueRow, queue_rows, queues_named
@@ -31,6 +32,10 @@ class JobRow(Struct, frozen=True, rename="camel", kw_only=True):
 
 
 class Survey(Explainer):
+    @property
+    def controller(self) -> Controller:
+        return self._controller
+
     def queues(self, queue: str | None, namespace: str | None) -> list[QueueRow]:
         """Parents come before their children. Raises InputError."""
         if queue is not None and queue not in self._engine.world.chartered:

@@ -1,0 +1,108 @@
+"""The API's answers, each put together from parts that all callers share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.formats.times import spell_time
+from bayplan.lifecycle.controller import Controller
+from bayplan.model.clock import Millis
+from bayplan.web.access import Sight
+from bayplan.web.dashboard.asking import Accepts, Query, Viewer, batches, namespace_in
+from bayplan.web.dashboard.floor import Floor, gather_floor
+from bayplan.web.dashboard.nodes import node_detail, node_page
+from bayplan.web.dashboard.pacing import Pacer, Steps
+from bayplan.web.dashboard.queues import gather_trees, queue_page
+from bayplan.web.dashboard.summary import summary_of
+from bayplan.web.dashboard.timeline import Stay, gather_stays, timeline_page
+from bayplan.web.dashboard.waiting import Outlook, Waiter, gather_waiters, look_ahead, waiting_page
+
+PATIENCE = 0.5  # seconds that an answer waits for the first forecast
+
+_PAGED = ("search", "offset", "limit")
+VIEWS = {
+    "summary": Accepts(),
+    "queues": Accepts(_PAGED, 200, 1000),
+    "waiting": Accepts(("queue", *_PAGED), 50, 200),
+    "nodes": Accepts(("resource", "domain", "job", *_PAGED), 5000, 10_000),
+    "node": Accepts(("name",)),
+    "timeline": Accepts(("queue", "seconds", *_PAGED), 25, 200),
+}
+
+_Work: TypeAlias = Callable[[], Steps[Struct]]
+
+
+class Board:
+    """With no `clock`, the controller holds a dump or a simulation that has stopped."""
+
+    def __init__(self, controller: Controller, clock: Callable[[], Millis] | None) -> None:
+        self._controller = controller
+        self._clock = clock
+        self._pacer = Pacer(still=clock is None)
+
+    def close(self) -> None:
+        self._pacer.close()
+
+    async def answer(self, view: str, query: Query, sight: Sight) -> bytes:
+        viewer = Viewer(None)
+        if not sight.everything:
+            viewer = Viewer(await sight.namespaces(await self._pacer.result("namespaces", self._namespaces)))
+        if self._clock:  # an idle scheduler has not looked at the time
+            self._controller.advance(self._clock())
+        outlook = await self._outlook() if view in ("waiting", "timeline") else None
+        work = await self._work(view, query, viewer, outlook)
+        return await self._pacer.result((view, query, viewer, outlook and outlook.made), partial(self._encoded, work))
+
+    async def _work(self, view: str, query: Query, viewer: Viewer, outlook: Outlook | None) -> _Work:
+        controller, world = self._controller, self._controller.engine.world
+        match view:
+            case "summary":
+                parts = await self._floor(), await self._stays(), await self._waiters()
+                return partial(summary_of, *parts, world.now, viewer)
+            case "queues":
+                trees = await self._pacer.result("trees", partial(gather_trees, controller))
+                return partial(queue_page, trees, viewer, query)
+            case "waiting":
+                return partial(waiting_page, controller, await self._waiters(), outlook, viewer, query)
+            case "timeline":
+                stays, waiters = await self._stays(), await self._waiters()
+                return partial(timeline_page, stays, waiters, outlook, world.now, viewer, query)
+            case _:
+                return partial(node_page if view == "nodes" else node_detail, world, await self._floor(), viewer, query)
+
+    def _encoded(self, work: _Work) -> Steps[bytes]:
+        page = yield from work()
+        fields = {each.encode_name: getattr(page, each.name) for each in msgspec.structs.fields(page)}
+        return msgspec.json.encode(
+            {"now": spell_time(self._controller.context.now), "live": bool(self._clock)} | fields
+        )
+
+    async def _floor(self) -> Floor:
+        return await self._pacer.result("floor", partial(gather_floor, self._controller.engine))
+
+    async def _stays(self) -> list[Stay]:
+        return await self._pacer.result("stays", partial(gather_stays, self._controller))
+
+    async def _waiters(self) -> list[Waiter]:
+        return await self._pacer.result("waiters", partial(gather_waiters, self._controller))
+
+    async def _outlook(self) -> Outlook | None:
+        return await self._pacer.latest(
+            "outlook", partial(look_ahead, self._controller, await self._waiters()), PATIENCE
+        )
+
+    def _namespaces(self) -> Steps[set[str]]:
+        """Those that anything is known of."""
+        engine, registry = self._controller.engine, self._controller.registry
+        found = {inlet.namespace for inlet in engine.world.layout.inlets.values()}
+        found.update(namespace_in(run.workload.name) for run, _ in engine.ended)
+        for jobs in batches(registry.jobs.values()):
+            found.update(job.identity[1].namespace for job in jobs if job.job or job.stored)
+            yield
+        for pods in batches(registry.pods.values()):
+            found.update(pod.facts.metadata.namespace for pod in pods)
+            yield
+        return found

@@ -1,0 +1,105 @@
+"""Every node's load, and where it stands, at about one moment."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from bayplan.engine.engine import Engine
+from bayplan.engine.holds import Hold
+from bayplan.engine.room import Seat
+from bayplan.engine.world import World
+from bayplan.model.node import Node
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import CPU, MEMORY, PODS
+from bayplan.model.queues import Flavor
+from bayplan.model.racks import HOSTNAME, Path
+from bayplan.web.dashboard.asking import batches
+from bayplan.web.dashboard.pacing import Steps
+
+_ZONE = "topology.kubernetes.io/zone"
+
+
+class Spot(NamedTuple):
+    node: Node
+    domain: Path
+    size: dict[str, int]
+    used: dict[str, int]  # by pods, and by the seats of admitted jobs whose pods are still to come
+    promised: dict[str, int]  # to those for whom room is held, whether or not it is free yet
+
+    def held(self, resource: str) -> int:
+        """What is free, and promised."""
+        return max(0, min(self.promised.get(resource, 0), self.size.get(resource, 0) - self.used.get(resource, 0)))
+
+
+class Floor(NamedTuple):
+    spots: dict[str, Spot]  # by domain, then by name
+    holds: list[Hold]
+    size: Counter[str]
+    used: Counter[str]
+    held: Counter[str]
+
+    @property
+    def resources(self) -> list[str]:
+        """What is scarce in a batch cluster comes first."""
+        found = (resource for resource, amount in self.size.items() if amount)
+        return sorted(found, key=lambda r: (not r.endswith("/gpu"), r != CPU, r != MEMORY, "/" not in r, r))
+
+
+def gather_floor(engine: Engine) -> Steps[Floor]:
+    world = engine.world
+    holds, promises = engine.holds.current(), defaultdict[str, list[Pod]](list)
+    for hold in holds:
+        for pod, name in hold.offer.seats():
+            promises[name].append(pod)
+        yield
+    domain_of, spots = _grouping(world.layout.flavors.values()), list[tuple[list[str], Spot]]()
+    floor = Floor({}, holds, Counter(), Counter(), Counter())
+    for nodes in batches(world.room.cluster.nodes.values(), 50):
+        for node in nodes:
+            used = load_of(seat.pod for seat in world.room.on(node.name))
+            spot = Spot(node, domain_of(node), dict(node.allocatable), used, load_of(promises.get(node.name, ())))
+            spots.append(([_counting(name) for name in (*spot.domain, "", node.name)], spot))
+            floor.size.update(spot.size)
+            floor.used.update(used)
+            floor.held.update({resource: spot.held(resource) for resource in spot.promised})
+        yield
+    floor.spots.update((spot.node.name, spot) for _, spot in sorted(spots, key=lambda pair: pair[0]))
+    return floor
+
+
+def load_of(pods: Iterable[Pod]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for pod in pods:
+        total[PODS] = total.get(PODS, 0) + 1
+        for resource, amount in pod.shape.requests:
+            total[resource] = total.get(resource, 0) + amount
+    return total
+
+
+def owner_of(seat: Seat, world: World) -> str:
+    """As namespace/name. Empty for a pod that has outlived its admission."""
+    run = world.runs.get(seat.owner)
+    return run.workload.name if run else ""
+
+
+def _counting(name: str) -> str:
+    """So that rack-9 comes before rack-10."""
+    stem = name.rstrip("0123456789")
+    return stem + name[len(stem) :].zfill(12) if name else ""
+
+
+def _grouping(flavors: Iterable[Flavor]) -> Callable[[Node], Path]:
+    """By the deepest Topology whose labels the node has; or else by its zone and its flavor."""
+    known = sorted(flavors, key=lambda flavor: flavor.name)
+    topologies = dict.fromkeys(tuple(level for level in flavor.levels if level != HOSTNAME) for flavor in known)
+    deepest_first = sorted(filter(None, topologies), key=len, reverse=True)
+
+    def domain_of(node: Node) -> Path:
+        labels = node.labels
+        for levels in deepest_first:
+            if all(level in labels for level in levels):
+                return tuple(labels[level] for level in levels)
+        fitting = (f.name for f in known if f.node_labels and all(labels.get(k) == v for k, v in f.node_labels))
+        return tuple(filter(None, (labels.get(_ZONE), next(fitting, None))))
+
+    return domain_of

@@ -1,0 +1,96 @@
+"""Doing the dashboard's work in the gaps of the scheduler's, and only once for all who look."""
+
+import asyncio
+import time
+from collections.abc import Callable, Generator, Hashable
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+Steps: TypeAlias = Generator[None, None, T]
+"""Work that yields after each small piece, and returns its result."""
+
+PIECE = 0.005  # seconds of work between turns of the event loop
+REST = 3  # times as long as a piece took, so that all viewers together get a quarter of the loop at most
+FRESH = 1.0  # seconds that a result is used for at least
+THRIFT = 10  # and times as long as it took
+LINGER = 30.0  # seconds after that until it is dropped
+MOST_KEPT = 128
+
+
+class _Memo:
+    task: "asyncio.Task[Any]"
+
+    def __init__(self, earlier: "_Memo | None") -> None:
+        self.stale = False
+        self.earlier = earlier.task if earlier else None
+
+
+class Pacer:
+    """Nothing runs unless it was asked for. Where the state is `still`, results stay true and nobody needs a rest."""
+
+    def __init__(self, *, still: bool) -> None:
+        self._still = still
+        self._turn = asyncio.Lock()
+        self._memos: dict[Hashable, _Memo] = {}  # the one that was used longest ago is first
+
+    async def result(self, key: Hashable, work: Callable[[], Steps[T]]) -> T:
+        found: T = await asyncio.shield(self._memo(key, work).task)
+        return found
+
+    async def latest(self, key: Hashable, work: Callable[[], Steps[T]], patience: float) -> T | None:
+        """For slow work: the last result while the next is being made, or None if the first takes too long."""
+        memo = self._memo(key, work)
+        if not memo.task.done() and not memo.earlier:
+            await asyncio.wait([memo.task], timeout=patience)
+        task = memo.task if memo.task.done() else memo.earlier
+        return task.result() if task else None
+
+    def close(self) -> None:
+        for memo in self._memos.values():
+            memo.task.cancel()
+
+    def _memo(self, key: Hashable, work: Callable[[], Steps[T]]) -> _Memo:
+        memo = self._memos.pop(key, None)
+        if not memo or memo.stale:
+            memo = _Memo(memo)
+            memo.task = asyncio.create_task(self._run(key, memo, work()))
+        self._memos[key] = memo
+        if len(self._memos) > MOST_KEPT:
+            del self._memos[next(iter(self._memos))]
+        return memo
+
+    async def _run(self, key: Hashable, memo: _Memo, steps: Steps[T]) -> T:
+        cost = 0.0
+        try:
+            while True:
+                await self._turn.acquire()
+                began = time.monotonic()
+                try:
+                    while time.monotonic() < began + PIECE:
+                        next(steps)
+                except StopIteration as end:
+                    self._age(key, memo, cost + time.monotonic() - began)
+                    found: T = end.value
+                    return found
+                finally:
+                    cost += (spent := time.monotonic() - began)
+                    asyncio.get_running_loop().call_later(0 if self._still else REST * spent, self._turn.release)
+        except Exception:
+            self._drop(key, memo)
+            raise
+
+    def _age(self, key: Hashable, memo: _Memo, cost: float) -> None:
+        memo.earlier = None
+        if not self._still:
+            loop, fresh = asyncio.get_running_loop(), max(FRESH, THRIFT * cost)
+            loop.call_later(fresh, setattr, memo, "stale", True)
+            loop.call_later(fresh + LINGER, self._expire, key, id(memo))
+
+    def _expire(self, key: Hashable, identity: int) -> None:
+        """By identity, so that the timer does not keep a replaced result in memory."""
+        if (memo := self._memos.get(key)) and id(memo) == identity and memo.stale:
+            del self._memos[key]
+
+    def _drop(self, key: Hashable, memo: _Memo) -> None:
+        if self._memos.get(key) is memo:
+            del self._memos[key]

@@ -1,0 +1,80 @@
+"""The trees of queues."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.queue_rows import QueueRow, kueue_rows, yunikorn_rows
+from bayplan.lifecycle.views import Census
+from bayplan.lifecycle.yunikorn.usage import Usage
+from bayplan.web.dashboard.asking import Query, Viewer, batches
+from bayplan.web.dashboard.pacing import Steps
+
+
+class Trees(NamedTuple):
+    rows: list[QueueRow]  # parents first
+    users: dict[str, set[str]]  # by YuniKorn queue, the namespaces that have an application in it
+
+
+class QueuePage(Struct, rename="camel"):
+    total: int
+    items: list[QueueRow]
+
+
+def gather_trees(controller: Controller) -> Steps[Trees]:
+    census, users = Census(controller), dict[str, set[str]]()
+    yield from census.steps()
+    rows = yield from _kueue(controller, census)
+    if controller.context.settings.as_yunikorn:
+        usage = Usage(applications := controller.registry.applications)
+        yield from usage.steps()
+        for row in yunikorn_rows(usage, None):
+            rows.append(row)
+            yield
+        for batch in batches(applications.by_key.values()):
+            for application in batch:
+                users.setdefault(application.queue, set()).add(application.namespace)
+            yield
+    return Trees(rows, users)
+
+
+def _kueue(controller: Controller, census: Census) -> Steps[list[QueueRow]]:
+    """If the queues change on the way, it starts again once they are laid out."""
+    world = controller.engine.world
+    while True:
+        layout, rows = world.layout, list[QueueRow]()
+        walk = kueue_rows(controller, census, None, None)
+        while world.layout is layout and not controller.queues.changed:
+            if not (row := next(walk, None)):
+                return rows
+            rows.append(row)
+            yield
+        yield
+
+
+def queue_page(trees: Trees, viewer: Viewer, query: Query) -> Steps[QueuePage]:
+    """A tenant is shown its own ways in and what is above them, where others count only in the totals."""
+
+    def own(row: QueueRow) -> bool:
+        if row.kind == "YuniKornQueue":
+            return any(map(viewer.sees, trees.users.get(row.name, ())))
+        return row.namespace is not None and viewer.sees(row.namespace)
+
+    rows = trees.rows
+    if viewer.namespaces is not None:
+        rows = list(_with_ancestors(rows, [own(row) for row in rows]))
+        yield
+    if query.search:
+        rows = list(_with_ancestors(rows, [query.finds(f"{row.namespace or ''}/{row.name}") for row in rows]))
+    return QueuePage(len(rows), list(query.page(rows)))
+
+
+def _with_ancestors(rows: list[QueueRow], chosen: list[bool]) -> Iterator[QueueRow]:
+    above: list[QueueRow] = []  # the present row's ancestors that have not been given yet
+    for row, wanted in zip(rows, chosen, strict=True):
+        above = [*(each for each in above if each.depth < row.depth), row]
+        if wanted:
+            yield from above
+            above = []

@@ -1,0 +1,60 @@
+"""The dashboard's listener: the page's files, which hold no data, and the API."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from pathlib import Path
+
+from aiohttp import web
+
+from bayplan.kube.client import Connector
+from bayplan.lifecycle.controller import Controller
+from bayplan.model.clock import Millis
+from bayplan.model.settings import Address
+from bayplan.web.access import serve_guarded, sight_of
+from bayplan.web.dashboard.board import VIEWS, Board
+from bayplan.web.serving import Refused
+
+API = "/dashboard/v1/"  # not under /api, which RBAC lets every identity get
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+class Dashboard:
+    """With no `clock`, the controller holds a dump or a simulation that has stopped."""
+
+    def __init__(self, controller: Controller, clock: Callable[[], Millis] | None) -> None:
+        self._context = controller.context
+        self._board = Board(controller, clock)
+        files = (path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _TYPES)
+        self._files = {f"/{path.name}": (path.read_bytes(), _TYPES[path.suffix]) for path in files}
+        self._files["/"] = self._files.pop("/index.html")
+
+    async def serve(self, address: Address, connect: Connector) -> None:
+        settings = self._context.settings
+        try:
+            await serve_guarded(
+                "the dashboard", address, self._answer, settings, connect, public=self._files, tenants=True
+            )
+        finally:
+            self._board.close()
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        if file := self._files.get(request.path):
+            return web.Response(body=file[0], content_type=file[1], charset="utf-8", headers=_HEADERS)
+        if (view := request.path.removeprefix(API)) not in VIEWS:
+            raise Refused(HTTPStatus.NOT_FOUND, f"the page is at /, and under {API} are {', '.join(VIEWS)}")
+        query = VIEWS[view].read(request.query)
+        if not self._context.started:
+            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
+        body = await self._board.answer(view, query, sight_of(request))
+        return web.Response(body=body, content_type="application/json", headers=_HEADERS)

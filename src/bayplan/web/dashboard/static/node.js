@@ -1,0 +1,56 @@
+// One node: its resources, its NUMA nodes, and who is on it.
+
+import { h } from "./dom.js";
+import { bar } from "./parts.js";
+import { changed, here, link } from "./place.js";
+import { byScarcity, noun, plural, relative, requests, size } from "./words.js";
+
+const MOST_PIPS = 16;
+
+/** A mark for each device where they can be counted at a glance, and otherwise a bar. */
+export function units(resource, { size: whole, used, held = 0 }) {
+  const label = `${size(resource, used)} of ${size(resource, whole)} ${noun(resource)} in use`;
+  if (!resource.includes("/") || !whole || whole > MOST_PIPS) return bar(whole, [["used", used], ["held", held]], label);
+  const pip = (_, index) => h("i", { key: index, class: index < used ? "used" : index < used + held ? "held" : "free" });
+  return h("span.pips", { role: "img", "aria-label": label }, Array.from({ length: whole }, pip));
+}
+
+export function nodePanel(node) {
+  const close = h("a.chip", { href: changed({ node: "", offset: here().params.offset }), "aria-label": "Close" }, "✕");
+  if (node.failure) return h("aside.card", null, h("h2", null, "Node", close), h("p", null, node.failure));
+  const zone = ({ id, resources }) => h("div.numa", null, h("h4", null, `NUMA node ${id}`), stocks(resources));
+  return h(
+    "aside.card",
+    { "aria-label": `Node ${node.name}` },
+    h("h2", null, node.name, close),
+    h("p.dim", null, node.domain.join(" / ")),
+    node.cordoned && h("span.tag.bad", null, "cordoned"),
+    node.taints.map((taint) => h("span.tag", null, taint)),
+    stocks(node.resources),
+    h("h3", null, "NUMA nodes", node.policy && h("span.dim", null, ` · policy ${node.policy}`)),
+    node.numa.length ? node.numa.map(zone) : h("p.dim", null, "This node has no NUMA report."),
+    h("h3", null, "On this node"),
+    node.occupants.length ? h("ul.occupants", null, node.occupants.map((each) => occupant(each, node))) : h("p.dim", null, "Nothing."),
+  );
+}
+
+function stocks(resources) {
+  const line = (name) => {
+    const { used, size: whole } = resources[name];
+    const figures = h("span.number", null, size(name, used), h("span.dim", null, ` / ${size(name, whole)}`));
+    return [h("span", null, noun(name)), units(name, resources[name]), figures];
+  };
+  return h("div.stocks", null, Object.keys(resources).sort(byScarcity).map(line));
+}
+
+function occupant({ job, state, pods, requests: asked, numa, until }, node) {
+  const when = until && (state === "held" ? `starts ${relative(until, node.now)}` : `limit ${relative(until, node.now)}`);
+  const facts = [plural(pods, "pod"), requests(asked), numa && `NUMA ${numa.join(", ")}`, when];
+  return h(
+    "li",
+    null,
+    h("span.tag", { class: state }, state),
+    job ? h("a", { href: link("map", { job, node: node.name }) }, job) : "other pods",
+    h("small", null, facts.filter(Boolean).join(" · ")),
+  );
+}

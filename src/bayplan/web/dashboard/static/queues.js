@@ -1,0 +1,113 @@
+// The trees of queues, with usage, borrowing and shares.
+
+import { h } from "./dom.js";
+import { bar, empty, legend, pager, search, table } from "./parts.js";
+import { link } from "./place.js";
+import { byScarcity, count, noun, quantity, size } from "./words.js";
+
+const PAGE = 200;
+const folded = new Set();
+const identity = (row) => `${row.kind} ${row.namespace}/${row.name}`;
+
+export const queues = {
+  title: "Queues",
+  asks: ({ search, offset }) => ({ page: ["queues", { search, offset, limit: PAGE }] }),
+  draw({ page }, params, redraw) {
+    const names = page.items.flatMap((row) => row.resources.map((each) => each.resource));
+    const resources = [...new Set(names)].sort(byScarcity);
+    const headings = ["Queue", ["Waiting", "number"], ["Running", "number"], ["Share", "number"], "Flavor"];
+    const rows = [...unfolded(page.items)].map(([row, parent]) => queueRows(row, parent, resources, redraw));
+    return [
+      h(
+        "div.tools",
+        null,
+        search(params, "Search queues"),
+        legend(["used", "Own quota in use"], ["borrowed", "Borrowed"], ["free", "Unused quota"]),
+        pager(params, page.total, PAGE),
+      ),
+      rows.length ? table("queues", [...headings, ...resources.map(noun)], rows) : empty("No queues to show."),
+    ];
+  },
+};
+
+function* unfolded(rows) {
+  let hiddenBelow = Infinity;
+  for (const [index, row] of rows.entries()) {
+    if (row.depth > hiddenBelow) continue;
+    hiddenBelow = folded.has(identity(row)) ? row.depth : Infinity;
+    yield [row, rows[index + 1]?.depth > row.depth];
+  }
+}
+
+function queueRows(row, parent, resources, redraw) {
+  const matters = (each) => each.quota !== "0" || each.used !== "0" || !each.flavor;
+  const flavors = [...new Set(row.resources.filter(matters).map((each) => each.flavor))];
+  const rowspan = Math.max(1, flavors.length);
+  const checking = row.reserving - row.admitted;
+  const lead = [
+    h("th", { scope: "row", rowspan, style: { "--depth": row.depth } }, title(row, parent, redraw)),
+    h("td.number", { rowspan, class: row.pending ? "waits" : "dim" }, count(row.pending)),
+    h(
+      "td.number",
+      { rowspan, class: !row.admitted && "dim" },
+      count(row.admitted),
+      checking > 0 && h("small", null, `${count(checking)} in checks`),
+    ),
+    h("td.number", { rowspan, title: "What it borrows, as a part of what could be lent, by weight" }, share(row)),
+  ];
+  const lines = (flavors.length ? flavors : [null]).map((flavor, index) => {
+    const find = (resource) => row.resources.find((each) => each.flavor === flavor && each.resource === resource);
+    const cells = resources.map((resource) => h("td.quota", null, allowance(find(resource))));
+    return h("tr", null, !index && lead, h("td.flavor", null, flavor), cells);
+  });
+  return h("tbody", { key: identity(row), class: row.kind }, lines);
+}
+
+function title(row, parent, redraw) {
+  const key = identity(row);
+  const onclick = () => {
+    if (!folded.delete(key)) folded.add(key);
+    redraw();
+  };
+  const name = row.kind === "YuniKornQueue" ? row.name.split(".").at(-1) : row.name;
+  const text = [row.namespace && h("span.dim", null, `${row.namespace}/`), name];
+  const isLeaf = row.kind === "ClusterQueue" || (row.kind === "YuniKornQueue" && !parent);
+  const target = row.namespace ? { queue: row.parent, search: `${row.namespace}/` } : isLeaf && { queue: row.name };
+  const fold = { "aria-expanded": String(!folded.has(key)), "aria-label": `Queues under ${row.name}`, onclick };
+  return h(
+    "div.branch",
+    null,
+    parent ? h("button.fold", { ...fold, "data-stop": !target }) : h("span.fold"),
+    h(
+      "div",
+      null,
+      target ? h("a", { href: link("waiting", target), "data-stop": true }, text) : h("span", null, text),
+      h("span.kind", null, row.kind === "YuniKornQueue" ? !row.depth && "YuniKorn" : row.kind),
+      !row.active && [h("span.tag.bad", null, "inactive"), h("small", null, row.message)],
+    ),
+  );
+}
+
+function share({ weightedShare }) {
+  if (weightedShare == null) return null;
+  return h("span", { class: !weightedShare && "dim" }, weightedShare > 9e18 ? "∞" : `${count(weightedShare / 10)}%`);
+}
+
+function allowance(each) {
+  if (!each) return null;
+  const [quota, used, borrowed] = [each.quota, each.used, each.borrowed].map(quantity);
+  const say = (amount) => size(each.resource, amount);
+  const limit = (verb, text) => text != null && `may ${verb} ${say(quantity(text))}`;
+  const facts = [`${say(used)} used of ${say(quota)}`, borrowed && `${say(borrowed)} borrowed`];
+  const label = [...facts, limit("borrow", each.borrowingLimit), limit("lend", each.lendingLimit)].filter(Boolean);
+  const most = !each.flavor && each.borrowingLimit != null && `, max ${say(quota + quantity(each.borrowingLimit))}`;
+  return [
+    h(
+      "span.figures",
+      null,
+      h("span", null, say(used), h("span.dim", null, ` / ${say(quota)}`, most)),
+      borrowed > 0 && h("span.over", null, `+${say(borrowed)}`),
+    ),
+    bar(Math.max(quota, used), [["used", used - borrowed], ["borrowed", borrowed]], label.join(", ")),
+  ];
+}

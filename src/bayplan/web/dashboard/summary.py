@@ -1,0 +1,49 @@
+"""The cluster in a few totals, which name nobody."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from bayplan.model.clock import SECOND, Millis
+from bayplan.web.dashboard.asking import Viewer, batches, units
+from bayplan.web.dashboard.floor import Floor
+from bayplan.web.dashboard.nodes import Stock
+from bayplan.web.dashboard.pacing import Steps
+from bayplan.web.dashboard.timeline import Stay
+from bayplan.web.dashboard.waiting import Waiter
+
+
+class Summary(Struct, rename="camel"):
+    namespaces: list[str] | None  # that the caller is shown; None: all
+    nodes: int
+    cordoned: int
+    running: int  # this and the next two count only what the caller is shown
+    waiting: int
+    longest_wait_seconds: float
+    holds: int
+    resources: dict[str, Stock]
+
+
+def summary_of(floor: Floor, stays: list[Stay], waiters: list[Waiter], now: Millis, viewer: Viewer) -> Steps[Summary]:
+    counts, oldest = Counter[str](), now
+    for some in batches(stays):
+        counts["running"] += sum(stay.state == "running" and viewer.sees(stay.name) for stay in some)
+        yield
+    for batch in batches(waiters):
+        seen = [waiter.workload.queued_at for waiter in batch if viewer.sees(waiter.workload.name)]
+        counts["waiting"] += len(seen)
+        oldest = min([oldest, *seen])
+        yield
+    return Summary(
+        None if viewer.namespaces is None else sorted(viewer.namespaces),
+        len(floor.spots),
+        sum(spot.node.cordoned for spot in floor.spots.values()),
+        counts["running"],
+        counts["waiting"],
+        (now - oldest) / SECOND,
+        len(floor.holds),
+        {
+            resource: Stock(*(units(resource, part[resource]) for part in (floor.size, floor.used, floor.held)))
+            for resource in floor.resources
+        },
+    )

@@ -1,0 +1,171 @@
+"""Who waits, in order, with reasons and forecasts."""
+
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bayplan.engine.forecast import Forecast, Forecaster
+from bayplan.engine.turns import turn_in
+from bayplan.engine.waits import ahead
+from bayplan.formats.times import spell_time
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.explaining import Judge, Reason, Start, decisive, engine_key, waits, workload_of
+from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.views import Order, queue_of
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.web.dashboard.asking import Query, Viewer, batches, namespace_in, requests_of
+from bayplan.web.dashboard.pacing import Steps
+
+MOST_FORECAST = 2000  # from the fronts of the queues
+FORECAST_SECONDS = 5.0  # of work, after which the rest go without
+
+
+class Waiter(NamedTuple):
+    subject: QueuedJob | TrackedPod
+    workload: Workload
+    queue: str | None
+    position: int | None  # None: it is in no line
+
+
+class Outlook(NamedTuple):
+    made: Millis
+    forecasts: dict[str, Forecast]
+
+
+class WaitingRow(Struct, rename="camel", kw_only=True):
+    kind: str
+    namespace: str
+    name: str
+    queue: str | None
+    position: int | None
+    priority: int
+    pods: int
+    requests: dict[str, float]
+    time_limit_seconds: float | None
+    wait_seconds: float
+    verdict: str
+    reasons: list[Reason]  # those that decide come first
+    start: Start | None  # None: the forecast has not reached it
+
+
+class WaitingPage(Struct, rename="camel"):
+    total: int
+    queues: list[str]
+    forecast_time: str | None
+    items: list[WaitingRow]
+
+
+def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
+    """The first of every queue, then the second of every queue, and so on; last, those in no line."""
+    queues = list(controller.engine.world.tree.leaves)
+    order, found = Order(controller, queues), dict[object, Waiter]()
+    yield from order.steps()
+    for queue in queues:
+        for place in order.places(queue):
+            found[place.job] = Waiter(place.job, place.workload, queue, place.in_queue)
+            yield
+    for jobs in batches(controller.registry.jobs.values()):
+        for job in jobs:
+            if job not in found and job.ask and _still_waits(job):
+                found[job] = Waiter(job, job.ask.workload, queue_of(job), None)
+        yield
+    waiters = [*found.values(), *(yield from _pods(controller))]
+    return sorted(waiters, key=lambda each: (each.position is None, each.position or 0, each.queue or ""))
+
+
+def _pods(controller: Controller) -> Steps[list[Waiter]]:
+    """Those with no queue, and those of applications, where a gang that waits for room counts once."""
+    engine = controller.engine
+    lines: defaultdict[Leaf | None, list[Waiter]] = defaultdict(list)
+    found: dict[str, Waiter] = {}
+    for pods in batches(controller.registry.pods.values(), 200):
+        for pod in pods:
+            if (
+                _still_waits(pod)
+                and not isinstance(pod.crew, QueuedJob)
+                and controller.context.ours(pod.facts.scheduler)
+            ):
+                workload = workload_of(pod)
+                waiter = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
+                if found.setdefault(workload.key, waiter) is waiter and (
+                    group := engine.lines.groups.get(workload.key)
+                ):
+                    lines[group.line.leaf].append(waiter._replace(workload=group.workloads[workload.key]))
+        yield
+    for leaf, line in lines.items():
+        turn = turn_in(leaf, engine.world)
+        for position, waiter in enumerate(sorted(line, key=lambda each: turn(each.workload))):
+            found[waiter.workload.key] = waiter._replace(position=position)
+        yield
+    return list(found.values())
+
+
+def _still_waits(subject: QueuedJob | TrackedPod) -> bool:
+    if isinstance(subject, QueuedJob):
+        return waits(subject) and not subject.assumed
+    return waits(subject) and not (subject.gone or subject.target)
+
+
+def look_ahead(controller: Controller, waiters: list[Waiter]) -> Steps[Outlook]:
+    made, spent = controller.context.now, 0.0
+    if not waiters:
+        return Outlook(made, {})
+    forecaster = Forecaster(controller.engine, (waiter.workload.key for waiter in waiters[:MOST_FORECAST]))
+    yield
+    began = time.monotonic()
+    for _ in forecaster.steps():
+        if (spent := spent + time.monotonic() - began) > FORECAST_SECONDS:
+            break
+        yield
+        began = time.monotonic()
+    return Outlook(made, forecaster.forecasts)
+
+
+def waiting_page(
+    controller: Controller, waiters: list[Waiter], outlook: Outlook | None, viewer: Viewer, query: Query
+) -> Steps[WaitingPage]:
+    chosen, queues = list[Waiter](), set[str]()
+    for batch in batches(waiters):
+        seen = [each for each in batch if viewer.sees(each.workload.name)]
+        queues.update(each.queue for each in seen if each.queue)
+        chosen += (each for each in seen if query.queue in ("", each.queue) and query.finds(each.workload.name))
+        yield
+    engine, rows, forecasts = controller.engine, list[WaitingRow](), dict[str, Forecast]()
+    judge = Judge(engine, forecasts, dated=False, nameable=viewer.sees)
+    for waiter in query.page(chosen):
+        if _still_waits(waiter.subject):
+            key = engine_key(waiter.subject)
+            known = outlook.forecasts.get(key) if outlook else None
+            forecast = known or Forecast()
+            forecasts[key] = replace(forecast, obstacle=forecast.obstacle or ahead(engine, key))
+            rows.append(_row(waiter, judge, engine.world.now, foreseen=known is not None))
+            yield
+    return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)
+
+
+def _row(waiter: Waiter, judge: Judge, now: Millis, *, foreseen: bool) -> WaitingRow:
+    answer, workload = judge.explain(waiter.subject), waiter.workload
+    counts, never = [pod_set.count for pod_set in workload.pod_sets], answer.verdict == "never"
+    return WaitingRow(
+        kind="Application" if workload.application and not workload.single else answer.kind,
+        namespace=namespace_in(workload.name),
+        name=workload.name.partition("/")[2],
+        queue=waiter.queue,
+        position=waiter.position,
+        priority=workload.priority,
+        pods=sum(counts),
+        requests=requests_of(workload, counts),
+        time_limit_seconds=None if workload.time_limit is None else workload.time_limit / SECOND,
+        wait_seconds=max(0, now - workload.queued_at) / SECOND,
+        verdict=answer.verdict,
+        reasons=[]
+        if answer.verdict == "fits"
+        else list(dict.fromkeys((*decisive(answer.reasons, never=never), *answer.reasons))),
+        start=answer.start if foreseen or never else None,
+    )
