@@ -3,10 +3,11 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 from http import HTTPStatus
+from typing import TypeAlias
 from urllib.parse import unquote
 
 from aiohttp import web
@@ -29,6 +30,11 @@ NAMESPACE_REVIEW_SECONDS = 0.01
 SHOWN_SECONDS = 30.0
 HIDDEN_SECONDS = 120.0
 MOST_SIGHTS = 256
+
+Right: TypeAlias = Mapping[str, str]
+"""A SubjectAccessReview's resourceAttributes, without the namespace."""
+
+SEEING: Right = {"verb": "list", "resource": kinds.POD.plural}
 
 
 class Sight:
@@ -66,10 +72,11 @@ class _Lane:
 
 
 class _TenantSight(Sight):
-    def __init__(self, lane: _Lane, user: User) -> None:
+    def __init__(self, lane: _Lane, user: User, right: Right) -> None:
         super().__init__(everything=False)
         self._lane = lane
         self._user = user
+        self._right = right
         self._asking = asyncio.Lock()  # a caller's requests share their answers, and callers take turns in the lane
         self._answers: dict[str, tuple[float, bool]] = {}
 
@@ -79,14 +86,14 @@ class _TenantSight(Sight):
             now = time.monotonic()
             self._answers = {name: answer for name, answer in self._answers.items() if now < answer[0]}
             for name in wanted - self._answers.keys():
-                question = reviews.access_review(self._user, _seeing(name))
+                question = reviews.access_review(self._user, _within(name, self._right))
                 shown = (await self._lane.review(reviews.ACCESS_REVIEW, question)).allowed
                 self._answers[name] = (time.monotonic() + (SHOWN_SECONDS if shown else HIDDEN_SECONDS), shown)
             return frozenset(name for name in wanted if self._answers[name][1])
 
 
-def _seeing(namespace: str) -> Json:
-    return {"resourceAttributes": {"verb": "list", "resource": kinds.POD.plural, "namespace": namespace}}
+def _within(namespace: str, right: Right) -> Json:
+    return {"resourceAttributes": {**right, "namespace": namespace}}
 
 
 def _getting(path: str) -> Json:
@@ -125,11 +132,11 @@ class Guard:
             message = f'User "{user.username}" cannot list pods in any namespace, nor get path "{path}"'
             raise Refused(HTTPStatus.FORBIDDEN, message)
 
-    async def sight(self, user: User) -> Sight:
-        if await self._may(user, _seeing("")):
+    async def sight(self, user: User, right: Right = SEEING) -> Sight:
+        if await self._may(user, _within("", right)):
             return Sight(everything=True)
-        key = reviews.access_review(user, {})
-        self._sights[key] = sight = self._sights.pop(key, None) or _TenantSight(self._namespace_lane, user)
+        key = reviews.access_review(user, _within("", right))
+        self._sights[key] = sight = self._sights.pop(key, None) or _TenantSight(self._namespace_lane, user, right)
         if len(self._sights) > MOST_SIGHTS:
             del self._sights[next(iter(self._sights))]
         return sight

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from http import HTTPStatus
 
 import msgspec
@@ -13,12 +13,12 @@ from aiohttp import web
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue import visibility
 from bayplan.formats.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
-from bayplan.formats.reviews import FRONT_PROXY_PATH, read_front_proxy
+from bayplan.formats.reviews import FRONT_PROXY_PATH, User, read_front_proxy
 from bayplan.kube.client import ApiError, Client, Connector
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.views import STEP, Order
 from bayplan.model.settings import Address
-from bayplan.web.access import Guard
+from bayplan.web.access import SEEING, Guard
 from bayplan.web.serving import Refused, json_response, listening, paced
 from bayplan.web.tls import Tls
 
@@ -28,6 +28,7 @@ _ROUTE = re.compile(
     rf"/apis/{re.escape(GROUP)}/(?P<version>{'|'.join(VERSIONS)})"
     rf"/(?:clusterqueues|namespaces/(?P<namespace>[^/]+)/localqueues)/(?P<name>[^/]+)/{SUBRESOURCE}"
 )
+_OWN_QUEUES = {"verb": "get", "group": GROUP, "resource": "localqueues", "subresource": SUBRESOURCE}
 _log = logging.getLogger(__name__)
 
 
@@ -83,14 +84,26 @@ class _Visibility:
         queue = name if key is None else layout.inlets[key].queue if key in layout.inlets else None
         if queue is None or (key is None and queue not in layout.queues):
             raise Refused(HTTPStatus.NOT_FOUND, f'{resource[:-1]}.{GROUP} "{name}" not found')
+        shown = {namespace} if key else await self._shown(user, queue)
         items: list[msgspec.Raw] = []
         async with self._working:
             window = range(offset, offset + min(limit, visibility.LARGEST_LIMIT))
-            await paced(self._gather(queue, key, window, items))
+            await paced(self._gather(queue, key, window, shown, items))
         version = f"{GROUP}/{target['version']}"
         return json_response({"apiVersion": version, "kind": visibility.SUMMARY, "metadata": {}, "items": items})
 
-    def _gather(self, queue: str, inlet: str | None, window: range, items: list[msgspec.Raw]) -> Iterator[None]:
+    async def _shown(self, user: User, queue: str) -> set[str]:
+        """Of the namespaces that feed the ClusterQueue, those that the caller may see, or ask about one by one."""
+        inlets = self._controller.engine.world.layout.inlets.values()
+        feeding, shown = {inlet.namespace for inlet in inlets if inlet.queue == queue}, set[str]()
+        for right in (_OWN_QUEUES, SEEING):
+            if rest := feeding - shown:
+                shown |= await (await self._guard.sight(user, right)).namespaces(rest)
+        return shown
+
+    def _gather(
+        self, queue: str, inlet: str | None, window: range, shown: Container[str], items: list[msgspec.Raw]
+    ) -> Iterator[None]:
         order = Order(self._controller, [queue])
         yield from order.steps()
         for place in order.places(queue):
@@ -99,7 +112,11 @@ class _Visibility:
                 if position >= window.stop:
                     return
                 if position in window and (stored := place.job.stored):
-                    item = visibility.pending_workload(stored, place.workload.priority, place.in_queue, place.in_inlet)
+                    standing = place.workload.priority, place.in_queue, place.in_inlet
+                    if stored.metadata.namespace in shown:
+                        item = visibility.pending_workload(stored, *standing)
+                    else:
+                        item = visibility.nameless_workload(*standing)
                     items.append(msgspec.Raw(msgspec.json.encode(item)))
             if not (place.in_queue + 1) % STEP:
                 yield

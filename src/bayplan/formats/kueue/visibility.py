@@ -31,6 +31,12 @@ def pending_workload(stored: StoredWorkload, priority: int, in_queue: int, in_in
     }
 
 
+def nameless_workload(priority: int, in_queue: int, in_inlet: int) -> Json:
+    """For a caller who may not see its namespace. It keeps its place, so that pages and positions stay true."""
+    positions = {"positionInClusterQueue": in_queue, "positionInLocalQueue": in_inlet}
+    return {"metadata": {}, "priority": priority, "localQueueName": "", **positions}
+
+
 def discovery() -> dict[str, Json]:
     """By path. The queues have no verbs, so neither garbage collection nor a namespace's deletion asks for them."""
     versions = [{"groupVersion": f"{GROUP}/{version}", "version": version} for version in VERSIONS]

@@ -1,7 +1,7 @@
 """What the applications add up to, by queue, user and group. It is gathered in short steps, as the other views are."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from bayplan.formats.yunikorn.config import lineage
 from bayplan.formats.yunikorn.limits import Holder, group_of
@@ -57,8 +57,10 @@ def load_of(application: Application) -> Load:
 
 
 class Usage:
-    def __init__(self, applications: Applications) -> None:
+    def __init__(self, applications: Applications, namespaces: Container[str] | None = None) -> None:
+        """With `namespaces`, users and groups are counted only in those."""
         self._applications = applications
+        self._namespaces = namespaces
         hierarchy = applications.hierarchy
         self.queues = {path: hierarchy.queue(path) for path in hierarchy.queues}  # parents first
         self.draining = frozenset(hierarchy.draining)
@@ -81,7 +83,7 @@ class Usage:
     def _add(self, application: Application) -> None:
         load, user = load_of(application), application.user
         trees: list[dict[str, Load]] = [self.loads]
-        if load.running:
+        if load.running and (self._namespaces is None or application.namespace in self._namespaces):
             trees.append(self.holders["user"].setdefault(user.name, {}))
             if group := group_of(user, application.queue, self.queues):
                 trees.append(self.holders["group"].setdefault(group, {}))

@@ -1,7 +1,7 @@
 """Applications, their pods and the nodes that those are on, in YuniKorn's JSON."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from bayplan.formats import wording
 from bayplan.formats.meta import Json
@@ -102,14 +102,16 @@ def _allocation_json(task: Task) -> Json:
     )
 
 
-def node_json(node: Node, pods: Iterable[TrackedPod]) -> Json:
+def node_json(node: Node, pods: Iterable[TrackedPod], shown: Callable[[str], bool]) -> Json:
+    """Every pod is in the sums. Only those whose namespaces are `shown` are listed."""
     allocated, occupied, own, foreign = Counter[str](), Counter[str](), [], []
     for pod in pods:
+        (allocated if isinstance(pod.task, Task) else occupied).update(_requests(pod))
+        if not shown(pod.facts.metadata.namespace):
+            continue
         if isinstance(pod.task, Task):
-            allocated.update(_requests(pod))
             own.append(_allocation_json(pod.task))
         else:
-            occupied.update(_requests(pod))
             foreign.append(_pod_json(pod) | {"nodeId": node.name})
     capacity, used = dict(node.allocatable), allocated + occupied
     return terse(

@@ -9,7 +9,6 @@ from urllib.parse import unquote
 
 import msgspec
 from aiohttp import web
-from prometheus_client import generate_latest
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.meta import Json
@@ -24,11 +23,13 @@ from bayplan.lifecycle.yunikorn.application import Application, State
 from bayplan.lifecycle.yunikorn.usage import Usage
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
-from bayplan.web.access import serve_guarded
+from bayplan.web.access import serve_guarded, sight_of
+from bayplan.web.exposition import exposition
 from bayplan.web.serving import Manners, Refused, json_response, metrics_response, paced
 from bayplan.web.yunikorn.applications import application_json, nanoseconds, node_json
 from bayplan.web.yunikorn.metrics import Readings
 from bayplan.web.yunikorn.queues import holder_json, partition_json, queue_json
+from bayplan.web.yunikorn.view import View
 
 VALIDATION = "/ws/v1/validate-conf"
 
@@ -49,15 +50,12 @@ class Rest:
     def __init__(self, controller: Controller, started: Millis) -> None:
         self._controller = controller
         self._started = started
-        self._applications = controller.registry.applications
-        self._hierarchy = self._applications.hierarchy
-        self._world = controller.engine.world
         self._working = asyncio.Lock()  # so that the scheduler gives up one step in each turn, however many ask
 
     async def serve(self, address: Address, connect: Connector) -> None:
         manners = Manners(_failure, posted=(VALIDATION,))
         settings = self._controller.context.settings
-        await serve_guarded("YuniKorn's REST API", address, self._answer, settings, connect, manners)
+        await serve_guarded("YuniKorn's REST API", address, self._answer, settings, connect, manners, tenants=True)
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         if request.path == VALIDATION:
@@ -67,15 +65,37 @@ class Rest:
         if not self._controller.context.started:
             raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
         parts = [unquote(part) for part in request.rel_url.raw_path.strip("/").split("/")]
+        if parts == ["ws", "v1", "metrics"]:
+            async with self._working:
+                await paced((readings := Readings(self._controller)).steps())
+            return metrics_response(await exposition([readings], self._controller, sight_of(request)))
+        routes = _Routes(self._controller, self._started, await View.of(self._controller, sight_of(request)))
         async with self._working:
-            found = await self._route(parts[2:], request) if parts[:2] == ["ws", "v1"] else None
+            found = await routes.route(parts[2:], request) if parts[:2] == ["ws", "v1"] else None
         if found is None:
             raise _not_found("Route")
         return found if isinstance(found, web.Response) else json_response(found)
 
-    async def _route(self, parts: list[str], request: web.BaseRequest) -> object:
+
+class _Routes:
+    """As one caller sees them."""
+
+    def __init__(self, controller: Controller, started: Millis, view: View) -> None:
+        self._controller = controller
+        self._started = started
+        self._view = view
+        self._applications = controller.registry.applications
+        self._hierarchy = self._applications.hierarchy
+        self._world = controller.engine.world
+
+    async def route(self, parts: list[str], request: web.BaseRequest) -> object:
         service = self._hierarchy.service
+        home = self._controller.context.settings.yunikorn_namespace
         match parts:
+            case ["config"] | ["scheduler", "healthcheck"] | ["partition", _, "placementrules"] if (
+                not self._view.has_namespace(home)
+            ):
+                raise Refused(HTTPStatus.FORBIDDEN, f'the configuration is for those who may list pods in "{home}"')
             case ["clusters"]:
                 build = {"rmId": service.cluster_id, "buildVersion": f"bayplan-{version('bayplan')}"}
                 cluster = {"partition": service.config.partition, "clusterName": "kubernetes"}
@@ -89,9 +109,6 @@ class Rest:
                 return web.Response(
                     text=await asyncio.to_thread(config_yaml, service), content_type="application/x-yaml"
                 )
-            case ["metrics"]:
-                await paced((readings := Readings(self._controller)).steps())
-                return metrics_response(await asyncio.to_thread(generate_latest, readings))
             case ["scheduler", "healthcheck"]:
                 return await self._health()
             case ["partition", name, *rest]:
@@ -136,17 +153,20 @@ class Rest:
         return None
 
     async def _usage(self) -> Usage:
-        await paced((usage := Usage(self._applications)).steps())
+        await paced((usage := Usage(self._applications, self._view.namespaces)).steps())
+        for children in usage.children.values():
+            children[:] = filter(self._view.has_queue, children)
         return usage
 
     def _known(self) -> list[Application]:
         """Those that have not ended come first."""
-        return [*self._applications.by_key.values(), *reversed(self._applications.ended)]
+        known = (*self._applications.by_key.values(), *reversed(self._applications.ended))
+        return [each for each in known if self._view.has_namespace(each.namespace)]
 
     def _queue(self, name: str) -> str:
         if not all(map(QUEUE_NAME.fullmatch, name.split("."))):
             raise Refused(HTTPStatus.BAD_REQUEST, f"each part of a queue's path must be {QUEUE_NAME_RULE}")
-        if name.lower() not in self._hierarchy.queues:
+        if name.lower() not in self._hierarchy.queues or not self._view.has_queue(name.lower()):
             raise _not_found("Queue")
         return name.lower()
 
@@ -176,7 +196,7 @@ class Rest:
             if not count % (100 * _STEP):
                 await asyncio.sleep(0)
         nodes = sorted(self._world.room.cluster.nodes.items())
-        return (node_json(node, pods[name]) for name, node in nodes if only in (None, name))
+        return (node_json(node, pods[name], self._view.has_namespace) for name, node in nodes if only in (None, name))
 
     async def _health(self) -> Json:
         overfull = []

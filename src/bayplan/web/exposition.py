@@ -1,0 +1,40 @@
+"""Metrics in Prometheus's text, without the series that are about namespaces that the caller may not see."""
+
+import asyncio
+from collections.abc import Iterable
+from copy import copy
+from typing import NamedTuple
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
+
+from bayplan.lifecycle.controller import Controller
+from bayplan.web.access import Sight
+from bayplan.web.yunikorn.view import View
+
+
+class _Families(NamedTuple):
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+async def exposition(parts: Iterable[Collector], controller: Controller, sight: Sight) -> bytes:
+    """Raises ApiError. It may wait for the API server, so hold no lock that other callers need."""
+    families = await asyncio.to_thread(lambda: [family for part in parts for family in part.collect()])
+    if not sight.everything:
+        view = await View.of(controller, sight)
+        families = await asyncio.to_thread(lambda: [_narrowed(family, view) for family in families])
+    return await asyncio.to_thread(generate_latest, _Families(families))
+
+
+def _narrowed(family: Metric, view: View) -> Metric:
+    def shown(labels: dict[str, str]) -> bool:
+        if "namespace" in labels and not view.has_namespace(labels["namespace"]):
+            return False
+        return "queue" not in labels or view.has_queue(labels["queue"])
+
+    narrowed = copy(family)
+    narrowed.samples = [sample for sample in family.samples if shown(sample.labels)]
+    return narrowed
