@@ -10,6 +10,7 @@ from aiohttp import web
 
 from bayplan.engine.engine import Engine
 from bayplan.formats.errors import InputError
+from bayplan.kube.callers import Allowance
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
 from bayplan.model.settings import Certificates, Settings
@@ -54,7 +55,7 @@ def test_a_missing_certificate_is_named(tmp_path):
 
 
 def test_writes_and_requests_past_the_limit_are_refused(monkeypatch):
-    monkeypatch.setattr(serving, "MOST_REQUESTS", 1)
+    monkeypatch.setattr(serving, "ALLOWANCE", Allowance(in_flight=1))
     port = free_port()
 
     async def visit():
@@ -68,11 +69,11 @@ def test_writes_and_requests_past_the_limit_are_refused(monkeypatch):
         async with listening("a test", ("127.0.0.1", port), slow):
             first = asyncio.create_task(fetch(url))
             await entered.wait()
-            refused = [await fetch(url), await fetch(url, "POST")]
+            refused = [await fetch(url)]
             leave.set()
-            return [status for status, _ in (*refused, await first)]
+            return [status for status, _ in (*refused, await first, await fetch(url, "POST"))]
 
-    assert asyncio.run(visit()) == [429, 405, 200]
+    assert asyncio.run(visit()) == [429, 200, 405]
 
 
 def test_on_loopback_metrics_are_open_and_a_standby_reports_no_queues():

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bayplan.agent.sysfs import read_machine
-from bayplan.cli.terminal import console, plain
+from bayplan.cli.terminal import console, plain, print_json
 from bayplan.formats.defaulting import (
     Defaults,
     LimitRangeObject,
@@ -51,7 +51,7 @@ def admit_pods(files: list[str], sysfs: Path, config: Path, devices: list[str], 
     setup = read_setup(config, machine)
     outcomes = list(_play(RunningNode(Kubelet(machine, setup.policies), setup.allocatable), _arrivals(files)))
     if as_json:
-        print(msgspec.json.encode({"items": [_item(machine, *outcome) for outcome in outcomes]}).decode())
+        print_json({"items": [_item(machine, *outcome) for outcome in outcomes]})
     else:
         console().print(_table(machine, outcomes))
 

@@ -1,5 +1,6 @@
 """Terminal output that all commands share. What users wrote is shown as text, never obeyed."""
 
+import re
 import sys
 import threading
 import time
@@ -13,6 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 NO_NODES = "the input has no Node, so quota alone decides"
+# JSON escapes only the first 32 control characters. These are the others, line separators and direction marks.
+_OBEYED = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\x8e\x8f\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 _QUIET_SECONDS = 1  # a run that is shorter shows no progress
 
 
@@ -34,7 +37,10 @@ def note(*notes: str) -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    data = msgspec.json.encode(value)
+    if not data.isascii() or b"\x7f" in data:
+        data = _OBEYED.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), data)
+    sys.stdout.buffer.write(data + b"\n")
     sys.stdout.buffer.flush()
 
 

@@ -2,9 +2,12 @@
 
 import json
 import logging
+import re
 from datetime import UTC, datetime
 
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+# Nothing logs a token on purpose, but a proxy's error page may quote a request, and a library its input.
+_TOKEN = re.compile(r"""(\bbearer +|token\\*["']: *\\*["'])[\w.~+/=:-]+|\beyJ[\w-]+\.[\w.-]+""", re.IGNORECASE)
 
 
 class _JsonLines(logging.Formatter):
@@ -20,7 +23,7 @@ class _JsonLines(logging.Formatter):
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         # ASCII output, so that no control character in a name reaches a terminal.
-        return json.dumps(line, default=str)
+        return _TOKEN.sub(r"\1(token)", json.dumps(line, default=str))
 
 
 def configure_logs(level: int | str) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -12,15 +13,19 @@ from aiohttp import web
 from msgspec import Raw
 
 from bayplan.formats import kinds
-from bayplan.formats.errors import FieldError, InputError
+from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.conversion import convert
+from bayplan.formats.limits import DEEPEST, MIB, TOO_DEEP
 from bayplan.formats.meta import Json, Wire, decode
+from bayplan.formats.nesting import deeper_than
 from bayplan.formats.webhook_rules import AS_YUNIKORN, CONVERT, MUTATE, QUEUE_KINDS, VALIDATE, queued_kinds
 from bayplan.formats.yunikorn.config import User
 from bayplan.formats.yunikorn.hooks import TEMPLATES
+from bayplan.kube.callers import Allowance, Refused
 from bayplan.kube.client import Connector
 from bayplan.kube.errors import ApiError
 from bayplan.kube.identity import Identity
+from bayplan.kube.listener import listener
 from bayplan.model.settings import Settings
 from bayplan.webhooks import yunikorn
 from bayplan.webhooks.keeper import Keeper
@@ -29,7 +34,12 @@ from bayplan.webhooks.mutation import mutate
 from bayplan.webhooks.review import Review
 from bayplan.webhooks.validation import validate
 
-LARGEST_REQUEST = 32 * 2**20  # a review holds two objects of up to 3 MiB, and a conversion may hold a list
+LARGEST_REQUEST = 32 * MIB  # a review holds two objects of up to 3 MiB, and a conversion may hold a list
+MOST_VALUES = 2_000_000  # each costs far more memory than the two bytes that can spell it
+# One address may be an API server that speaks for a whole cluster.
+ALLOWANCE = Allowance(LARGEST_REQUEST, 128 * MIB, in_flight=1024, connections=2048, per_second=2000, burst=10_000)
+
+_HANDLERS = {MUTATE: mutate, VALIDATE: validate, AS_YUNIKORN: yunikorn.admit}
 _ANSWER_SECONDS = 9.0
 _KINDS = {
     (kind.group, kind.name): kind for kind in (*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, kinds.CONFIG_MAP)
@@ -77,7 +87,7 @@ class _Envelope(Wire, Generic[T], frozen=True):
 async def serve_webhooks(connect: Connector, settings: Settings, announce: Callable[[], object]) -> None:
     """Until cancelled. `announce` is called once requests can be answered. Raises InputError."""
     assert settings.webhook
-    (host, port), certificates = settings.webhook, settings.certificates
+    certificates = settings.certificates
     identity = Identity(only_tls13=certificates.only_tls13)
     async with connect() as client, asyncio.TaskGroup() as tasks:
         lookups = Lookups(client, settings)
@@ -89,38 +99,44 @@ async def serve_webhooks(connect: Connector, settings: Settings, announce: Calla
             tasks.create_task(keeper.run())
             await keeper.ready.wait()
         # It listens before the queues are loaded, since loading those stored as v1beta1 needs the conversion.
-        runner = web.AppRunner(application(lookups), access_log=None, shutdown_timeout=2)
-        await runner.setup()
-        try:
-            try:
-                await web.TCPSite(runner, host or None, port, ssl_context=identity.context).start()
-            except OSError as error:
-                raise InputError(f"webhook: cannot listen on {host}:{port}: {error.strerror}") from None
+        async with listener(
+            "webhooks", settings.webhook, partial(answer, lookups), identity.context, _refuse, ALLOWANCE
+        ):
             announce()
-            _log.info("serving webhooks", extra={"host": host, "port": port})
             await asyncio.Future()
-        finally:
-            await runner.cleanup()
 
 
-def application(lookups: Lookups) -> web.Application:
-    app = web.Application(client_max_size=LARGEST_REQUEST)
-    app.router.add_post(MUTATE, partial(_admit, mutate, lookups))
-    app.router.add_post(VALIDATE, partial(_admit, validate, lookups))
-    app.router.add_post(AS_YUNIKORN, partial(_admit, yunikorn.admit, lookups))
-    app.router.add_post(CONVERT, _convert)
-    return app
+async def answer(lookups: Lookups, request: web.BaseRequest) -> web.Response:
+    """Anyone may call, so nothing here writes to the cluster or reaches the scheduler."""
+    if request.method != "POST":
+        raise Refused(HTTPStatus.METHOD_NOT_ALLOWED, "the webhooks take only POST")
+    if request.path == CONVERT:
+        return await _convert(request)
+    if request.path not in _HANDLERS:
+        raise Refused(HTTPStatus.NOT_FOUND, "no webhook is at this path")
+    return await _admit(_HANDLERS[request.path], lookups, request)
 
 
-async def _read(request: web.Request, into: type[T]) -> T:
+def _refuse(status: HTTPStatus, message: str) -> web.Response:
+    """The API server tries again after a 429 that says when."""
+    headers = {"Retry-After": "1"} if status is HTTPStatus.TOO_MANY_REQUESTS else {}
+    return web.Response(status=status, text=message, headers=headers)
+
+
+async def _read(request: web.BaseRequest, into: type[T]) -> T:
+    body = await request.read()
+    if sum(map(body.count, b",[{")) > MOST_VALUES:
+        raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"it has more than the limit of {MOST_VALUES:,} values")
+    if deeper_than(body, DEEPEST):
+        raise Refused(HTTPStatus.BAD_REQUEST, TOO_DEEP)
     try:
-        return decode(await request.read(), into)
-    except (FieldError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise web.HTTPBadRequest(text=f"not a review: {error}") from None
+        return decode(body, into)
+    except (FieldError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Refused(HTTPStatus.BAD_REQUEST, f"not a review: {error}") from None
 
 
 async def _admit(
-    handle: Callable[[Review, Lookups], Awaitable[None]], lookups: Lookups, request: web.Request
+    handle: Callable[[Review, Lookups], Awaitable[None]], lookups: Lookups, request: web.BaseRequest
 ) -> web.Response:
     envelope = await _read(request, _Envelope[_Admission])
     asked = envelope.request
@@ -144,17 +160,17 @@ async def _admit(
     except (ApiError, TimeoutError) as error:
         # Not a refusal, so the webhook's failure policy decides.
         _log.warning("cannot judge a request", extra={"kind": kind.name, "error": str(error) or "timed out"})
-        raise web.HTTPServiceUnavailable(text="bayplan cannot read the cluster") from None
+        raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "bayplan cannot read the cluster") from None
     if patch := review.patch:
         response |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}
     return envelope.answer(response | {"warnings": list(dict.fromkeys(review.warnings))})
 
 
-async def _convert(request: web.Request) -> web.Response:
+async def _convert(request: web.BaseRequest) -> web.Response:
     envelope = await _read(request, _Envelope[_Conversion])
     asked = envelope.request
     if not all(isinstance(body.get(field), str) for body in asked.objects for field in ("apiVersion", "kind")):
-        raise web.HTTPBadRequest(text="not a review: each object needs an apiVersion and a kind")
+        raise Refused(HTTPStatus.BAD_REQUEST, "not a review: each object needs an apiVersion and a kind")
     try:
         converted = [convert(body, asked.version) for body in asked.objects]
     except FieldError as error:
