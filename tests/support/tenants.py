@@ -1,5 +1,7 @@
 """Identities with few rights."""
 
+from functools import partial
+
 from tests.support.controlplane import ApiError, wait_until
 
 SEEING = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
@@ -7,7 +9,7 @@ SEEING = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def account(plane, namespace, name, rules=(), *, cluster_wide=False):
+def account(plane, namespace, name, rules=(), *, everywhere=()):
     """A new ServiceAccount's token, once its rights are in force: a listener remembers a refusal."""
     try:
         plane.api("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}})
@@ -16,14 +18,15 @@ def account(plane, namespace, name, rules=(), *, cluster_wide=False):
     accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
     plane.api("POST", accounts, {"metadata": {"name": name}})
     token = plane.api("POST", f"{accounts}/{name}/token", {"spec": {}})["status"]["token"]
-    if rules:
-        kind, scope = ("ClusterRole", "") if cluster_wide else ("Role", f"/namespaces/{namespace}")
+    for kind, scope, given in (("Role", f"/namespaces/{namespace}", rules), ("ClusterRole", "", everywhere)):
+        if not given:
+            continue
         roles, metadata = f"/apis/{_RBAC}/v1{scope}/{kind.lower()}", {"name": f"{namespace}-{name}"}
         subjects = [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]
-        plane.api("POST", f"{roles}s", {"metadata": metadata, "rules": rules})
+        plane.api("POST", f"{roles}s", {"metadata": metadata, "rules": given})
         role = {"apiGroup": _RBAC, "kind": kind, **metadata}
         plane.api("POST", f"{roles}bindings", {"metadata": metadata, "roleRef": role, "subjects": subjects})
-        wait_until(lambda: _allowed(plane, namespace, name, rules[0]), "the role to be in force")
+        wait_until(partial(_allowed, plane, namespace, name, given[0]), "the role to be in force")
     return token
 
 

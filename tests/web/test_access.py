@@ -54,7 +54,7 @@ def tokens(control_plane):
         "forger": "made-up",
         "stranger": account(control_plane, "sight-bio", "stranger"),
         "tenant": account(control_plane, "sight-ml", "tenant", SEEING),
-        "onlooker": account(control_plane, "sight-bio", "onlooker", paths, cluster_wide=True),
+        "onlooker": account(control_plane, "sight-bio", "onlooker", everywhere=paths),
         "admin": control_plane.token,
     }
 

@@ -11,6 +11,7 @@ from bayplan.formats.documents import parse_documents
 from tests.support import jobs
 from tests.support.controlplane import Authority, ControlPlane, free_port, wait_until, write_kubeconfig
 from tests.support.scheduler import BAYPLAN, Scheduler, bayplan, holds
+from tests.support.tenants import SEEING, account
 from tests.support.web import get
 
 KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
@@ -196,6 +197,19 @@ def test_a_viewer_sees_its_own_namespace_only(served):
         "headers": {"X-Remote-User": "system:serviceaccount:ml:viewer"},
     }
     assert [get(served.visibility, path, **proxied).status for path in (OF_ML, OF_BIO)] == [200, 403]
+
+
+def test_a_cluster_queues_list_names_only_what_the_caller_may_see(served):
+    rule = {"apiGroups": [GROUP], "resources": ["clusterqueues/pendingworkloads"], "verbs": ["get"]}
+    token = account(served.plane, "ml", "lead", SEEING, everywhere=[rule])
+    items = json.loads(get(served.visibility, OF_QUEUE, token=token).text)["items"]
+    assert [(each["metadata"].get("name"), each["positionInClusterQueue"]) for each in items] == [
+        (None, 0),
+        ("old", 1),
+        (None, 2),
+        ("new", 3),
+    ]
+    assert "bio" not in json.dumps(items)
 
 
 def test_metrics_off_loopback_need_an_identity_that_rbac_allows(served):

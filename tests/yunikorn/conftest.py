@@ -32,9 +32,9 @@ class Stage:
         exists = self.plane.api("GET", MAPS)["items"]
         self.plane.api(*(("PUT", f"{MAPS}/yunikorn-configs") if exists else ("POST", MAPS)), config_map)
 
-    def start(self, site: Site):
+    def start(self, site: Site, *configuration):
         loads = site.scheduler.output.count("loaded the cluster")
-        site.scheduler.start(*self.configuration)
+        site.scheduler.start(*configuration or self.configuration)
         site.until(lambda: site.scheduler.output.count("loaded the cluster") > loads)
         probe = jobs.pod("probe", schedulerName="default-scheduler")
         path = site.path("Pod") + "?dryRun=All"
