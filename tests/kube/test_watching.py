@@ -2,13 +2,14 @@ import asyncio
 import json
 import threading
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 
 import pytest
 
 from bayplan.formats.meta import Kind
 from bayplan.kube import watching
 from bayplan.kube.client import ATTEMPTS, connect
-from bayplan.kube.watching import follow, list_all
+from bayplan.kube.watching import Follower, follow, list_all
 from tests.support.controlplane import wait_until
 from tests.support.proxy import Reply, failure
 
@@ -73,13 +74,13 @@ def maps(control_plane, namespace):
 
 
 @contextmanager
-def following(kubeconfig, params=None, kind=CONFIG_MAP):
+def following(kubeconfig, params=None, kind=CONFIG_MAP, since=""):
     journal, loop = Journal(), asyncio.new_event_loop()
 
     async def run():
         with suppress(asyncio.CancelledError):
             async with connect(kubeconfig) as client:
-                await follow(client, kind, journal, params)
+                await Follower(client, kind, journal, params, since=since).run()
 
     task = loop.create_task(run())
     thread = threading.Thread(target=loop.run_until_complete, args=[task])
@@ -280,3 +281,23 @@ def test_a_kind_is_followed_from_its_install_through_a_restart_to_its_removal(fr
         plane.kubectl("delete", "crd", "widgets.example.com")
         wait_until(lambda: journal.calls[-1] == "unserved")
         journal.calls.clear()
+
+
+def test_a_watch_that_is_handed_on_waits_for_no_bookmark_that_cannot_prove_it_whole(proxy, maps):
+    first, _ = maps.create("a", "b")
+
+    def stand_still(request):
+        """The cache of a server whose etcd is too old to report its progress."""
+        if "resourceVersionMatch" in request.query:
+            return Reply(200, json.dumps({"metadata": {"resourceVersion": "1"}}).encode())
+        if request.query.get("limit") == "1":
+            return Reply(200, json.dumps({"metadata": {"resourceVersion": str(2**60)}}).encode())
+        return None
+
+    proxy.before.append(stand_still)
+    with following(proxy.kubeconfig, maps.params, since=first["metadata"]["resourceVersion"]) as journal:
+        wait_until(lambda: journal.calls[-1:] == ["listed"])
+        assert journal.calls[-4:] == ["listing", "changed a", "changed b", "listed"]
+        journal.calls.clear()
+    before_the_list = takewhile(lambda request: request.query.get("limit", "1") == "1", proxy.requests)
+    assert {request.query["timeoutSeconds"] for request in filter(is_watch, before_the_list)} == {"1"}

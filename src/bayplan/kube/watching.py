@@ -21,7 +21,7 @@ PAGE_SIZE = 1000
 WATCH_SECONDS = 25
 GRACE_SECONDS = 10.0
 UNSERVED_SECONDS = 5.0
-_CATCH_UP_SECONDS = 3  # the server sends a bookmark some two seconds before a watch's end
+_BOOKMARK_SECONDS = 3  # the server sends a bookmark some two seconds before a watch's end
 
 _log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -172,16 +172,21 @@ class Follower:
     async def _catch_up(self) -> None:
         """Only an event or a bookmark from the present proves it. Without one, a list is due."""
         with suppress(ApiError):
-            page = await self._client.send("GET", self._kind.path(self._namespace), params={"limit": "1"})
-            present, before = int(_parsed(_decode_page, page).metadata.version), ""
+            present, before = await self._version_of_list({}), ""
+            # A bookmark has the version of the server's cache, which an old etcd moves only with events of this kind.
+            cached = await self._version_of_list({"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"})
             while int(self.version) < present and self.version != before:
                 before = self.version
-                await self._watch(_CATCH_UP_SECONDS, until=present)
+                await self._watch(_BOOKMARK_SECONDS if cached >= present else 1, until=present)
             if int(self.version) >= present:
                 self._sink.listed(self.version)
                 return
         _log.info("cannot catch up with a watch; listing again", extra={"kind": self._kind.name})
         self.version = ""
+
+    async def _version_of_list(self, params: Mapping[str, str]) -> int:
+        page = await self._client.send("GET", self._kind.path(self._namespace), params={"limit": "1", **params})
+        return int(_parsed(_decode_page, page).metadata.version)
 
     def _note(self, error: ApiError) -> None:
         facts = {"kind": self._kind.name, "status": error.status, "error": error.message}
