@@ -94,7 +94,9 @@ class Proxy:
         self.after: list = []
         self.requests: list[Request] = []
         self._plane = plane
-        self._watches: dict[asyncio.Task, bool] = {}  # whether each one still delivers
+        self._watches: dict[asyncio.Task, Request] = {}
+        self._silent: set[asyncio.Task] = set()
+        self._last_words: dict[asyncio.Task, bytes] = {}
         self._failures: list[Exception] = []
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="proxy", daemon=True)
@@ -147,19 +149,29 @@ class Proxy:
         """Break the connection of each open watch."""
         self._call(self._cut())
 
-    def silence_watches(self) -> None:
-        """Leave each open watch connected, and deliver nothing more on it."""
-        self._call(self._silence())
+    def expire_watches(self, when=None) -> int:
+        """End open watches as an API server ends those that have fallen too far behind. Gives their number."""
+        event = {"type": "ERROR", "object": failure(410, message="too old resource version")}
+        return self._call(self._cut(when, json.dumps(event).encode() + b"\n"))
+
+    def silence_watches(self, when=None) -> None:
+        """Leave open watches connected, and deliver nothing more on them."""
+        self._call(self._silence(when))
 
     def _call(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
-    async def _cut(self) -> None:
-        for task in self._watches:
-            task.cancel()
+    def _matching(self, when) -> list[asyncio.Task]:
+        return [task for task, request in self._watches.items() if not when or when(request)]
 
-    async def _silence(self) -> None:
-        self._watches = dict.fromkeys(self._watches, False)
+    async def _cut(self, when=None, last_words: bytes = b"") -> int:
+        for task in (tasks := self._matching(when)):
+            self._last_words[task] = last_words
+            task.cancel()
+        return len(tasks)
+
+    async def _silence(self, when) -> None:
+        self._silent.update(self._matching(when))
 
     async def _start(self) -> int:
         upstream = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=self._plane.ca), limit=0)
@@ -216,20 +228,26 @@ class Proxy:
                 request.status = answer.status
                 return self._verdict(self.after, request) or reply
             request.status = answer.status
-            return self._verdict(self.after, request) or await self._stream(incoming, answer, headers)
+            return self._verdict(self.after, request) or await self._stream(incoming, request, answer, headers)
 
-    async def _stream(self, incoming: web.BaseRequest, answer: aiohttp.ClientResponse, headers: dict[str, str]):
-        task, stream = asyncio.current_task(), web.StreamResponse(headers=headers)
-        self._watches[task] = True
+    async def _stream(self, incoming: web.BaseRequest, request: Request, answer: aiohttp.ClientResponse, headers: dict):
+        task, stream, unfinished = asyncio.current_task(), web.StreamResponse(headers=headers), b""
+        self._watches[task] = request
         try:
             with contextlib.suppress(asyncio.CancelledError):
                 await stream.prepare(incoming)
                 async for chunk in answer.content.iter_any():
-                    if self._watches[task]:
-                        await stream.write(chunk)
-                if self._watches[task]:
+                    events, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
+                    if events and task not in self._silent:
+                        await stream.write(events + newline)
+                if task not in self._silent:
                     return stream
                 await asyncio.Event().wait()
+            if last_words := self._last_words.get(task):
+                await stream.write(last_words)
+                return stream
             return DROP
         finally:
             del self._watches[task]
+            self._silent.discard(task)
+            self._last_words.pop(task, None)
