@@ -33,7 +33,6 @@ _FOR_CHECKS = "provreq.kueue.x-k8s.io/"  # a job's annotations that its Workload
 
 class QueuedJob(JobState):
     _announcement: tuple[str, str, bool] | None = None  # the Event for the write in flight
-    _tried_on: tuple[Kind, str] | None = None  # what a failed write was for, and the version that it was based on
 
     def sync(self) -> Lane | None:
         """Once the object that a write failed on has changed, that write is settled, and the next need not wait."""
@@ -55,7 +54,8 @@ class QueuedJob(JobState):
             return None
         if stored and job and (outcome := job.outcome):
             return self._status(stored, self._edit(stored).finish(*outcome))
-        if stored and self.orphaned:
+        if stored and self._abandoned:
+            self._closing = stored.metadata.uid
             return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
         if stored and (write := self._flagging(stored)):
             return write

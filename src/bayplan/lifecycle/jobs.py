@@ -54,6 +54,8 @@ class JobState(Explained):
         self.elastic: Elastic | None = None
         self.expired = False  # it has been kept long enough, finished or deactivated
         self.orphaned = False
+        self._closing = ""  # the uid of the Workload that a write may have marked as an orphan
+        self._tried_on: tuple[Kind, str] | None = None  # what a failed write was for, and the version that it knew
         self.vacate: Callable[[], None] | None = None  # called once the pods of a deleted Workload have gone
         self.arrival: int | None = None
         self._first_version = ""  # of the Job, before its controller wrote to it
@@ -127,7 +129,13 @@ class JobState(Explained):
     @property
     def _in_doubt(self) -> bool:
         """Its last write may yet turn out to be stored, so what that claims cannot be given to another."""
-        return self.busy or (self.not_before > self.context.now and not self.refused)
+        unheard = bool(self.stored and self._tried_on and self._tried_on[0] is kinds.WORKLOAD)
+        return self.busy or (not self.refused and (unheard or self.not_before > self.context.now))
+
+    @property
+    def _abandoned(self) -> bool:
+        """Once its quota may have been given up, pods that turn up late change nothing."""
+        return self.orphaned or bool(self.stored and self.stored.metadata.uid == self._closing)
 
     def observe(self, job: Job | None, *, queued: bool) -> None:
         self.job, self.queued = job, queued
@@ -219,7 +227,7 @@ class JobState(Explained):
             return
         context = self.context
         quota_first = checks.quota_first(context.engine.world.layout, run.admission)
-        if context.engine.world.room.boundless or (job and job.outcome) or self.orphaned or self.remote:
+        if context.engine.world.room.boundless or (job and job.outcome) or self._abandoned or self.remote:
             return
         if not stored.admitted:  # its seats are kept good while its checks run
             if not quota_first and (
