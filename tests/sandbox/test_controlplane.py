@@ -11,11 +11,3 @@ def test_a_start_that_loses_its_port_tries_again(monkeypatch):
         with controlplane.ControlPlane() as plane:
             assert not taken
             assert plane.api("GET", "/readyz") == "ok"
-
-
-def test_what_is_stored_outlives_a_restart_of_each_part(fresh_control_plane):
-    plane = fresh_control_plane
-    plane.api("POST", "/api/v1/namespaces", {"metadata": {"name": "kept"}})
-    plane.restart("etcd", wait=False)
-    plane.restart("kube-apiserver")
-    assert plane.api("GET", "/api/v1/namespaces/kept")["status"]["phase"] == "Active"

@@ -8,8 +8,9 @@ with Kubelets(plane) as kubelets:
 import http.client
 import threading
 import time
-from datetime import UTC, datetime
 
+from bayplan.live.clock import now
+from bayplan.sandbox.pods import in_phase
 from tests.support.controlplane import ApiError, ControlPlane, wait_until
 
 _ENDED = ("Succeeded", "Failed")
@@ -79,12 +80,7 @@ class Kubelets:
             self._write("DELETE", pod, "", {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}})
 
     def _report(self, pod: dict, phase: str) -> bool:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        ready = str(phase == "Running")
-        own = {"Initialized": "True", "ContainersReady": ready, "Ready": ready}
-        conditions = [c for c in pod["status"].get("conditions", ()) if c["type"] not in own]
-        conditions += [{"type": kind, "status": status, "lastTransitionTime": now} for kind, status in own.items()]
-        status = {"phase": phase, "conditions": conditions, "startTime": pod["status"].get("startTime", now)}
+        status = in_phase(pod, phase, now())
         unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
         return self._write("PATCH", pod, "/status", {"metadata": unchanged, "status": status})
 

@@ -16,6 +16,7 @@ from bayplan.cli.migrate import migrate
 from bayplan.cli.numa import numa
 from bayplan.cli.queues import queues
 from bayplan.cli.run import run
+from bayplan.cli.sandbox import sandbox
 from bayplan.cli.simulate import example, simulate
 from bayplan.formats.errors import InputError
 
@@ -43,6 +44,7 @@ def root(
 
 
 app.command()(run)
+app.command()(sandbox)
 app.command()(simulate)
 app.command()(explain)
 app.command()(queues)

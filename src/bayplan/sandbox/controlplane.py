@@ -5,7 +5,6 @@ import json
 import secrets
 import socket
 import ssl
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -98,7 +97,7 @@ class ControlPlane(Processes):
     def kubectl(self, *arguments: object, stdin: str | None = None) -> str:
         words = [str(argument) for argument in arguments]
         access = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.dir}/cache"]
-        done = subprocess.run([self.bin / "kubectl", *access, *words], input=stdin, text=True, capture_output=True)
+        done = self.run(self.bin / "kubectl", *access, *words, stdin=stdin)
         if done.returncode:
             raise SandboxError(f"kubectl {' '.join(words)}: {done.stderr[-1500:]}")
         return done.stdout

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -56,7 +57,11 @@ class Processes:
         self.stop_all()
         shutil.rmtree(self.dir, ignore_errors=True)
         with self._janitor:
-            self._janitor.kill()
+            os.killpg(self._janitor.pid, signal.SIGKILL)  # with any child whose start was interrupted
+
+    def run(self, *argv: object, stdin: str | None = None) -> subprocess.CompletedProcess[str]:
+        words = [str(argument) for argument in argv]
+        return subprocess.run(words, input=stdin or "", capture_output=True, text=True, process_group=self._janitor.pid)
 
     def spawn(self, name: str, *argv: object, env: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
         """Start a process in the folder, in place of any other of that name. Its output goes to `log(name)`."""

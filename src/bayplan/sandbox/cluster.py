@@ -1,0 +1,106 @@
+"""The whole sandbox: a control plane, make-believe nodes, queues, and bayplan with its webhooks and dashboard."""
+
+import shlex
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from bayplan.formats import kinds
+from bayplan.formats.documents import dump_yaml
+from bayplan.formats.install import NAME
+from bayplan.model.settings import OWN_NAMESPACE
+from bayplan.sandbox.contents import Contents, first_job
+from bayplan.sandbox.controlplane import ApiError, ControlPlane, on_free_ports, write_kubeconfig
+from bayplan.sandbox.processes import EndedError, free_port
+
+# None watches the nodes' heartbeats, so they stay Ready without any.
+_CONTROLLERS = (
+    "job,cronjob,ttl-after-finished,deployment,replicaset,statefulset,daemonset,disruption,resourcequota,"
+    "garbagecollector,podgc,namespace,taint-eviction-controller,clusterrole-aggregation,"
+    "persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection,resourceclaim-controller"
+)
+_TOKEN_SECONDS = 365 * 24 * 3600
+
+
+class Sandbox:
+    def __init__(self, plane: ControlPlane, bayplan: Path) -> None:
+        """`bayplan` is the installed command."""
+        self.environment = plane.dir / "env"
+        self.kubectl = plane.dir / "bin" / "kubectl"
+        self.first_job, self.busy_day = plane.dir / "hello.yaml", plane.dir / "busy.yaml"
+        self.dashboard = ""  # its URL
+        self._plane = plane
+        self._bayplan = bayplan
+
+    def start(self, nodes: int, dashboard_port: int | None) -> None:
+        """Returns once a Job can be submitted."""
+        plane, contents = self._plane, Contents()
+        on_free_ports(partial(self._start_bayplan, dashboard_port))
+        # After the CRDs, since the garbage collector looks for new kinds only now and then.
+        plane.start_component("controller-manager", f"--controllers={_CONTROLLERS}")
+        plane.spawn("kubelets", sys.executable, "-m", "bayplan.sandbox.kubelets", plane.kubeconfig)
+        for kind, body in contents.objects(nodes):
+            plane.api("POST", kind.path(body["metadata"].get("namespace", "")), body)
+        self.first_job.write_text(dump_yaml([first_job()]))
+        self.busy_day.write_text(dump_yaml(contents.busy_day()))
+        self._write_environment()
+        plane.check()
+
+    def watch(self) -> NoReturn:
+        """Raises when a part ends."""
+        while True:
+            self._plane.check()
+            time.sleep(0.2)
+
+    def _start_bayplan(self, dashboard_port: int | None) -> None:
+        plane, webhook_port, dashboard = self._plane, free_port(), f"127.0.0.1:{dashboard_port or free_port()}"
+        self.dashboard = f"http://{dashboard}/"
+        config = plane.dir / "config.yaml"
+        config.write_text(_configuration(webhook_port, dashboard))
+        url = f"https://127.0.0.1:{webhook_port}"
+        printed = plane.run(self._bayplan, "manifests", f"--config={config}", f"--webhook-url={url}")
+        if printed.returncode:
+            raise EndedError("bayplan manifests", printed.returncode, printed.stderr)
+        plane.install_crds(printed.stdout)
+        account = f"/api/v1/namespaces/{OWN_NAMESPACE}/serviceaccounts/{NAME}"
+        token = plane.api("POST", f"{account}/token", {"spec": {"expirationSeconds": _TOKEN_SECONDS}})["status"][
+            "token"
+        ]
+        kubeconfig = write_kubeconfig(plane.dir / "bayplan.kubeconfig", plane.cluster, {"token": token}, plane.context)
+        (plane.dir / "bayplan.log").unlink(missing_ok=True)  # of an attempt that lost its port
+        plane.spawn("bayplan", self._bayplan, "run", f"--config={config}", f"--kubeconfig={kubeconfig}")
+        plane.wait_for(lambda: "serving the dashboard" in plane.log("bayplan"), "bayplan", "etcd", "apiserver")
+        plane.wait_for(self._queues_jobs, "bayplan", "etcd", "apiserver")
+
+    def _queues_jobs(self) -> bool:
+        try:
+            stored = self._plane.api("POST", f"{kinds.JOB.path('default')}?dryRun=All", first_job())
+        except (ApiError, OSError):
+            return False
+        return bool(stored["spec"]["suspend"])
+
+    def _write_environment(self) -> None:
+        folder = self.kubectl.parent
+        folder.mkdir()
+        self.kubectl.symlink_to(self._plane.bin / "kubectl")
+        for name in ("bayplan", "kubectl-bayplan"):
+            (folder / name).symlink_to(self._bayplan)
+        self.environment.write_text(
+            f"export KUBECONFIG={shlex.quote(str(self._plane.kubeconfig))}\n"
+            f"export KUBECACHEDIR={shlex.quote(str(self._plane.dir / 'cache'))}\n"
+            f'export PATH={shlex.quote(str(folder))}:"$PATH"\n'
+        )
+
+
+def _configuration(webhook_port: int, dashboard: str) -> str:
+    kueue = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
+    own = {
+        "apiVersion": "bayplan.dev/v1alpha1",
+        "kind": "Settings",
+        "schedulerNames": [NAME, "default-scheduler"],  # there is no other, so pods with no queue run too
+        "dashboardAddress": dashboard,
+        "holding": {"after": "10s"},  # jobs here take minutes, not hours
+    }
+    return dump_yaml([kueue | {"webhook": {"host": "127.0.0.1", "port": webhook_port}}, own])
