@@ -16,6 +16,7 @@ import aiohttp
 from yarl import URL
 
 from bayplan.formats.errors import InputError
+from bayplan.formats.nesting import shallowed
 from bayplan.kube.access import Access, load_access
 from bayplan.kube.errors import ApiError, backoff, refusal
 from bayplan.kube.fence import FENCE, FencedBody
@@ -132,7 +133,7 @@ class Client:
                 await self._limit.wait()
             try:
                 response = await self._open(self._requests, method, url, self._timeout, body, content_type)
-                return await response.read()
+                return shallowed(await response.read())
             except ApiError as refused:
                 error = refused
                 safe = error.status in (401, 429) or (method == "GET" and error.status >= 500)

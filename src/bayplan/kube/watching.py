@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bayplan.formats.meta import Kind
+from bayplan.formats.nesting import shallowed
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff, refusal
 
@@ -241,7 +242,7 @@ class Follower:
 
     def _deliver(self, lines: bytes) -> None:
         last = failure = None
-        for event in _parsed(_decode_events, lines):
+        for event in _parsed(_decode_events, shallowed(lines)):
             if event.type in ("MODIFIED", "ADDED"):
                 self._sink.changed(event.object)
             elif event.type == "DELETED":
