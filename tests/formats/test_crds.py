@@ -30,7 +30,7 @@ def printed(*arguments):
 def plane():
     """Not the shared one, since an install changes the whole cluster."""
     with ControlPlane() as plane:
-        plane.install_crds(printed())
+        plane.install_crds(printed("--external"))
         yield plane
 
 

@@ -34,7 +34,7 @@ class Served:
         self.plane, self.front = plane, front
         self.health, self.metrics, self.visibility = free_port(), free_port(), free_port()
         plane.install_crds(bayplan("manifests", "--crds"))
-        printed = parse_documents(bayplan("manifests", "--visibility").encode(), "manifests")
+        printed = parse_documents(bayplan("manifests", "--external", "--visibility").encode(), "manifests")
         objects = [each.body for each in printed if each.body["kind"] != "CustomResourceDefinition"]
         for body in objects:  # no pod runs here, so the Service leads to the process
             if body["kind"] == "Service" and "visibility" in body["metadata"]["name"]:

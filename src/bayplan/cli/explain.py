@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from bayplan.cli.options import Config, Example, Files, Format, Kubeconfig, KubeContext, Output
+from bayplan.cli.options import (
+    AllNamespaces,
+    At,
+    Config,
+    Example,
+    Files,
+    Kubeconfig,
+    KubeContext,
+    Listing,
+    ListingOutput,
+    Namespace,
+)
 from bayplan.formats.errors import InputError
 
 
@@ -17,15 +28,12 @@ def explain(
     example: Example = False,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
-    namespace: Annotated[
-        str | None, typer.Option("-n", "--namespace", metavar="NAME", help="By default, every namespace.")
-    ] = None,
+    namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
     config: Config = None,
-    at: Annotated[
-        str | None, typer.Option("--at", metavar="TIME", help="Simulate to this time first. With --example: 11h.")
-    ] = None,
+    at: At = None,
     everything: Annotated[bool, typer.Option("--all", help="Show every answer, however many.")] = False,
-    output: Output = Format.TABLE,
+    output: ListingOutput = Listing.TABLE,
 ) -> None:
     """Say why pods and jobs wait, and when they will start. It only reads."""
     import bayplan
@@ -38,7 +46,7 @@ def explain(
     answer = bayplan.explain(
         files or (),
         name="/".join(subject) if subject else None,
-        namespace=namespace,
+        namespace=None if everywhere else namespace,
         example=example,
         kubeconfig=kubeconfig,
         context=context,
@@ -46,9 +54,9 @@ def explain(
         at=at,
     )
     terminal.note(*answer.notes)
-    if output is Format.TABLE:
+    if output is Listing.TABLE:
         show_answer(answer, at=at, everything=everything)
         return
     if not answer.nodes:
         terminal.note(terminal.NO_NODES)
-    terminal.print_json({"items": answer.items})
+    terminal.print_data({"items": answer.items}, output)

@@ -4,7 +4,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bayplan.cli.options import At, Config, Example, Files, Format, Kubeconfig, KubeContext, Namespace, Output, Queue
+from bayplan.cli.options import (
+    AllNamespaces,
+    At,
+    Config,
+    Example,
+    Files,
+    Kubeconfig,
+    KubeContext,
+    Listing,
+    ListingOutput,
+    Namespace,
+    Queue,
+)
 
 if TYPE_CHECKING:
     from bayplan.sim.survey import JobRow
@@ -18,11 +30,12 @@ def jobs(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
     queue: Queue = None,
     config: Config = None,
     at: At = None,
     finished: Annotated[bool, typer.Option("--all", help="Show finished jobs too.")] = False,
-    output: Output = Format.TABLE,
+    output: ListingOutput = Listing.TABLE,
 ) -> None:
     """List queued jobs in order, with their positions, states, waits and reasons. It only reads."""
     from bayplan.api import survey
@@ -31,9 +44,9 @@ def jobs(
 
     view, notes = survey(files or (), example, kubeconfig, context, config, "11h" if at is None and example else at)
     terminal.note(*notes, *([] if view.nodes else [terminal.NO_NODES]))
-    rows = view.jobs(queue, namespace, finished=finished)
-    if output is Format.JSON:
-        terminal.print_json({"items": rows})
+    rows = view.jobs(queue, None if everywhere else namespace, finished=finished)
+    if output is not Listing.TABLE:
+        terminal.print_data({"items": rows}, output)
     elif rows:
         print_columns([_HEADER, *map(_line, rows)], right={1, 5, 6})
     else:

@@ -18,6 +18,7 @@ from bayplan.cli.queues import queues
 from bayplan.cli.run import run
 from bayplan.cli.sandbox import sandbox
 from bayplan.cli.simulate import example, simulate
+from bayplan.cli.uninstall import uninstall
 from bayplan.formats.errors import InputError
 
 app = typer.Typer(
@@ -53,6 +54,7 @@ app.command()(dashboard)
 app.command()(example)
 app.command()(manifests)
 app.command()(migrate)
+app.command()(uninstall)
 app.command()(agent)
 app.add_typer(numa, name="numa")
 

@@ -1,19 +1,31 @@
 """`bayplan manifests`."""
 
+import re
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import bayplan
 from bayplan.cli.options import Config
+from bayplan.formats.errors import InputError
+
+if TYPE_CHECKING:
+    from bayplan.formats.meta import Json
 
 
 def manifests(
-    crds: Annotated[bool, typer.Option("--crds", help="Print only the CRDs.")] = False,
-    webhooks: Annotated[bool, typer.Option("--webhooks", help="Add the webhooks, and serve v1beta1.")] = False,
-    webhook_url: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="Add the webhooks, served from outside the cluster at https://HOST:PORT."),
+    config: Config = None,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="[default: bayplan:VERSION]")] = None,
+    namespace: Annotated[
+        str | None, typer.Option("-n", "--namespace", metavar="NAME", help="[default: bayplan-system]")
+    ] = None,
+    kubelet_dir: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The kubelet's folder on the nodes. [default: /var/lib/kubelet]")
+    ] = None,
+    kubelet_config: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Its configuration. [default: config.yaml in that folder]")
     ] = None,
     visibility: Annotated[
         bool,
@@ -21,25 +33,88 @@ def manifests(
             "--visibility", help="Register the visibility API too. While bayplan is down, it stalls namespace deletion."
         ),
     ] = False,
-    config: Config = None,
+    chart: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write the install as a Helm chart, in a new folder.")
+    ] = None,
+    crds: Annotated[bool, typer.Option("--crds", help="Print only the CRDs.")] = False,
+    external: Annotated[
+        bool, typer.Option("--external", help="Print only CRDs and rights, for processes that you run yourself.")
+    ] = False,
+    webhooks: Annotated[
+        bool, typer.Option("--webhooks", help="With --crds or --external: add the webhooks, and serve v1beta1.")
+    ] = False,
+    webhook_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="As --external --webhooks, served at https://HOST:PORT.")
+    ] = None,
 ) -> None:
-    """Print what to give to `kubectl apply -f -`.
-
-    That is the CRDs, and ServiceAccounts with the rights that `bayplan run` and `bayplan agent` need. Give it the same
-    --config as `bayplan run`; one with a webhook section adds the webhooks.
-    """
-    from bayplan.formats.configuration import read_configuration
+    """Print the whole install, for `kubectl apply --server-side -f -`."""
+    from bayplan.cli import terminal
+    from bayplan.formats import install_chart, install_whole
+    from bayplan.formats.configuration import configuration_documents, settings_from
     from bayplan.formats.crds import custom_resource_definitions
     from bayplan.formats.documents import dump_yaml
-    from bayplan.formats.install import NAME, installation
-    from bayplan.formats.install_webhooks import definitions_with_conversion, installation_with_webhooks
-    from bayplan.formats.kueue.visibility import registration
+    from bayplan.formats.install_webhooks import definitions_with_conversion
 
-    settings, _ = read_configuration(config)
-    if webhooks or webhook_url is not None or settings.webhook:
-        objects = (definitions_with_conversion if crds else installation_with_webhooks)(settings, webhook_url)
+    partial = crds or external or webhook_url is not None
+    if partial and any(each is not None for each in (image, kubelet_dir, kubelet_config, chart, namespace)):
+        raise InputError(
+            "--image, --namespace, --kubelet-dir, --kubelet-config and --chart are for the whole install, "
+            "and do not go with --crds, --external or --webhook-url"
+        )
+    if crds and visibility:
+        raise InputError("--crds prints only the CRDs, and does not go with --visibility")
+    if chart and namespace:
+        raise InputError("a chart has no namespace of its own: give --namespace to helm")
+    if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        raise InputError(f"--namespace: {namespace!r} is not a namespace's name")
+    given = list(configuration_documents(config)) if config else []
+    settings, warnings = settings_from(given)
+    terminal.note(*warnings)
+    hooked = webhooks or webhook_url is not None or settings.webhook is not None
+    values = _values(image, kubelet_dir, kubelet_config)
+    if chart:
+        _write(chart, install_chart.chart(given, values, str(bayplan.__version__), visible=visibility))
+        return
+    if crds:
+        objects = definitions_with_conversion(settings, webhook_url) if hooked else custom_resource_definitions()
+    elif partial:
+        objects = install_whole.outside(settings, webhook_url, hooked=hooked, visible=visibility)
     else:
-        objects = custom_resource_definitions() if crds else installation(settings)
-    if visibility:
-        objects = [*objects, *registration(NAME, settings)]
+        objects = install_whole.inside(given, namespace, values, visible=visibility)
+        if image is None:
+            terminal.note(f"the nodes must have the image {values['image']}; name another with --image")
     sys.stdout.write(dump_yaml(objects))
+
+
+def _values(image: str | None, kubelet_dir: str | None, kubelet_config: str | None) -> "Json":
+    from bayplan.formats.install_pods import usual_values
+
+    values = usual_values(str(bayplan.__version__))
+    if image is not None:
+        if not re.fullmatch(r"[\w][\w.:/@-]*", image, re.ASCII):
+            raise InputError(f"--image: {image!r} is not an image's name")
+        values["image"] = image
+    for flag, name, path in (
+        ("--kubelet-dir", "kubeletDir", kubelet_dir),
+        (
+            "--kubelet-config",
+            "kubeletConfig",
+            kubelet_config or (kubelet_dir and f"{kubelet_dir.rstrip('/')}/config.yaml"),
+        ),
+    ):
+        if path is not None:
+            if not re.fullmatch(r"(/[\w.@+-]+)+/?", path, re.ASCII) or ".." in path.split("/"):
+                raise InputError(f"{flag}: {path!r} is not a plain, absolute path")
+            values["agent"][name] = path
+    return values
+
+
+def _write(folder: Path, files: dict[str, str]) -> None:
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"--chart: {folder} is not empty; name a new folder")
+        (folder / "templates").mkdir(parents=True)
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"--chart: cannot write {error.filename or folder}: {error.strerror}") from None

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bayplan.cli.options import Config, Format, Kubeconfig, KubeContext, Output
+from bayplan.cli.options import Config, Kubeconfig, KubeContext, Listing, ListingOutput
 from bayplan.formats.errors import InputError
 
 if TYPE_CHECKING:
-    from bayplan.migrate.findings import Outcome
+    from rich.console import Console
+
+    from bayplan.migrate.findings import Finding
 
 _SHOWN = 20  # under each heading
 _HEADINGS = {
@@ -46,12 +48,11 @@ def migrate(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     config: Config = None,
-    output: Output = Format.TABLE,
+    output: ListingOutput = Listing.TABLE,
 ) -> None:
     """Say what would differ if bayplan replaced Kueue or YuniKorn. Without --apply or --revert it only reads."""
     from bayplan.cli import terminal
     from bayplan.formats.configuration import read_configuration
-    from bayplan.formats.times import parse_duration
     from bayplan.migrate.cluster import MigrationError
     from bayplan.migrate.command import Action, carry_out
 
@@ -59,16 +60,9 @@ def migrate(
         raise InputError("give --apply or --revert, not both")
     if record and (source is Source.YUNIKORN or not (apply or revert)):
         raise InputError("--record goes with --apply or --revert, for Kueue")
-    try:
-        seconds = parse_duration(timeout) / 1000
-    except ValueError as error:
-        raise InputError(f"--timeout: {error}") from None
+    seconds = patience_of(timeout)
     settings, warnings = read_configuration(config) if config else (None, [])
     terminal.note(*warnings)
-
-    def say(text: str) -> None:
-        print(terminal.plain(text), file=sys.stderr)
-
     action = Action.APPLY if apply else Action.REVERT if revert else Action.SURVEY
     try:
         outcome = carry_out(
@@ -77,26 +71,41 @@ def migrate(
     except MigrationError as error:
         say(f"error: {error}")
         raise typer.Exit(1) from None
-    if output is Format.JSON:
-        terminal.print_json(outcome)
+    if output is Listing.TABLE:
+        out = terminal.console()
+        terminal.hanging(out, "", outcome.summary, indent=0)
+        show_findings(out, outcome.findings, outcome.steps)
     else:
-        _show(outcome)
+        terminal.print_data(outcome, output)
 
 
-def _show(outcome: "Outcome") -> None:
+def patience_of(timeout: str) -> float:
+    from bayplan.formats.times import parse_duration
+
+    try:
+        return parse_duration(timeout) / 1000
+    except ValueError as error:
+        raise InputError(f"--timeout: {error}") from None
+
+
+def say(text: str) -> None:
+    from bayplan.cli import terminal
+
+    print(terminal.plain(text), file=sys.stderr)
+
+
+def show_findings(out: "Console", found: "list[Finding]", steps: list[str]) -> None:
     from bayplan.cli import terminal
     from bayplan.migrate.findings import Topic
 
-    out = terminal.console()
-    terminal.hanging(out, "", outcome.summary, indent=0)
     for topic in Topic:
-        if findings := [each for each in outcome.findings if each.topic is topic]:
+        if findings := [each for each in found if each.topic is topic]:
             out.print(f"\n{_HEADINGS[topic]} ({len(findings):,})", style="bold")
             for finding in findings[:_SHOWN]:
                 terminal.hanging(out, "-", f"{finding.subject}: {finding.message}")
             if len(findings) > _SHOWN:
                 out.print(f"  and {len(findings) - _SHOWN:,} more; -o json lists them all")
-    if outcome.steps:
+    if steps:
         out.print("\nSteps", style="bold")
-    for number, step in enumerate(outcome.steps, 1):
+    for number, step in enumerate(steps, 1):
         terminal.hanging(out, f"{number}.", step)

@@ -12,6 +12,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class Listing(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
 Files = Annotated[
     list[str] | None,
     typer.Option("-f", "--filename", metavar="PATH", help="A YAML or JSON file, a folder of them, or -. Repeatable."),
@@ -22,10 +28,12 @@ Config = Annotated[
 Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The cluster's kubeconfig.")]
 KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
 Output = Annotated[Format, typer.Option("-o", "--output", help="For people or for programs.")]
+ListingOutput = Annotated[Listing, typer.Option("-o", "--output", help="For people or for programs.")]
 Example = Annotated[bool, typer.Option("--example", help="Read the bundled example, which `bayplan example` prints.")]
 Namespace = Annotated[
     str | None, typer.Option("-n", "--namespace", metavar="NAME", help="By default, every namespace.")
 ]
+AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="Every namespace, whatever -n says.")]
 Queue = Annotated[
     str | None, typer.Option("-q", "--queue", metavar="NAME", help="Only this LocalQueue, ClusterQueue or Cohort.")
 ]

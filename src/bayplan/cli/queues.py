@@ -3,7 +3,19 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from bayplan.cli.options import At, Config, Example, Files, Format, Kubeconfig, KubeContext, Namespace, Output, Queue
+from bayplan.cli.options import (
+    AllNamespaces,
+    At,
+    Config,
+    Example,
+    Files,
+    Kubeconfig,
+    KubeContext,
+    Listing,
+    ListingOutput,
+    Namespace,
+    Queue,
+)
 
 if TYPE_CHECKING:
     from bayplan.lifecycle.queue_rows import Allowance, QueueRow
@@ -17,10 +29,11 @@ def queues(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     namespace: Namespace = None,
+    everywhere: AllNamespaces = False,
     queue: Queue = None,
     config: Config = None,
     at: At = None,
-    output: Output = Format.TABLE,
+    output: ListingOutput = Listing.TABLE,
 ) -> None:
     """Show the tree of queues, with quota, usage, borrowing, shares and counts. It only reads."""
     from bayplan.api import survey
@@ -29,9 +42,9 @@ def queues(
 
     view, notes = survey(files or (), example, kubeconfig, context, config, "11h" if at is None and example else at)
     terminal.note(*notes)
-    rows = view.queues(queue, namespace)
-    if output is Format.JSON:
-        terminal.print_json({"items": rows})
+    rows = view.queues(queue, None if everywhere else namespace)
+    if output is not Listing.TABLE:
+        terminal.print_data({"items": rows}, output)
     elif not rows:
         print("No queues.")
     else:

@@ -44,6 +44,16 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
+def print_data(value: object, form: str) -> None:
+    """As `json` or `yaml`."""
+    from bayplan.formats.documents import dump_yaml
+
+    if form == "json":
+        print_json(value)
+    else:
+        sys.stdout.write(dump_yaml([msgspec.to_builtins(value)]))
+
+
 def hanging(out: Console, label: str, text: str, *, indent: int = 2, width: int = 0, style: str = "") -> None:
     """Wrapped text beside a label, with no spaces left at the ends of lines."""
     margin = indent + max(width, len(label) + bool(label))

@@ -1,13 +1,16 @@
 """What a cluster needs before `bayplan run` can schedule it."""
 
+from collections.abc import Iterable
+
 from bayplan.formats import kinds
 from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.devices import catalog as devices
+from bayplan.formats.install_kinds import ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING, manifest
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
 from bayplan.formats.kueue import check_rights
 from bayplan.formats.kueue.lease import LEASE
-from bayplan.formats.meta import Json, Right
+from bayplan.formats.meta import Json, Kind, Right
 from bayplan.formats.reviews import ACCESS_REVIEW, TOKEN_REVIEW
 from bayplan.formats.scopes import scopes
 from bayplan.formats.volumes import catalog as volumes
@@ -16,8 +19,6 @@ from bayplan.model.settings import OWN_NAMESPACE, Election, Settings
 NAME = "bayplan"
 AGENT_NAME = "bayplan-agent"
 NAMESPACE = OWN_NAMESPACE
-
-_RBAC = "rbac.authorization.k8s.io"
 
 _WRITES: tuple[Right, ...] = (
     *volumes.WRITES,
@@ -53,7 +54,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
     namespace = settings.namespace
     return [
         *custom_resource_definitions(),
-        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
+        manifest(kinds.NAMESPACE, namespace),
         *_account(NAME, _rules(settings) + _lookout_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-checks", check_rights.CLUSTER_RULES, namespace),
@@ -67,31 +68,24 @@ def grant(
     role: str, rules: list[Json], namespace: str, account: str = NAME, *, cluster_wide: bool = True
 ) -> list[Json]:
     """A role, and its binding to a ServiceAccount in that namespace."""
-    kind, metadata = (
-        ("ClusterRole", {"name": role}) if cluster_wide else ("Role", {"name": role, "namespace": namespace})
-    )
+    kind, binding = (CLUSTER_ROLE, CLUSTER_ROLE_BINDING) if cluster_wide else (ROLE, ROLE_BINDING)
+    reference = {"apiGroup": kind.group, "kind": kind.name, "name": role}
+    subject = {"kind": ACCOUNT.name, "name": account, "namespace": namespace}
     return [
-        {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules},
-        {
-            "apiVersion": f"{_RBAC}/v1",
-            "kind": f"{kind}Binding",
-            "metadata": metadata,
-            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": role},
-            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
-        },
+        manifest(kind, role, namespace, rules=rules),
+        manifest(binding, role, namespace, roleRef=reference, subjects=[subject]),
     ]
 
 
 def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
-    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}
-    return [account, *grant(name, rules, namespace, name)]
+    return [manifest(ACCOUNT, name, namespace), *grant(name, rules, namespace, name)]
 
 
 def _yunikorn_rights(settings: Settings) -> list[Json]:
     rule = {"apiGroups": [""], "resources": [kinds.CONFIG_MAP.plural], "verbs": ["list", "watch"]}
     role, binding = grant(f"{NAME}-yunikorn", [rule], settings.namespace, cluster_wide=False)
     metadata = {"metadata": role["metadata"] | {"namespace": settings.yunikorn_namespace}}
-    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.yunikorn_namespace}}
+    namespace = manifest(kinds.NAMESPACE, settings.yunikorn_namespace)
     return [
         *([namespace] if settings.yunikorn_namespace != settings.namespace else []),
         role | metadata,
@@ -121,10 +115,18 @@ def _election_rules(election: Election) -> list[Json]:
 
 def _rules(settings: Settings) -> list[Json]:
     expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
-    everywhere = (kind for kind, namespace in scopes(settings).items() if not namespace)
-    watched = dict.fromkeys((*everywhere, kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER))
+    return rules_for([*((kind, "", ("list", "watch")) for kind in read_everywhere(settings)), *_WRITES, *expiring])
+
+
+def read_everywhere(settings: Settings) -> list[Kind]:
+    scheduled = (kind for kind, namespace in scopes(settings).items() if not namespace)
+    for_checks = (kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER)
+    return list(dict.fromkeys((*scheduled, *for_checks)))
+
+
+def rules_for(rights: Iterable[Right]) -> list[Json]:
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for kind, subresource, verbs in (*((kind, "", ("list", "watch")) for kind in watched), *_WRITES, *expiring):
+    for kind, subresource, verbs in rights:
         resources.setdefault((kind.group, verbs), []).append(f"{kind.plural}/{subresource}".rstrip("/"))
     return [
         {"apiGroups": [group], "resources": names, "verbs": list(verbs)} for (group, verbs), names in resources.items()

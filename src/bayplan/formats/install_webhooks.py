@@ -2,6 +2,7 @@
 
 from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.install import NAME, grant, installation
+from bayplan.formats.install_kinds import APP, SERVICE, manifest
 from bayplan.formats.kueue.conversion import CONVERTED, with_old_version
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.webhook_rules import (
@@ -61,9 +62,5 @@ def _certificate_rights(settings: Settings) -> list[Json]:
 
 def _service(settings: Settings) -> Json:
     port = settings.webhook[1] if settings.webhook else _PORT
-    return {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": settings.certificates.service, "namespace": settings.namespace},
-        "spec": {"selector": {"app.kubernetes.io/name": NAME}, "ports": [{"port": 443, "targetPort": port}]},
-    }
+    spec = {"selector": {APP: NAME}, "ports": [{"port": 443, "targetPort": port}]}
+    return manifest(SERVICE, settings.certificates.service, settings.namespace, spec=spec)

@@ -17,7 +17,6 @@ from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
 from bayplan.model.settings import Settings
 
-API_SERVICE = Kind("APIService", "apiregistration.k8s.io/v1", "apiservices", namespaced=False)
 WEBHOOKS = (MUTATING, VALIDATING)
 
 Say: TypeAlias = Callable[[str], None]

@@ -87,7 +87,7 @@ def _forecasts(explainer: Explainer, pods: set[tuple[str, str]]) -> Iterator[Fin
 def _install_steps(namespace: str) -> list[str]:
     return [
         f"Put schedulerNames: [bayplan, yunikorn] and yunikornNamespace: {namespace} in bayplan's Settings.",
-        "bayplan manifests --config FILE | kubectl apply --server-side -f -",
+        "bayplan manifests --config FILE --image IMAGE | kubectl apply --server-side -f -",
     ]
 
 

@@ -187,7 +187,7 @@ class _Template(Wire, frozen=True):
     spec: _Aim | None = None
 
 
-_OWN_LABELS = ("job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid")
+OWN_LABELS = ("job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid")
 
 
 def template_changes(present: Encoded, asked: Encoded, steering: Steering | None) -> Json:
@@ -198,7 +198,7 @@ def template_changes(present: Encoded, asked: Encoded, steering: Steering | None
     has, had, more = now.spec or _Aim(), original.spec or _Aim(), steering or Steering(0)
     marked, was_marked = now.metadata or _Marks(), original.metadata or _Marks()
     # Kueue leaves these out of a Workload, and the API server refuses a Job without them.
-    kept = {key: value for key, value in marked.labels.items() if key in _OWN_LABELS}
+    kept = {key: value for key, value in marked.labels.items() if key in OWN_LABELS}
     tolerations = had.tolerations + tuple(new for new in dict.fromkeys(more.tolerations) if new not in had.tolerations)
     spec = _changes("nodeSelector", has.node_selector, had.node_selector | more.node_selector)
     if tolerations != has.tolerations:

@@ -1,6 +1,5 @@
 """`--revert`. Objects are put right before the webhooks return, since those refuse all until Kueue is up."""
 
-import secrets
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -8,15 +7,13 @@ from pathlib import Path
 
 from bayplan.formats import kinds
 from bayplan.formats.conditions import set_condition
+from bayplan.formats.install_kinds import API_SERVICE
 from bayplan.formats.jobs.batch import MIN_PARALLELISM
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.lease import ANSWER, LEASE, ROLL_CALL
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json
 from bayplan.formats.webhook_rules import DEFINITION, NAME, VALIDATING
-from bayplan.migrate import record
 from bayplan.migrate.cluster import (
-    API_SERVICE,
     WEBHOOKS,
     Cluster,
     MigrationError,
@@ -25,24 +22,21 @@ from bayplan.migrate.cluster import (
     place,
     stored_kind,
     title,
-    within,
 )
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import (
     FINALIZER_NOTE,
     SOURCE,
-    Leases,
     Saved,
     calls_bayplan,
     is_kueues_webhook,
     keeper,
 )
+from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled
 from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of, owner_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
-
-ROLL_CALL_SECONDS = 5.0
 
 
 async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Path | None) -> Outcome:
@@ -94,46 +88,13 @@ async def _deployments(cluster: Cluster, saved: Saved) -> list[Json]:
 
 
 async def _refuse_beside_bayplan(cluster: Cluster, saved: Saved) -> None:
-    leases = Leases(cluster, saved.lease_name)
-    await leases.held()
-    first = {place(body): body["spec"] for body in leases.bodies}
-
-    async def renewed_or_free() -> bool:
-        ours = [each for each in await leases.held() if each.ours]
-        return not ours or any(first.get(place(body)) != body["spec"] for body in leases.bodies)
-
-    await within(float("inf"), renewed_or_free)  # one that is not renewed lapses
-    if leader := next((each for each in await leases.held() if each.ours), None):
-        raise MigrationError(f"bayplan is still admitting: {leader.spec.holder_identity} leads; stop it first")
-    if await _answers_roll_call(cluster, saved, leases):
-        raise MigrationError("bayplan is still admitting; stop every `bayplan run` first")
+    await refuse_while_admitting(cluster, saved.lease_name)
     ours = [each for kind in WEBHOOKS for each in await cluster.all(kind) if place(each)[1] == NAME]
     ours += filter(calls_bayplan, await cluster.all(API_SERVICE))
     if names := " ".join(f"{each['kind'].lower()}/{place(each)[1]}" for each in ours):
         raise MigrationError(
             f"requests still go to bayplan, which would block queued work; run: kubectl delete {names}"
         )
-
-
-async def _answers_roll_call(cluster: Cluster, saved: Saved, leases: Leases) -> bool:
-    call = secrets.token_hex(8)
-    if made := not leases.bodies:
-        meta = {"namespace": record.NAMESPACE, "name": saved.lease_name}
-        await cluster.create(LEASE, {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": meta})
-        await leases.held()
-    lease = leases.bodies[0]
-
-    async def answered() -> bool:
-        now = await cluster.get(LEASE, *place(lease))
-        return bool(now and now["metadata"].get("annotations", {}).get(ANSWER) == call)
-
-    await cluster.change(LEASE, lease, lambda _: {"metadata": {"annotations": {ROLL_CALL: call}}})
-    present = await within(ROLL_CALL_SECONDS, answered)
-    if made:
-        await cluster.delete(LEASE, lease)
-    else:
-        await cluster.change(LEASE, lease, lambda _: {"metadata": {"annotations": {ROLL_CALL: None, ANSWER: None}}})
-    return present
 
 
 def _with_finalizer(body: Json) -> Json | None:

@@ -11,12 +11,12 @@ from msgspec import Struct
 from bayplan.formats import kinds
 from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.errors import InputError
+from bayplan.formats.install_kinds import API_SERVICE
 from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
 from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, decode
 from bayplan.formats.webhook_rules import DEFINITION, NAME
 from bayplan.migrate.cluster import (
-    API_SERVICE,
     WEBHOOKS,
     Cluster,
     place,

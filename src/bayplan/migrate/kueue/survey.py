@@ -122,8 +122,8 @@ def _steps(found: Installation) -> list[str]:
     ]
     return [
         *steps,
-        "Install bayplan beside Kueue's CRDs: bayplan manifests --config FILE | kubectl create -f -",
-        "Start bayplan run --config FILE. It stands by while Kueue holds its lease.",
+        "Install bayplan beside Kueue's CRDs; it stands by while Kueue holds its lease: "
+        "bayplan manifests --config FILE --image IMAGE | kubectl create -f -",
         f"Run bayplan migrate --apply, which {', '.join(actions[:-1])}, and {actions[-1]}.",
-        "To go back, stop bayplan and run bayplan migrate --revert.",
+        "To go back, run bayplan uninstall --apply, then bayplan migrate --revert.",
     ]

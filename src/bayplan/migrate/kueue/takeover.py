@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from bayplan.formats import kinds
+from bayplan.formats.install_kinds import API_SERVICE
 from bayplan.formats.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.formats.meta import Json
 from bayplan.formats.webhook_rules import DEFINITION
 from bayplan.migrate.cluster import (
-    API_SERVICE,
     WEBHOOKS,
     Cluster,
     MigrationError,
@@ -50,10 +50,10 @@ async def take_over(cluster: Cluster, say: Say, *, file: Path | None, patience: 
         await cluster.delete(REMOVED_KINDS[body["kind"]], body)
         say(f"deleted {title(body)}")
     for crd in found.converted:
-        await cluster.change(DEFINITION, crd, _without_conversion)
+        await cluster.change(DEFINITION, crd, without_conversion)
         say(f"removed the conversion webhook from {title(crd)}")
     for kind in (*map(stored_kind, found.crds), kinds.POD):
-        if count := await cluster.change_all(kind, await cluster.all(kind), _without_finalizer):
+        if count := await cluster.change_all(kind, await cluster.all(kind), without_finalizer):
             say(f"removed Kueue's finalizer from {kind.plural}: {count:,}")
     steps = ["Start bayplan, unless it is standing by already.", "To go back: bayplan migrate --revert"]
     return Outcome(SOURCE, "Kueue is stopped, and nothing of it is in the way.", found.findings, steps)
@@ -139,13 +139,13 @@ def _released(seen: Json, lease: Json) -> Json | None:
     return {"spec": {"holderIdentity": ""}} if lapsed else None
 
 
-def _without_conversion(crd: Json) -> Json:
+def without_conversion(crd: Json) -> Json:
     """The old version is no longer served, since without conversion its fields would be dropped or misread."""
     versions = [each | {"served": each["storage"]} for each in crd["spec"]["versions"]]
     return {"spec": {"conversion": {"strategy": "None", "webhook": None}, "versions": versions}}
 
 
-def _without_finalizer(body: Json) -> Json | None:
+def without_finalizer(body: Json) -> Json | None:
     finalizers = body["metadata"].get("finalizers", ())
     if not (taken := next((each for each in finalizers if each in _FINALIZERS), None)):
         return None

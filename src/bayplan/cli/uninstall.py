@@ -1,0 +1,91 @@
+"""`bayplan uninstall`"""
+
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bayplan.cli.options import Config, Kubeconfig, KubeContext, Listing, ListingOutput
+from bayplan.formats.errors import InputError
+
+if TYPE_CHECKING:
+    from bayplan.migrate.removal.command import Removal
+
+_SHOWN = 50
+
+
+def uninstall(
+    apply: Annotated[bool, typer.Option("--apply", help="Make the changes.")] = False,
+    replacements: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write copies of the jobs and pods that must be created again.")
+    ] = None,
+    resume_all: Annotated[
+        bool, typer.Option("--resume-all", help="Another scheduler answers to bayplan's name, so resume those too.")
+    ] = False,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="How long --apply waits for its pods to go.")] = "2m",
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    config: Config = None,
+    output: ListingOutput = Listing.TABLE,
+) -> None:
+    """Remove bayplan from a cluster, and let waiting work go. Without --apply it only reads."""
+    from bayplan.cli import terminal
+    from bayplan.cli.migrate import patience_of, say
+    from bayplan.formats.configuration import read_configuration
+    from bayplan.formats.documents import dump_yaml
+    from bayplan.migrate.cluster import MigrationError
+    from bayplan.migrate.removal.command import remove
+
+    patience = patience_of(timeout)
+    settings, warnings = read_configuration(config) if config else (None, [])
+    terminal.note(*warnings)
+    # An earlier file may hold the only copy of a job.
+    if replacements and (replacements.exists() or not replacements.parent.is_dir()):
+        raise InputError(f"--replacements: {replacements} must be a new file, in a folder that exists")
+    try:
+        removal, copies = remove(
+            kubeconfig, context, settings, apply=apply, resume_all=resume_all, patience=patience, say=say
+        )
+    except MigrationError as error:
+        say(f"error: {error}")
+        raise typer.Exit(1) from None
+    if not apply and removal.changes:
+        removal.steps.insert(0, "Run this again with --apply.")
+    if copies and replacements:
+        _write_privately(replacements, dump_yaml(copies))
+        command = f"kubectl replace --force -f {shlex.quote(str(replacements))}"
+        removal.steps.append(f"Create the jobs and pods that cannot start again ({len(copies):,}): {command}")
+    elif copies:
+        removal.steps.append(f"For copies of what must be created again ({len(copies):,}), give --replacements FILE.")
+    if output is Listing.TABLE:
+        _show(removal)
+    else:
+        terminal.print_data(removal, output)
+
+
+def _write_privately(file: Path, text: str) -> None:
+    """A job's environment may hold secrets."""
+    try:
+        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        raise InputError(f"--replacements: cannot write {file}: {error.strerror}") from None
+
+
+def _show(removal: "Removal") -> None:
+    from bayplan.cli import terminal
+    from bayplan.cli.migrate import show_findings
+
+    out, changes = terminal.console(), removal.changes
+    if removal.applied or not changes:
+        done = "bayplan is removed." if changes else "There is nothing of bayplan to remove."
+        terminal.hanging(out, "", f"{done} CRDs, queues and namespaces are kept.", indent=0)
+    else:
+        out.print(f"Nothing was changed. It would ({len(changes):,})", style="bold")
+        for change in changes[:_SHOWN]:
+            terminal.hanging(out, "-", change)
+        if len(changes) > _SHOWN:
+            out.print(f"  and {len(changes) - _SHOWN:,} more; -o json lists them all")
+    show_findings(out, removal.findings, removal.steps)

@@ -1,0 +1,47 @@
+"""Whether a `bayplan run` is at work on a cluster, with leader election or without."""
+
+import secrets
+
+from bayplan.formats.kueue.lease import ANSWER, LEASE, ROLL_CALL
+from bayplan.migrate import record
+from bayplan.migrate.cluster import Cluster, MigrationError, place, within
+from bayplan.migrate.kueue.installation import Leases
+
+ROLL_CALL_SECONDS = 5.0
+
+
+async def refuse_while_admitting(cluster: Cluster, lease_name: str) -> None:
+    leases = Leases(cluster, lease_name)
+    await leases.held()
+    first = {place(body): body["spec"] for body in leases.bodies}
+
+    async def renewed_or_free() -> bool:
+        ours = [each for each in await leases.held() if each.ours]
+        return not ours or any(first.get(place(body)) != body["spec"] for body in leases.bodies)
+
+    await within(float("inf"), renewed_or_free)  # one that is not renewed lapses
+    if leader := next((each for each in await leases.held() if each.ours), None):
+        raise MigrationError(f"bayplan is still admitting: {leader.spec.holder_identity} leads; stop it first")
+    if await _answers_roll_call(cluster, lease_name, leases):
+        raise MigrationError("bayplan is still admitting; stop every `bayplan run` first")
+
+
+async def _answers_roll_call(cluster: Cluster, lease_name: str, leases: Leases) -> bool:
+    call = secrets.token_hex(8)
+    if made := not leases.bodies:
+        meta = {"namespace": record.NAMESPACE, "name": lease_name}
+        await cluster.create(LEASE, {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": meta})
+        await leases.held()
+    lease = leases.bodies[0]
+
+    async def answered() -> bool:
+        now = await cluster.get(LEASE, *place(lease))
+        return bool(now and now["metadata"].get("annotations", {}).get(ANSWER) == call)
+
+    await cluster.change(LEASE, lease, lambda _: {"metadata": {"annotations": {ROLL_CALL: call}}})
+    present = await within(ROLL_CALL_SECONDS, answered)
+    if made:
+        await cluster.delete(LEASE, lease)
+    else:
+        await cluster.change(LEASE, lease, lambda _: {"metadata": {"annotations": {ROLL_CALL: None, ANSWER: None}}})
+    return present

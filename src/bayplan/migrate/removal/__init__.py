@@ -1,0 +1,1 @@
+"""Taking bayplan off a cluster."""

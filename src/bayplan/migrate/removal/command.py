@@ -1,0 +1,138 @@
+"""One run of `bayplan uninstall`. Each step looks at what is there, so a second run picks up where the first ended."""
+
+import asyncio
+from pathlib import Path
+
+from msgspec import Struct
+
+from bayplan.formats import kinds
+from bayplan.formats.configuration import settings_from
+from bayplan.formats.documents import parse_documents
+from bayplan.formats.install import NAME
+from bayplan.formats.install_kinds import APP, CALLERS, FITTINGS, INSTALLED, PROCESSES
+from bayplan.formats.install_pods import CONFIG_FILE
+from bayplan.formats.kubelet.exact import ATTRIBUTE
+from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.formats.meta import Json, Kind
+from bayplan.formats.webhook_rules import DEFINITION, SECRET
+from bayplan.kube.client import connect
+from bayplan.migrate import yunikorn
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, has_ended, place, stored_kind, title, within
+from bayplan.migrate.findings import Finding, Topic
+from bayplan.migrate.kueue.installation import Installation, find, keeper
+from bayplan.migrate.kueue.roll_call import refuse_while_admitting
+from bayplan.migrate.kueue.takeover import without_conversion, without_finalizer
+from bayplan.migrate.removal.changes import Changes
+from bayplan.migrate.removal.work import Work, read_work
+from bayplan.model.settings import YUNIKORN, Election, Settings
+
+
+class Removal(Struct, frozen=True):
+    applied: bool
+    changes: list[str]
+    findings: list[Finding]  # what it cannot mend
+    steps: list[str]  # what is left for the user to do
+
+
+def remove(
+    kubeconfig: Path | None,
+    context: str | None,
+    settings: Settings | None,
+    *,
+    apply: bool,
+    resume_all: bool,
+    patience: float,
+    say: Say,
+) -> tuple[Removal, list[Json]]:
+    """With copies of the work that must be created again. Raises InputError and MigrationError."""
+
+    async def run() -> tuple[Removal, list[Json]]:
+        async with connect(kubeconfig, context=context) as client:
+            cluster = Cluster(client)
+            changes = Changes(cluster, say, real=apply)
+            return await _remove(changes, settings or await _installed_settings(cluster), resume_all, patience)
+
+    return asyncio.run(run())
+
+
+async def _remove(
+    changes: Changes, settings: Settings, resume_all: bool, patience: float
+) -> tuple[Removal, list[Json]]:
+    cluster = changes.cluster
+    kueue, has_yunikorn = await find(cluster), bool(await yunikorn.installed(cluster))
+    for_kueue = bool(kueue.deployments or kueue.webhooks)
+    steps = await _steps(cluster, settings, has_yunikorn)
+    await _stop(changes, settings, patience)
+    await _stop_calls(changes, kueue)
+    names = set() if resume_all else set(settings.scheduler_names) - {"default-scheduler"}
+    work = Work(await read_work(cluster), names - {YUNIKORN} if has_yunikorn else names, released=not for_kueue)
+    if for_kueue:
+        work.findings.append(Finding(Topic.CAUTION, "Kueue", "it is installed, so waiting work is left to it"))
+    else:
+        for kind in (*map(stored_kind, kueue.crds), kinds.POD):
+            await changes.patch("take Kueue's finalizer off", kind, await cluster.all(kind), without_finalizer)
+        await work.release(changes)
+    reports = await cluster.all(kinds.NODE_TOPOLOGY)
+    ours = [each for each in reports if any(one["name"] == ATTRIBUTE for one in maps_at(each, "attributes"))]
+    await changes.delete(kinds.NODE_TOPOLOGY, ours)
+    if not settings.certificates.folder:
+        secret = await cluster.get(SECRET, settings.namespace, settings.certificates.secret)
+        # Under Kueue's own configuration the name may be that of Kueue's Secret.
+        await changes.delete(SECRET, [secret] if secret and not (for_kueue and "kueue" in place(secret)[1]) else [])
+    for kind in FITTINGS:
+        await changes.delete(kind, await _installed(cluster, kind))
+    return Removal(changes.real, changes.made, work.findings, steps), work.replacements
+
+
+async def _installed(cluster: Cluster, kind: Kind) -> list[Json]:
+    return await cluster.all(kind, labelSelector=INSTALLED)
+
+
+async def _installed_settings(cluster: Cluster) -> Settings:
+    found = [each for each in await _installed(cluster, kinds.CONFIG_MAP) if place(each)[1] == NAME]
+    if len(found) > 1:
+        raise MigrationError(f"{' and '.join(map(title, found))} each claim to be bayplan's; give --config")
+    texts = ((each.get("data", {}).get(CONFIG_FILE, ""), title(each)) for each in found)
+    return settings_from(each for text, source in texts for each in parse_documents(text.encode(), source))[0]
+
+
+async def _steps(cluster: Cluster, settings: Settings, has_yunikorn: bool) -> list[str]:
+    steps = []
+    for body in await _installed(cluster, kinds.CONFIG_MAP):
+        if release := body["metadata"].get("annotations", {}).get("meta.helm.sh/release-name"):
+            steps.append(f"Have Helm forget it: helm uninstall --namespace {place(body)[0]} {release}")
+    if await keeper(cluster).load():
+        steps.append("To bring Kueue back: bayplan migrate --revert")
+    if has_yunikorn and settings.as_yunikorn:
+        steps.append("To bring YuniKorn back: bayplan migrate --from yunikorn --revert")
+    return steps
+
+
+async def _stop(changes: Changes, settings: Settings, patience: float) -> None:
+    """First, since it would suspend again what is resumed. The webhooks hold new queued work meanwhile."""
+    cluster, running = changes.cluster, ""
+    for kind in PROCESSES:
+        await changes.delete(kind, await _installed(cluster, kind))
+
+    async def stopped() -> bool:
+        nonlocal running
+        pods = await cluster.all(kinds.POD, settings.namespace, labelSelector=f"{APP}={NAME}")
+        running = ", ".join(title(pod) for pod in pods if not has_ended(pod))
+        return not running
+
+    if changes.real:
+        if not await within(patience, stopped):
+            raise MigrationError(f"after {patience:g} seconds there is still {running}; run this again once it is gone")
+        await refuse_while_admitting(cluster, (settings.election or Election()).name)
+
+
+async def _stop_calls(changes: Changes, kueue: Installation) -> None:
+    """The conversions before the webhooks, by whose address they are known to be bayplan's."""
+    converted = [crd for crd in kueue.crds if crd not in kueue.converted]
+    await changes.patch("stop serving v1beta1 of", DEFINITION, converted, _unconverted)
+    for kind in CALLERS:
+        await changes.delete(kind, await _installed(changes.cluster, kind))
+
+
+def _unconverted(crd: Json) -> Json | None:
+    return without_conversion(crd) if crd["spec"].get("conversion", {}).get("strategy") == "Webhook" else None

@@ -1,0 +1,266 @@
+"""One cluster gets the whole install, runs its pods, and has it removed."""
+
+import json
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from bayplan.formats import kinds
+from bayplan.formats.documents import parse_documents
+from bayplan.formats.install_kinds import CLUSTER_ROLE_BINDING, ROLE_BINDING, SERVICE, manifest
+from bayplan.formats.reviews import ACCESS_REVIEW
+from bayplan.formats.webhook_rules import DEFINITION
+from bayplan.sandbox.errors import SandboxError
+from tests.support import jobs, serving
+from tests.support.containers import forwarding, start_container, token_of
+from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
+from tests.support.kubelets import Kubelets
+from tests.support.numa import TWO_SOCKETS, config
+from tests.support.queues import V1BETA1
+from tests.support.real_kubelet import Kubelet, isolated_plane
+from tests.support.scheduler import BAYPLAN, bayplan
+from tests.support.web import get
+
+HOME = "bayplan-system"
+RBAC = "rbac.authorization.k8s.io"
+PEOPLE = {"ana": "user", "root": "queue-admin", "prometheus": "metrics-reader", "guest": "dashboard-viewer"}
+
+
+@pytest.fixture(scope="module")
+def install():
+    patient = jobs.kueue_configuration(leaderElection={"leaseDuration": "200s", "renewDeadline": "150s"})
+    return bayplan("manifests", "--image=example.com/bayplan:1", "--config=-", stdin=json.dumps(patient))
+
+
+@pytest.fixture(scope="module")
+def plane(install):
+    with isolated_plane() as plane:
+        plane.install_crds(install)
+        plane.start_controller_manager("job,deployment,replicaset,garbagecollector,resourcequota")
+        create(plane, *jobs.nodes(2))
+        for person, role in PEOPLE.items():
+            kind = ROLE_BINDING if person in ("ana", "guest") else CLUSTER_ROLE_BINDING
+            subjects = [{"kind": "ServiceAccount", "name": person, "namespace": "default"}]
+            reference = {"apiGroup": RBAC, "kind": "ClusterRole", "name": f"bayplan-{role}"}
+            plane.api("POST", "/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": person}})
+            body = manifest(kind, person, "default", roleRef=reference, subjects=subjects)
+            plane.api("POST", kind.path("default" * kind.namespaced), body)
+        wait_until(lambda: len(everything(plane, kinds.POD, HOME)) == 2, "the Deployment's pods")
+        yield plane
+
+
+def create(plane, *objects):
+    wait_until(lambda: attempt(plane.kubectl, "apply", "-f", "-", stdin="\n".join(map(json.dumps, objects))))
+
+
+def everything(plane, kind, namespace="default"):
+    return {each["metadata"]["name"]: each for each in plane.api("GET", kind.path(namespace))["items"]}
+
+
+def attempt(call, *arguments, **options):
+    with suppress(ApiError, OSError, SandboxError):
+        return call(*arguments, **options)
+
+
+def while_alive(plane, name, predicate):
+    def check():
+        assert plane.processes[name].poll() is None, plane.log(name)
+        return predicate()
+
+    return wait_until(check, lambda: plane.log(name), interval=0.1)
+
+
+def token(plane, person):
+    path = f"/api/v1/namespaces/default/serviceaccounts/{person}/token"
+    return plane.api("POST", path, {"spec": {}})["status"]["token"]
+
+
+def pod_of(plane, kind, name, node):
+    template = plane.api("GET", kind.path(HOME, name))["spec"]["template"]
+    return {"metadata": {"name": f"{name}-{node}"}, "spec": template["spec"] | {"nodeName": node}}
+
+
+def test_the_schedulers_pod_is_restricted_and_the_agents_is_not(plane):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    plane.api("POST", kinds.NAMESPACE.path(), {"metadata": {"name": "strict", "labels": labels}})
+    path = kinds.POD.path("strict") + "?dryRun=All"
+    assert plane.api("POST", path, pod_of(plane, kinds.DEPLOYMENT, "bayplan", "n1"))["kind"] == "Pod"
+    with pytest.raises(ApiError, match="hostPath"):
+        plane.api("POST", path, pod_of(plane, kinds.DAEMON_SET, "bayplan-agent", "n1"))
+
+
+RIGHTS = {
+    "a user submits a job": ("ana", "create batch/jobs default", True),
+    "but not elsewhere": ("ana", "create batch/jobs other", False),
+    "and sees its Workload": ("ana", "list kueue.x-k8s.io/workloads default", True),
+    "but cannot edit its plan": ("ana", "patch kueue.x-k8s.io/workloads default", False),
+    "or admit it": ("ana", "patch kueue.x-k8s.io/workloads/status default", False),
+    "or bind a pod": ("ana", "create /pods/binding default", False),
+    "or point a LocalQueue elsewhere": ("ana", "create kueue.x-k8s.io/localqueues default", False),
+    "an admin sets quotas": ("root", "patch kueue.x-k8s.io/clusterqueues ", True),
+    "and deactivates a Workload": ("root", "patch kueue.x-k8s.io/workloads other", True),
+    "but runs nothing": ("root", "create /pods other", False),
+    "a scraper reads no pods": ("prometheus", "list /pods default", False),
+    "a viewer reads no logs": ("guest", "get /pods/log default", False),
+    "the scheduler reads no tenant's secrets": ("bayplan", "list /secrets default", False),
+    "and creates no pods": ("bayplan", "create /pods default", False),
+    "and edits no quota": ("bayplan", "patch kueue.x-k8s.io/clusterqueues ", False),
+    "the agent edits no node": ("bayplan-agent", "patch /nodes ", False),
+    "and deletes no report": ("bayplan-agent", "delete topology.node.k8s.io/noderesourcetopologies ", False),
+}
+
+
+@pytest.mark.parametrize(("who", "act", "allowed"), RIGHTS.values(), ids=RIGHTS)
+def test_who_may_do_what(plane, who, act, allowed):
+    verb, what, namespace = act.split(" ")
+    asked = dict(zip(("group", "resource", "subresource"), what.split("/"), strict=False))
+    user = f"system:serviceaccount:{'default' if who in PEOPLE else HOME}:{who}"
+    spec = {"user": user, "resourceAttributes": asked | {"verb": verb, "namespace": namespace}}
+    wait_until(lambda: plane.api("POST", ACCESS_REVIEW.path(), {"spec": spec})["status"]["allowed"] is allowed)
+
+
+def test_an_agent_writes_only_its_own_nodes_report(plane, tmp_path):
+    def write(credential, node, *flags):
+        access = write_kubeconfig(tmp_path / "kubeconfig", plane.cluster, {"token": credential})
+        report = json.dumps(manifest(kinds.NODE_TOPOLOGY, node, zones=[{"name": credential[-8:], "type": "Node"}]))
+        try:
+            return plane.kubectl("apply", "--server-side", f"--kubeconfig={access}", *flags, "-f", "-", stdin=report)
+        except SandboxError as error:
+            return str(error)
+
+    pod = plane.api("POST", kinds.POD.path(HOME), pod_of(plane, kinds.DAEMON_SET, "bayplan-agent", "n1"))
+    of_pod, refusal = token_of(plane, pod), "only the report of the node that its token is bound to"
+    wait_until(lambda: refusal in write(of_pod, "n2", "--dry-run=server"), "the policy to take effect")
+    assert "applied" in write(of_pod, "n1")
+    new_token = ("create", "token", "bayplan-agent", f"--namespace={HOME}")
+    assert "applied" in write(plane.kubectl(*new_token, "--bound-object-kind=Node", "--bound-object-name=n2"), "n2")
+    assert refusal in write(of_pod, "n2")
+    assert refusal in write(plane.kubectl(*new_token), "n1")
+
+
+def test_the_agents_pod_reports_a_real_kubelet(plane):
+    with Kubelet(plane, TWO_SOCKETS, config(), name="real") as node:
+        (node.root / "config.yaml").write_text(node.config_file.read_text())
+        pod = plane.api("POST", kinds.POD.path(HOME), pod_of(plane, kinds.DAEMON_SET, "bayplan-agent", "real"))
+        host = {"/sys/devices/system": node.sysfs / "devices/system", "/var/lib/kubelet": node.root}
+        name = start_container(plane, pod, host)
+        path = kinds.NODE_TOPOLOGY.path(name="real")
+        report = while_alive(plane, name, lambda: attempt(plane.api, "GET", path))
+        plane.stop(name)
+    assert [zone["name"] for zone in report["zones"]] == ["node-0", "node-1"]
+
+
+def unedited(body):
+    """As written for Kueue."""
+    spec = body["spec"].get("template", body)["spec"]
+    del spec["schedulerName"]
+    body["spec"].pop("suspend", None)
+    body["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team"}
+    return body
+
+
+def uninstall(plane, *arguments, status=0):
+    command = [BAYPLAN, "uninstall", "--kubeconfig", plane.kubeconfig, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+def running(plane):
+    """The scheduler of each running pod, by its job or its first word."""
+    pods = everything(plane, kinds.POD).items()
+    return sorted((n.split("-")[0], p["spec"]["schedulerName"]) for n, p in pods if p["status"]["phase"] == "Running")
+
+
+def test_the_schedulers_pod_runs_a_job_and_removal_leaves_none_stuck(plane, install, tmp_path):
+    pod = next(each for each in everything(plane, kinds.POD, HOME).values() if "nodeName" not in each["spec"])
+    hooks = everything(plane, SERVICE, HOME)["bayplan-webhook-service"]["spec"]
+    binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "n1"}}
+    plane.api("POST", kinds.POD.path(HOME, pod["metadata"]["name"], "binding"), binding)
+    with Kubelets(plane) as kubelets, forwarding((hooks["clusterIP"], 443), hooks["ports"][0]["targetPort"]):
+        name = start_container(plane, pod)
+        check_listeners(plane, pod, name)
+        submit(plane, name)
+        plane.install_crds(install)  # an upgrade must not fight over what the process has written
+        assert "caBundle" in plane.kubectl("get", "mutatingwebhookconfiguration/bayplan", "-o=json")
+        assert "forbidden" not in plane.log(name).lower()
+
+        planned = json.loads(uninstall(plane, "-o", "json"))
+        assert {f"delete Deployment {HOME}/bayplan", "resume Job default/old"} <= set(planned["changes"])
+        assert everything(plane, kinds.JOB)["old"]["spec"]["suspend"]
+        kubelets.hold()
+        assert f"Pod {HOME}/{name}" in uninstall(plane, "--apply", "--timeout=0s", status=1)
+        plane.processes[name].terminate()
+        assert plane.processes[name].wait(120) == 0
+        kubelets.release()
+        check_removal(plane, install, tmp_path / "again.yaml")
+
+
+def check_listeners(plane, pod, name):
+    (container,) = pod["spec"]["containers"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+
+    def answers(port, path, **options):
+        while_alive(plane, name, lambda: (reply := attempt(get, ports[port], path, **options)) and reply.status == 200)
+
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        answers(container[probe]["httpGet"]["port"], container[probe]["httpGet"]["path"], tls=False)
+    answers("metrics", "/metrics", token=token(plane, "prometheus"))
+    answers("visibility", "/apis", token=token(plane, "ana"))
+    answers("dashboard", "/dashboard/v1/queues", token=token(plane, "guest"))
+    assert get(ports["dashboard"], "/dashboard/v1/queues").status == 401
+
+    def reached(service):
+        selector = ",".join(map("=".join, everything(plane, SERVICE, HOME)[service]["spec"]["selector"].items()))
+        found = plane.api("GET", f"{kinds.POD.path(HOME)}?labelSelector={selector}")["items"]
+        return [each["metadata"]["name"] for each in found]
+
+    wait_until(lambda: reached("bayplan-dashboard") == reached("bayplan-visibility-server") == [name], "the label")
+    assert len(reached("bayplan-metrics")) == len(reached("bayplan-webhook-service")) == 2
+
+
+def submit(plane, name):
+    """One job fills the quota, and work of every sort waits behind it."""
+    in_use = jobs.cluster_queue(gpus=1)
+    in_use["metadata"]["finalizers"] = ["kueue.x-k8s.io/resource-in-use"]
+    create(plane, jobs.flavor(), in_use, jobs.local_queue(), unedited(jobs.job("first", gpus=1)))
+    wait_until(lambda: running(plane) == [("first", "bayplan")], lambda: plane.log(name))
+    wait_until(lambda: attempt(plane.api, "GET", f"/apis/{V1BETA1}/clusterqueues/team"), "the conversion")
+    gated = unedited(jobs.pod("lone", 1, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}]))
+    create(plane, unedited(jobs.job("waits", gpus=1)), gated, unedited(serving.deployment("serve", 1, 1)))
+    # These are labelled later, and so keep their own scheduler, as jobs from before the webhooks do.
+    old = [unedited(jobs.job(job, gpus=1)) for job in ("old", "paused")]
+    for body in old:
+        body["spec"]["suspend"] = True
+    create(plane, *(body | {"metadata": {"name": body["metadata"]["name"]}} for body in old))
+    create(plane, *old)
+    wait_until(lambda: len(everything(plane, kinds.WORKLOAD)) == 6, lambda: plane.log(name))
+    paused = next(each for each in everything(plane, kinds.WORKLOAD) if "paused" in each)
+    plane.api("PATCH", kinds.WORKLOAD.path("default", paused), {"spec": {"active": False}})
+
+
+def check_removal(plane, install, copies):
+    done = json.loads(uninstall(plane, "--apply", "--replacements", copies, "-o", "json"))
+    assert {each["subject"]: each["topic"] for each in done["findings"]} == {
+        "Job default/first": "NeedsBayplan",
+        "Job default/waits": "NeedsBayplan",
+        "Pod default/lone": "NeedsBayplan",
+        "Job default/paused": "Caution",
+    }
+    plane.start_scheduler()
+    probe = unedited(jobs.job("probe"))
+    wait_until(lambda: attempt(plane.api, "POST", kinds.JOB.path("default") + "?dryRun=All", probe), "no webhook")
+    plane.kubectl("replace", "--force", "-f", copies)
+    expected = [("first", "bayplan"), *((each, "default-scheduler") for each in ("lone", "old", "serve", "waits"))]
+    wait_until(lambda: running(plane) == expected, lambda: running(plane))
+
+    left = plane.kubectl("get", "--ignore-not-found", "-o=name", "-f", "-", stdin=install).split()
+    kept = [each.body for each in parse_documents(install.encode(), "") if each.body["kind"] == DEFINITION.name]
+    assert len(left) == len(kept) + 1
+    assert all(each.startswith(("customresourcedefinition", "namespace")) for each in left)
+    assert all(each["spec"]["conversion"]["strategy"] == "None" for each in everything(plane, DEFINITION, "").values())
+    assert not plane.api("GET", f"/api/v1/namespaces/{HOME}/secrets")["items"]
+    assert "real" not in everything(plane, kinds.NODE_TOPOLOGY, "")
+    assert "finalizers" not in plane.api("GET", kinds.CLUSTER_QUEUE.path(name="team"))["metadata"]
+    assert uninstall(plane).startswith("There is nothing of bayplan to remove.")

@@ -1,0 +1,129 @@
+"""What `bayplan manifests` prints, and that real Helm makes the same of its chart."""
+
+import json
+import subprocess
+
+import pytest
+from typer.testing import CliRunner
+
+from bayplan.cli.main import app
+from bayplan.formats.configuration import settings_from
+from bayplan.formats.documents import parse_documents
+from bayplan.formats.errors import InputError
+from bayplan.formats.install_kinds import CALLERS, FITTINGS, INSTALLED, PROCESSES
+from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.sandbox.binaries import installed
+from tests.support.jobs import kueue_configuration, settings
+
+HELM = "4.2.0"
+EVERYTHING = (
+    kueue_configuration(
+        internalCertManagement={"enable": False},
+        manageJobsWithoutQueueName=True,
+        managedJobsNamespaceSelector={"matchLabels": {"batch": "yes"}},
+        resources={"excludeResourcePrefixes": ["{{ .Chart.Name }}"]},
+    ),
+    settings(schedulerNames=["bayplan", "yunikorn"], yunikornAddress=":9080"),
+)
+
+
+def objects_in(text):
+    bodies = (each.body for each in parse_documents(text.encode(), "output"))
+    return {(body["kind"], body["metadata"].get("namespace"), body["metadata"]["name"]): body for body in bodies}
+
+
+def manifests(*arguments, configuration=(), folder=None):
+    if configuration:
+        (folder / "given.yaml").write_text("\n---\n".join(map(json.dumps, configuration)))
+        arguments = (*arguments, "--config", folder / "given.yaml")
+    result = CliRunner().invoke(app, ["manifests", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def helm(*arguments):
+    program = installed(f"helm-{HELM}", [f"kubernetes-helm=={HELM}"]) / "helm"
+    return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, env={"HOME": "/nonexistent"})
+
+
+CHARTS = {
+    "as it comes": ((), [], "bayplan-system", [], []),
+    "with everything, in another place": (
+        EVERYTHING,
+        ["--visibility"],
+        "batch",
+        ["--image=example.com/bayplan@sha256:0a", "--kubelet-dir=/data/kubelet", "--kubelet-config=/etc/k8s/k.json"],
+        ["image=example.com/bayplan@sha256:0a", "agent.kubeletDir=/data/kubelet,agent.kubeletConfig=/etc/k8s/k.json"],
+    ),
+    "in a namespace that YAML would take for a boolean": ((), [], "false", [], []),
+}
+
+
+@pytest.mark.parametrize(("configuration", "both", "namespace", "flags", "values"), CHARTS.values(), ids=CHARTS)
+def test_the_chart_gives_what_is_printed(configuration, both, namespace, flags, values, tmp_path):
+    chart, given = tmp_path / "chart", {"configuration": configuration, "folder": tmp_path}
+    manifests("--chart", chart, *both, **given)
+    options = [f"--namespace={namespace}", *(f"--set={each}" for each in values)]
+    linted, made = helm("lint", "--strict", chart, *options), helm("template", "bayplan", chart, *options)
+    assert (linted.returncode, made.returncode) == (0, 0), linted.stdout + made.stderr
+    rendered, printed = objects_in(made.stdout), objects_in(manifests("-n", namespace, *both, *flags, **given))
+    for (kind, _, _), body in rendered.items():
+        if kind == "CustomResourceDefinition":
+            assert body["metadata"]["annotations"].pop("helm.sh/resource-policy") == "keep"
+            body["metadata"] = {key: value for key, value in body["metadata"].items() if value}
+    for expression in maps_at([*rendered.values(), *printed.values()], "webhooks.namespaceSelector.matchExpressions"):
+        expression["values"] = set(expression.get("values", ()))  # Helm does not sort its namespace in
+    assert rendered == {key: body for key, body in printed.items() if key[0] != "Namespace"}
+
+
+def test_the_chart_can_leave_parts_out_and_refuses_unknown_values(tmp_path):
+    manifests("--chart", tmp_path)
+    kinds = {key[0] for key in objects_in(helm("template", tmp_path, "--set=crds=false,agent.enabled=false").stdout)}
+    assert "Deployment" in kinds
+    assert not kinds & {"CustomResourceDefinition", "DaemonSet"}
+    assert "replicaCount" in helm("template", tmp_path, "--set=replicaCount=3").stderr
+
+
+def test_removal_knows_every_kind_that_is_installed(tmp_path):
+    printed = objects_in(manifests("--visibility", configuration=EVERYTHING, folder=tmp_path))
+    marked = {key for key, body in printed.items() if INSTALLED in body["metadata"].get("labels", {})}
+    assert {key[0] for key in marked} == {kind.name for kind in (*PROCESSES, *CALLERS, *FITTINGS)}
+    for kind, _, name in printed.keys() - marked:
+        assert kind in ("CustomResourceDefinition", "Namespace") or name.startswith("kueue-pending-workloads")
+
+
+def test_a_new_configuration_replaces_the_pods_and_keeps_kueues_lease(tmp_path):
+    def template_and_settings(**fields):
+        printed = objects_in(manifests("-n", "batch", configuration=[kueue_configuration(**fields)], folder=tmp_path))
+        text = printed["ConfigMap", "batch", "bayplan"]["data"]["config.yaml"]
+        found, _ = settings_from(parse_documents(text.encode(), "config"))
+        return printed["Deployment", "batch", "bayplan"]["spec"]["template"], found
+
+    (before, usual), (after, moved) = template_and_settings(), template_and_settings(namespace="queues")
+    assert before != after
+    assert (usual.namespace, usual.election.namespace) == ("batch", "kueue-system")
+    assert (moved.namespace, moved.election.namespace) == ("batch", "queues")
+
+
+def test_an_external_install_runs_nothing_and_calls_nothing():
+    kinds = {key[0] for key in objects_in(manifests("--external"))}
+    assert {"ServiceAccount", "ValidatingAdmissionPolicy"} <= kinds
+    assert not kinds & {kind.name for kind in (*PROCESSES, *CALLERS)}
+
+
+MISTAKES = {
+    "an image with a space": (["--image", "a b"], {}, "--image: 'a b'"),
+    "a namespace in capitals": (["-n", "Batch"], {}, "--namespace: 'Batch'"),
+    "a relative path": (["--kubelet-dir", "kubelet"], {}, "--kubelet-dir: 'kubelet'"),
+    "an image for no pod": (["--external", "--image", "a"], {}, "do not go with"),
+    "a chart over other files": (["--chart", "/"], {}, "is not empty"),
+    "two leaders": ([], {"leaderElection": {"leaderElect": False}}, "leaderElect: must be true"),
+    "webhooks on loopback": ([], {"webhook": {"host": "127.0.0.1"}}, "webhook.host: a pod cannot be reached"),
+    "one port twice": ([], {"metrics": {"bindAddress": ":9443"}}, "webhooks and metrics listeners both have port"),
+}
+
+
+@pytest.mark.parametrize(("arguments", "fields", "said"), MISTAKES.values(), ids=MISTAKES)
+def test_mistakes_are_named(arguments, fields, said, tmp_path):
+    with pytest.raises(InputError, match=said):
+        manifests(*arguments, configuration=[kueue_configuration(**fields)], folder=tmp_path)
