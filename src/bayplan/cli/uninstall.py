@@ -41,6 +41,8 @@ def uninstall(
     patience = patience_of(timeout)
     settings, warnings = read_configuration(config) if config else (None, [])
     terminal.note(*warnings)
+    if replacements and not apply:
+        raise InputError("--replacements goes with --apply: until bayplan has stopped, any of those jobs may start")
     # An earlier file may hold the only copy of a job.
     if replacements and (replacements.exists() or not replacements.parent.is_dir()):
         raise InputError(f"--replacements: {replacements} must be a new file, in a folder that exists")
@@ -56,9 +58,11 @@ def uninstall(
     if copies and replacements:
         _write_privately(replacements, dump_yaml(copies))
         command = f"kubectl replace --force -f {shlex.quote(str(replacements))}"
-        removal.steps.append(f"Create the jobs and pods that cannot start again ({len(copies):,}): {command}")
+        removal.steps.append(f"Replace the jobs and pods that cannot start ({len(copies):,}): {command}")
     elif copies:
-        removal.steps.append(f"For copies of what must be created again ({len(copies):,}), give --replacements FILE.")
+        removal.steps.append(
+            f"For copies of what cannot start ({len(copies):,}), give --apply --replacements FILE."
+        )
     if output is Listing.TABLE:
         _show(removal)
     else:

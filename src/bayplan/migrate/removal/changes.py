@@ -27,4 +27,4 @@ class Changes:
         lines = [f"{what} {title(body)}{why}" for body in bodies]
         self.made += lines
         if self.real and lines:
-            self._say(lines[0] if len(lines) == 1 else f"{lines[0]} (and {len(lines) - 1:,} more)")
+            self._say(f"done: {lines[0]}" + (f" (and {len(lines) - 1:,} more)" if lines[1:] else ""))

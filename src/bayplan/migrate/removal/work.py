@@ -46,7 +46,8 @@ class Work:
         self._remade: list[Json] = []
         pods = [body for body in objects if body["kind"] == kinds.POD.name and not has_ended(body)]
         self._unbound = [pod for pod in pods if not pod["spec"].get("nodeName") and _stays(pod)]
-        self._started = {up["metadata"]["uid"] for pod in pods if pod["spec"].get("nodeName") for up in self._line(pod)}
+        self._started = self._owners([pod for pod in pods if pod["spec"].get("nodeName")])
+        self._short = self._owners(self._unbound)
         workloads = (body for body in objects if body["kind"] == kinds.WORKLOAD.name and not holds(body, "Finished"))
         self._workloads = {owner_of(each).get("uid"): each for each in workloads}
         for body in filter(_stays, objects):
@@ -78,10 +79,11 @@ class Work:
             else:
                 self._stuck(job, "its managedBy names MultiKueue and cannot be changed: create it again")
                 self.replacements.append(merged(self._copy(job, resumed=waits), nested(entry.managed_by, None)))
-        elif self._named(job) and uid in self._started:
+        elif self._named(job) and uid in self._started and uid not in self._short:
             self._stuck(job, "it runs on, but a new pod of it would name {}, and nobody would bind that")
         elif self._named(job):
-            again = "; it would start over" if job.get("status", {}).get("succeeded") else ""
+            begun = uid in self._started or job.get("status", {}).get("succeeded")
+            again = "; it would start over" if begun else ""
             self._stuck(job, "its pods name {}, which cannot be changed: create it again" + again)
             self.replacements.append(self._copy(job, resumed=waits))
         elif workload and not list(entry.templates(job)) and (names := schedulers_of(workload) & self._names):
@@ -112,6 +114,9 @@ class Work:
             seen.add(uid)
             yield current
             current = self._by_uid.get(owner_of(current).get("uid"), current)
+
+    def _owners(self, pods: list[Json]) -> set[str]:
+        return {up["metadata"]["uid"] for pod in pods for up in self._line(pod)}
 
     def _named(self, body: Json) -> set[str]:
         return {spec.get("schedulerName", "") for spec in _specs(body)} & self._names
