@@ -47,6 +47,11 @@ class Forecaster:
         self._obstacles: dict[str, Refusal | None] = {}
         self.forecasts: dict[str, Forecast] = {}
 
+    @property
+    def reached(self) -> Millis:
+        """Whoever has no forecast yet starts no sooner."""
+        return self._world.now
+
     def run(self) -> dict[str, Forecast]:
         for _ in self.steps():
             pass
@@ -62,8 +67,13 @@ class Forecaster:
             yield
         now = world.now
         for moment in range(MOST_MOMENTS):
+            arriving = True
             while self._wanted and (engine.busy or world.leaving or now > world.now):
-                self._play(now)
+                world.now = now
+                if arriving or world.leaving:
+                    self._end_those_due()
+                arriving = False
+                self._play_round()
                 yield
             if not moment:
                 self._obstacles = {key: ahead(engine, key) for key in self._wanted}
@@ -75,13 +85,16 @@ class Forecaster:
             self._settle(key, Forecast(behind=self._unlimited(key)))
             yield
 
-    def _play(self, now: Millis) -> None:
-        engine, world = self._engine, self._world
-        world.now = now
-        for run in [run for run in world.timed.values() if (run.deadline or 0) <= now]:
-            if run.workload.key not in engine.claims:
+    def _end_those_due(self) -> None:
+        world = self._world
+        for run in [run for run in world.timed.values() if (run.deadline or 0) <= world.now]:
+            if run.workload.key not in self._engine.claims:
                 self._end(run)
-        for decision in engine.schedule(now):
+
+    def _play_round(self) -> None:
+        """Only one, since on a large cluster with held room each can take a tenth of a second."""
+        world, now = self._world, self._world.now
+        for decision in self._engine.schedule(now, rounds=1):
             key = decision.workload.key
             if not isinstance(decision, Admit):
                 self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
