@@ -96,4 +96,5 @@ def test_on_loopback_metrics_are_open_and_a_standby_reports_no_queues():
 
     status, text = asyncio.run(visit())
     assert status == 200
-    assert [line.partition("{")[0] for line in text.splitlines() if not line.startswith("#")] == ["kueue_build_info"]
+    assert [line.partition("{")[0] for line in text.splitlines() if line.startswith("kueue_")] == ["kueue_build_info"]
+    assert "\nbayplan_leader 0.0\n" in text

@@ -13,7 +13,7 @@ SCHEDULED = "PodScheduled"
 DISRUPTED = "DisruptionTarget"
 MISSING = "bayplan.dev/missing"  # offline, on a pod that the API server would refuse until this exists
 FINISHED_PHASES = ("Succeeded", "Failed")
-_REJECTIONS = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "OutOf")
+REJECTIONS = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "OutOf")
 
 
 class PodFacts(Struct, frozen=True, gc=False):
@@ -66,7 +66,7 @@ def read_pod(data: Encoded) -> PodFacts:
         holding(status.conditions, DISRUPTED),
         bool(status.start_time) or status.phase == "Running",
         ready.status == "True" if (ready := find(status.conditions, "Ready")) else status.phase == "Running",
-        status.reason if status.phase == "Failed" and status.reason.startswith(_REJECTIONS) else "",
+        status.reason if status.phase == "Failed" and status.reason.startswith(REJECTIONS) else "",
         spec.priority_class_name,
         status.reason if status.phase == "Failed" else "",
     )

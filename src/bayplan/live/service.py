@@ -71,7 +71,7 @@ def _listeners(process: Process) -> Iterator[Component]:
         from bayplan.web.metrics import Metrics
 
         metrics = Metrics(controller, now)
-        process.onlookers.append(metrics.counters.attempted)
+        process.onlookers.extend((metrics.counters.attempted, metrics.own.cycled))
         yield metrics.serve(settings.metrics_address, _connector(process))
     if settings.visibility_address:
         from bayplan.web.visibility import serve_visibility

@@ -51,6 +51,11 @@ def amounts(values: Mapping[str, int]) -> Amounts:
     return tuple(sorted(values.items()))
 
 
+def units(resource: str, amount: int) -> float:
+    """With CPU in cores."""
+    return amount / 1000 if resource == CPU else amount
+
+
 def counts_bytes(resource: str) -> bool:
     return resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
 

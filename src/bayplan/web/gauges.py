@@ -9,7 +9,7 @@ from prometheus_client import Metric
 
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.views import Census, Count
-from bayplan.model.quantity import CPU
+from bayplan.model.quantity import units
 from bayplan.model.queues import Inlet
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.quota.shares import share
@@ -43,7 +43,7 @@ _HELP = {
 
 
 def _units(resource: str, amount: int | None) -> float:
-    return math.inf if amount is None else amount / 1000 if resource == CPU else amount
+    return math.inf if amount is None else units(resource, amount)
 
 
 class Gauges:

@@ -7,7 +7,6 @@ from http import HTTPStatus
 from itertools import chain
 
 from aiohttp import web
-from prometheus_client import generate_latest
 from prometheus_client.registry import Collector
 
 from bayplan.formats.errors import FieldError
@@ -16,9 +15,11 @@ from bayplan.kube.client import Connector
 from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
-from bayplan.web.access import serve_guarded
+from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.counters import Counters
+from bayplan.web.exposition import exposition
 from bayplan.web.gauges import Gauges
+from bayplan.web.own_metrics import OwnCounters, OwnGauges
 from bayplan.web.serving import Refused, metrics_response, paced
 from bayplan.web.yunikorn.metrics import Readings
 
@@ -32,7 +33,9 @@ class Metrics:
         self._role = "leader" if controller.context.settings.election else "standalone"
         self._working = asyncio.Lock()
         self.counters = Counters(controller, self._role)
+        self.own = OwnCounters(controller, now)
         controller.statuses.listener = self._changed
+        controller.registry.pod_listener = self.own.pod_changed
 
     async def serve(self, address: Address, connect: Connector) -> None:
         await serve_guarded("metrics", address, self._answer, self._controller.context.settings, connect)
@@ -46,7 +49,8 @@ class Metrics:
             raise Refused(HTTPStatus.NOT_FOUND, f"metrics are at {PATH}")
         async with self._working:
             gauges, readings = Gauges(self._controller, self._role), Readings(self._controller)
-            await paced(chain(gauges.steps(), readings.steps()))
+            own = OwnGauges(self._controller, self._now())
+            await paced(chain(gauges.steps(), readings.steps(), own.steps()))
             self.counters.prune()
-            parts: list[Collector] = [gauges, self.counters, readings]
-            return metrics_response(await asyncio.to_thread(lambda: b"".join(map(generate_latest, parts))))
+        parts: list[Collector] = [gauges, self.counters, readings, self.own, own]
+        return metrics_response(await exposition(parts, self._controller, sight_of(request)))

@@ -1,0 +1,98 @@
+"""The metrics that are bayplan's own. None names a namespace."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from prometheus_client import Counter, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
+
+from bayplan.engine.decisions import Decision
+from bayplan.formats.pod_facts import REJECTIONS, PodFacts
+from bayplan.lifecycle.controller import Controller
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.quantity import units
+from bayplan.web.dashboard.floor import gather_floor
+
+_CYCLES = [0.0005 * 2**power for power in range(15)]
+_BINDS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800]
+
+
+class OwnCounters:
+    def __init__(self, controller: Controller, now: Callable[[], Millis]) -> None:
+        self._context = controller.context
+        self._now = now
+        self._unbound: dict[str, Millis] = {}  # by uid, since when it could have been bound
+        self._cycles = Histogram(
+            "bayplan_cycle_duration_seconds", "The length of a slice of scheduling", buckets=_CYCLES, registry=None
+        )
+        self._binds = Histogram(
+            "bayplan_time_to_bind_seconds",
+            "From seeing a pod ungated to seeing it bound",
+            buckets=_BINDS,
+            registry=None,
+        )
+        self._rejections = Counter(
+            "bayplan_kubelet_rejections_total", "Pods that a kubelet refused once bound", ["reason"], registry=None
+        )
+        for reason in REJECTIONS:
+            self._rejections.labels(reason)  # from 0, or the first would not show as an increase
+
+    def collect(self) -> Iterable[Metric]:
+        """Safe in any thread."""
+        return (family for metric in (self._cycles, self._binds, self._rejections) for family in metric.collect())
+
+    def cycled(self, _: Sequence[Decision], seconds: float) -> None:
+        self._cycles.observe(seconds)
+
+    def pod_changed(self, old: PodFacts | None, new: PodFacts | None) -> None:
+        if not (pod := new or old) or not self._context.ours(pod.scheduler):
+            return
+        uid = pod.metadata.uid
+        if new and not (new.node or new.gates or new.finished):
+            self._unbound.setdefault(uid, self._now())
+        elif (since := self._unbound.pop(uid, None)) is not None and new and new.node:
+            self._binds.observe((self._now() - since) / SECOND)
+        if old and new and new.rejection:  # a pod that has failed is forgotten, so this comes once
+            self._rejections.labels(next(each for each in REJECTIONS if new.rejection.startswith(each))).inc()
+
+
+class OwnGauges:
+    """One scrape's readings."""
+
+    def __init__(self, controller: Controller, now: Millis) -> None:
+        self._controller = controller
+        self._now = now
+        self._families: list[Metric] = []
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+    def steps(self) -> Iterator[None]:
+        engine, started = self._controller.engine, self._controller.context.started
+        self._one("leader", "1 on the replica that has loaded the cluster and schedules it", started)
+        if not started:
+            return
+        floor = yield from gather_floor(engine)
+        self._one("nodes", "Nodes that the scheduler knows", len(floor.spots))
+        self._one("holds", "Waiting jobs for which room is held", len(floor.holds))
+        self._one("held_nodes", "Nodes with room that is promised", sum(bool(s.promised) for s in floor.spots.values()))
+        for name, text, amounts in (
+            ("allocatable_resources", "What all nodes offer", floor.size),
+            ("used_resources", "What pods and admitted jobs have of the nodes", floor.used),
+            ("held_resources", "What is free, and held for a waiting job", floor.held),
+        ):
+            self._each(name, text, "resource", {each: units(each, amounts[each]) for each in floor.resources})
+        waits = dict.fromkeys(engine.world.tree.leaves, 0.0)
+        for leaf, line in list(engine.lines.lines.items()):
+            if leaf and not leaf.queue.charter and line.groups:
+                since = min(group.first.queued_at for group in line.groups.values())
+                waits[leaf.name] = max(0, self._now - since) / SECOND
+                yield
+        self._each("longest_wait_seconds", "The longest that a job in the queue has waited", "cluster_queue", waits)
+
+    def _one(self, name: str, text: str, value: float) -> None:
+        self._families.append(GaugeMetricFamily(f"bayplan_{name}", text, value))
+
+    def _each(self, name: str, text: str, label: str, values: dict[str, float]) -> None:
+        self._families.append(family := GaugeMetricFamily(f"bayplan_{name}", text, labels=[label]))
+        for key, value in values.items():
+            family.add_metric([key], value)
