@@ -7,9 +7,10 @@ from typing import Annotated, NamedTuple, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from bayplan.model.quantity import CPU
+from bayplan.model.quantity import units
 from bayplan.model.workload import Workload
 from bayplan.web.serving import Refused
+from bayplan.web.yunikorn.view import View
 
 T = TypeVar("T")
 _Text = Annotated[str, Meta(max_length=600)]
@@ -53,26 +54,16 @@ class Accepts(NamedTuple):
         return query
 
 
-class Viewer(NamedTuple):
-    namespaces: frozenset[str] | None  # None: all
-
+class Viewer(View):
     def sees(self, name: str) -> bool:
-        """A namespace, or namespace/name."""
-        return self.namespaces is None or namespace_in(name) in self.namespaces
-
-
-def namespace_in(name: str) -> str:
-    return name.partition("/")[0]
+        """Given as namespace/name."""
+        return self.has_namespace(name.partition("/")[0])
 
 
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     """Of a copy, since the scheduler moves on between them."""
     every = list(items)
     return (every[start : start + size] for start in range(0, len(every), size))
-
-
-def units(resource: str, amount: int) -> float:
-    return amount / 1000 if resource == CPU else amount
 
 
 def requests_of(workload: Workload, counts: Iterable[int]) -> dict[str, float]:

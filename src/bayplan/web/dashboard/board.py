@@ -11,7 +11,7 @@ from bayplan.formats.times import spell_time
 from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
 from bayplan.web.access import Sight
-from bayplan.web.dashboard.asking import Accepts, Query, Viewer, batches, namespace_in
+from bayplan.web.dashboard.asking import Accepts, Query, Viewer
 from bayplan.web.dashboard.floor import Floor, gather_floor
 from bayplan.web.dashboard.nodes import node_detail, node_page
 from bayplan.web.dashboard.pacing import Pacer, Steps
@@ -20,7 +20,7 @@ from bayplan.web.dashboard.summary import summary_of
 from bayplan.web.dashboard.timeline import Stay, gather_stays, timeline_page
 from bayplan.web.dashboard.waiting import Outlook, Waiter, gather_waiters, look_ahead, waiting_page
 
-PATIENCE = 0.5  # seconds that an answer waits for the first forecast
+PATIENCE = 0.5  # seconds that an answer waits for a new forecast
 
 _PAGED = ("search", "offset", "limit")
 VIEWS = {
@@ -47,9 +47,7 @@ class Board:
         self._pacer.close()
 
     async def answer(self, view: str, query: Query, sight: Sight) -> bytes:
-        viewer = Viewer(None)
-        if not sight.everything:
-            viewer = Viewer(await sight.namespaces(await self._pacer.result("namespaces", self._namespaces)))
+        viewer = Viewer(*await Viewer.of(self._controller, sight))
         if self._clock:  # an idle scheduler has not looked at the time
             self._controller.advance(self._clock())
         outlook = await self._outlook() if view in ("waiting", "timeline") else None
@@ -63,8 +61,8 @@ class Board:
                 parts = await self._floor(), await self._stays(), await self._waiters()
                 return partial(summary_of, *parts, world.now, viewer)
             case "queues":
-                trees = await self._pacer.result("trees", partial(gather_trees, controller))
-                return partial(queue_page, trees, viewer, query)
+                rows = await self._pacer.result("trees", partial(gather_trees, controller))
+                return partial(queue_page, rows, viewer, query)
             case "waiting":
                 return partial(waiting_page, controller, await self._waiters(), outlook, viewer, query)
             case "timeline":
@@ -93,16 +91,3 @@ class Board:
         return await self._pacer.latest(
             "outlook", partial(look_ahead, self._controller, await self._waiters()), PATIENCE
         )
-
-    def _namespaces(self) -> Steps[set[str]]:
-        """Those that anything is known of."""
-        engine, registry = self._controller.engine, self._controller.registry
-        found = {inlet.namespace for inlet in engine.world.layout.inlets.values()}
-        found.update(namespace_in(run.workload.name) for run, _ in engine.ended)
-        for jobs in batches(registry.jobs.values()):
-            found.update(job.identity[1].namespace for job in jobs if job.job or job.stored)
-            yield
-        for pods in batches(registry.pods.values()):
-            found.update(pod.facts.metadata.namespace for pod in pods)
-            yield
-        return found

@@ -13,8 +13,8 @@ from bayplan.formats.kubelet.reports import stocks
 from bayplan.formats.times import spell_time
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import CPU
-from bayplan.web.dashboard.asking import Query, Viewer, batches, units
+from bayplan.model.quantity import CPU, PODS, units
+from bayplan.web.dashboard.asking import Query, Viewer, batches
 from bayplan.web.dashboard.floor import Floor, Spot, load_of, owner_of
 from bayplan.web.dashboard.pacing import Steps
 from bayplan.web.serving import Refused
@@ -171,7 +171,7 @@ def _numa(report: Report | None) -> tuple[NumaNode, ...]:
 
 
 def _requests(pods: list[Pod]) -> dict[str, float]:
-    return {name: units(name, amount) for name, amount in load_of(pods).items() if amount and name != "pods"}
+    return {name: units(name, amount) for name, amount in load_of(pods).items() if amount and name != PODS}
 
 
 def _occupant(world: World, report: Report | None, name: str, seats: list[Seat]) -> Occupant:

@@ -38,9 +38,9 @@ class Pacer:
         return found
 
     async def latest(self, key: Hashable, work: Callable[[], Steps[T]], patience: float) -> T | None:
-        """For slow work: the last result while the next is being made, or None if the first takes too long."""
-        memo = self._memo(key, work)
-        if not memo.task.done() and not memo.earlier:
+        """For slow work: the last result, if any, while the next is being made. Whoever starts that waits a little."""
+        known, memo = self._memos.get(key), self._memo(key, work)
+        if memo is not known:
             await asyncio.wait([memo.task], timeout=patience)
         task = memo.task if memo.task.done() else memo.earlier
         return task.result() if task else None

@@ -1,7 +1,6 @@
 """The trees of queues."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -9,13 +8,8 @@ from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.queue_rows import QueueRow, kueue_rows, yunikorn_rows
 from bayplan.lifecycle.views import Census
 from bayplan.lifecycle.yunikorn.usage import Usage
-from bayplan.web.dashboard.asking import Query, Viewer, batches
+from bayplan.web.dashboard.asking import Query, Viewer
 from bayplan.web.dashboard.pacing import Steps
-
-
-class Trees(NamedTuple):
-    rows: list[QueueRow]  # parents first
-    users: dict[str, set[str]]  # by YuniKorn queue, the namespaces that have an application in it
 
 
 class QueuePage(Struct, rename="camel"):
@@ -23,21 +17,18 @@ class QueuePage(Struct, rename="camel"):
     items: list[QueueRow]
 
 
-def gather_trees(controller: Controller) -> Steps[Trees]:
-    census, users = Census(controller), dict[str, set[str]]()
+def gather_trees(controller: Controller) -> Steps[list[QueueRow]]:
+    """Parents come before their children."""
+    census = Census(controller)
     yield from census.steps()
     rows = yield from _kueue(controller, census)
     if controller.context.settings.as_yunikorn:
-        usage = Usage(applications := controller.registry.applications)
+        usage = Usage(controller.registry.applications)
         yield from usage.steps()
         for row in yunikorn_rows(usage, None):
             rows.append(row)
             yield
-        for batch in batches(applications.by_key.values()):
-            for application in batch:
-                users.setdefault(application.queue, set()).add(application.namespace)
-            yield
-    return Trees(rows, users)
+    return rows
 
 
 def _kueue(controller: Controller, census: Census) -> Steps[list[QueueRow]]:
@@ -54,15 +45,14 @@ def _kueue(controller: Controller, census: Census) -> Steps[list[QueueRow]]:
         yield
 
 
-def queue_page(trees: Trees, viewer: Viewer, query: Query) -> Steps[QueuePage]:
+def queue_page(rows: list[QueueRow], viewer: Viewer, query: Query) -> Steps[QueuePage]:
     """A tenant is shown its own ways in and what is above them, where others count only in the totals."""
 
     def own(row: QueueRow) -> bool:
         if row.kind == "YuniKornQueue":
-            return any(map(viewer.sees, trees.users.get(row.name, ())))
-        return row.namespace is not None and viewer.sees(row.namespace)
+            return viewer.has_queue(row.name)
+        return row.namespace is not None and viewer.has_namespace(row.namespace)
 
-    rows = trees.rows
     if viewer.namespaces is not None:
         rows = list(_with_ancestors(rows, [own(row) for row in rows]))
         yield

@@ -5,7 +5,8 @@ from collections import Counter
 from msgspec import Struct
 
 from bayplan.model.clock import SECOND, Millis
-from bayplan.web.dashboard.asking import Viewer, batches, units
+from bayplan.model.quantity import units
+from bayplan.web.dashboard.asking import Viewer, batches
 from bayplan.web.dashboard.floor import Floor
 from bayplan.web.dashboard.nodes import Stock
 from bayplan.web.dashboard.pacing import Steps

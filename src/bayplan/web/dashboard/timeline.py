@@ -105,7 +105,7 @@ def timeline_page(
             if query.queue in ("", stay.queue) and query.finds(stay.name) and (not reach or _within(stay, now, reach)):
                 (planned if stay.state == "planned" else past).append(stay)
         yield
-    first, last = (now - reach, now + reach) if reach else _fitted([*query.page(past), *query.page(planned)], now)
+    first, last = (now - reach, now + reach) if reach else _fitted(past, planned, query, now)
 
     def starts(chosen: list[Stay]) -> Starts:
         counts = [0] * BUCKETS
@@ -122,11 +122,12 @@ def _within(stay: Stay, now: Millis, reach: Millis) -> bool:
     return stay.start <= now + reach and (stay.state == "running" or stay.end is None or stay.end >= now - reach)
 
 
-def _fitted(shown: list[Stay], now: Millis) -> tuple[Millis, Millis]:
-    """Every start that is shown, and the ends that would not dwarf them."""
-    first = min([now - MINUTE, *(stay.start for stay in shown)])
-    last = max([now + MINUTE, *(stay.start for stay in shown)])
-    last = min(max([last, *(stay.end or 0 for stay in shown)]), last + (last - first) // 2)
+def _fitted(past: list[Stay], planned: list[Stay], query: Query, now: Millis) -> tuple[Millis, Millis]:
+    """Every start on the page, the nearest three quarters of the others, and the ends that would not dwarf those."""
+    shown = [*query.page(past), *query.page(planned)]
+    starts = [stay.start for stay in (*shown, *(side[len(side) * 3 // 4] for side in (past, planned) if side))]
+    first, last = min([now - MINUTE, *starts]), max([now + MINUTE, *starts])
+    last = min(max([last, *(stay.end or 0 for stay in shown)]), 2 * last - first)
     margin = (last - first) // 40
     return first - margin, last + margin
 

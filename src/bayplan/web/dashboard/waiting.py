@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecast, Forecaster
 from bayplan.engine.turns import turn_in
 from bayplan.engine.waits import ahead
@@ -19,7 +20,7 @@ from bayplan.lifecycle.views import Order, queue_of
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
-from bayplan.web.dashboard.asking import Query, Viewer, batches, namespace_in, requests_of
+from bayplan.web.dashboard.asking import Query, Viewer, batches, requests_of
 from bayplan.web.dashboard.pacing import Steps
 
 MOST_FORECAST = 2000  # from the fronts of the queues
@@ -36,6 +37,8 @@ class Waiter(NamedTuple):
 class Outlook(NamedTuple):
     made: Millis
     forecasts: dict[str, Forecast]
+    reached: Millis = 0
+    later: frozenset[str] = frozenset()  # those that had not started by then, when the forecast ran out of time
 
 
 class WaitingRow(Struct, rename="camel", kw_only=True):
@@ -52,6 +55,7 @@ class WaitingRow(Struct, rename="camel", kw_only=True):
     verdict: str
     reasons: list[Reason]  # those that decide come first
     start: Start | None  # None: the forecast has not reached it
+    starts_after: str | None  # how far the forecast got, if it stopped before this one started
 
 
 class WaitingPage(Struct, rename="camel"):
@@ -116,14 +120,16 @@ def look_ahead(controller: Controller, waiters: list[Waiter]) -> Steps[Outlook]:
     made, spent = controller.context.now, 0.0
     if not waiters:
         return Outlook(made, {})
-    forecaster = Forecaster(controller.engine, (waiter.workload.key for waiter in waiters[:MOST_FORECAST]))
+    keys = frozenset(waiter.workload.key for waiter in waiters[:MOST_FORECAST])
+    forecaster = Forecaster(controller.engine, keys)
     yield
-    began = time.monotonic()
+    began = time.thread_time()
     for _ in forecaster.steps():
-        if (spent := spent + time.monotonic() - began) > FORECAST_SECONDS:
-            break
+        if (spent := spent + time.thread_time() - began) > FORECAST_SECONDS:
+            known = controller.context.forecasts | forecaster.forecasts  # the scheduler's own cover each queue's front
+            return Outlook(made, known, forecaster.reached, keys.difference(known))
         yield
-        began = time.monotonic()
+        began = time.thread_time()
     return Outlook(made, forecaster.forecasts)
 
 
@@ -137,24 +143,24 @@ def waiting_page(
         chosen += (each for each in seen if query.queue in ("", each.queue) and query.finds(each.workload.name))
         yield
     engine, rows, forecasts = controller.engine, list[WaitingRow](), dict[str, Forecast]()
-    judge = Judge(engine, forecasts, dated=False, nameable=viewer.sees)
+    judge, known = Judge(engine, forecasts, dated=False, nameable=viewer.sees), outlook or Outlook(0, {})
     for waiter in query.page(chosen):
         if _still_waits(waiter.subject):
             key = engine_key(waiter.subject)
-            known = outlook.forecasts.get(key) if outlook else None
-            forecast = known or Forecast()
+            forecast = known.forecasts.get(key, Forecast())
             forecasts[key] = replace(forecast, obstacle=forecast.obstacle or ahead(engine, key))
-            rows.append(_row(waiter, judge, engine.world.now, foreseen=known is not None))
+            rows.append(_row(waiter, judge, known, engine))
             yield
     return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)
 
 
-def _row(waiter: Waiter, judge: Judge, now: Millis, *, foreseen: bool) -> WaitingRow:
+def _row(waiter: Waiter, judge: Judge, outlook: Outlook, engine: Engine) -> WaitingRow:
     answer, workload = judge.explain(waiter.subject), waiter.workload
     counts, never = [pod_set.count for pod_set in workload.pod_sets], answer.verdict == "never"
+    foreseen = never or workload.key in outlook.forecasts or not engine.waits(workload.key)
     return WaitingRow(
         kind="Application" if workload.application and not workload.single else answer.kind,
-        namespace=namespace_in(workload.name),
+        namespace=workload.name.partition("/")[0],
         name=workload.name.partition("/")[2],
         queue=waiter.queue,
         position=waiter.position,
@@ -162,10 +168,11 @@ def _row(waiter: Waiter, judge: Judge, now: Millis, *, foreseen: bool) -> Waitin
         pods=sum(counts),
         requests=requests_of(workload, counts),
         time_limit_seconds=None if workload.time_limit is None else workload.time_limit / SECOND,
-        wait_seconds=max(0, now - workload.queued_at) / SECOND,
+        wait_seconds=max(0, engine.world.now - workload.queued_at) / SECOND,
         verdict=answer.verdict,
         reasons=[]
         if answer.verdict == "fits"
         else list(dict.fromkeys((*decisive(answer.reasons, never=never), *answer.reasons))),
-        start=answer.start if foreseen or never else None,
+        start=answer.start if foreseen else None,
+        starts_after=spell_time(outlook.reached) if workload.key in outlook.later and not foreseen else None,
     )

@@ -34,11 +34,10 @@ export function header(views, present, { summary, paused, failure, signedIn }, {
 }
 
 export function totals(summary) {
-  const tile = (title, figure, ...more) => h("div.card", { key: title }, h("dt", null, title), h("dd", null, h("b", null, figure), more));
+  const tile = (title, figure, ...more) => h("div.card", { key: title }, h("dt", null, title), h("dd", null, h("b", null, figure), " ", more));
   const resource = ([name, { size: whole, used, held = 0 }]) => {
     const text = `${size(name, used)} of ${size(name, whole)}${held ? `, ${size(name, held)} held` : ""}`;
-    const title = name === "memory" ? "Memory" : noun(name);
-    return tile(title, `${Math.round((100 * used) / whole)}%`, h("span.dim", null, text), bar(whole, [["used", used], ["held", held]], text));
+    return tile(noun(name), `${Math.round((100 * used) / whole)}%`, h("span.dim", null, text), bar(whole, [["used", used], ["held", held]], text));
   };
   const note = (text) => text && h("span.dim", null, text);
   const { namespaces, waiting, cordoned, holds } = summary;

@@ -24,7 +24,7 @@ export const map = {
       h(
         "div.tools",
         null,
-        search(params, "Search nodes and racks"),
+        search(params, "Search nodes, racks"),
         choice("Show", "resource", page.resource, page.resources.map((name) => [name, noun(name)])),
         filter("domain", "In"),
         filter("job", "Nodes of"),
@@ -44,7 +44,7 @@ export const map = {
 
 function hold({ job, nodes, start }, page) {
   const name = job ? h("a", { href: link("map", { job }) }, job) : `work in ${ELSEWHERE}`;
-  return h("li", null, `${plural(nodes, "node")} held for `, name, `, starting ${relative(start, page.now)}`);
+  return h("li", null, `${plural(nodes, "node")} held for `, name, `, ready ${relative(start, page.now)}`);
 }
 
 function block([path, domains], page, params, close) {
@@ -72,7 +72,7 @@ function rack({ path, nodes }, page, params, close) {
   const used = nodes.reduce((sum, node) => sum + node.used, 0) / nodes.reduce((sum, node) => sum + node.size, 0);
   return h(
     "section.card.rack",
-    { key: name, class: wide && "wide", style: { "--nodes": nodes.length } },
+    { key: name, class: wide && "wide" },
     h(
       "h3",
       null,
@@ -83,7 +83,6 @@ function rack({ path, nodes }, page, params, close) {
   );
 }
 
-// Each href is built without `changed`, which would read the address again for each of thousands of nodes.
 function opener(node, resource, params) {
   const say = (amount) => size(resource, amount);
   const facts = [`${say(node.used)} of ${say(node.size)} ${noun(resource)} in use`, node.held && `${say(node.held)} held`];

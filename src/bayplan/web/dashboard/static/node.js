@@ -44,13 +44,14 @@ function stocks(resources) {
 }
 
 function occupant({ job, state, pods, requests: asked, numa, until }, node) {
-  const when = until && (state === "held" ? `starts ${relative(until, node.now)}` : `limit ${relative(until, node.now)}`);
-  const facts = [plural(pods, "pod"), requests(asked), numa && `NUMA ${numa.join(", ")}`, when];
+  const when = until && (state === "held" ? `ready ${relative(until, node.now)}` : `time limit ${relative(until, node.now)}`);
+  const facts = [plural(pods, "pod"), numa && `NUMA ${numa.join(", ")}`, when];
   return h(
     "li",
     null,
     h("span.tag", { class: state }, state),
     job ? h("a", { href: link("map", { job, node: node.name }) }, job) : "other pods",
+    h("small", null, requests(asked)),
     h("small", null, facts.filter(Boolean).join(" · ")),
   );
 }

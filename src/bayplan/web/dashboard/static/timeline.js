@@ -5,7 +5,7 @@ import { choice, empty, jobName, legend, pager, queueChoice, search } from "./pa
 import { link } from "./place.js";
 import { clock, percent, plural, relative, requests, secondsTo, span } from "./words.js";
 
-const PAGE = 25;
+const PAGE = 15;
 const WINDOWS = [["", "Fit"], ["600", "± 10 minutes"], ["3600", "± 1 hour"], ["21600", "± 6 hours"], ["86400", "± 1 day"], ["604800", "± 1 week"]];
 const TICKS = [15, 30, 60, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 604800, 2592000, 31536000];
 
@@ -17,7 +17,7 @@ export const timeline = {
     const { past, planned } = page;
     const total = Math.max(past.total, planned.total);
     const at = (time) => percent(secondsTo(time, page.since), secondsTo(page.until, page.since));
-    const rows = (kind, title, { total, items }) => [
+    const rows = (kind, title, { total, items }) => (items.length > 0 || (kind === "planned" && !page.forecastTime)) && [
       h("h3", { key: kind }, title, h("span.dim", null, items.length < total ? ` · ${items.length} of ${plural(total, "start")}` : ` · ${plural(total, "start")}`)),
       items.map((item) => row(item, page, at)),
     ];

@@ -50,7 +50,8 @@ function row(item, page) {
 }
 
 function why({ reasons: [first, ...others], verdict }) {
-  const line = (reason) => [h(`span.tag`, { class: reason.layer, title: reason.code }, LAYERS[reason.layer]), reason.message];
+  const tag = ({ code, layer }) => (code === "RoomHeld" ? h("span.tag.held", null, "Held") : h("span.tag", { class: layer }, LAYERS[layer]));
+  const line = (reason) => [tag(reason), reason.message];
   if (!first) {
     const text = verdict === "fits" ? "It fits, and awaits its turn." : "It has yet to be tried.";
     return h("span.dim", { tabindex: -1, "data-stop": true }, text);
@@ -65,10 +66,11 @@ function why({ reasons: [first, ...others], verdict }) {
   );
 }
 
-function start({ start }, page) {
-  if (!start) return h("span.dim", null, page.forecastTime ? "beyond the forecast" : "working it out…");
+function start({ start, startsAfter }, page) {
+  if (startsAfter) return [`after ${clock(startsAfter, page)}`, h("small", null, "the forecast got no further")];
+  if (!start) return h("span.dim", null, page.forecastTime ? "not forecast" : "working it out…");
   if (start.when === "never") return [h("span.tag.bad", null, "never"), h("small", null, "as things are set up")];
-  if (start.when === "unknown") return [h("b", null, "unknown"), h("small", null, start.message)];
+  if (start.when === "unknown") return [h("b", null, "unknown"), start.behind.length > 0 && h("small", null, `no time limit: ${start.behind.join(", ")}`)];
   const [next, ...earlier] = start.behind;
   return [
     h("b", null, start.when === "now" ? "now" : relative(start.time, page.now)),

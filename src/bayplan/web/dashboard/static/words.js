@@ -9,7 +9,7 @@ export const isGpu = (resource) => resource.endsWith("/gpu");
 
 export function noun(resource) {
   if (isGpu(resource)) return resource === "nvidia.com/gpu" ? "GPU" : resource;
-  return resource === "cpu" ? "CPU" : resource;
+  return resource === "cpu" ? "CPU" : resource === "memory" ? "Memory" : resource;
 }
 
 export function size(resource, amount) {

@@ -1,0 +1,89 @@
+"""What each of the dashboard's views costs the scheduler's loop on a full cluster: python -m benchmarks.dashboard"""
+
+import argparse
+import gc
+import json
+import random
+import time
+from pathlib import Path
+
+from bayplan.formats.kubelet.reports import write_report
+from bayplan.model.clock import MINUTE
+from bayplan.model.settings import Settings
+from bayplan.sim.survey import Survey
+from bayplan.web.dashboard.asking import Query, Viewer
+from bayplan.web.dashboard.floor import gather_floor
+from bayplan.web.dashboard.nodes import node_page
+from bayplan.web.dashboard.queues import gather_trees
+from bayplan.web.dashboard.timeline import gather_stays, timeline_page
+from bayplan.web.dashboard.waiting import gather_waiters, look_ahead, waiting_page
+from tests.support import numa, scenes
+from tests.support.queues import manifest
+
+MINUTES = 75
+SIZES = [(1, 1), (2, 1), (4, 1), (2, 2), (8, 1), (1, 3), (8, 2), (8, 8)]  # GPUs in each pod, and pods
+NAMES = ["finetune", "pretrain", "eval", "sweep", "distill", "embed", "ablation"]
+
+
+def cluster(nodes):
+    """Racks of 32 nodes of 8 GPUs, filled in the first hour by 20 teams. Then comes a backlog of half as many jobs."""
+    chance, teams = random.Random(1), [f"team-{number:02}" for number in range(20)]
+    levels = [{"nodeLabel": label} for label in ("hall", "rack", scenes.HOST)]
+    yield manifest("Topology", name="halls", levels=levels)
+    yield manifest("ResourceFlavor", name="any", nodeLabels={"gpu": "h100"}, topologyName="halls")
+    for index in range(nodes):
+        name = f"gpu-{index + 1}"
+        yield scenes.node(name, gpu="h100", hall=f"hall-{index // 1280 + 1}", rack=f"rack-{index // 32 + 1}")
+        if index < 256:
+            yield write_report(numa.empty_report(numa.config("none"), name, gpus=(0,) * 4 + (1,) * 4, coresPerNUMA=16))
+    for team in teams:
+        queue, inlet = scenes.queue(team, nodes * 8 // len(teams), cohortName="lab")
+        yield from (queue, inlet | {"metadata": {"name": "team", "namespace": team}})
+    filling = nodes * 8 * len(SIZES) // sum(gpus * pods for gpus, pods in SIZES)
+    for index in range(filling * 3 // 2):
+        (gpus, pods), limit = chance.choice(SIZES), chance.choice([7200, 10800, 14400])
+        at = 60 * min(60, index * 60 // filling)
+        job = scenes.job(f"{chance.choice(NAMES)}-{index}", gpus, pods, at=at, limit=limit, runs=limit, cpus=6 * gpus)
+        job["metadata"]["namespace"] = chance.choices(teams, range(10, 30))[0]
+        yield job
+
+
+def timed(name, steps):
+    lengths = []
+    while True:
+        began = time.process_time()
+        try:
+            next(steps)
+        except StopIteration as end:
+            lengths.append(time.process_time() - began)
+            print(f"{name:22} {sum(lengths) * 1000:6.0f} ms in all, {max(lengths) * 1000:4.0f} ms in the longest step")
+            return end.value
+        lengths.append(time.process_time() - began)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("--write", type=Path, help=f"only write the input, for bayplan dashboard --at {MINUTES}m -f")
+    options = parser.parse_args()
+    if options.write:
+        options.write.write_text(
+            json.dumps({"apiVersion": "v1", "kind": "List", "items": list(cluster(options.nodes))})
+        )
+        return
+    controller = Survey(scenes.scenario(cluster(options.nodes)), Settings(), at=MINUTES * MINUTE).controller
+    world, anyone = controller.engine.world, Viewer()
+    gc.freeze()
+    controller.advance(world.now + 1)  # so that holds are worked out anew, as they are on a live cluster
+    floor = timed("nodes and holds", gather_floor(controller.engine))
+    timed("queues", gather_trees(controller))
+    waiters, stays = timed("order", gather_waiters(controller)), timed("past starts", gather_stays(controller))
+    outlook = timed("forecast", look_ahead(controller, waiters))
+    timed("a page of reasons", waiting_page(controller, waiters, outlook, anyone, Query(limit=50)))
+    timed("the whole map", node_page(world, floor, anyone, Query(limit=options.nodes)))
+    timed("a page of the timeline", timeline_page(stays, waiters, outlook, world.now, anyone, Query(limit=25)))
+    print(f"{len(world.runs)} run, {len(waiters)} wait, {len(outlook.forecasts)} forecast, {len(floor.holds)} holds")
+
+
+if __name__ == "__main__":
+    main()
