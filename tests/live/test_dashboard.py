@@ -45,8 +45,12 @@ def test_callers_see_only_their_own_and_the_page_follows_the_cluster(site, port)
         assert [get(port, path, token=token).status for token in (None, "made-up", stranger)] == [401, 401, 403]
         reply = get(port, path, token=neighbour)
         assert (reply.status, re.findall(rf"first|second|{site.namespace}(?!-other)", reply.text)) == (200, [])
-    totals = json.loads(get(port, "/dashboard/v1/summary", token=neighbour).text)
-    assert (totals["namespaces"], totals["resources"][jobs.GPU]["used"]) == ([elsewhere], 4)
+
+    def totals():
+        summary = json.loads(get(port, "/dashboard/v1/summary", token=neighbour).text)
+        return summary["namespaces"], summary["running"], summary["resources"][jobs.GPU]["used"]
+
+    site.until(lambda: totals() == ([elsewhere], 0, 4), totals)
 
     with chromium() as browser, tab(browser, f"https://127.0.0.1:{port}", ignore_https_errors=True) as page:
         page.goto("/#waiting")
@@ -61,6 +65,9 @@ def test_callers_see_only_their_own_and_the_page_follows_the_cluster(site, port)
         expect(page.locator("details[open] summary")).to_be_focused()
         site.finish("first")
         expect(page.get_by_role("rowheader")).to_have_text([re.compile("/third")])
+        for state in ("Paused", "Live"):
+            page.keyboard.press("p")
+            expect(page.locator(".state b")).to_have_text(state)
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_label("Token")).to_be_visible()
         site.scheduler.stop()

@@ -2,19 +2,26 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 
+from bayplan.engine.engine import Engine
 from bayplan.formats.times import parse_time
+from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.events import Events
 from bayplan.model.settings import Settings
 from bayplan.sim.survey import Survey
 from bayplan.web.access import Sight
 from bayplan.web.dashboard import waiting
 from bayplan.web.dashboard.board import VIEWS, Board
+from bayplan.web.dashboard.routes import Dashboard
 from bayplan.web.serving import Refused
 from tests.support import scenes, yunikorn
+from tests.support.controlplane import free_port, wait_until
 from tests.support.dashboard import AT, campus, team, within
 from tests.support.scenes import GPU, job
+from tests.support.web import get
 
 
 class Tenant(Sight):
@@ -103,6 +110,7 @@ def test_a_forecast_that_runs_out_of_time_says_how_far_it_got(cluster, monkeypat
     monkeypatch.setattr(waiting, "FORECAST_SECONDS", -1)
     page = ask(cluster, "waiting", search="large")
     assert [(row["start"], row["startsAfter"]) for row in page["items"]] == [(None, page["now"])]
+    assert ask(cluster, "timeline")["forecastUntil"] == page["now"]
 
 
 def test_the_map_goes_from_racks_to_numa_nodes(cluster):
@@ -256,3 +264,20 @@ def test_a_bad_request_is_told_why(cluster, view, given, status, text):
     with pytest.raises(Refused, match=text) as refusal:
         ask(cluster, view, **given)
     assert refusal.value.status == status
+
+
+def test_a_standby_has_the_page_but_no_data():
+    port, idle = free_port(), Controller(Engine.empty(Settings()), Events())
+
+    def statuses():
+        with suppress(ConnectionRefusedError):
+            return [get(port, path, tls=False).status for path in ("/", "/dashboard/v1/summary")]
+
+    async def visit():
+        server = asyncio.create_task(Dashboard(idle, lambda: 0).serve(("127.0.0.1", port), None))
+        found = await asyncio.to_thread(wait_until, statuses)
+        server.cancel()
+        await asyncio.wait([server])
+        return found
+
+    assert asyncio.run(visit()) == [200, 503]

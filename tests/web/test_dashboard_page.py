@@ -151,6 +151,11 @@ def test_the_keyboard_reaches_everything(page):
     press("Escape")
     expect(page.locator(".waiting tbody tr")).to_have_count(5)
 
+    page.goto("/#waiting?offset=3")
+    expect(page.locator(".waiting tbody tr")).to_have_count(2)
+    press("[")
+    expect(page.locator(".waiting tbody tr")).to_have_count(5)
+
     press("3")
     shown(page, "map")
     for key in ("j", "j", "j", "ArrowRight"):

@@ -20,7 +20,7 @@ from bayplan.web.dashboard.summary import summary_of
 from bayplan.web.dashboard.timeline import Stay, gather_stays, timeline_page
 from bayplan.web.dashboard.waiting import Outlook, Waiter, gather_waiters, look_ahead, waiting_page
 
-PATIENCE = 0.5  # seconds that an answer waits for a new forecast
+PATIENCE = 0.5  # seconds that an answer waits for slow work
 
 _PAGED = ("search", "offset", "limit")
 VIEWS = {
@@ -79,7 +79,9 @@ class Board:
         )
 
     async def _floor(self) -> Floor:
-        return await self._pacer.result("floor", partial(gather_floor, self._controller.engine))
+        """Every view has it in its totals, so none waits long for a newer one."""
+        work = partial(gather_floor, self._controller.engine)
+        return await self._pacer.latest("floor", work, PATIENCE) or await self._pacer.result("floor", work)
 
     async def _stays(self) -> list[Stay]:
         return await self._pacer.result("stays", partial(gather_stays, self._controller))

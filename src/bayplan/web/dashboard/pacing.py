@@ -22,6 +22,7 @@ class _Memo:
 
     def __init__(self, earlier: "_Memo | None") -> None:
         self.stale = False
+        self.began = time.monotonic()
         self.earlier = earlier.task if earlier else None
 
 
@@ -31,6 +32,7 @@ class Pacer:
     def __init__(self, *, still: bool) -> None:
         self._still = still
         self._turn = asyncio.Lock()
+        self._running = 0
         self._memos: dict[Hashable, _Memo] = {}  # the one that was used longest ago is first
 
     async def result(self, key: Hashable, work: Callable[[], Steps[T]]) -> T:
@@ -38,10 +40,10 @@ class Pacer:
         return found
 
     async def latest(self, key: Hashable, work: Callable[[], Steps[T]], patience: float) -> T | None:
-        """For slow work: the last result, if any, while the next is being made. Whoever starts that waits a little."""
-        known, memo = self._memos.get(key), self._memo(key, work)
-        if memo is not known:
-            await asyncio.wait([memo.task], timeout=patience)
+        """For slow work: the last result, if any, once the next has taken `patience` seconds."""
+        memo = self._memo(key, work)
+        if (left := memo.began + patience - time.monotonic()) > 0:
+            await asyncio.wait([memo.task], timeout=left)
         task = memo.task if memo.task.done() else memo.earlier
         return task.result() if task else None
 
@@ -60,7 +62,8 @@ class Pacer:
         return memo
 
     async def _run(self, key: Hashable, memo: _Memo, steps: Steps[T]) -> T:
-        cost = 0.0
+        cost, rest = 0.0, 0 if self._still else REST
+        self._running += 1
         try:
             while True:
                 await self._turn.acquire()
@@ -74,10 +77,14 @@ class Pacer:
                     return found
                 finally:
                     cost += (spent := time.monotonic() - began)
-                    asyncio.get_running_loop().call_later(0 if self._still else REST * spent, self._turn.release)
+                    asyncio.get_running_loop().call_later(rest * spent, self._turn.release)
+                if spent > 2 * PIECE and self._running > 1:  # it overran, so the others get as much before its next
+                    await asyncio.sleep((2 * rest + 1) * spent)
         except Exception:
             self._drop(key, memo)
             raise
+        finally:
+            self._running -= 1
 
     def _age(self, key: Hashable, memo: _Memo, cost: float) -> None:
         memo.earlier = None

@@ -51,6 +51,7 @@ class TimelinePage(Struct, rename="camel"):
     until: str
     queues: list[str]
     forecast_time: str | None
+    forecast_until: str | None  # how far it got, if it ran out of time
     past: Starts  # the latest first
     planned: Starts  # the soonest first
 
@@ -115,7 +116,9 @@ def timeline_page(
         return Starts(len(chosen), counts, [_row(stay) for stay in query.page(chosen)])
 
     made = spell_time(outlook.made) if outlook else None
-    return TimelinePage(spell_time(first), spell_time(last), sorted(queues - {""}), made, starts(past), starts(planned))
+    reached = spell_time(outlook.reached) if outlook and outlook.later else None
+    window = spell_time(first), spell_time(last)
+    return TimelinePage(*window, sorted(queues - {""}), made, reached, starts(past), starts(planned))
 
 
 def _within(stay: Stay, now: Millis, reach: Millis) -> bool:

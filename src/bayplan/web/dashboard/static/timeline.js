@@ -37,13 +37,18 @@ export const timeline = {
             { style: { "--now": at(page.now) } },
             h("div.lane.head", null, h("span.dim", null, `Starts in each ${span(secondsTo(page.until, page.since) / past.counts.length)}`), histogram(page)),
             h("div.lane.axis", null, h("span"), h("div.track", null, ticks(page, at), h("b.now", null, "now"))),
-            rows("planned", page.forecastTime ? "Planned" : "Planned (working it out…)", planned),
+            rows("planned", plannedTitle(page), planned),
             rows("past", "Started", past),
           )
         : empty("Nothing has started, and no start is planned."),
     ];
   },
 };
+
+function plannedTitle(page) {
+  if (!page.forecastTime) return "Planned (working it out…)";
+  return page.forecastUntil ? `Planned, as far as ${clock(page.forecastUntil, page)}` : "Planned";
+}
 
 function histogram({ past, planned }) {
   const most = Math.max(1, ...past.counts.map((count, index) => count + planned.counts[index]));
@@ -71,7 +76,7 @@ function ticks(page, at) {
 function row(item, page, at) {
   const { state, start, end, queued } = item;
   const piece = (kind, from, to) => h(`i.${kind}`, { style: { left: at(from), right: `calc(100% - ${at(to)})` } });
-  const open = !end && "open";
+  const open = !end || secondsTo(end, page.until) > 0;
   const pieces = {
     planned: () => piece(open ? "planned.open" : "planned", start, end ?? page.until),
     running: () => [piece(open ? "limit.open" : "limit", page.now, end ?? page.until), piece("used", start, page.now)],

@@ -1,6 +1,8 @@
 // Numbers and times, for reading.
 
-export const count = (number) => number.toLocaleString("en", { maximumFractionDigits: number < 10 ? 2 : 1 });
+const [fine, coarse] = [2, 1].map((digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
+
+export const count = (number) => (number < 10 ? fine : coarse).format(number);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${whole > 0 ? Math.max(0, Math.min(100, (100 * part) / whole)).toFixed(2) : 0}%`;
 
