@@ -1,5 +1,6 @@
 """Identities with few rights."""
 
+from copy import copy
 from functools import partial
 
 from tests.support.controlplane import ApiError, wait_until
@@ -39,3 +40,15 @@ def _allowed(plane, namespace, name, rule):
         target = {"group": rule["apiGroups"][0], "resource": resource, "subresource": subresource}
         spec["resourceAttributes"] = {"verb": verb, "namespace": namespace, **target}
     return plane.api("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"]["allowed"]
+
+
+def as_tenant(site, *rules):
+    """The site as seen by someone with Kubernetes' `edit` role in its namespace, and these rights besides."""
+    roles = (
+        site.plane.api("GET", f"/apis/{_RBAC}/v1/clusterroles/system:aggregate-to-{to}") for to in ("view", "edit")
+    )
+    edit = [rule for role in roles for rule in role["rules"]]
+    twin = copy(site)
+    twin.plane = copy(site.plane)
+    twin.plane.token = account(site.plane, site.namespace, "tenant", [*edit, *rules])
+    return twin

@@ -17,6 +17,7 @@ from bayplan.webhooks.server import LARGEST_REQUEST
 from tests.support import jobs
 from tests.support.queues import manifest
 from tests.support.unedited import ordinary_pod, refusal, unedited
+from tests.support.web import get
 
 TEAM = {labels.QUEUE: "team"}
 TEMPLATE = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
@@ -151,6 +152,22 @@ class TestByDefault:
         older = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "w-5d", "uid": "1"}}
         pod = site.attempt(owned_by(older, ordinary_pod("p", labels={"pod-template-hash": "5d"})))
         assert (pod["metadata"]["labels"][labels.QUEUE], pod["spec"]["schedulerName"]) == ("team", "bayplan")
+
+    def test_a_call_needs_no_identity_and_changes_nothing(self, site):
+        job, queue = unedited("ghost"), jobs.cluster_queue("ghost")
+        for path, body in (("/mutate", job), ("/validate", job), ("/validate", queue), ("/yunikorn", job)):
+            kind = {"group": body["apiVersion"].partition("/")[0], "kind": body["kind"]}
+            request = {"uid": "1", "kind": kind, "namespace": site.namespace, "object": body, "oldObject": None}
+            review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+            assert json.loads(get(site.port, path, body=json.dumps(review)).text)["response"]["allowed"]
+        request = {"uid": "1", "desiredAPIVersion": "kueue.x-k8s.io/v1beta1", "objects": [queue]}
+        review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}
+        assert "Success" in get(site.port, "/convert", body=json.dumps(review)).text
+        with pytest.raises(ConnectionError):
+            get(site.port, "/convert", body="{}", tls=False)
+        site.create(jobs.local_queue("afterwards", "far"))
+        site.until(lambda: site.get("LocalQueue", "afterwards").get("status"))
+        assert not [write for write in site.proxy.writes if b"ghost" in write.body or "ghost" in write.path]
 
     @pytest.mark.parametrize(
         ("body", "status"),

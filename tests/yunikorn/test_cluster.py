@@ -6,9 +6,12 @@ from contextlib import suppress
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from bayplan.formats.jobs import pod_marks
+from bayplan.formats.kueue import labels
 from tests.support import jobs
 from tests.support.controlplane import ApiError
 from tests.support.scheduler import bayplan, condition
+from tests.support.tenants import as_tenant
 from tests.support.unedited import refusal
 from tests.support.web import get
 from tests.support.yunikorn import DOMAIN, config, gang_marks, leaf, marked
@@ -50,10 +53,11 @@ def test_a_spark_gang_holds_room_for_its_executors_and_a_restart_keeps_each_pods
     assert len(site.all("Pod")) == 3  # no placeholders
     assert cpus(stage, "root.a") == 4
 
-    site.create([pod(f"executor-{index}", app="spark", task_group_name="executor") for index in (1, 2)])
+    site.create([pod(f"executor-{index}", "none", "spark", task_group_name="executor") for index in (1, 2)])
     site.until(lambda: placed(site) == {"driver", "one", "executor-1", "executor-2"})
     spark = stage.of_partition("application/spark")
     assert (spark["applicationState"], spark["queueName"]) == ("Running", "root.a")
+    assert site.get("Pod", "executor-1")["metadata"]["annotations"]["bayplan.dev/application-queue"] == "root.a"
     assert spark["usedResource"] == {"vcore": 3000, "memory": 3 * 2**30, "pods": 3}
     assert [(each["taskGroupName"], each["replaced"]) for each in spark["placeholderData"]] == [
         ("driver", 1),
@@ -127,6 +131,10 @@ def test_pods_are_routed_and_their_submitter_is_recorded_and_cannot_be_forged(st
     assert "may not submit work as another user" in refusal(site.create, pod("forged", user="sue"))
     forged = {"annotations": {USER: json.dumps({"user": "sue"})}}
     assert "cannot be changed" in refusal(site.patch, "Pod", "job", metadata=forged)
+    tenant = as_tenant(site)
+    for moved in ({"labels": {"queue": "root.b"}}, {"annotations": {"bayplan.dev/gang-seat": "1"}}):
+        assert "once the pod is bound" in refusal(tenant.patch, "Pod", "job", metadata=moved)
+    tenant.patch("Pod", "job", metadata={"labels": {"colour": "red"}})
 
     template = pod("batch", scheduler="default-scheduler")
     job = jobs.job("batch", queue=None, suspend=False)
@@ -163,6 +171,24 @@ def test_a_cluster_queue_limits_the_user_whom_the_webhook_recorded(stage, site):
     site.create(second)
     assert "user admin" in site.until_waiting("second", "MaxApplications")
     assert "cannot be changed" in refusal(site.patch, "Job", "second", metadata=second["metadata"])
+
+    # Work that enters the queue later, or through a template, cannot be passed off as another's either.
+    tenant, sues = as_tenant(site), second["metadata"]["annotations"]
+    late = jobs.job("late", queue=None)
+    late["metadata"]["annotations"] = sues
+    tenant.create(late, jobs.job("nameless", queue=None))
+    entering = {"labels": {labels.QUEUE: "team"}}
+    for name in ("late", "nameless"):
+        said = refusal(tenant.patch, "Job", name, metadata=entering)
+        assert f"system:serviceaccount:{site.namespace}:tenant" in said and "as the work enters the queue" in said
+    marks = {USER: sues[USER], pod_marks.TOTAL: "1", labels.WORKLOAD: "group"}
+    member = jobs.pod("member", labels=entering["labels"] | {pod_marks.GROUP: "group"})
+    member["metadata"]["annotations"] = marks
+    own = tenant.plane.api("POST", site.path("Pod") + "?dryRun=All", member)["metadata"]["annotations"][USER]
+    assert json.loads(own)["user"].endswith(":tenant")
+    tenant.patch("Job", "late", metadata=entering | {"annotations": {USER: own}})
+    site.until_running("late", 1)
+
     site.finish("first")
     site.until_running("second", 1)
 

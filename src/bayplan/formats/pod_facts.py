@@ -11,6 +11,7 @@ from bayplan.model.pod import Pod
 
 SCHEDULED = "PodScheduled"
 DISRUPTED = "DisruptionTarget"
+CHARGED = "bayplan.dev/Charged"  # a condition whose message names the Workload that a pod stays with
 MISSING = "bayplan.dev/missing"  # offline, on a pod that the API server would refuse until this exists
 FINISHED_PHASES = ("Succeeded", "Failed")
 REJECTIONS = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "OutOf")
@@ -37,6 +38,7 @@ class PodFacts(Struct, frozen=True, gc=False):
     rejection: str  # the kubelet's reason, if it did not
     priority_class: str
     failure: str  # the reason in its status, once it has failed
+    charged_to: str
 
     @property
     def finished(self) -> bool:
@@ -69,4 +71,5 @@ def read_pod(data: Encoded) -> PodFacts:
         status.reason if status.phase == "Failed" and status.reason.startswith(REJECTIONS) else "",
         spec.priority_class_name,
         status.reason if status.phase == "Failed" else "",
+        charged.message if (charged := holding(status.conditions, CHARGED)) else "",
     )

@@ -17,7 +17,7 @@ from bayplan.formats.kueue.queues import LIMITS
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.yunikorn.config_maps import NAMES
 from bayplan.formats.yunikorn.hooks import TEMPLATES
-from bayplan.formats.yunikorn.keys import USER_INFO
+from bayplan.formats.yunikorn.keys import FIXED, USER_INFO
 from bayplan.model.selectors import Operator, Requirement, Selector
 from bayplan.model.settings import NAMESPACE_NAME, YUNIKORN, Settings
 
@@ -102,7 +102,7 @@ def _mutating(settings: Settings) -> list[Json]:
 
 
 def _yunikorn(settings: Settings) -> Iterator[Json]:
-    """Only what names the scheduler fails closed. An edit matters only if it touches the recorded user."""
+    """Only what names the scheduler fails closed. An edit matters if it touches the user or what is FIXED."""
     by_path: dict[tuple[str, ...], list[Kind]] = {}
     for kind, path in TEMPLATES.items():
         by_path.setdefault(path, []).append(kind)
@@ -110,9 +110,14 @@ def _yunikorn(settings: Settings) -> Iterator[Json]:
     for name, (path, covered) in zip(("pods", "templates", "schedules"), by_path.items(), strict=True):
         template = "".join(f".?{step}" for step in path)
         user = f"{template}.?metadata.?annotations[?'{USER_INFO}']"
-        matters = f"{_STAYING} && (oldObject == null || object{user} != oldObject{user})"
+        created_or_renamed = f"oldObject == null || object{user} != oldObject{user}"
+        matters = f"{_STAYING} && ({created_or_renamed})"
+        moved = " || ".join(_changed(where, keys) for where, keys in FIXED.items())
+        guarded = (
+            matters if path else f"{_STAYING} && ({created_or_renamed} || has(oldObject.spec.nodeName) && ({moved}))"
+        )
         named = f"object{template}.?spec.?schedulerName.orValue('') == '{YUNIKORN}'"
-        yield _hook(f"yunikorn-{name}", covered, "CREATE UPDATE", outside, (), f"{matters} && {named}", closed=True)
+        yield _hook(f"yunikorn-{name}", covered, "CREATE UPDATE", outside, (), f"{guarded} && {named}", closed=True)
         others = f"{matters} && !({named})"
         yield _hook(f"yunikorn-other-{name}", covered, "CREATE UPDATE", outside, (), others, closed=False)
     home = (Requirement(NAMESPACE_NAME, Operator.IN, (settings.yunikorn_namespace,)),)
@@ -143,7 +148,7 @@ def _validating(settings: Settings, account: str) -> list[Json]:
             "UPDATE",
             anywhere,
             _LABELLED,
-            f"{by_user} && {renamed}",
+            pod_edit,
             closed=True,
         ),
         _hook("queues", QUEUE_KINDS, "CREATE UPDATE", (), (), queue_edit, closed=False),
@@ -155,7 +160,11 @@ def _outside_system(settings: Settings) -> Selector:
 
 
 def _labels_changed(keys: Iterable[str]) -> str:
-    return " || ".join(f"object.metadata.?labels[?'{key}'] != oldObject.metadata.?labels[?'{key}']" for key in keys)
+    return _changed("labels", keys)
+
+
+def _changed(where: str, keys: Iterable[str]) -> str:
+    return " || ".join(f"object.metadata.?{where}[?'{key}'] != oldObject.metadata.?{where}[?'{key}']" for key in keys)
 
 
 def _hook(

@@ -16,7 +16,9 @@ from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import PLAN, read_plan
 from bayplan.formats.kueue.workload_status import CHECK, NOT_READY
 from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
+from bayplan.formats.limits import DEEPEST, TOO_DEEP
 from bayplan.formats.meta import Json, Meta, Object, decode
+from bayplan.formats.nesting import deeper_than
 from bayplan.formats.pods import PodSpec
 from bayplan.formats.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
 from bayplan.formats.yunikorn import config as yunikorn
@@ -24,9 +26,11 @@ from bayplan.formats.yunikorn.limits import limits_for
 from bayplan.formats.yunikorn.pods import user_of
 from bayplan.lifecycle.charges import charge_of, uncharged_classes
 from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.excess import Tariff
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
-from bayplan.model.quantity import Amounts, amounts
+from bayplan.model.quantity import PODS, Amounts, amounts
+from bayplan.model.queues import Queue
 from bayplan.model.racks import Closeness
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
@@ -75,9 +79,9 @@ class AskReader:
         for index, (given, (pod, _)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
+            real, billed = self._as_seen(pod, seen, index, spec) if seen else (pod, pod)
             least = min(count, given.min_count or count)
-            planned = self._with_mates(_at_least(pod, seen), given)
-            pod_sets.append(PodSet(given.name, planned, count, least, self._charge(pod)))
+            pod_sets.append(PodSet(given.name, self._with_mates(real, given), count, least, self._charge(billed)))
         self._check(spec)
         self._obstacles += _check_groups(pod_sets)
         routed = self._context.settings.routes_pods or (job and job.managed_by == MULTIKUEUE)
@@ -109,6 +113,15 @@ class AskReader:
             not other,
             tuple(dict.fromkeys(self._notes)),
         )
+
+    def _as_seen(self, pod: Pod, seen: dict[str, int], index: int, spec: WorkloadSpec) -> tuple[Pod, Pod]:
+        """The pod to plan for, and the one to charge. The plan can be edited, so what it adds must be paid for."""
+        context, real, admission = self._context, _at_least(pod, seen), self._stored and self._stored.admission
+        queue = _queue_behind(context, self._meta.namespace, spec.queue_name)
+        tariff = Tariff(context, admission.queue if admission else queue.name if queue else None)
+        if admission and tariff.overdraft(real, pod, admission.grants[index]):
+            return pod, pod
+        return real, tariff.billed(real, pod)
 
     def _with_mates(self, pod: Pod, pod_set: PodSetSpec) -> Pod:
         """With what concerns the set as a whole: how close its pods must be, and the claims that each has."""
@@ -204,7 +217,10 @@ class AskReader:
     def _template(self, pod_set: PodSetSpec) -> tuple[Pod, PodSpec]:
         namespace = self._meta.namespace
         try:
-            pod, spec = self._context.template(bytes(pod_set.template), namespace)
+            if deeper_than(template := bytes(pod_set.template), DEEPEST):
+                raise FieldError("", TOO_DEEP)
+            pod, spec = self._context.template(template, namespace)
+            spec = self._with_true_priority(spec)
         except (FieldError, MissingReference) as error:
             if isinstance(error, MissingReference):
                 self._obstacles.append(Refusal(Code.MISSING, error.what))
@@ -216,11 +232,20 @@ class AskReader:
             pod = replace(pod, shape=replace(pod.shape, node_terms=(only,)))
         return pod, spec
 
+    def _with_true_priority(self, spec: PodSpec) -> PodSpec:
+        """The API server holds a pod's number to its class, but not a template's. Raises MissingReference."""
+        if self._context.snapshot or (self._job and self._job.waits_with_pods):
+            return spec
+        if (priority := self._context.defaults.priority(spec.priority_class_name)) == spec.priority:
+            return spec
+        self._notes.append(f"its pod template's priority is not honoured: its PriorityClass gives {priority}")
+        return replace(spec, priority=priority)
+
     def _check(self, spec: WorkloadSpec) -> None:
         if not spec.queue_name:
             self._obstacles.append(Refusal(Code.INVALID, "it names no queue"))
-        if (largest := max(each.count for each in spec.pod_sets)) > MOST_PODS:
-            self._obstacles.append(Refusal(Code.INVALID, f"it has {largest:,} pods; the limit is {MOST_PODS:,}"))
+        if (pods := sum(each.count for each in spec.pod_sets)) > MOST_PODS:
+            self._obstacles.append(Refusal(Code.INVALID, f"it has {pods:,} pods; the limit is {MOST_PODS:,}"))
         if gates := self._meta.annotations.get(labels.GATED_BY):
             self._obstacles.append(Refusal(Code.GATED, gates))
         if self._job and not self._job.elastic and self._meta.annotations.get(labels.ELASTIC) == "true":
@@ -229,14 +254,22 @@ class AskReader:
             self._notes.append("spec.preemptionGates is not honoured: it may preempt whether or not they are open")
 
 
-def caps_of(context: Context, job: Job | None) -> tuple[Cap, ...]:
+def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = None) -> tuple[Cap, ...]:
     """The limits of its ClusterQueue on whoever the webhook recorded as its user."""
-    layout = context.engine.world.layout
-    inlet = layout.inlets.get(f"{job.metadata.namespace}/{job.queue}") if job else None
-    queue = layout.queues.get(inlet.queue) if inlet else None
-    if not job or not queue or not queue.limits:
+    if not job:
+        return ()
+    if stored and stored.admission:  # its label may have been edited since
+        queue = context.engine.world.layout.queues.get(stored.admission.queue or "")
+    else:
+        queue = _queue_behind(context, job.metadata.namespace, job.queue)
+    if not queue or not queue.limits:
         return ()
     return limits_for(user_of(job.metadata), queue.name, {queue.name: yunikorn.Queue(queue.name, limits=queue.limits)})
+
+
+def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
+    layout = context.engine.world.layout
+    return layout.queues.get(inlet.queue) if (inlet := layout.inlets.get(f"{namespace}/{name}")) else None
 
 
 def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
@@ -257,8 +290,8 @@ def _marks(pod_set: PodSetSpec) -> dict[str, object]:
 
 
 def _at_least(pod: Pod, seen: dict[str, int]) -> Pod:
-    if not seen:
-        return pod
     requests = dict(pod.shape.requests)
-    requests |= {resource: max(amount, requests.get(resource, 0)) for resource, amount in seen.items()}
+    requests |= {
+        resource: max(amount, requests.get(resource, 0)) for resource, amount in seen.items() if resource != PODS
+    }
     return replace(pod, shape=replace(pod.shape, requests=amounts(requests)))

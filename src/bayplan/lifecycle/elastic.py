@@ -1,5 +1,6 @@
 """Resizing a running job. More pods wait in its queue as a workload of their own, and join it once admitted."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -61,6 +62,7 @@ class Elastic:
 def _resized(workload: Workload, admission: Admission, sizes: Sequence[int]) -> Admission:
     grants = []
     for pod_set, grant, size in zip(workload.pod_sets, admission.grants, sizes, strict=True):
-        each = {**dict(pod_set.charge), PODS: 1}
-        grants.append(Grant(size, grant.flavors, {name: each.get(name, 0) * size for name in grant.flavors}))
+        paid = Counter({name: amount // grant.count for name, amount in grant.amounts.items() if grant.count})
+        each = paid | Counter({**dict(pod_set.charge), PODS: 1})  # its plan may have been edited since
+        grants.append(Grant(size, grant.flavors, {name: each[name] * size for name in grant.flavors}))
     return replace(admission, grants=tuple(grants))

@@ -24,6 +24,7 @@ from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.jobs import JobState
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.reasons import refusals_of
+from bayplan.lifecycle.strays import dismiss_strays
 from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.model.settings import PodsReady
 from bayplan.model.workload import Admission
@@ -38,7 +39,9 @@ class QueuedJob(JobState):
         """Once the object that a write failed on has changed, that write is settled, and the next need not wait."""
         if self._tried_on and self._version_of(self._tried_on[0]) != self._tried_on[1]:
             self._tried_on, self.failures, self.not_before = None, 0, 0
-        return super().sync()
+        lane = super().sync()
+        dismiss_strays(self)
+        return lane
 
     def _version_of(self, kind: Kind) -> str:
         source = self.stored if kind is kinds.WORKLOAD else self.job
@@ -129,7 +132,7 @@ class QueuedJob(JobState):
         else:
             self._announce_admission(self.assumed)
         edit = self._edit(stored)
-        edit.reserve(self.assumed, required)
+        edit.reserve(self.assumed, required, ask.workload.time_limit)
         return self._status(stored, edit.assign(self._topologies(stored, {})))
 
     def _announce_admission(self, admission: Admission) -> None:
@@ -160,7 +163,8 @@ class QueuedJob(JobState):
         assert stored.admission and run
         if self.terms.deactivation and stored.active:
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}})
-        if self.tender and not self.tender.shaken and (changes := self._plan_changes(self._plan(run))):
+        settled = self.tender and (self.tender.oversized or not self.tender.shaken)
+        if settled and (changes := self._plan_changes(self._plan(run))):
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
         whole = self.tender and not (self.tender.shaken or self.tender.broken or self.eviction)
         if whole and (topologies := self._topologies(stored, stored.domains)):
@@ -224,13 +228,17 @@ class QueuedJob(JobState):
             return None
         done = [max(0, each.count - count) for each, count in zip(asked, left, strict=True)]
         done = [max(pair) for pair in zip(done, stored.reclaimable, strict=True)]  # what is given back stays so
-        return None if tuple(done) == stored.reclaimable else self._status(stored, self._edit(stored).reclaim(done))
+        if tuple(done) == stored.reclaimable:
+            return None
+        if self.tender and (run := self.run) and not self.tender.within(run, left):
+            return None
+        return self._status(stored, self._edit(stored).reclaim(done))
 
     def _plan(self, run: Run) -> Sequence[SetPlan]:
-        plans = []
+        plans, oversized = [], self.tender.oversized if self.tender else {}
         for nodes, pod, template in zip(
             self.context.engine.gang(self.key).plan(),
-            run.pods,
+            [oversized.get(index, pod) for index, pod in enumerate(run.pods)],
             self.ask.templates if self.ask else run.pods,
             strict=True,
         ):

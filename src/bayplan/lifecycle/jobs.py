@@ -10,6 +10,7 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE, Job
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import SetPlan, read_plan
+from bayplan.formats.kueue.seals import has_sealed_plan
 from bayplan.formats.kueue.workload_status import PREEMPTED, Eviction, deactivated_because
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.formats.meta import Kind, Meta
@@ -61,6 +62,7 @@ class JobState(Explained):
         self._first_version = ""  # of the Job, before its controller wrote to it
         self._made_at: Millis | None = None
         self._asked_from: object = None
+        self._unsealed = False  # after a restart, its stored plan gets only the room that sealed ones have left
 
     @property
     def identity(self) -> tuple[Kind, Meta]:
@@ -225,10 +227,16 @@ class JobState(Explained):
         run, stored, tender, job = self.run, self.stored, self.tender, self.job
         if not (run and stored and tender and self.ask and self.ask.ours) or run.phase is not Phase.RUNNING:
             return
+        if eviction := self.terms.overstay(stored, run):
+            self.evict(eviction)
+            return
         context = self.context
         quota_first = checks.quota_first(context.engine.world.layout, run.admission)
         if context.engine.world.room.boundless or (job and job.outcome) or self._abandoned or self.remote:
             return
+        if self._unsealed and (stored.admitted or not quota_first):
+            self._unsealed, tender.shaken = False, True
+            self._resume_plan()
         if not stored.admitted:  # its seats are kept good while its checks run
             if not quota_first and (
                 eviction := tender.tend(run, [], expects_pods=False, staged=False, quota_first=False)
@@ -273,7 +281,7 @@ class JobState(Explained):
         if self.elastic:
             self.elastic.drop()
         self.assumed = self.eviction = self.tender = self.elastic = None
-        self.terms = Terms(self.context, self)
+        self.terms, self._unsealed = Terms(self.context, self), False
         self._unbind_pods()
 
     def _unbind_pods(self) -> None:
@@ -287,7 +295,7 @@ class JobState(Explained):
             first = self._first_version or (job.metadata.resource_version if job else "")
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
-        caps = caps_of(self.context, job)
+        caps = caps_of(self.context, job, stored)
         source = (job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters), stored, caps)
         if not self.ask or source != self._asked_from:
             known = self.ask.notes if self.ask else ()
@@ -303,21 +311,27 @@ class JobState(Explained):
         restored = not self.run
         self.assumed, self.lost = None, None
         self.tender = self.tender or Tender(self.context, self, self._rank_of)
+        self.tender.templates = ask.templates
         if not stored.evicted:
             self.eviction = self.eviction or self.terms.breach(self.job, stored, None if self.remote else self.pods)
         leaving = bool(stored.evicted or self.eviction)
         if restored and self.key in engine.claims:
             engine.forget(self.key)
-        engine.resume(ask.workload, admission, stored.counts, leaving=leaving)
+        engine.resume(self.terms.as_promised(ask.workload, stored), admission, stored.counts, leaving=leaving)
         unready = not stored.admitted or bool(self.terms.readiness and not self.terms.readiness.ready)
         engine.set_starting(ask.workload, starting=unready and not leaving)
         self._resize(stored, admission, ask, leaving=leaving)
-        gang = engine.gang(self.key)
         if leaving:
             self._unbind_pods()
         elif restored and not engine.world.room.boundless:
-            gang.resume([tuple(n for n, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan])
-            engine.reseated()
+            self._unsealed = not (self.context.snapshot or has_sealed_plan(stored))
+            if not self._unsealed:
+                self._resume_plan()
+
+    def _resume_plan(self) -> None:
+        nodes = [tuple(node for node, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan]
+        self.context.engine.gang(self.key).resume(nodes)
+        self.context.engine.reseated()
 
     def _resize(self, stored: StoredWorkload, admission: Admission, ask: Ask, *, leaving: bool) -> None:
         job = self.job

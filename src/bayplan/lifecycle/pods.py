@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from bayplan.formats import kinds, wording
+from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
-from bayplan.formats.pod_facts import DISRUPTED, MISSING, SCHEDULED, PodFacts
+from bayplan.formats.pod_facts import CHARGED, DISRUPTED, MISSING, SCHEDULED, PodFacts
 from bayplan.formats.racks import requests as racks
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle import writes
@@ -78,6 +79,7 @@ class TrackedPod(Explained):
         "gone",
         "overdue",
         "problem",
+        "stray",
         "target",
         "task",
         "withheld",
@@ -103,6 +105,7 @@ class TrackedPod(Explained):
         self.withheld: Refusal | None = None  # why it cannot be queued, though it asks to be
         self.cleared = True  # its job needs no more writes before it is bound
         self.crew: Crew | None = None
+        self.stray = ""  # the name of the Workload whose seat it has, if that job's controller would not stop it
         self.target = ""  # its seat is on this node, and the binding has not been seen yet
         self.overdue = False  # long past its grace period, so nobody waits for it to go
         self._sent = False  # the binding may have been stored
@@ -143,6 +146,9 @@ class TrackedPod(Explained):
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
+        alone = not (self.crew or self.task or self._context.snapshot)
+        if alone and (named := self.facts.metadata.annotations.get(labels.WORKLOAD)):  # the webhook gave it no queue
+            return Refusal(Code.MISSING, f"Workload {named}")
         return self.withheld or (self.task.refusal if self.task else None) or self._unclaimed
 
     def workload(self) -> Workload:
@@ -222,7 +228,7 @@ class TrackedPod(Explained):
             self._refused = ""
         if self.node:
             self._seat()
-            return Lane.UNDER_WAY if self.eviction and not facts.deleted else None
+            return Lane.UNDER_WAY if (self.eviction or self._unmarked) and not facts.deleted else None
         if facts.deleted:
             self.unbind()
         if self.target:
@@ -234,6 +240,10 @@ class TrackedPod(Explained):
         if (crew is True or self._unclaimed or self.task) and not self.told:
             context.outbox.want(self, Lane.REASON)
         return Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.doom) else None
+
+    @property
+    def _unmarked(self) -> bool:
+        return self.stray not in ("", self.facts.charged_to)
 
     @property
     def _lifts_gate(self) -> bool:
@@ -301,6 +311,8 @@ class TrackedPod(Explained):
                 if nominee not in ("", facts.nominated)
                 else None
             )
+        if self._unmarked and not self.eviction:
+            return writes.pod_status(meta, {"conditions": [self._condition(CHARGED, "True", "Detached", self.stray)]})
         if self._why_evicted and not facts.disrupted:
             message = _OURS + self._why_evicted
             return writes.pod_status(meta, {"conditions": [self._condition(DISRUPTED, "True", _PREEMPTED, message)]})
@@ -330,7 +342,7 @@ class TrackedPod(Explained):
             context.events.record(kinds.POD, meta, "Scheduled", message, context.now)
         for condition in write.body.get("status", {}).get("conditions", ()):
             reason = "Preempted" if condition["type"] == DISRUPTED else "FailedScheduling"
-            if self.worth_an_event or reason == "Preempted":
+            if (self.worth_an_event and condition["type"] == SCHEDULED) or reason == "Preempted":
                 context.events.record(kinds.POD, meta, reason, condition["message"], context.now, warning=True)
 
     def failed(self, write: Write, failure: Failure) -> None:

@@ -35,7 +35,7 @@ def _job_key(meta: Meta) -> str | None:
 
 def _ties(pod: PodFacts) -> list[str]:
     meta = pod.metadata
-    named = meta.annotations.get(labels.WORKLOAD)
+    named = pod.charged_to or meta.annotations.get(labels.WORKLOAD)
     return [tie for tie in (_job_key(meta), named and f"{meta.namespace}/{named}") if tie]
 
 
@@ -244,7 +244,33 @@ class Registry:
             self._context.touch(pod)
 
     def _crew_of(self, pod: TrackedPod) -> Crew | bool:
-        return self.applications.crew_of(pod, not pod.gone and self._job_crew(pod.facts))
+        return self.applications.crew_of(pod, not pod.gone and self._paying_crew(pod))
+
+    def _paying_crew(self, pod: TrackedPod) -> Crew | bool:
+        """A pod stays with the job whose seat it took, whatever becomes of its owners, labels and annotations."""
+        facts, found = pod.facts, self._job_crew(pod.facts)
+        pod.stray = ""
+        if self._context.snapshot or not (facts.node or pod.target) or not self._context.ours(facts.scheduler):
+            return found
+        marked = f"{facts.metadata.namespace}/{facts.charged_to}"
+        payer = self._by_workload.get(marked) or self._vacating.get(marked) or self._still_paying(pod.crew) or found
+        if isinstance(payer, QueuedJob) and (payer is not found or self._foreign_to(payer, facts)):
+            pod.stray = payer.stored.metadata.name if payer.stored else facts.charged_to
+        return payer
+
+    def _still_paying(self, crew: Crew | None) -> Crew | None:
+        if not isinstance(crew, QueuedJob):
+            return None
+        admitted = self.jobs.get(crew.key) is crew and crew.stored and crew.stored.admission and not crew.over
+        return crew if admitted or crew.vacate else None
+
+    def _foreign_to(self, crew: QueuedJob, pod: PodFacts) -> bool:
+        """Only an annotation, or its mark, ties it to the job."""
+        if self.groups.key_of(pod.metadata.uid):
+            return False
+        if not crew.job:
+            return bool(pod.charged_to)
+        return self._above(_job_key(pod.metadata)) not in (crew, False)
 
     def _job_crew(self, pod: PodFacts) -> Crew | bool:
         if key := self.groups.key_of(pod.metadata.uid):

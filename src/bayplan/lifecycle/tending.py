@@ -1,7 +1,7 @@
 """Looking after an admitted gang: binding its pods, repairing it, and giving up in time."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from bayplan.engine.gangs import Arrival, Gang
 from bayplan.engine.runs import Run
@@ -9,9 +9,11 @@ from bayplan.formats.kueue.workload_status import NOT_READY, Eviction
 from bayplan.formats.meta import Meta
 from bayplan.formats.times import spell_duration
 from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.excess import Tariff
 from bayplan.lifecycle.outbox import Lane, Subject
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.model.clock import MINUTE, SECOND, Millis
+from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
 
 _JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
@@ -31,6 +33,8 @@ class Tender:
         self.broken = False  # it lacks seats, so any freed room is of interest
         self.started = False
         self.reshaped = False  # its real pods do not fit where their template does
+        self.templates: Sequence[Pod] = ()  # by pod set
+        self.oversized: dict[int, Pod] = {}  # by pod set, a real pod that asks for more than it is charged
         self._present = 0
         self._newest: Millis = 0  # when the youngest of its bound pods was created
 
@@ -52,7 +56,11 @@ class Tender:
         ranks = {pod: self._rank(pod.facts.metadata, pod_set) for pod, pod_set in waiting}
         waiting.sort(key=lambda pair: (ranks[pair[0]] or 0, pair[0].name_order))
         self._present = len(seated) + len(waiting)
-        if whole and waiting and (arrivals := _arrivals(gang, waiting, alone=not seated and not staged)):
+        arrivals = _arrivals(gang, waiting, alone=not seated and not staged) if whole and waiting else []
+        if arrivals and (eviction := self._overdrawn(run, [(pod.facts.pod, n) for pod, n in arrivals])):
+            engine.reseated()
+            return eviction
+        if arrivals and self.within(run, run.counts):
             shapes = run.pods
             nodes = gang.seat([Arrival(pod.uid, n, pod.facts.pod, ranks[pod]) for pod, n in arrivals])
             self.reshaped |= run.pods is not shapes
@@ -77,6 +85,30 @@ class Tender:
         if quota_first and not self.started and not whole:  # only the wait for its pods to be ready bounds this
             return self._verdict(False, False, refused=False)
         return self._verdict(not whole or (held and any(map(gang.stranded, seated))), lacks_pods, refused=refused)
+
+    def within(self, run: Run, counts: Sequence[int]) -> bool:
+        """Whether these counts would pay for the pods that it has on nodes, whose pod sets can be edited."""
+        engine = self._context.engine
+        gang = engine.gang(run.workload.key)
+        seats = [seat for seat in engine.world.room.of(run.workload.key) if seat.uid and not gang.stranded(seat)]
+        if any(pods > counts[index] for index, pods in Counter(seat.pod_set for seat in seats).items()):
+            return False
+        return len(counts) == 1 or not any(self._overdrafts(run, [(seat.pod, seat.pod_set) for seat in seats]))
+
+    def _overdrafts(self, run: Run, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
+        tariff = Tariff(self._context, run.admission.queue)
+        for pod, index in {(pod.shape.requests, pod.devices, index): (pod, index) for pod, index in pods}.values():
+            if what := tariff.overdraft(pod, self.templates[index], run.admission.grants[index]):
+                yield pod, index, what
+
+    def _overdrawn(self, run: Run, pods: Sequence[tuple[Pod, int]]) -> Eviction | None:
+        """It goes back to wait at its pods' real size, which its plan carries over."""
+        if not (found := list(self._overdrafts(run, pods))):
+            return None
+        self.oversized = {index: pod for pod, index, _ in found}
+        news = any(Counter(dict(pod.shape.requests)) - Counter(dict(run.pods[n].shape.requests)) for pod, n, _ in found)
+        message = f"One of its pods asks for more {found[0][2]} than it is charged for"
+        return Eviction("PodsExceedQuota", message, back_off=not news)
 
     def refusal(self, run: Run, pod_set: int) -> Refusal:
         """Why one of its pods is not bound."""

@@ -2,12 +2,18 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
+from bayplan.engine.holds import Hold
+from bayplan.engine.runs import Run
 from bayplan.formats.conditions import holding, since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Job
+from bayplan.formats.kueue.seals import sealed_limit
 from bayplan.formats.kueue.workload_status import Eviction, deactivated, deactivated_because
-from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.formats.kueue.workloads import MOST_PODS, StoredWorkload
+from bayplan.formats.times import spell_duration
 from bayplan.lifecycle import checks
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Subject
@@ -16,7 +22,7 @@ from bayplan.lifecycle.readiness import Readiness
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.queues import Stop
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Admission
+from bayplan.model.workload import Admission, Workload
 
 
 class Terms:
@@ -27,6 +33,7 @@ class Terms:
         self._subject = subject
         self.readiness: Readiness | None = None
         self.deactivation = ""  # why it must be deactivated
+        self._outstayed = False  # it has passed the limit that it started with, and is in nobody's way
 
     def breach(self, job: Job | None, stored: StoredWorkload, pods: Collection[TrackedPod] | None) -> Eviction | None:
         """Why it must stop, if it must. `pods` is None where they run in another cluster."""
@@ -50,6 +57,38 @@ class Terms:
             self._drained(stored, admission) or self._resized(job, stored, admission) or checks.retry(stored) or unready
         )
 
+    def as_promised(self, workload: Workload, stored: StoredWorkload) -> Workload:
+        """With the time limit that it started with, for which it may have been lent room that is held for another."""
+        promised = None if self._outstayed else sealed_limit(stored)
+        raised = promised and (workload.time_limit is None or workload.time_limit > promised)
+        return replace(workload, run_limit=promised) if raised else workload
+
+    def overstay(self, stored: StoredWorkload, run: Run) -> Eviction | None:
+        """A job's own deadline can be raised, and starts again when it is resumed. Call once all jobs are synced."""
+        context, promised = self._context, sealed_limit(stored)
+        if self._outstayed or not promised or not stored.admitted:
+            return None
+        if not context.reached(self._subject, run.since + promised + context.settings.repair_timeout):
+            return None
+        if not (hold := next((each for each in context.engine.holds.current() if self._lent(each, run)), None)):
+            self._outstayed = True
+            context.touch(self._subject)
+            return None
+        limit = spell_duration(promised)
+        return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {hold.workload.name}")
+
+    def _lent(self, hold: Hold, run: Run) -> bool:
+        """Whether it started ahead of a job that was already holding, and has what that one needs."""
+        holder, world = hold.workload, self._context.engine.world
+        due = holder.queued_at + (world.settings.hold_after or 0)
+        if run not in hold.ending or holder.rank > run.workload.rank or due > run.since + SECOND:
+            return False
+        nodes = {node for _, node in hold.offer.seats()}
+        if any(seat.node in nodes for seat in world.room.of(run.workload.key)):
+            return True
+        related = hold.leaf and run.leaf and hold.leaf.root is run.leaf.root
+        return bool(related and hold.leaf and not hold.leaf.admits(holder, hold.offer.choice.usage))
+
     def _out_of_time(self, stored: StoredWorkload, admission: Admission) -> bool:
         if not (limit := stored.spec.maximum_execution_time_seconds) or not stored.admitted:
             return False
@@ -68,7 +107,8 @@ class Terms:
         asked, related, granted = stored.spec.pod_sets, self._context.related, [g.count for g in admission.grants]
         try:
             if job and job.elastic:
-                changed = job.reshaped(asked, related)
+                too_many = sum(each.count for each in job.pod_sets(related)) > MOST_PODS
+                changed = too_many or job.reshaped(asked, related)
             else:
                 changed = bool(job and job.resized(asked, granted, related))
         except (FieldError, MissingReference):

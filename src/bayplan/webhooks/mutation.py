@@ -9,11 +9,12 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs import pod_marks
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.jobs.pod_group import group_name
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
 from bayplan.formats.yunikorn.keys import USER_INFO
-from bayplan.formats.yunikorn.pods import spell_user
-from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue
+from bayplan.formats.yunikorn.pods import spell_user, user_of
+from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue, prebuilt_name
 from bayplan.webhooks.review import Review, put, value_at
 from bayplan.webhooks.validation import check_marks, pod_specs
 
@@ -78,7 +79,8 @@ async def _parent(review: Review, lookups: Lookups) -> None:
 
 async def _pod(review: Review, lookups: Lookups) -> None:
     meta, spec = review.meta, review.body.get("spec") or {}
-    if labels.WORKLOAD not in meta.annotations:
+    # The annotation marks a pod of a queued job, unless it only repeats what the pod says of itself.
+    if meta.annotations.get(labels.WORKLOAD) in (None, group_name(meta), prebuilt_name(meta)):
         ancestor = await lookups.queued_ancestor(review.namespace, meta)
         if ancestor and ancestor.kind is None:
             return
@@ -86,6 +88,8 @@ async def _pod(review: Review, lookups: Lookups) -> None:
             parent = {"kind": ancestor.kind.name, "metadata": {"labels": ancestor.metadata.labels}}
             # While a Deployment moves to another queue, its old pods' template is what counts.
             review.body = pod_marks.mark_pod(review.body, None if labels.QUEUE in meta.labels else parent)
+            if USER_INFO in meta.annotations or USER_INFO in ancestor.metadata.annotations:  # a template can say anyone
+                put(review.body, ("metadata", "annotations", USER_INFO), spell_user(user_of(ancestor.metadata)))
         elif not ancestor and not _queue_pod(review, lookups):
             return
     if not spec.get("nodeName"):

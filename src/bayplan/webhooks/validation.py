@@ -16,6 +16,7 @@ from bayplan.formats.racks.topologies import read_topology
 from bayplan.formats.strict import SUBDOMAIN
 from bayplan.formats.webhook_rules import GUARDED_LABELS
 from bayplan.formats.yunikorn.keys import USER_INFO
+from bayplan.formats.yunikorn.pods import read_user, spell_user, user_of
 from bayplan.webhooks.lookups import Lookups, asks_to_queue, prebuilt_name
 from bayplan.webhooks.review import Review, value_at
 
@@ -35,8 +36,7 @@ async def validate(review: Review, lookups: Lookups) -> None:
     if review.kind in _READERS:
         review.warnings += _READERS[review.kind](review.data).warnings
     elif review.old and review.kind in lookups.queued_kinds and await lookups.manages(review.namespace):
-        if review.meta.annotations.get(USER_INFO) != review.old_meta.annotations.get(USER_INFO):
-            raise FieldError(f"{_ANNOTATIONS}[{USER_INFO}]", "cannot be changed")
+        _check_user(review, lookups)
         if review.kind in pod_marks.PARENT_KINDS or await lookups.queued_ancestor(review.namespace, review.meta):
             return
         await _check_edit(review, lookups)
@@ -87,6 +87,22 @@ def _check_batch_job(review: Review) -> None:
         raise FieldError(field, 'must be "true" or "false"')
     if follow in _TRUE and (spec.get("completionMode") != "Indexed" or spec.get("completions", 1) != parallelism):
         raise FieldError(field, "needs an Indexed Job whose completions equal its parallelism")
+
+
+def _check_user(review: Review, lookups: Lookups) -> None:
+    """Only queued work has its user recorded, so what enters a queue later must name whoever puts it there."""
+    field = f"{_ANNOTATIONS}[{USER_INFO}]"
+    before, after = (meta.annotations.get(USER_INFO) for meta in (review.old_meta, review.meta))
+    left, entered = (meta.labels.get(labels.QUEUE) for meta in (review.old_meta, review.meta))
+    if not entered or entered == left or (left and before):
+        if before != after:
+            raise FieldError(field, "cannot be changed")
+    elif (after or lookups.limits_users(review.namespace, entered)) and not _is_caller(review):
+        raise FieldError(field, f"must be {spell_user(review.user)} as the work enters the queue {entered}")
+
+
+def _is_caller(review: Review) -> bool:
+    return user_of(review.meta) == read_user(spell_user(review.user))
 
 
 async def _check_edit(review: Review, lookups: Lookups) -> None:

@@ -30,6 +30,8 @@ async def admit(review: Review, lookups: Lookups) -> None:
     if given != before:
         _check_claim(review, rules, place, given, is_pod=review.kind == kinds.POD)
     if review.old:
+        if value_at(review.old, ("spec", "nodeName")) and value_at(review.old, ("spec", "schedulerName")) == YUNIKORN:
+            _check_fixed(review)
         if before and not given:  # as after `kubectl replace`
             put(review.body, place, before)
         return
@@ -67,6 +69,13 @@ def _check_claim(review: Review, rules: Admission, place: Sequence[str], given: 
         raise FieldError(field, str(error)) from None
     if not _may_claim(review.user, claimed, rules):
         raise FieldError(field, f"{review.user.name} may not submit work as another user, or in another group")
+
+
+def _check_fixed(review: Review) -> None:
+    for where, fixed in keys.FIXED.items():
+        for key in fixed:
+            if getattr(review.meta, where).get(key) != getattr(review.old_meta, where).get(key):
+                raise FieldError(f"metadata.{where}[{key}]", "cannot be changed once the pod is bound")
 
 
 def _may_claim(caller: User, claimed: User, rules: Admission) -> bool:

@@ -114,7 +114,7 @@ class PodGroup(PodsJob):
 
     @property
     def outcome(self) -> Outcome | None:
-        if self._serving or not self._total:
+        if self._serving or not self._total or self.active:  # its total can be edited
             return None
         done = sum(member.done for member in self._counted)
         message = f"Pods succeeded: {done}/{self._total}."

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from bayplan.formats.conditions import find, set_condition
 from bayplan.formats.kueue.checks import pending
+from bayplan.formats.kueue.seals import seal
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.meta import Condition, Json, Wire
 from bayplan.formats.times import spell_time
@@ -86,11 +87,12 @@ class StatusEdit:
         self._now = now
         self._status = stored.whole.editable()
 
-    def reserve(self, admission: Admission, checks: Sequence[str]) -> Json:
+    def reserve(self, admission: Admission, checks: Sequence[str], time_limit: Millis | None = None) -> Json:
         """With no checks to wait for, that admits it too."""
         self._now = admission.at
         self.resize(admission)
-        self._set("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {admission.queue}")
+        message = f"Quota reserved in ClusterQueue {admission.queue}{seal(self._stored, time_limit)}"
+        self._set("QuotaReserved", True, "QuotaReserved", message)
         self._list_checks(checks, afresh=True)
         if not checks:
             self.admit()

@@ -19,7 +19,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.workload import Admission, Grant
 
 MOST_PODS = 100_000
-"""In one pod set. It is also the most that an indexed Job may run at once."""
+"""In one gang. It is also the most that an indexed Job may run at once."""
 
 ARRIVAL = "bayplan.dev/arrival"
 

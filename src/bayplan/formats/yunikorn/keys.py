@@ -15,6 +15,26 @@ ALLOW_PREEMPTION = f"{DOMAIN}allow-preemption"
 PLACEHOLDER = "yunikorn.apache.internal/placeholder"
 OLD_PLACEHOLDER = f"{DOMAIN}placeholder"
 
+# These two come with a pod's binding.
+SEAT = "bayplan.dev/gang-seat"  # which of its task group's seats it took, counted from 1
+APP_QUEUE = "bayplan.dev/application-queue"  # what its application asked for, where the pod itself says otherwise
+
+# A restart charges a running pod by these, so they are fixed once it is bound.
+FIXED = {
+    "labels": (APP_ID, OLD_APP_ID, SPARK_APP_ID, QUEUE, OLD_QUEUE),
+    "annotations": (
+        APP_ID,
+        QUEUE,
+        APP_QUEUE,
+        TASK_GROUP_NAME,
+        TASK_GROUPS,
+        PARAMETERS,
+        SEAT,
+        PLACEHOLDER,
+        OLD_PLACEHOLDER,
+    ),
+}
+
 PARENT_QUEUE = f"{DOMAIN}parentqueue"
 QUOTA = f"{DOMAIN}namespace.quota"
 OLD_MAX = f"{DOMAIN}namespace.max."  # followed by cpu or memory

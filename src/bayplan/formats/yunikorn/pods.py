@@ -75,7 +75,7 @@ def ask_of(meta: Meta, unique_ids: bool = False, gangs: bool = True) -> Ask:
     hard, timeout = _parameters(notes.get(keys.PARAMETERS, ""), problems)
     return Ask(
         app_id,
-        _first(meta, _QUEUE_PLACES, problems),
+        notes.get(keys.APP_QUEUE, _first(meta, _QUEUE_PLACES, problems)),
         _user(notes.get(keys.USER_INFO, ""), problems),
         notes.get(keys.TASK_GROUP_NAME, "") if gangs else "",
         groups,

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from bayplan.formats import kinds, wording
 from bayplan.formats.times import spell_duration
 from bayplan.formats.words import amount_of, quantity
@@ -55,6 +57,7 @@ class Application(Explained):
         self.identity = workload.Application(key, context.now)
         self.user: User = NOBODY
         self.originator = ""
+        self.asked = ""
         self.queue = ""  # it is kept after the end
         self.terms: Terms | None = None
         self.refusal: Refusal | None = Refusal(Code.NOT_ADMITTED, name)
@@ -109,7 +112,9 @@ class Application(Explained):
         first, ganged = tasks[0], next((task for task in tasks if task.ask.task_groups), None)
         self.user, self.originator = first.ask.user, first.pod.uid
         self.identity = workload.Application(self.identity.key, first.facts.created)
-        if why := self._unfit(tasks) or self._enter(first.ask, ganged.ask if ganged and not self.running else None):
+        self.asked = next((task for task in tasks if task.pod.node), first).ask.queue  # a waiting pod can be edited
+        ask = replace(first.ask, queue=self.asked)
+        if why := self._unfit(tasks) or self._enter(ask, ganged.ask if ganged and not self.running else None):
             self._set(None, Refusal(Code.REJECTED, self.id, where=why))
             return
         self.gang = TaskGang(self, ganged.ask, f"{self.namespace}/{self.id}") if ganged else None

@@ -9,10 +9,11 @@ from bayplan.engine.gangs import Arrival
 from bayplan.engine.offers import Offer, Search
 from bayplan.engine.runs import Phase
 from bayplan.formats.pod_facts import PodFacts
+from bayplan.formats.yunikorn.keys import SEAT
 from bayplan.formats.yunikorn.pods import Ask
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.lifecycle.yunikorn.stand_ins import pod_set_for
-from bayplan.lifecycle.yunikorn.tasks import SEAT, Sponsor, Task, grant_for, queued
+from bayplan.lifecycle.yunikorn.tasks import Sponsor, Task, grant_for, queued
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.node import NOWHERE

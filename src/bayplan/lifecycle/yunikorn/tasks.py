@@ -5,6 +5,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from bayplan.formats.pod_facts import PodFacts
+from bayplan.formats.yunikorn.keys import APP_QUEUE, SEAT
 from bayplan.formats.yunikorn.pods import Ask, class_allows_preemption
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.charges import charge_of
@@ -18,9 +19,6 @@ from bayplan.model.quantity import PODS, Amounts
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Application, Grant, PodSet, Reluctance, Workload
 
-SEAT = "bayplan.dev/gang-seat"
-"""On a pod that took a seat of its gang: which of its task group's, counted from 1. It comes with the binding."""
-
 TIMED_OUT = "ResourceReservationTimeout"
 
 
@@ -30,6 +28,7 @@ class Sponsor(Protocol):
     context: Context
     id: str
     identity: Application
+    asked: str  # the queue that it asked for
     terms: Terms | None  # None until it has a queue
     refusal: Refusal | None
     originator: str  # its first pod's uid
@@ -118,7 +117,8 @@ class Task:
 
     @property
     def annotations(self) -> dict[str, str]:
-        return {SEAT: str(self.seat)} if self.seat else {}
+        seat = {SEAT: str(self.seat)} if self.seat else {}
+        return seat | ({APP_QUEUE: self.sponsor.asked} if self.ask.queue != self.sponsor.asked else {})
 
     def queued(self, alone: Workload) -> Workload:
         if not (terms := self.sponsor.terms):
