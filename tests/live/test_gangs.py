@@ -219,5 +219,9 @@ def test_a_deleted_job_frees_its_quota(site, policy):
     site.delete("Job", "b", propagationPolicy=policy)
     site.until(lambda: not site.workload("b") or holds(site.workload("b"), "Finished"))
     site.delete("Job", "a", propagationPolicy=policy)
+    if policy == "Orphan":  # its pod runs on, and is charged until it ends
+        site.until(lambda: holds(site.pods("a")[0], "bayplan.dev/Charged"))
+        assert not holds(site.workload("c"), "Admitted")
+        site.finish("a")
     site.until_running("c", 1)
     site.until_sound()

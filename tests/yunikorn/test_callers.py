@@ -50,3 +50,4 @@ def test_a_tenant_sees_its_own_applications_users_and_queues(stage, site):
         (stage.plane.token, "config", 200),
     ):
         assert ask(token, path).status == status, path
+    assert get(stage.rest, "/ws/v1/validate-conf", token=owner, body="{}").status == 403

@@ -37,10 +37,14 @@ def note(*notes: str) -> None:
 
 
 def print_json(value: object) -> None:
-    data = msgspec.json.encode(value)
+    _print_quoted(msgspec.json.encode(value) + b"\n")
+
+
+def _print_quoted(data: bytes) -> None:
+    """JSON or YAML, which has such characters only between double quotes."""
     if not data.isascii() or b"\x7f" in data:
         data = _OBEYED.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), data)
-    sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
 
 
@@ -51,7 +55,7 @@ def print_data(value: object, form: str) -> None:
     if form == "json":
         print_json(value)
     else:
-        sys.stdout.write(dump_yaml([msgspec.to_builtins(value)]))
+        _print_quoted(dump_yaml([msgspec.to_builtins(value)]).encode())
 
 
 def hanging(out: Console, label: str, text: str, *, indent: int = 2, width: int = 0, style: str = "") -> None:

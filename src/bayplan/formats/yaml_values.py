@@ -229,7 +229,7 @@ class _Verbatim(_Converter):
 
 class _Dumper(yaml.CSafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        misread = yaml_scalars.plain(text) != text
+        misread = yaml_scalars.plain(text) != text or not text.replace("\n", "").isprintable()
         return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if misread else None)
 
 

@@ -117,7 +117,7 @@ def check_spelling(kind: Kind, body: Json) -> None:
 def check_unread_kind(body: Json) -> None:
     """Raises FieldError where it is nearly a kind of the same group that is read."""
     names = tuple(kind.name for kind in READERS if kind.group == body["apiVersion"].rpartition("/")[0])
-    if names and (meant := _meant(normalize("NFKC", body["kind"]), names)):
+    if names and body["kind"] not in names and (meant := _meant(normalize("NFKC", body["kind"]), names)):
         raise FieldError("kind", f"unknown kind; did you mean {meant}?")
 
 

@@ -44,5 +44,6 @@ def _roster(found: _StatefulSet) -> Roster | None:
         return None
     terms = each("spec.volumeClaimTemplates", terms_of, templates)
     spare = tuple(Volume(template.metadata.name, terms=own) for template, own in zip(templates, terms, strict=True))
-    pods = (f"{found.metadata.name}-{spec.ordinals.start + n}" for n in range(min(spec.replicas, MOST_PODS)))
+    listed = min(spec.replicas, MOST_PODS // len(spare))  # any more are planned with claims that have yet to be made
+    pods = (f"{found.metadata.name}-{spec.ordinals.start + n}" for n in range(listed))
     return Roster(tuple(tuple(replace(use, claim=claim_name(use.name, pod)) for use in spare) for pod in pods), spare)

@@ -47,5 +47,5 @@ def read_plan(annotations: Mapping[str, str], pod_sets: int) -> Sequence[SetPlan
         plans = msgspec.json.decode(annotations.get(PLAN, ""), type=_Plan).pod_sets
     except (msgspec.DecodeError, RecursionError):
         return None
-    sound = len(plans) == pod_sets and all(sum(plan.nodes.values()) <= MOST_PODS for plan in plans)
+    sound = len(plans) == pod_sets and sum(sum(plan.nodes.values()) for plan in plans) <= MOST_PODS
     return plans if sound else None

@@ -46,6 +46,11 @@ def _not_found(what: str) -> Refused:
     return Refused(HTTPStatus.NOT_FOUND, f"{what} not found")
 
 
+def _allow_configuration(controller: Controller, view: View) -> None:
+    if not view.has_namespace(home := controller.context.settings.yunikorn_namespace):
+        raise Refused(HTTPStatus.FORBIDDEN, f'the configuration is for those who may list pods in "{home}"')
+
+
 class Rest:
     def __init__(self, controller: Controller, started: Millis) -> None:
         self._controller = controller
@@ -58,7 +63,9 @@ class Rest:
         await serve_guarded("YuniKorn's REST API", address, self._answer, settings, connect, manners, tenants=True)
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
+        view = await View.of(self._controller, sight_of(request))
         if request.path == VALIDATION:
+            _allow_configuration(self._controller, view)
             text = await request.read()
             async with self._working:
                 return json_response(await asyncio.to_thread(_verdict, text))
@@ -69,7 +76,7 @@ class Rest:
             async with self._working:
                 await paced((readings := Readings(self._controller)).steps())
             return metrics_response(await exposition([readings], self._controller, sight_of(request)))
-        routes = _Routes(self._controller, self._started, await View.of(self._controller, sight_of(request)))
+        routes = _Routes(self._controller, self._started, view)
         async with self._working:
             found = await routes.route(parts[2:], request) if parts[:2] == ["ws", "v1"] else None
         if found is None:
@@ -90,12 +97,10 @@ class _Routes:
 
     async def route(self, parts: list[str], request: web.BaseRequest) -> object:
         service = self._hierarchy.service
-        home = self._controller.context.settings.yunikorn_namespace
         match parts:
-            case ["config"] | ["scheduler", "healthcheck"] | ["partition", _, "placementrules"] if (
-                not self._view.has_namespace(home)
-            ):
-                raise Refused(HTTPStatus.FORBIDDEN, f'the configuration is for those who may list pods in "{home}"')
+            case ["config"] | ["scheduler", "healthcheck"] | ["partition", _, "placementrules"]:
+                _allow_configuration(self._controller, self._view)
+        match parts:
             case ["clusters"]:
                 build = {"rmId": service.cluster_id, "buildVersion": f"bayplan-{version('bayplan')}"}
                 cluster = {"partition": service.config.partition, "clusterName": "kubernetes"}
