@@ -84,8 +84,11 @@ class Checker:
         return used
 
     def _offers(self, node, flavor):
-        wanted = self._last_known["ResourceFlavor"][flavor].get("spec", {}).get("nodeLabels", {})
-        return wanted.items() <= self._last_known["Node"].get(node, {}).get("metadata", {}).get("labels", {}).items()
+        labels = self._last_known["Node"].get(node, {}).get("metadata", {}).get("labels", {})
+        return self._labels_of(flavor).items() <= labels.items()
+
+    def _labels_of(self, flavor):
+        return self._last_known["ResourceFlavor"][flavor].get("spec", {}).get("nodeLabels", {})
 
     # Each change
 
@@ -239,7 +242,10 @@ class Checker:
             inlet = self.stored["LocalQueue"].get(_inlet(workload))
             queue = inlet and inlet["spec"]["clusterQueue"]
             each, count, _ = next(read.pod_sets(workload))
+            selector = workload["spec"]["podSets"][0]["template"]["spec"].get("nodeSelector", {})
             for flavor, resource in read.quotas(accounts.get(queue, {})):
+                if not selector.items() <= self._labels_of(flavor).items():
+                    continue
                 wanted = {(flavor, resource): each[resource] * count}
                 if room_for(each, flavor) >= count and not read.past_quota(queue, wanted, accounts, used):
                     yield f"lost: Workload {name(workload)} waits, though it fits flavor {flavor}"

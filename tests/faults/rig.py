@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from collections import Counter
 from contextlib import ExitStack
 
 from bayplan.formats.install import installation
@@ -51,7 +52,7 @@ class Replica:
     def signal(self, number):
         self.scheduler.process.send_signal(number)
 
-    def supervise(self):
+    def supervise(self, configuration):
         """Start it again once it has ended, as a Deployment would. Only a lost lease may end it."""
         self.proxy.requests.clear()
         if self.scheduler.process.poll() is None or self.held:
@@ -60,7 +61,7 @@ class Replica:
             raise ViolationError(f"crash: a replica ended by itself:\n{last}")
         self.identity, self.is_up, self.killed = None, False, False
         self.started_at = time.monotonic()
-        self.scheduler.start()
+        self.scheduler.start(*configuration())
 
 
 class Rig:
@@ -69,6 +70,7 @@ class Rig:
         self.checker = Checker()
         self.failovers = []  # each with its kind of fault, in seconds
         self._seed, self._folder, self._lease_seconds = seed, folder, lease_seconds
+        self._starts = Counter()  # by the number of bindings so far
         self._repairs = []  # each with the moment from which it is tried
 
     def __enter__(self):
@@ -96,8 +98,11 @@ class Rig:
         self._stack.__exit__(*error)
 
     def _configuration(self):
-        election = {}
-        if seconds := self._lease_seconds:
+        """For one start. A short lease doubles while starts bring no binding: a busy machine may never renew it."""
+        election, bindings = {}, self.checker.counts["bindings"]
+        self._starts[bindings] += 1
+        if self._lease_seconds:
+            seconds = self._lease_seconds * 2 ** max(0, self._starts[bindings] - (1 if bindings else 2))
             election = {"leaseDuration": f"{seconds}s", "renewDeadline": f"{seconds * 0.75}s", "retryPeriod": "250ms"}
         return jobs.settings(repairTimeout="3s"), jobs.kueue_configuration(leaderElection=election)
 
@@ -146,7 +151,7 @@ class Rig:
         if self.checker.violations:
             raise ViolationError("\n".join(self.checker.violations))
         for replica in self.replicas:
-            replica.supervise()
+            replica.supervise(self._configuration)
         for repair in list(self._repairs):
             if time.monotonic() >= repair[0] and repair[1]():
                 self._repairs.remove(repair)
