@@ -6,7 +6,9 @@ import shlex
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
+import tempfile
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,21 @@ def bayplan_command() -> list[str]:
 def run_bayplan(*arguments: object) -> str:
     command = [*bayplan_command(), *map(str, arguments)]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def cost_of(command: str, objects: Iterable[Json], *arguments: object) -> tuple[Json, str]:
+    """What the whole process costs, from reading a file of these objects to its last line; and what it printed."""
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        file.writelines(json.dumps(each) + "\n" for each in objects)
+        file.flush()
+        began = time.perf_counter()
+        line = [*bayplan_command(), command, "-f", file.name, *map(str, arguments)]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+            printed = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, printed
+    seconds, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    return {"seconds": round(seconds, 1), "cpu_seconds": round(cpu, 1), "peak_mib": usage.ru_maxrss // 1024}, printed
 
 
 def compare(contenders: list[str], measure: Callable[[str], Json], repeat: int) -> None:
