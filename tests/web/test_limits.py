@@ -64,7 +64,9 @@ def run(control_plane, tmp_path_factory):
         options = "--kubeconfig", proxy.kubeconfig, "--config", config, "--log-level", "debug"
         with subprocess.Popen([sys.executable, "-c", CAPPED + PROGRAM, "run", *options], stderr=stream) as process:
             try:
-                wait_until(lambda: process.poll() or log.read_text().count('"serving ') == len(LISTENERS), log.read_text)
+                wait_until(
+                    lambda: process.poll() or log.read_text().count('"serving ') == len(LISTENERS), log.read_text
+                )
                 assert process.poll() is None, log.read_text()
                 yield SimpleNamespace(ports=ports, proxy=proxy, log=log)
                 assert process.poll() is None, log.read_text()

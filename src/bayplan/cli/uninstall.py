@@ -60,9 +60,7 @@ def uninstall(
         command = f"kubectl replace --force -f {shlex.quote(str(replacements))}"
         removal.steps.append(f"Replace the jobs and pods that cannot start ({len(copies):,}): {command}")
     elif copies:
-        removal.steps.append(
-            f"For copies of what cannot start ({len(copies):,}), give --apply --replacements FILE."
-        )
+        removal.steps.append(f"For copies of what cannot start ({len(copies):,}), give --apply --replacements FILE.")
     if output is Listing.TABLE:
         _show(removal)
     else:
