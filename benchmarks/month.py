@@ -2,12 +2,11 @@
 
     python -m benchmarks.month --nodes 1000 --days 30 --jobs 100000
 
-Ten teams share one cohort. Jobs arrive at random and ask for 90% of the GPUs over time. Each runs for 30% to 100% of its
-time limit. Most are one pod; one in ten is a gang of 2 to 8 whole nodes, and one in 200 a gang of 16 to 64.
+Ten teams share one cohort. Jobs arrive at random and ask for 90% of the GPUs over time. Each runs for 30% to 100% of
+its time limit. Most are one pod; one in ten is a gang of 2 to 8 whole nodes, and one in 200 a gang of 16 to 64.
 """
 
 import argparse
-import json
 import random
 
 from benchmarks.shared import compare, cost_of
