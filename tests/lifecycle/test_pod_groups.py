@@ -178,3 +178,15 @@ def test_kueues_examples_are_admitted(name, counts):
     (workload,) = (each for each in objects if each["kind"] == "Workload")
     assert [each["count"] for each in workload["status"]["admission"]["podSetAssignments"]] == counts
     assert [each["status"]["phase"] for each in objects if each["kind"] == "Pod"] == ["Running"] * sum(counts)
+
+
+def test_a_late_alarm_of_a_group_that_has_gone_leaves_its_namesake_in_line():
+    first, second = [member("a", 2), member("b", 2)], [member("c", 2, at=20), member("d", 2, at=20)]
+    scene = Scene([*CLUSTER, *first, *second, job("other", 8, at=15, runs=15)]).at(10)
+    controller = scene.simulation.controller
+    (gone,) = controller.registry.jobs.values()
+    for kind, name in ((kinds.POD, "a"), (kinds.POD, "b"), (kinds.WORKLOAD, "group")):
+        scene.store.delete(kind, f"default/{name}")
+    assert running(scene.at(25)) == ["other-0"]
+    controller.context.touch(gone)
+    assert running(scene.at(30)) == ["c", "d"]

@@ -62,6 +62,7 @@ class JobState(Explained):
         self._first_version = ""  # of the Job, before its controller wrote to it
         self._made_at: Millis | None = None
         self._asked_from: object = None
+        self._engaged = False  # the engine may know it
         self._unsealed = False  # after a restart, its stored plan gets only the room that sealed ones have left
 
     @property
@@ -185,8 +186,13 @@ class JobState(Explained):
             self._unbind_pods()
             return None
         if self.over:
-            self._leave(engine.forget)
+            # Only once: by the time a late reply or alarm comes, the key may be that of a new job with its name.
+            if self._engaged:
+                self._leave(engine.forget)
+            self._engaged = False
+            self._unbind_pods()
             return Lane.ROUTINE if self.expired else None
+        self._engaged = True
         if self.refused and self.not_before <= context.now:
             self.refused = ""
         if self.has_job and not self.job and not context.snapshot:
