@@ -45,7 +45,8 @@ def start_container(plane, pod, host=None, *, image=_IMAGE, program=BAYPLAN):
     steps = [["mount", "-n", "--bind", root, root]]
     for device in ("/dev/null", "/dev/urandom"):
         steps += [["touch", f"{root}{device}"], ["mount", "-n", "--bind", device, f"{root}{device}"]]
-    for source, target, read_only in mounts:
+    # The checkout may lie under a volume's path, such as /tmp, so the outer mount goes first.
+    for source, target, read_only in sorted(mounts, key=lambda mount: Path(mount[1]).parts):
         inside = f"{root}{target}"
         steps += [["mkdir", "-p", inside], ["mount", "-n", "--bind", source, inside]]
         steps += [["mount", "-n", "-o", "remount,bind,ro", inside]] if read_only else []

@@ -159,7 +159,8 @@ def test_a_queue_takes_back_its_guarantee_and_a_hard_gang_that_times_out_fails(s
 
 
 def test_a_cluster_queue_limits_the_user_whom_the_webhook_recorded(stage, site):
-    stage.configure(config(leaf("a")))
+    # Here the job controller acts as the admin, and it must be trusted to copy a template's user to its pods.
+    stage.configure(config(leaf("a"), data={"admissionController.accessControl.systemUsers": "^admin$"}))
     queue, inlet = jobs.queue()
     queue["metadata"]["annotations"] = {"bayplan.dev/limits": "[{users: [admin], maxapplications: 1}]"}
     site.create(jobs.nodes(2), jobs.flavor(), queue, inlet)
