@@ -1,11 +1,12 @@
 """Keeping room for those who have waited long, and lending it to work that will be gone in time."""
 
 from collections import Counter
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from bayplan.engine.lines import Group, Lines
 from bayplan.engine.offers import Lack, Miss, Offer, Search
+from bayplan.engine.outlook import Outlook
 from bayplan.engine.runs import Run
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
@@ -119,19 +120,16 @@ class Holds:
     def _soonest(self, workload: Workload, leaf: Leaf | None, timed: list[Run]) -> Hold | None:
         """None if it needs what a run with no time limit has: holding then could idle the nodes for ever."""
         world = self._world
+        outlook = Outlook(world, workload, leaf)
         ending: list[Run] = []
-        lack, gone = Lack.ROOM, 0
         with Trial(world.room) as trial:
-            for moment, runs in [(world.now, []), *((end, list(runs)) for end, runs in groupby(timed, self._end))]:
-                ending += runs
-                if not (lack & Lack.ROOM or any(leaf and run.leaf and run.leaf.root is leaf.root for run in runs)):
-                    continue  # it lacks only quota, and none of its tree's ends here
-                for run in ending[gone:]:
+            for moment, runs in chain([(world.now, ())], groupby(timed, self._end)):
+                for run in runs:
+                    ending.append(run)
                     trial.remove(run)
-                gone = len(ending)
-                if isinstance(outcome := Search(world, workload, leaf, preempt=False).run(), Offer):
-                    return Hold(workload, leaf, outcome, moment, ending)
-                lack = outcome.lack
+                    outlook.vacated(seat.node for seat in world.room.of(run.workload.key))
+                if outlook.promising and isinstance(offer := Search(world, workload, leaf, preempt=False).run(), Offer):
+                    return Hold(workload, leaf, offer, moment, ending)
         return None
 
     def _first_delayed(self, holds: list[Hold], workload: Workload, leaf: Leaf | None, offer: Offer) -> Hold | None:

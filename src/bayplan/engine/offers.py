@@ -1,7 +1,7 @@
 """The one decision: flavors, pod counts, nodes and victims for a waiting workload."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntFlag
 from typing import NamedTuple
 
@@ -66,16 +66,18 @@ def _unqueued(world: World) -> list[Choice]:
     return [] if world.room.boundless else [NO_QUOTA]
 
 
+def idle_choices(world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
+    """The ways in which it could be charged if no quota were in use."""
+    if not leaf:
+        return _unqueued(world)
+    choices = Chooser(leaf, world.flavors_for(workload), workload.pod_sets, None).choices(counts)
+    return (choice for choice in choices if Caps().allow(workload, choice.usage))
+
+
 def could_ever_run(world: World, workload: Workload, leaf: Leaf | None) -> bool:
     """Whether its smallest size would fit if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
-    choices = (
-        Chooser(leaf, world.flavors_for(workload), workload.pod_sets, None).choices(counts)
-        if leaf
-        else _unqueued(world)
-    )
-    empty = world.room.emptied()
-    choices = (choice for choice in choices if Caps().allow(workload, choice.usage))
+    empty, choices = world.room.emptied(), idle_choices(world, workload, leaf, counts)
     return any(plan(empty, unrelated(wants_of(world, workload, leaf, choice, counts))) for choice in choices)
 
 
