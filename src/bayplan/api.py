@@ -22,7 +22,7 @@ from bayplan.sim.journal import Journal
 from bayplan.sim.names import subject_named, without
 from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, Waits
 from bayplan.sim.reporting import Reporter
-from bayplan.sim.scenario import TIMED, Scenario
+from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.survey import Survey
 
@@ -205,13 +205,12 @@ def _run(
     objects: bool,
     progress: Progress | None,
 ) -> Report:
-    simulation = Simulation(scenario, settings)
+    simulation = Simulation(scenario, settings, keep_finished=objects)
     journal = Journal(simulation)
-    expected = sum(kind in TIMED and not body["metadata"].get("ownerReferences") for kind, body, _ in scenario.arrivals)
 
     def tell() -> None:
         if progress:
-            progress(journal.started, max(expected, len(journal.lives)), simulation.elapsed / SECOND)
+            progress(journal.started, max(scenario.jobs, len(journal.lives)), simulation.elapsed / SECOND)
 
     def snapshot(moment: Millis | None) -> Snapshot:
         simulation.run(moment, tell)

@@ -93,7 +93,7 @@ def test_every_eviction_is_followed_by_its_preemptors_start(mix, seed):
                 preemptor = re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1]
                 owed.append((preemptor, scene.simulation.elapsed / 1000))
 
-    scene.store.listeners.append(note)
+    scene.store.listen(note)
     scene.at()
     assert not [(name, moment) for name, moment in owed if moment not in scene.starts.get(name, ())]
 

@@ -31,7 +31,7 @@ class Wire:
         self.behind = set()  # kinds
         self.lose = lambda write: False
         self._news = defaultdict(list)
-        self.store.listeners.append(self._changed)
+        self.store.listen(self._changed)
         self.create(*jobs.nodes(2), jobs.flavor(), *jobs.queue(gpus=4), *objects)
 
     def create(self, *objects):

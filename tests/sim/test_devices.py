@@ -193,7 +193,7 @@ def test_no_device_is_given_twice_or_kept_by_nobody(seed):
     def audit(kind, old, new):
         assert kind is not CLAIM or max(Counter(given(scene)).values(), default=1) == 1
 
-    scene.store.listeners.append(audit)
+    scene.store.listen(audit)
     for moment in range(0, 100, 20):
         reserved = {
             each["uid"]

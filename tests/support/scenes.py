@@ -118,7 +118,7 @@ class Scene:
         self.simulation = Simulation(scenario(objects), settings or Settings(**fields), validating=validating)
         self.store = self.simulation.store
         self.starts, self.evictions = {}, []
-        self.store.listeners.append(self._note)
+        self.store.listen(self._note)
 
     def _note(self, kind, old, new):
         seconds = self.simulation.elapsed / 1000

@@ -94,7 +94,7 @@ def test_every_maximum_and_limit_holds_at_every_write_and_gangs_are_whole(seed):
     def audit(kind, old, new):
         assert not tree.breaches(placed(scene))
 
-    scene.store.listeners.append(audit)
+    scene.store.listen(audit)
     for moment in MOMENTS:
         counts = Counter(tree.pods[pod][0] for pod in placed(scene.at(moment)))
         assert all(counts[name] in (0, size) for name, size in tree.gangs.items())
@@ -129,6 +129,6 @@ def test_every_eviction_is_followed_by_its_preemptors_start(seed):
                 preemptor = condition["message"].partition("default/")[2].partition(",")[0]
                 awaited.append((preemptor if "-" in preemptor else f"{preemptor}-0", scene.simulation.elapsed / 1000))
 
-    scene.store.listeners.append(note)
+    scene.store.listen(note)
     scene.at(10_000)
     assert all(scene.starts.get(preemptor) == [moment] for preemptor, moment in awaited)

@@ -192,7 +192,7 @@ class AskReader:
             return False
         if _marks(old) != _marks(new):
             return False
-        read, namespace = self._context.template, self._meta.namespace
+        read, namespace = self._context.templates.read, self._meta.namespace
         try:
             return read(bytes(old.template), namespace)[1] == read(bytes(new.template), namespace)[1]
         except (FieldError, MissingReference):
@@ -219,7 +219,7 @@ class AskReader:
         try:
             if deeper_than(template := bytes(pod_set.template), DEEPEST):
                 raise FieldError("", TOO_DEEP)
-            pod, spec = self._context.template(template, namespace)
+            pod, spec = self._context.templates.read(template, namespace)
             spec = self._with_true_priority(spec)
         except (FieldError, MissingReference) as error:
             if isinstance(error, MissingReference):

@@ -2,7 +2,6 @@
 
 import heapq
 from collections import Counter, OrderedDict
-from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -12,6 +11,7 @@ from bayplan.formats.defaulting import Defaults
 from bayplan.formats.kueue.checks import Check
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.templates import Templates
 from bayplan.lifecycle.events import Events
 from bayplan.lifecycle.outbox import Outbox, Subject
 from bayplan.model.clock import Millis
@@ -28,7 +28,7 @@ class Context:
         self.started = False  # what existed at the start has been loaded
         self.outbox = Outbox()
         self.defaults = Defaults()
-        self.template = lru_cache(maxsize=4096)(self.defaults.template)
+        self.templates = Templates(self.defaults)
         self.workload_priorities: dict[str, int] = {}
         self.related: dict[tuple[Kind, str], Any] = {}  # what jobs take their templates from
         self.checks: dict[str, Check] = {}

@@ -80,7 +80,7 @@ class Controller:
         applications.load()
         if self.intake.classes_changed:
             self.intake.classes_changed = False
-            context.template.cache_clear()
+            context.templates.forget()
             applications.classes_changed()
             for job in self.registry.jobs.values():
                 job.reread()

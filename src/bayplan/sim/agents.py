@@ -15,10 +15,10 @@ class Agents(Managers):
         super().__init__(self._report_soon)
         self._store = store
         self._agenda = agenda
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.NODE_TOPOLOGY)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        if kind is kinds.NODE_TOPOLOGY and new and not old:
+        if new and not old:
             self.add_node(new)
 
     def _report_soon(self, node: str) -> None:

@@ -18,10 +18,10 @@ class Checks:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.WORKLOAD)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        if kind is kinds.WORKLOAD and new and _pending(new):
+        if new and _pending(new):
             self._agenda.set(("check", kind, key_of(new)), self._store.now, partial(self._pass, key_of(new)))
 
     def _pass(self, key: str) -> None:

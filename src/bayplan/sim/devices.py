@@ -18,7 +18,7 @@ class DeviceControllers:
         self._store = store
         self._agenda = agenda
         self._awaiting: dict[str, dict[str, None]] = {}  # by a missing template, the pods that name it
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.POD, TEMPLATE, CLAIM)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         now = self._store.now

@@ -36,7 +36,8 @@ def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controlle
     """Every object as it was given, with no decision made."""
     store = Store(scenario.epoch, scenario.serial)
     agenda = Agenda()
-    for kind, body, _ in sorted(scenario.arrivals, key=lambda arrival: arrival.kind in JOB_KINDS):
+    given = [(arrival.kind, arrival.body) for arrival in scenario.arrivals]
+    for kind, body in sorted(given, key=lambda pair: pair[0] in JOB_KINDS):
         store.create(kind, body)
     # What waits only through its pods needs them made, if it has not been submitted yet.
     making = Store(store.now, store.next_serial() + 2**40)
@@ -45,7 +46,7 @@ def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controlle
     Parents(making, agenda, scenario.defaults)
     pods = store.objects[kinds.POD].values()
     owners = {owner for pod in pods for owner in (*named_owners(pod), parent_of(pod))}
-    for kind, body, _ in scenario.arrivals:
+    for kind, body in given:
         unstarted = not body.get("status") and (kind, key_of(body)) not in owners
         idle = kind in JOB_KINDS and found_at(body, JOB_KINDS[kind].suspend)
         if kind in RELATED_KINDS or ((kind in JOB_KINDS or kind in PARENT_KINDS) and unstarted and not idle):

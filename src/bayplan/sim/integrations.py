@@ -20,10 +20,10 @@ class Integrations:
         self._store = store
         self._agenda = agenda
         self._epoch = epoch
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.WORKLOAD)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        if kind is not kinds.WORKLOAD or not new or self._has_job(new):
+        if not new or self._has_job(new):
             return
         key, stored = key_of(new), read_workload(msgspec.json.encode(new))
         timing, limit = timing_of(stored.metadata.annotations), stored.spec.maximum_execution_time_seconds

@@ -42,7 +42,7 @@ class JobController:
         self._epoch = epoch
         self._offsite = offsite
         self._progress: dict[str, _Progress] = {}
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.JOB, kinds.POD)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if kind is kinds.JOB and new and (not old or old["spec"] is not new["spec"]):
@@ -50,6 +50,10 @@ class JobController:
             if not old and (end_at := timing_of(new["metadata"].get("annotations", {})).end_at) is not None:
                 self._agenda.set(("end", kind, key), self._epoch + end_at, partial(self._finish, key))
             self._wake(key)
+        elif kind is kinds.JOB and old and not new:
+            self._progress.pop(key_of(old), None)
+            for step in ("sync", "run", "deadline", "end"):
+                self._agenda.cancel((step, kind, key_of(old)))
         elif kind is kinds.POD and (pod := new or old) and (job := self._job_of(pod)):
             progress = self._progress.setdefault(job, _Progress())
             if is_live(new):

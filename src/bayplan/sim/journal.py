@@ -69,7 +69,7 @@ class Journal:
         self.lives: dict[str, Life] = {}  # by the uid of what its user made
         self.last_change = self._store.now
         self.started = 0
-        self._store.listeners.append(self._observe)
+        self._store.listen(self._observe, kinds.POD, kinds.WORKLOAD, *JOB_KINDS)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         body = new or old

@@ -30,11 +30,9 @@ class Kubelets:
         self._agenda = agenda
         self._epoch = epoch
         self._agents = Agents(store, agenda)
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.POD)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        if kind is not kinds.POD:
-            return
         key, agenda, now = key_of(new or old or {}), self._agenda, self._store.now
         if not new or not is_live(new):
             for step in ("run", "end"):

@@ -17,7 +17,7 @@ class Offsite:
         self._nodeless = nodeless
         self._workloads: set[str] = set()  # the keys of those that run offsite now
         self._owners: set[str] = set()  # the uids of their owners
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.WORKLOAD)
 
     def covers(self, job: Json) -> bool:
         meta = job["metadata"]
@@ -41,7 +41,7 @@ class Offsite:
         return bool(keys)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        if kind is kinds.WORKLOAD and (workload := new or old):
+        if workload := new or old:
             owners = (owner.get("uid") for owner in workload["metadata"].get("ownerReferences", ()))
             if new and self._runs_offsite(new.get("status", {})):
                 self._workloads.add(key_of(new))

@@ -50,7 +50,7 @@ class Operators:
         self._offsite = offsite
         self._related: dict[_Name, Any] = {}
         self._progress: dict[_Name, _Progress] = {}
-        store.listeners.append(self._observe)
+        store.listen(self._observe)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if kind is kinds.POD:

@@ -89,7 +89,7 @@ class Parents:
         self._agenda = agenda
         self._defaults = defaults
         self.pods: dict[_Name, dict[str, None]] = {}  # the keys of each parent's
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.POD, *PARENT_KINDS)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if kind in PARENT_KINDS and new and not old:

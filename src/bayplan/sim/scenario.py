@@ -25,6 +25,7 @@ from bayplan.formats.kueue.workloads import MOST_PODS, PodSetSpec
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Object, decode
 from bayplan.formats.racks.requests import closeness_of, request_in
+from bayplan.formats.templates import Templates
 from bayplan.formats.times import Timing, parse_time, timing_of
 from bayplan.formats.yunikorn.config_maps import NAMES, queues_source, service_of
 from bayplan.model.clock import Millis
@@ -62,8 +63,12 @@ def _has_job(body: Json) -> bool:
 
 class Arrival(NamedTuple):
     kind: Kind
-    body: Json
+    data: bytes  # as JSON it takes a tenth of the memory, and a month of jobs waits here
     at: Millis  # from time 0
+
+    @property
+    def body(self) -> Json:
+        return decode(self.data, Json)
 
 
 class Scenario:
@@ -83,8 +88,10 @@ class Scenario:
         self.notes: list[str] = []
         self.arrivals: list[Arrival] = []
         self.submitted: set[str] = set()  # the uids of the jobs and pods that are not from the cluster
+        self.jobs = 0  # with the pods and Workloads that nothing owns
         self.defaults = Defaults()
         self.serial = 0  # above every resource version in the input
+        self._templates = Templates(self.defaults)  # classes and ranges are all admitted before any job
         self._latest = 0
         self._for_yunikorn = False
         self._documents: dict[Kind, dict[str, tuple[Document, bool]]] = {kind: {} for kind in READERS}
@@ -197,13 +204,14 @@ class Scenario:
                 return
             timing = _AT_ONCE  # an invalid queue is there, and says why it is inactive
         body = self._linked(kind, body)
+        self.jobs += kind in TIMED and not body["metadata"].get("ownerReferences")
         if kind in TIMED and not forgiven:
             self.submitted.add(body["metadata"]["uid"])
         if kind in JOB_KINDS:
             body = admit_job(kind, body, new=(kind, key_of(body)) not in self._with_workloads and not _has_job(body))
         if timing.submit_at:
             body = merged(body, {"metadata": {"creationTimestamp": None}})
-        self.arrivals.append(Arrival(kind, body, timing.submit_at))
+        self.arrivals.append(Arrival(kind, msgspec.json.encode(body), timing.submit_at))
 
     def _as_submitted(self, kind: Kind, body: Json) -> Json:
         """What the webhook, or a check's controller, would have done by now."""
@@ -278,7 +286,7 @@ class Scenario:
         try:
             timing_of(annotations := decode(pod_set.template, Object).metadata.annotations)
             closeness_of(request_in(annotations))
-            if not self.defaults.template(pod_set.template, namespace)[1].containers:
+            if not self._templates.read(bytes(pod_set.template), namespace)[1].containers:
                 raise FieldError("spec.containers", "is required")
         except FieldError as error:
             raise error.under(template_field) from None

@@ -25,6 +25,7 @@ from bayplan.sim.operators import Operators
 from bayplan.sim.parents import Parents
 from bayplan.sim.scenario import PRINTED_AT, TIMED, Scenario
 from bayplan.sim.store import Store
+from bayplan.sim.sweeper import Sweeper
 from bayplan.sim.volumes import VolumeControllers
 
 _PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backing off goes on longer
@@ -42,7 +43,9 @@ def controller_for(store: Store, settings: Settings, *, nodeless: bool, validati
 
 
 class Simulation:
-    def __init__(self, scenario: Scenario, settings: Settings, *, validating: bool = False) -> None:
+    def __init__(
+        self, scenario: Scenario, settings: Settings, *, validating: bool = False, keep_finished: bool = True
+    ) -> None:
         self.epoch = epoch = scenario.epoch
         self.nodeless = not scenario.has_nodes
         self.store = store = Store(epoch, scenario.serial)
@@ -50,7 +53,7 @@ class Simulation:
         settings = scenario.adapted(settings)
         self._start = partial(controller_for, store, settings, nodeless=self.nodeless, validating=validating)
         self.controller = self._start()
-        store.listeners.append(self._observe)
+        store.listen(self._observe)
         Kubelets(store, agenda, epoch)
         self._offsite = offsite = Offsite(store, nodeless=self.nodeless)
         Parents(store, agenda, scenario.defaults)
@@ -60,8 +63,8 @@ class Simulation:
         VolumeControllers(store, agenda)
         DeviceControllers(store, agenda)
         Integrations(store, agenda, epoch)
-        for index, (kind, body, at) in enumerate(scenario.arrivals):
-            agenda.set(index, epoch + at, partial(store.create, kind, body))
+        self._sweeper = None if keep_finished else Sweeper(store)
+        self._arrivals = sorted(scenario.arrivals, key=lambda arrival: arrival.at)[::-1]
 
     @property
     def elapsed(self) -> Millis:
@@ -76,12 +79,14 @@ class Simulation:
         store, agenda = self.store, self.agenda
         last_due = store.now
         while True:
-            if agenda.run(store.now):
+            if self._arrive() | agenda.run(store.now):
                 last_due = store.now
             self._settle()
+            if self._sweeper:
+                self._sweeper.sweep()
             if progress:
                 progress()
-            due, alarm = agenda.next(), self.controller.next_alarm()
+            due, alarm = self._next_due(), self.controller.next_alarm()
             if until is None and due is None and alarm and alarm > last_due + _PATIENCE:
                 alarm = self.controller.engine.world.ripe_at
             moments = [moment for moment in (due, alarm, None if until is None else self.epoch + until) if moment]
@@ -104,6 +109,18 @@ class Simulation:
                 self._carry_out(errand)
         for kind, objects in self.store.objects.items():
             yield from map(self._rebased, objects.values()) if kind in TIMED else objects.values()
+
+    def _arrive(self) -> bool:
+        """Whether anything did."""
+        arrivals, before = self._arrivals, len(self._arrivals)
+        while arrivals and arrivals[-1].at <= self.elapsed:
+            arrival = arrivals.pop()
+            self.store.create(arrival.kind, arrival.body)
+        return len(arrivals) < before
+
+    def _next_due(self) -> Millis | None:
+        moments = self.agenda.next(), self.epoch + self._arrivals[-1].at if self._arrivals else None
+        return min((moment for moment in moments if moment is not None), default=None)
 
     def _rebased(self, body: Json) -> Json:
         changes: Json = {SUBMIT_AT: None, PRINTED_AT: spell_time(self.store.now)}

@@ -32,8 +32,13 @@ class Store:
     def __init__(self, now: Millis, serial: int) -> None:
         self.now = now
         self.objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in READERS}
-        self.listeners: list[Listener] = []
+        self._listeners: dict[Kind, list[Listener]] = {kind: [] for kind in READERS}
         self._serial = serial
+
+    def listen(self, listener: Listener, *only: Kind) -> None:
+        """To some kinds, or to all."""
+        for kind in only or READERS:
+            self._listeners[kind].append(listener)
 
     def next_serial(self) -> int:
         self._serial += 1
@@ -52,7 +57,7 @@ class Store:
 
     def delete(self, kind: Kind, key: str) -> Json:
         old = self.objects[kind].pop(key)
-        for listener in self.listeners:
+        for listener in self._listeners[kind]:
             listener(kind, old, None)
         return old
 
@@ -83,6 +88,6 @@ class Store:
     def _save(self, kind: Kind, old: Json | None, new: Json) -> Json:
         new["metadata"] = new["metadata"] | {"resourceVersion": str(self.next_serial())}
         self.objects[kind][key_of(new)] = new
-        for listener in self.listeners:
+        for listener in self._listeners[kind]:
             listener(kind, old, new)
         return new

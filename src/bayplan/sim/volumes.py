@@ -30,7 +30,7 @@ class VolumeControllers:
         self._agenda = agenda
         self._stock = Stock()
         self._unbound: dict[str, None] = {}  # the claims that wait for a volume or a class, and not for a pod
-        store.listeners.append(self._observe)
+        store.listen(self._observe, kinds.POD, CLAIM, VOLUME, STORAGE_CLASS, NODE_DRIVERS)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if kind is kinds.POD:
@@ -41,8 +41,6 @@ class VolumeControllers:
                     self._agenda.set(
                         (CLAIM, name), self._store.now, partial(self._delete, name, old["metadata"]["uid"])
                     )
-            return
-        if kind not in (CLAIM, VOLUME, STORAGE_CLASS, NODE_DRIVERS):
             return
         key, data, stock = key_of(new or old or {}), msgspec.json.encode(new), self._stock
         if kind is CLAIM:

@@ -27,7 +27,7 @@ def rehearse(documents: list[Document], settings: Settings, now: Millis) -> list
         if each.verdict == "never" and each.queue
     ]
     simulation = Simulation(scenario, settings)
-    simulation.store.listeners.append(lambda kind, old, new: findings.extend(_decisions(kind, old, new)))
+    simulation.store.listen(lambda kind, old, new: findings.extend(_decisions(kind, old, new)))
     simulation.run(0)
     after = list(simulation.objects())
     nodeless = Finding(Topic.CAUTION, "Cluster", "it has no Node, so this report goes by quota alone")

@@ -1,0 +1,55 @@
+"""Clears finished Jobs away, so that a long simulation's memory follows what is live and not all that ever ran."""
+
+from bayplan.formats import kinds
+from bayplan.formats.meta import Json, Kind
+from bayplan.sim.kubelets import is_live
+from bayplan.sim.owners import named_owners
+from bayplan.sim.store import Store, key_of
+
+
+class Sweeper:
+    """Takes only what no later decision reads: a Job that nothing owns, with its finished Workload and pods."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._pods: dict[str, list[str]] = {}  # by their Job's key
+        self._finished: dict[str, str] = {}  # the Jobs' keys, by their Workloads'
+        store.listen(self._observe, kinds.POD, kinds.WORKLOAD)
+
+    def sweep(self) -> None:
+        """Call it while nothing else is under way."""
+        objects = self._store.objects
+        while self._finished:
+            workload, job = self._finished.popitem()
+            pods = {key: pod for key in self._pods.pop(job, ()) if (pod := objects[kinds.POD].get(key))}
+            body = objects[kinds.JOB].get(job)
+            if not body or workload not in objects[kinds.WORKLOAD] or body["metadata"].get("ownerReferences"):
+                continue
+            if _is_true(body, "Complete", "Failed") and not any(map(_still_matters, pods.values())):
+                self._store.delete(kinds.JOB, job)
+                self._store.delete(kinds.WORKLOAD, workload)
+                for key in pods:
+                    self._store.delete(kinds.POD, key)
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if not new:
+            return
+        if kind is kinds.POD:
+            if not old and (job := _job_above(new)):
+                self._pods.setdefault(job, []).append(key_of(new))
+        elif old and _is_true(new, "Finished") and (job := _job_above(new)):
+            self._finished[key_of(new)] = job
+
+
+def _job_above(body: Json) -> str | None:
+    return next((key for kind, key in named_owners(body) if kind is kinds.JOB), None)
+
+
+def _is_true(body: Json, *types: str) -> bool:
+    conditions = body.get("status", {}).get("conditions", ())
+    return any(each.get("type") in types and each.get("status") == "True" for each in conditions)
+
+
+def _still_matters(pod: Json) -> bool:
+    """The claim of an ephemeral volume goes with its pod, and that frees storage."""
+    return is_live(pod) or any("ephemeral" in volume for volume in pod["spec"].get("volumes") or ())
