@@ -11,12 +11,13 @@ from bayplan.formats.kubelet.reports import write_report
 from bayplan.model.clock import MINUTE
 from bayplan.model.settings import Settings
 from bayplan.sim.survey import Survey
-from bayplan.web.dashboard.asking import Query, Viewer
+from bayplan.web.dashboard.asking import Query
 from bayplan.web.dashboard.floor import gather_floor
 from bayplan.web.dashboard.nodes import node_page
 from bayplan.web.dashboard.queues import gather_trees
 from bayplan.web.dashboard.timeline import gather_stays, timeline_page
 from bayplan.web.dashboard.waiting import gather_waiters, look_ahead, waiting_page
+from bayplan.web.view import Viewer
 from tests.support import numa, scenes
 from tests.support.queues import manifest
 
@@ -56,7 +57,8 @@ def timed(name, steps):
             next(steps)
         except StopIteration as end:
             lengths.append(time.process_time() - began)
-            print(f"{name:22} {sum(lengths) * 1000:6.0f} ms in all, {max(lengths) * 1000:4.0f} ms in the longest step")
+            cpu, longest = round(sum(lengths) * 1000), round(max(lengths) * 1000)
+            print(json.dumps({"work": name, "cpu_ms": cpu, "longest_step_ms": longest}))
             return end.value
         lengths.append(time.process_time() - began)
 
@@ -82,7 +84,8 @@ def main():
     timed("a page of reasons", waiting_page(controller, waiters, outlook, anyone, Query(limit=50)))
     timed("the whole map", node_page(world, floor, anyone, Query(limit=options.nodes)))
     timed("a page of the timeline", timeline_page(stays, waiters, outlook, world.now, anyone, Query(limit=25)))
-    print(f"{len(world.runs)} run, {len(waiters)} wait, {len(outlook.forecasts)} forecast, {len(floor.holds)} holds")
+    counts = {"running": world.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": floor.holds}
+    print(json.dumps({name: len(each) for name, each in counts.items()}))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from bayplan.formats.install import installation
+from bayplan.formats.install.rights import installation
 from bayplan.formats.kinds import NODE_TOPOLOGY
 from bayplan.numa.fleet import Fleet
 from tests.support.controlplane import ApiError, wait_until, write_kubeconfig

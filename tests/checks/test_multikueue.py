@@ -6,8 +6,8 @@ from bayplan.checks.multikueue import copies
 from bayplan.checks.multikueue.clusters import check_health, kubeconfig_of
 from bayplan.checks.multikueue.decisions import ROUND, Remote, Scene, decide
 from bayplan.checks.multikueue.worker import read_kubeconfig
-from bayplan.checks.objects import at
 from bayplan.formats import kinds
+from bayplan.formats.bodies import at
 from bayplan.formats.errors import InputError
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.kinds import JOB_KINDS

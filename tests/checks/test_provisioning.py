@@ -1,8 +1,9 @@
 import pytest
 
-from bayplan.checks.objects import at, key_of, spec_of
+from bayplan.checks.objects import spec_of
 from bayplan.checks.provisioning import requests
 from bayplan.checks.provisioning.decisions import Scene, decide, retry_delay
+from bayplan.formats.bodies import at, key_of
 from bayplan.formats.kueue.check_types import ProvisioningSpec, RetryStrategy
 from tests.support.checks import true
 from tests.support.jobs import GPU, flavor, pod_spec

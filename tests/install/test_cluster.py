@@ -7,10 +7,10 @@ from contextlib import suppress
 import pytest
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import manifest
 from bayplan.formats.documents import parse_documents
-from bayplan.formats.install_kinds import CLUSTER_ROLE_BINDING, ROLE_BINDING, SERVICE, manifest
+from bayplan.formats.kinds import CLUSTER_ROLE_BINDING, DEFINITION, ROLE_BINDING, SERVICE
 from bayplan.formats.reviews import ACCESS_REVIEW
-from bayplan.formats.webhook_rules import DEFINITION
 from bayplan.sandbox.errors import SandboxError
 from tests.support import jobs, serving
 from tests.support.containers import forwarding, start_container, token_of

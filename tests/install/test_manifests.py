@@ -7,11 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
+from bayplan.formats.bodies import maps_at
 from bayplan.formats.configuration import settings_from
 from bayplan.formats.documents import parse_documents
 from bayplan.formats.errors import InputError
-from bayplan.formats.install_kinds import CALLERS, FITTINGS, INSTALLED, PROCESSES
-from bayplan.formats.kueue.v1beta1 import maps_at
+from bayplan.formats.install.parts import CALLERS, FITTINGS, INSTALLED, PROCESSES
 from bayplan.sandbox.binaries import installed
 from tests.support.jobs import kueue_configuration, settings
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bayplan.formats import kinds
-from bayplan.formats.install_pods import LEADER, POD_VARIABLE
+from bayplan.formats.install.pods import LEADER, POD_VARIABLE
 from bayplan.kube.client import ApiError, connect
 from bayplan.kube.fence import FENCE
 from bayplan.live.standby import FEW

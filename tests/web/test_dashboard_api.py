@@ -8,6 +8,7 @@ import pytest
 
 from bayplan.engine.engine import Engine
 from bayplan.formats.times import parse_time
+from bayplan.kube.callers import Refused
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.events import Events
 from bayplan.model.settings import Settings
@@ -16,7 +17,6 @@ from bayplan.web.access import Sight
 from bayplan.web.dashboard import waiting
 from bayplan.web.dashboard.board import VIEWS, Board
 from bayplan.web.dashboard.routes import Dashboard
-from bayplan.web.serving import Refused
 from tests.support import scenes, yunikorn
 from tests.support.controlplane import free_port, wait_until
 from tests.support.dashboard import AT, campus, team, within

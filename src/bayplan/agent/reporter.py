@@ -14,8 +14,9 @@ from bayplan.formats.errors import InputError
 from bayplan.formats.kinds import NODE_TOPOLOGY, POD
 from bayplan.formats.kubelet.reports import write_report
 from bayplan.formats.meta import Json, Object, Wire, decode
-from bayplan.kube.client import ApiError, Client
-from bayplan.kube.errors import backoff
+from bayplan.formats.pod_facts import FINISHED_PHASES
+from bayplan.kube.client import Client
+from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import follow
 from bayplan.model.numa import Report
 
@@ -112,7 +113,7 @@ class Reporter:
         admitted = {
             pod.metadata.annotations.get(_MIRROR_OF, pod.metadata.uid): pod.metadata
             for pod in pods
-            if pod.status.start_time and pod.status.phase not in ("Succeeded", "Failed")
+            if pod.status.start_time and pod.status.phase not in FINISHED_PHASES
         }
         report = await asyncio.to_thread(self._observer.report, {uid: meta.key for uid, meta in admitted.items()})
         # A scheduler knows a static pod by its mirror's uid.

@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from time import time
 
 from bayplan.checks.mirror import Mirror
-from bayplan.checks.objects import Plan, Write, name_of
+from bayplan.checks.objects import Plan, Write
+from bayplan.formats.bodies import name_of
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.model.clock import SECOND, Millis
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec import Raw
 
-from bayplan.checks.objects import Write, key_of
+from bayplan.checks.objects import Write
+from bayplan.formats.bodies import key_of
 from bayplan.formats.meta import Json, Kind, Object, decode
-from bayplan.kube.client import ApiError, Client
+from bayplan.kube.client import Client
+from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import follow
 
 

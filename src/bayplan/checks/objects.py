@@ -1,4 +1,4 @@
-"""Reading API objects that are kept whole, and the writes that a decision calls for."""
+"""What the check controllers read in an object, and the writes that a decision calls for."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import at, holds, leaving
 from bayplan.formats.conditions import set_condition
 from bayplan.formats.errors import FieldError
 from bayplan.formats.meta import Json, Kind, decode
@@ -32,52 +33,6 @@ class Plan(Struct, frozen=True):
 
     writes: list[Write] = []
     again_at: Millis | None = None
-
-
-def at(body: Any, *path: str | int) -> Any:
-    """None where the path leads nowhere."""
-    for step in path:
-        try:
-            body = body[step]
-        except (LookupError, TypeError):
-            return None
-    return body
-
-
-def name_of(body: Json) -> str:
-    return str(body["metadata"]["name"])
-
-
-def key_of(body: Json, name: str = "") -> str:
-    """Its own key, or that of the named object in its namespace."""
-    return f"{body['metadata'].get('namespace', '')}/{name or name_of(body)}".lstrip("/")
-
-
-def annotation(body: Json | None, key: str) -> str:
-    return at(body, "metadata", "annotations", key) or ""
-
-
-def leaving(body: Json) -> bool:
-    return "deletionTimestamp" in body["metadata"]
-
-
-def controller_of(body: Json) -> Json:
-    """Empty if it has none."""
-    return next((owner for owner in body["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
-
-
-def controlled_by(kind: Kind, body: Json) -> list[Json]:
-    owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": name_of(body), "uid": body["metadata"]["uid"]}
-    return [owner | {"controller": True}]
-
-
-def condition(body: Json | None, kind: str) -> Json:
-    """Empty if it has none."""
-    return next((each for each in at(body, "status", "conditions") or () if each.get("type") == kind), {})
-
-
-def holds(body: Json | None, kind: str) -> bool:
-    return condition(body, kind).get("status") == "True"
 
 
 def deletion(kind: Kind, body: Json, worker: str = "") -> list[Write]:

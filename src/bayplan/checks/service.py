@@ -3,8 +3,8 @@
 import asyncio
 
 from bayplan.checks.mirror import Mirror
-from bayplan.checks.objects import at
 from bayplan.formats import kinds
+from bayplan.formats.bodies import at
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.kueue.checks import PROVISIONING
 from bayplan.formats.meta import Json

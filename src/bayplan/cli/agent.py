@@ -1,11 +1,12 @@
 """`bayplan agent`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from bayplan.cli.numa import KUBELET_CONFIG, KUBELET_DIR, SYSFS, KubeletConfig, Sysfs
+from bayplan.cli.options import Kubeconfig, KubeContext, Level, LogLevel
 
 
 def agent(
@@ -15,10 +16,9 @@ def agent(
     sysfs: Sysfs = SYSFS,
     kubelet_dir: Annotated[Path, typer.Option(help="The kubelet's root folder.")] = KUBELET_DIR,
     kubelet_config: KubeletConfig = KUBELET_CONFIG,
-    kubeconfig: Annotated[
-        Path | None, typer.Option(help="[default: $KUBECONFIG, ~/.kube/config, or the pod's service account]")
-    ] = None,
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], typer.Option()] = "info",
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    log_level: LogLevel = Level.INFO,
 ) -> None:
     """Keep this node's NodeResourceTopology true."""
     import asyncio
@@ -40,7 +40,7 @@ def agent(
     observer = Observer(name, sysfs, kubelet_dir, kubelet_config)
 
     async def report() -> None:
-        async with connect(kubeconfig, requests_per_second=20, burst=20) as client:
+        async with connect(kubeconfig, context=context, requests_per_second=20, burst=20) as client:
             await Reporter(client, observer).run()
 
     async def until_stopped() -> None:

@@ -4,9 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bayplan.cli.options import At, Config, Example, Files, Kubeconfig, KubeContext
-
-_BINDING_SECONDS = 0.2  # in which a port that is taken shows itself
+from bayplan.cli.options import At, Config, Example, Files, Kubeconfig, KubeContext, moment_of
 
 
 def dashboard(
@@ -27,15 +25,9 @@ def dashboard(
     from bayplan.kube.client import connect
     from bayplan.web.dashboard.routes import Dashboard
 
-    view, notes = survey(files or (), example, kubeconfig, context, config, "11h" if at is None and example else at)
+    view, notes = survey(files or (), example, kubeconfig, context, config, moment_of(at, example))
     terminal.note(*notes)
 
-    async def serve() -> None:
-        listener = Dashboard(view.controller, None).serve(("127.0.0.1", port), partial(connect, kubeconfig))
-        serving = asyncio.create_task(listener)
-        await asyncio.wait([serving], timeout=_BINDING_SECONDS)
-        if not serving.done():
-            print(f"The dashboard is at http://127.0.0.1:{port}/ until you press Ctrl-C.", flush=True)
-        await serving
-
-    asyncio.run(serve())
+    announce = partial(print, f"The dashboard is at http://127.0.0.1:{port}/ until you press Ctrl-C.", flush=True)
+    connector = partial(connect, kubeconfig, context=context)
+    asyncio.run(Dashboard(view.controller, None).serve(("127.0.0.1", port), connector, announce))

@@ -15,6 +15,7 @@ from bayplan.cli.options import (
     Listing,
     ListingOutput,
     Namespace,
+    moment_of,
 )
 from bayplan.formats.errors import InputError
 
@@ -42,7 +43,7 @@ def explain(
 
     if subject and (len(subject) > 2 or (len(subject) == 2 and "/" in subject[0])):
         raise InputError("give one KIND/NAME, or none for all that wait; each file needs its own -f")
-    at = "11h" if at is None and example else at
+    at = moment_of(at, example)
     answer = bayplan.explain(
         files or (),
         name="/".join(subject) if subject else None,

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from bayplan import JobReport, QueueReport, Report, Use
 from bayplan.formats.words import listed, noun_of, quantity, roughly
-from bayplan.lifecycle.explaining import decisive as decisive
+from bayplan.lifecycle.explaining import decisive
 from bayplan.model.clock import SECOND
 from bayplan.model.quantity import counts_bytes
 from bayplan.model.refusals import Layer

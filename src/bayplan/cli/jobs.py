@@ -16,6 +16,7 @@ from bayplan.cli.options import (
     ListingOutput,
     Namespace,
     Queue,
+    moment_of,
 )
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def jobs(
     from bayplan.cli import terminal
     from bayplan.cli.columns import print_columns
 
-    view, notes = survey(files or (), example, kubeconfig, context, config, "11h" if at is None and example else at)
+    view, notes = survey(files or (), example, kubeconfig, context, config, moment_of(at, example))
     terminal.note(*notes, *([] if view.nodes else [terminal.NO_NODES]))
     rows = view.jobs(queue, None if everywhere else namespace, finished=finished)
     if output is not Listing.TABLE:
@@ -54,7 +55,8 @@ def jobs(
 
 
 def _line(row: "JobRow") -> tuple[str, ...]:
-    from bayplan.cli.figures import decisive, span
+    from bayplan.cli.figures import span
+    from bayplan.lifecycle.explaining import decisive
 
     reason = ""
     if row.start and row.start.when != "now" and row.reasons:

@@ -40,20 +40,16 @@ def manifests(
     external: Annotated[
         bool, typer.Option("--external", help="Print only CRDs and rights, for processes that you run yourself.")
     ] = False,
-    webhooks: Annotated[
-        bool, typer.Option("--webhooks", help="With --crds or --external: add the webhooks, and serve v1beta1.")
-    ] = False,
     webhook_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="As --external --webhooks, served at https://HOST:PORT.")
+        str | None, typer.Option(metavar="URL", help="As --external, with the webhooks at https://HOST:PORT.")
     ] = None,
 ) -> None:
     """Print the whole install, for `kubectl apply --server-side -f -`."""
     from bayplan.cli import terminal
-    from bayplan.formats import install_chart, install_whole
     from bayplan.formats.configuration import configuration_documents, settings_from
-    from bayplan.formats.crds import custom_resource_definitions
     from bayplan.formats.documents import dump_yaml
-    from bayplan.formats.install_webhooks import definitions_with_conversion
+    from bayplan.formats.install import whole
+    from bayplan.formats.install.chart import chart_files
 
     partial = crds or external or webhook_url is not None
     if partial and any(each is not None for each in (image, kubelet_dir, kubelet_config, chart, namespace)):
@@ -70,24 +66,23 @@ def manifests(
     given = list(configuration_documents(config)) if config else []
     settings, warnings = settings_from(given)
     terminal.note(*warnings)
-    hooked = webhooks or webhook_url is not None or settings.webhook is not None
     values = _values(image, kubelet_dir, kubelet_config)
     if chart:
-        _write(chart, install_chart.chart(given, values, str(bayplan.__version__), visible=visibility))
+        _write(chart, chart_files(given, values, str(bayplan.__version__), visible=visibility))
         return
     if crds:
-        objects = definitions_with_conversion(settings, webhook_url) if hooked else custom_resource_definitions()
+        objects = whole.definitions(settings, webhook_url)
     elif partial:
-        objects = install_whole.outside(settings, webhook_url, hooked=hooked, visible=visibility)
+        objects = whole.outside(settings, webhook_url, visible=visibility)
     else:
-        objects = install_whole.inside(given, namespace, values, visible=visibility)
+        objects = whole.inside(given, namespace, values, visible=visibility)
         if image is None:
             terminal.note(f"the nodes must have the image {values['image']}; name another with --image")
     sys.stdout.write(dump_yaml(objects))
 
 
 def _values(image: str | None, kubelet_dir: str | None, kubelet_config: str | None) -> "Json":
-    from bayplan.formats.install_pods import usual_values
+    from bayplan.formats.install.pods import usual_values
 
     values = usual_values(str(bayplan.__version__))
     if image is not None:

@@ -1,10 +1,11 @@
 """`bayplan numa`: what a kubelet does with sockets, cores, memory and devices."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from bayplan.cli.options import Format, Output
 from bayplan.model.numa import CpuOption, TopologyPolicy
 
 SYSFS = Path("/sys")
@@ -37,12 +38,12 @@ def admit(
     sysfs: Sysfs = SYSFS,
     kubelet_config: KubeletConfig = KUBELET_CONFIG,
     devices: Devices = None,
-    output: Annotated[Literal["table", "json"], typer.Option("--output", "-o")] = "table",
+    output: Output = Format.TABLE,
 ) -> None:
     """Say what this kubelet would do with these pods."""
     from bayplan.cli.numa_admit import admit_pods
 
-    admit_pods(files, sysfs, kubelet_config, devices or [], as_json=output == "json")
+    admit_pods(files, sysfs, kubelet_config, devices or [], as_json=output is Format.JSON)
 
 
 @numa.command()

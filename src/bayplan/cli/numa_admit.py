@@ -24,6 +24,7 @@ from bayplan.formats.documents import Document, read_documents
 from bayplan.formats.errors import FieldError, InputError
 from bayplan.formats.kubelet.config import read_setup
 from bayplan.formats.meta import Json, T, decode
+from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.pods import PodObject
 from bayplan.formats.shapes import pod_of
 from bayplan.formats.times import timing_of
@@ -113,7 +114,7 @@ def _arrival(document: Document, defaults: Defaults) -> _Arrival:
     except MissingReference as error:
         raise document.error(FieldError("spec", f"{error} in the input")) from None
     ends = [timing.end_at, None if timing.run_for is None else timing.submit_at + timing.run_for]
-    if pod.status.phase in ("Succeeded", "Failed"):
+    if pod.status.phase in FINISHED_PHASES:
         ends.append(timing.submit_at)
     end = min((end for end in ends if end is not None), default=None)
     return _Arrival(str(name), made.namespace, made.shape, timing.submit_at, end)

@@ -18,6 +18,13 @@ class Listing(StrEnum):
     YAML = "yaml"
 
 
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
 Files = Annotated[
     list[str] | None,
     typer.Option("-f", "--filename", metavar="PATH", help="A YAML or JSON file, a folder of them, or -. Repeatable."),
@@ -29,6 +36,7 @@ Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE",
 KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
 Output = Annotated[Format, typer.Option("-o", "--output", help="For people or for programs.")]
 ListingOutput = Annotated[Listing, typer.Option("-o", "--output", help="For people or for programs.")]
+LogLevel = Annotated[Level, typer.Option("--log-level", help="The least that is logged.")]
 Example = Annotated[bool, typer.Option("--example", help="Read the bundled example, which `bayplan example` prints.")]
 Namespace = Annotated[
     str | None, typer.Option("-n", "--namespace", metavar="NAME", help="By default, every namespace.")
@@ -37,6 +45,12 @@ AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="Eve
 Queue = Annotated[
     str | None, typer.Option("-q", "--queue", metavar="NAME", help="Only this LocalQueue, ClusterQueue or Cohort.")
 ]
+_EXAMPLE_AT = "11h"
 At = Annotated[
-    str | None, typer.Option("--at", metavar="TIME", help="Simulate to this time first. With --example: 11h.")
+    str | None,
+    typer.Option("--at", metavar="TIME", help=f"Simulate to this time first. With --example: {_EXAMPLE_AT}."),
 ]
+
+
+def moment_of(at: str | None, example: bool) -> str | None:
+    return _EXAMPLE_AT if at is None and example else at

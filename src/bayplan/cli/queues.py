@@ -15,6 +15,7 @@ from bayplan.cli.options import (
     ListingOutput,
     Namespace,
     Queue,
+    moment_of,
 )
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def queues(
     from bayplan.cli import terminal
     from bayplan.cli.columns import print_columns
 
-    view, notes = survey(files or (), example, kubeconfig, context, config, "11h" if at is None and example else at)
+    view, notes = survey(files or (), example, kubeconfig, context, config, moment_of(at, example))
     terminal.note(*notes)
     rows = view.queues(queue, None if everywhere else namespace)
     if output is not Listing.TABLE:

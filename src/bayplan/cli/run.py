@@ -1,25 +1,17 @@
 """`bayplan run`"""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from bayplan.cli.options import Config, Kubeconfig, KubeContext
-
-
-class Level(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
+from bayplan.cli.options import Config, Kubeconfig, KubeContext, Level, LogLevel
 
 
 def run(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     config: Config = None,
-    log_level: Level = Level.INFO,
+    log_level: LogLevel = Level.INFO,
     validate: Annotated[bool, typer.Option("--validate", hidden=True)] = False,
 ) -> None:
     """Schedule a cluster: queued Jobs as gangs, and other pods that name this scheduler."""
@@ -30,7 +22,7 @@ def run(
     from bayplan.live.service import serve
 
     settings, warnings = read_configuration(config)
-    configure_logs(log_level.upper())
+    configure_logs(log_level)
     for warning in warnings:
         logging.getLogger("bayplan").warning(warning)
     serve(kubeconfig, context, settings, validating=validate)

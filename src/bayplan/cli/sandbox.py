@@ -47,7 +47,7 @@ def _run(nodes: int, port: int | None) -> None:
     plane = ControlPlane("--anonymous-auth=false")
     print("Starting Kubernetes and bayplan...", file=sys.stderr, flush=True)
     with plane:
-        box = Sandbox(plane, Path(sys.argv[0]).absolute())
+        box = Sandbox(plane, Path(sys.argv[0]).resolve().parent)
         box.start(nodes, port)
         environment, first_job, busy_day = (
             shlex.quote(str(each)) for each in (box.environment, box.first_job, box.busy_day)

@@ -18,9 +18,11 @@ from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings, Strategy
 
 _VERSIONS = {"Configuration": VERSIONS, "Settings": ("bayplan.dev/v1alpha1",)}
+BLANK: dict[str, Json] = {kind: {"apiVersion": versions[0], "kind": kind} for kind, versions in _VERSIONS.items()}
 _KUEUE_KEY = "controller_manager_config.yaml"
 
 _Length: TypeAlias = Duration | Literal[0] | None  # YAML reads an unquoted 0 as a number
+_Share: TypeAlias = Annotated[float, Meta(gt=0, le=1, extra={"must be": "a share of the nodes, above 0 and up to 1"})]
 
 
 class _Preemption(StrictWire, frozen=True):
@@ -31,9 +33,7 @@ class _Preemption(StrictWire, frozen=True):
 class _Holding(StrictWire, frozen=True):
     enabled: bool = True
     after: _Length = None
-    cap: Annotated[float, Meta(gt=0, le=1, extra={"must be": "a share of the nodes, above 0 and up to 1"})] | None = (
-        None
-    )
+    cap: _Share | None = None
 
 
 class _OwnSettings(StrictWire, frozen=True):

@@ -5,6 +5,7 @@ each write costs the API server more as their schemas grow, so those describe on
 """
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import definition_of
 from bayplan.formats.kubelet.crd import topology_definition
 from bayplan.formats.kueue import check_types, queue_types
 from bayplan.formats.meta import Json, Kind
@@ -127,23 +128,7 @@ def _definition(kind: Kind, short_names: list[str], description: str, schema: Js
     if "status" in schema["properties"]:
         version["subresources"] = {"status": {}}
     version["schema"] = {"openAPIV3Schema": {"description": description} | schema}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{kind.plural}.{kind.group}"},
-        "spec": {
-            "group": kind.group,
-            "names": {
-                "kind": kind.name,
-                "listKind": f"{kind.name}List",
-                "plural": kind.plural,
-                "singular": kind.name.lower(),
-                "shortNames": short_names,
-            },
-            "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "versions": [version],
-        },
-    }
+    return definition_of(kind, short_names, [version])
 
 
 def _priority_class() -> Json:

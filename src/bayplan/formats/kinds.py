@@ -4,6 +4,8 @@ from bayplan.formats.meta import Kind
 
 KUEUE_GROUP = "kueue.x-k8s.io"
 KUEUE_VERSION = f"{KUEUE_GROUP}/v1beta2"
+_RBAC = "rbac.authorization.k8s.io/v1"
+_ADMISSION = "admissionregistration.k8s.io/v1"
 
 NAMESPACE = Kind("Namespace", "v1", "namespaces", namespaced=False)
 NODE = Kind("Node", "v1", "nodes", namespaced=False)
@@ -45,3 +47,23 @@ MULTIKUEUE_CONFIG = Kind("MultiKueueConfig", KUEUE_VERSION, "multikueueconfigs",
 MULTIKUEUE_CLUSTER = Kind("MultiKueueCluster", KUEUE_VERSION, "multikueueclusters", namespaced=False)
 TOPOLOGY = Kind("Topology", KUEUE_VERSION, "topologies", namespaced=False)
 WORKLOAD = Kind("Workload", KUEUE_VERSION, "workloads", namespaced=True)
+
+# Only the admission check controllers and the webhooks use these.
+SECRET = Kind("Secret", "v1", "secrets", namespaced=True)
+POD_TEMPLATE = Kind("PodTemplate", "v1", "podtemplates", namespaced=True)
+PROVISIONING_REQUEST = Kind("ProvisioningRequest", "autoscaling.x-k8s.io/v1", "provisioningrequests", namespaced=True)
+
+# The parts of an install.
+DEFINITION = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
+ACCOUNT = Kind("ServiceAccount", "v1", "serviceaccounts", namespaced=True)
+SERVICE = Kind("Service", "v1", "services", namespaced=True)
+RESOURCE_QUOTA = Kind("ResourceQuota", "v1", "resourcequotas", namespaced=True)
+ROLE = Kind("Role", _RBAC, "roles", namespaced=True)
+ROLE_BINDING = Kind("RoleBinding", _RBAC, "rolebindings", namespaced=True)
+CLUSTER_ROLE = Kind("ClusterRole", _RBAC, "clusterroles", namespaced=False)
+CLUSTER_ROLE_BINDING = Kind("ClusterRoleBinding", _RBAC, "clusterrolebindings", namespaced=False)
+API_SERVICE = Kind("APIService", "apiregistration.k8s.io/v1", "apiservices", namespaced=False)
+MUTATING = Kind("MutatingWebhookConfiguration", _ADMISSION, "mutatingwebhookconfigurations", namespaced=False)
+VALIDATING = Kind("ValidatingWebhookConfiguration", _ADMISSION, "validatingwebhookconfigurations", namespaced=False)
+POLICY = Kind("ValidatingAdmissionPolicy", _ADMISSION, "validatingadmissionpolicies", namespaced=False)
+POLICY_BINDING = Kind("ValidatingAdmissionPolicyBinding", _ADMISSION, "validatingadmissionpolicybindings", False)

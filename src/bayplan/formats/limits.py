@@ -1,4 +1,4 @@
-"""How much input is read before it is refused. docs/input.md states these."""
+"""How much input is read before it is refused. docs/limits.md states these."""
 
 MIB = 2**20
 

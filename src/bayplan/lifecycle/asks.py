@@ -7,11 +7,11 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.conditions import moment, since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE, Job
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import PLAN, read_plan
 from bayplan.formats.kueue.workload_status import CHECK, NOT_READY

@@ -7,7 +7,7 @@ from itertools import count
 import msgspec
 
 from bayplan.formats import kinds
-from bayplan.formats.install_pods import LEADER
+from bayplan.formats.install.pods import LEADER
 from bayplan.formats.meta import Object, decode
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff

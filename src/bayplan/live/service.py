@@ -15,7 +15,7 @@ import uvloop
 from bayplan.checks.service import run_checks
 from bayplan.engine.engine import Engine
 from bayplan.formats.errors import InputError
-from bayplan.formats.install_pods import POD_VARIABLE
+from bayplan.formats.install.pods import POD_VARIABLE
 from bayplan.formats.kueue.lease import KUEUE_LEASE
 from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client, Connector, connect

@@ -8,10 +8,9 @@ from typing import TypeAlias
 import msgspec
 
 from bayplan.formats.documents import Document, parse_documents
+from bayplan.formats.kinds import MUTATING, VALIDATING
 from bayplan.formats.meta import Json, Kind
-from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.scopes import scopes
-from bayplan.formats.webhook_rules import MUTATING, VALIDATING
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
@@ -148,10 +147,6 @@ def stored_kind(crd: Json) -> Kind:
     version = next(each["name"] for each in spec["versions"] if each["storage"])
     names = spec["names"]
     return Kind(names["kind"], f"{spec['group']}/{version}", names["plural"], spec["scope"] == "Namespaced")
-
-
-def has_ended(pod: Json) -> bool:
-    return pod.get("status", {}).get("phase") in FINISHED_PHASES
 
 
 def _whole(kind: Kind, data: bytes | msgspec.Raw) -> Json:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import manifest
 from bayplan.formats.errors import InputError
 from bayplan.migrate.cluster import Cluster, MigrationError
 
@@ -60,8 +61,7 @@ class Keeper(Generic[T]):
         if found := await self._cluster.get(kinds.CONFIG_MAP, NAMESPACE, self._name):
             await self._cluster.change(kinds.CONFIG_MAP, found, lambda _: fields)
         else:
-            header = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": NAMESPACE, "name": self._name}}
-            await self._cluster.create(kinds.CONFIG_MAP, header | fields)
+            await self._cluster.create(kinds.CONFIG_MAP, manifest(kinds.CONFIG_MAP, self._name, NAMESPACE, **fields))
 
     async def discard(self) -> None:
         if found := await self._cluster.get(kinds.CONFIG_MAP, NAMESPACE, self._name):

@@ -7,12 +7,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import has_ended
 from bayplan.formats.documents import Document
+from bayplan.formats.install.parts import NAME
+from bayplan.formats.kinds import MUTATING, VALIDATING
 from bayplan.formats.meta import Json
-from bayplan.formats.webhook_rules import MUTATING, NAME, VALIDATING
 from bayplan.formats.yunikorn.pods import is_placeholder
 from bayplan.lifecycle.yunikorn.applications import NONE_ACCEPTED
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, has_ended, place, title, within
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, place, title, within
 from bayplan.migrate.findings import Finding, Outcome, Topic, remarks_as_findings
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import YUNIKORN, Settings

@@ -60,6 +60,7 @@ class MultiKueue(Struct, frozen=True):
     step_size: int = 3  # workers added in each round of the incremental dispatcher
 
 
+DEFAULT_SCHEDULER = "default-scheduler"
 YUNIKORN = "yunikorn"
 OWN_NAMESPACE = "bayplan-system"
 KUEUE_NAMESPACE = "kueue-system"

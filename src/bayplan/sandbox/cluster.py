@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from bayplan.formats import kinds
+from bayplan.formats.configuration import BLANK
 from bayplan.formats.documents import dump_yaml
-from bayplan.formats.install import NAME
-from bayplan.model.settings import OWN_NAMESPACE
+from bayplan.formats.install.parts import NAME
+from bayplan.model.settings import DEFAULT_SCHEDULER, OWN_NAMESPACE
 from bayplan.sandbox.contents import Contents, first_job
 from bayplan.sandbox.controlplane import ApiError, ControlPlane, on_free_ports, write_kubeconfig
 from bayplan.sandbox.processes import EndedError, free_port
@@ -25,14 +26,14 @@ _TOKEN_SECONDS = 365 * 24 * 3600
 
 
 class Sandbox:
-    def __init__(self, plane: ControlPlane, bayplan: Path) -> None:
-        """`bayplan` is the installed command."""
+    def __init__(self, plane: ControlPlane, commands: Path) -> None:
+        """`commands` is the folder that the package's commands are installed in."""
         self.environment = plane.dir / "env"
         self.kubectl = plane.dir / "bin" / "kubectl"
         self.first_job, self.busy_day = plane.dir / "hello.yaml", plane.dir / "busy.yaml"
         self.dashboard = ""  # its URL
         self._plane = plane
-        self._bayplan = bayplan
+        self._bayplan = commands / "bayplan"
 
     def start(self, nodes: int, dashboard_port: int | None) -> None:
         """Returns once a Job can be submitted."""
@@ -65,9 +66,8 @@ class Sandbox:
             raise EndedError("bayplan manifests", printed.returncode, printed.stderr)
         plane.install_crds(printed.stdout)
         account = f"/api/v1/namespaces/{OWN_NAMESPACE}/serviceaccounts/{NAME}"
-        token = plane.api("POST", f"{account}/token", {"spec": {"expirationSeconds": _TOKEN_SECONDS}})["status"][
-            "token"
-        ]
+        request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
+        token = plane.api("POST", f"{account}/token", request)["status"]["token"]
         kubeconfig = write_kubeconfig(plane.dir / "bayplan.kubeconfig", plane.cluster, {"token": token}, plane.context)
         (plane.dir / "bayplan.log").unlink(missing_ok=True)  # of an attempt that lost its port
         plane.spawn("bayplan", self._bayplan, "run", f"--config={config}", f"--kubeconfig={kubeconfig}")
@@ -85,8 +85,8 @@ class Sandbox:
         folder = self.kubectl.parent
         folder.mkdir()
         self.kubectl.symlink_to(self._plane.bin / "kubectl")
-        for name in ("bayplan", "kubectl-bayplan"):
-            (folder / name).symlink_to(self._bayplan)
+        for name in ("bayplan", "kubectl-bayplan", "kubectl_complete-bayplan"):
+            (folder / name).symlink_to(self._bayplan.with_name(name))
         self.environment.write_text(
             f"export KUBECONFIG={shlex.quote(str(self._plane.kubeconfig))}\n"
             f"export KUBECACHEDIR={shlex.quote(str(self._plane.dir / 'cache'))}\n"
@@ -95,12 +95,10 @@ class Sandbox:
 
 
 def _configuration(webhook_port: int, dashboard: str) -> str:
-    kueue = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
-    own = {
-        "apiVersion": "bayplan.dev/v1alpha1",
-        "kind": "Settings",
-        "schedulerNames": [NAME, "default-scheduler"],  # there is no other, so pods with no queue run too
+    kueue = BLANK["Configuration"] | {"webhook": {"host": "127.0.0.1", "port": webhook_port}}
+    own = BLANK["Settings"] | {
+        "schedulerNames": [NAME, DEFAULT_SCHEDULER],  # there is no other, so pods with no queue run too
         "dashboardAddress": dashboard,
         "holding": {"after": "10s"},  # jobs here take minutes, not hours
     }
-    return dump_yaml([kueue | {"webhook": {"host": "127.0.0.1", "port": webhook_port}}, own])
+    return dump_yaml([kueue, own])

@@ -6,6 +6,7 @@ from copy import deepcopy
 
 from bayplan.api import EXAMPLE
 from bayplan.formats import kinds
+from bayplan.formats.bodies import manifest
 from bayplan.formats.documents import read_documents
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json, Kind
@@ -79,7 +80,7 @@ def first_job() -> Json:
     resources = {"limits": {GPU: 4, "cpu": 16, "memory": "64Gi"}}
     container = {"name": "main", "image": "busybox", "command": ["sleep", "5"], "resources": resources}
     template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
-    _, job = _made(kinds.JOB, "hello", "default", spec={"parallelism": 2, "completions": 2, "template": template})
+    job = manifest(kinds.JOB, "hello", "default", spec={"parallelism": 2, "completions": 2, "template": template})
     job["metadata"]["labels"] = {labels.QUEUE: _OWN_LOCAL_QUEUE}
     return job
 
@@ -90,5 +91,4 @@ def _quotas(queue: Json) -> Iterator[tuple[str, Json]]:
 
 
 def _made(kind: Kind, name: str, namespace: str = "", **fields: object) -> tuple[Kind, Json]:
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return kind, {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
+    return kind, manifest(kind, name, namespace, **fields)

@@ -2,10 +2,10 @@
 
 import re
 
-from bayplan.checks.objects import Plan, Write, annotation, at, leaving
+from bayplan.checks.objects import Plan, Write
 from bayplan.formats import kinds
+from bayplan.formats.bodies import annotation, at, has_ended, leaving
 from bayplan.formats.meta import Json
-from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.times import RUN_FOR, parse_duration, parse_time, spell_time
 from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
 
@@ -41,7 +41,7 @@ def next_step(pod: Json, job: Json | None, rejection: str | None, now: Millis) -
     """For a pod that is bound to a node that exists."""
     if leaving(pod):
         return _stop(pod, now)
-    if pod["status"]["phase"] in FINISHED_PHASES:
+    if has_ended(pod):
         return Plan()
     if rejection:
         return _end(pod, now, 1, reason=rejection, message="Pod was rejected: the node cannot align its resources")
@@ -74,7 +74,7 @@ def in_phase(pod: Json, phase: str, now: Millis) -> Json:
 def _stop(pod: Json, now: Millis) -> Plan:
     """A kubelet gives a pod its last phase before it removes it."""
     grace = pod["metadata"].get("deletionGracePeriodSeconds", 0) * SECOND
-    if pod["status"]["phase"] in FINISHED_PHASES:
+    if has_ended(pod):
         return Plan([Write("delete", kinds.POD, pod, {"gracePeriodSeconds": 0})] if grace else [])
     stopped = parse_time(pod["metadata"]["deletionTimestamp"]) - grace + min(grace, _STOPPING)
     return Plan(again_at=stopped) if now < stopped else _end(pod, now, _TERMINATED)

@@ -3,8 +3,8 @@
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.defaulting import Defaults, MissingReference
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.merging import merged, nested
 from bayplan.formats.meta import Json, Kind

@@ -3,9 +3,9 @@
 from functools import partial
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.devices.catalog import CLAIM, TEMPLATE
 from bayplan.formats.devices.claims import FINALIZER
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.meta import Json, Kind
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live

@@ -6,9 +6,9 @@ import msgspec
 
 from bayplan.engine.forecast import Forecaster
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.meta import Kind

@@ -9,14 +9,14 @@ import msgspec
 from msgspec.structs import replace
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.catalog import READERS
 from bayplan.formats.defaulting import Defaults, MissingReference
 from bayplan.formats.documents import Document
 from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.install import NAMESPACE
 from bayplan.formats.jobs.base import Job
 from bayplan.formats.jobs.batch import BatchJob
-from bayplan.formats.jobs.custom import CustomJob, found_at
+from bayplan.formats.jobs.custom import CustomJob
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
 from bayplan.formats.kueue import labels
@@ -30,7 +30,7 @@ from bayplan.formats.times import Timing, parse_time, timing_of
 from bayplan.formats.yunikorn.config_maps import NAMES, queues_source, service_of
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
-from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.model.settings import OWN_NAMESPACE, YUNIKORN, Settings
 from bayplan.quota.tree import flaw
 from bayplan.sim.admission import admit_job, admit_pod
 from bayplan.sim.cron import is_cron_job, one_firing
@@ -231,7 +231,7 @@ class Scenario:
         has_default = f"{meta['namespace']}/{_DEFAULT_QUEUE}" in self._documents[kinds.LOCAL_QUEUE]
         if (
             has_default
-            and meta["namespace"] not in ("kube-system", NAMESPACE)
+            and meta["namespace"] not in ("kube-system", OWN_NAMESPACE)
             and not meta.get("labels", {}).get(labels.QUEUE)
         ):
             body = merged(body, {"metadata": {"labels": {labels.QUEUE: _DEFAULT_QUEUE}}})

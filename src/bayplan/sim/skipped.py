@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from bayplan.formats.bodies import found_at
 from bayplan.formats.catalog import READERS
 from bayplan.formats.documents import printable
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.catalog import READERS
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.batch import MIN_PARALLELISM
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue import labels

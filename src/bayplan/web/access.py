@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 from http import HTTPStatus
@@ -15,9 +15,11 @@ from aiohttp import web
 from bayplan.formats import kinds, reviews
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.reviews import FrontProxy, User, Verdict
+from bayplan.kube.callers import Refused
 from bayplan.kube.client import Client, Connector
+from bayplan.kube.listener import Handler
 from bayplan.model.settings import Address, Settings
-from bayplan.web.serving import AS_KUBERNETES, Handler, Manners, Refused, is_loopback, listening
+from bayplan.web.serving import AS_KUBERNETES, Manners, is_loopback, listening
 from bayplan.web.tls import Tls
 
 REMEMBERED_SECONDS = 10.0
@@ -205,10 +207,12 @@ async def serve_guarded(
     *,
     public: Container[str] = (),
     tenants: bool = False,
+    announce: Callable[[], object] = lambda: None,
 ) -> None:
     """On loopback to anyone. Elsewhere over TLS, to those whom RBAC lets get the path.
 
     With `tenants`, also to those who may see a namespace. The `public` paths hold no data, and need no identity.
+    `announce` is called once it listens.
     """
 
     async def local(request: web.BaseRequest) -> web.Response:
@@ -234,6 +238,7 @@ async def serve_guarded(
             tls, guard = Tls(settings.certificates), Guard(await stack.enter_async_context(connect()))
             listener = listening(what, address, partial(reviewed, guard), tls.context, manners)
         async with listener:
+            announce()
             await asyncio.Future()
 
 

@@ -7,8 +7,9 @@ from http import HTTPStatus
 
 from aiohttp import web
 
+from bayplan.kube.callers import Refused
 from bayplan.model.settings import Address
-from bayplan.web.serving import Refused, listening
+from bayplan.web.serving import listening
 
 STUCK_SECONDS = 60.0
 

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
-from itertools import chain
 
 from aiohttp import web
 from prometheus_client.registry import Collector
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.kube.callers import Refused
 from bayplan.kube.client import Connector
 from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
@@ -20,7 +20,8 @@ from bayplan.web.counters import Counters
 from bayplan.web.exposition import exposition
 from bayplan.web.gauges import Gauges
 from bayplan.web.own_metrics import OwnCounters, OwnGauges
-from bayplan.web.serving import Refused, metrics_response, paced
+from bayplan.web.pacing import paced
+from bayplan.web.serving import metrics_response
 from bayplan.web.yunikorn.metrics import Readings
 
 PATH = "/metrics"
@@ -50,7 +51,8 @@ class Metrics:
         async with self._working:
             gauges, readings = Gauges(self._controller, self._role), Readings(self._controller)
             own = OwnGauges(self._controller, self._now())
-            await paced(chain(gauges.steps(), readings.steps(), own.steps()))
+            for part in (gauges, readings, own):
+                await paced(part.steps())
             self.counters.prune()
         parts: list[Collector] = [gauges, self.counters, readings, self.own, own]
         return metrics_response(await exposition(parts, self._controller, sight_of(request)))

@@ -1,10 +1,9 @@
 """What the read-only listeners share: methods, answers and refusals."""
 
-import asyncio
 import ipaddress
 import logging
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
 from typing import NamedTuple
@@ -15,19 +14,8 @@ from aiohttp import web
 from bayplan.kube.callers import Allowance, Refused
 from bayplan.kube.errors import ApiError
 from bayplan.kube.listener import Handler, listener
+from bayplan.lifecycle.controller import Controller
 from bayplan.model.settings import Address
-
-__all__ = [
-    "AS_KUBERNETES",
-    "Handler",
-    "Manners",
-    "Refused",
-    "is_loopback",
-    "json_response",
-    "listening",
-    "metrics_response",
-    "paced",
-]
 
 ALLOWANCE = Allowance()
 
@@ -72,10 +60,9 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-async def paced(steps: Iterator[None]) -> None:
-    """Lets the scheduler run between the steps."""
-    for _ in steps:
-        await asyncio.sleep(0)
+def require_leader(controller: Controller) -> None:
+    if not controller.context.started:
+        raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
 
 
 def listening(

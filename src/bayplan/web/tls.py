@@ -4,10 +4,7 @@ import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
+from bayplan.formats.certificates import issue
 from bayplan.kube.identity import Identity
 from bayplan.model.settings import Certificates
 
@@ -22,7 +19,9 @@ class Tls(Identity):
         if rules.folder:
             self.follow(Path(rules.folder))
         else:
-            self.use(_self_signed())
+            # It lasts as long as the process, as does the one that Kueue makes for its metrics.
+            own = issue("bayplan", None, datetime.now(UTC), timedelta(days=3650))
+            self.use(own.certificate_file, own.key_file())
 
     def trust(self, authority: str) -> None:
         """Raises ssl.SSLError."""
@@ -41,14 +40,3 @@ class Tls(Identity):
         if self._authority:
             context.load_verify_locations(cadata=self._authority)
         return context
-
-
-def _self_signed() -> bytes:
-    """It lasts as long as the process, as does the one that Kueue makes for its metrics."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "bayplan")])
-    lifetime = now - timedelta(hours=1), now + timedelta(days=3650)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *lifetime)
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret

@@ -14,12 +14,15 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue import visibility
 from bayplan.formats.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
 from bayplan.formats.reviews import FRONT_PROXY_PATH, User, read_front_proxy
-from bayplan.kube.client import ApiError, Client, Connector
+from bayplan.kube.callers import Refused
+from bayplan.kube.client import Client, Connector
+from bayplan.kube.errors import ApiError
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.views import STEP, Order
 from bayplan.model.settings import Address
 from bayplan.web.access import SEEING, Guard
-from bayplan.web.serving import Refused, json_response, listening, paced
+from bayplan.web.pacing import paced
+from bayplan.web.serving import json_response, listening, require_leader
 from bayplan.web.tls import Tls
 
 PROXY_SECONDS = 60.0  # between readings of the front proxy's authority
@@ -77,8 +80,7 @@ class _Visibility:
         resource = "localqueues" if namespace else "clusterqueues"
         await self._guard.allow_resource(user, group=GROUP, resource=resource, subresource=SUBRESOURCE, **target)
         offset, limit = max(0, _number(request, "offset")), _number(request, "limit") or visibility.DEFAULT_LIMIT
-        if not self._controller.context.started:
-            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
+        require_leader(self._controller)
         layout = self._controller.engine.world.layout
         key = f"{namespace}/{name}" if namespace else None
         queue = name if key is None else layout.inlets[key].queue if key in layout.inlets else None

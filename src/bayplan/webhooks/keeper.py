@@ -14,10 +14,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from bayplan.formats.bodies import maps_at
+from bayplan.formats.install.parts import NAME
+from bayplan.formats.kinds import DEFINITION, MUTATING, SECRET, VALIDATING
 from bayplan.formats.kueue.conversion import CONVERTED
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, Kind, decode
-from bayplan.formats.webhook_rules import DEFINITION, MUTATING, NAME, SECRET, VALIDATING
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.identity import Identity
@@ -51,7 +52,7 @@ class Keeper:
             for mirror in (self._secret, *self._configurations, *self._definitions.values()):
                 await mirror.loaded.wait()
             if not self._configurations[0].items:
-                _log.warning("the webhooks are not installed; apply what bayplan manifests --webhooks prints")
+                _log.warning("the webhooks are not installed; apply what bayplan manifests prints with this --config")
             await self._keep()
 
     async def _keep(self) -> None:

@@ -8,16 +8,16 @@ from contextlib import suppress
 from msgspec import Struct
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import maps_at
 from bayplan.formats.conditions import holding
 from bayplan.formats.errors import FieldError
+from bayplan.formats.install.webhook_rules import queued_kinds
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.checks import read_check
 from bayplan.formats.kueue.queues import LIMITS
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Condition, Encoded, Json, Kind, Meta, Object, Owner, Wire, decode
-from bayplan.formats.webhook_rules import queued_kinds
 from bayplan.formats.yunikorn.config_maps import NAMES, Admission, ConfigMap, admission_of, read_config_map
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError

@@ -26,10 +26,8 @@ class Mirror(Generic[T]):
         self._target = self.items  # while a list comes in, `items` stays whole
 
     async def run(self, client: Client, name: str = "", namespace: str = "") -> None:
-        kind = self.kind
-        if namespace:  # so that a Role is enough
-            kind = Kind(kind.name, kind.api_version, f"namespaces/{namespace}/{kind.plural}", namespaced=False)
-        await follow(client, kind, self, {"fieldSelector": f"metadata.name={name}"} if name else None)
+        params = {"fieldSelector": f"metadata.name={name}"} if name else None
+        await follow(client, self.kind, self, params, namespace=namespace)
 
     def listing(self) -> None:
         self._target = {}

@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs import pod_marks
 from bayplan.formats.jobs.base import MULTIKUEUE
@@ -14,8 +15,9 @@ from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
 from bayplan.formats.yunikorn.keys import USER_INFO
 from bayplan.formats.yunikorn.pods import spell_user, user_of
+from bayplan.model.settings import DEFAULT_SCHEDULER
 from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue, prebuilt_name
-from bayplan.webhooks.review import Review, put, value_at
+from bayplan.webhooks.review import Review, put
 from bayplan.webhooks.validation import check_marks, pod_specs
 
 # A `managedBy` that names the kind's own controller means the same as none.
@@ -31,9 +33,8 @@ _OWN_CONTROLLERS = (
 
 
 async def mutate(review: Review, lookups: Lookups) -> None:
-    if (review.kind != kinds.POD and review.kind not in lookups.queued_kinds) or not await lookups.manages(
-        review.namespace
-    ):
+    known = review.kind == kinds.POD or review.kind in lookups.queued_kinds
+    if not (known and await lookups.manages(review.namespace)):
         return
     if review.kind in pod_marks.PARENT_KINDS:
         await _parent(review, lookups)
@@ -53,7 +54,7 @@ async def _job(review: Review, lookups: Lookups) -> None:
         check_marks(review)
         put(review.body, entry.suspend, True)
         if entry.managed_by:
-            manager = value_at(review.body, entry.managed_by)
+            manager = found_at(review.body, entry.managed_by)
             if manager in _OWN_CONTROLLERS and lookups.dispatches(review.namespace, queue):
                 put(review.body, entry.managed_by, manager := MULTIKUEUE)
             if manager == MULTIKUEUE:
@@ -66,7 +67,7 @@ async def _parent(review: Review, lookups: Lookups) -> None:
     """Its templates keep their scheduler name, since changing one restarts the pods. Each pod is routed as it comes."""
     try:
         templates = pod_marks.parent_templates(review.body)
-        marked = any(value_at(each, ("metadata", "annotations", pod_marks.PARENT)) for each in templates)
+        marked = any(found_at(each, ("metadata", "annotations", pod_marks.PARENT)) for each in templates)
         if not review.old and not (marked and review.meta.controller):
             if await lookups.queued_ancestor(review.namespace, review.meta):
                 return
@@ -100,7 +101,7 @@ def _queue_pod(review: Review, lookups: Lookups) -> bool:
     """Whether the pod, which is no job's, is queued."""
     if kinds.POD not in lookups.queued_kinds:
         return False
-    if value_at(review.body, ("spec", "nodeName")):
+    if found_at(review.body, ("spec", "nodeName")):
         if review.meta.labels.get(labels.QUEUE):
             raise FieldError("spec.nodeName", "a queued pod cannot name its node, where it would run without quota")
         return False
@@ -127,5 +128,5 @@ def _route(spec: Json, review: Review, lookups: Lookups) -> None:
     names, given = lookups.settings.scheduler_names, spec.get("schedulerName")
     if given not in names:
         spec["schedulerName"] = names[0]
-        if given not in (None, "", "default-scheduler"):
+        if given not in (None, "", DEFAULT_SCHEDULER):
             review.warnings.append(f"schedulerName: queued pods are placed by {names[0]}, not {given!r}")

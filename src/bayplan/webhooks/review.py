@@ -28,16 +28,6 @@ class Review:
         return list(_differences(decode(self.data, Json), self.body, ""))
 
 
-def value_at(value: Any, path: Sequence[str | int]) -> Any:
-    """None if it is not there."""
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
-
-
 def put(body: Json, path: Sequence[str], value: object) -> None:
     """Makes the maps on the way. Webhooks run before schemas are checked, so it may find something else."""
     for depth, step in enumerate(path[:-1], 1):

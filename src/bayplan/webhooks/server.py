@@ -14,11 +14,11 @@ from msgspec import Raw
 
 from bayplan.formats import kinds
 from bayplan.formats.errors import FieldError
+from bayplan.formats.install.webhook_rules import AS_YUNIKORN, CONVERT, MUTATE, QUEUE_KINDS, VALIDATE, queued_kinds
 from bayplan.formats.kueue.conversion import convert
 from bayplan.formats.limits import DEEPEST, MIB, TOO_DEEP
 from bayplan.formats.meta import Json, Wire, decode
 from bayplan.formats.nesting import deeper_than
-from bayplan.formats.webhook_rules import AS_YUNIKORN, CONVERT, MUTATE, QUEUE_KINDS, VALIDATE, queued_kinds
 from bayplan.formats.yunikorn.config import User
 from bayplan.formats.yunikorn.hooks import TEMPLATES
 from bayplan.kube.callers import Allowance, Refused

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.errors import FieldError
+from bayplan.formats.install.webhook_rules import GUARDED_LABELS
 from bayplan.formats.jobs import pod_marks
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.batch import COMPLETIONS_FOLLOW, MIN_PARALLELISM
@@ -14,11 +16,10 @@ from bayplan.formats.kueue import labels, queues
 from bayplan.formats.meta import Encoded, Json, Kind
 from bayplan.formats.racks.topologies import read_topology
 from bayplan.formats.strict import SUBDOMAIN
-from bayplan.formats.webhook_rules import GUARDED_LABELS
 from bayplan.formats.yunikorn.keys import USER_INFO
 from bayplan.formats.yunikorn.pods import read_user, spell_user, user_of
 from bayplan.webhooks.lookups import Lookups, asks_to_queue, prebuilt_name
-from bayplan.webhooks.review import Review, value_at
+from bayplan.webhooks.review import Review
 
 _READERS: dict[Kind, Callable[[Encoded], queues.Parsed[Any]]] = {
     kinds.RESOURCE_FLAVOR: queues.read_flavor,
@@ -48,7 +49,7 @@ def pod_specs(review: Review) -> list[Json]:
         paths = list(JOB_KINDS[review.kind].templates(review.body))
     except (AttributeError, LookupError, TypeError):
         raise FieldError("spec", "its pod templates cannot be read") from None
-    return [spec for path in paths if isinstance(spec := value_at(review.body, (*path, "spec")), dict)]
+    return [spec for path in paths if isinstance(spec := found_at(review.body, (*path, "spec")), dict)]
 
 
 def check_marks(review: Review) -> None:
@@ -107,10 +108,10 @@ def _is_caller(review: Review) -> bool:
 
 async def _check_edit(review: Review, lookups: Lookups) -> None:
     if review.kind == kinds.POD:
-        was_waiting = waiting = not value_at(review.body, ("spec", "nodeName"))
+        was_waiting = waiting = not found_at(review.body, ("spec", "nodeName"))
     else:
         was_waiting, waiting = (
-            bool(value_at(body, JOB_KINDS[review.kind].suspend)) for body in (review.old, review.body)
+            bool(found_at(body, JOB_KINDS[review.kind].suspend)) for body in (review.old, review.body)
         )
     before, after = review.old_meta.labels, review.meta.labels
     changed = [key for key in GUARDED_LABELS if before.get(key) != after.get(key)]
@@ -127,7 +128,7 @@ async def _check_edit(review: Review, lookups: Lookups) -> None:
 async def _check_resuming(review: Review, lookups: Lookups) -> None:
     """Pods that only this scheduler can bind are harmless: they wait, and their job is suspended again."""
     entry, meta, specs = JOB_KINDS[review.kind], review.meta, pod_specs(review)
-    if entry.managed_by and value_at(review.body, entry.managed_by) == MULTIKUEUE:
+    if entry.managed_by and found_at(review.body, entry.managed_by) == MULTIKUEUE:
         return
     names = lookups.settings.scheduler_names
     if specs and all(spec.get("schedulerName") in names and not spec.get("nodeName") for spec in specs):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.errors import FieldError
 from bayplan.formats.meta import Json
 from bayplan.formats.yunikorn import keys
@@ -14,7 +15,7 @@ from bayplan.formats.yunikorn.hooks import TEMPLATES
 from bayplan.formats.yunikorn.pods import generated_app_id, names_application, read_user, spell_user
 from bayplan.model.settings import YUNIKORN
 from bayplan.webhooks.lookups import Lookups
-from bayplan.webhooks.review import Review, put, value_at
+from bayplan.webhooks.review import Review, put
 
 _NOTE = ("metadata", "annotations", keys.USER_INFO)
 
@@ -26,18 +27,18 @@ async def admit(review: Review, lookups: Lookups) -> None:
     if review.kind not in TEMPLATES:
         return
     rules, place = lookups.yunikorn_rules, (*TEMPLATES[review.kind], *_NOTE)
-    given, before = value_at(review.body, place), value_at(review.old, place)
+    given, before = found_at(review.body, place), found_at(review.old, place)
     if given != before:
         _check_claim(review, rules, place, given, is_pod=review.kind == kinds.POD)
     if review.old:
-        if value_at(review.old, ("spec", "nodeName")) and value_at(review.old, ("spec", "schedulerName")) == YUNIKORN:
+        if found_at(review.old, ("spec", "nodeName")) and found_at(review.old, ("spec", "schedulerName")) == YUNIKORN:
             _check_fixed(review)
         if before and not given:  # as after `kubectl replace`
             put(review.body, place, before)
         return
     notes = await lookups.namespace_annotations(review.namespace)
     routed = _chosen(notes, keys.ENABLE, review.namespace, rules.process, rules.bypass)
-    spec = value_at(review.body, (*TEMPLATES[review.kind], "spec")) or {}
+    spec = found_at(review.body, (*TEMPLATES[review.kind], "spec")) or {}
     if not routed and spec.get("schedulerName") != YUNIKORN:
         return
     # A Deployment takes a ReplicaSet whose template differs from its own for another revision.

@@ -2,8 +2,8 @@ import msgspec
 import pytest
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.jobs.base import Steering
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.trainjob import read_runtime
 from bayplan.formats.merging import merged

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from bayplan.checks.objects import at, holds, spec_of
+from bayplan.checks.objects import spec_of
+from bayplan.formats.bodies import at, holds
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.check_types import WorkerSpec, WorkersSpec
 from bayplan.formats.meta import Json

@@ -5,17 +5,17 @@ from typing import Any
 
 import msgspec
 
-from bayplan.checks.objects import annotation, at, condition, controller_of, holds, name_of
 from bayplan.formats import kinds
+from bayplan.formats.bodies import annotation, at, condition, controller_of, holds, name_of
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import spell_time
 from bayplan.model.clock import Millis
+from bayplan.model.settings import DEFAULT_SCHEDULER
 
 ORIGIN = "kueue.x-k8s.io/multikueue-origin"
 SCHEDULER_NAME = "bayplan.dev/scheduler-name"  # on a MultiKueueCluster
-DEFAULT_SCHEDULER = "default-scheduler"
 
 _JOB_KIND = "bayplan.dev/job-kind"
 _LONGEST_LABEL = 63

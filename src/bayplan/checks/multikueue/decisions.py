@@ -9,28 +9,15 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from bayplan.checks.multikueue import copies
-from bayplan.checks.objects import (
-    Plan,
-    Write,
-    at,
-    check_states,
-    condition,
-    controller_of,
-    deletion,
-    holds,
-    holds_quota,
-    leaving,
-    moved,
-    replace_status,
-    report,
-)
+from bayplan.checks.objects import Plan, Write, check_states, deletion, holds_quota, moved, replace_status, report
 from bayplan.formats import kinds
+from bayplan.formats.bodies import at, condition, controller_of, holds, leaving
 from bayplan.formats.conditions import moment
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.meta import Json, Kind
 from bayplan.model.clock import MINUTE, Millis
-from bayplan.model.settings import ALL_AT_ONCE, INCREMENTAL, Settings
+from bayplan.model.settings import ALL_AT_ONCE, DEFAULT_SCHEDULER, INCREMENTAL, Settings
 
 ROUND: Millis = 5 * MINUTE  # of the incremental dispatcher
 
@@ -160,7 +147,7 @@ class _Dispatch:
             return self._retry(f"The workload no longer matches its copy on {chosen}")
         if not remote.job:
             ours = self._scene.settings.scheduler_names
-            scheduler = remote.scheduler or (ours[0] if copies.runs_bayplan(copy) else copies.DEFAULT_SCHEDULER)
+            scheduler = remote.scheduler or (ours[0] if copies.runs_bayplan(copy) else DEFAULT_SCHEDULER)
             job = copies.job_copy(self._job, self._kind, self._workload, self._options.origin, ours, scheduler)
             return [Write("create", self._kind, job, worker=chosen), *self._wait(f"Creating the job on {chosen}")]
         writes = report(self._workload, self._to("Ready", f'The workload was admitted on "{chosen}"'))

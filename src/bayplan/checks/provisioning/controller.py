@@ -5,12 +5,13 @@ from collections import defaultdict
 
 from bayplan.checks.loop import Loop
 from bayplan.checks.mirror import Mirror
-from bayplan.checks.objects import Plan, annotation, at, controller_of, key_of, parameters_of, set_active
+from bayplan.checks.objects import Plan, parameters_of, set_active
 from bayplan.checks.provisioning.decisions import Scene, decide
 from bayplan.checks.provisioning.requests import MANAGED
 from bayplan.formats import kinds
+from bayplan.formats.bodies import annotation, at, controller_of, key_of
+from bayplan.formats.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.check_kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.formats.kueue.check_types import ProvisioningSpec
 from bayplan.formats.kueue.checks import PROVISIONING
 from bayplan.formats.meta import Json

@@ -4,27 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from bayplan.checks.objects import (
-    Plan,
-    Write,
-    annotation,
-    check_states,
-    condition,
-    controlled_by,
-    controller_of,
-    deletion,
-    holds,
-    holds_quota,
-    key_of,
-    leaving,
-    moved,
-    name_of,
-    report,
-)
+from bayplan.checks.objects import Plan, Write, check_states, deletion, holds_quota, moved, report
 from bayplan.checks.provisioning import requests
 from bayplan.checks.provisioning.requests import MADE_FOR, Part
+from bayplan.formats.bodies import annotation, condition, controlled_by, controller_of, holds, key_of, leaving, name_of
 from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue.check_kinds import POD_TEMPLATE, PROVISIONING_REQUEST
+from bayplan.formats.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.formats.kueue.check_types import ProvisioningSpec, RetryStrategy
 from bayplan.formats.meta import Json
 from bayplan.model.clock import SECOND, Millis

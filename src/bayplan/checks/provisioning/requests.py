@@ -7,11 +7,11 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Struct
 
-from bayplan.checks.objects import at, controlled_by, name_of
 from bayplan.formats import kinds
+from bayplan.formats.bodies import at, controlled_by, name_of
 from bayplan.formats.errors import FieldError
+from bayplan.formats.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.check_kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.formats.kueue.check_types import ProvisioningSpec
 from bayplan.formats.meta import Json, Kind
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
 
+from bayplan.formats.bodies import found_at
 from bayplan.formats.conditions import holding, moment
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
@@ -96,16 +97,6 @@ def pod_sets_of(roles: Sequence[Role]) -> tuple[PodSetSpec, ...]:
     if uses > 1:
         raise FieldError("spec", f"has {uses} groups of pods named {name!r}")
     return tuple(PodSetSpec(role.name, role.pods, Raw(msgspec.json.encode(role.template))) for role in roles)
-
-
-def found_at(value: Any, path: Path) -> Any:
-    """None where the path leads nowhere."""
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
 
 
 def templates_at(manifest: Json, *patterns: str) -> Iterator[Path]:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import at
 from bayplan.formats.jobs.base import Outcome, Related
-from bayplan.formats.jobs.custom import CustomJob, Path, Role, found_at, pod_sets_of, templates_at
+from bayplan.formats.jobs.custom import CustomJob, Path, Role, pod_sets_of, templates_at
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Encoded, Json, Meta, Wire, decode

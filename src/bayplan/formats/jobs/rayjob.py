@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs import raycluster
 from bayplan.formats.jobs.base import Outcome, Related
-from bayplan.formats.jobs.custom import CustomJob, Path, Role, found_at, limit_of, pod_sets_of, templates_at
+from bayplan.formats.jobs.custom import CustomJob, Path, Role, limit_of, pod_sets_of, templates_at
 from bayplan.formats.jobs.raycluster import ClusterSpec, RayCluster, is_elastic
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.meta import Encoded, Json, Wire, decode

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import found_at
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Outcome, Related, Steering, Step, template_changes
-from bayplan.formats.jobs.custom import CustomJob, Role, found_at, limit_of, outcome_of, pod_sets_of
+from bayplan.formats.jobs.custom import CustomJob, Role, limit_of, outcome_of, pod_sets_of
 from bayplan.formats.jobs.jobset import JobCounts, JobSetSpec, ReplicatedJob
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.merging import merged, nested

@@ -1,8 +1,11 @@
 """The NodeResourceTopology CRD. Other exporters and schedulers share it, so it takes all that the standard one does."""
 
+from bayplan.formats.bodies import definition_of
 from bayplan.formats.kinds import NODE_TOPOLOGY
 from bayplan.formats.meta import Json
 
+# The API server takes no CRD under k8s.io without it.
+_APPROVED = {"api-approved.kubernetes.io": "https://github.com/kubernetes/enhancements/pull/1870"}
 _TEXT: Json = {"type": "string"}
 _QUANTITY: Json = {"anyOf": [{"type": "integer"}, _TEXT], "x-kubernetes-int-or-string": True}
 
@@ -21,35 +24,13 @@ def topology_definition() -> Json:
         "v1alpha1": _object({"zones": _list(zone), "topologyPolicies": _list(_TEXT)}),
         "v1alpha2": _object({"zones": _list(zone)}, topologyPolicies=_list(_TEXT), attributes=attributes),
     }
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": f"{kind.plural}.{kind.group}",
-            # The API server takes no CRD under k8s.io without it.
-            "annotations": {"api-approved.kubernetes.io": "https://github.com/kubernetes/enhancements/pull/1870"},
-        },
-        "spec": {
-            "group": kind.group,
-            "names": {
-                "kind": kind.name,
-                "listKind": f"{kind.name}List",
-                "plural": kind.plural,
-                "singular": kind.name.lower(),
-                "shortNames": ["node-res-topo"],
-            },
-            "scope": "Cluster",
-            "versions": [
-                {
-                    "name": version,
-                    "served": True,
-                    "storage": kind.api_version.endswith(version),
-                    "schema": {"openAPIV3Schema": schema},
-                }
-                for version, schema in schemas.items()
-            ],
-        },
-    }
+    versions = [
+        {"name": name, "served": True, "storage": kind.api_version.endswith(name), "schema": {"openAPIV3Schema": each}}
+        for name, each in schemas.items()
+    ]
+    made = definition_of(kind, ["node-res-topo"], versions)
+    made["metadata"]["annotations"] = dict(_APPROVED)
+    return made
 
 
 def _object(required: Json, **optional: Json) -> Json:

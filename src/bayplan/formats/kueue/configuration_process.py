@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue import configuration_types as wire
+from bayplan.formats.kueue import visibility
 from bayplan.formats.strict import duration_at
 from bayplan.model.settings import Address, Certificates, Election, Settings
 
 NO_LISTENER = "0"
-_WEBHOOK_PORT, _VISIBILITY_PORT = 9443, 8082
+_WEBHOOK_PORT = 9443
 _METRICS, _HEALTH = ":8443", ":8081"
 _CERTIFICATE_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
 _JITTER = 1.2  # client-go's
@@ -50,7 +51,7 @@ def _visibility(server: wire.VisibilityServer) -> Address:
             ipaddress.ip_address(server.bind_address)
         except ValueError:
             raise FieldError("visibilityServer.bindAddress", "must be an IP address") from None
-    return server.bind_address, server.bind_port or _VISIBILITY_PORT
+    return server.bind_address, server.bind_port or visibility.PORT
 
 
 def _certificates(config: wire.Configuration) -> Certificates:

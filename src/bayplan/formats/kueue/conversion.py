@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import maps_at
 from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue.v1beta1 import OLD_SEARCH_POLICIES, OLD_VERSION, PRIORITY_SOURCES, maps_at, upgrade
+from bayplan.formats.kueue.v1beta1 import OLD_SEARCH_POLICIES, OLD_VERSION, PRIORITY_SOURCES, upgrade
 from bayplan.formats.meta import Json
 
 CONVERTED = (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.WORKLOAD, kinds.MULTIKUEUE_CLUSTER)

@@ -1,10 +1,10 @@
 """Kueue's v1beta1 manifests as v1beta2. Whatever is misspelt or of the wrong type is left for the readers to report."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 import msgspec
 
+from bayplan.formats.bodies import maps_at
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kinds import KUEUE_GROUP, KUEUE_VERSION
 from bayplan.formats.meta import Json, Wire, decode
@@ -76,14 +76,6 @@ def refuse_old_spellings(kind: str, body: Json) -> None:
 def other_version(field: str, belongs_to: str, declared: str, instead: str | None, what: str = "this") -> FieldError:
     advice = f": write {instead}" if instead else ", which has no such field"
     return FieldError(field, f"{what} is a {belongs_to} spelling, but the apiVersion is {declared}{advice}")
-
-
-def maps_at(value: Any, path: str) -> Iterator[Json]:
-    """Every map at a dotted path, through any lists on the way."""
-    step, _, rest = path.partition(".")
-    for entry in value if isinstance(value, list) else (value,):
-        if isinstance(entry, dict):
-            yield from maps_at(entry.get(step), rest) if step else (entry,)
 
 
 def is_set(body: Json, path: str) -> bool:

@@ -1,8 +1,7 @@
-"""Kueue's visibility API: its objects, its discovery documents, and what registers it in a cluster."""
+"""Kueue's visibility API: its objects and its discovery documents."""
 
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.meta import Json
-from bayplan.model.settings import Settings
 
 GROUP = "visibility.kueue.x-k8s.io"
 VERSIONS = ("v1beta2", "v1beta1")
@@ -11,8 +10,6 @@ SUMMARY = "PendingWorkloadsSummary"
 DEFAULT_LIMIT = 1000
 LARGEST_LIMIT = 100_000
 PORT = 8082
-
-_RBAC = "rbac.authorization.k8s.io"
 
 
 def pending_workload(stored: StoredWorkload, priority: int, in_queue: int, in_inlet: int) -> Json:
@@ -55,56 +52,3 @@ def discovery() -> dict[str, Json]:
     for name in (each["groupVersion"] for each in versions):
         documents[f"/apis/{name}"] = {"kind": "APIResourceList", "groupVersion": name, "resources": resources}
     return {path: {"apiVersion": "v1", **body} for path, body in documents.items()}
-
-
-def registration(account: str, settings: Settings) -> list[Json]:
-    """The APIServices and their Service, the right to know the front proxy, and Kueue's roles for viewers."""
-    namespace, (_, port) = settings.namespace, settings.visibility_address or ("", PORT)
-    service = {"name": f"{account}-visibility-server", "namespace": namespace}
-    ports = [{"name": "https", "port": 443, "targetPort": port}]
-    return [
-        {
-            "apiVersion": "v1",
-            "kind": "Service",
-            "metadata": service,
-            "spec": {"selector": {"app.kubernetes.io/name": account}, "ports": ports},
-        },
-        {
-            "apiVersion": f"{_RBAC}/v1",
-            "kind": "RoleBinding",
-            "metadata": {"name": f"{account}-visibility-auth-reader", "namespace": "kube-system"},
-            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": "extension-apiserver-authentication-reader"},
-            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
-        },
-        _viewer_role("cq", "clusterqueues", "batch-admin"),
-        _viewer_role("lq", "localqueues", "batch-admin", "batch-user"),
-        *(
-            {
-                "apiVersion": "apiregistration.k8s.io/v1",
-                "kind": "APIService",
-                "metadata": {"name": f"{version}.{GROUP}"},
-                "spec": {
-                    "group": GROUP,
-                    "version": version,
-                    "groupPriorityMinimum": 100,
-                    "versionPriority": 100 - index,
-                    "service": service,
-                    "insecureSkipTLSVerify": True,
-                },
-            }
-            for index, version in enumerate(VERSIONS)
-        ),
-    ]
-
-
-def _viewer_role(short: str, plural: str, *audiences: str) -> Json:
-    """The labels add it to Kueue's aggregated roles, where a cluster has those."""
-    return {
-        "apiVersion": f"{_RBAC}/v1",
-        "kind": "ClusterRole",
-        "metadata": {
-            "name": f"kueue-pending-workloads-{short}-viewer-role",
-            "labels": {f"rbac.kueue.x-k8s.io/{audience}": "true" for audience in audiences},
-        },
-        "rules": [{"apiGroups": [GROUP], "resources": [f"{plural}/{SUBRESOURCE}"], "verbs": ["get", "list", "watch"]}],
-    }

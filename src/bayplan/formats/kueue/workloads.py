@@ -7,10 +7,10 @@ from msgspec import Raw, Struct, field
 from msgspec.structs import force_setattr
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import maps_at
 from bayplan.formats.conditions import holding, moment, since
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.checks import CheckState
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Condition, Encoded, Json, Meta, Object, Wire, decode
 from bayplan.formats.racks.assignments import TopologyAssignment
 from bayplan.formats.racks.requests import TopologyRequest

@@ -6,23 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import controller_of, has_ended, holds, leaving, maps_at
 from bayplan.formats.conditions import set_condition
-from bayplan.formats.install_kinds import API_SERVICE
+from bayplan.formats.install.parts import NAME
 from bayplan.formats.jobs.batch import MIN_PARALLELISM
+from bayplan.formats.kinds import API_SERVICE, DEFINITION, VALIDATING
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json
-from bayplan.formats.webhook_rules import DEFINITION, NAME, VALIDATING
-from bayplan.migrate.cluster import (
-    WEBHOOKS,
-    Cluster,
-    MigrationError,
-    Say,
-    has_ended,
-    place,
-    stored_kind,
-    title,
-)
+from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, place, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import (
     FINALIZER_NOTE,
@@ -34,9 +25,9 @@ from bayplan.migrate.kueue.installation import (
 )
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled
-from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of, owner_of, schedulers_of
+from bayplan.migrate.kueue.workloads import Crews, has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
-from bayplan.model.settings import Settings
+from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
 
 
 async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Path | None) -> Outcome:
@@ -102,7 +93,7 @@ def _with_finalizer(body: Json) -> Json | None:
     if not (finalizer := meta.get("annotations", {}).get(FINALIZER_NOTE)):
         return None
     changes: Json = {"annotations": {FINALIZER_NOTE: None}}
-    if not (meta.get("deletionTimestamp") or has_ended(body) or holds(body, "Finished")):
+    if not (leaving(body) or has_ended(body) or holds(body, "Finished")):
         changes["finalizers"] = list(dict.fromkeys([*meta.get("finalizers", ()), finalizer]))
     return {"metadata": changes}
 
@@ -134,7 +125,7 @@ def _as_saved(saved: Saved, crd: Json) -> Json | None:
 def _restarts(workloads: list[Json], jobs: list[Json]) -> Iterator[Finding]:
     by_uid = {job["metadata"]["uid"]: job for job in jobs}
     for workload in filter(has_quota, workloads):
-        job = by_uid.get(owner_of(workload).get("uid"))
+        job = by_uid.get(controller_of(workload).get("uid"))
         if job and not job["spec"].get("suspend") and (field := mismatch(job, workload)):
             yield Finding(Topic.WOULD_RESTART, title(job), f"its Workload differs from it in {field}")
 
@@ -168,7 +159,7 @@ def _without_repeats(container: Json) -> Json:
 
 
 def _stranded(workloads: list[Json], pods: list[Json], settings: Settings) -> Iterator[Finding]:
-    names, crews = set(settings.scheduler_names) - {"default-scheduler"}, Crews(pods)
+    names, crews = set(settings.scheduler_names) - {DEFAULT_SCHEDULER}, Crews(pods)
     covered: set[str] = set()
     for workload in workloads:
         if not holds(workload, "Finished") and (ours := schedulers_of(workload) & names):

@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Struct
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import controller_of, maps_at
 from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.errors import InputError
-from bayplan.formats.install_kinds import API_SERVICE
+from bayplan.formats.install.parts import NAME
+from bayplan.formats.kinds import API_SERVICE, DEFINITION
 from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, decode
-from bayplan.formats.webhook_rules import DEFINITION, NAME
 from bayplan.migrate.cluster import (
     WEBHOOKS,
     Cluster,
@@ -137,7 +137,7 @@ def _obstacles(found: Installation) -> list[Finding]:
             findings.append(Finding(Topic.BLOCKER, title(crd), advice))
     for deployment in found.deployments:
         meta = deployment["metadata"]
-        if owner := next((each for each in meta.get("ownerReferences", ()) if each.get("controller")), None):
+        if owner := controller_of(deployment):
             advice = f"{owner['kind']} {owner['name']} would start it again; stop its operator and remove that owner"
             findings.append(Finding(Topic.BLOCKER, title(deployment), advice))
         if any(map(_SYNCED_BY.match, [*meta.get("labels", {}), *meta.get("annotations", {})])):

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import condition, has_ended, holds
 from bayplan.formats.documents import Document
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, Kind
-from bayplan.migrate.cluster import has_ended, title
+from bayplan.migrate.cluster import title
 from bayplan.migrate.findings import Finding, Topic, remarks_as_findings
-from bayplan.migrate.kueue.workloads import Crews, has_quota, holds, job_of
+from bayplan.migrate.kueue.workloads import Crews, has_quota, job_of
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
 from bayplan.sim.explanation import Explainer
@@ -45,7 +45,7 @@ def _decisions(kind: Kind, old: Json | None, new: Json | None) -> Iterator[Findi
         on = f", on {', '.join(flavors)}" if flavors else ""
         yield Finding(Topic.WOULD_ADMIT, job_of(new), f"in ClusterQueue {admission['clusterQueue']}{on}")
     elif holds(new, "Evicted") and not holds(old, "Evicted"):
-        evicted = _condition(new, "Evicted")
+        evicted = condition(new, "Evicted")
         yield Finding(Topic.WOULD_EVICT, job_of(new), f"{evicted['reason']}: {evicted['message']}")
 
 
@@ -62,8 +62,4 @@ def _inactive(before: list[Json], after: list[Json]) -> Iterator[Finding]:
     active = {title(body) for body in before if body["kind"] == kinds.CLUSTER_QUEUE.name and holds(body, "Active")}
     for body in after:
         if title(body) in active and not holds(body, "Active"):
-            yield Finding(Topic.INACTIVE, title(body), _condition(body, "Active")["message"])
-
-
-def _condition(body: Json, kind: str) -> Json:
-    return next(each for each in maps_at(body, "status.conditions") if each["type"] == kind)
+            yield Finding(Topic.INACTIVE, title(body), condition(body, "Active")["message"])

@@ -4,18 +4,18 @@ import time
 from collections.abc import Iterator
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import controller_of, holds, maps_at
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.configuration import apply_configuration
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json
 from bayplan.migrate.cluster import Cluster, MigrationError, place, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import SOURCE, Installation, find, keeper
 from bayplan.migrate.kueue.rehearsal import rehearse
-from bayplan.migrate.kueue.workloads import has_quota, holds, job_of, owner_of, schedulers_of
+from bayplan.migrate.kueue.workloads import has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
 
@@ -79,12 +79,12 @@ async def _unsupported(
             findings[kind.name] = Finding(Topic.CAUTION, kind.name, f"not searched for queue labels: {error}")
             continue
         for body in labelled:
-            if not owner_of(body):
+            if not controller_of(body):
                 findings[title(body)] = Finding(
                     Topic.UNSUPPORTED_KIND, title(body), "its queue label would have no effect"
                 )
     for workload in workloads:
-        owner = owner_of(workload)
+        owner = controller_of(workload)
         if owner and (owner["apiVersion"].rpartition("/")[0], owner["kind"]) not in supported:
             effect = (
                 "its quota stays counted, but bayplan would not stop it, nor see it finish"

@@ -4,21 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from bayplan.formats import kinds
-from bayplan.formats.install_kinds import API_SERVICE
+from bayplan.formats.bodies import has_ended
+from bayplan.formats.kinds import API_SERVICE, DEFINITION
 from bayplan.formats.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.formats.meta import Json
-from bayplan.formats.webhook_rules import DEFINITION
-from bayplan.migrate.cluster import (
-    WEBHOOKS,
-    Cluster,
-    MigrationError,
-    Say,
-    has_ended,
-    place,
-    stored_kind,
-    title,
-    within,
-)
+from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, place, stored_kind, title, within
 from bayplan.migrate.findings import Outcome, Topic
 from bayplan.migrate.kueue.installation import (
     FINALIZER_NOTE,

@@ -3,34 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from bayplan.formats.bodies import controller_of, holds, maps_at
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json
 from bayplan.migrate.cluster import place, title
-
-
-def holds(workload: Json, condition: str) -> bool:
-    return any((c["type"], c["status"]) == (condition, "True") for c in maps_at(workload, "status.conditions"))
+from bayplan.model.settings import DEFAULT_SCHEDULER
 
 
 def has_quota(workload: Json) -> bool:
     return bool(workload.get("status", {}).get("admission")) and not holds(workload, "Finished")
 
 
-def owner_of(body: Json) -> Json:
-    """Empty if nothing controls it."""
-    return next((each for each in maps_at(body, "metadata.ownerReferences") if each.get("controller")), {})
-
-
 def job_of(workload: Json) -> str:
     """The title of the object that its user made."""
-    owner = owner_of(workload)
+    owner = controller_of(workload)
     return f"{owner['kind']} {place(workload)[0]}/{owner['name']}" if owner else title(workload)
 
 
 def schedulers_of(workload: Json) -> set[str]:
     specs = maps_at(workload, "spec.podSets.template.spec")
-    return {spec.get("schedulerName") or "default-scheduler" for spec in specs if not spec.get("nodeName")}
+    return {spec.get("schedulerName") or DEFAULT_SCHEDULER for spec in specs if not spec.get("nodeName")}
 
 
 class Crews:
@@ -41,7 +33,7 @@ class Crews:
         for pod in pods:
             meta = pod["metadata"]
             named = meta.get("annotations", {}).get(labels.WORKLOAD)
-            for key in (meta["uid"], owner_of(pod).get("uid"), named and (meta["namespace"], named)):
+            for key in (meta["uid"], controller_of(pod).get("uid"), named and (meta["namespace"], named)):
                 if key:
                     self._pods[key].append(pod)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bayplan.formats.bodies import leaving
 from bayplan.formats.meta import Json, Kind
 from bayplan.migrate.cluster import Change, Cluster, Say, title
 
@@ -12,7 +13,7 @@ class Changes:
         self.made: list[str] = []
 
     async def delete(self, kind: Kind, bodies: Sequence[Json], why: str = "") -> None:
-        staying = [each for each in bodies if not each["metadata"].get("deletionTimestamp")]
+        staying = [each for each in bodies if not leaving(each)]
         for body in staying if self.real else ():
             await self.cluster.delete(kind, body)
         self._note("delete", staying, why)

@@ -6,25 +6,24 @@ from pathlib import Path
 from msgspec import Struct
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import has_ended, maps_at
 from bayplan.formats.configuration import settings_from
 from bayplan.formats.documents import parse_documents
-from bayplan.formats.install import NAME
-from bayplan.formats.install_kinds import APP, CALLERS, FITTINGS, INSTALLED, PROCESSES
-from bayplan.formats.install_pods import CONFIG_FILE
+from bayplan.formats.install.parts import APP, CALLERS, FITTINGS, INSTALLED, NAME, PROCESSES
+from bayplan.formats.install.pods import CONFIG_FILE
+from bayplan.formats.kinds import DEFINITION, SECRET
 from bayplan.formats.kubelet.exact import ATTRIBUTE
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.meta import Json, Kind
-from bayplan.formats.webhook_rules import DEFINITION, SECRET
 from bayplan.kube.client import connect
 from bayplan.migrate import yunikorn
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, has_ended, place, stored_kind, title, within
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, place, stored_kind, title, within
 from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.kueue.installation import Installation, find, keeper
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import without_conversion, without_finalizer
 from bayplan.migrate.removal.changes import Changes
 from bayplan.migrate.removal.work import Work, read_work
-from bayplan.model.settings import YUNIKORN, Election, Settings
+from bayplan.model.settings import DEFAULT_SCHEDULER, YUNIKORN, Election, Settings
 
 
 class Removal(Struct, frozen=True):
@@ -64,7 +63,7 @@ async def _remove(
     steps = await _steps(cluster, settings, has_yunikorn)
     await _stop(changes, settings, patience)
     await _stop_calls(changes, kueue)
-    names = set() if resume_all else set(settings.scheduler_names) - {"default-scheduler"}
+    names = set() if resume_all else set(settings.scheduler_names) - {DEFAULT_SCHEDULER}
     work = Work(await read_work(cluster), names - {YUNIKORN} if has_yunikorn else names, released=not for_kueue)
     if for_kueue:
         work.findings.append(Finding(Topic.CAUTION, "Kueue", "it is installed, so waiting work is left to it"))

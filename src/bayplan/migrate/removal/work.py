@@ -5,24 +5,24 @@ from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from itertools import filterfalse
 
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import controller_of, found_at, has_ended, holds, leaving, maps_at
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE, OWN_LABELS
-from bayplan.formats.jobs.custom import found_at
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.pod import KUEUE_GATES
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS, parent_templates
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.v1beta1 import maps_at
 from bayplan.formats.merging import merged, nested
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.yunikorn.hooks import TEMPLATES
-from bayplan.migrate.cluster import Cluster, has_ended, title
+from bayplan.migrate.cluster import Cluster, title
 from bayplan.migrate.findings import Finding, Topic
-from bayplan.migrate.kueue.workloads import has_quota, holds, owner_of, schedulers_of
+from bayplan.migrate.kueue.workloads import has_quota, schedulers_of
 from bayplan.migrate.removal.changes import Changes
 
 _KINDS = {kind.name: kind for kind in (*JOB_KINDS, *PARENT_KINDS, *TEMPLATES, kinds.WORKLOAD)}
@@ -45,12 +45,12 @@ class Work:
         self._resumed: defaultdict[Kind, list[Json]] = defaultdict(list)
         self._remade: list[Json] = []
         pods = [body for body in objects if body["kind"] == kinds.POD.name and not has_ended(body)]
-        self._unbound = [pod for pod in pods if not pod["spec"].get("nodeName") and _stays(pod)]
+        self._unbound = [pod for pod in pods if not pod["spec"].get("nodeName") and not leaving(pod)]
         self._started = self._owners([pod for pod in pods if pod["spec"].get("nodeName")])
         self._short = self._owners(self._unbound)
         workloads = (body for body in objects if body["kind"] == kinds.WORKLOAD.name and not holds(body, "Finished"))
-        self._workloads = {owner_of(each).get("uid"): each for each in workloads}
-        for body in filter(_stays, objects):
+        self._workloads = {controller_of(each).get("uid"): each for each in workloads}
+        for body in filterfalse(leaving, objects):
             if (kind := _KINDS[body["kind"]]) in JOB_KINDS:
                 self._judge_job(kind, body)
             elif kind not in (kinds.POD, kinds.WORKLOAD) and self._named(body) and len(list(self._line(body))) == 1:
@@ -96,7 +96,7 @@ class Work:
 
     def _judge_pod(self, pod: Json) -> None:
         owners = list(self._line(pod))[1:]
-        if not owner_of(pod):
+        if not controller_of(pod):
             self._stuck(pod, "it names {}, which cannot be changed: create it again")
             copy = self._copy(pod, resumed=False)
             self.replacements.append(merged(copy, _ungated(pod) or {}) if self._released else copy)
@@ -113,7 +113,7 @@ class Work:
         while (uid := current["metadata"]["uid"]) not in seen:
             seen.add(uid)
             yield current
-            current = self._by_uid.get(owner_of(current).get("uid"), current)
+            current = self._by_uid.get(controller_of(current).get("uid"), current)
 
     def _owners(self, pods: list[Json]) -> set[str]:
         return {up["metadata"]["uid"] for pod in pods for up in self._line(pod)}
@@ -150,10 +150,6 @@ def _specs(body: Json) -> list[Json]:
     else:
         templates = [found_at(body, TEMPLATES[kind])] if kind in TEMPLATES else parent_templates(body)
     return [spec for template in templates for spec in maps_at(template, "spec")]
-
-
-def _stays(body: Json) -> bool:
-    return not body["metadata"].get("deletionTimestamp")
 
 
 def _is_over(kind: Kind, job: Json) -> bool:

@@ -1,16 +1,15 @@
 """What a caller asks for, and what it may be told."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
+from bayplan.kube.callers import Refused
 from bayplan.model.quantity import units
 from bayplan.model.workload import Workload
-from bayplan.web.serving import Refused
-from bayplan.web.yunikorn.view import View
 
 T = TypeVar("T")
 _Text = Annotated[str, Meta(max_length=600)]
@@ -52,18 +51,6 @@ class Accepts(NamedTuple):
         if query.limit > self.most:
             raise Refused(HTTPStatus.BAD_REQUEST, f"limit can be {self.most} at most")
         return query
-
-
-class Viewer(View):
-    def sees(self, name: str) -> bool:
-        """Given as namespace/name."""
-        return self.has_namespace(name.partition("/")[0])
-
-
-def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    """Of a copy, since the scheduler moves on between them."""
-    every = list(items)
-    return (every[start : start + size] for start in range(0, len(every), size))
 
 
 def requests_of(workload: Workload, counts: Iterable[int]) -> dict[str, float]:

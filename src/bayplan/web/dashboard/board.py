@@ -11,14 +11,15 @@ from bayplan.formats.times import spell_time
 from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
 from bayplan.web.access import Sight
-from bayplan.web.dashboard.asking import Accepts, Query, Viewer
+from bayplan.web.dashboard.asking import Accepts, Query
 from bayplan.web.dashboard.floor import Floor, gather_floor
 from bayplan.web.dashboard.nodes import node_detail, node_page
-from bayplan.web.dashboard.pacing import Pacer, Steps
 from bayplan.web.dashboard.queues import gather_trees, queue_page
 from bayplan.web.dashboard.summary import summary_of
 from bayplan.web.dashboard.timeline import Stay, gather_stays, timeline_page
 from bayplan.web.dashboard.waiting import Outlook, Waiter, gather_waiters, look_ahead, waiting_page
+from bayplan.web.pacing import Pacer, Steps
+from bayplan.web.view import Viewer
 
 PATIENCE = 0.5  # seconds that an answer waits for slow work
 
@@ -47,7 +48,7 @@ class Board:
         self._pacer.close()
 
     async def answer(self, view: str, query: Query, sight: Sight) -> bytes:
-        viewer = Viewer(*await Viewer.of(self._controller, sight))
+        viewer = await Viewer.of(self._controller, sight)
         if self._clock:  # an idle scheduler has not looked at the time
             self._controller.advance(self._clock())
         outlook = await self._outlook() if view in ("waiting", "timeline") else None

@@ -13,8 +13,7 @@ from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, MEMORY, PODS
 from bayplan.model.queues import Flavor
 from bayplan.model.racks import HOSTNAME, Path
-from bayplan.web.dashboard.asking import batches
-from bayplan.web.dashboard.pacing import Steps
+from bayplan.web.pacing import Steps, batches
 
 _ZONE = "topology.kubernetes.io/zone"
 

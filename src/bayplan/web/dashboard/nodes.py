@@ -11,13 +11,14 @@ from bayplan.engine.room import Seat
 from bayplan.engine.world import World
 from bayplan.formats.kubelet.reports import stocks
 from bayplan.formats.times import spell_time
+from bayplan.kube.callers import Refused
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, PODS, units
-from bayplan.web.dashboard.asking import Query, Viewer, batches
+from bayplan.web.dashboard.asking import Query
 from bayplan.web.dashboard.floor import Floor, Spot, load_of, owner_of
-from bayplan.web.dashboard.pacing import Steps
-from bayplan.web.serving import Refused
+from bayplan.web.pacing import Steps, batches
+from bayplan.web.view import Viewer
 
 MOST_WITH_ZONES = 128  # nodes in one answer
 

@@ -8,8 +8,9 @@ from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.queue_rows import QueueRow, kueue_rows, yunikorn_rows
 from bayplan.lifecycle.views import Census
 from bayplan.lifecycle.yunikorn.usage import Usage
-from bayplan.web.dashboard.asking import Query, Viewer
-from bayplan.web.dashboard.pacing import Steps
+from bayplan.web.dashboard.asking import Query
+from bayplan.web.pacing import Steps
+from bayplan.web.view import Viewer
 
 
 class QueuePage(Struct, rename="camel"):

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from aiohttp import web
 
+from bayplan.kube.callers import Refused
 from bayplan.kube.client import Connector
 from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.dashboard.board import VIEWS, Board
-from bayplan.web.serving import Refused
+from bayplan.web.serving import require_leader
 
 API = "/dashboard/v1/"  # not under /api, which RBAC lets every identity get
 
@@ -33,17 +34,24 @@ class Dashboard:
     """With no `clock`, the controller holds a dump or a simulation that has stopped."""
 
     def __init__(self, controller: Controller, clock: Callable[[], Millis] | None) -> None:
-        self._context = controller.context
+        self._controller = controller
         self._board = Board(controller, clock)
         files = (path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _TYPES)
         self._files = {f"/{path.name}": (path.read_bytes(), _TYPES[path.suffix]) for path in files}
         self._files["/"] = self._files.pop("/index.html")
 
-    async def serve(self, address: Address, connect: Connector) -> None:
-        settings = self._context.settings
+    async def serve(self, address: Address, connect: Connector, announce: Callable[[], object] = lambda: None) -> None:
+        settings = self._controller.context.settings
         try:
             await serve_guarded(
-                "the dashboard", address, self._answer, settings, connect, public=self._files, tenants=True
+                "the dashboard",
+                address,
+                self._answer,
+                settings,
+                connect,
+                public=self._files,
+                tenants=True,
+                announce=announce,
             )
         finally:
             self._board.close()
@@ -54,7 +62,6 @@ class Dashboard:
         if (view := request.path.removeprefix(API)) not in VIEWS:
             raise Refused(HTTPStatus.NOT_FOUND, f"the page is at /, and under {API} are {', '.join(VIEWS)}")
         query = VIEWS[view].read(request.query)
-        if not self._context.started:
-            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
+        require_leader(self._controller)
         body = await self._board.answer(view, query, sight_of(request))
         return web.Response(body=body, content_type="application/json", headers=_HEADERS)

@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
-from bayplan.web.dashboard.asking import Viewer, batches
 from bayplan.web.dashboard.floor import Floor
 from bayplan.web.dashboard.nodes import Stock
-from bayplan.web.dashboard.pacing import Steps
 from bayplan.web.dashboard.timeline import Stay
 from bayplan.web.dashboard.waiting import Waiter
+from bayplan.web.pacing import Steps, batches
+from bayplan.web.view import Viewer
 
 
 class Summary(Struct, rename="camel"):

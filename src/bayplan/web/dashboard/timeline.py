@@ -11,9 +11,10 @@ from bayplan.formats.times import spell_time
 from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.workload import Admission, Workload
-from bayplan.web.dashboard.asking import Query, Viewer, batches, requests_of
-from bayplan.web.dashboard.pacing import Steps
+from bayplan.web.dashboard.asking import Query, requests_of
 from bayplan.web.dashboard.waiting import Outlook, Waiter
+from bayplan.web.pacing import Steps, batches
+from bayplan.web.view import Viewer
 
 BUCKETS = 96
 

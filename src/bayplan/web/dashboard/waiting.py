@@ -20,8 +20,9 @@ from bayplan.lifecycle.views import Order, queue_of
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
-from bayplan.web.dashboard.asking import Query, Viewer, batches, requests_of
-from bayplan.web.dashboard.pacing import Steps
+from bayplan.web.dashboard.asking import Query, requests_of
+from bayplan.web.pacing import Steps, batches
+from bayplan.web.view import Viewer
 
 MOST_FORECAST = 2000  # from the fronts of the queues
 FORECAST_SECONDS = 5.0  # of work, after which the rest go without
@@ -85,21 +86,17 @@ def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
 
 def _pods(controller: Controller) -> Steps[list[Waiter]]:
     """Those with no queue, and those of applications, where a gang that waits for room counts once."""
-    engine = controller.engine
+    engine, ours = controller.engine, controller.context.ours
     lines: defaultdict[Leaf | None, list[Waiter]] = defaultdict(list)
     found: dict[str, Waiter] = {}
     for pods in batches(controller.registry.pods.values(), 200):
         for pod in pods:
-            if (
-                _still_waits(pod)
-                and not isinstance(pod.crew, QueuedJob)
-                and controller.context.ours(pod.facts.scheduler)
-            ):
-                workload = workload_of(pod)
-                waiter = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
-                if found.setdefault(workload.key, waiter) is waiter and (
-                    group := engine.lines.groups.get(workload.key)
-                ):
+            if not _still_waits(pod) or isinstance(pod.crew, QueuedJob) or not ours(pod.facts.scheduler):
+                continue
+            workload = workload_of(pod)
+            if workload.key not in found:
+                found[workload.key] = waiter = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
+                if group := engine.lines.groups.get(workload.key):
                     lines[group.line.leaf].append(waiter._replace(workload=group.workloads[workload.key]))
         yield
     for leaf, line in lines.items():
@@ -158,6 +155,7 @@ def _row(waiter: Waiter, judge: Judge, outlook: Outlook, engine: Engine) -> Wait
     answer, workload = judge.explain(waiter.subject), waiter.workload
     counts, never = [pod_set.count for pod_set in workload.pod_sets], answer.verdict == "never"
     foreseen = never or workload.key in outlook.forecasts or not engine.waits(workload.key)
+    reasons = () if answer.verdict == "fits" else (*decisive(answer.reasons, never=never), *answer.reasons)
     return WaitingRow(
         kind="Application" if workload.application and not workload.single else answer.kind,
         namespace=workload.name.partition("/")[0],
@@ -170,9 +168,7 @@ def _row(waiter: Waiter, judge: Judge, outlook: Outlook, engine: Engine) -> Wait
         time_limit_seconds=None if workload.time_limit is None else workload.time_limit / SECOND,
         wait_seconds=max(0, engine.world.now - workload.queued_at) / SECOND,
         verdict=answer.verdict,
-        reasons=[]
-        if answer.verdict == "fits"
-        else list(dict.fromkeys((*decisive(answer.reasons, never=never), *answer.reasons))),
+        reasons=list(dict.fromkeys(reasons)),
         start=answer.start if foreseen else None,
         starts_after=spell_time(outlook.reached) if workload.key in outlook.later and not foreseen else None,
     )

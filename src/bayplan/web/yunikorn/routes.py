@@ -16,6 +16,7 @@ from bayplan.formats.yunikorn.config import QUEUE_NAME, QUEUE_NAME_RULE, ROOT
 from bayplan.formats.yunikorn.echo import config_json, config_yaml, rule_json
 from bayplan.formats.yunikorn.limits import Holder
 from bayplan.formats.yunikorn.queues_yaml import read_config
+from bayplan.kube.callers import Refused
 from bayplan.kube.client import Connector
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.pods import TrackedPod
@@ -25,17 +26,17 @@ from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.exposition import exposition
-from bayplan.web.serving import Manners, Refused, json_response, metrics_response, paced
+from bayplan.web.pacing import Steps, batches, paced
+from bayplan.web.serving import Manners, json_response, metrics_response, require_leader
+from bayplan.web.view import Viewer
 from bayplan.web.yunikorn.applications import application_json, nanoseconds, node_json
 from bayplan.web.yunikorn.metrics import Readings
 from bayplan.web.yunikorn.queues import holder_json, partition_json, queue_json
-from bayplan.web.yunikorn.view import View
 
 VALIDATION = "/ws/v1/validate-conf"
 
 _ACTIVE = (State.NEW, State.ACCEPTED, State.RUNNING, State.COMPLETING, State.FAILING, State.RESUMING)
 _LISTS = {"active": _ACTIVE, "rejected": (State.REJECTED,), "completed": (State.COMPLETED, State.FAILED)}
-_STEP = 20  # applications or nodes
 
 
 def _failure(status: HTTPStatus, message: str) -> Json:
@@ -46,7 +47,7 @@ def _not_found(what: str) -> Refused:
     return Refused(HTTPStatus.NOT_FOUND, f"{what} not found")
 
 
-def _allow_configuration(controller: Controller, view: View) -> None:
+def _allow_configuration(controller: Controller, view: Viewer) -> None:
     if not view.has_namespace(home := controller.context.settings.yunikorn_namespace):
         raise Refused(HTTPStatus.FORBIDDEN, f'the configuration is for those who may list pods in "{home}"')
 
@@ -63,31 +64,38 @@ class Rest:
         await serve_guarded("YuniKorn's REST API", address, self._answer, settings, connect, manners, tenants=True)
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
-        view = await View.of(self._controller, sight_of(request))
+        view = await Viewer.of(self._controller, sight_of(request))
         if request.path == VALIDATION:
             _allow_configuration(self._controller, view)
             text = await request.read()
             async with self._working:
                 return json_response(await asyncio.to_thread(_verdict, text))
-        if not self._controller.context.started:
-            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "this replica is a standby, or is still loading the cluster")
+        require_leader(self._controller)
         parts = [unquote(part) for part in request.rel_url.raw_path.strip("/").split("/")]
         if parts == ["ws", "v1", "metrics"]:
             async with self._working:
                 await paced((readings := Readings(self._controller)).steps())
             return metrics_response(await exposition([readings], self._controller, sight_of(request)))
-        routes = _Routes(self._controller, self._started, view)
-        async with self._working:
-            found = await routes.route(parts[2:], request) if parts[:2] == ["ws", "v1"] else None
-        if found is None:
+        if parts[:2] != ["ws", "v1"]:
             raise _not_found("Route")
-        return found if isinstance(found, web.Response) else json_response(found)
+        async with self._working:
+            if parts[2:] == ["config"]:
+                return await self._configuration(view, request)
+            routes = _Routes(self._controller, self._started, view)
+            return json_response(await paced(routes.route(parts[2:], request)))
+
+    async def _configuration(self, view: Viewer, request: web.BaseRequest) -> web.Response:
+        _allow_configuration(self._controller, view)
+        service = self._controller.registry.applications.hierarchy.service
+        if request.headers.get("Accept") == "application/json":
+            return json_response(await asyncio.to_thread(config_json, service))
+        return web.Response(text=await asyncio.to_thread(config_yaml, service), content_type="application/x-yaml")
 
 
 class _Routes:
     """As one caller sees them."""
 
-    def __init__(self, controller: Controller, started: Millis, view: View) -> None:
+    def __init__(self, controller: Controller, started: Millis, view: Viewer) -> None:
         self._controller = controller
         self._started = started
         self._view = view
@@ -95,10 +103,10 @@ class _Routes:
         self._hierarchy = self._applications.hierarchy
         self._world = controller.engine.world
 
-    async def route(self, parts: list[str], request: web.BaseRequest) -> object:
+    def route(self, parts: list[str], request: web.BaseRequest) -> Steps[object]:
         service = self._hierarchy.service
         match parts:
-            case ["config"] | ["scheduler", "healthcheck"] | ["partition", _, "placementrules"]:
+            case ["scheduler", "healthcheck"] | ["partition", _, "placementrules"]:
                 _allow_configuration(self._controller, self._view)
         match parts:
             case ["clusters"]:
@@ -106,59 +114,55 @@ class _Routes:
                 cluster = {"partition": service.config.partition, "clusterName": "kubernetes"}
                 return [{"startTime": nanoseconds(self._started), "rmBuildInformation": [build], **cluster}]
             case ["partitions"]:
-                usage, nodes = await self._usage(), len(self._world.room.cluster.nodes)
+                usage, nodes = (yield from self._usage()), len(self._world.room.cluster.nodes)
                 return [partition_json(service, usage, self._world.capacity, nodes, self._known())]
-            case ["config"] if request.headers.get("Accept") == "application/json":
-                return await asyncio.to_thread(config_json, service)
-            case ["config"]:
-                return web.Response(
-                    text=await asyncio.to_thread(config_yaml, service), content_type="application/x-yaml"
-                )
             case ["scheduler", "healthcheck"]:
-                return await self._health()
+                return (yield from self._health())
             case ["partition", name, *rest]:
                 if name != service.config.partition:
                     raise _not_found("Partition")
-                return await self._in_partition(rest, request)
-        return None
+                return (yield from self._in_partition(rest, request))
+        raise _not_found("Route")
 
-    async def _in_partition(self, parts: list[str], request: web.BaseRequest) -> object:
+    def _in_partition(self, parts: list[str], request: web.BaseRequest) -> Steps[object]:
         config, capacity = self._hierarchy.service.config, self._world.capacity
         match parts:
             case ["placementrules"]:
                 return [rule_json(rule) for rule in config.rules]
             case ["queues"]:
-                return queue_json(await self._usage(), ROOT, capacity, subtree=True) | {"partition": config.partition}
+                usage = yield from self._usage()
+                return queue_json(usage, ROOT, capacity, subtree=True) | {"partition": config.partition}
             case ["queue", name]:
-                path, usage = self._queue(name), await self._usage()
+                path, usage = self._queue(name), (yield from self._usage())
                 return queue_json(usage, path, capacity, subtree="subtree" in request.query)
             case ["queue", name, "applications", *state] if len(state) < 2:
-                return await self._listed(self._queue(name), "".join(state) or "active", request)
+                return (yield from self._listed(self._queue(name), "".join(state) or "active", request))
             case ["queue", name, "application", wanted]:
                 return self._application(wanted, self._queue(name))
             case ["application", wanted]:
                 return self._application(wanted, None)
             case ["applications", state]:
-                return await self._listed(None, state, request)
+                return (yield from self._listed(None, state, request))
             case ["nodes"]:
-                return await _encoded(await self._nodes(None))
+                return (yield from _encoded((yield from self._nodes(None))))
             case ["node", name]:
-                for node in await self._nodes(name):
+                for node in (yield from self._nodes(name)):
                     return node
                 raise _not_found("Node")
             case ["usage", "users" | "groups" as kinds]:
                 kind: Holder = "user" if kinds == "users" else "group"
-                usage = await self._usage()
-                return await _encoded(holder_json(usage, kind, name) for name in sorted(usage.holders[kind]))
+                usage = yield from self._usage()
+                return (yield from _encoded(holder_json(usage, kind, name) for name in sorted(usage.holders[kind])))
             case ["usage", "user" | "group" as one, name]:
-                kind, usage = "user" if one == "user" else "group", await self._usage()
+                kind, usage = "user" if one == "user" else "group", (yield from self._usage())
                 if name not in usage.holders[kind]:
                     raise _not_found(kind.title())
                 return holder_json(usage, kind, name)
-        return None
+        raise _not_found("Route")
 
-    async def _usage(self) -> Usage:
-        await paced((usage := Usage(self._applications, self._view.namespaces)).steps())
+    def _usage(self) -> Steps[Usage]:
+        usage = Usage(self._applications, self._view.namespaces)
+        yield from usage.steps()
         for children in usage.children.values():
             children[:] = filter(self._view.has_queue, children)
         return usage
@@ -181,7 +185,7 @@ class _Routes:
                 return application_json(each, self._hierarchy.service.config.partition)
         raise _not_found("Application")
 
-    async def _listed(self, queue: str | None, which: str, request: web.BaseRequest) -> list[msgspec.Raw]:
+    def _listed(self, queue: str | None, which: str, request: web.BaseRequest) -> Steps[list[msgspec.Raw]]:
         allowed = ["active"] if queue else list(_LISTS)
         if (which := which.lower()) not in allowed:
             raise Refused(HTTPStatus.BAD_REQUEST, f"the state must be one of: {', '.join(allowed)}")
@@ -192,24 +196,23 @@ class _Routes:
                 raise Refused(HTTPStatus.BAD_REQUEST, f"the status must be one of: {', '.join(_ACTIVE).lower()}")
         partition = self._hierarchy.service.config.partition
         chosen = [each for each in self._known() if each.state in states and queue in (None, each.queue)]
-        return await _encoded(application_json(each, partition) for each in chosen)
+        return (yield from _encoded(application_json(each, partition) for each in chosen))
 
-    async def _nodes(self, only: str | None) -> Iterator[Json]:
+    def _nodes(self, only: str | None) -> Steps[Iterator[Json]]:
         pods: defaultdict[str, list[TrackedPod]] = defaultdict(list)
-        for count, pod in enumerate(list(self._controller.registry.pods.values()), 1):
-            pods[pod.node or pod.target].append(pod)
-            if not count % (100 * _STEP):
-                await asyncio.sleep(0)
+        for batch in batches(self._controller.registry.pods.values()):
+            for pod in batch:
+                pods[pod.node or pod.target].append(pod)
+            yield
         nodes = sorted(self._world.room.cluster.nodes.items())
         return (node_json(node, pods[name], self._view.has_namespace) for name, node in nodes if only in (None, name))
 
-    async def _health(self) -> Json:
+    def _health(self) -> Steps[Json]:
         overfull = []
-        for count, node in enumerate(await self._nodes(None), 1):
+        for node in (yield from self._nodes(None)):
             if min(node.get("available", {}).values(), default=0) < 0:
                 overfull.append(node["nodeID"])
-            if not count % _STEP:
-                await asyncio.sleep(0)
+            yield
         findings = (
             ("Configuration", "The stored configuration is the one in force", self._hierarchy.problem),
             ("Negative resources", "No node's pods ask for more than it has", ", ".join(overfull)),
@@ -221,12 +224,11 @@ class _Routes:
         return {"Healthy": all(check["Succeeded"] for check in checks), "HealthChecks": checks}
 
 
-async def _encoded(items: Iterable[Json]) -> list[msgspec.Raw]:
+def _encoded(items: Iterable[Json]) -> Steps[list[msgspec.Raw]]:
     done = []
     for item in items:
         done.append(msgspec.Raw(msgspec.json.encode(item)))
-        if not len(done) % _STEP:
-            await asyncio.sleep(0)
+        yield
     return done
 
 

@@ -7,12 +7,12 @@ from bayplan.lifecycle.controller import Controller
 from bayplan.web.access import Sight
 
 
-class View(NamedTuple):
+class Viewer(NamedTuple):
     namespaces: frozenset[str] | None = None  # None: all of them
     queues: frozenset[str] | None = None
 
     @classmethod
-    async def of(cls, controller: Controller, sight: Sight) -> "View":
+    async def of(cls, controller: Controller, sight: Sight) -> "Viewer":
         """A queue that a placement rule made is often named after a namespace or user, so it shows only to its own."""
         if sight.everything:
             return cls()
@@ -25,6 +25,10 @@ class View(NamedTuple):
 
     def has_namespace(self, name: str) -> bool:
         return self.namespaces is None or name in self.namespaces
+
+    def sees(self, name: str) -> bool:
+        """Given as namespace/name."""
+        return self.has_namespace(name.partition("/")[0])
 
     def has_queue(self, path: str) -> bool:
         return self.queues is None or path in self.queues

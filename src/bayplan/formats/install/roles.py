@@ -1,9 +1,11 @@
 """Roles for people and for Prometheus, and the limit on the agent's."""
 
 from bayplan.formats import kinds
-from bayplan.formats.install import AGENT_NAME, NAME, read_everywhere, rules_for
-from bayplan.formats.install_kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING, manifest
+from bayplan.formats.bodies import manifest
+from bayplan.formats.install.parts import AGENT_NAME, NAME
+from bayplan.formats.install.rights import read_everywhere, rules_for
 from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
 from bayplan.formats.kueue import visibility
 from bayplan.formats.meta import Json, Kind, Right
 from bayplan.model.settings import Settings

@@ -1,24 +1,23 @@
-"""What a cluster needs before `bayplan run` can schedule it."""
+"""The least that a cluster needs before `bayplan run` can schedule it: CRDs, accounts and their rights."""
 
 from collections.abc import Iterable
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import manifest
 from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.devices import catalog as devices
-from bayplan.formats.install_kinds import ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING, manifest
+from bayplan.formats.install.parts import AGENT_NAME, NAME
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
-from bayplan.formats.kueue import check_rights
+from bayplan.formats.kinds import ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING
 from bayplan.formats.kueue.lease import LEASE
 from bayplan.formats.meta import Json, Kind, Right
 from bayplan.formats.reviews import ACCESS_REVIEW, TOKEN_REVIEW
 from bayplan.formats.scopes import scopes
 from bayplan.formats.volumes import catalog as volumes
-from bayplan.model.settings import OWN_NAMESPACE, Election, Settings
+from bayplan.model.settings import Election, Settings
 
-NAME = "bayplan"
-AGENT_NAME = "bayplan-agent"
-NAMESPACE = OWN_NAMESPACE
+FOLLOW = ("list", "watch")
 
 _WRITES: tuple[Right, ...] = (
     *volumes.WRITES,
@@ -38,14 +37,15 @@ _WRITES: tuple[Right, ...] = (
     (kinds.COHORT, "status", ("update", "patch")),
 )
 
-_AGENT_RULES: list[Json] = [
-    {"apiGroups": [kinds.POD.group], "resources": [kinds.POD.plural], "verbs": ["list", "watch"]},
-    {
-        "apiGroups": [kinds.NODE_TOPOLOGY.group],
-        "resources": [kinds.NODE_TOPOLOGY.plural],
-        "verbs": ["list", "watch", "create", "patch"],
-    },
-]
+
+_SENT_TO_WORKERS = [kind for kind, how in JOB_KINDS.items() if how.managed_by]
+_FOR_CHECKS: tuple[Right, ...] = (
+    *((kind, "status", ("patch",)) for kind in (kinds.ADMISSION_CHECK, kinds.MULTIKUEUE_CLUSTER, *_SENT_TO_WORKERS)),
+    *((kind, "", ("get",)) for kind in _SENT_TO_WORKERS),
+    (kinds.PROVISIONING_REQUEST, "", (*FOLLOW, "create", "delete")),
+    (kinds.POD_TEMPLATE, "", (*FOLLOW, "create", "patch", "delete")),
+)
+_FOR_AGENT: tuple[Right, ...] = ((kinds.POD, "", FOLLOW), (kinds.NODE_TOPOLOGY, "", (*FOLLOW, "create", "patch")))
 
 
 def installation(settings: Settings | None = None) -> list[Json]:
@@ -57,9 +57,9 @@ def installation(settings: Settings | None = None) -> list[Json]:
         manifest(kinds.NAMESPACE, namespace),
         *_account(NAME, _rules(settings) + _lookout_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
-        *grant(f"{NAME}-checks", check_rights.CLUSTER_RULES, namespace),
-        *grant(f"{NAME}-checks", check_rights.OWN_NAMESPACE_RULES, namespace, cluster_wide=False),
-        *_account(AGENT_NAME, _AGENT_RULES, namespace),
+        *grant(f"{NAME}-checks", rules_for(_FOR_CHECKS), namespace),
+        *grant(f"{NAME}-checks", rules_for([(kinds.SECRET, "", FOLLOW)]), namespace, cluster_wide=False),
+        *_account(AGENT_NAME, rules_for(_FOR_AGENT), namespace),
         *(_yunikorn_rights(settings) if settings.as_yunikorn else []),
     ]
 
@@ -68,13 +68,17 @@ def grant(
     role: str, rules: list[Json], namespace: str, account: str = NAME, *, cluster_wide: bool = True
 ) -> list[Json]:
     """A role, and its binding to a ServiceAccount in that namespace."""
-    kind, binding = (CLUSTER_ROLE, CLUSTER_ROLE_BINDING) if cluster_wide else (ROLE, ROLE_BINDING)
-    reference = {"apiGroup": kind.group, "kind": kind.name, "name": role}
-    subject = {"kind": ACCOUNT.name, "name": account, "namespace": namespace}
+    kind, binder = (CLUSTER_ROLE, CLUSTER_ROLE_BINDING) if cluster_wide else (ROLE, ROLE_BINDING)
     return [
         manifest(kind, role, namespace, rules=rules),
-        manifest(binding, role, namespace, roleRef=reference, subjects=[subject]),
+        manifest(binder, role, namespace, **binding(kind, role, namespace, account)),
     ]
+
+
+def binding(kind: Kind, role: str, namespace: str, account: str = NAME) -> Json:
+    """The fields that bind a role of this kind to a ServiceAccount."""
+    subject = {"kind": ACCOUNT.name, "name": account, "namespace": namespace}
+    return {"roleRef": {"apiGroup": kind.group, "kind": kind.name, "name": role}, "subjects": [subject]}
 
 
 def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
@@ -82,40 +86,33 @@ def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
 
 
 def _yunikorn_rights(settings: Settings) -> list[Json]:
-    rule = {"apiGroups": [""], "resources": [kinds.CONFIG_MAP.plural], "verbs": ["list", "watch"]}
-    role, binding = grant(f"{NAME}-yunikorn", [rule], settings.namespace, cluster_wide=False)
-    metadata = {"metadata": role["metadata"] | {"namespace": settings.yunikorn_namespace}}
-    namespace = manifest(kinds.NAMESPACE, settings.yunikorn_namespace)
-    return [
-        *([namespace] if settings.yunikorn_namespace != settings.namespace else []),
-        role | metadata,
-        binding | metadata,
-    ]
+    rules = rules_for([(kinds.CONFIG_MAP, "", FOLLOW)])
+    granted = grant(f"{NAME}-yunikorn", rules, settings.namespace, cluster_wide=False)
+    for body in granted:
+        body["metadata"]["namespace"] = settings.yunikorn_namespace
+    elsewhere = settings.yunikorn_namespace != settings.namespace
+    return [manifest(kinds.NAMESPACE, settings.yunikorn_namespace), *granted] if elsewhere else granted
 
 
 def _lookout_rules(election: Election) -> list[Json]:
     """To stand by while Kueue runs, and to report queue labels that have no effect."""
-    lease = {"apiGroups": [LEASE.group], "resources": [LEASE.plural], "resourceNames": [election.name]}
-    return [
-        lease | {"verbs": ["list", "watch", "patch"]},
-        *({"apiGroups": [each.group], "resources": [each.plural], "verbs": ["list", "watch"]} for each in UNSUPPORTED),
-    ]
+    unsupported = (
+        {"apiGroups": [each.group], "resources": [each.plural], "verbs": list(FOLLOW)} for each in UNSUPPORTED
+    )
+    return [rule_for_names(LEASE, [election.name], *FOLLOW, "patch"), *unsupported]
 
 
 def _election_rules(election: Election) -> list[Json]:
     """Not a Role, since the lease's namespace may not exist yet, or may go when Kueue is uninstalled."""
     return [
-        {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": [name], "verbs": verbs}
-        for kind, name, verbs in (
-            (LEASE, election.name, ["get", "list", "watch", "create", "update", "patch"]),
-            (kinds.NAMESPACE, election.namespace, ["create", "patch"]),
-        )
+        rule_for_names(LEASE, [election.name], "get", *FOLLOW, "create", "update", "patch"),
+        rule_for_names(kinds.NAMESPACE, [election.namespace], "create", "patch"),
     ]
 
 
 def _rules(settings: Settings) -> list[Json]:
     expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
-    return rules_for([*((kind, "", ("list", "watch")) for kind in read_everywhere(settings)), *_WRITES, *expiring])
+    return rules_for([*((kind, "", FOLLOW) for kind in read_everywhere(settings)), *_WRITES, *expiring])
 
 
 def read_everywhere(settings: Settings) -> list[Kind]:
@@ -131,3 +128,7 @@ def rules_for(rights: Iterable[Right]) -> list[Json]:
     return [
         {"apiGroups": [group], "resources": names, "verbs": list(verbs)} for (group, verbs), names in resources.items()
     ]
+
+
+def rule_for_names(kind: Kind, names: list[str], *verbs: str) -> Json:
+    return {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": names, "verbs": list(verbs)}

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from bayplan.formats.errors import InputError
+from bayplan.formats.install.webhook_rules import webhook_configurations
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.configuration import apply_configuration
 from bayplan.formats.meta import decode
 from bayplan.formats.selectors import LabelSelector, selector_of
-from bayplan.formats.webhook_rules import webhook_configurations
 from bayplan.model.selectors import matches
 from bayplan.model.settings import NAMESPACE_NAME, Settings
 from tests.support.jobs import kueue_configuration

@@ -8,11 +8,11 @@ import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.documents import Document, dump_yaml
-from bayplan.formats.install import NAME
-from bayplan.formats.install_pods import CONFIG_FILE
-from bayplan.formats.install_whole import inside
+from bayplan.formats.install.parts import NAME
+from bayplan.formats.install.pods import CONFIG_FILE
+from bayplan.formats.install.whole import inside
+from bayplan.formats.kinds import DEFINITION
 from bayplan.formats.meta import Json
-from bayplan.formats.webhook_rules import DEFINITION
 
 _NAMESPACE = "738201946573820194"  # a valid name, and one that YAML must quote
 _CONFIG_FOLDER, _CONFIG_NAME, _CONFIG_TEXT = "@folder-of-config@", "@name-of-config@", "@text-of-config@"
@@ -28,7 +28,7 @@ _TYPES = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "
 _SWITCHES = {DEFINITION.name: ".Values.crds", kinds.DAEMON_SET.name: ".Values.agent.enabled"}
 
 
-def chart(given: Sequence[Document], values: Json, version: str, *, visible: bool) -> dict[str, str]:
+def chart_files(given: Sequence[Document], values: Json, version: str, *, visible: bool) -> dict[str, str]:
     """The text of each file, by its path. Raises InputError."""
     stand_ins = _stand_ins(values, ".Values")
     stand_ins["agent"] = _stand_ins(values["agent"], ".Values.agent")

@@ -6,8 +6,9 @@ Nothing here branches on one of the `values`, so that the chart can put a templa
 from pathlib import PurePosixPath
 
 from bayplan.formats import kinds
-from bayplan.formats.install import AGENT_NAME, NAME
-from bayplan.formats.install_kinds import APP, RESOURCE_QUOTA, SERVICE, manifest
+from bayplan.formats.bodies import manifest
+from bayplan.formats.install.parts import AGENT_NAME, APP, NAME
+from bayplan.formats.kinds import RESOURCE_QUOTA, SERVICE
 from bayplan.formats.meta import Json
 from bayplan.model.settings import Address, Settings
 

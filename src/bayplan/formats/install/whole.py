@@ -4,23 +4,20 @@ import hashlib
 from collections.abc import Sequence
 from copy import deepcopy
 
-from bayplan.formats import install_pods, kinds
-from bayplan.formats.configuration import settings_from
+from bayplan.formats import kinds
+from bayplan.formats.configuration import BLANK, settings_from
+from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.documents import Document, dump_yaml
 from bayplan.formats.errors import InputError
-from bayplan.formats.install import NAME, installation
-from bayplan.formats.install_kinds import CALLERS, INSTALLED, SERVICE
-from bayplan.formats.install_roles import own_node_only, roles
-from bayplan.formats.install_webhooks import installation_with_webhooks
-from bayplan.formats.kueue.visibility import registration
+from bayplan.formats.install import pods, visibility
+from bayplan.formats.install.parts import APP, CALLERS, INSTALLED, NAME
+from bayplan.formats.install.rights import installation
+from bayplan.formats.install.roles import own_node_only, roles
+from bayplan.formats.install.webhooks import definitions_with_conversion, installation_with_webhooks
+from bayplan.formats.kinds import DEFINITION
 from bayplan.formats.meta import Json
-from bayplan.formats.webhook_rules import DEFINITION
 from bayplan.model.settings import NAMESPACE_NAME, Election, Settings
 
-_BLANK: dict[str, Json] = {
-    "Configuration": {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"},
-    "Settings": {"apiVersion": "bayplan.dev/v1alpha1", "kind": "Settings"},
-}
 _DASHBOARD = ":8444"
 _MUST_BE_REACHED = {
     "webhooks": "webhook.host",
@@ -37,11 +34,12 @@ def inside(given: Sequence[Document], namespace: str | None, values: Json, *, vi
     # Not of the completed text, which in a chart has a stand-in for the namespace.
     digest = hashlib.sha256(dump_yaml(each.body for each in given).encode()).hexdigest()[:16]
     objects = [
-        *_rights(settings, None, hooked=bool(settings.webhook)),
-        *_visibility(settings, registered=visible),
-        install_pods.priority_quota(settings.namespace),
-        *install_pods.scheduler(settings, values, dump_yaml(each.body for each in documents), digest),
-        install_pods.agent(settings.namespace, values),
+        *_rights(settings, None),
+        *visibility.listener(settings, pods.TO_LEADER),  # only the leader knows the queues
+        *(visibility.registration(settings.namespace) if visible else []),
+        pods.priority_quota(settings.namespace),
+        *pods.scheduler(settings, values, dump_yaml(each.body for each in documents), digest),
+        pods.agent(settings.namespace, values),
     ]
     for body in objects:
         if (body["kind"], body["metadata"]["name"]) == (kinds.NAMESPACE.name, settings.namespace):
@@ -49,23 +47,24 @@ def inside(given: Sequence[Document], namespace: str | None, values: Json, *, vi
     return _finished(objects)
 
 
-def outside(settings: Settings, url: str | None, *, hooked: bool, visible: bool) -> list[Json]:
-    """Raises InputError."""
-    return _finished([*_rights(settings, url, hooked=hooked), *(registration(NAME, settings) if visible else [])])
+def outside(settings: Settings, url: str | None, *, visible: bool) -> list[Json]:
+    """`url` is where the API server finds the webhooks, in place of a Service. Raises InputError."""
+    seen = [*visibility.listener(settings, {APP: NAME}), *visibility.registration(settings.namespace)]
+    return _finished([*_rights(settings, url), *(seen if visible else [])])
 
 
-def _rights(settings: Settings, url: str | None, *, hooked: bool) -> list[Json]:
-    own = installation_with_webhooks(settings, url) if hooked else installation(settings)
+def definitions(settings: Settings, url: str | None) -> list[Json]:
+    """The CRDs alone. Raises InputError."""
+    return definitions_with_conversion(settings, url) if _hooked(settings, url) else custom_resource_definitions()
+
+
+def _hooked(settings: Settings, url: str | None) -> bool:
+    return url is not None or settings.webhook is not None
+
+
+def _rights(settings: Settings, url: str | None) -> list[Json]:
+    own = installation_with_webhooks(settings, url) if _hooked(settings, url) else installation(settings)
     return [*own, *own_node_only(settings.namespace), *roles(settings)]
-
-
-def _visibility(settings: Settings, *, registered: bool) -> list[Json]:
-    """Its listener is served either way. Only the leader knows the queues."""
-    objects = [each for each in registration(NAME, settings) if registered or each["metadata"].get("namespace")]
-    for body in objects:
-        if body["kind"] == SERVICE.name:
-            body["spec"]["selector"] = install_pods.TO_LEADER
-    return objects
 
 
 def _finished(objects: list[Json]) -> list[Json]:
@@ -84,7 +83,7 @@ def _finished(objects: list[Json]) -> list[Json]:
 def _completed(given: Sequence[Document], namespace: str | None) -> list[Document]:
     """What a Deployment needs is turned on wherever the configuration is silent."""
     settings, _ = settings_from(given)
-    documents = {kind: Document("the install's configuration", deepcopy(body)) for kind, body in _BLANK.items()}
+    documents = {kind: Document("the install's configuration", deepcopy(body)) for kind, body in BLANK.items()}
     documents |= {each.body["kind"]: Document(each.source, deepcopy(each.body)) for each in given}
     kueue, namespace = documents["Configuration"].body, namespace or settings.namespace
     for section in ("webhook", "leaderElection", "health", "metrics", "visibilityServer"):
@@ -104,9 +103,9 @@ def _check(settings: Settings) -> None:
     if not settings.election:
         raise InputError("leaderElection.leaderElect: must be true in a Deployment, whose replicas overlap")
     users: dict[int, str] = {}
-    for name, address in install_pods.listeners(settings).items():
+    for name, address in pods.listeners(settings).items():
         host, port = address
-        if name in _MUST_BE_REACHED and not install_pods.on_every_interface(address):
+        if name in _MUST_BE_REACHED and not pods.on_every_interface(address):
             raise InputError(
                 f"{_MUST_BE_REACHED[name]}: a pod cannot be reached at {host}; leave the host out, or give --external "
                 "to run bayplan outside the cluster"

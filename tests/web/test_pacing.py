@@ -3,8 +3,8 @@ import itertools
 
 import pytest
 
-from bayplan.web.dashboard import pacing
-from bayplan.web.dashboard.pacing import Pacer
+from bayplan.web import pacing
+from bayplan.web.pacing import Pacer
 
 
 class Work:

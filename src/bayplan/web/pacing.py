@@ -1,8 +1,8 @@
-"""Doing the dashboard's work in the gaps of the scheduler's, and only once for all who look."""
+"""Doing a listener's work in the gaps of the scheduler's."""
 
 import asyncio
 import time
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -17,6 +17,30 @@ LINGER = 30.0  # seconds after that until it is dropped
 MOST_KEPT = 128
 
 
+def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """Of a copy, since the scheduler moves on between them."""
+    every = list(items)
+    return (every[start : start + size] for start in range(0, len(every), size))
+
+
+def _do_a_piece(steps: Iterator[None]) -> None:
+    """Raises StopIteration at the end of the work."""
+    until = time.monotonic() + PIECE
+    next(steps)
+    while time.monotonic() < until:
+        next(steps)
+
+
+async def paced(steps: Iterator[None]) -> object:
+    """Lets the scheduler run after each piece. Gives what the steps return."""
+    while True:
+        try:
+            _do_a_piece(steps)
+        except StopIteration as end:
+            return end.value
+        await asyncio.sleep(0)
+
+
 class _Memo:
     task: "asyncio.Task[Any]"
 
@@ -27,7 +51,7 @@ class _Memo:
 
 
 class Pacer:
-    """Nothing runs unless it was asked for. Where the state is `still`, results stay true and nobody needs a rest."""
+    """Does work once for all who ask. Where the state is `still`, results stay true and nobody needs a rest."""
 
     def __init__(self, *, still: bool) -> None:
         self._still = still
@@ -69,8 +93,7 @@ class Pacer:
                 await self._turn.acquire()
                 began = time.monotonic()
                 try:
-                    while time.monotonic() < began + PIECE:
-                        next(steps)
+                    _do_a_piece(steps)
                 except StopIteration as end:
                     self._age(key, memo, cost + time.monotonic() - began)
                     found: T = end.value

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import manifest
 from bayplan.formats.errors import InputError
+from bayplan.formats.install.parts import NAME
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
 from bayplan.formats.kueue import labels
@@ -21,14 +23,8 @@ from bayplan.formats.yunikorn.keys import FIXED, USER_INFO
 from bayplan.model.selectors import Operator, Requirement, Selector
 from bayplan.model.settings import NAMESPACE_NAME, YUNIKORN, Settings
 
-NAME = "bayplan"
 MUTATE, VALIDATE, CONVERT, AS_YUNIKORN = "/mutate", "/validate", "/convert", "/yunikorn"
 
-_ADMISSION = "admissionregistration.k8s.io/v1"
-MUTATING = Kind("MutatingWebhookConfiguration", _ADMISSION, "mutatingwebhookconfigurations", namespaced=False)
-VALIDATING = Kind("ValidatingWebhookConfiguration", _ADMISSION, "validatingwebhookconfigurations", namespaced=False)
-DEFINITION = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
-SECRET = Kind("Secret", "v1", "secrets", namespaced=True)
 
 QUEUE_KINDS = (kinds.TOPOLOGY, kinds.RESOURCE_FLAVOR, kinds.COHORT, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
 GUARDED_LABELS = (labels.QUEUE, labels.TIME_LIMIT)  # these cannot change while a job runs
@@ -63,15 +59,15 @@ def webhook_configurations(settings: Settings, url: str | None, account: str) ->
     """`account` is the user name that bayplan has in the cluster."""
     made = []
     for kind, path, hooks in (
-        (MUTATING, MUTATE, _mutating(settings)),
-        (VALIDATING, VALIDATE, _validating(settings, account)),
+        (kinds.MUTATING, MUTATE, _mutating(settings)),
+        (kinds.VALIDATING, VALIDATE, _validating(settings, account)),
     ):
         reached = [hook | {"clientConfig": client_config(settings, url, path)} for hook in hooks if hook["rules"]]
-        if kind is MUTATING and settings.as_yunikorn:
+        if kind is kinds.MUTATING and settings.as_yunikorn:
             reached += (
                 hook | {"clientConfig": client_config(settings, url, AS_YUNIKORN)} for hook in _yunikorn(settings)
             )
-        made.append({"apiVersion": _ADMISSION, "kind": kind.name, "metadata": {"name": NAME}, "webhooks": reached})
+        made.append(manifest(kind, NAME, webhooks=reached))
     return made
 
 

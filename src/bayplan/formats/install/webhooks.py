@@ -1,23 +1,16 @@
 """What a cluster needs, besides the plain installation, before it can call bayplan's webhooks."""
 
+from bayplan.formats.bodies import manifest
 from bayplan.formats.crds import custom_resource_definitions
-from bayplan.formats.install import NAME, grant, installation
-from bayplan.formats.install_kinds import APP, SERVICE, manifest
+from bayplan.formats.install.parts import APP, NAME
+from bayplan.formats.install.rights import FOLLOW, grant, installation, rule_for_names, rules_for
+from bayplan.formats.install.webhook_rules import CONVERT, client_config, webhook_configurations
+from bayplan.formats.kinds import DEFINITION, MUTATING, SECRET, SERVICE, VALIDATING
 from bayplan.formats.kueue.conversion import CONVERTED, with_old_version
 from bayplan.formats.meta import Json, Kind
-from bayplan.formats.webhook_rules import (
-    CONVERT,
-    DEFINITION,
-    MUTATING,
-    SECRET,
-    VALIDATING,
-    client_config,
-    webhook_configurations,
-)
 from bayplan.model.settings import Settings
 
 _ROLE = f"{NAME}-webhooks"
-_PORT = 9443
 
 
 def definitions_with_conversion(settings: Settings, url: str | None) -> list[Json]:
@@ -33,7 +26,7 @@ def installation_with_webhooks(settings: Settings, url: str | None) -> list[Json
         *definitions_with_conversion(settings, url),
         *(each for each in installation(settings) if each["kind"] != DEFINITION.name),
         *([] if settings.certificates.folder else _certificate_rights(settings)),
-        *([] if url else [_service(settings)]),
+        *([_service(settings, settings.webhook[1])] if settings.webhook and not url else []),
         *(_trusting(each, settings) for each in webhook_configurations(settings, url, account)),
     ]
 
@@ -48,19 +41,17 @@ def _trusting(body: Json, settings: Settings) -> Json:
 
 def _certificate_rights(settings: Settings) -> list[Json]:
     def keep(kind: Kind, *names: str) -> Json:
-        verbs = ["list", "watch", "patch"]
-        return {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": list(names), "verbs": verbs}
+        return rule_for_names(kind, list(names), *FOLLOW, "patch")
 
     definitions = (f"{kind.plural}.{kind.group}" for kind in CONVERTED)
-    create = {"apiGroups": [SECRET.group], "resources": [SECRET.plural], "verbs": ["create"]}
+    create = rules_for([(SECRET, "", ("create",))])
     namespace = settings.namespace
     return [
         *grant(_ROLE, [keep(MUTATING, NAME), keep(VALIDATING, NAME), keep(DEFINITION, *definitions)], namespace),
-        *grant(_ROLE, [keep(SECRET, settings.certificates.secret), create], namespace, cluster_wide=False),
+        *grant(_ROLE, [keep(SECRET, settings.certificates.secret), *create], namespace, cluster_wide=False),
     ]
 
 
-def _service(settings: Settings) -> Json:
-    port = settings.webhook[1] if settings.webhook else _PORT
+def _service(settings: Settings, port: int) -> Json:
     spec = {"selector": {APP: NAME}, "ports": [{"port": 443, "targetPort": port}]}
     return manifest(SERVICE, settings.certificates.service, settings.namespace, spec=spec)
