@@ -21,14 +21,14 @@ def is_running(pid):
 
 
 class Command:
-    def __init__(self, folder, *flags, programs=None):
+    def __init__(self, folder, *flags, programs=None, command=BAYPLAN):
         self.places, self._output = folder / "places", folder / "output"
         self.places.mkdir()
         self.env = {"PATH": os.defpath, "HOME": str(self.places), "TMPDIR": str(self.places)}
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
                 # As from a terminal, whatever signals this test run was told to ignore.
-                ["env", "--default-signal", BAYPLAN, "sandbox", *flags],
+                ["env", "--default-signal", command, "sandbox", *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from tests.sandbox.command import Command
 from tests.support import jobs
+from tests.support.scheduler import BAYPLAN
 
 _LOOPBACK = "0100007F"
 
@@ -67,8 +68,8 @@ def listeners(pids):
 
 
 def test_a_session_from_the_first_job_to_the_death_of_a_part(tmp_path):
-    """One test, since a start takes most of the time."""
-    with Command(tmp_path, "--nodes=8") as command:
+    """One test, since a start takes most of the time. It is started as kubectl starts a plugin."""
+    with Command(tmp_path, "--nodes=8", command=BAYPLAN.with_name("kubectl-bayplan")) as command:
         session = Session(command)
         _, first_job, look, busy_day, explain = session.lines
         session.shell(first_job)
@@ -78,6 +79,7 @@ def test_a_session_from_the_first_job_to_the_death_of_a_part(tmp_path):
         assert "job-hello" in session.shell(look)
         session.shell(busy_day)
         command.until(lambda: "one-big-node" in session.shell(explain))
+        the_plugin_works(session)
 
         children = command.children()
         (etcd,) = (pid for pid, line in children.items() if "--listen-client-urls" in line)
@@ -99,6 +101,13 @@ def closed_to_others(session):
     cluster = json.loads(kubeconfig.read_text())["clusters"][0]["cluster"]
     tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
     assert get(http.client.HTTPSConnection(urlsplit(cluster["server"]).netloc, context=tls), "/version")[0] == 401
+
+
+def the_plugin_works(session):
+    listed = json.loads(session.shell("kubectl bayplan -n vision --context=bayplan-sandbox jobs -o json"))["items"]
+    assert {job["namespace"] for job in listed} == {"vision"}
+    assert session.shell("kubectl __complete bayplan -n vision ex").split()[0] == "explain"
+    assert session.shell("kubectl bayplan jobs --help").startswith("Usage: kubectl bayplan jobs")
 
 
 def an_urgent_job_preempts(session):

@@ -59,12 +59,12 @@ app.command()(agent)
 app.add_typer(numa, name="numa")
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None, name: str | None = None) -> None:
     """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
     # Nearly all that is allocated lives as long as its pod, so frequent collections would find nothing.
     gc.set_threshold(50_000, 20, 100)
     try:
-        app()
+        app(arguments, name)
     except InputError as error:
         from bayplan.cli.terminal import plain
 

@@ -11,8 +11,7 @@ _WITH_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output
 
 
 def main() -> None:
-    sys.argv = ["kubectl bayplan", *command_first(sys.argv[1:])]
-    command.main()
+    command.main(command_first(sys.argv[1:]), "kubectl bayplan")
 
 
 def complete() -> None:
