@@ -8,6 +8,9 @@ and `jobs` (gang Jobs in 30 queues, made into pods by the real job controller).
 `ceiling` decides nothing: it only posts Bindings or, on `jobs`, submits Jobs whose pods are born
 bound. That is what the control plane allows any scheduler.
 On `jobs`, `kube-scheduler` runs the Jobs with no quota and no gangs. $BAYPLAN replaces bayplan's command.
+
+CPU per pod runs from the race's start to its last binding; `server_us_per_pod` is the API server's and etcd's.
+`writes` are the scheduler's, once it has calmed down; `events_deferred` are its Events that came after the race.
 """
 
 import argparse
@@ -23,13 +26,17 @@ from collections.abc import Iterable
 import aiohttp
 import uvloop
 
+from benchmarks.meters import wait_for_calm, writes
 from benchmarks.shared import PODS, Json, bayplan_command, compare, run_bayplan
 from tests.support import claims
 from tests.support.controlplane import ControlPlane
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
+JOBS, WORKLOADS = "/apis/batch/v1/namespaces/default/jobs", f"/apis/{KUEUE}/namespaces/default/workloads"
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 NODE_MILLICPU, QUEUES, GANG = 32_000, 30, 8
+EVENTS = ("POST events", "PATCH events")
+NOT_THE_SCHEDULERS = ("POST jobs", "PUT jobs/status", "POST pods", "PUT leases")
 VERSION_AFTER_UID = re.compile(rb"\x2a\x24[0-9a-f-]{36}\x32(.)(\d+)", re.DOTALL)  # ObjectMeta's fields 5 and 6
 
 
@@ -89,7 +96,7 @@ def claimed(nodes: int, count: int, scheduler: str) -> Iterable[tuple[str, Json]
         yield PODS, {"metadata": {"name": f"pod{i}", "labels": {"app": "claims"}}, "spec": spec}
 
 
-def queues() -> Iterable[tuple[str, Json]]:
+def queues(cpus: int = 1000) -> Iterable[tuple[str, Json]]:
     def item(kind: str, name: str, spec: Json, scope: str = "") -> tuple[str, Json]:
         return (
             f"/apis/{KUEUE}/{scope}{kind.lower()}s",
@@ -97,7 +104,7 @@ def queues() -> Iterable[tuple[str, Json]]:
         )
 
     yield item("ResourceFlavor", "any", {})
-    quota = [{"name": "cpu", "nominalQuota": "1000"}, {"name": "memory", "nominalQuota": "4000Gi"}]
+    quota = [{"name": "cpu", "nominalQuota": str(cpus)}, {"name": "memory", "nominalQuota": "4000Gi"}]
     for q in range(QUEUES):
         yield item(
             "ClusterQueue",
@@ -121,6 +128,23 @@ def jobs(count: int, spec: Json, queued: bool) -> list[Json]:
         }
         for j in range(count // GANG)
     ]
+
+
+def scheduler_name(who: str) -> str:
+    return "bayplan" if who == "bayplan" else "default-scheduler"
+
+
+def start_scheduler(plane: ControlPlane, who: str, *flags: object) -> None:
+    if who == "bayplan":
+        plane.spawn("scheduler", *bayplan_command(), "run", "--kubeconfig", plane.kubeconfig, *flags)
+    elif who != "ceiling":
+        plane.start_scheduler()
+
+
+def admin_session(plane: ControlPlane) -> aiohttp.ClientSession:
+    tls = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.ca))
+    headers = {"Authorization": f"Bearer {plane.token}"}
+    return aiohttp.ClientSession(plane.url, connector=tls, timeout=aiohttp.ClientTimeout(), headers=headers)
 
 
 async def post_all(http: aiohttp.ClientSession, items: Iterable[tuple[str, Json]], width: int = 32) -> None:
@@ -179,28 +203,40 @@ def violations(plane: ControlPlane) -> int:
     )
 
 
+def cpu_seconds(plane: ControlPlane) -> Counter[str]:
+    return Counter({name: plane.cpu_seconds(name) for name in plane.processes})
+
+
+def bill(plane: ControlPlane, before: Counter[str], count: int, load: str) -> Json:
+    """The scheduler's writes since `before`. Call it as the race ends."""
+    at_the_end = writes(plane)
+    wait_for_calm(plane, "scheduler", seconds=2)
+    in_all = writes(plane)
+    made = Counter({what: n for what, n in (in_all - before).items() if what not in NOT_THE_SCHEDULERS})
+    if load == "jobs":
+        others = plane.api("GET", "/api/v1/events?fieldSelector=source=job-controller")["items"]
+        made["POST events"] -= len(others)
+        made["PATCH events"] -= sum(event["count"] - 1 for event in others)
+    return {
+        "writes_per_pod": round(made.total() / count, 2),
+        "writes_per_job": round(made.total() / count * GANG, 2) if load == "jobs" else None,
+        "events_deferred": sum(in_all[what] - at_the_end[what] for what in EVENTS),
+        "writes": dict(made.most_common(len(+made))),
+    }
+
+
 async def race(plane: ControlPlane, load: str, nodes: int, count: int, who: str) -> Json:
-    name = "bayplan" if who == "bayplan" else "default-scheduler"
+    name = scheduler_name(who)
     queued = load == "jobs" and who == "bayplan"
-
-    def start() -> None:
-        if who == "bayplan":
-            plane.spawn("scheduler", *bayplan_command(), "run", "--kubeconfig", plane.kubeconfig)
-        elif who != "ceiling":
-            plane.start_scheduler()
-
     if who == "bayplan":
         plane.install_crds(run_bayplan("manifests", "--crds"))
-    tls = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.ca))
-    async with aiohttp.ClientSession(
-        plane.url, connector=tls, timeout=aiohttp.ClientTimeout(), headers={"Authorization": f"Bearer {plane.token}"}
-    ) as http:
+    async with admin_session(plane) as http:
         await post_all(http, (("/api/v1/nodes", node(i)) for i in range(nodes)))
         if load == "jobs":
             count -= count % GANG
             await post_all(http, queues() if queued else (), width=1)
             plane.start_controller_manager("job")
-            start()
+            start_scheduler(plane, who)
             await asyncio.sleep(8)
         elif load == "claims":
             await post_all(http, claimed(nodes, count, name))
@@ -208,11 +244,13 @@ async def race(plane: ControlPlane, load: str, nodes: int, count: int, who: str)
             await post_all(http, ((PODS, pod) for pod in pods(load, count, name)))
         times: list[float] = []
         watching = asyncio.create_task(bind_times(http, count, times))
+        written = writes(plane)
         await asyncio.sleep(1)
+        cpu = cpu_seconds(plane)
         began = time.monotonic()
         if load == "jobs":
             spec = pod_spec(name) | ({"nodeName": "n0"} if who == "ceiling" else {})
-            await post_all(http, (("/apis/batch/v1/namespaces/default/jobs", j) for j in jobs(count, spec, queued)), 8)
+            await post_all(http, ((JOBS, j) for j in jobs(count, spec, queued)), 8)
         elif who == "ceiling":
             await post_all(
                 http,
@@ -222,7 +260,7 @@ async def race(plane: ControlPlane, load: str, nodes: int, count: int, who: str)
                 ),
             )
         else:
-            start()
+            start_scheduler(plane, who)
         while not watching.done():
             await asyncio.wait([watching], timeout=1)
             scheduler = plane.processes.get("scheduler")
@@ -231,11 +269,13 @@ async def race(plane: ControlPlane, load: str, nodes: int, count: int, who: str)
                 raise RuntimeError(f"{who} stopped at {len(times)} of {count} pods:\n{log}")
         watching.result()
 
+    scheduled = who != "ceiling"
+    cpu = cpu_seconds(plane) - cpu
+    costs = bill(plane, written, count, load) if scheduled else {}
     if queued:
-        made = plane.api("GET", f"/apis/{KUEUE}/workloads")["items"]
+        made = plane.api("GET", WORKLOADS)["items"]
         if (admitted := sum("admission" in w.get("status", {}) for w in made)) != count // GANG:
             raise RuntimeError(f"{who} ran {count // GANG} Jobs but admitted {admitted} Workloads")
-    scheduled = who != "ceiling"
     return {
         "who": who,
         "load": load,
@@ -244,10 +284,11 @@ async def race(plane: ControlPlane, load: str, nodes: int, count: int, who: str)
         "pods_per_s": round(count / (times[-1] - (began if load == "jobs" else times[0]))),
         "first_bind_s": round(times[0] - began, 2),
         "total_s": round(times[-1] - began, 2),
-        "cpu_s": round(plane.cpu_seconds("scheduler"), 1) if scheduled else None,
+        "cpu_us_per_pod": round(cpu["scheduler"] / count * 1e6) if scheduled else None,
+        "server_us_per_pod": round((cpu["apiserver"] + cpu["etcd"]) / count * 1e6),
         "peak_mib": plane.peak_mebibytes("scheduler") if scheduled else None,
         "violations": violations(plane) if scheduled else None,
-    }
+    } | costs
 
 
 def main() -> None:
@@ -255,13 +296,14 @@ def main() -> None:
     parser.add_argument("load", choices=["plain", "mixed", "jobs", "claims"])
     parser.add_argument("who", nargs="+", choices=["bayplan", "kube-scheduler", "ceiling"])
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--pods", type=int, default=10_000)
+    parser.add_argument("--pods", type=int, help="default: 10,000; on `jobs`, 1,000 gangs of 8")
     parser.add_argument("--repeat", type=int, default=1, metavar="N", help="run N rounds and print medians")
     args = parser.parse_args()
+    count = args.pods or (1000 * GANG if args.load == "jobs" else 10_000)
 
     def measure(who: str) -> Json:
         with ControlPlane() as plane:
-            return uvloop.run(race(plane, args.load, args.nodes, args.pods, who))
+            return uvloop.run(race(plane, args.load, args.nodes, count, who))
 
     compare(args.who, measure, args.repeat)
 
