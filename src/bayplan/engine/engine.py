@@ -50,8 +50,7 @@ class Engine:
 
     def copy(self) -> "Engine":
         twin = Engine(self.world.copy())
-        for workload in self.lines:
-            twin.lines.add(workload)
+        twin.lines.take_over(self.lines)
         runs = twin.world.runs
         for key, (offer, awaited) in self.claims.items():
             twin.claims[key] = (offer, [runs[run.workload.key] for run in awaited if self._present(run)])

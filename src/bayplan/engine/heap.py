@@ -40,6 +40,22 @@ class Heap(Generic[T]):
             if len(self._heap) > 2 * len(self._items) + 16:
                 self._heap = sorted(self._items)
 
+    def lowest(self) -> Iterator[T]:
+        """In order, at a cost that follows how many are taken."""
+        heap, last = self._heap, None
+        frontier = [(heap[0], 0)] if heap else []
+        while frontier:
+            rank, place = heapq.heappop(frontier)
+            for child in range(2 * place + 1, min(2 * place + 3, len(heap))):
+                heapq.heappush(frontier, (heap[child], child))
+            if rank != last and rank in self._items:  # a rank that was given up and taken again is there twice
+                yield self._items[last := rank]
+
+    def copy(self) -> "Heap[T]":
+        twin: Heap[T] = Heap()
+        twin._ranks, twin._items, twin._heap = self._ranks.copy(), self._items.copy(), self._heap.copy()
+        return twin
+
     def first(self) -> T | None:
         heap = self._heap
         while heap and heap[0] not in self._items:

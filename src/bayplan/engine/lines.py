@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Hashable, Iterator
+from itertools import islice
 
 from bayplan.engine.heap import Heap
 from bayplan.engine.offers import Lack, could_ever_run
@@ -71,8 +72,11 @@ class Line:
         return group.viable
 
     def front(self, size: int, world: World) -> list[Workload]:
-        waiting = (workload for group in self.groups.values() for workload in group.workloads.values())
-        return heapq.nsmallest(size, waiting, key=turn_in(self.leaf, world))
+        """Members of a group take their turns in the order of their ranks, so only the first few are looked at."""
+        turn = turn_in(self.leaf, world)
+        groups = heapq.nsmallest(size, self.groups.values(), key=lambda group: turn(group.first))
+        members = (map(group.workloads.__getitem__, group.members.lowest()) for group in groups)
+        return list(islice(heapq.merge(*members, key=turn), size))
 
     def rerank(self, group: Group) -> None:
         if not group.workloads:
@@ -162,6 +166,19 @@ class Lines:
             mate = self.groups[key].workloads[key]
             self.remove(key)
             self.add(mate)
+
+    def take_over(self, other: "Lines") -> None:
+        """Into empty lines, of a copy of the other's world. All are due a try. It goes by groups, not by members."""
+        self.barred = other.barred.copy()
+        self._unstarted = {application: keys.copy() for application, keys in other._unstarted.items()}
+        for old in (group for line in other.lines.values() for group in line.groups.values()):
+            leaf = self._world.destination(old.first)
+            assert not isinstance(leaf, Refusal)
+            line = self.lines.get(leaf) or self.lines.setdefault(leaf, Line(leaf))
+            group = line.groups[old.likeness] = Group(line, old.likeness)
+            group.members, group.workloads = old.members.copy(), old.workloads.copy()
+            self.groups.update(dict.fromkeys(group.workloads, group))
+            self._touched(group)
 
     def rebuild(self) -> None:
         """After a change of queues or namespaces, which can move anyone."""

@@ -6,6 +6,9 @@ from enum import IntEnum
 from bayplan.lifecycle.writes import Failure, Write
 from bayplan.model.clock import Millis
 
+MOST_LOOKS = 16
+"""At chores, in one call. After a start every waiting job has one, and hardly any of those needs a write."""
+
 
 class Lane(IntEnum):
     """Lower lanes go first. From STATUS on they hold chores, which no pod waits for."""
@@ -58,7 +61,8 @@ class Outbox:
 
     def take(self, lane: Lane, now: Millis) -> tuple[Subject, Write] | None:
         waiting = self._lanes[lane]
-        while waiting:
+        left = max(0, len(waiting) - MOST_LOOKS) if lane >= Lane.STATUS else 0
+        while len(waiting) > left:
             subject, _ = waiting.popitem(last=False)
             if subject.busy or subject.not_before > now:
                 # It is synced again, and so comes back, when its write or its backoff ends.

@@ -28,6 +28,7 @@ CALM = 0.2  # seconds without an urgent write, after which chores run at full sp
 TRICKLE = 0.2  # seconds between chores until then
 STATUS_INTERVAL = 1.0
 SLICE = 0.01  # seconds of deciding between turns of the event loop
+CHORE_SLICE = 0.003  # seconds of looking for chores between them
 DRAIN = 5.0  # seconds given to writes in flight, on the way out
 
 _REQUESTS = {
@@ -158,24 +159,32 @@ class Driver:
 
     def _tidy(self, moment: float) -> tuple[float | None, ...]:
         """Chores wait for a lull, but never altogether. Gives the moments at which more are due."""
-        controller, statuses = self._controller, self._controller.statuses
+        statuses = self._controller.statuses
         calm = moment >= self._calm_at
         refresh_at = self._refresher.step(moment, calm=calm)
         if statuses.stale and moment >= self._next_flush_at:
             statuses.flush()
             self._next_flush_at = moment + STATUS_INTERVAL
-        while controller.has_chores and len(self._chores) < CHORE_WRITERS and (calm or moment >= self._next_chore_at):
-            if errand := controller.next_chore():
-                self._send(errand, self._chores)
-                self._next_chore_at = moment + TRICKLE
-            if time.monotonic() > moment + 2 * SLICE:
-                break
-        more = controller.has_chores and len(self._chores) < CHORE_WRITERS
+        if (calm or moment >= self._next_chore_at) and self._may_do_chore:
+            self._do_chores(calm=calm)
+            self._next_chore_at = moment + TRICKLE
         return (
-            min(self._calm_at, self._next_chore_at) if more else None,
+            min(self._calm_at, self._next_chore_at) if self._may_do_chore else None,
             self._next_flush_at if statuses.stale else None,
             refresh_at,
         )
+
+    @property
+    def _may_do_chore(self) -> bool:
+        return len(self._chores) < CHORE_WRITERS and self._controller.has_chores
+
+    def _do_chores(self, *, calm: bool) -> None:
+        until = time.monotonic() + CHORE_SLICE
+        while self._may_do_chore and time.monotonic() < until:
+            if errand := self._controller.next_chore():
+                self._send(errand, self._chores)
+                if not calm:
+                    return
 
     def _report(self) -> None:
         context = self._controller.context

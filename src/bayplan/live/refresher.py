@@ -1,5 +1,6 @@
 """Renews the numbers and forecasts at the front of each queue: seldom, in small pieces, and only in a lull."""
 
+import gc
 import time
 from collections.abc import Iterator
 
@@ -8,6 +9,9 @@ from bayplan.lifecycle.controller import Controller
 
 INTERVAL = 30.0
 """The least number of seconds between two refreshes."""
+
+FORECAST_SECONDS = 3.0
+"""Of CPU, for one refresh. Those who start beyond what that reaches get their numbers and no forecast."""
 
 _SETTLING = 2.0  # seconds from a change to the refresh that it causes
 _PIECE = 0.005
@@ -49,5 +53,20 @@ class Refresher:
     def _refresh(self) -> Iterator[None]:
         controller = self._controller
         forecaster = Forecaster(controller.engine, controller.reasons.fronts())
-        yield from forecaster.steps()
+        yield
+        yield from _within(FORECAST_SECONDS, forecaster.steps())
         controller.refresh(forecaster.forecasts)
+        del forecaster
+        yield
+        # Its copy of the engine is garbage in cycles. Left to pile up, that would cost a long pause at any moment.
+        gc.collect(1)
+
+
+def _within(seconds: float, steps: Iterator[None]) -> Iterator[None]:
+    """As many steps as this much CPU pays for."""
+    began = time.thread_time()
+    for _ in steps:
+        if (seconds := seconds - (time.thread_time() - began)) <= 0:
+            return
+        yield
+        began = time.thread_time()
