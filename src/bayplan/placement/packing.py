@@ -29,6 +29,7 @@ _UNNEEDED_DEVICE = 1000.0  # a node with devices, for a pod that needs none of t
 _STRANDING = 16.0  # devices left without the CPU or memory to use them
 _WHOLE_NODE = 6.0  # a node whose devices are all free, the more so the larger it is
 _FREE_DEVICES = 4.0
+_LARGE_NODE = 4.0  # even one in use: only large nodes can take large pods, and each pod added delays its emptying
 _FREE_ROOM = 1.0  # CPU and memory before the pod, so that any node in use beats an empty one
 _LOOSE_FIT = 1 / 1024  # and after it, so that the smallest of the empty ones wins
 
@@ -89,7 +90,7 @@ class Packer:
             stock = take(device.stock)
             free, free_after = _shares(device.gauge, needs, take)
             stranded = _stranded(free_after, support_after) - _stranded(free, support)
-            cost = cost + stock * (_STRANDING * stranded + _FREE_DEVICES * free)
+            cost = cost + stock * (_STRANDING * stranded + _FREE_DEVICES * free + _LARGE_NODE)
             cost = cost + _WHOLE_NODE * take(device.worth) * (free > _ALL)
             if device.gauge.resource not in needs:
                 cost = cost + _UNNEEDED_DEVICE * (stock > 0)
