@@ -9,7 +9,7 @@ from bayplan.model.pod import HostPort, NodeTerm, Pod, PodTerm, Shape, Spread
 from bayplan.model.quantity import amounts
 from bayplan.model.selectors import NOTHING, Operator, Requirement
 from bayplan.model.settings import Strategy
-from bayplan.placement import census
+from bayplan.placement import census, floors
 from bayplan.placement.cluster import Cluster
 from tests.placement.reference import Reference, ranked
 from tests.support.seeds import SEEDS
@@ -118,6 +118,10 @@ def test_caches_are_repaired(seed, monkeypatch):
     if seed % 3 == 0:
         monkeypatch.setattr(census, "_MOST_SELECTIONS", 2)
         monkeypatch.setattr(census, "_MOST_COLUMNS", 1)
+    if seed % 2:  # as on a large cluster
+        monkeypatch.setattr(floors, "_BLOCK", 2)
+        monkeypatch.setattr(floors, "_MOST_LOOKS", 3)
+        monkeypatch.setattr(census, "_SPARSE", 1)
     rng = random.Random(seed)
     strategy = Strategy.SPREAD if seed % 4 == 0 else Strategy.PACK
     cluster, reference = Cluster(strategy), Reference()
@@ -143,6 +147,7 @@ def test_caches_are_repaired(seed, monkeypatch):
         assert cluster.room_for(pod) >= len(expected)
         assert ranked(cluster, pod) == ranked(fresh, pod)
         assert sorted(ranked(cluster, pod)) == expected
+        assert cluster.best(pod) == next(iter(ranked(fresh, pod)), None)
         assert cluster.refusals(pod) == fresh.refusals(pod)
         assert bool(cluster.refusals(pod)) == (len(expected) < len(reference.nodes) or not reference.nodes)
         repelled = (reference.selects(term, pod) for other, _ in reference.placed for term in other.shape.anti_affinity)

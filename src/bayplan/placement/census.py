@@ -11,12 +11,13 @@ from bayplan.model.pod import HostPort, Pod, PodTerm, Shape
 from bayplan.model.selectors import NOTHING, matches
 from bayplan.placement.labels import Index, Mark, choices_of, marks_of
 from bayplan.placement.recent import Recent
-from bayplan.placement.table import Floats, NodeTable
+from bayplan.placement.table import Floats, Integers, NodeTable
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _ANY_ADDRESS = "0.0.0.0"
 _MOST_SELECTIONS = 2048
 _MOST_COLUMNS = 32
+_SPARSE = 128  # NumPy reads about this many rows in the time that Python takes for one
 _REQUIRED_AFFINITY_WEIGHT = 1  # kube-scheduler's hardPodAffinityWeight
 
 _Identity: TypeAlias = tuple[str, bool, frozenset[tuple[str, str]]]
@@ -132,6 +133,15 @@ class Census:
                 self._mirrored.popleft().mirror = None
         tally.mirror = table.rows, column
         return column
+
+    def occupied(self, tally: Tally, table: NodeTable) -> tuple[Integers, Floats]:
+        """The rows that have any of the pods, and how many each has."""
+        if len(tally.counts) * _SPARSE > len(table):
+            column = self.column(tally, table)
+            rows = np.flatnonzero(column > 0)
+            return rows, column[rows]
+        known = {table.rows[node]: count for node, count in tally.counts.items() if node in table.rows}
+        return np.fromiter(known, np.int64), np.fromiter(known.values(), np.float64)
 
     def emptied(self) -> "Census":
         twin = Census()

@@ -1,7 +1,6 @@
 """Nodes, the pods on them, and where one more could go."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,13 +11,14 @@ from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
 from bayplan.placement.census import Census
+from bayplan.placement.floors import bar_off, cheapest
 from bayplan.placement.neighbours import Neighbours
-from bayplan.placement.preferences import liking
+from bayplan.placement.preferences import liking, wishes_of
 from bayplan.placement.racks import Racks, Vacancies
 from bayplan.placement.recent import Recent
 from bayplan.placement.refusals import node_refusals
 from bayplan.placement.room import Room
-from bayplan.placement.table import Floats, Integers, NodeTable, suits
+from bayplan.placement.table import EVERY_ROW, Floats, Integers, NodeTable, suits
 
 _RACKS: WeakKeyDictionary[NodeTable, Recent[tuple[str, ...], Racks]] = WeakKeyDictionary()
 
@@ -93,11 +93,14 @@ class Cluster:
     def best(self, pod: Pod) -> str | None:
         if not self._nodes:
             return None
-        costs, liked = self._scores(pod)
-        if liked is not None:
-            costs = np.where(liked == liked.max(), costs, np.inf)
-        row = costs.argmin()
-        return self._table.names[row] if costs[row] < np.inf else None
+        table, neighbours = self._table, self._neighbours(pod)
+        if wishes := wishes_of(pod.shape, table, neighbours):
+            costs = self._costs(pod.shape, neighbours)
+            liked = liking(wishes, costs)
+            row = None if liked is None else cheapest(np.where(liked == liked.max(), costs, np.inf))
+        else:
+            row = self._room.cheapest(pod.shape, neighbours.bars())
+        return None if row is None else table.names[row]
 
     def tiers(self, pod: Pod) -> Iterator[Iterator[str]]:
         """The feasible nodes, best first, in runs that the pod's own preferences like equally."""
@@ -125,7 +128,7 @@ class Cluster:
         if not (shape.spread or shape.affinity or shape.anti_affinity or self.repels(pod)):
             return True
         row = self._table.rows[node]
-        return not any(barred[row] for barred, _ in self._neighbours(pod).topology_bars())
+        return not any(bar(slice(row, row + 1))[0] for bar, _ in self._neighbours(pod).topology_bars())
 
     def suits(self, shape: Shape, node: str) -> bool:
         """Whether the node exists, and its cordon, taints and labels allow the shape."""
@@ -202,8 +205,8 @@ class Cluster:
     def _copies(self, pod: Pod) -> Integers:
         shape = pod.shape
         allowed = self._table.suitable(shape) & (self._room.costs(shape.requests, shape.node_order) < np.inf)
-        for barred, _ in self._neighbours(pod).port_bars() if shape.ports else ():
-            allowed &= ~barred
+        for bar, _ in self._neighbours(pod).port_bars() if shape.ports else ():
+            allowed &= ~bar(EVERY_ROW)
         copies = allowed.astype(np.int64)
         if not shape.ports:
             copies[allowed] = self._room.copies(shape.requests, allowed)
@@ -215,12 +218,9 @@ class Cluster:
     def _costs(self, shape: Shape, neighbours: Neighbours) -> Floats:
         """A new column of packing costs, infinite where any filter refuses."""
         costs = self._room.costs(shape.requests, shape.node_order) + self._table.barrier(shape)
-        if neighbours.matter:
-            for barred, _ in chain(neighbours.port_bars(), neighbours.topology_bars()):
-                np.putmask(costs, barred, np.inf)
-        return costs
+        return bar_off(costs, neighbours.bars())
 
     def _scores(self, pod: Pod) -> tuple[Floats, Floats | None]:
         neighbours = self._neighbours(pod)
         costs = self._costs(pod.shape, neighbours)
-        return costs, liking(pod.shape, self._table, neighbours if neighbours.matter else None, costs)
+        return costs, liking(wishes_of(pod.shape, self._table, neighbours), costs)

@@ -13,25 +13,29 @@ _POD_AFFINITY = 2
 _SPREAD = 2
 
 
-def liking(shape: Shape, table: NodeTable, neighbours: Neighbours | None, costs: Floats) -> Floats | None:
-    """Higher is better, and a node whose cost is infinite is lowest. None where nothing is preferred.
-
-    Each kind of wish is scaled to run from 0 to 1 over the nodes that the pod fits.
-    """
+def wishes_of(shape: Shape, table: NodeTable, neighbours: Neighbours) -> list[tuple[int, Floats]]:
+    """Each kind of wish that bears on the pod, with its weight and its score for every node."""
     scores: list[tuple[int, Floats | None]] = []
     if table.discourages:
         scores.append((-_TAINTS, table.discouraged(shape.tolerations)))
     if shape.preferred_node_terms:
         scores.append((_NODE_AFFINITY, table.preferred(shape.preferred_node_terms)))
-    if neighbours:
+    if neighbours.matter:
         scores += (_POD_AFFINITY, neighbours.attraction()), (-_SPREAD, neighbours.crowding())
-    wishes = [(weight, score) for weight, score in scores if score is not None]
+    return [(weight, score) for weight, score in scores if score is not None]
+
+
+def liking(wishes: list[tuple[int, Floats]], costs: Floats) -> Floats | None:
+    """Higher is better, and a node whose cost is infinite is lowest. None where nothing is preferred.
+
+    Each kind of wish is scaled to run from 0 to 1 over the nodes that the pod fits.
+    """
     if not wishes:
         return None
     feasible = costs < np.inf
     if not feasible.any():
         return None
-    total = np.zeros(len(table))
+    total = np.zeros(len(costs))
     for weight, score in wishes:
         among = score[feasible]
         lowest, highest = among.min(), among.max()

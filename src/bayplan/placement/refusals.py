@@ -12,7 +12,7 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.placement.neighbours import Neighbours
 from bayplan.placement.room import Room, needs_of
-from bayplan.placement.table import Mask, NodeTable, tolerates_cordon
+from bayplan.placement.table import EVERY_ROW, Bar, Mask, NodeTable, tolerates_cordon
 
 _MOST_OF_A_KIND = 4
 _MOST_LISTED = 4
@@ -37,9 +37,11 @@ def node_refusals(shape: Shape, room: Room, neighbours: Neighbours) -> list[Refu
     left = np.ones(len(table), np.bool_)
     found: list[Refusal] = []
     if not tolerates_cordon(shape):
-        found += _strike(left, [(table.cordoned, Refusal(Code.CORDONED))])
+        found += _strike(left, [(table.cordoned.__getitem__, Refusal(Code.CORDONED))])
     found += _strike_tainted(left, shape, table)
-    found += _strike(left, [(~table.selected(shape), Refusal(Code.NODE_SELECTOR, _asked_of_nodes(shape)))])
+    found += _strike(
+        left, [(lambda rows: ~table.selected(shape)[rows], Refusal(Code.NODE_SELECTOR, _asked_of_nodes(shape)))]
+    )
     found += _strike(left, neighbours.port_bars())
     found += _strike_short(left, shape, room)
     found += _strike(left, neighbours.topology_bars())
@@ -51,9 +53,10 @@ def node_refusals(shape: Shape, room: Room, neighbours: Neighbours) -> list[Refu
     ]
 
 
-def _strike(left: Mask, bars: Iterable[tuple[Mask, Refusal]]) -> list[Refusal]:
+def _strike(left: Mask, bars: Iterable[tuple[Bar, Refusal]]) -> list[Refusal]:
     counts: Counter[Refusal] = Counter()
-    for barred, refusal in bars:
+    for bar, refusal in bars:
+        barred = bar(EVERY_ROW)
         counts[refusal] += int(np.count_nonzero(left & barred))
         left &= ~barred
     return [replace(refusal, count=count) for refusal, count in counts.items() if count]

@@ -1,19 +1,21 @@
 """Free resources as columns, with a cost for each set of requests that is repaired only where nodes changed."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter, methodcaller
 
 import numpy as np
 
-from bayplan.model.pod import NodeOrder
+from bayplan.model.pod import NodeOrder, Shape
 from bayplan.model.quantity import PODS, Amounts
 from bayplan.model.settings import Strategy
+from bayplan.placement.floors import Floors, bar_off, cheapest, worth_floors
 from bayplan.placement.packing import Number, Packer, Take
 from bayplan.placement.recent import Recent
-from bayplan.placement.table import Floats, Integers, Mask, NodeTable
+from bayplan.placement.table import Bar, Floats, Integers, Mask, NodeTable
 
 _CACHE_BYTES = 24 * 2**20
+_FEWEST_CACHED, _MOST_CACHED = 512, 2048  # a miss costs the most where there are the most nodes
 _FEW_ROWS = 4  # up to here, plain Python is quicker than NumPy
 
 
@@ -46,8 +48,9 @@ class Room:
         self._columns: dict[str, tuple[Integers, Integers]] = {}  # size and free
         self._nothing = np.zeros(len(table), np.int64)
         self._packer = Packer(strategy, table, self.free)
-        most = min(max(_CACHE_BYTES // (8 * len(table) + 1), 64), 2048)
+        most = min(max(_CACHE_BYTES // (8 * len(table) + 1), _FEWEST_CACHED), _MOST_CACHED)
         self._costs: Recent[tuple[Amounts, NodeOrder | None], _Costs] = Recent(most)
+        self._floors: Recent[Hashable, Floors] = Recent(8 * most)
         # The rows of the latest changes. Catching up on more than fit here is no quicker than a full pass.
         self._log = np.zeros(max(len(table) // 2, 64), np.int64)
         self._logged = 0
@@ -85,6 +88,22 @@ class Room:
                 costs.values[row] = cost if fits else np.inf
         costs.seen = self._changes
         return costs.values
+
+    def cheapest(self, shape: Shape, bars: Sequence[Bar]) -> int | None:
+        """The row with the lowest cost that suits the shape and is not barred; the first of equals."""
+        costs, barrier = self.costs(shape.requests, shape.node_order), self.table.barrier(shape)
+        if not worth_floors(len(costs)):
+            return cheapest(bar_off(costs + barrier, bars))
+        key = shape.requests, shape.node_order, shape.tolerations, shape.node_selector, shape.node_terms
+        floors = self._floors.get(key, lambda: Floors(len(costs)))
+        behind = self._changes - floors.seen
+        if behind > self._logged:
+            floors.level(costs + barrier)
+        elif behind:
+            rows = self._log[self._logged - behind : self._logged]
+            floors.lower(rows, costs[rows] + barrier[rows])
+        floors.seen = self._changes
+        return floors.cheapest(costs, barrier, bars)
 
     def copies(self, requests: Amounts, where: Mask) -> Integers:
         """How many pods with these requests each of some nodes has room for."""

@@ -8,13 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayplan.model.node import Effect, Node, Taint, Toleration, blocking_taint
-from bayplan.model.pod import NodeTerm, Shape
+from bayplan.model.pod import NodeTerm, Shape, Spread
 from bayplan.model.selectors import Operator, Requirement, matches
 from bayplan.placement.recent import Recent
 
 Mask: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
+
+Bar: TypeAlias = Callable[[slice], Mask]
+"""Which of some rows are refused. Only those rows are worked out."""
+
+EVERY_ROW = slice(None)
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", Effect.NO_SCHEDULE)
 
@@ -125,6 +130,28 @@ class NodeTable:
             return allowed
 
         return self._masks.get(("selected", shape.node_selector, shape.node_terms), judge)
+
+    def labelled(self, keys: tuple[str, ...]) -> Mask:
+        """The nodes that have all of these labels."""
+        return self._masks.get(("labelled", keys), lambda: np.all([self.domains(key).labelled for key in keys], axis=0))
+
+    def spread_over(self, shape: Shape, spread: Spread, keys: tuple[str, ...]) -> tuple[Mask, Mask]:
+        """The nodes whose pods count for one of some constraints with these keys, and the domains of those nodes."""
+
+        def nodes() -> Mask:
+            eligible = self.labelled(keys)
+            if spread.honours_affinity:
+                eligible = eligible & self.selected(shape)
+            return eligible & self.tolerated(shape.tolerations) if spread.honours_taints else eligible
+
+        def domains() -> Mask:
+            codes, values, _ = self.domains(spread.topology_key)
+            return np.bincount(codes[eligible], minlength=len(values)) > 0
+
+        affinity = (shape.node_selector, shape.node_terms) if spread.honours_affinity else None
+        terms = keys, affinity, shape.tolerations if spread.honours_taints else None
+        eligible = self._masks.get(("eligible", terms), nodes)
+        return eligible, self._masks.get(("counted", spread.topology_key, terms), domains)
 
     def discouraged(self, tolerations: tuple[Toleration, ...]) -> Floats:
         """How many PreferNoSchedule taints each node has that are not tolerated."""
