@@ -8,12 +8,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 Json = dict[str, Any]
+Who = TypeVar("Who")
 PODS = "/api/v1/namespaces/default/pods"
+FAULTS = ("violations", "rejected")  # a median would hide one run's
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+RESULTS = DOCS / "benchmarks.json"
 
 
 def bayplan_command() -> list[str]:
@@ -41,24 +45,28 @@ def cost_of(command: str, objects: Iterable[Json], *arguments: object) -> tuple[
     return {"seconds": round(seconds, 1), "cpu_seconds": round(cpu, 1), "peak_mib": usage.ru_maxrss // 1024}, printed
 
 
-def compare(contenders: list[str], measure: Callable[[str], Json], repeat: int) -> None:
-    """Print a line of JSON for each run and, after several rounds, one with each contender's medians."""
-    runs: dict[str, list[Json]] = {who: [] for who in contenders}
+def compare(contenders: list[Who], measure: Callable[[Who], Json], repeat: int) -> list[Json]:
+    """Each contender's medians. Prints a line of JSON for each run and, after several rounds, for those too."""
+    runs: dict[Who, list[Json]] = {who: [] for who in contenders}
     # Contenders take turns, so that a busy spell on the machine falls on all of them.
     for _ in range(repeat):
         for who, results in runs.items():
             results.append(measure(who))
             print(json.dumps(results[-1]), flush=True)
-    if repeat > 1:
-        for results in runs.values():
-            print(json.dumps({"median_of": repeat} | _medians(results)))
+    summaries = [medians(results) for results in runs.values()]
+    for summary in summaries if repeat > 1 else ():
+        print(json.dumps({"median_of": repeat} | summary))
+    return summaries
 
 
-def _medians(results: list[Json]) -> Json:
+def medians(results: Sequence[Json]) -> Json:
+    """Of each number in several runs' results. All else is as in the first."""
     summary = dict(results[0])
     for key, first in summary.items():
-        if isinstance(first, int | float):
-            # A median would hide one run's violations.
-            combine = max if key == "violations" else statistics.median
-            summary[key] = round(combine(result[key] for result in results), 2)
+        values = [result[key] for result in results]
+        if isinstance(first, dict):
+            summary[key] = medians(values)
+        elif isinstance(first, int | float) and len(set(values)) > 1:
+            combine = max if key in FAULTS else statistics.median
+            summary[key] = round(combine(values), 3)
     return summary
