@@ -74,24 +74,25 @@ def simulate(
     """Run the scheduler in virtual time, to the latest of `at` or until nothing more can change. Raises InputError.
 
     `files` are paths or manifests as dicts. With none and no `example`, or with `kubeconfig` or `context`, a cluster
-    is read. Each of `at` (a Go duration, seconds or a timedelta) gives a snapshot, with its objects if `objects`.
+    is read, and with no `config` its install's settings too.
+    Each of `at` (a Go duration, seconds or a timedelta) gives a snapshot, with its objects if `objects`.
     The `compare` arguments ask for a second run, `Report.alternative`: with these objects added or replaced, without
     "nodes", "queues" or "KIND/NAME", and with another configuration. `progress` is called often with the jobs
     started, the jobs in all, and the seconds simulated.
     """
     moments = [_millis(each) for each in ([at] if isinstance(at, str | int | float | timedelta) else at)]
-    settings, warnings = _settings(config)
-    other_settings, other_warnings = _settings(compare_config) if compare_config is not None else (settings, [])
+    other_config = None if compare_config is None else _settings(compare_config)
     unwanted = [compare_without] if isinstance(compare_without, str) else list(compare_without)
     changes = list(_documents(compare))
     comparing = bool(changes or unwanted or compare_config is not None)
     if compare and not changes:
         raise InputError("the files to compare have no objects")
-    given = _read(files, example, kubeconfig, context, settings)
+    given, settings, warnings = _read(files, example, kubeconfig, context, config)
     own = list(given.files) if comparing else given.files
     scenario = Scenario(own, now=given.now, lenient=given.cluster)
     if not comparing:
         return _run(scenario, settings, warnings, moments, objects, progress)
+    other_settings, other_warnings = other_config or (settings, [])
     own, cluster = without([list(own), given.cluster], unwanted)
     other = Scenario(own, now=scenario.epoch, lenient=cluster, changes=changes)
     report = _run(scenario, settings, warnings, moments, objects, progress)
@@ -117,8 +118,7 @@ def explain(
     """
     subject = None if name is None else subject_named(name)
     moment = None if at is None else _millis(at)
-    settings, warnings = _settings(config)
-    given = _read(files, example, kubeconfig, context, settings)
+    given, settings, warnings = _read(files, example, kubeconfig, context, config)
     scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
     explainer = Explainer(scenario, settings, at=moment, dated=given.now is not None)
     if subject:
@@ -137,8 +137,7 @@ def survey(
 ) -> tuple[Survey, tuple[str, ...]]:
     """For `bayplan queues` and `bayplan jobs`, with the notes on their input. It is not part of the Python API."""
     moment = None if at is None else _millis(at)
-    settings, warnings = _settings(config)
-    given = _read(files, example, kubeconfig, context, settings)
+    given, settings, warnings = _read(files, example, kubeconfig, context, config)
     scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
     view = Survey(scenario, settings, at=moment, dated=given.now is not None)
     return view, _notes(scenario, warnings, view.warnings)
@@ -150,20 +149,28 @@ class _Input(NamedTuple):
     now: Millis | None  # set where a cluster was read
 
 
-def _read(files: Sources, example: bool, kubeconfig: File | None, context: str | None, settings: Settings) -> _Input:
+def _read(
+    files: Sources, example: bool, kubeconfig: File | None, context: str | None, config: File | None
+) -> tuple[_Input, Settings, list[str]]:
+    """With the settings and their warnings. Where a cluster is read with no `config`, they are its install's."""
+    settings, warnings = _settings(config)
     sources = [*([EXAMPLE] if example else []), *_listed(files)]
     if sources and kubeconfig is None and context is None:
-        return _Input(_documents(sources), [], None)
-    from bayplan.kube.snapshot import read_cluster  # slow to import, and files do not need it
+        return _Input(_documents(sources), [], None), settings, warnings
+    # These are slow to import, and files do not need them.
+    from bayplan.kube.installed import installed_settings
+    from bayplan.kube.snapshot import read_cluster
 
-    documents = list(_documents(sources))
+    documents, path = list(_documents(sources)), None if kubeconfig is None else Path(kubeconfig)
     try:
-        cluster = read_cluster(None if kubeconfig is None else Path(kubeconfig), context, settings)
+        if config is None:
+            settings, warnings = installed_settings(path, context)
+        cluster = read_cluster(path, context, settings)
     except InputError as error:
         if kubeconfig is None and context is None:
             raise InputError(f"{error} (to work without a cluster, give -f PATH or --example)") from None
         raise
-    return _Input(documents, cluster, int(time.time()) * SECOND)
+    return _Input(documents, cluster, int(time.time()) * SECOND), settings, warnings
 
 
 def _listed(sources: Sources) -> list[Source]:

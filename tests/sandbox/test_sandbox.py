@@ -80,6 +80,7 @@ def test_a_session_from_the_first_job_to_the_death_of_a_part(tmp_path):
         session.shell(busy_day)
         command.until(lambda: "one-big-node" in session.shell(explain))
         the_plugin_works(session)
+        assert "after: 10s" in session.shell("kubectl -n bayplan-system get configmap bayplan -o yaml")
 
         children = command.children()
         (etcd,) = (pid for pid, line in children.items() if "--listen-client-urls" in line)

@@ -16,7 +16,7 @@ def dashboard(
     at: At = None,
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="NUMBER", help="On 127.0.0.1.")] = 8470,
 ) -> None:
-    """Serve the dashboard on a dump, a simulation or a copy of a cluster, until Ctrl-C. It only reads."""
+    """Serve the dashboard, until Ctrl-C. It shows a dump, a simulation or a copy of a cluster. It only reads."""
     import asyncio
     from functools import partial
 

@@ -38,7 +38,7 @@ def jobs(
     finished: Annotated[bool, typer.Option("--all", help="Show finished jobs too.")] = False,
     output: ListingOutput = Listing.TABLE,
 ) -> None:
-    """List queued jobs in order, with their positions, states, waits and reasons. It only reads."""
+    """List queued jobs in order. Each has its position, state, wait and reason. It only reads."""
     from bayplan.api import survey
     from bayplan.cli import terminal
     from bayplan.cli.columns import print_columns

@@ -44,7 +44,7 @@ def manifests(
         str | None, typer.Option(metavar="URL", help="As --external, with the webhooks at https://HOST:PORT.")
     ] = None,
 ) -> None:
-    """Print the whole install, for `kubectl apply --server-side -f -`."""
+    """Print the whole install. Give it to `kubectl apply --server-side -f -`."""
     from bayplan.cli import terminal
     from bayplan.formats.configuration import configuration_documents, settings_from
     from bayplan.formats.documents import dump_yaml

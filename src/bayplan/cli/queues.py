@@ -36,7 +36,7 @@ def queues(
     at: At = None,
     output: ListingOutput = Listing.TABLE,
 ) -> None:
-    """Show the tree of queues, with quota, usage, borrowing, shares and counts. It only reads."""
+    """Show the tree of queues. Each has its quota, usage, borrowing, share and counts. It only reads."""
     from bayplan.api import survey
     from bayplan.cli import terminal
     from bayplan.cli.columns import print_columns

@@ -14,7 +14,7 @@ def run(
     log_level: LogLevel = Level.INFO,
     validate: Annotated[bool, typer.Option("--validate", hidden=True)] = False,
 ) -> None:
-    """Schedule a cluster: queued Jobs as gangs, and other pods that name this scheduler."""
+    """Schedule a cluster. Queued jobs start as gangs, and other pods that name this scheduler one by one."""
     import logging
 
     from bayplan.formats.configuration import read_configuration

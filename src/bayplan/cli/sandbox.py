@@ -18,7 +18,7 @@ def sandbox(
         int | None, typer.Option(min=1, max=65535, metavar="N", help="The dashboard's port. By default, a free one.")
     ] = None,
 ) -> None:
-    """Start a throwaway cluster on this machine, with make-believe GPU nodes, queues and the dashboard."""
+    """Start a throwaway cluster on this machine. It has make-believe GPU nodes, queues and the dashboard."""
     if os.name != "posix":
         raise InputError("the sandbox does not run on Windows itself; use WSL")
 

@@ -34,7 +34,7 @@ def simulate(
     everything: Annotated[bool, typer.Option("--all", help="Show every queue and reason, however many.")] = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Run the scheduler in virtual time, on files or a copy of a cluster."""
+    """Run the scheduler in virtual time. The input is files or a copy of a cluster."""
     import bayplan
     from bayplan.cli import terminal
     from bayplan.cli.report_html import page

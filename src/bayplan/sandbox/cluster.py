@@ -10,7 +10,7 @@ from typing import NoReturn
 from bayplan.formats import kinds
 from bayplan.formats.configuration import BLANK
 from bayplan.formats.documents import dump_yaml
-from bayplan.formats.install.parts import NAME
+from bayplan.formats.install.parts import NAME, configuration_map
 from bayplan.model.settings import DEFAULT_SCHEDULER, OWN_NAMESPACE
 from bayplan.sandbox.contents import Contents, first_job
 from bayplan.sandbox.controlplane import ApiError, ControlPlane, on_free_ports, write_kubeconfig
@@ -33,6 +33,7 @@ class Sandbox:
         self.first_job, self.busy_day = plane.dir / "hello.yaml", plane.dir / "busy.yaml"
         self.dashboard = ""  # its URL
         self._plane = plane
+        self._config = plane.dir / "config.yaml"
         self._bayplan = commands / "bayplan"
 
     def start(self, nodes: int, dashboard_port: int | None) -> None:
@@ -42,6 +43,8 @@ class Sandbox:
         # After the CRDs, since the garbage collector looks for new kinds only now and then.
         plane.start_component("controller-manager", f"--controllers={_CONTROLLERS}")
         plane.spawn("kubelets", sys.executable, "-m", "bayplan.sandbox.kubelets", plane.kubeconfig)
+        stored = configuration_map(OWN_NAMESPACE, self._config.read_text())  # where `bayplan explain` looks for it
+        plane.api("POST", kinds.CONFIG_MAP.path(OWN_NAMESPACE), stored)
         for kind, body in contents.objects(nodes):
             plane.api("POST", kind.path(body["metadata"].get("namespace", "")), body)
         self.first_job.write_text(dump_yaml([first_job()]))
@@ -58,7 +61,7 @@ class Sandbox:
     def _start_bayplan(self, dashboard_port: int | None) -> None:
         plane, webhook_port, dashboard = self._plane, free_port(), f"127.0.0.1:{dashboard_port or free_port()}"
         self.dashboard = f"http://{dashboard}/"
-        config = plane.dir / "config.yaml"
+        config = self._config
         config.write_text(_configuration(webhook_port, dashboard))
         url = f"https://127.0.0.1:{webhook_port}"
         printed = plane.run(self._bayplan, "manifests", f"--config={config}", f"--webhook-url={url}")

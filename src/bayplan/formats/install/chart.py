@@ -8,8 +8,7 @@ import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.documents import Document, dump_yaml
-from bayplan.formats.install.parts import NAME
-from bayplan.formats.install.pods import CONFIG_FILE
+from bayplan.formats.install.parts import CONFIG_FILE, NAME
 from bayplan.formats.install.whole import inside
 from bayplan.formats.kinds import DEFINITION
 from bayplan.formats.meta import Json

@@ -1,9 +1,15 @@
-"""The names and labels of an install's parts, and the order in which they are removed."""
+"""How an install's parts are named and found again, and the order in which they are removed."""
+
+from collections.abc import Iterator
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import at, key_of, manifest
+from bayplan.formats.documents import Document, parse_documents
+from bayplan.formats.meta import Json
 
 NAME = "bayplan"
 AGENT_NAME = "bayplan-agent"
+CONFIG_FILE = "config.yaml"
 
 APP = "app.kubernetes.io/name"
 INSTALLED = "bayplan.dev/installed"
@@ -27,3 +33,13 @@ FITTINGS = (
     kinds.CONFIG_MAP,
 )
 """In the order to delete them: rights before what limits them, and the configuration last."""
+
+
+def configuration_map(namespace: str, text: str) -> Json:
+    return manifest(kinds.CONFIG_MAP, NAME, namespace, data={CONFIG_FILE: text})
+
+
+def stored_configuration(config_map: Json) -> Iterator[Document]:
+    """Raises InputError."""
+    text = at(config_map, "data", CONFIG_FILE) or ""
+    return parse_documents(text.encode(), f"{kinds.CONFIG_MAP.name} {key_of(config_map)}")

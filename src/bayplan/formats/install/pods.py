@@ -7,14 +7,13 @@ from pathlib import PurePosixPath
 
 from bayplan.formats import kinds
 from bayplan.formats.bodies import manifest
-from bayplan.formats.install.parts import AGENT_NAME, APP, NAME
+from bayplan.formats.install.parts import AGENT_NAME, APP, CONFIG_FILE, NAME, configuration_map
 from bayplan.formats.kinds import RESOURCE_QUOTA, SERVICE
 from bayplan.formats.meta import Json
 from bayplan.model.settings import Address, Settings
 
 LEADER = "bayplan.dev/leader"
 POD_VARIABLE = "BAYPLAN_POD"
-CONFIG_FILE = "config.yaml"
 TO_LEADER = {APP: NAME, LEADER: "true"}
 
 _CONFINED = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
@@ -87,7 +86,7 @@ def scheduler(settings: Settings, values: Json, config: str, digest: str) -> lis
     }
     budget = {"maxUnavailable": 1, "selector": selector, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
     return [
-        manifest(kinds.CONFIG_MAP, NAME, namespace, data={CONFIG_FILE: config}),
+        configuration_map(namespace, config),
         manifest(kinds.DEPLOYMENT, NAME, namespace, spec=deployment),
         manifest(kinds.DISRUPTION_BUDGET, NAME, namespace, spec=budget),
         *_service("metrics", settings, {APP: NAME}),

@@ -8,9 +8,15 @@ from msgspec import Struct
 from bayplan.formats import kinds
 from bayplan.formats.bodies import has_ended, maps_at
 from bayplan.formats.configuration import settings_from
-from bayplan.formats.documents import parse_documents
-from bayplan.formats.install.parts import APP, CALLERS, FITTINGS, INSTALLED, NAME, PROCESSES
-from bayplan.formats.install.pods import CONFIG_FILE
+from bayplan.formats.install.parts import (
+    APP,
+    CALLERS,
+    FITTINGS,
+    INSTALLED,
+    NAME,
+    PROCESSES,
+    stored_configuration,
+)
 from bayplan.formats.kinds import DEFINITION, SECRET
 from bayplan.formats.kubelet.exact import ATTRIBUTE
 from bayplan.formats.meta import Json, Kind
@@ -91,8 +97,7 @@ async def _installed_settings(cluster: Cluster) -> Settings:
     found = [each for each in await _installed(cluster, kinds.CONFIG_MAP) if place(each)[1] == NAME]
     if len(found) > 1:
         raise MigrationError(f"{' and '.join(map(title, found))} each claim to be bayplan's; give --config")
-    texts = ((each.get("data", {}).get(CONFIG_FILE, ""), title(each)) for each in found)
-    return settings_from(each for text, source in texts for each in parse_documents(text.encode(), source))[0]
+    return settings_from(stored_configuration(found[0]) if found else ())[0]
 
 
 async def _steps(cluster: Cluster, settings: Settings, has_yunikorn: bool) -> list[str]:

@@ -1,0 +1,41 @@
+"""The settings of the install on a cluster, so that commands judge as its scheduler does."""
+
+import asyncio
+from pathlib import Path
+
+import msgspec
+
+from bayplan.formats import kinds
+from bayplan.formats.bodies import at
+from bayplan.formats.configuration import settings_from
+from bayplan.formats.errors import InputError
+from bayplan.formats.install.parts import NAME, stored_configuration
+from bayplan.kube.client import Client, connect
+from bayplan.kube.errors import ApiError
+from bayplan.model.settings import Settings
+
+_FORBIDDEN = "you may not read the settings of an install, so the defaults are assumed; --config gives others"
+
+
+def installed_settings(kubeconfig: Path | None, context: str | None) -> tuple[Settings, list[str]]:
+    """With their warnings. The defaults, where there is no install or no right to read it. Raises InputError."""
+
+    async def read() -> tuple[Settings, list[str]]:
+        async with connect(kubeconfig, context=context) as client:
+            try:
+                return await _settings(client)
+            except ApiError as error:
+                if error.status not in (403, 404):
+                    raise InputError(f"cannot read the install's settings on {client.server}: {error}") from None
+                return Settings(), [_FORBIDDEN] if error.status == 403 else []
+
+    return asyncio.run(read())
+
+
+async def _settings(client: Client) -> tuple[Settings, list[str]]:
+    """Any tenant can make a ConfigMap of this name, so the install's ClusterRoleBinding says where to look."""
+    binding = msgspec.json.decode(await client.send("GET", kinds.CLUSTER_ROLE_BINDING.path(name=NAME)))
+    if not (namespace := at(binding, "subjects", 0, "namespace")):
+        return Settings(), []
+    config_map = msgspec.json.decode(await client.send("GET", kinds.CONFIG_MAP.path(namespace, NAME)))
+    return settings_from(stored_configuration(config_map))
