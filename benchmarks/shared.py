@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 Json = dict[str, Any]
 Who = TypeVar("Who")
 PODS = "/api/v1/namespaces/default/pods"
-FAULTS = ("violations", "rejected")  # a median would hide one run's
+FAULTS = ("violations", "rejected", "idle_other_writes")  # a median would hide one run's
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 RESULTS = DOCS / "benchmarks.json"
 
@@ -60,13 +60,12 @@ def compare(contenders: list[Who], measure: Callable[[Who], Json], repeat: int) 
 
 
 def medians(results: Sequence[Json]) -> Json:
-    """Of each number in several runs' results. All else is as in the first."""
-    summary = dict(results[0])
-    for key, first in summary.items():
-        values = [result[key] for result in results]
-        if isinstance(first, dict):
-            summary[key] = medians(values)
-        elif isinstance(first, int | float) and len(set(values)) > 1:
+    """Of each number in several runs' results. A count that a run leaves out is 0. All else is as in the last run."""
+    summary = {key: value for result in results for key, value in result.items()}
+    for key, last in summary.items():
+        if isinstance(last, dict):
+            summary[key] = medians([result.get(key, {}) for result in results])
+        elif isinstance(last, int | float) and not isinstance(last, bool):
             combine = max if key in FAULTS else statistics.median
-            summary[key] = round(combine(values), 3)
+            summary[key] = round(combine(result.get(key, 0) for result in results), 3)
     return summary
