@@ -210,6 +210,8 @@ REFUSED = {
     "two of a kind": (f"{OWN}---\n{OWN}", "config.yaml:4: Settings: only one may be given"),
     "a kubeconfig": ("apiVersion: v1\nkind: Config", "kind: must be Configuration, Settings"),
     "an unknown version": (OWN.replace("v1alpha1", "v9"), "apiVersion: must be bayplan.dev/v1alpha1"),
+    "what a failed export leaves": ("", "config.yaml: is empty"),
+    "a ConfigMap with only a comment": (config_map("# to do"), "config.yaml: is empty"),
     "another ConfigMap": (config_map("a", key="motd"), "ConfigMap c: data: has no configuration file"),
 }
 

@@ -63,7 +63,7 @@ def manifests(
         raise InputError("a chart has no namespace of its own: give --namespace to helm")
     if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         raise InputError(f"--namespace: {namespace!r} is not a namespace's name")
-    given = list(configuration_documents(config)) if config else []
+    given = configuration_documents(config) if config else []
     settings, warnings = settings_from(given)
     terminal.note(*warnings)
     values = _values(image, kubelet_dir, kubelet_config)

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from bayplan.formats.documents import Document, parse_documents, read_documents
-from bayplan.formats.errors import FieldError
+from bayplan.formats.documents import Document, parse_documents, printable, read_documents
+from bayplan.formats.errors import FieldError, InputError
 from bayplan.formats.kueue.configuration import VERSIONS, apply_configuration
 from bayplan.formats.kueue.configuration_process import NO_LISTENER, address_at
 from bayplan.formats.meta import Json, Wire, decode
@@ -82,7 +82,14 @@ def settings_from(documents: Iterable[Document]) -> tuple[Settings, list[str]]:
     return settings, warnings
 
 
-def configuration_documents(path: Path) -> Iterator[Document]:
+def configuration_documents(path: Path) -> list[Document]:
+    """Raises InputError, also for an empty file: a failed export must not pass for a wish for the defaults."""
+    if not (documents := list(_unwrapped(path))):
+        raise InputError(printable(f"{path}: is empty; give a Configuration or Settings, or no file"))
+    return documents
+
+
+def _unwrapped(path: Path) -> Iterator[Document]:
     for document in read_documents([path]):
         if document.body["kind"] != "ConfigMap":
             yield document
