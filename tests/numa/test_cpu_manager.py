@@ -1,9 +1,9 @@
 import pytest
 
 from bayplan.numa.bitsets import spell_list
-from bayplan.numa.cpu_manager import CpuManager, MemoryStore
+from bayplan.numa.cpu_manager import CpuManager
 from bayplan.numa.errors import TopologyAffinityError
-from bayplan.numa.fakes import FakeRuntime
+from bayplan.numa.fakes import FakeRuntime, MemoryStore
 from bayplan.numa.kubelet import Kubelet
 from tests.support.numa import config, empty_report, shape
 

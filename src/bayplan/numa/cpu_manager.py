@@ -46,17 +46,6 @@ class Manager(Protocol):
         """Take back the CPUs of pods that have ended, and confine every container again."""
 
 
-class MemoryStore:
-    def __init__(self) -> None:
-        self._state: CpuState | None = None
-
-    def load(self) -> CpuState | None:
-        return self._state
-
-    def save(self, state: CpuState) -> None:
-        self._state = state
-
-
 class CpuManager:
     """Whoever shares the store between processes holds a lock around each call."""
 
