@@ -74,7 +74,8 @@ class Holds:
 
     def respect(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> tuple[Offer | Miss, Refusal | None]:
         """The offer, or another, that delays nobody for whom room is held; or else who is in the way."""
-        if not any(holder.rank < workload.rank for holder, _ in self.holders()):
+        alone = self._lines.groups.keys() <= {workload.key}
+        if alone or not any(holder.rank < workload.rank for holder, _ in self.holders()):
             return offer, None
         limit = workload.time_limit
         holds = [

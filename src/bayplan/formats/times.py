@@ -55,7 +55,8 @@ def parse_duration(text: str) -> Millis:
     body = text.strip().removeprefix("+")
     if body != "0" and (not body or _PART.sub("", body)):
         raise ValueError(f"{text!r} is not a duration of zero or more, such as 90s or 1h30m")
-    total: Millis = math.ceil(sum(Fraction(number) * _UNITS[unit] for number, unit in _PART.findall(body)))
+    parts = ((Fraction if "." in number else int)(number) * _UNITS[unit] for number, unit in _PART.findall(body))
+    total: Millis = math.ceil(sum(parts))
     if total > _LONGEST:
         raise ValueError(f"{text!r} is longer than 292 years")
     return total

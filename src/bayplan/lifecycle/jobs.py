@@ -51,7 +51,7 @@ class JobState(Explained):
         self.refused = ""  # what the API server said to the last write
         self.ask: Ask | None = None
         self.tender: Tender | None = None
-        self.terms = Terms(context, self)
+        self._terms: Terms | None = None
         self.elastic: Elastic | None = None
         self.expired = False  # it has been kept long enough, finished or deactivated
         self.orphaned = False
@@ -72,6 +72,12 @@ class JobState(Explained):
             return self.job.kind, self.job.metadata
         assert self.stored
         return kinds.WORKLOAD, self.stored.metadata
+
+    @property
+    def terms(self) -> Terms:
+        """Made on demand: they point back here, and a job that has gone should not wait for the cycle collector."""
+        self._terms = self._terms or Terms(self.context, self)
+        return self._terms
 
     @property
     def run(self) -> Run | None:
@@ -191,6 +197,7 @@ class JobState(Explained):
                 self._leave(engine.forget)
             self._engaged = False
             self._unbind_pods()
+            context.outbox.withdraw(self, Lane.REASON)
             return Lane.ROUTINE if self.expired else None
         self._engaged = True
         if self.refused and self.not_before <= context.now:
@@ -287,7 +294,7 @@ class JobState(Explained):
         if self.elastic:
             self.elastic.drop()
         self.assumed = self.eviction = self.tender = self.elastic = None
-        self.terms, self._unsealed = Terms(self.context, self), False
+        self._terms, self._unsealed = None, False
         self._unbind_pods()
 
     def _unbind_pods(self) -> None:

@@ -56,6 +56,9 @@ class Outbox:
     def want(self, subject: Subject, lane: Lane) -> None:
         self._lanes[lane][subject] = None
 
+    def withdraw(self, subject: Subject, lane: Lane) -> None:
+        self._lanes[lane].pop(subject, None)
+
     def waiting(self, lane: Lane) -> int:
         return len(self._lanes[lane])
 

@@ -56,6 +56,9 @@ class WorkloadSpec(Wire, frozen=True):
     maximum_execution_time_seconds: int | None = None
 
 
+_SPEC_FIELDS = [info.encode_name for info in msgspec.structs.fields(WorkloadSpec)]
+
+
 class _GivenSpec(Wire, frozen=True, forbid_unknown_fields=True):
     pod_sets: Annotated[tuple[_GivenPodSet, ...], msgspec.Meta(min_length=1, max_length=64)]
     queue_name: str = ""
@@ -203,7 +206,7 @@ def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission |
 
 def spec_fields(spec: WorkloadSpec) -> Json:
     """Unset fields are null, as a merge patch needs them."""
-    fields = {info.encode_name: getattr(spec, info.name) for info in msgspec.structs.fields(spec)}
+    fields = dict(zip(_SPEC_FIELDS, msgspec.structs.astuple(spec), strict=True))
     return fields | {"podSets": tuple(map(_without_repeated_variables, spec.pod_sets))}
 
 

@@ -100,6 +100,8 @@ class DevicePreparer:
 
     def load(self) -> None:
         engine, changed = self._context.engine, self._inventory.take_changes()
+        if changed is None and not (self._stale or self._loosened):
+            return
         for node in changed or ():
             self._stale.update(self._unbound(self._holdings.on.get(node, ())))
         stale, self._stale = self._stale, {}
