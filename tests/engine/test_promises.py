@@ -5,6 +5,9 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from bayplan.engine.backfill import Backfill
+from bayplan.engine.outlook import Outlook
+from bayplan.engine.room import Room
 from bayplan.formats import kinds
 from tests.support.audit import Audit, assignment
 from tests.support.random_scenes import random_scene
@@ -154,3 +157,18 @@ def test_with_exact_run_times_each_forecast_is_the_start(features, seed):
     for name, item in items.items():
         start = next((moment - 1510 for moment in scene.starts.get(name, ()) if moment > 1510), None)
         assert item.start.in_seconds == start, name
+
+
+@each_seed
+@pytest.mark.parametrize("features", [{}, EVERYTHING, {"numa": True}], ids=["plain", "preempting", "aligned"])
+def test_the_short_cuts_of_holding_change_no_decision(features, seed, monkeypatch):
+    quick = Scene(*random_scene(seed, limits=True, **features)).at()
+    monkeypatch.setattr(Room, "solitary", lambda *_: False)
+    monkeypatch.setattr(Outlook, "has_room", True)
+    monkeypatch.setattr(Outlook, "has_room_and_quota", True)
+    monkeypatch.setattr(Backfill, "_may_fit", lambda *_: True)
+    plain = Scene(*random_scene(seed, limits=True, **features)).at()
+    assert (quick.starts, quick.evictions) == (plain.starts, plain.evictions)
+    assert [each["spec"].get("nodeName") for each in quick.all(kinds.POD)] == [
+        each["spec"].get("nodeName") for each in plain.all(kinds.POD)
+    ]

@@ -1,6 +1,7 @@
 """When waiting workloads will start: the engine run forward on a copy, with every job using its whole time limit."""
 
 from collections.abc import Generator, Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -77,7 +78,7 @@ class Forecaster:
                 yield
             if not moment:
                 self._obstacles = {key: ahead(engine, key) for key in self._wanted}
-            moments = [run.deadline for run in world.timed.values() if run.deadline is not None]
+            moments = [deadline for deadline, _ in world.endings[:1]]
             if not self._wanted or not (moments := moments + ([world.ripe_at] if world.ripe_at else [])):
                 break
             now = max(world.now + 1, min(moments))
@@ -87,9 +88,9 @@ class Forecaster:
 
     def _end_those_due(self) -> None:
         world = self._world
-        for run in [run for run in world.timed.values() if (run.deadline or 0) <= world.now]:
-            if run.workload.key not in self._engine.claims:
-                self._end(run)
+        for _, key in list(takewhile(lambda ending: ending[0] <= world.now, world.endings)):
+            if key not in self._engine.claims:
+                self._end(world.runs[key])
 
     def _play_round(self) -> None:
         """Only one, since on a large cluster with held room each can take a tenth of a second."""

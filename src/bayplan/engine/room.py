@@ -133,6 +133,10 @@ class Room:
         """Whether the cluster's own filters are all that can refuse it."""
         return not (self.kubelets.concerned(pod.shape) or self.claims_matter(pod))
 
+    def solitary(self, pod: Pod) -> bool:
+        """Whether no pod on one node has a bearing on its place on another."""
+        return not (pod.closeness or self.claims_matter(pod) or self.cluster.related(pod))
+
     def best(self, pod: Pod) -> str | None:
         if self.plain(pod):
             return self.cluster.best(pod)

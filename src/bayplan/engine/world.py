@@ -1,5 +1,6 @@
 """Everything that a decision depends on, apart from who waits."""
 
+from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Mapping
 from copy import copy
@@ -57,7 +58,7 @@ class World:
         self.guards: dict[str, Guard] = {}
         self.histories: dict[str, History] = {}  # by inlet
         self.runs: dict[str, Run] = {}
-        self.timed: dict[str, Run] = {}  # the runs that have a deadline
+        self.endings: list[tuple[Millis, str]] = []  # the deadlines and keys of the runs that have one, in order
         self.leaving: dict[str, Run] = {}
         self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
         self.starting: dict[str, str] = {}  # by key, the names of the admitted whose pods all others must wait for
@@ -124,7 +125,7 @@ class World:
         key = run.workload.key
         self.runs[key] = run
         if run.deadline is not None:
-            self.timed[key] = run
+            insort(self.endings, (run.deadline, key))
         if run.phase is Phase.LEAVING:
             self.leaving[key] = run
         self._lodge(run)
@@ -133,7 +134,8 @@ class World:
     def remove(self, run: Run) -> None:
         key = run.workload.key
         del self.runs[key]
-        self.timed.pop(key, None)
+        if run.deadline is not None:
+            del self.endings[bisect_left(self.endings, (run.deadline, key))]
         self.leaving.pop(key, None)
         if run.leaf:
             run.leaf.lodge(run.workload, run.usage, -1)

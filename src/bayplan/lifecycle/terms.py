@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from bayplan.engine.holds import Hold
+from bayplan.engine.hold import Hold
 from bayplan.engine.runs import Run
 from bayplan.formats.conditions import holding, since
 from bayplan.formats.defaulting import MissingReference
@@ -81,10 +81,9 @@ class Terms:
         """Whether it started ahead of a job that was already holding, and has what that one needs."""
         holder, world = hold.workload, self._context.engine.world
         due = holder.queued_at + (world.settings.hold_after or 0)
-        if run not in hold.ending or holder.rank > run.workload.rank or due > run.since + SECOND:
+        if run not in hold.thaw.runs or holder.rank > run.workload.rank or due > run.since + SECOND:
             return False
-        nodes = {node for _, node in hold.offer.seats()}
-        if any(seat.node in nodes for seat in world.room.of(run.workload.key)):
+        if any(seat.node in hold.pods for seat in world.room.of(run.workload.key)):
             return True
         related = hold.leaf and run.leaf and hold.leaf.root is run.leaf.root
         return bool(related and hold.leaf and not hold.leaf.admits(holder, hold.offer.choice.usage))

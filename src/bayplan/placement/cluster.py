@@ -166,6 +166,12 @@ class Cluster:
         """Whether some present pod's required anti-affinity selects this one."""
         return any(found.weight is None for found in self._census.selecting(pod))
 
+    def related(self, pod: Pod) -> bool:
+        """Whether it has a rule or wish about other pods, or a present pod has one about it."""
+        shape = pod.shape
+        own = shape.spread or shape.affinity or shape.anti_affinity or shape.preferred_pod_terms
+        return bool(own or self._census.selecting(pod))
+
     def refusals(self, pod: Pod) -> list[Refusal]:
         """Most telling first. A node counts under the first filter that it fails, but under every short resource."""
         if not self._nodes:

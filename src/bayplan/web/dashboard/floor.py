@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from bayplan.engine.engine import Engine
-from bayplan.engine.holds import Hold
+from bayplan.engine.hold import Hold
 from bayplan.engine.room import Seat
 from bayplan.engine.world import World
 from bayplan.model.node import Node

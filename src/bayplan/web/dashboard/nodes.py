@@ -6,7 +6,7 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from bayplan.engine.holds import Hold
+from bayplan.engine.hold import Hold
 from bayplan.engine.room import Seat
 from bayplan.engine.world import World
 from bayplan.formats.kubelet.reports import stocks
