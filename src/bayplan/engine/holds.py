@@ -1,5 +1,6 @@
 """Keeping room for those who have waited long, and lending it to work that will be gone in time."""
 
+from collections import deque
 from collections.abc import Iterable
 
 from bayplan.engine.backfill import Backfill, binds, take
@@ -10,7 +11,7 @@ from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Workload
+from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import Leaf
 
 MOST_HOLDS = 8
@@ -26,8 +27,7 @@ class Holds:
     def __init__(self, world: World, lines: Lines) -> None:
         self._world = world
         self._lines = lines
-        self._holds: list[Hold] = []
-        self._backfills: dict[tuple[Hold, ...], Backfill] = {}
+        self._latest: _Planned | None = None
         self._stamp: object = None
         self._known_firsts: list[tuple[Group, Millis]] = []
         self._firsts_stamp: object = None
@@ -55,60 +55,72 @@ class Holds:
         return self._known_firsts
 
     def current(self) -> list[Hold]:
-        stamp = (self._world.version, self._lines.version, self._world.now)
-        if stamp != self._stamp:
-            self._holds, self._backfills, self._stamp = self._work_out(), {}, stamp
-        return self._holds
+        return self._planned().first(MOST_HOLDS)
 
     def respect(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> tuple[Offer | Miss, Refusal | None]:
         """The offer, or another, that delays nobody for whom room is held; or else who is in the way."""
         alone = self._lines.groups.keys() <= {workload.key}
         if alone or not any(holder.rank < workload.rank for holder, _ in self.holders()):
             return offer, None
-        limit = workload.time_limit
-        holds = [
-            hold
-            for hold in self.current()
-            if hold.workload.rank < workload.rank and not _ends_in_time(limit, self._world.now, hold)
-        ]
-        backfill = self._beside(holds, leaf, offer)
-        if not (delayed := backfill.first_delayed(workload, leaf, offer)):
-            return offer, None
-        other = backfill.elsewhere(workload, leaf)
-        if isinstance(other, Offer) and not self._beside(holds, leaf, other).first_delayed(workload, leaf, other):
-            return other, None
+        planned = self._planned()
+        # The highest rank alone refuses most offers, and the other holds then need not be worked out.
+        if isinstance(outcome := planned.beside(1, workload, leaf, offer), Offer):
+            outcome = planned.beside(MOST_HOLDS, workload, leaf, offer)
+        if isinstance(outcome, Offer):
+            return outcome, None
         for _, due in self._firsts():
             if due > self._world.now:  # a new hold may push this one aside
                 self._world.retry_at(due)
-        left = delayed.start - self._world.now
-        refusal = Refusal(Code.HELD, delayed.workload.name, needed=-1 if limit is None else limit, available=left)
+        limit, left = workload.time_limit, outcome.start - self._world.now
+        refusal = Refusal(Code.HELD, outcome.workload.name, needed=-1 if limit is None else limit, available=left)
         return Miss(Lack.QUOTA | Lack.ROOM | Lack.LEAVE), refusal
 
-    def _work_out(self) -> list[Hold]:
-        world = self._world
-        holds: list[Hold] = []
-        if not (holders := self.holders()):
-            return holds
-        most_nodes = world.settings.hold_cap * len(world.room.cluster.nodes)
-        nodes: set[str] = set()
-        with Trial(world.room) as trial:
-            for workload, leaf in holders[:MOST_HOLDERS]:
-                if len(holds) == MOST_HOLDS:
-                    break
-                if not (hold := soonest_hold(world, workload, leaf)):
-                    continue
-                if len(with_it := nodes.union(*hold.offer.plan)) <= most_nodes:
-                    nodes = with_it
-                    holds.append(hold)
-                    take(trial, workload, leaf, hold.offer)
-        return holds
+    def _planned(self) -> "_Planned":
+        stamp = (self._world.version, self._lines.version, self._world.now)
+        if not self._latest or stamp != self._stamp:
+            self._latest, self._stamp = _Planned(self._world, self.holders()), stamp
+        return self._latest
 
-    def _beside(self, holds: Iterable[Hold], leaf: Leaf | None, offer: Offer) -> Backfill:
+
+class _Planned:
+    """The holds of one state of the world, worked out in order of rank and only as far as they are asked for."""
+
+    def __init__(self, world: World, holders: list[tuple[Workload, Leaf | None]]) -> None:
+        self._world = world
+        self._holders = deque(holders[:MOST_HOLDERS])
+        self._holds: list[Hold] = []
+        self._nodes: set[str] = set()
+        self._backfills: dict[tuple[Hold, ...], Backfill] = {}
+
+    def first(self, count: int, above: Rank | None = None) -> list[Hold]:
+        world, holds, holders = self._world, self._holds, self._holders
+        most_nodes = world.settings.hold_cap * len(world.room.cluster.nodes)
+        with Trial(world.room) as trial:
+            taken = 0
+            while len(holds) < count and holders and (not above or holders[0][0].rank < above):
+                for earlier in holds[taken:]:
+                    take(trial, earlier.workload, earlier.leaf, earlier.offer)
+                taken = len(holds)
+                hold = soonest_hold(world, *holders.popleft())
+                if hold and len(nodes := self._nodes | hold.pods.keys()) <= most_nodes:
+                    self._nodes = nodes
+                    holds.append(hold)
+        return [hold for hold in holds[:count] if not above or hold.workload.rank < above]
+
+    def beside(self, count: int, workload: Workload, leaf: Leaf | None, offer: Offer) -> Offer | Hold:
+        """An offer that delays none of the first `count` holds, or else the one that the given offer delays."""
+        end = None if workload.time_limit is None else self._world.now + workload.time_limit
+        holds = [hold for hold in self.first(count, workload.rank) if end is None or end > hold.start]
+        backfill = self._backfill(holds, leaf, offer)
+        if not (delayed := backfill.first_delayed(workload, leaf, offer)):
+            return offer
+        other = backfill.elsewhere(workload, leaf)
+        if isinstance(other, Offer) and not self._backfill(holds, leaf, other).first_delayed(workload, leaf, other):
+            return other
+        return delayed
+
+    def _backfill(self, holds: Iterable[Hold], leaf: Leaf | None, offer: Offer) -> Backfill:
         binding = tuple(hold for hold in holds if binds(hold, leaf, offer.choice))
         if binding not in self._backfills:
             self._backfills[binding] = Backfill(self._world, binding)
         return self._backfills[binding]
-
-
-def _ends_in_time(limit: Millis | None, now: Millis, hold: Hold) -> bool:
-    return limit is not None and now + limit <= hold.start

@@ -39,6 +39,8 @@ def plan(room: Room, wants: Sequence[Want]) -> Plan | None:
         return None if node is None else [(node,)]
     if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count, _ in wants):
         return None
+    if len(wants) == 1 and (apart := room.one_on_each(wants[0].pod, wants[0].pods)):
+        return [apart]
     for order in islice(permutations(hardest_first(wants)), MOST_ORDERS):
         for anchor in _anchors(room, wants, order):
             with Trial(room) as trial:

@@ -145,6 +145,9 @@ class Room:
         tiers = (self._supplied(pod, tier) for tier in self.cluster.tiers(pod))
         return next(filter(None, (self.kubelets.best(pod.shape, tier) for tier in tiers)), None)
 
+    def one_on_each(self, pod: Pod, count: int) -> tuple[str, ...] | None:
+        return self.cluster.one_on_each(pod, count) if self.plain(pod) and self.solitary(pod) else None
+
     def ranked(self, pod: Pod) -> Iterator[str]:
         return self._accepted(pod, chain.from_iterable(self.cluster.tiers(pod)))
 

@@ -40,7 +40,7 @@ class Future:
     def __init__(self, trial: Trial, *, whole: bool) -> None:
         self._trial = trial
         self._whole = whole
-        self._removed = 0
+        self._passed = 0
         self._freed: dict[Leaf, Usage] = {}
         self._lifted: dict[str, int] = {}
 
@@ -48,10 +48,11 @@ class Future:
         if self._whole:
             self._remove_runs(thaw)
             return
-        for leaf, usage in thaw.usage.items():
-            if usage != (freed := self._freed.get(leaf, {})):
-                self._trial.charge(leaf, {budget: total - freed.get(budget, 0) for budget, total in usage.items()}, -1)
-                self._freed[leaf] = dict(usage)
+        newer, self._passed = thaw.runs[self._passed :], len(thaw.runs)
+        for leaf in thaw.usage if len(newer) > len(thaw.usage) else {run.leaf for run in newer if run.leaf}:
+            usage, freed = thaw.usage[leaf], self._freed.get(leaf, {})
+            self._trial.charge(leaf, {budget: total - freed.get(budget, 0) for budget, total in usage.items()}, -1)
+            self._freed[leaf] = dict(usage)
 
     def free_nodes(self, thaw: Thaw, nodes: Iterable[str]) -> None:
         if self._whole:
@@ -64,6 +65,6 @@ class Future:
             self._lifted[node] = len(seats)
 
     def _remove_runs(self, thaw: Thaw) -> None:
-        for run in thaw.runs[self._removed :]:
+        for run in thaw.runs[self._passed :]:
             self._trial.remove(run)
-        self._removed = len(thaw.runs)
+        self._passed = len(thaw.runs)

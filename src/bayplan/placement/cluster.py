@@ -102,6 +102,17 @@ class Cluster:
             row = self._room.cheapest(pod.shape, neighbours.bars())
         return None if row is None else table.names[row]
 
+    def one_on_each(self, pod: Pod, count: int) -> tuple[str, ...] | None:
+        """What `best` would give pod after pod, where that is simply the cheapest nodes, as for whole-node pods."""
+        if self.related(pod) or wishes_of(pod.shape, self._table, self._neighbours(pod)):
+            return None
+        copies = self._copies(pod)
+        if not 0 < count <= copies.sum() or copies.max() > 1:
+            return None
+        rows = np.flatnonzero(copies)
+        costs = self._room.costs(pod.shape.requests, pod.shape.node_order)[rows]
+        return tuple(map(self._table.names.__getitem__, rows[np.argsort(costs, kind="stable")[:count]].tolist()))
+
     def tiers(self, pod: Pod) -> Iterator[Iterator[str]]:
         """The feasible nodes, best first, in runs that the pod's own preferences like equally."""
         if not self._nodes:
