@@ -15,9 +15,10 @@ from bayplan.formats.configuration import read_configuration
 from bayplan.formats.documents import Document, parse_documents, printable, read_documents
 from bayplan.formats.errors import InputError
 from bayplan.formats.times import parse_duration
+from bayplan.lifecycle.explaining import Explanation, Reason, Start, waiting_in
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
-from bayplan.sim.explanation import Explainer, Explanation, Reason, Start, waiting_in
+from bayplan.sim.explanation import Explainer
 from bayplan.sim.journal import Journal
 from bayplan.sim.names import subject_named, without
 from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, Waits

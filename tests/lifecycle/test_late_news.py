@@ -7,6 +7,7 @@ import pytest
 
 from bayplan.engine.engine import Engine
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.catalog import READERS
 from bayplan.formats.kueue import labels
 from bayplan.lifecycle.controller import Controller
@@ -14,7 +15,7 @@ from bayplan.lifecycle.events import Events
 from bayplan.lifecycle.writes import Failure
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 from tests.faults.checker import Checker
 from tests.faults.objects import admission
 from tests.support import jobs

@@ -52,7 +52,8 @@ def name_of(body: Json) -> str:
 
 def key_of(body: Json, name: str = "") -> str:
     """Its own key, or that of the named object in its namespace."""
-    return f"{body['metadata'].get('namespace', '')}/{name or name_of(body)}".lstrip("/")
+    meta = body["metadata"]
+    return f"{meta.get('namespace', '')}/{name or meta['name']}".lstrip("/")
 
 
 def annotation(body: Json | None, key: str) -> str:

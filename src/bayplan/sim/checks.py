@@ -3,10 +3,11 @@
 from functools import partial
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import spell_time
 from bayplan.sim.agenda import Agenda
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 
 def _pending(workload: Json) -> bool:

@@ -3,14 +3,14 @@
 from functools import partial
 
 from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at
+from bayplan.formats.bodies import found_at, key_of
 from bayplan.formats.devices.catalog import CLAIM, TEMPLATE
 from bayplan.formats.devices.claims import FINALIZER
 from bayplan.formats.meta import Json, Kind
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import reference_to
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 
 class DeviceControllers:

@@ -6,16 +6,17 @@ import msgspec
 
 from bayplan.engine.forecast import Forecaster
 from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at
+from bayplan.formats.bodies import found_at, key_of
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.meta import Kind
+from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.strict import suggestion
 from bayplan.formats.times import spell_duration
 from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.explaining import Explanation, Judge, Reason, Start, engine_key, waiting_in
+from bayplan.lifecycle.explaining import Explanation, Judge, engine_key, waiting_in
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.model.clock import Millis
@@ -27,9 +28,7 @@ from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.parents import Parents, parent_of
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
-from bayplan.sim.store import Store, key_of
-
-__all__ = ["Explainer", "Explanation", "Reason", "Start", "waiting_in"]
+from bayplan.sim.store import Store
 
 
 def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controller]:
@@ -121,7 +120,7 @@ class Explainer:
             c.get("type") for c in status.get("conditions", ()) if c.get("status") == "True"
         }
         job = JOB_KINDS[kind].read(msgspec.json.encode(body)) if kind in JOB_KINDS else None
-        finished = ended or (job and job.outcome) or status.get("phase") in ("Succeeded", "Failed")
+        finished = ended or (job and job.outcome) or status.get("phase") in FINISHED_PHASES
         pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in self._uids(pod))
         nodes = tuple(sorted({pod.facts.node for pod in pods if pod.facts.node}))
         idle = job and job.suspended and not self._is_admitted(meta["uid"])

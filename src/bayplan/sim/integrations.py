@@ -5,6 +5,7 @@ from functools import partial
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.kueue.workload_status import StatusEdit
 from bayplan.formats.kueue.workloads import read_workload
 from bayplan.formats.meta import Json, Kind
@@ -12,7 +13,7 @@ from bayplan.formats.times import timing_of
 from bayplan.model.clock import SECOND, Millis
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.owners import named_owners
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 
 class Integrations:

@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.conditions import set_condition
 from bayplan.formats.defaulting import Defaults
 from bayplan.formats.jobs.batch import BatchJob, read_job
@@ -17,7 +18,7 @@ from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
 from bayplan.sim.owners import top_job
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 _BACKOFF_LIMIT = 6
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.formats.kueue import labels
@@ -15,7 +16,6 @@ from bayplan.model.quantity import amount
 from bayplan.model.workload import Usage
 from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
-from bayplan.sim.store import key_of
 
 
 class Life:

@@ -3,13 +3,14 @@
 from functools import partial
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.formats.times import parse_time, spell_time, timing_of
 from bayplan.model.clock import SECOND, Millis
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.agents import Agents
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 
 def is_live(pod: Json | None) -> bool:

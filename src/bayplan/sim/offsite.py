@@ -1,6 +1,7 @@
 """Admitted work that needs no node: the input has none, or a check would find it nodes elsewhere."""
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.checks import PROVISIONING
@@ -8,7 +9,7 @@ from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.queued_pods import QueuedPods
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 
 class Offsite:

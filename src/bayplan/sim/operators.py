@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.defaulting import Defaults, MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Job
@@ -23,7 +24,7 @@ from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
 from bayplan.sim.owners import reference_to, top_job
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 _Name: TypeAlias = tuple[Kind, str]
 _MOST_FAILURES = 6

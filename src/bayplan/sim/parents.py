@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.defaulting import Defaults
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.leader_worker_set import GROUP_INDEX
@@ -22,7 +23,7 @@ from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import named_owners, reference_to
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 _LWS = "leaderworkerset.sigs.k8s.io/"
 _HASH = "pod-template-hash"

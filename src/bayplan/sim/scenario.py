@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at
+from bayplan.formats.bodies import found_at, key_of
 from bayplan.formats.catalog import READERS
 from bayplan.formats.defaulting import Defaults, MissingReference
 from bayplan.formats.documents import Document
@@ -38,10 +38,8 @@ from bayplan.sim.owners import named_owners
 from bayplan.sim.parents import declared, parent_of
 from bayplan.sim.skipped import Skipped
 from bayplan.sim.spelling import check_spelling, check_unread_kind, spell_path
-from bayplan.sim.store import key_of, uid_for
-from bayplan.sim.vetting import PRINTED_AT, vet
-
-__all__ = ["PRINTED_AT", "TIMED", "Arrival", "Scenario", "kind_of"]
+from bayplan.sim.store import uid_for
+from bayplan.sim.vetting import vet
 
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = {(version, kind.name): kind for kind in READERS for version in (kind.group, kind.api_version)}

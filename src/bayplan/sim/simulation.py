@@ -23,9 +23,10 @@ from bayplan.sim.kubelets import Kubelets
 from bayplan.sim.offsite import Offsite
 from bayplan.sim.operators import Operators
 from bayplan.sim.parents import Parents
-from bayplan.sim.scenario import PRINTED_AT, TIMED, Scenario
+from bayplan.sim.scenario import TIMED, Scenario
 from bayplan.sim.store import Store
 from bayplan.sim.sweeper import Sweeper
+from bayplan.sim.vetting import PRINTED_AT
 from bayplan.sim.volumes import VolumeControllers
 
 _PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backing off goes on longer

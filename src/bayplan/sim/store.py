@@ -6,6 +6,7 @@ from typing import TypeAlias
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.catalog import READERS
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind
@@ -16,11 +17,6 @@ from bayplan.model.node import NOWHERE
 
 Listener: TypeAlias = Callable[[Kind, Json | None, Json | None], None]
 """Takes the object as it was and as it is. Neither may be changed."""
-
-
-def key_of(body: Json) -> str:
-    meta = body["metadata"]
-    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
 
 
 def uid_for(serial: int) -> str:

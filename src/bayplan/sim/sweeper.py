@@ -1,10 +1,11 @@
 """Clears finished Jobs away, so that a long simulation's memory follows what is live and not all that ever ran."""
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import holds, key_of
 from bayplan.formats.meta import Json, Kind
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import named_owners
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 
 class Sweeper:
@@ -25,7 +26,7 @@ class Sweeper:
             body = objects[kinds.JOB].get(job)
             if not body or workload not in objects[kinds.WORKLOAD] or body["metadata"].get("ownerReferences"):
                 continue
-            if _is_true(body, "Complete", "Failed") and not any(map(_still_matters, pods.values())):
+            if (holds(body, "Complete") or holds(body, "Failed")) and not any(map(_still_matters, pods.values())):
                 self._store.delete(kinds.JOB, job)
                 self._store.delete(kinds.WORKLOAD, workload)
                 for key in pods:
@@ -37,17 +38,12 @@ class Sweeper:
         if kind is kinds.POD:
             if not old and (job := _job_above(new)):
                 self._pods.setdefault(job, []).append(key_of(new))
-        elif old and _is_true(new, "Finished") and (job := _job_above(new)):
+        elif old and holds(new, "Finished") and (job := _job_above(new)):
             self._finished[key_of(new)] = job
 
 
 def _job_above(body: Json) -> str | None:
     return next((key for kind, key in named_owners(body) if kind is kinds.JOB), None)
-
-
-def _is_true(body: Json, *types: str) -> bool:
-    conditions = body.get("status", {}).get("conditions", ())
-    return any(each.get("type") in types and each.get("status") == "True" for each in conditions)
 
 
 def _still_matters(pod: Json) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.volumes.catalog import CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
 from bayplan.formats.volumes.claims import BIND_COMPLETED, read_claim
@@ -19,7 +20,7 @@ from bayplan.placement.volumes.stock import Stock
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import reference_to
-from bayplan.sim.store import Store, key_of
+from bayplan.sim.store import Store
 
 _PROVISIONED = "pv.kubernetes.io/provisioned-by"
 
