@@ -7,10 +7,9 @@ from typing import TypeAlias
 
 import msgspec
 
-from bayplan.formats.documents import Document, parse_documents
+from bayplan.formats.documents import Document
 from bayplan.formats.kinds import MUTATING, VALIDATING
 from bayplan.formats.meta import Json, Kind
-from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
@@ -19,6 +18,8 @@ from bayplan.model.settings import Settings
 WEBHOOKS = (MUTATING, VALIDATING)
 
 Say: TypeAlias = Callable[[str], None]
+Snapshot: TypeAlias = Callable[[Settings], Awaitable[list[Document]]]
+"""Gives all that the scheduler would read. Raises InputError."""
 Change: TypeAlias = Callable[[Json], Json | None]
 """Gives the merge patch that an object needs, if any."""
 
@@ -56,15 +57,6 @@ class Cluster:
             if error.status != 404:
                 raise MigrationError(f"cannot list {kind.plural} on {self.client.server}: {error}") from error
         return next(iter(found.values()), [])
-
-    async def snapshot(self, settings: Settings) -> list[Document]:
-        """All that the scheduler would read."""
-        encoded = [
-            msgspec.json.encode(body)
-            for kind, namespace in scopes(settings).items()
-            for body in await self.all(kind, namespace)
-        ]
-        return [Document("cluster", each.body) for data in encoded for each in parse_documents(data, "cluster")]
 
     async def create(self, kind: Kind, body: Json) -> None:
         """One that exists already is left as it is."""

@@ -4,7 +4,9 @@ import asyncio
 from enum import Enum
 from pathlib import Path
 
+from bayplan.formats.documents import Document
 from bayplan.kube.client import connect
+from bayplan.kube.snapshot import read_cluster
 from bayplan.migrate import yunikorn
 from bayplan.migrate.cluster import Cluster, Say
 from bayplan.migrate.findings import Outcome
@@ -33,25 +35,25 @@ def carry_out(
 ) -> Outcome:
     """`say` is told of each change as it is made. Raises InputError and MigrationError."""
 
+    async def snapshot(under: Settings) -> list[Document]:
+        return await asyncio.to_thread(read_cluster, kubeconfig, context, under)  # it runs a loop of its own
+
     async def run() -> Outcome:
         async with connect(kubeconfig, context=context) as client:
             cluster = Cluster(client)
-            if source == YUNIKORN:
-                return await _from_yunikorn(cluster, action, settings, patience, say)
-            if not source and action is Action.SURVEY and await yunikorn.installed(cluster):
+            match action, source == YUNIKORN:
+                case Action.APPLY, True:
+                    return await yunikorn.take_over(cluster, snapshot, say, patience)
+                case Action.APPLY, False:
+                    return await take_over(cluster, say, file=record, patience=patience)
+                case Action.REVERT, True:
+                    return await yunikorn.hand_back(cluster, say)
+                case Action.REVERT, False:
+                    return await hand_back(cluster, say, settings or Settings(), file=record)
+                case Action.SURVEY, True:
+                    return await yunikorn.survey(cluster, snapshot, settings)
+            if not source and await yunikorn.installed(cluster):
                 say("this cluster has YuniKorn; give --from yunikorn to see what replacing that would change")
-            if action is Action.APPLY:
-                return await take_over(cluster, say, file=record, patience=patience)
-            if action is Action.REVERT:
-                return await hand_back(cluster, say, settings or Settings(), file=record)
-            return await survey(cluster, settings)
+            return await survey(cluster, snapshot, settings)
 
     return asyncio.run(run())
-
-
-async def _from_yunikorn(
-    cluster: Cluster, action: Action, settings: Settings | None, patience: float, say: Say
-) -> Outcome:
-    if action is Action.APPLY:
-        return await yunikorn.take_over(cluster, say, patience)
-    return await (yunikorn.hand_back(cluster, say) if action is Action.REVERT else yunikorn.survey(cluster, settings))

@@ -14,7 +14,7 @@ from bayplan.formats.kinds import MUTATING, VALIDATING
 from bayplan.formats.meta import Json
 from bayplan.formats.yunikorn.pods import is_placeholder
 from bayplan.lifecycle.yunikorn.applications import NONE_ACCEPTED
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, place, title, within
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, Snapshot, place, title, within
 from bayplan.migrate.findings import Finding, Outcome, Topic, remarks_as_findings
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import YUNIKORN, Settings
@@ -45,11 +45,11 @@ async def _required(cluster: Cluster) -> list[Json]:
     return deployments
 
 
-async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
+async def survey(cluster: Cluster, snapshot: Snapshot, settings: Settings | None) -> Outcome:
     deployments = await _required(cluster)
     namespace = place(deployments[0])[0]
     settings = replace(settings or Settings(), scheduler_names=(NAME, YUNIKORN), yunikorn_namespace=namespace)
-    documents = await cluster.snapshot(settings)
+    documents = await snapshot(settings)
     pods = [each.body for each in documents if _is_yunikorns(each)]
     scenario = Scenario((), now=int(time.time()) * SECOND, lenient=documents)
     explainer = Explainer(scenario, settings, dated=True)
@@ -93,8 +93,9 @@ def _install_steps(namespace: str) -> list[str]:
     ]
 
 
-async def take_over(cluster: Cluster, say: Say, patience: float) -> Outcome:
-    if blocker := next((each for each in (await survey(cluster, None)).findings if each.topic is Topic.BLOCKER), None):
+async def take_over(cluster: Cluster, snapshot: Snapshot, say: Say, patience: float) -> Outcome:
+    findings = (await survey(cluster, snapshot, None)).findings
+    if blocker := next((each for each in findings if each.topic is Topic.BLOCKER), None):
         raise MigrationError(f"{blocker.subject}: {blocker.message}")
     deployments = await _required(cluster)
     for deployment in deployments:

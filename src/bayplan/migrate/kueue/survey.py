@@ -11,7 +11,7 @@ from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.configuration import apply_configuration
 from bayplan.formats.meta import Json
-from bayplan.migrate.cluster import Cluster, MigrationError, place, stored_kind, title
+from bayplan.migrate.cluster import Cluster, MigrationError, Snapshot, place, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import SOURCE, Installation, find, keeper
 from bayplan.migrate.kueue.rehearsal import rehearse
@@ -20,14 +20,14 @@ from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
 
 
-async def survey(cluster: Cluster, settings: Settings | None) -> Outcome:
+async def survey(cluster: Cluster, snapshot: Snapshot, settings: Settings | None) -> Outcome:
     """With no settings, those that Kueue's own Configuration gives."""
     found = await find(cluster)
     if any(each.topic is Topic.BLOCKER and each.subject.split()[0] != "Deployment" for each in found.findings):
         return Outcome(SOURCE, "bayplan cannot read this cluster's queues.", found.findings, [])
     configured, findings = _configured(found)
     settings = settings or configured
-    documents = await cluster.snapshot(settings)
+    documents = await snapshot(settings)
     workloads = [d.body for d in documents if d.body["kind"] == kinds.WORKLOAD.name and not holds(d.body, "Finished")]
     findings += rehearse(documents, settings, int(time.time()) * SECOND)
     findings += () if settings.routes_pods else _routing(workloads, settings)
