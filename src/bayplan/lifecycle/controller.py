@@ -178,14 +178,14 @@ class Controller:
 
     # Decisions
 
-    def decide(self, notice: Callable[[Decision], None] | None = None) -> bool:
+    def decide(self, notice: Callable[[Decision], None] | None = None, rounds: int = 64) -> bool:
         """One slice of scheduling. Whether there was anything to look at."""
         self.sync()
         engine = self.engine
         ripe_at = engine.world.ripe_at
         if not engine.busy and not (ripe_at is not None and ripe_at <= engine.world.now):
             return False
-        for decision in engine.schedule(self.context.now):
+        for decision in engine.schedule(self.context.now, rounds):
             self._carry_out(decision)
             if notice:
                 notice(decision)
@@ -219,12 +219,12 @@ class Controller:
 
     # Writes
 
-    def next_write(self) -> Errand | None:
+    def next_write(self, *, routine: bool = True) -> Errand | None:
         self.sync()
-        for lane in _URGENT:
+        for lane in _URGENT if routine else _URGENT[:-1]:
             if errand := self._take(lane):
                 return errand
-        return self.next_write() if self.context.dirty else None
+        return self.next_write(routine=routine) if self.context.dirty else None
 
     @property
     def has_chores(self) -> bool:

@@ -28,6 +28,7 @@ CALM = 0.2  # seconds without an urgent write, after which chores run at full sp
 TRICKLE = 0.2  # seconds between chores until then
 STATUS_INTERVAL = 1.0
 SLICE = 0.01  # seconds of deciding between turns of the event loop
+HEAD_START = 0.05  # seconds, at most, for which writes have the event loop to themselves after a slice
 CHORE_SLICE = 0.003  # seconds of looking for chores between them
 DRAIN = 5.0  # seconds given to writes in flight, on the way out
 
@@ -81,7 +82,7 @@ class Driver:
         self._refresher = Refresher(controller)
         self._writes: set[asyncio.Task[None]] = set()
         self._chores: set[asyncio.Task[None]] = set()
-        self._calm_at = self._next_chore_at = self._next_flush_at = 0.0
+        self._calm_at = self._next_slice_at = self._next_chore_at = self._next_flush_at = 0.0
         self._dropped_events = 0
         self._crash: BaseException | None = None  # a fault of ours in a write's task, which must not pass unseen
 
@@ -132,24 +133,39 @@ class Driver:
         """Seconds until there is more to do with no news; None if there is nothing."""
         controller, began = self._controller, time.monotonic()
         controller.advance(now())
-        while (deciding := self._decide()) and time.monotonic() < began + SLICE:
-            pass
-        while len(self._writes) < WRITERS and (errand := controller.next_write()):
-            self._send(errand, self._writes)
-        if deciding or self._writes:
+        if began < self._next_slice_at:
+            self._write(routine=False)  # a new Workload waits for its first try, so that its plan costs no write
+        if began >= self._next_slice_at or not self._writes:
+            self._slice()
+            self._write(routine=True)
+        if controller.engine.busy or self._writes:
             self._calm_at = began + CALM
         self._report()
         moments = [moment for moment in self._tidy(began) if moment is not None]
         if (alarm := controller.next_alarm()) is not None:
             moments.append(began + (alarm - controller.context.now) / SECOND)
-        if deciding or controller.engine.busy:
+        if self._writes and began < self._next_slice_at:
+            moments.append(self._next_slice_at)
+        elif controller.engine.busy:
             return 0
         return max(0, min(moments) - time.monotonic()) if moments else None
+
+    def _write(self, *, routine: bool) -> None:
+        while len(self._writes) < WRITERS and (errand := self._controller.next_write(routine=routine)):
+            self._send(errand, self._writes)
+
+    def _slice(self) -> None:
+        """A write takes several turns of the event loop, and must not wait for a whole slice at each."""
+        until = time.monotonic() + SLICE
+        while self._decide():
+            if (moment := time.monotonic()) >= until:
+                self._next_slice_at = moment + HEAD_START
+                return
 
     def _decide(self) -> bool:
         decisions: list[Decision] = []
         began = time.monotonic()
-        if not self._controller.decide(decisions.append):
+        if not self._controller.decide(decisions.append, rounds=1):
             return False
         for onlooker in self._onlookers:
             onlooker(decisions, time.monotonic() - began)
