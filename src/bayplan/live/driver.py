@@ -17,6 +17,7 @@ from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import Follower
 from bayplan.lifecycle.controller import Controller, Errand
 from bayplan.lifecycle.writes import Failure, Verb
+from bayplan.live.batching import Batcher
 from bayplan.live.clock import now
 from bayplan.live.refresher import Refresher
 from bayplan.live.standby import Standby
@@ -29,6 +30,7 @@ TRICKLE = 0.2  # seconds between chores until then
 STATUS_INTERVAL = 1.0
 SLICE = 0.01  # seconds of deciding between turns of the event loop
 HEAD_START = 0.05  # seconds, at most, for which writes have the event loop to themselves after a slice
+FEW = 8  # decisions in a slice; after more, the next slice must follow to keep the writers busy
 CHORE_SLICE = 0.003  # seconds of looking for chores between them
 DRAIN = 5.0  # seconds given to writes in flight, on the way out
 
@@ -42,7 +44,7 @@ _REQUESTS = {
 _log = logging.getLogger(__name__)
 
 Onlooker: TypeAlias = Callable[[Sequence[Decision], float], None]
-"""Is told of each slice of scheduling: its decisions, and the seconds that it took."""
+"""Is told of each round of scheduling: its decisions, and the seconds that it took."""
 
 
 class _Feed:
@@ -80,6 +82,7 @@ class Driver:
         self._controller = controller
         self._news = asyncio.Event()
         self._refresher = Refresher(controller)
+        self._batcher = Batcher()
         self._writes: set[asyncio.Task[None]] = set()
         self._chores: set[asyncio.Task[None]] = set()
         self._calm_at = self._next_slice_at = self._next_chore_at = self._next_flush_at = 0.0
@@ -124,10 +127,12 @@ class Driver:
             if pause == 0:
                 await asyncio.sleep(0)
                 continue
+            short_of_writers = len(self._writes) == WRITERS
             timer = loop.call_later(pause, self._news.set) if pause else None
             await self._news.wait()
             if timer:
                 timer.cancel()
+            await self._batcher.gather(hurry=short_of_writers)
 
     def _step(self) -> float | None:
         """Seconds until there is more to do with no news; None if there is nothing."""
@@ -153,25 +158,28 @@ class Driver:
     def _write(self, *, routine: bool) -> None:
         while len(self._writes) < WRITERS and (errand := self._controller.next_write(routine=routine)):
             self._send(errand, self._writes)
+            self._batcher.wrote()
 
     def _slice(self) -> None:
         """A write takes several turns of the event loop, and must not wait for a whole slice at each."""
-        until = time.monotonic() + SLICE
-        while self._decide():
+        until, decided = time.monotonic() + SLICE, 0
+        while (decisions := self._decide()) is not None:
+            decided += len(decisions)
             if (moment := time.monotonic()) >= until:
-                self._next_slice_at = moment + HEAD_START
+                self._next_slice_at = moment + (HEAD_START if decided <= FEW else 0)
                 return
 
-    def _decide(self) -> bool:
+    def _decide(self) -> list[Decision] | None:
+        """One round. None if there was nothing to look at."""
         decisions: list[Decision] = []
         began = time.monotonic()
         if not self._controller.decide(decisions.append, rounds=1):
-            return False
+            return None
         for onlooker in self._onlookers:
             onlooker(decisions, time.monotonic() - began)
         for decision in decisions:
             _log_decision(decision)
-        return True
+        return decisions
 
     def _tidy(self, moment: float) -> tuple[float | None, ...]:
         """Chores wait for a lull, but never altogether. Gives the moments at which more are due."""
