@@ -10,7 +10,8 @@ import pytest
 
 from bayplan.formats.errors import InputError
 from bayplan.kube import access
-from bayplan.kube.client import ApiError, connect
+from bayplan.kube.client import connect
+from bayplan.kube.errors import ApiError
 from tests.support.controlplane import Authority, write_kubeconfig
 
 SECRET = "s3cret-token"

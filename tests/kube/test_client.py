@@ -7,8 +7,8 @@ import time
 import pytest
 
 from bayplan.kube import client as client_module
-from bayplan.kube.client import ATTEMPTS, CONNECTIONS, ApiError, connect
-from bayplan.kube.errors import backoff
+from bayplan.kube.client import ATTEMPTS, CONNECTIONS, connect
+from bayplan.kube.errors import ApiError, backoff
 from tests.support.controlplane import write_kubeconfig
 from tests.support.proxy import Reply
 

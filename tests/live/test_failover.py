@@ -8,7 +8,8 @@ import pytest
 
 from bayplan.formats import kinds
 from bayplan.formats.install.pods import LEADER, POD_VARIABLE
-from bayplan.kube.client import ApiError, connect
+from bayplan.kube.client import connect
+from bayplan.kube.errors import ApiError
 from bayplan.kube.fence import FENCE
 from bayplan.live.standby import FEW
 from tests.support import jobs

@@ -21,8 +21,6 @@ from bayplan.kube.access import Access, load_access
 from bayplan.kube.errors import ApiError, backoff, refusal
 from bayplan.kube.fence import FENCE, FencedBody
 
-__all__ = ["ApiError", "Client", "Connector", "connect", "connect_with"]
-
 Connector: TypeAlias = Callable[[], AbstractAsyncContextManager["Client"]]
 """A client belongs to one event loop, so another thread is given the means to make its own."""
 
