@@ -106,6 +106,16 @@ def test_pods_that_turn_up_after_their_deleted_job_gave_up_its_quota_are_not_bou
     assert wire.checker.counts["bindings"] == 0
 
 
+def test_part_of_a_gang_is_not_bound_once_its_job_is_deleted():
+    wire = Wire(jobs.job("first", 2, 2))
+    wire.run()
+    wire.make_pods("first", 1)
+    wire.run()
+    wire.delete(kinds.JOB, "first")
+    wire.run()
+    assert wire.checker.counts["bindings"] == 0
+
+
 def queued_pod(name):
     return jobs.pod(name, labels={labels.QUEUE: "team"}, tolerations=jobs.flavor()["spec"]["tolerations"])
 

@@ -264,7 +264,8 @@ class JobState(Explained):
             return
         tender.started |= bool(job and job.has_ended_pods)
         pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
-        expects, staged = bool(job and job.makes_pods), not job or job.staged
+        # A Job that is deleted while its pods are being made still has a gang, which is bound whole or not at all.
+        expects, staged = bool(job and job.makes_pods), job.staged if job else context.snapshot or not self.has_job
         if eviction := tender.tend(run, pods, expects_pods=expects, staged=staged, quota_first=quota_first):
             self.evict(eviction)
 
