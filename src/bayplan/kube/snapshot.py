@@ -22,19 +22,14 @@ def read_cluster(kubeconfig: Path | None, context: str | None, settings: Setting
 
     async def read() -> list[Document]:
         async with connect(kubeconfig, context=context) as client:
-            return await list_scheduled(client, settings)
+            documents = [each for scope in scopes(settings).items() for each in await _list(client, *scope)]
+            pods = (each.body for each in documents if each.body["kind"] == kinds.POD.name)
+            if not settings.as_yunikorn and any(pod["spec"].get("schedulerName") == YUNIKORN for pod in pods):
+                with suppress(InputError):  # without its queues, its pods are judged on nodes alone
+                    documents += await _list(client, kinds.CONFIG_MAP, settings.yunikorn_namespace)
+            return documents
 
     return asyncio.run(read())
-
-
-async def list_scheduled(client: Client, settings: Settings) -> list[Document]:
-    """`read_cluster`, for a caller that has a client."""
-    documents = [each for scope in scopes(settings).items() for each in await _list(client, *scope)]
-    pods = (each.body for each in documents if each.body["kind"] == kinds.POD.name)
-    if not settings.as_yunikorn and any(pod["spec"].get("schedulerName") == YUNIKORN for pod in pods):
-        with suppress(InputError):  # without its queues, its pods are judged on nodes alone
-            documents += await _list(client, kinds.CONFIG_MAP, settings.yunikorn_namespace)
-    return documents
 
 
 async def _list(client: Client, kind: Kind, namespace: str) -> list[Document]:
