@@ -35,8 +35,8 @@ KUEUE = "kueue.x-k8s.io/v1beta2"
 JOBS, WORKLOADS = "/apis/batch/v1/namespaces/default/jobs", f"/apis/{KUEUE}/namespaces/default/workloads"
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 NODE_MILLICPU, QUEUES, GANG = 32_000, 30, 8
-EVENTS = ("POST events", "PATCH events")
-NOT_THE_SCHEDULERS = ("POST jobs", "PUT jobs/status", "POST pods", "PUT leases")
+EVENTS = "/api/v1/namespaces/default/events"
+NOT_THE_SCHEDULERS = ("POST jobs", "PUT jobs/status", "POST pods", "PUT leases", "PATCH events")
 VERSION_AFTER_UID = re.compile(rb"\x2a\x24[0-9a-f-]{36}\x32(.)(\d+)", re.DOTALL)  # ObjectMeta's fields 5 and 6
 
 
@@ -209,19 +209,17 @@ def cpu_seconds(plane: ControlPlane) -> Counter[str]:
 
 def bill(plane: ControlPlane, before: Counter[str], count: int, load: str) -> Json:
     """The scheduler's writes since `before`. Call it as the race ends."""
-    at_the_end = writes(plane)
+    end = int(plane.api("GET", f"{EVENTS}?limit=1")["metadata"]["resourceVersion"])
     wait_for_calm(plane, "scheduler", seconds=2)
-    in_all = writes(plane)
-    made = Counter({what: n for what, n in (in_all - before).items() if what not in NOT_THE_SCHEDULERS})
-    if load == "jobs":
-        others = plane.api("GET", "/api/v1/events?fieldSelector=source=job-controller")["items"]
-        made["POST events"] -= len(others)
-        made["PATCH events"] -= sum(event["count"] - 1 for event in others)
+    made = Counter({what: n for what, n in (writes(plane) - before).items() if what not in NOT_THE_SCHEDULERS})
+    # The job controller writes Events too, and only the stored ones say whose they are.
+    events = plane.api("GET", f"{EVENTS}?fieldSelector=source!=job-controller")["items"]
+    made["POST events"] = len(events)
     return {
         "writes_per_pod": round(made.total() / count, 2),
         "writes_per_job": round(made.total() / count * GANG, 2) if load == "jobs" else None,
-        "events_deferred": sum(in_all[what] - at_the_end[what] for what in EVENTS),
-        "writes": dict(made.most_common(len(+made))),
+        "events_deferred": sum(int(event["metadata"]["resourceVersion"]) > end for event in events),
+        "writes": dict(made.most_common()),
     }
 
 
