@@ -213,7 +213,9 @@ def bill(plane: ControlPlane, before: Counter[str], count: int, load: str) -> Js
     wait_for_calm(plane, "scheduler", seconds=2)
     made = Counter({what: n for what, n in (writes(plane) - before).items() if what not in NOT_THE_SCHEDULERS})
     # The job controller writes Events too, and only the stored ones say whose they are.
-    events = plane.api("GET", f"{EVENTS}?fieldSelector=source!=job-controller")["items"]
+    events = plane.api("GET", f"{EVENTS}?fieldSelector=source!=job-controller,involvedObject.namespace=default")[
+        "items"
+    ]
     made["POST events"] = len(events)
     return {
         "writes_per_pod": round(made.total() / count, 2),
