@@ -38,14 +38,19 @@ class Replica:
         self.started_at = time.monotonic()
         self.scheduler.start(*configuration)
         self.identity = None  # known once this process has written the lease
-        self.is_up = False  # this process has asked for the lease
+        self._asked = False  # this process has asked for the lease
         self.killed = False
         self.held = False  # it is not started again yet, so that it cannot be its own successor
         proxy.before.append(self._overhear)
 
+    @property
+    def is_up(self):
+        """It leads or stands by. One that has ended is no standby, though it has yet to be started again."""
+        return self._asked and not self.killed and self.scheduler.process.poll() is None
+
     def _overhear(self, request):
         if "/leases/" in request.path:
-            self.is_up = True
+            self._asked = True
             if request.method == "PUT":
                 self.identity = request.json["spec"].get("holderIdentity")
 
@@ -59,7 +64,7 @@ class Replica:
             return
         if not self.killed and "lost the lease" not in (last := self.scheduler.output[-4000:]).splitlines()[-1]:
             raise ViolationError(f"crash: a replica ended by itself:\n{last}")
-        self.identity, self.is_up, self.killed = None, False, False
+        self.identity, self._asked, self.killed = None, False, False
         self.started_at = time.monotonic()
         self.scheduler.start(*configuration())
 
