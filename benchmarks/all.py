@@ -39,6 +39,7 @@ PARTS = {
     "race-plain": Part(["race plain bayplan kube-scheduler"]),
     "race-mixed": Part(["race mixed bayplan kube-scheduler"]),
     "race-jobs": Part(["race jobs bayplan kube-scheduler"]),
+    "ceiling": Part(["race plain ceiling"]),
     "race-claims": Part(["race claims bayplan kube-scheduler --nodes 500 --pods 4000"]),
     "quiet-pod": Part(["quiet pod bayplan kube-scheduler"]),
     "quiet-backlog": Part(["quiet backlog"]),

@@ -48,7 +48,7 @@ _SPECS = {
     "preempted_workloads_total": _Spec("Workloads that were preempted", ("preempting_cluster_queue", "reason")),
     "cohort_subtree_admitted_workloads_total": _Spec("Admissions in the cohort's subtree", ("cohort", *_CLASS)),
     "admission_attempts_total": _Spec("Slices of scheduling", ("result",)),
-    "admission_attempt_duration_seconds": _Spec("The length of a slice of scheduling", ("result",), _GO_BUCKETS),
+    "admission_attempt_duration_seconds": _Spec("The length of a round of scheduling", ("result",), _GO_BUCKETS),
     "workload_creation_latency_seconds": _Spec(
         "From a job's creation to its Workload's", ("job_kind",), [0.01 * 2**power for power in range(11)]
     ),

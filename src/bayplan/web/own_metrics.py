@@ -22,7 +22,7 @@ class OwnCounters:
         self._now = now
         self._unbound: dict[str, Millis] = {}  # by uid, since when it could have been bound
         self._cycles = Histogram(
-            "bayplan_cycle_duration_seconds", "The length of a slice of scheduling", buckets=_CYCLES, registry=None
+            "bayplan_cycle_duration_seconds", "The length of a round of scheduling", buckets=_CYCLES, registry=None
         )
         self._binds = Histogram(
             "bayplan_time_to_bind_seconds",
