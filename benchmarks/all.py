@@ -50,6 +50,7 @@ PARTS = {
     "churn": Part([f"churn {FOLDER} {trace}" for trace in TRACES], exact=True),
     "scale": Part(["scale"]),
     "month": Part(["month"]),
+    "light-month": Part(["month --load 70"]),
     "backfill": Part(["backfill"]),
     "aligned": Part(["aligned --repeat 1"]),
     "victims": Part(["victims --repeat 1"]),

@@ -24,10 +24,10 @@ def size(rng):
     return (8, rng.choice((2, 2, 4, 8))) if draw < 0.1 else (rng.choice((1, 1, 1, 2, 4, 8)), 1)
 
 
-def objects(nodes, days, jobs, seed):
+def objects(nodes, days, jobs, seed, load):
     rng = random.Random(seed)
     asks = [(*size(rng), rng.choice((1, 2, 4, 8, 16)), rng.uniform(0.3, 1)) for _ in range(jobs)]
-    unit = 0.9 * 8 * nodes * days * DAY / sum(gpus * pods * limit * used for gpus, pods, limit, used in asks)
+    unit = load / 100 * 8 * nodes * days * DAY / sum(gpus * pods * limit * used for gpus, pods, limit, used in asks)
     yield flavor()
     yield from (node(f"n{index}") for index in range(nodes))
     for team in range(TEAMS):
@@ -38,10 +38,10 @@ def objects(nodes, days, jobs, seed):
 
 
 def measure(args):
-    cost, printed = cost_of("simulate", objects(args.nodes, args.days, args.jobs, args.seed))
+    cost, printed = cost_of("simulate", objects(args.nodes, args.days, args.jobs, args.seed, args.load))
     if args.show:
         print(printed)
-    return {"nodes": args.nodes, "days": args.days, "jobs": args.jobs, **cost}
+    return {"nodes": args.nodes, "days": args.days, "jobs": args.jobs, "load_percent": args.load, **cost}
 
 
 if __name__ == "__main__":
@@ -49,6 +49,7 @@ if __name__ == "__main__":
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--jobs", type=int, default=100_000)
+    parser.add_argument("--load", type=int, default=90, help="the percentage of the GPUs that jobs ask for over time")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=1)
     parser.add_argument("--show", action="store_true", help="print the simulation's report too")

@@ -109,8 +109,8 @@ class _Planned:
 
     def beside(self, count: int, workload: Workload, leaf: Leaf | None, offer: Offer) -> Offer | Hold:
         """An offer that delays none of the first `count` holds, or else the one that the given offer delays."""
-        end = None if workload.time_limit is None else self._world.now + workload.time_limit
-        holds = [hold for hold in self.first(count, workload.rank) if end is None or end > hold.start]
+        limit, now = workload.time_limit, self._world.now
+        holds = [hold for hold in self.first(count, workload.rank) if not _ends_in_time(limit, now, hold)]
         backfill = self._backfill(holds, leaf, offer)
         if not (delayed := backfill.first_delayed(workload, leaf, offer)):
             return offer
@@ -124,3 +124,7 @@ class _Planned:
         if binding not in self._backfills:
             self._backfills[binding] = Backfill(self._world, binding)
         return self._backfills[binding]
+
+
+def _ends_in_time(limit: Millis | None, now: Millis, hold: Hold) -> bool:
+    return limit is not None and now + limit <= hold.start
