@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
+
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
 from bayplan.model.workload import PodSet, Workload
 from benchmarks import churn
-from benchmarks.all import parts_named, store
+from benchmarks.all import parts_named, run, store
 from benchmarks.shared import medians
 
 
@@ -39,3 +41,19 @@ def test_in_churn_nothing_is_held_for_a_large_pod():
     hour, nodes = churn.HOUR, [Node("n", amounts({churn.GPU: 8, "pods": 110}))]
     stream = [arrival("first", 1, 0, 2 * hour), arrival("large", 8, 1, hour), arrival("late", 1, hour, 2 * hour)]
     assert churn.play(nodes, stream, end=9 * hour) == {"first": 0, "late": hour, "large": 3 * hour}
+
+
+SMALL = {
+    "aligned --nodes 4 --repeat 1": ("rejected", 0),
+    "backfill --nodes 8 --days 1": ("holding", "backfill"),
+    "dashboard --nodes 10": ("holds", 2),
+    "month --nodes 64 --days 1 --jobs 30": ("jobs", 30),
+    "racks --nodes 64 --gang 8": ("case", "unconstrained"),
+    "victims --nodes 8 --gang 2 --repeat 1": ("victims", 16),
+}
+
+
+@pytest.mark.parametrize("command", SMALL)
+def test_an_offline_benchmark_runs_at_a_small_size(command):
+    field, value = SMALL[command]
+    assert run(command, None)[-1][field] == value
