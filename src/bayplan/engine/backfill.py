@@ -80,7 +80,7 @@ class Backfill:
         if self._world.room.boundless:
             return True
         wants = here(wants_of(self._world, workload, leaf, choice, [each.minimum for each in workload.pod_sets]))
-        return all(not pods or pod.shape.ports or self._spare_copies(pod) >= pods for pod, pods, _ in wants)
+        return all(not pods or pod.shape.ports or self._spare_copies(pod) >= pods for pod, pods, *_ in wants)
 
     def _spare_copies(self, pod: Pod) -> int:
         """At most how many fit beside what is held."""

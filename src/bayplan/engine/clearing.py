@@ -47,7 +47,7 @@ class Clearing:
         return True
 
     def _seat_group(self, wants: Sequence[Want]) -> bool:
-        pod, count, _ = wants[0]
+        pod, count, *_ = wants[0]
         if not (asked := pod.closeness) or not asked.binding:
             return all(self._seat(want.pod, want.pods, None) for want in wants)
 

@@ -51,7 +51,7 @@ class Gang:
     def shortfall(self) -> list[int]:
         """By pod set, how many pods have no seat. Negative where there are seats to spare."""
         seated = Counter(seat.pod_set for seat in self._seats())
-        return [count - seated[index] for index, count in enumerate(self._run.counts)]
+        return [count - seated[index] for index, count in enumerate(self._run.sizes)]
 
     def hold(self, nodes: Plan) -> None:
         pods = self._run.pods
@@ -94,7 +94,7 @@ class Gang:
         if self._replan():
             return True
         # Keep whatever comes free, or the rest of the queue would take it seat by seat.
-        for index, (_, count, _) in enumerate(self._missing()):
+        for index, (_, count, *_) in enumerate(self._missing()):
             while count and (one := plan(room, [Want(self._beside(index, self._seats()), 1)])):
                 room.add(Seat(pods[index], one[0][0], self._key, index))
                 count -= 1

@@ -94,8 +94,9 @@ class Line:
 
 def _likeness(workload: Workload) -> Hashable:
     sets = tuple(
-        (each.pod.shape, each.pod.namespace, each.pod.volumes, each.pod.devices, each.pod.closeness, each.terms)
+        (pod.shape, pod.namespace, pod.volumes, pod.devices, pod.closeness, pod.exclusive, each.terms)
         for each in workload.pod_sets
+        for pod in (each.pod,)
     )
     rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.caps
     return sets, workload.inlet, rights, workload.time_limit, workload.flavors

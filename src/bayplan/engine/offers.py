@@ -43,7 +43,7 @@ class Offer(NamedTuple):
         return ((self.wants[index].pod, node) for index in hardest_first(self.wants) for node in self.plan[index])
 
     def admission(self, leaf: Leaf | None, world: World) -> Admission:
-        grants = (self.choice.grant(index, want.pods, self.plan[index]) for index, want in enumerate(self.wants))
+        grants = (self.choice.grant(index, want.charged, self.plan[index]) for index, want in enumerate(self.wants))
         return Admission(leaf.name if leaf else None, tuple(grants), world.now)
 
 
@@ -57,7 +57,8 @@ def wants_of(world: World, workload: Workload, leaf: Leaf | None, choice: Choice
     for index, pod_set in enumerate(workload.pod_sets):
         flavors = choice.flavors(index)
         deferred = any((leaf and leaf.name, flavor.name) in world.layout.deferred for flavor in flavors)
-        wants.append(Want(flavored(pod_set.pod, flavors) if flavors else pod_set.pod, counts[index], deferred))
+        pod, pods = flavored(pod_set.pod, flavors) if flavors else pod_set.pod, pod_set.on_nodes(counts[index])
+        wants.append(Want(pod, pods, deferred, pod_set.apart, counts[index] - pods))
     return wants
 
 

@@ -54,7 +54,7 @@ class Outlook:
         self._ways = []
         for choice in idle_choices(world, workload, leaf, counts):
             wants = () if world.room.boundless else here(wants_of(world, workload, leaf, choice, counts))
-            self._ways.append((choice.usage, [(self._places_for(pod), pods) for pod, pods, _ in wants]))
+            self._ways.append((choice.usage, [(self._places_for(pod), pods) for pod, pods, *_ in wants]))
 
     def vacated(self, seats: Iterable[Seat]) -> None:
         for seat in seats:

@@ -23,6 +23,12 @@ class Want(NamedTuple):
     pod: Pod
     pods: int
     deferred: bool = False  # it gets quota now and nodes later, or elsewhere
+    apart: frozenset[int] = frozenset()  # the wants that never have pods while this one has
+    absent: int = 0  # more pods that it is charged for, and that nobody will make
+
+    @property
+    def charged(self) -> int:
+        return self.pods + self.absent
 
 
 Plan: TypeAlias = list[tuple[str, ...]]
@@ -37,7 +43,7 @@ def plan(room: Room, wants: Sequence[Want]) -> Plan | None:
     if len(wants) == 1 and wants[0].pods == 1 and not racked(wants[0].pod):
         node = room.best(wants[0].pod)
         return None if node is None else [(node,)]
-    if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count, _ in wants):
+    if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count, *_ in wants):
         return None
     if len(wants) == 1 and (apart := room.one_on_each(wants[0].pod, wants[0].pods)):
         return [apart]
@@ -59,7 +65,7 @@ def fill(trial: Trial, wants: Sequence[Want], order: Sequence[int], anchor: str 
     """Seat pod after pod on its best node, up to the first that has none."""
     nodes: Plan = [() for _ in wants]
     for index in order:
-        pod, count, _ = wants[index]
+        pod, count, *_ = wants[index]
         if not racked(pod):
             found: list[str] = []
             while len(found) < count and (node := anchor or trial.room.best(pod)):
@@ -83,7 +89,7 @@ def group_of(wants: Sequence[Want], index: int) -> list[int]:
     if not own or not own.group:
         return [index]
     members = [
-        n for n, (pod, count, _) in enumerate(wants) if count and pod.closeness and pod.closeness.group == own.group
+        n for n, (pod, count, *_) in enumerate(wants) if count and pod.closeness and pod.closeness.group == own.group
     ]
     return sorted(members, key=lambda member: -wants[member].pods)
 
@@ -108,7 +114,7 @@ def unrelated(wants: Sequence[Want]) -> list[Want]:
         Want(replace(pod, shape=replace(pod.shape, affinity=(), spread=())), count)
         if pod.shape.affinity or pod.shape.spread
         else Want(pod, count)
-        for pod, count, _ in here(wants)
+        for pod, count, *_ in here(wants)
     ]
 
 

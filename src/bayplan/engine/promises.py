@@ -38,7 +38,7 @@ def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: 
             trial.rollback(mark)
         _require(not leaf or leaf.admits(workload, usage), f"{workload.name} is admitted past its quota")
         for pod_set, want, nodes in zip(workload.pod_sets, offer.wants, offer.plan, strict=True):
-            _require(pod_set.minimum <= want.pods <= pod_set.count, f"{workload.name} is admitted at a wrong size")
+            _require(pod_set.minimum <= want.charged <= pod_set.count, f"{workload.name} is admitted at a wrong size")
             _require(
                 room.boundless or want.deferred or len(nodes) == want.pods, f"{workload.name} has a pod with no node"
             )

@@ -29,6 +29,11 @@ class Run:
         self.absent = False  # taken out by a trial
 
     @property
+    def sizes(self) -> tuple[int, ...]:
+        """By pod set, how many pods need a seat."""
+        return tuple(each.on_nodes(count) for each, count in zip(self.workload.pod_sets, self.counts, strict=True))
+
+    @property
     def deadline(self) -> Millis | None:
         """When its room is free at the latest."""
         if self.phase is Phase.LEAVING:

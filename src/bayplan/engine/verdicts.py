@@ -134,7 +134,7 @@ def _first_unseated(room: Room, workload: Workload, wants: Sequence[Want], *, ho
         order = hardest_first(wants)
         found = fill(trial, wants, order)
         index = next(index for index in order if len(found[index]) < wants[index].pods)
-        pod, count, _ = wants[index]
+        pod, count, *_ = wants[index]
         refusals = room.refusals(pod)
     if not any(found):
         return [replace(refusal, preemptible=False) for refusal in refusals] if hopeless else refusals

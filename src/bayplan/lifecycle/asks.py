@@ -75,13 +75,20 @@ class AskReader:
             spec = self._spec_of(job)
         counts = stored.counts if stored and spec is stored.spec and not stored.admission else None
         templates = [self._template(pod_set) for pod_set in spec.pod_sets]
+        expected = job.expected(spec.pod_sets, self._context.related) if job else None
+        names = [each.name for each in spec.pod_sets]
         pod_sets = []
         for index, (given, (pod, _)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
             real, billed = self._as_seen(pod, seen, index, spec) if seen else (pod, pod)
             least = min(count, given.min_count or count)
-            pod_sets.append(PodSet(given.name, self._with_mates(real, given), count, least, self._charge(billed)))
+            pod_set = PodSet(given.name, self._with_mates(real, given), count, least, self._charge(billed))
+            if expected and (expected[index].most < count or expected[index].apart):
+                most, _, apart = expected[index]
+                others = frozenset(number for number, name in enumerate(names) if name in apart)
+                pod_set = replace(pod_set, most=most, apart=others)
+            pod_sets.append(pod_set)
         self._check(spec)
         self._obstacles += _check_groups(pod_sets)
         routed = self._context.settings.routes_pods or (job and job.managed_by == MULTIKUEUE)
@@ -131,9 +138,11 @@ class AskReader:
             self._obstacles.append(Refusal(Code.INVALID, f"its pod set {pod_set.name}: {error}"))
             closeness = None
         roster = self._job and self._job.rosters.get(pod_set.name)
-        if not (closeness or roster):
+        exclusive = self._job.exclusive(pod_set, self._context.related) if self._job else None
+        if not (closeness or roster or exclusive):
             return pod
-        return replace(pod, closeness=closeness, volumes=roster.in_place_of(pod.volumes) if roster else pod.volumes)
+        volumes = roster.in_place_of(pod.volumes) if roster else pod.volumes
+        return replace(pod, closeness=closeness, exclusive=exclusive, volumes=volumes)
 
     def _topology_request(self, pod_set: PodSetSpec) -> TopologyRequest | None:
         if PREFIX.encode() not in bytes(pod_set.template):
@@ -219,7 +228,8 @@ class AskReader:
         try:
             if deeper_than(template := bytes(pod_set.template), DEEPEST):
                 raise FieldError("", TOO_DEEP)
-            pod, spec = self._context.templates.read(template, namespace)
+            made = self._job.as_made(pod_set, self._context.related) if self._job else template
+            pod, spec = self._context.templates.read(made, namespace)
             spec = self._with_true_priority(spec)
         except (FieldError, MissingReference) as error:
             if isinstance(error, MissingReference):

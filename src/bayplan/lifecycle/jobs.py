@@ -171,7 +171,7 @@ class JobState(Explained):
     def _rank_of(self, pod: Meta, pod_set: int) -> int | None:
         assert self.ask
         given = self.ask.spec.pod_sets[pod_set]
-        return rank_of(pod, given.count, given.topology_request)
+        return self.job.rank_of(pod, given) if self.job else rank_of(pod, given.count, given.topology_request)
 
     def pod_refusal(self, pod_set: int) -> Refusal:
         if (run := self.run) and self.tender and run.phase is Phase.RUNNING:
@@ -310,7 +310,9 @@ class JobState(Explained):
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
         caps = caps_of(self.context, job, stored)
-        source = (job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters), stored, caps)
+        expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
+        marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters)
+        source = (marks, [each.most for each in expected], stored, caps)
         if not self.ask or source != self._asked_from:
             known = self.ask.notes if self.ask else ()
             self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival, caps)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from bayplan.model.devices import DeviceClaim
 from bayplan.model.node import Toleration
 from bayplan.model.quantity import Amounts
-from bayplan.model.racks import Closeness
+from bayplan.model.racks import Closeness, Exclusive
 from bayplan.model.selectors import Labels, Selector
 from bayplan.model.volumes import Volume
 
@@ -91,3 +91,4 @@ class Pod(Struct, frozen=True, gc=False):
     volumes: tuple[Volume, ...] = ()  # these two are not in the shape, since they often differ from pod to pod
     devices: tuple[DeviceClaim, ...] = ()
     closeness: Closeness | None = None  # to the other pods of its set; only a template has it
+    exclusive: Exclusive | None = None  # likewise

@@ -18,6 +18,16 @@ class Slice(Struct, frozen=True, gc=False):
     size: int
 
 
+class Exclusive(Struct, frozen=True, gc=False):
+    """Each run of `size` ranks has one domain of `level`, which it shares with no other pod that has `label`."""
+
+    level: str
+    size: int
+    label: str
+    values: tuple[str, ...]  # of that label, on the pods of each run in turn
+    everywhere: bool = False  # pods of every namespace count, not only those of its own
+
+
 class Closeness(Struct, frozen=True, gc=False):
     level: str = ""  # all the pods go in one domain of it; empty: anywhere
     required: bool = False  # or else wider levels are tried in turn

@@ -24,11 +24,17 @@ class PodSet(Struct, frozen=True, gc=False):
     count: int = 1
     minimum: int = 1  # below `count` where the set may be admitted smaller
     charge: Amounts = ()  # quota per pod, which follows the template even where real pods turn out larger
+    most: int | None = None  # the most pods that its operator will have at once, where quota is charged for more
+    apart: frozenset[int] = frozenset()  # the pod sets that never have pods while this one has, so they can share nodes
 
     @property
     def terms(self) -> Hashable:
         """All that decides its admission, but for its pod."""
-        return self.count, self.minimum, self.charge
+        return self.count, self.minimum, self.charge, self.most, self.apart
+
+    def on_nodes(self, count: int) -> int:
+        """How many of the pods that it is charged for need a node."""
+        return count if self.most is None else min(count, self.most)
 
 
 class Application(Struct, frozen=True, gc=False):

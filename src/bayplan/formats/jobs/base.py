@@ -11,7 +11,9 @@ from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.workloads import PodSetSpec
 from bayplan.formats.meta import Encoded, Json, Kind, Meta, Wire, decode
 from bayplan.formats.nodes import WireToleration
+from bayplan.formats.racks.ranks import rank_of
 from bayplan.model.clock import Millis
+from bayplan.model.racks import Exclusive
 from bayplan.model.volumes import Roster
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
@@ -44,6 +46,14 @@ class Steering(Struct, frozen=True):
     tolerations: tuple[WireToleration, ...] = ()
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+
+
+class Expected(NamedTuple):
+    """What a job's operator means to do with one pod set, going by the job's spec and status."""
+
+    most: int  # the most pods that it may still have at once, now or later, were it to run: room is kept for these
+    now: int  # those of them that exist or could be made now; the rest wait for a stage, a sibling or a restart
+    apart: frozenset[str] = frozenset()  # the pod sets, by name, that never have pods while this one has
 
 
 class Job:
@@ -146,6 +156,28 @@ class Job:
     def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
         """How many pods each set still needs at once; None while that is all of them."""
         return None
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        """By pod set. It decides how much room is kept and when to lose patience, never whether a pod is bound."""
+        left = self.pods_left(asked) or [each.count for each in asked]
+        return [Expected(count, count if self.makes_pods else 0) for count in left]
+
+    @property
+    def healthy(self) -> bool:
+        """Its operator says that every pod that it means to have now is there and ready."""
+        return False
+
+    def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
+        """The set's pod template with the labels, selectors and affinities that its operator adds to each pod."""
+        return bytes(pod_set.template)
+
+    def exclusive(self, pod_set: PodSetSpec, related: Related) -> Exclusive | None:
+        """Where its operator gives each run of the set's pods a topology domain of its own."""
+        return None
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        """The pod's place in its set."""
+        return rank_of(pod, pod_set.count, pod_set.topology_request)
 
     def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
         """Whether someone has changed its size since it was admitted. Raises as `pod_sets` does."""
