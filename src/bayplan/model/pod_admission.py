@@ -1,0 +1,53 @@
+"""What the API server's admission adds to a pod, and what a namespace's ResourceQuota sees of one."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from bayplan.model.node import Toleration
+from bayplan.model.quantity import Amounts
+from bayplan.model.refusals import Refusal
+from bayplan.model.selectors import Selector, matches
+
+POD_OBJECTS = "count/pods"
+"""Unlike `pods`, it counts finished pods too."""
+
+
+class AssumedToleration(Toleration, frozen=True, gc=False):
+    """One that ExtendedResourceToleration will give a template's pods. It opens nodes, but as in Kueue no flavor."""
+
+
+class Rule(StrEnum):
+    """The `cause` of a refusal by a ResourceQuota or a LimitRange."""
+
+    USED = "Used"  # subject: the quota's resource; needed; available: what is left; count: the hard limit
+    HARD = "Hard"  # as USED, where the hard limit itself is too low
+    UNSET = "Unset"  # subject: what a container must set
+    MIN = "Min"  # subject: such as "limits.cpu of container main"; needed: its value, or -1; available: the bound
+    MAX = "Max"
+    RATIO = "Ratio"  # as MIN, both in thousandths
+    DEFAULT = "Default"  # subject: why the pod is invalid once it has the range's defaults
+
+
+class Footprint(Struct, frozen=True, gc=False, cache_hash=True):
+    """One pod as ResourceQuotas count it."""
+
+    amounts: Amounts = ()  # by the quota's names, such as "requests.cpu", "limits.memory" and "pods"
+    scopes: tuple[tuple[str, str], ...] = ()  # those that it is in, as labels; only PriorityClass has a value
+    unset: tuple[tuple[str, str], ...] = ()  # requests and limits that a quota can demand, and a container without
+    refusal: Refusal | None = None  # of a template: why the API server would refuse its pods whatever the quotas
+
+
+class ResourceQuota(Struct, frozen=True):
+    key: str  # namespace/name
+    hard: dict[str, int] = {}  # only what pods count toward, by the names in `Footprint.amounts`
+    scopes: Selector = ()
+    used: dict[str, int] = {}  # as its status says
+
+    def covers(self, footprint: Footprint) -> bool:
+        return not self.scopes or matches(self.scopes, dict(footprint.scopes))
+
+
+def resource_of(name: str) -> str:
+    """The resource that one of a quota's names is about, which decides its unit."""
+    return name.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
