@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bayplan.engine.forecast import Forecast
 from bayplan.formats.devices import wording as devices
+from bayplan.formats.pod_admission import wording as pod_admission
 from bayplan.formats.racks import wording as racks
 from bayplan.formats.times import spell_duration, spell_time
 from bayplan.formats.volumes import wording as volumes
@@ -107,6 +108,8 @@ def _core(r: Refusal) -> str:
             return f"{nodes(r.count, 'shares', 'share')} a {r.subject} with a pod that anti-affinity keeps apart"
         case Code.SPREAD:
             return f"{nodes(r.count, 'lacks', 'lack')} the label {r.subject} or would skew its spread past {r.needed}"
+        case Code.RESOURCE_QUOTA | Code.LIMIT_RANGE:
+            return pod_admission.sentence(r)
         case Code.VOLUME_CLAIM:
             return volumes.sentence(r)
         case Code.DEVICE_CLAIM:
@@ -189,6 +192,8 @@ def remedy(r: Refusal) -> str | None:
             )
         case Code.NUMA:
             return f"free {amount_of(r.subject, r.needed)} in one NUMA node, or ask for less"
+        case Code.RESOURCE_QUOTA | Code.LIMIT_RANGE:
+            return pod_admission.remedy(r)
         case Code.VOLUME_CLAIM:
             return volumes.remedy(r)
         case Code.DEVICE_CLAIM:

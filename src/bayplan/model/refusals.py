@@ -42,6 +42,8 @@ class Code(StrEnum):
     MAXIMUM = "QueueMaximum"  # subject: resource; needed; available now, or at best if not preemptible; where
     CAP = "UserLimit"  # as MAXIMUM; cause: whose limit
     APPLICATIONS = "MaxApplications"  # needed: how many run; available: how many may; where; cause: whose, if anyone's
+    RESOURCE_QUOTA = "ResourceQuota"  # where: its namespace/name; `cause` is a `pod_admission.Rule`, and says the rest
+    LIMIT_RANGE = "LimitRange"  # likewise
     PREEMPTING = "WaitingForVictims"  # subject: who; count
     HELD = "RoomHeld"  # subject: for whom; available: milliseconds until then; needed: our time limit, or -1
 
