@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from bayplan.model.devices import DeviceClaim
 from bayplan.model.node import Toleration
+from bayplan.model.pod_admission import Footprint
 from bayplan.model.quantity import Amounts
 from bayplan.model.racks import Closeness, Exclusive
 from bayplan.model.selectors import Labels, Selector
@@ -92,3 +93,4 @@ class Pod(Struct, frozen=True, gc=False):
     devices: tuple[DeviceClaim, ...] = ()
     closeness: Closeness | None = None  # to the other pods of its set; only a template has it
     exclusive: Exclusive | None = None  # likewise
+    footprint: Footprint | None = None  # in its namespace; None for a template whose pods need not be created here

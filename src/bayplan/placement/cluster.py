@@ -1,12 +1,12 @@
 """Nodes, the pods on them, and where one more could go."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayplan.model.node import Node
-from bayplan.model.pod import Pod, Shape
+from bayplan.model.pod import Pod, PodTerm, Shape
 from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
@@ -152,6 +152,14 @@ class Cluster:
     def room_for(self, pod: Pod) -> int:
         """At most how many more such pods fit. Pod affinity and spread are left out, and can only lower it."""
         return int(self._copies(pod).sum())
+
+    def columns(self, pods: Sequence[Pod], resources: Sequence[str]) -> tuple[list[str], Integers, Integers]:
+        """The nodes' names, with a row for each of: `room_for` each pod there, and what is free of each resource."""
+        copies, free = [self._copies(pod) for pod in pods], [self._room.free(each) for each in resources]
+        return self._table.names, np.array(copies).T, np.array(free).T
+
+    def selects(self, term: PodTerm, pod: Pod) -> bool:
+        return self._census.selects(term, pod)
 
     def racks(self, levels: tuple[str, ...]) -> Racks:
         table = self._table

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bayplan.model.node import blocking_taint
 from bayplan.model.pod import NodeTerm, Pod, Shape
+from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.queues import Flavor, Queue
 from bayplan.model.racks import Closeness, Rule
 from bayplan.model.refusals import Code, Refusal
@@ -17,7 +18,8 @@ from bayplan.model.selectors import Operator, Requirement, labels_of, matches
 @lru_cache(maxsize=8192)
 def mismatch(flavor: Flavor, shape: Shape) -> Refusal | None:
     """A pod's selectors are judged only on the labels that the flavor sets: its nodes may have any others."""
-    if taint := blocking_taint(flavor.taints, shape.tolerations + flavor.tolerations):
+    written = tuple(each for each in shape.tolerations if not isinstance(each, AssumedToleration))
+    if taint := blocking_taint(flavor.taints, written + flavor.tolerations):
         return Refusal(Code.FLAVOR_TAINT, str(taint), flavor=flavor.name)
     labels = dict(flavor.node_labels)
     selected = all(labels.get(key, value) == value for key, value in shape.node_selector)
