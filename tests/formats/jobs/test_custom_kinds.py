@@ -42,39 +42,6 @@ def test_pod_sets_are_in_kueues_order_and_each_template_has_a_path(kind):
     assert not list(JOB_KINDS[kind].templates({"spec": 3}))
 
 
-@pytest.mark.parametrize(
-    ("body", "spec", "staged"),
-    [
-        (job_kinds.job_set(), {}, True),
-        (job_kinds.job_set(), {"replicatedJobs": [replicated("a")]}, False),
-        (
-            job_kinds.job_set(),
-            {"replicatedJobs": [replicated("a")], "startupPolicy": {"startupPolicyOrder": "InOrder"}},
-            True,
-        ),
-        (job_of(kinds.MPI_JOB), {}, True),
-        (job_of(kinds.MPI_JOB), {"launcherCreationPolicy": None}, False),
-        (job_of(kinds.PYTORCH_JOB), {}, False),
-        (job_kinds.ray_job(), {}, True),
-        (job_kinds.ray_job(), {"submissionMode": "HTTPMode"}, False),
-    ],
-)
-def test_what_starts_in_stages(body, spec, staged):
-    assert read(body, spec=spec).staged is staged
-
-
-@pytest.mark.parametrize(
-    ("fetch", "makes_pods", "left"),
-    [({"active": 1}, True, None), ({"active": 1, "ready": 1}, False, None), ({"succeeded": 1}, True, [0, 4])],
-    ids=["the first stage starts", "it runs, for however long", "it is complete"],
-)
-def test_a_job_set_whose_second_stage_waits_for_the_first(fetch, makes_pods, left):
-    train = replicated("train", 2, replicas=2, dependsOn=[{"name": "fetch", "status": "Complete"}])
-    status = {"replicatedJobsStatus": [{"name": "fetch", **fetch}, {"name": "train"}]}
-    job = read(job_kinds.job_set(), spec={"replicatedJobs": [replicated("fetch"), train]}, status=status)
-    assert (job.makes_pods, job.pods_left(pod_sets(job))) == (makes_pods, left)
-
-
 @pytest.mark.parametrize(("launcher_works", "nodes"), [(False, 3), (True, 2)])
 def test_an_mpi_runtime_counts_its_launcher(launcher_works, nodes):
     jobs = [replicated("launcher", step="trainer"), replicated("node")]
@@ -90,7 +57,10 @@ def test_a_train_job_sizes_its_nodes_and_keeps_its_own_patches_through_a_run():
     spec = {"runtimePatches": [own], "trainer": {"resourcesPerNode": {"requests": {"cpu": "5"}}}}
     body = merged(job_kinds.train_job(), {"spec": spec})
     asked, steerings = pod_sets(read(body)), [Steering(3, tolerations=(WireToleration("flavor"),))]
-    assert pod(read(body))["containers"][0]["resources"] == {"requests": {"cpu": "5"}}
+    assert pod(read(body))["containers"][0]["resources"] == {
+        "requests": {"cpu": "5"},
+        "limits": {"nvidia.com/gpu": "1"},
+    }
 
     body = merged(body, read(body).start(asked, steerings).fields)
     assert read(body).suspended

@@ -167,6 +167,10 @@ class Job:
         """Its operator says that every pod that it means to have now is there and ready."""
         return False
 
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        """Those that its operator gives that pod of the set."""
+        return {}
+
     def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
         """The set's pod template with the labels, selectors and affinities that its operator adds to each pod."""
         return bytes(pod_set.template)

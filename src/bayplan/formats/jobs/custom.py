@@ -11,6 +11,7 @@ from msgspec import Raw
 from bayplan.formats.bodies import found_at
 from bayplan.formats.conditions import holding, moment
 from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs import made
 from bayplan.formats.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
 from bayplan.formats.kueue.workloads import PodSetSpec
 from bayplan.formats.merging import difference, merged, nested
@@ -63,6 +64,14 @@ class CustomJob(Job):
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         return pod_sets_of(self.roles())
+
+    def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
+        template = made.labelled(pod_set.template, pod_set.count, lambda rank: self.pod_labels(pod_set, rank, related))
+        return msgspec.json.encode(self.completed(pod_set, template, related))
+
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        """The template with whatever else its operator adds that bears on where the pod can go."""
+        return template
 
     def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
         """In one write, so that no pod is made from a template that is not yet steered."""

@@ -3,67 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from bayplan.formats import kinds
-from bayplan.formats.jobs.base import Outcome
+from bayplan.formats.jobs.base import Expected, Outcome, Related
 from bayplan.formats.jobs.custom import CustomJob, Path, Role, outcome_of, templates_at
-from bayplan.formats.kueue.workloads import Count, PodSetSpec
+from bayplan.formats.jobs.replicated_jobs import JobCounts, JobSetSpec, ReplicatedJobs
+from bayplan.formats.kueue.workloads import PodSetSpec
 from bayplan.formats.meta import Condition, Encoded, Json, Wire, decode
-
-
-class _JobSpec(Wire, frozen=True):
-    template: Json
-    parallelism: Count = 1
-    completions: Count | None = None
-
-
-class _Marks(Wire, frozen=True):
-    labels: dict[str, str] = {}
-
-
-class _JobTemplate(Wire, frozen=True):
-    spec: _JobSpec
-    metadata: _Marks = _Marks()
-
-
-class _Dependency(Wire, frozen=True):
-    name: str
-    status: str  # Ready or Complete
-
-
-class ReplicatedJob(Wire, frozen=True):
-    name: str
-    template: _JobTemplate
-    replicas: Count = 1
-    depends_on: tuple[_Dependency, ...] = ()
-
-    @property
-    def pods_each(self) -> int:
-        spec = self.template.spec
-        return spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
-
-
-class JobCounts(Wire, frozen=True):
-    name: str
-    active: Count = 0
-    ready: Count = 0  # of the active ones, those whose pods are all ready or have succeeded
-    succeeded: Count = 0
-    failed: Count = 0
-    suspended: Count = 0
-
-
-class _Startup(Wire, frozen=True):
-    startup_policy_order: str = ""
-
-
-class JobSetSpec(Wire, frozen=True):
-    replicated_jobs: tuple[ReplicatedJob, ...] = ()
-    startup_policy: _Startup = _Startup()
-    suspend: bool = False
-    managed_by: str = ""
+from bayplan.model.racks import Exclusive
 
 
 class _Status(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     replicated_jobs_status: tuple[JobCounts, ...] = ()
+    restarts: int = 0
+    restarts_count_towards_max: int = 0
 
 
 class _JobSet(Wire, frozen=True):
@@ -71,13 +23,39 @@ class _JobSet(Wire, frozen=True):
     status: _Status = _Status()
 
 
-class JobSet(CustomJob):
-    __slots__ = ("spec", "status")
+class RunByJobSet(CustomJob):
+    """A job whose pods the JobSet controller makes."""
+
+    __slots__ = ()
+
+    def replicated(self, related: Related) -> ReplicatedJobs:
+        raise NotImplementedError
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        return self.replicated(related).expected(asked)
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        return self.replicated(related).pod_labels(pod_set.name, rank)
+
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        return self.replicated(related).steered(pod_set.name, template)
+
+    def exclusive(self, pod_set: PodSetSpec, related: Related) -> Exclusive | None:
+        return self.replicated(related).exclusive(pod_set.name)
+
+
+class JobSet(RunByJobSet):
+    __slots__ = ("_jobs", "spec", "status")
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(kinds.JOB_SET, data)
         found = decode(data, _JobSet)
         self.spec, self.status = found.spec, found.status
+        restarts = self.status.restarts, self.status.restarts_count_towards_max
+        self._jobs = ReplicatedJobs(self.metadata, self.spec, self.status.replicated_jobs_status, *restarts)
+
+    def replicated(self, related: Related) -> ReplicatedJobs:
+        return self._jobs
 
     def roles(self) -> Sequence[Role]:
         return [
@@ -109,24 +87,18 @@ class JobSet(CustomJob):
 
     @property
     def makes_pods(self) -> bool:
-        """Not while every Job that is due has its pods, however long the later ones must wait for it to complete."""
-        jobs, counts = self.spec.replicated_jobs, self.status.replicated_jobs_status
-        replicas = {job.name: job.replicas for job in jobs}
-        reached = {(s.name, "Ready") for s in counts if s.ready + s.succeeded >= replicas.get(s.name, 0)}
-        reached |= {(s.name, "Complete") for s in counts if s.succeeded >= replicas.get(s.name, 0)}
-        return any(
-            (job.name, "Ready") not in reached and all((on.name, on.status) in reached for on in job.depends_on)
-            for job in jobs
-        )
+        return not self.healthy
+
+    @property
+    def healthy(self) -> bool:
+        return not self.suspended and self._jobs.healthy
 
     @property
     def has_ended_pods(self) -> bool:
         return any(each.succeeded or each.failed for each in self.status.replicated_jobs_status)
 
     def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
-        succeeded = {each.name: each.succeeded for each in self.status.replicated_jobs_status}
-        done = {job.name.lower(): succeeded.get(job.name, 0) * job.pods_each for job in self.spec.replicated_jobs}
-        return [max(0, each.count - done.get(each.name, 0)) for each in asked] if any(done.values()) else None
+        return self._jobs.pods_left(asked)
 
 
 def templates(manifest: Json) -> Iterator[Path]:

@@ -6,13 +6,17 @@ from typing import NamedTuple
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.conditions import holding
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import at
-from bayplan.formats.jobs.base import Outcome, Related
+from bayplan.formats.jobs import made
+from bayplan.formats.jobs.base import Expected, Outcome, Related
 from bayplan.formats.jobs.custom import CustomJob, Path, Role, limit_of, outcome_of, templates_at
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
-from bayplan.formats.meta import Condition, Encoded, Json, Kind, Wire, decode
+from bayplan.formats.meta import Condition, Encoded, Json, Kind, Meta, Wire, decode
 from bayplan.model.clock import Millis
+
+_PREFIX = "training.kubeflow.org/"
 
 
 class Layout(NamedTuple):
@@ -49,6 +53,7 @@ class _RunPolicy(Wire, frozen=True):
 class _Spec(Wire, frozen=True):
     run_policy: _RunPolicy = _RunPolicy()
     launcher_creation_policy: str = ""
+    run_launcher_as_worker: bool = False
 
 
 class _Counts(Wire, frozen=True):
@@ -76,7 +81,7 @@ class KubeflowJob(CustomJob):
         found, field = decode(data, _Job), LAYOUTS[kind].field
         self.spec = found.spec
         self._conditions = found.status.conditions or ()
-        self._counts = tuple((found.status.replica_statuses or {}).values())
+        self._counts = {name.lower(): each for name, each in (found.status.replica_statuses or {}).items()}
         given = self._spec.get(field)
         if not isinstance(given, dict):
             raise FieldError(f"spec.{field}", "is required, as a map from each type of replica to its spec")
@@ -101,7 +106,7 @@ class KubeflowJob(CustomJob):
 
     @property
     def active(self) -> bool:
-        return any(each.active for each in self._counts)
+        return any(each.active for each in self._counts.values())
 
     @property
     def outcome(self) -> Outcome | None:
@@ -126,12 +131,64 @@ class KubeflowJob(CustomJob):
 
     @property
     def makes_pods(self) -> bool:
-        """A replica that has succeeded is not replaced. Its quota stays, since all run again after an eviction."""
-        return not any(each.succeeded for each in self._counts)
+        return not any(each.succeeded for each in self._counts.values())
 
     @property
     def has_ended_pods(self) -> bool:
-        return any(each.succeeded or each.failed for each in self._counts)
+        return any(each.succeeded or each.failed for each in self._counts.values())
+
+    @property
+    def _running(self) -> bool:
+        """Until its operator says so, the counts may be those of the run before an eviction."""
+        return not self.suspended and bool(holding(self._conditions, "Running"))
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        """A replica that has succeeded is not replaced. Its quota stays, since all run again after an eviction."""
+        expected = []
+        for each in asked:
+            counts = self._counts.get(each.name)
+            left = max(0, each.count - (counts.succeeded if counts else 0))
+            # Only this launcher is made late. Other pods that must wait do so in an init container.
+            late = each.name == "launcher" and self.spec.launcher_creation_policy == "WaitForWorkersReady"
+            expected.append(Expected(left if self._running else each.count, 0 if late and not counts else left))
+        return expected
+
+    @property
+    def healthy(self) -> bool:
+        counts = ((self._counts.get(name.lower(), _Counts()), each.replicas) for name, each in self._replicas.items())
+        return self._running and all(has.active + has.succeeded >= replicas for has, replicas in counts)
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        role, meta = pod_set.name, self.metadata
+        own, of_job = {"job-name": meta.name}, {}
+        if self.kind is kinds.MPI_JOB:
+            own |= {"operator-name": "mpi-operator", "job-role": role}
+            if role == "worker" or self.spec.run_launcher_as_worker:
+                own["replica-index"] = str(rank + self._first_index(role))
+            if role == "launcher":
+                of_job = made.job_labels(meta.namespace, f"{meta.name}-launcher")
+        else:
+            own |= {"operator-name": f"{self.kind.name.lower()}-controller", "replica-type": role}
+            if role != "launcher":
+                own["replica-index"] = str(rank)
+            if self._leads(role, rank):
+                own["job-role"] = "master"
+        return {f"{_PREFIX}{key}": value for key, value in own.items()} | of_job
+
+    def _leads(self, role: str, rank: int) -> bool:
+        leaders = {"chief", "master", "launcher"} & set(map(str.lower, self._replicas))
+        if leaders or self.kind in (kinds.XGBOOST_JOB, kinds.PADDLE_JOB):
+            return role in leaders
+        return role == "worker" and rank == 0
+
+    def _first_index(self, role: str) -> int:
+        return int(role == "worker" and self.spec.run_launcher_as_worker)
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        index = pod.labels.get(f"{_PREFIX}replica-index", "")
+        if self._first_index(pod_set.name) and index.isdecimal():
+            return int(index) - 1
+        return super().rank_of(pod, pod_set)
 
 
 def _read_replicas(spec: object) -> _Replicas:

@@ -1,31 +1,49 @@
 """The LeaderWorkerSet: each leader and its workers are one group."""
 
+import math
+from collections import Counter
 from typing import Annotated
 
 import msgspec
 from msgspec import Raw
 
 from bayplan.formats import kinds
+from bayplan.formats.jobs import made
+from bayplan.formats.jobs.base import Related
 from bayplan.formats.jobs.pod import MAIN, Member
-from bayplan.formats.jobs.replicas import Parent, Replicas, declared_set
-from bayplan.formats.kueue.workloads import Count
-from bayplan.formats.meta import Encoded, Json, Object, Wire, decode
+from bayplan.formats.jobs.replicas import Parent, Replicas, declared_set, ordinal_labels
+from bayplan.formats.kueue.workloads import MOST_PODS, Count, PodSetSpec
+from bayplan.formats.meta import Encoded, Json, Meta, Object, Wire, decode
+from bayplan.model.racks import Exclusive
 
-SET_NAME = "leaderworkerset.sigs.k8s.io/name"
-GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
+_PREFIX = "leaderworkerset.sigs.k8s.io/"
+SET_NAME = f"{_PREFIX}name"
+GROUP_INDEX = f"{_PREFIX}group-index"
 WORKLOAD_INDEX = "kueue.x-k8s.io/component-workload-index"
-_LEADER_NAME = "leaderworkerset.sigs.k8s.io/leader-name"  # on workers only
+LEADER_NAME = f"{_PREFIX}leader-name"  # on workers only
+_WORKER_INDEX = f"{_PREFIX}worker-index"
+_GROUP_KEY = f"{_PREFIX}group-key"
+_SUBGROUP_KEY = f"{_PREFIX}subgroup-key"
+_EXCLUSIVE = f"{_PREFIX}exclusive-topology"
+_SUBGROUP_EXCLUSIVE = f"{_PREFIX}subgroup-exclusive-topology"
+
+
+class _Subgroups(Wire, frozen=True):
+    sub_group_size: Count = 0
+    sub_group_policy_type: str = ""
 
 
 class _Templates(Wire, frozen=True):
     worker_template: Raw
     leader_template: Raw = msgspec.field(default_factory=Raw)
     size: Annotated[int, msgspec.Meta(ge=1)] = 1
+    sub_group_policy: _Subgroups = _Subgroups()
 
 
 class _Spec(Wire, frozen=True):
     leader_worker_template: _Templates
     replicas: Count = 1
+    startup_policy: str = ""
 
 
 class _LeaderWorkerSet(Object, frozen=True, kw_only=True):
@@ -40,7 +58,28 @@ def read_leader_worker_set(data: Encoded) -> Parent:
     else:
         leader = declared_set("leader", 1, given.leader_template)
         pod_sets = [leader, declared_set("worker", given.size - 1, given.worker_template)]
-    return Parent(kinds.LEADER_WORKER_SET, found.metadata, found.spec.replicas, tuple(pod_sets))
+    return Parent(
+        kinds.LEADER_WORKER_SET,
+        found.metadata,
+        found.spec.replicas,
+        tuple(pod_sets),
+        in_order=found.spec.startup_policy == "LeaderReady",
+        subgroup_size=given.sub_group_policy.sub_group_size,
+        leader_in_subgroup=given.sub_group_policy.sub_group_policy_type != "LeaderExcluded",
+    )
+
+
+def group_labels(parent: Parent, group: int, index: int) -> dict[str, str]:
+    """Those of one pod of a group. The leader's index is 0."""
+    meta, each = parent.metadata, parent.subgroup_size
+    leader, size = f"{meta.name}-{group}", sum(pod_set.count for pod_set in parent.pod_sets)
+    labels = {SET_NAME: meta.name, GROUP_INDEX: str(group), _WORKER_INDEX: str(index)}
+    labels[_GROUP_KEY] = made.digest(f"{meta.namespace}/{leader}")
+    if each and (index or parent.leader_in_subgroup):
+        leader_is_extra = size % each == 1  # the workers alone fill the subgroups, and it joins the first
+        subgroup = max(0, index - leader_is_extra) // each
+        labels |= {f"{_PREFIX}subgroup-index": str(subgroup), _SUBGROUP_KEY: made.digest(f"{leader}/{subgroup}")}
+    return labels | (ordinal_labels(leader, index) if index else ordinal_labels(meta.name, group))
 
 
 class LeaderGroup(Replicas):
@@ -49,7 +88,46 @@ class LeaderGroup(Replicas):
     def role_of(self, member: Member) -> str:
         if len(self._parent.pod_sets) == 1:
             return MAIN
-        return "worker" if _LEADER_NAME in member.metadata.annotations else "leader"
+        return "worker" if LEADER_NAME in member.metadata.annotations else "leader"
+
+    def _due(self, pod_set: PodSetSpec) -> int:
+        parent, live = self._parent, [member for member in self.members if member.live]
+        leader = next((member for member in live if LEADER_NAME not in member.metadata.annotations), None)
+        waits_for_node = _EXCLUSIVE in parent.metadata.annotations
+        leads = leader and (leader.facts.ready if parent.in_order else leader.placed or not waits_for_node)
+        return pod_set.count if leads or len(live) > bool(leader) else int(pod_set.name != "worker")
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        return group_labels(self._parent, self.index, rank + (pod_set.name == "worker"))
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        index = pod.labels.get(_WORKER_INDEX, "")
+        return int(index) - (pod_set.name == "worker") if index.isdecimal() else None
+
+    def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
+        """Workers follow their leader by a node selector, which before it has a node is the same as its affinity."""
+        template = made.labelled(pod_set.template, pod_set.count, lambda rank: self.pod_labels(pod_set, rank, related))
+        if level := self._parent.metadata.annotations.get(_EXCLUSIVE):
+            own = {"key": _GROUP_KEY, "values": [self.pod_labels(pod_set, 0, related)[_GROUP_KEY]]}
+            others = [{"key": _GROUP_KEY, "operator": "Exists"}, own | {"operator": "NotIn"}]
+            for side, expressions in (("podAffinity", [own | {"operator": "In"}]), ("podAntiAffinity", others)):
+                term = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": level}
+                template = made.appended(template, ("spec", "affinity", side, made.REQUIRED), term)
+        return msgspec.json.encode(template)
+
+    def exclusive(self, pod_set: PodSetSpec, related: Related) -> Exclusive | None:
+        """The leader's set and the workers' share the domain of a key that both have."""
+        annotations = self._parent.metadata.annotations
+        if not 0 < pod_set.count <= MOST_PODS:
+            return None
+        if (level := annotations.get(_SUBGROUP_EXCLUSIVE)) and self._parent.subgroup_size:
+            keys = [self.pod_labels(pod_set, rank, related).get(_SUBGROUP_KEY, "") for rank in range(pod_set.count)]
+            if any(keys):
+                size = math.gcd(*Counter(keys).values())
+                return Exclusive(level, size, _SUBGROUP_KEY, tuple(key or keys[-1] for key in keys[::size]))
+        if level := annotations.get(_EXCLUSIVE):
+            return Exclusive(level, pod_set.count, _GROUP_KEY, (self.pod_labels(pod_set, 0, related)[_GROUP_KEY],))
+        return None
 
     @property
     def workload_metadata(self) -> Json:

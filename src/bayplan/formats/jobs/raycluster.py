@@ -6,18 +6,21 @@ import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.bodies import found_at
+from bayplan.formats.conditions import find
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import at
-from bayplan.formats.jobs.base import Outcome, Related
+from bayplan.formats.jobs.base import Expected, Outcome, Related
 from bayplan.formats.jobs.custom import CustomJob, Path, Role, pod_sets_of, templates_at
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.merging import merged
-from bayplan.formats.meta import Encoded, Json, Meta, Wire, decode
+from bayplan.formats.meta import Condition, Encoded, Json, Meta, Wire, decode
 from bayplan.formats.resources import ResourceList, amounts_of
 from bayplan.model.quantity import amount
 
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 
+_REPLICA = "ray.io/worker-group-replica-index"
+_HOST = "ray.io/replica-host-index"
 _AUTOSCALER = {"cpu": "500m", "memory": "512Mi"}
 _REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
 
@@ -39,7 +42,25 @@ class _Group(Wire, frozen=True):
     group_name: str
     template: Json
     replicas: Count = 0
+    min_replicas: Count | None = None
+    max_replicas: Count | None = None
     num_of_hosts: Count = 1
+    suspend: bool = False
+
+    @property
+    def hosts(self) -> int:
+        return max(1, self.num_of_hosts)
+
+    @property
+    def pods(self) -> int:
+        """How many KubeRay makes."""
+        least, most = self.min_replicas or 0, self.replicas if self.max_replicas is None else self.max_replicas
+        return 0 if self.suspend else self.hosts * (least if self.replicas < least else min(self.replicas, most))
+
+    @property
+    def charged(self) -> int:
+        """Kueue goes by `replicas` alone, which may be fewer than run."""
+        return max(self.pods, self.replicas * self.hosts)
 
 
 class _Autoscaler(Wire, frozen=True):
@@ -60,12 +81,44 @@ class ClusterSpec(Wire, frozen=True):
         return [head] + [
             Role(
                 group.group_name.lower(),
-                group.replicas * max(1, group.num_of_hosts),
+                group.charged,
                 (*path, "workerGroupSpecs", index, "template"),
                 group.template,
             )
             for index, group in enumerate(self.worker_group_specs)
         ]
+
+    def _group(self, pod_set: PodSetSpec) -> _Group | None:
+        return next((each for each in self.worker_group_specs if each.group_name.lower() == pod_set.name), None)
+
+    def expected(self, pod_set: PodSetSpec) -> Expected:
+        pods = min(pod_set.count, group.pods) if (group := self._group(pod_set)) else pod_set.count
+        return Expected(pods, pods)
+
+    def pod_labels(self, cluster: str, pod_set: PodSetSpec, rank: int) -> dict[str, str]:
+        """`cluster` is the RayCluster's name."""
+        group = self._group(pod_set)
+        node_type = "worker" if group else "head"
+        usual = {
+            "ray.io/is-ray-node": "yes",
+            "ray.io/identifier": f"{cluster}-{node_type}"[-63:],
+            "app.kubernetes.io/name": "kuberay",
+            "app.kubernetes.io/created-by": "kuberay-operator",
+        }
+        given = found_at((group or self.head_group_spec).template, ("metadata", "labels"))
+        labels = {key: value for key, value in usual.items() if not (isinstance(given, dict) and key in given)}
+        labels |= {"ray.io/cluster": cluster, "ray.io/node-type": node_type}
+        labels["ray.io/group"] = group.group_name if group else "headgroup"
+        if group:
+            labels[_REPLICA] = str(rank // group.hosts)
+        if group and group.hosts > 1:
+            labels[_HOST] = str(rank % group.hosts)
+            labels["ray.io/worker-group-replica-name"] = f"{group.group_name}-{rank // group.hosts}"  # really random
+        return labels
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        group, replica, host = self._group(pod_set), pod.labels.get(_REPLICA, ""), pod.labels.get(_HOST, "0")
+        return int(replica) * group.hosts + int(host) if group and replica.isdecimal() and host.isdecimal() else None
 
     def whole_head(self, field: str, job: CustomJob, sidecars: Sequence[Json] = ()) -> Json:
         """The head's template with what KubeRay adds to it. Raises FieldError."""
@@ -102,13 +155,23 @@ def is_elastic(job: Meta) -> bool:
     return job.annotations.get(ELASTIC) == "true"
 
 
-class _Status(Wire, frozen=True):
+class ClusterStatus(Wire, frozen=True):
     state: str = ""
+    conditions: tuple[Condition, ...] = ()
+    ready_worker_replicas: int = 0
+    desired_worker_replicas: int = 0
+
+    @property
+    def healthy(self) -> bool:
+        """`state` alone is not enough: it stays `ready` when pods are lost."""
+        head = find(self.conditions, "HeadPodReady")
+        whole = self.ready_worker_replicas >= self.desired_worker_replicas and (not head or head.status == "True")
+        return self.state == "ready" and whole
 
 
 class _Cluster(Wire, frozen=True):
     spec: ClusterSpec
-    status: _Status = _Status()
+    status: ClusterStatus = ClusterStatus()
 
 
 class RayCluster(CustomJob):
@@ -146,6 +209,19 @@ class RayCluster(CustomJob):
     @property
     def elastic(self) -> bool:
         return is_elastic(self.metadata)
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        return [self.spec.expected(each) for each in asked]
+
+    @property
+    def healthy(self) -> bool:
+        return not self.suspended and self.status.healthy
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        return self.spec.pod_labels(self.metadata.name, pod_set, rank)
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        return self.spec.rank_of(pod, pod_set)
 
 
 def templates(manifest: Json, field: str = "spec") -> Iterator[Path]:

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from bayplan.formats import kinds
 from bayplan.formats.bodies import found_at
 from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs import raycluster
-from bayplan.formats.jobs.base import Outcome, Related
+from bayplan.formats.jobs import made, raycluster
+from bayplan.formats.jobs.base import Expected, Outcome, Related
 from bayplan.formats.jobs.custom import CustomJob, Path, Role, limit_of, pod_sets_of, templates_at
-from bayplan.formats.jobs.raycluster import ClusterSpec, RayCluster, is_elastic
+from bayplan.formats.jobs.raycluster import ClusterSpec, ClusterStatus, RayCluster, is_elastic
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
-from bayplan.formats.meta import Encoded, Json, Wire, decode
+from bayplan.formats.meta import Encoded, Json, Meta, Wire, decode
 from bayplan.model.clock import Millis
 
+_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 _SUBMITTER: Json = {
     "name": "ray-job-submitter",
     "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
@@ -35,6 +36,7 @@ class _Status(Wire, frozen=True):
     job_status: str = ""
     message: str = ""
     ray_cluster_name: str = ""
+    ray_cluster_status: ClusterStatus = ClusterStatus()
 
 
 class _Job(Wire, frozen=True):
@@ -54,7 +56,7 @@ class RayJob(CustomJob):
         if not (cluster := self.spec.ray_cluster_spec):
             return []
         roles = cluster.roles(("spec", "rayClusterSpec"))
-        if self.staged:
+        if self.spec.submission_mode == "K8sJobMode":
             template = self.spec.submitter_pod_template or _default_submitter(roles[0].template)
             roles.append(Role("submitter", 1, ("spec", "submitterPodTemplate"), template))
         return roles
@@ -69,12 +71,41 @@ class RayJob(CustomJob):
         sidecars = [_SUBMITTER] if self.spec.submission_mode == "SidecarMode" else []
         head, *rest = self.roles()
         head = head._replace(template=cluster.whole_head("spec.rayClusterSpec", self, sidecars))
-        # The autoscaler changes the RayCluster that was made for the job, and not the job.
-        made = related.get((kinds.RAY_CLUSTER, f"{self.metadata.namespace}/{self.status.ray_cluster_name}"))
-        if isinstance(made, RayCluster) and cluster.enable_in_tree_autoscaling and not self.suspended:
-            scaled = {role.name: role.pods for role in made.roles()}
-            rest = [role._replace(pods=scaled.get(role.name, role.pods)) for role in rest]
-        return pod_sets_of([head, *rest])
+        scaled = {role.name: role.pods for role in self._as_scaled(cluster, related).roles(())}
+        return pod_sets_of([head, *(role._replace(pods=scaled.get(role.name, role.pods)) for role in rest)])
+
+    def _as_scaled(self, cluster: ClusterSpec, related: Related) -> ClusterSpec:
+        """The autoscaler changes the RayCluster that was made for the job, and not the job."""
+        child = related.get((kinds.RAY_CLUSTER, f"{self.metadata.namespace}/{self.status.ray_cluster_name}"))
+        follow = isinstance(child, RayCluster) and cluster.enable_in_tree_autoscaling and not self.suspended
+        return child.spec if child and follow else cluster
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        """The submitter is made once the cluster is ready, and only then is the job `Running`."""
+        if not self.spec.ray_cluster_spec:
+            return super().expected(asked, related)
+        cluster, status = self._as_scaled(self.spec.ray_cluster_spec, related), self.status
+        submits = status.job_deployment_status == "Running" and status.job_status not in _ENDED
+        return [
+            Expected(each.count, each.count * submits) if each.name == "submitter" else cluster.expected(each)
+            for each in asked
+        ]
+
+    @property
+    def healthy(self) -> bool:
+        status = self.status
+        running = (status.job_deployment_status, status.job_status) == ("Running", "RUNNING")
+        return running and not self.suspended and status.ray_cluster_status.healthy
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        """Its cluster's name ends at random, so no rule can name it, and the job's own will do."""
+        meta, cluster = self.metadata, self.spec.ray_cluster_spec
+        if pod_set.name == "submitter" or not cluster:
+            return made.job_labels(meta.namespace, meta.name)
+        return cluster.pod_labels(meta.name, pod_set, rank)
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        return cluster.rank_of(pod, pod_set) if (cluster := self.spec.ray_cluster_spec) else None
 
     @property
     def request(self) -> object:

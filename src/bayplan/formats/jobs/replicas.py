@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from bayplan.formats.jobs.base import Job, Outcome, Related
+from bayplan.formats.jobs.base import Expected, Job, Outcome, Related
 from bayplan.formats.jobs.pod import Member, PodsJob
 from bayplan.formats.jobs.pod_group import IS_GROUP, reference
 from bayplan.formats.kueue import labels
@@ -27,6 +27,10 @@ class Parent(NamedTuple):
     groups: int = 0
     pod_sets: tuple[PodSetSpec, ...] = ()  # of one group of its pods
     roster: Roster | None = None  # the claims that its templates will make
+    in_order: bool = False  # a pod is made only once the one before it, or its leader, is ready
+    available: int | None = None  # how many pods have been ready for `minReadySeconds`, if that is set
+    subgroup_size: int = 0
+    leader_in_subgroup: bool = True
 
 
 class _Named(Job):
@@ -40,6 +44,11 @@ class _Named(Job):
 
 def workload_name_for(kind: Kind, name: str, uid: str) -> str:
     return _Named(kind, Meta(name, uid=uid)).workload_name
+
+
+def ordinal_labels(stateful_set: str, ordinal: int) -> dict[str, str]:
+    name = f"{stateful_set}-{ordinal}"
+    return {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
 
 
 def declared_set(name: str, count: int, template: Raw) -> PodSetSpec:
@@ -83,6 +92,22 @@ class Replicas(PodsJob):
     def makes_pods(self) -> bool:
         """The next pod may be waiting for the last to be ready, which `waitForPodsReady` bounds."""
         return all(member.facts.ready for member in self._running)
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        return [Expected(each.count, min(each.count, self._due(each))) for each in asked]
+
+    def _due(self, pod_set: PodSetSpec) -> int:
+        """How many of the set's pods exist or could be made now."""
+        parent, present = self._parent, [member for member in self.members if member.live]
+        if not parent.in_order:
+            return pod_set.count
+        ready = all(member.facts.ready and member.live for member in self.members if not member.facts.finished)
+        return len(present) + (ready and (parent.available is None or parent.available >= len(present)))
+
+    @property
+    def healthy(self) -> bool:
+        ready = sum(member.facts.ready for member in self._running)
+        return ready > 0 and ready >= sum(each.now for each in self.expected(self._parent.pod_sets, {}))
 
     @property
     def outcome(self) -> Outcome | None:

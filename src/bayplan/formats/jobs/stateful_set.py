@@ -22,16 +22,25 @@ class _Spec(Wire, frozen=True):
     replicas: Count = 1
     ordinals: _Ordinals = _Ordinals()
     volume_claim_templates: tuple[ClaimObject, ...] = ()
+    pod_management_policy: str = ""
+    min_ready_seconds: int = 0
+
+
+class _Status(Wire, frozen=True):
+    available_replicas: int = 0
 
 
 class _StatefulSet(Object, frozen=True, kw_only=True):
     spec: _Spec
+    status: _Status = _Status()
 
 
 def read_stateful_set(data: Encoded) -> Parent:
     found = decode(data, _StatefulSet)
     pods = declared_set(MAIN, found.spec.replicas, found.spec.template)
-    return Parent(kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,), _roster(found))
+    in_order = found.spec.pod_management_policy != "Parallel"
+    available = found.status.available_replicas if in_order and found.spec.min_ready_seconds else None
+    return Parent(kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,), _roster(found), in_order, available)
 
 
 def claim_name(template: str, pod: str) -> str:

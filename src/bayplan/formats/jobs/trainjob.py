@@ -1,15 +1,18 @@
 """TrainJob: the JobSet of its runtime, sized by the job and steered through `runtimePatches`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from bayplan.formats import kinds
 from bayplan.formats.bodies import found_at
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Outcome, Related, Steering, Step, template_changes
-from bayplan.formats.jobs.custom import CustomJob, Role, limit_of, outcome_of, pod_sets_of
-from bayplan.formats.jobs.jobset import JobCounts, JobSetSpec, ReplicatedJob
+from bayplan.formats.jobs.custom import Role, limit_of, outcome_of, pod_sets_of
+from bayplan.formats.jobs.jobset import RunByJobSet
+from bayplan.formats.jobs.replicated_jobs import JobCounts, JobSetSpec, Marks, ReplicatedJob, ReplicatedJobs
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.merging import merged, nested
 from bayplan.formats.meta import Condition, Encoded, Json, Wire, decode
@@ -34,6 +37,7 @@ class _Policy(Wire, frozen=True):
 
 class _JobSetTemplate(Wire, frozen=True):
     spec: JobSetSpec
+    metadata: Marks = Marks()
 
 
 class Runtime(Wire, frozen=True):
@@ -79,30 +83,52 @@ class _Job(Wire, frozen=True):
     status: _Status = _Status()
 
 
-class TrainJob(CustomJob):
-    __slots__ = ("spec", "status")
+class TrainJob(RunByJobSet):
+    __slots__ = ("_made", "spec", "status")
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(kinds.TRAIN_JOB, data)
         found = decode(data, _Job)
         self.spec, self.status = found.spec, found.status
+        self._made: tuple[Runtime | None, ReplicatedJobs] | None = None
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         if self.spec.pod_template_overrides:
             raise FieldError("spec.podTemplateOverrides", "is not supported; Trainer 2.2 has runtimePatches instead")
-        reference = self.spec.runtime_ref
-        if reference.kind == kinds.TRAINING_RUNTIME.name:
-            runtime = related.get((kinds.TRAINING_RUNTIME, f"{self.metadata.namespace}/{reference.name}"))
-        else:
-            runtime = related.get((kinds.CLUSTER_TRAINING_RUNTIME, reference.name))
-        if runtime is None:
-            raise MissingReference(f"{reference.kind} {reference.name}")
+        if not self._runtime(related):
+            raise MissingReference(f"{self.spec.runtime_ref.kind} {self.spec.runtime_ref.name}")
         return pod_sets_of(
             [
-                Role(job.name.lower(), self._count(job, runtime), (), self._template(job, runtime))
-                for job in runtime.template.spec.replicated_jobs
+                Role(job.name.lower(), job.replicas * job.pods_each, (), job.template.spec.template)
+                for job in self.replicated(related).spec.replicated_jobs
             ]
         )
+
+    def _runtime(self, related: Related) -> Runtime | None:
+        reference = self.spec.runtime_ref
+        if reference.kind == kinds.TRAINING_RUNTIME.name:
+            return related.get((kinds.TRAINING_RUNTIME, f"{self.metadata.namespace}/{reference.name}"))
+        return related.get((kinds.CLUSTER_TRAINING_RUNTIME, reference.name))
+
+    def replicated(self, related: Related) -> ReplicatedJobs:
+        """The JobSet that Trainer makes for it, which has its name. Without a runtime, that has no Jobs."""
+        runtime = self._runtime(related)
+        if not self._made or self._made[0] is not runtime:
+            spec, meta = JobSetSpec(), self.metadata
+            if runtime:
+                jobs = tuple(self._job(job, runtime) for job in runtime.template.spec.replicated_jobs)
+                spec = replace(runtime.template.spec, replicated_jobs=jobs)
+                patches = (found_at(patch, _PATCHED_JOBS[:2]) for patch in self.spec.runtime_patches)
+                meta = replace(meta, annotations=_annotated(runtime.template.metadata, patches).annotations)
+            self._made = runtime, ReplicatedJobs(meta, spec, self.status.jobs_status)
+        return self._made[1]
+
+    def _job(self, job: ReplicatedJob, runtime: Runtime) -> ReplicatedJob:
+        each, given = self._count(job, runtime), job.template
+        spec = replace(given.spec, template=self._template(job, runtime), parallelism=each, completions=each)
+        template = replace(given, spec=spec, metadata=_annotated(given.metadata, self._patches_of(job.name)))
+        single = given.metadata.labels.get(_STEP) in _SINGLE_STEPS
+        return replace(job, template=template, replicas=1 if single else job.replicas)
 
     def _count(self, job: ReplicatedJob, runtime: Runtime) -> int:
         step, policy, nodes = job.template.metadata.labels.get(_STEP), runtime.ml_policy, self.spec.trainer.num_nodes
@@ -112,26 +138,29 @@ class TrainJob(CustomJob):
                 each = max(1, nodes - 1) if policy.mpi.run_launcher_as_node else nodes
         elif nodes is not None and step == "trainer":
             each = nodes
-        return each if step in _SINGLE_STEPS else each * job.replicas
+        return each
 
     def _template(self, job: ReplicatedJob, runtime: Runtime) -> Json:
         template = job.template.spec.template
         for patch in self._patches_of(job.name):
-            template = _patched(template, patch)
+            if isinstance(found := found_at(patch, _POD_TEMPLATE[1:]), dict):
+                template = _patched(template, found)
         resources, policy = self.spec.trainer.resources_per_node, runtime.ml_policy
         peer_of_launcher = policy and policy.mpi and policy.mpi.run_launcher_as_node and job.name == "node"
         trains = job.template.metadata.labels.get(_STEP) == "trainer" or peer_of_launcher
         containers = found_at(template, ("spec", "containers"))
         if resources and trains and isinstance(containers, list):
-            sized = [c | {"resources": resources} if found_at(c, ("name",)) == "node" else c for c in containers]
+            patch = {"resources": resources}  # merged, as since Trainer 2.3; 2.2 drops the runtime's other resources
+            sized = [merged(c, patch) if found_at(c, ("name",)) == "node" else c for c in containers]
             template = merged(template, {"spec": {"containers": sized}})
         return template
 
     def _patches_of(self, name: str) -> Iterator[Json]:
+        """Those of one replicated Job's template."""
         for patch in self.spec.runtime_patches:
             jobs = found_at(patch, _PATCHED_JOBS)
             for job in jobs if isinstance(jobs, list) else ():
-                if found_at(job, ("name",)) == name and isinstance(found := found_at(job, _POD_TEMPLATE), dict):
+                if found_at(job, ("name",)) == name and isinstance(found := found_at(job, ("template",)), dict):
                     yield found
 
     def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
@@ -192,9 +221,20 @@ class TrainJob(CustomJob):
     def has_ended_pods(self) -> bool:
         return any(each.succeeded or each.failed for each in self.status.jobs_status)
 
+    @property
+    def healthy(self) -> bool:
+        """Like `pods_left`, this goes by the runtime that `expected` or `pod_sets` last saw."""
+        return bool(self._made and not self.suspended and self._made[1].healthy)
+
     def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
-        done = {s.name for s in self.status.jobs_status if s.succeeded and not (s.active or s.failed or s.suspended)}
-        return [0 if each.name in done else each.count for each in asked] if done else None
+        return self._made[1].pods_left(asked) if self._made else None
+
+
+def _annotated(marks: Marks, patches: Iterable[object]) -> Marks:
+    for patch in patches:
+        if isinstance(more := found_at(patch, ("metadata", "annotations")), dict):
+            marks = replace(marks, annotations=marks.annotations | {key: str(value) for key, value in more.items()})
+    return marks
 
 
 def _lean(value: Any, field: str = "") -> Any:

@@ -1,0 +1,64 @@
+"""One template that stands for all the pods of a set, as their operator will make them."""
+
+import hashlib
+from collections.abc import Callable, Collection
+from typing import Any
+
+from bayplan.formats.bodies import found_at
+from bayplan.formats.merging import merged, nested
+from bayplan.formats.meta import Encoded, Json, decode
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+
+_RULES = (
+    ("spec", "affinity", "podAffinity", REQUIRED),
+    ("spec", "affinity", "podAntiAffinity", REQUIRED),
+    ("spec", "topologySpreadConstraints"),
+)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+
+
+def job_labels(namespace: str, name: str) -> dict[str, str]:
+    """What the API server puts on the pods of a batch Job. The uid is a stand-in, since the Job is yet to be made."""
+    own = {"job-name": name, "controller-uid": digest(f"{namespace}/{name}")[:32]}
+    return own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+
+
+def labelled(template: Encoded, pods: int, labels_of: Callable[[int], dict[str, str]]) -> Json:
+    """With the labels of its first pod. Raises FieldError.
+
+    A rule that compares a label which differs among the pods means something else to each of them. It is left out
+    of the plan, and is applied to each pod when that is bound.
+    """
+    first = labels_of(0)
+    others = [labels_of(rank) for rank in {1, pods - 1} if 0 < rank < pods]
+    varying = {key for other in others for key in first | other if first.get(key) != other.get(key)}
+    made: Json = merged(decode(template, Json), {"metadata": {"labels": first}})
+    for path in _RULES if varying else ():
+        if rules := listed(made, path):
+            made = merged(made, nested(path, [rule for rule in rules if not _compares(rule, varying)] or None))
+    return made
+
+
+def _compares(rule: object, keys: Collection[str]) -> bool:
+    named = [*listed(rule, ("matchLabelKeys",)), *listed(rule, ("mismatchLabelKeys",))]
+    if isinstance(equal := found_at(rule, ("labelSelector", "matchLabels")), dict):
+        named += equal
+    expressions = listed(rule, ("labelSelector", "matchExpressions"))
+    named += [found_at(each, ("key",)) for each in expressions if found_at(each, ("values",))]
+    return any(key in named for key in keys)
+
+
+def listed(body: object, path: tuple[str, ...]) -> list[Any]:
+    """Empty for anything but a list: whoever reads the template says what is wrong with it."""
+    return found if isinstance(found := found_at(body, path), list) else []
+
+
+def appended(template: Json, path: tuple[str, ...], item: Json) -> Json:
+    items = listed(template, path)
+    longer: Json = template if item in items else merged(template, nested(path, [*items, item]))
+    return longer
