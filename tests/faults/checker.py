@@ -17,9 +17,8 @@ _FOR_EVER = "9999"
 class _Stint:
     """One admission of one gang."""
 
-    def __init__(self, workload, pods):
+    def __init__(self, workload):
         self.workload = workload
-        self.pods = {uid(pod) for pod in pods}  # all that have existed during it
         self.resumed = False
 
 
@@ -107,8 +106,7 @@ class Checker:
         if not new:
             return
         gang, node = gang_of(new), node_of(new)
-        if stint := self._stints.get(gang):
-            stint.pods.add(uid(new))
+        stint = self._stints.get(gang)
         if not node or (old and node_of(old)):
             return
         self.counts["bindings"] += 1
@@ -126,8 +124,6 @@ class Checker:
         if not any(all(self._offers(node, flavor) for flavor in each["flavors"].values()) for each in granted):
             yield "overcommitted quota", f"{node} is not of the flavor that its job is charged for"
         needed = read.pods_needed(stint.workload)
-        if len(stint.pods) < needed:
-            yield "partial gang", f"it was bound when {len(stint.pods)} of {needed} pods had been created"
         if (running := sum(bool(node_of(pod)) and not is_leaving(pod) for pod in self.pods_of(gang))) > needed:
             yield "started twice", f"its job has {running} pods on nodes, and is admitted for {needed}"
 
@@ -169,7 +165,9 @@ class Checker:
             yield "false count", f"it says that it had {said} evictions, not {self._evictions[uid(new)]}"
         if after and not before:
             self.counts["admissions"] += 1
-            self._stints[gang] = _Stint(new, self.pods_of(gang))
+            self._stints[gang] = _Stint(new)
+            if (planned := read.pods_planned(new)) < read.pods_needed(new):
+                yield "partial gang", f"it was admitted with nodes for {planned} of {read.pods_needed(new)} pods"
         elif after:
             self._stints[gang].workload = new
             if after != before:

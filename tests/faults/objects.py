@@ -1,5 +1,6 @@
 """What the checker reads in API objects, with arithmetic of its own."""
 
+import json
 import re
 from collections import Counter
 from fractions import Fraction
@@ -88,6 +89,11 @@ def pod_sets(workload):
 
 def pods_needed(workload):
     return sum(count for _, count, _ in pod_sets(workload))
+
+
+def pods_planned(workload):
+    plan = json.loads(workload["metadata"].get("annotations", {}).get("bayplan.dev/plan", '{"podSets": []}'))
+    return sum(sum(each.get("nodes", {}).values()) for each in plan["podSets"])
 
 
 def usage(workload):

@@ -1,5 +1,6 @@
 """The checker is shown histories with one thing wrong in each."""
 
+import json
 import re
 import subprocess
 import sys
@@ -52,15 +53,17 @@ def waiting(owner="train", pods=2, name=None, **status):
     return stored(made, owner=owner, **status)
 
 
-def admitted(owner="train", *conditions, pods=2, by="team", flavor="a", evictions=0):
+def admitted(owner="train", *conditions, pods=2, by="team", flavor="a", evictions=0, planned=2):
     granted = [{"name": "main", "count": pods, "flavors": {jobs.GPU: flavor}}]
-    return waiting(
+    made = waiting(
         owner,
         pods,
         admission={"clusterQueue": by, "podSetAssignments": granted},
         conditions=true("QuotaReserved", *conditions),
         schedulingStats={"evictions": [{"count": evictions}]},
     )
+    made["metadata"]["annotations"] = {"bayplan.dev/plan": json.dumps({"podSets": [{"nodes": {"n1": planned}}]})}
+    return made
 
 
 def pod(name, on=None, owner="train", phase="Pending"):
@@ -144,7 +147,7 @@ FOR_A_MOMENT = {
     "a pod is bound without quota": ([*QUEUED, pod("p1"), pod("p1", "n1")], "its job is not admitted"),
     "a pod is bound outside its flavor": ([*CREATED, pod("p1", "other")], "other is not of the flavor"),
     "quota is freed under running pods": ([*EVICTED, RELEASED], "its quota was freed while ml/p1"),
-    "a pod is bound before its mate exists": ([*RESUMED, pod("p1"), pod("p1", "n1")], "partial gang: .* 1 of 2"),
+    "a gang is admitted with a node for one pod": ([*QUEUED, admitted(planned=1)], "partial gang: .* 1 of 2"),
     "a job gets a second Workload": ([*RUNNING, waiting(name="again")], "started twice: .* another Workload"),
     "a job gets a second admission": ([*RUNNING, admitted(pods=1)], "started twice: .* replaced"),
     "a job is resumed twice": ([*EVICTED, job(suspend=False)], "started twice: .* resumed twice"),

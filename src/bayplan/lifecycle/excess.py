@@ -8,7 +8,7 @@ from bayplan.formats.limits import MIB
 from bayplan.lifecycle.charges import charge_of
 from bayplan.lifecycle.context import Context
 from bayplan.model.dra import Cause
-from bayplan.model.pod import Pod
+from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import CPU, LARGEST, MEMORY, amounts
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Grant
@@ -31,12 +31,20 @@ class Tariff:
         """The pod without what it gets for nothing."""
         declared, requests = dict(template.shape.requests), {}
         for resource, amount in pod.shape.requests:
-            if amount > declared.get(resource, 0) + self._free.get(resource, 0):
+            beyond = amount > declared.get(resource, 0) + self._free.get(resource, 0)
+            if beyond and (resource in declared or self._rationed(resource, amount)):
                 requests[resource] = amount
             elif resource in declared:
                 requests[resource] = min(amount, declared[resource])
         named = tuple(each for each in pod.devices if each.name)  # the other claim only stands for its requests
         return replace(pod, shape=replace(pod.shape, requests=amounts(requests)), devices=named)
+
+    def _rationed(self, resource: str, amount: int) -> bool:
+        """False for what no ClusterQueue covers, such as a network device that a webhook adds."""
+        charge = charge_of(Pod(Shape(((resource, amount),))), self._context)
+        queues = self._context.engine.world.layout.queues.values()
+        names = {resource} if isinstance(charge, Refusal) else {name for name, _ in charge}
+        return any(name in names for queue in queues for _, name in queue.quotas)
 
     def overdraft(self, pod: Pod, template: Pod, grant: Grant) -> str:
         """What it asks more of than its share of the grant. Empty if there is nothing."""

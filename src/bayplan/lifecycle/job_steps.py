@@ -6,6 +6,7 @@ stop:   Evicted -> Job suspended -> its start time cleared -> Job restored -> (p
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -13,7 +14,10 @@ from bayplan.engine.racks import in_rack_order
 from bayplan.engine.runs import Run
 from bayplan.formats import kinds
 from bayplan.formats.conditions import find, holding
-from bayplan.formats.jobs.base import Job
+from bayplan.formats.defaulting import MissingReference
+from bayplan.formats.errors import FieldError
+from bayplan.formats.jobs.base import Job, Step
+from bayplan.formats.jobs.originals import STARTED_WITH, as_submitted, spell_additions
 from bayplan.formats.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
 from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
@@ -25,6 +29,7 @@ from bayplan.lifecycle.jobs import JobState
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.reasons import refusals_of
 from bayplan.lifecycle.strays import dismiss_strays
+from bayplan.lifecycle.surplus import DECLARED, declared, spell_declared
 from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.model.settings import PodsReady
 from bayplan.model.workload import Admission
@@ -120,6 +125,8 @@ class QueuedJob(JobState):
         changes = self._plan_changes(plan)
         if ask.spec is not stored.spec:
             changes["spec"] = spec_fields(ask.spec)
+        if DECLARED in stored.metadata.annotations:
+            changes.setdefault("metadata", {}).setdefault("annotations", {})[DECLARED] = None
         if changes:
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
         if write := self._reclaiming(stored):
@@ -179,7 +186,8 @@ class QueuedJob(JobState):
         if job and not seatless and (job.suspended or job.waits_with_pods):
             steerings = checks.steerings(layout, stored, marked=job.kind is not kinds.JOB)
             if step := job.start(stored.spec.pod_sets, steerings):
-                return writes.take(step)
+                added = not job.waits_with_pods and spell_additions(stored.spec.pod_sets, steerings)
+                return writes.take(_noting(step, added) if added else step)
         if (readiness := self.terms.readiness) and readiness.to_write is not None:
             return self._status(stored, self._edit(stored).note_readiness(readiness.to_write))
         return self._resizing(stored) or self._reclaiming(stored)
@@ -199,10 +207,12 @@ class QueuedJob(JobState):
         if not (target := self.elastic and self.elastic.target):
             return None
         pod_sets = [
-            replace(each, count=grant.count) for each, grant in zip(stored.spec.pod_sets, target.grants, strict=True)
+            replace(each, count=grant.count + done)
+            for each, grant, done in zip(stored.spec.pod_sets, target.grants, stored.reclaimable, strict=True)
         ]
         if any(new.count != old.count for new, old in zip(pod_sets, stored.spec.pod_sets, strict=True)):
-            return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"podSets": pod_sets}})
+            notes = {} if self.job and self.job.elastic else {"annotations": {DECLARED: spell_declared(stored)}}
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": notes, "spec": {"podSets": pod_sets}})
         self._announcement = ("Resized", f"Now admitted for {sum(each.count for each in pod_sets)} pods", False)
         return self._status(stored, self._edit(stored).resize(target))
 
@@ -216,15 +226,20 @@ class QueuedJob(JobState):
         return self._status(stored, self._edit(stored).release())
 
     def _put_back(self, job: Job, ran_as: StoredWorkload | None) -> Write | None:
+        record = None if job.waits_with_pods else job.metadata.annotations.get(STARTED_WITH)
+        step = job.stop()
         if ran_as and ran_as.admission:
             step = job.stop(ran_as.spec.pod_sets, [grant.count for grant in ran_as.admission.grants])
-        else:
-            step = job.stop()
+        elif record and not step:
+            with suppress(FieldError, MissingReference):
+                step = job.stop(*as_submitted(job.pod_sets(self.context.related), record))
+        if record is not None and job.suspended and (step or not job.active):
+            step = _noting(step or Step(job.kind, job.metadata, {}), None)
         return writes.take(step) if step else None
 
     def _reclaiming(self, stored: StoredWorkload) -> Write | None:
         asked = stored.spec.pod_sets
-        if not self.job or self.job.elastic or (left := self.job.pods_left(asked)) is None:
+        if not self.job or self.job.elastic or declared(stored) or (left := self.job.pods_left(asked)) is None:
             return None
         done = [max(0, each.count - count) for each, count in zip(asked, left, strict=True)]
         done = [max(pair) for pair in zip(done, stored.reclaimable, strict=True)]  # what is given back stays so
@@ -235,7 +250,9 @@ class QueuedJob(JobState):
         return self._status(stored, self._edit(stored).reclaim(done))
 
     def _plan(self, run: Run) -> Sequence[SetPlan]:
-        plans, oversized = [], self.tender.oversized if self.tender else {}
+        plans: list[SetPlan] = []
+        oversized = self.tender.oversized if self.tender else {}
+        unused = self.tender.unused if self.tender else Counter[int]()
         for nodes, pod, template in zip(
             self.context.engine.gang(self.key).plan(),
             [oversized.get(index, pod) for index, pod in enumerate(run.pods)],
@@ -243,9 +260,8 @@ class QueuedJob(JobState):
             strict=True,
         ):
             charge = dict(template.shape.requests)
-            plans.append(
-                SetPlan(Counter(nodes), {name: n for name, n in pod.shape.requests if n > charge.get(name, 0)})
-            )
+            more = {name: n for name, n in pod.shape.requests if n > charge.get(name, 0)}
+            plans.append(SetPlan(Counter(nodes), more, unused[len(plans)]))
         return plans
 
     def _topologies(self, stored: StoredWorkload, written: Mapping[str, TopologyAssignment]) -> dict[str, Json]:
@@ -280,3 +296,10 @@ class QueuedJob(JobState):
     @staticmethod
     def _status(stored: StoredWorkload, status: Json) -> Write:
         return writes.replace_status(kinds.WORKLOAD, stored.metadata, status)
+
+
+def _noting(step: Step, record: str | None) -> Step:
+    """In the same write as the change that it tells of."""
+    if step.subresource or step.fields is None:
+        return step
+    return step._replace(fields=step.fields | {"metadata": {"annotations": {STARTED_WITH: record}}})

@@ -1,13 +1,17 @@
 """A queued job and its Workload: where they stand, as far as the engine must know."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+
+from msgspec.structs import replace
 
 from bayplan.engine.runs import Phase, Run
 from bayplan.formats import kinds
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.base import MULTIKUEUE, Job
+from bayplan.formats.jobs.base import MULTIKUEUE, Expected, Job
+from bayplan.formats.jobs.originals import STARTED_WITH
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import SetPlan, read_plan
 from bayplan.formats.kueue.seals import has_sealed_plan
@@ -24,11 +28,12 @@ from bayplan.lifecycle.elastic import Elastic
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.lifecycle.reasons import Explained
-from bayplan.lifecycle.tending import Tender
+from bayplan.lifecycle.surplus import Surplus
+from bayplan.lifecycle.tending import Operator, Tender
 from bayplan.lifecycle.terms import Terms, kept_until
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Admission
+from bayplan.model.workload import Admission, Workload
 
 _ORPHAN_GRACE = 30 * SECOND  # a Workload's Job may simply not have been seen yet
 
@@ -53,6 +58,8 @@ class JobState(Explained):
         self.tender: Tender | None = None
         self._terms: Terms | None = None
         self.elastic: Elastic | None = None
+        self._surplus: Surplus | None = None
+        self._expected: Sequence[Expected] = ()  # by the stored pod sets
         self.expired = False  # it has been kept long enough, finished or deactivated
         self.orphaned = False
         self._closing = ""  # the uid of the Workload that a write may have marked as an orphan
@@ -166,7 +173,14 @@ class JobState(Explained):
     def pod_set_of(self, pod: PodFacts) -> int:
         name = self.job.pod_set_name(pod.metadata) if self.job else pod.metadata.labels.get(labels.POD_SET)
         pod_sets = self.stored.spec.pod_sets if self.stored else ()
-        return next((index for index, each in enumerate(pod_sets) if each.name == name), 0)
+        index = next((index for index, each in enumerate(pod_sets) if each.name == name), None)
+        return self._by_size(pod) if index is None and len(pod_sets) > 1 else index or 0
+
+    def _by_size(self, pod: PodFacts) -> int:
+        """For a pod that does not name its set: the one whose template is nearest to it, and if possible no smaller."""
+        asks = Counter(dict(pod.pod.shape.requests))
+        sizes = [Counter(dict(each.shape.requests)) for each in self.ask.templates] if self.ask else [asks]
+        return min(range(len(sizes)), key=lambda index: (len(asks - sizes[index]), len(sizes[index] - asks)))
 
     def _rank_of(self, pod: Meta, pod_set: int) -> int | None:
         assert self.ask
@@ -251,9 +265,8 @@ class JobState(Explained):
             self._unsealed, tender.shaken = False, True
             self._resume_plan()
         if not stored.admitted:  # its seats are kept good while its checks run
-            if not quota_first and (
-                eviction := tender.tend(run, [], expects_pods=False, staged=False, quota_first=False)
-            ):
+            idle = Operator([0] * len(run.counts))
+            if not quota_first and (eviction := tender.tend(run, [], idle, quota_first=False)):
                 self.evict(eviction)
             return
         if not job and not self.pods and not tender.started and not self._keeps_seats(run):
@@ -262,12 +275,19 @@ class JobState(Explained):
                 gang.release(held)
                 context.engine.reseated()
             return
-        tender.started |= bool(job and job.has_ended_pods)
+        if not tender.started and job and job.has_ended_pods:
+            tender.retrying = True
         pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
-        # A Job that is deleted while its pods are being made still has a gang, which is bound whole or not at all.
-        expects, staged = bool(job and job.makes_pods), job.staged if job else context.snapshot or not self.has_job
-        if eviction := tender.tend(run, pods, expects_pods=expects, staged=staged, quota_first=quota_first):
+        if eviction := tender.tend(run, pods, self._operator(run), quota_first=quota_first):
             self.evict(eviction)
+
+    def _operator(self, run: Run) -> Operator:
+        if not (job := self.job):
+            gone = self.has_job and not self.context.snapshot
+            return Operator(run.sizes if gone else [0] * len(run.counts), gone=gone)
+        # A status may be left over from before an eviction.
+        healthy = job.healthy and any(pod.facts.node and not pod.facts.deleted for pod in self.pods)
+        return Operator([each.now for each in self._expected], healthy)
 
     def evict(self, eviction: Eviction) -> None:
         self.eviction = self.eviction or eviction
@@ -288,13 +308,14 @@ class JobState(Explained):
         stopped = (
             job.suspended and (not job.active or job.managed_by == MULTIKUEUE) and not self.has_pods and not self.lost
         )
+        stopped &= job.waits_with_pods or STARTED_WITH not in job.metadata.annotations
         return stopped and self.queued and not job.outcome and not job.metadata.deletion_timestamp
 
     def _leave(self, drop: Callable[[str], None]) -> None:
         drop(self.key)
         if self.elastic:
             self.elastic.drop()
-        self.assumed = self.eviction = self.tender = self.elastic = None
+        self.assumed = self.eviction = self.tender = self.elastic = self._surplus = None
         self._terms, self._unsealed = None, False
         self._unbind_pods()
 
@@ -310,7 +331,7 @@ class JobState(Explained):
             noted = stored.metadata.annotations.get(ARRIVAL, "") if stored else ""
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
         caps = caps_of(self.context, job, stored)
-        expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
+        expected = self._expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
         marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters)
         source = (marks, [each.most for each in expected], stored, caps)
         if not self.ask or source != self._asked_from:
@@ -326,17 +347,24 @@ class JobState(Explained):
         engine = self.context.engine
         restored = not self.run
         self.assumed, self.lost = None, None
-        self.tender = self.tender or Tender(self.context, self, self._rank_of)
+        if not self.tender:
+            self.tender = Tender(self.context, self, self._rank_of)
+            self.tender.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan) if restored}
         self.tender.templates = ask.templates
+        live = Counter(self.pod_set_of(pod.facts) for pod in self.pods if not pod.facts.deleted)
+        workload = self._with_room(self.terms.as_promised(ask.workload, stored), self.tender.unused, live)
         if not stored.evicted:
-            self.eviction = self.eviction or self.terms.breach(self.job, stored, None if self.remote else self.pods)
+            sizes = zip(self._expected, workload.pod_sets, stored.counts, strict=False)
+            due = sum(min(expected.now, pod_set.on_nodes(count)) for expected, pod_set, count in sizes)
+            pods = None if self.remote else self.pods
+            self.eviction = self.eviction or self.terms.breach(self.job, stored, pods, due)
         leaving = bool(stored.evicted or self.eviction)
         if restored and self.key in engine.claims:
             engine.forget(self.key)
-        engine.resume(self.terms.as_promised(ask.workload, stored), admission, stored.counts, leaving=leaving)
+        engine.resume(workload, admission, stored.counts, leaving=leaving)
         unready = not stored.admitted or bool(self.terms.readiness and not self.terms.readiness.ready)
         engine.set_starting(ask.workload, starting=unready and not leaving)
-        self._resize(stored, admission, ask, leaving=leaving)
+        self._resize(stored, admission, ask, live, leaving=leaving)
         if leaving:
             self._unbind_pods()
         elif restored and not engine.world.room.boundless:
@@ -344,19 +372,42 @@ class JobState(Explained):
             if not self._unsealed:
                 self._resume_plan()
 
+    @staticmethod
+    def _with_room(workload: Workload, unused: Counter[int], live: Counter[int]) -> Workload:
+        """The pods that exist outrank the forecast, and take back room that was given up."""
+        if not unused and all(each.most is None for each in workload.pod_sets):
+            return workload
+        pod_sets = []
+        for index, each in enumerate(workload.pod_sets):
+            most = each.on_nodes(each.count)
+            if unused[index]:
+                unused[index] = max(0, min(unused[index], most - live[index]))
+            pod_sets.append(replace(each, most=max(most - unused[index], live[index])))
+        return replace(workload, pod_sets=tuple(pod_sets))
+
     def _resume_plan(self) -> None:
         nodes = [tuple(node for node, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan]
         self.context.engine.gang(self.key).resume(nodes)
         self.context.engine.reseated()
 
-    def _resize(self, stored: StoredWorkload, admission: Admission, ask: Ask, *, leaving: bool) -> None:
-        job = self.job
-        if job and job.elastic and stored.admitted and not leaving:
-            with suppress(FieldError, MissingReference):
-                asked = job.pod_sets(self.context.related)
-                wanted = job.pods_left(asked) or [each.count for each in asked]
-                sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
-                self.elastic = self.elastic or Elastic(self.context.engine, self.key)
-                self.elastic.sync(ask.workload, admission, wanted, [sets.count(index) for index in range(len(wanted))])
+    def _resize(
+        self, stored: StoredWorkload, admission: Admission, ask: Ask, live: Counter[int], *, leaving: bool
+    ) -> None:
+        job, wanted = self.job, None
+        if job and stored.admitted and not leaving:
+            if job.elastic:
+                with suppress(FieldError, MissingReference):
+                    asked = job.pod_sets(self.context.related)
+                    wanted = job.pods_left(asked) or [each.count for each in asked]
+                if not wanted:
+                    return
+            elif job.kind is not kinds.JOB and not job.waits_with_pods:  # those never need more than they declare
+                self._surplus = self._surplus or Surplus()
+                if wanted := self._surplus.wanted(self.context, self, stored, live):
+                    admission = admission.reduced(stored.counts)
+        if wanted:
+            sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
+            self.elastic = self.elastic or Elastic(self.context.engine, self.key)
+            self.elastic.sync(ask.workload, admission, wanted, [sets.count(index) for index in range(len(wanted))])
         elif self.elastic:
             self.elastic.drop()

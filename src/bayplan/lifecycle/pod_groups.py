@@ -252,7 +252,7 @@ class PodGroups:
         if not members or not (under_way or any(each.live for each in members)):
             return None
         if group_name(members[0].metadata):
-            return PodGroup(list((group.members | group.done).values()))
+            return PodGroup(list((group.members | group.done).values()), stored if under_way else None)
         meta = members[0].metadata
         if parent and labels.QUEUE not in meta.labels:
             given = parent.metadata.labels

@@ -4,7 +4,7 @@ from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Job
 from bayplan.formats.jobs.leader_worker_set import LeaderGroup
 from bayplan.formats.jobs.pod import PodsJob
-from bayplan.formats.jobs.pod_group import PodGroup, reference
+from bayplan.formats.jobs.pod_group import SUCCEEDED, PodGroup, reference
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.lifecycle import checks, writes
@@ -96,6 +96,8 @@ class QueuedPods(QueuedJob):
         if job and stored and not stored.finished and self._unowning(stored):
             owners = [reference(kinds.POD, member.metadata) for member in job.members]
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": {"ownerReferences": owners}})
+        if isinstance(job, PodGroup) and stored and not job.outcome and (succeeded := job.unnoted):
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": {"annotations": {SUCCEEDED: succeeded}}})
         return super().next_write()
 
     def _spent(self, stored: StoredWorkload) -> bool:

@@ -17,7 +17,7 @@ _BLIP = 30 * SECOND  # a job that works through many pods has one starting most 
 
 
 class Readiness:
-    """Lives as long as one admission. Its timeouts run from stored conditions, so a restart does not renew them."""
+    """Lives as long as one admission. Its timeouts run from what is stored, so a restart does not renew them."""
 
     def __init__(self, context: Context, subject: Subject, rules: PodsReady) -> None:
         self._context = context
@@ -25,21 +25,29 @@ class Readiness:
         self._rules = rules
         self._first_seen = context.now
         self._unready_since: Millis | None = None
+        self._furthest = -1  # the most pods bound, plus those ready, since it was last ready
+        self._progressed: Millis = 0
         self.ready = False
         self.to_write: bool | None = None  # what the condition should be changed to
 
-    def check(self, job: Job, stored: StoredWorkload, pods: Collection[TrackedPod]) -> Eviction | None:
+    def check(self, job: Job, stored: StoredWorkload, pods: Collection[TrackedPod], due: int) -> Eviction | None:
+        """Only the `due` pods, which could exist now, are waited for."""
         assert stored.admission
         context, rules = self._context, self._rules
         ready = sum(pod.facts.ready and not pod.facts.deleted for pod in pods)
         # Pods that end quickly may never all be ready at once.
-        self.ready = ready >= sum(stored.counts) or (job.has_ended_pods and ready == len(pods))
+        all_there = len(pods) == ready and job.has_ended_pods
+        waited_for = max(due, sum(bool(pod.facts.node) and not pod.facts.deleted for pod in pods), any(stored.counts))
+        self.ready = ready >= min(waited_for, sum(stored.counts)) or all_there or (ready > 0 and job.healthy)
         condition = find(stored.conditions, PODS_READY)
         noted = bool(condition and condition.status == "True")
         self.to_write = True if self.ready and not noted else None
         if self.ready:
-            self._unready_since = None
+            self._unready_since, self._furthest = None, 0
             return None
+        if (reached := ready + sum(bool(pod.facts.node) for pod in pods)) > self._furthest:
+            newest = max((pod.facts.created for pod in pods if pod.facts.node), default=0)
+            self._progressed, self._furthest = context.now if self._furthest >= 0 else newest, reached
         if not noted and not (condition and condition.reason == RECOVERING):
             return self._after(stored.admission.at, rules.timeout, "were not all ready")
         if rules.recovery_timeout is None:
@@ -52,6 +60,7 @@ class Readiness:
         return None
 
     def _after(self, start: Millis, timeout: Millis, what: str) -> Eviction | None:
+        start = max(start, self._progressed)
         # Pods that could not be bound while the scheduler was down get a moment to start.
         if not self._context.reached(self._subject, max(start + timeout, self._first_seen + min(timeout, _BLIP))):
             return None

@@ -1,7 +1,12 @@
-"""Looking after an admitted gang: binding its pods, repairing it, and giving up in time."""
+"""Looking after an admitted gang: binding its pods, repairing it, and giving up in time.
+
+What its operator is expected to make decides how much room is kept, and which missing pods count toward a timeout. It
+never decides whether a real pod is bound: one that fits the room gets it, whether or not its siblings exist.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from bayplan.engine.gangs import Arrival, Gang
 from bayplan.engine.runs import Run
@@ -17,7 +22,16 @@ from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
 
 _JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
-_QUIET = 3 * SECOND  # pods that are created together need no word about waiting for each other
+_GATHER = 2 * SECOND  # pods that are created together are checked together, before any is bound
+_QUIET = 3 * SECOND  # and need no word about waiting for each other
+
+
+class Operator(NamedTuple):
+    """What a job's own spec and status say."""
+
+    due: Sequence[int]  # by pod set, the pods that exist or could be made now
+    healthy: bool = False  # it has all the pods that it wants
+    gone: bool = False  # the job was deleted, so a gang that has not begun is bound whole or not at all
 
 
 class Tender:
@@ -32,14 +46,17 @@ class Tender:
         self.shaken = True  # held seats need checking
         self.broken = False  # it lacks seats, so any freed room is of interest
         self.started = False
+        self.retrying = False  # a pod has failed, so its controller may be backing off
         self.reshaped = False  # its real pods do not fit where their template does
         self.templates: Sequence[Pod] = ()  # by pod set
         self.oversized: dict[int, Pod] = {}  # by pod set, a real pod that asks for more than it is charged
+        self.unused: Counter[int] = Counter()  # by pod set, the seats given back since nobody made their pods
         self._present = 0
+        self._placed: list[TrackedPod] = []
         self._newest: Millis = 0  # when the youngest of its bound pods was created
 
     def tend(
-        self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, expects_pods: bool, staged: bool, quota_first: bool
+        self, run: Run, pods: Sequence[tuple[TrackedPod, int]], operator: Operator, *, quota_first: bool
     ) -> Eviction | None:
         """`pods` come with their pod sets. The result says why to give up, if the time has come."""
         engine = self._context.engine
@@ -50,41 +67,74 @@ class Tender:
             before = gang.plan()
             whole, self.shaken = gang.mend(), False
             moved |= gang.plan() != before
-        seated = [seat for seat in engine.world.room.of(run.workload.key) if seat.uid]
-        self.started |= bool(seated)
+        self._note_progress(pods)
+        placed = Counter(pod_set for pod, pod_set in pods if pod.facts.node or pod.target)
         waiting = [pair for pair in pods if pair[0].bindable]
-        ranks = {pod: self._rank(pod.facts.metadata, pod_set) for pod, pod_set in waiting}
-        waiting.sort(key=lambda pair: (ranks[pair[0]] or 0, pair[0].name_order))
-        self._present = len(seated) + len(waiting)
-        arrivals = _arrivals(gang, waiting, alone=not seated and not staged) if whole and waiting else []
-        if arrivals and (eviction := self._overdrawn(run, [(pod.facts.pod, n) for pod, n in arrivals])):
-            engine.reseated()
-            return eviction
-        if arrivals and self.within(run, run.counts):
-            shapes = run.pods
-            nodes = gang.seat([Arrival(pod.uid, n, pod.facts.pod, ranks[pod]) for pod, n in arrivals])
-            self.reshaped |= run.pods is not shapes
-            moved |= run.pods is not shapes and nodes is not None
-            whole = nodes is not None
-            for (pod, _), node in zip(arrivals, nodes or (), strict=False):
-                pod.bind(node)
+        self._present = placed.total() + len(waiting)
+        due = _due(run, operator, placed, Counter(pod_set for _, pod_set in waiting))
+        short = [] if whole else [index for index, nodes in enumerate(gang.plan()) if len(nodes) < due[index]]
+        # Where nodes come on demand, a later stage's need not be there yet.
+        may_begin = whole or self.started or (quota_first and not short)
+        ready = [pair for pair in waiting if placed[pair[1]] or pair[1] not in short] if may_begin else []
+        misfit = False
+        if (arrivals := self._ordered(gang, ready)) and not self._gathering(len(arrivals), sum(due), operator):
+            if eviction := self._overdrawn(run, arrivals, spare=operator.healthy):
+                engine.reseated()
+                return eviction
+            if arrivals and self.within(run, run.counts):
+                shapes = run.pods
+                misfit = not self._seat(gang, arrivals)
+                self.reshaped |= run.pods is not shapes
+                moved |= run.pods is not shapes and not misfit
         if moved:
             engine.reseated()
-        self.broken = not whole
+        self.broken = misfit or not whole
         unbound = [pod for pod, _ in waiting if not pod.target]
         if self._lasted("waiting", bool(unbound), _QUIET):
             for pod in unbound:
                 self._context.outbox.want(pod, Lane.REASON)
-        held = bool(gang.held())
+        if quota_first and not self.started and self.broken:  # only the wait for its pods to be ready bounds this
+            self._began.pop("room", None)
+            self._began.pop("pods", None)
+            return None
+        lacks_room = bool(short) or (self.broken and not self.started) or (misfit and not operator.healthy)
+        return self._out_of_room(run, gang, lacking=lacks_room) or self._out_of_pods(run, pods, due, operator)
+
+    def _note_progress(self, pods: Sequence[tuple[TrackedPod, int]]) -> None:
+        self.retrying |= any(pod.gone and pod.facts.phase != "Succeeded" for pod in self._placed)
+        self._placed = [pod for pod, _ in pods if pod.facts.node]
+        self.started |= bool(self._placed) or any(pod.target for pod, _ in pods)
         # A job that works through many pods may always have a seat between two of them.
-        if (newest := max((pod.facts.created for pod, _ in pods if pod.facts.node), default=0)) > self._newest:
+        if (newest := max((pod.facts.created for pod in self._placed), default=0)) > self._newest:
             self._newest = newest
             self._began.pop("pods", None)
-        lacks_pods = (held and expects_pods) or any(pod.target for pod, _ in pods)
-        refused = any(pod.failures for pod, _ in pods if not pod.facts.node)
-        if quota_first and not self.started and not whole:  # only the wait for its pods to be ready bounds this
-            return self._verdict(False, False, refused=False)
-        return self._verdict(not whole or (held and any(map(gang.stranded, seated))), lacks_pods, refused=refused)
+
+    def _ordered(self, gang: Gang, waiting: list[tuple[TrackedPod, int]]) -> list[tuple[TrackedPod, Arrival]]:
+        """As many as there are held seats for, by rank."""
+        free = Counter(seat.pod_set for seat in gang.held()) if waiting else Counter[int]()
+        ranked = [
+            (pod, Arrival(pod.uid, pod_set, pod.facts.pod, self._rank(pod.facts.metadata, pod_set)))
+            for pod, pod_set in waiting
+            if free[pod_set]
+        ]
+        chosen = []
+        for pod, arrival in sorted(ranked, key=lambda pair: (pair[1].rank or 0, pair[0].name_order)):
+            if free[arrival.pod_set]:
+                free[arrival.pod_set] -= 1
+                chosen.append((pod, arrival))
+        return chosen
+
+    def _gathering(self, here: int, due: int, operator: Operator) -> bool:
+        if self.started or here >= due or self._context.snapshot:
+            return False
+        return operator.gone or not self._lasted("gathering", True, _GATHER)
+
+    def _seat(self, gang: Gang, arrivals: Sequence[tuple[TrackedPod, Arrival]]) -> bool:
+        nodes = gang.seat([arrival for _, arrival in arrivals])
+        for (pod, _), node in zip(arrivals, nodes or (), strict=False):
+            pod.bind(node)
+            self.started = True
+        return nodes is not None
 
     def within(self, run: Run, counts: Sequence[int]) -> bool:
         """Whether these counts would pay for the pods that it has on nodes, whose pod sets can be edited."""
@@ -97,13 +147,20 @@ class Tender:
 
     def _overdrafts(self, run: Run, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
         tariff = Tariff(self._context, run.admission.queue)
-        for pod, index in {(pod.shape.requests, pod.devices, index): (pod, index) for pod, index in pods}.values():
+        for pod, index in {_size(pod, index): (pod, index) for pod, index in pods}.values():
             if what := tariff.overdraft(pod, self.templates[index], run.admission.grants[index]):
                 yield pod, index, what
 
-    def _overdrawn(self, run: Run, pods: Sequence[tuple[Pod, int]]) -> Eviction | None:
-        """It goes back to wait at its pods' real size, which its plan carries over."""
-        if not (found := list(self._overdrafts(run, pods))):
+    def _overdrawn(self, run: Run, arrivals: list[tuple[TrackedPod, Arrival]], *, spare: bool) -> Eviction | None:
+        """It goes back to wait at its pods' real size, which its plan carries over.
+
+        With `spare` it runs well without those pods, so they are only taken out of `arrivals`.
+        """
+        if not (found := list(self._overdrafts(run, [(each.pod, each.pod_set) for _, each in arrivals]))):
+            return None
+        if spare:
+            sizes = {_size(pod, index) for pod, index, _ in found}
+            arrivals[:] = [pair for pair in arrivals if _size(pair[1].pod, pair[1].pod_set) not in sizes]
             return None
         self.oversized = {index: pod for pod, index, _ in found}
         news = any(Counter(dict(pod.shape.requests)) - Counter(dict(run.pods[n].shape.requests)) for pod, n, _ in found)
@@ -114,24 +171,46 @@ class Tender:
         """Why one of its pods is not bound."""
         needed, name = sum(run.counts), run.workload.name
         gang = self._context.engine.gang(run.workload.key)
-        if self.broken or not gang.held(pod_set):
+        if self.broken or self.started or not gang.held(pod_set):
             seats = 0 if self.reshaped and not self.started else sum(map(len, gang.plan()))
             return Refusal(Code.NO_SEAT, name, needed, seats)
         return Refusal(Code.GANG_INCOMPLETE, name, needed, self._present)
 
-    def _verdict(self, lacks_room: bool, lacks_pods: bool, *, refused: bool) -> Eviction | None:
-        settings = self._context.settings
-        if self._lasted("room", lacks_room, settings.repair_timeout):
-            within = spell_duration(settings.repair_timeout)
-            if self.reshaped:
-                message = f"Its pods differ from their template, and no room was found for them within {within}"
-                return Eviction("PodsDoNotFit", message, back_off=True)
-            return Eviction("NodeFailures", f"It lost room on a node, and could not be repaired within {within}")
-        patience = settings.pods_timeout + (_JOB_BACKOFF if self.started and not refused else 0)
-        if self._lasted("pods", lacks_pods and not lacks_room, patience):
-            message = f"Room was held for {spell_duration(patience)}, and not all of its pods came to be bound"
-            return Eviction(NOT_READY, message, back_off=True)
-        return None
+    def _out_of_room(self, run: Run, gang: Gang, *, lacking: bool) -> Eviction | None:
+        timeout, seats = self._context.settings.repair_timeout, self._context.engine.world.room.of(run.workload.key)
+        lacking = lacking or (bool(gang.held()) and any(gang.stranded(seat) for seat in seats if seat.uid))
+        if not self._lasted("room", lacking, timeout):
+            return None
+        within = spell_duration(timeout)
+        if self.reshaped:
+            message = f"Its pods differ from their template, and no room was found for them within {within}"
+            return Eviction("PodsDoNotFit", message, back_off=True)
+        return Eviction("NodeFailures", f"It lost room on a node, and could not be repaired within {within}")
+
+    def _out_of_pods(
+        self, run: Run, pods: Sequence[tuple[TrackedPod, int]], due: Sequence[int], operator: Operator
+    ) -> Eviction | None:
+        bound = Counter(pod_set for pod, pod_set in pods if pod.facts.node)
+        expected = [min(pair) for pair in zip(operator.due, run.sizes, strict=True)] if operator.healthy else due
+        missing = Counter(dict(enumerate(expected))) - bound
+        refused = any(pod.failures for pod, _ in pods if not pod.facts.node)
+        backs_off = self.retrying and not (refused or operator.healthy)
+        patience = self._context.settings.pods_timeout + (_JOB_BACKOFF if backs_off else 0)
+        if not self._lasted("pods", bool(missing) and not operator.gone and "room" not in self._began, patience):
+            return None
+        if operator.healthy:
+            if unmade := missing - Counter(pod_set for pod, pod_set in pods if not pod.facts.node):
+                self.unused += unmade
+                self._context.touch(self._subject)
+            return None
+        index = min(missing)
+        made = sum(pod_set == index for _, pod_set in pods)
+        return Eviction(
+            NOT_READY,
+            f"Room was held for {spell_duration(patience)} with no progress: of the {due[index]} pods of its pod set "
+            f"{run.workload.pod_sets[index].name} that are due, {made} were created and {bound[index]} are bound",
+            back_off=True,
+        )
 
     def _lasted(self, trouble: str, present: bool, patience: Millis) -> bool:
         if not present:
@@ -140,12 +219,15 @@ class Tender:
         return self._context.reached(self._subject, self._began.setdefault(trouble, self._context.now) + patience)
 
 
-def _arrivals(gang: Gang, waiting: list[tuple[TrackedPod, int]], *, alone: bool) -> list[tuple[TrackedPod, int]]:
-    """Those to bind now. With none of the gang on a node yet, that is all of it or nobody."""
-    free = Counter(seat.pod_set for seat in gang.held())
-    arrivals = []
-    for pod, pod_set in waiting:
-        if free[pod_set]:
-            free[pod_set] -= 1
-            arrivals.append((pod, pod_set))
-    return [] if alone and free.total() else arrivals
+def _due(run: Run, operator: Operator, placed: Counter[int], waiting: Counter[int]) -> list[int]:
+    """By pod set, the pods that it cannot do without now."""
+    if operator.healthy:
+        return [min(size, placed[index]) for index, size in enumerate(run.sizes)]
+    return [
+        min(size, max(due, placed[index] + waiting[index]))
+        for index, (size, due) in enumerate(zip(run.sizes, operator.due, strict=True))
+    ]
+
+
+def _size(pod: Pod, pod_set: int) -> object:
+    return pod.shape.requests, pod.devices, pod_set

@@ -19,6 +19,7 @@ from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Subject
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.lifecycle.readiness import Readiness
+from bayplan.lifecycle.surplus import declared
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.queues import Stop
 from bayplan.model.settings import Settings
@@ -35,14 +36,16 @@ class Terms:
         self.deactivation = ""  # why it must be deactivated
         self._outstayed = False  # it has passed the limit that it started with, and is in nobody's way
 
-    def breach(self, job: Job | None, stored: StoredWorkload, pods: Collection[TrackedPod] | None) -> Eviction | None:
-        """Why it must stop, if it must. `pods` is None where they run in another cluster."""
+    def breach(
+        self, job: Job | None, stored: StoredWorkload, pods: Collection[TrackedPod] | None, due: int
+    ) -> Eviction | None:
+        """Why it must stop, if it must. `pods` is None where they run in another cluster; `due` could exist now."""
         admission, context = stored.admission, self._context
         assert admission
         unready = None
         if (rules := context.settings.pods_ready) and job and stored.admitted and pods is not None and not job.outcome:
             self.readiness = self.readiness or Readiness(context, self._subject, rules)
-            unready = self.readiness.check(job, stored, pods)
+            unready = self.readiness.check(job, stored, pods, due)
         if self._out_of_time(stored, admission):
             self.deactivation = f"its time limit of {stored.spec.maximum_execution_time_seconds} seconds ran out"
         elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
@@ -105,7 +108,9 @@ class Terms:
     def _resized(self, job: Job | None, stored: StoredWorkload, admission: Admission) -> Eviction | None:
         asked, related, granted = stored.spec.pod_sets, self._context.related, [g.count for g in admission.grants]
         try:
-            if job and job.elastic:
+            if job and (first := declared(stored)):
+                changed = job.resized(first, [each.count for each in first], related)
+            elif job and job.elastic:
                 too_many = sum(each.count for each in job.pod_sets(related)) > MOST_PODS
                 changed = too_many or job.reshaped(asked, related)
             else:

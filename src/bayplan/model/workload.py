@@ -129,6 +129,16 @@ class Admission(Struct, frozen=True, gc=False):
                 usage[flavor, resource] = usage.get((flavor, resource), 0) + amount
         return usage
 
+    def reduced(self, counts: tuple[int, ...]) -> "Admission":
+        """What is left of it once the pod sets need only `counts` pods."""
+        grants = tuple(
+            Grant(count, each.flavors, {name: n // each.count * count for name, n in each.amounts.items()})
+            if count < each.count
+            else each
+            for each, count in zip(self.grants, counts, strict=True)
+        )
+        return Admission(self.queue, grants, self.at)
+
 
 class Cause(StrEnum):
     """The rule that allowed a preemption."""

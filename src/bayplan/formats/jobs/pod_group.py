@@ -2,22 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+
+import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs import pod_marks as marks
-from bayplan.formats.jobs.base import Outcome, Related
+from bayplan.formats.jobs.base import Expected, Outcome, Related
 from bayplan.formats.jobs.pod import Member, PodsJob
 from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.workloads import PodSetSpec
+from bayplan.formats.kueue.workloads import PodSetSpec, StoredWorkload
 from bayplan.formats.meta import Json, Kind, Meta
 from bayplan.model.refusals import Code, Refusal
 
 IS_GROUP = "kueue.x-k8s.io/is-group-workload"
+SUCCEEDED = "bayplan.dev/succeeded"  # on a Workload: by pod set, the ends of the uids of its pods that have
 MOST_ROLES = 18  # the most pod sets that a Workload may have
 
+_MOST_NOTED = 3000  # pods, so that the plan fits beside them; past that only their number is stored
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
@@ -29,25 +33,48 @@ def reference(kind: Kind, meta: Meta) -> Json:
     return {"apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid}
 
 
+def _noted(annotations: Mapping[str, str]) -> dict[str, set[str]]:
+    try:
+        return msgspec.json.decode(annotations.get(SUCCEEDED, "{}"), type=dict[str, set[str]])
+    except msgspec.DecodeError:
+        return {}
+
+
 class PodGroup(PodsJob):
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[Member], stored: StoredWorkload | None = None) -> None:
+        """No finalizer keeps a pod that has succeeded, so its unfinished Workload remembers those."""
         first = min(members, key=lambda member: (not member.live, member.age))
         super().__init__(first.metadata, members)
         self._first = first
+        self._fast = first.metadata.annotations.get(marks.FAST) == "true"
         self._serving = first.metadata.annotations.get(marks.SERVING) == "true"
         self._counted = [each for each in self.members if each.live or (each.done and not self._serving)]
+        self._stored = stored
+        self._succeeded = _noted(stored.metadata.annotations) if stored else {}
+        for each in (each for each in self._counted if each.done):
+            self._succeeded.setdefault(each.role, set()).add(each.metadata.uid[-12:])
+        self._done = Counter({role: len(uids) for role, uids in self._succeeded.items()})
+        if stored:
+            self._done |= Counter(dict(zip((s.name for s in stored.spec.pod_sets), stored.reclaimable, strict=True)))
+        self._present = self._done.total() + sum(each.live for each in self._counted)
 
     @property
-    def staged(self) -> bool:
-        return self.metadata.annotations.get(marks.FAST) == "true"
+    def unnoted(self) -> str:
+        """The new value of SUCCEEDED, if its Workload needs one."""
+        stored, succeeded = self._stored, self._succeeded
+        if not stored or self._done.total() > _MOST_NOTED or succeeded == _noted(stored.metadata.annotations):
+            return ""
+        return msgspec.json.encode({role: sorted(uids) for role, uids in succeeded.items()}).decode()
 
-    @property
-    def makes_pods(self) -> bool:
-        return self.staged
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        """A failed pod's seat is kept, though nobody may mean to replace it."""
+        live = Counter(each.role for each in self._counted if each.live)
+        pairs = zip(asked, self.pods_left(asked) or [each.count for each in asked], strict=True)
+        return [Expected(count, count if self._fast else min(count, live[each.name])) for each, count in pairs]
 
     @property
     def has_ended_pods(self) -> bool:
-        return any(member.facts.finished for member in self.members)
+        return bool(self._done) or any(member.facts.finished for member in self.members)
 
     @property
     def obstacle(self) -> Refusal | None:
@@ -60,8 +87,8 @@ class PodGroup(PodsJob):
             self._check()
         except FieldError as error:
             return Refusal(Code.INVALID, f"pod group {name}: {error}")
-        if len(self._counted) < (1 if self.staged else self._total):
-            return Refusal(Code.GANG_INCOMPLETE, f"pod group {name}", self._total, len(self._counted))
+        if self._present < (1 if self._fast else self._total):
+            return Refusal(Code.GANG_INCOMPLETE, f"pod group {name}", self._total, self._present)
         if self.outcome:
             return Refusal(Code.INVALID, f"pod group {name} has finished; delete its pods, or use another name")
         return super().obstacle
@@ -92,7 +119,9 @@ class PodGroup(PodsJob):
 
     @cached_property
     def _pod_sets(self) -> tuple[PodSetSpec, ...]:
-        if self.staged or not (chosen := self._counted[: self._total]):
+        if self._stored and self._present > len(self._counted):
+            return self._stored.spec.pod_sets
+        if self._fast or not (chosen := self._counted[: self._total]):
             return (PodSetSpec(self._first.role, self._total, self._first.template),)
         samples = {member.role: member.template for member in reversed(chosen)}
         counts = Counter(member.role for member in chosen)
@@ -109,14 +138,14 @@ class PodGroup(PodsJob):
         return member.role
 
     def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
-        done = Counter(member.role for member in self._counted if member.done)
+        done = self._done
         return [max(0, each.count - done[each.name]) for each in asked] if done else None
 
     @property
     def outcome(self) -> Outcome | None:
         if self._serving or not self._total or self.active:  # its total can be edited
             return None
-        done = sum(member.done for member in self._counted)
+        done = self._done.total()
         message = f"Pods succeeded: {done}/{self._total}."
         if done >= self._total:
             return Outcome("Succeeded", message)

@@ -2,7 +2,8 @@
 
     {"v":1,"podSets":[{"nodes":{"n1":2,"n4":1},"requests":{"cpu":2500}}]}
 
-`requests` is there only when real pods asked for more than their template, in millicores and whole units.
+`requests` is there only when real pods asked for more than their template, in millicores and whole units. `unused`
+counts the seats that were given back, since the job runs well and nobody made their pods.
 """
 
 from collections import Counter
@@ -23,9 +24,11 @@ _LONGEST = 200_000  # an object's annotations may take 256 KiB in all
 class SetPlan(Struct, frozen=True, omit_defaults=True):
     nodes: dict[str, Annotated[int, msgspec.Meta(ge=1, le=MOST_PODS)]] = {}
     requests: dict[str, Annotated[int, msgspec.Meta(ge=0, le=LARGEST)]] = {}
+    unused: Annotated[int, msgspec.Meta(ge=0, le=MOST_PODS)] = 0
 
     def covers(self, other: "SetPlan") -> bool:
-        return self.requests == other.requests and Counter(other.nodes) <= Counter(self.nodes)
+        same = (self.requests, self.unused) == (other.requests, other.unused)
+        return same and Counter(other.nodes) <= Counter(self.nodes)
 
 
 class _Plan(Struct, rename="camel"):
@@ -37,7 +40,7 @@ def spell_plan(plans: Sequence[SetPlan]) -> str:
     """One too long to store loses its nodes: a restart then plans afresh for the pods that are not yet bound."""
     text = msgspec.json.encode(_Plan(1, plans))
     if len(text) > _LONGEST:
-        text = msgspec.json.encode(_Plan(1, [SetPlan(requests=plan.requests) for plan in plans]))
+        text = msgspec.json.encode(_Plan(1, [SetPlan({}, plan.requests, plan.unused) for plan in plans]))
     return text.decode()
 
 
