@@ -139,7 +139,8 @@ class JobState(Explained):
         if self.refused:
             return Refusal(Code.WRITE_REFUSED, self.refused)
         if stored and stored.requeue_at > self.context.now:
-            return Refusal(Code.BACKOFF, spell_time(stored.requeue_at // SECOND * SECOND), count=stored.requeues)
+            until, why = spell_time(stored.requeue_at // SECOND * SECOND), stored.evicted and stored.evicted.message
+            return Refusal(Code.BACKOFF, until, count=stored.requeues, where=why or "")
         return self.ask.obstacle if self.ask else None
 
     @property
