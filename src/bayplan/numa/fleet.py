@@ -68,6 +68,11 @@ class Fleet:
             return UNCONCERNED
         return ledger.state.verdicts.get(shape) or ledger.state.judge(shape)
 
+    def likeness(self, node: str) -> Hashable:
+        """Equal for nodes whose kubelets would now decide alike."""
+        ledger = self._ledgers.get(node)
+        return ledger and ledger.state
+
     def add(self, node: str, seat: Hashable, shape: Shape, uid: str | None, *, started: bool = False) -> None:
         """Take a seat that is not taken. One that does not fit holds nothing, and is among the `misfits`.
 
