@@ -24,7 +24,7 @@ class Code(StrEnum):
     NAMESPACE = "NamespaceNotSelected"  # subject: the namespace; where: the queue
     BEHIND = "BehindInQueue"  # subject: who is ahead; where: their queue
     STARTING = "WaitingForPodsReady"  # subject: an admitted job whose pods are not ready; count: how many such
-    BACKOFF = "Backoff"  # subject: until when; count: tries so far
+    BACKOFF = "Backoff"  # subject: until when; count: tries so far; where: why it was evicted
     WRITE_REFUSED = "WriteRefused"  # subject: the API server's answer
     NOT_ADMITTED = "NotAdmitted"  # subject: the pod's job
     GANG_INCOMPLETE = "GangIncomplete"  # subject: the pod's job; needed, available: pods
