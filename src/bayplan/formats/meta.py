@@ -22,6 +22,7 @@ class Kind(Struct, frozen=True, cache_hash=True):
     api_version: str
     plural: str
     namespaced: bool
+    selector: str = ""  # a field selector, where only some objects of the kind are read
 
     @property
     def group(self) -> str:

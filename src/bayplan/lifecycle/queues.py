@@ -14,7 +14,7 @@ from bayplan.formats.kueue.queues import Parsed
 from bayplan.formats.kueue.statuses import Health
 from bayplan.formats.kueue.workloads import WithStatus
 from bayplan.formats.meta import Kind
-from bayplan.model.queues import Cohort, Flavor, Inlet, Queue, Stop
+from bayplan.model.queues import Cohort, Flavor, Growth, Inlet, Queue, Stop
 from bayplan.quota.tree import flaw, lineage
 
 T = TypeVar("T")
@@ -80,6 +80,7 @@ class Queues:
 
     def _levelled(self, flavor: Flavor) -> Flavor:
         topology = self.topologies.get(flavor.topology)
+        flavor = replace(flavor, growth=Growth(known=True) if flavor.autoscaled else None)
         return replace(flavor, levels=topology.value) if topology and topology.value else flavor
 
     def _deferred(self, queue: Queue | None) -> Iterator[str]:

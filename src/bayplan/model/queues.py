@@ -6,6 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from bayplan.model.charters import Charter
+from bayplan.model.clock import Millis
 from bayplan.model.node import Taint, Toleration
 from bayplan.model.quantity import Amounts
 from bayplan.model.selectors import NOTHING, Labels, Selector
@@ -14,14 +15,25 @@ Budget: TypeAlias = tuple[str, str]
 """A flavor and a resource: the unit in which quota is counted."""
 
 
+class Growth(Struct, frozen=True):
+    """An autoscaler may add nodes to a flavor, for pods that wait."""
+
+    known: bool = False  # an admin or a NodePool says so. Otherwise an autoscaler runs, and only asking it will tell
+    lowest_priority: int | None = None  # of the pods that it adds nodes for
+    fixed_until: Millis = 0  # not 0: it was asked in vain, so nobody asks again before this
+    barred: dict[str, Millis] = {}  # likewise, and for longer, by the `demand_key` of those who asked
+    why: str = ""  # what came of the last time
+
+
 class Flavor(Struct, frozen=True):
     name: str
     node_labels: Labels = ()
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
-    autoscaled: bool = False  # its nodes are added for pods that wait, so quota comes first
+    autoscaled: bool | None = None  # what its annotation says, whatever autoscalers there are
     topology: str = ""
     levels: tuple[str, ...] = ()  # that topology's node labels, from the widest down; empty while it is missing
+    growth: Growth | None = None  # None: its nodes are all that it will have
 
 
 class Quota(Struct, frozen=True):

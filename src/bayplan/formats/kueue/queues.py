@@ -56,7 +56,10 @@ def read_flavor(data: Encoded) -> Parsed[Flavor]:
             tolerations.append(_toleration(toleration))
         if toleration.toleration_seconds is not None:
             warnings.append(f"{path}.tolerationSeconds: not honoured; the taint is tolerated with no time limit")
-    autoscaled = _switch(manifest.metadata, AUTOSCALED, False, warnings)
+    said = manifest.metadata.annotations.get(AUTOSCALED)
+    autoscaled = _SWITCH.get(str(said).lower())
+    if said is not None and autoscaled is None:
+        warnings.append(f'metadata.annotations[{AUTOSCALED}]: must be "true" or "false"; it is ignored')
     name, labels = manifest.metadata.name, labels_of(spec.node_labels)
     flavor = Flavor(name, labels, _taints(spec), tuple(tolerations), autoscaled, spec.topology_name or "")
     return Parsed(flavor, tuple(warnings))
