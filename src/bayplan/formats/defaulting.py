@@ -4,18 +4,24 @@ import copy
 from collections.abc import Iterator, Mapping
 
 import msgspec
-from msgspec import field
+from msgspec.structs import replace
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import each
 from bayplan.formats.meta import Encoded, Json, Object, Wire, decode
 from bayplan.formats.nodes import WireToleration, toleration_of
+from bayplan.formats.pod_admission.limit_ranges import LimitRangeObject as LimitRangeObject
+from bayplan.formats.pod_admission.limit_ranges import violations
+from bayplan.formats.pod_admission.validation import check_resources
 from bayplan.formats.pods import PREFERRED, REQUIRED, PodObject, PodSpec
 from bayplan.formats.requests import containers_of, peak, settable_on_pod, thousandths
-from bayplan.formats.resources import ResourceList, amounts_of
+from bayplan.formats.resources import ResourceList, amounts_of, is_extended
 from bayplan.formats.shapes import pod_of
+from bayplan.model.node import Effect, Toleration
 from bayplan.model.pod import Pod
+from bayplan.model.pod_admission import AssumedToleration, Rule
 from bayplan.model.quantity import CPU, MEMORY, spell
+from bayplan.model.refusals import Code, Refusal
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _TOLERATED_BRIEFLY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -54,33 +60,6 @@ class PriorityClassObject(Object, frozen=True):
     preemption_policy: str = "PreemptLowerPriority"
 
 
-class Limit(Wire, frozen=True):
-    type: str = ""
-    default: ResourceList = {}
-    default_request: ResourceList = {}
-    max: ResourceList = {}
-    min: ResourceList = {}
-
-
-class LimitRangeSpec(Wire, frozen=True):
-    limits: tuple[Limit, ...] = ()
-
-
-class LimitRangeObject(Object, frozen=True):
-    spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
-
-    def __post_init__(self) -> None:
-        for index, limit in enumerate(self.spec.limits):
-            lists = {
-                "default": limit.default,
-                "defaultRequest": limit.default_request,
-                "max": limit.max,
-                "min": limit.min,
-            }
-            for name, quantities in lists.items():
-                amounts_of(quantities, f"spec.limits[{index}].{name}")
-
-
 class Defaults:
     """The objects that admission reads, each under its `metadata.key`."""
 
@@ -116,9 +95,35 @@ class Defaults:
         """The pod that a PodTemplateSpec would become. Raises FieldError or MissingReference."""
         labels = decode(template, Object).metadata.labels
         pod = {"metadata": {"namespace": namespace, "labels": labels}, "spec": decode(template, Json).get("spec", {})}
+        given = _typed(pod)
         self.apply(pod)
         made = _typed(pod)
-        return pod_of(made), made.spec
+        future = pod_of(made)
+        if _was_admitted(given):  # it was copied from a real pod
+            return future, made.spec
+        future = with_device_tolerations(future, made.spec)
+        if future.footprint and (refusal := self.refusal(given.spec, made.spec, namespace)):
+            future = replace(future, footprint=replace(future.footprint, refusal=refusal))
+        return future, made.spec
+
+    def refusal(self, given: PodSpec, made: PodSpec, namespace: str) -> Refusal | None:
+        """Why the API server would refuse a pod, ResourceQuotas aside. `made` is `given` with its defaults."""
+        ranges = self._limit_ranges_of(namespace)
+        try:
+            check_resources(given, need_limits=False)
+        except FieldError as error:
+            return Refusal(Code.INVALID, f"the API server would refuse its pods: {error}")
+        try:
+            if ranges:
+                check_resources(made, need_limits=False)
+        except FieldError as error:
+            names = ", ".join(each.metadata.key for each in ranges)
+            return Refusal(Code.LIMIT_RANGE, str(error), where=names, cause=Rule.DEFAULT)
+        return next((refusal for each in ranges for refusal in violations(each, made)), None)
+
+    def _limit_ranges_of(self, namespace: str) -> list[LimitRangeObject]:
+        keys = [key for key, found in self.limit_ranges.items() if (found.metadata.namespace or "default") == namespace]
+        return [self.limit_ranges[key] for key in sorted(keys)]
 
     def _priority_class(self, name: str) -> PriorityClassObject:
         if not name:
@@ -144,18 +149,18 @@ class Defaults:
 
     def _apply_limit_ranges(self, spec: Json, namespace: str) -> bool:
         """Whether the namespace has any."""
-        keys = [key for key, found in self.limit_ranges.items() if (found.metadata.namespace or "default") == namespace]
-        for key in sorted(keys):
+        ranges = self._limit_ranges_of(namespace)
+        for found in ranges:
             limits: ResourceList = {}
             requests: ResourceList = {}
-            for limit in self.limit_ranges[key].spec.limits:
+            for limit in found.spec.limits:
                 if limit.type == "Container":
                     limits |= limit.max | limit.default
                     requests |= limit.min | limit.max | limit.default | limit.default_request
             for container in _containers(spec):
                 _fill(container, "limits", limits)
                 _fill(container, "requests", requests)
-        return bool(keys)
+        return bool(ranges)
 
     def _apply_runtime_class(self, spec: Json, given: PodSpec) -> None:
         name = given.runtime_class_name
@@ -176,6 +181,24 @@ class Defaults:
 
 
 _NO_CLASS = PriorityClassObject()
+
+
+def untolerated_devices(spec: PodSpec) -> list[str]:
+    """The extended resources for which ExtendedResourceToleration, on in managed clusters, adds a toleration."""
+    asked = {name for each, _, _ in containers_of(spec) for name in each.resources.requests if is_extended(name)}
+    given = set(map(toleration_of, spec.tolerations)) if asked else set()
+    effects = (Effect.NO_SCHEDULE, None)
+    return [
+        name
+        for name in sorted(asked)
+        if given.isdisjoint(Toleration(key, None, effect) for key in (name, "") for effect in effects)
+    ]
+
+
+def with_device_tolerations(pod: Pod, spec: PodSpec) -> Pod:
+    """For a pod that is yet to be created. Whether the cluster really adds them shows in the first real pod."""
+    assumed = tuple(AssumedToleration(key, None, Effect.NO_SCHEDULE) for key in untolerated_devices(spec))
+    return replace(pod, shape=replace(pod.shape, tolerations=pod.shape.tolerations + assumed)) if assumed else pod
 
 
 def _typed(pod: Json) -> PodObject:

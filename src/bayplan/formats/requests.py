@@ -51,6 +51,16 @@ def peak(containers: Iterable[tuple[Role, Thousandths]]) -> Thousandths:
     return _larger(most, running)
 
 
+def pod_total(spec: PodSpec, part: str) -> Thousandths:
+    """Its "requests" or "limits" without overhead: what it sets for itself, or else its containers' peak."""
+    total = peak(
+        (role, thousandths(getattr(container.resources, part), f"{field}.resources.{part}"))
+        for container, role, field in containers_of(spec)
+    )
+    own = thousandths(getattr(spec.resources, part), f"spec.resources.{part}") if spec.resources else {}
+    return total | {resource: value for resource, value in own.items() if settable_on_pod(resource)}
+
+
 def pod_requests(spec: PodSpec, status: PodStatus | None) -> Amounts:
     """With a status, a container that is being resized counts at the larger of its old and new sizes."""
     granted = _granted(status) if status else {}

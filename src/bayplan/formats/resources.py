@@ -20,3 +20,8 @@ def amounts_of(quantities: Mapping[str, Quantity], field: str) -> dict[str, int]
         if found[resource] <= 0 and exact(quantity) < 0:
             raise FieldError(f"{field}[{resource}]", f"must not be negative, but is {quantity}")
     return found
+
+
+def is_extended(resource: str) -> bool:
+    """Whether it is a device or the like, named with a domain that is not Kubernetes' own."""
+    return "/" in resource and "kubernetes.io/" not in resource and not resource.startswith("requests.")

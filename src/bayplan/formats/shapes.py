@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from functools import lru_cache, partial
+from typing import TypeVar
 
 import msgspec
 
@@ -10,16 +11,20 @@ from bayplan.formats.devices.uses import devices_of
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import at, each, one_of
 from bayplan.formats.nodes import toleration_of
+from bayplan.formats.pod_admission.footprints import footprint_of
 from bayplan.formats.pods import Affinity, PodObject, Port
 from bayplan.formats.requests import containers_of, pod_requests, resize_is_infeasible, thousandths, whole
 from bayplan.formats.volumes.uses import volumes_of
 from bayplan.model.node import Toleration
 from bayplan.model.pod import Container, HostPort, Pod, Role, Shape
+from bayplan.model.pod_admission import Footprint
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.selectors import labels_of
 
+T = TypeVar("T")
+
 _REMEMBERED = 4096
-_by_spelling: OrderedDict[bytes, Shape] = OrderedDict()
+_by_spelling: OrderedDict[bytes, tuple[Shape, Footprint]] = OrderedDict()
 
 
 def pod_of(pod: PodObject) -> Pod:
@@ -27,18 +32,20 @@ def pod_of(pod: PodObject) -> Pod:
     meta = pod.metadata
     namespace = meta.namespace or "default"
     spelling = _spelling(pod, namespace)
-    shape = _by_spelling.get(spelling)
-    if shape is None:
-        shape = _by_spelling[spelling] = _interned(_shape_of(pod, namespace))
+    known = _by_spelling.get(spelling)
+    if known is None:
+        shape = _interned(_shape_of(pod, namespace))
+        known = _by_spelling[spelling] = shape, _interned(footprint_of(pod.spec, shape.requests))
         if len(_by_spelling) > _REMEMBERED:
             _by_spelling.popitem(last=False)
     volumes = volumes_of(pod) if pod.spec.volumes else ()
     devices = devices_of(pod) if pod.spec.resource_claims or pod.status.extended_resource_claim_status else ()
-    return Pod(shape, namespace, meta.labels, meta.deletion_timestamp is not None, volumes, devices)
+    terminating = meta.deletion_timestamp is not None
+    return Pod(known[0], namespace, meta.labels, terminating, volumes, devices, footprint=known[1])
 
 
 def _spelling(pod: PodObject, namespace: str) -> bytes:
-    """All that `_shape_of` reads. Encoding it costs a small part of what converting it does."""
+    """All that `_shape_of` and `footprint_of` read. Encoding it costs a small part of what converting it does."""
     spec, status = pod.spec, pod.status
     parts: list[object] = [
         spec.containers,
@@ -48,6 +55,8 @@ def _spelling(pod: PodObject, namespace: str) -> bytes:
         spec.node_selector,
         spec.affinity and (spec.affinity, namespace),
         spec.tolerations,
+        spec.priority_class_name,
+        spec.active_deadline_seconds is None,
         [
             (spread, [pod.metadata.labels.get(key) for key in spread.match_label_keys])
             for spread in spec.topology_spread_constraints
@@ -59,8 +68,8 @@ def _spelling(pod: PodObject, namespace: str) -> bytes:
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _interned(shape: Shape) -> Shape:
-    return shape
+def _interned(value: T) -> T:
+    return value
 
 
 def _shape_of(pod: PodObject, namespace: str) -> Shape:

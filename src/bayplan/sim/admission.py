@@ -4,14 +4,24 @@ import msgspec
 
 from bayplan.formats import kinds
 from bayplan.formats.bodies import found_at
-from bayplan.formats.defaulting import Defaults, MissingReference
+from bayplan.formats.defaulting import Defaults, MissingReference, untolerated_devices
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.merging import merged, nested
-from bayplan.formats.meta import Json, Kind
+from bayplan.formats.meta import Json, Kind, decode
 from bayplan.formats.pod_facts import MISSING
+from bayplan.formats.pods import PodSpec
 
 
 def admit_pod(pod: Json, defaults: Defaults) -> Json:
+    """One that a stand-in makes from a template. It gets the tolerations that the scheduler has assumed for it."""
+    pod = default_pod(pod, defaults)
+    if names := untolerated_devices(decode(msgspec.json.encode(pod["spec"]), PodSpec)):
+        added = [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in names]
+        pod["spec"] = pod["spec"] | {"tolerations": [*pod["spec"].get("tolerations", ()), *added]}
+    return pod
+
+
+def default_pod(pod: Json, defaults: Defaults) -> Json:
     """A pod that names a missing class is kept, so that it can say what it waits for. Raises FieldError."""
     pod = merged(pod, {"metadata": {"annotations": {MISSING: None}}}) if _marked(pod) else dict(pod)
     try:

@@ -32,7 +32,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
 from bayplan.model.settings import OWN_NAMESPACE, YUNIKORN, Settings
 from bayplan.quota.tree import flaw
-from bayplan.sim.admission import admit_job, admit_pod
+from bayplan.sim.admission import admit_job, default_pod
 from bayplan.sim.cron import is_cron_job, one_firing
 from bayplan.sim.owners import named_owners
 from bayplan.sim.parents import declared, parent_of
@@ -193,7 +193,7 @@ class Scenario:
             if not forgiven:
                 body = self._as_submitted(kind, body)
             if kind is kinds.POD:
-                body = admit_pod(body, self.defaults)
+                body = default_pod(body, self.defaults)
             self._check(kind, body)
             timing = timing_of(body["metadata"].get("annotations", {})) if kind in TIMED else _AT_ONCE
         except FieldError as error:

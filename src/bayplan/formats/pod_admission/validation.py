@@ -1,0 +1,77 @@
+"""What the API server refuses in a pod's requests and limits, in any namespace."""
+
+import re
+
+from bayplan.formats.errors import FieldError
+from bayplan.formats.pods import PodSpec, Resources
+from bayplan.formats.requests import containers_of, peak, settable_on_pod, thousandths
+from bayplan.formats.resources import is_extended
+from bayplan.formats.strict import SUBDOMAIN, suggestion
+from bayplan.model.pod import Role
+from bayplan.model.quantity import CPU, MEMORY, exact
+
+_STANDARD = (CPU, MEMORY, "ephemeral-storage")
+_QUALIFIED = re.compile(rf"(?:(?:{SUBDOMAIN})/)?[A-Za-z0-9](?:[-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII)
+
+
+def check_resources(spec: PodSpec, *, need_limits: bool = True) -> None:
+    """Raises FieldError. `need_limits`: a request for a device or for huge pages must come with its limit."""
+    for container, _, path in containers_of(spec):
+        _check(container.resources, f"{path}.resources", need_limits)
+    if spec.resources:
+        _check_pod_level(spec, spec.resources, need_limits)
+
+
+def _check(given: Resources, path: str, need_limits: bool) -> None:
+    requests, limits = thousandths(given.requests, f"{path}.requests"), thousandths(given.limits, f"{path}.limits")
+    for part, values in (("limits", limits), ("requests", requests)):
+        for resource, value in values.items():
+            if resource not in _STANDARD and (problem := _problem(resource, value)):
+                raise FieldError(f"{path}.{part}[{resource}]", problem)
+    for resource, request in requests.items():
+        fixed = resource not in _STANDARD and (is_extended(resource) or resource.startswith("hugepages-"))
+        if resource not in limits:
+            if fixed and need_limits:
+                raise FieldError(f"{path}.limits[{resource}]", "is required, and must equal the request")
+        elif request > limits[resource] or (fixed and request != limits[resource]):
+            problem = f"must {'equal' if fixed else 'not be above'} the limit of {given.limits[resource]}"
+            raise FieldError(f"{path}.requests[{resource}]", f"{problem}, but is {given.requests[resource]}")
+    names = requests.keys() | limits.keys()
+    if names.isdisjoint((CPU, MEMORY)) and any(name.startswith("hugepages-") for name in names):
+        raise FieldError(path, "huge pages need a request or a limit of cpu or memory beside them")
+
+
+def _problem(resource: str, thousandths: int) -> str | None:
+    if not _QUALIFIED.fullmatch(resource) or ("/" in resource and resource.startswith("requests.")):
+        return "is not a valid name for a resource"
+    if is_extended(resource):
+        return f"must be a whole number, not {thousandths / 1000:g}" if thousandths % 1000 else None
+    if resource.startswith("hugepages-"):
+        try:
+            size = exact(resource.removeprefix("hugepages-"))
+        except ValueError:
+            size = exact(0)
+        whole = size > 0 and size.denominator == 1 and not -(-thousandths // 1000) % size
+        return None if whole else "must be a whole number of pages"
+    if "/" in resource:
+        return None
+    hint = suggestion(resource, _STANDARD) or ", such as nvidia.com/gpu"
+    return f"must be {', '.join(_STANDARD)}, hugepages-SIZE or a name with a domain{hint}"
+
+
+def _check_pod_level(spec: PodSpec, own: Resources, need_limits: bool) -> None:
+    for part in ("requests", "limits"):
+        if name := next((name for name in getattr(own, part) if not settable_on_pod(name)), None):
+            raise FieldError(f"spec.resources.{part}[{name}]", "can be set only on a container")
+    _check(own, "spec.resources", need_limits)
+    for part in ("requests", "limits"):
+        each = [(role, thousandths(getattr(one.resources, part), "")) for one, role, _ in containers_of(spec)]
+        total = peak(each)
+        for resource, value in thousandths(getattr(own, part), "").items():
+            if part == "requests" or resource.startswith("hugepages-"):
+                if value < total.get(resource, 0):
+                    raise FieldError(
+                        f"spec.resources.{part}[{resource}]", f"is below the sum of its containers' {part}"
+                    )
+            elif any(role is Role.MAIN and values.get(resource, 0) > value for role, values in each):
+                raise FieldError(f"spec.resources.limits[{resource}]", "is below the limit of one of its containers")
