@@ -20,22 +20,40 @@ from tests.support import jobs
 KINDS = {kind.name: kind for kind in READERS}
 
 
+def _requesting(resources):
+    return resources | {"requests": resources.get("limits", {}) | resources.get("requests", {})}
+
+
 class Wire:
     """A controller and a store, with watches that can be held back. The fault suite's checker sees every change."""
 
-    def __init__(self, *objects):
+    def __init__(self, *objects, cluster=None, settings=None, checked=True):
         self.store, self.checker = Store(1_800_000_000 * SECOND, 0), Checker()
-        self.controller = Controller(Engine.empty(Settings(), validating=True), Events(backlog=0))
+        self.settings = settings or Settings()
         self.behind = set()  # kinds
         self.lose = lambda write: False
-        self._news = defaultdict(list)
+        self.writes = []
+        self.restart()
         self.store.listen(self._changed)
-        self.create(*jobs.nodes(2), jobs.flavor(), *jobs.queue(gpus=4), *objects)
+        if checked:
+            self.store.listen(lambda kind, old, new: self.checker.take(0, (kind, key_of(new or old)), new))
+        self.create(*(cluster or [*jobs.nodes(2), jobs.flavor(), *jobs.queue(gpus=4)]), *objects)
+
+    def restart(self):
+        self.controller = Controller(Engine.empty(self.settings, validating=True), Events(backlog=0))
+        self.controller.advance(self.store.now)
+        self._news = defaultdict(list)
+        for kind, bodies in self.store.objects.items():
+            for body in bodies.values():
+                self._changed(kind, None, body)
 
     def create(self, *objects):
         for body in objects:
             kind = KINDS[body["kind"]]
             meta = body["metadata"] | ({"namespace": "ml"} if kind.namespaced else {})
+            if kind is kinds.POD:  # as the API server fills in requests
+                sized = [each | {"resources": _requesting(each["resources"])} for each in body["spec"]["containers"]]
+                body = body | {"spec": body["spec"] | {"containers": sized}}
             self.store.create(kind, {"spec": {}, "status": {}} | body | {"metadata": meta})
 
     def make_pods(self, job, count):
@@ -49,21 +67,25 @@ class Wire:
         self.checker.withdrawn.add(f"ml/{name}")
         self.store.delete(kind, f"ml/{name}")
 
-    def run(self, seconds=10):
-        for _ in range(seconds * 10):
-            self.store.now += SECOND // 10
+    def run(self, seconds=10, step=0.1, play=lambda: None):
+        """`play` takes its turn for the rest of the cluster at each step."""
+        for _ in range(round(seconds / step)):
+            self.store.now += round(step * SECOND)
             self.controller.advance(self.store.now)
+            play()
             while self._deliver() or self._write() or self.controller.decide():
                 pass
         assert self.checker.violations == []
 
+    def all(self, kind):
+        return list(self.store.objects[kind].values())
+
     def admitted(self):
         return sorted(
-            each["metadata"]["ownerReferences"][0]["name"] for each in self.checker.all("Workload") if admission(each)
+            each["metadata"]["ownerReferences"][0]["name"] for each in self.all(kinds.WORKLOAD) if admission(each)
         )
 
     def _changed(self, kind, old, new):
-        self.checker.take(0, (kind, key_of(new or old)), new)
         self._news[kind].append((bool(new), json.dumps(new or old).encode()))
 
     def _deliver(self):
@@ -77,6 +99,7 @@ class Wire:
         if not (errand := self.controller.next_write()):
             return False
         write, (kind, key) = errand.write, errand.target
+        self.writes.append(write)
         stored, knew = self.store.objects[kind].get(key), write.body.get("metadata", {}).get("resourceVersion")
         if write.name and not stored:
             self.controller.failed(errand, Failure(404, "not found"))

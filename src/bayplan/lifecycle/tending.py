@@ -98,7 +98,8 @@ class Tender:
             self._began.pop("pods", None)
             return None
         lacks_room = bool(short) or (self.broken and not self.started) or (misfit and not operator.healthy)
-        return self._out_of_room(run, gang, lacking=lacks_room) or self._out_of_pods(run, pods, due, operator)
+        more = any(due[index] > max(operator.due[index], placed[index]) for index in short)
+        return self._out_of_room(run, gang, lacks_room, more=more) or self._out_of_pods(run, pods, due, operator)
 
     def _note_progress(self, pods: Sequence[tuple[TrackedPod, int]]) -> None:
         self.retrying |= any(pod.gone and pod.facts.phase != "Succeeded" for pod in self._placed)
@@ -176,14 +177,15 @@ class Tender:
             return Refusal(Code.NO_SEAT, name, needed, seats)
         return Refusal(Code.GANG_INCOMPLETE, name, needed, self._present)
 
-    def _out_of_room(self, run: Run, gang: Gang, *, lacking: bool) -> Eviction | None:
+    def _out_of_room(self, run: Run, gang: Gang, lacking: bool, *, more: bool) -> Eviction | None:
+        """`more`: the room that it lacks is for pods that were not foreseen."""
         timeout, seats = self._context.settings.repair_timeout, self._context.engine.world.room.of(run.workload.key)
         lacking = lacking or (bool(gang.held()) and any(gang.stranded(seat) for seat in seats if seat.uid))
         if not self._lasted("room", lacking, timeout):
             return None
         within = spell_duration(timeout)
-        if self.reshaped:
-            message = f"Its pods differ from their template, and no room was found for them within {within}"
+        if self.reshaped or more:
+            message = f"Its pods differ from those that it declares, and no room was found for them within {within}"
             return Eviction("PodsDoNotFit", message, back_off=True)
         return Eviction("NodeFailures", f"It lost room on a node, and could not be repaired within {within}")
 
