@@ -109,6 +109,8 @@ class Round:
                     trial.remove(run)
             if bid.leaf and not bid.leaf.admits(bid.workload, offer.choice.usage):
                 return None
+            if world.namespace_quotas.refusals(bid.workload, [want.charged for want in offer.wants]):
+                return None
             nodes = plan(world.room, offer.wants) if changed else offer.plan
         if changed and not offer.immediate and nodes != offer.plan:
             return None

@@ -9,6 +9,7 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bayplan.engine.namespace_quotas import NamespaceQuotas
 from bayplan.engine.room import Room
 from bayplan.engine.runs import Phase, Run
 from bayplan.model.charters import ANY_FLAVOR
@@ -55,6 +56,7 @@ class World:
         self.chartered: dict[str, Chartered] = {}
         self._capacity: Counter[str] | None = None
         self.namespaces: dict[str, dict[str, str]] = {}
+        self.namespace_quotas = NamespaceQuotas()
         self.guards: dict[str, Guard] = {}
         self.histories: dict[str, History] = {}  # by inlet
         self.runs: dict[str, Run] = {}
@@ -124,6 +126,7 @@ class World:
         """The run's quota. Its seats are the room's business, since pods can outlive an admission."""
         key = run.workload.key
         self.runs[key] = run
+        self.namespace_quotas.add(run)
         if run.deadline is not None:
             insort(self.endings, (run.deadline, key))
         if run.phase is Phase.LEAVING:
@@ -134,6 +137,7 @@ class World:
     def remove(self, run: Run) -> None:
         key = run.workload.key
         del self.runs[key]
+        self.namespace_quotas.remove(run)
         if run.deadline is not None:
             del self.endings[bisect_left(self.endings, (run.deadline, key))]
         self.leaving.pop(key, None)
@@ -195,6 +199,7 @@ class World:
         twin = World(replace(self.settings, pods_ready=None), self.room.copy())  # in a forecast pods start at once
         twin.now = self.now
         twin.namespaces, twin.guards, twin.feuds = dict(self.namespaces), dict(self.guards), set(self.feuds)
+        twin.namespace_quotas = self.namespace_quotas.for_forecast()
         twin.set_layout(self.layout)
         for run in self.runs.values():
             twin.add(copy(run))
