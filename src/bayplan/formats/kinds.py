@@ -1,5 +1,7 @@
 """The kinds of object that bayplan reads or writes, at the version that it asks the API server for."""
 
+from collections.abc import Iterable
+
 from bayplan.formats.meta import Kind
 
 KUEUE_GROUP = "kueue.x-k8s.io"
@@ -25,6 +27,7 @@ NODE_TOPOLOGY = Kind("NodeResourceTopology", "topology.node.k8s.io/v1alpha2", "n
 
 JOB_SET = Kind("JobSet", "jobset.x-k8s.io/v1alpha2", "jobsets", namespaced=True)
 MPI_JOB = Kind("MPIJob", "kubeflow.org/v2beta1", "mpijobs", namespaced=True)
+MPI_JOB_V1 = Kind("MPIJob", "kubeflow.org/v1", "mpijobs", namespaced=True)  # the Training Operator's
 PYTORCH_JOB = Kind("PyTorchJob", "kubeflow.org/v1", "pytorchjobs", namespaced=True)
 TF_JOB = Kind("TFJob", "kubeflow.org/v1", "tfjobs", namespaced=True)
 XGBOOST_JOB = Kind("XGBoostJob", "kubeflow.org/v1", "xgboostjobs", namespaced=True)
@@ -67,3 +70,25 @@ MUTATING = Kind("MutatingWebhookConfiguration", _ADMISSION, "mutatingwebhookconf
 VALIDATING = Kind("ValidatingWebhookConfiguration", _ADMISSION, "validatingwebhookconfigurations", namespaced=False)
 POLICY = Kind("ValidatingAdmissionPolicy", _ADMISSION, "validatingadmissionpolicies", namespaced=False)
 POLICY_BINDING = Kind("ValidatingAdmissionPolicyBinding", _ADMISSION, "validatingadmissionpolicybindings", False)
+
+IN_PLACE_OF = {MPI_JOB_V1: MPI_JOB}
+"""Kinds that share a CRD's name with another. Each is read only where the other is not served."""
+
+SAME_SCHEMA = {"ray.io/v1alpha1": RAY_JOB.api_version}
+"""Older versions whose objects the API server hands out unchanged in the version that is read."""
+
+
+def versions_of(kind: Kind) -> list[Kind]:
+    return [kind, *(other for other, usual in IN_PLACE_OF.items() if usual is kind)]
+
+
+class Index:
+    """Finds the kind that an object or a reference names: at its own version, or else at the usual one."""
+
+    def __init__(self, known: Iterable[Kind]) -> None:
+        known = list(known)
+        self._kinds = {(kind.group, kind.name): kind for kind in known if kind not in IN_PLACE_OF}
+        self._kinds |= {(kind.api_version, kind.name): kind for kind in known}
+
+    def get(self, api_version: str, name: str) -> Kind | None:
+        return self._kinds.get((api_version, name)) or self._kinds.get((api_version.rpartition("/")[0], name))

@@ -22,7 +22,11 @@ def read_cluster(kubeconfig: Path | None, context: str | None, settings: Setting
 
     async def read() -> list[Document]:
         async with connect(kubeconfig, context=context) as client:
-            documents = [each for scope in scopes(settings).items() for each in await _list(client, *scope)]
+            found: dict[Kind | None, list[Document]] = {}
+            for kind, namespace in scopes(settings).items():
+                if not found.get(kinds.IN_PLACE_OF.get(kind)):
+                    found[kind] = await _list(client, kind, namespace)
+            documents = [each for listed in found.values() for each in listed]
             pods = (each.body for each in documents if each.body["kind"] == kinds.POD.name)
             if not settings.as_yunikorn and any(pod["spec"].get("schedulerName") == YUNIKORN for pod in pods):
                 with suppress(InputError):  # without its queues, its pods are judged on nodes alone

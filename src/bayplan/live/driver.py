@@ -10,6 +10,7 @@ from typing import TypeAlias
 import msgspec
 
 from bayplan.engine.decisions import Admit, Decision
+from bayplan.formats import kinds
 from bayplan.formats.meta import Kind
 from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client
@@ -53,6 +54,7 @@ class _Feed:
     def __init__(self, controller: Controller, kind: Kind, news: asyncio.Event) -> None:
         self._intake, self._kind, self._news = controller.intake, kind, news
         self.loaded = asyncio.Event()
+        self.absent = asyncio.Event()  # its kind has been found not to be served
 
     def listing(self) -> None:
         self._intake.listing(self._kind)
@@ -73,6 +75,7 @@ class _Feed:
     def unserved(self) -> None:
         self.listing()
         self.listed("")
+        self.absent.set()
 
 
 class Driver:
@@ -93,11 +96,11 @@ class Driver:
         """Until cancelled. Everything decided is either stored by then or decided again by the next process."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                feeds = []
+                feeds: dict[Kind, _Feed] = {}
                 for kind, namespace in scopes(self._controller.context.settings).items():
-                    feeds.append(feed := _Feed(self._controller, kind, self._news))
-                    tasks.create_task(self._follow(kind, namespace, feed, standby))
-                for feed in feeds:
+                    feeds[kind] = _Feed(self._controller, kind, self._news)
+                    tasks.create_task(self._follow(kind, namespace, feeds, standby))
+                for feed in feeds.values():
                     await feed.loaded.wait()
                 world, registry = self._controller.engine.world, self._controller.registry
                 counts = {
@@ -113,7 +116,14 @@ class Driver:
                 for task in unfinished:
                     task.cancel()
 
-    async def _follow(self, kind: Kind, namespace: str, feed: _Feed, standby: Standby | None) -> None:
+    async def _follow(self, kind: Kind, namespace: str, feeds: dict[Kind, _Feed], standby: Standby | None) -> None:
+        feed = feeds[kind]
+        if other := kinds.IN_PLACE_OF.get(kind):  # a CRD that serves both versions would show each object twice
+            usual = feeds[other]
+            await usual.loaded.wait()
+            if not usual.absent.is_set():
+                feed.unserved()
+                await usual.absent.wait()
         since = await standby.hand_over(kind, feed) if standby else ""
         await Follower(self._client, kind, feed, namespace=namespace, since=since).run()
 

@@ -1,8 +1,9 @@
-"""Plays the operator of every job kind with a CRD: it makes all of a job's pods at once, and ends them together."""
+"""Plays the operator of every job kind with a CRD: it makes the pods that are due, reports on them and ends them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import count, islice
 from typing import Any, TypeAlias
 
 import msgspec
@@ -11,18 +12,22 @@ from bayplan.formats import kinds
 from bayplan.formats.bodies import key_of
 from bayplan.formats.defaulting import Defaults, MissingReference
 from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.base import Job
+from bayplan.formats.jobs import made
+from bayplan.formats.jobs.custom import CustomJob
+from bayplan.formats.jobs.jobset import RunByJobSet
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.formats.jobs.timetable import timetable
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.workloads import PodSetSpec
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Object, decode
 from bayplan.formats.times import END_AT, RUN_FOR, parse_time, spell_time, timing_of
-from bayplan.model.clock import SECOND, Millis
+from bayplan.model.clock import Millis
 from bayplan.sim import operator_statuses
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
+from bayplan.sim.operator_statuses import Tally
 from bayplan.sim.owners import reference_to, top_job
 from bayplan.sim.store import Store
 
@@ -34,8 +39,11 @@ class _Progress:
     def __init__(self) -> None:
         self.live: dict[str, str] = {}  # the name of each pod's set, by the pod's key
         self.succeeded: Counter[str] = Counter()  # in this run, by pod set
-        self.failures = self.made = 0
+        self.failures = 0
+        self.serials = count()  # for the names of its pods
         self.clocked = False  # the end of this run is on the agenda
+        self.stages: list[str] = []  # the pod sets whose own ends are
+        self.completed: set[str] = set()  # those whose ends have come
 
 
 class Operators:
@@ -76,18 +84,19 @@ class Operators:
             phase = new and new["status"]["phase"]
             progress.succeeded[pod_set] += phase == "Succeeded"
             progress.failures += bool(old) and phase == "Failed"
-        if (old and not is_live(new)) or (is_running(new) and not progress.clocked):
+        if (old and not is_live(new)) or (is_running(new) and not is_running(old)):
             self._wake(job)
 
     def _wake(self, job: _Name) -> None:
         self._agenda.set(("sync", *job), self._store.now, partial(self._sync, job))
 
-    def _read(self, name: _Name) -> tuple[Json, Job] | None:
+    def _read(self, name: _Name) -> tuple[Json, CustomJob] | None:
         """None for one that is over, or is run by a job above it."""
         body = self._store.objects[name[0]].get(name[1])
         if not body or top_job(self._store, body):
             return None
         job = JOB_KINDS[name[0]].read(msgspec.json.encode(body))
+        assert isinstance(job, CustomJob)
         return None if job.outcome else (body, job)
 
     def _sync(self, name: _Name) -> None:
@@ -103,64 +112,119 @@ class Operators:
                 self._store.delete(kinds.POD, pod)
             progress.clocked = False
             progress.succeeded.clear()
-            self._agenda.cancel(("run", *name))
+            self._stop_clocks(name)
             if job.active:
                 self._store.patch(*name, {"status": operator_statuses.running(job.kind, body["status"], {})})
 
-    def _run(self, name: _Name, body: Json, job: Job, progress: _Progress) -> None:
+    def _stop_clocks(self, name: _Name) -> None:
+        self._agenda.cancel(("run", *name))
+        for stage in self._progress[name].stages:
+            self._agenda.cancel(("stage", *name, stage))
+
+    def _run(self, name: _Name, body: Json, job: CustomJob, progress: _Progress) -> None:
         try:
             pod_sets = job.pod_sets(self._related)
         except (FieldError, MissingReference):
             return  # its operator would make nothing of it either
-        left, has = job.pods_left(pod_sets), Counter(progress.live.values())
-        # Pods that came with the input may not say which set they are of, and then they are taken to be all there is.
-        for index, pod_set in enumerate(pod_sets if not has[""] else ()):
-            wanted = left[index] if left else pod_set.count - progress.succeeded[pod_set.name]
-            self._make_pods(body, progress, pod_set, wanted - has[pod_set.name])
-        if not job.active and progress.live:
-            status = operator_statuses.running(job.kind, body.get("status", {}), Counter(progress.live.values()))
-            self._store.patch(*name, {"status": status})
-        pods = [self._store.objects[kinds.POD][key] for key in progress.live]
-        if not progress.clocked and any(map(is_running, pods)):
+        if isinstance(job, RunByJobSet) and (jobs := job.replicated(self._related)).succeeds_with(jobs.completed):
             progress.clocked = True
-            starts = (pod["status"].get("startTime") for pod in pods if is_running(pod))
-            started = min(map(parse_time, filter(None, starts)), default=self._store.now)
-            length, failure = _length(job, pod_sets)
-            if length is not None:
-                self._agenda.set(("run", *name), started + length, partial(self._finish, name, failure))
-
-    def _make_pods(self, job: Json, progress: _Progress, pod_set: PodSetSpec, count: int) -> None:
-        if count <= 0:
+            self._finish(name)
             return
-        meta, template = job["metadata"], decode(pod_set.template, Json)
-        own = {key: value for key, value in template.get("metadata", {}).items() if key in ("labels", "annotations")}
+        # Pods that came with the input may not say which set they are of, and then they are taken to be all there is.
+        if "" not in progress.live.values() or not job.active:
+            sets = dict(self._tend(body, job, pod_sets, progress))
+            old = body.get("status", {})
+            if merged(old, status := operator_statuses.running(job.kind, old, sets)) != old:
+                self._store.patch(*name, {"status": status})
+                self._wake(name)  # more pods may be due
+        if not progress.clocked:
+            self._start_clocks(name, job, pod_sets, progress)
+
+    def _tend(
+        self, body: Json, job: CustomJob, pod_sets: Sequence[PodSetSpec], progress: _Progress
+    ) -> Iterator[tuple[str, Tally]]:
+        """Makes the missing pods of each set, and says how it stands."""
+        unknown = "" in progress.live.values()
+        for pod_set, expected in zip(pod_sets, job.expected(pod_sets, self._related), strict=True):
+            name = pod_set.name
+            due = 0 if name in progress.completed else min(expected.now, pod_set.count - progress.succeeded[name])
+            pods = self._pods(progress, "" if unknown else name)
+            if len(pods) < due and not unknown:
+                taken = {job.rank_of(decode(msgspec.json.encode(pod), Object).metadata, pod_set) for pod in pods}
+                ranks = (rank for rank in count() if rank not in taken)
+                self._make_pods(body, job, progress, pod_set, islice(ranks, due - len(pods)))
+                pods = self._pods(progress, name)
+            tally = Tally(len(pods), all(map(is_running, pods)))
+            if isinstance(job, RunByJobSet):
+                jobs = job.replicated(self._related)
+                replicas, empty = jobs.jobs[name].replicas, not pod_set.count and jobs.is_due(name)
+                succeeded = replicas if name in progress.completed or empty else jobs.counts[name].succeeded
+                tally = tally._replace(jobs=replicas - succeeded, succeeded=succeeded)
+            yield name, tally
+
+    def _pods(self, progress: _Progress, pod_set: str) -> list[Json]:
+        return [self._store.objects[kinds.POD][key] for key, name in progress.live.items() if name == pod_set]
+
+    def _start_clocks(self, name: _Name, job: CustomJob, pod_sets: Sequence[PodSetSpec], progress: _Progress) -> None:
+        pods = (self._store.objects[kinds.POD][key] for key in progress.live)
+        if not (starts := [pod["status"].get("startTime") for pod in pods if is_running(pod)]):
+            return
+        started = min(map(parse_time, filter(None, starts)), default=self._store.now)
+        jobs = job.replicated(self._related) if isinstance(job, RunByJobSet) else None
+        length, failure, ends = timetable(job, pod_sets, *((jobs.after, jobs.completed) if jobs else ({}, frozenset())))
+        progress.clocked, progress.stages = True, list(ends)
+        for stage, end in ends.items():
+            self._agenda.set(("stage", *name, stage), started + end, partial(self._complete, name, stage))
+        if length is not None:
+            self._agenda.set(("run", *name), started + length, partial(self._finish, name, failure))
+
+    def _complete(self, name: _Name, stage: str) -> None:
+        progress = self._progress[name]
+        progress.completed.add(stage)
+        for pod in self._pods(progress, stage):
+            self._end(key_of(pod), well=True)
+        self._wake(name)
+
+    def _end(self, pod: str, *, well: bool) -> None:
+        if well and is_running(self._store.objects[kinds.POD][pod]):
+            self._store.patch(kinds.POD, pod, {"status": {"phase": "Succeeded"}})
+        else:
+            self._store.delete(kinds.POD, pod)
+
+    def _make_pods(
+        self, body: Json, job: CustomJob, progress: _Progress, pod_set: PodSetSpec, ranks: Iterator[int]
+    ) -> None:
+        meta, related = body["metadata"], self._related
+        shared = job.completed(pod_set, decode(pod_set.template, Json), related)
+        own = {key: value for key, value in shared.get("metadata", {}).items() if key in ("labels", "annotations")}
         own = merged(own, {"labels": {labels.POD_SET: pod_set.name}, "annotations": {RUN_FOR: None, END_AT: None}})
-        own |= {"namespace": meta["namespace"], "ownerReferences": [reference_to(job)]}
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": template["spec"]}
-        model = admit_pod(pod, self._defaults)
-        if self._offsite(job):
-            model["status"] = {"phase": "Running", "startTime": spell_time(self._store.now)}
-        while count:
-            name = f"{meta['name']}-{pod_set.name}-{progress.made}"
-            progress.made += 1
-            if f"{meta['namespace']}/{name}" not in self._store.objects[kinds.POD]:
-                self._store.create(kinds.POD, model | {"metadata": model["metadata"] | {"name": name}})
-                count -= 1
+        own |= {"namespace": meta["namespace"], "ownerReferences": [reference_to(body)]}
+        shared = {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": shared["spec"]}
+        exclusive, model = job.exclusive(pod_set, related), None
+        alike = not exclusive and b"LabelKeys" not in bytes(pod_set.template)  # admission gives them all one spec
+        for rank in ranks:
+            marks = {"labels": job.pod_labels(pod_set, rank, related)}
+            if not (model and alike):
+                pod = merged(shared, {"metadata": marks})
+                model = admit_pod(made.in_own_domain(pod, exclusive, rank) if exclusive else pod, self._defaults)
+                model = merged(model, {"metadata": {"labels": dict.fromkeys(marks["labels"])}})
+                if self._offsite(body):
+                    model["status"] = {"phase": "Running", "startTime": spell_time(self._store.now)}
+            names = (f"{meta['name']}-{pod_set.name}-{serial}" for serial in progress.serials)
+            name = next(name for name in names if f"{meta['namespace']}/{name}" not in self._store.objects[kinds.POD])
+            self._store.create(kinds.POD, merged(model, {"metadata": marks | {"name": name}}))
 
     def _finish(self, name: _Name, failure: str | None = None) -> None:
         store, progress = self._store, self._progress[name]
-        for step in ("run", "end"):
-            self._agenda.cancel((step, *name))
+        self._stop_clocks(name)
+        self._agenda.cancel(("end", *name))
         if not (found := self._read(name)):
             return
         body, job = found
         if not progress.clocked:
             failure = failure or "EndedBeforeStart"
         for pod in list(progress.live):
-            if failure or job.kind is kinds.RAY_CLUSTER or not is_running(store.objects[kinds.POD][pod]):
-                store.delete(kinds.POD, pod)
-            else:
-                store.patch(kinds.POD, pod, {"status": {"phase": "Succeeded"}})
+            self._end(pod, well=not failure and job.kind is not kinds.RAY_CLUSTER)
         if job.kind is kinds.RAY_CLUSTER:
             self._delete(name, job)
         else:
@@ -168,20 +232,8 @@ class Operators:
                 *name, {"status": operator_statuses.ended(job.kind, body.get("status", {}), failure, store.now)}
             )
 
-    def _delete(self, name: _Name, job: Job) -> None:
+    def _delete(self, name: _Name, job: CustomJob) -> None:
         """A RayCluster ends only when its user deletes it."""
         self._store.delete(*name)
         if (key := f"{job.metadata.namespace}/{job.workload_name}") in self._store.objects[kinds.WORKLOAD]:
             self._store.delete(kinds.WORKLOAD, key)
-
-
-def _length(job: Job, pod_sets: tuple[PodSetSpec, ...]) -> tuple[Millis | None, str | None]:
-    """How long each start lasts, and why it then fails, if it does."""
-    run_for = timing_of(job.metadata.annotations).run_for
-    if run_for is None:
-        of_pods = (timing_of(decode(each.template, Object).metadata.annotations).run_for for each in pod_sets)
-        run_for = max((length for length in of_pods if length is not None), default=None)
-    if run_for is None:
-        limit = job.metadata.labels.get(labels.TIME_LIMIT, "")
-        return min(filter(None, (int(limit) * SECOND if limit.isdecimal() else 0, job.run_limit)), default=None), None
-    return (job.run_limit, "DeadlineExceeded") if job.run_limit and job.run_limit < run_for else (run_for, None)

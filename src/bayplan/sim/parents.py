@@ -11,17 +11,19 @@ from bayplan.formats import kinds
 from bayplan.formats.bodies import key_of
 from bayplan.formats.defaulting import Defaults
 from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.leader_worker_set import GROUP_INDEX
+from bayplan.formats.jobs.leader_worker_set import LEADER_NAME, group_pod, read_leader_worker_set
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
+from bayplan.formats.jobs.replicas import ordinal_labels
 from bayplan.formats.jobs.stateful_set import claim_name
 from bayplan.formats.kueue.workloads import MOST_PODS, Count
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Wire, decode
-from bayplan.formats.times import END_AT, RUN_FOR
+from bayplan.formats.times import END_AT, RUN_FOR, parse_time
 from bayplan.formats.volumes.catalog import CLAIM
+from bayplan.model.clock import SECOND
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
-from bayplan.sim.kubelets import is_live
+from bayplan.sim.kubelets import is_live, is_running
 from bayplan.sim.owners import named_owners, reference_to
 from bayplan.sim.store import Store
 
@@ -90,11 +92,19 @@ class Parents:
         self._agenda = agenda
         self._defaults = defaults
         self.pods: dict[_Name, dict[str, None]] = {}  # the keys of each parent's
+        self._paced: set[_Name] = set()  # StatefulSets that wait for `minReadySeconds` between pods
         store.listen(self._observe, kinds.POD, *PARENT_KINDS)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if kind in PARENT_KINDS and new and not old:
             self.pods.setdefault((kind, key_of(new)), {})
+            spec = new["spec"]
+            if (
+                kind is kinds.STATEFUL_SET
+                and spec.get("minReadySeconds")
+                and spec.get("podManagementPolicy") != "Parallel"
+            ):
+                self._paced.add((kind, key_of(new)))
             if not new.get("status") and not new["metadata"].get("ownerReferences"):
                 self._wake((kind, key_of(new)))
         elif kind is kinds.POD and self.pods and not (old and new) and (parent := parent_of(new or old or {})):
@@ -104,6 +114,9 @@ class Parents:
                 del self.pods[parent][key_of(old)]
                 if is_live(old):
                     self._wake(parent)
+        started = kind is kinds.POD and self._paced and is_running(new) and not is_running(old)
+        if started and new and (parent := parent_of(new)) and parent in self._paced:
+            self._wake(parent)
 
     def _wake(self, parent: _Name) -> None:
         self._agenda.set(("sync", *parent), self._store.now, partial(self._sync, parent))
@@ -112,6 +125,8 @@ class Parents:
         kind, body = parent[0], self._store.objects[parent[0]][parent[1]]
         meta, sets = body["metadata"], declared(kind, body)
         missing = sum(each.pods for each in sets) - len(self.pods[parent])
+        if parent in self._paced:
+            missing = min(missing, int(self._count_available(parent, body) == len(self.pods[parent])))
         times = {key: value for key, value in meta.get("annotations", {}).items() if key in (RUN_FOR, END_AT)}
         for template, own in _MAKERS[kind](body, sets):
             if missing > 0 and f"{meta['namespace']}/{own['name']}" not in self._store.objects[kinds.POD]:
@@ -125,6 +140,18 @@ class Parents:
                     "spec": self._claimed(body, own, template["spec"]),
                 }
                 self._store.create(kinds.POD, admit_pod(mark_pod(pod, body), self._defaults))
+
+    def _count_available(self, parent: _Name, body: Json) -> int:
+        """It also puts that in the status, and comes back when the next pod will have been ready for long enough."""
+        store, wait = self._store, body["spec"]["minReadySeconds"] * SECOND
+        pods = filter(is_running, (store.objects[kinds.POD][key] for key in self.pods[parent]))
+        moments = [parse_time(at) + wait if (at := pod["status"].get("startTime")) else 0 for pod in pods]
+        if later := [moment for moment in moments if moment > store.now]:
+            self._agenda.set(("available", *parent), min(later), partial(self._sync, parent))
+        available = len(moments) - len(later)
+        if available != body.get("status", {}).get("availableReplicas", 0):
+            store.patch(*parent, {"status": {"availableReplicas": available}})
+        return available
 
     def _claimed(self, parent: Json, pod: Json, spec: Json) -> Json:
         """Makes the claims that a StatefulSet's templates give this pod. They outlive it."""
@@ -156,8 +183,7 @@ def _of_deployment(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, Jso
 
 def _ordinal(owner: Json, index: int) -> Json:
     name = f"{owner['name']}-{index}"
-    marks = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(index)}
-    return {"name": name, "labels": marks, "ownerReferences": [owner]}
+    return {"name": name, "labels": ordinal_labels(owner["name"], index), "ownerReferences": [owner]}
 
 
 def _of_stateful_set(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, Json]]:
@@ -168,13 +194,16 @@ def _of_stateful_set(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, J
 
 def _of_leader_worker_set(body: Json, sets: list[Declared]) -> Iterator[tuple[Json, Json]]:
     (leaders, workers), name = sets, body["metadata"]["name"]
+    parent = read_leader_worker_set(msgspec.json.encode(body))
     for group in range(leaders.pods):
         size, leader = 1 + workers.pods // leaders.pods, f"{name}-{group}"
         for index in range(size):
-            marks = {f"{_LWS}name": name, GROUP_INDEX: str(group), f"{_LWS}worker-index": str(index)}
-            notes = {f"{_LWS}size": str(size)} | ({f"{_LWS}leader-name": leader} if index else {})
+            notes = {f"{_LWS}size": str(size)} | ({LEADER_NAME: leader} if index else {})
             own = _ordinal(_between("StatefulSet", leader if index else name, body), index or group)
-            yield (workers if index else leaders).template, merged(own, {"labels": marks, "annotations": notes})
+            yield (
+                group_pod(parent, group, index, (workers if index else leaders).template),
+                own | {"annotations": notes},
+            )
 
 
 _MAKERS = {

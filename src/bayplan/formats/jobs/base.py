@@ -139,11 +139,6 @@ class Job:
         return False
 
     @property
-    def staged(self) -> bool:
-        """Some pods are made only once others run, so each is bound into its seat as it appears."""
-        return False
-
-    @property
     def waits_with_pods(self) -> bool:
         """Its pods exist before it is admitted, unbound, so it needs no suspending."""
         return False
@@ -185,7 +180,12 @@ class Job:
 
     def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
         """Whether someone has changed its size since it was admitted. Raises as `pod_sets` does."""
-        return [each.count for each in self.pod_sets(related)] != list(granted)
+        # One that is admitted again is granted only the pods that it has left.
+        return [each.count for each in self.pod_sets(related)] not in (list(granted), [each.count for each in asked])
+
+    def cleans_up(self, pod: Meta) -> bool:
+        """Whether its operator makes this pod after the job has stopped, and cannot finish deleting it until it ran."""
+        return False
 
     def reshaped(self, asked: Sequence[PodSetSpec], related: Related) -> bool:
         """Of an elastic job: whether more has changed than its counts. Raises as `pod_sets` does."""

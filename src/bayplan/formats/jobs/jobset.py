@@ -81,15 +81,6 @@ class JobSet(RunByJobSet):
         return self.spec.managed_by
 
     @property
-    def staged(self) -> bool:
-        in_order = self.spec.startup_policy.startup_policy_order == "InOrder"
-        return in_order or any(job.depends_on for job in self.spec.replicated_jobs)
-
-    @property
-    def makes_pods(self) -> bool:
-        return not self.healthy
-
-    @property
     def healthy(self) -> bool:
         return not self.suspended and self._jobs.healthy
 

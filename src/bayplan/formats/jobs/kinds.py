@@ -30,7 +30,7 @@ JOB_KINDS: dict[Kind, JobKind] = {
             f"kubeflow.org/{kind.name.lower()}",
             partial(kubeflow.KubeflowJob, kind),
             kubeflow.KubeflowJob.suspend_path,
-            ("spec", "runPolicy", "managedBy"),
+            () if kind is kinds.MPI_JOB_V1 else ("spec", "runPolicy", "managedBy"),
             partial(kubeflow.templates, kind),
         )
         for kind in kubeflow.LAYOUTS

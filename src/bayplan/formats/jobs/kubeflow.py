@@ -125,15 +125,6 @@ class KubeflowJob(CustomJob):
         return limit_of(self.spec.run_policy.active_deadline_seconds)
 
     @property
-    def staged(self) -> bool:
-        """Otherwise all pods are made at once, and those that must wait do so in an init container."""
-        return self.spec.launcher_creation_policy == "WaitForWorkersReady"
-
-    @property
-    def makes_pods(self) -> bool:
-        return not any(each.succeeded for each in self._counts.values())
-
-    @property
     def has_ended_pods(self) -> bool:
         return any(each.succeeded or each.failed for each in self._counts.values())
 
@@ -169,7 +160,7 @@ class KubeflowJob(CustomJob):
                 of_job = made.job_labels(meta.namespace, f"{meta.name}-launcher")
         else:
             own |= {"operator-name": f"{self.kind.name.lower()}-controller", "replica-type": role}
-            if role != "launcher":
+            if self.kind is not kinds.MPI_JOB_V1:
                 own["replica-index"] = str(rank)
             if self._leads(role, rank):
                 own["job-role"] = "master"

@@ -13,6 +13,7 @@ from bayplan.formats.jobs.base import Related
 from bayplan.formats.jobs.pod import MAIN, Member
 from bayplan.formats.jobs.replicas import Parent, Replicas, declared_set, ordinal_labels
 from bayplan.formats.kueue.workloads import MOST_PODS, Count, PodSetSpec
+from bayplan.formats.merging import merged
 from bayplan.formats.meta import Encoded, Json, Meta, Object, Wire, decode
 from bayplan.model.racks import Exclusive
 
@@ -82,6 +83,22 @@ def group_labels(parent: Parent, group: int, index: int) -> dict[str, str]:
     return labels | (ordinal_labels(leader, index) if index else ordinal_labels(meta.name, group))
 
 
+def _group_domain(parent: Parent, group: int, pods: int) -> Exclusive | None:
+    level = parent.metadata.annotations.get(_EXCLUSIVE)
+    return Exclusive(level, pods, _GROUP_KEY, (group_labels(parent, group, 0)[_GROUP_KEY],)) if level and pods else None
+
+
+def group_pod(parent: Parent, group: int, index: int, template: Json) -> Json:
+    """The template of one pod of a group, with the labels and affinities that decide where it goes."""
+    labels, level = group_labels(parent, group, index), parent.metadata.annotations.get(_SUBGROUP_EXCLUSIVE)
+    template = merged(template, {"metadata": {"labels": labels}})
+    if whole := _group_domain(parent, group, 1):
+        template = made.in_own_domain(template, whole, 0)
+    if level and (key := labels.get(_SUBGROUP_KEY)):
+        template = made.in_own_domain(template, Exclusive(level, 1, _SUBGROUP_KEY, (key,)), 0)
+    return template
+
+
 class LeaderGroup(Replicas):
     index = 0
 
@@ -107,12 +124,8 @@ class LeaderGroup(Replicas):
     def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
         """Workers follow their leader by a node selector, which before it has a node is the same as its affinity."""
         template = made.labelled(pod_set.template, pod_set.count, lambda rank: self.pod_labels(pod_set, rank, related))
-        if level := self._parent.metadata.annotations.get(_EXCLUSIVE):
-            own = {"key": _GROUP_KEY, "values": [self.pod_labels(pod_set, 0, related)[_GROUP_KEY]]}
-            others = [{"key": _GROUP_KEY, "operator": "Exists"}, own | {"operator": "NotIn"}]
-            for side, expressions in (("podAffinity", [own | {"operator": "In"}]), ("podAntiAffinity", others)):
-                term = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": level}
-                template = made.appended(template, ("spec", "affinity", side, made.REQUIRED), term)
+        if whole := _group_domain(self._parent, self.index, pod_set.count):
+            template = made.in_own_domain(template, whole, 0)
         return msgspec.json.encode(template)
 
     def exclusive(self, pod_set: PodSetSpec, related: Related) -> Exclusive | None:
@@ -125,9 +138,7 @@ class LeaderGroup(Replicas):
             if any(keys):
                 size = math.gcd(*Counter(keys).values())
                 return Exclusive(level, size, _SUBGROUP_KEY, tuple(key or keys[-1] for key in keys[::size]))
-        if level := annotations.get(_EXCLUSIVE):
-            return Exclusive(level, pod_set.count, _GROUP_KEY, (self.pod_labels(pod_set, 0, related)[_GROUP_KEY],))
-        return None
+        return _group_domain(self._parent, self.index, pod_set.count)
 
     @property
     def workload_metadata(self) -> Json:

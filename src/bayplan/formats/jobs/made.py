@@ -7,6 +7,7 @@ from typing import Any
 from bayplan.formats.bodies import found_at
 from bayplan.formats.merging import merged, nested
 from bayplan.formats.meta import Encoded, Json, decode
+from bayplan.model.racks import Exclusive
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
@@ -51,6 +52,16 @@ def _compares(rule: object, keys: Collection[str]) -> bool:
     expressions = listed(rule, ("labelSelector", "matchExpressions"))
     named += [found_at(each, ("key",)) for each in expressions if found_at(each, ("values",))]
     return any(key in named for key in keys)
+
+
+def in_own_domain(template: Json, exclusive: Exclusive, rank: int) -> Json:
+    """With the affinities by which an operator keeps that pod's run together, and every other run away from it."""
+    own = {"key": exclusive.label, "values": [exclusive.values[rank // exclusive.size % len(exclusive.values)]]}
+    others = [{"key": exclusive.label, "operator": "Exists"}, own | {"operator": "NotIn"}]
+    for path, expressions in zip(_RULES, ([own | {"operator": "In"}], others), strict=False):
+        term: Json = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": exclusive.level}
+        template = appended(template, path, term | ({"namespaceSelector": {}} if exclusive.everywhere else {}))
+    return template
 
 
 def listed(body: object, path: tuple[str, ...]) -> list[Any]:

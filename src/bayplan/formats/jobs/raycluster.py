@@ -11,6 +11,7 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import at
 from bayplan.formats.jobs.base import Expected, Outcome, Related
 from bayplan.formats.jobs.custom import CustomJob, Path, Role, pod_sets_of, templates_at
+from bayplan.formats.jobs.ray_task_groups import TaskGroup, for_yunikorn
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Condition, Encoded, Json, Meta, Wire, decode
@@ -19,6 +20,8 @@ from bayplan.model.quantity import amount
 
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 
+_NODE_TYPE = "ray.io/node-type"
+_HEAD_GROUP = "headgroup"
 _REPLICA = "ray.io/worker-group-replica-index"
 _HOST = "ray.io/replica-host-index"
 _AUTOSCALER = {"cpu": "500m", "memory": "512Mi"}
@@ -36,11 +39,13 @@ class _Container(Wire, frozen=True):
 
 class _Head(Wire, frozen=True):
     template: Json
+    labels: dict[str, str] = {}
 
 
 class _Group(Wire, frozen=True):
     group_name: str
     template: Json
+    labels: dict[str, str] = {}
     replicas: Count = 0
     min_replicas: Count | None = None
     max_replicas: Count | None = None
@@ -91,6 +96,20 @@ class ClusterSpec(Wire, frozen=True):
     def _group(self, pod_set: PodSetSpec) -> _Group | None:
         return next((each for each in self.worker_group_specs if each.group_name.lower() == pod_set.name), None)
 
+    def group_name(self, pod_set: PodSetSpec) -> str:
+        return group.group_name if (group := self._group(pod_set)) else _HEAD_GROUP
+
+    def task_groups(self) -> list[TaskGroup]:
+        return [TaskGroup(_HEAD_GROUP, 1, self.head_group_spec.template)] + [
+            TaskGroup(group.group_name, (group.min_replicas or 0) * group.hosts, group.template)
+            for group in self.worker_group_specs
+        ]
+
+    def as_kueue_counts(self, asked: Sequence[PodSetSpec]) -> bool:
+        """Whether a Workload has each group's `replicas`. Pods above that ask for quota of their own."""
+        counts = {each.name: each.count for each in asked if each.name not in ("head", "submitter")}
+        return counts == {group.group_name.lower(): group.replicas * group.hosts for group in self.worker_group_specs}
+
     def expected(self, pod_set: PodSetSpec) -> Expected:
         pods = min(pod_set.count, group.pods) if (group := self._group(pod_set)) else pod_set.count
         return Expected(pods, pods)
@@ -107,8 +126,8 @@ class ClusterSpec(Wire, frozen=True):
         }
         given = found_at((group or self.head_group_spec).template, ("metadata", "labels"))
         labels = {key: value for key, value in usual.items() if not (isinstance(given, dict) and key in given)}
-        labels |= {"ray.io/cluster": cluster, "ray.io/node-type": node_type}
-        labels["ray.io/group"] = group.group_name if group else "headgroup"
+        labels |= (group or self.head_group_spec).labels
+        labels |= {"ray.io/cluster": cluster, _NODE_TYPE: node_type, "ray.io/group": self.group_name(pod_set)}
         if group:
             labels[_REPLICA] = str(rank // group.hosts)
         if group and group.hosts > 1:
@@ -149,6 +168,10 @@ def _fit_for_cleanup(container: Json) -> Json:
     raised = {name: least for name, least in _REDIS_CLEANUP.items() if has.get(name, 0) < amount(name, least)}
     fit: Json = merged(container, {"resources": {"requests": raised}}) if raised else container
     return fit
+
+
+def clears_redis(pod: Meta) -> bool:
+    return pod.labels.get(_NODE_TYPE) == "redis-cleanup"
 
 
 def is_elastic(job: Meta) -> bool:
@@ -222,6 +245,17 @@ class RayCluster(CustomJob):
 
     def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
         return self.spec.rank_of(pod, pod_set)
+
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        if self.queue:
+            return template
+        return for_yunikorn(self.metadata, template, self.spec.group_name(pod_set), self.spec.task_groups())
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        return not self.spec.as_kueue_counts(asked) and super().resized(asked, granted, related)
+
+    def cleans_up(self, pod: Meta) -> bool:
+        return clears_redis(pod)
 
 
 def templates(manifest: Json, field: str = "spec") -> Iterator[Path]:

@@ -8,11 +8,13 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs import made, raycluster
 from bayplan.formats.jobs.base import Expected, Outcome, Related
 from bayplan.formats.jobs.custom import CustomJob, Path, Role, limit_of, pod_sets_of, templates_at
+from bayplan.formats.jobs.ray_task_groups import TaskGroup, for_yunikorn
 from bayplan.formats.jobs.raycluster import ClusterSpec, ClusterStatus, RayCluster, is_elastic
 from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.meta import Encoded, Json, Meta, Wire, decode
 from bayplan.model.clock import Millis
 
+_SUBMITTER_GROUP = "submittergroup"
 _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 _SUBMITTER: Json = {
     "name": "ray-job-submitter",
@@ -107,6 +109,21 @@ class RayJob(CustomJob):
     def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
         return cluster.rank_of(pod, pod_set) if (cluster := self.spec.ray_cluster_spec) else None
 
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        if self.queue or not (cluster := self.spec.ray_cluster_spec):
+            return template
+        submitter = self.spec.submitter_pod_template or _default_submitter(cluster.head_group_spec.template)
+        groups = [*cluster.task_groups(), TaskGroup(_SUBMITTER_GROUP, 1, submitter)]
+        name = _SUBMITTER_GROUP if pod_set.name == "submitter" else cluster.group_name(pod_set)
+        return for_yunikorn(self.metadata, template, name, groups)
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        cluster = self.spec.ray_cluster_spec
+        return not (cluster and cluster.as_kueue_counts(asked)) and super().resized(asked, granted, related)
+
+    def cleans_up(self, pod: Meta) -> bool:
+        return raycluster.clears_redis(pod)
+
     @property
     def request(self) -> object:
         refused = self.status.job_deployment_status == "ValidationFailed"
@@ -134,11 +151,6 @@ class RayJob(CustomJob):
     @property
     def run_limit(self) -> Millis | None:
         return limit_of(self.spec.active_deadline_seconds)
-
-    @property
-    def staged(self) -> bool:
-        """The submitter is made once the cluster is ready."""
-        return self.spec.submission_mode == "K8sJobMode"
 
     @property
     def elastic(self) -> bool:

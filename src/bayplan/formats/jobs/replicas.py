@@ -81,17 +81,8 @@ class Replicas(PodsJob):
         return self._parent.kind
 
     @property
-    def staged(self) -> bool:
-        return True
-
-    @property
     def elastic(self) -> bool:
         return True
-
-    @property
-    def makes_pods(self) -> bool:
-        """The next pod may be waiting for the last to be ready, which `waitForPodsReady` bounds."""
-        return all(member.facts.ready for member in self._running)
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         return [Expected(each.count, min(each.count, self._due(each))) for each in asked]

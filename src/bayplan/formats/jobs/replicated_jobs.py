@@ -129,7 +129,7 @@ class ReplicatedJobs:
         }
 
     @cached_property
-    def _after(self) -> Mapping[str, frozenset[str]]:
+    def after(self) -> Mapping[str, frozenset[str]]:
         """By pod set: those that have completed by the time it starts. Each depends only on earlier ones."""
         after: dict[str, frozenset[str]] = {}
         for name in self.jobs:
@@ -145,6 +145,10 @@ class ReplicatedJobs:
     def is_due(self, name: str) -> bool:
         waits = self._waits_for[name]
         return bool(self.counts[name].active) or all(self._reached(on, complete=ended) for on, ended in waits)
+
+    @property
+    def completed(self) -> frozenset[str]:
+        return frozenset(name for name in self.jobs if self._reached(name, complete=True))
 
     def succeeds_with(self, completed: frozenset[str]) -> bool:
         """Whether the success policy is met once these pod sets have completed."""
@@ -169,9 +173,9 @@ class ReplicatedJobs:
 
     def _expected(self, pod_set: PodSetSpec) -> Expected:
         name, left = pod_set.name, self._unfinished(pod_set)
-        if self.succeeds_with(self._after[name]):
+        if self.succeeds_with(self.after[name]):
             return Expected(0, 0)
-        apart = self._after[name].union(other for other, ended in self._after.items() if name in ended)
+        apart = self.after[name].union(other for other, ended in self.after.items() if name in ended)
         return Expected(pod_set.count if self._may_restart else left, left if self.is_due(name) else 0, apart)
 
     @property

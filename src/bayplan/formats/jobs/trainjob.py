@@ -208,16 +208,6 @@ class TrainJob(RunByJobSet):
         return limit_of(self.spec.active_deadline_seconds)
 
     @property
-    def staged(self) -> bool:
-        """Its runtime may have initializers or a launcher."""
-        return True
-
-    @property
-    def makes_pods(self) -> bool:
-        """Not while every Job that runs has its pods: the rest may be waiting for an initializer to complete."""
-        return not self.active or any(each.active > each.ready for each in self.status.jobs_status)
-
-    @property
     def has_ended_pods(self) -> bool:
         return any(each.succeeded or each.failed for each in self.status.jobs_status)
 
