@@ -37,6 +37,9 @@ class Footprint(Struct, frozen=True, gc=False, cache_hash=True):
     unset: tuple[tuple[str, str], ...] = ()  # requests and limits that a quota can demand, and a container without
     refusal: Refusal | None = None  # of a template: why the API server would refuse its pods whatever the quotas
 
+    def finished(self) -> "Footprint":
+        return Footprint(((POD_OBJECTS, 1),), self.scopes)
+
 
 class ResourceQuota(Struct, frozen=True):
     key: str  # namespace/name

@@ -7,7 +7,6 @@ from bayplan.formats.requests import Thousandths, containers_of, pod_total, thou
 from bayplan.model.pod_admission import POD_OBJECTS, Footprint
 from bayplan.model.quantity import CPU, MEMORY, PODS, Amounts, amounts, exact
 
-FINISHED = Footprint(((POD_OBJECTS, 1),))
 LIMITED = (CPU, MEMORY, "ephemeral-storage")
 """The resources whose limits a quota can bound."""
 

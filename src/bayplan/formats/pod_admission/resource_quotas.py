@@ -6,8 +6,9 @@ from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import each, one_of
 from bayplan.formats.meta import Encoded, Object, Wire, decode
 from bayplan.formats.pod_admission.footprints import LIMITED
+from bayplan.formats.pod_facts import PodFacts
 from bayplan.formats.resources import ResourceList, amounts_of, is_extended
-from bayplan.model.pod_admission import POD_OBJECTS, ResourceQuota, resource_of
+from bayplan.model.pod_admission import POD_OBJECTS, Footprint, ResourceQuota, resource_of
 from bayplan.model.quantity import PODS, amount
 from bayplan.model.selectors import Operator, Requirement
 
@@ -54,6 +55,11 @@ def read_resource_quota(data: Encoded) -> ResourceQuota:
     scopes += each("spec.scopeSelector.matchExpressions", _requirement, spec.scope_selector.match_expressions)
     hard, used = _of_pods(spec.hard, "spec.hard"), _of_pods(found.status.used, "status.used")
     return ResourceQuota(found.metadata.key, hard, scopes, used)
+
+
+def counted(pod: PodFacts) -> Footprint | None:
+    footprint = pod.pod.footprint
+    return footprint.finished() if footprint and pod.finished else footprint
 
 
 def name_for_pods(name: str) -> str | None:
