@@ -18,6 +18,9 @@ from bayplan.model.node import NOWHERE
 Listener: TypeAlias = Callable[[Kind, Json | None, Json | None], None]
 """Takes the object as it was and as it is. Neither may be changed."""
 
+PodAdmission: TypeAlias = Callable[[Json, Callable[[], object] | None], Json | None]
+"""Takes the arguments of `Store.submit_pod`, and gives the pod to store, or None."""
+
 
 def uid_for(serial: int) -> str:
     """They rise, so that where a tie is broken by uid the input's order wins."""
@@ -30,6 +33,7 @@ class Store:
         self.objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in READERS}
         self._listeners: dict[Kind, list[Listener]] = {kind: [] for kind in READERS}
         self._serial = serial
+        self.admission: PodAdmission = lambda pod, _: pod
 
     def listen(self, listener: Listener, *only: Kind) -> None:
         """To some kinds, or to all."""
@@ -43,6 +47,12 @@ class Store:
     def create(self, kind: Kind, body: Json) -> Json:
         born = {"uid": uid_for(self.next_serial()), "creationTimestamp": spell_time(self.now), "generation": 1}
         return self._save(kind, None, body | {"metadata": born | body["metadata"]})
+
+    def submit_pod(self, pod: Json, retry: Callable[[], object] | None = None) -> bool:
+        """Create a stand-in's pod, unless admission refuses it. Then `retry` is called when it is worth another try."""
+        if admitted := self.admission(pod, retry):
+            self.create(kinds.POD, admitted)
+        return bool(admitted)
 
     def patch(self, kind: Kind, key: str, patch: Json) -> Json:
         old = self.objects[kind][key]
