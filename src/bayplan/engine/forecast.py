@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bayplan.engine.decisions import Admit
 from bayplan.engine.engine import Engine
+from bayplan.engine.prospects import Chance
 from bayplan.engine.runs import Run
 from bayplan.engine.waits import ahead
 from bayplan.model.clock import SECOND, Millis
@@ -25,6 +26,7 @@ MOST_NAMES = 5
 class Forecast(Struct, frozen=True):
     start: Millis | None = None  # None: never, or unknown
     never: bool = False
+    unsure: bool = False  # whether it could ever fit is not known, since a search gave up
     behind: tuple[str, ...] = ()  # whose end it waits for; with no start, those in the way that have no time limit
     evicts: tuple[str, ...] = ()
     obstacle: Refusal | None = None  # the other waiting workload that keeps it from starting now, if one does
@@ -61,10 +63,14 @@ class Forecaster:
     def steps(self) -> Generator[None, None, None]:
         """Yields after each small piece of work."""
         engine, world = self._engine, self._world
+        unsure = set[str]()
         for key in sorted(self._wanted - engine.claims.keys()):
             group = engine.lines.groups.get(key)
-            if not group or not group.line.viable(group, world):
+            chance = group.line.chance(group, world) if group else Chance.NEVER
+            if chance is Chance.NEVER:
                 self._settle(key, Forecast(never=True))
+            elif chance is Chance.UNSURE:
+                unsure.add(key)
             yield
         now = world.now
         for moment in range(MOST_MOMENTS):
@@ -78,6 +84,8 @@ class Forecaster:
                 yield
             if not moment:
                 self._obstacles = {key: ahead(engine, key) for key in self._wanted}
+                for key in sorted(unsure & self._wanted):
+                    self._settle(key, Forecast(unsure=True))
             moments = [deadline for deadline, _ in world.endings[:1]]
             if not self._wanted or not (moments := moments + ([world.ripe_at] if world.ripe_at else [])):
                 break

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 
 from bayplan.engine.heap import Heap
-from bayplan.engine.offers import Lack, could_ever_run
+from bayplan.engine.offers import Lack
+from bayplan.engine.prospects import Chance, prospect
 from bayplan.engine.turns import goes_by_usage, rank_in, turn_in
 from bayplan.engine.verdicts import Verdict
 from bayplan.engine.world import World
@@ -20,14 +21,14 @@ ANYTHING = ~Lack(0)
 class Group:
     """Waiting workloads so alike that where the first cannot start, none can."""
 
-    __slots__ = ("__weakref__", "likeness", "line", "members", "refusal", "verdict", "viable", "workloads")
+    __slots__ = ("__weakref__", "chance", "likeness", "line", "members", "refusal", "verdict", "workloads")
 
     def __init__(self, line: "Line", likeness: Hashable) -> None:
         self.line = line
         self.likeness = likeness
         self.members: Heap[str] = Heap()
         self.workloads: dict[str, Workload] = {}
-        self.viable: bool | None = None  # whether they could ever run, once that has been asked
+        self.chance: Chance | None = None  # whether they could ever run, once that has been asked
         self.refusal: Refusal | None = None  # for whom room was held, if that stopped the last try
         self.verdict: tuple[int, Verdict] | None = None  # with the version of the world that it was made for
 
@@ -47,7 +48,7 @@ class Line:
         self.groups: dict[Hashable, Group] = {}
         self.ready: Heap[Group] = Heap()
         self.parked: dict[Group, Lack] = {}
-        self.hopeful: Heap[Group] = Heap()  # all but those known never to fit
+        self.hopeful: Heap[Group] = Heap()  # all but those found not to be viable
         self.stalled: Lack | None = None  # the head cannot start, and nobody may pass it
         self.blocker: Refusal | None = None  # the other queue's head that keeps this line stalled, if one does
 
@@ -67,9 +68,13 @@ class Line:
         return group
 
     def viable(self, group: Group, world: World) -> bool:
-        if group.viable is None:
-            group.viable = could_ever_run(world, group.first, self.leaf)
-        return group.viable
+        """Whether it is known to fit once others have ended. Only then may it keep anything from them."""
+        return self.chance(group, world) is Chance.POSSIBLE
+
+    def chance(self, group: Group, world: World) -> Chance:
+        if group.chance is None:
+            group.chance = prospect(world, group.first, self.leaf).chance
+        return group.chance
 
     def front(self, size: int, world: World) -> list[Workload]:
         """Members of a group take their turns in the order of their ranks, so only the first few are looked at."""
@@ -88,7 +93,7 @@ class Line:
         rank = rank_in(self.leaf, group.first)
         if group not in self.parked:
             self.ready.put(group, rank)
-        if group.viable is not False:
+        if group.chance in (None, Chance.POSSIBLE):
             self.hopeful.put(group, rank)
 
 
@@ -193,7 +198,7 @@ class Lines:
         """After a change of nodes, which can make anyone viable."""
         for line in self.lines.values():
             for group in line.groups.values():
-                group.viable = None
+                group.chance = None
                 line.rerank(group)
         self.version += 1
         self.wake(ANYTHING)

@@ -1,19 +1,25 @@
 """The one decision: flavors, pod counts, nodes and victims for a waiting workload."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import IntFlag
 from typing import NamedTuple
 
-from bayplan.engine.planning import Plan, Want, hardest_first, plan, unrelated
+from msgspec.structs import replace
+
+from bayplan.engine.planning import Plan, Want, hardest_first, plan
 from bayplan.engine.preemption import Preemptor
+from bayplan.engine.proofs import ruled_out
+from bayplan.engine.room import Room
 from bayplan.engine.runs import Run
 from bayplan.engine.world import World
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.caps import Caps
-from bayplan.quota.choices import Choice, Chooser
+from bayplan.quota.choices import Choice, Chooser, Fit, Pick
+from bayplan.quota.eviction import Contender
 from bayplan.quota.flavors import flavored
 
 NO_QUOTA = Choice(())
@@ -67,19 +73,79 @@ def _unqueued(world: World) -> list[Choice]:
     return [] if world.room.boundless else [NO_QUOTA]
 
 
+def nodes_key(wants: Sequence[Want]) -> Hashable:
+    """Equal for those choices for one workload that ask the same of nodes."""
+    return tuple((want.pod.shape, want.pod.closeness, want.pods, want.deferred) for want in wants)
+
+
+class Ways:
+    """The ways in which a workload could be charged. Where there are too many to list, the nodes narrow them down."""
+
+    def __init__(self, world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> None:
+        self._world = world
+        self._workload = workload
+        self._leaf = leaf
+        self._counts = counts
+        self.gave_up = False
+        self.lacked_room = False
+
+    def idle(self) -> Iterator[Choice]:
+        """If no quota and no node were in use."""
+        return self._allowed(None, Caps(), evicting=False)
+
+    def present(self, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
+        """Nobody is evicted for the sake of a cap."""
+        return self._allowed(contender, self._leaf.root.caps if self._leaf else Caps(), evicting=evicting)
+
+    def _allowed(self, contender: Contender | None, caps: Caps, *, evicting: bool) -> Iterator[Choice]:
+        if not self._leaf:
+            return iter(_unqueued(self._world))
+        chooser = Chooser(self._leaf, self._world.flavors_for(self._workload), self._workload.pod_sets, contender)
+        choices = self._all(chooser, contender, evicting=evicting)
+        return (choice for choice in choices if caps.allow(self._workload, choice.usage))
+
+    def _all(self, chooser: Chooser, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
+        yield from chooser.choices(self._counts)
+        if not chooser.gave_up:
+            return
+        room = self._world.room
+        yield from self._narrowed(chooser, room if contender else room.emptied(), Fit.FREE)
+        self.gave_up = chooser.gave_up
+        if evicting and contender and contender.armed:
+            yield from self._narrowed(chooser, room.emptied(), Fit.PREEMPT)
+
+    def _narrowed(self, chooser: Chooser, room: Room, worst: Fit) -> Iterator[Choice]:
+        likeness, known = _likeness(self._workload, self._counts), dict[Hashable, bool]()
+
+        def keep(picks: Sequence[Pick]) -> bool:
+            """Judges the newest pod set beside those that are sent to the same nodes."""
+            if any(pick.fit < worst for pick in picks):
+                return False
+            choice, newest = Choice(picks), picks[-1].demand.pod_set
+            flavors = {index: choice.flavors(index) for index in {pick.demand.pod_set for pick in picks}}
+            labels = {index: [flavor.node_labels for flavor in own] for index, own in flavors.items()}
+            near = {index for index in flavors if labels[index] == labels[newest]}
+            if (key := frozenset(Counter((likeness[index], flavors[index]) for index in near).items())) not in known:
+                wants = wants_of(self._world, self._workload, self._leaf, choice, self._counts)
+                known[key] = not ruled_out(room, [w._replace(pods=w.pods * (n in near)) for n, w in enumerate(wants)])
+            self.lacked_room |= not known[key]
+            return known[key]
+
+        return chooser.narrowed(self._counts, keep, likeness)
+
+
+def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
+    """For each pod set, the first that could swap places with it. Rules between sets tell them all apart."""
+    sets = workload.pod_sets
+    if any(each.apart or each.pod.shape.affinity or each.pod.shape.anti_affinity for each in sets):
+        return list(range(len(sets)))
+    alike = [(replace(each.pod, labels={}), each.terms, count) for each, count in zip(sets, counts, strict=True)]
+    return [alike.index(each) for each in alike]
+
+
 def idle_choices(world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
     """The ways in which it could be charged if no quota were in use."""
-    if not leaf:
-        return _unqueued(world)
-    choices = Chooser(leaf, world.flavors_for(workload), workload.pod_sets, None).choices(counts)
-    return (choice for choice in choices if Caps().allow(workload, choice.usage))
-
-
-def could_ever_run(world: World, workload: Workload, leaf: Leaf | None) -> bool:
-    """Whether its smallest size would fit if everything else ended."""
-    counts = [pod_set.minimum for pod_set in workload.pod_sets]
-    empty, choices = world.room.emptied(), idle_choices(world, workload, leaf, counts)
-    return any(plan(empty, unrelated(wants_of(world, workload, leaf, choice, counts))) for choice in choices)
+    return Ways(world, workload, leaf, counts).idle()
 
 
 class Search:
@@ -104,6 +170,7 @@ class Search:
         self._contender = world.contender(workload, leaf) if leaf else None
         self._lacks_room = False
         self._first_short: Choice | None = None
+        self.gave_up = False  # on the choices of flavors, at the last size tried
 
     def run(self) -> Offer | Miss:
         pod_sets = self._workload.pod_sets
@@ -135,12 +202,13 @@ class Search:
         """The queue's own order decides, and a flavor whose nodes are short counts as one that needs preemption."""
         crowded: list[Choice] = []
         eager = self._leaf is not None and self._leaf.queue.search.stop_at_preempting
-        given_up = False
+        given_up, full = False, set[Hashable]()
         for choice in self._choices(counts):
             if not choice.short:
                 wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
-                if nodes := plan(self._world.room, wants):
+                if not (full and nodes_key(wants) in full) and (nodes := plan(self._world.room, wants)):
                     return Offer(choice, wants, nodes)
+                full.add(nodes_key(wants))
                 self._lacks_room = True
                 crowded.append(choice)
                 if not eager:
@@ -155,12 +223,10 @@ class Search:
         return self._evicting(crowded, counts)
 
     def _choices(self, counts: list[int]) -> Iterator[Choice]:
-        if not self._leaf:
-            return iter(_unqueued(self._world))
-        chooser = Chooser(self._leaf, self._world.flavors_for(self._workload), self._workload.pod_sets, self._contender)
-        caps = self._leaf.root.caps  # nobody is evicted for the sake of a cap
-        allowed = (each for each in chooser.choices(counts) if caps.allow(self._workload, each.usage))
-        return filter(self._allows, allowed)
+        ways = Ways(self._world, self._workload, self._leaf, counts)
+        yield from filter(self._allows, ways.present(self._contender, evicting=self._preempt))
+        self._lacks_room |= ways.lacked_room
+        self.gave_up = ways.gave_up
 
     def _evicting(self, choices: list[Choice], counts: list[int]) -> Offer | None:
         """Uses up `choices`."""

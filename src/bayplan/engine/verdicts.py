@@ -1,18 +1,23 @@
 """Why a workload cannot start: what each layer says, whether or not another has already refused."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from itertools import product
+from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bayplan.engine.offers import Offer, Search, could_ever_run, wants_of
+from bayplan.engine.advice import checked, empty_pools, most_at_once, with_init_named, worth_opening
+from bayplan.engine.offers import NO_QUOTA, Offer, Search, wants_of
 from bayplan.engine.planning import Want, fill, group_of, hardest_first, here, plan, scattered, unrelated
+from bayplan.engine.proofs import ruled_out
+from bayplan.engine.prospects import Chance, prospect
 from bayplan.engine.rack_misses import nearest_miss
 from bayplan.engine.racks import racked
 from bayplan.engine.room import Room
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
+from bayplan.model.dra import Cause
 from bayplan.model.queues import Flavor
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
@@ -36,46 +41,75 @@ def judge(world: World, workload: Workload) -> Verdict:
     leaf = world.destination(workload)
     if isinstance(leaf, Refusal):
         return Verdict((leaf,), never=True)
-    if isinstance(offer := Search(world, workload, leaf, preempt=False).run(), Offer):
+    search = Search(world, workload, leaf, preempt=False)
+    if isinstance(offer := search.run(), Offer):
         return Verdict(nodes=tuple(node for nodes in offer.plan for node in nodes))
-    never = not could_ever_run(world, workload, leaf)
-    counts = [pod_set.minimum for pod_set in workload.pod_sets]
+    chance, choice = prospect(world, workload, leaf)
+    never, counts = chance is Chance.NEVER, [pod_set.minimum for pod_set in workload.pod_sets]
     if leaf:
-        refusals = list(dict.fromkeys(_queued(world, workload, leaf, counts)))
+        found = list(_queued(world, workload, leaf, counts, choice))
     else:
-        refusals = _nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)])
-    # Lead with what decides: for "never" what cannot change, and otherwise what is only in use.
-    refusals.sort(key=lambda refusal: (refusal.code in _BESIDE_THE_POINT, refusal.preemptible is never))
-    return Verdict(tuple(refusals), never)
+        found = _nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
+    if (chance is Chance.UNSURE and not choice) or (chance is Chance.POSSIBLE and search.gave_up):
+        found.append(Refusal(Code.SEARCH_LIMIT, "flavors", sum(counts), preemptible=chance is Chance.POSSIBLE))
+    refusals = [each for each in dict.fromkeys(found) if not (each.moot and replace(each, moot=False) in found)]
+
+    def order(refusal: Refusal) -> tuple[bool, ...]:
+        """Lead with what decides: for "never" what cannot change, and otherwise what is only in use."""
+        doubt = chance is Chance.UNSURE and refusal.code is Code.SEARCH_LIMIT and not refusal.preemptible
+        return not doubt, refusal.code in _BESIDE_THE_POINT, refusal.preemptible is never, refusal.moot
+
+    return Verdict(tuple(sorted(refusals, key=order)), never)
 
 
 _BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLICT, Code.FLAVOR_TOPOLOGY)
 
 
-def _queued(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> Iterator[Refusal]:
+def _queued(
+    world: World, workload: Workload, leaf: Leaf, counts: Sequence[int], hope: Choice | None
+) -> Iterator[Refusal]:
     usable: list[list[Pick]] = []
     for demand in demands(leaf.queue, workload.pod_sets, counts):
         if not demand.flavors:
             yield from (Refusal(Code.NOT_COVERED, name, n, where=leaf.name) for name, n in demand.amounts.items())
             continue
         pod, known = workload.pod_sets[demand.pod_set].pod, world.layout.flavors
-        verdicts = [
-            (flavor, mismatch(flavor, pod.shape) or topology_mismatch(flavor, pod, demand.amounts, leaf.queue, known))
-            for flavor in _flavors(world, workload, demand)
-        ]
-        yield from (refusal for _, refusal in verdicts if refusal)
-        usable.append([Pick(demand, flavor) for flavor, refusal in verdicts if not refusal])
-    for picks in islice(product(*usable), MOST_CHOICES):
-        choice = Choice(picks)
+        usable.append([])
+        for flavor in _flavors(world, workload, demand):
+            if refusal := mismatch(flavor, pod.shape):
+                want = wants_of(world, workload, leaf, Choice([Pick(demand, flavor)]), counts)[demand.pod_set]
+                roomy = all(n <= leaf.ceiling((flavor.name, name)) for name, n in demand.amounts.items())
+                helps = roomy and worth_opening(world.room.emptied(), want._replace(pod=pod), flavor, refusal)
+                yield replace(refusal, moot=not helps)
+            elif refusal := topology_mismatch(flavor, pod, demand.amounts, leaf.queue, known):
+                yield refusal
+            else:
+                usable[-1].append(Pick(demand, flavor))
+    for choice in _worth_telling(usable, hope):
         flavors = [choice.flavors(index) for index in range(len(counts))]
         if clashes := [clash for own in flavors for n in range(len(own)) if (clash := conflict(own[n], own[:n]))]:
             yield from clashes
             continue
-        yield from leaf.root.caps.refusals(workload, choice.usage)
-        yield from _maxima(leaf, choice) if isinstance(leaf, Chartered) else _quota(leaf, choice)
+        found = [*leaf.root.caps.refusals(workload, choice.usage)]
+        found += _maxima(leaf, choice) if isinstance(leaf, Chartered) else _quota(leaf, choice)
         wants = here(wants_of(world, workload, leaf, choice, counts))
-        names = "+".join(dict.fromkeys(pick.flavor.name for pick in picks))
-        yield from (replace(refusal, flavor=names) for refusal in _nodes(world.room, workload, wants))
+        names = "+".join(dict.fromkeys(pick.flavor.name for pick in choice.picks))
+        on_nodes = _nodes(world.room, workload, wants, choice)
+        # Freeing what is in use gains nothing where these flavors would not do even then.
+        dead_end = not all(each.preemptible for each in found) or ruled_out(world.room.emptied(), wants)
+        found += (replace(each, flavor=each.flavor or names) for each in on_nodes)
+        yield from (replace(each, moot=True) if dead_end and each.preemptible else each for each in found)
+
+
+def _worth_telling(usable: Sequence[Sequence[Pick]], hope: Choice | None) -> Iterator[Choice]:
+    """Every combination if there are few. Otherwise the one that may work, and each flavor for all that can take it."""
+    if prod(map(len, usable)) <= MOST_CHOICES:
+        yield from map(Choice, product(*usable))
+        return
+    if hope:
+        yield hope
+    for turn in range(min(MOST_CHOICES, max(map(len, usable)))):
+        yield Choice([picks[min(turn, len(picks) - 1)] for picks in usable])
 
 
 def _flavors(world: World, workload: Workload, demand: Demand) -> list[Flavor]:
@@ -101,19 +135,27 @@ def _quota(leaf: Leaf, choice: Choice) -> Iterator[Refusal]:
             yield Refusal(Code.QUOTA, resource, needed, free, where=leaf.name, flavor=flavor, preemptible=True)
 
 
-def _nodes(room: Room, workload: Workload, wants: Sequence[Want]) -> list[Refusal]:
+def _nodes(room: Room, workload: Workload, wants: Sequence[Want], choice: Choice) -> list[Refusal]:
     if room.boundless and workload.inlet is None:
         return [Refusal(Code.NO_NODES)]
     if plan(room, wants):
         return []
-    empty = room.emptied()
+    if pools := empty_pools(room, [pick.flavor for pick in choice.picks if wants[pick.demand.pod_set].pods]):
+        return pools
+    empty, doubt = room.emptied(), Refusal(Code.SEARCH_LIMIT, "nodes", sum(want.pods for want in wants))
     hopeless = not plan(empty, unrelated(wants))
+    if hopeless and not ruled_out(empty, wants):
+        claims = (each for want in wants if want.pods and want.pod.devices for each in empty.refusals(want.pod))
+        return [doubt, *(each for each in claims if each.cause == Cause.TOO_HARD)]
     if hopeless:
         room, wants = empty, unrelated(wants)
+    # With one shape, or with affinity or spread, the other refusals tell the whole story.
+    several = sum(bool(want.pods) for want in wants) > 1 and unrelated(wants) == list(wants)
+    doubts = [replace(doubt, preemptible=True)] if several and not hopeless and not ruled_out(room, wants) else []
     apart = [replace(refusal, preemptible=not hopeless) for refusal in _racks(room, wants)]
     if any(want.pod.closeness for want in wants) and plan(room, wants := scattered(wants)):
-        return apart
-    return apart + _first_unseated(room, workload, wants, hopeless=hopeless)
+        return apart + doubts
+    return apart + _first_unseated(room, workload, wants, choice, hopeless=hopeless) + doubts
 
 
 def _racks(room: Room, wants: Sequence[Want]) -> list[Refusal]:
@@ -129,15 +171,30 @@ def _racks(room: Room, wants: Sequence[Want]) -> list[Refusal]:
         return [nearest_miss(trial, members)]
 
 
-def _first_unseated(room: Room, workload: Workload, wants: Sequence[Want], *, hopeless: bool) -> list[Refusal]:
+def _first_unseated(
+    room: Room, workload: Workload, wants: Sequence[Want], choice: Choice, *, hopeless: bool
+) -> list[Refusal]:
     with Trial(room) as trial:
         order = hardest_first(wants)
         found = fill(trial, wants, order)
         index = next(index for index in order if len(found[index]) < wants[index].pods)
         pod, count, *_ = wants[index]
-        refusals = room.refusals(pod)
-    if not any(found):
+        refusals = [with_init_named(room, pod, refusal) for refusal in room.refusals(pod)]
+    if placed := sum(map(len, found)):
+        refusals = [replace(refusal, preemptible=not hopeless, after=placed) for refusal in refusals]
+    refusals = checked(room.emptied(), wants, index, choice.flavors(index), refusals)
+    if not placed:
         return [replace(refusal, preemptible=False) for refusal in refusals] if hopeless else refusals
     name = workload.pod_sets[index].name if len(wants) > 1 else ""
     gang = Refusal(Code.GANG, name, needed=count, available=len(found[index]), preemptible=not hopeless)
-    return [gang, *(replace(refusal, preemptible=not hopeless, after=sum(map(len, found))) for refusal in refusals)]
+    return [_with_fewer(room, workload, wants, gang) if hopeless else gang, *refusals]
+
+
+def _with_fewer(empty: Room, workload: Workload, wants: Sequence[Want], gang: Refusal) -> Refusal:
+    """With the pod set to shrink, the largest for which that helps, and how far."""
+    if len(wants) == 1:
+        return replace(gang, count=gang.available)
+    for index in sorted(range(len(wants)), key=lambda index: -wants[index].pods):
+        if most := most_at_once(empty, wants, index):
+            return replace(gang, count=most, where=workload.pod_sets[index].name)
+    return gang

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from bayplan.engine.forecast import Forecast
 from bayplan.formats.devices import wording as devices
 from bayplan.formats.pod_admission import wording as pod_admission
 from bayplan.formats.racks import wording as racks
+from bayplan.formats.shrinking import some_at_a_time
 from bayplan.formats.times import spell_duration, spell_time
 from bayplan.formats.volumes import wording as volumes
 from bayplan.formats.words import amount_of, listed, nodes, pods, quantity, roughly
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.refusals import EMPTY_POOL, Code, Refusal
 from bayplan.model.workload import Workload
 
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
+_NODE_TROUBLE = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 def sentence(refusal: Refusal) -> str:
@@ -93,6 +97,8 @@ def _core(r: Refusal) -> str:
             return nodes(r.count, "is cordoned", "are cordoned")
         case Code.TAINT:
             return f"{nodes(r.count, 'has', 'have')} the taint {r.subject}"
+        case Code.NODE_SELECTOR if r.cause == EMPTY_POOL:
+            return f"0 nodes have the flavor's labels {r.subject}, and none is expected from an autoscaler"
         case Code.NODE_SELECTOR:
             return f"{nodes(r.count, 'does', 'do')} not match {r.subject}"
         case Code.RESOURCES:
@@ -119,6 +125,13 @@ def _core(r: Refusal) -> str:
             return (
                 f"needs nodes for {pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
             )
+        case Code.SEARCH_LIMIT:
+            sought = f"the search for {r.subject} for its {pods(r.needed)} reached its limit"
+            return f"{sought}, so it is unsure whether it {'fits now' if r.preemptible else 'could ever fit'}"
+        case Code.NUMA | Code.KUBELET if r.cause:
+            return (
+                f"{_core(replace(r, cause=''))}, counting only the NUMA node that init container {r.cause} ties it to"
+            )
         case Code.NUMA:
             free = listed([quantity(r.subject, free) for free in r.zones] or ["0"], most=16)
             return f"needs {needs} in one NUMA node; those of {r.where} have {free} free"
@@ -126,8 +139,10 @@ def _core(r: Refusal) -> str:
             return f"the kubelet of {r.where} would reject it: {r.subject}"
 
 
-def remedy(r: Refusal) -> str | None:
-    """What would lift this refusal."""
+def remedy(r: Refusal, kind: str = "") -> str | None:
+    """What would lift this refusal, for a job of that kind."""
+    if r.moot:
+        return None
     more = amount_of(r.subject, r.needed - max(0, r.available))
     match r.code:
         case Code.INACTIVE:
@@ -146,7 +161,14 @@ def remedy(r: Refusal) -> str | None:
             return f"wait for {r.subject} to start, delete it, or give this one a higher priority"
         case Code.NOT_COVERED:
             return f"add {r.subject} to a resource group of ClusterQueue {r.where}"
-        case Code.FLAVOR_TAINT | Code.TAINT:
+        case Code.TAINT if r.subject.startswith(_NODE_TROUBLE):
+            return f"mend the node, which Kubernetes has tainted with {r.subject}"
+        case Code.TAINT:
+            return f"tolerate {r.subject}, or take that taint off the nodes"
+        case Code.NODE_SELECTOR if r.cause == EMPTY_POOL:
+            marked = f'annotate ResourceFlavor {r.flavor} with bayplan.dev/autoscaled: "true"'
+            return f"add or label nodes with {r.subject}; if an autoscaler can add them, {marked}"
+        case Code.FLAVOR_TAINT:
             return f"tolerate {r.subject}"
         case Code.FLAVOR_SELECTOR | Code.NODE_SELECTOR:
             return "loosen its node selector or affinity"
@@ -170,25 +192,38 @@ def remedy(r: Refusal) -> str | None:
             return "add a node"
         case Code.CORDONED:
             return "uncordon a node"
-        case Code.RESOURCES if not r.after:
+        case Code.RESOURCES if r.preemptible and not r.after:
             return f"free another {more} on {r.where}"
         case Code.NODE_SIZE:
             return f"add a node with {amount_of(r.subject, r.needed)}, or ask for less per pod"
+        case Code.HOST_PORT if not r.preemptible:
+            return f"drop the host port {r.subject}, which allows one of its pods on a node"
         case Code.HOST_PORT:
             return f"end a pod that uses the host port {r.subject}, or use another port"
         case Code.POD_AFFINITY:
             return "start a pod that its affinity selects"
+        case Code.POD_ANTI_AFFINITY if not r.preemptible:
+            return f"make its anti-affinity a preferred one, or add a node with a new {r.subject}"
         case Code.POD_ANTI_AFFINITY:
             return f"end a pod that it must keep apart from, or add a node with a new {r.subject}"
+        case Code.SPREAD if not r.preemptible:
+            return f"label the nodes with {r.subject}, or spread it by another label"
         case Code.SPREAD:
             return f"raise maxSkew, or make room in the {r.subject} that has the fewest of its pods"
+        case Code.GANG if r.preemptible:
+            return f"free room for another {pods(r.needed - r.available)}"
         case Code.GANG:
-            missing = pods(r.needed - r.available)
-            return (
-                f"free room for another {missing}"
-                if r.preemptible
-                else f"add nodes for another {missing}, or run fewer"
-            )
+            fewer = some_at_a_time(r, kind) if r.count else "run fewer"
+            return f"add nodes for another {pods(r.needed - r.available)}, or {fewer}"
+        case Code.SEARCH_LIMIT if not r.preemptible:
+            return "add nodes, or give it fewer pods or fewer sorts of pod"
+        case Code.NUMA | Code.KUBELET if r.cause:
+            scope = "or set topologyManagerScope: pod on the node"
+            return f"have init container {r.cause} ask for as much as the containers after it, {scope}"
+        case Code.NUMA if r.after and not r.preemptible:
+            return None
+        case Code.NUMA if not r.preemptible:
+            return f"add a node with {amount_of(r.subject, r.needed)} in one NUMA node, or ask for less"
         case Code.NUMA:
             return f"free {amount_of(r.subject, r.needed)} in one NUMA node, or ask for less"
         case Code.RESOURCE_QUOTA | Code.LIMIT_RANGE:
@@ -217,11 +252,15 @@ def application_behind(eviction: str) -> str:
     return "" if before else named.rpartition(", as queue ")[0]
 
 
-def summary(refusals: Sequence[Refusal], outlook: str = "") -> str:
+def summary(refusals: Sequence[Refusal], outlook: str = "", kind: str = "") -> str:
     """For a condition or an Event. It starts with the first refusal's code, which `code_of` finds again."""
     text = f"{refusals[0].code}: {'; '.join(map(sentence, refusals))}"
-    if len(text) > _LONGEST_SUMMARY:
-        text = text[: _LONGEST_SUMMARY - 3] + "..."
+    # Under Kueue such a job would have run, so its user is told how to have it run here.
+    fewer = some_at_a_time(first, kind) if (first := refusals[0]).code is Code.GANG and first.count else ""
+    advice = f". To run it on these nodes, {fewer}" if fewer else ""
+    if len(text) + len(advice) > _LONGEST_SUMMARY:
+        text = text[: _LONGEST_SUMMARY - len(advice) - 3] + "..."
+    text += advice
     return f"{text}. {outlook}" if outlook else text
 
 
@@ -244,6 +283,8 @@ def _outlook(forecast: Forecast, now: Millis, when: str) -> str:
     names = listed(forecast.behind) if forecast.behind else ""
     if forecast.never:
         return "It can never start as things are set up."
+    if forecast.unsure:
+        return "Its start is unknown, because the search for its nodes gave up. No room is held for it."
     if forecast.start is None:
         verb = "has" if len(forecast.behind) == 1 else "have"
         return f"Its start is unknown, because {names} {verb} no time limit." if names else "Its start is unknown."

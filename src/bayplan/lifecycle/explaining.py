@@ -21,7 +21,17 @@ from bayplan.model.clock import SECOND
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 
-_PASSING = (Code.GATED, Code.BACKOFF, Code.WRITE_REFUSED, Code.BEHIND, Code.HELD, Code.PREEMPTING, Code.NOT_ADMITTED)
+_PASSING = (
+    Code.SEARCH_LIMIT,
+    Code.GATED,
+    Code.BACKOFF,
+    Code.WRITE_REFUSED,
+    Code.BEHIND,
+    Code.HELD,
+    Code.PREEMPTING,
+    Code.NOT_ADMITTED,
+)
+_MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA)
 _ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
 _NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING)  # in their subject
 _UNNAMED = "work in another namespace"
@@ -75,9 +85,9 @@ def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
     yield from filter(waits, controller.registry.pods.values())
 
 
-def reasons_of(refusals: Iterable[Refusal]) -> tuple[Reason, ...]:
+def reasons_of(refusals: Iterable[Refusal], kind: str = "") -> tuple[Reason, ...]:
     return tuple(
-        Reason(str(each.code), wording.sentence(each), str(each.code.layer), wording.remedy(each), lasts(each))
+        Reason(str(each.code), wording.sentence(each), str(each.code.layer), wording.remedy(each, kind), lasts(each))
         for each in refusals
     )
 
@@ -85,6 +95,7 @@ def reasons_of(refusals: Iterable[Refusal]) -> tuple[Reason, ...]:
 def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
     """Without those that only tell of flavors and nodes that it was never meant for, unless they are all there is."""
     fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)
+    fitting = [reason for reason in fitting if reason.remedy or reason.code not in _MOOT_WITHOUT_REMEDY] or fitting
     return [reason for reason in fitting if reason.code not in _ELSEWHERE] or fitting
 
 
@@ -180,7 +191,7 @@ class Judge:
     ) -> Explanation:
         never = verdict.never or any(map(lasts, extra))
         blocked = bool(extra or (verdict.refusals and not verdict.nodes))
-        reasons = reasons_of(dict.fromkeys(map(self._discreet, (*extra, *verdict.refusals))))
+        reasons = reasons_of(dict.fromkeys(map(self._discreet, (*extra, *verdict.refusals))), kind.name)
         forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
         outcome = "never" if never else "not now" if blocked else "fits"
         return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))

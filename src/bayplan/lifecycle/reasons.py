@@ -29,13 +29,15 @@ class Explained(Subject):
         self.refresh = self._refreshing = False
         self.worth_an_event = False  # the reason last written has a new code
 
-    def news(self, old: str, refusals: Sequence[Refusal], forecast: Forecast | None, now: Millis) -> str | None:
+    def news(
+        self, old: str, refusals: Sequence[Refusal], forecast: Forecast | None, now: Millis, kind: str = ""
+    ) -> str | None:
         """The message to write in place of `old`, if it is worth a write."""
         refresh, self.refresh, self.told = self.refresh, False, True
         self.worth_an_event = wording.code_of(old) != refusals[0].code
         if not (self.worth_an_event or refresh):
             return None
-        message = wording.summary(refusals, wording.outlook(forecast, now) if forecast and refresh else "")
+        message = wording.summary(refusals, wording.outlook(forecast, now) if forecast and refresh else "", kind)
         self._refreshing = refresh and message != old
         return None if message == old else message
 

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+EMPTY_POOL = "EmptyPool"
+
 
 class Layer(StrEnum):
     QUEUE = "queue"
@@ -50,7 +52,7 @@ class Code(StrEnum):
     NO_NODES = "NoNodes"
     CORDONED = "Cordoned"  # count: nodes, as in all of this group
     TAINT = "Taint"  # subject: the taint
-    NODE_SELECTOR = "NodeSelector"  # subject: what is asked for
+    NODE_SELECTOR = "NodeSelector"  # subject: what is asked for; cause: EMPTY_POOL if that is only the flavor's labels
     RESOURCES = "Resources"  # subject: resource; needed; available: the most that is free, on node `where`
     NODE_SIZE = "NodeSize"  # as RESOURCES, for nodes too small even when empty; available: the largest
     HOST_PORT = "HostPort"  # subject: the port
@@ -60,10 +62,12 @@ class Code(StrEnum):
     VOLUME_CLAIM = "VolumeClaim"  # `cause` says which of the volumes' rules, and so what the rest hold
     DEVICE_CLAIM = "DeviceClaim"  # likewise for devices
     TOPOLOGY = "Topology"  # and for racks
-    GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods
+    GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods; count: pods of set `where` with which it would
+    SEARCH_LIMIT = "SearchLimit"  # subject: what was sought; needed: pods; not preemptible if it may never fit
 
     NUMA = "NUMA"  # subject: resource; needed; zones: free in each NUMA node of node `where`; count: nodes
     KUBELET = "KubeletWouldReject"  # subject: the kubelet's reason and message; where: a node; count: nodes
+    # For these two, `cause` names the init containers without which the pod would fit.
 
     @property
     def layer(self) -> Layer:
@@ -96,4 +100,5 @@ class Refusal(Struct, frozen=True):
     zones: tuple[int, ...] = ()
     after: int = 0  # how many pods of the same gang had been placed when this one was refused
     recorded: str = ""  # its sentence, where it was read back from a status and the numbers are gone
+    moot: bool = False  # lifting it would not help, so it has no remedy
     preemptible: bool = False  # it comes from other work, so that work ending or being evicted could lift it

@@ -1,6 +1,7 @@
 """The ways in which a workload could be charged to its queue, in the order that the queue prefers them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -13,7 +14,10 @@ from bayplan.quota.eviction import Contender
 from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
 
 MOST_STEPS = 512
-"""Flavors tried for one workload, over all its pod sets and resource groups."""
+"""Flavors tried for one workload, over all its pod sets and resource groups, in the queue's order."""
+
+MOST_NARROWED_STEPS = 4096
+"""Likewise, in the search for any choice that works, which follows where the first has given up."""
 
 
 class Fit(IntEnum):
@@ -87,6 +91,10 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
     return found
 
 
+def _names(picks: Sequence[Pick]) -> tuple[str, ...]:
+    return tuple(pick.flavor.name for pick in picks)
+
+
 class Chooser:
     """With no contender, quota that is in use is ignored: the choices are those of an idle tree."""
 
@@ -97,21 +105,66 @@ class Chooser:
         self._flavors = flavors
         self._pod_sets = pod_sets
         self._contender = contender
-        self._steps = 0
+        self._steps = 0  # that are left
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether the last search left choices out."""
+        return self._steps < 0
 
     def choices(self, counts: Sequence[int]) -> Iterator[Choice]:
         """Lazy, and the tree must be as it was whenever the next one is asked for."""
         wanted = demands(self._leaf.queue, self._pod_sets, counts)
-        self._steps = 0
-        return self._extend([], wanted) if all(demand.flavors for demand in wanted) else iter(())
+        self._steps = MOST_STEPS
+        return map(Choice, self._extend([], wanted)) if all(demand.flavors for demand in wanted) else iter(())
 
-    def _extend(self, picks: list[Pick], rest: list[Demand]) -> Iterator[Choice]:
+    def narrowed(
+        self, counts: Sequence[int], keep: Callable[[Sequence[Pick]], bool], likeness: Sequence[Hashable]
+    ) -> Iterator[Choice]:
+        """As `choices`, but the pod set with the fewest flavors picks first, and only what `keep` accepts is built on.
+
+        `keep` gets the picks of some whole pod sets. Sets of equal `likeness` are never tried with swapped flavors.
+        """
+        wanted = demands(self._leaf.queue, self._pod_sets, counts)
+        own = {each.pod_set: [other for other in wanted if other.pod_set == each.pod_set] for each in wanted}
+        self._steps = MOST_NARROWED_STEPS
+        usable = {index: {_names(way) for way in self._extend([], each) if keep(way)} for index, each in own.items()}
+        if not all(usable.values()) or self._too_much(wanted):
+            return
+        sizes = {index: [n for each in own[index] for _, n in sorted(each.amounts.items())] for index in own}
+        order = sorted(sorted(own, key=sizes.__getitem__, reverse=True), key=lambda index: len(usable[index]))
+        seen = set[Hashable]()
+
+        def extend(picks: list[Pick], taken: list[Hashable]) -> Iterator[Choice]:
+            if len(taken) == len(order):
+                yield Choice(sorted(picks, key=lambda pick: pick.demand.pod_set))
+                return
+            index = order[len(taken)]
+            for way in self._extend(picks, own[index]):
+                more = [*taken, (likeness[index], names := _names(way[len(picks) :]))]
+                if names in usable[index] and (state := frozenset(Counter(more).items())) not in seen:
+                    seen.add(state)
+                    yield from extend(way, more) if keep(way) else ()
+
+        yield from extend([], [])
+
+    def _too_much(self, wanted: Sequence[Demand]) -> bool:
+        """Whether it needs more of a resource than all flavors together could give."""
+        total = Counter[tuple[tuple[str, ...], str]]()
+        for demand in wanted:
+            total.update({(demand.flavors, resource): amount for resource, amount in demand.amounts.items()})
+        return any(
+            amount > sum(self._leaf.ceiling((flavor, resource)) for flavor in flavors)
+            for (flavors, resource), amount in total.items()
+        )
+
+    def _extend(self, picks: list[Pick], rest: list[Demand]) -> Iterator[list[Pick]]:
         if not rest:
-            yield Choice(picks)
+            yield picks
             return
         for pick in self._picks(rest[0], picks):
-            self._steps += 1
-            if self._steps > MOST_STEPS:
+            self._steps -= 1
+            if self.gave_up:
                 return
             yield from self._extend([*picks, pick], rest[1:])
 
