@@ -23,8 +23,11 @@ _Change = Callable[[Shape], Shape]
 
 def empty_pools(room: Room, flavors: Sequence[Flavor]) -> list[Refusal]:
     """For the flavors whose labels no node has, whatever its taints."""
+    empty = Refusal(Code.NODE_SELECTOR, cause=EMPTY_POOL)
     return [
-        Refusal(Code.NODE_SELECTOR, ",".join(map("=".join, flavor.node_labels)), cause=EMPTY_POOL, flavor=flavor.name)
+        replace(
+            empty, subject=",".join(map("=".join, flavor.node_labels)), flavor=flavor.name, moot=bool(flavor.growth)
+        )
         for flavor in flavors
         if room.cluster.nodes
         and not room.cluster.suitable(Shape(node_selector=flavor.node_labels, tolerations=(_EVERY_TAINT,)))

@@ -63,14 +63,14 @@ class Forecaster:
     def steps(self) -> Generator[None, None, None]:
         """Yields after each small piece of work."""
         engine, world = self._engine, self._world
-        unsure = set[str]()
+        doubtful: dict[str, Chance] = {}  # no ending would help these, though they may start at once
         for key in sorted(self._wanted - engine.claims.keys()):
             group = engine.lines.groups.get(key)
             chance = group.line.chance(group, world) if group else Chance.NEVER
             if chance is Chance.NEVER:
                 self._settle(key, Forecast(never=True))
-            elif chance is Chance.UNSURE:
-                unsure.add(key)
+            elif chance is not Chance.POSSIBLE:
+                doubtful[key] = chance
             yield
         now = world.now
         for moment in range(MOST_MOMENTS):
@@ -84,8 +84,8 @@ class Forecaster:
                 yield
             if not moment:
                 self._obstacles = {key: ahead(engine, key) for key in self._wanted}
-                for key in sorted(unsure & self._wanted):
-                    self._settle(key, Forecast(unsure=True))
+                for key in sorted(doubtful.keys() & self._wanted):
+                    self._settle(key, Forecast(unsure=doubtful[key] is Chance.UNSURE))
             moments = [deadline for deadline, _ in world.endings[:1]]
             if not self._wanted or not (moments := moments + ([world.ripe_at] if world.ripe_at else [])):
                 break

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bayplan.engine.growth import growable, on_new_nodes
 from bayplan.engine.planning import Plan, Want, hardest_first, plan
 from bayplan.engine.preemption import Preemptor
 from bayplan.engine.proofs import ruled_out
@@ -40,6 +41,7 @@ class Offer(NamedTuple):
     plan: Plan
     victims: dict[Run, Cause] | None = None
     awaited: Sequence[Run] = ()
+    grows: bool = False  # it counts on nodes that an autoscaler has yet to add
 
     @property
     def immediate(self) -> bool:
@@ -123,8 +125,10 @@ class Ways:
                 return False
             choice, newest = Choice(picks), picks[-1].demand.pod_set
             flavors = {index: choice.flavors(index) for index in {pick.demand.pod_set for pick in picks}}
+            if growable(flavors[newest]):
+                return True
             labels = {index: [flavor.node_labels for flavor in own] for index, own in flavors.items()}
-            near = {index for index in flavors if labels[index] == labels[newest]}
+            near = {index for index in flavors if labels[index] == labels[newest] and not growable(flavors[index])}
             if (key := frozenset(Counter((likeness[index], flavors[index]) for index in near).items())) not in known:
                 wants = wants_of(self._world, self._workload, self._leaf, choice, self._counts)
                 known[key] = not ruled_out(room, [w._replace(pods=w.pods * (n in near)) for n, w in enumerate(wants)])
@@ -203,12 +207,16 @@ class Search:
         crowded: list[Choice] = []
         eager = self._leaf is not None and self._leaf.queue.search.stop_at_preempting
         given_up, full = False, set[Hashable]()
+        nodeless: list[tuple[Choice, list[Want]]] = []
         for choice in self._choices(counts):
             if not choice.short:
                 wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
                 if not (full and nodes_key(wants) in full) and (nodes := plan(self._world.room, wants)):
                     return Offer(choice, wants, nodes)
+                if offer := self._growing(choice, wants, guess=False):
+                    return offer
                 full.add(nodes_key(wants))
+                nodeless.append((choice, wants))
                 self._lacks_room = True
                 crowded.append(choice)
                 if not eager:
@@ -220,7 +228,17 @@ class Search:
             if offer := self._evicting(crowded, counts):
                 return offer
             given_up |= bool(choice.short) and choice.exhaustive and not self._lacks_room
-        return self._evicting(crowded, counts)
+        # A pool that is only guessed to grow may well be fixed, so all that a fixed one allows comes first.
+        guesses = (self._growing(choice, wants, guess=True) for choice, wants in nodeless)
+        return self._evicting(crowded, counts) or next(filter(None, guesses), None)
+
+    def _growing(self, choice: Choice, wants: list[Want], *, guess: bool) -> Offer | None:
+        """Never with victims, since the nodes may not come; nor for one whose victims are already going."""
+        if self._workload.key in self._world.runs:
+            return None
+        grown = on_new_nodes(self._workload, choice, wants, guess=guess)
+        nodes = plan(self._world.room, grown) if grown else None
+        return Offer(choice, grown, nodes, grows=True) if grown and nodes else None
 
     def _choices(self, counts: list[int]) -> Iterator[Choice]:
         ways = Ways(self._world, self._workload, self._leaf, counts)

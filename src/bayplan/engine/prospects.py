@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bayplan.engine.growth import fixed_until, growable, on_new_nodes
 from bayplan.engine.offers import Ways, nodes_key, wants_of
 from bayplan.engine.planning import Want, plan, unrelated
 from bayplan.engine.proofs import ruled_out
 from bayplan.engine.world import World
+from bayplan.model.queues import Flavor
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.choices import Choice
@@ -21,6 +23,7 @@ MOST_UNDECIDED = 8
 class Chance(Enum):
     POSSIBLE = "possible"
     UNSURE = "unsure"  # a search gave up. It is tried like any other, but nothing is held or set aside for it
+    LATER = "later"  # only on nodes that an autoscaler has failed to add, and will be asked for again
     NEVER = "never"
 
 
@@ -33,9 +36,13 @@ def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
     """Whether its smallest size would fit if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
     empty, ways = world.room.emptied(), Ways(world, workload, leaf, counts)
-    tried, undecided = set[Hashable](), list[Choice]()
+    tried, undecided, later = set[Hashable](), list[Choice](), None
     for choice in ways.idle():
-        wants = unrelated(wants_of(world, workload, leaf, choice, counts))
+        wants = wants_of(world, workload, leaf, choice, counts)
+        wants = unrelated(on_new_nodes(workload, choice, wants, guess=True) or wants)
+        if not later and any(stalled := [stalled_in(workload, choice.flavors(n)) for n in range(len(wants))]):
+            rest = [want._replace(pods=0) if own else want for want, own in zip(wants, stalled, strict=True)]
+            later = None if ruled_out(empty, rest) else choice
         if (key := nodes_key(wants)) in tried:
             continue
         tried.add(key)
@@ -45,6 +52,8 @@ def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
             undecided.append(choice)
             if len(undecided) == MOST_UNDECIDED:
                 break
+    if later:
+        return Prospect(Chance.LATER, later)
     if undecided:
         return Prospect(Chance.UNSURE, undecided[0])
     if leaf and ways.gave_up and not ruled_out(empty, _on_any_flavor(world, workload, leaf, counts)):
@@ -52,11 +61,18 @@ def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
     return Prospect(Chance.NEVER)
 
 
+def stalled_in(workload: Workload, flavors: Sequence[Flavor]) -> list[Flavor]:
+    """Those of one pod set's flavors that count as fixed only for a while."""
+    return [flavor for flavor in flavors if fixed_until(flavor, workload)] if growable(flavors) else []
+
+
 def _on_any_flavor(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Want]:
-    """Pods that may use every node which some flavor would give them. None if a flavor's nodes are not here."""
-    if any(queue == leaf.name for queue, _ in world.layout.deferred):
+    """Pods that may use every node which some flavor would give them. No pods if a flavor's nodes may be elsewhere."""
+    flavors = world.flavors_for(workload)
+    own = [flavors[name] for group in leaf.queue.groups for name in group.flavors if name in flavors]
+    if any(growable([flavor]) or (leaf.name, flavor.name) in world.layout.deferred for flavor in own):
         return []
-    granted = tuple(each for flavor in world.flavors_for(workload).values() for each in flavor.tolerations)
+    granted = tuple(each for flavor in own for each in flavor.tolerations)
     return [
         want._replace(pod=replace(pod, shape=replace(pod.shape, tolerations=pod.shape.tolerations + granted)))
         for want in wants_of(world, workload, leaf, Choice(()), counts)

@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.engine.advice import checked, empty_pools, most_at_once, with_init_named, worth_opening
+from bayplan.engine.growth import fixed_until, on_new_nodes
 from bayplan.engine.offers import NO_QUOTA, Offer, Search, wants_of
 from bayplan.engine.planning import Want, fill, group_of, hardest_first, here, plan, scattered, unrelated
 from bayplan.engine.proofs import ruled_out
-from bayplan.engine.prospects import Chance, prospect
+from bayplan.engine.prospects import Chance, prospect, stalled_in
 from bayplan.engine.rack_misses import nearest_miss
 from bayplan.engine.racks import racked
 from bayplan.engine.room import Room
@@ -56,12 +57,13 @@ def judge(world: World, workload: Workload) -> Verdict:
 
     def order(refusal: Refusal) -> tuple[bool, ...]:
         """Lead with what decides: for "never" what cannot change, and otherwise what is only in use."""
-        doubt = chance is Chance.UNSURE and refusal.code is Code.SEARCH_LIMIT and not refusal.preemptible
+        doubt = refusal.code is _DOUBTS.get(chance) and not refusal.preemptible
         return not doubt, refusal.code in _BESIDE_THE_POINT, refusal.preemptible is never, refusal.moot
 
     return Verdict(tuple(sorted(refusals, key=order)), never)
 
 
+_DOUBTS = {Chance.UNSURE: Code.SEARCH_LIMIT, Chance.LATER: Code.NOT_GROWING}
 _BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLICT, Code.FLAVOR_TOPOLOGY)
 
 
@@ -92,9 +94,14 @@ def _queued(
             continue
         found = [*leaf.root.caps.refusals(workload, choice.usage)]
         found += _maxima(leaf, choice) if isinstance(leaf, Chartered) else _quota(leaf, choice)
-        wants = here(wants_of(world, workload, leaf, choice, counts))
+        wants = wants_of(world, workload, leaf, choice, counts)
+        wants = here(on_new_nodes(workload, choice, wants, guess=True) or wants)
         names = "+".join(dict.fromkeys(pick.flavor.name for pick in choice.picks))
         on_nodes = _nodes(world.room, workload, wants, choice)
+        stalled = {each.name: each for own in flavors for each in stalled_in(workload, own)} if on_nodes else {}
+        for flavor in stalled.values():
+            why, until = flavor.growth.why if flavor.growth else "", fixed_until(flavor, workload)
+            yield Refusal(Code.NOT_GROWING, why, available=until, flavor=flavor.name)
         # Freeing what is in use gains nothing where these flavors would not do even then.
         dead_end = not all(each.preemptible for each in found) or ruled_out(world.room.emptied(), wants)
         found += (replace(each, flavor=each.flavor or names) for each in on_nodes)

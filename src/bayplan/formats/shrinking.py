@@ -1,6 +1,17 @@
 """How to run a gang's pods some at a time, in the terms of its own kind of job."""
 
+from bayplan.formats import kinds
+from bayplan.formats.jobs.pod_marks import GROUP, PARENT, PARENT_KINDS
+from bayplan.formats.meta import Kind, Meta
 from bayplan.model.refusals import Refusal
+
+
+def sort_of(kind: Kind, meta: Meta) -> str:
+    """What its user made. A gang of pods is that of their parent, a plain pod group, or a YuniKorn application."""
+    if kind is not kinds.POD:
+        return kind.name
+    parent = next((each.name for each, name in PARENT_KINDS.items() if name == meta.annotations.get(PARENT)), None)
+    return parent or ("PodGroup" if GROUP in meta.labels or GROUP in meta.annotations else "Application")
 
 
 def some_at_a_time(gang: Refusal, kind: str) -> str:
@@ -25,8 +36,8 @@ def some_at_a_time(gang: Refusal, kind: str) -> str:
             return f"set its replicas to {most} or less, or make it a Deployment, whose pods are queued one by one"
         case "LeaderWorkerSet":
             return f"lower leaderWorkerTemplate.size until a group has at most {most} {name or 'such'} pods"
-        case "Pod":
-            return "submit its pods without kueue.x-k8s.io/pod-group-name, so that each is queued alone"
+        case "PodGroup":
+            return f"submit its pods without {GROUP}, so that each is queued alone"
         case "Workload":
             return f"set minCount of its pod set{name and f' {name}'} to {most} or less"
         case "Application":

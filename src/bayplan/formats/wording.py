@@ -98,7 +98,7 @@ def _core(r: Refusal) -> str:
         case Code.TAINT:
             return f"{nodes(r.count, 'has', 'have')} the taint {r.subject}"
         case Code.NODE_SELECTOR if r.cause == EMPTY_POOL:
-            return f"0 nodes have the flavor's labels {r.subject}, and none is expected from an autoscaler"
+            return f"0 nodes have the flavor's labels {r.subject}{'' if r.moot else ', and no autoscaler is expected to add one'}"
         case Code.NODE_SELECTOR:
             return f"{nodes(r.count, 'does', 'do')} not match {r.subject}"
         case Code.RESOURCES:
@@ -125,6 +125,8 @@ def _core(r: Refusal) -> str:
             return (
                 f"needs nodes for {pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
             )
+        case Code.NOT_GROWING:
+            return f"it counts as a fixed pool until {spell_time(r.available // SECOND * SECOND)}: {r.subject}"
         case Code.SEARCH_LIMIT:
             sought = f"the search for {r.subject} for its {pods(r.needed)} reached its limit"
             return f"{sought}, so it is unsure whether it {'fits now' if r.preemptible else 'could ever fit'}"
@@ -215,6 +217,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
         case Code.GANG:
             fewer = some_at_a_time(r, kind) if r.count else "run fewer"
             return f"add nodes for another {pods(r.needed - r.available)}, or {fewer}"
+        case Code.NOT_GROWING:
+            return f"have the autoscaler allow more nodes of flavor {r.flavor} that suit its pods, or add them yourself"
         case Code.SEARCH_LIMIT if not r.preemptible:
             return "add nodes, or give it fewer pods or fewer sorts of pod"
         case Code.NUMA | Code.KUBELET if r.cause:

@@ -12,6 +12,7 @@ from bayplan.engine.verdicts import Verdict, judge
 from bayplan.formats import kinds, wording
 from bayplan.formats.conditions import find
 from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.shrinking import sort_of
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.job_steps import QueuedJob
@@ -23,6 +24,7 @@ from bayplan.model.workload import Workload
 
 _PASSING = (
     Code.SEARCH_LIMIT,
+    Code.NOT_GROWING,
     Code.GATED,
     Code.BACKOFF,
     Code.WRITE_REFUSED,
@@ -191,7 +193,7 @@ class Judge:
     ) -> Explanation:
         never = verdict.never or any(map(lasts, extra))
         blocked = bool(extra or (verdict.refusals and not verdict.nodes))
-        reasons = reasons_of(dict.fromkeys(map(self._discreet, (*extra, *verdict.refusals))), kind.name)
+        reasons = reasons_of(dict.fromkeys(map(self._discreet, (*extra, *verdict.refusals))), sort_of(kind, meta))
         forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
         outcome = "never" if never else "not now" if blocked else "fits"
         return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))

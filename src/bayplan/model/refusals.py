@@ -63,6 +63,7 @@ class Code(StrEnum):
     DEVICE_CLAIM = "DeviceClaim"  # likewise for devices
     TOPOLOGY = "Topology"  # and for racks
     GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods; count: pods of set `where` with which it would
+    NOT_GROWING = "PoolDidNotGrow"  # subject: why; available: the time until which the flavor counts as fixed
     SEARCH_LIMIT = "SearchLimit"  # subject: what was sought; needed: pods; not preemptible if it may never fit
 
     NUMA = "NUMA"  # subject: resource; needed; zones: free in each NUMA node of node `where`; count: nodes
