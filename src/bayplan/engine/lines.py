@@ -99,7 +99,7 @@ class Line:
 
 def _likeness(workload: Workload) -> Hashable:
     sets = tuple(
-        (pod.shape, pod.namespace, pod.volumes, pod.devices, pod.closeness, pod.exclusive, each.terms)
+        (pod.shape, pod.namespace, pod.volumes, pod.devices, pod.closeness, pod.exclusive, pod.footprint, each.terms)
         for each in workload.pod_sets
         for pod in (each.pod,)
     )

@@ -173,6 +173,7 @@ class Search:
         self._allows = allows
         self._contender = world.contender(workload, leaf) if leaf else None
         self._lacks_room = False
+        self._refused = False  # by its namespace, where any pod that ends may help
         self._first_short: Choice | None = None
         self.gave_up = False  # on the choices of flavors, at the last size tried
 
@@ -183,7 +184,7 @@ class Search:
         wanted = self._first_short
         if offer := self._shrunk():
             return offer
-        lack = Lack.QUOTA
+        lack = Lack.QUOTA | Lack.ROOM if self._refused else Lack.QUOTA
         if self._lacks_room:
             related = any(pod_set.pod.shape.affinity or pod_set.pod.shape.spread for pod_set in pod_sets)
             lack |= Lack.ROOM | Lack.PEERS if related else Lack.ROOM
@@ -203,6 +204,14 @@ class Search:
         return offers.get(bisect_left(range(slack + 1), True, key=works))
 
     def _at(self, counts: list[int]) -> Offer | None:
+        """No eviction is for a ResourceQuota's sake, but one that is needed anyway may free enough of it."""
+        if not (refusals := self._world.namespace_quotas.refusals(self._workload, counts)):
+            return self._first_offer(counts)
+        self._refused = True
+        offer = self._first_offer(counts) if self._preempt and all(each.preemptible for each in refusals) else None
+        return None if not offer or offer.immediate else offer
+
+    def _first_offer(self, counts: list[int]) -> Offer | None:
         """The queue's own order decides, and a flavor whose nodes are short counts as one that needs preemption."""
         crowded: list[Choice] = []
         eager = self._leaf is not None and self._leaf.queue.search.stop_at_preempting
@@ -253,6 +262,8 @@ class Search:
             wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
             preemptor = Preemptor(self._world, self._workload, self._contender, choice.usage, wants)
             if found := preemptor.attempt(entitled=self._entitled):
-                return Offer(choice, wants, found.plan, found.victims, found.awaited)
+                gone = {*found.victims, *self._world.leaving.values()}
+                if not self._world.namespace_quotas.refusals(self._workload, counts, gone):
+                    return Offer(choice, wants, found.plan, found.victims, found.awaited)
             self._lacks_room |= preemptor.lacked_nodes
         return None

@@ -35,6 +35,8 @@ class Prospect(NamedTuple):
 def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
     """Whether its smallest size would fit if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
+    if world.namespace_quotas.refusals(workload, counts, None):
+        return Prospect(Chance.NEVER)
     empty, ways = world.room.emptied(), Ways(world, workload, leaf, counts)
     tried, undecided, later = set[Hashable](), list[Choice](), None
     for choice in ways.idle():

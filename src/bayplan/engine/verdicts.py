@@ -51,6 +51,7 @@ def judge(world: World, workload: Workload) -> Verdict:
         found = list(_queued(world, workload, leaf, counts, choice))
     else:
         found = _nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
+    found[:0] = world.namespace_quotas.refusals(workload, counts)
     if (chance is Chance.UNSURE and not choice) or (chance is Chance.POSSIBLE and search.gave_up):
         found.append(Refusal(Code.SEARCH_LIMIT, "flavors", sum(counts), preemptible=chance is Chance.POSSIBLE))
     refusals = [each for each in dict.fromkeys(found) if not (each.moot and replace(each, moot=False) in found)]

@@ -98,7 +98,8 @@ def _core(r: Refusal) -> str:
         case Code.TAINT:
             return f"{nodes(r.count, 'has', 'have')} the taint {r.subject}"
         case Code.NODE_SELECTOR if r.cause == EMPTY_POOL:
-            return f"0 nodes have the flavor's labels {r.subject}{'' if r.moot else ', and no autoscaler is expected to add one'}"
+            fixed = "" if r.moot else ", and no autoscaler is expected to add one"
+            return f"0 nodes have the flavor's labels {r.subject}{fixed}"
         case Code.NODE_SELECTOR:
             return f"{nodes(r.count, 'does', 'do')} not match {r.subject}"
         case Code.RESOURCES:
