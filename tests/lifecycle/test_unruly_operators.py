@@ -215,3 +215,13 @@ def test_a_resource_that_a_webhook_adds_needs_quota_only_if_some_queue_covers_it
     cluster.ray("late", 1, Habits(1, change="device"))
     cluster.play(20)
     assert (cluster.running("ray"), cluster.running("late")) == (2, 0)
+
+
+def test_pods_that_come_without_their_devices_toleration_cost_one_try():
+    cluster = Cluster(nodes=1)
+    cluster.store.patch(kinds.NODE, "n1", {"spec": {"taints": [{"key": jobs.GPU, "effect": "NoSchedule"}]}})
+    cluster.ray("ray", 1, Habits(1))
+    cluster.play(10 * MINUTE)
+    cluster.restart()
+    cluster.play(30 * MINUTE)
+    assert ([each["reason"] for each in cluster.evictions], cluster.admitted()) == (["PodsDoNotFit"], [])

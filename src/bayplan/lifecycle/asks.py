@@ -29,6 +29,7 @@ from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.excess import Tariff
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
+from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.quantity import PODS, Amounts, amounts
 from bayplan.model.queues import Queue
 from bayplan.model.racks import Closeness
@@ -82,6 +83,9 @@ class AskReader:
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
             real, billed = self._as_seen(pod, seen, index, spec) if seen else (pod, pod)
+            if plans and index < len(plans) and plans[index].intolerant:
+                written = tuple(each for each in real.shape.tolerations if not isinstance(each, AssumedToleration))
+                real = replace(real, shape=replace(real.shape, tolerations=written))
             least = min(count, given.min_count or count)
             pod_set = PodSet(given.name, self._with_mates(real, given), count, least, self._charge(billed))
             if expected and (expected[index].most < count or expected[index].apart):

@@ -253,6 +253,8 @@ class QueuedJob(JobState):
         plans: list[SetPlan] = []
         oversized = self.tender.oversized if self.tender else {}
         unused = self.tender.unused if self.tender else Counter[int]()
+        intolerant = {index for index, plan in enumerate(self.stored_plan) if plan.intolerant}
+        intolerant |= self.tender.intolerant if self.tender else set()
         for nodes, pod, template in zip(
             self.context.engine.gang(self.key).plan(),
             [oversized.get(index, pod) for index, pod in enumerate(run.pods)],
@@ -261,7 +263,7 @@ class QueuedJob(JobState):
         ):
             charge = dict(template.shape.requests)
             more = {name: n for name, n in pod.shape.requests if n > charge.get(name, 0)}
-            plans.append(SetPlan(Counter(nodes), more, unused[len(plans)]))
+            plans.append(SetPlan(Counter(nodes), more, unused[len(plans)], len(plans) in intolerant))
         return plans
 
     def _topologies(self, stored: StoredWorkload, written: Mapping[str, TopologyAssignment]) -> dict[str, Json]:

@@ -18,7 +18,9 @@ from bayplan.lifecycle.excess import Tariff
 from bayplan.lifecycle.outbox import Lane, Subject
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.model.clock import MINUTE, SECOND, Millis
+from bayplan.model.node import Effect, Taint, blocking_taint
 from bayplan.model.pod import Pod
+from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.refusals import Code, Refusal
 
 _JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
@@ -51,6 +53,7 @@ class Tender:
         self.templates: Sequence[Pod] = ()  # by pod set
         self.oversized: dict[int, Pod] = {}  # by pod set, a real pod that asks for more than it is charged
         self.unused: Counter[int] = Counter()  # by pod set, the seats given back since nobody made their pods
+        self.intolerant: set[int] = set()  # pod sets that lack room, and a toleration that they were assumed to get
         self._present = 0
         self._placed: list[TrackedPod] = []
         self._newest: Millis = 0  # when the youngest of its bound pods was created
@@ -135,6 +138,13 @@ class Tender:
         for (pod, _), node in zip(arrivals, nodes or (), strict=False):
             pod.bind(node)
             self.started = True
+        for _, each in arrivals if nodes is None else ():
+            given = self.templates[each.pod_set].shape.tolerations
+            assumed = (
+                Taint(one.key or "", "", Effect.NO_SCHEDULE) for one in given if isinstance(one, AssumedToleration)
+            )
+            if blocking_taint(tuple(assumed), each.pod.shape.tolerations):
+                self.intolerant.add(each.pod_set)
         return nodes is not None
 
     def within(self, run: Run, counts: Sequence[int]) -> bool:

@@ -4,6 +4,7 @@
 
 `requests` is there only when real pods asked for more than their template, in millicores and whole units. `unused`
 counts the seats that were given back, since the job runs well and nobody made their pods.
+`intolerant` says that real pods came without the tolerations that a cluster is assumed to add for their devices.
 """
 
 from collections import Counter
@@ -12,6 +13,7 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bayplan.formats.kueue.workloads import MOST_PODS
 from bayplan.model.quantity import LARGEST
@@ -25,10 +27,10 @@ class SetPlan(Struct, frozen=True, omit_defaults=True):
     nodes: dict[str, Annotated[int, msgspec.Meta(ge=1, le=MOST_PODS)]] = {}
     requests: dict[str, Annotated[int, msgspec.Meta(ge=0, le=LARGEST)]] = {}
     unused: Annotated[int, msgspec.Meta(ge=0, le=MOST_PODS)] = 0
+    intolerant: bool = False
 
     def covers(self, other: "SetPlan") -> bool:
-        same = (self.requests, self.unused) == (other.requests, other.unused)
-        return same and Counter(other.nodes) <= Counter(self.nodes)
+        return replace(self, nodes=other.nodes) == other and Counter(other.nodes) <= Counter(self.nodes)
 
 
 class _Plan(Struct, rename="camel"):
@@ -40,7 +42,7 @@ def spell_plan(plans: Sequence[SetPlan]) -> str:
     """One too long to store loses its nodes: a restart then plans afresh for the pods that are not yet bound."""
     text = msgspec.json.encode(_Plan(1, plans))
     if len(text) > _LONGEST:
-        text = msgspec.json.encode(_Plan(1, [SetPlan({}, plan.requests, plan.unused) for plan in plans]))
+        text = msgspec.json.encode(_Plan(1, [replace(plan, nodes={}) for plan in plans]))
     return text.decode()
 
 
