@@ -18,6 +18,7 @@ from bayplan.formats.kueue.checks import read_check
 from bayplan.formats.kueue.workloads import read_workload
 from bayplan.formats.meta import Encoded, Kind, Object, decode
 from bayplan.formats.nodes import NodeObject, node_of
+from bayplan.formats.pod_admission.resource_quotas import read_resource_quota
 from bayplan.formats.pod_facts import read_pod
 from bayplan.formats.racks.topologies import read_topology
 from bayplan.formats.volumes import catalog as volumes
@@ -29,6 +30,7 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.PRIORITY_CLASS: partial(decode, into=PriorityClassObject),
     kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),
     kinds.LIMIT_RANGE: partial(decode, into=LimitRangeObject),
+    kinds.RESOURCE_QUOTA: read_resource_quota,
     kinds.DISRUPTION_BUDGET: read_guard,
     kinds.NODE: lambda data: node_of(decode(data, NodeObject)),
     kinds.NODE_TOPOLOGY: read_report,

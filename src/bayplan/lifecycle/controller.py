@@ -110,6 +110,8 @@ class Controller:
                     self._sync(subject)
             for subject in jobs:
                 self._sync(subject)
+                if isinstance(subject, QueuedJob):
+                    self.intake.quota_usage.count(subject)
         if applications.hierarchy.changed:
             self.engine.set_layout(replace(self.engine.world.layout, chartered=applications.hierarchy.layout()))
         while self.registry.rejections:

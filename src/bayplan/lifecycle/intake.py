@@ -14,6 +14,7 @@ from bayplan.formats.kueue.workloads import WithStatus
 from bayplan.formats.meta import Encoded, Kind, Meta, Wire, decode
 from bayplan.formats.pod_salvage import salvage_pod
 from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.namespace_quotas import QuotaUsage
 from bayplan.lifecycle.queues import Declared, Queues
 from bayplan.lifecycle.registry import Registry
 from bayplan.lifecycle.statuses import Statuses
@@ -40,6 +41,7 @@ class Intake:
         self._registry = registry
         self._queues = queues
         self._statuses = statuses
+        self.quota_usage = QuotaUsage(context, registry)
         self._known: dict[Kind, dict[str, tuple[str, int]]] = {kind: {} for kind in READERS}  # uid and version, by key
         self._listed: dict[Kind, set[str]] = {}  # what a list that is under way has shown
         self._ahead: dict[Kind, set[str]] = {kind: set() for kind in READERS}  # known from a reply, not yet watched
@@ -100,6 +102,7 @@ class Intake:
             self._declare(kind, key, Declared(decode(data, WithStatus), value))
         elif kind is kinds.POD:
             self._registry.put_pod(identity.uid, value, data)
+            self.quota_usage.put_pod(identity.namespace, identity.uid, value)
         else:
             self._put(kind, key, identity.uid, value)
 
@@ -146,6 +149,9 @@ class Intake:
         context, engine = self._context, self._context.engine
         if kind is kinds.POD:
             self._registry.put_pod(uid, None)
+            self.quota_usage.put_pod(key.partition("/")[0], uid, None)
+        elif kind is kinds.RESOURCE_QUOTA:
+            self.quota_usage.put_quota(key, value)
         elif kind in PARENT_KINDS:
             self._registry.groups.put_parent(kind, key, value)
         elif kind in JOB_KINDS:
