@@ -8,7 +8,7 @@ from tests.live.site import CONTROLLERS, Site
 from tests.support.controlplane import ControlPlane
 from tests.support.kubelets import Kubelets
 from tests.support.proxy import Proxy
-from tests.support.scheduler import bayplan
+from tests.support.scheduler import own_crds
 
 KUEUE_CRDS = Path(__file__).parents[3] / "shared" / "data" / "kueue-crds"
 
@@ -42,7 +42,7 @@ def _site(plane, folder):
 
 @pytest.fixture(scope="package")
 def cluster():
-    with _cluster(bayplan("manifests", "--crds")) as plane:
+    with _cluster(own_crds()) as plane:
         yield plane
 
 
@@ -65,7 +65,7 @@ def site_with_kueue_crds(tmp_path):
 def site_with_every_dra_feature(tmp_path):
     gates = ("DeviceTaints", "PartitionableDevices", "ConsumableCapacity", "ExtendedResource")
     flags = f"--feature-gates={','.join(f'DRA{gate}=true' for gate in gates)}", "--runtime-config=api/all=true"
-    with _cluster(bayplan("manifests", "--crds"), *flags) as plane, _site(plane, tmp_path) as site:
+    with _cluster(own_crds(), *flags) as plane, _site(plane, tmp_path) as site:
         yield site
 
 

@@ -1,4 +1,10 @@
-"""One test's view of a cluster: its own namespace, and a scheduler behind a proxy."""
+"""One test's view of a cluster: its own namespace, and a scheduler behind a proxy.
+
+Watches of different kinds are not in step, so a scheduler can see a pod before a node that was created earlier. Here
+`create`, `patch` and `delete` return once the change has been sent to the scheduler, which so sees them in the test's
+order. To test another order, use `proxy.silence_watches`. What the scheduler writes or serves in return is only
+eventually true: read it with `until` or `until_equal`.
+"""
 
 import contextlib
 import json
@@ -76,10 +82,37 @@ class Site:
                 self._create(body["kind"], body)
 
     def _create(self, kind, body):
-        name = self.plane.api("POST", self.path(kind), body)["metadata"]["name"]
-        # Jobs of one second that a scheduler finds at its start are in the order in which they were last written.
-        if kind == "Job" and not self.scheduler.process:
+        def created():
+            try:
+                return self._write("POST", kind, self.path(kind), body)
+            except ApiError as error:
+                if "no PriorityClass with name" not in str(error):  # admission has a watch of its own
+                    raise
+
+        name = wait_until(created, "the API server to know the PriorityClass")["metadata"]["name"]
+        # Jobs of one second that a scheduler finds in a list are in the order in which they were last written.
+        if kind == "Job" and "managedBy" not in body["spec"] and not self._watches_jobs():
             wait_until(lambda: self.get(kind, name)["status"], "the job controller", interval=0.01)
+
+    def _watches_jobs(self):
+        watches = (each for each in self.proxy.requests if each.is_watch and each.succeeded and not each.over)
+        return self.scheduler.process and any(each.path.endswith("/jobs") for each in watches)
+
+    def _write(self, method, kind, path, body):
+        stored = self.plane.api(method, path, body)
+        self._until_sent(kind, stored)
+        return stored
+
+    def _until_sent(self, kind, stored):
+        written = time.monotonic()
+        collections = {self.path(kind), self.path(kind).replace(f"/namespaces/{self.namespace}", "")}
+
+        def sent():
+            process, since = self.scheduler.process, self.scheduler.started_at
+            alive = process and process.poll() is None
+            return not (alive and self.proxy.is_behind(collections, stored, since=since, written=written))
+
+        wait_until(sent, f"the scheduler to be sent a change to a {kind}", interval=0.005)
 
     def get(self, kind, name):
         return self.plane.api("GET", self.path(kind, name))
@@ -88,10 +121,10 @@ class Site:
         return self.plane.api("GET", self.path(kind))["items"]
 
     def patch(self, kind, name, **fields):
-        self.plane.api("PATCH", self.path(kind, name) + ("/status" if "status" in fields else ""), fields)
+        self._write("PATCH", kind, self.path(kind, name) + ("/status" if "status" in fields else ""), fields)
 
     def delete(self, kind, name, **options):
-        self.plane.api("DELETE", self.path(kind, name), {"propagationPolicy": "Background"} | options)
+        self._write("DELETE", kind, self.path(kind, name), {"propagationPolicy": "Background"} | options)
 
     def workload(self, job):
         """Empty until the Job has one."""
@@ -146,15 +179,26 @@ class Site:
         def described():
             return f"{what() if what else predicate}\n{self._state()}"
 
-        return wait_until(attempt, described, interval=0.1, progress=lambda: self.scheduler.starts)
+        found = wait_until(attempt, described, interval=0.1, progress=lambda: self.scheduler.starts)
+        # A write can be read from the API server before the proxy has noted its answer and passed it on.
+        writes = self.proxy.writes
+        wait_until(lambda: all(write.over for write in writes), "the answers to writes", interval=0.005)
+        return found
+
+    def until_equal(self, read, expected):
+        self.until(lambda: read() == expected, lambda: f"{expected!r}, but got {read()!r}")
+
+    def until_seen(self, kind):
+        """The scheduler has been sent these objects as they are now, whoever wrote them."""
+        for each in self.all(kind):
+            self._until_sent(kind, each | {"kind": kind})
 
     def until_running(self, job, pods):
         self.until(lambda: [pod["status"]["phase"] for pod in self.pods(job)] == ["Running"] * pods)
         return self.nodes_of(job)
 
     def until_waiting(self, job, code):
-        self.until(lambda: self.reason(job).startswith(f"{code}:"))
-        return self.reason(job)
+        return self.until(lambda: (reason := self.reason(job)).startswith(f"{code}:") and reason, lambda: code)
 
     def until_sound(self):
         """Whole gangs only, nothing overcommitted, and true counts."""

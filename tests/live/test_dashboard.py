@@ -86,15 +86,14 @@ def test_own_metrics_and_all_that_the_alerts_and_panels_name(site, port):
         found = (each for each in samples() if each.name == name and labels.items() <= each.labels.items())
         return sum(each.value for each in found)
 
+    def held():
+        return reading("bayplan_holds"), reading("bayplan_held_nodes"), reading("bayplan_held_resources", **gpus)
+
+    gpus = {"resource": jobs.GPU}
     site.until(lambda: reading("bayplan_time_to_bind_seconds_count") == 1)
-    held = [
-        reading("bayplan_holds"),
-        reading("bayplan_held_nodes"),
-        reading("bayplan_held_resources", resource=jobs.GPU),
-    ]
-    assert held == [1, 2, 4]
+    site.until_equal(held, (1, 2, 4))
     assert reading("bayplan_cycle_duration_seconds_count") > 0
-    assert reading("bayplan_longest_wait_seconds", cluster_queue="team") > 0
+    site.until(lambda: reading("bayplan_longest_wait_seconds", cluster_queue="team") > 0)
 
     rejected = {"phase": "Failed", "reason": "TopologyAffinityError"}
     site.patch("Pod", site.pods("first")[0]["metadata"]["name"], status=rejected)
@@ -105,4 +104,4 @@ def test_own_metrics_and_all_that_the_alerts_and_panels_name(site, port):
     json.loads(panels := (DEPLOY / "grafana.json").read_text())
     named = set(re.findall(r"\b(?:bayplan|kueue)_\w+", panels + (DEPLOY / "alerts.yaml").read_text()))
     assert "bayplan_leader" in named
-    assert named <= {sample.name for sample in samples()}
+    site.until_equal(lambda: named - {sample.name for sample in samples()}, set())

@@ -91,7 +91,8 @@ def test_a_leader_that_was_stopped_past_its_deadline_writes_nothing_more(site, s
     second.proxy.before.append(stop_at_the_binding)
     second.proxy.answer(429, when=lambda request: request.path.endswith("/binding"), times=None)
     second.start(jobs.kueue_configuration(leaderElection={"leaseDuration": "5s", "renewDeadline": "4s"}))
-    site.until(lambda: stopped)
+    # A stall of the machine can cost it so short a lease before it gets that far.
+    site.until(lambda: stopped or (second.process.poll() is not None and second.start()))
     site.scheduler.start(jobs.kueue_configuration(leaderElection=PATIENT))
     site.until(lambda: site.node_of("lone"))
 

@@ -9,7 +9,7 @@ from tests.live.site import CONTROLLERS
 from tests.support.checks import check_for, encoded, inline_cluster, installed, kubeconfig, kueue_path
 from tests.support.jobs import flavor, job, kueue_configuration, nodes, queue
 from tests.support.queues import manifest
-from tests.support.scheduler import bayplan, condition, holds
+from tests.support.scheduler import condition, holds, own_crds
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 SECRETS = "/api/v1/namespaces/bayplan-system/secrets"
@@ -18,7 +18,7 @@ NAMES = ("east", "west")
 
 @pytest.fixture
 def workers(site, tmp_path):
-    crds, found = bayplan("manifests", "--crds"), {}
+    crds, found = own_crds(), {}
     with ExitStack() as stack:
         for name in NAMES:
             (folder := tmp_path / name).mkdir()

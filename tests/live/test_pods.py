@@ -34,8 +34,7 @@ def until_told(site, pod, code):
         found = (each for each in site.all("Pod") if each["metadata"]["name"] == pod)
         return condition(next(found, {}), "PodScheduled").get("message", "")
 
-    site.until(lambda: message().startswith(f"{code}:"))
-    return message()
+    return site.until(lambda: (told := message()).startswith(f"{code}:") and told, message)
 
 
 def until_used(site, gpus):
@@ -85,7 +84,7 @@ def test_a_plain_pod_waits_for_quota_is_preempted_and_finishes(site):
     site.until(lambda: list(running(site)) == ["vip"])
     site.kubelets.finish(site.namespace, "vip")
     site.until(lambda: list(running(site)) == ["second"])
-    assert condition(site.workload("vip"), "Finished")["reason"] == "Succeeded"
+    site.until_equal(lambda: condition(site.workload("vip"), "Finished").get("reason"), "Succeeded")
     site.delete("Pod", "second")
     until_used(site, 0)
 
@@ -104,7 +103,7 @@ def test_a_group_starts_whole_keeps_its_seats_and_frees_them_as_it_ends(site):
     site.fail(pods["w1"])
     site.create(member("w3", 3))
     assert until_running(site, 1, "w3")["w3"]["spec"]["nodeName"] == pods["w1"]["spec"]["nodeName"]
-    assert "w3" in [owner["name"] for owner in site.get("Workload", "group")["metadata"]["ownerReferences"]]
+    site.until(lambda: "w3" in [each["name"] for each in site.get("Workload", "group")["metadata"]["ownerReferences"]])
     site.create(member("excess", 3))
     until_told(site, "excess", "NoSeat")
 

@@ -1,5 +1,5 @@
 from tests.support import jobs
-from tests.support.scheduler import bayplan
+from tests.support.scheduler import own_crds
 
 
 def test_changes_missed_on_a_cut_or_expired_watch_are_caught_up(site):
@@ -32,7 +32,7 @@ def test_crds_may_come_after_the_start_and_the_api_server_may_restart(site_witho
     site.create(jobs.nodes(3), jobs.pod("lone"), jobs.job("early"))
     site.scheduler.start()
     site.until(lambda: site.node_of("lone"))
-    site.plane.install_crds(bayplan("manifests", "--crds"))
+    site.plane.install_crds(own_crds())
     site.create(jobs.flavor(), jobs.queue())
     site.until_running("early", 1)
 

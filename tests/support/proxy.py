@@ -15,6 +15,7 @@ import asyncio
 import contextlib
 import json
 import math
+import re
 import ssl
 import threading
 import time
@@ -30,6 +31,7 @@ from tests.support.controlplane import ControlPlane, write_kubeconfig
 DROP = object()
 _REASONS = {409: "Conflict", 410: "Expired", 500: "InternalError", 504: "Timeout"}
 _FORWARDED = ("Authorization", "Accept", "Content-Type", "User-Agent")
+_VERSION = re.compile(rb'"resourceVersion":"(\d+)"')
 
 
 @dataclass
@@ -41,6 +43,10 @@ class Request:
     headers: dict[str, str] = field(repr=False)
     at: float = field(default_factory=time.monotonic)
     status: int | None = None  # the API server's own answer: None if the request never reached it
+    over: bool = False  # the proxy and its hooks have done with it
+    silenced: bool = False
+    version: int = 0  # of a watch: the client has been sent every change up to this resource version
+    deletions: bytes = field(default=b"", repr=False)  # and these DELETED events
 
     @property
     def is_write(self) -> bool:
@@ -57,6 +63,10 @@ class Request:
     @property
     def json(self):
         return json.loads(self.body)
+
+    def note_sent(self, events: bytes) -> None:
+        self.version = max([self.version, *map(int, _VERSION.findall(events))])
+        self.deletions += b"".join(line for line in events.split(b"\n") if line.startswith(b'{"type":"DELETED"'))
 
 
 @dataclass
@@ -95,7 +105,6 @@ class Proxy:
         self.requests: list[Request] = []
         self._plane = plane
         self._watches: dict[asyncio.Task, Request] = {}
-        self._silent: set[asyncio.Task] = set()
         self._last_words: dict[asyncio.Task, bytes] = {}
         self._failures: list[Exception] = []
         self._loop = asyncio.new_event_loop()
@@ -124,6 +133,29 @@ class Proxy:
     @property
     def open_watches(self) -> int:
         return len(self._watches)
+
+    def is_behind(self, collections, stored: dict, *, since: float, written: float) -> bool:
+        """Whether a client that began at `since` follows one of these paths, and has yet to be sent a change.
+
+        `stored` is the API server's answer to a write that had ended by `written`.
+        """
+        reads = [
+            each
+            for each in self.requests
+            if each.path in collections and not each.is_write and each.at > since
+            if not each.query.keys() & {"labelSelector", "fieldSelector"}
+        ]
+
+        def carried(read):
+            if not read.is_watch:
+                return read.at > written
+            if stored["kind"] == "Status":
+                return stored["details"]["uid"].encode() in read.deletions
+            return read.version >= int(stored["metadata"]["resourceVersion"])
+
+        # Between a list and its watch, or between two watches, none is open.
+        following = [each for each in reads if not each.over] or [each for each in reads[-1:] if each.succeeded]
+        return any(not each.silenced for each in following) and not any(map(carried, reads))
 
     def answer(self, status: int, *, when=None, times: int | None = 1, retry_after=None, **fields) -> Rule:
         """Refuse requests without forwarding them. `fields` go to `failure`."""
@@ -171,7 +203,8 @@ class Proxy:
         return len(tasks)
 
     async def _silence(self, when) -> None:
-        self._silent.update(self._matching(when))
+        for task in self._matching(when):
+            self._watches[task].silenced = True
 
     async def _start(self) -> int:
         upstream = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=self._plane.ca), limit=0)
@@ -199,7 +232,14 @@ class Proxy:
     async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         headers = {name: incoming.headers[name] for name in _FORWARDED if name in incoming.headers}
         request = Request(incoming.method, incoming.path, dict(incoming.query), await incoming.content.read(), headers)
+        request.version = int(request.query.get("resourceVersion") or 0)
         self.requests.append(request)
+        try:
+            return await self._respond(incoming, request)
+        finally:
+            request.over = True
+
+    async def _respond(self, incoming: web.BaseRequest, request: Request) -> web.StreamResponse:
         verdict = self._verdict(self.before, request)
         if verdict is None:
             try:
@@ -238,9 +278,10 @@ class Proxy:
                 await stream.prepare(incoming)
                 async for chunk in answer.content.iter_any():
                     events, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
-                    if events and task not in self._silent:
+                    if events and not request.silenced:
                         await stream.write(events + newline)
-                if task not in self._silent:
+                        request.note_sent(events)
+                if not request.silenced:
                     return stream
                 await asyncio.Event().wait()
             if last_words := self._last_words.get(task):
@@ -249,5 +290,4 @@ class Proxy:
             return DROP
         finally:
             del self._watches[task]
-            self._silent.discard(task)
             self._last_words.pop(task, None)

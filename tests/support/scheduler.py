@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 from bayplan.model.quantity import exact
@@ -17,10 +19,15 @@ def bayplan(*arguments, stdin=None):
     return subprocess.run([BAYPLAN, *arguments], input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+@cache
+def own_crds():
+    return bayplan("manifests", "--crds")
+
+
 class Scheduler:
     def __init__(self, kubeconfig, folder):
         self.process = None
-        self.starts = 0
+        self.starts, self.started_at = 0, 0.0
         self._kubeconfig = kubeconfig
         self._config, self._log = folder / "config.yaml", folder / "bayplan.log"
         self._log.touch()
@@ -30,7 +37,7 @@ class Scheduler:
         """With no configuration, that of the last start."""
         if configuration:
             self._config.write_text("\n---\n".join(map(json.dumps, configuration)))
-        self.starts += 1
+        self.starts, self.started_at = self.starts + 1, time.monotonic()
         options = ["--config", self._config] if self._config.exists() else []
         with self._log.open("ab") as log:
             command = [BAYPLAN, "run", "--validate", "--kubeconfig", self._kubeconfig, *options]

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from bayplan.formats.documents import parse_documents
 from tests.support import jobs
 from tests.support.controlplane import Authority, ControlPlane, free_port, wait_until, write_kubeconfig
-from tests.support.scheduler import BAYPLAN, Scheduler, bayplan, holds
+from tests.support.scheduler import BAYPLAN, Scheduler, bayplan, holds, own_crds
 from tests.support.tenants import SEEING, account
 from tests.support.web import get
 
@@ -33,7 +33,7 @@ class Served:
     def __init__(self, plane, front, folder):
         self.plane, self.front = plane, front
         self.health, self.metrics, self.visibility = free_port(), free_port(), free_port()
-        plane.install_crds(bayplan("manifests", "--crds"))
+        plane.install_crds(own_crds())
         printed = parse_documents(bayplan("manifests", "--external", "--visibility").encode(), "manifests")
         objects = [each.body for each in printed if each.body["kind"] != "CustomResourceDefinition"]
         for body in objects:  # no pod runs here, so the Service leads to the process
@@ -230,7 +230,7 @@ def test_metrics_after_an_admission_a_preemption_and_a_finish(served):
     assert reading("kueue_local_queue_admitted_workloads_total", name="own", namespace="default") == 1
     assert reading("kueue_admission_wait_time_seconds_count", **ours) == 1
     assert reading("kueue_admission_attempts_total", result="success") == 1
-    assert reading("kueue_pending_workloads", cluster_queue="shared", status="inadmissible") == 4
+    served.until(lambda: reading("kueue_pending_workloads", cluster_queue="shared", status="inadmissible") == 4)
 
     plane.api("POST", workloads, workload("high", "own", priority=5))
     served.until(lambda: reading("kueue_evicted_workloads_total", **ours, reason="Preempted") == 1)
@@ -243,10 +243,8 @@ def test_metrics_after_an_admission_a_preemption_and_a_finish(served):
     finished = conditions[0] | {"type": "Finished", "status": "True", "reason": "Succeeded"}
     plane.api("PATCH", f"{workloads}/high/status", {"status": {"conditions": [*conditions, finished]}})
     served.until(lambda: reading("kueue_finished_workloads_total", **ours) == 1)
-    assert reading("kueue_finished_workloads", **ours) == 1
-    assert (
-        reading("kueue_admitted_active_workloads", **ours) == reading("kueue_cluster_queue_resource_usage", **ours) == 0
-    )
+    gauges = "kueue_finished_workloads", "kueue_admitted_active_workloads", "kueue_cluster_queue_resource_usage"
+    served.until(lambda: [reading(name, **ours) for name in gauges] == [1, 0, 0])
 
     plane.api("DELETE", f"{KUEUE}/clusterqueues/own")
     served.until(lambda: reading("kueue_admitted_workloads_total", **ours) is None)

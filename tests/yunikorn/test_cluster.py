@@ -55,6 +55,7 @@ def test_a_spark_gang_holds_room_for_its_executors_and_a_restart_keeps_each_pods
 
     site.create([pod(f"executor-{index}", "none", "spark", task_group_name="executor") for index in (1, 2)])
     site.until(lambda: placed(site) == {"driver", "one", "executor-1", "executor-2"})
+    site.until_seen("Pod")
     spark = stage.of_partition("application/spark")
     assert (spark["applicationState"], spark["queueName"]) == ("Running", "root.a")
     assert site.get("Pod", "executor-1")["metadata"]["annotations"]["bayplan.dev/application-queue"] == "root.a"
@@ -151,7 +152,7 @@ def test_a_queue_takes_back_its_guarantee_and_a_hard_gang_that_times_out_fails(s
     site.until(lambda: len(placed(site)) == 2)
     site.create(pod("sure", "p.b"))
     site.until(lambda: "sure" in placed(site))
-    assert len(placed(site) & {"a1", "a2"}) == 1
+    site.until_equal(lambda: len(placed(site) & {"a1", "a2"}), 1)  # the victim ends before it is removed
 
     site.create(pod("hard", "c", task_group_name="all", **gang_marks("Hard", timeout=1, all=7)))
     site.until(lambda: site.get("Pod", "hard")["status"]["phase"] == "Failed")
@@ -202,10 +203,12 @@ def test_the_rest_api_the_metrics_and_the_listing_tell_the_same_story(stage, sit
     stage.configure(given := config(tree, placementrules=rules, data=trusting, preemption={"enabled": False}))
     stage.start(site)
     sues = [pod(f"s{index}", "team.a", "etl", user="sue", groups=["ml"]) for index in range(3)]
-    site.create(jobs.nodes(2), sues, pod("lost", "team.a", user="bob"))
-    site.until(
-        lambda: len(placed(site)) == 2 and why(site, "lost") and any(why(site, f"s{index}") for index in range(3))
-    )
+    site.create(sues, pod("lost", "team.a", user="bob"))
+    site.until(lambda: all(why(site, name) for name in ("lost", "s0", "s1", "s2")))
+    site.create(jobs.nodes(2))  # so the reason of the pod that still waits has to be rewritten
+    site.until(lambda: len(placed(site)) == 2 and any("user sue" in why(site, f"s{index}") for index in range(3)))
+    site.until(lambda: sum(each["status"]["phase"] == "Running" for each in site.all("Pod")) == 2)
+    site.until_seen("Pod")
 
     assert stage.ask("clusters")[0]["partition"] == "default"
     (partition,) = stage.ask("partitions")
