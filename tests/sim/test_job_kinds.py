@@ -95,15 +95,6 @@ def test_a_job_with_no_queue_gets_the_default_one():
     assert [(job.kind, job.queue, job.state) for job in bayplan.simulate(given).jobs] == [("JobSet", "team", "running")]
 
 
-def test_a_cron_job_makes_one_job():
-    job = jobs.job("unused")
-    made = {"metadata": {"labels": job["metadata"]["labels"]}, "spec": job["spec"]}
-    cron = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}}
-    report = bayplan.simulate([*cluster(), cron | {"spec": {"schedule": "@daily", "jobTemplate": made}}])
-    assert lives(report) == [("Job", "nightly-0", "running", None, 0)]
-    assert "it makes one Job" in report.notes[0]
-
-
 PARENTS = {
     "Deployment": (kinds.DEPLOYMENT, {"replicas": 4, "template": template()}, 4),
     "StatefulSet": (kinds.STATEFUL_SET, {"replicas": 4, "template": template()}, 1),

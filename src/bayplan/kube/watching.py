@@ -78,6 +78,10 @@ def _parsed(decode: Callable[[bytes | Raw], T], data: bytes | Raw) -> T:
         raise ApiError(0, "Malformed", f"the answer is not what a Kubernetes API server sends: {error}") from None
 
 
+def _selecting(kind: Kind) -> dict[str, str]:
+    return {"fieldSelector": kind.selector} if kind.selector else {}
+
+
 async def list_all(
     client: Client, kind: Kind, params: Mapping[str, str] | None = None, namespace: str = ""
 ) -> AsyncGenerator[tuple[list[Raw], str], None]:
@@ -85,7 +89,7 @@ async def list_all(
 
     If the snapshot expires midway, the list starts again: when the version changes, forget the earlier pages.
     """
-    path, paged = kind.path(namespace), {"limit": str(PAGE_SIZE), **(params or {})}
+    path, paged = kind.path(namespace), {"limit": str(PAGE_SIZE), **_selecting(kind), **(params or {})}
     if "metadata.namespace=" in paged.get("fieldSelector", ""):
         paged["limit"] = "0"  # with this selector, the second page from 1.34 starts at the wrong place
     data = await client.send("GET", path, params=paged)
@@ -146,7 +150,7 @@ class Follower:
         self._client = client
         self._kind = kind
         self._sink = sink
-        self._params = dict(params or {})
+        self._params = _selecting(kind) | dict(params or {})
         self.version = since  # the sink has everything up to here; empty when a list is due
         self._served = True
         self._failures = 0  # tries since a watch last worked

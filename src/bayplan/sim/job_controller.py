@@ -153,9 +153,9 @@ class JobController:
         for _ in range(count):
             while f"{meta['namespace']}/{meta['name']}-{serial}" in self._store.objects[kinds.POD]:
                 serial += 1
-            self._store.create(
-                kinds.POD, model | {"metadata": model["metadata"] | {"name": f"{meta['name']}-{serial}"}}
-            )
+            pod = model | {"metadata": model["metadata"] | {"name": f"{meta['name']}-{serial}"}}
+            if not self._store.submit_pod(pod, partial(self._wake, key_of(job))):
+                return
 
     def _finish(self, key: str, failure: str | None = None) -> None:
         store = self._store

@@ -154,7 +154,7 @@ class Operators:
                 ranks = (rank for rank in count() if rank not in taken)
                 self._make_pods(body, job, progress, pod_set, islice(ranks, due - len(pods)))
                 pods = self._pods(progress, name)
-            tally = Tally(len(pods), all(map(is_running, pods)))
+            tally = Tally(len(pods), len(pods) >= due and all(map(is_running, pods)))
             if isinstance(job, RunByJobSet):
                 jobs = job.replicated(self._related)
                 replicas, empty = jobs.jobs[name].replicas, not pod_set.count and jobs.is_due(name)
@@ -212,7 +212,9 @@ class Operators:
                     model["status"] = {"phase": "Running", "startTime": spell_time(self._store.now)}
             names = (f"{meta['name']}-{pod_set.name}-{serial}" for serial in progress.serials)
             name = next(name for name in names if f"{meta['namespace']}/{name}" not in self._store.objects[kinds.POD])
-            self._store.create(kinds.POD, merged(model, {"metadata": marks | {"name": name}}))
+            retry = partial(self._wake, (job.kind, key_of(body)))
+            if not self._store.submit_pod(merged(model, {"metadata": marks | {"name": name}}), retry):
+                return
 
     def _finish(self, name: _Name, failure: str | None = None) -> None:
         store, progress = self._store, self._progress[name]

@@ -139,7 +139,7 @@ class Parents:
                     "metadata": own,
                     "spec": self._claimed(body, own, template["spec"]),
                 }
-                self._store.create(kinds.POD, admit_pod(mark_pod(pod, body), self._defaults))
+                self._store.submit_pod(admit_pod(mark_pod(pod, body), self._defaults), partial(self._wake, parent))
 
     def _count_available(self, parent: _Name, body: Json) -> int:
         """It also puts that in the status, and comes back when the next pod will have been ready for long enough."""

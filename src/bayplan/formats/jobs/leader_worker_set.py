@@ -122,9 +122,9 @@ class LeaderGroup(Replicas):
         return int(index) - (pod_set.name == "worker") if index.isdecimal() else None
 
     def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
-        """Workers follow their leader by a node selector, which before it has a node is the same as its affinity."""
         template = made.labelled(pod_set.template, pod_set.count, lambda rank: self.pod_labels(pod_set, rank, related))
-        if whole := _group_domain(self._parent, self.index, pod_set.count):
+        whole = _group_domain(self._parent, self.index, pod_set.count)
+        if whole and whole != self.exclusive(pod_set, related):  # that speaks for the subgroups
             template = made.in_own_domain(template, whole, 0)
         return msgspec.json.encode(template)
 
