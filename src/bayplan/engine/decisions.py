@@ -15,7 +15,10 @@ class Admit(Struct, frozen=True):
 
 
 class Preempt(Struct, frozen=True):
-    """The victims keep what they hold until the driver says that they have gone. Then comes the workload's `Admit`."""
+    """The victims keep what they hold until the driver says that they have gone. Then comes the workload's `Admit`.
+
+    A gang that is being repaired is admitted already. A victim whose key is in `World.parts` gives up only that part.
+    """
 
     workload: Workload
     admission: Admission

@@ -1,7 +1,7 @@
 """The engine's face: facts go in, decisions come out."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from bayplan.engine.cycle import Round
 from bayplan.engine.decisions import Admit, Decision, Preempt
@@ -10,9 +10,12 @@ from bayplan.engine.holds import Holds
 from bayplan.engine.kubelets import Kubelets
 from bayplan.engine.lines import ANYTHING, Group, Lines
 from bayplan.engine.offers import Lack, Offer, Search
+from bayplan.engine.placeholders import is_placeholder
 from bayplan.engine.promises import check_admission, check_books
+from bayplan.engine.repair import Repair, keep_room, let_room_go, room_for_the_rest
 from bayplan.engine.room import Room, Seat
-from bayplan.engine.runs import Phase, Run
+from bayplan.engine.runs import Part, Phase, Run, job_key
+from bayplan.engine.shrinking import hand_over, part_of, split_off
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import Layout, World
 from bayplan.model.clock import Millis
@@ -20,7 +23,7 @@ from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Admission, Workload
+from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.devices.books import Devices
 from bayplan.placement.volumes.books import Volumes
@@ -35,6 +38,7 @@ class Engine:
         self.lines = Lines(world)
         self.holds = Holds(world, self.lines)
         self.claims: dict[str, tuple[Offer, list[Run]]] = {}  # preemptors, and whom they wait for
+        self.repairs: dict[str, Repair] = {}  # the gangs that wait for their victims to go
         self.shaken: dict[str, None] = {}  # gangs whose seats may no longer be good; the driver takes these
         self.tried: dict[Group, None] = {}  # groups whose reason for waiting may be new; the driver takes these
         self.ended: deque[tuple[Run, Millis]] = deque(maxlen=MOST_ENDED)  # for people: no decision reads it
@@ -54,6 +58,7 @@ class Engine:
         runs = twin.world.runs
         for key, (offer, awaited) in self.claims.items():
             twin.claims[key] = (offer, [runs[run.workload.key] for run in awaited if self._present(run)])
+        twin.repairs = dict(self.repairs)
         twin._entitled, twin._freed = set(self._entitled), True
         return twin
 
@@ -65,6 +70,7 @@ class Engine:
 
     def remove_node(self, name: str) -> None:
         self.world.room.set_node(name, None)
+        self.world.unqueued.forget(name)
         self._node_changed(name)
 
     def restocked(self, nodes: Iterable[str] = ()) -> None:
@@ -136,6 +142,11 @@ class Engine:
     def resume(self, workload: Workload, admission: Admission, counts: tuple[int, ...], *, leaving: bool) -> Run:
         """The cluster says that it is admitted and needs `counts` pods. Its seats stay as they are."""
         world, key = self.world, workload.key
+        if part := world.parts.get(key):
+            if leaving or all(count <= kept for count, kept in zip(counts, part.kept, strict=True)):
+                self.cancel_shrinking(key)
+            else:
+                counts = tuple(map(min, counts, part.kept))
         run = Run(workload, admission, (), Phase.LEAVING if leaving else Phase.RUNNING)
         run.counts, run.usage = counts, admission.usage(counts)
         if old := world.runs.get(key):
@@ -152,9 +163,43 @@ class Engine:
         else:
             run.pods = world.pods_of(workload, admission)
             self.lines.remove(key)
+            if workload.foreign and is_placeholder(workload):
+                self._note_retaking(key)
         world.add(run)
         self.lines.started(workload)
+        if leaving and self.repairs:
+            self._end_repair(key)
         return run
+
+    def set_floors(self, key: str, floors: tuple[int, ...] | None) -> None:
+        """By pod set, the fewest pods that an elastic job runs on with. None: it is evicted whole."""
+        if floors is None:
+            self.world.floors.pop(key, None)
+        else:
+            self.world.floors[key] = floors
+
+    def resume_shrinking(self, key: str, kept: tuple[int, ...], uids: Collection[str]) -> None:
+        """Before the engine started, the job was told to give up these pods, and the quota for all beyond `kept`."""
+        run = self.world.runs[key]
+        if (kept := tuple(map(min, kept, run.counts))) != run.counts:
+            seats = [seat for seat in self.world.room.of(key) if seat.uid in uids]
+            split_off(self.world, part_of(self.world, run, kept, seats))
+
+    def cancel_shrinking(self, key: str) -> None:
+        """What is left of the part that the job was giving up is its own again."""
+        world = self.world
+        if part := world.parts.get(key):
+            run = world.runs[key]
+            world.remove(part)
+            world.remove(run)
+            run.counts = tuple(map(sum, zip(run.counts, part.counts, strict=True)))
+            run.usage = run.admission.usage(run.counts)
+            world.add(run)
+            hand_over(world, part.seats(world.room), key)
+            self._released(part)
+            for waiting, (_, awaited) in self.claims.items():  # if all of the job goes instead, they wait for that
+                if any(each.workload.key == part.workload.key for each in awaited):
+                    self.claims[waiting][1].append(run)
 
     def set_starting(self, workload: Workload, *, starting: bool) -> None:
         """Whether its pods have yet to be ready. Where the settings say so, no job is admitted meanwhile."""
@@ -180,6 +225,8 @@ class Engine:
         """The cluster says that a pod is on a node."""
         room = self.world.room
         old = room.by_uid.get(uid)
+        if old and (part := self.world.parts.get(owner)) and old.owner == part.workload.key:
+            owner = old.owner
         if old and old.bound and (old.node, old.owner, old.pod_set) == (node, owner, pod_set) and old.pod == pod:
             old.started = started
             return
@@ -224,6 +271,27 @@ class Engine:
     def gang(self, key: str) -> Gang:
         return Gang(self.world.room, self.world.runs[key])
 
+    def mend(self, key: str, *, from_queues: bool = True) -> bool:
+        """`Gang.mend`, and failing that evict those whose going makes the gang whole. Whether it is whole now.
+
+        While they go, its key is in `repairs` and their room is kept for it. Without `from_queues`, only pods with no
+        queue are evicted.
+        """
+        world, gang = self.world, self.gang(key)
+        run, repair = world.runs[key], self.repairs.get(key)
+        if repair and not any(each in world.leaving for each in repair.awaited):
+            self._end_repair(key)
+            gang.hold([nodes[: max(0, short)] for nodes, short in zip(repair.plan, gang.shortfall(), strict=True)])
+        if gang.mend():
+            self._end_repair(key)
+            return True
+        if key not in self.repairs and (found := room_for_the_rest(world, run, from_queues=from_queues)):
+            self.repairs[key] = Repair(found.plan, [each.workload.key for each in (*found.victims, *found.awaited)])
+            self._evict(run.workload, run.admission, found.victims)
+            keep_room(world, run, found.plan)
+            world.version += 1
+        return False
+
     def reseated(self) -> None:
         """The driver has moved seats through a `Gang`, or a claim has let go of something."""
         self._room_freed()
@@ -233,12 +301,13 @@ class Engine:
     @property
     def busy(self) -> bool:
         """Whether `schedule` has anything to look at."""
-        return self.lines.restless or self._nodes_changed or (self._freed and bool(self.claims))
+        return self.lines.restless or self._nodes_changed or bool(self._decisions or (self._freed and self.claims))
 
     def schedule(self, now: Millis, rounds: int = 64) -> list[Decision]:
         """Play some rounds, and stop early after an eviction so that the driver can start on it."""
         world, lines = self.world, self.lines
         world.now = now
+        self._decisions = [self._still_due(each) for each in self._decisions]
         if world.ripe_at is not None and world.ripe_at <= now:
             world.ripe_at = None
             lines.wake(ANYTHING)
@@ -263,6 +332,13 @@ class Engine:
             check_books(world)
         decisions, self._decisions = self._decisions, []
         return decisions
+
+    def _still_due(self, decision: Decision) -> Decision:
+        """A repair decides between two calls of `schedule`, and a victim may have ended since."""
+        assert isinstance(decision, Preempt)
+        world = self.world
+        victims = (pair for pair in decision.victims if pair[0].key in world.leaving or pair[0].key in world.parts)
+        return Preempt(decision.workload, decision.admission, tuple(victims))
 
     def _serve_preemptors(self) -> None:
         """Those for whom room was made come before every line."""
@@ -319,14 +395,8 @@ class Engine:
                 history.charge_entry(run.usage, world.now)
         else:
             run.phase = Phase.CLAIMING
-            for victim in offer.victims:
-                world.remove(victim)
-                victim.phase = Phase.LEAVING
-                world.add(victim)
-                world.feuds.add(frozenset((key, victim.workload.key)))
             self.claims[key] = (offer, [*offer.victims, *offer.awaited])
-            victims = tuple((victim.workload, cause) for victim, cause in offer.victims.items())
-            self._decisions.append(Preempt(workload, admission, victims))
+            self._evict(workload, admission, offer.victims)
         world.add(run)
         self.lines.started(workload)
         if not (workload.is_pod and offer.immediate):
@@ -334,6 +404,35 @@ class Engine:
         elif not world.room.boundless:
             world.room.add(Seat(run.pods[0], offer.plan[0][0], key, 0, key))
         self.lines.wake(Lack.PEERS | Lack.LEAVE)
+
+    def _evict(self, workload: Workload, admission: Admission, victims: dict[Run, Cause]) -> None:
+        world, named = self.world, []
+        foreign = (run for run in victims if run.workload.foreign and is_placeholder(run.workload))
+        world.unqueued.cleared(seat.node for run in foreign for seat in run.seats(world.room))
+        for victim, cause in victims.items():
+            if isinstance(victim, Part):
+                victim.chosen = workload, cause
+                split_off(world, victim)
+                whole = world.runs[victim.whole].workload
+            else:
+                world.remove(victim)
+                victim.phase, whole = Phase.LEAVING, victim.workload
+                world.add(victim)
+                self._end_repair(whole.key)
+            world.feuds.add(frozenset((job_key(workload.key), whole.key)))
+            named.append((whole, cause))
+        self._decisions.append(Preempt(workload, admission, tuple(named)))
+
+    def _end_repair(self, key: str) -> None:
+        if self.repairs.pop(key, None):
+            let_room_go(self.world, key)
+            self._room_freed()
+
+    def _note_retaking(self, key: str) -> None:
+        room = self.world.room
+        for node in {seat.node for seat in room.of(key)}:
+            if any(not seat.started and seat.owner != key for seat in room.on(node)):
+                self.world.unqueued.retaken(node, self.world.now)
 
     def _present(self, run: Run) -> bool:
         return run.workload.key in self.world.leaving
@@ -345,6 +444,9 @@ class Engine:
     def _drop(self, key: str) -> bool:
         world = self.world
         if run := world.runs.get(key):
+            self.cancel_shrinking(key)
+            self._end_repair(key)
+            world.floors.pop(key, None)
             gang = Gang(world.room, run)
             gang.release(gang.held())
             world.remove(run)

@@ -1,12 +1,15 @@
 """Choosing victims for quota and nodes together."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
 from bayplan.engine.clearing import Clearing
+from bayplan.engine.placeholders import outranks
 from bayplan.engine.planning import Plan, Want, plan, unrelated
-from bayplan.engine.rights import PodRights, QueueRights, Rights
+from bayplan.engine.rights import JobRights, PodRights, QueueRights, Rights
 from bayplan.engine.runs import Run
+from bayplan.engine.shrinking import shrunk
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
 from bayplan.model.workload import Cause, Usage, Workload
@@ -23,14 +26,24 @@ class Preemptor:
     """One attempt, for one choice of flavors and pod counts. `contender` is None for a lone pod."""
 
     def __init__(
-        self, world: World, workload: Workload, contender: Contender | None, usage: Usage, wants: Sequence[Want]
+        self,
+        world: World,
+        workload: Workload,
+        contender: Contender | None,
+        usage: Usage,
+        wants: Sequence[Want],
+        *,
+        paid: bool = False,
     ) -> None:
+        """`paid`: it has its quota already, and lacks only nodes."""
         self._world = world
         self._workload = workload
         self._contender = contender
         self._usage = usage
         self._wants = wants
+        self._paid = paid
         self._borrowing = True
+        self._reclaiming = False  # quota's victims were taken on the condition that it does not borrow
         self.lacked_nodes = False
 
     def attempt(self, *, entitled: bool) -> Preemption | None:
@@ -46,9 +59,13 @@ class Preemptor:
                 return None
             if (nodes := plan(world.room, self._wants)) is None:
                 self.lacked_nodes = True
-                borrowing = not self._has_quota(borrowing=False)
+                borrowing = bool(self._contender and not self._contender.leaf.fits(self._usage, borrowing=False))
                 trial.rollback(start)
                 if not (victims := self._free_nodes(trial, borrowing)) or not (nodes := plan(world.room, self._wants)):
+                    return None
+            if world.floors and any(run.workload.key in world.floors for run in victims):
+                victims = self._shrink(trial, victims)
+                if not (nodes := plan(world.room, self._wants)):
                     return None
         awaited = self._in_the_way(nodes)
         if victims or (awaited and (entitled or any(map(self._outranks, awaited)))):
@@ -57,26 +74,32 @@ class Preemptor:
         return None
 
     def _armed(self) -> bool:
-        if self._contender:
-            return self._contender.armed
-        lowest = min(self._world.pod_priorities, default=self._workload.priority)
-        return self._workload.may_preempt and lowest < self._workload.priority
+        world, workload = self._world, self._workload
+        if workload.inlet is None:
+            return workload.may_preempt and min(world.pod_priorities, default=workload.priority) < workload.priority
+        if self._contender and self._contender.armed:
+            return True
+        return world.unqueued.any_below(workload) and self._has_quota(borrowing=True)
 
     def _outranks(self, run: Run) -> bool:
-        if not self._contender:
-            return run.workload.pod_priority < self._workload.priority
+        if not self._contender or run.workload.inlet is None:
+            return outranks(self._workload, run.workload)
         return bool(run.leaf and run.leaf.root is self._contender.leaf.root and self._contender.outranks(run, run.leaf))
 
     def _has_quota(self, *, borrowing: bool) -> bool:
-        return not self._contender or self._contender.leaf.fits(self._usage, borrowing=borrowing)
+        return self._paid or not self._contender or self._contender.leaf.fits(self._usage, borrowing=borrowing)
+
+    def _fits(self, *, borrowing: bool) -> bool:
+        return self._has_quota(borrowing=borrowing) and bool(plan(self._world.room, self._wants))
 
     def _free_quota(self, trial: Trial) -> dict[Run, Cause] | None:
-        contender = self._contender
+        contender, self._reclaiming = self._contender, False
         if not contender or self._has_quota(borrowing=self._borrowing):
             return {}
         short = {b for b, n in self._usage.items() if not contender.leaf.fits({b: n}, borrowing=self._borrowing)}
         if not (eviction := contender.evict_for(self._usage, short, borrowing=self._borrowing)):
             return None
+        self._reclaiming = not eviction.borrowing
         victims = {cast(Run, victim.tenant): victim.cause for victim in eviction.victims}
         for run in victims:
             trial.remove(run)
@@ -84,18 +107,8 @@ class Preemptor:
 
     def _free_nodes(self, trial: Trial, borrowing: bool) -> dict[Run, Cause] | None:
         """Nodes come first: their victims free quota too, whereas quota's victims may be anywhere."""
-        world, contender = self._world, self._contender
-        rights: Rights
-        if contender:
-            tenants = ((tenant, leaf) for leaf in contender.leaf.root.leaves() for tenant in leaf.tenants.values())
-            if not any(contender.outranks(tenant, leaf) for tenant, leaf in tenants):
-                return None
-            rights = QueueRights(world, contender, self._usage, borrowing=borrowing)
-        elif self._armed():
-            rights = PodRights(world, self._workload)
-        else:
-            return None
-        if not plan(world.room.emptied(), unrelated(self._wants)):
+        world = self._world
+        if not (rights := self._rights(borrowing)) or not plan(world.room.emptied(), unrelated(self._wants)):
             return None
         clearing = Clearing(world, trial, rights)
         if not clearing.clear(self._wants):
@@ -108,6 +121,40 @@ class Preemptor:
         self._spare(trial, victims, rights)
         return victims
 
+    def _rights(self, borrowing: bool) -> Rights | None:
+        """None where there is nobody to evict."""
+        world, workload, contender = self._world, self._workload, self._contender
+        any_pods = self._armed() if workload.inlet is None else world.unqueued.any_below(workload)
+        pods = PodRights(world, workload) if any_pods else None
+        if not contender or not contender.armed:
+            return pods
+        tenants = ((tenant, leaf) for leaf in contender.leaf.root.leaves() for tenant in leaf.tenants.values())
+        if not any(contender.outranks(tenant, leaf) for tenant, leaf in tenants):
+            return pods
+        queue = QueueRights(world, contender, self._usage, borrowing=borrowing)
+        return JobRights(queue, pods) if pods else queue
+
+    def _shrink(self, trial: Trial, victims: dict[Run, Cause]) -> dict[Run, Cause]:
+        """Of each elastic victim only the pods that are needed, the last to be chosen first."""
+        world, smaller = self._world, {}
+        # Pods that are given up are made again, and count against their namespace's quota while they wait.
+        if world.namespace_quotas.books and self._needs_pods_gone(victims):
+            return victims
+        fits = partial(self._fits, borrowing=self._borrowing and not self._reclaiming)
+        for run, cause in reversed(victims.items()):
+            if lost := shrunk(world, trial, run, fits) if run.workload.key in world.floors else run:
+                smaller[lost] = cause
+        return dict(reversed(smaller.items()))
+
+    def _needs_pods_gone(self, victims: dict[Run, Cause]) -> bool:
+        elastic = [run for run in victims if run.workload.key in self._world.floors]
+        for run in elastic:
+            run.absent = False
+        refused = self._world.namespace_quotas.refusals(self._workload, [want.charged for want in self._wants])
+        for run in elastic:
+            run.absent = True
+        return bool(refused) and not self._paid
+
     def _spare(self, trial: Trial, victims: dict[Run, Cause], rights: Rights) -> None:
         """Let back whoever the gang can do without, most valued first."""
         mark = trial.mark()
@@ -118,7 +165,7 @@ class Preemptor:
         for run in dict.fromkeys([*reversed(ranked), *victims]):
             mark = trial.mark()
             trial.restore(run)
-            if self._has_quota(borrowing=self._borrowing) and plan(trial.room, self._wants):
+            if self._fits(borrowing=self._borrowing):
                 del victims[run]
             else:
                 trial.rollback(mark)

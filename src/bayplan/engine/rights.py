@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import Protocol, TypeAlias
 
+from bayplan.engine.placeholders import goes_by_pod_priority, is_placeholder, outranks
 from bayplan.engine.runs import Run
 from bayplan.engine.world import World
 from bayplan.model.selectors import matches
@@ -49,7 +50,7 @@ class QueueRights:
 
 
 class PodRights:
-    """A lone pod evicts by pod priority, and breaks a disruption budget only where nothing else helps."""
+    """Eviction by pod priority, which breaks a disruption budget only where nothing else helps."""
 
     def __init__(self, world: World, workload: Workload) -> None:
         self._world = world
@@ -66,9 +67,7 @@ class PodRights:
 
     def cause(self, run: Run) -> Cause | None:
         theirs = run.workload
-        if theirs.foreign and not self._world.settings.evict_foreign_pods:
-            return None
-        lower = theirs.pod_priority < self._workload.priority
+        lower = outranks(self._workload, theirs) and goes_by_pod_priority(theirs, self._world.settings)
         return Cause.POD_PRIORITY if lower and self._world.exposed(run, self._workload) else None
 
     def _breaks_budget(self, run: Run, spent: Counter[str]) -> bool:
@@ -79,3 +78,23 @@ class PodRights:
                     spent[name] += 1
                     broken |= spent[name] > guard.allowed
         return broken
+
+
+class JobRights:
+    """Placeholders go first, then whom its queue may evict, and last other pods with no queue and a lower priority."""
+
+    def __init__(self, queue: QueueRights, pods: PodRights) -> None:
+        self._queue = queue
+        self._pods = pods
+
+    def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
+        runs = list(runs)
+        # A queue's own worths start with 0 or 1.
+        pods = [
+            ((-1 if is_placeholder(run.workload) and not breaks else 2, breaks, *rest), run)
+            for (breaks, _, *rest), run in self._pods.ranked(runs)
+        ]
+        return sorted([*pods, *self._queue.ranked(runs)], key=itemgetter(0))
+
+    def cause(self, run: Run) -> Cause | None:
+        return (self._pods if run.workload.inlet is None else self._queue).cause(run)

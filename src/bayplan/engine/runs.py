@@ -1,11 +1,20 @@
 """An admitted workload."""
 
+from collections.abc import Sequence
 from enum import Enum
 
+from bayplan.engine.room import Room, Seat
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
-from bayplan.model.workload import Admission, Usage, Workload
+from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Leaf
+
+# After a job's key: the keys of what it grows by, of the pods that it gives up, and of room made to repair it.
+GROWTH, PART, REPAIR = "+", "+-", "+!"
+
+
+def job_key(key: str) -> str:
+    return key.partition(GROWTH)[0]
 
 
 class Phase(Enum):
@@ -28,6 +37,9 @@ class Run:
         self.leaf: Leaf | None = None  # None for a lone pod, and while the queue is missing
         self.absent = False  # taken out by a trial
 
+    def seats(self, room: Room) -> Sequence[Seat]:
+        return room.of(self.workload.key)
+
     @property
     def sizes(self) -> tuple[int, ...]:
         """By pod set, how many pods need a seat."""
@@ -40,3 +52,16 @@ class Run:
             return 0
         limit = self.workload.time_limit
         return None if limit is None else self.since + limit
+
+
+class Part(Run):
+    """The pods that an elastic victim gives up, with their quota."""
+
+    __slots__ = ("chosen", "kept", "lost", "whole")
+    chosen: tuple[Workload, Cause] | None  # for whom, and by what rule; None if that was before a restart
+    whole: str  # the job's key
+    kept: tuple[int, ...]  # by pod set, the pods that run on
+    lost: Sequence[Seat]  # its seats, for as long as they are still the job's
+
+    def seats(self, room: Room) -> Sequence[Seat]:
+        return self.lost or super().seats(room)

@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.engine.namespace_quotas import NamespaceQuotas
+from bayplan.engine.placeholders import Unqueued, goes_by_pod_priority, is_placeholder
 from bayplan.engine.room import Room
-from bayplan.engine.runs import Phase, Run
+from bayplan.engine.runs import GROWTH, Part, Phase, Run, job_key
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
@@ -63,6 +64,9 @@ class World:
         self.endings: list[tuple[Millis, str]] = []  # the deadlines and keys of the runs that have one, in order
         self.leaving: dict[str, Run] = {}
         self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
+        self.unqueued = Unqueued()
+        self.floors: dict[str, tuple[int, ...]] = {}  # of each elastic job, by pod set: the fewest pods it runs with
+        self.parts: dict[str, Part] = {}  # by the key of the job that is giving them up
         self.starting: dict[str, str] = {}  # by key, the names of the admitted whose pods all others must wait for
         self.feuds: set[frozenset[str]] = set()  # pairs of which one evicted the other, with no new input since
         self.ripe_at: Millis | None = None  # when time alone may change a refusal
@@ -131,6 +135,8 @@ class World:
             insort(self.endings, (run.deadline, key))
         if run.phase is Phase.LEAVING:
             self.leaving[key] = run
+            if isinstance(run, Part):
+                self.parts[run.whole] = run
         self._lodge(run)
         self._count(run, 1)
 
@@ -140,7 +146,8 @@ class World:
         self.namespace_quotas.remove(run)
         if run.deadline is not None:
             del self.endings[bisect_left(self.endings, (run.deadline, key))]
-        self.leaving.pop(key, None)
+        if self.leaving.pop(key, None) and isinstance(run, Part):
+            del self.parts[run.whole]
         if run.leaf:
             run.leaf.lodge(run.workload, run.usage, -1)
             del run.leaf.tenants[key]
@@ -182,15 +189,24 @@ class World:
         """Whether anything but the queues' policies shields a run from eviction."""
         if run.absent or run.phase is not Phase.RUNNING:
             return False
+        key = run.workload.key
+        resizing = key.endswith(GROWTH) or key + GROWTH in self.runs or key in self.parts
+        if resizing and not run.workload.application:
+            return False
         if run.leaf and run.leaf.name in self.layout.closed and not run.workload.application:
             return False
         # Shares can favour each of two workloads once the other runs. One eviction per pair ends every such loop.
-        if self.feuds and frozenset((run.workload.key, to.key)) in self.feuds:
+        if self.feuds and frozenset((key, job_key(to.key))) in self.feuds:
             return False
-        if self.settings.min_run_time and (ripe_at := run.since + self.settings.min_run_time) > self.now:
+        if not is_placeholder(run.workload):
+            ripe_at = self.settings.min_run_time and run.since + self.settings.min_run_time
+        elif run.workload.foreign:
+            ripe_at = max((self.unqueued.spared_until(seat.node) for seat in self.room.of(key)), default=0)
+        else:
+            return True
+        if ripe_at > self.now:
             self.retry_at(ripe_at)
-            return False
-        return True
+        return ripe_at <= self.now
 
     def retry_at(self, moment: Millis) -> None:
         self.ripe_at = min(moment, self.ripe_at or moment)
@@ -200,6 +216,7 @@ class World:
         twin.now = self.now
         twin.namespaces, twin.guards, twin.feuds = dict(self.namespaces), dict(self.guards), set(self.feuds)
         twin.namespace_quotas = self.namespace_quotas.for_forecast()
+        twin.unqueued, twin.floors = self.unqueued.for_forecast(), dict(self.floors)
         twin.set_layout(self.layout)
         for run in self.runs.values():
             twin.add(copy(run))
@@ -218,7 +235,9 @@ class World:
 
     def _count(self, run: Run, sign: int) -> None:
         workload = run.workload
-        if not workload.foreign or self.settings.evict_foreign_pods:
+        if goes_by_pod_priority(workload, self.settings):
+            if workload.inlet is None:
+                self.unqueued.count(run, sign)
             self.pod_priorities[workload.pod_priority] += sign
             if not self.pod_priorities[workload.pod_priority]:
                 del self.pod_priorities[workload.pod_priority]

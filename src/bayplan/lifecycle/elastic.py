@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bayplan.engine.engine import Engine
+from bayplan.engine.runs import GROWTH
 from bayplan.lifecycle.checks import flavors_of
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
-from bayplan.model.workload import Admission, Grant, Workload
+from bayplan.model.workload import Admission, Grant, PodSet, Workload
 
-SUFFIX = "+"
+SUFFIX = GROWTH
 """After a job's key, it makes the key of what the job wants to grow by."""
 
 
@@ -19,36 +20,56 @@ class Elastic:
     def __init__(self, engine: Engine, key: str) -> None:
         self._engine = engine
         self._key = key + SUFFIX
-        self._asked: list[int] = []  # the sizes that the waiting growth would give
+        self._has: list[int] = []
+        self._growing: list[int] = []  # the pod sets that the waiting growth is for
         self._granted: list[int] | None = None  # those that the engine has room for, until they are stored
         self.target: Admission | None = None  # what the stored admission should become
 
     def granted(self) -> None:
-        self._granted = self._asked
+        more = dict(zip(self._growing, self._engine.world.runs[self._key].counts, strict=True))
+        self._granted = [count + more.get(index, 0) for index, count in enumerate(self._has)]
 
     def drop(self) -> None:
         self._engine.release(self._key)
         self._granted = self.target = None
 
-    def sync(self, workload: Workload, admission: Admission, wanted: Sequence[int], bound: Sequence[int]) -> None:
-        """It shrinks only as its pods go, so the quota that is counted never falls below theirs."""
+    def sync(
+        self,
+        workload: Workload,
+        admission: Admission,
+        wanted: Sequence[int],
+        bound: Sequence[int],
+        *,
+        shrunk: bool = False,
+    ) -> None:
+        """It shrinks only as its pods go, so the quota that is counted never falls below theirs.
+
+        `shrunk`: it has given up pods to a preemptor, and takes back as many as there is room for.
+        """
+        world = self._engine.world
         has = [grant.count for grant in admission.grants]
         if self._granted and all(now >= then for now, then in zip(has, self._granted, strict=True)):
             self.drop()  # the gang takes the freed seats before anything else is decided
+        if not self._granted and (part := world.parts.get(workload.key)):
+            self.drop()
+            if not part.seats(world.room):
+                self.target = _resized(workload, admission, part.kept)
+            return
         kept = [min(now, max(want, pods)) for now, want, pods in zip(has, wanted, bound, strict=True)]
         sizes = self._granted or kept
         self.target = None if sizes == has else _resized(workload, admission, sizes)
         if self._granted:
             return
-        self._asked = [max(pair) for pair in zip(has, wanted, strict=True)]
+        lacking = {index: want - now for index, (want, now) in enumerate(zip(wanted, has, strict=True)) if want > now}
+        self._has, self._growing = has, list(lacking)
         more = tuple(
-            replace(pod_set, pod=self._beside(pod_set.pod, index), count=size - now, minimum=size - now)
-            for index, (pod_set, size, now) in enumerate(zip(workload.pod_sets, self._asked, has, strict=True))
-            if size > now
+            replace(each, pod=self._beside(each.pod, index), count=count, minimum=_least(each, count, shrunk=shrunk))
+            for index, each in enumerate(workload.pod_sets)
+            if (count := lacking.get(index))
         )
         if more:
             flavors = frozenset(flavors_of(admission))
-            self._engine.submit(replace(workload, key=self._key, pod_sets=more, flavors=flavors))
+            self._engine.submit(replace(workload, key=self._key, pod_sets=more, flavors=flavors), requeued=shrunk)
         else:
             self._engine.forget(self._key)
 
@@ -57,6 +78,11 @@ class Elastic:
             return pod
         nodes = self._engine.gang(self._key.removesuffix(SUFFIX)).plan()[pod_set]
         return replace(pod, closeness=replace(pod.closeness, beside=tuple(sorted(nodes))))
+
+
+def _least(pod_set: PodSet, lacking: int, *, shrunk: bool) -> int:
+    closeness = pod_set.pod.closeness
+    return 1 if shrunk and not (closeness and closeness.slices) else lacking
 
 
 def _resized(workload: Workload, admission: Admission, sizes: Sequence[int]) -> Admission:

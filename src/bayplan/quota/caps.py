@@ -23,7 +23,7 @@ class Caps:
     def count(self, workload: Workload, usage: Usage, sign: int) -> None:
         if not workload.caps and not workload.application:
             return
-        name, change = workload.application_key, _by_resource(usage, sign)
+        name, change = _name(workload), _by_resource(usage, sign)
         own = self.applications.setdefault(name, Counter())
         own.update({**change, "": sign})
         if not own[""]:
@@ -45,7 +45,7 @@ class Caps:
         for cap in workload.caps:
             tally = self._tallies.get((cap.queue, cap.holder)) or _Tally()
             running, where = len(tally.applications), cap.queue
-            if 0 < cap.applications <= running and workload.application_key not in tally.applications:
+            if 0 < cap.applications <= running and _name(workload) not in tally.applications:
                 most = cap.applications
                 yield Refusal(Code.APPLICATIONS, "", running, most, where=where, cause=cap.holder, preemptible=True)
             for resource, most in cap.amounts:
@@ -54,6 +54,11 @@ class Caps:
                     ever = needed <= most
                     left = free if ever else most
                     yield Refusal(Code.CAP, resource, needed, left, where=where, cause=cap.holder, preemptible=ever)
+
+
+def _name(workload: Workload) -> str:
+    """What a job grows by has the job's key and a plus, and is no further application."""
+    return workload.application_key if workload.application else workload.key.removesuffix("+")
 
 
 def _by_resource(usage: Usage, sign: int) -> dict[str, int]:

@@ -1,0 +1,42 @@
+"""Making room for an admitted gang that has lost some, before it is given up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bayplan.engine.gangs import Gang
+from bayplan.engine.planning import Plan, hardest_first
+from bayplan.engine.preemption import Preemption, Preemptor
+from bayplan.engine.room import Seat
+from bayplan.engine.runs import REPAIR, Run
+from bayplan.engine.trial import Trial
+from bayplan.engine.world import World
+
+
+class Repair(NamedTuple):
+    """Room that overlaps with victims. It has its own owner until they go, as a gang keeps only seats that fit."""
+
+    plan: Plan
+    awaited: Sequence[str]  # the keys of those in the way
+
+
+def room_for_the_rest(world: World, run: Run, *, from_queues: bool) -> Preemption | None:
+    """Victims whose going makes the gang whole. Its queue's rules judge it as if it were waiting for its quota."""
+    wants = Gang(world.room, run)._missing()
+    if not any(want.pods for want in wants):
+        return None
+    leaf = run.leaf if from_queues and run.leaf and run.leaf.name not in world.layout.closed else None
+    with Trial(world.room) as trial:
+        trial.charge(leaf, run.usage, -1)
+        contender = world.contender(run.workload, leaf) if leaf else None
+        return Preemptor(world, run.workload, contender, run.usage, wants, paid=True).attempt(entitled=False)
+
+
+def keep_room(world: World, run: Run, nodes: Plan) -> None:
+    for index in hardest_first(Gang(world.room, run)._missing()):
+        for node in nodes[index]:
+            world.room.add(Seat(run.pods[index], node, run.workload.key + REPAIR, index))
+
+
+def let_room_go(world: World, key: str) -> None:
+    for seat in world.room.of(key + REPAIR):
+        world.room.remove(seat)
