@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 from functools import cached_property
 
+from bayplan.engine.growth import covets
 from bayplan.engine.hold import Hold, is_solitary
 from bayplan.engine.offers import Miss, Offer, Search, wants_of
 from bayplan.engine.outlook import copies_in
@@ -37,6 +38,8 @@ class Backfill:
         if not self._holds:
             return None
         room = self._world.room
+        if offer.grows and (rival := next((h for h in self._holds if covets(room, offer.wants, h.pods)), None)):
+            return rival
         whole = bool(offer.victims) or not (self._solitary and is_solitary(room, workload))
         offered = {node for nodes in offer.plan for node in nodes}
         shared = {node for hold in self._holds for node in hold.pods.keys() & offered}
@@ -48,6 +51,8 @@ class Backfill:
             for hold in self._holds:
                 future.free_quota(hold.thaw)
                 if not _has_quota(hold, leaf, offer.choice):
+                    return hold
+                if self._world.namespace_quotas.crowds_out(_ask(workload, offer), _ask(hold.workload, hold.offer)):
                     return hold
                 trial.lodge(hold.leaf, hold.workload, hold.offer.choice.usage)
                 future.free_nodes(hold.thaw, shared)
@@ -121,6 +126,10 @@ def take(trial: Trial, workload: Workload, leaf: Leaf | None, offer: Offer, only
     for pod, node in offer.seats():
         if only is None or node in only:
             trial.place(pod, node)
+
+
+def _ask(workload: Workload, offer: Offer) -> tuple[Workload, list[int]]:
+    return workload, [want.charged for want in offer.wants]
 
 
 def _within_own_quota(hold: Hold, leaf: Leaf | None, choice: Choice) -> bool:

@@ -1,177 +1,187 @@
-"""Keeping a seat for every pod that an admitted gang needs."""
+"""Keeping a seat for every pod that an admitted gang needs, and handing those to its real pods."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from bayplan.engine.planning import Plan, Want, hardest_first, plan
-from bayplan.engine.racks import domain_of, home_of, rack_position, racked
-from bayplan.engine.room import Room, Seat
-from bayplan.engine.runs import Run
+from bayplan.engine.arrivals import Arrival, Vacant, corrected, steered
+from bayplan.engine.held_seats import HeldSeats
+from bayplan.engine.planning import Plan, Want, plan
+from bayplan.engine.racks import domain_of
+from bayplan.engine.room import Seat
 from bayplan.engine.trial import Trial
 from bayplan.model.pod import Pod
-from bayplan.model.selectors import labels_of
+
+__all__ = ["Arrival", "Gang"]
+
+MOST_REPLANS = 8
+"""Of all that is held, in one call, for the sake of single pods that fit no seat."""
 
 
-class Arrival(NamedTuple):
-    """A real pod that waits for a seat."""
-
-    uid: str
-    pod_set: int
-    pod: Pod
-    rank: int | None = None
-
-
-class Gang:
+class Gang(HeldSeats):
     """A view of one run's seats. In each pod set, held seats and real pods add up to the count that it needs."""
 
-    def __init__(self, room: Room, run: Run) -> None:
-        self._room = room
-        self._run = run
-        self._key = run.workload.key
+    def seat(self, arrivals: Sequence[Arrival]) -> list[str] | None:
+        """As `seat_each`, but all or none."""
+        if not self._correct(arrivals):
+            return None
+        before = self._room.of(self._key)
+        if len(nodes := self._seat(arrivals)) == len(arrivals):
+            return [nodes[arrival.uid] for arrival in arrivals]
+        self._restore(before)
+        return None
 
-    def held(self, pod_set: int | None = None) -> list[Seat]:
-        return [seat for seat in self._room.of(self._key) if not seat.uid and pod_set in (None, seat.pod_set)]
+    def seat_each(self, arrivals: Sequence[Arrival]) -> list[str | None]:
+        """A node for each that can have one. They come in the order of their ranks.
 
-    def stranded(self, seat: Seat) -> bool:
-        """A real pod whose replacement cannot wait for its seat, since the node is gone or shut."""
-        cluster = self._room.cluster
-        if seat.node not in cluster.nodes:
+        None has if they show that there is no room for the gang as a whole. `moved` tells whether held seats moved.
+        """
+        nodes = self._seat(arrivals) if self._correct(arrivals) else {}
+        return [nodes.get(arrival.uid) for arrival in arrivals]
+
+    def _correct(self, arrivals: Sequence[Arrival]) -> bool:
+        """Hold seats for what the pods are, where that is more than their template said. Whether there is room."""
+        pods = list(self._run.pods)
+        for index, own in _by_set(arrivals).items():
+            seen = [arrival.pod for arrival in own]
+            if corrected(pods[index], seen) is not pods[index]:
+                seen += [seat.pod for seat in self._seats() if seat.uid and seat.pod_set == index]
+                pods[index] = corrected(pods[index], seen)
+        return all(new is old for new, old in zip(pods, self._run.pods, strict=True)) or self._reshape(pods)
+
+    def _seat(self, arrivals: Sequence[Arrival]) -> dict[str, str]:
+        """By uid."""
+        before = self._room.of(self._key)
+        nodes: dict[str, str] = {}
+        self._adopt_runs([(arrival.pod_set, arrival.pod) for arrival in arrivals])
+        if odd := self._take_seats(arrivals, nodes):
+            self._restore(before)
+            nodes.clear()
+            if not self._move_sets(arrivals, odd):
+                return {}
+            self._adopt_runs([(arrival.pod_set, arrival.pod) for arrival in arrivals])
+            # Those that are easy to place may have taken the only seats that would do for the others.
+            picky = {arrival.uid for arrival in odd}
+            odd = self._take_seats(sorted(arrivals, key=lambda arrival: arrival.uid not in picky), nodes)
+            self._make_room(odd, nodes)
+        return nodes
+
+    def _take_seats(self, arrivals: Sequence[Arrival], nodes: dict[str, str]) -> list[Arrival]:
+        """Seat those that fit a held seat where it is. Returns those that fit none of the seats that are left."""
+        odd = []
+        for index, own in _by_set(arrivals).items():
+            # Other stages' seats seldom stand in the way of a pod that cares for its own node only.
+            if not self._stages or all(self._room.solitary(arrival.pod) for arrival in own):
+                own = self._pair(index, own, (), nodes)
+            if own and self._stages:
+                own = self._pair(index, own, self.held(), nodes)
+            odd += own
+        return odd
+
+    def _pair(self, index: int, own: Sequence[Arrival], staged: Sequence[Seat], nodes: dict[str, str]) -> list[Arrival]:
+        room, pairs, odd = self._room, [], []
+        vacant = self._vacant(index, own)
+        refused: dict[Hashable, set[str]] = {}
+        with Trial(room) as trial:
+            stand_ins = self._stages.during(trial, index, staged)
+            for arrival in sorted(own, key=lambda arrival: not vacant.has_volumes_of(arrival)):
+                pod = self._steered(arrival)
+                tried = refused.setdefault(pod.shape, set()) if room.solitary(pod) else set()
+                for seat in vacant.meant_for(arrival):
+                    if seat.node in tried or not room.cluster.suits(arrival.pod.shape, seat.node):
+                        continue
+                    mark = trial.mark()
+                    trial.lift(stand_ins.get(seat, seat))
+                    if room.fits(pod, seat.node):
+                        trial.place(arrival.pod, seat.node)
+                        vacant.take(seat)
+                        pairs.append((arrival, seat))
+                        break
+                    trial.rollback(mark)
+                    tried.add(seat.node)
+                else:
+                    odd.append(arrival)
+        self._hand_over([(arrival, seat, seat.node) for arrival, seat in pairs], nodes)
+        return odd[: len(vacant)]
+
+    def _move_sets(self, arrivals: Sequence[Arrival], odd: Sequence[Arrival]) -> bool:
+        """Where a set's first pods are all alike, its other seats move to where such pods fit, but are not tied there.
+
+        False if the gang has not begun, and cannot be whole with such pods.
+        """
+        real = [seat for seat in self._seats() if seat.uid]
+        like = {}
+        for index in {arrival.pod_set for arrival in odd} - {seat.pod_set for seat in real}:
+            own, planned = [each for each in arrivals if each.pod_set == index], self._run.pods[index]
+            if len(own) > 1 and len({each.pod.shape for each in own}) == 1 and not planned.exclusive:
+                pod = self._steered(own[0])
+                like[index] = replace(planned, shape=pod.shape, labels=pod.labels)
+        if any(self._room.claims_matter(each.pod) for each in odd if each.pod_set in like):
             return True
-        return seat.pod.terminating and not cluster.suits(self._run.pods[seat.pod_set].shape, seat.node)
+        return not like or self._replan(like) or bool(real)
 
-    def plan(self) -> Plan:
-        nodes: list[list[str]] = [[] for _ in self._run.counts]
-        for seat in self._seats():
-            nodes[seat.pod_set].append(seat.node)
-        return [tuple(each) for each in nodes]
+    def _make_room(self, odd: Sequence[Arrival], nodes: dict[str, str]) -> None:
+        """For pods that fit no held seat: each takes one to another node, or else has all that is held planned anew."""
+        left = [arrival for index, own in _by_set(odd).items() for arrival in self._move_seats(index, own, nodes)]
+        failed: list[Pod] = []
+        for arrival in left:
+            if arrival.pod not in failed and len(failed) < MOST_REPLANS and not self._replan_for(arrival, nodes):
+                failed.append(arrival.pod)
 
-    def shortfall(self) -> list[int]:
-        """By pod set, how many pods have no seat. Negative where there are seats to spare."""
-        seated = Counter(seat.pod_set for seat in self._seats())
-        return [count - seated[index] for index, count in enumerate(self._run.sizes)]
+    def _move_seats(self, index: int, own: Sequence[Arrival], nodes: dict[str, str]) -> list[Arrival]:
+        room, moves, left = self._room, [], []
+        vacant = self._vacant(index, own)
+        with Trial(room) as trial:
+            stand_ins = self._stages.during(trial, index, self.held())
+            # Those with the fewest nodes to choose from go first.
+            for arrival in sorted(own, key=lambda arrival: len(room.feasible(self._steered(arrival)))):
+                pod, seat, mark = self._steered(arrival), next(vacant.meant_for(arrival)), trial.mark()
+                trial.lift(stand_ins.get(seat, seat))
+                suitable = (node for node in room.ranked(pod) if room.cluster.suits(arrival.pod.shape, node))
+                if node := next((node for node in suitable if self._as_close(seat, node)), None):
+                    trial.place(arrival.pod, node)
+                    vacant.take(seat)
+                    moves.append((arrival, seat, node))
+                else:
+                    trial.rollback(mark)
+                    left.append(arrival)
+        self._hand_over(moves, nodes)
+        self.moved |= bool(moves)
+        return left
 
-    def hold(self, nodes: Plan) -> None:
-        pods = self._run.pods
-        for index in hardest_first([Want(pod, len(each)) for pod, each in zip(pods, nodes, strict=True)]):
-            for node in nodes[index]:
-                self._room.add(Seat(pods[index], node, self._key, index))
-
-    def resume(self, nodes: Plan) -> None:
-        """Hold what a stored plan has beyond the real pods. It may be stale or forged, so `mend` must follow."""
-        missing: Plan = []
-        for planned, taken, short in zip(nodes, self.plan(), self.shortfall(), strict=True):
-            missing.append(tuple((Counter(planned) - Counter(taken)).elements())[: max(0, short)])
-        self.hold(missing)
-
-    def release(self, seats: Sequence[Seat]) -> None:
-        for seat in seats:
-            self._room.remove(seat)
-
-    def trim(self) -> bool:
-        """Give up the held seats that are no longer needed. Whether there were any."""
-        spare = [seat for index, short in enumerate(self.shortfall()) if short < 0 for seat in self.held(index)[short:]]
-        self.release(spare)
-        return bool(spare)
-
-    def mend(self) -> bool:
-        """Move the held seats that no longer fit, and add missing ones. Whether every pod now has a seat."""
-        room, pods = self._room, self._run.pods
-        self.release(self._strays())
-        for seat in reversed(self.held()):
-            with Trial(room) as trial:
-                trial.lift(seat)
-                valid = room.fits(seat.pod, seat.node)
-            if not valid:
-                room.remove(seat)
-        if not any(short > 0 for short in self.shortfall()):
-            return True
-        if nodes := plan(room, self._missing()):
-            self.hold(nodes)
-            return True
-        if self._replan():
-            return True
-        # Keep whatever comes free, or the rest of the queue would take it seat by seat.
-        for index, (_, count, *_) in enumerate(self._missing()):
-            while count and (one := plan(room, [Want(self._beside(index, self._seats()), 1)])):
-                room.add(Seat(pods[index], one[0][0], self._key, index))
-                count -= 1
+    def _replan_for(self, arrival: Arrival, nodes: dict[str, str]) -> bool:
+        """The pod goes where it would if nothing were held, provided that the rest then has room around it."""
+        room, index, held = self._room, arrival.pod_set, self.held()
+        before, pod = room.of(self._key), self._steered(arrival)
+        self.release(held)
+        rules = self._wanted(index, 1, self._seats()).pod
+        found: Plan | None = plan(room, [Want(replace(pod, closeness=rules.closeness), 1)])
+        if found and room.cluster.suits(arrival.pod.shape, found[0][0]):
+            room.add(Seat(arrival.pod, found[0][0], self._key, index, arrival.uid))
+            counts = Counter(seat.pod_set for seat in held) - Counter([index])
+            if self._add([counts[each] for each in range(len(self._run.pods))]):
+                nodes[arrival.uid] = found[0][0]
+                return True
+        self._restore(before)
         return False
 
-    def seat(self, arrivals: Sequence[Arrival]) -> list[str] | None:
-        """Give each a held seat, all or none. They come in the order of their ranks, and there must be enough seats."""
-        if (pairs := self._pair(arrivals)) is None and not (pairs := self._follow_claims(arrivals)):
-            # The pods are not what their template said, so plan for what they are.
-            pods = list(self._run.pods)
-            for _, index, pod, _ in arrivals:
-                planned = self._run.pods[index]
-                pods[index] = replace(planned, shape=_stricter(pod, planned).shape, labels=pod.labels)
-            self._run.pods = tuple(pods)
-            if not self._replan() or not (pairs := self._pair(arrivals) or self._follow_claims(arrivals)):
-                return None
-        for held, (uid, index, pod, _) in zip(pairs, arrivals, strict=True):
-            self._room.remove(held)
-            self._room.add(Seat(pod, held.node, self._key, index, uid))
-        return [held.node for held in pairs]
+    def _hand_over(self, moves: Sequence[tuple[Arrival, Seat, str]], nodes: dict[str, str]) -> None:
+        for arrival, seat, node in moves:
+            self._room.remove(seat)
+            self._room.add(Seat(arrival.pod, node, self._key, arrival.pod_set, arrival.uid))
+            nodes[arrival.uid] = node
+        if self._stages:
+            self._share({each for _, seat, node in moves for each in (seat.node, node)})
 
-    def _meant_for(self, arrivals: Sequence[Arrival]) -> list[Seat]:
-        """For each, the held seat that has its volumes, or else the one nearest to its rank."""
-        room, chosen = self._room, {}
-        for index in {arrival.pod_set for arrival in arrivals}:
-            seats = [
-                seat for seat in room.of(self._key) if seat.pod_set == index and not (seat.uid and self.stranded(seat))
-            ]
-            if (pod := self._run.pods[index]).closeness:
-                seats.sort(key=lambda seat: rack_position(room, pod, seat.node))
-            free = {place: seat for place, seat in enumerate(seats) if not seat.uid}
-            own = [arrival for arrival in arrivals if arrival.pod_set == index]
-            by_rank = pod.closeness and len(own) < len(free)
-            places = {seat.ticket: place for place, seat in free.items()} if pod.volumes else {}
-            for arrival in own if places else ():
-                kept = (places.get(ticket) for ticket in room.volumes.kept_for(arrival.pod))
-                if (place := next((place for place in kept if place in free), None)) is not None:
-                    chosen[arrival.uid] = free.pop(place)
-            for uid, _, _, rank in (arrival for arrival in own if arrival.uid not in chosen):
-                if by_rank and rank is not None:
-                    chosen[uid] = free.pop(rank if rank in free else min(free, key=lambda place: abs(place - rank)))
-                else:
-                    chosen[uid] = free.pop(next(iter(free)))
-        return [chosen[arrival.uid] for arrival in arrivals]
+    def _vacant(self, index: int, own: Sequence[Arrival]) -> Vacant:
+        planned = self._run.pods[index]
+        seats = self._seats() if planned.closeness else self.held()
+        return Vacant(self._room, planned, [seat for seat in seats if seat.pod_set == index], own)
 
-    def _pair(self, arrivals: Sequence[Arrival]) -> list[Seat] | None:
-        pairs = self._meant_for(arrivals)
-        with Trial(self._room) as trial:
-            for held, arrival in zip(pairs, arrivals, strict=True):
-                trial.lift(held)
-                if not self._room.fits(arrival.pod, held.node):
-                    return None
-                trial.place(arrival.pod, held.node)
-        return pairs
-
-    def _follow_claims(self, arrivals: Sequence[Arrival]) -> list[Seat] | None:
-        """Move the held seats to where the pods' own claims, which no template shows, let them go."""
-        room, pods = self._room, self._run.pods
-        if not any(room.claims_matter(arrival.pod) for arrival in arrivals):
-            return None
-        held = self._meant_for(arrivals)
-        real = [_stricter(arrival.pod, pods[arrival.pod_set]) for arrival in arrivals]
-        moved = list(held)
-        with Trial(room) as trial:
-            for seat in held:
-                trial.lift(seat)
-            for turn in sorted(range(len(real)), key=lambda turn: len(room.feasible(real[turn]))):
-                pod, seat = real[turn], held[turn]
-                others = (node for node in room.ranked(pod) if self._as_close(seat, node))
-                if not (node := seat.node if room.fits(pod, seat.node) else next(others, None)):
-                    return None
-                trial.place(pod, node)
-                moved[turn] = Seat(pod, node, self._key, seat.pod_set)
-        self.release(held)
-        for seat in moved:
-            room.add(seat)
-        return moved
+    def _steered(self, arrival: Arrival) -> Pod:
+        run, index = self._run, arrival.pod_set
+        return steered(arrival.pod, run.workload.pod_sets[index].pod, run.pods[index])
 
     def _as_close(self, seat: Seat, node: str) -> bool:
         asked = self._run.pods[seat.pod_set].closeness
@@ -179,53 +189,9 @@ class Gang:
             return True
         return len({domain_of(self._room, asked, each, asked.named[-1]) for each in (seat.node, node)}) == 1
 
-    def _strays(self) -> list[Seat]:
-        """Held seats outside the domain that their set must keep to, as after a node's labels have changed."""
-        strays = []
-        for index, pod in enumerate(self._run.pods):
-            if pod.closeness and pod.closeness.required:
-                seats = self._seats()
-                asked = self._beside(index, [seat for seat in seats if seat.uid] or seats).closeness
-                assert asked
-                home = home_of(self._room, asked)
-                held = self.held(index) if home else ()
-                strays += [seat for seat in held if domain_of(self._room, asked, seat.node, asked.level) != home]
-        return strays
 
-    def _seats(self) -> list[Seat]:
-        return [seat for seat in self._room.of(self._key) if not seat.uid or not self.stranded(seat)]
-
-    def _beside(self, index: int, seats: Sequence[Seat]) -> Pod:
-        """A pod set's pod, to be placed close to those of these seats that are of its set or group."""
-        pods = self._run.pods
-        if not (asked := pods[index].closeness) or not racked(pods[index]):
-            return pods[index]
-        group = {
-            n for n, pod in enumerate(pods) if asked.group and pod.closeness and pod.closeness.group == asked.group
-        }
-        nodes = tuple(seat.node for seat in seats if seat.pod_set == index or seat.pod_set in group)
-        return replace(pods[index], closeness=replace(asked, beside=nodes))
-
-    def _missing(self) -> list[Want]:
-        seats = self._seats()
-        return [Want(self._beside(index, seats), max(0, short)) for index, short in enumerate(self.shortfall())]
-
-    def _replan(self) -> bool:
-        """Plan afresh all that is held or missing."""
-        held, real = self.held(), [seat for seat in self._seats() if seat.uid]
-        counts = Counter(seat.pod_set for seat in held)
-        wants = [Want(self._beside(n, real), max(0, short) + counts[n]) for n, short in enumerate(self.shortfall())]
-        with Trial(self._room) as trial:
-            for seat in held:
-                trial.lift(seat)
-            nodes = plan(self._room, wants)
-        if nodes:
-            self.release(held)
-            self.hold(nodes)
-        return bool(nodes)
-
-
-def _stricter(real: Pod, planned: Pod) -> Pod:
-    """The real pod, kept to the nodes of its flavors even if it has lost their labels."""
-    selector = labels_of(dict(real.shape.node_selector) | dict(planned.shape.node_selector))
-    return replace(real, shape=replace(real.shape, node_selector=selector))
+def _by_set(arrivals: Iterable[Arrival]) -> dict[int, list[Arrival]]:
+    found: dict[int, list[Arrival]] = {}
+    for arrival in arrivals:
+        found.setdefault(arrival.pod_set, []).append(arrival)
+    return found

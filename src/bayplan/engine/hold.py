@@ -61,6 +61,7 @@ def is_solitary(room: Room, workload: Workload) -> bool:
 def soonest_hold(world: World, workload: Workload, leaf: Leaf | None) -> Hold | None:
     """None if it needs what a run with no time limit has: holding then could idle the nodes for ever."""
     thaw, outlook, solitary = Thaw(world.room), Outlook(world, workload, leaf), is_solitary(world.room, workload)
+    solitary &= not world.namespace_quotas.bound(workload)
     with Trial(world.room) as trial:
         future = Future(trial, whole=not solitary)
         moments = groupby(world.endings, lambda ending: max(world.now, ending[0]))

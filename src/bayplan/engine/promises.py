@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bayplan.engine.offers import Offer
-from bayplan.engine.planning import plan
+from bayplan.engine.planning import phases_of, plan, seats_of
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
 from bayplan.model.pod import Pod
@@ -43,12 +43,27 @@ def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: 
                 room.boundless or want.deferred or len(nodes) == want.pods, f"{workload.name} has a pod with no node"
             )
             _require(_close_enough(world, want.pod, nodes), f"{workload.name} is spread wider than it allows")
-        for pod, node in offer.seats():
-            _require(room.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it")
-            free = room.cluster.free(node)
-            for resource, amount in (*pod.shape.requests, (PODS, 1)):
-                _require(not amount or amount <= free.get(resource, 0), f"{workload.name} overcommits {node}")
-            trial.place(pod, node)
+        for phase in phases_of(offer.wants):
+            mark = trial.mark()
+            seats = list(seats_of(phase, offer.plan))
+            for pod, node in seats:
+                _require(room.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it")
+                free = room.cluster.free(node)
+                for resource, amount in (*pod.shape.requests, (PODS, 1)):
+                    _require(not amount or amount <= free.get(resource, 0), f"{workload.name} overcommits {node}")
+                trial.place(pod, node)
+            _require(_one_domain_each(world, seats), f"{workload.name} lacks a domain for each run of its pods")
+            trial.rollback(mark)
+
+
+def _one_domain_each(world: World, seats: Sequence[tuple[Pod, str]]) -> bool:
+    known = world.room.cluster.nodes
+    homes = {
+        ((rule.label, pod.labels[rule.label]), (rule.level, rule.peers, known[node].labels.get(rule.level)))
+        for pod, node in seats
+        if (rule := pod.exclusive)
+    }
+    return len(homes) == len({run for run, _ in homes}) == len({domain for _, domain in homes})
 
 
 def _close_enough(world: World, pod: Pod, nodes: Sequence[str]) -> bool:

@@ -1,7 +1,7 @@
 """Seating pod sets close together: in the tightest domain that holds them, with neighbouring ranks side by side."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeAlias
 
@@ -26,12 +26,12 @@ def racked(pod: Pod) -> bool:
 
 
 def in_rack_order(room: Room, pod: Pod, nodes: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(nodes, key=lambda node: rack_position(room, pod, node)) if pod.closeness else nodes)
+    return tuple(sorted(nodes, key=rack_position(room, pod)) if pod.closeness else nodes)
 
 
-def rack_position(room: Room, pod: Pod, node: str) -> int:
+def rack_position(room: Room, pod: Pod) -> Callable[[str], int]:
     position = room.cluster.racks(pod.closeness.levels if pod.closeness else ()).position
-    return position.get(node, len(position))
+    return lambda node: position.get(node, len(position))
 
 
 def domain_of(room: Room, asked: Closeness, node: str, level: str) -> Path | None:
@@ -58,7 +58,7 @@ def vacancies(room: Room, pod: Pod, slices: Sequence[Slice], among: Sequence[str
 
 def seat_together(trial: Trial, members: Sequence[Member]) -> list[tuple[str, ...]]:
     """A node for each pod of each member, by rank, and the trial has them placed. Empty if no domain holds all."""
-    for path, among in islice(_candidates(trial.room, *members[0]), MOST_DOMAINS):
+    for path, among in islice(candidates(trial.room, *members[0]), MOST_DOMAINS):
         for step in (1, -1)[: len(members)]:
             mark, seated = trial.mark(), []
             for pod, count in members[::step]:
@@ -67,11 +67,33 @@ def seat_together(trial: Trial, members: Sequence[Member]) -> list[tuple[str, ..
                     break
                 seated.append(tuple(nodes))
             else:
-                return seated[::step]
+                return _leader_first(trial, mark, members, seated[::step])
     return []
 
 
-def _candidates(room: Room, pod: Pod, count: int) -> Iterator[tuple[Path, Sequence[str] | None]]:
+def _leader_first(
+    trial: Trial, mark: int, members: Sequence[Member], seated: list[tuple[str, ...]]
+) -> list[tuple[str, ...]]:
+    """A group's one leader is its rank 0, so it gets the first of their nodes if they all fit that way too."""
+    if len(members) != 2 or members[1][1] != 1 or members[0][1] < 2:
+        return seated
+    (worker, _), (leader, _) = members
+    if any(pod.closeness and (pod.closeness.slices or pod.closeness.beside) for pod in (worker, leader)):
+        return seated
+    first, *rest = in_rack_order(trial.room, worker, (*seated[0], *seated[1]))
+    if first == seated[1][0]:
+        return seated
+    trial.rollback(mark)
+    if not (place_all(trial, leader, [first]) or place_all(trial, worker, rest)):
+        return [tuple(rest), (first,)]
+    trial.rollback(mark)
+    for (pod, _), nodes in zip(members, seated, strict=True):
+        for node in nodes:
+            trial.place(pod, node)
+    return seated
+
+
+def candidates(room: Room, pod: Pod, count: int) -> Iterator[tuple[Path, Sequence[str] | None]]:
     """Domains, each with the nodes to keep to. Closeness comes before the pod's own preferences."""
     asked = pod.closeness
     assert asked
@@ -82,7 +104,8 @@ def _candidates(room: Room, pod: Pod, count: int) -> Iterator[tuple[Path, Sequen
             if home is not None:
                 yield home[:depth], among
                 continue
-            usable = room.feasible(pod) if among is None and not (room.plain(pod) or pod.shape.affinity) else among
+            picky = pod.exclusive or not (room.plain(pod) or pod.shape.affinity)
+            usable = room.feasible(pod) if among is None and picky else among
             yield from ((path, among) for path in vacancies(room, pod, asked.slices, usable).fitting(depth, count))
 
 

@@ -25,10 +25,11 @@ NO_TOKEN: Token = (None, None, None)
 class Seat:
     """Room on a node: taken by a real pod, or, while `uid` is None, held for one."""
 
-    __slots__ = ("bound", "node", "owner", "pod", "pod_set", "started", "ticket", "uid")
+    __slots__ = ("bound", "full", "node", "owner", "pod", "pod_set", "started", "ticket", "uid")
 
     def __init__(self, pod: Pod, node: str, owner: str = "", pod_set: int = 0, uid: str | None = None) -> None:
         self.pod = pod
+        self.full = pod  # `pod` asks for less than this where the seat shares room with another stage of its gang
         self.node = node
         self.owner = owner  # a workload's key
         self.pod_set = pod_set
@@ -135,7 +136,7 @@ class Room:
 
     def solitary(self, pod: Pod) -> bool:
         """Whether no pod on one node has a bearing on its place on another."""
-        return not (pod.closeness or self.claims_matter(pod) or self.cluster.related(pod))
+        return not (pod.closeness or pod.exclusive or self.claims_matter(pod) or self.cluster.related(pod))
 
     def best(self, pod: Pod) -> str | None:
         if self.plain(pod):

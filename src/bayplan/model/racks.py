@@ -5,6 +5,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from bayplan.model.selectors import Labels
+
 HOSTNAME = "kubernetes.io/hostname"
 
 Path: TypeAlias = tuple[str, ...]
@@ -24,8 +26,11 @@ class Exclusive(Struct, frozen=True, gc=False):
     level: str
     size: int
     label: str
-    values: tuple[str, ...]  # of that label, on the pods of each run in turn
+    values: tuple[str, ...]  # of that label, on the pods of each run in turn; runs with the same value are one
     everywhere: bool = False  # pods of every namespace count, not only those of its own
+    peers: Labels = ()  # its pods have these too, and only pods that have them count
+    taken: tuple[str, ...] = ()  # a value for each pod of the set that already has a node
+    run: str = ""  # the value of the one run that this pod is of; empty for a template
 
 
 class Closeness(Struct, frozen=True, gc=False):

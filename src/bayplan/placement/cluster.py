@@ -181,6 +181,10 @@ class Cluster:
         used = self._used.get(node, {})
         return {resource: size - used.get(resource, 0) for resource, size in self._sizes.get(node, {}).items()}
 
+    def overcommitted(self, node: str) -> bool:
+        size = self._sizes.get(node, {})
+        return any(amount > size.get(resource, 0) for resource, amount in self._used.get(node, {}).items())
+
     def repels(self, pod: Pod) -> bool:
         """Whether some present pod's required anti-affinity selects this one."""
         return any(found.weight is None for found in self._census.selecting(pod))
