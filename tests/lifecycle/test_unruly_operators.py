@@ -225,3 +225,21 @@ def test_pods_that_come_without_their_devices_toleration_cost_one_try():
     cluster.restart()
     cluster.play(30 * MINUTE)
     assert ([each["reason"] for each in cluster.evictions], cluster.admitted()) == (["PodsDoNotFit"], [])
+
+
+@pytest.mark.parametrize(("quota", "asks", "bound"), [(100, "cpu", True), (0, "cpu", True), (0, jobs.GPU, False)])
+def test_a_small_pod_that_cleans_up_after_a_deleted_job_needs_no_admission(quota, asks, bound):
+    wire = Wire(
+        job_kinds.ray_cluster("ray"), cluster=[jobs.node("n1"), jobs.flavor(), *jobs.queue(gpus=quota)], checked=False
+    )
+    wire.run(1)
+    ray = wire.store.patch(kinds.RAY_CLUSTER, "ml/ray", {"metadata": {"deletionTimestamp": "2027-01-15T08:00:01Z"}})
+    cleanup = jobs.job("cleanup", queue=None, suspend=False)
+    owner = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "ray", "uid": read.uid(ray), "controller": True}
+    cleanup["metadata"]["ownerReferences"] = [owner]
+    cleanup["spec"]["template"]["spec"]["containers"][0]["resources"] = {"limits": {asks: "1"}}
+    wire.create(cleanup)
+    named = {"kueue.x-k8s.io/workload": wire.all(kinds.WORKLOAD)[0]["metadata"]["name"]}
+    wire.make_pods("cleanup", 1, labels={"ray.io/node-type": "redis-cleanup"}, annotations=named)
+    wire.run(5)
+    assert bool(read.node_of(wire.all(kinds.POD)[0])) is bound

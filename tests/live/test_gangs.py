@@ -126,8 +126,9 @@ def test_a_held_seat_that_another_scheduler_takes_is_moved(site):
     assert set(site.until_running("train", 2)) == {"n1", "n2", "n3"} - {taken}
 
 
-def test_a_gang_whose_pods_are_refused_binds_none_and_backs_off(site):
-    hard = {"count/pods": "2"}
+def test_a_gang_whose_pods_are_refused_gives_up_its_nodes_and_backs_off(site):
+    # To a scheduler that cannot see it, a ResourceQuota is as a webhook that refuses some pods.
+    site.proxy.answer(404, when=lambda request: request.path.endswith("/resourcequotas"), times=None)
     site.create({"kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": {"hard": hard}})
     site.patch("ResourceQuota", "pods", status={"hard": hard, "used": {"count/pods": "0"}})  # as its controller would
     site.create(jobs.nodes(3), jobs.flavor(), jobs.queue(), jobs.job("train", 3), jobs.workload("next"))
@@ -135,8 +136,9 @@ def test_a_gang_whose_pods_are_refused_binds_none_and_backs_off(site):
     assert "1 try" in site.until_waiting("train", "Backoff")
     status = site.workload("train")["status"]
     assert condition({"status": status}, "Evicted")["reason"] == "PodsReadyTimeout"
+    assert "of the 3 pods of its pod set main that are due" in condition({"status": status}, "Evicted")["message"]
     assert status["requeueState"]["count"] == 1
-    assert not [write for write in site.proxy.writes if write.path.endswith("/binding")]
+    site.until(lambda: not site.pods("train"))
     site.until(lambda: holds(site.get("Workload", "next"), "Admitted"))
 
 

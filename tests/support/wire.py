@@ -56,11 +56,11 @@ class Wire:
                 body = body | {"spec": body["spec"] | {"containers": sized}}
             self.store.create(kind, {"spec": {}, "status": {}} | body | {"metadata": meta})
 
-    def make_pods(self, job, count):
+    def make_pods(self, job, count, **marks):
         made = self.store.objects[kinds.JOB][f"ml/{job}"]
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": made["metadata"]["uid"]}
         for index in range(count):
-            meta = {"name": f"{job}-{index}", "ownerReferences": [owner | {"controller": True}]}
+            meta = {"name": f"{job}-{index}", "ownerReferences": [owner | {"controller": True}], **marks}
             self.create({"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": made["spec"]["template"]["spec"]})
 
     def delete(self, kind, name):

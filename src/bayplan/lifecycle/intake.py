@@ -11,7 +11,7 @@ from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue.salvage import salvage_workload
 from bayplan.formats.kueue.workloads import WithStatus
-from bayplan.formats.meta import Encoded, Kind, Meta, Wire, decode
+from bayplan.formats.meta import Encoded, Kind, Meta, Object, Wire, decode
 from bayplan.formats.pod_salvage import salvage_pod
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.namespace_quotas import QuotaUsage
@@ -113,6 +113,8 @@ class Intake:
                 self._registry.put_workload(identity.key, salvage_workload(data, error))
             elif kind is kinds.POD:
                 self._registry.put_pod(identity.uid, salvage_pod(data), data, str(error))
+            elif kind in JOB_KINDS:
+                self._registry.put_unreadable(kind, decode(data, Object).metadata)
 
     def deleted(self, kind: Kind, data: Encoded) -> None:
         identity = decode(data, _Header).metadata
@@ -126,6 +128,8 @@ class Intake:
 
     def listed(self, kind: Kind, version: str) -> None:
         """What the list lacks is gone, unless it was written after the list was taken."""
+        if kind in JOB_KINDS:
+            self._registry.set_served(kind, served=bool(version))
         for key in self._known[kind].keys() - self._listed.pop(kind):
             if key not in self._ahead[kind] or not version or self._version(kind, key) <= int(version):
                 self._forget(kind, key)

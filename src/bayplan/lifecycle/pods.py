@@ -73,6 +73,7 @@ class TrackedPod(Explained):
         "_turnstiles",
         "_unclaimed",
         "_why_evicted",
+        "cleans_up",
         "cleared",
         "crew",
         "facts",
@@ -104,6 +105,7 @@ class TrackedPod(Explained):
         self.gone = False
         self.withheld: Refusal | None = None  # why it cannot be queued, though it asks to be
         self.cleared = True  # its job needs no more writes before it is bound
+        self.cleans_up = False  # after a job that has no room for it, so it stands alone
         self.crew: Crew | None = None
         self.stray = ""  # the name of the Workload whose seat it has, if that job's controller would not stop it
         self.target = ""  # its seat is on this node, and the binding has not been seen yet
@@ -146,7 +148,7 @@ class TrackedPod(Explained):
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
-        alone = not (self.crew or self.task or self._context.snapshot)
+        alone = not (self.crew or self.task or self.cleans_up or self._context.snapshot)
         if alone and (named := self.facts.metadata.annotations.get(labels.WORKLOAD)):  # the webhook gave it no queue
             return Refusal(Code.MISSING, f"Workload {named}")
         return self.withheld or (self.task.refusal if self.task else None) or self._unclaimed

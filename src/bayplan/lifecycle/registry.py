@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
+from bayplan.engine.runs import Phase
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Job
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.workloads import StoredWorkload
-from bayplan.formats.meta import Encoded, Meta
+from bayplan.formats.meta import Encoded, Kind, Meta
 from bayplan.formats.pod_facts import PodFacts
 from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.excess import SIDECARS
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pod_groups import PodGroups, engine_key, made_of_pods
 from bayplan.lifecycle.pods import Crew, TrackedPod
@@ -19,6 +21,7 @@ from bayplan.lifecycle.queued_pods import QueuedPods
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.statuses import Statuses
 from bayplan.lifecycle.turnstiles import Turnstiles
+from bayplan.lifecycle.unwatched import Unwatched
 from bayplan.lifecycle.yunikorn.applications import Applications
 
 _JOB_KINDS = {(kind.group, kind.name) for kind in JOB_KINDS}
@@ -31,6 +34,11 @@ def _job_key(meta: Meta) -> str | None:
     if owner and (owner.api_version.rpartition("/")[0], owner.kind) in _JOB_KINDS:
         return f"{meta.namespace}/{owner.uid}"
     return None
+
+
+def _standing(job: Job) -> object:
+    """What the jobs and pods under it depend on."""
+    return job.queue, job.metadata.deletion_timestamp
 
 
 def _ties(pod: PodFacts) -> list[str]:
@@ -51,6 +59,7 @@ class Registry:
         self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
         self.pod_listener: Callable[[PodFacts | None, PodFacts | None], None] | None = None  # before and after
         self._objects: dict[str, Job] = {}  # queued or not, by key
+        self._unwatched = Unwatched()
         self._children: dict[str, set[str]] = {}  # the keys of the jobs that a job controls
         self._adopters: dict[str, str] = {}  # by a prebuilt Workload's namespace/name, the key of the job that names it
         self.groups = PodGroups(context, self._job_of)
@@ -96,6 +105,7 @@ class Registry:
 
     def put_job(self, namespace: str, uid: str, job: Job | None) -> None:
         key = f"{namespace}/{uid}"
+        self._unwatched.unreadable.discard(key)
         if old := self._objects.pop(key, None):
             self._adopters.pop(f"{namespace}/{old.prebuilt}", None)
             if parent := _job_key(old.metadata):
@@ -108,7 +118,19 @@ class Registry:
                 self._adopters[f"{namespace}/{job.prebuilt}"] = key
             if parent := _job_key(job.metadata):
                 self._children.setdefault(parent, set()).add(key)
-        self._review(key, _DEEPEST if not old or not job or old.queue != job.queue else 0)
+        self._review(key, _DEEPEST if not old or not job or _standing(old) != _standing(job) else 0)
+
+    def put_unreadable(self, kind: Kind, meta: Meta) -> None:
+        """A job that cannot be read. Its pods wait for it only if it asks for a queue."""
+        key, unreadable = f"{meta.namespace}/{meta.uid}", self._unwatched.unreadable
+        asks = self._context.manages(JOB_KINDS[kind].framework, meta.namespace, labelled=labels.QUEUE in meta.labels)
+        (unreadable.discard if asks else unreadable.add)(key)
+        self._review(key, _DEEPEST)
+
+    def set_served(self, kind: Kind, *, served: bool) -> None:
+        if self._unwatched.set_served(kind, served=served):
+            for key in [key for key in (*self._tied, *self._children) if key not in self._objects]:
+                self._review(key, _DEEPEST)
 
     def assemble(self) -> None:
         """Make jobs of the pods that are queued by themselves or in groups."""
@@ -131,8 +153,7 @@ class Registry:
                         self._context.touch(pod)
 
     def _job_of(self, pod: Meta) -> tuple[str | None, bool]:
-        key = _job_key(pod)
-        return key, self._above(key) is not True
+        return _job_key(pod), self._above(pod) is not True
 
     def relabelled(self, namespaces: set[str]) -> None:
         self.groups.relabelled(namespaces)
@@ -142,7 +163,7 @@ class Registry:
     def _review(self, key: str, depth: int) -> None:
         """Settle whether the job is queued, and then what follows for its pods and the jobs under it."""
         job = self._objects.get(key)
-        queued = bool(job and self._asks(job) and self._above(_job_key(job.metadata)) is True)
+        queued = bool(job and self._asks(job) and self._above(job.metadata) is True)
         if entry := self.jobs.get(key) or (self._entry(key, has_job=True) if queued else None):
             entry.observe(job, queued=queued)
             self._settle(entry)
@@ -157,19 +178,19 @@ class Registry:
             JOB_KINDS[job.kind].framework, job.metadata.namespace, labelled=labelled
         )
 
-    def _above(self, key: str | None) -> QueuedJob | bool:
-        """The queued job at or above this one. True if there is none, and False while that cannot be told.
+    def _above(self, meta: Meta) -> QueuedJob | bool:
+        """The queued job above this object. True if there is none, and False while that cannot be told.
 
         Watches are not in step with each other: until an owner is seen, it may yet turn out to be queued.
         """
         for _ in range(_DEEPEST):
-            if key is None:
+            if (key := _job_key(meta)) is None:
                 break
             if queued := self.jobs.get(key) or self._leaving.get(key):
                 return queued
             if key not in self._objects:
-                return self._context.snapshot
-            key = _job_key(self._objects[key].metadata)
+                return self._context.snapshot or self._unwatched.has_owner_of(meta)
+            meta = self._objects[key].metadata
         return True
 
     def put_workload(self, name: str, stored: StoredWorkload | None) -> None:
@@ -249,7 +270,10 @@ class Registry:
     def _paying_crew(self, pod: TrackedPod) -> Crew | bool:
         """A pod stays with the job whose seat it took, whatever becomes of its owners, labels and annotations."""
         facts, found = pod.facts, self._job_crew(pod.facts)
-        pod.stray = ""
+        pod.stray, running = "", isinstance(found, QueuedJob) and found.run and found.run.phase is Phase.RUNNING
+        pod.cleans_up = found is not True and not running and self._cleans_up(facts)
+        if pod.cleans_up:
+            return True
         if self._context.snapshot or not (facts.node or pod.target) or not self._context.ours(facts.scheduler):
             return found
         marked = f"{facts.metadata.namespace}/{facts.charged_to}"
@@ -257,6 +281,14 @@ class Registry:
         if isinstance(payer, QueuedJob) and (payer is not found or self._foreign_to(payer, facts)):
             pod.stray = payer.stored.metadata.name if payer.stored else facts.charged_to
         return payer
+
+    def _cleans_up(self, pod: PodFacts) -> bool:
+        """A small pod that a job's deletion waits for, when the job has no room to give it."""
+        parent = self._objects.get(_job_key(pod.metadata) or "")
+        job = parent and self._objects.get(_job_key(parent.metadata) or "")
+        if not (job and job.metadata.deletion_timestamp and job.cleans_up(pod.metadata)):
+            return False
+        return not pod.pod.devices and all(n <= SIDECARS.get(name, 0) for name, n in pod.pod.shape.requests)
 
     def _still_paying(self, crew: Crew | None) -> Crew | None:
         if not isinstance(crew, QueuedJob):
@@ -270,7 +302,7 @@ class Registry:
             return False
         if not crew.job:
             return bool(pod.charged_to)
-        return self._above(_job_key(pod.metadata)) not in (crew, False)
+        return self._above(pod.metadata) not in (crew, False)
 
     def _job_crew(self, pod: PodFacts) -> Crew | bool:
         if key := self.groups.key_of(pod.metadata.uid):
@@ -278,4 +310,4 @@ class Registry:
         for tie in _ties(pod):
             if queued := self.jobs.get(tie) or self._by_workload.get(tie) or self._vacating.get(tie):
                 return queued
-        return self._above(_job_key(pod.metadata))
+        return self._above(pod.metadata)

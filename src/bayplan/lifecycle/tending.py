@@ -48,6 +48,7 @@ class Tender:
         self.shaken = True  # held seats need checking
         self.broken = False  # it lacks seats, so any freed room is of interest
         self.started = False
+        self.nodes_may_come = False  # an autoscaler is given its time, and another clock bounds that
         self.retrying = False  # a pod has failed, so its controller may be backing off
         self.reshaped = False  # its real pods do not fit where their template does
         self.templates: Sequence[Pod] = ()  # by pod set
@@ -96,7 +97,8 @@ class Tender:
         if self._lasted("waiting", bool(unbound), _QUIET):
             for pod in unbound:
                 self._context.outbox.want(pod, Lane.REASON)
-        if quota_first and not self.started and self.broken:  # only the wait for its pods to be ready bounds this
+        # Where a check finds the nodes, only the wait for its pods to be ready bounds this.
+        if self.broken and (self.nodes_may_come or (quota_first and not self.started)):
             self._began.pop("room", None)
             self._began.pop("pods", None)
             return None
