@@ -129,6 +129,7 @@ def test_a_held_seat_that_another_scheduler_takes_is_moved(site):
 def test_a_gang_whose_pods_are_refused_gives_up_its_nodes_and_backs_off(site):
     # To a scheduler that cannot see it, a ResourceQuota is as a webhook that refuses some pods.
     site.proxy.answer(404, when=lambda request: request.path.endswith("/resourcequotas"), times=None)
+    hard = {"count/pods": "2"}
     site.create({"kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": {"hard": hard}})
     site.patch("ResourceQuota", "pods", status={"hard": hard, "used": {"count/pods": "0"}})  # as its controller would
     site.create(jobs.nodes(3), jobs.flavor(), jobs.queue(), jobs.job("train", 3), jobs.workload("next"))

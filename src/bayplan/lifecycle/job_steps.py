@@ -23,6 +23,7 @@ from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.racks.assignments import TopologyAssignment, domains_of, spell_assignment
+from bayplan.formats.shrinking import sort_of
 from bayplan.lifecycle import checks, writes
 from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.jobs import JobState
@@ -79,7 +80,8 @@ class QueuedJob(JobState):
         if not (refusals := (obstacle,) if (obstacle := self.obstacle) else refusals_of(context, self.key)):
             return None
         old = find(stored.conditions, "QuotaReserved")
-        message = self.news(old.message if old else "", refusals, context.forecasts.get(self.key), context.now)
+        forecast = context.forecasts.get(self.key)
+        message = self.news(old.message if old else "", refusals, forecast, context.now, sort_of(*self.identity))
         if not message:
             return None
         self._announcement = ("Pending", message, True) if self.worth_an_event else None
