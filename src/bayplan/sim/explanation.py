@@ -87,6 +87,9 @@ class Explainer:
 
     def named(self, kind: Kind, namespace: str | None, name: str) -> list[Explanation]:
         """Without a namespace, in whichever have one of that name. Raises InputError."""
+        for version in kinds.versions_of(kind):
+            if any(body["metadata"]["name"] == name for body in self._store.objects.get(version, {}).values()):
+                kind = version
         found = [
             body["metadata"]
             for body in self._store.objects[kind].values()
