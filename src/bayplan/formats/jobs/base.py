@@ -143,6 +143,10 @@ class Job:
         """Its pods exist before it is admitted, unbound, so it needs no suspending."""
         return False
 
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        """Of an elastic job: a preemptor may take this set's pods down to so many, and leave the job running."""
+        return pod_set.count
+
     @property
     def elastic(self) -> bool:
         """It may change size while it runs."""

@@ -114,6 +114,11 @@ class ClusterSpec(Wire, frozen=True):
         pods = min(pod_set.count, group.pods) if (group := self._group(pod_set)) else pod_set.count
         return Expected(pods, pods)
 
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        """The head stays, and so does a group whose replicas span hosts: one lost pod would end a whole replica."""
+        group = self._group(pod_set)
+        return group.min_replicas or 0 if group and group.hosts == 1 else pod_set.count
+
     def pod_labels(self, cluster: str, pod_set: PodSetSpec, rank: int) -> dict[str, str]:
         """`cluster` is the RayCluster's name."""
         group = self._group(pod_set)
@@ -228,6 +233,9 @@ class RayCluster(CustomJob):
     @property
     def managed_by(self) -> str:
         return self.spec.managed_by
+
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        return self.spec.fewest(pod_set)
 
     @property
     def elastic(self) -> bool:

@@ -152,6 +152,9 @@ class RayJob(CustomJob):
     def run_limit(self) -> Millis | None:
         return limit_of(self.spec.active_deadline_seconds)
 
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        return cluster.fewest(pod_set) if (cluster := self.spec.ray_cluster_spec) else pod_set.count
+
     @property
     def elastic(self) -> bool:
         return is_elastic(self.metadata)
