@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from bayplan.engine import patterns
 from bayplan.engine.engine import Engine
 from bayplan.engine.packing import pack
 from bayplan.engine.planning import Want, hardest_first
@@ -16,6 +15,7 @@ from bayplan.model.pod import HostPort, Pod, PodTerm, Shape
 from bayplan.model.racks import HOSTNAME, Closeness
 from bayplan.model.selectors import NOTHING, Operator, Requirement
 from bayplan.model.settings import Settings
+from bayplan.placement import patterns
 from tests.support.seeds import SEEDS
 
 GPU = "nvidia.com/gpu"

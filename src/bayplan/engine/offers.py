@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bayplan.engine.growth import growable, on_new_nodes
-from bayplan.engine.planning import Plan, Want, hardest_first, plan
+from bayplan.engine.planning import Plan, Want, plan, seats_of
 from bayplan.engine.preemption import Preemptor
 from bayplan.engine.proofs import ruled_out
 from bayplan.engine.room import Room
@@ -48,7 +48,7 @@ class Offer(NamedTuple):
         return self.victims is None
 
     def seats(self) -> Iterator[tuple[Pod, str]]:
-        return ((self.wants[index].pod, node) for index in hardest_first(self.wants) for node in self.plan[index])
+        return seats_of(self.wants, self.plan)
 
     def admission(self, leaf: Leaf | None, world: World) -> Admission:
         grants = (self.choice.grant(index, want.charged, self.plan[index]) for index, want in enumerate(self.wants))

@@ -1,17 +1,16 @@
 """The search for a gang's nodes where seating one pod set after the other has failed."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from bayplan.engine.bins import MOST_STAGES, Bins, search
-from bayplan.engine.patterns import MOST_STEPS, Pattern
+from bayplan.engine.gang_bins import MOST_STAGES, bins_of, measure
 from bayplan.engine.racks import home_of, in_rack_order
 from bayplan.engine.room import Room
 from bayplan.engine.trial import Trial
-from bayplan.placement.table import Integers
+from bayplan.model.pod import Pod
+from bayplan.placement.bins import Bins
+from bayplan.placement.patterns import MOST_STEPS, Pattern
 
 if TYPE_CHECKING:
     from bayplan.engine.planning import Plan, Want
@@ -25,7 +24,7 @@ MOST_HOSTS = 16
 
 def overfull(room: Room, wants: Sequence["Want"]) -> bool:
     """A quick proof that the gang does not fit."""
-    return any(want.pods for want in wants) and (not room.cluster.nodes or Bins(room, wants).overfull())
+    return any(want.pods for want in wants) and (not room.cluster.nodes or bins_of(room, wants).overfull())
 
 
 def pack(room: Room, wants: Sequence["Want"], order: Sequence[int]) -> "Plan | None":
@@ -35,108 +34,74 @@ def pack(room: Room, wants: Sequence["Want"], order: Sequence[int]) -> "Plan | N
         return None
     if len(pods) < 2:
         return _on_one_node(room, wants) if pods and room.claims_matter(pods[0]) else None
-    bins = Bins(room, wants, order)
+    order = [index for index in order if wants[index].pods]
+    bins = bins_of(room, wants, order)
     if len(bins.stages) > MOST_STAGES or bins.overfull():
         return None
-    bins.measure(optimistic=False)
-    if bins.overfull() or not (found := _Packer(room, bins).run()):
+    measure(room, bins, optimistic=False)
+    if bins.overfull() or not (found := _search(room, bins)):
         return None
-    nodes = dict(zip(bins.indexes, found, strict=True))
+    nodes = dict(zip(order, found, strict=True))
     return [in_rack_order(room, want.pod, nodes.get(index, ())) for index, want in enumerate(wants)]
 
 
 def _on_one_node(room: Room, wants: Sequence["Want"]) -> "Plan | None":
     """A claim that the pods share can tie them all to the first one's node, which must then be large enough."""
-    bins = Bins(room, wants)
-    pod, count = bins.wants[0].pod, bins.wants[0].pods
+    bins = bins_of(room, wants)
+    pod, count = bins.pods[0], bins.counts[0]
     if count == 1 or (pod.closeness and pod.closeness.binding):
         return None
-    usable = set(room.feasible(pod))
-    hosts = (bins.names[row] for row in np.flatnonzero(bins.most[:, 0] == count) if bins.names[row] in usable)
-    for node in islice(hosts, MOST_HOSTS):
+    hosts = {node for node, most in bins.room_for(0).items() if most == count}
+    for node in islice(filter(hosts.__contains__, room.ranked(pod)), MOST_HOSTS if hosts else 0):
         if not _refused(room, bins, [[node] * count]):
             return [(node,) * want.pods for want in wants]
     return None
 
 
-class _Packer:
-    def __init__(self, room: Room, bins: Bins) -> None:
-        self._room = room
-        self._bins = bins
-        self._bans = bins.bans()
-        self._steps = 0
-        self._rounds = 0
-
-    def run(self) -> list[list[str]] | None:
-        """For each column, a node per pod."""
-        bins = self._bins
-        for rows, most in self._domains():
-            while self._steps < MOST_STEPS and self._rounds < MOST_ROUNDS:
-                bans = [self._bans[row] for row in rows.tolist()]
-                outcome, classes = search(bins.needs, bins.counts, bins.free[rows], most, bans)
-                self._steps += outcome.steps
-                if outcome.packing is None:
-                    break
-                self._rounds += 1
-                members = [rows[each].tolist() for each in classes]
-                unused = [iter(each) for each in members]
-                used = {bins.names[next(unused[index])]: (index, pattern) for index, pattern in outcome.packing}
-                nodes = [[n for n, (_, taken) in used.items() for _ in range(taken[c])] for c in range(len(most[0]))]
-                if not (refused := _refused(self._room, bins, nodes)):
-                    return nodes
-                for node, pattern in refused.items():
-                    self._learn(node, pattern, members[used[node][0]])
-            else:
-                break
-        return None
-
-    def _learn(self, node: str, pattern: Pattern, alike: list[int]) -> None:
-        """What one node refuses, so may those of its class whose NUMA nodes are in the same state."""
-        likeness, names = self._room.kubelets.fleet.likeness, self._bins.names
-        bans = self._bans[alike[0]] | {pattern}
-        for row in alike:
-            if names[row] == node or (sum(pattern) > 1 and likeness(names[row]) == likeness(node)):
-                self._bans[row] = bans
-
-    def _domains(self) -> Iterator[tuple[Integers, Integers]]:
-        """Rows, and `most` for them. The sets that must stay together are all given one domain at a time."""
-        bins, nodes = self._bins, self._room.cluster.nodes
-        keys = [_together_by(want) for want in bins.wants]
-        tied = np.array([bool(each) for each in keys])
-        if not tied.any():
-            yield np.arange(len(bins.names)), bins.most
-            return
-        levels = sorted({key for each in keys for key in each})
-        domains: dict[Hashable, list[int]] = {}
-        for row in np.flatnonzero(bins.most[:, tied].any(axis=1)).tolist():
-            if None not in (domain := tuple(map(nodes[bins.names[row]].labels.get, levels))) and self._at_home(row):
-                domains.setdefault(domain, []).append(row)
-        loose = np.flatnonzero(bins.most[:, ~tied].any(axis=1))
-        for inside in domains.values():
-            if (bins.most[inside].sum(axis=0) >= bins.counts)[tied].all():
-                rows = np.union1d(inside, loose)
-                self._steps += len(rows) // 32
-                yield rows, bins.most[rows] * (~tied | np.isin(rows, inside)[:, None])
-
-    def _at_home(self, row: int) -> bool:
-        """Whether the node is in the domain that pods which are placed already have settled."""
-        for want in self._bins.wants:
-            if (asked := want.pod.closeness) and asked.required and (home := home_of(self._room, asked)):
-                path = self._room.cluster.racks(asked.levels).path_of.get(self._bins.names[row], ())
-                if path[: len(home)] != home:
-                    return False
-        return True
+def _search(room: Room, bins: Bins) -> list[list[str]] | None:
+    """For each column, a node per pod. The sets that must stay together are all given one domain at a time."""
+    tied = [column for column, pod in enumerate(bins.pods) if _together_by(pod)]
+    likeness, rounds = room.kubelets.fleet.likeness, 0
+    for inside in _domains(room, bins, tied) if tied else [[]]:
+        while bins.steps < MOST_STEPS and rounds < MOST_ROUNDS and (packing := bins.pack(tied, inside)):
+            rounds += 1
+            nodes = [[node for node, taken, _ in packing for _ in range(taken[n])] for n in range(len(bins.pods))]
+            if not (refused := _refused(room, bins, nodes)):
+                return nodes
+            # What one node refuses, so may those of its class whose NUMA nodes are in the same state.
+            taught = set[Hashable]()
+            for node, _, alike in packing:
+                if (pattern := refused.get(node)) and sum(pattern) == 1:
+                    bins.ban([node], pattern)
+                elif pattern and (lesson := (alike[0], likeness(node), pattern)) not in taught:
+                    taught.add(lesson)
+                    bins.ban((each for each in alike if likeness(each) == likeness(node)), pattern)
+    return None
 
 
-def _together_by(want: "Want") -> list[str]:
-    asked = want.pod.closeness
+def _domains(room: Room, bins: Bins, tied: Sequence[int]) -> list[list[str]]:
+    pods = [bins.pods[column] for column in tied]
+    levels = sorted({key for pod in pods for key in _together_by(pod)})
+    nodes = {node for column in tied for node in bins.room_for(column)}
+    for asked in (pod.closeness for pod in pods if pod.closeness and pod.closeness.required):
+        if home := home_of(room, asked):  # pods that are placed already have settled the domain
+            nodes.intersection_update(room.cluster.racks(asked.levels).nodes_in(home))
+    domains: dict[Hashable, list[str]] = {}
+    for node in sorted(nodes):
+        if None not in (domain := tuple(map(room.cluster.nodes[node].labels.get, levels))):
+            domains.setdefault(domain, []).append(node)
+    return list(domains.values())
+
+
+def _together_by(pod: Pod) -> list[str]:
+    asked = pod.closeness
     levels = asked.levels[: asked.depth(asked.level)] if asked and asked.required else ()
-    return [*levels, *(term.topology_key for term in want.pod.shape.affinity)]
+    return [*levels, *(term.topology_key for term in pod.shape.affinity)]
 
 
 def _refused(room: Room, bins: Bins, nodes: Sequence[Sequence[str]]) -> dict[str, Pattern]:
     """The nodes that refuse one of their pods, each with what it had by then and that pod."""
-    patient = any(want.pod.shape.affinity or want.pod.shape.spread for want in bins.wants)
+    patient = any(pod.shape.affinity or pod.shape.spread for pod in bins.pods)
     for stage in bins.stages:
         left = [(column, node) for column in stage for node in nodes[column]]
         taken = {node: [0] * len(nodes) for _, node in left}
@@ -144,7 +109,7 @@ def _refused(room: Room, bins: Bins, nodes: Sequence[Sequence[str]]) -> dict[str
             while left:  # under affinity or spread, a pod that is refused may fit once others are in
                 later, refused = [], dict[str, Pattern]()
                 for column, node in left:
-                    if room.fits(pod := bins.wants[column].pod, node):
+                    if room.fits(pod := bins.pods[column], node):
                         trial.place(pod, node)
                         taken[node][column] += 1
                     else:

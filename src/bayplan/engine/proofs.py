@@ -1,13 +1,10 @@
 """Proofs that a gang does not fit. A search that finds no nodes is not one, since it may have given up."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
 
-import numpy as np
 from msgspec.structs import replace
 
-from bayplan.engine.bins import Bins, search, too_hard
-from bayplan.engine.patterns import MOST_STEPS, Pattern
+from bayplan.engine.gang_bins import bins_of, measure, too_hard
 from bayplan.engine.planning import Want, group_of, unrelated
 from bayplan.engine.racks import vacancies
 from bayplan.engine.room import Room
@@ -15,6 +12,8 @@ from bayplan.engine.trial import Trial
 from bayplan.model import dra
 from bayplan.model.pod import Pod, Role
 from bayplan.model.volumes import Snag, split_roster
+from bayplan.placement.bins import Bins
+from bayplan.placement.patterns import MOST_STEPS
 
 MOST_FIRST_NODES = 256
 """Tried for the first of some pods that may share a claim."""
@@ -28,21 +27,24 @@ def ruled_out(room: Room, wants: Sequence[Want]) -> bool:
     pods = [want.pod for want in wants if want.pods]
     if room.boundless or not pods:
         return False
-    if not room.cluster.nodes or Bins(room, wants).overfull():
+    if not room.cluster.nodes or bins_of(room, wants).overfull():
         return True
     if len(pods) > 1:
         wants = [want._replace(pod=_without_init(want.pod)) for want in wants]
-    bins = Bins(room, wants)
-    bins.measure(optimistic=True)
-    if bins.overfull() or any(_no_rack(room, bins, column) for column in range(len(pods))):
+    bins, wants = bins_of(room, wants), [want for want in wants if want.pods]
+    measure(room, bins, optimistic=True)
+    columns = range(len(wants))
+    if bins.overfull() or ((len(wants) > 1 or bins.clashes) and bins.impossible(columns, bins.names)):
         return True
-    clashes = bins.clashes()
-    if (len(pods) > 1 or clashes) and search(bins.needs, bins.counts, bins.free, bins.most, bins.bans())[0].impossible:
+    if any(_no_rack(room, bins, group_of(wants, column), column) for column in columns):
         return True
-    levels = {*filter(None, clashes), *(level for want in bins.wants for level, _ in _parts(want))}
-    if any(_too_few_domains(room, bins, level, clashes.get(level, frozenset())) for level in sorted(levels)):
+    together: dict[str, dict[int, int]] = {level: {} for level in bins.clashes if level}
+    for column, want in enumerate(wants):
+        for level, size in _parts(want):
+            together.setdefault(level, {}).setdefault(column, size)
+    if any(bins.too_few_domains(level, sizes) for level, sizes in together.items()):
         return True
-    return any(_claims_refuse(room, want.pod, want.pods) for want in bins.wants if room.claims_matter(want.pod))
+    return any(_claims_refuse(room, want.pod, want.pods) for want in wants if room.claims_matter(want.pod))
 
 
 def _without_init(pod: Pod) -> Pod:
@@ -51,30 +53,17 @@ def _without_init(pod: Pod) -> Pod:
     return replace(pod, shape=replace(pod.shape, containers=containers))
 
 
-def _no_rack(room: Room, bins: Bins, column: int) -> bool:
+def _no_rack(room: Room, bins: Bins, group: Sequence[int], column: int) -> bool:
     """Whether no domain holds a pod set, with those of its group."""
-    pod, count = bins.wants[column].pod, bins.wants[column].pods
+    pod, most = bins.pods[column], bins.steps + 2 * MOST_STEPS
     if not (asked := pod.closeness) or not asked.binding or asked.beside:
         return False
-    free, racks = vacancies(room, pod, asked.slices), room.cluster.racks(asked.levels)
-    for node, row in zip(racks.position, racks.rows.tolist(), strict=True):
-        free.limit(node, bins.most.item(row, column))
-    members, bans, steps = group_of(bins.wants, column), bins.bans(), 0
-    if members[0] != column or not asked.required:
-        members = [column]
-    for path in free.fitting(asked.depth(asked.level) if asked.required else 0, count):
-        rows = racks.rows[[racks.position[node] for node in racks.nodes_in(path)]]
-        own = [_only(bans[row], members) for row in rows.tolist()]
-        outcome, _ = search(
-            bins.needs[members], bins.counts[members], bins.free[rows], bins.most[rows][:, members], own
-        )
-        if not outcome.impossible or (steps := steps + outcome.steps) > 4 * MOST_STEPS:
-            return False
-    return True
-
-
-def _only(bans: frozenset[Pattern], columns: Sequence[int]) -> frozenset[Pattern]:
-    return frozenset(part for ban in bans if sum(part := tuple(ban[column] for column in columns)) == sum(ban))
+    free, racks, limits = vacancies(room, pod, asked.slices), room.cluster.racks(asked.levels), bins.room_for(column)
+    for node in racks.position:
+        free.limit(node, limits.get(node, 0))
+    members = group if group[0] == column and asked.required else [column]
+    paths = free.fitting(asked.depth(asked.level) if asked.required else 0, bins.counts[column])
+    return all(bins.steps < most and bins.impossible(members, racks.nodes_in(path)) for path in paths)
 
 
 def _parts(want: Want) -> Iterator[tuple[str, int]]:
@@ -85,44 +74,6 @@ def _parts(want: Want) -> Iterator[tuple[str, int]]:
         if asked.required:
             yield asked.level, want.pods
         yield from ((each.level, min(each.size, want.pods)) for each in asked.slices)
-
-
-def _too_few_domains(room: Room, bins: Bins, level: str, clashes: frozenset[Pattern]) -> bool:
-    """Pack again, with each domain of the level as one large node, and pods that must share it as one large pod."""
-    sizes = {
-        column: pods
-        for column, want in enumerate(bins.wants)
-        if (pods := dict(_parts(want)).get(level, any(ban[column] for ban in clashes)))
-    }
-    columns, size = list(sizes), np.array(list(sizes.values()), np.int64)
-    domains: dict[tuple[str | None, str], int] = {}
-    values = (room.cluster.nodes[name].labels.get(level) for name in bins.names)
-    keys = ((value, name if value is None else "") for value, name in zip(values, bins.names, strict=True))
-    codes = np.array([domains.setdefault(key, len(domains)) for key in keys])
-    if max(bins.free.sum(axis=0, dtype=float).max(), (bins.counts @ bins.needs.astype(float)).max()) > 2**62:
-        return False
-    free = np.zeros((len(domains), bins.free.shape[1]), np.int64)
-    most = np.zeros((len(domains), len(columns)), np.int64)
-    np.add.at(free, codes, bins.free)
-    np.add.at(most, codes, bins.most[:, columns])
-    counts = bins.counts[columns] // size
-    own = _only(clashes | _exclusive_pairs(bins, level), columns)
-    bans = [frozenset() if value is None else own for value, _ in domains]
-    most[[value is None for value, _ in domains]] *= [level not in dict(_parts(bins.wants[each])) for each in columns]
-    return search(bins.needs[columns] * size[:, None], counts, free, np.minimum(most // size, counts), bans)[
-        0
-    ].impossible
-
-
-def _exclusive_pairs(bins: Bins, level: str) -> frozenset[Pattern]:
-    pairs = set()
-    for first, second in (pair for stage in bins.stages for pair in combinations_with_replacement(stage, 2)):
-        one, other = bins.wants[first].pod.exclusive, bins.wants[second].pod.exclusive
-        if one and other and (one.level, other.level, one.label) == (level, level, other.label):
-            values = one.values if first == second else one.values + other.values
-            if len(set(values)) == len(values):
-                pairs.add(bins.pair(first, second))
-    return frozenset(pairs)
 
 
 def _claims_refuse(room: Room, pod: Pod, count: int) -> bool:
@@ -158,8 +109,8 @@ def _strands_the_rest(room: Room, pod: Pod, count: int, first: str) -> bool:
     """Whether the nodes that are left to the others are too few, once the first has settled where a claim is."""
     with Trial(room) as trial:
         trial.place(pod, first)
-        names, copies, _ = room.cluster.columns([pod], [])
+        most = bins_of(room, [Want(pod, count)]).room_for(0)
         left = set(room.feasible(pod))
         if too_hard(room, pod, room.cluster.feasible(pod)):
             return False
-        return sum(each for name, (each,) in zip(names, copies.tolist(), strict=True) if name in left) < count - 1
+        return sum(most.get(node, 0) for node in left) < count - 1

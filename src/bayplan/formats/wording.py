@@ -14,7 +14,7 @@ from bayplan.formats.volumes import wording as volumes
 from bayplan.formats.words import amount_of, listed, nodes, pods, quantity, roughly
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import EMPTY_POOL, Code, Refusal
-from bayplan.model.workload import Workload
+from bayplan.model.workload import Cause, Workload
 
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
 _NODE_TROUBLE = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
@@ -243,8 +243,10 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return None
 
 
-def evicted_for(preemptor: Workload) -> str:
+def evicted_for(preemptor: Workload, cause: Cause | None = None) -> str:
     """What a pod is told."""
+    if preemptor.inlet is not None and cause is Cause.POD_PRIORITY:
+        return f"preempted for job {preemptor.name}, whose pods' priority is {preemptor.pod_priority}"
     if not preemptor.application:
         return f"preempted for pod {preemptor.name}, whose priority is {preemptor.priority}"
     what = "pod" if preemptor.single else "application"
