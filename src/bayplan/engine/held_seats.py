@@ -44,6 +44,13 @@ class HeldSeats:
         seated = Counter(seat.pod_set for seat in self._seats())
         return [count - seated[index] for index, count in enumerate(self._run.sizes)]
 
+    def missing(self) -> list[Want]:
+        """The pods that have no seat."""
+        seats = self._seats()
+        return [self._wanted(index, short, seats) for index, short in enumerate(self.shortfall())]
+
+    _missing = missing
+
     def hold(self, nodes: Plan) -> None:
         pods = self._run.pods
         for index in hardest_first([Want(pod, len(each)) for pod, each in zip(pods, nodes, strict=True)]):

@@ -8,6 +8,7 @@ from itertools import chain, groupby
 
 from bayplan.engine.offers import Offer, Search
 from bayplan.engine.outlook import Outlook
+from bayplan.engine.placeholders import outranks
 from bayplan.engine.room import Room
 from bayplan.engine.thaw import Future, Thaw
 from bayplan.engine.trial import Trial
@@ -41,7 +42,7 @@ class Hold:
         needs = {}
         for node, pods in self.pods.items():
             need = needs[node] = _requests(pods)
-            need -= _requests(seat.pod for seat in self.thaw.seats.get(node, ()))
+            need -= _requests(seat.pod for seat in self.thaw.leaving(node))
         return needs
 
 
@@ -62,6 +63,9 @@ def soonest_hold(world: World, workload: Workload, leaf: Leaf | None) -> Hold | 
     """None if it needs what a run with no time limit has: holding then could idle the nodes for ever."""
     thaw, outlook, solitary = Thaw(world.room), Outlook(world, workload, leaf), is_solitary(world.room, workload)
     solitary &= not world.namespace_quotas.bound(workload)
+    for run in world.unqueued.placeholders.values():
+        if run.deadline is None and outranks(workload, run.workload) and world.exposed(run, workload):
+            outlook.vacated(thaw.add_placeholder(run))
     with Trial(world.room) as trial:
         future = Future(trial, whole=not solitary)
         moments = groupby(world.endings, lambda ending: max(world.now, ending[0]))

@@ -15,6 +15,7 @@ class Thaw:
     def __init__(self, room: Room) -> None:
         self._room = room
         self.runs: list[Run] = []
+        self.placeholders: dict[str, Run] = {}  # with no time limit, that the holder will evict
         self.usage: dict[Leaf, Usage] = {}
         self.seats: dict[str, list[Seat]] = {}  # by node
 
@@ -29,6 +30,14 @@ class Thaw:
             self.seats.setdefault(seat.node, []).append(seat)
         return seats
 
+    def add_placeholder(self, run: Run) -> list[Seat]:
+        self.placeholders[run.workload.key] = run
+        return self._room.of(run.workload.key)
+
+    def leaving(self, node: str) -> list[Seat]:
+        going = (seat for seat in self._room.on(node) if seat.owner in self.placeholders)
+        return [*self.seats.get(node, ()), *going]
+
 
 class Future:
     """Moves a trial forward through ever later thaws.
@@ -41,6 +50,7 @@ class Future:
         self._trial = trial
         self._whole = whole
         self._passed = 0
+        self._last: Thaw | None = None
         self._freed: dict[Leaf, Usage] = {}
         self._lifted: dict[str, int] = {}
 
@@ -55,6 +65,10 @@ class Future:
             self._freed[leaf] = dict(usage)
 
     def free_nodes(self, thaw: Thaw, nodes: Iterable[str]) -> None:
+        if thaw is not self._last:
+            self._last = thaw
+            for run in thaw.placeholders.values():
+                self._trial.remove(run)
         if self._whole:
             self._remove_runs(thaw)
             return

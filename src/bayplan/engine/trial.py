@@ -65,7 +65,7 @@ class Trial:
         self._toggle(run, self.put, 1)
 
     def _toggle(self, run: Run, move: Callable[[Seat], None], sign: int) -> None:
-        for seat in self.room.of(run.workload.key):
+        for seat in run.seats(self.room):
             move(seat)
         self.lodge(run.leaf, run.workload, run.usage, sign)
         self._undo.append(partial(setattr, run, "absent", run.absent))
