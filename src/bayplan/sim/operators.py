@@ -200,7 +200,8 @@ class Operators:
         own = merged(own, {"labels": {labels.POD_SET: pod_set.name}, "annotations": {RUN_FOR: None, END_AT: None}})
         own |= {"namespace": meta["namespace"], "ownerReferences": [reference_to(body)]}
         shared = {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": shared["spec"]}
-        exclusive, model = job.exclusive(pod_set, related), None
+        priority = admit_pod(shared, self._defaults)["spec"].get("priority") or 0
+        exclusive, model = job.exclusive(pod_set, related, priority), None
         alike = not exclusive and b"LabelKeys" not in bytes(pod_set.template)  # admission gives them all one spec
         for rank in ranks:
             marks = {"labels": job.pod_labels(pod_set, rank, related)}

@@ -174,8 +174,8 @@ class Job:
         """The set's pod template with the labels, selectors and affinities that its operator adds to each pod."""
         return bytes(pod_set.template)
 
-    def exclusive(self, pod_set: PodSetSpec, related: Related) -> Exclusive | None:
-        """Where its operator gives each run of the set's pods a topology domain of its own."""
+    def exclusive(self, pod_set: PodSetSpec, related: Related, priority: int = 0) -> Exclusive | None:
+        """Where its operator gives each run of the set's pods a topology domain of its own. `priority` is theirs."""
         return None
 
     def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:

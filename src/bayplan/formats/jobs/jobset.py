@@ -32,7 +32,7 @@ class RunByJobSet(CustomJob):
         raise NotImplementedError
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
-        return self.replicated(related).expected(asked)
+        return self.replicated(related).expected(asked, related)
 
     def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
         return self.replicated(related).pod_labels(pod_set.name, rank)
@@ -40,8 +40,8 @@ class RunByJobSet(CustomJob):
     def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
         return self.replicated(related).steered(pod_set.name, template)
 
-    def exclusive(self, pod_set: PodSetSpec, related: Related) -> Exclusive | None:
-        return self.replicated(related).exclusive(pod_set.name)
+    def exclusive(self, pod_set: PodSetSpec, related: Related, priority: int = 0) -> Exclusive | None:
+        return self.replicated(related).exclusive(pod_set.name, priority)
 
 
 class JobSet(RunByJobSet):

@@ -128,7 +128,7 @@ class LeaderGroup(Replicas):
             template = made.in_own_domain(template, whole, 0)
         return msgspec.json.encode(template)
 
-    def exclusive(self, pod_set: PodSetSpec, related: Related) -> Exclusive | None:
+    def exclusive(self, pod_set: PodSetSpec, related: Related, priority: int = 0) -> Exclusive | None:
         """The leader's set and the workers' share the domain of a key that both have."""
         annotations = self._parent.metadata.annotations
         if not 0 < pod_set.count <= MOST_PODS:

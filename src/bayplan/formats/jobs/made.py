@@ -58,6 +58,8 @@ def in_own_domain(template: Json, exclusive: Exclusive, rank: int) -> Json:
     """With the affinities by which an operator keeps that pod's run together, and every other run away from it."""
     own = {"key": exclusive.label, "values": [exclusive.values[rank // exclusive.size % len(exclusive.values)]]}
     others = [{"key": exclusive.label, "operator": "Exists"}, own | {"operator": "NotIn"}]
+    others += [{"key": key, "operator": "In", "values": [value]} for key, value in exclusive.peers]
+    template = merged(template, {"metadata": {"labels": dict(exclusive.peers)}})
     for path, expressions in zip(_RULES, ([own | {"operator": "In"}], others), strict=False):
         term: Json = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": exclusive.level}
         template = appended(template, path, term | ({"namespaceSelector": {}} if exclusive.everywhere else {}))

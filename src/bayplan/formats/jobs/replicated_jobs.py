@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from bayplan.formats import kinds
 from bayplan.formats.bodies import found_at
 from bayplan.formats.jobs import made
-from bayplan.formats.jobs.base import Expected
+from bayplan.formats.jobs.base import Expected, Related
+from bayplan.formats.jobs.batch import BatchJob
 from bayplan.formats.kueue.workloads import MOST_PODS, Count, PodSetSpec
 from bayplan.formats.merging import merged, nested
 from bayplan.formats.meta import Json, Meta, Wire
@@ -168,15 +170,32 @@ class ReplicatedJobs:
             return None
         return [self._unfinished(each) for each in asked]
 
-    def expected(self, asked: Sequence[PodSetSpec]) -> Sequence[Expected]:
-        return [self._expected(each) if each.name in self.jobs else Expected(each.count, 0) for each in asked]
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        return [self._expected(each, related) if each.name in self.jobs else Expected(each.count, 0) for each in asked]
 
-    def _expected(self, pod_set: PodSetSpec) -> Expected:
-        name, left = pod_set.name, self._unfinished(pod_set)
+    def _expected(self, pod_set: PodSetSpec, related: Related) -> Expected:
+        name, unfinished = pod_set.name, self._unfinished(pod_set)
         if self.succeeds_with(self.after[name]):
             return Expected(0, 0)
+        job = self.jobs[name]
+        left = unfinished
+        if left and job.replicas <= MOST_PODS:
+            left = min(left, sum(self._needed_by(job, index, related) for index in range(job.replicas)))
+        # Any failure policy may start an unfinished Job afresh.
+        most = pod_set.count if self._may_restart else unfinished if self.spec.failure_policy else left
         apart = self.after[name].union(other for other, ended in self.after.items() if name in ended)
-        return Expected(pod_set.count if self._may_restart else left, left if self.is_due(name) else 0, apart)
+        return Expected(most, left if self.is_due(name) else 0, apart)
+
+    def _needed_by(self, job: ReplicatedJob, index: int, related: Related) -> int:
+        """Only the Job itself tells how many of its pods have succeeded, or have failed for good."""
+        child = related.get((kinds.JOB, f"{self._meta.namespace}/{self._job_name(job, index)}"))
+        if not isinstance(child, BatchJob):
+            return job.pods_each
+        meta, attempt = child.metadata, child.metadata.labels.get(f"{PREFIX}restart-attempt", "")
+        namesake = (meta.creation_timestamp or "") < (self._meta.creation_timestamp or "")
+        if namesake or meta.deletion_timestamp or (attempt.isdecimal() and int(attempt) < self._restarts):
+            return job.pods_each
+        return 0 if child.outcome else child.needed if child.makes_pods else child.status.active
 
     @property
     def healthy(self) -> bool:
@@ -223,7 +242,7 @@ class ReplicatedJobs:
         level = found_at(job.template.spec.template, ("metadata", "annotations", _EXCLUSIVE))
         return level if isinstance(level, str) else "", False
 
-    def exclusive(self, name: str) -> Exclusive | None:
+    def exclusive(self, name: str, priority: int) -> Exclusive | None:
         job = self.jobs.get(name)
         if not job or not 0 < job.replicas * job.pods_each <= MOST_PODS:
             return None
@@ -231,7 +250,10 @@ class ReplicatedJobs:
         if not level:
             return None
         keys = tuple(self._job_key(job, index) for index in range(job.replicas))
-        return Exclusive(_NODES_JOB if by_selector else level, job.pods_each, _JOB_KEY, keys, everywhere=True)
+        if by_selector:
+            return Exclusive(_NODES_JOB, job.pods_each, _JOB_KEY, keys)
+        peers = ((f"{PREFIX}priority", str(priority)),)  # Jobs of another priority may share the domain
+        return Exclusive(level, job.pods_each, _JOB_KEY, keys, everywhere=True, peers=peers)
 
     def steered(self, name: str, template: Json) -> Json:
         """Kept to the nodes that are labelled for its Jobs, where it asks for that."""
