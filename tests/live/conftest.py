@@ -22,7 +22,7 @@ def _cluster(crds, *flags):
             if body["kind"] != "CustomResourceDefinition":
                 root = "/api/v1" if body["apiVersion"] == "v1" else f"/apis/{body['apiVersion']}"
                 scope = f"/namespaces/{body['metadata']['namespace']}" if "namespace" in body["metadata"] else ""
-                plane.api("POST", f"{root}{scope}/{body['kind'].lower()}s", body)
+                plane.api("POST", f"{root}{scope}/{body['kind'].lower()}s".replace("policys", "policies"), body)
         plane.start_controller_manager(CONTROLLERS)
         yield plane
 
