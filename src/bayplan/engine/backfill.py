@@ -7,7 +7,7 @@ from bayplan.engine.growth import covets
 from bayplan.engine.hold import Hold, is_solitary
 from bayplan.engine.offers import Miss, Offer, Search, wants_of
 from bayplan.engine.outlook import copies_in
-from bayplan.engine.planning import here
+from bayplan.engine.planning import here, stands
 from bayplan.engine.thaw import Future
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
@@ -56,9 +56,13 @@ class Backfill:
                     return hold
                 trial.lodge(hold.leaf, hold.workload, hold.offer.choice.usage)
                 future.free_nodes(hold.thaw, shared)
+                # Pods with rules about each other need not fit one after the other, only all together.
+                related = any(want.pod.shape.affinity or want.pod.shape.spread for want in hold.offer.wants)
+                if related and not stands(room, hold.offer.wants, hold.offer.plan):
+                    return hold
                 for pod, node in hold.offer.seats() if whole or shared else ():
                     if whole or node in shared:
-                        if not room.fits(pod, node):
+                        if not (related or room.fits(pod, node)):
                             return hold
                         trial.place(pod, node)
         return None

@@ -62,8 +62,8 @@ class Gang(HeldSeats):
                 return {}
             self._adopt_runs([(arrival.pod_set, arrival.pod) for arrival in arrivals])
             # Those that are easy to place may have taken the only seats that would do for the others.
-            picky = {arrival.uid for arrival in odd}
-            odd = self._take_seats(sorted(arrivals, key=lambda arrival: arrival.uid not in picky), nodes)
+            picky = {arrival.pod.shape for arrival in odd}
+            odd = self._take_seats(sorted(arrivals, key=lambda arrival: arrival.pod.shape not in picky), nodes)
             self._make_room(odd, nodes)
         return nodes
 

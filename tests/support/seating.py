@@ -1,0 +1,96 @@
+"""An engine with one admitted gang, whose pods the test makes itself."""
+
+from itertools import count
+
+from msgspec.structs import replace
+
+from bayplan.engine.engine import Engine
+from bayplan.engine.gangs import Arrival
+from bayplan.engine.planning import Want, plan
+from bayplan.model.node import Node
+from bayplan.model.pod import Pod, PodTerm, Shape, Spread
+from bayplan.model.selectors import NOTHING, Operator, Requirement, labels_of
+from bayplan.model.settings import Settings
+from bayplan.model.workload import Admission, Grant, PodSet, Workload
+from tests.support.scenes import GPU, HOST
+
+
+def machine(name, gpus=8, taints=(), **labels):
+    return Node(name, (("cpu", 64), (GPU, gpus), ("pods", 110)), {HOST: name, **labels}, taints)
+
+
+def made(gpus=1, cpus=1, *, on=None, labels=None, exclusive=None, closeness=None, **rules):
+    shape = Shape((("cpu", cpus), (GPU, gpus)), labels_of(on or {}), **rules)
+    return Pod(shape, labels=labels or {}, exclusive=exclusive, closeness=closeness)
+
+
+def selector(**labels):
+    return tuple(Requirement(key, Operator.IN, (value,)) for key, value in labels.items())
+
+
+def term(level, **labels):
+    return (PodTerm(selector(**labels), level, ("default",), NOTHING),)
+
+
+def spread(level, **labels):
+    return (Spread(selector(**labels), level, 1),)
+
+
+def pods(pod, number, apart=()):
+    return PodSet("set", pod, number, number, apart=frozenset(apart))
+
+
+class Floor:
+    def __init__(self, *nodes):
+        self.engine = Engine.empty(Settings())
+        self.room = self.engine.world.room
+        self._uids = count()
+        for node in nodes:
+            self.engine.set_node(node)
+
+    def plan(self, *sets):
+        return plan(self.room, [Want(each.pod, each.count, apart=each.apart) for each in sets])
+
+    def admit(self, *sets):
+        """Its plan, or None."""
+        if nodes := self.plan(*sets):
+            self._workload = Workload("job", "default/job", sets, "default/team")
+            self._resume().hold(nodes)
+        return nodes
+
+    def expect(self, *most):
+        """The operator now means to have at most so many pods in each set."""
+        sets = tuple(replace(each, most=n) for each, n in zip(self._workload.pod_sets, most, strict=True))
+        self._workload = replace(self._workload, pod_sets=sets)
+        self._resume().trim()
+        return self.gang.mend()
+
+    def restart(self):
+        """Only the real pods and the plan's nodes survive."""
+        stored = self.gang.plan()
+        self.engine.forget("job")
+        self._resume().resume([tuple(sorted(nodes)) for nodes in stored])
+        return self.gang.mend()
+
+    def _resume(self):
+        counts = tuple(each.count for each in self._workload.pod_sets)
+        self.engine.resume(self._workload, Admission(None, tuple(map(Grant, counts))), counts, leaving=False)
+        return self.gang
+
+    @property
+    def gang(self):
+        return self.engine.gang("job")
+
+    def arrive(self, *real, pod_set=0, rank=None):
+        return self.gang.seat_each([Arrival(f"pod-{next(self._uids)}", pod_set, pod, rank) for pod in real])
+
+    def end(self, pod_set):
+        for seat in self.room.of("job"):
+            if seat.uid and seat.pod_set == pod_set:
+                self.engine.unseat(seat.uid)
+
+    def held(self, pod_set=None):
+        return sorted(seat.node for seat in self.gang.held(pod_set))
+
+    def free(self):
+        return {name: self.room.cluster.free(name)[GPU] for name in self.room.cluster.nodes}
