@@ -69,7 +69,7 @@ def listeners(pids):
 
 def test_a_session_from_the_first_job_to_the_death_of_a_part(tmp_path):
     """One test, since a start takes most of the time. It is started as kubectl starts a plugin."""
-    with Command(tmp_path, "--nodes=8", command=BAYPLAN.with_name("kubectl-bayplan")) as command:
+    with Command(tmp_path, "--nodes=8", "--taint-gpus", command=BAYPLAN.with_name("kubectl-bayplan")) as command:
         session = Session(command)
         _, first_job, look, busy_day, explain = session.lines
         session.shell(first_job)
@@ -77,6 +77,7 @@ def test_a_session_from_the_first_job_to_the_death_of_a_part(tmp_path):
         an_urgent_job_preempts(session)
         session.until_phases("hello", "Succeeded", "Succeeded")
         assert "job-hello" in session.shell(look)
+        only_pods_with_gpus_get_past_the_taint(session)
         session.shell(busy_day)
         command.until(lambda: "one-big-node" in session.shell(explain))
         the_plugin_works(session)
@@ -102,6 +103,16 @@ def closed_to_others(session):
     cluster = json.loads(kubeconfig.read_text())["clusters"][0]["cluster"]
     tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
     assert get(http.client.HTTPSConnection(urlsplit(cluster["server"]).netloc, context=tls), "/version")[0] == 401
+
+
+def only_pods_with_gpus_get_past_the_taint(session):
+    session.shell("kubectl run web --image=nginx --labels=job-name=web,kueue.x-k8s.io/queue-name=user-queue")
+    session.until_phases("web", "Running")
+    found = {
+        (pod["spec"]["nodeName"].rpartition("-")[0], jobs.GPU in [each["key"] for each in pod["spec"]["tolerations"]])
+        for pod in session.items("pods")
+    }
+    assert found == {("a100", True), ("no-gpu", False)}
 
 
 def the_plugin_works(session):

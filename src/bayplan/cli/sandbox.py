@@ -17,6 +17,9 @@ def sandbox(
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, metavar="N", help="The dashboard's port. By default, a free one.")
     ] = None,
+    taint_gpus: Annotated[
+        bool, typer.Option("--taint-gpus", help="Taint the GPU nodes as a cloud does, and add nodes with no GPU.")
+    ] = False,
 ) -> None:
     """Start a throwaway cluster on this machine. It has make-believe GPU nodes, queues and the dashboard."""
     if os.name != "posix":
@@ -29,7 +32,7 @@ def sandbox(
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
     try:
-        _run(nodes, port)
+        _run(nodes, port, taint_gpus=taint_gpus)
     except KeyboardInterrupt:
         return
     except (SandboxError, OSError) as error:
@@ -37,18 +40,18 @@ def sandbox(
         raise typer.Exit(1) from None
 
 
-def _run(nodes: int, port: int | None) -> None:
-    from bayplan.sandbox.cluster import Sandbox
+def _run(nodes: int, port: int | None, *, taint_gpus: bool) -> None:
+    from bayplan.sandbox.cluster import APISERVER_FLAGS, Sandbox
     from bayplan.sandbox.controlplane import ControlPlane
     from bayplan.sandbox.processes import is_free
 
     if port and not is_free(port):
         raise InputError(f"--port: cannot listen on 127.0.0.1:{port}; choose another, or leave it out")
-    plane = ControlPlane("--anonymous-auth=false")
+    plane = ControlPlane(*APISERVER_FLAGS)
     print("Starting Kubernetes and bayplan...", file=sys.stderr, flush=True)
     with plane:
         box = Sandbox(plane, Path(sys.argv[0]).resolve().parent)
-        box.start(nodes, port)
+        box.start(nodes, port, taint_gpus=taint_gpus)
         environment, first_job, busy_day = (
             shlex.quote(str(each)) for each in (box.environment, box.first_job, box.busy_day)
         )

@@ -16,6 +16,10 @@ from bayplan.sandbox.contents import Contents, first_job
 from bayplan.sandbox.controlplane import ApiError, ControlPlane, on_free_ports, write_kubeconfig
 from bayplan.sandbox.processes import EndedError, free_port
 
+APISERVER_FLAGS = (
+    "--anonymous-auth=false",
+    "--enable-admission-plugins=ExtendedResourceToleration",  # as in managed clusters
+)
 # None watches the nodes' heartbeats, so they stay Ready without any.
 _CONTROLLERS = (
     "job,cronjob,ttl-after-finished,deployment,replicaset,statefulset,daemonset,disruption,resourcequota,"
@@ -36,7 +40,7 @@ class Sandbox:
         self._config = plane.dir / "config.yaml"
         self._bayplan = commands / "bayplan"
 
-    def start(self, nodes: int, dashboard_port: int | None) -> None:
+    def start(self, nodes: int, dashboard_port: int | None, *, taint_gpus: bool) -> None:
         """Returns once a Job can be submitted."""
         plane, contents = self._plane, Contents()
         on_free_ports(partial(self._start_bayplan, dashboard_port))
@@ -45,7 +49,7 @@ class Sandbox:
         plane.spawn("kubelets", sys.executable, "-m", "bayplan.sandbox.kubelets", plane.kubeconfig)
         stored = configuration_map(OWN_NAMESPACE, self._config.read_text())  # where `bayplan explain` looks for it
         plane.api("POST", kinds.CONFIG_MAP.path(OWN_NAMESPACE), stored)
-        for kind, body in contents.objects(nodes):
+        for kind, body in contents.objects(nodes, taint_gpus=taint_gpus):
             plane.api("POST", kind.path(body["metadata"].get("namespace", "")), body)
         self.first_job.write_text(dump_yaml([first_job()]))
         self.busy_day.write_text(dump_yaml(contents.busy_day()))

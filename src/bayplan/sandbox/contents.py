@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
+from itertools import cycle, islice
+from math import ceil
 
 from bayplan.api import EXAMPLE
 from bayplan.formats import kinds
@@ -13,11 +15,12 @@ from bayplan.formats.meta import Json, Kind
 from bayplan.formats.resources import amounts_of
 from bayplan.formats.times import RUN_FOR, parse_duration, spell_duration
 from bayplan.model.quantity import spell
-from bayplan.sandbox.nodes import GPU, LEVELS, model_of, nodes_like, report_of
+from bayplan.sandbox.nodes import CPU_NODE, GPU, LEVELS, MODEL, NO_GPU, model_of, nodes_like, report_of
 
 SPEED = 60  # an hour of the example takes a minute
 _OWN_LOCAL_QUEUE, _OWN_CLUSTER_QUEUE = "user-queue", "cluster-queue"  # as in Kueue's examples
 _TOPOLOGY = "racks"
+_GPU_NODES_PER_CPU_NODE = 4
 
 
 class Contents:
@@ -26,14 +29,19 @@ class Contents:
         for document in read_documents([EXAMPLE]):
             self._example[document.body["kind"]].append(document.body)
 
-    def objects(self, node_count: int) -> Iterator[tuple[Kind, Json]]:
-        """In the order to create them."""
-        nodes = list(nodes_like(self._of(kinds.NODE), node_count))
+    def objects(self, gpu_nodes: int, *, taint_gpus: bool = False) -> Iterator[tuple[Kind, Json]]:
+        """In the order to create them. Tainted nodes come with a pool for the pods that they keep off."""
+        patterns, flavors = list(islice(cycle(self._of(kinds.NODE)), gpu_nodes)), self._of(kinds.RESOURCE_FLAVOR)
+        if taint_gpus:
+            patterns += [CPU_NODE] * ceil(gpu_nodes / _GPU_NODES_PER_CPU_NODE)
+            flavors.append(manifest(kinds.RESOURCE_FLAVOR, NO_GPU, spec={"nodeLabels": {MODEL: NO_GPU}}))
+        nodes = list(nodes_like(patterns, taint_gpus=taint_gpus))
         for node in nodes:
             yield kinds.NODE, node
-            yield kinds.NODE_TOPOLOGY, report_of(node)
+            if model_of(node) != NO_GPU:
+                yield kinds.NODE_TOPOLOGY, report_of(node)
         yield _made(kinds.TOPOLOGY, _TOPOLOGY, spec={"levels": [{"nodeLabel": level} for level in LEVELS]})
-        for flavor in self._of(kinds.RESOURCE_FLAVOR):
+        for flavor in flavors:
             flavor["spec"]["topologyName"] = _TOPOLOGY
             yield kinds.RESOURCE_FLAVOR, flavor
         yield from ((kinds.WORKLOAD_PRIORITY_CLASS, each) for each in self._of(kinds.WORKLOAD_PRIORITY_CLASS))
@@ -66,7 +74,10 @@ class Contents:
                 share = amounts_of({resource: quota["nominalQuota"]}, "")[resource] * has[flavor] // (2 * had[flavor])
                 quota["nominalQuota"] = spell(resource, share)
                 left[flavor, resource] -= share
-        own = deepcopy(teams[0]) | {"metadata": {"name": _OWN_CLUSTER_QUEUE}}
+        own: Json = deepcopy(teams[0]) | {"metadata": {"name": _OWN_CLUSTER_QUEUE}}
+        if has[NO_GPU]:
+            flavors = own["spec"]["resourceGroups"][0]["flavors"]
+            flavors.insert(0, deepcopy(flavors[0]) | {"name": NO_GPU})
         for flavor, quota in _quotas(own):
             quota["nominalQuota"] = spell(quota["name"], left[flavor, quota["name"]])
         return [*teams, own]

@@ -1,8 +1,7 @@
 """Make-believe nodes: more of the bundled example's, in racks, each with two sockets and a NUMA report."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import cycle, islice
+from collections.abc import Iterable, Iterator
 
 from bayplan.formats.kubelet.reports import write_report
 from bayplan.formats.meta import Json
@@ -17,6 +16,14 @@ MODEL = "gpu"  # the example's label, whose values are also the names of its fla
 LEVELS = ("cloud.provider.com/topology-block", "cloud.provider.com/topology-rack", "kubernetes.io/hostname")
 """Named as in Kueue's examples."""
 
+NO_GPU = "no-gpu"
+CPU_NODE: Json = {
+    "metadata": {"labels": {MODEL: NO_GPU}},
+    "status": {"allocatable": {CPU: 48, MEMORY: "192Gi", "pods": 110}},
+}
+"""The pattern of the nodes that take other pods when those with GPUs are tainted."""
+
+_GPU_TAINT = {"key": GPU, "value": "present", "effect": "NoSchedule"}  # as GKE sets it
 _NODES_IN_A_RACK = _RACKS_IN_A_BLOCK = 4
 _RESERVED_CORES = 2  # on each socket
 _POLICIES = {"a100": TopologyPolicy.BEST_EFFORT, "l4": TopologyPolicy.RESTRICTED}
@@ -26,11 +33,11 @@ def model_of(node: Json) -> str:
     return str(node["metadata"]["labels"][MODEL])
 
 
-def nodes_like(patterns: Sequence[Json], count: int) -> Iterator[Json]:
-    """A rack holds nodes of one model."""
+def nodes_like(patterns: Iterable[Json], *, taint_gpus: bool) -> Iterator[Json]:
+    """One for each pattern. A rack holds nodes of one model."""
     made: Counter[str] = Counter()
     racks: dict[tuple[str, int], int] = {}
-    for pattern in islice(cycle(patterns), count):
+    for pattern in patterns:
         model = model_of(pattern)
         rack = racks.setdefault((model, made[model] // _NODES_IN_A_RACK), len(racks))
         made[model] += 1
@@ -44,7 +51,8 @@ def nodes_like(patterns: Sequence[Json], count: int) -> Iterator[Json]:
             "conditions": [{"type": "Ready", "status": "True", "reason": "MakeBelieve"}],
             "nodeInfo": {"kubeletVersion": f"v{KUBERNETES_VERSION}"},
         }
-        yield {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}
+        yield node | {"spec": {"taints": [_GPU_TAINT]}} if taint_gpus and GPU in size else node
 
 
 def report_of(node: Json) -> Json:
