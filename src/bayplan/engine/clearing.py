@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from bayplan.engine.planning import Want, group_of, hardest_first, here
+from bayplan.engine.exclusive import runs_of
+from bayplan.engine.planning import Want, group_of, hardest_first, here, phases_of, plan
 from bayplan.engine.racks import domain_of, home_of
 from bayplan.engine.rights import Rights, Worth
 from bayplan.engine.room import Seat
@@ -36,14 +37,38 @@ class Clearing:
 
     def clear(self, wants: Sequence[Want]) -> bool:
         """On success the trial is left with the victims out and the gang not in."""
-        wants, done = here(wants), set()
+        return all(map(self._clear_phase, phases_of(here(wants))))
+
+    def clear_all(self, wants: Sequence[Want]) -> bool:
+        """As `clear`, for pods of several shapes that fit only if they are packed together, not one after another."""
+        room, trial = self._room, self._trial
+        nodes = {node for want in here(wants) if want.pods for node in room.cluster.suitable(want.pod.shape)}
+        owners = dict.fromkeys(seat.owner for node in sorted(nodes) for seat in room.on(node))
+        ranked = [run for _, run in self._rights.ranked(filter(None, map(self._world.runs.get, owners)))]
+        causes = {}
+        for run in ranked:
+            if cause := self._rights.cause(run):
+                trial.remove(run)
+                causes[run] = cause
+        if not causes or not (found := plan(room, wants)):
+            return False
+        taken = {node for each in found for node in each}
+        for run, cause in causes.items():
+            if any(seat.node in taken for seat in run.seats(room)):
+                self.victims[run] = cause
+            else:
+                trial.restore(run)
+        return bool(plan(room, wants))
+
+    def _clear_phase(self, wants: Sequence[Want]) -> bool:
+        done: set[int] = set()
         for index in hardest_first(wants):
             members = [member for member in group_of(wants, index) if member not in done]
             done.update(members)
-            if members and not self._seat_group([wants[member] for member in members]):
+            if members and not all(map(self._seat_group, _groups([wants[member] for member in members]))):
                 return False
-        for seat in self._placed:
-            self._trial.lift(seat)
+        while self._placed:
+            self._trial.lift(self._placed.pop())
         return True
 
     def _seat_group(self, wants: Sequence[Want]) -> bool:
@@ -52,6 +77,8 @@ class Clearing:
             return all(self._seat(want.pod, want.pods, None) for want in wants)
 
         def fill(nodes: list[str]) -> bool:
+            if pod.exclusive and not self._evict(self._rivals(pod, nodes)):
+                return False
             return all(self._seat_slices(want.pod, want.pods, asked.slices, nodes) for want in wants)
 
         nodes = self._room.cluster.racks(asked.levels).nodes_in(home_of(self._room, asked) or ())
@@ -94,8 +121,19 @@ class Clearing:
         )
         if len(steps) < count:
             return None
-        worths = [worth for _, _, worth in steps[:count]]
-        return max(worths)[:3], sum(lost for _, lost, _ in steps[:count]), max(worths)
+        worths, lost = [worth for _, _, worth in steps[:count]], sum(lost for _, lost, _ in steps[:count])
+        if pod.exclusive:
+            if len(ranked := self._rights.ranked(rivals := self._rivals(pod, nodes))) < len(rivals):
+                return None
+            worths += (worth for worth, _ in ranked)
+            lost = max(lost, sum(sum(run.counts) for run in rivals))
+        return max(worths)[:3], lost, max(worths)
+
+    def _rivals(self, pod: Pod, nodes: list[str]) -> list[Run]:
+        """Those whose pods keep an exclusive run out of the whole domain."""
+        selects, term = self._room.cluster.selects, pod.shape.anti_affinity[-1]
+        owners = dict.fromkeys(seat.owner for node in nodes for seat in self._room.on(node) if selects(term, seat.pod))
+        return [run for run in map(self._world.runs.get, owners) if run and not run.absent]
 
     def _steps(self, pod: Pod, node: str, most: int) -> Iterator[_Cost]:
         """What each further pod on the node costs."""
@@ -170,17 +208,21 @@ class Clearing:
     def _evict_from(self, pod: Pod, node: str) -> bool:
         """Whether the node is worth another turn."""
         needed = self._needed(pod, node)
+        return bool(needed) if self._evict(needed) else True
+
+    def _evict(self, runs: list[Run]) -> bool:
+        """All of them, or none."""
         mark, causes = self._trial.mark(), {}
-        for run in needed:
+        for run in runs:
             # Each eviction can bring a queue back within its quota, and so shield the rest of its work.
             if not (cause := self._rights.cause(run)):
                 self._trial.rollback(mark)
                 self._barred.add(run)
-                return True
+                return False
             self._trial.remove(run)
             causes[run] = cause
         self.victims.update(causes)
-        return bool(needed)
+        return True
 
     def _needed(self, pod: Pod, node: str) -> list[Run]:
         """Take everyone off the node, then let back, most valued first, whoever leaves room for the pod."""
@@ -200,3 +242,10 @@ class Clearing:
                     trial.rollback(mark)
                     needed.append(run)
         return needed[::-1]
+
+
+def _groups(wants: list[Want]) -> list[list[Want]]:
+    """Under exclusive topology each run needs a domain of its own."""
+    if not wants[0].pod.exclusive:
+        return [wants]
+    return [[Want(*member) for member in run.values()] for run in runs_of([(want.pod, want.pods) for want in wants])]

@@ -1,7 +1,7 @@
 """The engine's face: facts go in, decisions come out."""
 
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from bayplan.engine.cycle import Round
 from bayplan.engine.decisions import Admit, Decision, Preempt
@@ -11,6 +11,7 @@ from bayplan.engine.kubelets import Kubelets
 from bayplan.engine.lines import ANYTHING, Group, Lines
 from bayplan.engine.offers import Lack, Offer, Search
 from bayplan.engine.placeholders import is_placeholder
+from bayplan.engine.planning import stands
 from bayplan.engine.promises import check_admission, check_books
 from bayplan.engine.repair import Repair, keep_room, let_room_go, room_for_the_rest
 from bayplan.engine.room import Room, Seat
@@ -271,11 +272,11 @@ class Engine:
     def gang(self, key: str) -> Gang:
         return Gang(self.world.room, self.world.runs[key])
 
-    def mend(self, key: str, *, from_queues: bool = True) -> bool:
+    def mend(self, key: str, *, from_queues: bool = True, due: Sequence[int] | None = None) -> bool:
         """`Gang.mend`, and failing that evict those whose going makes the gang whole. Whether it is whole now.
 
         While they go, its key is in `repairs` and their room is kept for it. Without `from_queues`, only pods with no
-        queue are evicted.
+        queue are evicted. With `due`, nobody is evicted while each pod set has seats for that many pods.
         """
         world, gang = self.world, self.gang(key)
         run, repair = world.runs[key], self.repairs.get(key)
@@ -285,6 +286,8 @@ class Engine:
         if gang.mend():
             self._end_repair(key)
             return True
+        if due is not None and all(len(nodes) >= pods for nodes, pods in zip(gang.plan(), due, strict=True)):
+            return False
         if key not in self.repairs and (found := room_for_the_rest(world, run, from_queues=from_queues)):
             self.repairs[key] = Repair(found.plan, [each.workload.key for each in (*found.victims, *found.awaited)])
             self._evict(run.workload, run.admission, found.victims)
@@ -372,13 +375,8 @@ class Engine:
             self._entitled.add(workload.key)
 
     def _stands(self, workload: Workload, offer: Offer, leaf: Leaf | None) -> bool:
-        room = self.world.room
-        with Trial(room) as trial:
-            for pod, node in offer.seats():
-                if not room.fits(pod, node):
-                    return False
-                trial.place(pod, node)
-        return not leaf or leaf.admits(workload, offer.choice.usage)
+        fits = stands(self.world.room, offer.wants, offer.plan)
+        return fits and (not leaf or leaf.admits(workload, offer.choice.usage))
 
     def _accept(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
         world, key = self.world, workload.key
@@ -448,7 +446,9 @@ class Engine:
             self._end_repair(key)
             world.floors.pop(key, None)
             gang = Gang(world.room, run)
-            gang.release(gang.held())
+            gang.release(held := gang.held())
+            for seat in held:
+                world.room.kubelets.moved_on(seat.node)
             world.remove(run)
             self.claims.pop(key, None)
             if run.phase is not Phase.CLAIMING and not run.workload.foreign:

@@ -28,6 +28,7 @@ class Kubelets:
         self.fleet = Fleet()
         self.reports: dict[str, Report] = {}
         self._rejections: dict[str, dict[Hashable, Refusal]] = {}  # by node, until that node changes
+        self._yielded: dict[str, set[Hashable]] = {}  # of those, the ones that end with the next binding there
         self._emptied: Kubelets | None = None
 
     def is_news(self, node: str, report: Report | None) -> bool:
@@ -52,6 +53,25 @@ class Kubelets:
 
     def pardon(self, node: str) -> None:
         self._rejections.pop(node, None)
+        self._yielded.pop(node, None)
+
+    def give_way(self, node: str, shape: Shape) -> None:
+        """No pod of this size goes there before the pods that an older gang has seats for."""
+        if _demand(shape) not in self._rejections.get(node, ()):
+            why = "it would take the NUMA node that is held for an older job's pod"
+            self._rejections.setdefault(node, {})[_demand(shape)] = Refusal(
+                Code.KUBELET, why, count=1, preemptible=True
+            )
+            self._yielded.setdefault(node, set()).add(_demand(shape))
+
+    def moved_on(self, node: str) -> bool:
+        """A seat there was taken or given up. Whether any pod was giving way."""
+        if not (demands := self._yielded.pop(node, None)):
+            return False
+        self._rejections[node] = {key: why for key, why in self._rejections[node].items() if key not in demands}
+        if not self._rejections[node]:
+            del self._rejections[node]
+        return True
 
     def concerned(self, shape: Shape) -> bool:
         return bool(self._rejections) or self.fleet.concerns(shape)
@@ -94,6 +114,7 @@ class Kubelets:
         twin = Kubelets()
         twin.fleet, twin.reports = self.fleet.copy(), dict(self.reports)
         twin._rejections = {node: dict(known) for node, known in self._rejections.items()}
+        twin._yielded = {node: set(demands) for node, demands in self._yielded.items()}
         return twin
 
     def _judge(self, shape: Shape, node: str) -> Verdict:

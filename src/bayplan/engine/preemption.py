@@ -110,9 +110,13 @@ class Preemptor:
         world = self._world
         if not (rights := self._rights(borrowing)) or not plan(world.room.emptied(), unrelated(self._wants)):
             return None
-        clearing = Clearing(world, trial, rights)
-        if not clearing.clear(self._wants):
-            return None
+        clearing, mark = Clearing(world, trial, rights), trial.mark()
+        several = sum(bool(want.pods) for want in self._wants) > 1
+        if not clearing.clear(self._wants) or (several and not plan(world.room, self._wants)):
+            trial.rollback(mark)
+            clearing = Clearing(world, trial, rights)
+            if not (several and clearing.clear_all(self._wants)):
+                return None
         # What was taken back as ours by right must not be used to borrow.
         self._borrowing = borrowing or Cause.RECLAIM not in clearing.victims.values()
         if (more := self._free_quota(trial)) is None:
@@ -174,7 +178,7 @@ class Preemptor:
         world = self._world
         taken = {node for found in nodes for node in found}
         root = self._contender.leaf.root if self._contender else None
-        related = any(want.pod.shape.anti_affinity or want.pod.shape.spread for want in self._wants)
+        related = any(pod.shape.anti_affinity or pod.shape.spread or pod.exclusive for pod, *_ in self._wants)
         return [
             run
             for key, run in world.leaving.items()

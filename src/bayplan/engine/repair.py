@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bayplan.engine.gangs import Gang
-from bayplan.engine.planning import Plan, hardest_first
+from bayplan.engine.planning import Plan, seats_of
 from bayplan.engine.preemption import Preemption, Preemptor
 from bayplan.engine.room import Seat
 from bayplan.engine.runs import REPAIR, Run
@@ -21,7 +21,7 @@ class Repair(NamedTuple):
 
 def room_for_the_rest(world: World, run: Run, *, from_queues: bool) -> Preemption | None:
     """Victims whose going makes the gang whole. Its queue's rules judge it as if it were waiting for its quota."""
-    wants = Gang(world.room, run)._missing()
+    wants = Gang(world.room, run).missing()
     if not any(want.pods for want in wants):
         return None
     leaf = run.leaf if from_queues and run.leaf and run.leaf.name not in world.layout.closed else None
@@ -32,9 +32,8 @@ def room_for_the_rest(world: World, run: Run, *, from_queues: bool) -> Preemptio
 
 
 def keep_room(world: World, run: Run, nodes: Plan) -> None:
-    for index in hardest_first(Gang(world.room, run)._missing()):
-        for node in nodes[index]:
-            world.room.add(Seat(run.pods[index], node, run.workload.key + REPAIR, index))
+    for pod, node in list(seats_of(Gang(world.room, run).missing(), nodes)):
+        world.room.add(Seat(pod, node, run.workload.key + REPAIR))
 
 
 def let_room_go(world: World, key: str) -> None:

@@ -137,10 +137,56 @@ class Ledger:
             self._set(real)
             self._departed.pop(uid, None)
             self._replay(key, Seat(seat.shape, uid, now, doubtful=doubtful))
-            self._reseat(self._slots())
+            slots = self._slots()
+            fitted = [slot for slot in slots if self.seats[slot].holding]
+            self._reseat(slots)
+            if any(self.seats[slot].holding is None for slot in fitted):
+                self._rearrange(fitted)
             if self.kubelet.serves(seat.shape):
                 self.binding.add(key)
         return verdict
+
+    def displaces(self, key: Hashable, others: Collection[Hashable] | None) -> bool:
+        """Whether the kubelet would admit all the other slots' pods in some order, but not with this one first."""
+        slots = [slot for slot in self._slots() if slot != key]
+        rest = [slot for slot in slots if self.seats[slot].holding and (others is None or slot in others)]
+        if all(self.seats[slot].shape == self.seats[key].shape for slot in rest):
+            return False
+        real = self._without({key, *slots})
+        first = state_of(self.kubelet, real).admit(self.seats[key].shape)
+        if isinstance(first, Rejected) or self._order(first.usage, rest) is not None:
+            return False
+        return self._order(real, rest) is not None
+
+    def _order(self, usage: Usage, keys: Iterable[Hashable]) -> list[Hashable] | None:
+        """One in which the kubelet admits them all, as near to that of their arrival as can be."""
+        shapes: dict[Shape, list[Hashable]] = {}
+        for key, seat in self._in_order(keys):
+            shapes.setdefault(seat.shape, []).append(key)
+        kinds, total = list(shapes.items()), sum(map(len, shapes.values()))
+        stack: list[tuple[Usage, tuple[int, ...], list[Hashable]]] = [(usage, (0,) * len(kinds), [])]
+        seen: set[tuple[Usage, tuple[int, ...]]] = set()
+        while stack and len(seen) < total + _MOST_ORDERS:
+            usage, taken, order = stack.pop()
+            if len(order) == total:
+                return order
+            if (usage, taken) in seen:
+                continue
+            seen.add((usage, taken))
+            state = state_of(self.kubelet, usage)
+            for index, (shape, members) in reversed(list(enumerate(kinds))):
+                if taken[index] < len(members) and isinstance(outcome := state.admit(shape), Admitted):
+                    more = (*taken[:index], taken[index] + 1, *taken[index + 1 :])
+                    stack.append((outcome.usage, more, [*order, members[taken[index]]]))
+        return None
+
+    def _rearrange(self, keys: list[Hashable]) -> None:
+        """What slots hold is only a guess, and one that was kept can be in the way of the others for nothing."""
+        slots = self._slots()
+        if (order := self._order(real := self._without(slots), keys)) is not None:
+            self._set(real)
+            for key in dict.fromkeys((*order, *slots)):
+                self._replay(key, self.seats[key])
 
     def ready(self) -> bool:
         # A pod that left while another was on its way may or may not have made room for it.
