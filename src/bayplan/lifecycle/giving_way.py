@@ -1,0 +1,54 @@
+"""An elastic victim gives up some of its pods.
+
+steps:  its condition says how many it keeps -> the others are deleted -> (they go) -> its admission is reduced
+
+The job is not edited. Its controller makes the pods again, and they wait until it has grown back.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from bayplan.engine.engine import Engine
+from bayplan.formats.conditions import find
+from bayplan.formats.jobs.base import Job
+from bayplan.formats.kueue.shrinking import SHRINKING, note_shrinking, shrinks_to, spell_shrinking
+from bayplan.formats.kueue.workload_status import preempted_for
+from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.formats.meta import Json
+from bayplan.lifecycle.pods import TrackedPod
+
+
+def give_way(
+    engine: Engine, key: str, job: Job | None, stored: StoredWorkload, pods: Mapping[TrackedPod, int], *, first: bool
+) -> None:
+    """`pods` come with their pod sets. `job` is None unless it may shrink. `first`: the engine has just heard of it."""
+    engine.set_floors(key, tuple(map(job.fewest, stored.spec.pod_sets)) if job else None)
+    kept = shrinks_to(stored)
+    if not job:
+        engine.cancel_shrinking(key)
+    elif kept and first:
+        # Where the pods were not marked yet, the preemptor chooses again.
+        staying = Counter(n for pod, n in pods.items() if pod.facts.node and not (pod.eviction or pod.facts.deleted))
+        going = {pod.uid for pod in pods if pod.eviction or pod.facts.deleted}
+        engine.resume_shrinking(key, tuple(max(count, staying[n]) for n, count in enumerate(kept)), going)
+    elif (part := engine.world.parts.get(key)) and part.chosen and part.kept == kept:
+        going = {seat.uid or "" for seat in part.seats(engine.world.room)}
+        for pod in [pod for pod in pods if pod.uid in going and not pod.eviction]:
+            pod.evict(preempted_for(*part.chosen).message)
+
+
+def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, str] | None:
+    """The Workload's next status, if its condition is out of date, with the words for an Event if it deserves one."""
+    world = engine.world
+    if part := world.parts.get(key):
+        if not part.chosen or shrinks_to(stored) == part.kept:
+            return None
+        message = spell_shrinking(part.kept, preempted_for(*part.chosen).message)
+        return note_shrinking(stored, message, world.now, under_way=True), message
+    if (old := find(stored.conditions, SHRINKING)) and old.status == "True":
+        return note_shrinking(stored, old.message, world.now, under_way=False), ""
+    return None
+
+
+def has_shrunk(stored: StoredWorkload) -> bool:
+    return bool(find(stored.conditions, SHRINKING))
