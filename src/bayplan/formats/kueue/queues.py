@@ -7,16 +7,15 @@ from msgspec import Struct
 
 from bayplan.formats import kinds
 from bayplan.formats.errors import FieldError
-from bayplan.formats.fields import at
 from bayplan.formats.kueue import queue_types as wire
 from bayplan.formats.kueue.field_rules import check_label_key, check_label_value, check_labels, inside, note_once
 from bayplan.formats.kueue.quotas import check_queue_quotas, quotas_of, weight_of
+from bayplan.formats.kueue.user_limits import user_limits
 from bayplan.formats.kueue.v1beta1 import refuse_old_spellings
 from bayplan.formats.meta import Encoded, Kind
 from bayplan.formats.nodes import WireToleration, taint_of, toleration_of
 from bayplan.formats.selectors import LabelSelector, selector_of
 from bayplan.formats.strict import decode_strictly, suggestion
-from bayplan.formats.yunikorn.queues_yaml import limits_in
 from bayplan.model.node import Effect, Taint, Toleration
 from bayplan.model.queues import Cohort, Flavor, FlavorSearch, Inlet, Preemption, Queue, ResourceGroup, Stop, Victims
 from bayplan.model.selectors import Selector, labels_of
@@ -80,6 +79,7 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
     warnings: list[str] = []
     if spec.concurrent_admission_policy:
         warnings.append("spec.concurrentAdmissionPolicy: not honoured; a workload stays on the flavor that admits it")
+    covered = [resource for group in spec.resource_groups for resource in group.covered_resources]
     queue = Queue(
         name=manifest.metadata.name,
         parent=spec.cohort_name,
@@ -97,7 +97,7 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
         checks=_checks(spec, warnings),
         by_past_usage=spec.admission_scope == wire.AdmissionScope("UsageBasedAdmissionFairSharing"),
         holding=_switch(manifest.metadata, HOLDING, True, warnings),
-        limits=at(f"metadata.annotations[{LIMITS}]", limits_in, str(manifest.metadata.annotations.get(LIMITS, ""))),
+        limits=user_limits(manifest.metadata.annotations, LIMITS, covered, warnings),
     )
     return Parsed(queue, tuple(warnings))
 

@@ -3,13 +3,15 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from msgspec.structs import replace
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import at, each, one_of
+from bayplan.formats.resources import is_extended
+from bayplan.formats.strict import suggestion
 from bayplan.formats.yunikorn.config import (
     DEEPEST_QUEUE,
     QUEUE_NAME,
@@ -32,10 +34,8 @@ from bayplan.formats.yunikorn.wire import (
     in_partition,
     in_queue,
     read_wire,
-    read_wire_limits,
 )
 from bayplan.model.quantity import CPU
-from bayplan.model.queues import Limit
 
 _DEFAULT = """\
 partitions:
@@ -44,6 +44,7 @@ partitions:
   placementrules: [{name: tag, value: namespace, create: true}]
 """
 _CHECKSUM_LINE = re.compile(r"checksum: .{0,64}")
+_NATIVE = ("vcore", "memory", "pods", "ephemeral-storage")
 _CPU_IS_VCORE = "has no effect, as in YuniKorn; CPUs are called vcore here"
 
 
@@ -70,11 +71,6 @@ def read_config(text: str) -> Config:
     unused = (f"partition {each.partition}: has no effect, because only the first partition is used" for each in others)
     checksum = hashlib.sha256(_CHECKSUM_LINE.sub("", text).encode()).hexdigest().upper()
     return replace(first, warnings=(*first.warnings, *unused), checksum=checksum, text=text)
-
-
-def limits_in(text: str) -> tuple[Limit, ...]:
-    """A queue's `limits` by themselves. Raises FieldError."""
-    return read_limits(read_wire_limits(text), {}, 0, {})[0] if text else ()
 
 
 def root_of(partition: WirePartition) -> WireQueue:
@@ -137,8 +133,8 @@ class _Tree:
             check_within(guaranteed, "resources.guaranteed", maximum, "its max")
             check_within(maximum, "resources.max", ceiling, "the max of a queue above")
             limits, above = read_limits(given.limits, maximum, given.max_applications, above)
-            if any(CPU in limit.max_resources for limit in given.limits):
-                warn(f"limits: maxresources[cpu] {_CPU_IS_VCORE}")
+            for name, problem in _unheeded(name for limit in given.limits for name in limit.max_resources).items():
+                warn(f"limits: maxresources[{name}] {problem}")
             leaf = not given.parent and not given.queues
             queue = self.queues[path] = Queue(
                 path,
@@ -176,11 +172,21 @@ class _Tree:
             raise FieldError("maxapplications", f"must be from 1 to {parent.max_applications}, which is its parent's")
 
 
+def _unheeded(names: Iterable[str]) -> dict[str, str]:
+    """Those that no pod can ask for, and why: Kubernetes allows only a few names with no domain."""
+    odd = (name for name in names if not is_extended(name) and "kubernetes.io/" not in name and name not in _NATIVE)
+    return {
+        name: _CPU_IS_VCORE if name == CPU else f"has no effect, as no pod can ask for it{suggestion(name, _NATIVE)}"
+        for name in odd
+        if not name.startswith("hugepages-")
+    }
+
+
 def _sizes(given: WireResources, warn: Callable[[str], None]) -> tuple[Sizes, Sizes]:
     guaranteed, maximum = sizes_of(given.guaranteed, "resources.guaranteed"), sizes_of(given.max, "resources.max")
     for field, sizes in (("guaranteed", guaranteed), ("max", maximum)):
-        if CPU in sizes:
-            warn(f"resources.{field}[cpu]: {_CPU_IS_VCORE}")
+        for name, problem in _unheeded(sizes).items():
+            warn(f"resources.{field}[{name}]: {problem}")
     if maximum and not any(maximum.values()):
         warn("resources.max: has no effect, as in YuniKorn, because nothing in it is above zero")
     return guaranteed, maximum

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bayplan.formats.defaulting import with_device_tolerations
 from bayplan.formats.errors import FieldError
 from bayplan.formats.fields import each
 from bayplan.formats.meta import Meta, Wire
@@ -31,7 +32,7 @@ class TaskGroup(Struct, frozen=True):
 
 class _WireGroup(Wire, frozen=True):
     name: Annotated[str, msgspec.Meta(min_length=1)]
-    min_member: Annotated[int, msgspec.Meta(ge=1)]
+    min_member: Annotated[int, msgspec.Meta(ge=0)]
     min_resource: ResourceList
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
@@ -49,7 +50,7 @@ def task_groups_of(text: str, namespace: str) -> tuple[TaskGroup, ...]:
         raise FieldError("", "two task groups have the same name")
     if sum(group.min_member for group in groups) > MOST_MEMBERS:
         raise FieldError("", f"asks for more than the limit of {MOST_MEMBERS:,} members")
-    return groups
+    return tuple(group for group in groups if group.min_member)  # KubeRay lists a group that scales from zero
 
 
 def _group(namespace: str, value: object) -> TaskGroup:
@@ -73,4 +74,4 @@ def _group(namespace: str, value: object) -> TaskGroup:
         pod = pod_of(PodObject(Meta(namespace=namespace, labels=given.labels), spec))
     except FieldError as error:
         raise FieldError(error.field.removeprefix("spec."), error.problem) from None
-    return TaskGroup(given.name, given.min_member, replace(pod, closeness=closeness))
+    return TaskGroup(given.name, given.min_member, replace(with_device_tolerations(pod, spec), closeness=closeness))
