@@ -30,7 +30,8 @@ def fixed_until(flavor: Flavor, workload: Workload) -> Millis:
     """0 unless the flavor could grow, but was asked in vain."""
     if not (growth := flavor.growth):
         return 0
-    return max(growth.fixed_until, growth.barred.get(demand_key(workload), 0) if growth.barred else 0)
+    own = demand_key(workload) if growth.barred else ""
+    return max([growth.fixed_until, *(until for key, until in growth.barred if key == own)])
 
 
 def growable(flavors: Sequence[Flavor]) -> bool:

@@ -27,7 +27,10 @@ def required_checks(layout: Layout, admission: Admission) -> list[str]:
 
 def quota_first(layout: Layout, admission: Admission) -> bool:
     """Whether its nodes may not exist yet."""
-    return bool(layout.deferred) and any((admission.queue, name) in layout.deferred for name in flavors_of(admission))
+    return any(
+        (admission.queue, name) in layout.deferred or (name in layout.flavors and layout.flavors[name].growth)
+        for name in flavors_of(admission)
+    )
 
 
 def _in_state(stored: StoredWorkload, state: str) -> list[CheckState]:

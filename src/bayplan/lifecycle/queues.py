@@ -48,6 +48,7 @@ class Queues:
             kinds.CLUSTER_QUEUE: self.queues,
             kinds.LOCAL_QUEUE: self.inlets,
         }
+        self.growths: dict[str, Growth] = {}  # by flavor, for those that an autoscaler may grow
         self.changed = False
         self._faults: dict[str, tuple[str, str] | None] = {}
 
@@ -59,6 +60,10 @@ class Queues:
         changed = (old and old.meaning) != (new and new.meaning)
         self.changed |= changed
         return changed
+
+    def set_growths(self, growths: dict[str, Growth]) -> None:
+        self.changed |= growths != self.growths
+        self.growths = growths
 
     def layout(self) -> Layout:
         """An invalid queue is there but closed, with no quota. The same holds for all under an invalid cohort."""
@@ -80,17 +85,19 @@ class Queues:
 
     def _levelled(self, flavor: Flavor) -> Flavor:
         topology = self.topologies.get(flavor.topology)
-        flavor = replace(flavor, growth=Growth(known=True) if flavor.autoscaled else None)
+        flavor = replace(flavor, growth=self.growths.get(flavor.name))
         return replace(flavor, levels=topology.value) if topology and topology.value else flavor
 
     def _deferred(self, queue: Queue | None) -> Iterator[str]:
-        """The flavors whose nodes are made on demand, or are in another cluster."""
+        """The flavors whose nodes an admission check has made, or finds in another cluster."""
         for name in _flavors_of(queue):
-            flavor = self.flavors[name].value if name in self.flavors else None
             checks = [check for check, only in queue.checks.items() if not only or name in only] if queue else []
             controllers = {self._checks[check].controller for check in checks if check in self._checks}
-            if (flavor and flavor.autoscaled) or controllers & {PROVISIONING, MULTIKUEUE}:
+            if (name not in self.growths and self._annotated(name)) or controllers & {PROVISIONING, MULTIKUEUE}:
                 yield name
+
+    def _annotated(self, name: str) -> bool:
+        return bool(name in self.flavors and (flavor := self.flavors[name].value) and flavor.autoscaled)
 
     def queue_health(self, name: str) -> Health:
         if fault := self._faults.get(name):

@@ -21,7 +21,7 @@ class Growth(Struct, frozen=True):
     known: bool = False  # an admin or a NodePool says so. Otherwise an autoscaler runs, and only asking it will tell
     lowest_priority: int | None = None  # of the pods that it adds nodes for
     fixed_until: Millis = 0  # not 0: it was asked in vain, so nobody asks again before this
-    barred: dict[str, Millis] = {}  # likewise, and for longer, by the `demand_key` of those who asked
+    barred: frozenset[tuple[str, Millis]] = frozenset()  # likewise, and for longer, by the askers' `demand_key`
     why: str = ""  # what came of the last time
 
 

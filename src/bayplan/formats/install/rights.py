@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from bayplan.formats import kinds
+from bayplan.formats.autoscaling import autoscalers
 from bayplan.formats.bodies import manifest
 from bayplan.formats.crds import custom_resource_definitions
 from bayplan.formats.devices import catalog as devices
+from bayplan.formats.install.autoscaling import confinements
 from bayplan.formats.install.parts import AGENT_NAME, NAME
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.unsupported import UNSUPPORTED
@@ -60,6 +62,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
         *grant(f"{NAME}-checks", rules_for(_FOR_CHECKS), namespace),
         *grant(f"{NAME}-checks", rules_for([(kinds.SECRET, "", FOLLOW)]), namespace, cluster_wide=False),
         *_account(AGENT_NAME, rules_for(_FOR_AGENT), namespace),
+        *_autoscaling_rights(settings),
         *(_yunikorn_rights(settings) if settings.as_yunikorn else []),
     ]
 
@@ -83,6 +86,17 @@ def binding(kind: Kind, role: str, namespace: str, account: str = NAME) -> Json:
 
 def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
     return [manifest(ACCOUNT, name, namespace), *grant(name, rules, namespace, name)]
+
+
+def _autoscaling_rights(settings: Settings) -> list[Json]:
+    """The policies come first, so that the rights never exist without them."""
+    name, namespace = f"{NAME}-autoscaling", settings.namespace
+    marks: list[Right] = [(kind, "", ("patch",)) for kind in (kinds.NODE, kinds.RESOURCE_FLAVOR)]
+    return [
+        *confinements(settings),
+        *grant(name, [autoscaler_status(), *rules_for([(autoscalers.ANSWER, "", FOLLOW), *marks])], namespace),
+        *grant(name, rules_for([(kinds.POD, "", ("create",))]), namespace, cluster_wide=False),
+    ]
 
 
 def _yunikorn_rights(settings: Settings) -> list[Json]:
@@ -132,3 +146,7 @@ def rules_for(rights: Iterable[Right]) -> list[Json]:
 
 def rule_for_names(kind: Kind, names: list[str], *verbs: str) -> Json:
     return {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": names, "verbs": list(verbs)}
+
+
+def autoscaler_status() -> Json:
+    return rule_for_names(autoscalers.STATUS, [autoscalers.STATUS_NAME], *FOLLOW)

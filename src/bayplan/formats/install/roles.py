@@ -3,7 +3,7 @@
 from bayplan.formats import kinds
 from bayplan.formats.bodies import manifest
 from bayplan.formats.install.parts import AGENT_NAME, NAME
-from bayplan.formats.install.rights import read_everywhere, rule_for_names, rules_for
+from bayplan.formats.install.rights import autoscaler_status, read_everywhere, rule_for_names, rules_for
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
 from bayplan.formats.kueue import visibility
@@ -49,7 +49,7 @@ def roles(settings: Settings) -> list[Json]:
     scrape = {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}
     return [
         manifest(CLUSTER_ROLE, f"{NAME}-user", rules=rules_for(user)),
-        manifest(CLUSTER_ROLE, f"{NAME}-queue-admin", rules=rules_for(admin) + installed),
+        manifest(CLUSTER_ROLE, f"{NAME}-queue-admin", rules=[*rules_for(admin), *installed, autoscaler_status()]),
         manifest(CLUSTER_ROLE, f"{NAME}-metrics-reader", rules=[scrape]),
         # The listeners show a caller the namespaces whose pods they may list.
         manifest(CLUSTER_ROLE, f"{NAME}-dashboard-viewer", rules=rules_for([(kinds.POD, "", ("list",))])),

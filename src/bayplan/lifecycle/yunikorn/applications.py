@@ -31,6 +31,7 @@ class Applications(Subject):
         self._active = context.settings.as_yunikorn
         self.hierarchy = Hierarchy()
         self.by_key: dict[str, Application] = {}  # the key is its gang's too
+        self.expecting: dict[str, TaskGang] = {}  # by key, the gangs that wait or hold room for pods
         self.ended: deque[Application] = deque(maxlen=MOST_ENDED)
         self.maps: dict[str, ConfigMap] = {}
         self._changed_map: Meta | None = None
@@ -206,6 +207,9 @@ class Applications(Subject):
         return True
 
     def _synced(self, application: Application) -> None:
+        self.expecting.pop(application.identity.key, None)
+        if application.gang and application.gang.expects_pods:
+            self.expecting[application.identity.key] = application.gang
         if application.ended is not None:
             del self.by_key[application.identity.key]
             self.ended.append(application)

@@ -114,7 +114,7 @@ class TaskGang:
             self.stage, self.began = Stage.WAITING, None
             if any(task.placed for task in self._grouped()):
                 self.stage = Stage.OVER
-        if self.stage is Stage.OVER or not self._sponsor.tasks or not (members or self._expects_pods):
+        if self.stage is Stage.OVER or not self._sponsor.tasks or not (members or self.expects_pods):
             self.dissolve()
             return
         waiting = self._waiting()
@@ -162,8 +162,12 @@ class TaskGang:
         searches = (Search(world, replace(workload, pod_sets=(one,)), leaf, preempt=False) for one in ones)
         return any(isinstance(search.run(), Offer) for search in searches)
 
+    def unmade(self) -> list[int]:
+        """By group, the pods that it waits or holds room for, and that do not exist yet."""
+        return [max(0, seats - len(tasks)) for seats, tasks in zip(self._open_seats(), self._waiting(), strict=True)]
+
     @property
-    def _expects_pods(self) -> bool:
+    def expects_pods(self) -> bool:
         return self.stage is Stage.WAITING or any(self.reserved) or any(self._unchecked)
 
     def _open_seats(self) -> list[int]:

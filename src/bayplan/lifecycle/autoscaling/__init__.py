@@ -1,0 +1,1 @@
+"""Asking autoscalers for nodes, keeping those nodes, and giving up on ones that do not come."""

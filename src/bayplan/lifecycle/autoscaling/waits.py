@@ -1,0 +1,63 @@
+"""One admitted job's wait for pods and nodes, and when that has been in vain."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from bayplan.engine.runs import Run
+from bayplan.formats.autoscaling.autoscalers import Answer
+from bayplan.formats.conditions import since
+from bayplan.formats.pod_facts import PodFacts
+from bayplan.formats.times import spell_duration
+from bayplan.lifecycle.autoscaling.placeholders import Demand
+from bayplan.lifecycle.context import Context
+from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.lifecycle.outbox import Subject
+from bayplan.model.clock import SECOND, Millis
+
+_PROMISED = 3  # times `podsTimeout`, for nodes that are on their way: by default Cluster Autoscaler's own 15 minutes
+_GRACE = 30 * SECOND  # after a restart, for nodes that are about to be ready
+
+
+class Wait:
+    """Lives while the job has room without pods, or lacks room."""
+
+    def __init__(self, context: Context, job: QueuedJob, run: Run) -> None:
+        self._context = context
+        self._job = job
+        self.admitted = run.since
+        self.began = context.now
+        self.given_up = False
+        self._promised = False
+        self._lacking = 0
+        self._progress: Millis = 0  # when it last gained a seat
+
+    def unmade(self, run: Run, short: list[int]) -> list[Demand]:
+        """With those that have a seat, or an autoscaler would count that room twice. Stages that share nodes once."""
+        made = Counter(self._job.pod_set_of(pod.facts) for pod in self._job.pods)
+        shown: dict[int, Demand] = {}
+        for index in sorted(range(len(short)), key=lambda index: -short[index]):
+            count, workload = run.sizes[index] - made[index], run.workload
+            if count > 0 and workload.pod_sets[index].apart.isdisjoint(shown):
+                shown[index] = Demand(workload.key, workload.name, index, run.pods[index], count)
+        return list(shown.values())
+
+    def in_vain(
+        self, clock: Subject, lacking: int, pods: Iterable[PodFacts], answers: Mapping[str, Answer], *, promised: bool
+    ) -> str:
+        """Why, if it is. `pods` are those that ask for the nodes, and `promised` says that some are on their way."""
+        context = self._context
+        if lacking < self._lacking:
+            self._progress = context.now
+        self._lacking = lacking
+        asking = [pod for pod in pods if not pod.node and not pod.deleted]
+        # A pod that stays through an eviction may still have the answer to an earlier admission.
+        heard = [
+            each for pod in asking if (each := answers.get(pod.metadata.uid)) and each.at >= self.admitted - SECOND
+        ]
+        if declined := next((each for each in heard if not each.accepted), None):
+            return f"the autoscaler declined ({declined.message})"
+        self._promised |= promised or bool(heard)
+        shown = min((since(pod.unscheduled) for pod in asking if pod.unscheduled), default=0) or self.began
+        patience = context.settings.pods_timeout * (_PROMISED if self._promised else 1)
+        due = max(max(shown, self.admitted, self._progress) + patience, self.began + min(_GRACE, patience))
+        return f"no node came within {spell_duration(patience)}" if context.reached(clock, due) else ""
