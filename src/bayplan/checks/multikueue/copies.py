@@ -26,6 +26,8 @@ _POD_COUNTS = ("active", "ready", "terminating")
 def job_kind_of(workload: Json) -> Kind | None:
     """Of the job that a Workload or its copy stands for, if a worker can run such a job."""
     owner = controller_of(workload)
+    if owner and any((owner["apiVersion"], owner["kind"]) == (k.api_version, k.name) for k in kinds.IN_PLACE_OF):
+        return None
     named = f"{owner['apiVersion'].rpartition('/')[0]}/{owner['kind']}" if owner else annotation(workload, _JOB_KIND)
     return next(
         (kind for kind, how in JOB_KINDS.items() if how.managed_by and named == f"{kind.group}/{kind.name}"), None

@@ -138,7 +138,9 @@ def read_everywhere(settings: Settings) -> list[Kind]:
 def rules_for(rights: Iterable[Right]) -> list[Json]:
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for kind, subresource, verbs in rights:
-        resources.setdefault((kind.group, verbs), []).append(f"{kind.plural}/{subresource}".rstrip("/"))
+        names, name = resources.setdefault((kind.group, verbs), []), f"{kind.plural}/{subresource}".rstrip("/")
+        if name not in names:  # a kind may be read in two versions
+            names.append(name)
     return [
         {"apiGroups": [group], "resources": names, "verbs": list(verbs)} for (group, verbs), names in resources.items()
     ]

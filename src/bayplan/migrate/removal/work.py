@@ -25,7 +25,7 @@ from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.kueue.workloads import has_quota, schedulers_of
 from bayplan.migrate.removal.changes import Changes
 
-_KINDS = {kind.name: kind for kind in (*JOB_KINDS, *PARENT_KINDS, *TEMPLATES, kinds.WORKLOAD)}
+_KINDS = {(kind.api_version, kind.name): kind for kind in (*JOB_KINDS, *PARENT_KINDS, *TEMPLATES, kinds.WORKLOAD)}
 _REPLACE_PODS = ("ReplicaSet", "StatefulSet")  # these count no deleted pod as a failure
 _KEPT = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
@@ -51,7 +51,7 @@ class Work:
         workloads = (body for body in objects if body["kind"] == kinds.WORKLOAD.name and not holds(body, "Finished"))
         self._workloads = {controller_of(each).get("uid"): each for each in workloads}
         for body in filterfalse(leaving, objects):
-            if (kind := _KINDS[body["kind"]]) in JOB_KINDS:
+            if (kind := _KINDS[body["apiVersion"], body["kind"]]) in JOB_KINDS:
                 self._judge_job(kind, body)
             elif kind not in (kinds.POD, kinds.WORKLOAD) and self._named(body) and len(list(self._line(body))) == 1:
                 self._stuck(body, "its template names {}: take that out, and its pods are replaced")
@@ -66,7 +66,9 @@ class Work:
         await changes.delete(kinds.POD, self._remade, ", for its owner to make again")
 
     def _judge_job(self, kind: Kind, job: Json) -> None:
-        if _is_over(kind, job) or any(_KINDS[up["kind"]] in JOB_KINDS for up in list(self._line(job))[1:]):
+        if _is_over(kind, job) or any(
+            _KINDS[up["apiVersion"], up["kind"]] in JOB_KINDS for up in list(self._line(job))[1:]
+        ):
             return
         entry, uid = JOB_KINDS[kind], job["metadata"]["uid"]
         workload, suspended = self._workloads.get(uid), bool(found_at(job, entry.suspend))
@@ -140,12 +142,12 @@ class Work:
             for marks in (*maps_at(copy, "metadata.labels"), *maps_at(copy, "spec.template.metadata.labels")):
                 for key in OWN_LABELS:
                     marks.pop(key, None)
-        return merged(copy, _resumed(_KINDS[body["kind"]], copy)) if resumed else copy
+        return merged(copy, _resumed(_KINDS[body["apiVersion"], body["kind"]], copy)) if resumed else copy
 
 
 def _specs(body: Json) -> list[Json]:
     """Of its pod templates, not copied."""
-    if (kind := _KINDS[body["kind"]]) in JOB_KINDS:
+    if (kind := _KINDS[body["apiVersion"], body["kind"]]) in JOB_KINDS:
         templates = [found_at(body, path) for path in JOB_KINDS[kind].templates(body)]
     else:
         templates = [found_at(body, TEMPLATES[kind])] if kind in TEMPLATES else parent_templates(body)
