@@ -144,7 +144,7 @@ class TaskGang:
         gang = engine.gang(self.key)
         before = gang.held()
         if any(self.reserved) and not engine.world.room.boundless:
-            gang.mend()
+            engine.mend(self.key)
             self.broken = any(len(gang.held(index)) < seats for index, seats in enumerate(self.reserved))
         for index, seats in enumerate(self.reserved):
             gang.release(gang.held(index)[seats:])
