@@ -6,7 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from bayplan.formats import kinds
-from bayplan.formats.bodies import has_ended, maps_at
+from bayplan.formats.autoscaling import placeholders
+from bayplan.formats.autoscaling.marks import NOT_GROWN, letting_go
+from bayplan.formats.bodies import annotation, has_ended, maps_at
 from bayplan.formats.configuration import settings_from
 from bayplan.formats.install.parts import (
     APP,
@@ -69,6 +71,7 @@ async def _remove(
     steps = await _steps(cluster, settings, has_yunikorn)
     await _stop(changes, settings, patience)
     await _stop_calls(changes, kueue)
+    await _let_nodes_go(changes, settings)
     names = set() if resume_all else set(settings.scheduler_names) - {DEFAULT_SCHEDULER}
     work = Work(await read_work(cluster), names - {YUNIKORN} if has_yunikorn else names, released=not for_kueue)
     if for_kueue:
@@ -128,6 +131,23 @@ async def _stop(changes: Changes, settings: Settings, patience: float) -> None:
         if not await within(patience, stopped):
             raise MigrationError(f"after {patience:g} seconds there is still {running}; run this again once it is gone")
         await refuse_while_admitting(cluster, (settings.election or Election()).name)
+
+
+async def _let_nodes_go(changes: Changes, settings: Settings) -> None:
+    """Or an autoscaler would keep nodes for them for ever."""
+    cluster = changes.cluster
+    await changes.delete(kinds.POD, await cluster.all(kinds.POD, settings.namespace, labelSelector=placeholders.LABEL))
+    await changes.patch("let autoscalers remove", kinds.NODE, await cluster.all(kinds.NODE), _unkept)
+    flavors = await cluster.all(kinds.RESOURCE_FLAVOR)
+    await changes.patch(f"take {NOT_GROWN} off", kinds.RESOURCE_FLAVOR, flavors, _unmarked)
+
+
+def _unkept(node: Json) -> Json | None:
+    return letting_go(node["metadata"].get("annotations", {}))
+
+
+def _unmarked(flavor: Json) -> Json | None:
+    return {"metadata": {"annotations": {NOT_GROWN: None}}} if annotation(flavor, NOT_GROWN) else None
 
 
 async def _stop_calls(changes: Changes, kueue: Installation) -> None:
