@@ -144,7 +144,7 @@ class Engine:
         """The cluster says that it is admitted and needs `counts` pods. Its seats stay as they are."""
         world, key = self.world, workload.key
         if part := world.parts.get(key):
-            if leaving or all(count <= kept for count, kept in zip(counts, part.kept, strict=True)):
+            if leaving or all(grant.count <= kept for grant, kept in zip(admission.grants, part.kept, strict=True)):
                 self.cancel_shrinking(key)
             else:
                 counts = tuple(map(min, counts, part.kept))
@@ -182,7 +182,9 @@ class Engine:
     def resume_shrinking(self, key: str, kept: tuple[int, ...], uids: Collection[str]) -> None:
         """Before the engine started, the job was told to give up these pods, and the quota for all beyond `kept`."""
         run = self.world.runs[key]
-        if (kept := tuple(map(min, kept, run.counts))) != run.counts:
+        granted = tuple(grant.count for grant in run.admission.grants)
+        if (kept := tuple(map(min, kept, run.counts))) != granted:
+            run.counts = granted  # its Workload's spec is reduced first
             seats = [seat for seat in self.world.room.of(key) if seat.uid in uids]
             split_off(self.world, part_of(self.world, run, kept, seats))
 

@@ -10,7 +10,7 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Refusal
 
 PATIENCE = 10 * SECOND
-"""How long pods wait for a node's report, a gang ahead of them or a terminating pod, before the replay is trusted."""
+"""How long pods wait for a node's report, for a pod that must go first, or for a terminating one."""
 
 
 class Turn(Enum):
@@ -61,6 +61,13 @@ class Turnstiles:
                     turnstile.waiting[pod] = None
                     context.touch(turnstile)
                 return Turn.WAIT
+            if overdue and aligned and fleet.displaces(seat.node, seat.ticket, self._older(seat)):
+                room.kubelets.give_way(seat.node, seat.pod.shape)
+                context.engine.reseated()
+                self.leave(pod, seat.node)
+                return Turn.REFUSED
+            if room.kubelets.moved_on(seat.node):
+                context.engine.reseated()
             verdict = fleet.begin_binding(seat.node, seat.ticket, uid, leaving)
             context.engine.shake(seat.node)
             self.leave(pod, seat.node)
@@ -72,6 +79,16 @@ class Turnstiles:
     def _leaving(self, node: str) -> list[Hashable]:
         seats = self._context.engine.world.room.on(node)
         return [seat.ticket for seat in seats if seat.bound and seat.uid and self._is_terminating(seat.uid)]
+
+    def _older(self, seat: Seat) -> set[Hashable]:
+        """The seats on its node of those who were admitted before it, whose room it must not take."""
+        world = self._context.engine.world
+
+        def age(owner: str) -> tuple[object, ...]:
+            run = world.runs.get(owner)
+            return (run.since, run.workload.rank) if run else ()
+
+        return {other.ticket for other in world.room.on(seat.node) if age(other.owner) < age(seat.owner)}
 
     def _is_safe(self, seat: Seat, leaving: list[Hashable]) -> bool:
         fleet = self._context.engine.world.room.kubelets.fleet
