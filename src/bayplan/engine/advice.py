@@ -124,10 +124,10 @@ def with_init_named(room: Room, pod: Pod, refusal: Refusal) -> Refusal:
     return refusal
 
 
-def most_at_once(empty: Room, wants: Sequence[Want], index: int) -> int:
-    """The largest number of one want's pods with which the whole gang is seen to fit."""
+def most_at_once(empty: Room, wants: Sequence[Want], indexes: Sequence[int]) -> int:
+    """The largest number of pods in each of some wants with which the whole gang is seen to fit."""
 
     def too_many(pods: int) -> bool:
-        return not plan(empty, [want._replace(pods=pods) if n == index else want for n, want in enumerate(wants)])
+        return not plan(empty, [w._replace(pods=min(pods, w.pods)) if n in indexes else w for n, w in enumerate(wants)])
 
-    return bisect_left(range(1, wants[index].pods), True, key=too_many)
+    return bisect_left(range(1, max(wants[index].pods for index in indexes)), True, key=too_many)

@@ -1,11 +1,12 @@
 """A gang's packing problem, with what kubelets, volumes and devices add to it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from bayplan.engine.room import Room
+from bayplan.engine.stages import stages
 from bayplan.engine.trial import Trial
 from bayplan.model.dra import Cause
 from bayplan.model.pod import Pod
@@ -15,25 +16,13 @@ from bayplan.placement.bins import Bins
 if TYPE_CHECKING:
     from bayplan.engine.planning import Want
 
-MOST_STAGES = 32
-"""Sets of pod sets that can all have pods at one time, of one gang."""
-
-
-def stages_of(wants: Mapping[int, "Want"]) -> list[frozenset[int]]:
-    """The largest sets of wants that can all have pods at one time. With over `MOST_STAGES`, only some."""
-    stages = [frozenset(wants)]
-    for index, want in wants.items():
-        if want.apart:
-            split = [part for s in stages for part in ((s - {index}, s - want.apart) if index in s else (s,))]
-            stages = [s for s in dict.fromkeys(split) if not any(s < other for other in split)][: MOST_STAGES + 1]
-    return stages
-
 
 def bins_of(room: Room, wants: Sequence["Want"], order: Sequence[int] = ()) -> Bins:
     """With a column for each want that has pods, in `order` if that is given."""
     own = {index: wants[index] for index in order or range(len(wants)) if wants[index].pods}
-    stages = [[column for column, index in enumerate(own) if index in stage] for stage in stages_of(own)]
-    return Bins(room.cluster, [want.pod for want in own.values()], [want.pods for want in own.values()], stages)
+    phases = stages(tuple(want.apart for want in wants)).phases
+    columns = list(dict.fromkeys(tuple(n for n, index in enumerate(own) if index in phase) for phase in phases))
+    return Bins(room.cluster, [want.pod for want in own.values()], [want.pods for want in own.values()], columns)
 
 
 def measure(room: Room, bins: Bins, *, optimistic: bool) -> None:

@@ -4,12 +4,13 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import IntFlag
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bayplan.engine.growth import growable, on_new_nodes
-from bayplan.engine.planning import Plan, Want, plan, seats_of
+from bayplan.engine.planning import Plan, Want, plan, scattered, seats_of
 from bayplan.engine.preemption import Preemptor
 from bayplan.engine.proofs import ruled_out
 from bayplan.engine.room import Room
@@ -19,7 +20,7 @@ from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.caps import Caps
-from bayplan.quota.choices import Choice, Chooser, Fit, Pick
+from bayplan.quota.choices import MOST_STEPS, Choice, Chooser, Fit, Pick
 from bayplan.quota.eviction import Contender
 from bayplan.quota.flavors import flavored
 
@@ -107,12 +108,12 @@ class Ways:
         return (choice for choice in choices if caps.allow(self._workload, choice.usage))
 
     def _all(self, chooser: Chooser, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
-        yield from chooser.choices(self._counts)
-        if not chooser.gave_up:
-            return
+        if contender or not chooser.too_many(self._counts):  # the queue's order matters only for a real offer
+            yield from chooser.choices(self._counts)
+            if not chooser.gave_up:
+                return
         room = self._world.room
         yield from self._narrowed(chooser, room if contender else room.emptied(), Fit.FREE)
-        self.gave_up = chooser.gave_up
         if evicting and contender and contender.armed:
             yield from self._narrowed(chooser, room.emptied(), Fit.PREEMPT)
 
@@ -135,7 +136,26 @@ class Ways:
             self.lacked_room |= not known[key]
             return known[key]
 
-        return chooser.narrowed(self._counts, keep, likeness)
+        assert self._leaf
+        if ruled_out(room, on_any_flavor(self._world, self._workload, self._leaf, self._counts)):
+            self.lacked_room = True
+            return
+        yield from chooser.narrowed(self._counts, keep, likeness)
+        self.gave_up |= chooser.gave_up
+
+
+def on_any_flavor(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Want]:
+    """Pods that may use every node which some flavor would give them. None if a flavor's nodes may be elsewhere."""
+    known = world.flavors_for(workload)
+    flavors = [known[name] for group in leaf.queue.groups for name in group.flavors if name in known]
+    if any(growable([flavor]) or (leaf.name, flavor.name) in world.layout.deferred for flavor in flavors):
+        return []
+    granted = tuple(dict.fromkeys(each for flavor in flavors for each in flavor.tolerations))
+    return [
+        want._replace(pod=replace(want.pod, shape=replace(shape, tolerations=shape.tolerations + granted)))
+        for want in scattered(wants_of(world, workload, leaf, NO_QUOTA, counts))
+        for shape in (want.pod.shape,)
+    ]
 
 
 def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
@@ -148,8 +168,8 @@ def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
 
 
 def idle_choices(world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
-    """The ways in which it could be charged if no quota were in use."""
-    return Ways(world, workload, leaf, counts).idle()
+    """The first ways in which it could be charged if no quota were in use."""
+    return islice(Ways(world, workload, leaf, counts).idle(), MOST_STEPS)
 
 
 class Search:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from bayplan.engine.gang_bins import MOST_STAGES, bins_of, measure
+from bayplan.engine.gang_bins import bins_of, measure
 from bayplan.engine.racks import home_of, in_rack_order
 from bayplan.engine.room import Room
 from bayplan.engine.trial import Trial
@@ -36,7 +36,7 @@ def pack(room: Room, wants: Sequence["Want"], order: Sequence[int]) -> "Plan | N
         return _on_one_node(room, wants) if pods and room.claims_matter(pods[0]) else None
     order = [index for index in order if wants[index].pods]
     bins = bins_of(room, wants, order)
-    if len(bins.stages) > MOST_STAGES or bins.overfull():
+    if bins.overfull():
         return None
     measure(room, bins, optimistic=False)
     if bins.overfull() or not (found := _search(room, bins)):

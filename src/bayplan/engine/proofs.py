@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from bayplan.engine.exclusive import runs_of
 from bayplan.engine.gang_bins import bins_of, measure, too_hard
-from bayplan.engine.planning import Want, group_of, unrelated
+from bayplan.engine.planning import Want, group_of, stages_of, unrelated
 from bayplan.engine.racks import vacancies
 from bayplan.engine.room import Room
 from bayplan.engine.trial import Trial
 from bayplan.model import dra
 from bayplan.model.pod import Pod, Role
+from bayplan.model.racks import Closeness
 from bayplan.model.volumes import Snag, split_roster
 from bayplan.placement.bins import Bins
 from bayplan.placement.patterns import MOST_STEPS
@@ -27,6 +29,8 @@ def ruled_out(room: Room, wants: Sequence[Want]) -> bool:
     pods = [want.pod for want in wants if want.pods]
     if room.boundless or not pods:
         return False
+    if any(wants[index].apart & (phase - {index}) for phase in stages_of(wants).phases for index in phase):
+        return False  # it has too many stages to tell apart
     if not room.cluster.nodes or bins_of(room, wants).overfull():
         return True
     if len(pods) > 1:
@@ -43,6 +47,8 @@ def ruled_out(room: Room, wants: Sequence[Want]) -> bool:
         for level, size in _parts(want):
             together.setdefault(level, {}).setdefault(column, size)
     if any(bins.too_few_domains(level, sizes) for level, sizes in together.items()):
+        return True
+    if any(_no_run(room, wants, n, want.pod.exclusive.level) for n, want in enumerate(wants) if want.pod.exclusive):
         return True
     return any(_claims_refuse(room, want.pod, want.pods) for want in wants if room.claims_matter(want.pod))
 
@@ -61,9 +67,18 @@ def _no_rack(room: Room, bins: Bins, group: Sequence[int], column: int) -> bool:
     free, racks, limits = vacancies(room, pod, asked.slices), room.cluster.racks(asked.levels), bins.room_for(column)
     for node in racks.position:
         free.limit(node, limits.get(node, 0))
-    members = group if group[0] == column and asked.required else [column]
+    members = group if group[0] == column and asked.required and not pod.exclusive else [column]
     paths = free.fitting(asked.depth(asked.level) if asked.required else 0, bins.counts[column])
     return all(bins.steps < most and bins.impossible(members, racks.nodes_in(path)) for path in paths)
+
+
+def _no_run(room: Room, wants: Sequence[Want], column: int, level: str) -> bool:
+    """Whether no domain holds the first run of an exclusive set, with the pods that other sets have in it."""
+    run = runs_of([(wants[member].pod, wants[member].pods) for member in group_of(wants, column)])[0]
+    if len(run) < 2 or any(want.apart for want in wants):
+        return False
+    close = Closeness(level, required=True, group="run")
+    return ruled_out(room, [Want(replace(pod, exclusive=None, closeness=close), pods) for pod, pods in run.values()])
 
 
 def _parts(want: Want) -> Iterator[tuple[str, int]]:

@@ -4,11 +4,9 @@ from collections.abc import Hashable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from bayplan.engine.growth import fixed_until, growable, on_new_nodes
 from bayplan.engine.offers import Ways, nodes_key, wants_of
-from bayplan.engine.planning import Want, plan, unrelated
+from bayplan.engine.planning import plan, unrelated
 from bayplan.engine.proofs import ruled_out
 from bayplan.engine.world import World
 from bayplan.model.queues import Flavor
@@ -58,7 +56,7 @@ def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
         return Prospect(Chance.LATER, later)
     if undecided:
         return Prospect(Chance.UNSURE, undecided[0])
-    if leaf and ways.gave_up and not ruled_out(empty, _on_any_flavor(world, workload, leaf, counts)):
+    if ways.gave_up:
         return Prospect(Chance.UNSURE)
     return Prospect(Chance.NEVER)
 
@@ -66,17 +64,3 @@ def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
 def stalled_in(workload: Workload, flavors: Sequence[Flavor]) -> list[Flavor]:
     """Those of one pod set's flavors that count as fixed only for a while."""
     return [flavor for flavor in flavors if fixed_until(flavor, workload)] if growable(flavors) else []
-
-
-def _on_any_flavor(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Want]:
-    """Pods that may use every node which some flavor would give them. No pods if a flavor's nodes may be elsewhere."""
-    flavors = world.flavors_for(workload)
-    own = [flavors[name] for group in leaf.queue.groups for name in group.flavors if name in flavors]
-    if any(growable([flavor]) or (leaf.name, flavor.name) in world.layout.deferred for flavor in own):
-        return []
-    granted = tuple(each for flavor in own for each in flavor.tolerations)
-    return [
-        want._replace(pod=replace(pod, shape=replace(pod.shape, tolerations=pod.shape.tolerations + granted)))
-        for want in wants_of(world, workload, leaf, Choice(()), counts)
-        for pod in (replace(want.pod, closeness=None),)
-    ]

@@ -1,30 +1,30 @@
 """Why a workload cannot start: what each layer says, whether or not another has already refused."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bayplan.engine.advice import checked, empty_pools, most_at_once, with_init_named, worth_opening
+from bayplan.engine.advice import worth_opening
 from bayplan.engine.growth import fixed_until, on_new_nodes
-from bayplan.engine.offers import NO_QUOTA, Offer, Search, wants_of
-from bayplan.engine.planning import Want, fill, group_of, hardest_first, here, plan, scattered, unrelated
+from bayplan.engine.node_misses import why_no_nodes
+from bayplan.engine.offers import NO_QUOTA, Offer, Search, on_any_flavor, wants_of
+from bayplan.engine.planning import (
+    Want,
+    here,
+)
 from bayplan.engine.proofs import ruled_out
 from bayplan.engine.prospects import Chance, prospect, stalled_in
-from bayplan.engine.rack_misses import nearest_miss
-from bayplan.engine.racks import racked
 from bayplan.engine.room import Room
-from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
-from bayplan.model.dra import Cause
 from bayplan.model.queues import Flavor
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.charters import Chartered
-from bayplan.quota.choices import Choice, Demand, Pick, demands
+from bayplan.quota.choices import Choice, Demand, Pick, beyond_all_flavors, demands
 from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
 
 MOST_CHOICES = 16
@@ -50,7 +50,7 @@ def judge(world: World, workload: Workload) -> Verdict:
     if leaf:
         found = list(_queued(world, workload, leaf, counts, choice))
     else:
-        found = _nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
+        found = why_no_nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
     found[:0] = world.namespace_quotas.refusals(workload, counts)
     if (chance is Chance.UNSURE and not choice) or (chance is Chance.POSSIBLE and search.gave_up):
         found.append(Refusal(Code.SEARCH_LIMIT, "flavors", sum(counts), preemptible=chance is Chance.POSSIBLE))
@@ -88,7 +88,17 @@ def _queued(
                 yield refusal
             else:
                 usable[-1].append(Pick(demand, flavor))
-    for choice in _worth_telling(usable, hope):
+    choices: Iterable[Choice] = map(Choice, product(*usable))
+    if prod(map(len, usable)) > MOST_CHOICES:
+        room = world.room if hope else world.room.emptied()
+        yield from (overall := _overall(world, room, workload, leaf, counts) if len(counts) > 1 else [])
+        if hope and len(counts) > 1:
+            choices = [hope]
+        elif not overall:
+            choices = [*filter(None, [hope]), *_samples(usable)]
+        else:
+            return
+    for choice in choices:
         flavors = [choice.flavors(index) for index in range(len(counts))]
         if clashes := [clash for own in flavors for n in range(len(own)) if (clash := conflict(own[n], own[:n]))]:
             yield from clashes
@@ -98,7 +108,7 @@ def _queued(
         wants = wants_of(world, workload, leaf, choice, counts)
         wants = here(on_new_nodes(workload, choice, wants, guess=True) or wants)
         names = "+".join(dict.fromkeys(pick.flavor.name for pick in choice.picks))
-        on_nodes = _nodes(world.room, workload, wants, choice)
+        on_nodes = why_no_nodes(world.room, workload, wants, choice)
         stalled = {each.name: each for own in flavors for each in stalled_in(workload, own)} if on_nodes else {}
         for flavor in stalled.values():
             why, until = flavor.growth.why if flavor.growth else "", fixed_until(flavor, workload)
@@ -109,15 +119,17 @@ def _queued(
         yield from (replace(each, moot=True) if dead_end and each.preemptible else each for each in found)
 
 
-def _worth_telling(usable: Sequence[Sequence[Pick]], hope: Choice | None) -> Iterator[Choice]:
-    """Every combination if there are few. Otherwise the one that may work, and each flavor for all that can take it."""
-    if prod(map(len, usable)) <= MOST_CHOICES:
-        yield from map(Choice, product(*usable))
-        return
-    if hope:
-        yield hope
+def _samples(usable: Sequence[Sequence[Pick]]) -> Iterator[Choice]:
+    """Each flavor, for all that can take it."""
     for turn in range(min(MOST_CHOICES, max(map(len, usable)))):
         yield Choice([picks[min(turn, len(picks) - 1)] for picks in usable])
+
+
+def _overall(world: World, room: Room, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Refusal]:
+    """What holds whichever flavors it takes."""
+    found = beyond_all_flavors(leaf, demands(leaf.queue, workload.pod_sets, counts))
+    wants = on_any_flavor(world, workload, leaf, counts)
+    return found + (why_no_nodes(room, workload, wants, NO_QUOTA) if ruled_out(room, wants) else [])
 
 
 def _flavors(world: World, workload: Workload, demand: Demand) -> list[Flavor]:
@@ -141,68 +153,3 @@ def _quota(leaf: Leaf, choice: Choice) -> Iterator[Refusal]:
             yield Refusal(Code.QUOTA_LIMIT, resource, needed, most, where=leaf.name, flavor=flavor)
         elif needed > (free := leaf.available((flavor, resource))):
             yield Refusal(Code.QUOTA, resource, needed, free, where=leaf.name, flavor=flavor, preemptible=True)
-
-
-def _nodes(room: Room, workload: Workload, wants: Sequence[Want], choice: Choice) -> list[Refusal]:
-    if room.boundless and workload.inlet is None:
-        return [Refusal(Code.NO_NODES)]
-    if plan(room, wants):
-        return []
-    if pools := empty_pools(room, [pick.flavor for pick in choice.picks if wants[pick.demand.pod_set].pods]):
-        return pools
-    empty, doubt = room.emptied(), Refusal(Code.SEARCH_LIMIT, "nodes", sum(want.pods for want in wants))
-    hopeless = not plan(empty, unrelated(wants))
-    if hopeless and not ruled_out(empty, wants):
-        claims = (each for want in wants if want.pods and want.pod.devices for each in empty.refusals(want.pod))
-        return [doubt, *(each for each in claims if each.cause == Cause.TOO_HARD)]
-    if hopeless:
-        room, wants = empty, unrelated(wants)
-    # With one shape, or with affinity or spread, the other refusals tell the whole story.
-    several = sum(bool(want.pods) for want in wants) > 1 and unrelated(wants) == list(wants)
-    doubts = [replace(doubt, preemptible=True)] if several and not hopeless and not ruled_out(room, wants) else []
-    apart = [replace(refusal, preemptible=not hopeless) for refusal in _racks(room, wants)]
-    if any(want.pod.closeness for want in wants) and plan(room, wants := scattered(wants)):
-        return apart + doubts
-    return apart + _first_unseated(room, workload, wants, choice, hopeless=hopeless) + doubts
-
-
-def _racks(room: Room, wants: Sequence[Want]) -> list[Refusal]:
-    if not any(want.pods and racked(want.pod) for want in wants):
-        return []
-    with Trial(room) as trial:
-        order = sorted(hardest_first(wants), key=lambda index: not racked(wants[index].pod))
-        found = fill(trial, wants, order)
-        index = next((index for index in order if len(found[index]) < wants[index].pods), order[0])
-        index = index if racked(wants[index].pod) else order[0]
-        trial.rollback(0 if found[index] else trial.mark())
-        members = [(wants[member].pod, wants[member].pods) for member in group_of(wants, index)]
-        return [nearest_miss(trial, members)]
-
-
-def _first_unseated(
-    room: Room, workload: Workload, wants: Sequence[Want], choice: Choice, *, hopeless: bool
-) -> list[Refusal]:
-    with Trial(room) as trial:
-        order = hardest_first(wants)
-        found = fill(trial, wants, order)
-        index = next(index for index in order if len(found[index]) < wants[index].pods)
-        pod, count, *_ = wants[index]
-        refusals = [with_init_named(room, pod, refusal) for refusal in room.refusals(pod)]
-    if placed := sum(map(len, found)):
-        refusals = [replace(refusal, preemptible=not hopeless, after=placed) for refusal in refusals]
-    refusals = checked(room.emptied(), wants, index, choice.flavors(index), refusals)
-    if not placed:
-        return [replace(refusal, preemptible=False) for refusal in refusals] if hopeless else refusals
-    name = workload.pod_sets[index].name if len(wants) > 1 else ""
-    gang = Refusal(Code.GANG, name, needed=count, available=len(found[index]), preemptible=not hopeless)
-    return [_with_fewer(room, workload, wants, gang) if hopeless else gang, *refusals]
-
-
-def _with_fewer(empty: Room, workload: Workload, wants: Sequence[Want], gang: Refusal) -> Refusal:
-    """With the pod set to shrink, the largest for which that helps, and how far."""
-    if len(wants) == 1:
-        return replace(gang, count=gang.available)
-    for index in sorted(range(len(wants)), key=lambda index: -wants[index].pods):
-        if most := most_at_once(empty, wants, index):
-            return replace(gang, count=most, where=workload.pod_sets[index].name)
-    return gang

@@ -3,6 +3,7 @@
 from bayplan.formats import kinds
 from bayplan.formats.jobs.pod_marks import GROUP, PARENT, PARENT_KINDS
 from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.words import pods
 from bayplan.model.refusals import Refusal
 
 
@@ -15,19 +16,21 @@ def sort_of(kind: Kind, meta: Meta) -> str:
 
 
 def some_at_a_time(gang: Refusal, kind: str) -> str:
-    """For a gang that the nodes can never hold at once, though they would with `count` pods in the set `where`."""
+    """For a gang that the nodes can never hold at once, though they would with `count` pods in the set `where`.
+
+    Where that names no set, it goes for each.
+    """
     most, name = f"{gang.count:,}", gang.where
     match kind:
         case "Job":
             shrink = f'annotate it with kueue.x-k8s.io/job-min-parallelism: "{gang.count}"'
             return f"run {most} at a time: {shrink}, or set its parallelism to {most} and keep its completions"
         case "JobSet":
-            limit = f"so that at most {most} of its pods run at a time over all replicas"
-            return f"lower the parallelism of its replicated Job{name and f' {name}'} {limit}, and keep the completions"
+            which = f"replicated Job {name}" if name else "each replicated Job"
+            return f"keep the completions of {which}, and lower its parallelism times replicas to {most} or less"
         case "RayCluster" | "RayJob":
-            return (
-                f"lower replicas and minReplicas of its worker group{name and f' {name}'} to make {most} pods at most"
-            )
+            which = f"worker group {name}" if name else "each worker group"
+            return f"lower replicas and minReplicas of {which}, to make at most {pods(gang.count)}"
         case "TrainJob":
             return f"set trainer.numNodes to {most} or less, as its pods must all run together"
         case "MPIJob" | "PyTorchJob" | "TFJob" | "XGBoostJob" | "PaddleJob" | "JAXJob":
@@ -39,10 +42,8 @@ def some_at_a_time(gang: Refusal, kind: str) -> str:
         case "PodGroup":
             return f"submit its pods without {GROUP}, so that each is queued alone"
         case "Workload":
-            return f"set minCount of its pod set{name and f' {name}'} to {most} or less"
+            return f"set minCount of {f'pod set {name}' if name else 'each pod set'} to {most} or less"
         case "Application":
-            return (
-                f"set minMember of its task group{name and f' {name}'} to {most} or less; further pods then take turns"
-            )
+            return f"set minMember of {f'task group {name}' if name else 'each task group'} to {most} or less"
         case _:
             return f"run at most {most} pods{name and f' of {name}'} at a time"

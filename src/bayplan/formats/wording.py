@@ -122,6 +122,9 @@ def _core(r: Refusal) -> str:
             return devices.sentence(r)
         case Code.TOPOLOGY | Code.FLAVOR_TOPOLOGY:
             return racks.sentence(r)
+        case Code.EXCLUSIVE:
+            domains = f"{r.needed:,} domain{'s' * (r.needed != 1)} of {r.subject} to itself"
+            return f"needs {domains}, each with room for {pods(r.count)}; {r.available:,} would do"
         case Code.GANG:
             return (
                 f"needs nodes for {pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
@@ -213,6 +216,10 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return f"label the nodes with {r.subject}, or spread it by another label"
         case Code.SPREAD:
             return f"raise maxSkew, or make room in the {r.subject} that has the fewest of its pods"
+        case Code.EXCLUSIVE if r.preemptible:
+            return f"free room for {pods(r.count)} in a {r.subject} that no other exclusive job is in"
+        case Code.EXCLUSIVE:
+            return f"add a {r.subject} with room for {pods(r.count)}, run fewer replicas, or let them share one"
         case Code.GANG if r.preemptible:
             return f"free room for another {pods(r.needed - r.available)}"
         case Code.GANG:

@@ -62,6 +62,7 @@ class Code(StrEnum):
     VOLUME_CLAIM = "VolumeClaim"  # `cause` says which of the volumes' rules, and so what the rest hold
     DEVICE_CLAIM = "DeviceClaim"  # likewise for devices
     TOPOLOGY = "Topology"  # and for racks
+    EXCLUSIVE = "ExclusiveTopology"  # subject: the label; needed, available: domains; count: pods in each
     GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods; count: pods of set `where` with which it would
     NOT_GROWING = "PoolDidNotGrow"  # subject: why; available: the time until which the flavor counts as fixed
     SEARCH_LIMIT = "SearchLimit"  # subject: what was sought; needed: pods; not preemptible if it may never fit

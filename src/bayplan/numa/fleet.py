@@ -100,19 +100,12 @@ class Fleet:
         ledger = self._ledgers.get(node)
         return ledger is None or ledger.ready()
 
-    def displaces(self, node: str, seat: Hashable) -> bool:
-        """Whether binding this slot's pod now would leave no room for a slot that was taken before it."""
-        ledger = self._ledgers[node]
-        earlier = [
-            key
-            for key, other in ledger.seats.items()
-            if other.uid is None and other.holding and other.arrival < ledger.seats[seat].arrival
-        ]
-        if not earlier:
-            return False
-        trial = ledger.copy()
-        trial.begin_binding(seat, "?", self._clock + 1)
-        return any(trial.seats[key].holding is None for key in earlier)
+    def displaces(self, node: str, seat: Hashable, others: Collection[Hashable] | None = None) -> bool:
+        """Whether binding this slot's pod now would leave the other slots, or those given, no order in which all fit.
+
+        The kubelet gives each pod the first NUMA node that will do, whatever its slot was meant to hold.
+        """
+        return self._ledgers[node].displaces(seat, others)
 
     def hinges_on(self, node: str, seat: Hashable, leaving: Collection[Hashable]) -> bool:
         """Whether the kubelet would reject this slot's pod, had it let go of some of these terminating pods already.

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bayplan.model.pod import HostPort, Pod
+from bayplan.model.racks import Exclusive
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.patterns import NodeClass, Outcome, Pattern, solve
 from bayplan.placement.room import needs_of
@@ -131,7 +132,7 @@ class Bins:
         pairs = set()
         for first, second, pair in self._pairs():
             one, other = first.exclusive, second.exclusive
-            if one and other and (one.level, other.level, one.label) == (level, level, other.label):
+            if one and other and one.values and one.level == level and _rivals(one) == _rivals(other):
                 values = one.values if 2 in pair else one.values + other.values
                 if len(set(values)) == len(values):
                     pairs.add(pair)
@@ -176,6 +177,11 @@ class Bins:
 
 def _only(bans: Bans, columns: Sequence[int]) -> Bans:
     return frozenset(part for ban in bans if sum(part := tuple(ban[column] for column in columns)) == sum(ban))
+
+
+def _rivals(rule: Exclusive) -> object:
+    """Equal for rules that keep each other's runs out."""
+    return rule.level, rule.label, rule.peers
 
 
 def _same_port(one: HostPort, other: HostPort) -> bool:

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from enum import IntEnum
+from math import prod
 from typing import NamedTuple
 
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.quantity import PODS
 from bayplan.model.queues import Budget, Flavor, Queue
+from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Grant, PodSet, Usage
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.eviction import Contender
@@ -91,6 +93,18 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
     return found
 
 
+def beyond_all_flavors(leaf: Leaf, wanted: Sequence[Demand]) -> list[Refusal]:
+    """The resources of which more is needed than all flavors together could give."""
+    total = Counter[tuple[tuple[str, ...], str]]()
+    for demand in wanted:
+        total.update({(demand.flavors, resource): amount for resource, amount in demand.amounts.items()})
+    return [
+        Refusal(Code.QUOTA_LIMIT, resource, amount, most, where=leaf.name, flavor="+".join(flavors))
+        for (flavors, resource), amount in total.items()
+        if flavors and amount > (most := sum(leaf.ceiling((flavor, resource)) for flavor in flavors))
+    ]
+
+
 def _names(picks: Sequence[Pick]) -> tuple[str, ...]:
     return tuple(pick.flavor.name for pick in picks)
 
@@ -129,7 +143,7 @@ class Chooser:
         own = {each.pod_set: [other for other in wanted if other.pod_set == each.pod_set] for each in wanted}
         self._steps = MOST_NARROWED_STEPS
         usable = {index: {_names(way) for way in self._extend([], each) if keep(way)} for index, each in own.items()}
-        if not all(usable.values()) or self._too_much(wanted):
+        if not all(usable.values()) or beyond_all_flavors(self._leaf, wanted):
             return
         sizes = {index: [n for each in own[index] for _, n in sorted(each.amounts.items())] for index in own}
         order = sorted(sorted(own, key=sizes.__getitem__, reverse=True), key=lambda index: len(usable[index]))
@@ -148,15 +162,9 @@ class Chooser:
 
         yield from extend([], [])
 
-    def _too_much(self, wanted: Sequence[Demand]) -> bool:
-        """Whether it needs more of a resource than all flavors together could give."""
-        total = Counter[tuple[tuple[str, ...], str]]()
-        for demand in wanted:
-            total.update({(demand.flavors, resource): amount for resource, amount in demand.amounts.items()})
-        return any(
-            amount > sum(self._leaf.ceiling((flavor, resource)) for flavor in flavors)
-            for (flavors, resource), amount in total.items()
-        )
+    def too_many(self, counts: Sequence[int]) -> bool:
+        """Whether `choices` might give up."""
+        return prod(len(each.flavors) for each in demands(self._leaf.queue, self._pod_sets, counts)) > MOST_STEPS
 
     def _extend(self, picks: list[Pick], rest: list[Demand]) -> Iterator[list[Pick]]:
         if not rest:
