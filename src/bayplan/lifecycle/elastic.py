@@ -7,9 +7,12 @@ from msgspec.structs import replace
 
 from bayplan.engine.engine import Engine
 from bayplan.engine.runs import GROWTH
+from bayplan.engine.verdicts import judge
+from bayplan.engine.waits import why_waiting
 from bayplan.lifecycle.checks import flavors_of
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
+from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 
 SUFFIX = GROWTH
@@ -28,6 +31,15 @@ class Elastic:
     def granted(self) -> None:
         more = dict(zip(self._growing, self._engine.world.runs[self._key].counts, strict=True))
         self._granted = [count + more.get(index, 0) for index, count in enumerate(self._has)]
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """Why the pods that it would grow by wait, if they do."""
+        engine = self._engine
+        verdict = why_waiting(engine, self._key)
+        if not verdict and (growth := engine.lines.get(self._key)):
+            verdict = judge(engine.world, growth)
+        return next(iter(verdict.refusals), None) if verdict else None
 
     def drop(self) -> None:
         self._engine.release(self._key)
