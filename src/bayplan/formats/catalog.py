@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from bayplan.formats import kinds
+from bayplan.formats.autoscaling import autoscalers
 from bayplan.formats.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
 from bayplan.formats.devices import catalog as devices
 from bayplan.formats.guards import read_guard
@@ -26,6 +27,7 @@ from bayplan.formats.yunikorn.config_maps import read_config_map
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NAMESPACE: lambda data: decode(data, Object).metadata,
+    **autoscalers.READERS,
     kinds.CONFIG_MAP: read_config_map,
     kinds.PRIORITY_CLASS: partial(decode, into=PriorityClassObject),
     kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),

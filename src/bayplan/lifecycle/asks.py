@@ -79,7 +79,7 @@ class AskReader:
         expected = job.expected(spec.pod_sets, self._context.related) if job else None
         names = [each.name for each in spec.pod_sets]
         pod_sets = []
-        for index, (given, (pod, _)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
+        for index, (given, (pod, pod_spec)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
             real, billed = self._as_seen(pod, seen, index, spec) if seen else (pod, pod)
@@ -87,7 +87,7 @@ class AskReader:
                 written = tuple(each for each in real.shape.tolerations if not isinstance(each, AssumedToleration))
                 real = replace(real, shape=replace(real.shape, tolerations=written))
             least = min(count, given.min_count or count)
-            pod_set = PodSet(given.name, self._with_mates(real, given), count, least, self._charge(billed))
+            pod_set = PodSet(given.name, self._with_mates(real, given, pod_spec), count, least, self._charge(billed))
             if expected and (expected[index].most < count or expected[index].apart):
                 most, _, apart = expected[index]
                 others = frozenset(number for number, name in enumerate(names) if name in apart)
@@ -109,6 +109,7 @@ class AskReader:
             inlet=f"{meta.namespace}/{spec.queue_name}",
             priority=spec.priority or 0,
             pod_priority=max(each.priority or 0 for _, each in templates),
+            may_preempt=all(each.preemption_policy != "Never" for _, each in templates),
             queued_at=self._queued_at(),
             arrival=arrival,
             run_limit=job.run_limit if job else None,
@@ -134,7 +135,7 @@ class AskReader:
             return pod, pod
         return real, tariff.billed(real, pod)
 
-    def _with_mates(self, pod: Pod, pod_set: PodSetSpec) -> Pod:
+    def _with_mates(self, pod: Pod, pod_set: PodSetSpec, spec: PodSpec) -> Pod:
         """With what concerns the set as a whole: how close its pods must be, and the claims that each has."""
         try:
             closeness = closeness_of(pod_set.topology_request) or closeness_of(self._topology_request(pod_set))
@@ -142,7 +143,7 @@ class AskReader:
             self._obstacles.append(Refusal(Code.INVALID, f"its pod set {pod_set.name}: {error}"))
             closeness = None
         roster = self._job and self._job.rosters.get(pod_set.name)
-        exclusive = self._job.exclusive(pod_set, self._context.related) if self._job else None
+        exclusive = self._job.exclusive(pod_set, self._context.related, spec.priority or 0) if self._job else None
         if not (closeness or roster or exclusive):
             return pod
         volumes = roster.in_place_of(pod.volumes) if roster else pod.volumes

@@ -9,9 +9,11 @@ from bayplan.engine.decisions import Admit, Decision
 from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecast
 from bayplan.formats import kinds, wording
-from bayplan.formats.conditions import since
+from bayplan.formats.conditions import find, since
+from bayplan.formats.kueue.shrinking import SHRINKING
 from bayplan.formats.kueue.workload_status import preempted_for, preemptor_uid
 from bayplan.formats.meta import Encoded, Kind
+from bayplan.lifecycle.autoscaling.autoscaling import Autoscaling
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.elastic import SUFFIX
 from bayplan.lifecycle.events import Events
@@ -51,7 +53,8 @@ class Controller:
         self.queues = Queues(context.checks, lenient=context.settings.ignore_undeclared)
         self.statuses = Statuses(context, self.queues)
         self.registry = Registry(context, self.statuses)
-        self.intake = Intake(context, self.registry, self.queues, self.statuses)
+        self.autoscaling = Autoscaling(context, self.queues, self.registry.applications)
+        self.intake = Intake(context, self.registry, self.queues, self.statuses, self.autoscaling)
         self.reasons = Reasons(context, self.registry.subject)
         self._untended: dict[QueuedJob, None] = {}
         self._broken: dict[QueuedJob, int] = {}  # with the version of the world that each last tried
@@ -71,6 +74,9 @@ class Controller:
     def load(self) -> None:
         """Tell the engine what has been observed. No seat moves, so this alone serves a read-only caller."""
         context, applications = self.context, self.registry.applications
+        if self.autoscaling.pools in context.dirty:  # it says which flavors may grow
+            del context.dirty[self.autoscaling.pools]
+            self._sync(self.autoscaling.pools)
         if self.queues.changed:
             self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.world.layout.chartered))
             self.statuses.relaid()
@@ -134,7 +140,7 @@ class Controller:
                 applications.shake(key)
             engine.shaken.clear()
             self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.world.version)
-            if not self._untended and not applications.tend():
+            if not self._untended and not applications.tend() and not self.autoscaling.tend():
                 return
             untended, self._untended = self._untended, {}
             for job in sorted((job for job in untended if job.tender or job in self._broken), key=_seniority):
@@ -154,6 +160,7 @@ class Controller:
 
     def _tend(self, job: QueuedJob) -> None:
         before = job.alarm
+        self.autoscaling.follow(job)
         job.tend()
         self.context.arm(job, before)
         self.context.outbox.want(job, Lane.UNDER_WAY)
@@ -167,7 +174,8 @@ class Controller:
         jobs = self.registry.jobs
         by_uid = {key.rpartition("/")[2]: key for key in (*jobs, *self.registry.pods)}
         for victim in jobs.values():
-            evicted = victim.stored and not victim.stored.finished and victim.stored.evicted
+            stored = victim.stored
+            evicted = stored and not stored.finished and (stored.evicted or find(stored.conditions, SHRINKING))
             if evicted and (key := by_uid.get(preemptor_uid(evicted) or "")):
                 own = jobs[key].stored if key in jobs else None
                 if not (own and own.evicted and since(own.evicted) >= since(evicted)):
@@ -215,9 +223,12 @@ class Controller:
         self.reasons.tell(workload.key)
         for victim, cause in decision.victims:
             if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
-                owner.evict(preempted_for(workload, cause))
+                if victim.key in self.engine.world.parts:  # it gives up only some of its pods
+                    owner.touch()
+                else:
+                    owner.evict(preempted_for(workload, cause))
             else:
-                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload))
+                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause))
 
     # Writes
 

@@ -13,6 +13,7 @@ from bayplan.formats.kueue.salvage import salvage_workload
 from bayplan.formats.kueue.workloads import WithStatus
 from bayplan.formats.meta import Encoded, Kind, Meta, Object, Wire, decode
 from bayplan.formats.pod_salvage import salvage_pod
+from bayplan.lifecycle.autoscaling.autoscaling import Autoscaling
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.namespace_quotas import QuotaUsage
 from bayplan.lifecycle.queues import Declared, Queues
@@ -36,7 +37,10 @@ class _Header(Wire, frozen=True):
 
 
 class Intake:
-    def __init__(self, context: Context, registry: Registry, queues: Queues, statuses: Statuses) -> None:
+    def __init__(
+        self, context: Context, registry: Registry, queues: Queues, statuses: Statuses, autoscaling: Autoscaling
+    ) -> None:
+        self._autoscaling = autoscaling
         self._context = context
         self._registry = registry
         self._queues = queues
@@ -98,6 +102,8 @@ class Intake:
                 self._salvage(kind, identity, data, error)
                 return
             value = error
+        if self._autoscaling.observe(kind, key, value, data):
+            return
         if kind in self._queues.by_kind:
             self._declare(kind, key, Declared(decode(data, WithStatus), value))
         elif kind is kinds.POD:
@@ -137,6 +143,8 @@ class Intake:
     def _forget(self, kind: Kind, key: str) -> None:
         uid, _ = self._known[kind].pop(key)
         self._ahead[kind].discard(key)
+        if self._autoscaling.observe(kind, key, None):
+            return
         if kind in self._queues.by_kind:
             self._queues.put(kind, key, None)
         else:
@@ -160,11 +168,14 @@ class Intake:
             self._registry.groups.put_parent(kind, key, value)
         elif kind in JOB_KINDS:
             self._registry.put_job(key.partition("/")[0], uid, value)
-            if kind is kinds.RAY_CLUSTER:  # an autoscaled RayJob has the size of the one that it owns
-                _assign(context.related, (kind, key), value)
-                owner = value and value.metadata.controller
-                if owner and (above := self._registry.jobs.get(f"{value.metadata.namespace}/{owner.uid}")):
-                    above.touch()
+            # An autoscaled RayJob has the size of its RayCluster, and a JobSet needs what its Jobs have left.
+            owner = value and value.metadata.controller
+            followed = kind is kinds.RAY_CLUSTER or (owner and owner.kind == kinds.JOB_SET.name)
+            if value and followed:
+                context.related[kind, key] = value
+                self._registry.touch_above(value.metadata)
+            elif gone := context.related.pop((kind, key), None):
+                self._registry.touch_above(gone.metadata)
         elif kind is kinds.WORKLOAD:
             self._registry.put_workload(key, value)
         elif kind is kinds.NODE:

@@ -26,6 +26,7 @@ from bayplan.formats.racks.assignments import TopologyAssignment, domains_of, sp
 from bayplan.formats.shrinking import sort_of
 from bayplan.lifecycle import checks, writes
 from bayplan.lifecycle.asks import Ask
+from bayplan.lifecycle.giving_way import next_note
 from bayplan.lifecycle.jobs import JobState
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.reasons import refusals_of
@@ -206,6 +207,9 @@ class QueuedJob(JobState):
 
     def _resizing(self, stored: StoredWorkload) -> Write | None:
         """The spec first: of it and the admission, the smaller size is what counts."""
+        if self.elastic and (note := next_note(self.context.engine, self.key, stored)):
+            self._announcement = ("Preempted", note[1], True) if note[1] else None
+            return self._status(stored, note[0])
         if not (target := self.elastic and self.elastic.target):
             return None
         pod_sets = [

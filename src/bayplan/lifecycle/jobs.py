@@ -25,6 +25,7 @@ from bayplan.lifecycle import checks
 from bayplan.lifecycle.asks import Ask, AskReader, caps_of
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.elastic import Elastic
+from bayplan.lifecycle.giving_way import give_way, has_shrunk
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.lifecycle.reasons import Explained
@@ -365,6 +366,10 @@ class JobState(Explained):
         engine.resume(workload, admission, stored.counts, leaving=leaving)
         unready = not stored.admitted or bool(self.terms.readiness and not self.terms.readiness.ready)
         engine.set_starting(ask.workload, starting=unready and not leaving)
+        if self.elastic or (self.job and self.job.elastic):
+            willing = self.job if self.job and self.job.elastic and stored.admitted and ask.ours else None
+            sets = {pod: self.pod_set_of(pod.facts) for pod in self.pods}
+            give_way(engine, self.key, None if leaving else willing, stored, sets, first=restored)
         self._resize(stored, admission, ask, live, leaving=leaving)
         if leaving:
             self._unbind_pods()
@@ -409,6 +414,7 @@ class JobState(Explained):
         if wanted:
             sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
             self.elastic = self.elastic or Elastic(self.context.engine, self.key)
-            self.elastic.sync(ask.workload, admission, wanted, [sets.count(index) for index in range(len(wanted))])
+            bound = [sets.count(index) for index in range(len(wanted))]
+            self.elastic.sync(ask.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
         elif self.elastic:
             self.elastic.drop()

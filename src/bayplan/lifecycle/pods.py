@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from bayplan.formats import kinds, wording
+from bayplan.formats.jobs.batch import TRACKING
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
 from bayplan.formats.pod_facts import CHARGED, DISRUPTED, MISSING, SCHEDULED, PodFacts
@@ -20,10 +21,11 @@ from bayplan.lifecycle.writes import Failure, Write
 from bayplan.model.clock import SECOND
 from bayplan.model.node import NOWHERE
 from bayplan.model.refusals import Code, Layer, Refusal
-from bayplan.model.workload import Admission, Grant, PodSet, Workload
+from bayplan.model.workload import Admission, Grant, PodSet, Reluctance, Workload
 
 _PREEMPTED = "PreemptionByScheduler"
 _OURS = "bayplan: "
+_MIRROR = "kubernetes.io/config.mirror"  # on the stand-in for a static pod, which runs on if this is deleted
 _ONE = (Grant(1),)
 
 
@@ -166,6 +168,7 @@ class TrackedPod(Explained):
             run_limit=facts.time_limit,
             may_preempt=facts.may_preempt,
             foreign=not self._context.ours(facts.scheduler),
+            reluctance=Reluctance.NEVER if _MIRROR in facts.metadata.annotations else Reluctance.NONE,
         )
         return self.task.queued(alone) if self.task else alone
 
@@ -319,6 +322,10 @@ class TrackedPod(Explained):
         if self._why_evicted and not facts.disrupted:
             message = _OURS + self._why_evicted
             return writes.pod_status(meta, {"conditions": [self._condition(DISRUPTED, "True", _PREEMPTED, message)]})
+        if self.eviction and self.crew and not self.task and TRACKING in meta.finalizers:
+            # As the job controller does when it scales down, so that this does not count toward `backoffLimit`.
+            rest = [each for each in meta.finalizers if each != TRACKING]
+            return writes.merge(kinds.POD, meta, {"metadata": {"finalizers": rest or None}})
         return writes.delete(kinds.POD, meta) if self.eviction else None
 
     def _binding(self) -> Write | None:

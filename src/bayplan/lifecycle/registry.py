@@ -120,6 +120,10 @@ class Registry:
                 self._children.setdefault(parent, set()).add(key)
         self._review(key, _DEEPEST if not old or not job or _standing(old) != _standing(job) else 0)
 
+    def touch_above(self, meta: Meta) -> None:
+        if isinstance(above := self._above(meta), QueuedJob):
+            above.touch()
+
     def put_unreadable(self, kind: Kind, meta: Meta) -> None:
         """A job that cannot be read. Its pods wait for it only if it asks for a queue."""
         key, unreadable = f"{meta.namespace}/{meta.uid}", self._unwatched.unreadable

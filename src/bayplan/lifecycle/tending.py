@@ -63,19 +63,17 @@ class Tender:
         self, run: Run, pods: Sequence[tuple[TrackedPod, int]], operator: Operator, *, quota_first: bool
     ) -> Eviction | None:
         """`pods` come with their pod sets. The result says why to give up, if the time has come."""
-        engine = self._context.engine
-        gang = engine.gang(run.workload.key)
-        moved = gang.trim()
-        whole = not any(gang.shortfall())
-        if self.shaken or not whole:
-            before = gang.plan()
-            whole, self.shaken = gang.mend(), False
-            moved |= gang.plan() != before
+        engine, key = self._context.engine, run.workload.key
+        gang = engine.gang(key)
         self._note_progress(pods)
         placed = Counter(pod_set for pod, pod_set in pods if pod.facts.node or pod.target)
         waiting = [pair for pair in pods if pair[0].bindable]
+        unbound = Counter(pod_set for _, pod_set in waiting)
         self._present = placed.total() + len(waiting)
-        due = _due(run, operator, placed, Counter(pod_set for _, pod_set in waiting))
+        due = _due(run, operator, placed, unbound)
+        awaits_nodes = self.nodes_may_come or (quota_first and not self.started)
+        wanted = [max(count, placed[index] + bool(unbound[index])) for index, count in enumerate(due)]
+        whole = self._mend(run, gang, wanted, awaits_nodes=awaits_nodes)
         short = [] if whole else [index for index, nodes in enumerate(gang.plan()) if len(nodes) < due[index]]
         # Where nodes come on demand, a later stage's need not be there yet.
         may_begin = whole or self.started or (quota_first and not short)
@@ -86,25 +84,32 @@ class Tender:
                 engine.reseated()
                 return eviction
             if arrivals and self.within(run, run.counts):
-                shapes = run.pods
-                misfit = not self._seat(gang, arrivals)
-                self.reshaped |= run.pods is not shapes
-                moved |= run.pods is not shapes and not misfit
-        if moved:
-            engine.reseated()
+                misfit = self.reshaped = not self._seat(gang, arrivals)
         self.broken = misfit or not whole
-        unbound = [pod for pod, _ in waiting if not pod.target]
-        if self._lasted("waiting", bool(unbound), _QUIET):
-            for pod in unbound:
+        if self._lasted("waiting", any(not pod.target for pod, _ in waiting), _QUIET):
+            for pod in (pod for pod, _ in waiting if not pod.target):
                 self._context.outbox.want(pod, Lane.REASON)
-        # Where a check finds the nodes, only the wait for its pods to be ready bounds this.
-        if self.broken and (self.nodes_may_come or (quota_first and not self.started)):
+        if self.broken and (awaits_nodes or key in engine.repairs):  # other clocks bound the wait for nodes or victims
             self._began.pop("room", None)
             self._began.pop("pods", None)
             return None
         lacks_room = bool(short) or (self.broken and not self.started) or (misfit and not operator.healthy)
         more = any(due[index] > max(operator.due[index], placed[index]) for index in short)
         return self._out_of_room(run, gang, lacks_room, more=more) or self._out_of_pods(run, pods, due, operator)
+
+    def _mend(self, run: Run, gang: Gang, wanted: Sequence[int], *, awaits_nodes: bool) -> bool:
+        """Whether every pod has a seat. Others are evicted only for the pods that are `wanted` now."""
+        engine, key = self._context.engine, run.workload.key
+        moved = gang.trim()
+        whole = not any(gang.shortfall())
+        if self.shaken or not whole or key in engine.repairs:
+            before = gang.plan()
+            whole = engine.mend(key, from_queues=not awaits_nodes, due=wanted if self.started else None)
+            self.shaken = False
+            moved |= gang.plan() != before
+        if moved:
+            engine.reseated()
+        return whole
 
     def _note_progress(self, pods: Sequence[tuple[TrackedPod, int]]) -> None:
         self.retrying |= any(pod.gone and pod.facts.phase != "Succeeded" for pod in self._placed)
@@ -136,18 +141,17 @@ class Tender:
         return operator.gone or not self._lasted("gathering", True, _GATHER)
 
     def _seat(self, gang: Gang, arrivals: Sequence[tuple[TrackedPod, Arrival]]) -> bool:
-        nodes = gang.seat([arrival for _, arrival in arrivals])
-        for (pod, _), node in zip(arrivals, nodes or (), strict=False):
-            pod.bind(node)
-            self.started = True
-        for _, each in arrivals if nodes is None else ():
-            given = self.templates[each.pod_set].shape.tolerations
-            assumed = (
-                Taint(one.key or "", "", Effect.NO_SCHEDULE) for one in given if isinstance(one, AssumedToleration)
-            )
-            if blocking_taint(tuple(assumed), each.pod.shape.tolerations):
-                self.intolerant.add(each.pod_set)
-        return nodes is not None
+        """Whether all of them found a seat."""
+        nodes = gang.seat_each([arrival for _, arrival in arrivals])
+        for (pod, arrival), node in zip(arrivals, nodes, strict=True):
+            if node:
+                pod.bind(node)
+                self.started = True
+            elif _lacks_assumed_toleration(arrival.pod, self.templates[arrival.pod_set]):
+                self.intolerant.add(arrival.pod_set)
+        if gang.moved:
+            self._context.engine.reseated()
+        return all(nodes)
 
     def within(self, run: Run, counts: Sequence[int]) -> bool:
         """Whether these counts would pay for the pods that it has on nodes, whose pod sets can be edited."""
@@ -245,3 +249,9 @@ def _due(run: Run, operator: Operator, placed: Counter[int], waiting: Counter[in
 
 def _size(pod: Pod, pod_set: int) -> object:
     return pod.shape.requests, pod.devices, pod_set
+
+
+def _lacks_assumed_toleration(pod: Pod, template: Pod) -> bool:
+    assumed = (each for each in template.shape.tolerations if isinstance(each, AssumedToleration))
+    taints = tuple(Taint(each.key or "", "", Effect.NO_SCHEDULE) for each in assumed)
+    return bool(blocking_taint(taints, pod.shape.tolerations))

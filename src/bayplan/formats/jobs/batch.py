@@ -15,6 +15,7 @@ from bayplan.formats.kueue.workloads import Count, PodSetSpec
 from bayplan.formats.meta import Condition, Encoded, Json, Kind, Object, Wire, decode
 from bayplan.model.clock import SECOND, Millis
 
+TRACKING = "batch.kubernetes.io/job-tracking"  # the end of a pod with this finalizer is counted in its Job
 MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 COMPLETIONS_FOLLOW = "kueue.x-k8s.io/job-completions-equal-parallelism"
 
@@ -75,6 +76,9 @@ class BatchJob(Object, Job, frozen=True, kw_only=True):
     @property
     def elastic(self) -> bool:
         return self.metadata.annotations.get(labels.ELASTIC) == "true"
+
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        return 1
 
     @property
     def has_ended_pods(self) -> bool:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from bayplan.formats.conditions import find, set_condition
 from bayplan.formats.kueue.checks import pending
 from bayplan.formats.kueue.seals import seal
+from bayplan.formats.kueue.shrinking import SHRINKING
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.meta import Condition, Json, Wire
 from bayplan.formats.times import spell_time
@@ -91,6 +92,8 @@ class StatusEdit:
         """With no checks to wait for, that admits it too."""
         self._now = admission.at
         self.resize(admission)
+        if find(self._stored.conditions, SHRINKING):  # of an earlier admission
+            self._status["conditions"] = [each for each in self._status["conditions"] if each["type"] != SHRINKING]
         message = f"Quota reserved in ClusterQueue {admission.queue}{seal(self._stored, time_limit)}"
         self._set("QuotaReserved", True, "QuotaReserved", message)
         self._list_checks(checks, afresh=True)
