@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import msgspec
@@ -51,8 +52,14 @@ class NodePool(Struct, frozen=True):
         return all(rule.accepts(value) for rule in rules) if rules else bool(_WELL_KNOWN.fullmatch(key))
 
 
+class Autoscaler(IntEnum):
+    CLUSTER_AUTOSCALER = 0
+    KARPENTER = 1
+
+
 class Answer(NamedTuple):
-    pod: str  # its uid
+    pod: str  # the Event's namespace and the pod's uid, so that no tenant can answer for another's pods
+    by: Autoscaler
     at: Millis
     accepted: bool
     message: str
@@ -140,7 +147,14 @@ def read_answer(data: Encoded) -> Answer | None:
     if event.reason not in (yes, no):
         return None
     at = moment(event.last_timestamp or event.metadata.creation_timestamp, "lastTimestamp")
-    return Answer(event.involved_object.uid, at, event.reason == yes, event.message[:_LONGEST_MESSAGE])
+    by = Autoscaler.KARPENTER if by_karpenter else Autoscaler.CLUSTER_AUTOSCALER
+    return Answer(
+        f"{event.metadata.namespace}/{event.involved_object.uid}",
+        by,
+        at,
+        event.reason == yes,
+        event.message[:_LONGEST_MESSAGE],
+    )
 
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {STATUS: read_status, NODE_POOL: read_node_pool, ANSWER: read_answer}

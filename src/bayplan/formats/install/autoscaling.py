@@ -40,6 +40,7 @@ def _placeholders_only(settings: Settings) -> list[Json]:
         f"{spec}.?serviceAccountName.orValue('default') == 'default'",
         f"{spec}.containers.all(each, each.image == '{IMAGE}' && each.all(key, key in {list(_OF_CONTAINER)}))",
         f"{spec}.containers.all(each, each.?securityContext.?allowPrivilegeEscalation.orValue(true) == false)",
+        f"{spec}.containers.all(each, !each.?securityContext.?capabilities.?add.hasValue())",
     )
     policy = _policy(settings, kinds.POD, ["CREATE", "UPDATE"], rules, "may create only placeholder pods")
     policy["matchConditions"].append({"name": "placeholder", "expression": f"oldObject == null || {named}"})

@@ -5,21 +5,23 @@ from typing import Any
 from bayplan.engine.growth import demand_key, growable
 from bayplan.engine.runs import Phase, Run
 from bayplan.formats import kinds
-from bayplan.formats.autoscaling.autoscalers import ANSWER, NODE_POOL, READERS, Answer
+from bayplan.formats.autoscaling.autoscalers import ANSWER, NODE_POOL, READERS
 from bayplan.formats.autoscaling.placeholders import LABEL
 from bayplan.formats.kueue.workload_status import Eviction
 from bayplan.formats.meta import Encoded, Kind, Object, decode
 from bayplan.lifecycle.autoscaling import task_gangs
+from bayplan.lifecycle.autoscaling.answers import Answers
 from bayplan.lifecycle.autoscaling.kept_nodes import KeptNodes
 from bayplan.lifecycle.autoscaling.placeholders import Demand, Placeholders
 from bayplan.lifecycle.autoscaling.pools import Pools
 from bayplan.lifecycle.autoscaling.waits import Wait
+from bayplan.lifecycle.checks import flavors_of
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.outbox import Subject
 from bayplan.lifecycle.queues import Queues
 from bayplan.lifecycle.yunikorn.applications import Applications
-from bayplan.lifecycle.yunikorn.gangs import TaskGang
+from bayplan.lifecycle.yunikorn.gangs import Stage, TaskGang
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.queues import Flavor
 
@@ -40,7 +42,7 @@ class Autoscaling(Subject):
         self._kept = KeptNodes(context)
         self._waits: dict[QueuedJob, Wait] = {}
         self._gangs: dict[TaskGang, Millis] = {}  # since when each has had pods to come
-        self._answers: dict[str, Answer] = {}  # by the Event's key
+        self._answers = Answers()
         self._news = False  # whatever the engine's state, a look is due
         self._seen: object = None
         self._next_look: Millis = 0
@@ -76,9 +78,7 @@ class Autoscaling(Subject):
 
     def _observe_autoscaler(self, kind: Kind, key: str, value: Any) -> None:
         if kind is ANSWER:
-            self._news |= bool(self._answers.pop(key, None) != value and self._waits)
-            if value:
-                self._answers[key] = value
+            self._news |= self._answers.put(key, value) and bool(self._waits)
             return
         pools = self.pools
         before = pools.status, dict(pools.node_pools)
@@ -147,26 +147,32 @@ class Autoscaling(Subject):
             if not wait.given_up:
                 unmade = (each for each in wait.unmade(run, lacking) if self._flavors(run, each.pod_set))
                 demands += (each for each in unmade if ripe or self._placeholders.exist(each))
-        self._placeholders.show([*(demands if short else ()), *self._of_gangs(kept)])
+        gangs = self._due_gangs(kept)
+        lacked = task_gangs.demands_of(self._context.engine, gangs, self._placeholders)
+        # Room that is held looks free to an autoscaler. So while anyone lacks nodes, all who hold some show it.
+        seated = (gang for gang in gangs if gang.stage is Stage.SEATED and not gang.broken)
+        demands += (*lacked, *(demand for gang in seated for demand in task_gangs.unmade(gang)))
+        self._placeholders.show(demands if short or lacked else ())
         self._kept.keep(kept)
 
     def _judge(self, job: QueuedJob, wait: Wait, run: Run, lacking: list[int]) -> None:
         """A job that has begun is not evicted here: it is left to be repaired as on a fixed pool."""
         assert job.tender
-        pools = self.pools
-        pods = [*(pod.facts for pod in job.pods), *self._placeholders.of(job.key)]
-        uids = {pod.metadata.uid for pod in pods}
-        heard = sorted((each for each in self._answers.values() if each.pod in uids), key=lambda each: each.at)
+        pools, sets = self.pools, [index for index, count in enumerate(lacking) if count] or range(len(lacking))
+        flavors = [flavor for index in sets for flavor in self._flavors(run, index) if flavor.growth]
+        pods = (*(pod.facts for pod in job.pods), *self._placeholders.of(job.key))
+        asking, asked = [pod for pod in pods if not pod.node and not pod.deleted], pools.autoscalers_of(flavors)
+        # A pod that stays through an eviction may still have the answer to an earlier admission.
+        answer = self._answers.decisive(asking, wait.admitted - SECOND, asked)
         # An autoscaler that is not recognised may be at work without a word.
-        promised = not pools.recognised or bool(pools.status and pools.status.growing)
-        if not (why := wait.in_vain(self, sum(lacking), pods, {each.pod: each for each in heard}, promised=promised)):
+        promised = not asked or bool(pools.status and pools.status.growing)
+        if not (why := wait.in_vain(self, sum(lacking), asking, answer, promised=promised)):
             return
-        sets = [index for index, count in enumerate(lacking) if count] or range(len(lacking))
-        names = sorted({flavor.name for index in sets for flavor in self._flavors(run, index) if flavor.growth})
+        names = sorted({flavor.name for flavor in flavors})
         for name in names:
             pools.asked_in_vain(name, demand_key(run.workload), why)
         wait.given_up = True
-        message = f"It waited for new nodes{' of flavor ' if names else ''}{', '.join(names)}, and {why}"
+        message = f"It waited for nodes of flavor {', '.join(names or sorted(flavors_of(run.admission)))}, and {why}"
         if job.tender.started:
             job.record(NOT_PROVISIONED, message, warning=True)
             job.touch()
@@ -181,8 +187,8 @@ class Autoscaling(Subject):
         checked = any((admission.queue, name) in layout.deferred for name in names)
         return flavors if growable(flavors) and not checked else []
 
-    def _of_gangs(self, kept: set[str]) -> list[Demand]:
-        """Adds the nodes of their held seats to `kept`."""
+    def _due_gangs(self, kept: set[str]) -> list[TaskGang]:
+        """By rank. Adds the nodes of their held seats to `kept`."""
         context, engine = self._context, self._context.engine
         self._gangs = {gang: self._gangs.get(gang, context.now) for gang in self._applications.expecting.values()}
         due = []
@@ -193,5 +199,4 @@ class Autoscaling(Subject):
                 kept.update(node for node in held if ripe or node in self._kept)
             if ripe or any(map(self._placeholders.exist, task_gangs.unmade(gang))):
                 due.append(gang)
-        due.sort(key=lambda gang: gang.workload.rank if gang.workload else ())
-        return task_gangs.demands_of(engine, due, self._placeholders)
+        return sorted(due, key=lambda gang: gang.workload.rank if gang.workload else ())

@@ -1,9 +1,11 @@
 """Which flavors may grow, and which were asked in vain. The latter is kept on the flavor, to outlast a restart."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from bayplan.formats import kinds
-from bayplan.formats.autoscaling.autoscalers import EXPENDABLE_BELOW, NodePool, Status
+from bayplan.formats.autoscaling.autoscalers import EXPENDABLE_BELOW, Autoscaler, NodePool, Status
 from bayplan.formats.autoscaling.marks import NOT_GROWN, NotGrown, read_not_grown
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.context import Context
@@ -34,6 +36,13 @@ class Pools(Subject):
     @property
     def recognised(self) -> bool:
         return bool(self.status or self.node_pools)
+
+    def autoscalers_of(self, flavors: Sequence[Flavor]) -> set[Autoscaler]:
+        """Where both run, each declines the pods that are for the other's nodes."""
+        pools = self.node_pools.values()
+        if not any(pool.could_make(flavor.node_labels) for pool in pools for flavor in flavors):
+            return {Autoscaler.CLUSTER_AUTOSCALER} if self.recognised else set()
+        return set(Autoscaler) if self.status else {Autoscaler.KARPENTER}
 
     def asked_in_vain(self, flavor: str, demand: str, why: str) -> None:
         record, now = self._record(flavor), self._context.now // SECOND * SECOND
@@ -76,6 +85,8 @@ class Pools(Subject):
     def _growth(self, flavor: Flavor) -> Growth | None:
         if flavor.autoscaled is not None:
             return Growth(known=True) if flavor.autoscaled else None
+        if flavor.topology:  # as in Kueue, racks are planned only on nodes that exist
+            return None
         if any(pool.could_make(flavor.node_labels) for pool in self.node_pools.values()):
             # A flavor with only labels that any node has may stand for a fixed pool as well.
             named = {rule.key for pool in self.node_pools.values() for rule in pool.rules}

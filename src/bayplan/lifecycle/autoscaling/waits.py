@@ -1,7 +1,7 @@
 """One admitted job's wait for pods and nodes, and when that has been in vain."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from bayplan.engine.runs import Run
 from bayplan.formats.autoscaling.autoscalers import Answer
@@ -42,21 +42,16 @@ class Wait:
         return list(shown.values())
 
     def in_vain(
-        self, clock: Subject, lacking: int, pods: Iterable[PodFacts], answers: Mapping[str, Answer], *, promised: bool
+        self, clock: Subject, lacking: int, asking: Iterable[PodFacts], answer: Answer | None, *, promised: bool
     ) -> str:
-        """Why, if it is. `pods` are those that ask for the nodes, and `promised` says that some are on their way."""
+        """Why, if it is. `lacking` counts its pods with no seat, and `promised` says that nodes are on their way."""
         context = self._context
         if lacking < self._lacking:
             self._progress = context.now
         self._lacking = lacking
-        asking = [pod for pod in pods if not pod.node and not pod.deleted]
-        # A pod that stays through an eviction may still have the answer to an earlier admission.
-        heard = [
-            each for pod in asking if (each := answers.get(pod.metadata.uid)) and each.at >= self.admitted - SECOND
-        ]
-        if declined := next((each for each in heard if not each.accepted), None):
-            return f"the autoscaler declined ({declined.message})"
-        self._promised |= promised or bool(heard)
+        if answer and not answer.accepted:
+            return f"the autoscaler declined ({answer.message})"
+        self._promised |= promised or bool(answer)
         shown = min((since(pod.unscheduled) for pod in asking if pod.unscheduled), default=0) or self.began
         patience = context.settings.pods_timeout * (_PROMISED if self._promised else 1)
         due = max(max(shown, self.admitted, self._progress) + patience, self.began + min(_GRACE, patience))

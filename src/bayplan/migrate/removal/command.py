@@ -71,7 +71,7 @@ async def _remove(
     steps = await _steps(cluster, settings, has_yunikorn)
     await _stop(changes, settings, patience)
     await _stop_calls(changes, kueue)
-    await _let_nodes_go(changes, settings)
+    await let_nodes_go(changes, settings)
     names = set() if resume_all else set(settings.scheduler_names) - {DEFAULT_SCHEDULER}
     work = Work(await read_work(cluster), names - {YUNIKORN} if has_yunikorn else names, released=not for_kueue)
     if for_kueue:
@@ -133,7 +133,7 @@ async def _stop(changes: Changes, settings: Settings, patience: float) -> None:
         await refuse_while_admitting(cluster, (settings.election or Election()).name)
 
 
-async def _let_nodes_go(changes: Changes, settings: Settings) -> None:
+async def let_nodes_go(changes: Changes, settings: Settings) -> None:
     """Or an autoscaler would keep nodes for them for ever."""
     cluster = changes.cluster
     await changes.delete(kinds.POD, await cluster.all(kinds.POD, settings.namespace, labelSelector=placeholders.LABEL))
