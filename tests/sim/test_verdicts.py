@@ -5,7 +5,9 @@ import pytest
 from bayplan.formats import kinds
 from bayplan.model.settings import Settings
 from bayplan.placement import patterns
+from bayplan.placement.devices import fit
 from bayplan.quota import choices
+from tests.support import claims
 from tests.support.scenes import GPU, HOST, Scene, explained, flavor, job, node, pod, priorities, queue, together
 
 TEAM = [flavor(), *queue()]
@@ -90,7 +92,25 @@ def test_flavors_are_narrowed_by_the_room_that_is_free_and_by_what_may_be_evicte
     assert (len(scene.live_pods()), scene.evictions) == (5, ["old"])
 
 
+def exclusive(body):
+    body["metadata"]["annotations"]["alpha.jobset.sigs.k8s.io/exclusive-topology"] = "rack"
+    return body
+
+
+RACKS = [*TEAM, *(node(name, rack=name[0]) for name in ("a1", "a2", "b1"))]
+DEVICES = [*TEAM, node("a", 0), node("b", 0), claims.device_class(), claims.devices("a", 2), claims.devices("b", 4)]
+DISKS = [*TEAM, node("a"), node("b"), claims.storage_class()]
+SHARED_DISK = [claims.storage_class("fast", "disk.example.com"), claims.volume_claim("data", storage_class="fast")]
+ANYWHERE = [claims.volume(name, "a") for name in "xyz"]
+for each in ANYWHERE:
+    del each["spec"]["nodeAffinity"]
+
 HOPELESS = {
+    "too few racks": (RACKS, exclusive(job_set("gang", *[(1, 2, 1)] * 3))),
+    "devices": ([*DEVICES, claims.claim_template()], job("gang", 0, 7, resourceClaims=claims.claiming())),
+    "local volumes": ([*DISKS, claims.volume("x", "a")], job("gang", 1, 2, volumes=claims.scratch())),
+    "volumes that all nodes reach": ([*DISKS, *ANYWHERE], job("gang", 1, 4, volumes=claims.scratch())),
+    "one volume for all": ([*DISKS, *SHARED_DISK], job("gang", 8, 2, volumes=claims.mounting("data"))),
     "no packing": ([*TEAM, *(node(name, cpus=10) for name in "abc")], job_set("gang", (0, 2, 6), (0, 3, 5))),
     "one set more than flavors": (pools(*[8] * 8), job_set("gang", *[(8, 1, 1)] * 9)),
     "unlike sets, one too many": (pools(*[8] * 8), job_set("gang", *[(8, 1, n + 1) for n in range(9)])),
@@ -120,6 +140,19 @@ def test_past_its_budget_the_search_is_unsure_and_nothing_is_held(no_budget):
     scene = Scene([*cluster, others[0], gang, *others[1:]], Settings(hold_after=0)).at(10)
     assert scene.reason("gang").startswith(f"SearchLimit: {item.reasons[0].message}")
     assert scene.reason("last").startswith("RoomHeld: the room is held for default/next")
+
+
+def test_a_search_for_devices_that_gives_up_proves_nothing(monkeypatch):
+    monkeypatch.setattr(fit, "MOST_STEPS", 1)
+    monkeypatch.setattr(fit, "_FEW_STEPS", 1)
+    cluster = [*DEVICES, claims.claim_template("gpus", claims.asking(2))]
+    item = explained([*cluster, job("gang", 0, 2, resourceClaims=claims.claiming())])["gang"]
+    assert (item.verdict, [each.code for each in item.reasons]) == ("not now", ["SearchLimit", "DeviceClaim"])
+
+
+def test_pods_that_share_a_volume_go_to_the_node_that_holds_them_all():
+    cluster = [*TEAM, node("a", 4), node("b"), *SHARED_DISK]
+    assert Scene([*cluster, job("it", 4, 2, volumes=claims.mounting("data"))]).at(5).nodes() == {"it": ["b", "b"]}
 
 
 def test_past_its_budget_the_choice_of_flavors_is_unsure(monkeypatch):
@@ -153,6 +186,8 @@ ADVICE = {
         [*pools(4, 8, quota=8), job("a", 4), job("b", 8), job("it", 8, at=1)], "in flavor f1", "in flavor f0",
     ),
     "a pod larger than a NUMA node": ([*numa("a", 10, 10), pod("it", 0, cpus=12)], "add a node", "free"),
+    "its own affinity": ([*RACKS, job("it", 8, 3, affinity=together("it", "rack"))], "a wider level", "free"),
+    "exclusive racks": ([*RACKS, exclusive(job_set("it", *[(1, 2, 1)] * 3))], "add a rack", "add nodes"),
     "a wide Job": ([*TEAM, node("a"), job("it", 1, 20)], 'job-min-parallelism: "8"', "replicated"),
     "a wide JobSet": (
         [*TEAM, node("a"), job_set("it", (1, 20, 1), (2, 1, 1))], "parallelism times replicas to 6", "job-min",

@@ -25,6 +25,9 @@ from bayplan.engine.room import Room, Seat
 from bayplan.engine.stages import misfits
 from bayplan.engine.trial import Trial
 from bayplan.model.dra import Cause
+from bayplan.model.node import Toleration
+from bayplan.model.pod import Pod, Shape
+from bayplan.model.racks import Closeness
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.choices import Choice
@@ -44,6 +47,8 @@ def why_no_nodes(room: Room, workload: Workload, wants: Sequence[Want], choice: 
         return [doubt, *(each for each in claims if each.cause == Cause.TOO_HARD)]
     if hopeless:
         room, wants = empty, unrelated(wants)
+    elif crowded := _own_affinity(room, wants):
+        return crowded
     # With one shape, or with affinity or spread, the other refusals tell the whole story.
     several = sum(bool(want.pods) for want in wants) > 1 and unrelated(wants) == list(wants)
     doubts = [replace(doubt, preemptible=True)] if several and not hopeless and not ruled_out(room, wants) else []
@@ -55,6 +60,22 @@ def why_no_nodes(room: Room, workload: Workload, wants: Sequence[Want], choice: 
     if hopeless and found and found[0].code is Code.GANG:
         found[0] = _with_fewer(room, workload, wants, found[0])
     return apart + found + doubts
+
+
+def _own_affinity(room: Room, wants: Sequence[Want]) -> list[Refusal]:
+    """A set whose affinity only its own pods can meet must fit one domain, and no ending helps if none would do."""
+    for pod, count, *_ in wants:
+        for term in pod.shape.affinity if count > 1 else ():
+            stranger = Pod(Shape(affinity=(term,), tolerations=(Toleration(),)), pod.namespace)
+            others = (want.pod for want in wants if want.pod is not pod)
+            if not room.cluster.selects(term, pod) or room.feasible(stranger):
+                continue
+            if any(room.cluster.selects(term, each) and term not in each.shape.affinity for each in others):
+                continue
+            (alone,) = unrelated([Want(replace(pod, closeness=Closeness(term.topology_key, required=True)), count)])
+            if ruled_out(empty := room.emptied(), [alone]):
+                return _racks(empty, [alone])
+    return []
 
 
 def _runs(room: Room, wants: Sequence[Want]) -> list[Refusal]:
