@@ -204,7 +204,7 @@ class Operators:
         exclusive, model = job.exclusive(pod_set, related, priority), None
         alike = not exclusive and b"LabelKeys" not in bytes(pod_set.template)  # admission gives them all one spec
         for rank in ranks:
-            marks = {"labels": job.pod_labels(pod_set, rank, related)}
+            marks = {"labels": job.pod_labels(pod_set, rank, related) | job.priority_labels(pod_set, related, priority)}
             if not (model and alike):
                 pod = merged(shared, {"metadata": marks})
                 model = admit_pod(made.in_own_domain(pod, exclusive, rank) if exclusive else pod, self._defaults)

@@ -170,6 +170,10 @@ class Job:
         """Those that its operator gives that pod of the set."""
         return {}
 
+    def priority_labels(self, pod_set: PodSetSpec, related: Related, priority: int) -> dict[str, str]:
+        """Those that its operator's webhook adds once the API server has given the set's pods their priority."""
+        return {}
+
     def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
         """The set's pod template with the labels, selectors and affinities that its operator adds to each pod."""
         return bytes(pod_set.template)

@@ -37,6 +37,9 @@ class RunByJobSet(CustomJob):
     def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
         return self.replicated(related).pod_labels(pod_set.name, rank)
 
+    def priority_labels(self, pod_set: PodSetSpec, related: Related, priority: int) -> dict[str, str]:
+        return self.replicated(related).priority_labels(pod_set.name, priority)
+
     def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
         return self.replicated(related).steered(pod_set.name, template)
 

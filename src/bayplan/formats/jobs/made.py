@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection
+from itertools import product
 from typing import Any
 
 from bayplan.formats.bodies import found_at
@@ -64,6 +65,27 @@ def in_own_domain(template: Json, exclusive: Exclusive, rank: int) -> Json:
         term: Json = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": exclusive.level}
         template = appended(template, path, term | ({"namespaceSelector": {}} if exclusive.everywhere else {}))
     return template
+
+
+def exclusive_by_rules(
+    template: Json, size: int, runs: int, labels_of: Callable[[int], dict[str, str]]
+) -> Exclusive | None:
+    """Where a user's own rules draw each run of `size` pods together by a label, and keep the other runs away."""
+    for near, far in product(listed(template, _RULES[0]), listed(template, _RULES[1])):
+        level, selector = found_at(near, ("topologyKey",)), found_at(far, ("labelSelector",))
+        if not (isinstance(level, str) and level == found_at(far, ("topologyKey",)) and isinstance(selector, dict)):
+            continue
+        own = merged(template, {"metadata": {"labels": labels_of(0)}})["metadata"]["labels"]
+        peers = selector.get("matchLabels") or {}
+        for key in own:
+            if key not in listed(near, ("matchLabelKeys",)) or listed(far, ("mismatchLabelKeys",)) != [key]:
+                continue
+            plain = listed(selector, ("matchExpressions",)) in ([], [{"key": key, "operator": "Exists"}])
+            values = tuple(labels_of(run * size).get(key, "") for run in range(runs))
+            if plain and len(set(values)) > 1 and isinstance(peers, dict) and peers.items() <= own.items():
+                everywhere = far.get("namespaceSelector") == {}
+                return Exclusive(level, size, key, values, everywhere, tuple(sorted(peers.items())))
+    return None
 
 
 def listed(body: object, path: tuple[str, ...]) -> list[Any]:

@@ -1,7 +1,7 @@
 """What the JobSet controller makes of a spec: which Jobs, in which order, and with which labels on their pods."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from bayplan.formats import kinds
 from bayplan.formats.bodies import found_at
@@ -242,17 +242,23 @@ class ReplicatedJobs:
         level = found_at(job.template.spec.template, ("metadata", "annotations", _EXCLUSIVE))
         return level if isinstance(level, str) else "", False
 
+    def priority_labels(self, name: str, priority: int) -> dict[str, str]:
+        """An exclusive Job repels the pods of every JobSet that have its own priority, and no others."""
+        job = self.jobs.get(name)
+        return {f"{PREFIX}priority": str(priority)} if job and not self._placement(job)[1] else {}
+
     def exclusive(self, name: str, priority: int) -> Exclusive | None:
         job = self.jobs.get(name)
         if not job or not 0 < job.replicas * job.pods_each <= MOST_PODS:
             return None
         level, by_selector = self._placement(job)
         if not level:
-            return None
+            labels_of = partial(self.pod_labels, name)
+            return made.exclusive_by_rules(job.template.spec.template, job.pods_each, job.replicas, labels_of)
         keys = tuple(self._job_key(job, index) for index in range(job.replicas))
         if by_selector:
             return Exclusive(_NODES_JOB, job.pods_each, _JOB_KEY, keys)
-        peers = ((f"{PREFIX}priority", str(priority)),)  # Jobs of another priority may share the domain
+        peers = tuple(self.priority_labels(name, priority).items())
         return Exclusive(level, job.pods_each, _JOB_KEY, keys, everywhere=True, peers=peers)
 
     def steered(self, name: str, template: Json) -> Json:
