@@ -191,7 +191,8 @@ class JobState(Explained):
 
     def pod_refusal(self, pod_set: int) -> Refusal:
         if (run := self.run) and self.tender and run.phase is Phase.RUNNING:
-            return self.tender.refusal(run, pod_set)
+            growing = self.elastic.refusal if self.elastic and not self.tender.broken else None
+            return growing or self.tender.refusal(run, pod_set)
         if not (self.job or self.stored):
             return Refusal(Code.MISSING, "its job")
         return Refusal(Code.NOT_ADMITTED, self.identity[1].key)
