@@ -11,6 +11,7 @@ import msgspec
 
 from bayplan.engine.decisions import Admit, Decision
 from bayplan.formats import kinds
+from bayplan.formats.autoscaling.autoscalers import ANSWER
 from bayplan.formats.meta import Kind
 from bayplan.formats.scopes import scopes
 from bayplan.kube.client import Client
@@ -84,6 +85,7 @@ class Driver:
         self._onlookers = onlookers
         self._controller = controller
         self._news = asyncio.Event()
+        self._autoscaled = asyncio.Event()
         self._refresher = Refresher(controller)
         self._batcher = Batcher()
         self._writes: set[asyncio.Task[None]] = set()
@@ -109,6 +111,7 @@ class Driver:
                     "jobs": len(registry.jobs),
                 }
                 _log.info("loaded the cluster; scheduling", extra=counts)
+                tasks.create_task(self._follow_answers())
                 await self._loop()
         finally:
             if unfinished := self._writes | self._chores:
@@ -126,6 +129,11 @@ class Driver:
                 await usual.absent.wait()
         since = await standby.hand_over(kind, feed) if standby else ""
         await Follower(self._client, kind, feed, namespace=namespace, since=since).run()
+
+    async def _follow_answers(self) -> None:
+        """The API server decodes every Event for this watch, so a cluster with no autoscaler goes without it."""
+        await self._autoscaled.wait()
+        await Follower(self._client, ANSWER, _Feed(self._controller, ANSWER, self._news)).run()
 
     async def _loop(self) -> None:
         loop = asyncio.get_running_loop()
@@ -155,6 +163,8 @@ class Driver:
             self._write(routine=True)
         if controller.engine.busy or self._writes:
             self._calm_at = began + CALM
+        if controller.autoscaling.active:
+            self._autoscaled.set()
         self._report()
         moments = [moment for moment in self._tidy(began) if moment is not None]
         if (alarm := controller.next_alarm()) is not None:
