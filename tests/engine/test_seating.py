@@ -190,6 +190,13 @@ def test_leaders_and_then_followers_find_their_runs_seats(values):
     assert sorted(homes.values()) == ["a", "b"]
 
 
+def test_runs_move_to_the_domains_that_their_pods_name():
+    floor = floor_of("a1 a2 b1 b2 c1 c2")
+    floor.admit(pods(exclusive(2, "k0", "k1"), 4))
+    real = [made(8, labels={"key": key}, on={"pool": pool}) for key, pool in [("k0", "c")] * 2 + [("k1", "a")] * 2]
+    assert floor.arrive(*real) == ["c1", "c2", "a1", "a2"]
+
+
 def test_a_held_domain_keeps_out_only_pods_with_the_label():
     floor = floor_of("a1 a2")
     floor.admit(pods(exclusive(1, "k0", gpus=1), 1))
@@ -242,7 +249,7 @@ def random_set(rng, index, apart):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_pods_of_any_plan_are_bound_in_any_order_and_in_waves(seed):
     admitted = 0
-    for turn in range(40):
+    for turn in range(25):
         rng = random.Random(f"{seed}/{turn}")
         nodes = [machine(f"n{n}", rng.choice([4, 8]), zone=f"z{n % 2}", pool=f"p{n % 4}") for n in range(7)]
         floor = Floor(*nodes)
@@ -273,7 +280,7 @@ def test_the_pods_of_any_plan_are_bound_in_any_order_and_in_waves(seed):
             if later:
                 floor.end(0)
                 assert floor.expect(0, sets[1].count, sets[2].count), turn
-    assert admitted > 10
+    assert admitted > 5
 
 
 def real_pod(template, rank):

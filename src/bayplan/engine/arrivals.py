@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bayplan.engine.exclusive import run_of
+from bayplan.engine.exclusive import in_run, run_of
 from bayplan.engine.racks import rack_position
 from bayplan.engine.room import Room, Seat
 from bayplan.model.pod import Pod
@@ -25,7 +25,12 @@ class Arrival(NamedTuple):
 
 
 def steered(real: Pod, template: Pod, planned: Pod) -> Pod:
-    """The real pod, kept to the nodes of its flavors even if it lacks their labels. Its spread counts only those."""
+    """The real pod, kept to the nodes of its flavors even if it lacks their labels. Its spread counts only those.
+
+    Under exclusive topology it is also kept to its run's domain, and keeps other runs out of it.
+    """
+    if (rule := planned.exclusive) and rule.label in real.labels:
+        real = replace(in_run(replace(real, exclusive=rule), real.labels[rule.label]), exclusive=None)
     shape = real.shape
     selector = labels_of(dict(shape.node_selector) | dict(planned.shape.node_selector))
     terms = planned.shape.node_terms if shape.node_terms == template.shape.node_terms else shape.node_terms

@@ -109,8 +109,10 @@ def runs_by_domain(room: Room, rule: Exclusive, kin: Sequence[Seat]) -> dict[Sea
             homes.setdefault(domains[seat], value)
     used = set(homes.values())
     unused = (value for value in _values(rule) if value not in used)
-    for domain in domains.values():
-        if domain not in homes:
+    # As in a plan: a leader is in the first run, and only the last may be short of pods.
+    sizes = Counter(domains.values())
+    for seat in sorted(kin, key=lambda seat: (seat.pod_set, -sizes[domains[seat]])):
+        if (domain := domains[seat]) not in homes:
             homes[domain] = next(unused)
     return {seat: homes[domain] for seat, domain in domains.items() if not seat.uid}
 

@@ -16,7 +16,7 @@ from bayplan.model.pod import Pod
 __all__ = ["Arrival", "Gang"]
 
 MOST_REPLANS = 8
-"""Of all that is held, in one call, for the sake of single pods that fit no seat."""
+"""That may fail in one call. Each is of all that is held, for the sake of one pod that fits no seat."""
 
 
 class Gang(HeldSeats):
@@ -125,8 +125,13 @@ class Gang(HeldSeats):
         """For pods that fit no held seat: each takes one to another node, or else has all that is held planned anew."""
         left = [arrival for index, own in _by_set(odd).items() for arrival in self._move_seats(index, own, nodes)]
         failed: list[Pod] = []
-        for arrival in left:
-            if arrival.pod not in failed and len(failed) < MOST_REPLANS and not self._replan_for(arrival, nodes):
+        while left and len(failed) < MOST_REPLANS:
+            arrival, *left = left
+            if arrival.pod in failed:
+                continue
+            if self._replan_for(arrival, nodes):
+                left = self._take_seats(left, nodes)
+            else:
                 failed.append(arrival.pod)
 
     def _move_seats(self, index: int, own: Sequence[Arrival], nodes: dict[str, str]) -> list[Arrival]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -48,8 +49,6 @@ class HeldSeats:
         """The pods that have no seat."""
         seats = self._seats()
         return [self._wanted(index, short, seats) for index, short in enumerate(self.shortfall())]
-
-    _missing = missing
 
     def hold(self, nodes: Plan) -> None:
         pods = self._run.pods
@@ -118,17 +117,23 @@ class HeldSeats:
     def _misfits(self) -> list[Seat]:
         """Each bound pod brings a check of all that is held, so most are cleared by a look at their node's sums."""
         room, cluster = self._room, self._room.cluster
-        simple = [room.plain(pod) and room.solitary(pod) and not pod.shape.ports for pod in self._run.pods]
+        simple = [
+            room.plain(pod) and not pod.shape.ports and not cluster.related(pod) for pod in map(_bare, self._run.pods)
+        ]
         held = self.held()
         sound = {
             (index, node)
             for index, node in {(seat.pod_set, seat.node) for seat in held}
             if simple[index] and cluster.suits(self._run.pods[index].shape, node) and not cluster.overcommitted(node)
         }
-        if not (doubted := [seat for seat in held if (seat.pod_set, seat.node) not in sound]):
+        # A run's seats are in one domain, so one of them tells whether another run has come into it.
+        runs = {(seat.pod_set, run_of(seat, rule)): seat for seat in held if (rule := seat.full.exclusive)}
+        samples = set(runs.values())
+        if not (doubted := [seat for seat in held if (seat.pod_set, seat.node) not in sound or seat in samples]):
             return []
         with Trial(room) as trial:
-            return misfits(trial, self._stages, doubted, room.of(self._key))
+            found = misfits(trial, self._stages, doubted, room.of(self._key))
+            return found if samples.isdisjoint(found) else misfits(trial, self._stages, held, room.of(self._key))
 
     def _strays(self) -> list[Seat]:
         """Held seats outside the domain that their set must keep to, as after a node's labels have changed."""
@@ -216,9 +221,10 @@ class HeldSeats:
     def _label(self, index: int, runs: Mapping[Seat, str]) -> None:
         rule = self._run.pods[index].exclusive
         assert rule
+        pod_of = cache(lambda pod_set, value: in_run(self._run.pods[pod_set], value))
         for seat, value in runs.items():
             if run_of(seat, rule) != value:
-                self._swap(seat, in_run(self._run.pods[seat.pod_set], value))
+                self._swap(seat, pod_of(seat.pod_set, value))
 
     def _adopt_runs(self, real: Sequence[tuple[int, Pod]]) -> None:
         """A pod, given with its set, whose run has no seats takes over those of a run that has no pods."""
@@ -246,3 +252,10 @@ class HeldSeats:
         self._room.remove(seat)
         self._room.add(new)
         return new
+
+
+def _bare(pod: Pod) -> Pod:
+    """Without any run's label."""
+    if not (rule := pod.exclusive):
+        return pod
+    return replace(pod, labels={key: value for key, value in pod.labels.items() if key != rule.label})

@@ -112,11 +112,16 @@ def misfits(trial: Trial, staged: Stages, doubted: Sequence[Seat], seats: Sequen
         for seat in found:
             trial.lift(seat)
         stand_ins = staged.during(trial, index, [seat for seat in seats if seat not in gone])
+        sound = set()  # where one fits, so do its twins
         for seat in (seat for seat in reversed(doubted) if seat.pod_set == index):
+            if (twins := (id(seat.full), seat.node)) in sound:
+                continue
             mark = trial.mark()
             trial.lift(stand_ins.get(seat, seat))
             if trial.room.fits(seat.full, seat.node):
                 trial.rollback(mark)
+                if trial.room.plain(seat.full):
+                    sound.add(twins)
             else:
                 found.append(seat)
         trial.rollback(start)

@@ -73,6 +73,9 @@ class Census:
         self._carrier_index: Index[Carriers] = Index()
         self._ports: dict[tuple[int, str], dict[str, Tally]] = {}  # by number and protocol, then by address
         self._mirrored: deque[Tally] = deque()
+        # A gang asks about one pod many times in a row, so the last answers are kept until a term comes or goes.
+        self._counted: tuple[Pod, list[Selection]] | None = None
+        self._selected: tuple[Pod, list[Carriers]] | None = None
         self._forget_selections()
 
     def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
@@ -88,9 +91,11 @@ class Census:
         """Count `step` more such pods on the node."""
         self._count_labels(pod, node, step)
         if self._selection_index:
-            for selection in self._selection_index.under(marks_of(pod)):
-                if self._belongs(pod, selection):
-                    selection.change(node, step)
+            if not self._counted or self._counted[0] is not pod:
+                found = self._selection_index.under(marks_of(pod))
+                self._counted = pod, [selection for selection in found if self._belongs(pod, selection)]
+            for selection in self._counted[1]:
+                selection.change(node, step)
         shape = pod.shape
         if shape.anti_affinity or shape.affinity or shape.preferred_pod_terms:
             for weight, term in _carried(shape):
@@ -111,7 +116,10 @@ class Census:
         """The present pods' terms that select this one, in no particular order."""
         if not self._carrier_index:
             return []
-        return [found for found in self._carrier_index.under(marks_of(pod)) if self.selects(found.term, pod)]
+        if not self._selected or self._selected[0] is not pod:
+            carriers = self._carrier_index.under(marks_of(pod))
+            self._selected = pod, [found for found in carriers if self.selects(found.term, pod)]
+        return self._selected[1]
 
     def clashing(self, port: HostPort) -> list[Tally]:
         users = self._ports.get((port.port, port.protocol), {})
@@ -164,6 +172,7 @@ class Census:
     def _forget_selections(self) -> None:
         index: Index[Selection] = Index()
         self._selection_index = index
+        self._counted = self._selected = None
         self._selections: Recent[tuple[tuple[PodTerm, ...], bool], Selection] = Recent(
             _MOST_SELECTIONS, lambda _, selection: index.unfile(selection, selection.marks)
         )
@@ -186,6 +195,7 @@ class Census:
                 for node, count in found.counts.items():
                     selection.change(node, count)
         self._selection_index.file(selection, marks)
+        self._counted = None
         return selection
 
     def _count_labels(self, pod: Pod, node: str, step: int) -> None:
@@ -207,10 +217,12 @@ class Census:
             marks = self._carrier_index.emptiest(choices_of((term,)))
             found = self._carriers[weight, term] = Carriers(term=term, weight=weight, marks=marks)
             self._carrier_index.file(found, marks)
+            self._selected = None
         found.change(node, step)
         if not found.counts:
             del self._carriers[weight, term]
             self._carrier_index.unfile(found, found.marks)
+            self._selected = None
 
     def _count_port(self, port: HostPort, node: str, step: int) -> None:
         users = self._ports.setdefault((port.port, port.protocol), {})

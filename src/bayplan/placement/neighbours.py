@@ -12,6 +12,8 @@ from bayplan.model.selectors import NOTHING, matches
 from bayplan.placement.census import Census, Tally
 from bayplan.placement.table import EVERY_ROW, Bar, Floats, Integers, Mask, NodeTable
 
+_MANY_TERMS = 8  # that repel one pod, as under exclusive topology, where each job has its own
+
 
 class Neighbours:
     """One pod's view of the others. Each filter yields the nodes that it bars, with the reason."""
@@ -42,7 +44,9 @@ class Neighbours:
         yield from self._spread_bars()
         yield from self._affinity_bars()
         apart = [(term.topology_key, self._selected_by(term)) for term in self._pod.shape.anti_affinity]
-        repelling = [(found.term.topology_key, found) for found in self._selecting if found.weight is None]
+        repelling: list[tuple[str, Tally]] = [(f.term.topology_key, f) for f in self._selecting if f.weight is None]
+        if len(repelling) > _MANY_TERMS:
+            repelling = _merged(repelling)
         for key, pods in (*apart, *sorted(repelling, key=lambda pair: pair[0])):
             if pods.counts:
                 yield _where_any(self._near(pods, key)), Refusal(Code.POD_ANTI_AFFINITY, key, preemptible=True)
@@ -120,6 +124,14 @@ class Neighbours:
         term = PodTerm(spread.selector or NOTHING, "", (self._pod.namespace,), NOTHING)
         rows, numbers = self._census.occupied(self._census.selected_by((term,), with_terminating=False), self._table)
         return np.asarray(np.bincount(codes[rows], numbers * eligible[rows], len(values)), np.float64)
+
+
+def _merged(tallies: list[tuple[str, Tally]]) -> list[tuple[str, Tally]]:
+    """For each topology key, the nodes that have any of the pods."""
+    merged: dict[str, Tally] = {}
+    for key, tally in tallies:
+        (merged.get(key) or merged.setdefault(key, Tally())).counts.update(tally.counts)
+    return list(merged.items())
 
 
 def _where_any(counts: Callable[[slice], Floats]) -> Bar:
