@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bayplan.engine.holds import Holds
 from bayplan.engine.lines import ANYTHING, Group, Lines
 from bayplan.engine.offers import Lack, Miss, Offer, Search
+from bayplan.engine.placeholders import outranks
 from bayplan.engine.planning import plan
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
@@ -78,6 +79,10 @@ class Round:
 
     def _in_order(self, bids: list[Bid]) -> Iterator[Bid]:
         bids = sorted(bids, key=lambda bid: bid.order)
+        if lone := next((bid for bid in bids[:-1] if not bid.leaf), None):  # it waits for a job that could evict it
+            rivals = (bid for bid in bids if bid.leaf and isinstance(bid.outcome, Offer))
+            if any(outranks(bid.workload, lone.workload) for bid in rivals):
+                bids.sort(key=lambda bid: bid is lone)
         if not self._world.settings.share_rules:
             yield from bids
             return

@@ -420,6 +420,8 @@ class Engine:
                 world.add(victim)
                 self._end_repair(whole.key)
             world.feuds.add(frozenset((job_key(workload.key), whole.key)))
+            if workload.inlet is None and whole.inlet is not None:  # no job evicts it in return
+                world.feuds.add(frozenset((workload.key,)))
             named.append((whole, cause))
         self._decisions.append(Preempt(workload, admission, tuple(named)))
 

@@ -198,6 +198,9 @@ class World:
         # Shares can favour each of two workloads once the other runs. One eviction per pair ends every such loop.
         if self.feuds and frozenset((key, job_key(to.key))) in self.feuds:
             return False
+        # Pod priority and the queues' rules can form a ring, which a pod that is made again would go round for ever.
+        if self.feuds and to.inlet is not None and frozenset((key,)) in self.feuds:
+            return False
         if not is_placeholder(run.workload):
             ripe_at = self.settings.min_run_time and run.since + self.settings.min_run_time
         elif run.workload.foreign:
