@@ -144,6 +144,8 @@ class AskReader:
             closeness = None
         roster = self._job and self._job.rosters.get(pod_set.name)
         exclusive = self._job.exclusive(pod_set, self._context.related, spec.priority or 0) if self._job else None
+        if self._job and (more := self._job.priority_labels(pod_set, self._context.related, spec.priority or 0)):
+            pod = replace(pod, labels=pod.labels | more)
         if not (closeness or roster or exclusive):
             return pod
         volumes = roster.in_place_of(pod.volumes) if roster else pod.volumes
