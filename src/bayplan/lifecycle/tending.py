@@ -104,7 +104,7 @@ class Tender:
         whole = not any(gang.shortfall())
         if self.shaken or not whole or key in engine.repairs:
             before = gang.plan()
-            whole = engine.mend(key, from_queues=not awaits_nodes, due=wanted if self.started else None)
+            whole = engine.mend(key, from_queues=self.started or not awaits_nodes, due=wanted if self.started else None)
             self.shaken = False
             moved |= gang.plan() != before
         if moved:
