@@ -90,12 +90,12 @@ def simulate(
         raise InputError("the files to compare have no objects")
     given, settings, warnings = _read(files, example, kubeconfig, context, config)
     own = list(given.files) if comparing else given.files
-    scenario = Scenario(own, now=given.now, lenient=given.cluster)
+    scenario = Scenario(own, settings=settings, now=given.now, lenient=given.cluster)
     if not comparing:
         return _run(scenario, settings, warnings, moments, objects, progress)
     other_settings, other_warnings = other_config or (settings, [])
     own, cluster = without([list(own), given.cluster], unwanted)
-    other = Scenario(own, now=scenario.epoch, lenient=cluster, changes=changes)
+    other = Scenario(own, settings=other_settings, now=scenario.epoch, lenient=cluster, changes=changes)
     report = _run(scenario, settings, warnings, moments, objects, progress)
     return replace(report, alternative=_run(other, other_settings, other_warnings, moments, objects, progress))
 
@@ -120,7 +120,7 @@ def explain(
     subject = None if name is None else subject_named(name)
     moment = None if at is None else _millis(at)
     given, settings, warnings = _read(files, example, kubeconfig, context, config)
-    scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
+    scenario = Scenario(given.files, settings=settings, now=given.now, lenient=given.cluster)
     explainer = Explainer(scenario, settings, at=moment, dated=given.now is not None)
     if subject:
         items = explainer.named(subject[0], namespace, subject[1])
@@ -139,7 +139,7 @@ def survey(
     """For `bayplan queues` and `bayplan jobs`, with the notes on their input. It is not part of the Python API."""
     moment = None if at is None else _millis(at)
     given, settings, warnings = _read(files, example, kubeconfig, context, config)
-    scenario = Scenario(given.files, now=given.now, lenient=given.cluster)
+    scenario = Scenario(given.files, settings=settings, now=given.now, lenient=given.cluster)
     view = Survey(scenario, settings, at=moment, dated=given.now is not None)
     return view, _notes(scenario, warnings, view.warnings)
 
@@ -232,5 +232,5 @@ def _run(
     taken = {moment: snapshot(moment) for moment in sorted(set(moments))}
     snapshots = tuple(taken[moment] for moment in moments) or (snapshot(None),)
     report = Reporter(simulation, journal, simulation.store.now if moments else journal.last_change).report()
-    notes = _notes(scenario, warnings, simulation.controller.context.warnings)
+    notes = _notes(scenario, warnings, simulation.notes, simulation.controller.context.warnings)
     return replace(report, snapshots=snapshots, notes=notes)

@@ -93,13 +93,13 @@ def together(app, key, kind="podAffinity"):
     return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
 
 
-def scenario(objects):
+def scenario(objects, settings=None):
     data = json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)}).encode()
-    return Scenario(parse_documents(data, "scene.json"))
+    return Scenario(parse_documents(data, "scene.json"), settings=settings)
 
 
 def explained(objects, settings=None):
-    return {item.name: item for item in Explainer(scenario(objects), settings or Settings()).everything()}
+    return {item.name: item for item in Explainer(scenario(objects, settings), settings or Settings()).everything()}
 
 
 def true(body, kind):
@@ -115,7 +115,8 @@ class Scene:
     """A simulation in the engine's validating mode."""
 
     def __init__(self, objects, settings=None, *, validating=True, **fields):
-        self.simulation = Simulation(scenario(objects), settings or Settings(**fields), validating=validating)
+        settings = settings or Settings(**fields)
+        self.simulation = Simulation(scenario(objects, settings), settings, validating=validating)
         self.store = self.simulation.store
         self.starts, self.evictions = {}, []
         self.store.listen(self._note)

@@ -233,6 +233,7 @@ def test_both_kinds_of_queue_share_the_nodes_and_evict_only_their_own():
 def test_a_pod_in_no_queue_evicts_from_both_kinds():
     kueue = [scenes.flavor(), *scenes.queue(), *priorities(9), scenes.job("theirs", 0, cpus=1)]
     urgent = scenes.pod("urgent", 0, cpus=2, priority=9, at=5)
+    urgent["metadata"]["namespace"] = "kube-system"  # elsewhere the webhook would give it an application
     scene = Scene([config(leaf("a")), *kueue, node("n", cpus=2), task("ours"), urgent]).at()
     assert (scene.running(), sorted(scene.evictions)) == ({"urgent": 1}, ["ours", "theirs"])
 

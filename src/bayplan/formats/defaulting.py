@@ -12,7 +12,7 @@ from bayplan.formats.meta import Encoded, Json, Object, Wire, decode
 from bayplan.formats.nodes import WireToleration, toleration_of
 from bayplan.formats.pod_admission.limit_ranges import LimitRangeObject as LimitRangeObject
 from bayplan.formats.pod_admission.limit_ranges import violations
-from bayplan.formats.pod_admission.validation import check_resources
+from bayplan.formats.pod_admission.validation import check_as_written, check_resources
 from bayplan.formats.pods import PREFERRED, REQUIRED, PodObject, PodSpec
 from bayplan.formats.requests import containers_of, peak, settable_on_pod, thousandths
 from bayplan.formats.resources import ResourceList, amounts_of, is_extended
@@ -102,20 +102,24 @@ class Defaults:
         if _was_admitted(given):  # it was copied from a real pod
             return future, made.spec
         future = with_device_tolerations(future, made.spec)
-        if future.footprint and (refusal := self.refusal(given.spec, made.spec, namespace)):
+        if future.footprint and (refusal := self._refusal(given.spec, made.spec, namespace)):
             future = replace(future, footprint=replace(future.footprint, refusal=refusal))
         return future, made.spec
 
-    def refusal(self, given: PodSpec, made: PodSpec, namespace: str) -> Refusal | None:
+    def _refusal(self, given: PodSpec, made: PodSpec, namespace: str) -> Refusal | None:
         """Why the API server would refuse a pod, ResourceQuotas aside. `made` is `given` with its defaults."""
-        ranges = self._limit_ranges_of(namespace)
         try:
-            check_resources(given, need_limits=False)
+            check_as_written(given, made)
         except FieldError as error:
             return Refusal(Code.INVALID, f"the API server would refuse its pods: {error}")
+        return self.range_refusal(made, namespace)
+
+    def range_refusal(self, made: PodSpec, namespace: str) -> Refusal | None:
+        """What the namespace's LimitRanges have against a pod that was valid before it got their defaults."""
+        if not (ranges := self._limit_ranges_of(namespace)):
+            return None
         try:
-            if ranges:
-                check_resources(made, need_limits=False)
+            check_resources(made)
         except FieldError as error:
             names = ", ".join(each.metadata.key for each in ranges)
             return Refusal(Code.LIMIT_RANGE, str(error), where=names, cause=Rule.DEFAULT)

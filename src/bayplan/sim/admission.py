@@ -1,13 +1,10 @@
-"""What the API server, and the webhook that suspends queued jobs, do to an object as it is created."""
+"""The defaults that the API server gives a pod or a Job as it is created."""
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at
 from bayplan.formats.defaulting import Defaults, MissingReference, untolerated_devices
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.merging import merged, nested
-from bayplan.formats.meta import Json, Kind, decode
+from bayplan.formats.merging import merged
+from bayplan.formats.meta import Json, decode
 from bayplan.formats.pod_facts import MISSING
 from bayplan.formats.pods import PodSpec
 
@@ -41,17 +38,8 @@ def _marked(pod: Json) -> bool:
     return MISSING in pod["metadata"].get("annotations", ())
 
 
-def admit_job(kind: Kind, job: Json, *, new: bool) -> Json:
-    """`new`: it has no Workload, and no job above it."""
-    entry = JOB_KINDS[kind]
-    read = entry.read(msgspec.json.encode(job))
-    started = found_at(job, ("status", "startTime")) if kind is kinds.JOB else read.active
-    if new and read.queue and not read.exempt and not started:
-        job = merged(job, nested(entry.suspend, True))
-    return _with_defaults(job) if kind is kinds.JOB else job
-
-
-def _with_defaults(job: Json) -> Json:
+def default_job(job: Json) -> Json:
+    """Of a batch Job that has its uid."""
     meta, spec = job["metadata"], job["spec"]
     changes: Json = {"parallelism": spec.get("parallelism", 1)}
     if "parallelism" not in spec and "completions" not in spec:

@@ -3,6 +3,7 @@
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.autoscaling import placeholders
 from bayplan.formats.bodies import key_of
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.leader_worker_set import WORKLOAD_INDEX
@@ -123,6 +124,8 @@ class Journal:
 
     def _pod(self, pod: Json, *, born: bool, gone: bool) -> None:
         meta, node = pod["metadata"], pod["spec"].get("nodeName")
+        if placeholders.LABEL in meta.get("labels", ()):
+            return
         over = gone or pod["status"]["phase"] in FINISHED_PHASES
         if born and not over and not self._owner(meta):
             counted = labels.QUEUE in meta.get("labels", ()) or (

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.meta import Json, Kind
 from bayplan.sim.store import Store
 
-_KINDS = {kind.name: kind for kind in READERS}
+_KINDS = kinds.Index(READERS)
+_BY_NAME = {kind.name: kind for kind in reversed(READERS)}
 _DEEPEST = 4
 
 
@@ -15,8 +17,8 @@ def named_owners(body: Json) -> Iterator[tuple[Kind, str]]:
     """The kind and key of each, where it is of a kind that is read."""
     meta = body["metadata"]
     for owner in meta.get("ownerReferences", ()):
-        kind = _KINDS.get(owner.get("kind"))
-        if kind and owner.get("apiVersion", kind.api_version).rpartition("/")[0] == kind.group:
+        name = owner.get("kind")
+        if kind := _KINDS.get(owner["apiVersion"], name) if "apiVersion" in owner else _BY_NAME.get(name):
             yield kind, f"{meta.get('namespace')}/{owner.get('name')}"
 
 

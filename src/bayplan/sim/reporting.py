@@ -13,6 +13,7 @@ from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
 from bayplan.formats.conditions import moment
 from bayplan.formats.kueue import labels
+from bayplan.formats.shrinking import sort_of
 from bayplan.lifecycle.explaining import Reason, lasts, reasons_of, waiting_in, workload_of
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.model.charters import ANY_FLAVOR
@@ -131,7 +132,7 @@ class Reporter:
     def _stuck(self, lives: dict[str, Life]) -> Iterator[tuple[str, tuple[bool, tuple[Reason, ...]]]]:
         """For each that waits: whether it always will, and why. Queued pods that have no Workload join `lives`."""
         controller = self._simulation.controller
-        worded: dict[tuple[Refusal, ...], tuple[Reason, ...]] = {}
+        worded: dict[tuple[tuple[Refusal, ...], str], tuple[Reason, ...]] = {}
         for each in waiting_in(controller):
             if isinstance(each, QueuedJob):
                 assert each.ask
@@ -152,9 +153,9 @@ class Reporter:
             else:
                 verdict = why_waiting(controller.engine, workload.key) or judge(controller.engine.world, workload)
                 never, refusals = verdict.never, verdict.refusals
-            if refusals not in worded:
-                worded[refusals] = reasons_of(refusals)
-            yield uid, (never, worded[refusals])
+            if (case := (refusals, sort_of(kind, meta))) not in worded:
+                worded[case] = reasons_of(*case)
+            yield uid, (never, worded[case])
 
     def _job(self, life: Life, never: bool, reasons: tuple[Reason, ...]) -> JobReport:
         if life.ended is not None:

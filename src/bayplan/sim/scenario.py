@@ -1,16 +1,19 @@
 """Documents, checked and made into the objects that a cluster would hold."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from bayplan.formats import kinds
+from bayplan.formats.autoscaling.autoscalers import kind_in_file
 from bayplan.formats.bodies import found_at, key_of
 from bayplan.formats.catalog import READERS
+from bayplan.formats.cron_jobs import CRON_JOB, CronJob, is_cron_job, read_cron_job
 from bayplan.formats.defaulting import Defaults, MissingReference
 from bayplan.formats.documents import Document
 from bayplan.formats.errors import FieldError, InputError
@@ -18,51 +21,59 @@ from bayplan.formats.jobs.base import Job
 from bayplan.formats.jobs.batch import BatchJob
 from bayplan.formats.jobs.custom import CustomJob
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.v1beta1 import upgrade
 from bayplan.formats.kueue.workloads import MOST_PODS, PodSetSpec
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind, Object, decode
+from bayplan.formats.pod_admission.validation import check_as_written, check_limits_set
+from bayplan.formats.pods import PodObject
 from bayplan.formats.racks.requests import closeness_of, request_in
 from bayplan.formats.templates import Templates
 from bayplan.formats.times import Timing, parse_time, timing_of
 from bayplan.formats.yunikorn.config_maps import NAMES, queues_source, service_of
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
-from bayplan.model.settings import OWN_NAMESPACE, YUNIKORN, Settings
+from bayplan.model.settings import YUNIKORN, Settings
 from bayplan.quota.tree import flaw
-from bayplan.sim.admission import admit_job, default_pod
-from bayplan.sim.cron import is_cron_job, one_firing
+from bayplan.sim.admission import default_job, default_pod
 from bayplan.sim.owners import named_owners
 from bayplan.sim.parents import declared, parent_of
 from bayplan.sim.skipped import Skipped
 from bayplan.sim.spelling import check_spelling, check_unread_kind, spell_path
 from bayplan.sim.store import uid_for
 from bayplan.sim.vetting import vet
+from bayplan.sim.webhooks import LOOKED_UP, Webhooks
 
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
-_KINDS = {(version, kind.name): kind for kind in READERS for version in (kind.group, kind.api_version)}
+_KINDS = kinds.Index(READERS)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 TIMED = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 _AT_ONCE = Timing()
-_DEFAULT_QUEUE = "default"
 _ACTIVE = {"conditions": [{"type": "Active", "status": "True", "reason": "Simulated", "message": ""}]}
 
 
 def kind_of(body: Json) -> Kind | None:
-    version, name = body["apiVersion"], body["kind"]
-    return _KINDS.get((version, name)) or _KINDS.get((version.rpartition("/")[0], name))
+    return _KINDS.get(body["apiVersion"], body["kind"])
 
 
 def _has_job(body: Json) -> bool:
     return any(kind in JOB_KINDS for kind, _ in named_owners(body))
 
 
+def _is_new(kind: Kind, body: Json) -> bool:
+    """Whether it is work that is being submitted, and not part of a picture of what a cluster holds."""
+    meta = body["metadata"]
+    stored = "uid" in meta or meta.get("ownerReferences") or body.get("status")
+    return kind in TIMED and kind is not kinds.WORKLOAD and not (stored or found_at(body, ("spec", "nodeName")))
+
+
 class Arrival(NamedTuple):
     kind: Kind
     data: bytes  # as JSON it takes a tenth of the memory, and a month of jobs waits here
     at: Millis  # from time 0
+    new: bool = False  # a pod that the API server has yet to accept
 
     @property
     def body(self) -> Json:
@@ -79,12 +90,14 @@ class Scenario:
         self,
         documents: Iterable[Document],
         *,
+        settings: Settings | None = None,
         now: Millis | None = None,
         lenient: Iterable[Document] = (),
         changes: Iterable[Document] = (),
     ) -> None:
         self.notes: list[str] = []
         self.arrivals: list[Arrival] = []
+        self.cron_jobs: list[CronJob] = []
         self.submitted: set[str] = set()  # the uids of the jobs and pods that are not from the cluster
         self.jobs = 0  # with the pods and Workloads that nothing owns
         self.defaults = Defaults()
@@ -93,6 +106,7 @@ class Scenario:
         self._latest = 0
         self._for_yunikorn = False
         self._documents: dict[Kind, dict[str, tuple[Document, bool]]] = {kind: {} for kind in READERS}
+        self._cron_documents: dict[str, tuple[Document, bool]] = {}
         self._skipped = Skipped()
         self._related: dict[tuple[Kind, str], Any] = {}
         self._cohorts: dict[str, Cohort] = {}
@@ -105,19 +119,23 @@ class Scenario:
             self.notes.append(self._skipped.note())
         if checks := len(self._documents[kinds.ADMISSION_CHECK]):
             self.notes.append(f"no admission check's controller runs offline: {checks} read, and each passes at once")
-        if not any(self._documents.values()) and not self._skipped:
+        if not any(self._documents.values()) and not self._cron_documents and not self._skipped:
             raise InputError("the input has no objects")
         self._with_workloads = {
             owner for document, _ in self._documents[kinds.WORKLOAD].values() for owner in named_owners(document.body)
         }
         self.has_nodes = bool(self._documents[kinds.NODE])
+        bodies = {kind: {key: each.body for key, (each, _) in self._documents[kind].items()} for kind in LOOKED_UP}
+        self._webhooks = Webhooks(settings or Settings(), bodies)
         for kind, known in self._documents.items():
             for document, forgiven in known.values():
                 self._admit(kind, document, forgiven)
+        for document, forgiven in self._cron_documents.values():
+            self._admit_cron_job(document, forgiven)
         self._check_cohorts()
         self._check_queues_yaml()
         self.epoch: Millis = now or self._latest or _START
-        del self._documents
+        del self._documents, self._webhooks
 
     def _drop_leftovers(self) -> None:
         """A job in a file stands for a new one, so what the cluster holds for its namesake goes."""
@@ -140,11 +158,10 @@ class Scenario:
         body = document.body
         try:
             if is_cron_job(body):
-                if not (firing := one_firing(body)):
-                    return
-                self.notes.append(document.describe("its schedule is not simulated: it makes one Job"))
-                body = firing
-            kind = kind_of(body)
+                body = self._identified(CRON_JOB, body)
+                self._cron_documents[key_of(body)] = (Document(document.source, body), forgiven)
+                return
+            kind = kind_in_file(body, kind_of(body))
             if kind is kinds.CONFIG_MAP and found_at(body, ("metadata", "name")) not in NAMES:
                 kind = None
             if not kind:
@@ -154,8 +171,10 @@ class Scenario:
             if not forgiven:
                 check_spelling(kind, body)
             body = upgrade(body)
+            if same := kinds.SAME_SCHEMA.get(body["apiVersion"]):
+                body = body | {"apiVersion": same}
             if body["apiVersion"] != kind.api_version:
-                raise FieldError("apiVersion", f"must be {kind.api_version}")
+                raise FieldError("apiVersion", f"must be {' or '.join(k.api_version for k in kinds.versions_of(kind))}")
             body = self._identified(kind, body)
         except FieldError as error:
             self._refuse(document, error, forgiven)
@@ -172,7 +191,8 @@ class Scenario:
     def _identified(self, kind: Kind, body: Json) -> Json:
         meta = decode(msgspec.json.encode({"metadata": body.get("metadata", {})}), Object).metadata
         prefix = body.get("metadata", {}).get("generateName")
-        name = meta.name or (f"{prefix}{len(self._documents[kind]):05}" if isinstance(prefix, str) else "")
+        number = len(self._documents.get(kind, self._cron_documents))
+        name = meta.name or (f"{prefix}{number:05}" if isinstance(prefix, str) else "")
         namespace = (meta.namespace or "default") if kind.namespaced else None
         if kind is kinds.CONFIG_MAP:  # a file need not say where YuniKorn is installed
             namespace = YUNIKORN
@@ -186,15 +206,21 @@ class Scenario:
         return identified
 
     def _admit(self, kind: Kind, document: Document, forgiven: bool) -> None:
-        body = document.body
+        body, new = document.body, False
         try:
             self._latest = max(self._latest, vet(kind, data := msgspec.json.encode(body)))
             self._for_yunikorn |= kind is kinds.CONFIG_MAP or (not forgiven and b'"schedulerName":"yunikorn"' in data)
-            if not forgiven:
-                body = self._as_submitted(kind, body)
+            if kind is kinds.ADMISSION_CHECK and not forgiven and not body.get("status"):
+                body = body | {"status": _ACTIVE}  # as its controller would have said by now
+            new = not forgiven and _is_new(kind, body)
             if kind is kinds.POD:
-                body = default_pod(body, self.defaults)
-            self._check(kind, body)
+                given, body = body, default_pod(body, self.defaults)
+                if new:
+                    written, made = (decode(msgspec.json.encode(each), PodObject).spec for each in (given, body))
+                    check_as_written(written, made)
+                    check_limits_set(made)
+            value = self._check(kind, body, strict=not forgiven)
+            body = self._routed(kind, body, value, new=new)
             timing = timing_of(body["metadata"].get("annotations", {})) if kind in TIMED else _AT_ONCE
         except FieldError as error:
             self._refuse(document, error, forgiven)
@@ -205,53 +231,55 @@ class Scenario:
         self.jobs += kind in TIMED and not body["metadata"].get("ownerReferences")
         if kind in TIMED and not forgiven:
             self.submitted.add(body["metadata"]["uid"])
-        if kind in JOB_KINDS:
-            body = admit_job(kind, body, new=(kind, key_of(body)) not in self._with_workloads and not _has_job(body))
+        if kind is kinds.JOB:
+            body = default_job(body)
         if timing.submit_at:
             body = merged(body, {"metadata": {"creationTimestamp": None}})
-        self.arrivals.append(Arrival(kind, msgspec.json.encode(body), timing.submit_at))
+        self.arrivals.append(Arrival(kind, msgspec.json.encode(body), timing.submit_at, new and kind is kinds.POD))
 
-    def _as_submitted(self, kind: Kind, body: Json) -> Json:
-        """What the webhook, or a check's controller, would have done by now."""
-        meta = body["metadata"]
-        if kind is kinds.ADMISSION_CHECK and not body.get("status"):
-            return body | {"status": _ACTIVE}
-        if (
-            kind not in TIMED
-            or kind is kinds.WORKLOAD
-            or "uid" in meta
-            or meta.get("ownerReferences")
-            or body.get("status")
-        ):
-            return body
-        if kind is kinds.POD and found_at(body, ("spec", "nodeName")):
-            return body
-        has_default = f"{meta['namespace']}/{_DEFAULT_QUEUE}" in self._documents[kinds.LOCAL_QUEUE]
-        if (
-            has_default
-            and meta["namespace"] not in ("kube-system", OWN_NAMESPACE)
-            and not meta.get("labels", {}).get(labels.QUEUE)
-        ):
-            body = merged(body, {"metadata": {"labels": {labels.QUEUE: _DEFAULT_QUEUE}}})
-        return mark_pod(body) if kind is kinds.POD and labels.QUEUE in body["metadata"].get("labels", ()) else body
+    def _routed(self, kind: Kind, body: Json, value: Any, *, new: bool) -> Json:
+        """As the webhooks leave it. A queued job that has not started is held even if it has been on a cluster."""
+        if kind in JOB_KINDS:
+            started = found_at(body, ("status", "startTime")) if kind is kinds.JOB else value.active
+            held = value.queue and not (started or value.suspended or _has_job(body))
+            new = (kind, key_of(body)) not in self._with_workloads and (new or held)
+        if new:
+            return self._webhooks.mutated(kind, body)
+        return self._webhooks.as_if_routed(body) if kind is kinds.POD and "uid" not in body["metadata"] else body
 
-    def _check(self, kind: Kind, body: Json) -> None:
+    def _admit_cron_job(self, document: Document, forgiven: bool) -> None:
+        try:
+            self._latest = max(self._latest, vet(CRON_JOB, msgspec.json.encode(document.body)))
+            cron = read_cron_job(document.body)
+            try:
+                check_spelling(kinds.JOB, cron.job)
+                vet(kinds.JOB, data := msgspec.json.encode(cron.job))
+                self._for_yunikorn |= b'"schedulerName":"yunikorn"' in data
+                self._check(kinds.JOB, cron.job, strict=not forgiven)
+                timing_of(cron.job["metadata"].get("annotations", {}))
+                job = self._webhooks.mutated(kinds.JOB, cron.job)
+            except FieldError as error:
+                raise error.under("spec.jobTemplate") from None
+        except FieldError as error:
+            self._refuse(document, error, forgiven)
+            return
+        self.cron_jobs.append(replace(cron, body=self._linked(CRON_JOB, cron.body), job=job))
+
+    def _check(self, kind: Kind, body: Json, *, strict: bool) -> Any:
+        """The object as its reader gives it. `strict`: its templates' resources are checked as a new object's are."""
         value, key = READERS[kind](msgspec.json.encode(body)), key_of(body)
+        check = partial(self._check_pod_set, written_in=kind if strict and kind is not kinds.WORKLOAD else None)
         namespace = body["metadata"].get("namespace", "")
         if kind in JOB_KINDS:
-            self._check_job(value)
+            self._check_job(value, check)
         elif kind in PARENT_KINDS:
             for field, template, pods in declared(kind, body):
-                self._check_pod_set(
-                    PodSetSpec("", pods, msgspec.Raw(msgspec.json.encode(template))), namespace, "", field
-                )
+                check(PodSetSpec("", pods, msgspec.Raw(msgspec.json.encode(template))), namespace, "", field)
         elif kind in RELATED_KINDS:
             self._related[kind, key] = value
         elif kind is kinds.WORKLOAD:
             for index, pod_set in enumerate(value.spec.pod_sets):
-                self._check_pod_set(
-                    pod_set, namespace, f"spec.podSets[{index}].count", f"spec.podSets[{index}].template"
-                )
+                check(pod_set, namespace, f"spec.podSets[{index}].count", f"spec.podSets[{index}].template")
         elif kind is kinds.COHORT:
             self._cohorts[key] = value.value
         elif kind is kinds.PRIORITY_CLASS:
@@ -260,13 +288,14 @@ class Scenario:
             self.defaults.runtime_classes[key] = value
         elif kind is kinds.LIMIT_RANGE:
             self.defaults.limit_ranges[key] = value
+        return value
 
-    def _check_job(self, job: Job) -> None:
+    def _check_job(self, job: Job, check: Callable[[PodSetSpec, str, str, str], None]) -> None:
         namespace = job.metadata.namespace
         if job.queue:
             labels.positive_integer(job.metadata.labels, labels.TIME_LIMIT, "metadata.labels")
         if isinstance(job, BatchJob):
-            self._check_pod_set(job.pod_sets({})[0], namespace, "spec.parallelism", "spec.template")
+            check(job.pod_sets({})[0], namespace, "spec.parallelism", "spec.template")
             return
         assert isinstance(job, CustomJob)
         pod_sets: tuple[PodSetSpec, ...] = ()
@@ -276,16 +305,24 @@ class Scenario:
         fields = {role.name: spell_path(role.path) for role in job.roles()}
         for pod_set in pod_sets:
             field = fields.get(pod_set.name, f"spec.runtimeRef: the template of {pod_set.name}")
-            self._check_pod_set(pod_set, namespace, field.removesuffix(".template"), field)
+            check(pod_set, namespace, field.removesuffix(".template"), field)
 
-    def _check_pod_set(self, pod_set: PodSetSpec, namespace: str, count_field: str, template_field: str) -> None:
+    def _check_pod_set(
+        self, pod_set: PodSetSpec, namespace: str, count_field: str, template_field: str, *, written_in: Kind | None
+    ) -> None:
         if pod_set.count > MOST_PODS:
             raise FieldError(count_field, f"is above the limit of {MOST_PODS:,} pods")
         try:
             timing_of(annotations := decode(pod_set.template, Object).metadata.annotations)
             closeness_of(request_in(annotations))
-            if not self._templates.read(bytes(pod_set.template), namespace)[1].containers:
+            pod, spec = self._templates.read(bytes(pod_set.template), namespace)
+            if not spec.containers:
                 raise FieldError("spec.containers", "is required")
+            if written_in:
+                if pod.footprint and pod.footprint.refusal:  # a LimitRange's is a reason for waiting
+                    check_as_written(decode(pod_set.template, PodObject).spec, spec)
+                if "." not in written_in.group:  # a custom resource is stored all the same, and its pods are refused
+                    check_limits_set(spec)
         except FieldError as error:
             raise error.under(template_field) from None
         except MissingReference:

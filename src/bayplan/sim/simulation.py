@@ -16,6 +16,7 @@ from bayplan.model.clock import HOUR, Millis
 from bayplan.model.settings import Settings
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.checks import Checks
+from bayplan.sim.cron import CronJobs
 from bayplan.sim.devices import DeviceControllers
 from bayplan.sim.integrations import Integrations
 from bayplan.sim.job_controller import JobController
@@ -23,6 +24,7 @@ from bayplan.sim.kubelets import Kubelets
 from bayplan.sim.offsite import Offsite
 from bayplan.sim.operators import Operators
 from bayplan.sim.parents import Parents
+from bayplan.sim.pod_admission import PodAdmission
 from bayplan.sim.scenario import TIMED, Scenario
 from bayplan.sim.store import Store
 from bayplan.sim.sweeper import Sweeper
@@ -55,6 +57,9 @@ class Simulation:
         self._start = partial(controller_for, store, settings, nodeless=self.nodeless, validating=validating)
         self.controller = self._start()
         store.listen(self._observe)
+        self.notes: list[str] = []  # on what the stand-ins could not do
+        self._admission = PodAdmission(store, scenario.defaults, settings, self.notes)
+        self._cron_jobs = CronJobs(store, agenda, scenario.cron_jobs, epoch, self.notes)
         Kubelets(store, agenda, epoch)
         self._offsite = offsite = Offsite(store, nodeless=self.nodeless)
         Parents(store, agenda, scenario.defaults)
@@ -79,6 +84,7 @@ class Simulation:
         """To `until`, counted from time 0, or else until nothing more can change."""
         store, agenda = self.store, self.agenda
         last_due = store.now
+        self._cron_jobs.repeat = until is not None
         while True:
             if self._arrive() | agenda.run(store.now):
                 last_due = store.now
@@ -110,13 +116,16 @@ class Simulation:
                 self._carry_out(errand)
         for kind, objects in self.store.objects.items():
             yield from map(self._rebased, objects.values()) if kind in TIMED else objects.values()
+        yield from map(self._rebased, self._cron_jobs.objects())
 
     def _arrive(self) -> bool:
         """Whether anything did."""
         arrivals, before = self._arrivals, len(self._arrivals)
         while arrivals and arrivals[-1].at <= self.elapsed:
             arrival = arrivals.pop()
-            self.store.create(arrival.kind, arrival.body)
+            body = arrival.body
+            if not arrival.new or self._admission.accepts(body):
+                self.store.create(arrival.kind, body)
         return len(arrivals) < before
 
     def _next_due(self) -> Millis | None:

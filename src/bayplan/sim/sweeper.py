@@ -1,15 +1,18 @@
 """Clears finished Jobs away, so that a long simulation's memory follows what is live and not all that ever ran."""
 
 from bayplan.formats import kinds
-from bayplan.formats.bodies import holds, key_of
+from bayplan.formats.bodies import found_at, holds, key_of
 from bayplan.formats.meta import Json, Kind
+from bayplan.model.pod_admission import POD_OBJECTS
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import named_owners
 from bayplan.sim.store import Store
 
+_COUNTED = ("spec", "hard", POD_OBJECTS)
+
 
 class Sweeper:
-    """Takes only what no later decision reads: a Job that nothing owns, with its finished Workload and pods."""
+    """Takes only what no later decision reads: a Job that no job owns, with its finished Workload and pods."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -24,13 +27,19 @@ class Sweeper:
             workload, job = self._finished.popitem()
             pods = {key: pod for key in self._pods.pop(job, ()) if (pod := objects[kinds.POD].get(key))}
             body = objects[kinds.JOB].get(job)
-            if not body or workload not in objects[kinds.WORKLOAD] or body["metadata"].get("ownerReferences"):
+            if not body or workload not in objects[kinds.WORKLOAD] or any(named_owners(body)):
+                continue
+            if objects[kinds.RESOURCE_QUOTA] and self._counts_pod_objects(body["metadata"]["namespace"]):
                 continue
             if (holds(body, "Complete") or holds(body, "Failed")) and not any(map(_still_matters, pods.values())):
                 self._store.delete(kinds.JOB, job)
                 self._store.delete(kinds.WORKLOAD, workload)
                 for key in pods:
                     self._store.delete(kinds.POD, key)
+
+    def _counts_pod_objects(self, namespace: str) -> bool:
+        quotas = self._store.objects[kinds.RESOURCE_QUOTA].values()
+        return any(each["metadata"]["namespace"] == namespace and found_at(each, _COUNTED) for each in quotas)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if not new:

@@ -19,6 +19,8 @@ from bayplan.formats.kueue.conversion import convert
 from bayplan.formats.limits import DEEPEST, MIB, TOO_DEEP
 from bayplan.formats.meta import Json, Wire, decode
 from bayplan.formats.nesting import deeper_than
+from bayplan.formats.routing.mutation import mutate
+from bayplan.formats.routing.review import Review
 from bayplan.formats.yunikorn.config import User
 from bayplan.formats.yunikorn.hooks import TEMPLATES
 from bayplan.kube.callers import Allowance, Refused
@@ -29,9 +31,7 @@ from bayplan.kube.listener import listener
 from bayplan.model.settings import Settings
 from bayplan.webhooks import yunikorn
 from bayplan.webhooks.keeper import Keeper
-from bayplan.webhooks.lookups import Lookups
-from bayplan.webhooks.mutation import mutate
-from bayplan.webhooks.review import Review
+from bayplan.webhooks.lookups import ClusterLookups
 from bayplan.webhooks.validation import validate
 
 LARGEST_REQUEST = 32 * MIB  # a review holds two objects of up to 3 MiB, and a conversion may hold a list
@@ -41,9 +41,7 @@ ALLOWANCE = Allowance(LARGEST_REQUEST, 128 * MIB, in_flight=1024, connections=20
 
 _HANDLERS = {MUTATE: mutate, VALIDATE: validate, AS_YUNIKORN: yunikorn.admit}
 _ANSWER_SECONDS = 9.0
-_KINDS = {
-    (kind.group, kind.name): kind for kind in (*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, kinds.CONFIG_MAP)
-}
+_KINDS = kinds.Index((*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, kinds.CONFIG_MAP))
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -52,6 +50,7 @@ _log = logging.getLogger(__name__)
 class _KindName(Wire, frozen=True):
     kind: str
     group: str = ""
+    version: str = ""
 
 
 class _Caller(Wire, frozen=True):
@@ -90,7 +89,7 @@ async def serve_webhooks(connect: Connector, settings: Settings, announce: Calla
     certificates = settings.certificates
     identity = Identity(only_tls13=certificates.only_tls13)
     async with connect() as client, asyncio.TaskGroup() as tasks:
-        lookups = Lookups(client, settings)
+        lookups = ClusterLookups(client, settings)
         tasks.create_task(lookups.run())
         if certificates.folder:
             identity.follow(Path(certificates.folder))
@@ -106,7 +105,7 @@ async def serve_webhooks(connect: Connector, settings: Settings, announce: Calla
             await asyncio.Future()
 
 
-async def answer(lookups: Lookups, request: web.BaseRequest) -> web.Response:
+async def answer(lookups: ClusterLookups, request: web.BaseRequest) -> web.Response:
     """Anyone may call, so nothing here writes to the cluster or reaches the scheduler."""
     if request.method != "POST":
         raise Refused(HTTPStatus.METHOD_NOT_ALLOWED, "the webhooks take only POST")
@@ -136,12 +135,12 @@ async def _read(request: web.BaseRequest, into: type[T]) -> T:
 
 
 async def _admit(
-    handle: Callable[[Review, Lookups], Awaitable[None]], lookups: Lookups, request: web.BaseRequest
+    handle: Callable[[Review, ClusterLookups], Awaitable[None]], lookups: ClusterLookups, request: web.BaseRequest
 ) -> web.Response:
     envelope = await _read(request, _Envelope[_Admission])
     asked = envelope.request
     response: Json = {"uid": asked.uid, "allowed": True}
-    if not (kind := _KINDS.get((asked.kind.group, asked.kind.kind))):
+    if not (kind := _KINDS.get(f"{asked.kind.group}/{asked.kind.version}", asked.kind.kind)):
         return envelope.answer(response)
     try:
         review = Review(

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from bayplan.formats import kinds
 from bayplan.formats.bodies import found_at
 from bayplan.formats.errors import FieldError
-from bayplan.formats.meta import Json
+from bayplan.formats.routing.lookups import Lookups
+from bayplan.formats.routing.review import Review, put
+from bayplan.formats.routing.yunikorn import matches_any, route_pod, takes
 from bayplan.formats.yunikorn import keys
 from bayplan.formats.yunikorn.config import User
-from bayplan.formats.yunikorn.config_maps import NAMES, Admission, Patterns, read_config_map, service_of
-from bayplan.formats.yunikorn.go import boolean
+from bayplan.formats.yunikorn.config_maps import NAMES, Admission, read_config_map, service_of
 from bayplan.formats.yunikorn.hooks import TEMPLATES
-from bayplan.formats.yunikorn.pods import generated_app_id, names_application, read_user, spell_user
+from bayplan.formats.yunikorn.pods import read_user, spell_user
 from bayplan.model.settings import YUNIKORN
-from bayplan.webhooks.lookups import Lookups
-from bayplan.webhooks.review import Review, put
 
 _NOTE = ("metadata", "annotations", keys.USER_INFO)
 
@@ -36,26 +35,15 @@ async def admit(review: Review, lookups: Lookups) -> None:
         if before and not given:  # as after `kubectl replace`
             put(review.body, place, before)
         return
-    notes = await lookups.namespace_annotations(review.namespace)
-    routed = _chosen(notes, keys.ENABLE, review.namespace, rules.process, rules.bypass)
+    routed = await takes(review.namespace, lookups)
     spec = found_at(review.body, (*TEMPLATES[review.kind], "spec")) or {}
     if not routed and spec.get("schedulerName") != YUNIKORN:
         return
     # A Deployment takes a ReplicaSet whose template differs from its own for another revision.
     if not (given or rules.bypass_auth or (review.kind.name == "ReplicaSet" and review.meta.controller)):
         put(review.body, place, spell_user(review.user))
-    if review.kind == kinds.POD and routed and _needs_scheduling(review, spec):
-        spec["schedulerName"] = YUNIKORN
-        labelled = _chosen(notes, keys.GENERATE_APP_ID, review.namespace, rules.label, rules.no_label)
-        if labelled and not names_application(review.meta):
-            for key in (keys.APP_ID, keys.OLD_APP_ID):
-                put(review.body, ("metadata", "labels", key), generated_app_id(review.namespace, rules.unique_ids))
-
-
-def _needs_scheduling(review: Review, spec: Json) -> bool:
-    """A DaemonSet's pod is left to its own scheduler, which can evict for it by priority."""
-    owner = review.meta.controller
-    return not spec.get("nodeName") and not (owner and owner.kind == "DaemonSet")
+    if review.kind == kinds.POD and routed:
+        await route_pod(review, lookups)
 
 
 def _check_claim(review: Review, rules: Admission, place: Sequence[str], given: object, *, is_pod: bool) -> None:
@@ -82,21 +70,10 @@ def _check_fixed(review: Review) -> None:
 def _may_claim(caller: User, claimed: User, rules: Admission) -> bool:
     return (
         (claimed.name == caller.name and set(claimed.groups) <= {caller.name, *caller.groups})
-        or (rules.trust_controllers and _matches(rules.system_users, caller.name))
-        or _matches(rules.external_users, caller.name)
-        or any(_matches(rules.external_groups, group) for group in caller.groups)
+        or (rules.trust_controllers and matches_any(rules.system_users, caller.name))
+        or matches_any(rules.external_users, caller.name)
+        or any(matches_any(rules.external_groups, group) for group in caller.groups)
     )
-
-
-def _matches(patterns: Patterns, text: str) -> bool:
-    return any(pattern.search(text) for pattern in patterns)
-
-
-def _chosen(notes: dict[str, str], key: str, namespace: str, wanted: Patterns, unwanted: Patterns) -> bool:
-    """The namespace's own annotation outranks the filters."""
-    if (said := boolean(notes.get(key, ""))) is not None:
-        return said
-    return (not wanted or _matches(wanted, namespace)) and not _matches(unwanted, namespace)
 
 
 async def _check_queues(review: Review, lookups: Lookups) -> None:

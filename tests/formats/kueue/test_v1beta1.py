@@ -74,7 +74,7 @@ def test_converted(kind, old, new):
     "body",
     [
         manifest("ClusterQueue", cohortName="a"),
-        manifest("AdmissionCheck", V1BETA1),
+        manifest("MultiKueueConfig", V1BETA1),
         manifest("Workload", "other.io/v1"),
     ],
 )

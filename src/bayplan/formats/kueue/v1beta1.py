@@ -19,6 +19,8 @@ _DIFFERENCES: dict[str, tuple[tuple[str | None, str], ...]] = {
     "Cohort": (),
     "WorkloadPriorityClass": (),
     "LocalQueue": (),
+    "Topology": (),
+    "AdmissionCheck": (),
     "MultiKueueCluster": (("spec.kubeConfig", "spec.clusterSource"), ("spec.clusterProfileRef", "spec.clusterSource")),
     "ClusterQueue": (
         ("spec.cohort", "spec.cohortName"),

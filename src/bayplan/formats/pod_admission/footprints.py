@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bayplan.formats.pods import PodSpec, Resources, WirePodTerm
+from bayplan.formats.pods import PodSpec, WirePodTerm
 from bayplan.formats.requests import Thousandths, containers_of, pod_total, thousandths, whole
 from bayplan.model.pod_admission import POD_OBJECTS, Footprint
 from bayplan.model.quantity import CPU, MEMORY, PODS, Amounts, amounts, exact
@@ -17,14 +17,14 @@ def footprint_of(spec: PodSpec, requests: Amounts) -> Footprint:
     """`requests` are the whole pod's. Raises FieldError."""
     used = {f"requests.{resource}": amount for resource, amount in requests}
     used |= {f"limits.{resource}": amount for resource, amount in whole(_limits(spec)) if resource in LIMITED}
-    own = spec.resources if spec.resources and (spec.resources.requests or spec.resources.limits) else None
+    own = spec.resources and (spec.resources.requests or spec.resources.limits)
     unset = {
         f"{part}.{resource}": container.name
         for container, _, _ in containers_of(spec)
         for part, resource in _MANDATORY
         if not own and resource not in getattr(container.resources, part)
     }
-    return Footprint(amounts(used | {PODS: 1, POD_OBJECTS: 1}), tuple(_scopes(spec, own)), tuple(unset.items()))
+    return Footprint(amounts(used | {PODS: 1, POD_OBJECTS: 1}), tuple(_scopes(spec)), tuple(unset.items()))
 
 
 def _limits(spec: PodSpec) -> Thousandths:
@@ -33,8 +33,8 @@ def _limits(spec: PodSpec) -> Thousandths:
     return {name: limit and limit + overhead.get(name, 0) for name, limit in pod_total(spec, "limits").items()}
 
 
-def _scopes(spec: PodSpec, own: Resources | None) -> Iterator[tuple[str, str]]:
-    holders = [own] if own else [container.resources for container, _, _ in containers_of(spec)]
+def _scopes(spec: PodSpec) -> Iterator[tuple[str, str]]:
+    holders = [spec.resources] if spec.resources else [container.resources for container, _, _ in containers_of(spec)]
     asks = any(exact(getattr(each, part).get(resource, 0)) for each in holders for part, resource in _MANDATORY)
     yield "NotBestEffort" if asks else "BestEffort", ""
     yield "NotTerminating" if spec.active_deadline_seconds is None else "Terminating", ""

@@ -14,26 +14,44 @@ _STANDARD = (CPU, MEMORY, "ephemeral-storage")
 _QUALIFIED = re.compile(rf"(?:(?:{SUBDOMAIN})/)?[A-Za-z0-9](?:[-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII)
 
 
-def check_resources(spec: PodSpec, *, need_limits: bool = True) -> None:
-    """Raises FieldError. `need_limits`: a request for a device or for huge pages must come with its limit."""
+def check_resources(spec: PodSpec) -> None:
+    """All but the rule of `check_limits_set`, which a LimitRange or a webhook can still meet. Raises FieldError."""
     for container, _, path in containers_of(spec):
-        _check(container.resources, f"{path}.resources", need_limits)
+        _check(container.resources, f"{path}.resources")
     if spec.resources:
-        _check_pod_level(spec, spec.resources, need_limits)
+        _check_pod_level(spec, spec.resources)
 
 
-def _check(given: Resources, path: str, need_limits: bool) -> None:
+def check_as_written(given: PodSpec, made: PodSpec) -> None:
+    """Raises FieldError for a fault that the defaults in `made` neither caused nor mended."""
+    try:
+        check_resources(made)
+    except FieldError:
+        check_resources(given)
+
+
+def check_limits_set(spec: PodSpec) -> None:
+    """A request for a device or for huge pages must come with its limit. Raises FieldError."""
+    for container, _, path in containers_of(spec):
+        for resource in container.resources.requests:
+            if resource not in container.resources.limits and _is_fixed(resource):
+                raise FieldError(f"{path}.resources.limits[{resource}]", "is required, and must equal the request")
+
+
+def _is_fixed(resource: str) -> bool:
+    """Whether it cannot be overcommitted."""
+    return is_extended(resource) or resource.startswith("hugepages-")
+
+
+def _check(given: Resources, path: str) -> None:
     requests, limits = thousandths(given.requests, f"{path}.requests"), thousandths(given.limits, f"{path}.limits")
     for part, values in (("limits", limits), ("requests", requests)):
         for resource, value in values.items():
             if resource not in _STANDARD and (problem := _problem(resource, value)):
                 raise FieldError(f"{path}.{part}[{resource}]", problem)
     for resource, request in requests.items():
-        fixed = resource not in _STANDARD and (is_extended(resource) or resource.startswith("hugepages-"))
-        if resource not in limits:
-            if fixed and need_limits:
-                raise FieldError(f"{path}.limits[{resource}]", "is required, and must equal the request")
-        elif request > limits[resource] or (fixed and request != limits[resource]):
+        fixed, limit = _is_fixed(resource), limits.get(resource, request)
+        if request > limit or (fixed and request != limit):
             problem = f"must {'equal' if fixed else 'not be above'} the limit of {given.limits[resource]}"
             raise FieldError(f"{path}.requests[{resource}]", f"{problem}, but is {given.requests[resource]}")
     names = requests.keys() | limits.keys()
@@ -59,11 +77,11 @@ def _problem(resource: str, thousandths: int) -> str | None:
     return f"must be {', '.join(_STANDARD)}, hugepages-SIZE or a name with a domain{hint}"
 
 
-def _check_pod_level(spec: PodSpec, own: Resources, need_limits: bool) -> None:
+def _check_pod_level(spec: PodSpec, own: Resources) -> None:
     for part in ("requests", "limits"):
         if name := next((name for name in getattr(own, part) if not settable_on_pod(name)), None):
             raise FieldError(f"spec.resources.{part}[{name}]", "can be set only on a container")
-    _check(own, "spec.resources", need_limits)
+    _check(own, "spec.resources")
     for part in ("requests", "limits"):
         each = [(role, thousandths(getattr(one.resources, part), "")) for one, role, _ in containers_of(spec)]
         total = peak(each)

@@ -13,12 +13,12 @@ from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.jobs.pod_group import group_name
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
+from bayplan.formats.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue, prebuilt_name
+from bayplan.formats.routing.marks import check_marks, pod_specs
+from bayplan.formats.routing.review import Review, put
 from bayplan.formats.yunikorn.keys import USER_INFO
 from bayplan.formats.yunikorn.pods import spell_user, user_of
 from bayplan.model.settings import DEFAULT_SCHEDULER
-from bayplan.webhooks.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue, prebuilt_name
-from bayplan.webhooks.review import Review, put
-from bayplan.webhooks.validation import check_marks, pod_specs
 
 # A `managedBy` that names the kind's own controller means the same as none.
 _OWN_CONTROLLERS = (
@@ -91,10 +91,17 @@ async def _pod(review: Review, lookups: Lookups) -> None:
             review.body = pod_marks.mark_pod(review.body, None if labels.QUEUE in meta.labels else parent)
             if USER_INFO in meta.annotations or USER_INFO in ancestor.metadata.annotations:  # a template can say anyone
                 put(review.body, ("metadata", "annotations", USER_INFO), spell_user(user_of(ancestor.metadata)))
-        elif not ancestor and not _queue_pod(review, lookups):
+        elif not ancestor and not _queue_pod(review, lookups) and not _comes_back(review):
             return
     if not spec.get("nodeName"):
         _route(review.body.setdefault("spec", {}), review, lookups)
+
+
+def _comes_back(review: Review) -> bool:
+    """A placeholder that is made again when it is evicted. kube-scheduler would put it straight back in that room."""
+    priority = found_at(review.body, ("spec", "priority"))
+    by_default = found_at(review.body, ("spec", "schedulerName")) in (None, "", DEFAULT_SCHEDULER)
+    return by_default and isinstance(priority, int) and priority < 0 and bool(review.meta.controller)
 
 
 def _queue_pod(review: Review, lookups: Lookups) -> bool:

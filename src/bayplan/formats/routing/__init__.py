@@ -1,0 +1,1 @@
+"""How new work is sent to a queue and to this scheduler. The webhooks and the simulator both run this."""
