@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from bayplan.model.node import Toleration
 from bayplan.model.quantity import Amounts
-from bayplan.model.refusals import Refusal
+from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Selector, matches
 
 POD_OBJECTS = "count/pods"
@@ -36,6 +36,11 @@ class Footprint(Struct, frozen=True, gc=False, cache_hash=True):
     scopes: tuple[tuple[str, str], ...] = ()  # those that it is in, as labels; only PriorityClass has a value
     unset: tuple[tuple[str, str], ...] = ()  # requests and limits that a quota can demand, and a container without
     refusal: Refusal | None = None  # of a template: why the API server would refuse its pods whatever the quotas
+
+    def loosely_written(self) -> "Footprint":
+        """For a Workload with no job, whose templates may give only the requests of its real pods."""
+        invalid = self.refusal and self.refusal.code is Code.INVALID
+        return Footprint(self.amounts, self.scopes, self.unset) if invalid else self
 
     def finished(self) -> "Footprint":
         return Footprint(((POD_OBJECTS, 1),), self.scopes)
