@@ -100,6 +100,7 @@ def test_quota_alone_decides_where_there_are_no_nodes(case):
     ],
 )
 def test_a_flawed_group_has_no_workload_and_its_pods_say_why(objects, said):
+    objects = [each | {"status": {"phase": "Pending"}} for each in objects]  # stored, with no webhook to refuse them
     scene = Scene([*CLUSTER, *objects]).at(5)
     assert said in scene.reason("a")
     assert not scene.all(kinds.WORKLOAD)
