@@ -22,22 +22,31 @@ from bayplan.lifecycle.pods import TrackedPod
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
 from bayplan.sim.agenda import Agenda
+from bayplan.sim.cron import job_of
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.operators import Operators
 from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.parents import Parents, parent_of
+from bayplan.sim.pod_admission import PodAdmission
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store
 
 
-def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controller]:
+def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tuple[Store, Controller]:
     """Every object as it was given, with no decision made."""
     store = Store(scenario.epoch, scenario.serial)
     agenda = Agenda()
-    given = [(arrival.kind, arrival.body) for arrival in scenario.arrivals]
-    for kind, body in sorted(given, key=lambda pair: pair[0] in JOB_KINDS):
-        store.create(kind, body)
+    admission = PodAdmission(store, scenario.defaults, scenario.adapted(settings), notes)
+    given = []
+    for arrival in sorted(scenario.arrivals, key=lambda arrival: (arrival.kind in JOB_KINDS, arrival.new)):
+        body = arrival.body
+        if not arrival.new or admission.accepts(body):
+            given.append((arrival.kind, store.create(arrival.kind, body)))
+    given.sort(key=lambda pair: pair[0] in JOB_KINDS)
+    for cron in scenario.cron_jobs:  # one Job of each, as if it were due now
+        if not (cron.suspended or cron.stored):
+            given.append((kinds.JOB, store.create(kinds.JOB, job_of(cron, store.now, store))))
     # What waits only through its pods needs them made, if it has not been submitted yet.
     making = Store(store.now, store.next_serial() + 2**40)
     JobController(making, agenda, scenario.defaults, store.now, lambda _: False)
@@ -53,7 +62,7 @@ def _untouched(scenario: Scenario, settings: Settings) -> tuple[Store, Controlle
     agenda.run(store.now)
     for key, pod in making.objects[kinds.POD].items():
         if key not in store.objects[kinds.POD]:
-            store.create(kinds.POD, pod)
+            store.submit_pod(pod)
     controller = controller_for(store, scenario.adapted(settings), nodeless=not scenario.has_nodes)
     controller.load()
     return store, controller
@@ -66,18 +75,23 @@ class Explainer:
         self, scenario: Scenario, settings: Settings, *, at: Millis | None = None, dated: bool = False
     ) -> None:
         if at is None:
-            store, controller = _untouched(scenario, settings)
+            notes: list[str] = []
+            store, controller = _untouched(scenario, settings, notes)
         else:
             simulation = Simulation(scenario, settings)
             simulation.run(at)
-            store, controller = simulation.store, simulation.controller
+            store, controller, notes = simulation.store, simulation.controller, simulation.notes
         self._later = [arrival for arrival in scenario.arrivals if at is not None and arrival.at > at]
         self.nodes = len(store.objects[kinds.NODE])
-        self.warnings = controller.context.warnings
+        self._notes = notes
         self._store = store
         self._controller = controller
         self._engine = controller.engine
         self._dated = dated
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self._notes, *self._controller.context.warnings]
 
     def everything(self) -> list[Explanation]:
         return self._explain(list(waiting_in(self._controller)))
