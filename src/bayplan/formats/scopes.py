@@ -10,9 +10,8 @@ from bayplan.model.settings import Settings
 def scopes(settings: Settings) -> dict[Kind, str]:
     """The kinds that scheduling reads under these settings, each with its namespace; empty for all of them."""
     found = dict.fromkeys(READERS, "")
-    if autoscalers.STATUS in found:
-        found[autoscalers.STATUS] = autoscalers.STATUS_NAMESPACE
-    found.pop(autoscalers.ANSWER, None)  # a watch of Events is dear, so it starts only once a flavor may grow
+    found[autoscalers.STATUS] = autoscalers.STATUS_NAMESPACE
+    del found[autoscalers.ANSWER]  # a watch of Events is dear, so it starts only once a flavor may grow
     if settings.as_yunikorn:
         found[kinds.CONFIG_MAP] = settings.yunikorn_namespace
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bayplan.engine.growth import growable
 from bayplan.engine.world import Layout
 from bayplan.formats.conditions import moment
 from bayplan.formats.jobs.base import Steering
@@ -11,7 +12,8 @@ from bayplan.formats.kueue.workload_status import CHECK, Eviction
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.nodes import WireToleration
 from bayplan.model.clock import SECOND
-from bayplan.model.workload import Admission
+from bayplan.model.queues import Flavor
+from bayplan.model.workload import Admission, Grant
 
 
 def flavors_of(admission: Admission) -> set[str]:
@@ -27,10 +29,13 @@ def required_checks(layout: Layout, admission: Admission) -> list[str]:
 
 def quota_first(layout: Layout, admission: Admission) -> bool:
     """Whether its nodes may not exist yet."""
-    return any(
-        (admission.queue, name) in layout.deferred or (name in layout.flavors and layout.flavors[name].growth)
-        for name in flavors_of(admission)
-    )
+    if layout.deferred and any((admission.queue, name) in layout.deferred for name in flavors_of(admission)):
+        return True
+    return any(growable(flavors_in(layout, grant)) for grant in admission.grants)
+
+
+def flavors_in(layout: Layout, grant: Grant) -> list[Flavor]:
+    return [layout.flavors[name] for name in dict.fromkeys(grant.flavors.values()) if name in layout.flavors]
 
 
 def _in_state(stored: StoredWorkload, state: str) -> list[CheckState]:

@@ -93,11 +93,8 @@ class Queues:
         for name in _flavors_of(queue):
             checks = [check for check, only in queue.checks.items() if not only or name in only] if queue else []
             controllers = {self._checks[check].controller for check in checks if check in self._checks}
-            if (name not in self.growths and self._annotated(name)) or controllers & {PROVISIONING, MULTIKUEUE}:
+            if controllers & {PROVISIONING, MULTIKUEUE}:
                 yield name
-
-    def _annotated(self, name: str) -> bool:
-        return bool(name in self.flavors and (flavor := self.flavors[name].value) and flavor.autoscaled)
 
     def queue_health(self, name: str) -> Health:
         if fault := self._faults.get(name):

@@ -15,7 +15,7 @@ from bayplan.lifecycle.autoscaling.kept_nodes import KeptNodes
 from bayplan.lifecycle.autoscaling.placeholders import Demand, Placeholders
 from bayplan.lifecycle.autoscaling.pools import Pools
 from bayplan.lifecycle.autoscaling.waits import Wait
-from bayplan.lifecycle.checks import flavors_of
+from bayplan.lifecycle.checks import flavors_in, flavors_of
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.outbox import Subject
@@ -182,9 +182,8 @@ class Autoscaling(Subject):
     def _flavors(self, run: Run, pod_set: int) -> list[Flavor]:
         """A pod set's, if they may grow. Where an admission check finds the nodes, they are left to it."""
         layout, admission = self._context.engine.world.layout, run.admission
-        names = dict.fromkeys(admission.grants[pod_set].flavors.values())
-        flavors = [layout.flavors[name] for name in names if name in layout.flavors]
-        checked = any((admission.queue, name) in layout.deferred for name in names)
+        flavors = flavors_in(layout, admission.grants[pod_set])
+        checked = any((admission.queue, flavor.name) in layout.deferred for flavor in flavors)
         return flavors if growable(flavors) and not checked else []
 
     def _due_gangs(self, kept: set[str]) -> list[TaskGang]:
