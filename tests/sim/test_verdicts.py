@@ -7,7 +7,7 @@ from bayplan.model.settings import Settings
 from bayplan.placement import patterns
 from bayplan.placement.devices import fit
 from bayplan.quota import choices
-from tests.support import claims
+from tests.support import claims, serving
 from tests.support.scenes import GPU, HOST, Scene, explained, flavor, job, node, pod, priorities, queue, together
 
 TEAM = [flavor(), *queue()]
@@ -188,6 +188,13 @@ ADVICE = {
     "a pod larger than a NUMA node": ([*numa("a", 10, 10), pod("it", 0, cpus=12)], "add a node", "free"),
     "its own affinity": ([*RACKS, job("it", 8, 3, affinity=together("it", "rack"))], "a wider level", "free"),
     "exclusive racks": ([*RACKS, exclusive(job_set("it", *[(1, 2, 1)] * 3))], "add a rack", "add nodes"),
+    "a taint on every node of its racks": (
+        [claims.topology("rack"), claims.racked_flavor(), *queue(), node("a", taints=taint("x"), rack="r", pool="a"),
+         claims.close(job("it", 1, 2), required_topology="rack")], "tolerate x", "wider",
+    ),
+    "a resource that no node has": (
+        [*TEAM, node("a", 0), node("b", 0, taints=taint("x")), job("it")], f"that has {GPU}", "tolerate",
+    ),
     "a wide Job": ([*TEAM, node("a"), job("it", 1, 20)], 'job-min-parallelism: "8"', "replicated"),
     "a wide JobSet": (
         [*TEAM, node("a"), job_set("it", (1, 20, 1), (2, 1, 1))], "parallelism times replicas to 6", "job-min",
@@ -203,6 +210,21 @@ def test_advice_names_what_would_help(objects, said, unsaid):
     advice = remedies(explained(Scene(objects).at(5).dump())["it"])
     assert said in advice
     assert unsaid not in advice
+
+
+WIDE = {
+    "annotate it with kueue.x-k8s.io/job-min-parallelism": [job("it", 4, 3)],
+    "set its replicas to 2": [serving.stateful_set("it", 3)],
+    "without kueue.x-k8s.io/pod-group-name": [serving.member(name, 3) for name in "abc"],
+}
+
+
+@pytest.mark.parametrize(("said", "objects"), WIDE.items(), ids=WIDE)
+def test_a_wide_gang_is_told_in_its_workload_how_to_run(said, objects):
+    dump = Scene([*TEAM, node("a"), *objects]).at(5).dump()
+    (workload,) = (body for body in dump if body["kind"] == "Workload")
+    assert any(said in condition["message"] for condition in workload["status"]["conditions"])
+    assert all(said in remedies(item) for item in explained(dump).values())
 
 
 def test_a_wide_job_that_takes_the_advice_runs_to_its_end():

@@ -27,7 +27,7 @@ from bayplan.engine.trial import Trial
 from bayplan.model.dra import Cause
 from bayplan.model.node import Toleration
 from bayplan.model.pod import Pod, Shape
-from bayplan.model.racks import Closeness
+from bayplan.model.racks import Closeness, Rule
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.choices import Choice
@@ -53,6 +53,9 @@ def why_no_nodes(room: Room, workload: Workload, wants: Sequence[Want], choice: 
     several = sum(bool(want.pods) for want in wants) > 1 and unrelated(wants) == list(wants)
     doubts = [replace(doubt, preemptible=True)] if several and not hopeless and not ruled_out(room, wants) else []
     apart = [replace(refusal, preemptible=not hopeless) for refusal in _runs(room, wants) or _racks(room, wants)]
+    labelled = not any(each.cause == Rule.UNLABELLED for each in apart)
+    if hopeless and labelled and (shut_out := _shut_out(room, workload, scattered(wants), choice)):
+        return shut_out
     ruled = any(want.pod.closeness or want.pod.exclusive for want in wants)
     if ruled and plan(room, scattered(wants)):
         return (apart or [replace(doubt, preemptible=not hopeless)]) + doubts
@@ -60,6 +63,16 @@ def why_no_nodes(room: Room, workload: Workload, wants: Sequence[Want], choice: 
     if hopeless and found and found[0].code is Code.GANG:
         found[0] = _with_fewer(room, workload, wants, found[0])
     return apart + found + doubts
+
+
+def _shut_out(empty: Room, workload: Workload, wants: Sequence[Want], choice: Choice) -> list[Refusal]:
+    """Where no node would take even one pod of a set, its racks and the gang's size are beside the point."""
+    for index in hardest_first(wants):
+        if not empty.best(pod := wants[index].pod):
+            found = [replace(with_init_named(empty, pod, each), preemptible=False) for each in empty.refusals(pod)]
+            which = Refusal(Code.GANG, workload.pod_sets[index].name, wants[index].pods, moot=True)
+            return checked(empty, wants, index, choice.flavors(index), found) + [which] * (len(wants) > 1)
+    return []
 
 
 def _own_affinity(room: Room, wants: Sequence[Want]) -> list[Refusal]:

@@ -104,6 +104,8 @@ def _core(r: Refusal) -> str:
             return f"{nodes(r.count, 'does', 'do')} not match {r.subject}"
         case Code.RESOURCES:
             return f"needs {needs} on one node; the most free is {has}, on {r.where}"
+        case Code.NODE_SIZE if r.available <= 0:
+            return f"needs {needs} on one node; {nodes(r.count, 'has', 'have')} no {r.subject}"
         case Code.NODE_SIZE:
             return f"needs {needs} on one node; {nodes(r.count, 'is', 'are')} too small, with {has} at most ({r.where})"
         case Code.HOST_PORT:
@@ -200,6 +202,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return "uncordon a node"
         case Code.RESOURCES if r.preemptible and not r.after:
             return f"free another {more} on {r.where}"
+        case Code.NODE_SIZE if r.available <= 0:
+            return f"add a node that has {r.subject}, or do not ask for it"
         case Code.NODE_SIZE:
             return f"add a node with {amount_of(r.subject, r.needed)}, or ask for less per pod"
         case Code.HOST_PORT if not r.preemptible:

@@ -33,7 +33,7 @@ _PASSING = (
     Code.PREEMPTING,
     Code.NOT_ADMITTED,
 )
-_MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA)
+_MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA, Code.GANG)
 _ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
 _NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING)  # in their subject
 _UNNAMED = "work in another namespace"
@@ -98,7 +98,7 @@ def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
     """Without those that only tell of flavors and nodes that it was never meant for, unless they are all there is."""
     fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)
     fitting = [reason for reason in fitting if reason.remedy or reason.code not in _MOOT_WITHOUT_REMEDY] or fitting
-    return [reason for reason in fitting if reason.code not in _ELSEWHERE] or fitting
+    return [reason for reason in fitting if reason.code not in _ELSEWHERE or (never and reason.remedy)] or fitting
 
 
 def lasts(refusal: Refusal) -> bool:
