@@ -54,6 +54,13 @@ def test_nobody_is_evicted_in_vain_for_an_exclusive_domain():
     assert (scene.starts, scene.evictions) == ({"low": [0]}, [])
 
 
+def test_an_urgent_job_clears_a_domain_of_the_exclusive_job_in_it():
+    urgent = {"kueue.x-k8s.io/priority-class": "p9"}
+    slices = job_set("slices", stage("w", 1, 2), level="pool", labels=urgent, submit_at="5s")
+    scene = Scene([*TEAM, *pools("a1", "a2"), job_set("low", stage("l", 1, 1), level="pool"), job("other"), slices])
+    assert (len(used(scene.at(60), "w")), scene.evictions) == (2, ["low"])
+
+
 def test_a_hold_keeps_an_exclusive_domain_from_a_job_that_would_outstay_it():
     wide = job_set("wide", stage("w", 8, 1, replicas=2), level="pool", submit_at="1s")
     late = job_set("late", stage("l", 1, 1), level="pool", submit_at="20s")
