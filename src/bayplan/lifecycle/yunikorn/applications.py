@@ -7,7 +7,7 @@ from bayplan.formats.meta import Meta
 from bayplan.formats.pod_facts import PodFacts
 from bayplan.formats.yunikorn.config_maps import NAMES, ConfigMap
 from bayplan.formats.yunikorn.namespaces import Namespace, namespace_of
-from bayplan.formats.yunikorn.pods import Ask, ask_of, names_application
+from bayplan.formats.yunikorn.pods import Ask, ask_of
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Subject
 from bayplan.lifecycle.pods import Crew, TrackedPod
@@ -122,11 +122,7 @@ class Applications(Subject):
         return application.gang if application.gang and task.crewed and (task.seat or not task.placed) else True
 
     def _concern(self, facts: PodFacts) -> bool:
-        if not self._active or facts.scheduler == YUNIKORN:
-            return self._active
-        # Offline no webhook has routed it.
-        unrouted = self._context.snapshot and self.maps and facts.scheduler == "default-scheduler"
-        return bool(unrouted) and names_application(facts.metadata)
+        return self._active and facts.scheduler == YUNIKORN
 
     def _ask(self, facts: PodFacts) -> Ask:
         service = self.hierarchy.service
