@@ -1,14 +1,19 @@
 """`never` only with a proof, and advice that would help."""
 
+import random
+
 import pytest
 
+from bayplan.engine.waits import ahead
 from bayplan.formats import kinds
-from bayplan.model.settings import Settings
+from bayplan.lifecycle.explaining import reasons_of
+from bayplan.model.settings import PodsReady, Settings
 from bayplan.placement import patterns
 from bayplan.placement.devices import fit
 from bayplan.quota import choices
 from tests.support import claims, serving
 from tests.support.scenes import GPU, HOST, Scene, explained, flavor, job, node, pod, priorities, queue, together
+from tests.support.seeds import SEEDS
 
 TEAM = [flavor(), *queue()]
 
@@ -90,6 +95,32 @@ def test_flavors_are_narrowed_by_the_room_that_is_free_and_by_what_may_be_evicte
     cluster = [*pools(*[4] * 7, 8, preemption={"withinClusterQueue": "LowerPriority"}), *priorities(5)]
     scene = Scene([*cluster, job("old", 8), job_set("gang", *sets, at=1, priority=5)]).at(60)
     assert (len(scene.live_pods()), scene.evictions) == (5, ["old"])
+
+
+def assignable(sets, room):
+    return not sets or any(
+        assignable(sets[1:], [*room[:n], free - sets[0], *room[n + 1 :]])
+        for n, free in enumerate(room)
+        if free >= sets[0]
+    )
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_job_with_many_sets_fits_just_when_some_choice_of_flavors_works(seed):
+    rng = random.Random(seed)
+    gpus, quota, sets = rng.choices((1, 2, 4, 8), k=6), rng.choice((6, 8)), rng.choices((1, 2, 3, 4, 5), k=6)
+    item = explained([*pools(*gpus, quota=quota), job_set("gang", *((each, 1, 1) for each in sets))])["gang"]
+    assert item.verdict == ("fits" if assignable(sets, [min(each, quota) for each in gpus]) else "never")
+    assert item.verdict == "fits" or item.reasons[0].lasting
+
+
+def test_waiting_for_pods_to_come_or_to_be_ready_is_not_never():
+    objects = [*TEAM, node("a"), job("first", schedulingGates=[{"name": "slow"}]), job("it", at=1)]
+    engine = Scene(objects, pods_ready=PodsReady(block_admission=True)).at(5).simulation.controller.engine
+    (reason,) = reasons_of(ahead(engine, key) for key in engine.lines.groups)
+    assert (reason.code, reason.lasting) == ("WaitingForPodsReady", False)
+    (item,) = explained([*TEAM, node("a"), serving.member("one", 2)]).values()
+    assert (item.verdict, item.reasons[0].code) == ("not now", "GangIncomplete")
 
 
 def exclusive(body):
