@@ -9,6 +9,7 @@ from bayplan.engine.backfill import Backfill
 from bayplan.engine.outlook import Outlook
 from bayplan.engine.room import Room
 from bayplan.formats import kinds
+from bayplan.formats.bodies import key_of
 from tests.support.audit import Audit, assignment
 from tests.support.random_scenes import random_scene
 from tests.support.scenes import GPU, Scene, explained, owner, true
@@ -21,6 +22,7 @@ MIXES = {
     "preempting": EVERYTHING,
     "backfilling": EVERYTHING | {"limits": True},
     "aligned": EVERYTHING | {"numa": True},
+    "giving-way": EVERYTHING | {"giving_way": True},
 }
 each_seed = pytest.mark.parametrize("seed", range(SEEDS))
 each_mix = pytest.mark.parametrize("mix", MIXES)
@@ -45,6 +47,19 @@ def test_nothing_waits_which_fits(seed):
             pod_set = workload["spec"]["podSets"][0]
             for flavor in audit.accounts[workload["spec"]["queueName"]][1]:
                 assert not audit.could_start(workload, flavor, pod_set.get("minCount", pod_set["count"]))
+
+
+@each_seed
+def test_no_job_waits_for_a_placeholder(seed):
+    objects, settings = random_scene(2 * seed, preemption=seed % 2, giving_way=True)
+    scene = Scene(objects, replace(settings, hold_after=None))
+    for moment in MOMENTS:
+        audit = Audit(scene.at(moment))
+        placeholders = {name for name in scene.running() if name.startswith("filler")}
+        for workload in audit.waiting_jobs():
+            pod_set = workload["spec"]["podSets"][0]
+            for flavor in audit.accounts[workload["spec"]["queueName"]][1]:
+                assert not audit.could_start(workload, flavor, pod_set.get("minCount", pod_set["count"]), placeholders)
 
 
 @each_seed
@@ -75,7 +90,7 @@ def test_every_wait_has_a_reason_with_numbers(mix, seed):
     for moment in (425, 1025, 1825):
         items = explained(scene.at(moment).dump(), settings)
         audit = Audit(scene)
-        waiting = {owner(each) for each in (*audit.waiting_jobs(), *audit.waiting_pods())}
+        waiting = {*map(owner, audit.waiting_jobs()), *(pod["metadata"]["name"] for pod in audit.waiting_pods())}
         assert waiting <= items.keys()
         for name in waiting:
             code, _, words = scene.reason(name).partition(": ")
@@ -88,17 +103,48 @@ def test_every_wait_has_a_reason_with_numbers(mix, seed):
 @each_mix
 def test_every_eviction_is_followed_by_its_preemptors_start(mix, seed):
     scene = Scene(*random_scene(seed, **MIXES[mix]))
-    owed = []
+    owed, bound = [], set()
 
     def note(kind, old, new):
+        if kind is kinds.POD and old and new and new["spec"].get("nodeName") and not old["spec"].get("nodeName"):
+            bound.add((owner(new), scene.simulation.elapsed / 1000))
         for mark in ("Preempted", "DisruptionTarget"):
             if old and new and true(new, mark) and not true(old, mark):
                 preemptor = re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1]
                 owed.append((preemptor, scene.simulation.elapsed / 1000))
+                bound.add((owner(new), scene.simulation.elapsed / 1000))  # it may be outranked as soon as it starts
 
     scene.store.listen(note)
     scene.at()
-    assert not [(name, moment) for name, moment in owed if moment not in scene.starts.get(name, ())]
+    assert not set(owed) - bound
+
+
+@each_seed
+def test_when_nodes_are_lost_no_repair_is_in_vain_and_decisions_stop(seed):
+    objects, settings = random_scene(seed, **MIXES["giving-way"])
+    for each in objects:
+        each["metadata"].get("annotations", {}).pop("bayplan.dev/run-for", None)
+    scene, owed = Scene(objects, settings), set()
+
+    def note(kind, old, new):
+        if kind is kinds.POD and new and new["spec"].get("nodeName") and not (old and old["spec"].get("nodeName")):
+            owed.discard(owner(new))
+        for mark in ("Preempted", "DisruptionTarget"):
+            if old and new and true(new, mark) and not true(old, mark):
+                owed.discard(owner(new))
+                owed.add(re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1])
+
+    scene.store.listen(note)
+    for moment, lost in ((725, "n0"), (1525, "n1")):
+        scene.at(moment).store.delete(kinds.NODE, lost)
+        for each in scene.all(kinds.POD):
+            if each["spec"].get("nodeName") == lost:
+                scene.store.delete(kinds.POD, key_of(each))
+        scene.at(moment + 1)
+        assert not owed
+    Audit(scene.at(2500)).check_admitted_means_running()
+    settled = (scene.nodes(), len(scene.evictions))
+    assert (scene.at(100_000).nodes(), len(scene.evictions)) == settled
 
 
 @each_seed
@@ -160,7 +206,11 @@ def test_with_exact_run_times_each_forecast_is_the_start(features, seed):
 
 
 @each_seed
-@pytest.mark.parametrize("features", [{}, EVERYTHING, {"numa": True}], ids=["plain", "preempting", "aligned"])
+@pytest.mark.parametrize(
+    "features",
+    [{}, EVERYTHING, {"numa": True}, {"giving_way": True}],
+    ids=["plain", "preempting", "aligned", "giving-way"],
+)
 def test_the_short_cuts_of_holding_change_no_decision(features, seed, monkeypatch):
     quick = Scene(*random_scene(seed, limits=True, **features)).at()
     monkeypatch.setattr(Room, "solitary", lambda *_: False)

@@ -10,6 +10,11 @@ from tests.support.scenes import HOST, flavor, groups, job, node, pod, prioritie
 LEVELS = (1, 5, 9)
 
 
+def elastic(body):
+    annotations = body["metadata"].get("annotations", {}) | {"kueue.x-k8s.io/elastic-job": "true"}
+    return body | {"metadata": body["metadata"] | {"annotations": annotations}}
+
+
 def random_scene(
     seed,
     *,
@@ -21,8 +26,13 @@ def random_scene(
     lone=True,
     queues=3,
     all_at_once=False,
+    giving_way=False,
 ):
-    """Objects and settings. `limits`: every job has a time limit, and uses all of it. `rules`: between pods."""
+    """Objects and settings. `limits`: every job has a time limit, and uses all of it. `rules`: between pods.
+
+    `giving_way`: with placeholders, elastic jobs, and jobs whose pods have a priority; on odd seeds with NUMA too.
+    """
+    numa = numa or (giving_way and seed % 2)
     rng = random.Random(seed)
     objects = [*priorities(*LEVELS), flavor("a", pool="a"), flavor("b", pool="b")]
     for index in range(rng.randint(3, 6)):
@@ -60,7 +70,23 @@ def random_scene(
                 job(name, gpus, pods, queue=rng.choice(names), least=least, limit=limits and length, **shared)
             )
     sharing = rng.choice(((), (), tuple(ShareRule), (ShareRule.BELOW_INITIAL,)))
-    return objects, Settings(share_rules=sharing, hold_after=rng.choice((60_000, 600_000)))
+    settings = Settings(share_rules=sharing, hold_after=rng.choice((60_000, 600_000)))
+    return _giving_way(rng, objects) if giving_way else objects, settings
+
+
+def _giving_way(rng, objects):
+    for index, each in enumerate(objects):
+        if each["kind"] != "Job":
+            continue
+        if rng.random() < 0.2:
+            each["spec"]["template"]["spec"]["priorityClassName"] = f"p{rng.choice(LEVELS)}"
+        if "kueue.x-k8s.io/job-min-parallelism" not in each["metadata"]["annotations"] and rng.random() < 0.5:
+            objects[index] = elastic(each)
+    placeholders = [
+        pod(f"filler{index}", rng.choice((1, 2, 4)), priority=rng.choice((-1, -2)), at=rng.choice((0, 0, 400, 900)))
+        for index in range(rng.randint(2, 8))
+    ]
+    return [*objects, *priorities(-1, -2), *placeholders]
 
 
 def _queue(rng, name, preemption, strict):

@@ -245,7 +245,8 @@ class Engine:
             room.add(new)
         self.world.version += 1
         self.lines.wake(Lack.PEERS)
-        self.shake(node)
+        if not (old and old.node == node and old.pod == pod and room.plain(pod)):  # or it only confirms a binding
+            self.shake(node)
 
     def unseat(self, uid: str, *, ran: bool = True) -> None:
         """The pod has ended or gone. A gang keeps the seat, until `Gang.trim` finds that it is not needed."""
