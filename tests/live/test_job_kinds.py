@@ -5,11 +5,13 @@ from pathlib import Path
 import msgspec
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Steering
 from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.formats.nodes import WireToleration
+from bayplan.sim.owners import reference_to
 from tests.operators.crds import minimal_crds
 from tests.operators.operators import Operators, is_suspended
 from tests.support import job_kinds, jobs
@@ -136,6 +138,22 @@ def test_elastic_ray_jobs_and_clusters_grow_and_shrink_in_place(site, operators)
         until_running(site, operators, 3 + 2 * workers)
         site.until(lambda workers=workers: granted() == [workers, workers])
     assert heads < {pod["metadata"]["uid"] for pod in site.all("Pod")}
+
+
+def test_the_training_operators_mpi_job_is_queued_and_no_pod_waits_for_an_owner_that_is_not_read(site, operators):
+    site.create(jobs.nodes(2), jobs.flavor(), jobs.queue())
+    site.scheduler.start()
+    site.until(lambda: holds(site.get("ClusterQueue", "team"), "Active"))
+    older = replace(kinds.JOB_SET, api_version="jobset.x-k8s.io/v1alpha1")
+    site.plane.install_crds(minimal_crds([kinds.MPI_JOB_V1, older]))
+    operators.submit(kinds.MPI_JOB_V1, job_of(kinds.MPI_JOB_V1))
+    for kind, name in ((older, "unserved"), (kinds.MPI_JOB_V1, "unreadable")):
+        owner = site.plane.api("POST", operators.path(kind), job_kinds.manifest(kind, name, {}, queue=None))
+        pod = jobs.pod(name, gpus=1)
+        pod["metadata"]["ownerReferences"] = [reference_to(owner)]
+        site.create(pod)
+    until_running(site, operators, 5)
+    assert placed(site.all("Pod"), workloads(site)["j"]) == planned(workloads(site)["j"])
 
 
 def test_a_cron_jobs_job_and_an_outside_integrations_pods_are_bound(site):

@@ -1,7 +1,30 @@
 """What each operator makes for a job that is not suspended. `ready` counts the running pods that have some labels."""
 
+import msgspec
+
 from bayplan.formats import kinds
+from bayplan.formats.jobs.base import OWN_LABELS
+from bayplan.formats.jobs.custom import pod_sets_of
+from bayplan.formats.jobs.kinds import JOB_KINDS
+from bayplan.formats.jobs.made import COMPLETION_INDEX
 from bayplan.formats.merging import merged
+
+
+def _labels(job):
+    """By pod set, the labels of each pod, as the scheduler knows them but for those that a Job adds itself."""
+    read = JOB_KINDS[kinds.Index(JOB_KINDS).get(job["apiVersion"], job["kind"])].read(msgspec.json.encode(job))
+    pod_sets = pod_sets_of(read.roles())
+    return {
+        pod_set.name: [
+            {
+                key: value
+                for key, value in read.pod_labels(pod_set, rank, {}).items()
+                if key not in (*OWN_LABELS, COMPLETION_INDEX)
+            }
+            for rank in range(expected.most)
+        ]
+        for pod_set, expected in zip(pod_sets, read.expected(pod_sets, {}), strict=True)
+    }
 
 
 def _child(kind, name, spec, labels=None):
@@ -23,17 +46,16 @@ def _job(name, spec, labels):
 
 
 def job_set(job, ready, get):
-    name, sizes = job["metadata"]["name"], {}
+    name, labels = job["metadata"]["name"], _labels(job)
 
-    def marks(replicated):
-        return {"jobset.sigs.k8s.io/jobset-name": name, "jobset.sigs.k8s.io/replicatedjob-name": replicated}
+    def is_ready(replicated):
+        marks = {"jobset.sigs.k8s.io/jobset-name": name, "jobset.sigs.k8s.io/replicatedjob-name": replicated}
+        return ready(marks) == len(labels[replicated])
 
     for each in job["spec"]["replicatedJobs"]:
-        replicas, spec = each.get("replicas", 1), each["template"]["spec"]
-        sizes[each["name"]] = replicas * spec["parallelism"]
-        if all(ready(marks(on["name"])) == sizes[on["name"]] for on in each.get("dependsOn", ())):
-            for index in range(replicas):
-                own = marks(each["name"]) | {"jobset.sigs.k8s.io/job-index": str(index)}
+        spec = each["template"]["spec"]
+        if all(is_ready(on["name"]) for on in each.get("dependsOn", ())):
+            for index, own in enumerate(labels[each["name"]][:: spec["parallelism"]]):
                 yield _job(f"{name}-{each['name']}-{index}", spec, own)
 
 
@@ -48,38 +70,27 @@ def train_job(job, ready, get):
 
 
 def training_job(job, ready, get):
-    name = job["metadata"]["name"]
+    name, labels = job["metadata"]["name"], _labels(job)
     (replicas,) = (value for key, value in job["spec"].items() if key.endswith("ReplicaSpecs"))
     for role, each in replicas.items():
-        for index in range(each.get("replicas", 1)):
-            marks = {"job-name": name, "replica-type": role.lower(), "replica-index": str(index)}
-            labels = {f"training.kubeflow.org/{key}": value for key, value in marks.items()}
-            yield _pod(f"{name}-{role.lower()}-{index}", each["template"], labels)
+        for index, own in enumerate(labels[role.lower()]):
+            yield _pod(f"{name}-{role.lower()}-{index}", each["template"], own)
 
 
 def mpi_job(job, ready, get):
-    name, replicas = job["metadata"]["name"], job["spec"]["mpiReplicaSpecs"]
-
-    def marks(role):
-        return {"training.kubeflow.org/job-name": name, "training.kubeflow.org/job-role": role}
-
-    for index in range(workers := replicas["Worker"]["replicas"]):
-        own = marks("worker") | {"training.kubeflow.org/replica-index": str(index)}
+    name, replicas, labels = job["metadata"]["name"], job["spec"]["mpiReplicaSpecs"], _labels(job)
+    for index, own in enumerate(labels["worker"]):
         yield _pod(f"{name}-worker-{index}", replicas["Worker"]["template"], own)
-    if job["spec"].get("launcherCreationPolicy") != "WaitForWorkersReady" or ready(marks("worker")) == workers:
-        yield _job(f"{name}-launcher", {"template": replicas["Launcher"]["template"]}, marks("launcher"))
+    if job["spec"].get("launcherCreationPolicy") != "WaitForWorkersReady" or all(map(ready, labels["worker"])):
+        yield _job(f"{name}-launcher", {"template": replicas["Launcher"]["template"]}, labels["launcher"][0])
 
 
 def ray_cluster(job, ready, get):
-    name, spec = job["metadata"]["name"], job["spec"]
-
-    def marks(node_type, group):
-        return {"ray.io/cluster": name, "ray.io/node-type": node_type, "ray.io/group": group}
-
-    yield _pod(f"{name}-head", spec["headGroupSpec"]["template"], marks("head", "headgroup"))
+    name, spec, labels = job["metadata"]["name"], job["spec"], _labels(job)
+    yield _pod(f"{name}-head", spec["headGroupSpec"]["template"], labels["head"][0])
     for group in spec["workerGroupSpecs"]:
-        for index in range(group["replicas"]):
-            yield _pod(f"{name}-{group['groupName']}-{index}", group["template"], marks("worker", group["groupName"]))
+        for index, own in enumerate(labels[group["groupName"]]):
+            yield _pod(f"{name}-{group['groupName']}-{index}", group["template"], own)
 
 
 def ray_job(job, ready, get):
@@ -96,6 +107,7 @@ CHILDREN = {
     kinds.RAY_JOB: ray_job,
     kinds.RAY_CLUSTER: ray_cluster,
     kinds.MPI_JOB: mpi_job,
+    kinds.MPI_JOB_V1: training_job,
     **dict.fromkeys(
         (kinds.PYTORCH_JOB, kinds.TF_JOB, kinds.XGBOOST_JOB, kinds.PADDLE_JOB, kinds.JAX_JOB), training_job
     ),

@@ -59,6 +59,12 @@ def test_explain_knows_a_job_by_its_kind(kind):
     assert (item.verdict, item.feasible_nodes) == ("running", ("n1",))
 
 
+def test_an_mpi_job_of_the_training_operator_is_queued_too():
+    given = [*cluster(preemption=PREEMPTING), job_of(kinds.MPI_JOB_V1, run_for="1m"), *urgent()]
+    assert lives(bayplan.simulate(given))[0] == ("MPIJob", "j", "finished", 90, 1)
+    assert [item.verdict for item in bayplan.explain(given, name="mpijob/j", at="1s").items] == ["running"]
+
+
 def test_a_job_that_never_starts_ends_when_it_is_told_to():
     report = bayplan.simulate([*cluster(gpus=1), job_kinds.job_set(end_at="1m")])
     assert lives(report) == [("JobSet", "j", "expired", 60, 0)]

@@ -5,6 +5,8 @@ from bayplan.formats.jobs.kubeflow import LAYOUTS
 from tests.support.jobs import pod_spec
 
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
+EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def template(**spec):
@@ -21,6 +23,15 @@ def manifest(kind, name, spec, queue="team", **annotations):
 def replicated(name, pods=1, step=None, **fields):
     job = {"spec": {"parallelism": pods, "completions": pods, "template": template()}}
     return {"name": name, "template": job | ({"metadata": {"labels": {STEP: step}}} if step else {}), **fields}
+
+
+def after(**stages):
+    return {"dependsOn": [{"name": name, "status": status} for name, status in stages.items()]}
+
+
+def leader_worker_set(name="j", replicas=1, **group):
+    group = {"workerTemplate": template()} | {key: value for key, value in group.items() if value}
+    return manifest(kinds.LEADER_WORKER_SET, name, {"replicas": replicas, "leaderWorkerTemplate": group})
 
 
 def job_set(name="j", **given):
@@ -49,8 +60,12 @@ def train_job(name="j", **given):
     return manifest(kinds.TRAIN_JOB, name, spec, **given)
 
 
+def ray_group(**fields):
+    return {"groupName": "gpus", "minReplicas": 0, "maxReplicas": 9, "template": template(), **fields}
+
+
 def _ray(workers):
-    group = {"groupName": "gpus", "replicas": workers, "minReplicas": 0, "maxReplicas": 9, "template": template()}
+    group = ray_group(replicas=workers)
     return {"headGroupSpec": {"template": template()}, "workerGroupSpecs": [group]}
 
 

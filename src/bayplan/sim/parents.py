@@ -12,7 +12,7 @@ from bayplan.formats.bodies import key_of
 from bayplan.formats.defaulting import Defaults
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.leader_worker_set import LEADER_NAME, group_pod, read_leader_worker_set
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS, mark_pod
+from bayplan.formats.jobs.pod_marks import PARENT_KINDS
 from bayplan.formats.jobs.replicas import ordinal_labels
 from bayplan.formats.jobs.stateful_set import claim_name
 from bayplan.formats.kueue.workloads import MOST_PODS, Count
@@ -139,7 +139,7 @@ class Parents:
                     "metadata": own,
                     "spec": self._claimed(body, own, template["spec"]),
                 }
-                self._store.submit_pod(admit_pod(mark_pod(pod, body), self._defaults), partial(self._wake, parent))
+                self._store.submit_pod(admit_pod(pod, self._defaults), partial(self._wake, parent))
 
     def _count_available(self, parent: _Name, body: Json) -> int:
         """It also puts that in the status, and comes back when the next pod will have been ready for long enough."""

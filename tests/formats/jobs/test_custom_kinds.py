@@ -11,11 +11,11 @@ from bayplan.formats.nodes import WireToleration
 from tests.support import job_kinds
 from tests.support.job_kinds import POD_SETS, job_of, replicated
 
-BY_NAME = {kind.name: kind for kind in JOB_KINDS}
+KINDS = kinds.Index(JOB_KINDS)
 
 
 def read(body, **changes):
-    return JOB_KINDS[BY_NAME[body["kind"]]].read(msgspec.json.encode(merged(body, changes)))
+    return JOB_KINDS[KINDS.get(body["apiVersion"], body["kind"])].read(msgspec.json.encode(merged(body, changes)))
 
 
 def pod_sets(job, runtime=None):

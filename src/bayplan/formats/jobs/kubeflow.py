@@ -26,6 +26,7 @@ class Layout(NamedTuple):
 
 LAYOUTS = {
     kinds.MPI_JOB: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
+    kinds.MPI_JOB_V1: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
     kinds.PYTORCH_JOB: Layout("pytorchReplicaSpecs", ("Master", "Worker")),
     kinds.TF_JOB: Layout("tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator")),
     kinds.XGBOOST_JOB: Layout("xgbReplicaSpecs", ("Master", "Worker")),
