@@ -14,6 +14,7 @@ from bayplan.formats.conditions import find
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.shrinking import sort_of
 from bayplan.formats.times import spell_time
+from bayplan.lifecycle.checks import quota_first
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import TrackedPod
@@ -173,6 +174,11 @@ class Judge:
             nodes = tuple(room.feasible(pod.facts.pod))
             if nodes:
                 verdict = Verdict(tuple(room.refusals(pod.facts.pod)), nodes=nodes)
+        run = engine.world.runs.get(crew.key) if crew else None
+        if run and not nodes and quota_first(engine.world.layout, run.admission):  # its node may yet be made
+            verdict = Verdict(tuple(replace(refusal, preemptible=True) for refusal in verdict.refusals))
+            seats = len(room.of(run.workload.key))
+            extra.append(Refusal(Code.NO_SEAT, run.workload.name, sum(run.counts), seats, preemptible=True))
         if not crew:
             extra += filter(None, self._rivals(workload, verdict))
         return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
