@@ -98,6 +98,11 @@ def test_a_gang_starts_whole_once_its_nodes_have_come_and_they_are_kept_meanwhil
     assert (scene.at(210).nodes(), scene.evictions, marks(scene, "a")) == ({"train": ["a", "b"]}, [], {})
 
 
+def test_a_pod_that_waits_for_a_new_node_is_not_told_never():
+    scene = Scene([SYSTEM, pool(), status(), *queue(), job("train", 8, 2)]).at(10)
+    assert [each.verdict for each in explained(scene.dump()).values()] == ["not now"] * 2
+
+
 def test_an_admins_own_mark_stays_and_ours_goes_after_a_restart():
     kept = gpus("a")
     kept["metadata"]["annotations"] = {KEEPERS[0]: "true"}
