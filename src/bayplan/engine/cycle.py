@@ -80,8 +80,8 @@ class Round:
     def _in_order(self, bids: list[Bid]) -> Iterator[Bid]:
         bids = sorted(bids, key=lambda bid: bid.order)
         if lone := next((bid for bid in bids[:-1] if not bid.leaf), None):  # it waits for a job that could evict it
-            rivals = (bid for bid in bids if bid.leaf and isinstance(bid.outcome, Offer))
-            if any(outranks(bid.workload, lone.workload) for bid in rivals):
+            offers = (bid for bid in bids if bid.leaf and isinstance(bid.outcome, Offer))
+            if any(outranks(bid.workload, lone.workload) for bid in offers):
                 bids.sort(key=lambda bid: bid is lone)
         if not self._world.settings.share_rules:
             yield from bids
