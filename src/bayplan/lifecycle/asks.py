@@ -246,6 +246,8 @@ class AskReader:
             return Pod(Shape(), namespace), PodSpec(scheduler_name=self._context.settings.scheduler_names[0])
         if self._job and (self._job.waits_with_pods or self._job.managed_by == MULTIKUEUE):
             pod = replace(pod, footprint=None)  # the API server has its pods already, or another cluster's will
+        elif not self._job and pod.footprint:
+            pod = replace(pod, footprint=pod.footprint.loosely_written())
         if spec.node_name:
             only = NodeTerm(names=(Requirement("metadata.name", Operator.IN, (spec.node_name,)),))
             pod = replace(pod, shape=replace(pod.shape, node_terms=(only,)))
