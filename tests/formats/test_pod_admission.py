@@ -6,11 +6,9 @@ import pytest
 from bayplan.engine.namespace_quotas import NamespaceBooks, NamespaceQuotas
 from bayplan.formats import kinds
 from bayplan.formats.defaulting import Defaults
-from bayplan.formats.errors import FieldError
 from bayplan.formats.meta import decode
 from bayplan.formats.pod_admission.limit_ranges import LimitRangeObject
 from bayplan.formats.pod_admission.resource_quotas import read_resource_quota
-from bayplan.formats.pod_admission.validation import check_limits_set
 from bayplan.formats.pods import REQUIRED
 from bayplan.model.workload import PodSet, Workload
 from tests.support.controlplane import ApiError, wait_until
@@ -97,11 +95,7 @@ RANGES = {
 
 
 def predicted(spec, namespace, defaults, quotas):
-    try:
-        pod, made = defaults.template(msgspec.json.encode({"spec": spec}), namespace)
-        check_limits_set(made)
-    except FieldError:
-        return False
+    pod, _ = defaults.template(msgspec.json.encode({"spec": spec}), namespace)
     return not quotas.refusals(Workload("w", "w", (PodSet("main", pod),), inlet="queue"), [1])
 
 

@@ -5,6 +5,7 @@ import pytest
 import bayplan
 from bayplan.formats import kinds
 from bayplan.formats.kueue import labels
+from tests.support.job_kinds import manifest, replicated
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue
 
 GPUS = f"requests.{GPU}"
@@ -143,3 +144,20 @@ def test_offline_the_api_server_refuses_pods_until_there_is_room():
         "Job default/j: a pod was not created",
         "Pod default/late: a pod was not created",
     ]
+
+
+@pytest.mark.parametrize(("after", "verdict"), [("Complete", "fits"), ("Ready", "never")])
+def test_stages_that_never_overlap_need_the_larger_one(after, verdict):
+    stages = [replicated("prepare", 2), replicated("train", 3, dependsOn=[{"name": "prepare", "status": after}])]
+    objects = [*CLUSTER, quota({GPUS: 3}), manifest(kinds.JOB_SET, "j", {"replicatedJobs": stages})]
+    assert explained(objects)["j"].verdict == verdict
+
+
+def test_a_device_with_no_limit_is_an_error_in_a_job_and_a_reason_in_a_custom_resource():
+    unlimited = [{"name": "main", "image": "job", "resources": {"requests": {GPU: 1}}}]
+    with pytest.raises(bayplan.InputError, match=r"resources.limits\[nvidia.com/gpu\]: is required"):
+        bayplan.explain([*CLUSTER, job("j", containers=unlimited)])
+    stage = replicated("train")
+    stage["template"]["spec"]["template"]["spec"]["containers"] = unlimited
+    item = explained([*CLUSTER, manifest(kinds.JOB_SET, "j", {"replicatedJobs": [stage]})])["j"]
+    assert (item.verdict, item.reasons[0].code) == ("never", "Invalid")

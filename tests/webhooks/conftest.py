@@ -12,7 +12,7 @@ from tests.support.kubelets import Kubelets
 from tests.support.proxy import Proxy
 from tests.support.scheduler import bayplan
 
-QUEUED = {kind.name: kind for kind in queued_kinds(Settings())}
+QUEUED = {(kind.api_version, kind.name): kind for kind in queued_kinds(Settings())}
 
 
 class HookedSite(Site):
@@ -42,7 +42,7 @@ class HookedSite(Site):
         return self.post(body, "?dryRun=All")
 
     def post(self, body, query=""):
-        if kind := QUEUED.get(body["kind"]):
+        if kind := QUEUED.get((body["apiVersion"], body["kind"])):
             return self.plane.api("POST", kind.path(self.namespace) + query, body)
         return self.plane.api("POST", self.path(body["kind"]) + query, body)
 

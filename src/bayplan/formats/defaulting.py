@@ -12,7 +12,7 @@ from bayplan.formats.meta import Encoded, Json, Object, Wire, decode
 from bayplan.formats.nodes import WireToleration, toleration_of
 from bayplan.formats.pod_admission.limit_ranges import LimitRangeObject as LimitRangeObject
 from bayplan.formats.pod_admission.limit_ranges import violations
-from bayplan.formats.pod_admission.validation import check_as_written, check_resources
+from bayplan.formats.pod_admission.validation import check_as_written, check_limits_set, check_resources
 from bayplan.formats.pods import PREFERRED, REQUIRED, PodObject, PodSpec
 from bayplan.formats.requests import containers_of, peak, settable_on_pod, thousandths
 from bayplan.formats.resources import ResourceList, amounts_of, is_extended
@@ -110,6 +110,7 @@ class Defaults:
         """Why the API server would refuse a pod, ResourceQuotas aside. `made` is `given` with its defaults."""
         try:
             check_as_written(given, made)
+            check_limits_set(made)
         except FieldError as error:
             return Refusal(Code.INVALID, f"the API server would refuse its pods: {error}")
         return self.range_refusal(made, namespace)

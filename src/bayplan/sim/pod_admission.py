@@ -12,6 +12,7 @@ from bayplan.formats.defaulting import Defaults
 from bayplan.formats.errors import FieldError
 from bayplan.formats.meta import Json, Kind, decode
 from bayplan.formats.pod_admission.resource_quotas import counted, name_for_pods, read_resource_quota
+from bayplan.formats.pod_admission.validation import check_limits_set
 from bayplan.formats.pod_facts import read_pod
 from bayplan.formats.pods import PodSpec
 from bayplan.model.pod_admission import Footprint, ResourceQuota, Rule, resource_of
@@ -68,6 +69,8 @@ class PodAdmission:
     def _admit(self, pod: Json, retry: Callable[[], object] | None) -> Json | None:
         try:
             pod = self._webhooks.mutated(kinds.POD, pod)
+            if controller_of(pod).get("kind") != kinds.JOB.name:  # a Job's template was checked with the Job
+                check_limits_set(decode(msgspec.json.encode(pod["spec"]), PodSpec))
         except FieldError as error:
             self._note(pod, str(error))
             return None
