@@ -58,6 +58,7 @@ def at(body, path):
 
 JOB_SET = work(kinds.JOB_SET, replicatedJobs=[{"name": "a", "template": {"spec": {"template": TEMPLATE}}}])
 RAY = {"headGroupSpec": {"template": TEMPLATE}, "workerGroupSpecs": [{"groupName": "g", "template": TEMPLATE}]}
+REFILLER = {"apiVersion": "example.com/v1", "kind": "Buffer", "name": "b", "uid": "1", "controller": True}
 CHANGED = {
     "a JobSet": (
         JOB_SET,
@@ -102,6 +103,10 @@ CHANGED = {
         marked(ordinary_pod("p"), annotations={labels.WORKLOAD: "w"}),
         {"spec schedulerName": "bayplan", "metadata labels": None},
     ),
+    "a placeholder that is made again": (
+        marked(ordinary_pod("p", priorityClassName="filler"), ownerReferences=[REFILLER]),
+        {"spec schedulerName": "bayplan", "metadata labels": None},
+    ),
     "any other pod": (ordinary_pod("p"), {"spec schedulerName": "default-scheduler", "metadata labels": None}),
 }
 REFUSED = {
@@ -125,6 +130,7 @@ class TestByDefault:
         check = manifest("AdmissionCheck", name="far", controllerName=MULTIKUEUE)
         site.plane.api("POST", kinds.ADMISSION_CHECK.path(), check)
         site.create(jobs.queue("far", admissionChecksStrategy={"admissionChecks": [{"name": "far"}]}))
+        site.create(jobs.pod_priority("filler", -1))
         site.start()
         yield site
         site.plane.api("DELETE", kinds.ADMISSION_CHECK.path(name="far"))
