@@ -62,7 +62,7 @@ class Site:
         # Every test runs under the account and role that `bayplan manifests` prints.
         token = plane.api("POST", "/api/v1/namespaces/bayplan-system/serviceaccounts/bayplan/token", {"spec": {}})
         kubeconfig = write_kubeconfig(folder / "kubeconfig", proxy.cluster, {"token": token["status"]["token"]})
-        self.scheduler = Scheduler(kubeconfig, folder)
+        self.scheduler = self._proxied = Scheduler(kubeconfig, folder)  # a test may put another in its place
         self.violations = []
         self._restarted = False
         proxy.after.append(self._audit)
@@ -96,7 +96,7 @@ class Site:
 
     def _watches_jobs(self):
         watches = (each for each in self.proxy.requests if each.is_watch and each.succeeded and not each.over)
-        return self.scheduler.process and any(each.path.endswith("/jobs") for each in watches)
+        return self._proxied.process and any(each.path.endswith("/jobs") for each in watches)
 
     def _write(self, method, kind, path, body):
         stored = self.plane.api(method, path, body)
@@ -108,7 +108,7 @@ class Site:
         collections = {self.path(kind), self.path(kind).replace(f"/namespaces/{self.namespace}", "")}
 
         def sent():
-            process, since = self.scheduler.process, self.scheduler.started_at
+            process, since = self._proxied.process, self._proxied.started_at
             alive = process and process.poll() is None
             return not (alive and self.proxy.is_behind(collections, stored, since=since, written=written))
 

@@ -31,6 +31,7 @@ from tests.support.controlplane import ControlPlane, write_kubeconfig
 DROP = object()
 _REASONS = {409: "Conflict", 410: "Expired", 500: "InternalError", 504: "Timeout"}
 _FORWARDED = ("Authorization", "Accept", "Content-Type", "User-Agent")
+_GAP = 15  # seconds after which a list or a watch that has ended is taken to have no next watch
 _VERSION = re.compile(rb'"resourceVersion":"(\d+)"')
 
 
@@ -153,8 +154,9 @@ class Proxy:
                 return stored["details"]["uid"].encode() in read.deletions
             return read.version >= int(stored["metadata"]["resourceVersion"])
 
-        # Between a list and its watch, or between two watches, none is open.
-        following = [each for each in reads if not each.over] or [each for each in reads[-1:] if each.succeeded]
+        following = [each for each in reads if not each.over]
+        if not following and time.monotonic() < written + _GAP:
+            following = [each for each in reads[-1:] if each.succeeded]
         return any(not each.silenced for each in following) and not any(map(carried, reads))
 
     def answer(self, status: int, *, when=None, times: int | None = 1, retry_after=None, **fields) -> Rule:
