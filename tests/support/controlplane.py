@@ -22,6 +22,8 @@ from bayplan.sandbox.controlplane import ApiError
 from bayplan.sandbox.processes import free_port
 
 __all__ = ["ApiError", "Authority", "ControlPlane", "binaries", "free_port", "wait_until", "write_kubeconfig"]
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_LONG_AGO = "2020-01-01T00:00:00Z"
 
 
 def wait_until(predicate, what=None, *, timeout=120, interval=0.05, progress=lambda: None):
@@ -55,6 +57,14 @@ class ControlPlane(controlplane.ControlPlane):
 
     def spawn(self, name, *argv, env=None):
         return super().spawn(name, *argv, env={"KUBECONFIG": str(self.kubeconfig), **(env or {})})
+
+    def install_crds(self, manifests: str) -> None:
+        """For the sake of other API servers, one delays each create by 2 s in a CRD's first 5. Here there are none."""
+        super().install_crds(manifests)
+        for crd in self.api("GET", _CRDS)["items"]:
+            conditions = [each | {"lastTransitionTime": _LONG_AGO} for each in crd["status"]["conditions"]]
+            if conditions != crd["status"]["conditions"]:
+                self.api("PATCH", f"{_CRDS}/{crd['metadata']['name']}/status", {"status": {"conditions": conditions}})
 
     def restart(self, name: str, *, wait: bool = True) -> None:
         """SIGKILL "etcd" or "kube-apiserver", and start it again with the same ports and data."""
