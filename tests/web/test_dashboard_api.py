@@ -206,7 +206,8 @@ def test_yunikorn_s_queues_and_pods_and_pods_with_no_queue():
         "member", "a", app="gang", at=1, **yunikorn.gang_marks(timeout=900, workers=2), task_group_name="workers"
     )
     objects = [scenes.node("n", cpus=4), yunikorn.config(yunikorn.leaf("a", 1, 2)), yunikorn.task("first", cpus=2)]
-    objects += [gang, yunikorn.task("second", at=2), scenes.pod("lone", 0, cpus=3, at=3)]
+    lone = scenes.pod("lone", 0, cpus=3, at=3) | {"status": {"phase": "Pending"}}  # stored, so no webhook routes it
+    objects += [gang, yunikorn.task("second", at=2), lone]
     controller = stopped(objects, 10, scheduler_names=("bayplan", "yunikorn"))
     row = ask(controller, "queues")["items"][-1]
     assert (row["kind"], row["name"], row["admitted"], row["pending"]) == ("YuniKornQueue", "root.a", 1, 2)
