@@ -88,7 +88,8 @@ def test_a_placeholder_gives_way_to_an_application_and_no_other_pod_does():
         pod(name, 8, at=5, priority=9, schedulerName="yunikorn", labels={"applicationId": name, "queue": "root.a"})
         for name in ("one", "two")
     ]
-    objects = [*cluster(2), config, foreign("old"), pod("kept", 8, on="n1", schedulerName="bayplan"), *apps]
+    kept = pod("kept", 8, on="n1", schedulerName="bayplan") | {"status": {"phase": "Pending"}}  # past the webhooks
+    objects = [*cluster(2), config, foreign("old"), kept, *apps]
     assert Scene(objects, scheduler_names=("bayplan", "yunikorn")).at(10).running() == {"one": 1, "kept": 1}
 
 
