@@ -156,7 +156,8 @@ RIGHTS = {
     "update workloads.kueue.x-k8s.io/status": True,
     "create events": True,
     "delete pods": True,
-    "list events": False,
+    "list events": True,  # for an autoscaler's refusals
+    "delete events": False,
     "list secrets": False,
     "create pods": False,
     "delete jobs.batch": False,
