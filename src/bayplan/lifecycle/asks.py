@@ -1,6 +1,7 @@
 """What a job asks for: its Workload's spec, and the same for the engine."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -12,6 +13,7 @@ from bayplan.formats.conditions import moment, since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE, Job
+from bayplan.formats.jobs.pod import PodsJob
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import PLAN, read_plan
 from bayplan.formats.kueue.workload_status import CHECK, NOT_READY
@@ -244,7 +246,7 @@ class AskReader:
             else:
                 self._obstacles.append(Refusal(Code.INVALID, f"its pod template: {error}"))
             return Pod(Shape(), namespace), PodSpec(scheduler_name=self._context.settings.scheduler_names[0])
-        if self._job and (self._job.waits_with_pods or self._job.managed_by == MULTIKUEUE):
+        if self._job and (_has_all_pods(self._job, self._context) or self._job.managed_by == MULTIKUEUE):
             pod = replace(pod, footprint=None)  # the API server has its pods already, or another cluster's will
         elif not self._job and pod.footprint:
             pod = replace(pod, footprint=pod.footprint.loosely_written())
@@ -286,6 +288,15 @@ def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = N
     if not queue or not queue.limits:
         return ()
     return limits_for(user_of(job.metadata), queue.name, {queue.name: yunikorn.Queue(queue.name, limits=queue.limits)})
+
+
+def _has_all_pods(job: Job, context: Context) -> bool:
+    """A StatefulSet or a LeaderWorkerSet's group is queued once its first pod exists."""
+    if not isinstance(job, PodsJob):
+        return False
+    with suppress(FieldError, MissingReference):
+        return len(job.members) >= sum(each.count for each in job.pod_sets(context.related))
+    return True
 
 
 def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
