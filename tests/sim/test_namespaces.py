@@ -5,7 +5,7 @@ import pytest
 import bayplan
 from bayplan.formats import kinds
 from bayplan.formats.kueue import labels
-from tests.support.job_kinds import manifest, replicated
+from tests.support.job_kinds import manifest, replicated, template
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue
 
 GPUS = f"requests.{GPU}"
@@ -161,3 +161,17 @@ def test_a_device_with_no_limit_is_an_error_in_a_job_and_a_reason_in_a_custom_re
     stage["template"]["spec"]["template"]["spec"]["containers"] = unlimited
     item = explained([*CLUSTER, manifest(kinds.JOB_SET, "j", {"replicatedJobs": [stage]})])["j"]
     assert (item.verdict, item.reasons[0].code) == ("never", "Invalid")
+
+
+@pytest.mark.parametrize("hard", [2, 3])
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        (kinds.STATEFUL_SET, {"replicas": 3, "template": template()}),
+        (kinds.LEADER_WORKER_SET, {"leaderWorkerTemplate": {"size": 3, "workerTemplate": template()}}),
+    ],
+)
+def test_a_set_that_is_queued_by_its_first_pod_needs_room_for_the_rest(kind, spec, hard):
+    scene = Scene([*CLUSTER, quota({GPUS: hard}), manifest(kind, "s", spec)]).at(60)
+    assert len(scene.live_pods()) == (3 if hard == 3 else 0)
+    assert [each.reasons[0].code for each in explained(scene.dump()).values()] == ["ResourceQuota"] * (hard == 2)
