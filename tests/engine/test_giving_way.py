@@ -221,6 +221,8 @@ def test_the_pods_that_it_gave_up_wait_for_quota_and_ask_for_no_node():
     scene = Scene([*lenders(2, 8), elastic(job("wide", 1, 8, queue="guest")), job("a", 2, at=10)]).at(20)
     waiting = [each for each in scene.dump() if each["kind"] == "Pod" and each["status"]["phase"] == "Pending"]
     assert [each["status"]["conditions"][0]["reason"] for each in waiting] == [Code.QUOTA.value] * 2
+    told = [(item.verdict, item.reasons[0].code) for item in explained(scene.dump()).values()]
+    assert told == [("not now", Code.QUOTA.value)] * 2
 
 
 def test_it_loses_the_pods_on_the_node_where_it_has_fewest():

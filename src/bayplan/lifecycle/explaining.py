@@ -166,6 +166,10 @@ class Judge:
             return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
         if crew and crew.key not in engine.world.runs:
             extra.append(crew.pod_refusal(0))
+        elif (
+            isinstance(crew, QueuedJob) and crew.elastic and not engine.gang(crew.key).held(crew.pod_set_of(pod.facts))
+        ):
+            extra += filter(None, [crew.elastic.refusal])  # its job has yet to grow by it
         with Trial(room) as trial:
             for seat in room.of(crew.key) if crew else ():
                 if not seat.uid:
