@@ -149,6 +149,8 @@ class Tender:
                 self.started = True
             elif _lacks_assumed_toleration(arrival.pod, self.templates[arrival.pod_set]):
                 self.intolerant.add(arrival.pod_set)
+        if all(nodes):
+            self.intolerant.clear()
         if gang.moved:
             self._context.engine.reseated()
         return all(nodes)
@@ -200,6 +202,9 @@ class Tender:
         if not self._lasted("room", lacking, timeout):
             return None
         within = spell_duration(timeout)
+        if self.intolerant:
+            message = "Its pods lack tolerations for their devices' taints: the cluster did not add them"
+            return Eviction("PodsDoNotFit", message, back_off=True)
         if self.reshaped or more:
             message = f"Its pods differ from those that it declares, and no room was found for them within {within}"
             return Eviction("PodsDoNotFit", message, back_off=True)
