@@ -17,6 +17,10 @@ RUN_FOR = "bayplan.dev/run-for"
 END_AT = "bayplan.dev/end-at"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_TIME: Millis = -62_135_596_800 * SECOND
+LAST_TIME: Millis = 253_402_300_799 * SECOND
+"""The end of the year 9999. RFC 3339 can spell nothing later."""
+
 _MICRO = Fraction(1, 1000)
 _UNITS: dict[str, Fraction | int] = {
     "ns": _MICRO / 1000,
@@ -43,6 +47,8 @@ def parse_time(text: str) -> Millis:
 
 @lru_cache(maxsize=64)
 def spell_time(moment: Millis) -> str:
+    """Time limits can add up to more than a timestamp holds, so it stops at the years 1 and 9999."""
+    moment = max(_FIRST_TIME, min(moment, LAST_TIME))
     text = (_EPOCH + timedelta(milliseconds=moment)).isoformat(
         timespec="milliseconds" if moment % SECOND else "seconds"
     )

@@ -9,7 +9,7 @@ from bayplan.formats.devices import wording as devices
 from bayplan.formats.pod_admission import wording as pod_admission
 from bayplan.formats.racks import wording as racks
 from bayplan.formats.shrinking import some_at_a_time
-from bayplan.formats.times import spell_duration, spell_time
+from bayplan.formats.times import LAST_TIME, spell_duration, spell_time
 from bayplan.formats.volumes import wording as volumes
 from bayplan.formats.words import amount_of, listed, nodes, pods, quantity, roughly
 from bayplan.model.clock import SECOND, Millis
@@ -288,13 +288,17 @@ def code_of(message: str) -> str:
 
 def outlook(forecast: Forecast, now: Millis) -> str:
     """For a status, which may be read much later, so it names a date."""
-    return _outlook(forecast, now, f"at about {spell_time((forecast.start or 0) // SECOND * SECOND)}")
+    return _outlook(forecast, now, _dated(forecast.start or 0, "at about"))
 
 
 def outlook_from_now(forecast: Forecast, now: Millis, *, dated: bool) -> str:
     start = forecast.start or now
-    date = f" (at {spell_time(start // SECOND * SECOND)})" if dated else ""
+    date = f" ({_dated(start, 'at')})" if dated else ""
     return _outlook(forecast, now, f"in about {roughly(max(SECOND, start - now))}{date}")
+
+
+def _dated(moment: Millis, at: str) -> str:
+    return "after the year 9999" if moment > LAST_TIME else f"{at} {spell_time(moment // SECOND * SECOND)}"
 
 
 def _outlook(forecast: Forecast, now: Millis, when: str) -> str:

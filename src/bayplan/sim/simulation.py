@@ -9,7 +9,7 @@ from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecaster
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import END_AT, SUBMIT_AT, parse_duration, spell_duration, spell_time
+from bayplan.formats.times import END_AT, LAST_TIME, SUBMIT_AT, parse_duration, spell_duration, spell_time
 from bayplan.lifecycle.controller import Controller, Errand
 from bayplan.lifecycle.events import Events
 from bayplan.model.clock import HOUR, Millis
@@ -98,6 +98,9 @@ class Simulation:
                 alarm = self.controller.engine.world.ripe_at
             moments = [moment for moment in (due, alarm, None if until is None else self.epoch + until) if moment]
             if not moments or (until is not None and self.elapsed >= until):
+                return
+            if min(moments) > LAST_TIME:
+                self.notes.append("the simulation stops early, since timestamps end with the year 9999")
                 return
             store.now = max(store.now, min(moments))
             self.controller.advance(store.now)
