@@ -166,12 +166,12 @@ def _read(
     try:
         if config is None:
             settings, warnings = installed_settings(path, context)
-        cluster = read_cluster(path, context, settings)
+        cluster, left_out = read_cluster(path, context, settings)
     except InputError as error:
         if kubeconfig is None and context is None:
             raise InputError(f"{error} (to work without a cluster, give -f PATH or --example)") from None
         raise
-    return _Input(documents, cluster, int(time.time()) * SECOND), settings, warnings
+    return _Input(documents, cluster, int(time.time()) * SECOND), settings, [*warnings, *left_out]
 
 
 def _listed(sources: Sources) -> list[Source]:

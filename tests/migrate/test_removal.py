@@ -39,7 +39,14 @@ JOB_SET, TRAIN_JOB = stored(job_kinds.job_set()), stored(job_kinds.train_job())
 DONE = JOB | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
 SERVER = stored(serving.stateful_set("s", 1))
 PLAIN_SERVER = stored(SERVER, template=template(STOCK))
-NIGHTLY = stored({"kind": "CronJob", "metadata": {"name": "c"}, "spec": {"jobTemplate": {"spec": JOB["spec"]}}})
+NIGHTLY = stored(
+    {
+        "apiVersion": "batch/v1",
+        "kind": "CronJob",
+        "metadata": {"name": "c"},
+        "spec": {"jobTemplate": {"spec": JOB["spec"]}},
+    }
+)
 
 
 def pod(owner=None, name="p", **spec):

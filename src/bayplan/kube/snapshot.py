@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from bayplan.formats import kinds
+from bayplan.formats.autoscaling import autoscalers
 from bayplan.formats.documents import Document, parse_documents
 from bayplan.formats.errors import InputError
 from bayplan.formats.meta import Kind
@@ -16,16 +17,34 @@ from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import list_all
 from bayplan.model.settings import YUNIKORN, Settings
 
+# Most answers hold without these, so a caller who may not read them is told what is left out.
+_OPTIONAL = {
+    autoscalers.STATUS: "Cluster Autoscaler's status",
+    autoscalers.NODE_POOL: "Karpenter's NodePools",
+    kinds.RESOURCE_QUOTA: "ResourceQuotas",
+}
 
-def read_cluster(kubeconfig: Path | None, context: str | None, settings: Settings) -> list[Document]:
-    """Only reads. A kind that is not installed has no objects. Raises InputError."""
+
+class _ForbiddenError(InputError):
+    pass
+
+
+def read_cluster(kubeconfig: Path | None, context: str | None, settings: Settings) -> tuple[list[Document], list[str]]:
+    """The objects, and notes on what was left out. A kind that is not installed has no objects. Raises InputError."""
+    notes: list[str] = []
 
     async def read() -> list[Document]:
         async with connect(kubeconfig, context=context) as client:
             found: dict[Kind | None, list[Document]] = {}
             for kind, namespace in scopes(settings).items():
-                if not found.get(kinds.IN_PLACE_OF.get(kind)):
+                if found.get(kinds.IN_PLACE_OF.get(kind)):
+                    continue
+                try:
                     found[kind] = await _list(client, kind, namespace)
+                except _ForbiddenError:
+                    if kind not in _OPTIONAL:
+                        raise
+                    notes.append(f"you may not read {_OPTIONAL[kind]}, so this answer assumes that there is none")
             documents = [each for listed in found.values() for each in listed]
             pods = (each.body for each in documents if each.body["kind"] == kinds.POD.name)
             if not settings.as_yunikorn and any(pod["spec"].get("schedulerName") == YUNIKORN for pod in pods):
@@ -33,7 +52,7 @@ def read_cluster(kubeconfig: Path | None, context: str | None, settings: Setting
                     documents += await _list(client, kinds.CONFIG_MAP, settings.yunikorn_namespace)
             return documents
 
-    return asyncio.run(read())
+    return asyncio.run(read()), notes
 
 
 async def _list(client: Client, kind: Kind, namespace: str) -> list[Document]:
@@ -47,5 +66,6 @@ async def _list(client: Client, kind: Kind, namespace: str) -> list[Document]:
             documents += (Document("cluster", document.body) for document in parse_documents(page, "cluster"))
     except ApiError as error:
         if error.status != 404:
-            raise InputError(f"cannot list {kind.plural} on {client.server}: {error}") from None
+            failure = _ForbiddenError if error.status == 403 else InputError
+            raise failure(f"cannot list {kind.plural} on {client.server}: {error}") from None
     return documents

@@ -36,7 +36,11 @@ def carry_out(
     """`say` is told of each change as it is made. Raises InputError and MigrationError."""
 
     async def snapshot(under: Settings) -> list[Document]:
-        return await asyncio.to_thread(read_cluster, kubeconfig, context, under)  # it runs a loop of its own
+        # It runs a loop of its own.
+        documents, left_out = await asyncio.to_thread(read_cluster, kubeconfig, context, under)
+        for note in left_out:
+            say(note)
+        return documents
 
     async def run() -> Outcome:
         async with connect(kubeconfig, context=context) as client:
