@@ -51,6 +51,7 @@ PARTS = {
     "scale": Part(["scale"]),
     "month": Part(["month"]),
     "light-month": Part(["month --load 70"]),
+    "turnover": Part(["turnover"], exact=True),
     "backfill": Part(["backfill"]),
     "aligned": Part(["aligned --repeat 1"]),
     "victims": Part(["victims --repeat 1"]),

@@ -28,6 +28,9 @@ class Heap(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return iter(self._ranks)
 
+    def rank(self, item: T) -> Rank:
+        return self._ranks[item]
+
     def put(self, item: T, rank: Rank) -> None:
         if self._ranks.get(item) != rank:
             self.discard(item)
@@ -37,7 +40,7 @@ class Heap(Generic[T]):
     def discard(self, item: T) -> None:
         if (rank := self._ranks.pop(item, None)) is not None:
             del self._items[rank]
-            if len(self._heap) > 2 * len(self._items) + 16:
+            if not self._items or len(self._heap) > 2 * len(self._items) + 16:
                 self._heap = sorted(self._items)
 
     def lowest(self) -> Iterator[T]:

@@ -49,6 +49,7 @@ class Wait(Subject):
 
     def stop(self) -> None:
         self.until = self.alarm = None
+        self._context.arm(self)
 
 
 def warn(context: Context, pod: Claimant, code: Code, message: str) -> None:

@@ -1,12 +1,12 @@
 """What every part of the lifecycle shares."""
 
-import heapq
 from collections import Counter, OrderedDict
 from itertools import count
 from typing import Any
 
 from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecast
+from bayplan.engine.heap import Heap
 from bayplan.formats.defaulting import Defaults
 from bayplan.formats.kueue.checks import Check
 from bayplan.formats.kueue.workloads import StoredWorkload
@@ -38,7 +38,7 @@ class Context:
         self.transitions: Counter[tuple[str, str]] = Counter()  # of applications, by queue and new state
         self.warnings: list[str] = []  # the driver takes these
         self.dirty: OrderedDict[Subject, None] = OrderedDict()
-        self._alarms: list[tuple[Millis, int, Subject]] = []
+        self._alarms: Heap[Subject] = Heap()
         self._serial = count()
 
     @property
@@ -71,19 +71,19 @@ class Context:
             subject.alarm = moment
         return False
 
-    def arm(self, subject: Subject, before: Millis | None) -> None:
-        """After a sync, which starts with no alarm and sets one through `reached`."""
-        if subject.alarm is not None and subject.alarm != before:
-            heapq.heappush(self._alarms, (subject.alarm, next(self._serial), subject))
+    def arm(self, subject: Subject) -> None:
+        """After a sync, which starts with no alarm and sets one through `reached`. With none, nothing keeps it here."""
+        if subject.alarm is None:
+            self._alarms.discard(subject)
+        elif subject not in self._alarms or self._alarms.rank(subject)[0] != subject.alarm:
+            self._alarms.put(subject, (subject.alarm, next(self._serial)))
 
     def next_alarm(self) -> Millis | None:
-        alarms = self._alarms
-        while alarms and alarms[0][2].alarm != alarms[0][0]:
-            heapq.heappop(alarms)
-        return alarms[0][0] if alarms else None
+        first = self._alarms.first()
+        return None if first is None else int(self._alarms.rank(first)[0])
 
     def ring(self) -> None:
-        while (moment := self.next_alarm()) is not None and moment <= self.now:
-            subject = heapq.heappop(self._alarms)[2]
+        while (subject := self._alarms.first()) is not None and int(self._alarms.rank(subject)[0]) <= self.now:
+            self._alarms.discard(subject)
             subject.alarm = None
             self.touch(subject)

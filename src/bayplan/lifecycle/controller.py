@@ -149,20 +149,19 @@ class Controller:
 
     def _sync(self, subject: Subject) -> None:
         context = self.context
-        before, subject.alarm = subject.alarm, None
+        subject.alarm = None
         lane = subject.sync()
         if context.reached(subject, subject.not_before):
             for wanted in (lane, subject.missed):
                 if wanted is not None:
                     context.outbox.want(subject, wanted)
             subject.missed = None
-        context.arm(subject, before)
+        context.arm(subject)
 
     def _tend(self, job: QueuedJob) -> None:
-        before = job.alarm
         self.autoscaling.follow(job)
         job.tend()
-        self.context.arm(job, before)
+        self.context.arm(job)
         self.context.outbox.want(job, Lane.UNDER_WAY)
         if job.tender and job.tender.broken and not job.eviction:
             self._broken[job] = self.engine.world.version

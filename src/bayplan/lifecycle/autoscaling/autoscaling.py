@@ -111,12 +111,10 @@ class Autoscaling(Subject):
         state = engine.world.version, engine.lines.version, engine.busy
         if state == self._seen and not self._news:
             return False
-        before = self.alarm
         if due := context.reached(self, self._next_look):
             self._seen, self._news, self._next_look, self.alarm = state, False, context.now + _PACE, None
             self._look()
-            before = None
-        context.arm(self, before)
+        context.arm(self)
         return due
 
     def sync(self) -> None:
