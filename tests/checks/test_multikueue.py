@@ -154,7 +154,7 @@ def test_the_incremental_dispatcher_widens_its_offer_each_round():
 )
 def test_pods_go_to_the_workers_own_scheduler(writer, named, asked, expected):
     admitted = copy("Admitted")
-    admitted["metadata"]["managedFields"] = [{"manager": "bayplan"}, {"manager": writer, "subresource": "status"}]
+    admitted["metadata"]["annotations"] = {"bayplan.dev/plan": "{}"} if writer == "bayplan" else {}
     local = job(template={"spec": jobs.pod_spec(1, schedulerName=asked)})
     created = plan(workload(on="east"), local, east=Remote(admitted, scheduler=named)).writes[0].target
     assert created["spec"]["template"]["spec"]["schedulerName"] == expected

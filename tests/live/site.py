@@ -226,7 +226,7 @@ class Site:
             with contextlib.suppress(OSError, HTTPException):  # the API server is restarting
                 if request.path.endswith("/binding"):
                     self.violations += checks.overcommitted_nodes(self.all("Node"), self.all("Pod"))
-                elif write_kind(request) == "PUT workloads/status Admitted QuotaReserved":
+                elif write_kind(request) == "PATCH workloads/status Admitted QuotaReserved":
                     self.violations += checks.overcommitted_quota(
                         *map(self.all, ("Cohort", "ClusterQueue", "Workload"))
                     )

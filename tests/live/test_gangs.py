@@ -17,7 +17,7 @@ def test_an_ordinary_job_starts_with_three_writes_and_its_bindings(site):
         kind for kind in kinds if not any(word in kind for word in ("queues", "events", "pods/status", "PodsReady"))
     ] == [
         "POST workloads",
-        "PUT workloads/status Admitted QuotaReserved",
+        "PATCH workloads/status Admitted QuotaReserved",
         "PATCH jobs suspend=False template",
         "POST pods/binding",
         "POST pods/binding",

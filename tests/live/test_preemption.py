@@ -4,7 +4,7 @@ from tests.live.site import write_kind
 from tests.support import jobs
 from tests.support.scheduler import condition, holds
 
-EVICTION = "PUT workloads/status Admitted Evicted Preempted QuotaReserved"
+EVICTION = "PATCH workloads/status Admitted Evicted Preempted QuotaReserved"
 
 
 def terminating(pods):

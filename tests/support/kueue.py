@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from bayplan.formats.kueue.v1beta1 import upgrade
 from tests.support.controlplane import ApiError
-from tests.support.jobs import kueue_configuration
+from tests.support.jobs import GPU, kueue_configuration
 from tests.support.queues import V1BETA2
 
 GROUP = "kueue.x-k8s.io"
@@ -147,6 +147,33 @@ def store_as(plane, crd, version, **spec):
     versions |= {each["name"]: each for each in plane.api("GET", crd)["spec"]["versions"]}
     spec["versions"] = [each | {"storage": name == version} for name, each in versions.items()]
     plane.api("PATCH", crd, {"spec": spec})
+
+
+def true_condition(kind):
+    return {"type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}
+
+
+def apply_status(plane, workload, manager, status):
+    """As Kueue's library writes the Workload at that path."""
+    body = {"apiVersion": V1BETA2, "kind": "Workload", "metadata": {"name": workload.rpartition("/")[2]}}
+    path = f"{workload}/status?fieldManager={manager}&force=true"
+    return plane.api("PATCH", path, body | {"status": status}, "application/apply-patch+yaml")
+
+
+def admit_by_put(plane, workload, gpus):
+    """With the verb and the field manager of bayplan's first release."""
+    grant = {"name": "main", "count": 1, "flavors": {GPU: "a"}, "resourceUsage": {GPU: str(gpus)}}
+    now = {"lastTransitionTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+    status = {
+        "admission": {"clusterQueue": "team", "podSetAssignments": [grant]},
+        "conditions": [true_condition(kind) | now for kind in ("QuotaReserved", "Admitted")],
+    }
+    plane.api("PUT", f"{workload}/status?fieldManager=bayplan", plane.api("GET", workload) | {"status": status})
+
+
+def owners_of(workload, field):
+    entries = workload["metadata"]["managedFields"]
+    return {each["manager"] for each in entries if f"f:{field}" in each["fieldsV1"].get("f:status", {})}
 
 
 def exists(plane, path):

@@ -18,6 +18,7 @@ from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Job, Step
 from bayplan.formats.jobs.originals import STARTED_WITH, as_submitted, spell_additions
+from bayplan.formats.kueue.ownership import Owners
 from bayplan.formats.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
 from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
@@ -67,6 +68,8 @@ class QueuedJob(JobState):
         if stored and self._abandoned:
             self._closing = stored.metadata.uid
             return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
+        if stored and stored.shared_fields and (handover := Owners(stored.shared_fields).handover()):
+            return writes.merge(kinds.WORKLOAD, stored.metadata, handover)
         if stored and (write := self._flagging(stored)):
             return write
         if stored and stored.admission:
@@ -303,7 +306,13 @@ class QueuedJob(JobState):
 
     @staticmethod
     def _status(stored: StoredWorkload, status: Json) -> Write:
-        return writes.replace_status(kinds.WORKLOAD, stored.metadata, status)
+        """As Kueue writes it, so that Kueue and outside controllers can clear it. A PUT is followed by a handover."""
+        owners, old = Owners(stored.shared_fields), stored.whole.editable()
+        ends = any(each["type"] == "Finished" and each["status"] == "True" for each in status.get("conditions", ()))
+        if ends or not owners.can_apply(old, status):  # nobody clears a finished one, and a PUT is cheaper
+            return writes.replace_status(kinds.WORKLOAD, stored.metadata, status)
+        manager, applied = owners.applied(old, status)
+        return writes.apply_status(kinds.WORKLOAD, stored.metadata, applied, manager)
 
 
 def _noting(step: Step, record: str | None) -> Step:

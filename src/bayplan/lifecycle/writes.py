@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bayplan.formats import kinds
 from bayplan.formats.jobs.base import Step
@@ -13,6 +14,7 @@ from bayplan.formats.meta import Json, Kind, Meta
 class Verb(Enum):
     CREATE = "create"
     REPLACE = "replace"
+    APPLY = "apply"  # a server-side apply, which takes fields from their owners by force
     MERGE = "merge"  # a JSON merge patch
     MERGE_CONDITIONS = "merge conditions"  # a strategic merge patch, which merges conditions by type
     DELETE = "delete"
@@ -25,6 +27,7 @@ class Write(Struct, frozen=True):
     name: str
     body: Json
     subresource: str = ""
+    manager: str = ""  # the field manager of an apply
 
 
 class Failure(NamedTuple):
@@ -57,6 +60,11 @@ def replace_status(kind: Kind, meta: Meta, status: Json) -> Write:
     identity = {"name": meta.name, "namespace": meta.namespace, "resourceVersion": meta.resource_version}
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": identity, "status": status}
     return Write(Verb.REPLACE, kind, meta.namespace, meta.name, body, "status")
+
+
+def apply_status(kind: Kind, meta: Meta, status: Json, manager: str) -> Write:
+    """What `manager` alone owned, and now leaves out, is removed."""
+    return replace(replace_status(kind, meta, status), verb=Verb.APPLY, manager=manager)
 
 
 def pod_status(meta: Meta, fields: Json) -> Write:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import Follower
 from bayplan.lifecycle.controller import Controller, Errand
-from bayplan.lifecycle.writes import Failure, Verb
+from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.live.batching import Batcher
 from bayplan.live.clock import now
 from bayplan.live.refresher import Refresher
@@ -39,10 +40,12 @@ DRAIN = 5.0  # seconds given to writes in flight, on the way out
 _REQUESTS = {
     Verb.CREATE: ("POST", "application/json"),
     Verb.REPLACE: ("PUT", "application/json"),
+    Verb.APPLY: ("PATCH", "application/apply-patch+yaml"),
     Verb.MERGE: ("PATCH", "application/merge-patch+json"),
     Verb.MERGE_CONDITIONS: ("PATCH", "application/strategic-merge-patch+json"),
     Verb.DELETE: ("DELETE", "application/json"),
 }
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _log = logging.getLogger(__name__)
 
 Onlooker: TypeAlias = Callable[[Sequence[Decision], float], None]
@@ -255,7 +258,8 @@ class Driver:
         method, content_type = _REQUESTS[write.verb]
         path = write.kind.path(write.namespace, write.name, write.subresource)
         try:
-            reply = await self._client.send(method, path, msgspec.json.encode(write.body), content_type=content_type)
+            params = {"fieldManager": write.manager, "force": "true"} if write.manager else None
+            reply = await self._client.send(method, path, _encoded(write), content_type=content_type, params=params)
         except ApiError as error:
             level = logging.DEBUG if error.status in (404, 409) else logging.WARNING
             _log.log(level, "a write failed", extra={"method": method, "path": path, "error": str(error)})
@@ -263,6 +267,14 @@ class Driver:
             self._controller.failed(errand, Failure(error.status, error.message))
         else:
             self._controller.done(errand, reply)
+
+
+def _encoded(write: Write) -> bytes:
+    """An apply is parsed as YAML, which refuses or folds some characters that JSON may leave unescaped."""
+    data = msgspec.json.encode(write.body)
+    if write.verb is not Verb.APPLY:
+        return data
+    return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
 
 
 def _log_decision(decision: Decision) -> None:

@@ -113,9 +113,9 @@ class ControlPlane(Processes):
         crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
         self.wait_for(lambda: all(map(established, self.api("GET", crds)["items"])), "apiserver")
 
-    def api(self, method: str, path: str, body: object = None) -> Any:
-        """One JSON request as an admin, from any thread. PATCH is a merge patch."""
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    def api(self, method: str, path: str, body: object = None, content_type: str = "") -> Any:
+        """One JSON request as an admin, from any thread. PATCH is a merge patch by default."""
+        kind = content_type or ("application/merge-patch+json" if method == "PATCH" else "application/json")
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
         connection, last_used = self._connections.pop(threading.get_ident(), (None, 0))
         connection = connection or http.client.HTTPSConnection("127.0.0.1", self.port, context=self._tls, timeout=60)

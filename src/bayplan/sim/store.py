@@ -8,6 +8,7 @@ import msgspec
 from bayplan.formats import kinds
 from bayplan.formats.bodies import key_of
 from bayplan.formats.catalog import READERS
+from bayplan.formats.kueue.ownership import RECLAIM_MANAGER, RECLAIMABLE
 from bayplan.formats.merging import merged
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import spell_time
@@ -86,6 +87,10 @@ class Store:
         old = self.objects[kind][key]
         if write.verb is Verb.REPLACE:
             return self._save(kind, old, old | {"status": body["status"]})
+        if write.verb is Verb.APPLY:  # of a Workload's status, which here has two owners only
+            reclaiming = write.manager == RECLAIM_MANAGER
+            kept = {key: value for key, value in old.get("status", {}).items() if (key == RECLAIMABLE) != reclaiming}
+            return self._save(kind, old, old | {"status": kept | body["status"]})
         if write.verb is Verb.MERGE_CONDITIONS:
             conditions = (*old.get("status", {}).get("conditions", ()), *body["status"].get("conditions", ()))
             body["status"]["conditions"] = list({each.get("type"): each for each in conditions}.values())

@@ -9,6 +9,7 @@ from bayplan.formats import kinds
 from bayplan.formats.bodies import annotation, at, condition, controller_of, holds, name_of
 from bayplan.formats.jobs.kinds import JOB_KINDS
 from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.plans import PLAN
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.times import spell_time
 from bayplan.model.clock import Millis
@@ -39,9 +40,8 @@ def workload_name_of(remote_job: Json) -> str:
 
 
 def runs_bayplan(admitted_copy: Json) -> bool:
-    """Only a worker's own scheduler writes a copy's status, and the API server records who did."""
-    writers = admitted_copy["metadata"].get("managedFields", ())
-    return any((each.get("manager"), each.get("subresource")) == ("bayplan", "status") for each in writers)
+    """A copy is made without a plan, and only bayplan adds one as it admits."""
+    return bool(annotation(admitted_copy, PLAN))
 
 
 def workload_copy(workload: Json, kind: Kind, origin: str, ours: tuple[str, ...], scheduler: str) -> Json:

@@ -11,6 +11,7 @@ from bayplan.formats.bodies import maps_at
 from bayplan.formats.conditions import holding, moment, since
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.checks import CheckState
+from bayplan.formats.kueue.ownership import shared_fields
 from bayplan.formats.meta import Condition, Encoded, Json, Meta, Object, Wire, decode
 from bayplan.formats.racks.assignments import TopologyAssignment
 from bayplan.formats.racks.requests import TopologyRequest
@@ -131,6 +132,7 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     seconds_run: int  # before the present admission
     checks: tuple[CheckState, ...]
     has_preemption_gates: bool
+    shared_fields: bytes  # its managedFields, kept only while others own part of its status
     problem: str = ""  # why it could not be read; the rest is then what could be saved
 
     @property
@@ -186,6 +188,7 @@ def read_workload(data: Encoded) -> StoredWorkload:
         status.accumulated_past_execution_time_seconds,
         status.admission_checks,
         bool(given.preemption_gates),
+        b"" if holding(status.conditions, "Finished") else shared_fields(data),
     )
 
 
