@@ -184,7 +184,8 @@ def test_a_placeholder_that_is_made_again_does_not_take_the_room_back(restart):
 def test_pod_priority_and_a_queues_priority_do_not_chase_each_other():
     """The pod outranks `urgent` by pod priority, that outranks `dear` in their queue, and that outranks the pod."""
     both = [job("urgent", 8, priority=9), job("dear", 8, priority=1, priorityClassName="p9")]
-    scene = Scene([*cluster(2, **BY_PRIORITY), *both, pod("server", 8, at=5, priority=1)]).at(100)
+    objects = [*cluster(2, **BY_PRIORITY), *both, pod("server", 8, at=5, priority=1)]
+    scene = Scene(objects, trusted_namespaces=frozenset({"default"})).at(100)
     assert (scene.evictions, scene.running()) == (["urgent", "dear"], {"server": 1, "urgent": 1})
 
 

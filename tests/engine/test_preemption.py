@@ -73,7 +73,8 @@ LONE = {
 @pytest.mark.parametrize("case", LONE)
 def test_a_lone_pod_preempts_by_priority(case):
     tenants, spec, evictions = LONE[case]
-    scene = Scene([*TEAM, node("a"), *tenants, pod("urgent", 4, at=1, priority=9, **spec)]).at(2)
+    objects = [*TEAM, node("a"), *tenants, pod("urgent", 4, at=1, priority=9, **spec)]
+    scene = Scene(objects, trusted_namespaces=frozenset({"default"})).at(2)
     assert scene.evictions == evictions
     assert ("urgent" in scene.running()) == bool(evictions)
 

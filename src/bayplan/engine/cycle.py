@@ -29,6 +29,13 @@ class Bid(NamedTuple):
         """Whoever stays within its own quota goes before whoever borrows."""
         return self.outcome.choice.borrow if self.outcome.choice else 0, self.workload.rank
 
+    @property
+    def goes_before_untrusted(self) -> bool:
+        """Its line may have a job that can start within its nominal quota: this one, or else one behind it."""
+        if isinstance(self.outcome, Miss):
+            return bool(self.leaf) and not self.group.line.strict
+        return bool(self.leaf) and not self.outcome.choice.borrow
+
 
 class Round:
     def __init__(
@@ -44,6 +51,9 @@ class Round:
 
     def play(self, heads: list[Group]) -> None:
         bids = [self._bid(group) for group in heads]
+        if any(bid.goes_before_untrusted for bid in bids):
+            # Such a pod stays the head of its line, and gets what is left in a later round.
+            bids = [bid for bid in bids if not (bid.workload.untrusted and isinstance(bid.outcome, Offer))]
         passed_over, progress = [], False
         with Trial(self._world.room) as set_aside:
             for position, bid in enumerate(self._in_order(bids), 1):

@@ -68,10 +68,16 @@ class Preemptor:
                 if not (nodes := plan(world.room, self._wants)):
                     return None
         awaited = self._in_the_way(nodes)
-        if victims or (awaited and (entitled or any(map(self._outranks, awaited)))):
+        # The room that a queued job is leaving goes first to the jobs that wait.
+        jumps_queue = self._workload.untrusted and not entitled and self._takes_queued_room(nodes, awaited)
+        if not jumps_queue and (victims or (awaited and (entitled or any(map(self._outranks, awaited))))):
             return Preemption(nodes, victims, awaited)
         self.lacked_nodes = True
         return None
+
+    def _takes_queued_room(self, nodes: Plan, leaving: Sequence[Run]) -> bool:
+        queued = (run for run in leaving if run.workload.inlet is not None)
+        return any(seat.node in nodes[0] for run in queued for seat in run.seats(self._world.room))
 
     def _armed(self) -> bool:
         world, workload = self._world, self._workload

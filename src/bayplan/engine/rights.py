@@ -1,15 +1,17 @@
 """Whom a waiting workload may evict from nodes, and in what order."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
 from bayplan.engine.placeholders import goes_by_pod_priority, is_placeholder, outranks
-from bayplan.engine.runs import Run
+from bayplan.engine.runs import Phase, Run
 from bayplan.engine.world import World
+from bayplan.model.queues import Budget
 from bayplan.model.selectors import matches
 from bayplan.model.workload import Cause, Usage, Workload
+from bayplan.quota.accounts import Account
 from bayplan.quota.eviction import Contender
 
 Worth: TypeAlias = tuple[float, ...]
@@ -55,6 +57,7 @@ class PodRights:
     def __init__(self, world: World, workload: Workload) -> None:
         self._world = world
         self._workload = workload
+        self._borrowers: dict[Account, set[Run]] = {}
 
     def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
         def worth(run: Run) -> Worth:
@@ -68,7 +71,19 @@ class PodRights:
     def cause(self, run: Run) -> Cause | None:
         theirs = run.workload
         lower = outranks(self._workload, theirs) and goes_by_pod_priority(theirs, self._world.settings)
-        return Cause.POD_PRIORITY if lower and self._world.exposed(run, self._workload) else None
+        if not lower or (self._workload.untrusted and theirs.inlet is not None and not self._borrows(run)):
+            return None
+        return Cause.POD_PRIORITY if self._world.exposed(run, self._workload) else None
+
+    def _borrows(self, run: Run) -> bool:
+        if not (leaf := run.leaf):
+            return False
+        account: Account = leaf
+        if leaf.queue.charter:  # a YuniKorn queue with no guarantee shares the nearest one above it
+            account = next((each for each in (leaf, *leaf.ancestors()) if each.pool), leaf)
+        if account not in self._borrowers:
+            self._borrowers[account] = set(_beyond_nominal_quota(account))
+        return run in self._borrowers[account]
 
     def _breaks_budget(self, run: Run, spent: Counter[str]) -> bool:
         broken = False
@@ -78,6 +93,19 @@ class PodRights:
                     spent[name] += 1
                     broken |= spent[name] > guard.allowed
         return broken
+
+
+def _beyond_nominal_quota(account: Account) -> Iterator[Run]:
+    """The quota goes to the highest priority and then the earliest start, so one borrower exposes nobody else."""
+    runs = (cast(Run, tenant) for leaf in account.leaves() for tenant in leaf.tenants.values())
+    staying = (run for run in runs if run.phase is not Phase.LEAVING)
+    used: Counter[Budget] = Counter()
+    for run in sorted(staying, key=lambda run: (-run.workload.priority, run.since, run.workload.rank)):
+        limited = (budget for budget, amount in run.usage.items() if amount and budget in account.pool)
+        if not account.pool or any(used[budget] + run.usage[budget] > account.pool[budget] for budget in limited):
+            yield run
+        else:
+            used.update(run.usage)
 
 
 class JobRights:

@@ -51,6 +51,8 @@ def judge(world: World, workload: Workload) -> Verdict:
         found = list(_queued(world, workload, leaf, counts, choice))
     else:
         found = why_no_nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
+        if workload.untrusted and not never and _only_if_trusted(world, workload):
+            found.append(Refusal(Code.NO_QUEUE, workload.pod_sets[0].pod.namespace, preemptible=True))
     found[:0] = world.namespace_quotas.refusals(workload, counts)
     if (chance is Chance.UNSURE and not choice) or (chance is Chance.POSSIBLE and search.gave_up):
         found.append(Refusal(Code.SEARCH_LIMIT, "flavors", sum(counts), preemptible=chance is Chance.POSSIBLE))
@@ -66,6 +68,13 @@ def judge(world: World, workload: Workload) -> Verdict:
 
 _DOUBTS = {Chance.UNSURE: Code.SEARCH_LIMIT, Chance.LATER: Code.NOT_GROWING}
 _BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLICT, Code.FLAVOR_TOPOLOGY)
+
+
+def _only_if_trusted(world: World, workload: Workload) -> bool:
+    """Whether its priority would make room for it, but for the quota of those in its way."""
+    offer = Search(world, replace(workload, untrusted=False), None).run()
+    evicts = isinstance(offer, Offer) and any(run.workload.inlet is not None for run in offer.victims or ())
+    return evicts and not isinstance(Search(world, workload, None).run(), Offer)
 
 
 def _queued(

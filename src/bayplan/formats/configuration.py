@@ -28,6 +28,7 @@ _Share: TypeAlias = Annotated[float, Meta(gt=0, le=1, extra={"must be": "a share
 class _Preemption(StrictWire, frozen=True):
     min_run_time: _Length = None
     evict_foreign_pods: bool | None = None
+    trusted_namespaces: tuple[Name, ...] = ()
 
 
 class _Holding(StrictWire, frozen=True):
@@ -125,6 +126,7 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
         "yunikorn_namespace": own.yunikorn_namespace,
         "min_run_time": _millis("preemption.minRunTime", own.preemption.min_run_time),
         "evict_foreign_pods": own.preemption.evict_foreign_pods,
+        "trusted_namespaces": frozenset(own.preemption.trusted_namespaces),
         "hold_after": _millis("holding.after", own.holding.after),
         "hold_cap": own.holding.cap,
     }

@@ -91,6 +91,8 @@ def _core(r: Refusal) -> str:
         case Code.HELD:
             ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
             return f"the room is held for {r.subject}, which starts within {roughly(r.available)}; this one {ours}"
+        case Code.NO_QUEUE:
+            return "it has no queue, so its priority cannot evict work that is within its queue's nominal quota"
         case Code.NO_NODES:
             return "the cluster has 0 nodes"
         case Code.CORDONED:
@@ -196,6 +198,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return "delete the application's pods, and submit it anew"
         case Code.HELD:
             return f"give it a time limit of {spell_duration(r.available)} or less"
+        case Code.NO_QUEUE:
+            return f"submit it to a queue, or list {r.subject} under preemption.trustedNamespaces in the settings"
         case Code.NO_NODES:
             return "add a node"
         case Code.CORDONED:

@@ -86,6 +86,7 @@ class TrackedPod(Explained):
         "stray",
         "target",
         "task",
+        "uninvited",
         "withheld",
     )
 
@@ -112,6 +113,7 @@ class TrackedPod(Explained):
         self.crew: Crew | None = None
         self.stray = ""  # the name of the Workload whose seat it has, if that job's controller would not stop it
         self.target = ""  # its seat is on this node, and the binding has not been seen yet
+        self.uninvited = False  # it came onto its node while we ran, and not by our binding
         self.overdue = False  # long past its grace period, so nobody waits for it to go
         self._sent = False  # the binding may have been stored
         self._refused = ""  # what the API server said to the binding
@@ -169,6 +171,7 @@ class TrackedPod(Explained):
             may_preempt=facts.may_preempt,
             foreign=not self._context.ours(facts.scheduler),
             reluctance=Reluctance.NEVER if _MIRROR in facts.metadata.annotations else Reluctance.NONE,
+            untrusted=not (self.task or self.crew or self._context.settings.trusts(facts.metadata.namespace)),
         )
         return self.task.queued(alone) if self.task else alone
 
@@ -282,6 +285,8 @@ class TrackedPod(Explained):
         if self.target:
             self._turnstiles.passed(uid)
             self._untarget()
+        elif context.started and uid not in engine.world.room.by_uid:
+            self.uninvited = True
         self.overdue = bool(facts.deleted) and context.reached(self, facts.deleted + context.settings.repair_timeout)
         if self.overdue:
             engine.release(uid)

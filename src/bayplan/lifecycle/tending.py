@@ -26,6 +26,7 @@ from bayplan.model.refusals import Code, Refusal
 _JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
 _GATHER = 2 * SECOND  # pods that are created together are checked together, before any is bound
 _QUIET = 3 * SECOND  # and need no word about waiting for each other
+_UNPAID = 5 * SECOND  # a pod's successor may be seen before its end is
 
 
 class Operator(NamedTuple):
@@ -163,6 +164,22 @@ class Tender:
         if any(pods > counts[index] for index, pods in Counter(seat.pod_set for seat in seats).items()):
             return False
         return len(counts) == 1 or not any(self._overdrafts(run, [(seat.pod, seat.pod_set) for seat in seats]))
+
+    def uncharged(self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, elastic: bool) -> Eviction | None:
+        """A pod that sets `nodeName`, or names another scheduler, does not wait for quota. So its job must stop."""
+        nodes = self._context.engine.world.room.cluster.nodes
+        bound = [(pod, n) for pod, n in pods if pod.facts.node in nodes and not (pod.facts.deleted or pod.eviction)]
+        uninvited = [(pod.facts.pod, index) for pod, index in bound if pod.uninvited]
+        why = ""
+        if (elastic or uninvited) and Counter(n for _, n in bound) - Counter(dict(enumerate(run.counts))):
+            why = f"It is charged for {sum(run.counts)} pods, and has {len(bound)} on nodes"
+        elif found := uninvited and next(self._overdrafts(run, uninvited), None):
+            why = f"One of its pods is on a node with more {found[2]} than it is charged for"
+        # A job that has outgrown its pod sets asks for more only after a pause of its own.
+        if not self._lasted("uncharged", bool(why), _UNPAID if elastic else 2 * _UNPAID):
+            return None
+        message = f"{why}. A pod that sets nodeName, or names another scheduler, cannot wait for quota"
+        return Eviction("PodsExceedQuota", message, back_off=True)
 
     def _overdrafts(self, run: Run, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
         tariff = Tariff(self._context, run.admission.queue)

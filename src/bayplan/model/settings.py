@@ -101,6 +101,7 @@ class Settings(Struct, frozen=True):
     past_usage: PastUsage | None = None
     min_run_time: Millis = 0  # nothing is preempted before it has run this long
     evict_foreign_pods: bool = False  # other schedulers' pods may be preempted
+    trusted_namespaces: frozenset[str] = frozenset()  # beside kube-system: their pods with no queue may evict any job
     hold_after: Millis | None = 10 * MINUTE  # None: room is never held
     hold_cap: float = 1.0  # the largest share of the nodes that is held at once
 
@@ -134,6 +135,9 @@ class Settings(Struct, frozen=True):
     dashboard_address: Address | None = None
     requests_per_second: float | None = None
     request_burst: int = 1
+
+    def trusts(self, namespace: str) -> bool:
+        return namespace == "kube-system" or namespace in self.trusted_namespaces
 
     @property
     def as_yunikorn(self) -> bool:

@@ -17,6 +17,8 @@ Rank: TypeAlias = tuple[int, Millis, int, str]
 
 Usage: TypeAlias = dict[Budget, int]
 
+_PAST_ALL_PRIORITIES = 2**64
+
 
 class PodSet(Struct, frozen=True, gc=False):
     name: str
@@ -83,6 +85,7 @@ class Workload(Struct, frozen=True, gc=False):
     application: Application | None = None
     caps: tuple[Cap, ...] = ()
     reluctance: Reluctance = Reluctance.NONE
+    untrusted: bool = False  # it has no queue, and its namespace's pod priorities do not count against queued work
 
     @property
     def is_pod(self) -> bool:
@@ -95,7 +98,7 @@ class Workload(Struct, frozen=True, gc=False):
 
     @property
     def rank(self) -> Rank:
-        return (-self.priority, self.queued_at, self.arrival, self.key)
+        return (self.untrusted * _PAST_ALL_PRIORITIES - self.priority, self.queued_at, self.arrival, self.key)
 
     @property
     def time_limit(self) -> Millis | None:
