@@ -255,7 +255,13 @@ class JobState(Explained):
     def tend(self) -> None:
         """After every subject has been synced, since it moves seats."""
         run, stored, tender, job = self.run, self.stored, self.tender, self.job
-        if not (run and stored and tender and self.ask and self.ask.ours) or run.phase is not Phase.RUNNING:
+        if not (run and stored and tender and self.ask) or run.phase is not Phase.RUNNING:
+            return
+        pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
+        if job and not job.outcome and (eviction := tender.uncharged(run, pods, elastic=job.elastic)):
+            self.evict(eviction)
+            return
+        if not self.ask.ours:
             return
         if eviction := self.terms.overstay(stored, run):
             self.evict(eviction)
@@ -280,7 +286,6 @@ class JobState(Explained):
             return
         if not tender.started and job and job.has_ended_pods:
             tender.retrying = True
-        pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
         if eviction := tender.tend(run, pods, self._operator(run), quota_first=quota_first):
             self.evict(eviction)
 
