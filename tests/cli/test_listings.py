@@ -9,7 +9,7 @@ from bayplan.cli.main import app
 from bayplan.formats.errors import InputError
 from bayplan.lifecycle import views
 from tests.support.jobs import kueue_configuration, local_queue
-from tests.support.scenes import GPU, flavor, job, node, priorities, queue
+from tests.support.scenes import GPU, flavor, job, node, pod, priorities, queue
 
 LAB = [
     node("n1", 16),
@@ -136,3 +136,17 @@ def test_the_tables():
     assert any(line.endswith(f"any {GPU} 6 4 2") for line in tree)
     assert any(line.startswith("ClusterQueue closed is inactive.") and "stopped" in line for line in tree)
     assert any(line.startswith("team 0 default/team job/urgent Pending 5 30s Quota: ") for line in listed)
+
+
+def test_what_runs_outside_any_queue_is_listed_by_namespace():
+    other = pod("c", 0, schedulerName="other", nodeName="n1") | {"status": {"phase": "Running"}}
+    other["metadata"]["namespace"] = "web"
+    objects = [*LAB, pod("a", 1), pod("b", 2), pod("too-big", 64), other]
+    assert lines(objects, "queues", "--at", "1m")[-4:] == [
+        "Outside any queue:",
+        "NAMESPACE PODS REQUESTS",
+        "default 2 4 CPUs, 2Gi of memory, 3 GPUs",
+        "web 1 2 CPUs, 1Gi of memory",
+    ]
+    shown = json.loads(run(objects, "queues", "--at", "1m", "-n", "web", "-o", "json"))["unqueued"]
+    assert shown == [{"namespace": "web", "pods": 1, "requests": {"cpu": "2", "memory": "1Gi"}}]

@@ -1,5 +1,7 @@
 """Identities with few rights."""
 
+import json
+import re
 from copy import copy
 from functools import partial
 
@@ -8,6 +10,18 @@ from tests.support.controlplane import ApiError, wait_until
 SEEING = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
 
 _RBAC = "rbac.authorization.k8s.io"
+
+
+def hushed(namespace, body):
+    """In that namespace, and with a name that `foreign_names` finds."""
+    name = f"hush-{namespace}-{body['metadata']['name']}"
+    return body | {"metadata": body["metadata"] | {"name": name, "namespace": namespace}}
+
+
+def foreign_names(body):
+    """The hushed names in an object that are not of its namespace. For a cluster-scoped object that is all."""
+    own = f"hush-{body['metadata'].get('namespace')}-"
+    return {name for name in re.findall(r"hush-[\w-]+", json.dumps(body)) if not name.startswith(own)}
 
 
 def account(plane, namespace, name, rules=(), *, everywhere=()):

@@ -17,10 +17,13 @@ from bayplan.web.access import Sight
 from bayplan.web.dashboard import waiting
 from bayplan.web.dashboard.board import VIEWS, Board
 from bayplan.web.dashboard.routes import Dashboard
+from bayplan.web.exposition import exposition
+from bayplan.web.own_metrics import OwnGauges
 from tests.support import scenes, yunikorn
 from tests.support.controlplane import free_port, wait_until
 from tests.support.dashboard import AT, campus, team, within
 from tests.support.scenes import GPU, job
+from tests.support.tenants import hushed
 from tests.support.web import get
 
 
@@ -282,3 +285,17 @@ def test_a_standby_has_the_page_but_no_data():
         return found
 
     assert asyncio.run(visit()) == [200, 503]
+
+
+def test_what_runs_outside_any_queue_is_shown_to_those_who_may_see_its_namespace():
+    pods = [hushed(namespace, scenes.pod("server")) for namespace in ("bio", "ml")]
+    spaces = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in ("bio", "ml")]
+    controller = stopped([scenes.node("n"), scenes.flavor(), *scenes.queue(), job("queued"), *spaces, *pods], 1)
+    rows = ask(controller, "queues")["unqueued"]
+    assert [(row["namespace"], row["pods"], row["requests"][GPU]) for row in rows] == [("bio", 1, "1"), ("ml", 1, "1")]
+    assert ask(controller, "queues", "ml")["unqueued"] == rows[1:]
+
+    gauges = OwnGauges(controller, 0)
+    list(gauges.steps())
+    text = asyncio.run(exposition([gauges], controller, Tenant("ml"))).decode()
+    assert f'bayplan_unqueued_resources{{namespace="ml",resource="{GPU}"}} 1.0' in text and "bio" not in text

@@ -20,6 +20,7 @@ from bayplan.cli.options import (
 
 if TYPE_CHECKING:
     from bayplan.lifecycle.queue_rows import Allowance, QueueRow
+    from bayplan.lifecycle.unqueued import UnqueuedRow
 
 _HEADER = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")
 
@@ -36,23 +37,36 @@ def queues(
     at: At = None,
     output: ListingOutput = Listing.TABLE,
 ) -> None:
-    """Show the tree of queues. Each has its quota, usage, borrowing, share and counts. It only reads."""
+    """Show the tree of queues, with quota, usage, borrowing, share and counts, and what runs outside them."""
     from bayplan.api import survey
     from bayplan.cli import terminal
     from bayplan.cli.columns import print_columns
 
     view, notes = survey(files or (), example, kubeconfig, context, config, moment_of(at, example))
     terminal.note(*notes)
-    rows = view.queues(queue, None if everywhere else namespace)
+    namespace = None if everywhere else namespace
+    rows, unqueued = view.queues(queue, namespace), [] if queue else view.unqueued(namespace)
     if output is not Listing.TABLE:
-        terminal.print_data({"items": rows}, output)
-    elif not rows:
+        terminal.print_data({"items": rows, "unqueued": unqueued}, output)
+        return
+    if not rows:
         print("No queues.")
     else:
         print_columns([_HEADER, *(line for row in rows for line in _lines(row))], right={1, 2, 3, 6, 7, 8})
         for row in rows:
             if not row.active:
                 print(terminal.plain(f"{row.kind} {_name(row)} is inactive. {row.message}"))
+    if unqueued:
+        print("\nOutside any queue:")
+        print_columns([("NAMESPACE", "PODS", "REQUESTS"), *map(_unqueued_line, unqueued)], right={1})
+
+
+def _unqueued_line(row: "UnqueuedRow") -> tuple[str, ...]:
+    from bayplan.formats.words import amount_of
+    from bayplan.model.quantity import amount
+
+    requests = (amount_of(name, amount(name, text)) for name, text in row.requests.items())
+    return row.namespace, f"{row.pods:,}", ", ".join(requests)
 
 
 def _name(row: "QueueRow") -> str:

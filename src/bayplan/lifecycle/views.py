@@ -5,9 +5,9 @@ A view is gathered in short steps, so that a live scheduler can go on deciding b
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from bayplan.engine.turns import Turn, turn_in
 from bayplan.formats.kueue.statuses import Tally
@@ -19,6 +19,17 @@ from bayplan.quota.accounts import Account
 
 STEP = 1000
 """Jobs that are looked at in one step."""
+
+T = TypeVar("T")
+
+
+def finish(steps: Generator[None, None, T]) -> T:
+    """For a caller that has nothing else to do between the steps."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return cast(T, end.value)
 
 
 class State(StrEnum):

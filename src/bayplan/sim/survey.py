@@ -11,7 +11,8 @@ from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.explaining import Explanation, Reason, Start
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.queue_rows import QueueRow, queue_rows, queues_named
-from bayplan.lifecycle.views import Census, Order, Place, State, local_name, queue_of, state_of
+from bayplan.lifecycle.unqueued import UnqueuedRow, unqueued_rows
+from bayplan.lifecycle.views import Census, Order, Place, State, finish, local_name, queue_of, state_of
 from bayplan.model.clock import SECOND
 from bayplan.sim.explanation import Explainer
 
@@ -43,6 +44,9 @@ class Survey(Explainer):
         census = Census(self._controller)
         deque(census.steps(), maxlen=0)
         return list(queue_rows(self._controller, census, queue, namespace))
+
+    def unqueued(self, namespace: str | None) -> list[UnqueuedRow]:
+        return [row for row in finish(unqueued_rows(self._controller)) if namespace in (None, row.namespace)]
 
     def jobs(self, queue: str | None, namespace: str | None, *, finished: bool) -> list[JobRow]:
         """By ClusterQueue: those that wait, in order, and then the rest. Raises InputError."""

@@ -1,4 +1,4 @@
-"""The metrics that are bayplan's own. None names a namespace."""
+"""The metrics that are bayplan's own."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from bayplan.engine.decisions import Decision
 from bayplan.formats.pod_facts import REJECTIONS, PodFacts
 from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.unqueued import unqueued_usage
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
 from bayplan.web.dashboard.floor import gather_floor
@@ -88,6 +89,12 @@ class OwnGauges:
                 waits[leaf.name] = max(0, self._now - since) / SECOND
                 yield
         self._each("longest_wait_seconds", "The longest that a job in the queue has waited", "cluster_queue", waits)
+        text = "What pods on nodes request, and their number, that no queue is charged for"
+        unqueued = GaugeMetricFamily("bayplan_unqueued_resources", text, labels=["namespace", "resource"])
+        for namespace, used in (yield from unqueued_usage(self._controller)).items():
+            for resource, amount in used.items():
+                unqueued.add_metric([namespace, resource], units(resource, amount))
+        self._families.append(unqueued)
 
     def _one(self, name: str, text: str, value: float) -> None:
         self._families.append(GaugeMetricFamily(f"bayplan_{name}", text, value))

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle.controller import Controller
+from bayplan.lifecycle.unqueued import unqueued_rows
 from bayplan.model.clock import Millis
 from bayplan.web.access import Sight
 from bayplan.web.dashboard.asking import Accepts, Query
@@ -63,7 +64,8 @@ class Board:
                 return partial(summary_of, *parts, world.now, viewer)
             case "queues":
                 rows = await self._pacer.result("trees", partial(gather_trees, controller))
-                return partial(queue_page, rows, viewer, query)
+                unqueued = await self._pacer.result("unqueued", partial(unqueued_rows, controller))
+                return partial(queue_page, rows, unqueued, viewer, query)
             case "waiting":
                 return partial(waiting_page, controller, await self._waiters(), outlook, viewer, query)
             case "timeline":

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.queue_rows import QueueRow, kueue_rows, yunikorn_rows
+from bayplan.lifecycle.unqueued import UnqueuedRow
 from bayplan.lifecycle.views import Census
 from bayplan.lifecycle.yunikorn.usage import Usage
 from bayplan.web.dashboard.asking import Query
@@ -16,6 +17,7 @@ from bayplan.web.view import Viewer
 class QueuePage(Struct, rename="camel"):
     total: int
     items: list[QueueRow]
+    unqueued: list[UnqueuedRow]
 
 
 def gather_trees(controller: Controller) -> Steps[list[QueueRow]]:
@@ -46,7 +48,7 @@ def _kueue(controller: Controller, census: Census) -> Steps[list[QueueRow]]:
         yield
 
 
-def queue_page(rows: list[QueueRow], viewer: Viewer, query: Query) -> Steps[QueuePage]:
+def queue_page(rows: list[QueueRow], unqueued: list[UnqueuedRow], viewer: Viewer, query: Query) -> Steps[QueuePage]:
     """A tenant is shown its own ways in and what is above them, where others count only in the totals."""
 
     def own(row: QueueRow) -> bool:
@@ -59,7 +61,8 @@ def queue_page(rows: list[QueueRow], viewer: Viewer, query: Query) -> Steps[Queu
         yield
     if query.search:
         rows = list(_with_ancestors(rows, [query.finds(f"{row.namespace or ''}/{row.name}") for row in rows]))
-    return QueuePage(len(rows), list(query.page(rows)))
+    outside = [row for row in unqueued if viewer.has_namespace(row.namespace) and query.finds(f"{row.namespace}/")]
+    return QueuePage(len(rows), list(query.page(rows)), outside)
 
 
 def _with_ancestors(rows: list[QueueRow], chosen: list[bool]) -> Iterator[QueueRow]:

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { bar, empty, legend, pager, search, table } from "./parts.js";
 import { link } from "./place.js";
-import { byScarcity, count, noun, quantity, size } from "./words.js";
+import { byScarcity, count, noun, quantity, requests, size } from "./words.js";
 
 const PAGE = 200;
 const folded = new Set();
@@ -26,9 +26,22 @@ export const queues = {
         pager(params, page.total, PAGE),
       ),
       rows.length ? table("queues", [...headings, ...resources.map(noun)], rows) : empty("No queues to show."),
+      page.unqueued.length > 0 &&
+        table("unqueued", ["Outside any queue", ["Pods", "number"], "Requests"], h("tbody", null, page.unqueued.map(unqueuedRow))),
     ];
   },
 };
+
+function unqueuedRow(row) {
+  const amounts = Object.fromEntries(Object.entries(row.requests).map(([name, text]) => [name, quantity(text)]));
+  return h(
+    "tr",
+    { key: row.namespace },
+    h("th", { scope: "row" }, row.namespace),
+    h("td.number", null, count(row.pods)),
+    h("td", null, requests(amounts)),
+  );
+}
 
 function* unfolded(rows) {
   let hiddenBelow = Infinity;
