@@ -6,6 +6,7 @@ from bayplan.formats import kinds
 from bayplan.formats.autoscaling.autoscalers import ANSWER
 from bayplan.formats.autoscaling.marks import KEEPERS, KEPT, NOT_GROWN
 from bayplan.formats.autoscaling.placeholders import LABEL
+from bayplan.formats.wording import gang_digest
 from tests.support import autoscalers, job_kinds, yunikorn
 from tests.support.autoscalers import node_pool, status
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue, true
@@ -289,7 +290,7 @@ def test_a_yunikorn_gang_shows_the_pods_that_it_has_yet_to_make_as_far_as_its_qu
     queues = yunikorn.config(yunikorn.leaf("a", most=6))
     scene = Scene([node("a", cpus=2), queues, status(), driver("one", 3), driver("two", 3, at=1)]).at(10)
     assert [each["metadata"]["annotations"] for each in placeholders(scene)] == [
-        {"bayplan.dev/placeholder-for": "default/one"}
+        {"bayplan.dev/placeholder-for": gang_digest("default/one")}
     ] * 3
     add(scene, node("b", cpus=2))
     assert (placeholders(scene.at(20)), yunikorn.running(scene)) == ([], {"one": 1})

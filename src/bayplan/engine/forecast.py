@@ -30,6 +30,7 @@ class Forecast(Struct, frozen=True):
     behind: tuple[str, ...] = ()  # whose end it waits for; with no start, those in the way that have no time limit
     evicts: tuple[str, ...] = ()
     obstacle: Refusal | None = None  # the other waiting workload that keeps it from starting now, if one does
+    queues: dict[str, str] = {}  # of those in `behind` and `evicts`, by name
 
 
 class _Ending(NamedTuple):
@@ -46,6 +47,7 @@ class Forecaster:
         self._world = self._engine.world
         self._wanted = {key for key in keys if key in self._engine.claims or self._engine.lines.get(key)}
         self._endings: list[_Ending] = []
+        self._queues: dict[str, str] = {}  # by the names that a forecast may give
         self._evicted: dict[str, list[str]] = {}
         self._obstacles: dict[str, Refusal | None] = {}
         self.forecasts: dict[str, Forecast] = {}
@@ -107,6 +109,7 @@ class Forecaster:
             key = decision.workload.key
             if not isinstance(decision, Admit):
                 self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
+                self._queues.update((victim.name, world.queue_name(victim)) for victim, _ in decision.victims)
             elif key in self._wanted:
                 self._settle(key, Forecast(now, behind=self._behind(world.runs[key]), evicts=self._victims(key)))
 
@@ -114,6 +117,7 @@ class Forecaster:
         engine, world, workload = self._engine, self._world, run.workload
         seats = world.room.of(workload.key)
         evicted = workload.key in world.leaving
+        self._queues[workload.name] = run.admission.queue or ""
         if not evicted:
             self._endings.append(_Ending(workload.name, world.now, {s.node for s in seats}, run.leaf and run.leaf.root))
         (engine.release if evicted else engine.forget)(workload.key)
@@ -125,7 +129,8 @@ class Forecaster:
 
     def _settle(self, key: str, forecast: Forecast) -> None:
         self._wanted.remove(key)
-        self.forecasts[key] = replace(forecast, obstacle=self._obstacles.get(key))
+        queues = {name: self._queues[name] for name in (*forecast.behind, *forecast.evicts)}
+        self.forecasts[key] = replace(forecast, obstacle=self._obstacles.get(key), queues=queues)
 
     def _victims(self, key: str) -> tuple[str, ...]:
         return tuple(self._evicted.get(key, ()))
@@ -153,11 +158,13 @@ class Forecaster:
             return 2 if any(seat.node in nodes for seat in world.room.of(run.workload.key)) else 3
 
         near = sorted(
-            (distance(run), run.workload.foreign, run.workload.name)
+            (distance(run), run.workload.foreign, run.workload.name, run.admission.queue or "")
             for run in world.runs.values()
             if run.deadline is None
         )
-        return tuple(name for far, _, name in near[:MOST_NAMES] if far < 3)
+        queues = {name: queue for far, _, name, queue in near[:MOST_NAMES] if far < 3}
+        self._queues |= queues
+        return tuple(queues)
 
 
 def _after_running(workload: Workload, length: Millis) -> Workload:

@@ -97,6 +97,12 @@ class World:
             return Refusal(Code.NAMESPACE, inlet.namespace, where=inlet.queue)
         return leaf
 
+    def queue_name(self, workload: Workload) -> str:
+        """The queue that it is charged to, or else waits for. Empty if there is none."""
+        if run := self.runs.get(workload.key):
+            return run.admission.queue or ""
+        return leaf.name if isinstance(leaf := self.destination(workload), Leaf) else ""
+
     @property
     def capacity(self) -> Mapping[str, int]:
         if self._capacity is None:

@@ -1,5 +1,7 @@
 """Refusals as sentences."""
 
+import hashlib
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -17,6 +19,7 @@ from bayplan.model.refusals import EMPTY_POOL, Code, Refusal
 from bayplan.model.workload import Cause, Workload
 
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
+_GANG = re.compile(r"preempted for (application (?P<name>.+)|.+ \(gang (?P<digest>\w+)\)), as queue ")
 _NODE_TROUBLE = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
@@ -258,20 +261,26 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return None
 
 
-def evicted_for(preemptor: Workload, cause: Cause | None = None) -> str:
-    """What a pod is told."""
+def evicted_for(preemptor: Workload, cause: Cause, who: str) -> str:
+    """What a pod is told. `who` describes the preemptor as far as the pod's namespace may know it."""
     if preemptor.inlet is not None and cause is Cause.POD_PRIORITY:
-        return f"preempted for job {preemptor.name}, whose pods' priority is {preemptor.pod_priority}"
+        return f"preempted for {who}, whose pods' priority is {preemptor.pod_priority}"
     if not preemptor.application:
-        return f"preempted for pod {preemptor.name}, whose priority is {preemptor.priority}"
-    what = "pod" if preemptor.single else "application"
-    return f"preempted for {what} {preemptor.name}, as queue {preemptor.inlet} is under its guarantee"
+        return f"preempted for {who}, whose priority is {preemptor.priority}"
+    gang = "" if preemptor.single or preemptor.name in who else f" (gang {gang_digest(preemptor.name)})"
+    return f"preempted for {who}{gang}, as queue {preemptor.inlet} is under its guarantee"
 
 
-def application_behind(eviction: str) -> str:
-    """The namespace/id of the gang that `evicted_for` named, if it named one."""
-    before, _, named = eviction.partition("preempted for application ")
-    return "" if before else named.rpartition(", as queue ")[0]
+def gang_digest(name: str) -> str:
+    """An application has no uid, so this stands for its namespace/id where that may not be told."""
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def gang_behind(eviction: str) -> str:
+    """The digest of the gang that `evicted_for` spoke of, if it spoke of one."""
+    if not (found := _GANG.match(eviction)):
+        return ""
+    return gang_digest(found["name"]) if found["name"] else found["digest"]
 
 
 def summary(refusals: Sequence[Refusal], outlook: str = "", kind: str = "") -> str:

@@ -23,12 +23,12 @@ from bayplan.lifecycle.outbox import Lane, Subject
 from bayplan.lifecycle.queues import Queues
 from bayplan.lifecycle.reasons import Reasons
 from bayplan.lifecycle.registry import Registry
+from bayplan.lifecycle.rivals import described
 from bayplan.lifecycle.statuses import Statuses
 from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.lifecycle.yunikorn.application import Application
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.node import NOWHERE
-from bayplan.model.settings import YUNIKORN
 
 _URGENT = (Lane.UNDER_WAY, Lane.DECIDED, Lane.ROUTINE)
 
@@ -179,11 +179,13 @@ class Controller:
                 own = jobs[key].stored if key in jobs else None
                 if not (own and own.evicted and since(own.evicted) >= since(evicted)):
                     self.engine.entitle(key)
+        applications = self.registry.applications.by_key.items()
+        gangs = {wording.gang_digest(each.gang.name): key for key, each in applications if each.gang}
         for uid, pod in self.registry.pods.items():
             if pod.facts.nominated and not pod.facts.node:
                 self.engine.entitle(uid)
-            elif pod.task and (application := wording.application_behind(pod.eviction)):
-                self.engine.entitle(f"{YUNIKORN}:{application}")
+            elif pod.task and (key := gangs.get(wording.gang_behind(pod.eviction))):
+                self.engine.entitle(key)
 
     # Decisions
 
@@ -221,13 +223,14 @@ class Controller:
             pods[workload.key].nominate(node)
         self.reasons.tell(workload.key)
         for victim, cause in decision.victims:
+            who = described(self.engine.world, workload, victim)
             if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
                 if victim.key in self.engine.world.parts:  # it gives up only some of its pods
                     owner.touch()
                 else:
-                    owner.evict(preempted_for(workload, cause))
+                    owner.evict(preempted_for(workload, cause, who))
             else:
-                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause))
+                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who))
 
     # Writes
 

@@ -18,6 +18,7 @@ from bayplan.lifecycle.checks import quota_first
 from bayplan.lifecycle.controller import Controller
 from bayplan.lifecycle.job_steps import QueuedJob
 from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.rivals import NAMING_RIVALS
 from bayplan.lifecycle.yunikorn.gangs import Stage, TaskGang
 from bayplan.model.clock import SECOND
 from bayplan.model.refusals import Code, Refusal
@@ -38,7 +39,6 @@ _PASSING = (
 )
 _MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA, Code.GANG)
 _ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
-_NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING)  # in their subject
 _UNNAMED = "work in another namespace"
 
 
@@ -215,7 +215,7 @@ class Judge:
         return (*(name for name in told if name != _UNNAMED), *[_UNNAMED] * (_UNNAMED in told))
 
     def _discreet(self, refusal: Refusal) -> Refusal:
-        if refusal.code not in _NAMING_RIVALS or not refusal.subject:
+        if refusal.code not in NAMING_RIVALS or not refusal.subject:
             return refusal
         return replace(refusal, subject=", ".join(self._names(refusal.subject.split(", "))))
 

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from bayplan.engine.engine import Engine
+from bayplan.engine.runs import Part
 from bayplan.formats.conditions import find
 from bayplan.formats.jobs.base import Job
 from bayplan.formats.kueue.shrinking import SHRINKING, note_shrinking, shrinks_to, spell_shrinking
@@ -16,6 +17,7 @@ from bayplan.formats.kueue.workload_status import preempted_for
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.meta import Json
 from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.rivals import described
 
 
 def give_way(
@@ -34,7 +36,7 @@ def give_way(
     elif (part := engine.world.parts.get(key)) and part.chosen and part.kept == kept:
         going = {seat.uid or "" for seat in part.seats(engine.world.room)}
         for pod in [pod for pod in pods if pod.uid in going and not pod.eviction]:
-            pod.evict(preempted_for(*part.chosen).message)
+            pod.evict(_why(engine, part))
 
 
 def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, str] | None:
@@ -43,11 +45,17 @@ def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, s
     if part := world.parts.get(key):
         if not part.chosen or shrinks_to(stored) == part.kept:
             return None
-        message = spell_shrinking(part.kept, preempted_for(*part.chosen).message)
+        message = spell_shrinking(part.kept, _why(engine, part))
         return note_shrinking(stored, message, world.now, under_way=True), message
     if (old := find(stored.conditions, SHRINKING)) and old.status == "True":
         return note_shrinking(stored, old.message, world.now, under_way=False), ""
     return None
+
+
+def _why(engine: Engine, part: Part) -> str:
+    assert part.chosen
+    preemptor, cause = part.chosen
+    return preempted_for(preemptor, cause, described(engine.world, preemptor, part.workload)).message
 
 
 def has_shrunk(stored: StoredWorkload) -> bool:

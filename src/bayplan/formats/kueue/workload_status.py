@@ -57,10 +57,10 @@ class _Stats(Wire, frozen=True):
     evictions: tuple[_Tally, ...] = ()
 
 
-def preempted_for(preemptor: Workload, cause: Cause) -> Eviction:
-    what = "pod" if preemptor.inlet is None else "job"
+def preempted_for(preemptor: Workload, cause: Cause, who: str) -> Eviction:
+    """`who` describes the preemptor as far as the victim's namespace may know it."""
     uid = preemptor.key.rpartition("/")[2]
-    message = f"Preempted for {what} {preemptor.name} (JobUID: {uid}, priority {preemptor.priority}): " + _CAUSES[cause]
+    message = f"Preempted for {who} (JobUID: {uid}, priority {preemptor.priority}): " + _CAUSES[cause]
     return Eviction(PREEMPTED, message, cause)
 
 

@@ -12,12 +12,14 @@ from bayplan.formats.autoscaling.placeholders import PREFIX, placeholder
 from bayplan.formats.meta import Meta
 from bayplan.formats.pod_facts import SCHEDULED, PodFacts
 from bayplan.formats.times import spell_time
+from bayplan.formats.wording import gang_digest
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane, Subject
 from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import Pod
+from bayplan.model.settings import YUNIKORN
 
 MOST_PLACEHOLDERS = 1000
 """At once, for the highest ranks. The rest get theirs as those are served."""
@@ -31,6 +33,11 @@ class Demand(NamedTuple):
     pod_set: int
     pod: Pod
     pods: int
+
+    @property
+    def owner(self) -> str:
+        """Placeholders are in bayplan's namespace, so they give a job's uid and not its name."""
+        return gang_digest(self.name) if self.key.startswith(f"{YUNIKORN}:") else self.key.rpartition("/")[2]
 
     @property
     def group(self) -> str:
@@ -62,12 +69,12 @@ class _Set(Subject):
                 return writes.delete(kinds.POD, pod.metadata)
             if demand and not pod.unscheduled:
                 condition = {"type": SCHEDULED, "status": "False", "reason": "Unschedulable"} | {
-                    "message": f"It stands for a pod of {demand.name} that has yet to be made, and is never bound",
+                    "message": "It stands for a pod that has yet to be made, and is never bound",
                     "lastTransitionTime": spell_time(context.now // SECOND * SECOND),
                 }
                 return writes.pod_status(pod.metadata, {"conditions": [condition]})
         if demand and (missing := next((name for name in names if name not in self.pods), None)):
-            body = placeholder(missing, self._group, demand.name, demand.pod, context.settings)
+            body = placeholder(missing, self._group, demand.owner, demand.pod, context.settings)
             return writes.create(kinds.POD, body)
         return None
 
