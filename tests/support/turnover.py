@@ -35,7 +35,8 @@ class Turnover:
         for body in (*jobs.nodes(8, gpus=8), jobs.flavor(), *jobs.queue(gpus=WAVE - 3)):
             self._create(body)
         self._create(jobs.job("stays", gpus=1, limit=YEAR // 2))
-        self._start_pods()
+        [pod] = self._start_pods()
+        store.patch(kinds.POD, pod, {"status": {"phase": "Running"}})
 
     def wave(self):
         store, controller = self.store, self.controller

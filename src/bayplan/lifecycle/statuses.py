@@ -1,6 +1,5 @@
 """Keeping the queues' statuses true to the Workloads that are stored."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +16,8 @@ from bayplan.lifecycle.writes import Write
 from bayplan.model.workload import Usage
 from bayplan.quota.accounts import Account
 from bayplan.quota.shares import share
+
+_EMPTY = Tally()
 
 
 class _Part(NamedTuple):
@@ -52,8 +53,8 @@ class Statuses:
     def __init__(self, context: Context, queues: Queues) -> None:
         self._context = context
         self._queues = queues
-        self._by_inlet: defaultdict[str, Tally] = defaultdict(Tally)
-        self._by_queue: defaultdict[str, Tally] = defaultdict(Tally)
+        self._by_inlet: dict[str, Tally] = {}  # these two have only the names that some Workload gives
+        self._by_queue: dict[str, Tally] = {}
         self._inlets_of: dict[str, list[str]] = {}
         self._subjects: dict[tuple[Kind, str], _Status] = {}
         self.stale: dict[tuple[Kind, str], None] = {}
@@ -102,13 +103,13 @@ class Statuses:
         if kind is kinds.COHORT:
             new = old | self._share(world.tree.cohorts.get(key))
         elif kind is kinds.CLUSTER_QUEUE:
-            pending = sum(self._by_inlet[inlet].pending for inlet in self._inlets_of.get(key, ()))
-            new = old | tally_fields(self._by_queue[key], pending, declared.value, with_borrowed=True)
+            pending = sum(self._by_inlet.get(inlet, _EMPTY).pending for inlet in self._inlets_of.get(key, ()))
+            new = old | tally_fields(self._by_queue.get(key, _EMPTY), pending, declared.value, with_borrowed=True)
             new |= self._share(world.tree.leaves.get(key))
             set_condition(new, "Active", *self._queues.queue_health(key), world.now, stored.metadata.generation)
         else:
-            tally, queue = self._by_inlet[key], world.layout.queues.get(world.layout.inlets[key].queue)
-            new = old | tally_fields(tally if queue else Tally(), tally.pending, queue, with_borrowed=False)
+            tally, queue = self._by_inlet.get(key, _EMPTY), world.layout.queues.get(world.layout.inlets[key].queue)
+            new = old | tally_fields(tally if queue else _EMPTY, tally.pending, queue, with_borrowed=False)
             set_condition(new, "Active", *self._queues.inlet_health(key), world.now, stored.metadata.generation)
             if queue and queue.by_past_usage:
                 new |= self._past_usage(key, stored, due=new != old)
@@ -136,16 +137,26 @@ class Statuses:
         world = self._context.engine.world
         self.stale[kinds.LOCAL_QUEUE, part.inlet] = None
         if part.queue is None:
-            self._by_inlet[part.inlet].pending += sign
+            _count(self._by_inlet, part.inlet, part, sign)
             if inlet := world.layout.inlets.get(part.inlet):
                 self.stale[kinds.CLUSTER_QUEUE, inlet.queue] = None
             return
         self.stale[kinds.CLUSTER_QUEUE, part.queue] = None
         if self._context.settings.share_rules and (leaf := world.tree.leaves.get(part.queue)):
             self.stale.update(((kinds.COHORT, cohort.name), None) for cohort in leaf.ancestors())
-        for tally in (self._by_inlet[part.inlet], self._by_queue[part.queue]):
-            tally.reserving += sign
-            tally.admitted += sign * part.admitted
-            for budget, amount in part.usage.items():
-                tally.reserved[budget] += sign * amount
-                tally.used[budget] += sign * amount * part.admitted
+        _count(self._by_inlet, part.inlet, part, sign)
+        _count(self._by_queue, part.queue, part, sign)
+
+
+def _count(tallies: dict[str, Tally], name: str, part: _Part, sign: int) -> None:
+    tally = tallies.get(name) or tallies.setdefault(name, Tally())
+    if part.queue is None:
+        tally.pending += sign
+    else:
+        tally.reserving += sign
+        tally.admitted += sign * part.admitted
+    for budget, amount in part.usage.items():
+        tally.reserved[budget] += sign * amount
+        tally.used[budget] += sign * amount * part.admitted
+    if not (tally.pending or tally.reserving):
+        del tallies[name]

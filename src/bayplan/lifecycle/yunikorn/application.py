@@ -21,6 +21,7 @@ from bayplan.model import workload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Code, Refusal
 
+MOST_COUNTS = 50_000  # of changes of state, by queue and state
 LINGER = 30 * SECOND
 """An application with no pods keeps its queue and user this long, for those that a controller is about to make."""
 
@@ -230,4 +231,8 @@ class Application(Explained):
     def _become(self, state: State) -> None:
         if state is not self.state:
             self.log.append((self.context.now, state))
-            self.context.transitions[self.queue, state] += 1
+            counts = self.context.transitions
+            counts[self.queue, state] += 1
+            if len(counts) > MOST_COUNTS:  # dynamic queues come and go, so the oldest lives on only in the totals
+                oldest = next(key for key in counts if key[0])
+                counts["", oldest[1]] += counts.pop(oldest)
