@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from bayplan.engine.cycle import Round
 from bayplan.engine.decisions import Admit, Decision, Preempt
 from bayplan.engine.gangs import Gang
@@ -161,6 +163,8 @@ class Engine:
             self.claims.pop(key, None)
             if (old.usage, old.counts, old.workload.priority) != (run.usage, counts, workload.priority):
                 self._released(old)
+            if old.deadline != run.deadline:  # holds move, and may let others pass
+                self.lines.wake(Lack.LEAVE)
         else:
             run.pods = world.pods_of(workload, admission)
             self.lines.remove(key)
@@ -171,6 +175,13 @@ class Engine:
         if leaving and self.repairs:
             self._end_repair(key)
         return run
+
+    def extend(self, run: Run, run_limit: Millis | None) -> None:
+        """It may run for longer than was planned."""
+        self.world.remove(run)
+        run.workload = replace(run.workload, run_limit=run_limit)
+        self.world.add(run)
+        self.lines.wake(Lack.LEAVE)
 
     def set_floors(self, key: str, floors: tuple[int, ...] | None) -> None:
         """By pod set, the fewest pods that an elastic job runs on with. None: it is evicted whole."""

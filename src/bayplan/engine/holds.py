@@ -1,12 +1,15 @@
 """Keeping room for those who have waited long, and lending it to work that will be gone in time."""
 
+from bisect import insort
 from collections import deque
 from collections.abc import Iterable
+from math import inf
 
 from bayplan.engine.backfill import Backfill, binds, take
 from bayplan.engine.hold import Hold, soonest_hold
 from bayplan.engine.lines import Group, Lines
 from bayplan.engine.offers import Lack, Miss, Offer
+from bayplan.engine.runs import Run
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import World
 from bayplan.model.clock import Millis
@@ -56,6 +59,21 @@ class Holds:
 
     def current(self) -> list[Hold]:
         return self._planned().first(MOST_HOLDS)
+
+    def delayed_by(self, run: Run, end: Millis | None) -> list[Hold]:
+        """The holds that would start later, or lapse, if the run lasted until `end`. None: for ever."""
+        world, key = self._world, run.workload.key
+        if not (holds := self.current()):
+            return []
+        holders, endings = self.holders(), world.endings
+        world.endings = [ending for ending in endings if ending[1] != key]
+        try:
+            if end is not None:
+                insort(world.endings, (end, key))
+            starts = {hold.workload.key: hold.start for hold in _Planned(world, holders).first(MOST_HOLDS)}
+        finally:
+            world.endings = endings
+        return [hold for hold in holds if starts.get(hold.workload.key, inf) > hold.start]
 
     def respect(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> tuple[Offer | Miss, Refusal | None]:
         """The offer, or another, that delays nobody for whom room is held; or else who is in the way."""
