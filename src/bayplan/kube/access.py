@@ -17,6 +17,7 @@ from typing import Any
 from yarl import URL
 
 from bayplan.formats.errors import InputError
+from bayplan.kube.proxies import proxy_for
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 TOKEN_REREAD_SECONDS = 60.0  # the kubelet replaces a token at least two minutes before it ends
@@ -53,12 +54,14 @@ def load_access(kubeconfig: Path | None, context: str | None = None) -> Access:
 
 def _from_service_account(host: str, port: str) -> Access:
     with blaming(f"service account {SERVICE_ACCOUNT}"):
+        server = URL.build(scheme="https", host=host, port=int(port))
         return Access(
-            server=str(URL.build(scheme="https", host=host, port=int(port))),
+            server=str(server),
             authorization=authorization_header(f"Bearer {(SERVICE_ACCOUNT / 'token').read_text()}"),
             tls=tls_context(str(SERVICE_ACCOUNT / "ca.crt")),
             reload=partial(_from_service_account, host, port),
             stale_at=time.time() + TOKEN_REREAD_SECONDS,
+            proxy=proxy_for(server),
         )
 
 
@@ -82,8 +85,6 @@ def _from_kubeconfig(paths: list[Path], context: str | None) -> Access:
         server = URL(found.host)
         if server.scheme not in ("http", "https") or not server.host or server.user:
             raise InputError("the cluster's server must be an address like https://host:6443")
-        if found.proxy and URL(found.proxy).scheme not in ("http", "https"):
-            raise InputError("proxy-url must begin with http:// or https://")
         # As in kubectl, credentials are never sent in the clear.
         authorization = next(iter(found.api_key.values()), "") if server.scheme == "https" else ""
         return Access(
@@ -93,7 +94,7 @@ def _from_kubeconfig(paths: list[Path], context: str | None) -> Access:
             reload=partial(_from_kubeconfig, paths, context),
             stale_at=loader.expiry.timestamp() if hasattr(loader, "expiry") else math.inf,
             tls_server_name=found.tls_server_name or None,
-            proxy=found.proxy or None,
+            proxy=proxy_for(server, found.proxy),
         )
 
 

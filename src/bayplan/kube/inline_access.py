@@ -13,6 +13,7 @@ from bayplan.formats.errors import InputError
 from bayplan.formats.meta import Json
 from bayplan.formats.yaml_values import yaml_to_json
 from bayplan.kube.access import Access, authorization_header, blaming, tls_context
+from bayplan.kube.proxies import proxy_for
 
 _REFUSED = {
     "exec": "it would run a program",
@@ -82,15 +83,13 @@ def _access(cluster: _Cluster, user: _User) -> Access:
     server = URL(cluster.server)
     if server.scheme != "https" or not server.host or server.user or server.password or server.query_string:
         raise InputError("the cluster's server must be an address like https://host:6443")
-    if cluster.proxy_url and URL(cluster.proxy_url).scheme not in ("http", "https"):
-        raise InputError("proxy-url must begin with http:// or https://")
     access: Access = Access(
         server=str(server).rstrip("/"),
         tls=_tls(cluster, user),
         authorization=authorization_header(f"Bearer {user.token}" if user.token else ""),
         reload=lambda: access,
         tls_server_name=cluster.tls_server_name or None,
-        proxy=cluster.proxy_url or None,
+        proxy=proxy_for(server, cluster.proxy_url),
     )
     return access
 
