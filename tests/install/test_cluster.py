@@ -257,8 +257,9 @@ def check_removal(plane, install, copies):
 
     left = plane.kubectl("get", "--ignore-not-found", "-o=name", "-f", "-", stdin=install).split()
     kept = [each.body for each in parse_documents(install.encode(), "") if each.body["kind"] == DEFINITION.name]
-    assert len(left) == len(kept) + 1
-    assert all(each.startswith(("customresourcedefinition", "namespace")) for each in left)
+    shared = [f"clusterrole.{RBAC}/kueue-batch-{audience}-role" for audience in ("user", "admin")]
+    assert [each for each in left if not each.startswith("customresourcedefinition")] == [f"namespace/{HOME}", *shared]
+    assert len(left) == len(kept) + 3
     assert all(each["spec"]["conversion"]["strategy"] == "None" for each in everything(plane, DEFINITION, "").values())
     assert not plane.api("GET", f"/api/v1/namespaces/{HOME}/secrets")["items"]
     assert "real" not in everything(plane, kinds.NODE_TOPOLOGY, "")

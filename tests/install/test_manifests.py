@@ -68,7 +68,7 @@ def test_the_chart_gives_what_is_printed(configuration, both, namespace, flags, 
     assert (linted.returncode, made.returncode) == (0, 0), linted.stdout + made.stderr
     rendered, printed = objects_in(made.stdout), objects_in(manifests("-n", namespace, *both, *flags, **given))
     for (kind, _, _), body in rendered.items():
-        if kind == "CustomResourceDefinition":
+        if kind == "CustomResourceDefinition" or "aggregationRule" in body:
             assert body["metadata"]["annotations"].pop("helm.sh/resource-policy") == "keep"
             body["metadata"] = {key: value for key, value in body["metadata"].items() if value}
     for expression in maps_at([*rendered.values(), *printed.values()], "webhooks.namespaceSelector.matchExpressions"):
@@ -89,7 +89,7 @@ def test_removal_knows_every_kind_that_is_installed(tmp_path):
     marked = {key for key, body in printed.items() if INSTALLED in body["metadata"].get("labels", {})}
     assert {key[0] for key in marked} == {kind.name for kind in (*PROCESSES, *CALLERS, *FITTINGS)}
     for kind, _, name in printed.keys() - marked:
-        assert kind in ("CustomResourceDefinition", "Namespace") or name.startswith("kueue-pending-workloads")
+        assert kind in ("CustomResourceDefinition", "Namespace") or (kind, name[:6]) == ("ClusterRole", "kueue-")
 
 
 def test_a_new_configuration_replaces_the_pods_and_keeps_kueues_lease(tmp_path):

@@ -10,7 +10,7 @@ from bayplan.formats.kubelet.crd import topology_definition
 from bayplan.formats.kueue import check_types, queue_types
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.schemas import schema_of
-from bayplan.formats.strict import Int32, Name
+from bayplan.formats.strict import Int32, Name, unchanged
 
 _TEXT: Json = {"type": "string"}
 _INTEGER: Json = {"type": "integer"}
@@ -30,7 +30,7 @@ def custom_resource_definitions() -> list[Json]:
             kinds.RESOURCE_FLAVOR,
             ["flavor", "flavors", "rf"],
             "A class of nodes that has quota of its own.",
-            _object(spec=schema_of(queue_types.FlavorSpec)),
+            _object(spec=schema_of(queue_types.StoredFlavorSpec)),
         ),
         _definition(
             kinds.COHORT,
@@ -68,7 +68,7 @@ def custom_resource_definitions() -> list[Json]:
             kinds.WORKLOAD,
             ["kwl", "kueueworkload", "kueueworkloads"],
             "The pods that a job needs together, and whether they have been admitted.",
-            _object(spec=_workload_spec(), status=_workload_status()),
+            _object(spec=_workload_spec(), status=_workload_status()) | {"x-kubernetes-validations": _workload_rules()},
             additionalPrinterColumns=[
                 _column("Queue", ".spec.queueName"),
                 _column("Reserved in", ".status.admission.clusterQueue"),
@@ -166,6 +166,24 @@ def _workload_spec() -> Json:
         maximumExecutionTimeSeconds=count | {"minimum": 1},
         preemptionGates=_named_entries(),
     )
+
+
+def _workload_rules() -> list[Json]:
+    """The rest are in the install's admission policy, which bayplan's own writes do not pay for."""
+    return [
+        {
+            "rule": f"!has(self.spec) || !has(oldSelf.spec) || {unchanged(f'spec.{name}')}"
+            f" || !{condition_holds('oldSelf', condition)} || !{condition_holds('self', condition)}",
+            "message": f"spec.{name} is immutable while {condition} is true",
+        }
+        for name, condition in (("queueName", "QuotaReserved"), ("maximumExecutionTimeSeconds", "Admitted"))
+    ]
+
+
+def condition_holds(body: str, condition: str) -> str:
+    """In CEL, with no optional values, whose size the API server cannot estimate."""
+    listed = f"has({body}.status) && has({body}.status.conditions)"
+    return f"({listed} && {body}.status.conditions.exists(c, c.type == '{condition}' && c.status == 'True'))"
 
 
 def _workload_status() -> Json:

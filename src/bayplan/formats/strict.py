@@ -28,6 +28,11 @@ def text_like(pattern: str, description: str, longest: int | None = None) -> msg
     return msgspec.Meta(pattern=rf"^{pattern}\Z", max_length=longest, extra={"must be": description})
 
 
+def unchanged(path: str) -> str:
+    """A CRD's CEL test that an update leaves an optional field alone."""
+    return f"(has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path}))"
+
+
 _DNS_LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
 

@@ -70,8 +70,16 @@ def _schema(values: Json) -> Json:
 
 
 def _of_kind(kind: str, objects: list[Json]) -> str:
-    text = _template(dump_yaml(objects))
+    text = _template(dump_yaml(body for body in objects if "aggregationRule" not in body))
+    text += "".join(_unless_present(body) for body in objects if "aggregationRule" in body)
     return "{{ if " + _SWITCHES[kind] + " }}\n" + text + "{{ end }}\n" if kind in _SWITCHES else text
+
+
+def _unless_present(role: Json) -> str:
+    """Helm refuses to install over Kueue's role, and must not delete one that a later Kueue has come to share."""
+    kept = role | {"metadata": role["metadata"] | {"annotations": {"helm.sh/resource-policy": "keep"}}}
+    found = f'lookup "{role["apiVersion"]}" "{role["kind"]}" "" "{role["metadata"]["name"]}"'
+    return "{{ if not (" + found + ") }}\n---\n" + _template(dump_yaml([kept])) + "{{ end }}\n"
 
 
 def _template(text: str) -> str:

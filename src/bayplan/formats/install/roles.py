@@ -56,6 +56,37 @@ def roles(settings: Settings) -> list[Json]:
     ]
 
 
+def kueue_roles() -> list[Json]:
+    """Kueue's two roles are aggregated, so they are given exactly as Kueue gives them, and hold no rules to fight over.
+
+    Roles of bayplan's own fill them, with no right that Kueue's lack: they may be bound to people already.
+    """
+    manage = (*_READ, "create", "update", "patch", "delete")
+    seen = (kinds.LOCAL_QUEUE, kinds.WORKLOAD)
+    managed = (*seen, kinds.CLUSTER_QUEUE, kinds.COHORT, kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY)
+    jobs = (*JOB_KINDS, kinds.LEADER_WORKER_SET)
+    user: list[Right] = [
+        *((kind, "", manage) for kind in jobs),
+        *((kind, "", _READ) for kind in seen),
+        *((kind, "status", ("get",)) for kind in (*jobs, *seen)),
+        _pending(kinds.LOCAL_QUEUE),
+    ]
+    admin: list[Right] = [
+        *user,
+        *((kind, "", manage) for kind in managed),
+        (kinds.CLUSTER_QUEUE, "status", ("get",)),
+        _pending(kinds.CLUSTER_QUEUE),
+    ]
+    made = []
+    for audience, rights in (("batch-user", user), ("batch-admin", admin)):
+        label = {f"rbac.kueue.x-k8s.io/{audience}": "true"}
+        source = manifest(CLUSTER_ROLE, f"{NAME}-{audience}", rules=rules_for(rights))
+        source["metadata"]["labels"] = label
+        gathering = {"clusterRoleSelectors": [{"matchLabels": dict(label)}]}
+        made += [source, manifest(CLUSTER_ROLE, f"kueue-{audience}-role", aggregationRule=gathering)]
+    return made
+
+
 def _pending(queue: Kind) -> Right:
     served = Kind(queue.name, f"{visibility.GROUP}/{visibility.VERSIONS[0]}", queue.plural, queue.namespaced)
     return served, visibility.SUBRESOURCE, ("get",)

@@ -12,8 +12,9 @@ from bayplan.formats.errors import InputError
 from bayplan.formats.install import pods, visibility
 from bayplan.formats.install.parts import APP, CALLERS, INSTALLED, NAME
 from bayplan.formats.install.rights import installation
-from bayplan.formats.install.roles import own_node_only, roles
+from bayplan.formats.install.roles import kueue_roles, own_node_only, roles
 from bayplan.formats.install.webhooks import definitions_with_conversion, installation_with_webhooks
+from bayplan.formats.install.workload_policy import workload_policy
 from bayplan.formats.kinds import DEFINITION
 from bayplan.formats.meta import Json
 from bayplan.model.settings import NAMESPACE_NAME, Election, Settings
@@ -64,7 +65,13 @@ def _hooked(settings: Settings, url: str | None) -> bool:
 
 def _rights(settings: Settings, url: str | None) -> list[Json]:
     own = installation_with_webhooks(settings, url) if _hooked(settings, url) else installation(settings)
-    return [*own, *own_node_only(settings.namespace), *roles(settings)]
+    return [
+        *own,
+        *own_node_only(settings.namespace),
+        *workload_policy(settings.namespace),
+        *roles(settings),
+        *kueue_roles(),
+    ]
 
 
 def _finished(objects: list[Json]) -> list[Json]:
@@ -72,7 +79,7 @@ def _finished(objects: list[Json]) -> list[Json]:
 
     def marked(body: Json) -> Json:
         meta = body["metadata"]
-        kueues = meta["name"].startswith("kueue-") and "rules" in body
+        kueues = meta["name"].startswith("kueue-") and body["kind"] == kinds.CLUSTER_ROLE.name
         if kueues or body["kind"] in (DEFINITION.name, kinds.NAMESPACE.name):
             return body
         return body | {"metadata": meta | {"labels": meta.get("labels", {}) | {INSTALLED: "true"}}}

@@ -4,13 +4,20 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field, to_builtins
 
-from bayplan.formats.kueue.checks import Parameters
-from bayplan.formats.strict import Int32, Name, StrictWire
+from bayplan.formats.strict import Int32, Name, StrictWire, text_like
 
 _IMMUTABLE = Meta(
     extra_json_schema={"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "cannot be changed"}]}
 )
+_ONCE_EACH = {"rule": "self.all(name, self.exists_one(other, other == name))", "message": "must be unique"}
+_UNIQUE = Meta(extra_json_schema={"x-kubernetes-validations": [_ONCE_EACH]})  # a set would lose its order in a merge
 _AS_SET = Meta(extra_json_schema={"x-kubernetes-list-type": "set"})
+
+
+class Parameters(StrictWire, frozen=True):
+    api_group: Name
+    kind: Annotated[str, text_like("[A-Za-z](?:[-A-Za-z0-9]*[A-Za-z0-9])?", "the name of a kind", longest=63)]
+    name: Annotated[str, text_like("[a-z0-9](?:[-a-z0-9]*[a-z0-9])?", "a name with no '.'", longest=63)]
 
 
 class CheckSpec(StrictWire, frozen=True):
@@ -46,7 +53,7 @@ class ProvisioningSpec(StrictWire, frozen=True):
 
 
 class WorkersSpec(StrictWire, frozen=True):
-    clusters: Annotated[tuple[Annotated[str, Meta(max_length=256)], ...], Meta(min_length=1, max_length=20)]
+    clusters: Annotated[tuple[Annotated[str, Meta(max_length=256)], ...], Meta(min_length=1, max_length=20), _UNIQUE]
     quota_management: Literal["Manual", "Automated"] | None = None
 
 

@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, field
 from bayplan.formats.meta import Wire
 from bayplan.formats.nodes import WireTaint, WireToleration
 from bayplan.formats.selectors import LabelSelector
-from bayplan.formats.strict import Int32, Name, QuantityText, StrictWire
+from bayplan.formats.strict import Int32, Name, QuantityText, StrictWire, unchanged
 
 # How server-side apply merges a field.
 _BY_NAME = Meta(extra_json_schema={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
@@ -17,6 +17,13 @@ _WHOLE = Meta(extra_json_schema={"x-kubernetes-map-type": "atomic"})
 _IMMUTABLE = Meta(
     extra_json_schema={"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "cannot be changed"}]}
 )
+_FIXED_BY_TOPOLOGY = [
+    {
+        "rule": f"!has(oldSelf.topologyName) || {unchanged(name)}",
+        "message": f"{name} cannot be changed once topologyName is set",
+    }
+    for name in ("topologyName", "nodeLabels", "tolerations")
+]
 _ONE_TO_64 = Meta(min_length=1, max_length=64)
 
 Quantity: TypeAlias = int | QuantityText
@@ -48,6 +55,11 @@ class FlavorSpec(StrictWire, frozen=True):
     node_taints: Annotated[tuple[FlavorTaint, ...], Meta(max_length=8)] = ()
     tolerations: Annotated[tuple[WireToleration, ...], Meta(max_length=8)] = ()
     topology_name: Name | None = None
+
+
+StoredFlavorSpec: TypeAlias = Annotated[
+    FlavorSpec, Meta(extra_json_schema={"x-kubernetes-validations": _FIXED_BY_TOPOLOGY})
+]
 
 
 class FlavorManifest(Manifest, frozen=True):
