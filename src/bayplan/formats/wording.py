@@ -299,6 +299,11 @@ def code_of(message: str) -> str:
     return message.partition(":")[0]
 
 
+def has_outlook(message: str) -> bool:
+    """Whether a summary has a forecast in it."""
+    return any(f". {words}" in message for words in ("It can ", "It should start ", "Its start is unknown"))
+
+
 def outlook(forecast: Forecast, now: Millis) -> str:
     """For a status, which may be read much later, so it names a date."""
     return _outlook(forecast, now, _dated(forecast.start or 0, "at about"))
@@ -324,6 +329,8 @@ def _outlook(forecast: Forecast, now: Millis, when: str) -> str:
         verb = "has" if len(forecast.behind) == 1 else "have"
         return f"Its start is unknown, because {names} {verb} no time limit." if names else "Its start is unknown."
     evicts = f", by evicting {listed(forecast.evicts)}" if forecast.evicts else ""
+    if forecast.start <= now and names:
+        return f"It should start any moment, behind {names}, whose time is up{evicts}."
     if forecast.start <= now:
         return f"It can start now{evicts}."
     return f"It should start {when}{names and f', behind {names}'}{evicts}."

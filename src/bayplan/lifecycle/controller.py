@@ -16,6 +16,7 @@ from bayplan.formats.meta import Encoded, Kind
 from bayplan.lifecycle.autoscaling.autoscaling import Autoscaling
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.elastic import SUFFIX
+from bayplan.lifecycle.event_retries import EventRetries
 from bayplan.lifecycle.events import Events
 from bayplan.lifecycle.intake import Intake
 from bayplan.lifecycle.job_steps import QueuedJob
@@ -37,7 +38,7 @@ class Errand(NamedTuple):
     """A write that a driver has taken. It must come back through `done` or `failed`."""
 
     write: Write
-    subject: Subject | None  # None for an Event, which is tried once
+    subject: Subject | None  # None for an Event
 
     @property
     def target(self) -> tuple[Kind, str]:
@@ -58,6 +59,7 @@ class Controller:
         self.reasons = Reasons(context, self.registry.subject)
         self._untended: dict[QueuedJob, None] = {}
         self._broken: dict[QueuedJob, int] = {}  # with the version of the world that each last tried
+        self._event_retries = EventRetries(context)
         self._chore_turn = 0
 
     # Time and facts
@@ -264,8 +266,7 @@ class Controller:
     def refresh(self, forecasts: dict[str, Forecast]) -> None:
         """Renew the numbers in the reasons at the front of each queue. The driver decides how often."""
         self.context.forecasts = forecasts
-        for key in self.reasons.fronts():
-            self.reasons.tell(key, refresh=True)
+        self.reasons.refresh()
 
     def done(self, errand: Errand, reply: Encoded) -> None:
         if not (subject := errand.subject):
@@ -286,6 +287,8 @@ class Controller:
             # After a conflict the watch is about to bring the newer object, so the wait starts short.
             self._back_off(subject, *((25, 5 * SECOND) if failure.status == 409 else (SECOND // 4, MINUTE)))
             subject.failed(errand.write, failure)
+        else:
+            self._event_retries.failed(errand.write, failure)
 
     def _back_off(self, subject: Subject, first: Millis, longest: Millis) -> None:
         subject.busy = False

@@ -26,21 +26,34 @@ class _Event(NamedTuple):
 class Events:
     def __init__(self, backlog: int = BACKLOG) -> None:
         self._backlogs: dict[str, deque[_Event]] = {kind: deque(maxlen=backlog) for kind in ("Warning", "Normal")}
+        self._failed: deque[Write] = deque(maxlen=backlog)
+        self._due_again = 0  # how many of those, from the oldest on
         self.dropped = 0
 
     def __bool__(self) -> bool:
-        return any(self._backlogs.values())
+        return any(self._backlogs.values()) or bool(self._due_again)
 
     def record(self, kind: Kind, meta: Meta, reason: str, message: str, now: Millis, *, warning: bool = False) -> None:
         backlog = self._backlogs["Warning" if warning else "Normal"]
         self.dropped += len(backlog) == backlog.maxlen
         backlog.append(_Event(kind, meta.namespace, meta.name, meta.uid, reason, message, now))
 
+    def set_aside(self, write: Write) -> None:
+        """Its write failed. It waits for `try_again`."""
+        self.dropped += len(self._failed) == self._failed.maxlen
+        self._failed.append(write)
+
+    def try_again(self) -> None:
+        self._due_again = len(self._failed)
+
     def take(self) -> Write | None:
         """Warnings first."""
         for severity, backlog in self._backlogs.items():
             if backlog:
                 return _write(backlog.popleft(), severity)
+        if self._due_again:
+            self._due_again -= 1
+            return self._failed.popleft()
         return None
 
 

@@ -17,15 +17,19 @@ from bayplan.model.refusals import Code, Refusal
 FRONT = 10
 """How many of each queue have their numbers and forecast refreshed."""
 
+_FAULTS = (Code.INVALID, Code.GATED, Code.OTHER_SCHEDULER, Code.MISSING, Code.QUEUE_INACTIVE, Code.NAMESPACE)
+"""Reasons that name what to mend, and have no numbers that move. Once one thing is mended they must name the next."""
+
 
 class Explained(Subject):
-    """A subject that carries its reason for waiting. That is rewritten when its code changes, or on a refresh."""
+    """A subject that carries its reason for waiting. That is rewritten when its cause changes, or on a refresh."""
 
-    __slots__ = ("_refreshing", "refresh", "told", "worth_an_event")
+    __slots__ = ("_refreshing", "has_forecast", "refresh", "told", "worth_an_event")
 
     def __init__(self) -> None:
         super().__init__()
         self.told = False
+        self.has_forecast = False  # its stored reason may end in one
         self.refresh = self._refreshing = False
         self.worth_an_event = False  # the reason last written has a new code
 
@@ -35,7 +39,8 @@ class Explained(Subject):
         """The message to write in place of `old`, if it is worth a write."""
         refresh, self.refresh, self.told = self.refresh, False, True
         self.worth_an_event = wording.code_of(old) != refusals[0].code
-        if not (self.worth_an_event or refresh):
+        self.has_forecast = wording.has_outlook(old) or bool(forecast and refresh)
+        if not (self.worth_an_event or refresh or refusals[0].code in _FAULTS):
             return None
         message = wording.summary(refusals, wording.outlook(forecast, now) if forecast and refresh else "", kind)
         self._refreshing = refresh and message != old
@@ -97,6 +102,13 @@ class Reasons:
         engine = self._context.engine
         fronts = (line.front(FRONT, engine.world) for line in engine.lines.lines.values())
         return [*engine.claims, *(each.key for front in fronts for each in front)]
+
+    def refresh(self) -> None:
+        """The front of each queue, and those who have left it: nothing would keep their forecasts true."""
+        engine = self._context.engine
+        forecast = (key for key in engine.lines.groups if (each := self._subject_of(key)) and each.has_forecast)
+        for key in (*self.fronts(), *forecast):
+            self.tell(key, refresh=True)
 
     def tell(self, key: str, *, refresh: bool = False) -> None:
         if subject := self._subject_of(key):
