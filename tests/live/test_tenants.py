@@ -2,6 +2,7 @@
 
 import json
 import sys
+from copy import copy
 from functools import reduce
 
 import pytest
@@ -10,8 +11,9 @@ from bayplan.formats.jobs import pod_marks
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import PLAN
 from tests.support import jobs
+from tests.support.random_scenes import elastic
 from tests.support.scheduler import condition, holds, is_live
-from tests.support.tenants import as_tenant
+from tests.support.tenants import as_tenant, foreign_names
 from tests.support.unedited import refusal
 
 # More than docs/access.md advises, so that the plan can be edited too.
@@ -125,6 +127,53 @@ def test_a_group_that_understates_its_size_keeps_paying_for_the_pods_that_run(si
     site.create(jobs.job("next"))
     site.until_waiting("next", "Quota")
     assert not holds(site.get("Workload", "group"), "Finished")
+
+
+def test_an_elastic_job_that_names_its_node_is_charged_for_every_pod_or_stopped(site, tenant):
+    site.create(jobs.nodes(1, gpus=16), jobs.flavor(), jobs.queue(gpus=2))
+    tenant.create(elastic(jobs.job("pinned", template={"spec": jobs.pod_spec(1, nodeName="n1")}, completions=None)))
+    site.scheduler.start()
+    site.until_running("pinned", 1)
+    tenant.patch("Job", "pinned", spec={"parallelism": 2})
+    site.until(lambda: site.workload("pinned")["status"]["admission"]["podSetAssignments"][0]["count"] == 2)
+
+    tenant.patch("Job", "pinned", spec={"parallelism": 6})
+    evicted = site.until(lambda: condition(site.workload("pinned"), "Evicted"))
+    assert evicted["reason"] == "PodsExceedQuota" and "charged for 2 pods, and has 6" in evicted["message"]
+    site.until(lambda: site.get("Job", "pinned")["spec"]["suspend"] and not on_nodes(site))
+
+
+def test_a_neighbour_neither_evicts_a_gang_from_outside_the_queue_nor_learns_its_name(site, tenant):
+    other = copy(site)
+    other.namespace = site.plane.api("POST", "/api/v1/namespaces", {"metadata": {"generateName": "o"}})["metadata"][
+        "name"
+    ]
+    theirs, own = f"hush-{other.namespace}-", f"hush-{site.namespace}-"
+    site.create(jobs.nodes(2), jobs.flavor(), jobs.job_priority("high", 1))
+    site.create(jobs.queue(preemption=BY_PRIORITY, queueingStrategy="StrictFIFO"))
+    try:
+        other.create(jobs.local_queue(), jobs.job(f"{theirs}gang", 2, limit=3600))
+        site.scheduler.start()
+        other.until_running(f"{theirs}gang", 2)
+        tenant.create(jobs.pod(f"{own}critical", priorityClassName="system-cluster-critical"))
+        site.until(lambda: "it has no queue, so its priority cannot evict" in unscheduled(site, f"{own}critical"))
+        assert len(on_nodes(other)) == 2
+
+        other.create(jobs.job(f"{theirs}next", 2))
+        other.until(lambda: other.reason(f"{theirs}next"))
+        tenant.create(jobs.job(f"{own}last"))
+        assert "a job of queue team is ahead of it" in site.until_waiting(f"{own}last", "BehindInQueue")
+        tenant.create(jobs.job(f"{own}urgent", 2, priority="high"))
+        site.until_running(f"{own}urgent", 2)
+        assert "for a job of queue team" in other.until(lambda: other.events(f"{theirs}gang", "Preempted"))[0]
+        site.until(lambda: site.events(f"{own}last", "Pending"))
+
+        readable = ("Job", "Pod", "Workload", "Event", "LocalQueue", "ClusterQueue", "ResourceFlavor", "Node")
+        bodies = [body for each in (site, other) for kind in readable for body in each.all(kind)]
+        assert set().union(*map(foreign_names, bodies)) == set()
+    finally:
+        site.scheduler.stop()
+        other.clear()
 
 
 def test_a_job_that_was_lent_held_room_cannot_keep_it_by_raising_its_deadline(site, tenant):

@@ -26,7 +26,9 @@ def hostile():
     gated = scenes.pod("gated", schedulingGates=[{"name": MARKUP}])
     ahead = yunikorn.task("ahead")
     ahead["spec"]["nodeSelector"] = {"rack": "spare"}
-    return [yunikorn.config(yunikorn.leaf("a", None, 2)), ahead, gang, gated]
+    server = scenes.pod("server", 0, schedulerName="other", nodeName="cpu-9") | {"status": {"phase": "Running"}}
+    server["metadata"]["namespace"] = "web"
+    return [yunikorn.config(yunikorn.leaf("a", None, 2)), ahead, gang, gated, server]
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +71,7 @@ def test_the_listener_has_a_strict_policy_and_answers_only_as_localhost(page, po
 def test_each_view_shows_the_cluster(page):
     page.goto("/")
     expect(page.get_by_role("img", name="6 used of 4, 2 borrowed")).to_be_visible()
+    expect(page.locator(".unqueued tbody tr")).to_have_text([re.compile(r"^web\s*1\s*2 CPU · 1Gi$")])
     page.get_by_role("link", name="bio", exact=True).click()
     expect(page.locator(".waiting tbody tr")).to_have_text(
         [re.compile(r"bio/late.*the room is held for ml/large.*in 1h 10m at 01:30")]

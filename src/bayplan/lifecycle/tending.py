@@ -167,12 +167,15 @@ class Tender:
 
     def uncharged(self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, elastic: bool) -> Eviction | None:
         """A pod that sets `nodeName`, or names another scheduler, does not wait for quota. So its job must stop."""
-        nodes = self._context.engine.world.room.cluster.nodes
+        world = self._context.engine.world
+        nodes, counts = world.room.cluster.nodes, Counter(dict(enumerate(run.counts)))
+        if part := world.parts.get(run.workload.key):  # what it is giving up is paid for until it has gone
+            counts.update(dict(enumerate(part.counts)))
         bound = [(pod, n) for pod, n in pods if pod.facts.node in nodes and not (pod.facts.deleted or pod.eviction)]
         uninvited = [(pod.facts.pod, index) for pod, index in bound if pod.uninvited]
         why = ""
-        if (elastic or uninvited) and Counter(n for _, n in bound) - Counter(dict(enumerate(run.counts))):
-            why = f"It is charged for {sum(run.counts)} pods, and has {len(bound)} on nodes"
+        if (elastic or uninvited) and Counter(n for _, n in bound) - counts:
+            why = f"It is charged for {counts.total()} pods, and has {len(bound)} on nodes"
         elif found := uninvited and next(self._overdrafts(run, uninvited), None):
             why = f"One of its pods is on a node with more {found[2]} than it is charged for"
         # A job that has outgrown its pod sets asks for more only after a pause of its own.
