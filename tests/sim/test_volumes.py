@@ -1,5 +1,6 @@
 import pytest
 
+from bayplan.formats import kinds
 from bayplan.formats.volumes.catalog import CLAIM, VOLUME
 from tests.support import claims, serving
 from tests.support.claims import attach_limit, mounting, scratch, storage_class, volume, volume_claim
@@ -43,16 +44,30 @@ def test_pods_that_share_an_unbound_claim_go_where_its_volume_will_be():
     assert scene.at().nodes() == {"two": ["b", "b"]}
 
 
-def test_storage_that_is_promised_to_one_pod_is_not_promised_to_the_next():
+def metered(nodes, **fields):
     driver = {"apiVersion": DYNAMIC["apiVersion"], "kind": "CSIDriver", "metadata": {"name": "disk.example.com"}}
     pools = [
         {"apiVersion": DYNAMIC["apiVersion"], "kind": "CSIStorageCapacity", "metadata": {"name": name}}
         | {"storageClassName": "fast", "capacity": "3Gi", "nodeTopology": {"matchLabels": {claims.HOST: name}}}
-        for name in "bc"
+        | fields
+        for name in nodes
     ]
+    return [*SETUP, DYNAMIC, driver | {"spec": {"storageCapacity": True}}, *pools]
+
+
+def test_storage_that_is_promised_to_one_pod_is_not_promised_to_the_next():
     gang = job("gang", 1, 2, volumes=scratch(storage_class="fast", size="2Gi"))
-    scene = Scene([*SETUP, DYNAMIC, driver | {"spec": {"storageCapacity": True}}, *pools, gang]).at()
+    scene = Scene([*metered("bc"), gang]).at()
     assert scene.nodes() == {"gang": ["b", "c"]}
+
+
+@pytest.mark.parametrize("fields", [{}, {"maximumVolumeSize": "2Gi"}])
+def test_published_capacity_follows_the_volumes_that_are_made_and_deleted(fields):
+    volumes = scratch(storage_class="fast", size="2Gi")
+    scene = Scene([*metered("b", **fields), pod("first", volumes=volumes), pod("second", at=5, volumes=volumes)]).at(10)
+    assert scene.nodes() == {"first": ["b"]}
+    scene.store.delete(kinds.POD, "default/first")
+    assert scene.at(20).nodes() == {"second": ["b"]}
 
 
 def test_a_single_pod_claim_passes_from_a_victim_to_its_preemptor():

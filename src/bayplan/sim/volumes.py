@@ -8,13 +8,13 @@ import msgspec
 from bayplan.formats import kinds
 from bayplan.formats.bodies import key_of
 from bayplan.formats.meta import Json, Kind
-from bayplan.formats.volumes.catalog import CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
+from bayplan.formats.volumes.catalog import CAPACITY, CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
 from bayplan.formats.volumes.claims import BIND_COMPLETED, read_claim
 from bayplan.formats.volumes.persistent import read_volume
-from bayplan.formats.volumes.storage import read_class, read_node_drivers
+from bayplan.formats.volumes.storage import read_class, read_node_drivers, read_pool
 from bayplan.formats.volumes.uses import ephemeral_claim
 from bayplan.model.racks import HOSTNAME
-from bayplan.model.volumes import MANY_NODES, Claim, StorageClass
+from bayplan.model.volumes import MANY_NODES, Claim, StorageClass, reaches
 from bayplan.placement.volumes.fit import by_size
 from bayplan.placement.volumes.stock import Stock
 from bayplan.sim.agenda import Agenda
@@ -31,7 +31,11 @@ class VolumeControllers:
         self._agenda = agenda
         self._stock = Stock()
         self._unbound: dict[str, None] = {}  # the claims that wait for a volume or a class, and not for a pod
-        store.listen(self._observe, kinds.POD, CLAIM, VOLUME, STORAGE_CLASS, NODE_DRIVERS)
+        self._drawn: dict[
+            str, tuple[str, int]
+        ] = {}  # by volume: the CSIStorageCapacity that it came from, and its size
+        self._largest: dict[str, int] = {}  # by CSIStorageCapacity: its `maximumVolumeSize` before any volume was made
+        store.listen(self._observe, kinds.POD, CLAIM, VOLUME, STORAGE_CLASS, NODE_DRIVERS, CAPACITY)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if kind is kinds.POD:
@@ -49,6 +53,8 @@ class VolumeControllers:
             self._soon(self._bind, key)
         elif kind is NODE_DRIVERS:
             stock.put_node_drivers(key, read_node_drivers(data) if new else None)
+        elif kind is CAPACITY:
+            stock.put_pool(key, read_pool(data) if new else None)
         elif kind is STORAGE_CLASS:
             stock.put_class(key, read_class(data) if new else None)
         else:
@@ -80,6 +86,8 @@ class VolumeControllers:
         if volume := store.objects[VOLUME].get(claim.volume):
             if _PROVISIONED in volume["metadata"].get("annotations", ()):
                 store.delete(VOLUME, claim.volume)
+                if drawn := self._drawn.pop(claim.volume, None):
+                    self._publish(*drawn)
             else:
                 store.patch(VOLUME, claim.volume, {"spec": {"claimRef": None}, "status": {"phase": "Available"}})
 
@@ -132,7 +140,27 @@ class VolumeControllers:
             spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": rules}]}}
         meta = {"name": name, "annotations": {_PROVISIONED: storage_class.provisioner}}
         self._store.create(VOLUME, {"apiVersion": "v1", "kind": VOLUME.name, "metadata": meta, "spec": spec})
+        if (node := self._store.objects[kinds.NODE].get(claim.node)) and (pool := self._pool(storage_class, node)):
+            self._drawn[name] = pool, claim.terms.size
+            self._publish(pool, -claim.terms.size)
         return name
+
+    def _pool(self, storage_class: StorageClass, node: Json) -> str | None:
+        """The CSIStorageCapacity with the most room, of those that the node reaches."""
+        labels = node["metadata"].get("labels", {})
+        pools = (each for each in self._stock.pools.values() if each.storage_class == storage_class.name)
+        best = max((each for each in pools if reaches(each.reach, labels)), key=lambda each: each.largest, default=None)
+        return best.name if best else None
+
+    def _publish(self, key: str, change: int) -> None:
+        """As a driver does once it has made or deleted a volume."""
+        if not (pool := self._stock.pools.get(key)) or pool.capacity is None:
+            return
+        left = max(0, pool.capacity + change)
+        patch = {"capacity": str(left)}
+        if "maximumVolumeSize" in self._store.objects[CAPACITY][key]:
+            patch["maximumVolumeSize"] = str(min(left, self._largest.setdefault(key, pool.largest)))
+        self._store.patch(CAPACITY, key, patch)
 
     def _place(self, claim: Claim, storage_class: StorageClass) -> dict[str, str]:
         """The labels of the nodes that reach a new volume: by the driver's topology, the class's, or its host."""
