@@ -1,8 +1,10 @@
 """One cluster gets the whole install, runs its pods, and has it removed."""
 
 import json
+import re
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -13,10 +15,11 @@ from bayplan.formats.kinds import CLUSTER_ROLE_BINDING, DEFINITION, ROLE_BINDING
 from bayplan.formats.reviews import ACCESS_REVIEW
 from bayplan.sandbox.errors import SandboxError
 from tests.support import jobs, serving
-from tests.support.containers import forwarding, start_container, token_of
+from tests.support.containers import IMAGE, forwarding, start_container, token_of
 from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
 from tests.support.kubelets import Kubelets
-from tests.support.numa import TWO_SOCKETS, config
+from tests.support.numa import GPU, TWO_SOCKETS, config, report_from
+from tests.support.numa import pod as pinned_pod
 from tests.support.queues import V1BETA1
 from tests.support.real_kubelet import Kubelet, isolated_plane
 from tests.support.scheduler import BAYPLAN, bayplan
@@ -107,7 +110,8 @@ RIGHTS = {
     "and creates no pods": ("bayplan", "create /pods default", False),
     "and edits no quota": ("bayplan", "patch kueue.x-k8s.io/clusterqueues ", False),
     "the agent edits no node": ("bayplan-agent", "patch /nodes ", False),
-    "and deletes no report": ("bayplan-agent", "delete topology.node.k8s.io/noderesourcetopologies ", False),
+    "and does not reach its kubelet": ("bayplan-agent", "get /nodes/proxy ", False),
+    "or any secret": ("bayplan-agent", "list /secrets ", False),
 }
 
 
@@ -138,17 +142,69 @@ def test_an_agent_writes_only_its_own_nodes_report(plane, tmp_path):
     assert refusal in write(of_pod, "n2")
     assert refusal in write(plane.kubectl(*new_token), "n1")
 
+    access = write_kubeconfig(tmp_path / "kubeconfig", plane.cluster, {"token": of_pod})
+    delete = ("delete", kinds.NODE_TOPOLOGY.plural, f"--kubeconfig={access}", "--wait=false")
+    with pytest.raises(SandboxError, match=refusal):
+        plane.kubectl(*delete, "n2")
+    assert "deleted" in plane.kubectl(*delete, "n1")
 
-def test_the_agents_pod_reports_a_real_kubelet(plane):
-    with Kubelet(plane, TWO_SOCKETS, config(), name="real") as node:
-        (node.root / "config.yaml").write_text(node.config_file.read_text())
+
+def test_the_agents_pod_reports_a_managed_kubelet_and_its_token_holder_reads_no_credential(plane, tmp_path):
+    """The configuration is where no flag of the install says, with a drop-in and a flag over it."""
+    flags = ["--topology-manager-scope", "pod", "--enforce-node-allocatable="]
+    with Kubelet(plane, TWO_SOCKETS, config("none"), {GPU: [0, 1]}, name="real", flags=flags) as node:
+        (node.root / "config.json.d").mkdir()
+        (node.root / "config.json.d/40-nodeadm.conf").write_text(json.dumps(config("restricted")))
+        (node.root / "eks.json").write_text(node.config_file.read_text())
+        node.flags += ["--config=/var/lib/kubelet/eks.json", "--config-dir=/var/lib/kubelet/config.json.d"]
+        node.restart()
+        (node.root / "kubeconfig").write_text("token: confidential")
+        assert node.create(pinned_pod(2, 1, name="tenant"))["admitted"]
+
         pod = plane.api("POST", kinds.POD.path(HOME), pod_of(plane, kinds.DAEMON_SET, "bayplan-agent", "real"))
-        host = {"/sys/devices/system": node.sysfs / "devices/system", "/var/lib/kubelet": node.root}
-        name = start_container(plane, pod, host)
+        host = dict.fromkeys(("/etc", "/home", "/var/lib"), tmp_path)
+        host |= {"/sys/devices/system": node.sysfs / "devices/system", "/var/lib/kubelet": node.root, "/proc": node.pid}
+        reader, reporter = (start_container(plane, pod, host, each) for each in ("reader", "reporter"))
         path = kinds.NODE_TOPOLOGY.path(name="real")
-        report = while_alive(plane, name, lambda: attempt(plane.api, "GET", path))
-        plane.stop(name)
-    assert [zone["name"] for zone in report["zones"]] == ["node-0", "node-1"]
+        logs = lambda: plane.log(reader) + plane.log(reporter)  # noqa: E731
+        report = report_from(wait_until(lambda: attempt(plane.api, "GET", path), logs))
+        assert (report.policies.topology, report.policies.scope) == ("restricted", "pod")
+        assert [holder.name for holder in report.holders] == ["default/tenant"]
+
+        def found(container, *command):
+            name = start_container(plane, pod, host, container, command=command)
+            plane.processes[name].wait(60)
+            return plane.log(name)
+
+        # Every file that the reporter's container has beside its image.
+        image = "|".join({"dev", *(each.parts[1] for each in map(Path, IMAGE))})
+        files = ("-o", "!", "-type", "d", "-print")
+        visible = found("reporter", "find", "/", "-regextype", "egrep", "-regex", f"/({image})", "-prune", *files)
+        account = "/var/run/secrets/kubernetes.io/serviceaccount"
+        assert set(visible.split()) == {"/facts/facts.json", f"{account}/token", f"{account}/ca.crt"}
+        facts = json.loads(next(plane.dir.glob(f"pod-{pod['metadata']['uid']}/facts/facts.json")).read_text())
+        assert not re.search("confidential|containerRuntimeEndpoint", json.dumps(facts))
+        assert [entry["AllocResp"] for entry in facts["books"]["devices"]["PodDeviceEntries"]] == [None]
+        assert found("reader", "sh", "-c", f"cat /host/kubelet/kubeconfig; test -e {account} || echo .") == (
+            "token: confidential.\n"
+        )
+        assert not listens(plane.processes[reader].pid)
+
+        # A reader that starts after an edit cannot tell what the kubelet runs.
+        (node.root / "config.json.d/50-later.conf").write_text(json.dumps(config("best-effort")))
+        start_container(plane, pod, host, "reader")
+        wait_until(lambda: "has changed since the kubelet started" in plane.log(reporter), logs)
+        assert not attempt(plane.api, "GET", path)
+        plane.stop(reader)
+        plane.stop(reporter)
+
+
+def listens(pid):
+    sockets = {each.readlink().name for each in Path(f"/proc/{pid}/fd").iterdir()}
+    tables = {name: Path(f"/proc/{pid}/net/{name}").read_text().splitlines()[1:] for name in ("tcp", "tcp6", "unix")}
+    listening = [row[9] for row in map(str.split, tables["tcp"] + tables["tcp6"]) if row[3] == "0A"]
+    listening += [row[6] for row in map(str.split, tables["unix"]) if row[3] == "00010000"]
+    return any(f"socket:[{inode}]" in sockets for inode in listening)
 
 
 def unedited(body):

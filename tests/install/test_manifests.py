@@ -105,6 +105,23 @@ def test_a_new_configuration_replaces_the_pods_and_keeps_kueues_lease(tmp_path):
     assert (moved.namespace, moved.election.namespace) == ("batch", "queues")
 
 
+def test_the_agents_container_with_the_token_has_nothing_of_the_node():
+    spec = objects_in(manifests())["DaemonSet", "bayplan-system", "bayplan-agent"]["spec"]["template"]["spec"]
+    volumes = {volume.pop("name"): volume for volume in spec["volumes"]}
+    reporter, reader = (
+        [mount | volumes[mount["name"]] for mount in container["volumeMounts"]] for container in spec["containers"]
+    )
+    assert spec["automountServiceAccountToken"] is False
+    assert not spec.keys() & {"hostPID", "hostIPC", "hostNetwork", "shareProcessNamespace", "initContainers"}
+    assert [("emptyDir" in each, "projected" in each, each["readOnly"]) for each in reporter] == [
+        (True, False, True),
+        (False, True, True),
+    ]
+    assert all("emptyDir" in each or ("hostPath" in each and each["readOnly"]) for each in reader)
+    above_volumes = [each for each in reader if each.get("hostPath", {}).get("path", "").startswith("/var/lib")]
+    assert {each["mountPropagation"] for each in above_volumes} == {"HostToContainer"}
+
+
 def test_an_external_install_runs_nothing_and_calls_nothing():
     kinds = {key[0] for key in objects_in(manifests("--external"))}
     assert {"ServiceAccount", "ValidatingAdmissionPolicy"} <= kinds

@@ -18,7 +18,7 @@ from pathlib import Path
 import bayplan
 from tests.support.scheduler import BAYPLAN
 
-_IMAGE = ["/usr", "/bin", "/lib", "/lib64", sys.base_prefix, sys.prefix, Path(bayplan.__file__).parents[1]]
+IMAGE = ["/usr", "/bin", "/lib", "/lib64", sys.base_prefix, sys.prefix, Path(bayplan.__file__).parents[1]]
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -29,16 +29,25 @@ def token_of(plane, pod):
     return plane.api("POST", path, {"spec": bound})["status"]["token"]
 
 
-def start_container(plane, pod, host=None, *, image=_IMAGE, program=BAYPLAN):
-    """`host` gives the folder that stands for each host path. Returns the name that the plane knows the process by."""
+def start_container(plane, pod, host=None, container=None, *, command=None):
+    """`host` gives the folder that stands for each host path, or for /proc a process in the node's PID namespace.
+
+    `container` is a name, where there are several. Returns the name that the plane knows the process by.
+    """
     meta, spec = pod["metadata"], pod["spec"]
-    (container,) = spec["containers"]
-    folder = Path(tempfile.mkdtemp(prefix="pod-", dir=plane.dir))
-    account = _filled(folder / "account", {"token": token_of(plane, pod), "ca.crt": plane.ca.read_text()})
-    mounts = [*((path, path, True) for path in image if Path(path).exists()), (account, _ACCOUNT, True)]
+    name = "-".join(filter(None, (meta["name"], container, command and "command")))
+    (container,) = (each for each in spec["containers"] if container in (None, each["name"]))
+    assert not any(spec.get(shared) for shared in ("hostPID", "hostIPC", "hostNetwork", "shareProcessNamespace"))
+    of_pod = plane.dir / f"pod-{meta['uid']}"
+    of_pod.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=of_pod))
+    mounts = [(path, path, True) for path in IMAGE if Path(path).exists()]
+    # Unless the pod opts out, the API server's ServiceAccount plugin adds this.
+    if spec.get("automountServiceAccountToken", True):
+        mounts.append((_account(plane, pod, folder / "account"), _ACCOUNT, True))
     volumes = {volume["name"]: volume for volume in spec["volumes"]}
     for mount in container["volumeMounts"]:
-        source = _source(plane, meta["namespace"], volumes[mount["name"]], folder / mount["name"], host)
+        source = _source(plane, pod, volumes[mount["name"]], of_pod / mount["name"], host)
         mounts.append((source, mount["mountPath"], mount.get("readOnly")))
     root = _filled(folder / "root", {})
     _filled(root / "dev", {})
@@ -48,37 +57,49 @@ def start_container(plane, pod, host=None, *, image=_IMAGE, program=BAYPLAN):
     # The checkout may lie under a volume's path, such as /tmp, so the outer mount goes first.
     for source, target, read_only in sorted(mounts, key=lambda mount: Path(mount[1]).parts):
         inside = f"{root}{target}"
-        steps += [["mkdir", "-p", inside], ["mount", "-n", "--bind", source, inside]]
+        procfs = ["nsenter", f"--target={source}", "--pid", "mount", "-n", "-t", "proc", "proc", inside]
+        steps += [["mkdir", "-p", inside], procfs if type(source) is int else ["mount", "-n", "--bind", source, inside]]
         steps += [["mount", "-n", "-o", "remount,bind,ro", inside]] if read_only else []
     assert container["securityContext"]["readOnlyRootFilesystem"]
     assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
-    user = spec["securityContext"]
+    user = spec["securityContext"] | container["securityContext"]
     environment = {
         "HOME": "/nonexistent",
         "OPENBLAS_NUM_THREADS": 1,
         "KUBERNETES_SERVICE_HOST": "127.0.0.1",
         "KUBERNETES_SERVICE_PORT": plane.port,
     }
-    for each in container["env"]:
+    for each in container.get("env", ()):
         environment[each["name"]] = reduce(dict.get, each["valueFrom"]["fieldRef"]["fieldPath"].split("."), pod)
     confined = ["setpriv", f"--reuid={user['runAsUser']}", f"--regid={user.get('runAsGroup', 0)}", "--clear-groups"]
     confined += ["--bounding-set=-all", "--inh-caps=-all", "--no-new-privs"]
     confined += ["env", "-i", *(f"{name}={value}" for name, value in environment.items())]
     steps += [
         ["mount", "-n", "-o", "remount,bind,ro", root],
-        ["exec", "chroot", root, *confined, program, *container["args"]],
+        ["exec", "chroot", root, *confined, *(command or [BAYPLAN, *container["args"]])],
     ]
     script = "\n".join(["set -e", "umask 022", *(shlex.join(map(str, step)) for step in steps)])
     path = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/usr/bin"}
-    plane.spawn(meta["name"], "unshare", "--mount", "--propagation=private", "sh", "-c", script, env=path)
-    return meta["name"]
+    plane.spawn(name, "unshare", "--mount", "--propagation=private", "sh", "-c", script, env=path)
+    return name
 
 
-def _source(plane, namespace, volume, folder, host):
+def _account(plane, pod, folder):
+    return _filled(folder, {"token": token_of(plane, pod), "ca.crt": plane.ca.read_text()})
+
+
+def _source(plane, pod, volume, folder, host):
     if "hostPath" in volume:
         return host[volume["hostPath"]["path"]]
+    if folder.exists():  # another container has it too
+        return folder
+    if "projected" in volume:
+        token, authority = volume["projected"]["sources"]
+        assert (token["serviceAccountToken"]["path"], authority["configMap"]["name"]) == ("token", "kube-root-ca.crt")
+        return _account(plane, pod, folder)
     if "emptyDir" in volume:
         return _filled(folder, {}, 0o777)
+    namespace = pod["metadata"]["namespace"]
     config_map = plane.api("GET", f"/api/v1/namespaces/{namespace}/configmaps/{volume['configMap']['name']}")
     return _filled(folder, config_map["data"])
 

@@ -16,7 +16,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -120,10 +120,14 @@ class Kubelet:
         name: str = "node",
         namespace: str = "default",
         verbosity: int = 1,
+        flags: Sequence[str] = (),
+        subfolder: str = "",
     ) -> None:
         self.plane, self.machine, self.devices = plane, machine, devices or {}
         self.config = {**BASE_CONFIG, **EVICTION, **(config or {})}
         self.name, self.namespace, self._verbosity = name, namespace, verbosity
+        self._subfolder = subfolder  # of /var/lib/kubelet, to be the --root-dir
+        self.flags = [*flags, f"--root-dir=/var/lib/kubelet/{subfolder}"]  # read at each start
         self.plugins: dict[str, DevicePlugin] = {}
         self._process, self._pods = f"kubelet-{name}", f"/api/v1/namespaces/{namespace}/pods"
         self._cleanup, self.api = ExitStack(), plane.api
@@ -150,6 +154,11 @@ class Kubelet:
         self.plane.spawn(name, BAYPLAN, "agent", f"--node-name={self.name}", *places, access)
         self._cleanup.callback(lambda: name in self.plane.processes and self.plane.stop(name))
         return name
+
+    @property
+    def pid(self) -> int:
+        parent = self.plane.processes[self._process].pid
+        return int(Path(f"/proc/{parent}/task/{parent}/children").read_text())
 
     def log(self) -> str:
         return self.plane.log(self._process)
@@ -214,7 +223,7 @@ class Kubelet:
         self.runtime.finish(self.api("GET", f"{self._pods}/{name}")["metadata"]["uid"])
 
     def checkpoint(self, name: str) -> dict:
-        return json.loads((self.root / name).read_text())
+        return json.loads((self.root / self._subfolder / name).read_text())
 
     def pod_resources(self) -> list[dict]:
         return list_pod_resources(self.pod_resources_socket)
@@ -239,7 +248,7 @@ class Kubelet:
         self.dir = Path(tempfile.mkdtemp(prefix="k-", dir=self.plane.dir))
         self._cleanup.callback(shutil.rmtree, self.dir, ignore_errors=True)
         self.sysfs, self.root, self.config_file = self.dir / "sys", self.dir / "root", self.dir / "config.json"
-        self.pod_resources_socket = self.root / "pod-resources" / "kubelet.sock"
+        self.pod_resources_socket = self.root / self._subfolder / "pod-resources" / "kubelet.sock"
         self.root.mkdir()
         machines.write_sysfs(self.machine, self.sysfs)
         machines.write_procfs(self.machine, self.dir / "proc")
@@ -287,6 +296,7 @@ class Kubelet:
             f"--hostname-override={self.name}",
             "--housekeeping-interval=1m",
             f"--v={self._verbosity}",
+            *self.flags,
         )
         # A starting kubelet empties the plugin folder, so plugins come after it.
         self._wait("its sockets", lambda: (folder / "kubelet.sock").exists() and self.pod_resources_socket.exists())

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import FieldError, InputError
 from bayplan.formats.kubelet import checkpoints
@@ -18,12 +20,15 @@ LARGEST = 16 * 2**20
 T = TypeVar("T")
 
 
-def read_books(kubelet_dir: Path) -> Books:
-    devices = kubelet_dir / checkpoints.DEVICE_FILE  # written when the first plugin registers
+def read_books(kubelet_dir: Path, devices_dir: Path) -> Books:
+    file = devices_dir / checkpoints.DEVICE_FILE  # written when the first plugin registers
+    devices = _read(file, checkpoints.decode_devices) if file.exists() else checkpoints.DeviceBooks(None, {})
+    # A plugin's answer has the environment that it gave a container, which may hold a secret.
+    entries = tuple(replace(entry, alloc_resp=None) for entry in devices.pod_device_entries or ())
     return Books(
         _read(kubelet_dir / checkpoints.CPU_FILE, checkpoints.decode_cpus),
         _read(kubelet_dir / checkpoints.MEMORY_FILE, checkpoints.decode_memory),
-        _read(devices, checkpoints.decode_devices) if devices.exists() else checkpoints.DeviceBooks(None, {}),
+        replace(devices, pod_device_entries=entries),
     )
 
 

@@ -1,70 +1,85 @@
 """Reads a node. It never writes there."""
 
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
 from bayplan.agent.checkpoint_files import read_books
-from bayplan.agent.pod_resources import SOCKET, read_allocatable
+from bayplan.agent.facts_file import RESYNC_SECONDS
+from bayplan.agent.kubelet_process import USUAL_ROOT_DIR, Host, given_config
+from bayplan.agent.pod_resources import SOCKET, read_allocatable, server_pid
 from bayplan.agent.sysfs import read_machine
 from bayplan.formats.documents import printable
-from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.kubelet.books import Allocatable, report_of
+from bayplan.formats.errors import InputError
+from bayplan.formats.kubelet.books import Allocatable
 from bayplan.formats.kubelet.checkpoints import CPU_FILE, DEVICE_FILE, MEMORY_FILE
-from bayplan.formats.kubelet.config import read_setup
-from bayplan.model.numa import Report
-
-RESYNC_SECONDS = 30.0
+from bayplan.formats.kubelet.facts import Facts, UnknownConfigError
+from bayplan.formats.meta import Json
 
 Stamp: TypeAlias = tuple[int, int, int] | None
 
 
 class Observer:
-    """Its methods raise InputError."""
+    """Its methods raise InputError. `kubelet_config` is read only if the kubelet's command line cannot be."""
 
-    def __init__(self, node: str, sysfs: Path, kubelet_dir: Path, kubelet_config: Path) -> None:
-        self.node = node
+    def __init__(self, sysfs: Path, kubelet_dir: Path, kubelet_config: Path | None, host: Host) -> None:
         self._sysfs = sysfs
-        self._folder = kubelet_dir
-        self._config = kubelet_config
+        self._given_folder = self._folder = self._devices_folder = kubelet_dir
+        self._given_config = kubelet_config
+        self._host = host
+        self._machine = read_machine(sysfs)
+        self._config: Json = {}
+        self._k3s = False
+        self._started: Stamp = None
         self._allocatable: Allocatable | None = None
         self._asked_about: tuple[Stamp, Stamp] | None = None
         self._asked_at = 0.0
-        self._configure()
 
     def stamps(self) -> list[Stamp]:
         """They change whenever the kubelet writes a checkpoint or starts again."""
-        return [self._stamp(name) for name in (CPU_FILE, MEMORY_FILE, DEVICE_FILE, SOCKET)]
+        files = (self._folder / name for name in (CPU_FILE, MEMORY_FILE, SOCKET))
+        return [*map(_stamp, files), _stamp(self._devices_folder / DEVICE_FILE)]
 
-    def report(self, admitted: Mapping[str, str] | None) -> Report:
-        """`admitted` names the live pods by uid. With None, they are those that the kubelet keeps a folder for."""
-        if self._stamp(SOCKET) not in (self._started, None):
+    def facts(self) -> Facts:
+        if self._started is None or _stamp(self._folder / SOCKET) != self._started:
             self._configure()
         # The device checkpoint is written again whenever a device's health changes.
-        about = self._stamp(SOCKET), self._stamp(DEVICE_FILE)
+        about = self._started, _stamp(self._devices_folder / DEVICE_FILE)
         if not self._allocatable or about != self._asked_about or time.monotonic() > self._asked_at + RESYNC_SECONDS:
             self._allocatable = read_allocatable(self._folder)
             self._asked_about, self._asked_at = about, time.monotonic()
-        books = read_books(self._folder)
-        # A static pod's uid is a hash, with no dashes. The API server may never hear of it.
-        local = [uid for uid in books.pods if admitted is None or "-" not in uid]
-        live = {uid: "" for uid in local if (self._folder / "pods" / uid).is_dir()} | dict(admitted or {})
-        try:
-            return report_of(self.node, self._machine, self._policies, books, self._allocatable, live)
-        except FieldError as error:
-            raise InputError(printable(f"{self._folder}/{error}")) from None
+        books = read_books(self._folder, self._devices_folder)
+        if self._allocatable.devices.keys() - books.devices.registered_devices.keys():  # they would all seem free
+            raise InputError(printable(f"{self._devices_folder / DEVICE_FILE}: lacks devices that the kubelet has"))
+        kept = tuple(uid for uid in sorted(books.pods) if (self._folder / "pods" / uid).is_dir())
+        return Facts(self._machine, self._config, self._k3s, books, self._allocatable, kept)
 
     def _configure(self) -> None:
-        """Only when the kubelet starts: an edit takes effect no sooner."""
-        started = self._stamp(SOCKET)
-        machine = read_machine(self._sysfs)
-        self._policies = read_setup(self._config, machine).policies
-        self._machine, self._started = machine, started
+        """Only when the kubelet starts, which makes its socket anew: an edit takes effect no sooner."""
+        self._started, self._folder = None, self._given_folder
+        if not _stamp(self._folder / SOCKET) and (kubelet := self._host.only_kubelet()):
+            self._folder = kubelet.locate(kubelet.root_dir)
+        started = _stamp(self._folder / SOCKET)
+        pid = server_pid(self._folder)
+        kubelet = self._host.kubelet(pid) if pid and self._host.procfs == Host().procfs else self._host.only_kubelet()
+        self._devices_folder, self._k3s = self._folder, False
+        # --root-dir does not move the Device Manager's files.
+        if kubelet and kubelet.reachable and (kubelet.k3s or kubelet.root_dir != USUAL_ROOT_DIR):
+            self._devices_folder = kubelet.locate(USUAL_ROOT_DIR)
+        if kubelet and started and not (self._given_config and (kubelet.k3s or not kubelet.reachable)):
+            self._config, self._k3s = kubelet.config(started[1]), kubelet.k3s
+        elif self._given_config:
+            self._config = given_config(self._given_config)
+        else:
+            raise UnknownConfigError(
+                printable(f"{self._host.procfs} does not show one kubelet, and no --kubelet-config was given")
+            )
+        self._machine, self._started = read_machine(self._sysfs), started
 
-    def _stamp(self, name: str) -> Stamp:
-        try:
-            status = (self._folder / name).stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns, status.st_size
+
+def _stamp(file: Path) -> Stamp:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -1,9 +1,13 @@
-"""The kubelet's PodResources API. Its few fields that matter here are read straight from the protobuf encoding."""
+"""The kubelet's PodResources API."""
 
-from collections import defaultdict
+import socket
+import struct
 from pathlib import Path
+from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pb2, message_factory, text_format
+from google.protobuf.message import DecodeError
 
 from bayplan.formats.documents import printable
 from bayplan.formats.errors import InputError
@@ -14,78 +18,64 @@ from bayplan.numa.bitsets import bitset
 SOCKET = "pod-resources/kubelet.sock"
 _TIMEOUT_SECONDS = 5
 _LARGEST = 16 * 2**20
+_PEER = struct.Struct("iII")  # Linux's ucred: pid, uid and gid
+
+# The fields that matter here, with the numbers that the API gives them.
+_SCHEMA = """
+name: "pod_resources.proto" syntax: "proto3"
+message_type { name: "NUMANode" field { name: "id" number: 1 type: TYPE_INT64 } }
+message_type { name: "TopologyInfo" field { name: "nodes" number: 1 label: LABEL_REPEATED type_name: "NUMANode" } }
+message_type {
+  name: "ContainerDevices"
+  field { name: "resource_name" number: 1 type: TYPE_STRING }
+  field { name: "device_ids" number: 2 label: LABEL_REPEATED type: TYPE_STRING }
+  field { name: "topology" number: 3 type_name: "TopologyInfo" }
+}
+message_type {
+  name: "AllocatableResourcesResponse"
+  field { name: "devices" number: 1 label: LABEL_REPEATED type_name: "ContainerDevices" }
+  field { name: "cpu_ids" number: 2 label: LABEL_REPEATED type: TYPE_INT64 }
+}
+"""
+_MESSAGES: Any = message_factory.GetMessages([text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto())])
+
+
+def server_pid(kubelet_dir: Path) -> int:
+    """0 if the kubelet is outside this PID namespace. Raises InputError."""
+    path = kubelet_dir / SOCKET
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(_TIMEOUT_SECONDS)
+            connection.connect(str(path))
+            return int(_PEER.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size))[0])
+    except OSError as error:
+        raise InputError(printable(f"{path}: the kubelet does not answer: {error.strerror or error}")) from None
 
 
 def read_allocatable(kubelet_dir: Path) -> Allocatable:
     """Raises InputError."""
-    socket = (kubelet_dir / SOCKET).absolute()
+    path = (kubelet_dir / SOCKET).absolute()
     try:
-        with grpc.insecure_channel(f"unix:{socket}", [("grpc.max_receive_message_length", _LARGEST)]) as channel:
+        with grpc.insecure_channel(f"unix:{path}", [("grpc.max_receive_message_length", _LARGEST)]) as channel:
             call = channel.unary_unary("/v1.PodResourcesLister/GetAllocatableResources")
             return decode_allocatable(call(b"", timeout=_TIMEOUT_SECONDS))
     except grpc.RpcError as error:
-        raise InputError(printable(f"{socket}: the kubelet does not answer: {error.details()}")) from None
+        raise InputError(printable(f"{path}: the kubelet does not answer: {error.details()}")) from None
     except ValueError as error:
-        raise InputError(printable(f"{socket}: the answer is malformed: {error}")) from None
+        raise InputError(printable(f"{path}: the answer is malformed: {error}")) from None
 
 
 def decode_allocatable(data: bytes) -> Allocatable:
-    """An AllocatableResourcesResponse. Raises ValueError."""
-    response = _Message(data)
-    devices: dict[tuple[str, str], frozenset[int]] = {}
-    for entry in response.messages(1):  # a device near several NUMA nodes has an entry for each
-        nodes = {sum(node.numbers(1)) for topology in entry.messages(3) for node in topology.messages(1)}
-        for name in entry.texts(2):
-            key = "".join(entry.texts(1)), name
-            devices[key] = devices.get(key, frozenset()) | nodes
-    cpus = response.numbers(2)
-    if max(cpus, default=0) >= MAX_CPUS:
-        raise ValueError(f"there is no CPU {max(cpus)}")
-    return Allocatable(bitset(cpus), devices)
-
-
-class _Message:
-    """Each field's values by its number. A field that is zero or empty is not sent."""
-
-    def __init__(self, data: bytes) -> None:
-        self._fields: defaultdict[int, list[bytes]] = defaultdict(list)
-        start = 0
-        while start < len(data):
-            tag, start = _varint(data, start)
-            match tag & 7:
-                case 0:
-                    size = _varint(data, start)[1] - start
-                case 2:
-                    size, start = _varint(data, start)
-                case 1 | 5:
-                    size = 8 if tag & 7 == 1 else 4
-                case other:
-                    raise ValueError(f"unknown wire type {other}")
-            if start + size > len(data):
-                raise ValueError("a field is cut short")
-            self._fields[tag >> 3].append(data[start : start + size])
-            start += size
-
-    def messages(self, number: int) -> list["_Message"]:
-        return [_Message(value) for value in self._fields[number]]
-
-    def texts(self, number: int) -> list[str]:
-        return [value.decode() for value in self._fields[number]]
-
-    def numbers(self, number: int) -> list[int]:
-        """Packed or not."""
-        data, start, found = b"".join(self._fields[number]), 0, []
-        while start < len(data):
-            value, start = _varint(data, start)
-            found.append(value)
-        return found
-
-
-def _varint(data: bytes, start: int) -> tuple[int, int]:
-    """The number, and where it ends."""
-    value = 0
-    for place, byte in enumerate(data[start : start + 10]):
-        value |= (byte & 127) << 7 * place
-        if byte < 128:
-            return value, start + place + 1
-    raise ValueError("a number is cut short")
+    """Raises ValueError."""
+    try:
+        response = _MESSAGES["AllocatableResourcesResponse"].FromString(data)
+    except DecodeError as error:
+        raise ValueError(str(error)) from None
+    devices: dict[str, dict[str, frozenset[int]]] = {}
+    for entry in response.devices:  # a device near several NUMA nodes has an entry for each
+        homes = devices.setdefault(entry.resource_name, {})
+        for name in entry.device_ids:
+            homes[name] = homes.get(name, frozenset()) | {node.id for node in entry.topology.nodes}
+    if wrong := [cpu for cpu in response.cpu_ids if not 0 <= cpu < MAX_CPUS]:
+        raise ValueError(f"there is no CPU {wrong[0]}")
+    return Allocatable(bitset(response.cpu_ids), devices)

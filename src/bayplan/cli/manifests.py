@@ -25,7 +25,8 @@ def manifests(
         str | None, typer.Option(metavar="PATH", help="The kubelet's folder on the nodes. [default: /var/lib/kubelet]")
     ] = None,
     kubelet_config: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Its configuration. [default: config.yaml in that folder]")
+        str | None,
+        typer.Option(metavar="PATH", help="Its configuration, if that is not in /etc, /home, /var/lib or that folder."),
     ] = None,
     visibility: Annotated[
         bool,

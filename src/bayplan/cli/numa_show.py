@@ -37,9 +37,11 @@ def show_machines(
         if not reports:
             raise InputError(f"the input has no {NODE_TOPOLOGY.name}")
     elif kubelet_dir:
+        from bayplan.agent.kubelet_process import Host
         from bayplan.agent.observer import Observer
 
-        reports = [Observer("this node", sysfs, kubelet_dir, config or kubelet_dir / "config.yaml").report(None)]
+        observer = Observer(sysfs, kubelet_dir, config or kubelet_dir / "config.yaml", Host())
+        reports = [observer.facts().report("this node", {}, None)]
     else:
         reports = [_this_machine(sysfs, config, devices, state)]
     terminal = console()

@@ -26,6 +26,7 @@ from bayplan.live.driver import Driver, Onlooker
 from bayplan.live.election import once_elected
 from bayplan.live.kueue_guard import unless_kueue_leads
 from bayplan.live.leader_label import label_leader
+from bayplan.live.orphaned_reports import delete_orphaned_reports
 from bayplan.live.standby import Standby
 from bayplan.live.threads import on_own_thread
 from bayplan.live.unsupported import report_unsupported
@@ -90,6 +91,7 @@ def _listeners(process: Process) -> Iterator[Component]:
 def _while_leading(process: Process) -> Iterator[Component]:
     yield Driver(process.client, process.controller, process.onlookers).run(process.standby)
     yield report_unsupported(process.client, process.settings)
+    yield delete_orphaned_reports(process.client)
     yield run_checks(process.client, process.settings)
     if pod := os.environ.get(POD_VARIABLE):
         yield label_leader(process.client, process.settings.namespace, pod)

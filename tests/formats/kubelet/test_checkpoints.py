@@ -53,9 +53,9 @@ def test_a_real_kubelets_files(name, free):
     )
     assert encode_cpus(books.cpus) == cpu_file
     told = node["podResourcesAllocatable"]
-    devices = {
-        (d["resource"], d["ids"][0]): frozenset(n["id"] for n in d["topology"]["nodes"]) for d in told["devices"]
-    }
+    devices = {}
+    for d in told["devices"]:
+        devices.setdefault(d["resource"], {})[d["ids"][0]] = frozenset(n["id"] for n in d["topology"]["nodes"])
     live = {uid: pod["name"] for uid, pod in node["pods"].items() if pod["phase"] == "Running"}
     hardware = machine(**node["machine"])
     policies = setup_of(node["kubeletConfig"], hardware).policies

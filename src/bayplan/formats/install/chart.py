@@ -14,12 +14,13 @@ from bayplan.formats.kinds import DEFINITION
 from bayplan.formats.meta import Json
 
 _NAMESPACE = "738201946573820194"  # a valid name, and one that YAML must quote
-_CONFIG_FOLDER, _CONFIG_NAME, _CONFIG_TEXT = "@folder-of-config@", "@name-of-config@", "@text-of-config@"
+_CONFIG_FOLDER, _CONFIG_TEXT = "@folder-of-config@", "@text-of-config@"
 _EXPRESSIONS = {
     f'"{_NAMESPACE}"': "{{ toYaml .Release.Namespace }}",
     _NAMESPACE: "{{ .Release.Namespace }}",
     f"'{_CONFIG_FOLDER}'": "{{ dir .Values.agent.kubeletConfig | toJson }}",
-    _CONFIG_NAME: "{{ base .Values.agent.kubeletConfig }}",
+    _CONFIG_FOLDER: "{{ dir .Values.agent.kubeletConfig }}",
+    "@.Values.agent.kubeletDir@": "{{ .Values.agent.kubeletDir }}",  # inside an argument
     f"'{_CONFIG_TEXT}'": '{{ tpl (.Files.Get "' + CONFIG_FILE + '") . | toJson }}',
 }
 _STAND_IN = re.compile(r"'@(\.Values[\w.]+)@'")
@@ -31,7 +32,7 @@ def chart_files(given: Sequence[Document], values: Json, version: str, *, visibl
     """The text of each file, by its path. Raises InputError."""
     stand_ins = _stand_ins(values, ".Values")
     stand_ins["agent"] = _stand_ins(values["agent"], ".Values.agent")
-    stand_ins["agent"]["kubeletConfig"] = f"{_CONFIG_FOLDER}/{_CONFIG_NAME}"
+    stand_ins["agent"]["kubeletConfig"] = f"{_CONFIG_FOLDER}/name"
     by_kind: defaultdict[str, list[Json]] = defaultdict(list)
     for body in inside(given, _NAMESPACE, stand_ins, visible=visible):
         by_kind[body["kind"]].append(body)

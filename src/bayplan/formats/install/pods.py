@@ -4,6 +4,7 @@ Nothing here branches on one of the `values`, so that the chart can put a templa
 """
 
 from pathlib import PurePosixPath
+from typing import TypeAlias
 
 from bayplan.formats import kinds
 from bayplan.formats.bodies import manifest
@@ -16,10 +17,22 @@ LEADER = "bayplan.dev/leader"
 POD_VARIABLE = "BAYPLAN_POD"
 TO_LEADER = {APP: NAME, LEADER: "true"}
 
+Mount: TypeAlias = tuple[Json, Json]
+"""A volume, and how a container mounts it."""
+
 _CONFINED = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 _SECCOMP = {"seccompProfile": {"type": "RuntimeDefault"}}
 _UNPRIVILEGED = {"runAsNonRoot": True, "runAsUser": 65532, "runAsGroup": 65532, **_SECCOMP}
 _PRIORITIES = {NAME: "system-cluster-critical", AGENT_NAME: "system-node-critical"}
+_FACTS = "/facts/facts.json"
+_TOKEN_SOURCES = [
+    {"serviceAccountToken": {"path": "token"}},
+    {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+]
+_TOKEN: Mount = (
+    {"name": "token", "projected": {"sources": _TOKEN_SOURCES}},
+    {"mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": True},
+)
 
 
 def usual_values(version: str) -> Json:
@@ -35,7 +48,7 @@ def usual_values(version: str) -> Json:
         "agent": {
             "kubeletDir": "/var/lib/kubelet",
             "kubeletConfig": "/var/lib/kubelet/config.yaml",
-            "resources": {"requests": {"cpu": "10m", "memory": "96Mi"}, "limits": {"memory": "256Mi"}},
+            "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
             "nodeSelector": linux,
             "tolerations": [{"operator": "Exists"}],
         },
@@ -52,7 +65,7 @@ def priority_quota(namespace: str) -> Json:
 def scheduler(settings: Settings, values: Json, config: str, digest: str) -> list[Json]:
     """A change of `digest` replaces the pods, which read their configuration only at the start."""
     namespace, selector = settings.namespace, {"matchLabels": {APP: NAME}}
-    volumes: list[tuple[Json, Json]] = [
+    volumes: list[Mount] = [
         ({"name": "config", "configMap": {"name": NAME}}, {"mountPath": f"/etc/{NAME}", "readOnly": True}),
         # Python's ssl takes a key only from a file.
         ({"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}, {"mountPath": "/tmp"}),
@@ -69,7 +82,7 @@ def scheduler(settings: Settings, values: Json, config: str, digest: str) -> lis
         "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},
     }
     spread = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}
-    template = _template(NAME, values, values, container, volumes)
+    template = _template(NAME, values, values, {NAME: (container, volumes)})
     template["metadata"]["annotations"] = {"bayplan.dev/configuration": digest}
     template["spec"] |= {
         "securityContext": _UNPRIVILEGED,
@@ -134,24 +147,40 @@ def _service(listener: str, settings: Settings, selector: dict[str, str]) -> lis
 
 
 def agent(namespace: str, values: Json) -> Json:
+    """The reader sees the node and has no token. The reporter has the token, and sees only the reader's one file.
+
+    They share no PID namespace with the node or each other, since /proc/PID/root would lead to the other's mounts.
+    """
     own = values["agent"]
-    config = PurePosixPath(own["kubeletConfig"])
-    # Folders, since the kubelet's files are replaced and not rewritten. Other pods' volumes are mounted under its own.
-    volumes = [
-        (
-            {"name": name, "hostPath": {"path": path, "type": "Directory"}},
-            {"mountPath": f"/host/{inside}", "readOnly": True, "recursiveReadOnly": "IfPossible"},
-        )
-        for name, path, inside in (
-            ("sysfs", "/sys/devices/system", "sys/devices/system"),
-            ("kubelet", own["kubeletDir"], "kubelet"),
-            ("config", str(config.parent), "config"),
-        )
+    facts = {"name": "facts", "emptyDir": {"medium": "Memory", "sizeLimit": "64Mi"}}
+    # Folders, since the kubelet's files are replaced and not rewritten. Of two for one path, the later counts.
+    folders = {
+        "etc": "/etc",  # the configuration on EKS and AKS
+        "home": "/home",  # on GKE
+        "lib": "/var/lib",  # under k3s; and the Device Manager's checkpoint, wherever the kubelet's folder is
+        "config": str(PurePosixPath(own["kubeletConfig"]).parent),
+        "kubelet": own["kubeletDir"],
+    }
+    reader_volumes = [
+        (facts, {"mountPath": "/facts"}),
+        _host_folder("sysfs", "/sys/devices/system", "sys/devices/system", recursiveReadOnly="IfPossible"),
+        _host_folder("proc", "/proc", "proc", recursiveReadOnly="IfPossible"),
+        # Pods' volumes are mounted under these. Without the propagation, this container would keep each one in use.
+        *(_host_folder(name, path, name, mountPropagation="HostToContainer") for name, path in folders.items()),
     ]
-    places = ["--sysfs=/host/sys", "--kubelet-dir=/host/kubelet", f"--kubelet-config=/host/config/{config.name}"]
-    container = {"args": ["agent", *places], "env": [_from_field("NODE_NAME", "spec.nodeName")]}
-    template = _template(AGENT_NAME, values, own, container, volumes)
-    template["spec"]["securityContext"] = {"runAsUser": 0, **_SECCOMP}  # as the files' owner, it needs no capability
+    places = ["--sysfs=/host/sys", "--procfs=/host/proc", "--kubelet-dir=/host/kubelet"]
+    mounts = [f"--mount={path}=/host/{name}" for name, path in folders.items()]
+    reader = {
+        "args": ["agent", f"--facts-to={_FACTS}", *places, *mounts],
+        # As the files' owner, it needs no capability.
+        "securityContext": _CONFINED | {"runAsNonRoot": False, "runAsUser": 0, "runAsGroup": 0},
+    }
+    reporter_volumes = [(facts, {"mountPath": "/facts", "readOnly": True}), _TOKEN]
+    reporter = {"args": ["agent", f"--facts-from={_FACTS}"], "env": [_from_field("NODE_NAME", "spec.nodeName")]}
+    template = _template(
+        AGENT_NAME, values, own, {"reporter": (reporter, reporter_volumes), "reader": (reader, reader_volumes)}
+    )
+    template["spec"] |= {"securityContext": _UNPRIVILEGED, "automountServiceAccountToken": False}
     daemons = {
         "selector": {"matchLabels": {APP: AGENT_NAME}},
         "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}},
@@ -160,12 +189,17 @@ def agent(namespace: str, values: Json) -> Json:
     return manifest(kinds.DAEMON_SET, AGENT_NAME, namespace, spec=daemons)
 
 
-def _template(name: str, values: Json, own: Json, container: Json, volumes: list[tuple[Json, Json]]) -> Json:
+def _host_folder(name: str, path: str, inside: str, **options: str) -> Mount:
+    volume = {"name": name, "hostPath": {"path": path, "type": "Directory"}}
+    return volume, {"mountPath": f"/host/{inside}", "readOnly": True, **options}
+
+
+def _template(name: str, values: Json, own: Json, containers: dict[str, tuple[Json, list[Mount]]]) -> Json:
     usual = {
+        "image": values["image"],
         "resources": own["resources"],
         "securityContext": _CONFINED,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": volume["name"]} | mount for volume, mount in volumes],
     }
     spec = {
         "serviceAccountName": name,
@@ -174,8 +208,11 @@ def _template(name: str, values: Json, own: Json, container: Json, volumes: list
         "imagePullSecrets": values["imagePullSecrets"],
         "nodeSelector": own["nodeSelector"],
         "tolerations": own["tolerations"],
-        "containers": [{"name": name, "image": values["image"]} | container | usual],
-        "volumes": [volume for volume, _ in volumes],
+        "containers": [
+            {"name": each, **usual, **fields, "volumeMounts": [{"name": v["name"]} | mount for v, mount in mounts]}
+            for each, (fields, mounts) in containers.items()
+        ],
+        "volumes": list({v["name"]: v for _, mounts in containers.values() for v, _ in mounts}.values()),
     }
     return {"metadata": {"labels": {APP: name}}, "spec": spec}
 

@@ -28,6 +28,7 @@ _WRITES: tuple[Right, ...] = (
     (kinds.POD, "binding", ("create",)),
     (kinds.POD, "status", ("patch",)),
     (kinds.EVENT, "", ("create",)),
+    (kinds.NODE_TOPOLOGY, "", ("delete",)),
     (TOKEN_REVIEW, "", ("create",)),
     (ACCESS_REVIEW, "", ("create",)),
     *((kind, "", ("patch",)) for kind in JOB_KINDS),
@@ -47,7 +48,11 @@ _FOR_CHECKS: tuple[Right, ...] = (
     (kinds.PROVISIONING_REQUEST, "", (*FOLLOW, "create", "delete")),
     (kinds.POD_TEMPLATE, "", (*FOLLOW, "create", "patch", "delete")),
 )
-_FOR_AGENT: tuple[Right, ...] = ((kinds.POD, "", FOLLOW), (kinds.NODE_TOPOLOGY, "", (*FOLLOW, "create", "patch")))
+_FOR_AGENT: tuple[Right, ...] = (
+    (kinds.NODE, "", FOLLOW),
+    (kinds.POD, "", FOLLOW),
+    (kinds.NODE_TOPOLOGY, "", (*FOLLOW, "create", "patch", "delete")),
+)
 
 
 def installation(settings: Settings | None = None) -> list[Json]:

@@ -97,13 +97,14 @@ def own_node_only(namespace: str) -> list[Json]:
     kind = kinds.NODE_TOPOLOGY
     rule = {"apiGroups": [kind.group], "apiVersions": ["*"], "resources": [kind.plural]}
     is_agent = f"request.userInfo.username == 'system:serviceaccount:{namespace}:{AGENT_NAME}'"
+    report = "(object == null ? oldObject : object)"
     policy = {
         "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [rule | {"operations": ["CREATE", "UPDATE"]}]},
+        "matchConstraints": {"resourceRules": [rule | {"operations": ["CREATE", "UPDATE", "DELETE"]}]},
         "matchConditions": [{"name": "agent", "expression": is_agent}],
         "validations": [
             {
-                "expression": f"request.userInfo.?extra[?'{_NODE_OF_CALLER}'].orValue([]) == [object.metadata.name]",
+                "expression": f"request.userInfo.?extra[?'{_NODE_OF_CALLER}'].orValue([]) == [{report}.metadata.name]",
                 "message": "an agent may write only the report of the node that its token is bound to",
                 "reason": "Forbidden",
             }

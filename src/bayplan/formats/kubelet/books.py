@@ -32,7 +32,7 @@ class Allocatable(Struct, frozen=True):
     """What the running kubelet says that it can give."""
 
     cpus: int
-    devices: Mapping[tuple[str, str], frozenset[int]]  # the NUMA nodes of each healthy one, by resource and id
+    devices: dict[str, dict[str, frozenset[int]]]  # the NUMA nodes of each healthy one, by resource and id
 
 
 def report_of(
@@ -45,7 +45,11 @@ def report_of(
     def zones(ids: frozenset[int] | tuple[int, ...]) -> ZoneSet:
         return bitset(places[number] for number in ids if number in places)
 
-    homes = {device: (device[0], zones(ids)) for device, ids in allocatable.devices.items()}
+    homes = {
+        (resource, device): (resource, zones(ids))
+        for resource, devices in allocatable.devices.items()
+        for device, ids in devices.items()
+    }
     pools = pools_of(homes.values())
     # A resource with no healthy device is still the Device Manager's to refuse.
     absent = books.devices.registered_devices.keys() - {pool.resource for pool in pools}
@@ -78,7 +82,7 @@ def report_of(
         tuple(sum(h.holding.devices[i] for h in holders if h.holding.devices) for i in range(len(pools))),
         unpin(memory, (block for uid in sorted(books.pods - live.keys()) for block in holding(uid).memory)),
     )
-    # What the kubelet says outranks its configuration file, which flags can override.
+    # What the kubelet says outranks what was worked out from its configuration.
     policies = replace(
         policies,
         reserved_cpus=machine.cpus & ~allocatable.cpus if policies.static_cpus else 0,

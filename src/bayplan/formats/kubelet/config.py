@@ -24,6 +24,8 @@ from bayplan.numa.picking import Picker
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
+DEFAULT_EVICTION = {"memory.available": "100Mi"}
+
 _CLOSEST, _MOST_ZONES = "prefer-closest-numa-nodes", "max-allowable-numa-nodes"
 _DEFAULT_MOST_ZONES = 8
 _TRUE, _FALSE = ("1", "t", "T", "true", "True", "TRUE"), ("0", "f", "F", "false", "False", "FALSE")
@@ -72,15 +74,26 @@ class Setup(Struct, frozen=True):
     allocatable: Amounts  # as the Node would show it
 
 
-def read_setup(path: Path, machine: Machine) -> Setup:
+def read_config(path: Path) -> Document:
     """Raises InputError."""
-    found: list[Document] = [one for one in read_documents([path]) if one.body["kind"] == "KubeletConfiguration"]
+    found = [one for one in read_documents([path]) if one.body["kind"] == "KubeletConfiguration"]
     if len(found) != 1:
         raise InputError(printable(f"{path}: expected one KubeletConfiguration, but found {len(found)}"))
+    return found[0]
+
+
+def read_setup(path: Path, machine: Machine) -> Setup:
+    """Raises InputError."""
+    document = read_config(path)
     try:
-        return setup_of(found[0].body, machine)
+        return setup_of(document.body, machine)
     except FieldError as error:
-        raise found[0].error(error) from None
+        raise document.error(error) from None
+
+
+def only_admission(body: Json) -> Json:
+    """Other fields can hold credentials, as `staticPodURLHeader` does."""
+    return {name: value for name, value in body.items() if name in _Config.__struct_encode_fields__}
 
 
 def setup_of(body: Json, machine: Machine) -> Setup:
@@ -136,7 +149,7 @@ def choice(where: str, value: str, among: type[Choice]) -> Choice:
     return among(one_of(where, value, list(among)))
 
 
-def _is_on(where: str, value: str) -> bool:
+def is_on(where: str, value: str) -> bool:
     if value not in (*_TRUE, *_FALSE):
         raise FieldError(where, f"must be true or false, not {value!r}")
     return value in _TRUE
@@ -156,7 +169,7 @@ def _cpu_options(config: _Config, static: bool) -> frozenset[CpuOption]:
             raise FieldError(where, "needs cpuManagerPolicy: static")
         if option in _GATES:
             _require_gate(config, where, _GATES[option])
-        if _is_on(where, value):
+        if is_on(where, value):
             chosen.add(option)
     return frozenset(chosen)
 
@@ -174,7 +187,7 @@ def _prefers_closest(config: _Config, machine: Machine, topology: TopologyPolicy
         raise FieldError(f"{where}[{_MOST_ZONES}]", f"must be a number from {_DEFAULT_MOST_ZONES} up, not {most!r}")
     if len(machine.zones) > int(most):
         raise FieldError(f"{where}[{_MOST_ZONES}]", f"is {most}, but the machine has {len(machine.zones)} NUMA nodes")
-    closest = _is_on(f"{where}[{_CLOSEST}]", options.get(_CLOSEST, "false"))
+    closest = is_on(f"{where}[{_CLOSEST}]", options.get(_CLOSEST, "false"))
     if closest and not all(zone.distances for zone in machine.zones):
         raise FieldError(f"{where}[{_CLOSEST}]", "the machine does not tell its NUMA distances")
     return closest
@@ -210,7 +223,7 @@ def _reserved(config: _Config, listed: CpuSet, memory: int) -> Counter[str]:
         reserved[CPU] = listed.bit_count() * 1000
     signal = "memory.available"
     defaulted = config.eviction_hard is None or config.merge_default_eviction_settings
-    threshold = (config.eviction_hard or {}).get(signal, "100Mi" if defaulted else "0")
+    threshold = (config.eviction_hard or {}).get(signal, DEFAULT_EVICTION[signal] if defaulted else "0")
     size = amounts_of({signal: threshold.removesuffix("%")}, "evictionHard")[signal]
     if threshold.endswith("%"):
         size = 0 if threshold == "100%" else _share(memory, threshold)

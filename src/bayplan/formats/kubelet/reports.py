@@ -128,6 +128,11 @@ def write_report(report: Report) -> Json:
     }
 
 
+def is_own(body: Json) -> bool:
+    """Whether bayplan's agent wrote this report, and not another exporter."""
+    return any(attribute["name"] == ATTRIBUTE for attribute in body.get("attributes") or ())
+
+
 def stocks(report: Report, index: int) -> dict[str, Stock]:
     """What a zone has of each resource that the kubelet aligns."""
     zone, policies, usage = report.machine.zones[index], report.policies, report.usage
