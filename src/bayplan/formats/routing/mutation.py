@@ -20,6 +20,8 @@ from bayplan.formats.yunikorn.keys import USER_INFO
 from bayplan.formats.yunikorn.pods import spell_user, user_of
 from bayplan.model.settings import DEFAULT_SCHEDULER
 
+_NAMES_ITS_NODE = "a queued pod cannot name its node, where it would run without quota"
+
 # A `managedBy` that names the kind's own controller means the same as none.
 _OWN_CONTROLLERS = (
     None,
@@ -73,6 +75,8 @@ async def _parent(review: Review, lookups: Lookups) -> None:
                 return
             _queue(review, lookups)
         check_marks(review)
+        if review.meta.labels.get(labels.QUEUE) and any(found_at(each, ("spec", "nodeName")) for each in templates):
+            raise FieldError("spec", f"its pod template sets nodeName, and {_NAMES_ITS_NODE}")
         review.body = pod_marks.mark_parent(review.body)
     except (AttributeError, TypeError):
         raise FieldError("spec", "its pod templates cannot be read") from None
@@ -86,6 +90,8 @@ async def _pod(review: Review, lookups: Lookups) -> None:
         if ancestor and ancestor.kind is None:
             return
         if ancestor and ancestor.kind and ancestor.kind in pod_marks.PARENT_KINDS:
+            if spec.get("nodeName"):
+                raise FieldError("spec.nodeName", _NAMES_ITS_NODE)
             parent = {"kind": ancestor.kind.name, "metadata": {"labels": ancestor.metadata.labels}}
             # While a Deployment moves to another queue, its old pods' template is what counts.
             review.body = pod_marks.mark_pod(review.body, None if labels.QUEUE in meta.labels else parent)
@@ -110,7 +116,7 @@ def _queue_pod(review: Review, lookups: Lookups) -> bool:
         return False
     if found_at(review.body, ("spec", "nodeName")):
         if review.meta.labels.get(labels.QUEUE):
-            raise FieldError("spec.nodeName", "a queued pod cannot name its node, where it would run without quota")
+            raise FieldError("spec.nodeName", _NAMES_ITS_NODE)
         return False
     if _queue(review, lookups):
         check_marks(review)
