@@ -81,7 +81,7 @@ def test_a_job_that_outruns_its_time_limit_is_deactivated():
     scene = Scene([*BASE, *queue(), job("slow", 8, 2, limit=100, runs=500), job("next", at=1)]).at(200)
     assert scene.starts == {"slow": [0], "next": [100]}
     assert scene.workload("slow")["spec"]["active"] is False
-    assert true(scene.workload("slow"), "Evicted")["reason"] == "Deactivated"
+    assert true(scene.workload("slow"), "Evicted")["reason"] == "DeactivatedDueToMaximumExecutionTimeExceeded"
 
 
 def test_the_forecast_gives_the_time_and_who_is_in_the_way():

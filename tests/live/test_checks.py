@@ -73,7 +73,7 @@ def test_a_job_goes_through_each_check_state(site):
     # Retry: it gives both back, waits as long as asked, and every check starts again.
     answer(site, "train", "budget", "Retry", requeueAfterSeconds=2)
     site.until(lambda: states(site, "train")["budget"].get("retryCount") == 1)
-    assert "requeueAt" in site.workload("train")["status"]["requeueState"]
+    assert any("requeueAt" in write.json.get("status", {}).get("requeueState", {}) for write in site.proxy.writes)
     assert states(site, "train")["other"]["state"] == "Pending"
 
     # Ready, across a restart.
@@ -89,6 +89,23 @@ def test_a_job_goes_through_each_check_state(site):
     assert "by the test" in site.until_waiting("refused", "Inactive")
     assert site.workload("refused")["spec"]["active"] is False
     site.until_sound()
+
+
+def test_a_stopped_queue_takes_back_a_reservation_and_a_waiting_job_lists_its_checks(site):
+    site.create(jobs.nodes(1), jobs.flavor(), check("one"), check("two"), checked_queue({"name": "one"}))
+    site.create(jobs.job("train"), jobs.job("big", 2))
+    for name in ("one", "two"):
+        declare(site, name, "Active")
+    site.scheduler.start()
+    site.until(lambda: holds(site.workload("train"), "QuotaReserved") and list(states(site, "big")) == ["one"])
+    site.patch("ClusterQueue", "team", spec={"admissionChecksStrategy": {"admissionChecks": [{"name": "two"}]}})
+    site.until_equal(lambda: list(states(site, "big")), ["two"])
+
+    site.patch("ClusterQueue", "team", spec={"stopPolicy": "Hold"})
+    site.until_waiting("train", "QueueInactive")
+    assert not holds(site.workload("train"), "Requeued")
+    site.patch("ClusterQueue", "team", spec={"stopPolicy": "None"})
+    site.until_equal(lambda: condition(site.workload("train"), "Requeued")["reason"], "ClusterQueueRestarted")
 
 
 def test_a_queue_is_inactive_until_its_checks_are_in_order(site):

@@ -165,6 +165,8 @@ class Engine:
                 self._released(old)
             if old.deadline != run.deadline:  # holds move, and may let others pass
                 self.lines.wake(Lack.LEAVE)
+            if old.workload.priority != workload.priority:  # new input, so who evicted whom no longer counts
+                world.feuds.clear()
         else:
             run.pods = world.pods_of(workload, admission)
             self.lines.remove(key)

@@ -16,7 +16,7 @@ from bayplan.formats.jobs.base import MULTIKUEUE, Job
 from bayplan.formats.jobs.pod import PodsJob
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import PLAN, read_plan
-from bayplan.formats.kueue.workload_status import CHECK, NOT_READY
+from bayplan.formats.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_READY
 from bayplan.formats.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
 from bayplan.formats.limits import DEEPEST, TOO_DEEP
 from bayplan.formats.meta import Json, Meta, Object, decode
@@ -199,7 +199,7 @@ class AskReader:
             return WorkloadSpec(pod_sets, job.queue, priority, reference, limit)
         old = stored.spec
         if old.priority_class_ref == reference and old.priority is not None:
-            priority = old.priority  # it is fixed when the Workload is made, and may be edited there
+            priority = old.priority  # it may have been edited there; `priorities.py` follows the class
         if len(old.pod_sets) == len(pod_sets) and all(map(self._same, old.pod_sets, pod_sets)):
             pod_sets = old.pod_sets
         spec = WorkloadSpec(pod_sets, job.queue, priority, reference, limit)
@@ -266,7 +266,7 @@ class AskReader:
 
     def _check(self, spec: WorkloadSpec) -> None:
         if not spec.queue_name:
-            self._obstacles.append(Refusal(Code.INVALID, "it names no queue"))
+            self._obstacles.append(NO_QUEUE_NAME)
         if (pods := sum(each.count for each in spec.pod_sets)) > MOST_PODS:
             self._obstacles.append(Refusal(Code.INVALID, f"it has {pods:,} pods; the limit is {MOST_PODS:,}"))
         if gates := self._meta.annotations.get(labels.GATED_BY):

@@ -8,7 +8,7 @@ from bayplan.formats.conditions import moment
 from bayplan.formats.jobs.base import Steering
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.checks import CheckState
-from bayplan.formats.kueue.workload_status import CHECK, Eviction
+from bayplan.formats.kueue.workload_status import CHECK, Eviction, deactivated
 from bayplan.formats.kueue.workloads import StoredWorkload
 from bayplan.formats.nodes import WireToleration
 from bayplan.model.clock import SECOND
@@ -25,6 +25,15 @@ def required_checks(layout: Layout, admission: Admission) -> list[str]:
         return []
     used = flavors_of(admission)
     return sorted(name for name, only in queue.checks.items() if not only or used.intersection(only))
+
+
+def checks_ahead(layout: Layout, stored: StoredWorkload) -> list[str]:
+    """For a waiting Workload: those for every flavor, and those that it has met before, which count its retries."""
+    known = {check.name for check in stored.checks}
+    inlet = layout.inlets.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
+    if not (queue := inlet and layout.queues.get(inlet.queue)):
+        return sorted(known)
+    return sorted(name for name, only in queue.checks.items() if not only or name in known)
 
 
 def quota_first(layout: Layout, admission: Admission) -> bool:
@@ -46,9 +55,9 @@ def _listed(checks: Sequence[CheckState]) -> str:
     return "; ".join(f"{check.name}: {check.message}" if check.message else check.name for check in checks)[:1000]
 
 
-def rejection(stored: StoredWorkload) -> str:
+def rejection(stored: StoredWorkload) -> Eviction | None:
     rejected = _in_state(stored, "Rejected")
-    return f"an admission check rejected it ({_listed(rejected)})" if rejected else ""
+    return deactivated(CHECK, f"an admission check rejected it ({_listed(rejected)})") if rejected else None
 
 
 def retry(stored: StoredWorkload) -> Eviction | None:

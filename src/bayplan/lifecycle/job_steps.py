@@ -20,7 +20,17 @@ from bayplan.formats.jobs.base import Job, Step
 from bayplan.formats.jobs.originals import STARTED_WITH, as_submitted, spell_additions
 from bayplan.formats.kueue.ownership import Owners
 from bayplan.formats.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
-from bayplan.formats.kueue.workload_status import INVALID, StatusEdit
+from bayplan.formats.kueue.workload_status import (
+    DEACTIVATION_TARGET,
+    GATED,
+    INVALID,
+    PENDING,
+    Eviction,
+    StatusEdit,
+    on_hold,
+    resource_requests,
+    waiting_reason,
+)
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.racks.assignments import TopologyAssignment, domains_of, spell_assignment
@@ -30,6 +40,7 @@ from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.giving_way import next_note
 from bayplan.lifecycle.jobs import JobState
 from bayplan.lifecycle.outbox import Lane
+from bayplan.lifecycle.priorities import first_note, priority_changes
 from bayplan.lifecycle.reasons import refusals_of
 from bayplan.lifecycle.strays import dismiss_strays
 from bayplan.lifecycle.surplus import DECLARED, declared, spell_declared
@@ -42,6 +53,7 @@ _FOR_CHECKS = "provreq.kueue.x-k8s.io/"  # a job's annotations that its Workload
 
 class QueuedJob(JobState):
     _announcement: tuple[str, str, bool] | None = None  # the Event for the write in flight
+    _evicting: Eviction | None = None  # what that write says, if it evicts
 
     def sync(self) -> Lane | None:
         """Once the object that a write failed on has changed, that write is settled, and the next need not wait."""
@@ -70,7 +82,7 @@ class QueuedJob(JobState):
             return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
         if stored and stored.shared_fields and (handover := Owners(stored.shared_fields).handover()):
             return writes.merge(kinds.WORKLOAD, stored.metadata, handover)
-        if stored and (write := self._flagging(stored)):
+        if stored and (write := self._flagging(stored) or self._deactivating(stored) or self._reprioritising(stored)):
             return write
         if stored and stored.admission:
             return self._stopping(stored) if stored.evicted else self._running(stored)
@@ -79,29 +91,46 @@ class QueuedJob(JobState):
     def next_chore(self) -> Write | None:
         stored, context = self.stored, self.context
         self._announcement = None
-        if not stored or stored.admission or self.assumed or self.over:
+        if not stored or stored.admission or self.assumed or self.over or (not self.has_job and on_hold(stored)):
             return None
         if not (refusals := (obstacle,) if (obstacle := self.obstacle) else refusals_of(context, self.key)):
             return None
         old = find(stored.conditions, "QuotaReserved")
-        forecast = context.forecasts.get(self.key)
+        forecast, reason = context.forecasts.get(self.key), waiting_reason(refusals[0])
+        queued = reason == PENDING and not obstacle
+        requests = resource_requests(self.ask.workload) if queued and self.ask else []
+        ahead = checks.checks_ahead(context.engine.world.layout, stored)
+        # The reason, the checks and the requests can change while the code does not.
+        self.refresh |= bool(old and old.reason != reason)
+        stale = ahead != sorted(check.name for check in stored.checks)
+        stale |= bool(requests) and requests != stored.resource_requests
         message = self.news(old.message if old else "", refusals, forecast, context.now, sort_of(*self.identity))
+        if not message and old and (stale or old.reason != reason):
+            message = old.message
         if not message:
             return None
-        self._announcement = ("Pending", message, True) if self.worth_an_event else None
-        return self._status(stored, self._edit(stored).wait(message))
+        if self.worth_an_event:
+            self._announcement = (GATED, message, False) if reason == GATED else (PENDING, message, True)
+        edit = self._edit(stored)
+        edit.require(ahead)
+        return self._status(stored, edit.wait(message, reason, requests))
 
     def written(self, write: Write) -> None:
         super().written(write)
         if self._announcement:
             reason, message, warning = self._announcement
             self.record(reason, message, warning=warning)
+            if (eviction := self._evicting) and self.stored:  # Kueue's own, which is on the Workload
+                reason, now = f"EvictedDueTo{eviction.full_reason}", self.context.now
+                self.context.events.record(kinds.WORKLOAD, self.stored.metadata, reason, message, now)
+        self._evicting = None
         if write.verb is Verb.CREATE:
             self.told = False
 
     def failed(self, write: Write, failure: Failure) -> None:
         """A job whose writes are refused gives up its room while it backs off, so that it blocks nobody."""
         super().failed(write, failure)
+        self._evicting = None
         if (failure.outcome_unknown or failure.status == 409) and write.kind is not kinds.POD:
             based_on = write.body.get("metadata", {}).get("resourceVersion")
             self._tried_on = (write.kind, "" if write.verb is Verb.CREATE else based_on or self._version_of(write.kind))
@@ -113,6 +142,18 @@ class QueuedJob(JobState):
     def _flagging(self, stored: StoredWorkload) -> Write | None:
         flag, problem = holding(stored.conditions, INVALID), stored.problem if stored.admission else ""
         return None if bool(flag) == bool(problem) else self._status(stored, self._edit(stored).flag(problem))
+
+    def _deactivating(self, stored: StoredWorkload) -> Write | None:
+        """But for the eviction of a running job, which is one among its others."""
+        target = holding(stored.conditions, DEACTIVATION_TARGET)
+        if stored.active:
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}}) if target else None
+        due = (target or stored.requeues or stored.requeue_at) if stored.evicted else not stored.admission
+        return self._status(stored, self._edit(stored).deactivate()) if due and not stored.problem else None
+
+    def _reprioritising(self, stored: StoredWorkload) -> Write | None:
+        changes = priority_changes(self.job, stored, self.context.workload_priorities, self.followed)
+        return writes.merge(kinds.WORKLOAD, stored.metadata, changes) if changes and not stored.problem else None
 
     def _waiting(self, ask: Ask) -> Write | None:
         job, stored = self.job, self.stored
@@ -157,6 +198,7 @@ class QueuedJob(JobState):
         copied = {key: own.labels[key] for key in self.context.settings.copied_labels if key in own.labels}
         annotations = {key: value for key, value in own.annotations.items() if key.startswith(_FOR_CHECKS)}
         annotations |= {ARRIVAL: str(self.arrival)} | ({PLAN: spell_plan(plan)} if plan else {})
+        annotations |= first_note(ask.spec)
         metadata |= {
             "name": job.workload_name,
             "namespace": own.namespace,
@@ -184,8 +226,10 @@ class QueuedJob(JobState):
             return self._status(stored, self._edit(stored).assign(topologies))
         if eviction := self.eviction:
             self._announcement = ("Preempted" if eviction.cause else "Evicted", eviction.message, True)
-            rules = self.context.settings.pods_ready or PodsReady()
-            return self._status(stored, self._edit(stored).evict(eviction, rules))
+            self._evicting, edit = eviction, self._edit(stored)
+            if self.outside:  # its controller's release leaves them as they are
+                edit.reset_checks()
+            return self._status(stored, edit.evict(eviction, self.context.settings.pods_ready or PodsReady()))
         seatless = self.tender and self.tender.broken and not checks.quota_first(layout, stored.admission)
         if not stored.admitted:
             return (job and self._put_back(job, None)) or (None if seatless else self._checking(stored))
@@ -230,7 +274,7 @@ class QueuedJob(JobState):
         if job and (write := self._put_back(job, stored)):
             return write
         # A worker that is lost can no longer say that the pods have gone.
-        if self.has_pods or (job and job.active and not self.remote):
+        if self.awaits_release or self.has_pods or (job and job.active and not self.remote):
             return None
         return self._status(stored, self._edit(stored).release())
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bayplan.engine.runs import Phase, Run
 from bayplan.formats import kinds
+from bayplan.formats.conditions import since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import MULTIKUEUE, Expected, Job
@@ -15,7 +16,7 @@ from bayplan.formats.jobs.originals import STARTED_WITH
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.plans import SetPlan, read_plan
 from bayplan.formats.kueue.seals import has_sealed_plan
-from bayplan.formats.kueue.workload_status import PREEMPTED, Eviction, deactivated_because
+from bayplan.formats.kueue.workload_status import PREEMPTED, Eviction, deactivated_because, on_hold
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.pod_facts import PodFacts
@@ -28,6 +29,7 @@ from bayplan.lifecycle.elastic import Elastic
 from bayplan.lifecycle.giving_way import give_way, has_shrunk
 from bayplan.lifecycle.outbox import Lane
 from bayplan.lifecycle.pods import TrackedPod
+from bayplan.lifecycle.priorities import last_followed
 from bayplan.lifecycle.reasons import Explained
 from bayplan.lifecycle.surplus import Surplus
 from bayplan.lifecycle.tending import Operator, Tender
@@ -63,6 +65,8 @@ class JobState(Explained):
         self._expected: Sequence[Expected] = ()  # by the stored pod sets
         self.expired = False  # it has been kept long enough, finished or deactivated
         self.orphaned = False
+        self.followed = ""  # the WorkloadPriorityClass, with its value, that its priority last followed
+        self.awaits_release = False  # it is evicted, and an outside integration has yet to give its quota back
         self._closing = ""  # the uid of the Workload that a write may have marked as an orphan
         self._tried_on: tuple[Kind, str] | None = None  # what a failed write was for, and the version that it knew
         self.vacate: Callable[[], None] | None = None  # called once the pods of a deleted Workload have gone
@@ -125,6 +129,11 @@ class JobState(Explained):
         return MULTIKUEUE in known or bool(self.job and self.job.managed_by == MULTIKUEUE)
 
     @property
+    def outside(self) -> bool:
+        """A controller that is not ours starts and stops it. In a snapshot none runs, so bayplan plays its part."""
+        return not self.has_job and not self.context.snapshot
+
+    @property
     def stored_plan(self) -> Sequence[SetPlan]:
         if not (stored := self.stored):
             return ()
@@ -137,6 +146,8 @@ class JobState(Explained):
         stored = self.stored
         if stored and not stored.active:
             return Refusal(Code.INACTIVE, deactivated_because(stored))
+        if stored and not self.has_job and on_hold(stored):
+            return Refusal(Code.GATED, "its controller, which has put it on hold")
         if self.refused:
             return Refusal(Code.WRITE_REFUSED, self.refused)
         if stored and stored.requeue_at > self.context.now:
@@ -225,6 +236,7 @@ class JobState(Explained):
                 bool(self._first_version) or context.reached(self, self._made_at + _ORPHAN_GRACE)
             )
         ask = self._read_ask()
+        self.followed = last_followed(stored, context.workload_priorities, self.followed) if stored else ""
         if stored and stored.admission:
             self._admitted(stored, stored.admission, ask)
             return Lane.UNDER_WAY
@@ -364,8 +376,9 @@ class JobState(Explained):
         if not stored.evicted:
             sizes = zip(self._expected, workload.pod_sets, stored.counts, strict=False)
             due = sum(min(expected.now, pod_set.on_nodes(count)) for expected, pod_set, count in sizes)
-            pods = None if self.remote else self.pods
+            pods = self.pods if (self.job or self.outside) and not self.remote else None
             self.eviction = self.eviction or self.terms.breach(self.job, stored, pods, due)
+        self.awaits_release = self.outside and self._awaits_release(stored)
         leaving = bool(stored.evicted or self.eviction)
         if restored and self.key in engine.claims:
             engine.forget(self.key)
@@ -383,6 +396,12 @@ class JobState(Explained):
             self._unsealed = not (self.context.snapshot or has_sealed_plan(stored))
             if not self._unsealed:
                 self._resume_plan()
+
+    def _awaits_release(self, stored: StoredWorkload) -> bool:
+        """Only its controller knows when it has stopped. One that never says so must not block a preemptor for ever."""
+        if not (evicted := stored.evicted) or (not stored.admitted and evicted.reason.endswith("QueueStopped")):
+            return False
+        return not self.context.reached(self, since(evicted) + self.context.settings.pods_timeout)
 
     @staticmethod
     def _with_room(workload: Workload, unused: Counter[int], live: Counter[int]) -> Workload:

@@ -11,7 +11,7 @@ from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Job
 from bayplan.formats.kueue.seals import sealed_limit
-from bayplan.formats.kueue.workload_status import Eviction, deactivated, deactivated_because
+from bayplan.formats.kueue.workload_status import Eviction, deactivated, deactivated_because, deactivated_by_another
 from bayplan.formats.kueue.workloads import MOST_PODS, StoredWorkload
 from bayplan.formats.times import spell_duration
 from bayplan.lifecycle import checks
@@ -33,27 +33,29 @@ class Terms:
         self._context = context
         self._subject = subject
         self.readiness: Readiness | None = None
-        self.deactivation = ""  # why it must be deactivated
+        self.deactivation: Eviction | None = None  # why it must be deactivated
         self._outstayed = False  # it has passed the limit that it started with, and is in nobody's way
 
     def breach(
         self, job: Job | None, stored: StoredWorkload, pods: Collection[TrackedPod] | None, due: int
     ) -> Eviction | None:
-        """Why it must stop, if it must. `pods` is None where they run in another cluster; `due` could exist now."""
+        """Why it must stop, if it must. `pods` is None where none are waited for here; `due` could exist now."""
         admission, context = stored.admission, self._context
         assert admission
-        unready = None
-        if (rules := context.settings.pods_ready) and job and stored.admitted and pods is not None and not job.outcome:
+        unready, rules = None, context.settings.pods_ready
+        if rules and stored.admitted and pods is not None and not (job and job.outcome):
             self.readiness = self.readiness or Readiness(context, self._subject, rules)
             unready = self.readiness.check(job, stored, pods, due)
         if self._out_of_time(stored, admission):
-            self.deactivation = f"its time limit of {stored.spec.maximum_execution_time_seconds} seconds ran out"
+            because = f"its time limit of {stored.spec.maximum_execution_time_seconds} seconds ran out"
+            self.deactivation = deactivated("MaximumExecutionTimeExceeded", because)
         elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
-            self.deactivation = f"its pods were not ready in time on {stored.requeues + 1} tries"
+            because = f"its pods were not ready in time on {stored.requeues + 1} tries"
+            self.deactivation = deactivated("RequeuingLimitExceeded", because)
         else:
             self.deactivation = checks.rejection(stored)
         if not stored.active:
-            return deactivated(self.deactivation)
+            return self.deactivation or deactivated_by_another(stored)
         if self.deactivation:  # `spec.active` is cleared first
             return None
         return (
@@ -97,12 +99,14 @@ class Terms:
         return self._context.reached(self._subject, admission.at + (limit - stored.seconds_run) * SECOND)
 
     def _drained(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
+        """A queue that only holds lets admitted jobs run on, but admits none whose checks are still running."""
         layout = self._context.engine.world.layout
+        stops, drains = ((Stop.DRAIN,), ", and drains") if stored.admitted else ((Stop.DRAIN, Stop.HOLD), "")
         inlet = layout.inlets.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
-        if inlet and inlet.stop is Stop.DRAIN:
-            return Eviction("LocalQueueStopped", f"LocalQueue {inlet.name} is stopped, and drains")
-        if (queue := layout.queues.get(admission.queue or "")) and queue.stop is Stop.DRAIN:
-            return Eviction("ClusterQueueStopped", f"ClusterQueue {queue.name} is stopped, and drains")
+        if inlet and inlet.stop in stops:
+            return Eviction("LocalQueueStopped", f"LocalQueue {inlet.name} is stopped{drains}")
+        if (queue := layout.queues.get(admission.queue or "")) and queue.stop in stops:
+            return Eviction("ClusterQueueStopped", f"ClusterQueue {queue.name} is stopped{drains}")
         return None
 
     def _resized(self, job: Job | None, stored: StoredWorkload, admission: Admission) -> Eviction | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec import Struct
 
-from bayplan.formats.conditions import find, set_condition
+from bayplan.formats.conditions import find, holding, set_condition
 from bayplan.formats.kueue.checks import pending
 from bayplan.formats.kueue.seals import seal
 from bayplan.formats.kueue.shrinking import SHRINKING
@@ -15,6 +15,7 @@ from bayplan.formats.meta import Condition, Json, Wire
 from bayplan.formats.times import spell_time
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import spell
+from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import PodsReady
 from bayplan.model.workload import Admission, Cause, Workload
 
@@ -24,7 +25,13 @@ INVALID = "Invalid"
 CHECK = "AdmissionCheck"
 NOT_READY = "PodsReadyTimeout"
 PODS_READY = "PodsReady"
+STARTING = "WaitForStart"
 RECOVERING = "WaitForRecovery"
+DEACTIVATION_TARGET = "DeactivationTarget"  # a condition by which any controller asks for a deactivation
+PENDING = "Pending"
+GATED = "AdmissionGated"
+NOT_STARTED = "It has not started"
+NO_QUEUE_NAME = Refusal(Code.INVALID, "it names no queue")
 
 _BECAUSE = "The workload is deactivated, since "
 
@@ -36,6 +43,12 @@ _CAUSES = {
     Cause.POD_PRIORITY: "it has a higher pod priority",
     Cause.GUARANTEE: "its queue is under its guarantee",
 }
+# By the reason of the eviction, that of `Requeued` once the Workload may be admitted again.
+_REQUEUED = {
+    DEACTIVATED: "Reactivated",
+    "ClusterQueueStopped": "ClusterQueueRestarted",
+    "LocalQueueStopped": "LocalQueueRestarted",
+}
 _PREEMPTOR = re.compile(r"JobUID: ([\w-]+)")
 
 
@@ -45,6 +58,13 @@ class Eviction(Struct, frozen=True):
     cause: Cause | None = None
     back_off: bool = False  # trying again at once would end the same way
     until: Millis = 0  # or else, when it may be tried again
+    underlying_cause: str = ""
+
+    @property
+    def full_reason(self) -> str:
+        """Only a deactivation has its underlying cause in the condition."""
+        shown = self.reason == DEACTIVATED and self.underlying_cause
+        return f"{self.reason}DueTo{shown}" if shown else self.reason
 
 
 class _Tally(Wire, frozen=True):
@@ -70,8 +90,36 @@ def preemptor_uid(evicted: Condition) -> str | None:
     return found[1] if found else None
 
 
-def deactivated(because: str) -> Eviction:
-    return Eviction(DEACTIVATED, _BECAUSE + because if because else "The workload is deactivated")
+def deactivated(cause: str, because: str) -> Eviction:
+    return Eviction(DEACTIVATED, _BECAUSE + because, underlying_cause=cause)
+
+
+def deactivated_by_another(stored: StoredWorkload) -> Eviction:
+    if target := holding(stored.conditions, DEACTIVATION_TARGET):
+        return deactivated(target.reason, f"a controller asked for that ({target.message[:1000] or target.reason})")
+    return Eviction(DEACTIVATED, "The workload is deactivated")
+
+
+def waiting_reason(refusal: Refusal) -> str:
+    """The reason of `QuotaReserved=False`."""
+    no_queue = refusal.code is Code.MISSING and refusal.subject.startswith(("LocalQueue ", "ClusterQueue "))
+    if no_queue or refusal.code is Code.QUEUE_INACTIVE or refusal == NO_QUEUE_NAME:
+        return "Inadmissible"
+    return GATED if refusal.code is Code.GATED else PENDING
+
+
+def on_hold(stored: StoredWorkload) -> bool:
+    """Its controller has given its quota back, and does not want it queued yet."""
+    found = find(stored.conditions, "QuotaReserved")
+    return bool(found and found.status == "False" and found.reason == "OnHold")
+
+
+def resource_requests(workload: Workload) -> list[Json]:
+    """What each pod set would be charged."""
+    return [
+        {"name": each.name, "resources": {name: spell(name, amount * each.count) for name, amount in each.charge}}
+        for each in workload.pod_sets
+    ]
 
 
 def deactivated_because(stored: StoredWorkload) -> str:
@@ -102,8 +150,10 @@ class StatusEdit:
         for kind in ("Evicted", PREEMPTED):
             if (old := find(self._stored.conditions, kind)) and old.status == "True":
                 self._set(kind, False, "QuotaReserved", f"Previously: {old.message}")
-        if (old := find(self._stored.conditions, "Requeued")) and old.status != "True":
-            self._set("Requeued", True, "BackoffFinished" if self._stored.requeue_at else "Reactivated", "")
+        if self._stored.evicted and holding(self._stored.conditions, PODS_READY):  # its controller released it
+            self._set(PODS_READY, False, STARTING, NOT_STARTED)
+        self._status.pop("resourceRequests", None)
+        self._requeue()
         return self._status
 
     def resize(self, admission: Admission) -> Json:
@@ -147,12 +197,29 @@ class StatusEdit:
         )
         return self._status
 
-    def wait(self, message: str) -> Json:
-        self._set("QuotaReserved", False, "Pending", message)
+    def wait(self, message: str, reason: str = PENDING, requests: Sequence[Json] = ()) -> Json:
+        """It has `requests` once it is in its queue."""
+        self._set("QuotaReserved", False, reason, message)
+        if holding(self._stored.conditions, "Admitted"):
+            self._set("Admitted", False, "NoReservation", "The workload has no reservation")
+        if requests:
+            self._status["resourceRequests"] = requests
+            self._requeue()
+        return self._status
+
+    def deactivate(self) -> Json:
+        """For an inactive Workload that has nothing to stop, or is stopping already."""
+        if not self._stored.evicted:
+            return self.evict(deactivated_by_another(self._stored), PodsReady())
+        self._forget_tries()
+        return self._status
+
+    def reset_checks(self) -> Json:
+        self._list_checks([check.name for check in self._stored.checks], afresh=True)
         return self._status
 
     def evict(self, eviction: Eviction, rules: PodsReady) -> Json:
-        self._set("Evicted", True, eviction.reason, eviction.message)
+        self._set("Evicted", True, eviction.full_reason, eviction.message)
         if eviction.cause:
             self._set(PREEMPTED, True, eviction.cause, eviction.message)
         if eviction.back_off:
@@ -164,8 +231,8 @@ class StatusEdit:
         elif eviction.until > self._now:
             self._status["requeueState"] = {"count": self._stored.requeues, "requeueAt": spell_time(eviction.until)}
         elif eviction.reason == DEACTIVATED:
-            self._status.pop("requeueState", None)
-        self._count_eviction(eviction.reason)
+            self._forget_tries()
+        self._count_eviction(eviction.reason, eviction.underlying_cause)
         return self._status
 
     def release(self) -> Json:
@@ -174,16 +241,17 @@ class StatusEdit:
         evicted = stored.evicted
         assert stored.admission and evicted
         del self._status["admission"]
-        self._set("QuotaReserved", False, "Pending", evicted.message)
+        self._set("QuotaReserved", False, PENDING, evicted.message)
         self._set("Admitted", False, "NoReservation", "The workload has no reservation")
-        self._set("Requeued", stored.active and stored.requeue_at <= self._now, evicted.reason, evicted.message)
-        self._list_checks([check.name for check in stored.checks], afresh=True)
+        at_once = stored.active and stored.requeue_at <= self._now and evicted.reason not in _REQUEUED
+        self._set("Requeued", at_once, evicted.reason, evicted.message)
+        self.reset_checks()
         if find(stored.conditions, PODS_READY):
-            self._set(PODS_READY, False, "WaitForStart", "It has not started")
+            self._set(PODS_READY, False, STARTING, NOT_STARTED)
         ran = stored.seconds_run + (max(0, self._now - stored.admission.at) // SECOND if stored.admitted else 0)
         limit = stored.spec.maximum_execution_time_seconds
         if limit and ran >= limit:  # whoever reactivates it grants the whole time again
-            ran = 0 if evicted.reason == DEACTIVATED else limit - 1
+            ran = 0 if evicted.reason.startswith(DEACTIVATED) else limit - 1
         self._status["accumulatedPastExecutionTimeSeconds"] = ran
         return self._status
 
@@ -201,6 +269,20 @@ class StatusEdit:
         self._set(INVALID, bool(problem), "Unreadable" if problem else "Readable", problem)
         return self._status
 
+    def _requeue(self) -> None:
+        """Whatever kept it out of its queue is over."""
+        if (old := find(self._stored.conditions, "Requeued")) and old.status != "True":
+            reason = _REQUEUED.get(old.reason.partition("DueTo")[0], "BackoffFinished")
+            self._set("Requeued", True, reason, "The workload is back in its queue")
+        if self._stored.requeue_at:
+            del self._status["requeueState"]["requeueAt"]
+
+    def _forget_tries(self) -> None:
+        self._status.pop("requeueState", None)
+        self._status["conditions"] = [
+            each for each in self._status["conditions"] if each["type"] != DEACTIVATION_TARGET
+        ]
+
     def _list_checks(self, names: Sequence[str], *, afresh: bool) -> None:
         """`afresh`: what a check said of an earlier reservation no longer counts."""
         known = {check.name: check for check in self._stored.checks}
@@ -216,13 +298,13 @@ class StatusEdit:
         if states:
             self._status["admissionChecks"] = states
 
-    def _count_eviction(self, reason: str) -> None:
+    def _count_eviction(self, reason: str, cause: str) -> None:
         stats = self._status.get("schedulingStats") or {}
         try:
             counts = {(old.reason, old.underlying_cause): old.count for old in msgspec.convert(stats, _Stats).evictions}
         except msgspec.ValidationError:
             counts = {}
-        counts[reason, ""] = counts.get((reason, ""), 0) + 1
+        counts[reason, cause] = counts.get((reason, cause), 0) + 1
         self._status["schedulingStats"] = stats | {"evictions": [_Tally(*key, count) for key, count in counts.items()]}
 
     def _set(self, kind: str, true: bool, reason: str, message: str) -> None:

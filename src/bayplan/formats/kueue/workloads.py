@@ -153,6 +153,10 @@ class StoredWorkload(Struct, frozen=True, gc=False):
         return holding(self.conditions, "Evicted")
 
     @property
+    def resource_requests(self) -> object:
+        return self.whole.editable().get("resourceRequests")
+
+    @property
     def counts(self) -> tuple[int, ...]:
         """The pods that each pod set still needs."""
         left = [max(0, each.count - done) for each, done in zip(self.spec.pod_sets, self.reclaimable, strict=True)]
@@ -210,7 +214,8 @@ def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission |
 def spec_fields(spec: WorkloadSpec) -> Json:
     """Unset fields are null, as a merge patch needs them."""
     fields = dict(zip(_SPEC_FIELDS, msgspec.structs.astuple(spec), strict=True))
-    return fields | {"podSets": tuple(map(_without_repeated_variables, spec.pod_sets))}
+    pod_sets = tuple(map(_without_repeated_variables, spec.pod_sets))
+    return fields | {"podSets": pod_sets, "queueName": spec.queue_name or None}
 
 
 def _without_repeated_variables(pod_set: PodSetSpec) -> PodSetSpec:
