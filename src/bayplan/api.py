@@ -232,5 +232,6 @@ def _run(
     taken = {moment: snapshot(moment) for moment in sorted(set(moments))}
     snapshots = tuple(taken[moment] for moment in moments) or (snapshot(None),)
     report = Reporter(simulation, journal, simulation.store.now if moments else journal.last_change).report()
-    notes = _notes(scenario, warnings, simulation.notes, simulation.controller.context.warnings)
+    faults = list(map(str, simulation.controller.engine.faults.firsts))
+    notes = _notes(scenario, warnings, simulation.notes, simulation.controller.context.warnings, faults)
     return replace(report, snapshots=snapshots, notes=notes)

@@ -10,7 +10,9 @@ class Writer(Subject):
     def next_write(self):
         return writes.delete(kinds.POD, Meta("last", "default"))
 
-    next_chore = next_write
+
+def write_for(subject, lane):
+    return subject.next_write()
 
 
 def behind_a_crowd(lane):
@@ -22,10 +24,10 @@ def behind_a_crowd(lane):
 
 def test_chores_that_need_no_write_are_looked_at_a_few_at_a_time():
     outbox, last = behind_a_crowd(Lane.REASON)
-    assert [outbox.take(Lane.REASON, 0) for _ in range(2)] == [None, None]
-    assert outbox.take(Lane.REASON, 0)[0] is last
+    assert [outbox.take(Lane.REASON, 0, write_for) for _ in range(2)] == [None, None]
+    assert outbox.take(Lane.REASON, 0, write_for)[0] is last
 
 
 def test_an_urgent_write_is_found_in_one_call():
     outbox, last = behind_a_crowd(Lane.ROUTINE)
-    assert outbox.take(Lane.ROUTINE, 0)[0] is last
+    assert outbox.take(Lane.ROUTINE, 0, write_for)[0] is last

@@ -27,6 +27,7 @@ def own_crds():
 class Scheduler:
     def __init__(self, kubeconfig, folder):
         self.process = None
+        self.command = [BAYPLAN, "run", "--validate"]
         self.starts, self.started_at = 0, 0.0
         self._kubeconfig = kubeconfig
         self._config, self._log = folder / "config.yaml", folder / "bayplan.log"
@@ -40,7 +41,7 @@ class Scheduler:
         self.starts, self.started_at = self.starts + 1, time.monotonic()
         options = ["--config", self._config] if self._config.exists() else []
         with self._log.open("ab") as log:
-            command = [BAYPLAN, "run", "--validate", "--kubeconfig", self._kubeconfig, *options]
+            command = [*self.command, "--kubeconfig", self._kubeconfig, *options]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def kill(self):

@@ -69,7 +69,8 @@ class Loop:
         except ApiError as error:
             _log.warning("a check cannot read; trying again", extra={"object": key, "error": str(error)})
         except Exception:
-            _log.exception("a check cannot make sense of an object", extra={"object": key})
+            if not self._failures[key]:  # one traceback, however often it is tried again
+                _log.exception("a check cannot make sense of an object", extra={"object": key})
         else:
             if not failures:
                 del self._failures[key]

@@ -1,5 +1,6 @@
 """The objects of one kind on one cluster, kept up to date, and the writes to them."""
 
+import logging
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -11,6 +12,8 @@ from bayplan.formats.meta import Json, Kind, Object, decode
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import follow
+
+_log = logging.getLogger(__name__)
 
 
 class Mirror:
@@ -109,7 +112,10 @@ class Mirror:
 
     def _tell(self, body: Json) -> None:
         for tell in self.on_change:
-            tell(body)
+            try:
+                tell(body)
+            except Exception:
+                _log.exception("a check cannot make sense of an object", extra={"object": key_of(body)})
 
 
 def _version(body: Json) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from bayplan.engine.faults import Blame
 from bayplan.engine.holds import Holds
 from bayplan.engine.lines import ANYTHING, Group, Lines
 from bayplan.engine.offers import Lack, Miss, Offer, Search
@@ -50,23 +51,27 @@ class Round:
         self._claimants: dict[Account, Bid] = {}  # by tree: a blocked head that set quota aside for itself
 
     def play(self, heads: list[Group]) -> None:
-        bids = [self._bid(group) for group in heads]
+        bids = []
+        for group in heads:
+            with Blame(group.first.key):
+                bids.append(self._bid(group))
         if any(bid.goes_before_untrusted for bid in bids):
             # Such a pod stays the head of its line, and gets what is left in a later round.
             bids = [bid for bid in bids if not (bid.workload.untrusted and isinstance(bid.outcome, Offer))]
         passed_over, progress = [], False
         with Trial(self._world.room) as set_aside:
             for position, bid in enumerate(self._in_order(bids), 1):
-                if isinstance(bid.outcome, Miss):
-                    if position < len(bids):
-                        self._set_quota_aside(set_aside, bid)
-                    progress |= self._lines.set_aside(bid.group, bid.outcome.lack)
-                elif offer := self._confirm(bid, bid.outcome):
-                    self._evicted |= not offer.immediate
-                    self._accept(bid.workload, bid.leaf, offer)
-                    progress = True
-                else:
-                    passed_over.append(bid)
+                with Blame(bid.workload.key):
+                    if isinstance(bid.outcome, Miss):
+                        if position < len(bids):
+                            self._set_quota_aside(set_aside, bid)
+                        progress |= self._lines.set_aside(bid.group, bid.outcome.lack)
+                    elif offer := self._confirm(bid, bid.outcome):
+                        self._evicted |= not offer.immediate
+                        self._accept(bid.workload, bid.leaf, offer)
+                        progress = True
+                    else:
+                        passed_over.append(bid)
         for bid in () if progress else passed_over:
             # Only a strict queue's head can still be in the way, and it will be until something changes.
             assert bid.leaf
@@ -108,7 +113,9 @@ class Round:
                 for leaf, bid in left.items()
                 if leaf.root is root
             }
-            yield left.pop(fairest(root, rivals))
+            with Blame(left[next(iter(rivals))].workload.key):  # so that only this tree's jobs are set aside
+                served = fairest(root, rivals)
+            yield left.pop(served)
 
     def _confirm(self, bid: Bid, offer: Offer) -> Offer | None:
         """An offer was made before those ahead of it were served. If it no longer stands, the next round tries anew."""

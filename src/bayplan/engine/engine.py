@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bayplan.engine.cycle import Round
 from bayplan.engine.decisions import Admit, Decision, Preempt
+from bayplan.engine.faults import Blame, Faults, Stage, culprit_of, refusal_for
 from bayplan.engine.gangs import Gang
 from bayplan.engine.holds import Holds
 from bayplan.engine.kubelets import Kubelets
@@ -17,7 +18,7 @@ from bayplan.engine.planning import stands
 from bayplan.engine.promises import check_admission, check_books
 from bayplan.engine.repair import Repair, keep_room, let_room_go, room_for_the_rest
 from bayplan.engine.room import Room, Seat
-from bayplan.engine.runs import Part, Phase, Run, job_key
+from bayplan.engine.runs import GROWTH, Part, Phase, Run, job_key
 from bayplan.engine.shrinking import hand_over, part_of, split_off
 from bayplan.engine.trial import Trial
 from bayplan.engine.world import Layout, World
@@ -25,6 +26,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod, Shape
+from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.placement.cluster import Cluster
@@ -45,6 +47,8 @@ class Engine:
         self.shaken: dict[str, None] = {}  # gangs whose seats may no longer be good; the driver takes these
         self.tried: dict[Group, None] = {}  # groups whose reason for waiting may be new; the driver takes these
         self.ended: deque[tuple[Run, Millis]] = deque(maxlen=MOST_ENDED)  # for people: no decision reads it
+        self.faults = Faults(strict=validating)
+        self.failed: dict[str, Exception] = {}  # those that a round has set aside; the driver takes these
         self._validating = validating
         self._entitled: set[str] = set()
         self._nodes_changed = self._freed = self._newcomers = False
@@ -61,7 +65,7 @@ class Engine:
         runs = twin.world.runs
         for key, (offer, awaited) in self.claims.items():
             twin.claims[key] = (offer, [runs[run.workload.key] for run in awaited if self._present(run)])
-        twin.repairs = dict(self.repairs)
+        twin.repairs, twin.faults = dict(self.repairs), self.faults
         twin._entitled, twin._freed = set(self._entitled), True
         return twin
 
@@ -235,6 +239,33 @@ class Engine:
         """As `forget`, for a victim that has gone: that is the engine's own doing, not new input."""
         self._drop(key)
 
+    def set_aside(self, key: str, refusal: Refusal) -> None:
+        """If it waits, it leaves its line and gives up any claim. If it runs, it keeps what it has."""
+        self.world.aside[key] = refusal
+        self._sort_again(key)
+
+    def take_back(self, key: str) -> None:
+        if self.world.aside.pop(key, None):
+            self._sort_again(key)
+
+    def _sort_again(self, key: str) -> None:
+        for each in (key, key + GROWTH):
+            if workload := self.world.runs[each].workload if each in self.claims else self.lines.get(each):
+                self._drop(each)
+                self.lines.add(workload)
+        self.world.version += 1
+        self.lines.wake(ANYTHING)
+
+    def reprieve(self, key: str) -> None:
+        """A victim that was never told of its eviction runs on."""
+        if key in self.world.parts:
+            self.cancel_shrinking(key)
+        elif run := self.world.leaving.get(key):
+            self.world.remove(run)
+            run.phase = Phase.RUNNING
+            self.world.add(run)
+            self._room_freed()
+
     # Pods
 
     def seat(self, uid: str, pod: Pod, node: str, owner: str, pod_set: int = 0, *, started: bool = False) -> None:
@@ -324,10 +355,25 @@ class Engine:
 
     def schedule(self, now: Millis, rounds: int = 64) -> list[Decision]:
         """Play some rounds, and stop early after an eviction so that the driver can start on it."""
-        world, lines = self.world, self.lines
-        world.now = now
+        self.world.now = now
         self._decisions = [self._still_due(each) for each in self._decisions]
-        if world.ripe_at is not None and world.ripe_at <= now:
+        try:
+            self._play(rounds)
+        except Exception as error:
+            # Every trial has been undone by now. With no culprit named, the likeliest is whoever came last.
+            key = job_key(culprit_of(error) or next(reversed(self.lines.groups), ""))
+            if self.faults.strict or not key:
+                raise
+            self.failed[key], self._freed = error, True
+            self.set_aside(key, refusal_for(Stage.DECIDING, error))
+        if self._validating:
+            check_books(self.world)
+        decisions, self._decisions = self._decisions, []
+        return decisions
+
+    def _play(self, rounds: int) -> None:
+        world, lines = self.world, self.lines
+        if world.ripe_at is not None and world.ripe_at <= world.now:
             world.ripe_at = None
             lines.wake(ANYTHING)
         if self._nodes_changed:
@@ -347,10 +393,6 @@ class Engine:
             Round(world, lines, self.holds, self._accept).play(heads)
             if any(isinstance(decision, Preempt) for decision in self._decisions[before:]):
                 break
-        if self._validating:
-            check_books(world)
-        decisions, self._decisions = self._decisions, []
-        return decisions
 
     def _still_due(self, decision: Decision) -> Decision:
         """A repair decides between two calls of `schedule`, and a victim may have ended since."""
@@ -365,13 +407,15 @@ class Engine:
         if self._freed:
             self._freed = False
             for key in sorted(self.claims, key=lambda key: world.runs[key].workload.rank):
-                self._redeem(world.runs[key])
+                with Blame(key):
+                    self._redeem(world.runs[key])
         entitled = [workload for key in self._entitled if (workload := self.lines.get(key))]
         for workload in sorted(entitled, key=lambda workload: workload.rank):
             if group := self.lines.groups.get(workload.key):
                 leaf = group.line.leaf
-                if isinstance(offer := Search(world, workload, leaf, entitled=True).run(), Offer):
-                    self._accept(workload, leaf, offer)
+                with Blame(workload.key):
+                    if isinstance(offer := Search(world, workload, leaf, entitled=True).run(), Offer):
+                        self._accept(workload, leaf, offer)
         self._entitled.clear()
 
     def _redeem(self, run: Run) -> None:
@@ -399,8 +443,18 @@ class Engine:
         if self._validating:
             check_admission(world, workload, leaf, offer)
         admission = offer.admission(leaf, world)
-        run = Run(workload, admission, tuple(want.pod for want in offer.wants), Phase.RUNNING)
+        phase = Phase.RUNNING if offer.victims is None else Phase.CLAIMING
+        run = Run(workload, admission, tuple(want.pod for want in offer.wants), phase)
         self.lines.remove(key)
+        world.add(run)
+        try:  # before anyone is told or evicted, so that a fault leaves nothing behind
+            if not (workload.is_pod and offer.immediate):
+                Gang(world.room, run).hold(offer.plan)
+            elif not world.room.boundless:
+                world.room.add(Seat(run.pods[0], offer.plan[0][0], key, 0, key))
+        except Exception:
+            self._requeue(run)
+            raise
         if offer.victims is None:
             self._decisions.append(Admit(workload, admission))
             if leaf and not workload.application:
@@ -408,15 +462,9 @@ class Engine:
             if history := world.history(workload.inlet):
                 history.charge_entry(run.usage, world.now)
         else:
-            run.phase = Phase.CLAIMING
             self.claims[key] = (offer, [*offer.victims, *offer.awaited])
             self._evict(workload, admission, offer.victims)
-        world.add(run)
         self.lines.started(workload)
-        if not (workload.is_pod and offer.immediate):
-            Gang(world.room, run).hold(offer.plan)
-        elif not world.room.boundless:
-            world.room.add(Seat(run.pods[0], offer.plan[0][0], key, 0, key))
         self.lines.wake(Lack.PEERS | Lack.LEAVE)
 
     def _evict(self, workload: Workload, admission: Admission, victims: dict[Run, Cause]) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bayplan.engine.decisions import Admit
 from bayplan.engine.engine import Engine
+from bayplan.engine.faults import Stage
 from bayplan.engine.prospects import Chance
 from bayplan.engine.runs import Run
 from bayplan.engine.waits import ahead
@@ -63,7 +64,11 @@ class Forecaster:
         return self.forecasts
 
     def steps(self) -> Generator[None, None, None]:
-        """Yields after each small piece of work."""
+        """Yields after each small piece of work. After a fault, the forecasts that were made by then stand."""
+        with self._engine.faults.guard("a forecast"):
+            yield from self._steps()
+
+    def _steps(self) -> Generator[None, None, None]:
         engine, world = self._engine, self._world
         doubtful: dict[str, Chance] = {}  # no ending would help these, though they may start at once
         for key in sorted(self._wanted - engine.claims.keys()):
@@ -112,6 +117,8 @@ class Forecaster:
                 self._queues.update((victim.name, world.queue_name(victim)) for victim, _ in decision.victims)
             elif key in self._wanted:
                 self._settle(key, Forecast(now, behind=self._behind(world.runs[key]), evicts=self._victims(key)))
+        while self._engine.failed:
+            self._engine.faults.record(Stage.REPORTING, "a forecast", self._engine.failed.popitem()[1])
 
     def _end(self, run: Run) -> None:
         engine, world, workload = self._engine, self._world, run.workload

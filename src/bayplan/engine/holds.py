@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from math import inf
 
 from bayplan.engine.backfill import Backfill, binds, take
+from bayplan.engine.faults import Blame
 from bayplan.engine.hold import Hold, soonest_hold
 from bayplan.engine.lines import Group, Lines
 from bayplan.engine.offers import Lack, Miss, Offer
@@ -119,7 +120,8 @@ class _Planned:
                 for earlier in holds[taken:]:
                     take(trial, earlier.workload, earlier.leaf, earlier.offer)
                 taken = len(holds)
-                hold = soonest_hold(world, *holders.popleft())
+                with Blame(holders[0][0].key):
+                    hold = soonest_hold(world, *holders.popleft())
                 if hold and len(nodes := self._nodes | hold.pods.keys()) <= most_nodes:
                     self._nodes = nodes
                     holds.append(hold)

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
+from bayplan.engine.faults import Blame
 from bayplan.engine.heap import Heap
 from bayplan.engine.offers import Lack
 from bayplan.engine.prospects import Chance, prospect
@@ -73,7 +74,8 @@ class Line:
 
     def chance(self, group: Group, world: World) -> Chance:
         if group.chance is None:
-            group.chance = prospect(world, group.first, self.leaf).chance
+            with Blame(group.first.key):
+                group.chance = prospect(world, group.first, self.leaf).chance
         return group.chance
 
     def front(self, size: int, world: World) -> list[Workload]:

@@ -1,6 +1,7 @@
 """The nodes, with their NUMA nodes, volumes and devices, and who sits on them."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import TypeAlias
 
@@ -109,12 +110,21 @@ class Room:
         """Take the room without listing the seat. With the token from `leave`, take the very same CPUs and devices."""
         pod, node = seat.pod, seat.node
         self.cluster.add(pod, node)
-        if node in self.kubelets.reports:
-            self._enrol(seat, token[0])
-        if self.volumes.concerns(pod):
-            self.volumes.enter(seat.ticket, pod, node, token[1], bound=seat.bound)
-        if self.devices.concerns(pod):
-            self.devices.enter(seat.ticket, pod, node, token[2], bound=seat.bound)
+        try:
+            if node in self.kubelets.reports:
+                self._enrol(seat, token[0])
+            if self.volumes.concerns(pod):
+                self.volumes.enter(seat.ticket, pod, node, token[1], bound=seat.bound)
+            if self.devices.concerns(pod):
+                self.devices.enter(seat.ticket, pod, node, token[2], bound=seat.bound)
+        except Exception:  # a trial can undo only a seat that has entered whole
+            self.cluster.remove(pod, node)
+            if node in self.kubelets.reports:
+                with suppress(KeyError):
+                    self.kubelets.fleet.remove(node, seat.ticket)
+            self.volumes.leave(seat.ticket)
+            self.devices.leave(seat.ticket)
+            raise
 
     def leave(self, seat: Seat) -> Token:
         node, ticket = seat.node, seat.ticket

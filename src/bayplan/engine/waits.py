@@ -24,7 +24,7 @@ def why_waiting(engine: Engine, key: str) -> Verdict | None:
     """None if it does not wait, or has yet to be tried."""
     world, lines = engine.world, engine.lines
     if key in lines.barred:
-        return Verdict((lines.barred[key][1],), never=True)
+        return Verdict((lines.barred[key][1],), never=lines.barred[key][1].code is not Code.SET_ASIDE)
     refusal = ahead(engine, key)
     rival = Verdict((refusal,)) if refusal else None
     if not (group := lines.groups.get(key)):

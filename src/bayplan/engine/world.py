@@ -69,6 +69,7 @@ class World:
         self.parts: dict[str, Part] = {}  # by the key of the job that is giving them up
         self.starting: dict[str, str] = {}  # by key, the names of the admitted whose pods all others must wait for
         self.feuds: set[frozenset[str]] = set()  # pairs of which one evicted the other, with no new input since
+        self.aside: dict[str, Refusal] = {}  # by key, those that bayplan failed on: neither tried nor evicted
         self.ripe_at: Millis | None = None  # when time alone may change a refusal
 
     def set_layout(self, layout: Layout) -> None:
@@ -81,6 +82,8 @@ class World:
 
     def destination(self, workload: Workload) -> Leaf | Refusal | None:
         """Where the workload would be charged, or why it cannot even wait there. None for a lone pod."""
+        if self.aside and (refusal := self.aside.get(job_key(workload.key))):
+            return refusal
         if workload.inlet is None:
             return None
         if workload.application:
@@ -197,7 +200,7 @@ class World:
             return False
         key = run.workload.key
         resizing = key.endswith(GROWTH) or key + GROWTH in self.runs or key in self.parts
-        if resizing and not run.workload.application:
+        if (resizing and not run.workload.application) or key in self.aside:
             return False
         if run.leaf and run.leaf.name in self.layout.closed and not run.workload.application:
             return False
@@ -222,7 +225,7 @@ class World:
 
     def copy(self) -> "World":
         twin = World(replace(self.settings, pods_ready=None), self.room.copy())  # in a forecast pods start at once
-        twin.now = self.now
+        twin.now, twin.aside = self.now, dict(self.aside)
         twin.namespaces, twin.guards, twin.feuds = dict(self.namespaces), dict(self.guards), set(self.feuds)
         twin.namespace_quotas = self.namespace_quotas.for_forecast()
         twin.unqueued, twin.floors = self.unqueued.for_forecast(), dict(self.floors)

@@ -56,6 +56,8 @@ def _core(r: Refusal) -> str:
             return f"it could not start on {tries}, and backs off until {r.subject}{r.where and f' ({r.where})'}"
         case Code.WRITE_REFUSED:
             return f"the API server refused a write: {r.subject}"
+        case Code.SET_ASIDE:
+            return f"it is set aside after a fault in bayplan while {r.cause} ({r.subject}), and will be tried again"
         case Code.NOT_ADMITTED:
             return f"its job {r.subject} is not admitted"
         case Code.GANG_INCOMPLETE:
@@ -160,6 +162,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
     match r.code:
         case Code.INACTIVE:
             return "set spec.active to true on its Workload"
+        case Code.SET_ASIDE:
+            return "report the fault, whose traceback is in the log of bayplan run"
         case Code.GATED:
             return "have whoever set the gate remove it"
         case Code.OTHER_SCHEDULER:

@@ -37,6 +37,7 @@ class Context:
         self.unexplained: dict[str, None] = {}  # asked for their reason while they were due another try
         self.transitions: Counter[tuple[str, str]] = Counter()  # of applications, by queue and new state
         self.warnings: list[str] = []  # the driver takes these
+        self.unread: dict[str, Subject] = {}  # by uid: objects that are to be read again after a fault
         self.dirty: OrderedDict[Subject, None] = OrderedDict()
         self._alarms: Heap[Subject] = Heap()
         self._serial = count()

@@ -1,19 +1,23 @@
 """The scheduler without its transport. A driver feeds it objects and time, and carries out its writes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bayplan.engine.decisions import Admit, Decision
 from bayplan.engine.engine import Engine
+from bayplan.engine.faults import Stage
 from bayplan.engine.forecast import Forecast
+from bayplan.engine.runs import job_key
 from bayplan.formats import kinds, wording
 from bayplan.formats.conditions import find, since
 from bayplan.formats.kueue.shrinking import SHRINKING
 from bayplan.formats.kueue.workload_status import preempted_for, preemptor_uid
 from bayplan.formats.meta import Encoded, Kind
 from bayplan.lifecycle.autoscaling.autoscaling import Autoscaling
+from bayplan.lifecycle.containment import set_aside, sync_contained, write_contained
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.elastic import SUFFIX
 from bayplan.lifecycle.event_retries import EventRetries
@@ -30,12 +34,13 @@ from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.lifecycle.yunikorn.application import Application
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.node import NOWHERE
+from bayplan.model.workload import Cause, Workload
 
 _URGENT = (Lane.UNDER_WAY, Lane.DECIDED, Lane.ROUTINE)
 
 
 class Errand(NamedTuple):
-    """A write that a driver has taken. It must come back through `done` or `failed`."""
+    """A write that a driver has taken. It must come back through `done`, `failed` or `faulted`."""
 
     write: Write
     subject: Subject | None  # None for an Event
@@ -61,6 +66,7 @@ class Controller:
         self._broken: dict[QueuedJob, int] = {}  # with the version of the world that each last tried
         self._event_retries = EventRetries(context)
         self._chore_turn = 0
+        self._write_for = partial(write_contained, context)
 
     # Time and facts
 
@@ -80,12 +86,9 @@ class Controller:
             del context.dirty[self.autoscaling.pools]
             self._sync(self.autoscaling.pools)
         if self.queues.changed:
-            self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.world.layout.chartered))
-            self.statuses.relaid()
-            for job in self.registry.jobs.values():
-                job.touch()
-        self.registry.preparations.load()
-        applications.load()
+            self._try("the queues", self._lay_out)
+        self._try("volumes and devices", self.registry.preparations.load)
+        self._try("YuniKorn's configuration", applications.load)
         if self.intake.classes_changed:
             self.intake.classes_changed = False
             context.templates.forget()
@@ -104,7 +107,7 @@ class Controller:
                 if key.partition("/")[0] in namespaces:
                     job.told = False
                     job.touch()
-        self.registry.assemble()
+        self._try("groups of pods", self.registry.assemble)
         while context.dirty:
             # Pods first: a gang's seats are what its plan has beyond its pods.
             jobs: dict[Subject, None] = {}
@@ -119,16 +122,33 @@ class Controller:
             for subject in jobs:
                 self._sync(subject)
                 if isinstance(subject, QueuedJob):
-                    self.intake.quota_usage.count(subject)
+                    try:
+                        self.intake.quota_usage.count(subject)
+                    except Exception as error:
+                        set_aside(context, subject, Stage.READING, error)
         if applications.hierarchy.changed:
-            self.engine.set_layout(replace(self.engine.world.layout, chartered=applications.hierarchy.layout()))
+            with self.engine.faults.guard("YuniKorn's queues", Stage.READING):
+                self.engine.set_layout(replace(self.engine.world.layout, chartered=applications.hierarchy.layout()))
         while self.registry.rejections:
             pod = self.registry.rejections.pop()
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
         if not context.started:
             context.started = True
-            self.statuses.recall()
-            self._recall_preemptors()
+            self._try("past usage", self.statuses.recall)
+            self._try("evictions under way", self._recall_preemptors)
+
+    def _try(self, what: str, load: Callable[[], None]) -> None:
+        """For what no single object answers for. After a fault, what was last loaded stays in force."""
+        try:
+            load()
+        except Exception as error:
+            self.engine.faults.record(Stage.READING, what, error)
+
+    def _lay_out(self) -> None:
+        self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.world.layout.chartered))
+        self.statuses.relaid()
+        for job in self.registry.jobs.values():
+            job.touch()
 
     def sync(self) -> None:
         """`load`, and then look after the gangs. Theirs is the first claim on any free room."""
@@ -142,17 +162,24 @@ class Controller:
                 applications.shake(key)
             engine.shaken.clear()
             self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.world.version)
-            if not self._untended and not applications.tend() and not self.autoscaling.tend():
+            if not self._untended and not applications.tend() and not self._tend_autoscaling():
                 return
             untended, self._untended = self._untended, {}
             for job in sorted((job for job in untended if job.tender or job in self._broken), key=_seniority):
                 self._tend(job)
             self.load()
 
+    def _tend_autoscaling(self) -> bool:
+        try:
+            return self.autoscaling.tend()
+        except Exception as error:
+            set_aside(self.context, self.autoscaling, Stage.DECIDING, error)
+            return False
+
     def _sync(self, subject: Subject) -> None:
         context = self.context
         subject.alarm = None
-        lane = subject.sync()
+        lane = sync_contained(context, subject)
         if context.reached(subject, subject.not_before):
             for wanted in (lane, subject.missed):
                 if wanted is not None:
@@ -161,11 +188,15 @@ class Controller:
         context.arm(subject)
 
     def _tend(self, job: QueuedJob) -> None:
-        self.autoscaling.follow(job)
-        job.tend()
+        if not job.aside:
+            try:
+                self.autoscaling.follow(job)
+                job.tend()
+            except Exception as error:
+                set_aside(self.context, job, Stage.DECIDING, error)
         self.context.arm(job)
         self.context.outbox.want(job, Lane.UNDER_WAY)
-        if job.tender and job.tender.broken and not job.eviction:
+        if job.tender and job.tender.broken and not (job.eviction or job.aside):
             self._broken[job] = self.engine.world.version
         else:
             self._broken.pop(job, None)
@@ -199,13 +230,29 @@ class Controller:
         if not engine.busy and not (ripe_at is not None and ripe_at <= engine.world.now):
             return False
         for decision in engine.schedule(self.context.now, rounds):
-            self._carry_out(decision)
-            if notice:
-                notice(decision)
+            untold = [] if isinstance(decision, Admit) else list(decision.victims)[::-1]
+            try:
+                self._carry_out(decision, untold)
+            except Exception as error:
+                self._blame(decision.workload.key, error)
+                for victim, _ in untold:
+                    engine.reprieve(victim.key)
+            else:
+                if notice:
+                    notice(decision)
+        while engine.failed:
+            self._blame(*engine.failed.popitem())
         self.reasons.collect()
         return True
 
-    def _carry_out(self, decision: Decision) -> None:
+    def _blame(self, key: str, error: Exception) -> None:
+        if subject := self.registry.subject(job_key(key)):
+            set_aside(self.context, subject, Stage.DECIDING, error)
+        else:
+            self.engine.faults.record(Stage.DECIDING, key, error)
+
+    def _carry_out(self, decision: Decision, untold: list[tuple[Workload, Cause]]) -> None:
+        """Each victim is taken off the end of `untold` once it has been told."""
         jobs, pods, workload = self.registry.jobs, self.registry.pods, decision.workload
         job, gang_of = jobs.get(workload.key.removesuffix(SUFFIX)), self.registry.applications.gang
         node = next(iter(decision.admission.grants[0].nodes), NOWHERE)
@@ -224,7 +271,8 @@ class Controller:
         if workload.key in pods and node != NOWHERE:
             pods[workload.key].nominate(node)
         self.reasons.tell(workload.key)
-        for victim, cause in decision.victims:
+        while untold:
+            victim, cause = untold[-1]
             who = described(self.engine.world, workload, victim)
             if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
                 if victim.key in self.engine.world.parts:  # it gives up only some of its pods
@@ -233,6 +281,7 @@ class Controller:
                     owner.evict(preempted_for(workload, cause, who))
             else:
                 (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who))
+            untold.pop()
 
     # Writes
 
@@ -254,13 +303,18 @@ class Controller:
         for _ in range(3):
             self._chore_turn = turn = (self._chore_turn + 1) % 3
             if turn == 2:
-                errand = (write := self.context.events.take()) and Errand(write, None)
+                errand = self._next_event()
             else:
                 if turn and self.reasons:
                     self.reasons.review_one()
                 errand = self._take(Lane.REASON if turn else Lane.STATUS)
             if errand:
                 return errand
+        return None
+
+    def _next_event(self) -> Errand | None:
+        with self.engine.faults.guard("an Event"):
+            return (write := self.context.events.take()) and Errand(write, None)
         return None
 
     def refresh(self, forecasts: dict[str, Forecast]) -> None:
@@ -274,7 +328,10 @@ class Controller:
         write = errand.write
         binding = write.subresource == "binding"
         has_object = not binding and (write.verb is not Verb.DELETE or write.kind is kinds.POD)
-        subject.written(write)
+        try:
+            subject.written(write)
+        except Exception as error:
+            set_aside(self.context, subject, Stage.WRITING, error)
         if self.intake.replied(*errand.target, reply if has_object else None) or binding:
             subject.busy, subject.failures = False, 0
             self.context.touch(subject)
@@ -286,9 +343,20 @@ class Controller:
             self.intake.replied(*errand.target, None)
             # After a conflict the watch is about to bring the newer object, so the wait starts short.
             self._back_off(subject, *((25, 5 * SECOND) if failure.status == 409 else (SECOND // 4, MINUTE)))
-            subject.failed(errand.write, failure)
+            try:
+                subject.failed(errand.write, failure)
+            except Exception as error:
+                set_aside(self.context, subject, Stage.WRITING, error)
         else:
             self._event_retries.failed(errand.write, failure)
+
+    def faulted(self, errand: Errand, error: Exception) -> None:
+        """The driver raised this while it carried the write out, so the write may or may not be stored."""
+        if errand.subject:
+            self.failed(errand, Failure(0, type(error).__name__))
+            set_aside(self.context, errand.subject, Stage.WRITING, error)
+        else:
+            self.engine.faults.record(Stage.REPORTING, "an Event", error)
 
     def _back_off(self, subject: Subject, first: Millis, longest: Millis) -> None:
         subject.busy = False
@@ -297,7 +365,7 @@ class Controller:
         self.context.touch(subject)
 
     def _take(self, lane: Lane) -> Errand | None:
-        if not (taken := self.context.outbox.take(lane, self.context.now)):
+        if not (taken := self.context.outbox.take(lane, self.context.now, self._write_for)):
             return None
         subject, write = taken
         errand = Errand(write, subject)

@@ -61,7 +61,7 @@ def _write(event: _Event, severity: str) -> Write:
     at = spell_time(event.at // SECOND * SECOND)
     about = {"namespace": event.namespace, "name": event.name, "uid": event.uid}
     body = {
-        "metadata": {"generateName": f"{event.name[:48].rstrip('.-')}-", "namespace": event.namespace},
+        "metadata": {"generateName": f"{event.name[:48].rstrip('.-')}-", "namespace": event.namespace or "default"},
         "involvedObject": {"apiVersion": event.kind.api_version, "kind": event.kind.name} | about,
         "type": severity,
         "reason": event.reason,

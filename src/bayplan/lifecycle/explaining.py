@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bayplan.engine import faults
 from bayplan.engine.engine import Engine
 from bayplan.engine.forecast import Forecast
 from bayplan.engine.trial import Trial
 from bayplan.engine.verdicts import Verdict, judge
 from bayplan.formats import kinds, wording
 from bayplan.formats.conditions import find
+from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.shrinking import sort_of
 from bayplan.formats.times import spell_time
@@ -30,6 +32,7 @@ _PASSING = (
     Code.GATED,
     Code.BACKOFF,
     Code.WRITE_REFUSED,
+    Code.SET_ASIDE,
     Code.BEHIND,
     Code.HELD,
     Code.PREEMPTING,
@@ -39,6 +42,7 @@ _PASSING = (
 )
 _MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA, Code.GANG)
 _ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
+_KNOWN_ONLY_LIVE = (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED, Code.SET_ASIDE)
 _UNNAMED = "work in another namespace"
 
 
@@ -137,7 +141,14 @@ class Judge:
         self._verdicts: dict[object, Verdict] = {}  # by group: jobs that ask for the same get the same answer
 
     def explain(self, waiting: QueuedJob | TrackedPod) -> Explanation:
-        return self._job(waiting) if isinstance(waiting, QueuedJob) else self._pod(waiting)
+        kind, meta = waiting.identity if isinstance(waiting, QueuedJob) else (kinds.POD, waiting.facts.metadata)
+        if not (refusal := waiting.aside):
+            try:
+                return self._job(waiting) if isinstance(waiting, QueuedJob) else self._pod(waiting)
+            except Exception as error:
+                self._engine.faults.record(faults.Stage.EXPLAINING, f"{kind.name} {meta.key}", error)
+                refusal = faults.refusal_for(faults.Stage.EXPLAINING, error)
+        return self._item(kind, meta, "", Verdict(), [refusal], (), meta.labels.get(labels.QUEUE))
 
     def _job(self, job: QueuedJob) -> Explanation:
         assert job.ask
@@ -234,6 +245,6 @@ class Judge:
 def _recorded(job: QueuedJob) -> Refusal | None:
     """What only the running scheduler can know, as it has written it down."""
     condition = find(job.stored.conditions, "QuotaReserved") if job.stored else None
-    if condition and (code := wording.code_of(condition.message)) in (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED):
+    if condition and (code := wording.code_of(condition.message)) in _KNOWN_ONLY_LIVE:
         return Refusal(Code(code), recorded=condition.message.partition(": ")[2])
     return None

@@ -1,9 +1,11 @@
 """Observed objects, handed to whoever keeps their kind. Old news is dropped, and a bad object harms only itself."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from bayplan.formats import kinds
+from bayplan.engine.faults import Stage, refusal_for
+from bayplan.formats import kinds, wording
 from bayplan.formats.catalog import READERS
 from bayplan.formats.devices.catalog import DEVICE_CLASS
 from bayplan.formats.errors import FieldError
@@ -14,6 +16,7 @@ from bayplan.formats.kueue.workloads import WithStatus
 from bayplan.formats.meta import Encoded, Kind, Meta, Object, Wire, decode
 from bayplan.formats.pod_salvage import salvage_pod
 from bayplan.lifecycle.autoscaling.autoscaling import Autoscaling
+from bayplan.lifecycle.containment import read_later
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.namespace_quotas import QuotaUsage
 from bayplan.lifecycle.queues import Declared, Queues
@@ -94,14 +97,28 @@ class Intake:
             if old[0] != identity.uid:
                 self._forget(kind, key)
         known[key] = (identity.uid, version)
+        self._read(kind, identity, data)
+
+    def _read(self, kind: Kind, identity: _Identity, data: Encoded) -> None:
+        """After a fault in bayplan the object counts as one that cannot be read, and is read again later."""
+        if self._version(kind, identity.key) != int(identity.resource_version):
+            return
+        meta = Meta(identity.name, identity.namespace, identity.uid)
         try:
-            value = READERS[kind](data)
-        except FieldError as error:
-            self._context.warn(kind, Meta(identity.name, identity.namespace), str(error))
-            if kind not in self._queues.by_kind:
+            try:
+                value = READERS[kind](data)
+            except FieldError as error:
+                self._context.warn(kind, meta, str(error))
                 self._salvage(kind, identity, data, error)
-                return
-            value = error
+            else:
+                self._hand_on(kind, identity, data, value)
+        except Exception as error:
+            read_later(self._context, kind, meta, error, partial(self._read, kind, identity, bytes(data)))
+            with self._context.engine.faults.guard(f"{kind.name} {meta.key}", Stage.READING):
+                self._salvage(kind, identity, data, FieldError("", wording.sentence(refusal_for(Stage.READING, error))))
+
+    def _hand_on(self, kind: Kind, identity: _Identity, data: Encoded, value: Any) -> None:
+        key = identity.key
         if self._autoscaling.observe(kind, key, value, data):
             return
         if kind in self._queues.by_kind:
@@ -115,7 +132,9 @@ class Intake:
     def _salvage(self, kind: Kind, identity: _Identity, data: Encoded, error: FieldError) -> None:
         """Where nothing can be saved, what was last understood of the object stays in force."""
         with suppress(FieldError):
-            if kind is kinds.WORKLOAD:
+            if kind in self._queues.by_kind:
+                self._hand_on(kind, identity, data, error)
+            elif kind is kinds.WORKLOAD:
                 self._registry.put_workload(identity.key, salvage_workload(data, error))
             elif kind is kinds.POD:
                 self._registry.put_pod(identity.uid, salvage_pod(data), data, str(error))
@@ -143,12 +162,25 @@ class Intake:
     def _forget(self, kind: Kind, key: str) -> None:
         uid, _ = self._known[kind].pop(key)
         self._ahead[kind].discard(key)
-        if self._autoscaling.observe(kind, key, None):
-            return
-        if kind in self._queues.by_kind:
-            self._queues.put(kind, key, None)
-        else:
-            self._put(kind, key, uid, None)
+        self._remove(kind, key, uid)
+
+    def _remove(self, kind: Kind, key: str, uid: str) -> None:
+        try:
+            if self._autoscaling.observe(kind, key, None):
+                return
+            if kind in self._queues.by_kind:
+                self._queues.put(kind, key, None)
+            else:
+                self._put(kind, key, uid, None)
+        except Exception as error:
+            namespace, _, name = key.rpartition("/")
+            again = partial(self._remove_again, kind, key, uid)
+            read_later(self._context, kind, Meta(name, namespace, uid), error, again)
+
+    def _remove_again(self, kind: Kind, key: str, uid: str) -> None:
+        """Pods and jobs are kept by uid. Anything else may have given its place to a new object of its name."""
+        if kind is kinds.POD or kind in JOB_KINDS or key not in self._known[kind]:
+            self._remove(kind, key, uid)
 
     def _declare(self, kind: Kind, key: str, declared: Declared[Any]) -> None:
         self._statuses.stale[kind, key] = None

@@ -35,8 +35,9 @@ from bayplan.lifecycle.surplus import Surplus
 from bayplan.lifecycle.tending import Operator, Tender
 from bayplan.lifecycle.terms import Terms, kept_until
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.pod import Pod, Shape
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Admission, Workload
+from bayplan.model.workload import Admission, PodSet, Workload
 
 _ORPHAN_GRACE = 30 * SECOND  # a Workload's Job may simply not have been seen yet
 
@@ -76,6 +77,7 @@ class JobState(Explained):
         self._asked_from: object = None
         self._engaged = False  # the engine may know it
         self._unsealed = False  # after a restart, its stored plan gets only the room that sealed ones have left
+        self._stand_in = False  # the engine knows only what quota it has
 
     @property
     def identity(self) -> tuple[Kind, Meta]:
@@ -148,6 +150,8 @@ class JobState(Explained):
             return Refusal(Code.INACTIVE, deactivated_because(stored))
         if stored and not self.has_job and on_hold(stored):
             return Refusal(Code.GATED, "its controller, which has put it on hold")
+        if aside := self.aside:
+            return aside
         if self.refused:
             return Refusal(Code.WRITE_REFUSED, self.refused)
         if stored and stored.requeue_at > self.context.now:
@@ -165,6 +169,42 @@ class JobState(Explained):
     def _abandoned(self) -> bool:
         """Once its quota may have been given up, pods that turn up late change nothing."""
         return self.orphaned or bool(self.stored and self.stored.metadata.uid == self._closing)
+
+    @property
+    def about(self) -> tuple[Kind, Meta] | None:
+        return self.identity if self.job or self.stored else None
+
+    @property
+    def engine_key(self) -> str:
+        return self.key
+
+    @property
+    def version(self) -> object:
+        stored = self.stored
+        state = stored and (stored.metadata.generation, bool(stored.admission), bool(stored.evicted), stored.finished)
+        return self.job and self.job.metadata.resource_version, state
+
+    def step_aside(self) -> None:
+        engine, stored = self.context.engine, self.stored
+        if self.over and not self.vacate:
+            if self._engaged:
+                self._leave(engine.forget)
+        elif not (stored and stored.admission):
+            if self.assumed and not self._in_doubt:
+                self._leave(engine.release)
+        elif not self.run:  # as after a restart: its quota must count, though nothing else is known of it
+            meta, self._stand_in, self._engaged = stored.metadata, True, True
+            pod_sets = tuple(PodSet(each.name, Pod(Shape(), meta.namespace)) for each in stored.spec.pod_sets)
+            stand_in = Workload(self.key, meta.key, pod_sets, f"{meta.namespace}/{stored.spec.queue_name}")
+            engine.resume(stand_in, stored.admission, stored.counts, leaving=False)
+
+    def retry(self) -> None:
+        super().retry()
+        if self._stand_in:
+            self._stand_in = False
+            self.context.engine.release(self.key)
+        if self.tender:
+            self.tender.shaken = True
 
     def observe(self, job: Job | None, *, queued: bool) -> None:
         self.job, self.queued = job, queued

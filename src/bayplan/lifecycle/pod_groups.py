@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bayplan.engine.faults import Stage, refusal_for
 from bayplan.formats import kinds
 from bayplan.formats.jobs import pod_marks as marks
 from bayplan.formats.jobs.deployment import deployment_of
@@ -16,6 +18,7 @@ from bayplan.formats.jobs.replicas import Parent, Replicas, workload_name_for
 from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Encoded, Kind, Meta
 from bayplan.formats.pod_facts import PodFacts
+from bayplan.lifecycle.containment import read_later
 from bayplan.lifecycle.context import Context
 from bayplan.model.refusals import Code, Refusal
 
@@ -133,11 +136,18 @@ class PodGroups:
                 self._stale[old] = None
             if member:
                 ties: list[str] = []
-                self._join(member, self._place(member, old, ties), old, ties)
+                try:
+                    self._join(member, self._place(member, old, ties), old, ties)
+                except Exception as error:
+                    self.withheld[uid] = refusal_for(Stage.READING, error)  # or it would be bound with no quota
+                    read_later(self._context, kinds.POD, member.metadata, error, partial(self._sort_again, uid))
                 self._ties[uid] = list(dict.fromkeys(ties))
                 for tie in ties:
                     self._tied.setdefault(tie, set()).add(uid)
         return uids
+
+    def _sort_again(self, uid: str) -> None:
+        self._unplaced[uid] = None
 
     def _join(self, member: Member, place: _Place | None, old: _Group | None, ties: list[str]) -> None:
         meta, facts, context = member.metadata, member.facts, self._context
@@ -222,7 +232,15 @@ class PodGroups:
         """The engine key, the job and the pods' uids of each group that has changed."""
         stale, self._stale = self._stale, {}
         for group in stale:
-            job = self._job(group)
+            try:
+                job = self._job(group)
+            except Exception as error:  # what was last understood of it stays in force
+                if first := next(iter(group.members.values()), None):
+                    again = partial(self.rebuild, group.place.workload)
+                    read_later(self._context, kinds.POD, first.metadata, error, again)
+                    continue
+                self._context.engine.faults.record(Stage.READING, f"Workload {group.place.workload}", error)
+                job = None
             self._empty.pop(group, None)
             if not group.members and job:
                 self._empty[group] = None

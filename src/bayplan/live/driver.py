@@ -57,6 +57,7 @@ class _Feed:
 
     def __init__(self, controller: Controller, kind: Kind, news: asyncio.Event) -> None:
         self._intake, self._kind, self._news = controller.intake, kind, news
+        self._advance = controller.advance  # a fault in reading is dated, and the loop may have slept for long
         self.loaded = asyncio.Event()
         self.absent = asyncio.Event()  # its kind has been found not to be served
 
@@ -64,10 +65,12 @@ class _Feed:
         self._intake.listing(self._kind)
 
     def changed(self, item: msgspec.Raw, /) -> None:
+        self._advance(now())
         self._intake.changed(self._kind, item)
         self._news.set()
 
     def deleted(self, item: msgspec.Raw, /) -> None:
+        self._advance(now())
         self._intake.deleted(self._kind, item)
         self._news.set()
 
@@ -168,13 +171,13 @@ class Driver:
             self._calm_at = began + CALM
         if controller.autoscaling.active:
             self._autoscaled.set()
-        self._report()
         moments = [moment for moment in self._tidy(began) if moment is not None]
+        self._report()
         if (alarm := controller.next_alarm()) is not None:
             moments.append(began + (alarm - controller.context.now) / SECOND)
         if self._writes and began < self._next_slice_at:
             moments.append(self._next_slice_at)
-        elif controller.engine.busy:
+        elif controller.engine.busy or controller.context.dirty:
             return 0
         return max(0, min(moments) - time.monotonic()) if moments else None
 
@@ -198,10 +201,11 @@ class Driver:
         began = time.monotonic()
         if not self._controller.decide(decisions.append, rounds=1):
             return None
-        for onlooker in self._onlookers:
-            onlooker(decisions, time.monotonic() - began)
-        for decision in decisions:
-            _log_decision(decision)
+        with self._controller.engine.faults.guard("a round's metrics and log"):
+            for onlooker in self._onlookers:
+                onlooker(decisions, time.monotonic() - began)
+            for decision in decisions:
+                _log_decision(decision)
         return decisions
 
     def _tidy(self, moment: float) -> tuple[float | None, ...]:
@@ -238,6 +242,9 @@ class Driver:
         for warning in context.warnings:
             _log.warning(warning)
         context.warnings.clear()
+        while firsts := context.engine.faults.firsts:
+            stage, what, error = firsts.pop(0)
+            _log.error("a fault in bayplan was contained", exc_info=error, extra={"stage": stage, "in": what})
         if not context.events and context.events.dropped > self._dropped_events:
             _log.warning("dropped Events in a burst", extra={"count": context.events.dropped - self._dropped_events})
             self._dropped_events = context.events.dropped
@@ -254,6 +261,12 @@ class Driver:
         self._news.set()
 
     async def _carry_out(self, errand: Errand) -> None:
+        try:
+            await self._request(errand)
+        except Exception as error:
+            self._controller.faulted(errand, error)
+
+    async def _request(self, errand: Errand) -> None:
         write = errand.write
         method, content_type = _REQUESTS[write.verb]
         path = write.kind.path(write.namespace, write.name, write.subresource)

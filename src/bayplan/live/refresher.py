@@ -52,11 +52,12 @@ class Refresher:
 
     def _refresh(self) -> Iterator[None]:
         controller = self._controller
-        forecaster = Forecaster(controller.engine, controller.reasons.fronts())
-        yield
-        yield from _within(FORECAST_SECONDS, forecaster.steps())
-        controller.refresh(forecaster.forecasts)
-        del forecaster
+        with controller.engine.faults.guard("a forecast"):
+            forecaster = Forecaster(controller.engine, controller.reasons.fronts())
+            yield
+            yield from _within(FORECAST_SECONDS, forecaster.steps())
+            controller.refresh(forecaster.forecasts)
+            del forecaster
         yield
         # Its copy of the engine is garbage in cycles. Left to pile up, that would cost a long pause at any moment.
         gc.collect(1)

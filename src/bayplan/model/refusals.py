@@ -28,6 +28,7 @@ class Code(StrEnum):
     STARTING = "WaitingForPodsReady"  # subject: an admitted job whose pods are not ready; count: how many such
     BACKOFF = "Backoff"  # subject: until when; count: tries so far; where: why it was evicted
     WRITE_REFUSED = "WriteRefused"  # subject: the API server's answer
+    SET_ASIDE = "SetAside"  # subject: the type of the exception that bayplan raised; cause: at which stage
     NOT_ADMITTED = "NotAdmitted"  # subject: the pod's job
     GANG_INCOMPLETE = "GangIncomplete"  # subject: the pod's job; needed, available: pods
     NO_SEAT = "NoSeat"  # subject: the pod's job; needed: the pods it is admitted for; available: those with a node

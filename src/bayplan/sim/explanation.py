@@ -91,7 +91,7 @@ class Explainer:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._notes, *self._controller.context.warnings]
+        return [*self._notes, *self._controller.context.warnings, *map(str, self._engine.faults.firsts)]
 
     def everything(self) -> list[Explanation]:
         return self._explain(list(waiting_in(self._controller)))

@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 
+from bayplan.engine.faults import Stage, refusal_for
 from bayplan.engine.verdicts import judge
 from bayplan.engine.waits import why_waiting
 from bayplan.formats import kinds
@@ -151,8 +152,12 @@ class Reporter:
             if obstacle := each.obstacle:
                 never, refusals = lasts(obstacle), (obstacle,)
             else:
-                verdict = why_waiting(controller.engine, workload.key) or judge(controller.engine.world, workload)
-                never, refusals = verdict.never, verdict.refusals
+                try:
+                    verdict = why_waiting(controller.engine, workload.key) or judge(controller.engine.world, workload)
+                    never, refusals = verdict.never, verdict.refusals
+                except Exception as error:
+                    controller.engine.faults.record(Stage.EXPLAINING, f"{kind.name} {meta.key}", error)
+                    never, refusals = False, (refusal_for(Stage.EXPLAINING, error),)
             if (case := (refusals, sort_of(kind, meta))) not in worded:
                 worded[case] = reasons_of(*case)
             yield uid, (never, worded[case])

@@ -154,7 +154,10 @@ class Simulation:
                 return
 
     def _carry_out(self, errand: Errand) -> None:
-        self.controller.done(errand, msgspec.json.encode(self.store.apply(errand.write)))
+        try:
+            self.controller.done(errand, msgspec.json.encode(self.store.apply(errand.write)))
+        except Exception as error:
+            self.controller.faulted(errand, error)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         intake = self.controller.intake

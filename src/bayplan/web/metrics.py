@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from bayplan.formats.errors import FieldError
 from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.formats.pod_facts import PodFacts
 from bayplan.kube.callers import Refused
 from bayplan.kube.client import Connector
 from bayplan.lifecycle.controller import Controller
@@ -36,14 +37,19 @@ class Metrics:
         self.counters = Counters(controller, self._role)
         self.own = OwnCounters(controller, now)
         controller.statuses.listener = self._changed
-        controller.registry.pod_listener = self.own.pod_changed
+        controller.registry.pod_listener = self._pod_changed
 
     async def serve(self, address: Address, connect: Connector) -> None:
         await serve_guarded("metrics", address, self._answer, self._controller.context.settings, connect)
 
     def _changed(self, old: StoredWorkload | None, new: StoredWorkload | None) -> None:
-        with suppress(FieldError):  # a Workload that cannot be read whole goes uncounted
+        # A Workload that cannot be read whole goes uncounted.
+        with self._controller.engine.faults.guard("a Workload's metrics"), suppress(FieldError):
             self.counters.changed(old, new, self._now())
+
+    def _pod_changed(self, old: PodFacts | None, new: PodFacts | None) -> None:
+        with self._controller.engine.faults.guard("a pod's metrics"):
+            self.own.pod_changed(old, new)
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         if request.path != PATH:

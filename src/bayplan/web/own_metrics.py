@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from prometheus_client import Counter, Histogram, Metric
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from bayplan.engine.decisions import Decision
 from bayplan.formats.pod_facts import REJECTIONS, PodFacts
@@ -39,7 +39,12 @@ class OwnCounters:
 
     def collect(self) -> Iterable[Metric]:
         """Safe in any thread."""
-        return (family for metric in (self._cycles, self._binds, self._rejections) for family in metric.collect())
+        for metric in (self._cycles, self._binds, self._rejections):
+            yield from metric.collect()
+        faults = CounterMetricFamily("bayplan_faults_total", "Exceptions that were contained", labels=["stage"])
+        for stage, count in self._context.engine.faults.counts.items():
+            faults.add_metric([stage.value], count)
+        yield faults
 
     def cycled(self, _: Sequence[Decision], seconds: float) -> None:
         self._cycles.observe(seconds)
@@ -72,6 +77,7 @@ class OwnGauges:
         self._one("leader", "1 on the replica that has loaded the cluster and schedules it", started)
         if not started:
             return
+        self._one("set_aside", "Jobs and pods that are set aside after a fault in bayplan", len(engine.world.aside))
         floor = yield from gather_floor(engine)
         self._one("nodes", "Nodes that the scheduler knows", len(floor.spots))
         self._one("holds", "Waiting jobs for which room is held", len(floor.holds))

@@ -1,6 +1,7 @@
 """A watched copy of a few objects."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -12,6 +13,8 @@ from bayplan.kube.client import Client
 from bayplan.kube.watching import follow
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 
 class Mirror(Generic[T]):
@@ -36,8 +39,10 @@ class Mirror(Generic[T]):
         key = decode(item, Object).metadata.key
         try:
             self._target[key] = self._read(item)
-        except FieldError:
+        except Exception as error:
             self._target.pop(key, None)
+            if not isinstance(error, FieldError):
+                _log.exception("the webhooks cannot make sense of an object", extra={"object": key})
         self._news.set()
 
     def deleted(self, item: Raw, /) -> None:

@@ -22,6 +22,7 @@ from bayplan.model.workload import Admission, Cause, Workload
 PREEMPTED = "Preempted"
 DEACTIVATED = "Deactivated"
 INVALID = "Invalid"
+SET_ASIDE = "SetAside"
 CHECK = "AdmissionCheck"
 NOT_READY = "PodsReadyTimeout"
 PODS_READY = "PodsReady"
@@ -267,6 +268,11 @@ class StatusEdit:
     def flag(self, problem: str) -> Json:
         """For an admitted Workload, whose other conditions must stay as they are. No problem clears the flag."""
         self._set(INVALID, bool(problem), "Unreadable" if problem else "Readable", problem)
+        return self._status
+
+    def set_aside(self, message: str) -> Json:
+        """No message clears the condition."""
+        self._set(SET_ASIDE, bool(message), "InternalError" if message else "Recovered", message)
         return self._status
 
     def _requeue(self) -> None:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from msgspec.structs import replace
 
 from bayplan.formats import kinds, wording
+from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.times import spell_duration
 from bayplan.formats.words import amount_of, quantity
 from bayplan.formats.yunikorn.config import User
@@ -73,6 +74,25 @@ class Application(Explained):
     @property
     def state(self) -> State:
         return self.log[-1][1]
+
+    @property
+    def about(self) -> tuple[Kind, Meta] | None:
+        task = self.tasks.get(self.originator) or next(iter(self.tasks.values()), None)
+        return task.pod.about if task else None
+
+    @property
+    def engine_key(self) -> str:
+        return self.identity.key
+
+    @property
+    def version(self) -> object:
+        return len(self.tasks)
+
+    def step_aside(self) -> None:
+        self.next_chore()
+
+    def retry(self) -> None:
+        self.stale = True
 
     def touch(self) -> None:
         self.context.touch(self)

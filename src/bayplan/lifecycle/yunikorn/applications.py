@@ -2,12 +2,14 @@
 
 from collections import deque
 
+from bayplan.engine import faults
 from bayplan.formats import kinds
 from bayplan.formats.meta import Meta
 from bayplan.formats.pod_facts import PodFacts
 from bayplan.formats.yunikorn.config_maps import NAMES, ConfigMap
 from bayplan.formats.yunikorn.namespaces import Namespace, namespace_of
 from bayplan.formats.yunikorn.pods import Ask, ask_of
+from bayplan.lifecycle.containment import set_aside
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Subject
 from bayplan.lifecycle.pods import Crew, TrackedPod
@@ -175,7 +177,11 @@ class Applications(Subject):
         for gang in sorted(untended, key=lambda gang: (gang.began or 0, gang.key)):
             self._broken.pop(gang, None)
             if gang is self.gang(gang.key):
-                gang.tend()
+                try:
+                    gang.tend()
+                except Exception as error:
+                    set_aside(self._context, self.by_key[gang.key], faults.Stage.DECIDING, error)
+                    continue
                 if gang.broken:
                     self._broken[gang] = world.version
         return self._start_clocks() or bool(untended)
@@ -195,9 +201,10 @@ class Applications(Subject):
             return False
         self._probed, self._probe_at = engine.world.version, context.now + SECOND
         for gang in list(self._unclocked):
-            if gang.stage is Stage.WAITING and gang.could_begin():
-                gang.began = context.now
-                gang.touch()
+            with engine.faults.guard("a gang's timeout", faults.Stage.DECIDING):
+                if gang.stage is Stage.WAITING and gang.could_begin():
+                    gang.began = context.now
+                    gang.touch()
             if gang.stage is not Stage.WAITING or gang.began is not None:
                 del self._unclocked[gang]
         return True
