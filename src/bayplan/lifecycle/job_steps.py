@@ -34,7 +34,6 @@ from bayplan.formats.kueue.workload_status import (
 from bayplan.formats.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
 from bayplan.formats.meta import Json, Kind
 from bayplan.formats.racks.assignments import TopologyAssignment, domains_of, spell_assignment
-from bayplan.formats.shrinking import sort_of
 from bayplan.lifecycle import checks, writes
 from bayplan.lifecycle.asks import Ask
 from bayplan.lifecycle.giving_way import next_note
@@ -104,7 +103,7 @@ class QueuedJob(JobState):
         self.refresh |= bool(old and old.reason != reason)
         stale = ahead != sorted(check.name for check in stored.checks)
         stale |= bool(requests) and requests != stored.resource_requests
-        message = self.news(old.message if old else "", refusals, forecast, context.now, sort_of(*self.identity))
+        message = self.news(old.message if old else "", refusals, forecast, context, self.identity)
         if not message and old and (stale or old.reason != reason):
             message = old.message
         if not message:

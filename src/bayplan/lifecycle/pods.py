@@ -9,7 +9,6 @@ from bayplan.formats.kueue import labels
 from bayplan.formats.meta import Json
 from bayplan.formats.pod_facts import CHARGED, DISRUPTED, MISSING, SCHEDULED, PodFacts
 from bayplan.formats.racks import requests as racks
-from bayplan.formats.shrinking import sort_of
 from bayplan.formats.times import spell_time
 from bayplan.lifecycle import writes
 from bayplan.lifecycle.context import Context
@@ -388,7 +387,7 @@ class TrackedPod(Explained):
             return None
         old = facts.unscheduled.message if facts.unscheduled else ""
         forecast = context.forecasts.get(self._gang if self.task else self.uid)
-        if not (message := self.news(old, refusals, forecast, context.now, sort_of(kinds.POD, facts.metadata))):
+        if not (message := self.news(old, refusals, forecast, context, (kinds.POD, facts.metadata))):
             return None
         # Autoscalers add nodes for pods that are Unschedulable, which helps only if nodes are what is missing.
         short_of_nodes = refusals[0].code.layer in (Layer.NODES, Layer.NUMA) or refusals[0].code is Code.NO_SEAT

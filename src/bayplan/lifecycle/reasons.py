@@ -8,10 +8,12 @@ from bayplan.engine.forecast import Forecast
 from bayplan.engine.lines import Group
 from bayplan.engine.waits import why_waiting
 from bayplan.formats import wording
+from bayplan.formats.meta import Kind, Meta
+from bayplan.formats.shrinking import sort_of
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane, Subject
+from bayplan.lifecycle.rivals import forecast_for, refusal_for
 from bayplan.lifecycle.writes import Failure, Write
-from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
 
 FRONT = 10
@@ -34,7 +36,12 @@ class Explained(Subject):
         self.worth_an_event = False  # the reason last written has a new code
 
     def news(
-        self, old: str, refusals: Sequence[Refusal], forecast: Forecast | None, now: Millis, kind: str = ""
+        self,
+        old: str,
+        refusals: Sequence[Refusal],
+        forecast: Forecast | None,
+        context: Context,
+        about: tuple[Kind, Meta],
     ) -> str | None:
         """The message to write in place of `old`, if it is worth a write."""
         refresh, self.refresh, self.told = self.refresh, False, True
@@ -42,7 +49,10 @@ class Explained(Subject):
         self.has_forecast = wording.has_outlook(old) or bool(forecast and refresh)
         if not (self.worth_an_event or refresh or refusals[0].code in _FAULTS):
             return None
-        message = wording.summary(refusals, wording.outlook(forecast, now) if forecast and refresh else "", kind)
+        namespace = about[1].namespace
+        outlook = wording.outlook(forecast_for(namespace, forecast), context.now) if forecast and refresh else ""
+        refusals = [refusal_for(namespace, each, context.engine) for each in refusals]
+        message = wording.summary(refusals, outlook, sort_of(*about))
         self._refreshing = refresh and message != old
         return None if message == old else message
 

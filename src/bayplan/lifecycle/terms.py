@@ -19,6 +19,7 @@ from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Subject
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.lifecycle.readiness import Readiness
+from bayplan.lifecycle.rivals import described
 from bayplan.lifecycle.surplus import declared
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.queues import Stop
@@ -79,8 +80,8 @@ class Terms:
             self._outstayed = True
             context.touch(self._subject)
             return None
-        limit = spell_duration(promised)
-        return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {hold.workload.name}")
+        limit, holder = spell_duration(promised), described(context.engine.world, hold.workload, run.workload)
+        return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {holder}")
 
     def _lent(self, hold: Hold, run: Run) -> bool:
         """Whether it started ahead of a job that was already holding, and has what that one needs."""
