@@ -6,7 +6,7 @@ from typing import Protocol
 from bayplan.formats import kinds, wording
 from bayplan.formats.jobs.batch import TRACKING
 from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json
+from bayplan.formats.meta import Json, Kind, Meta
 from bayplan.formats.pod_facts import CHARGED, DISRUPTED, MISSING, SCHEDULED, PodFacts
 from bayplan.formats.racks import requests as racks
 from bayplan.formats.times import spell_time
@@ -146,6 +146,8 @@ class TrackedPod(Explained):
     def obstacle(self) -> Refusal | None:
         if self.facts.gates:
             return Refusal(Code.GATED, ", ".join(self.facts.gates))
+        if aside := self.aside:
+            return aside
         if self.problem:
             return Refusal(Code.INVALID, self.problem)
         if self._refused:
@@ -183,6 +185,43 @@ class TrackedPod(Explained):
     @property
     def _gang(self) -> str:
         return self.crew.key if self.crew else self.uid
+
+    # Being set aside
+
+    @property
+    def about(self) -> tuple[Kind, Meta]:
+        return kinds.POD, self.facts.metadata
+
+    @property
+    def engine_key(self) -> str:
+        return self.uid
+
+    @property
+    def version(self) -> object:
+        facts = self.facts
+        return facts.pod, facts.metadata.annotations, facts.gates, facts.node, facts.deleted, self.gone
+
+    def step_aside(self) -> None:
+        engine, uid = self._context.engine, self.uid
+        if self.gone:
+            engine.forget(uid)
+            engine.unseat(uid)
+        elif not self.node:
+            self.unbind()
+        elif uid not in engine.world.room.by_uid:  # what it takes of its node must count
+            engine.seat(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
+
+    def next_notice(self) -> Write | None:
+        """In place of its reason for waiting, so the next reason or its binding clears it."""
+        facts, aside = self.facts, self.aside
+        if not aside or self.gone or self.node or facts.deleted or facts.gates:
+            return None
+        said = facts.unscheduled and wording.code_of(facts.unscheduled.message)
+        if said == aside.code or not self._context.ours(facts.scheduler):
+            return None
+        self.worth_an_event = False
+        condition = self._condition(SCHEDULED, "False", aside.code.value, wording.summary([aside]))
+        return writes.pod_status(facts.metadata, {"conditions": [condition]})
 
     # Decisions
 

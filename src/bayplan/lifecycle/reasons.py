@@ -4,12 +4,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
+from bayplan.engine.faults import Stage
 from bayplan.engine.forecast import Forecast
 from bayplan.engine.lines import Group
+from bayplan.engine.runs import job_key
 from bayplan.engine.waits import why_waiting
 from bayplan.formats import wording
 from bayplan.formats.meta import Kind, Meta
 from bayplan.formats.shrinking import sort_of
+from bayplan.lifecycle.containment import set_aside
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Lane, Subject
 from bayplan.lifecycle.rivals import forecast_for, refusal_for
@@ -62,6 +65,9 @@ class Explained(Subject):
     def failed(self, write: Write, failure: Failure) -> None:
         self.refresh |= self._refreshing
 
+    def retry(self) -> None:
+        self.told = False
+
 
 def refusals_of(context: Context, key: str) -> Sequence[Refusal]:
     """Empty if it is about to be tried again. It is then asked once more, after that."""
@@ -95,8 +101,15 @@ class Reasons:
 
     def review_one(self) -> None:
         group, _ = self._tried.popitem(last=False)
+        if group.workloads and (first := self._subject_of(job_key(group.first.key))):
+            try:
+                self._review(group)
+            except Exception as error:
+                set_aside(self._context, first, Stage.EXPLAINING, error)
+
+    def _review(self, group: Group) -> None:
         line = group.line
-        if not group.workloads or not (verdict := why_waiting(self._context.engine, group.first.key)):
+        if not (verdict := why_waiting(self._context.engine, group.first.key)):
             return
         code = verdict.refusals[0].code
         if self._codes.get(group) is not code:
