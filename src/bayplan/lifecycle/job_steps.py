@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from bayplan.engine.racks import in_rack_order
 from bayplan.engine.runs import Run
-from bayplan.formats import kinds
+from bayplan.formats import kinds, wording
 from bayplan.formats.conditions import find, holding
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
@@ -25,6 +25,7 @@ from bayplan.formats.kueue.workload_status import (
     GATED,
     INVALID,
     PENDING,
+    SET_ASIDE,
     Eviction,
     StatusEdit,
     on_hold,
@@ -72,7 +73,7 @@ class QueuedJob(JobState):
         if self.expired and stored:
             kind, meta = (kinds.WORKLOAD, stored.metadata) if stored.finished else self.identity
             return None if meta.deletion_timestamp else writes.delete(kind, meta)
-        if self.over or not ask:
+        if self.over:
             return None
         if stored and job and (outcome := job.outcome):
             return self._status(stored, self._edit(stored).finish(*outcome))
@@ -81,6 +82,8 @@ class QueuedJob(JobState):
             return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
         if stored and stored.shared_fields and (handover := Owners(stored.shared_fields).handover()):
             return writes.merge(kinds.WORKLOAD, stored.metadata, handover)
+        if not ask:
+            return None
         if stored and (write := self._flagging(stored) or self._deactivating(stored) or self._reprioritising(stored)):
             return write
         if stored and stored.admission:
@@ -113,6 +116,20 @@ class QueuedJob(JobState):
         edit = self._edit(stored)
         edit.require(ahead)
         return self._status(stored, edit.wait(message, reason, requests))
+
+    def next_notice(self) -> Write | None:
+        """A waiting job's condition stays through its retries, until it is admitted or waits for another reason."""
+        stored, aside = self.stored, self.aside
+        if not stored or stored.finished or not ((flag := holding(stored.conditions, SET_ASIDE)) or aside):
+            return None
+        reserved = find(stored.conditions, "QuotaReserved")
+        is_reason = bool(reserved and wording.code_of(reserved.message) == SET_ASIDE)
+        if (flag and (is_reason or stored.admission)) if aside else is_reason:
+            return None
+        self._announcement, edit = None, self._edit(stored)
+        if aside and not stored.admission:
+            edit.wait(wording.summary([aside]))
+        return self._status(stored, edit.set_aside(wording.sentence(aside) if aside else ""))
 
     def written(self, write: Write) -> None:
         super().written(write)
