@@ -2,21 +2,18 @@
 
 from collections.abc import Collection
 
-from msgspec.structs import replace
-
-from bayplan.engine.hold import Hold
 from bayplan.engine.runs import Run
 from bayplan.formats.conditions import holding, since
 from bayplan.formats.defaulting import MissingReference
 from bayplan.formats.errors import FieldError
 from bayplan.formats.jobs.base import Job
-from bayplan.formats.kueue.seals import sealed_limit
 from bayplan.formats.kueue.workload_status import Eviction, deactivated, deactivated_because, deactivated_by_another
 from bayplan.formats.kueue.workloads import MOST_PODS, StoredWorkload
 from bayplan.formats.times import spell_duration
 from bayplan.lifecycle import checks
 from bayplan.lifecycle.context import Context
 from bayplan.lifecycle.outbox import Subject
+from bayplan.lifecycle.overstay import Overstay
 from bayplan.lifecycle.pods import TrackedPod
 from bayplan.lifecycle.readiness import Readiness
 from bayplan.lifecycle.rivals import described
@@ -35,7 +32,8 @@ class Terms:
         self._subject = subject
         self.readiness: Readiness | None = None
         self.deactivation: Eviction | None = None  # why it must be deactivated
-        self._outstayed = False  # it has passed the limit that it started with, and is in nobody's way
+        self._overstay = Overstay(context, subject)
+        self._stopping = False  # all of its pods are on their way out
 
     def breach(
         self, job: Job | None, stored: StoredWorkload, pods: Collection[TrackedPod] | None, due: int
@@ -43,6 +41,7 @@ class Terms:
         """Why it must stop, if it must. `pods` is None where none are waited for here; `due` could exist now."""
         admission, context = stored.admission, self._context
         assert admission
+        self._stopping = bool(pods) and all(pod.facts.deleted for pod in pods or ())
         unready, rules = None, context.settings.pods_ready
         if rules and stored.admitted and pods is not None and not (job and job.outcome):
             self.readiness = self.readiness or Readiness(context, self._subject, rules)
@@ -64,35 +63,16 @@ class Terms:
         )
 
     def as_promised(self, workload: Workload, stored: StoredWorkload) -> Workload:
-        """With the time limit that it started with, for which it may have been lent room that is held for another."""
-        promised = None if self._outstayed else sealed_limit(stored)
-        raised = promised and (workload.time_limit is None or workload.time_limit > promised)
-        return replace(workload, run_limit=promised) if raised else workload
+        """With the time limit that it is allowed, for which it may have been lent room that is held for another."""
+        return self._overstay.as_allowed(workload, stored)
 
     def overstay(self, stored: StoredWorkload, run: Run) -> Eviction | None:
-        """A job's own deadline can be raised, and starts again when it is resumed. Call once all jobs are synced."""
-        context, promised = self._context, sealed_limit(stored)
-        if self._outstayed or not promised or not stored.admitted:
+        """Call once all jobs are synced."""
+        if not stored.admitted or not (hold := self._overstay.keeps_waiting(run, stopping=self._stopping)):
             return None
-        if not context.reached(self._subject, run.since + promised + context.settings.repair_timeout):
-            return None
-        if not (hold := next((each for each in context.engine.holds.current() if self._lent(each, run)), None)):
-            self._outstayed = True
-            context.touch(self._subject)
-            return None
-        limit, holder = spell_duration(promised), described(context.engine.world, hold.workload, run.workload)
+        limit = spell_duration(run.workload.time_limit or 0)
+        holder = described(self._context.engine.world, hold.workload, run.workload)
         return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {holder}")
-
-    def _lent(self, hold: Hold, run: Run) -> bool:
-        """Whether it started ahead of a job that was already holding, and has what that one needs."""
-        holder, world = hold.workload, self._context.engine.world
-        due = holder.queued_at + (world.settings.hold_after or 0)
-        if run not in hold.thaw.runs or holder.rank > run.workload.rank or due > run.since + SECOND:
-            return False
-        if any(seat.node in hold.pods for seat in world.room.of(run.workload.key)):
-            return True
-        related = hold.leaf and run.leaf and hold.leaf.root is run.leaf.root
-        return bool(related and hold.leaf and not hold.leaf.admits(holder, hold.offer.choice.usage))
 
     def _out_of_time(self, stored: StoredWorkload, admission: Admission) -> bool:
         if not (limit := stored.spec.maximum_execution_time_seconds) or not stored.admitted:
