@@ -84,7 +84,8 @@ def steerings(layout: Layout, stored: StoredWorkload, *, marked: bool) -> list[S
             selector.update(flavor.node_labels)
             for each in flavor.tolerations:
                 operator = "Exists" if each.value is None else "Equal"
-                tolerations.append(WireToleration(each.key, operator, each.value or "", each.effect or ""))
+                seconds = dict(flavor.toleration_seconds).get(each)
+                tolerations.append(WireToleration(each.key, operator, each.value or "", each.effect or "", seconds))
         for update in (each for check in stored.checks for each in check.pod_set_updates if each.name == pod_set.name):
             # What a flavor sets wins, so that a check cannot move a job off the nodes that it is charged for.
             selector, own_labels = update.node_selector | selector, update.labels | own_labels

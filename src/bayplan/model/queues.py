@@ -34,6 +34,7 @@ class Flavor(Struct, frozen=True):
     topology: str = ""
     levels: tuple[str, ...] = ()  # that topology's node labels, from the widest down; empty while it is missing
     growth: Growth | None = None  # None: its nodes are all that it will have
+    toleration_seconds: tuple[tuple[Toleration, int], ...] = ()  # for its pods to carry; placement does not read it
 
 
 class Quota(Struct, frozen=True):

@@ -68,8 +68,9 @@ READ = {
             (Taint("spot", "true", Effect.NO_SCHEDULE),),
             (Toleration("gpu", "a100", Effect.NO_EXECUTE),),
             topology="racks",
+            toleration_seconds=((Toleration("gpu", "a100", Effect.NO_EXECUTE), 5),),
         ),
-        ["spec.tolerations[0].tolerationSeconds"],
+        [],
     ),
     "a full cohort, which may lend more than it owns": (
         queues.FULL_COHORT,

@@ -48,19 +48,26 @@ def read_flavor(data: Encoded) -> Parsed[Flavor]:
     check_labels(spec.node_labels, "spec.nodeLabels")
     if spec.topology_name and not spec.node_labels:
         raise FieldError("spec.nodeLabels", "needs at least one label when topologyName is set")
-    tolerations = []
+    tolerations, seconds = [], []
     for index, toleration in enumerate(spec.tolerations):
-        path = f"spec.tolerations[{index}]"
-        with inside(path):
+        with inside(f"spec.tolerations[{index}]"):
             tolerations.append(_toleration(toleration))
         if toleration.toleration_seconds is not None:
-            warnings.append(f"{path}.tolerationSeconds: not honoured; the taint is tolerated with no time limit")
+            seconds.append((tolerations[-1], toleration.toleration_seconds))
     said = manifest.metadata.annotations.get(AUTOSCALED)
     autoscaled = _SWITCH.get(str(said).lower())
     if said is not None and autoscaled is None:
         warnings.append(f'metadata.annotations[{AUTOSCALED}]: must be "true" or "false"; it is ignored')
     name, labels = manifest.metadata.name, labels_of(spec.node_labels)
-    flavor = Flavor(name, labels, _taints(spec), tuple(tolerations), autoscaled, spec.topology_name or "")
+    flavor = Flavor(
+        name,
+        labels,
+        _taints(spec),
+        tuple(tolerations),
+        autoscaled,
+        spec.topology_name or "",
+        toleration_seconds=tuple(seconds),
+    )
     return Parsed(flavor, tuple(warnings))
 
 
