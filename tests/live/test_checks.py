@@ -91,6 +91,20 @@ def test_a_job_goes_through_each_check_state(site):
     site.until_sound()
 
 
+def test_a_job_fails_if_a_check_contradicts_its_template(site):
+    job = jobs.job("train")
+    job["spec"]["template"]["metadata"] = {"labels": {"tier": "mine"}}
+    site.create(jobs.nodes(1), jobs.flavor(), check("one"), checked_queue({"name": "one"}), job)
+    declare(site, "one", "Active")
+    site.scheduler.start()
+    answer(site, "train", "one", "Ready", podSetUpdates=[{"name": "main", "labels": {"tier": "theirs"}}])
+    assert site.until(lambda: condition(site.workload("train"), "Finished"))["reason"] == "FailedToStart"
+    site.create(jobs.job("next"))
+    answer(site, "next", "one", "Ready")
+    site.until_running("next", 1)
+    assert site.get("Job", "train")["spec"]["suspend"]
+
+
 def test_a_stopped_queue_takes_back_a_reservation_and_a_waiting_job_lists_its_checks(site):
     site.create(jobs.nodes(1), jobs.flavor(), check("one"), check("two"), checked_queue({"name": "one"}))
     site.create(jobs.job("train"), jobs.job("big", 2))

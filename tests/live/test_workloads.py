@@ -143,6 +143,9 @@ def test_a_running_jobs_priority_follows_its_label_and_its_class(site):
     site.scheduler.start()
     site.until_running("a", 1)
     assert [site.workload(name)["spec"]["priority"] for name in "ab"] == [7, 5]
+    site.until_waiting("b", "Resources")
+    site.patch("WorkloadPriorityClass", "low", value=0)
+    site.until_running("b", 1)  # it may evict the job that has just evicted it
 
     reference = {"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": "high"}
     site.create(outside("theirs", 2, priorityClassRef=reference))

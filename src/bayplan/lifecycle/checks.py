@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from bayplan.engine.growth import growable
 from bayplan.engine.world import Layout
+from bayplan.formats.bodies import found_at
 from bayplan.formats.conditions import moment
 from bayplan.formats.jobs.base import Steering
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.checks import CheckState
 from bayplan.formats.kueue.workload_status import CHECK, Eviction, deactivated
 from bayplan.formats.kueue.workloads import StoredWorkload
+from bayplan.formats.meta import decode
 from bayplan.formats.nodes import WireToleration
 from bayplan.model.clock import SECOND
 from bayplan.model.queues import Flavor
@@ -69,6 +71,24 @@ def retry(stored: StoredWorkload) -> Eviction | None:
         (moment(c.last_transition_time, "") + (c.requeue_after_seconds or 0) * SECOND for c in delayed), default=0
     )
     return Eviction(CHECK, f"An admission check asks for another try ({_listed(checks)})", until=until)
+
+
+def conflict(stored: StoredWorkload) -> str:
+    """Where a check's `podSetUpdates` would replace what the job's user wrote. As in Kueue, the job then fails."""
+    templates = {each.name: each.template for each in stored.spec.pod_sets}
+    for check in stored.checks:
+        for update in (each for each in check.pod_set_updates if each.name in templates):
+            template = decode(templates[update.name], object)
+            for path, added in (
+                (("metadata", "labels"), update.labels),
+                (("metadata", "annotations"), update.annotations),
+                (("spec", "nodeSelector"), update.node_selector),
+            ):
+                for key in (
+                    key for key, value in added.items() if found_at(template, (*path, key)) not in (None, value)
+                ):
+                    return f"The admission check {check.name} would change {key} in its pods' {path[1]}"
+    return ""
 
 
 def steerings(layout: Layout, stored: StoredWorkload, *, marked: bool) -> list[Steering]:

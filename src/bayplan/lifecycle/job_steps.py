@@ -249,6 +249,9 @@ class QueuedJob(JobState):
         seatless = self.tender and self.tender.broken and not checks.quota_first(layout, stored.admission)
         if not stored.admitted:
             return (job and self._put_back(job, None)) or (None if seatless else self._checking(stored))
+        if job and job.suspended and not job.waits_with_pods and (conflict := checks.conflict(stored)):
+            self._announcement = ("FailedToStart", conflict, True)
+            return self._status(stored, self._edit(stored).finish("FailedToStart", conflict))
         if job and not seatless and (job.suspended or job.waits_with_pods):
             steerings = checks.steerings(layout, stored, marked=job.kind is not kinds.JOB)
             if step := job.start(stored.spec.pod_sets, steerings):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bayplan.engine.gangs import Arrival, Gang
 from bayplan.engine.runs import Run
-from bayplan.formats.kueue.workload_status import NOT_READY, Eviction
+from bayplan.formats.kueue.workload_status import NOT_READY, STARTING, Eviction
 from bayplan.formats.meta import Meta
 from bayplan.formats.times import spell_duration
 from bayplan.lifecycle.context import Context
@@ -253,6 +253,7 @@ class Tender:
             f"Room was held for {spell_duration(patience)} with no progress: of the {due[index]} pods of its pod set "
             f"{run.workload.pod_sets[index].name} that are due, {made} were created and {bound[index]} are bound",
             back_off=True,
+            underlying_cause=STARTING,
         )
 
     def _lasted(self, trouble: str, present: bool, patience: Millis) -> bool:
