@@ -2,8 +2,12 @@
 
 import pytest
 
+from bayplan.formats import kinds
 from bayplan.formats.configuration import read_configuration
+from bayplan.model.settings import Settings
+from tests.support import jobs
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue
+from tests.support.wire import Wire
 from tests.support.yunikorn import config, leaf, task
 
 CRITICAL = {"priorityClassName": "system-cluster-critical"}
@@ -66,11 +70,29 @@ def test_it_is_told_why_it_waits_and_is_bound_once_there_is_room():
     assert scene.at().starts["vip"] == [60]
 
 
-@pytest.mark.parametrize("ending", [{"runs": 60}, {"runs": 30, "terminationGracePeriodSeconds": 30}])
-def test_freed_room_goes_to_every_job_that_has_quota_first(ending):
+def test_freed_room_goes_to_every_job_that_has_quota_first():
     waiting = [job("huge", 8, 2, at=6), job("one", 4, at=7), job("two", 4, at=8)]
-    scene = Scene([*cluster(), job("first", 8, **ending), pod("vip", 4, at=5, **CRITICAL), *waiting]).at(100)
+    scene = Scene([*cluster(), job("first", 8, runs=60), pod("vip", 4, at=5, **CRITICAL), *waiting]).at(100)
     assert scene.running() == {"one": 1, "two": 1}
+
+
+@pytest.mark.parametrize(("trusted", "nominated", "admitted"), [((), None, ["next"]), (("ml",), "n1", [])])
+def test_it_cannot_claim_the_room_of_a_job_that_is_stopping(trusted, nominated, admitted):
+    objects = [jobs.node("n1"), jobs.flavor(), *jobs.queue()]
+    wire = Wire(jobs.job("old"), cluster=objects, settings=Settings(trusted_namespaces=frozenset(trusted)))
+    wire.run(1)
+    wire.make_pods("old", 1)
+    wire.create(jobs.job("next"))
+    wire.run(1)
+    (old,) = (key for key in wire.store.objects[kinds.WORKLOAD] if "old" in key)
+    wire.delete(kinds.JOB, "old")
+    wire.delete(kinds.WORKLOAD, old.removeprefix("ml/"))
+    wire.create(jobs.pod("vip", priority=1000))
+    wire.run(1)
+    assert wire.store.objects[kinds.POD]["ml/vip"]["status"].get("nominatedNodeName") == nominated
+    wire.delete(kinds.POD, "old-0")
+    wire.run(1)
+    assert wire.admitted() == admitted
 
 
 def test_it_cannot_take_room_that_is_held_for_a_job():

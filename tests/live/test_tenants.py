@@ -163,7 +163,10 @@ def test_a_neighbour_neither_evicts_a_gang_from_outside_the_queue_nor_learns_its
         other.until(lambda: other.reason(f"{theirs}next"))
         tenant.create(jobs.job(f"{own}last"))
         assert "a job of queue team is ahead of it" in site.until_waiting(f"{own}last", "BehindInQueue")
+        site.kubelets.hold()
         tenant.create(jobs.job(f"{own}urgent", 2, priority="high"))
+        assert "1 left: a job of queue team" in site.until_waiting(f"{own}urgent", "WaitingForVictims")
+        site.kubelets.release()
         site.until_running(f"{own}urgent", 2)
         assert "for a job of queue team" in other.until(lambda: other.events(f"{theirs}gang", "Preempted"))[0]
         site.until(lambda: site.events(f"{own}last", "Pending"))
