@@ -150,9 +150,11 @@ def test_an_agent_writes_only_its_own_nodes_report(plane, tmp_path):
 
 
 def test_the_agents_pod_reports_a_managed_kubelet_and_its_token_holder_reads_no_credential(plane, tmp_path):
-    """The configuration is where no flag of the install says, with a drop-in and a flag over it."""
+    """Its root folder and configuration are where no flag of the install says, and it has a drop-in and a flag."""
     flags = ["--topology-manager-scope", "pod", "--enforce-node-allocatable="]
-    with Kubelet(plane, TWO_SOCKETS, config("none"), {GPU: [0, 1]}, name="real", flags=flags) as node:
+    with Kubelet(
+        plane, TWO_SOCKETS, config("none"), {GPU: [0, 1]}, name="real", flags=flags, subfolder="moved"
+    ) as node:
         (node.root / "config.json.d").mkdir()
         (node.root / "config.json.d/40-nodeadm.conf").write_text(json.dumps(config("restricted")))
         (node.root / "eks.json").write_text(node.config_file.read_text())
