@@ -1,15 +1,20 @@
 """An exception for one object sets that object aside, and the rest go on."""
 
+import json
+
 import pytest
 
 import bayplan
+from bayplan.checks.mirror import Mirror as ChecksMirror
 from bayplan.engine.faults import Faults, Stage
 from bayplan.engine.lines import Lines
 from bayplan.engine.promises import check_books
 from bayplan.formats import kinds
 from bayplan.formats.catalog import READERS
+from bayplan.webhooks.mirror import Mirror as WebhooksMirror
 from tests.support.injection import PLACES, Injected, inject
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
+from tests.support.yunikorn import config, gang_marks, leaf, task
 
 PREEMPTING = {"withinClusterQueue": "LowerPriority"}
 
@@ -128,7 +133,7 @@ def test_a_write_that_the_driver_fails_on_is_made_later(monkeypatch):
     assert scene.at(60).running() == {"good": 1, "bad-store": 1}
 
 
-@pytest.mark.parametrize("place", ["pod", "search", "binding", "group"])
+@pytest.mark.parametrize("place", ["pod", "search", "decision", "binding", "group"])
 def test_a_pod_is_set_aside_too(monkeypatch, place):
     bad = f"bad-{place}"
     labels = {"kueue.x-k8s.io/queue-name": "team"} if place == "group" else None
@@ -139,6 +144,16 @@ def test_a_pod_is_set_aside_too(monkeypatch, place):
     assert sum(faults(scene).values()) < 50
     monkeypatch.undo()
     assert scene.at(3600 + 600).running() == {bad: 1}
+
+
+def test_an_application_is_set_aside_too(monkeypatch):
+    inject("search", monkeypatch.setattr)
+    gang = task("driver", app="bad-search", task_group_name="driver", **gang_marks("Hard", 3600, driver=1, executor=2))
+    scene = Scene([config(leaf("a")), node("n", cpus=3), gang, task("good", cpus=3, runs=5)], validating=False).at(6)
+    assert scene.starts == {"good": [0]}
+    assert scene.reason("driver").startswith("SetAside:")
+    monkeypatch.undo()
+    assert scene.at(60).running() == {"driver": 1}
 
 
 def test_a_queue_that_cannot_be_read_closes_alone(monkeypatch):
@@ -198,6 +213,24 @@ def test_the_validating_mode_contains_nothing(monkeypatch, place):
     inject(place, monkeypatch.setattr)
     with pytest.raises(Injected):
         Scene(cluster(job(f"bad-{place}"))).at(1)
+
+
+def test_a_check_and_the_webhooks_follow_the_objects_that_they_can_read(caplog):
+    seen = []
+
+    def read(name):
+        if name == "bad":
+            raise Injected
+        seen.append(name)
+
+    checks = ChecksMirror(None, kinds.WORKLOAD)
+    checks.on_change.append(lambda body: read(body["metadata"]["name"]))
+    webhooks = WebhooksMirror(kinds.WORKLOAD, lambda data: read(json.loads(data)["metadata"]["name"]))
+    for mirror in (checks, webhooks):
+        for name in ("bad", "good"):
+            mirror.changed(json.dumps({"metadata": {"name": name, "resourceVersion": "1"}}).encode())
+    assert (seen, list(webhooks.items)) == (["good", "good"], ["good"])
+    assert [each.object for each in caplog.records] == ["bad", "bad"]
 
 
 def test_one_line_of_code_is_logged_once():

@@ -454,6 +454,7 @@ class Engine:
                 world.room.add(Seat(run.pods[0], offer.plan[0][0], key, 0, key))
         except Exception:
             self._requeue(run)
+            self.unseat(key, ran=False)
             raise
         if offer.victims is None:
             self._decisions.append(Admit(workload, admission))

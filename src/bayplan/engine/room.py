@@ -1,7 +1,6 @@
 """The nodes, with their NUMA nodes, volumes and devices, and who sits on them."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import TypeAlias
 
@@ -84,8 +83,10 @@ class Room:
         return list(self._by_owner.get(owner, ()))
 
     def add(self, seat: Seat) -> None:
-        self.enter(seat)
-        self._file(seat)
+        try:
+            self.enter(seat)
+        finally:  # after a fault its requests count all the same, so it must be there to be removed
+            self._file(seat)
 
     def remove(self, seat: Seat) -> None:
         self.leave(seat)
@@ -110,23 +111,15 @@ class Room:
         """Take the room without listing the seat. With the token from `leave`, take the very same CPUs and devices."""
         pod, node = seat.pod, seat.node
         self.cluster.add(pod, node)
-        try:
-            if node in self.kubelets.reports:
-                self._enrol(seat, token[0])
-            if self.volumes.concerns(pod):
-                self.volumes.enter(seat.ticket, pod, node, token[1], bound=seat.bound)
-            if self.devices.concerns(pod):
-                self.devices.enter(seat.ticket, pod, node, token[2], bound=seat.bound)
-        except Exception:  # a trial can undo only a seat that has entered whole
-            self.cluster.remove(pod, node)
-            if node in self.kubelets.reports:
-                with suppress(KeyError):
-                    self.kubelets.fleet.remove(node, seat.ticket)
-            self.volumes.leave(seat.ticket)
-            self.devices.leave(seat.ticket)
-            raise
+        if node in self.kubelets.reports:
+            self._enrol(seat, token[0])
+        if self.volumes.concerns(pod):
+            self.volumes.enter(seat.ticket, pod, node, token[1], bound=seat.bound)
+        if self.devices.concerns(pod):
+            self.devices.enter(seat.ticket, pod, node, token[2], bound=seat.bound)
 
     def leave(self, seat: Seat) -> Token:
+        """Also undoes an `enter` that a fault cut short."""
         node, ticket = seat.node, seat.ticket
         self.cluster.remove(seat.pod, node)
         removal = self.kubelets.fleet.remove(node, ticket) if node in self.kubelets.reports else None

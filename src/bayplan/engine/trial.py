@@ -29,8 +29,15 @@ class Trial:
         return len(self._undo)
 
     def rollback(self, mark: int) -> None:
+        """A fault in one step does not keep the others from being undone."""
+        fault = None
         while len(self._undo) > mark:
-            self._undo.pop()()
+            try:
+                self._undo.pop()()
+            except Exception as error:
+                fault = fault or error
+        if fault:
+            raise fault
 
     def place(self, pod: Pod, node: str) -> Seat:
         seat = Seat(pod, node)
@@ -38,8 +45,8 @@ class Trial:
         return seat
 
     def put(self, seat: Seat) -> None:
+        self._undo.append(partial(self.room.leave, seat))  # first, since a fault may leave it half in
         self.room.enter(seat, self._tokens.get(seat, NO_TOKEN))
-        self._undo.append(partial(self.room.leave, seat))
 
     def lift(self, seat: Seat) -> None:
         token = self._tokens[seat] = self.room.leave(seat)

@@ -208,6 +208,9 @@ class TrackedPod(Explained):
             engine.unseat(uid)
         elif not self.node:
             self.unbind()
+            if not self.target:  # the fault may have come between its seat and its target
+                engine.release(uid)
+                engine.unseat(uid, ran=False)
         elif uid not in engine.world.room.by_uid:  # what it takes of its node must count
             engine.seat(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
 
@@ -234,9 +237,11 @@ class TrackedPod(Explained):
     def unbind(self) -> None:
         """Give the seat back, unless the binding may already be stored."""
         if self.target and not (self._sent or self.busy):
-            self._context.engine.release(self.uid)
-            self._context.engine.unseat(self.uid, ran=False)
-            self._untarget()
+            try:
+                self._context.engine.release(self.uid)
+                self._context.engine.unseat(self.uid, ran=False)
+            finally:  # a pod with a target and no seat could never be bound
+                self._untarget()
             self._context.touch(self)
 
     def _untarget(self) -> None:

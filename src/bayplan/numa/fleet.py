@@ -82,10 +82,11 @@ class Fleet:
         self._clock += 1
         self._ledgers[node].add(seat, Seat(shape, uid, self._clock, started))
 
-    def remove(self, node: str, seat: Hashable) -> Removal:
+    def remove(self, node: str, seat: Hashable) -> Removal | None:
         """For a real pod, call it once the pod is gone or in a final phase: the kubelet lets go no sooner."""
         self._clock += 1
-        return self._ledgers[node].remove(seat, self._clock)
+        ledger = self._ledgers[node]
+        return ledger.remove(seat, self._clock) if seat in ledger.seats else None
 
     def restore(self, node: str, seat: Hashable, token: Removal) -> None:
         self._ledgers[node].restore(seat, token)
