@@ -2,11 +2,10 @@
 
 import heapq
 from collections.abc import Hashable, Iterator
-from typing import Generic, TypeVar
-
-from bayplan.model.workload import Rank
+from typing import Any, Generic, TypeAlias, TypeVar
 
 T = TypeVar("T", bound=Hashable)
+Rank: TypeAlias = tuple[Any, ...]
 
 
 class Heap(Generic[T]):

@@ -81,10 +81,10 @@ class Context:
 
     def next_alarm(self) -> Millis | None:
         first = self._alarms.first()
-        return None if first is None else int(self._alarms.rank(first)[0])
+        return None if first is None else self._alarms.rank(first)[0]
 
     def ring(self) -> None:
-        while (subject := self._alarms.first()) is not None and int(self._alarms.rank(subject)[0]) <= self.now:
+        while (subject := self._alarms.first()) is not None and self._alarms.rank(subject)[0] <= self.now:
             self._alarms.discard(subject)
             subject.alarm = None
             self.touch(subject)
