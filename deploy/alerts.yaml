@@ -29,6 +29,12 @@ groups:
     annotations:
       summary: Kubelets are rejecting bound pods with {{ $labels.reason }}.
       description: A node's report is missing or stale, or another scheduler binds to the same nodes.
+  - alert: BayplanHasFaults
+    expr: sum by (stage) (increase(bayplan_faults_total[15m])) > 0 or bayplan_set_aside > 0
+    labels: {severity: warning}
+    annotations:
+      summary: bayplan has contained an exception of its own.
+      description: Its log has the traceback, and a SetAside Event marks each object that it has set aside.
   - alert: BayplanHoldsMuchRoom
     expr: bayplan_held_resources / bayplan_allocatable_resources > 0.25
     for: 1h

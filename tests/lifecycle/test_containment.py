@@ -89,6 +89,14 @@ def test_nobody_is_evicted_for_a_preemptor_that_fails(monkeypatch, place):
     assert faults(scene).keys() == {"deciding"}
 
 
+@pytest.mark.parametrize(("place", "make"), [("eviction", job), ("mark", pod)])
+def test_a_preemptor_passes_over_a_victim_that_cannot_be_told(monkeypatch, place, make):
+    bad = f"bad-{place}"
+    scene = scene_with(monkeypatch, place, make(bad, 4), make("low", 4, priority=1), make("high", 4, at=1, priority=2))
+    assert scene.at(3600).running() == {bad: 1, "high": 1}
+    assert (scene.starts["high"], scene.evictions, faults(scene).keys()) == ([1], ["low"], {"writing"})
+
+
 @pytest.mark.parametrize("place", ["verdict", "reason"])
 def test_a_fault_in_one_reason_leaves_the_others(monkeypatch, place):
     scene = scene_with(monkeypatch, place, job("first", 8), job(f"bad-{place}", 4), job("good", 2)).at(1)

@@ -35,6 +35,7 @@ def _site(plane, folder):
             yield site
             site.scheduler.keep_alive()
             assert not site.violations
+            assert "cannot make sense of an object" not in site.scheduler.output  # contained even with --validate
         finally:
             site.scheduler.stop()
             site.clear()

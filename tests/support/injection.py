@@ -41,6 +41,10 @@ PLACES = {
     "verdict": Place("explaining", "engine.waits.judge", _second),
     "reason": Place("explaining", f"{JOB}.news", _subject),
     "admission": Place("writing", f"{JOB}._topologies", _subject),
+    "eviction": Place(
+        "writing", "formats.kueue.workload_status.StatusEdit.evict", lambda s, *_: s._stored.metadata.name
+    ),
+    "mark": Place("writing", "lifecycle.pods.TrackedPod._condition", _subject),
     "written": Place("writing", f"{JOB}.written", _subject),
     "request": Place("writing", "live.driver.Driver._request", lambda s, e: e.write.name == "" and e.target[1]),
     "store": Place("writing", "sim.store.Store.apply", lambda s, write: write.kind.name == "Job" and write.name),

@@ -314,7 +314,8 @@ class Controller:
 
     def _next_event(self) -> Errand | None:
         with self.engine.faults.guard("an Event"):
-            return (write := self.context.events.take()) and Errand(write, None)
+            if write := self.context.events.take():
+                return Errand(write, None)
         return None
 
     def refresh(self, forecasts: dict[str, Forecast]) -> None:

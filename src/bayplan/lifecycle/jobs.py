@@ -197,6 +197,9 @@ class JobState(Explained):
             pod_sets = tuple(PodSet(each.name, Pod(Shape(), meta.namespace)) for each in stored.spec.pod_sets)
             stand_in = Workload(self.key, meta.key, pod_sets, f"{meta.namespace}/{stored.spec.queue_name}")
             engine.resume(stand_in, stored.admission, stored.counts, leaving=False)
+        elif self.eviction and self.eviction.cause and not stored.evicted:  # or its preemptor might wait for ever
+            self.eviction = None
+            engine.reprieve(self.key)
 
     def retry(self) -> None:
         super().retry()

@@ -213,6 +213,9 @@ class TrackedPod(Explained):
                 engine.unseat(uid, ran=False)
         elif uid not in engine.world.room.by_uid:  # what it takes of its node must count
             engine.seat(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
+        elif self._why_evicted and not (self.crew or self.facts.deleted or self.facts.disrupted):
+            self._why_evicted = ""  # or its preemptor might wait for ever
+            engine.reprieve(uid)
 
     def next_notice(self) -> Write | None:
         """In place of its reason for waiting, so the next reason or its binding clears it."""
