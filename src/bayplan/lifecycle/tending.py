@@ -176,7 +176,7 @@ class Tender:
         why = ""
         if (elastic or uninvited) and Counter(n for _, n in bound) - counts:
             why = f"It is charged for {counts.total()} pods, and has {len(bound)} on nodes"
-        elif found := uninvited and next(self._overdrafts(run, uninvited), None):
+        elif uninvited and (found := next(self._overdrafts(run, uninvited), None)):
             why = f"One of its pods is on a node with more {found[2]} than it is charged for"
         # A job that has outgrown its pod sets asks for more only after a pause of its own.
         if not self._lasted("uncharged", bool(why), _UNPAID if elastic else 2 * _UNPAID):
