@@ -2,31 +2,24 @@
 
 import pytest
 
-from bayplan.formats import kinds
+from bayplan.formats.merging import merged
 from tests.support import jobs
 from tests.support.kueue import admit_by_put, apply_status, owners_of, true_condition
-from tests.support.queues import V1BETA2
 from tests.support.scheduler import condition, holds
 
 RELEASED = {"conditions": [true_condition("QuotaReserved") | {"status": "False", "reason": "Pending"}]}
 
 
-def outside_workload(name, priority=0):
-    pod_set = {"name": "main", "count": 1, "template": {"spec": jobs.pod_spec(4)}}
-    spec = {"queueName": "team", "priority": priority, "podSets": [pod_set]}
-    return {"apiVersion": V1BETA2, "kind": kinds.WORKLOAD.name, "metadata": {"name": name}, "spec": spec}
-
-
 @pytest.mark.parametrize("admitted_by", ["this release", "the last release"])
 def test_an_apply_as_kueue_frees_the_quota(site, admitted_by):
-    site.create(jobs.nodes(2), jobs.flavor(), jobs.queue(gpus=4), outside_workload("first"))
+    site.create(jobs.nodes(2), jobs.flavor(), jobs.queue(gpus=4), jobs.workload("first"))
     path = site.path("Workload", "first")
     if admitted_by == "the last release":
         admit_by_put(site.plane, path, 4)
         assert owners_of(site.get("Workload", "first"), "admission") == {"bayplan"}
     site.scheduler.start()
     site.until_equal(lambda: owners_of(site.get("Workload", "first"), "admission"), {"kueue-admission"})
-    site.create(outside_workload("next", priority=1))
+    site.create(merged(jobs.workload("next"), {"spec": {"priority": 1}}))
     site.until(lambda: condition(site.get("Workload", "next"), "QuotaReserved").get("status") == "False")
 
     released = apply_status(site.plane, path, "kueue-admission", RELEASED)

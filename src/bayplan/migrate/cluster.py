@@ -35,12 +35,13 @@ class MigrationError(Exception):
 class Cluster:
     """Every method raises MigrationError."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, *, managed_fields: bool = False) -> None:
         self.client = client
+        self._managed_fields = managed_fields
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
         try:
-            return _whole(kind, await self.client.send("GET", kind.path(namespace, name)))
+            return self._whole(kind, await self.client.send("GET", kind.path(namespace, name)))
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -52,7 +53,7 @@ class Cluster:
         try:
             async for items, version in list_all(self.client, kind, params, namespace):
                 found = {version: found.get(version, [])}
-                found[version] += (_whole(kind, item) for item in items)
+                found[version] += (self._whole(kind, item) for item in items)
         except ApiError as error:
             if error.status != 404:
                 raise MigrationError(f"cannot list {kind.plural} on {self.client.server}: {error}") from error
@@ -115,6 +116,12 @@ class Cluster:
             raise MigrationError(f"{failures[0]}{more}")
         return written
 
+    def _whole(self, kind: Kind, data: bytes | msgspec.Raw) -> Json:
+        body: Json = {"apiVersion": kind.api_version, "kind": kind.name} | msgspec.json.decode(data)
+        if not self._managed_fields:
+            body["metadata"].pop("managedFields", None)
+        return body
+
 
 async def within(seconds: float, reached: Callable[[], Awaitable[bool]]) -> bool:
     deadline = time.monotonic() + seconds
@@ -139,9 +146,3 @@ def stored_kind(crd: Json) -> Kind:
     version = next(each["name"] for each in spec["versions"] if each["storage"])
     names = spec["names"]
     return Kind(names["kind"], f"{spec['group']}/{version}", names["plural"], spec["scope"] == "Namespaced")
-
-
-def _whole(kind: Kind, data: bytes | msgspec.Raw) -> Json:
-    body: Json = {"apiVersion": kind.api_version, "kind": kind.name} | msgspec.json.decode(data)
-    body["metadata"].pop("managedFields", None)
-    return body

@@ -23,9 +23,10 @@ from bayplan.migrate.kueue.installation import (
     is_kueues_webhook,
     keeper,
 )
+from bayplan.migrate.kueue.pods import QueuedPods
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
-from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled
-from bayplan.migrate.kueue.workloads import Crews, has_quota, job_of, schedulers_of
+from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled, without_finalizer
+from bayplan.migrate.kueue.workloads import Crews, hand_over_fields, has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
 
@@ -39,15 +40,14 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Pat
     deployments = await _deployments(cluster, saved)
     await _refuse_beside_bayplan(cluster, saved)
     crds = [crd for name in saved.definitions if (crd := await cluster.get(DEFINITION, "", name))]
+    # With its webhook in place bayplan never took over, or this was done already; and the writes would be refused.
+    watched = any(map(is_kueues_webhook, await cluster.all(VALIDATING)))
+    unqueued = [] if watched else await _hand_over_work(cluster, say)
     for kind in (*map(stored_kind, crds), kinds.POD):
         if count := await cluster.change_all(kind, await cluster.all(kind), _with_finalizer):
             say(f"put Kueue's finalizer back where it is due on {kind.plural}: {count:,}")
     workloads, pods = await cluster.all(kinds.WORKLOAD), await cluster.all(kinds.POD)
-    # With its webhook in place bayplan never took over, or this was done already; and the write would be refused.
-    unwatched = () if any(map(is_kueues_webhook, await cluster.all(VALIDATING))) else workloads
-    if count := await cluster.change_all(kinds.WORKLOAD, unwatched, partial(_as_ready, Crews(pods)), "status"):
-        say(f"set PodsReady on running workloads: {count:,}")
-    findings = [*_restarts(workloads, await cluster.all(kinds.JOB)), *_stranded(workloads, pods, settings)]
+    findings = [*_restarts(workloads, await cluster.all(kinds.JOB)), *_stranded(workloads, pods, settings), *unqueued]
     for crd in crds:
         if await cluster.change(DEFINITION, crd, partial(_as_saved, saved)):
             say(f"restored {title(crd)}")
@@ -64,6 +64,22 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Pat
         name = settings.scheduler_names[0]
         steps.append(f"Create that work again, or give kube-scheduler a second profile with schedulerName: {name}.")
     return Outcome(SOURCE, "Kueue's parts are back in place.", findings, steps)
+
+
+async def _hand_over_work(cluster: Cluster, say: Say) -> list[Finding]:
+    workloads, pods = await cluster.all(kinds.WORKLOAD), await cluster.all(kinds.POD)
+    queued = QueuedPods(workloads, pods)
+    for workload in queued.spent:
+        await cluster.change(kinds.WORKLOAD, workload, without_finalizer)
+        await cluster.delete(kinds.WORKLOAD, workload)
+    if count := await cluster.change_all(kinds.POD, pods, queued.change):
+        say(f"set Kueue's marks on pods: {count:,}")
+    if count := await cluster.change_all(kinds.WORKLOAD, workloads, partial(_as_ready, Crews(pods)), "status"):
+        say(f"set PodsReady on running workloads: {count:,}")
+    if count := await hand_over_fields(cluster):
+        say(f"gave Kueue's field managers the status of workloads: {count:,}")
+    why = "it waits with no gate, for which Kueue would delete it, so it is no longer queued; create it again"
+    return [Finding(Topic.CAUTION, title(pod), why) for pod in queued.unqueued]
 
 
 async def _deployments(cluster: Cluster, saved: Saved) -> list[Json]:

@@ -3,10 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+import msgspec
+
+from bayplan.formats import kinds
 from bayplan.formats.bodies import controller_of, holds, maps_at
 from bayplan.formats.kueue import labels
+from bayplan.formats.kueue.ownership import Owners
 from bayplan.formats.meta import Json
-from bayplan.migrate.cluster import place, title
+from bayplan.migrate.cluster import Cluster, place, title
 from bayplan.model.settings import DEFAULT_SCHEDULER
 
 
@@ -23,6 +27,19 @@ def job_of(workload: Json) -> str:
 def schedulers_of(workload: Json) -> set[str]:
     specs = maps_at(workload, "spec.podSets.template.spec")
     return {spec.get("schedulerName") or DEFAULT_SCHEDULER for spec in specs if not spec.get("nodeName")}
+
+
+def _handed_over(workload: Json) -> Json | None:
+    """The change that lets Kueue clear all of its status. It must have been read with its managedFields."""
+    if holds(workload, "Finished"):
+        return None
+    return Owners(msgspec.json.encode(workload["metadata"].get("managedFields", []))).handover(leaving=True)
+
+
+async def hand_over_fields(cluster: Cluster) -> int:
+    """How many Workloads needed it."""
+    whole = Cluster(cluster.client, managed_fields=True)
+    return await whole.change_all(kinds.WORKLOAD, await whole.all(kinds.WORKLOAD), _handed_over)
 
 
 class Crews:

@@ -29,6 +29,7 @@ from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.kueue.installation import Installation, find, keeper
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import without_conversion, without_finalizer
+from bayplan.migrate.kueue.workloads import hand_over_fields
 from bayplan.migrate.removal.changes import Changes
 from bayplan.migrate.removal.work import Work, read_work
 from bayplan.model.settings import DEFAULT_SCHEDULER, YUNIKORN, Election, Settings
@@ -76,6 +77,8 @@ async def _remove(
     work = Work(await read_work(cluster), names - {YUNIKORN} if has_yunikorn else names, released=not for_kueue)
     if for_kueue:
         work.findings.append(Finding(Topic.CAUTION, "Kueue", "it is installed, so waiting work is left to it"))
+        if changes.real and not kueue.webhooks:  # a Kueue that is scaled down would refuse the writes
+            await hand_over_fields(cluster)
     else:
         for kind in (*map(stored_kind, kueue.crds), kinds.POD):
             await changes.patch("take Kueue's finalizer off", kind, await cluster.all(kind), without_finalizer)
