@@ -68,3 +68,15 @@ def test_kueue_finds_running_work_marked_and_has_no_waiting_pod_to_delete(site, 
         site.plane.api("DELETE", leaders.path)
         for pod in site.all("Pod"):
             site.patch("Pod", pod["metadata"]["name"], metadata={"finalizers": None})
+
+
+def test_admitted_pods_have_kueues_labels_and_a_stopped_job_loses_them(site):
+    site.create(jobs.nodes(2), jobs.flavor(), jobs.queue(), jobs.job("train"), jobs.pod("alone", 1, QUEUED))
+    before = site.get("Job", "train")["spec"]["template"]
+    site.scheduler.start()
+    expected = {labels.CLUSTER_QUEUE: "team", labels.LOCAL_QUEUE: "team", labels.POD_SET: "main"}
+    for pod in until_running(site, 2).values():
+        assert pod["metadata"]["labels"].items() >= expected.items()
+    site.patch_workload("train", spec={"active": False})
+    site.until_waiting("train", "Inactive")
+    assert site.get("Job", "train")["spec"]["template"] == before

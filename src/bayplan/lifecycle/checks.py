@@ -92,13 +92,14 @@ def conflict(stored: StoredWorkload) -> str:
 
 
 def steerings(layout: Layout, stored: StoredWorkload, *, marked: bool) -> list[Steering]:
-    """`marked`: its pods get the annotation and label that tie them to the Workload."""
+    """`marked`: its pods get the annotation that ties them to the Workload."""
     assert stored.admission
+    queues = labels.queue_labels(stored.admission.queue or "", stored.spec.queue_name)
     found = []
     for pod_set, grant in zip(stored.spec.pod_sets, stored.admission.grants, strict=True):
         selector: dict[str, str] = {}
         tolerations: list[WireToleration] = []
-        own_labels = {labels.POD_SET: pod_set.name} if marked else {}
+        own_labels = {labels.POD_SET: pod_set.name} | queues
         annotations = {labels.WORKLOAD: stored.metadata.name} if marked else {}
         for flavor in filter(None, map(layout.flavors.get, dict.fromkeys(grant.flavors.values()))):
             selector.update(flavor.node_labels)

@@ -131,7 +131,12 @@ class BatchJob(Object, Job, frozen=True, kw_only=True):
         pod_set, steering = asked[0], steerings[0]
         shrunk = pod_set.min_count is not None and steering.count < min(pod_set.count, self.needed)
         resize = self._resize(steering.count) if shrunk else {}
-        return self._step({"suspend": False} | resize, template_changes(self.spec.template, pod_set.template, steering))
+        template = template_changes(self.spec.template, pod_set.template, steering)
+        if not (resize or self.status.start_time) and _only_adds_labels(template):
+            # No guard, or it would often conflict with the job controller's first write to a new Job.
+            template = {"metadata": {"labels": steering.labels}}
+            return Step(kinds.JOB, self.metadata, {"spec": {"suspend": False, "template": template}}, guarded=False)
+        return self._step({"suspend": False} | resize, template)
 
     def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
         if not self.spec.suspend:
@@ -153,6 +158,11 @@ class BatchJob(Object, Job, frozen=True, kw_only=True):
             return Step(kinds.JOB, self.metadata, {"status": {"startTime": None}}, "status")
         spec = spec | {"template": template} if template else spec
         return Step(kinds.JOB, self.metadata, {"spec": spec}, guarded=set(spec) != {"suspend"}) if spec else None
+
+
+def _only_adds_labels(changes: Json) -> bool:
+    given = changes.get("metadata", {}).get("labels", {})
+    return changes == {"metadata": {"labels": given}} and None not in given.values()
 
 
 def read_job(data: Encoded) -> BatchJob:

@@ -22,7 +22,6 @@ from bayplan.model.volumes import Roster, Uses
 MAIN = "main"
 KUEUE_GATES = (marks.GATE, racks.GATE)
 
-_TIES = (labels.WORKLOAD, labels.POD_SET)  # these pods are known by their own marks, which saves a write each
 _SHAPING = (
     "affinity",
     "nodeSelector",
@@ -108,11 +107,11 @@ class Member:
             1,
             steering.node_selector if self.facts.gates else {},
             steering.tolerations,
-            {key: value for key, value in steering.labels.items() if key not in _TIES},
-            {key: value for key, value in steering.annotations.items() if key not in _TIES},
+            steering.labels,
+            {
+                key: value for key, value in steering.annotations.items() if key != labels.WORKLOAD
+            },  # it has its own marks
         )
-        if wanted == Steering(1) and not self.gated:
-            return {}
         changes = template_changes(self._data, self._data, wanted)
         if "spec" in changes and marks.TOTAL in self.metadata.annotations:
             changes.setdefault("metadata", {}).setdefault("annotations", {})[marks.ROLE] = self.role
