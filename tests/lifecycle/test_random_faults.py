@@ -15,7 +15,7 @@ from tests.support.scenes import Scene
 from tests.support.seeds import SEEDS
 
 FUNCTIONS = [
-    *(place.function for name, place in PLACES.items() if name not in ("request", "metrics", "store")),
+    *(place.function for name, place in PLACES.items() if name not in ("request", "metrics", "dashboard", "store")),
     "engine.room.Room._enrol",
     "engine.room.Room.best",
     "engine.cycle.Round._confirm",

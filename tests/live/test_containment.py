@@ -18,7 +18,7 @@ PODS = ("pod", "binding", "group")
 
 
 def test_the_others_are_admitted_and_the_process_lives(site):
-    port, scheduler = free_port(), site.scheduler
+    port, dashboard, scheduler = free_port(), free_port(), site.scheduler
     validating, scheduler.command = scheduler.command, [sys.executable, "-P", injection.__file__, "run"]
 
     def metrics():
@@ -30,7 +30,10 @@ def test_the_others_are_admitted_and_the_process_lives(site):
     site.create([jobs.job(f"bad-{place}", gpus=gpus) for gpus, place in enumerate(TOO_LARGE, 21)])
     labels = {"group": {"kueue.x-k8s.io/queue-name": "team"}}
     site.create([jobs.pod(f"bad-{place}", 1, labels.get(place)) for place in PODS])
-    scheduler.start(jobs.kueue_configuration(metrics={"bindAddress": f"0.0.0.0:{port}"}))
+    scheduler.start(
+        jobs.kueue_configuration(metrics={"bindAddress": f"0.0.0.0:{port}"}),
+        jobs.settings(dashboardAddress=f"0.0.0.0:{dashboard}"),
+    )
     site.create(jobs.job("good", gpus=1), jobs.job("bad-metrics", gpus=1), jobs.job("waits", gpus=20))
     site.until_running("good", 1)
     site.until_running("bad-metrics", 1)
@@ -49,10 +52,11 @@ def test_the_others_are_admitted_and_the_process_lives(site):
         )
     site.until(lambda: all(metrics()["bayplan_faults_total", stage] for stage in Stage))
     site.until(lambda: metrics()["bayplan_set_aside", None] >= len(NEVER_ADMITTED))
+    site.until_equal(lambda: get(dashboard, "/dashboard/v1/waiting", token=site.plane.token).status, 500)
     site.create(jobs.job("late", gpus=1))
     site.until_running("late", 1)
     assert scheduler.starts == 1
-    tracebacks = [each["stage"] for each in scheduler.log if "exception" in each]
+    tracebacks = [each["stage"] for each in scheduler.log if "exception" in each and "listener" not in each]
     assert sorted(tracebacks) == sorted(Stage)  # one line of code raises them all
 
     # A release without the faults takes them all up, and clears their conditions.

@@ -53,6 +53,7 @@ PLACES = {
     "binding": Place("writing", "lifecycle.pods.TrackedPod._binding", _subject),
     "group": Place("reading", "lifecycle.pod_groups.PodGroups._place", lambda s, member, *_: member.metadata.name),
     "forecast": Place("reporting", "engine.forecast.Forecaster._settle", lambda *_: "bad-forecast"),
+    "dashboard": Place("reporting", "web.dashboard.waiting.Forecaster", lambda *_: "bad-dashboard"),
     "status": Place("reporting", "lifecycle.statuses.Statuses.write", lambda s, kind, key: key),
     "metrics": Place("reporting", "web.counters.Counters.changed", lambda s, o, new, _: new and new.metadata.name),
 }
