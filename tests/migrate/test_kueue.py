@@ -102,11 +102,11 @@ def populate(site):
 
     wait_until(stored_with_cohort)
     site.create(jobs.nodes(4), in_use(jobs.flavor()), in_use(jobs.cluster_queue(gpus=40)), jobs.local_queue())
-    timed = jobs.flavor("timed")
-    timed["spec"]["tolerations"][0] |= {"effect": "NoExecute", "tolerationSeconds": 60}
+    unsure = jobs.flavor("unsure")
+    unsure["metadata"]["annotations"] = {"bayplan.dev/autoscaled": "maybe"}
     worker = {"spec": {"clusterSource": {"kubeConfig": {"locationType": "Secret", "location": "east"}}}}
     put(plane, f"/apis/{V1BETA2}/multikueueclusters/east", apiVersion=V1BETA2, kind="MultiKueueCluster", **worker)
-    site.create(in_use(timed))
+    site.create(in_use(unsure))
     under_kueue(site, "train", 2, 4, admitted=True, nodes=["n1", "n2"])
     under_kueue(site, "too-wide", 1, 8, admitted=True)
     under_kueue(site, "next", 1, 4, scheduler="bayplan")
@@ -163,7 +163,7 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
         assert found["NeverStarts"].keys() == {"Job elsewhere", "Workload retired/left"}
         assert [*found["OtherScheduler"]] == ["Job elsewhere"]
         assert [*found["UnsupportedKind"]] == ["AppWrapper wrapped", "AppWrapper wrapped-too"]
-        assert "tolerationSeconds" in found["NotHonoured"]["ResourceFlavor timed"]
+        assert "bayplan.dev/autoscaled" in found["NotHonoured"]["ResourceFlavor unsure"]
         assert "pprofBindAddress" in found["NotHonoured"]["ConfigMap kueue-system/kueue-manager-config"]
         assert "LendingLimit" in found["NotHonoured"]["--feature-gates"]
         assert found["Caution"] == {"MultiKueueCluster east": "copy its Secret east to bayplan-system"}
