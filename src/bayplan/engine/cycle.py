@@ -66,7 +66,7 @@ class Round:
                         if position < len(bids):
                             self._set_quota_aside(set_aside, bid)
                         progress |= self._lines.set_aside(bid.group, bid.outcome.lack)
-                    elif offer := self._confirm(bid, bid.outcome):
+                    elif not self._gives_way(bid, bid.outcome, bids) and (offer := self._confirm(bid, bid.outcome)):
                         self._evicted |= not offer.immediate
                         self._accept(bid.workload, bid.leaf, offer)
                         progress = True
@@ -116,6 +116,25 @@ class Round:
             with Blame(left[next(iter(rivals))].workload.key):  # so that only this tree's jobs are set aside
                 served = fairest(root, rivals)
             yield left.pop(served)
+
+    def _gives_way(self, bid: Bid, offer: Offer, bids: list[Bid]) -> bool:
+        """Whether a bid that would evict in order to borrow waits a round, for a workload within its own quota.
+
+        That one stands behind a head that has just missed. In Kueue a preemptor holds no quota, so it would go first in
+        the next cycle. Here it would evict the preemptor, whose victims would have gone in vain.
+        """
+        if offer.immediate or not bid.leaf or not offer.choice.borrow:
+            return False
+        for other in bids:
+            line, leaf = other.group.line, other.leaf
+            if not leaf or leaf.root is not bid.leaf.root or line.strict or not isinstance(other.outcome, Miss):
+                continue
+            if behind := next((group for group in line.ready.lowest() if group is not other.group), None):
+                with Blame(behind.first.key):
+                    found = Search(self._world, behind.first, leaf, preempt=False).run()
+                if isinstance(found, Offer) and found.immediate and not found.choice.borrow:
+                    return True
+        return False
 
     def _confirm(self, bid: Bid, offer: Offer) -> Offer | None:
         """An offer was made before those ahead of it were served. If it no longer stands, the next round tries anew."""
