@@ -18,6 +18,8 @@ HOSTILE = "[red]\x1b]0;x\x07\x9b2J\u202e\x7f\r[/]"
 
 def hostile_objects():
     gated = job("gated")
+    gated["metadata"]["uid"] = "1"  # as stored with no webhooks, which would refuse the gate
+    gated["spec"]["suspend"] = True
     gated["metadata"]["annotations"]["kueue.x-k8s.io/admission-gated-by"] = HOSTILE
     return [
         node("n1", taints=[{"key": "k", "value": HOSTILE, "effect": "NoSchedule"}]),

@@ -4,6 +4,7 @@ import json
 import ssl
 from base64 import b64decode
 from contextlib import closing
+from functools import partial
 from http.client import HTTPSConnection
 
 import pytest
@@ -13,6 +14,7 @@ from bayplan.formats.jobs import pod_marks
 from bayplan.formats.jobs.base import MULTIKUEUE
 from bayplan.formats.jobs.batch import COMPLETIONS_FOLLOW
 from bayplan.formats.kueue import labels
+from bayplan.formats.merging import merged
 from bayplan.webhooks.server import LARGEST_REQUEST
 from tests.support import jobs
 from tests.support.queues import manifest
@@ -109,6 +111,7 @@ CHANGED = {
     ),
     "any other pod": (ordinary_pod("p"), {"spec schedulerName": "default-scheduler", "metadata labels": None}),
 }
+BOTH_RACKS = {f"kueue.x-k8s.io/podset-{how}-topology": "rack" for how in ("required", "preferred")}
 REFUSED = {
     "a queue in capitals": (unedited("j", queue="Team"), f"metadata.labels[{labels.QUEUE}]: must be a name"),
     "a time limit with a unit": (unedited("j", limit="1h"), f"metadata.labels[{labels.TIME_LIMIT}]"),
@@ -117,6 +120,12 @@ REFUSED = {
     "an elastic JobSet": (marked(JOB_SET, annotations={labels.ELASTIC: "true"}), "is only for these kinds"),
     "a pod group of no size": (ordinary_pod("p", labels=TEAM | {pod_marks.GROUP: "g"}), pod_marks.TOTAL),
     "a queued pod that names its node": (ordinary_pod("p", labels=TEAM, nodeName="n1"), "spec.nodeName"),
+    "a gate with no domain": (marked(unedited("j"), annotations={labels.GATED_BY: "a.io/x,y"}), "'y' must be like"),
+    "a gate listed twice": (marked(unedited("j"), annotations={labels.GATED_BY: "a.io/x, a.io/x"}), "listed twice"),
+    "a rack both required and preferred": (
+        merged(unedited("j"), {"spec": {"template": {"metadata": {"annotations": BOTH_RACKS}}}}),
+        "spec.template.metadata.annotations[kueue.x-k8s.io/podset-preferred-topology]: cannot go with",
+    ),
     "a policy that is no map": (work(kinds.PYTORCH_JOB, runPolicy="x"), "spec.runPolicy: must be a map"),
 }
 
@@ -145,6 +154,31 @@ class TestByDefault:
     @pytest.mark.parametrize(("body", "message"), REFUSED.values(), ids=REFUSED)
     def test_refused(self, site, body, message):
         assert message in refusal(site.attempt, body)
+
+    def test_marks_that_a_workload_cannot_follow_are_not_edited(self, site):
+        site.create(marked(unedited("gated"), annotations={labels.GATED_BY: "a.io/x,a.io/y"}))
+        site.create(ordinary_pod("member", labels=TEAM | {labels.PRIORITY_CLASS: "low"}))
+        site.create(
+            marked(ordinary_pod("mate", labels=TEAM | {pod_marks.GROUP: "g"}), annotations={pod_marks.TOTAL: "2"})
+        )
+
+        def edit(kind, name, where, key, value, **spec):
+            path = f"{kind.path(site.namespace, name)}?dryRun=All"
+            return site.plane.api("PATCH", path, {"metadata": {where: {key: value}}, "spec": spec})
+
+        job = partial(edit, kinds.JOB, "gated")
+        assert job("annotations", labels.GATED_BY, "a.io/y")
+        assert "only be removed" in refusal(job, "annotations", labels.GATED_BY, "a.io/z")
+        assert "cannot be changed" in refusal(job, "annotations", labels.ELASTIC, "true")
+        for where, key in (
+            ("labels", labels.PRIORITY_CLASS),
+            ("labels", labels.PREBUILT),
+            ("annotations", labels.PREBUILT),
+        ):
+            assert job(where, key, "other")
+            assert "only while the work waits" in refusal(job, where, key, "other", suspend=False)
+        assert edit(kinds.POD, "member", "labels", labels.PRIORITY_CLASS, "high")
+        assert "cannot be changed" in refusal(edit, kinds.POD, "mate", "labels", pod_marks.GROUP, "h")
 
     def test_a_queued_jobs_child_is_not_queued_again_unless_its_owner_is_made_up(self, site):
         parent = site.post(JOB_SET)

@@ -14,7 +14,7 @@ from bayplan.formats.kueue import labels, queues
 from bayplan.formats.meta import Encoded, Kind
 from bayplan.formats.racks.topologies import read_topology
 from bayplan.formats.routing.lookups import asks_to_queue, prebuilt_name
-from bayplan.formats.routing.marks import check_labels, pod_specs
+from bayplan.formats.routing.marks import check_edited_marks, check_labels, pod_specs
 from bayplan.formats.routing.review import Review
 from bayplan.formats.yunikorn.keys import USER_INFO
 from bayplan.formats.yunikorn.pods import read_user, spell_user, user_of
@@ -69,6 +69,10 @@ async def _check_edit(review: Review, lookups: ClusterLookups) -> None:
         check_labels(review)
         if not waiting:
             raise FieldError(f"{_LABELS}[{changed[0]}]", "can be changed only while the work waits")
+    if labels.TIME_LIMIT in changed and not was_waiting:
+        raise FieldError(f"{_LABELS}[{labels.TIME_LIMIT}]", "can be changed only while the work waits")
+    if asks_to_queue(review.old_meta) or lookups.settings.manage_unlabelled:
+        check_edited_marks(review, waiting=waiting)
     if labels.QUEUE in changed and labels.QUEUE not in after and lookups.has_default_queue(review.namespace):
         raise FieldError(f"{_LABELS}[{labels.QUEUE}]", "cannot be removed in a namespace with a default queue")
     if was_waiting and not waiting and (asks_to_queue(review.meta) or lookups.settings.manage_unlabelled):

@@ -13,7 +13,7 @@ from bayplan.formats.bodies import manifest
 from bayplan.formats.errors import InputError
 from bayplan.formats.install.parts import NAME
 from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
+from bayplan.formats.jobs.pod_marks import GROUP, PARENT_KINDS, POD_FRAMEWORK
 from bayplan.formats.kueue import labels
 from bayplan.formats.kueue.queues import LIMITS
 from bayplan.formats.meta import Json, Kind
@@ -27,7 +27,7 @@ MUTATE, VALIDATE, CONVERT, AS_YUNIKORN = "/mutate", "/validate", "/convert", "/y
 
 
 QUEUE_KINDS = (kinds.TOPOLOGY, kinds.RESOURCE_FLAVOR, kinds.COHORT, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
-GUARDED_LABELS = (labels.QUEUE, labels.TIME_LIMIT)  # these cannot change while a job runs
+GUARDED_LABELS = (labels.QUEUE, labels.TIME_LIMIT, labels.PREBUILT)  # these cannot change while a job runs
 
 _LABELLED: Selector = (Requirement(labels.QUEUE, Operator.EXISTS),)
 _UNLABELLED: Selector = (Requirement(labels.QUEUE, Operator.DOES_NOT_EXIST),)
@@ -129,8 +129,14 @@ def _validating(settings: Settings, account: str) -> list[Json]:
     by_user = f"{_STAYING} && request.userInfo.username != {json.dumps(account)}"
     user = f".metadata.?annotations[?'{USER_INFO}']"
     renamed = f"object{user} != oldObject{user}"
-    job_edit = f"{by_user} && ({' || '.join([*resumed, renamed, _labels_changed(GUARDED_LABELS)])})"
-    pod_edit = f"{by_user} && ({renamed} || {_labels_changed([labels.QUEUE])})"
+    marks = [
+        renamed,
+        _labels_changed([*GUARDED_LABELS, labels.PRIORITY_CLASS, GROUP]),
+        _changed("annotations", [labels.PREBUILT, labels.ELASTIC, labels.GATED_BY, GROUP]),
+    ]
+    job_edit = f"{by_user} && ({' || '.join([*resumed, *marks])})"
+    pod_edit = f"{by_user} && ({' || '.join(marks)})"
+    parent_edit = f"{by_user} && ({renamed} || {_labels_changed([labels.QUEUE])})"
     limits = f".metadata.?annotations[?'{LIMITS}']"
     queue_edit = f"{_STAYING} && (oldObject == null || {_SPEC_CHANGED} || object{limits} != oldObject{limits})"
     unlabelled = jobs if settings.manage_unlabelled else ()
@@ -144,7 +150,7 @@ def _validating(settings: Settings, account: str) -> list[Json]:
             "UPDATE",
             anywhere,
             _LABELLED,
-            pod_edit,
+            parent_edit,
             closed=True,
         ),
         _hook("queues", QUEUE_KINDS, "CREATE UPDATE", (), (), queue_edit, closed=False),
