@@ -126,6 +126,10 @@ REFUSED = {
         merged(unedited("j"), {"spec": {"template": {"metadata": {"annotations": BOTH_RACKS}}}}),
         "spec.template.metadata.annotations[kueue.x-k8s.io/podset-preferred-topology]: cannot go with",
     ),
+    "a Deployment whose pods would": (
+        work(kinds.DEPLOYMENT, **SERVED | {"template": TEMPLATE | {"spec": TEMPLATE["spec"] | {"nodeName": "n1"}}}),
+        "its pod template sets nodeName",
+    ),
     "a policy that is no map": (work(kinds.PYTORCH_JOB, runPolicy="x"), "spec.runPolicy: must be a map"),
 }
 
@@ -192,6 +196,8 @@ class TestByDefault:
         older = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "w-5d", "uid": "1"}}
         pod = site.attempt(owned_by(older, ordinary_pod("p", labels={"pod-template-hash": "5d"})))
         assert (pod["metadata"]["labels"][labels.QUEUE], pod["spec"]["schedulerName"]) == ("team", "bayplan")
+        pinned = ordinary_pod("p", labels=TEAM | {"pod-template-hash": "5d"}, nodeName="n1")
+        assert "spec.nodeName" in refusal(site.attempt, owned_by(older, pinned))
 
     def test_a_call_needs_no_identity_and_changes_nothing(self, site):
         job, queue = unedited("ghost"), jobs.cluster_queue("ghost")
