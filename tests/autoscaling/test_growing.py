@@ -145,7 +145,8 @@ def test_a_declined_job_gives_its_quota_back_and_asks_again_only_much_later(sign
     scene.simulation.restart()
     assert not has_quota(scene.at(60), "other")
     assert scene.reason("train").startswith("PoolDidNotGrow")
-    assert "max node group size reached" in scene.reason("train")
+    assert ("Karpenter declined" if how else "max node group size reached") in scene.reason("train")
+    assert not how or "max node group size reached" not in scene.reason("other")
     assert explained(scene.dump())["train"].verdict == "not now"
     assert has_quota(scene.at(320), "other")
     assert scene.at(900).starts["train"] == [0]

@@ -5,7 +5,7 @@ from typing import Any
 from bayplan.engine.growth import demand_key, growable
 from bayplan.engine.runs import Phase, Run
 from bayplan.formats import kinds
-from bayplan.formats.autoscaling.autoscalers import ANSWER, NODE_POOL, READERS
+from bayplan.formats.autoscaling.autoscalers import ANSWER, NODE_POOL, READERS, Autoscaler
 from bayplan.formats.autoscaling.placeholders import LABEL
 from bayplan.formats.kueue.workload_status import Eviction
 from bayplan.formats.meta import Encoded, Kind, Object, decode
@@ -167,8 +167,10 @@ class Autoscaling(Subject):
         if not (why := wait.in_vain(self, sum(lacking), asking, answer, promised=promised)):
             return
         names = sorted({flavor.name for flavor in flavors})
+        # Every tenant is told why a flavor is fixed, and Karpenter's refusals quote the pod's selectors and claims.
+        private = answer and not answer.accepted and answer.by is Autoscaler.KARPENTER
         for name in names:
-            pools.asked_in_vain(name, demand_key(run.workload), why)
+            pools.asked_in_vain(name, demand_key(run.workload), "Karpenter declined" if private else why)
         wait.given_up = True
         message = f"It waited for nodes of flavor {', '.join(names or sorted(flavors_of(run.admission)))}, and {why}"
         if job.tender.started:
