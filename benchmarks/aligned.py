@@ -12,9 +12,9 @@ import random
 import statistics
 import time
 
-from bayplan.formats import kinds
-from bayplan.formats.kubelet.reports import write_report
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sim.simulation import Simulation
 from tests.support.numa import config, empty_report
 from tests.support.scenes import node, pod, scenario

@@ -15,8 +15,8 @@ import time
 from contextlib import nullcontext
 from unittest import mock
 
-from bayplan.engine import holds
 from bayplan.model.settings import Settings
+from bayplan.scheduler.reservations import reservations as holds
 from tests.support.scenes import Scene, flavor, job, node, queue
 
 DAY = 86_400

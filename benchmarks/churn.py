@@ -20,7 +20,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
-from bayplan.engine.engine import Engine
 from bayplan.model.clock import HOUR, SECOND
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
@@ -28,6 +27,7 @@ from bayplan.model.quantity import amounts
 from bayplan.model.settings import Settings
 from bayplan.model.workload import PodSet, Workload
 from bayplan.placement.packing import Packer
+from bayplan.scheduler.engine import Engine
 from benchmarks.packing import GPU, rows
 from benchmarks.shared import Json
 

@@ -7,9 +7,9 @@ import random
 import time
 from pathlib import Path
 
-from bayplan.formats.kubelet.reports import write_report
 from bayplan.model.clock import MINUTE
 from bayplan.model.settings import Settings
+from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sim.survey import Survey
 from bayplan.web.dashboard.asking import Query
 from bayplan.web.dashboard.floor import gather_floor

@@ -27,8 +27,8 @@ from collections.abc import Callable, Iterable, Iterator
 import aiohttp
 import uvloop
 
-from bayplan.formats.jobs.batch import read_job
-from bayplan.formats.kueue.workloads import ARRIVAL
+from bayplan.frontends.kueue.workloads import ARRIVAL
+from bayplan.jobs.batch import read_job
 from benchmarks.meters import wait_for_calm, writes
 from benchmarks.race import (
     GANG,

@@ -11,8 +11,6 @@ import random
 import statistics
 import time
 
-from bayplan.engine.engine import Engine
-from bayplan.engine.world import Layout
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
@@ -20,6 +18,8 @@ from bayplan.model.queues import Flavor, Inlet, Queue, Quota, ResourceGroup
 from bayplan.model.racks import HOSTNAME, Closeness, Slice
 from bayplan.model.settings import Settings
 from bayplan.model.workload import PodSet, Workload
+from bayplan.scheduler.cache import Layout
+from bayplan.scheduler.engine import Engine
 
 GPU = "nvidia.com/gpu"
 LEVELS = ("block", "rack", HOSTNAME)

@@ -12,15 +12,15 @@ import random
 import statistics
 import time
 
-from bayplan.engine.decisions import Preempt
-from bayplan.engine.engine import Engine
-from bayplan.engine.world import Layout
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
 from bayplan.model.queues import Flavor, Inlet, Preemption, Queue, Quota, ResourceGroup, Victims
 from bayplan.model.settings import Settings, ShareRule
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
+from bayplan.scheduler.cache import Layout
+from bayplan.scheduler.decisions import Preempt
+from bayplan.scheduler.engine import Engine
 
 GPU = "nvidia.com/gpu"
 CASES = ("nodes", "quota", "reclaim", "fair")

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bayplan.engine.faults import Faults
+from bayplan.scheduler.faults import Faults
 from tests.support.controlplane import ControlPlane
 from tests.support.injection import Injected
 

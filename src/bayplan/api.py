@@ -11,13 +11,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bayplan.formats.configuration import read_configuration
-from bayplan.formats.documents import Document, parse_documents, printable, read_documents
-from bayplan.formats.errors import InputError
-from bayplan.formats.times import parse_duration
-from bayplan.lifecycle.explaining import Explanation, Reason, Start, waiting_in
+from bayplan.controllers.explain.explanations import Explanation, Reason, Start, waiting_in
+from bayplan.frontends.configuration import read_configuration
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
+from bayplan.objects.documents import Document, parse_documents, printable, read_documents
+from bayplan.objects.errors import InputError
+from bayplan.objects.times import parse_duration
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.journal import Journal
 from bayplan.sim.names import subject_named, without

@@ -5,8 +5,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from bayplan.formats import kinds
-from bayplan.formats.install.rights import installation
+from bayplan.install.rights import installation
+from bayplan.objects import kinds
 from tests.support import scenes
 from tests.support.controlplane import wait_until
 from tests.support.numa import GPU, STATIC_MEMORY, TWO_SOCKETS, config, container, pod

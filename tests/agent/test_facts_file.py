@@ -6,8 +6,8 @@ import pytest
 
 from bayplan.agent import facts_file
 from bayplan.agent.facts_file import FactsFile, keep_writing
-from bayplan.formats.errors import InputError
-from bayplan.formats.kubelet.facts import UnknownConfigError
+from bayplan.objects.errors import InputError
+from bayplan.plugins.numa.objects.facts import UnknownConfigError
 
 
 class Failing:

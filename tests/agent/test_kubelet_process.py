@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 import pytest
 
 from bayplan.agent.kubelet_process import Host
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kubelet.config import setup_of
-from bayplan.formats.kubelet.facts import UnknownConfigError
-from bayplan.formats.kubelet.layers import flags_of, k3s_flags, with_drop_ins, with_flags
+from bayplan.objects.errors import FieldError
+from bayplan.plugins.numa.objects.config import setup_of
+from bayplan.plugins.numa.objects.facts import UnknownConfigError
+from bayplan.plugins.numa.objects.layers import flags_of, k3s_flags, with_drop_ins, with_flags
 from tests.support.numa import machine
 
 HEADER = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"

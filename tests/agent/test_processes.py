@@ -6,8 +6,8 @@ import pytest
 
 from bayplan.agent.checkpoint_files import FileStore
 from bayplan.agent.processes import Processes, claim, identity
-from bayplan.numa.cpu_manager import CpuState
-from bayplan.numa.fakes import FakeManager
+from bayplan.plugins.numa.cpu_manager import CpuState
+from bayplan.plugins.numa.fakes import FakeManager
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="needs Linux")
 

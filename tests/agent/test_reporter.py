@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from bayplan.formats.bodies import manifest
-from bayplan.formats.install.rights import installation
-from bayplan.formats.kinds import NODE, NODE_TOPOLOGY
-from bayplan.formats.kubelet.checkpoints import encode_cpus
-from bayplan.formats.kubelet.exact import ATTRIBUTE
-from bayplan.numa.cpu_manager import CpuState
-from bayplan.numa.fleet import Fleet
+from bayplan.install.rights import installation
+from bayplan.objects.bodies import manifest
+from bayplan.objects.kinds import NODE, NODE_TOPOLOGY
+from bayplan.plugins.numa.cpu_manager import CpuState
+from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.objects.checkpoints import encode_cpus
+from bayplan.plugins.numa.objects.exact import ATTRIBUTE
 from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
 from tests.support.numa import GPU, STATIC_MEMORY, TWO_SOCKETS, config, container, pod, report_from, shape_of
 from tests.support.real_kubelet import BAYPLAN, Kubelet, isolated_plane

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from bayplan.agent.sysfs import read_machine
-from bayplan.formats.errors import InputError
-from bayplan.numa.bitsets import spell_list
+from bayplan.objects.errors import InputError
+from bayplan.plugins.numa.bitsets import spell_list
 from tests.support.machines import write_sysfs
 
 SMALL = {"sockets": 2, "numaPerSocket": 1, "coresPerNUMA": 2, "threadsPerCore": 2, "memoryGiPerNUMA": 4}

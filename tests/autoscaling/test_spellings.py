@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue.queues import read_cluster_queue
-from bayplan.formats.yunikorn.queues_yaml import read_config
+from bayplan.frontends.kueue.queues import read_cluster_queue
+from bayplan.frontends.yunikorn.queues_yaml import read_config
+from bayplan.objects.errors import FieldError
 from tests.support import yunikorn
 from tests.support.scenes import GPU, Scene, node, queue
 

@@ -6,15 +6,15 @@ from bayplan.checks.multikueue import copies
 from bayplan.checks.multikueue.clusters import check_health, kubeconfig_of
 from bayplan.checks.multikueue.decisions import ROUND, Remote, Scene, decide
 from bayplan.checks.multikueue.worker import read_kubeconfig
-from bayplan.formats import kinds
-from bayplan.formats.bodies import at
-from bayplan.formats.errors import InputError
-from bayplan.formats.jobs.base import MULTIKUEUE
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.kueue.check_types import WorkersSpec
-from bayplan.formats.times import parse_time
+from bayplan.frontends.kueue.check_types import WorkersSpec
+from bayplan.jobs.base import MULTIKUEUE
+from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.clock import MINUTE
 from bayplan.model.settings import INCREMENTAL, MultiKueue, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import at
+from bayplan.objects.errors import InputError
+from bayplan.objects.times import parse_time
 from tests.support import jobs
 from tests.support.checks import true
 from tests.support.queues import manifest

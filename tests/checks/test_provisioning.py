@@ -3,8 +3,8 @@ import pytest
 from bayplan.checks.objects import spec_of
 from bayplan.checks.provisioning import requests
 from bayplan.checks.provisioning.decisions import Scene, decide, retry_delay
-from bayplan.formats.bodies import at, key_of
-from bayplan.formats.kueue.check_types import ProvisioningSpec, RetryStrategy
+from bayplan.frontends.kueue.check_types import ProvisioningSpec, RetryStrategy
+from bayplan.objects.bodies import at, key_of
 from tests.support.checks import true
 from tests.support.jobs import GPU, flavor, pod_spec
 

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
-from bayplan.formats.kubelet.reports import write_report
-from bayplan.numa.fleet import Fleet
+from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.objects.reports import write_report
 from tests.cli.test_numa import admit
 from tests.support import numa
 from tests.support.scenes import flavor, job, node, pod, queue

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
-from bayplan.formats.documents import dump_yaml, parse_documents
-from bayplan.formats.install.parts import configuration_map
+from bayplan.install.parts import configuration_map
+from bayplan.objects import kinds
+from bayplan.objects.documents import dump_yaml, parse_documents
 from tests.support import jobs, scheduler
 from tests.support.controlplane import ControlPlane, wait_until, write_kubeconfig
 from tests.support.scenes import node, pod, priorities

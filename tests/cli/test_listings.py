@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
-from bayplan.formats.errors import InputError
-from bayplan.lifecycle import views
+from bayplan.controllers.explain import views
+from bayplan.objects.errors import InputError
 from tests.support.jobs import kueue_configuration, local_queue
 from tests.support.scenes import GPU, flavor, job, node, pod, priorities, queue
 

@@ -9,9 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
-from bayplan.formats.errors import InputError
-from bayplan.formats.kubelet.reports import write_report
-from bayplan.numa.fleet import Fleet
+from bayplan.objects.errors import InputError
+from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.objects.reports import write_report
 from tests.support.machines import write_sysfs
 from tests.support.numa import GPU, STATIC_MEMORY, TWO_SOCKETS, config, empty_report, pod, shape
 from tests.support.real_kubelet import BAYPLAN

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from bayplan.formats.install.rights import installation
+from bayplan.install.rights import installation
 from tests.faults import cluster
 from tests.faults.checker import Checker
 from tests.faults.history import APISERVER_FLAGS, History

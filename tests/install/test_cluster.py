@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import manifest
-from bayplan.formats.documents import parse_documents
-from bayplan.formats.kinds import CLUSTER_ROLE_BINDING, DEFINITION, ROLE_BINDING, SERVICE
-from bayplan.formats.reviews import ACCESS_REVIEW
+from bayplan.objects import kinds
+from bayplan.objects.bodies import manifest
+from bayplan.objects.documents import parse_documents
+from bayplan.objects.kinds import CLUSTER_ROLE_BINDING, DEFINITION, ROLE_BINDING, SERVICE
+from bayplan.objects.reviews import ACCESS_REVIEW
 from bayplan.sandbox.errors import SandboxError
 from tests.support import jobs, serving
 from tests.support.containers import IMAGE, forwarding, start_container, token_of

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import pytest
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import manifest
-from bayplan.formats.kueue import labels
-from bayplan.formats.merging import merged
-from bayplan.formats.reviews import ACCESS_REVIEW
+from bayplan.frontends.kueue import labels
+from bayplan.objects import kinds
+from bayplan.objects.bodies import manifest
+from bayplan.objects.merging import merged
+from bayplan.objects.reviews import ACCESS_REVIEW
 from bayplan.sandbox.errors import SandboxError
 from tests.install.test_manifests import helm
 from tests.support.controlplane import ApiError, ControlPlane, wait_until

@@ -7,11 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
-from bayplan.formats.bodies import maps_at
-from bayplan.formats.configuration import settings_from
-from bayplan.formats.documents import parse_documents
-from bayplan.formats.errors import InputError
-from bayplan.formats.install.parts import CALLERS, FITTINGS, INSTALLED, PROCESSES
+from bayplan.frontends.configuration import settings_from
+from bayplan.install.parts import CALLERS, FITTINGS, INSTALLED, PROCESSES
+from bayplan.objects.bodies import maps_at
+from bayplan.objects.documents import parse_documents
+from bayplan.objects.errors import InputError
 from bayplan.sandbox.binaries import installed
 from tests.support.jobs import kueue_configuration, settings
 

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from bayplan.formats.errors import InputError
-from bayplan.formats.install.webhook_rules import webhook_configurations
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.configuration import apply_configuration
-from bayplan.formats.meta import decode
-from bayplan.formats.selectors import LabelSelector, selector_of
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.configuration import apply_configuration
+from bayplan.install.webhook_rules import webhook_configurations
 from bayplan.model.selectors import matches
 from bayplan.model.settings import NAMESPACE_NAME, Settings
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import decode
+from bayplan.objects.selectors import LabelSelector, selector_of
 from tests.support.jobs import kueue_configuration
 
 ALL = {"manageJobsWithoutQueueName": True}

@@ -8,10 +8,10 @@ import traceback
 
 import pytest
 
-from bayplan.formats.errors import InputError
 from bayplan.kube import access
 from bayplan.kube.client import connect
 from bayplan.kube.errors import ApiError
+from bayplan.objects.errors import InputError
 from tests.support.controlplane import Authority, write_kubeconfig
 
 SECRET = "s3cret-token"

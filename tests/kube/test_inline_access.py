@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from bayplan.formats.errors import InputError
 from bayplan.kube.client import connect_with
 from bayplan.kube.inline_access import inline_access
+from bayplan.objects.errors import InputError
 from tests.support.checks import encoded, inline_cluster, kubeconfig
 
 TOKEN = "s3cret-token"

@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 from yarl import URL
 
-from bayplan.formats.errors import InputError
 from bayplan.kube import access
 from bayplan.kube.client import connect_with
 from bayplan.kube.inline_access import inline_access
 from bayplan.kube.proxies import proxy_for
+from bayplan.objects.errors import InputError
 from tests.support.controlplane import write_kubeconfig
 
 PROXY = "http://proxy.test:3128"

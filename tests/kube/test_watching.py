@@ -6,10 +6,10 @@ from itertools import takewhile
 
 import pytest
 
-from bayplan.formats.meta import Kind
 from bayplan.kube import watching
 from bayplan.kube.client import ATTEMPTS, connect
 from bayplan.kube.watching import Follower, follow, list_all
+from bayplan.objects.meta import Kind
 from tests.support.controlplane import wait_until
 from tests.support.proxy import Reply, failure
 

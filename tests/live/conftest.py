@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bayplan.formats.install.rights import installation
+from bayplan.install.rights import installation
 from tests.live.site import CONTROLLERS, Site
 from tests.support.controlplane import ControlPlane
 from tests.support.kubelets import Kubelets

@@ -8,15 +8,15 @@ from http.client import HTTPSConnection
 
 import pytest
 
-from bayplan.formats import kinds
-from bayplan.formats.autoscaling.marks import KEEPERS, KEPT, NOT_GROWN
-from bayplan.formats.autoscaling.placeholders import placeholder
-from bayplan.formats.pod_facts import read_pod
+from bayplan.controllers.autoscaling.marks import KEEPERS, KEPT, NOT_GROWN
+from bayplan.controllers.autoscaling.placeholder_pods import placeholder
 from bayplan.kube.client import connect
 from bayplan.migrate.cluster import Cluster
 from bayplan.migrate.removal.changes import Changes
 from bayplan.migrate.removal.command import let_nodes_go
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.pod_facts import read_pod
 from tests.support import autoscalers, jobs, scenes
 from tests.support.controlplane import wait_until
 from tests.support.scheduler import condition

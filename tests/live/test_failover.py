@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from bayplan.formats import kinds
-from bayplan.formats.install.pods import LEADER, POD_VARIABLE
+from bayplan.install.pods import LEADER, POD_VARIABLE
 from bayplan.kube.client import connect
 from bayplan.kube.errors import ApiError
 from bayplan.kube.fence import FENCE
 from bayplan.live.standby import FEW
+from bayplan.objects import kinds
 from tests.support import jobs
 from tests.support.controlplane import write_kubeconfig
 from tests.support.proxy import Proxy

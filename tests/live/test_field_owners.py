@@ -2,7 +2,7 @@
 
 import pytest
 
-from bayplan.formats.merging import merged
+from bayplan.objects.merging import merged
 from tests.support import jobs
 from tests.support.kueue import admit_by_put, apply_status, owners_of, true_condition
 from tests.support.scheduler import condition, holds

@@ -2,8 +2,8 @@
 
 import json
 
-from bayplan.formats.jobs import pod_marks as marks
-from bayplan.formats.kueue import labels
+from bayplan.frontends.kueue import labels
+from bayplan.jobs import pod_marks as marks
 from tests.live.test_field_owners import RELEASED
 from tests.live.test_pods import until_running
 from tests.support import jobs, serving

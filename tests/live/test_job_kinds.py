@@ -7,10 +7,10 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from bayplan.formats import kinds
-from bayplan.formats.jobs.base import Steering
-from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
-from bayplan.formats.nodes import WireToleration
+from bayplan.jobs.base import Steering
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.objects import kinds
+from bayplan.objects.nodes import WireToleration
 from bayplan.sim.owners import reference_to
 from tests.operators.crds import minimal_crds
 from tests.operators.operators import Operators, is_suspended

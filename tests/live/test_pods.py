@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from bayplan.formats.jobs import pod_marks as marks
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.plans import read_plan
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.plans import read_plan
+from bayplan.jobs import pod_marks as marks
 from tests.support import jobs, serving
 from tests.support.scheduler import condition, holds, is_live
 from tests.support.serving import member

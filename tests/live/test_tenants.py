@@ -7,9 +7,9 @@ from functools import reduce
 
 import pytest
 
-from bayplan.formats.jobs import pod_marks
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.plans import PLAN
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.plans import PLAN
+from bayplan.jobs import pod_marks
 from tests.support import jobs
 from tests.support.random_scenes import elastic
 from tests.support.scheduler import condition, holds, is_live

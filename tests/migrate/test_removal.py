@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 
-from bayplan.formats.jobs.base import MULTIKUEUE
+from bayplan.jobs.base import MULTIKUEUE
 from bayplan.migrate.removal.changes import Changes
 from bayplan.migrate.removal.work import Work
 from tests.support import job_kinds, jobs, serving

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.jobs.base import OWN_LABELS
-from bayplan.formats.jobs.custom import pod_sets_of
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.jobs.made import COMPLETION_INDEX
-from bayplan.formats.merging import merged
+from bayplan.jobs.base import OWN_LABELS
+from bayplan.jobs.custom import pod_sets_of
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.made import COMPLETION_INDEX
+from bayplan.objects import kinds
+from bayplan.objects.merging import merged
 
 
 def _labels(job):

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from bayplan.formats import kinds
+from bayplan.objects import kinds
 from tests.operators.children import CHILDREN
 from tests.support.controlplane import ApiError
 

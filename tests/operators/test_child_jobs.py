@@ -1,6 +1,6 @@
 import pytest
 
-from bayplan.formats import kinds
+from bayplan.objects import kinds
 from bayplan.sim.owners import reference_to
 from tests.support import job_kinds
 from tests.support.scheduler import holds

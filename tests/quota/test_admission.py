@@ -2,8 +2,8 @@
 
 import pytest
 
-from bayplan.formats import kinds
 from bayplan.model.settings import PastUsage, ShareRule
+from bayplan.objects import kinds
 from tests.support.queues import manifest
 from tests.support.scenes import GPU, Scene, flavor, groups, job, node, priorities, queue
 

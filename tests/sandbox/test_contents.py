@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
 from bayplan.model.quantity import amount
+from bayplan.objects import kinds
 from bayplan.sandbox.contents import Contents, first_job
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bayplan.formats.times import RUN_FOR, parse_time
+from bayplan.objects.times import RUN_FOR, parse_time
 from bayplan.sandbox.pods import USUAL_RUN, next_step, run_time
 
 START = "2026-01-01T00:00:00Z"

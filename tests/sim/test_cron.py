@@ -4,10 +4,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
-from bayplan.formats.cron_schedules import parse_schedule
-from bayplan.formats.times import parse_time, spell_time
+from bayplan.objects import kinds
+from bayplan.objects.times import parse_time, spell_time
 from bayplan.sim import cron as stand_in
+from bayplan.sim.cron_schedules import parse_schedule
 from tests.support.scenes import Scene, explained, flavor, job, node, queue
 
 HOUR = 3600

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from bayplan.formats.devices.catalog import CLAIM
 from bayplan.model.devices import Measure
-from bayplan.placement.devices import cel
+from bayplan.plugins.dra import cel
+from bayplan.plugins.dra.objects.catalog import CLAIM
 from tests.support.claims import (
     DRIVER,
     allocated,

@@ -3,7 +3,7 @@
 import pytest
 
 import bayplan
-from bayplan.formats.times import parse_time, spell_time
+from bayplan.objects.times import parse_time, spell_time
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, queue
 
 LONGEST = 2**31 - 1  # seconds, or 68 years

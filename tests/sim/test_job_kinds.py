@@ -1,7 +1,7 @@
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
+from bayplan.objects import kinds
 from tests.support import job_kinds, jobs
 from tests.support.job_kinds import POD_SETS, job_of, manifest, template
 from tests.support.queues import V1BETA2

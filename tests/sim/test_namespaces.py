@@ -3,8 +3,8 @@
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
-from bayplan.formats.kueue import labels
+from bayplan.frontends.kueue import labels
+from bayplan.objects import kinds
 from tests.support.job_kinds import manifest, replicated, template
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue
 

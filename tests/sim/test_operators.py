@@ -5,8 +5,8 @@ import json
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
-from bayplan.formats.merging import merged
+from bayplan.objects import kinds
+from bayplan.objects.merging import merged
 from tests.sim.test_job_kinds import PREEMPTING, cluster, lives, of_kind, running, urgent
 from tests.support import job_kinds, jobs
 from tests.support.job_kinds import EXCLUSIVE, REQUIRED, after, leader_worker_set, manifest, replicated, template

@@ -1,6 +1,6 @@
 """Stages, exclusive topology and rules among a job's own pods, from its manifest to its bindings, with a rival."""
 
-from bayplan.formats import kinds
+from bayplan.objects import kinds
 from tests.support.job_kinds import manifest
 from tests.support.scenes import HOST, Scene, flavor, job, node, priorities, queue, together
 

@@ -3,9 +3,9 @@
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
-from bayplan.formats.kueue import labels
+from bayplan.frontends.kueue import labels
 from bayplan.model.selectors import Operator, Requirement
+from bayplan.objects import kinds
 from tests.support.queues import V1BETA1, manifest
 from tests.support.scenes import Scene, flavor, job, node, pod, queue
 from tests.support.yunikorn import config, leaf

@@ -1,7 +1,7 @@
 import pytest
 
-from bayplan.formats import kinds
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
 from bayplan.sim.journal import Journal
 from bayplan.sim.reporting import Reporter
 from bayplan.sim.simulation import Simulation

@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from bayplan.engine.waits import ahead
-from bayplan.formats import kinds
-from bayplan.lifecycle.explaining import reasons_of
+from bayplan.controllers.explain.explanations import reasons_of
 from bayplan.model.settings import PodsReady, Settings
+from bayplan.objects import kinds
 from bayplan.placement import patterns
-from bayplan.placement.devices import fit
+from bayplan.plugins.dra import fit
 from bayplan.quota import choices
+from bayplan.scheduler.explain.waits import ahead
 from tests.support import claims, serving
 from tests.support.scenes import GPU, HOST, Scene, explained, flavor, job, node, pod, priorities, queue, together
 from tests.support.seeds import SEEDS

@@ -1,7 +1,7 @@
 import pytest
 
-from bayplan.formats import kinds
-from bayplan.formats.volumes.catalog import CLAIM, VOLUME
+from bayplan.objects import kinds
+from bayplan.plugins.volumes.objects.catalog import CLAIM, VOLUME
 from tests.support import claims, serving
 from tests.support.claims import attach_limit, mounting, scratch, storage_class, volume, volume_claim
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue

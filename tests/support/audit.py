@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from bayplan.formats import kinds
+from bayplan.objects import kinds
 from tests.support.scenes import GPU, owner, true
 
 

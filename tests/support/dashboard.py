@@ -1,6 +1,6 @@
 """A small cluster that has something of everything that the dashboard shows."""
 
-from bayplan.formats.kubelet.reports import write_report
+from bayplan.plugins.numa.objects.reports import write_report
 from tests.support import numa, scenes
 from tests.support.queues import manifest
 

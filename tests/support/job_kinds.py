@@ -1,7 +1,7 @@
 """A small job of each kind with a CRD, as users write them. Every pod takes one GPU."""
 
-from bayplan.formats import kinds
-from bayplan.formats.jobs.kubeflow import LAYOUTS
+from bayplan.jobs.kubeflow import LAYOUTS
+from bayplan.objects import kinds
 from tests.support.jobs import pod_spec
 
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"

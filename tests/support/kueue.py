@@ -10,7 +10,7 @@ import threading
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from bayplan.formats.kueue.v1beta1 import upgrade
+from bayplan.frontends.kueue.v1beta1 import upgrade
 from tests.support.controlplane import ApiError
 from tests.support.jobs import GPU, kueue_configuration
 from tests.support.queues import V1BETA2

@@ -8,15 +8,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bayplan.agent.sysfs import read_machine
-from bayplan.formats.defaulting import Defaults
-from bayplan.formats.kubelet.config import setup_of
-from bayplan.formats.kubelet.reports import read_report
-from bayplan.formats.meta import decode
-from bayplan.formats.pods import PodObject
-from bayplan.formats.shapes import pod_of
 from bayplan.model.numa import Report
-from bayplan.numa.devices import pools_of
-from bayplan.numa.kubelet import idle
+from bayplan.objects.defaulting import Defaults
+from bayplan.objects.meta import decode
+from bayplan.objects.pods import PodObject
+from bayplan.objects.shapes import pod_of
+from bayplan.plugins.numa.devices import pools_of
+from bayplan.plugins.numa.kubelet import idle
+from bayplan.plugins.numa.objects.config import setup_of
+from bayplan.plugins.numa.objects.reports import read_report
 from tests.support.machines import write_sysfs
 
 GPU = "nvidia.com/gpu"

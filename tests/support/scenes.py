@@ -2,9 +2,9 @@
 
 import json
 
-from bayplan.formats import kinds
-from bayplan.formats.documents import parse_documents
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.documents import parse_documents
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation

@@ -4,14 +4,14 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from bayplan.engine.engine import Engine
-from bayplan.engine.gangs import Arrival
-from bayplan.engine.planning import Want, plan
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, PodTerm, Shape, Spread
 from bayplan.model.selectors import NOTHING, Operator, Requirement, labels_of
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.fit.planning import Want, plan
+from bayplan.scheduler.gangs.gang import Arrival
 from tests.support.scenes import GPU, HOST
 
 

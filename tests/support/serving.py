@@ -2,8 +2,8 @@
 
 import contextlib
 
-from bayplan.formats.jobs import pod_marks as marks
-from bayplan.formats.kueue import labels
+from bayplan.frontends.kueue import labels
+from bayplan.jobs import pod_marks as marks
 from tests.support import jobs
 from tests.support.controlplane import ApiError
 

@@ -2,15 +2,15 @@
 
 import msgspec
 
-from bayplan.engine.engine import Engine
-from bayplan.engine.forecast import Forecaster
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.catalog import READERS
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.events import Events
+from bayplan.controllers.catalog import READERS
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.events import Events
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.reservations.forecast import Forecaster
 from bayplan.sim.store import Store
 from bayplan.web.metrics import Metrics
 from tests.support import jobs

@@ -3,15 +3,15 @@
 import json
 from collections import defaultdict
 
-from bayplan.engine.engine import Engine
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.catalog import READERS
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.events import Events
-from bayplan.lifecycle.writes import Failure
+from bayplan.controllers.catalog import READERS
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.events import Events
+from bayplan.controllers.writes import Failure
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.scheduler.engine import Engine
 from bayplan.sim.store import Store
 from tests.faults.checker import Checker
 from tests.faults.objects import admission

@@ -1,8 +1,8 @@
 import json
 
-from bayplan.formats.kueue.workloads import read_workload
-from bayplan.formats.times import spell_time
+from bayplan.frontends.kueue.workloads import read_workload
 from bayplan.model.settings import Settings
+from bayplan.objects.times import spell_time
 from bayplan.sim.simulation import Simulation
 from bayplan.web.counters import Counters
 from tests.support.jobs import workload

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import pytest
 
-from bayplan.engine.engine import Engine
-from bayplan.formats.times import parse_time
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.events import Events
 from bayplan.kube.callers import Refused
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.events import Events
 from bayplan.model.settings import Settings
+from bayplan.objects.times import parse_time
+from bayplan.scheduler.engine import Engine
 from bayplan.sim.survey import Survey
 from bayplan.web.access import Sight
 from bayplan.web.dashboard import waiting

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bayplan.formats.limits import MIB
+from bayplan.objects.limits import MIB
 from bayplan.web import serving
 from bayplan.webhooks import server
 from tests.support import jobs

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from bayplan.formats.documents import parse_documents
+from bayplan.objects.documents import parse_documents
 from tests.support import jobs
 from tests.support.controlplane import Authority, ControlPlane, free_port, wait_until, write_kubeconfig
 from tests.support.scheduler import BAYPLAN, Scheduler, bayplan, holds, own_crds

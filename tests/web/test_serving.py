@@ -8,12 +8,12 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from bayplan.engine.engine import Engine
-from bayplan.formats.errors import InputError
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.events import Events
 from bayplan.kube.callers import Allowance
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.events import Events
 from bayplan.model.settings import Certificates, Settings
+from bayplan.objects.errors import InputError
+from bayplan.scheduler.engine import Engine
 from bayplan.web import serving
 from bayplan.web.metrics import Metrics
 from bayplan.web.serving import listening

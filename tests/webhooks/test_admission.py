@@ -9,12 +9,12 @@ from http.client import HTTPSConnection
 
 import pytest
 
-from bayplan.formats import kinds
-from bayplan.formats.jobs import pod_marks
-from bayplan.formats.jobs.base import MULTIKUEUE
-from bayplan.formats.jobs.batch import COMPLETIONS_FOLLOW
-from bayplan.formats.kueue import labels
-from bayplan.formats.merging import merged
+from bayplan.frontends.kueue import labels
+from bayplan.jobs import pod_marks
+from bayplan.jobs.base import MULTIKUEUE
+from bayplan.jobs.batch import COMPLETIONS_FOLLOW
+from bayplan.objects import kinds
+from bayplan.objects.merging import merged
 from bayplan.webhooks.server import LARGEST_REQUEST
 from tests.support import jobs
 from tests.support.queues import manifest

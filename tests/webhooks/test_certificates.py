@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bayplan.formats.errors import InputError
 from bayplan.kube.identity import Identity
+from bayplan.objects.errors import InputError
 from bayplan.webhooks.certificates import renewed
 
 NOW, HOSTS = datetime.now(UTC), ["hooks.example.svc"]

@@ -3,7 +3,7 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from bayplan.formats.kueue import labels
+from bayplan.frontends.kueue import labels
 from bayplan.webhooks.certificates import renewed
 from tests.support import jobs
 from tests.support.controlplane import ApiError, free_port, write_kubeconfig

@@ -6,8 +6,8 @@ from contextlib import suppress
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from bayplan.formats.jobs import pod_marks
-from bayplan.formats.kueue import labels
+from bayplan.frontends.kueue import labels
+from bayplan.jobs import pod_marks
 from tests.support import jobs
 from tests.support.controlplane import ApiError
 from tests.support.scheduler import bayplan, condition

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import bayplan
-from bayplan.formats.documents import read_documents
+from bayplan.objects.documents import read_documents
 from tests.support.scenes import node
 
 EXAMPLES = Path(__file__).parents[3] / "shared" / "data" / "yunikorn-examples"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bayplan.formats import kinds
-from tests.engine.test_kubelets import reported
+from bayplan.objects import kinds
+from tests.scheduler.test_kubelets import reported
 from tests.support.scenes import Scene, explained, node
 from tests.support.yunikorn import batch, config, gang_marks, leaf, marked, running, task
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from bayplan.formats import kinds
+from bayplan.objects import kinds
 from tests.support.scenes import Scene, node, priorities
 from tests.support.seeds import SEEDS
 from tests.support.yunikorn import config, gang_marks, leaf, task

@@ -7,8 +7,8 @@ import json
 import pytest
 
 import bayplan
-from bayplan.formats import kinds
-from bayplan.formats.errors import InputError
+from bayplan.objects import kinds
+from bayplan.objects.errors import InputError
 from tests.support import scenes
 from tests.support.scenes import Scene, explained, node, priorities
 from tests.support.yunikorn import DOMAIN, batch, config, leaf, marked, running, task

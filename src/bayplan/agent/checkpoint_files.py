@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.kubelet import checkpoints
-from bayplan.formats.kubelet.books import Books
-from bayplan.numa.cpu_manager import CpuState
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import FieldError, InputError
+from bayplan.plugins.numa.cpu_manager import CpuState
+from bayplan.plugins.numa.objects import checkpoints
+from bayplan.plugins.numa.objects.books import Books
 
 LARGEST = 16 * 2**20
 

@@ -13,9 +13,9 @@ from typing import NoReturn, Protocol
 import msgspec
 from msgspec import Struct
 
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import InputError
-from bayplan.formats.kubelet.facts import Facts, UnknownConfigError
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.plugins.numa.objects.facts import Facts, UnknownConfigError
 
 POLL_SECONDS = 0.1
 RESYNC_SECONDS = 30.0

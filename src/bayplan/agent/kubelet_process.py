@@ -8,13 +8,13 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.kubelet.config import only_admission, read_config
-from bayplan.formats.kubelet.facts import UnknownConfigError
-from bayplan.formats.kubelet.layers import K3S_DATA_DIR, Flags, flags_of, parse_layer, with_drop_ins, with_flags
-from bayplan.formats.limits import UnreadableError
-from bayplan.formats.meta import Json
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import FieldError, InputError
+from bayplan.objects.limits import UnreadableError
+from bayplan.objects.meta import Json
+from bayplan.plugins.numa.objects.config import only_admission, read_config
+from bayplan.plugins.numa.objects.facts import UnknownConfigError
+from bayplan.plugins.numa.objects.layers import K3S_DATA_DIR, Flags, flags_of, parse_layer, with_drop_ins, with_flags
 
 USUAL_ROOT_DIR = PurePosixPath("/var/lib/kubelet")
 LARGEST = 2**20

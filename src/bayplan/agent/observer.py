@@ -9,12 +9,12 @@ from bayplan.agent.facts_file import RESYNC_SECONDS
 from bayplan.agent.kubelet_process import USUAL_ROOT_DIR, Host, given_config
 from bayplan.agent.pod_resources import SOCKET, read_allocatable, server_pid
 from bayplan.agent.sysfs import read_machine
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import InputError
-from bayplan.formats.kubelet.books import Allocatable
-from bayplan.formats.kubelet.checkpoints import CPU_FILE, DEVICE_FILE, MEMORY_FILE
-from bayplan.formats.kubelet.facts import Facts, UnknownConfigError
-from bayplan.formats.meta import Json
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Json
+from bayplan.plugins.numa.objects.books import Allocatable
+from bayplan.plugins.numa.objects.checkpoints import CPU_FILE, DEVICE_FILE, MEMORY_FILE
+from bayplan.plugins.numa.objects.facts import Facts, UnknownConfigError
 
 Stamp: TypeAlias = tuple[int, int, int] | None
 

@@ -9,11 +9,11 @@ import grpc
 from google.protobuf import descriptor_pb2, message_factory, text_format
 from google.protobuf.message import DecodeError
 
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import InputError
-from bayplan.formats.kubelet.books import Allocatable
 from bayplan.model.numa import MAX_CPUS
-from bayplan.numa.bitsets import bitset
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.plugins.numa.bitsets import bitset
+from bayplan.plugins.numa.objects.books import Allocatable
 
 SOCKET = "pod-resources/kubelet.sock"
 _TIMEOUT_SECONDS = 5

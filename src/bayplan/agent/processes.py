@@ -8,8 +8,8 @@ from pathlib import Path
 from bayplan.model.numa import CpuSet
 from bayplan.model.pod import Container, Role, Shape
 from bayplan.model.quantity import CPU
-from bayplan.numa.bitsets import members
-from bayplan.numa.cpu_manager import Manager, Store
+from bayplan.plugins.numa.bitsets import members
+from bayplan.plugins.numa.cpu_manager import Manager, Store
 
 CONTAINER = "main"
 

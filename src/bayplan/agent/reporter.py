@@ -10,16 +10,16 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from bayplan.agent.facts_file import POLL_SECONDS, RESYNC_SECONDS, Source
-from bayplan.formats.errors import InputError
-from bayplan.formats.kinds import NODE, NODE_TOPOLOGY, POD
-from bayplan.formats.kubelet.facts import UnknownConfigError
-from bayplan.formats.kubelet.reports import is_own, write_report
-from bayplan.formats.meta import Json, Meta, Object, Wire, decode
-from bayplan.formats.pod_facts import FINISHED_PHASES
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import follow
 from bayplan.model.numa import Report
+from bayplan.objects.errors import InputError
+from bayplan.objects.kinds import NODE, NODE_TOPOLOGY, POD
+from bayplan.objects.meta import Json, Meta, Object, Wire, decode
+from bayplan.objects.pod_facts import FINISHED_PHASES
+from bayplan.plugins.numa.objects.facts import UnknownConfigError
+from bayplan.plugins.numa.objects.reports import is_own, write_report
 
 _MIRROR_OF = "kubernetes.io/config.mirror"
 _CONTENT = ("attributes", "zones")

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import InputError
 from bayplan.model.numa import MAX_ZONES, CpuSet, Machine, Zone
 from bayplan.model.quantity import MEMORY, amounts, spell
-from bayplan.numa.bitsets import members, parse_list, spell_list, union
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.plugins.numa.bitsets import members, parse_list, spell_list, union
 
 T = TypeVar("T")
 

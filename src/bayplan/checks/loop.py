@@ -8,9 +8,9 @@ from time import time
 
 from bayplan.checks.mirror import Mirror
 from bayplan.checks.objects import Plan, Write
-from bayplan.formats.bodies import name_of
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.model.clock import SECOND, Millis
+from bayplan.objects.bodies import name_of
 
 _AT_ONCE = 16
 

@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Raw
 
 from bayplan.checks.objects import Write
-from bayplan.formats.bodies import key_of
-from bayplan.formats.meta import Json, Kind, Object, decode
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import follow
+from bayplan.objects.bodies import key_of
+from bayplan.objects.meta import Json, Kind, Object, decode
 
 _log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import at, holds, leaving
-from bayplan.formats.conditions import set_condition
-from bayplan.formats.errors import FieldError
-from bayplan.formats.meta import Json, Kind, decode
-from bayplan.formats.times import spell_time
 from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import at, holds, leaving
+from bayplan.objects.conditions import set_condition
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json, Kind, decode
+from bayplan.objects.times import spell_time
 
 T = TypeVar("T")
 

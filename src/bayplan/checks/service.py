@@ -3,13 +3,13 @@
 import asyncio
 
 from bayplan.checks.mirror import Mirror
-from bayplan.formats import kinds
-from bayplan.formats.bodies import at
-from bayplan.formats.jobs.base import MULTIKUEUE
-from bayplan.formats.kueue.checks import PROVISIONING
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue.checks import PROVISIONING
+from bayplan.jobs.base import MULTIKUEUE
 from bayplan.kube.client import Client
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import at
+from bayplan.objects.meta import Json
 
 
 async def run_checks(client: Client, settings: Settings) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from bayplan.cli.numa import KUBELET_DIR, SYSFS, Sysfs
 from bayplan.cli.options import Kubeconfig, KubeContext, Level, LogLevel
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 if TYPE_CHECKING:
     from bayplan.agent.facts_file import Source

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from bayplan import Answer, Explanation
 from bayplan.cli.terminal import NO_NODES, console, hanging, plain
-from bayplan.formats.words import listed
-from bayplan.lifecycle.explaining import decisive
+from bayplan.controllers.explain.explanations import decisive
+from bayplan.objects.words import listed
 
 _MOST_ANSWERS = 30
 _STYLES = {"never": "bold red", "not now": "bold yellow", "fits": "bold green"}

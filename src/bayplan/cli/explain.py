@@ -17,7 +17,7 @@ from bayplan.cli.options import (
     Namespace,
     moment_of,
 )
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 
 def explain(

@@ -6,11 +6,11 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from bayplan import JobReport, QueueReport, Report, Use
-from bayplan.formats.words import listed, noun_of, quantity, roughly
-from bayplan.lifecycle.explaining import decisive
+from bayplan.controllers.explain.explanations import decisive
 from bayplan.model.clock import SECOND
 from bayplan.model.quantity import counts_bytes
 from bayplan.model.refusals import Layer
+from bayplan.objects.words import listed, noun_of, quantity, roughly
 
 Rows: TypeAlias = list[list[str]]
 """The first is the header."""

@@ -56,7 +56,7 @@ def jobs(
 
 def _line(row: "JobRow") -> tuple[str, ...]:
     from bayplan.cli.figures import span
-    from bayplan.lifecycle.explaining import decisive
+    from bayplan.controllers.explain.explanations import decisive
 
     reason = ""
     if row.start and row.start.when != "now" and row.reasons:

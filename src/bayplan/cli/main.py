@@ -19,7 +19,7 @@ from bayplan.cli.run import run
 from bayplan.cli.sandbox import sandbox
 from bayplan.cli.simulate import example, simulate
 from bayplan.cli.uninstall import uninstall
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 app = typer.Typer(
     help="A Kubernetes batch scheduler that decides quota, nodes and NUMA placement as one.",

@@ -9,10 +9,10 @@ import typer
 
 import bayplan
 from bayplan.cli.options import Config
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 if TYPE_CHECKING:
-    from bayplan.formats.meta import Json
+    from bayplan.objects.meta import Json
 
 
 def manifests(
@@ -47,10 +47,10 @@ def manifests(
 ) -> None:
     """Print the whole install. Give it to `kubectl apply --server-side -f -`."""
     from bayplan.cli import terminal
-    from bayplan.formats.configuration import configuration_documents, settings_from
-    from bayplan.formats.documents import dump_yaml
-    from bayplan.formats.install import whole
-    from bayplan.formats.install.chart import chart_files
+    from bayplan.frontends.configuration import configuration_documents, settings_from
+    from bayplan.install import whole
+    from bayplan.install.chart import chart_files
+    from bayplan.objects.documents import dump_yaml
 
     partial = crds or external or webhook_url is not None
     if partial and any(each is not None for each in (image, kubelet_dir, kubelet_config, chart, namespace)):
@@ -83,7 +83,7 @@ def manifests(
 
 
 def _values(image: str | None, kubelet_dir: str | None, kubelet_config: str | None) -> "Json":
-    from bayplan.formats.install.pods import usual_values
+    from bayplan.install.pods import usual_values
 
     values = usual_values(str(bayplan.__version__))
     if image is not None:

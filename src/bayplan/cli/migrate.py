@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bayplan.cli.options import Config, Kubeconfig, KubeContext, Listing, ListingOutput
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -52,7 +52,7 @@ def migrate(
 ) -> None:
     """Say what would differ if bayplan replaced Kueue or YuniKorn. Without --apply or --revert it only reads."""
     from bayplan.cli import terminal
-    from bayplan.formats.configuration import read_configuration
+    from bayplan.frontends.configuration import read_configuration
     from bayplan.migrate.cluster import MigrationError
     from bayplan.migrate.command import Action, carry_out
 
@@ -80,7 +80,7 @@ def migrate(
 
 
 def patience_of(timeout: str) -> float:
-    from bayplan.formats.times import parse_duration
+    from bayplan.objects.times import parse_duration
 
     try:
         return parse_duration(timeout) / 1000

@@ -13,28 +13,28 @@ from rich.text import Text
 
 from bayplan.agent.sysfs import read_machine
 from bayplan.cli.terminal import console, plain, print_json
-from bayplan.formats.defaulting import (
+from bayplan.model.clock import Millis
+from bayplan.model.numa import Machine, ZoneSet
+from bayplan.model.pod import Shape
+from bayplan.objects.defaulting import (
     Defaults,
     LimitRangeObject,
     MissingReference,
     PriorityClassObject,
     RuntimeClassObject,
 )
-from bayplan.formats.documents import Document, read_documents
-from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.kubelet.config import read_setup
-from bayplan.formats.meta import Json, T, decode
-from bayplan.formats.pod_facts import FINISHED_PHASES
-from bayplan.formats.pods import PodObject
-from bayplan.formats.shapes import pod_of
-from bayplan.formats.times import timing_of
-from bayplan.model.clock import Millis
-from bayplan.model.numa import Machine, ZoneSet
-from bayplan.model.pod import Shape
-from bayplan.numa.bitsets import bitset, members, spell_list
-from bayplan.numa.devices import pools_of
-from bayplan.numa.kubelet import Admitted, Grant, Kubelet, Rejected
-from bayplan.numa.node import RunningNode
+from bayplan.objects.documents import Document, read_documents
+from bayplan.objects.errors import FieldError, InputError
+from bayplan.objects.meta import Json, T, decode
+from bayplan.objects.pod_facts import FINISHED_PHASES
+from bayplan.objects.pods import PodObject
+from bayplan.objects.shapes import pod_of
+from bayplan.objects.times import timing_of
+from bayplan.plugins.numa.bitsets import bitset, members, spell_list
+from bayplan.plugins.numa.devices import pools_of
+from bayplan.plugins.numa.kubelet import Admitted, Grant, Kubelet, Rejected
+from bayplan.plugins.numa.node import RunningNode
+from bayplan.plugins.numa.objects.config import read_setup
 
 _DEVICES = re.compile(r"([\w.-]+/[\w.-]+)=(.*)", re.ASCII)
 

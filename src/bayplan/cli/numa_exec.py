@@ -10,14 +10,14 @@ from bayplan.agent.checkpoint_files import FileStore
 from bayplan.agent.processes import Processes, claim
 from bayplan.agent.sysfs import read_machine
 from bayplan.cli.terminal import plain
-from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.kubelet.checkpoints import MEMORY_FILE
-from bayplan.formats.kubelet.config import check_policies
 from bayplan.model.numa import CpuOption, Policies, TopologyPolicy
-from bayplan.numa.bitsets import bitset, parse_list
-from bayplan.numa.cpu_manager import CpuManager
-from bayplan.numa.errors import AdmissionError
-from bayplan.numa.kubelet import Kubelet
+from bayplan.objects.errors import FieldError, InputError
+from bayplan.plugins.numa.bitsets import bitset, parse_list
+from bayplan.plugins.numa.cpu_manager import CpuManager
+from bayplan.plugins.numa.errors import AdmissionError
+from bayplan.plugins.numa.kubelet import Kubelet
+from bayplan.plugins.numa.objects.checkpoints import MEMORY_FILE
+from bayplan.plugins.numa.objects.config import check_policies
 
 REFUSED, NOT_EXECUTABLE, NOT_FOUND = 125, 126, 127  # as env and timeout exit
 

@@ -13,15 +13,15 @@ from bayplan.agent.sysfs import read_machine
 from bayplan.cli.numa_admit import with_devices
 from bayplan.cli.numa_exec import store_in
 from bayplan.cli.terminal import console, plain
-from bayplan.formats.documents import read_documents
-from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.kinds import NODE_TOPOLOGY
-from bayplan.formats.kubelet.config import read_setup
-from bayplan.formats.kubelet.reports import read_report, stocks
 from bayplan.model.numa import CpuSet, Holder, Holding, Policies, Report, ZoneSet
 from bayplan.model.quantity import CPU, counts_bytes, spell
-from bayplan.numa.bitsets import bitset, members, spell_list, union
-from bayplan.numa.kubelet import idle
+from bayplan.objects.documents import read_documents
+from bayplan.objects.errors import FieldError, InputError
+from bayplan.objects.kinds import NODE_TOPOLOGY
+from bayplan.plugins.numa.bitsets import bitset, members, spell_list, union
+from bayplan.plugins.numa.kubelet import idle
+from bayplan.plugins.numa.objects.config import read_setup
+from bayplan.plugins.numa.objects.reports import read_report, stocks
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
 _KEY = "Each group of marks is a core:  . free   - reserved   # in use   a letter: its holder"

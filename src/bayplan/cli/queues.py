@@ -19,8 +19,8 @@ from bayplan.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from bayplan.lifecycle.queue_rows import Allowance, QueueRow
-    from bayplan.lifecycle.unqueued import UnqueuedRow
+    from bayplan.controllers.explain.queue_rows import Allowance, QueueRow
+    from bayplan.controllers.explain.unqueued import UnqueuedRow
 
 _HEADER = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")
 
@@ -62,8 +62,8 @@ def queues(
 
 
 def _unqueued_line(row: "UnqueuedRow") -> tuple[str, ...]:
-    from bayplan.formats.words import amount_of
     from bayplan.model.quantity import amount
+    from bayplan.objects.words import amount_of
 
     requests = (amount_of(name, amount(name, text)) for name, text in row.requests.items())
     return row.namespace, f"{row.pods:,}", ", ".join(requests)
@@ -86,8 +86,8 @@ def _lines(row: "QueueRow") -> Iterator[tuple[str, ...]]:
 
 
 def _amounts(each: "Allowance") -> tuple[str, ...]:
-    from bayplan.formats.words import quantity
     from bayplan.model.quantity import amount
+    from bayplan.objects.words import quantity
 
     figures = (quantity(each.resource, amount(each.resource, text)) for text in (each.used, each.quota, each.borrowed))
     return (each.flavor, each.resource, *figures)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 
 def sandbox(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bayplan.cli.options import Config, Example, Files, Format, Kubeconfig, KubeContext, Output
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 
 def simulate(

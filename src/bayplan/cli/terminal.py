@@ -50,7 +50,7 @@ def _print_quoted(data: bytes) -> None:
 
 def print_data(value: object, form: str) -> None:
     """As `json` or `yaml`."""
-    from bayplan.formats.documents import dump_yaml
+    from bayplan.objects.documents import dump_yaml
 
     if form == "json":
         print_json(value)

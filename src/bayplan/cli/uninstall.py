@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bayplan.cli.options import Config, Kubeconfig, KubeContext, Listing, ListingOutput
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 if TYPE_CHECKING:
     from bayplan.migrate.removal.command import Removal
@@ -33,10 +33,10 @@ def uninstall(
     """Remove bayplan from a cluster, and let waiting work go. Without --apply it only reads."""
     from bayplan.cli import terminal
     from bayplan.cli.migrate import patience_of, say
-    from bayplan.formats.configuration import read_configuration
-    from bayplan.formats.documents import dump_yaml
+    from bayplan.frontends.configuration import read_configuration
     from bayplan.migrate.cluster import MigrationError
     from bayplan.migrate.removal.command import remove
+    from bayplan.objects.documents import dump_yaml
 
     patience = patience_of(timeout)
     settings, warnings = read_configuration(config) if config else (None, [])

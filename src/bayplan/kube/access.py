@@ -16,8 +16,8 @@ from typing import Any
 
 from yarl import URL
 
-from bayplan.formats.errors import InputError
 from bayplan.kube.proxies import proxy_for
+from bayplan.objects.errors import InputError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 TOKEN_REREAD_SECONDS = 60.0  # the kubelet replaces a token at least two minutes before it ends

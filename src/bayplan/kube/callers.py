@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import NamedTuple
 
-from bayplan.formats.limits import MIB
+from bayplan.objects.limits import MIB
 
 _MOST_IDLE = 4096  # addresses that are remembered before those with nothing to their name are forgotten
 

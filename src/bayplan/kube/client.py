@@ -15,11 +15,11 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from yarl import URL
 
-from bayplan.formats.errors import InputError
-from bayplan.formats.nesting import shallowed
 from bayplan.kube.access import Access, load_access
 from bayplan.kube.errors import ApiError, backoff, refusal
 from bayplan.kube.fence import FENCE, FencedBody
+from bayplan.objects.errors import InputError
+from bayplan.objects.nesting import shallowed
 
 Connector: TypeAlias = Callable[[], AbstractAsyncContextManager["Client"]]
 """A client belongs to one event loop, so another thread is given the means to make its own."""

@@ -5,7 +5,7 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 _FILES = ("tls.crt", "tls.key")
 _log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from bayplan.formats.errors import InputError
-from bayplan.formats.meta import Json
-from bayplan.formats.yaml_values import yaml_to_json
 from bayplan.kube.access import Access, authorization_header, blaming, tls_context
 from bayplan.kube.proxies import proxy_for
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Json
+from bayplan.objects.yaml_values import yaml_to_json
 
 _REFUSED = {
     "exec": "it would run a program",

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import at
-from bayplan.formats.configuration import settings_from
-from bayplan.formats.errors import InputError
-from bayplan.formats.install.parts import NAME, stored_configuration
+from bayplan.frontends.configuration import settings_from
+from bayplan.install.parts import NAME, stored_configuration
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import at
+from bayplan.objects.errors import InputError
 
 _FORBIDDEN = "you may not read the settings of an install, so the defaults are assumed; --config gives others"
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from aiohttp import web
 
-from bayplan.formats.errors import InputError
 from bayplan.kube.callers import Allowance, Caller, Callers, Refused, too_large
 from bayplan.model.settings import Address
+from bayplan.objects.errors import InputError
 
 IDLE_SECONDS = 90.0
 BODY_SECONDS = 30.0

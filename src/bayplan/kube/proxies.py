@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from yarl import URL
 
-from bayplan.formats.errors import InputError
+from bayplan.objects.errors import InputError
 
 
 def proxy_for(server: URL, proxy_url: str | None = None) -> str | None:

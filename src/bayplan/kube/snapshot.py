@@ -6,16 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.autoscaling import autoscalers
-from bayplan.formats.documents import Document, parse_documents
-from bayplan.formats.errors import InputError
-from bayplan.formats.meta import Kind
-from bayplan.formats.scopes import scopes
+from bayplan.controllers.autoscaling import autoscalers
+from bayplan.controllers.scopes import scopes
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import list_all
 from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.objects import kinds
+from bayplan.objects.documents import Document, parse_documents
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Kind
 
 # Most answers hold without these, so a caller who may not read them is told what is left out.
 _OPTIONAL = {

@@ -11,10 +11,10 @@ from typing import Protocol, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from bayplan.formats.meta import Kind
-from bayplan.formats.nesting import shallowed
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff, refusal
+from bayplan.objects.meta import Kind
+from bayplan.objects.nesting import shallowed
 
 PAGE_SIZE = 1000
 # The server ends each watch after one to two times this. So a longer silence means a dead connection, which

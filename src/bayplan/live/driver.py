@@ -10,21 +10,21 @@ from typing import TypeAlias
 
 import msgspec
 
-from bayplan.engine.decisions import Admit, Decision
-from bayplan.formats import kinds
-from bayplan.formats.autoscaling.autoscalers import ANSWER
-from bayplan.formats.meta import Kind
-from bayplan.formats.scopes import scopes
+from bayplan.controllers.autoscaling.autoscalers import ANSWER
+from bayplan.controllers.controller import Controller, Errand
+from bayplan.controllers.scopes import scopes
+from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import Follower
-from bayplan.lifecycle.controller import Controller, Errand
-from bayplan.lifecycle.writes import Failure, Verb, Write
 from bayplan.live.batching import Batcher
 from bayplan.live.clock import now
 from bayplan.live.refresher import Refresher
 from bayplan.live.standby import Standby
 from bayplan.model.clock import SECOND
+from bayplan.objects import kinds
+from bayplan.objects.meta import Kind
+from bayplan.scheduler.decisions import Admit, Decision
 
 WRITERS = 32
 CHORE_WRITERS = 4

@@ -15,9 +15,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.kueue.lease import LEASE, OUR_HOLDERS
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.kube.client import Client, Connector
 from bayplan.kube.errors import ApiError
 from bayplan.kube.fence import FENCE
@@ -25,6 +23,8 @@ from bayplan.kube.watching import follow
 from bayplan.live.threads import on_own_thread
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Election
+from bayplan.objects import kinds
+from bayplan.objects.meta import Json
 from bayplan.web.health import Pulse
 
 _RELEASE_SECONDS = 5.0

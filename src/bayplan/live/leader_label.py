@@ -6,12 +6,12 @@ from itertools import count
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.install.pods import LEADER
-from bayplan.formats.meta import Object, decode
+from bayplan.install.pods import LEADER
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
+from bayplan.objects import kinds
+from bayplan.objects.meta import Object, decode
 
 _log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ import logging
 
 import msgspec
 
-from bayplan.formats.kinds import NODE, NODE_TOPOLOGY
-from bayplan.formats.kubelet.reports import is_own
-from bayplan.formats.meta import Json, Meta, Object, decode
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import list_all
+from bayplan.objects.kinds import NODE, NODE_TOPOLOGY
+from bayplan.objects.meta import Json, Meta, Object, decode
+from bayplan.plugins.numa.objects.reports import is_own
 
 PAUSE_SECONDS = 0.1  # between reports, so that scheduling keeps the connection
 ROUND_SECONDS = 600.0

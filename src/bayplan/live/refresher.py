@@ -4,8 +4,8 @@ import gc
 import time
 from collections.abc import Iterator
 
-from bayplan.engine.forecast import Forecaster
-from bayplan.lifecycle.controller import Controller
+from bayplan.controllers.controller import Controller
+from bayplan.scheduler.reservations.forecast import Forecaster
 
 INTERVAL = 30.0
 """The least number of seconds between two refreshes."""

@@ -13,24 +13,24 @@ from typing import Any, NamedTuple, TypeAlias
 import uvloop
 
 from bayplan.checks.service import run_checks
-from bayplan.engine.engine import Engine
-from bayplan.formats.errors import InputError
-from bayplan.formats.install.pods import POD_VARIABLE
-from bayplan.formats.kueue.lease import KUEUE_LEASE
-from bayplan.formats.scopes import scopes
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.events import Events
+from bayplan.controllers.scopes import scopes
+from bayplan.frontends.kueue.lease import KUEUE_LEASE
+from bayplan.install.pods import POD_VARIABLE
 from bayplan.kube.client import Client, Connector, connect
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.events import Events
 from bayplan.live.clock import now
 from bayplan.live.driver import Driver, Onlooker
 from bayplan.live.election import once_elected
-from bayplan.live.kueue_guard import unless_kueue_leads
+from bayplan.live.kueue_interlock import unless_kueue_leads
 from bayplan.live.leader_label import label_leader
 from bayplan.live.orphaned_reports import delete_orphaned_reports
 from bayplan.live.standby import Standby
 from bayplan.live.threads import on_own_thread
 from bayplan.live.unsupported import report_unsupported
 from bayplan.model.settings import Settings
+from bayplan.objects.errors import InputError
+from bayplan.scheduler.engine import Engine
 from bayplan.web.health import Health, Pulse
 
 _log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ import zlib
 
 from msgspec import Raw
 
-from bayplan.formats.meta import Kind, Wire, decode
 from bayplan.kube.client import Client
 from bayplan.kube.watching import Follower, Sink
+from bayplan.objects.meta import Kind, Wire, decode
 
 FEW = 200
 """So few objects of a kind are listed again sooner than a watch can be shown to have caught up."""

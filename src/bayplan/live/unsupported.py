@@ -6,16 +6,16 @@ from contextlib import suppress
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.jobs.unsupported import UNSUPPORTED, Unsupported
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Kind, Object, Wire, decode
+from bayplan.controllers.events import Events
+from bayplan.frontends.kueue import labels
+from bayplan.jobs.unsupported import UNSUPPORTED, Unsupported
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.watching import follow
-from bayplan.lifecycle.events import Events
 from bayplan.live.clock import now
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.meta import Kind, Object, Wire, decode
 
 DISCOVERY_SECONDS = 60.0
 _EVENT_PAUSE = 0.2  # seconds, so that many such objects do not compete with scheduling

@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 import msgspec
 
-from bayplan.formats.documents import Document
-from bayplan.formats.kinds import MUTATING, VALIDATING
-from bayplan.formats.meta import Json, Kind
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.watching import list_all
 from bayplan.model.settings import Settings
+from bayplan.objects.documents import Document
+from bayplan.objects.kinds import MUTATING, VALIDATING
+from bayplan.objects.meta import Json, Kind
 
 WEBHOOKS = (MUTATING, VALIDATING)
 

@@ -4,7 +4,6 @@ import asyncio
 from enum import Enum
 from pathlib import Path
 
-from bayplan.formats.documents import Document
 from bayplan.kube.client import connect
 from bayplan.kube.snapshot import read_cluster
 from bayplan.migrate import yunikorn
@@ -14,6 +13,7 @@ from bayplan.migrate.kueue.handback import hand_back
 from bayplan.migrate.kueue.survey import survey
 from bayplan.migrate.kueue.takeover import take_over
 from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.objects.documents import Document
 
 
 class Action(Enum):

@@ -10,10 +10,10 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import manifest
-from bayplan.formats.errors import InputError
 from bayplan.migrate.cluster import Cluster, MigrationError
+from bayplan.objects import kinds
+from bayplan.objects.bodies import manifest
+from bayplan.objects.errors import InputError
 
 T = TypeVar("T")
 

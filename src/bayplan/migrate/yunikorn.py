@@ -6,18 +6,18 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import has_ended
-from bayplan.formats.documents import Document
-from bayplan.formats.install.parts import NAME
-from bayplan.formats.kinds import MUTATING, VALIDATING
-from bayplan.formats.meta import Json
-from bayplan.formats.yunikorn.pods import is_placeholder
-from bayplan.lifecycle.yunikorn.applications import NONE_ACCEPTED
+from bayplan.controllers.yunikorn.applications import NONE_ACCEPTED
+from bayplan.frontends.yunikorn.pods import is_placeholder
+from bayplan.install.parts import NAME
 from bayplan.migrate.cluster import Cluster, MigrationError, Say, Snapshot, place, title, within
 from bayplan.migrate.findings import Finding, Outcome, Topic, remarks_as_findings
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import has_ended
+from bayplan.objects.documents import Document
+from bayplan.objects.kinds import MUTATING, VALIDATING
+from bayplan.objects.meta import Json
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.scenario import Scenario
 

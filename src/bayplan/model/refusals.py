@@ -1,4 +1,4 @@
-"""Why something waits, as data. `formats/wording.py` makes the sentences."""
+"""Why something waits, as data. `controllers/explain/wording.py` makes the sentences."""
 
 from enum import StrEnum
 

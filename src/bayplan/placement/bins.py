@@ -14,8 +14,8 @@ import numpy as np
 from bayplan.model.pod import HostPort, Pod
 from bayplan.model.racks import Exclusive
 from bayplan.placement.cluster import Cluster
+from bayplan.placement.free_resources import needs_of
 from bayplan.placement.patterns import NodeClass, Outcome, Pattern, solve
-from bayplan.placement.room import needs_of
 from bayplan.placement.table import Integers
 
 Bans: TypeAlias = frozenset[Pattern]

@@ -12,12 +12,12 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
 from bayplan.placement.census import Census
 from bayplan.placement.floors import bar_off, cheapest
+from bayplan.placement.free_resources import Room
 from bayplan.placement.neighbours import Neighbours
 from bayplan.placement.preferences import liking, wishes_of
 from bayplan.placement.racks import Racks, Vacancies
 from bayplan.placement.recent import Recent
 from bayplan.placement.refusals import node_refusals
-from bayplan.placement.room import Room
 from bayplan.placement.table import EVERY_ROW, Floats, Integers, NodeTable, suits
 
 _RACKS: WeakKeyDictionary[NodeTable, Recent[tuple[str, ...], Racks]] = WeakKeyDictionary()

@@ -10,8 +10,8 @@ from bayplan.model.node import blocking_taint
 from bayplan.model.pod import NodeTerm, Shape
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
+from bayplan.placement.free_resources import Room, needs_of
 from bayplan.placement.neighbours import Neighbours
-from bayplan.placement.room import Room, needs_of
 from bayplan.placement.table import EVERY_ROW, Bar, Mask, NodeTable, tolerates_cordon
 
 _MOST_OF_A_KIND = 4

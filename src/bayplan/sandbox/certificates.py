@@ -7,7 +7,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import PrivateFormat
 
-from bayplan.formats.certificates import AS_AUTHORITY, Pair, general_name, issue
+from bayplan.objects.certificates import AS_AUTHORITY, Pair, general_name, issue
 
 _LIFE = timedelta(days=365)
 

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from bayplan.formats import kinds
-from bayplan.formats.configuration import BLANK
-from bayplan.formats.documents import dump_yaml
-from bayplan.formats.install.parts import NAME, configuration_map
+from bayplan.frontends.configuration import BLANK
+from bayplan.install.parts import NAME, configuration_map
 from bayplan.model.settings import DEFAULT_SCHEDULER, OWN_NAMESPACE
+from bayplan.objects import kinds
+from bayplan.objects.documents import dump_yaml
 from bayplan.sandbox.contents import Contents, first_job
 from bayplan.sandbox.controlplane import ApiError, ControlPlane, on_free_ports, write_kubeconfig
 from bayplan.sandbox.processes import EndedError, free_port

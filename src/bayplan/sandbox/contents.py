@@ -7,14 +7,14 @@ from itertools import cycle, islice
 from math import ceil
 
 from bayplan.api import EXAMPLE
-from bayplan.formats import kinds
-from bayplan.formats.bodies import manifest
-from bayplan.formats.documents import read_documents
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.resources import amounts_of
-from bayplan.formats.times import RUN_FOR, parse_duration, spell_duration
+from bayplan.frontends.kueue import labels
 from bayplan.model.quantity import spell
+from bayplan.objects import kinds
+from bayplan.objects.bodies import manifest
+from bayplan.objects.documents import read_documents
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.resources import amounts_of
+from bayplan.objects.times import RUN_FOR, parse_duration, spell_duration
 from bayplan.sandbox.nodes import CPU_NODE, GPU, LEVELS, MODEL, NO_GPU, model_of, nodes_like, report_of
 
 SPEED = 60  # an hour of the example takes a minute

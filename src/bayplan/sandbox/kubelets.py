@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from bayplan.checks.loop import Loop
 from bayplan.checks.mirror import Mirror
 from bayplan.checks.objects import Plan, Write
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, key_of, name_of
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kubelet.reports import write_report
-from bayplan.formats.meta import Json
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
 from bayplan.kube.logs import configure_logs
 from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, key_of, name_of
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json
+from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sandbox.pods import next_step
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.managers import Managers

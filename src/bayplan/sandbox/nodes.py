@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from bayplan.formats.kubelet.reports import write_report
-from bayplan.formats.meta import Json
-from bayplan.formats.resources import amounts_of
 from bayplan.model.numa import DevicePool, Machine, Policies, Report, TopologyPolicy, Zone
 from bayplan.model.quantity import CPU, MEMORY
-from bayplan.numa.kubelet import idle
+from bayplan.objects.meta import Json
+from bayplan.objects.resources import amounts_of
+from bayplan.plugins.numa.kubelet import idle
+from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sandbox.binaries import KUBERNETES_VERSION
 
 GPU = "nvidia.com/gpu"

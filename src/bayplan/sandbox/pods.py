@@ -3,11 +3,11 @@
 import re
 
 from bayplan.checks.objects import Plan, Write
-from bayplan.formats import kinds
-from bayplan.formats.bodies import annotation, at, has_ended, leaving
-from bayplan.formats.meta import Json
-from bayplan.formats.times import RUN_FOR, parse_duration, parse_time, spell_time
 from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import annotation, at, has_ended, leaving
+from bayplan.objects.meta import Json
+from bayplan.objects.times import RUN_FOR, parse_duration, parse_time, spell_time
 
 USUAL_RUN: Millis = 30 * SECOND
 _STOPPING: Millis = 2 * SECOND

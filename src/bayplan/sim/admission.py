@@ -2,11 +2,11 @@
 
 import msgspec
 
-from bayplan.formats.defaulting import Defaults, MissingReference, untolerated_devices
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, decode
-from bayplan.formats.pod_facts import MISSING
-from bayplan.formats.pods import PodSpec
+from bayplan.objects.defaulting import Defaults, MissingReference, untolerated_devices
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, decode
+from bayplan.objects.pod_facts import MISSING
+from bayplan.objects.pods import PodSpec
 
 
 def admit_pod(pod: Json, defaults: Defaults) -> Json:

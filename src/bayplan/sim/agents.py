@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from bayplan.formats import kinds
-from bayplan.formats.kubelet.reports import write_report
-from bayplan.formats.meta import Json, Kind
+from bayplan.objects import kinds
+from bayplan.objects.meta import Json, Kind
+from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.managers import Managers
 from bayplan.sim.store import Store

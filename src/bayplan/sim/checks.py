@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import spell_time
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import spell_time
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.store import Store
 

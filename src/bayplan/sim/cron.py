@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, holds, key_of
-from bayplan.formats.cron_jobs import CRON_JOB, CronJob
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import spell_time
 from bayplan.model.clock import MINUTE, Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, holds, key_of
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import spell_time
 from bayplan.sim.admission import default_job
 from bayplan.sim.agenda import Agenda
+from bayplan.sim.cron_jobs import CRON_JOB, CronJob
 from bayplan.sim.owners import named_owners, reference_to
 from bayplan.sim.store import Store, uid_for
 

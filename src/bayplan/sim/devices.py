@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at, key_of
-from bayplan.formats.devices.catalog import CLAIM, TEMPLATE
-from bayplan.formats.devices.claims import FINALIZER
-from bayplan.formats.meta import Json, Kind
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at, key_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.plugins.dra.objects.catalog import CLAIM, TEMPLATE
+from bayplan.plugins.dra.objects.claims import FINALIZER
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import reference_to

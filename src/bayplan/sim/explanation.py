@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 import msgspec
 
-from bayplan.engine.forecast import Forecaster
-from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at, key_of
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import InputError
-from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS
-from bayplan.formats.meta import Kind
-from bayplan.formats.pod_facts import FINISHED_PHASES
-from bayplan.formats.strict import suggestion
-from bayplan.formats.times import spell_duration
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.explaining import Explanation, Judge, engine_key, waiting_in
-from bayplan.lifecycle.job_steps import QueuedJob
-from bayplan.lifecycle.pods import TrackedPod
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.explanations import Explanation, Judge, engine_key, waiting_in
+from bayplan.controllers.job.steps import QueuedJob
+from bayplan.controllers.pod.state import TrackedPod
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at, key_of
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Kind
+from bayplan.objects.pod_facts import FINISHED_PHASES
+from bayplan.objects.strict import suggestion
+from bayplan.objects.times import spell_duration
+from bayplan.scheduler.reservations.forecast import Forecaster
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.cron import job_of
 from bayplan.sim.job_controller import JobController

@@ -4,13 +4,13 @@ from functools import partial
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.kueue.workload_status import StatusEdit
-from bayplan.formats.kueue.workloads import read_workload
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import timing_of
+from bayplan.frontends.kueue.workload_status import StatusEdit
+from bayplan.frontends.kueue.workloads import read_workload
 from bayplan.model.clock import SECOND, Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import timing_of
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.owners import named_owners
 from bayplan.sim.store import Store

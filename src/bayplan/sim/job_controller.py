@@ -5,15 +5,15 @@ from functools import partial
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.conditions import set_condition
-from bayplan.formats.defaulting import Defaults
-from bayplan.formats.jobs.batch import BatchJob, read_job
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import RUN_FOR, parse_time, spell_time, timing_of
+from bayplan.frontends.kueue import labels
+from bayplan.jobs.batch import BatchJob, read_job
 from bayplan.model.clock import SECOND, Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.conditions import set_condition
+from bayplan.objects.defaulting import Defaults
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import RUN_FOR, parse_time, spell_time, timing_of
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running

@@ -2,19 +2,19 @@
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.autoscaling import placeholders
-from bayplan.formats.bodies import key_of
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.jobs.leader_worker_set import WORKLOAD_INDEX
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.pod_facts import FINISHED_PHASES
-from bayplan.formats.times import parse_time
-from bayplan.lifecycle.pods import TrackedPod
+from bayplan.controllers.autoscaling import placeholder_pods as placeholders
+from bayplan.controllers.pod.state import TrackedPod
+from bayplan.frontends.kueue import labels
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.model.clock import Millis
 from bayplan.model.quantity import amount
 from bayplan.model.workload import Usage
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.pod_facts import FINISHED_PHASES
+from bayplan.objects.times import parse_time
 from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
 

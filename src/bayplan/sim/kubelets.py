@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.pod_facts import FINISHED_PHASES
-from bayplan.formats.times import parse_time, spell_time, timing_of
 from bayplan.model.clock import SECOND, Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.pod_facts import FINISHED_PHASES
+from bayplan.objects.times import parse_time, spell_time, timing_of
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.agents import Agents
 from bayplan.sim.store import Store

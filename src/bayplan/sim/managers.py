@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import msgspec
 
-from bayplan.formats.kubelet.reports import read_report
-from bayplan.formats.meta import Json
-from bayplan.formats.pod_facts import read_pod
 from bayplan.model.numa import Report
 from bayplan.model.refusals import Code, Refusal
-from bayplan.numa.fleet import Fleet
+from bayplan.objects.meta import Json
+from bayplan.objects.pod_facts import read_pod
+from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.objects.reports import read_report
 
 
 class Managers:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from bayplan.formats import kinds
-from bayplan.formats.catalog import READERS
-from bayplan.formats.documents import Document, printable
-from bayplan.formats.errors import InputError
-from bayplan.formats.meta import Kind
+from bayplan.controllers.catalog import READERS
+from bayplan.objects import kinds
+from bayplan.objects.documents import Document, printable
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Kind
 from bayplan.sim.scenario import TIMED, kind_of
 
 _SHORT = {

@@ -1,14 +1,14 @@
 """Admitted work that needs no node: the input has none, or a check would find it nodes elsewhere."""
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.jobs.base import MULTIKUEUE
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.checks import PROVISIONING
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import spell_time
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.queued_pods import QueuedPods
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.job.queued_pods import QueuedPods
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.checks import PROVISIONING
+from bayplan.jobs.base import MULTIKUEUE
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import spell_time
 from bayplan.sim.store import Store
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bayplan.formats import kinds
-from bayplan.formats.conditions import set_condition
-from bayplan.formats.jobs.kubeflow import LAYOUTS
-from bayplan.formats.meta import Json, Kind
+from bayplan.jobs.kubeflow import LAYOUTS
 from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.conditions import set_condition
+from bayplan.objects.meta import Json, Kind
 
 _COUNTED_IN = {kinds.JOB_SET: "replicatedJobsStatus", kinds.TRAIN_JOB: "jobsStatus"}
 _SUCCESS = {kinds.JOB_SET: "Completed", kinds.TRAIN_JOB: "Complete"}

@@ -8,21 +8,21 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.defaulting import Defaults, MissingReference
-from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs import made
-from bayplan.formats.jobs.custom import CustomJob
-from bayplan.formats.jobs.jobset import RunByJobSet
-from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
-from bayplan.formats.jobs.timetable import timetable
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.workloads import PodSetSpec
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, Kind, Object, decode
-from bayplan.formats.times import END_AT, RUN_FOR, parse_time, spell_time, timing_of
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.workloads import PodSetSpec
+from bayplan.jobs import made
+from bayplan.jobs.custom import CustomJob
+from bayplan.jobs.jobset import RunByJobSet
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.timetable import timetable
 from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.defaulting import Defaults, MissingReference
+from bayplan.objects.errors import FieldError
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, Kind, Object, decode
+from bayplan.objects.times import END_AT, RUN_FOR, parse_time, spell_time, timing_of
 from bayplan.sim import operator_statuses
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from bayplan.formats import kinds
-from bayplan.formats.catalog import READERS
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.meta import Json, Kind
+from bayplan.controllers.catalog import READERS
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.objects import kinds
+from bayplan.objects.meta import Json, Kind
 from bayplan.sim.store import Store
 
 _KINDS = kinds.Index(READERS)

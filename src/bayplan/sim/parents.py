@@ -7,20 +7,20 @@ from typing import Annotated, NamedTuple, TypeAlias
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.defaulting import Defaults
-from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.leader_worker_set import LEADER_NAME, group_pod, read_leader_worker_set
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS
-from bayplan.formats.jobs.replicas import ordinal_labels
-from bayplan.formats.jobs.stateful_set import claim_name
-from bayplan.formats.kueue.workloads import MOST_PODS, Count
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, Kind, Wire, decode
-from bayplan.formats.times import END_AT, RUN_FOR, parse_time
-from bayplan.formats.volumes.catalog import CLAIM
+from bayplan.frontends.kueue.workloads import MOST_PODS, Count
+from bayplan.jobs.leader_worker_set import LEADER_NAME, group_pod, read_leader_worker_set
+from bayplan.jobs.pod_marks import PARENT_KINDS
+from bayplan.jobs.replicas import ordinal_labels
+from bayplan.jobs.stateful_set import claim_name
 from bayplan.model.clock import SECOND
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.defaulting import Defaults
+from bayplan.objects.errors import FieldError
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, Kind, Wire, decode
+from bayplan.objects.times import END_AT, RUN_FOR, parse_time
+from bayplan.plugins.volumes.objects.catalog import CLAIM
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running

@@ -5,20 +5,21 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from bayplan.engine.namespace_quotas import unset_for, usage
-from bayplan.formats import kinds, wording
-from bayplan.formats.bodies import controller_of, found_at, key_of
-from bayplan.formats.defaulting import Defaults
-from bayplan.formats.errors import FieldError
-from bayplan.formats.meta import Json, Kind, decode
-from bayplan.formats.pod_admission.resource_quotas import counted, name_for_pods, read_resource_quota
-from bayplan.formats.pod_admission.validation import check_limits_set
-from bayplan.formats.pod_facts import read_pod
-from bayplan.formats.pods import PodSpec
+from bayplan.controllers.explain import wording
 from bayplan.model.pod_admission import Footprint, ResourceQuota, Rule, resource_of
 from bayplan.model.quantity import spell
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, found_at, key_of
+from bayplan.objects.defaulting import Defaults
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json, Kind, decode
+from bayplan.objects.pod_admission.resource_quotas import counted, name_for_pods, read_resource_quota
+from bayplan.objects.pod_admission.validation import check_limits_set
+from bayplan.objects.pod_facts import read_pod
+from bayplan.objects.pods import PodSpec
+from bayplan.scheduler.fit.namespace_quotas import unset_for, usage
 from bayplan.sim.store import Store
 from bayplan.sim.webhooks import Webhooks
 

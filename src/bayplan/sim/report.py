@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from bayplan.formats.meta import Json
-from bayplan.lifecycle.explaining import Reason
+from bayplan.controllers.explain.explanations import Reason
+from bayplan.objects.meta import Json
 
 
 class Waits(Struct, frozen=True, kw_only=True):

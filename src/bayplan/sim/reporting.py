@@ -7,21 +7,21 @@ from functools import partial
 
 import msgspec
 
-from bayplan.engine.faults import Stage, refusal_for
-from bayplan.engine.verdicts import judge
-from bayplan.engine.waits import why_waiting
-from bayplan.formats import kinds
-from bayplan.formats.catalog import READERS
-from bayplan.formats.conditions import moment
-from bayplan.formats.kueue import labels
-from bayplan.formats.shrinking import sort_of
-from bayplan.lifecycle.explaining import Reason, lasts, reasons_of, waiting_in, workload_of
-from bayplan.lifecycle.job_steps import QueuedJob
+from bayplan.controllers.catalog import READERS
+from bayplan.controllers.explain.explanations import Reason, lasts, reasons_of, waiting_in, workload_of
+from bayplan.controllers.explain.smaller_gangs import sort_of
+from bayplan.controllers.job.steps import QueuedJob
+from bayplan.frontends.kueue import labels
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.queues import Budget, Cohort, Queue
 from bayplan.model.refusals import Refusal
+from bayplan.objects import kinds
+from bayplan.objects.conditions import moment
+from bayplan.scheduler.explain.verdicts import judge
+from bayplan.scheduler.explain.waits import why_waiting
+from bayplan.scheduler.faults import Stage, refusal_for
 from bayplan.sim.journal import Journal, Life
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits

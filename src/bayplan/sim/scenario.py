@@ -9,35 +9,35 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from bayplan.formats import kinds
-from bayplan.formats.autoscaling.autoscalers import kind_in_file
-from bayplan.formats.bodies import found_at, key_of
-from bayplan.formats.catalog import READERS
-from bayplan.formats.cron_jobs import CRON_JOB, CronJob, is_cron_job, read_cron_job
-from bayplan.formats.defaulting import Defaults, MissingReference
-from bayplan.formats.documents import Document
-from bayplan.formats.errors import FieldError, InputError
-from bayplan.formats.jobs.base import Job
-from bayplan.formats.jobs.batch import BatchJob
-from bayplan.formats.jobs.custom import CustomJob
-from bayplan.formats.jobs.kinds import JOB_KINDS, RELATED_KINDS
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.v1beta1 import upgrade
-from bayplan.formats.kueue.workloads import MOST_PODS, PodSetSpec
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, Kind, Object, decode
-from bayplan.formats.pod_admission.validation import check_as_written, check_limits_set
-from bayplan.formats.pods import PodObject
-from bayplan.formats.racks.requests import closeness_of, request_in
-from bayplan.formats.templates import Templates
-from bayplan.formats.times import Timing, parse_time, timing_of
-from bayplan.formats.yunikorn.config_maps import NAMES, queues_source, service_of
+from bayplan.controllers.autoscaling.autoscalers import kind_in_file
+from bayplan.controllers.catalog import READERS
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.racks.requests import closeness_of, request_in
+from bayplan.frontends.kueue.v1beta1 import upgrade
+from bayplan.frontends.kueue.workloads import MOST_PODS, PodSetSpec
+from bayplan.frontends.yunikorn.config_maps import NAMES, queues_source, service_of
+from bayplan.jobs.base import Job
+from bayplan.jobs.batch import BatchJob
+from bayplan.jobs.custom import CustomJob
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
 from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at, key_of
+from bayplan.objects.defaulting import Defaults, MissingReference
+from bayplan.objects.documents import Document
+from bayplan.objects.errors import FieldError, InputError
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, Kind, Object, decode
+from bayplan.objects.pod_admission.validation import check_as_written, check_limits_set
+from bayplan.objects.pods import PodObject
+from bayplan.objects.templates import Templates
+from bayplan.objects.times import Timing, parse_time, timing_of
 from bayplan.quota.tree import flaw
 from bayplan.sim.admission import default_job, default_pod
+from bayplan.sim.cron_jobs import CRON_JOB, CronJob, is_cron_job, read_cron_job
 from bayplan.sim.owners import named_owners
 from bayplan.sim.parents import declared, parent_of
 from bayplan.sim.skipped import Skipped

@@ -5,15 +5,15 @@ from functools import partial
 
 import msgspec
 
-from bayplan.engine.engine import Engine
-from bayplan.engine.forecast import Forecaster
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import END_AT, LAST_TIME, SUBMIT_AT, parse_duration, spell_duration, spell_time
-from bayplan.lifecycle.controller import Controller, Errand
-from bayplan.lifecycle.events import Events
+from bayplan.controllers.controller import Controller, Errand
+from bayplan.controllers.events import Events
 from bayplan.model.clock import HOUR, Millis
 from bayplan.model.settings import Settings
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import END_AT, LAST_TIME, SUBMIT_AT, parse_duration, spell_duration, spell_time
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.reservations.forecast import Forecaster
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.checks import Checks
 from bayplan.sim.cron import CronJobs

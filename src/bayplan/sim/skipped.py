@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from bayplan.formats.bodies import found_at
-from bayplan.formats.catalog import READERS
-from bayplan.formats.documents import printable
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json
+from bayplan.controllers.catalog import READERS
+from bayplan.frontends.kueue import labels
+from bayplan.objects.bodies import found_at
+from bayplan.objects.documents import printable
+from bayplan.objects.meta import Json
 
 _MOST_NAMES = 5
 

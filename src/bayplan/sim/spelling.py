@@ -6,16 +6,16 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at
-from bayplan.formats.catalog import READERS
-from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.batch import MIN_PARALLELISM
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import END_AT, RUN_FOR, SUBMIT_AT
+from bayplan.controllers.catalog import READERS
+from bayplan.frontends.kueue import labels
+from bayplan.jobs.batch import MIN_PARALLELISM
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod_marks import PARENT_KINDS
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import END_AT, RUN_FOR, SUBMIT_AT
 from bayplan.sim.vetting import PRINTED_AT
 
 _LONGEST_TYPO = 3  # characters added or lost; a name that differs by a whole word is another field

@@ -5,16 +5,16 @@ from typing import TypeAlias
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.catalog import READERS
-from bayplan.formats.kueue.ownership import RECLAIM_MANAGER, RECLAIMABLE
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import spell_time
-from bayplan.lifecycle.writes import Verb, Write
+from bayplan.controllers.catalog import READERS
+from bayplan.controllers.writes import Verb, Write
+from bayplan.frontends.kueue.ownership import RECLAIM_MANAGER, RECLAIMABLE
 from bayplan.model.clock import Millis
 from bayplan.model.node import NOWHERE
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import spell_time
 
 Listener: TypeAlias = Callable[[Kind, Json | None, Json | None], None]
 """Takes the object as it was and as it is. Neither may be changed."""

@@ -4,16 +4,16 @@ from collections import deque
 
 from msgspec import Struct
 
-from bayplan.formats.documents import printable
-from bayplan.formats.errors import InputError
-from bayplan.formats.strict import suggestion
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.explaining import Explanation, Reason, Start
-from bayplan.lifecycle.job_steps import QueuedJob
-from bayplan.lifecycle.queue_rows import QueueRow, queue_rows, queues_named
-from bayplan.lifecycle.unqueued import UnqueuedRow, unqueued_rows
-from bayplan.lifecycle.views import Census, Order, Place, State, finish, local_name, queue_of, state_of
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.explanations import Explanation, Reason, Start
+from bayplan.controllers.explain.queue_rows import QueueRow, queue_rows, queues_named
+from bayplan.controllers.explain.unqueued import UnqueuedRow, unqueued_rows
+from bayplan.controllers.explain.views import Census, Order, Place, State, finish, local_name, queue_of, state_of
+from bayplan.controllers.job.steps import QueuedJob
 from bayplan.model.clock import SECOND
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.objects.strict import suggestion
 from bayplan.sim.explanation import Explainer
 
 

@@ -1,9 +1,9 @@
 """Clears finished Jobs away, so that a long simulation's memory follows what is live and not all that ever ran."""
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at, holds, key_of
-from bayplan.formats.meta import Json, Kind
 from bayplan.model.pod_admission import POD_OBJECTS
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at, holds, key_of
+from bayplan.objects.meta import Json, Kind
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import named_owners
 from bayplan.sim.store import Store

@@ -6,14 +6,14 @@ from typing import Annotated, Literal, TypeAlias
 import msgspec
 from msgspec import Raw, field
 
-from bayplan.formats import kinds
-from bayplan.formats.conditions import moment
-from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS
-from bayplan.formats.meta import Condition, Encoded, Kind, Object, Wire, decode
-from bayplan.formats.times import parse_time
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.conditions import moment
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Condition, Encoded, Kind, Object, Wire, decode
+from bayplan.objects.times import parse_time
 
 PRINTED_AT = "bayplan.dev/printed-at"
 """On what `simulate` prints: the moment that is time 0 when it is read back."""

@@ -5,18 +5,18 @@ from functools import partial
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.volumes.catalog import CAPACITY, CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
-from bayplan.formats.volumes.claims import BIND_COMPLETED, read_claim
-from bayplan.formats.volumes.persistent import read_volume
-from bayplan.formats.volumes.storage import read_class, read_node_drivers, read_pool
-from bayplan.formats.volumes.uses import ephemeral_claim
 from bayplan.model.racks import HOSTNAME
 from bayplan.model.volumes import MANY_NODES, Claim, StorageClass, reaches
-from bayplan.placement.volumes.fit import by_size
-from bayplan.placement.volumes.stock import Stock
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.pod_volumes import ephemeral_claim
+from bayplan.plugins.volumes.fit import by_size
+from bayplan.plugins.volumes.objects.catalog import CAPACITY, CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
+from bayplan.plugins.volumes.objects.claims import BIND_COMPLETED, read_claim
+from bayplan.plugins.volumes.objects.persistent import read_volume
+from bayplan.plugins.volumes.objects.storage import read_class, read_node_drivers, read_pool
+from bayplan.plugins.volumes.stock import Stock
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import reference_to

@@ -6,19 +6,19 @@ from functools import cached_property
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, found_at
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue import labels
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json, Kind, Meta, Object, decode
-from bayplan.formats.routing import yunikorn
-from bayplan.formats.routing.lookups import Lookups, QueueFacts, queue_facts, target_of
-from bayplan.formats.routing.mutation import mutate
-from bayplan.formats.routing.review import Review
-from bayplan.formats.yunikorn.config_maps import ConfigMap, read_config_map
-from bayplan.formats.yunikorn.pods import names_application, user_of
+from bayplan.controllers.routing.lookups import Lookups, QueueFacts, queue_facts, target_of
+from bayplan.controllers.routing.mutation import mutate
+from bayplan.controllers.routing.review import Review
+from bayplan.controllers.yunikorn import routing as yunikorn
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.yunikorn.config_maps import ConfigMap, read_config_map
+from bayplan.frontends.yunikorn.pods import names_application, user_of
 from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, found_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json, Kind, Meta, Object, decode
 
 LOOKED_UP = (kinds.NAMESPACE, kinds.CONFIG_MAP, kinds.LOCAL_QUEUE, kinds.CLUSTER_QUEUE, kinds.ADMISSION_CHECK)
 

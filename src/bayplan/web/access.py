@@ -12,13 +12,13 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from bayplan.formats import kinds, reviews
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.reviews import FrontProxy, User, Verdict
 from bayplan.kube.callers import Refused
 from bayplan.kube.client import Client, Connector
 from bayplan.kube.listener import Handler
 from bayplan.model.settings import Address, Settings
+from bayplan.objects import kinds, reviews
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.reviews import FrontProxy, User, Verdict
 from bayplan.web.serving import AS_KUBERNETES, Manners, is_loopback, listening
 from bayplan.web.tls import Tls
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from prometheus_client import Counter, Histogram, Metric, disable_created_metrics
 
-from bayplan.engine.decisions import Admit, Decision
-from bayplan.formats.conditions import find, holding, moment, since
-from bayplan.formats.kueue.evictions import newest_eviction
-from bayplan.formats.kueue.workloads import StoredWorkload
-from bayplan.lifecycle.controller import Controller
+from bayplan.controllers.controller import Controller
+from bayplan.frontends.kueue.evictions import newest_eviction
+from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
+from bayplan.objects.conditions import find, holding, moment, since
+from bayplan.scheduler.decisions import Admit, Decision
 
 
 def _doubling(count: int) -> list[float]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from bayplan.lifecycle.controller import Controller
+from bayplan.controllers.controller import Controller
 from bayplan.web.access import Sight
 from bayplan.web.view import Viewer
 

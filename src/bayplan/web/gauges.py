@@ -7,8 +7,8 @@ from importlib.metadata import version
 
 from prometheus_client import Metric
 
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.views import Census, Count
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.views import Census, Count
 from bayplan.model.quantity import units
 from bayplan.model.queues import Inlet
 from bayplan.quota.accounts import Account, Leaf

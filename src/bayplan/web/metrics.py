@@ -8,14 +8,14 @@ from http import HTTPStatus
 from aiohttp import web
 from prometheus_client.registry import Collector
 
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue.workloads import StoredWorkload
-from bayplan.formats.pod_facts import PodFacts
+from bayplan.controllers.controller import Controller
+from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.kube.callers import Refused
 from bayplan.kube.client import Connector
-from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
+from bayplan.objects.errors import FieldError
+from bayplan.objects.pod_facts import PodFacts
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.counters import Counters
 from bayplan.web.exposition import exposition

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from prometheus_client import Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from bayplan.engine.decisions import Decision
-from bayplan.formats.pod_facts import REJECTIONS, PodFacts
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.unqueued import unqueued_usage
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.unqueued import unqueued_usage
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
+from bayplan.objects.pod_facts import REJECTIONS, PodFacts
+from bayplan.scheduler.decisions import Decision
 from bayplan.web.dashboard.floor import gather_floor
 
 _CYCLES = [0.0005 * 2**power for power in range(15)]

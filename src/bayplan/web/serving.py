@@ -11,10 +11,10 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
+from bayplan.controllers.controller import Controller
 from bayplan.kube.callers import Allowance, Refused
 from bayplan.kube.errors import ApiError
 from bayplan.kube.listener import Handler, listener
-from bayplan.lifecycle.controller import Controller
 from bayplan.model.settings import Address
 
 ALLOWANCE = Allowance()

@@ -4,9 +4,9 @@ import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from bayplan.formats.certificates import issue
 from bayplan.kube.identity import Identity
 from bayplan.model.settings import Certificates
+from bayplan.objects.certificates import issue
 
 
 class Tls(Identity):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from bayplan.formats.yunikorn.config import lineage
-from bayplan.lifecycle.controller import Controller
+from bayplan.controllers.controller import Controller
+from bayplan.frontends.yunikorn.config import lineage
 from bayplan.web.access import Sight
 
 

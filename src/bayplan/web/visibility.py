@@ -10,16 +10,16 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import web
 
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue import visibility
-from bayplan.formats.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
-from bayplan.formats.reviews import FRONT_PROXY_PATH, User, read_front_proxy
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.views import STEP, Order
+from bayplan.frontends.kueue import visibility
+from bayplan.frontends.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
 from bayplan.kube.callers import Refused
 from bayplan.kube.client import Client, Connector
 from bayplan.kube.errors import ApiError
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.views import STEP, Order
 from bayplan.model.settings import Address
+from bayplan.objects.errors import FieldError
+from bayplan.objects.reviews import FRONT_PROXY_PATH, User, read_front_proxy
 from bayplan.web.access import SEEING, Guard
 from bayplan.web.pacing import paced
 from bayplan.web.serving import json_response, listening, require_leader

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from bayplan.formats.certificates import AS_AUTHORITY, BACKDATING, PEM, Pair, general_name, issue
+from bayplan.objects.certificates import AS_AUTHORITY, BACKDATING, PEM, Pair, general_name, issue
 
 AUTHORITY_LIFE = timedelta(days=3650)
 SERVING_LIFE = timedelta(days=365)

@@ -14,15 +14,15 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from bayplan.formats.bodies import maps_at
-from bayplan.formats.install.parts import NAME
-from bayplan.formats.kinds import DEFINITION, MUTATING, SECRET, VALIDATING
-from bayplan.formats.kueue.conversion import CONVERTED
-from bayplan.formats.meta import Json, Kind, decode
+from bayplan.frontends.kueue.conversion import CONVERTED
+from bayplan.install.parts import NAME
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.identity import Identity
 from bayplan.model.settings import Settings
+from bayplan.objects.bodies import maps_at
+from bayplan.objects.kinds import DEFINITION, MUTATING, SECRET, VALIDATING
+from bayplan.objects.meta import Json, Kind, decode
 from bayplan.webhooks.certificates import renewed
 from bayplan.webhooks.mirror import Mirror
 

@@ -4,16 +4,16 @@ import asyncio
 import time
 from collections.abc import Mapping
 
-from bayplan.formats import kinds
-from bayplan.formats.conditions import holding
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.checks import read_check
-from bayplan.formats.meta import Condition, Json, Kind, Meta, Object, Wire, decode
-from bayplan.formats.routing.lookups import Lookups, QueueFacts, queue_facts, target_of
-from bayplan.formats.yunikorn.config_maps import NAMES, ConfigMap, read_config_map
+from bayplan.controllers.routing.lookups import Lookups, QueueFacts, queue_facts, target_of
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.checks import read_check
+from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap, read_config_map
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.conditions import holding
+from bayplan.objects.meta import Condition, Json, Kind, Meta, Object, Wire, decode
 from bayplan.webhooks.mirror import Mirror
 
 _REMEMBER_SECONDS = 1.0  # long enough for the pods that one owner creates together

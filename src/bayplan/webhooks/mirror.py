@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from msgspec import Raw
 
-from bayplan.formats.errors import FieldError
-from bayplan.formats.meta import Encoded, Kind, Object, decode
 from bayplan.kube.client import Client
 from bayplan.kube.watching import follow
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Encoded, Kind, Object, decode
 
 T = TypeVar("T")
 

@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at
-from bayplan.formats.errors import FieldError
-from bayplan.formats.install.webhook_rules import GUARDED_LABELS
-from bayplan.formats.jobs import pod_marks
-from bayplan.formats.jobs.base import MULTIKUEUE
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.kueue import labels, queues
-from bayplan.formats.meta import Encoded, Kind
-from bayplan.formats.racks.topologies import read_topology
-from bayplan.formats.routing.lookups import asks_to_queue, prebuilt_name
-from bayplan.formats.routing.marks import check_edited_marks, check_labels, pod_specs
-from bayplan.formats.routing.review import Review
-from bayplan.formats.yunikorn.keys import USER_INFO
-from bayplan.formats.yunikorn.pods import read_user, spell_user, user_of
+from bayplan.controllers.routing.lookups import asks_to_queue, prebuilt_name
+from bayplan.controllers.routing.marks import check_edited_marks, check_labels, pod_specs
+from bayplan.controllers.routing.review import Review
+from bayplan.frontends.kueue import labels, queues
+from bayplan.frontends.kueue.racks.topologies import read_topology
+from bayplan.frontends.yunikorn.keys import USER_INFO
+from bayplan.frontends.yunikorn.pods import read_user, spell_user, user_of
+from bayplan.install.webhook_rules import GUARDED_LABELS
+from bayplan.jobs import pod_marks
+from bayplan.jobs.base import MULTIKUEUE
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Encoded, Kind
 from bayplan.webhooks.lookups import ClusterLookups
 
 _READERS: dict[Kind, Callable[[Encoded], queues.Parsed[Any]]] = {

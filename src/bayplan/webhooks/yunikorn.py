@@ -3,18 +3,18 @@
 import asyncio
 from collections.abc import Sequence
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import found_at
-from bayplan.formats.errors import FieldError
-from bayplan.formats.routing.lookups import Lookups
-from bayplan.formats.routing.review import Review, put
-from bayplan.formats.routing.yunikorn import matches_any, route_pod, takes
-from bayplan.formats.yunikorn import keys
-from bayplan.formats.yunikorn.config import User
-from bayplan.formats.yunikorn.config_maps import NAMES, Admission, read_config_map, service_of
-from bayplan.formats.yunikorn.hooks import TEMPLATES
-from bayplan.formats.yunikorn.pods import read_user, spell_user
+from bayplan.controllers.routing.lookups import Lookups
+from bayplan.controllers.routing.review import Review, put
+from bayplan.controllers.yunikorn.routing import matches_any, route_pod, takes
+from bayplan.frontends.yunikorn import keys
+from bayplan.frontends.yunikorn.config import User
+from bayplan.frontends.yunikorn.config_maps import NAMES, Admission, read_config_map, service_of
+from bayplan.frontends.yunikorn.hooks import TEMPLATES
+from bayplan.frontends.yunikorn.pods import read_user, spell_user
 from bayplan.model.settings import YUNIKORN
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.errors import FieldError
 
 _NOTE = ("metadata", "annotations", keys.USER_INFO)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayplan.checks.objects import spec_of
-from bayplan.formats.bodies import at, holds
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kueue.check_types import WorkerSpec, WorkersSpec
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue.check_types import WorkerSpec, WorkersSpec
+from bayplan.objects.bodies import at, holds
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json
 
 
 class Health(NamedTuple):

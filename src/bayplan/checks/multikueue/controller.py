@@ -11,16 +11,16 @@ from bayplan.checks.multikueue.copies import SCHEDULER_NAME, job_kind_of
 from bayplan.checks.multikueue.decisions import Remote, Scene, decide
 from bayplan.checks.multikueue.worker import Worker
 from bayplan.checks.objects import Plan, Write, check_states, holds_quota, parameters_of, set_active
-from bayplan.formats import kinds
-from bayplan.formats.bodies import annotation, at, controller_of, key_of
-from bayplan.formats.jobs.base import MULTIKUEUE
-from bayplan.formats.kinds import SECRET
-from bayplan.formats.kueue.check_types import WorkersSpec
-from bayplan.formats.meta import Json, Kind
+from bayplan.frontends.kueue.check_types import WorkersSpec
+from bayplan.jobs.base import MULTIKUEUE
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import annotation, at, controller_of, key_of
+from bayplan.objects.kinds import SECRET
+from bayplan.objects.meta import Json, Kind
 
 
 class Dispatcher:

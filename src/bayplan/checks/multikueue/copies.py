@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import annotation, at, condition, controller_of, holds, name_of
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.plans import PLAN
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.times import spell_time
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.plans import PLAN
+from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import DEFAULT_SCHEDULER
+from bayplan.objects import kinds
+from bayplan.objects.bodies import annotation, at, condition, controller_of, holds, name_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.times import spell_time
 
 ORIGIN = "kueue.x-k8s.io/multikueue-origin"
 SCHEDULER_NAME = "bayplan.dev/scheduler-name"  # on a MultiKueueCluster

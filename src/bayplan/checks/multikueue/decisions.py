@@ -10,14 +10,14 @@ from msgspec import Struct
 
 from bayplan.checks.multikueue import copies
 from bayplan.checks.objects import Plan, Write, check_states, deletion, holds_quota, moved, replace_status, report
-from bayplan.formats import kinds
-from bayplan.formats.bodies import at, condition, controller_of, holds, leaving
-from bayplan.formats.conditions import moment
-from bayplan.formats.jobs.base import MULTIKUEUE
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.meta import Json, Kind
+from bayplan.jobs.base import MULTIKUEUE
+from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.clock import MINUTE, Millis
 from bayplan.model.settings import ALL_AT_ONCE, DEFAULT_SCHEDULER, INCREMENTAL, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import at, condition, controller_of, holds, leaving
+from bayplan.objects.conditions import moment
+from bayplan.objects.meta import Json, Kind
 
 ROUND: Millis = 5 * MINUTE  # of the incremental dispatcher
 

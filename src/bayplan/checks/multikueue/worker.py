@@ -9,14 +9,14 @@ from pathlib import Path
 from bayplan.checks.mirror import Mirror
 from bayplan.checks.multikueue.clusters import Health
 from bayplan.checks.multikueue.copies import ORIGIN, workload_name_of
-from bayplan.formats import kinds
-from bayplan.formats.bodies import key_of
-from bayplan.formats.errors import InputError
-from bayplan.formats.meta import Json, Kind
 from bayplan.kube.client import Client, connect_with
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.inline_access import inline_access
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import key_of
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Json, Kind
 
 KUBECONFIG_FOLDER = Path("/etc/multikueue/kubeconfigs")
 _STEADY_SECONDS = 60  # a connection that lasts this long starts the backoff afresh

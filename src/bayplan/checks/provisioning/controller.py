@@ -8,15 +8,15 @@ from bayplan.checks.mirror import Mirror
 from bayplan.checks.objects import Plan, parameters_of, set_active
 from bayplan.checks.provisioning.decisions import Scene, decide
 from bayplan.checks.provisioning.requests import MANAGED
-from bayplan.formats import kinds
-from bayplan.formats.bodies import annotation, at, controller_of, key_of
-from bayplan.formats.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.check_types import ProvisioningSpec
-from bayplan.formats.kueue.checks import PROVISIONING
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.check_types import ProvisioningSpec
+from bayplan.frontends.kueue.checks import PROVISIONING
 from bayplan.kube.client import Client
 from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import annotation, at, controller_of, key_of
+from bayplan.objects.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
+from bayplan.objects.meta import Json
 
 
 class Provisioner:

@@ -7,12 +7,12 @@ from msgspec import Struct
 from bayplan.checks.objects import Plan, Write, check_states, deletion, holds_quota, moved, report
 from bayplan.checks.provisioning import requests
 from bayplan.checks.provisioning.requests import MADE_FOR, Part
-from bayplan.formats.bodies import annotation, condition, controlled_by, controller_of, holds, key_of, leaving, name_of
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
-from bayplan.formats.kueue.check_types import ProvisioningSpec, RetryStrategy
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue.check_types import ProvisioningSpec, RetryStrategy
 from bayplan.model.clock import SECOND, Millis
+from bayplan.objects.bodies import annotation, condition, controlled_by, controller_of, holds, key_of, leaving, name_of
+from bayplan.objects.errors import FieldError
+from bayplan.objects.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
+from bayplan.objects.meta import Json
 
 
 class Scene(Struct, frozen=True):

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Struct
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import at, controlled_by, name_of
-from bayplan.formats.errors import FieldError
-from bayplan.formats.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.check_types import ProvisioningSpec
-from bayplan.formats.meta import Json, Kind
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.check_types import ProvisioningSpec
+from bayplan.objects import kinds
+from bayplan.objects.bodies import at, controlled_by, name_of
+from bayplan.objects.errors import FieldError
+from bayplan.objects.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
+from bayplan.objects.meta import Json, Kind
 
 MANAGED = "kueue.x-k8s.io/managed"
 MADE_FOR = "bayplan.dev/made-for"  # a digest of the pod sets and flavors that were reserved

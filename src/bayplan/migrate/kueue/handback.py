@@ -5,14 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, has_ended, holds, leaving, maps_at
-from bayplan.formats.conditions import set_condition
-from bayplan.formats.install.parts import NAME
-from bayplan.formats.jobs.batch import MIN_PARALLELISM
-from bayplan.formats.kinds import API_SERVICE, DEFINITION, VALIDATING
-from bayplan.formats.kueue import labels
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue import labels
+from bayplan.install.parts import NAME
+from bayplan.jobs.batch import MIN_PARALLELISM
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, place, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import (
@@ -29,6 +24,11 @@ from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled, without_finali
 from bayplan.migrate.kueue.workloads import Crews, hand_over_fields, has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, has_ended, holds, leaving, maps_at
+from bayplan.objects.conditions import set_condition
+from bayplan.objects.kinds import API_SERVICE, DEFINITION, VALIDATING
+from bayplan.objects.meta import Json
 
 
 async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Path | None) -> Outcome:

@@ -8,14 +8,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, maps_at
-from bayplan.formats.documents import Document, parse_documents
-from bayplan.formats.errors import InputError
-from bayplan.formats.install.parts import NAME
-from bayplan.formats.kinds import API_SERVICE, DEFINITION
-from bayplan.formats.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
-from bayplan.formats.meta import Json, decode
+from bayplan.frontends.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
+from bayplan.install.parts import NAME
 from bayplan.migrate.cluster import (
     WEBHOOKS,
     Cluster,
@@ -25,6 +19,12 @@ from bayplan.migrate.cluster import (
 )
 from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.record import Keeper
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, maps_at
+from bayplan.objects.documents import Document, parse_documents
+from bayplan.objects.errors import InputError
+from bayplan.objects.kinds import API_SERVICE, DEFINITION
+from bayplan.objects.meta import Json, decode
 
 SOURCE = "kueue"
 FINALIZER_NOTE = "bayplan.dev/kueue-finalizer"

@@ -6,18 +6,18 @@ Kueue cannot do that itself afterwards: its webhook refuses those changes to a p
 from collections import defaultdict
 from collections.abc import Iterable
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import annotation, at, controller_of, has_ended, holds, leaving, maps_at, name_of
-from bayplan.formats.jobs import pod_marks as marks
-from bayplan.formats.jobs.leader_worker_set import GROUP_INDEX, LEADER_NAME, SET_NAME
-from bayplan.formats.jobs.pod import MAIN
-from bayplan.formats.jobs.replicas import workload_name_for
-from bayplan.formats.kueue import labels
-from bayplan.formats.merging import merged
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue import labels
+from bayplan.jobs import pod_marks as marks
+from bayplan.jobs.leader_worker_set import GROUP_INDEX, LEADER_NAME, SET_NAME
+from bayplan.jobs.pod import MAIN
+from bayplan.jobs.replicas import workload_name_for
 from bayplan.migrate.cluster import place
 from bayplan.migrate.kueue.installation import FINALIZER_NOTE
 from bayplan.migrate.kueue.workloads import has_quota
+from bayplan.objects import kinds
+from bayplan.objects.bodies import annotation, at, controller_of, has_ended, holds, leaving, maps_at, name_of
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Json
 
 _FINALIZER = marks.MANAGED
 _INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"

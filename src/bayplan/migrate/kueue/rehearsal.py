@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import condition, has_ended, holds
-from bayplan.formats.documents import Document
-from bayplan.formats.meta import Json, Kind
 from bayplan.migrate.cluster import title
 from bayplan.migrate.findings import Finding, Topic, remarks_as_findings
 from bayplan.migrate.kueue.workloads import Crews, has_quota, job_of
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import condition, has_ended, holds
+from bayplan.objects.documents import Document
+from bayplan.objects.meta import Json, Kind
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation

@@ -2,7 +2,7 @@
 
 import secrets
 
-from bayplan.formats.kueue.lease import ANSWER, LEASE, ROLL_CALL
+from bayplan.frontends.kueue.lease import ANSWER, LEASE, ROLL_CALL
 from bayplan.migrate import record
 from bayplan.migrate.cluster import Cluster, MigrationError, place, within
 from bayplan.migrate.kueue.installation import Leases

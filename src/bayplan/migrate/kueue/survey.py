@@ -3,14 +3,10 @@
 import time
 from collections.abc import Iterator
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, holds, maps_at
-from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.configuration import apply_configuration
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.configuration import apply_configuration
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.migrate.cluster import Cluster, MigrationError, Snapshot, place, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import SOURCE, Installation, find, keeper
@@ -18,6 +14,10 @@ from bayplan.migrate.kueue.rehearsal import rehearse
 from bayplan.migrate.kueue.workloads import has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, holds, maps_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json
 
 
 async def survey(cluster: Cluster, snapshot: Snapshot, settings: Settings | None) -> Outcome:

@@ -3,11 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import has_ended
-from bayplan.formats.kinds import API_SERVICE, DEFINITION
-from bayplan.formats.kueue.lease import LEASE, OUR_HOLDERS
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, place, stored_kind, title, within
 from bayplan.migrate.findings import Outcome, Topic
 from bayplan.migrate.kueue.installation import (
@@ -20,6 +16,10 @@ from bayplan.migrate.kueue.installation import (
     find,
     keeper,
 )
+from bayplan.objects import kinds
+from bayplan.objects.bodies import has_ended
+from bayplan.objects.kinds import API_SERVICE, DEFINITION
+from bayplan.objects.meta import Json
 
 REMOVED_KINDS = {kind.name: kind for kind in (API_SERVICE, *WEBHOOKS)}
 _FINALIZERS = ("kueue.x-k8s.io/resource-in-use", "kueue.x-k8s.io/managed")

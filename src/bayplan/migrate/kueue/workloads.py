@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, holds, maps_at
-from bayplan.formats.kueue import labels
-from bayplan.formats.kueue.ownership import Owners
-from bayplan.formats.meta import Json
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.ownership import Owners
 from bayplan.migrate.cluster import Cluster, place, title
 from bayplan.model.settings import DEFAULT_SCHEDULER
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, holds, maps_at
+from bayplan.objects.meta import Json
 
 
 def has_quota(workload: Json) -> bool:

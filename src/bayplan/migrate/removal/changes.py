@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bayplan.formats.bodies import leaving
-from bayplan.formats.meta import Json, Kind
 from bayplan.migrate.cluster import Change, Cluster, Say, title
+from bayplan.objects.bodies import leaving
+from bayplan.objects.meta import Json, Kind
 
 
 class Changes:

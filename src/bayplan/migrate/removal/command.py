@@ -5,12 +5,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from bayplan.formats import kinds
-from bayplan.formats.autoscaling import placeholders
-from bayplan.formats.autoscaling.marks import NOT_GROWN, letting_go
-from bayplan.formats.bodies import annotation, has_ended, maps_at
-from bayplan.formats.configuration import settings_from
-from bayplan.formats.install.parts import (
+from bayplan.controllers.autoscaling import placeholder_pods as placeholders
+from bayplan.controllers.autoscaling.marks import NOT_GROWN, letting_go
+from bayplan.frontends.configuration import settings_from
+from bayplan.install.parts import (
     APP,
     CALLERS,
     FITTINGS,
@@ -19,9 +17,6 @@ from bayplan.formats.install.parts import (
     PROCESSES,
     stored_configuration,
 )
-from bayplan.formats.kinds import DEFINITION, SECRET
-from bayplan.formats.kubelet.exact import ATTRIBUTE
-from bayplan.formats.meta import Json, Kind
 from bayplan.kube.client import connect
 from bayplan.migrate import yunikorn
 from bayplan.migrate.cluster import Cluster, MigrationError, Say, place, stored_kind, title, within
@@ -33,6 +28,11 @@ from bayplan.migrate.kueue.workloads import hand_over_fields
 from bayplan.migrate.removal.changes import Changes
 from bayplan.migrate.removal.work import Work, read_work
 from bayplan.model.settings import DEFAULT_SCHEDULER, YUNIKORN, Election, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import annotation, has_ended, maps_at
+from bayplan.objects.kinds import DEFINITION, SECRET
+from bayplan.objects.meta import Json, Kind
+from bayplan.plugins.numa.objects.exact import ATTRIBUTE
 
 
 class Removal(Struct, frozen=True):

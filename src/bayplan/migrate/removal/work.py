@@ -9,21 +9,21 @@ from itertools import filterfalse
 
 import msgspec
 
-from bayplan.formats import kinds
-from bayplan.formats.bodies import controller_of, found_at, has_ended, holds, leaving, maps_at
-from bayplan.formats.errors import FieldError
-from bayplan.formats.jobs.base import MULTIKUEUE, OWN_LABELS
-from bayplan.formats.jobs.kinds import JOB_KINDS
-from bayplan.formats.jobs.pod import KUEUE_GATES
-from bayplan.formats.jobs.pod_marks import PARENT_KINDS, parent_templates
-from bayplan.formats.kueue import labels
-from bayplan.formats.merging import merged, nested
-from bayplan.formats.meta import Json, Kind
-from bayplan.formats.yunikorn.hooks import TEMPLATES
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.yunikorn.hooks import TEMPLATES
+from bayplan.jobs.base import MULTIKUEUE, OWN_LABELS
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod import KUEUE_GATES
+from bayplan.jobs.pod_marks import PARENT_KINDS, parent_templates
 from bayplan.migrate.cluster import Cluster, title
 from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.kueue.workloads import has_quota, schedulers_of
 from bayplan.migrate.removal.changes import Changes
+from bayplan.objects import kinds
+from bayplan.objects.bodies import controller_of, found_at, has_ended, holds, leaving, maps_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.merging import merged, nested
+from bayplan.objects.meta import Json, Kind
 
 _KINDS = {(kind.api_version, kind.name): kind for kind in (*JOB_KINDS, *PARENT_KINDS, *TEMPLATES, kinds.WORKLOAD)}
 _REPLACE_PODS = ("ReplicaSet", "StatefulSet")  # these count no deleted pod as a failure

@@ -7,10 +7,10 @@ from typing import TypeAlias
 import msgspec
 from msgspec import Struct
 
-from bayplan.formats.times import spell_time
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.unqueued import unqueued_rows
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.unqueued import unqueued_rows
 from bayplan.model.clock import Millis
+from bayplan.objects.times import spell_time
 from bayplan.web.access import Sight
 from bayplan.web.dashboard.asking import Accepts, Query
 from bayplan.web.dashboard.floor import Floor, gather_floor

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from bayplan.engine.engine import Engine
-from bayplan.engine.hold import Hold
-from bayplan.engine.room import Seat
-from bayplan.engine.world import World
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, MEMORY, PODS
 from bayplan.model.queues import Flavor
 from bayplan.model.racks import HOSTNAME, Path
+from bayplan.scheduler.cache import World
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.node_cache import Seat
+from bayplan.scheduler.reservations.reservation import Hold
 from bayplan.web.pacing import Steps, batches
 
 _ZONE = "topology.kubernetes.io/zone"

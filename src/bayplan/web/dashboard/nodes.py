@@ -6,15 +6,15 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from bayplan.engine.hold import Hold
-from bayplan.engine.room import Seat
-from bayplan.engine.world import World
-from bayplan.formats.kubelet.reports import stocks
-from bayplan.formats.times import spell_time
 from bayplan.kube.callers import Refused
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, PODS, units
+from bayplan.objects.times import spell_time
+from bayplan.plugins.numa.objects.reports import stocks
+from bayplan.scheduler.cache import World
+from bayplan.scheduler.node_cache import Seat
+from bayplan.scheduler.reservations.reservation import Hold
 from bayplan.web.dashboard.asking import Query
 from bayplan.web.dashboard.floor import Floor, Spot, load_of, owner_of
 from bayplan.web.pacing import Steps, batches

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.queue_rows import QueueRow, kueue_rows, yunikorn_rows
-from bayplan.lifecycle.unqueued import UnqueuedRow
-from bayplan.lifecycle.views import Census
-from bayplan.lifecycle.yunikorn.usage import Usage
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.queue_rows import QueueRow, kueue_rows, yunikorn_rows
+from bayplan.controllers.explain.unqueued import UnqueuedRow
+from bayplan.controllers.explain.views import Census
+from bayplan.controllers.yunikorn.usage import Usage
 from bayplan.web.dashboard.asking import Query
 from bayplan.web.pacing import Steps
 from bayplan.web.view import Viewer

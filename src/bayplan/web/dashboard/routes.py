@@ -6,9 +6,9 @@ from pathlib import Path
 
 from aiohttp import web
 
+from bayplan.controllers.controller import Controller
 from bayplan.kube.callers import Refused
 from bayplan.kube.client import Connector
-from bayplan.lifecycle.controller import Controller
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
 from bayplan.web.access import serve_guarded, sight_of

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from bayplan.engine.runs import Phase, Run
-from bayplan.formats.conditions import holding, since
-from bayplan.formats.times import spell_time
-from bayplan.lifecycle.controller import Controller
+from bayplan.controllers.controller import Controller
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.workload import Admission, Workload
+from bayplan.objects.conditions import holding, since
+from bayplan.objects.times import spell_time
+from bayplan.scheduler.runs import Phase, Run
 from bayplan.web.dashboard.asking import Query, requests_of
 from bayplan.web.dashboard.waiting import Outlook, Waiter
 from bayplan.web.pacing import Steps, batches

@@ -7,19 +7,19 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bayplan.engine.engine import Engine
-from bayplan.engine.forecast import Forecast, Forecaster
-from bayplan.engine.turns import turn_in
-from bayplan.engine.waits import ahead
-from bayplan.formats.times import spell_time
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.explaining import Judge, Reason, Start, decisive, engine_key, waits, workload_of
-from bayplan.lifecycle.job_steps import QueuedJob
-from bayplan.lifecycle.pods import TrackedPod
-from bayplan.lifecycle.views import Order, queue_of
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.explanations import Judge, Reason, Start, decisive, engine_key, waits, workload_of
+from bayplan.controllers.explain.views import Order, queue_of
+from bayplan.controllers.job.steps import QueuedJob
+from bayplan.controllers.pod.state import TrackedPod
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
+from bayplan.objects.times import spell_time
 from bayplan.quota.accounts import Leaf
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.explain.waits import ahead
+from bayplan.scheduler.queue.order import turn_in
+from bayplan.scheduler.reservations.forecast import Forecast, Forecaster
 from bayplan.web.dashboard.asking import Query, requests_of
 from bayplan.web.pacing import Steps, batches
 from bayplan.web.view import Viewer

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
-from bayplan.formats import wording
-from bayplan.formats.meta import Json
-from bayplan.formats.yunikorn.echo import terse
-from bayplan.formats.yunikorn.quantities import Sizes, in_yunikorn
-from bayplan.lifecycle.pods import TrackedPod
-from bayplan.lifecycle.yunikorn.application import Application, State
-from bayplan.lifecycle.yunikorn.gangs import TaskGang
-from bayplan.lifecycle.yunikorn.tasks import Task
-from bayplan.lifecycle.yunikorn.usage import load_of
+from bayplan.controllers.explain import wording
+from bayplan.controllers.pod.state import TrackedPod
+from bayplan.controllers.yunikorn.application import Application, State
+from bayplan.controllers.yunikorn.gangs import TaskGang
+from bayplan.controllers.yunikorn.tasks import Task
+from bayplan.controllers.yunikorn.usage import load_of
+from bayplan.frontends.yunikorn.echo import terse
+from bayplan.frontends.yunikorn.quantities import Sizes, in_yunikorn
 from bayplan.model.clock import Millis
 from bayplan.model.node import Node
 from bayplan.model.quantity import PODS
+from bayplan.objects.meta import Json
 
 
 def nanoseconds(moment: Millis | None) -> int:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from bayplan.formats.yunikorn.quantities import in_yunikorn
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.yunikorn.application import State
-from bayplan.lifecycle.yunikorn.usage import Usage
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.yunikorn.application import State
+from bayplan.controllers.yunikorn.usage import Usage
+from bayplan.frontends.yunikorn.quantities import in_yunikorn
 from bayplan.web.yunikorn.queues import maximum_of
 
 _FINAL = (State.COMPLETED, State.FAILED, State.REJECTED)

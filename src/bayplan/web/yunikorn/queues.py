@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from bayplan.formats.meta import Json
-from bayplan.formats.times import spell_duration
-from bayplan.formats.yunikorn.config import ROOT, Preemption, Template, lineage
-from bayplan.formats.yunikorn.config_maps import Service
-from bayplan.formats.yunikorn.echo import terse
-from bayplan.formats.yunikorn.limits import Holder, limit_on
-from bayplan.formats.yunikorn.quantities import VCORE, in_yunikorn
-from bayplan.lifecycle.yunikorn.application import Application
-from bayplan.lifecycle.yunikorn.usage import Usage
+from bayplan.controllers.yunikorn.application import Application
+from bayplan.controllers.yunikorn.usage import Usage
+from bayplan.frontends.yunikorn.config import ROOT, Preemption, Template, lineage
+from bayplan.frontends.yunikorn.config_maps import Service
+from bayplan.frontends.yunikorn.echo import terse
+from bayplan.frontends.yunikorn.limits import Holder, limit_on
+from bayplan.frontends.yunikorn.quantities import VCORE, in_yunikorn
 from bayplan.model.quantity import CPU, PODS
+from bayplan.objects.meta import Json
+from bayplan.objects.times import spell_duration
 from bayplan.web.yunikorn.applications import percentages
 
 _LOWEST_PRIORITY = -(2**31)

@@ -10,20 +10,20 @@ from urllib.parse import unquote
 import msgspec
 from aiohttp import web
 
-from bayplan.formats.errors import FieldError
-from bayplan.formats.meta import Json
-from bayplan.formats.yunikorn.config import QUEUE_NAME, QUEUE_NAME_RULE, ROOT
-from bayplan.formats.yunikorn.echo import config_json, config_yaml, rule_json
-from bayplan.formats.yunikorn.limits import Holder
-from bayplan.formats.yunikorn.queues_yaml import read_config
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.pod.state import TrackedPod
+from bayplan.controllers.yunikorn.application import Application, State
+from bayplan.controllers.yunikorn.usage import Usage
+from bayplan.frontends.yunikorn.config import QUEUE_NAME, QUEUE_NAME_RULE, ROOT
+from bayplan.frontends.yunikorn.echo import config_json, config_yaml, rule_json
+from bayplan.frontends.yunikorn.limits import Holder
+from bayplan.frontends.yunikorn.queues_yaml import read_config
 from bayplan.kube.callers import Refused
 from bayplan.kube.client import Connector
-from bayplan.lifecycle.controller import Controller
-from bayplan.lifecycle.pods import TrackedPod
-from bayplan.lifecycle.yunikorn.application import Application, State
-from bayplan.lifecycle.yunikorn.usage import Usage
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Address
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.exposition import exposition
 from bayplan.web.pacing import Steps, batches, paced

@@ -1,0 +1,53 @@
+"""What YuniKorn gangs lack. As under YuniKorn, they show it whenever their queue has room, autoscaler or not."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+
+from bayplan.controllers.autoscaling.placeholders import Demand, Placeholders
+from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
+from bayplan.model.charters import ANY_FLAVOR
+from bayplan.model.queues import Budget
+from bayplan.model.refusals import Layer
+from bayplan.quota.accounts import Leaf
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.explain.waits import why_waiting
+from bayplan.scheduler.transaction import Trial
+
+MOST_GANGS = 100
+"""Looked at, of those that have quota, since each costs a search."""
+
+
+def unmade(gang: TaskGang) -> list[Demand]:
+    sets = enumerate(zip(gang.workload.pod_sets, gang.unmade(), strict=True)) if gang.workload else ()
+    return [Demand(gang.key, gang.name, index, each.pod, pods) for index, (each, pods) in sets if pods]
+
+
+def demands_of(engine: Engine, gangs: Sequence[TaskGang], placeholders: Placeholders) -> list[Demand]:
+    """`gangs` come in order of rank. Nodes are asked for only as far as the queues could use them all."""
+    entitled = islice((gang for gang in gangs if _has_quota(engine, gang)), MOST_GANGS)
+    lacking = [gang for gang in entitled if _lacks_nodes(engine, gang, placeholders)]
+    with Trial(engine.world.room) as trial:
+        return [demand for gang in lacking if _has_quota(engine, gang, trial) for demand in unmade(gang)]
+
+
+def _has_quota(engine: Engine, gang: TaskGang, trial: Trial | None = None) -> bool:
+    """With `trial`, it takes that quota there."""
+    if gang.stage is not Stage.WAITING:
+        return True
+    if not (workload := gang.workload) or not isinstance(leaf := engine.world.destination(workload), Leaf):
+        return False
+    usage = Counter[Budget]()
+    for each in workload.pod_sets:
+        usage.update({(ANY_FLAVOR, resource): amount * each.count for resource, amount in each.charge})
+    if (admits := leaf.admits(workload, usage)) and trial:
+        trial.lodge(leaf, workload, usage)
+    return admits
+
+
+def _lacks_nodes(engine: Engine, gang: TaskGang, placeholders: Placeholders) -> bool:
+    if gang.stage is not Stage.WAITING:
+        return gang.broken
+    if verdict := why_waiting(engine, gang.key):
+        return all(refusal.code.layer in (Layer.NODES, Layer.NUMA) for refusal in verdict.refusals)
+    return engine.waits(gang.key) and any(map(placeholders.exist, unmade(gang)))  # it is about to be tried again

@@ -1,0 +1,381 @@
+"""The scheduler without its transport. A driver feeds it objects and time, and carries out its writes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bayplan.controllers.autoscaling.autoscaling import Autoscaling
+from bayplan.controllers.containment import set_aside, sync_contained, write_contained
+from bayplan.controllers.context import Context
+from bayplan.controllers.event_retries import EventRetries
+from bayplan.controllers.events import Events
+from bayplan.controllers.explain import wording
+from bayplan.controllers.explain.reasons import Reasons
+from bayplan.controllers.explain.rivals import described
+from bayplan.controllers.intake import Intake
+from bayplan.controllers.job.elastic import SUFFIX
+from bayplan.controllers.job.steps import QueuedJob
+from bayplan.controllers.outbox import Lane, Subject
+from bayplan.controllers.queues import Queues
+from bayplan.controllers.registry import Registry
+from bayplan.controllers.statuses import Statuses
+from bayplan.controllers.writes import Failure, Verb, Write
+from bayplan.controllers.yunikorn.application import Application
+from bayplan.frontends.kueue.shrinking import SHRINKING
+from bayplan.frontends.kueue.workload_status import preempted_for, preemptor_uid
+from bayplan.model.clock import MINUTE, SECOND, Millis
+from bayplan.model.node import NOWHERE
+from bayplan.model.workload import Cause, Workload
+from bayplan.objects import kinds
+from bayplan.objects.conditions import find, since
+from bayplan.objects.meta import Encoded, Kind
+from bayplan.scheduler.decisions import Admit, Decision
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.faults import Stage
+from bayplan.scheduler.reservations.forecast import Forecast
+from bayplan.scheduler.runs import job_key
+
+_URGENT = (Lane.UNDER_WAY, Lane.DECIDED, Lane.ROUTINE)
+
+
+class Errand(NamedTuple):
+    """A write that a driver has taken. It must come back through `done`, `failed` or `faulted`."""
+
+    write: Write
+    subject: Subject | None  # None for an Event
+
+    @property
+    def target(self) -> tuple[Kind, str]:
+        write = self.write
+        name = write.name or write.body["metadata"].get("name", "")
+        return write.kind, f"{write.namespace}/{name}" if write.namespace else name
+
+
+class Controller:
+    def __init__(self, engine: Engine, events: Events, *, snapshot: bool = False) -> None:
+        self.engine = engine
+        self.context = context = Context(engine, events, snapshot=snapshot)
+        self.queues = Queues(context.checks, lenient=context.settings.ignore_undeclared)
+        self.statuses = Statuses(context, self.queues)
+        self.registry = Registry(context, self.statuses)
+        self.autoscaling = Autoscaling(context, self.queues, self.registry.applications)
+        self.intake = Intake(context, self.registry, self.queues, self.statuses, self.autoscaling)
+        self.reasons = Reasons(context, self.registry.subject)
+        self._untended: dict[QueuedJob, None] = {}
+        self._broken: dict[QueuedJob, int] = {}  # with the version of the world that each last tried
+        self._event_retries = EventRetries(context)
+        self._chore_turn = 0
+        self._write_for = partial(write_contained, context)
+
+    # Time and facts
+
+    def advance(self, now: Millis) -> None:
+        world = self.engine.world
+        world.now = max(world.now, now)
+        self.context.ring()
+
+    def next_alarm(self) -> Millis | None:
+        moments = (self.context.next_alarm(), self.engine.world.ripe_at)
+        return min((moment for moment in moments if moment is not None), default=None)
+
+    def load(self) -> None:
+        """Tell the engine what has been observed. No seat moves, so this alone serves a read-only caller."""
+        context, applications = self.context, self.registry.applications
+        if self.autoscaling.pools in context.dirty:  # it says which flavors may grow
+            del context.dirty[self.autoscaling.pools]
+            self._sync(self.autoscaling.pools)
+        if self.queues.changed:
+            self._try("the queues", self._lay_out)
+        self._try("volumes and devices", self.registry.preparations.load)
+        self._try("YuniKorn's configuration", applications.load)
+        if self.intake.classes_changed:
+            self.intake.classes_changed = False
+            context.templates.forget()
+            applications.classes_changed()
+            for job in self.registry.jobs.values():
+                job.reread()
+        if self.intake.claims_changed:
+            self.intake.claims_changed = False
+            for job in self.registry.jobs.values():
+                if job.ask and not job.run and any(pod.devices for pod in job.ask.templates):
+                    job.reread()
+        if namespaces := self.intake.changed_namespaces:
+            self.intake.changed_namespaces = set()
+            self.registry.relabelled(namespaces)
+            for key, job in self.registry.jobs.items():
+                if key.partition("/")[0] in namespaces:
+                    job.told = False
+                    job.touch()
+        self._try("groups of pods", self.registry.assemble)
+        while context.dirty:
+            # Pods first: a gang's seats are what its plan has beyond its pods.
+            jobs: dict[Subject, None] = {}
+            while context.dirty:
+                subject, _ = context.dirty.popitem(last=False)
+                if isinstance(subject, QueuedJob):
+                    jobs[subject] = self._untended[subject] = None
+                elif isinstance(subject, Application):
+                    jobs[subject] = None
+                else:
+                    self._sync(subject)
+            for subject in jobs:
+                self._sync(subject)
+                if isinstance(subject, QueuedJob):
+                    try:
+                        self.intake.quota_usage.count(subject)
+                    except Exception as error:
+                        set_aside(context, subject, Stage.READING, error)
+        if applications.hierarchy.changed:
+            with self.engine.faults.guard("YuniKorn's queues", Stage.READING):
+                self.engine.set_layout(replace(self.engine.world.layout, chartered=applications.hierarchy.layout()))
+        while self.registry.rejections:
+            pod = self.registry.rejections.pop()
+            self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
+        if not context.started:
+            context.started = True
+            self._try("past usage", self.statuses.recall)
+            self._try("evictions under way", self._recall_preemptors)
+
+    def _try(self, what: str, load: Callable[[], None]) -> None:
+        """For what no single object answers for. After a fault, what was last loaded stays in force."""
+        try:
+            load()
+        except Exception as error:
+            self.engine.faults.record(Stage.READING, what, error)
+
+    def _lay_out(self) -> None:
+        self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.world.layout.chartered))
+        self.statuses.relaid()
+        for job in self.registry.jobs.values():
+            job.touch()
+
+    def sync(self) -> None:
+        """`load`, and then look after the gangs. Theirs is the first claim on any free room."""
+        self.load()
+        engine, jobs, applications = self.engine, self.registry.jobs, self.registry.applications
+        while True:
+            for key in engine.shaken:
+                if (job := jobs.get(key)) and job.tender:
+                    job.tender.shaken = True
+                    self._untended[job] = None
+                applications.shake(key)
+            engine.shaken.clear()
+            self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.world.version)
+            if not self._untended and not applications.tend() and not self._tend_autoscaling():
+                return
+            untended, self._untended = self._untended, {}
+            for job in sorted((job for job in untended if job.tender or job in self._broken), key=_seniority):
+                self._tend(job)
+            self.load()
+
+    def _tend_autoscaling(self) -> bool:
+        try:
+            return self.autoscaling.tend()
+        except Exception as error:
+            set_aside(self.context, self.autoscaling, Stage.DECIDING, error)
+            return False
+
+    def _sync(self, subject: Subject) -> None:
+        context = self.context
+        subject.alarm = None
+        lane = sync_contained(context, subject)
+        if context.reached(subject, subject.not_before):
+            for wanted in (lane, subject.missed):
+                if wanted is not None:
+                    context.outbox.want(subject, wanted)
+            subject.missed = None
+        context.arm(subject)
+
+    def _tend(self, job: QueuedJob) -> None:
+        if not job.aside:
+            try:
+                self.autoscaling.follow(job)
+                job.tend()
+            except Exception as error:
+                set_aside(self.context, job, Stage.DECIDING, error)
+        self.context.arm(job)
+        self.context.outbox.want(job, Lane.UNDER_WAY)
+        if job.tender and job.tender.broken and not (job.eviction or job.aside):
+            self._broken[job] = self.engine.world.version
+        else:
+            self._broken.pop(job, None)
+
+    def _recall_preemptors(self) -> None:
+        """A victim names its preemptor, and a pod its nominated node. A restart needs no more to keep their room."""
+        jobs = self.registry.jobs
+        by_uid = {key.rpartition("/")[2]: key for key in (*jobs, *self.registry.pods)}
+        for victim in jobs.values():
+            stored = victim.stored
+            evicted = stored and not stored.finished and (stored.evicted or find(stored.conditions, SHRINKING))
+            if evicted and (key := by_uid.get(preemptor_uid(evicted) or "")):
+                own = jobs[key].stored if key in jobs else None
+                if not (own and own.evicted and since(own.evicted) >= since(evicted)):
+                    self.engine.entitle(key)
+        applications = self.registry.applications.by_key.items()
+        gangs = {wording.gang_digest(each.gang.name): key for key, each in applications if each.gang}
+        for uid, pod in self.registry.pods.items():
+            if pod.facts.nominated and not pod.facts.node:
+                self.engine.entitle(uid)
+            elif pod.task and (key := gangs.get(wording.gang_behind(pod.eviction))):
+                self.engine.entitle(key)
+
+    # Decisions
+
+    def decide(self, notice: Callable[[Decision], None] | None = None, rounds: int = 64) -> bool:
+        """One slice of scheduling. Whether there was anything to look at."""
+        self.sync()
+        engine = self.engine
+        ripe_at = engine.world.ripe_at
+        if not engine.busy and not (ripe_at is not None and ripe_at <= engine.world.now):
+            return False
+        for decision in engine.schedule(self.context.now, rounds):
+            untold = [] if isinstance(decision, Admit) else list(decision.victims)[::-1]
+            try:
+                self._carry_out(decision, untold)
+            except Exception as error:
+                self._blame(decision.workload.key, error)
+                for victim, _ in untold:
+                    engine.reprieve(victim.key)
+            else:
+                if notice:
+                    notice(decision)
+        while engine.failed:
+            self._blame(*engine.failed.popitem())
+        self.reasons.collect()
+        return True
+
+    def _blame(self, key: str, error: Exception) -> None:
+        if subject := self.registry.subject(job_key(key)):
+            set_aside(self.context, subject, Stage.DECIDING, error)
+        else:
+            self.engine.faults.record(Stage.DECIDING, key, error)
+
+    def _carry_out(self, decision: Decision, untold: list[tuple[Workload, Cause]]) -> None:
+        """Each victim is taken off the end of `untold` once it has been told."""
+        jobs, pods, workload = self.registry.jobs, self.registry.pods, decision.workload
+        job, gang_of = jobs.get(workload.key.removesuffix(SUFFIX)), self.registry.applications.gang
+        node = next(iter(decision.admission.grants[0].nodes), NOWHERE)
+        if isinstance(decision, Admit):
+            if job and job.elastic and workload.key != job.key:
+                job.elastic.granted()
+                job.touch()
+            elif job:
+                job.assumed = decision.admission
+                self.context.outbox.want(job, Lane.DECIDED)
+            elif gang := gang_of(workload.key):
+                gang.admitted()
+            else:
+                pods[workload.key].bind(node)
+            return
+        if workload.key in pods and node != NOWHERE:
+            pods[workload.key].nominate(node)
+        self.reasons.tell(workload.key)
+        while untold:
+            victim, cause = untold[-1]
+            who = described(self.engine.world, workload, victim)
+            if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
+                if victim.key in self.engine.world.parts:  # it gives up only some of its pods
+                    owner.touch()
+                else:
+                    owner.evict(preempted_for(workload, cause, who))
+            else:
+                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who))
+            untold.pop()
+
+    # Writes
+
+    def next_write(self, *, routine: bool = True) -> Errand | None:
+        self.sync()
+        for lane in _URGENT if routine else _URGENT[:-1]:
+            if errand := self._take(lane):
+                return errand
+        return self.next_write(routine=routine) if self.context.dirty else None
+
+    @property
+    def has_chores(self) -> bool:
+        waiting = self.context.outbox.waiting
+        return bool(waiting(Lane.STATUS) or waiting(Lane.REASON) or self.reasons or self.context.events)
+
+    def next_chore(self) -> Errand | None:
+        """Statuses, reasons and Events take turns. None can also mean that this call found nothing worth writing."""
+        self.sync()
+        for _ in range(3):
+            self._chore_turn = turn = (self._chore_turn + 1) % 3
+            if turn == 2:
+                errand = self._next_event()
+            else:
+                if turn and self.reasons:
+                    self.reasons.review_one()
+                errand = self._take(Lane.REASON if turn else Lane.STATUS)
+            if errand:
+                return errand
+        return None
+
+    def _next_event(self) -> Errand | None:
+        with self.engine.faults.guard("an Event"):
+            if write := self.context.events.take():
+                return Errand(write, None)
+        return None
+
+    def refresh(self, forecasts: dict[str, Forecast]) -> None:
+        """Renew the numbers in the reasons at the front of each queue. The driver decides how often."""
+        self.context.forecasts = forecasts
+        self.reasons.refresh()
+
+    def done(self, errand: Errand, reply: Encoded) -> None:
+        if not (subject := errand.subject):
+            return
+        write = errand.write
+        binding = write.subresource == "binding"
+        has_object = not binding and (write.verb is not Verb.DELETE or write.kind is kinds.POD)
+        try:
+            subject.written(write)
+        except Exception as error:
+            set_aside(self.context, subject, Stage.WRITING, error)
+        if self.intake.replied(*errand.target, reply if has_object else None) or binding:
+            subject.busy, subject.failures = False, 0
+            self.context.touch(subject)
+        else:  # nothing was seen to change, as when a webhook undoes a patch, so the same write would follow at once
+            self._back_off(subject, SECOND // 4, MINUTE)
+
+    def failed(self, errand: Errand, failure: Failure) -> None:
+        if subject := errand.subject:
+            self.intake.replied(*errand.target, None)
+            # After a conflict the watch is about to bring the newer object, so the wait starts short.
+            self._back_off(subject, *((25, 5 * SECOND) if failure.status == 409 else (SECOND // 4, MINUTE)))
+            try:
+                subject.failed(errand.write, failure)
+            except Exception as error:
+                set_aside(self.context, subject, Stage.WRITING, error)
+        else:
+            self._event_retries.failed(errand.write, failure)
+
+    def faulted(self, errand: Errand, error: Exception) -> None:
+        """The driver raised this while it carried the write out, so the write may or may not be stored."""
+        if errand.subject:
+            self.failed(errand, Failure(0, type(error).__name__))
+            set_aside(self.context, errand.subject, Stage.WRITING, error)
+        else:
+            self.engine.faults.record(Stage.REPORTING, "an Event", error)
+
+    def _back_off(self, subject: Subject, first: Millis, longest: Millis) -> None:
+        subject.busy = False
+        subject.failures += 1
+        subject.not_before = self.context.now + min(longest, first << min(subject.failures, 16))
+        self.context.touch(subject)
+
+    def _take(self, lane: Lane) -> Errand | None:
+        if not (taken := self.context.outbox.take(lane, self.context.now, self._write_for)):
+            return None
+        subject, write = taken
+        errand = Errand(write, subject)
+        self.intake.writing(*errand.target)
+        if lane >= Lane.STATUS:
+            subject.missed = lane  # so that it is looked at again, whether this write works or not
+        return errand
+
+
+def _seniority(job: QueuedJob) -> tuple[int | str, ...]:
+    return job.ask.workload.rank if job.ask else ()

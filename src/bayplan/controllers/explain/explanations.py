@@ -1,0 +1,251 @@
+"""Why a job or pod waits, and when it will start. Nothing is changed by asking."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain import wording
+from bayplan.controllers.explain.rivals import NAMING_RIVALS
+from bayplan.controllers.explain.smaller_gangs import sort_of
+from bayplan.controllers.job.checks import quota_first
+from bayplan.controllers.job.steps import QueuedJob
+from bayplan.controllers.pod.state import TrackedPod
+from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
+from bayplan.frontends.kueue import labels
+from bayplan.model.clock import SECOND
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.workload import Workload
+from bayplan.objects import kinds
+from bayplan.objects.conditions import find
+from bayplan.objects.meta import Kind, Meta
+from bayplan.objects.times import spell_time
+from bayplan.scheduler import faults
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.explain.verdicts import Verdict, judge
+from bayplan.scheduler.reservations.forecast import Forecast
+from bayplan.scheduler.transaction import Trial
+
+_PASSING = (
+    Code.SEARCH_LIMIT,
+    Code.NOT_GROWING,
+    Code.GATED,
+    Code.BACKOFF,
+    Code.WRITE_REFUSED,
+    Code.SET_ASIDE,
+    Code.BEHIND,
+    Code.HELD,
+    Code.PREEMPTING,
+    Code.NOT_ADMITTED,
+    Code.STARTING,
+    Code.GANG_INCOMPLETE,
+)
+_MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA, Code.GANG)
+_ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
+_KNOWN_ONLY_LIVE = (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED, Code.SET_ASIDE)
+_UNNAMED = "work in another namespace"
+
+
+class Reason(Struct, frozen=True, rename="camel"):
+    """One layer's refusal."""
+
+    code: str
+    message: str
+    layer: str  # queue, quota, nodes or numa
+    remedy: str | None  # what would change the answer
+    lasting: bool  # it stays when other work ends
+
+
+class Start(Struct, frozen=True, rename="camel"):
+    """When it will start if nothing more arrives and every job uses its whole time limit."""
+
+    when: str  # now, at, unknown or never
+    message: str
+    time: str | None = None
+    in_seconds: float | None = None
+    behind: tuple[str, ...] = ()
+    evicts: tuple[str, ...] = ()
+
+
+class Explanation(Struct, frozen=True, rename="camel"):
+    """One pod or job, judged alone against the snapshot and without preemption. Only `start` looks further."""
+
+    kind: str
+    namespace: str
+    name: str
+    verdict: str  # fits, not now, never; or for one asked about by name, also running, suspended or finished
+    feasible_nodes: tuple[str, ...] = ()  # a pod's: all that would take it; a job's: those that it would get
+    reasons: tuple[Reason, ...] = ()
+    queue: str | None = None
+    start: Start | None = None
+
+
+def waits(each: QueuedJob | TrackedPod) -> bool:
+    if isinstance(each, QueuedJob):
+        done = each.over or (each.stored and each.stored.admission) or (each.job and each.job.outcome)
+        return bool(each.ask and not done)
+    crew, facts = each.crew, each.facts
+    spoken_for = isinstance(crew, QueuedJob) and crew.job and crew.job.waits_with_pods and not crew.run
+    return not (facts.node or facts.deleted or facts.phase == "Running" or spoken_for)
+
+
+def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
+    yield from filter(waits, controller.registry.jobs.values())
+    yield from filter(waits, controller.registry.pods.values())
+
+
+def reasons_of(refusals: Iterable[Refusal], kind: str = "") -> tuple[Reason, ...]:
+    return tuple(
+        Reason(str(each.code), wording.sentence(each), str(each.code.layer), wording.remedy(each, kind), lasts(each))
+        for each in refusals
+    )
+
+
+def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
+    """Without those that only tell of flavors and nodes that it was never meant for, unless they are all there is."""
+    fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)
+    fitting = [reason for reason in fitting if reason.remedy or reason.code not in _MOOT_WITHOUT_REMEDY] or fitting
+    return [reason for reason in fitting if reason.code not in _ELSEWHERE or (never and reason.remedy)] or fitting
+
+
+def lasts(refusal: Refusal) -> bool:
+    """Whether somebody must change something before it goes."""
+    return not refusal.preemptible and refusal.code not in _PASSING
+
+
+def workload_of(pod: TrackedPod) -> Workload:
+    """Its application's gang, while it waits for that to find room."""
+    gang = pod.crew
+    return (gang.workload if isinstance(gang, TaskGang) and gang.stage is Stage.WAITING else None) or pod.workload()
+
+
+def engine_key(waiting: QueuedJob | TrackedPod) -> str:
+    return waiting.key if isinstance(waiting, QueuedJob) else workload_of(waiting).key if waiting.task else waiting.uid
+
+
+class Judge:
+    """With `dated`, the clock is the real one, so forecasts name a date. Only work that is `nameable` is named."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        forecasts: Mapping[str, Forecast],
+        *,
+        dated: bool,
+        nameable: Callable[[str], bool] = lambda _: True,
+    ) -> None:
+        self._nameable = nameable
+        self._engine = engine
+        self._forecasts = forecasts
+        self._dated = dated
+        self._verdicts: dict[object, Verdict] = {}  # by group: jobs that ask for the same get the same answer
+
+    def explain(self, waiting: QueuedJob | TrackedPod) -> Explanation:
+        kind, meta = waiting.identity if isinstance(waiting, QueuedJob) else (kinds.POD, waiting.facts.metadata)
+        if not (refusal := waiting.aside):
+            try:
+                return self._job(waiting) if isinstance(waiting, QueuedJob) else self._pod(waiting)
+            except Exception as error:
+                self._engine.faults.record(faults.Stage.EXPLAINING, f"{kind.name} {meta.key}", error)
+                refusal = faults.refusal_for(faults.Stage.EXPLAINING, error)
+        return self._item(kind, meta, "", Verdict(), [refusal], (), meta.labels.get(labels.QUEUE))
+
+    def _job(self, job: QueuedJob) -> Explanation:
+        assert job.ask
+        workload = job.ask.workload
+        verdict = self._judged(workload)
+        extra = [refusal for refusal in (job.obstacle, _recorded(job), *self._rivals(workload, verdict)) if refusal]
+        if job.obstacle and job.obstacle.code in (Code.INVALID, Code.MISSING):
+            verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
+        nodes = () if extra else tuple(sorted(set(verdict.nodes)))
+        return self._item(*job.identity, job.key, verdict, extra, nodes, job.ask.spec.queue_name)
+
+    def _judged(self, workload: Workload) -> Verdict:
+        alike = self._engine.lines.groups.get(workload.key) or workload.key
+        if alike not in self._verdicts:
+            self._verdicts[alike] = judge(self._engine.world, workload)
+        return self._verdicts[alike]
+
+    def _pod(self, pod: TrackedPod) -> Explanation:
+        engine, workload = self._engine, workload_of(pod)
+        room, crew = engine.world.room, pod.crew
+        extra = [pod.obstacle] if pod.obstacle else []
+        if pod.task and (not crew or workload.key == crew.key):
+            verdict = self._judged(workload) if pod.task.queue else Verdict()
+            nodes = () if extra or verdict.refusals else tuple(room.feasible(pod.facts.pod))
+            extra += filter(None, self._rivals(workload, verdict))
+            return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
+        if crew and crew.key not in engine.world.runs:
+            extra.append(crew.pod_refusal(0))
+        elif (
+            isinstance(crew, QueuedJob) and crew.elastic and not engine.gang(crew.key).held(crew.pod_set_of(pod.facts))
+        ):
+            extra += filter(None, [crew.elastic.refusal])  # its job has yet to grow by it
+        with Trial(room) as trial:
+            for seat in room.of(crew.key) if crew else ():
+                if not seat.uid:
+                    trial.lift(seat)
+            verdict = judge(engine.world, workload)
+            nodes = tuple(room.feasible(pod.facts.pod))
+            if nodes:
+                verdict = Verdict(tuple(room.refusals(pod.facts.pod)), nodes=nodes)
+        run = engine.world.runs.get(crew.key) if crew else None
+        if run and not nodes and quota_first(engine.world.layout, run.admission):  # its node may yet be made
+            verdict = Verdict(tuple(replace(refusal, preemptible=True) for refusal in verdict.refusals))
+            seats = len(room.of(run.workload.key))
+            extra.append(Refusal(Code.NO_SEAT, run.workload.name, sum(run.counts), seats, preemptible=True))
+        if not crew:
+            extra += filter(None, self._rivals(workload, verdict))
+        return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
+
+    def _rivals(self, workload: Workload, verdict: Verdict) -> Iterator[Refusal | None]:
+        """Those who wait too, where they are what keeps it from starting."""
+        forecast = self._forecasts.get(workload.key)
+        if not verdict.never and forecast and forecast.start != self._engine.world.now:
+            yield forecast.obstacle
+
+    def _item(
+        self,
+        kind: Kind,
+        meta: Meta,
+        key: str,
+        verdict: Verdict,
+        extra: list[Refusal],
+        nodes: tuple[str, ...],
+        queue: str | None,
+    ) -> Explanation:
+        never = verdict.never or any(map(lasts, extra))
+        blocked = bool(extra or (verdict.refusals and not verdict.nodes))
+        reasons = reasons_of(dict.fromkeys(map(self._discreet, (*extra, *verdict.refusals))), sort_of(kind, meta))
+        forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
+        outcome = "never" if never else "not now" if blocked else "fits"
+        return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
+
+    def _names(self, names: Iterable[str]) -> tuple[str, ...]:
+        told = [name if self._nameable(name) else _UNNAMED for name in names]
+        return (*(name for name in told if name != _UNNAMED), *[_UNNAMED] * (_UNNAMED in told))
+
+    def _discreet(self, refusal: Refusal) -> Refusal:
+        if refusal.code not in NAMING_RIVALS or not refusal.subject:
+            return refusal
+        return replace(refusal, subject=", ".join(self._names(refusal.subject.split(", "))))
+
+    def _start(self, forecast: Forecast) -> Start:
+        now = self._engine.world.now
+        forecast = replace(forecast, behind=self._names(forecast.behind), evicts=self._names(forecast.evicts))
+        message = wording.outlook_from_now(forecast, now, dated=self._dated)
+        if forecast.start is None:
+            return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)
+        wait = max(0, forecast.start - now) / SECOND
+        return Start(
+            "at" if wait else "now", message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts
+        )
+
+
+def _recorded(job: QueuedJob) -> Refusal | None:
+    """What only the running scheduler can know, as it has written it down."""
+    condition = find(job.stored.conditions, "QuotaReserved") if job.stored else None
+    if condition and (code := wording.code_of(condition.message)) in _KNOWN_ONLY_LIVE:
+        return Refusal(Code(code), recorded=condition.message.partition(": ")[2])
+    return None

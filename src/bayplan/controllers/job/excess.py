@@ -1,0 +1,56 @@
+"""What a real pod asks beyond its template. Anyone in the namespace can make a pod that passes for one of a job's."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from bayplan.controllers.context import Context
+from bayplan.controllers.job.charges import charge_of
+from bayplan.model.dra import Cause
+from bayplan.model.pod import Pod, Shape
+from bayplan.model.quantity import CPU, LARGEST, MEMORY, amounts
+from bayplan.model.refusals import Refusal
+from bayplan.model.workload import Grant
+from bayplan.objects.limits import MIB
+
+SIDECARS = {CPU: 1000, MEMORY: 2048 * MIB, "ephemeral-storage": 8192 * MIB}
+"""What other webhooks may add to each pod free of charge. docs/access.md states these."""
+
+
+class Tariff:
+    """Of one ClusterQueue."""
+
+    def __init__(self, context: Context, queue: str | None) -> None:
+        self._context = context
+        found = context.engine.world.layout.queues.get(queue or "")
+        self._covered: Container[str] = {resource for _, resource in found.quotas} if found else ()
+        transformed = {rule.resource for rule in context.settings.transformations}
+        self._free = {r: n if r in self._covered or r in transformed else LARGEST for r, n in SIDECARS.items()}
+
+    def billed(self, pod: Pod, template: Pod) -> Pod:
+        """The pod without what it gets for nothing."""
+        declared, requests = dict(template.shape.requests), {}
+        for resource, amount in pod.shape.requests:
+            beyond = amount > declared.get(resource, 0) + self._free.get(resource, 0)
+            if beyond and (resource in declared or self._rationed(resource, amount)):
+                requests[resource] = amount
+            elif resource in declared:
+                requests[resource] = min(amount, declared[resource])
+        named = tuple(each for each in pod.devices if each.name)  # the other claim only stands for its requests
+        return replace(pod, shape=replace(pod.shape, requests=amounts(requests)), devices=named)
+
+    def _rationed(self, resource: str, amount: int) -> bool:
+        """False for what no ClusterQueue covers, such as a network device that a webhook adds."""
+        charge = charge_of(Pod(Shape(((resource, amount),))), self._context)
+        queues = self._context.engine.world.layout.queues.values()
+        names = {resource} if isinstance(charge, Refusal) else {name for name, _ in charge}
+        return any(name in names for queue in queues for _, name in queue.quotas)
+
+    def overdraft(self, pod: Pod, template: Pod, grant: Grant) -> str:
+        """What it asks more of than its share of the grant. Empty if there is nothing."""
+        charge = charge_of(self.billed(pod, template), self._context)
+        if isinstance(charge, Refusal):  # any other fault in its claims keeps it from being bound
+            return f"devices of class {charge.subject}" if charge.cause == Cause.UNMAPPED.value else ""
+        lenient = self._context.settings.ignore_undeclared
+        counted = ((name, amount) for name, amount in charge if name in self._covered or not lenient)
+        return next((name for name, amount in counted if amount * grant.count > grant.amounts.get(name, 0)), "")

@@ -1,0 +1,119 @@
+"""A queued job that is assembled from pods. No object stands for all of it, so its Workload needs more care."""
+
+from bayplan.controllers import writes
+from bayplan.controllers.explain.reasons import FRONT
+from bayplan.controllers.job import checks
+from bayplan.controllers.job.steps import QueuedJob
+from bayplan.controllers.outbox import Lane
+from bayplan.controllers.writes import Write
+from bayplan.frontends.kueue.workloads import StoredWorkload
+from bayplan.jobs.base import Job
+from bayplan.jobs.leader_worker_set import LeaderGroup
+from bayplan.jobs.pod import PodsJob
+from bayplan.jobs.pod_group import SUCCEEDED, PodGroup, reference
+from bayplan.jobs.pod_marks import PARENT_KINDS
+from bayplan.model.refusals import Code, Refusal
+from bayplan.objects import kinds
+
+_PARENTS = {kind.name for kind in PARENT_KINDS}
+
+
+class QueuedPods(QueuedJob):
+    job: PodsJob | None
+    _said: Refusal | None = None  # what its waiting pods were last told
+
+    def observe(self, job: Job | None, *, queued: bool) -> None:
+        super().observe(job, queued=queued)
+        self.orphaned &= not job
+        if isinstance(job, LeaderGroup) and self.arrival is None and not self.stored:
+            self.arrival = int(job.metadata.resource_version or 0) + job.index  # its groups queue in their order
+
+    @property
+    def obstacle(self) -> Refusal | None:
+        return (self._flaw if self.stored is None else None) or super().obstacle or self._flaw
+
+    @property
+    def _flaw(self) -> Refusal | None:
+        if not (job := self.job):
+            return None
+        taken = f"{job.metadata.namespace}/{job.workload_name}" in self.context.workloads
+        if taken and not self.stored and not job.prebuilt:
+            return Refusal(Code.INVALID, f"the name of its group is that of another Workload, {job.workload_name}")
+        return job.obstacle
+
+    def pod_refusal(self, pod_set: int) -> Refusal:
+        if not self.run and (flaw := self._flaw):
+            return flaw
+        return super().pod_refusal(pod_set)
+
+    def sync(self) -> Lane | None:
+        lane = super().sync()
+        stored = self.stored
+        if stored and not self.job and not self.has_pods and self._first_version:
+            self.orphaned = True  # in a snapshot too, since its pods were seen to go
+            if not stored.admission and not (self.assumed and self._in_doubt):
+                self._leave(self.context.engine.forget)
+        if stored and not stored.finished and _has_parent(stored):
+            self.expired = False  # a parent is never deleted for its pods' sake
+        self._explain()
+        return Lane.ROUTINE if lane is None and stored and self._spent(stored) else lane
+
+    def _explain(self) -> None:
+        if self.run or not (self.job and self.pods):
+            self._said = None
+            return
+        refusal, said = self.pod_refusal(0), self._said
+        for number, pod in enumerate(self.pods):
+            # New numbers are worth a write to a few pods only, or a large group would cost its size squared.
+            if not said or refusal.code is not said.code or (refusal != said and number < FRONT):
+                pod.told, pod.refresh = False, number < FRONT
+            if not pod.told:
+                self.context.outbox.want(pod, Lane.REASON)
+        self._said = refusal
+
+    def tend(self) -> None:
+        """A pod is bound only once it is steered, and once the Workload can no longer be collected from under it."""
+        job, stored = self.job, self.stored
+        cleared = set()
+        if job and stored and stored.admitted:
+            steerings = checks.steerings(self.context.engine.world.layout, stored, marked=True)
+            places = {member.metadata.uid: (member, index) for member, index in job.seatable(stored.spec.pod_sets)}
+            cleared = {uid for uid, (member, index) in places.items() if not member.steer(steerings[index])}
+            cleared -= self._unowning(stored).keys()
+            for pod in self.pods:
+                if pod.uid not in places and not (pod.facts.node or pod.told):
+                    self.context.outbox.want(pod, Lane.REASON)
+        for pod in self.pods:
+            pod.cleared = pod.uid in cleared
+        super().tend()
+
+    def next_write(self) -> Write | None:
+        job, stored = self.job, self.stored
+        self._announcement = None
+        if stored and self._spent(stored):
+            return None if stored.metadata.deletion_timestamp else writes.delete(kinds.WORKLOAD, stored.metadata)
+        if job and not stored and job.suspended and not self.lost and self._flaw:
+            return None  # as in Kueue, a group gets its Workload once it is whole
+        if job and stored and not stored.finished and self._unowning(stored):
+            owners = [reference(kinds.POD, member.metadata) for member in job.members]
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": {"ownerReferences": owners}})
+        if isinstance(job, PodGroup) and stored and not job.outcome and (succeeded := job.unnoted):
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": {"annotations": {SUCCEEDED: succeeded}}})
+        return super().next_write()
+
+    def _spent(self, stored: StoredWorkload) -> bool:
+        """A finished Workload whose name is needed again, or which the garbage collector would leave for ever."""
+        job = self.job
+        return stored.finished and (_has_parent(stored) or bool(job and job.suspended and not job.outcome))
+
+    def _unowning(self, stored: StoredWorkload) -> dict[str, None]:
+        """Replacements become owners too, or the Workload would be collected with the last of the first pods."""
+        if not isinstance(self.job, PodGroup) or _has_parent(stored):
+            return {}
+        owners = {owner.uid for owner in stored.metadata.owner_references}
+        seatable = (member.metadata.uid for member, _ in self.job.seatable(stored.spec.pod_sets))
+        return dict.fromkeys(uid for uid in seatable if uid not in owners)
+
+
+def _has_parent(stored: StoredWorkload) -> bool:
+    return any(owner.kind in _PARENTS for owner in stored.metadata.owner_references)

@@ -1,0 +1,387 @@
+"""The next write that a queued job needs. Each follows from what is stored, so a restart picks up at any step.
+
+start:  Workload with its plan -> admission -> Job resumed on its flavors -> (pods are bound)
+stop:   Evicted -> Job suspended -> its start time cleared -> Job restored -> (pods go) -> admission cleared
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from bayplan.controllers import writes
+from bayplan.controllers.explain import wording
+from bayplan.controllers.explain.reasons import refusals_of
+from bayplan.controllers.job import checks
+from bayplan.controllers.job.giving_way import next_note
+from bayplan.controllers.job.priorities import first_note, priority_changes
+from bayplan.controllers.job.state import JobState
+from bayplan.controllers.job.strays import dismiss_strays
+from bayplan.controllers.job.surplus import DECLARED, declared, spell_declared
+from bayplan.controllers.job.workload_builder import Ask
+from bayplan.controllers.outbox import Lane
+from bayplan.controllers.writes import Failure, Verb, Write
+from bayplan.frontends.kueue.ownership import Owners
+from bayplan.frontends.kueue.plans import PLAN, SetPlan, read_plan, spell_plan
+from bayplan.frontends.kueue.racks.assignments import TopologyAssignment, domains_of, spell_assignment
+from bayplan.frontends.kueue.workload_status import (
+    DEACTIVATION_TARGET,
+    GATED,
+    INVALID,
+    PENDING,
+    SET_ASIDE,
+    Eviction,
+    StatusEdit,
+    on_hold,
+    resource_requests,
+    waiting_reason,
+)
+from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
+from bayplan.jobs.base import Job, Step
+from bayplan.jobs.originals import STARTED_WITH, as_submitted, spell_additions
+from bayplan.model.settings import PodsReady
+from bayplan.model.workload import Admission
+from bayplan.objects import kinds
+from bayplan.objects.conditions import find, holding
+from bayplan.objects.defaulting import MissingReference
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json, Kind
+from bayplan.scheduler.fit.racks import in_rack_order
+from bayplan.scheduler.runs import Run
+
+_FOR_CHECKS = "provreq.kueue.x-k8s.io/"  # a job's annotations that its Workload gets too
+
+
+class QueuedJob(JobState):
+    _announcement: tuple[str, str, bool] | None = None  # the Event for the write in flight
+    _evicting: Eviction | None = None  # what that write says, if it evicts
+
+    def sync(self) -> Lane | None:
+        """Once the object that a write failed on has changed, that write is settled, and the next need not wait."""
+        if self._tried_on and self._version_of(self._tried_on[0]) != self._tried_on[1]:
+            self._tried_on, self.failures, self.not_before = None, 0, 0
+        lane = super().sync()
+        dismiss_strays(self)
+        return lane
+
+    def _version_of(self, kind: Kind) -> str:
+        source = self.stored if kind is kinds.WORKLOAD else self.job
+        return source.metadata.resource_version if source else ""
+
+    def next_write(self) -> Write | None:
+        job, stored, ask = self.job, self.stored, self.ask
+        self._announcement = None
+        if self.expired and stored:
+            kind, meta = (kinds.WORKLOAD, stored.metadata) if stored.finished else self.identity
+            return None if meta.deletion_timestamp else writes.delete(kind, meta)
+        if self.over:
+            return None
+        if stored and job and (outcome := job.outcome):
+            return self._status(stored, self._edit(stored).finish(*outcome))
+        if stored and self._abandoned:
+            self._closing = stored.metadata.uid
+            return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
+        if stored and stored.shared_fields and (handover := Owners(stored.shared_fields).handover()):
+            return writes.merge(kinds.WORKLOAD, stored.metadata, handover)
+        if not ask:
+            return None
+        if stored and (write := self._flagging(stored) or self._deactivating(stored) or self._reprioritising(stored)):
+            return write
+        if stored and stored.admission:
+            return self._stopping(stored) if stored.evicted else self._running(stored)
+        return self._waiting(ask)
+
+    def next_chore(self) -> Write | None:
+        stored, context = self.stored, self.context
+        self._announcement = None
+        if not stored or stored.admission or self.assumed or self.over or (not self.has_job and on_hold(stored)):
+            return None
+        if not (refusals := (obstacle,) if (obstacle := self.obstacle) else refusals_of(context, self.key)):
+            return None
+        old = find(stored.conditions, "QuotaReserved")
+        forecast, reason = context.forecasts.get(self.key), waiting_reason(refusals[0])
+        queued = reason == PENDING and not obstacle
+        requests = resource_requests(self.ask.workload) if queued and self.ask else []
+        ahead = checks.checks_ahead(context.engine.world.layout, stored)
+        # The reason, the checks and the requests can change while the code does not.
+        self.refresh |= bool(old and old.reason != reason)
+        stale = ahead != sorted(check.name for check in stored.checks)
+        stale |= bool(requests) and requests != stored.resource_requests
+        message = self.news(old.message if old else "", refusals, forecast, context, self.identity)
+        if not message and old and (stale or old.reason != reason):
+            message = old.message
+        if not message:
+            return None
+        if self.worth_an_event:
+            self._announcement = (GATED, message, False) if reason == GATED else (PENDING, message, True)
+        edit = self._edit(stored)
+        edit.require(ahead)
+        return self._status(stored, edit.wait(message, reason, requests))
+
+    def next_notice(self) -> Write | None:
+        """A waiting job's condition stays through its retries, until it is admitted or waits for another reason."""
+        stored, aside = self.stored, self.aside
+        if not stored or stored.finished or not ((flag := holding(stored.conditions, SET_ASIDE)) or aside):
+            return None
+        reserved = find(stored.conditions, "QuotaReserved")
+        is_reason = bool(reserved and wording.code_of(reserved.message) == SET_ASIDE)
+        if (flag and (is_reason or stored.admission)) if aside else is_reason:
+            return None
+        self._announcement, edit = None, self._edit(stored)
+        if aside and not stored.admission:
+            edit.wait(wording.summary([aside]))
+        return self._status(stored, edit.set_aside(wording.sentence(aside) if aside else ""))
+
+    def written(self, write: Write) -> None:
+        super().written(write)
+        if self._announcement:
+            reason, message, warning = self._announcement
+            self.record(reason, message, warning=warning)
+            if (eviction := self._evicting) and self.stored:  # Kueue's own, which is on the Workload
+                reason, now = f"EvictedDueTo{eviction.full_reason}", self.context.now
+                self.context.events.record(kinds.WORKLOAD, self.stored.metadata, reason, message, now)
+        self._evicting = None
+        if write.verb is Verb.CREATE:
+            self.told = False
+
+    def failed(self, write: Write, failure: Failure) -> None:
+        """A job whose writes are refused gives up its room while it backs off, so that it blocks nobody."""
+        super().failed(write, failure)
+        self._evicting = None
+        if (failure.outcome_unknown or failure.status == 409) and write.kind is not kinds.POD:
+            based_on = write.body.get("metadata", {}).get("resourceVersion")
+            self._tried_on = (write.kind, "" if write.verb is Verb.CREATE else based_on or self._version_of(write.kind))
+        if failure.status in (400, 403, 413, 422) or (failure.status == 404 and write.verb is Verb.CREATE):
+            self.refused = failure.message
+            if self.failures == 1:
+                self.record("WriteRefused", f"The API server refused a write: {failure.message}", warning=True)
+
+    def _flagging(self, stored: StoredWorkload) -> Write | None:
+        flag, problem = holding(stored.conditions, INVALID), stored.problem if stored.admission else ""
+        return None if bool(flag) == bool(problem) else self._status(stored, self._edit(stored).flag(problem))
+
+    def _deactivating(self, stored: StoredWorkload) -> Write | None:
+        """But for the eviction of a running job, which is one among its others."""
+        target = holding(stored.conditions, DEACTIVATION_TARGET)
+        if stored.active:
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}}) if target else None
+        due = (target or stored.requeues or stored.requeue_at) if stored.evicted else not stored.admission
+        return self._status(stored, self._edit(stored).deactivate()) if due and not stored.problem else None
+
+    def _reprioritising(self, stored: StoredWorkload) -> Write | None:
+        changes = priority_changes(self.job, stored, self.context.workload_priorities, self.followed)
+        return writes.merge(kinds.WORKLOAD, stored.metadata, changes) if changes and not stored.problem else None
+
+    def _waiting(self, ask: Ask) -> Write | None:
+        job, stored = self.job, self.stored
+        if job and stored and not self.queued:
+            return writes.delete(kinds.WORKLOAD, stored.metadata)
+        if job and (write := self._put_back(job, self.lost)):
+            return write
+        if self.lost:
+            self.lost = None
+            self.reread()
+            return None
+        plan = self._plan(run) if self.assumed and (run := self.run) else None
+        if not stored:
+            assert job
+            return self._adopt(job) if job.prebuilt else self._create(job, ask, plan)
+        changes = self._plan_changes(plan)
+        if ask.spec is not stored.spec:
+            changes["spec"] = spec_fields(ask.spec)
+        if DECLARED in stored.metadata.annotations:
+            changes.setdefault("metadata", {}).setdefault("annotations", {})[DECLARED] = None
+        if changes:
+            return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
+        if write := self._reclaiming(stored):
+            return write
+        if not self.assumed:
+            return None
+        required = checks.required_checks(self.context.engine.world.layout, self.assumed)
+        if required:
+            self._announcement = ("QuotaReserved", f"Waiting for the admission checks {', '.join(required)}", False)
+        else:
+            self._announce_admission(self.assumed)
+        edit = self._edit(stored)
+        edit.reserve(self.assumed, required, ask.workload.time_limit)
+        return self._status(stored, edit.assign(self._topologies(stored, {})))
+
+    def _announce_admission(self, admission: Admission) -> None:
+        pods = sum(grant.count for grant in admission.grants)
+        self._announcement = ("Admitted", f"Admitted by ClusterQueue {admission.queue}; pods planned: {pods}", False)
+
+    def _create(self, job: Job, ask: Ask, plan: Sequence[SetPlan] | None) -> Write:
+        own, metadata = job.metadata, job.workload_metadata
+        copied = {key: own.labels[key] for key in self.context.settings.copied_labels if key in own.labels}
+        annotations = {key: value for key, value in own.annotations.items() if key.startswith(_FOR_CHECKS)}
+        annotations |= {ARRIVAL: str(self.arrival)} | ({PLAN: spell_plan(plan)} if plan else {})
+        annotations |= first_note(ask.spec)
+        metadata |= {
+            "name": job.workload_name,
+            "namespace": own.namespace,
+            "labels": copied | metadata.get("labels", {}),
+            "annotations": annotations | metadata.get("annotations", {}),
+        }
+        return writes.create(kinds.WORKLOAD, new_workload(metadata, ask.spec))
+
+    def _adopt(self, job: Job) -> Write | None:
+        prebuilt = self.context.workloads.get(f"{job.metadata.namespace}/{job.prebuilt}")
+        if not prebuilt or prebuilt.metadata.controller:
+            return None
+        return writes.merge(kinds.WORKLOAD, prebuilt.metadata, {"metadata": job.workload_metadata})
+
+    def _running(self, stored: StoredWorkload) -> Write | None:
+        job, run, layout = self.job, self.run, self.context.engine.world.layout
+        assert stored.admission and run
+        if self.terms.deactivation and stored.active:
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}})
+        settled = self.tender and (self.tender.oversized or not self.tender.shaken)
+        if settled and (changes := self._plan_changes(self._plan(run))):
+            return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
+        whole = self.tender and not (self.tender.shaken or self.tender.broken or self.eviction)
+        if whole and (topologies := self._topologies(stored, stored.domains)):
+            return self._status(stored, self._edit(stored).assign(topologies))
+        if eviction := self.eviction:
+            self._announcement = ("Preempted" if eviction.cause else "Evicted", eviction.message, True)
+            self._evicting, edit = eviction, self._edit(stored)
+            if self.outside:  # its controller's release leaves them as they are
+                edit.reset_checks()
+            return self._status(stored, edit.evict(eviction, self.context.settings.pods_ready or PodsReady()))
+        seatless = self.tender and self.tender.broken and not checks.quota_first(layout, stored.admission)
+        if not stored.admitted:
+            return (job and self._put_back(job, None)) or (None if seatless else self._checking(stored))
+        if job and job.suspended and not job.waits_with_pods and (conflict := checks.conflict(stored)):
+            self._announcement = ("FailedToStart", conflict, True)
+            return self._status(stored, self._edit(stored).finish("FailedToStart", conflict))
+        if job and not seatless and (job.suspended or job.waits_with_pods):
+            steerings = checks.steerings(layout, stored, marked=job.kind is not kinds.JOB)
+            if step := job.start(stored.spec.pod_sets, steerings):
+                added = not job.waits_with_pods and spell_additions(stored.spec.pod_sets, steerings)
+                return writes.take(_noting(step, added) if added else step)
+        if (readiness := self.terms.readiness) and readiness.to_write is not None:
+            return self._status(stored, self._edit(stored).note_readiness(readiness.to_write))
+        return self._resizing(stored) or self._reclaiming(stored)
+
+    def _checking(self, stored: StoredWorkload) -> Write | None:
+        assert stored.admission
+        required = checks.required_checks(self.context.engine.world.layout, stored.admission)
+        if required != sorted(check.name for check in stored.checks):
+            return self._status(stored, self._edit(stored).require(required))
+        if any(check.state != "Ready" for check in stored.checks):
+            return None
+        self._announce_admission(stored.admission)
+        return self._status(stored, self._edit(stored).admit())
+
+    def _resizing(self, stored: StoredWorkload) -> Write | None:
+        """The spec first: of it and the admission, the smaller size is what counts."""
+        if self.elastic and (note := next_note(self.context.engine, self.key, stored)):
+            self._announcement = ("Preempted", note[1], True) if note[1] else None
+            return self._status(stored, note[0])
+        if not (target := self.elastic and self.elastic.target):
+            return None
+        pod_sets = [
+            replace(each, count=grant.count + done)
+            for each, grant, done in zip(stored.spec.pod_sets, target.grants, stored.reclaimable, strict=True)
+        ]
+        if any(new.count != old.count for new, old in zip(pod_sets, stored.spec.pod_sets, strict=True)):
+            notes = {} if self.job and self.job.elastic else {"annotations": {DECLARED: spell_declared(stored)}}
+            return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": notes, "spec": {"podSets": pod_sets}})
+        self._announcement = ("Resized", f"Now admitted for {sum(each.count for each in pod_sets)} pods", False)
+        return self._status(stored, self._edit(stored).resize(target))
+
+    def _stopping(self, stored: StoredWorkload) -> Write | None:
+        job = self.job
+        if job and (write := self._put_back(job, stored)):
+            return write
+        # A worker that is lost can no longer say that the pods have gone.
+        if self.awaits_release or self.has_pods or (job and job.active and not self.remote):
+            return None
+        return self._status(stored, self._edit(stored).release())
+
+    def _put_back(self, job: Job, ran_as: StoredWorkload | None) -> Write | None:
+        record = None if job.waits_with_pods else job.metadata.annotations.get(STARTED_WITH)
+        step = job.stop()
+        if ran_as and ran_as.admission:
+            step = job.stop(ran_as.spec.pod_sets, [grant.count for grant in ran_as.admission.grants])
+        elif record and not step:
+            with suppress(FieldError, MissingReference):
+                step = job.stop(*as_submitted(job.pod_sets(self.context.related), record))
+        if record is not None and job.suspended and (step or not job.active):
+            step = _noting(step or Step(job.kind, job.metadata, {}), None)
+        return writes.take(step) if step else None
+
+    def _reclaiming(self, stored: StoredWorkload) -> Write | None:
+        asked = stored.spec.pod_sets
+        if not self.job or self.job.elastic or declared(stored) or (left := self.job.pods_left(asked)) is None:
+            return None
+        done = [max(0, each.count - count) for each, count in zip(asked, left, strict=True)]
+        done = [max(pair) for pair in zip(done, stored.reclaimable, strict=True)]  # what is given back stays so
+        if tuple(done) == stored.reclaimable:
+            return None
+        if self.tender and (run := self.run) and not self.tender.within(run, left):
+            return None
+        return self._status(stored, self._edit(stored).reclaim(done))
+
+    def _plan(self, run: Run) -> Sequence[SetPlan]:
+        plans: list[SetPlan] = []
+        oversized = self.tender.oversized if self.tender else {}
+        unused = self.tender.unused if self.tender else Counter[int]()
+        intolerant = {index for index, plan in enumerate(self.stored_plan) if plan.intolerant}
+        intolerant |= self.tender.intolerant if self.tender else set()
+        for nodes, pod, template in zip(
+            self.context.engine.gang(self.key).plan(),
+            [oversized.get(index, pod) for index, pod in enumerate(run.pods)],
+            self.ask.templates if self.ask else run.pods,
+            strict=True,
+        ):
+            charge = dict(template.shape.requests)
+            more = {name: n for name, n in pod.shape.requests if n > charge.get(name, 0)}
+            plans.append(SetPlan(Counter(nodes), more, unused[len(plans)], len(plans) in intolerant))
+        return plans
+
+    def _topologies(self, stored: StoredWorkload, written: Mapping[str, TopologyAssignment]) -> dict[str, Json]:
+        """By pod set, the assignments that have a pod where those `written` have none."""
+        engine, run = self.context.engine, self.run
+        if not run or not any(pod.closeness for pod in run.pods):
+            return {}
+        found, room = {}, engine.world.room
+        for pod_set, pod, nodes in zip(stored.spec.pod_sets, run.pods, engine.gang(self.key).plan(), strict=True):
+            if levels := pod.closeness and pod.closeness.topology:
+                domains = domains_of(levels, in_rack_order(room, pod, nodes), room.cluster.nodes)
+                if domains - written.get(pod_set.name, TopologyAssignment()).domains():
+                    found[pod_set.name] = spell_assignment(levels, domains)
+        return found
+
+    def _plan_changes(self, plan: Sequence[SetPlan] | None) -> Json:
+        """A stored plan that has more than is needed stays, so pods that finish cost no write."""
+        if not plan:
+            return {}
+        annotations = {PLAN: spell_plan(plan)}
+        stored, wanted = self.stored_plan, read_plan(annotations, len(plan)) or ()
+        exact = bool(self.assumed)
+        if len(stored) == len(wanted) and all(
+            a == b if exact else a.covers(b) for a, b in zip(stored, wanted, strict=True)
+        ):
+            return {}
+        return {"metadata": {"annotations": annotations}}
+
+    def _edit(self, stored: StoredWorkload) -> StatusEdit:
+        return StatusEdit(stored, self.context.now)
+
+    @staticmethod
+    def _status(stored: StoredWorkload, status: Json) -> Write:
+        """As Kueue writes it, so that Kueue and outside controllers can clear it. A PUT is followed by a handover."""
+        owners, old = Owners(stored.shared_fields), stored.whole.editable()
+        ends = any(each["type"] == "Finished" and each["status"] == "True" for each in status.get("conditions", ()))
+        if ends or not owners.can_apply(old, status):  # nobody clears a finished one, and a PUT is cheaper
+            return writes.replace_status(kinds.WORKLOAD, stored.metadata, status)
+        manager, applied = owners.applied(old, status)
+        return writes.apply_status(kinds.WORKLOAD, stored.metadata, applied, manager)
+
+
+def _noting(step: Step, record: str | None) -> Step:
+    """In the same write as the change that it tells of."""
+    if step.subresource or step.fields is None:
+        return step
+    return step._replace(fields=step.fields | {"metadata": {"annotations": {STARTED_WITH: record}}})

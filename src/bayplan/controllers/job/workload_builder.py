@@ -1,0 +1,329 @@
+"""What a job asks for: its Workload's spec, and the same for the engine."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from bayplan.controllers.context import Context
+from bayplan.controllers.job.charges import charge_of, uncharged_classes
+from bayplan.controllers.job.excess import Tariff
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.plans import PLAN, read_plan
+from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
+from bayplan.frontends.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_READY
+from bayplan.frontends.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
+from bayplan.frontends.yunikorn import config as yunikorn
+from bayplan.frontends.yunikorn.limits import limits_for
+from bayplan.frontends.yunikorn.pods import user_of
+from bayplan.jobs.base import MULTIKUEUE, Job
+from bayplan.jobs.pod import PodsJob
+from bayplan.model.clock import SECOND
+from bayplan.model.pod import NodeTerm, Pod, Shape
+from bayplan.model.pod_admission import AssumedToleration
+from bayplan.model.quantity import PODS, Amounts, amounts
+from bayplan.model.queues import Queue
+from bayplan.model.racks import Closeness
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.selectors import Operator, Requirement
+from bayplan.model.workload import Cap, PodSet, Workload
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.conditions import moment, since
+from bayplan.objects.defaulting import MissingReference
+from bayplan.objects.errors import FieldError
+from bayplan.objects.limits import DEEPEST, TOO_DEEP
+from bayplan.objects.meta import Json, Meta, Object, decode
+from bayplan.objects.nesting import deeper_than
+from bayplan.objects.pods import PodSpec
+
+_UNKNOWN = (PodSetSpec("main", 0, Raw(b'{"spec":{"containers":[]}}')),)  # for a job whose pod sets cannot be told
+
+
+class Ask(NamedTuple):
+    spec: WorkloadSpec  # the stored one itself, if that needs no change
+    workload: Workload
+    templates: list[Pod]  # by pod set, whatever its real pods turned out to be
+    obstacle: Refusal | None  # why it cannot be queued as it is
+    ours: bool  # its pods are bound by us
+    notes: tuple[str, ...]  # what it asks for and will not get
+
+
+class AskReader:
+    """Reads on past a problem, so that a flawed job still has a Workload whose status can say what is wrong."""
+
+    def __init__(self, context: Context, job: Job | None, stored: StoredWorkload | None) -> None:
+        source = job or stored
+        assert source
+        self._context = context
+        self._job = job
+        self._stored = stored
+        self._meta: Meta = source.metadata
+        self._obstacles: list[Refusal] = []
+        self._notes: list[str] = []
+
+    def read(self, key: str, arrival: int, caps: tuple[Cap, ...]) -> Ask:
+        job, stored, meta = self._job, self._stored, self._meta
+        if stored and stored.problem:
+            self._obstacles.append(Refusal(Code.INVALID, stored.problem))
+        plans = stored and read_plan(stored.metadata.annotations, len(stored.spec.pod_sets))
+        if stored and not plans and PLAN in stored.metadata.annotations:
+            self._notes.append(f"{PLAN} is not honoured: it cannot be read, so the pods are planned afresh")
+        if stored and (stored.admission or not job or job.prebuilt):
+            spec = stored.spec
+        else:
+            assert job
+            spec = self._spec_of(job)
+        counts = stored.counts if stored and spec is stored.spec and not stored.admission else None
+        templates = [self._template(pod_set) for pod_set in spec.pod_sets]
+        expected = job.expected(spec.pod_sets, self._context.related) if job else None
+        names = [each.name for each in spec.pod_sets]
+        pod_sets = []
+        for index, (given, (pod, pod_spec)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
+            count = counts[index] if counts else given.count
+            seen = plans[index].requests if plans and index < len(plans) else {}
+            real, billed = self._as_seen(pod, seen, index, spec) if seen else (pod, pod)
+            if plans and index < len(plans) and plans[index].intolerant:
+                written = tuple(each for each in real.shape.tolerations if not isinstance(each, AssumedToleration))
+                real = replace(real, shape=replace(real.shape, tolerations=written))
+            least = min(count, given.min_count or count)
+            pod_set = PodSet(given.name, self._with_mates(real, given, pod_spec), count, least, self._charge(billed))
+            if expected and (expected[index].most < count or expected[index].apart):
+                most, _, apart = expected[index]
+                others = frozenset(number for number, name in enumerate(names) if name in apart)
+                pod_set = replace(pod_set, most=most, apart=others)
+            pod_sets.append(pod_set)
+        self._check(spec)
+        self._obstacles += _check_groups(pod_sets)
+        routed = self._context.settings.routes_pods or (job and job.managed_by == MULTIKUEUE)
+        schedulers = [] if routed else [each.scheduler_name for _, each in templates if not each.node_name]
+        if other := next((name for name in schedulers if not self._context.ours(name)), None):
+            self._obstacles.append(
+                Refusal(Code.OTHER_SCHEDULER, other, where=self._context.settings.scheduler_names[0])
+            )
+        limit = spec.maximum_execution_time_seconds
+        workload = Workload(
+            key,
+            meta.key,
+            tuple(pod_sets),
+            inlet=f"{meta.namespace}/{spec.queue_name}",
+            priority=spec.priority or 0,
+            pod_priority=max(each.priority or 0 for _, each in templates),
+            may_preempt=all(each.preemption_policy != "Never" for _, each in templates),
+            queued_at=self._queued_at(),
+            arrival=arrival,
+            run_limit=job.run_limit if job else None,
+            total_limit=max(1, limit - (stored.seconds_run if stored else 0)) * SECOND if limit else None,
+            foreign=bool(other),
+            caps=caps,
+        )
+        return Ask(
+            spec,
+            workload,
+            [pod for pod, _ in templates],
+            next(iter(self._obstacles), None),
+            not other,
+            tuple(dict.fromkeys(self._notes)),
+        )
+
+    def _as_seen(self, pod: Pod, seen: dict[str, int], index: int, spec: WorkloadSpec) -> tuple[Pod, Pod]:
+        """The pod to plan for, and the one to charge. The plan can be edited, so what it adds must be paid for."""
+        context, real, admission = self._context, _at_least(pod, seen), self._stored and self._stored.admission
+        queue = _queue_behind(context, self._meta.namespace, spec.queue_name)
+        tariff = Tariff(context, admission.queue if admission else queue.name if queue else None)
+        if admission and tariff.overdraft(real, pod, admission.grants[index]):
+            return pod, pod
+        return real, tariff.billed(real, pod)
+
+    def _with_mates(self, pod: Pod, pod_set: PodSetSpec, spec: PodSpec) -> Pod:
+        """With what concerns the set as a whole: how close its pods must be, and the claims that each has."""
+        try:
+            closeness = closeness_of(pod_set.topology_request) or closeness_of(self._topology_request(pod_set))
+        except FieldError as error:
+            self._obstacles.append(Refusal(Code.INVALID, f"its pod set {pod_set.name}: {error}"))
+            closeness = None
+        roster = self._job and self._job.rosters.get(pod_set.name)
+        exclusive = self._job.exclusive(pod_set, self._context.related, spec.priority or 0) if self._job else None
+        if self._job and (more := self._job.priority_labels(pod_set, self._context.related, spec.priority or 0)):
+            pod = replace(pod, labels=pod.labels | more)
+        if not (closeness or roster or exclusive):
+            return pod
+        volumes = roster.in_place_of(pod.volumes) if roster else pod.volumes
+        return replace(pod, closeness=closeness, exclusive=exclusive, volumes=volumes)
+
+    def _topology_request(self, pod_set: PodSetSpec) -> TopologyRequest | None:
+        if PREFIX.encode() not in bytes(pod_set.template):
+            return None
+        try:
+            return request_in(decode(pod_set.template, Object).metadata.annotations)
+        except FieldError as error:
+            self._obstacles.append(Refusal(Code.INVALID, f"its pod template: {error}"))
+            return None
+
+    def _charge(self, pod: Pod) -> Amounts:
+        if isinstance(charge := charge_of(pod, self._context), Refusal):
+            self._obstacles.append(charge)
+            return ()
+        for name in uncharged_classes(pod, self._context) if pod.devices else ():
+            self._notes.append(f"its devices of class {name} count toward no quota: set resources.deviceClassMappings")
+        return charge
+
+    def _queued_at(self) -> int:
+        """A job that was evicted through no other's doing goes to the back."""
+        evicted, rules = self._stored and self._stored.evicted, self._context.settings.pods_ready
+        if evicted and (evicted.reason == CHECK or (evicted.reason == NOT_READY and rules and rules.requeue_as_new)):
+            return since(evicted)
+        return moment(self._meta.creation_timestamp, "")
+
+    def _spec_of(self, job: Job) -> WorkloadSpec:
+        limit, pod_sets = None, self._stored.spec.pod_sets if self._stored else _UNKNOWN
+        try:
+            pod_sets = job.pod_sets(self._context.related) or _UNKNOWN
+            limit = labels.positive_integer(job.metadata.labels, labels.TIME_LIMIT, "metadata.labels")
+        except FieldError as error:
+            self._obstacles.append(Refusal(Code.INVALID, str(error)))
+        except MissingReference as error:
+            self._obstacles.append(Refusal(Code.MISSING, error.what))
+        pod_sets = tuple(
+            replace(each, topology_request=request) if (request := self._topology_request(each)) else each
+            for each in pod_sets
+        )
+        if job.prebuilt:
+            self._obstacles.append(Refusal(Code.MISSING, f"Workload {job.prebuilt}"))
+        templates = [self._template(pod_set)[1] for pod_set in pod_sets]
+        reference, priority = self._priority(job, next((t for t in templates if t.priority_class_name), templates[0]))
+        stored = self._stored
+        if not stored:
+            return WorkloadSpec(pod_sets, job.queue, priority, reference, limit)
+        old = stored.spec
+        if old.priority_class_ref == reference and old.priority is not None:
+            priority = old.priority  # it may have been edited there; `priorities.py` follows the class
+        if len(old.pod_sets) == len(pod_sets) and all(map(self._same, old.pod_sets, pod_sets)):
+            pod_sets = old.pod_sets
+        spec = WorkloadSpec(pod_sets, job.queue, priority, reference, limit)
+        return old if spec == old else spec
+
+    def _same(self, old: PodSetSpec, new: PodSetSpec) -> bool:
+        if (old.name, old.count, old.min_count) != (new.name, new.count, new.min_count):
+            return False
+        if _marks(old) != _marks(new):
+            return False
+        read, namespace = self._context.templates.read, self._meta.namespace
+        try:
+            return read(bytes(old.template), namespace)[1] == read(bytes(new.template), namespace)[1]
+        except (FieldError, MissingReference):
+            return decode(old.template, object) == decode(new.template, object)
+
+    def _priority(self, job: Job, pod: PodSpec) -> tuple[ClassRef | None, int]:
+        if name := job.metadata.labels.get(labels.PRIORITY_CLASS):
+            reference = ClassRef(kinds.KUEUE_GROUP, kinds.WORKLOAD_PRIORITY_CLASS.name, name)
+            value = self._context.workload_priorities.get(name)
+            if value is None and not (self._stored and self._stored.spec.priority_class_ref == reference):
+                self._obstacles.append(Refusal(Code.MISSING, f"{reference.kind} {name}"))
+                return None, 0
+            return reference, value or 0
+        if name := job.priority_class:
+            try:
+                return ClassRef("scheduling.k8s.io", "PriorityClass", name), self._context.defaults.priority(name)
+            except MissingReference as error:
+                self._obstacles.append(Refusal(Code.MISSING, error.what))
+        name = pod.priority_class_name
+        return ClassRef("scheduling.k8s.io", "PriorityClass", name) if name else None, pod.priority or 0
+
+    def _template(self, pod_set: PodSetSpec) -> tuple[Pod, PodSpec]:
+        namespace = self._meta.namespace
+        try:
+            if deeper_than(template := bytes(pod_set.template), DEEPEST):
+                raise FieldError("", TOO_DEEP)
+            made = self._job.as_made(pod_set, self._context.related) if self._job else template
+            pod, spec = self._context.templates.read(made, namespace)
+            spec = self._with_true_priority(spec)
+        except (FieldError, MissingReference) as error:
+            if isinstance(error, MissingReference):
+                self._obstacles.append(Refusal(Code.MISSING, error.what))
+            else:
+                self._obstacles.append(Refusal(Code.INVALID, f"its pod template: {error}"))
+            return Pod(Shape(), namespace), PodSpec(scheduler_name=self._context.settings.scheduler_names[0])
+        if self._job and (_has_all_pods(self._job, self._context) or self._job.managed_by == MULTIKUEUE):
+            pod = replace(pod, footprint=None)  # the API server has its pods already, or another cluster's will
+        elif not self._job and pod.footprint:
+            pod = replace(pod, footprint=pod.footprint.loosely_written())
+        if spec.node_name:
+            only = NodeTerm(names=(Requirement("metadata.name", Operator.IN, (spec.node_name,)),))
+            pod = replace(pod, shape=replace(pod.shape, node_terms=(only,)))
+        return pod, spec
+
+    def _with_true_priority(self, spec: PodSpec) -> PodSpec:
+        """The API server holds a pod's number to its class, but not a template's. Raises MissingReference."""
+        if self._context.snapshot or (self._job and self._job.waits_with_pods):
+            return spec
+        if (priority := self._context.defaults.priority(spec.priority_class_name)) == spec.priority:
+            return spec
+        self._notes.append(f"its pod template's priority is not honoured: its PriorityClass gives {priority}")
+        return replace(spec, priority=priority)
+
+    def _check(self, spec: WorkloadSpec) -> None:
+        if not spec.queue_name:
+            self._obstacles.append(NO_QUEUE_NAME)
+        if (pods := sum(each.count for each in spec.pod_sets)) > MOST_PODS:
+            self._obstacles.append(Refusal(Code.INVALID, f"it has {pods:,} pods; the limit is {MOST_PODS:,}"))
+        if gates := self._meta.annotations.get(labels.GATED_BY):
+            self._obstacles.append(Refusal(Code.GATED, gates))
+        if self._job and not self._job.elastic and self._meta.annotations.get(labels.ELASTIC) == "true":
+            self._notes.append(f"{labels.ELASTIC} is not honoured for this kind: it is requeued when its size changes")
+        if self._stored and self._stored.has_preemption_gates:
+            self._notes.append("spec.preemptionGates is not honoured: it may preempt whether or not they are open")
+
+
+def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = None) -> tuple[Cap, ...]:
+    """The limits of its ClusterQueue on whoever the webhook recorded as its user."""
+    if not job:
+        return ()
+    if stored and stored.admission:  # its label may have been edited since
+        queue = context.engine.world.layout.queues.get(stored.admission.queue or "")
+    else:
+        queue = _queue_behind(context, job.metadata.namespace, job.queue)
+    if not queue or not queue.limits:
+        return ()
+    return limits_for(user_of(job.metadata), queue.name, {queue.name: yunikorn.Queue(queue.name, limits=queue.limits)})
+
+
+def _has_all_pods(job: Job, context: Context) -> bool:
+    """A StatefulSet or a LeaderWorkerSet's group is queued once its first pod exists."""
+    if not isinstance(job, PodsJob):
+        return False
+    with suppress(FieldError, MissingReference):
+        return len(job.members) >= sum(each.count for each in job.pod_sets(context.related))
+    return True
+
+
+def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
+    layout = context.engine.world.layout
+    return layout.queues.get(inlet.queue) if (inlet := layout.inlets.get(f"{namespace}/{name}")) else None
+
+
+def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
+    groups: dict[str, set[Closeness]] = {}
+    for each in pod_sets:
+        if (asked := each.pod.closeness) and asked.group:
+            groups.setdefault(asked.group, set()).add(asked)
+    for name in (name for name, asks in groups.items() if len(asks) > 1):
+        yield Refusal(Code.INVALID, f"the pod sets of the group {name} ask for different topologies")
+
+
+def _marks(pod_set: PodSetSpec) -> dict[str, object]:
+    """Its template's topology annotations."""
+    if PREFIX.encode() not in bytes(pod_set.template):
+        return {}
+    annotations = found_at(decode(pod_set.template, Json), ("metadata", "annotations"))
+    return {k: v for k, v in annotations.items() if k.startswith(PREFIX)} if isinstance(annotations, dict) else {}
+
+
+def _at_least(pod: Pod, seen: dict[str, int]) -> Pod:
+    requests = dict(pod.shape.requests)
+    requests |= {
+        resource: max(amount, requests.get(resource, 0)) for resource, amount in seen.items() if resource != PODS
+    }
+    return replace(pod, shape=replace(pod.shape, requests=amounts(requests)))

@@ -1,0 +1,1 @@
+"""One pod's way to its node."""

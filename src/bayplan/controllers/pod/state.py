@@ -1,0 +1,455 @@
+"""One pod: counted where it runs, queued if it stands alone, and bound or evicted when that is decided."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from bayplan.controllers import writes
+from bayplan.controllers.context import Context
+from bayplan.controllers.explain import wording
+from bayplan.controllers.explain.reasons import Explained, refusals_of
+from bayplan.controllers.outbox import Lane
+from bayplan.controllers.pod.numa_bind_gate import Turn, Turnstiles
+from bayplan.controllers.pod.prebind import Preparations
+from bayplan.controllers.writes import Failure, Write
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.racks import requests as racks
+from bayplan.jobs.batch import TRACKING
+from bayplan.model.clock import SECOND
+from bayplan.model.node import NOWHERE
+from bayplan.model.refusals import Code, Layer, Refusal
+from bayplan.model.workload import Admission, Grant, PodSet, Reluctance, Workload
+from bayplan.objects import kinds
+from bayplan.objects.meta import Json, Kind, Meta
+from bayplan.objects.pod_facts import CHARGED, DISRUPTED, MISSING, SCHEDULED, PodFacts
+from bayplan.objects.times import spell_time
+
+_PREEMPTED = "PreemptionByScheduler"
+_OURS = "bayplan: "
+_MIRROR = "kubernetes.io/config.mirror"  # on the stand-in for a static pod, which runs on if this is deleted
+_ONE = (Grant(1),)
+
+
+class Crew(Protocol):
+    """The queued job that a pod belongs to, or its application's gang."""
+
+    key: str
+    pods: dict["TrackedPod", None]
+
+    def pod_set_of(self, pod: PodFacts) -> int: ...
+
+    def pod_refusal(self, pod_set: int) -> Refusal: ...
+
+    def touch(self) -> None: ...
+
+
+class Part(Protocol):
+    """A pod's part in an application."""
+
+    doom: str  # why it is to be failed
+
+    @property
+    def queue(self) -> str | None: ...
+
+    @property
+    def refusal(self) -> Refusal | None: ...
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """What it gets with its binding."""
+
+    def queued(self, alone: Workload) -> Workload: ...
+
+    def grant(self) -> Grant: ...
+
+    def next_write(self) -> Write | None: ...
+
+
+class TrackedPod(Explained):
+    __slots__ = (
+        "_context",
+        "_crew_of",
+        "_nominee",
+        "_preparations",
+        "_refused",
+        "_retry_at",
+        "_sent",
+        "_turnstiles",
+        "_unclaimed",
+        "_why_evicted",
+        "cleans_up",
+        "cleared",
+        "crew",
+        "facts",
+        "gone",
+        "overdue",
+        "problem",
+        "stray",
+        "target",
+        "task",
+        "uninvited",
+        "withheld",
+    )
+
+    def __init__(
+        self,
+        context: Context,
+        turnstiles: Turnstiles,
+        preparations: Preparations,
+        facts: PodFacts,
+        crew_of: Callable[["TrackedPod"], Crew | bool],
+    ) -> None:
+        """`crew_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
+        super().__init__()
+        self._context = context
+        self._turnstiles = turnstiles
+        self._preparations = preparations
+        self._crew_of = crew_of
+        self.facts = facts
+        self.problem = ""  # why it could be read only in part
+        self.gone = False
+        self.withheld: Refusal | None = None  # why it cannot be queued, though it asks to be
+        self.cleared = True  # its job needs no more writes before it is bound
+        self.cleans_up = False  # after a job that has no room for it, so it stands alone
+        self.crew: Crew | None = None
+        self.stray = ""  # the name of the Workload whose seat it has, if that job's controller would not stop it
+        self.target = ""  # its seat is on this node, and the binding has not been seen yet
+        self.uninvited = False  # it came onto its node while we ran, and not by our binding
+        self.overdue = False  # long past its grace period, so nobody waits for it to go
+        self._sent = False  # the binding may have been stored
+        self._refused = ""  # what the API server said to the binding
+        self._retry_at = 0
+        self._unclaimed: Refusal | None = None  # what its claims lack before it can have a seat
+        self._nominee = ""
+        self._why_evicted = ""
+        self.task: Part | None = None
+
+    @property
+    def uid(self) -> str:
+        return self.facts.metadata.uid
+
+    @property
+    def node(self) -> str:
+        return self.facts.node or (NOWHERE if self.task and self.facts.phase == "Running" else "")
+
+    @property
+    def name_order(self) -> tuple[int, str]:
+        """So that job-9 comes before job-10."""
+        return len(self.facts.metadata.name), self.facts.metadata.name
+
+    @property
+    def bindable(self) -> bool:
+        facts = self.facts
+        if facts.node or self.target or facts.deleted or self.obstacle or not self.cleared:
+            return False
+        return facts.phase in ("", "Pending") and self._context.ours(facts.scheduler)
+
+    @property
+    def obstacle(self) -> Refusal | None:
+        if self.facts.gates:
+            return Refusal(Code.GATED, ", ".join(self.facts.gates))
+        if aside := self.aside:
+            return aside
+        if self.problem:
+            return Refusal(Code.INVALID, self.problem)
+        if self._refused:
+            return Refusal(Code.WRITE_REFUSED, self._refused)
+        if missing := self.facts.metadata.annotations.get(MISSING):
+            return Refusal(Code.MISSING, missing)
+        alone = not (self.crew or self.task or self.cleans_up or self._context.snapshot)
+        if alone and (named := self.facts.metadata.annotations.get(labels.WORKLOAD)):  # the webhook gave it no queue
+            return Refusal(Code.MISSING, f"Workload {named}")
+        return self.withheld or (self.task.refusal if self.task else None) or self._unclaimed
+
+    def workload(self) -> Workload:
+        facts = self.facts
+        alone = Workload(
+            self.uid,
+            facts.metadata.key,
+            (PodSet("", facts.pod),),
+            priority=facts.priority,
+            pod_priority=facts.priority,
+            queued_at=facts.created,
+            run_limit=facts.time_limit,
+            may_preempt=facts.may_preempt,
+            foreign=not self._context.ours(facts.scheduler),
+            reluctance=Reluctance.NEVER if _MIRROR in facts.metadata.annotations else Reluctance.NONE,
+            untrusted=not (self.task or self.crew or self._context.settings.trusts(facts.metadata.namespace)),
+        )
+        return self.task.queued(alone) if self.task else alone
+
+    def explain(self) -> None:
+        self._context.outbox.want(self, Lane.REASON)
+
+    def touch(self) -> None:
+        self._context.touch(self)
+
+    @property
+    def _gang(self) -> str:
+        return self.crew.key if self.crew else self.uid
+
+    # Being set aside
+
+    @property
+    def about(self) -> tuple[Kind, Meta]:
+        return kinds.POD, self.facts.metadata
+
+    @property
+    def engine_key(self) -> str:
+        return self.uid
+
+    @property
+    def version(self) -> object:
+        facts = self.facts
+        return facts.pod, facts.metadata.annotations, facts.gates, facts.node, facts.deleted, self.gone
+
+    def step_aside(self) -> None:
+        engine, uid = self._context.engine, self.uid
+        if self.gone:
+            engine.forget(uid)
+            engine.unseat(uid)
+        elif not self.node:
+            self.unbind()
+            if not self.target:  # the fault may have come between its seat and its target
+                engine.release(uid)
+                engine.unseat(uid, ran=False)
+        elif uid not in engine.world.room.by_uid:  # what it takes of its node must count
+            engine.seat(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
+        elif self._why_evicted and not (self.crew or self.facts.deleted or self.facts.disrupted):
+            self._why_evicted = ""  # or its preemptor might wait for ever
+            engine.reprieve(uid)
+
+    def next_notice(self) -> Write | None:
+        """In place of its reason for waiting, so the next reason or its binding clears it."""
+        facts, aside = self.facts, self.aside
+        if not aside or self.gone or self.node or facts.deleted or facts.gates:
+            return None
+        said = facts.unscheduled and wording.code_of(facts.unscheduled.message)
+        if said == aside.code or not self._context.ours(facts.scheduler):
+            return None
+        self.worth_an_event = False
+        condition = self._condition(SCHEDULED, "False", aside.code.value, wording.summary([aside]))
+        return writes.pod_status(facts.metadata, {"conditions": [condition]})
+
+    # Decisions
+
+    def bind(self, node: str) -> None:
+        self.target = node
+        if node != NOWHERE:
+            self._preparations.begin(self, self._gang)
+        self._context.outbox.want(self, Lane.UNDER_WAY if self.crew else Lane.DECIDED)
+
+    def unbind(self) -> None:
+        """Give the seat back, unless the binding may already be stored."""
+        if self.target and not (self._sent or self.busy):
+            try:
+                self._context.engine.release(self.uid)
+                self._context.engine.unseat(self.uid, ran=False)
+            finally:  # a pod with a target and no seat could never be bound
+                self._untarget()
+            self._context.touch(self)
+
+    def _untarget(self) -> None:
+        if self.target:
+            self._turnstiles.leave(self, self.target)
+            self._turnstiles.stir(self.target)
+            self.target = ""
+            self._preparations.end(self)
+
+    def nominate(self, node: str) -> None:
+        self._nominee = node
+        self._context.outbox.want(self, Lane.UNDER_WAY)
+
+    def evict(self, why: str) -> None:
+        self.unbind()
+        if self.node or self.target:
+            self._why_evicted = why
+            self._context.outbox.want(self, Lane.UNDER_WAY)
+
+    # Facts
+
+    def sync(self) -> Lane | None:
+        context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
+        crew = self._crew_of(self)
+        self._join(None if isinstance(crew, bool) else crew)
+        if self._unclaimed or (self._preparations.concern(facts.pod) and not engine.world.room.boundless):
+            unclaimed = self._preparations.observe(self)
+            self.told &= unclaimed == self._unclaimed
+            self._unclaimed = unclaimed
+        if self.gone:
+            (engine.release if self.eviction else engine.forget)(uid)
+            engine.unseat(uid, ran=not facts.rejection)
+            self._untarget()
+            return None
+        if self._refused and context.reached(self, self._retry_at):
+            self._refused = ""
+        if self.node:
+            self._seat()
+            return Lane.UNDER_WAY if (self.eviction or self._unmarked) and not facts.deleted else None
+        if facts.deleted:
+            self.unbind()
+        if self.target:
+            return Lane.UNDER_WAY
+        if crew is True and self.bindable:
+            engine.submit(self.workload())
+        else:
+            engine.forget(uid)
+        if (crew is True or self._unclaimed or self.task) and not self.told:
+            context.outbox.want(self, Lane.REASON)
+        return Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.doom) else None
+
+    @property
+    def _unmarked(self) -> bool:
+        return self.stray not in ("", self.facts.charged_to)
+
+    @property
+    def _lifts_gate(self) -> bool:
+        """A job that Kueue started makes pods that wait for Kueue to pick their racks."""
+        facts = self.facts
+        return racks.GATE in facts.gates and bool(self.crew and self.cleared) and self._context.ours(facts.scheduler)
+
+    @property
+    def eviction(self) -> str:
+        """Why it is evicted, if it is."""
+        mark = self.facts.disrupted
+        marked = mark and mark.reason == _PREEMPTED and mark.message.startswith(_OURS)
+        return self._why_evicted or (mark.message.removeprefix(_OURS) if mark and marked else "")
+
+    def _join(self, crew: Crew | None) -> None:
+        if crew is not self.crew:
+            if self.crew:
+                del self.crew.pods[self]
+                self.crew.touch()
+            if crew:
+                crew.pods[self] = None
+                self._context.engine.forget(self.uid)
+            self.crew, self.cleared = crew, True
+            self.unbind()
+        if crew:
+            crew.touch()
+
+    def _seat(self) -> None:
+        context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
+        if self.target:
+            self._turnstiles.passed(uid)
+            self._untarget()
+        elif context.started and uid not in engine.world.room.by_uid:
+            self.uninvited = True
+        self.overdue = bool(facts.deleted) and context.reached(self, facts.deleted + context.settings.repair_timeout)
+        if self.overdue:
+            engine.release(uid)
+            engine.seat(uid, facts.pod, self.node, "", started=facts.admitted)
+        elif self.crew:
+            engine.seat(uid, facts.pod, self.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted)
+        else:
+            if uid in engine.claims:  # bound by someone else while it waited for its victims
+                engine.forget(uid)
+            engine.seat(uid, facts.pod, self.node, uid, started=facts.admitted)
+            leaving = bool(facts.deleted or self.eviction)
+            queue = self.task.queue if self.task else None
+            admission = Admission(queue, (self.task.grant(),) if self.task and queue else _ONE, facts.started)
+            engine.resume(self.workload(), admission, (1,), leaving=leaving)
+
+    # Writes
+
+    def next_write(self) -> Write | None:
+        facts, meta = self.facts, self.facts.metadata
+        if self.gone or facts.deleted:
+            return None
+        if self.target and not self.node:
+            return self._binding()
+        if self.task and (write := self.task.next_write()):
+            return write
+        if self._lifts_gate:
+            others = [{"name": gate} for gate in facts.gates if gate != racks.GATE]
+            return writes.merge(kinds.POD, meta, {"spec": {"schedulingGates": others or None}})
+        if not self.node:
+            nominee, self._nominee = self._nominee, ""
+            return (
+                writes.pod_status(meta, {"nominatedNodeName": nominee})
+                if nominee not in ("", facts.nominated)
+                else None
+            )
+        if self._unmarked and not self.eviction:
+            return writes.pod_status(meta, {"conditions": [self._condition(CHARGED, "True", "Detached", self.stray)]})
+        if self._why_evicted and not facts.disrupted:
+            message = _OURS + self._why_evicted
+            return writes.pod_status(meta, {"conditions": [self._condition(DISRUPTED, "True", _PREEMPTED, message)]})
+        if self.eviction and self.crew and not self.task and TRACKING in meta.finalizers:
+            # As the job controller does when it scales down, so that this does not count toward `backoffLimit`.
+            rest = [each for each in meta.finalizers if each != TRACKING]
+            return writes.merge(kinds.POD, meta, {"metadata": {"finalizers": rest or None}})
+        return writes.delete(kinds.POD, meta) if self.eviction else None
+
+    def _binding(self) -> Write | None:
+        if self._sent and not self.failures:
+            return None
+        turn = self._preparations.turn(self, self._gang)
+        if turn is Turn.GO and self.target != NOWHERE:
+            turn = self._turnstiles.turn(self, self.uid)
+        elif turn is Turn.REFUSED and self.crew:  # the others must not start without it
+            for mate in self.crew.pods:
+                mate.unbind()
+        if turn is Turn.REFUSED:
+            self.unbind()
+        notes = self.task.annotations if self.task else None
+        return writes.bind(self.facts.metadata, self.target, notes) if turn is Turn.GO else None
+
+    def written(self, write: Write) -> None:
+        super().written(write)
+        context, meta = self._context, self.facts.metadata
+        if write.subresource == "binding":
+            self._sent = True
+            self._turnstiles.passed(self.uid)
+            message = f"Successfully assigned {meta.key} to {write.body['target']['name']}"
+            context.events.record(kinds.POD, meta, "Scheduled", message, context.now)
+        for condition in write.body.get("status", {}).get("conditions", ()):
+            reason = "Preempted" if condition["type"] == DISRUPTED else "FailedScheduling"
+            if (self.worth_an_event and condition["type"] == SCHEDULED) or reason == "Preempted":
+                context.events.record(kinds.POD, meta, reason, condition["message"], context.now, warning=True)
+
+    def failed(self, write: Write, failure: Failure) -> None:
+        super().failed(write, failure)
+        if nominee := write.body.get("status", {}).get("nominatedNodeName"):
+            self._nominee = nominee
+        if write.subresource != "binding":
+            return
+        if failure.outcome_unknown or failure.status in (404, 409):
+            self._sent = True  # the watch will tell
+        elif failure.status != 429 and not self._sent:
+            self._refused, self.told = failure.message, False
+            self._retry_at, self.not_before = self.not_before, 0  # only the binding backs off, not the word about it
+            self.unbind()
+            self._context.outbox.want(self, Lane.REASON)
+
+    def _condition(self, kind: str, status: str, reason: str, message: str) -> Json:
+        old = self.facts.unscheduled if kind == SCHEDULED else None
+        at = (old and old.last_transition_time) or spell_time(self._context.now // SECOND * SECOND)
+        return {"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": at}
+
+    def next_chore(self) -> Write | None:
+        facts, context = self.facts, self._context
+        # The API server itself marks a gated pod.
+        if self.gone or facts.node or self.target or facts.deleted or facts.gates or facts.phase == "Running":
+            return None
+        if not context.ours(facts.scheduler) or not (refusals := self._refusals()):
+            return None
+        old = facts.unscheduled.message if facts.unscheduled else ""
+        forecast = context.forecasts.get(self._gang if self.task else self.uid)
+        if not (message := self.news(old, refusals, forecast, context, (kinds.POD, facts.metadata))):
+            return None
+        # Autoscalers add nodes for pods that are Unschedulable, which helps only if nodes are what is missing.
+        short_of_nodes = refusals[0].code.layer in (Layer.NODES, Layer.NUMA) or refusals[0].code is Code.NO_SEAT
+        reason = "Unschedulable" if short_of_nodes else wording.code_of(message)
+        fields: Json = {"conditions": [self._condition(SCHEDULED, "False", reason, message)]}
+        if facts.nominated and self.uid not in context.engine.claims:
+            fields["nominatedNodeName"] = None
+        return writes.pod_status(facts.metadata, fields)
+
+    def _refusals(self) -> Sequence[Refusal]:
+        if obstacle := self.obstacle:
+            return (obstacle,)
+        if self.crew and self.task and self._context.engine.waits(self.crew.key):
+            return refusals_of(self._context, self.crew.key)  # a gang of task groups has no object of its own
+        if self.crew:
+            return (self.crew.pod_refusal(self.crew.pod_set_of(self.facts)),)
+        return refusals_of(self._context, self.uid)

@@ -1,0 +1,116 @@
+"""The labels, annotations and templates of new work, which are refused if they cannot be used."""
+
+import re
+
+from bayplan.controllers.routing.lookups import prebuilt_name
+from bayplan.controllers.routing.review import Review
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.field_rules import inside, note_once
+from bayplan.frontends.kueue.racks.requests import request_in
+from bayplan.jobs import pod_marks
+from bayplan.jobs.batch import COMPLETIONS_FOLLOW, MIN_PARALLELISM
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod_group import group_name
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json, Meta
+from bayplan.objects.strict import SUBDOMAIN
+
+_ELASTIC_KINDS = ("Job", "RayCluster", "RayJob")
+_GATE = re.compile(rf"{SUBDOMAIN}/[-A-Za-z0-9/._~%!$&'()*+;=:]+")
+_LONGEST_GATE = 63
+_TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
+_LABELS, _ANNOTATIONS = "metadata.labels", "metadata.annotations"
+
+
+def pod_specs(review: Review) -> list[Json]:
+    """Those of a job's templates, not copied."""
+    return [spec for path in _templates(review) if isinstance(spec := found_at(review.body, (*path, "spec")), dict)]
+
+
+def _templates(review: Review) -> list[tuple[str | int, ...]]:
+    try:
+        return list(JOB_KINDS[review.kind].templates(review.body))
+    except (AttributeError, LookupError, TypeError):
+        raise FieldError("spec", "its pod templates cannot be read") from None
+
+
+def check_marks(review: Review) -> None:
+    """The labels and annotations of new work."""
+    meta = review.meta
+    check_labels(review)
+    _check_gates(meta)
+    _check_topology(review)
+    if meta.annotations.get(labels.ELASTIC) == "true" and review.kind.name not in _ELASTIC_KINDS:
+        raise FieldError(f"{_ANNOTATIONS}[{labels.ELASTIC}]", f"is only for these kinds: {', '.join(_ELASTIC_KINDS)}")
+    if review.kind == kinds.JOB:
+        _check_batch_job(review)
+    elif review.kind == kinds.POD and pod_marks.PARENT not in meta.annotations:
+        total = labels.positive_integer(meta.annotations, pod_marks.TOTAL, _ANNOTATIONS)
+        if not total and (pod_marks.GROUP in meta.labels or pod_marks.GROUP in meta.annotations):
+            raise FieldError(f"{_ANNOTATIONS}[{pod_marks.TOTAL}]", "is required in a pod group")
+
+
+def check_labels(review: Review) -> None:
+    given = review.meta.labels
+    for key in (labels.QUEUE, labels.PREBUILT):
+        if key in given and not re.fullmatch(SUBDOMAIN, given[key]):
+            problem = f"must be a name of lower-case letters, digits, '-' and '.', not {given[key]!r}"
+            raise FieldError(f"{_LABELS}[{key}]", problem)
+    labels.positive_integer(given, labels.TIME_LIMIT, _LABELS)
+
+
+def check_edited_marks(review: Review, *, waiting: bool) -> None:
+    """Those that a Workload cannot follow once it exists, or once it is admitted."""
+    before, after = review.old_meta, review.meta
+    if (before.annotations.get(labels.ELASTIC) == "true") != (after.annotations.get(labels.ELASTIC) == "true"):
+        raise FieldError(f"{_ANNOTATIONS}[{labels.ELASTIC}]", "cannot be changed")
+    if not set(_gates(after)) <= set(_gates(before)):
+        raise FieldError(f"{_ANNOTATIONS}[{labels.GATED_BY}]", "gates can only be removed after creation")
+    if review.kind == kinds.POD and group_name(before) and group_name(before) != group_name(after):
+        raise FieldError(f"{_LABELS}[{pod_marks.GROUP}]", "cannot be changed")
+    if waiting:
+        return
+    if bool(before.labels.get(labels.PRIORITY_CLASS)) != bool(after.labels.get(labels.PRIORITY_CLASS)):
+        raise FieldError(f"{_LABELS}[{labels.PRIORITY_CLASS}]", "can be added or removed only while the work waits")
+    if prebuilt_name(before) != prebuilt_name(after):
+        raise FieldError(f"{_ANNOTATIONS}[{labels.PREBUILT}]", "can be changed only while the work waits")
+
+
+def _gates(meta: Meta) -> list[str]:
+    listed = meta.annotations.get(labels.GATED_BY)
+    return [gate.strip() for gate in listed.split(",")] if listed else []
+
+
+def _check_gates(meta: Meta) -> None:
+    field = f"{_ANNOTATIONS}[{labels.GATED_BY}]"
+    seen: set[str] = set()
+    for gate in _gates(meta):
+        if len(gate) > _LONGEST_GATE or not _GATE.fullmatch(gate):
+            raise FieldError(field, f"{gate!r} must be like example.com/name, in at most {_LONGEST_GATE} characters")
+        note_once(gate, seen, field)
+
+
+def _check_topology(review: Review) -> None:
+    if review.kind == kinds.POD:
+        request_in(review.meta.annotations)
+    for path in _templates(review) if review.kind in JOB_KINDS else ():
+        if isinstance(given := found_at(review.body, (*path, "metadata", "annotations")), dict):
+            with inside(".".join(map(str, path))):
+                request_in({key: str(value) for key, value in given.items()})
+
+
+def _check_batch_job(review: Review) -> None:
+    annotations, spec = review.meta.annotations, review.body.get("spec") or {}
+    parallelism = spec.get("parallelism", 1)
+    if least := labels.positive_integer(annotations, MIN_PARALLELISM, _ANNOTATIONS):
+        if least > parallelism:
+            raise FieldError(f"{_ANNOTATIONS}[{MIN_PARALLELISM}]", f"is above the parallelism, {parallelism}")
+        if annotations.get(labels.ELASTIC) == "true":
+            raise FieldError(f"{_ANNOTATIONS}[{MIN_PARALLELISM}]", f"cannot go with {labels.ELASTIC}")
+    follow, field = annotations.get(COMPLETIONS_FOLLOW, "false").lower(), f"{_ANNOTATIONS}[{COMPLETIONS_FOLLOW}]"
+    if follow not in (*_TRUE, *_FALSE):
+        raise FieldError(field, 'must be "true" or "false"')
+    if follow in _TRUE and (spec.get("completionMode") != "Indexed" or spec.get("completions", 1) != parallelism):
+        raise FieldError(field, "needs an Indexed Job whose completions equal its parallelism")

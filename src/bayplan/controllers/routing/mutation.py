@@ -1,0 +1,145 @@
+"""What is changed in new work, so that it waits for quota and its pods come to this scheduler."""
+
+from contextlib import suppress
+
+import msgspec
+
+from bayplan.controllers.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue, prebuilt_name
+from bayplan.controllers.routing.marks import check_marks, pod_specs
+from bayplan.controllers.routing.review import Review, put
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.yunikorn.keys import USER_INFO
+from bayplan.frontends.yunikorn.pods import spell_user, user_of
+from bayplan.jobs import pod_marks
+from bayplan.jobs.base import MULTIKUEUE
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod_group import group_name
+from bayplan.model.settings import DEFAULT_SCHEDULER
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json
+
+_NAMES_ITS_NODE = "a queued pod cannot name its node, where it would run without quota"
+
+# A `managedBy` that names the kind's own controller means the same as none.
+_OWN_CONTROLLERS = (
+    None,
+    "kubernetes.io/job-controller",
+    "jobset.sigs.k8s.io/jobset-controller",
+    "kubeflow.org/mpi-operator",
+    "kubeflow.org/training-operator",
+    "trainer.kubeflow.org/trainjob-controller",
+    "ray.io/kuberay-operator",
+)
+
+
+async def mutate(review: Review, lookups: Lookups) -> None:
+    known = review.kind == kinds.POD or review.kind in lookups.queued_kinds
+    if not (known and await lookups.manages(review.namespace)):
+        return
+    if review.kind in pod_marks.PARENT_KINDS:
+        await _parent(review, lookups)
+    elif not review.old:
+        await (_pod if review.kind == kinds.POD else _job)(review, lookups)
+
+
+async def _job(review: Review, lookups: Lookups) -> None:
+    entry = JOB_KINDS[review.kind]
+    with suppress(FieldError):  # the API server's own validation comes after this
+        if entry.read(msgspec.json.encode(review.body)).exempt:
+            return
+    if not await lookups.queued_ancestor(review.namespace, review.meta):
+        queue = _queue(review, lookups)
+        if not (queue or asks_to_queue(review.meta) or lookups.settings.manage_unlabelled):
+            return
+        check_marks(review)
+        put(review.body, entry.suspend, True)
+        if entry.managed_by:
+            manager = found_at(review.body, entry.managed_by)
+            if manager in _OWN_CONTROLLERS and lookups.dispatches(review.namespace, queue):
+                put(review.body, entry.managed_by, manager := MULTIKUEUE)
+            if manager == MULTIKUEUE:
+                return  # the worker may have no scheduler of this name
+    for spec in pod_specs(review):
+        _route(spec, review, lookups)
+
+
+async def _parent(review: Review, lookups: Lookups) -> None:
+    """Its templates keep their scheduler name, since changing one restarts the pods. Each pod is routed as it comes."""
+    try:
+        templates = pod_marks.parent_templates(review.body)
+        marked = any(found_at(each, ("metadata", "annotations", pod_marks.PARENT)) for each in templates)
+        if not review.old and not (marked and review.meta.controller):
+            if await lookups.queued_ancestor(review.namespace, review.meta):
+                return
+            _queue(review, lookups)
+        check_marks(review)
+        if review.meta.labels.get(labels.QUEUE) and any(found_at(each, ("spec", "nodeName")) for each in templates):
+            raise FieldError("spec", f"its pod template sets nodeName, and {_NAMES_ITS_NODE}")
+        review.body = pod_marks.mark_parent(review.body)
+    except (AttributeError, TypeError):
+        raise FieldError("spec", "its pod templates cannot be read") from None
+
+
+async def _pod(review: Review, lookups: Lookups) -> None:
+    meta, spec = review.meta, review.body.get("spec") or {}
+    # The annotation marks a pod of a queued job, unless it only repeats what the pod says of itself.
+    if meta.annotations.get(labels.WORKLOAD) in (None, group_name(meta), prebuilt_name(meta)):
+        ancestor = await lookups.queued_ancestor(review.namespace, meta)
+        if ancestor and ancestor.kind is None:
+            return
+        if ancestor and ancestor.kind and ancestor.kind in pod_marks.PARENT_KINDS:
+            if spec.get("nodeName"):
+                raise FieldError("spec.nodeName", _NAMES_ITS_NODE)
+            parent = {"kind": ancestor.kind.name, "metadata": {"labels": ancestor.metadata.labels}}
+            # While a Deployment moves to another queue, its old pods' template is what counts.
+            review.body = pod_marks.mark_pod(review.body, None if labels.QUEUE in meta.labels else parent)
+            if USER_INFO in meta.annotations or USER_INFO in ancestor.metadata.annotations:  # a template can say anyone
+                put(review.body, ("metadata", "annotations", USER_INFO), spell_user(user_of(ancestor.metadata)))
+        elif not ancestor and not _queue_pod(review, lookups) and not _comes_back(review):
+            return
+    if not spec.get("nodeName"):
+        _route(review.body.setdefault("spec", {}), review, lookups)
+
+
+def _comes_back(review: Review) -> bool:
+    """A placeholder that is made again when it is evicted. kube-scheduler would put it straight back in that room."""
+    priority = found_at(review.body, ("spec", "priority"))
+    by_default = found_at(review.body, ("spec", "schedulerName")) in (None, "", DEFAULT_SCHEDULER)
+    return by_default and isinstance(priority, int) and priority < 0 and bool(review.meta.controller)
+
+
+def _queue_pod(review: Review, lookups: Lookups) -> bool:
+    """Whether the pod, which is no job's, is queued."""
+    if kinds.POD not in lookups.queued_kinds:
+        return False
+    if found_at(review.body, ("spec", "nodeName")):
+        if review.meta.labels.get(labels.QUEUE):
+            raise FieldError("spec.nodeName", _NAMES_ITS_NODE)
+        return False
+    if _queue(review, lookups):
+        check_marks(review)
+        review.body = pod_marks.mark_pod(review.body)
+        return True
+    if lookups.settings.manage_unlabelled:
+        put(review.body, ("metadata", "labels", pod_marks.MANAGED), "true")
+    return lookups.settings.manage_unlabelled
+
+
+def _queue(review: Review, lookups: Lookups) -> str:
+    """The queue that it names or, failing that, is given. If that has limits for users, its user is recorded."""
+    queue = review.meta.labels.get(labels.QUEUE, "")
+    if not queue and lookups.has_default_queue(review.namespace):
+        put(review.body, ("metadata", "labels", labels.QUEUE), queue := DEFAULT_QUEUE)
+    if queue and (USER_INFO in review.meta.annotations or lookups.limits_users(review.namespace, queue)):
+        put(review.body, ("metadata", "annotations", USER_INFO), spell_user(review.user))
+    return queue
+
+
+def _route(spec: Json, review: Review, lookups: Lookups) -> None:
+    names, given = lookups.settings.scheduler_names, spec.get("schedulerName")
+    if given not in names:
+        spec["schedulerName"] = names[0]
+        if given not in (None, "", DEFAULT_SCHEDULER):
+            review.warnings.append(f"schedulerName: queued pods are placed by {names[0]}, not {given!r}")

@@ -1,0 +1,162 @@
+"""Keeping the queues' statuses true to the Workloads that are stored."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bayplan.controllers import writes
+from bayplan.controllers.context import Context
+from bayplan.controllers.outbox import Lane, Subject
+from bayplan.controllers.queues import Queues
+from bayplan.controllers.writes import Write
+from bayplan.frontends.kueue.statuses import Tally, past_usage_fields, past_usage_of, tally_fields
+from bayplan.frontends.kueue.workloads import StoredWorkload, WithStatus
+from bayplan.model.workload import Usage
+from bayplan.objects import kinds
+from bayplan.objects.conditions import set_condition
+from bayplan.objects.meta import Json, Kind
+from bayplan.quota.accounts import Account
+from bayplan.quota.shares import share
+
+_EMPTY = Tally()
+
+
+class _Part(NamedTuple):
+    """What one Workload adds to the tallies."""
+
+    inlet: str
+    queue: str | None  # None while it waits
+    admitted: bool
+    usage: Usage
+
+
+def _part(stored: StoredWorkload | None) -> _Part | None:
+    if not stored or stored.finished or not (stored.admission or stored.active):
+        return None
+    inlet = f"{stored.metadata.namespace}/{stored.spec.queue_name}"
+    if not stored.admission:
+        return _Part(inlet, None, False, {})
+    return _Part(inlet, stored.admission.queue, stored.admitted, stored.admission.usage(stored.counts))
+
+
+class _Status(Subject):
+    def __init__(self, statuses: "Statuses", kind: Kind, key: str) -> None:
+        super().__init__()
+        self._statuses, self._kind, self._key = statuses, kind, key
+
+    def next_chore(self) -> Write | None:
+        return self._statuses.write(self._kind, self._key)
+
+
+class Statuses:
+    """Changes pile up until `flush`, so a burst of admissions costs each queue one write."""
+
+    def __init__(self, context: Context, queues: Queues) -> None:
+        self._context = context
+        self._queues = queues
+        self._by_inlet: dict[str, Tally] = {}  # these two have only the names that some Workload gives
+        self._by_queue: dict[str, Tally] = {}
+        self._inlets_of: dict[str, list[str]] = {}
+        self._subjects: dict[tuple[Kind, str], _Status] = {}
+        self.stale: dict[tuple[Kind, str], None] = {}
+        self.listener: Callable[[StoredWorkload | None, StoredWorkload | None], None] | None = None
+
+    def count(self, old: StoredWorkload | None, new: StoredWorkload | None) -> None:
+        if self.listener:
+            self.listener(old, new)
+        before, after = _part(old), _part(new)
+        if before == after:
+            return
+        for part, sign in ((before, -1), (after, 1)):
+            if part:
+                self._add(part, sign)
+
+    def relaid(self) -> None:
+        """After the queues have changed, which can change any status."""
+        self._inlets_of = {}
+        for key, inlet in self._context.engine.world.layout.inlets.items():
+            self._inlets_of.setdefault(inlet.queue, []).append(key)
+        declared = [(kind, key) for kind, known in self._queues.by_kind.items() for key in known]
+        self._subjects = {name: self._subjects.get(name) or _Status(self, *name) for name in declared}
+        self.stale.update(dict.fromkeys(declared))
+
+    def recall(self) -> None:
+        """Take up past usage where the statuses left it."""
+        for key, declared in self._queues.inlets.items():
+            if (history := self._context.engine.world.history(key)) and (reading := past_usage_of(declared.stored)):
+                history.recall(*reading)
+
+    def refresh(self) -> None:
+        """Past usage fades with no event to say so."""
+        self.stale.update(((kinds.LOCAL_QUEUE, key), None) for key in self._context.engine.world.histories)
+
+    def flush(self) -> None:
+        for name in self.stale:
+            if subject := self._subjects.get(name):
+                self._context.outbox.want(subject, Lane.STATUS)
+        self.stale = {}
+
+    def write(self, kind: Kind, key: str) -> Write | None:
+        if kind in (kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY) or not (declared := self._queues.by_kind[kind].get(key)):
+            return None
+        stored, world = declared.stored, self._context.engine.world
+        old = stored.editable()
+        if kind is kinds.COHORT:
+            new = old | self._share(world.tree.cohorts.get(key))
+        elif kind is kinds.CLUSTER_QUEUE:
+            pending = sum(self._by_inlet.get(inlet, _EMPTY).pending for inlet in self._inlets_of.get(key, ()))
+            new = old | tally_fields(self._by_queue.get(key, _EMPTY), pending, declared.value, with_borrowed=True)
+            new |= self._share(world.tree.leaves.get(key))
+            set_condition(new, "Active", *self._queues.queue_health(key), world.now, stored.metadata.generation)
+        else:
+            tally, queue = self._by_inlet.get(key, _EMPTY), world.layout.queues.get(world.layout.inlets[key].queue)
+            new = old | tally_fields(tally if queue else _EMPTY, tally.pending, queue, with_borrowed=False)
+            set_condition(new, "Active", *self._queues.inlet_health(key), world.now, stored.metadata.generation)
+            if queue and queue.by_past_usage:
+                new |= self._past_usage(key, stored, due=new != old)
+        return None if new == old else writes.replace_status(kind, stored.metadata, new)
+
+    def _share(self, account: Account | None) -> Json:
+        if not account or not self._context.settings.share_rules:
+            return {}
+        return {"fairSharing": {"weightedShare": share(account).rounded}}
+
+    def _past_usage(self, key: str, stored: WithStatus, *, due: bool) -> Json:
+        """A reading goes with every change of usage. Between those it is renewed only once it is off by 1%."""
+        world, rules = self._context.engine.world, self._context.settings.past_usage
+        if not rules or not (history := world.history(key)):
+            return {}
+        average = history.average(world.now)
+        if not due and (reading := past_usage_of(stored)):
+            old, at = reading
+            drifted = any(abs(now - old.get(name, 0)) > max(0.001, now / 100) for name, now in average.items())
+            if not drifted or world.now < at + rules.sampling_interval:
+                return {}
+        return {"fairSharing": past_usage_fields(average, world.now)}
+
+    def _add(self, part: _Part, sign: int) -> None:
+        world = self._context.engine.world
+        self.stale[kinds.LOCAL_QUEUE, part.inlet] = None
+        if part.queue is None:
+            _count(self._by_inlet, part.inlet, part, sign)
+            if inlet := world.layout.inlets.get(part.inlet):
+                self.stale[kinds.CLUSTER_QUEUE, inlet.queue] = None
+            return
+        self.stale[kinds.CLUSTER_QUEUE, part.queue] = None
+        if self._context.settings.share_rules and (leaf := world.tree.leaves.get(part.queue)):
+            self.stale.update(((kinds.COHORT, cohort.name), None) for cohort in leaf.ancestors())
+        _count(self._by_inlet, part.inlet, part, sign)
+        _count(self._by_queue, part.queue, part, sign)
+
+
+def _count(tallies: dict[str, Tally], name: str, part: _Part, sign: int) -> None:
+    tally = tallies.get(name) or tallies.setdefault(name, Tally())
+    if part.queue is None:
+        tally.pending += sign
+    else:
+        tally.reserving += sign
+        tally.admitted += sign * part.admitted
+    for budget, amount in part.usage.items():
+        tally.reserved[budget] += sign * amount
+        tally.used[budget] += sign * amount * part.admitted
+    if not (tally.pending or tally.reserving):
+        del tallies[name]

@@ -1,0 +1,223 @@
+"""Which pods belong to which application, and what the cluster says about the queues."""
+
+from collections import deque
+
+from bayplan.controllers.containment import set_aside
+from bayplan.controllers.context import Context
+from bayplan.controllers.outbox import Subject
+from bayplan.controllers.pod.state import Crew, TrackedPod
+from bayplan.controllers.yunikorn.application import Application
+from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
+from bayplan.controllers.yunikorn.hierarchy import Hierarchy
+from bayplan.controllers.yunikorn.tasks import TIMED_OUT, Task
+from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap
+from bayplan.frontends.yunikorn.namespaces import Namespace, namespace_of
+from bayplan.frontends.yunikorn.pods import Ask, ask_of
+from bayplan.model.clock import SECOND
+from bayplan.model.settings import YUNIKORN
+from bayplan.objects import kinds
+from bayplan.objects.meta import Meta
+from bayplan.objects.pod_facts import PodFacts
+from bayplan.scheduler import faults
+
+MOST_ENDED = 10_000
+"""Applications that are remembered after their end."""
+
+NONE_ACCEPTED = "no application is accepted"
+
+
+class Applications(Subject):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._context = context
+        self._active = context.settings.as_yunikorn
+        self.hierarchy = Hierarchy()
+        self.by_key: dict[str, Application] = {}  # the key is its gang's too
+        self.expecting: dict[str, TaskGang] = {}  # by key, the gangs that wait or hold room for pods
+        self.ended: deque[Application] = deque(maxlen=MOST_ENDED)
+        self.maps: dict[str, ConfigMap] = {}
+        self._changed_map: Meta | None = None
+        self._stale = False  # every application's queue or terms may have changed
+        self._tasks: dict[str, tuple[Task, Application]] = {}  # by uid
+        self._casualties: dict[str, Application] = {}  # by uid
+        self._untended: dict[TaskGang, None] = {}
+        self._broken: dict[TaskGang, int] = {}  # with the version of the world that each last tried
+        self._unclocked: dict[TaskGang, None] = {}  # they wait, and their timeouts have not begun
+        self._probed, self._probe_at = -1, 0  # the version of the world that those last saw, and when they next may
+
+    # Observed objects
+
+    def put_config_map(self, key: str, found: ConfigMap | None) -> None:
+        namespace, _, name = key.partition("/")
+        if not self._active or namespace != self._context.settings.yunikorn_namespace or name not in NAMES:
+            return
+        old = self.maps.pop(name, None)
+        if found:
+            self.maps[name] = found
+        same = old and found and (old.data, old.binary_data) == (found.data, found.binary_data)
+        if not same and (latest := found or old):
+            self._changed_map = latest.metadata
+
+    def put_namespace(self, name: str, meta: Meta | None) -> None:
+        known = self.hierarchy.namespaces
+        found = namespace_of(meta.annotations) if meta and self._active else Namespace()
+        if found != known.pop(name, Namespace()):
+            self._stale = self.hierarchy.changed = True
+            if meta:
+                for problem in found.problems:
+                    self._context.warn(kinds.NAMESPACE, meta, problem)
+        if found != Namespace():
+            known[name] = found
+
+    def put_pod(self, uid: str, facts: PodFacts | None) -> None:
+        """Of those that have ended, only the ones that were failed for their gang matter."""
+        if facts and facts.failure == TIMED_OUT and self._concern(facts):
+            application = self._tasks[uid][1] if uid in self._tasks else self._of(facts.metadata, self._ask(facts))
+            self._casualties[uid] = application
+            application.casualties.add(uid)
+            application.touch()
+        elif not facts and (former := self._casualties.pop(uid, None)):
+            former.casualties.discard(uid)
+            former.touch()
+
+    def load(self) -> None:
+        context, hierarchy = self._context, self.hierarchy
+        if meta := self._changed_map:
+            hierarchy.configure(self.maps, first=not context.started)
+            self._changed_map, self._stale = None, True
+            outcome = "the last good one stays in force" if hierarchy.configured else NONE_ACCEPTED
+            refusal = hierarchy.problem and f"{hierarchy.problem}; {outcome}"
+            for message in [refusal] if refusal else hierarchy.service.warnings:
+                context.warn(kinds.CONFIG_MAP, meta, message)
+                reason = "ConfigurationRefused" if refusal else "ConfigurationWarning"
+                context.events.record(kinds.CONFIG_MAP, meta, reason, message, context.now, warning=True)
+        if self._stale:
+            self._stale = False
+            for application in self.by_key.values():
+                application.stale = True
+                application.touch()
+
+    def classes_changed(self) -> None:
+        for task, _ in self._tasks.values():
+            task.pod.touch()
+
+    # Pods
+
+    def crew_of(self, pod: TrackedPod, otherwise: Crew | bool) -> Crew | bool:
+        """`otherwise` is its crew if it is in no application. A job that is queued by Kueue's rules comes first."""
+        if not self._active:
+            return otherwise
+        facts, uid = pod.facts, pod.uid
+        if pod.gone or not isinstance(otherwise, bool):
+            self._drop(pod)
+            return otherwise
+        if uid not in self._tasks:
+            if not self._concern(facts) or not (otherwise or pod.node):
+                return otherwise
+            self._enrol(pod)
+        task, application = self._tasks[uid]
+        if not application.terms and (ask := self._ask(facts)) != task.ask:  # it may have been mended in place
+            task.ask, application.stale = ask, True
+        if pod.node:
+            application.running.add(uid)
+        application.touch()
+        return application.gang if application.gang and task.crewed and (task.seat or not task.placed) else True
+
+    def _concern(self, facts: PodFacts) -> bool:
+        return self._active and facts.scheduler == YUNIKORN
+
+    def _ask(self, facts: PodFacts) -> Ask:
+        service = self.hierarchy.service
+        return ask_of(facts.metadata, service.admission.unique_ids, service.gangs)
+
+    def _of(self, meta: Meta, ask: Ask) -> Application:
+        """No pod joins an application of another namespace, whose user and queue it would get."""
+        key = f"{YUNIKORN}:{meta.namespace}/{ask.app_id}"
+        if key not in self.by_key:
+            self.by_key[key] = Application(self._context, self.hierarchy, key, meta.namespace, ask.app_id, self._synced)
+        return self.by_key[key]
+
+    def _enrol(self, pod: TrackedPod) -> None:
+        context, meta, ask = self._context, pod.facts.metadata, self._ask(pod.facts)
+        application = self._of(meta, ask)
+        pod.task = task = application.tasks[pod.uid] = Task(pod, ask, application)
+        self._tasks[pod.uid] = task, application
+        task.crewed = bool(application.gang and application.gang.might_seat(task))
+        application.stale |= not application.terms
+        for problem in () if pod.node else ask.problems:
+            context.warn(kinds.POD, meta, str(problem))
+            context.events.record(kinds.POD, meta, problem.flaw.value, str(problem), context.now, warning=True)
+
+    def _drop(self, pod: TrackedPod) -> None:
+        if pod.task:
+            _, application = self._tasks.pop(pod.uid)
+            del application.tasks[pod.uid]
+            application.running.discard(pod.uid)
+            application.stale |= not application.terms
+            application.touch()
+            pod.task = None
+
+    # Gangs
+
+    def gang(self, key: str) -> TaskGang | None:
+        application = self.by_key.get(key)
+        return application.gang if application else None
+
+    def shake(self, key: str) -> None:
+        if gang := self.gang(key):
+            self._untended[gang] = None
+
+    def tend(self) -> bool:
+        """Whether there was anything to do."""
+        if not (self._untended or self._broken or self._unclocked):
+            return False
+        world = self._context.engine.world
+        self._untended.update((gang, None) for gang, seen in self._broken.items() if seen != world.version)
+        untended, self._untended = self._untended, {}
+        for gang in sorted(untended, key=lambda gang: (gang.began or 0, gang.key)):
+            self._broken.pop(gang, None)
+            if gang is self.gang(gang.key):
+                try:
+                    gang.tend()
+                except Exception as error:
+                    set_aside(self._context, self.by_key[gang.key], faults.Stage.DECIDING, error)
+                    continue
+                if gang.broken:
+                    self._broken[gang] = world.version
+        return self._start_clocks() or bool(untended)
+
+    def sync(self) -> None:
+        self._context.reached(self, self._probe_at)
+
+    def _start_clocks(self) -> bool:
+        """Once the engine has had its turn, and at most once a second, as each waiting gang costs a search."""
+        context, engine = self._context, self._context.engine
+        if not self._unclocked or engine.busy or self._probed == engine.world.version:
+            return False
+        if context.now < self._probe_at:
+            if self.alarm is None:
+                context.touch(self)
+                return True
+            return False
+        self._probed, self._probe_at = engine.world.version, context.now + SECOND
+        for gang in list(self._unclocked):
+            with engine.faults.guard("a gang's timeout", faults.Stage.DECIDING):
+                if gang.stage is Stage.WAITING and gang.could_begin():
+                    gang.began = context.now
+                    gang.touch()
+            if gang.stage is not Stage.WAITING or gang.began is not None:
+                del self._unclocked[gang]
+        return True
+
+    def _synced(self, application: Application) -> None:
+        self.expecting.pop(application.identity.key, None)
+        if application.gang and application.gang.expects_pods:
+            self.expecting[application.identity.key] = application.gang
+        if application.ended is not None:
+            del self.by_key[application.identity.key]
+            self.ended.append(application)
+        elif gang := application.gang:
+            if gang.stage in (Stage.SEATED, Stage.LEAVING):
+                self._untended[gang] = None
+            elif gang.stage is Stage.WAITING and gang.began is None and gang not in self._unclocked:
+                self._unclocked[gang], self._probed = None, -1

@@ -1,0 +1,93 @@
+"""What the applications add up to, by queue, user and group. It is gathered in short steps, as the other views are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
+
+from bayplan.controllers.yunikorn.application import Application
+from bayplan.controllers.yunikorn.applications import Applications
+from bayplan.frontends.yunikorn.config import lineage
+from bayplan.frontends.yunikorn.limits import Holder, group_of
+from bayplan.model.quantity import PODS
+
+_STEP = 500  # pods
+
+
+class Load:
+    """Of one application, or of all that are in a queue and below it."""
+
+    def __init__(self) -> None:
+        self.allocated: Counter[str] = Counter()  # with the seats that are held for a gang's pods
+        self.pending: Counter[str] = Counter()
+        self.preempting: Counter[str] = Counter()
+        self.running: list[str] = []  # the ids of the applications that have something allocated
+        self.waiting = 0  # and how many have only pods that wait
+        self.priority: int | None = None  # of the highest pod that waits
+
+    def add(self, other: "Load") -> None:
+        self.allocated.update(other.allocated)
+        self.pending.update(other.pending)
+        self.preempting.update(other.preempting)
+        self.running += other.running
+        self.waiting += other.waiting
+        self.rise_to(other.priority)
+
+    def rise_to(self, priority: int | None) -> None:
+        if priority is not None and (self.priority is None or priority > self.priority):
+            self.priority = priority
+
+
+def load_of(application: Application) -> Load:
+    load = Load()
+    for task in application.tasks.values():
+        amounts = {**dict(task.charge), PODS: 1}
+        if not task.placed:
+            load.pending.update(amounts)
+            load.rise_to(task.facts.priority)
+            continue
+        load.allocated.update(amounts)
+        if task.pod.eviction:
+            load.preempting.update(amounts)
+    if gang := application.gang:
+        for group, seats in zip(gang.groups, gang.reserved, strict=True):
+            load.allocated += Counter({name: seats * each for name, each in (*group.pod.shape.requests, (PODS, 1))})
+    if load.allocated:
+        load.running.append(application.id)
+    load.waiting = int(bool(load.pending) and not load.allocated)
+    return load
+
+
+class Usage:
+    def __init__(self, applications: Applications, namespaces: Container[str] | None = None) -> None:
+        """With `namespaces`, users and groups are counted only in those."""
+        self._applications = applications
+        self._namespaces = namespaces
+        hierarchy = applications.hierarchy
+        self.queues = {path: hierarchy.queue(path) for path in hierarchy.queues}  # parents first
+        self.draining = frozenset(hierarchy.draining)
+        self.children: defaultdict[str, list[str]] = defaultdict(list)
+        for path in sorted(self.queues):
+            self.children[self.queues[path].parent].append(path)
+        self.loads: defaultdict[str, Load] = defaultdict(Load)  # by queue
+        self.holders: dict[Holder, dict[str, dict[str, Load]]] = {"user": {}, "group": {}}  # by name, then by queue
+        self.charged: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by user, each application's group
+
+    def steps(self) -> Iterator[None]:
+        seen = 0
+        for application in list(self._applications.by_key.values()):
+            if application.terms and application.queue in self.queues:
+                self._add(application)
+            if (seen := seen + 1 + len(application.tasks)) >= _STEP:
+                seen = 0
+                yield
+
+    def _add(self, application: Application) -> None:
+        load, user = load_of(application), application.user
+        trees: list[dict[str, Load]] = [self.loads]
+        if load.running and (self._namespaces is None or application.namespace in self._namespaces):
+            trees.append(self.holders["user"].setdefault(user.name, {}))
+            if group := group_of(user, application.queue, self.queues):
+                trees.append(self.holders["group"].setdefault(group, {}))
+                self.charged[user.name][application.id] = group
+        for tree in trees:
+            for path in lineage(application.queue):
+                tree.setdefault(path, Load()).add(load)

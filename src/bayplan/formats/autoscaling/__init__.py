@@ -1,1 +1,0 @@
-"""What Cluster Autoscaler and Karpenter keep in a cluster, and what bayplan writes for them to see."""

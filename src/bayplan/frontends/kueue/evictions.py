@@ -1,0 +1,44 @@
+"""Telling from a Workload's status why it has just been evicted."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from bayplan.frontends.kueue.workloads import StoredWorkload
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Wire, decode
+
+
+class Evicted(NamedTuple):
+    reason: str
+    underlying_cause: str
+    first: bool  # of this Workload, for this reason and cause
+
+
+class _Tally(Wire, frozen=True):
+    reason: str
+    count: int
+    underlying_cause: str = ""
+
+
+class _Stats(Wire, frozen=True):
+    evictions: tuple[_Tally, ...] = ()
+
+
+class _Status(Wire, frozen=True):
+    scheduling_stats: _Stats = _Stats()
+
+
+def _tallies(stored: StoredWorkload | None) -> tuple[_Tally, ...]:
+    with suppress(FieldError):
+        if stored:
+            return decode(stored.whole.status, _Status).scheduling_stats.evictions
+    return ()
+
+
+def newest_eviction(old: StoredWorkload | None, new: StoredWorkload) -> Evicted:
+    """From the tally that has risen, or where none has, from the condition."""
+    before = _tallies(old)
+    if risen := next((each for each in _tallies(new) if each not in before), None):
+        return Evicted(risen.reason, risen.underlying_cause, risen.count == 1)
+    reason, _, cause = (new.evicted.reason if new.evicted else "").partition("DueTo")
+    return Evicted(reason, cause, False)

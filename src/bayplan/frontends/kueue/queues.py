@@ -1,0 +1,217 @@
+"""Kueue's v1beta2 queue objects as the model's. Each reader raises FieldError on what Kueue would refuse."""
+
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.frontends.kueue import queue_types as wire
+from bayplan.frontends.kueue.field_rules import check_label_key, check_label_value, check_labels, inside, note_once
+from bayplan.frontends.kueue.quotas import check_queue_quotas, quotas_of, weight_of
+from bayplan.frontends.kueue.user_limits import user_limits
+from bayplan.frontends.kueue.v1beta1 import refuse_old_spellings
+from bayplan.model.node import Effect, Taint, Toleration
+from bayplan.model.queues import Cohort, Flavor, FlavorSearch, Inlet, Preemption, Queue, ResourceGroup, Stop, Victims
+from bayplan.model.selectors import Selector, labels_of
+from bayplan.objects import kinds
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Encoded, Kind
+from bayplan.objects.nodes import WireToleration, taint_of, toleration_of
+from bayplan.objects.selectors import LabelSelector, selector_of
+from bayplan.objects.strict import decode_strictly, suggestion
+
+T = TypeVar("T")
+M = TypeVar("M", bound=wire.Manifest)
+
+AUTOSCALED = "bayplan.dev/autoscaled"
+HOLDING = "bayplan.dev/holding"
+LIMITS = "bayplan.dev/limits"
+
+_SWITCH = {"on": True, "true": True, "off": False, "false": False}
+_STOPS = {"None": Stop.NONE, "Hold": Stop.HOLD, "HoldAndDrain": Stop.DRAIN}
+_VICTIMS = {
+    "Never": Victims.NONE,
+    "LowerPriority": Victims.LOWER_PRIORITY,
+    "LowerOrNewerEqualPriority": Victims.LOWER_OR_NEWER,
+    "Any": Victims.ANY,
+}
+
+
+class Parsed(Struct, Generic[T], frozen=True):
+    value: T
+    warnings: tuple[str, ...] = ()  # each starts with a field that is set but not honoured
+
+
+def read_flavor(data: Encoded) -> Parsed[Flavor]:
+    manifest = _decode(data, wire.FlavorManifest, kinds.RESOURCE_FLAVOR)
+    spec, warnings = manifest.spec, []
+    check_labels(spec.node_labels, "spec.nodeLabels")
+    if spec.topology_name and not spec.node_labels:
+        raise FieldError("spec.nodeLabels", "needs at least one label when topologyName is set")
+    tolerations, seconds = [], []
+    for index, toleration in enumerate(spec.tolerations):
+        with inside(f"spec.tolerations[{index}]"):
+            tolerations.append(_toleration(toleration))
+        if toleration.toleration_seconds is not None:
+            seconds.append((tolerations[-1], toleration.toleration_seconds))
+    said = manifest.metadata.annotations.get(AUTOSCALED)
+    autoscaled = _SWITCH.get(str(said).lower())
+    if said is not None and autoscaled is None:
+        warnings.append(f'metadata.annotations[{AUTOSCALED}]: must be "true" or "false"; it is ignored')
+    name, labels = manifest.metadata.name, labels_of(spec.node_labels)
+    flavor = Flavor(
+        name,
+        labels,
+        _taints(spec),
+        tuple(tolerations),
+        autoscaled,
+        spec.topology_name or "",
+        toleration_seconds=tuple(seconds),
+    )
+    return Parsed(flavor, tuple(warnings))
+
+
+def read_cohort(data: Encoded) -> Parsed[Cohort]:
+    manifest = _decode(data, wire.CohortManifest, kinds.COHORT)
+    spec = manifest.spec
+    quotas = quotas_of(spec.resource_groups, None if spec.parent_name else "spec.parentName")
+    return Parsed(Cohort(manifest.metadata.name, spec.parent_name, quotas, weight_of(spec.fair_sharing)))
+
+
+def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
+    manifest = _decode(data, wire.ClusterQueueManifest, kinds.CLUSTER_QUEUE)
+    spec = manifest.spec
+    quotas = quotas_of(spec.resource_groups, None if spec.cohort_name else "spec.cohortName")
+    check_queue_quotas(spec.resource_groups)
+    warnings: list[str] = []
+    if spec.concurrent_admission_policy:
+        warnings.append("spec.concurrentAdmissionPolicy: not honoured; a workload stays on the flavor that admits it")
+    covered = [resource for group in spec.resource_groups for resource in group.covered_resources]
+    queue = Queue(
+        name=manifest.metadata.name,
+        parent=spec.cohort_name,
+        quotas=quotas,
+        weight=weight_of(spec.fair_sharing),
+        groups=tuple(
+            ResourceGroup(group.covered_resources, tuple(flavor.name for flavor in group.flavors))
+            for group in spec.resource_groups
+        ),
+        namespaces=_namespaces(spec.namespace_selector),
+        strict=spec.queueing_strategy == "StrictFIFO",
+        search=_search(spec.flavor_fungibility),
+        preemption=_preemption(spec.preemption),
+        stop=_STOPS[spec.stop_policy],
+        checks=_checks(spec, warnings),
+        by_past_usage=spec.admission_scope == wire.AdmissionScope("UsageBasedAdmissionFairSharing"),
+        holding=_switch(manifest.metadata, HOLDING, True, warnings),
+        limits=user_limits(manifest.metadata.annotations, LIMITS, covered, warnings),
+    )
+    return Parsed(queue, tuple(warnings))
+
+
+def read_local_queue(data: Encoded) -> Parsed[Inlet]:
+    manifest = _decode(data, wire.LocalQueueManifest, kinds.LOCAL_QUEUE)
+    identity, spec = manifest.metadata, manifest.spec
+    inlet = Inlet(
+        namespace=identity.namespace or "default",
+        name=identity.name,
+        queue=spec.cluster_queue or "",
+        stop=_STOPS[spec.stop_policy],
+        weight=weight_of(spec.fair_sharing),
+    )
+    return Parsed(inlet)
+
+
+def read_priority_class(data: Encoded) -> Parsed[int]:
+    return Parsed(_decode(data, wire.PriorityClassManifest, kinds.WORKLOAD_PRIORITY_CLASS).value)
+
+
+def _decode(data: Encoded, into: type[M], kind: Kind) -> M:
+    try:
+        manifest = decode_strictly(data, into)
+    except FieldError:
+        refuse_old_spellings(kind.name, msgspec.json.decode(data))
+        raise
+    if not manifest.metadata.name:
+        raise FieldError("metadata.name", "is required")
+    return manifest
+
+
+def _taints(spec: wire.FlavorSpec) -> tuple[Taint, ...]:
+    taints = []
+    seen: set[str] = set()
+    for index, taint in enumerate(spec.node_taints):
+        with inside(f"spec.nodeTaints[{index}]"):
+            check_label_key(taint.key, "key")
+            check_label_value(taint.value, "value")
+            note_once(f"{taint.key}:{taint.effect}", seen, "")
+            taints.append(taint_of(taint))
+    return tuple(taints)
+
+
+def _toleration(toleration: WireToleration) -> Toleration:
+    if toleration.key:
+        check_label_key(toleration.key, "key")
+    if toleration.toleration_seconds is not None and toleration.effect != Effect.NO_EXECUTE:
+        raise FieldError("effect", "must be NoExecute when tolerationSeconds is set")
+    return toleration_of(toleration)
+
+
+def _namespaces(selector: LabelSelector | None) -> Selector:
+    with inside("spec.namespaceSelector"):
+        if selector:
+            check_labels(selector.match_labels, "matchLabels")
+            for index, expression in enumerate(selector.match_expressions):
+                check_label_key(expression.key, f"matchExpressions[{index}].key")
+                for value in expression.values:
+                    check_label_value(value, f"matchExpressions[{index}].values")
+        return selector_of(selector)
+
+
+def _search(fungibility: wire.Fungibility) -> FlavorSearch:
+    search = FlavorSearch(
+        stop_at_borrowing=fungibility.when_can_borrow == "MayStopSearch",
+        stop_at_preempting=fungibility.when_can_preempt == "MayStopSearch",
+        prefer_preempting=fungibility.preference == "PreemptionOverBorrowing",
+    )
+    if fungibility.preference and (search.stop_at_borrowing or search.stop_at_preempting):
+        problem = "needs whenCanBorrow and whenCanPreempt both to be TryNextFlavor"
+        raise FieldError("spec.flavorFungibility.preference", problem)
+    return search
+
+
+def _preemption(preemption: wire.WirePreemption) -> Preemption:
+    borrowing = preemption.borrow_within_cohort
+    if borrowing.policy != "Never" and preemption.reclaim_within_cohort == "Never":
+        problem = "needs reclaimWithinCohort to be LowerPriority or Any"
+        raise FieldError("spec.preemption.borrowWithinCohort.policy", problem)
+    return Preemption(
+        own_queue=_VICTIMS[preemption.within_cluster_queue],
+        borrowers=_VICTIMS[preemption.reclaim_within_cohort],
+        while_borrowing=borrowing.policy != "Never",
+        while_borrowing_up_to=borrowing.max_priority_threshold,
+    )
+
+
+def _checks(spec: wire.ClusterQueueSpec, warnings: list[str]) -> dict[str, tuple[str, ...]]:
+    rules = spec.admission_checks_strategy.admission_checks if spec.admission_checks_strategy else ()
+    flavors = [flavor.name for group in spec.resource_groups for flavor in group.flavors]
+    names: set[str] = set()
+    for index, rule in enumerate(rules):
+        path = f"spec.admissionChecksStrategy.admissionChecks[{index}]"
+        note_once(rule.name, names, f"{path}.name")
+        listed: set[str] = set()
+        for flavor_index, flavor in enumerate(rule.on_flavors):
+            field = f"{path}.onFlavors[{flavor_index}]"
+            note_once(flavor, listed, field)
+            # Kueue refuses this in a new queue, but goes on running a stored queue that has it.
+            if flavor not in flavors:
+                warnings.append(f"{field}: {flavor!r} is not a flavor of this queue{suggestion(flavor, flavors)}")
+    return {rule.name: () if set(rule.on_flavors).issuperset(flavors) else rule.on_flavors for rule in rules}
+
+
+def _switch(identity: wire.Identity, key: str, default: bool, warnings: list[str]) -> bool:
+    value = str(identity.annotations.get(key, default)).lower()
+    if value not in _SWITCH:
+        warnings.append(f'metadata.annotations[{key}]: must be "on" or "off"; it stays {"on" if default else "off"}')
+    return _SWITCH.get(value, default)

@@ -1,0 +1,89 @@
+"""The statuses of ClusterQueues, LocalQueues and Cohorts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bayplan.frontends.kueue.workloads import WithStatus
+from bayplan.model.clock import Millis
+from bayplan.model.quantity import CPU, exact, spell
+from bayplan.model.queues import Budget, Queue
+from bayplan.objects.conditions import moment
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Json, Wire, decode
+from bayplan.objects.resources import ResourceList
+from bayplan.objects.times import spell_time
+
+
+class Health(NamedTuple):
+    active: bool
+    reason: str
+    message: str
+
+
+class Tally:
+    """What a queue's Workloads add up to."""
+
+    def __init__(self) -> None:
+        self.pending = self.reserving = self.admitted = 0
+        self.reserved: Counter[Budget] = Counter()
+        self.used: Counter[Budget] = Counter()
+
+
+def tally_fields(tally: Tally, pending: int, queue: Queue | None, *, with_borrowed: bool) -> Json:
+    def by_flavor(usage: Counter[Budget]) -> list[Json]:
+        groups = queue.groups if queue else ()
+        return [
+            {"name": f, "resources": resources(usage, f, group.resources)} for group in groups for f in group.flavors
+        ]
+
+    def resources(usage: Counter[Budget], flavor: str, names: Iterable[str]) -> list[Json]:
+        rows = []
+        for name in sorted(names):
+            rows.append({"name": name, "total": spell(name, usage[flavor, name])})
+            if with_borrowed and queue:
+                over = usage[flavor, name] - queue.quotas[flavor, name].nominal if queue.parent else 0
+                rows[-1]["borrowed"] = spell(name, max(0, over))
+        return rows
+
+    return {
+        "pendingWorkloads": pending,
+        "reservingWorkloads": tally.reserving,
+        "admittedWorkloads": tally.admitted,
+        "flavorsReservation": by_flavor(tally.reserved),
+        "flavorsUsage": by_flavor(tally.used),
+    }
+
+
+class _Reading(Wire, frozen=True):
+    consumed_resources: ResourceList = {}
+    last_update: str | None = None
+
+
+class _Sharing(Wire, frozen=True):
+    admission_fair_sharing_status: _Reading | None = None
+
+
+class _Status(Wire, frozen=True):
+    fair_sharing: _Sharing = _Sharing()
+
+
+def past_usage_of(local_queue: WithStatus) -> tuple[dict[str, float], Millis] | None:
+    """The stored average, and when it was taken."""
+    try:
+        if reading := decode(local_queue.status, _Status).fair_sharing.admission_fair_sharing_status:
+            consumed = reading.consumed_resources.items()
+            return {name: float(exact(n)) * _per_unit(name) for name, n in consumed}, moment(reading.last_update, "")
+    except (FieldError, ValueError, OverflowError):
+        pass
+    return None
+
+
+def past_usage_fields(average: dict[str, float], now: Millis) -> Json:
+    consumed = {name: f"{amount / _per_unit(name):.3f}".removesuffix(".000") for name, amount in average.items()}
+    reading = {"consumedResources": consumed, "lastUpdate": spell_time(now)}
+    return {"weightedShare": 0, "admissionFairSharingStatus": reading}
+
+
+def _per_unit(resource: str) -> int:
+    return 1000 if resource == CPU else 1

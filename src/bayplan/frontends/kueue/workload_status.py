@@ -1,0 +1,317 @@
+"""The status that each step in a Workload's life leaves, spelt as Kueue's users and tools expect it."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.frontends.kueue.checks import pending
+from bayplan.frontends.kueue.seals import seal
+from bayplan.frontends.kueue.shrinking import SHRINKING
+from bayplan.frontends.kueue.workloads import StoredWorkload
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.quantity import spell
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.settings import PodsReady
+from bayplan.model.workload import Admission, Cause, Workload
+from bayplan.objects.conditions import find, holding, set_condition
+from bayplan.objects.meta import Condition, Json, Wire
+from bayplan.objects.times import spell_time
+
+PREEMPTED = "Preempted"
+DEACTIVATED = "Deactivated"
+INVALID = "Invalid"
+SET_ASIDE = "SetAside"
+CHECK = "AdmissionCheck"
+NOT_READY = "PodsReadyTimeout"
+PODS_READY = "PodsReady"
+STARTING = "WaitForStart"
+RECOVERING = "WaitForRecovery"
+DEACTIVATION_TARGET = "DeactivationTarget"  # a condition by which any controller asks for a deactivation
+PENDING = "Pending"
+GATED = "AdmissionGated"
+NOT_STARTED = "It has not started"
+NO_QUEUE_NAME = Refusal(Code.INVALID, "it names no queue")
+
+_BECAUSE = "The workload is deactivated, since "
+
+_CAUSES = {
+    Cause.OWN_QUEUE: "it goes first in the same ClusterQueue",
+    Cause.RECLAIM: "its queue takes back quota that it had lent",
+    Cause.RECLAIM_WHILE_BORROWING: "it has a higher priority, and its queue may preempt to borrow",
+    Cause.FAIR_SHARE: "its queue has a lower share of the cohort",
+    Cause.POD_PRIORITY: "it has a higher pod priority",
+    Cause.GUARANTEE: "its queue is under its guarantee",
+}
+# By the reason of the eviction, that of `Requeued` once the Workload may be admitted again.
+_REQUEUED = {
+    DEACTIVATED: "Reactivated",
+    "ClusterQueueStopped": "ClusterQueueRestarted",
+    "LocalQueueStopped": "LocalQueueRestarted",
+}
+_PREEMPTOR = re.compile(r"JobUID: ([\w-]+)")
+
+
+class Eviction(Struct, frozen=True):
+    reason: str
+    message: str
+    cause: Cause | None = None
+    back_off: bool = False  # trying again at once would end the same way
+    until: Millis = 0  # or else, when it may be tried again
+    underlying_cause: str = ""
+
+    @property
+    def full_reason(self) -> str:
+        """Only a deactivation has its underlying cause in the condition."""
+        shown = self.reason == DEACTIVATED and self.underlying_cause
+        return f"{self.reason}DueTo{shown}" if shown else self.reason
+
+
+class _Tally(Wire, frozen=True):
+    reason: str
+    underlying_cause: str
+    count: int
+
+
+class _Stats(Wire, frozen=True):
+    evictions: tuple[_Tally, ...] = ()
+
+
+def preempted_for(preemptor: Workload, cause: Cause, who: str) -> Eviction:
+    """`who` describes the preemptor as far as the victim's namespace may know it."""
+    uid = preemptor.key.rpartition("/")[2]
+    message = f"Preempted for {who} (JobUID: {uid}, priority {preemptor.priority}): " + _CAUSES[cause]
+    return Eviction(PREEMPTED, message, cause)
+
+
+def preemptor_uid(evicted: Condition) -> str | None:
+    """Kueue's own message names the preemptor the same way."""
+    found = _PREEMPTOR.search(evicted.message) if evicted.reason == PREEMPTED else None
+    return found[1] if found else None
+
+
+def deactivated(cause: str, because: str) -> Eviction:
+    return Eviction(DEACTIVATED, _BECAUSE + because, underlying_cause=cause)
+
+
+def deactivated_by_another(stored: StoredWorkload) -> Eviction:
+    if target := holding(stored.conditions, DEACTIVATION_TARGET):
+        return deactivated(target.reason, f"a controller asked for that ({target.message[:1000] or target.reason})")
+    return Eviction(DEACTIVATED, "The workload is deactivated")
+
+
+def waiting_reason(refusal: Refusal) -> str:
+    """The reason of `QuotaReserved=False`."""
+    no_queue = refusal.code is Code.MISSING and refusal.subject.startswith(("LocalQueue ", "ClusterQueue "))
+    if no_queue or refusal.code is Code.QUEUE_INACTIVE or refusal == NO_QUEUE_NAME:
+        return "Inadmissible"
+    return GATED if refusal.code is Code.GATED else PENDING
+
+
+def on_hold(stored: StoredWorkload) -> bool:
+    """Its controller has given its quota back, and does not want it queued yet."""
+    found = find(stored.conditions, "QuotaReserved")
+    return bool(found and found.status == "False" and found.reason == "OnHold")
+
+
+def resource_requests(workload: Workload) -> list[Json]:
+    """What each pod set would be charged."""
+    return [
+        {"name": each.name, "resources": {name: spell(name, amount * each.count) for name, amount in each.charge}}
+        for each in workload.pod_sets
+    ]
+
+
+def deactivated_because(stored: StoredWorkload) -> str:
+    """Empty unless it is inactive by bayplan's own doing."""
+    message = stored.evicted.message if stored.evicted and not stored.active else ""
+    return message.removeprefix(_BECAUSE) if message.startswith(_BECAUSE) else ""
+
+
+class StatusEdit:
+    """Each method gives the whole new status."""
+
+    def __init__(self, stored: StoredWorkload, now: Millis) -> None:
+        self._stored = stored
+        self._now = now
+        self._status = stored.whole.editable()
+
+    def reserve(self, admission: Admission, checks: Sequence[str], time_limit: Millis | None = None) -> Json:
+        """With no checks to wait for, that admits it too."""
+        self._now = admission.at
+        self.resize(admission)
+        if find(self._stored.conditions, SHRINKING):  # of an earlier admission
+            self._status["conditions"] = [each for each in self._status["conditions"] if each["type"] != SHRINKING]
+        message = f"Quota reserved in ClusterQueue {admission.queue}{seal(self._stored, time_limit)}"
+        self._set("QuotaReserved", True, "QuotaReserved", message)
+        self._list_checks(checks, afresh=True)
+        if not checks:
+            self.admit()
+        for kind in ("Evicted", PREEMPTED):
+            if (old := find(self._stored.conditions, kind)) and old.status == "True":
+                self._set(kind, False, "QuotaReserved", f"Previously: {old.message}")
+        if self._stored.evicted and holding(self._stored.conditions, PODS_READY):  # its controller released it
+            self._set(PODS_READY, False, STARTING, NOT_STARTED)
+        self._status.pop("resourceRequests", None)
+        self._requeue()
+        return self._status
+
+    def resize(self, admission: Admission) -> Json:
+        self._status["admission"] = {
+            "clusterQueue": admission.queue,
+            "podSetAssignments": [
+                {
+                    "name": pod_set.name,
+                    "count": grant.count,
+                    "flavors": grant.flavors,
+                    "resourceUsage": {resource: spell(resource, amount) for resource, amount in grant.amounts.items()},
+                }
+                for pod_set, grant in zip(self._stored.spec.pod_sets, admission.grants, strict=True)
+            ],
+        }
+        return self._status
+
+    def assign(self, topologies: Mapping[str, Json]) -> Json:
+        """Each pod set's `topologyAssignment`, by its name."""
+        for each in self._status["admission"]["podSetAssignments"]:
+            if topology := topologies.get(each["name"]):
+                each["topologyAssignment"] = topology
+                each.pop("delayedTopologyRequest", None)
+        return self._status
+
+    def require(self, checks: Sequence[str]) -> Json:
+        """Its queue's checks have changed while it waits for them."""
+        self._list_checks(checks, afresh=False)
+        return self._status
+
+    def admit(self) -> Json:
+        self._set("Admitted", True, "Admitted", "The workload is admitted")
+        return self._status
+
+    def note_readiness(self, ready: bool) -> Json:
+        self._set(
+            PODS_READY,
+            ready,
+            "Started" if ready else RECOVERING,
+            "All pods are ready" if ready else "A pod is no longer ready",
+        )
+        return self._status
+
+    def wait(self, message: str, reason: str = PENDING, requests: Sequence[Json] = ()) -> Json:
+        """It has `requests` once it is in its queue."""
+        self._set("QuotaReserved", False, reason, message)
+        if holding(self._stored.conditions, "Admitted"):
+            self._set("Admitted", False, "NoReservation", "The workload has no reservation")
+        if requests:
+            self._status["resourceRequests"] = requests
+            self._requeue()
+        return self._status
+
+    def deactivate(self) -> Json:
+        """For an inactive Workload that has nothing to stop, or is stopping already."""
+        if not self._stored.evicted:
+            return self.evict(deactivated_by_another(self._stored), PodsReady())
+        self._forget_tries()
+        return self._status
+
+    def reset_checks(self) -> Json:
+        self._list_checks([check.name for check in self._stored.checks], afresh=True)
+        return self._status
+
+    def evict(self, eviction: Eviction, rules: PodsReady) -> Json:
+        self._set("Evicted", True, eviction.full_reason, eviction.message)
+        if eviction.cause:
+            self._set(PREEMPTED, True, eviction.cause, eviction.message)
+        if eviction.back_off:
+            delay = min(rules.longest_backoff, rules.backoff << min(self._stored.requeues, 32))
+            self._status["requeueState"] = {
+                "count": self._stored.requeues + 1,
+                "requeueAt": spell_time(self._now + delay),
+            }
+        elif eviction.until > self._now:
+            self._status["requeueState"] = {"count": self._stored.requeues, "requeueAt": spell_time(eviction.until)}
+        elif eviction.reason == DEACTIVATED:
+            self._forget_tries()
+        self._count_eviction(eviction.reason, eviction.underlying_cause)
+        return self._status
+
+    def release(self) -> Json:
+        """The evicted job's pods are gone."""
+        stored = self._stored
+        evicted = stored.evicted
+        assert stored.admission and evicted
+        del self._status["admission"]
+        self._set("QuotaReserved", False, PENDING, evicted.message)
+        self._set("Admitted", False, "NoReservation", "The workload has no reservation")
+        at_once = stored.active and stored.requeue_at <= self._now and evicted.reason not in _REQUEUED
+        self._set("Requeued", at_once, evicted.reason, evicted.message)
+        self.reset_checks()
+        if find(stored.conditions, PODS_READY):
+            self._set(PODS_READY, False, STARTING, NOT_STARTED)
+        ran = stored.seconds_run + (max(0, self._now - stored.admission.at) // SECOND if stored.admitted else 0)
+        limit = stored.spec.maximum_execution_time_seconds
+        if limit and ran >= limit:  # whoever reactivates it grants the whole time again
+            ran = 0 if evicted.reason.startswith(DEACTIVATED) else limit - 1
+        self._status["accumulatedPastExecutionTimeSeconds"] = ran
+        return self._status
+
+    def reclaim(self, counts: Sequence[int]) -> Json:
+        pairs = zip(self._stored.spec.pod_sets, counts, strict=True)
+        self._status["reclaimablePods"] = [{"name": each.name, "count": count} for each, count in pairs if count]
+        return self._status
+
+    def finish(self, reason: str, message: str) -> Json:
+        self._set("Finished", True, reason, message)
+        return self._status
+
+    def flag(self, problem: str) -> Json:
+        """For an admitted Workload, whose other conditions must stay as they are. No problem clears the flag."""
+        self._set(INVALID, bool(problem), "Unreadable" if problem else "Readable", problem)
+        return self._status
+
+    def set_aside(self, message: str) -> Json:
+        """No message clears the condition."""
+        self._set(SET_ASIDE, bool(message), "InternalError" if message else "Recovered", message)
+        return self._status
+
+    def _requeue(self) -> None:
+        """Whatever kept it out of its queue is over."""
+        if (old := find(self._stored.conditions, "Requeued")) and old.status != "True":
+            reason = _REQUEUED.get(old.reason.partition("DueTo")[0], "BackoffFinished")
+            self._set("Requeued", True, reason, "The workload is back in its queue")
+        if self._stored.requeue_at:
+            del self._status["requeueState"]["requeueAt"]
+
+    def _forget_tries(self) -> None:
+        self._status.pop("requeueState", None)
+        self._status["conditions"] = [
+            each for each in self._status["conditions"] if each["type"] != DEACTIVATION_TARGET
+        ]
+
+    def _list_checks(self, names: Sequence[str], *, afresh: bool) -> None:
+        """`afresh`: what a check said of an earlier reservation no longer counts."""
+        known = {check.name: check for check in self._stored.checks}
+        whole = {each["name"]: each for each in self._status.pop("admissionChecks", None) or () if known}
+        states = []
+        for name in names:
+            old = known.get(name)
+            if old and (old.state == "Pending" or not afresh):
+                states.append(whole[name])
+            else:
+                retries = old.retry_count + (old.state == "Retry") if old and self._stored.active else 0
+                states.append(pending(name, spell_time(self._now), f"Previously: {old.state}" if old else "", retries))
+        if states:
+            self._status["admissionChecks"] = states
+
+    def _count_eviction(self, reason: str, cause: str) -> None:
+        stats = self._status.get("schedulingStats") or {}
+        try:
+            counts = {(old.reason, old.underlying_cause): old.count for old in msgspec.convert(stats, _Stats).evictions}
+        except msgspec.ValidationError:
+            counts = {}
+        counts[reason, cause] = counts.get((reason, cause), 0) + 1
+        self._status["schedulingStats"] = stats | {"evictions": [_Tally(*key, count) for key, count in counts.items()]}
+
+    def _set(self, kind: str, true: bool, reason: str, message: str) -> None:
+        set_condition(self._status, kind, true, reason, message, self._now, self._stored.metadata.generation)

@@ -1,0 +1,232 @@
+"""CRDs that take Kueue's v1beta2 objects unchanged.
+
+A queue's spec is described in full, from the types that read it. Workloads and statuses are written all the time, and
+each write costs the API server more as their schemas grow, so those describe only what a merge or a default needs.
+"""
+
+from bayplan.frontends.kueue import check_types, queue_types
+from bayplan.install.schemas import schema_of
+from bayplan.objects import kinds
+from bayplan.objects.bodies import definition_of
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.strict import Int32, Name, unchanged
+from bayplan.plugins.numa.objects.crd import topology_definition
+
+_TEXT: Json = {"type": "string"}
+_INTEGER: Json = {"type": "integer"}
+_TIME: Json = {"type": "string", "format": "date-time"}
+_OPEN: Json = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_OPAQUE = _OPEN | {"x-kubernetes-map-type": "atomic"}  # has one owner, so managedFields need not list its insides
+_POD_SET_NAME = _TEXT | {"default": "main"}
+
+
+def custom_resource_definitions() -> list[Json]:
+    counts = [
+        _column("Pending Workloads", ".status.pendingWorkloads", "integer"),
+        _column("Admitted Workloads", ".status.admittedWorkloads", "integer"),
+    ]
+    return [
+        _definition(
+            kinds.RESOURCE_FLAVOR,
+            ["flavor", "flavors", "rf"],
+            "A class of nodes that has quota of its own.",
+            _object(spec=schema_of(queue_types.StoredFlavorSpec)),
+        ),
+        _definition(
+            kinds.COHORT,
+            ["co"],
+            "A group of ClusterQueues and Cohorts that lend each other unused quota.",
+            _object(spec=schema_of(queue_types.CohortSpec), status=_object(fairSharing=_OPEN)),
+        ),
+        _definition(
+            kinds.CLUSTER_QUEUE,
+            ["cq"],
+            "Quota, and the rules by which waiting workloads get it.",
+            _object(spec=schema_of(queue_types.ClusterQueueSpec), status=_queue_status()),
+            additionalPrinterColumns=[
+                _column("Cohort", ".spec.cohortName"),
+                _wide(_column("Strategy", ".spec.queueingStrategy")),
+                counts[0],
+                _wide(counts[1]),
+            ],
+        ),
+        _definition(
+            kinds.LOCAL_QUEUE,
+            ["queue", "queues", "lq"],
+            "A namespace's way into a ClusterQueue.",
+            _object(spec=schema_of(queue_types.LocalQueueSpec), status=_queue_status()),
+            additionalPrinterColumns=[_column("ClusterQueue", ".spec.clusterQueue"), *counts],
+        ),
+        _definition(
+            kinds.WORKLOAD_PRIORITY_CLASS,
+            ["wpc"],
+            "A priority in the queue that leaves the priority of the pods alone.",
+            _priority_class(),
+            additionalPrinterColumns=[_column("Value", ".value", "integer")],
+        ),
+        _definition(
+            kinds.WORKLOAD,
+            ["kwl", "kueueworkload", "kueueworkloads"],
+            "The pods that a job needs together, and whether they have been admitted.",
+            _object(spec=_workload_spec(), status=_workload_status()) | {"x-kubernetes-validations": _workload_rules()},
+            additionalPrinterColumns=[
+                _column("Queue", ".spec.queueName"),
+                _column("Reserved in", ".status.admission.clusterQueue"),
+                _column("Admitted", ".status.conditions[?(@.type=='Admitted')].status"),
+                _column("Finished", ".status.conditions[?(@.type=='Finished')].status"),
+                _column("Age", ".metadata.creationTimestamp", "date"),
+            ],
+            selectableFields=[{"jsonPath": ".status.admission.clusterQueue"}],
+        ),
+        *_check_definitions(),
+        _definition(
+            kinds.TOPOLOGY,
+            ["topo"],
+            "The node labels that name a data centre's levels, from the widest to the narrowest.",
+            _object(spec=schema_of(check_types.TopologySpec)),
+        ),
+        topology_definition(),
+    ]
+
+
+def _check_definitions() -> list[Json]:
+    status = _object(conditions=_conditions())
+    return [
+        _definition(
+            kinds.ADMISSION_CHECK,
+            ["ac"],
+            "A controller's consent, which a workload needs after its quota is reserved.",
+            _object(spec=schema_of(check_types.CheckSpec), status=status) | {"required": ["spec"]},
+        ),
+        _definition(
+            kinds.PROVISIONING_CONFIG,
+            ["prc"],
+            "How an admission check asks an autoscaler for nodes.",
+            _object(spec=schema_of(check_types.ProvisioningSpec)) | {"required": ["spec"]},
+        ),
+        _definition(
+            kinds.MULTIKUEUE_CONFIG,
+            ["mkconf"],
+            "The worker clusters that an admission check sends jobs to.",
+            _object(spec=schema_of(check_types.WorkersSpec)),
+        ),
+        _definition(
+            kinds.MULTIKUEUE_CLUSTER,
+            ["mkc"],
+            "A worker cluster, and how to reach it.",
+            _object(spec=schema_of(check_types.WorkerSpec), status=status),
+            additionalPrinterColumns=[
+                _column("Connected", ".status.conditions[?(@.type=='Active')].status"),
+                _column("Age", ".metadata.creationTimestamp", "date"),
+            ],
+        ),
+    ]
+
+
+def _definition(kind: Kind, short_names: list[str], description: str, schema: Json, **more: list[Json]) -> Json:
+    version = {"name": kind.api_version.rpartition("/")[2], "served": True, "storage": True, **more}
+    if "status" in schema["properties"]:
+        version["subresources"] = {"status": {}}
+    version["schema"] = {"openAPIV3Schema": {"description": description} | schema}
+    return definition_of(kind, short_names, [version])
+
+
+def _priority_class() -> Json:
+    return _object(value=schema_of(Int32), description=schema_of(queue_types.Description)) | {"required": ["value"]}
+
+
+def _queue_status() -> Json:
+    usage = {"type": "array", "items": _OPEN}
+    return _object(
+        conditions=_conditions(),
+        pendingWorkloads=_INTEGER,
+        reservingWorkloads=_INTEGER,
+        admittedWorkloads=_INTEGER,
+        flavorsReservation=usage,
+        flavorsUsage=usage,
+        fairSharing=_OPEN,
+    )
+
+
+def _workload_spec() -> Json:
+    count = schema_of(Int32)
+    pod_set = _object(
+        name=_POD_SET_NAME,
+        count=count | {"minimum": 0, "default": 1},
+        minCount=count | {"minimum": 1},
+        template=_OPAQUE,
+        topologyRequest=_OPAQUE,
+    )
+    return _object(
+        podSets=_map_list("name", pod_set | {"required": ["template"]}) | {"minItems": 1, "maxItems": 18},
+        queueName=schema_of(Name),
+        priority=count,
+        priorityClassRef=_object(group=_TEXT, kind=_TEXT, name=_TEXT) | {"required": ["group", "kind", "name"]},
+        active={"type": "boolean", "default": True},
+        maximumExecutionTimeSeconds=count | {"minimum": 1},
+        preemptionGates=_named_entries(),
+    )
+
+
+def _workload_rules() -> list[Json]:
+    """The rest are in the install's admission policy, which bayplan's own writes do not pay for."""
+    return [
+        {
+            "rule": f"!has(self.spec) || !has(oldSelf.spec) || {unchanged(f'spec.{name}')}"
+            f" || !{condition_holds('oldSelf', condition)} || !{condition_holds('self', condition)}",
+            "message": f"spec.{name} is immutable while {condition} is true",
+        }
+        for name, condition in (("queueName", "QuotaReserved"), ("maximumExecutionTimeSeconds", "Admitted"))
+    ]
+
+
+def condition_holds(body: str, condition: str) -> str:
+    """In CEL, with no optional values, whose size the API server cannot estimate."""
+    listed = f"has({body}.status) && has({body}.status.conditions)"
+    return f"({listed} && {body}.status.conditions.exists(c, c.type == '{condition}' && c.status == 'True'))"
+
+
+def _workload_status() -> Json:
+    assignments = {"type": "array", "items": _OPEN | _object(name=_POD_SET_NAME)}
+    return _object(
+        conditions=_conditions(),
+        admission=_object(clusterQueue=_TEXT, podSetAssignments=assignments),
+        admissionChecks=_named_entries(),
+        reclaimablePods=_named_entries(),
+        resourceRequests=_named_entries(),
+        preemptionGates=_named_entries(),
+        unhealthyNodes=_named_entries(),
+        requeueState=_OPEN,
+        schedulingStats=_OPEN,
+        accumulatedPastExecutionTimeSeconds=_INTEGER,
+        clusterName=_TEXT,
+        nominatedClusterNames={"type": "array", "items": _TEXT},
+    )
+
+
+def _conditions() -> Json:
+    condition = _object(
+        type=_TEXT, status=_TEXT, reason=_TEXT, message=_TEXT, lastTransitionTime=_TIME, observedGeneration=_INTEGER
+    )
+    return _map_list("type", condition | {"required": ["type", "status"]})
+
+
+def _named_entries() -> Json:
+    return _map_list("name", _OPEN | _object(name=_TEXT) | {"required": ["name"]})
+
+
+def _map_list(key: str, entry: Json) -> Json:
+    """Server-side apply merges it entry by entry, so that each controller can own its own."""
+    return {"type": "array", "items": entry, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties}
+
+
+def _column(name: str, path: str, column_type: str = "string") -> Json:
+    return {"name": name, "jsonPath": path, "type": column_type}
+
+
+def _wide(column: Json) -> Json:
+    return column | {"priority": 1}

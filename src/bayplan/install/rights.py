@@ -1,0 +1,159 @@
+"""The least that a cluster needs before `bayplan run` can schedule it: CRDs, accounts and their rights."""
+
+from collections.abc import Iterable
+
+from bayplan.controllers.autoscaling import autoscalers
+from bayplan.controllers.scopes import scopes
+from bayplan.frontends.kueue.lease import LEASE
+from bayplan.install.autoscaling import confinements
+from bayplan.install.crds import custom_resource_definitions
+from bayplan.install.parts import AGENT_NAME, NAME
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.unsupported import UNSUPPORTED
+from bayplan.model.settings import Election, Settings
+from bayplan.objects import kinds
+from bayplan.objects.bodies import manifest
+from bayplan.objects.kinds import ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING
+from bayplan.objects.meta import Json, Kind, Right
+from bayplan.objects.reviews import ACCESS_REVIEW, TOKEN_REVIEW
+from bayplan.plugins.dra.objects import catalog as devices
+from bayplan.plugins.volumes.objects import catalog as volumes
+
+FOLLOW = ("list", "watch")
+
+_WRITES: tuple[Right, ...] = (
+    *volumes.WRITES,
+    *devices.WRITES,
+    (kinds.POD, "", ("patch", "delete")),
+    (kinds.POD, "binding", ("create",)),
+    (kinds.POD, "status", ("patch",)),
+    (kinds.EVENT, "", ("create",)),
+    (kinds.NODE_TOPOLOGY, "", ("delete",)),
+    (TOKEN_REVIEW, "", ("create",)),
+    (ACCESS_REVIEW, "", ("create",)),
+    *((kind, "", ("patch",)) for kind in JOB_KINDS),
+    (kinds.JOB, "status", ("patch",)),
+    (kinds.WORKLOAD, "", ("create", "patch", "delete")),
+    (kinds.WORKLOAD, "status", ("update", "patch")),
+    (kinds.CLUSTER_QUEUE, "status", ("update", "patch")),
+    (kinds.LOCAL_QUEUE, "status", ("update", "patch")),
+    (kinds.COHORT, "status", ("update", "patch")),
+)
+
+
+_SENT_TO_WORKERS = [kind for kind, how in JOB_KINDS.items() if how.managed_by]
+_FOR_CHECKS: tuple[Right, ...] = (
+    *((kind, "status", ("patch",)) for kind in (kinds.ADMISSION_CHECK, kinds.MULTIKUEUE_CLUSTER, *_SENT_TO_WORKERS)),
+    *((kind, "", ("get",)) for kind in _SENT_TO_WORKERS),
+    (kinds.PROVISIONING_REQUEST, "", (*FOLLOW, "create", "delete")),
+    (kinds.POD_TEMPLATE, "", (*FOLLOW, "create", "patch", "delete")),
+)
+_FOR_AGENT: tuple[Right, ...] = (
+    (kinds.NODE, "", FOLLOW),
+    (kinds.POD, "", FOLLOW),
+    (kinds.NODE_TOPOLOGY, "", (*FOLLOW, "create", "patch", "delete")),
+)
+
+
+def installation(settings: Settings | None = None) -> list[Json]:
+    """In the order to apply them."""
+    settings = settings or Settings()
+    namespace = settings.namespace
+    return [
+        *custom_resource_definitions(),
+        manifest(kinds.NAMESPACE, namespace),
+        *_account(NAME, _rules(settings) + _lookout_rules(settings.election or Election()), namespace),
+        *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
+        *grant(f"{NAME}-checks", rules_for(_FOR_CHECKS), namespace),
+        *grant(f"{NAME}-checks", rules_for([(kinds.SECRET, "", FOLLOW)]), namespace, cluster_wide=False),
+        *_account(AGENT_NAME, rules_for(_FOR_AGENT), namespace),
+        *_autoscaling_rights(settings),
+        *(_yunikorn_rights(settings) if settings.as_yunikorn else []),
+    ]
+
+
+def grant(
+    role: str, rules: list[Json], namespace: str, account: str = NAME, *, cluster_wide: bool = True
+) -> list[Json]:
+    """A role, and its binding to a ServiceAccount in that namespace."""
+    kind, binder = (CLUSTER_ROLE, CLUSTER_ROLE_BINDING) if cluster_wide else (ROLE, ROLE_BINDING)
+    return [
+        manifest(kind, role, namespace, rules=rules),
+        manifest(binder, role, namespace, **binding(kind, role, namespace, account)),
+    ]
+
+
+def binding(kind: Kind, role: str, namespace: str, account: str = NAME) -> Json:
+    """The fields that bind a role of this kind to a ServiceAccount."""
+    subject = {"kind": ACCOUNT.name, "name": account, "namespace": namespace}
+    return {"roleRef": {"apiGroup": kind.group, "kind": kind.name, "name": role}, "subjects": [subject]}
+
+
+def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
+    return [manifest(ACCOUNT, name, namespace), *grant(name, rules, namespace, name)]
+
+
+def _autoscaling_rights(settings: Settings) -> list[Json]:
+    """The policies come first, so that the rights never exist without them."""
+    name, namespace = f"{NAME}-autoscaling", settings.namespace
+    marks: list[Right] = [(kind, "", ("patch",)) for kind in (kinds.NODE, kinds.RESOURCE_FLAVOR)]
+    return [
+        *confinements(settings),
+        *grant(name, [autoscaler_status(), *rules_for([(autoscalers.ANSWER, "", FOLLOW), *marks])], namespace),
+        *grant(name, rules_for([(kinds.POD, "", ("create",))]), namespace, cluster_wide=False),
+    ]
+
+
+def _yunikorn_rights(settings: Settings) -> list[Json]:
+    rules = rules_for([(kinds.CONFIG_MAP, "", FOLLOW)])
+    granted = grant(f"{NAME}-yunikorn", rules, settings.namespace, cluster_wide=False)
+    for body in granted:
+        body["metadata"]["namespace"] = settings.yunikorn_namespace
+    elsewhere = settings.yunikorn_namespace != settings.namespace
+    return [manifest(kinds.NAMESPACE, settings.yunikorn_namespace), *granted] if elsewhere else granted
+
+
+def _lookout_rules(election: Election) -> list[Json]:
+    """To stand by while Kueue runs, and to report queue labels that have no effect."""
+    unsupported = (
+        {"apiGroups": [each.group], "resources": [each.plural], "verbs": list(FOLLOW)} for each in UNSUPPORTED
+    )
+    return [rule_for_names(LEASE, [election.name], *FOLLOW, "patch"), *unsupported]
+
+
+def _election_rules(election: Election) -> list[Json]:
+    """Not a Role, since the lease's namespace may not exist yet, or may go when Kueue is uninstalled."""
+    return [
+        rule_for_names(LEASE, [election.name], "get", *FOLLOW, "create", "update", "patch"),
+        rule_for_names(kinds.NAMESPACE, [election.namespace], "create", "patch"),
+    ]
+
+
+def _rules(settings: Settings) -> list[Json]:
+    expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
+    return rules_for([*((kind, "", FOLLOW) for kind in read_everywhere(settings)), *_WRITES, *expiring])
+
+
+def read_everywhere(settings: Settings) -> list[Kind]:
+    scheduled = (kind for kind, namespace in scopes(settings).items() if not namespace)
+    for_checks = (kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER)
+    return list(dict.fromkeys((*scheduled, *for_checks)))
+
+
+def rules_for(rights: Iterable[Right]) -> list[Json]:
+    resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for kind, subresource, verbs in rights:
+        names, name = resources.setdefault((kind.group, verbs), []), f"{kind.plural}/{subresource}".rstrip("/")
+        if name not in names:  # a kind may be read in two versions
+            names.append(name)
+    return [
+        {"apiGroups": [group], "resources": names, "verbs": list(verbs)} for (group, verbs), names in resources.items()
+    ]
+
+
+def rule_for_names(kind: Kind, names: list[str], *verbs: str) -> Json:
+    return {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": names, "verbs": list(verbs)}
+
+
+def autoscaler_status() -> Json:
+    return rule_for_names(autoscalers.STATUS, [autoscalers.STATUS_NAME], *FOLLOW)

@@ -1,0 +1,256 @@
+"""What the lifecycle needs of any kind of job."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.racks.ranks import rank_of
+from bayplan.frontends.kueue.workloads import PodSetSpec
+from bayplan.model.clock import Millis
+from bayplan.model.racks import Exclusive
+from bayplan.model.volumes import Roster
+from bayplan.objects.meta import Encoded, Json, Kind, Meta, Wire, decode
+from bayplan.objects.nodes import WireToleration
+
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+"""The `managedBy` of a job that runs on another cluster, and the controller name of the check that sends it there."""
+
+Related: TypeAlias = Mapping[tuple[Kind, str], Any]
+"""Objects that jobs take their templates from, as their readers give them, by kind and `metadata.key`."""
+
+
+class Outcome(NamedTuple):
+    reason: str  # Succeeded or Failed
+    message: str
+
+
+class Step(NamedTuple):
+    """One write toward starting or stopping a job: a merge patch, or with no `fields` a deletion."""
+
+    kind: Kind
+    target: Meta
+    fields: Json | None
+    subresource: str = ""
+    guarded: bool = True  # it must fail if the object has changed since it was read
+
+
+class Steering(Struct, frozen=True):
+    """What an admission adds to one pod set's template, and how many pods it allows."""
+
+    count: int
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[WireToleration, ...] = ()
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Expected(NamedTuple):
+    """What a job's operator means to do with one pod set, going by the job's spec and status."""
+
+    most: int  # the most pods that it may still have at once, now or later, were it to run: room is kept for these
+    now: int  # those of them that exist or could be made now; the rest wait for a stage, a sibling or a restart
+    apart: frozenset[str] = frozenset()  # the pod sets, by name, that never have pods while this one has
+
+
+class Job:
+    """A snapshot of a job. A kind overrides what has no default, and whatever differs for it."""
+
+    __slots__ = ()
+    metadata: Meta
+
+    @property
+    def kind(self) -> Kind:
+        raise NotImplementedError
+
+    @property
+    def request(self) -> object:
+        """Equal between two snapshots if `pod_sets` is, and cheap to compare."""
+        raise NotImplementedError
+
+    @property
+    def suspended(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def active(self) -> bool:
+        """Its controller says that it has pods."""
+        raise NotImplementedError
+
+    @property
+    def outcome(self) -> Outcome | None:
+        raise NotImplementedError
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        """As it stands, which while it runs includes what `start` did. Raises FieldError or MissingReference."""
+        raise NotImplementedError
+
+    def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
+        """The next step toward running it as admitted; None once it does. `asked` is from its Workload."""
+        raise NotImplementedError
+
+    def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
+        """The next step toward being suspended and, given how it was admitted, as it was before; None once it is."""
+        raise NotImplementedError
+
+    @property
+    def queue(self) -> str:
+        return self.metadata.labels.get(labels.QUEUE, "")
+
+    @property
+    def rosters(self) -> Mapping[str, Roster]:
+        """For the pod sets, by name, whose pods have claims of their own."""
+        return {}
+
+    @property
+    def prebuilt(self) -> str:
+        """The name of a Workload that was made for it by someone else."""
+        return self.metadata.annotations.get(labels.PREBUILT) or self.metadata.labels.get(labels.PREBUILT, "")
+
+    @property
+    def exempt(self) -> bool:
+        """It makes no room of its own, so it is never queued."""
+        return False
+
+    @property
+    def priority_class(self) -> str:
+        """A PriorityClass that it names for itself, which comes before those of its pods."""
+        return ""
+
+    @property
+    def managed_by(self) -> str:
+        return ""
+
+    @property
+    def run_limit(self) -> Millis | None:
+        """A limit on each start that its own controller enforces."""
+        return None
+
+    @property
+    def makes_pods(self) -> bool:
+        """Whether a seat that is empty will get a pod."""
+        return True
+
+    @property
+    def has_ended_pods(self) -> bool:
+        return False
+
+    @property
+    def waits_with_pods(self) -> bool:
+        """Its pods exist before it is admitted, unbound, so it needs no suspending."""
+        return False
+
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        """Of an elastic job: a preemptor may take this set's pods down to so many, and leave the job running."""
+        return pod_set.count
+
+    @property
+    def elastic(self) -> bool:
+        """It may change size while it runs."""
+        return False
+
+    def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
+        """How many pods each set still needs at once; None while that is all of them."""
+        return None
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        """By pod set. It decides how much room is kept and when to lose patience, never whether a pod is bound."""
+        left = self.pods_left(asked) or [each.count for each in asked]
+        return [Expected(count, count if self.makes_pods else 0) for count in left]
+
+    @property
+    def healthy(self) -> bool:
+        """Its operator says that every pod that it means to have now is there and ready."""
+        return False
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        """Those that its operator gives that pod of the set."""
+        return {}
+
+    def priority_labels(self, pod_set: PodSetSpec, related: Related, priority: int) -> dict[str, str]:
+        """Those that its operator's webhook adds once the API server has given the set's pods their priority."""
+        return {}
+
+    def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
+        """The set's pod template with the labels, selectors and affinities that its operator adds to each pod."""
+        return bytes(pod_set.template)
+
+    def exclusive(self, pod_set: PodSetSpec, related: Related, priority: int = 0) -> Exclusive | None:
+        """Where its operator gives each run of the set's pods a topology domain of its own. `priority` is theirs."""
+        return None
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        """The pod's place in its set."""
+        return rank_of(pod, pod_set.count, pod_set.topology_request)
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        """Whether someone has changed its size since it was admitted. Raises as `pod_sets` does."""
+        # One that is admitted again is granted only the pods that it has left.
+        return [each.count for each in self.pod_sets(related)] not in (list(granted), [each.count for each in asked])
+
+    def cleans_up(self, pod: Meta) -> bool:
+        """Whether its operator makes this pod after the job has stopped, and cannot finish deleting it until it ran."""
+        return False
+
+    def reshaped(self, asked: Sequence[PodSetSpec], related: Related) -> bool:
+        """Of an elastic job: whether more has changed than its counts. Raises as `pod_sets` does."""
+        return [each.name for each in self.pod_sets(related)] != [each.name for each in asked]
+
+    def pod_set_name(self, pod: Meta) -> str | None:
+        return pod.labels.get(labels.POD_SET)
+
+    @property
+    def workload_name(self) -> str:
+        """The name that Kueue would choose, so that neither ever makes a second Workload for one job."""
+        kind, meta = self.kind, self.metadata
+        digest = hashlib.sha1("\n".join((kind.name, kind.group, meta.name, meta.uid)).encode(), usedforsecurity=False)
+        return f"{f'{kind.name.lower()}-{meta.name}'[:247]}-{digest.hexdigest()[:5]}"
+
+    @property
+    def workload_metadata(self) -> Json:
+        kind, meta = self.kind, self.metadata
+        owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid}
+        return {"labels": {labels.JOB_UID: meta.uid}, "ownerReferences": [owner | {"controller": True}]}
+
+
+class _Marks(Wire, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Aim(Wire, frozen=True):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[WireToleration, ...] = ()
+
+
+class _Template(Wire, frozen=True):
+    metadata: _Marks | None = None
+    spec: _Aim | None = None
+
+
+OWN_LABELS = ("job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid")
+
+
+def template_changes(present: Encoded, asked: Encoded, steering: Steering | None) -> Json:
+    """The merge patch that turns the present pod template into the one asked for, plus any steering. May be empty."""
+    now, original = decode(present, _Template), decode(asked, _Template)
+    if not original.spec:  # a Workload that has lost its template says nothing about the job's
+        original = now
+    has, had, more = now.spec or _Aim(), original.spec or _Aim(), steering or Steering(0)
+    marked, was_marked = now.metadata or _Marks(), original.metadata or _Marks()
+    # Kueue leaves these out of a Workload, and the API server refuses a Job without them.
+    kept = {key: value for key, value in marked.labels.items() if key in OWN_LABELS}
+    tolerations = had.tolerations + tuple(new for new in dict.fromkeys(more.tolerations) if new not in had.tolerations)
+    spec = _changes("nodeSelector", has.node_selector, had.node_selector | more.node_selector)
+    if tolerations != has.tolerations:
+        spec["tolerations"] = msgspec.to_builtins(tolerations) or None
+    metadata = _changes("labels", marked.labels, was_marked.labels | more.labels | kept)
+    metadata |= _changes("annotations", marked.annotations, was_marked.annotations | more.annotations)
+    return {part: changes for part, changes in (("metadata", metadata), ("spec", spec)) if changes}
+
+
+def _changes(field: str, present: dict[str, str], wanted: dict[str, str]) -> Json:
+    return {} if present == wanted else {field: dict.fromkeys(present) | wanted}

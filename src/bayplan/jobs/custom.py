@@ -1,0 +1,137 @@
+"""What the kinds with a CRD share: several pod templates, steered in place while the job is suspended."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import Raw
+
+from bayplan.frontends.kueue.workloads import PodSetSpec
+from bayplan.jobs import made
+from bayplan.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
+from bayplan.model.clock import SECOND, Millis
+from bayplan.objects.bodies import found_at
+from bayplan.objects.conditions import holding, moment
+from bayplan.objects.errors import FieldError
+from bayplan.objects.merging import difference, merged, nested
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Object, decode
+
+Path: TypeAlias = tuple[str | int, ...]
+
+_MOST_POD_SETS = 18  # Kueue's CRD refuses a Workload with more
+_FOR_EVER = 2**31  # seconds
+
+
+class Role(NamedTuple):
+    """Pods that are made from one template."""
+
+    name: str
+    pods: int
+    path: Path  # of the template, from the top of the object
+    template: Json
+
+
+class _Whole(Object, frozen=True, kw_only=True):
+    spec: Json
+
+
+class CustomJob(Job):
+    __slots__ = ("_kind", "_spec", "metadata")
+    suspend_path: ClassVar[tuple[str, ...]] = ("spec", "suspend")
+
+    def __init__(self, kind: Kind, data: Encoded) -> None:
+        whole = decode(data, _Whole)
+        moment(whole.metadata.creation_timestamp, "metadata.creationTimestamp")
+        self._kind, self._spec, self.metadata = kind, whole.spec, whole.metadata
+
+    def roles(self) -> Sequence[Role]:
+        """Those whose templates it holds itself, in the order of its pod sets."""
+        return ()
+
+    @property
+    def kind(self) -> Kind:
+        return self._kind
+
+    @property
+    def request(self) -> object:
+        return self._spec
+
+    @property
+    def suspended(self) -> bool:
+        return bool(found_at({"spec": self._spec}, self.suspend_path))
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        return pod_sets_of(self.roles())
+
+    def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
+        template = made.labelled(pod_set.template, pod_set.count, lambda rank: self.pod_labels(pod_set, rank, related))
+        return msgspec.json.encode(self.completed(pod_set, template, related))
+
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        """The template with whatever else its operator adds that bears on where the pod can go."""
+        return template
+
+    def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
+        """In one write, so that no pod is made from a template that is not yet steered."""
+        if not self.suspended:
+            return None
+        changes = merged(self._steered(asked, steerings), nested(self.suspend_path, False))
+        return Step(self.kind, self.metadata, changes)
+
+    def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
+        if not self.suspended:
+            return Step(self.kind, self.metadata, nested(self.suspend_path, True), guarded=False)
+        changes = self._steered(asked, [None] * len(asked)) if asked else None
+        return Step(self.kind, self.metadata, changes) if changes else None
+
+    def _steered(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering | None]) -> Json:
+        wanted = {each.name: (each.template, steering) for each, steering in zip(asked, steerings, strict=True)}
+        old = {"spec": self._spec}
+        new = deepcopy(old)
+        for role in self.roles():
+            if role.name in wanted and (
+                changes := template_changes(msgspec.json.encode(role.template), *wanted[role.name])
+            ):
+                found_at(new, role.path[:-1])[role.path[-1]] = merged(role.template, changes)
+        return difference(old, new)
+
+
+def pod_sets_of(roles: Sequence[Role]) -> tuple[PodSetSpec, ...]:
+    """Raises FieldError."""
+    if not 0 < len(roles) <= _MOST_POD_SETS:
+        raise FieldError("spec", f"must have from 1 to {_MOST_POD_SETS} pod templates, not {len(roles)}")
+    name, uses = Counter(role.name for role in roles).most_common(1)[0]
+    if uses > 1:
+        raise FieldError("spec", f"has {uses} groups of pods named {name!r}")
+    return tuple(PodSetSpec(role.name, role.pods, Raw(msgspec.json.encode(role.template))) for role in roles)
+
+
+def templates_at(manifest: Json, *patterns: str) -> Iterator[Path]:
+    """The paths that exist and match a pattern, in which `*` stands for every item or value."""
+
+    def walk(path: Path, steps: list[str]) -> Iterator[Path]:
+        value = found_at(manifest, path)
+        if not steps:
+            if isinstance(value, dict):
+                yield path
+        elif steps[0] != "*":
+            yield from walk((*path, steps[0]), steps[1:])
+        elif isinstance(value, list | dict):
+            for key in range(len(value)) if isinstance(value, list) else value:
+                yield from walk((*path, key), steps[1:])
+
+    for pattern in patterns:
+        yield from walk((), pattern.split("."))
+
+
+def outcome_of(conditions: Iterable[Condition], success: str) -> Outcome | None:
+    for kind, reason in ((success, "Succeeded"), ("Failed", "Failed")):
+        if condition := holding(conditions, kind):
+            return Outcome(reason, condition.message)
+    return None
+
+
+def limit_of(seconds: int | None) -> Millis | None:
+    return seconds * SECOND if seconds and seconds < _FOR_EVER else None

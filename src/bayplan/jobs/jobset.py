@@ -1,0 +1,99 @@
+"""JobSet: one pod set for each replicated Job."""
+
+from collections.abc import Iterator, Sequence
+
+from bayplan.frontends.kueue.workloads import PodSetSpec
+from bayplan.jobs.base import Expected, Outcome, Related
+from bayplan.jobs.custom import CustomJob, Path, Role, outcome_of, templates_at
+from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, ReplicatedJobs
+from bayplan.model.racks import Exclusive
+from bayplan.objects import kinds
+from bayplan.objects.meta import Condition, Encoded, Json, Wire, decode
+
+
+class _Status(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    replicated_jobs_status: tuple[JobCounts, ...] = ()
+    restarts: int = 0
+    restarts_count_towards_max: int = 0
+
+
+class _JobSet(Wire, frozen=True):
+    spec: JobSetSpec
+    status: _Status = _Status()
+
+
+class RunByJobSet(CustomJob):
+    """A job whose pods the JobSet controller makes."""
+
+    __slots__ = ()
+
+    def replicated(self, related: Related) -> ReplicatedJobs:
+        raise NotImplementedError
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        return self.replicated(related).expected(asked, related)
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        return self.replicated(related).pod_labels(pod_set.name, rank)
+
+    def priority_labels(self, pod_set: PodSetSpec, related: Related, priority: int) -> dict[str, str]:
+        return self.replicated(related).priority_labels(pod_set.name, priority)
+
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        return self.replicated(related).steered(pod_set.name, template)
+
+    def exclusive(self, pod_set: PodSetSpec, related: Related, priority: int = 0) -> Exclusive | None:
+        return self.replicated(related).exclusive(pod_set.name, priority)
+
+
+class JobSet(RunByJobSet):
+    __slots__ = ("_jobs", "spec", "status")
+
+    def __init__(self, data: Encoded) -> None:
+        super().__init__(kinds.JOB_SET, data)
+        found = decode(data, _JobSet)
+        self.spec, self.status = found.spec, found.status
+        restarts = self.status.restarts, self.status.restarts_count_towards_max
+        self._jobs = ReplicatedJobs(self.metadata, self.spec, self.status.replicated_jobs_status, *restarts)
+
+    def replicated(self, related: Related) -> ReplicatedJobs:
+        return self._jobs
+
+    def roles(self) -> Sequence[Role]:
+        return [
+            Role(
+                job.name.lower(),
+                job.replicas * job.pods_each,
+                ("spec", "replicatedJobs", index, "template", "spec", "template"),
+                job.template.spec.template,
+            )
+            for index, job in enumerate(self.spec.replicated_jobs)
+        ]
+
+    @property
+    def active(self) -> bool:
+        return any(each.active for each in self.status.replicated_jobs_status)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return outcome_of(self.status.conditions, "Completed")
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.managed_by
+
+    @property
+    def healthy(self) -> bool:
+        return not self.suspended and self._jobs.healthy
+
+    @property
+    def has_ended_pods(self) -> bool:
+        return any(each.succeeded or each.failed for each in self.status.replicated_jobs_status)
+
+    def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
+        return self._jobs.pods_left(asked)
+
+
+def templates(manifest: Json) -> Iterator[Path]:
+    return templates_at(manifest, "spec.replicatedJobs.*.template.spec.template")

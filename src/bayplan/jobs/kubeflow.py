@@ -1,0 +1,191 @@
+"""MPIJob and Kubeflow's v1 training jobs: one pod set for each type of replica."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from bayplan.frontends.kueue.workloads import Count, PodSetSpec
+from bayplan.jobs import made
+from bayplan.jobs.base import Expected, Outcome, Related
+from bayplan.jobs.custom import CustomJob, Path, Role, limit_of, outcome_of, templates_at
+from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.conditions import holding
+from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import at
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Wire, decode
+
+_PREFIX = "training.kubeflow.org/"
+
+
+class Layout(NamedTuple):
+    field: str
+    types: tuple[str, ...]  # in the order of Kueue's pod sets
+
+
+LAYOUTS = {
+    kinds.MPI_JOB: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
+    kinds.MPI_JOB_V1: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
+    kinds.PYTORCH_JOB: Layout("pytorchReplicaSpecs", ("Master", "Worker")),
+    kinds.TF_JOB: Layout("tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator")),
+    kinds.XGBOOST_JOB: Layout("xgbReplicaSpecs", ("Master", "Worker")),
+    kinds.PADDLE_JOB: Layout("paddleReplicaSpecs", ("Master", "Worker")),
+    kinds.JAX_JOB: Layout("jaxReplicaSpecs", ("Worker",)),
+}
+
+
+class _Replicas(Wire, frozen=True):
+    template: Json
+    replicas: Count = 1
+
+
+class _Scheduling(Wire, frozen=True):
+    priority_class: str = ""
+
+
+class _RunPolicy(Wire, frozen=True):
+    suspend: bool = False
+    managed_by: str = ""
+    active_deadline_seconds: Count | None = None
+    scheduling_policy: _Scheduling = _Scheduling()
+
+
+class _Spec(Wire, frozen=True):
+    run_policy: _RunPolicy = _RunPolicy()
+    launcher_creation_policy: str = ""
+    run_launcher_as_worker: bool = False
+
+
+class _Counts(Wire, frozen=True):
+    active: Count = 0
+    succeeded: Count = 0
+    failed: Count = 0
+
+
+class _Status(Wire, frozen=True):
+    conditions: tuple[Condition, ...] | None = None
+    replica_statuses: dict[str, _Counts] | None = None
+
+
+class _Job(Wire, frozen=True):
+    spec: _Spec
+    status: _Status = _Status()
+
+
+class KubeflowJob(CustomJob):
+    __slots__ = ("_conditions", "_counts", "_replicas", "spec")
+    suspend_path = ("spec", "runPolicy", "suspend")
+
+    def __init__(self, kind: Kind, data: Encoded) -> None:
+        super().__init__(kind, data)
+        found, field = decode(data, _Job), LAYOUTS[kind].field
+        self.spec = found.spec
+        self._conditions = found.status.conditions or ()
+        self._counts = {name.lower(): each for name, each in (found.status.replica_statuses or {}).items()}
+        given = self._spec.get(field)
+        if not isinstance(given, dict):
+            raise FieldError(f"spec.{field}", "is required, as a map from each type of replica to its spec")
+        self._replicas = {name: at(f"spec.{field}.{name}", _read_replicas, spec) for name, spec in given.items()}
+
+    def roles(self) -> Sequence[Role]:
+        """The operators take a type's name in any case."""
+        field, types = LAYOUTS[self.kind]
+        return [
+            Role(name.lower(), each.replicas, ("spec", field, name, "template"), each.template)
+            for known in types
+            for name, each in self._replicas.items()
+            if name.lower() == known.lower()
+        ]
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        field, types = LAYOUTS[self.kind]
+        for name in self._replicas:
+            if name.lower() not in map(str.lower, types):
+                raise FieldError(f"spec.{field}.{name}", f"unknown type of replica; there are {', '.join(types)}")
+        return super().pod_sets(related)
+
+    @property
+    def active(self) -> bool:
+        return any(each.active for each in self._counts.values())
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return outcome_of(self._conditions, "Succeeded")
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.run_policy.managed_by
+
+    @property
+    def priority_class(self) -> str:
+        return self.spec.run_policy.scheduling_policy.priority_class
+
+    @property
+    def run_limit(self) -> Millis | None:
+        return limit_of(self.spec.run_policy.active_deadline_seconds)
+
+    @property
+    def has_ended_pods(self) -> bool:
+        return any(each.succeeded or each.failed for each in self._counts.values())
+
+    @property
+    def _running(self) -> bool:
+        """Until its operator says so, the counts may be those of the run before an eviction."""
+        return not self.suspended and bool(holding(self._conditions, "Running"))
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        """A replica that has succeeded is not replaced. Its quota stays, since all run again after an eviction."""
+        expected = []
+        for each in asked:
+            counts = self._counts.get(each.name)
+            left = max(0, each.count - (counts.succeeded if counts else 0))
+            # Only this launcher is made late. Other pods that must wait do so in an init container.
+            late = each.name == "launcher" and self.spec.launcher_creation_policy == "WaitForWorkersReady"
+            expected.append(Expected(left if self._running else each.count, 0 if late and not counts else left))
+        return expected
+
+    @property
+    def healthy(self) -> bool:
+        counts = ((self._counts.get(name.lower(), _Counts()), each.replicas) for name, each in self._replicas.items())
+        return self._running and all(has.active + has.succeeded >= replicas for has, replicas in counts)
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        role, meta = pod_set.name, self.metadata
+        own, of_job = {"job-name": meta.name}, {}
+        if self.kind is kinds.MPI_JOB:
+            own |= {"operator-name": "mpi-operator", "job-role": role}
+            if role == "worker" or self.spec.run_launcher_as_worker:
+                own["replica-index"] = str(rank + self._first_index(role))
+            if role == "launcher":
+                of_job = made.job_labels(meta.namespace, f"{meta.name}-launcher")
+        else:
+            own |= {"operator-name": f"{self.kind.name.lower()}-controller", "replica-type": role}
+            if self.kind is not kinds.MPI_JOB_V1:
+                own["replica-index"] = str(rank)
+            if self._leads(role, rank):
+                own["job-role"] = "master"
+        return {f"{_PREFIX}{key}": value for key, value in own.items()} | of_job
+
+    def _leads(self, role: str, rank: int) -> bool:
+        leaders = {"chief", "master", "launcher"} & set(map(str.lower, self._replicas))
+        if leaders or self.kind in (kinds.XGBOOST_JOB, kinds.PADDLE_JOB):
+            return role in leaders
+        return role == "worker" and rank == 0
+
+    def _first_index(self, role: str) -> int:
+        return int(role == "worker" and self.spec.run_launcher_as_worker)
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        index = pod.labels.get(f"{_PREFIX}replica-index", "")
+        if self._first_index(pod_set.name) and index.isdecimal():
+            return int(index) - 1
+        return super().rank_of(pod, pod_set)
+
+
+def _read_replicas(spec: object) -> _Replicas:
+    return decode(msgspec.json.encode(spec), _Replicas)
+
+
+def templates(kind: Kind, manifest: Json) -> Iterator[Path]:
+    return templates_at(manifest, f"spec.{LAYOUTS[kind].field}.*.template")

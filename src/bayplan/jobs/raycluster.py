@@ -1,0 +1,270 @@
+"""RayCluster: a head, and one pod set for each group of workers."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from bayplan.frontends.kueue.workloads import Count, PodSetSpec
+from bayplan.jobs.base import Expected, Outcome, Related
+from bayplan.jobs.custom import CustomJob, Path, Role, pod_sets_of, templates_at
+from bayplan.jobs.ray_task_groups import TaskGroup, for_yunikorn
+from bayplan.model.quantity import amount
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.conditions import find
+from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import at
+from bayplan.objects.merging import merged
+from bayplan.objects.meta import Condition, Encoded, Json, Meta, Wire, decode
+from bayplan.objects.resources import ResourceList, amounts_of
+
+ELASTIC = "kueue.x-k8s.io/elastic-job"
+
+_NODE_TYPE = "ray.io/node-type"
+_HEAD_GROUP = "headgroup"
+_REPLICA = "ray.io/worker-group-replica-index"
+_HOST = "ray.io/replica-host-index"
+_AUTOSCALER = {"cpu": "500m", "memory": "512Mi"}
+_REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
+
+
+class _Resources(Wire, frozen=True):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+class _Container(Wire, frozen=True):
+    resources: _Resources = _Resources()
+
+
+class _Head(Wire, frozen=True):
+    template: Json
+    labels: dict[str, str] = {}
+
+
+class _Group(Wire, frozen=True):
+    group_name: str
+    template: Json
+    labels: dict[str, str] = {}
+    replicas: Count = 0
+    min_replicas: Count | None = None
+    max_replicas: Count | None = None
+    num_of_hosts: Count = 1
+    suspend: bool = False
+
+    @property
+    def hosts(self) -> int:
+        return max(1, self.num_of_hosts)
+
+    @property
+    def pods(self) -> int:
+        """How many KubeRay makes."""
+        least, most = self.min_replicas or 0, self.replicas if self.max_replicas is None else self.max_replicas
+        return 0 if self.suspend else self.hosts * (least if self.replicas < least else min(self.replicas, most))
+
+    @property
+    def charged(self) -> int:
+        """Kueue goes by `replicas` alone, which may be fewer than run."""
+        return max(self.pods, self.replicas * self.hosts)
+
+
+class _Autoscaler(Wire, frozen=True):
+    resources: Json | None = None
+
+
+class ClusterSpec(Wire, frozen=True):
+    head_group_spec: _Head
+    worker_group_specs: tuple[_Group, ...] = ()
+    enable_in_tree_autoscaling: bool = False
+    autoscaler_options: _Autoscaler = _Autoscaler()
+    gcs_fault_tolerance_options: Json | None = None
+    suspend: bool = False
+    managed_by: str = ""
+
+    def roles(self, path: Path) -> list[Role]:
+        head = Role("head", 1, (*path, "headGroupSpec", "template"), self.head_group_spec.template)
+        return [head] + [
+            Role(
+                group.group_name.lower(),
+                group.charged,
+                (*path, "workerGroupSpecs", index, "template"),
+                group.template,
+            )
+            for index, group in enumerate(self.worker_group_specs)
+        ]
+
+    def _group(self, pod_set: PodSetSpec) -> _Group | None:
+        return next((each for each in self.worker_group_specs if each.group_name.lower() == pod_set.name), None)
+
+    def group_name(self, pod_set: PodSetSpec) -> str:
+        return group.group_name if (group := self._group(pod_set)) else _HEAD_GROUP
+
+    def task_groups(self) -> list[TaskGroup]:
+        return [TaskGroup(_HEAD_GROUP, 1, self.head_group_spec.template)] + [
+            TaskGroup(group.group_name, (group.min_replicas or 0) * group.hosts, group.template)
+            for group in self.worker_group_specs
+        ]
+
+    def as_kueue_counts(self, asked: Sequence[PodSetSpec]) -> bool:
+        """Whether a Workload has each group's `replicas`. Pods above that ask for quota of their own."""
+        counts = {each.name: each.count for each in asked if each.name not in ("head", "submitter")}
+        return counts == {group.group_name.lower(): group.replicas * group.hosts for group in self.worker_group_specs}
+
+    def expected(self, pod_set: PodSetSpec) -> Expected:
+        pods = min(pod_set.count, group.pods) if (group := self._group(pod_set)) else pod_set.count
+        return Expected(pods, pods)
+
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        """The head stays, and so does a group whose replicas span hosts: one lost pod would end a whole replica."""
+        group = self._group(pod_set)
+        return group.min_replicas or 0 if group and group.hosts == 1 else pod_set.count
+
+    def pod_labels(self, cluster: str, pod_set: PodSetSpec, rank: int) -> dict[str, str]:
+        """`cluster` is the RayCluster's name."""
+        group = self._group(pod_set)
+        node_type = "worker" if group else "head"
+        usual = {
+            "ray.io/is-ray-node": "yes",
+            "ray.io/identifier": f"{cluster}-{node_type}"[-63:],
+            "app.kubernetes.io/name": "kuberay",
+            "app.kubernetes.io/created-by": "kuberay-operator",
+        }
+        given = found_at((group or self.head_group_spec).template, ("metadata", "labels"))
+        labels = {key: value for key, value in usual.items() if not (isinstance(given, dict) and key in given)}
+        labels |= (group or self.head_group_spec).labels
+        labels |= {"ray.io/cluster": cluster, _NODE_TYPE: node_type, "ray.io/group": self.group_name(pod_set)}
+        if group:
+            labels[_REPLICA] = str(rank // group.hosts)
+        if group and group.hosts > 1:
+            labels[_HOST] = str(rank % group.hosts)
+            labels["ray.io/worker-group-replica-name"] = f"{group.group_name}-{rank // group.hosts}"  # really random
+        return labels
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        group, replica, host = self._group(pod_set), pod.labels.get(_REPLICA, ""), pod.labels.get(_HOST, "0")
+        return int(replica) * group.hosts + int(host) if group and replica.isdecimal() and host.isdecimal() else None
+
+    def whole_head(self, field: str, job: CustomJob, sidecars: Sequence[Json] = ()) -> Json:
+        """The head's template with what KubeRay adds to it. Raises FieldError."""
+        template = self.head_group_spec.template
+        containers = found_at(template, ("spec", "containers"))
+        if not (isinstance(containers, list) and containers):
+            raise FieldError(f"{field}.headGroupSpec.template.spec.containers", "is required")
+        first, *rest = containers
+        if (
+            self.gcs_fault_tolerance_options is not None
+            or job.metadata.annotations.get("ray.io/ft-enabled", "").lower() == "true"
+        ):
+            first = at(f"{field}.headGroupSpec.template.spec.containers[0]", _fit_for_cleanup, first)
+        if self.enable_in_tree_autoscaling:
+            if (job.queue or job.suspended) and not job.elastic:
+                raise FieldError(f"{field}.enableInTreeAutoscaling", f'needs the annotation {ELASTIC}: "true"')
+            given = self.autoscaler_options.resources
+            resources = {"requests": _AUTOSCALER, "limits": _AUTOSCALER} if given is None else given
+            rest.append({"name": "autoscaler", "resources": resources})
+        whole: Json = merged(template, {"spec": {"containers": [first, *rest, *sidecars]}})
+        return whole
+
+
+def _fit_for_cleanup(container: Json) -> Json:
+    """The pod that clears Redis is made from the head's template after the head has gone."""
+    given = decode(msgspec.json.encode(container), _Container).resources
+    has = dict(amounts_of(given.limits | given.requests, "resources"))
+    raised = {name: least for name, least in _REDIS_CLEANUP.items() if has.get(name, 0) < amount(name, least)}
+    fit: Json = merged(container, {"resources": {"requests": raised}}) if raised else container
+    return fit
+
+
+def clears_redis(pod: Meta) -> bool:
+    return pod.labels.get(_NODE_TYPE) == "redis-cleanup"
+
+
+def is_elastic(job: Meta) -> bool:
+    return job.annotations.get(ELASTIC) == "true"
+
+
+class ClusterStatus(Wire, frozen=True):
+    state: str = ""
+    conditions: tuple[Condition, ...] = ()
+    ready_worker_replicas: int = 0
+    desired_worker_replicas: int = 0
+
+    @property
+    def healthy(self) -> bool:
+        """`state` alone is not enough: it stays `ready` when pods are lost."""
+        head = find(self.conditions, "HeadPodReady")
+        whole = self.ready_worker_replicas >= self.desired_worker_replicas and (not head or head.status == "True")
+        return self.state == "ready" and whole
+
+
+class _Cluster(Wire, frozen=True):
+    spec: ClusterSpec
+    status: ClusterStatus = ClusterStatus()
+
+
+class RayCluster(CustomJob):
+    __slots__ = ("spec", "status")
+
+    def __init__(self, data: Encoded) -> None:
+        super().__init__(kinds.RAY_CLUSTER, data)
+        found = decode(data, _Cluster)
+        self.spec, self.status = found.spec, found.status
+
+    def roles(self) -> Sequence[Role]:
+        return self.spec.roles(("spec",))
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        head, *workers = self.roles()
+        return pod_sets_of([head._replace(template=self.spec.whole_head("spec", self)), *workers])
+
+    @property
+    def request(self) -> object:
+        return self._spec, self.metadata.annotations
+
+    @property
+    def active(self) -> bool:
+        return self.status.state == "ready"
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """It runs until it is deleted."""
+        return None
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.managed_by
+
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        return self.spec.fewest(pod_set)
+
+    @property
+    def elastic(self) -> bool:
+        return is_elastic(self.metadata)
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        return [self.spec.expected(each) for each in asked]
+
+    @property
+    def healthy(self) -> bool:
+        return not self.suspended and self.status.healthy
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        return self.spec.pod_labels(self.metadata.name, pod_set, rank)
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        return self.spec.rank_of(pod, pod_set)
+
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        if self.queue:
+            return template
+        return for_yunikorn(self.metadata, template, self.spec.group_name(pod_set), self.spec.task_groups())
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        return not self.spec.as_kueue_counts(asked) and super().resized(asked, granted, related)
+
+    def cleans_up(self, pod: Meta) -> bool:
+        return clears_redis(pod)
+
+
+def templates(manifest: Json, field: str = "spec") -> Iterator[Path]:
+    return templates_at(manifest, f"{field}.headGroupSpec.template", f"{field}.workerGroupSpecs.*.template")

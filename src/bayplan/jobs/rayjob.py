@@ -1,0 +1,173 @@
+"""RayJob: a RayCluster's pod sets, and then the pod that submits the work to it."""
+
+from collections.abc import Iterator, Sequence
+
+from bayplan.frontends.kueue.workloads import Count, PodSetSpec
+from bayplan.jobs import made, raycluster
+from bayplan.jobs.base import Expected, Outcome, Related
+from bayplan.jobs.custom import CustomJob, Path, Role, limit_of, pod_sets_of, templates_at
+from bayplan.jobs.ray_task_groups import TaskGroup, for_yunikorn
+from bayplan.jobs.raycluster import ClusterSpec, ClusterStatus, RayCluster, is_elastic
+from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Encoded, Json, Meta, Wire, decode
+
+_SUBMITTER_GROUP = "submittergroup"
+_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
+_SUBMITTER: Json = {
+    "name": "ray-job-submitter",
+    "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
+}
+
+
+class _Spec(Wire, frozen=True):
+    ray_cluster_spec: ClusterSpec | None = None
+    cluster_selector: dict[str, str] = {}
+    submission_mode: str = "K8sJobMode"
+    submitter_pod_template: Json | None = None
+    shutdown_after_job_finishes: bool = False
+    active_deadline_seconds: Count | None = None
+    suspend: bool = False
+    managed_by: str = ""
+
+
+class _Status(Wire, frozen=True):
+    job_deployment_status: str = ""
+    job_status: str = ""
+    message: str = ""
+    ray_cluster_name: str = ""
+    ray_cluster_status: ClusterStatus = ClusterStatus()
+
+
+class _Job(Wire, frozen=True):
+    spec: _Spec
+    status: _Status = _Status()
+
+
+class RayJob(CustomJob):
+    __slots__ = ("spec", "status")
+
+    def __init__(self, data: Encoded) -> None:
+        super().__init__(kinds.RAY_JOB, data)
+        found = decode(data, _Job)
+        self.spec, self.status = found.spec, found.status
+
+    def roles(self) -> Sequence[Role]:
+        if not (cluster := self.spec.ray_cluster_spec):
+            return []
+        roles = cluster.roles(("spec", "rayClusterSpec"))
+        if self.spec.submission_mode == "K8sJobMode":
+            template = self.spec.submitter_pod_template or _default_submitter(roles[0].template)
+            roles.append(Role("submitter", 1, ("spec", "submitterPodTemplate"), template))
+        return roles
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        if not (cluster := self.spec.ray_cluster_spec):
+            raise FieldError("spec.rayClusterSpec", "is required")
+        if (self.queue or self.suspended) and not self.spec.shutdown_after_job_finishes:
+            raise FieldError("spec.shutdownAfterJobFinishes", "must be true, or KubeRay cannot suspend it")
+        if self.status.job_deployment_status == "ValidationFailed":
+            raise FieldError("", f"KubeRay refuses it: {self.status.message}")
+        sidecars = [_SUBMITTER] if self.spec.submission_mode == "SidecarMode" else []
+        head, *rest = self.roles()
+        head = head._replace(template=cluster.whole_head("spec.rayClusterSpec", self, sidecars))
+        scaled = {role.name: role.pods for role in self._as_scaled(cluster, related).roles(())}
+        return pod_sets_of([head, *(role._replace(pods=scaled.get(role.name, role.pods)) for role in rest)])
+
+    def _as_scaled(self, cluster: ClusterSpec, related: Related) -> ClusterSpec:
+        """The autoscaler changes the RayCluster that was made for the job, and not the job."""
+        child = related.get((kinds.RAY_CLUSTER, f"{self.metadata.namespace}/{self.status.ray_cluster_name}"))
+        follow = isinstance(child, RayCluster) and cluster.enable_in_tree_autoscaling and not self.suspended
+        return child.spec if child and follow else cluster
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        """The submitter is made once the cluster is ready, and only then is the job `Running`."""
+        if not self.spec.ray_cluster_spec:
+            return super().expected(asked, related)
+        cluster, status = self._as_scaled(self.spec.ray_cluster_spec, related), self.status
+        submits = status.job_deployment_status == "Running" and status.job_status not in _ENDED
+        return [
+            Expected(each.count, each.count * submits) if each.name == "submitter" else cluster.expected(each)
+            for each in asked
+        ]
+
+    @property
+    def healthy(self) -> bool:
+        status = self.status
+        running = (status.job_deployment_status, status.job_status) == ("Running", "RUNNING")
+        return running and not self.suspended and status.ray_cluster_status.healthy
+
+    def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
+        """Its cluster's name ends at random, so no rule can name it, and the job's own will do."""
+        meta, cluster = self.metadata, self.spec.ray_cluster_spec
+        if pod_set.name == "submitter" or not cluster:
+            return made.job_labels(meta.namespace, meta.name)
+        return cluster.pod_labels(meta.name, pod_set, rank)
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        return cluster.rank_of(pod, pod_set) if (cluster := self.spec.ray_cluster_spec) else None
+
+    def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
+        if self.queue or not (cluster := self.spec.ray_cluster_spec):
+            return template
+        submitter = self.spec.submitter_pod_template or _default_submitter(cluster.head_group_spec.template)
+        groups = [*cluster.task_groups(), TaskGroup(_SUBMITTER_GROUP, 1, submitter)]
+        name = _SUBMITTER_GROUP if pod_set.name == "submitter" else cluster.group_name(pod_set)
+        return for_yunikorn(self.metadata, template, name, groups)
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        cluster = self.spec.ray_cluster_spec
+        return not (cluster and cluster.as_kueue_counts(asked)) and super().resized(asked, granted, related)
+
+    def cleans_up(self, pod: Meta) -> bool:
+        return raycluster.clears_redis(pod)
+
+    @property
+    def request(self) -> object:
+        refused = self.status.job_deployment_status == "ValidationFailed"
+        return self._spec, self.metadata.annotations, self.status.ray_cluster_name, refused
+
+    @property
+    def exempt(self) -> bool:
+        """It runs on a RayCluster that is already there."""
+        return bool(self.spec.cluster_selector)
+
+    @property
+    def active(self) -> bool:
+        return self.status.job_deployment_status not in ("", "Suspended", "ValidationFailed")
+
+    @property
+    def outcome(self) -> Outcome | None:
+        if self.status.job_deployment_status not in ("Complete", "Failed"):
+            return None
+        return Outcome("Succeeded" if self.status.job_status == "SUCCEEDED" else "Failed", self.status.message)
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.managed_by
+
+    @property
+    def run_limit(self) -> Millis | None:
+        return limit_of(self.spec.active_deadline_seconds)
+
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        return cluster.fewest(pod_set) if (cluster := self.spec.ray_cluster_spec) else pod_set.count
+
+    @property
+    def elastic(self) -> bool:
+        return is_elastic(self.metadata)
+
+
+def _default_submitter(head: Json) -> Json:
+    """As KubeRay would make it, but for the head's scheduler."""
+    container = _SUBMITTER | {"image": found_at(head, ("spec", "containers", 0, "image")) or ""}
+    scheduler = found_at(head, ("spec", "schedulerName"))
+    spec = {"containers": [container], "restartPolicy": "Never"}
+    return {"spec": spec | ({"schedulerName": scheduler} if scheduler else {})}
+
+
+def templates(manifest: Json) -> Iterator[Path]:
+    yield from raycluster.templates(manifest, "spec.rayClusterSpec")
+    yield from templates_at(manifest, "spec.submitterPodTemplate")

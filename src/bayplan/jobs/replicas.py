@@ -1,0 +1,153 @@
+"""A group of pods whose size and shape are those that a parent declares, since its pods come one after another."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.workloads import PodSetSpec
+from bayplan.jobs.base import Expected, Job, Outcome, Related
+from bayplan.jobs.pod import Member, PodsJob
+from bayplan.jobs.pod_group import IS_GROUP, reference
+from bayplan.model.volumes import Roster
+from bayplan.objects.meta import Json, Kind, Meta, decode
+from bayplan.objects.pods import PodObject
+from bayplan.objects.requests import Thousandths, containers_of, peak, thousandths
+
+
+class Parent(NamedTuple):
+    """A Deployment, StatefulSet or LeaderWorkerSet."""
+
+    kind: Kind
+    metadata: Meta
+    groups: int = 0
+    pod_sets: tuple[PodSetSpec, ...] = ()  # of one group of its pods
+    roster: Roster | None = None  # the claims that its templates will make
+    in_order: bool = False  # a pod is made only once the one before it, or its leader, is ready
+    available: int | None = None  # how many pods have been ready for `minReadySeconds`, if that is set
+    subgroup_size: int = 0
+    leader_in_subgroup: bool = True
+
+
+class _Named(Job):
+    def __init__(self, kind: Kind, metadata: Meta) -> None:
+        self._kind, self.metadata = kind, metadata
+
+    @property
+    def kind(self) -> Kind:
+        return self._kind
+
+
+def workload_name_for(kind: Kind, name: str, uid: str) -> str:
+    return _Named(kind, Meta(name, uid=uid)).workload_name
+
+
+def ordinal_labels(stateful_set: str, ordinal: int) -> dict[str, str]:
+    name = f"{stateful_set}-{ordinal}"
+    return {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
+
+
+def declared_set(name: str, count: int, template: Raw) -> PodSetSpec:
+    """Raises FieldError."""
+    _requests(bytes(template))
+    return PodSetSpec(name, count, template.copy())
+
+
+@lru_cache(maxsize=256)
+def _requests(template: bytes) -> Thousandths:
+    return peak(
+        (role, thousandths(each.resources.limits | each.resources.requests, field))
+        for each, role, field in containers_of(decode(template, PodObject).spec)
+    )
+
+
+def _covers(template: Raw, other: Raw) -> bool:
+    has = _requests(bytes(template))
+    return all(has.get(resource, 0) >= amount for resource, amount in _requests(bytes(other)).items())
+
+
+class Replicas(PodsJob):
+    def __init__(self, parent: Parent, name: str, members: Sequence[Member], scheduler: str) -> None:
+        """`scheduler` is that of its pods, which a webhook may have set on them alone."""
+        super().__init__(parent.metadata, members)
+        self._parent, self._name, self._scheduler = parent, name, scheduler
+
+    @property
+    def kind(self) -> Kind:
+        return self._parent.kind
+
+    @property
+    def elastic(self) -> bool:
+        return True
+
+    def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
+        return [Expected(each.count, min(each.count, self._due(each))) for each in asked]
+
+    def _due(self, pod_set: PodSetSpec) -> int:
+        """How many of the set's pods exist or could be made now."""
+        parent, present = self._parent, [member for member in self.members if member.live]
+        if not parent.in_order:
+            return pod_set.count
+        ready = all(member.facts.ready and member.live for member in self.members if not member.facts.finished)
+        return len(present) + (ready and (parent.available is None or parent.available >= len(present)))
+
+    @property
+    def healthy(self) -> bool:
+        ready = sum(member.facts.ready for member in self._running)
+        return ready > 0 and ready >= sum(each.now for each in self.expected(self._parent.pod_sets, {}))
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return None
+
+    @property
+    def request(self) -> object:
+        return self._pod_sets
+
+    @property
+    def rosters(self) -> Mapping[str, Roster]:
+        parent = self._parent
+        return {parent.pod_sets[0].name: parent.roster} if parent.roster else super().rosters
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        return self._pod_sets
+
+    @cached_property
+    def _pod_sets(self) -> tuple[PodSetSpec, ...]:
+        return tuple(replace(each, template=self._template(each)) for each in self._parent.pod_sets)
+
+    def _template(self, declared: PodSetSpec) -> Raw:
+        """A real pod shows what webhooks and claims add, but it may be of an older and smaller revision."""
+        sample = next((each for each in self.members if each.live and self.role_of(each) == declared.name), None)
+        if sample and _covers(sample.template, declared.template):
+            return sample.template
+        template = decode(declared.template, Json)
+        if self._scheduler:
+            template["spec"] = (template.get("spec") or {}) | {"schedulerName": self._scheduler}
+        return Raw(msgspec.json.encode(template))
+
+    def reshaped(self, asked: Sequence[PodSetSpec], related: Related) -> bool:
+        """A rolling update to larger pods counts, or they would run on the quota of the smaller ones."""
+        declared = self._parent.pod_sets
+        if [each.name for each in declared] != [each.name for each in asked]:
+            return True
+        return not all(_covers(then.template, now.template) for now, then in zip(declared, asked, strict=True))
+
+    @property
+    def workload_name(self) -> str:
+        return self._name
+
+    @property
+    def workload_metadata(self) -> Json:
+        kind, meta = self.kind, self.metadata
+        annotations = {
+            IS_GROUP: "true",
+            "kueue.x-k8s.io/job-owner-gvk": f"{kind.api_version}, Kind={kind.name}",
+            "kueue.x-k8s.io/job-owner-name": meta.name,
+        }
+        owners = [reference(kind, meta)]
+        return {"labels": {labels.JOB_UID: meta.uid}, "annotations": annotations, "ownerReferences": owners}

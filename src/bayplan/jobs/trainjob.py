@@ -1,0 +1,250 @@
+"""TrainJob: the JobSet of its runtime, sized by the job and steered through `runtimePatches`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from bayplan.frontends.kueue.workloads import Count, PodSetSpec
+from bayplan.jobs.base import Outcome, Related, Steering, Step, template_changes
+from bayplan.jobs.custom import Role, limit_of, outcome_of, pod_sets_of
+from bayplan.jobs.jobset import RunByJobSet
+from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, Marks, ReplicatedJob, ReplicatedJobs
+from bayplan.model.clock import Millis
+from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
+from bayplan.objects.defaulting import MissingReference
+from bayplan.objects.errors import FieldError
+from bayplan.objects.merging import merged, nested
+from bayplan.objects.meta import Condition, Encoded, Json, Wire, decode
+
+_MANAGER = "kueue.x-k8s.io/manager"
+_STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
+_SINGLE_STEPS = ("trainer", "dataset-initializer", "model-initializer")
+_PATCHED_JOBS = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+_POD_TEMPLATE = ("template", "spec", "template")
+_MERGED_BY_NAME = ("containers", "initContainers", "volumes", "imagePullSecrets", "schedulingGates", "env")
+
+
+class _Mpi(Wire, frozen=True):
+    run_launcher_as_node: bool = False
+
+
+class _Policy(Wire, frozen=True):
+    num_nodes: Count = 1
+    mpi: _Mpi | None = None
+
+
+class _JobSetTemplate(Wire, frozen=True):
+    spec: JobSetSpec
+    metadata: Marks = Marks()
+
+
+class Runtime(Wire, frozen=True):
+    template: _JobSetTemplate
+    ml_policy: _Policy | None = None
+
+
+class _RuntimeObject(Wire, frozen=True):
+    spec: Runtime
+
+
+def read_runtime(data: Encoded) -> Runtime:
+    return decode(data, _RuntimeObject).spec
+
+
+class _Reference(Wire, frozen=True):
+    name: str
+    kind: Literal["ClusterTrainingRuntime", "TrainingRuntime"] = "ClusterTrainingRuntime"
+
+
+class _Trainer(Wire, frozen=True):
+    num_nodes: Count | None = None
+    resources_per_node: Json = {}
+
+
+class _Spec(Wire, frozen=True):
+    runtime_ref: _Reference
+    trainer: _Trainer = _Trainer()
+    runtime_patches: tuple[Json, ...] = ()
+    pod_template_overrides: tuple[Json, ...] = ()
+    active_deadline_seconds: Count | None = None
+    suspend: bool = False
+    managed_by: str = ""
+
+
+class _Status(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    jobs_status: tuple[JobCounts, ...] = ()
+
+
+class _Job(Wire, frozen=True):
+    spec: _Spec
+    status: _Status = _Status()
+
+
+class TrainJob(RunByJobSet):
+    __slots__ = ("_made", "spec", "status")
+
+    def __init__(self, data: Encoded) -> None:
+        super().__init__(kinds.TRAIN_JOB, data)
+        found = decode(data, _Job)
+        self.spec, self.status = found.spec, found.status
+        self._made: tuple[Runtime | None, ReplicatedJobs] | None = None
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        if self.spec.pod_template_overrides:
+            raise FieldError("spec.podTemplateOverrides", "is not supported; Trainer 2.2 has runtimePatches instead")
+        if not self._runtime(related):
+            raise MissingReference(f"{self.spec.runtime_ref.kind} {self.spec.runtime_ref.name}")
+        return pod_sets_of(
+            [
+                Role(job.name.lower(), job.replicas * job.pods_each, (), job.template.spec.template)
+                for job in self.replicated(related).spec.replicated_jobs
+            ]
+        )
+
+    def _runtime(self, related: Related) -> Runtime | None:
+        reference = self.spec.runtime_ref
+        if reference.kind == kinds.TRAINING_RUNTIME.name:
+            return related.get((kinds.TRAINING_RUNTIME, f"{self.metadata.namespace}/{reference.name}"))
+        return related.get((kinds.CLUSTER_TRAINING_RUNTIME, reference.name))
+
+    def replicated(self, related: Related) -> ReplicatedJobs:
+        """The JobSet that Trainer makes for it, which has its name. Without a runtime, that has no Jobs."""
+        runtime = self._runtime(related)
+        if not self._made or self._made[0] is not runtime:
+            spec, meta = JobSetSpec(), self.metadata
+            if runtime:
+                jobs = tuple(self._job(job, runtime) for job in runtime.template.spec.replicated_jobs)
+                spec = replace(runtime.template.spec, replicated_jobs=jobs)
+                patches = (found_at(patch, _PATCHED_JOBS[:2]) for patch in self.spec.runtime_patches)
+                meta = replace(meta, annotations=_annotated(runtime.template.metadata, patches).annotations)
+            self._made = runtime, ReplicatedJobs(meta, spec, self.status.jobs_status)
+        return self._made[1]
+
+    def _job(self, job: ReplicatedJob, runtime: Runtime) -> ReplicatedJob:
+        each, given = self._count(job, runtime), job.template
+        spec = replace(given.spec, template=self._template(job, runtime), parallelism=each, completions=each)
+        template = replace(given, spec=spec, metadata=_annotated(given.metadata, self._patches_of(job.name)))
+        single = given.metadata.labels.get(_STEP) in _SINGLE_STEPS
+        return replace(job, template=template, replicas=1 if single else job.replicas)
+
+    def _count(self, job: ReplicatedJob, runtime: Runtime) -> int:
+        step, policy, nodes = job.template.metadata.labels.get(_STEP), runtime.ml_policy, self.spec.trainer.num_nodes
+        each = policy.num_nodes if policy and step == "trainer" else job.template.spec.parallelism
+        if nodes is not None and policy and policy.mpi:
+            if job.name == "node":
+                each = max(1, nodes - 1) if policy.mpi.run_launcher_as_node else nodes
+        elif nodes is not None and step == "trainer":
+            each = nodes
+        return each
+
+    def _template(self, job: ReplicatedJob, runtime: Runtime) -> Json:
+        template = job.template.spec.template
+        for patch in self._patches_of(job.name):
+            if isinstance(found := found_at(patch, _POD_TEMPLATE[1:]), dict):
+                template = _patched(template, found)
+        resources, policy = self.spec.trainer.resources_per_node, runtime.ml_policy
+        peer_of_launcher = policy and policy.mpi and policy.mpi.run_launcher_as_node and job.name == "node"
+        trains = job.template.metadata.labels.get(_STEP) == "trainer" or peer_of_launcher
+        containers = found_at(template, ("spec", "containers"))
+        if resources and trains and isinstance(containers, list):
+            patch = {"resources": resources}  # merged, as since Trainer 2.3; 2.2 drops the runtime's other resources
+            sized = [merged(c, patch) if found_at(c, ("name",)) == "node" else c for c in containers]
+            template = merged(template, {"spec": {"containers": sized}})
+        return template
+
+    def _patches_of(self, name: str) -> Iterator[Json]:
+        """Those of one replicated Job's template."""
+        for patch in self.spec.runtime_patches:
+            jobs = found_at(patch, _PATCHED_JOBS)
+            for job in jobs if isinstance(jobs, list) else ():
+                if found_at(job, ("name",)) == name and isinstance(found := found_at(job, ("template",)), dict):
+                    yield found
+
+    def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
+        """Trainer's webhook takes new patches only in a write that leaves the job suspended, and while no Job runs."""
+        if not self.suspended:
+            return None
+        jobs = []
+        for each, steering in zip(asked, steerings, strict=True):
+            # A patch's tolerations replace the runtime's, so these are the whole list.
+            changes = template_changes(each.template, each.template, steering)
+            jobs.append({"name": each.name} | nested(_POD_TEMPLATE, changes))
+        if step := self._patching(jobs):
+            return None if self.active else step
+        return Step(self.kind, self.metadata, {"spec": {"suspend": False}})
+
+    def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
+        if not self.suspended:
+            return super().stop()
+        return self._patching([]) if asked and not self.active else None
+
+    def _patching(self, jobs: list[Json]) -> Step | None:
+        patches = list(self.spec.runtime_patches)
+        index = next((i for i, patch in enumerate(patches) if patch.get("manager") == _MANAGER), len(patches))
+        jobs = _lean(jobs)
+        if _lean(found_at(patches, (index, *_PATCHED_JOBS)) or []) == jobs:
+            return None
+        own = found_at(patches, (index,)) or {"manager": _MANAGER}
+        patches[index : index + 1] = [merged(own, nested(_PATCHED_JOBS, jobs or None))]
+        return Step(self.kind, self.metadata, {"spec": {"runtimePatches": patches}})
+
+    @property
+    def active(self) -> bool:
+        return any(each.active for each in self.status.jobs_status)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return outcome_of(self.status.conditions, "Complete")
+
+    @property
+    def managed_by(self) -> str:
+        return self.spec.managed_by
+
+    @property
+    def run_limit(self) -> Millis | None:
+        return limit_of(self.spec.active_deadline_seconds)
+
+    @property
+    def has_ended_pods(self) -> bool:
+        return any(each.succeeded or each.failed for each in self.status.jobs_status)
+
+    @property
+    def healthy(self) -> bool:
+        """Like `pods_left`, this goes by the runtime that `expected` or `pod_sets` last saw."""
+        return bool(self._made and not self.suspended and self._made[1].healthy)
+
+    def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
+        return self._made[1].pods_left(asked) if self._made else None
+
+
+def _annotated(marks: Marks, patches: Iterable[object]) -> Marks:
+    for patch in patches:
+        if isinstance(more := found_at(patch, ("metadata", "annotations")), dict):
+            marks = replace(marks, annotations=marks.annotations | {key: str(value) for key, value in more.items()})
+    return marks
+
+
+def _lean(value: Any, field: str = "") -> Any:
+    """Without empty fields, which Trainer's webhook may drop or add as it passes the job on."""
+    if isinstance(value, list | tuple):
+        return [_lean(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    empty: tuple[object, ...] = (None,) if field in ("labels", "annotations", "nodeSelector") else (None, "", {}, [])
+    return {key: lean for key, item in value.items() if (lean := _lean(item, key)) not in empty}
+
+
+def _patched(old: Any, patch: Any, field: str = "") -> Any:
+    """A strategic merge patch, as far as a runtime patch can use one."""
+    if isinstance(old, dict) and isinstance(patch, dict):
+        return old | {key: _patched(old.get(key), value, key) for key, value in patch.items()}
+    if field in _MERGED_BY_NAME and isinstance(old, list) and isinstance(patch, list):
+        items = {str(found_at(item, ("name",))): item for item in old}
+        for item in patch:
+            name = str(found_at(item, ("name",)))
+            items[name] = _patched(items.get(name), item)
+        return list(items.values())
+    return patch

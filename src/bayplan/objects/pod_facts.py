@@ -1,0 +1,75 @@
+"""The little that is kept of each pod."""
+
+from msgspec import Struct
+
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.pod import Pod
+from bayplan.objects.conditions import find, holding, moment, since
+from bayplan.objects.meta import Condition, Encoded, Meta, decode
+from bayplan.objects.pods import PodObject
+from bayplan.objects.shapes import pod_of
+
+SCHEDULED = "PodScheduled"
+DISRUPTED = "DisruptionTarget"
+CHARGED = "bayplan.dev/Charged"  # a condition whose message names the Workload that a pod stays with
+MISSING = "bayplan.dev/missing"  # offline, on a pod that the API server would refuse until this exists
+FINISHED_PHASES = ("Succeeded", "Failed")
+REJECTIONS = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "OutOf")
+
+
+class PodFacts(Struct, frozen=True, gc=False):
+    metadata: Meta
+    pod: Pod
+    node: str
+    phase: str
+    scheduler: str
+    priority: int
+    may_preempt: bool
+    gates: tuple[str, ...]
+    time_limit: Millis | None
+    created: Millis
+    started: Millis
+    deleted: Millis  # when its grace period ends; 0 unless it is terminating
+    nominated: str
+    unscheduled: Condition | None
+    disrupted: Condition | None
+    admitted: bool  # the kubelet has taken it
+    ready: bool
+    rejection: str  # the kubelet's reason, if it did not
+    priority_class: str
+    failure: str  # the reason in its status, once it has failed
+    charged_to: str
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in FINISHED_PHASES
+
+
+def read_pod(data: Encoded) -> PodFacts:
+    found = decode(data, PodObject)
+    meta, spec, status = found.metadata, found.spec, found.status
+    scheduled = find(status.conditions, SCHEDULED)
+    created = moment(meta.creation_timestamp, "metadata.creationTimestamp")
+    return PodFacts(
+        meta,
+        pod_of(found),
+        spec.node_name,
+        status.phase,
+        spec.scheduler_name,
+        spec.priority or 0,
+        spec.preemption_policy != "Never",
+        tuple([gate.name for gate in spec.scheduling_gates]),
+        spec.active_deadline_seconds and spec.active_deadline_seconds * SECOND,
+        created,
+        moment(status.start_time, "status.startTime") or since(scheduled) or created,
+        moment(meta.deletion_timestamp, "metadata.deletionTimestamp"),
+        status.nominated_node_name,
+        None if spec.node_name else scheduled,
+        holding(status.conditions, DISRUPTED),
+        bool(status.start_time) or status.phase == "Running",
+        ready.status == "True" if (ready := find(status.conditions, "Ready")) else status.phase == "Running",
+        status.reason if status.phase == "Failed" and status.reason.startswith(REJECTIONS) else "",
+        spec.priority_class_name,
+        status.reason if status.phase == "Failed" else "",
+        charged.message if (charged := holding(status.conditions, CHARGED)) else "",
+    )

@@ -1,0 +1,1 @@
+"""What a node must have beyond totals: NUMA alignment, devices and volumes."""

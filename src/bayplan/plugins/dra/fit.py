@@ -1,0 +1,134 @@
+"""Whether one pod's devices can be had on a node, and which they would be."""
+
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+from bayplan.model.dra import MOST_CONSUMERS, Allocation, Cause, ClaimSpec
+from bayplan.model.pod import Pod
+from bayplan.model.refusals import Refusal
+from bayplan.placement.recent import Recent
+from bayplan.plugins.dra.allocator import MOST_STEPS, Miss, Search, may_fail
+from bayplan.plugins.dra.holdings import Holdings
+from bayplan.plugins.dra.inventory import Inventory
+from bayplan.plugins.dra.needs import Need, extended_need, flaw_in, needs_of, refusal
+
+MOST_STEPS_FOR_POD = 4 * MOST_STEPS
+"""Over all nodes. Once they are spent, a node gets only enough for a search that hardly backtracks."""
+
+_FEW_STEPS = 256
+
+_Specs: TypeAlias = tuple[ClaimSpec, ...]
+_Answer: TypeAlias = list[Allocation] | Miss
+
+
+class Answers:
+    """What searches have found, for as long as a node's devices and their use stay as they were."""
+
+    def __init__(self, inventory: Inventory, holdings: Holdings) -> None:
+        self._inventory = inventory
+        self._holdings = holdings
+        self._known: Recent[_Specs, dict[str, tuple[object, int, _Answer]]] = Recent(64)
+        self._risky: Recent[tuple[_Specs, int], frozenset[str]] = Recent(64)
+
+    def search(self, specs: _Specs, node: str, steps: int) -> tuple[_Answer, int]:
+        """With the steps that it took."""
+        shelf, versions, known = self._inventory.shelf(node), self._holdings.versions, self._known.get(specs, dict)
+        version = versions.get(node, 0) + (versions.get(None, 0) if shelf.shared else 0)
+        if (old := known.get(node)) and old[0] is shelf and old[1] == version:
+            return old[2], 0
+        search = Search(node, shelf, self._holdings.ledger, steps)
+        known[node] = shelf, version, search.run(specs)
+        return known[node][2], steps - search.steps
+
+    def risky(self, specs: _Specs) -> frozenset[str]:
+        """The nodes on which a search might end in an error."""
+        inventory = self._inventory
+        return self._risky.get(
+            (specs, inventory.version),
+            lambda: frozenset(node for node in inventory.nodes if may_fail(specs, inventory.shelf(node))),
+        )
+
+
+class Fit:
+    """Good for as long as no seat comes or goes."""
+
+    def __init__(
+        self, inventory: Inventory, holdings: Holdings, answers: Answers, pod: Pod, ticket: Hashable = None
+    ) -> None:
+        self._inventory = inventory
+        self._holdings = holdings
+        self._answers = answers
+        self._pod = pod
+        self._steps = MOST_STEPS_FOR_POD
+        needs = needs_of(inventory, pod)
+        self.needs: list[Need] = [] if isinstance(needs, Refusal) else needs
+        has_extended = any(not need.name for need in self.needs)
+        if not has_extended and (key := inventory.extended.get(ticket)):
+            self.needs.append(Need("", key, inventory.claims[key].spec))
+            has_extended = True
+        self._extends = not has_extended and inventory.backs(pod.shape)
+        self._settled = [(need, found) for need in self.needs if (found := holdings.given.get(need.key))]
+        self._open = [need for need in self.needs if need.key not in holdings.given]
+        self._specs = tuple(need.spec for need in self._open)
+        self.obstacle = needs if isinstance(needs, Refusal) else self._obstacle()  # what keeps it off every node
+
+    def _obstacle(self) -> Refusal | None:
+        for need in self.needs:
+            claim, users = self._inventory.claims.get(need.key or ""), self._holdings.users.get(need.key, {})
+            others = claim.reserved if claim and self._holdings.stored(need.key) else frozenset()
+            if len(users) + len(others) >= MOST_CONSUMERS and len(others | users.keys()) >= MOST_CONSUMERS:
+                return refusal(Cause.CROWDED, need.name, available=MOST_CONSUMERS, passing=True)
+        return next(filter(None, (flaw_in(self._inventory, need) for need in self._open)), None)
+
+    @property
+    def risky(self) -> frozenset[str]:
+        return self._answers.risky(self._specs) if self._specs else frozenset()
+
+    def error(self, nodes: Sequence[str]) -> Refusal | None:
+        """An error on one node, of those that could otherwise take the pod, keeps it off all of them."""
+        risky = self.risky
+        for node in (node for node in nodes if node in risky and not self._elsewhere(node)):
+            if isinstance(found := self._search(self._specs, node), Miss) and found.fatal:
+                return _refusal(found, self._open, node)
+        return None
+
+    def accepts(self, node: str) -> bool:
+        if self._settled and self._elsewhere(node):
+            return False
+        specs = tuple(need.spec for need in self._open_on(node)) if self._extends else self._specs
+        return not specs or not isinstance(self._search(specs, node), Miss)
+
+    def on(self, node: str) -> list[tuple[Need, Allocation]] | Refusal:
+        if elsewhere := self._elsewhere(node):
+            return refusal(Cause.ELSEWHERE, elsewhere.name)
+        needs = self._open_on(node)
+        found = self._search(tuple(need.spec for need in needs), node) if needs else []
+        if isinstance(found, Miss):
+            return _refusal(found, needs, node)
+        return [*self._settled, *zip(needs, found, strict=True)]
+
+    def needs_on(self, node: str) -> list[Need]:
+        return [*(need for need, _ in self._settled), *self._open_on(node)]
+
+    def _open_on(self, node: str) -> list[Need]:
+        extended = extended_need(self._inventory, self._pod.shape, node) if self._extends else None
+        return [*self._open, extended] if extended else self._open
+
+    def _elsewhere(self, node: str) -> Need | None:
+        return next((need for need, found in self._settled if not self._inventory.admits(found.terms, node)), None)
+
+    def _search(self, specs: _Specs, node: str) -> _Answer:
+        answer, spent = self._answers.search(specs, node, max(_FEW_STEPS, min(MOST_STEPS, self._steps)))
+        self._steps -= spent
+        return answer
+
+
+def _refusal(miss: Miss, needs: Sequence[Need], node: str) -> Refusal:
+    cause, claim = miss.cause, needs[miss.claim].name
+    if cause is Cause.SHORT and miss.present >= miss.needed:
+        return refusal(cause, node, miss.subject, needed=miss.needed, available=miss.free, passing=True)
+    if cause in (Cause.SHORT, Cause.TAINTED):
+        cause = Cause.ABSENT if cause is Cause.SHORT else cause
+        return refusal(cause, node, miss.subject, needed=miss.needed, available=miss.present)
+    passing = cause in (Cause.CONSTRAINT, Cause.NO_COMBINATION, Cause.INCOMPLETE_POOL)
+    return refusal(cause, claim, miss.subject, needed=miss.needed or MOST_STEPS, passing=passing)

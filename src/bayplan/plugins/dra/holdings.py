@@ -1,0 +1,110 @@
+"""Which allocations count: those that are stored, and those that are planned for seats."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from bayplan.model.dra import Allocation
+from bayplan.model.pod import Pod
+from bayplan.placement.indexes import unfile
+from bayplan.plugins.dra.inventory import Inventory
+from bayplan.plugins.dra.ledger import Ledger
+
+
+class Share(NamedTuple):
+    """A seat's part in one claim."""
+
+    identity: Hashable  # the claim's namespace/name or, while it has none, the seat's ticket and the claim's name
+    planned: Allocation | None  # None: nothing was found for it
+
+
+class Holding(NamedTuple):
+    node: str
+    pod: Pod
+    shares: dict[str, Share]  # by the claim's name in the pod
+    bound: bool
+
+
+class Holdings:
+    """A stored allocation whose pods have all gone is about to be given back, so its devices count as free."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.ledger = Ledger()
+        self.seats: dict[Hashable, Holding] = {}  # by ticket
+        self.on: dict[str, dict[Hashable, None]] = {}  # tickets by node
+        self.users: dict[Hashable, dict[Hashable, Allocation | None]] = {}  # by identity, each ticket's plan
+        self.given: dict[Hashable, Allocation] = {}  # by identity: what is in the ledger
+        self._left: dict[str, set[Hashable]] = {}  # by claim, consumers that do not keep it
+        self.versions: dict[str | None, int] = {}  # of the devices in use, by node; under None, of those of many
+
+    def add(self, ticket: Hashable, holding: Holding) -> None:
+        self.seats[ticket] = holding
+        self.on.setdefault(holding.node, {})[ticket] = None
+        for identity, planned in holding.shares.values():
+            self.users.setdefault(identity, {})[ticket] = planned
+            if holding.bound and isinstance(identity, str):
+                self._left.get(identity, set()).discard(ticket)
+            self.settle(identity)
+
+    def remove(self, ticket: Hashable) -> Holding:
+        holding = self.seats.pop(ticket)
+        unfile(self.on, holding.node, ticket)
+        for identity, _ in holding.shares.values():
+            unfile(self.users, identity, ticket)
+            self.let_go(identity, ticket)
+        return holding
+
+    def let_go(self, identity: Hashable, consumer: Hashable) -> None:
+        claim = self._inventory.claims.get(identity) if isinstance(identity, str) else None
+        if claim and consumer in claim.reserved:
+            self._left.setdefault(str(identity), set()).add(consumer)
+        self.settle(identity)
+
+    def keep(self, key: str) -> None:
+        """It has not been given back in time, so it counts until it is."""
+        self._left.pop(key, None)
+        self.settle(key)
+
+    def restored(self, key: str) -> None:
+        """The stored claim has changed."""
+        claim = self._inventory.claims.get(key)
+        if left := self._left.pop(key, set()) & (claim.reserved if claim else set()):
+            self._left[key] = left
+        self.settle(key)
+
+    def stored(self, identity: Hashable) -> Allocation | None:
+        """Its stored allocation, if that counts."""
+        claim = self._inventory.claims.get(identity) if isinstance(identity, str) else None
+        if not claim or (claim.reserved and claim.reserved <= self._left.get(str(identity), set())):
+            return None
+        return claim.allocation
+
+    def settle(self, identity: Hashable) -> None:
+        new = self.stored(identity) or next(filter(None, self.users.get(identity, {}).values()), None)
+        if (old := self.given.get(identity)) == new:
+            return
+        for allocation, sign in ((old, -1), (new, 1)):
+            if allocation:
+                self.ledger.book(allocation.results, sign)
+                for result in allocation.results:
+                    home = self._inventory.home_of(result.device[:2])
+                    self.versions[home] = self.versions.get(home, 0) + 1
+        if new:
+            self.given[identity] = new
+        else:
+            del self.given[identity]
+
+    def copy(self) -> "Holdings":
+        twin = Holdings(self._inventory)
+        twin.ledger, twin.seats, twin.given = self.ledger.copy(), dict(self.seats), dict(self.given)
+        twin.on = {node: dict(tickets) for node, tickets in self.on.items()}
+        twin.users = {identity: dict(plans) for identity, plans in self.users.items()}
+        twin._left = {key: set(consumers) for key, consumers in self._left.items()}
+        return twin
+
+
+class NoHoldings(Holdings):
+    """As if every pod had ended, and every claim been given back."""
+
+    def stored(self, identity: Hashable) -> Allocation | None:
+        return None

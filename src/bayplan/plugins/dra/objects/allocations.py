@@ -1,0 +1,85 @@
+"""What is written to claims: an allocation, and the claim behind a pod's extended resources."""
+
+import uuid
+from collections.abc import Mapping
+
+from msgspec import Raw
+
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.dra import Allocation, ClaimSpec, DeviceClass, Option, Result
+from bayplan.model.selectors import Selector
+from bayplan.objects.meta import Json, Meta
+from bayplan.objects.times import spell_time
+from bayplan.plugins.dra.objects.catalog import CLAIM
+from bayplan.plugins.dra.objects.claims import EXTENDED, FINALIZER
+from bayplan.plugins.dra.objects.fields import spell_billionths
+
+
+def consumer(pod: Meta) -> Json:
+    return {"resource": "pods", "name": pod.name, "uid": pod.uid}
+
+
+def spell_allocation(
+    claim: Meta, spec: ClaimSpec, allocation: Allocation, classes: Mapping[str, DeviceClass], now: Millis
+) -> Json:
+    options = {option.name: option for option in spec.options}
+    chosen = [options[name] for name in dict.fromkeys(result.request for result in allocation.results)]
+    configs = [
+        {"source": "FromClass", "requests": [option.name], "opaque": Raw(opaque)}
+        for option in chosen
+        for opaque in classes.get(option.device_class, DeviceClass()).configs
+    ]
+    configs += [
+        {"source": "FromClaim", "requests": requests, "opaque": Raw(opaque)}
+        for requests, opaque in spec.configs
+        if not requests or any(option.among(requests) for option in chosen)
+    ]
+    results = [
+        _result(result, options[result.request], f"{claim.uid}/{number}")
+        for number, result in enumerate(allocation.results)
+    ]
+    spelt: Json = {"devices": _given(results=results, config=configs)}
+    if allocation.terms:
+        terms = [_given(matchExpressions=_rules(t.labels), matchFields=_rules(t.names)) for t in allocation.terms]
+        spelt["nodeSelector"] = {"nodeSelectorTerms": terms}
+    if any(result.awaits for result in allocation.results):
+        spelt["allocationTimestamp"] = spell_time(now // SECOND * SECOND)
+    return spelt
+
+
+def _result(result: Result, option: Option, seed: str) -> Json:
+    driver, pool, device = result.device
+    return {"request": result.request, "driver": driver, "pool": pool, "device": device} | _given(
+        adminAccess=result.admin,
+        tolerations=option.spelt_tolerations and Raw(option.spelt_tolerations),
+        bindingConditions=result.awaits,
+        bindingFailureConditions=result.fails_on,
+        shareID=result.share is not None and str(uuid.uuid5(uuid.NAMESPACE_OID, seed)),
+        consumedCapacity={name: spell_billionths(amount) for name, amount in result.share or ()},
+    )
+
+
+def _rules(selector: Selector) -> list[Json]:
+    return [_given(key=each.key, operator=each.operator, values=each.values) for each in selector]
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def extended_claim(pod: Meta, spec: ClaimSpec) -> Json:
+    """Its name follows from the pod, so that a write whose reply is lost cannot make two."""
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
+    metadata = {
+        "name": f"{pod.name[:200].rstrip('-.')}-extended-resources-{uuid.uuid5(uuid.NAMESPACE_OID, pod.uid).hex[:5]}",
+        "namespace": pod.namespace,
+        "annotations": {EXTENDED: "true"},
+        "ownerReferences": [owner],
+        "finalizers": [FINALIZER],
+    }
+    requests = [
+        {"name": option.name, "exactly": {"deviceClassName": option.device_class, "count": option.count}}
+        for option in spec.options
+    ]
+    head = {"apiVersion": CLAIM.api_version, "kind": CLAIM.name, "metadata": metadata}
+    return head | {"spec": {"devices": {"requests": requests}}}

@@ -1,0 +1,116 @@
+"""The devices that one node can reach, and which of them suit a request."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from bayplan.model.dra import (
+    Allocation,
+    ClaimSpec,
+    Device,
+    DeviceClass,
+    DeviceId,
+    Option,
+    Quantities,
+    Result,
+    qualified,
+)
+from bayplan.model.node import blocking_taint
+from bayplan.placement.recent import Recent
+from bayplan.plugins.dra import cel
+from bayplan.plugins.dra.ledger import Ledger
+
+CounterId: TypeAlias = tuple[str, str, str]
+"""The slice that defines it, its set, and its name."""
+
+Draws: TypeAlias = tuple[tuple[CounterId, int], ...]
+
+
+class Offer(NamedTuple):
+    """What a shelf has for one option, whoever is using it."""
+
+    devices: list[Device]
+    errors: dict[DeviceId, str]  # those among them on which a selector fails
+    tainted: set[DeviceId]  # those among them that it does not tolerate
+
+
+def share_of(option: Option, device: Device) -> Quantities | None:
+    """What the option would take of each capacity. None if the device could never give that."""
+    asked = {qualified(device.id[0], name): amount for name, amount in option.capacity}
+    if not asked.keys() <= device.capacity.keys():
+        return None
+    share = []
+    for name, capacity in device.capacity.items():
+        amount = capacity.consumed_by(asked.get(name))
+        if amount is None or amount > capacity.value:
+            return None
+        share.append((capacity.name, amount))
+    return tuple(sorted(share))
+
+
+class Shelf:
+    """It is replaced, not changed, when slices, classes or taints change."""
+
+    def __init__(self, classes: Mapping[str, DeviceClass]) -> None:
+        self._classes = classes
+        self.devices: list[Device] = []  # in the order in which they are tried
+        self.counters: dict[CounterId, int] = {}
+        self.draws: dict[DeviceId, Draws] = {}  # also of the pools' devices that only other nodes reach
+        self.incomplete = ""  # a pool that lacks slices
+        self.invalid = ""  # a pool that is left out, and why
+        self.shared = False  # other nodes draw on the same pools
+        self._offers: Recent[Option, Offer] = Recent(128)
+
+    def offer(self, option: Option) -> Offer:
+        return self._offers.get(option, lambda: self._offer(option))
+
+    def _offer(self, option: Option) -> Offer:
+        offer = Offer([], {}, set())
+        if not (device_class := self._classes.get(option.device_class)):
+            return offer
+        selectors = (*device_class.selectors, *option.selectors)
+        for device in self.devices:
+            verdict = cel.judge(selectors, device)
+            if isinstance(verdict, str):
+                offer.errors[device.id] = verdict
+            elif not verdict or ((option.capacity or device.shareable) and share_of(option, device) is None):
+                continue
+            elif device.taints and blocking_taint(device.taints, option.tolerations):
+                offer.tainted.add(device.id)
+            offer.devices.append(device)
+        return offer
+
+    def offers(self, spec: ClaimSpec, allocation: Allocation) -> bool:
+        """Whether the devices that were chosen for a claim are still here, and still suit it."""
+        offers = {option.name: self.offer(option) for option in spec.options}
+        return all(
+            (offer := offers.get(result.request))
+            and result.device not in offer.tainted
+            and any(device.id == result.device for device in offer.devices)
+            for result in allocation.results
+        )
+
+    def spare_counters(self, ledger: Ledger) -> dict[CounterId, int]:
+        spare = dict(self.counters)
+        for device, draws in self.draws.items():
+            for counter, amount in draws if ledger.uses(device) else ():
+                spare[counter] -= amount
+        return spare
+
+    def has_room(self, results: Sequence[Result], ledger: Ledger) -> bool:
+        """Whether these could be added without giving anything twice."""
+        ledger.book(results)
+        spare = self.spare_counters(ledger)
+        taken = {result.device for result in results if not result.admin}
+        enough = all(self._within(device, ledger, spare) for device in self._among(taken))
+        ledger.book(results, -1)
+        return enough
+
+    def _among(self, ids: set[DeviceId]) -> Iterable[Device]:
+        return (device for device in self.devices if device.id in ids)
+
+    def _within(self, device: Device, ledger: Ledger, spare: dict[CounterId, int]) -> bool:
+        return (
+            ledger.whole.get(device.id, 0) + (device.id in ledger.shares) <= 1
+            and all(ledger.consumed.get((device.id, name), 0) <= each.value for name, each in device.capacity.items())
+            and all(spare[counter] >= 0 for counter, _ in self.draws.get(device.id, ()))
+        )

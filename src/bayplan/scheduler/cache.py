@@ -1,0 +1,258 @@
+"""Everything that a decision depends on, apart from who waits."""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Mapping
+from copy import copy
+from typing import cast
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bayplan.model.charters import ANY_FLAVOR
+from bayplan.model.clock import Millis
+from bayplan.model.pod import Pod
+from bayplan.model.queues import Cohort, Flavor, Inlet, Queue, Stop
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.selectors import matches
+from bayplan.model.settings import Settings
+from bayplan.model.workload import Admission, Guard, Workload
+from bayplan.quota.accounts import Leaf, Tenant
+from bayplan.quota.by_guarantee import GuaranteeContender
+from bayplan.quota.by_priority import PriorityContender
+from bayplan.quota.by_share import ShareContender
+from bayplan.quota.charters import Chartered, CharteredLeaf, chartered
+from bayplan.quota.eviction import Contender
+from bayplan.quota.flavors import flavored
+from bayplan.quota.history import History
+from bayplan.quota.tree import Tree
+from bayplan.scheduler.fit.namespace_quotas import NamespaceQuotas
+from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.preemption.unqueued import Unqueued, goes_by_pod_priority, is_placeholder
+from bayplan.scheduler.runs import GROWTH, Part, Phase, Run, job_key
+
+_ANY = {ANY_FLAVOR: Flavor(ANY_FLAVOR)}
+
+
+class Layout(Struct, frozen=True):
+    """The declared queues. Every flavor of a queue that is not closed exists."""
+
+    flavors: dict[str, Flavor] = {}
+    cohorts: dict[str, Cohort] = {}
+    queues: dict[str, Queue] = {}
+    inlets: dict[str, Inlet] = {}  # by namespace/name
+    closed: dict[str, str] = {}  # queues that admit nothing, and why
+    deferred: frozenset[tuple[str | None, str]] = frozenset()  # queues and flavors whose nodes are not here, or not yet
+    chartered: dict[str, Cohort | Queue] = {}  # named apart from the others, and with parents first
+
+
+class World:
+    def __init__(self, settings: Settings, room: Room) -> None:
+        self.settings = settings
+        self.room = room
+        self.now: Millis = 0
+        self.version = 0  # rises with every change, so that what was worked out from the rest can be cached
+        self.layout = Layout()
+        self.tree = Tree({}, ())
+        self.chartered: dict[str, Chartered] = {}
+        self._capacity: Counter[str] | None = None
+        self.namespaces: dict[str, dict[str, str]] = {}
+        self.namespace_quotas = NamespaceQuotas()
+        self.guards: dict[str, Guard] = {}
+        self.histories: dict[str, History] = {}  # by inlet
+        self.runs: dict[str, Run] = {}
+        self.endings: list[tuple[Millis, str]] = []  # the deadlines and keys of the runs that have one, in order
+        self.leaving: dict[str, Run] = {}
+        self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
+        self.unqueued = Unqueued()
+        self.floors: dict[str, tuple[int, ...]] = {}  # of each elastic job, by pod set: the fewest pods it runs with
+        self.parts: dict[str, Part] = {}  # by the key of the job that is giving them up
+        self.starting: dict[str, str] = {}  # by key, the names of the admitted whose pods all others must wait for
+        self.feuds: set[frozenset[str]] = set()  # pairs of which one evicted the other, with no new input since
+        self.aside: dict[str, Refusal] = {}  # by key, those that bayplan failed on: neither tried nor evicted
+        self.ripe_at: Millis | None = None  # when time alone may change a refusal
+
+    def set_layout(self, layout: Layout) -> None:
+        self.layout = layout
+        self.tree = Tree(layout.cohorts, layout.queues.values())
+        self.chartered = chartered(layout.chartered)
+        for run in self.runs.values():
+            self._lodge(run)
+        self.version += 1
+
+    def destination(self, workload: Workload) -> Leaf | Refusal | None:
+        """Where the workload would be charged, or why it cannot even wait there. None for a lone pod."""
+        if self.aside and (refusal := self.aside.get(job_key(workload.key))):
+            return refusal
+        if workload.inlet is None:
+            return None
+        if workload.application:
+            return self._leaf(workload, workload.inlet) or Refusal(Code.MISSING, f"queue {workload.inlet}")
+        if not (inlet := self.layout.inlets.get(workload.inlet)):
+            return Refusal(Code.MISSING, f"LocalQueue {workload.inlet}")
+        if inlet.stop is not Stop.NONE:
+            return Refusal(Code.QUEUE_INACTIVE, "it is stopped", where=f"LocalQueue {workload.inlet}")
+        if not (leaf := self.tree.leaves.get(inlet.queue)):
+            return Refusal(Code.MISSING, f"ClusterQueue {inlet.queue}")
+        if why := self.layout.closed.get(inlet.queue):
+            return Refusal(Code.QUEUE_INACTIVE, why, where=f"ClusterQueue {inlet.queue}")
+        if not matches(leaf.queue.namespaces, self.namespace_labels(inlet.namespace)):
+            return Refusal(Code.NAMESPACE, inlet.namespace, where=inlet.queue)
+        return leaf
+
+    def queue_name(self, workload: Workload) -> str:
+        """The queue that it is charged to, or else waits for. Empty if there is none."""
+        if run := self.runs.get(workload.key):
+            return run.admission.queue or ""
+        return leaf.name if isinstance(leaf := self.destination(workload), Leaf) else ""
+
+    @property
+    def capacity(self) -> Mapping[str, int]:
+        if self._capacity is None:
+            self._capacity = Counter()
+            for node in self.room.cluster.nodes.values():
+                self._capacity.update(dict(node.allocatable))
+        return self._capacity
+
+    def nodes_changed(self) -> None:
+        self._capacity = None
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        return {**self.namespaces.get(name, {}), "kubernetes.io/metadata.name": name}
+
+    def flavors_for(self, workload: Workload) -> Mapping[str, Flavor]:
+        if workload.application:
+            return _ANY
+        known = self.layout.flavors
+        return known if workload.flavors is None else {name: known[name] for name in workload.flavors & known.keys()}
+
+    def pods_of(self, workload: Workload, admission: Admission) -> tuple[Pod, ...]:
+        known = self.layout.flavors
+        return tuple(
+            flavored(pod_set.pod, tuple(known[name] for name in dict.fromkeys(grant.flavors.values()) if name in known))
+            if grant.flavors
+            else pod_set.pod
+            for pod_set, grant in zip(workload.pod_sets, admission.grants, strict=True)
+        )
+
+    def add(self, run: Run) -> None:
+        """The run's quota. Its seats are the room's business, since pods can outlive an admission."""
+        key = run.workload.key
+        self.runs[key] = run
+        self.namespace_quotas.add(run)
+        if run.deadline is not None:
+            insort(self.endings, (run.deadline, key))
+        if run.phase is Phase.LEAVING:
+            self.leaving[key] = run
+            if isinstance(run, Part):
+                self.parts[run.whole] = run
+        self._lodge(run)
+        self._count(run, 1)
+
+    def remove(self, run: Run) -> None:
+        key = run.workload.key
+        del self.runs[key]
+        self.namespace_quotas.remove(run)
+        if run.deadline is not None:
+            del self.endings[bisect_left(self.endings, (run.deadline, key))]
+        if self.leaving.pop(key, None) and isinstance(run, Part):
+            del self.parts[run.whole]
+        if run.leaf:
+            run.leaf.lodge(run.workload, run.usage, -1)
+            del run.leaf.tenants[key]
+        self._count(run, -1)
+
+    def history(self, inlet: str | None) -> History | None:
+        if inlet is None or not self.settings.past_usage or inlet in self.chartered:
+            return None
+        if inlet not in self.histories:
+            self.histories[inlet] = History(self.settings.past_usage, at=self.now)
+        return self.histories[inlet]
+
+    def past_usage(self, leaf: Leaf | None, workload: Workload) -> float:
+        """What orders workloads ahead of priority, in a queue that goes by past usage."""
+        if not leaf or not leaf.queue.by_past_usage or not (history := self.history(workload.inlet)):
+            return 0
+        inlet = self.layout.inlets.get(workload.inlet or "")
+        return history.score(self.now, inlet.weight if inlet else 1)
+
+    def contender(self, workload: Workload, leaf: Leaf) -> Contender:
+        def exposed(tenant: Tenant) -> bool:
+            return self.exposed(cast(Run, tenant), workload)
+
+        def expendability(tenant: Tenant) -> float:
+            return self.past_usage(leaf, tenant.workload)
+
+        def waited(length: Millis) -> bool:
+            if (ripe_at := workload.queued_at + length) > self.now:
+                self.retry_at(ripe_at)
+            return ripe_at <= self.now
+
+        if isinstance(leaf, CharteredLeaf):
+            return GuaranteeContender(workload, leaf, exposed, waited)
+        if self.settings.share_rules:
+            return ShareContender(workload, leaf, exposed, expendability, self.settings.share_rules)
+        return PriorityContender(workload, leaf, exposed, expendability)
+
+    def exposed(self, run: Run, to: Workload) -> bool:
+        """Whether anything but the queues' policies shields a run from eviction."""
+        if run.absent or run.phase is not Phase.RUNNING:
+            return False
+        key = run.workload.key
+        resizing = key.endswith(GROWTH) or key + GROWTH in self.runs or key in self.parts
+        if (resizing and not run.workload.application) or key in self.aside:
+            return False
+        if run.leaf and run.leaf.name in self.layout.closed and not run.workload.application:
+            return False
+        # Shares can favour each of two workloads once the other runs. One eviction per pair ends every such loop.
+        if self.feuds and frozenset((key, job_key(to.key))) in self.feuds:
+            return False
+        # Pod priority and the queues' rules can form a ring, which a pod that is made again would go round for ever.
+        if self.feuds and to.inlet is not None and frozenset((key,)) in self.feuds:
+            return False
+        if not is_placeholder(run.workload):
+            ripe_at = self.settings.min_run_time and run.since + self.settings.min_run_time
+        elif run.workload.foreign:
+            ripe_at = max((self.unqueued.spared_until(seat.node) for seat in self.room.of(key)), default=0)
+        else:
+            return True
+        if ripe_at > self.now:
+            self.retry_at(ripe_at)
+        return ripe_at <= self.now
+
+    def retry_at(self, moment: Millis) -> None:
+        self.ripe_at = min(moment, self.ripe_at or moment)
+
+    def copy(self) -> "World":
+        twin = World(replace(self.settings, pods_ready=None), self.room.copy())  # in a forecast pods start at once
+        twin.now, twin.aside = self.now, dict(self.aside)
+        twin.namespaces, twin.guards, twin.feuds = dict(self.namespaces), dict(self.guards), set(self.feuds)
+        twin.namespace_quotas = self.namespace_quotas.for_forecast()
+        twin.unqueued, twin.floors = self.unqueued.for_forecast(), dict(self.floors)
+        twin.set_layout(self.layout)
+        for run in self.runs.values():
+            twin.add(copy(run))
+        twin.histories = {inlet: history.copy() for inlet, history in self.histories.items()}
+        return twin
+
+    def _leaf(self, workload: Workload, name: str) -> Leaf | None:
+        found = self.chartered.get(name) if workload.application else self.tree.leaves.get(name)
+        return found if isinstance(found, Leaf) else None
+
+    def _lodge(self, run: Run) -> None:
+        run.leaf = self._leaf(run.workload, run.admission.queue or "")
+        if run.leaf:
+            run.leaf.lodge(run.workload, run.usage)
+            run.leaf.tenants[run.workload.key] = run
+
+    def _count(self, run: Run, sign: int) -> None:
+        workload = run.workload
+        if goes_by_pod_priority(workload, self.settings):
+            if workload.inlet is None:
+                self.unqueued.count(run, sign)
+            self.pod_priorities[workload.pod_priority] += sign
+            if not self.pod_priorities[workload.pod_priority]:
+                del self.pod_priorities[workload.pod_priority]
+        if run.phase is not Phase.CLAIMING and (history := self.history(workload.inlet)):
+            history.change(run.usage, sign, self.now)
+        self.version += 1

@@ -1,0 +1,66 @@
+"""Whether a workload could ever run."""
+
+from collections.abc import Hashable, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from bayplan.model.queues import Flavor
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.quota.choices import Choice
+from bayplan.scheduler.cache import World
+from bayplan.scheduler.explain.proofs import ruled_out
+from bayplan.scheduler.fit.growth import fixed_until, growable, on_new_nodes
+from bayplan.scheduler.fit.offers import Ways, nodes_key, wants_of
+from bayplan.scheduler.fit.planning import plan, unrelated
+
+MOST_UNDECIDED = 8
+"""Choices of flavors on whose nodes the search may give up, for one workload."""
+
+
+class Chance(Enum):
+    POSSIBLE = "possible"
+    UNSURE = "unsure"  # a search gave up. It is tried like any other, but nothing is held or set aside for it
+    LATER = "later"  # only on nodes that an autoscaler has failed to add, and will be asked for again
+    NEVER = "never"
+
+
+class Prospect(NamedTuple):
+    chance: Chance
+    choice: Choice | None = None  # the one that would do, or the first that could not be decided
+
+
+def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
+    """Whether its smallest size would fit if everything else ended."""
+    counts = [pod_set.minimum for pod_set in workload.pod_sets]
+    if world.namespace_quotas.refusals(workload, counts, None):
+        return Prospect(Chance.NEVER)
+    empty, ways = world.room.emptied(), Ways(world, workload, leaf, counts)
+    tried, undecided, later = set[Hashable](), list[Choice](), None
+    for choice in ways.idle():
+        wants = wants_of(world, workload, leaf, choice, counts)
+        wants = unrelated(on_new_nodes(workload, choice, wants, guess=True) or wants)
+        if not later and any(stalled := [stalled_in(workload, choice.flavors(n)) for n in range(len(wants))]):
+            rest = [want._replace(pods=0) if own else want for want, own in zip(wants, stalled, strict=True)]
+            later = None if ruled_out(empty, rest) else choice
+        if (key := nodes_key(wants)) in tried:
+            continue
+        tried.add(key)
+        if plan(empty, wants):
+            return Prospect(Chance.POSSIBLE, choice)
+        if not ruled_out(empty, wants):
+            undecided.append(choice)
+            if len(undecided) == MOST_UNDECIDED:
+                break
+    if later:
+        return Prospect(Chance.LATER, later)
+    if undecided:
+        return Prospect(Chance.UNSURE, undecided[0])
+    if ways.gave_up:
+        return Prospect(Chance.UNSURE)
+    return Prospect(Chance.NEVER)
+
+
+def stalled_in(workload: Workload, flavors: Sequence[Flavor]) -> list[Flavor]:
+    """Those of one pod set's flavors that count as fixed only for a while."""
+    return [flavor for flavor in flavors if fixed_until(flavor, workload)] if growable(flavors) else []

@@ -1,0 +1,65 @@
+"""The domain that comes nearest to holding pod sets that fit in none."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import PODS
+from bayplan.model.racks import Path, Rule
+from bayplan.model.refusals import Code, Refusal
+from bayplan.scheduler.fit.racks import Member, vacancies
+from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.transaction import Trial
+
+_LOOKED_AT = 8  # of the domains that seem the roomiest, those in which pods are really tried
+
+
+def nearest_miss(trial: Trial, members: Sequence[Member]) -> Refusal:
+    room, (pod, count) = trial.room, members[0]
+    asked = pod.closeness
+    assert asked
+    free, racks = vacancies(room, pod, asked.slices), room.cluster.racks(asked.levels)
+    paths = list(islice(free.roomiest(asked.depth(asked.level) if asked.required else 0), _LOOKED_AT))
+    if not paths:
+        return Refusal(Code.TOPOLOGY, ", ".join(asked.levels), cause=Rule.UNLABELLED.value)
+    for node in (node for path in paths for node in racks.nodes_in(path)):
+        free.limit(node, _room_on(trial, pod, node, count))
+    needed: Counter[str] = Counter()
+    for each, pods in members:
+        needed.update({resource: amount * pods for resource, amount in each.shape.requests})
+    spare = {path: _spare_in(room, pod, racks.nodes_in(path)) for path in paths}
+
+    def scarcest(path: Path) -> tuple[float, bool, str]:
+        return min(
+            ((spare[path][name] / n, "/" not in name, name) for name, n in (+needed).items()), default=(1, True, "")
+        )
+
+    path = max(paths, key=lambda path: (free.size_of(path), scarcest(path)[0]))
+    where = f"{asked.level}={'/'.join(path)}" if path else ""
+    if asked.slices:
+        level, size = asked.slices[0].level, asked.slices[0].size
+        slices = -(-count // size), free.size_of(path) // size
+        return Refusal(Code.TOPOLOGY, level, *slices, count=size, where=where, cause=Rule.SLICES.value)
+    share, _, name = scarcest(path)
+    total = sum(pods for _, pods in members)
+    numbers = (
+        (name, needed[name], spare[path][name]) if share < 1 else (PODS, total, min(free.size_of(path), total - 1))
+    )
+    return Refusal(Code.TOPOLOGY, *numbers, where=where, cause=Rule.DOMAIN.value)
+
+
+def _spare_in(room: Room, pod: Pod, nodes: list[str]) -> Counter[str]:
+    spare: Counter[str] = Counter()
+    for node in (node for node in nodes if room.cluster.suits(pod.shape, node)):
+        spare.update(+Counter(room.cluster.free(node)))
+    return spare
+
+
+def _room_on(trial: Trial, pod: Pod, node: str, most: int) -> int:
+    mark, pods = trial.mark(), 0
+    while pods < most and trial.room.fits(pod, node):
+        trial.place(pod, node)
+        pods += 1
+    trial.rollback(mark)
+    return pods

@@ -1,0 +1,1 @@
+"""Finding flavors and nodes for a whole gang."""

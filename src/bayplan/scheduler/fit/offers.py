@@ -1,0 +1,289 @@
+"""The one decision: flavors, pod counts, nodes and victims for a waiting workload."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from enum import IntFlag
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bayplan.model.pod import Pod
+from bayplan.model.workload import Admission, Cause, Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.quota.caps import Caps
+from bayplan.quota.choices import MOST_STEPS, Choice, Chooser, Fit, Pick
+from bayplan.quota.eviction import Contender
+from bayplan.quota.flavors import flavored
+from bayplan.scheduler.cache import World
+from bayplan.scheduler.explain.proofs import ruled_out
+from bayplan.scheduler.fit.growth import growable, on_new_nodes
+from bayplan.scheduler.fit.planning import Plan, Want, plan, scattered, seats_of
+from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.preemption.victims import Preemptor
+from bayplan.scheduler.runs import Run
+
+NO_QUOTA = Choice(())
+
+
+class Lack(IntFlag):
+    """What a workload waits for. Any change of nodes or queues is a reason to retry too."""
+
+    QUOTA = 1
+    ROOM = 2
+    PEERS = 4  # other pods, for its affinity or spread
+    LEAVE = 8  # to use room that is held for another
+
+
+class Offer(NamedTuple):
+    choice: Choice
+    wants: list[Want]
+    plan: Plan
+    victims: dict[Run, Cause] | None = None
+    awaited: Sequence[Run] = ()
+    grows: bool = False  # it counts on nodes that an autoscaler has yet to add
+
+    @property
+    def immediate(self) -> bool:
+        return self.victims is None
+
+    def seats(self) -> Iterator[tuple[Pod, str]]:
+        return seats_of(self.wants, self.plan)
+
+    def admission(self, leaf: Leaf | None, world: World) -> Admission:
+        grants = (self.choice.grant(index, want.charged, self.plan[index]) for index, want in enumerate(self.wants))
+        return Admission(leaf.name if leaf else None, tuple(grants), world.now)
+
+
+class Miss(NamedTuple):
+    lack: Lack
+    choice: Choice | None = None  # the quota that it would take once that is free
+
+
+def wants_of(world: World, workload: Workload, leaf: Leaf | None, choice: Choice, counts: Sequence[int]) -> list[Want]:
+    wants = []
+    for index, pod_set in enumerate(workload.pod_sets):
+        flavors = choice.flavors(index)
+        deferred = any((leaf and leaf.name, flavor.name) in world.layout.deferred for flavor in flavors)
+        pod, pods = flavored(pod_set.pod, flavors) if flavors else pod_set.pod, pod_set.on_nodes(counts[index])
+        wants.append(Want(pod, pods, deferred, pod_set.apart, counts[index] - pods))
+    return wants
+
+
+def _unqueued(world: World) -> list[Choice]:
+    """A lone pod needs no quota, so where quota alone decides nothing can be said for it."""
+    return [] if world.room.boundless else [NO_QUOTA]
+
+
+def nodes_key(wants: Sequence[Want]) -> Hashable:
+    """Equal for those choices for one workload that ask the same of nodes."""
+    return tuple((want.pod.shape, want.pod.closeness, want.pods, want.deferred) for want in wants)
+
+
+class Ways:
+    """The ways in which a workload could be charged. Where there are too many to list, the nodes narrow them down."""
+
+    def __init__(self, world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> None:
+        self._world = world
+        self._workload = workload
+        self._leaf = leaf
+        self._counts = counts
+        self.gave_up = False
+        self.lacked_room = False
+
+    def idle(self) -> Iterator[Choice]:
+        """If no quota and no node were in use."""
+        return self._allowed(None, Caps(), evicting=False)
+
+    def present(self, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
+        """Nobody is evicted for the sake of a cap."""
+        return self._allowed(contender, self._leaf.root.caps if self._leaf else Caps(), evicting=evicting)
+
+    def _allowed(self, contender: Contender | None, caps: Caps, *, evicting: bool) -> Iterator[Choice]:
+        if not self._leaf:
+            return iter(_unqueued(self._world))
+        chooser = Chooser(self._leaf, self._world.flavors_for(self._workload), self._workload.pod_sets, contender)
+        choices = self._all(chooser, contender, evicting=evicting)
+        return (choice for choice in choices if caps.allow(self._workload, choice.usage))
+
+    def _all(self, chooser: Chooser, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
+        if contender or not chooser.too_many(self._counts):  # the queue's order matters only for a real offer
+            yield from chooser.choices(self._counts)
+            if not chooser.gave_up:
+                return
+        room = self._world.room
+        yield from self._narrowed(chooser, room if contender else room.emptied(), Fit.FREE)
+        if evicting and contender and contender.armed:
+            yield from self._narrowed(chooser, room.emptied(), Fit.PREEMPT)
+
+    def _narrowed(self, chooser: Chooser, room: Room, worst: Fit) -> Iterator[Choice]:
+        likeness, known = _likeness(self._workload, self._counts), dict[Hashable, bool]()
+
+        def keep(picks: Sequence[Pick]) -> bool:
+            """Judges the newest pod set beside those that are sent to the same nodes."""
+            if any(pick.fit < worst for pick in picks):
+                return False
+            choice, newest = Choice(picks), picks[-1].demand.pod_set
+            flavors = {index: choice.flavors(index) for index in {pick.demand.pod_set for pick in picks}}
+            if growable(flavors[newest]):
+                return True
+            labels = {index: [flavor.node_labels for flavor in own] for index, own in flavors.items()}
+            near = {index for index in flavors if labels[index] == labels[newest] and not growable(flavors[index])}
+            if (key := frozenset(Counter((likeness[index], flavors[index]) for index in near).items())) not in known:
+                wants = wants_of(self._world, self._workload, self._leaf, choice, self._counts)
+                known[key] = not ruled_out(room, [w._replace(pods=w.pods * (n in near)) for n, w in enumerate(wants)])
+            self.lacked_room |= not known[key]
+            return known[key]
+
+        assert self._leaf
+        if ruled_out(room, on_any_flavor(self._world, self._workload, self._leaf, self._counts)):
+            self.lacked_room = True
+            return
+        yield from chooser.narrowed(self._counts, keep, likeness)
+        self.gave_up |= chooser.gave_up
+
+
+def on_any_flavor(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Want]:
+    """Pods that may use every node which some flavor would give them. None if a flavor's nodes may be elsewhere."""
+    known = world.flavors_for(workload)
+    flavors = [known[name] for group in leaf.queue.groups for name in group.flavors if name in known]
+    if any(growable([flavor]) or (leaf.name, flavor.name) in world.layout.deferred for flavor in flavors):
+        return []
+    granted = tuple(dict.fromkeys(each for flavor in flavors for each in flavor.tolerations))
+    return [
+        want._replace(pod=replace(want.pod, shape=replace(shape, tolerations=shape.tolerations + granted)))
+        for want in scattered(wants_of(world, workload, leaf, NO_QUOTA, counts))
+        for shape in (want.pod.shape,)
+    ]
+
+
+def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
+    """For each pod set, the first that could swap places with it. Rules between sets tell them all apart."""
+    sets = workload.pod_sets
+    if any(each.apart or each.pod.shape.affinity or each.pod.shape.anti_affinity for each in sets):
+        return list(range(len(sets)))
+    alike = [(replace(each.pod, labels={}), each.terms, count) for each, count in zip(sets, counts, strict=True)]
+    return [alike.index(each) for each in alike]
+
+
+def idle_choices(world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
+    """The first ways in which it could be charged if no quota were in use."""
+    return islice(Ways(world, workload, leaf, counts).idle(), MOST_STEPS)
+
+
+class Search:
+    """Leaves the world as it was."""
+
+    def __init__(
+        self,
+        world: World,
+        workload: Workload,
+        leaf: Leaf | None,
+        *,
+        preempt: bool = True,
+        entitled: bool = False,
+        allows: Callable[[Choice], bool] | None = None,
+    ) -> None:
+        self._world = world
+        self._workload = workload
+        self._leaf = leaf
+        self._preempt = preempt
+        self._entitled = entitled
+        self._allows = allows
+        self._contender = world.contender(workload, leaf) if leaf else None
+        self._lacks_room = False
+        self._refused = False  # by its namespace, where any pod that ends may help
+        self._first_short: Choice | None = None
+        self.gave_up = False  # on the choices of flavors, at the last size tried
+
+    def run(self) -> Offer | Miss:
+        pod_sets = self._workload.pod_sets
+        if offer := self._at([pod_set.count for pod_set in pod_sets]):
+            return offer
+        wanted = self._first_short
+        if offer := self._shrunk():
+            return offer
+        lack = Lack.QUOTA | Lack.ROOM if self._refused else Lack.QUOTA
+        if self._lacks_room:
+            related = any(pod_set.pod.shape.affinity or pod_set.pod.shape.spread for pod_set in pod_sets)
+            lack |= Lack.ROOM | Lack.PEERS if related else Lack.ROOM
+        return Miss(lack, wanted)
+
+    def _shrunk(self) -> Offer | None:
+        """The largest size that works, with all pod sets giving up pods in proportion."""
+        pod_sets = self._workload.pod_sets
+        slack = sum(pod_set.count - pod_set.minimum for pod_set in pod_sets)
+        offers: dict[int, Offer | None] = {0: None}
+
+        def works(cut: int) -> bool:
+            if cut not in offers:
+                offers[cut] = self._at([each.count - (each.count - each.minimum) * cut // slack for each in pod_sets])
+            return offers[cut] is not None
+
+        return offers.get(bisect_left(range(slack + 1), True, key=works))
+
+    def _at(self, counts: list[int]) -> Offer | None:
+        """No eviction is for a ResourceQuota's sake, but one that is needed anyway may free enough of it."""
+        if not (refusals := self._world.namespace_quotas.refusals(self._workload, counts)):
+            return self._first_offer(counts)
+        self._refused = True
+        offer = self._first_offer(counts) if self._preempt and all(each.preemptible for each in refusals) else None
+        return None if not offer or offer.immediate else offer
+
+    def _first_offer(self, counts: list[int]) -> Offer | None:
+        """The queue's own order decides, and a flavor whose nodes are short counts as one that needs preemption."""
+        crowded: list[Choice] = []
+        eager = self._leaf is not None and self._leaf.queue.search.stop_at_preempting
+        given_up, full = False, set[Hashable]()
+        nodeless: list[tuple[Choice, list[Want]]] = []
+        for choice in self._choices(counts):
+            if not choice.short:
+                wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
+                if not (full and nodes_key(wants) in full) and (nodes := plan(self._world.room, wants)):
+                    return Offer(choice, wants, nodes)
+                if offer := self._growing(choice, wants, guess=False):
+                    return offer
+                full.add(nodes_key(wants))
+                nodeless.append((choice, wants))
+                self._lacks_room = True
+                crowded.append(choice)
+                if not eager:
+                    continue
+            else:
+                self._first_short = self._first_short or choice
+                if not given_up:
+                    crowded.append(choice)
+            if offer := self._evicting(crowded, counts):
+                return offer
+            given_up |= bool(choice.short) and choice.exhaustive and not self._lacks_room
+        # A pool that is only guessed to grow may well be fixed, so all that a fixed one allows comes first.
+        guesses = (self._growing(choice, wants, guess=True) for choice, wants in nodeless)
+        return self._evicting(crowded, counts) or next(filter(None, guesses), None)
+
+    def _growing(self, choice: Choice, wants: list[Want], *, guess: bool) -> Offer | None:
+        """Never with victims, since the nodes may not come; nor for one whose victims are already going."""
+        if self._workload.key in self._world.runs:
+            return None
+        grown = on_new_nodes(self._workload, choice, wants, guess=guess)
+        nodes = plan(self._world.room, grown) if grown else None
+        return Offer(choice, grown, nodes, grows=True) if grown and nodes else None
+
+    def _choices(self, counts: list[int]) -> Iterator[Choice]:
+        ways = Ways(self._world, self._workload, self._leaf, counts)
+        yield from filter(self._allows, ways.present(self._contender, evicting=self._preempt))
+        self._lacks_room |= ways.lacked_room
+        self.gave_up = ways.gave_up
+
+    def _evicting(self, choices: list[Choice], counts: list[int]) -> Offer | None:
+        """Uses up `choices`."""
+        while choices and self._preempt:
+            choice = choices.pop(0)
+            wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
+            preemptor = Preemptor(self._world, self._workload, self._contender, choice.usage, wants)
+            if found := preemptor.attempt(entitled=self._entitled):
+                gone = {*found.victims, *self._world.leaving.values()}
+                if not self._world.namespace_quotas.refusals(self._workload, counts, gone):
+                    return Offer(choice, wants, found.plan, found.victims, found.awaited)
+            self._lacks_room |= preemptor.lacked_nodes
+        return None

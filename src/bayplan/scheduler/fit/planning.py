@@ -1,0 +1,234 @@
+"""Finding a node for every pod of a gang, or none."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, permutations
+from typing import NamedTuple, TypeAlias
+
+from msgspec.structs import replace
+
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import CPU, MEMORY
+from bayplan.model.selectors import matches
+from bayplan.scheduler.fit.exclusive import by_rank, seat_runs, share_runs
+from bayplan.scheduler.fit.packing import overfull, pack
+from bayplan.scheduler.fit.racks import in_rack_order, racked, seat_together
+from bayplan.scheduler.fit.stages import Stages, misfits, stages
+from bayplan.scheduler.node_cache import Room, Seat
+from bayplan.scheduler.transaction import Trial
+
+MOST_ANCHORS = 1024
+"""Places tried for the first pod of a gang whose pods must stay together."""
+
+MOST_ORDERS = 24
+"""Orders tried for the pod sets of one gang."""
+
+
+class Want(NamedTuple):
+    pod: Pod
+    pods: int
+    deferred: bool = False  # it gets quota now and nodes later, or elsewhere
+    apart: frozenset[int] = frozenset()  # the wants that never have pods while this one has
+    absent: int = 0  # more pods that it is charged for, and that nobody will make
+
+    @property
+    def charged(self) -> int:
+        return self.pods + self.absent
+
+
+Plan: TypeAlias = list[tuple[str, ...]]
+"""For each want, a node per pod."""
+
+
+def plan(room: Room, wants: Sequence[Want], beside: Sequence[Seat] = ()) -> Plan | None:
+    """Leaves the room as it was. `beside` are the seats that the gang has already, which a later stage may share."""
+    if room.boundless:
+        return [() for _ in wants]
+    wants = here(wants)
+    if len(wants) == 1 and wants[0].pods == 1 and not (racked(wants[0].pod) or wants[0].pod.exclusive):
+        node = room.best(wants[0].pod)
+        return None if node is None else [(node,)]
+    if not (beside and stages_of(wants)) and _too_many(room, wants):
+        return None
+    if len(wants) == 1 and (apart := room.one_on_each(wants[0].pod, wants[0].pods)):
+        return [apart]
+    for tried in _variants(wants):
+        for order in islice(permutations(hardest_first(wants)), MOST_ORDERS):
+            for anchor in _anchors(room, wants, order):
+                with Trial(room) as trial:
+                    nodes = fill(trial, tried, order, anchor, beside)
+                whole = all(len(found) == want.pods for found, want in zip(nodes, wants, strict=True))
+                if whole and _in_any_order(room, wants, nodes, beside):
+                    return nodes
+    packed = pack(room, wants, hardest_first(wants))
+    return packed if packed and _in_any_order(room, wants, packed, beside) else None
+
+
+def here(wants: Sequence[Want]) -> list[Want]:
+    """With no pods for those that need no node now."""
+    return [Want(want.pod, 0) if want.deferred else want for want in wants]
+
+
+def stages_of(wants: Sequence[Want]) -> Stages:
+    return stages(tuple(want.apart for want in wants))
+
+
+def phases_of(wants: Sequence[Want]) -> list[list[Want]]:
+    """The gang as it may be at one time, in each way. Whoever makes room for it must do so for each in turn."""
+    return [
+        [want._replace(pods=want.pods if index in phase else 0, apart=frozenset()) for index, want in enumerate(wants)]
+        for phase in stages_of(wants).phases
+    ]
+
+
+def seats_of(wants: Sequence[Want], nodes: Plan) -> Iterator[tuple[Pod, str]]:
+    """What a plan takes of the room, in an order in which each fits after those before it.
+
+    A stage that comes at another time than those before it takes only what it needs beyond their room.
+    """
+    order = sorted(hardest_first(wants), key=lambda index: _needs_company(wants[index].pod))
+    if found := stages_of(wants):
+        return found.flattened(_seats(wants, nodes, order))
+    return (pair for index in order for pair in zip(by_rank(wants[index].pod), nodes[index], strict=False))
+
+
+def stands(room: Room, wants: Sequence[Want], nodes: Plan, beside: Sequence[Seat] = ()) -> bool:
+    """Whether each pod fits its planned node with all the others in place, which is how it is judged at binding."""
+    seats = _seats(wants, nodes, hardest_first(wants))
+    with Trial(room) as trial:
+        for seat in seats:
+            trial.put(seat)
+        return not misfits(trial, stages_of(wants), seats, [*beside, *seats])
+
+
+def fill(
+    trial: Trial, wants: Sequence[Want], order: Sequence[int], anchor: str | None = None, beside: Sequence[Seat] = ()
+) -> Plan:
+    """Seat pod after pod on its best node, up to the first that has none."""
+    nodes: Plan = [() for _ in wants]
+    staged, start = stages_of(wants), trial.mark()
+    for index in order:
+        pod, count, *_ = wants[index]
+        if nodes[index]:
+            continue
+        shared: Iterable[str] = ()
+        if staged:
+            trial.rollback(start)
+            seats = _seats(wants, nodes, order)
+            for seat in seats:
+                trial.put(seat)
+            staged.during(trial, index, [*beside, *seats])
+            shared = staged.reusable(index, pod, [*beside, *seats])
+        members = group_of(wants, index)
+        if pod.exclusive or racked(pod):
+            together = seat_runs if pod.exclusive else seat_together
+            seated = together(trial, [(wants[member].pod, wants[member].pods) for member in members])
+            for member, own in zip(members, seated, strict=False):
+                nodes[member] = own
+        else:
+            found = _one_by_one(trial, pod, count, chain([anchor] if anchor else (), shared))
+            nodes[index], anchor = in_rack_order(trial.room, pod, found), None
+        if len(nodes[index]) < count:
+            break
+    return nodes
+
+
+def _one_by_one(trial: Trial, pod: Pod, count: int, first: Iterable[str]) -> list[str]:
+    room, found = trial.room, []
+    nodes = chain((node for node in first if room.fits(pod, node)), iter(lambda: room.best(pod), None))
+    for node in islice(nodes, count):
+        trial.place(pod, node)
+        found.append(node)
+    return found
+
+
+def _too_many(room: Room, wants: Sequence[Want]) -> bool:
+    if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count, *_ in wants):
+        return True
+    return sum(bool(want.pods) for want in wants) > 1 and overfull(room, wants)
+
+
+def _seats(wants: Sequence[Want], nodes: Plan, order: Iterable[int]) -> list[Seat]:
+    return [
+        Seat(pod, node, pod_set=index)
+        for index in order
+        for pod, node in zip(by_rank(wants[index].pod), nodes[index], strict=False)
+    ]
+
+
+def _needs_company(pod: Pod) -> tuple[bool, bool]:
+    """Whether it cannot be the first of its gang to be placed, and whether it has an affinity at all."""
+    terms = pod.shape.affinity
+    return not all(matches(term.selector, pod.labels) for term in terms), bool(terms)
+
+
+def _in_any_order(room: Room, wants: Sequence[Want], nodes: Plan, beside: Sequence[Seat]) -> bool:
+    """A pod set that is placed later can upset the affinity or spread of an earlier one, whose pods may come last."""
+    pods = [want.pod for want in wants if want.pods]
+    if len(pods) < 2 or not any(pod.shape.affinity or pod.shape.spread for pod in pods):
+        return True
+    return stands(room, wants, nodes, beside)
+
+
+def _variants(wants: Sequence[Want]) -> Iterator[Sequence[Want]]:
+    """As they are, and then with each pod also keeping to the spreads of its gang that count it."""
+    yield wants
+    rules = [rule for want in wants if want.pods for rule in want.pod.shape.spread if rule.required]
+    mindful = []
+    for want in wants if rules else ():
+        pod = want.pod
+        spread = dict.fromkeys((*pod.shape.spread, *(rule for rule in rules if matches(rule.selector, pod.labels))))
+        mindful.append(want._replace(pod=replace(pod, shape=replace(pod.shape, spread=tuple(spread)))))
+    if mindful and mindful != wants:
+        yield mindful
+
+
+def group_of(wants: Sequence[Want], index: int) -> list[int]:
+    """Those that must share a domain with this one, itself included. The one with the most pods comes first."""
+    own = wants[index].pod
+    if own.exclusive:
+        members = [n for n, want in enumerate(wants) if n == index or (want.pods and share_runs(own, want.pod))]
+    elif own.closeness and (group := own.closeness.group):
+        members = [
+            n
+            for n, (pod, count, *_) in enumerate(wants)
+            if count and pod.closeness and pod.closeness.group == group and not pod.exclusive
+        ]
+    else:
+        return [index]
+    return sorted(members, key=lambda member: -wants[member].pods)
+
+
+def scattered(wants: Sequence[Want]) -> list[Want]:
+    """With no rule on how close together their pods are."""
+    return [want._replace(pod=replace(want.pod, closeness=None, exclusive=None)) for want in wants]
+
+
+def hardest_first(wants: Sequence[Want]) -> list[int]:
+    def size(index: int) -> tuple[int, int, int]:
+        requests = dict(wants[index].pod.shape.requests)
+        devices = sum(amount for resource, amount in requests.items() if "/" in resource)
+        return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)
+
+    return sorted((index for index, want in enumerate(wants) if want.pods), key=size, reverse=True)
+
+
+def unrelated(wants: Sequence[Want]) -> list[Want]:
+    """Without the rules that other pods, coming or going, could satisfy."""
+    return [
+        want._replace(pod=replace(want.pod, shape=replace(want.pod.shape, affinity=(), spread=())))
+        if want.pod.shape.affinity or want.pod.shape.spread
+        else want
+        for want in here(wants)
+    ]
+
+
+def _anchors(room: Room, wants: Sequence[Want], order: Sequence[int]) -> Iterator[str | None]:
+    """Under pod affinity the first pod settles the domain for the rest, so each domain gets a try."""
+    yield None
+    keys = sorted({term.topology_key for want in wants for term in want.pod.shape.affinity})
+    if keys and order and not (racked(wants[order[0]].pod) or wants[order[0]].pod.exclusive):
+        domains: dict[tuple[str | None, ...], str] = {}
+        for node in room.ranked(wants[order[0]].pod):
+            labels = room.cluster.nodes[node].labels
+            domains.setdefault(tuple(map(labels.get, keys)), node)
+        yield from islice(domains.values(), 1, MOST_ANCHORS)

@@ -1,0 +1,94 @@
+"""The engine's checks on itself, for its validating mode. They use plain arithmetic, not the engine's shortcuts."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import PODS
+from bayplan.model.racks import Slice
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.scheduler.cache import World
+from bayplan.scheduler.fit.offers import Offer
+from bayplan.scheduler.fit.planning import phases_of, plan, seats_of
+from bayplan.scheduler.transaction import Trial
+
+
+class BrokenPromise(AssertionError):
+    pass
+
+
+def _require(holds: object, promise: str) -> None:
+    if not holds:
+        raise BrokenPromise(promise)
+
+
+def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
+    """Admitted means it runs, and no eviction is in vain."""
+    room, usage = world.room, offer.choice.usage
+    with Trial(room) as trial:
+        if offer.victims is not None:
+            for run in (*world.leaving.values(), *offer.victims):
+                trial.remove(run)
+        for victim in offer.victims or ():
+            mark = trial.mark()
+            trial.restore(victim)
+            spared = (not leaf or leaf.fits(usage, borrowing=False)) and plan(room, offer.wants)
+            _require(not spared, f"{workload.name} evicts {victim.workload.name} without need")
+            trial.rollback(mark)
+        _require(not leaf or leaf.admits(workload, usage), f"{workload.name} is admitted past its quota")
+        for pod_set, want, nodes in zip(workload.pod_sets, offer.wants, offer.plan, strict=True):
+            _require(pod_set.minimum <= want.charged <= pod_set.count, f"{workload.name} is admitted at a wrong size")
+            _require(
+                room.boundless or want.deferred or len(nodes) == want.pods, f"{workload.name} has a pod with no node"
+            )
+            _require(_close_enough(world, want.pod, nodes), f"{workload.name} is spread wider than it allows")
+        for phase in phases_of(offer.wants):
+            mark = trial.mark()
+            seats = list(seats_of(phase, offer.plan))
+            for pod, node in seats:
+                _require(room.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it")
+                free = room.cluster.free(node)
+                for resource, amount in (*pod.shape.requests, (PODS, 1)):
+                    _require(not amount or amount <= free.get(resource, 0), f"{workload.name} overcommits {node}")
+                trial.place(pod, node)
+            _require(_one_domain_each(world, seats), f"{workload.name} lacks a domain for each run of its pods")
+            trial.rollback(mark)
+
+
+def _one_domain_each(world: World, seats: Sequence[tuple[Pod, str]]) -> bool:
+    known = world.room.cluster.nodes
+    homes = {
+        ((rule.label, pod.labels[rule.label]), (rule.level, rule.peers, known[node].labels.get(rule.level)))
+        for pod, node in seats
+        if (rule := pod.exclusive)
+    }
+    return len(homes) == len({run for run, _ in homes}) == len({domain for _, domain in homes})
+
+
+def _close_enough(world: World, pod: Pod, nodes: Sequence[str]) -> bool:
+    if not (asked := pod.closeness) or asked.beside:
+        return True
+    whole = [Slice(asked.level, max(1, len(nodes)))] if asked.required else []
+    known = world.room.cluster.nodes
+    for rule in (*whole, *asked.slices):
+        keys = asked.levels[: asked.depth(rule.level)]
+        domains = [[known[node].labels[key] for key in keys] for node in nodes]
+        if any(domain != domains[rank - rank % rule.size] for rank, domain in enumerate(domains)):
+            return False
+    return True
+
+
+def check_books(world: World) -> None:
+    """Every trial was undone: what is counted as used is what the runs and seats add up to."""
+    for leaf in (*world.tree.leaves.values(), *(each for each in world.chartered.values() if isinstance(each, Leaf))):
+        total: Counter[tuple[str, str]] = Counter()
+        for tenant in leaf.tenants.values():
+            total.update(tenant.usage)
+        _require(+total == +Counter(leaf.used), f"the books of {leaf.name} are off")
+    _require(not any(run.absent for run in world.runs.values()), "a trial was not undone")
+    for name, node in world.room.cluster.nodes.items():
+        free = Counter(dict(node.allocatable))
+        for seat in world.room.on(name):
+            free.subtract({**dict(seat.pod.shape.requests), PODS: 1})
+        _require(+free == +Counter(world.room.cluster.free(name)), f"the books of node {name} are off")

@@ -1,0 +1,1 @@
+"""Pending workloads, in order."""

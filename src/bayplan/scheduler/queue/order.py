@@ -1,0 +1,47 @@
+"""The order within one line. The lowest goes first."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from bayplan.model.workload import Rank, Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.quota.charters import CharteredLeaf
+from bayplan.scheduler.cache import World
+
+Turn: TypeAlias = tuple[tuple[float, ...], Rank]
+
+
+def rank_in(leaf: Leaf | None, workload: Workload) -> Rank:
+    """The part that holds still while the workload waits."""
+    if not (application := workload.application):
+        return workload.rank
+    assert isinstance(leaf, CharteredLeaf)
+    if leaf.charter.by_priority or leaf.charter.fair:
+        return -workload.pod_priority, application.since, workload.queued_at, workload.key
+    return application.since, -workload.pod_priority, workload.queued_at, workload.key
+
+
+def goes_by_usage(leaf: Leaf | None) -> bool:
+    return bool(leaf and (leaf.queue.by_past_usage or (leaf.queue.charter and leaf.queue.charter.fair)))
+
+
+def turn_in(leaf: Leaf | None, world: World) -> Callable[[Workload], Turn]:
+    """Each inlet's past usage is read once, so the order holds still."""
+    if isinstance(leaf, CharteredLeaf):
+        return lambda workload: (_fairness(leaf, workload) if leaf.charter.fair else (), rank_in(leaf, workload))
+    scores: dict[str | None, float] = {}
+
+    def turn(workload: Workload) -> Turn:
+        if workload.inlet not in scores:
+            scores[workload.inlet] = world.past_usage(leaf, workload)
+        return (scores[workload.inlet],), workload.rank
+
+    return turn
+
+
+def _fairness(leaf: CharteredLeaf, workload: Workload) -> tuple[float, ...]:
+    """Its application's shares of the queue's guarantee, largest first. A resource with none counts by its amount."""
+    guaranteed = dict(leaf.charter.guaranteed)
+    used: dict[str, int] = leaf.root.caps.applications.get(workload.application_key, {})
+    shares = sorted((n / (guaranteed.get(name) or 1) for name, n in used.items() if name and n), reverse=True)
+    return (-workload.pod_priority, *shares) if leaf.charter.by_priority else tuple(shares)

@@ -1,0 +1,1 @@
+"""Planning in time: reservations, backfill and forecasts."""

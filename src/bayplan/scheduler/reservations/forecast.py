@@ -1,0 +1,180 @@
+"""When waiting workloads will start: the engine run forward on a copy, with every job using its whole time limit."""
+
+from collections.abc import Generator, Iterable
+from itertools import takewhile
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.refusals import Refusal
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import Account, Leaf
+from bayplan.scheduler.decisions import Admit
+from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.explain.prospects import Chance
+from bayplan.scheduler.explain.waits import ahead
+from bayplan.scheduler.faults import Stage
+from bayplan.scheduler.runs import Run
+
+MOST_MOMENTS = 20_000
+"""How many endings a forecast looks ahead."""
+
+MOST_NAMES = 5
+
+
+class Forecast(Struct, frozen=True):
+    start: Millis | None = None  # None: never, or unknown
+    never: bool = False
+    unsure: bool = False  # whether it could ever fit is not known, since a search gave up
+    behind: tuple[str, ...] = ()  # whose end it waits for; with no start, those in the way that have no time limit
+    evicts: tuple[str, ...] = ()
+    obstacle: Refusal | None = None  # the other waiting workload that keeps it from starting now, if one does
+    queues: dict[str, str] = {}  # of those in `behind` and `evicts`, by name
+
+
+class _Ending(NamedTuple):
+    name: str
+    at: Millis
+    nodes: set[str]
+    tree: Account | None
+
+
+class Forecaster:
+    def __init__(self, engine: Engine, keys: Iterable[str]) -> None:
+        """The copy is taken here, so the engine may move on while `steps` runs."""
+        self._engine = engine.copy()
+        self._world = self._engine.world
+        self._wanted = {key for key in keys if key in self._engine.claims or self._engine.lines.get(key)}
+        self._endings: list[_Ending] = []
+        self._queues: dict[str, str] = {}  # by the names that a forecast may give
+        self._evicted: dict[str, list[str]] = {}
+        self._obstacles: dict[str, Refusal | None] = {}
+        self.forecasts: dict[str, Forecast] = {}
+
+    @property
+    def reached(self) -> Millis:
+        """Whoever has no forecast yet starts no sooner."""
+        return self._world.now
+
+    def run(self) -> dict[str, Forecast]:
+        for _ in self.steps():
+            pass
+        return self.forecasts
+
+    def steps(self) -> Generator[None, None, None]:
+        """Yields after each small piece of work. After a fault, the forecasts that were made by then stand."""
+        with self._engine.faults.guard("a forecast"):
+            yield from self._steps()
+
+    def _steps(self) -> Generator[None, None, None]:
+        engine, world = self._engine, self._world
+        doubtful: dict[str, Chance] = {}  # no ending would help these, though they may start at once
+        for key in sorted(self._wanted - engine.claims.keys()):
+            group = engine.lines.groups.get(key)
+            chance = group.line.chance(group, world) if group else Chance.NEVER
+            if chance is Chance.NEVER:
+                self._settle(key, Forecast(never=True))
+            elif chance is not Chance.POSSIBLE:
+                doubtful[key] = chance
+            yield
+        now = world.now
+        for moment in range(MOST_MOMENTS):
+            arriving = True
+            while self._wanted and (engine.busy or world.leaving or now > world.now):
+                world.now = now
+                if arriving or world.leaving:
+                    self._end_those_due()
+                arriving = False
+                self._play_round()
+                yield
+            if not moment:
+                self._obstacles = {key: ahead(engine, key) for key in self._wanted}
+                for key in sorted(doubtful.keys() & self._wanted):
+                    self._settle(key, Forecast(unsure=doubtful[key] is Chance.UNSURE))
+            moments = [deadline for deadline, _ in world.endings[:1]]
+            if not self._wanted or not (moments := moments + ([world.ripe_at] if world.ripe_at else [])):
+                break
+            now = max(world.now + 1, min(moments))
+        for key in sorted(self._wanted):
+            self._settle(key, Forecast(behind=self._unlimited(key)))
+            yield
+
+    def _end_those_due(self) -> None:
+        world = self._world
+        for _, key in list(takewhile(lambda ending: ending[0] <= world.now, world.endings)):
+            if key not in self._engine.claims:
+                self._end(world.runs[key])
+
+    def _play_round(self) -> None:
+        """Only one, since on a large cluster with held room each can take a tenth of a second."""
+        world, now = self._world, self._world.now
+        for decision in self._engine.schedule(now, rounds=1):
+            key = decision.workload.key
+            if not isinstance(decision, Admit):
+                self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
+                self._queues.update((victim.name, world.queue_name(victim)) for victim, _ in decision.victims)
+            elif key in self._wanted:
+                self._settle(key, Forecast(now, behind=self._behind(world.runs[key]), evicts=self._victims(key)))
+        while self._engine.failed:
+            self._engine.faults.record(Stage.REPORTING, "a forecast", self._engine.failed.popitem()[1])
+
+    def _end(self, run: Run) -> None:
+        engine, world, workload = self._engine, self._world, run.workload
+        seats = world.room.of(workload.key)
+        evicted = workload.key in world.leaving
+        self._queues[workload.name] = run.admission.queue or ""
+        if not evicted:
+            self._endings.append(_Ending(workload.name, world.now, {s.node for s in seats}, run.leaf and run.leaf.root))
+        (engine.release if evicted else engine.forget)(workload.key)
+        for seat in seats:
+            if seat.uid:
+                engine.unseat(seat.uid)
+        if evicted and workload.inlet is not None and not workload.application:
+            engine.submit(_after_running(workload, world.now - run.since), requeued=True)
+
+    def _settle(self, key: str, forecast: Forecast) -> None:
+        self._wanted.remove(key)
+        queues = {name: self._queues[name] for name in (*forecast.behind, *forecast.evicts)}
+        self.forecasts[key] = replace(forecast, obstacle=self._obstacles.get(key), queues=queues)
+
+    def _victims(self, key: str) -> tuple[str, ...]:
+        return tuple(self._evicted.get(key, ()))
+
+    def _behind(self, run: Run) -> tuple[str, ...]:
+        """Whoever ended last, and before them whoever left the nodes that it gets."""
+        nodes = {node for grant in run.admission.grants for node in grant.nodes}
+        tree = run.leaf and run.leaf.root
+        latest = [ending for ending in self._endings if ending.at == run.since]
+        related = [ending for ending in latest if ending.nodes & nodes or (tree and ending.tree is tree)] or latest
+        earlier = [ending for ending in reversed(self._endings) if ending.at < run.since and ending.nodes & nodes]
+        return tuple(ending.name for ending in (related + earlier)[:MOST_NAMES])
+
+    def _unlimited(self, key: str) -> tuple[str, ...]:
+        world = self._world
+        if not (group := self._engine.lines.groups.get(key)):
+            return ()
+        leaf: Leaf | None = group.line.leaf
+        cluster = world.room.cluster
+        nodes = {node for pod_set in group.first.pod_sets for node in cluster.suitable(pod_set.pod.shape)}
+
+        def distance(run: Run) -> int:
+            if leaf and run.leaf and run.leaf.root is leaf.root:
+                return 0 if run.leaf is leaf else 1
+            return 2 if any(seat.node in nodes for seat in world.room.of(run.workload.key)) else 3
+
+        near = sorted(
+            (distance(run), run.workload.foreign, run.workload.name, run.admission.queue or "")
+            for run in world.runs.values()
+            if run.deadline is None
+        )
+        queues = {name: queue for far, _, name, queue in near[:MOST_NAMES] if far < 3}
+        self._queues |= queues
+        return tuple(queues)
+
+
+def _after_running(workload: Workload, length: Millis) -> Workload:
+    if workload.total_limit is None:
+        return workload
+    return replace(workload, total_limit=max(SECOND, workload.total_limit - length // SECOND * SECOND))

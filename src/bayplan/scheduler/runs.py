@@ -1,0 +1,67 @@
+"""An admitted workload."""
+
+from collections.abc import Sequence
+from enum import Enum
+
+from bayplan.model.clock import Millis
+from bayplan.model.pod import Pod
+from bayplan.model.workload import Admission, Cause, Usage, Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.scheduler.node_cache import Room, Seat
+
+# After a job's key: the keys of what it grows by, of the pods that it gives up, and of room made to repair it.
+GROWTH, PART, REPAIR = "+", "+-", "+!"
+
+
+def job_key(key: str) -> str:
+    return key.partition(GROWTH)[0]
+
+
+class Phase(Enum):
+    CLAIMING = "has its quota and seats, overlapping with victims that have not gone yet"
+    RUNNING = "running"
+    LEAVING = "evicted or deleted, and still holding what it had"
+
+
+class Run:
+    __slots__ = ("absent", "admission", "counts", "leaf", "phase", "pods", "since", "usage", "workload")
+
+    def __init__(self, workload: Workload, admission: Admission, pods: tuple[Pod, ...], phase: Phase) -> None:
+        self.workload = workload
+        self.admission = admission
+        self.pods = pods  # what a seat is held for, by pod set
+        self.phase = phase
+        self.since: Millis = admission.at
+        self.counts = tuple(grant.count for grant in admission.grants)  # pods still needed
+        self.usage: Usage = admission.usage()
+        self.leaf: Leaf | None = None  # None for a lone pod, and while the queue is missing
+        self.absent = False  # taken out by a trial
+
+    def seats(self, room: Room) -> Sequence[Seat]:
+        return room.of(self.workload.key)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """By pod set, how many pods need a seat."""
+        return tuple(each.on_nodes(count) for each, count in zip(self.workload.pod_sets, self.counts, strict=True))
+
+    @property
+    def deadline(self) -> Millis | None:
+        """When its room is free at the latest."""
+        if self.phase is Phase.LEAVING:
+            return 0
+        limit = self.workload.time_limit
+        return None if limit is None else self.since + limit
+
+
+class Part(Run):
+    """The pods that an elastic victim gives up, with their quota."""
+
+    __slots__ = ("chosen", "kept", "lost", "whole")
+    chosen: tuple[Workload, Cause] | None  # for whom, and by what rule; None if that was before a restart
+    whole: str  # the job's key
+    kept: tuple[int, ...]  # by pod set, the pods that run on
+    lost: Sequence[Seat]  # its seats, for as long as they are still the job's
+
+    def seats(self, room: Room) -> Sequence[Seat]:
+        return self.lost or super().seats(room)

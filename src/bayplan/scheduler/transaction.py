@@ -1,0 +1,79 @@
+"""What-ifs with an exact undo."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+from bayplan.model.pod import Pod
+from bayplan.model.workload import Usage, Workload
+from bayplan.quota.accounts import Leaf
+from bayplan.scheduler.node_cache import NO_TOKEN, Room, Seat, Token
+from bayplan.scheduler.runs import Run
+
+
+class Trial:
+    """Changes to quota and nodes that are all undone when the `with` block ends."""
+
+    def __init__(self, room: Room) -> None:
+        self.room = room
+        self._undo: list[Callable[[], object]] = []
+        self._tokens: dict[Seat, Token] = {}  # what each lifted seat had
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.rollback(0)
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def rollback(self, mark: int) -> None:
+        """A fault in one step does not keep the others from being undone."""
+        fault = None
+        while len(self._undo) > mark:
+            try:
+                self._undo.pop()()
+            except Exception as error:
+                fault = fault or error
+        if fault:
+            raise fault
+
+    def place(self, pod: Pod, node: str) -> Seat:
+        seat = Seat(pod, node)
+        self.put(seat)
+        return seat
+
+    def put(self, seat: Seat) -> None:
+        self._undo.append(partial(self.room.leave, seat))  # first, since a fault may leave it half in
+        self.room.enter(seat, self._tokens.get(seat, NO_TOKEN))
+
+    def lift(self, seat: Seat) -> None:
+        token = self._tokens[seat] = self.room.leave(seat)
+        self._undo.append(partial(self.room.enter, seat, token))
+
+    def charge(self, leaf: Leaf | None, usage: Usage, sign: int = 1) -> None:
+        if leaf:
+            leaf.charge(usage, sign)
+            self._undo.append(partial(leaf.charge, usage, -sign))
+
+    def lodge(self, leaf: Leaf | None, workload: Workload, usage: Usage, sign: int = 1) -> None:
+        if leaf:
+            leaf.lodge(workload, usage, sign)
+            self._undo.append(partial(leaf.lodge, workload, usage, -sign))
+
+    def remove(self, run: Run) -> None:
+        """As if the workload had ended."""
+        if not run.absent:
+            self._toggle(run, self.lift, -1)
+
+    def restore(self, run: Run) -> None:
+        """Undo this trial's `remove` out of turn."""
+        self._toggle(run, self.put, 1)
+
+    def _toggle(self, run: Run, move: Callable[[Seat], None], sign: int) -> None:
+        for seat in run.seats(self.room):
+            move(seat)
+        self.lodge(run.leaf, run.workload, run.usage, sign)
+        self._undo.append(partial(setattr, run, "absent", run.absent))
+        run.absent = sign < 0

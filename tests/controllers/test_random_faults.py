@@ -1,0 +1,56 @@
+"""Exceptions at random moments and places leave the books right, and no job stuck once they stop."""
+
+import pkgutil
+import random
+
+import pytest
+
+from bayplan.controllers.containment import LONGEST_BACKOFF
+from bayplan.scheduler.promises import check_books
+from tests.scheduler.test_promises import MIXES
+from tests.support.audit import Audit
+from tests.support.injection import PLACES, Injected
+from tests.support.random_scenes import random_scene
+from tests.support.scenes import Scene
+from tests.support.seeds import SEEDS
+
+FUNCTIONS = [
+    *(place.function for name, place in PLACES.items() if name not in ("request", "metrics", "dashboard", "store")),
+    "engine.room.Room._enrol",
+    "engine.room.Room.best",
+    "engine.cycle.Round._confirm",
+    "engine.lines.prospect",
+    "engine.engine.Engine.mend",
+    "lifecycle.job_steps.QueuedJob.next_write",
+    "lifecycle.pods.TrackedPod.next_write",
+]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("mix", ["backfilling", "giving-way"])
+def test_all_is_well_again_once_the_faults_stop(monkeypatch, mix, seed):
+    rng = random.Random(seed)
+
+    def flaky(original):
+        def call(*arguments, **named):
+            if rng.random() < 0.02:
+                raise Injected
+            return original(*arguments, **named)
+
+        return call
+
+    scene = Scene(*random_scene(seed, **MIXES[mix]), validating=False)
+    engine = scene.simulation.controller.engine
+    for function in FUNCTIONS:
+        owner, _, attribute = f"bayplan.{function}".rpartition(".")
+        monkeypatch.setattr(owner := pkgutil.resolve_name(owner), attribute, flaky(getattr(owner, attribute)))
+    for moment in range(25, 1000, 75):
+        scene.at(moment)
+        check_books(engine.world)
+    assert engine.faults.counts.total()
+    rng.random = lambda: 1
+    Audit(scene.at(1000 + LONGEST_BACKOFF / 1000)).check_admitted_means_running()
+    assert not engine.world.aside
+    assert not engine.world.leaving
+    seats = {seat.owner for node in engine.world.room.cluster.nodes for seat in engine.world.room.on(node)}
+    assert seats <= engine.world.runs.keys()
