@@ -70,7 +70,7 @@ def play(nodes: list[Node], stream: list[tuple[Workload, int]], end: int) -> dic
         if arriving:
             engine.submit(arriving)
         else:
-            engine.unseat(key)
+            engine.remove_pod(key)
             engine.forget(key)
         while engine.busy:
             for decision in engine.schedule(now):

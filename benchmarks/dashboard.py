@@ -38,8 +38,8 @@ def cluster(nodes):
         if index < 256:
             yield write_report(numa.empty_report(numa.config("none"), name, gpus=(0,) * 4 + (1,) * 4, coresPerNUMA=16))
     for team in teams:
-        queue, inlet = scenes.queue(team, nodes * 8 // len(teams), cohortName="lab")
-        yield from (queue, inlet | {"metadata": {"name": "team", "namespace": team}})
+        queue, local_queue = scenes.queue(team, nodes * 8 // len(teams), cohortName="lab")
+        yield from (queue, local_queue | {"metadata": {"name": "team", "namespace": team}})
     filling = nodes * 8 * len(SIZES) // sum(gpus * pods for gpus, pods in SIZES)
     for index in range(filling * 3 // 2):
         (gpus, pods), limit = chance.choice(SIZES), chance.choice([7200, 10800, 14400])
@@ -74,17 +74,17 @@ def main():
         )
         return
     controller = Survey(scenes.scenario(cluster(options.nodes)), Settings(), at=MINUTES * MINUTE).controller
-    world, anyone = controller.engine.world, Viewer()
+    cache, anyone = controller.engine.cache, Viewer()
     gc.freeze()
-    controller.advance(world.now + 1)  # so that holds are worked out anew, as they are on a live cluster
+    controller.advance(cache.now + 1)  # so that holds are worked out anew, as they are on a live cluster
     floor = timed("nodes and holds", gather_floor(controller.engine))
     timed("queues", gather_trees(controller))
     waiters, stays = timed("order", gather_waiters(controller)), timed("past starts", gather_stays(controller))
     outlook = timed("forecast", look_ahead(controller, waiters))
     timed("a page of reasons", waiting_page(controller, waiters, outlook, anyone, Query(limit=50)))
-    timed("the whole map", node_page(world, floor, anyone, Query(limit=options.nodes)))
-    timed("a page of the timeline", timeline_page(stays, waiters, outlook, world.now, anyone, Query(limit=25)))
-    counts = {"running": world.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": floor.holds}
+    timed("the whole map", node_page(cache, floor, anyone, Query(limit=options.nodes)))
+    timed("a page of the timeline", timeline_page(stays, waiters, outlook, cache.now, anyone, Query(limit=25)))
+    counts = {"running": cache.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": floor.holds}
     print(json.dumps({name: len(each) for name, each in counts.items()}))
 
 

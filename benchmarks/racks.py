@@ -2,7 +2,7 @@
 
     python -m benchmarks.racks --nodes 5000 --gang 1024
 
-The time is that of the engine's decision, seats included. `first` also builds the tree of domains.
+The time is that of the engine's decision, allocations included. `first` also builds the tree of domains.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import time
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
-from bayplan.model.queues import Flavor, Inlet, Queue, Quota, ResourceGroup
+from bayplan.model.queues import Flavor, LocalQueue, Queue, Quota, ResourceGroup
 from bayplan.model.racks import HOSTNAME, Closeness, Slice
 from bayplan.model.settings import Settings
 from bayplan.model.workload import PodSet, Workload
@@ -35,12 +35,12 @@ def cluster(nodes):
     rng, engine = random.Random(1), Engine.empty(Settings())
     queue = Queue("q", None, {("f", GPU): Quota(8 * nodes)}, groups=(ResourceGroup((GPU,), ("f",)),), namespaces=())
     flavor = Flavor("f", topology="t", levels=LEVELS)
-    engine.set_layout(Layout({"f": flavor}, {}, {"q": queue}, {"default/q": Inlet("default", "q", "q")}))
+    engine.set_layout(Layout({"f": flavor}, {}, {"q": queue}, {"default/q": LocalQueue("default", "q", "q")}))
     for n in range(nodes):
         labels = dict(zip(LEVELS, (f"b{n // 2500}", f"r{n // 25}", f"n{n}"), strict=True))
         engine.set_node(Node(f"n{n}", amounts({GPU: 8, "pods": 110}), labels))
         if rng.random() < 1 / 3:
-            engine.seat(f"p{n}", Pod(Shape(amounts({GPU: rng.randint(1, 8)}))), f"n{n}", f"p{n}")
+            engine.add_pod(f"p{n}", Pod(Shape(amounts({GPU: rng.randint(1, 8)}))), f"n{n}", f"p{n}")
     return engine
 
 

@@ -15,7 +15,7 @@ import time
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
-from bayplan.model.queues import Flavor, Inlet, Preemption, Queue, Quota, ResourceGroup, Victims
+from bayplan.model.queues import Flavor, LocalQueue, Preemption, Queue, Quota, ResourceGroup, Victims
 from bayplan.model.settings import Settings, ShareRule
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 from bayplan.scheduler.cache import Layout
@@ -42,8 +42,8 @@ def full_cluster(nodes, case):
     rng = random.Random(1)
     engine = Engine.empty(Settings(share_rules=tuple(ShareRule) if case == "fair" else ()))
     queues = {"ours": queue("ours", nodes * (16 if case == "nodes" else 8)), "theirs": queue("theirs", 0)}
-    inlets = {f"default/{name}": Inlet("default", name, name) for name in queues}
-    engine.set_layout(Layout({"any": Flavor("any")}, {}, queues, inlets))
+    local_queues = {f"default/{name}": LocalQueue("default", name, name) for name in queues}
+    engine.set_layout(Layout({"any": Flavor("any")}, {}, queues, local_queues))
     tenant = "ours" if case in ("nodes", "quota") else "theirs"
     for index in range(nodes):
         engine.set_node(Node(f"n{index}", amounts({GPU: 8, "cpu": 64_000, "pods": 110})))
@@ -51,7 +51,7 @@ def full_cluster(nodes, case):
         running = workload(f"j{index}", tenant, 1, 1, rng.randrange(5), at)
         pod_set = running.pod_sets[0]
         grant = Grant(1, dict.fromkeys(("cpu", GPU), "any"), dict(pod_set.charge))
-        engine.seat(f"p{index}", pod_set.pod, f"n{index // 8}", running.key)
+        engine.add_pod(f"p{index}", pod_set.pod, f"n{index // 8}", running.key)
         engine.resume(running, Admission(tenant, (grant,), at), (1,), leaving=False)
     engine.schedule(10**9)
     return engine

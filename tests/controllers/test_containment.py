@@ -10,7 +10,7 @@ from bayplan.controllers.catalog import READERS
 from bayplan.objects import kinds
 from bayplan.scheduler.faults import Faults, Stage
 from bayplan.scheduler.promises import check_books
-from bayplan.scheduler.queue.manager import Lines
+from bayplan.scheduler.queue.manager import QueueManager
 from bayplan.webhooks.mirror import Mirror as WebhooksMirror
 from tests.support.injection import PLACES, Injected, inject
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
@@ -30,7 +30,7 @@ def scene_with(monkeypatch, place, *objects):
 
 def faults(scene):
     engine = scene.simulation.controller.engine
-    check_books(engine.world)
+    check_books(engine.cache)
     return {stage.value: count for stage, count in engine.faults.counts.items() if count}
 
 
@@ -55,7 +55,7 @@ def test_a_job_that_cannot_be_started_takes_nothing_from_the_rest(monkeypatch, p
     monkeypatch.undo()
     assert scene.at(3600 + 600).running() == {bad: 2}
     assert not true(scene.workload(bad), "SetAside")
-    assert not scene.simulation.controller.engine.world.aside
+    assert not scene.simulation.controller.engine.cache.aside
 
 
 def test_it_is_tried_again_as_soon_as_it_changes(monkeypatch):
@@ -121,7 +121,7 @@ def test_a_running_job_keeps_its_quota_and_nodes_until_it_ends(monkeypatch, plac
         assert faults(scene).keys() == {PLACES[place].stage}
     assert scene.at(101).starts["next"] == [100]
     assert scene.evictions == []
-    check_books(scene.simulation.controller.engine.world)
+    check_books(scene.simulation.controller.engine.cache)
 
 
 def test_a_running_job_that_recovers_after_a_restart_can_be_preempted_again(monkeypatch):
@@ -192,14 +192,14 @@ def test_a_fault_in_a_forecast_or_a_status_sets_no_job_aside(monkeypatch, place)
 
 
 def test_a_fault_with_no_culprit_is_blamed_on_whoever_came_last(monkeypatch):
-    heads = Lines.heads
+    heads = QueueManager.heads
 
     def failing(self):
         if any(self.get(key).name == "default/bad" for key in self.groups):
             raise Injected
         return heads(self)
 
-    monkeypatch.setattr(Lines, "heads", failing)
+    monkeypatch.setattr(QueueManager, "heads", failing)
     assert Scene(cluster(job("good"), job("bad")), validating=False).at(1).running() == {"good": 1}
 
 

@@ -121,5 +121,5 @@ def test_a_yunikorn_gang_is_not_named_to_its_victims():
 
 @pytest.mark.parametrize("who", ["application ml/train", "a job of queue root.sure"])
 def test_a_restart_can_tell_which_gang_a_pod_was_evicted_for(who):
-    gang = Workload("yunikorn:ml/train", "ml/train", (), inlet="root.sure", application=Application("train", 0))
+    gang = Workload("yunikorn:ml/train", "ml/train", (), local_queue="root.sure", application=Application("train", 0))
     assert wording.gang_behind(wording.evicted_for(gang, Cause.GUARANTEE, who)) == wording.gang_digest("ml/train")

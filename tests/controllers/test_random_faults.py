@@ -46,11 +46,13 @@ def test_all_is_well_again_once_the_faults_stop(monkeypatch, mix, seed):
         monkeypatch.setattr(owner := pkgutil.resolve_name(owner), attribute, flaky(getattr(owner, attribute)))
     for moment in range(25, 1000, 75):
         scene.at(moment)
-        check_books(engine.world)
+        check_books(engine.cache)
     assert engine.faults.counts.total()
     rng.random = lambda: 1
     Audit(scene.at(1000 + LONGEST_BACKOFF / 1000)).check_admitted_means_running()
-    assert not engine.world.aside
-    assert not engine.world.leaving
-    seats = {seat.owner for node in engine.world.room.cluster.nodes for seat in engine.world.room.on(node)}
-    assert seats <= engine.world.runs.keys()
+    assert not engine.cache.aside
+    assert not engine.cache.leaving
+    allocs = {
+        alloc.owner for node in engine.cache.node_cache.cluster.nodes for alloc in engine.cache.node_cache.on(node)
+    }
+    assert allocs <= engine.cache.runs.keys()

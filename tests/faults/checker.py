@@ -237,8 +237,8 @@ class Checker:
             if is_live(pod) and not (gang_of(pod) or node_of(pod)) and room_for(read.requests(pod["spec"])):
                 yield f"lost: Pod {name(pod)} waits, though it fits"
         for workload in filter(_waits, self.all("Workload")):
-            inlet = self.stored["LocalQueue"].get(_inlet(workload))
-            queue = inlet and inlet["spec"]["clusterQueue"]
+            local_queue = self.stored["LocalQueue"].get(_local_queue(workload))
+            queue = local_queue and local_queue["spec"]["clusterQueue"]
             each, count, _ = next(read.pod_sets(workload))
             selector = workload["spec"]["podSets"][0]["template"]["spec"].get("nodeSelector", {})
             for flavor, resource in read.quotas(accounts.get(queue, {})):
@@ -249,18 +249,18 @@ class Checker:
                     yield f"lost: Workload {name(workload)} waits, though it fits flavor {flavor}"
 
     def _false_counts(self):
-        workloads, inlets = self.all("Workload"), self.stored["LocalQueue"]
-        for queue in (*self.all("ClusterQueue"), *inlets.values()):
+        workloads, local_queues = self.all("Workload"), self.stored["LocalQueue"]
+        for queue in (*self.all("ClusterQueue"), *local_queues.values()):
             key = name(queue)
             if queue["kind"] == "LocalQueue":
                 own = {key}
-                admitted = [each for each in workloads if admission(each) and _inlet(each) == key]
+                admitted = [each for each in workloads if admission(each) and _local_queue(each) == key]
             else:
-                own = {inlet for inlet, body in inlets.items() if body["spec"]["clusterQueue"] == key}
+                own = {local_queue for local_queue, body in local_queues.items() if body["spec"]["clusterQueue"] == key}
                 admitted = [each for each in workloads if admission(each) and admission(each)["clusterQueue"] == key]
             used = sum(map(read.usage, admitted), Counter())
             true = {
-                "pendingWorkloads": sum(_waits(each) and _inlet(each) in own for each in workloads),
+                "pendingWorkloads": sum(_waits(each) and _local_queue(each) in own for each in workloads),
                 "reservingWorkloads": len(admitted),
                 "admittedWorkloads": len(admitted),
                 "flavorsReservation": used,
@@ -277,7 +277,7 @@ def _waits(workload):
     return workload["spec"].get("active", True) and not admission(workload) and not holds(workload, "Finished")
 
 
-def _inlet(workload):
+def _local_queue(workload):
     return f"{workload['metadata']['namespace']}/{workload['spec']['queueName']}"
 
 

@@ -39,7 +39,7 @@ def queue(name="team", quota=8, cohort=None, said=None, **limits):
     return stored(made, None, **(said or counts()))
 
 
-def inlet(said):
+def local_queue(said):
     return stored(jobs.local_queue(), **said)
 
 
@@ -75,7 +75,7 @@ def gone(body):
 
 
 def told(**numbers):
-    return [queue(said=counts(**numbers)), inlet(counts(**numbers))]
+    return [queue(said=counts(**numbers)), local_queue(counts(**numbers))]
 
 
 def judged(history):
@@ -171,7 +171,7 @@ AT_REST = {
         "false count: ClusterQueue team has flavorsUsage",
     ),
     "a LocalQueue shows a job that is not there": (
-        [*CLUSTER, inlet(counts(pending=1))],
+        [*CLUSTER, local_queue(counts(pending=1))],
         "false count: LocalQueue ml/team has pendingWorkloads 1, not 0",
     ),
 }

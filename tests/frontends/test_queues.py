@@ -11,7 +11,7 @@ from bayplan.model.queues import (
     Cohort,
     Flavor,
     FlavorSearch,
-    Inlet,
+    LocalQueue,
     Preemption,
     Queue,
     Quota,
@@ -77,7 +77,7 @@ READ = {
         Cohort("team", "company", {("spot", "cpu"): Quota(1500, 2000, 3000)}, 0.5),
         [],
     ),
-    "a full local queue": (queues.FULL_LOCAL_QUEUE, Inlet("default", "team", "gpus", Stop.HOLD, 3), []),
+    "a full local queue": (queues.FULL_LOCAL_QUEUE, LocalQueue("default", "team", "gpus", Stop.HOLD, 3), []),
     "a full queue": (
         queues.FULL_CLUSTER_QUEUE,
         Queue(

@@ -64,7 +64,7 @@ def test_quota_is_freed_as_pods_finish(site):
     site.until_sound()
 
 
-def test_a_failed_pods_replacement_gets_its_seat(site):
+def test_a_failed_pods_replacement_gets_its_allocation(site):
     site.create(jobs.nodes(2), jobs.flavor(), jobs.queue(), jobs.job("train", 2))
     site.scheduler.start()
     site.until_running("train", 2)
@@ -106,7 +106,7 @@ def test_a_gang_that_cannot_be_repaired_is_requeued_whole(site):
     assert site.until_running("train", 2) == ["n2", "n3"]
 
 
-def test_a_held_seat_that_another_scheduler_takes_is_moved(site):
+def test_a_held_allocation_that_another_scheduler_takes_is_moved(site):
     site.create(jobs.nodes(3), jobs.flavor(), jobs.queue(), jobs.job("train", 2))
     resuming = site.proxy.answer(
         409, when=lambda request: request.method == "PATCH" and "/jobs/" in request.path, times=None

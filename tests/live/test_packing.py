@@ -1,4 +1,4 @@
-"""Gangs that only a packing search can seat, and gangs that nothing can."""
+"""Gangs that only a packing search can allocation, and gangs that nothing can."""
 
 from collections import Counter
 

@@ -89,7 +89,7 @@ def test_a_plain_pod_waits_for_quota_is_preempted_and_finishes(site):
     until_used(site, 0)
 
 
-def test_a_group_starts_whole_keeps_its_seats_and_frees_them_as_it_ends(site):
+def test_a_group_starts_whole_keeps_its_allocations_and_frees_them_as_it_ends(site):
     start(site, 10)
     site.create(member("lead", 3, gpus=2), member("w1", 3))
     site.until(lambda: "2 of its 3 pods" in until_told(site, "lead", "GangIncomplete"))

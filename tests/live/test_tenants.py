@@ -91,7 +91,7 @@ def test_a_plan_that_is_edited_during_a_restart_takes_no_other_gangs_node(site, 
     assert site.until(lambda: site.node_of("own")) == "n1"
 
 
-def test_a_pod_that_is_cut_loose_keeps_its_jobs_seat_and_goes_with_its_admission(site, tenant):
+def test_a_pod_that_is_cut_loose_keeps_its_jobs_allocation_and_goes_with_its_admission(site, tenant):
     site.create(jobs.nodes(3), jobs.flavor(), jobs.queue(gpus=4, preemption=BY_PRIORITY), jobs.job_priority("high", 1))
     tenant.create(jobs.job("train"))
     site.scheduler.start()

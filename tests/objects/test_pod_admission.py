@@ -96,7 +96,7 @@ RANGES = {
 
 def predicted(spec, namespace, defaults, quotas):
     pod, _ = defaults.template(msgspec.json.encode({"spec": spec}), namespace)
-    return not quotas.refusals(Workload("w", "w", (PodSet("main", pod),), inlet="queue"), [1])
+    return not quotas.refusals(Workload("w", "w", (PodSet("main", pod),), local_queue="queue"), [1])
 
 
 def compare(plane, namespace, defaults, quotas):

@@ -308,7 +308,7 @@ class TestAnotherExporter:
         assert fleet.predicted_report("n").usage == fleet.emptied().predicted_report("n").usage
 
 
-def test_a_new_machine_under_the_same_name_replays_the_seats():
+def test_a_new_machine_under_the_same_name_replays_the_allocations():
     fleet = fleet_of()
     fleet.add("n", "a", shape(4, 1), "a")
     fleet.set_report(replace(empty_report(gpus=(1,)), node="n"))

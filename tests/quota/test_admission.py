@@ -152,7 +152,7 @@ def test_fair_sharing_splits_borrowed_quota_by_weight(weight, jobs):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_the_inlet_that_has_used_less_goes_first(restart):
+def test_the_local_queue_that_has_used_less_goes_first(restart):
     objects = [
         *AMPLE,
         *queue(gpus=1, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}),

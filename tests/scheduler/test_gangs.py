@@ -45,8 +45,8 @@ def test_a_gang_that_must_stay_together_finds_the_zone_that_holds_it():
 
 
 def test_a_pod_that_another_repels_does_not_hold_up_its_twin():
-    guard = pod("guard", affinity=together("first", HOST, "podAntiAffinity"))
-    scene = Scene([node("a"), guard, pod("first", at=1), pod("second", at=1)]).at(2)
+    pdb = pod("guard", affinity=together("first", HOST, "podAntiAffinity"))
+    scene = Scene([node("a"), pdb, pod("first", at=1), pod("second", at=1)]).at(2)
     assert scene.running() == {"guard": 1, "second": 1}
 
 
@@ -60,7 +60,7 @@ def test_packing_and_spreading(strategy, nodes):
     assert Scene([*TEAM, node("a"), node("b"), job("j", 1, 2)], strategy=strategy).at(1).nodes() == {"j": nodes}
 
 
-def test_the_seat_of_a_finished_pod_stays_the_jobs():
+def test_the_allocation_of_a_finished_pod_stays_the_jobs():
     waves = job("waves", 8)
     waves["spec"]["completions"] = 3
     waves["spec"]["template"]["metadata"]["annotations"] = {"bayplan.dev/run-for": "10s"}

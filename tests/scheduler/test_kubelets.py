@@ -30,20 +30,25 @@ def test_a_gang_counts_what_each_numa_node_can_hold():
 
 
 def test_victims_come_from_one_numa_node():
-    tenants = [job("x", 3), job("y", 3, at=1), job("p", at=2), job("q", at=3)]
-    scene = Scene([*TEAM, *reported("n"), *tenants, job("urgent", 4, at=5, priority=9)]).at(6)
+    workloads = [job("x", 3), job("y", 3, at=1), job("p", at=2), job("q", at=3)]
+    scene = Scene([*TEAM, *reported("n"), *workloads, job("urgent", 4, at=5, priority=9)]).at(6)
     assert sorted(scene.evictions) == ["q", "y"]
 
 
 def test_under_best_effort_a_node_that_aligns_the_pod_is_preferred():
-    tenants = [pod(name, 0, cpus=8, on="full") for name in "ab"]
-    objects = [*reported("full", "best-effort"), *reported("idle", "best-effort"), *tenants, pod("c", 0, cpus=12, at=1)]
+    workloads = [pod(name, 0, cpus=8, on="full") for name in "ab"]
+    objects = [
+        *reported("full", "best-effort"),
+        *reported("idle", "best-effort"),
+        *workloads,
+        pod("c", 0, cpus=12, at=1),
+    ]
     assert Scene(objects).at(2).nodes()["c"] == ["idle"]
 
 
 def test_a_node_where_no_unused_numa_node_is_broken_into_is_preferred():
-    tenants = [pod("a", 0, cpus=12, on="fuller"), pod("b", 0, cpus=4, on="emptier")]
-    scene = Scene([*reported("fuller"), *reported("emptier"), *tenants, pod("c", 0, cpus=4, at=1)]).at(2)
+    workloads = [pod("a", 0, cpus=12, on="fuller"), pod("b", 0, cpus=4, on="emptier")]
+    scene = Scene([*reported("fuller"), *reported("emptier"), *workloads, pod("c", 0, cpus=4, at=1)]).at(2)
     assert scene.nodes()["c"] == ["emptier"]
 
 

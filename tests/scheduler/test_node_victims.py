@@ -1,4 +1,4 @@
-"""Victims for gangs that cannot be seated one pod after another."""
+"""Victims for gangs that cannot be placed one pod after another."""
 
 from bayplan.objects import kinds
 from tests.support import job_kinds

@@ -15,7 +15,7 @@ from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.fit.packing import pack
 from bayplan.scheduler.fit.planning import Want, hardest_first
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.transaction import Transaction
 from tests.support.seeds import SEEDS
 
 GPU = "nvidia.com/gpu"
@@ -23,11 +23,11 @@ GPU = "nvidia.com/gpu"
 
 def room_of(sizes, **labels):
     """Each size is CPUs and GPUs, and each label has a value for every node."""
-    room = Engine.empty(Settings()).world.room
+    node_cache = Engine.empty(Settings()).cache.node_cache
     for n, (cpus, gpus) in enumerate(sizes):
         own = {HOSTNAME: f"n{n}", **{key: values[n] for key, values in labels.items() if values[n]}}
-        room.set_node(f"n{n}", Node(f"n{n}", (("cpu", cpus), (GPU, gpus), ("pods", 110)), own))
-    return room
+        node_cache.set_node(f"n{n}", Node(f"n{n}", (("cpu", cpus), (GPU, gpus), ("pods", 110)), own))
+    return node_cache
 
 
 def want(count, cpus, gpus=0, app="", closeness=None, **shape):
@@ -48,14 +48,14 @@ def in_one_rack(room, each, nodes):
 
 
 def holds(room, wants, nodes):
-    with Trial(room) as trial:
+    with Transaction(room) as txn:
         for each, own in zip(wants, nodes, strict=True):
             if len(own) != each.pods or not in_one_rack(room, each, own):
                 return False
             for node in own:
                 if not room.fits(each.pod, node):
                     return False
-                trial.place(each.pod, node)
+                txn.place(each.pod, node)
     return True
 
 
@@ -66,8 +66,8 @@ def brute_force(room, wants, chosen=()):
         return brute_force(room, wants[1:])
     for node in room.cluster.nodes:
         if node >= max(chosen, default="") and room.fits(wants[0].pod, node):
-            with Trial(room) as trial:
-                trial.place(wants[0].pod, node)
+            with Transaction(room) as txn:
+                txn.place(wants[0].pod, node)
                 if in_one_rack(room, wants[0], (*chosen, node)) and brute_force(room, wants, (*chosen, node)):
                     return True
     return False

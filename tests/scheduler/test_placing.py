@@ -1,4 +1,4 @@
-"""Real pods take an admitted gang's seats, whenever they come and whatever they turn out to be."""
+"""Real pods take an admitted gang's allocations, whenever they come and whatever they turn out to be."""
 
 import random
 
@@ -10,7 +10,7 @@ from bayplan.model.pod import PodTerm
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.racks import Closeness, Exclusive
 from bayplan.model.selectors import Operator, Requirement
-from bayplan.scheduler.fit.planning import Want, seats_of
+from bayplan.scheduler.fit.planning import Want, allocs_of
 from bayplan.scheduler.gangs.gang import Arrival
 from tests.support.scenes import GPU, HOST
 from tests.support.seating import Floor, machine, made, pods, selector, spread, term
@@ -21,13 +21,13 @@ def floor_of(names, **more):
     return Floor(*(machine(name, pool=name[0], **more) for name in names.split()))
 
 
-def test_a_pod_takes_any_held_seat_that_it_fits():
+def test_a_pod_takes_any_held_allocation_that_it_fits():
     floor = floor_of("a b c")
     floor.admit(pods(made(8), 3))
     assert (floor.arrive(made(8, on={HOST: "c"})), floor.held()) == (["c"], ["a", "b"])
 
 
-def test_a_pod_that_goes_anywhere_leaves_a_picky_one_its_seat():
+def test_a_pod_that_goes_anywhere_leaves_a_picky_one_its_allocation():
     floor = floor_of("a b")
     floor.admit(pods(made(8), 2))
     assert floor.arrive(made(8), made(8, on={HOST: "a"})) == ["b", "a"]
@@ -83,7 +83,7 @@ def test_a_toleration_that_was_assumed_in_vain_moves_the_set():
     assert (floor.arrive(made(2)), floor.held()) == (["b"], ["b"])
 
 
-def test_a_label_that_no_template_showed_spreads_the_seats_from_the_first_pod():
+def test_a_label_that_no_template_showed_spreads_the_allocations_from_the_first_pod():
     floor, pod = floor_of("a b c"), made(anti_affinity=term(HOST, role="worker"))
     floor.admit(pods(pod, 3))
     assert sorted(floor.arrive(replace(pod, labels={"role": "worker"})) + floor.held()) == ["a", "b", "c"]
@@ -92,7 +92,7 @@ def test_a_label_that_no_template_showed_spreads_the_seats_from_the_first_pod():
 def test_one_pod_that_fits_nowhere_keeps_nobody_else_waiting():
     floor, real = floor_of("a b c"), [made(8), made(8, on={"pool": "none"}), made(8)]
     floor.admit(pods(made(8), 3))
-    assert floor.gang.seat([Arrival(str(n), 0, pod) for n, pod in enumerate(real)]) is None
+    assert floor.gang.alloc([Arrival(str(n), 0, pod) for n, pod in enumerate(real)]) is None
     assert (floor.arrive(*real), floor.held()) == (["a", None, "b"], ["c"])
 
 
@@ -154,7 +154,7 @@ def test_stages_neither_repel_each_other_nor_clash_on_repair():
 
 def test_a_hold_for_stages_takes_the_larger_of_each_resource():
     wants = [Want(made(8, cpus=2), 1), Want(made(4, cpus=10), 1, apart=frozenset([0]))]
-    taken = [dict(pod.shape.requests) for pod, _ in seats_of(wants, [("a",), ("a",)])]
+    taken = [dict(pod.shape.requests) for pod, _ in allocs_of(wants, [("a",), ("a",)])]
     assert taken == [{"cpu": 2, GPU: 8}, {"cpu": 8, GPU: 0}]
 
 
@@ -178,7 +178,7 @@ def test_each_run_needs_a_domain_of_its_own():
 
 
 @pytest.mark.parametrize("values", [("k0", "k1"), ("k1", "k0"), ("unforeseen", "too")])
-def test_leaders_and_then_followers_find_their_runs_seats(values):
+def test_leaders_and_then_followers_find_their_runs_allocations(values):
     floor = floor_of("a1 a2 b1 b2 c1")
     floor.admit(pods(exclusive(2, "k0", "k1"), 4))
     homes = {}
@@ -200,8 +200,11 @@ def test_runs_move_to_the_domains_that_their_pods_name():
 def test_a_held_domain_keeps_out_only_pods_with_the_label():
     floor = floor_of("a1 a2")
     floor.admit(pods(exclusive(1, "k0", gpus=1), 1))
-    assert (floor.plan(pods(exclusive(1, "rival", gpus=1), 1)), floor.room.best(leader("rival", 1))) == (None, None)
-    assert floor.room.best(made())
+    assert (floor.plan(pods(exclusive(1, "rival", gpus=1), 1)), floor.node_cache.best(leader("rival", 1))) == (
+        None,
+        None,
+    )
+    assert floor.node_cache.best(made())
 
 
 def test_runs_of_another_priority_may_share_a_domain():
@@ -254,7 +257,7 @@ def test_the_pods_of_any_plan_are_bound_in_any_order_and_in_waves(seed):
         nodes = [machine(f"n{n}", rng.choice([4, 8]), zone=f"z{n % 2}", pool=f"p{n % 4}") for n in range(7)]
         floor = Floor(*nodes)
         for n in range(rng.randint(0, 3)):
-            floor.engine.seat(f"other-{n}", made(labels={"app": rng.choice("xyz")}), rng.choice(nodes).name, "other")
+            floor.engine.add_pod(f"other-{n}", made(labels={"app": rng.choice("xyz")}), rng.choice(nodes).name, "other")
         later = rng.random() < 0.4  # the last set starts once the first has ended
         sets = [random_set(rng, 0, ()), random_set(rng, 1, ()), random_set(rng, 2, [0] * later)]
         if later:  # no order helps a pod whose company has ended, or whose spread has lost its balance
@@ -270,7 +273,7 @@ def test_the_pods_of_any_plan_are_bound_in_any_order_and_in_waves(seed):
             while waiting:
                 wave = [waiting.pop() for _ in range(rng.randint(1, min(3, len(waiting))))]
                 gang = floor.gang
-                found = gang.seat_each(
+                found = gang.place_each(
                     [Arrival(f"{n}/{rank}", n, real_pod(sets[n].pod, rank), rank) for n, rank in wave]
                 )
                 assert None not in found, turn
@@ -290,30 +293,32 @@ def real_pod(template, rank):
 
 def broken_rules(floor):
     """The gang's bound pods that are not where their rules allow, by plain counting."""
-    nodes = floor.room.cluster.nodes
-    seats = list(floor.room.by_uid.values())
+    nodes = floor.node_cache.cluster.nodes
+    allocs = list(floor.node_cache.by_uid.values())
 
-    def near(seat, level, wanted):
-        home = nodes[seat.node].labels[level]
-        return [each for each in seats if each is not seat and nodes[each.node].labels[level] == home and wanted(each)]
+    def near(alloc, level, wanted):
+        home = nodes[alloc.node].labels[level]
+        return [
+            each for each in allocs if each is not alloc and nodes[each.node].labels[level] == home and wanted(each)
+        ]
 
     def selected(rule):
-        return lambda seat: seat.pod.labels.get("app") == rule.selector[0].values[0]
+        return lambda alloc: alloc.pod.labels.get("app") == rule.selector[0].values[0]
 
-    def breaks(seat):
-        shape, key = seat.pod.shape, seat.pod.labels.get("key")
+    def breaks(alloc):
+        shape, key = alloc.pod.shape, alloc.pod.labels.get("key")
         for rule in shape.affinity:
-            alone = [each for each in seats if selected(rule)(each)] == [seat]
-            yield not (alone or near(seat, rule.topology_key, selected(rule)))
+            alone = [each for each in allocs if selected(rule)(each)] == [alloc]
+            yield not (alone or near(alloc, rule.topology_key, selected(rule)))
         for rule in shape.anti_affinity:
-            yield near(seat, rule.topology_key, selected(rule))
+            yield near(alloc, rule.topology_key, selected(rule))
         for rule in shape.spread:
             counts = dict.fromkeys((node.labels[rule.topology_key] for node in nodes.values()), 0)
-            for each in filter(selected(rule), seats):
+            for each in filter(selected(rule), allocs):
                 counts[nodes[each.node].labels[rule.topology_key]] += 1
-            yield counts[nodes[seat.node].labels[rule.topology_key]] - min(counts.values()) > 1
+            yield counts[nodes[alloc.node].labels[rule.topology_key]] - min(counts.values()) > 1
         if key:
-            mates = [each for each in seats if each is not seat and each.pod.labels.get("key") == key]
-            yield near(seat, "pool", lambda each: "key" in each.pod.labels) != mates
+            mates = [each for each in allocs if each is not alloc and each.pod.labels.get("key") == key]
+            yield near(alloc, "pool", lambda each: "key" in each.pod.labels) != mates
 
-    return [seat.uid for seat in seats if seat.owner == "job" and any(breaks(seat))]
+    return [alloc.uid for alloc in allocs if alloc.owner == "job" and any(breaks(alloc))]

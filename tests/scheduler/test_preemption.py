@@ -16,9 +16,9 @@ def test_nobody_is_evicted_for_a_job_that_still_would_not_fit():
 
 
 def test_victims_come_from_the_node_where_they_matter_least():
-    tenants = [job("a1", 4, on="a", priority=1), job("a5", 4, on="a", priority=5)]
-    tenants += [job(f"b{index}", 2, on="b", priority=1) for index in range(4)]
-    scene = Scene([*TEAM, node("a"), node("b"), *tenants, job("big", 8, at=1, priority=9)]).at(2)
+    workloads = [job("a1", 4, on="a", priority=1), job("a5", 4, on="a", priority=5)]
+    workloads += [job(f"b{index}", 2, on="b", priority=1) for index in range(4)]
+    scene = Scene([*TEAM, node("a"), node("b"), *workloads, job("big", 8, at=1, priority=9)]).at(2)
     assert sorted(scene.evictions) == ["b0", "b1", "b2", "b3"]
 
 
@@ -72,8 +72,8 @@ LONE = {
 
 @pytest.mark.parametrize("case", LONE)
 def test_a_lone_pod_preempts_by_priority(case):
-    tenants, spec, evictions = LONE[case]
-    objects = [*TEAM, node("a"), *tenants, pod("urgent", 4, at=1, priority=9, **spec)]
+    workloads, spec, evictions = LONE[case]
+    objects = [*TEAM, node("a"), *workloads, pod("urgent", 4, at=1, priority=9, **spec)]
     scene = Scene(objects, trusted_namespaces=frozenset({"default"})).at(2)
     assert scene.evictions == evictions
     assert ("urgent" in scene.running()) == bool(evictions)
@@ -88,8 +88,8 @@ def test_a_disruption_budget_is_broken_only_as_a_last_resort(nodes, victim):
         "spec": {"selector": {"matchLabels": {"app": "guarded"}}},
         "status": {"disruptionsAllowed": 0},
     }
-    tenants = [pod("guarded", 8, on="a", priority=1), pod("free", 8, on="b", priority=5)]
-    scene = Scene([*BASE, *map(node, nodes), budget, *tenants, pod("urgent", 8, at=1, priority=9)]).at(2)
+    workloads = [pod("guarded", 8, on="a", priority=1), pod("free", 8, on="b", priority=5)]
+    scene = Scene([*BASE, *map(node, nodes), budget, *workloads, pod("urgent", 8, at=1, priority=9)]).at(2)
     assert scene.evictions == [victim]
 
 

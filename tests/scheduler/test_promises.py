@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from bayplan.objects import kinds
 from bayplan.objects.bodies import key_of
-from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.reservations.backfill import Backfill
-from bayplan.scheduler.reservations.fit_bound import Outlook
+from bayplan.scheduler.reservations.fit_bound import FitBound
 from tests.support.audit import Audit, assignment
 from tests.support.random_scenes import random_scene
 from tests.support.scenes import GPU, Scene, explained, owner, true
@@ -187,8 +187,10 @@ def test_no_backfilled_job_delays_a_held_one(seed):
     scene = Scene(objects, settings)
     promised = {}
     for moment in range(5, 3000, 50):
-        for hold in scene.at(moment).simulation.controller.engine.holds.current():
-            promised.setdefault(hold.workload.name.partition("/")[2], (hold.start - scene.simulation.epoch) / 1000)
+        for reservation in scene.at(moment).simulation.controller.engine.reservations.current():
+            promised.setdefault(
+                reservation.workload.name.partition("/")[2], (reservation.start - scene.simulation.epoch) / 1000
+            )
     scene.at()
     assert not {name: start for name, start in promised.items() if scene.starts[name][0] > start}
 
@@ -213,9 +215,9 @@ def test_with_exact_run_times_each_forecast_is_the_start(features, seed):
 )
 def test_the_short_cuts_of_holding_change_no_decision(features, seed, monkeypatch):
     quick = Scene(*random_scene(seed, limits=True, **features)).at()
-    monkeypatch.setattr(Room, "solitary", lambda *_: False)
-    monkeypatch.setattr(Outlook, "has_room", True)
-    monkeypatch.setattr(Outlook, "has_room_and_quota", True)
+    monkeypatch.setattr(NodeCache, "solitary", lambda *_: False)
+    monkeypatch.setattr(FitBound, "has_room", True)
+    monkeypatch.setattr(FitBound, "has_room_and_quota", True)
     monkeypatch.setattr(Backfill, "_may_fit", lambda *_: True)
     plain = Scene(*random_scene(seed, limits=True, **features)).at()
     assert (quick.starts, quick.evictions) == (plain.starts, plain.evictions)

@@ -28,18 +28,18 @@ def test_a_heap_gives_its_items_in_order_after_any_moves():
 
 def test_the_front_is_the_first_in_rank_across_groups():
     engine = backlog()
-    (line,) = (each for each in engine.lines.lines.values() if each.groups)
+    (line,) = (each for each in engine.queues.by_leaf.values() if each.groups)
     for size in (1, 4, 12, 100):
-        assert line.front(size, engine.world) == sorted(engine.lines, key=lambda workload: workload.rank)[:size]
+        assert line.front(size, engine.cache) == sorted(engine.queues, key=lambda workload: workload.rank)[:size]
 
 
 def test_a_copy_takes_whole_groups_and_shares_none(monkeypatch):
     engine = backlog()
-    waiting = sorted(each.key for each in engine.lines)
+    waiting = sorted(each.key for each in engine.queues)
     monkeypatch.delattr(lines, "_likeness")  # which is worked out for each workload that is added
     twin = engine.copy()
-    assert sorted(each.key for each in twin.lines) == waiting and len(waiting) == 60
+    assert sorted(each.key for each in twin.queues) == waiting and len(waiting) == 60
     for key in waiting:
         twin.forget(key)
-    assert not list(twin.lines)
-    assert sorted(each.key for each in engine.lines) == waiting
+    assert not list(twin.queues)
+    assert sorted(each.key for each in engine.queues) == waiting

@@ -156,8 +156,8 @@ def test_a_gang_whose_rack_has_no_spare_node_moves_whole():
 @pytest.mark.parametrize("asks", [{"required_topology": "rack"}, {"slice_required_topology": "rack", "slice_size": 2}])
 def test_preemption_frees_the_one_rack_that_costs_least(asks):
     # The two cheapest victims are in different racks, and the first rack has a job that may not be evicted.
-    tenants = {"b0r0n0": 1, "b0r0n1": 9, "b0r1n0": 5, "b0r1n1": 5, "b0r2n0": 1, "b0r2n1": 5}
-    running = [job(name, 8, on=name, priority=priority) for name, priority in tenants.items()]
+    workloads = {"b0r0n0": 1, "b0r0n1": 9, "b0r1n0": 5, "b0r1n1": 5, "b0r2n0": 1, "b0r2n1": 5}
+    running = [job(name, 8, on=name, priority=priority) for name, priority in workloads.items()]
     scene = Scene([*cluster((2, 2, 2), **EVICTING), *running, close(job("gang", 8, 2, priority=9, at=10), **asks)]).at()
     assert (racks(scene), sorted(scene.evictions)) == ({"b0r2": 2}, ["b0r2n0", "b0r2n1"])
 

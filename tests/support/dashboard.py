@@ -12,9 +12,9 @@ def within(namespace, body):
 
 
 def team(name, gpus, **spec):
-    queue, inlet = scenes.queue(name, gpus, **spec)
-    inlet["metadata"]["name"] = "team"
-    return [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, queue, within(name, inlet)]
+    queue, local_queue = scenes.queue(name, gpus, **spec)
+    local_queue["metadata"]["name"] = "team"
+    return [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, queue, within(name, local_queue)]
 
 
 def campus():

@@ -27,34 +27,38 @@ def _second(first, second, *_, **__):
     return second.name
 
 
-JOB = "lifecycle.job_steps.QueuedJob"
+JOB = "controllers.job.steps.QueuedJob"
 PLACES = {
-    "intake": Place("reading", "lifecycle.registry.Registry.put_job", lambda s, n, u, job: job and job.metadata.name),
-    "ask": Place("reading", f"{JOB}._read_ask", _subject),
-    "submit": Place("reading", "engine.engine.Engine.submit", _second),
-    "search": Place("deciding", "engine.offers.Search.run", _workload),
-    "seats": Place("deciding", "engine.gangs.Gang._settle", lambda self: self._run.workload.name),
-    "decision": Place("deciding", "lifecycle.controller.Controller._carry_out", lambda s, d, _: d.workload.name),
-    "tend": Place("deciding", f"{JOB}.tend", _subject),
-    "hold": Place("deciding", "engine.holds.soonest_hold", _second),
-    "victims": Place("deciding", "lifecycle.controller.preempted_for", lambda workload, *_: workload.name),
-    "verdict": Place("explaining", "engine.waits.judge", _second),
+    "intake": Place("reading", "controllers.registry.Registry.put_job", lambda s, n, u, job: job and job.metadata.name),
+    "ask": Place("reading", f"{JOB}._build", _subject),
+    "submit": Place("reading", "scheduler.engine.Engine.submit", _second),
+    "search": Place("deciding", "scheduler.fit.offers.Search.run", _workload),
+    "seats": Place("deciding", "scheduler.gangs.gang.Gang._settle", lambda self: self._run.workload.name),
+    "decision": Place("deciding", "controllers.controller.Controller._carry_out", lambda s, d, _: d.workload.name),
+    "tend": Place("deciding", f"{JOB}.sync_gang", _subject),
+    "hold": Place("deciding", "scheduler.reservations.reservations.soonest_reservation", _second),
+    "victims": Place("deciding", "controllers.controller.preempted_for", lambda workload, *_: workload.name),
+    "verdict": Place("explaining", "scheduler.explain.waits.judge", _second),
     "reason": Place("explaining", f"{JOB}.news", _subject),
     "admission": Place("writing", f"{JOB}._topologies", _subject),
     "eviction": Place(
-        "writing", "formats.kueue.workload_status.StatusEdit.evict", lambda s, *_: s._stored.metadata.name
+        "writing", "frontends.kueue.workload_status.StatusEdit.evict", lambda s, *_: s._stored.metadata.name
     ),
-    "mark": Place("writing", "lifecycle.pods.TrackedPod._condition", _subject),
+    "mark": Place("writing", "controllers.pod.state.TrackedPod._condition", _subject),
     "written": Place("writing", f"{JOB}.written", _subject),
     "request": Place("writing", "live.driver.Driver._request", lambda s, e: e.write.name == "" and e.target[1]),
     "store": Place("writing", "sim.store.Store.apply", lambda s, write: write.kind.name == "Job" and write.name),
-    "timer": Place("reading", "lifecycle.terms.Terms.breach", lambda s, job, *_: job and job.metadata.name),
-    "pod": Place("reading", "lifecycle.pods.TrackedPod.sync", _subject),
-    "binding": Place("writing", "lifecycle.pods.TrackedPod._binding", _subject),
-    "group": Place("reading", "lifecycle.pod_groups.PodGroups._place", lambda s, member, *_: member.metadata.name),
-    "forecast": Place("reporting", "engine.forecast.Forecaster._settle", lambda *_: "bad-forecast"),
+    "timer": Place(
+        "reading", "controllers.job.eviction_rules.EvictionRules.breach", lambda s, job, *_: job and job.metadata.name
+    ),
+    "pod": Place("reading", "controllers.pod.state.TrackedPod.sync", _subject),
+    "binding": Place("writing", "controllers.pod.state.TrackedPod._binding", _subject),
+    "group": Place(
+        "reading", "controllers.job.pod_groups.PodGroups._place", lambda s, member, *_: member.metadata.name
+    ),
+    "forecast": Place("reporting", "scheduler.reservations.forecast.Forecaster._settle", lambda *_: "bad-forecast"),
     "dashboard": Place("reporting", "web.dashboard.waiting.Forecaster", lambda *_: "bad-dashboard"),
-    "status": Place("reporting", "lifecycle.statuses.Statuses.write", lambda s, kind, key: key),
+    "status": Place("reporting", "controllers.statuses.Statuses.write", lambda s, kind, key: key),
     "metrics": Place("reporting", "web.counters.Counters.changed", lambda s, o, new, _: new and new.metadata.name),
 }
 

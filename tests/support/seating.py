@@ -43,13 +43,13 @@ def pods(pod, number, apart=()):
 class Floor:
     def __init__(self, *nodes):
         self.engine = Engine.empty(Settings())
-        self.room = self.engine.world.room
+        self.node_cache = self.engine.cache.node_cache
         self._uids = count()
         for node in nodes:
             self.engine.set_node(node)
 
     def plan(self, *sets):
-        return plan(self.room, [Want(each.pod, each.count, apart=each.apart) for each in sets])
+        return plan(self.node_cache, [Want(each.pod, each.count, apart=each.apart) for each in sets])
 
     def admit(self, *sets):
         """Its plan, or None."""
@@ -82,15 +82,15 @@ class Floor:
         return self.engine.gang("job")
 
     def arrive(self, *real, pod_set=0, rank=None):
-        return self.gang.seat_each([Arrival(f"pod-{next(self._uids)}", pod_set, pod, rank) for pod in real])
+        return self.gang.place_each([Arrival(f"pod-{next(self._uids)}", pod_set, pod, rank) for pod in real])
 
     def end(self, pod_set):
-        for seat in self.room.of("job"):
-            if seat.uid and seat.pod_set == pod_set:
-                self.engine.unseat(seat.uid)
+        for alloc in self.node_cache.of("job"):
+            if alloc.uid and alloc.pod_set == pod_set:
+                self.engine.remove_pod(alloc.uid)
 
     def held(self, pod_set=None):
-        return sorted(seat.node for seat in self.gang.held(pod_set))
+        return sorted(alloc.node for alloc in self.gang.held(pod_set))
 
     def free(self):
-        return {name: self.room.cluster.free(name)[GPU] for name in self.room.cluster.nodes}
+        return {name: self.node_cache.cluster.free(name)[GPU] for name in self.node_cache.cluster.nodes}

@@ -27,7 +27,7 @@ from tests.support.tenants import hushed
 from tests.support.web import get
 
 
-class Tenant(Sight):
+class AdmittedWorkload(Sight):
     def __init__(self, namespace):
         super().__init__(everything=False)
         self._namespace = namespace
@@ -44,7 +44,9 @@ def ask(controller, view, tenant=None, **given):
     async def answer():
         board, query = Board(controller, None), VIEWS[view].read({key: str(value) for key, value in given.items()})
         while True:
-            page = json.loads(await board.answer(view, query, Tenant(tenant) if tenant else Sight(everything=True)))
+            page = json.loads(
+                await board.answer(view, query, AdmittedWorkload(tenant) if tenant else Sight(everything=True))
+            )
             if page.get("forecastTime", True):
                 return page
             await asyncio.sleep(0.01)
@@ -297,5 +299,5 @@ def test_what_runs_outside_any_queue_is_shown_to_those_who_may_see_its_namespace
 
     gauges = OwnGauges(controller, 0)
     list(gauges.steps())
-    text = asyncio.run(exposition([gauges], controller, Tenant("ml"))).decode()
+    text = asyncio.run(exposition([gauges], controller, AdmittedWorkload("ml"))).decode()
     assert f'bayplan_unqueued_resources{{namespace="ml",resource="{GPU}"}} 1.0' in text and "bio" not in text

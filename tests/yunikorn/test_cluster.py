@@ -162,9 +162,9 @@ def test_a_queue_takes_back_its_guarantee_and_a_hard_gang_that_times_out_fails(s
 def test_a_cluster_queue_limits_the_user_whom_the_webhook_recorded(stage, site):
     # Here the job controller acts as the admin, and it must be trusted to copy a template's user to its pods.
     stage.configure(config(leaf("a"), data={"admissionController.accessControl.systemUsers": "^admin$"}))
-    queue, inlet = jobs.queue()
+    queue, local_queue = jobs.queue()
     queue["metadata"]["annotations"] = {"bayplan.dev/limits": "[{users: [admin], maxapplications: 1}]"}
-    site.create(jobs.nodes(2), jobs.flavor(), queue, inlet)
+    site.create(jobs.nodes(2), jobs.flavor(), queue, local_queue)
     stage.start(site)
     site.create(jobs.job("first"))
     site.until_running("first", 1)

@@ -54,7 +54,7 @@ def test_a_hard_gang_that_times_out_fails_once():
     assert sum(each["status"]["phase"] == "Failed" for each in scene.at().all(kinds.POD)) == 3
 
 
-def test_seats_that_no_pod_takes_are_given_up():
+def test_allocations_that_no_pod_takes_are_given_up():
     scene = Scene([*SETUP, *spark(0, 3), task("next", at=5)]).at()
     assert scene.starts["next"] == [60]
 
@@ -82,7 +82,7 @@ def test_extra_executors_are_evicted_singly_and_the_gang_only_whole(cpus, left):
     assert running(scene) == expected
 
 
-def test_after_a_restart_the_held_seats_are_kept_and_one_pod_frees_only_its_share():
+def test_after_a_restart_the_held_allocations_are_kept_and_one_pod_frees_only_its_share():
     scene = Scene([*SETUP, *spark(3, 3), batch("other", 4, "a", at=5)]).at(6)
     scene.simulation.restart()
     assert running(scene.at(20)) == {"spark": 4}

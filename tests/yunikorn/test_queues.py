@@ -239,13 +239,13 @@ def test_a_pod_in_no_queue_evicts_from_both_kinds():
 
 
 def test_user_limits_in_a_cluster_queue():
-    queue, inlet = scenes.queue()
+    queue, local_queue = scenes.queue()
     queue["metadata"]["annotations"] = {
         "bayplan.dev/limits": json.dumps([{"users": ["*"], "maxresources": {scenes.GPU: 2}}])
     }
     jobs = [scenes.job(name, 2) for name in ("sue-1", "sue-2", "kim-1")]
     for job in jobs:
         marked(job["metadata"], "", user=job["metadata"]["name"][:3])
-    scene = Scene([scenes.flavor(), queue, inlet, node("n"), *jobs]).at()
+    scene = Scene([scenes.flavor(), queue, local_queue, node("n"), *jobs]).at()
     assert scene.running() == {"sue-1": 1, "kim-1": 1}
     assert "UserLimit: needs 2 GPUs; user sue has 0 left under the limit in queue team" in scene.reason("sue-2")

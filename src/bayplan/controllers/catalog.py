@@ -16,7 +16,7 @@ from bayplan.jobs.leader_worker_set import read_leader_worker_set
 from bayplan.jobs.stateful_set import read_stateful_set
 from bayplan.objects import kinds
 from bayplan.objects.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
-from bayplan.objects.disruption_budgets import read_guard
+from bayplan.objects.disruption_budgets import read_disruption_budget
 from bayplan.objects.meta import Encoded, Kind, Object, decode
 from bayplan.objects.nodes import NodeObject, node_of
 from bayplan.objects.pod_admission.resource_quotas import read_resource_quota
@@ -33,7 +33,7 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),
     kinds.LIMIT_RANGE: partial(decode, into=LimitRangeObject),
     kinds.RESOURCE_QUOTA: read_resource_quota,
-    kinds.DISRUPTION_BUDGET: read_guard,
+    kinds.DISRUPTION_BUDGET: read_disruption_budget,
     kinds.NODE: lambda data: node_of(decode(data, NodeObject)),
     kinds.NODE_TOPOLOGY: read_report,
     **volumes.READERS,

@@ -64,7 +64,7 @@ class Controller:
         self.intake = Intake(context, self.registry, self.queues, self.statuses, self.autoscaling)
         self.reasons = Reasons(context, self.registry.subject)
         self._untended: dict[QueuedJob, None] = {}
-        self._broken: dict[QueuedJob, int] = {}  # with the version of the world that each last tried
+        self._broken: dict[QueuedJob, int] = {}  # with the version of the cache that each last tried
         self._event_retries = EventRetries(context)
         self._chore_turn = 0
         self._write_for = partial(write_contained, context)
@@ -72,16 +72,16 @@ class Controller:
     # Time and facts
 
     def advance(self, now: Millis) -> None:
-        world = self.engine.world
-        world.now = max(world.now, now)
+        cache = self.engine.cache
+        cache.now = max(cache.now, now)
         self.context.ring()
 
     def next_alarm(self) -> Millis | None:
-        moments = (self.context.next_alarm(), self.engine.world.ripe_at)
+        moments = (self.context.next_alarm(), self.engine.cache.ripe_at)
         return min((moment for moment in moments if moment is not None), default=None)
 
     def load(self) -> None:
-        """Tell the engine what has been observed. No seat moves, so this alone serves a read-only caller."""
+        """Tell the engine what has been observed. No allocation moves, so this alone serves a read-only caller."""
         context, applications = self.context, self.registry.applications
         if self.autoscaling.pools in context.dirty:  # it says which flavors may grow
             del context.dirty[self.autoscaling.pools]
@@ -99,7 +99,7 @@ class Controller:
         if self.intake.claims_changed:
             self.intake.claims_changed = False
             for job in self.registry.jobs.values():
-                if job.ask and not job.run and any(pod.devices for pod in job.ask.templates):
+                if job.built and not job.run and any(pod.devices for pod in job.built.templates):
                     job.reread()
         if namespaces := self.intake.changed_namespaces:
             self.intake.changed_namespaces = set()
@@ -110,7 +110,7 @@ class Controller:
                     job.touch()
         self._try("groups of pods", self.registry.assemble)
         while context.dirty:
-            # Pods first: a gang's seats are what its plan has beyond its pods.
+            # Pods first: a gang's allocations are what its plan has beyond its pods.
             jobs: dict[Subject, None] = {}
             while context.dirty:
                 subject, _ = context.dirty.popitem(last=False)
@@ -129,7 +129,7 @@ class Controller:
                         set_aside(context, subject, Stage.READING, error)
         if applications.hierarchy.changed:
             with self.engine.faults.guard("YuniKorn's queues", Stage.READING):
-                self.engine.set_layout(replace(self.engine.world.layout, chartered=applications.hierarchy.layout()))
+                self.engine.set_layout(replace(self.engine.cache.layout, chartered=applications.hierarchy.layout()))
         while self.registry.rejections:
             pod = self.registry.rejections.pop()
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
@@ -146,7 +146,7 @@ class Controller:
             self.engine.faults.record(Stage.READING, what, error)
 
     def _lay_out(self) -> None:
-        self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.world.layout.chartered))
+        self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.cache.layout.chartered))
         self.statuses.relaid()
         for job in self.registry.jobs.values():
             job.touch()
@@ -157,22 +157,22 @@ class Controller:
         engine, jobs, applications = self.engine, self.registry.jobs, self.registry.applications
         while True:
             for key in engine.shaken:
-                if (job := jobs.get(key)) and job.tender:
-                    job.tender.shaken = True
+                if (job := jobs.get(key)) and job.gang_binder:
+                    job.gang_binder.shaken = True
                     self._untended[job] = None
                 applications.shake(key)
             engine.shaken.clear()
-            self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.world.version)
-            if not self._untended and not applications.tend() and not self._tend_autoscaling():
+            self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.cache.version)
+            if not self._untended and not applications.sync_gang() and not self._tend_autoscaling():
                 return
             untended, self._untended = self._untended, {}
-            for job in sorted((job for job in untended if job.tender or job in self._broken), key=_seniority):
-                self._tend(job)
+            for job in sorted((job for job in untended if job.gang_binder or job in self._broken), key=_seniority):
+                self._sync_gang(job)
             self.load()
 
     def _tend_autoscaling(self) -> bool:
         try:
-            return self.autoscaling.tend()
+            return self.autoscaling.sync_gang()
         except Exception as error:
             set_aside(self.context, self.autoscaling, Stage.DECIDING, error)
             return False
@@ -188,17 +188,17 @@ class Controller:
             subject.missed = None
         context.arm(subject)
 
-    def _tend(self, job: QueuedJob) -> None:
+    def _sync_gang(self, job: QueuedJob) -> None:
         if not job.aside:
             try:
                 self.autoscaling.follow(job)
-                job.tend()
+                job.sync_gang()
             except Exception as error:
                 set_aside(self.context, job, Stage.DECIDING, error)
         self.context.arm(job)
         self.context.outbox.want(job, Lane.UNDER_WAY)
-        if job.tender and job.tender.broken and not (job.eviction or job.aside):
-            self._broken[job] = self.engine.world.version
+        if job.gang_binder and job.gang_binder.broken and not (job.eviction or job.aside):
+            self._broken[job] = self.engine.cache.version
         else:
             self._broken.pop(job, None)
 
@@ -227,8 +227,8 @@ class Controller:
         """One slice of scheduling. Whether there was anything to look at."""
         self.sync()
         engine = self.engine
-        ripe_at = engine.world.ripe_at
-        if not engine.busy and not (ripe_at is not None and ripe_at <= engine.world.now):
+        ripe_at = engine.cache.ripe_at
+        if not engine.busy and not (ripe_at is not None and ripe_at <= engine.cache.now):
             return False
         for decision in engine.schedule(self.context.now, rounds):
             untold = [] if isinstance(decision, Admit) else list(decision.victims)[::-1]
@@ -274,9 +274,9 @@ class Controller:
         self.reasons.tell(workload.key)
         while untold:
             victim, cause = untold[-1]
-            who = described(self.engine.world, workload, victim)
+            who = described(self.engine.cache, workload, victim)
             if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
-                if victim.key in self.engine.world.parts:  # it gives up only some of its pods
+                if victim.key in self.engine.cache.parts:  # it gives up only some of its pods
                     owner.touch()
                 else:
                     owner.evict(preempted_for(workload, cause, who))
@@ -378,4 +378,4 @@ class Controller:
 
 
 def _seniority(job: QueuedJob) -> tuple[int | str, ...]:
-    return job.ask.workload.rank if job.ask else ()
+    return job.built.workload.rank if job.built else ()

@@ -215,7 +215,7 @@ class Intake:
             engine.remove_node(key) if value is None else engine.set_node(value)
         elif kind is kinds.NODE_TOPOLOGY:
             engine.set_report(key, value)
-            self._registry.turnstiles.stir(key)
+            self._registry.numa_bind_gate.stir(key)
         elif preparer := self._registry.preparations.by_kind.get(kind):
             self.claims_changed |= preparer.put(kind, key, value)
             self.classes_changed |= kind is DEVICE_CLASS
@@ -232,7 +232,7 @@ class Intake:
             _assign(context.related, (kind, key), value)
             self.classes_changed = True
         elif kind is kinds.DISRUPTION_BUDGET:
-            _assign(engine.world.guards, key, value)
+            _assign(engine.cache.pdbs, key, value)
         else:
             tables: dict[Kind, dict[str, Any]] = {
                 kinds.PRIORITY_CLASS: context.defaults.priority_classes,

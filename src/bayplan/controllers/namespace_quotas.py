@@ -17,7 +17,7 @@ class QuotaUsage:
     def __init__(self, context: Context, registry: Registry) -> None:
         self._context = context
         self._registry = registry
-        self._books = context.engine.world.namespace_quotas.books
+        self._books = context.engine.cache.namespace_quotas.books
 
     def put_quota(self, key: str, quota: ResourceQuota | None) -> None:
         namespace = key.partition("/")[0]
@@ -39,7 +39,7 @@ class QuotaUsage:
 
     def count(self, job: QueuedJob) -> None:
         """After its sync. The pods that it has are no longer to come."""
-        if not (self._books and job.ask and (books := self._books.get(namespace_of(job.ask.workload)))):
+        if not (self._books and job.built and (books := self._books.get(namespace_of(job.built.workload)))):
             return
         made = Counter(pod.facts.pod.footprint for pod in job.pods if not pod.gone) if not job.over else Counter()
         if (run := job.run) and not job.job and not made:
@@ -57,15 +57,15 @@ class QuotaUsage:
         for uid, pod in self._registry.pods.items():
             if pod.facts.pod.namespace == namespace:
                 books.set_pod(uid, counted(pod.facts))
-        for run in self._context.engine.world.runs.values():
+        for run in self._context.engine.cache.runs.values():
             if namespace_of(run.workload) == namespace:
                 books.add(run)
         for job in self._registry.jobs.values():
-            if job.ask and namespace_of(job.ask.workload) == namespace:
+            if job.built and namespace_of(job.built.workload) == namespace:
                 self.count(job)
         return books
 
     def _changed(self, books: NamespaceBooks) -> None:
         if books.refused:
             books.refused = False
-            self._context.engine.reseated()
+            self._context.engine.allocations_changed()

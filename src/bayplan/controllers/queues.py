@@ -10,7 +10,7 @@ from bayplan.frontends.kueue.queues import Parsed
 from bayplan.frontends.kueue.statuses import Health
 from bayplan.frontends.kueue.workloads import WithStatus
 from bayplan.jobs.base import MULTIKUEUE
-from bayplan.model.queues import Cohort, Flavor, Growth, Inlet, Queue, Stop
+from bayplan.model.queues import Cohort, Flavor, Growth, LocalQueue, Queue, Stop
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind
@@ -40,13 +40,13 @@ class Queues:
         self.topologies: dict[str, Declared[tuple[str, ...]]] = {}
         self.cohorts: dict[str, Declared[Cohort]] = {}
         self.queues: dict[str, Declared[Queue]] = {}
-        self.inlets: dict[str, Declared[Inlet]] = {}
+        self.local_queues: dict[str, Declared[LocalQueue]] = {}
         self.by_kind: dict[Kind, dict[str, Declared[Any]]] = {
             kinds.RESOURCE_FLAVOR: self.flavors,
             kinds.TOPOLOGY: self.topologies,
             kinds.COHORT: self.cohorts,
             kinds.CLUSTER_QUEUE: self.queues,
-            kinds.LOCAL_QUEUE: self.inlets,
+            kinds.LOCAL_QUEUE: self.local_queues,
         }
         self.growths: dict[str, Growth] = {}  # by flavor, for those that an autoscaler may grow
         self.changed = False
@@ -70,15 +70,15 @@ class Queues:
         self.changed = False
         cohorts = {name: each.value for name, each in self.cohorts.items() if each.value}
         self._faults = {name: self._fault(each, cohorts) for name, each in self.queues.items()}
-        inlets = {}
-        for key, each in self.inlets.items():
+        local_queues = {}
+        for key, each in self.local_queues.items():
             meta = each.stored.metadata
-            inlets[key] = each.value or Inlet(meta.namespace, meta.name, "", Stop.HOLD)
+            local_queues[key] = each.value or LocalQueue(meta.namespace, meta.name, "", Stop.HOLD)
         return Layout(
             {name: self._levelled(each.value) for name, each in self.flavors.items() if each.value},
             cohorts,
             {name: replace(each.value or Queue(name), lenient=self._lenient) for name, each in self.queues.items()},
-            inlets,
+            local_queues,
             {name: fault[1] for name, fault in self._faults.items() if fault},
             frozenset((name, flavor) for name, each in self.queues.items() for flavor in self._deferred(each.value)),
         )
@@ -105,16 +105,16 @@ class Queues:
             notes += [f"ResourceFlavor {flavor}: {warning}" for warning in self.flavors[flavor].warnings]
         return Health(True, "Ready", "; ".join(["Can admit new workloads", *notes]))
 
-    def inlet_health(self, key: str) -> Health:
-        declared = self.inlets[key]
-        if not (inlet := declared.value):
+    def local_queue_health(self, key: str) -> Health:
+        declared = self.local_queues[key]
+        if not (local_queue := declared.value):
             return Health(False, "Invalid", declared.problem)
-        if inlet.stop is not Stop.NONE:
+        if local_queue.stop is not Stop.NONE:
             return Health(False, "Stopped", "LocalQueue is stopped")
-        if inlet.queue not in self.queues:
-            return Health(False, "ClusterQueueDoesNotExist", f"ClusterQueue {inlet.queue} does not exist")
-        if fault := self._faults.get(inlet.queue):
-            return Health(False, "ClusterQueueIsInactive", f"ClusterQueue {inlet.queue} is inactive: {fault[1]}")
+        if local_queue.queue not in self.queues:
+            return Health(False, "ClusterQueueDoesNotExist", f"ClusterQueue {local_queue.queue} does not exist")
+        if fault := self._faults.get(local_queue.queue):
+            return Health(False, "ClusterQueueIsInactive", f"ClusterQueue {local_queue.queue} is inactive: {fault[1]}")
         return Health(True, "Ready", "; ".join(["Can submit new workloads to localQueue", *declared.warnings]))
 
     def _fault(self, declared: Declared[Queue], cohorts: dict[str, Cohort]) -> tuple[str, str] | None:

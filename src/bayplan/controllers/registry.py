@@ -9,7 +9,7 @@ from bayplan.controllers.job.excess import SIDECARS
 from bayplan.controllers.job.pod_groups import PodGroups, engine_key, made_of_pods
 from bayplan.controllers.job.queued_pods import QueuedPods
 from bayplan.controllers.job.steps import QueuedJob
-from bayplan.controllers.pod.numa_bind_gate import Turnstiles
+from bayplan.controllers.pod.numa_bind_gate import NumaBindGate
 from bayplan.controllers.pod.prebind import Preparations
 from bayplan.controllers.pod.state import Crew, TrackedPod
 from bayplan.controllers.statuses import Statuses
@@ -51,7 +51,7 @@ class Registry:
     def __init__(self, context: Context, statuses: Statuses) -> None:
         self._context = context
         self._statuses = statuses
-        self.turnstiles = Turnstiles(context, self._is_terminating)
+        self.numa_bind_gate = NumaBindGate(context, self._is_terminating)
         self.preparations = Preparations(context)
         self.applications = Applications(context)
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
@@ -90,7 +90,7 @@ class Registry:
         if facts and not facts.finished:
             if not pod:
                 pod = self.pods[uid] = TrackedPod(
-                    self._context, self.turnstiles, self.preparations, facts, self._crew_of
+                    self._context, self.numa_bind_gate, self.preparations, facts, self._crew_of
                 )
             pod.facts, pod.problem = facts, problem
             for tie in _ties(facts):
@@ -127,8 +127,8 @@ class Registry:
     def put_unreadable(self, kind: Kind, meta: Meta) -> None:
         """A job that cannot be read. Its pods wait for it only if it asks for a queue."""
         key, unreadable = f"{meta.namespace}/{meta.uid}", self._unwatched.unreadable
-        asks = self._context.manages(JOB_KINDS[kind].framework, meta.namespace, labelled=labels.QUEUE in meta.labels)
-        (unreadable.discard if asks else unreadable.add)(key)
+        builder = self._context.manages(JOB_KINDS[kind].framework, meta.namespace, labelled=labels.QUEUE in meta.labels)
+        (unreadable.discard if builder else unreadable.add)(key)
         self._review(key, _DEEPEST)
 
     def set_served(self, kind: Kind, *, served: bool) -> None:
@@ -167,7 +167,7 @@ class Registry:
     def _review(self, key: str, depth: int) -> None:
         """Settle whether the job is queued, and then what follows for its pods and the jobs under it."""
         job = self._objects.get(key)
-        queued = bool(job and self._asks(job) and self._above(job.metadata) is True)
+        queued = bool(job and self._builder(job) and self._above(job.metadata) is True)
         if entry := self.jobs.get(key) or (self._entry(key, has_job=True) if queued else None):
             entry.observe(job, queued=queued)
             self._settle(entry)
@@ -176,7 +176,7 @@ class Registry:
             for child in list(self._children.get(key, ())):
                 self._review(child, depth - 1)
 
-    def _asks(self, job: Job) -> bool:
+    def _builder(self, job: Job) -> bool:
         labelled = bool(job.queue or job.prebuilt)
         return not job.exempt and self._context.manages(
             JOB_KINDS[job.kind].framework, job.metadata.namespace, labelled=labelled
@@ -203,7 +203,7 @@ class Registry:
         if stored:
             self._workloads[name] = stored
         before, after = self._by_workload.pop(name, None), stored and self._entry_for(stored)
-        if before and old and not stored and not before.vacate and before.tender and before.on_nodes:
+        if before and old and not stored and not before.vacate and before.gang_binder and before.on_nodes:
             before.vacate, self._vacating[name] = partial(self._vacate, before, old), before
         else:
             self._statuses.count(old, stored)
@@ -251,7 +251,7 @@ class Registry:
             returning = self._leaving.pop(key, None)
             self.jobs[key] = returning or make(self._context, key, has_job=has_job)
             job = self._objects.get(key)
-            self.jobs[key].observe(job, queued=bool(job and self._asks(job)))
+            self.jobs[key].observe(job, queued=bool(job and self._builder(job)))
             self._retie(key)
         return self.jobs[key]
 
@@ -272,7 +272,7 @@ class Registry:
         return self.applications.crew_of(pod, not pod.gone and self._paying_crew(pod))
 
     def _paying_crew(self, pod: TrackedPod) -> Crew | bool:
-        """A pod stays with the job whose seat it took, whatever becomes of its owners, labels and annotations."""
+        """A pod stays with the job whose allocation it took, whatever becomes of its owners, labels and annotations."""
         facts, found = pod.facts, self._job_crew(pod.facts)
         pod.stray, running = "", isinstance(found, QueuedJob) and found.run and found.run.phase is Phase.RUNNING
         pod.cleans_up = found is not True and not running and self._cleans_up(facts)

@@ -23,7 +23,7 @@ _EMPTY = Tally()
 class _Part(NamedTuple):
     """What one Workload adds to the tallies."""
 
-    inlet: str
+    local_queue: str
     queue: str | None  # None while it waits
     admitted: bool
     usage: Usage
@@ -32,10 +32,10 @@ class _Part(NamedTuple):
 def _part(stored: StoredWorkload | None) -> _Part | None:
     if not stored or stored.finished or not (stored.admission or stored.active):
         return None
-    inlet = f"{stored.metadata.namespace}/{stored.spec.queue_name}"
+    local_queue = f"{stored.metadata.namespace}/{stored.spec.queue_name}"
     if not stored.admission:
-        return _Part(inlet, None, False, {})
-    return _Part(inlet, stored.admission.queue, stored.admitted, stored.admission.usage(stored.counts))
+        return _Part(local_queue, None, False, {})
+    return _Part(local_queue, stored.admission.queue, stored.admitted, stored.admission.usage(stored.counts))
 
 
 class _Status(Subject):
@@ -53,9 +53,9 @@ class Statuses:
     def __init__(self, context: Context, queues: Queues) -> None:
         self._context = context
         self._queues = queues
-        self._by_inlet: dict[str, Tally] = {}  # these two have only the names that some Workload gives
+        self._by_local_queue: dict[str, Tally] = {}  # these two have only the names that some Workload gives
         self._by_queue: dict[str, Tally] = {}
-        self._inlets_of: dict[str, list[str]] = {}
+        self._local_queues_of: dict[str, list[str]] = {}
         self._subjects: dict[tuple[Kind, str], _Status] = {}
         self.stale: dict[tuple[Kind, str], None] = {}
         self.listener: Callable[[StoredWorkload | None, StoredWorkload | None], None] | None = None
@@ -72,22 +72,22 @@ class Statuses:
 
     def relaid(self) -> None:
         """After the queues have changed, which can change any status."""
-        self._inlets_of = {}
-        for key, inlet in self._context.engine.world.layout.inlets.items():
-            self._inlets_of.setdefault(inlet.queue, []).append(key)
+        self._local_queues_of = {}
+        for key, local_queue in self._context.engine.cache.layout.local_queues.items():
+            self._local_queues_of.setdefault(local_queue.queue, []).append(key)
         declared = [(kind, key) for kind, known in self._queues.by_kind.items() for key in known]
         self._subjects = {name: self._subjects.get(name) or _Status(self, *name) for name in declared}
         self.stale.update(dict.fromkeys(declared))
 
     def recall(self) -> None:
         """Take up past usage where the statuses left it."""
-        for key, declared in self._queues.inlets.items():
-            if (history := self._context.engine.world.history(key)) and (reading := past_usage_of(declared.stored)):
+        for key, declared in self._queues.local_queues.items():
+            if (history := self._context.engine.cache.history(key)) and (reading := past_usage_of(declared.stored)):
                 history.recall(*reading)
 
     def refresh(self) -> None:
         """Past usage fades with no event to say so."""
-        self.stale.update(((kinds.LOCAL_QUEUE, key), None) for key in self._context.engine.world.histories)
+        self.stale.update(((kinds.LOCAL_QUEUE, key), None) for key in self._context.engine.cache.histories)
 
     def flush(self) -> None:
         for name in self.stale:
@@ -98,19 +98,25 @@ class Statuses:
     def write(self, kind: Kind, key: str) -> Write | None:
         if kind in (kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY) or not (declared := self._queues.by_kind[kind].get(key)):
             return None
-        stored, world = declared.stored, self._context.engine.world
+        stored, cache = declared.stored, self._context.engine.cache
         old = stored.editable()
         if kind is kinds.COHORT:
-            new = old | self._share(world.tree.cohorts.get(key))
+            new = old | self._share(cache.tree.cohorts.get(key))
         elif kind is kinds.CLUSTER_QUEUE:
-            pending = sum(self._by_inlet.get(inlet, _EMPTY).pending for inlet in self._inlets_of.get(key, ()))
+            pending = sum(
+                self._by_local_queue.get(local_queue, _EMPTY).pending
+                for local_queue in self._local_queues_of.get(key, ())
+            )
             new = old | tally_fields(self._by_queue.get(key, _EMPTY), pending, declared.value, with_borrowed=True)
-            new |= self._share(world.tree.leaves.get(key))
-            set_condition(new, "Active", *self._queues.queue_health(key), world.now, stored.metadata.generation)
+            new |= self._share(cache.tree.leaves.get(key))
+            set_condition(new, "Active", *self._queues.queue_health(key), cache.now, stored.metadata.generation)
         else:
-            tally, queue = self._by_inlet.get(key, _EMPTY), world.layout.queues.get(world.layout.inlets[key].queue)
+            tally, queue = (
+                self._by_local_queue.get(key, _EMPTY),
+                cache.layout.queues.get(cache.layout.local_queues[key].queue),
+            )
             new = old | tally_fields(tally if queue else _EMPTY, tally.pending, queue, with_borrowed=False)
-            set_condition(new, "Active", *self._queues.inlet_health(key), world.now, stored.metadata.generation)
+            set_condition(new, "Active", *self._queues.local_queue_health(key), cache.now, stored.metadata.generation)
             if queue and queue.by_past_usage:
                 new |= self._past_usage(key, stored, due=new != old)
         return None if new == old else writes.replace_status(kind, stored.metadata, new)
@@ -122,29 +128,29 @@ class Statuses:
 
     def _past_usage(self, key: str, stored: WithStatus, *, due: bool) -> Json:
         """A reading goes with every change of usage. Between those it is renewed only once it is off by 1%."""
-        world, rules = self._context.engine.world, self._context.settings.past_usage
-        if not rules or not (history := world.history(key)):
+        cache, rules = self._context.engine.cache, self._context.settings.past_usage
+        if not rules or not (history := cache.history(key)):
             return {}
-        average = history.average(world.now)
+        average = history.average(cache.now)
         if not due and (reading := past_usage_of(stored)):
             old, at = reading
             drifted = any(abs(now - old.get(name, 0)) > max(0.001, now / 100) for name, now in average.items())
-            if not drifted or world.now < at + rules.sampling_interval:
+            if not drifted or cache.now < at + rules.sampling_interval:
                 return {}
-        return {"fairSharing": past_usage_fields(average, world.now)}
+        return {"fairSharing": past_usage_fields(average, cache.now)}
 
     def _add(self, part: _Part, sign: int) -> None:
-        world = self._context.engine.world
-        self.stale[kinds.LOCAL_QUEUE, part.inlet] = None
+        cache = self._context.engine.cache
+        self.stale[kinds.LOCAL_QUEUE, part.local_queue] = None
         if part.queue is None:
-            _count(self._by_inlet, part.inlet, part, sign)
-            if inlet := world.layout.inlets.get(part.inlet):
-                self.stale[kinds.CLUSTER_QUEUE, inlet.queue] = None
+            _count(self._by_local_queue, part.local_queue, part, sign)
+            if local_queue := cache.layout.local_queues.get(part.local_queue):
+                self.stale[kinds.CLUSTER_QUEUE, local_queue.queue] = None
             return
         self.stale[kinds.CLUSTER_QUEUE, part.queue] = None
-        if self._context.settings.share_rules and (leaf := world.tree.leaves.get(part.queue)):
+        if self._context.settings.share_rules and (leaf := cache.tree.leaves.get(part.queue)):
             self.stale.update(((kinds.COHORT, cohort.name), None) for cohort in leaf.ancestors())
-        _count(self._by_inlet, part.inlet, part, sign)
+        _count(self._by_local_queue, part.local_queue, part, sign)
         _count(self._by_queue, part.queue, part, sign)
 
 
@@ -155,8 +161,8 @@ def _count(tallies: dict[str, Tally], name: str, part: _Part, sign: int) -> None
     else:
         tally.reserving += sign
         tally.admitted += sign * part.admitted
-    for budget, amount in part.usage.items():
-        tally.reserved[budget] += sign * amount
-        tally.used[budget] += sign * amount * part.admitted
+    for fr, amount in part.usage.items():
+        tally.reserved[fr] += sign * amount
+        tally.used[fr] += sign * amount * part.admitted
     if not (tally.pending or tally.reserving):
         del tallies[name]

@@ -131,7 +131,7 @@ class Job:
 
     @property
     def makes_pods(self) -> bool:
-        """Whether a seat that is empty will get a pod."""
+        """Whether an allocation that is empty will get a pod."""
         return True
 
     @property

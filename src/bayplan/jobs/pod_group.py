@@ -67,7 +67,7 @@ class PodGroup(PodsJob):
         return msgspec.json.encode({role: sorted(uids) for role, uids in succeeded.items()}).decode()
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
-        """A failed pod's seat is kept, though nobody may mean to replace it."""
+        """A failed pod's allocation is kept, though nobody may mean to replace it."""
         live = Counter(each.role for each in self._counted if each.live)
         pairs = zip(asked, self.pods_left(asked) or [each.count for each in asked], strict=True)
         return [Expected(count, count if self._fast else min(count, live[each.name])) for each, count in pairs]

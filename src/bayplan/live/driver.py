@@ -110,9 +110,9 @@ class Driver:
                     tasks.create_task(self._follow(kind, namespace, feeds, standby))
                 for feed in feeds.values():
                     await feed.loaded.wait()
-                world, registry = self._controller.engine.world, self._controller.registry
+                cache, registry = self._controller.engine.cache, self._controller.registry
                 counts = {
-                    "nodes": len(world.room.cluster.nodes),
+                    "nodes": len(cache.node_cache.cluster.nodes),
                     "pods": len(registry.pods),
                     "jobs": len(registry.jobs),
                 }

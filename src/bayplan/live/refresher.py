@@ -30,13 +30,13 @@ class Refresher:
         """Gives the moment at which it wants to be called again."""
         controller, engine = self._controller, self._controller.engine
         reading_at = None
-        if rules := engine.world.settings.past_usage:
+        if rules := engine.cache.settings.past_usage:
             if moment >= self._next_reading:
                 controller.statuses.refresh()
                 self._next_reading = moment + max(INTERVAL, rules.sampling_interval / 1000)
             reading_at = self._next_reading
-        state = (engine.world.version, engine.lines.version)
-        if self._due is None and state != self._seen and (engine.lines.groups or engine.claims):
+        state = (engine.cache.version, engine.queues.version)
+        if self._due is None and state != self._seen and (engine.queues.eq_classes or engine.claims):
             self._due = max(self._earliest, moment + _SETTLING)
         # A cluster that is never calm still gets its refresh, an interval late.
         if self._due is not None and moment >= self._due + (0 if calm else INTERVAL):

@@ -11,7 +11,7 @@ from bayplan.model.node import Taint, Toleration
 from bayplan.model.quantity import Amounts
 from bayplan.model.selectors import NOTHING, Labels, Selector
 
-Budget: TypeAlias = tuple[str, str]
+FlavorResource: TypeAlias = tuple[str, str]
 """A flavor and a resource: the unit in which quota is counted."""
 
 
@@ -90,7 +90,7 @@ class Cohort(Struct, frozen=True):
 
     name: str
     parent: str | None = None
-    quotas: dict[Budget, Quota] = {}
+    quotas: dict[FlavorResource, Quota] = {}
     weight: float = 1.0
     charter: Charter | None = None  # in place of quotas
 
@@ -100,7 +100,7 @@ class Queue(Struct, frozen=True):
 
     name: str
     parent: str | None = None
-    quotas: dict[Budget, Quota] = {}
+    quotas: dict[FlavorResource, Quota] = {}
     weight: float = 1.0
     groups: tuple[ResourceGroup, ...] = ()
     namespaces: Selector = NOTHING
@@ -110,13 +110,13 @@ class Queue(Struct, frozen=True):
     stop: Stop = Stop.NONE
     checks: dict[str, tuple[str, ...]] = {}  # admission checks, each with the flavors that it is for; empty: all
     lenient: bool = False  # a resource that it has no quota for is free, not refused
-    by_past_usage: bool = False  # inlets that have used less go first
+    by_past_usage: bool = False  # LocalQueues that have used less go first
     holding: bool = True  # room may be held for the first in line
     charter: Charter | None = None  # in place of quotas, groups and a preemption policy
     limits: tuple[Limit, ...] = ()
 
 
-class Inlet(Struct, frozen=True):
+class LocalQueue(Struct, frozen=True):
     """A namespace's way into a queue: Kueue's LocalQueue."""
 
     namespace: str

@@ -79,7 +79,8 @@ Uses: TypeAlias = tuple[Volume, ...]
 
 
 class Roster(Struct, frozen=True):
-    """For a template whose pods have different claims: each seat takes one entry, and any further seats `spare`."""
+    """For a template whose pods have different claims: each allocation takes one entry, and any further allocations
+    `spare`."""
 
     entries: tuple[Uses, ...]
     spare: Uses = ()

@@ -9,13 +9,13 @@ from msgspec import Struct
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import Amounts
-from bayplan.model.queues import Budget
+from bayplan.model.queues import FlavorResource
 from bayplan.model.selectors import Selector
 
 Rank: TypeAlias = tuple[int, Millis, int, str]
 """The lowest goes first."""
 
-Usage: TypeAlias = dict[Budget, int]
+Usage: TypeAlias = dict[FlavorResource, int]
 
 _PAST_ALL_PRIORITIES = 2**64
 
@@ -71,7 +71,9 @@ class Workload(Struct, frozen=True, gc=False):
     key: str  # unique, and for a lone pod the pod's own uid
     name: str  # namespace/name, for people
     pod_sets: tuple[PodSet, ...]
-    inlet: str | None = None  # namespace/name, or for an application its chartered queue; None: placed without quota
+    local_queue: str | None = (
+        None  # namespace/name, or for an application its chartered queue; None: placed without quota
+    )
     priority: int = 0
     pod_priority: int = 0  # what a lone pod must exceed to evict it
     queued_at: Millis = 0
@@ -90,7 +92,7 @@ class Workload(Struct, frozen=True, gc=False):
     @property
     def is_pod(self) -> bool:
         """Nothing takes its place when it goes."""
-        return self.single or self.inlet is None
+        return self.single or self.local_queue is None
 
     @property
     def application_key(self) -> str:
@@ -154,7 +156,7 @@ class Cause(StrEnum):
     GUARANTEE = "QueueGuarantee"
 
 
-class Guard(Struct, frozen=True):
+class DisruptionBudget(Struct, frozen=True):
     """A disruption budget: evicting more than `allowed` of these pods is a last resort."""
 
     namespace: str

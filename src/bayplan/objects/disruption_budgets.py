@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from bayplan.model.workload import Guard
+from bayplan.model.workload import DisruptionBudget
 from bayplan.objects.fields import at
 from bayplan.objects.meta import Encoded, Object, Wire, decode
 from bayplan.objects.selectors import LabelSelector, selector_of
@@ -21,7 +21,7 @@ class _Budget(Object, frozen=True):
     status: _Status = field(default_factory=_Status)
 
 
-def read_guard(data: Encoded) -> Guard:
+def read_disruption_budget(data: Encoded) -> DisruptionBudget:
     budget = decode(data, _Budget)
     selector = at("spec.selector", selector_of, budget.spec.selector)
-    return Guard(budget.metadata.namespace, selector, budget.status.disruptions_allowed)
+    return DisruptionBudget(budget.metadata.namespace, selector, budget.status.disruptions_allowed)

@@ -12,7 +12,7 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
 from bayplan.placement.census import Census
 from bayplan.placement.floors import bar_off, cheapest
-from bayplan.placement.free_resources import Room
+from bayplan.placement.free_resources import FreeResources
 from bayplan.placement.neighbours import Neighbours
 from bayplan.placement.preferences import liking, wishes_of
 from bayplan.placement.racks import Racks, Vacancies
@@ -38,7 +38,7 @@ class Cluster:
         self._touched: set[str] = set()
         self._census = Census()
         self._built_table: NodeTable | None = None
-        self._built_room: Room | None = None
+        self._built_room: FreeResources | None = None
         self._emptied: Cluster | None = None
 
     @property
@@ -99,7 +99,7 @@ class Cluster:
             liked = liking(wishes, costs)
             row = None if liked is None else cheapest(np.where(liked == liked.max(), costs, np.inf))
         else:
-            row = self._room.cheapest(pod.shape, neighbours.bars())
+            row = self._free.cheapest(pod.shape, neighbours.bars())
         return None if row is None else table.names[row]
 
     def one_on_each(self, pod: Pod, count: int) -> tuple[str, ...] | None:
@@ -110,7 +110,7 @@ class Cluster:
         if not 0 < count <= copies.sum() or copies.max() > 1:
             return None
         rows = np.flatnonzero(copies)
-        costs = self._room.costs(pod.shape.requests, pod.shape.node_order)[rows]
+        costs = self._free.costs(pod.shape.requests, pod.shape.node_order)[rows]
         return tuple(map(self._table.names.__getitem__, rows[np.argsort(costs, kind="stable")[:count]].tolist()))
 
     def tiers(self, pod: Pod) -> Iterator[Iterator[str]]:
@@ -155,7 +155,7 @@ class Cluster:
 
     def columns(self, pods: Sequence[Pod], resources: Sequence[str]) -> tuple[list[str], Integers, Integers]:
         """The nodes' names, with a row for each of: `room_for` each pod there, and what is free of each resource."""
-        copies, free = [self._copies(pod) for pod in pods], [self._room.free(each) for each in resources]
+        copies, free = [self._copies(pod) for pod in pods], [self._free.free(each) for each in resources]
         return self._table.names, np.array(copies).T, np.array(free).T
 
     def selects(self, term: PodTerm, pod: Pod) -> bool:
@@ -199,7 +199,7 @@ class Cluster:
         """Most telling first. A node counts under the first filter that it fails, but under every short resource."""
         if not self._nodes:
             return [Refusal(Code.NO_NODES)]
-        return node_refusals(pod.shape, self._room, self._neighbours(pod))
+        return node_refusals(pod.shape, self._free, self._neighbours(pod))
 
     def emptied(self) -> "Cluster":
         """The same nodes and namespaces with no pods. It is shared between calls, so undo what you add to it."""
@@ -226,19 +226,19 @@ class Cluster:
         return self._built_table
 
     @property
-    def _room(self) -> Room:
+    def _free(self) -> FreeResources:
         if self._built_room is None:
-            self._built_room = Room(self._table, self._strategy, self._used, self._touched)
+            self._built_room = FreeResources(self._table, self._strategy, self._used, self._touched)
         return self._built_room
 
     def _copies(self, pod: Pod) -> Integers:
         shape = pod.shape
-        allowed = self._table.suitable(shape) & (self._room.costs(shape.requests, shape.node_order) < np.inf)
+        allowed = self._table.suitable(shape) & (self._free.costs(shape.requests, shape.node_order) < np.inf)
         for bar, _ in self._neighbours(pod).port_bars() if shape.ports else ():
             allowed &= ~bar(EVERY_ROW)
         copies = allowed.astype(np.int64)
         if not shape.ports:
-            copies[allowed] = self._room.copies(shape.requests, allowed)
+            copies[allowed] = self._free.copies(shape.requests, allowed)
         return copies
 
     def _neighbours(self, pod: Pod) -> Neighbours:
@@ -246,7 +246,7 @@ class Cluster:
 
     def _costs(self, shape: Shape, neighbours: Neighbours) -> Floats:
         """A new column of packing costs, infinite where any filter refuses."""
-        costs = self._room.costs(shape.requests, shape.node_order) + self._table.barrier(shape)
+        costs = self._free.costs(shape.requests, shape.node_order) + self._table.barrier(shape)
         return bar_off(costs, neighbours.bars())
 
     def _scores(self, pod: Pod) -> tuple[Floats, Floats | None]:

@@ -32,7 +32,7 @@ class _Costs:
     seen: int = -1  # how many changes they reflect
 
 
-class Room:
+class FreeResources:
     """Mirrors `used`, whose owner lists in `touched` each node that it changes there.
 
     The sums stay in Python, where they cannot overflow. A column holds what is left, from 0 to the node's size.

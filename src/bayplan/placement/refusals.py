@@ -10,7 +10,7 @@ from bayplan.model.node import blocking_taint
 from bayplan.model.pod import NodeTerm, Shape
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
-from bayplan.placement.free_resources import Room, needs_of
+from bayplan.placement.free_resources import FreeResources, needs_of
 from bayplan.placement.neighbours import Neighbours
 from bayplan.placement.table import EVERY_ROW, Bar, Mask, NodeTable, tolerates_cordon
 
@@ -31,9 +31,9 @@ _MOST_TELLING_FIRST = (
 )
 
 
-def node_refusals(shape: Shape, room: Room, neighbours: Neighbours) -> list[Refusal]:
+def node_refusals(shape: Shape, resources: FreeResources, neighbours: Neighbours) -> list[Refusal]:
     """The filters run in kube-scheduler's order, and each strikes the nodes that it refuses from `left`."""
-    table = room.table
+    table = resources.table
     left = np.ones(len(table), np.bool_)
     found: list[Refusal] = []
     if not tolerates_cordon(shape):
@@ -43,7 +43,7 @@ def node_refusals(shape: Shape, room: Room, neighbours: Neighbours) -> list[Refu
         left, [(lambda rows: ~table.selected(shape)[rows], Refusal(Code.NODE_SELECTOR, _asked_of_nodes(shape)))]
     )
     found += _strike(left, neighbours.port_bars())
-    found += _strike_short(left, shape, room)
+    found += _strike_short(left, shape, resources)
     found += _strike(left, neighbours.topology_bars())
     found.sort(key=lambda refusal: (-refusal.preemptible, -refusal.count, refusal.subject))
     return [
@@ -72,14 +72,14 @@ def _strike_tainted(left: Mask, shape: Shape, table: NodeTable) -> list[Refusal]
     return [Refusal(Code.TAINT, taint, count=count) for taint, count in counts.items()]
 
 
-def _strike_short(left: Mask, shape: Shape, room: Room) -> list[Refusal]:
+def _strike_short(left: Mask, shape: Shape, resources: FreeResources) -> list[Refusal]:
     needs = needs_of(shape.requests)
-    sizes = {resource: room.table.size(resource) for resource in needs}
+    sizes = {resource: resources.table.size(resource) for resource in needs}
     large_enough = np.all([sizes[resource] >= needed for resource, needed in needs.items()], axis=0)
     judged = left.copy()
     found = []
     for resource, needed in needs.items():
-        size, free = sizes[resource], room.free(resource)
+        size, free = sizes[resource], resources.free(resource)
         short = judged & (free < needed)
         left &= ~short
         for code, nodes, amounts in (
@@ -89,7 +89,7 @@ def _strike_short(left: Mask, shape: Shape, room: Room) -> list[Refusal]:
             if count := int(np.count_nonzero(nodes)):
                 row = int(np.where(nodes, amounts, -1).argmax())
                 curable = bool((nodes & large_enough).any())
-                where = room.table.names[row]
+                where = resources.table.names[row]
                 found.append(Refusal(code, resource, needed, amounts.item(row), count, where, preemptible=curable))
     return found
 

@@ -23,7 +23,10 @@ def nearest_misses(refusals: Iterable[Refusal]) -> list[Refusal]:
 
 
 class Supply(Protocol):
-    """The books of one such thing. What a seat takes is settled when it enters, so a gang's pods never collide."""
+    """The books of one such thing.
+
+    What an allocation takes is settled when it enters, so a gang's pods never collide.
+    """
 
     def set_node(self, name: str, node: Node | None) -> None: ...
 
@@ -40,7 +43,7 @@ class Supply(Protocol):
         """Refuses nothing. A real pod's ticket is its uid. With a token from `leave`, it takes just what it had."""
 
     def leave(self, ticket: Hashable) -> object:
-        """Frees what only that seat had. None if it had nothing."""
+        """Frees what only that allocation had. None if it had nothing."""
 
     def emptied(self) -> Self:
         """As if every pod had ended. It may be shared between calls, as whoever adds to it undoes that."""

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 from bayplan.model.clock import Millis
-from bayplan.model.queues import Budget, Cohort, Queue, Quota
+from bayplan.model.queues import Cohort, FlavorResource, Queue, Quota
 from bayplan.model.workload import Usage, Workload
 from bayplan.quota.caps import Caps
 
 
-class Tenant(Protocol):
+class AdmittedWorkload(Protocol):
     """An admitted workload, as far as quota cares."""
 
     workload: Workload
@@ -27,12 +27,12 @@ class Account:
     def __init__(self, spec: Cohort | Queue) -> None:
         self.name = spec.name
         self.weight = spec.weight
-        self.quotas: Mapping[Budget, Quota] = spec.quotas
+        self.quotas: Mapping[FlavorResource, Quota] = spec.quotas
         self.parent: Account | None = None
         self.root = self
         self.children: list[Account] = []
         self.height = 0
-        self.pool: Usage = {budget: quota.nominal for budget, quota in spec.quotas.items()}
+        self.pool: Usage = {fr: quota.nominal for fr, quota in spec.quotas.items()}
         self.kept: Usage = {}
         self.used: Usage = {}
         self.lendable: dict[str, int] = {}  # by resource over all flavors: the most that a child could reach
@@ -50,66 +50,65 @@ class Account:
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
         """Add usage, or with a sign of -1 take it away."""
-        for budget, amount in usage.items():
+        for fr, amount in usage.items():
             account: Account | None = self
             change = amount * sign
             while account and change:
-                before = account.used.get(budget, 0)
-                account.used[budget] = before + change
-                if kept := account.kept.get(budget):
+                before = account.used.get(fr, 0)
+                account.used[fr] = before + change
+                if kept := account.kept.get(fr):
                     change = max(0, before + change - kept) - max(0, before - kept)
                 account = account.parent
 
-    def available(self, budget: Budget) -> int:
+    def available(self, fr: FlavorResource) -> int:
         """How much more could be charged now, borrowing included."""
-        return max(0, self._headroom(budget))
+        return max(0, self._headroom(fr))
 
-    def ceiling(self, budget: Budget) -> int:
+    def ceiling(self, fr: FlavorResource) -> int:
         """How much could be charged if the whole tree were idle."""
-        pool = self.pool.get(budget, 0)
+        pool = self.pool.get(fr, 0)
         if not self.parent:
             return pool
-        reach = self.kept.get(budget, 0) + self.parent.ceiling(budget)
-        limit = self._borrowing_limit(budget)
+        reach = self.kept.get(fr, 0) + self.parent.ceiling(fr)
+        limit = self._borrowing_limit(fr)
         return reach if limit is None else min(reach, pool + limit)
 
     def fits(self, usage: Usage, *, borrowing: bool = True) -> bool:
         return all(
-            amount <= self.available(budget) and (borrowing or not self.exceeds(budget, amount))
-            for budget, amount in usage.items()
+            amount <= self.available(fr) and (borrowing or not self.exceeds(fr, amount)) for fr, amount in usage.items()
         )
 
-    def exceeds(self, budget: Budget, more: int = 0) -> bool:
+    def exceeds(self, fr: FlavorResource, more: int = 0) -> bool:
         """Whether the node is borrowing, or would be with `more`."""
-        return self.used.get(budget, 0) + more > self.pool.get(budget, 0)
+        return self.used.get(fr, 0) + more > self.pool.get(fr, 0)
 
-    def borrows_any(self, budgets: Iterable[Budget]) -> bool:
-        return any(self.exceeds(budget) for budget in budgets)
+    def borrows_any(self, frs: Iterable[FlavorResource]) -> bool:
+        return any(self.exceeds(fr) for fr in frs)
 
-    def spare(self, budget: Budget) -> int:
+    def spare(self, fr: FlavorResource) -> int:
         """What is kept back from the parent and not in use."""
-        return max(0, self.kept.get(budget, 0) - self.used.get(budget, 0))
+        return max(0, self.kept.get(fr, 0) - self.used.get(fr, 0))
 
-    def lender(self, budget: Budget, amount: int) -> "Account":
+    def lender(self, fr: FlavorResource, amount: int) -> "Account":
         """The lowest node whose own pool has room for `amount` charged here; the root if none has."""
         account = self
-        while account.parent and account.exceeds(budget, amount):
-            amount -= account.spare(budget)
+        while account.parent and account.exceeds(fr, amount):
+            amount -= account.spare(fr)
             account = account.parent
         return account
 
-    def _headroom(self, budget: Budget) -> int:
-        pool, used = self.pool.get(budget, 0), self.used.get(budget, 0)
+    def _headroom(self, fr: FlavorResource) -> int:
+        pool, used = self.pool.get(fr, 0), self.used.get(fr, 0)
         if not self.parent:
             return pool - used
-        above = self.parent._headroom(budget)
-        kept = self.kept.get(budget, 0)
-        if (limit := self._borrowing_limit(budget)) is not None:
+        above = self.parent._headroom(fr)
+        kept = self.kept.get(fr, 0)
+        if (limit := self._borrowing_limit(fr)) is not None:
             above = min(above, pool + limit - max(used, kept))
         return max(0, kept - used) + above
 
-    def _borrowing_limit(self, budget: Budget) -> int | None:
-        quota = self.quotas.get(budget)
+    def _borrowing_limit(self, fr: FlavorResource) -> int | None:
+        quota = self.quotas.get(fr)
         return quota.borrowing_limit if quota else None
 
 
@@ -119,7 +118,7 @@ class Leaf(Account):
     def __init__(self, queue: Queue) -> None:
         super().__init__(queue)
         self.queue = queue
-        self.tenants: dict[str, Tenant] = {}
+        self.workloads: dict[str, AdmittedWorkload] = {}
 
     def leaves(self) -> Iterator["Leaf"]:
         yield self

@@ -4,9 +4,9 @@ from collections.abc import Callable, Set
 from typing import NamedTuple, cast
 
 from bayplan.model.charters import seen_through
-from bayplan.model.queues import Budget
+from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Cause, Reluctance, Usage, Workload
-from bayplan.quota.accounts import Leaf, Tenant
+from bayplan.quota.accounts import AdmittedWorkload, Leaf
 from bayplan.quota.charters import Chartered, CharteredLeaf
 from bayplan.quota.eviction import Contender, Eviction, Victim
 
@@ -23,7 +23,11 @@ class GuaranteeContender(Contender):
     """Whoever it evicts is left at its guarantee or above, and so cannot evict in return."""
 
     def __init__(
-        self, workload: Workload, leaf: CharteredLeaf, exposed: Callable[[Tenant], bool], waited: Callable[[int], bool]
+        self,
+        workload: Workload,
+        leaf: CharteredLeaf,
+        exposed: Callable[[AdmittedWorkload], bool],
+        waited: Callable[[int], bool],
     ) -> None:
         """`waited` says whether the workload has waited that long."""
         super().__init__(workload, leaf, exposed, lambda _: 0)
@@ -43,42 +47,44 @@ class GuaranteeContender(Contender):
     def may_evict_to_borrow(self) -> bool:
         return True
 
-    def outranks(self, tenant: Tenant, leaf: Leaf) -> bool:
-        if tenant.workload.reluctance is Reluctance.NEVER or not (sides := self._sides(leaf)):
+    def outranks(self, admitted: AdmittedWorkload, leaf: Leaf) -> bool:
+        if admitted.workload.reluctance is Reluctance.NEVER or not (sides := self._sides(leaf)):
             return False
-        return seen_through((each.charter for each in sides.theirs), tenant.workload.pod_priority) <= sides.priority
+        return seen_through((each.charter for each in sides.theirs), admitted.workload.pod_priority) <= sides.priority
 
-    def cause(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
-        if not self.outranks(tenant, leaf) or not self._exposed(tenant):
+    def cause(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+        if not self.outranks(admitted, leaf) or not self._exposed(admitted):
             return None
-        return self._cause_elsewhere(tenant, leaf, usage, borrowing)
+        return self._cause_elsewhere(admitted, leaf, usage, borrowing)
 
-    def order(self, tenant: Tenant, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
+    def order(self, admitted: AdmittedWorkload, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
         """The least reluctant first, and of those the youngest."""
-        work = tenant.workload
-        return False, work.reluctance, 0, -work.queued_at, -tenant.since, -work.arrival
+        work = admitted.workload
+        return False, work.reluctance, 0, -work.queued_at, -admitted.since, -work.arrival
 
-    def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def _cause_elsewhere(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
         sides = self._sides(leaf)
         assert sides
-        asked = {budget: amount for budget, amount in usage.items() if amount}
+        asked = {fr: amount for fr, amount in usage.items() if amount}
         # Room that is made outside a queue is of no use while its maximum is in the way.
-        if any(amount > each.room(budget) for each in sides.ours for budget, amount in asked.items()):
+        if any(amount > each.room(fr) for each in sides.ours for fr, amount in asked.items()):
             return None
-        owed = _owed(sides.ours, asked) and all(_can_spare(each, tenant.usage, asked) for each in sides.theirs)
+        owed = _owed(sides.ours, asked) and all(_can_spare(each, admitted.usage, asked) for each in sides.theirs)
         return Cause.GUARANTEE if owed else None
 
-    def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None:
-        candidates = [(tenant, leaf) for leaf in self.leaf.root.leaves() for tenant in self._lineup(leaf, usage, short)]
+    def _search(self, usage: Usage, short: Set[FlavorResource], borrowing: bool) -> Eviction | None:
+        candidates = [
+            (admitted, leaf) for leaf in self.leaf.root.leaves() for admitted in self._lineup(leaf, usage, short)
+        ]
         candidates.sort(key=lambda pair: (self.order(*pair), pair[0].workload.key))
         removed: list[Victim] = []
         for full in self._home.path:  # from the leaf up, since each maximum can be met only from within
-            for tenant, leaf in candidates:
-                if not (lacking := [budget for budget in short if usage[budget] > full.room(budget)]):
+            for admitted, leaf in candidates:
+                if not (lacking := [fr for fr in short if usage[fr] > full.room(fr)]):
                     break
-                victim = Victim(tenant, leaf, Cause.GUARANTEE)
-                helps = full in cast(Chartered, leaf).path and any(map(tenant.usage.get, lacking))
-                if helps and victim not in removed and self._cause_elsewhere(tenant, leaf, usage, borrowing):
+                victim = Victim(admitted, leaf, Cause.GUARANTEE)
+                helps = full in cast(Chartered, leaf).path and any(map(admitted.usage.get, lacking))
+                if helps and victim not in removed and self._cause_elsewhere(admitted, leaf, usage, borrowing):
                     victim.charge(-1)
                     removed.append(victim)
         if self.leaf.fits(usage):
@@ -87,7 +93,7 @@ class GuaranteeContender(Contender):
             victim.charge(1)
         return None
 
-    def _lineup(self, leaf: Leaf, usage: Usage, short: Set[Budget]) -> list[Tenant]:
+    def _lineup(self, leaf: Leaf, usage: Usage, short: Set[FlavorResource]) -> list[AdmittedWorkload]:
         """A queue that is owed nothing from another does not look through that one's work."""
         sides = self._sides(leaf)
         if not sides or not _owed(sides.ours[:1], usage, unless_silent=False) or not leaf.borrows_any(usage):
@@ -109,9 +115,9 @@ class GuaranteeContender(Contender):
 def _owed(path: list[Chartered], asked: Usage, *, unless_silent: bool = True) -> bool:
     """Whether all of it is within the guarantees. For a resource that the leaf's own names, that one decides."""
     named = False
-    for budget, amount in asked.items():
-        guarantors = path[:1] if budget in path[0].pool else [each for each in path if budget in each.pool]
-        if amount and any(each.exceeds(budget, amount) for each in guarantors):
+    for fr, amount in asked.items():
+        guarantors = path[:1] if fr in path[0].pool else [each for each in path if fr in each.pool]
+        if amount and any(each.exceeds(fr, amount) for each in guarantors):
             return False
         named |= bool(guarantors)
     return named or not unless_silent
@@ -119,7 +125,7 @@ def _owed(path: list[Chartered], asked: Usage, *, unless_silent: bool = True) ->
 
 def _can_spare(account: Chartered, given_up: Usage, asked: Usage) -> bool:
     """It is over its guarantee in something that is asked for, and falls below it in nothing that it had met."""
-    surplus = {budget: account.used.get(budget, 0) - amount for budget, amount in account.pool.items()}
-    if any(0 <= over < given_up.get(budget, 0) for budget, over in surplus.items()):
+    surplus = {fr: account.used.get(fr, 0) - amount for fr, amount in account.pool.items()}
+    if any(0 <= over < given_up.get(fr, 0) for fr, over in surplus.items()):
         return False
-    return not surplus or any(over > 0 and budget in asked and given_up.get(budget) for budget, over in surplus.items())
+    return not surplus or any(over > 0 and fr in asked and given_up.get(fr) for fr, over in surplus.items())

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
-from bayplan.model.queues import Budget
+from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Cause, Usage
-from bayplan.quota.accounts import Leaf, Tenant
+from bayplan.quota.accounts import AdmittedWorkload, Leaf
 from bayplan.quota.eviction import Contender, Eviction, Victim
 
 
@@ -21,7 +21,7 @@ class PriorityContender(Contender):
     def may_evict_to_borrow(self) -> bool:
         return self.policy.while_borrowing
 
-    def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None:
+    def _search(self, usage: Usage, short: Set[FlavorResource], borrowing: bool) -> Eviction | None:
         others = {
             leaf: self._by_right(leaf, usage)
             for leaf in self._other_borrowers(short)
@@ -32,32 +32,32 @@ class PriorityContender(Contender):
                 return eviction
         return None
 
-    def _in_order(self, others: dict[Leaf, bool], short: Set[Budget]) -> Iterator[_Candidate]:
+    def _in_order(self, others: dict[Leaf, bool], short: Set[FlavorResource]) -> Iterator[_Candidate]:
         """What is ours by right, then other queues' work, then our own."""
 
         def of(leaf: Leaf) -> Iterator[_Candidate]:
-            return (self._classify(tenant, leaf, others[leaf]) for tenant in self._candidates(leaf, short))
+            return (self._classify(admitted, leaf, others[leaf]) for admitted in self._candidates(leaf, short))
 
         yield from heapq.merge(*map(of, others), key=lambda c: (not c.by_right, self.order(*c.victim[:2])))
-        for tenant in self._candidates(self.leaf, short):
-            yield _Candidate(Victim(tenant, self.leaf, Cause.OWN_QUEUE), by_right=False, even_to_borrow=True)
+        for admitted in self._candidates(self.leaf, short):
+            yield _Candidate(Victim(admitted, self.leaf, Cause.OWN_QUEUE), by_right=False, even_to_borrow=True)
 
-    def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
-        candidate = self._classify(tenant, leaf, self._by_right(leaf, usage))
+    def _cause_elsewhere(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+        candidate = self._classify(admitted, leaf, self._by_right(leaf, usage))
         return candidate.victim.cause if candidate.even_to_borrow or not borrowing else None
 
-    def _attempts(self, others: dict[Leaf, bool], short: Set[Budget]) -> tuple[bool, ...]:
+    def _attempts(self, others: dict[Leaf, bool], short: Set[FlavorResource]) -> tuple[bool, ...]:
         """Whether to try with borrowing, without, or both. Forgoing it widens who may be evicted."""
         if not others:
             return (True,)
         if self.policy.while_borrowing:
             return (True, False)
-        if any(self.leaf.exceeds(budget, 1) for budget in short):
+        if any(self.leaf.exceeds(fr, 1) for fr in short):
             return (True,)
         return (True, False) if any(others.values()) else (False, True)
 
     def _attempt(
-        self, candidates: Iterator[_Candidate], usage: Usage, short: Set[Budget], borrowing: bool
+        self, candidates: Iterator[_Candidate], usage: Usage, short: Set[FlavorResource], borrowing: bool
     ) -> Eviction | None:
         removed: list[Victim] = []
         for victim, _, even_to_borrow in candidates:
@@ -76,14 +76,14 @@ class PriorityContender(Contender):
     def _by_right(self, other: Leaf, usage: Usage) -> bool:
         """Whether some node on our side of the tree holds `usage` within its own quota."""
         for account in self._branches(other)[0]:
-            if not any(account.exceeds(budget, amount) for budget, amount in usage.items()):
+            if not any(account.exceeds(fr, amount) for fr, amount in usage.items()):
                 return True
-            usage = {budget: max(0, amount - account.spare(budget)) for budget, amount in usage.items()}
+            usage = {fr: max(0, amount - account.spare(fr)) for fr, amount in usage.items()}
         return False
 
-    def _classify(self, tenant: Tenant, leaf: Leaf, by_right: bool) -> _Candidate:
-        priority, highest = tenant.workload.priority, self.policy.while_borrowing_up_to
+    def _classify(self, admitted: AdmittedWorkload, leaf: Leaf, by_right: bool) -> _Candidate:
+        priority, highest = admitted.workload.priority, self.policy.while_borrowing_up_to
         low = priority < self.workload.priority and (highest is None or priority <= highest)
         if not by_right and self.policy.while_borrowing and low:
-            return _Candidate(Victim(tenant, leaf, Cause.RECLAIM_WHILE_BORROWING), False, True)
-        return _Candidate(Victim(tenant, leaf, Cause.RECLAIM), by_right, by_right)
+            return _Candidate(Victim(admitted, leaf, Cause.RECLAIM_WHILE_BORROWING), False, True)
+        return _Candidate(Victim(admitted, leaf, Cause.RECLAIM), by_right, by_right)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Set
 from typing import TypeAlias
 
-from bayplan.model.queues import Budget, Victims
+from bayplan.model.queues import FlavorResource, Victims
 from bayplan.model.settings import ShareRule
 from bayplan.model.workload import Cause, Usage, Workload
-from bayplan.quota.accounts import Account, Leaf, Tenant
+from bayplan.quota.accounts import Account, AdmittedWorkload, Leaf
 from bayplan.quota.eviction import Candidates, Contender, Eviction, Victim
 from bayplan.quota.shares import share
 
@@ -20,8 +20,8 @@ class ShareContender(Contender):
         self,
         workload: Workload,
         leaf: Leaf,
-        exposed: Callable[[Tenant], bool],
-        expendability: Callable[[Tenant], float],
+        exposed: Callable[[AdmittedWorkload], bool],
+        expendability: Callable[[AdmittedWorkload], float],
         rules: tuple[ShareRule, ...],
     ) -> None:
         super().__init__(workload, leaf, exposed, expendability)
@@ -31,7 +31,7 @@ class ShareContender(Contender):
     def may_evict_to_borrow(self) -> bool:
         return self.policy.while_borrowing or self.policy.borrowers is not Victims.NONE
 
-    def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None:
+    def _search(self, usage: Usage, short: Set[FlavorResource], borrowing: bool) -> Eviction | None:
         pool = {leaf: self._candidates(leaf, short) for leaf in (self.leaf, *self._other_borrowers(short))}
         removed: list[Victim] = []
         self.leaf.charge(usage)
@@ -47,34 +47,34 @@ class ShareContender(Contender):
             victim.charge(1)
         return None
 
-    def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def _cause_elsewhere(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
         if not borrowing:
             return Cause.RECLAIM
         self.leaf.charge(usage)
-        fair = any(self._fair(rule, tenant, leaf) for rule in self._rules)
+        fair = any(self._fair(rule, admitted, leaf) for rule in self._rules)
         self.leaf.charge(usage, -1)
         return Cause.FAIR_SHARE if fair else None
 
-    def _victims(self, pool: _Pool, short: Set[Budget]) -> Iterator[Victim]:
+    def _victims(self, pool: _Pool, short: Set[FlavorResource]) -> Iterator[Victim]:
         """The caller removes each victim before it asks for the next, which shifts the shares."""
         within_quota = not self.leaf.borrows_any(short)
-        spared: dict[Leaf, Tenant] = {}
+        spared: dict[Leaf, AdmittedWorkload] = {}
         while leaf := self._greediest(self.leaf.root, pool):
-            tenant = pool[leaf].take()
+            admitted = pool[leaf].take()
             if leaf is self.leaf:
-                yield Victim(tenant, leaf, Cause.OWN_QUEUE)
+                yield Victim(admitted, leaf, Cause.OWN_QUEUE)
             elif within_quota:
-                yield Victim(tenant, leaf, Cause.RECLAIM)
-            elif self._fair(self._rules[0], tenant, leaf):
-                yield Victim(tenant, leaf, Cause.FAIR_SHARE)
+                yield Victim(admitted, leaf, Cause.RECLAIM)
+            elif self._fair(self._rules[0], admitted, leaf):
+                yield Victim(admitted, leaf, Cause.FAIR_SHARE)
             else:
-                spared.setdefault(leaf, tenant)
+                spared.setdefault(leaf, admitted)
         # The second rule takes at most one more from each queue.
-        pool = {leaf: Candidates([tenant]) for leaf, tenant in spared.items() if len(self._rules) > 1}
+        pool = {leaf: Candidates([admitted]) for leaf, admitted in spared.items() if len(self._rules) > 1}
         while leaf := self._greediest(self.leaf.root, pool):
-            tenant = pool[leaf].take()
-            if self._fair(ShareRule.BELOW_INITIAL, tenant, leaf):
-                yield Victim(tenant, leaf, Cause.FAIR_SHARE)
+            admitted = pool[leaf].take()
+            if self._fair(ShareRule.BELOW_INITIAL, admitted, leaf):
+                yield Victim(admitted, leaf, Cause.FAIR_SHARE)
 
     def _greediest(self, account: Account, pool: _Pool) -> Leaf | None:
         """Walk down by the highest share to a queue that has candidates. On a tie a cohort goes before a queue."""
@@ -89,11 +89,11 @@ class ShareContender(Contender):
         finalists.sort(key=lambda pair: self.order(pool[pair[1]].first, pair[1]))
         return max(finalists, key=lambda pair: (share(pair[0]), pair[0] is not pair[1]))[1] if finalists else None
 
-    def _fair(self, rule: ShareRule, tenant: Tenant, leaf: Leaf) -> bool:
+    def _fair(self, rule: ShareRule, admitted: AdmittedWorkload, leaf: Leaf) -> bool:
         ours, theirs = (branch[-1] for branch in self._branches(leaf))
         if rule is ShareRule.BELOW_INITIAL:
             return share(ours) < share(theirs)
-        leaf.charge(tenant.usage, -1)
+        leaf.charge(admitted.usage, -1)
         final = share(theirs)
-        leaf.charge(tenant.usage)
+        leaf.charge(admitted.usage)
         return share(ours) <= final

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from bayplan.model.charters import ANY_FLAVOR, Charter, seen_through
 from bayplan.model.quantity import LARGEST
-from bayplan.model.queues import Budget, Cohort, Queue
+from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.workload import Usage, Workload
 from bayplan.quota.accounts import Account, Leaf
 
@@ -19,30 +19,30 @@ class Chartered(Account):
         self.maximum: Usage = {(ANY_FLAVOR, resource): amount for resource, amount in self.charter.maximum}
         self.path: list[Chartered] = [self]  # up to the root
 
-    def ceiling(self, budget: Budget) -> int:
-        return min(each.maximum.get(budget, LARGEST) for each in self.path)
+    def ceiling(self, fr: FlavorResource) -> int:
+        return min(each.maximum.get(fr, LARGEST) for each in self.path)
 
-    def exceeds(self, budget: Budget, more: int = 0) -> bool:
-        return (budget in self.pool or not self.pool) and super().exceeds(budget, more)
+    def exceeds(self, fr: FlavorResource, more: int = 0) -> bool:
+        return (fr in self.pool or not self.pool) and super().exceeds(fr, more)
 
-    def room(self, budget: Budget) -> int:
+    def room(self, fr: FlavorResource) -> int:
         """Under its own maximum."""
-        return self.maximum[budget] - self.used.get(budget, 0) if budget in self.maximum else LARGEST
+        return self.maximum[fr] - self.used.get(fr, 0) if fr in self.maximum else LARGEST
 
     def share(self, capacity: Mapping[str, int]) -> float:
         """In its most used resource: of its guarantee, or else of the nearest maximum, or else of the cluster."""
         highest = 0.0
-        for budget, used in self.used.items():
-            whole = self.pool.get(budget)
+        for fr, used in self.used.items():
+            whole = self.pool.get(fr)
             if whole is None:
-                maxima = (each.maximum[budget] for each in self.path if budget in each.maximum)
-                whole = next(maxima, capacity.get(budget[1]))
+                maxima = (each.maximum[fr] for each in self.path if fr in each.maximum)
+                whole = next(maxima, capacity.get(fr[1]))
             if used and whole is not None:
                 highest = max(highest, used / whole if whole else 1.0)
         return highest
 
-    def _headroom(self, budget: Budget) -> int:
-        return min(each.room(budget) for each in self.path)
+    def _headroom(self, fr: FlavorResource) -> int:
+        return min(each.room(fr) for each in self.path)
 
 
 class CharteredLeaf(Chartered, Leaf):

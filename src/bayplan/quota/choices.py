@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.quantity import PODS
-from bayplan.model.queues import Budget, Flavor, Queue
+from bayplan.model.queues import Flavor, FlavorResource, Queue
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Grant, PodSet, Usage
 from bayplan.quota.accounts import Leaf
@@ -44,7 +44,7 @@ class Pick(NamedTuple):
     flavor: Flavor
     fit: Fit = Fit.FREE
     borrow: int = 0  # the height of the cohort that lends; 0 within nominal quota
-    short: tuple[Budget, ...] = ()
+    short: tuple[FlavorResource, ...] = ()
     ends_search: bool = True
 
 
@@ -56,9 +56,9 @@ class Choice:
         self.usage: Usage = {}
         for pick in picks:
             for resource, amount in pick.demand.amounts.items():
-                budget = (pick.flavor.name, resource)
-                self.usage[budget] = self.usage.get(budget, 0) + amount
-        self.short = {budget for pick in picks for budget in pick.short}
+                fr = (pick.flavor.name, resource)
+                self.usage[fr] = self.usage.get(fr, 0) + amount
+        self.short = {fr for pick in picks for fr in pick.short}
         self.borrow = max((pick.borrow for pick in picks), default=0)
 
     @property
@@ -199,7 +199,7 @@ class Chooser:
                 flavor,
                 fit,
                 max(height for _, height in fits.values()),
-                tuple(budget for budget, (each, _) in fits.items() if each is not Fit.FREE),
+                tuple(fr for fr, (each, _) in fits.items() if each is not Fit.FREE),
                 ends_search=good and (not borrow or search.stop_at_borrowing),
             )
             if pick.ends_search:
@@ -214,7 +214,7 @@ class Chooser:
         possible = fit is not Fit.BLOCKED
         return (possible, -borrow, fit) if self._leaf.queue.search.prefer_preempting else (possible, fit, -borrow)
 
-    def _fits(self, demand: Demand, flavor: str, earlier: list[Pick]) -> dict[Budget, tuple[Fit, int]] | None:
+    def _fits(self, demand: Demand, flavor: str, earlier: list[Pick]) -> dict[FlavorResource, tuple[Fit, int]] | None:
         fits = {}
         for resource, amount in demand.amounts.items():
             amount += sum(pick.demand.amounts.get(resource, 0) for pick in earlier if pick.flavor.name == flavor)
@@ -223,20 +223,20 @@ class Chooser:
             fits[flavor, resource] = outcome
         return fits
 
-    def _fit(self, budget: Budget, amount: int) -> tuple[Fit, int] | None:
+    def _fit(self, fr: FlavorResource, amount: int) -> tuple[Fit, int] | None:
         leaf, contender = self._leaf, self._contender
         if not contender:
-            return (Fit.FREE, 0) if amount <= leaf.ceiling(budget) else None
-        lender = leaf.lender(budget, amount)
-        if amount <= leaf.available(budget):
+            return (Fit.FREE, 0) if amount <= leaf.ceiling(fr) else None
+        lender = leaf.lender(fr, amount)
+        if amount <= leaf.available(fr):
             return Fit.FREE, lender.height
-        entitled = amount <= leaf.pool.get(budget, 0) or lender.parent or contender.may_evict_to_borrow
-        if amount > leaf.ceiling(budget) or not entitled:
+        entitled = amount <= leaf.pool.get(fr, 0) or lender.parent or contender.may_evict_to_borrow
+        if amount > leaf.ceiling(fr) or not entitled:
             return None
-        eviction = contender.evict_for({budget: amount}, {budget})
+        eviction = contender.evict_for({fr: amount}, {fr})
         if not eviction:
             return Fit.BLOCKED, lender.height
         with eviction.applied():
-            height = leaf.lender(budget, amount).height
+            height = leaf.lender(fr, amount).height
         own = any(victim.leaf is leaf for victim in eviction.victims)
         return (Fit.PREEMPT if own else Fit.RECLAIM), height

@@ -6,18 +6,18 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from bayplan.model.queues import Budget, Victims
+from bayplan.model.queues import FlavorResource, Victims
 from bayplan.model.workload import Cause, Usage, Workload
-from bayplan.quota.accounts import Account, Leaf, Tenant
+from bayplan.quota.accounts import Account, AdmittedWorkload, Leaf
 
 
 class Victim(NamedTuple):
-    tenant: Tenant
+    admitted: AdmittedWorkload
     leaf: Leaf
     cause: Cause
 
     def charge(self, sign: int) -> None:
-        self.leaf.charge(self.tenant.usage, sign)
+        self.leaf.charge(self.admitted.usage, sign)
 
 
 class Eviction(NamedTuple):
@@ -38,23 +38,23 @@ class Eviction(NamedTuple):
 class Candidates:
     """Tenants in the order of eviction. They are looked at only as far as a search gets."""
 
-    def __init__(self, tenants: Iterable[Tenant]) -> None:
-        self._rest = iter(tenants)
+    def __init__(self, workloads: Iterable[AdmittedWorkload]) -> None:
+        self._rest = iter(workloads)
         self._first = next(self._rest, None)
 
     def __bool__(self) -> bool:
         return self._first is not None
 
-    def __iter__(self) -> Iterator[Tenant]:
+    def __iter__(self) -> Iterator[AdmittedWorkload]:
         while self:
             yield self.take()
 
     @property
-    def first(self) -> Tenant:
+    def first(self) -> AdmittedWorkload:
         assert self._first
         return self._first
 
-    def take(self) -> Tenant:
+    def take(self) -> AdmittedWorkload:
         taken, self._first = self.first, next(self._rest, None)
         return taken
 
@@ -66,8 +66,8 @@ class Contender(ABC):
         self,
         workload: Workload,
         leaf: Leaf,
-        exposed: Callable[[Tenant], bool],
-        expendability: Callable[[Tenant], float],
+        exposed: Callable[[AdmittedWorkload], bool],
+        expendability: Callable[[AdmittedWorkload], float],
     ) -> None:
         """Only `exposed` tenants are chosen. In its own queue the more expendable go first, whatever the priority."""
         self.workload = workload
@@ -75,7 +75,7 @@ class Contender(ABC):
         self.policy = leaf.queue.preemption
         self._exposed = exposed
         self._expendability = expendability
-        self._lineups: dict[Leaf, list[Tenant]] = {}
+        self._lineups: dict[Leaf, list[AdmittedWorkload]] = {}
 
     @property
     def armed(self) -> bool:
@@ -86,51 +86,53 @@ class Contender(ABC):
     def may_evict_to_borrow(self) -> bool: ...
 
     @abstractmethod
-    def _search(self, usage: Usage, short: Set[Budget], borrowing: bool) -> Eviction | None: ...
+    def _search(self, usage: Usage, short: Set[FlavorResource], borrowing: bool) -> Eviction | None: ...
 
     @abstractmethod
-    def _cause_elsewhere(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None: ...
+    def _cause_elsewhere(
+        self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool
+    ) -> Cause | None: ...
 
-    def evict_for(self, usage: Usage, short: Set[Budget], *, borrowing: bool = True) -> Eviction | None:
+    def evict_for(self, usage: Usage, short: Set[FlavorResource], *, borrowing: bool = True) -> Eviction | None:
         """Victims that make `usage` fit, none of whom could be spared. `short` is where it does not fit now."""
         return self._search(usage, short, borrowing) if self.armed else None
 
-    def outranks(self, tenant: Tenant, leaf: Leaf) -> bool:
+    def outranks(self, admitted: AdmittedWorkload, leaf: Leaf) -> bool:
         """Whether the policy's rule on priority lets this tenant be evicted, leaving aside who borrows."""
         rule = self.policy.own_queue if leaf is self.leaf else self.policy.borrowers
-        theirs, ours = tenant.workload, self.workload
+        theirs, ours = admitted.workload, self.workload
         if rule is Victims.LOWER_PRIORITY:
             return theirs.priority < ours.priority
         if rule is Victims.LOWER_OR_NEWER:
             return theirs.rank[:3] > ours.rank[:3]
         return rule is Victims.ANY
 
-    def cause(self, tenant: Tenant, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def cause(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
         """The rule by which a tenant may be evicted, as things stand, for the nodes that it occupies."""
-        if leaf.root is not self.leaf.root or not self.outranks(tenant, leaf) or not self._exposed(tenant):
+        if leaf.root is not self.leaf.root or not self.outranks(admitted, leaf) or not self._exposed(admitted):
             return None
         if leaf is self.leaf:
             return Cause.OWN_QUEUE
         wanted = {resource for (_, resource), amount in usage.items() if amount}
-        if not self._overdrawn(leaf, [budget for budget in tenant.usage if budget[1] in wanted]):
+        if not self._overdrawn(leaf, [fr for fr in admitted.usage if fr[1] in wanted]):
             return None
-        return self._cause_elsewhere(tenant, leaf, usage, borrowing)
+        return self._cause_elsewhere(admitted, leaf, usage, borrowing)
 
-    def order(self, tenant: Tenant, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
+    def order(self, admitted: AdmittedWorkload, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
         """Other queues' tenants first, then the lowest priority, then the latest to start."""
-        work = tenant.workload
+        work = admitted.workload
         own = leaf is self.leaf
-        expendability = self._expendability(tenant) if own and leaf.queue.by_past_usage else 0
-        return own, -expendability, work.priority, -tenant.since, -work.queued_at, -work.arrival
+        expendability = self._expendability(admitted) if own and leaf.queue.by_past_usage else 0
+        return own, -expendability, work.priority, -admitted.since, -work.queued_at, -work.arrival
 
-    def _candidates(self, leaf: Leaf, short: Set[Budget]) -> Candidates:
+    def _candidates(self, leaf: Leaf, short: Set[FlavorResource]) -> Candidates:
         """A queue's tenants are sorted once, however many searches one decision takes."""
         if leaf not in self._lineups:
-            outranked = [tenant for tenant in leaf.tenants.values() if self.outranks(tenant, leaf)]
+            outranked = [admitted for admitted in leaf.workloads.values() if self.outranks(admitted, leaf)]
             self._lineups[leaf] = sorted(outranked, key=partial(self.order, leaf=leaf))
         return Candidates(t for t in self._lineups[leaf] if not short.isdisjoint(t.usage) and self._exposed(t))
 
-    def _other_borrowers(self, short: Set[Budget]) -> list[Leaf]:
+    def _other_borrowers(self, short: Set[FlavorResource]) -> list[Leaf]:
         if self.policy.borrowers is Victims.NONE:
             return []
         return [leaf for leaf in self.leaf.root.leaves() if leaf is not self.leaf and leaf.borrows_any(short)]
@@ -142,9 +144,9 @@ class Contender(ABC):
             del ours[-1], theirs[-1]
         return ours, theirs
 
-    def _overdrawn(self, other: Leaf, budgets: Set[Budget] | list[Budget]) -> bool:
+    def _overdrawn(self, other: Leaf, frs: Set[FlavorResource] | list[FlavorResource]) -> bool:
         """A queue is safe while it, or any cohort between it and us, stays within its own quota."""
-        return all(account.borrows_any(budgets) for account in self._branches(other)[1])
+        return all(account.borrows_any(frs) for account in self._branches(other)[1])
 
     def _minimal(self, removed: list[Victim], usage: Usage, borrowing: bool) -> Eviction:
         """Put back, latest first, whoever is not needed after all; then restore the tree."""

@@ -1,4 +1,4 @@
-"""Past usage that fades, by which inlets take turns in a queue."""
+"""Past usage that fades, by which LocalQueues take turns in a queue."""
 
 import math
 
@@ -9,7 +9,7 @@ from bayplan.model.workload import Usage
 
 
 class History:
-    """One inlet's usage as an exponential moving average.
+    """One LocalQueue's usage as an exponential moving average.
 
     Usage is constant between changes, so the average has a closed form. It needs no sampling, and one stored reading
     with its time brings it back after a restart.
@@ -51,7 +51,7 @@ class History:
             self._current[resource] = self._current.get(resource, 0) + amount * sign
 
     def charge_entry(self, usage: Usage, now: Millis) -> None:
-        """Count one sampling interval in advance, so that a burst from one inlet takes turns with the others."""
+        """Count one sampling interval in advance, so that a burst from one LocalQueue takes turns with the others."""
         self._advance(now)
         part = 1 - self._left_after(self._rules.sampling_interval)
         for (_, resource), amount in usage.items():

@@ -25,9 +25,9 @@ def share(account: Account) -> Share:
     if not account.parent:
         return Share()
     borrowed: dict[str, int] = {}
-    for budget, pool in account.pool.items():
-        if (over := account.used.get(budget, 0) - pool) > 0:
-            borrowed[budget[1]] = borrowed.get(budget[1], 0) + over
+    for fr, pool in account.pool.items():
+        if (over := account.used.get(fr, 0) - pool) > 0:
+            borrowed[fr[1]] = borrowed.get(fr[1], 0) + over
     lendable = account.parent.lendable
     highest = max((over * 1000 / lendable[name] for name, over in borrowed.items() if lendable.get(name)), default=0)
     if not highest:
@@ -41,7 +41,7 @@ def fairest(root: Account, bids: Mapping[Leaf, tuple[Usage, Rank]]) -> Leaf:
     def standing(leaf: Leaf, child: Account) -> tuple[bool, Share, Rank]:
         usage, rank = bids[leaf]
         leaf.charge(usage)
-        borrows = child.borrows_any(budget for budget, amount in usage.items() if amount)
+        borrows = child.borrows_any(fr for fr, amount in usage.items() if amount)
         result = (borrows, share(child), rank)
         leaf.charge(usage, -1)
         return result

@@ -43,8 +43,8 @@ class Tree:
             if not account.parent:
                 _pool(account, account)
         for account in self.cohorts.values():
-            for budget in account.root.pool:
-                account.lendable[budget[1]] = account.lendable.get(budget[1], 0) + account.ceiling(budget)
+            for fr in account.root.pool:
+                account.lendable[fr[1]] = account.lendable.get(fr[1], 0) + account.ceiling(fr)
 
     def _cohort(self, name: str, declared: Mapping[str, Cohort]) -> Account:
         if name not in self.cohorts:
@@ -64,8 +64,8 @@ def _pool(account: Account, root: Account) -> None:
     for child in account.children:
         _pool(child, root)
         account.height = max(account.height, child.height + 1)
-        for budget, amount in child.pool.items():
-            account.pool[budget] = account.pool.get(budget, 0) + amount - child.kept.get(budget, 0)
-    for budget, quota in account.quotas.items():
+        for fr, amount in child.pool.items():
+            account.pool[fr] = account.pool.get(fr, 0) + amount - child.kept.get(fr, 0)
+    for fr, quota in account.quotas.items():
         if quota.lending_limit is not None:
-            account.kept[budget] = max(0, account.pool[budget] - quota.lending_limit)
+            account.kept[fr] = max(0, account.pool[fr] - quota.lending_limit)

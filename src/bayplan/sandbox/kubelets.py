@@ -33,7 +33,7 @@ class Kubelets:
         self._nodes = Mirror(client, kinds.NODE)
         self._reports = Mirror(client, kinds.NODE_TOPOLOGY)
         self._pods = Mirror(client, kinds.POD)
-        self._tending = Loop(self._tend, lambda _: self._pods)
+        self._syncing = Loop(self._sync_gang, lambda _: self._pods)
         self._reporting = Loop(self._report, lambda _: self._reports)
         self._managers = Managers(self._reporting.wake)
         self._names: dict[str, str] = {}  # of the live pods, by uid
@@ -50,12 +50,12 @@ class Kubelets:
                 tasks.create_task(mirror.run())
                 await listed.wait()
             tasks.create_task(self._pods.run({"fieldSelector": "spec.nodeName!="}))
-            tasks.create_task(self._tending.run())
+            tasks.create_task(self._syncing.run())
             tasks.create_task(self._reporting.run())
 
     def _node_changed(self, node: Json) -> None:
         pods = self._pods.items.items()
-        self._tending.wake_all(key for key, pod in pods if pod["spec"]["nodeName"] == name_of(node))
+        self._syncing.wake_all(key for key, pod in pods if pod["spec"]["nodeName"] == name_of(node))
 
     def _report_changed(self, topology: Json) -> None:
         if name_of(topology) not in self._managers:
@@ -77,9 +77,9 @@ class Kubelets:
                 self._rejections[uid] = self._managers.admit(pod, started=False)
             except FieldError as error:
                 _log.warning("cannot read a pod", extra={"pod": key, "error": str(error)})
-        self._tending.wake(key)
+        self._syncing.wake(key)
 
-    async def _tend(self, key: str, now: Millis) -> Plan:
+    async def _sync_gang(self, key: str, now: Millis) -> Plan:
         pod = self._pods.items.get(key)
         if not pod or pod["spec"]["nodeName"] not in self._nodes.items:
             return Plan()

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
-from bayplan.model.queues import Cohort, Flavor, Inlet, Queue, Stop
+from bayplan.model.queues import Cohort, Flavor, LocalQueue, Queue, Stop
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import matches
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Admission, Guard, Workload
-from bayplan.quota.accounts import Leaf, Tenant
+from bayplan.model.workload import Admission, DisruptionBudget, Workload
+from bayplan.quota.accounts import AdmittedWorkload, Leaf
 from bayplan.quota.by_guarantee import GuaranteeContender
 from bayplan.quota.by_priority import PriorityContender
 from bayplan.quota.by_share import ShareContender
@@ -27,7 +27,7 @@ from bayplan.quota.flavors import flavored
 from bayplan.quota.history import History
 from bayplan.quota.tree import Tree
 from bayplan.scheduler.fit.namespace_quotas import NamespaceQuotas
-from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.preemption.unqueued import Unqueued, goes_by_pod_priority, is_placeholder
 from bayplan.scheduler.runs import GROWTH, Part, Phase, Run, job_key
 
@@ -40,16 +40,16 @@ class Layout(Struct, frozen=True):
     flavors: dict[str, Flavor] = {}
     cohorts: dict[str, Cohort] = {}
     queues: dict[str, Queue] = {}
-    inlets: dict[str, Inlet] = {}  # by namespace/name
+    local_queues: dict[str, LocalQueue] = {}  # by namespace/name
     closed: dict[str, str] = {}  # queues that admit nothing, and why
     deferred: frozenset[tuple[str | None, str]] = frozenset()  # queues and flavors whose nodes are not here, or not yet
     chartered: dict[str, Cohort | Queue] = {}  # named apart from the others, and with parents first
 
 
-class World:
-    def __init__(self, settings: Settings, room: Room) -> None:
+class Cache:
+    def __init__(self, settings: Settings, node_cache: NodeCache) -> None:
         self.settings = settings
-        self.room = room
+        self.node_cache = node_cache
         self.now: Millis = 0
         self.version = 0  # rises with every change, so that what was worked out from the rest can be cached
         self.layout = Layout()
@@ -58,8 +58,8 @@ class World:
         self._capacity: Counter[str] | None = None
         self.namespaces: dict[str, dict[str, str]] = {}
         self.namespace_quotas = NamespaceQuotas()
-        self.guards: dict[str, Guard] = {}
-        self.histories: dict[str, History] = {}  # by inlet
+        self.pdbs: dict[str, DisruptionBudget] = {}
+        self.histories: dict[str, History] = {}  # by LocalQueue
         self.runs: dict[str, Run] = {}
         self.endings: list[tuple[Millis, str]] = []  # the deadlines and keys of the runs that have one, in order
         self.leaving: dict[str, Run] = {}
@@ -84,20 +84,20 @@ class World:
         """Where the workload would be charged, or why it cannot even wait there. None for a lone pod."""
         if self.aside and (refusal := self.aside.get(job_key(workload.key))):
             return refusal
-        if workload.inlet is None:
+        if workload.local_queue is None:
             return None
         if workload.application:
-            return self._leaf(workload, workload.inlet) or Refusal(Code.MISSING, f"queue {workload.inlet}")
-        if not (inlet := self.layout.inlets.get(workload.inlet)):
-            return Refusal(Code.MISSING, f"LocalQueue {workload.inlet}")
-        if inlet.stop is not Stop.NONE:
-            return Refusal(Code.QUEUE_INACTIVE, "it is stopped", where=f"LocalQueue {workload.inlet}")
-        if not (leaf := self.tree.leaves.get(inlet.queue)):
-            return Refusal(Code.MISSING, f"ClusterQueue {inlet.queue}")
-        if why := self.layout.closed.get(inlet.queue):
-            return Refusal(Code.QUEUE_INACTIVE, why, where=f"ClusterQueue {inlet.queue}")
-        if not matches(leaf.queue.namespaces, self.namespace_labels(inlet.namespace)):
-            return Refusal(Code.NAMESPACE, inlet.namespace, where=inlet.queue)
+            return self._leaf(workload, workload.local_queue) or Refusal(Code.MISSING, f"queue {workload.local_queue}")
+        if not (local_queue := self.layout.local_queues.get(workload.local_queue)):
+            return Refusal(Code.MISSING, f"LocalQueue {workload.local_queue}")
+        if local_queue.stop is not Stop.NONE:
+            return Refusal(Code.QUEUE_INACTIVE, "it is stopped", where=f"LocalQueue {workload.local_queue}")
+        if not (leaf := self.tree.leaves.get(local_queue.queue)):
+            return Refusal(Code.MISSING, f"ClusterQueue {local_queue.queue}")
+        if why := self.layout.closed.get(local_queue.queue):
+            return Refusal(Code.QUEUE_INACTIVE, why, where=f"ClusterQueue {local_queue.queue}")
+        if not matches(leaf.queue.namespaces, self.namespace_labels(local_queue.namespace)):
+            return Refusal(Code.NAMESPACE, local_queue.namespace, where=local_queue.queue)
         return leaf
 
     def queue_name(self, workload: Workload) -> str:
@@ -110,7 +110,7 @@ class World:
     def capacity(self) -> Mapping[str, int]:
         if self._capacity is None:
             self._capacity = Counter()
-            for node in self.room.cluster.nodes.values():
+            for node in self.node_cache.cluster.nodes.values():
                 self._capacity.update(dict(node.allocatable))
         return self._capacity
 
@@ -136,7 +136,7 @@ class World:
         )
 
     def add(self, run: Run) -> None:
-        """The run's quota. Its seats are the room's business, since pods can outlive an admission."""
+        """The run's quota. Its allocations are the room's business, since pods can outlive an admission."""
         key = run.workload.key
         self.runs[key] = run
         self.namespace_quotas.add(run)
@@ -159,29 +159,29 @@ class World:
             del self.parts[run.whole]
         if run.leaf:
             run.leaf.lodge(run.workload, run.usage, -1)
-            del run.leaf.tenants[key]
+            del run.leaf.workloads[key]
         self._count(run, -1)
 
-    def history(self, inlet: str | None) -> History | None:
-        if inlet is None or not self.settings.past_usage or inlet in self.chartered:
+    def history(self, local_queue: str | None) -> History | None:
+        if local_queue is None or not self.settings.past_usage or local_queue in self.chartered:
             return None
-        if inlet not in self.histories:
-            self.histories[inlet] = History(self.settings.past_usage, at=self.now)
-        return self.histories[inlet]
+        if local_queue not in self.histories:
+            self.histories[local_queue] = History(self.settings.past_usage, at=self.now)
+        return self.histories[local_queue]
 
     def past_usage(self, leaf: Leaf | None, workload: Workload) -> float:
         """What orders workloads ahead of priority, in a queue that goes by past usage."""
-        if not leaf or not leaf.queue.by_past_usage or not (history := self.history(workload.inlet)):
+        if not leaf or not leaf.queue.by_past_usage or not (history := self.history(workload.local_queue)):
             return 0
-        inlet = self.layout.inlets.get(workload.inlet or "")
-        return history.score(self.now, inlet.weight if inlet else 1)
+        local_queue = self.layout.local_queues.get(workload.local_queue or "")
+        return history.score(self.now, local_queue.weight if local_queue else 1)
 
     def contender(self, workload: Workload, leaf: Leaf) -> Contender:
-        def exposed(tenant: Tenant) -> bool:
-            return self.exposed(cast(Run, tenant), workload)
+        def exposed(admitted: AdmittedWorkload) -> bool:
+            return self.exposed(cast(Run, admitted), workload)
 
-        def expendability(tenant: Tenant) -> float:
-            return self.past_usage(leaf, tenant.workload)
+        def expendability(admitted: AdmittedWorkload) -> float:
+            return self.past_usage(leaf, admitted.workload)
 
         def waited(length: Millis) -> bool:
             if (ripe_at := workload.queued_at + length) > self.now:
@@ -208,12 +208,12 @@ class World:
         if self.feuds and frozenset((key, job_key(to.key))) in self.feuds:
             return False
         # Pod priority and the queues' rules can form a ring, which a pod that is made again would go round for ever.
-        if self.feuds and to.inlet is not None and frozenset((key,)) in self.feuds:
+        if self.feuds and to.local_queue is not None and frozenset((key,)) in self.feuds:
             return False
         if not is_placeholder(run.workload):
             ripe_at = self.settings.min_run_time and run.since + self.settings.min_run_time
         elif run.workload.foreign:
-            ripe_at = max((self.unqueued.spared_until(seat.node) for seat in self.room.of(key)), default=0)
+            ripe_at = max((self.unqueued.spared_until(alloc.node) for alloc in self.node_cache.of(key)), default=0)
         else:
             return True
         if ripe_at > self.now:
@@ -223,16 +223,18 @@ class World:
     def retry_at(self, moment: Millis) -> None:
         self.ripe_at = min(moment, self.ripe_at or moment)
 
-    def copy(self) -> "World":
-        twin = World(replace(self.settings, pods_ready=None), self.room.copy())  # in a forecast pods start at once
+    def copy(self) -> "Cache":
+        twin = Cache(
+            replace(self.settings, pods_ready=None), self.node_cache.copy()
+        )  # in a forecast pods start at once
         twin.now, twin.aside = self.now, dict(self.aside)
-        twin.namespaces, twin.guards, twin.feuds = dict(self.namespaces), dict(self.guards), set(self.feuds)
+        twin.namespaces, twin.pdbs, twin.feuds = dict(self.namespaces), dict(self.pdbs), set(self.feuds)
         twin.namespace_quotas = self.namespace_quotas.for_forecast()
         twin.unqueued, twin.floors = self.unqueued.for_forecast(), dict(self.floors)
         twin.set_layout(self.layout)
         for run in self.runs.values():
             twin.add(copy(run))
-        twin.histories = {inlet: history.copy() for inlet, history in self.histories.items()}
+        twin.histories = {local_queue: history.copy() for local_queue, history in self.histories.items()}
         return twin
 
     def _leaf(self, workload: Workload, name: str) -> Leaf | None:
@@ -243,16 +245,16 @@ class World:
         run.leaf = self._leaf(run.workload, run.admission.queue or "")
         if run.leaf:
             run.leaf.lodge(run.workload, run.usage)
-            run.leaf.tenants[run.workload.key] = run
+            run.leaf.workloads[run.workload.key] = run
 
     def _count(self, run: Run, sign: int) -> None:
         workload = run.workload
         if goes_by_pod_priority(workload, self.settings):
-            if workload.inlet is None:
+            if workload.local_queue is None:
                 self.unqueued.count(run, sign)
             self.pod_priorities[workload.pod_priority] += sign
             if not self.pod_priorities[workload.pod_priority]:
                 del self.pod_priorities[workload.pod_priority]
-        if run.phase is not Phase.CLAIMING and (history := self.history(workload.inlet)):
+        if run.phase is not Phase.CLAIMING and (history := self.history(workload.local_queue)):
             history.change(run.usage, sign, self.now)
         self.version += 1

@@ -9,18 +9,18 @@ from bayplan.model.workload import Rank, Usage, Workload
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.quota.choices import Choice
 from bayplan.quota.shares import fairest
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.faults import Blame
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer, Search
 from bayplan.scheduler.fit.planning import plan
 from bayplan.scheduler.preemption.unqueued import outranks
-from bayplan.scheduler.queue.manager import ANYTHING, Group, Lines
-from bayplan.scheduler.reservations.reservations import Holds
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.queue.manager import ANYTHING, EquivalenceClass, QueueManager
+from bayplan.scheduler.reservations.reservations import Reservations
+from bayplan.scheduler.transaction import Transaction
 
 
 class Bid(NamedTuple):
-    group: Group
+    eq_class: EquivalenceClass
     workload: Workload
     leaf: Leaf | None
     outcome: Offer | Miss
@@ -34,38 +34,42 @@ class Bid(NamedTuple):
     def goes_before_untrusted(self) -> bool:
         """Its line may have a job that can start within its nominal quota: this one, or else one behind it."""
         if isinstance(self.outcome, Miss):
-            return bool(self.leaf) and not self.group.line.strict
+            return bool(self.leaf) and not self.eq_class.queue.strict
         return bool(self.leaf) and not self.outcome.choice.borrow
 
 
 class Round:
     def __init__(
-        self, world: World, lines: Lines, holds: Holds, accept: Callable[[Workload, Leaf | None, Offer], None]
+        self,
+        cache: Cache,
+        queues: QueueManager,
+        reservations: Reservations,
+        accept: Callable[[Workload, Leaf | None, Offer], None],
     ) -> None:
-        self._world = world
-        self._lines = lines
-        self._holds = holds
+        self._cache = cache
+        self._queues = queues
+        self._reservations = reservations
         self._accept = accept
-        self._version = world.version
+        self._version = cache.version
         self._evicted = False
         self._claimants: dict[Account, Bid] = {}  # by tree: a blocked head that set quota aside for itself
 
-    def play(self, heads: list[Group]) -> None:
+    def play(self, heads: list[EquivalenceClass]) -> None:
         bids = []
-        for group in heads:
-            with Blame(group.first.key):
-                bids.append(self._bid(group))
+        for eq_class in heads:
+            with Blame(eq_class.first.key):
+                bids.append(self._bid(eq_class))
         if any(bid.goes_before_untrusted for bid in bids):
             # Such a pod stays the head of its line, and gets what is left in a later round.
             bids = [bid for bid in bids if not (bid.workload.untrusted and isinstance(bid.outcome, Offer))]
         passed_over, progress = [], False
-        with Trial(self._world.room) as set_aside:
+        with Transaction(self._cache.node_cache) as set_aside:
             for position, bid in enumerate(self._in_order(bids), 1):
                 with Blame(bid.workload.key):
                     if isinstance(bid.outcome, Miss):
                         if position < len(bids):
                             self._set_quota_aside(set_aside, bid)
-                        progress |= self._lines.set_aside(bid.group, bid.outcome.lack)
+                        progress |= self._queues.set_aside(bid.eq_class, bid.outcome.lack)
                     elif not self._gives_way(bid, bid.outcome, bids) and (offer := self._confirm(bid, bid.outcome)):
                         self._evicted |= not offer.immediate
                         self._accept(bid.workload, bid.leaf, offer)
@@ -77,20 +81,20 @@ class Round:
             assert bid.leaf
             ahead = self._claimants[bid.leaf.root]
             blocker = Refusal(Code.BEHIND, ahead.workload.name, where=ahead.leaf.name if ahead.leaf else "")
-            self._lines.stall(bid.group.line, ANYTHING, blocker)
+            self._queues.stall(bid.eq_class.queue, ANYTHING, blocker)
 
-    def _bid(self, group: Group) -> Bid:
-        workload, leaf = group.first, group.line.leaf
-        outcome = Search(self._world, workload, leaf).run()
-        group.refusal = None
-        if isinstance(outcome, Offer) and leaf and not workload.application and (starting := self._world.starting):
-            outcome, group.refusal = (
+    def _bid(self, eq_class: EquivalenceClass) -> Bid:
+        workload, leaf = eq_class.first, eq_class.queue.leaf
+        outcome = Search(self._cache, workload, leaf).run()
+        eq_class.refusal = None
+        if isinstance(outcome, Offer) and leaf and not workload.application and (starting := self._cache.starting):
+            outcome, eq_class.refusal = (
                 Miss(Lack.LEAVE),
                 Refusal(Code.STARTING, min(starting.values()), count=len(starting)),
             )
         elif isinstance(outcome, Offer):
-            outcome, group.refusal = self._holds.respect(workload, leaf, outcome)
-        return Bid(group, workload, leaf, outcome)
+            outcome, eq_class.refusal = self._reservations.respect(workload, leaf, outcome)
+        return Bid(eq_class, workload, leaf, outcome)
 
     def _in_order(self, bids: list[Bid]) -> Iterator[Bid]:
         bids = sorted(bids, key=lambda bid: bid.order)
@@ -98,7 +102,7 @@ class Round:
             offers = (bid for bid in bids if bid.leaf and isinstance(bid.outcome, Offer))
             if any(outranks(bid.workload, lone.workload) for bid in offers):
                 bids.sort(key=lambda bid: bid is lone)
-        if not self._world.settings.share_rules:
+        if not self._cache.settings.share_rules:
             yield from bids
             return
         # Each turn goes to the tree that would have had it, and there to the queue with the lowest share.
@@ -126,52 +130,52 @@ class Round:
         if offer.immediate or not bid.leaf or not offer.choice.borrow:
             return False
         for other in bids:
-            line, leaf = other.group.line, other.leaf
+            line, leaf = other.eq_class.queue, other.leaf
             if not leaf or leaf.root is not bid.leaf.root or line.strict or not isinstance(other.outcome, Miss):
                 continue
-            if behind := next((group for group in line.ready.lowest() if group is not other.group), None):
+            if behind := next((eq_class for eq_class in line.ready.lowest() if eq_class is not other.eq_class), None):
                 with Blame(behind.first.key):
-                    found = Search(self._world, behind.first, leaf, preempt=False).run()
+                    found = Search(self._cache, behind.first, leaf, preempt=False).run()
                 if isinstance(found, Offer) and found.immediate and not found.choice.borrow:
                     return True
         return False
 
     def _confirm(self, bid: Bid, offer: Offer) -> Offer | None:
         """An offer was made before those ahead of it were served. If it no longer stands, the next round tries anew."""
-        world = self._world
-        changed = world.version != self._version
+        cache = self._cache
+        changed = cache.version != self._version
         if not changed and not self._claimants:
             return offer
-        if changed and ((self._evicted and not offer.immediate) or world.starting or self._holds.holders()):
+        if changed and ((self._evicted and not offer.immediate) or cache.starting or self._reservations.holders()):
             return None
-        with Trial(world.room) as trial:
+        with Transaction(cache.node_cache) as txn:
             if not offer.immediate:
-                for run in (*world.leaving.values(), *(offer.victims or ())):
-                    trial.remove(run)
+                for run in (*cache.leaving.values(), *(offer.victims or ())):
+                    txn.remove(run)
             if bid.leaf and not bid.leaf.admits(bid.workload, offer.choice.usage):
                 return None
-            if world.namespace_quotas.refusals(bid.workload, [want.charged for want in offer.wants]):
+            if cache.namespace_quotas.refusals(bid.workload, [want.charged for want in offer.wants]):
                 return None
-            nodes = plan(world.room, offer.wants) if changed else offer.plan
+            nodes = plan(cache.node_cache, offer.wants) if changed else offer.plan
         if changed and not offer.immediate and nodes != offer.plan:
             return None
         return offer._replace(plan=nodes) if nodes else None
 
-    def _set_quota_aside(self, trial: Trial, bid: Bid) -> None:
+    def _set_quota_aside(self, txn: Transaction, bid: Bid) -> None:
         """Keep later bids from borrowing what this one waits for, unless its queue can always take that back."""
         leaf, choice = bid.leaf, bid.outcome.choice
         if not leaf or not leaf.parent or not choice or leaf.queue.charter:
             return
-        if leaf.queue.preemption.borrowers is not Victims.ANY and bid.group.line.viable(bid.group, self._world):
-            trial.charge(leaf, _claimable(leaf, choice))
+        if leaf.queue.preemption.borrowers is not Victims.ANY and bid.eq_class.queue.viable(bid.eq_class, self._cache):
+            txn.charge(leaf, _claimable(leaf, choice))
             self._claimants.setdefault(leaf.root, bid)
 
 
 def _claimable(leaf: Leaf, choice: Choice) -> Usage:
     usage = {}
-    for budget, amount in choice.usage.items():
-        quota = leaf.quotas[budget]
+    for fr, amount in choice.usage.items():
+        quota = leaf.quotas[fr]
         beyond = quota.borrowing_limit if choice.borrow else 0
-        room = amount if beyond is None else quota.nominal + beyond - leaf.used.get(budget, 0)
-        usage[budget] = max(0, min(amount, room))
+        room = amount if beyond is None else quota.nominal + beyond - leaf.used.get(fr, 0)
+        usage[fr] = max(0, min(amount, room))
     return usage

@@ -8,7 +8,7 @@ from bayplan.model.workload import Admission, Cause, Workload
 
 
 class Admit(Struct, frozen=True):
-    """Quota and seats are already taken."""
+    """Quota and allocations are already taken."""
 
     workload: Workload
     admission: Admission
@@ -17,7 +17,7 @@ class Admit(Struct, frozen=True):
 class Preempt(Struct, frozen=True):
     """The victims keep what they hold until the driver says that they have gone. Then comes the workload's `Admit`.
 
-    A gang that is being repaired is admitted already. A victim whose key is in `World.parts` gives up only that part.
+    A gang that is being repaired is admitted already. A victim whose key is in `Cache.parts` gives up only that part.
     """
 
     workload: Workload

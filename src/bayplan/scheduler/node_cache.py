@@ -17,19 +17,19 @@ from bayplan.plugins.numa.kubelets import Kubelets
 from bayplan.plugins.volumes.books import Volumes
 
 Token: TypeAlias = tuple[Removal | None, object, object]
-"""What a seat had of the kubelet, of volumes and of devices."""
+"""What an allocation had of the kubelet, of volumes and of devices."""
 
 NO_TOKEN: Token = (None, None, None)
 
 
-class Seat:
+class Allocation:
     """Room on a node: taken by a real pod, or, while `uid` is None, held for one."""
 
     __slots__ = ("bound", "full", "node", "owner", "pod", "pod_set", "started", "ticket", "uid")
 
     def __init__(self, pod: Pod, node: str, owner: str = "", pod_set: int = 0, uid: str | None = None) -> None:
         self.pod = pod
-        self.full = pod  # `pod` asks for less than this where the seat shares room with another stage of its gang
+        self.full = pod  # `pod` asks for less than this where the allocation shares room with another stage of its gang
         self.node = node
         self.owner = owner  # a workload's key
         self.pod_set = pod_set
@@ -43,7 +43,7 @@ class Seat:
         return self.ticket, self.pod.shape, self.uid if self.bound else None, self.started
 
 
-class Room:
+class NodeCache:
     def __init__(
         self, cluster: Cluster, kubelets: Kubelets, volumes: Volumes, devices: Devices, *, boundless: bool = False
     ) -> None:
@@ -54,9 +54,9 @@ class Room:
         self._supplies: tuple[Supply, ...] = (volumes, devices)
         self._given: dict[str, Node] = {}  # as they were before their devices were counted in
         self.boundless = boundless  # no nodes are known, and gangs are judged on quota alone
-        self._by_node: dict[str, dict[Seat, None]] = {}
-        self._by_owner: dict[str, dict[Seat, None]] = {}
-        self.by_uid: dict[str, Seat] = {}
+        self._by_node: dict[str, dict[Allocation, None]] = {}
+        self._by_owner: dict[str, dict[Allocation, None]] = {}
+        self.by_uid: dict[str, Allocation] = {}
 
     def set_node(self, name: str, node: Node | None) -> bool:
         """Whether anything changed."""
@@ -76,23 +76,23 @@ class Room:
         if node := self._given.get(name):
             self.cluster.set_node(self.devices.dressed(node))
 
-    def on(self, node: str) -> list[Seat]:
+    def on(self, node: str) -> list[Allocation]:
         return list(self._by_node.get(node, ()))
 
-    def of(self, owner: str) -> list[Seat]:
+    def of(self, owner: str) -> list[Allocation]:
         return list(self._by_owner.get(owner, ()))
 
-    def add(self, seat: Seat) -> None:
+    def add(self, alloc: Allocation) -> None:
         try:
-            self.enter(seat)
+            self.enter(alloc)
         finally:  # after a fault its requests count all the same, so it must be there to be removed
-            self._file(seat)
+            self._file(alloc)
 
-    def remove(self, seat: Seat) -> None:
-        self.leave(seat)
-        self._unfile(seat)
+    def remove(self, alloc: Allocation) -> None:
+        self.leave(alloc)
+        self._unfile(alloc)
 
-    def replace(self, old: Seat, new: Seat) -> None:
+    def replace(self, old: Allocation, new: Allocation) -> None:
         """The same pod on the same node keeps the CPUs and devices that it has."""
         if old.node != new.node or not old.bound:
             self.remove(old)
@@ -107,28 +107,31 @@ class Room:
         self._unfile(old)
         self._file(new)
 
-    def enter(self, seat: Seat, token: Token = NO_TOKEN) -> None:
-        """Take the room without listing the seat. With the token from `leave`, take the very same CPUs and devices."""
-        pod, node = seat.pod, seat.node
+    def enter(self, alloc: Allocation, token: Token = NO_TOKEN) -> None:
+        """Take the room without listing the allocation.
+
+        With the token from `leave`, take the very same CPUs and devices.
+        """
+        pod, node = alloc.pod, alloc.node
         self.cluster.add(pod, node)
         if node in self.kubelets.reports:
-            self._enrol(seat, token[0])
+            self._enrol(alloc, token[0])
         if self.volumes.concerns(pod):
-            self.volumes.enter(seat.ticket, pod, node, token[1], bound=seat.bound)
+            self.volumes.enter(alloc.ticket, pod, node, token[1], bound=alloc.bound)
         if self.devices.concerns(pod):
-            self.devices.enter(seat.ticket, pod, node, token[2], bound=seat.bound)
+            self.devices.enter(alloc.ticket, pod, node, token[2], bound=alloc.bound)
 
-    def leave(self, seat: Seat) -> Token:
+    def leave(self, alloc: Allocation) -> Token:
         """Also undoes an `enter` that a fault cut short."""
-        node, ticket = seat.node, seat.ticket
-        self.cluster.remove(seat.pod, node)
+        node, ticket = alloc.node, alloc.ticket
+        self.cluster.remove(alloc.pod, node)
         removal = self.kubelets.fleet.remove(node, ticket) if node in self.kubelets.reports else None
         return removal, self.volumes.leave(ticket), self.devices.leave(ticket)
 
     def set_report(self, node: str, report: Report | None) -> None:
         """Only nodes with a report keep NUMA books, so that other clusters pay nothing for them."""
         present = () if node in self.kubelets.reports else self.on(node)
-        self.kubelets.set_report(node, report, [seat.entry for seat in present])
+        self.kubelets.set_report(node, report, [alloc.entry for alloc in present])
 
     def claims_matter(self, pod: Pod) -> bool:
         return self.volumes.concerns(pod) or self.devices.concerns(pod)
@@ -182,36 +185,36 @@ class Room:
     def _accepted(self, pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
         return (node for node in self._supplied(pod, nodes) if self.kubelets.accepts(pod.shape, node))
 
-    def emptied(self) -> "Room":
+    def emptied(self) -> "NodeCache":
         """The same nodes with nobody on them. Whoever adds to it must undo that."""
         parts = self.cluster.emptied(), self.kubelets.emptied(), self.volumes.emptied(), self.devices.emptied()
-        return Room(*parts, boundless=self.boundless)
+        return NodeCache(*parts, boundless=self.boundless)
 
-    def copy(self) -> "Room":
-        """The seats are shared: a copy is for what-ifs, which never change one."""
+    def copy(self) -> "NodeCache":
+        """The allocations are shared: a copy is for what-ifs, which never change one."""
         parts = self.cluster.copy(), self.kubelets.copy(), self.volumes.copy(), self.devices.copy()
-        twin = Room(*parts, boundless=self.boundless)
-        twin._by_node = {node: dict(seats) for node, seats in self._by_node.items()}
-        twin._by_owner = {owner: dict(seats) for owner, seats in self._by_owner.items()}
+        twin = NodeCache(*parts, boundless=self.boundless)
+        twin._by_node = {node: dict(allocs) for node, allocs in self._by_node.items()}
+        twin._by_owner = {owner: dict(allocs) for owner, allocs in self._by_owner.items()}
         twin.by_uid = dict(self.by_uid)
         return twin
 
-    def _enrol(self, seat: Seat, token: Removal | None) -> None:
+    def _enrol(self, alloc: Allocation, token: Removal | None) -> None:
         fleet = self.kubelets.fleet
         if token:
-            fleet.restore(seat.node, seat.ticket, token)
+            fleet.restore(alloc.node, alloc.ticket, token)
         else:
-            ticket, shape, uid, started = seat.entry
-            fleet.add(seat.node, ticket, shape, uid, started=started)
+            ticket, shape, uid, started = alloc.entry
+            fleet.add(alloc.node, ticket, shape, uid, started=started)
 
-    def _file(self, seat: Seat) -> None:
-        self._by_node.setdefault(seat.node, {})[seat] = None
-        self._by_owner.setdefault(seat.owner, {})[seat] = None
-        if seat.uid:
-            self.by_uid[seat.uid] = seat
+    def _file(self, alloc: Allocation) -> None:
+        self._by_node.setdefault(alloc.node, {})[alloc] = None
+        self._by_owner.setdefault(alloc.owner, {})[alloc] = None
+        if alloc.uid:
+            self.by_uid[alloc.uid] = alloc
 
-    def _unfile(self, seat: Seat) -> None:
-        unfile(self._by_node, seat.node, seat)
-        unfile(self._by_owner, seat.owner, seat)
-        if seat.uid:
-            del self.by_uid[seat.uid]
+    def _unfile(self, alloc: Allocation) -> None:
+        unfile(self._by_node, alloc.node, alloc)
+        unfile(self._by_owner, alloc.owner, alloc)
+        if alloc.uid:
+            del self.by_uid[alloc.uid]

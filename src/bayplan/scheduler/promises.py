@@ -8,10 +8,10 @@ from bayplan.model.quantity import PODS
 from bayplan.model.racks import Slice
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Offer
-from bayplan.scheduler.fit.planning import phases_of, plan, seats_of
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.fit.planning import allocs_of, phases_of, plan
+from bayplan.scheduler.transaction import Transaction
 
 
 class BrokenPromise(AssertionError):
@@ -23,54 +23,57 @@ def _require(holds: object, promise: str) -> None:
         raise BrokenPromise(promise)
 
 
-def check_admission(world: World, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
+def check_admission(cache: Cache, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
     """Admitted means it runs, and no eviction is in vain."""
-    room, usage = world.room, offer.choice.usage
-    with Trial(room) as trial:
+    node_cache, usage = cache.node_cache, offer.choice.usage
+    with Transaction(node_cache) as txn:
         if offer.victims is not None:
-            for run in (*world.leaving.values(), *offer.victims):
-                trial.remove(run)
+            for run in (*cache.leaving.values(), *offer.victims):
+                txn.remove(run)
         for victim in offer.victims or ():
-            mark = trial.mark()
-            trial.restore(victim)
-            spared = (not leaf or leaf.fits(usage, borrowing=False)) and plan(room, offer.wants)
+            mark = txn.mark()
+            txn.restore(victim)
+            spared = (not leaf or leaf.fits(usage, borrowing=False)) and plan(node_cache, offer.wants)
             _require(not spared, f"{workload.name} evicts {victim.workload.name} without need")
-            trial.rollback(mark)
+            txn.rollback(mark)
         _require(not leaf or leaf.admits(workload, usage), f"{workload.name} is admitted past its quota")
         for pod_set, want, nodes in zip(workload.pod_sets, offer.wants, offer.plan, strict=True):
             _require(pod_set.minimum <= want.charged <= pod_set.count, f"{workload.name} is admitted at a wrong size")
             _require(
-                room.boundless or want.deferred or len(nodes) == want.pods, f"{workload.name} has a pod with no node"
+                node_cache.boundless or want.deferred or len(nodes) == want.pods,
+                f"{workload.name} has a pod with no node",
             )
-            _require(_close_enough(world, want.pod, nodes), f"{workload.name} is spread wider than it allows")
+            _require(_close_enough(cache, want.pod, nodes), f"{workload.name} is spread wider than it allows")
         for phase in phases_of(offer.wants):
-            mark = trial.mark()
-            seats = list(seats_of(phase, offer.plan))
-            for pod, node in seats:
-                _require(room.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it")
-                free = room.cluster.free(node)
+            mark = txn.mark()
+            allocs = list(allocs_of(phase, offer.plan))
+            for pod, node in allocs:
+                _require(
+                    node_cache.cluster.suits(pod.shape, node), f"{workload.name} is sent to {node}, which refuses it"
+                )
+                free = node_cache.cluster.free(node)
                 for resource, amount in (*pod.shape.requests, (PODS, 1)):
                     _require(not amount or amount <= free.get(resource, 0), f"{workload.name} overcommits {node}")
-                trial.place(pod, node)
-            _require(_one_domain_each(world, seats), f"{workload.name} lacks a domain for each run of its pods")
-            trial.rollback(mark)
+                txn.place(pod, node)
+            _require(_one_domain_each(cache, allocs), f"{workload.name} lacks a domain for each run of its pods")
+            txn.rollback(mark)
 
 
-def _one_domain_each(world: World, seats: Sequence[tuple[Pod, str]]) -> bool:
-    known = world.room.cluster.nodes
+def _one_domain_each(cache: Cache, allocs: Sequence[tuple[Pod, str]]) -> bool:
+    known = cache.node_cache.cluster.nodes
     homes = {
         ((rule.label, pod.labels[rule.label]), (rule.level, rule.peers, known[node].labels.get(rule.level)))
-        for pod, node in seats
+        for pod, node in allocs
         if (rule := pod.exclusive)
     }
     return len(homes) == len({run for run, _ in homes}) == len({domain for _, domain in homes})
 
 
-def _close_enough(world: World, pod: Pod, nodes: Sequence[str]) -> bool:
+def _close_enough(cache: Cache, pod: Pod, nodes: Sequence[str]) -> bool:
     if not (asked := pod.closeness) or asked.beside:
         return True
     whole = [Slice(asked.level, max(1, len(nodes)))] if asked.required else []
-    known = world.room.cluster.nodes
+    known = cache.node_cache.cluster.nodes
     for rule in (*whole, *asked.slices):
         keys = asked.levels[: asked.depth(rule.level)]
         domains = [[known[node].labels[key] for key in keys] for node in nodes]
@@ -79,16 +82,16 @@ def _close_enough(world: World, pod: Pod, nodes: Sequence[str]) -> bool:
     return True
 
 
-def check_books(world: World) -> None:
-    """Every trial was undone: what is counted as used is what the runs and seats add up to."""
-    for leaf in (*world.tree.leaves.values(), *(each for each in world.chartered.values() if isinstance(each, Leaf))):
+def check_books(cache: Cache) -> None:
+    """Every transaction was undone: what is counted as used is what the runs and allocations add up to."""
+    for leaf in (*cache.tree.leaves.values(), *(each for each in cache.chartered.values() if isinstance(each, Leaf))):
         total: Counter[tuple[str, str]] = Counter()
-        for tenant in leaf.tenants.values():
-            total.update(tenant.usage)
+        for admitted in leaf.workloads.values():
+            total.update(admitted.usage)
         _require(+total == +Counter(leaf.used), f"the books of {leaf.name} are off")
-    _require(not any(run.absent for run in world.runs.values()), "a trial was not undone")
-    for name, node in world.room.cluster.nodes.items():
+    _require(not any(run.absent for run in cache.runs.values()), "a trial was not undone")
+    for name, node in cache.node_cache.cluster.nodes.items():
         free = Counter(dict(node.allocatable))
-        for seat in world.room.on(name):
-            free.subtract({**dict(seat.pod.shape.requests), PODS: 1})
-        _require(+free == +Counter(world.room.cluster.free(name)), f"the books of node {name} are off")
+        for alloc in cache.node_cache.on(name):
+            free.subtract({**dict(alloc.pod.shape.requests), PODS: 1})
+        _require(+free == +Counter(cache.node_cache.cluster.free(name)), f"the books of node {name} are off")

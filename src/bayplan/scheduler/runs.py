@@ -7,7 +7,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Leaf
-from bayplan.scheduler.node_cache import Room, Seat
+from bayplan.scheduler.node_cache import Allocation, NodeCache
 
 # After a job's key: the keys of what it grows by, of the pods that it gives up, and of room made to repair it.
 GROWTH, PART, REPAIR = "+", "+-", "+!"
@@ -29,20 +29,20 @@ class Run:
     def __init__(self, workload: Workload, admission: Admission, pods: tuple[Pod, ...], phase: Phase) -> None:
         self.workload = workload
         self.admission = admission
-        self.pods = pods  # what a seat is held for, by pod set
+        self.pods = pods  # what an allocation is held for, by pod set
         self.phase = phase
         self.since: Millis = admission.at
         self.counts = tuple(grant.count for grant in admission.grants)  # pods still needed
         self.usage: Usage = admission.usage()
         self.leaf: Leaf | None = None  # None for a lone pod, and while the queue is missing
-        self.absent = False  # taken out by a trial
+        self.absent = False  # taken out by a transaction
 
-    def seats(self, room: Room) -> Sequence[Seat]:
-        return room.of(self.workload.key)
+    def allocs(self, node_cache: NodeCache) -> Sequence[Allocation]:
+        return node_cache.of(self.workload.key)
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """By pod set, how many pods need a seat."""
+        """By pod set, how many pods need an allocation."""
         return tuple(each.on_nodes(count) for each, count in zip(self.workload.pod_sets, self.counts, strict=True))
 
     @property
@@ -61,7 +61,7 @@ class Part(Run):
     chosen: tuple[Workload, Cause] | None  # for whom, and by what rule; None if that was before a restart
     whole: str  # the job's key
     kept: tuple[int, ...]  # by pod set, the pods that run on
-    lost: Sequence[Seat]  # its seats, for as long as they are still the job's
+    lost: Sequence[Allocation]  # its allocations, for as long as they are still the job's
 
-    def seats(self, room: Room) -> Sequence[Seat]:
-        return self.lost or super().seats(room)
+    def allocs(self, node_cache: NodeCache) -> Sequence[Allocation]:
+        return self.lost or super().allocs(node_cache)

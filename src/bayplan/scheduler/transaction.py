@@ -7,17 +7,17 @@ from typing import Self
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Usage, Workload
 from bayplan.quota.accounts import Leaf
-from bayplan.scheduler.node_cache import NO_TOKEN, Room, Seat, Token
+from bayplan.scheduler.node_cache import NO_TOKEN, Allocation, NodeCache, Token
 from bayplan.scheduler.runs import Run
 
 
-class Trial:
+class Transaction:
     """Changes to quota and nodes that are all undone when the `with` block ends."""
 
-    def __init__(self, room: Room) -> None:
-        self.room = room
+    def __init__(self, node_cache: NodeCache) -> None:
+        self.node_cache = node_cache
         self._undo: list[Callable[[], object]] = []
-        self._tokens: dict[Seat, Token] = {}  # what each lifted seat had
+        self._tokens: dict[Allocation, Token] = {}  # what each lifted allocation had
 
     def __enter__(self) -> Self:
         return self
@@ -39,18 +39,18 @@ class Trial:
         if fault:
             raise fault
 
-    def place(self, pod: Pod, node: str) -> Seat:
-        seat = Seat(pod, node)
-        self.put(seat)
-        return seat
+    def place(self, pod: Pod, node: str) -> Allocation:
+        alloc = Allocation(pod, node)
+        self.put(alloc)
+        return alloc
 
-    def put(self, seat: Seat) -> None:
-        self._undo.append(partial(self.room.leave, seat))  # first, since a fault may leave it half in
-        self.room.enter(seat, self._tokens.get(seat, NO_TOKEN))
+    def put(self, alloc: Allocation) -> None:
+        self._undo.append(partial(self.node_cache.leave, alloc))  # first, since a fault may leave it half in
+        self.node_cache.enter(alloc, self._tokens.get(alloc, NO_TOKEN))
 
-    def lift(self, seat: Seat) -> None:
-        token = self._tokens[seat] = self.room.leave(seat)
-        self._undo.append(partial(self.room.enter, seat, token))
+    def lift(self, alloc: Allocation) -> None:
+        token = self._tokens[alloc] = self.node_cache.leave(alloc)
+        self._undo.append(partial(self.node_cache.enter, alloc, token))
 
     def charge(self, leaf: Leaf | None, usage: Usage, sign: int = 1) -> None:
         if leaf:
@@ -68,12 +68,12 @@ class Trial:
             self._toggle(run, self.lift, -1)
 
     def restore(self, run: Run) -> None:
-        """Undo this trial's `remove` out of turn."""
+        """Undo this transaction's `remove` out of turn."""
         self._toggle(run, self.put, 1)
 
-    def _toggle(self, run: Run, move: Callable[[Seat], None], sign: int) -> None:
-        for seat in run.seats(self.room):
-            move(seat)
+    def _toggle(self, run: Run, move: Callable[[Allocation], None], sign: int) -> None:
+        for alloc in run.allocs(self.node_cache):
+            move(alloc)
         self.lodge(run.leaf, run.workload, run.usage, sign)
         self._undo.append(partial(setattr, run, "absent", run.absent))
         run.absent = sign < 0

@@ -24,8 +24,8 @@ class Life:
 
     __slots__ = (
         "ended",
-        "inlet",
         "kind",
+        "local_queue",
         "name",
         "pod",
         "priority",
@@ -36,11 +36,11 @@ class Life:
         "was_running",
     )
 
-    def __init__(self, kind: Kind, name: str, submitted: Millis, inlet: str | None) -> None:
+    def __init__(self, kind: Kind, name: str, submitted: Millis, local_queue: str | None) -> None:
         self.kind = kind
         self.name = name  # namespace/name
         self.submitted = submitted
-        self.inlet = inlet
+        self.local_queue = local_queue
         self.queue: str | None = None  # the ClusterQueue that last admitted it, or its application's queue
         self.pod: TrackedPod | None = None
         self.priority = 0
@@ -150,11 +150,11 @@ class Journal:
         uids = (owner.get("uid") for owner in meta.get("ownerReferences", ()) if owner.get("kind") != "Pod")
         return next((self.lives[uid] for uid in uids if uid in self.lives), None)
 
-    def _begin(self, kind: Kind, body: Json, inlet: str | None) -> Life:
+    def _begin(self, kind: Kind, body: Json, local_queue: str | None) -> Life:
         meta, now = body["metadata"], self._store.now
         self.last_change = now
         submitted = min(now, parse_time(meta["creationTimestamp"])) if meta["creationTimestamp"] else now
-        life = self.lives[meta["uid"]] = Life(kind, key_of(body), submitted, inlet)
+        life = self.lives[meta["uid"]] = Life(kind, key_of(body), submitted, local_queue)
         return life
 
     def _run(self, life: Life, usage: Usage, *, born: bool) -> None:
@@ -195,6 +195,6 @@ def _quota_held(workload: Json) -> Usage:
         count = grant.get("count", asked.get(name, 0))
         left = max(0, min(count, asked.get(name, 0) - done.get(name, 0)))
         for resource, quantity in grant.get("resourceUsage", {}).items():
-            budget = (grant.get("flavors", {}).get(resource, ""), resource)
-            usage[budget] = usage.get(budget, 0) + amount(resource, quantity) * left // max(1, count)
+            fr = (grant.get("flavors", {}).get(resource, ""), resource)
+            usage[fr] = usage.get(fr, 0) + amount(resource, quantity) * left // max(1, count)
     return usage

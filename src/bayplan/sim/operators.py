@@ -132,7 +132,7 @@ class Operators:
             return
         # Pods that came with the input may not say which set they are of, and then they are taken to be all there is.
         if "" not in progress.live.values() or not job.active:
-            sets = dict(self._tend(body, job, pod_sets, progress))
+            sets = dict(self._sync_gang(body, job, pod_sets, progress))
             old = body.get("status", {})
             if merged(old, status := operator_statuses.running(job.kind, old, sets)) != old:
                 self._store.patch(*name, {"status": status})
@@ -140,7 +140,7 @@ class Operators:
         if not progress.clocked:
             self._start_clocks(name, job, pod_sets, progress)
 
-    def _tend(
+    def _sync_gang(
         self, body: Json, job: CustomJob, pod_sets: Sequence[PodSetSpec], progress: _Progress
     ) -> Iterator[tuple[str, Tally]]:
         """Makes the missing pods of each set, and says how it stands."""

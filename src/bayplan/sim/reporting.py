@@ -15,7 +15,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import CPU, MEMORY
-from bayplan.model.queues import Budget, Cohort, Queue
+from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
@@ -37,7 +37,7 @@ class Reporter:
         self._simulation = simulation
         self._journal = journal
         self._start, self._end = simulation.epoch, end
-        self._layout = simulation.controller.engine.world.layout
+        self._layout = simulation.controller.engine.cache.layout
         self._meter = partial(Meter, self._start, end)
 
     def report(self) -> Report:
@@ -63,22 +63,22 @@ class Reporter:
         )
 
     def _queue_of(self, life: Life) -> str:
-        if life.inlet is None:
+        if life.local_queue is None:
             return (life.pod and life.pod.task and life.pod.task.queue) or life.queue or NO_QUEUE
-        inlet = self._layout.inlets.get(life.inlet)
-        return life.queue or (inlet.queue if inlet else UNKNOWN_QUEUE)
+        local_queue = self._layout.local_queues.get(life.local_queue)
+        return life.queue or (local_queue.queue if local_queue else UNKNOWN_QUEUE)
 
-    def _capacity(self) -> Mapping[Budget, int]:
+    def _capacity(self) -> Mapping[FlavorResource, int]:
         if self._simulation.nodeless:
             return _nominal([*self._layout.queues.values(), *self._layout.cohorts.values()])
-        total: Counter[Budget] = Counter()
+        total: Counter[FlavorResource] = Counter()
         for body in self._simulation.store.objects[kinds.NODE].values():
             for resource, size in READERS[kinds.NODE](msgspec.json.encode(body)).allocatable:
                 total["", resource] += size
         return total
 
     def _queue(
-        self, name: str, lives: Sequence[Life], quotas: Mapping[Budget, int], parts: Sequence[QueueReport] = ()
+        self, name: str, lives: Sequence[Life], quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport] = ()
     ) -> QueueReport:
         """With `parts`, their total."""
         waiting = self._meter()
@@ -97,9 +97,11 @@ class Reporter:
             waiting=tuple(waiting.series(PARTS)),
         )
 
-    def _usage(self, lives: Sequence[Life], quotas: Mapping[Budget, int], parts: Sequence[QueueReport]) -> list[Use]:
+    def _usage(
+        self, lives: Sequence[Life], quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport]
+    ) -> list[Use]:
         meters: defaultdict[str, Meter] = defaultdict(self._meter)
-        flavored: defaultdict[Budget, Meter] = defaultdict(self._meter)
+        flavored: defaultdict[FlavorResource, Meter] = defaultdict(self._meter)
         lost: Counter[str] = Counter()
         for life in lives:
             evicted = [stay for stay in life.stays if stay.evicted and stay.end is not None]
@@ -136,8 +138,8 @@ class Reporter:
         worded: dict[tuple[tuple[Refusal, ...], str], tuple[Reason, ...]] = {}
         for each in waiting_in(controller):
             if isinstance(each, QueuedJob):
-                assert each.ask
-                (kind, meta), workload = each.identity, each.ask.workload
+                assert each.built
+                (kind, meta), workload = each.identity, each.built.workload
                 uid = each.stored.metadata.uid if each.stored and each.stored.metadata.uid in lives else meta.uid
             else:
                 kind, meta, uid, workload = kinds.POD, each.facts.metadata, each.uid, workload_of(each)
@@ -153,7 +155,7 @@ class Reporter:
                 never, refusals = lasts(obstacle), (obstacle,)
             else:
                 try:
-                    verdict = why_waiting(controller.engine, workload.key) or judge(controller.engine.world, workload)
+                    verdict = why_waiting(controller.engine, workload.key) or judge(controller.engine.cache, workload)
                     never, refusals = verdict.never, verdict.refusals
                 except Exception as error:
                     controller.engine.faults.record(Stage.EXPLAINING, f"{kind.name} {meta.key}", error)
@@ -185,10 +187,10 @@ class Reporter:
         )
 
 
-def _nominal(holders: Iterable[Queue | Cohort]) -> Counter[Budget]:
-    total: Counter[Budget] = Counter()
+def _nominal(holders: Iterable[Queue | Cohort]) -> Counter[FlavorResource]:
+    total: Counter[FlavorResource] = Counter()
     for holder in holders:
-        total.update({budget: quota.nominal for budget, quota in holder.quotas.items()})
+        total.update({fr: quota.nominal for fr, quota in holder.quotas.items()})
         total.update({(ANY_FLAVOR, name): size for name, size in (holder.charter.guaranteed if holder.charter else ())})
     return total
 

@@ -95,7 +95,7 @@ class Simulation:
                 progress()
             due, alarm = self._next_due(), self.controller.next_alarm()
             if until is None and due is None and alarm and alarm > last_due + _PATIENCE:
-                alarm = self.controller.engine.world.ripe_at
+                alarm = self.controller.engine.cache.ripe_at
             moments = [moment for moment in (due, alarm, None if until is None else self.epoch + until) if moment]
             if not moments or (until is not None and self.elapsed >= until):
                 return
@@ -110,7 +110,7 @@ class Simulation:
         controller = self.controller
         fronts = controller.reasons.fronts()
         controller.refresh(Forecaster(controller.engine, fronts).run() if fronts else {})
-        for workload in controller.engine.lines:
+        for workload in controller.engine.queues:
             controller.reasons.tell(workload.key, refresh=True)
         controller.statuses.refresh()
         controller.statuses.flush()

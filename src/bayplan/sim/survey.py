@@ -39,7 +39,7 @@ class Survey(Explainer):
 
     def queues(self, queue: str | None, namespace: str | None) -> list[QueueRow]:
         """Parents come before their children. Raises InputError."""
-        if queue is not None and queue not in self._engine.world.chartered:
+        if queue is not None and queue not in self._engine.cache.chartered:
             self._check_name(queue)
         census = Census(self._controller)
         deque(census.steps(), maxlen=0)
@@ -50,33 +50,37 @@ class Survey(Explainer):
 
     def jobs(self, queue: str | None, namespace: str | None, *, finished: bool) -> list[JobRow]:
         """By ClusterQueue: those that wait, in order, and then the rest. Raises InputError."""
-        order = Order(self._controller, self._engine.world.tree.leaves)
+        order = Order(self._controller, self._engine.cache.tree.leaves)
         deque(order.steps(), maxlen=0)
-        places = {place.job: place for name in self._engine.world.tree.leaves for place in order.places(name)}
+        places = {place.job: place for name in self._engine.cache.tree.leaves for place in order.places(name)}
         jobs = [job for job in self._controller.registry.jobs.values() if job.job or job.stored]
         jobs = [job for job in jobs if namespace in (None, job.identity[1].namespace)]
         if queue is not None:
-            named = queues_named(self._engine.world, queue)
+            named = queues_named(self._engine.cache, queue)
             jobs = [job for job in jobs if local_name(job) == queue or queue_of(job) in named]
             if not jobs:
                 self._check_name(queue)
         jobs = [job for job in jobs if finished or state_of(job) is not State.FINISHED]
-        waiting = [job for job in jobs if job.ask and state_of(job) in (State.PENDING, State.INACTIVE)]
+        waiting = [job for job in jobs if job.built and state_of(job) in (State.PENDING, State.INACTIVE)]
         answers = dict(zip(waiting, self._explain(waiting), strict=True))
         return sorted((self._job_row(job, places.get(job), answers.get(job)) for job in jobs), key=_listing_order)
 
     def _check_name(self, queue: str) -> None:
-        world = self._engine.world
-        known = {*world.tree.leaves, *world.tree.cohorts, *(inlet.name for inlet in world.layout.inlets.values())}
+        cache = self._engine.cache
+        known = {
+            *cache.tree.leaves,
+            *cache.tree.cohorts,
+            *(local_queue.name for local_queue in cache.layout.local_queues.values()),
+        }
         if queue not in known:
             hint = suggestion(queue, sorted(known))
             raise InputError(printable(f"there is no LocalQueue, ClusterQueue or Cohort {queue}{hint}"))
 
     def _job_row(self, job: QueuedJob, place: Place | None, answer: Explanation | None) -> JobRow:
         (kind, meta), state = job.identity, state_of(job)
-        workload = job.ask.workload if job.ask else None
+        workload = job.built.workload if job.built else None
         admission = job.stored.admission if job.stored else None
-        until = admission.at if admission else self._engine.world.now if state is State.PENDING else None
+        until = admission.at if admission else self._engine.cache.now if state is State.PENDING else None
         return JobRow(
             kind=kind.name,
             namespace=meta.namespace,
@@ -86,7 +90,7 @@ class Survey(Explainer):
             state=state,
             priority=workload.priority if workload else job.stored.spec.priority if job.stored else None,
             position_in_cluster_queue=place.in_queue if place else None,
-            position_in_local_queue=place.in_inlet if place else None,
+            position_in_local_queue=place.in_local_queue if place else None,
             wait_seconds=max(0, until - workload.queued_at) / SECOND if workload and until is not None else None,
             reasons=answer.reasons if answer else (),
             start=answer.start if answer else None,

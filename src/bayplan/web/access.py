@@ -102,7 +102,7 @@ def _getting(path: str) -> Json:
     return {"nonResourceAttributes": {"verb": "get", "path": path}}
 
 
-class Guard:
+class Authorizer:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._lane, self._namespace_lane = _Lane(client, REVIEW_SECONDS), _Lane(client, NAMESPACE_REVIEW_SECONDS)
@@ -222,21 +222,23 @@ async def serve_guarded(
         request[_SIGHT] = Sight(everything=True)
         return await handler(request)
 
-    async def reviewed(guard: Guard, request: web.BaseRequest) -> web.Response:
+    async def reviewed(authorizer: Authorizer, request: web.BaseRequest) -> web.Response:
         if request.path in public:
             request[_SIGHT] = Sight(everything=False)
             return await handler(request)
-        user = await guard.identify(request)
-        request[_SIGHT] = sight = await guard.sight(user)
-        await (guard.allow_tenant(user, sight, request.path) if tenants else guard.allow_path(user, request.path))
+        user = await authorizer.identify(request)
+        request[_SIGHT] = sight = await authorizer.sight(user)
+        await (
+            authorizer.allow_tenant(user, sight, request.path) if tenants else authorizer.allow_path(user, request.path)
+        )
         return await handler(request)
 
     async with AsyncExitStack() as stack:
         if is_loopback(address[0]):
             listener = listening(what, address, local, None, manners)
         else:
-            tls, guard = Tls(settings.certificates), Guard(await stack.enter_async_context(connect()))
-            listener = listening(what, address, partial(reviewed, guard), tls.context, manners)
+            tls, authorizer = Tls(settings.certificates), Authorizer(await stack.enter_async_context(connect()))
+            listener = listening(what, address, partial(reviewed, authorizer), tls.context, manners)
         async with listener:
             announce()
             await asyncio.Future()

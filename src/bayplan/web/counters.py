@@ -77,13 +77,13 @@ class Counters:
 
     def prune(self) -> None:
         """A queue's series go with it."""
-        world = self._controller.engine.world
+        cache = self._controller.engine.cache
         for name, values in list(self._series):
             owner = _SPECS[name].labels[0]
             if (
-                (owner == "name" and f"{values[1]}/{values[0]}" not in world.layout.inlets)
-                or (owner == "cohort" and values[0] not in world.tree.cohorts)
-                or (owner.endswith("cluster_queue") and values[0] not in world.tree.leaves)
+                (owner == "name" and f"{values[1]}/{values[0]}" not in cache.layout.local_queues)
+                or (owner == "cohort" and values[0] not in cache.tree.cohorts)
+                or (owner.endswith("cluster_queue") and values[0] not in cache.tree.leaves)
             ):
                 self._series.remove((name, values))
                 self._metrics[name].remove(*values, self._role)
@@ -97,7 +97,7 @@ class Counters:
         self._add("admission_attempt_duration_seconds", seconds, result)
         for decision in queued:
             for victim, cause in () if isinstance(decision, Admit) else decision.victims:
-                if victim.inlet is not None:
+                if victim.local_queue is not None:
                     self._add("preempted_workloads_total", 1, decision.admission.queue or "", cause.value)
 
     def changed(self, old: StoredWorkload | None, new: StoredWorkload | None, now: Millis) -> None:
@@ -106,17 +106,17 @@ class Counters:
             return
         if not old:
             self._created(new, now)
-        world, meta, ref = self._controller.engine.world, new.metadata, new.spec.priority_class_ref
-        inlet = world.layout.inlets.get(f"{meta.namespace}/{new.spec.queue_name}")
+        cache, meta, ref = self._controller.engine.cache, new.metadata, new.spec.priority_class_ref
+        local_queue = cache.layout.local_queues.get(f"{meta.namespace}/{new.spec.queue_name}")
         admission = new.admission or (old.admission if old else None)
-        if not (queue := admission.queue if admission else inlet.queue if inlet else None):
+        if not (queue := admission.queue if admission else local_queue.queue if local_queue else None):
             return
         rank = ref.name if ref else ""
 
         def twice(name: str, amount: float, *labels: str) -> None:
             self._add(name, amount, queue, *labels, rank)
-            if inlet:
-                self._add(f"local_queue_{name}", amount, inlet.name, inlet.namespace, *labels, rank)
+            if local_queue:
+                self._add(f"local_queue_{name}", amount, local_queue.name, local_queue.namespace, *labels, rank)
 
         def age(of: Millis) -> float:
             return max(0, now - of) / SECOND
@@ -132,7 +132,7 @@ class Counters:
             twice("admission_wait_time_seconds", age(_queued_at(old or new)))
             if old and old.admission:
                 twice("admission_checks_wait_time_seconds", age(since(find(new.conditions, "QuotaReserved"))))
-            for cohort in leaf.ancestors() if (leaf := world.tree.leaves.get(queue)) else ():
+            for cohort in leaf.ancestors() if (leaf := cache.tree.leaves.get(queue)) else ():
                 self._add("cohort_subtree_admitted_workloads_total", 1, cohort.name, rank)
         if new.admitted and became("PodsReady"):
             twice("ready_wait_time_seconds", age(_queued_at(new)))

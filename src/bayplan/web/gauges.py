@@ -10,7 +10,7 @@ from prometheus_client import Metric
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.views import Census, Count
 from bayplan.model.quantity import units
-from bayplan.model.queues import Inlet
+from bayplan.model.queues import LocalQueue
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.quota.shares import share
 
@@ -64,17 +64,17 @@ class Gauges:
             return
         census = Census(self._controller)
         yield from census.steps()
-        world = self._controller.engine.world
-        for cohort in world.tree.cohorts.values():
+        cache = self._controller.engine.cache
+        for cohort in cache.tree.cohorts.values():
             self._cohort(cohort, census.under(cohort))
             yield
-        for leaf in world.tree.leaves.values():
+        for leaf in cache.tree.leaves.values():
             if leaf.name in self._controller.queues.queues:  # it can go between two steps
                 self._queue(leaf, census.queues[leaf.name])
                 yield
-        for key, inlet in world.layout.inlets.items():
-            if key in self._controller.queues.inlets:
-                self._inlet(key, inlet, census.inlets[key])
+        for key, local_queue in cache.layout.local_queues.items():
+            if key in self._controller.queues.local_queues:
+                self._local_queue(key, local_queue, census.local_queues[key])
                 yield
 
     def _cohort(self, cohort: Account, count: Count) -> None:
@@ -93,7 +93,7 @@ class Gauges:
     def _queue(self, leaf: Leaf, count: Count) -> None:
         who, cohort = {"cluster_queue": leaf.name}, leaf.queue.parent or ""
         self._counts("", count, who)
-        status = "pending" if leaf.name in self._controller.engine.world.layout.closed else "active"
+        status = "pending" if leaf.name in self._controller.engine.cache.layout.closed else "active"
         if self._controller.queues.queues[leaf.name].stored.metadata.deletion_timestamp:
             status = "terminating"
         for each in ("pending", "active", "terminating"):
@@ -117,20 +117,20 @@ class Gauges:
             wanted = _units(resource, count.wanted[resource])
             self._set("cluster_queue_resource_pending", wanted, who, resource=resource)
 
-    def _inlet(self, key: str, inlet: Inlet, count: Count) -> None:
-        world, who = self._controller.engine.world, {"name": inlet.name, "namespace": inlet.namespace}
+    def _local_queue(self, key: str, local_queue: LocalQueue, count: Count) -> None:
+        cache, who = self._controller.engine.cache, {"name": local_queue.name, "namespace": local_queue.namespace}
         self._counts("local_queue_", count, who)
-        active = str(self._controller.queues.inlet_health(key).active)
+        active = str(self._controller.queues.local_queue_health(key).active)
         for each in ("True", "False", "Unknown"):
             self._set("local_queue_status", each == active, who, active=each)
-        if not (queue := world.layout.queues.get(inlet.queue)):
+        if not (queue := cache.layout.queues.get(local_queue.queue)):
             return
         for flavor, resource in queue.quotas:
             what = who | {"flavor": flavor, "resource": resource}
             self._set("local_queue_resource_reservation", _units(resource, count.reserved[flavor, resource]), what)
             self._set("local_queue_resource_usage", _units(resource, count.used[flavor, resource]), what)
-        if queue.by_past_usage and (history := world.histories.get(key)):
-            score = history.score(world.now, inlet.weight)
+        if queue.by_past_usage and (history := cache.histories.get(key)):
+            score = history.score(cache.now, local_queue.weight)
             self._set("local_queue_admission_fair_sharing_usage", score, who, cluster_queue=queue.name)
 
     def _counts(self, prefix: str, count: Count, who: dict[str, str]) -> None:

@@ -77,7 +77,7 @@ class OwnGauges:
         self._one("leader", "1 on the replica that has loaded the cluster and schedules it", started)
         if not started:
             return
-        self._one("set_aside", "Jobs and pods that are set aside after a fault in bayplan", len(engine.world.aside))
+        self._one("set_aside", "Jobs and pods that are set aside after a fault in bayplan", len(engine.cache.aside))
         floor = yield from gather_floor(engine)
         self._one("nodes", "Nodes that the scheduler knows", len(floor.spots))
         self._one("holds", "Waiting jobs for which room is held", len(floor.holds))
@@ -88,10 +88,10 @@ class OwnGauges:
             ("held_resources", "What is free, and held for a waiting job", floor.held),
         ):
             self._each(name, text, "resource", {each: units(each, amounts[each]) for each in floor.resources})
-        waits = dict.fromkeys(engine.world.tree.leaves, 0.0)
-        for leaf, line in list(engine.lines.lines.items()):
-            if leaf and not leaf.queue.charter and line.groups:
-                since = min(group.first.queued_at for group in line.groups.values())
+        waits = dict.fromkeys(engine.cache.tree.leaves, 0.0)
+        for leaf, line in list(engine.queues.by_leaf.items()):
+            if leaf and not leaf.queue.charter and line.eq_classes:
+                since = min(group.first.queued_at for group in line.eq_classes.values())
                 waits[leaf.name] = max(0, self._now - since) / SECOND
                 yield
         self._each("longest_wait_seconds", "The longest that a job in the queue has waited", "cluster_queue", waits)

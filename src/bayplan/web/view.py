@@ -17,7 +17,7 @@ class Viewer(NamedTuple):
         if sight.everything:
             return cls()
         applications, home = controller.registry.applications, controller.context.settings.yunikorn_namespace
-        namespaces = await sight.namespaces({home, *controller.engine.world.namespaces})
+        namespaces = await sight.namespaces({home, *controller.engine.cache.namespaces})
         known = (*applications.by_key.values(), *applications.ended)
         used = {each.queue for each in known if each.queue and each.namespace in namespaces}
         configured = (path for path, queue in applications.hierarchy.queues.items() if queue.managed)

@@ -20,7 +20,7 @@ from bayplan.kube.errors import ApiError
 from bayplan.model.settings import Address
 from bayplan.objects.errors import FieldError
 from bayplan.objects.reviews import FRONT_PROXY_PATH, User, read_front_proxy
-from bayplan.web.access import SEEING, Guard
+from bayplan.web.access import SEEING, Authorizer
 from bayplan.web.pacing import paced
 from bayplan.web.serving import json_response, listening, require_leader
 from bayplan.web.tls import Tls
@@ -46,7 +46,7 @@ class _Visibility:
         self._client = client
         self._controller = controller
         self._tls = Tls(controller.context.settings.certificates, asks_clients=True)
-        self._guard = Guard(client)
+        self._authorizer = Authorizer(client)
         self._discovery = visibility.discovery()
         self._working = asyncio.Lock()  # so that the scheduler gives up one step in each turn, however many ask
         self._complaint = ""
@@ -62,28 +62,28 @@ class _Visibility:
         try:
             proxy = read_front_proxy(await self._client.send("GET", FRONT_PROXY_PATH))
             self._tls.trust(proxy.authority)
-            self._guard.front_proxy, self._complaint = proxy, ""
+            self._authorizer.front_proxy, self._complaint = proxy, ""
         except (ApiError, FieldError, msgspec.DecodeError, ssl.SSLError) as error:
             if str(error) != self._complaint:
                 self._complaint = str(error)
                 _log.warning("cannot learn the front proxy, which an APIService needs", extra={"error": str(error)})
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
-        user, path = await self._guard.identify(request), request.path.rstrip("/")
+        user, path = await self._authorizer.identify(request), request.path.rstrip("/")
         if document := self._discovery.get(path):
-            await self._guard.allow_path(user, path)
+            await self._authorizer.allow_path(user, path)
             return json_response(document)
         if not (route := _ROUTE.fullmatch(path)):
             raise Refused(HTTPStatus.NOT_FOUND, "the server could not find the requested resource")
         target = route.groupdict("")
         namespace, name = target["namespace"], target["name"]
         resource = "localqueues" if namespace else "clusterqueues"
-        await self._guard.allow_resource(user, group=GROUP, resource=resource, subresource=SUBRESOURCE, **target)
+        await self._authorizer.allow_resource(user, group=GROUP, resource=resource, subresource=SUBRESOURCE, **target)
         offset, limit = max(0, _number(request, "offset")), _number(request, "limit") or visibility.DEFAULT_LIMIT
         require_leader(self._controller)
-        layout = self._controller.engine.world.layout
+        layout = self._controller.engine.cache.layout
         key = f"{namespace}/{name}" if namespace else None
-        queue = name if key is None else layout.inlets[key].queue if key in layout.inlets else None
+        queue = name if key is None else layout.local_queues[key].queue if key in layout.local_queues else None
         if queue is None or (key is None and queue not in layout.queues):
             raise Refused(HTTPStatus.NOT_FOUND, f'{resource[:-1]}.{GROUP} "{name}" not found')
         shown = {namespace} if key else await self._shown(user, queue)
@@ -96,25 +96,28 @@ class _Visibility:
 
     async def _shown(self, user: User, queue: str) -> set[str]:
         """Of the namespaces that feed the ClusterQueue, those that the caller may see, or ask about one by one."""
-        inlets = self._controller.engine.world.layout.inlets.values()
-        feeding, shown = {inlet.namespace for inlet in inlets if inlet.queue == queue}, set[str]()
+        local_queues = self._controller.engine.cache.layout.local_queues.values()
+        feeding, shown = (
+            {local_queue.namespace for local_queue in local_queues if local_queue.queue == queue},
+            set[str](),
+        )
         for right in (_OWN_QUEUES, SEEING):
             if rest := feeding - shown:
-                shown |= await (await self._guard.sight(user, right)).namespaces(rest)
+                shown |= await (await self._authorizer.sight(user, right)).namespaces(rest)
         return shown
 
     def _gather(
-        self, queue: str, inlet: str | None, window: range, shown: Container[str], items: list[msgspec.Raw]
+        self, queue: str, local_queue: str | None, window: range, shown: Container[str], items: list[msgspec.Raw]
     ) -> Iterator[None]:
         order = Order(self._controller, [queue])
         yield from order.steps()
         for place in order.places(queue):
-            if inlet in (None, place.inlet):
-                position = place.in_inlet if inlet else place.in_queue
+            if local_queue in (None, place.local_queue):
+                position = place.in_local_queue if local_queue else place.in_queue
                 if position >= window.stop:
                     return
                 if position in window and (stored := place.job.stored):
-                    standing = place.workload.priority, place.in_queue, place.in_inlet
+                    standing = place.workload.priority, place.in_queue, place.in_local_queue
                     if stored.metadata.namespace in shown:
                         item = visibility.pending_workload(stored, *standing)
                     else:

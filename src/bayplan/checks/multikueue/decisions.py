@@ -118,7 +118,7 @@ class _Dispatch:
         if not holds_quota(self._workload) or self._entry["state"] not in ("Pending", "Ready"):
             return Plan(self._withdraw())
         if remote:
-            return Plan(others + self._tend(remote))
+            return Plan(others + self._sync_gang(remote))
         if chosen:
             return Plan(self._retry(f"The worker {chosen} was lost"))
         if self._entry["state"] == "Ready":
@@ -132,7 +132,7 @@ class _Dispatch:
             writes += report(self._workload, clusterName=None, nominatedClusterNames=None)
         return writes
 
-    def _tend(self, remote: Remote) -> list[Write]:
+    def _sync_gang(self, remote: Remote) -> list[Write]:
         chosen, ready, copy = self._chosen, self._entry["state"] == "Ready", remote.copy
         if not copy or leaving(copy) or (remote.job and leaving(remote.job)) or (ready and not remote.job):
             return self._retry(f"The job or its Workload was deleted on {chosen}")

@@ -42,8 +42,8 @@ def decide(scene: Scene) -> Plan:
     for request in unused.values():
         writes += deletion(PROVISIONING_REQUEST, request)
     # A template that Kueue made does not name its Workload, so its going wakes nothing.
-    clearing = any((write.verb, write.kind) == ("delete", POD_TEMPLATE) for write in writes)
-    return Plan(writes, scene.now + SECOND if clearing else None)
+    node_victims = any((write.verb, write.kind) == ("delete", POD_TEMPLATE) for write in writes)
+    return Plan(writes, scene.now + SECOND if node_victims else None)
 
 
 def retry_delay(strategy: RetryStrategy, retries: int) -> int:

@@ -94,21 +94,21 @@ class Autoscaling(Subject):
 
     def follow(self, job: QueuedJob) -> None:
         """Before an admitted job is tended."""
-        if not (tender := job.tender):
+        if not (gang_binder := job.gang_binder):
             return
         if not self.active or not (run := job.run) or not any(self._flavors(run, n) for n in range(len(run.counts))):
-            tender.nodes_may_come = False
+            gang_binder.nodes_may_come = False
             return
         if not (wait := self._waits.get(job)) or wait.admitted != run.since:
             wait = self._waits[job] = Wait(self._context, job, run)
-        tender.nodes_may_come, self._news = not wait.given_up, True
+        gang_binder.nodes_may_come, self._news = not wait.given_up, True
 
-    def tend(self) -> bool:
+    def sync_gang(self) -> bool:
         """Once every gang has been tended. Whether there was anything to do."""
         context, engine = self._context, self._context.engine
         if not (self._news or self._waits or self._gangs or self._applications.expecting):
             return False
-        state = engine.world.version, engine.lines.version, engine.busy
+        state = engine.cache.version, engine.queues.version, engine.busy
         if state == self._seen and not self._news:
             return False
         if due := context.reached(self, self._next_look):
@@ -121,41 +121,45 @@ class Autoscaling(Subject):
         self._news = True
 
     def _look(self) -> None:
-        world = self._context.engine.world
+        cache = self._context.engine.cache
         demands: list[Demand] = []
         kept: set[str] = set()
         short = False
         for job, wait in sorted(self._waits.items(), key=lambda pair: (pair[1].admitted, pair[0].key)):
-            run, tender = job.run, job.tender
-            if not (self.active and run and tender) or run.phase is not Phase.RUNNING or world.room.boundless:
+            run, gang_binder = job.run, job.gang_binder
+            if (
+                not (self.active and run and gang_binder)
+                or run.phase is not Phase.RUNNING
+                or cache.node_cache.boundless
+            ):
                 del self._waits[job]
                 continue
             gang = self._context.engine.gang(job.key)
-            lacking = [max(0, count) for count in gang.shortfall()] if tender.broken else [0] * len(run.counts)
-            if not (held := gang.held()) and not tender.broken:
+            lacking = [max(0, count) for count in gang.shortfall()] if gang_binder.broken else [0] * len(run.counts)
+            if not (held := gang.held()) and not gang_binder.broken:
                 del self._waits[job]
                 continue
             ripe = self._context.reached(self, wait.began + _QUIET)
-            kept.update(seat.node for seat in held if ripe or seat.node in self._kept)
+            kept.update(alloc.node for alloc in held if ripe or alloc.node in self._kept)
             if not (job.stored and job.stored.admitted):
                 continue  # no node is asked for until its checks have passed
-            if tender.broken and not wait.given_up:
+            if gang_binder.broken and not wait.given_up:
                 self._judge(job, wait, run, lacking)
-            short |= tender.broken and not wait.given_up
+            short |= gang_binder.broken and not wait.given_up
             if not wait.given_up:
                 unmade = (each for each in wait.unmade(run, lacking) if self._flavors(run, each.pod_set))
                 demands += (each for each in unmade if ripe or self._placeholders.exist(each))
         gangs = self._due_gangs(kept)
         lacked = task_gangs.demands_of(self._context.engine, gangs, self._placeholders)
         # Room that is held looks free to an autoscaler. So while anyone lacks nodes, all who hold some show it.
-        seated = (gang for gang in gangs if gang.stage is Stage.SEATED and not gang.broken)
-        demands += (*lacked, *(demand for gang in seated for demand in task_gangs.unmade(gang)))
+        placed = (gang for gang in gangs if gang.stage is Stage.PLACED and not gang.broken)
+        demands += (*lacked, *(demand for gang in placed for demand in task_gangs.unmade(gang)))
         self._placeholders.show(demands if short or lacked else ())
         self._kept.keep(kept)
 
     def _judge(self, job: QueuedJob, wait: Wait, run: Run, lacking: list[int]) -> None:
         """A job that has begun is not evicted here: it is left to be repaired as on a fixed pool."""
-        assert job.tender
+        assert job.gang_binder
         pools, sets = self.pools, [index for index, count in enumerate(lacking) if count] or range(len(lacking))
         flavors = [flavor for index in sets for flavor in self._flavors(run, index) if flavor.growth]
         pods = (*(pod.facts for pod in job.pods), *self._placeholders.of(job.key))
@@ -173,7 +177,7 @@ class Autoscaling(Subject):
             pools.asked_in_vain(name, demand_key(run.workload), "Karpenter declined" if private else why)
         wait.given_up = True
         message = f"It waited for nodes of flavor {', '.join(names or sorted(flavors_of(run.admission)))}, and {why}"
-        if job.tender.started:
+        if job.gang_binder.started:
             job.record(NOT_PROVISIONED, message, warning=True)
             job.touch()
         else:
@@ -181,20 +185,20 @@ class Autoscaling(Subject):
 
     def _flavors(self, run: Run, pod_set: int) -> list[Flavor]:
         """A pod set's, if they may grow. Where an admission check finds the nodes, they are left to it."""
-        layout, admission = self._context.engine.world.layout, run.admission
+        layout, admission = self._context.engine.cache.layout, run.admission
         flavors = flavors_in(layout, admission.grants[pod_set])
         checked = any((admission.queue, flavor.name) in layout.deferred for flavor in flavors)
         return flavors if growable(flavors) and not checked else []
 
     def _due_gangs(self, kept: set[str]) -> list[TaskGang]:
-        """By rank. Adds the nodes of their held seats to `kept`."""
+        """By rank. Adds the nodes of their held allocations to `kept`."""
         context, engine = self._context, self._context.engine
         self._gangs = {gang: self._gangs.get(gang, context.now) for gang in self._applications.expecting.values()}
         due = []
         for gang, began in self._gangs.items():
             ripe = context.reached(self, began + _QUIET)
             if self.pools.recognised:
-                held = (seat.node for seat in engine.world.room.of(gang.key) if not seat.uid)
+                held = (alloc.node for alloc in engine.cache.node_cache.of(gang.key) if not alloc.uid)
                 kept.update(node for node in held if ripe or node in self._kept)
             if ripe or any(map(self._placeholders.exist, task_gangs.unmade(gang))):
                 due.append(gang)

@@ -7,12 +7,12 @@ from itertools import islice
 from bayplan.controllers.autoscaling.placeholders import Demand, Placeholders
 from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
 from bayplan.model.charters import ANY_FLAVOR
-from bayplan.model.queues import Budget
+from bayplan.model.queues import FlavorResource
 from bayplan.model.refusals import Layer
 from bayplan.quota.accounts import Leaf
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.explain.waits import why_waiting
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.transaction import Transaction
 
 MOST_GANGS = 100
 """Looked at, of those that have quota, since each costs a search."""
@@ -27,21 +27,21 @@ def demands_of(engine: Engine, gangs: Sequence[TaskGang], placeholders: Placehol
     """`gangs` come in order of rank. Nodes are asked for only as far as the queues could use them all."""
     entitled = islice((gang for gang in gangs if _has_quota(engine, gang)), MOST_GANGS)
     lacking = [gang for gang in entitled if _lacks_nodes(engine, gang, placeholders)]
-    with Trial(engine.world.room) as trial:
-        return [demand for gang in lacking if _has_quota(engine, gang, trial) for demand in unmade(gang)]
+    with Transaction(engine.cache.node_cache) as txn:
+        return [demand for gang in lacking if _has_quota(engine, gang, txn) for demand in unmade(gang)]
 
 
-def _has_quota(engine: Engine, gang: TaskGang, trial: Trial | None = None) -> bool:
-    """With `trial`, it takes that quota there."""
+def _has_quota(engine: Engine, gang: TaskGang, txn: Transaction | None = None) -> bool:
+    """With `txn`, it takes that quota there."""
     if gang.stage is not Stage.WAITING:
         return True
-    if not (workload := gang.workload) or not isinstance(leaf := engine.world.destination(workload), Leaf):
+    if not (workload := gang.workload) or not isinstance(leaf := engine.cache.destination(workload), Leaf):
         return False
-    usage = Counter[Budget]()
+    usage = Counter[FlavorResource]()
     for each in workload.pod_sets:
         usage.update({(ANY_FLAVOR, resource): amount * each.count for resource, amount in each.charge})
-    if (admits := leaf.admits(workload, usage)) and trial:
-        trial.lodge(leaf, workload, usage)
+    if (admits := leaf.admits(workload, usage)) and txn:
+        txn.lodge(leaf, workload, usage)
     return admits
 
 

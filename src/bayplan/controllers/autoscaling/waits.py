@@ -29,10 +29,13 @@ class Wait:
         self.given_up = False
         self._promised = False
         self._lacking = 0
-        self._progress: Millis = 0  # when it last gained a seat
+        self._progress: Millis = 0  # when it last gained an allocation
 
     def unmade(self, run: Run, short: list[int]) -> list[Demand]:
-        """With those that have a seat, or an autoscaler would count that room twice. Stages that share nodes once."""
+        """With those that have an allocation, or an autoscaler would count that room twice.
+
+        Stages that share nodes once.
+        """
         made = Counter(self._job.pod_set_of(pod.facts) for pod in self._job.pods)
         shown: dict[int, Demand] = {}
         for index in sorted(range(len(short)), key=lambda index: -short[index]):
@@ -44,7 +47,10 @@ class Wait:
     def in_vain(
         self, clock: Subject, lacking: int, asking: Iterable[PodFacts], answer: Answer | None, *, promised: bool
     ) -> str:
-        """Why, if it is. `lacking` counts its pods with no seat, and `promised` says that nodes are on their way."""
+        """Why, if it is.
+
+        `lacking` counts its pods with no allocation, and `promised` says that nodes are on their way.
+        """
         context = self._context
         if lacking < self._lacking:
             self._progress = context.now

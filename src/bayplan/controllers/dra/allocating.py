@@ -36,7 +36,7 @@ class Allocating(Subject):
     def __init__(self, context: Context, key: str, records: Records) -> None:
         super().__init__()
         self._context = context
-        self._books = context.engine.world.room.devices
+        self._books = context.engine.cache.node_cache.devices
         self._key = key
         self._records = records
         self._in_flight: tuple[str, Allocation] | None = None  # with the version that its write follows from
@@ -67,7 +67,7 @@ class Allocating(Subject):
             return None
         claim, planned = stored.claim, self._books.holdings.given.get(self._key)
         seatless = {pod.uid for pod in self.pods if not pod.target}
-        if claim.allocation and claim.allocation != planned:  # it was for a seat that is no longer theirs
+        if claim.allocation and claim.allocation != planned:  # it was for an allocation that is no longer theirs
             seatless = {pod.uid for pod in self.pods}
         if not seatless.isdisjoint(claim.reserved):
             others = [each for each in stored.consumers if each.get("uid") not in seatless]
@@ -113,7 +113,7 @@ class Extending(Subject):
     def __init__(self, context: Context, pod: Claimant) -> None:
         super().__init__()
         self._context = context
-        self._inventory = context.engine.world.room.devices.inventory
+        self._inventory = context.engine.cache.node_cache.devices.inventory
         self._pod = pod
 
     def sync(self) -> Lane | None:

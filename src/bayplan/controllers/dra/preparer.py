@@ -21,7 +21,7 @@ from bayplan.plugins.dra.objects.claims import StoredClaim
 class DevicePreparer:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._books = books = context.engine.world.room.devices
+        self._books = books = context.engine.cache.node_cache.devices
         self._inventory, self._holdings = books.inventory, books.holdings
         self._records = Records({}, Ledger(), {}, self._unblock)
         self._pods: dict[str, dict[Claimant, None]] = {}  # by claim or template, those that are not bound
@@ -29,7 +29,7 @@ class DevicePreparer:
         self._allocating: dict[str, Allocating] = {}
         self._extending: dict[Claimant, Extending] = {}
         self._waits: dict[Claimant, Wait] = {}
-        self._stale: dict[Hashable, None] = {}  # the tickets of seats that the news may bear on
+        self._stale: dict[Hashable, None] = {}  # the tickets of allocations that the news may bear on
         self._loosened = False  # the news may let someone in who was refused
 
     # Facts
@@ -82,12 +82,12 @@ class DevicePreparer:
         return shared
 
     def _rivals(self, allocation: Allocation | None) -> None:
-        """Another scheduler may have taken devices that were planned for a seat."""
+        """Another scheduler may have taken devices that were planned for an allocation."""
         for home in {self._inventory.home_of(result.device[:2]) for result in allocation.results} if allocation else ():
-            self._stale.update(self._unbound(self._holdings.on.get(home, ()) if home else self._holdings.seats))
+            self._stale.update(self._unbound(self._holdings.on.get(home, ()) if home else self._holdings.allocs))
 
     def _unbound(self, tickets: Iterable[Hashable]) -> dict[Hashable, None]:
-        return {ticket: None for ticket in tickets if not self._holdings.seats[ticket].bound}
+        return {ticket: None for ticket in tickets if not self._holdings.allocs[ticket].bound}
 
     def _stir(self, key: str) -> None:
         for pod in self._pods.get(key, ()):
@@ -114,7 +114,7 @@ class DevicePreparer:
         elif self._loosened:
             engine.restocked()
         elif stale:
-            engine.world.version += 1
+            engine.cache.version += 1
         self._loosened = False
 
     def observe(self, pod: Claimant) -> Refusal | None:
@@ -125,7 +125,8 @@ class DevicePreparer:
         if not waits or pod.target:
             return None
         for key in self._claims(pod):
-            # What a lost seat or a stopped process left reserved keeps nobody out, the pod's own gang least of all.
+            # What a lost allocation or a stopped process left reserved keeps nobody out, the pod's own gang least of
+            # all.
             if pod.uid in self._inventory.claims[key].reserved and not self._context.snapshot:
                 self._holdings.let_go(key, pod.uid)
                 self._allocator(key).pods[pod] = None
@@ -162,7 +163,7 @@ class DevicePreparer:
         if self._allocating[key].idle or key not in self._inventory.claims:
             del self._allocating[key]
 
-    # Pods that have seats
+    # Pods that have allocations
 
     def turn(self, pod: Claimant) -> Turn:
         context, wait = self._context, self._waits.get(pod)
@@ -179,12 +180,12 @@ class DevicePreparer:
             warn(context, pod, Code.DEVICE_CLAIM, f"its devices were not ready within {within}")
             for key in self._inventory.claims if self._records.blocked else ():
                 self._holdings.keep(key)
-            self._stale.update(self._unbound(self._holdings.seats))
+            self._stale.update(self._unbound(self._holdings.allocs))
         return Turn.REFUSED
 
     def _awaited(self, pod: Claimant) -> list[str] | None:
         """Starts what is due. None if its devices can no longer be had on its node."""
-        holding, inventory = self._holdings.seats.get(pod.uid), self._inventory
+        holding, inventory = self._holdings.allocs.get(pod.uid), self._inventory
         awaited: list[str] = []
         for name, (key, planned) in holding.shares.items() if holding else ():
             given = self._holdings.given.get(key)

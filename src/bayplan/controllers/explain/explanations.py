@@ -25,7 +25,7 @@ from bayplan.scheduler import faults
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.explain.verdicts import Verdict, judge
 from bayplan.scheduler.reservations.forecast import Forecast
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.transaction import Transaction
 
 _PASSING = (
     Code.SEARCH_LIMIT,
@@ -84,7 +84,7 @@ class Explanation(Struct, frozen=True, rename="camel"):
 def waits(each: QueuedJob | TrackedPod) -> bool:
     if isinstance(each, QueuedJob):
         done = each.over or (each.stored and each.stored.admission) or (each.job and each.job.outcome)
-        return bool(each.ask and not done)
+        return bool(each.built and not done)
     crew, facts = each.crew, each.facts
     spoken_for = isinstance(crew, QueuedJob) and crew.job and crew.job.waits_with_pods and not crew.run
     return not (facts.node or facts.deleted or facts.phase == "Running" or spoken_for)
@@ -152,49 +152,49 @@ class Judge:
         return self._item(kind, meta, "", Verdict(), [refusal], (), meta.labels.get(labels.QUEUE))
 
     def _job(self, job: QueuedJob) -> Explanation:
-        assert job.ask
-        workload = job.ask.workload
+        assert job.built
+        workload = job.built.workload
         verdict = self._judged(workload)
         extra = [refusal for refusal in (job.obstacle, _recorded(job), *self._rivals(workload, verdict)) if refusal]
         if job.obstacle and job.obstacle.code in (Code.INVALID, Code.MISSING):
             verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
         nodes = () if extra else tuple(sorted(set(verdict.nodes)))
-        return self._item(*job.identity, job.key, verdict, extra, nodes, job.ask.spec.queue_name)
+        return self._item(*job.identity, job.key, verdict, extra, nodes, job.built.spec.queue_name)
 
     def _judged(self, workload: Workload) -> Verdict:
-        alike = self._engine.lines.groups.get(workload.key) or workload.key
+        alike = self._engine.queues.eq_classes.get(workload.key) or workload.key
         if alike not in self._verdicts:
-            self._verdicts[alike] = judge(self._engine.world, workload)
+            self._verdicts[alike] = judge(self._engine.cache, workload)
         return self._verdicts[alike]
 
     def _pod(self, pod: TrackedPod) -> Explanation:
         engine, workload = self._engine, workload_of(pod)
-        room, crew = engine.world.room, pod.crew
+        node_cache, crew = engine.cache.node_cache, pod.crew
         extra = [pod.obstacle] if pod.obstacle else []
         if pod.task and (not crew or workload.key == crew.key):
             verdict = self._judged(workload) if pod.task.queue else Verdict()
-            nodes = () if extra or verdict.refusals else tuple(room.feasible(pod.facts.pod))
+            nodes = () if extra or verdict.refusals else tuple(node_cache.feasible(pod.facts.pod))
             extra += filter(None, self._rivals(workload, verdict))
             return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
-        if crew and crew.key not in engine.world.runs:
+        if crew and crew.key not in engine.cache.runs:
             extra.append(crew.pod_refusal(0))
         elif (
             isinstance(crew, QueuedJob) and crew.elastic and not engine.gang(crew.key).held(crew.pod_set_of(pod.facts))
         ):
             extra += filter(None, [crew.elastic.refusal])  # its job has yet to grow by it
-        with Trial(room) as trial:
-            for seat in room.of(crew.key) if crew else ():
-                if not seat.uid:
-                    trial.lift(seat)
-            verdict = judge(engine.world, workload)
-            nodes = tuple(room.feasible(pod.facts.pod))
+        with Transaction(node_cache) as txn:
+            for alloc in node_cache.of(crew.key) if crew else ():
+                if not alloc.uid:
+                    txn.lift(alloc)
+            verdict = judge(engine.cache, workload)
+            nodes = tuple(node_cache.feasible(pod.facts.pod))
             if nodes:
-                verdict = Verdict(tuple(room.refusals(pod.facts.pod)), nodes=nodes)
-        run = engine.world.runs.get(crew.key) if crew else None
-        if run and not nodes and quota_first(engine.world.layout, run.admission):  # its node may yet be made
+                verdict = Verdict(tuple(node_cache.refusals(pod.facts.pod)), nodes=nodes)
+        run = engine.cache.runs.get(crew.key) if crew else None
+        if run and not nodes and quota_first(engine.cache.layout, run.admission):  # its node may yet be made
             verdict = Verdict(tuple(replace(refusal, preemptible=True) for refusal in verdict.refusals))
-            seats = len(room.of(run.workload.key))
-            extra.append(Refusal(Code.NO_SEAT, run.workload.name, sum(run.counts), seats, preemptible=True))
+            allocs = len(node_cache.of(run.workload.key))
+            extra.append(Refusal(Code.NO_ALLOCATION, run.workload.name, sum(run.counts), allocs, preemptible=True))
         if not crew:
             extra += filter(None, self._rivals(workload, verdict))
         return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
@@ -202,7 +202,7 @@ class Judge:
     def _rivals(self, workload: Workload, verdict: Verdict) -> Iterator[Refusal | None]:
         """Those who wait too, where they are what keeps it from starting."""
         forecast = self._forecasts.get(workload.key)
-        if not verdict.never and forecast and forecast.start != self._engine.world.now:
+        if not verdict.never and forecast and forecast.start != self._engine.cache.now:
             yield forecast.obstacle
 
     def _item(
@@ -232,7 +232,7 @@ class Judge:
         return replace(refusal, subject=", ".join(self._names(refusal.subject.split(", "))))
 
     def _start(self, forecast: Forecast) -> Start:
-        now = self._engine.world.now
+        now = self._engine.cache.now
         forecast = replace(forecast, behind=self._names(forecast.behind), evicts=self._names(forecast.evicts))
         message = wording.outlook_from_now(forecast, now, dated=self._dated)
         if forecast.start is None:

@@ -10,10 +10,10 @@ from bayplan.controllers.explain.views import Census
 from bayplan.controllers.yunikorn.usage import Usage
 from bayplan.frontends.yunikorn.config import lineage
 from bayplan.model.quantity import spell
-from bayplan.model.queues import Budget
+from bayplan.model.queues import FlavorResource
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.quota.shares import share
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 
 
 class Allowance(Struct, frozen=True, rename="camel"):
@@ -43,9 +43,9 @@ class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
     resources: tuple[Allowance, ...] = ()
 
 
-def queues_named(world: World, name: str) -> set[str]:
+def queues_named(cache: Cache, name: str) -> set[str]:
     """The ClusterQueue of that name, and those under the cohort of that name."""
-    accounts = (world.tree.leaves.get(name), world.tree.cohorts.get(name))
+    accounts = (cache.tree.leaves.get(name), cache.tree.cohorts.get(name))
     return {leaf.name for account in accounts if account for leaf in account.leaves()}
 
 
@@ -59,13 +59,15 @@ def queue_rows(controller: Controller, census: Census, queue: str | None, namesp
 
 
 def kueue_rows(controller: Controller, census: Census, queue: str | None, namespace: str | None) -> Iterator[QueueRow]:
-    world = controller.engine.world
-    layout, named = world.layout, queues_named(world, queue or "")
-    inlets: dict[str, list[str]] = {}
-    for key, inlet in sorted(layout.inlets.items()):
-        if namespace in (None, inlet.namespace) and (queue in (None, inlet.name) or inlet.queue in named):
-            inlets.setdefault(inlet.queue, []).append(key)
-    shown = set(inlets) | (named if namespace is None else set())
+    cache = controller.engine.cache
+    layout, named = cache.layout, queues_named(cache, queue or "")
+    local_queues: dict[str, list[str]] = {}
+    for key, local_queue in sorted(layout.local_queues.items()):
+        if namespace in (None, local_queue.namespace) and (
+            queue in (None, local_queue.name) or local_queue.queue in named
+        ):
+            local_queues.setdefault(local_queue.queue, []).append(key)
+    shown = set(local_queues) | (named if namespace is None else set())
 
     def walk(account: Account, depth: int) -> Iterator[QueueRow]:
         if (queue, namespace) != (None, None) and shown.isdisjoint(leaf.name for leaf in account.leaves()):
@@ -73,14 +75,14 @@ def kueue_rows(controller: Controller, census: Census, queue: str | None, namesp
         yield _account_row(controller, account, depth, census)
         for child in sorted(account.children, key=lambda child: child.name):
             yield from walk(child, depth + 1)
-        for key in inlets.pop(account.name, ()) if isinstance(account, Leaf) else ():
-            yield _inlet_row(controller, key, depth + 1, census)
+        for key in local_queues.pop(account.name, ()) if isinstance(account, Leaf) else ():
+            yield _local_queue_row(controller, key, depth + 1, census)
 
-    roots = (each for each in (*world.tree.cohorts.values(), *world.tree.leaves.values()) if not each.parent)
+    roots = (each for each in (*cache.tree.cohorts.values(), *cache.tree.leaves.values()) if not each.parent)
     for root in sorted(roots, key=lambda root: root.name):
         yield from walk(root, 0)
-    for keys in inlets.values():
-        yield from (_inlet_row(controller, key, 0, census) for key in keys)
+    for keys in local_queues.values():
+        yield from (_local_queue_row(controller, key, 0, census) for key in keys)
 
 
 def yunikorn_rows(usage: Usage, named: str | None) -> Iterator[QueueRow]:
@@ -113,13 +115,13 @@ def _account_row(controller: Controller, account: Account, depth: int, census: C
     count = census.under(account)
     health = controller.queues.queue_health(account.name) if isinstance(account, Leaf) else None
 
-    def allowance(budget: Budget, quota: int) -> Allowance:
-        used, own = count.reserved[budget], account.quotas.get(budget)
+    def allowance(fr: FlavorResource, quota: int) -> Allowance:
+        used, own = count.reserved[fr], account.quotas.get(fr)
         borrowed = max(0, used - quota) if account.parent else 0
         limits = (own.borrowing_limit, own.lending_limit) if own else (None, None)
-        borrowing, lending = (None if limit is None else spell(budget[1], limit) for limit in limits)
-        owned, held, over = (spell(budget[1], amount) for amount in (quota, used, borrowed))
-        return Allowance(*budget, owned, held, over, borrowing, lending)
+        borrowing, lending = (None if limit is None else spell(fr[1], limit) for limit in limits)
+        owned, held, over = (spell(fr[1], amount) for amount in (quota, used, borrowed))
+        return Allowance(*fr, owned, held, over, borrowing, lending)
 
     return QueueRow(
         kind="ClusterQueue" if health else "Cohort",
@@ -136,14 +138,14 @@ def _account_row(controller: Controller, account: Account, depth: int, census: C
     )
 
 
-def _inlet_row(controller: Controller, key: str, depth: int, census: Census) -> QueueRow:
-    inlet, count = controller.engine.world.layout.inlets[key], census.inlets[key]
-    health = controller.queues.inlet_health(key)
+def _local_queue_row(controller: Controller, key: str, depth: int, census: Census) -> QueueRow:
+    local_queue, count = controller.engine.cache.layout.local_queues[key], census.local_queues[key]
+    health = controller.queues.local_queue_health(key)
     return QueueRow(
         kind="LocalQueue",
-        name=inlet.name,
-        namespace=inlet.namespace,
-        parent=inlet.queue or None,
+        name=local_queue.name,
+        namespace=local_queue.namespace,
+        parent=local_queue.queue or None,
         depth=depth,
         active=health.active,
         message=None if health.active else health.message,
@@ -153,10 +155,10 @@ def _inlet_row(controller: Controller, key: str, depth: int, census: Census) -> 
     )
 
 
-def _nominal(account: Account) -> dict[Budget, int]:
+def _nominal(account: Account) -> dict[FlavorResource, int]:
     """With what the children hold back from lending, since their usage is counted whole."""
-    total = {budget: quota.nominal for budget, quota in account.quotas.items()}
+    total = {fr: quota.nominal for fr, quota in account.quotas.items()}
     for child in account.children:
-        for budget, amount in _nominal(child).items():
-            total[budget] = total.get(budget, 0) + amount
+        for fr, amount in _nominal(child).items():
+            total[fr] = total.get(fr, 0) + amount
     return total

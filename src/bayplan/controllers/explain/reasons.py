@@ -15,7 +15,7 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Kind, Meta
 from bayplan.scheduler.explain.waits import why_waiting
 from bayplan.scheduler.faults import Stage
-from bayplan.scheduler.queue.manager import Group
+from bayplan.scheduler.queue.manager import EquivalenceClass
 from bayplan.scheduler.reservations.forecast import Forecast
 from bayplan.scheduler.runs import job_key
 
@@ -73,7 +73,7 @@ def refusals_of(context: Context, key: str) -> Sequence[Refusal]:
     """Empty if it is about to be tried again. It is then asked once more, after that."""
     if verdict := why_waiting(context.engine, key):
         return verdict.refusals
-    if key in context.engine.lines.groups:
+    if key in context.engine.queues.eq_classes:
         context.unexplained[key] = None
     return ()
 
@@ -84,15 +84,15 @@ class Reasons:
     def __init__(self, context: Context, subject_of: Callable[[str], Explained | None]) -> None:
         self._context = context
         self._subject_of = subject_of
-        self._tried: OrderedDict[Group, None] = OrderedDict()
-        self._codes: WeakKeyDictionary[Group, Code] = WeakKeyDictionary()
+        self._tried: OrderedDict[EquivalenceClass, None] = OrderedDict()
+        self._codes: WeakKeyDictionary[EquivalenceClass, Code] = WeakKeyDictionary()
 
     def __bool__(self) -> bool:
         return bool(self._tried)
 
     def collect(self) -> None:
         context, tried = self._context, self._context.engine.tried
-        self._tried.update((group, None) for group in tried if group.workloads)
+        self._tried.update((eq_class, None) for eq_class in tried if eq_class.workloads)
         tried.clear()
         if context.unexplained and not context.engine.busy:
             keys, context.unexplained = context.unexplained, {}
@@ -100,36 +100,36 @@ class Reasons:
                 self.tell(key)
 
     def review_one(self) -> None:
-        group, _ = self._tried.popitem(last=False)
-        if group.workloads and (first := self._subject_of(job_key(group.first.key))):
+        eq_class, _ = self._tried.popitem(last=False)
+        if eq_class.workloads and (first := self._subject_of(job_key(eq_class.first.key))):
             try:
-                self._review(group)
+                self._review(eq_class)
             except Exception as error:
                 set_aside(self._context, first, Stage.EXPLAINING, error)
 
-    def _review(self, group: Group) -> None:
-        line = group.line
-        if not (verdict := why_waiting(self._context.engine, group.first.key)):
+    def _review(self, eq_class: EquivalenceClass) -> None:
+        line = eq_class.queue
+        if not (verdict := why_waiting(self._context.engine, eq_class.first.key)):
             return
         code = verdict.refusals[0].code
-        if self._codes.get(group) is not code:
-            self._codes[group] = code
+        if self._codes.get(eq_class) is not code:
+            self._codes[eq_class] = code
             # Behind a stalled head nobody is tried, so the news of the stall is for the whole line.
-            for each in line.groups.values() if line.stalled is not None else (group,):
+            for each in line.eq_classes.values() if line.stalled is not None else (eq_class,):
                 for key in each.workloads:
                     self.tell(key)
         else:
-            self.tell(group.first.key)
+            self.tell(eq_class.first.key)
 
     def fronts(self) -> list[str]:
         engine = self._context.engine
-        fronts = (line.front(FRONT, engine.world) for line in engine.lines.lines.values())
+        fronts = (line.front(FRONT, engine.cache) for line in engine.queues.by_leaf.values())
         return [*engine.claims, *(each.key for front in fronts for each in front)]
 
     def refresh(self) -> None:
         """The front of each queue, and those who have left it: nothing would keep their forecasts true."""
         engine = self._context.engine
-        forecast = (key for key in engine.lines.groups if (each := self._subject_of(key)) and each.has_forecast)
+        forecast = (key for key in engine.queues.eq_classes if (each := self._subject_of(key)) and each.has_forecast)
         for key in (*self.fronts(), *forecast):
             self.tell(key, refresh=True)
 

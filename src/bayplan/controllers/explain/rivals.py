@@ -11,19 +11,25 @@ from msgspec.structs import replace
 
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.reservations.forecast import Forecast
 
 NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING)  # in their subject
 
 
-def described(world: World, rival: Workload, reader: Workload) -> str:
+def described(cache: Cache, rival: Workload, reader: Workload) -> str:
     """Such as "job ml/train", or "a job of queue ml" if the reader is of another namespace."""
     if not _is_in(rival.name, reader.name.partition("/")[0]):
-        return _unnamed(world.queue_name(rival), 1)
+        return _unnamed(cache.queue_name(rival), 1)
     kind = (
-        "pod" if rival.inlet is None else "job" if not rival.application else "pod" if rival.single else "application"
+        "pod"
+        if rival.local_queue is None
+        else "job"
+        if not rival.application
+        else "pod"
+        if rival.single
+        else "application"
     )
     return f"{kind} {rival.name}"
 
@@ -31,18 +37,18 @@ def described(world: World, rival: Workload, reader: Workload) -> str:
 def refusal_for(namespace: str, refusal: Refusal, engine: Engine) -> Refusal:
     if refusal.code not in NAMING_RIVALS or not refusal.subject:
         return refusal
-    names, world = refusal.subject.split(", "), engine.world
+    names, cache = refusal.subject.split(", "), engine.cache
     if all(_is_in(name, namespace) for name in names):
         return refusal
     if refusal.code is Code.BEHIND:
         queues = dict.fromkeys(names, refusal.where)
     else:
         if refusal.code is Code.HELD:
-            suspects = [holder for holder, _ in engine.holds.holders()]
+            suspects = [holder for holder, _ in engine.reservations.holders()]
         else:
-            keys = world.starting if refusal.code is Code.STARTING else world.leaving
-            suspects = [run.workload for key in keys if (run := world.runs.get(key))]
-        queues = {each.name: world.queue_name(each) for each in suspects if each.name in names}
+            keys = cache.starting if refusal.code is Code.STARTING else cache.leaving
+            suspects = [run.workload for key in keys if (run := cache.runs.get(key))]
+        queues = {each.name: cache.queue_name(each) for each in suspects if each.name in names}
     return replace(refusal, subject=", ".join(_told(names, queues, namespace)))
 
 

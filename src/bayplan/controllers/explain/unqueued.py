@@ -20,7 +20,7 @@ class UnqueuedRow(Struct, frozen=True):
 def unqueued_usage(controller: Controller) -> Generator[None, None, dict[str, Counter[str]]]:
     """By namespace, the number and the requests of the pods that are on nodes and charged to no queue."""
     usage: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    pods, runs = list(controller.registry.pods.values()), controller.engine.world.runs
+    pods, runs = list(controller.registry.pods.values()), controller.engine.cache.runs
 
     def charged(pod: TrackedPod) -> bool:
         run = runs.get(pod.crew.key if pod.crew else pod.uid)

@@ -52,23 +52,23 @@ def state_of(job: QueuedJob) -> State:
     return State.INACTIVE if stored and not stored.active else State.PENDING
 
 
-def inlet_of(job: QueuedJob) -> str:
+def local_queue_of(job: QueuedJob) -> str:
     """Empty where it names no queue, or has yet to be read."""
     if stored := job.stored:
         return f"{stored.metadata.namespace}/{stored.spec.queue_name}" if stored.spec.queue_name else ""
-    return (job.ask.workload.inlet or "") if job.ask and job.context.snapshot else ""
+    return (job.built.workload.local_queue or "") if job.built and job.context.snapshot else ""
 
 
 def local_name(job: QueuedJob) -> str:
-    return inlet_of(job).partition("/")[2] or (job.job.queue or "" if job.job else "")
+    return local_queue_of(job).partition("/")[2] or (job.job.queue or "" if job.job else "")
 
 
 def queue_of(job: QueuedJob) -> str | None:
     """The ClusterQueue that it holds quota in, or else the one that it waits for."""
     if job.stored and job.stored.admission:
         return job.stored.admission.queue
-    inlet = job.context.engine.world.layout.inlets.get(inlet_of(job))
-    return inlet.queue if inlet else None
+    local_queue = job.context.engine.cache.layout.local_queues.get(local_queue_of(job))
+    return local_queue.queue if local_queue else None
 
 
 def _batches(controller: Controller) -> Iterator[list[QueuedJob]]:
@@ -79,9 +79,9 @@ def _batches(controller: Controller) -> Iterator[list[QueuedJob]]:
 class Place(NamedTuple):
     job: QueuedJob
     workload: Workload
-    inlet: str
+    local_queue: str
     in_queue: int  # both count from 0
-    in_inlet: int
+    in_local_queue: int
 
 
 _Entry = tuple[bool, Turn, str, Workload, QueuedJob]
@@ -96,19 +96,25 @@ class Order:
 
     def steps(self) -> Iterator[None]:
         engine = self._controller.engine
-        world = engine.world
-        turns = {name: turn_in(world.tree.leaves.get(name), world) for name in self._runs}
-        open_inlets = {
-            key: inlet.queue
-            for key, inlet in world.layout.inlets.items()
-            if inlet.queue in turns and inlet.stop is Stop.NONE
+        cache = engine.cache
+        turns = {name: turn_in(cache.tree.leaves.get(name), cache) for name in self._runs}
+        open_local_queues = {
+            key: local_queue.queue
+            for key, local_queue in cache.layout.local_queues.items()
+            if local_queue.queue in turns and local_queue.stop is Stop.NONE
         }
         for batch in _batches(self._controller):
             found: defaultdict[str, list[_Entry]] = defaultdict(list)
             for job in batch:
-                if (queue := open_inlets.get(inlet := inlet_of(job))) and job.ask and state_of(job) is State.PENDING:
-                    workload = job.ask.workload
-                    found[queue].append((job.key not in engine.claims, turns[queue](workload), inlet, workload, job))
+                if (
+                    (queue := open_local_queues.get(local_queue := local_queue_of(job)))
+                    and job.built
+                    and state_of(job) is State.PENDING
+                ):
+                    workload = job.built.workload
+                    found[queue].append(
+                        (job.key not in engine.claims, turns[queue](workload), local_queue, workload, job)
+                    )
             for queue, entries in found.items():
                 self._runs[queue].append(sorted(entries, key=lambda entry: entry[:2]))
             yield
@@ -117,9 +123,9 @@ class Order:
         """After the last step."""
         ahead: Counter[str] = Counter()
         merged = heapq.merge(*self._runs[queue], key=lambda entry: entry[:2])
-        for position, (_, _, inlet, workload, job) in enumerate(merged):
-            yield Place(job, workload, inlet, position, ahead[inlet])
-            ahead[inlet] += 1
+        for position, (_, _, local_queue, workload, job) in enumerate(merged):
+            yield Place(job, workload, local_queue, position, ahead[local_queue])
+            ahead[local_queue] += 1
 
 
 class Count(Tally):
@@ -131,18 +137,18 @@ class Count(Tally):
 
 
 class Census:
-    """What the jobs of each queue and inlet add up to."""
+    """What the jobs of each queue and LocalQueue add up to."""
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self.queues: defaultdict[str, Count] = defaultdict(Count)
-        self.inlets: defaultdict[str, Count] = defaultdict(Count)
+        self.local_queues: defaultdict[str, Count] = defaultdict(Count)
 
     def steps(self) -> Iterator[None]:
         for batch in _batches(self._controller):
             for job in batch:
-                if inlet := inlet_of(job):
-                    self._add(job, inlet)
+                if local_queue := local_queue_of(job):
+                    self._add(job, local_queue)
             yield
 
     def under(self, account: Account) -> Count:
@@ -159,10 +165,10 @@ class Census:
             total.wanted.update(count.wanted)
         return total
 
-    def _add(self, job: QueuedJob, inlet: str) -> None:
+    def _add(self, job: QueuedJob, local_queue: str) -> None:
         engine, stored, state = self._controller.engine, job.stored, state_of(job)
         admission = stored.admission if stored else None
-        counts = self.inlets[inlet], self.queues[queue_of(job) or ""]
+        counts = self.local_queues[local_queue], self.queues[queue_of(job) or ""]
         if state is State.FINISHED:
             for count in counts:
                 count.finished += 1
@@ -175,11 +181,11 @@ class Census:
                     count.admitted += 1
                     count.used.update(usage)
         elif state is State.PENDING:
-            group = engine.lines.groups.get(job.key)
-            parked = group in group.line.parked if group else job.key not in engine.world.runs
+            group = engine.queues.eq_classes.get(job.key)
+            parked = group in group.queue.parked if group else job.key not in engine.cache.runs
             for count in counts:
                 count.pending += 1
                 count.inadmissible += parked
-                for pod_set in job.ask.workload.pod_sets if job.ask else ():
+                for pod_set in job.built.workload.pod_sets if job.built else ():
                     for resource, amount in pod_set.charge:
                         count.wanted[resource] += amount * pod_set.count

@@ -62,7 +62,7 @@ def _core(r: Refusal) -> str:
             return f"its job {r.subject} is not admitted"
         case Code.GANG_INCOMPLETE:
             return f"{r.subject} starts whole, and {r.available} of its {pods(r.needed)} can be bound so far"
-        case Code.NO_SEAT:
+        case Code.NO_ALLOCATION:
             return f"{r.subject} is admitted for {pods(r.needed)}, has nodes for {r.available}, and none is spare"
         case Code.NOT_COVERED:
             return f"needs {needs}, and ClusterQueue {r.where} has no quota for {r.subject}"
@@ -267,12 +267,12 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
 
 def evicted_for(preemptor: Workload, cause: Cause, who: str) -> str:
     """What a pod is told. `who` describes the preemptor as far as the pod's namespace may know it."""
-    if preemptor.inlet is not None and cause is Cause.POD_PRIORITY:
+    if preemptor.local_queue is not None and cause is Cause.POD_PRIORITY:
         return f"preempted for {who}, whose pods' priority is {preemptor.pod_priority}"
     if not preemptor.application:
         return f"preempted for {who}, whose priority is {preemptor.priority}"
     gang = "" if preemptor.single or preemptor.name in who else f" (gang {gang_digest(preemptor.name)})"
-    return f"preempted for {who}{gang}, as queue {preemptor.inlet} is under its guarantee"
+    return f"preempted for {who}{gang}, as queue {preemptor.local_queue} is under its guarantee"
 
 
 def gang_digest(name: str) -> str:

@@ -32,8 +32,8 @@ def required_checks(layout: Layout, admission: Admission) -> list[str]:
 def checks_ahead(layout: Layout, stored: StoredWorkload) -> list[str]:
     """For a waiting Workload: those for every flavor, and those that it has met before, which count its retries."""
     known = {check.name for check in stored.checks}
-    inlet = layout.inlets.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
-    if not (queue := inlet and layout.queues.get(inlet.queue)):
+    local_queue = layout.local_queues.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
+    if not (queue := local_queue and layout.queues.get(local_queue.queue)):
         return sorted(known)
     return sorted(name for name, only in queue.checks.items() if not only or name in known)
 

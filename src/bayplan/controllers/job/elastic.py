@@ -29,7 +29,7 @@ class Elastic:
         self.target: Admission | None = None  # what the stored admission should become
 
     def granted(self) -> None:
-        more = dict(zip(self._growing, self._engine.world.runs[self._key].counts, strict=True))
+        more = dict(zip(self._growing, self._engine.cache.runs[self._key].counts, strict=True))
         self._granted = [count + more.get(index, 0) for index, count in enumerate(self._has)]
 
     @property
@@ -37,8 +37,8 @@ class Elastic:
         """Why the pods that it would grow by wait, if they do."""
         engine = self._engine
         verdict = why_waiting(engine, self._key)
-        if not verdict and (growth := engine.lines.get(self._key)):
-            verdict = judge(engine.world, growth)
+        if not verdict and (growth := engine.queues.get(self._key)):
+            verdict = judge(engine.cache, growth)
         return next(iter(verdict.refusals), None) if verdict else None
 
     def drop(self) -> None:
@@ -58,13 +58,13 @@ class Elastic:
 
         `shrunk`: it has given up pods to a preemptor, and takes back as many as there is room for.
         """
-        world = self._engine.world
+        cache = self._engine.cache
         has = [grant.count for grant in admission.grants]
         if self._granted and all(now >= then for now, then in zip(has, self._granted, strict=True)):
-            self.drop()  # the gang takes the freed seats before anything else is decided
-        if not self._granted and (part := world.parts.get(workload.key)):
+            self.drop()  # the gang takes the freed allocations before anything else is decided
+        if not self._granted and (part := cache.parts.get(workload.key)):
             self.drop()
-            if not part.seats(world.room):
+            if not part.allocs(cache.node_cache):
                 self.target = _resized(workload, admission, part.kept)
             return
         kept = [min(now, max(want, pods)) for now, want, pods in zip(has, wanted, bound, strict=True)]

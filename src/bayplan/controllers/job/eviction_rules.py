@@ -24,7 +24,7 @@ from bayplan.objects.times import spell_duration
 from bayplan.scheduler.runs import Run
 
 
-class Terms:
+class EvictionRules:
     """Lives as long as one admission."""
 
     def __init__(self, context: Context, subject: Subject) -> None:
@@ -68,10 +68,10 @@ class Terms:
 
     def overstay(self, stored: StoredWorkload, run: Run) -> Eviction | None:
         """Call once all jobs are synced."""
-        if not stored.admitted or not (hold := self._overstay.keeps_waiting(run, stopping=self._stopping)):
+        if not stored.admitted or not (reservation := self._overstay.keeps_waiting(run, stopping=self._stopping)):
             return None
         limit = spell_duration(run.workload.time_limit or 0)
-        holder = described(self._context.engine.world, hold.workload, run.workload)
+        holder = described(self._context.engine.cache, reservation.workload, run.workload)
         return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {holder}")
 
     def _out_of_time(self, stored: StoredWorkload, admission: Admission) -> bool:
@@ -81,11 +81,11 @@ class Terms:
 
     def _drained(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
         """A queue that only holds lets admitted jobs run on, but admits none whose checks are still running."""
-        layout = self._context.engine.world.layout
+        layout = self._context.engine.cache.layout
         stops, drains = ((Stop.DRAIN,), ", and drains") if stored.admitted else ((Stop.DRAIN, Stop.HOLD), "")
-        inlet = layout.inlets.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
-        if inlet and inlet.stop in stops:
-            return Eviction("LocalQueueStopped", f"LocalQueue {inlet.name} is stopped{drains}")
+        local_queue = layout.local_queues.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
+        if local_queue and local_queue.stop in stops:
+            return Eviction("LocalQueueStopped", f"LocalQueue {local_queue.name} is stopped{drains}")
         if (queue := layout.queues.get(admission.queue or "")) and queue.stop in stops:
             return Eviction("ClusterQueueStopped", f"ClusterQueue {queue.name} is stopped{drains}")
         return None

@@ -37,7 +37,7 @@ class Operator(NamedTuple):
     gone: bool = False  # the job was deleted, so a gang that has not begun is bound whole or not at all
 
 
-class Tender:
+class GangBinder:
     """Lives as long as one admission. Its clocks start again after a restart, which only ever delays giving up."""
 
     def __init__(self, context: Context, subject: Subject, rank: Callable[[Meta, int], int | None]) -> None:
@@ -46,21 +46,21 @@ class Tender:
         self._context = context
         self._subject = subject
         self._began: dict[str, Millis] = {}  # when each present trouble was first seen
-        self.shaken = True  # held seats need checking
-        self.broken = False  # it lacks seats, so any freed room is of interest
+        self.shaken = True  # held allocations need checking
+        self.broken = False  # it lacks allocations, so any freed room is of interest
         self.started = False
         self.nodes_may_come = False  # an autoscaler is given its time, and another clock bounds that
         self.retrying = False  # a pod has failed, so its controller may be backing off
         self.reshaped = False  # its real pods do not fit where their template does
         self.templates: Sequence[Pod] = ()  # by pod set
         self.oversized: dict[int, Pod] = {}  # by pod set, a real pod that asks for more than it is charged
-        self.unused: Counter[int] = Counter()  # by pod set, the seats given back since nobody made their pods
+        self.unused: Counter[int] = Counter()  # by pod set, the allocations given back since nobody made their pods
         self.intolerant: set[int] = set()  # pod sets that lack room, and a toleration that they were assumed to get
         self._present = 0
         self._placed: list[TrackedPod] = []
         self._newest: Millis = 0  # when the youngest of its bound pods was created
 
-    def tend(
+    def sync_gang(
         self, run: Run, pods: Sequence[tuple[TrackedPod, int]], operator: Operator, *, quota_first: bool
     ) -> Eviction | None:
         """`pods` come with their pod sets. The result says why to give up, if the time has come."""
@@ -82,10 +82,10 @@ class Tender:
         misfit = False
         if (arrivals := self._ordered(gang, ready)) and not self._gathering(len(arrivals), sum(due), operator):
             if eviction := self._overdrawn(run, arrivals, spare=operator.healthy):
-                engine.reseated()
+                engine.allocations_changed()
                 return eviction
             if arrivals and self.within(run, run.counts):
-                misfit = self.reshaped = not self._seat(gang, arrivals)
+                misfit = self.reshaped = not self._allocate(gang, arrivals)
         self.broken = misfit or not whole
         if self._lasted("waiting", any(not pod.target for pod, _ in waiting), _QUIET):
             for pod in (pod for pod, _ in waiting if not pod.target):
@@ -99,7 +99,7 @@ class Tender:
         return self._out_of_room(run, gang, lacks_room, more=more) or self._out_of_pods(run, pods, due, operator)
 
     def _mend(self, run: Run, gang: Gang, wanted: Sequence[int], *, awaits_nodes: bool) -> bool:
-        """Whether every pod has a seat. Others are evicted only for the pods that are `wanted` now."""
+        """Whether every pod has an allocation. Others are evicted only for the pods that are `wanted` now."""
         engine, key = self._context.engine, run.workload.key
         moved = gang.trim()
         whole = not any(gang.shortfall())
@@ -109,21 +109,21 @@ class Tender:
             self.shaken = False
             moved |= gang.plan() != before
         if moved:
-            engine.reseated()
+            engine.allocations_changed()
         return whole
 
     def _note_progress(self, pods: Sequence[tuple[TrackedPod, int]]) -> None:
         self.retrying |= any(pod.gone and pod.facts.phase != "Succeeded" for pod in self._placed)
         self._placed = [pod for pod, _ in pods if pod.facts.node]
         self.started |= bool(self._placed) or any(pod.target for pod, _ in pods)
-        # A job that works through many pods may always have a seat between two of them.
+        # A job that works through many pods may always have an allocation between two of them.
         if (newest := max((pod.facts.created for pod in self._placed), default=0)) > self._newest:
             self._newest = newest
             self._began.pop("pods", None)
 
     def _ordered(self, gang: Gang, waiting: list[tuple[TrackedPod, int]]) -> list[tuple[TrackedPod, Arrival]]:
-        """As many as there are held seats for, by rank."""
-        free = Counter(seat.pod_set for seat in gang.held()) if waiting else Counter[int]()
+        """As many as there are held allocations for, by rank."""
+        free = Counter(alloc.pod_set for alloc in gang.held()) if waiting else Counter[int]()
         ranked = [
             (pod, Arrival(pod.uid, pod_set, pod.facts.pod, self._rank(pod.facts.metadata, pod_set)))
             for pod, pod_set in waiting
@@ -141,9 +141,9 @@ class Tender:
             return False
         return operator.gone or not self._lasted("gathering", True, _GATHER)
 
-    def _seat(self, gang: Gang, arrivals: Sequence[tuple[TrackedPod, Arrival]]) -> bool:
-        """Whether all of them found a seat."""
-        nodes = gang.seat_each([arrival for _, arrival in arrivals])
+    def _allocate(self, gang: Gang, arrivals: Sequence[tuple[TrackedPod, Arrival]]) -> bool:
+        """Whether all of them found an allocation."""
+        nodes = gang.place_each([arrival for _, arrival in arrivals])
         for (pod, arrival), node in zip(arrivals, nodes, strict=True):
             if node:
                 pod.bind(node)
@@ -153,23 +153,25 @@ class Tender:
         if all(nodes):
             self.intolerant.clear()
         if gang.moved:
-            self._context.engine.reseated()
+            self._context.engine.allocations_changed()
         return all(nodes)
 
     def within(self, run: Run, counts: Sequence[int]) -> bool:
         """Whether these counts would pay for the pods that it has on nodes, whose pod sets can be edited."""
         engine = self._context.engine
         gang = engine.gang(run.workload.key)
-        seats = [seat for seat in engine.world.room.of(run.workload.key) if seat.uid and not gang.stranded(seat)]
-        if any(pods > counts[index] for index, pods in Counter(seat.pod_set for seat in seats).items()):
+        allocs = [
+            alloc for alloc in engine.cache.node_cache.of(run.workload.key) if alloc.uid and not gang.stranded(alloc)
+        ]
+        if any(pods > counts[index] for index, pods in Counter(alloc.pod_set for alloc in allocs).items()):
             return False
-        return len(counts) == 1 or not any(self._overdrafts(run, [(seat.pod, seat.pod_set) for seat in seats]))
+        return len(counts) == 1 or not any(self._overdrafts(run, [(alloc.pod, alloc.pod_set) for alloc in allocs]))
 
     def uncharged(self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, elastic: bool) -> Eviction | None:
         """A pod that sets `nodeName`, or names another scheduler, does not wait for quota. So its job must stop."""
-        world = self._context.engine.world
-        nodes, counts = world.room.cluster.nodes, Counter(dict(enumerate(run.counts)))
-        if part := world.parts.get(run.workload.key):  # what it is giving up is paid for until it has gone
+        cache = self._context.engine.cache
+        nodes, counts = cache.node_cache.cluster.nodes, Counter(dict(enumerate(run.counts)))
+        if part := cache.parts.get(run.workload.key):  # what it is giving up is paid for until it has gone
             counts.update(dict(enumerate(part.counts)))
         bound = [(pod, n) for pod, n in pods if pod.facts.node in nodes and not (pod.facts.deleted or pod.eviction)]
         uninvited = [(pod.facts.pod, index) for pod, index in bound if pod.uninvited]
@@ -211,14 +213,17 @@ class Tender:
         needed, name = sum(run.counts), run.workload.name
         gang = self._context.engine.gang(run.workload.key)
         if self.broken or self.started or not gang.held(pod_set):
-            seats = 0 if self.reshaped and not self.started else sum(map(len, gang.plan()))
-            return Refusal(Code.NO_SEAT, name, needed, seats)
+            allocs = 0 if self.reshaped and not self.started else sum(map(len, gang.plan()))
+            return Refusal(Code.NO_ALLOCATION, name, needed, allocs)
         return Refusal(Code.GANG_INCOMPLETE, name, needed, self._present)
 
     def _out_of_room(self, run: Run, gang: Gang, lacking: bool, *, more: bool) -> Eviction | None:
         """`more`: the room that it lacks is for pods that were not foreseen."""
-        timeout, seats = self._context.settings.repair_timeout, self._context.engine.world.room.of(run.workload.key)
-        lacking = lacking or (bool(gang.held()) and any(gang.stranded(seat) for seat in seats if seat.uid))
+        timeout, allocs = (
+            self._context.settings.repair_timeout,
+            self._context.engine.cache.node_cache.of(run.workload.key),
+        )
+        lacking = lacking or (bool(gang.held()) and any(gang.stranded(alloc) for alloc in allocs if alloc.uid))
         if not self._lasted("room", lacking, timeout):
             return None
         within = spell_duration(timeout)

@@ -33,29 +33,29 @@ def give_way(
         staying = Counter(n for pod, n in pods.items() if pod.facts.node and not (pod.eviction or pod.facts.deleted))
         going = {pod.uid for pod in pods if pod.eviction or pod.facts.deleted}
         engine.resume_shrinking(key, tuple(max(count, staying[n]) for n, count in enumerate(kept)), going)
-    elif (part := engine.world.parts.get(key)) and part.chosen and part.kept == kept:
-        going = {seat.uid or "" for seat in part.seats(engine.world.room)}
+    elif (part := engine.cache.parts.get(key)) and part.chosen and part.kept == kept:
+        going = {alloc.uid or "" for alloc in part.allocs(engine.cache.node_cache)}
         for pod in [pod for pod in pods if pod.uid in going and not pod.eviction]:
             pod.evict(_why(engine, part))
 
 
 def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, str] | None:
     """The Workload's next status, if its condition is out of date, with the words for an Event if it deserves one."""
-    world = engine.world
-    if part := world.parts.get(key):
+    cache = engine.cache
+    if part := cache.parts.get(key):
         if not part.chosen or shrinks_to(stored) == part.kept:
             return None
         message = spell_shrinking(part.kept, _why(engine, part))
-        return note_shrinking(stored, message, world.now, under_way=True), message
+        return note_shrinking(stored, message, cache.now, under_way=True), message
     if (old := find(stored.conditions, SHRINKING)) and old.status == "True":
-        return note_shrinking(stored, old.message, world.now, under_way=False), ""
+        return note_shrinking(stored, old.message, cache.now, under_way=False), ""
     return None
 
 
 def _why(engine: Engine, part: Part) -> str:
     assert part.chosen
     preemptor, cause = part.chosen
-    return preempted_for(preemptor, cause, described(engine.world, preemptor, part.workload)).message
+    return preempted_for(preemptor, cause, described(engine.cache, preemptor, part.workload)).message
 
 
 def has_shrunk(stored: StoredWorkload) -> bool:

@@ -8,7 +8,7 @@ from bayplan.frontends.kueue.seals import sealed_limit
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
-from bayplan.scheduler.reservations.reservation import Hold
+from bayplan.scheduler.reservations.reservation import Reservation
 from bayplan.scheduler.runs import Run
 
 
@@ -34,7 +34,7 @@ class Overstay:
         self._wanted = workload if raised else None
         return replace(workload, run_limit=self._allowed) if raised else workload
 
-    def keeps_waiting(self, run: Run, *, stopping: bool) -> Hold | None:
+    def keeps_waiting(self, run: Run, *, stopping: bool) -> Reservation | None:
         """The hold for which it must now be evicted, if any. Call once all jobs are synced."""
         context, engine, wanted = self._context, self._context.engine, self._wanted
         if run.deadline is None or stopping:
@@ -46,20 +46,22 @@ class Overstay:
                 context.touch(self._subject)
             return None
         end = None if wanted.time_limit is None else run.since + wanted.time_limit
-        if hold := next((each for each in engine.holds.delayed_by(run, end) if self._lent(each, run)), None):
-            return hold if over else None
+        if reservation := next(
+            (each for each in engine.reservations.delayed_by(run, end) if self._lent(each, run)), None
+        ):
+            return reservation if over else None
         self._allowed = wanted.time_limit
         engine.extend(run, wanted.run_limit)  # at once, or the next job to ask would count on this one's going
         context.touch(self._subject)
         return None
 
-    def _lent(self, hold: Hold, run: Run) -> bool:
+    def _lent(self, reservation: Reservation, run: Run) -> bool:
         """Whether it started ahead of a job that was already holding, and could have kept it back."""
-        holder, leaf = hold.workload, run.leaf
+        holder, leaf = reservation.workload, run.leaf
         due = holder.queued_at + (self._context.settings.hold_after or 0)
-        own_quota = leaf and leaf is not hold.leaf and not leaf.borrows_any(run.usage)
+        own_quota = leaf and leaf is not reservation.leaf and not leaf.borrows_any(run.usage)
         return (
             holder.rank < run.workload.rank
             and due <= run.since + SECOND
-            and not (own_quota and hold.offer.choice.borrow)
+            and not (own_quota and reservation.offer.choice.borrow)
         )

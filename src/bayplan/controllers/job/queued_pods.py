@@ -71,12 +71,12 @@ class QueuedPods(QueuedJob):
                 self.context.outbox.want(pod, Lane.REASON)
         self._said = refusal
 
-    def tend(self) -> None:
+    def sync_gang(self) -> None:
         """A pod is bound only once it is steered, and once the Workload can no longer be collected from under it."""
         job, stored = self.job, self.stored
         cleared = set()
         if job and stored and stored.admitted:
-            steerings = checks.steerings(self.context.engine.world.layout, stored, marked=True)
+            steerings = checks.steerings(self.context.engine.cache.layout, stored, marked=True)
             places = {member.metadata.uid: (member, index) for member, index in job.seatable(stored.spec.pod_sets)}
             cleared = {uid for uid, (member, index) in places.items() if not member.steer(steerings[index])}
             cleared -= self._unowning(stored).keys()
@@ -85,7 +85,7 @@ class QueuedPods(QueuedJob):
                     self.context.outbox.want(pod, Lane.REASON)
         for pod in self.pods:
             pod.cleared = pod.uid in cleared
-        super().tend()
+        super().sync_gang()
 
     def next_write(self) -> Write | None:
         job, stored = self.job, self.stored

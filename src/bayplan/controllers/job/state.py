@@ -10,12 +10,12 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import Explained
 from bayplan.controllers.job import checks
 from bayplan.controllers.job.elastic import Elastic
-from bayplan.controllers.job.eviction_rules import Terms, kept_until
-from bayplan.controllers.job.gang_binding import Operator, Tender
+from bayplan.controllers.job.eviction_rules import EvictionRules, kept_until
+from bayplan.controllers.job.gang_binding import GangBinder, Operator
 from bayplan.controllers.job.giving_way import give_way, has_shrunk
 from bayplan.controllers.job.priorities import last_followed
 from bayplan.controllers.job.surplus import Surplus
-from bayplan.controllers.job.workload_builder import Ask, AskReader, caps_of
+from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder, caps_of
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
@@ -58,9 +58,9 @@ class JobState(Explained):
         self.assumed: Admission | None = None
         self.eviction: Eviction | None = None
         self.refused = ""  # what the API server said to the last write
-        self.ask: Ask | None = None
-        self.tender: Tender | None = None
-        self._terms: Terms | None = None
+        self.built: BuiltWorkload | None = None
+        self.gang_binder: GangBinder | None = None
+        self._eviction_rules: EvictionRules | None = None
         self.elastic: Elastic | None = None
         self._surplus: Surplus | None = None
         self._expected: Sequence[Expected] = ()  # by the stored pod sets
@@ -88,14 +88,14 @@ class JobState(Explained):
         return kinds.WORKLOAD, self.stored.metadata
 
     @property
-    def terms(self) -> Terms:
+    def eviction_rules(self) -> EvictionRules:
         """Made on demand: they point back here, and a job that has gone should not wait for the cycle collector."""
-        self._terms = self._terms or Terms(self.context, self)
-        return self._terms
+        self._eviction_rules = self._eviction_rules or EvictionRules(self.context, self)
+        return self._eviction_rules
 
     @property
     def run(self) -> Run | None:
-        run = self.context.engine.world.runs.get(self.key)
+        run = self.context.engine.cache.runs.get(self.key)
         return run if run and run.phase is not Phase.CLAIMING else None
 
     @property
@@ -108,10 +108,10 @@ class JobState(Explained):
     @property
     def has_pods(self) -> bool:
         """Pods that are stuck terminating, or on a node that is gone, are not waited for."""
-        room = self.context.engine.world.room
+        node_cache = self.context.engine.cache.node_cache
         waiting_count = not (self.job and self.job.waits_with_pods)
         return any(
-            not pod.overdue and (room.boundless or node in room.cluster.nodes)
+            not pod.overdue and (node_cache.boundless or node in node_cache.cluster.nodes)
             if (node := pod.facts.node or pod.target)
             else waiting_count
             for pod in self.pods
@@ -119,9 +119,9 @@ class JobState(Explained):
 
     @property
     def on_nodes(self) -> bool:
-        room = self.context.engine.world.room
+        node_cache = self.context.engine.cache.node_cache
         bound = (pod for pod in self.pods if pod.facts.node and not pod.overdue)
-        return any(room.boundless or pod.facts.node in room.cluster.nodes for pod in bound)
+        return any(node_cache.boundless or pod.facts.node in node_cache.cluster.nodes for pod in bound)
 
     @property
     def remote(self) -> bool:
@@ -157,7 +157,7 @@ class JobState(Explained):
         if stored and stored.requeue_at > self.context.now:
             until, why = spell_time(stored.requeue_at // SECOND * SECOND), stored.evicted and stored.evicted.message
             return Refusal(Code.BACKOFF, until, count=stored.requeues, where=why or "")
-        return self.ask.obstacle if self.ask else None
+        return self.built.obstacle if self.built else None
 
     @property
     def _in_doubt(self) -> bool:
@@ -206,8 +206,8 @@ class JobState(Explained):
         if self._stand_in:
             self._stand_in = False
             self.context.engine.release(self.key)
-        if self.tender:
-            self.tender.shaken = True
+        if self.gang_binder:
+            self.gang_binder.shaken = True
 
     def observe(self, job: Job | None, *, queued: bool) -> None:
         self.job, self.queued = job, queued
@@ -234,19 +234,19 @@ class JobState(Explained):
 
     def _by_size(self, pod: PodFacts) -> int:
         """For a pod that does not name its set: the one whose template is nearest to it, and if possible no smaller."""
-        asks = Counter(dict(pod.pod.shape.requests))
-        sizes = [Counter(dict(each.shape.requests)) for each in self.ask.templates] if self.ask else [asks]
-        return min(range(len(sizes)), key=lambda index: (len(asks - sizes[index]), len(sizes[index] - asks)))
+        builder = Counter(dict(pod.pod.shape.requests))
+        sizes = [Counter(dict(each.shape.requests)) for each in self.built.templates] if self.built else [builder]
+        return min(range(len(sizes)), key=lambda index: (len(builder - sizes[index]), len(sizes[index] - builder)))
 
     def _rank_of(self, pod: Meta, pod_set: int) -> int | None:
-        assert self.ask
-        given = self.ask.spec.pod_sets[pod_set]
+        assert self.built
+        given = self.built.spec.pod_sets[pod_set]
         return self.job.rank_of(pod, given) if self.job else rank_of(pod, given.count, given.topology_request)
 
     def pod_refusal(self, pod_set: int) -> Refusal:
-        if (run := self.run) and self.tender and run.phase is Phase.RUNNING:
-            growing = self.elastic.refusal if self.elastic and not self.tender.broken else None
-            return growing or self.tender.refusal(run, pod_set)
+        if (run := self.run) and self.gang_binder and run.phase is Phase.RUNNING:
+            growing = self.elastic.refusal if self.elastic and not self.gang_binder.broken else None
+            return growing or self.gang_binder.refusal(run, pod_set)
         if not (self.job or self.stored):
             return Refusal(Code.MISSING, "its job")
         return Refusal(Code.NOT_ADMITTED, self.identity[1].key)
@@ -278,70 +278,70 @@ class JobState(Explained):
             self.orphaned = not self.has_pods and (
                 bool(self._first_version) or context.reached(self, self._made_at + _ORPHAN_GRACE)
             )
-        ask = self._read_ask()
+        built = self._build()
         self.followed = last_followed(stored, context.workload_priorities, self.followed) if stored else ""
         if stored and stored.admission:
-            self._admitted(stored, stored.admission, ask)
+            self._admitted(stored, stored.admission, built)
             return Lane.UNDER_WAY
         run = self.run
-        if self.assumed and run and (self._in_doubt or (run.workload == ask.workload and self._may_wait())):
+        if self.assumed and run and (self._in_doubt or (run.workload == built.workload and self._may_wait())):
             return Lane.UNDER_WAY
-        if self.tender and run and self.job and self.has_pods:  # its admission vanished, and its pods have yet to
+        if self.gang_binder and run and self.job and self.has_pods:  # its admission vanished, and its pods have yet to
             engine.resume(run.workload, run.admission, run.counts, leaving=True)
             self._unbind_pods()
             return Lane.UNDER_WAY
         # Only a victim gets the first look at what it has freed. Any other job takes its turn with those who wait.
-        requeued = bool(self.tender and stored and stored.evicted and stored.evicted.reason == PREEMPTED)
-        if self.tender or self.assumed:
+        requeued = bool(self.gang_binder and stored and stored.evicted and stored.evicted.reason == PREEMPTED)
+        if self.gang_binder or self.assumed:
             self._leave(engine.release)
             self.told = False
         if stored:
             context.reached(self, stored.requeue_at)
         if self._may_wait():
-            group = engine.lines.groups.get(self.key)
-            engine.submit(ask.workload, requeued=requeued)
-            self.told &= engine.lines.groups.get(self.key) is group
+            group = engine.queues.eq_classes.get(self.key)
+            engine.submit(built.workload, requeued=requeued)
+            self.told &= engine.queues.eq_classes.get(self.key) is group
         else:
             engine.forget(self.key)
-        if not self.told or self.obstacle or self.key in engine.lines.barred:
+        if not self.told or self.obstacle or self.key in engine.queues.barred:
             context.outbox.want(self, Lane.REASON)
         return Lane.ROUTINE
 
-    def tend(self) -> None:
-        """After every subject has been synced, since it moves seats."""
-        run, stored, tender, job = self.run, self.stored, self.tender, self.job
-        if not (run and stored and tender and self.ask) or run.phase is not Phase.RUNNING:
+    def sync_gang(self) -> None:
+        """After every subject has been synced, since it moves allocations."""
+        run, stored, gang_binder, job = self.run, self.stored, self.gang_binder, self.job
+        if not (run and stored and gang_binder and self.built) or run.phase is not Phase.RUNNING:
             return
         pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
-        if job and not job.outcome and (eviction := tender.uncharged(run, pods, elastic=job.elastic)):
+        if job and not job.outcome and (eviction := gang_binder.uncharged(run, pods, elastic=job.elastic)):
             self.evict(eviction)
             return
-        if not self.ask.ours:
+        if not self.built.ours:
             return
-        if eviction := self.terms.overstay(stored, run):
+        if eviction := self.eviction_rules.overstay(stored, run):
             self.evict(eviction)
             return
         context = self.context
-        quota_first = checks.quota_first(context.engine.world.layout, run.admission)
-        if context.engine.world.room.boundless or (job and job.outcome) or self._abandoned or self.remote:
+        quota_first = checks.quota_first(context.engine.cache.layout, run.admission)
+        if context.engine.cache.node_cache.boundless or (job and job.outcome) or self._abandoned or self.remote:
             return
         if self._unsealed and (stored.admitted or not quota_first):
-            self._unsealed, tender.shaken = False, True
+            self._unsealed, gang_binder.shaken = False, True
             self._resume_plan()
-        if not stored.admitted:  # its seats are kept good while its checks run
+        if not stored.admitted:  # its allocations are kept good while its checks run
             idle = Operator([0] * len(run.counts))
-            if not quota_first and (eviction := tender.tend(run, [], idle, quota_first=False)):
+            if not quota_first and (eviction := gang_binder.sync_gang(run, [], idle, quota_first=False)):
                 self.evict(eviction)
             return
-        if not job and not self.pods and not tender.started and not self._keeps_seats(run):
+        if not job and not self.pods and not gang_binder.started and not self._keeps_allocations(run):
             gang = context.engine.gang(self.key)
             if held := gang.held():
                 gang.release(held)
-                context.engine.reseated()
+                context.engine.allocations_changed()
             return
-        if not tender.started and job and job.has_ended_pods:
-            tender.retrying = True
-        if eviction := tender.tend(run, pods, self._operator(run), quota_first=quota_first):
+        if not gang_binder.started and job and job.has_ended_pods:
+            gang_binder.retrying = True
+        if eviction := gang_binder.sync_gang(run, pods, self._operator(run), quota_first=quota_first):
             self.evict(eviction)
 
     def _operator(self, run: Run) -> Operator:
@@ -356,8 +356,9 @@ class JobState(Explained):
         self.eviction = self.eviction or eviction
         self.touch()
 
-    def _keeps_seats(self, run: Run) -> bool:
-        """Nothing ties an outside integration's pods to these seats, so they lapse rather than be counted twice."""
+    def _keeps_allocations(self, run: Run) -> bool:
+        """Nothing ties an outside integration's pods to these allocations, so they lapse rather than be counted
+        twice."""
         planned = any(plan.nodes for plan in self.stored_plan)
         context = self.context
         return planned and (context.snapshot or not context.reached(self, run.since + context.settings.pods_timeout))
@@ -378,15 +379,15 @@ class JobState(Explained):
         drop(self.key)
         if self.elastic:
             self.elastic.drop()
-        self.assumed = self.eviction = self.tender = self.elastic = self._surplus = None
-        self._terms, self._unsealed = None, False
+        self.assumed = self.eviction = self.gang_binder = self.elastic = self._surplus = None
+        self._eviction_rules, self._unsealed = None, False
         self._unbind_pods()
 
     def _unbind_pods(self) -> None:
         for pod in self.pods:
             pod.unbind()
 
-    def _read_ask(self) -> Ask:
+    def _build(self) -> BuiltWorkload:
         job, stored = self.job, self.stored
         if self.arrival is None:
             # A Workload that an outside integration made has nowhere to note this, so its ties go by uid.
@@ -397,45 +398,47 @@ class JobState(Explained):
         expected = self._expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
         marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters)
         source = (marks, [each.most for each in expected], stored, caps)
-        if not self.ask or source != self._asked_from:
-            known = self.ask.notes if self.ask else ()
-            self.ask = AskReader(self.context, job, stored).read(self.key, self.arrival, caps)
+        if not self.built or source != self._asked_from:
+            known = self.built.notes if self.built else ()
+            self.built = WorkloadBuilder(self.context, job, stored).read(self.key, self.arrival, caps)
             self._asked_from = source
-            for note in (note for note in self.ask.notes if note not in known):
+            for note in (note for note in self.built.notes if note not in known):
                 self.context.warn(*self.identity, note)
                 self.record("NotHonoured", note, warning=True)
-        return self.ask
+        return self.built
 
-    def _admitted(self, stored: StoredWorkload, admission: Admission, ask: Ask) -> None:
+    def _admitted(self, stored: StoredWorkload, admission: Admission, built: BuiltWorkload) -> None:
         engine = self.context.engine
         restored = not self.run
         self.assumed, self.lost = None, None
-        if not self.tender:
-            self.tender = Tender(self.context, self, self._rank_of)
-            self.tender.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan) if restored}
-        self.tender.templates = ask.templates
+        if not self.gang_binder:
+            self.gang_binder = GangBinder(self.context, self, self._rank_of)
+            self.gang_binder.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan) if restored}
+        self.gang_binder.templates = built.templates
         live = Counter(self.pod_set_of(pod.facts) for pod in self.pods if not pod.facts.deleted)
-        workload = self._with_room(self.terms.as_promised(ask.workload, stored), self.tender.unused, live)
+        workload = self._with_room(
+            self.eviction_rules.as_promised(built.workload, stored), self.gang_binder.unused, live
+        )
         if not stored.evicted:
             sizes = zip(self._expected, workload.pod_sets, stored.counts, strict=False)
             due = sum(min(expected.now, pod_set.on_nodes(count)) for expected, pod_set, count in sizes)
             pods = self.pods if (self.job or self.outside) and not self.remote else None
-            self.eviction = self.eviction or self.terms.breach(self.job, stored, pods, due)
+            self.eviction = self.eviction or self.eviction_rules.breach(self.job, stored, pods, due)
         self.awaits_release = self.outside and self._awaits_release(stored)
         leaving = bool(stored.evicted or self.eviction)
         if restored and self.key in engine.claims:
             engine.forget(self.key)
         engine.resume(workload, admission, stored.counts, leaving=leaving)
-        unready = not stored.admitted or bool(self.terms.readiness and not self.terms.readiness.ready)
-        engine.set_starting(ask.workload, starting=unready and not leaving)
+        unready = not stored.admitted or bool(self.eviction_rules.readiness and not self.eviction_rules.readiness.ready)
+        engine.set_starting(built.workload, starting=unready and not leaving)
         if self.elastic or (self.job and self.job.elastic):
-            willing = self.job if self.job and self.job.elastic and stored.admitted and ask.ours else None
+            willing = self.job if self.job and self.job.elastic and stored.admitted and built.ours else None
             sets = {pod: self.pod_set_of(pod.facts) for pod in self.pods}
             give_way(engine, self.key, None if leaving else willing, stored, sets, first=restored)
-        self._resize(stored, admission, ask, live, leaving=leaving)
+        self._resize(stored, admission, built, live, leaving=leaving)
         if leaving:
             self._unbind_pods()
-        elif restored and not engine.world.room.boundless:
+        elif restored and not engine.cache.node_cache.boundless:
             self._unsealed = not (self.context.snapshot or has_sealed_plan(stored))
             if not self._unsealed:
                 self._resume_plan()
@@ -462,10 +465,10 @@ class JobState(Explained):
     def _resume_plan(self) -> None:
         nodes = [tuple(node for node, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan]
         self.context.engine.gang(self.key).resume(nodes)
-        self.context.engine.reseated()
+        self.context.engine.allocations_changed()
 
     def _resize(
-        self, stored: StoredWorkload, admission: Admission, ask: Ask, live: Counter[int], *, leaving: bool
+        self, stored: StoredWorkload, admission: Admission, built: BuiltWorkload, live: Counter[int], *, leaving: bool
     ) -> None:
         job, wanted = self.job, None
         if job and stored.admitted and not leaving:
@@ -483,6 +486,6 @@ class JobState(Explained):
             sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
             self.elastic = self.elastic or Elastic(self.context.engine, self.key)
             bound = [sets.count(index) for index in range(len(wanted))]
-            self.elastic.sync(ask.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
+            self.elastic.sync(built.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
         elif self.elastic:
             self.elastic.drop()

@@ -19,7 +19,7 @@ from bayplan.controllers.job.priorities import first_note, priority_changes
 from bayplan.controllers.job.state import JobState
 from bayplan.controllers.job.strays import dismiss_strays
 from bayplan.controllers.job.surplus import DECLARED, declared, spell_declared
-from bayplan.controllers.job.workload_builder import Ask
+from bayplan.controllers.job.workload_builder import BuiltWorkload
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.frontends.kueue.ownership import Owners
@@ -70,7 +70,7 @@ class QueuedJob(JobState):
         return source.metadata.resource_version if source else ""
 
     def next_write(self) -> Write | None:
-        job, stored, ask = self.job, self.stored, self.ask
+        job, stored, built = self.job, self.stored, self.built
         self._announcement = None
         if self.expired and stored:
             kind, meta = (kinds.WORKLOAD, stored.metadata) if stored.finished else self.identity
@@ -84,13 +84,13 @@ class QueuedJob(JobState):
             return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
         if stored and stored.shared_fields and (handover := Owners(stored.shared_fields).handover()):
             return writes.merge(kinds.WORKLOAD, stored.metadata, handover)
-        if not ask:
+        if not built:
             return None
         if stored and (write := self._flagging(stored) or self._deactivating(stored) or self._reprioritising(stored)):
             return write
         if stored and stored.admission:
             return self._stopping(stored) if stored.evicted else self._running(stored)
-        return self._waiting(ask)
+        return self._waiting(built)
 
     def next_chore(self) -> Write | None:
         stored, context = self.stored, self.context
@@ -102,8 +102,8 @@ class QueuedJob(JobState):
         old = find(stored.conditions, "QuotaReserved")
         forecast, reason = context.forecasts.get(self.key), waiting_reason(refusals[0])
         queued = reason == PENDING and not obstacle
-        requests = resource_requests(self.ask.workload) if queued and self.ask else []
-        ahead = checks.checks_ahead(context.engine.world.layout, stored)
+        requests = resource_requests(self.built.workload) if queued and self.built else []
+        ahead = checks.checks_ahead(context.engine.cache.layout, stored)
         # The reason, the checks and the requests can change while the code does not.
         self.refresh |= bool(old and old.reason != reason)
         stale = ahead != sorted(check.name for check in stored.checks)
@@ -173,7 +173,7 @@ class QueuedJob(JobState):
         changes = priority_changes(self.job, stored, self.context.workload_priorities, self.followed)
         return writes.merge(kinds.WORKLOAD, stored.metadata, changes) if changes and not stored.problem else None
 
-    def _waiting(self, ask: Ask) -> Write | None:
+    def _waiting(self, built: BuiltWorkload) -> Write | None:
         job, stored = self.job, self.stored
         if job and stored and not self.queued:
             return writes.delete(kinds.WORKLOAD, stored.metadata)
@@ -186,10 +186,10 @@ class QueuedJob(JobState):
         plan = self._plan(run) if self.assumed and (run := self.run) else None
         if not stored:
             assert job
-            return self._adopt(job) if job.prebuilt else self._create(job, ask, plan)
+            return self._adopt(job) if job.prebuilt else self._create(job, built, plan)
         changes = self._plan_changes(plan)
-        if ask.spec is not stored.spec:
-            changes["spec"] = spec_fields(ask.spec)
+        if built.spec is not stored.spec:
+            changes["spec"] = spec_fields(built.spec)
         if DECLARED in stored.metadata.annotations:
             changes.setdefault("metadata", {}).setdefault("annotations", {})[DECLARED] = None
         if changes:
@@ -198,32 +198,32 @@ class QueuedJob(JobState):
             return write
         if not self.assumed:
             return None
-        required = checks.required_checks(self.context.engine.world.layout, self.assumed)
+        required = checks.required_checks(self.context.engine.cache.layout, self.assumed)
         if required:
             self._announcement = ("QuotaReserved", f"Waiting for the admission checks {', '.join(required)}", False)
         else:
             self._announce_admission(self.assumed)
         edit = self._edit(stored)
-        edit.reserve(self.assumed, required, ask.workload.time_limit)
+        edit.reserve(self.assumed, required, built.workload.time_limit)
         return self._status(stored, edit.assign(self._topologies(stored, {})))
 
     def _announce_admission(self, admission: Admission) -> None:
         pods = sum(grant.count for grant in admission.grants)
         self._announcement = ("Admitted", f"Admitted by ClusterQueue {admission.queue}; pods planned: {pods}", False)
 
-    def _create(self, job: Job, ask: Ask, plan: Sequence[SetPlan] | None) -> Write:
+    def _create(self, job: Job, built: BuiltWorkload, plan: Sequence[SetPlan] | None) -> Write:
         own, metadata = job.metadata, job.workload_metadata
         copied = {key: own.labels[key] for key in self.context.settings.copied_labels if key in own.labels}
         annotations = {key: value for key, value in own.annotations.items() if key.startswith(_FOR_CHECKS)}
         annotations |= {ARRIVAL: str(self.arrival)} | ({PLAN: spell_plan(plan)} if plan else {})
-        annotations |= first_note(ask.spec)
+        annotations |= first_note(built.spec)
         metadata |= {
             "name": job.workload_name,
             "namespace": own.namespace,
             "labels": copied | metadata.get("labels", {}),
             "annotations": annotations | metadata.get("annotations", {}),
         }
-        return writes.create(kinds.WORKLOAD, new_workload(metadata, ask.spec))
+        return writes.create(kinds.WORKLOAD, new_workload(metadata, built.spec))
 
     def _adopt(self, job: Job) -> Write | None:
         prebuilt = self.context.workloads.get(f"{job.metadata.namespace}/{job.prebuilt}")
@@ -232,14 +232,14 @@ class QueuedJob(JobState):
         return writes.merge(kinds.WORKLOAD, prebuilt.metadata, {"metadata": job.workload_metadata})
 
     def _running(self, stored: StoredWorkload) -> Write | None:
-        job, run, layout = self.job, self.run, self.context.engine.world.layout
+        job, run, layout = self.job, self.run, self.context.engine.cache.layout
         assert stored.admission and run
-        if self.terms.deactivation and stored.active:
+        if self.eviction_rules.deactivation and stored.active:
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}})
-        settled = self.tender and (self.tender.oversized or not self.tender.shaken)
+        settled = self.gang_binder and (self.gang_binder.oversized or not self.gang_binder.shaken)
         if settled and (changes := self._plan_changes(self._plan(run))):
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
-        whole = self.tender and not (self.tender.shaken or self.tender.broken or self.eviction)
+        whole = self.gang_binder and not (self.gang_binder.shaken or self.gang_binder.broken or self.eviction)
         if whole and (topologies := self._topologies(stored, stored.domains)):
             return self._status(stored, self._edit(stored).assign(topologies))
         if eviction := self.eviction:
@@ -248,7 +248,7 @@ class QueuedJob(JobState):
             if self.outside:  # its controller's release leaves them as they are
                 edit.reset_checks()
             return self._status(stored, edit.evict(eviction, self.context.settings.pods_ready or PodsReady()))
-        seatless = self.tender and self.tender.broken and not checks.quota_first(layout, stored.admission)
+        seatless = self.gang_binder and self.gang_binder.broken and not checks.quota_first(layout, stored.admission)
         if not stored.admitted:
             return (job and self._put_back(job, None)) or (None if seatless else self._checking(stored))
         if job and job.suspended and not job.waits_with_pods and (conflict := checks.conflict(stored)):
@@ -259,13 +259,13 @@ class QueuedJob(JobState):
             if step := job.start(stored.spec.pod_sets, steerings):
                 added = not job.waits_with_pods and spell_additions(stored.spec.pod_sets, steerings)
                 return writes.take(_noting(step, added) if added else step)
-        if (readiness := self.terms.readiness) and readiness.to_write is not None:
+        if (readiness := self.eviction_rules.readiness) and readiness.to_write is not None:
             return self._status(stored, self._edit(stored).note_readiness(readiness.to_write))
         return self._resizing(stored) or self._reclaiming(stored)
 
     def _checking(self, stored: StoredWorkload) -> Write | None:
         assert stored.admission
-        required = checks.required_checks(self.context.engine.world.layout, stored.admission)
+        required = checks.required_checks(self.context.engine.cache.layout, stored.admission)
         if required != sorted(check.name for check in stored.checks):
             return self._status(stored, self._edit(stored).require(required))
         if any(check.state != "Ready" for check in stored.checks):
@@ -319,20 +319,20 @@ class QueuedJob(JobState):
         done = [max(pair) for pair in zip(done, stored.reclaimable, strict=True)]  # what is given back stays so
         if tuple(done) == stored.reclaimable:
             return None
-        if self.tender and (run := self.run) and not self.tender.within(run, left):
+        if self.gang_binder and (run := self.run) and not self.gang_binder.within(run, left):
             return None
         return self._status(stored, self._edit(stored).reclaim(done))
 
     def _plan(self, run: Run) -> Sequence[SetPlan]:
         plans: list[SetPlan] = []
-        oversized = self.tender.oversized if self.tender else {}
-        unused = self.tender.unused if self.tender else Counter[int]()
+        oversized = self.gang_binder.oversized if self.gang_binder else {}
+        unused = self.gang_binder.unused if self.gang_binder else Counter[int]()
         intolerant = {index for index, plan in enumerate(self.stored_plan) if plan.intolerant}
-        intolerant |= self.tender.intolerant if self.tender else set()
+        intolerant |= self.gang_binder.intolerant if self.gang_binder else set()
         for nodes, pod, template in zip(
             self.context.engine.gang(self.key).plan(),
             [oversized.get(index, pod) for index, pod in enumerate(run.pods)],
-            self.ask.templates if self.ask else run.pods,
+            self.built.templates if self.built else run.pods,
             strict=True,
         ):
             charge = dict(template.shape.requests)
@@ -345,10 +345,10 @@ class QueuedJob(JobState):
         engine, run = self.context.engine, self.run
         if not run or not any(pod.closeness for pod in run.pods):
             return {}
-        found, room = {}, engine.world.room
+        found, node_cache = {}, engine.cache.node_cache
         for pod_set, pod, nodes in zip(stored.spec.pod_sets, run.pods, engine.gang(self.key).plan(), strict=True):
             if levels := pod.closeness and pod.closeness.topology:
-                domains = domains_of(levels, in_rack_order(room, pod, nodes), room.cluster.nodes)
+                domains = domains_of(levels, in_rack_order(node_cache, pod, nodes), node_cache.cluster.nodes)
                 if domains - written.get(pod_set.name, TopologyAssignment()).domains():
                     found[pod_set.name] = spell_assignment(levels, domains)
         return found

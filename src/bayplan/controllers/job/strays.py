@@ -1,4 +1,4 @@
-"""Pods that have a job's seats, and that its controller does not stop when the job loses them."""
+"""Pods that have a job's allocations, and that its controller does not stop when the job loses them."""
 
 from bayplan.controllers.job.state import JobState
 from bayplan.objects.conditions import since

@@ -42,7 +42,7 @@ from bayplan.objects.pods import PodSpec
 _UNKNOWN = (PodSetSpec("main", 0, Raw(b'{"spec":{"containers":[]}}')),)  # for a job whose pod sets cannot be told
 
 
-class Ask(NamedTuple):
+class BuiltWorkload(NamedTuple):
     spec: WorkloadSpec  # the stored one itself, if that needs no change
     workload: Workload
     templates: list[Pod]  # by pod set, whatever its real pods turned out to be
@@ -51,7 +51,7 @@ class Ask(NamedTuple):
     notes: tuple[str, ...]  # what it asks for and will not get
 
 
-class AskReader:
+class WorkloadBuilder:
     """Reads on past a problem, so that a flawed job still has a Workload whose status can say what is wrong."""
 
     def __init__(self, context: Context, job: Job | None, stored: StoredWorkload | None) -> None:
@@ -64,7 +64,7 @@ class AskReader:
         self._obstacles: list[Refusal] = []
         self._notes: list[str] = []
 
-    def read(self, key: str, arrival: int, caps: tuple[Cap, ...]) -> Ask:
+    def read(self, key: str, arrival: int, caps: tuple[Cap, ...]) -> BuiltWorkload:
         job, stored, meta = self._job, self._stored, self._meta
         if stored and stored.problem:
             self._obstacles.append(Refusal(Code.INVALID, stored.problem))
@@ -108,7 +108,7 @@ class AskReader:
             key,
             meta.key,
             tuple(pod_sets),
-            inlet=f"{meta.namespace}/{spec.queue_name}",
+            local_queue=f"{meta.namespace}/{spec.queue_name}",
             priority=spec.priority or 0,
             pod_priority=max(each.priority or 0 for _, each in templates),
             may_preempt=all(each.preemption_policy != "Never" for _, each in templates),
@@ -119,7 +119,7 @@ class AskReader:
             foreign=bool(other),
             caps=caps,
         )
-        return Ask(
+        return BuiltWorkload(
             spec,
             workload,
             [pod for pod, _ in templates],
@@ -282,7 +282,7 @@ def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = N
     if not job:
         return ()
     if stored and stored.admission:  # its label may have been edited since
-        queue = context.engine.world.layout.queues.get(stored.admission.queue or "")
+        queue = context.engine.cache.layout.queues.get(stored.admission.queue or "")
     else:
         queue = _queue_behind(context, job.metadata.namespace, job.queue)
     if not queue or not queue.limits:
@@ -300,8 +300,12 @@ def _has_all_pods(job: Job, context: Context) -> bool:
 
 
 def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
-    layout = context.engine.world.layout
-    return layout.queues.get(inlet.queue) if (inlet := layout.inlets.get(f"{namespace}/{name}")) else None
+    layout = context.engine.cache.layout
+    return (
+        layout.queues.get(local_queue.queue)
+        if (local_queue := layout.local_queues.get(f"{namespace}/{name}"))
+        else None
+    )
 
 
 def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
@@ -309,7 +313,7 @@ def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
     for each in pod_sets:
         if (asked := each.pod.closeness) and asked.group:
             groups.setdefault(asked.group, set()).add(asked)
-    for name in (name for name, asks in groups.items() if len(asks) > 1):
+    for name in (name for name, builder in groups.items() if len(builder) > 1):
         yield Refusal(Code.INVALID, f"the pod sets of the group {name} ask for different topologies")
 
 

@@ -12,23 +12,23 @@ from bayplan.objects.meta import Kind
 from bayplan.objects.pod_facts import PodFacts
 
 PAUSE = SECOND
-"""Before a seat whose claims have failed is given up, so that no failure can make plans spin."""
+"""Before an allocation whose claims have failed is given up, so that no failure can make plans spin."""
 
 
 class Claimant(Protocol):
     facts: PodFacts
-    target: str  # the node of its seat, until its binding has been seen
+    target: str  # the node of its allocation, until its binding has been seen
     gone: bool
 
     @property
     def uid(self) -> str: ...
 
     def touch(self) -> None:
-        """Has it observed again and, if it has a seat, asked for its turn."""
+        """Has it observed again and, if it has an allocation, asked for its turn."""
 
 
 class Wait(Subject):
-    """The clock of one pod that has a seat."""
+    """The clock of one pod that has an allocation."""
 
     def __init__(self, context: Context, pod: Claimant) -> None:
         super().__init__()
@@ -67,10 +67,10 @@ class Preparer(Protocol):
         """After a batch of `put`s, and before any pod is observed."""
 
     def observe(self, pod: Claimant) -> Refusal | None:
-        """On each change of a pod with claims, up to its going. Why it cannot be given a seat yet, if so."""
+        """On each change of a pod with claims, up to its going. Why it cannot be given an allocation yet, if so."""
 
     def turn(self, pod: Claimant) -> Turn:
-        """For a pod with a seat, again and again until it is not WAIT. REFUSED has its gang planned anew."""
+        """For a pod with an allocation, again and again until it is not WAIT. REFUSED has its gang planned anew."""
 
     def end(self, pod: Claimant) -> None:
-        """It no longer has a target: it is bound if `facts.node` says so, and otherwise it has lost its seat."""
+        """It no longer has a target: it is bound if `facts.node` says so, and otherwise it has lost its allocation."""

@@ -7,7 +7,7 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Lane, Subject
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Refusal
-from bayplan.scheduler.node_cache import Seat
+from bayplan.scheduler.node_cache import Allocation
 
 PATIENCE = 10 * SECOND
 """How long pods wait for a node's report, for a pod that must go first, or for a terminating one."""
@@ -19,7 +19,7 @@ class Turn(Enum):
     REFUSED = "the kubelet would now reject it"
 
 
-class _Turnstile(Subject):
+class _Gate(Subject):
     def __init__(self, context: Context, node: str) -> None:
         super().__init__()
         self._context = context
@@ -30,7 +30,7 @@ class _Turnstile(Subject):
 
     def sync(self) -> None:
         if self.waiting and self._context.reached(self, self.since + PATIENCE):
-            self._context.engine.world.room.kubelets.fleet.stop_waiting(self._node)
+            self._context.engine.cache.node_cache.kubelets.fleet.stop_waiting(self._node)
             self.overdue, self.since = True, self._context.now
             self.call()
 
@@ -39,77 +39,77 @@ class _Turnstile(Subject):
             self._context.outbox.want(pod, Lane.UNDER_WAY)
 
 
-class Turnstiles:
+class NumaBindGate:
     def __init__(self, context: Context, is_terminating: Callable[[str], bool]) -> None:
         self._context = context
         self._is_terminating = is_terminating  # by uid
-        self._by_node: dict[str, _Turnstile] = {}
+        self._by_node: dict[str, _Gate] = {}
 
     def turn(self, pod: Subject, uid: str) -> Turn:
-        context, room = self._context, self._context.engine.world.room
-        seat, fleet = room.by_uid[uid], room.kubelets.fleet
-        if seat.bound:
+        context, node_cache = self._context, self._context.engine.cache.node_cache
+        alloc, fleet = node_cache.by_uid[uid], node_cache.kubelets.fleet
+        if alloc.bound:
             return Turn.GO
-        if seat.node in room.kubelets.reports:
-            turnstile = self._by_node.get(seat.node)
-            overdue = bool(turnstile and turnstile.overdue)
-            aligned = fleet.concerns(seat.pod.shape)
-            leaving = self._leaving(seat.node) if aligned else []
-            if aligned and not (fleet.ready_for(seat.node) and (overdue or self._is_safe(seat, leaving))):
-                turnstile = turnstile or self._by_node.setdefault(seat.node, _Turnstile(context, seat.node))
-                if pod not in turnstile.waiting:
-                    turnstile.waiting[pod] = None
-                    context.touch(turnstile)
+        if alloc.node in node_cache.kubelets.reports:
+            gate = self._by_node.get(alloc.node)
+            overdue = bool(gate and gate.overdue)
+            aligned = fleet.concerns(alloc.pod.shape)
+            leaving = self._leaving(alloc.node) if aligned else []
+            if aligned and not (fleet.ready_for(alloc.node) and (overdue or self._is_safe(alloc, leaving))):
+                gate = gate or self._by_node.setdefault(alloc.node, _Gate(context, alloc.node))
+                if pod not in gate.waiting:
+                    gate.waiting[pod] = None
+                    context.touch(gate)
                 return Turn.WAIT
-            if overdue and aligned and fleet.displaces(seat.node, seat.ticket, self._older(seat)):
-                room.kubelets.give_way(seat.node, seat.pod.shape)
-                context.engine.reseated()
-                self.leave(pod, seat.node)
+            if overdue and aligned and fleet.displaces(alloc.node, alloc.ticket, self._older(alloc)):
+                node_cache.kubelets.give_way(alloc.node, alloc.pod.shape)
+                context.engine.allocations_changed()
+                self.leave(pod, alloc.node)
                 return Turn.REFUSED
-            if room.kubelets.moved_on(seat.node):
-                context.engine.reseated()
-            verdict = fleet.begin_binding(seat.node, seat.ticket, uid, leaving)
-            context.engine.shake(seat.node)
-            self.leave(pod, seat.node)
+            if node_cache.kubelets.moved_on(alloc.node):
+                context.engine.allocations_changed()
+            verdict = fleet.begin_binding(alloc.node, alloc.ticket, uid, leaving)
+            context.engine.shake(alloc.node)
+            self.leave(pod, alloc.node)
             if isinstance(verdict, Refusal):
                 return Turn.REFUSED
-        seat.bound = True
+        alloc.bound = True
         return Turn.GO
 
     def _leaving(self, node: str) -> list[Hashable]:
-        seats = self._context.engine.world.room.on(node)
-        return [seat.ticket for seat in seats if seat.bound and seat.uid and self._is_terminating(seat.uid)]
+        allocs = self._context.engine.cache.node_cache.on(node)
+        return [alloc.ticket for alloc in allocs if alloc.bound and alloc.uid and self._is_terminating(alloc.uid)]
 
-    def _older(self, seat: Seat) -> set[Hashable]:
-        """The seats on its node of those who were admitted before it, whose room it must not take."""
-        world = self._context.engine.world
+    def _older(self, alloc: Allocation) -> set[Hashable]:
+        """The allocations on its node of those who were admitted before it, whose room it must not take."""
+        cache = self._context.engine.cache
 
         def age(owner: str) -> tuple[object, ...]:
-            run = world.runs.get(owner)
+            run = cache.runs.get(owner)
             return (run.since, run.workload.rank) if run else ()
 
-        return {other.ticket for other in world.room.on(seat.node) if age(other.owner) < age(seat.owner)}
+        return {other.ticket for other in cache.node_cache.on(alloc.node) if age(other.owner) < age(alloc.owner)}
 
-    def _is_safe(self, seat: Seat, leaving: list[Hashable]) -> bool:
-        fleet = self._context.engine.world.room.kubelets.fleet
-        return not (fleet.displaces(seat.node, seat.ticket) or fleet.hinges_on(seat.node, seat.ticket, leaving))
+    def _is_safe(self, alloc: Allocation, leaving: list[Hashable]) -> bool:
+        fleet = self._context.engine.cache.node_cache.kubelets.fleet
+        return not (fleet.displaces(alloc.node, alloc.ticket) or fleet.hinges_on(alloc.node, alloc.ticket, leaving))
 
     def passed(self, uid: str) -> None:
         """The binding is stored."""
-        room = self._context.engine.world.room
-        if seat := room.by_uid.get(uid):
-            room.kubelets.fleet.end_binding(seat.node, seat.ticket)
-            self.stir(seat.node)
+        node_cache = self._context.engine.cache.node_cache
+        if alloc := node_cache.by_uid.get(uid):
+            node_cache.kubelets.fleet.end_binding(alloc.node, alloc.ticket)
+            self.stir(alloc.node)
 
     def leave(self, pod: Subject, node: str) -> None:
-        if turnstile := self._by_node.get(node):
-            turnstile.waiting.pop(pod, None)
-            turnstile.since, turnstile.overdue = self._context.now, False
-            self._context.touch(turnstile)
-            if not turnstile.waiting:
+        if gate := self._by_node.get(node):
+            gate.waiting.pop(pod, None)
+            gate.since, gate.overdue = self._context.now, False
+            self._context.touch(gate)
+            if not gate.waiting:
                 del self._by_node[node]
 
     def stir(self, node: str) -> None:
         """Something has changed there that may let the next pod through."""
-        if turnstile := self._by_node.get(node):
-            turnstile.call()
+        if gate := self._by_node.get(node):
+            gate.call()

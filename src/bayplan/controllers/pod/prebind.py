@@ -13,7 +13,7 @@ from bayplan.plugins.volumes.objects import catalog as volumes
 
 
 class _Party:
-    """A gang's pods that have seats and are not bound, while some of them are not ready."""
+    """A gang's pods that have allocations and are not bound, while some of them are not ready."""
 
     def __init__(self) -> None:
         self.unready: set[Claimant] = set()
@@ -22,14 +22,17 @@ class _Party:
 
 class Preparations:
     def __init__(self, context: Context) -> None:
-        room = context.engine.world.room
+        node_cache = context.engine.cache.node_cache
         of_volumes, of_devices = VolumePreparer(context), DevicePreparer(context)
-        self._pairs: tuple[tuple[Supply, Preparer], ...] = ((room.volumes, of_volumes), (room.devices, of_devices))
+        self._pairs: tuple[tuple[Supply, Preparer], ...] = (
+            (node_cache.volumes, of_volumes),
+            (node_cache.devices, of_devices),
+        )
         self.by_kind: dict[Kind, Preparer] = {
             **dict.fromkeys(volumes.READERS, of_volumes),
             **dict.fromkeys(devices.READERS, of_devices),
         }
-        self.concern = room.claims_matter
+        self.concern = node_cache.claims_matter
         self._parties: dict[str, _Party] = {}  # by gang
         self._gangs: dict[Claimant, str] = {}
 

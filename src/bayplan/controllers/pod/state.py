@@ -8,7 +8,7 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.reasons import Explained, refusals_of
 from bayplan.controllers.outbox import Lane
-from bayplan.controllers.pod.numa_bind_gate import Turn, Turnstiles
+from bayplan.controllers.pod.numa_bind_gate import NumaBindGate, Turn
 from bayplan.controllers.pod.prebind import Preparations
 from bayplan.controllers.writes import Failure, Write
 from bayplan.frontends.kueue import labels
@@ -68,12 +68,12 @@ class TrackedPod(Explained):
     __slots__ = (
         "_context",
         "_crew_of",
+        "_gates",
         "_nominee",
         "_preparations",
         "_refused",
         "_retry_at",
         "_sent",
-        "_turnstiles",
         "_unclaimed",
         "_why_evicted",
         "cleans_up",
@@ -93,7 +93,7 @@ class TrackedPod(Explained):
     def __init__(
         self,
         context: Context,
-        turnstiles: Turnstiles,
+        numa_bind_gate: NumaBindGate,
         preparations: Preparations,
         facts: PodFacts,
         crew_of: Callable[["TrackedPod"], Crew | bool],
@@ -101,7 +101,7 @@ class TrackedPod(Explained):
         """`crew_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
         super().__init__()
         self._context = context
-        self._turnstiles = turnstiles
+        self._gates = numa_bind_gate
         self._preparations = preparations
         self._crew_of = crew_of
         self.facts = facts
@@ -111,14 +111,14 @@ class TrackedPod(Explained):
         self.cleared = True  # its job needs no more writes before it is bound
         self.cleans_up = False  # after a job that has no room for it, so it stands alone
         self.crew: Crew | None = None
-        self.stray = ""  # the name of the Workload whose seat it has, if that job's controller would not stop it
-        self.target = ""  # its seat is on this node, and the binding has not been seen yet
+        self.stray = ""  # the name of the Workload whose allocation it has, if that job's controller would not stop it
+        self.target = ""  # its allocation is on this node, and the binding has not been seen yet
         self.uninvited = False  # it came onto its node while we ran, and not by our binding
         self.overdue = False  # long past its grace period, so nobody waits for it to go
         self._sent = False  # the binding may have been stored
         self._refused = ""  # what the API server said to the binding
         self._retry_at = 0
-        self._unclaimed: Refusal | None = None  # what its claims lack before it can have a seat
+        self._unclaimed: Refusal | None = None  # what its claims lack before it can have an allocation
         self._nominee = ""
         self._why_evicted = ""
         self.task: Part | None = None
@@ -206,14 +206,14 @@ class TrackedPod(Explained):
         engine, uid = self._context.engine, self.uid
         if self.gone:
             engine.forget(uid)
-            engine.unseat(uid)
+            engine.remove_pod(uid)
         elif not self.node:
             self.unbind()
-            if not self.target:  # the fault may have come between its seat and its target
+            if not self.target:  # the fault may have come between its allocation and its target
                 engine.release(uid)
-                engine.unseat(uid, ran=False)
-        elif uid not in engine.world.room.by_uid:  # what it takes of its node must count
-            engine.seat(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
+                engine.remove_pod(uid, ran=False)
+        elif uid not in engine.cache.node_cache.by_uid:  # what it takes of its node must count
+            engine.add_pod(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
         elif self._why_evicted and not (self.crew or self.facts.deleted or self.facts.disrupted):
             self._why_evicted = ""  # or its preemptor might wait for ever
             engine.reprieve(uid)
@@ -239,19 +239,19 @@ class TrackedPod(Explained):
         self._context.outbox.want(self, Lane.UNDER_WAY if self.crew else Lane.DECIDED)
 
     def unbind(self) -> None:
-        """Give the seat back, unless the binding may already be stored."""
+        """Give the allocation back, unless the binding may already be stored."""
         if self.target and not (self._sent or self.busy):
             try:
                 self._context.engine.release(self.uid)
-                self._context.engine.unseat(self.uid, ran=False)
-            finally:  # a pod with a target and no seat could never be bound
+                self._context.engine.remove_pod(self.uid, ran=False)
+            finally:  # a pod with a target and no allocation could never be bound
                 self._untarget()
             self._context.touch(self)
 
     def _untarget(self) -> None:
         if self.target:
-            self._turnstiles.leave(self, self.target)
-            self._turnstiles.stir(self.target)
+            self._gates.leave(self, self.target)
+            self._gates.stir(self.target)
             self.target = ""
             self._preparations.end(self)
 
@@ -271,19 +271,19 @@ class TrackedPod(Explained):
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
         crew = self._crew_of(self)
         self._join(None if isinstance(crew, bool) else crew)
-        if self._unclaimed or (self._preparations.concern(facts.pod) and not engine.world.room.boundless):
+        if self._unclaimed or (self._preparations.concern(facts.pod) and not engine.cache.node_cache.boundless):
             unclaimed = self._preparations.observe(self)
             self.told &= unclaimed == self._unclaimed
             self._unclaimed = unclaimed
         if self.gone:
             (engine.release if self.eviction else engine.forget)(uid)
-            engine.unseat(uid, ran=not facts.rejection)
+            engine.remove_pod(uid, ran=not facts.rejection)
             self._untarget()
             return None
         if self._refused and context.reached(self, self._retry_at):
             self._refused = ""
         if self.node:
-            self._seat()
+            self._allocate()
             return Lane.UNDER_WAY if (self.eviction or self._unmarked) and not facts.deleted else None
         if facts.deleted:
             self.unbind()
@@ -327,23 +327,25 @@ class TrackedPod(Explained):
         if crew:
             crew.touch()
 
-    def _seat(self) -> None:
+    def _allocate(self) -> None:
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
         if self.target:
-            self._turnstiles.passed(uid)
+            self._gates.passed(uid)
             self._untarget()
-        elif context.started and uid not in engine.world.room.by_uid:
+        elif context.started and uid not in engine.cache.node_cache.by_uid:
             self.uninvited = True
         self.overdue = bool(facts.deleted) and context.reached(self, facts.deleted + context.settings.repair_timeout)
         if self.overdue:
             engine.release(uid)
-            engine.seat(uid, facts.pod, self.node, "", started=facts.admitted)
+            engine.add_pod(uid, facts.pod, self.node, "", started=facts.admitted)
         elif self.crew:
-            engine.seat(uid, facts.pod, self.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted)
+            engine.add_pod(
+                uid, facts.pod, self.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted
+            )
         else:
             if uid in engine.claims:  # bound by someone else while it waited for its victims
                 engine.forget(uid)
-            engine.seat(uid, facts.pod, self.node, uid, started=facts.admitted)
+            engine.add_pod(uid, facts.pod, self.node, uid, started=facts.admitted)
             leaving = bool(facts.deleted or self.eviction)
             queue = self.task.queue if self.task else None
             admission = Admission(queue, (self.task.grant(),) if self.task and queue else _ONE, facts.started)
@@ -385,7 +387,7 @@ class TrackedPod(Explained):
             return None
         turn = self._preparations.turn(self, self._gang)
         if turn is Turn.GO and self.target != NOWHERE:
-            turn = self._turnstiles.turn(self, self.uid)
+            turn = self._gates.turn(self, self.uid)
         elif turn is Turn.REFUSED and self.crew:  # the others must not start without it
             for mate in self.crew.pods:
                 mate.unbind()
@@ -399,7 +401,7 @@ class TrackedPod(Explained):
         context, meta = self._context, self.facts.metadata
         if write.subresource == "binding":
             self._sent = True
-            self._turnstiles.passed(self.uid)
+            self._gates.passed(self.uid)
             message = f"Successfully assigned {meta.key} to {write.body['target']['name']}"
             context.events.record(kinds.POD, meta, "Scheduled", message, context.now)
         for condition in write.body.get("status", {}).get("conditions", ()):
@@ -438,7 +440,7 @@ class TrackedPod(Explained):
         if not (message := self.news(old, refusals, forecast, context, (kinds.POD, facts.metadata))):
             return None
         # Autoscalers add nodes for pods that are Unschedulable, which helps only if nodes are what is missing.
-        short_of_nodes = refusals[0].code.layer in (Layer.NODES, Layer.NUMA) or refusals[0].code is Code.NO_SEAT
+        short_of_nodes = refusals[0].code.layer in (Layer.NODES, Layer.NUMA) or refusals[0].code is Code.NO_ALLOCATION
         reason = "Unschedulable" if short_of_nodes else wording.code_of(message)
         fields: Json = {"conditions": [self._condition(SCHEDULED, "False", reason, message)]}
         if facts.nominated and self.uid not in context.engine.claims:

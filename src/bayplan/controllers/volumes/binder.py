@@ -24,11 +24,11 @@ class Binder(Subject):
     def __init__(self, context: Context, key: str, versions: dict[tuple[Kind, str], str]) -> None:
         super().__init__()
         self._context = context
-        self._books = context.engine.world.room.volumes
+        self._books = context.engine.cache.node_cache.volumes
         self._versions = versions
         self._key = key
         self._since: Millis | None = None  # when the claim was first seen with its node
-        self.pods: dict[Claimant, None] = {}  # those that have seats
+        self.pods: dict[Claimant, None] = {}  # those that have allocations
         self.overdue = False
 
     def sync(self) -> Lane | None:

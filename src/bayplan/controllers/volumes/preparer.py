@@ -28,7 +28,7 @@ def _claims(pod: Claimant) -> list[str]:
 class VolumePreparer:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._books = books = context.engine.world.room.volumes
+        self._books = books = context.engine.cache.node_cache.volumes
         self._stock = stock = books.stock
         self._tables: dict[Kind, tuple[dict[str, Any], Callable[[str, Any], None]]] = {
             catalog.STORAGE_CLASS: (stock.classes, stock.put_class),
@@ -45,7 +45,7 @@ class VolumePreparer:
         self._waits: dict[Claimant, Wait] = {}
         self._detaching: dict[str, dict[Claimant, None]] = {}  # by node, the pods that wait for an attach slot
         self._setbacks: dict[Order, Setback] = {}
-        self._stale: dict[Hashable, None] = {}  # the tickets of seats that the news may bear on
+        self._stale: dict[Hashable, None] = {}  # the tickets of allocations that the news may bear on
         self._changed = False
 
     # Facts
@@ -143,11 +143,11 @@ class VolumePreparer:
                     self._context.touch(binder)
                     for pod in binder.pods:
                         pod.touch()
-        firsts = (group.first for line in engine.lines.lines.values() for group in line.groups.values())
+        firsts = (group.first for line in engine.queues.by_leaf.values() for group in line.eq_classes.values())
         if engine.claims or any(each.pod.volumes for workload in firsts for each in workload.pod_sets):
             engine.restocked()
         else:  # nobody in line need be tried again
-            engine.world.version += 1
+            engine.cache.version += 1
 
     def observe(self, pod: Claimant) -> Refusal | None:
         facts, stock = pod.facts, self._stock
@@ -170,11 +170,11 @@ class VolumePreparer:
             self._context.touch(self._binders[key])
         return self._binders[key]
 
-    # Pods that have seats
+    # Pods that have allocations
 
     def turn(self, pod: Claimant) -> Turn:
         context, wait = self._context, self._waits.get(pod)
-        if wait and not context.engine.world.room.cluster.suits(pod.facts.pod.shape, pod.target):
+        if wait and not context.engine.cache.node_cache.cluster.suits(pod.facts.pod.shape, pod.target):
             return Turn.REFUSED
         awaited = None if wait and wait.hopeless else self._awaited(pod)
         if awaited == []:
@@ -229,7 +229,7 @@ class VolumePreparer:
         return [f"the volume claim {key.partition('/')[2]}" for key in unbound]
 
     def _lacks_slot(self, pod: Claimant) -> bool:
-        """Seats are planned as if a pod's volumes left its node with it, which takes a little longer."""
+        """Allocations are planned as if a pod's volumes left its node with it, which takes a little longer."""
         stock, ledger, node = self._stock, self._books.ledger, pod.target
         attached = stock.attached_for_pods(node)
         if not (going := attached - ledger.disks(node)):

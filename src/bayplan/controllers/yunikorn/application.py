@@ -189,9 +189,9 @@ class Application(Explained):
 
     def _time_out(self, gang: TaskGang) -> None:
         waited = spell_duration(gang.timeout)
-        if gang.stage is Stage.SEATED:
+        if gang.stage is Stage.PLACED:
             self._tell("GangSeatsReleased", f"{sum(gang.reserved)} of its gang's pods did not come in {waited}")
-            gang.give_up_seats()
+            gang.give_up_allocations()
             return
         gang.expired = [group.min_member for group in gang.groups]
         gang.dissolve()

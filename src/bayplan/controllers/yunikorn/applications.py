@@ -41,9 +41,9 @@ class Applications(Subject):
         self._tasks: dict[str, tuple[Task, Application]] = {}  # by uid
         self._casualties: dict[str, Application] = {}  # by uid
         self._untended: dict[TaskGang, None] = {}
-        self._broken: dict[TaskGang, int] = {}  # with the version of the world that each last tried
+        self._broken: dict[TaskGang, int] = {}  # with the version of the cache that each last tried
         self._unclocked: dict[TaskGang, None] = {}  # they wait, and their timeouts have not begun
-        self._probed, self._probe_at = -1, 0  # the version of the world that those last saw, and when they next may
+        self._probed, self._probe_at = -1, 0  # the version of the cache that those last saw, and when they next may
 
     # Observed objects
 
@@ -121,7 +121,7 @@ class Applications(Subject):
         if pod.node:
             application.running.add(uid)
         application.touch()
-        return application.gang if application.gang and task.crewed and (task.seat or not task.placed) else True
+        return application.gang if application.gang and task.crewed and (task.alloc or not task.placed) else True
 
     def _concern(self, facts: PodFacts) -> bool:
         return self._active and facts.scheduler == YUNIKORN
@@ -142,7 +142,7 @@ class Applications(Subject):
         application = self._of(meta, ask)
         pod.task = task = application.tasks[pod.uid] = Task(pod, ask, application)
         self._tasks[pod.uid] = task, application
-        task.crewed = bool(application.gang and application.gang.might_seat(task))
+        task.crewed = bool(application.gang and application.gang.might_place(task))
         application.stale |= not application.terms
         for problem in () if pod.node else ask.problems:
             context.warn(kinds.POD, meta, str(problem))
@@ -167,23 +167,23 @@ class Applications(Subject):
         if gang := self.gang(key):
             self._untended[gang] = None
 
-    def tend(self) -> bool:
+    def sync_gang(self) -> bool:
         """Whether there was anything to do."""
         if not (self._untended or self._broken or self._unclocked):
             return False
-        world = self._context.engine.world
-        self._untended.update((gang, None) for gang, seen in self._broken.items() if seen != world.version)
+        cache = self._context.engine.cache
+        self._untended.update((gang, None) for gang, seen in self._broken.items() if seen != cache.version)
         untended, self._untended = self._untended, {}
         for gang in sorted(untended, key=lambda gang: (gang.began or 0, gang.key)):
             self._broken.pop(gang, None)
             if gang is self.gang(gang.key):
                 try:
-                    gang.tend()
+                    gang.sync_gang()
                 except Exception as error:
                     set_aside(self._context, self.by_key[gang.key], faults.Stage.DECIDING, error)
                     continue
                 if gang.broken:
-                    self._broken[gang] = world.version
+                    self._broken[gang] = cache.version
         return self._start_clocks() or bool(untended)
 
     def sync(self) -> None:
@@ -192,14 +192,14 @@ class Applications(Subject):
     def _start_clocks(self) -> bool:
         """Once the engine has had its turn, and at most once a second, as each waiting gang costs a search."""
         context, engine = self._context, self._context.engine
-        if not self._unclocked or engine.busy or self._probed == engine.world.version:
+        if not self._unclocked or engine.busy or self._probed == engine.cache.version:
             return False
         if context.now < self._probe_at:
             if self.alarm is None:
                 context.touch(self)
                 return True
             return False
-        self._probed, self._probe_at = engine.world.version, context.now + SECOND
+        self._probed, self._probe_at = engine.cache.version, context.now + SECOND
         for gang in list(self._unclocked):
             with engine.faults.guard("a gang's timeout", faults.Stage.DECIDING):
                 if gang.stage is Stage.WAITING and gang.could_begin():
@@ -217,7 +217,7 @@ class Applications(Subject):
             del self.by_key[application.identity.key]
             self.ended.append(application)
         elif gang := application.gang:
-            if gang.stage in (Stage.SEATED, Stage.LEAVING):
+            if gang.stage in (Stage.PLACED, Stage.LEAVING):
                 self._untended[gang] = None
             elif gang.stage is Stage.WAITING and gang.began is None and gang not in self._unclocked:
                 self._unclocked[gang], self._probed = None, -1

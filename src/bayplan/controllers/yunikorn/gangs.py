@@ -1,4 +1,4 @@
-"""An application's task groups: admitted as one workload, whose seats its pods take as they come."""
+"""An application's task groups: admitted as one workload, whose allocations its pods take as they come."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.yunikorn.stand_ins import pod_set_for
 from bayplan.controllers.yunikorn.tasks import Sponsor, Task, grant_for, queued
-from bayplan.frontends.yunikorn.keys import SEAT
+from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import Millis
@@ -24,13 +24,13 @@ from bayplan.scheduler.runs import Phase
 class Stage(Enum):
     NEW = "has yet to look at its pods, which may be running already"
     WAITING = "waits for room for all"
-    SEATED = "has seats, held or taken"
+    PLACED = "has seats, held or taken"
     LEAVING = "is evicted, and waits again once its pods have gone"
     OVER = "its pods have ended, or go one by one"
 
 
 class TaskGang:
-    """A seat is taken once: when its pod ends it is freed, and later pods of the group go one by one."""
+    """An allocation is taken once: when its pod ends it is freed, and later pods of the group go one by one."""
 
     def __init__(self, sponsor: Sponsor, ask: Ask, name: str) -> None:
         self._sponsor = sponsor
@@ -42,10 +42,10 @@ class TaskGang:
         self.groups, self.hard, self.timeout = ask.task_groups, ask.hard, ask.timeout
         self.pods: dict[TrackedPod, None] = {}
         self.stage = Stage.NEW
-        self.reserved = [0] * len(self.groups)  # seats that no pod has taken yet
+        self.reserved = [0] * len(self.groups)  # allocations that no pod has taken yet
         self.expired = [0] * len(self.groups)  # and those that were given up
         self.began: Millis | None = None  # its timeout counts from here
-        self.broken = False  # it lacks seats or quota, so any freed room is of interest
+        self.broken = False  # it lacks allocations or quota, so any freed room is of interest
         self.workload: Workload | None = None
         self._pod_sets: tuple[PodSet, ...] = ()
         self._unchecked: list[int] = []  # what it had reserved before a restart
@@ -59,19 +59,19 @@ class TaskGang:
         return self._indexes.get(self._sponsor.tasks[pod.metadata.uid].ask.task_group, 0)
 
     def pod_refusal(self, pod_set: int) -> Refusal:
-        if self.stage is not Stage.SEATED:
+        if self.stage is not Stage.PLACED:
             return Refusal(Code.NOT_ADMITTED, self.name)
-        seats = len(self._engine.world.room.of(self.key))
-        return Refusal(Code.NO_SEAT, self.name, sum(group.min_member for group in self.groups), seats)
+        allocs = len(self._engine.cache.node_cache.of(self.key))
+        return Refusal(Code.NO_ALLOCATION, self.name, sum(group.min_member for group in self.groups), allocs)
 
-    def might_seat(self, task: Task) -> bool:
+    def might_place(self, task: Task) -> bool:
         """For a pod that has just come, until `sync` has seen it."""
         return self.stage is not Stage.OVER and not task.placed
 
     # Decisions
 
     def admitted(self) -> None:
-        self.stage, self.began = Stage.SEATED, self._context.now
+        self.stage, self.began = Stage.PLACED, self._context.now
         self.reserved = [group.min_member for group in self.groups]
         self.touch()
 
@@ -87,10 +87,10 @@ class TaskGang:
         self.stage, self.workload, self.reserved = Stage.OVER, None, [0] * len(self.groups)
         self._engine.forget(self.key)
         for task in self._sponsor.tasks.values():
-            task.seat = 0
+            task.alloc = 0
             task.cast(crewed=False)
 
-    def give_up_seats(self) -> None:
+    def give_up_allocations(self) -> None:
         self.expired, self.reserved = self.reserved, [0] * len(self.groups)
 
     # Facts
@@ -106,8 +106,8 @@ class TaskGang:
             self._recall()
         for task in self._members():
             if task.pod.overdue or not task.placed:
-                self.reserved[self._indexes[task.ask.task_group]] += self.stage is Stage.SEATED and not task.placed
-                task.seat = 0
+                self.reserved[self._indexes[task.ask.task_group]] += self.stage is Stage.PLACED and not task.placed
+                task.alloc = 0
         members = self._members()
         if self.stage is Stage.LEAVING and not members:
             self._engine.release(self.key)
@@ -120,10 +120,12 @@ class TaskGang:
         waiting = self._waiting()
         if self.stage is Stage.WAITING:
             self._pod_sets = self._planned(waiting)
-        next_up = {task for tasks, seats in zip(waiting, self._open_seats(), strict=True) for task in tasks[:seats]}
+        next_up = {
+            task for tasks, allocs in zip(waiting, self._open_allocations(), strict=True) for task in tasks[:allocs]
+        }
         for task in self._sponsor.tasks.values():
-            behind = self.stage is not Stage.SEATED and not task.placed
-            task.cast(crewed=bool(task.seat) or task in next_up or behind)
+            behind = self.stage is not Stage.PLACED and not task.placed
+            task.cast(crewed=bool(task.alloc) or task in next_up or behind)
         self.workload = self._workload([*members, *next_up])
         if self.stage is not Stage.WAITING:
             self._resume(self.workload)
@@ -132,10 +134,10 @@ class TaskGang:
         else:
             self._engine.forget(self.key)
 
-    def tend(self) -> None:
-        """Keep a seat held for each pod to come, and give them to those that are here."""
+    def sync_gang(self) -> None:
+        """Keep an allocation held for each pod to come, and give them to those that are here."""
         engine, self.broken = self._engine, False
-        run = engine.world.runs.get(self.key)
+        run = engine.cache.runs.get(self.key)
         if not run or run.phase is Phase.CLAIMING:
             return
         if self._unchecked:
@@ -143,40 +145,42 @@ class TaskGang:
             return
         gang = engine.gang(self.key)
         before = gang.held()
-        if any(self.reserved) and not engine.world.room.boundless:
+        if any(self.reserved) and not engine.cache.node_cache.boundless:
             engine.mend(self.key)
-            self.broken = any(len(gang.held(index)) < seats for index, seats in enumerate(self.reserved))
-        for index, seats in enumerate(self.reserved):
-            gang.release(gang.held(index)[seats:])
+            self.broken = any(len(gang.held(index)) < allocs for index, allocs in enumerate(self.reserved))
+        for index, allocs in enumerate(self.reserved):
+            gang.release(gang.held(index)[allocs:])
         if gang.held() != before:
-            engine.reseated()
+            engine.allocations_changed()
         if not self.broken or self._members():
-            self._seat_arrivals()
+            self._place_arrivals()
 
     def could_begin(self) -> bool:
         """Whether one of its pods would find room now. That is when YuniKorn would start the clock."""
-        world, workload = self._engine.world, self.workload
-        if not workload or isinstance(leaf := world.destination(workload), Refusal):
+        cache, workload = self._engine.cache, self.workload
+        if not workload or isinstance(leaf := cache.destination(workload), Refusal):
             return False
         ones = (replace(each, count=1, minimum=1) for each in workload.pod_sets)
-        searches = (Search(world, replace(workload, pod_sets=(one,)), leaf, preempt=False) for one in ones)
+        searches = (Search(cache, replace(workload, pod_sets=(one,)), leaf, preempt=False) for one in ones)
         return any(isinstance(search.run(), Offer) for search in searches)
 
     def unmade(self) -> list[int]:
         """By group, the pods that it waits or holds room for, and that do not exist yet."""
-        return [max(0, seats - len(tasks)) for seats, tasks in zip(self._open_seats(), self._waiting(), strict=True)]
+        return [
+            max(0, allocs - len(tasks)) for allocs, tasks in zip(self._open_allocations(), self._waiting(), strict=True)
+        ]
 
     @property
     def expects_pods(self) -> bool:
         return self.stage is Stage.WAITING or any(self.reserved) or any(self._unchecked)
 
-    def _open_seats(self) -> list[int]:
+    def _open_allocations(self) -> list[int]:
         if self.stage is Stage.WAITING:
             return [group.min_member for group in self.groups]
         return self._unchecked or self.reserved
 
     def _members(self) -> list[Task]:
-        return [task for task in self._sponsor.tasks.values() if task.seat]
+        return [task for task in self._sponsor.tasks.values() if task.alloc]
 
     def _grouped(self) -> list[Task]:
         tasks = self._sponsor.tasks.values()
@@ -195,28 +199,28 @@ class TaskGang:
         return tuple(pod_set_for(group, tasks[: group.min_member], self._context) for group, tasks in pairs)
 
     def _recall(self) -> None:
-        """Pods that run without a seat went one by one, or were placed by YuniKorn."""
+        """Pods that run without an allocation went one by one, or were placed by YuniKorn."""
         running = sorted((task for task in self._grouped() if task.pod.node), key=lambda task: task.age)
         if not running:
             self.stage = Stage.WAITING
         members: list[list[Task]] = [[] for _ in self.groups]
         for task in running:
-            index, seat = self._indexes[task.ask.task_group], task.facts.metadata.annotations.get(SEAT, "")
+            index, alloc = self._indexes[task.ask.task_group], task.facts.metadata.annotations.get(ALLOCATION, "")
             if (
-                seat.isdecimal()
-                and len(seat) < 10
-                and int(seat)
+                alloc.isdecimal()
+                and len(alloc) < 10
+                and int(alloc)
                 and len(members[index]) < self.groups[index].min_member
             ):
-                task.seat = int(seat)
+                task.alloc = int(alloc)
                 members[index].append(task)
         if not any(members):
             if running:
                 self.dissolve()
             return
-        self.stage, self.began = Stage.SEATED, min(task.facts.started for task in self._members())
+        self.stage, self.began = Stage.PLACED, min(task.facts.started for task in self._members())
         self._pod_sets = self._planned([[*own, *more] for own, more in zip(members, self._waiting(), strict=True)])
-        taken = [max(len(own), *(task.seat for task in own), 0) for own in members]
+        taken = [max(len(own), *(task.alloc for task in own), 0) for own in members]
         left = [max(0, group.min_member - count) for group, count in zip(self.groups, taken, strict=True)]
         if why := next(filter(None, (task.pod.eviction for task in self._members())), None):
             self.evict(why)
@@ -224,20 +228,21 @@ class TaskGang:
             self._unchecked = left
 
     def _reserve_again(self) -> None:
-        """Seat numbers can be edited or be lost with their pods, so the queue must still have room for the rest."""
+        """Allocation numbers can be edited or be lost with their pods, so the queue must still have room for the
+        rest."""
         left, self._unchecked = self._unchecked, []
-        charges = [each.charge for each, seats in zip(self._pod_sets, left, strict=True) for _ in range(seats)]
-        if self.stage is Stage.SEATED and self._affords(grant_for(charges, 0).amounts):
+        charges = [each.charge for each, allocs in zip(self._pod_sets, left, strict=True) for _ in range(allocs)]
+        if self.stage is Stage.PLACED and self._affords(grant_for(charges, 0).amounts):
             self.reserved = left
         self.touch()
 
     def _affords(self, more: dict[str, int]) -> bool:
-        run = self._engine.world.runs[self.key]
+        run = self._engine.cache.runs[self.key]
         usage = {(ANY_FLAVOR, resource): amount for resource, amount in more.items() if amount > 0}
         return not usage or bool(run.leaf and run.leaf.admits(run.workload, usage))
 
     def _workload(self, known: list[Task]) -> Workload:
-        """`known` are the pods that have its seats, or are here to take them."""
+        """`known` are the pods that have its allocations, or are here to take them."""
         sponsor = self._sponsor
         assert sponsor.terms
         first = sponsor.tasks.get(sponsor.originator) or min(sponsor.tasks.values(), key=lambda task: task.age)
@@ -246,7 +251,7 @@ class TaskGang:
             for task in known
             if task.facts.time_limit
         ]
-        complete = len(limits) == len(self._members()) + sum(self._open_seats())
+        complete = len(limits) == len(self._members()) + sum(self._open_allocations())
         workload = Workload(
             self.key,
             self.name,
@@ -260,22 +265,22 @@ class TaskGang:
         return queued(workload, sponsor, sponsor.terms)
 
     def _resume(self, workload: Workload) -> None:
-        """It is charged for what its pods ask, and for its open seats."""
-        charges = [[each.charge] * seats for each, seats in zip(self._pod_sets, self.reserved, strict=True)]
+        """It is charged for what its pods ask, and for its open allocations."""
+        charges = [[each.charge] * allocs for each, allocs in zip(self._pod_sets, self.reserved, strict=True)]
         for task in self._members():
             charges[self._indexes[task.ask.task_group]].append(task.charge)
         grants = tuple(grant_for(each, len(each)) for each in charges)
-        admission = Admission(workload.inlet, grants, self.began or 0)
+        admission = Admission(workload.local_queue, grants, self.began or 0)
         self._engine.resume(workload, admission, tuple(map(len, charges)), leaving=self.stage is Stage.LEAVING)
 
-    def _seat_arrivals(self) -> None:
+    def _place_arrivals(self) -> None:
         engine = self._engine
-        gang, boundless = engine.gang(self.key), engine.world.room.boundless
+        gang, boundless = engine.gang(self.key), engine.cache.node_cache.boundless
         arrivals: list[tuple[Task, int]] = []
         more: dict[str, int] = {}
         for index, tasks in enumerate(self._waiting()):
-            seats = self.reserved[index] if boundless else len(gang.held(index))
-            for task in [task for task in tasks if task.pod.bindable and task.pod.crew is self][:seats]:
+            allocs = self.reserved[index] if boundless else len(gang.held(index))
+            for task in [task for task in tasks if task.pod.bindable and task.pod.crew is self][:allocs]:
                 arrivals.append((task, index))
                 for sign, amounts in ((1, task.charge), (-1, self._pod_sets[index].charge)):
                     more.update((resource, more.get(resource, 0) + sign * amount) for resource, amount in amounts)
@@ -284,7 +289,7 @@ class TaskGang:
         nodes = None
         if self._affords(more):
             wanted = [Arrival(task.pod.uid, index, task.facts.pod) for task, index in arrivals]
-            nodes = [NOWHERE] * len(arrivals) if boundless else gang.seat(wanted)
+            nodes = [NOWHERE] * len(arrivals) if boundless else gang.alloc(wanted)
         if not nodes:
             self.broken = True
             for task, _ in arrivals:
@@ -292,7 +297,7 @@ class TaskGang:
             return
         for (task, index), node in zip(arrivals, nodes, strict=True):
             self.reserved[index] -= 1
-            task.seat = self.groups[index].min_member - self.reserved[index]
+            task.alloc = self.groups[index].min_member - self.reserved[index]
             task.pod.bind(node)
-        engine.reseated()
+        engine.allocations_changed()
         self.touch()

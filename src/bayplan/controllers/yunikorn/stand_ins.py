@@ -1,4 +1,4 @@
-"""What a task group's seats are held for."""
+"""What a task group's allocations are held for."""
 
 from collections.abc import Sequence
 

@@ -10,7 +10,7 @@ from bayplan.controllers.job.charges import charge_of
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.writes import Write
 from bayplan.controllers.yunikorn.hierarchy import Terms
-from bayplan.frontends.yunikorn.keys import APP_QUEUE, SEAT
+from bayplan.frontends.yunikorn.keys import ALLOCATION, APP_QUEUE
 from bayplan.frontends.yunikorn.pods import Ask, class_allows_preemption
 from bayplan.model.charters import ANY_FLAVOR, seen_through
 from bayplan.model.pod import Pod
@@ -46,7 +46,7 @@ def queued(workload: Workload, sponsor: Sponsor, terms: Terms) -> Workload:
     return replace(
         workload,
         pod_sets=pod_sets,
-        inlet=terms.queue,
+        local_queue=terms.queue,
         priority=seen_through(terms.charters, workload.pod_priority),
         application=sponsor.identity,
         caps=terms.caps,
@@ -68,14 +68,14 @@ def grant_for(charges: list[Amounts], count: int) -> Grant:
 
 
 class Task:
-    __slots__ = ("ask", "crewed", "doom", "pod", "seat", "sponsor")
+    __slots__ = ("alloc", "ask", "crewed", "doom", "pod", "sponsor")
 
     def __init__(self, pod: TrackedPod, ask: Ask, sponsor: Sponsor) -> None:
         self.pod = pod
         self.ask = ask
         self.sponsor = sponsor
-        self.crewed = False  # it waits for its gang, or has one of its seats
-        self.seat = 0  # which of them, if it has one
+        self.crewed = False  # it waits for its gang, or has one of its allocations
+        self.alloc = 0  # which of them, if it has one
         self.doom = ""  # why it is to be failed
 
     @property
@@ -117,8 +117,8 @@ class Task:
 
     @property
     def annotations(self) -> dict[str, str]:
-        seat = {SEAT: str(self.seat)} if self.seat else {}
-        return seat | ({APP_QUEUE: self.sponsor.asked} if self.ask.queue != self.sponsor.asked else {})
+        alloc = {ALLOCATION: str(self.alloc)} if self.alloc else {}
+        return alloc | ({APP_QUEUE: self.sponsor.asked} if self.ask.queue != self.sponsor.asked else {})
 
     def queued(self, alone: Workload) -> Workload:
         if not (terms := self.sponsor.terms):

@@ -16,7 +16,7 @@ class Load:
     """Of one application, or of all that are in a queue and below it."""
 
     def __init__(self) -> None:
-        self.allocated: Counter[str] = Counter()  # with the seats that are held for a gang's pods
+        self.allocated: Counter[str] = Counter()  # with the allocations that are held for a gang's pods
         self.pending: Counter[str] = Counter()
         self.preempting: Counter[str] = Counter()
         self.running: list[str] = []  # the ids of the applications that have something allocated
@@ -48,8 +48,8 @@ def load_of(application: Application) -> Load:
         if task.pod.eviction:
             load.preempting.update(amounts)
     if gang := application.gang:
-        for group, seats in zip(gang.groups, gang.reserved, strict=True):
-            load.allocated += Counter({name: seats * each for name, each in (*group.pod.shape.requests, (PODS, 1))})
+        for group, allocs in zip(gang.groups, gang.reserved, strict=True):
+            load.allocated += Counter({name: allocs * each for name, each in (*group.pod.shape.requests, (PODS, 1))})
     if load.allocated:
         load.running.append(application.id)
     load.waiting = int(bool(load.pending) and not load.allocated)

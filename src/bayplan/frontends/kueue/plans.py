@@ -3,7 +3,7 @@
     {"v":1,"podSets":[{"nodes":{"n1":2,"n4":1},"requests":{"cpu":2500}}]}
 
 `requests` is there only when real pods asked for more than their template, in millicores and whole units. `unused`
-counts the seats that were given back, since the job runs well and nobody made their pods.
+counts the allocations that were given back, since the job runs well and nobody made their pods.
 `intolerant` says that real pods came without the tolerations that a cluster is assumed to add for their devices.
 """
 

@@ -11,7 +11,17 @@ from bayplan.frontends.kueue.quotas import check_queue_quotas, quotas_of, weight
 from bayplan.frontends.kueue.user_limits import user_limits
 from bayplan.frontends.kueue.v1beta1 import refuse_old_spellings
 from bayplan.model.node import Effect, Taint, Toleration
-from bayplan.model.queues import Cohort, Flavor, FlavorSearch, Inlet, Preemption, Queue, ResourceGroup, Stop, Victims
+from bayplan.model.queues import (
+    Cohort,
+    Flavor,
+    FlavorSearch,
+    LocalQueue,
+    Preemption,
+    Queue,
+    ResourceGroup,
+    Stop,
+    Victims,
+)
 from bayplan.model.selectors import Selector, labels_of
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
@@ -109,17 +119,17 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
     return Parsed(queue, tuple(warnings))
 
 
-def read_local_queue(data: Encoded) -> Parsed[Inlet]:
+def read_local_queue(data: Encoded) -> Parsed[LocalQueue]:
     manifest = _decode(data, wire.LocalQueueManifest, kinds.LOCAL_QUEUE)
     identity, spec = manifest.metadata, manifest.spec
-    inlet = Inlet(
+    local_queue = LocalQueue(
         namespace=identity.namespace or "default",
         name=identity.name,
         queue=spec.cluster_queue or "",
         stop=_STOPS[spec.stop_policy],
         weight=weight_of(spec.fair_sharing),
     )
-    return Parsed(inlet)
+    return Parsed(local_queue)
 
 
 def read_priority_class(data: Encoded) -> Parsed[int]:

@@ -5,7 +5,7 @@ from fractions import Fraction
 from bayplan.frontends.kueue.field_rules import check_label_key, inside, note_once
 from bayplan.frontends.kueue.queue_types import FairSharing, FlavorQuotas, Quantity, ResourceQuota, WireGroups
 from bayplan.model.quantity import LARGEST, exact, rounded
-from bayplan.model.queues import Budget, Quota
+from bayplan.model.queues import FlavorResource, Quota
 from bayplan.objects.errors import FieldError
 
 _MOST_FLAVORS = _MOST_RESOURCES = 256  # in one ClusterQueue
@@ -13,7 +13,7 @@ _MOST_QUOTAS_IN_GROUP = 512
 _TOO_LIGHT = Fraction(1, 10**9)
 
 
-def quotas_of(groups: WireGroups, missing_parent: str | None) -> dict[Budget, Quota]:
+def quotas_of(groups: WireGroups, missing_parent: str | None) -> dict[FlavorResource, Quota]:
     """`missing_parent` names the field that would join a tree, where it is not set."""
     quotas = {}
     resources: set[str] = set()
@@ -57,7 +57,9 @@ def weight_of(sharing: FairSharing | None) -> float:
     return float(min(weight, Fraction(LARGEST)))
 
 
-def _flavor_quotas(flavor: FlavorQuotas, covered: tuple[str, ...], missing_parent: str | None) -> dict[Budget, Quota]:
+def _flavor_quotas(
+    flavor: FlavorQuotas, covered: tuple[str, ...], missing_parent: str | None
+) -> dict[FlavorResource, Quota]:
     listed = tuple(quota.name for quota in flavor.resources)
     if listed != covered:
         problem = f"lists {', '.join(listed)}, but must list the coveredResources in their order: {', '.join(covered)}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bayplan.frontends.kueue.workloads import WithStatus
 from bayplan.model.clock import Millis
 from bayplan.model.quantity import CPU, exact, spell
-from bayplan.model.queues import Budget, Queue
+from bayplan.model.queues import FlavorResource, Queue
 from bayplan.objects.conditions import moment
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Wire, decode
@@ -26,18 +26,18 @@ class Tally:
 
     def __init__(self) -> None:
         self.pending = self.reserving = self.admitted = 0
-        self.reserved: Counter[Budget] = Counter()
-        self.used: Counter[Budget] = Counter()
+        self.reserved: Counter[FlavorResource] = Counter()
+        self.used: Counter[FlavorResource] = Counter()
 
 
 def tally_fields(tally: Tally, pending: int, queue: Queue | None, *, with_borrowed: bool) -> Json:
-    def by_flavor(usage: Counter[Budget]) -> list[Json]:
+    def by_flavor(usage: Counter[FlavorResource]) -> list[Json]:
         groups = queue.groups if queue else ()
         return [
             {"name": f, "resources": resources(usage, f, group.resources)} for group in groups for f in group.flavors
         ]
 
-    def resources(usage: Counter[Budget], flavor: str, names: Iterable[str]) -> list[Json]:
+    def resources(usage: Counter[FlavorResource], flavor: str, names: Iterable[str]) -> list[Json]:
         rows = []
         for name in sorted(names):
             rows.append({"name": name, "total": spell(name, usage[flavor, name])})

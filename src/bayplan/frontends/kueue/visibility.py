@@ -12,7 +12,7 @@ LARGEST_LIMIT = 100_000
 PORT = 8082
 
 
-def pending_workload(stored: StoredWorkload, priority: int, in_queue: int, in_inlet: int) -> Json:
+def pending_workload(stored: StoredWorkload, priority: int, in_queue: int, in_local_queue: int) -> Json:
     meta = stored.metadata
     owners = [
         {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid}
@@ -24,13 +24,13 @@ def pending_workload(stored: StoredWorkload, priority: int, in_queue: int, in_in
         "priority": priority,
         "localQueueName": stored.spec.queue_name,
         "positionInClusterQueue": in_queue,
-        "positionInLocalQueue": in_inlet,
+        "positionInLocalQueue": in_local_queue,
     }
 
 
-def nameless_workload(priority: int, in_queue: int, in_inlet: int) -> Json:
+def nameless_workload(priority: int, in_queue: int, in_local_queue: int) -> Json:
     """For a caller who may not see its namespace. It keeps its place, so that pages and positions stay true."""
-    positions = {"positionInClusterQueue": in_queue, "positionInLocalQueue": in_inlet}
+    positions = {"positionInClusterQueue": in_queue, "positionInLocalQueue": in_local_queue}
     return {"metadata": {}, "priority": priority, "localQueueName": "", **positions}
 
 

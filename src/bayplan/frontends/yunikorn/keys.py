@@ -16,7 +16,7 @@ PLACEHOLDER = "yunikorn.apache.internal/placeholder"
 OLD_PLACEHOLDER = f"{DOMAIN}placeholder"
 
 # These two come with a pod's binding.
-SEAT = "bayplan.dev/gang-seat"  # which of its task group's seats it took, counted from 1
+ALLOCATION = "bayplan.dev/gang-seat"  # which of its task group's allocations it took, counted from 1
 APP_QUEUE = "bayplan.dev/application-queue"  # what its application asked for, where the pod itself says otherwise
 
 # A restart charges a running pod by these, so they are fixed once it is bound.
@@ -29,7 +29,7 @@ FIXED = {
         TASK_GROUP_NAME,
         TASK_GROUPS,
         PARAMETERS,
-        SEAT,
+        ALLOCATION,
         PLACEHOLDER,
         OLD_PLACEHOLDER,
     ),

@@ -51,7 +51,7 @@ class Devices:
             self._take(ticket, pod, node, token.shares if isinstance(token, Holding) else {}, bound=bound)
 
     def leave(self, ticket: Hashable) -> object:
-        return self.holdings.remove(ticket) if ticket in self.holdings.seats else None
+        return self.holdings.remove(ticket) if ticket in self.holdings.allocs else None
 
     def emptied(self) -> Self:
         self._emptied = self._emptied or type(self)(self.inventory, NoHoldings(self.inventory))
@@ -61,8 +61,8 @@ class Devices:
         return type(self)(self.inventory, self.holdings.copy())
 
     def revise(self, tickets: Iterable[Hashable]) -> list[str]:
-        """Devices or claims have changed under these seats, so they choose again where they must. Their nodes."""
-        stale = {each: self.holdings.remove(each) for each in dict.fromkeys(tickets) if each in self.holdings.seats}
+        """Devices or claims have changed under these allocations, so they choose again where they must. Their nodes."""
+        stale = {each: self.holdings.remove(each) for each in dict.fromkeys(tickets) if each in self.holdings.allocs}
         for ticket, old in sorted(stale.items(), key=lambda pair: not pair[1].bound):
             self._take(ticket, old.pod, old.node, old.shares, bound=old.bound)
         return [old.node for old in stale.values()]

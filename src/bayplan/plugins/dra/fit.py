@@ -50,7 +50,7 @@ class Answers:
 
 
 class Fit:
-    """Good for as long as no seat comes or goes."""
+    """Good for as long as no allocation comes or goes."""
 
     def __init__(
         self, inventory: Inventory, holdings: Holdings, answers: Answers, pod: Pod, ticket: Hashable = None

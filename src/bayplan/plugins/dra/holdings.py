@@ -1,4 +1,4 @@
-"""Which allocations count: those that are stored, and those that are planned for seats."""
+"""Which allocations count: those that are stored, and those that are planned for allocations."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from bayplan.plugins.dra.ledger import Ledger
 
 
 class Share(NamedTuple):
-    """A seat's part in one claim."""
+    """An allocation's part in one claim."""
 
-    identity: Hashable  # the claim's namespace/name or, while it has none, the seat's ticket and the claim's name
+    identity: Hashable  # the claim's namespace/name or, while it has none, the allocation's ticket and the claim's name
     planned: Allocation | None  # None: nothing was found for it
 
 
@@ -30,7 +30,7 @@ class Holdings:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self.ledger = Ledger()
-        self.seats: dict[Hashable, Holding] = {}  # by ticket
+        self.allocs: dict[Hashable, Holding] = {}  # by ticket
         self.on: dict[str, dict[Hashable, None]] = {}  # tickets by node
         self.users: dict[Hashable, dict[Hashable, Allocation | None]] = {}  # by identity, each ticket's plan
         self.given: dict[Hashable, Allocation] = {}  # by identity: what is in the ledger
@@ -38,7 +38,7 @@ class Holdings:
         self.versions: dict[str | None, int] = {}  # of the devices in use, by node; under None, of those of many
 
     def add(self, ticket: Hashable, holding: Holding) -> None:
-        self.seats[ticket] = holding
+        self.allocs[ticket] = holding
         self.on.setdefault(holding.node, {})[ticket] = None
         for identity, planned in holding.shares.values():
             self.users.setdefault(identity, {})[ticket] = planned
@@ -47,7 +47,7 @@ class Holdings:
             self.settle(identity)
 
     def remove(self, ticket: Hashable) -> Holding:
-        holding = self.seats.pop(ticket)
+        holding = self.allocs.pop(ticket)
         unfile(self.on, holding.node, ticket)
         for identity, _ in holding.shares.values():
             unfile(self.users, identity, ticket)
@@ -96,7 +96,7 @@ class Holdings:
 
     def copy(self) -> "Holdings":
         twin = Holdings(self._inventory)
-        twin.ledger, twin.seats, twin.given = self.ledger.copy(), dict(self.seats), dict(self.given)
+        twin.ledger, twin.allocs, twin.given = self.ledger.copy(), dict(self.allocs), dict(self.given)
         twin.on = {node: dict(tickets) for node, tickets in self.on.items()}
         twin.users = {identity: dict(plans) for identity, plans in self.users.items()}
         twin._left = {key: set(consumers) for key, consumers in self._left.items()}

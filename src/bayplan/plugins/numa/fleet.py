@@ -9,19 +9,19 @@ from msgspec.structs import replace
 from bayplan.model.numa import Report
 from bayplan.model.pod import Shape
 from bayplan.plugins.numa.kubelet import Admitted, Kubelet
-from bayplan.plugins.numa.ledger import NOTHING, Ledger, Removal, Seat
+from bayplan.plugins.numa.ledger import NOTHING, Allocation, Ledger, Removal
 from bayplan.plugins.numa.states import BEST_SCORE, UNCONCERNED, Fit, Verdict
 
 __all__ = ["BEST_SCORE", "Entry", "Fit", "Fleet", "Removal", "Verdict"]
 
 Entry: TypeAlias = tuple[Hashable, Shape, str | None, bool]
-"""A seat, with the shape, uid and `started` that `Fleet.add` takes."""
+"""An allocation, with the shape, uid and `started` that `Fleet.add` takes."""
 
 _SHAPES_KEPT = 4096
 
 
 class Fleet:
-    """Seats are kept only on nodes that have a report."""
+    """Allocations are kept only on nodes that have a report."""
 
     def __init__(self) -> None:
         self._ledgers: dict[str, Ledger] = {}
@@ -34,18 +34,18 @@ class Fleet:
         return node in self._ledgers
 
     def set_report(self, report: Report, present: Iterable[Entry] = ()) -> None:
-        """A node's first report comes with the seats that were taken before it, in order of arrival."""
+        """A node's first report comes with the allocations that were taken before it, in order of arrival."""
         if ledger := self._ledgers.get(report.node):
             before = ledger.kubelet
             ledger.rebase(report)
             self._count(ledger.kubelet, 1)
             self._count(before, -1)
         else:
-            seats = {}
+            allocs = {}
             for key, shape, uid, started in present:
                 self._clock += 1
-                seats[key] = Seat(shape, uid, self._clock, started)
-            ledger = self._ledgers[report.node] = Ledger(report, seats)
+                allocs[key] = Allocation(shape, uid, self._clock, started)
+            ledger = self._ledgers[report.node] = Ledger(report, allocs)
             self._count(ledger.kubelet, 1)
 
     def remove_report(self, node: str) -> None:
@@ -73,69 +73,69 @@ class Fleet:
         ledger = self._ledgers.get(node)
         return ledger and ledger.state
 
-    def add(self, node: str, seat: Hashable, shape: Shape, uid: str | None, *, started: bool = False) -> None:
-        """Take a seat that is not taken. One that does not fit holds nothing, and is among the `misfits`.
+    def add(self, node: str, alloc: Hashable, shape: Shape, uid: str | None, *, started: bool = False) -> None:
+        """Take an allocation that is not taken. One that does not fit holds nothing, and is among the `misfits`.
 
         `started` is for a pod that the kubelet had admitted when it was first seen. A report that names no pods is
         then taken to count it already.
         """
         self._clock += 1
-        self._ledgers[node].add(seat, Seat(shape, uid, self._clock, started))
+        self._ledgers[node].add(alloc, Allocation(shape, uid, self._clock, started))
 
-    def remove(self, node: str, seat: Hashable) -> Removal | None:
+    def remove(self, node: str, alloc: Hashable) -> Removal | None:
         """For a real pod, call it once the pod is gone or in a final phase: the kubelet lets go no sooner."""
         self._clock += 1
         ledger = self._ledgers[node]
-        return ledger.remove(seat, self._clock) if seat in ledger.seats else None
+        return ledger.remove(alloc, self._clock) if alloc in ledger.allocs else None
 
-    def restore(self, node: str, seat: Hashable, token: Removal) -> None:
-        self._ledgers[node].restore(seat, token)
+    def restore(self, node: str, alloc: Hashable, token: Removal) -> None:
+        self._ledgers[node].restore(alloc, token)
 
     def misfits(self, node: str) -> list[Hashable]:
-        """The seats that the kubelet would reject, as after a report that brought news."""
+        """The allocations that the kubelet would reject, as after a report that brought news."""
         ledger = self._ledgers.get(node)
-        return [key for key, seat in ledger.seats.items() if seat.holding is None] if ledger else []
+        return [key for key, alloc in ledger.allocs.items() if alloc.holding is None] if ledger else []
 
     def ready_for(self, node: str) -> bool:
         """Whether the next aligned pod may be bound now: none is being bound, and none has an outcome in doubt."""
         ledger = self._ledgers.get(node)
         return ledger is None or ledger.ready()
 
-    def displaces(self, node: str, seat: Hashable, others: Collection[Hashable] | None = None) -> bool:
+    def displaces(self, node: str, alloc: Hashable, others: Collection[Hashable] | None = None) -> bool:
         """Whether binding this slot's pod now would leave the other slots, or those given, no order in which all fit.
 
         The kubelet gives each pod the first NUMA node that will do, whatever its slot was meant to hold.
         """
-        return self._ledgers[node].displaces(seat, others)
+        return self._ledgers[node].displaces(alloc, others)
 
-    def hinges_on(self, node: str, seat: Hashable, leaving: Collection[Hashable]) -> bool:
+    def hinges_on(self, node: str, alloc: Hashable, leaving: Collection[Hashable]) -> bool:
         """Whether the kubelet would reject this slot's pod, had it let go of some of these terminating pods already.
 
         It lets go before anyone else hears of it, and more room can do harm: an init container takes the first NUMA
         node that it fits, and ties the rest of the pod to it.
         """
         ledger = self._ledgers[node]
-        if not leaving or len(ledger.seats[seat].shape.containers) == 1:
+        if not leaving or len(ledger.allocs[alloc].shape.containers) == 1:
             return False
-        outcomes = ledger.outcomes(seat, leaving)
+        outcomes = ledger.outcomes(alloc, leaving)
         return outcomes is None or (
             isinstance(outcomes[0], Admitted) and not all(isinstance(each, Admitted) for each in outcomes)
         )
 
-    def begin_binding(self, node: str, seat: Hashable, uid: str, leaving: Collection[Hashable] = ()) -> Verdict:
+    def begin_binding(self, node: str, alloc: Hashable, uid: str, leaving: Collection[Hashable] = ()) -> Verdict:
         """Turn a slot into the next pod that the kubelet hears of. On a refusal nothing changes.
 
         The kubelet knows nothing of slots, so the pod is judged without them, and they make way for it.
         """
         self._clock += 1
         ledger = self._ledgers[node]
-        doubtful = ledger.report.holders is not None and any(ledger.seats[key].holding != NOTHING for key in leaving)
-        return ledger.begin_binding(seat, uid, self._clock, doubtful=doubtful)
+        doubtful = ledger.report.holders is not None and any(ledger.allocs[key].holding != NOTHING for key in leaving)
+        return ledger.begin_binding(alloc, uid, self._clock, doubtful=doubtful)
 
-    def end_binding(self, node: str, seat: Hashable) -> None:
+    def end_binding(self, node: str, alloc: Hashable) -> None:
         """The API server has stored the binding, so any later one reaches the kubelet after it."""
         if ledger := self._ledgers.get(node):
-            ledger.binding.discard(seat)
+            ledger.binding.discard(alloc)
 
     def stop_waiting(self, node: str) -> None:
         """Trust the replay of the pods bound so far, for when the node's report is overdue."""
@@ -144,7 +144,7 @@ class Fleet:
             ledger.stop_waiting(self._clock)
 
     def predicted_report(self, node: str) -> Report:
-        """What an agent would report once the kubelet has admitted every seat that has a uid."""
+        """What an agent would report once the kubelet has admitted every allocation that has a uid."""
         return self._ledgers[node].predicted_report()
 
     def copy(self) -> "Fleet":

@@ -56,7 +56,7 @@ class Kubelets:
         self._yielded.pop(node, None)
 
     def give_way(self, node: str, shape: Shape) -> None:
-        """No pod of this size goes there before the pods that an older gang has seats for."""
+        """No pod of this size goes there before the pods that an older gang has allocations for."""
         if _demand(shape) not in self._rejections.get(node, ()):
             why = "it would take the NUMA node that is held for an older job's pod"
             self._rejections.setdefault(node, {})[_demand(shape)] = Refusal(
@@ -65,7 +65,7 @@ class Kubelets:
             self._yielded.setdefault(node, set()).add(_demand(shape))
 
     def moved_on(self, node: str) -> bool:
-        """A seat there was taken or given up. Whether any pod was giving way."""
+        """An allocation there was taken or given up. Whether any pod was giving way."""
         if not (demands := self._yielded.pop(node, None)):
             return False
         self._rejections[node] = {key: why for key, why in self._rejections[node].items() if key not in demands}

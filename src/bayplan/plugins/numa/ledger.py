@@ -1,4 +1,4 @@
-"""One node's books: its last report, plus the seats taken since, less the pods that have left since."""
+"""One node's books: its last report, plus the allocations taken since, less the pods that have left since."""
 
 import copy
 import math
@@ -20,7 +20,7 @@ _DEPARTURES_KEPT = 128  # far more than can end between a report's making and it
 _MOST_ORDERS = 256  # of the ways in which terminating pods can have let go, those that are tried
 
 
-class Seat(Struct, frozen=True, gc=False):
+class Allocation(Struct, frozen=True, gc=False):
     shape: Shape
     uid: str | None  # None: the kubelet has not been told
     arrival: int
@@ -34,18 +34,19 @@ class Seat(Struct, frozen=True, gc=False):
 class Removal(Struct, frozen=True, gc=False):
     """What `Fleet.restore` needs."""
 
-    seat: Seat
+    alloc: Allocation
     report: Report | None = None
     change: tuple[Usage, Usage] | None = None
 
 
 class Ledger:
-    """`state.usage` is the report's usage, less the holdings of `_departed`, plus those of the uncovered seats."""
+    """`state.usage` is the report's usage, less the holdings of `_departed`, plus those of the uncovered
+    allocations."""
 
-    def __init__(self, report: Report, seats: dict[Hashable, Seat]) -> None:
-        self.seats = seats
+    def __init__(self, report: Report, allocs: dict[Hashable, Allocation]) -> None:
+        self.allocs = allocs
         self.binding: set[Hashable] = set()
-        self._departed: dict[str, int] = {}  # by uid: when, on the count that seats arrive by
+        self._departed: dict[str, int] = {}  # by uid: when, on the count that allocations arrive by
         self._unexplained: Counter[str] | None = None  # what reports without names have shown all along
         self.report = report
         self.kubelet = kubelet_of(report.machine, report.policies)
@@ -54,13 +55,13 @@ class Ledger:
 
     def copy(self) -> "Ledger":
         twin = copy.copy(self)
-        twin.seats, twin.binding, twin._departed = self.seats.copy(), self.binding.copy(), self._departed.copy()
+        twin.allocs, twin.binding, twin._departed = self.allocs.copy(), self.binding.copy(), self._departed.copy()
         return twin
 
     def rebase(self, report: Report) -> None:
         kubelet = kubelet_of(report.machine, report.policies)
         if (kubelet.machine, kubelet.policies) != (self.kubelet.machine, self.kubelet.policies):
-            self.seats = {key: replace(seat, holding=None) for key, seat in self.seats.items()}
+            self.allocs = {key: replace(alloc, holding=None) for key, alloc in self.allocs.items()}
         was_named, was_held = self.report.holders is not None, self._held
         self.report, self.kubelet = report, kubelet
         self._held = {holder.uid: holder.holding for holder in report.holders or ()}
@@ -74,86 +75,86 @@ class Ledger:
         if report.holders is None:
             self._attribute_all()
         else:
-            for key, seat in self.seats.items():
+            for key, alloc in self.allocs.items():
                 # A pod that a report named, and the next one does not, has ended.
-                if seat.uid in self._held or (seat.covered and was_named):
-                    self.seats[key] = _covered(seat, self._held.get(seat.uid or "", NOTHING))
-                elif seat.covered:
-                    self.seats[key] = replace(seat, covered=False)
-        self._reseat(key for key, seat in self.seats.items() if not seat.covered and seat.uid)
-        self._reseat(self._slots())
+                if alloc.uid in self._held or (alloc.covered and was_named):
+                    self.allocs[key] = _covered(alloc, self._held.get(alloc.uid or "", NOTHING))
+                elif alloc.covered:
+                    self.allocs[key] = replace(alloc, covered=False)
+        self._reallocate(key for key, alloc in self.allocs.items() if not alloc.covered and alloc.uid)
+        self._reallocate(self._slots())
 
-    def add(self, key: Hashable, seat: Seat) -> None:
-        departed = seat.uid is not None and self._departed.pop(seat.uid, None) is not None
-        held = self._held.get(seat.uid or "")
+    def add(self, key: Hashable, alloc: Allocation) -> None:
+        departed = alloc.uid is not None and self._departed.pop(alloc.uid, None) is not None
+        held = self._held.get(alloc.uid or "")
         if held and (not departed or self.kubelet.has_room(self.state.usage, held)):
-            self.seats[key] = _covered(seat, held)
+            self.allocs[key] = _covered(alloc, held)
             if departed:
                 self._set(self.kubelet.hold(self.state.usage, held))
-        elif seat.started and self.report.holders is None and self._attribute(key, seat, Counter()):
+        elif alloc.started and self.report.holders is None and self._attribute(key, alloc, Counter()):
             self._unexplained = (self._unexplained or Counter()) & totals(self.kubelet, self._unnamed)
         else:
-            self._replay(key, seat)
+            self._replay(key, alloc)
 
     def remove(self, key: Hashable, now: int) -> Removal:
-        seat, before = self.seats.pop(key), self.state.usage
+        alloc, before = self.allocs.pop(key), self.state.usage
         self.binding.discard(key)
-        if seat.holding and seat.holding != NOTHING:
-            undone = seat.change and seat.change[1] == before
-            self._set(seat.change[0] if seat.change and undone else release(before, seat.holding))
-        if seat.uid and self.report.holders is not None and seat.holding != NOTHING:
-            self._departed[seat.uid] = now
+        if alloc.holding and alloc.holding != NOTHING:
+            undone = alloc.change and alloc.change[1] == before
+            self._set(alloc.change[0] if alloc.change and undone else release(before, alloc.holding))
+        if alloc.uid and self.report.holders is not None and alloc.holding != NOTHING:
+            self._departed[alloc.uid] = now
             if len(self._departed) > _DEPARTURES_KEPT + len(self._held):
                 del self._departed[next(uid for uid in self._departed if uid not in self._held)]
-        return Removal(seat, self.report, (before, self.state.usage))
+        return Removal(alloc, self.report, (before, self.state.usage))
 
     def restore(self, key: Hashable, removal: Removal) -> None:
-        seat, usage = removal.seat, self.state.usage
+        alloc, usage = removal.alloc, self.state.usage
         if removal.report is self.report and removal.change:
             before, after = removal.change
-            holding = seat.holding or NOTHING
-            if usage == after or seat.covered or self.kubelet.has_room(usage, holding):
+            holding = alloc.holding or NOTHING
+            if usage == after or alloc.covered or self.kubelet.has_room(usage, holding):
                 self._set(before if usage == after else self.kubelet.hold(usage, holding))
-                self._departed.pop(seat.uid or "", None)
-                self.seats[key] = seat
+                self._departed.pop(alloc.uid or "", None)
+                self.allocs[key] = alloc
                 return
-        self.add(key, Seat(seat.shape, seat.uid, seat.arrival, seat.started or seat.covered))
+        self.add(key, Allocation(alloc.shape, alloc.uid, alloc.arrival, alloc.started or alloc.covered))
 
     def outcomes(self, key: Hashable, leaving: Collection[Hashable]) -> list[Admitted | Rejected] | None:
         """What the kubelet may say to a slot's pod, first if it still counts all of `leaving`. None if too many."""
         usages = {self._without({key, *self._slots()}): None}
         for other in leaving:
-            if holding := self.seats[other].holding:
+            if holding := self.allocs[other].holding:
                 usages |= {release(usage, holding): None for usage in usages}
             if len(usages) > _MOST_ORDERS:
                 return None
-        return [state_of(self.kubelet, usage).admit(self.seats[key].shape) for usage in usages]
+        return [state_of(self.kubelet, usage).admit(self.allocs[key].shape) for usage in usages]
 
     def begin_binding(self, key: Hashable, uid: str, now: int, *, doubtful: bool = False) -> Verdict:
-        seat = self.seats[key]
+        alloc = self.allocs[key]
         real = self._without({key, *self._slots()})
-        verdict = state_of(self.kubelet, real).judge(seat.shape)
+        verdict = state_of(self.kubelet, real).judge(alloc.shape)
         if not isinstance(verdict, Refusal):
             self._set(real)
             self._departed.pop(uid, None)
-            self._replay(key, Seat(seat.shape, uid, now, doubtful=doubtful))
+            self._replay(key, Allocation(alloc.shape, uid, now, doubtful=doubtful))
             slots = self._slots()
-            fitted = [slot for slot in slots if self.seats[slot].holding]
-            self._reseat(slots)
-            if any(self.seats[slot].holding is None for slot in fitted):
+            fitted = [slot for slot in slots if self.allocs[slot].holding]
+            self._reallocate(slots)
+            if any(self.allocs[slot].holding is None for slot in fitted):
                 self._rearrange(fitted)
-            if self.kubelet.serves(seat.shape):
+            if self.kubelet.serves(alloc.shape):
                 self.binding.add(key)
         return verdict
 
     def displaces(self, key: Hashable, others: Collection[Hashable] | None) -> bool:
         """Whether the kubelet would admit all the other slots' pods in some order, but not with this one first."""
         slots = [slot for slot in self._slots() if slot != key]
-        rest = [slot for slot in slots if self.seats[slot].holding and (others is None or slot in others)]
-        if all(self.seats[slot].shape == self.seats[key].shape for slot in rest):
+        rest = [slot for slot in slots if self.allocs[slot].holding and (others is None or slot in others)]
+        if all(self.allocs[slot].shape == self.allocs[key].shape for slot in rest):
             return False
         real = self._without({key, *slots})
-        first = state_of(self.kubelet, real).admit(self.seats[key].shape)
+        first = state_of(self.kubelet, real).admit(self.allocs[key].shape)
         if isinstance(first, Rejected) or self._order(first.usage, rest) is not None:
             return False
         return self._order(real, rest) is not None
@@ -161,8 +162,8 @@ class Ledger:
     def _order(self, usage: Usage, keys: Iterable[Hashable]) -> list[Hashable] | None:
         """One in which the kubelet admits them all, as near to that of their arrival as can be."""
         shapes: dict[Shape, list[Hashable]] = {}
-        for key, seat in self._in_order(keys):
-            shapes.setdefault(seat.shape, []).append(key)
+        for key, alloc in self._in_order(keys):
+            shapes.setdefault(alloc.shape, []).append(key)
         kinds, total = list(shapes.items()), sum(map(len, shapes.values()))
         stack: list[tuple[Usage, tuple[int, ...], list[Hashable]]] = [(usage, (0,) * len(kinds), [])]
         seen: set[tuple[Usage, tuple[int, ...]]] = set()
@@ -186,88 +187,88 @@ class Ledger:
         if (order := self._order(real := self._without(slots), keys)) is not None:
             self._set(real)
             for key in dict.fromkeys((*order, *slots)):
-                self._replay(key, self.seats[key])
+                self._replay(key, self.allocs[key])
 
     def ready(self) -> bool:
         # A pod that left while another was on its way may or may not have made room for it.
         last_departure = max(self._departed.values(), default=-1)
         return not self.binding and not any(
-            seat.doubtful or seat.arrival < last_departure
-            for seat in self.seats.values()
-            if seat.uid and not seat.covered and not seat.started and seat.holding != NOTHING
+            alloc.doubtful or alloc.arrival < last_departure
+            for alloc in self.allocs.values()
+            if alloc.uid and not alloc.covered and not alloc.started and alloc.holding != NOTHING
         )
 
     def stop_waiting(self, now: int) -> None:
-        for key, seat in self.seats.items():
-            if seat.uid:
-                self.seats[key] = replace(seat, doubtful=False, arrival=now)
+        for key, alloc in self.allocs.items():
+            if alloc.uid:
+                self.allocs[key] = replace(alloc, doubtful=False, arrival=now)
 
     def predicted_report(self) -> Report:
         holders = {h.uid: h for h in self.report.holders or () if h.uid not in self._departed}
-        for seat in self.seats.values():
-            if seat.uid and seat.holding and seat.holding != NOTHING:
-                holders.setdefault(seat.uid, Holder(seat.uid, seat.holding))
+        for alloc in self.allocs.values():
+            if alloc.uid and alloc.holding and alloc.holding != NOTHING:
+                holders.setdefault(alloc.uid, Holder(alloc.uid, alloc.holding))
         ordered = tuple(holders[uid] for uid in sorted(holders))
         return replace(self.report, usage=self._without(self._slots()), holders=ordered)
 
     def _doubt_arrivals_before(self, departure: float) -> None:
-        for key, seat in self.seats.items():
-            if seat.uid and not seat.covered and seat.arrival < departure:
-                self.seats[key] = replace(seat, doubtful=True)
+        for key, alloc in self.allocs.items():
+            if alloc.uid and not alloc.covered and alloc.arrival < departure:
+                self.allocs[key] = replace(alloc, doubtful=True)
 
     def _set(self, usage: Usage) -> None:
         self.state = state_of(self.kubelet, usage)
 
     def _slots(self) -> list[Hashable]:
-        return [key for key, seat in self.seats.items() if seat.uid is None]
+        return [key for key, alloc in self.allocs.items() if alloc.uid is None]
 
     def _without(self, keys: Iterable[Hashable]) -> Usage:
         usage = self.state.usage
-        for seat in sorted((self.seats[key] for key in keys), key=lambda seat: -seat.arrival):
-            undone = seat.change and seat.change[1] == usage
-            usage = seat.change[0] if seat.change and undone else release(usage, seat.holding or NOTHING)
+        for alloc in sorted((self.allocs[key] for key in keys), key=lambda alloc: -alloc.arrival):
+            undone = alloc.change and alloc.change[1] == usage
+            usage = alloc.change[0] if alloc.change and undone else release(usage, alloc.holding or NOTHING)
         return usage
 
-    def _in_order(self, keys: Iterable[Hashable]) -> list[tuple[Hashable, Seat]]:
-        return sorted(((key, self.seats[key]) for key in keys), key=lambda pair: pair[1].arrival)
+    def _in_order(self, keys: Iterable[Hashable]) -> list[tuple[Hashable, Allocation]]:
+        return sorted(((key, self.allocs[key]) for key in keys), key=lambda pair: pair[1].arrival)
 
-    def _replay(self, key: Hashable, seat: Seat) -> None:
+    def _replay(self, key: Hashable, alloc: Allocation) -> None:
         before = self.state.usage
-        outcome = self.state.admit(seat.shape)
+        outcome = self.state.admit(alloc.shape)
         if isinstance(outcome, Rejected):
             # Only a report that names pods will ever settle it.
-            self.seats[key] = Seat(*_who(seat), doubtful=self.report.holders is not None)
+            self.allocs[key] = Allocation(*_who(alloc), doubtful=self.report.holders is not None)
         else:
             self._set(outcome.usage)
-            doubtful = seat.doubtful or not outcome.certain
-            self.seats[key] = Seat(*_who(seat), outcome.holding, False, doubtful, (before, outcome.usage))
+            doubtful = alloc.doubtful or not outcome.certain
+            self.allocs[key] = Allocation(*_who(alloc), outcome.holding, False, doubtful, (before, outcome.usage))
 
-    def _reseat(self, keys: Iterable[Hashable]) -> None:
-        """Count seats that are not counted now. Each keeps what it had if that is still free."""
+    def _reallocate(self, keys: Iterable[Hashable]) -> None:
+        """Count allocations that are not counted now. Each keeps what it had if that is still free."""
         displaced = []
-        for key, seat in self._in_order(keys):
+        for key, alloc in self._in_order(keys):
             before = self.state.usage
-            if seat.holding and seat.holding != NOTHING and self.kubelet.has_room(before, seat.holding):
-                self._set(self.kubelet.hold(before, seat.holding))
-                self.seats[key] = replace(seat, change=(before, self.state.usage))
+            if alloc.holding and alloc.holding != NOTHING and self.kubelet.has_room(before, alloc.holding):
+                self._set(self.kubelet.hold(before, alloc.holding))
+                self.allocs[key] = replace(alloc, change=(before, self.state.usage))
             else:
-                displaced.append((key, seat))
-        for key, seat in displaced:
-            self._replay(key, seat)
+                displaced.append((key, alloc))
+        for key, alloc in displaced:
+            self._replay(key, alloc)
 
     def _attribute_all(self) -> None:
         """Pods known to run come first. The others count as covered only by usage that was not there all along."""
-        bound = self._in_order(key for key, seat in self.seats.items() if seat.uid)
-        for key, seat in sorted(bound, key=lambda pair: not (pair[1].started or pair[1].covered)):
-            known = seat.started or seat.covered
-            if not self._attribute(key, seat, Counter() if known else self._unexplained or Counter()):
-                self.seats[key] = replace(seat, covered=False)
+        bound = self._in_order(key for key, alloc in self.allocs.items() if alloc.uid)
+        for key, alloc in sorted(bound, key=lambda pair: not (pair[1].started or pair[1].covered)):
+            known = alloc.started or alloc.covered
+            if not self._attribute(key, alloc, Counter() if known else self._unexplained or Counter()):
+                self.allocs[key] = replace(alloc, covered=False)
         left = totals(self.kubelet, self._unnamed)
         self._unexplained = left if self._unexplained is None else self._unexplained & left
 
-    def _attribute(self, key: Hashable, seat: Seat, floor: Counter[str]) -> bool:
+    def _attribute(self, key: Hashable, alloc: Allocation, floor: Counter[str]) -> bool:
         kubelet = self.kubelet
-        found = attribute(kubelet, self._unnamed, seat.shape, kubelet.zones_of(seat.holding or NOTHING))
+        found = attribute(kubelet, self._unnamed, alloc.shape, kubelet.zones_of(alloc.holding or NOTHING))
         if found is None:
             return False
         holding, rest = found
@@ -281,13 +282,13 @@ class Ledger:
             memory.append(replace(zone, blocks=blocks, group=(zone.group or 1 << index) if blocks else 0))
         self._set(Usage(usage.cpus, usage.devices, tuple(memory)))
         self._unnamed = rest
-        self.seats[key] = _covered(seat, holding)
+        self.allocs[key] = _covered(alloc, holding)
         return True
 
 
-def _who(seat: Seat) -> tuple[Shape, str | None, int, bool]:
-    return seat.shape, seat.uid, seat.arrival, seat.started
+def _who(alloc: Allocation) -> tuple[Shape, str | None, int, bool]:
+    return alloc.shape, alloc.uid, alloc.arrival, alloc.started
 
 
-def _covered(seat: Seat, holding: Holding) -> Seat:
-    return Seat(*_who(seat), holding, covered=True)
+def _covered(alloc: Allocation, holding: Holding) -> Allocation:
+    return Allocation(*_who(alloc), holding, covered=True)

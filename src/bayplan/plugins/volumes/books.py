@@ -65,7 +65,7 @@ class Volumes:
         return twin
 
     def kept_for(self, pod: Pod) -> list[Hashable]:
-        """The tickets of the seats that stand for this very pod in a roster."""
+        """The tickets of the allocations that stand for this very pod in a roster."""
         ledger = self.ledger
         alike = ledger.alike.get((pod.namespace, signature(pod.volumes)), ()) if pod.volumes else ()
         return [ticket for ticket in alike if ledger.holdings[ticket].foreseen]
@@ -74,7 +74,10 @@ class Volumes:
         return Needs(self.stock, pod.namespace, pod.volumes).tied
 
     def revise(self, tickets: Iterable[Hashable]) -> dict[Hashable, str]:
-        """The stock has changed under these seats, so they pick again where they must. The node of each that did."""
+        """The stock has changed under these allocations, so they pick again where they must.
+
+        The node of each that did.
+        """
         ledger = self.ledger
         stale = {
             each: ledger.remove(each) for each in dict.fromkeys([*tickets, *ledger.short]) if each in ledger.unbound
@@ -104,7 +107,10 @@ class Volumes:
         return self._last_fit[1]
 
     def _candidates(self, pod: Pod) -> Iterator[tuple[Uses, bool]]:
-        """The entries of its roster that have no seat yet, or else the pod's own volumes. And which of the two."""
+        """The entries of its roster that have no allocation yet, or else the pod's own volumes.
+
+        And which of the two.
+        """
         uses, roster = split_roster(pod.volumes)
         left = False
         for entry, likeness, earlier in self._in_order(pod.namespace, roster) if roster else ():
@@ -115,7 +121,7 @@ class Volumes:
             yield uses, False
 
     def _entry_for(self, pod: Pod, node: str) -> tuple[Uses, bool]:
-        """A plan is only a list of nodes, so a seat that is entered from one finds out which entry it is for."""
+        """A plan is only a list of nodes, so an allocation that is entered from one finds out which entry it is for."""
         candidates = self._candidates(pod)
         first = next(candidates)
         if not first[1] or self._fit(pod.namespace, *first).accepts(node):

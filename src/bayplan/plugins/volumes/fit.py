@@ -75,7 +75,7 @@ class Fit:
         return picks
 
     def _shared(self, need: Need, pick: Pick, node: str) -> Pick | Refusal:
-        """Another seat has the same claim, and has settled where its volume is."""
+        """Another allocation has the same claim, and has settled where its volume is."""
         stock, labels = self._stock, self._stock.labels.get(node, {})
         if pick.volume:
             volume = stock.volumes.get(pick.volume)
@@ -141,7 +141,7 @@ class Fit:
             return refusal(Snag.FAILED, need.name, name, passing=True)
         if not stock.metered.get(storage_class.provisioner):
             return Pick(node=node)
-        # As in kube-scheduler, one pod's claims are not summed. What other seats have been promised does count.
+        # As in kube-scheduler, one pod's claims are not summed. What other allocations have been promised does count.
         most, best = 0, ""
         for pool in stock.pools_at(name, node):
             pledged = 0 if need.node else self._ledger.pledged[pool.name]

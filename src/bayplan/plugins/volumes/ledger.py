@@ -1,4 +1,4 @@
-"""What each seat has of the volumes, or has been promised."""
+"""What each allocation has of the volumes, or has been promised."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -111,7 +111,7 @@ class Ledger:
         return map(self.holdings.__getitem__, self.on.get(node, ()))
 
     def disks(self, node: str) -> set[Disk]:
-        """What the node's seats have attached, or will have. The set is the cache's own."""
+        """What the node's allocations have attached, or will have. The set is the cache's own."""
         cached = self._disks.get(node)
         if not cached or cached[0] != self._stock.version:
             found = {disk for ticket in self.on.get(node, ()) for disk in self.disks_of(ticket) if disk}

@@ -13,7 +13,7 @@ from bayplan.plugins.numa.fleet import Fit
 from bayplan.quota.flavors import flavored
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.fit.planning import Want, plan, unrelated
-from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.node_cache import NodeCache
 
 _CORDON = Toleration("node.kubernetes.io/unschedulable")
 _EVERY_TAINT = Toleration()
@@ -21,7 +21,7 @@ _EVERY_TAINT = Toleration()
 _Change = Callable[[Shape], Shape]
 
 
-def empty_pools(room: Room, flavors: Sequence[Flavor]) -> list[Refusal]:
+def empty_pools(node_cache: NodeCache, flavors: Sequence[Flavor]) -> list[Refusal]:
     """For the flavors whose labels no node has, whatever its taints."""
     empty = Refusal(Code.NODE_SELECTOR, cause=EMPTY_POOL)
     return [
@@ -29,44 +29,44 @@ def empty_pools(room: Room, flavors: Sequence[Flavor]) -> list[Refusal]:
             empty, subject=",".join(map("=".join, flavor.node_labels)), flavor=flavor.name, moot=bool(flavor.growth)
         )
         for flavor in flavors
-        if room.cluster.nodes
-        and not room.cluster.suitable(Shape(node_selector=flavor.node_labels, tolerations=(_EVERY_TAINT,)))
+        if node_cache.cluster.nodes
+        and not node_cache.cluster.suitable(Shape(node_selector=flavor.node_labels, tolerations=(_EVERY_TAINT,)))
     ]
 
 
 def checked(
-    room: Room, wants: Sequence[Want], index: int, flavors: Sequence[Flavor], refusals: Sequence[Refusal]
+    node_cache: NodeCache, wants: Sequence[Want], index: int, flavors: Sequence[Flavor], refusals: Sequence[Refusal]
 ) -> list[Refusal]:
     """Why nodes refuse one want's pods, with those refusals marked moot whose lifting would not help the gang.
 
-    `room` is an emptied one, since a node that is only busy is worth opening.
+    `node_cache` is an emptied one, since a node that is only busy is worth opening.
     """
     changes = {each: change for each in refusals if (change := _lifting(each, flavors))}
     if not changes:
         return list(refusals)
     wants = unrelated(wants)
     pod = wants[index].pod
-    usable = set(room.feasible(pod))
+    usable = set(node_cache.feasible(pod))
 
     def opened(change: _Change) -> set[str]:
-        return set(room.feasible(_changed(pod, change))) - usable
+        return set(node_cache.feasible(_changed(pod, change))) - usable
 
     def suffices(refusal: Refusal) -> bool:
         change = changes[refusal] if refusal.code is Code.NODE_SELECTOR else _tolerating(_EVERY_TAINT)
         alike = (want.pod.shape.node_selector == pod.shape.node_selector for want in wants)
         freer = [w._replace(pod=_changed(w.pod, change)) if same else w for w, same in zip(wants, alike, strict=True)]
-        return not ruled_out(room, freer)
+        return not ruled_out(node_cache, freer)
 
     helpful = {refusal for refusal, change in changes.items() if opened(change)}
     hidden: list[Refusal] = []
     if not helpful and not usable and (gates := [each for each in changes if each.code is not Code.NODE_SELECTOR]):
         # A node counts under the first filter that it fails, so a cordon or a taint can hide what else is wrong.
         if shut := opened(_tolerating(_EVERY_TAINT)):
-            helpful = {gate for gate in gates if any(_shuts(room.cluster.nodes[node], gate) for node in shut)}
+            helpful = {gate for gate in gates if any(_shuts(node_cache.cluster.nodes[node], gate) for node in shut)}
         else:
             tolerant, named = _changed(pod, _tolerating(_EVERY_TAINT)), {each.code for each in refusals}
-            hidden = [each for each in room.refusals(tolerant) if each.code not in named - {Code.NODE_SELECTOR}]
-            hidden = checked(room, [wants[index]._replace(pod=tolerant)], 0, flavors, hidden)
+            hidden = [each for each in node_cache.refusals(tolerant) if each.code not in named - {Code.NODE_SELECTOR}]
+            hidden = checked(node_cache, [wants[index]._replace(pod=tolerant)], 0, flavors, hidden)
             refusals = [each for each in refusals if each.code is not Code.NODE_SELECTOR]
     helpful = set(filter(suffices, helpful))
     return hidden + [replace(each, moot=True) if each in changes and each not in helpful else each for each in refusals]
@@ -102,7 +102,7 @@ def _shuts(node: Node, refusal: Refusal) -> bool:
     return node.cordoned if refusal.code is Code.CORDONED else refusal.subject in map(str, node.taints)
 
 
-def worth_opening(empty: Room, want: Want, flavor: Flavor, refusal: Refusal) -> bool:
+def worth_opening(empty: NodeCache, want: Want, flavor: Flavor, refusal: Refusal) -> bool:
     """Whether a pod set would fit a flavor's nodes, if the taint or selector that keeps it off the flavor went."""
     pod = _changed(want.pod, _anywhere) if refusal.code is Code.FLAVOR_SELECTOR else want.pod
     for taint in flavor.taints:
@@ -110,7 +110,7 @@ def worth_opening(empty: Room, want: Want, flavor: Flavor, refusal: Refusal) -> 
     return not ruled_out(empty, [want._replace(pod=flavored(pod, (flavor,)))])
 
 
-def with_init_named(room: Room, pod: Pod, refusal: Refusal) -> Refusal:
+def with_init_named(node_cache: NodeCache, pod: Pod, refusal: Refusal) -> Refusal:
     """An init container's CPUs and devices are used again by later containers, which ties them to its NUMA node."""
     containers = pod.shape.containers
     inits = [each for each in containers if each.role is Role.INIT]
@@ -119,12 +119,16 @@ def with_init_named(room: Room, pod: Pod, refusal: Refusal) -> Refusal:
     for culprits in (*([each] for each in inits), inits):
         shape = replace(pod.shape, containers=tuple(each for each in containers if each not in culprits))
         parts = pod.shape, shape, replace(shape, containers=tuple(culprits))
-        if [isinstance(room.kubelets.fleet.judge(refusal.where, each), Fit) for each in parts] == [False, True, True]:
+        if [isinstance(node_cache.kubelets.fleet.judge(refusal.where, each), Fit) for each in parts] == [
+            False,
+            True,
+            True,
+        ]:
             return replace(refusal, cause=", ".join(each.name for each in culprits))
     return refusal
 
 
-def most_at_once(empty: Room, wants: Sequence[Want], indexes: Sequence[int]) -> int:
+def most_at_once(empty: NodeCache, wants: Sequence[Want], indexes: Sequence[int]) -> int:
     """The largest number of pods in each of some wants with which the whole gang is seen to fit."""
 
     def too_many(pods: int) -> bool:

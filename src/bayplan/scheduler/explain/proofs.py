@@ -14,8 +14,8 @@ from bayplan.scheduler.fit.exclusive import runs_of
 from bayplan.scheduler.fit.gang_bins import bins_of, measure, too_hard
 from bayplan.scheduler.fit.planning import Want, group_of, stages_of, unrelated
 from bayplan.scheduler.fit.racks import vacancies
-from bayplan.scheduler.node_cache import Room
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.node_cache import NodeCache
+from bayplan.scheduler.transaction import Transaction
 
 MOST_FIRST_NODES = 256
 """Tried for the first of some pods that may share a claim."""
@@ -23,24 +23,24 @@ MOST_FIRST_NODES = 256
 _RUN_OUT = (Snag.NO_VOLUME, Snag.CAPACITY, Snag.IN_USE, dra.Cause.SHORT, dra.Cause.CROWDED)
 
 
-def ruled_out(room: Room, wants: Sequence[Want]) -> bool:
+def ruled_out(node_cache: NodeCache, wants: Sequence[Want]) -> bool:
     """Whether it is certain that they do not fit, whichever pods their affinity and spread may find."""
     wants = unrelated(wants)
     pods = [want.pod for want in wants if want.pods]
-    if room.boundless or not pods:
+    if node_cache.boundless or not pods:
         return False
     if any(wants[index].apart & (phase - {index}) for phase in stages_of(wants).phases for index in phase):
         return False  # it has too many stages to tell apart
-    if not room.cluster.nodes or bins_of(room, wants).overfull():
+    if not node_cache.cluster.nodes or bins_of(node_cache, wants).overfull():
         return True
     if len(pods) > 1:
         wants = [want._replace(pod=_without_init(want.pod)) for want in wants]
-    bins, wants = bins_of(room, wants), [want for want in wants if want.pods]
-    measure(room, bins, optimistic=True)
+    bins, wants = bins_of(node_cache, wants), [want for want in wants if want.pods]
+    measure(node_cache, bins, optimistic=True)
     columns = range(len(wants))
     if bins.overfull() or ((len(wants) > 1 or bins.clashes) and bins.impossible(columns, bins.names)):
         return True
-    if any(_no_rack(room, bins, group_of(wants, column), column) for column in columns):
+    if any(_no_rack(node_cache, bins, group_of(wants, column), column) for column in columns):
         return True
     together: dict[str, dict[int, int]] = {level: {} for level in bins.clashes if level}
     for column, want in enumerate(wants):
@@ -48,9 +48,11 @@ def ruled_out(room: Room, wants: Sequence[Want]) -> bool:
             together.setdefault(level, {}).setdefault(column, size)
     if any(bins.too_few_domains(level, sizes) for level, sizes in together.items()):
         return True
-    if any(_no_run(room, wants, n, want.pod.exclusive.level) for n, want in enumerate(wants) if want.pod.exclusive):
+    if any(
+        _no_run(node_cache, wants, n, want.pod.exclusive.level) for n, want in enumerate(wants) if want.pod.exclusive
+    ):
         return True
-    return any(_claims_refuse(room, want.pod, want.pods) for want in wants if room.claims_matter(want.pod))
+    return any(_claims_refuse(node_cache, want.pod, want.pods) for want in wants if node_cache.claims_matter(want.pod))
 
 
 def _without_init(pod: Pod) -> Pod:
@@ -59,12 +61,16 @@ def _without_init(pod: Pod) -> Pod:
     return replace(pod, shape=replace(pod.shape, containers=containers))
 
 
-def _no_rack(room: Room, bins: Bins, group: Sequence[int], column: int) -> bool:
+def _no_rack(node_cache: NodeCache, bins: Bins, group: Sequence[int], column: int) -> bool:
     """Whether no domain holds a pod set, with those of its group."""
     pod, most = bins.pods[column], bins.steps + 2 * MOST_STEPS
     if not (asked := pod.closeness) or not asked.binding or asked.beside:
         return False
-    free, racks, limits = vacancies(room, pod, asked.slices), room.cluster.racks(asked.levels), bins.room_for(column)
+    free, racks, limits = (
+        vacancies(node_cache, pod, asked.slices),
+        node_cache.cluster.racks(asked.levels),
+        bins.room_for(column),
+    )
     for node in racks.position:
         free.limit(node, limits.get(node, 0))
     members = group if group[0] == column and asked.required and not pod.exclusive else [column]
@@ -72,13 +78,15 @@ def _no_rack(room: Room, bins: Bins, group: Sequence[int], column: int) -> bool:
     return all(bins.steps < most and bins.impossible(members, racks.nodes_in(path)) for path in paths)
 
 
-def _no_run(room: Room, wants: Sequence[Want], column: int, level: str) -> bool:
+def _no_run(node_cache: NodeCache, wants: Sequence[Want], column: int, level: str) -> bool:
     """Whether no domain holds the first run of an exclusive set, with the pods that other sets have in it."""
     run = runs_of([(wants[member].pod, wants[member].pods) for member in group_of(wants, column)])[0]
     if len(run) < 2 or any(want.apart for want in wants):
         return False
     close = Closeness(level, required=True, group="run")
-    return ruled_out(room, [Want(replace(pod, exclusive=None, closeness=close), pods) for pod, pods in run.values()])
+    return ruled_out(
+        node_cache, [Want(replace(pod, exclusive=None, closeness=close), pods) for pod, pods in run.values()]
+    )
 
 
 def _parts(want: Want) -> Iterator[tuple[str, int]]:
@@ -91,41 +99,41 @@ def _parts(want: Want) -> Iterator[tuple[str, int]]:
         yield from ((each.level, min(each.size, want.pods)) for each in asked.slices)
 
 
-def _claims_refuse(room: Room, pod: Pod, count: int) -> bool:
+def _claims_refuse(node_cache: NodeCache, pod: Pod, count: int) -> bool:
     """Volumes and devices that several nodes reach are not bounded by what each node takes alone."""
-    if too_hard(room, pod, room.cluster.feasible(pod)):
+    if too_hard(node_cache, pod, node_cache.cluster.feasible(pod)):
         return False
-    if not (nodes := room.feasible(pod)):
+    if not (nodes := node_cache.feasible(pod)):
         return True
     if count == 1 or split_roster(pod.volumes)[1]:
         return False
-    return _runs_out(room, pod, count, nodes) or (
-        len(nodes) <= MOST_FIRST_NODES and all(_strands_the_rest(room, pod, count, node) for node in nodes)
+    return _runs_out(node_cache, pod, count, nodes) or (
+        len(nodes) <= MOST_FIRST_NODES and all(_strands_the_rest(node_cache, pod, count, node) for node in nodes)
     )
 
 
-def _runs_out(room: Room, pod: Pod, count: int, nodes: Sequence[str]) -> bool:
+def _runs_out(node_cache: NodeCache, pod: Pod, count: int, nodes: Sequence[str]) -> bool:
     """Whether the pods use up one supply on every node, so that placing them otherwise would gain nothing."""
-    with Trial(room) as trial:
+    with Transaction(node_cache) as txn:
         for _ in range(count):
-            if not (node := room.best(pod)):
+            if not (node := node_cache.best(pod)):
                 break
-            trial.place(pod, node)
+            txn.place(pod, node)
         else:
             return False
-        for supply in (room.volumes, room.devices):
+        for supply in (node_cache.volumes, node_cache.devices):
             if supply.concerns(pod) and not any(supply.accepted(pod, nodes)):
                 refusals = supply.refusals(pod, nodes)
                 return len(refusals) == 1 and refusals[0].cause in _RUN_OUT
     return False
 
 
-def _strands_the_rest(room: Room, pod: Pod, count: int, first: str) -> bool:
+def _strands_the_rest(node_cache: NodeCache, pod: Pod, count: int, first: str) -> bool:
     """Whether the nodes that are left to the others are too few, once the first has settled where a claim is."""
-    with Trial(room) as trial:
-        trial.place(pod, first)
-        most = bins_of(room, [Want(pod, count)]).room_for(0)
-        left = set(room.feasible(pod))
-        if too_hard(room, pod, room.cluster.feasible(pod)):
+    with Transaction(node_cache) as txn:
+        txn.place(pod, first)
+        most = bins_of(node_cache, [Want(pod, count)]).room_for(0)
+        left = set(node_cache.feasible(pod))
+        if too_hard(node_cache, pod, node_cache.cluster.feasible(pod)):
             return False
         return sum(most.get(node, 0) for node in left) < count - 1

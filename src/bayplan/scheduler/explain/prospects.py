@@ -8,7 +8,7 @@ from bayplan.model.queues import Flavor
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.choices import Choice
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.fit.growth import fixed_until, growable, on_new_nodes
 from bayplan.scheduler.fit.offers import Ways, nodes_key, wants_of
@@ -30,15 +30,15 @@ class Prospect(NamedTuple):
     choice: Choice | None = None  # the one that would do, or the first that could not be decided
 
 
-def prospect(world: World, workload: Workload, leaf: Leaf | None) -> Prospect:
+def prospect(cache: Cache, workload: Workload, leaf: Leaf | None) -> Prospect:
     """Whether its smallest size would fit if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
-    if world.namespace_quotas.refusals(workload, counts, None):
+    if cache.namespace_quotas.refusals(workload, counts, None):
         return Prospect(Chance.NEVER)
-    empty, ways = world.room.emptied(), Ways(world, workload, leaf, counts)
+    empty, ways = cache.node_cache.emptied(), Ways(cache, workload, leaf, counts)
     tried, undecided, later = set[Hashable](), list[Choice](), None
     for choice in ways.idle():
-        wants = wants_of(world, workload, leaf, choice, counts)
+        wants = wants_of(cache, workload, leaf, choice, counts)
         wants = unrelated(on_new_nodes(workload, choice, wants, guess=True) or wants)
         if not later and any(stalled := [stalled_in(workload, choice.flavors(n)) for n in range(len(wants))]):
             rest = [want._replace(pods=0) if own else want for want, own in zip(wants, stalled, strict=True)]

@@ -9,14 +9,14 @@ from bayplan.model.quantity import PODS
 from bayplan.model.racks import Path, Rule
 from bayplan.model.refusals import Code, Refusal
 from bayplan.scheduler.fit.racks import Member, vacancies
-from bayplan.scheduler.node_cache import Room
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.node_cache import NodeCache
+from bayplan.scheduler.transaction import Transaction
 
 _LOOKED_AT = 8  # of the domains that seem the roomiest, those in which pods are really tried
 
 
-def nearest_miss(trial: Trial, members: Sequence[Member]) -> Refusal:
-    room, (pod, count) = trial.room, members[0]
+def nearest_miss(txn: Transaction, members: Sequence[Member]) -> Refusal:
+    room, (pod, count) = txn.node_cache, members[0]
     asked = pod.closeness
     assert asked
     free, racks = vacancies(room, pod, asked.slices), room.cluster.racks(asked.levels)
@@ -24,7 +24,7 @@ def nearest_miss(trial: Trial, members: Sequence[Member]) -> Refusal:
     if not paths:
         return Refusal(Code.TOPOLOGY, ", ".join(asked.levels), cause=Rule.UNLABELLED.value)
     for node in (node for path in paths for node in racks.nodes_in(path)):
-        free.limit(node, _room_on(trial, pod, node, count))
+        free.limit(node, _room_on(txn, pod, node, count))
     needed: Counter[str] = Counter()
     for each, pods in members:
         needed.update({resource: amount * pods for resource, amount in each.shape.requests})
@@ -49,17 +49,17 @@ def nearest_miss(trial: Trial, members: Sequence[Member]) -> Refusal:
     return Refusal(Code.TOPOLOGY, *numbers, where=where, cause=Rule.DOMAIN.value)
 
 
-def _spare_in(room: Room, pod: Pod, nodes: list[str]) -> Counter[str]:
+def _spare_in(node_cache: NodeCache, pod: Pod, nodes: list[str]) -> Counter[str]:
     spare: Counter[str] = Counter()
-    for node in (node for node in nodes if room.cluster.suits(pod.shape, node)):
-        spare.update(+Counter(room.cluster.free(node)))
+    for node in (node for node in nodes if node_cache.cluster.suits(pod.shape, node)):
+        spare.update(+Counter(node_cache.cluster.free(node)))
     return spare
 
 
-def _room_on(trial: Trial, pod: Pod, node: str, most: int) -> int:
-    mark, pods = trial.mark(), 0
-    while pods < most and trial.room.fits(pod, node):
-        trial.place(pod, node)
+def _room_on(txn: Transaction, pod: Pod, node: str, most: int) -> int:
+    mark, pods = txn.mark(), 0
+    while pods < most and txn.node_cache.fits(pod, node):
+        txn.place(pod, node)
         pods += 1
-    trial.rollback(mark)
+    txn.rollback(mark)
     return pods

@@ -14,7 +14,7 @@ from bayplan.quota.accounts import Leaf
 from bayplan.quota.charters import Chartered
 from bayplan.quota.choices import Choice, Demand, Pick, beyond_all_flavors, demands
 from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.advice import worth_opening
 from bayplan.scheduler.explain.node_misses import why_no_nodes
 from bayplan.scheduler.explain.proofs import ruled_out
@@ -25,7 +25,7 @@ from bayplan.scheduler.fit.planning import (
     Want,
     here,
 )
-from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.node_cache import NodeCache
 
 MOST_CHOICES = 16
 """Combinations of flavors that one verdict goes into."""
@@ -37,23 +37,23 @@ class Verdict(Struct, frozen=True):
     nodes: tuple[str, ...] = ()  # where it would go, if it could start
 
 
-def judge(world: World, workload: Workload) -> Verdict:
+def judge(cache: Cache, workload: Workload) -> Verdict:
     """Alone against things as they are, at the smallest size that it accepts, and evicting nobody."""
-    leaf = world.destination(workload)
+    leaf = cache.destination(workload)
     if isinstance(leaf, Refusal):
         return Verdict((leaf,), never=True)
-    search = Search(world, workload, leaf, preempt=False)
+    search = Search(cache, workload, leaf, preempt=False)
     if isinstance(offer := search.run(), Offer):
         return Verdict(nodes=tuple(node for nodes in offer.plan for node in nodes))
-    chance, choice = prospect(world, workload, leaf)
+    chance, choice = prospect(cache, workload, leaf)
     never, counts = chance is Chance.NEVER, [pod_set.minimum for pod_set in workload.pod_sets]
     if leaf:
-        found = list(_queued(world, workload, leaf, counts, choice))
+        found = list(_queued(cache, workload, leaf, counts, choice))
     else:
-        found = why_no_nodes(world.room, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
-        if workload.untrusted and not never and _only_if_trusted(world, workload):
+        found = why_no_nodes(cache.node_cache, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
+        if workload.untrusted and not never and _only_if_trusted(cache, workload):
             found.append(Refusal(Code.NO_QUEUE, workload.pod_sets[0].pod.namespace, preemptible=True))
-    found[:0] = world.namespace_quotas.refusals(workload, counts)
+    found[:0] = cache.namespace_quotas.refusals(workload, counts)
     if (chance is Chance.UNSURE and not choice) or (chance is Chance.POSSIBLE and search.gave_up):
         found.append(Refusal(Code.SEARCH_LIMIT, "flavors", sum(counts), preemptible=chance is Chance.POSSIBLE))
     refusals = [each for each in dict.fromkeys(found) if not (each.moot and replace(each, moot=False) in found)]
@@ -70,28 +70,28 @@ _DOUBTS = {Chance.UNSURE: Code.SEARCH_LIMIT, Chance.LATER: Code.NOT_GROWING}
 _BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLICT, Code.FLAVOR_TOPOLOGY)
 
 
-def _only_if_trusted(world: World, workload: Workload) -> bool:
-    """Whether its priority would make room for it, but for the quota of those in its way."""
-    offer = Search(world, replace(workload, untrusted=False), None).run()
-    evicts = isinstance(offer, Offer) and any(run.workload.inlet is not None for run in offer.victims or ())
-    return evicts and not isinstance(Search(world, workload, None).run(), Offer)
+def _only_if_trusted(cache: Cache, workload: Workload) -> bool:
+    """Whether its priority would make node_cache for it, but for the quota of those in its way."""
+    offer = Search(cache, replace(workload, untrusted=False), None).run()
+    evicts = isinstance(offer, Offer) and any(run.workload.local_queue is not None for run in offer.victims or ())
+    return evicts and not isinstance(Search(cache, workload, None).run(), Offer)
 
 
 def _queued(
-    world: World, workload: Workload, leaf: Leaf, counts: Sequence[int], hope: Choice | None
+    cache: Cache, workload: Workload, leaf: Leaf, counts: Sequence[int], hope: Choice | None
 ) -> Iterator[Refusal]:
     usable: list[list[Pick]] = []
     for demand in demands(leaf.queue, workload.pod_sets, counts):
         if not demand.flavors:
             yield from (Refusal(Code.NOT_COVERED, name, n, where=leaf.name) for name, n in demand.amounts.items())
             continue
-        pod, known = workload.pod_sets[demand.pod_set].pod, world.layout.flavors
+        pod, known = workload.pod_sets[demand.pod_set].pod, cache.layout.flavors
         usable.append([])
-        for flavor in _flavors(world, workload, demand):
+        for flavor in _flavors(cache, workload, demand):
             if refusal := mismatch(flavor, pod.shape):
-                want = wants_of(world, workload, leaf, Choice([Pick(demand, flavor)]), counts)[demand.pod_set]
+                want = wants_of(cache, workload, leaf, Choice([Pick(demand, flavor)]), counts)[demand.pod_set]
                 roomy = all(n <= leaf.ceiling((flavor.name, name)) for name, n in demand.amounts.items())
-                helps = roomy and worth_opening(world.room.emptied(), want._replace(pod=pod), flavor, refusal)
+                helps = roomy and worth_opening(cache.node_cache.emptied(), want._replace(pod=pod), flavor, refusal)
                 yield replace(refusal, moot=not helps)
             elif refusal := topology_mismatch(flavor, pod, demand.amounts, leaf.queue, known):
                 yield refusal
@@ -99,8 +99,8 @@ def _queued(
                 usable[-1].append(Pick(demand, flavor))
     choices: Iterable[Choice] = map(Choice, product(*usable))
     if prod(map(len, usable)) > MOST_CHOICES:
-        room = world.room if hope else world.room.emptied()
-        yield from (overall := _overall(world, room, workload, leaf, counts) if len(counts) > 1 else [])
+        node_cache = cache.node_cache if hope else cache.node_cache.emptied()
+        yield from (overall := _overall(cache, node_cache, workload, leaf, counts) if len(counts) > 1 else [])
         if hope and len(counts) > 1:
             choices = [hope]
         elif not overall:
@@ -114,16 +114,16 @@ def _queued(
             continue
         found = [*leaf.root.caps.refusals(workload, choice.usage)]
         found += _maxima(leaf, choice) if isinstance(leaf, Chartered) else _quota(leaf, choice)
-        wants = wants_of(world, workload, leaf, choice, counts)
+        wants = wants_of(cache, workload, leaf, choice, counts)
         wants = here(on_new_nodes(workload, choice, wants, guess=True) or wants)
         names = "+".join(dict.fromkeys(pick.flavor.name for pick in choice.picks))
-        on_nodes = why_no_nodes(world.room, workload, wants, choice)
+        on_nodes = why_no_nodes(cache.node_cache, workload, wants, choice)
         stalled = {each.name: each for own in flavors for each in stalled_in(workload, own)} if on_nodes else {}
         for flavor in stalled.values():
             why, until = flavor.growth.why if flavor.growth else "", fixed_until(flavor, workload)
             yield Refusal(Code.NOT_GROWING, why, available=until, flavor=flavor.name)
         # Freeing what is in use gains nothing where these flavors would not do even then.
-        dead_end = not all(each.preemptible for each in found) or ruled_out(world.room.emptied(), wants)
+        dead_end = not all(each.preemptible for each in found) or ruled_out(cache.node_cache.emptied(), wants)
         found += (replace(each, flavor=each.flavor or names) for each in on_nodes)
         yield from (replace(each, moot=True) if dead_end and each.preemptible else each for each in found)
 
@@ -134,26 +134,28 @@ def _samples(usable: Sequence[Sequence[Pick]]) -> Iterator[Choice]:
         yield Choice([picks[min(turn, len(picks) - 1)] for picks in usable])
 
 
-def _overall(world: World, room: Room, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Refusal]:
+def _overall(
+    cache: Cache, node_cache: NodeCache, workload: Workload, leaf: Leaf, counts: Sequence[int]
+) -> list[Refusal]:
     """What holds whichever flavors it takes."""
     found = beyond_all_flavors(leaf, demands(leaf.queue, workload.pod_sets, counts))
-    wants = on_any_flavor(world, workload, leaf, counts)
-    return found + (why_no_nodes(room, workload, wants, NO_QUOTA) if ruled_out(room, wants) else [])
+    wants = on_any_flavor(cache, workload, leaf, counts)
+    return found + (why_no_nodes(node_cache, workload, wants, NO_QUOTA) if ruled_out(node_cache, wants) else [])
 
 
-def _flavors(world: World, workload: Workload, demand: Demand) -> list[Flavor]:
-    known = world.flavors_for(workload) if workload.application else world.layout.flavors
+def _flavors(cache: Cache, workload: Workload, demand: Demand) -> list[Flavor]:
+    known = cache.flavors_for(workload) if workload.application else cache.layout.flavors
     return [known[name] for name in demand.flavors]
 
 
 def _maxima(leaf: Chartered, choice: Choice) -> Iterator[Refusal]:
-    for budget, needed in choice.usage.items():
-        if needed > (most := leaf.ceiling(budget)):
-            lowest = next(each for each in leaf.path if each.maximum.get(budget) == most)
-            yield Refusal(Code.MAXIMUM, budget[1], needed, most, where=lowest.name)
-        elif needed > (free := leaf.available(budget)):
-            fullest = min(leaf.path, key=lambda each: each.room(budget))
-            yield Refusal(Code.MAXIMUM, budget[1], needed, free, where=fullest.name, preemptible=True)
+    for fr, needed in choice.usage.items():
+        if needed > (most := leaf.ceiling(fr)):
+            lowest = next(each for each in leaf.path if each.maximum.get(fr) == most)
+            yield Refusal(Code.MAXIMUM, fr[1], needed, most, where=lowest.name)
+        elif needed > (free := leaf.available(fr)):
+            fullest = min(leaf.path, key=lambda each: each.room(fr))
+            yield Refusal(Code.MAXIMUM, fr[1], needed, free, where=fullest.name, preemptible=True)
 
 
 def _quota(leaf: Leaf, choice: Choice) -> Iterator[Refusal]:

@@ -10,30 +10,30 @@ MOST_NAMES = 5
 def ahead(engine: Engine, key: str) -> Refusal | None:
     """What stands in its way other than quota and nodes."""
     if key in engine.claims:
-        left = sorted(run.workload.name for run in engine.claims[key][1] if run.workload.key in engine.world.leaving)
+        left = sorted(run.workload.name for run in engine.claims[key][1] if run.workload.key in engine.cache.leaving)
         return Refusal(Code.PREEMPTING, ", ".join(left[:MOST_NAMES]), count=len(left))
-    if not (group := engine.lines.groups.get(key)):
+    if not (eq_class := engine.queues.eq_classes.get(key)):
         return None
-    line = group.line
-    if line.strict and line.leaf and (head := line.head(engine.world)) and head.first.key != key:
-        return Refusal(Code.BEHIND, head.first.name, where=line.leaf.name)
-    return group.refusal or line.blocker
+    queue = eq_class.queue
+    if queue.strict and queue.leaf and (head := queue.head(engine.cache)) and head.first.key != key:
+        return Refusal(Code.BEHIND, head.first.name, where=queue.leaf.name)
+    return eq_class.refusal or queue.blocker
 
 
 def why_waiting(engine: Engine, key: str) -> Verdict | None:
     """None if it does not wait, or has yet to be tried."""
-    world, lines = engine.world, engine.lines
-    if key in lines.barred:
-        return Verdict((lines.barred[key][1],), never=lines.barred[key][1].code is not Code.SET_ASIDE)
+    cache, queues = engine.cache, engine.queues
+    if key in queues.barred:
+        return Verdict((queues.barred[key][1],), never=queues.barred[key][1].code is not Code.SET_ASIDE)
     refusal = ahead(engine, key)
     rival = Verdict((refusal,)) if refusal else None
-    if not (group := lines.groups.get(key)):
+    if not (eq_class := queues.eq_classes.get(key)):
         return rival
-    line = group.line
-    if group not in line.parked and line.stalled is None:
+    queue = eq_class.queue
+    if eq_class not in queue.parked and queue.stalled is None:
         return None
-    if rival and refusal is not line.blocker and line.viable(group, world):
+    if rival and refusal is not queue.blocker and queue.viable(eq_class, cache):
         return rival
-    if not group.verdict or group.verdict[0] != world.version:
-        group.verdict = (world.version, judge(world, group.first))
-    return group.verdict[1] if group.verdict[1].refusals else rival
+    if not eq_class.verdict or eq_class.verdict[0] != cache.version:
+        eq_class.verdict = (cache.version, judge(cache, eq_class.first))
+    return eq_class.verdict[1] if eq_class.verdict[1].refusals else rival

@@ -1,7 +1,8 @@
 """Exclusive topology: each run of a pod set's ranks has a domain of its own.
 
-A seat carries its run's label, and the rules that JobSet and LeaderWorkerSet give to a run's leader. So the ordinary
-filters keep a run together and others out, whether those are real pods or seats.
+An allocation carries its run's label, and the rules that JobSet and LeaderWorkerSet give to a run's leader. So the
+ordinary
+filters keep a run together and others out, whether those are real pods or allocations.
 """
 
 from collections import Counter
@@ -13,9 +14,9 @@ from msgspec.structs import replace
 from bayplan.model.pod import Pod, PodTerm
 from bayplan.model.racks import Closeness, Exclusive
 from bayplan.model.selectors import NOTHING, Labels, Operator, Requirement
-from bayplan.scheduler.fit.racks import MOST_DOMAINS, Member, candidates, racked, seat_together
-from bayplan.scheduler.node_cache import Room, Seat
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.fit.racks import MOST_DOMAINS, Member, candidates, place_together, racked
+from bayplan.scheduler.node_cache import Allocation, NodeCache
+from bayplan.scheduler.transaction import Transaction
 
 
 def share_runs(one: Pod, other: Pod) -> bool:
@@ -40,7 +41,7 @@ def in_run(pod: Pod, value: str) -> Pod:
 
 
 def by_rank(pod: Pod) -> Iterator[Pod]:
-    """Without end, what each further seat of a pod set is held for."""
+    """Without end, what each further allocation of a pod set is held for."""
     if not pod.exclusive:
         return repeat(pod)
     return chain.from_iterable(repeat(in_run(pod, value), pods) for value, pods in _vacant(pod.exclusive))
@@ -62,59 +63,61 @@ def runs_of(members: Sequence[Member]) -> list[dict[int, Member]]:
     return list(runs.values())
 
 
-def seat_runs(trial: Trial, members: Sequence[Member]) -> list[tuple[str, ...]]:
-    """As `seat_together`, with a domain for each run. They all keep to any wider domain that their set asks for."""
+def place_runs(txn: Transaction, members: Sequence[Member]) -> list[tuple[str, ...]]:
+    """As `place_together`, with a domain for each run. They all keep to any wider domain that their set asks for."""
     for pod, _ in members:
         assert pod.exclusive
         if pod.closeness and any(pod.exclusive.size % each.size for each in pod.closeness.slices):
             return []  # a slice would lie across two runs
     runs = runs_of(members)
-    for within in islice(_bounds(trial.room, *members[0]), MOST_DOMAINS):
-        mark = trial.mark()
+    for within in islice(_bounds(txn.node_cache, *members[0]), MOST_DOMAINS):
+        mark = txn.mark()
         found: list[list[str]] = [[] for _ in members]
         for run in runs:
-            if not (seated := seat_together(trial, [(_kept_to(pod, within), pods) for pod, pods in run.values()])):
-                trial.rollback(mark)
+            if not (placed := place_together(txn, [(_kept_to(pod, within), pods) for pod, pods in run.values()])):
+                txn.rollback(mark)
                 break
-            for number, nodes in zip(run, seated, strict=True):
+            for number, nodes in zip(run, placed, strict=True):
                 found[number] += nodes
         else:
             return [tuple(nodes) for nodes in found]
     return []
 
 
-def run_of(seat: Seat, rule: Exclusive) -> str | None:
-    if seat.uid:
-        return seat.pod.labels.get(rule.label)
-    return (seat.full.exclusive and seat.full.exclusive.run) or None
+def run_of(alloc: Allocation, rule: Exclusive) -> str | None:
+    if alloc.uid:
+        return alloc.pod.labels.get(rule.label)
+    return (alloc.full.exclusive and alloc.full.exclusive.run) or None
 
 
-def continued(rule: Exclusive, named: Container[str], own: Sequence[Seat], kin: Sequence[Seat]) -> Exclusive:
-    """The rule for more pods of a set that has the seats `own`, with the runs that have begun coming first.
+def continued(
+    rule: Exclusive, named: Container[str], own: Sequence[Allocation], kin: Sequence[Allocation]
+) -> Exclusive:
+    """The rule for more pods of a set that has the allocations `own`, with the runs that have begun coming first.
 
-    `kin` adds the seats of the sets that share its runs, and `named` are the values that any of them lists.
+    `kin` adds the allocations of the sets that share its runs, and `named` are the values that any of them lists.
     """
-    begun = dict.fromkeys(filter(None, (run_of(seat, rule) for seat in kin)))
+    begun = dict.fromkeys(filter(None, (run_of(alloc, rule) for alloc in kin)))
     values = (*(value for value in begun if value not in named), *sorted(rule.values, key=lambda v: v not in begun))
-    return replace(rule, values=values, taken=tuple(filter(None, (run_of(seat, rule) for seat in own))))
+    return replace(rule, values=values, taken=tuple(filter(None, (run_of(alloc, rule) for alloc in own))))
 
 
-def runs_by_domain(room: Room, rule: Exclusive, kin: Sequence[Seat]) -> dict[Seat, str]:
-    """The run of each held seat. It follows from the domain, since a stored plan names only nodes."""
-    nodes = room.cluster.nodes
-    domains = {seat: node.labels.get(rule.level) if (node := nodes.get(seat.node)) else None for seat in kin}
+def runs_by_domain(node_cache: NodeCache, rule: Exclusive, kin: Sequence[Allocation]) -> dict[Allocation, str]:
+    """The run of each held allocation. It follows from the domain, since a stored plan names only nodes."""
+    nodes = node_cache.cluster.nodes
+    domains = {alloc: node.labels.get(rule.level) if (node := nodes.get(alloc.node)) else None for alloc in kin}
     homes: dict[str | None, str] = {}
-    for seat in sorted(kin, key=lambda seat: not seat.uid):
-        if value := run_of(seat, rule):
-            homes.setdefault(domains[seat], value)
+    for alloc in sorted(kin, key=lambda alloc: not alloc.uid):
+        if value := run_of(alloc, rule):
+            homes.setdefault(domains[alloc], value)
     used = set(homes.values())
     unused = (value for value in _values(rule) if value not in used)
     # As in a plan: a leader is in the first run, and only the last may be short of pods.
     sizes = Counter(domains.values())
-    for seat in sorted(kin, key=lambda seat: (seat.pod_set, -sizes[domains[seat]])):
-        if (domain := domains[seat]) not in homes:
+    for alloc in sorted(kin, key=lambda alloc: (alloc.pod_set, -sizes[domains[alloc]])):
+        if (domain := domains[alloc]) not in homes:
             homes[domain] = next(unused)
-    return {seat: homes[domain] for seat, domain in domains.items() if not seat.uid}
+    return {alloc: homes[domain] for alloc, domain in domains.items() if not alloc.uid}
 
 
 def _values(rule: Exclusive) -> Iterator[str]:
@@ -130,15 +133,15 @@ def _vacant(rule: Exclusive) -> Iterator[tuple[str, int]]:
             yield value, left
 
 
-def _bounds(room: Room, pod: Pod, pods: int) -> Iterator[Labels]:
+def _bounds(node_cache: NodeCache, pod: Pod, pods: int) -> Iterator[Labels]:
     """The wider domains to try, where the set has a topology request or an affinity of its own."""
     if (asked := pod.closeness) and racked(pod):
-        yield from (tuple(zip(asked.levels, path, strict=False)) for path, _ in candidates(room, pod, pods))
+        yield from (tuple(zip(asked.levels, path, strict=False)) for path, _ in candidates(node_cache, pod, pods))
         return
     yield ()
     assert pod.exclusive
     if keys := sorted({term.topology_key for term in pod.shape.affinity} - {pod.exclusive.level}):
-        labels = (room.cluster.nodes[node].labels for node in room.cluster.suitable(pod.shape))
+        labels = (node_cache.cluster.nodes[node].labels for node in node_cache.cluster.suitable(pod.shape))
         yield from dict.fromkeys(tuple((key, each.get(key, "")) for key in keys) for each in labels)
 
 

@@ -10,22 +10,22 @@ from bayplan.model.pod import Pod
 from bayplan.model.volumes import split_roster
 from bayplan.placement.bins import Bins
 from bayplan.scheduler.fit.stages import stages
-from bayplan.scheduler.node_cache import Room
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.node_cache import NodeCache
+from bayplan.scheduler.transaction import Transaction
 
 if TYPE_CHECKING:
     from bayplan.scheduler.fit.planning import Want
 
 
-def bins_of(room: Room, wants: Sequence["Want"], order: Sequence[int] = ()) -> Bins:
+def bins_of(node_cache: NodeCache, wants: Sequence["Want"], order: Sequence[int] = ()) -> Bins:
     """With a column for each want that has pods, in `order` if that is given."""
     own = {index: wants[index] for index in order or range(len(wants)) if wants[index].pods}
     phases = stages(tuple(want.apart for want in wants)).phases
     columns = list(dict.fromkeys(tuple(n for n, index in enumerate(own) if index in phase) for phase in phases))
-    return Bins(room.cluster, [want.pod for want in own.values()], [want.pods for want in own.values()], columns)
+    return Bins(node_cache.cluster, [want.pod for want in own.values()], [want.pods for want in own.values()], columns)
 
 
-def measure(room: Room, bins: Bins, *, optimistic: bool) -> None:
+def measure(node_cache: NodeCache, bins: Bins, *, optimistic: bool) -> None:
     """Limit each node to what kubelets, volumes, devices and present pods' anti-affinity allow each set alone.
 
     Claims are tried node by node, so that stops at ample room. The other nodes count only if `optimistic`.
@@ -34,35 +34,39 @@ def measure(room: Room, bins: Bins, *, optimistic: bool) -> None:
         # A roster's pods have different claims, so one says nothing of the next.
         volumes = () if split_roster(given.volumes)[1] else given.volumes
         pod = replace(given, shape=replace(given.shape, affinity=(), spread=()), volumes=volumes)
-        if room.plain(pod) and not room.cluster.related(pod):
+        if node_cache.plain(pod) and not node_cache.cluster.related(pod):
             continue
-        allowed = set(room.cluster.feasible(pod))
+        allowed = set(node_cache.cluster.feasible(pod))
         limits = {node: most for node, most in bins.room_for(column).items() if node in allowed}
-        if room.claims_matter(pod):
+        if node_cache.claims_matter(pod):
             short = 4 * sum(bins.counts)
             for node, most in limits.items():
-                limits[node] = room_on(room, pod, node, most, optimistic=optimistic) if short > 0 else most * optimistic
+                limits[node] = (
+                    room_on(node_cache, pod, node, most, optimistic=optimistic) if short > 0 else most * optimistic
+                )
                 short -= limits[node]
-        elif not room.plain(pod):
+        elif not node_cache.plain(pod):
             alone, known = replace(pod, shape=replace(pod.shape, anti_affinity=())), dict[Hashable, int]()
             for node, most in limits.items():
-                key = room.kubelets.fleet.likeness(node), room.kubelets.accepts(pod.shape, node), most
+                key = node_cache.kubelets.fleet.likeness(node), node_cache.kubelets.accepts(pod.shape, node), most
                 if key not in known:
-                    known[key] = room_on(room, alone, node, most)
+                    known[key] = room_on(node_cache, alone, node, most)
                 limits[node] = known[key]
         bins.limit(column, limits)
 
 
-def room_on(room: Room, pod: Pod, node: str, most: int, *, optimistic: bool = False) -> int:
+def room_on(node_cache: NodeCache, pod: Pod, node: str, most: int, *, optimistic: bool = False) -> int:
     """How many the node takes, up to `most`. If `optimistic`, a search for devices that gave up refuses none."""
-    with Trial(room) as trial:
+    with Transaction(node_cache) as txn:
         for pods in range(most):
-            if not room.fits(pod, node):
-                return most if optimistic and too_hard(room, pod, [node]) else pods
-            trial.place(pod, node)
+            if not node_cache.fits(pod, node):
+                return most if optimistic and too_hard(node_cache, pod, [node]) else pods
+            txn.place(pod, node)
     return most
 
 
-def too_hard(room: Room, pod: Pod, nodes: Sequence[str]) -> bool:
+def too_hard(node_cache: NodeCache, pod: Pod, nodes: Sequence[str]) -> bool:
     """Whether the search for its devices gives up on one of the nodes."""
-    return room.devices.concerns(pod) and any(r.cause == Cause.TOO_HARD for r in room.devices.refusals(pod, nodes))
+    return node_cache.devices.concerns(pod) and any(
+        r.cause == Cause.TOO_HARD for r in node_cache.devices.refusals(pod, nodes)
+    )

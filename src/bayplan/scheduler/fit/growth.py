@@ -12,7 +12,7 @@ from bayplan.model.queues import Flavor
 from bayplan.model.workload import Workload
 from bayplan.quota.choices import Choice
 from bayplan.scheduler.fit.planning import Want
-from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.node_cache import NodeCache
 
 
 def demand_key(workload: Workload) -> str:
@@ -64,7 +64,7 @@ def _may_grow(workload: Workload, flavors: Sequence[Flavor], *, guess: bool) -> 
     return guess and all(floor is None or workload.pod_priority >= floor for floor in floors)
 
 
-def covets(room: Room, wants: Sequence[Want], nodes: Iterable[str]) -> bool:
+def covets(node_cache: NodeCache, wants: Sequence[Want], nodes: Iterable[str]) -> bool:
     """Whether a gang that waits for new nodes could take one of these instead, as it would once that is free."""
     shapes = [want.pod.shape for want in wants if want.deferred and want.pods]
-    return any(room.cluster.suits(shape, node) for node in nodes for shape in shapes)
+    return any(node_cache.cluster.suits(shape, node) for node in nodes for shape in shapes)

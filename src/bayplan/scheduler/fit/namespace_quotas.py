@@ -106,7 +106,10 @@ class NamespaceBooks:
     def shortfalls(
         self, workload: Workload, counts: Sequence[int], gone: Collection[Run] | None, rival: Ask | None = None
     ) -> Iterator[Refusal]:
-        """With the pods of `gone`, and of the runs that a trial has taken out, deleted. None: with no pods at all."""
+        """With the pods of `gone`, and of the runs that a transaction has taken out, deleted.
+
+        None: with no pods at all.
+        """
         own = self._made.get(workload.key, {}).items()
         for quota in self.quotas.values():
             yield from _unset(quota, workload, counts)

@@ -16,11 +16,11 @@ from bayplan.quota.caps import Caps
 from bayplan.quota.choices import MOST_STEPS, Choice, Chooser, Fit, Pick
 from bayplan.quota.eviction import Contender
 from bayplan.quota.flavors import flavored
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.fit.growth import growable, on_new_nodes
-from bayplan.scheduler.fit.planning import Plan, Want, plan, scattered, seats_of
-from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.fit.planning import Plan, Want, allocs_of, plan, scattered
+from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.preemption.victims import Preemptor
 from bayplan.scheduler.runs import Run
 
@@ -48,12 +48,12 @@ class Offer(NamedTuple):
     def immediate(self) -> bool:
         return self.victims is None
 
-    def seats(self) -> Iterator[tuple[Pod, str]]:
-        return seats_of(self.wants, self.plan)
+    def allocs(self) -> Iterator[tuple[Pod, str]]:
+        return allocs_of(self.wants, self.plan)
 
-    def admission(self, leaf: Leaf | None, world: World) -> Admission:
+    def admission(self, leaf: Leaf | None, cache: Cache) -> Admission:
         grants = (self.choice.grant(index, want.charged, self.plan[index]) for index, want in enumerate(self.wants))
-        return Admission(leaf.name if leaf else None, tuple(grants), world.now)
+        return Admission(leaf.name if leaf else None, tuple(grants), cache.now)
 
 
 class Miss(NamedTuple):
@@ -61,19 +61,19 @@ class Miss(NamedTuple):
     choice: Choice | None = None  # the quota that it would take once that is free
 
 
-def wants_of(world: World, workload: Workload, leaf: Leaf | None, choice: Choice, counts: Sequence[int]) -> list[Want]:
+def wants_of(cache: Cache, workload: Workload, leaf: Leaf | None, choice: Choice, counts: Sequence[int]) -> list[Want]:
     wants = []
     for index, pod_set in enumerate(workload.pod_sets):
         flavors = choice.flavors(index)
-        deferred = any((leaf and leaf.name, flavor.name) in world.layout.deferred for flavor in flavors)
+        deferred = any((leaf and leaf.name, flavor.name) in cache.layout.deferred for flavor in flavors)
         pod, pods = flavored(pod_set.pod, flavors) if flavors else pod_set.pod, pod_set.on_nodes(counts[index])
         wants.append(Want(pod, pods, deferred, pod_set.apart, counts[index] - pods))
     return wants
 
 
-def _unqueued(world: World) -> list[Choice]:
+def _unqueued(cache: Cache) -> list[Choice]:
     """A lone pod needs no quota, so where quota alone decides nothing can be said for it."""
-    return [] if world.room.boundless else [NO_QUOTA]
+    return [] if cache.node_cache.boundless else [NO_QUOTA]
 
 
 def nodes_key(wants: Sequence[Want]) -> Hashable:
@@ -84,8 +84,8 @@ def nodes_key(wants: Sequence[Want]) -> Hashable:
 class Ways:
     """The ways in which a workload could be charged. Where there are too many to list, the nodes narrow them down."""
 
-    def __init__(self, world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> None:
-        self._world = world
+    def __init__(self, cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> None:
+        self._cache = cache
         self._workload = workload
         self._leaf = leaf
         self._counts = counts
@@ -102,8 +102,8 @@ class Ways:
 
     def _allowed(self, contender: Contender | None, caps: Caps, *, evicting: bool) -> Iterator[Choice]:
         if not self._leaf:
-            return iter(_unqueued(self._world))
-        chooser = Chooser(self._leaf, self._world.flavors_for(self._workload), self._workload.pod_sets, contender)
+            return iter(_unqueued(self._cache))
+        chooser = Chooser(self._leaf, self._cache.flavors_for(self._workload), self._workload.pod_sets, contender)
         choices = self._all(chooser, contender, evicting=evicting)
         return (choice for choice in choices if caps.allow(self._workload, choice.usage))
 
@@ -112,12 +112,12 @@ class Ways:
             yield from chooser.choices(self._counts)
             if not chooser.gave_up:
                 return
-        room = self._world.room
-        yield from self._narrowed(chooser, room if contender else room.emptied(), Fit.FREE)
+        node_cache = self._cache.node_cache
+        yield from self._narrowed(chooser, node_cache if contender else node_cache.emptied(), Fit.FREE)
         if evicting and contender and contender.armed:
-            yield from self._narrowed(chooser, room.emptied(), Fit.PREEMPT)
+            yield from self._narrowed(chooser, node_cache.emptied(), Fit.PREEMPT)
 
-    def _narrowed(self, chooser: Chooser, room: Room, worst: Fit) -> Iterator[Choice]:
+    def _narrowed(self, chooser: Chooser, node_cache: NodeCache, worst: Fit) -> Iterator[Choice]:
         likeness, known = _likeness(self._workload, self._counts), dict[Hashable, bool]()
 
         def keep(picks: Sequence[Pick]) -> bool:
@@ -131,29 +131,31 @@ class Ways:
             labels = {index: [flavor.node_labels for flavor in own] for index, own in flavors.items()}
             near = {index for index in flavors if labels[index] == labels[newest] and not growable(flavors[index])}
             if (key := frozenset(Counter((likeness[index], flavors[index]) for index in near).items())) not in known:
-                wants = wants_of(self._world, self._workload, self._leaf, choice, self._counts)
-                known[key] = not ruled_out(room, [w._replace(pods=w.pods * (n in near)) for n, w in enumerate(wants)])
+                wants = wants_of(self._cache, self._workload, self._leaf, choice, self._counts)
+                known[key] = not ruled_out(
+                    node_cache, [w._replace(pods=w.pods * (n in near)) for n, w in enumerate(wants)]
+                )
             self.lacked_room |= not known[key]
             return known[key]
 
         assert self._leaf
-        if ruled_out(room, on_any_flavor(self._world, self._workload, self._leaf, self._counts)):
+        if ruled_out(node_cache, on_any_flavor(self._cache, self._workload, self._leaf, self._counts)):
             self.lacked_room = True
             return
         yield from chooser.narrowed(self._counts, keep, likeness)
         self.gave_up |= chooser.gave_up
 
 
-def on_any_flavor(world: World, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Want]:
+def on_any_flavor(cache: Cache, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Want]:
     """Pods that may use every node which some flavor would give them. None if a flavor's nodes may be elsewhere."""
-    known = world.flavors_for(workload)
+    known = cache.flavors_for(workload)
     flavors = [known[name] for group in leaf.queue.groups for name in group.flavors if name in known]
-    if any(growable([flavor]) or (leaf.name, flavor.name) in world.layout.deferred for flavor in flavors):
+    if any(growable([flavor]) or (leaf.name, flavor.name) in cache.layout.deferred for flavor in flavors):
         return []
     granted = tuple(dict.fromkeys(each for flavor in flavors for each in flavor.tolerations))
     return [
         want._replace(pod=replace(want.pod, shape=replace(shape, tolerations=shape.tolerations + granted)))
-        for want in scattered(wants_of(world, workload, leaf, NO_QUOTA, counts))
+        for want in scattered(wants_of(cache, workload, leaf, NO_QUOTA, counts))
         for shape in (want.pod.shape,)
     ]
 
@@ -167,17 +169,17 @@ def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
     return [alike.index(each) for each in alike]
 
 
-def idle_choices(world: World, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
+def idle_choices(cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
     """The first ways in which it could be charged if no quota were in use."""
-    return islice(Ways(world, workload, leaf, counts).idle(), MOST_STEPS)
+    return islice(Ways(cache, workload, leaf, counts).idle(), MOST_STEPS)
 
 
 class Search:
-    """Leaves the world as it was."""
+    """Leaves the cache as it was."""
 
     def __init__(
         self,
-        world: World,
+        cache: Cache,
         workload: Workload,
         leaf: Leaf | None,
         *,
@@ -185,13 +187,13 @@ class Search:
         entitled: bool = False,
         allows: Callable[[Choice], bool] | None = None,
     ) -> None:
-        self._world = world
+        self._cache = cache
         self._workload = workload
         self._leaf = leaf
         self._preempt = preempt
         self._entitled = entitled
         self._allows = allows
-        self._contender = world.contender(workload, leaf) if leaf else None
+        self._contender = cache.contender(workload, leaf) if leaf else None
         self._lacks_room = False
         self._refused = False  # by its namespace, where any pod that ends may help
         self._first_short: Choice | None = None
@@ -225,7 +227,7 @@ class Search:
 
     def _at(self, counts: list[int]) -> Offer | None:
         """No eviction is for a ResourceQuota's sake, but one that is needed anyway may free enough of it."""
-        if not (refusals := self._world.namespace_quotas.refusals(self._workload, counts)):
+        if not (refusals := self._cache.namespace_quotas.refusals(self._workload, counts)):
             return self._first_offer(counts)
         self._refused = True
         offer = self._first_offer(counts) if self._preempt and all(each.preemptible for each in refusals) else None
@@ -239,8 +241,8 @@ class Search:
         nodeless: list[tuple[Choice, list[Want]]] = []
         for choice in self._choices(counts):
             if not choice.short:
-                wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
-                if not (full and nodes_key(wants) in full) and (nodes := plan(self._world.room, wants)):
+                wants = wants_of(self._cache, self._workload, self._leaf, choice, counts)
+                if not (full and nodes_key(wants) in full) and (nodes := plan(self._cache.node_cache, wants)):
                     return Offer(choice, wants, nodes)
                 if offer := self._growing(choice, wants, guess=False):
                     return offer
@@ -263,14 +265,14 @@ class Search:
 
     def _growing(self, choice: Choice, wants: list[Want], *, guess: bool) -> Offer | None:
         """Never with victims, since the nodes may not come; nor for one whose victims are already going."""
-        if self._workload.key in self._world.runs:
+        if self._workload.key in self._cache.runs:
             return None
         grown = on_new_nodes(self._workload, choice, wants, guess=guess)
-        nodes = plan(self._world.room, grown) if grown else None
+        nodes = plan(self._cache.node_cache, grown) if grown else None
         return Offer(choice, grown, nodes, grows=True) if grown and nodes else None
 
     def _choices(self, counts: list[int]) -> Iterator[Choice]:
-        ways = Ways(self._world, self._workload, self._leaf, counts)
+        ways = Ways(self._cache, self._workload, self._leaf, counts)
         yield from filter(self._allows, ways.present(self._contender, evicting=self._preempt))
         self._lacks_room |= ways.lacked_room
         self.gave_up = ways.gave_up
@@ -279,11 +281,11 @@ class Search:
         """Uses up `choices`."""
         while choices and self._preempt:
             choice = choices.pop(0)
-            wants = wants_of(self._world, self._workload, self._leaf, choice, counts)
-            preemptor = Preemptor(self._world, self._workload, self._contender, choice.usage, wants)
+            wants = wants_of(self._cache, self._workload, self._leaf, choice, counts)
+            preemptor = Preemptor(self._cache, self._workload, self._contender, choice.usage, wants)
             if found := preemptor.attempt(entitled=self._entitled):
-                gone = {*found.victims, *self._world.leaving.values()}
-                if not self._world.namespace_quotas.refusals(self._workload, counts, gone):
+                gone = {*found.victims, *self._cache.leaving.values()}
+                if not self._cache.namespace_quotas.refusals(self._workload, counts, gone):
                     return Offer(choice, wants, found.plan, found.victims, found.awaited)
             self._lacks_room |= preemptor.lacked_nodes
         return None

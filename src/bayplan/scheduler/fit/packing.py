@@ -1,4 +1,4 @@
-"""The search for a gang's nodes where seating one pod set after the other has failed."""
+"""The search for a gang's nodes where placing one pod set after the other has failed."""
 
 from collections.abc import Hashable, Sequence
 from itertools import islice
@@ -9,8 +9,8 @@ from bayplan.placement.bins import Bins
 from bayplan.placement.patterns import MOST_STEPS, Pattern
 from bayplan.scheduler.fit.gang_bins import bins_of, measure
 from bayplan.scheduler.fit.racks import home_of, in_rack_order
-from bayplan.scheduler.node_cache import Room
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.node_cache import NodeCache
+from bayplan.scheduler.transaction import Transaction
 
 if TYPE_CHECKING:
     from bayplan.scheduler.fit.planning import Plan, Want
@@ -22,51 +22,51 @@ MOST_HOSTS = 16
 """Nodes tried for a whole gang of one shape, whose pods may share a claim."""
 
 
-def overfull(room: Room, wants: Sequence["Want"]) -> bool:
+def overfull(node_cache: NodeCache, wants: Sequence["Want"]) -> bool:
     """A quick proof that the gang does not fit."""
-    return any(want.pods for want in wants) and (not room.cluster.nodes or bins_of(room, wants).overfull())
+    return any(want.pods for want in wants) and (not node_cache.cluster.nodes or bins_of(node_cache, wants).overfull())
 
 
-def pack(room: Room, wants: Sequence["Want"], order: Sequence[int]) -> "Plan | None":
-    """`order` is that in which the pod sets take their seats. Leaves the room as it was."""
+def pack(node_cache: NodeCache, wants: Sequence["Want"], order: Sequence[int]) -> "Plan | None":
+    """`order` is that in which the pod sets take their allocations. Leaves the room as it was."""
     pods = [want.pod for want in wants if want.pods]
-    if not room.cluster.nodes or any(pod.exclusive or (pod.closeness and pod.closeness.slices) for pod in pods):
+    if not node_cache.cluster.nodes or any(pod.exclusive or (pod.closeness and pod.closeness.slices) for pod in pods):
         return None
     if len(pods) < 2:
-        return _on_one_node(room, wants) if pods and room.claims_matter(pods[0]) else None
+        return _on_one_node(node_cache, wants) if pods and node_cache.claims_matter(pods[0]) else None
     order = [index for index in order if wants[index].pods]
-    bins = bins_of(room, wants, order)
+    bins = bins_of(node_cache, wants, order)
     if bins.overfull():
         return None
-    measure(room, bins, optimistic=False)
-    if bins.overfull() or not (found := _search(room, bins)):
+    measure(node_cache, bins, optimistic=False)
+    if bins.overfull() or not (found := _search(node_cache, bins)):
         return None
     nodes = dict(zip(order, found, strict=True))
-    return [in_rack_order(room, want.pod, nodes.get(index, ())) for index, want in enumerate(wants)]
+    return [in_rack_order(node_cache, want.pod, nodes.get(index, ())) for index, want in enumerate(wants)]
 
 
-def _on_one_node(room: Room, wants: Sequence["Want"]) -> "Plan | None":
+def _on_one_node(node_cache: NodeCache, wants: Sequence["Want"]) -> "Plan | None":
     """A claim that the pods share can tie them all to the first one's node, which must then be large enough."""
-    bins = bins_of(room, wants)
+    bins = bins_of(node_cache, wants)
     pod, count = bins.pods[0], bins.counts[0]
     if count == 1 or (pod.closeness and pod.closeness.binding):
         return None
     hosts = {node for node, most in bins.room_for(0).items() if most == count}
-    for node in islice(filter(hosts.__contains__, room.ranked(pod)), MOST_HOSTS if hosts else 0):
-        if not _refused(room, bins, [[node] * count]):
+    for node in islice(filter(hosts.__contains__, node_cache.ranked(pod)), MOST_HOSTS if hosts else 0):
+        if not _refused(node_cache, bins, [[node] * count]):
             return [(node,) * want.pods for want in wants]
     return None
 
 
-def _search(room: Room, bins: Bins) -> list[list[str]] | None:
+def _search(node_cache: NodeCache, bins: Bins) -> list[list[str]] | None:
     """For each column, a node per pod. The sets that must stay together are all given one domain at a time."""
     tied = [column for column, pod in enumerate(bins.pods) if _together_by(pod)]
-    likeness, rounds = room.kubelets.fleet.likeness, 0
-    for inside in _domains(room, bins, tied) if tied else [[]]:
+    likeness, rounds = node_cache.kubelets.fleet.likeness, 0
+    for inside in _domains(node_cache, bins, tied) if tied else [[]]:
         while bins.steps < MOST_STEPS and rounds < MOST_ROUNDS and (packing := bins.pack(tied, inside)):
             rounds += 1
             nodes = [[node for node, taken, _ in packing for _ in range(taken[n])] for n in range(len(bins.pods))]
-            if not (refused := _refused(room, bins, nodes)):
+            if not (refused := _refused(node_cache, bins, nodes)):
                 return nodes
             # What one node refuses, so may those of its class whose NUMA nodes are in the same state.
             taught = set[Hashable]()
@@ -79,16 +79,16 @@ def _search(room: Room, bins: Bins) -> list[list[str]] | None:
     return None
 
 
-def _domains(room: Room, bins: Bins, tied: Sequence[int]) -> list[list[str]]:
+def _domains(node_cache: NodeCache, bins: Bins, tied: Sequence[int]) -> list[list[str]]:
     pods = [bins.pods[column] for column in tied]
     levels = sorted({key for pod in pods for key in _together_by(pod)})
     nodes = {node for column in tied for node in bins.room_for(column)}
     for asked in (pod.closeness for pod in pods if pod.closeness and pod.closeness.required):
-        if home := home_of(room, asked):  # pods that are placed already have settled the domain
-            nodes.intersection_update(room.cluster.racks(asked.levels).nodes_in(home))
+        if home := home_of(node_cache, asked):  # pods that are placed already have settled the domain
+            nodes.intersection_update(node_cache.cluster.racks(asked.levels).nodes_in(home))
     domains: dict[Hashable, list[str]] = {}
     for node in sorted(nodes):
-        if None not in (domain := tuple(map(room.cluster.nodes[node].labels.get, levels))):
+        if None not in (domain := tuple(map(node_cache.cluster.nodes[node].labels.get, levels))):
             domains.setdefault(domain, []).append(node)
     return list(domains.values())
 
@@ -99,18 +99,18 @@ def _together_by(pod: Pod) -> list[str]:
     return [*levels, *(term.topology_key for term in pod.shape.affinity)]
 
 
-def _refused(room: Room, bins: Bins, nodes: Sequence[Sequence[str]]) -> dict[str, Pattern]:
+def _refused(node_cache: NodeCache, bins: Bins, nodes: Sequence[Sequence[str]]) -> dict[str, Pattern]:
     """The nodes that refuse one of their pods, each with what it had by then and that pod."""
     patient = any(pod.shape.affinity or pod.shape.spread for pod in bins.pods)
     for stage in bins.stages:
         left = [(column, node) for column in stage for node in nodes[column]]
         taken = {node: [0] * len(nodes) for _, node in left}
-        with Trial(room) as trial:
+        with Transaction(node_cache) as txn:
             while left:  # under affinity or spread, a pod that is refused may fit once others are in
                 later, refused = [], dict[str, Pattern]()
                 for column, node in left:
-                    if room.fits(pod := bins.pods[column], node):
-                        trial.place(pod, node)
+                    if node_cache.fits(pod := bins.pods[column], node):
+                        txn.place(pod, node)
                         taken[node][column] += 1
                     else:
                         later.append((column, node))

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.selectors import matches
-from bayplan.scheduler.fit.exclusive import by_rank, seat_runs, share_runs
+from bayplan.scheduler.fit.exclusive import by_rank, place_runs, share_runs
 from bayplan.scheduler.fit.packing import overfull, pack
-from bayplan.scheduler.fit.racks import in_rack_order, racked, seat_together
+from bayplan.scheduler.fit.racks import in_rack_order, place_together, racked
 from bayplan.scheduler.fit.stages import Stages, misfits, stages
-from bayplan.scheduler.node_cache import Room, Seat
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.node_cache import Allocation, NodeCache
+from bayplan.scheduler.transaction import Transaction
 
 MOST_ANCHORS = 1024
 """Places tried for the first pod of a gang whose pods must stay together."""
@@ -39,28 +39,31 @@ Plan: TypeAlias = list[tuple[str, ...]]
 """For each want, a node per pod."""
 
 
-def plan(room: Room, wants: Sequence[Want], beside: Sequence[Seat] = ()) -> Plan | None:
-    """Leaves the room as it was. `beside` are the seats that the gang has already, which a later stage may share."""
-    if room.boundless:
+def plan(node_cache: NodeCache, wants: Sequence[Want], beside: Sequence[Allocation] = ()) -> Plan | None:
+    """Leaves the room as it was.
+
+    `beside` are the allocations that the gang has already, which a later stage may share.
+    """
+    if node_cache.boundless:
         return [() for _ in wants]
     wants = here(wants)
     if len(wants) == 1 and wants[0].pods == 1 and not (racked(wants[0].pod) or wants[0].pod.exclusive):
-        node = room.best(wants[0].pod)
+        node = node_cache.best(wants[0].pod)
         return None if node is None else [(node,)]
-    if not (beside and stages_of(wants)) and _too_many(room, wants):
+    if not (beside and stages_of(wants)) and _too_many(node_cache, wants):
         return None
-    if len(wants) == 1 and (apart := room.one_on_each(wants[0].pod, wants[0].pods)):
+    if len(wants) == 1 and (apart := node_cache.one_on_each(wants[0].pod, wants[0].pods)):
         return [apart]
     for tried in _variants(wants):
         for order in islice(permutations(hardest_first(wants)), MOST_ORDERS):
-            for anchor in _anchors(room, wants, order):
-                with Trial(room) as trial:
-                    nodes = fill(trial, tried, order, anchor, beside)
+            for anchor in _anchors(node_cache, wants, order):
+                with Transaction(node_cache) as txn:
+                    nodes = fill(txn, tried, order, anchor, beside)
                 whole = all(len(found) == want.pods for found, want in zip(nodes, wants, strict=True))
-                if whole and _in_any_order(room, wants, nodes, beside):
+                if whole and _in_any_order(node_cache, wants, nodes, beside):
                     return nodes
-    packed = pack(room, wants, hardest_first(wants))
-    return packed if packed and _in_any_order(room, wants, packed, beside) else None
+    packed = pack(node_cache, wants, hardest_first(wants))
+    return packed if packed and _in_any_order(node_cache, wants, packed, beside) else None
 
 
 def here(wants: Sequence[Want]) -> list[Want]:
@@ -80,76 +83,80 @@ def phases_of(wants: Sequence[Want]) -> list[list[Want]]:
     ]
 
 
-def seats_of(wants: Sequence[Want], nodes: Plan) -> Iterator[tuple[Pod, str]]:
+def allocs_of(wants: Sequence[Want], nodes: Plan) -> Iterator[tuple[Pod, str]]:
     """What a plan takes of the room, in an order in which each fits after those before it.
 
     A stage that comes at another time than those before it takes only what it needs beyond their room.
     """
     order = sorted(hardest_first(wants), key=lambda index: _needs_company(wants[index].pod))
     if found := stages_of(wants):
-        return found.flattened(_seats(wants, nodes, order))
+        return found.flattened(_allocs(wants, nodes, order))
     return (pair for index in order for pair in zip(by_rank(wants[index].pod), nodes[index], strict=False))
 
 
-def stands(room: Room, wants: Sequence[Want], nodes: Plan, beside: Sequence[Seat] = ()) -> bool:
+def stands(node_cache: NodeCache, wants: Sequence[Want], nodes: Plan, beside: Sequence[Allocation] = ()) -> bool:
     """Whether each pod fits its planned node with all the others in place, which is how it is judged at binding."""
-    seats = _seats(wants, nodes, hardest_first(wants))
-    with Trial(room) as trial:
-        for seat in seats:
-            trial.put(seat)
-        return not misfits(trial, stages_of(wants), seats, [*beside, *seats])
+    allocs = _allocs(wants, nodes, hardest_first(wants))
+    with Transaction(node_cache) as txn:
+        for alloc in allocs:
+            txn.put(alloc)
+        return not misfits(txn, stages_of(wants), allocs, [*beside, *allocs])
 
 
 def fill(
-    trial: Trial, wants: Sequence[Want], order: Sequence[int], anchor: str | None = None, beside: Sequence[Seat] = ()
+    txn: Transaction,
+    wants: Sequence[Want],
+    order: Sequence[int],
+    anchor: str | None = None,
+    beside: Sequence[Allocation] = (),
 ) -> Plan:
-    """Seat pod after pod on its best node, up to the first that has none."""
+    """Allocation pod after pod on its best node, up to the first that has none."""
     nodes: Plan = [() for _ in wants]
-    staged, start = stages_of(wants), trial.mark()
+    staged, start = stages_of(wants), txn.mark()
     for index in order:
         pod, count, *_ = wants[index]
         if nodes[index]:
             continue
         shared: Iterable[str] = ()
         if staged:
-            trial.rollback(start)
-            seats = _seats(wants, nodes, order)
-            for seat in seats:
-                trial.put(seat)
-            staged.during(trial, index, [*beside, *seats])
-            shared = staged.reusable(index, pod, [*beside, *seats])
+            txn.rollback(start)
+            allocs = _allocs(wants, nodes, order)
+            for alloc in allocs:
+                txn.put(alloc)
+            staged.during(txn, index, [*beside, *allocs])
+            shared = staged.reusable(index, pod, [*beside, *allocs])
         members = group_of(wants, index)
         if pod.exclusive or racked(pod):
-            together = seat_runs if pod.exclusive else seat_together
-            seated = together(trial, [(wants[member].pod, wants[member].pods) for member in members])
-            for member, own in zip(members, seated, strict=False):
+            together = place_runs if pod.exclusive else place_together
+            placed = together(txn, [(wants[member].pod, wants[member].pods) for member in members])
+            for member, own in zip(members, placed, strict=False):
                 nodes[member] = own
         else:
-            found = _one_by_one(trial, pod, count, chain([anchor] if anchor else (), shared))
-            nodes[index], anchor = in_rack_order(trial.room, pod, found), None
+            found = _one_by_one(txn, pod, count, chain([anchor] if anchor else (), shared))
+            nodes[index], anchor = in_rack_order(txn.node_cache, pod, found), None
         if len(nodes[index]) < count:
             break
     return nodes
 
 
-def _one_by_one(trial: Trial, pod: Pod, count: int, first: Iterable[str]) -> list[str]:
-    room, found = trial.room, []
-    nodes = chain((node for node in first if room.fits(pod, node)), iter(lambda: room.best(pod), None))
+def _one_by_one(txn: Transaction, pod: Pod, count: int, first: Iterable[str]) -> list[str]:
+    node_cache, found = txn.node_cache, []
+    nodes = chain((node for node in first if node_cache.fits(pod, node)), iter(lambda: node_cache.best(pod), None))
     for node in islice(nodes, count):
-        trial.place(pod, node)
+        txn.place(pod, node)
         found.append(node)
     return found
 
 
-def _too_many(room: Room, wants: Sequence[Want]) -> bool:
-    if any(count and not pod.shape.affinity and room.cluster.room_for(pod) < count for pod, count, *_ in wants):
+def _too_many(node_cache: NodeCache, wants: Sequence[Want]) -> bool:
+    if any(count and not pod.shape.affinity and node_cache.cluster.room_for(pod) < count for pod, count, *_ in wants):
         return True
-    return sum(bool(want.pods) for want in wants) > 1 and overfull(room, wants)
+    return sum(bool(want.pods) for want in wants) > 1 and overfull(node_cache, wants)
 
 
-def _seats(wants: Sequence[Want], nodes: Plan, order: Iterable[int]) -> list[Seat]:
+def _allocs(wants: Sequence[Want], nodes: Plan, order: Iterable[int]) -> list[Allocation]:
     return [
-        Seat(pod, node, pod_set=index)
+        Allocation(pod, node, pod_set=index)
         for index in order
         for pod, node in zip(by_rank(wants[index].pod), nodes[index], strict=False)
     ]
@@ -161,12 +168,12 @@ def _needs_company(pod: Pod) -> tuple[bool, bool]:
     return not all(matches(term.selector, pod.labels) for term in terms), bool(terms)
 
 
-def _in_any_order(room: Room, wants: Sequence[Want], nodes: Plan, beside: Sequence[Seat]) -> bool:
+def _in_any_order(node_cache: NodeCache, wants: Sequence[Want], nodes: Plan, beside: Sequence[Allocation]) -> bool:
     """A pod set that is placed later can upset the affinity or spread of an earlier one, whose pods may come last."""
     pods = [want.pod for want in wants if want.pods]
     if len(pods) < 2 or not any(pod.shape.affinity or pod.shape.spread for pod in pods):
         return True
-    return stands(room, wants, nodes, beside)
+    return stands(node_cache, wants, nodes, beside)
 
 
 def _variants(wants: Sequence[Want]) -> Iterator[Sequence[Want]]:
@@ -222,13 +229,13 @@ def unrelated(wants: Sequence[Want]) -> list[Want]:
     ]
 
 
-def _anchors(room: Room, wants: Sequence[Want], order: Sequence[int]) -> Iterator[str | None]:
+def _anchors(node_cache: NodeCache, wants: Sequence[Want], order: Sequence[int]) -> Iterator[str | None]:
     """Under pod affinity the first pod settles the domain for the rest, so each domain gets a try."""
     yield None
     keys = sorted({term.topology_key for want in wants for term in want.pod.shape.affinity})
     if keys and order and not (racked(wants[order[0]].pod) or wants[order[0]].pod.exclusive):
         domains: dict[tuple[str | None, ...], str] = {}
-        for node in room.ranked(wants[order[0]].pod):
-            labels = room.cluster.nodes[node].labels
+        for node in node_cache.ranked(wants[order[0]].pod):
+            labels = node_cache.cluster.nodes[node].labels
             domains.setdefault(tuple(map(labels.get, keys)), node)
         yield from islice(domains.values(), 1, MOST_ANCHORS)

@@ -1,4 +1,4 @@
-"""Seating pod sets close together: in the tightest domain that holds them, with neighbouring ranks side by side."""
+"""Placing pod sets close together: in the tightest domain that holds them, with neighbouring ranks side by side."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,8 +8,8 @@ from typing import TypeAlias
 from bayplan.model.pod import Pod
 from bayplan.model.racks import Closeness, Path, Slice
 from bayplan.placement.racks import Vacancies
-from bayplan.scheduler.node_cache import Room
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.node_cache import NodeCache
+from bayplan.scheduler.transaction import Transaction
 
 MOST_DOMAINS = 1024
 """Tried for one pod set, of those that seem to have room."""
@@ -25,122 +25,131 @@ def racked(pod: Pod) -> bool:
     return bool(pod.closeness and (pod.closeness.level or pod.closeness.slices))
 
 
-def in_rack_order(room: Room, pod: Pod, nodes: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(nodes, key=rack_position(room, pod)) if pod.closeness else nodes)
+def in_rack_order(node_cache: NodeCache, pod: Pod, nodes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(nodes, key=rack_position(node_cache, pod)) if pod.closeness else nodes)
 
 
-def rack_position(room: Room, pod: Pod) -> Callable[[str], int]:
-    position = room.cluster.racks(pod.closeness.levels if pod.closeness else ()).position
+def rack_position(node_cache: NodeCache, pod: Pod) -> Callable[[str], int]:
+    position = node_cache.cluster.racks(pod.closeness.levels if pod.closeness else ()).position
     return lambda node: position.get(node, len(position))
 
 
-def domain_of(room: Room, asked: Closeness, node: str, level: str) -> Path | None:
-    path = room.cluster.racks(asked.levels).path_of.get(node)
+def domain_of(node_cache: NodeCache, asked: Closeness, node: str, level: str) -> Path | None:
+    path = node_cache.cluster.racks(asked.levels).path_of.get(node)
     return path and path[: asked.depth(level)]
 
 
-def home_of(room: Room, asked: Closeness) -> Path | None:
+def home_of(node_cache: NodeCache, asked: Closeness) -> Path | None:
     """The domain that has most of the pods which are placed already."""
-    homes = Counter(filter(None, (domain_of(room, asked, node, asked.level) for node in asked.beside)))
+    homes = Counter(filter(None, (domain_of(node_cache, asked, node, asked.level) for node in asked.beside)))
     return min(homes, key=lambda path: (-homes[path], path), default=() if asked.beside and not asked.level else None)
 
 
-def vacancies(room: Room, pod: Pod, slices: Sequence[Slice], among: Sequence[str] | None = None) -> Vacancies:
+def vacancies(
+    node_cache: NodeCache, pod: Pod, slices: Sequence[Slice], among: Sequence[str] | None = None
+) -> Vacancies:
     """An upper bound, which is exact where only resources and ports decide."""
     asked = pod.closeness
     assert asked
     sizes = {asked.depth(each.level): each.size for each in reversed(slices)}
-    found = room.cluster.vacancies(pod, asked.levels, sizes)
+    found = node_cache.cluster.vacancies(pod, asked.levels, sizes)
     if among is not None:
         found.only(among)
     return found
 
 
-def seat_together(trial: Trial, members: Sequence[Member]) -> list[tuple[str, ...]]:
-    """A node for each pod of each member, by rank, and the trial has them placed. Empty if no domain holds all."""
-    for path, among in islice(candidates(trial.room, *members[0]), MOST_DOMAINS):
+def place_together(txn: Transaction, members: Sequence[Member]) -> list[tuple[str, ...]]:
+    """A node for each pod of each member, by rank, and the transaction has them placed.
+
+    Empty if no domain holds all.
+    """
+    for path, among in islice(candidates(txn.node_cache, *members[0]), MOST_DOMAINS):
         for step in (1, -1)[: len(members)]:
-            mark, seated = trial.mark(), []
+            mark, placed = txn.mark(), []
             for pod, count in members[::step]:
-                if (nodes := _seat_set(trial, pod, count, path, among if pod is members[0][0] else None)) is None:
-                    trial.rollback(mark)
+                if (nodes := _place_set(txn, pod, count, path, among if pod is members[0][0] else None)) is None:
+                    txn.rollback(mark)
                     break
-                seated.append(tuple(nodes))
+                placed.append(tuple(nodes))
             else:
-                return _leader_first(trial, mark, members, seated[::step])
+                return _leader_first(txn, mark, members, placed[::step])
     return []
 
 
 def _leader_first(
-    trial: Trial, mark: int, members: Sequence[Member], seated: list[tuple[str, ...]]
+    txn: Transaction, mark: int, members: Sequence[Member], placed: list[tuple[str, ...]]
 ) -> list[tuple[str, ...]]:
     """A group's one leader is its rank 0, so it gets the first of their nodes if they all fit that way too."""
     if len(members) != 2 or members[1][1] != 1 or members[0][1] < 2:
-        return seated
+        return placed
     (worker, _), (leader, _) = members
     if any(pod.closeness and (pod.closeness.slices or pod.closeness.beside) for pod in (worker, leader)):
-        return seated
-    first, *rest = in_rack_order(trial.room, worker, (*seated[0], *seated[1]))
-    if first == seated[1][0]:
-        return seated
-    trial.rollback(mark)
-    if not (place_all(trial, leader, [first]) or place_all(trial, worker, rest)):
+        return placed
+    first, *rest = in_rack_order(txn.node_cache, worker, (*placed[0], *placed[1]))
+    if first == placed[1][0]:
+        return placed
+    txn.rollback(mark)
+    if not (place_all(txn, leader, [first]) or place_all(txn, worker, rest)):
         return [tuple(rest), (first,)]
-    trial.rollback(mark)
-    for (pod, _), nodes in zip(members, seated, strict=True):
+    txn.rollback(mark)
+    for (pod, _), nodes in zip(members, placed, strict=True):
         for node in nodes:
-            trial.place(pod, node)
-    return seated
+            txn.place(pod, node)
+    return placed
 
 
-def candidates(room: Room, pod: Pod, count: int) -> Iterator[tuple[Path, Sequence[str] | None]]:
+def candidates(node_cache: NodeCache, pod: Pod, count: int) -> Iterator[tuple[Path, Sequence[str] | None]]:
     """Domains, each with the nodes to keep to. Closeness comes before the pod's own preferences."""
     asked = pod.closeness
     assert asked
-    home, favourites = home_of(room, asked), room.cluster.favourites(pod)
+    home, favourites = home_of(node_cache, asked), node_cache.cluster.favourites(pod)
     deepest = asked.depth(asked.level)
     for depth in range(deepest, deepest - 1 if asked.required else -1, -1):
         for among in (None,) if favourites is None else (favourites, None):
             if home is not None:
                 yield home[:depth], among
                 continue
-            picky = pod.exclusive or not (room.plain(pod) or pod.shape.affinity)
-            usable = room.feasible(pod) if among is None and picky else among
-            yield from ((path, among) for path in vacancies(room, pod, asked.slices, usable).fitting(depth, count))
+            picky = pod.exclusive or not (node_cache.plain(pod) or pod.shape.affinity)
+            usable = node_cache.feasible(pod) if among is None and picky else among
+            yield from (
+                (path, among) for path in vacancies(node_cache, pod, asked.slices, usable).fitting(depth, count)
+            )
 
 
-def _seat_set(trial: Trial, pod: Pod, count: int, path: Path, among: Sequence[str] | None) -> list[str] | None:
+def _place_set(txn: Transaction, pod: Pod, count: int, path: Path, among: Sequence[str] | None) -> list[str] | None:
     """Slices that have lost pods are made whole first, from the smallest out."""
     asked = pod.closeness
     assert asked
     found: list[str] = []
     for inner, each in reversed(list(enumerate(asked.slices, 1))) if asked.beside else ():
-        present = Counter(filter(None, (domain_of(trial.room, asked, n, each.level) for n in (*asked.beside, *found))))
+        present = Counter(
+            filter(None, (domain_of(txn.node_cache, asked, n, each.level) for n in (*asked.beside, *found)))
+        )
         for lacking, home in sorted((-pods % each.size, home) for home, pods in present.items()):
-            if (more := _seat_in(trial, pod, min(lacking, count - len(found)), home, asked.slices[inner:])) is None:
+            if (more := _place_in(txn, pod, min(lacking, count - len(found)), home, asked.slices[inner:])) is None:
                 return None
             found += more
-    rest = _seat_in(trial, pod, count - len(found), path, asked.slices, among)
+    rest = _place_in(txn, pod, count - len(found), path, asked.slices, among)
     return None if rest is None else found + rest
 
 
-def _seat_in(
-    trial: Trial, pod: Pod, count: int, path: Path, slices: Sequence[Slice], among: Sequence[str] | None = None
+def _place_in(
+    txn: Transaction, pod: Pod, count: int, path: Path, slices: Sequence[Slice], among: Sequence[str] | None = None
 ) -> list[str] | None:
     if not count:
         return []
-    room = trial.room
-    free = vacancies(room, pod, slices, among)
+    node_cache = txn.node_cache
+    free = vacancies(node_cache, pod, slices, among)
     most = 0  # that any node has been seen to take: until that fails, no other is expected to take more
     for attempt in range(MOST_RECOUNTS):
         if not (nodes := (most and free.take(path, count, most)) or free.take(path, count)):
             break
-        mark = trial.mark()
-        if not (refused := place_all(trial, pod, nodes)):
+        mark = txn.mark()
+        if not (refused := place_all(txn, pod, nodes)):
             return nodes
-        trial.rollback(mark)
+        txn.rollback(mark)
         if not attempt and not pod.shape.spread:
-            free.only(room.feasible(pod))
+            free.only(node_cache.feasible(pod))
         taken = Counter(nodes) - refused
         for node in refused:
             free.limit(node, taken[node])
@@ -148,14 +157,14 @@ def _seat_in(
     return None
 
 
-def place_all(trial: Trial, pod: Pod, nodes: Sequence[str]) -> Counter[str]:
+def place_all(txn: Transaction, pod: Pod, nodes: Sequence[str]) -> Counter[str]:
     """How many each node refused. Under a spread, one that is refused may fit once others are in."""
     left = list(nodes)
     while True:
         refused = []
         for node in left:
-            if trial.room.fits(pod, node):
-                trial.place(pod, node)
+            if txn.node_cache.fits(pod, node):
+                txn.place(pod, node)
             else:
                 refused.append(node)
         if len(refused) in (0, len(left)) or not pod.shape.spread:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import PODS
-from bayplan.scheduler.node_cache import Seat
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.node_cache import Allocation
+from bayplan.scheduler.transaction import Transaction
 
 MOST_PHASES = 64
 """Beyond this many, the remaining pod sets are taken to overlap, which only keeps more room."""
@@ -28,67 +28,70 @@ class Stages:
         """The pod sets that may have pods while this one has, itself included."""
         return frozenset[int]().union(*(phase for phase in self.phases if index in phase))
 
-    def shares(self, seats: Iterable[Seat]) -> Iterator[tuple[Seat, Pod]]:
-        """Each held seat with what it must take, so that on each node they add up to the largest phase."""
-        for seat, extra in self._extras(sorted(seats, key=lambda seat: (not seat.uid, seat.pod_set))):
-            if not seat.uid:
-                shape = seat.full.shape
+    def shares(self, allocs: Iterable[Allocation]) -> Iterator[tuple[Allocation, Pod]]:
+        """Each held allocation with what it must take, so that on each node they add up to the largest phase."""
+        for alloc, extra in self._extras(sorted(allocs, key=lambda alloc: (not alloc.uid, alloc.pod_set))):
+            if not alloc.uid:
+                shape = alloc.full.shape
                 requests = tuple((resource, extra[resource]) for resource, _ in shape.requests)
                 same = requests == shape.requests
-                yield seat, seat.full if same else replace(seat.full, shape=replace(shape, requests=requests))
+                yield alloc, alloc.full if same else replace(alloc.full, shape=replace(shape, requests=requests))
 
-    def flattened(self, seats: Iterable[Seat]) -> Iterator[tuple[Pod, str]]:
+    def flattened(self, allocs: Iterable[Allocation]) -> Iterator[tuple[Pod, str]]:
         """Pods that can all be placed at once: those of one phase as they are, and bare room for the others."""
         whole: set[int] = set()
-        for seat, extra in self._extras(seats):
-            shape = seat.full.shape
-            if seat.pod_set in whole or any(whole | {seat.pod_set} <= phase for phase in self.phases):
-                whole.add(seat.pod_set)
-                yield seat.full, seat.node
+        for alloc, extra in self._extras(allocs):
+            shape = alloc.full.shape
+            if alloc.pod_set in whole or any(whole | {alloc.pod_set} <= phase for phase in self.phases):
+                whole.add(alloc.pod_set)
+                yield alloc.full, alloc.node
             elif any(extra.values()):
                 requests = tuple((resource, extra[resource]) for resource, _ in shape.requests)
                 bare = Shape(requests, shape.node_selector, shape.node_terms, tolerations=shape.tolerations)
-                yield Pod(bare, seat.full.namespace), seat.node
+                yield Pod(bare, alloc.full.namespace), alloc.node
 
-    def during(self, trial: Trial, index: int, seats: Sequence[Seat]) -> dict[Seat, Seat]:
-        """Have the room as it is while one pod set runs. Returns the seats that now stand in for some of `seats`."""
+    def during(self, txn: Transaction, index: int, allocs: Sequence[Allocation]) -> dict[Allocation, Allocation]:
+        """Have the room as it is while one pod set runs.
+
+        Returns the allocations that now stand in for some of `allocations`.
+        """
         if not self:
             return {}
         present, stand_ins = self.beside(index), {}
-        for seat in seats:
-            if seat.pod_set not in present:
-                trial.lift(seat)
-        for seat, pod in self.shares(seat for seat in seats if seat.pod_set in present):
-            if pod != seat.pod:
-                trial.lift(seat)
-                stand_ins[seat] = trial.place(pod, seat.node)
+        for alloc in allocs:
+            if alloc.pod_set not in present:
+                txn.lift(alloc)
+        for alloc, pod in self.shares(alloc for alloc in allocs if alloc.pod_set in present):
+            if pod != alloc.pod:
+                txn.lift(alloc)
+                stand_ins[alloc] = txn.place(pod, alloc.node)
         return stand_ins
 
-    def reusable(self, index: int, pod: Pod, seats: Sequence[Seat]) -> Iterator[str]:
+    def reusable(self, index: int, pod: Pod, allocs: Sequence[Allocation]) -> Iterator[str]:
         """A node for each such pod that would sit, at least in part, in room that another stage has anyway."""
         present, needs = self.beside(index), {resource: amount for resource, amount in pod.shape.requests if amount}
         spare: dict[str, Counter[str]] = {}
-        for seat in seats:
-            if seat.pod_set not in present:
-                spare.setdefault(seat.node, Counter()).update(dict(seat.full.shape.requests))
-        for seat in seats:
-            if seat.pod_set == index and seat.node in spare:
-                spare[seat.node].subtract(needs)
+        for alloc in allocs:
+            if alloc.pod_set not in present:
+                spare.setdefault(alloc.node, Counter()).update(dict(alloc.full.shape.requests))
+        for alloc in allocs:
+            if alloc.pod_set == index and alloc.node in spare:
+                spare[alloc.node].subtract(needs)
         for node, left in spare.items():
             copies = (-(-left[resource] // amount) for resource, amount in needs.items() if resource in left)
             for _ in range(min(copies, default=0)):
                 yield node
 
-    def _extras(self, seats: Iterable[Seat]) -> Iterator[tuple[Seat, dict[str, int]]]:
+    def _extras(self, allocs: Iterable[Allocation]) -> Iterator[tuple[Allocation, dict[str, int]]]:
         """By how much each raises the most that any phase needs on its node."""
         totals: dict[tuple[str, str], list[int]] = {}
-        for seat in seats:
+        for alloc in allocs:
             extra = {}
-            for resource, amount in (*seat.full.shape.requests, (PODS, 1)):
-                before = totals.get((seat.node, resource)) or [0] * len(self.phases)
-                after = [n + amount * (seat.pod_set in phase) for n, phase in zip(before, self.phases, strict=True)]
-                totals[seat.node, resource], extra[resource] = after, max(after) - max(before)
-            yield seat, extra
+            for resource, amount in (*alloc.full.shape.requests, (PODS, 1)):
+                before = totals.get((alloc.node, resource)) or [0] * len(self.phases)
+                after = [n + amount * (alloc.pod_set in phase) for n, phase in zip(before, self.phases, strict=True)]
+                totals[alloc.node, resource], extra[resource] = after, max(after) - max(before)
+            yield alloc, extra
 
 
 @lru_cache(maxsize=1024)
@@ -104,25 +107,27 @@ def stages(apart: tuple[frozenset[int], ...]) -> Stages:
     return Stages(sorted(phases, key=sorted))
 
 
-def misfits(trial: Trial, staged: Stages, doubted: Sequence[Seat], seats: Sequence[Seat]) -> list[Seat]:
-    """Those of a gang's `seats` that are `doubted` and must go for the others to fit, the last ones first."""
-    found: list[Seat] = []
-    for index in dict.fromkeys(seat.pod_set for seat in reversed(doubted)):
-        start, gone = trial.mark(), set(found)
-        for seat in found:
-            trial.lift(seat)
-        stand_ins = staged.during(trial, index, [seat for seat in seats if seat not in gone])
+def misfits(
+    txn: Transaction, staged: Stages, doubted: Sequence[Allocation], allocs: Sequence[Allocation]
+) -> list[Allocation]:
+    """Those of a gang's `allocs` that are `doubted` and must go for the others to fit, the last ones first."""
+    found: list[Allocation] = []
+    for index in dict.fromkeys(alloc.pod_set for alloc in reversed(doubted)):
+        start, gone = txn.mark(), set(found)
+        for alloc in found:
+            txn.lift(alloc)
+        stand_ins = staged.during(txn, index, [alloc for alloc in allocs if alloc not in gone])
         sound = set()  # where one fits, so do its twins
-        for seat in (seat for seat in reversed(doubted) if seat.pod_set == index):
-            if (twins := (id(seat.full), seat.node)) in sound:
+        for alloc in (alloc for alloc in reversed(doubted) if alloc.pod_set == index):
+            if (twins := (id(alloc.full), alloc.node)) in sound:
                 continue
-            mark = trial.mark()
-            trial.lift(stand_ins.get(seat, seat))
-            if trial.room.fits(seat.full, seat.node):
-                trial.rollback(mark)
-                if trial.room.plain(seat.full):
+            mark = txn.mark()
+            txn.lift(stand_ins.get(alloc, alloc))
+            if txn.node_cache.fits(alloc.full, alloc.node):
+                txn.rollback(mark)
+                if txn.node_cache.plain(alloc.full):
                     sound.add(twins)
             else:
-                found.append(seat)
-        trial.rollback(start)
+                found.append(alloc)
+        txn.rollback(start)
     return found

@@ -1,4 +1,4 @@
-"""A gang's real pods: how they differ from their template, and which held seats are meant for them."""
+"""A gang's real pods: how they differ from their template, and which held allocations are meant for them."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,11 @@ from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.selectors import labels_of, matches
 from bayplan.scheduler.fit.exclusive import in_run, run_of
 from bayplan.scheduler.fit.racks import rack_position
-from bayplan.scheduler.node_cache import Room, Seat
+from bayplan.scheduler.node_cache import Allocation, NodeCache
 
 
 class Arrival(NamedTuple):
-    """A real pod that waits for a seat."""
+    """A real pod that waits for an allocation."""
 
     uid: str
     pod_set: int
@@ -40,7 +40,7 @@ def steered(real: Pod, template: Pod, planned: Pod) -> Pod:
 
 
 def corrected(planned: Pod, seen: Sequence[Pod]) -> Pod:
-    """What to hold a set's seats for, given its real pods so far: `planned` itself unless they all need more.
+    """What to hold a set's allocations for, given its real pods so far: `planned` itself unless they all need more.
 
     What only makes a pod smaller, or ties it to some nodes, may be that pod's alone and is not taken over.
     """
@@ -86,27 +86,29 @@ def _telling_labels(planned: Pod, seen: Sequence[Pod]) -> dict[str, str]:
 
 
 class Vacant:
-    """One pod set's held seats, as its arrivals take them."""
+    """One pod set's held allocations, as its arrivals take them."""
 
-    def __init__(self, room: Room, planned: Pod, seats: Sequence[Seat], arrivals: Sequence[Arrival]) -> None:
-        """`seats` has the real pods' too, since a rank is a place among them all."""
+    def __init__(
+        self, node_cache: NodeCache, planned: Pod, allocs: Sequence[Allocation], arrivals: Sequence[Arrival]
+    ) -> None:
+        """`allocs` has the real pods' too, since a rank is a place among them all."""
         if planned.closeness:
-            position = rack_position(room, planned)
-            seats = sorted(seats, key=lambda seat: position(seat.node))
+            position = rack_position(node_cache, planned)
+            allocs = sorted(allocs, key=lambda alloc: position(alloc.node))
         self._rule = planned.exclusive
-        self._places = {seat: place for place, seat in enumerate(seats) if not seat.uid}
-        self._seats = seats
+        self._places = {alloc: place for place, alloc in enumerate(allocs) if not alloc.uid}
+        self._allocs = allocs
         self._free = list(self._places.values())
         self._by_rank = bool(planned.closeness) and len(arrivals) < len(self._free)
-        self._by_run: dict[str | None, list[Seat]] = {}
-        for seat in self._places if self._rule else ():
+        self._by_run: dict[str | None, list[Allocation]] = {}
+        for alloc in self._places if self._rule else ():
             assert self._rule
-            self._by_run.setdefault(run_of(seat, self._rule), []).append(seat)
-        tickets = {seat.ticket: seat for seat in self._places} if planned.volumes else {}
+            self._by_run.setdefault(run_of(alloc, self._rule), []).append(alloc)
+        tickets = {alloc.ticket: alloc for alloc in self._places} if planned.volumes else {}
         self._kept = {
             arrival.uid: kept
             for arrival in (arrivals if tickets else ())
-            if (kept := [tickets[each] for each in room.volumes.kept_for(arrival.pod) if each in tickets])
+            if (kept := [tickets[each] for each in node_cache.volumes.kept_for(arrival.pod) if each in tickets])
         }
 
     def __len__(self) -> int:
@@ -115,15 +117,15 @@ class Vacant:
     def has_volumes_of(self, arrival: Arrival) -> bool:
         return arrival.uid in self._kept
 
-    def meant_for(self, arrival: Arrival) -> Iterator[Seat]:
-        """Best first: the seat that has its volumes, those of its run, and then those nearest to its rank."""
+    def meant_for(self, arrival: Arrival) -> Iterator[Allocation]:
+        """Best first: the allocation that has its volumes, those of its run, and then those nearest to its rank."""
         own = self._by_run.get(arrival.pod.labels.get(self._rule.label), ()) if self._rule else ()
-        yield from (seat for seat in (*self._kept.get(arrival.uid, ()), *own) if seat in self._places)
+        yield from (alloc for alloc in (*self._kept.get(arrival.uid, ()), *own) if alloc in self._places)
         free, rank = self._free, (arrival.rank or 0) if self._by_rank else 0
         middle = bisect_left(free, rank)
         below, above = range(middle - 1, -1, -1), range(middle, len(free))
         for at in merge(below, above, key=lambda at: abs(free[at] - rank)):
-            yield self._seats[free[at]]
+            yield self._allocs[free[at]]
 
-    def take(self, seat: Seat) -> None:
-        del self._free[bisect_left(self._free, self._places.pop(seat))]
+    def take(self, alloc: Allocation) -> None:
+        del self._free[bisect_left(self._free, self._places.pop(alloc))]

@@ -10,84 +10,84 @@ from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
 from bayplan.model.racks import Path, Slice
 from bayplan.model.workload import Cause
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.exclusive import runs_of
 from bayplan.scheduler.fit.planning import Want, group_of, hardest_first, here, phases_of, plan
 from bayplan.scheduler.fit.racks import domain_of, home_of
-from bayplan.scheduler.node_cache import Seat
+from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.preemption.rights import Rights, Worth
 from bayplan.scheduler.runs import Run
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.transaction import Transaction
 
 _Cost: TypeAlias = tuple[Worth, int, Worth]
 _NOTHING: Worth = ()  # it sorts below every victim
 
 
-class Clearing:
+class NodeVictims:
     """Pod by pod: take free room if there is any, or else clear the node where that hurts least."""
 
-    def __init__(self, world: World, trial: Trial, rights: Rights) -> None:
-        self._world = world
-        self._room = world.room
-        self._trial = trial
+    def __init__(self, cache: Cache, txn: Transaction, rights: Rights) -> None:
+        self._cache = cache
+        self._node_cache = cache.node_cache
+        self._txn = txn
         self._rights = rights
         self._barred: set[Run] = set()
-        self._placed: list[Seat] = []
+        self._placed: list[Allocation] = []
         self.victims: dict[Run, Cause] = {}
 
     def clear(self, wants: Sequence[Want]) -> bool:
-        """On success the trial is left with the victims out and the gang not in."""
+        """On success the transaction is left with the victims out and the gang not in."""
         return all(map(self._clear_phase, phases_of(here(wants))))
 
     def clear_all(self, wants: Sequence[Want]) -> bool:
         """As `clear`, for pods of several shapes that fit only if they are packed together, not one after another."""
-        room, trial = self._room, self._trial
-        nodes = {node for want in here(wants) if want.pods for node in room.cluster.suitable(want.pod.shape)}
-        owners = dict.fromkeys(seat.owner for node in sorted(nodes) for seat in room.on(node))
-        ranked = [run for _, run in self._rights.ranked(filter(None, map(self._world.runs.get, owners)))]
+        node_cache, txn = self._node_cache, self._txn
+        nodes = {node for want in here(wants) if want.pods for node in node_cache.cluster.suitable(want.pod.shape)}
+        owners = dict.fromkeys(alloc.owner for node in sorted(nodes) for alloc in node_cache.on(node))
+        ranked = [run for _, run in self._rights.ranked(filter(None, map(self._cache.runs.get, owners)))]
         causes = {}
         for run in ranked:
             if cause := self._rights.cause(run):
-                trial.remove(run)
+                txn.remove(run)
                 causes[run] = cause
-        if not causes or not (found := plan(room, wants)):
+        if not causes or not (found := plan(node_cache, wants)):
             return False
         taken = {node for each in found for node in each}
         for run, cause in causes.items():
-            if any(seat.node in taken for seat in run.seats(room)):
+            if any(alloc.node in taken for alloc in run.allocs(node_cache)):
                 self.victims[run] = cause
             else:
-                trial.restore(run)
-        return bool(plan(room, wants))
+                txn.restore(run)
+        return bool(plan(node_cache, wants))
 
     def _clear_phase(self, wants: Sequence[Want]) -> bool:
         done: set[int] = set()
         for index in hardest_first(wants):
             members = [member for member in group_of(wants, index) if member not in done]
             done.update(members)
-            if members and not all(map(self._seat_group, _groups([wants[member] for member in members]))):
+            if members and not all(map(self._place_group, _groups([wants[member] for member in members]))):
                 return False
         while self._placed:
-            self._trial.lift(self._placed.pop())
+            self._txn.lift(self._placed.pop())
         return True
 
-    def _seat_group(self, wants: Sequence[Want]) -> bool:
+    def _place_group(self, wants: Sequence[Want]) -> bool:
         pod, count, *_ = wants[0]
         if not (asked := pod.closeness) or not asked.binding:
-            return all(self._seat(want.pod, want.pods, None) for want in wants)
+            return all(self._allocate(want.pod, want.pods, None) for want in wants)
 
         def fill(nodes: list[str]) -> bool:
             if pod.exclusive and not self._evict(self._rivals(pod, nodes)):
                 return False
-            return all(self._seat_slices(want.pod, want.pods, asked.slices, nodes) for want in wants)
+            return all(self._place_slices(want.pod, want.pods, asked.slices, nodes) for want in wants)
 
-        nodes = self._room.cluster.racks(asked.levels).nodes_in(home_of(self._room, asked) or ())
+        nodes = self._node_cache.cluster.racks(asked.levels).nodes_in(home_of(self._node_cache, asked) or ())
         return self._in_domains(pod, Slice(asked.level, count), 1, nodes, fill) if asked.required else fill(nodes)
 
-    def _seat_slices(self, pod: Pod, count: int, slices: Sequence[Slice], nodes: list[str]) -> bool:
+    def _place_slices(self, pod: Pod, count: int, slices: Sequence[Slice], nodes: list[str]) -> bool:
         if not slices:
-            return self._seat(pod, count, nodes)
-        fill = partial(self._seat_slices, pod, slices[0].size, slices[1:])
+            return self._allocate(pod, count, nodes)
+        fill = partial(self._place_slices, pod, slices[0].size, slices[1:])
         return self._in_domains(pod, slices[0], -(-count // slices[0].size), nodes, fill)
 
     def _in_domains(
@@ -97,25 +97,25 @@ class Clearing:
         assert pod.closeness
         domains: dict[Path | None, list[str]] = {}
         for node in nodes:
-            domains.setdefault(domain_of(self._room, pod.closeness, node, part.level), []).append(node)
+            domains.setdefault(domain_of(self._node_cache, pod.closeness, node, part.level), []).append(node)
         members = list(domains.values())
         heap = sorted((cost, n) for n, each in enumerate(members) if (cost := self._domain_cost(pod, part.size, each)))
         while parts and heap:
             number = heapq.heappop(heap)[1]
-            mark, placed, victims = self._trial.mark(), len(self._placed), dict(self.victims)
+            mark, placed, victims = self._txn.mark(), len(self._placed), dict(self.victims)
             if fill(members[number]):
                 parts -= 1
                 if parts and (cost := self._domain_cost(pod, part.size, members[number])):
                     heapq.heappush(heap, (cost, number))
             else:
-                self._trial.rollback(mark)
+                self._txn.rollback(mark)
                 del self._placed[placed:]
                 self.victims = victims
         return not parts
 
     def _domain_cost(self, pod: Pod, count: int, nodes: list[str]) -> _Cost | None:
         """By resources alone. None where evicting all that may be evicted would not do."""
-        cluster = self._room.cluster
+        cluster = self._node_cache.cluster
         steps = sorted(
             step for node in nodes if cluster.suits(pod.shape, node) for step in self._steps(pod, node, count)
         )
@@ -131,14 +131,16 @@ class Clearing:
 
     def _rivals(self, pod: Pod, nodes: list[str]) -> list[Run]:
         """Those whose pods keep an exclusive run out of the whole domain."""
-        selects, term = self._room.cluster.selects, pod.shape.anti_affinity[-1]
-        owners = dict.fromkeys(seat.owner for node in nodes for seat in self._room.on(node) if selects(term, seat.pod))
-        return [run for run in map(self._world.runs.get, owners) if run and not run.absent]
+        selects, term = self._node_cache.cluster.selects, pod.shape.anti_affinity[-1]
+        owners = dict.fromkeys(
+            alloc.owner for node in nodes for alloc in self._node_cache.on(node) if selects(term, alloc.pod)
+        )
+        return [run for run in map(self._cache.runs.get, owners) if run and not run.absent]
 
     def _steps(self, pod: Pod, node: str, most: int) -> Iterator[_Cost]:
         """What each further pod on the node costs."""
-        ranked, seats = self._occupants(node)
-        free, wanted = Counter(self._room.cluster.free(node)), +Counter(dict((*pod.shape.requests, (PODS, 1))))
+        ranked, allocs = self._occupants(node)
+        free, wanted = Counter(self._node_cache.cluster.free(node)), +Counter(dict((*pod.shape.requests, (PODS, 1))))
         victims, worth = iter(ranked), _NOTHING
         for _ in range(most):
             lost = 0
@@ -146,26 +148,28 @@ class Clearing:
                 if not (victim := next(victims, None)):
                     return
                 worth, run = victim
-                lost += len(seats[run])
-                for seat in seats[run]:
-                    free.update(dict((*seat.pod.shape.requests, (PODS, 1))))
+                lost += len(allocs[run])
+                for alloc in allocs[run]:
+                    free.update(dict((*alloc.pod.shape.requests, (PODS, 1))))
             free.subtract(wanted)
             yield worth[:3], lost, worth
 
-    def _seat(self, pod: Pod, count: int, among: list[str] | None) -> bool:
-        room = self._room
+    def _allocate(self, pod: Pod, count: int, among: list[str] | None) -> bool:
+        node_cache = self._node_cache
         nodes: list[tuple[_Cost, str]] | None = None
         for _ in range(count):
             while not (
-                node := room.best(pod) if among is None else next((n for n in among if room.fits(pod, n)), None)
+                node := node_cache.best(pod)
+                if among is None
+                else next((n for n in among if node_cache.fits(pod, n)), None)
             ):
                 if nodes is None:
-                    suitable = room.cluster.suitable(pod.shape) if among is None else among
+                    suitable = node_cache.cluster.suitable(pod.shape) if among is None else among
                     nodes = sorted((cost, name) for name in suitable if (cost := self._estimate(pod, name)))
                 if not nodes:
                     return False
                 self._try_cheapest(pod, nodes)
-            self._placed.append(self._trial.place(pod, node))
+            self._placed.append(self._txn.place(pod, node))
         return True
 
     def _try_cheapest(self, pod: Pod, nodes: list[tuple[_Cost, str]]) -> None:
@@ -176,27 +180,27 @@ class Clearing:
         if cost > estimate or self._evict_from(pod, node):
             heapq.heappush(nodes, (cost, node))
 
-    def _occupants(self, node: str) -> tuple[list[tuple[Worth, Run]], dict[Run, list[Seat]]]:
-        seats: dict[Run, list[Seat]] = {}
-        runs = self._world.runs
-        for seat in self._room.on(node):
-            if (run := runs.get(seat.owner)) and run not in self._barred:
-                seats.setdefault(run, []).append(seat)
-        return self._rights.ranked(seats), seats
+    def _occupants(self, node: str) -> tuple[list[tuple[Worth, Run]], dict[Run, list[Allocation]]]:
+        allocs: dict[Run, list[Allocation]] = {}
+        runs = self._cache.runs
+        for alloc in self._node_cache.on(node):
+            if (run := runs.get(alloc.owner)) and run not in self._barred:
+                allocs.setdefault(run, []).append(alloc)
+        return self._rights.ranked(allocs), allocs
 
     def _estimate(self, pod: Pod, node: str) -> _Cost | None:
         """By resources alone: the most valued victim, then the pods lost, then the least run time lost."""
-        ranked, seats = self._occupants(node)
+        ranked, allocs = self._occupants(node)
         if not ranked:
             return None
-        free = self._room.cluster.free(node)
+        free = self._node_cache.cluster.free(node)
         wanted = (*pod.shape.requests, (PODS, 1))
         short = {name: amount - free.get(name, 0) for name, amount in wanted if amount > max(0, free.get(name, 0))}
         lost = 0
         for worth, run in ranked:
             before = dict(short)
-            for seat in seats[run]:
-                for name, amount in (*seat.pod.shape.requests, (PODS, 1)):
+            for alloc in allocs[run]:
+                for name, amount in (*alloc.pod.shape.requests, (PODS, 1)):
                     if short.get(name, 0) > 0:
                         short[name] -= amount
             if short != before or not short:
@@ -212,34 +216,34 @@ class Clearing:
 
     def _evict(self, runs: list[Run]) -> bool:
         """All of them, or none."""
-        mark, causes = self._trial.mark(), {}
+        mark, causes = self._txn.mark(), {}
         for run in runs:
             # Each eviction can bring a queue back within its quota, and so shield the rest of its work.
             if not (cause := self._rights.cause(run)):
-                self._trial.rollback(mark)
+                self._txn.rollback(mark)
                 self._barred.add(run)
                 return False
-            self._trial.remove(run)
+            self._txn.remove(run)
             causes[run] = cause
         self.victims.update(causes)
         return True
 
     def _needed(self, pod: Pod, node: str) -> list[Run]:
         """Take everyone off the node, then let back, most valued first, whoever leaves room for the pod."""
-        ranked, seats = self._occupants(node)
+        ranked, allocs = self._occupants(node)
         needed = []
-        with Trial(self._room) as trial:
+        with Transaction(self._node_cache) as txn:
             for _, run in ranked:
-                for seat in seats[run]:
-                    trial.lift(seat)
-            if not self._room.fits(pod, node):
+                for alloc in allocs[run]:
+                    txn.lift(alloc)
+            if not self._node_cache.fits(pod, node):
                 return []
             for _, run in reversed(ranked):
-                mark = trial.mark()
-                for seat in seats[run]:
-                    trial.put(seat)
-                if not self._room.fits(pod, node):
-                    trial.rollback(mark)
+                mark = txn.mark()
+                for alloc in allocs[run]:
+                    txn.put(alloc)
+                if not self._node_cache.fits(pod, node):
+                    txn.rollback(mark)
                     needed.append(run)
         return needed[::-1]
 

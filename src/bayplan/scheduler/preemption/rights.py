@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import Protocol, TypeAlias, cast
 
-from bayplan.model.queues import Budget
+from bayplan.model.queues import FlavorResource
 from bayplan.model.selectors import matches
 from bayplan.model.workload import Cause, Usage, Workload
 from bayplan.quota.accounts import Account
 from bayplan.quota.eviction import Contender
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.preemption.unqueued import goes_by_pod_priority, is_placeholder, outranks
 from bayplan.scheduler.runs import Phase, Run
 
@@ -27,8 +27,8 @@ class Rights(Protocol):
 
 
 class QueueRights:
-    def __init__(self, world: World, contender: Contender, usage: Usage, *, borrowing: bool) -> None:
-        self._world = world
+    def __init__(self, cache: Cache, contender: Contender, usage: Usage, *, borrowing: bool) -> None:
+        self._cache = cache
         self._contender = contender
         self._usage = usage
         self._borrowing = borrowing
@@ -36,7 +36,7 @@ class QueueRights:
         self._leaves = {leaf for leaf in home.root.leaves() if leaf is home or leaf.borrows_any(leaf.used)}
 
     def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
-        contender, exposed = self._contender, self._world.exposed
+        contender, exposed = self._contender, self._cache.exposed
         found: list[tuple[Worth, Run]] = [
             (contender.order(run, leaf), run)
             for run in runs
@@ -54,8 +54,8 @@ class QueueRights:
 class PodRights:
     """Eviction by pod priority, which breaks a disruption budget only where nothing else helps."""
 
-    def __init__(self, world: World, workload: Workload) -> None:
-        self._world = world
+    def __init__(self, cache: Cache, workload: Workload) -> None:
+        self._cache = cache
         self._workload = workload
         self._borrowers: dict[Account, set[Run]] = {}
 
@@ -70,10 +70,10 @@ class PodRights:
 
     def cause(self, run: Run) -> Cause | None:
         theirs = run.workload
-        lower = outranks(self._workload, theirs) and goes_by_pod_priority(theirs, self._world.settings)
-        if not lower or (self._workload.untrusted and theirs.inlet is not None and not self._borrows(run)):
+        lower = outranks(self._workload, theirs) and goes_by_pod_priority(theirs, self._cache.settings)
+        if not lower or (self._workload.untrusted and theirs.local_queue is not None and not self._borrows(run)):
             return None
-        return Cause.POD_PRIORITY if self._world.exposed(run, self._workload) else None
+        return Cause.POD_PRIORITY if self._cache.exposed(run, self._workload) else None
 
     def _borrows(self, run: Run) -> bool:
         if not (leaf := run.leaf):
@@ -87,22 +87,22 @@ class PodRights:
 
     def _breaks_budget(self, run: Run, spent: Counter[str]) -> bool:
         broken = False
-        for name, guard in self._world.guards.items():
-            for seat in self._world.room.of(run.workload.key):
-                if seat.uid and seat.pod.namespace == guard.namespace and matches(guard.selector, seat.pod.labels):
+        for name, pdb in self._cache.pdbs.items():
+            for alloc in self._cache.node_cache.of(run.workload.key):
+                if alloc.uid and alloc.pod.namespace == pdb.namespace and matches(pdb.selector, alloc.pod.labels):
                     spent[name] += 1
-                    broken |= spent[name] > guard.allowed
+                    broken |= spent[name] > pdb.allowed
         return broken
 
 
 def _beyond_nominal_quota(account: Account) -> Iterator[Run]:
     """The quota goes to the highest priority and then the earliest start, so one borrower exposes nobody else."""
-    runs = (cast(Run, tenant) for leaf in account.leaves() for tenant in leaf.tenants.values())
+    runs = (cast(Run, admitted) for leaf in account.leaves() for admitted in leaf.workloads.values())
     staying = (run for run in runs if run.phase is not Phase.LEAVING)
-    used: Counter[Budget] = Counter()
+    used: Counter[FlavorResource] = Counter()
     for run in sorted(staying, key=lambda run: (-run.workload.priority, run.since, run.workload.rank)):
-        limited = (budget for budget, amount in run.usage.items() if amount and budget in account.pool)
-        if not account.pool or any(used[budget] + run.usage[budget] > account.pool[budget] for budget in limited):
+        limited = (fr for fr, amount in run.usage.items() if amount and fr in account.pool)
+        if not account.pool or any(used[fr] + run.usage[fr] > account.pool[fr] for fr in limited):
             yield run
         else:
             used.update(run.usage)
@@ -125,4 +125,4 @@ class JobRights:
         return sorted([*pods, *self._queue.ranked(runs)], key=itemgetter(0))
 
     def cause(self, run: Run) -> Cause | None:
-        return (self._pods if run.workload.inlet is None else self._queue).cause(run)
+        return (self._pods if run.workload.local_queue is None else self._queue).cause(run)

@@ -16,19 +16,19 @@ _MOST_DOUBLINGS = 7
 
 
 def is_placeholder(workload: Workload) -> bool:
-    return workload.inlet is None and workload.pod_priority < 0
+    return workload.local_queue is None and workload.pod_priority < 0
 
 
 def goes_by_pod_priority(workload: Workload, settings: Settings) -> bool:
     """Whether a pod of higher priority may evict it."""
-    if workload.inlet is None and workload.reluctance is Reluctance.NEVER:
+    if workload.local_queue is None and workload.reluctance is Reluctance.NEVER:
         return False
     return not workload.foreign or settings.evict_foreign_pods or is_placeholder(workload)
 
 
 def outranks(preemptor: Workload, victim: Workload) -> bool:
     """By the priority of their pods. Between two that have queues, the queues' rules decide instead."""
-    if preemptor.inlet is not None and victim.inlet is not None:
+    if preemptor.local_queue is not None and victim.local_queue is not None:
         return False
     if preemptor.application and not is_placeholder(victim):  # YuniKorn leaves other pods alone
         return False

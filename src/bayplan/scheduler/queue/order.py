@@ -6,7 +6,7 @@ from typing import TypeAlias
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.charters import CharteredLeaf
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 
 Turn: TypeAlias = tuple[tuple[float, ...], Rank]
 
@@ -25,16 +25,16 @@ def goes_by_usage(leaf: Leaf | None) -> bool:
     return bool(leaf and (leaf.queue.by_past_usage or (leaf.queue.charter and leaf.queue.charter.fair)))
 
 
-def turn_in(leaf: Leaf | None, world: World) -> Callable[[Workload], Turn]:
-    """Each inlet's past usage is read once, so the order holds still."""
+def turn_in(leaf: Leaf | None, cache: Cache) -> Callable[[Workload], Turn]:
+    """Each LocalQueue's past usage is read once, so the order holds still."""
     if isinstance(leaf, CharteredLeaf):
         return lambda workload: (_fairness(leaf, workload) if leaf.charter.fair else (), rank_in(leaf, workload))
     scores: dict[str | None, float] = {}
 
     def turn(workload: Workload) -> Turn:
-        if workload.inlet not in scores:
-            scores[workload.inlet] = world.past_usage(leaf, workload)
-        return (scores[workload.inlet],), workload.rank
+        if workload.local_queue not in scores:
+            scores[workload.local_queue] = cache.past_usage(leaf, workload)
+        return (scores[workload.local_queue],), workload.rank
 
     return turn
 

@@ -9,91 +9,95 @@ from bayplan.model.workload import Workload
 from bayplan.placement.free_resources import needs_of
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.choices import Choice
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.growth import covets
 from bayplan.scheduler.fit.offers import Miss, Offer, Search, wants_of
 from bayplan.scheduler.fit.planning import here, stands
 from bayplan.scheduler.reservations.fit_bound import copies_in
 from bayplan.scheduler.reservations.profile import Future
-from bayplan.scheduler.reservations.reservation import Hold, is_solitary
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.reservations.reservation import Reservation, is_solitary
+from bayplan.scheduler.transaction import Transaction
 
 
-def binds(hold: Hold, leaf: Leaf | None, choice: Choice) -> bool:
+def binds(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
     """A holder that must borrow keeps nothing, not even nodes, from a queue that is within its nominal quota."""
-    return not (hold.offer.choice.borrow and _within_own_quota(hold, leaf, choice))
+    return not (reservation.offer.choice.borrow and _within_own_quota(reservation, leaf, choice))
 
 
 class Backfill:
-    """For one set of holds, and only while the world stays as it is."""
+    """For one set of holds, and only while the cache stays as it is."""
 
-    def __init__(self, world: World, holds: Sequence[Hold]) -> None:
-        self._world = world
-        self._holds = sorted(holds, key=lambda hold: hold.start)
-        self._solitary = all(hold.solitary for hold in holds)
+    def __init__(self, cache: Cache, reservations: Sequence[Reservation]) -> None:
+        self._cache = cache
+        self._reservations = sorted(reservations, key=lambda reservation: reservation.start)
+        self._solitary = all(reservation.solitary for reservation in reservations)
         self._spare: dict[Shape, int] = {}
 
-    def first_delayed(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> Hold | None:
+    def first_delayed(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> Reservation | None:
         """Play the future: with the offer taken, does each holder still get its room on time?"""
-        if not self._holds:
+        if not self._reservations:
             return None
-        room = self._world.room
-        if offer.grows and (rival := next((h for h in self._holds if covets(room, offer.wants, h.pods)), None)):
+        node_cache = self._cache.node_cache
+        if offer.grows and (
+            rival := next((h for h in self._reservations if covets(node_cache, offer.wants, h.pods)), None)
+        ):
             return rival
-        whole = bool(offer.victims) or not (self._solitary and is_solitary(room, workload))
+        whole = bool(offer.victims) or not (self._solitary and is_solitary(node_cache, workload))
         offered = {node for nodes in offer.plan for node in nodes}
-        shared = {node for hold in self._holds for node in hold.pods.keys() & offered}
-        with Trial(room) as trial:
+        shared = {node for reservation in self._reservations for node in reservation.pods.keys() & offered}
+        with Transaction(node_cache) as txn:
             for run in offer.victims or ():
-                trial.remove(run)
-            take(trial, workload, leaf, offer, None if whole else shared)
-            future = Future(trial, whole=whole)
-            for hold in self._holds:
-                future.free_quota(hold.thaw)
-                if not _has_quota(hold, leaf, offer.choice):
-                    return hold
-                if self._world.namespace_quotas.crowds_out(_ask(workload, offer), _ask(hold.workload, hold.offer)):
-                    return hold
-                trial.lodge(hold.leaf, hold.workload, hold.offer.choice.usage)
-                future.free_nodes(hold.thaw, shared)
+                txn.remove(run)
+            take(txn, workload, leaf, offer, None if whole else shared)
+            future = Future(txn, whole=whole)
+            for reservation in self._reservations:
+                future.free_quota(reservation.profile)
+                if not _has_quota(reservation, leaf, offer.choice):
+                    return reservation
+                if self._cache.namespace_quotas.crowds_out(
+                    _ask(workload, offer), _ask(reservation.workload, reservation.offer)
+                ):
+                    return reservation
+                txn.lodge(reservation.leaf, reservation.workload, reservation.offer.choice.usage)
+                future.free_nodes(reservation.profile, shared)
                 # Pods with rules about each other need not fit one after the other, only all together.
-                related = any(want.pod.shape.affinity or want.pod.shape.spread for want in hold.offer.wants)
-                if related and not stands(room, hold.offer.wants, hold.offer.plan):
-                    return hold
-                for pod, node in hold.offer.seats() if whole or shared else ():
+                related = any(want.pod.shape.affinity or want.pod.shape.spread for want in reservation.offer.wants)
+                if related and not stands(node_cache, reservation.offer.wants, reservation.offer.plan):
+                    return reservation
+                for pod, node in reservation.offer.allocs() if whole or shared else ():
                     if whole or node in shared:
-                        if not (related or room.fits(pod, node)):
-                            return hold
-                        trial.place(pod, node)
+                        if not (related or node_cache.fits(pod, node)):
+                            return reservation
+                        txn.place(pod, node)
         return None
 
     def elsewhere(self, workload: Workload, leaf: Leaf | None) -> Offer | Miss:
         """Search again with the held part of what is free taken away."""
-        with Trial(self._world.room) as trial:
+        with Transaction(self._cache.node_cache) as txn:
 
             def allows(choice: Choice) -> bool:
-                filled = bool(trial.mark())
+                filled = bool(txn.mark())
                 if choice.short or not (filled or self._may_fit(workload, leaf, choice)):
                     return False
                 if not self._leaves_quota(workload, leaf, choice):
                     return False
                 if not filled:  # few searches get this far, and this is most of their cost
-                    for hold in self._holds:
-                        for node, held in hold.free_but_held.items():
-                            trial.place(Pod(Shape(requests=amounts(held))), node)
+                    for reservation in self._reservations:
+                        for node, held in reservation.free_but_held.items():
+                            txn.place(Pod(Shape(requests=amounts(held))), node)
                 return True
 
-            return Search(self._world, workload, leaf, preempt=False, allows=allows).run()
+            return Search(self._cache, workload, leaf, preempt=False, allows=allows).run()
 
     def _may_fit(self, workload: Workload, leaf: Leaf | None, choice: Choice) -> bool:
-        if self._world.room.boundless:
+        if self._cache.node_cache.boundless:
             return True
-        wants = here(wants_of(self._world, workload, leaf, choice, [each.minimum for each in workload.pod_sets]))
+        wants = here(wants_of(self._cache, workload, leaf, choice, [each.minimum for each in workload.pod_sets]))
         return all(not pods or pod.shape.ports or self._spare_copies(pod) >= pods for pod, pods, *_ in wants)
 
     def _spare_copies(self, pod: Pod) -> int:
         """At most how many fit beside what is held."""
-        shape, cluster = pod.shape, self._world.room.cluster
+        shape, cluster = pod.shape, self._cache.node_cache.cluster
         if shape not in self._spare:
             needs = needs_of(shape.requests)
             self._spare[shape] = cluster.room_for(pod) - sum(
@@ -107,44 +111,54 @@ class Backfill:
     def _held_nodes(self) -> dict[str, tuple[dict[str, int], dict[str, int]]]:
         """What each has free, and what of that is not held."""
         nodes: dict[str, tuple[dict[str, int], dict[str, int]]] = {}
-        for hold in self._holds:
-            for node, held in hold.free_but_held.items():
+        for reservation in self._reservations:
+            for node, held in reservation.free_but_held.items():
                 if held:
-                    free, unheld = nodes.get(node) or (self._world.room.cluster.free(node),) * 2
+                    free, unheld = nodes.get(node) or (self._cache.node_cache.cluster.free(node),) * 2
                     nodes[node] = free, {resource: left - held[resource] for resource, left in unheld.items()}
         return nodes
 
     def _leaves_quota(self, workload: Workload, leaf: Leaf | None, choice: Choice) -> bool:
-        if not (holds := [hold for hold in self._holds if _shares_quota(hold, leaf, choice)]):
+        if not (
+            reservations := [
+                reservation for reservation in self._reservations if _shares_quota(reservation, leaf, choice)
+            ]
+        ):
             return True
-        with Trial(self._world.room) as trial:
-            trial.lodge(leaf, workload, choice.usage)
-            latest = max((hold.thaw for hold in self._holds), key=lambda thaw: len(thaw.runs))
-            Future(trial, whole=any(hold.workload.caps for hold in holds)).free_quota(latest)
-            return all(_has_quota(hold, leaf, choice) for hold in holds)
+        with Transaction(self._cache.node_cache) as txn:
+            txn.lodge(leaf, workload, choice.usage)
+            latest = max(
+                (reservation.profile for reservation in self._reservations), key=lambda profile: len(profile.runs)
+            )
+            Future(txn, whole=any(reservation.workload.caps for reservation in reservations)).free_quota(latest)
+            return all(_has_quota(reservation, leaf, choice) for reservation in reservations)
 
 
-def take(trial: Trial, workload: Workload, leaf: Leaf | None, offer: Offer, only: Container[str] | None = None) -> None:
-    """Its quota, and its seats on `only` those nodes if they are given."""
-    trial.lodge(leaf, workload, offer.choice.usage)
-    for pod, node in offer.seats():
+def take(
+    txn: Transaction, workload: Workload, leaf: Leaf | None, offer: Offer, only: Container[str] | None = None
+) -> None:
+    """Its quota, and its allocations on `only` those nodes if they are given."""
+    txn.lodge(leaf, workload, offer.choice.usage)
+    for pod, node in offer.allocs():
         if only is None or node in only:
-            trial.place(pod, node)
+            txn.place(pod, node)
 
 
 def _ask(workload: Workload, offer: Offer) -> tuple[Workload, list[int]]:
     return workload, [want.charged for want in offer.wants]
 
 
-def _within_own_quota(hold: Hold, leaf: Leaf | None, choice: Choice) -> bool:
-    return leaf is not None and leaf is not hold.leaf and not choice.borrow
+def _within_own_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
+    return leaf is not None and leaf is not reservation.leaf and not choice.borrow
 
 
-def _shares_quota(hold: Hold, leaf: Leaf | None, choice: Choice) -> bool:
-    return bool(hold.leaf and leaf and leaf.root is hold.leaf.root) and not _within_own_quota(hold, leaf, choice)
+def _shares_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
+    return bool(reservation.leaf and leaf and leaf.root is reservation.leaf.root) and not _within_own_quota(
+        reservation, leaf, choice
+    )
 
 
-def _has_quota(hold: Hold, leaf: Leaf | None, choice: Choice) -> bool:
-    return not (hold.leaf and _shares_quota(hold, leaf, choice)) or hold.leaf.admits(
-        hold.workload, hold.offer.choice.usage
+def _has_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
+    return not (reservation.leaf and _shares_quota(reservation, leaf, choice)) or reservation.leaf.admits(
+        reservation.workload, reservation.offer.choice.usage
     )

@@ -8,10 +8,10 @@ from bayplan.model.workload import Workload
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.free_resources import needs_of
 from bayplan.quota.accounts import Leaf
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import idle_choices, wants_of
 from bayplan.scheduler.fit.planning import here
-from bayplan.scheduler.node_cache import Seat
+from bayplan.scheduler.node_cache import Allocation
 
 
 def copies_in(free: Mapping[str, int], needs: Mapping[str, int]) -> int:
@@ -40,11 +40,11 @@ class _Places:
         return True
 
 
-class Outlook:
+class FitBound:
     """Where this says no, so would a `Search`, at a hundred times the cost."""
 
-    def __init__(self, world: World, workload: Workload, leaf: Leaf | None) -> None:
-        self._cluster = world.room.cluster
+    def __init__(self, cache: Cache, workload: Workload, leaf: Leaf | None) -> None:
+        self._cluster = cache.node_cache.cluster
         self._workload = workload
         self._leaf = leaf
         self._places: dict[Shape, _Places] = {}
@@ -52,18 +52,18 @@ class Outlook:
         self.nodes: dict[str, None] = {}  # the vacated ones that one of its pods may fit
         counts = [pod_set.minimum for pod_set in workload.pod_sets]
         self._ways = []
-        for choice in idle_choices(world, workload, leaf, counts):
-            wants = () if world.room.boundless else here(wants_of(world, workload, leaf, choice, counts))
+        for choice in idle_choices(cache, workload, leaf, counts):
+            wants = () if cache.node_cache.boundless else here(wants_of(cache, workload, leaf, choice, counts))
             self._ways.append((choice.usage, [(self._places_for(pod), pods) for pod, pods, *_ in wants]))
 
-    def vacated(self, seats: Iterable[Seat]) -> None:
-        for seat in seats:
-            node = seat.node
+    def vacated(self, allocs: Iterable[Allocation]) -> None:
+        for alloc in allocs:
+            node = alloc.node
             if node not in self._free:
                 before = self._cluster.free(node)
                 self._free[node] = before, dict(before)
             before, free = self._free[node]
-            for resource, amount in (*seat.pod.shape.requests, (PODS, 1)):
+            for resource, amount in (*alloc.pod.shape.requests, (PODS, 1)):
                 if resource in free:
                     free[resource] += amount
             for places in self._places.values():

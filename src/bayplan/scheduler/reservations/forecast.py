@@ -45,8 +45,8 @@ class Forecaster:
     def __init__(self, engine: Engine, keys: Iterable[str]) -> None:
         """The copy is taken here, so the engine may move on while `steps` runs."""
         self._engine = engine.copy()
-        self._world = self._engine.world
-        self._wanted = {key for key in keys if key in self._engine.claims or self._engine.lines.get(key)}
+        self._cache = self._engine.cache
+        self._wanted = {key for key in keys if key in self._engine.claims or self._engine.queues.get(key)}
         self._endings: list[_Ending] = []
         self._queues: dict[str, str] = {}  # by the names that a forecast may give
         self._evicted: dict[str, list[str]] = {}
@@ -56,7 +56,7 @@ class Forecaster:
     @property
     def reached(self) -> Millis:
         """Whoever has no forecast yet starts no sooner."""
-        return self._world.now
+        return self._cache.now
 
     def run(self) -> dict[str, Forecast]:
         for _ in self.steps():
@@ -69,22 +69,22 @@ class Forecaster:
             yield from self._steps()
 
     def _steps(self) -> Generator[None, None, None]:
-        engine, world = self._engine, self._world
+        engine, cache = self._engine, self._cache
         doubtful: dict[str, Chance] = {}  # no ending would help these, though they may start at once
         for key in sorted(self._wanted - engine.claims.keys()):
-            group = engine.lines.groups.get(key)
-            chance = group.line.chance(group, world) if group else Chance.NEVER
+            eq_class = engine.queues.eq_classes.get(key)
+            chance = eq_class.queue.chance(eq_class, cache) if eq_class else Chance.NEVER
             if chance is Chance.NEVER:
                 self._settle(key, Forecast(never=True))
             elif chance is not Chance.POSSIBLE:
                 doubtful[key] = chance
             yield
-        now = world.now
+        now = cache.now
         for moment in range(MOST_MOMENTS):
             arriving = True
-            while self._wanted and (engine.busy or world.leaving or now > world.now):
-                world.now = now
-                if arriving or world.leaving:
+            while self._wanted and (engine.busy or cache.leaving or now > cache.now):
+                cache.now = now
+                if arriving or cache.leaving:
                     self._end_those_due()
                 arriving = False
                 self._play_round()
@@ -93,46 +93,48 @@ class Forecaster:
                 self._obstacles = {key: ahead(engine, key) for key in self._wanted}
                 for key in sorted(doubtful.keys() & self._wanted):
                     self._settle(key, Forecast(unsure=doubtful[key] is Chance.UNSURE))
-            moments = [deadline for deadline, _ in world.endings[:1]]
-            if not self._wanted or not (moments := moments + ([world.ripe_at] if world.ripe_at else [])):
+            moments = [deadline for deadline, _ in cache.endings[:1]]
+            if not self._wanted or not (moments := moments + ([cache.ripe_at] if cache.ripe_at else [])):
                 break
-            now = max(world.now + 1, min(moments))
+            now = max(cache.now + 1, min(moments))
         for key in sorted(self._wanted):
             self._settle(key, Forecast(behind=self._unlimited(key)))
             yield
 
     def _end_those_due(self) -> None:
-        world = self._world
-        for _, key in list(takewhile(lambda ending: ending[0] <= world.now, world.endings)):
+        cache = self._cache
+        for _, key in list(takewhile(lambda ending: ending[0] <= cache.now, cache.endings)):
             if key not in self._engine.claims:
-                self._end(world.runs[key])
+                self._end(cache.runs[key])
 
     def _play_round(self) -> None:
         """Only one, since on a large cluster with held room each can take a tenth of a second."""
-        world, now = self._world, self._world.now
+        cache, now = self._cache, self._cache.now
         for decision in self._engine.schedule(now, rounds=1):
             key = decision.workload.key
             if not isinstance(decision, Admit):
                 self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
-                self._queues.update((victim.name, world.queue_name(victim)) for victim, _ in decision.victims)
+                self._queues.update((victim.name, cache.queue_name(victim)) for victim, _ in decision.victims)
             elif key in self._wanted:
-                self._settle(key, Forecast(now, behind=self._behind(world.runs[key]), evicts=self._victims(key)))
+                self._settle(key, Forecast(now, behind=self._behind(cache.runs[key]), evicts=self._victims(key)))
         while self._engine.failed:
             self._engine.faults.record(Stage.REPORTING, "a forecast", self._engine.failed.popitem()[1])
 
     def _end(self, run: Run) -> None:
-        engine, world, workload = self._engine, self._world, run.workload
-        seats = world.room.of(workload.key)
-        evicted = workload.key in world.leaving
+        engine, cache, workload = self._engine, self._cache, run.workload
+        allocs = cache.node_cache.of(workload.key)
+        evicted = workload.key in cache.leaving
         self._queues[workload.name] = run.admission.queue or ""
         if not evicted:
-            self._endings.append(_Ending(workload.name, world.now, {s.node for s in seats}, run.leaf and run.leaf.root))
+            self._endings.append(
+                _Ending(workload.name, cache.now, {s.node for s in allocs}, run.leaf and run.leaf.root)
+            )
         (engine.release if evicted else engine.forget)(workload.key)
-        for seat in seats:
-            if seat.uid:
-                engine.unseat(seat.uid)
-        if evicted and workload.inlet is not None and not workload.application:
-            engine.submit(_after_running(workload, world.now - run.since), requeued=True)
+        for alloc in allocs:
+            if alloc.uid:
+                engine.remove_pod(alloc.uid)
+        if evicted and workload.local_queue is not None and not workload.application:
+            engine.submit(_after_running(workload, cache.now - run.since), requeued=True)
 
     def _settle(self, key: str, forecast: Forecast) -> None:
         self._wanted.remove(key)
@@ -152,21 +154,21 @@ class Forecaster:
         return tuple(ending.name for ending in (related + earlier)[:MOST_NAMES])
 
     def _unlimited(self, key: str) -> tuple[str, ...]:
-        world = self._world
-        if not (group := self._engine.lines.groups.get(key)):
+        cache = self._cache
+        if not (eq_class := self._engine.queues.eq_classes.get(key)):
             return ()
-        leaf: Leaf | None = group.line.leaf
-        cluster = world.room.cluster
-        nodes = {node for pod_set in group.first.pod_sets for node in cluster.suitable(pod_set.pod.shape)}
+        leaf: Leaf | None = eq_class.queue.leaf
+        cluster = cache.node_cache.cluster
+        nodes = {node for pod_set in eq_class.first.pod_sets for node in cluster.suitable(pod_set.pod.shape)}
 
         def distance(run: Run) -> int:
             if leaf and run.leaf and run.leaf.root is leaf.root:
                 return 0 if run.leaf is leaf else 1
-            return 2 if any(seat.node in nodes for seat in world.room.of(run.workload.key)) else 3
+            return 2 if any(alloc.node in nodes for alloc in cache.node_cache.of(run.workload.key)) else 3
 
         near = sorted(
             (distance(run), run.workload.foreign, run.workload.name, run.admission.queue or "")
-            for run in world.runs.values()
+            for run in cache.runs.values()
             if run.deadline is None
         )
         queues = {name: queue for far, _, name, queue in near[:MOST_NAMES] if far < 3}

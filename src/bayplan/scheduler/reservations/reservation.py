@@ -10,29 +10,29 @@ from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Offer, Search
-from bayplan.scheduler.node_cache import Room
+from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.preemption.unqueued import outranks
-from bayplan.scheduler.reservations.fit_bound import Outlook
-from bayplan.scheduler.reservations.profile import Future, Thaw
-from bayplan.scheduler.transaction import Trial
+from bayplan.scheduler.reservations.fit_bound import FitBound
+from bayplan.scheduler.reservations.profile import AvailabilityProfile, Future
+from bayplan.scheduler.transaction import Transaction
 
 
 @dataclass(eq=False)
-class Hold:
+class Reservation:
     workload: Workload
     leaf: Leaf | None
     offer: Offer  # what it will get
     start: Millis
-    thaw: Thaw  # what is gone by then
+    profile: AvailabilityProfile  # what is gone by then
     solitary: bool
 
     @cached_property
     def pods(self) -> dict[str, list[Pod]]:
         """By node."""
         pods: dict[str, list[Pod]] = {}
-        for pod, node in self.offer.seats():
+        for pod, node in self.offer.allocs():
             pods.setdefault(node, []).append(pod)
         return pods
 
@@ -42,7 +42,7 @@ class Hold:
         needs = {}
         for node, pods in self.pods.items():
             need = needs[node] = _requests(pods)
-            need -= _requests(seat.pod for seat in self.thaw.leaving(node))
+            need -= _requests(alloc.pod for alloc in self.profile.leaving(node))
         return needs
 
 
@@ -54,30 +54,34 @@ def _requests(pods: Iterable[Pod]) -> Counter[str]:
     return total
 
 
-def is_solitary(room: Room, workload: Workload) -> bool:
+def is_solitary(node_cache: NodeCache, workload: Workload) -> bool:
     """Whether others matter to it only by the quota that they use and the nodes that they share with it."""
-    return not workload.caps and all(room.solitary(pod_set.pod) for pod_set in workload.pod_sets)
+    return not workload.caps and all(node_cache.solitary(pod_set.pod) for pod_set in workload.pod_sets)
 
 
-def soonest_hold(world: World, workload: Workload, leaf: Leaf | None) -> Hold | None:
+def soonest_reservation(cache: Cache, workload: Workload, leaf: Leaf | None) -> Reservation | None:
     """None if it needs what a run with no time limit has: holding then could idle the nodes for ever."""
-    thaw, outlook, solitary = Thaw(world.room), Outlook(world, workload, leaf), is_solitary(world.room, workload)
-    solitary &= not world.namespace_quotas.bound(workload)
-    for run in world.unqueued.placeholders.values():
-        if run.deadline is None and outranks(workload, run.workload) and world.exposed(run, workload):
-            outlook.vacated(thaw.add_placeholder(run))
-    with Trial(world.room) as trial:
-        future = Future(trial, whole=not solitary)
-        moments = groupby(world.endings, lambda ending: max(world.now, ending[0]))
-        for moment, endings in chain([(world.now, ())], moments):
+    profile, bound, solitary = (
+        AvailabilityProfile(cache.node_cache),
+        FitBound(cache, workload, leaf),
+        is_solitary(cache.node_cache, workload),
+    )
+    solitary &= not cache.namespace_quotas.bound(workload)
+    for run in cache.unqueued.placeholders.values():
+        if run.deadline is None and outranks(workload, run.workload) and cache.exposed(run, workload):
+            bound.vacated(profile.add_placeholder(run))
+    with Transaction(cache.node_cache) as txn:
+        future = Future(txn, whole=not solitary)
+        moments = groupby(cache.endings, lambda ending: max(cache.now, ending[0]))
+        for moment, endings in chain([(cache.now, ())], moments):
             for _, key in endings:
-                outlook.vacated(thaw.add(world.runs[key]))
-            if not outlook.has_room:
+                bound.vacated(profile.add(cache.runs[key]))
+            if not bound.has_room:
                 continue
-            future.free_quota(thaw)
-            if not outlook.has_room_and_quota:
+            future.free_quota(profile)
+            if not bound.has_room_and_quota:
                 continue
-            future.free_nodes(thaw, outlook.nodes)
-            if isinstance(offer := Search(world, workload, leaf, preempt=False).run(), Offer):
-                return Hold(workload, leaf, offer, moment, thaw, solitary)
+            future.free_nodes(profile, bound.nodes)
+            if isinstance(offer := Search(cache, workload, leaf, preempt=False).run(), Offer):
+                return Reservation(workload, leaf, offer, moment, profile, solitary)
     return None

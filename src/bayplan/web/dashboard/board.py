@@ -57,11 +57,11 @@ class Board:
         return await self._pacer.result((view, query, viewer, outlook and outlook.made), partial(self._encoded, work))
 
     async def _work(self, view: str, query: Query, viewer: Viewer, outlook: Outlook | None) -> _Work:
-        controller, world = self._controller, self._controller.engine.world
+        controller, cache = self._controller, self._controller.engine.cache
         match view:
             case "summary":
                 parts = await self._floor(), await self._stays(), await self._waiters()
-                return partial(summary_of, *parts, world.now, viewer)
+                return partial(summary_of, *parts, cache.now, viewer)
             case "queues":
                 rows = await self._pacer.result("trees", partial(gather_trees, controller))
                 unqueued = await self._pacer.result("unqueued", partial(unqueued_rows, controller))
@@ -70,9 +70,9 @@ class Board:
                 return partial(waiting_page, controller, await self._waiters(), outlook, viewer, query)
             case "timeline":
                 stays, waiters = await self._stays(), await self._waiters()
-                return partial(timeline_page, stays, waiters, outlook, world.now, viewer, query)
+                return partial(timeline_page, stays, waiters, outlook, cache.now, viewer, query)
             case _:
-                return partial(node_page if view == "nodes" else node_detail, world, await self._floor(), viewer, query)
+                return partial(node_page if view == "nodes" else node_detail, cache, await self._floor(), viewer, query)
 
     def _encoded(self, work: _Work) -> Steps[bytes]:
         page = yield from work()

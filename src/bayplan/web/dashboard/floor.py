@@ -9,10 +9,10 @@ from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, MEMORY, PODS
 from bayplan.model.queues import Flavor
 from bayplan.model.racks import HOSTNAME, Path
-from bayplan.scheduler.cache import World
+from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.node_cache import Seat
-from bayplan.scheduler.reservations.reservation import Hold
+from bayplan.scheduler.node_cache import Allocation
+from bayplan.scheduler.reservations.reservation import Reservation
 from bayplan.web.pacing import Steps, batches
 
 _ZONE = "topology.kubernetes.io/zone"
@@ -22,7 +22,7 @@ class Spot(NamedTuple):
     node: Node
     domain: Path
     size: dict[str, int]
-    used: dict[str, int]  # by pods, and by the seats of admitted jobs whose pods are still to come
+    used: dict[str, int]  # by pods, and by the allocations of admitted jobs whose pods are still to come
     promised: dict[str, int]  # to those for whom room is held, whether or not it is free yet
 
     def held(self, resource: str) -> int:
@@ -32,7 +32,7 @@ class Spot(NamedTuple):
 
 class Floor(NamedTuple):
     spots: dict[str, Spot]  # by domain, then by name
-    holds: list[Hold]
+    holds: list[Reservation]
     size: Counter[str]
     used: Counter[str]
     held: Counter[str]
@@ -45,17 +45,17 @@ class Floor(NamedTuple):
 
 
 def gather_floor(engine: Engine) -> Steps[Floor]:
-    world = engine.world
-    holds, promises = engine.holds.current(), defaultdict[str, list[Pod]](list)
-    for hold in holds:
-        for pod, name in hold.offer.seats():
+    cache = engine.cache
+    holds, promises = engine.reservations.current(), defaultdict[str, list[Pod]](list)
+    for reservation in holds:
+        for pod, name in reservation.offer.allocs():
             promises[name].append(pod)
         yield
-    domain_of, spots = _grouping(world.layout.flavors.values()), list[tuple[list[str], Spot]]()
+    domain_of, spots = _grouping(cache.layout.flavors.values()), list[tuple[list[str], Spot]]()
     floor = Floor({}, holds, Counter(), Counter(), Counter())
-    for nodes in batches(world.room.cluster.nodes.values(), 50):
+    for nodes in batches(cache.node_cache.cluster.nodes.values(), 50):
         for node in nodes:
-            used = load_of(seat.pod for seat in world.room.on(node.name))
+            used = load_of(alloc.pod for alloc in cache.node_cache.on(node.name))
             spot = Spot(node, domain_of(node), dict(node.allocatable), used, load_of(promises.get(node.name, ())))
             spots.append(([_counting(name) for name in (*spot.domain, "", node.name)], spot))
             floor.size.update(spot.size)
@@ -75,9 +75,9 @@ def load_of(pods: Iterable[Pod]) -> dict[str, int]:
     return total
 
 
-def owner_of(seat: Seat, world: World) -> str:
+def owner_of(alloc: Allocation, cache: Cache) -> str:
     """As namespace/name. Empty for a pod that has outlived its admission."""
-    run = world.runs.get(seat.owner)
+    run = cache.runs.get(alloc.owner)
     return run.workload.name if run else ""
 
 

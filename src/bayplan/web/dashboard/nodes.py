@@ -12,9 +12,9 @@ from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, PODS, units
 from bayplan.objects.times import spell_time
 from bayplan.plugins.numa.objects.reports import stocks
-from bayplan.scheduler.cache import World
-from bayplan.scheduler.node_cache import Seat
-from bayplan.scheduler.reservations.reservation import Hold
+from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.node_cache import Allocation
+from bayplan.scheduler.reservations.reservation import Reservation
 from bayplan.web.dashboard.asking import Query
 from bayplan.web.dashboard.floor import Floor, Spot, load_of, owner_of
 from bayplan.web.pacing import Steps, batches
@@ -49,7 +49,7 @@ class Domain(Struct):
     nodes: list[Cell]
 
 
-class HoldRow(Struct):
+class ReservationRow(Struct):
     job: str | None  # None: in a namespace that the caller may not see
     start: str
     nodes: int
@@ -59,7 +59,7 @@ class NodePage(Struct):
     total: int
     resource: str
     resources: list[str]
-    holds: list[HoldRow]
+    holds: list[ReservationRow]
     domains: list[Domain]
 
 
@@ -83,10 +83,10 @@ class NodeDetail(Struct):
     occupants: list[Occupant]
 
 
-def node_page(world: World, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodePage]:
+def node_page(cache: Cache, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodePage]:
     resources = floor.resources
     resource = query.resource or next(iter(resources), CPU)
-    hosts = (yield from _hosts(world, floor, viewer, query.job)) if query.job else floor.spots
+    hosts = (yield from _hosts(cache, floor, viewer, query.job)) if query.job else floor.spots
     chosen: list[Spot] = []
     for batch in batches(floor.spots.values()):
         chosen += (spot for spot in batch if spot.node.name in hosts and _asked_for(spot, query))
@@ -96,27 +96,33 @@ def node_page(world: World, floor: Floor, viewer: Viewer, query: Query) -> Steps
         domains.append(domain := Domain(path, []))
         for spot in spots:
             node, stock = spot.node, _stock(spot, resource)
-            numa = _numa(_report(world, node.name)) if len(page) <= MOST_WITH_ZONES else ()
+            numa = _numa(_report(cache, node.name)) if len(page) <= MOST_WITH_ZONES else ()
             domain.nodes.append(
                 Cell(node.name, stock.size, stock.used, stock.held, bool(spot.promised), node.cordoned, numa)
             )
             yield
-    return NodePage(len(chosen), resource, resources, [_hold_row(hold, viewer) for hold in floor.holds], domains)
+    return NodePage(
+        len(chosen),
+        resource,
+        resources,
+        [_reservation_row(reservation, viewer) for reservation in floor.holds],
+        domains,
+    )
 
 
-def node_detail(world: World, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
+def node_detail(cache: Cache, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
     if not (spot := floor.spots.get(query.name)):
         raise Refused(HTTPStatus.NOT_FOUND, "there is no node of that name")
     yield
-    node, report = spot.node, _report(world, query.name)
-    crews: defaultdict[tuple[str, bool], list[Seat]] = defaultdict(list)
-    for seat in world.room.on(node.name):
-        owner = owner_of(seat, world)
-        crews[owner if viewer.sees(owner) else "", seat.bound].append(seat)
-    occupants = [_occupant(world, report, name, seats) for (name, _), seats in sorted(crews.items())]
-    for hold in floor.holds:
-        if pods := [pod for pod, name in hold.offer.seats() if name == node.name]:
-            row = _hold_row(hold, viewer)
+    node, report = spot.node, _report(cache, query.name)
+    crews: defaultdict[tuple[str, bool], list[Allocation]] = defaultdict(list)
+    for alloc in cache.node_cache.on(node.name):
+        owner = owner_of(alloc, cache)
+        crews[owner if viewer.sees(owner) else "", alloc.bound].append(alloc)
+    occupants = [_occupant(cache, report, name, allocs) for (name, _), allocs in sorted(crews.items())]
+    for reservation in floor.holds:
+        if pods := [pod for pod, name in reservation.offer.allocs() if name == node.name]:
+            row = _reservation_row(reservation, viewer)
             occupants.append(Occupant(row.job, "held", len(pods), _requests(pods), until=row.start))
     resources = {resource: _stock(spot, resource) for resource in floor.resources if spot.size.get(resource)}
     policy = str(report.policies.topology) if report else None
@@ -130,13 +136,20 @@ def _asked_for(spot: Spot, query: Query) -> bool:
     return inside and query.finds(f"{path}/{spot.node.name}")
 
 
-def _hosts(world: World, floor: Floor, viewer: Viewer, job: str) -> Steps[set[str]]:
+def _hosts(cache: Cache, floor: Floor, viewer: Viewer, job: str) -> Steps[set[str]]:
     """Where the job runs, or has room held."""
     found: set[str] = set()
     if viewer.sees(job):
-        found.update(node for hold in floor.holds if hold.workload.name == job for _, node in hold.offer.seats())
-        for runs in batches(world.runs.items()):
-            found.update(seat.node for key, run in runs if run.workload.name == job for seat in world.room.of(key))
+        found.update(
+            node
+            for reservation in floor.holds
+            if reservation.workload.name == job
+            for _, node in reservation.offer.allocs()
+        )
+        for runs in batches(cache.runs.items()):
+            found.update(
+                alloc.node for key, run in runs if run.workload.name == job for alloc in cache.node_cache.of(key)
+            )
             yield
     return found
 
@@ -146,13 +159,13 @@ def _stock(spot: Spot, resource: str) -> Stock:
     return Stock(*(units(resource, amount) for amount in amounts))
 
 
-def _hold_row(hold: Hold, viewer: Viewer) -> HoldRow:
-    name, nodes = hold.workload.name, {node for _, node in hold.offer.seats()}
-    return HoldRow(name if viewer.sees(name) else None, spell_time(hold.start), len(nodes))
+def _reservation_row(reservation: Reservation, viewer: Viewer) -> ReservationRow:
+    name, nodes = reservation.workload.name, {node for _, node in reservation.offer.allocs()}
+    return ReservationRow(name if viewer.sees(name) else None, spell_time(reservation.start), len(nodes))
 
 
-def _report(world: World, node: str) -> Report | None:
-    fleet = world.room.kubelets.fleet
+def _report(cache: Cache, node: str) -> Report | None:
+    fleet = cache.node_cache.kubelets.fleet
     return fleet.predicted_report(node) if node in fleet else None
 
 
@@ -175,14 +188,14 @@ def _requests(pods: list[Pod]) -> dict[str, float]:
     return {name: units(name, amount) for name, amount in load_of(pods).items() if amount and name != PODS}
 
 
-def _occupant(world: World, report: Report | None, name: str, seats: list[Seat]) -> Occupant:
-    deadline = world.runs[seats[0].owner].deadline if name else None
+def _occupant(cache: Cache, report: Report | None, name: str, allocs: list[Allocation]) -> Occupant:
+    deadline = cache.runs[allocs[0].owner].deadline if name else None
     return Occupant(
         name or None,
-        "running" if seats[0].bound else "starting",
-        len(seats),
-        _requests([seat.pod for seat in seats]),
-        _zones_of(report, {seat.uid for seat in seats}) if report else (),
+        "running" if allocs[0].bound else "starting",
+        len(allocs),
+        _requests([alloc.pod for alloc in allocs]),
+        _zones_of(report, {alloc.uid for alloc in allocs}) if report else (),
         spell_time(deadline) if deadline else None,
     )
 

@@ -36,11 +36,11 @@ def gather_trees(controller: Controller) -> Steps[list[QueueRow]]:
 
 def _kueue(controller: Controller, census: Census) -> Steps[list[QueueRow]]:
     """If the queues change on the way, it starts again once they are laid out."""
-    world = controller.engine.world
+    cache = controller.engine.cache
     while True:
-        layout, rows = world.layout, list[QueueRow]()
+        layout, rows = cache.layout, list[QueueRow]()
         walk = kueue_rows(controller, census, None, None)
-        while world.layout is layout and not controller.queues.changed:
+        while cache.layout is layout and not controller.queues.changed:
             if not (row := next(walk, None)):
                 return rows
             rows.append(row)

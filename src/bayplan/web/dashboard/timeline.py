@@ -60,7 +60,7 @@ class TimelinePage(Struct, rename="camel"):
 def gather_stays(controller: Controller) -> Steps[list[Stay]]:
     """The latest start first. Finished Workloads tell of what ended before this process began."""
     engine, stays = controller.engine, list[Stay]()
-    ended, running = batches(engine.ended), batches(engine.world.runs.values())
+    ended, running = batches(engine.ended), batches(engine.cache.runs.values())
     remembered = {run.workload.key for run, _ in engine.ended}
     for batch in ended:
         stays += (_stay(run, "stopped" if run.phase is Phase.LEAVING else "ended", end) for run, end in batch)

@@ -68,7 +68,7 @@ class WaitingPage(Struct, rename="camel"):
 
 def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
     """The first of every queue, then the second of every queue, and so on; last, those in no line."""
-    queues = list(controller.engine.world.tree.leaves)
+    queues = list(controller.engine.cache.tree.leaves)
     order, found = Order(controller, queues), dict[object, Waiter]()
     yield from order.steps()
     for queue in queues:
@@ -77,8 +77,8 @@ def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
             yield
     for jobs in batches(controller.registry.jobs.values()):
         for job in jobs:
-            if job not in found and job.ask and _still_waits(job):
-                found[job] = Waiter(job, job.ask.workload, queue_of(job), None)
+            if job not in found and job.built and _still_waits(job):
+                found[job] = Waiter(job, job.built.workload, queue_of(job), None)
         yield
     waiters = [*found.values(), *(yield from _pods(controller))]
     return sorted(waiters, key=lambda each: (each.position is None, each.position or 0, each.queue or ""))
@@ -96,11 +96,11 @@ def _pods(controller: Controller) -> Steps[list[Waiter]]:
             workload = workload_of(pod)
             if workload.key not in found:
                 found[workload.key] = waiter = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
-                if group := engine.lines.groups.get(workload.key):
-                    lines[group.line.leaf].append(waiter._replace(workload=group.workloads[workload.key]))
+                if group := engine.queues.eq_classes.get(workload.key):
+                    lines[group.queue.leaf].append(waiter._replace(workload=group.workloads[workload.key]))
         yield
     for leaf, line in lines.items():
-        turn = turn_in(leaf, engine.world)
+        turn = turn_in(leaf, engine.cache)
         for position, waiter in enumerate(sorted(line, key=lambda each: turn(each.workload))):
             found[waiter.workload.key] = waiter._replace(position=position)
         yield
@@ -166,7 +166,7 @@ def _row(waiter: Waiter, judge: Judge, outlook: Outlook, engine: Engine) -> Wait
         pods=sum(counts),
         requests=requests_of(workload, counts),
         time_limit_seconds=None if workload.time_limit is None else workload.time_limit / SECOND,
-        wait_seconds=max(0, engine.world.now - workload.queued_at) / SECOND,
+        wait_seconds=max(0, engine.cache.now - workload.queued_at) / SECOND,
         verdict=answer.verdict,
         reasons=list(dict.fromkeys(reasons)),
         start=answer.start if foreseen else None,

@@ -44,14 +44,14 @@ def application_json(application: Application, partition: str) -> Json:
         groups=application.user.groups,
         rejectedMessage=rejection and wording.sentence(rejection),
         stateLog=[{"time": nanoseconds(at), "applicationState": state.value} for at, state in application.log],
-        placeholderData=gang and _seats_json(gang),
+        placeholderData=gang and _allocations_json(gang),
         maxRequestPriority=load.priority,
         startTime=next((at for at, state in application.log if state is State.RUNNING), 0),  # in milliseconds
     ) | {"queueName": application.queue}
 
 
-def _seats_json(gang: TaskGang) -> list[Json]:
-    taken = Counter(pod.task.ask.task_group for pod in gang.pods if isinstance(pod.task, Task) and pod.task.seat)
+def _allocations_json(gang: TaskGang) -> list[Json]:
+    taken = Counter(pod.task.ask.task_group for pod in gang.pods if isinstance(pod.task, Task) and pod.task.alloc)
     return [
         terse(
             taskGroupName=group.name,
@@ -97,7 +97,7 @@ def _allocation_json(task: Task) -> Json:
     return _task_json(task) | terse(
         allocationTime=nanoseconds(task.facts.started),
         nodeId=pod.node or pod.target,
-        placeholderUsed=bool(task.seat),
+        placeholderUsed=bool(task.alloc),
         preempted=bool(pod.eviction),
     )
 

@@ -38,7 +38,7 @@ class Readings:
             load = usage.loads[path]
             for state, sizes in (
                 ("guaranteed", dict(queue.guaranteed)),
-                ("max", maximum_of(usage, path, self._controller.engine.world.capacity)),
+                ("max", maximum_of(usage, path, self._controller.engine.cache.capacity)),
                 ("allocated", load.allocated),
                 ("pending", load.pending),
                 ("preempting", load.preempting),
@@ -70,14 +70,14 @@ class Readings:
         overall.add_metric(["running"], sum(count for (_, state), count in now.items() if state is State.RUNNING))
         for state in (State.COMPLETED, State.FAILED):
             overall.add_metric([state.lower()], totals[state])
-        # A gang that goes on without its seats is accepted a second time.
+        # A gang that goes on without its allocations is accepted a second time.
         submitted.add_metric(["accepted"], totals[State.ACCEPTED] - totals[State.RESUMING])
         submitted.add_metric(["rejected"], totals[State.REJECTED])
         return [present, ended, overall, submitted]
 
     def _nodes(self) -> Metric:
         family = GaugeMetricFamily("yunikorn_scheduler_node", "Nodes; cordoned ones are draining", labels=["state"])
-        cordoned = Counter(node.cordoned for node in self._controller.engine.world.room.cluster.nodes.values())
+        cordoned = Counter(node.cordoned for node in self._controller.engine.cache.node_cache.cluster.nodes.values())
         family.add_metric(["active"], cordoned[False])
         family.add_metric(["draining"], cordoned[True])
         return family

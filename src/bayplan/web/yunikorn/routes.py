@@ -101,7 +101,7 @@ class _Routes:
         self._view = view
         self._applications = controller.registry.applications
         self._hierarchy = self._applications.hierarchy
-        self._world = controller.engine.world
+        self._cache = controller.engine.cache
 
     def route(self, parts: list[str], request: web.BaseRequest) -> Steps[object]:
         service = self._hierarchy.service
@@ -114,8 +114,8 @@ class _Routes:
                 cluster = {"partition": service.config.partition, "clusterName": "kubernetes"}
                 return [{"startTime": nanoseconds(self._started), "rmBuildInformation": [build], **cluster}]
             case ["partitions"]:
-                usage, nodes = (yield from self._usage()), len(self._world.room.cluster.nodes)
-                return [partition_json(service, usage, self._world.capacity, nodes, self._known())]
+                usage, nodes = (yield from self._usage()), len(self._cache.node_cache.cluster.nodes)
+                return [partition_json(service, usage, self._cache.capacity, nodes, self._known())]
             case ["scheduler", "healthcheck"]:
                 return (yield from self._health())
             case ["partition", name, *rest]:
@@ -125,7 +125,7 @@ class _Routes:
         raise _not_found("Route")
 
     def _in_partition(self, parts: list[str], request: web.BaseRequest) -> Steps[object]:
-        config, capacity = self._hierarchy.service.config, self._world.capacity
+        config, capacity = self._hierarchy.service.config, self._cache.capacity
         match parts:
             case ["placementrules"]:
                 return [rule_json(rule) for rule in config.rules]
@@ -204,7 +204,7 @@ class _Routes:
             for pod in batch:
                 pods[pod.node or pod.target].append(pod)
             yield
-        nodes = sorted(self._world.room.cluster.nodes.items())
+        nodes = sorted(self._cache.node_cache.cluster.nodes.items())
         return (node_json(node, pods[name], self._view.has_namespace) for name, node in nodes if only in (None, name))
 
     def _health(self) -> Steps[Json]:
