@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from bayplan.install.webhook_rules import queued_kinds
+from bayplan.controllers.routing.lookups import queued_kinds
 from bayplan.model.settings import Settings
 from tests.live.site import Site
 from tests.support import jobs

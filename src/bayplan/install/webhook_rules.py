@@ -8,20 +8,22 @@ import json
 from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
+from bayplan.controllers.routing.lookups import queued_kinds
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.queues import LIMITS
+from bayplan.frontends.users import USER_INFO
 from bayplan.frontends.yunikorn.config_maps import NAMES
-from bayplan.frontends.yunikorn.hooks import TEMPLATES
-from bayplan.frontends.yunikorn.keys import FIXED, USER_INFO
+from bayplan.frontends.yunikorn.keys import FIXED
 from bayplan.install.parts import NAME
 from bayplan.jobs.kinds import JOB_KINDS
-from bayplan.jobs.pod_marks import GROUP, PARENT_KINDS, POD_FRAMEWORK
+from bayplan.jobs.pod_marks import GROUP, PARENT_KINDS
 from bayplan.model.selectors import Operator, Requirement, Selector
 from bayplan.model.settings import NAMESPACE_NAME, YUNIKORN, Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import manifest
 from bayplan.objects.errors import InputError
 from bayplan.objects.meta import Json, Kind
+from bayplan.objects.pod_owners import TEMPLATES
 
 MUTATE, VALIDATE, CONVERT, AS_YUNIKORN = "/mutate", "/validate", "/convert", "/yunikorn"
 
@@ -34,11 +36,6 @@ _UNLABELLED: Selector = (Requirement(labels.QUEUE, Operator.DOES_NOT_EXIST),)
 _STAYING = "!has(object.metadata.deletionTimestamp)"
 _SPEC_CHANGED = "object.?spec != oldObject.?spec"
 _CLOSED_SECONDS, _OPEN_SECONDS = 10, 3
-
-
-def queued_kinds(settings: Settings) -> frozenset[Kind]:
-    names = {kind: entry.framework for kind, entry in JOB_KINDS.items()} | PARENT_KINDS | {kinds.POD: POD_FRAMEWORK}
-    return frozenset(kind for kind, name in names.items() if settings.frameworks is None or name in settings.frameworks)
 
 
 def client_config(settings: Settings, url: str | None, path: str) -> Json:

@@ -24,7 +24,7 @@ class TaskGroup(NamedTuple):
     template: Json
 
 
-def for_yunikorn(job: Meta, template: Json, group: str, groups: Sequence[TaskGroup]) -> Json:
+def for_batch_scheduler(job: Meta, template: Json, group: str, groups: Sequence[TaskGroup]) -> Json:
     """The operator's flags cannot be seen, so a job that names YuniKorn is taken to be for it. Raises FieldError."""
     labels = {new: job.labels[old] for old, new in _PASSED_ON.items() if job.labels.get(old)}
     if not labels and found_at(template, ("spec", "schedulerName")) != YUNIKORN:

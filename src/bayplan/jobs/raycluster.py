@@ -7,7 +7,7 @@ import msgspec
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs.base import Expected, Outcome, Related
 from bayplan.jobs.custom import CustomJob, Path, Role, pod_sets_of, templates_at
-from bayplan.jobs.ray_task_groups import TaskGroup, for_yunikorn
+from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.model.quantity import amount
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
@@ -257,7 +257,7 @@ class RayCluster(CustomJob):
     def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
         if self.queue:
             return template
-        return for_yunikorn(self.metadata, template, self.spec.group_name(pod_set), self.spec.task_groups())
+        return for_batch_scheduler(self.metadata, template, self.spec.group_name(pod_set), self.spec.task_groups())
 
     def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
         return not self.spec.as_kueue_counts(asked) and super().resized(asked, granted, related)

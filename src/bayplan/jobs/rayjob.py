@@ -6,7 +6,7 @@ from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs import made, raycluster
 from bayplan.jobs.base import Expected, Outcome, Related
 from bayplan.jobs.custom import CustomJob, Path, Role, limit_of, pod_sets_of, templates_at
-from bayplan.jobs.ray_task_groups import TaskGroup, for_yunikorn
+from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.jobs.raycluster import ClusterSpec, ClusterStatus, RayCluster, is_elastic
 from bayplan.model.clock import Millis
 from bayplan.objects import kinds
@@ -115,7 +115,7 @@ class RayJob(CustomJob):
         submitter = self.spec.submitter_pod_template or _default_submitter(cluster.head_group_spec.template)
         groups = [*cluster.task_groups(), TaskGroup(_SUBMITTER_GROUP, 1, submitter)]
         name = _SUBMITTER_GROUP if pod_set.name == "submitter" else cluster.group_name(pod_set)
-        return for_yunikorn(self.metadata, template, name, groups)
+        return for_batch_scheduler(self.metadata, template, name, groups)
 
     def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
         cluster = self.spec.ray_cluster_spec

@@ -70,6 +70,13 @@ class FlavorSearch(Struct, frozen=True):
     prefer_preempting: bool = False  # to borrowing, when the search stopped at neither
 
 
+class User(Struct, frozen=True):
+    """Who submitted a job or pod."""
+
+    name: str
+    groups: tuple[str, ...] = ()
+
+
 class Limit(Struct, frozen=True):
     """On what each of these users, and each of these groups, runs in a queue."""
 

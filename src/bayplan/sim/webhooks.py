@@ -11,8 +11,9 @@ from bayplan.controllers.routing.mutation import mutate
 from bayplan.controllers.routing.review import Review
 from bayplan.controllers.yunikorn import routing as yunikorn
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.users import user_of
 from bayplan.frontends.yunikorn.config_maps import ConfigMap, read_config_map
-from bayplan.frontends.yunikorn.pods import names_application, user_of
+from bayplan.frontends.yunikorn.pods import names_application
 from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import controller_of, found_at

@@ -12,23 +12,24 @@ import msgspec
 from aiohttp import web
 from msgspec import Raw
 
+from bayplan.controllers.routing.lookups import queued_kinds
 from bayplan.controllers.routing.mutation import mutate
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue.conversion import convert
-from bayplan.frontends.yunikorn.config import User
-from bayplan.frontends.yunikorn.hooks import TEMPLATES
-from bayplan.install.webhook_rules import AS_YUNIKORN, CONVERT, MUTATE, QUEUE_KINDS, VALIDATE, queued_kinds
+from bayplan.install.webhook_rules import AS_YUNIKORN, CONVERT, MUTATE, QUEUE_KINDS, VALIDATE
 from bayplan.kube.callers import Allowance, Refused
 from bayplan.kube.client import Connector
 from bayplan.kube.errors import ApiError
 from bayplan.kube.identity import Identity
 from bayplan.kube.listener import listener
+from bayplan.model.queues import User
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.limits import DEEPEST, MIB, TOO_DEEP
 from bayplan.objects.meta import Json, Wire, decode
 from bayplan.objects.nesting import deeper_than
+from bayplan.objects.pod_owners import TEMPLATES
 from bayplan.webhooks import yunikorn
 from bayplan.webhooks.keeper import Keeper
 from bayplan.webhooks.lookups import ClusterLookups

@@ -8,8 +8,7 @@ from bayplan.controllers.routing.marks import check_edited_marks, check_labels, 
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue import labels, queues
 from bayplan.frontends.kueue.racks.topologies import read_topology
-from bayplan.frontends.yunikorn.keys import USER_INFO
-from bayplan.frontends.yunikorn.pods import read_user, spell_user, user_of
+from bayplan.frontends.users import USER_INFO, read_user, spell_user, user_of
 from bayplan.install.webhook_rules import GUARDED_LABELS
 from bayplan.jobs import pod_marks
 from bayplan.jobs.base import MULTIKUEUE

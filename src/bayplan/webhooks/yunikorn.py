@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from bayplan.controllers.routing.lookups import Lookups
 from bayplan.controllers.routing.review import Review, put
 from bayplan.controllers.yunikorn.routing import matches_any, route_pod, takes
+from bayplan.frontends.users import USER_INFO, read_user, spell_user
 from bayplan.frontends.yunikorn import keys
-from bayplan.frontends.yunikorn.config import User
 from bayplan.frontends.yunikorn.config_maps import NAMES, Admission, read_config_map, service_of
-from bayplan.frontends.yunikorn.hooks import TEMPLATES
-from bayplan.frontends.yunikorn.pods import read_user, spell_user
+from bayplan.model.queues import User
 from bayplan.model.settings import YUNIKORN
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.errors import FieldError
+from bayplan.objects.pod_owners import TEMPLATES
 
-_NOTE = ("metadata", "annotations", keys.USER_INFO)
+_NOTE = ("metadata", "annotations", USER_INFO)
 
 
 async def admit(review: Review, lookups: Lookups) -> None:
@@ -47,7 +47,7 @@ async def admit(review: Review, lookups: Lookups) -> None:
 
 
 def _check_claim(review: Review, rules: Admission, place: Sequence[str], given: object, *, is_pod: bool) -> None:
-    field = f"{'.'.join(place[:-1])}[{keys.USER_INFO}]"
+    field = f"{'.'.join(place[:-1])}[{USER_INFO}]"
     if review.old and is_pod:
         raise FieldError(field, "cannot be changed")
     if not given or rules.bypass_auth:

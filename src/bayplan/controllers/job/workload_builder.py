@@ -15,9 +15,7 @@ from bayplan.frontends.kueue.plans import PLAN, read_plan
 from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
 from bayplan.frontends.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_READY
 from bayplan.frontends.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
-from bayplan.frontends.yunikorn import config as yunikorn
-from bayplan.frontends.yunikorn.limits import limits_for
-from bayplan.frontends.yunikorn.pods import user_of
+from bayplan.frontends.users import user_caps
 from bayplan.jobs.base import MULTIKUEUE, Job
 from bayplan.jobs.pod import PodsJob
 from bayplan.model.clock import SECOND
@@ -287,7 +285,7 @@ def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = N
         queue = _queue_behind(context, job.metadata.namespace, job.queue)
     if not queue or not queue.limits:
         return ()
-    return limits_for(user_of(job.metadata), queue.name, {queue.name: yunikorn.Queue(queue.name, limits=queue.limits)})
+    return user_caps(job.metadata, queue)
 
 
 def _has_all_pods(job: Job, context: Context) -> bool:

@@ -9,9 +9,9 @@ from msgspec import Struct
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.queues import LIMITS
 from bayplan.frontends.yunikorn.config_maps import Admission, ConfigMap, admission_of
-from bayplan.install.webhook_rules import queued_kinds
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
 from bayplan.model.selectors import matches
 from bayplan.model.settings import NAMESPACE_NAME, Settings
 from bayplan.objects import kinds
@@ -26,6 +26,12 @@ _DEEPEST = 10  # owners of owners
 class Ancestor(Struct, frozen=True):
     kind: Kind | None  # None: one that an outside integration queues
     metadata: Meta
+
+
+def queued_kinds(settings: Settings) -> frozenset[Kind]:
+    """The kinds that the settings have bayplan queue."""
+    names = {kind: entry.framework for kind, entry in JOB_KINDS.items()} | PARENT_KINDS | {kinds.POD: POD_FRAMEWORK}
+    return frozenset(kind for kind, name in names.items() if settings.frameworks is None or name in settings.frameworks)
 
 
 def prebuilt_name(meta: Meta) -> str:

@@ -8,8 +8,7 @@ from bayplan.controllers.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_
 from bayplan.controllers.routing.marks import check_marks, pod_specs
 from bayplan.controllers.routing.review import Review, put
 from bayplan.frontends.kueue import labels
-from bayplan.frontends.yunikorn.keys import USER_INFO
-from bayplan.frontends.yunikorn.pods import spell_user, user_of
+from bayplan.frontends.users import USER_INFO, spell_user, user_of
 from bayplan.jobs import pod_marks
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.jobs.kinds import JOB_KINDS

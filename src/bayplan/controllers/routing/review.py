@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from bayplan.frontends.yunikorn.config import User
-from bayplan.frontends.yunikorn.pods import NOBODY
+from bayplan.frontends.users import NOBODY
+from bayplan.model.queues import User
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Kind, Meta, Object, decode
 

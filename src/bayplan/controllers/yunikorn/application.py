@@ -12,11 +12,12 @@ from bayplan.controllers.explain.reasons import Explained
 from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
 from bayplan.controllers.yunikorn.hierarchy import Hierarchy, Terms
 from bayplan.controllers.yunikorn.tasks import Task, grant_for
-from bayplan.frontends.yunikorn.config import User
+from bayplan.frontends.users import NOBODY
 from bayplan.frontends.yunikorn.placement import Refused
-from bayplan.frontends.yunikorn.pods import NOBODY, Ask, Flaw
+from bayplan.frontends.yunikorn.pods import Ask, Flaw
 from bayplan.model import workload
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.queues import User
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects import kinds
 from bayplan.objects.meta import Kind, Meta

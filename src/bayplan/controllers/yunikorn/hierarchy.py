@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from bayplan.frontends.yunikorn import config
-from bayplan.frontends.yunikorn.config import Preemption, User, lineage
+from bayplan.frontends.yunikorn.config import Preemption, lineage
 from bayplan.frontends.yunikorn.config_maps import ConfigMap, service_of
 from bayplan.frontends.yunikorn.limits import limits_for
 from bayplan.frontends.yunikorn.namespaces import Namespace
@@ -12,7 +12,7 @@ from bayplan.frontends.yunikorn.placement import Refused, dynamic_queues, place
 from bayplan.frontends.yunikorn.pods import Ask
 from bayplan.model.charters import Charter
 from bayplan.model.pod import NodeOrder
-from bayplan.model.queues import Cohort, Queue
+from bayplan.model.queues import Cohort, Queue, User
 from bayplan.model.workload import Cap
 from bayplan.objects.errors import FieldError
 

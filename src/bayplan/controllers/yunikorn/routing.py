@@ -4,9 +4,9 @@ from bayplan.controllers.routing.lookups import Lookups
 from bayplan.controllers.routing.review import Review, put
 from bayplan.frontends.yunikorn import keys
 from bayplan.frontends.yunikorn.config_maps import Patterns
-from bayplan.frontends.yunikorn.go import boolean
 from bayplan.frontends.yunikorn.pods import generated_app_id, names_application
 from bayplan.model.settings import YUNIKORN
+from bayplan.objects.go import boolean
 from bayplan.objects.meta import Json
 
 

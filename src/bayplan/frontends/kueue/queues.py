@@ -8,8 +8,8 @@ from msgspec import Struct
 from bayplan.frontends.kueue import queue_types as wire
 from bayplan.frontends.kueue.field_rules import check_label_key, check_label_value, check_labels, inside, note_once
 from bayplan.frontends.kueue.quotas import check_queue_quotas, quotas_of, weight_of
-from bayplan.frontends.kueue.user_limits import user_limits
 from bayplan.frontends.kueue.v1beta1 import refuse_old_spellings
+from bayplan.frontends.users import user_limits
 from bayplan.model.node import Effect, Taint, Toleration
 from bayplan.model.queues import (
     Cohort,

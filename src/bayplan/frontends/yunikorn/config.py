@@ -8,7 +8,8 @@ from msgspec import Struct, field
 
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import CPU, MEMORY, Amounts
-from bayplan.model.queues import Limit
+from bayplan.model.queues import Limit, User
+from bayplan.objects.go import Pattern
 
 ROOT = "root"
 ANYONE = "*"
@@ -18,11 +19,6 @@ USER_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*\$?")
 GROUP_NAME = re.compile(r"[_a-zA-Z][a-zA-Z0-9:_.-]*")
 QUEUE_NAME_RULE = "1 to 64 letters, digits and _ : # / @ -"
 DEEPEST_QUEUE = 64
-
-
-class User(Struct, frozen=True):
-    name: str
-    groups: tuple[str, ...] = ()
 
 
 class Acl(Struct, frozen=True):
@@ -87,7 +83,7 @@ def lineage(path: str) -> list[str]:
 
 class Names(Struct, frozen=True):
     listed: frozenset[str] = frozenset()
-    pattern: re.Pattern[str] | None = None
+    pattern: Pattern | None = None
 
     def has(self, name: str) -> bool:
         return bool(self.pattern.search(name)) if self.pattern else name in self.listed

@@ -2,24 +2,24 @@
 
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Mapping
 from typing import TypeAlias
 
 from msgspec import Struct
 
-from bayplan.frontends.yunikorn import go, keys
+from bayplan.frontends.yunikorn import keys
 from bayplan.frontends.yunikorn.config import Config
 from bayplan.frontends.yunikorn.queues_yaml import default_config, read_config
 from bayplan.frontends.yunikorn.wire import LARGEST_TEXT
+from bayplan.objects import go
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Object, decode
 from bayplan.objects.strict import suggestion
 
 NAMES = (keys.DEFAULTS_MAP, keys.CONFIGS_MAP)
 
-Patterns: TypeAlias = tuple[re.Pattern[str], ...]
+Patterns: TypeAlias = tuple[go.Pattern, ...]
 
 _FILTERING = "admissionController.filtering."
 _ACCESS = "admissionController.accessControl."

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
 
-from bayplan.frontends.yunikorn.config import ANYONE, GROUP_NAME, USER_NAME, Queue, User, lineage
+from bayplan.frontends.yunikorn.config import ANYONE, GROUP_NAME, USER_NAME, Queue, lineage
 from bayplan.frontends.yunikorn.quantities import Sizes, check_within, in_model, sizes_of, tightest
 from bayplan.frontends.yunikorn.wire import WireLimit
-from bayplan.model.queues import Limit
+from bayplan.model.queues import Limit, User
 from bayplan.model.workload import Cap
 from bayplan.objects.errors import FieldError
 

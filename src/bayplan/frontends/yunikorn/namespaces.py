@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bayplan.frontends.yunikorn import go, keys
+from bayplan.frontends.yunikorn import keys
 from bayplan.frontends.yunikorn.config import Queue
 from bayplan.frontends.yunikorn.quantities import VCORE
 from bayplan.model.quantity import CPU, MEMORY, Amounts, amounts
+from bayplan.objects import go
 from bayplan.objects.errors import FieldError
 from bayplan.objects.resources import amounts_of
 

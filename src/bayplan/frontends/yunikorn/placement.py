@@ -13,10 +13,10 @@ from bayplan.frontends.yunikorn.config import (
     Queue,
     Rule,
     Template,
-    User,
     lineage,
 )
 from bayplan.frontends.yunikorn.rules import is_full_path
+from bayplan.model.queues import User
 
 DEFAULT_QUEUE = f"{ROOT}.default"
 _RESERVED_NAME = "@recovery@"

@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from functools import lru_cache
-from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from bayplan.frontends.yunikorn import go, keys
-from bayplan.frontends.yunikorn.config import USER_NAME, User
+from bayplan.frontends.users import NOBODY, USER_INFO, read_user
+from bayplan.frontends.yunikorn import keys
+from bayplan.frontends.yunikorn.config import USER_NAME
 from bayplan.frontends.yunikorn.task_groups import TaskGroup, task_groups_of
 from bayplan.model.clock import MINUTE, SECOND, Millis
+from bayplan.model.queues import User
+from bayplan.objects import go
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Meta, decode
+from bayplan.objects.meta import Meta
 
-NOBODY = User("nobody", ("nobody",))
 GANG_TIMEOUT: Millis = 15 * MINUTE
 
 _UNIQUE = "-uniqueautogen"  # stands for the pod's uid, which it does not have yet at admission
@@ -76,7 +75,7 @@ def ask_of(meta: Meta, unique_ids: bool = False, gangs: bool = True) -> Ask:
     return Ask(
         app_id,
         notes.get(keys.APP_QUEUE, _first(meta, _QUEUE_PLACES, problems)),
-        _user(notes.get(keys.USER_INFO, ""), problems),
+        _user(notes.get(USER_INFO, ""), problems),
         notes.get(keys.TASK_GROUP_NAME, "") if gangs else "",
         groups,
         hard,
@@ -103,35 +102,14 @@ def generated_app_id(namespace: str, unique: bool) -> str:
     return f"{namespace[:26]}{_UNIQUE}" if unique else f"yunikorn-{namespace}-autogen"[:63]
 
 
-class _UserInfo(Struct, frozen=True, omit_defaults=True):
-    user: str = ""
-    groups: tuple[str, ...] = ()
-
-
-@lru_cache(maxsize=1024)
-def read_user(text: str) -> User:
-    """A user with no groups is in the group of their own name. Raises FieldError."""
-    given = decode(msgspec.json.encode(go.with_keys(go.json(text, dict[str, Any]), ("user", "groups"))), _UserInfo)
-    name = given.user or NOBODY.name
-    return User(name, given.groups or (name,))
-
-
-def user_of(meta: Meta) -> User:
-    return _user(meta.annotations.get(keys.USER_INFO, ""), [])
-
-
-def spell_user(user: User) -> str:
-    return msgspec.json.encode(_UserInfo(user.name, user.groups)).decode()
-
-
 def _user(text: str, problems: list[Problem]) -> User:
     try:
         user = read_user(text) if text else NOBODY
     except FieldError as error:
-        problems.append(_problem(Flaw.USER, keys.USER_INFO, f"{error}; the user is taken to be {NOBODY.name}"))
+        problems.append(_problem(Flaw.USER, USER_INFO, f"{error}; the user is taken to be {NOBODY.name}"))
         return NOBODY
     if not USER_NAME.fullmatch(user.name):
-        problems.append(_problem(Flaw.USER, keys.USER_INFO, f"{user.name!r} is not a valid user name", fatal=True))
+        problems.append(_problem(Flaw.USER, USER_INFO, f"{user.name!r} is not a valid user name", fatal=True))
     return user
 
 

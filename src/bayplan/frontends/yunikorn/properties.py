@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from bayplan.frontends.yunikorn import go
 from bayplan.frontends.yunikorn.config import Preemption, Properties
+from bayplan.objects import go
 from bayplan.objects.strict import suggestion
 from bayplan.objects.times import parse_duration
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from typing import cast, get_args
 
-from bayplan.frontends.yunikorn import go
 from bayplan.frontends.yunikorn.config import (
     ANYONE,
     GROUP_NAME,
@@ -19,6 +18,7 @@ from bayplan.frontends.yunikorn.config import (
     RuleName,
 )
 from bayplan.frontends.yunikorn.wire import WireFilter, WireQueue, WireRule
+from bayplan.objects import go
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at, one_of
 

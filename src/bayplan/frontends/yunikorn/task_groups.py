@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.frontends.kueue.racks.requests import closeness_of, request_in
-from bayplan.frontends.yunikorn import go
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import LARGEST, PODS
+from bayplan.objects import go
 from bayplan.objects.defaulting import with_device_tolerations
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import each

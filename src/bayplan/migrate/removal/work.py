@@ -10,7 +10,6 @@ from itertools import filterfalse
 import msgspec
 
 from bayplan.frontends.kueue import labels
-from bayplan.frontends.yunikorn.hooks import TEMPLATES
 from bayplan.jobs.base import MULTIKUEUE, OWN_LABELS
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod import KUEUE_GATES
@@ -24,6 +23,7 @@ from bayplan.objects.bodies import controller_of, found_at, has_ended, holds, le
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import merged, nested
 from bayplan.objects.meta import Json, Kind
+from bayplan.objects.pod_owners import TEMPLATES
 
 _KINDS = {(kind.api_version, kind.name): kind for kind in (*JOB_KINDS, *PARENT_KINDS, *TEMPLATES, kinds.WORKLOAD)}
 _REPLACE_PODS = ("ReplicaSet", "StatefulSet")  # these count no deleted pod as a failure

@@ -9,12 +9,12 @@ from bayplan.controllers.yunikorn.application import Application, State
 from bayplan.controllers.yunikorn.gangs import TaskGang
 from bayplan.controllers.yunikorn.tasks import Task
 from bayplan.controllers.yunikorn.usage import load_of
-from bayplan.frontends.yunikorn.echo import terse
 from bayplan.frontends.yunikorn.quantities import Sizes, in_yunikorn
 from bayplan.model.clock import Millis
 from bayplan.model.node import Node
 from bayplan.model.quantity import PODS
 from bayplan.objects.meta import Json
+from bayplan.web.yunikorn.configuration import terse
 
 
 def nanoseconds(moment: Millis | None) -> int:

@@ -7,13 +7,13 @@ from bayplan.controllers.yunikorn.application import Application
 from bayplan.controllers.yunikorn.usage import Usage
 from bayplan.frontends.yunikorn.config import ROOT, Preemption, Template, lineage
 from bayplan.frontends.yunikorn.config_maps import Service
-from bayplan.frontends.yunikorn.echo import terse
 from bayplan.frontends.yunikorn.limits import Holder, limit_on
 from bayplan.frontends.yunikorn.quantities import VCORE, in_yunikorn
 from bayplan.model.quantity import CPU, PODS
 from bayplan.objects.meta import Json
 from bayplan.objects.times import spell_duration
 from bayplan.web.yunikorn.applications import percentages
+from bayplan.web.yunikorn.configuration import terse
 
 _LOWEST_PRIORITY = -(2**31)
 

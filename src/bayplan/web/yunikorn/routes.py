@@ -15,7 +15,6 @@ from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.yunikorn.application import Application, State
 from bayplan.controllers.yunikorn.usage import Usage
 from bayplan.frontends.yunikorn.config import QUEUE_NAME, QUEUE_NAME_RULE, ROOT
-from bayplan.frontends.yunikorn.echo import config_json, config_yaml, rule_json
 from bayplan.frontends.yunikorn.limits import Holder
 from bayplan.frontends.yunikorn.queues_yaml import read_config
 from bayplan.kube.callers import Refused
@@ -30,6 +29,7 @@ from bayplan.web.pacing import Steps, batches, paced
 from bayplan.web.serving import Manners, json_response, metrics_response, require_leader
 from bayplan.web.view import Viewer
 from bayplan.web.yunikorn.applications import application_json, nanoseconds, node_json
+from bayplan.web.yunikorn.configuration import config_json, config_yaml, rule_json
 from bayplan.web.yunikorn.metrics import Readings
 from bayplan.web.yunikorn.queues import holder_json, partition_json, queue_json
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-import yaml
 from msgspec import Struct
 
 from bayplan.frontends.yunikorn.config import ROOT, Filter, Rule
 from bayplan.frontends.yunikorn.config_maps import Service
 from bayplan.frontends.yunikorn.wire import read_wire
 from bayplan.objects.meta import Json
+from bayplan.objects.yaml_values import dump_yaml
 
 
 def terse(**fields: object) -> Json:
@@ -22,14 +22,14 @@ def config_json(service: Service) -> Json:
 
 
 def config_yaml(service: Service) -> str:
-    return yaml.safe_dump(_document(service, lambda name: name.replace("_", "")), sort_keys=False)
+    return dump_yaml([_document(service, lambda name: name.replace("_", ""))])
 
 
 def _document(service: Service, spelling: Callable[[str], str]) -> Json:
     def spelt(value: object) -> object:
         if isinstance(value, Struct):
             given = {name: spelt(getattr(value, name)) for name in value.__struct_fields__}
-            return {spelling(name): each for name, each in given.items() if each or _said(name, each)}
+            return {spelling(name): each for name, each in given.items() if each or _off_matters(name, each)}
         return [spelt(each) for each in value] if isinstance(value, tuple) else value
 
     partitions = spelt(read_wire(service.config.text).partitions)
@@ -37,8 +37,8 @@ def _document(service: Service, spelling: Callable[[str], str]) -> Json:
     return {spelling(name): value for name, value in whole.items()}
 
 
-def _said(name: str, value: object) -> bool:
-    """Of the switches, only these differ when they are off from when they are left out."""
+def _off_matters(name: str, value: object) -> bool:
+    """A switch named `enabled` that is false differs from one that is left out, so it is printed."""
     return value is False and name.endswith("enabled")
 
 

@@ -1,9 +1,8 @@
-"""Values that YuniKorn leaves to Go's library to read."""
+"""Booleans, integers, JSON and regular expressions in text, read as Go's standard library reads them."""
 
 import re
-import warnings
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -18,17 +17,15 @@ _BOOLEANS = {
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _LONGEST_PATTERN = 4096
-_CLASSES = {
-    "alnum": "a-zA-Z0-9",
-    "alpha": "a-zA-Z",
-    "digit": "0-9",
-    "lower": "a-z",
-    "space": r"\s",
-    "upper": "A-Z",
-    "word": r"\w",
-    "xdigit": "0-9a-fA-F",
-}
-_PIECE = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\[:\^?[a-z]+:\]|\(\?(?:<?[=!]|P=|[>(#]|<)", re.DOTALL)
+
+
+class Pattern(Protocol):
+    """A compiled regular expression."""
+
+    @property
+    def pattern(self) -> str: ...
+
+    def search(self, text: str) -> object: ...
 
 
 def boolean(text: str) -> bool | None:
@@ -57,25 +54,18 @@ def with_keys(value: object, keys: Iterable[str]) -> Json:
     return {spellings.get(key.lower()) or str(key): each for key, each in value.items() if each is not None}
 
 
-def pattern(text: str) -> re.Pattern[str]:
-    """A regular expression in Go's syntax. Raises FieldError."""
+def pattern(text: str) -> Pattern:
+    """A regular expression in RE2's syntax, which is Go's. Matching takes linear time. Raises FieldError."""
+    import re2  # here, so that commands that need none start quickly
+
     if len(text) > _LONGEST_PATTERN:
         raise FieldError("", f"is longer than the limit of {_LONGEST_PATTERN} characters")
+    options = re2.Options()
+    options.log_errors = False
     try:
-        with warnings.catch_warnings(action="ignore"):  # of sets that a later Python may read otherwise
-            return re.compile(_PIECE.sub(_in_python, text), re.ASCII)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise FieldError("", f"{text!r} is not a regular expression: {error}") from None
-
-
-def _in_python(found: re.Match[str]) -> str:
-    piece = found[0]
-    if piece.startswith(r"\Q"):
-        return re.escape(piece[2:].removesuffix(r"\E"))
-    if piece.startswith("[:") and piece[2:-2] in _CLASSES:
-        return _CLASSES[piece[2:-2]]
-    if piece == "(?<":
-        return "(?P<"
-    if piece[0] != "\\" or piece[1] in "123456789Z":
-        raise re.error(f"{piece} is not supported")
-    return r"\Z" if piece == r"\z" else piece
+        compiled: Pattern = re2.compile(text, options)
+    except re2.error as error:
+        raise FieldError(
+            "", f"{text!r} is not a regular expression: {error.args[0].decode(errors='replace')}"
+        ) from None
+    return compiled

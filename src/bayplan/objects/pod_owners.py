@@ -1,4 +1,4 @@
-"""The kinds on which the submitting user is recorded, each with the path to its pod template."""
+"""Pods, and the built-in kinds that make pods, each with the path to its pod template."""
 
 from bayplan.objects import kinds
 from bayplan.objects.meta import Kind

@@ -1,17 +1,61 @@
-"""A ClusterQueue's limits for its users: YuniKorn's `limits`, with resources as Kubernetes spells them too."""
+"""Who submitted a job or pod, and a ClusterQueue's limits for its users.
+
+Kueue has neither, so all front ends use YuniKorn's formats: its user annotation and its `limits`.
+"""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from bayplan.frontends.yunikorn.limits import read_limits
+from bayplan.frontends.yunikorn import config
+from bayplan.frontends.yunikorn.limits import limits_for, read_limits
 from bayplan.frontends.yunikorn.quantities import VCORE, model_name
 from bayplan.frontends.yunikorn.wire import WireLimit, read_wire_limits
 from bayplan.model.quantity import CPU
-from bayplan.model.queues import Limit
+from bayplan.model.queues import Limit, Queue, User
+from bayplan.model.workload import Cap
+from bayplan.objects import go
 from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Meta, decode
 from bayplan.objects.resources import amounts_of
 from bayplan.objects.strict import suggestion
+
+USER_INFO = "yunikorn.apache.org/user.info"
+NOBODY = User("nobody", ("nobody",))
+
+
+class _UserInfo(Struct, frozen=True, omit_defaults=True):
+    user: str = ""
+    groups: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=1024)
+def read_user(text: str) -> User:
+    """A user with no groups is in the group of their own name. Raises FieldError."""
+    given = decode(msgspec.json.encode(go.with_keys(go.json(text, dict[str, Any]), ("user", "groups"))), _UserInfo)
+    name = given.user or NOBODY.name
+    return User(name, given.groups or (name,))
+
+
+def user_of(meta: Meta) -> User:
+    """The recorded user, or NOBODY if there is none that can be read."""
+    try:
+        return read_user(text) if (text := meta.annotations.get(USER_INFO)) else NOBODY
+    except FieldError:
+        return NOBODY
+
+
+def spell_user(user: User) -> str:
+    return msgspec.json.encode(_UserInfo(user.name, user.groups)).decode()
+
+
+def user_caps(job: Meta, queue: Queue) -> tuple[Cap, ...]:
+    """The limits of a ClusterQueue that apply to the job's user."""
+    return limits_for(user_of(job), queue.name, {queue.name: config.Queue(queue.name, limits=queue.limits)})
 
 
 def user_limits(
