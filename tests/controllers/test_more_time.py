@@ -4,7 +4,6 @@ import pytest
 
 from bayplan.controllers.explain.reasons import FRONT
 from bayplan.objects import kinds
-from bayplan.scheduler.reservations.forecast import Forecaster
 from tests.support.scenes import Scene, flavor, job, node, owner, priorities, queue
 
 HOUR = 3600
@@ -25,7 +24,7 @@ def set_deadline(scene, name, seconds):
 def stored_reasons(scene):
     """After one refresh as `bayplan run` makes it."""
     controller = scene.simulation.controller
-    controller.refresh(Forecaster(controller.engine, controller.reasons.fronts()).run())
+    controller.refresh(controller.engine.view.forecaster(controller.reasons.fronts()).run())
     while controller.has_chores:
         if errand := controller.next_chore():
             scene.simulation._carry_out(errand)

@@ -16,13 +16,13 @@ from tests.support.seeds import SEEDS
 
 FUNCTIONS = [
     *(place.function for name, place in PLACES.items() if name not in ("request", "metrics", "dashboard", "store")),
-    "engine.room.Room._enrol",
-    "engine.room.Room.best",
-    "engine.cycle.Round._confirm",
-    "engine.lines.prospect",
-    "engine.engine.Engine.mend",
-    "lifecycle.job_steps.QueuedJob.next_write",
-    "lifecycle.pods.TrackedPod.next_write",
+    "scheduler.node_cache.NodeCache._enrol",
+    "scheduler.node_cache.NodeCache.best",
+    "scheduler.cycle.Cycle._confirm",
+    "scheduler.queue.manager.prospect",
+    "scheduler.engine.repair",
+    "controllers.job.steps.QueuedJob.next_write",
+    "controllers.pod.state.TrackedPod.next_write",
 ]
 
 

@@ -10,7 +10,6 @@ from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import key_of
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.reservations.forecast import Forecaster
 from bayplan.sim.store import Store
 from bayplan.web.metrics import Metrics
 from tests.support import jobs
@@ -43,7 +42,7 @@ class Turnover:
         for number in range(self.ended, self.ended + WAVE):
             self._create(jobs.job(f"short-{number}", gpus=1, limit=YEAR))
         while pods := self._start_pods():
-            controller.refresh(Forecaster(controller.engine, controller.reasons.fronts()).run())
+            controller.refresh(controller.engine.view.forecaster(controller.reasons.fronts()).run())
             self._chores()
             store.now += 10 * SECOND
             controller.advance(store.now)

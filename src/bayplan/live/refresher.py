@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 
 from bayplan.controllers.controller import Controller
-from bayplan.scheduler.reservations.forecast import Forecaster
 
 INTERVAL = 30.0
 """The least number of seconds between two refreshes."""
@@ -53,7 +52,7 @@ class Refresher:
     def _refresh(self) -> Iterator[None]:
         controller = self._controller
         with controller.engine.faults.guard("a forecast"):
-            forecaster = Forecaster(controller.engine, controller.reasons.fronts())
+            forecaster = controller.engine.view.forecaster(controller.reasons.fronts())
             yield
             yield from _within(FORECAST_SECONDS, forecaster.steps())
             controller.refresh(forecaster.forecasts)

@@ -20,7 +20,6 @@ from bayplan.objects.meta import Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.strict import suggestion
 from bayplan.objects.times import spell_duration
-from bayplan.scheduler.reservations.forecast import Forecaster
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.cron import job_of
 from bayplan.sim.job_controller import JobController
@@ -127,7 +126,7 @@ class Explainer:
 
     def _explain(self, waiting: Sequence[QueuedJob | TrackedPod]) -> list[Explanation]:
         keys = [engine_key(each) for each in waiting]
-        judge = Judge(self._engine, Forecaster(self._engine, keys).run() if keys else {}, dated=self._dated)
+        judge = Judge(self._engine, self._engine.view.forecaster(keys).run() if keys else {}, dated=self._dated)
         return [judge.explain(each) for each in waiting]
 
     def _settled(self, kind: Kind, key: str) -> Explanation:

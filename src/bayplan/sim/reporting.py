@@ -19,8 +19,6 @@ from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
-from bayplan.scheduler.explain.verdicts import judge
-from bayplan.scheduler.explain.waits import why_waiting
 from bayplan.scheduler.faults import Stage, refusal_for
 from bayplan.sim.journal import Journal, Life
 from bayplan.sim.meter import Meter
@@ -155,7 +153,8 @@ class Reporter:
                 never, refusals = lasts(obstacle), (obstacle,)
             else:
                 try:
-                    verdict = why_waiting(controller.engine, workload.key) or judge(controller.engine.cache, workload)
+                    view = controller.engine.view
+                    verdict = view.why_waiting(workload.key) or view.verdict(workload)
                     never, refusals = verdict.never, verdict.refusals
                 except Exception as error:
                     controller.engine.faults.record(Stage.EXPLAINING, f"{kind.name} {meta.key}", error)

@@ -13,7 +13,6 @@ from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import END_AT, LAST_TIME, SUBMIT_AT, parse_duration, spell_duration, spell_time
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.reservations.forecast import Forecaster
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.checks import Checks
 from bayplan.sim.cron import CronJobs
@@ -109,7 +108,7 @@ class Simulation:
         """All that a cluster would hold now, with statuses and reasons up to date, and this moment as time 0."""
         controller = self.controller
         fronts = controller.reasons.fronts()
-        controller.refresh(Forecaster(controller.engine, fronts).run() if fronts else {})
+        controller.refresh(controller.engine.view.forecaster(fronts).run() if fronts else {})
         for workload in controller.engine.queues:
             controller.reasons.tell(workload.key, refresh=True)
         controller.statuses.refresh()

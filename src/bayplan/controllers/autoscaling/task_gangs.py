@@ -11,7 +11,6 @@ from bayplan.model.queues import FlavorResource
 from bayplan.model.refusals import Layer
 from bayplan.quota.accounts import Leaf
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.explain.waits import why_waiting
 from bayplan.scheduler.transaction import Transaction
 
 MOST_GANGS = 100
@@ -48,6 +47,6 @@ def _has_quota(engine: Engine, gang: TaskGang, txn: Transaction | None = None) -
 def _lacks_nodes(engine: Engine, gang: TaskGang, placeholders: Placeholders) -> bool:
     if gang.stage is not Stage.WAITING:
         return gang.broken
-    if verdict := why_waiting(engine, gang.key):
+    if verdict := engine.view.why_waiting(gang.key):
         return all(refusal.code.layer in (Layer.NODES, Layer.NUMA) for refusal in verdict.refusals)
     return engine.waits(gang.key) and any(map(placeholders.exist, unmade(gang)))  # it is about to be tried again

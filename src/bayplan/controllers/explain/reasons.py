@@ -13,7 +13,6 @@ from bayplan.controllers.outbox import Lane, Subject
 from bayplan.controllers.writes import Failure, Write
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Kind, Meta
-from bayplan.scheduler.explain.waits import why_waiting
 from bayplan.scheduler.faults import Stage
 from bayplan.scheduler.queue.manager import EquivalenceClass
 from bayplan.scheduler.reservations.forecast import Forecast
@@ -71,7 +70,7 @@ class Explained(Subject):
 
 def refusals_of(context: Context, key: str) -> Sequence[Refusal]:
     """Empty if it is about to be tried again. It is then asked once more, after that."""
-    if verdict := why_waiting(context.engine, key):
+    if verdict := context.engine.view.why_waiting(key):
         return verdict.refusals
     if key in context.engine.queues.eq_classes:
         context.unexplained[key] = None
@@ -109,7 +108,7 @@ class Reasons:
 
     def _review(self, eq_class: EquivalenceClass) -> None:
         line = eq_class.queue
-        if not (verdict := why_waiting(self._context.engine, eq_class.first.key)):
+        if not (verdict := self._context.engine.view.why_waiting(eq_class.first.key)):
             return
         code = verdict.refusals[0].code
         if self._codes.get(eq_class) is not code:

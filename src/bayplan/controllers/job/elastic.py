@@ -12,7 +12,6 @@ from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.explain.verdicts import judge
-from bayplan.scheduler.explain.waits import why_waiting
 from bayplan.scheduler.runs import GROWTH
 
 SUFFIX = GROWTH
@@ -36,7 +35,7 @@ class Elastic:
     def refusal(self) -> Refusal | None:
         """Why the pods that it would grow by wait, if they do."""
         engine = self._engine
-        verdict = why_waiting(engine, self._key)
+        verdict = engine.view.why_waiting(self._key)
         if not verdict and (growth := engine.queues.get(self._key)):
             verdict = judge(engine.cache, growth)
         return next(iter(verdict.refusals), None) if verdict else None

@@ -1,31 +1,31 @@
 """Why a workload is still waiting, given those who wait with it."""
 
 from bayplan.model.refusals import Code, Refusal
-from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.explain.verdicts import Verdict, judge
+from bayplan.scheduler.state import State
 
 MOST_NAMES = 5
 
 
-def ahead(engine: Engine, key: str) -> Refusal | None:
+def ahead(state: State, key: str) -> Refusal | None:
     """What stands in its way other than quota and nodes."""
-    if key in engine.claims:
-        left = sorted(run.workload.name for run in engine.claims[key][1] if run.workload.key in engine.cache.leaving)
+    if key in state.preemptors:
+        left = sorted(run.workload.name for run in state.preemptors[key][1] if run.workload.key in state.cache.leaving)
         return Refusal(Code.PREEMPTING, ", ".join(left[:MOST_NAMES]), count=len(left))
-    if not (eq_class := engine.queues.eq_classes.get(key)):
+    if not (eq_class := state.queues.eq_classes.get(key)):
         return None
     queue = eq_class.queue
-    if queue.strict and queue.leaf and (head := queue.head(engine.cache)) and head.first.key != key:
+    if queue.strict and queue.leaf and (head := queue.head(state.cache)) and head.first.key != key:
         return Refusal(Code.BEHIND, head.first.name, where=queue.leaf.name)
     return eq_class.refusal or queue.blocker
 
 
-def why_waiting(engine: Engine, key: str) -> Verdict | None:
+def why_waiting(state: State, key: str) -> Verdict | None:
     """None if it does not wait, or has yet to be tried."""
-    cache, queues = engine.cache, engine.queues
+    cache, queues = state.cache, state.queues
     if key in queues.barred:
         return Verdict((queues.barred[key][1],), never=queues.barred[key][1].code is not Code.SET_ASIDE)
-    refusal = ahead(engine, key)
+    refusal = ahead(state, key)
     rival = Verdict((refusal,)) if refusal else None
     if not (eq_class := queues.eq_classes.get(key)):
         return rival

@@ -1,29 +1,47 @@
-"""Making room for an admitted gang that has lost some, before it is given up."""
+"""Making an admitted gang whole again after it has lost allocations, by preemption if need be."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from bayplan.scheduler.assume import evict
 from bayplan.scheduler.cache import Cache
-from bayplan.scheduler.fit.planning import Plan, allocs_of
+from bayplan.scheduler.fit.planning import allocs_of
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.preemption.victims import Preemption, Preemptor
 from bayplan.scheduler.runs import REPAIR, Run
+from bayplan.scheduler.state import Repair, State
 from bayplan.scheduler.transaction import Transaction
 
 
-class Repair(NamedTuple):
-    """Room that overlaps with victims.
+def repair(state: State, key: str, *, from_queues: bool = True, due: Sequence[int] | None = None) -> bool:
+    """Move and add allocations, and failing that evict for them. Returns whether every pod has one now.
 
-    It has its own owner until they go, as a gang keeps only allocations that fit.
+    Without `from_queues`, only pods with no queue are evicted. With `due`, nobody is evicted while each pod set has
+    allocations for that many pods.
     """
+    cache, under_way = state.cache, state.repairs.get(key)
+    run = cache.runs[key]
+    gang = Gang(cache.node_cache, run)
+    if under_way and not any(each in cache.leaving for each in under_way.awaited):
+        state.end_repair(key)
+        gang.hold([nodes[: max(0, short)] for nodes, short in zip(under_way.plan, gang.shortfall(), strict=True)])
+    if gang.mend():
+        state.end_repair(key)
+        return True
+    if due is not None and all(len(nodes) >= pods for nodes, pods in zip(gang.plan(), due, strict=True)):
+        return False
+    if key not in state.repairs and (found := _victims(cache, run, from_queues=from_queues)):
+        state.repairs[key] = Repair(found.plan, [each.workload.key for each in (*found.victims, *found.awaited)])
+        evict(state, run.workload, run.admission, found.victims)
+        # These overlap with the victims, and a gang keeps only allocations that fit, so they get an owner of their own.
+        for pod, node in list(allocs_of(gang.missing(), found.plan)):
+            cache.node_cache.add(Allocation(pod, node, key + REPAIR))
+        cache.version += 1
+    return False
 
-    plan: Plan
-    awaited: Sequence[str]  # the keys of those in the way
 
-
-def room_for_the_rest(cache: Cache, run: Run, *, from_queues: bool) -> Preemption | None:
-    """Victims whose going makes the gang whole. Its queue's rules judge it as if it were waiting for its quota."""
+def _victims(cache: Cache, run: Run, *, from_queues: bool) -> Preemption | None:
+    """Whose eviction makes the gang whole. Its queue's rules judge it as if it were waiting for its quota."""
     wants = Gang(cache.node_cache, run).missing()
     if not any(want.pods for want in wants):
         return None
@@ -32,13 +50,3 @@ def room_for_the_rest(cache: Cache, run: Run, *, from_queues: bool) -> Preemptio
         txn.charge(leaf, run.usage, -1)
         contender = cache.contender(run.workload, leaf) if leaf else None
         return Preemptor(cache, run.workload, contender, run.usage, wants, paid=True).attempt(entitled=False)
-
-
-def keep_room(cache: Cache, run: Run, nodes: Plan) -> None:
-    for pod, node in list(allocs_of(Gang(cache.node_cache, run).missing(), nodes)):
-        cache.node_cache.add(Allocation(pod, node, run.workload.key + REPAIR))
-
-
-def let_room_go(cache: Cache, key: str) -> None:
-    for alloc in cache.node_cache.of(key + REPAIR):
-        cache.node_cache.remove(alloc)

@@ -12,11 +12,12 @@ from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.scheduler.decisions import Admit
-from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.explain.prospects import Chance
 from bayplan.scheduler.explain.waits import ahead
 from bayplan.scheduler.faults import Stage
+from bayplan.scheduler.loop import schedule
 from bayplan.scheduler.runs import Run
+from bayplan.scheduler.state import State
 
 MOST_MOMENTS = 20_000
 """How many endings a forecast looks ahead."""
@@ -42,11 +43,11 @@ class _Ending(NamedTuple):
 
 
 class Forecaster:
-    def __init__(self, engine: Engine, keys: Iterable[str]) -> None:
+    def __init__(self, state: State, keys: Iterable[str]) -> None:
         """The copy is taken here, so the engine may move on while `steps` runs."""
-        self._engine = engine.copy()
-        self._cache = self._engine.cache
-        self._wanted = {key for key in keys if key in self._engine.claims or self._engine.queues.get(key)}
+        self._state = state.copy()
+        self._cache = self._state.cache
+        self._wanted = {key for key in keys if key in self._state.preemptors or self._state.queues.get(key)}
         self._endings: list[_Ending] = []
         self._queues: dict[str, str] = {}  # by the names that a forecast may give
         self._evicted: dict[str, list[str]] = {}
@@ -65,14 +66,14 @@ class Forecaster:
 
     def steps(self) -> Generator[None, None, None]:
         """Yields after each small piece of work. After a fault, the forecasts that were made by then stand."""
-        with self._engine.faults.guard("a forecast"):
+        with self._state.faults.guard("a forecast"):
             yield from self._steps()
 
     def _steps(self) -> Generator[None, None, None]:
-        engine, cache = self._engine, self._cache
+        state, cache = self._state, self._cache
         doubtful: dict[str, Chance] = {}  # no ending would help these, though they may start at once
-        for key in sorted(self._wanted - engine.claims.keys()):
-            eq_class = engine.queues.eq_classes.get(key)
+        for key in sorted(self._wanted - state.preemptors.keys()):
+            eq_class = state.queues.eq_classes.get(key)
             chance = eq_class.queue.chance(eq_class, cache) if eq_class else Chance.NEVER
             if chance is Chance.NEVER:
                 self._settle(key, Forecast(never=True))
@@ -82,7 +83,7 @@ class Forecaster:
         now = cache.now
         for moment in range(MOST_MOMENTS):
             arriving = True
-            while self._wanted and (engine.busy or cache.leaving or now > cache.now):
+            while self._wanted and (state.busy or cache.leaving or now > cache.now):
                 cache.now = now
                 if arriving or cache.leaving:
                     self._end_those_due()
@@ -90,7 +91,7 @@ class Forecaster:
                 self._play_round()
                 yield
             if not moment:
-                self._obstacles = {key: ahead(engine, key) for key in self._wanted}
+                self._obstacles = {key: ahead(state, key) for key in self._wanted}
                 for key in sorted(doubtful.keys() & self._wanted):
                     self._settle(key, Forecast(unsure=doubtful[key] is Chance.UNSURE))
             moments = [deadline for deadline, _ in cache.endings[:1]]
@@ -104,24 +105,24 @@ class Forecaster:
     def _end_those_due(self) -> None:
         cache = self._cache
         for _, key in list(takewhile(lambda ending: ending[0] <= cache.now, cache.endings)):
-            if key not in self._engine.claims:
+            if key not in self._state.preemptors:
                 self._end(cache.runs[key])
 
     def _play_round(self) -> None:
         """Only one, since on a large cluster with held room each can take a tenth of a second."""
         cache, now = self._cache, self._cache.now
-        for decision in self._engine.schedule(now, rounds=1):
+        for decision in schedule(self._state, 1):
             key = decision.workload.key
             if not isinstance(decision, Admit):
                 self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
                 self._queues.update((victim.name, cache.queue_name(victim)) for victim, _ in decision.victims)
             elif key in self._wanted:
                 self._settle(key, Forecast(now, behind=self._behind(cache.runs[key]), evicts=self._victims(key)))
-        while self._engine.failed:
-            self._engine.faults.record(Stage.REPORTING, "a forecast", self._engine.failed.popitem()[1])
+        while self._state.failed:
+            self._state.faults.record(Stage.REPORTING, "a forecast", self._state.failed.popitem()[1])
 
     def _end(self, run: Run) -> None:
-        engine, cache, workload = self._engine, self._cache, run.workload
+        state, cache, workload = self._state, self._cache, run.workload
         allocs = cache.node_cache.of(workload.key)
         evicted = workload.key in cache.leaving
         self._queues[workload.name] = run.admission.queue or ""
@@ -129,12 +130,12 @@ class Forecaster:
             self._endings.append(
                 _Ending(workload.name, cache.now, {s.node for s in allocs}, run.leaf and run.leaf.root)
             )
-        (engine.release if evicted else engine.forget)(workload.key)
+        (state.drop if evicted else state.forget)(workload.key)
         for alloc in allocs:
             if alloc.uid:
-                engine.remove_pod(alloc.uid)
+                state.remove_pod(alloc.uid, ran=True)
         if evicted and workload.local_queue is not None and not workload.application:
-            engine.submit(_after_running(workload, cache.now - run.since), requeued=True)
+            state.submit(_after_running(workload, cache.now - run.since), requeued=True)
 
     def _settle(self, key: str, forecast: Forecast) -> None:
         self._wanted.remove(key)
@@ -155,7 +156,7 @@ class Forecaster:
 
     def _unlimited(self, key: str) -> tuple[str, ...]:
         cache = self._cache
-        if not (eq_class := self._engine.queues.eq_classes.get(key)):
+        if not (eq_class := self._state.queues.eq_classes.get(key)):
             return ()
         leaf: Leaf | None = eq_class.queue.leaf
         cluster = cache.node_cache.cluster

@@ -17,9 +17,8 @@ from bayplan.model.workload import Workload
 from bayplan.objects.times import spell_time
 from bayplan.quota.accounts import Leaf
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.explain.waits import ahead
 from bayplan.scheduler.queue.order import turn_in
-from bayplan.scheduler.reservations.forecast import Forecast, Forecaster
+from bayplan.scheduler.reservations.forecast import Forecast
 from bayplan.web.dashboard.asking import Query, requests_of
 from bayplan.web.pacing import Steps, batches
 from bayplan.web.view import Viewer
@@ -118,7 +117,7 @@ def look_ahead(controller: Controller, waiters: list[Waiter]) -> Steps[Outlook]:
     if not waiters:
         return Outlook(made, {})
     keys = frozenset(waiter.workload.key for waiter in waiters[:MOST_FORECAST])
-    forecaster = Forecaster(controller.engine, keys)
+    forecaster = controller.engine.view.forecaster(keys)
     yield
     began = time.thread_time()
     for _ in forecaster.steps():
@@ -145,7 +144,7 @@ def waiting_page(
         if _still_waits(waiter.subject):
             key = engine_key(waiter.subject)
             forecast = known.forecasts.get(key, Forecast())
-            forecasts[key] = replace(forecast, obstacle=forecast.obstacle or ahead(engine, key))
+            forecasts[key] = replace(forecast, obstacle=forecast.obstacle or engine.view.blocked_by(key))
             rows.append(_row(waiter, judge, known, engine))
             yield
     return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)

@@ -1,0 +1,101 @@
+"""One call of `Engine.schedule`: preemptors are served first, and then cycles run until nothing is worth a try."""
+
+from bayplan.scheduler.assume import assume
+from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.cycle import Cycle
+from bayplan.scheduler.decisions import Decision, Preempt
+from bayplan.scheduler.faults import Blame, Stage, culprit_of, refusal_for
+from bayplan.scheduler.fit.offers import Offer, Search
+from bayplan.scheduler.fit.planning import stands
+from bayplan.scheduler.promises import check_books
+from bayplan.scheduler.queue.manager import ANYTHING
+from bayplan.scheduler.runs import Run, job_key
+from bayplan.scheduler.state import State
+from bayplan.scheduler.transaction import Transaction
+
+
+def schedule(state: State, cycles: int) -> list[Decision]:
+    """A fault sets aside the one workload that it is blamed on."""
+    state.decisions = [_still_due(state.cache, each) for each in state.decisions]
+    try:
+        _run_cycles(state, cycles)
+    except Exception as error:
+        # Every transaction has been undone by now. With no culprit named, the likeliest is whoever came last.
+        key = job_key(culprit_of(error) or next(reversed(state.queues.eq_classes), ""))
+        if state.faults.strict or not key:
+            raise
+        state.failed[key], state.freed = error, True
+        state.set_aside(key, refusal_for(Stage.DECIDING, error))
+    if state.validating:
+        check_books(state.cache)
+    decisions, state.decisions = state.decisions, []
+    return decisions
+
+
+def _still_due(cache: Cache, decision: Decision) -> Decision:
+    """A repair decides between two calls of `schedule`, and a victim may have ended since."""
+    assert isinstance(decision, Preempt)
+    victims = (pair for pair in decision.victims if pair[0].key in cache.leaving or pair[0].key in cache.parts)
+    return Preempt(decision.workload, decision.admission, tuple(victims))
+
+
+def _run_cycles(state: State, cycles: int) -> None:
+    cache, queues = state.cache, state.queues
+    if cache.ripe_at is not None and cache.ripe_at <= cache.now:
+        cache.ripe_at = None
+        queues.wake(ANYTHING)
+    if state.nodes_changed:
+        state.nodes_changed = False
+        queues.reconsider()
+    _serve_preemptors(state)
+    if state.newcomers:  # they must not get to freed capacity before those who were waiting for it
+        state.newcomers = False
+        queues.unpark()
+    for _ in range(cycles):
+        if not (heads := queues.heads()):
+            if queues.unpark():
+                continue
+            break
+        state.tried.update(dict.fromkeys(heads))
+        before = len(state.decisions)
+        Cycle(state).run(heads)
+        if any(isinstance(decision, Preempt) for decision in state.decisions[before:]):
+            break
+
+
+def _serve_preemptors(state: State) -> None:
+    """Workloads for which victims were evicted come before every queue."""
+    cache, queues = state.cache, state.queues
+    if state.freed:
+        state.freed = False
+        for key in sorted(state.preemptors, key=lambda key: cache.runs[key].workload.rank):
+            with Blame(key):
+                _retry_preemptor(state, cache.runs[key])
+    entitled = [workload for key in state.entitled if (workload := queues.get(key))]
+    for workload in sorted(entitled, key=lambda workload: workload.rank):
+        if eq_class := queues.eq_classes.get(workload.key):
+            leaf = eq_class.queue.leaf
+            with Blame(workload.key):
+                if isinstance(offer := Search(cache, workload, leaf, entitled=True).run(), Offer):
+                    assume(state, workload, leaf, offer)
+    state.entitled.clear()
+
+
+def _retry_preemptor(state: State, run: Run) -> None:
+    """Admit it if it fits now. If its victims have gone and it still does not, it may preempt again."""
+    cache, workload, leaf = state.cache, run.workload, run.leaf
+    promised, awaited = state.preemptors[workload.key]
+    with Transaction(cache.node_cache) as txn:
+        txn.remove(run)
+        offer = Offer(promised.choice, promised.wants, promised.plan)
+        fits = stands(cache.node_cache, offer.wants, offer.plan)
+        fits = fits and (not leaf or leaf.admits(workload, offer.choice.usage))
+        found = offer if fits else Search(cache, workload, leaf, preempt=False).run()
+    waiting = any(victim.workload.key in cache.leaving for victim in awaited)
+    # While victims are still going, only an offer of the same quota is worth taking instead.
+    if isinstance(found, Offer) and (not waiting or found.choice.usage == promised.choice.usage):
+        state.drop(workload.key)
+        assume(state, workload, leaf, found)
+    elif not waiting:
+        state.requeue(workload)
+        state.entitled.add(workload.key)

@@ -1,0 +1,171 @@
+"""All that the scheduler remembers, and the changes to it that both events and the cycle make."""
+
+from collections import deque
+from typing import NamedTuple
+
+from bayplan.model.clock import Millis
+from bayplan.model.refusals import Refusal
+from bayplan.model.workload import Workload
+from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.decisions import Decision
+from bayplan.scheduler.faults import Faults
+from bayplan.scheduler.fit.offers import Lack, Offer
+from bayplan.scheduler.fit.planning import Plan
+from bayplan.scheduler.gangs.gang import Gang
+from bayplan.scheduler.node_cache import Allocation
+from bayplan.scheduler.preemption.shrinking import hand_over
+from bayplan.scheduler.queue.manager import ANYTHING, EquivalenceClass, QueueManager
+from bayplan.scheduler.reservations.reservations import Reservations
+from bayplan.scheduler.runs import GROWTH, REPAIR, Phase, Run
+
+MOST_ENDED = 5000
+
+
+class Repair(NamedTuple):
+    """The nodes that an admitted gang gets once its victims have gone."""
+
+    plan: Plan
+    awaited: list[str]  # the victims' keys
+
+
+class State:
+    def __init__(self, cache: Cache, *, validating: bool = False) -> None:
+        self.cache = cache
+        self.queues = QueueManager(cache)
+        self.reservations = Reservations(cache, self.queues)
+        self.preemptors: dict[str, tuple[Offer, list[Run]]] = {}  # what each was offered, and the victims it waits for
+        self.repairs: dict[str, Repair] = {}
+        self.ended: deque[tuple[Run, Millis]] = deque(maxlen=MOST_ENDED)  # for the timeline: no decision reads it
+        self.validating = validating
+        self.faults = Faults(strict=validating)
+        # What the next cycle must look at
+        self.entitled: set[str] = set()  # pending workloads that go first, since victims were evicted for them
+        self.nodes_changed = self.freed = self.newcomers = False
+        # What has yet to go out through the door
+        self.decisions: list[Decision] = []
+        self.stale_gangs: dict[str, None] = {}  # their held allocations may no longer fit
+        self.tried: dict[EquivalenceClass, None] = {}  # their reason for waiting may be new
+        self.failed: dict[str, Exception] = {}  # the workloads that a cycle has set aside
+
+    def copy(self) -> "State":
+        """For a forecast to run forward."""
+        twin = State(self.cache.copy())
+        twin.queues.take_over(self.queues)
+        runs, leaving = twin.cache.runs, self.cache.leaving
+        for key, (offer, awaited) in self.preemptors.items():
+            twin.preemptors[key] = (offer, [runs[run.workload.key] for run in awaited if run.workload.key in leaving])
+        twin.repairs, twin.faults = dict(self.repairs), self.faults
+        twin.entitled, twin.freed = set(self.entitled), True
+        return twin
+
+    @property
+    def busy(self) -> bool:
+        return self.queues.restless or self.nodes_changed or bool(self.decisions or (self.freed and self.preemptors))
+
+    def submit(self, workload: Workload, *, requeued: bool) -> None:
+        key = workload.key
+        run = self.cache.runs.get(key)
+        if (run.workload if run and run.phase is Phase.CLAIMING else self.queues.get(key)) == workload:
+            return
+        self.drop(key)
+        if not requeued:
+            self.newcomers = True
+            self.cache.feuds.clear()
+        self.queues.add(workload)
+        self.queues.wake(Lack.LEAVE)
+
+    def forget(self, key: str) -> None:
+        if self.drop(key):
+            self.entitled.discard(key)
+            self.cache.feuds.clear()
+
+    def drop(self, key: str) -> bool:
+        """Take a workload out, with its quota and held allocations. Returns whether it was known."""
+        cache = self.cache
+        if run := cache.runs.get(key):
+            self.cancel_shrinking(key)
+            self.end_repair(key)
+            cache.floors.pop(key, None)
+            gang = Gang(cache.node_cache, run)
+            gang.release(held := gang.held())
+            for alloc in held:
+                cache.node_cache.kubelets.moved_on(alloc.node)
+            cache.remove(run)
+            self.preemptors.pop(key, None)
+            if run.phase is not Phase.CLAIMING and not run.workload.foreign:
+                self.ended.append((run, cache.now))
+            self.set_starting(run.workload, starting=False)
+            self.quota_freed(run)
+        elif self.queues.get(key):
+            self.queues.remove(key)
+            self.queues.wake(Lack.LEAVE)
+        else:
+            return False
+        return True
+
+    def requeue(self, workload: Workload) -> None:
+        self.drop(workload.key)
+        self.queues.add(workload)
+
+    def remove_pod(self, uid: str, *, ran: bool) -> None:
+        node_cache = self.cache.node_cache
+        if not (alloc := node_cache.by_uid.get(uid)):
+            return
+        node_cache.remove(alloc)
+        if ran and alloc.bound:
+            node_cache.kubelets.pardon(alloc.node)
+        run = self.cache.runs.get(alloc.owner)
+        if run and not run.workload.is_pod and run.phase is Phase.RUNNING:
+            self.stale_gangs[alloc.owner] = None
+            node_cache.add(Allocation(run.pods[alloc.pod_set], alloc.node, alloc.owner, alloc.pod_set))
+        self.capacity_freed()
+
+    def cancel_shrinking(self, key: str) -> None:
+        cache = self.cache
+        if part := cache.parts.get(key):
+            run = cache.runs[key]
+            cache.remove(part)
+            cache.remove(run)
+            run.counts = tuple(map(sum, zip(run.counts, part.counts, strict=True)))
+            run.usage = run.admission.usage(run.counts)
+            cache.add(run)
+            hand_over(cache, part.allocs(cache.node_cache), key)
+            self.quota_freed(part)
+            for _, awaited in self.preemptors.values():  # if all of the job goes instead, they wait for that
+                if any(each.workload.key == part.workload.key for each in awaited):
+                    awaited.append(run)
+
+    def end_repair(self, key: str) -> None:
+        if self.repairs.pop(key, None):
+            for alloc in self.cache.node_cache.of(key + REPAIR):
+                self.cache.node_cache.remove(alloc)
+            self.capacity_freed()
+
+    def set_starting(self, workload: Workload, *, starting: bool) -> None:
+        rules = self.cache.settings.pods_ready
+        if starting and rules and rules.block_admission:
+            self.cache.starting[workload.key] = workload.name
+        elif self.cache.starting.pop(workload.key, None):
+            self.queues.wake(Lack.LEAVE)
+
+    def set_aside(self, key: str, refusal: Refusal | None) -> None:
+        """Keep a job out of every cycle for this reason, or with None let it back in."""
+        if refusal:
+            self.cache.aside[key] = refusal
+        elif not self.cache.aside.pop(key, None):
+            return
+        for each in (key, key + GROWTH):
+            if workload := self.cache.runs[each].workload if each in self.preemptors else self.queues.get(each):
+                self.requeue(workload)
+        self.cache.version += 1
+        self.queues.wake(ANYTHING)
+
+    def quota_freed(self, run: Run) -> None:
+        if run.leaf:
+            self.queues.wake(Lack.QUOTA, run.leaf.root)
+        self.capacity_freed()
+
+    def capacity_freed(self) -> None:
+        self.cache.version += 1
+        self.freed = True
+        self.queues.wake(Lack.ROOM)

@@ -1,0 +1,315 @@
+"""The scheduler's read-only view, for controllers, explanations, metrics and the dashboard.
+
+Answers are plain values, or live objects typed by the protocols below, whose fields the type checker keeps read-only.
+No question changes a decision.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from bayplan.model.clock import Millis
+from bayplan.model.node import Node
+from bayplan.model.numa import Report
+from bayplan.model.pod import Pod
+from bayplan.model.queues import FlavorResource, Quota
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.settings import Settings
+from bayplan.model.workload import Admission, Usage, Workload
+from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.shares import Share, share
+from bayplan.scheduler.cache import Layout
+from bayplan.scheduler.explain.verdicts import Verdict, judge
+from bayplan.scheduler.explain.waits import ahead, why_waiting
+from bayplan.scheduler.queue.order import Turn, turn_in
+from bayplan.scheduler.reservations.forecast import Forecast, Forecaster
+from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.state import State
+from bayplan.scheduler.transaction import Transaction
+
+__all__ = ["Forecast", "Forecaster", "Turn", "Verdict", "View"]
+__all__ += ["AllocationView", "QuotaNode", "ReservationView", "RunView"]
+
+
+@dataclass(frozen=True)
+class RunView(Protocol):
+    """An admitted workload. The fields are those of `Run`."""
+
+    workload: Workload
+    admission: Admission
+    phase: Phase
+    since: Millis
+    deadline: Millis | None
+    pods: tuple[Pod, ...]
+    counts: tuple[int, ...]
+    sizes: tuple[int, ...]
+    usage: Mapping[FlavorResource, int]
+
+
+@dataclass(frozen=True)
+class AllocationView(Protocol):
+    """One pod's share of a node. The fields are those of `Allocation`."""
+
+    pod: Pod
+    node: str
+    owner: str
+    pod_set: int
+    uid: str | None
+    bound: bool
+    ticket: Hashable
+
+
+@dataclass(frozen=True)
+class ReservationView(Protocol):
+    """The capacity that a pending workload will get at `start`, with its `pods` by node."""
+
+    workload: Workload
+    start: Millis
+    pods: Mapping[str, Sequence[Pod]]
+
+
+class QuotaNode(NamedTuple):
+    """A cohort or ClusterQueue, and its place in the quota tree."""
+
+    name: str
+    is_cohort: bool
+    parent: str | None
+    root: str
+    depth: int
+    queues: tuple[str, ...]  # the ClusterQueues at or below it
+    quotas: Mapping[FlavorResource, Quota]  # its own, as declared
+    pool: Usage  # its own nominal quota, and what its children lend to it
+    nominal: Usage  # of its whole subtree, lent or not
+    share: Share
+
+
+class View:
+    def __init__(self, state: State) -> None:
+        self._state, self._cache, self._queues = state, state.cache, state.queues
+
+    @property
+    def now(self) -> Millis:
+        return self._cache.now
+
+    @property
+    def settings(self) -> Settings:
+        return self._cache.settings
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        """Changes whenever the cluster or the pending workloads do."""
+        return self._cache.version, self._queues.version
+
+    @property
+    def retry_at(self) -> Millis | None:
+        """When time alone may let a pending workload start."""
+        return self._cache.ripe_at
+
+    @property
+    def namespaces(self) -> Collection[str]:
+        return self._cache.namespaces.keys()
+
+    @property
+    def set_aside(self) -> Mapping[str, Refusal]:
+        """By key, the workloads that are skipped after a fault in bayplan."""
+        return self._cache.aside
+
+    # Queues and their usage
+
+    @property
+    def layout(self) -> Layout:
+        return self._cache.layout
+
+    @property
+    def cohorts(self) -> Collection[str]:
+        """The declared cohorts, and those that are only named as a parent."""
+        return self._cache.tree.cohorts.keys()
+
+    def quota_tree(self) -> Iterator[QuotaNode]:
+        """Depth first, with siblings in order of name."""
+        tree = self._cache.tree
+        return _walk((each for each in (*tree.cohorts.values(), *tree.leaves.values()) if not each.parent), 0)
+
+    def queues_named(self, name: str) -> set[str]:
+        """The ClusterQueue of that name, and those under the cohort of that name."""
+        accounts = self._cache.tree.leaves.get(name), self._cache.tree.cohorts.get(name)
+        return {leaf.name for account in accounts if account for leaf in account.leaves()}
+
+    def cohorts_above(self, queue: str) -> list[str]:
+        leaf = self._cache.tree.leaves.get(queue)
+        return [cohort.name for cohort in leaf.ancestors()] if leaf else []
+
+    def share(self, name: str, *, cohort: bool) -> Share | None:
+        """The weighted share of a cohort or ClusterQueue, if that exists."""
+        account = self._cache.tree.cohorts.get(name) if cohort else self._cache.tree.leaves.get(name)
+        return share(account) if account else None
+
+    @property
+    def with_past_usage(self) -> Collection[str]:
+        """The LocalQueues whose past usage is tracked."""
+        return self._cache.histories.keys()
+
+    def past_usage(self, local_queue: str) -> dict[str, float] | None:
+        """Its decayed average usage by resource. None unless admission fair sharing is on."""
+        history = self._cache.history(local_queue)
+        return history.average(self.now) if history else None
+
+    def past_usage_score(self, local_queue: str, weight: float) -> float | None:
+        history = self._cache.histories.get(local_queue)
+        return history.score(self.now, weight) if history else None
+
+    def queue_name(self, workload: Workload) -> str:
+        """The queue that the workload is charged to, or else waits in. Empty if there is none."""
+        return self._cache.queue_name(workload)
+
+    # Pending workloads
+
+    def pending(self) -> Iterator[Workload]:
+        """In no particular order, and without the preemptors."""
+        return iter(self._queues)
+
+    @property
+    def queued(self) -> Collection[str]:
+        """The keys of the pending workloads whose queue exists and is active."""
+        return self._queues.eq_classes.keys()
+
+    @property
+    def preemptors(self) -> Collection[str]:
+        """The keys of the workloads that wait for their victims to stop."""
+        return self._state.preemptors.keys()
+
+    def waits(self, key: str) -> bool:
+        return key in self._state.preemptors or self._queues.get(key) is not None
+
+    def inadmissible(self, key: str) -> bool:
+        """Whether a pending workload is not to be tried again until something changes."""
+        eq_class = self._queues.eq_classes.get(key)
+        return eq_class in eq_class.queue.parked if eq_class else key not in self._cache.runs
+
+    def equivalence_class(self, key: str) -> Hashable:
+        """Equal for pending workloads that get the same verdict."""
+        return self._queues.eq_classes.get(key) or key
+
+    def order_in(self, queue: str) -> Callable[[Workload], tuple[bool, Turn]]:
+        """A sort key that gives the order in which a ClusterQueue tries its workloads. Preemptors come first."""
+        turn = turn_in(self._cache.tree.leaves.get(queue), self._cache)
+        return lambda workload: (workload.key not in self._state.preemptors, turn(workload))
+
+    def in_order(self, keys: Iterable[str]) -> Iterator[list[Workload]]:
+        """Those of `keys` that are queued: one list for each queue, in the order that it tries them."""
+        by_leaf: dict[Leaf | None, list[Workload]] = {}
+        for key in keys:
+            if eq_class := self._queues.eq_classes.get(key):
+                by_leaf.setdefault(eq_class.queue.leaf, []).append(eq_class.workloads[key])
+        return (sorted(workloads, key=turn_in(leaf, self._cache)) for leaf, workloads in by_leaf.items())
+
+    def fronts(self, size: int) -> list[str]:
+        """The keys of the preemptors, and of the first `size` workloads of each queue."""
+        fronts = (queue.front(size, self._cache) for queue in self._queues.by_leaf.values())
+        return [*self._state.preemptors, *(each.key for front in fronts for each in front)]
+
+    def waiting_since(self) -> Iterator[tuple[str, Millis]]:
+        """Each ClusterQueue that has pending workloads, with the time at which the oldest was queued."""
+        for leaf, queue in list(self._queues.by_leaf.items()):
+            if leaf and not leaf.queue.charter and queue.eq_classes:
+                yield leaf.name, min(eq_class.first.queued_at for eq_class in queue.eq_classes.values())
+
+    # Admitted workloads
+
+    @property
+    def runs(self) -> Mapping[str, RunView]:
+        """By key, every workload that holds quota or nodes, including preemptors and victims."""
+        return self._cache.runs
+
+    @property
+    def ended(self) -> Sequence[tuple[RunView, Millis]]:
+        """The latest runs that ended, each with the time of its end."""
+        return self._state.ended
+
+    # Nodes
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self._cache.node_cache.cluster.nodes
+
+    @property
+    def capacity(self) -> Mapping[str, int]:
+        """The allocatable resources of all nodes together."""
+        return self._cache.capacity
+
+    def allocations_on(self, node: str) -> Sequence[AllocationView]:
+        return self._cache.node_cache.on(node)
+
+    def allocations_of(self, key: str) -> Sequence[AllocationView]:
+        return self._cache.node_cache.of(key)
+
+    def feasible_nodes(self, pod: Pod) -> tuple[str, ...]:
+        return tuple(self._cache.node_cache.feasible(pod))
+
+    def numa_report(self, node: str) -> Report | None:
+        """What the node's agent would report once all its allocations have started."""
+        fleet = self._cache.node_cache.kubelets.fleet
+        return fleet.predicted_report(node) if node in fleet else None
+
+    def reservations(self) -> Sequence[ReservationView]:
+        return self._state.reservations.current()
+
+    # Explanations
+
+    def verdict(self, workload: Workload) -> Verdict:
+        """Why the workload could not start now, judged alone and without preemption."""
+        return judge(self._cache, workload)
+
+    def pod_verdict(self, workload: Workload, pod: Pod, gang: str | None) -> tuple[Verdict, tuple[str, ...]]:
+        """The verdict on one pod, and its feasible nodes. It may use what is allocated to the gang of that key."""
+        node_cache = self._cache.node_cache
+        with Transaction(node_cache) as txn:
+            for alloc in node_cache.of(gang) if gang else ():
+                if not alloc.uid:
+                    txn.lift(alloc)
+            verdict, nodes = self.verdict(workload), self.feasible_nodes(pod)
+            return Verdict(tuple(node_cache.refusals(pod)), nodes=nodes) if nodes else verdict, nodes
+
+    def why_waiting(self, key: str) -> Verdict | None:
+        """As `verdict`, but counting other pending workloads too. None if it is not pending, or is due a try."""
+        return why_waiting(self._state, key)
+
+    def blocked_by(self, key: str) -> Refusal | None:
+        """The workload ahead, the reservation or the victims that a pending workload waits for."""
+        return ahead(self._state, key)
+
+    def rival_queues(self, refusal: Refusal) -> dict[str, str]:
+        """By name, the queues of the other workloads that a refusal names."""
+        names, cache = refusal.subject.split(", "), self._cache
+        if refusal.code is Code.BEHIND:
+            return dict.fromkeys(names, refusal.where)
+        if refusal.code is Code.HELD:
+            rivals = [holder for holder, _ in self._state.reservations.holders()]
+        else:
+            keys = cache.starting if refusal.code is Code.STARTING else cache.leaving
+            rivals = [run.workload for key in keys if (run := cache.runs.get(key))]
+        return {each.name: cache.queue_name(each) for each in rivals if each.name in names}
+
+    def forecaster(self, keys: Iterable[str]) -> Forecaster:
+        """Start times for these workloads, worked out step by step on a copy of the present state."""
+        return Forecaster(self._state, keys)
+
+    def forecasts(self, keys: Sequence[str]) -> dict[str, Forecast]:
+        return self.forecaster(keys).run() if keys else {}
+
+
+def _walk(accounts: Iterable[Account], depth: int) -> Iterator[QuotaNode]:
+    for account in sorted(accounts, key=lambda account: account.name):
+        place = account.parent.name if account.parent else None, account.root.name, depth
+        queues = tuple(leaf.name for leaf in account.leaves())
+        amounts = account.quotas, dict(account.pool), _nominal(account)
+        yield QuotaNode(account.name, not isinstance(account, Leaf), *place, queues, *amounts, share(account))
+        yield from _walk(account.children, depth + 1)
+
+
+def _nominal(account: Account) -> Usage:
+    total = {fr: quota.nominal for fr, quota in account.quotas.items()}
+    for child in account.children:
+        for fr, amount in _nominal(child).items():
+            total[fr] = total.get(fr, 0) + amount
+    return total
