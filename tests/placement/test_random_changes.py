@@ -9,7 +9,7 @@ from bayplan.model.pod import HostPort, NodeTerm, Pod, PodTerm, Shape, Spread
 from bayplan.model.quantity import amounts
 from bayplan.model.selectors import NOTHING, Operator, Requirement
 from bayplan.model.settings import Strategy
-from bayplan.placement import census, floors
+from bayplan.placement import block_minima, pod_index
 from bayplan.placement.cluster import Cluster
 from tests.placement.reference import Reference, ranked
 from tests.support.seeds import SEEDS
@@ -116,12 +116,12 @@ def restarted(rng, strategy, reference):
 @pytest.mark.parametrize("seed", range(2 * SEEDS))
 def test_caches_are_repaired(seed, monkeypatch):
     if seed % 3 == 0:
-        monkeypatch.setattr(census, "_MOST_SELECTIONS", 2)
-        monkeypatch.setattr(census, "_MOST_COLUMNS", 1)
+        monkeypatch.setattr(pod_index, "_MOST_SELECTIONS", 2)
+        monkeypatch.setattr(pod_index, "_MOST_COLUMNS", 1)
     if seed % 2:  # as on a large cluster
-        monkeypatch.setattr(floors, "_BLOCK", 2)
-        monkeypatch.setattr(floors, "_MOST_LOOKS", 3)
-        monkeypatch.setattr(census, "_SPARSE", 1)
+        monkeypatch.setattr(block_minima, "_BLOCK", 2)
+        monkeypatch.setattr(block_minima, "_MOST_LOOKS", 3)
+        monkeypatch.setattr(pod_index, "_SPARSE", 1)
     rng = random.Random(seed)
     strategy = Strategy.SPREAD if seed % 4 == 0 else Strategy.PACK
     cluster, reference = Cluster(strategy), Reference()

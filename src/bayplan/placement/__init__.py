@@ -1,1 +1,1 @@
-"""Which nodes can hold a pod, and which of them is best."""
+"""Filtering and scoring of nodes for a pod, as in kube-scheduler, but on NumPy columns."""

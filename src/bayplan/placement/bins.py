@@ -45,7 +45,7 @@ class Bins:
         )
 
     def overfull(self) -> bool:
-        """By sums alone, over the nodes that could take any of its pods."""
+        """Whether the gang's totals exceed what is free on the nodes that could take any of its pods."""
         if (self._most.sum(axis=0) < self._counts).any():
             return True
         needs = self._needs.astype(float)
@@ -58,7 +58,7 @@ class Bins:
         return dict(zip(map(self.names.__getitem__, rows.tolist()), self._most[rows, column].tolist(), strict=True))
 
     def limit(self, column: int, most: Mapping[str, int]) -> None:
-        """Nodes that are left out take none."""
+        """Set how many pods of one set each node may take. Nodes that are left out take none."""
         self._most[:, column] = [most.get(name, 0) for name in self.names]
 
     def ban(self, nodes: Iterable[str], pattern: Pattern) -> None:
@@ -150,7 +150,7 @@ class Bins:
 
     @cached_property
     def _bans(self) -> list[Bans]:
-        """By row. Anti-affinity does not hold on a node that lacks its label."""
+        """The forbidden pairs of pods on each node. Anti-affinity does not apply on a node that lacks its label."""
         clashes, nodes = self.clashes, self._cluster.nodes
         if not clashes:
             return [frozenset()] * len(self.names)
@@ -161,7 +161,7 @@ class Bins:
     def _search(
         self, needs: Integers, counts: Integers, free: Integers, most: Integers, bans: Sequence[Bans]
     ) -> tuple[Outcome, list[list[int]]]:
-        """With the rows of each class. What no pod could use is rounded off first, so that more nodes are alike."""
+        """The outcome, and the rows of each node class. What no pod could use is rounded off, to merge classes."""
         rows = np.flatnonzero(most.any(axis=1))
         unit = np.maximum(np.gcd.reduce(needs, axis=0), 1)
         needs, free, most = needs // unit, free[rows] // unit, most[rows]
@@ -180,7 +180,7 @@ def _only(bans: Bans, columns: Sequence[int]) -> Bans:
 
 
 def _rivals(rule: Exclusive) -> object:
-    """Equal for rules that keep each other's runs out."""
+    """A key that is equal for exclusive-topology rules that exclude each other's pods."""
     return rule.level, rule.label, rule.peers
 
 

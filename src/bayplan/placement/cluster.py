@@ -10,11 +10,11 @@ from bayplan.model.pod import Pod, PodTerm, Shape
 from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
-from bayplan.placement.census import Census
-from bayplan.placement.floors import bar_off, cheapest
+from bayplan.placement.block_minima import apply_filters, cheapest
 from bayplan.placement.free_resources import FreeResources
-from bayplan.placement.neighbours import Neighbours
-from bayplan.placement.preferences import liking, wishes_of
+from bayplan.placement.inter_pod import InterPodRules
+from bayplan.placement.pod_index import PodIndex
+from bayplan.placement.preferences import score_terms, weighted_score
 from bayplan.placement.racks import Racks, Vacancies
 from bayplan.placement.recent import Recent
 from bayplan.placement.refusals import node_refusals
@@ -36,9 +36,9 @@ class Cluster:
         self._sizes: dict[str, dict[str, int]] = {}
         self._used: dict[str, dict[str, int]] = {}  # only for nodes with pods, known or not
         self._touched: set[str] = set()
-        self._census = Census()
+        self._pod_index = PodIndex()
         self._built_table: NodeTable | None = None
-        self._built_room: FreeResources | None = None
+        self._built_free: FreeResources | None = None
         self._emptied: Cluster | None = None
 
     @property
@@ -46,37 +46,37 @@ class Cluster:
         return self._nodes
 
     def set_node(self, node: Node) -> bool:
-        """Whether anything changed."""
+        """Add or update a node, and return whether anything changed."""
         if self._nodes.get(node.name) == node:
             return False
         self._nodes[node.name] = node
         self._sizes[node.name] = dict(node.allocatable)
-        self._built_table = self._built_room = self._emptied = None
+        self._built_table = self._built_free = self._emptied = None
         return True
 
     def remove_node(self, name: str) -> None:
-        """Its pods stay, and count again if it returns."""
+        """The node's pods are remembered, and count again if it returns."""
         if self._nodes.pop(name, None):
             del self._sizes[name]
-            self._built_table = self._built_room = self._emptied = None
+            self._built_table = self._built_free = self._emptied = None
 
     def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
-        """None: it was deleted."""
-        self._census.set_namespace(name, labels)
+        """Record a namespace's labels, or with None its deletion."""
+        self._pod_index.set_namespace(name, labels)
         if self._emptied:
             self._emptied.set_namespace(name, labels)
 
     def add(self, pod: Pod, node: str) -> None:
-        """Checks nothing: the node may be overcommitted, or not known."""
+        """Count a pod on a node, unchecked: the node may be overcommitted, or not known."""
         used = self._used.get(node)
         if used is None:
             used = self._used[node] = {PODS: 0}
         used[PODS] += 1
         for resource, amount in pod.shape.requests:
             used[resource] = used.get(resource, 0) + amount
-        if self._built_room:
+        if self._built_free:
             self._touched.add(node)
-        self._census.change(pod, node, 1)
+        self._pod_index.change(pod, node, 1)
 
     def remove(self, pod: Pod, node: str) -> None:
         """Undoes one `add` of an equal pod."""
@@ -86,25 +86,26 @@ class Cluster:
             used[resource] -= amount
         if not used[PODS]:
             del self._used[node]
-        if self._built_room:
+        if self._built_free:
             self._touched.add(node)
-        self._census.change(pod, node, -1)
+        self._pod_index.change(pod, node, -1)
 
     def best(self, pod: Pod) -> str | None:
+        """The feasible node with the highest score, and of those the lowest packing cost."""
         if not self._nodes:
             return None
-        table, neighbours = self._table, self._neighbours(pod)
-        if wishes := wishes_of(pod.shape, table, neighbours):
-            costs = self._costs(pod.shape, neighbours)
-            liked = liking(wishes, costs)
-            row = None if liked is None else cheapest(np.where(liked == liked.max(), costs, np.inf))
+        table, inter_pod = self._table, self._inter_pod(pod)
+        if terms := score_terms(pod.shape, table, inter_pod):
+            costs = self._costs(pod.shape, inter_pod)
+            scores = weighted_score(terms, costs)
+            row = None if scores is None else cheapest(np.where(scores == scores.max(), costs, np.inf))
         else:
-            row = self._free.cheapest(pod.shape, neighbours.bars())
+            row = self._free.cheapest(pod.shape, inter_pod.filters())
         return None if row is None else table.names[row]
 
     def one_on_each(self, pod: Pod, count: int) -> tuple[str, ...] | None:
         """What `best` would give pod after pod, where that is simply the cheapest nodes, as for whole-node pods."""
-        if self.related(pod) or wishes_of(pod.shape, self._table, self._neighbours(pod)):
+        if self.related(pod) or score_terms(pod.shape, self._table, self._inter_pod(pod)):
             return None
         copies = self._copies(pod)
         if not 0 < count <= copies.sum() or copies.max() > 1:
@@ -114,17 +115,17 @@ class Cluster:
         return tuple(map(self._table.names.__getitem__, rows[np.argsort(costs, kind="stable")[:count]].tolist()))
 
     def tiers(self, pod: Pod) -> Iterator[Iterator[str]]:
-        """The feasible nodes, best first, in runs that the pod's own preferences like equally."""
+        """The feasible nodes, best first, in groups of equal score."""
         if not self._nodes:
             return
-        costs, liked = self._scores(pod)
+        costs, scores = self._scores(pod)
         rows = np.flatnonzero(costs < np.inf)
-        rows = rows[np.lexsort((costs[rows],) if liked is None else (costs[rows], -liked[rows]))]
-        for tier in [rows] if liked is None else np.split(rows, np.flatnonzero(np.diff(liked[rows])) + 1):
+        rows = rows[np.lexsort((costs[rows],) if scores is None else (costs[rows], -scores[rows]))]
+        for tier in [rows] if scores is None else np.split(rows, np.flatnonzero(np.diff(scores[rows])) + 1):
             yield map(self._table.names.__getitem__, tier.tolist())
 
     def feasible(self, pod: Pod) -> list[str]:
-        return self._table.names_of(self._costs(pod.shape, self._neighbours(pod)) < np.inf)
+        return self._table.names_of(self._costs(pod.shape, self._inter_pod(pod)) < np.inf)
 
     def fits(self, pod: Pod, node: str) -> bool:
         shape = pod.shape
@@ -134,12 +135,12 @@ class Cluster:
         for resource, amount in (*shape.requests, (PODS, 1)):
             if amount and amount + used.get(resource, 0) > size.get(resource, 0):
                 return False
-        if any(node in users.counts for port in shape.ports for users in self._census.clashing(port)):
+        if any(node in users.counts for port in shape.ports for users in self._pod_index.clashing(port)):
             return False
         if not (shape.spread or shape.affinity or shape.anti_affinity or self.repels(pod)):
             return True
         row = self._table.rows[node]
-        return not any(bar(slice(row, row + 1))[0] for bar, _ in self._neighbours(pod).topology_bars())
+        return not any(rejects(slice(row, row + 1))[0] for rejects, _ in self._inter_pod(pod).topology_filters())
 
     def suits(self, shape: Shape, node: str) -> bool:
         """Whether the node exists, and its cordon, taints and labels allow the shape."""
@@ -154,30 +155,30 @@ class Cluster:
         return int(self._copies(pod).sum())
 
     def columns(self, pods: Sequence[Pod], resources: Sequence[str]) -> tuple[list[str], Integers, Integers]:
-        """The nodes' names, with a row for each of: `room_for` each pod there, and what is free of each resource."""
+        """Node names, and two tables by node: how many of each pod fit, and how much of each resource is free."""
         copies, free = [self._copies(pod) for pod in pods], [self._free.free(each) for each in resources]
         return self._table.names, np.array(copies).T, np.array(free).T
 
     def selects(self, term: PodTerm, pod: Pod) -> bool:
-        return self._census.selects(term, pod)
+        return self._pod_index.selects(term, pod)
 
     def racks(self, levels: tuple[str, ...]) -> Racks:
         table = self._table
         return _RACKS.setdefault(table, Recent(16)).get(levels, lambda: Racks(table, levels))
 
     def vacancies(self, pod: Pod, levels: tuple[str, ...], slices: Mapping[int, int]) -> Vacancies:
-        """`room_for`, domain by domain."""
+        """How many more such pods fit in each topology domain."""
         return Vacancies(self.racks(levels), self._copies(pod), slices)
 
     def favourites(self, pod: Pod) -> list[str] | None:
-        """The feasible nodes that the pod's own preferences like best. None if it likes all alike."""
-        costs, liked = self._scores(pod) if self._nodes else (None, None)
-        if costs is None or liked is None:
+        """The feasible nodes with the highest score. None if no preference applies to the pod."""
+        costs, scores = self._scores(pod) if self._nodes else (None, None)
+        if costs is None or scores is None:
             return None
-        return self._table.names_of((liked == liked.max()) & (costs < np.inf))
+        return self._table.names_of((scores == scores.max()) & (costs < np.inf))
 
     def free(self, node: str) -> dict[str, int]:
-        """For each resource that the node lists; negative where it is overcommitted."""
+        """What is free of each resource that the node lists; negative where it is overcommitted."""
         used = self._used.get(node, {})
         return {resource: size - used.get(resource, 0) for resource, size in self._sizes.get(node, {}).items()}
 
@@ -187,36 +188,36 @@ class Cluster:
 
     def repels(self, pod: Pod) -> bool:
         """Whether some present pod's required anti-affinity selects this one."""
-        return any(found.weight is None for found in self._census.selecting(pod))
+        return any(found.weight is None for found in self._pod_index.selecting(pod))
 
     def related(self, pod: Pod) -> bool:
-        """Whether it has a rule or wish about other pods, or a present pod has one about it."""
+        """Whether the pod has affinity or spread rules, or a placed pod's affinity term selects it."""
         shape = pod.shape
         own = shape.spread or shape.affinity or shape.anti_affinity or shape.preferred_pod_terms
-        return bool(own or self._census.selecting(pod))
+        return bool(own or self._pod_index.selecting(pod))
 
     def refusals(self, pod: Pod) -> list[Refusal]:
-        """Most telling first. A node counts under the first filter that it fails, but under every short resource."""
+        """Why nodes refuse the pod. A node counts under the first filter that it fails, or each short resource."""
         if not self._nodes:
             return [Refusal(Code.NO_NODES)]
-        return node_refusals(pod.shape, self._free, self._neighbours(pod))
+        return node_refusals(pod.shape, self._free, self._inter_pod(pod))
 
     def emptied(self) -> "Cluster":
         """The same nodes and namespaces with no pods. It is shared between calls, so undo what you add to it."""
         if self._emptied is None:
-            self._emptied = self._with_same_nodes(self._census.emptied())
+            self._emptied = self._with_same_nodes(self._pod_index.emptied())
         return self._emptied
 
     def copy(self) -> "Cluster":
-        twin = self._with_same_nodes(self._census.copy())
+        twin = self._with_same_nodes(self._pod_index.copy())
         twin._used = {node: dict(used) for node, used in self._used.items()}
         return twin
 
-    def _with_same_nodes(self, census: Census) -> "Cluster":
+    def _with_same_nodes(self, pod_index: PodIndex) -> "Cluster":
         twin = Cluster(self._strategy)
         twin._nodes, twin._sizes = dict(self._nodes), dict(self._sizes)
         twin._built_table = self._table
-        twin._census = census
+        twin._pod_index = pod_index
         return twin
 
     @property
@@ -227,29 +228,29 @@ class Cluster:
 
     @property
     def _free(self) -> FreeResources:
-        if self._built_room is None:
-            self._built_room = FreeResources(self._table, self._strategy, self._used, self._touched)
-        return self._built_room
+        if self._built_free is None:
+            self._built_free = FreeResources(self._table, self._strategy, self._used, self._touched)
+        return self._built_free
 
     def _copies(self, pod: Pod) -> Integers:
         shape = pod.shape
         allowed = self._table.suitable(shape) & (self._free.costs(shape.requests, shape.node_order) < np.inf)
-        for bar, _ in self._neighbours(pod).port_bars() if shape.ports else ():
-            allowed &= ~bar(EVERY_ROW)
+        for rejects, _ in self._inter_pod(pod).port_filters() if shape.ports else ():
+            allowed &= ~rejects(EVERY_ROW)
         copies = allowed.astype(np.int64)
         if not shape.ports:
             copies[allowed] = self._free.copies(shape.requests, allowed)
         return copies
 
-    def _neighbours(self, pod: Pod) -> Neighbours:
-        return Neighbours(pod, self._census, self._table)
+    def _inter_pod(self, pod: Pod) -> InterPodRules:
+        return InterPodRules(pod, self._pod_index, self._table)
 
-    def _costs(self, shape: Shape, neighbours: Neighbours) -> Floats:
+    def _costs(self, shape: Shape, inter_pod: InterPodRules) -> Floats:
         """A new column of packing costs, infinite where any filter refuses."""
         costs = self._free.costs(shape.requests, shape.node_order) + self._table.barrier(shape)
-        return bar_off(costs, neighbours.bars())
+        return apply_filters(costs, inter_pod.filters())
 
     def _scores(self, pod: Pod) -> tuple[Floats, Floats | None]:
-        neighbours = self._neighbours(pod)
-        costs = self._costs(pod.shape, neighbours)
-        return costs, liking(wishes_of(pod.shape, self._table, neighbours), costs)
+        inter_pod = self._inter_pod(pod)
+        costs = self._costs(pod.shape, inter_pod)
+        return costs, weighted_score(score_terms(pod.shape, self._table, inter_pod), costs)

@@ -9,10 +9,10 @@ import numpy as np
 from bayplan.model.pod import NodeOrder, Shape
 from bayplan.model.quantity import PODS, Amounts
 from bayplan.model.settings import Strategy
-from bayplan.placement.floors import Floors, bar_off, cheapest, worth_floors
+from bayplan.placement.block_minima import BlockMinima, apply_filters, cheapest, worth_minima
 from bayplan.placement.packing import Number, Packer, Take
 from bayplan.placement.recent import Recent
-from bayplan.placement.table import Bar, Floats, Integers, Mask, NodeTable
+from bayplan.placement.table import Filter, Floats, Integers, Mask, NodeTable
 
 _CACHE_BYTES = 24 * 2**20
 _FEWEST_CACHED, _MOST_CACHED = 512, 2048  # a miss costs the most where there are the most nodes
@@ -50,7 +50,7 @@ class FreeResources:
         self._packer = Packer(strategy, table, self.free)
         most = min(max(_CACHE_BYTES // (8 * len(table) + 1), _FEWEST_CACHED), _MOST_CACHED)
         self._costs: Recent[tuple[Amounts, NodeOrder | None], _Costs] = Recent(most)
-        self._floors: Recent[Hashable, Floors] = Recent(8 * most)
+        self._minima: Recent[Hashable, BlockMinima] = Recent(8 * most)
         # The rows of the latest changes. Catching up on more than fit here is no quicker than a full pass.
         self._log = np.zeros(max(len(table) // 2, 64), np.int64)
         self._logged = 0
@@ -71,7 +71,7 @@ class FreeResources:
         return self._columns[resource][1]
 
     def costs(self, requests: Amounts, order: NodeOrder | None = None) -> Floats:
-        """Infinite where the requests do not fit. The array is the cache's own."""
+        """Each node's packing cost, infinite where the requests do not fit. Callers must not write to the array."""
         if self._touched:
             self._catch_up()
         costs = self._costs.get((requests, order), lambda: _Costs(needs_of(requests), order, np.empty(len(self.table))))
@@ -89,24 +89,24 @@ class FreeResources:
         costs.seen = self._changes
         return costs.values
 
-    def cheapest(self, shape: Shape, bars: Sequence[Bar]) -> int | None:
-        """The row with the lowest cost that suits the shape and is not barred; the first of equals."""
+    def cheapest(self, shape: Shape, filters: Sequence[Filter]) -> int | None:
+        """The first row with the lowest cost that suits the shape and passes the filters."""
         costs, barrier = self.costs(shape.requests, shape.node_order), self.table.barrier(shape)
-        if not worth_floors(len(costs)):
-            return cheapest(bar_off(costs + barrier, bars))
+        if not worth_minima(len(costs)):
+            return cheapest(apply_filters(costs + barrier, filters))
         key = shape.requests, shape.node_order, shape.tolerations, shape.node_selector, shape.node_terms
-        floors = self._floors.get(key, lambda: Floors(len(costs)))
-        behind = self._changes - floors.seen
+        minima = self._minima.get(key, lambda: BlockMinima(len(costs)))
+        behind = self._changes - minima.seen
         if behind > self._logged:
-            floors.level(costs + barrier)
+            minima.level(costs + barrier)
         elif behind:
             rows = self._log[self._logged - behind : self._logged]
-            floors.lower(rows, costs[rows] + barrier[rows])
-        floors.seen = self._changes
-        return floors.cheapest(costs, barrier, bars)
+            minima.lower(rows, costs[rows] + barrier[rows])
+        minima.seen = self._changes
+        return minima.cheapest(costs, barrier, filters)
 
     def copies(self, requests: Amounts, where: Mask) -> Integers:
-        """How many pods with these requests each of some nodes has room for."""
+        """How many pods with these requests fit on each node of `where`."""
         counts = np.full(np.count_nonzero(where), 2**31)  # so that their sum cannot overflow
         for resource, amount in needs_of(requests).items():
             np.minimum(counts, self.free(resource)[where] // amount, out=counts)

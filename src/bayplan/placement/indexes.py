@@ -1,4 +1,4 @@
-"""Sets that keep their order, filed by a key."""
+"""A helper for indexes of the form key -> ordered set."""
 
 from typing import Any, TypeVar
 
@@ -7,6 +7,7 @@ _Value = TypeVar("_Value")
 
 
 def unfile(index: dict[_Key, dict[_Value, Any]], key: _Key, value: _Value) -> None:
+    """Remove a value, and its key too if nothing is left under it."""
     if (filed := index.get(key)) is not None:
         filed.pop(value, None)
         if not filed:

@@ -1,7 +1,7 @@
 """Indexes between pods' labels and the terms that select them.
 
-Both directions rest on marks. A pod bears one for each label, for each label's key and for its namespace.
-A term has choices of marks, such that a pod that it selects bears one mark of every choice.
+A mark is an index key. A pod has one for each label, for each label's key and for its namespace.
+A term gives several lists of marks. Any pod that it selects has a mark from each list, so one list finds them all.
 """
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
@@ -21,7 +21,7 @@ def marks_of(pod: Pod) -> list[Mark]:
 
 
 def choices_of(terms: Iterable[PodTerm]) -> list[list[Mark]]:
-    """For the pods that all the terms select. Those likely to be narrow come first."""
+    """Lists of marks, each of which finds every pod that all the terms select."""
     by_value: list[list[Mark]] = []
     others: list[list[Mark]] = []
     for term in terms:
@@ -36,7 +36,7 @@ def choices_of(terms: Iterable[PodTerm]) -> list[list[Mark]]:
 
 
 class Index(Generic[Item]):
-    """Items filed under marks."""
+    """An inverted index from marks to items."""
 
     def __init__(self) -> None:
         self._items: dict[Mark, set[Item]] = {}

@@ -1,4 +1,4 @@
-"""Which of the nodes that fit is the best use of room. Lower costs win.
+"""The packing cost, which chooses among feasible nodes of equal score. Lower costs win.
 
 A cost is computed for whole columns at first, and then for single rows as they change. Both go through the same
 arithmetic, which gives the same bits for a float as for an array, so a repaired cache equals a new one.
@@ -30,7 +30,7 @@ _STRANDING = 16.0  # devices left without the CPU or memory to use them
 _WHOLE_NODE = 6.0  # a node whose devices are all free, the more so the larger it is
 _FREE_DEVICES = 4.0
 _LARGE_NODE = 4.0  # even one in use: only large nodes can take large pods, and each pod added delays its emptying
-_FREE_ROOM = 1.0  # CPU and memory before the pod, so that any node in use beats an empty one
+_FREE_BEFORE = 1.0  # CPU and memory before the pod, so that any node in use beats an empty one
 _LOOSE_FIT = 1 / 1024  # and after it, so that the smallest of the empty ones wins
 
 
@@ -69,7 +69,7 @@ class Packer:
         self.cost = self._packed if strategy is Strategy.PACK else self._spread
 
     def in_order(self, order: NodeOrder, take: Take) -> Number:
-        """A resource that a node lacks has no weight there."""
+        """The cost under a `NodeOrder`. A resource that a node lacks has no weight there."""
         used: Number = 0.0
         total: Number = 0.0
         for resource, weight in order.weights:
@@ -82,7 +82,7 @@ class Packer:
     def _packed(self, needs: Mapping[str, int], take: Take) -> Number:
         cpu, cpu_after = _shares(self._cpu, needs, take)
         memory, memory_after = _shares(self._memory, needs, take)
-        cost = _FREE_ROOM * (cpu + memory) + _LOOSE_FIT * (cpu_after + memory_after)
+        cost = _FREE_BEFORE * (cpu + memory) + _LOOSE_FIT * (cpu_after + memory_after)
         if not self._devices:
             return cost
         support, support_after = _least(cpu, memory), _least(cpu_after, memory_after)

@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
 
 @lru_cache(maxsize=256)
 def solve(needs: tuple[tuple[int, ...], ...], wanted: Pattern, classes: tuple[NodeClass, ...]) -> Outcome:
-    """`needs` has a row for each shape. Cached, since one decision asks about the same room many times."""
+    """`needs` has a row for each shape. Cached, since one decision asks about the same nodes many times."""
     search = _Search(np.array(needs, np.int64), classes)
     try:
         packing = search.run(np.array(wanted, np.int64))
@@ -104,7 +104,7 @@ class _Search:
             raise _OutOfSteps
 
     def _patterns(self, index: int, wanted: Integers) -> Integers:
-        """Those to which no pod that is still wanted could be added."""
+        """A class's maximal patterns: those to which no pod that is still wanted could be added."""
         node = self._classes[index]
         most = np.minimum(node.most, wanted)
         if (known := self._known.get((index, most.tobytes()))) is not None:
@@ -112,7 +112,7 @@ class _Search:
         rows = np.zeros((1, len(most)), np.int64)
         *first, last = np.argsort(most, kind="stable").tolist()
         for shape in (shape for shape in first if most[shape]):
-            ways = self._room(node, most, rows, shape) + 1
+            ways = self._more(node, most, rows, shape) + 1
             ends = np.cumsum(ways)
             total = ends.item(-1)
             self.complete &= total <= MOST_PATTERNS
@@ -120,24 +120,24 @@ class _Search:
             parents = np.searchsorted(ends, chosen, side="right")
             rows = rows[parents]
             rows[:, shape] = chosen - (ends - ways)[parents]
-        rows[:, last] = self._room(node, most, rows, last)
+        rows[:, last] = self._more(node, most, rows, last)
         for shape in (shape for shape in first if most[shape]):
-            rows[:, shape] += self._room(node, most, rows, shape)
+            rows[:, shape] += self._more(node, most, rows, shape)
         rows = self._known[index, most.tobytes()] = np.unique(rows, axis=0) if len(rows) > 1 else rows
         return rows
 
-    def _room(self, node: NodeClass, most: Integers, rows: Integers, shape: int) -> Integers:
+    def _more(self, node: NodeClass, most: Integers, rows: Integers, shape: int) -> Integers:
         """How many more of one shape each row can take."""
         self._spend(len(rows))
         needs, used = self._needs[shape], self._needs[shape] > 0
         free = np.array(node.free)[used] - rows @ self._needs[:, used]
-        room: Integers = np.minimum(
+        more: Integers = np.minimum(
             (free // needs[used]).min(axis=1, initial=most[shape]), most[shape] - rows[:, shape]
         )
         for ban in (ban for ban in node.bans if ban[shape]):
             near = np.delete(rows >= ban, shape, axis=1).all(axis=1)
-            room[near] = np.minimum(room[near], ban[shape] - 1 - rows[near, shape])
-        return room
+            more[near] = np.minimum(more[near], ban[shape] - 1 - rows[near, shape])
+        return more
 
     def _relaxed(self, patterns: Integers, owners: Integers, wanted: Integers) -> tuple[Integers, Floats]:
         """How often to use each pattern, rounded down, and what a pod of each shape is worth.

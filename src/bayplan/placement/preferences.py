@@ -1,9 +1,9 @@
-"""How much a pod would like each node, by its own wishes, other pods' wishes and the nodes' taints."""
+"""Node scores, from preferred node and pod affinity, ScheduleAnyway spread and PreferNoSchedule taints."""
 
 import numpy as np
 
 from bayplan.model.pod import Shape
-from bayplan.placement.neighbours import Neighbours
+from bayplan.placement.inter_pod import InterPodRules
 from bayplan.placement.table import Floats, NodeTable
 
 # The weights of kube-scheduler's default profile.
@@ -13,30 +13,30 @@ _POD_AFFINITY = 2
 _SPREAD = 2
 
 
-def wishes_of(shape: Shape, table: NodeTable, neighbours: Neighbours) -> list[tuple[int, Floats]]:
-    """Each kind of wish that bears on the pod, with its weight and its score for every node."""
+def score_terms(shape: Shape, table: NodeTable, inter_pod: InterPodRules) -> list[tuple[int, Floats]]:
+    """Each score that applies to the pod: its weight, and its value for every node."""
     scores: list[tuple[int, Floats | None]] = []
     if table.discourages:
         scores.append((-_TAINTS, table.discouraged(shape.tolerations)))
     if shape.preferred_node_terms:
         scores.append((_NODE_AFFINITY, table.preferred(shape.preferred_node_terms)))
-    if neighbours.matter:
-        scores += (_POD_AFFINITY, neighbours.attraction()), (-_SPREAD, neighbours.crowding())
+    if inter_pod.applies:
+        scores += (_POD_AFFINITY, inter_pod.affinity_score()), (-_SPREAD, inter_pod.spread_score())
     return [(weight, score) for weight, score in scores if score is not None]
 
 
-def liking(wishes: list[tuple[int, Floats]], costs: Floats) -> Floats | None:
-    """Higher is better, and a node whose cost is infinite is lowest. None where nothing is preferred.
+def weighted_score(terms: list[tuple[int, Floats]], costs: Floats) -> Floats | None:
+    """Each node's total score. Higher is better, and infeasible nodes are lowest. None where nothing is preferred.
 
-    Each kind of wish is scaled to run from 0 to 1 over the nodes that the pod fits.
+    Each term is normalised to run from 0 to 1 over the feasible nodes.
     """
-    if not wishes:
+    if not terms:
         return None
     feasible = costs < np.inf
     if not feasible.any():
         return None
     total = np.zeros(len(costs))
-    for weight, score in wishes:
+    for weight, score in terms:
         among = score[feasible]
         lowest, highest = among.min(), among.max()
         if lowest < highest:

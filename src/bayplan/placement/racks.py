@@ -1,4 +1,4 @@
-"""The nodes as a tree of domains, and how many pods of one shape each domain has room for."""
+"""The nodes as a tree of domains, and how many pods of one shape fit in each domain."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -43,7 +43,7 @@ class Racks:
 
 
 class Vacancies:
-    """`slices` gives, by depth, how many pods must go to one such domain together."""
+    """How many pods of one shape fit in each domain. `slices`: by depth, how many must share one such domain."""
 
     def __init__(self, racks: Racks, copies: Integers, slices: Mapping[int, int]) -> None:
         self._racks = racks
@@ -60,7 +60,7 @@ class Vacancies:
         self._copies *= kept
 
     def fitting(self, depth: int, pods: int) -> Iterator[Path]:
-        """The tightest first, and of equals the one in the tightest wider domain, so that large ones stay whole."""
+        """The domains that fit `pods`, tightest first, then by the tightest parent, so that large ones stay free."""
         sizes, racks = self._sizes(), self._racks
         if not sizes:
             return iter(())
@@ -95,11 +95,11 @@ class Vacancies:
         return [leaves[leaf][-1] for leaf, part in shares for _ in range(part)][:pods]
 
     def _rounded(self, pods: int) -> int:
-        """A last slice that is short takes the room of a whole one."""
+        """A last slice that is short counts as a whole one."""
         return pods + -pods % self._unit
 
     def _sizes(self, most: int | None = None) -> list[Integers]:
-        """By depth. Empty if no node has every level."""
+        """How many pods fit in each domain, by depth. Empty if no node has every level."""
         if not len(self._copies):
             return []
         sizes = [self._copies if most is None else np.minimum(self._copies, most)]
@@ -110,7 +110,7 @@ class Vacancies:
 
 
 def _divided(pods: int, sizes: list[int]) -> list[tuple[int, int]]:
-    """Over the fewest children: the largest ones whole, and the rest in the tightest that holds it."""
+    """Split pods over the fewest child domains: fill the largest, and put the rest in the tightest that fits."""
     order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
     parts = []
     for child in order:

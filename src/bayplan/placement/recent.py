@@ -1,4 +1,4 @@
-"""A cache of bounded size."""
+"""A least-recently-used cache of bounded size."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable

@@ -11,8 +11,8 @@ from bayplan.model.pod import NodeTerm, Shape
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.placement.free_resources import FreeResources, needs_of
-from bayplan.placement.neighbours import Neighbours
-from bayplan.placement.table import EVERY_ROW, Bar, Mask, NodeTable, tolerates_cordon
+from bayplan.placement.inter_pod import InterPodRules
+from bayplan.placement.table import EVERY_ROW, Filter, Mask, NodeTable, tolerates_cordon
 
 _MOST_OF_A_KIND = 4
 _MOST_LISTED = 4
@@ -31,7 +31,7 @@ _MOST_TELLING_FIRST = (
 )
 
 
-def node_refusals(shape: Shape, resources: FreeResources, neighbours: Neighbours) -> list[Refusal]:
+def node_refusals(shape: Shape, resources: FreeResources, inter_pod: InterPodRules) -> list[Refusal]:
     """The filters run in kube-scheduler's order, and each strikes the nodes that it refuses from `left`."""
     table = resources.table
     left = np.ones(len(table), np.bool_)
@@ -42,9 +42,9 @@ def node_refusals(shape: Shape, resources: FreeResources, neighbours: Neighbours
     found += _strike(
         left, [(lambda rows: ~table.selected(shape)[rows], Refusal(Code.NODE_SELECTOR, _asked_of_nodes(shape)))]
     )
-    found += _strike(left, neighbours.port_bars())
+    found += _strike(left, inter_pod.port_filters())
     found += _strike_short(left, shape, resources)
-    found += _strike(left, neighbours.topology_bars())
+    found += _strike(left, inter_pod.topology_filters())
     found.sort(key=lambda refusal: (-refusal.preemptible, -refusal.count, refusal.subject))
     return [
         refusal
@@ -53,12 +53,12 @@ def node_refusals(shape: Shape, resources: FreeResources, neighbours: Neighbours
     ]
 
 
-def _strike(left: Mask, bars: Iterable[tuple[Bar, Refusal]]) -> list[Refusal]:
+def _strike(left: Mask, filters: Iterable[tuple[Filter, Refusal]]) -> list[Refusal]:
     counts: Counter[Refusal] = Counter()
-    for bar, refusal in bars:
-        barred = bar(EVERY_ROW)
-        counts[refusal] += int(np.count_nonzero(left & barred))
-        left &= ~barred
+    for rejects, refusal in filters:
+        rejected = rejects(EVERY_ROW)
+        counts[refusal] += int(np.count_nonzero(left & rejected))
+        left &= ~rejected
     return [replace(refusal, count=count) for refusal, count in counts.items() if count]
 
 
@@ -95,7 +95,7 @@ def _strike_short(left: Mask, shape: Shape, resources: FreeResources) -> list[Re
 
 
 def _asked_of_nodes(shape: Shape) -> str:
-    """In the syntax of `kubectl get nodes -l`, as far as that goes."""
+    """The shape's node selector and affinity, in the syntax of `kubectl get nodes -l` as far as that goes."""
     parts = [f"{key}={value}" for key, value in shape.node_selector]
     if shape.node_terms is not None:
         alternatives = _listed([_spell_term(term) for term in shape.node_terms or (NodeTerm(),)], " or ")

@@ -16,8 +16,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 
-Bar: TypeAlias = Callable[[slice], Mask]
-"""Which of some rows are refused. Only those rows are worked out."""
+Filter: TypeAlias = Callable[[slice], Mask]
+"""Given a slice of rows, says which of those nodes it rejects."""
 
 EVERY_ROW = slice(None)
 
@@ -191,7 +191,7 @@ class NodeTable:
 
 
 def _verdicts(requirement: Requirement, code_of: Callable[[str], int | None], codes: int) -> Mask:
-    """An In or NotIn for every value, at the cost of the few that it lists."""
+    """Evaluate In or NotIn for every label value, in time proportional to the values that it lists."""
     listed = np.zeros(codes, np.bool_)
     listed[[code for code in map(code_of, requirement.values) if code is not None]] = True
     return listed if requirement.operator is Operator.IN else ~listed

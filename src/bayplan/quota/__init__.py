@@ -1,1 +1,1 @@
-"""The queue tree: who may use how much, and who must give way."""
+"""The tree of cohorts and queues: quota, borrowing, fair sharing, flavor assignment and preemption for quota."""

@@ -18,7 +18,7 @@ class AdmittedWorkload(Protocol):
 
 
 class Account:
-    """One node of the tree.
+    """The quota and usage of one cohort or queue, like Kueue's resource node.
 
     A node keeps what its lending limit holds back and passes the rest of its pool to its parent. Likewise only the
     usage above what it keeps reaches the parent. So a parent's `pool` and `used` are sums of what its children pass up.
@@ -36,7 +36,7 @@ class Account:
         self.kept: Usage = {}
         self.used: Usage = {}
         self.lendable: dict[str, int] = {}  # by resource over all flavors: the most that a child could reach
-        self.caps = Caps()  # the root's serve the tree
+        self.caps = Caps()  # only the root's is used, for the whole tree
 
     def ancestors(self) -> Iterator["Account"]:
         account = self.parent
@@ -90,7 +90,7 @@ class Account:
         return max(0, self.kept.get(fr, 0) - self.used.get(fr, 0))
 
     def lender(self, fr: FlavorResource, amount: int) -> "Account":
-        """The lowest node whose own pool has room for `amount` charged here; the root if none has."""
+        """The lowest account whose own pool covers `amount` more charged here; the root if none does."""
         account = self
         while account.parent and account.exceeds(fr, amount):
             amount -= account.spare(fr)
@@ -113,7 +113,7 @@ class Account:
 
 
 class Leaf(Account):
-    """A queue's account."""
+    """The account of a leaf of the tree: a queue, with its admitted workloads."""
 
     def __init__(self, queue: Queue) -> None:
         super().__init__(queue)
@@ -124,7 +124,7 @@ class Leaf(Account):
         yield self
 
     def lodge(self, workload: Workload, usage: Usage, sign: int = 1) -> None:
-        """`charge`, and count it against the workload's caps."""
+        """Charge a workload's usage to the tree, and to the user and group limits that apply to it."""
         self.charge(usage, sign)
         self.root.caps.count(workload, usage, sign)
 

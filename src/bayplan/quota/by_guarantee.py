@@ -1,4 +1,4 @@
-"""Eviction in a tree of charters: a queue under its guarantee takes from queues over theirs."""
+"""Preemption among bounded queues: a queue under its guarantee takes from queues over theirs."""
 
 from collections.abc import Callable, Set
 from typing import NamedTuple, cast
@@ -20,7 +20,7 @@ class _Sides(NamedTuple):
 
 
 class GuaranteeContender(Contender):
-    """Whoever it evicts is left at its guarantee or above, and so cannot evict in return."""
+    """A victim's queue is left at its guarantee or above, and so cannot preempt in return."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class GuaranteeContender(Contender):
         return self._cause_elsewhere(admitted, leaf, usage, borrowing)
 
     def order(self, admitted: AdmittedWorkload, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
-        """The least reluctant first, and of those the youngest."""
+        """The sort key of victims: the least protected first, and of those the youngest."""
         work = admitted.workload
         return False, work.reluctance, 0, -work.queued_at, -admitted.since, -work.arrival
 
@@ -66,15 +66,17 @@ class GuaranteeContender(Contender):
         sides = self._sides(leaf)
         assert sides
         asked = {fr: amount for fr, amount in usage.items() if amount}
-        # Room that is made outside a queue is of no use while its maximum is in the way.
+        # Preempting outside a queue is of no use while that queue's maximum is in the way.
         if any(amount > each.room(fr) for each in sides.ours for fr, amount in asked.items()):
             return None
-        owed = _owed(sides.ours, asked) and all(_can_spare(each, admitted.usage, asked) for each in sides.theirs)
+        owed = _within_guarantee(sides.ours, asked) and all(
+            _can_spare(each, admitted.usage, asked) for each in sides.theirs
+        )
         return Cause.GUARANTEE if owed else None
 
     def _search(self, usage: Usage, short: Set[FlavorResource], borrowing: bool) -> Eviction | None:
         candidates = [
-            (admitted, leaf) for leaf in self.leaf.root.leaves() for admitted in self._lineup(leaf, usage, short)
+            (admitted, leaf) for leaf in self.leaf.root.leaves() for admitted in self._candidates_in(leaf, usage, short)
         ]
         candidates.sort(key=lambda pair: (self.order(*pair), pair[0].workload.key))
         removed: list[Victim] = []
@@ -93,15 +95,19 @@ class GuaranteeContender(Contender):
             victim.charge(1)
         return None
 
-    def _lineup(self, leaf: Leaf, usage: Usage, short: Set[FlavorResource]) -> list[AdmittedWorkload]:
-        """A queue that is owed nothing from another does not look through that one's work."""
+    def _candidates_in(self, leaf: Leaf, usage: Usage, short: Set[FlavorResource]) -> list[AdmittedWorkload]:
+        """One queue's candidate victims; none unless our request is within our guarantee and it is over its own."""
         sides = self._sides(leaf)
-        if not sides or not _owed(sides.ours[:1], usage, unless_silent=False) or not leaf.borrows_any(usage):
+        if (
+            not sides
+            or not _within_guarantee(sides.ours[:1], usage, must_be_named=False)
+            or not leaf.borrows_any(usage)
+        ):
             return []
         return list(self._candidates(leaf, short))
 
     def _sides(self, other: Leaf) -> _Sides | None:
-        """None where nothing of that queue's may be evicted."""
+        """Our path and another queue's. None where a fence or a policy forbids preempting there."""
         if other not in self._known_sides:
             self._known_sides[other] = None
             if isinstance(other, CharteredLeaf) and other.root is self.leaf.root and other is not self.leaf:
@@ -112,19 +118,19 @@ class GuaranteeContender(Contender):
         return self._known_sides[other]
 
 
-def _owed(path: list[Chartered], asked: Usage, *, unless_silent: bool = True) -> bool:
-    """Whether all of it is within the guarantees. For a resource that the leaf's own names, that one decides."""
+def _within_guarantee(path: list[Chartered], asked: Usage, *, must_be_named: bool = True) -> bool:
+    """Whether `asked` is within the path's guarantees. Where the leaf guarantees a resource, it alone decides."""
     named = False
     for fr, amount in asked.items():
         guarantors = path[:1] if fr in path[0].pool else [each for each in path if fr in each.pool]
         if amount and any(each.exceeds(fr, amount) for each in guarantors):
             return False
         named |= bool(guarantors)
-    return named or not unless_silent
+    return named or not must_be_named
 
 
 def _can_spare(account: Chartered, given_up: Usage, asked: Usage) -> bool:
-    """It is over its guarantee in something that is asked for, and falls below it in nothing that it had met."""
+    """Whether the account is over its guarantee in a resource asked for, and would keep each one that it meets."""
     surplus = {fr: account.used.get(fr, 0) - amount for fr, amount in account.pool.items()}
     if any(0 <= over < given_up.get(fr, 0) for fr, over in surplus.items()):
         return False

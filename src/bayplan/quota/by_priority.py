@@ -1,4 +1,4 @@
-"""Eviction without fair sharing: take back what was lent, and otherwise go by priority."""
+"""Kueue's classical preemption: reclaim quota that was lent, and otherwise go by priority."""
 
 import heapq
 from collections.abc import Iterator, Set
@@ -33,7 +33,7 @@ class PriorityContender(Contender):
         return None
 
     def _in_order(self, others: dict[Leaf, bool], short: Set[FlavorResource]) -> Iterator[_Candidate]:
-        """What is ours by right, then other queues' work, then our own."""
+        """Candidates that borrow our quota, then other queues' other workloads, then our own queue's."""
 
         def of(leaf: Leaf) -> Iterator[_Candidate]:
             return (self._classify(admitted, leaf, others[leaf]) for admitted in self._candidates(leaf, short))

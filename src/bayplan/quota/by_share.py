@@ -1,4 +1,4 @@
-"""Eviction under fair sharing: take from whoever has the highest share, while that leaves things fairer."""
+"""Kueue's fair-sharing preemption: take from the queue with the highest share, while a strategy allows it."""
 
 from collections.abc import Callable, Iterator, Set
 from typing import TypeAlias
@@ -14,7 +14,7 @@ _Pool: TypeAlias = dict[Leaf, Candidates]
 
 
 class ShareContender(Contender):
-    """Shares are always compared as they would be with the contender admitted."""
+    """Shares are always compared as they would be with the preemptor admitted."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class ShareContender(Contender):
         """The caller removes each victim before it asks for the next, which shifts the shares."""
         within_quota = not self.leaf.borrows_any(short)
         spared: dict[Leaf, AdmittedWorkload] = {}
-        while leaf := self._greediest(self.leaf.root, pool):
+        while leaf := self._highest_share(self.leaf.root, pool):
             admitted = pool[leaf].take()
             if leaf is self.leaf:
                 yield Victim(admitted, leaf, Cause.OWN_QUEUE)
@@ -71,12 +71,12 @@ class ShareContender(Contender):
                 spared.setdefault(leaf, admitted)
         # The second rule takes at most one more from each queue.
         pool = {leaf: Candidates([admitted]) for leaf, admitted in spared.items() if len(self._rules) > 1}
-        while leaf := self._greediest(self.leaf.root, pool):
+        while leaf := self._highest_share(self.leaf.root, pool):
             admitted = pool[leaf].take()
             if self._fair(ShareRule.BELOW_INITIAL, admitted, leaf):
                 yield Victim(admitted, leaf, Cause.FAIR_SHARE)
 
-    def _greediest(self, account: Account, pool: _Pool) -> Leaf | None:
+    def _highest_share(self, account: Account, pool: _Pool) -> Leaf | None:
         """Walk down by the highest share to a queue that has candidates. On a tie a cohort goes before a queue."""
         if isinstance(account, Leaf):
             return account if pool.get(account) else None
@@ -84,7 +84,7 @@ class ShareContender(Contender):
         finalists = [
             (child, leaf)
             for child in account.children
-            if (child in ours or child.borrows_any(child.pool)) and (leaf := self._greediest(child, pool))
+            if (child in ours or child.borrows_any(child.pool)) and (leaf := self._highest_share(child, pool))
         ]
         finalists.sort(key=lambda pair: self.order(pool[pair[1]].first, pair[1]))
         return max(finalists, key=lambda pair: (share(pair[0]), pair[0] is not pair[1]))[1] if finalists else None

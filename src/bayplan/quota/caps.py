@@ -1,4 +1,4 @@
-"""What is counted against caps: on one user's or group's work, and on the applications that run in a queue."""
+"""Usage against limits on a user's or group's resources, and on the applications that run in a queue."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ class _Tally:
 
 
 class Caps:
-    """The books of one tree."""
+    """The usage under every `Cap` of one tree."""
 
     def __init__(self) -> None:
         self._tallies: dict[tuple[str, str], _Tally] = {}
@@ -57,7 +57,7 @@ class Caps:
 
 
 def _name(workload: Workload) -> str:
-    """What a job grows by has the job's key and a plus, and is no further application."""
+    """The application that a workload counts as. An elastic job's growth, keyed `KEY+`, counts as the job."""
     return workload.application_key if workload.application else workload.key.removesuffix("+")
 
 

@@ -1,4 +1,4 @@
-"""The accounts of a tree of charters, and the order in which its queues are served."""
+"""The accounts of queues that have a maximum and a guarantee, and the order in which they are served."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from bayplan.quota.accounts import Account, Leaf
 
 
 class Chartered(Account):
-    """Its pool is its guarantee, which it neither lends nor borrows: only the maxima above it bound what it uses."""
+    """An account whose `pool` is its guarantee. It neither lends nor borrows: only maxima limit its usage."""
 
     def __init__(self, spec: Cohort | Queue) -> None:
         super().__init__(spec)
@@ -26,11 +26,11 @@ class Chartered(Account):
         return (fr in self.pool or not self.pool) and super().exceeds(fr, more)
 
     def room(self, fr: FlavorResource) -> int:
-        """Under its own maximum."""
+        """What is left under this account's own maximum."""
         return self.maximum[fr] - self.used.get(fr, 0) if fr in self.maximum else LARGEST
 
     def share(self, capacity: Mapping[str, int]) -> float:
-        """In its most used resource: of its guarantee, or else of the nearest maximum, or else of the cluster."""
+        """The dominant-resource share: of the guarantee, or else of the nearest maximum, or else of the cluster."""
         highest = 0.0
         for fr, used in self.used.items():
             whole = self.pool.get(fr)
@@ -51,7 +51,7 @@ class CharteredLeaf(Chartered, Leaf):
 
 
 def chartered(specs: Mapping[str, Cohort | Queue]) -> dict[str, Chartered]:
-    """Parents are given before their children."""
+    """Build the accounts. `specs` lists parents before their children."""
     accounts: dict[str, Chartered] = {}
     for name, spec in specs.items():
         account = accounts[name] = CharteredLeaf(spec) if isinstance(spec, Queue) else Chartered(spec)
@@ -65,7 +65,7 @@ def chartered(specs: Mapping[str, Cohort | Queue]) -> dict[str, Chartered]:
 
 
 def next_served(heads: Mapping[CharteredLeaf, Workload], capacity: Mapping[str, int]) -> CharteredLeaf:
-    """Of some leaves of one tree: from the root down, the child with the highest priority and the lowest share."""
+    """The queue to serve next: from the root down, the child with the highest priority and the lowest share."""
     leaves, depth = list(heads), 1
     while len(leaves) > 1:
         charter, depth = leaves[0].path[-depth].charter, depth + 1

@@ -1,4 +1,4 @@
-"""The ways in which a workload could be charged to its queue, in the order that the queue prefers them."""
+"""Flavor assignment: the flavors that a workload could take, in the order that its queue prefers them."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -63,7 +63,7 @@ class Choice:
 
     @property
     def exhaustive(self) -> bool:
-        """Every flavor was weighed, and these are the best."""
+        """Whether every flavor was compared, as opposed to stopping at the first that preemption could free."""
         return not any(pick.ends_search and pick.short for pick in self.picks)
 
     def flavors(self, pod_set: int) -> tuple[Flavor, ...]:
@@ -76,7 +76,7 @@ class Choice:
 
 
 def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> list[Demand]:
-    """What no group covers ends up in a demand with no flavors."""
+    """Split requests by pod set and resource group. What no group covers ends up in a demand with no flavors."""
     found = []
     for index, (pod_set, count) in enumerate(zip(pod_sets, counts, strict=True)):
         wanted = {resource: amount * count for resource, amount in pod_set.charge}
@@ -110,7 +110,7 @@ def _names(picks: Sequence[Pick]) -> tuple[str, ...]:
 
 
 class Chooser:
-    """With no contender, quota that is in use is ignored: the choices are those of an idle tree."""
+    """Kueue's flavor assigner, yielding every assignment. With no preemptor, quota in use is ignored."""
 
     def __init__(
         self, leaf: Leaf, flavors: Mapping[str, Flavor], pod_sets: Sequence[PodSet], contender: Contender | None
@@ -127,7 +127,7 @@ class Chooser:
         return self._steps < 0
 
     def choices(self, counts: Sequence[int]) -> Iterator[Choice]:
-        """Lazy, and the tree must be as it was whenever the next one is asked for."""
+        """The assignments, best first. Lazy: the tree must be unchanged whenever the next one is asked for."""
         wanted = demands(self._leaf.queue, self._pod_sets, counts)
         self._steps = MOST_STEPS
         return map(Choice, self._extend([], wanted)) if all(demand.flavors for demand in wanted) else iter(())

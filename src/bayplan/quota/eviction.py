@@ -1,4 +1,4 @@
-"""Who must give up quota for a workload: what the two sets of rules share."""
+"""Preemption for quota: what the classical, fair-sharing and guarantee rules have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -22,7 +22,7 @@ class Victim(NamedTuple):
 
 class Eviction(NamedTuple):
     victims: list[Victim]
-    borrowing: bool  # whether the contender may still borrow once they are gone
+    borrowing: bool  # whether the preemptor may still borrow once they are gone
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -36,7 +36,7 @@ class Eviction(NamedTuple):
 
 
 class Candidates:
-    """Tenants in the order of eviction. They are looked at only as far as a search gets."""
+    """Admitted workloads in the order of preemption, read lazily."""
 
     def __init__(self, workloads: Iterable[AdmittedWorkload]) -> None:
         self._rest = iter(workloads)
@@ -60,7 +60,7 @@ class Candidates:
 
 
 class Contender(ABC):
-    """A waiting workload with its queue's right to evict. Every method leaves the tree as it found it."""
+    """Finds victims for a pending workload by its queue's policy. Every method leaves the tree as it found it."""
 
     def __init__(
         self,
@@ -69,13 +69,13 @@ class Contender(ABC):
         exposed: Callable[[AdmittedWorkload], bool],
         expendability: Callable[[AdmittedWorkload], float],
     ) -> None:
-        """Only `exposed` tenants are chosen. In its own queue the more expendable go first, whatever the priority."""
+        """Only `exposed` workloads are chosen. In its own queue the more expendable go first, at any priority."""
         self.workload = workload
         self.leaf = leaf
         self.policy = leaf.queue.preemption
         self._exposed = exposed
         self._expendability = expendability
-        self._lineups: dict[Leaf, list[AdmittedWorkload]] = {}
+        self._sorted: dict[Leaf, list[AdmittedWorkload]] = {}
 
     @property
     def armed(self) -> bool:
@@ -98,7 +98,7 @@ class Contender(ABC):
         return self._search(usage, short, borrowing) if self.armed else None
 
     def outranks(self, admitted: AdmittedWorkload, leaf: Leaf) -> bool:
-        """Whether the policy's rule on priority lets this tenant be evicted, leaving aside who borrows."""
+        """Whether the policy's rule on priority lets this workload be evicted, leaving aside who borrows."""
         rule = self.policy.own_queue if leaf is self.leaf else self.policy.borrowers
         theirs, ours = admitted.workload, self.workload
         if rule is Victims.LOWER_PRIORITY:
@@ -108,7 +108,7 @@ class Contender(ABC):
         return rule is Victims.ANY
 
     def cause(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
-        """The rule by which a tenant may be evicted, as things stand, for the nodes that it occupies."""
+        """The rule by which a workload may be evicted, as things stand, for the nodes that it occupies."""
         if leaf.root is not self.leaf.root or not self.outranks(admitted, leaf) or not self._exposed(admitted):
             return None
         if leaf is self.leaf:
@@ -119,18 +119,18 @@ class Contender(ABC):
         return self._cause_elsewhere(admitted, leaf, usage, borrowing)
 
     def order(self, admitted: AdmittedWorkload, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
-        """Other queues' tenants first, then the lowest priority, then the latest to start."""
+        """The sort key of victims: other queues' first, then the lowest priority, then the latest to start."""
         work = admitted.workload
         own = leaf is self.leaf
         expendability = self._expendability(admitted) if own and leaf.queue.by_past_usage else 0
         return own, -expendability, work.priority, -admitted.since, -work.queued_at, -work.arrival
 
     def _candidates(self, leaf: Leaf, short: Set[FlavorResource]) -> Candidates:
-        """A queue's tenants are sorted once, however many searches one decision takes."""
-        if leaf not in self._lineups:
+        """One queue's candidate victims. They are sorted once, however many searches one decision takes."""
+        if leaf not in self._sorted:
             outranked = [admitted for admitted in leaf.workloads.values() if self.outranks(admitted, leaf)]
-            self._lineups[leaf] = sorted(outranked, key=partial(self.order, leaf=leaf))
-        return Candidates(t for t in self._lineups[leaf] if not short.isdisjoint(t.usage) and self._exposed(t))
+            self._sorted[leaf] = sorted(outranked, key=partial(self.order, leaf=leaf))
+        return Candidates(t for t in self._sorted[leaf] if not short.isdisjoint(t.usage) and self._exposed(t))
 
     def _other_borrowers(self, short: Set[FlavorResource]) -> list[Leaf]:
         if self.policy.borrowers is Victims.NONE:
@@ -145,7 +145,7 @@ class Contender(ABC):
         return ours, theirs
 
     def _overdrawn(self, other: Leaf, frs: Set[FlavorResource] | list[FlavorResource]) -> bool:
-        """A queue is safe while it, or any cohort between it and us, stays within its own quota."""
+        """Whether the other queue is borrowing, and so is every cohort between it and our common ancestor."""
         return all(account.borrows_any(frs) for account in self._branches(other)[1])
 
     def _minimal(self, removed: list[Victim], usage: Usage, borrowing: bool) -> Eviction:

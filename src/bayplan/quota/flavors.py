@@ -17,7 +17,7 @@ from bayplan.model.selectors import Operator, Requirement, labels_of, matches
 
 @lru_cache(maxsize=8192)
 def mismatch(flavor: Flavor, shape: Shape) -> Refusal | None:
-    """A pod's selectors are judged only on the labels that the flavor sets: its nodes may have any others."""
+    """Why a pod may not use a flavor, if so. Selectors are checked only on the labels that the flavor sets."""
     written = tuple(each for each in shape.tolerations if not isinstance(each, AssumedToleration))
     if taint := blocking_taint(flavor.taints, written + flavor.tolerations):
         return Refusal(Code.FLAVOR_TAINT, str(taint), flavor=flavor.name)

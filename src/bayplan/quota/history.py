@@ -1,4 +1,4 @@
-"""Past usage that fades, by which LocalQueues take turns in a queue."""
+"""Kueue's admission fair sharing: the decaying past usage that orders a queue's LocalQueues."""
 
 import math
 
@@ -22,7 +22,7 @@ class History:
         self._current: dict[str, int] = {}
 
     def recall(self, average: dict[str, float], at: Millis) -> None:
-        """Take a stored reading, and today's usage as having held since."""
+        """Restore a stored average, assuming that the current usage has lasted since `at`."""
         self._average, self._at = dict(average), at
 
     def copy(self) -> "History":
@@ -38,7 +38,7 @@ class History:
         }
 
     def score(self, now: Millis, weight: float) -> float:
-        """The lowest goes first."""
+        """The weighted past usage. The LocalQueue with the lowest goes first."""
         total = sum(
             self._rules.weights.get(resource, 1) * (amount / 1000 if resource == CPU else amount)
             for resource, amount in self.average(now).items()
@@ -51,7 +51,7 @@ class History:
             self._current[resource] = self._current.get(resource, 0) + amount * sign
 
     def charge_entry(self, usage: Usage, now: Millis) -> None:
-        """Count one sampling interval in advance, so that a burst from one LocalQueue takes turns with the others."""
+        """Kueue's entry penalty: count one sampling interval ahead, so that a burst takes turns with others."""
         self._advance(now)
         part = 1 - self._left_after(self._rules.sampling_interval)
         for (_, resource), amount in usage.items():

@@ -36,7 +36,7 @@ def share(account: Account) -> Share:
 
 
 def fairest(root: Account, bids: Mapping[Leaf, tuple[Usage, Rank]]) -> Leaf:
-    """Of the queues under `root` that bid, the one to admit next: each cohort picks among its children's winners."""
+    """The queue whose head is admitted next: each cohort picks among its children's winners."""
 
     def standing(leaf: Leaf, child: Account) -> tuple[bool, Share, Rank]:
         usage, rank = bids[leaf]

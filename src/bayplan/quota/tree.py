@@ -20,7 +20,7 @@ def lineage(parent: str | None, cohorts: Mapping[str, Cohort]) -> list[str]:
 
 
 def flaw(parent: str | None, cohorts: Mapping[str, Cohort]) -> str | None:
-    """Why nothing can hang under `parent`, if that is so."""
+    """Why `parent` cannot be used, if its ancestors form a cycle or are nested too deep."""
     names = lineage(parent, cohorts)
     if len(set(names)) < len(names):
         return f"cohorts form a cycle: {' -> '.join(names)}"
@@ -30,7 +30,7 @@ def flaw(parent: str | None, cohorts: Mapping[str, Cohort]) -> str | None:
 
 
 class Tree:
-    """Every account. A queue or cohort under a flawed parent stands alone."""
+    """Every cohort's and queue's account. One whose parent cannot be used becomes a root."""
 
     def __init__(self, cohorts: Mapping[str, Cohort], queues: Iterable[Queue]) -> None:
         self.cohorts: dict[str, Account] = {}

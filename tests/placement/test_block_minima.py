@@ -10,7 +10,7 @@ from bayplan.model.pod import Pod, PodTerm, Shape, Spread
 from bayplan.model.quantity import amounts
 from bayplan.model.selectors import NOTHING, Operator, Requirement
 from bayplan.model.settings import Strategy
-from bayplan.placement import floors
+from bayplan.placement import block_minima
 from bayplan.placement.cluster import Cluster
 
 GPU = "example.com/gpu"
@@ -37,7 +37,7 @@ def pod_of(app):
 
 @pytest.mark.parametrize("strategy", Strategy)
 def test_blocks_agree_with_a_full_pass_until_the_cluster_is_full(strategy, monkeypatch):
-    monkeypatch.setattr(floors, "_BLOCK", 7)
+    monkeypatch.setattr(block_minima, "_BLOCK", 7)
     rng, cluster, placed, refused = random.Random(1), cluster_of(150, strategy), [], 0
     for _ in range(2000):
         pod = pod_of(rng.randrange(30))
@@ -53,9 +53,11 @@ def test_blocks_agree_with_a_full_pass_until_the_cluster_is_full(strategy, monke
 
 
 def test_a_pod_looks_at_few_of_many_nodes(monkeypatch):
-    monkeypatch.setattr(floors, "_BLOCK", 64)
+    monkeypatch.setattr(block_minima, "_BLOCK", 64)
     cluster, apps, pods = cluster_of(5000), 12, 600
-    with mock.patch.object(floors.Floors, "level", autospec=True, side_effect=floors.Floors.level) as full_pass:
+    with mock.patch.object(
+        block_minima.BlockMinima, "level", autospec=True, side_effect=block_minima.BlockMinima.level
+    ) as full_pass:
         for index in range(pods):
             pod = pod_of(index % apps)
             cluster.add(pod, cluster.best(pod))

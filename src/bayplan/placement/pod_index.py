@@ -46,8 +46,8 @@ class Selection(Tally):
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class Carriers(Tally):
-    """The pods that have one term."""
+class TermOwners(Tally):
+    """The placed pods that have one affinity or anti-affinity term."""
 
     term: PodTerm
     weight: int | None  # None: a required anti-affinity
@@ -55,27 +55,27 @@ class Carriers(Tally):
 
 
 @dataclass(slots=True, eq=False)
-class _Lookalikes:
+class _SameLabels:
     """The pods that no selector can tell apart."""
 
     pod: Pod
     counts: dict[str, int]
 
 
-class Census:
-    """Keyed by node name, so it outlives any table and also counts pods whose node is not known."""
+class PodIndex:
+    """Pod counts by selector, affinity term and host port. Keyed by node name, so it outlives any `NodeTable`."""
 
     def __init__(self) -> None:
         self._namespaces: dict[str, dict[str, str]] = {}
-        self._pods: dict[_Identity, _Lookalikes] = {}
-        self._pod_index: Index[_Lookalikes] | None = None  # built when a selector is first asked about
-        self._carriers: dict[tuple[int | None, PodTerm], Carriers] = {}
-        self._carrier_index: Index[Carriers] = Index()
+        self._pods: dict[_Identity, _SameLabels] = {}
+        self._by_label: Index[_SameLabels] | None = None  # built when a selector is first asked about
+        self._term_owners: dict[tuple[int | None, PodTerm], TermOwners] = {}
+        self._term_index: Index[TermOwners] = Index()
         self._ports: dict[tuple[int, str], dict[str, Tally]] = {}  # by number and protocol, then by address
         self._mirrored: deque[Tally] = deque()
         # A gang asks about one pod many times in a row, so the last answers are kept until a term comes or goes.
         self._counted: tuple[Pod, list[Selection]] | None = None
-        self._selected: tuple[Pod, list[Carriers]] | None = None
+        self._selected: tuple[Pod, list[TermOwners]] | None = None
         self._forget_selections()
 
     def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
@@ -112,12 +112,12 @@ class Census:
     def selected_by(self, terms: tuple[PodTerm, ...], *, with_terminating: bool = True) -> Tally:
         return self._selections.get((terms, with_terminating), lambda: self._select(terms, with_terminating))
 
-    def selecting(self, pod: Pod) -> list[Carriers]:
+    def selecting(self, pod: Pod) -> list[TermOwners]:
         """The present pods' terms that select this one, in no particular order."""
-        if not self._carrier_index:
+        if not self._term_index:
             return []
         if not self._selected or self._selected[0] is not pod:
-            carriers = self._carrier_index.under(marks_of(pod))
+            carriers = self._term_index.under(marks_of(pod))
             self._selected = pod, [found for found in carriers if self.selects(found.term, pod)]
         return self._selected[1]
 
@@ -128,7 +128,7 @@ class Census:
         return [users[address] for address in (port.address, _ANY_ADDRESS) if address in users]
 
     def column(self, tally: Tally, table: NodeTable) -> Floats:
-        """The counts by row. The tallies that were asked about last keep theirs up to date."""
+        """A tally's counts by row. The columns of the most recently used tallies are kept up to date."""
         if tally.mirror and tally.mirror[0] is table.rows:
             return tally.mirror[1]
         column = np.zeros(len(table))
@@ -151,17 +151,19 @@ class Census:
         known = {table.rows[node]: count for node, count in tally.counts.items() if node in table.rows}
         return np.fromiter(known, np.int64), np.fromiter(known.values(), np.float64)
 
-    def emptied(self) -> "Census":
-        twin = Census()
+    def emptied(self) -> "PodIndex":
+        twin = PodIndex()
         twin._namespaces = dict(self._namespaces)
         return twin
 
-    def copy(self) -> "Census":
+    def copy(self) -> "PodIndex":
         twin = self.emptied()
-        twin._pods = {key: _Lookalikes(found.pod, dict(found.counts)) for key, found in self._pods.items()}
-        for key, found in self._carriers.items():
-            twin._carriers[key] = Carriers(dict(found.counts), term=found.term, weight=found.weight, marks=found.marks)
-            twin._carrier_index.file(twin._carriers[key], found.marks)
+        twin._pods = {key: _SameLabels(found.pod, dict(found.counts)) for key, found in self._pods.items()}
+        for key, found in self._term_owners.items():
+            twin._term_owners[key] = TermOwners(
+                dict(found.counts), term=found.term, weight=found.weight, marks=found.marks
+            )
+            twin._term_index.file(twin._term_owners[key], found.marks)
         for port, users in self._ports.items():
             twin._ports[port] = {address: Tally(dict(tally.counts)) for address, tally in users.items()}
         return twin
@@ -183,14 +185,14 @@ class Census:
         return all(self.selects(term, pod) for term in selection.terms)
 
     def _select(self, terms: tuple[PodTerm, ...], with_terminating: bool) -> Selection:
-        if self._pod_index is None:
-            self._pod_index = Index()
+        if self._by_label is None:
+            self._by_label = Index()
             for found in self._pods.values():
-                self._pod_index.file(found, marks_of(found.pod))
+                self._by_label.file(found, marks_of(found.pod))
         choices = choices_of(terms)
         marks = self._selection_index.emptiest(choices)
         selection = Selection(terms=terms, with_terminating=with_terminating, marks=marks)
-        for found in self._pod_index.under(self._pod_index.emptiest(choices)):
+        for found in self._by_label.under(self._by_label.emptiest(choices)):
             if self._belongs(found.pod, selection):
                 for node, count in found.counts.items():
                     selection.change(node, count)
@@ -202,26 +204,26 @@ class Census:
         key = pod.namespace, pod.terminating, frozenset(pod.labels.items())
         found = self._pods.get(key)
         if found is None:
-            found = self._pods[key] = _Lookalikes(pod, {})
-            if self._pod_index is not None:
-                self._pod_index.file(found, marks_of(pod))
+            found = self._pods[key] = _SameLabels(pod, {})
+            if self._by_label is not None:
+                self._by_label.file(found, marks_of(pod))
         _change(found.counts, node, step)
         if not found.counts:
             del self._pods[key]
-            if self._pod_index is not None:
-                self._pod_index.unfile(found, marks_of(pod))
+            if self._by_label is not None:
+                self._by_label.unfile(found, marks_of(pod))
 
     def _count_term(self, weight: int | None, term: PodTerm, node: str, step: int) -> None:
-        found = self._carriers.get((weight, term))
+        found = self._term_owners.get((weight, term))
         if found is None:
-            marks = self._carrier_index.emptiest(choices_of((term,)))
-            found = self._carriers[weight, term] = Carriers(term=term, weight=weight, marks=marks)
-            self._carrier_index.file(found, marks)
+            marks = self._term_index.emptiest(choices_of((term,)))
+            found = self._term_owners[weight, term] = TermOwners(term=term, weight=weight, marks=marks)
+            self._term_index.file(found, marks)
             self._selected = None
         found.change(node, step)
         if not found.counts:
-            del self._carriers[weight, term]
-            self._carrier_index.unfile(found, found.marks)
+            del self._term_owners[weight, term]
+            self._term_index.unfile(found, found.marks)
             self._selected = None
 
     def _count_port(self, port: HostPort, node: str, step: int) -> None:

@@ -9,40 +9,40 @@ from msgspec.structs import replace
 from bayplan.model.pod import Pod, PodTerm, Spread
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import NOTHING, matches
-from bayplan.placement.census import Census, Tally
-from bayplan.placement.table import EVERY_ROW, Bar, Floats, Integers, Mask, NodeTable
+from bayplan.placement.pod_index import PodIndex, Tally
+from bayplan.placement.table import EVERY_ROW, Filter, Floats, Integers, Mask, NodeTable
 
 _MANY_TERMS = 8  # that repel one pod, as under exclusive topology, where each job has its own
 
 
-class Neighbours:
-    """One pod's view of the others. Each filter yields the nodes that it bars, with the reason."""
+class InterPodRules:
+    """NodePorts, PodTopologySpread and InterPodAffinity for one pod. Each filter comes with its `Refusal`."""
 
-    def __init__(self, pod: Pod, census: Census, table: NodeTable) -> None:
+    def __init__(self, pod: Pod, pod_index: PodIndex, table: NodeTable) -> None:
         self._pod = pod
-        self._census = census
+        self._pod_index = pod_index
         self._table = table
-        self._selecting = census.selecting(pod)
+        self._selecting = pod_index.selecting(pod)
 
     @property
-    def matter(self) -> bool:
+    def applies(self) -> bool:
         shape = self._pod.shape
         own = shape.ports or shape.spread or shape.affinity or shape.anti_affinity or shape.preferred_pod_terms
         return bool(own or self._selecting)
 
-    def bars(self) -> list[Bar]:
-        return [bar for bar, _ in chain(self.port_bars(), self.topology_bars())] if self.matter else []
+    def filters(self) -> list[Filter]:
+        return [rejects for rejects, _ in chain(self.port_filters(), self.topology_filters())] if self.applies else []
 
-    def port_bars(self) -> Iterator[tuple[Bar, Refusal]]:
+    def port_filters(self) -> Iterator[tuple[Filter, Refusal]]:
         for port in self._pod.shape.ports:
-            for users in self._census.clashing(port):
+            for users in self._pod_index.clashing(port):
                 refusal = Refusal(Code.HOST_PORT, f"{port.port}/{port.protocol}", preemptible=True)
-                yield _where_any(self._census.column(users, self._table).__getitem__), refusal
+                yield _where_any(self._pod_index.column(users, self._table).__getitem__), refusal
 
-    def topology_bars(self) -> Iterator[tuple[Bar, Refusal]]:
-        """In kube-scheduler's order."""
-        yield from self._spread_bars()
-        yield from self._affinity_bars()
+    def topology_filters(self) -> Iterator[tuple[Filter, Refusal]]:
+        """The filters of spread, affinity and anti-affinity, in kube-scheduler's order."""
+        yield from self._spread_filters()
+        yield from self._affinity_filters()
         apart = [(term.topology_key, self._selected_by(term)) for term in self._pod.shape.anti_affinity]
         repelling: list[tuple[str, Tally]] = [(f.term.topology_key, f) for f in self._selecting if f.weight is None]
         if len(repelling) > _MANY_TERMS:
@@ -51,59 +51,59 @@ class Neighbours:
             if pods.counts:
                 yield _where_any(self._near(pods, key)), Refusal(Code.POD_ANTI_AFFINITY, key, preemptible=True)
 
-    def attraction(self) -> Floats | None:
+    def affinity_score(self) -> Floats | None:
         """The weights of this pod's preferences, and of others' about it, once for each pod nearby."""
-        wishes: list[tuple[int, PodTerm, Tally]] = [
+        preferred: list[tuple[int, PodTerm, Tally]] = [
             (weight, term, self._selected_by(term)) for weight, term in self._pod.shape.preferred_pod_terms
         ]
-        wishes += [(found.weight, found.term, found) for found in self._selecting if found.weight]
+        preferred += [(found.weight, found.term, found) for found in self._selecting if found.weight]
         total = None
-        for weight, term, pods in wishes:
+        for weight, term, pods in preferred:
             if pods.counts:
                 pull = weight * self._near(pods, term.topology_key)(EVERY_ROW)
                 total = pull if total is None else total + pull
         return total
 
-    def crowding(self) -> Floats | None:
+    def spread_score(self) -> Floats | None:
         """How full each node's domains are, by the ScheduleAnyway constraints. Lacking their labels is worst."""
-        wishes = [spread for spread in self._pod.shape.spread if not spread.required]
-        if not wishes:
+        preferred = [spread for spread in self._pod.shape.spread if not spread.required]
+        if not preferred:
             return None
-        keys = tuple(spread.topology_key for spread in wishes)
+        keys = tuple(spread.topology_key for spread in preferred)
         total = np.zeros(len(self._table))
-        for spread in wishes:
+        for spread in preferred:
             counts = self._spread_counts(spread, self._table.spread_over(self._pod.shape, spread, keys)[0])
             total += counts[self._table.domains(spread.topology_key).codes] / spread.max_skew
         return np.where(self._table.labelled(keys), total, total.max() + 1)
 
     def _selected_by(self, term: PodTerm) -> Tally:
-        return self._census.selected_by((_as_own(term),))
+        return self._pod_index.selected_by((_as_own(term),))
 
     def _near(self, pods: Tally, key: str) -> Callable[[slice], Floats]:
         """For some nodes, how many of the pods are in each one's domain. A node without the label is near to none."""
         codes, values, _ = self._table.domains(key)
         if len(values) > len(codes):  # each node is a domain of its own
-            return self._census.column(pods, self._table).__getitem__
-        occupied, numbers = self._census.occupied(pods, self._table)
+            return self._pod_index.column(pods, self._table).__getitem__
+        occupied, numbers = self._pod_index.occupied(pods, self._table)
         counts = np.asarray(np.bincount(codes[occupied], numbers, len(values)), np.float64)
         counts[0] = 0
         return lambda rows: counts[codes[rows]]
 
-    def _affinity_bars(self) -> Iterator[tuple[Bar, Refusal]]:
+    def _affinity_filters(self) -> Iterator[tuple[Filter, Refusal]]:
         terms = tuple(map(_as_own, self._pod.shape.affinity))
         if not terms:
             return
-        pods = self._census.selected_by(terms)
-        occupied, _ = self._census.occupied(pods, self._table)
+        pods = self._pod_index.selected_by(terms)
+        occupied, _ = self._pod_index.occupied(pods, self._table)
         labelled = [self._table.domains(term.topology_key).labelled for term in terms]
         begun = any(mask[occupied].any() for mask in labelled)
         # The first of a group that wants to be together may start it in any domain.
-        starts = not begun and all(self._census.selects(term, self._pod) for term in terms)
+        starts = not begun and all(self._pod_index.selects(term, self._pod) for term in terms)
         for term, mask in zip(terms, labelled, strict=True):
             allowed = mask.__getitem__ if starts else self._near(pods, term.topology_key)
             yield _where_none(allowed), Refusal(Code.POD_AFFINITY, term.topology_key)
 
-    def _spread_bars(self) -> Iterator[tuple[Bar, Refusal]]:
+    def _spread_filters(self) -> Iterator[tuple[Filter, Refusal]]:
         rules = [spread for spread in self._pod.shape.spread if spread.required]
         keys = tuple(spread.topology_key for spread in rules)
         for spread in rules:
@@ -119,10 +119,12 @@ class Neighbours:
                 yield _in_domains(too_full, domains.codes), refusal
 
     def _spread_counts(self, spread: Spread, eligible: Mask) -> Floats:
-        """By domain. An empty selector counts nothing."""
+        """The matching pods in each domain. An empty selector matches none."""
         codes, values, _ = self._table.domains(spread.topology_key)
         term = PodTerm(spread.selector or NOTHING, "", (self._pod.namespace,), NOTHING)
-        rows, numbers = self._census.occupied(self._census.selected_by((term,), with_terminating=False), self._table)
+        rows, numbers = self._pod_index.occupied(
+            self._pod_index.selected_by((term,), with_terminating=False), self._table
+        )
         return np.asarray(np.bincount(codes[rows], numbers * eligible[rows], len(values)), np.float64)
 
 
@@ -134,16 +136,16 @@ def _merged(tallies: list[tuple[str, Tally]]) -> list[tuple[str, Tally]]:
     return list(merged.items())
 
 
-def _where_any(counts: Callable[[slice], Floats]) -> Bar:
+def _where_any(counts: Callable[[slice], Floats]) -> Filter:
     return lambda rows: counts(rows) > 0
 
 
-def _where_none(counts: Callable[[slice], Floats | Mask]) -> Bar:
+def _where_none(counts: Callable[[slice], Floats | Mask]) -> Filter:
     return lambda rows: np.logical_not(counts(rows))
 
 
-def _in_domains(barred: Mask, codes: Integers) -> Bar:
-    return lambda rows: barred[codes[rows]]
+def _in_domains(rejected: Mask, codes: Integers) -> Filter:
+    return lambda rows: rejected[codes[rows]]
 
 
 def _as_own(term: PodTerm) -> PodTerm:
