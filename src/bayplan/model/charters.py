@@ -1,4 +1,4 @@
-"""Queues that are bounded rather than funded: they may use anything up to a maximum, and part of that is guaranteed."""
+"""Bounded queues: in place of nominal quota and borrowing, each has a maximum, part of which is guaranteed."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ ANY_FLAVOR = ""
 
 
 class Charter(Struct, frozen=True):
-    """The rules of one node of such a tree."""
+    """The maximum, guarantee, ordering and preemption rules of one bounded queue, parent or leaf."""
 
     maximum: Amounts = ()  # what is not listed is unlimited
     guaranteed: Amounts = ()
@@ -26,7 +26,7 @@ class Charter(Struct, frozen=True):
 
 
 def seen_through(charters: Iterable[Charter], priority: int) -> int:
-    """A priority as it looks from above these nodes, which are given from the leaf up."""
+    """A priority after the offsets and fences of these queues, which are given from the leaf up."""
     for charter in charters:
         priority = charter.offset + (0 if charter.hides_priorities else priority)
     return priority

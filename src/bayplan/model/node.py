@@ -1,4 +1,4 @@
-"""Nodes, their taints, and the tolerations that answer them."""
+"""Nodes, their taints, and pods' tolerations."""
 
 from collections.abc import Iterable
 from enum import StrEnum

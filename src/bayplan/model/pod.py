@@ -14,7 +14,7 @@ from bayplan.model.volumes import Volume
 
 
 class NodeTerm(Struct, frozen=True, gc=False):
-    """One alternative of a node affinity. A term with no requirement at all matches no node."""
+    """A nodeSelectorTerm: one alternative of a node affinity. A term with no requirement at all matches no node."""
 
     labels: Selector = ()
     names: Selector = ()  # judged against the node's name
@@ -58,7 +58,7 @@ class Container(Struct, frozen=True, gc=False):
 
 
 class NodeOrder(Struct, frozen=True, gc=False):
-    """Nodes by how much of them is in use, as a weighted mean over resources."""
+    """A node sorting policy: by the share of a node that is in use, as a weighted mean over resources."""
 
     fullest_first: bool
     weights: tuple[tuple[str, float], ...]
@@ -83,7 +83,7 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True):
 
 
 class Pod(Struct, frozen=True, gc=False):
-    """A shape, what other pods' rules can see of it, and its claims."""
+    """A pod as placement sees it: its shape, what other pods' selectors match on, and its claims."""
 
     shape: Shape
     namespace: str = "default"

@@ -14,7 +14,7 @@ POD_OBJECTS = "count/pods"
 
 
 class AssumedToleration(Toleration, frozen=True, gc=False):
-    """One that ExtendedResourceToleration will give a template's pods. It opens nodes, but as in Kueue no flavor."""
+    """A toleration that ExtendedResourceToleration will add. It counts for nodes but, as in Kueue, not for flavors."""
 
 
 class Rule(StrEnum):
@@ -38,7 +38,7 @@ class Footprint(Struct, frozen=True, gc=False, cache_hash=True):
     refusal: Refusal | None = None  # of a template: why the API server would refuse its pods whatever the quotas
 
     def loosely_written(self) -> "Footprint":
-        """For a Workload with no job, whose templates may give only the requests of its real pods."""
+        """Drop an `Invalid` refusal: the templates of a Workload with no job need not be valid pods."""
         invalid = self.refusal and self.refusal.code is Code.INVALID
         return Footprint(self.amounts, self.scopes, self.unset) if invalid else self
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 Quantity: TypeAlias = str | int | float
-"""As a manifest spells it."""
+"""A quantity as a manifest spells it."""
 
 Amounts: TypeAlias = tuple[tuple[str, int], ...]
 """Resource names with integer amounts, sorted by name so that equal sets compare and hash alike."""
@@ -52,7 +52,7 @@ def amounts(values: Mapping[str, int]) -> Amounts:
 
 
 def units(resource: str, amount: int) -> float:
-    """With CPU in cores."""
+    """An amount as people count it: CPU in cores."""
     return amount / 1000 if resource == CPU else amount
 
 

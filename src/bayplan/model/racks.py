@@ -1,4 +1,4 @@
-"""How close together a pod set's pods must be. A level is a node label, and a domain is the nodes that share one."""
+"""Topology-aware scheduling. A level is a node label, and a domain is the nodes that share one value of it."""
 
 from enum import StrEnum
 from typing import TypeAlias
@@ -34,6 +34,8 @@ class Exclusive(Struct, frozen=True, gc=False):
 
 
 class Closeness(Struct, frozen=True, gc=False):
+    """How close together a pod set's pods must be: Kueue's topology request, with its flavor's levels."""
+
     level: str = ""  # all the pods go in one domain of it; empty: anywhere
     required: bool = False  # or else wider levels are tried in turn
     slices: tuple[Slice, ...] = ()  # from the widest in; each size divides the one before
@@ -43,7 +45,7 @@ class Closeness(Struct, frozen=True, gc=False):
 
     @property
     def named(self) -> tuple[str, ...]:
-        """The levels that it speaks of, from the widest down."""
+        """The levels that the request names, from the widest down."""
         return tuple(dict.fromkeys(filter(None, (self.level, *(each.level for each in self.slices)))))
 
     @property
@@ -52,7 +54,7 @@ class Closeness(Struct, frozen=True, gc=False):
 
     @property
     def binding(self) -> bool:
-        """Whether it can keep out a gang that the nodes have room for."""
+        """Whether it is a hard constraint, which can refuse a gang that would otherwise fit."""
         return self.required or bool(self.slices)
 
     def depth(self, level: str) -> int:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 Labels: TypeAlias = tuple[tuple[str, str], ...]
-"""Sorted by key."""
+"""Label pairs, sorted by key."""
 
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
@@ -49,7 +49,7 @@ class Requirement(Struct, frozen=True, gc=False):
 
 
 Selector: TypeAlias = tuple[Requirement, ...]
-"""All must hold, so an empty one matches everything."""
+"""Requirements that must all be met, so an empty selector matches everything."""
 
 NOTHING: Selector = (Requirement("", Operator.IN),)
 """What an absent label selector means."""
