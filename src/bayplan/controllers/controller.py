@@ -262,7 +262,7 @@ class Controller:
                 job.elastic.granted()
                 job.touch()
             elif job:
-                job.assumed = decision.admission
+                job.assume(decision.admission)
                 self.context.outbox.want(job, Lane.DECIDED)
             elif gang := gang_of(workload.key):
                 gang.admitted()

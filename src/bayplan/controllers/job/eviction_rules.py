@@ -1,4 +1,4 @@
-"""The terms on which an admitted job runs, and how long an ended one is kept."""
+"""The rules for which an admitted job is evicted or deactivated, and how long an ended one is kept."""
 
 from collections.abc import Collection
 
@@ -7,6 +7,7 @@ from bayplan.controllers.explain.rivals import described
 from bayplan.controllers.job import checks
 from bayplan.controllers.job.overstay import Overstay
 from bayplan.controllers.job.readiness import Readiness
+from bayplan.controllers.job.state_machine import Timer
 from bayplan.controllers.job.surplus import declared
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.state import TrackedPod
@@ -36,17 +37,22 @@ class EvictionRules:
         self._stopping = False  # all of its pods are on their way out
 
     def breach(
-        self, job: Job | None, stored: StoredWorkload, pods: Collection[TrackedPod] | None, due: int
+        self,
+        job: Job | None,
+        stored: StoredWorkload,
+        pods: Collection[TrackedPod] | None,
+        due: int,
+        timers: Collection[Timer],
     ) -> Eviction | None:
         """Why it must stop, if it must. `pods` is None where none are waited for here; `due` could exist now."""
         admission, context = stored.admission, self._context
         assert admission
         self._stopping = bool(pods) and all(pod.facts.deleted for pod in pods or ())
         unready, rules = None, context.settings.pods_ready
-        if rules and stored.admitted and pods is not None and not (job and job.outcome):
+        if rules and Timer.PODS_READY in timers and pods is not None and not (job and job.outcome):
             self.readiness = self.readiness or Readiness(context, self._subject, rules)
             unready = self.readiness.check(job, stored, pods, due)
-        if self._out_of_time(stored, admission):
+        if Timer.TIME_LIMIT in timers and self._out_of_time(stored, admission):
             because = f"its time limit of {stored.spec.maximum_execution_time_seconds} seconds ran out"
             self.deactivation = deactivated("MaximumExecutionTimeExceeded", because)
         elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
@@ -66,16 +72,16 @@ class EvictionRules:
         """With the time limit that it is allowed, for which it may have been lent room that is held for another."""
         return self._overstay.as_allowed(workload, stored)
 
-    def overstay(self, stored: StoredWorkload, run: Run) -> Eviction | None:
+    def overstay(self, run: Run) -> Eviction | None:
         """Call once all jobs are synced."""
-        if not stored.admitted or not (reservation := self._overstay.keeps_waiting(run, stopping=self._stopping)):
+        if not (reservation := self._overstay.keeps_waiting(run, stopping=self._stopping)):
             return None
         limit = spell_duration(run.workload.time_limit or 0)
         holder = described(self._context.engine.cache, reservation.workload, run.workload)
         return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {holder}")
 
     def _out_of_time(self, stored: StoredWorkload, admission: Admission) -> bool:
-        if not (limit := stored.spec.maximum_execution_time_seconds) or not stored.admitted:
+        if not (limit := stored.spec.maximum_execution_time_seconds):
             return False
         return self._context.reached(self._subject, admission.at + (limit - stored.seconds_run) * SECOND)
 

@@ -52,7 +52,7 @@ class QueuedPods(QueuedJob):
         if stored and not self.job and not self.has_pods and self._first_version:
             self.orphaned = True  # in a snapshot too, since its pods were seen to go
             if not stored.admission and not (self.assumed and self._in_doubt):
-                self._leave(self.context.engine.forget)
+                self._release(self.context.engine.forget)
         if stored and not stored.finished and _has_parent(stored):
             self.expired = False  # a parent is never deleted for its pods' sake
         self._explain()

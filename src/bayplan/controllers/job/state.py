@@ -1,8 +1,9 @@
-"""A queued job and its Workload: where they stand, as far as the engine must know."""
+"""A queued job and its Workload: moves it through its states, and keeps the scheduler in step with it."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from bayplan.controllers.job.eviction_rules import EvictionRules, kept_until
 from bayplan.controllers.job.gang_binding import GangBinder, Operator
 from bayplan.controllers.job.giving_way import give_way, has_shrunk
 from bayplan.controllers.job.priorities import last_followed
+from bayplan.controllers.job.state_machine import FROM_ANY_STATE, TABLE, Event, IllegalTransitionError, State, Timer
 from bayplan.controllers.job.surplus import Surplus
 from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder, caps_of
 from bayplan.controllers.outbox import Lane
@@ -37,9 +39,22 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.objects.times import spell_time
+from bayplan.scheduler.faults import Stage
 from bayplan.scheduler.runs import Phase, Run
 
 _ORPHAN_GRACE = 30 * SECOND  # a Workload's Job may simply not have been seen yet
+
+
+@dataclass(slots=True)
+class Tenure:
+    """What lasts from a stored admission until its release. It points back at the job, so it is dropped then."""
+
+    gang_binder: GangBinder
+    rules: EvictionRules
+    surplus: Surplus = field(default_factory=Surplus)
+    elastic: Elastic | None = None
+    unverified_plan: bool = False  # edited since its admission, so after a restart it gets the room that others leave
+    awaits_release: bool = False  # it is evicted, and an outside integration has yet to give its quota back
 
 
 class JobState(Explained):
@@ -50,34 +65,84 @@ class JobState(Explained):
         self.context = context
         self.key = key
         self.has_job = has_job  # False: an outside integration made the Workload, and runs its pods
+        # Observed, and set by the registry.
         self.job: Job | None = None
         self.queued = False  # the job asks for a queue, and is ours to queue
         self.stored: StoredWorkload | None = None
-        self.lost: StoredWorkload | None = None  # its admission vanished while the Job ran; needed to put the Job back
         self.pods: dict[TrackedPod, None] = {}
-        self.assumed: Admission | None = None
-        self.eviction: Eviction | None = None
-        self.refused = ""  # what the API server said to the last write
+        self.lost: StoredWorkload | None = None  # its admission vanished while the Job ran; needed to restore the Job
+        self.vacate: Callable[[], None] | None = None  # called once the pods of a deleted Workload have gone
+        # The state and its data. Only `_on` changes the state, and only it drops the data.
+        self.state = State.PENDING
+        self.assumed: Admission | None = None  # ASSUMED
+        self.tenure: Tenure | None = None  # RESERVED to RELEASING
+        self.eviction: Eviction | None = None  # EVICTING to RELEASING; in ASSUMED it waits for the admission
+        # The Workload that the job asks for, kept by `_build`.
         self.built: BuiltWorkload | None = None
-        self.gang_binder: GangBinder | None = None
-        self._eviction_rules: EvictionRules | None = None
-        self.elastic: Elastic | None = None
-        self._surplus: Surplus | None = None
-        self._expected: Sequence[Expected] = ()  # by the stored pod sets
-        self.expired = False  # it has been kept long enough, finished or deactivated
-        self.orphaned = False
+        self.arrival: int | None = None
         self.followed = ""  # the WorkloadPriorityClass, with its value, that its priority last followed
-        self.awaits_release = False  # it is evicted, and an outside integration has yet to give its quota back
+        self._built_from: object = None
+        self._expected: Sequence[Expected] = ()  # by the stored pod sets
+        self._first_version = ""  # of the Job, before its controller wrote to it
+        # The RETENTION and ORPHAN timers.
+        self.expired = self.orphaned = False
+        self._jobless_since: Millis | None = None
+        # The outcome of past writes, set by `QueuedJob`.
+        self.refused = ""  # the API server's message
         self._closing = ""  # the uid of the Workload that a write may have marked as an orphan
         self._tried_on: tuple[Kind, str] | None = None  # what a failed write was for, and the version that it knew
-        self.vacate: Callable[[], None] | None = None  # called once the pods of a deleted Workload have gone
-        self.arrival: int | None = None
-        self._first_version = ""  # of the Job, before its controller wrote to it
-        self._made_at: Millis | None = None
-        self._asked_from: object = None
-        self._engaged = False  # the engine may know it
-        self._unsealed = False  # after a restart, its stored plan gets only the room that sealed ones have left
-        self._stand_in = False  # the engine knows only what quota it has
+        # What the scheduler has been told.
+        self._in_scheduler = False
+        self._quota_only = False  # the job is set aside, and only its quota is counted
+
+    def _on(self, event: Event) -> None:
+        """Make the table's transition. An illegal one is a fault, which the validating mode raises."""
+        if not (state := TABLE[self.state].transitions.get(event) or FROM_ANY_STATE.get(event)):
+            self.context.engine.faults.record(Stage.DECIDING, self.key, IllegalTransitionError(self.state, event))
+            return
+        self.state = state
+        if state is not State.ASSUMED:
+            self.assumed = None
+        if event in (Event.RELEASE, Event.REPRIEVE):
+            self.eviction = None
+        if event is Event.RELEASE:
+            self.tenure = None
+
+    def _follow_stored(self) -> None:
+        """Take the event that the job and its Workload now amount to."""
+        stored = self.stored
+        if self.over:
+            self._on(Event.DELETED if self.vacate else Event.FINISHED)
+        elif not (stored and stored.admission):
+            self._on(Event.NO_ADMISSION)
+        else:
+            self._on(Event.EVICTED if stored.evicted else Event.ADMITTED if stored.admitted else Event.QUOTA_RESERVED)
+            if self.eviction:
+                self._on(Event.EVICT)
+
+    def assume(self, admission: Admission) -> None:
+        self.assumed = admission
+        self._on(Event.ADMIT)
+
+    def evict(self, eviction: Eviction) -> None:
+        self.eviction = self.eviction or eviction
+        self._on(Event.EVICT)
+        self.touch()
+
+    def runs(self, timer: Timer) -> bool:
+        return timer in TABLE[self.state].timers
+
+    def timed_out(self, timer: Timer, at: Millis) -> bool:
+        """False in a state where the timer does not run. Otherwise the job is synced again when it is due."""
+        return self.runs(timer) and self.context.reached(self, at)
+
+    @property
+    def gang_binder(self) -> GangBinder | None:
+        return self.tenure.gang_binder if self.tenure else None
+
+    @property
+    def elastic(self) -> Elastic | None:
+        return self.tenure.elastic if self.tenure else None
 
     @property
     def identity(self) -> tuple[Kind, Meta]:
@@ -86,12 +151,6 @@ class JobState(Explained):
             return self.job.kind, self.job.metadata
         assert self.stored
         return kinds.WORKLOAD, self.stored.metadata
-
-    @property
-    def eviction_rules(self) -> EvictionRules:
-        """Made on demand: they point back here, and a job that has gone should not wait for the cycle collector."""
-        self._eviction_rules = self._eviction_rules or EvictionRules(self.context, self)
-        return self._eviction_rules
 
     @property
     def run(self) -> Run | None:
@@ -186,25 +245,27 @@ class JobState(Explained):
 
     def step_aside(self) -> None:
         engine, stored = self.context.engine, self.stored
-        if self.over and not self.vacate:
-            if self._engaged:
-                self._leave(engine.forget)
+        self._follow_stored()
+        if self.state is State.FINISHED:
+            if self._in_scheduler:
+                self._release(engine.forget)
         elif not (stored and stored.admission):
-            if self.assumed and not self._in_doubt:
-                self._leave(engine.release)
+            if self.state is State.ASSUMED and not self._in_doubt:
+                self._release(engine.release)
         elif not self.run:  # as after a restart: its quota must count, though nothing else is known of it
-            meta, self._stand_in, self._engaged = stored.metadata, True, True
+            meta, self._quota_only, self._in_scheduler = stored.metadata, True, True
             pod_sets = tuple(PodSet(each.name, Pod(Shape(), meta.namespace)) for each in stored.spec.pod_sets)
             stand_in = Workload(self.key, meta.key, pod_sets, f"{meta.namespace}/{stored.spec.queue_name}")
             engine.resume(stand_in, stored.admission, stored.counts, leaving=False)
-        elif self.eviction and self.eviction.cause and not stored.evicted:  # or its preemptor might wait for ever
-            self.eviction = None
+        elif self.state is State.EVICTING and self.eviction and self.eviction.cause:  # or its preemptor waits for ever
+            self._on(Event.REPRIEVE)
+            self._follow_stored()
             engine.reprieve(self.key)
 
     def retry(self) -> None:
         super().retry()
-        if self._stand_in:
-            self._stand_in = False
+        if self._quota_only:
+            self._quota_only = False
             self.context.engine.release(self.key)
         if self.gang_binder:
             self.gang_binder.shaken = True
@@ -219,7 +280,7 @@ class JobState(Explained):
 
     def reread(self) -> None:
         """A class or range that its pods or priority depend on has changed."""
-        self._asked_from = None
+        self._built_from = None
         self.touch()
 
     def record(self, reason: str, message: str, *, warning: bool = False) -> None:
@@ -234,9 +295,9 @@ class JobState(Explained):
 
     def _by_size(self, pod: PodFacts) -> int:
         """For a pod that does not name its set: the one whose template is nearest to it, and if possible no smaller."""
-        builder = Counter(dict(pod.pod.shape.requests))
-        sizes = [Counter(dict(each.shape.requests)) for each in self.built.templates] if self.built else [builder]
-        return min(range(len(sizes)), key=lambda index: (len(builder - sizes[index]), len(sizes[index] - builder)))
+        asked = Counter(dict(pod.pod.shape.requests))
+        sizes = [Counter(dict(each.shape.requests)) for each in self.built.templates] if self.built else [asked]
+        return min(range(len(sizes)), key=lambda index: (len(asked - sizes[index]), len(sizes[index] - asked)))
 
     def _rank_of(self, pod: Meta, pod_set: int) -> int | None:
         assert self.built
@@ -252,83 +313,95 @@ class JobState(Explained):
         return Refusal(Code.NOT_ADMITTED, self.identity[1].key)
 
     def sync(self) -> Lane | None:
-        context, engine, stored = self.context, self.context.engine, self.stored
-        until = kept_until(stored, context.settings) if stored else None
-        self.expired = until is not None and context.reached(self, until)
+        context, stored = self.context, self.stored
         if (vacate := self.vacate) and not self.on_nodes:
             self.vacate = None
             vacate()
-        if self.over and self.vacate and (last := self.run):
-            engine.resume(last.workload, last.admission, last.counts, leaving=True)
-            self._unbind_pods()
-            return None
-        if self.over:
-            # Only once: by the time a late reply or alarm comes, the key may be that of a new job with its name.
-            if self._engaged:
-                self._leave(engine.forget)
-            self._engaged = False
-            self._unbind_pods()
-            context.outbox.withdraw(self, Lane.REASON)
-            return Lane.ROUTINE if self.expired else None
-        self._engaged = True
+        self._follow_stored()
+        until = kept_until(stored, context.settings) if stored else None
+        self.expired = until is not None and self.timed_out(Timer.RETENTION, until)
+        if self.state in (State.DELETED, State.FINISHED):
+            return self._sync_over()
+        self._in_scheduler = True
         if self.refused and self.not_before <= context.now:
             self.refused = ""
         if self.has_job and not self.job and not context.snapshot:
-            self._made_at = self._made_at or context.now
+            self._jobless_since = self._jobless_since or context.now
             self.orphaned = not self.has_pods and (
-                bool(self._first_version) or context.reached(self, self._made_at + _ORPHAN_GRACE)
+                bool(self._first_version) or self.timed_out(Timer.ORPHAN, self._jobless_since + _ORPHAN_GRACE)
             )
         built = self._build()
         self.followed = last_followed(stored, context.workload_priorities, self.followed) if stored else ""
         if stored and stored.admission:
-            self._admitted(stored, stored.admission, built)
+            self._sync_admission(stored, stored.admission, built)
             return Lane.UNDER_WAY
         run = self.run
-        if self.assumed and run and (self._in_doubt or (run.workload == built.workload and self._may_wait())):
+        if self.state is State.ASSUMED and run:
+            if self._in_doubt or (run.workload == built.workload and self._may_wait()):
+                return Lane.UNDER_WAY
+        elif self.tenure and run and self.job and self.has_pods:
+            self._drain(run)
             return Lane.UNDER_WAY
-        if self.gang_binder and run and self.job and self.has_pods:  # its admission vanished, and its pods have yet to
-            engine.resume(run.workload, run.admission, run.counts, leaving=True)
-            self._unbind_pods()
-            return Lane.UNDER_WAY
+        self._sync_pending(built)
+        return Lane.ROUTINE
+
+    def _sync_over(self) -> Lane | None:
+        if self.state is State.DELETED and (run := self.run):
+            self._drain(run)
+            return None
+        # Only once: by the time a late reply or alarm comes, the key may be that of a new job with its name.
+        if self._in_scheduler:
+            self._release(self.context.engine.forget)
+        self._in_scheduler = False
+        self._unbind_pods()
+        self.context.outbox.withdraw(self, Lane.REASON)
+        return Lane.ROUTINE if self.expired else None
+
+    def _drain(self, run: Run) -> None:
+        """Its admission is no longer stored. The pods that it has on nodes keep their room, and no more are bound."""
+        self.context.engine.resume(run.workload, run.admission, run.counts, leaving=True)
+        self._unbind_pods()
+
+    def _sync_pending(self, built: BuiltWorkload) -> None:
+        engine, stored = self.context.engine, self.stored
         # Only a victim gets the first look at what it has freed. Any other job takes its turn with those who wait.
-        requeued = bool(self.gang_binder and stored and stored.evicted and stored.evicted.reason == PREEMPTED)
-        if self.gang_binder or self.assumed:
-            self._leave(engine.release)
+        requeued = bool(self.tenure and stored and stored.evicted and stored.evicted.reason == PREEMPTED)
+        if self.state is not State.PENDING:
+            self._release(engine.release)
             self.told = False
         if stored:
-            context.reached(self, stored.requeue_at)
+            self.timed_out(Timer.BACKOFF, stored.requeue_at)
         if self._may_wait():
-            group = engine.queues.eq_classes.get(self.key)
+            eq_class = engine.queues.eq_classes.get(self.key)
             engine.submit(built.workload, requeued=requeued)
-            self.told &= engine.queues.eq_classes.get(self.key) is group
+            self.told &= engine.queues.eq_classes.get(self.key) is eq_class
         else:
             engine.forget(self.key)
         if not self.told or self.obstacle or self.key in engine.queues.barred:
-            context.outbox.want(self, Lane.REASON)
-        return Lane.ROUTINE
+            self.context.outbox.want(self, Lane.REASON)
 
     def sync_gang(self) -> None:
-        """After every subject has been synced, since it moves allocations."""
-        run, stored, gang_binder, job = self.run, self.stored, self.gang_binder, self.job
-        if not (run and stored and gang_binder and self.built) or run.phase is not Phase.RUNNING:
+        """Bind and repair its gang. This moves allocations, so it comes after every subject has been synced."""
+        run, stored, tenure, job = self.run, self.stored, self.tenure, self.job
+        if not (self.runs(Timer.GANG) and run and stored and tenure and self.built) or run.phase is not Phase.RUNNING:
             return
+        context, gang_binder = self.context, tenure.gang_binder
         pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
         if job and not job.outcome and (eviction := gang_binder.uncharged(run, pods, elastic=job.elastic)):
             self.evict(eviction)
             return
         if not self.built.ours:
             return
-        if eviction := self.eviction_rules.overstay(stored, run):
+        if self.runs(Timer.OVERSTAY) and (eviction := tenure.rules.overstay(run)):
             self.evict(eviction)
             return
-        context = self.context
         quota_first = checks.quota_first(context.engine.cache.layout, run.admission)
         if context.engine.cache.node_cache.boundless or (job and job.outcome) or self._abandoned or self.remote:
             return
-        if self._unsealed and (stored.admitted or not quota_first):
-            self._unsealed, gang_binder.shaken = False, True
+        if tenure.unverified_plan and (self.state is State.ADMITTED or not quota_first):
+            tenure.unverified_plan, gang_binder.shaken = False, True
             self._resume_plan()
-        if not stored.admitted:  # its allocations are kept good while its checks run
+        if self.state is State.RESERVED:  # its allocations are kept good while its checks run
             idle = Operator([0] * len(run.counts))
             if not quota_first and (eviction := gang_binder.sync_gang(run, [], idle, quota_first=False)):
                 self.evict(eviction)
@@ -352,16 +425,13 @@ class JobState(Explained):
         healthy = job.healthy and any(pod.facts.node and not pod.facts.deleted for pod in self.pods)
         return Operator([each.now for each in self._expected], healthy)
 
-    def evict(self, eviction: Eviction) -> None:
-        self.eviction = self.eviction or eviction
-        self.touch()
-
     def _keeps_allocations(self, run: Run) -> bool:
-        """Nothing ties an outside integration's pods to these allocations, so they lapse rather than be counted
-        twice."""
+        """Nothing ties an outside integration's pods to its allocations, so those lapse rather than count twice."""
         planned = any(plan.nodes for plan in self.stored_plan)
         context = self.context
-        return planned and (context.snapshot or not context.reached(self, run.since + context.settings.pods_timeout))
+        return planned and (
+            context.snapshot or not self.timed_out(Timer.GANG, run.since + context.settings.pods_timeout)
+        )
 
     def _may_wait(self) -> bool:
         job = self.job
@@ -375,12 +445,11 @@ class JobState(Explained):
         stopped &= job.waits_with_pods or STARTED_WITH not in job.metadata.annotations
         return stopped and self.queued and not job.outcome and not job.metadata.deletion_timestamp
 
-    def _leave(self, drop: Callable[[str], None]) -> None:
+    def _release(self, drop: Callable[[str], None]) -> None:
         drop(self.key)
         if self.elastic:
             self.elastic.drop()
-        self.assumed = self.eviction = self.gang_binder = self.elastic = self._surplus = None
-        self._eviction_rules, self._unsealed = None, False
+        self._on(Event.RELEASE)
         self._unbind_pods()
 
     def _unbind_pods(self) -> None:
@@ -398,56 +467,55 @@ class JobState(Explained):
         expected = self._expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
         marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters)
         source = (marks, [each.most for each in expected], stored, caps)
-        if not self.built or source != self._asked_from:
+        if not self.built or source != self._built_from:
             known = self.built.notes if self.built else ()
             self.built = WorkloadBuilder(self.context, job, stored).read(self.key, self.arrival, caps)
-            self._asked_from = source
+            self._built_from = source
             for note in (note for note in self.built.notes if note not in known):
                 self.context.warn(*self.identity, note)
                 self.record("NotHonoured", note, warning=True)
         return self.built
 
-    def _admitted(self, stored: StoredWorkload, admission: Admission, built: BuiltWorkload) -> None:
-        engine = self.context.engine
-        restored = not self.run
-        self.assumed, self.lost = None, None
-        if not self.gang_binder:
-            self.gang_binder = GangBinder(self.context, self, self._rank_of)
-            self.gang_binder.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan) if restored}
-        self.gang_binder.templates = built.templates
+    def _sync_admission(self, stored: StoredWorkload, admission: Admission, built: BuiltWorkload) -> None:
+        context, engine = self.context, self.context.engine
+        restored, self.lost = not self.run, None
+        if not (tenure := self.tenure):
+            tenure = self.tenure = Tenure(GangBinder(context, self, self._rank_of), EvictionRules(context, self))
+            tenure.gang_binder.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan) if restored}
+        rules, tenure.gang_binder.templates = tenure.rules, built.templates
         live = Counter(self.pod_set_of(pod.facts) for pod in self.pods if not pod.facts.deleted)
-        workload = self._with_room(
-            self.eviction_rules.as_promised(built.workload, stored), self.gang_binder.unused, live
-        )
-        if not stored.evicted:
+        workload = self._with_room(rules.as_promised(built.workload, stored), tenure.gang_binder.unused, live)
+        if self.state in (State.RESERVED, State.ADMITTED):
             sizes = zip(self._expected, workload.pod_sets, stored.counts, strict=False)
             due = sum(min(expected.now, pod_set.on_nodes(count)) for expected, pod_set, count in sizes)
             pods = self.pods if (self.job or self.outside) and not self.remote else None
-            self.eviction = self.eviction or self.eviction_rules.breach(self.job, stored, pods, due)
-        self.awaits_release = self.outside and self._awaits_release(stored)
-        leaving = bool(stored.evicted or self.eviction)
+            if eviction := rules.breach(self.job, stored, pods, due, TABLE[self.state].timers):
+                self.eviction = eviction
+                self._on(Event.EVICT)
+        tenure.awaits_release = self.outside and self._awaits_release(stored)
+        leaving = self.state in (State.EVICTING, State.EVICTED)
         if restored and self.key in engine.claims:
             engine.forget(self.key)
         engine.resume(workload, admission, stored.counts, leaving=leaving)
-        unready = not stored.admitted or bool(self.eviction_rules.readiness and not self.eviction_rules.readiness.ready)
+        unready = self.state is State.RESERVED or bool(rules.readiness and not rules.readiness.ready)
         engine.set_starting(built.workload, starting=unready and not leaving)
-        if self.elastic or (self.job and self.job.elastic):
-            willing = self.job if self.job and self.job.elastic and stored.admitted and built.ours else None
+        if tenure.elastic or (self.job and self.job.elastic):
+            willing = self.job and self.job.elastic and self.state is State.ADMITTED and built.ours
             sets = {pod: self.pod_set_of(pod.facts) for pod in self.pods}
-            give_way(engine, self.key, None if leaving else willing, stored, sets, first=restored)
-        self._resize(stored, admission, built, live, leaving=leaving)
+            give_way(engine, self.key, self.job if willing else None, stored, sets, first=restored)
+        self._resize(tenure, stored, admission, built, live)
         if leaving:
             self._unbind_pods()
         elif restored and not engine.cache.node_cache.boundless:
-            self._unsealed = not (self.context.snapshot or has_sealed_plan(stored))
-            if not self._unsealed:
+            tenure.unverified_plan = not (context.snapshot or has_sealed_plan(stored))
+            if not tenure.unverified_plan:
                 self._resume_plan()
 
     def _awaits_release(self, stored: StoredWorkload) -> bool:
         """Only its controller knows when it has stopped. One that never says so must not block a preemptor for ever."""
         if not (evicted := stored.evicted) or (not stored.admitted and evicted.reason.endswith("QueueStopped")):
             return False
-        return not self.context.reached(self, since(evicted) + self.context.settings.pods_timeout)
+        return not self.timed_out(Timer.STOP, since(evicted) + self.context.settings.pods_timeout)
 
     @staticmethod
     def _with_room(workload: Workload, unused: Counter[int], live: Counter[int]) -> Workload:
@@ -468,10 +536,10 @@ class JobState(Explained):
         self.context.engine.allocations_changed()
 
     def _resize(
-        self, stored: StoredWorkload, admission: Admission, built: BuiltWorkload, live: Counter[int], *, leaving: bool
+        self, tenure: Tenure, stored: StoredWorkload, admission: Admission, built: BuiltWorkload, live: Counter[int]
     ) -> None:
         job, wanted = self.job, None
-        if job and stored.admitted and not leaving:
+        if job and self.state is State.ADMITTED:
             if job.elastic:
                 with suppress(FieldError, MissingReference):
                     asked = job.pod_sets(self.context.related)
@@ -479,13 +547,13 @@ class JobState(Explained):
                 if not wanted:
                     return
             elif job.kind is not kinds.JOB and not job.waits_with_pods:  # those never need more than they declare
-                self._surplus = self._surplus or Surplus()
-                if wanted := self._surplus.wanted(self.context, self, stored, live):
+                wanted = tenure.surplus.wanted(self.context, self, stored, live) if self.runs(Timer.SURPLUS) else None
+                if wanted:
                     admission = admission.reduced(stored.counts)
         if wanted:
             sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
-            self.elastic = self.elastic or Elastic(self.context.engine, self.key)
+            tenure.elastic = tenure.elastic or Elastic(self.context.engine, self.key)
             bound = [sets.count(index) for index in range(len(wanted))]
-            self.elastic.sync(built.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
+            tenure.elastic.sync(built.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
         elif self.elastic:
             self.elastic.drop()

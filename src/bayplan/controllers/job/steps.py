@@ -1,11 +1,7 @@
-"""The next write that a queued job needs. Each follows from what is stored, so a restart picks up at any step.
-
-start:  Workload with its plan -> admission -> Job resumed on its flavors -> (pods are bound)
-stop:   Evicted -> Job suspended -> its start time cleared -> Job restored -> (pods go) -> admission cleared
-"""
+"""The next write that a queued job needs. Its state and what is stored decide it, so a restart picks up anywhere."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -17,6 +13,7 @@ from bayplan.controllers.job import checks
 from bayplan.controllers.job.giving_way import next_note
 from bayplan.controllers.job.priorities import first_note, priority_changes
 from bayplan.controllers.job.state import JobState
+from bayplan.controllers.job.state_machine import ALWAYS, TABLE, Step
 from bayplan.controllers.job.strays import dismiss_strays
 from bayplan.controllers.job.surplus import DECLARED, declared, spell_declared
 from bayplan.controllers.job.workload_builder import BuiltWorkload
@@ -38,7 +35,8 @@ from bayplan.frontends.kueue.workload_status import (
     waiting_reason,
 )
 from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
-from bayplan.jobs.base import Job, Step
+from bayplan.jobs.base import Job
+from bayplan.jobs.base import Step as JobEdit
 from bayplan.jobs.originals import STARTED_WITH, as_submitted, spell_additions
 from bayplan.model.settings import PodsReady
 from bayplan.model.workload import Admission
@@ -70,27 +68,17 @@ class QueuedJob(JobState):
         return source.metadata.resource_version if source else ""
 
     def next_write(self) -> Write | None:
-        job, stored, built = self.job, self.stored, self.built
+        stored, steps = self.stored, TABLE[self.state].steps
         self._announcement = None
-        if self.expired and stored:
+        if not stored:
+            return self._submit(None) if Step.SUBMIT in steps and self.built else None
+        if self.expired:
             kind, meta = (kinds.WORKLOAD, stored.metadata) if stored.finished else self.identity
             return None if meta.deletion_timestamp else writes.delete(kind, meta)
-        if self.over:
-            return None
-        if stored and job and (outcome := job.outcome):
-            return self._status(stored, self._edit(stored).finish(*outcome))
-        if stored and self._abandoned:
-            self._closing = stored.metadata.uid
-            return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
-        if stored and stored.shared_fields and (handover := Owners(stored.shared_fields).handover()):
-            return writes.merge(kinds.WORKLOAD, stored.metadata, handover)
-        if not built:
-            return None
-        if stored and (write := self._flagging(stored) or self._deactivating(stored) or self._reprioritising(stored)):
-            return write
-        if stored and stored.admission:
-            return self._stopping(stored) if stored.evicted else self._running(stored)
-        return self._waiting(built)
+        for step in steps:
+            if (self.built or step in ALWAYS) and (write := _WRITERS[step](self, stored)):
+                return write
+        return None
 
     def next_chore(self) -> Write | None:
         stored, context = self.stored, self.context
@@ -157,12 +145,27 @@ class QueuedJob(JobState):
             if self.failures == 1:
                 self.record("WriteRefused", f"The API server refused a write: {failure.message}", warning=True)
 
-    def _flagging(self, stored: StoredWorkload) -> Write | None:
+    def _finish(self, stored: StoredWorkload) -> Write | None:
+        if self.job and (outcome := self.job.outcome):
+            return self._status(stored, self._edit(stored).finish(*outcome))
+        if not self._abandoned:
+            return None
+        self._closing = stored.metadata.uid
+        return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
+
+    def _upkeep(self, stored: StoredWorkload) -> Write | None:
+        """Its field managers, its `Invalid` condition, a deactivation that was asked for, and its priority."""
+        if stored.shared_fields and (handover := Owners(stored.shared_fields).handover()):
+            return writes.merge(kinds.WORKLOAD, stored.metadata, handover)
+        if not self.built:
+            return None
         flag, problem = holding(stored.conditions, INVALID), stored.problem if stored.admission else ""
-        return None if bool(flag) == bool(problem) else self._status(stored, self._edit(stored).flag(problem))
+        if bool(flag) != bool(problem):
+            return self._status(stored, self._edit(stored).flag(problem))
+        return self._deactivating(stored) or self._reprioritising(stored)
 
     def _deactivating(self, stored: StoredWorkload) -> Write | None:
-        """But for the eviction of a running job, which is one among its others."""
+        """Follow `DeactivationTarget` and `spec.active`. An inactive job that runs is evicted by `EvictionRules`."""
         target = holding(stored.conditions, DEACTIVATION_TARGET)
         if stored.active:
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}}) if target else None
@@ -173,11 +176,13 @@ class QueuedJob(JobState):
         changes = priority_changes(self.job, stored, self.context.workload_priorities, self.followed)
         return writes.merge(kinds.WORKLOAD, stored.metadata, changes) if changes and not stored.problem else None
 
-    def _waiting(self, built: BuiltWorkload) -> Write | None:
-        job, stored = self.job, self.stored
+    def _submit(self, stored: StoredWorkload | None) -> Write | None:
+        """Have the job suspended, and its Workload exist with the spec and plan that it should have."""
+        job, built = self.job, self.built
+        assert built
         if job and stored and not self.queued:
             return writes.delete(kinds.WORKLOAD, stored.metadata)
-        if job and (write := self._put_back(job, self.lost)):
+        if job and (write := self._suspend(job, self.lost)):
             return write
         if self.lost:
             self.lost = None
@@ -194,17 +199,17 @@ class QueuedJob(JobState):
             changes.setdefault("metadata", {}).setdefault("annotations", {})[DECLARED] = None
         if changes:
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
-        if write := self._reclaiming(stored):
-            return write
-        if not self.assumed:
-            return None
+        return self._reclaim(stored)
+
+    def _reserve(self, stored: StoredWorkload) -> Write | None:
+        assert self.assumed and self.built
         required = checks.required_checks(self.context.engine.cache.layout, self.assumed)
         if required:
             self._announcement = ("QuotaReserved", f"Waiting for the admission checks {', '.join(required)}", False)
         else:
             self._announce_admission(self.assumed)
         edit = self._edit(stored)
-        edit.reserve(self.assumed, required, built.workload.time_limit)
+        edit.reserve(self.assumed, required, self.built.workload.time_limit)
         return self._status(stored, edit.assign(self._topologies(stored, {})))
 
     def _announce_admission(self, admission: Admission) -> None:
@@ -231,39 +236,60 @@ class QueuedJob(JobState):
             return None
         return writes.merge(kinds.WORKLOAD, prebuilt.metadata, {"metadata": job.workload_metadata})
 
-    def _running(self, stored: StoredWorkload) -> Write | None:
-        job, run, layout = self.job, self.run, self.context.engine.cache.layout
-        assert stored.admission and run
-        if self.eviction_rules.deactivation and stored.active:
-            return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}})
-        settled = self.gang_binder and (self.gang_binder.oversized or not self.gang_binder.shaken)
-        if settled and (changes := self._plan_changes(self._plan(run))):
+    def _deactivate(self, stored: StoredWorkload) -> Write | None:
+        due = self.tenure and self.tenure.rules.deactivation and stored.active
+        return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}}) if due else None
+
+    def _store_plan(self, stored: StoredWorkload) -> Write | None:
+        """After a repair, the plan and then the topology assignments."""
+        if not ((binder := self.gang_binder) and (run := self.run)):
+            return None
+        if (binder.oversized or not binder.shaken) and (changes := self._plan_changes(self._plan(run))):
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
-        whole = self.gang_binder and not (self.gang_binder.shaken or self.gang_binder.broken or self.eviction)
-        if whole and (topologies := self._topologies(stored, stored.domains)):
-            return self._status(stored, self._edit(stored).assign(topologies))
-        if eviction := self.eviction:
-            self._announcement = ("Preempted" if eviction.cause else "Evicted", eviction.message, True)
-            self._evicting, edit = eviction, self._edit(stored)
-            if self.outside:  # its controller's release leaves them as they are
-                edit.reset_checks()
-            return self._status(stored, edit.evict(eviction, self.context.settings.pods_ready or PodsReady()))
-        seatless = self.gang_binder and self.gang_binder.broken and not checks.quota_first(layout, stored.admission)
-        if not stored.admitted:
-            return (job and self._put_back(job, None)) or (None if seatless else self._checking(stored))
-        if job and job.suspended and not job.waits_with_pods and (conflict := checks.conflict(stored)):
+        if binder.shaken or binder.broken or self.eviction:
+            return None
+        topologies = self._topologies(stored, stored.domains)
+        return self._status(stored, self._edit(stored).assign(topologies)) if topologies else None
+
+    def _evict(self, stored: StoredWorkload) -> Write | None:
+        eviction = self._evicting = self.eviction
+        assert eviction
+        self._announcement = ("Preempted" if eviction.cause else "Evicted", eviction.message, True)
+        edit = self._edit(stored)
+        if self.outside:  # its controller's release leaves them as they are
+            edit.reset_checks()
+        return self._status(stored, edit.evict(eviction, self.context.settings.pods_ready or PodsReady()))
+
+    def _lacks_nodes(self, stored: StoredWorkload) -> bool:
+        """Some of its pods have no allocation, and no autoscaler or check is expected to bring nodes."""
+        assert stored.admission
+        broken = bool(self.gang_binder and self.gang_binder.broken)
+        return broken and not checks.quota_first(self.context.engine.cache.layout, stored.admission)
+
+    def _start_job(self, stored: StoredWorkload) -> Write | None:
+        if not (job := self.job) or not (job.suspended or job.waits_with_pods):
+            return None
+        if not job.waits_with_pods and (conflict := checks.conflict(stored)):
             self._announcement = ("FailedToStart", conflict, True)
             return self._status(stored, self._edit(stored).finish("FailedToStart", conflict))
-        if job and not seatless and (job.suspended or job.waits_with_pods):
-            steerings = checks.steerings(layout, stored, marked=job.kind is not kinds.JOB)
-            if step := job.start(stored.spec.pod_sets, steerings):
-                added = not job.waits_with_pods and spell_additions(stored.spec.pod_sets, steerings)
-                return writes.take(_noting(step, added) if added else step)
-        if (readiness := self.eviction_rules.readiness) and readiness.to_write is not None:
-            return self._status(stored, self._edit(stored).note_readiness(readiness.to_write))
-        return self._resizing(stored) or self._reclaiming(stored)
+        if self._lacks_nodes(stored):
+            return None
+        steerings = checks.steerings(self.context.engine.cache.layout, stored, marked=job.kind is not kinds.JOB)
+        if not (step := job.start(stored.spec.pod_sets, steerings)):
+            return None
+        added = not job.waits_with_pods and spell_additions(stored.spec.pod_sets, steerings)
+        return writes.take(_noting(step, added) if added else step)
 
-    def _checking(self, stored: StoredWorkload) -> Write | None:
+    def _note_readiness(self, stored: StoredWorkload) -> Write | None:
+        ready = readiness.to_write if self.tenure and (readiness := self.tenure.rules.readiness) else None
+        return None if ready is None else self._status(stored, self._edit(stored).note_readiness(ready))
+
+    def _admit(self, stored: StoredWorkload) -> Write | None:
+        """Keep the job suspended until every admission check is ready."""
+        if self.job and (write := self._suspend(self.job, None)):
+            return write
+        if self._lacks_nodes(stored):
+            return None
         assert stored.admission
         required = checks.required_checks(self.context.engine.cache.layout, stored.admission)
         if required != sorted(check.name for check in stored.checks):
@@ -273,7 +299,7 @@ class QueuedJob(JobState):
         self._announce_admission(stored.admission)
         return self._status(stored, self._edit(stored).admit())
 
-    def _resizing(self, stored: StoredWorkload) -> Write | None:
+    def _store_size(self, stored: StoredWorkload) -> Write | None:
         """The spec first: of it and the admission, the smaller size is what counts."""
         if self.elastic and (note := next_note(self.context.engine, self.key, stored)):
             self._announcement = ("Preempted", note[1], True) if note[1] else None
@@ -290,16 +316,18 @@ class QueuedJob(JobState):
         self._announcement = ("Resized", f"Now admitted for {sum(each.count for each in pod_sets)} pods", False)
         return self._status(stored, self._edit(stored).resize(target))
 
-    def _stopping(self, stored: StoredWorkload) -> Write | None:
-        job = self.job
-        if job and (write := self._put_back(job, stored)):
-            return write
+    def _stop_job(self, stored: StoredWorkload) -> Write | None:
+        return self._suspend(self.job, stored) if self.job else None
+
+    def _clear_admission(self, stored: StoredWorkload) -> Write | None:
+        job, awaited = self.job, self.tenure and self.tenure.awaits_release
         # A worker that is lost can no longer say that the pods have gone.
-        if self.awaits_release or self.has_pods or (job and job.active and not self.remote):
+        if awaited or self.has_pods or (job and job.active and not self.remote):
             return None
         return self._status(stored, self._edit(stored).release())
 
-    def _put_back(self, job: Job, ran_as: StoredWorkload | None) -> Write | None:
+    def _suspend(self, job: Job, ran_as: StoredWorkload | None) -> Write | None:
+        """The next write that suspends the job, and undoes what its start added to its pod templates."""
         record = None if job.waits_with_pods else job.metadata.annotations.get(STARTED_WITH)
         step = job.stop()
         if ran_as and ran_as.admission:
@@ -308,10 +336,10 @@ class QueuedJob(JobState):
             with suppress(FieldError, MissingReference):
                 step = job.stop(*as_submitted(job.pod_sets(self.context.related), record))
         if record is not None and job.suspended and (step or not job.active):
-            step = _noting(step or Step(job.kind, job.metadata, {}), None)
+            step = _noting(step or JobEdit(job.kind, job.metadata, {}), None)
         return writes.take(step) if step else None
 
-    def _reclaiming(self, stored: StoredWorkload) -> Write | None:
+    def _reclaim(self, stored: StoredWorkload) -> Write | None:
         asked = stored.spec.pod_sets
         if not self.job or self.job.elastic or declared(stored) or (left := self.job.pods_left(asked)) is None:
             return None
@@ -380,8 +408,26 @@ class QueuedJob(JobState):
         return writes.apply_status(kinds.WORKLOAD, stored.metadata, applied, manager)
 
 
-def _noting(step: Step, record: str | None) -> Step:
-    """In the same write as the change that it tells of."""
+_WRITERS: Mapping[Step, Callable[[QueuedJob, StoredWorkload], Write | None]] = {
+    Step.FINISH: QueuedJob._finish,
+    Step.UPKEEP: QueuedJob._upkeep,
+    Step.SUBMIT: QueuedJob._submit,
+    Step.RESERVE: QueuedJob._reserve,
+    Step.DEACTIVATE: QueuedJob._deactivate,
+    Step.STORE_PLAN: QueuedJob._store_plan,
+    Step.ADMIT: QueuedJob._admit,
+    Step.START_JOB: QueuedJob._start_job,
+    Step.NOTE_READINESS: QueuedJob._note_readiness,
+    Step.RESIZE: QueuedJob._store_size,
+    Step.RECLAIM: QueuedJob._reclaim,
+    Step.EVICT: QueuedJob._evict,
+    Step.STOP_JOB: QueuedJob._stop_job,
+    Step.RELEASE: QueuedJob._clear_admission,
+}
+
+
+def _noting(step: JobEdit, record: str | None) -> JobEdit:
+    """Set the `STARTED_WITH` annotation in the same write as the change that it records."""
     if step.subresource or step.fields is None:
         return step
     return step._replace(fields=step.fields | {"metadata": {"annotations": {STARTED_WITH: record}}})

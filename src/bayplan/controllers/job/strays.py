@@ -1,6 +1,7 @@
 """Pods that have a job's allocations, and that its controller does not stop when the job loses them."""
 
 from bayplan.controllers.job.state import JobState
+from bayplan.controllers.job.state_machine import Timer
 from bayplan.objects.conditions import since
 from bayplan.scheduler.runs import Phase
 
@@ -22,4 +23,4 @@ def _abandoned(state: JobState) -> bool:
     job, stored, context = state.job, state.stored, state.context
     if not (stored and stored.admission and stored.evicted) or (job and (job.active or not job.suspended)):
         return False
-    return context.reached(state, since(stored.evicted) + context.settings.pods_timeout)
+    return state.timed_out(Timer.STOP, since(stored.evicted) + context.settings.pods_timeout)
