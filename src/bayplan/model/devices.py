@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class DeviceClaim(Struct, frozen=True, gc=False):
-    """One that a pod asks for."""
+    """A ResourceClaim that a pod asks for."""
 
     name: str  # in the pod's spec; empty for the claim behind its extended resources
     claim: str = ""  # the ResourceClaim, unless that has yet to be made from the template
@@ -13,7 +13,7 @@ class DeviceClaim(Struct, frozen=True, gc=False):
 
 
 class Measure(Struct, frozen=True):
-    """Quota is charged by how much of this a device takes, not by the number of devices."""
+    """A counter or capacity by which a class's devices are charged to quota, in place of their number."""
 
     name: str
     driver: str

@@ -43,7 +43,7 @@ class Capacity(Struct, frozen=True, gc=False):
     step: int = 0
 
     def consumed_by(self, asked: int | None) -> int | None:
-        """What a share takes once it is rounded up. None if the policy forbids it."""
+        """How much a request consumes once the request policy has rounded it up. None if the policy forbids it."""
         if asked is None:
             return self.value if self.default is None else self.default
         if self.choices:
@@ -159,7 +159,7 @@ class Claim(Struct, frozen=True, gc=False):
 
 
 class Cause(StrEnum):
-    """Of a `Code.DEVICE_CLAIM` refusal. Comments say what its fields hold; `where` is the claim unless they differ."""
+    """The causes of `Code.DEVICE_CLAIM`. Comments say what `Refusal`'s fields hold; `where` is usually the claim."""
 
     SHORT = "short"  # subject: the class; needed; available: the most that are free, on node `where`; count: nodes
     ABSENT = "absent"  # as SHORT, for nodes that have too few even when all are free; available: the most

@@ -89,7 +89,7 @@ class Block(Struct, frozen=True, gc=False):
 
 
 class Holding(Struct, frozen=True, gc=False):
-    """What one pod keeps from all others."""
+    """The exclusive CPUs, devices and pinned memory of one pod."""
 
     cpus: CpuSet = 0
     devices: tuple[int, ...] = ()  # a count for each of the machine's pools

@@ -16,13 +16,13 @@ FlavorResource: TypeAlias = tuple[str, str]
 
 
 class Growth(Struct, frozen=True):
-    """An autoscaler may add nodes to a flavor, for pods that wait."""
+    """What is known of whether an autoscaler will add nodes to a flavor."""
 
     known: bool = False  # an admin or a NodePool says so. Otherwise an autoscaler runs, and only asking it will tell
     lowest_priority: int | None = None  # of the pods that it adds nodes for
     fixed_until: Millis = 0  # not 0: it was asked in vain, so nobody asks again before this
     barred: frozenset[tuple[str, Millis]] = frozenset()  # likewise, and for longer, by the askers' `demand_key`
-    why: str = ""  # what came of the last time
+    why: str = ""  # why the last request for nodes failed
 
 
 class Flavor(Struct, frozen=True):
@@ -78,7 +78,7 @@ class User(Struct, frozen=True):
 
 
 class Limit(Struct, frozen=True):
-    """On what each of these users, and each of these groups, runs in a queue."""
+    """A limit on what each of these users, and each of these groups, runs in a queue."""
 
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ class Cohort(Struct, frozen=True):
 
 
 class Queue(Struct, frozen=True):
-    """A leaf of the tree, where workloads wait and are charged."""
+    """A leaf of the tree, such as a ClusterQueue, where workloads wait and are charged."""
 
     name: str
     parent: str | None = None
@@ -118,13 +118,13 @@ class Queue(Struct, frozen=True):
     checks: dict[str, tuple[str, ...]] = {}  # admission checks, each with the flavors that it is for; empty: all
     lenient: bool = False  # a resource that it has no quota for is free, not refused
     by_past_usage: bool = False  # LocalQueues that have used less go first
-    holding: bool = True  # room may be held for the first in line
+    holding: bool = True  # quota and nodes may be reserved for its head
     charter: Charter | None = None  # in place of quotas, groups and a preemption policy
     limits: tuple[Limit, ...] = ()
 
 
 class LocalQueue(Struct, frozen=True):
-    """A namespace's way into a queue: Kueue's LocalQueue."""
+    """A namespace's entry to a queue."""
 
     namespace: str
     name: str

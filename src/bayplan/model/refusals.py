@@ -31,9 +31,7 @@ class Code(StrEnum):
     SET_ASIDE = "SetAside"  # subject: the type of the exception that bayplan raised; cause: at which stage
     NOT_ADMITTED = "NotAdmitted"  # subject: the pod's job
     GANG_INCOMPLETE = "GangIncomplete"  # subject: the pod's job; needed, available: pods
-    NO_ALLOCATION = (
-        "NoSeat"  # subject: the pod's job; needed: the pods it is admitted for; available: those with a node
-    )
+    NO_ALLOCATION = "NoSeat"  # subject: the pod's job; needed: its admitted pods; available: those with a node
     REJECTED = "ApplicationRejected"  # subject: the application; where: why
     TIMED_OUT = "ApplicationFailed"  # subject: the application; needed: how long its gang waited
 
@@ -95,6 +93,8 @@ _LAYERS = _layers()
 
 
 class Refusal(Struct, frozen=True):
+    """One reason for waiting. What each field holds depends on `code`."""
+
     code: Code
     subject: str = ""
     needed: int = 0

@@ -74,7 +74,7 @@ Address: TypeAlias = tuple[str, int]
 
 
 class Election(Struct, frozen=True):
-    """By default the Lease is Kueue's own, so that the two never lead at once."""
+    """Leader election. By default the Lease is Kueue's own, so that the two never lead at once."""
 
     name: str = "c1f6bfd2.kueue.x-k8s.io"
     namespace: str = KUEUE_NAMESPACE
@@ -93,8 +93,8 @@ class Certificates(Struct, frozen=True):
 class Settings(Struct, frozen=True):
     scheduler_names: tuple[str, ...] = ("bayplan",)
     strategy: Strategy = Strategy.PACK
-    repair_timeout: Millis = 2 * MINUTE  # a gang that lost room is requeued whole after this long
-    pods_timeout: Millis = 5 * MINUTE  # room is held this long for pods that have not been created
+    repair_timeout: Millis = 2 * MINUTE  # a gang that lost a node is requeued whole after this long
+    pods_timeout: Millis = 5 * MINUTE  # allocations are kept this long for pods that have not been created
     volume_timeout: Millis = 10 * MINUTE  # a pod whose volumes are not bound by then is planned anew
 
     share_rules: tuple[ShareRule, ...] = ()  # empty: fair sharing is off
@@ -102,12 +102,12 @@ class Settings(Struct, frozen=True):
     min_run_time: Millis = 0  # nothing is preempted before it has run this long
     evict_foreign_pods: bool = False  # other schedulers' pods may be preempted
     trusted_namespaces: frozenset[str] = frozenset()  # beside kube-system: their pods with no queue may evict any job
-    hold_after: Millis | None = 10 * MINUTE  # None: room is never held
-    hold_cap: float = 1.0  # the largest share of the nodes that is held at once
+    hold_after: Millis | None = 10 * MINUTE  # the wait before a reservation; None: none is made
+    hold_cap: float = 1.0  # the largest share of the nodes that is reserved at once
 
     frameworks: frozenset[str] | None = None  # the kinds of job that are queued, by Kueue's names; None: all
     external_kinds: frozenset[tuple[str, str]] = frozenset()  # (apiVersion, kind) that outside integrations queue
-    manage_unlabelled: bool = False  # jobs with no queue label are held too
+    manage_unlabelled: bool = False  # jobs with no queue label are suspended too
     managed_namespaces: Selector = OUTSIDE_SYSTEM
     copied_labels: tuple[str, ...] = ()  # from a job to its Workload
     pods_ready: PodsReady | None = PodsReady()
