@@ -61,7 +61,7 @@ def why_no_nodes(node_cache: NodeCache, workload: Workload, wants: Sequence[Want
     ruled = any(want.pod.closeness or want.pod.exclusive for want in wants)
     if ruled and plan(node_cache, scattered(wants)):
         return (apart or [replace(doubt, preemptible=not hopeless)]) + doubts
-    found = _first_unseated(node_cache, workload, scattered(wants), choice, hopeless=hopeless)
+    found = _first_unplaced(node_cache, workload, scattered(wants), choice, hopeless=hopeless)
     if hopeless and found and found[0].code is Code.GANG:
         found[0] = _with_fewer(node_cache, workload, wants, found[0])
     return apart + found + doubts
@@ -94,7 +94,7 @@ def _own_affinity(node_cache: NodeCache, wants: Sequence[Want]) -> list[Refusal]
 
 
 def _runs(node_cache: NodeCache, wants: Sequence[Want]) -> list[Refusal]:
-    """Of the runs of pods that each need a domain to themselves, how many find one."""
+    """A refusal if some of the groups of pods that each need a domain to themselves find none."""
     for phase in phases_of(wants):
         groups = {tuple(group_of(phase, index)) for index, want in enumerate(phase) if want.pods and want.pod.exclusive}
         runs = [list(run.values()) for group in sorted(groups) for run in runs_of([phase[n][:2] for n in group])]
@@ -119,7 +119,7 @@ def _racks(node_cache: NodeCache, wants: Sequence[Want]) -> list[Refusal]:
         return [nearest_miss(txn, members)]
 
 
-def _first_unseated(
+def _first_unplaced(
     node_cache: NodeCache, workload: Workload, wants: Sequence[Want], choice: Choice, *, hopeless: bool
 ) -> list[Refusal]:
     with Transaction(node_cache) as txn:
@@ -129,7 +129,7 @@ def _first_unseated(
         refusals = node_cache.refusals(wants[short[0]].pod) if short else []
         refusals = [with_init_named(node_cache, wants[short[0]].pod, refusal) for refusal in refusals]
     if not short:
-        return _upset(node_cache, workload, wants, found)
+        return _broken_by_later_pods(node_cache, workload, wants, found)
     index, count = short[0], wants[short[0]].pods
     if placed := sum(map(len, found)):
         refusals = [replace(refusal, preemptible=not hopeless, after=placed) for refusal in refusals]
@@ -141,7 +141,9 @@ def _first_unseated(
     return [gang, *refusals]
 
 
-def _upset(node_cache: NodeCache, workload: Workload, wants: Sequence[Want], found: Plan) -> list[Refusal]:
+def _broken_by_later_pods(
+    node_cache: NodeCache, workload: Workload, wants: Sequence[Want], found: Plan
+) -> list[Refusal]:
     """Each pod found a node in its turn, but later ones break the affinity or spread of some."""
     allocs = [Allocation(wants[index].pod, node, pod_set=index) for index, nodes in enumerate(found) for node in nodes]
     with Transaction(node_cache) as txn:
@@ -158,7 +160,7 @@ def _upset(node_cache: NodeCache, workload: Workload, wants: Sequence[Want], fou
 
 
 def _with_fewer(empty: NodeCache, workload: Workload, wants: Sequence[Want], gang: Refusal) -> Refusal:
-    """With the pod set to shrink, the largest for which that helps, and how far. Failing that, all are to shrink."""
+    """Add to the refusal how far the gang must shrink: in the largest pod set for which that helps, or else in all."""
     if len(wants) == 1:
         ruled = wants[0].pod.closeness or wants[0].pod.exclusive
         return replace(gang, count=most_at_once(empty, wants, [0]) if ruled else gang.available)

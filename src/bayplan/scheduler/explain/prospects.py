@@ -20,18 +20,18 @@ MOST_UNDECIDED = 8
 
 class Chance(Enum):
     POSSIBLE = "possible"
-    UNSURE = "unsure"  # a search gave up. It is tried like any other, but nothing is held or set aside for it
+    UNSURE = "unsure"  # a search gave up. It is tried like any other, but gets no reservation
     LATER = "later"  # only on nodes that an autoscaler has failed to add, and will be asked for again
     NEVER = "never"
 
 
 class Prospect(NamedTuple):
     chance: Chance
-    choice: Choice | None = None  # the one that would do, or the first that could not be decided
+    choice: Choice | None = None  # the flavors that would do, or the first that could not be decided
 
 
 def prospect(cache: Cache, workload: Workload, leaf: Leaf | None) -> Prospect:
-    """Whether its smallest size would fit if everything else ended."""
+    """Whether the workload would fit at its smallest size if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
     if cache.namespace_quotas.refusals(workload, counts, None):
         return Prospect(Chance.NEVER)
@@ -62,5 +62,5 @@ def prospect(cache: Cache, workload: Workload, leaf: Leaf | None) -> Prospect:
 
 
 def stalled_in(workload: Workload, flavors: Sequence[Flavor]) -> list[Flavor]:
-    """Those of one pod set's flavors that count as fixed only for a while."""
+    """Those of a pod set's autoscaled flavors that failed to grow, and count as fixed pools for a while."""
     return [flavor for flavor in flavors if fixed_until(flavor, workload)] if growable(flavors) else []

@@ -1,4 +1,4 @@
-"""The domain that comes nearest to holding pod sets that fit in none."""
+"""For pod sets that fit in no topology domain, the domain that comes nearest."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,23 +12,23 @@ from bayplan.scheduler.fit.racks import Member, vacancies
 from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.transaction import Transaction
 
-_LOOKED_AT = 8  # of the domains that seem the roomiest, those in which pods are really tried
+_LOOKED_AT = 8  # how many of the emptiest domains pods are really tried in
 
 
 def nearest_miss(txn: Transaction, members: Sequence[Member]) -> Refusal:
-    room, (pod, count) = txn.node_cache, members[0]
+    node_cache, (pod, count) = txn.node_cache, members[0]
     asked = pod.closeness
     assert asked
-    free, racks = vacancies(room, pod, asked.slices), room.cluster.racks(asked.levels)
+    free, racks = vacancies(node_cache, pod, asked.slices), node_cache.cluster.racks(asked.levels)
     paths = list(islice(free.roomiest(asked.depth(asked.level) if asked.required else 0), _LOOKED_AT))
     if not paths:
         return Refusal(Code.TOPOLOGY, ", ".join(asked.levels), cause=Rule.UNLABELLED.value)
     for node in (node for path in paths for node in racks.nodes_in(path)):
-        free.limit(node, _room_on(txn, pod, node, count))
+        free.limit(node, _pods_that_fit(txn, pod, node, count))
     needed: Counter[str] = Counter()
     for each, pods in members:
         needed.update({resource: amount * pods for resource, amount in each.shape.requests})
-    spare = {path: _spare_in(room, pod, racks.nodes_in(path)) for path in paths}
+    spare = {path: _spare_in(node_cache, pod, racks.nodes_in(path)) for path in paths}
 
     def scarcest(path: Path) -> tuple[float, bool, str]:
         return min(
@@ -56,7 +56,7 @@ def _spare_in(node_cache: NodeCache, pod: Pod, nodes: list[str]) -> Counter[str]
     return spare
 
 
-def _room_on(txn: Transaction, pod: Pod, node: str, most: int) -> int:
+def _pods_that_fit(txn: Transaction, pod: Pod, node: str, most: int) -> int:
     mark, pods = txn.mark(), 0
     while pods < most and txn.node_cache.fits(pod, node):
         txn.place(pod, node)

@@ -21,10 +21,7 @@ from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.explain.prospects import Chance, prospect, stalled_in
 from bayplan.scheduler.fit.growth import fixed_until, on_new_nodes
 from bayplan.scheduler.fit.offers import NO_QUOTA, Offer, Search, on_any_flavor, wants_of
-from bayplan.scheduler.fit.planning import (
-    Want,
-    here,
-)
+from bayplan.scheduler.fit.planning import Want, here
 from bayplan.scheduler.node_cache import NodeCache
 
 MOST_CHOICES = 16
@@ -38,7 +35,7 @@ class Verdict(Struct, frozen=True):
 
 
 def judge(cache: Cache, workload: Workload) -> Verdict:
-    """Alone against things as they are, at the smallest size that it accepts, and evicting nobody."""
+    """Judge the workload alone against the present state, at its smallest size and without preemption."""
     leaf = cache.destination(workload)
     if isinstance(leaf, Refusal):
         return Verdict((leaf,), never=True)
@@ -71,7 +68,7 @@ _BESIDE_THE_POINT = (Code.FLAVOR_TAINT, Code.FLAVOR_SELECTOR, Code.FLAVOR_CONFLI
 
 
 def _only_if_trusted(cache: Cache, workload: Workload) -> bool:
-    """Whether its priority would make node_cache for it, but for the quota of those in its way."""
+    """Whether a pod with no queue could preempt its way in, were it allowed to evict work that is within quota."""
     offer = Search(cache, replace(workload, untrusted=False), None).run()
     evicts = isinstance(offer, Offer) and any(run.workload.local_queue is not None for run in offer.victims or ())
     return evicts and not isinstance(Search(cache, workload, None).run(), Offer)
@@ -90,8 +87,8 @@ def _queued(
         for flavor in _flavors(cache, workload, demand):
             if refusal := mismatch(flavor, pod.shape):
                 want = wants_of(cache, workload, leaf, Choice([Pick(demand, flavor)]), counts)[demand.pod_set]
-                roomy = all(n <= leaf.ceiling((flavor.name, name)) for name, n in demand.amounts.items())
-                helps = roomy and worth_opening(cache.node_cache.emptied(), want._replace(pod=pod), flavor, refusal)
+                has_quota = all(n <= leaf.ceiling((flavor.name, name)) for name, n in demand.amounts.items())
+                helps = has_quota and worth_opening(cache.node_cache.emptied(), want._replace(pod=pod), flavor, refusal)
                 yield replace(refusal, moot=not helps)
             elif refusal := topology_mismatch(flavor, pod, demand.amounts, leaf.queue, known):
                 yield refusal
@@ -129,7 +126,7 @@ def _queued(
 
 
 def _samples(usable: Sequence[Sequence[Pick]]) -> Iterator[Choice]:
-    """Each flavor, for all that can take it."""
+    """One choice for each flavor, in which every pod set that can use that flavor does."""
     for turn in range(min(MOST_CHOICES, max(map(len, usable)))):
         yield Choice([picks[min(turn, len(picks) - 1)] for picks in usable])
 
@@ -137,7 +134,7 @@ def _samples(usable: Sequence[Sequence[Pick]]) -> Iterator[Choice]:
 def _overall(
     cache: Cache, node_cache: NodeCache, workload: Workload, leaf: Leaf, counts: Sequence[int]
 ) -> list[Refusal]:
-    """What holds whichever flavors it takes."""
+    """The refusals that apply whichever flavors the workload takes."""
     found = beyond_all_flavors(leaf, demands(leaf.queue, workload.pod_sets, counts))
     wants = on_any_flavor(cache, workload, leaf, counts)
     return found + (why_no_nodes(node_cache, workload, wants, NO_QUOTA) if ruled_out(node_cache, wants) else [])

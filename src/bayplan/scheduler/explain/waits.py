@@ -1,4 +1,4 @@
-"""Why a workload is still waiting, given those who wait with it."""
+"""Why a workload is still waiting, given the other pending workloads."""
 
 from bayplan.model.refusals import Code, Refusal
 from bayplan.scheduler.explain.verdicts import Verdict, judge
@@ -8,7 +8,7 @@ MOST_NAMES = 5
 
 
 def ahead(state: State, key: str) -> Refusal | None:
-    """What stands in its way other than quota and nodes."""
+    """What blocks it apart from quota and nodes: its own victims, the head of a strict queue, or a reservation."""
     if key in state.preemptors:
         left = sorted(run.workload.name for run in state.preemptors[key][1] if run.workload.key in state.cache.leaving)
         return Refusal(Code.PREEMPTING, ", ".join(left[:MOST_NAMES]), count=len(left))
@@ -21,7 +21,7 @@ def ahead(state: State, key: str) -> Refusal | None:
 
 
 def why_waiting(state: State, key: str) -> Verdict | None:
-    """None if it does not wait, or has yet to be tried."""
+    """None if the workload is not pending, or has yet to be tried."""
     cache, queues = state.cache, state.queues
     if key in queues.barred:
         return Verdict((queues.barred[key][1],), never=queues.barred[key][1].code is not Code.SET_ASIDE)

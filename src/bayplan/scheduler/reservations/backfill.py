@@ -1,4 +1,4 @@
-"""Whether a workload that could start now would delay those for whom room is held."""
+"""Whether a workload that could start now would delay a reservation."""
 
 from collections.abc import Container, Sequence
 from functools import cached_property
@@ -20,12 +20,12 @@ from bayplan.scheduler.transaction import Transaction
 
 
 def binds(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
-    """A holder that must borrow keeps nothing, not even nodes, from a queue that is within its nominal quota."""
+    """Whether the reservation applies. One that must borrow never holds up a queue within its nominal quota."""
     return not (reservation.offer.choice.borrow and _within_own_quota(reservation, leaf, choice))
 
 
 class Backfill:
-    """For one set of holds, and only while the cache stays as it is."""
+    """Checks offers against one set of reservations. It is valid only while the cache is unchanged."""
 
     def __init__(self, cache: Cache, reservations: Sequence[Reservation]) -> None:
         self._cache = cache
@@ -34,14 +34,13 @@ class Backfill:
         self._spare: dict[Shape, int] = {}
 
     def first_delayed(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> Reservation | None:
-        """Play the future: with the offer taken, does each holder still get its room on time?"""
+        """Play the future: with the offer taken, does each reservation still start on time?"""
         if not self._reservations:
             return None
         node_cache = self._cache.node_cache
-        if offer.grows and (
-            rival := next((h for h in self._reservations if covets(node_cache, offer.wants, h.pods)), None)
-        ):
-            return rival
+        for reservation in self._reservations if offer.grows else ():
+            if covets(node_cache, offer.wants, reservation.pods):
+                return reservation
         whole = bool(offer.victims) or not (self._solitary and is_solitary(node_cache, workload))
         offered = {node for nodes in offer.plan for node in nodes}
         shared = {node for reservation in self._reservations for node in reservation.pods.keys() & offered}
@@ -54,9 +53,8 @@ class Backfill:
                 future.free_quota(reservation.profile)
                 if not _has_quota(reservation, leaf, offer.choice):
                     return reservation
-                if self._cache.namespace_quotas.crowds_out(
-                    _ask(workload, offer), _ask(reservation.workload, reservation.offer)
-                ):
+                asks = _ask(workload, offer), _ask(reservation.workload, reservation.offer)
+                if self._cache.namespace_quotas.crowds_out(*asks):
                     return reservation
                 txn.lodge(reservation.leaf, reservation.workload, reservation.offer.choice.usage)
                 future.free_nodes(reservation.profile, shared)
@@ -72,7 +70,7 @@ class Backfill:
         return None
 
     def elsewhere(self, workload: Workload, leaf: Leaf | None) -> Offer | Miss:
-        """Search again with the held part of what is free taken away."""
+        """Search again with the reserved part of what is free taken away."""
         with Transaction(self._cache.node_cache) as txn:
 
             def allows(choice: Choice) -> bool:
@@ -96,7 +94,7 @@ class Backfill:
         return all(not pods or pod.shape.ports or self._spare_copies(pod) >= pods for pod, pods, *_ in wants)
 
     def _spare_copies(self, pod: Pod) -> int:
-        """At most how many fit beside what is held."""
+        """At most how many fit beside what is reserved."""
         shape, cluster = pod.shape, self._cache.node_cache.cluster
         if shape not in self._spare:
             needs = needs_of(shape.requests)
@@ -109,7 +107,7 @@ class Backfill:
 
     @cached_property
     def _held_nodes(self) -> dict[str, tuple[dict[str, int], dict[str, int]]]:
-        """What each has free, and what of that is not held."""
+        """By reserved node: what it has free, and how much of that is not reserved."""
         nodes: dict[str, tuple[dict[str, int], dict[str, int]]] = {}
         for reservation in self._reservations:
             for node, held in reservation.free_but_held.items():
@@ -119,17 +117,11 @@ class Backfill:
         return nodes
 
     def _leaves_quota(self, workload: Workload, leaf: Leaf | None, choice: Choice) -> bool:
-        if not (
-            reservations := [
-                reservation for reservation in self._reservations if _shares_quota(reservation, leaf, choice)
-            ]
-        ):
+        if not (reservations := [each for each in self._reservations if _shares_quota(each, leaf, choice)]):
             return True
         with Transaction(self._cache.node_cache) as txn:
             txn.lodge(leaf, workload, choice.usage)
-            latest = max(
-                (reservation.profile for reservation in self._reservations), key=lambda profile: len(profile.runs)
-            )
+            latest = max((each.profile for each in self._reservations), key=lambda profile: len(profile.runs))
             Future(txn, whole=any(reservation.workload.caps for reservation in reservations)).free_quota(latest)
             return all(_has_quota(reservation, leaf, choice) for reservation in reservations)
 
@@ -137,7 +129,7 @@ class Backfill:
 def take(
     txn: Transaction, workload: Workload, leaf: Leaf | None, offer: Offer, only: Container[str] | None = None
 ) -> None:
-    """Its quota, and its allocations on `only` those nodes if they are given."""
+    """Take the offer's quota and its allocations. With `only`, just the allocations on those nodes."""
     txn.lodge(leaf, workload, offer.choice.usage)
     for pod, node in offer.allocs():
         if only is None or node in only:
@@ -153,12 +145,10 @@ def _within_own_quota(reservation: Reservation, leaf: Leaf | None, choice: Choic
 
 
 def _shares_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
-    return bool(reservation.leaf and leaf and leaf.root is reservation.leaf.root) and not _within_own_quota(
-        reservation, leaf, choice
-    )
+    same_tree = bool(reservation.leaf and leaf and leaf.root is reservation.leaf.root)
+    return same_tree and not _within_own_quota(reservation, leaf, choice)
 
 
 def _has_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
-    return not (reservation.leaf and _shares_quota(reservation, leaf, choice)) or reservation.leaf.admits(
-        reservation.workload, reservation.offer.choice.usage
-    )
+    own, usage = reservation.leaf, reservation.offer.choice.usage
+    return not (own and _shares_quota(reservation, leaf, choice)) or own.admits(reservation.workload, usage)

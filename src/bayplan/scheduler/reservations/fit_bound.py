@@ -19,7 +19,7 @@ def copies_in(free: Mapping[str, int], needs: Mapping[str, int]) -> int:
 
 
 class _Places:
-    """At most how many copies of one pod the nodes have room for."""
+    """An upper bound on how many copies of one pod fit on the nodes."""
 
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         self._cluster = cluster

@@ -56,7 +56,7 @@ class Forecaster:
 
     @property
     def reached(self) -> Millis:
-        """Whoever has no forecast yet starts no sooner."""
+        """How far the forecast has got. Workloads with no forecast yet start no sooner."""
         return self._cache.now
 
     def run(self) -> dict[str, Forecast]:
@@ -109,7 +109,7 @@ class Forecaster:
                 self._end(cache.runs[key])
 
     def _play_round(self) -> None:
-        """Only one, since on a large cluster with held room each can take a tenth of a second."""
+        """Run one scheduling cycle only, since on a large cluster with reservations each can take 0.1 s."""
         cache, now = self._cache, self._cache.now
         for decision in schedule(self._state, 1):
             key = decision.workload.key
@@ -146,7 +146,7 @@ class Forecaster:
         return tuple(self._evicted.get(key, ()))
 
     def _behind(self, run: Run) -> tuple[str, ...]:
-        """Whoever ended last, and before them whoever left the nodes that it gets."""
+        """The runs that this one waits for: those that ended last, then earlier ones that were on its nodes."""
         nodes = {node for grant in run.admission.grants for node in grant.nodes}
         tree = run.leaf and run.leaf.root
         latest = [ending for ending in self._endings if ending.at == run.since]
@@ -155,6 +155,7 @@ class Forecaster:
         return tuple(ending.name for ending in (related + earlier)[:MOST_NAMES])
 
     def _unlimited(self, key: str) -> tuple[str, ...]:
+        """The runs with no time limit that are in its way, nearest in the quota tree first."""
         cache = self._cache
         if not (eq_class := self._state.queues.eq_classes.get(key)):
             return ()

@@ -15,7 +15,7 @@ class AvailabilityProfile:
     def __init__(self, node_cache: NodeCache) -> None:
         self._node_cache = node_cache
         self.runs: list[Run] = []
-        self.placeholders: dict[str, Run] = {}  # with no time limit, that the holder will evict
+        self.placeholders: dict[str, Run] = {}  # with no time limit, which the reserving workload will evict
         self.usage: dict[Leaf, Usage] = {}
         self.allocs: dict[str, list[Allocation]] = {}  # by node
 
@@ -43,8 +43,7 @@ class Future:
     """Moves a transaction forward through ever later profiles.
 
     Hundreds of runs may end before a big job fits. So unless `whole`, quota is freed in sums, and allocations only
-    on the
-    nodes that are asked about. That gives the same answers to a workload that `is_solitary`.
+    on the nodes that are asked about. That gives the same answers to a workload that `is_solitary`.
     """
 
     def __init__(self, txn: Transaction, *, whole: bool) -> None:

@@ -1,4 +1,4 @@
-"""Keeping room for those who have waited long, and lending it to work that will be gone in time."""
+"""Reserves capacity for workloads that have waited long, and backfills it with work that will end in time."""
 
 from bisect import insort
 from collections import deque
@@ -22,11 +22,11 @@ MOST_RESERVATIONS = 8
 """At once, for the highest ranks. Each is checked against every job that could start, so their number has a price."""
 
 MOST_HOLDERS = 32
-"""Looked at to fill those, since one that waits for a job with no time limit gets none."""
+"""Candidates that are looked at, since one that waits for a job with no time limit gets no reservation."""
 
 
 class Reservations:
-    """Holds are worked out from the present state and never stored, so a restart finds the same ones."""
+    """Reservations are worked out from the present state and never stored, so a restart finds the same ones."""
 
     def __init__(self, cache: Cache, queues: QueueManager) -> None:
         self._cache = cache
@@ -37,18 +37,18 @@ class Reservations:
         self._firsts_stamp: object = None
 
     def holders(self) -> list[tuple[Workload, Leaf | None]]:
-        """The first of each line, if it has waited long enough; highest rank first."""
+        """The candidates for a reservation: each queue's first, if it has waited long enough. Highest rank first."""
         cache = self._cache
         found = [
             (eq_class.first, eq_class.queue.leaf)
             for eq_class, due in self._firsts()
-            # With nothing due to end, only room that is free already can be held.
+            # With nothing due to end, only what is free already can be reserved.
             if due <= cache.now and not eq_class.queue.blocker and (cache.endings or self._queues.may_start(eq_class))
         ]
         return sorted(found, key=lambda holder: holder[0].rank)
 
     def _firsts(self) -> list[tuple[EquivalenceClass, Millis]]:
-        """The first of each line that may hold, and from when."""
+        """The first viable class of each queue that allows reservations, and when it has waited long enough."""
         cache, wait = self._cache, self._cache.settings.hold_after
         if wait is not None and self._firsts_stamp != (self._queues.version, cache.now):
             queues = (
@@ -64,7 +64,7 @@ class Reservations:
         return self._planned().first(MOST_RESERVATIONS)
 
     def delayed_by(self, run: Run, end: Millis | None) -> list[Reservation]:
-        """The holds that would start later, or lapse, if the run lasted until `end`. None: for ever."""
+        """The reservations that would start later, or lapse, if the run lasted until `end`. None: for ever."""
         cache, key = self._cache, run.workload.key
         if not (reservations := self.current()):
             return []
@@ -73,29 +73,24 @@ class Reservations:
         try:
             if end is not None:
                 insort(cache.endings, (end, key))
-            starts = {
-                reservation.workload.key: reservation.start
-                for reservation in _Planned(cache, holders).first(MOST_RESERVATIONS)
-            }
+            starts = {each.workload.key: each.start for each in _Planned(cache, holders).first(MOST_RESERVATIONS)}
         finally:
             cache.endings = endings
-        return [
-            reservation for reservation in reservations if starts.get(reservation.workload.key, inf) > reservation.start
-        ]
+        return [each for each in reservations if starts.get(each.workload.key, inf) > each.start]
 
     def respect(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> tuple[Offer | Miss, Refusal | None]:
-        """The offer, or another, that delays nobody for whom room is held; or else who is in the way."""
+        """The offer, or another, that delays no reservation. Failing that, a miss and its reason."""
         alone = self._queues.eq_classes.keys() <= {workload.key}
         if alone or not any(holder.rank < workload.rank for holder, _ in self.holders()):
             return offer, None
         planned = self._planned()
-        # The highest rank alone refuses most offers, and the other holds then need not be worked out.
+        # The highest rank alone refuses most offers, and the other reservations then need not be worked out.
         if isinstance(outcome := planned.beside(1, workload, leaf, offer), Offer):
             outcome = planned.beside(MOST_RESERVATIONS, workload, leaf, offer)
         if isinstance(outcome, Offer):
             return outcome, None
         for _, due in self._firsts():
-            if due > self._cache.now:  # a new hold may push this one aside
+            if due > self._cache.now:  # a new reservation may push this one aside
                 self._cache.retry_at(due)
         limit, left = workload.time_limit, outcome.start - self._cache.now
         refusal = Refusal(Code.HELD, outcome.workload.name, needed=-1 if limit is None else limit, available=left)
@@ -109,7 +104,7 @@ class Reservations:
 
 
 class _Planned:
-    """The holds of one state of the cache, worked out in order of rank and only as far as they are asked for."""
+    """The reservations for one state of the cache, worked out in order of rank and only as far as needed."""
 
     def __init__(self, cache: Cache, holders: list[tuple[Workload, Leaf | None]]) -> None:
         self._cache = cache
@@ -135,22 +130,16 @@ class _Planned:
         return [reservation for reservation in reservations[:count] if not above or reservation.workload.rank < above]
 
     def beside(self, count: int, workload: Workload, leaf: Leaf | None, offer: Offer) -> Offer | Reservation:
-        """An offer that delays none of the first `count` holds, or else the one that the given offer delays."""
+        """An offer that delays none of the first `count` reservations, or else the one that `offer` delays."""
         limit, now = workload.time_limit, self._cache.now
-        reservations = [
-            reservation
-            for reservation in self.first(count, workload.rank)
-            if not _ends_in_time(limit, now, reservation)
-        ]
+        reservations = [each for each in self.first(count, workload.rank) if not _ends_in_time(limit, now, each)]
         backfill = self._backfill(reservations, leaf, offer)
         if not (delayed := backfill.first_delayed(workload, leaf, offer)):
             return offer
         other = backfill.elsewhere(workload, leaf)
-        if isinstance(other, Offer) and not self._backfill(reservations, leaf, other).first_delayed(
-            workload, leaf, other
-        ):
-            return other
-        return delayed
+        if not isinstance(other, Offer):
+            return delayed
+        return delayed if self._backfill(reservations, leaf, other).first_delayed(workload, leaf, other) else other
 
     def _backfill(self, reservations: Iterable[Reservation], leaf: Leaf | None, offer: Offer) -> Backfill:
         binding = tuple(reservation for reservation in reservations if binds(reservation, leaf, offer.choice))
