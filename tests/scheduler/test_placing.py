@@ -11,7 +11,7 @@ from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.racks import Closeness, Exclusive
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.scheduler.fit.planning import Want, allocs_of
-from bayplan.scheduler.gangs.gang import Arrival
+from bayplan.scheduler.gangs.arrivals import Arrival
 from tests.support.scenes import GPU, HOST
 from tests.support.seating import Floor, machine, made, pods, selector, spread, term
 from tests.support.seeds import SEEDS
@@ -92,7 +92,7 @@ def test_a_label_that_no_template_showed_spreads_the_allocations_from_the_first_
 def test_one_pod_that_fits_nowhere_keeps_nobody_else_waiting():
     floor, real = floor_of("a b c"), [made(8), made(8, on={"pool": "none"}), made(8)]
     floor.admit(pods(made(8), 3))
-    assert floor.gang.alloc([Arrival(str(n), 0, pod) for n, pod in enumerate(real)]) is None
+    assert floor.gang.place_all([Arrival(str(n), 0, pod) for n, pod in enumerate(real)]) is None
     assert (floor.arrive(*real), floor.held()) == (["a", None, "b"], ["c"])
 
 

@@ -11,7 +11,7 @@ from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.fit.planning import Want, plan
-from bayplan.scheduler.gangs.gang import Arrival
+from bayplan.scheduler.gangs.arrivals import Arrival
 from tests.support.scenes import GPU, HOST
 
 

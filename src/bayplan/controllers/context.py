@@ -21,7 +21,8 @@ from bayplan.scheduler.reservations.forecast import Forecast
 class Context:
     def __init__(self, engine: Engine, events: Events, *, snapshot: bool) -> None:
         self.engine = engine
-        self.settings = engine.cache.settings
+        self.view = engine.view
+        self.settings = engine.view.settings
         self.events = events
         # In a snapshot every pod is ours to place, and an owner that is missing was left out, not deleted.
         self.snapshot = snapshot
@@ -44,7 +45,7 @@ class Context:
 
     @property
     def now(self) -> Millis:
-        return self.engine.cache.now
+        return self.view.now
 
     def ours(self, scheduler: str) -> bool:
         return self.snapshot or scheduler in self.settings.scheduler_names
@@ -56,7 +57,7 @@ class Context:
             return False
         if settings.frameworks is not None and framework not in settings.frameworks:
             return False
-        return matches(settings.managed_namespaces, self.engine.cache.namespace_labels(namespace))
+        return matches(settings.managed_namespaces, self.view.namespace_labels(namespace))
 
     def touch(self, subject: Subject) -> None:
         self.dirty[subject] = None

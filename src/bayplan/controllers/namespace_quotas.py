@@ -8,7 +8,6 @@ from bayplan.controllers.registry import Registry
 from bayplan.model.pod_admission import ResourceQuota
 from bayplan.objects.pod_admission.resource_quotas import counted
 from bayplan.objects.pod_facts import PodFacts
-from bayplan.scheduler.fit.namespace_quotas import NamespaceBooks, namespace_of
 
 
 class QuotaUsage:
@@ -17,29 +16,23 @@ class QuotaUsage:
     def __init__(self, context: Context, registry: Registry) -> None:
         self._context = context
         self._registry = registry
-        self._books = context.engine.cache.namespace_quotas.books
+        self._engine = context.engine
+        self._namespaces = context.view.quota_namespaces
 
     def put_quota(self, key: str, quota: ResourceQuota | None) -> None:
         namespace = key.partition("/")[0]
-        quota = quota if quota and quota.hard else None
-        if not (books := self._books.get(namespace) or (quota and self._open(namespace))):
-            return
-        if not quota and key not in books.quotas:
-            return
-        if books.set_quota(key, quota):
-            self._context.engine.restocked()
-        else:
-            self._changed(books)
-        if not books.quotas:
-            del self._books[namespace]
+        known = namespace in self._namespaces
+        self._engine.set_resource_quota(key, quota if quota and quota.hard else None)
+        if not known and namespace in self._namespaces:
+            self._count_all(namespace)
 
     def put_pod(self, namespace: str, uid: str, facts: PodFacts | None) -> None:
-        if (books := self._books.get(namespace)) and books.set_pod(uid, counted(facts) if facts else None):
-            self._changed(books)
+        if namespace in self._namespaces:
+            self._engine.set_pod_footprint(namespace, uid, counted(facts) if facts else None)
 
     def count(self, job: QueuedJob) -> None:
-        """After its sync. The pods that it has are no longer to come."""
-        if not (self._books and job.built and (books := self._books.get(namespace_of(job.built.workload)))):
+        """Report the pods that a job has made, after its sync."""
+        if not (self._namespaces and job.built) or (namespace := job.built.workload.namespace) not in self._namespaces:
             return
         made = Counter(pod.facts.pod.footprint for pod in job.pods if not pod.gone) if not job.over else Counter()
         if (run := job.run) and not job.job and not made:
@@ -48,24 +41,13 @@ class QuotaUsage:
             if not context.snapshot and context.now >= run.since + context.settings.pods_timeout:
                 for each, size in zip(run.workload.pod_sets, run.sizes, strict=True):
                     made[each.pod.footprint] += size
-        if books.set_made(job.key, {footprint: count for footprint, count in made.items() if footprint}):
-            self._changed(books)
+        self._engine.set_pods_made(namespace, job.key, {each: count for each, count in made.items() if each})
 
-    def _open(self, namespace: str) -> NamespaceBooks:
+    def _count_all(self, namespace: str) -> None:
         """Finished pods are not remembered, so for those from before this moment only the quota's status counts."""
-        books = self._books[namespace] = NamespaceBooks()
         for uid, pod in self._registry.pods.items():
             if pod.facts.pod.namespace == namespace:
-                books.set_pod(uid, counted(pod.facts))
-        for run in self._context.engine.cache.runs.values():
-            if namespace_of(run.workload) == namespace:
-                books.add(run)
+                self.put_pod(namespace, uid, pod.facts)
         for job in self._registry.jobs.values():
-            if job.built and namespace_of(job.built.workload) == namespace:
+            if job.built and job.built.workload.namespace == namespace:
                 self.count(job)
-        return books
-
-    def _changed(self, books: NamespaceBooks) -> None:
-        if books.refused:
-            books.refused = False
-            self._context.engine.allocations_changed()

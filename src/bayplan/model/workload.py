@@ -95,6 +95,10 @@ class Workload(Struct, frozen=True, gc=False):
         return self.single or self.local_queue is None
 
     @property
+    def namespace(self) -> str:
+        return self.pod_sets[0].pod.namespace
+
+    @property
     def application_key(self) -> str:
         return self.application.key if self.application else self.key
 

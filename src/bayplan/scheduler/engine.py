@@ -1,16 +1,18 @@
 """The scheduler's one door: events go in through `Engine`'s methods, and decisions come out of `schedule`."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from bayplan.model.clock import Millis
-from bayplan.model.node import Node
+from bayplan.model.node import NOWHERE, Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod, Shape
+from bayplan.model.pod_admission import Footprint, ResourceQuota
 from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Admission, Workload
+from bayplan.model.workload import Admission, DisruptionBudget, Workload
 from bayplan.placement.cluster import Cluster
 from bayplan.plugins.dra.books import Devices
 from bayplan.plugins.numa.kubelets import Kubelets
@@ -18,15 +20,20 @@ from bayplan.plugins.volumes.books import Volumes
 from bayplan.scheduler.cache import Cache, Layout
 from bayplan.scheduler.decisions import Decision
 from bayplan.scheduler.fit.offers import Lack
+from bayplan.scheduler.fit.planning import Plan
+from bayplan.scheduler.gangs.arrivals import Arrival
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.gangs.repair import repair
 from bayplan.scheduler.loop import schedule
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.preemption.shrinking import part_of, split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
+from bayplan.scheduler.queue.manager import EquivalenceClass
 from bayplan.scheduler.runs import Phase, Run
 from bayplan.scheduler.state import State
 from bayplan.scheduler.view import View
+
+T = TypeVar("T")
 
 
 class Engine:
@@ -90,10 +97,21 @@ class Engine:
             cache.namespaces[name] = labels
         cache.node_cache.cluster.set_namespace(name, labels)
         cache.version += 1
-        for workload in [each for each in self._queues if each.pod_sets[0].pod.namespace == name]:
+        for workload in [each for each in self._queues if each.namespace == name]:
             self._queues.remove(workload.key)
             self._queues.add(workload)
         self._queues.wake(Lack.ROOM)
+
+    def set_disruption_budget(self, key: str, budget: DisruptionBudget | None) -> None:
+        if budget:
+            self._cache.pdbs[key] = budget
+        else:
+            self._cache.pdbs.pop(key, None)
+
+    def recall_usage(self, local_queue: str, average: dict[str, float], at: Millis) -> None:
+        """The past usage that a LocalQueue's status had stored before the scheduler started."""
+        if history := self._cache.history(local_queue):
+            history.recall(average, at)
 
     def set_layout(self, layout: Layout) -> None:
         if layout != self._cache.layout:
@@ -103,6 +121,23 @@ class Engine:
             self._cache.set_layout(layout)
             self._cache.feuds.clear()
             self._queues.rebuild()
+
+    # ResourceQuotas. Pods are reported only for the namespaces in `View.quota_namespaces`.
+
+    def set_resource_quota(self, key: str, quota: ResourceQuota | None) -> None:
+        if self._cache.namespace_quotas.set_quota(key, quota, self._cache.runs.values()):
+            self.restocked()
+        elif quota:
+            self._usage_changed(key.partition("/")[0])
+
+    def set_pod_footprint(self, namespace: str, uid: str, footprint: Footprint | None) -> None:
+        if self._cache.namespace_quotas.books[namespace].set_pod(uid, footprint):
+            self._usage_changed(namespace)
+
+    def set_pods_made(self, namespace: str, key: str, pods: Mapping[Footprint, int]) -> None:
+        """The pods that a job has already, and that are therefore no longer to come."""
+        if self._cache.namespace_quotas.books[namespace].set_made(key, pods):
+            self._usage_changed(namespace)
 
     # Workloads
 
@@ -117,7 +152,7 @@ class Engine:
         """Victims were evicted for this waiting workload before the engine started, so it goes first."""
         self._state.entitled.add(key)
 
-    def resume(self, workload: Workload, admission: Admission, counts: tuple[int, ...], *, leaving: bool) -> Run:
+    def resume(self, workload: Workload, admission: Admission, counts: tuple[int, ...], *, leaving: bool) -> None:
         """The cluster says that it is admitted and needs `counts` pods. Its allocations stay as they are."""
         cache, key = self._cache, workload.key
         if part := cache.parts.get(key):
@@ -133,7 +168,7 @@ class Engine:
             if (old.workload, old.usage, old.counts, old.since, old.phase) == (
                 (workload, run.usage, counts, run.since, run.phase)
             ):
-                return old
+                return
             cache.remove(old)
             self._state.preemptors.pop(key, None)
             if (old.usage, old.counts, old.workload.priority) != (run.usage, counts, workload.priority):
@@ -151,11 +186,10 @@ class Engine:
         self._queues.started(workload)
         if leaving and self._state.repairs:
             self._state.end_repair(key)
-        return run
 
-    def extend(self, run: Run, run_limit: Millis | None) -> None:
-        """It may run for longer than was planned."""
-        self._cache.remove(run)
+    def extend(self, key: str, run_limit: Millis | None) -> None:
+        """The workload may run for longer than was planned."""
+        self._cache.remove(run := self._cache.runs[key])
         run.workload = replace(run.workload, run_limit=run_limit)
         self._cache.add(run)
         self._queues.wake(Lack.LEAVE)
@@ -260,11 +294,60 @@ class Engine:
             (alloc.owner, None) for alloc in self._cache.node_cache.on(node) if not alloc.uid
         )
 
-    def gang(self, key: str) -> Gang:
+    def _gang(self, key: str) -> Gang:
         return Gang(self._cache.node_cache, self._cache.runs[key])
 
-    def mend(self, key: str, *, from_queues: bool = True, due: Sequence[int] | None = None) -> bool:
-        return repair(self._state, key, from_queues=from_queues, due=due)
+    gang = _gang
+
+    # An admitted gang's allocations
+
+    def place_pods(self, key: str, arrivals: Sequence[Arrival]) -> list[str | None]:
+        """Hand its held allocations to these real pods. Returns each pod's node, or None if it has none."""
+        gang = self._gang(key)
+        nodes = gang.place_each(arrivals)
+        if gang.moved:
+            self._state.capacity_freed()
+        return nodes
+
+    def place_all_pods(self, key: str, arrivals: Sequence[Arrival]) -> list[str] | None:
+        """As `place_pods`, but all or none."""
+        boundless = self._cache.node_cache.boundless
+        if nodes := [NOWHERE] * len(arrivals) if boundless else self._gang(key).place_all(arrivals):
+            self._state.capacity_freed()
+        return nodes
+
+    def repair(self, key: str, *, recheck: bool, from_queues: bool, due: Sequence[int] | None) -> bool:
+        """Give up spare allocations and find the missing ones. Returns whether every pod has one.
+
+        With `recheck`, those that it holds may no longer fit. The other arguments are those of `gangs.repair`.
+        """
+        gang = self._gang(key)
+        moved, whole = gang.trim(), not any(gang.shortfall())
+        if recheck or not whole or key in self._state.repairs:
+            before = gang.plan()
+            whole = repair(self._state, key, from_queues=from_queues, due=due)
+            moved |= gang.plan() != before
+        if moved:
+            self._state.capacity_freed()
+        return whole
+
+    def hold_only(self, key: str, counts: Sequence[int]) -> bool:
+        """Hold so many allocations for each pod set's pods to come, and no more. Returns whether it has them all."""
+        gang, whole = self._gang(key), True
+        before = gang.held()
+        if any(counts) and not self._cache.node_cache.boundless:
+            repair(self._state, key)
+            whole = all(len(gang.held(index)) >= count for index, count in enumerate(counts))
+        for index, count in enumerate(counts):
+            gang.release(gang.held(index)[count:])
+        if gang.held() != before:
+            self._state.capacity_freed()
+        return whole
+
+    def restore_plan(self, key: str, nodes: Plan) -> None:
+        """Hold the nodes that its Workload has stored. They may be stale or forged, so `repair` must follow."""
+        self._gang(key).resume(nodes)
+        self._state.capacity_freed()
 
     def allocations_changed(self) -> None:
         """The driver has moved allocations through a `Gang`, or a claim has let go of something."""
@@ -286,6 +369,24 @@ class Engine:
         self._cache.now = now
         return schedule(self._state, rounds)
 
+    def take_stale_gangs(self) -> list[str]:
+        """The gangs whose held allocations may have stopped fitting since the last call."""
+        return _take(self._state.stale_gangs)
+
+    def take_tried(self) -> list[EquivalenceClass]:
+        """The classes of pending workloads whose reason for waiting may be new since the last call."""
+        return _take(self._state.tried)
+
+    def take_failed(self) -> list[tuple[str, Exception]]:
+        """The workloads that `schedule` has set aside since the last call, the latest first."""
+        return [self._state.failed.popitem() for _ in range(len(self._state.failed))]
+
+    def _usage_changed(self, namespace: str) -> None:
+        books = self._cache.namespace_quotas.books[namespace]
+        if books.refused:
+            books.refused = False
+            self._state.capacity_freed()
+
     def _note_retaking(self, key: str) -> None:
         node_cache = self._cache.node_cache
         for node in {alloc.node for alloc in node_cache.of(key)}:
@@ -301,3 +402,9 @@ class Engine:
         self._state.stale_gangs.update(
             (alloc.owner, None) for alloc in self._cache.node_cache.on(name) if alloc.owner != alloc.uid
         )
+
+
+def _take(pending: dict[T, None]) -> list[T]:
+    taken = list(pending)
+    pending.clear()
+    return taken

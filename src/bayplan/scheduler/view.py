@@ -15,12 +15,15 @@ from bayplan.model.pod import Pod
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Admission, Usage, Workload
+from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.quota.shares import Share, share
 from bayplan.scheduler.cache import Layout
 from bayplan.scheduler.explain.verdicts import Verdict, judge
 from bayplan.scheduler.explain.waits import ahead, why_waiting
+from bayplan.scheduler.fit.offers import Offer, Search
+from bayplan.scheduler.fit.racks import in_rack_order
+from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.queue.order import Turn, turn_in
 from bayplan.scheduler.reservations.forecast import Forecast, Forecaster
 from bayplan.scheduler.runs import Phase
@@ -28,7 +31,7 @@ from bayplan.scheduler.state import State
 from bayplan.scheduler.transaction import Transaction
 
 __all__ = ["Forecast", "Forecaster", "Turn", "Verdict", "View"]
-__all__ += ["AllocationView", "QuotaNode", "ReservationView", "RunView"]
+__all__ += ["AllocationView", "GangView", "PartView", "QuotaNode", "ReservationView", "RunView"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,24 @@ class ReservationView(Protocol):
     pods: Mapping[str, Sequence[Pod]]
 
 
+@dataclass(frozen=True)
+class PartView(RunView, Protocol):
+    """The pods that an elastic victim gives up. The fields are those of `Part`."""
+
+    kept: tuple[int, ...]
+    chosen: tuple[Workload, Cause] | None
+
+
+class GangView(Protocol):
+    """An admitted workload's allocations. The methods are those of `Gang`."""
+
+    def held(self, pod_set: int | None = None) -> Sequence[AllocationView]: ...
+    def placed(self) -> Sequence[AllocationView]: ...
+    def has_stranded_pods(self) -> bool: ...
+    def plan(self) -> Sequence[tuple[str, ...]]: ...
+    def shortfall(self) -> Sequence[int]: ...
+
+
 class QuotaNode(NamedTuple):
     """A cohort or ClusterQueue, and its place in the quota tree."""
 
@@ -101,6 +122,11 @@ class View:
         return self._cache.version, self._queues.version
 
     @property
+    def version(self) -> int:
+        """Changes whenever the cluster or the admitted workloads do."""
+        return self._cache.version
+
+    @property
     def retry_at(self) -> Millis | None:
         """When time alone may let a pending workload start."""
         return self._cache.ripe_at
@@ -108,6 +134,14 @@ class View:
     @property
     def namespaces(self) -> Collection[str]:
         return self._cache.namespaces.keys()
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        return self._cache.namespace_labels(name)
+
+    @property
+    def quota_namespaces(self) -> Collection[str]:
+        """The namespaces that have a ResourceQuota."""
+        return self._cache.namespace_quotas.books.keys()
 
     @property
     def set_aside(self) -> Mapping[str, Refusal]:
@@ -178,6 +212,9 @@ class View:
         """The keys of the workloads that wait for their victims to stop."""
         return self._state.preemptors.keys()
 
+    def pending_workload(self, key: str) -> Workload | None:
+        return self._queues.get(key)
+
     def waits(self, key: str) -> bool:
         return key in self._state.preemptors or self._queues.get(key) is not None
 
@@ -226,7 +263,63 @@ class View:
         """The latest runs that ended, each with the time of its end."""
         return self._state.ended
 
+    def gang(self, key: str) -> GangView:
+        return Gang(self._cache.node_cache, self._cache.runs[key])
+
+    def shrinking(self, key: str) -> PartView | None:
+        """What an elastic job is giving up to a preemptor, if anything."""
+        return self._cache.parts.get(key)
+
+    def repairing(self, key: str) -> bool:
+        """Whether the gang waits for victims to stop, so as to be whole again."""
+        return key in self._state.repairs
+
+    # What-ifs
+
+    def quota_allows(self, key: str, more: Usage) -> bool:
+        """Whether an admitted workload's queue has this much more quota for it."""
+        run = self._cache.runs[key]
+        return bool(run.leaf and run.leaf.admits(run.workload, more))
+
+    def within_quota(self, asks: Iterable[tuple[Workload, Usage]]) -> list[str]:
+        """The keys of the pending workloads that would get this quota, if each took it in turn."""
+        found = []
+        with Transaction(self._cache.node_cache) as txn:
+            for workload, usage in asks:
+                if isinstance(leaf := self._cache.destination(workload), Leaf) and leaf.admits(workload, usage):
+                    txn.lodge(leaf, workload, usage)
+                    found.append(workload.key)
+        return found
+
+    def could_start(self, workload: Workload) -> bool:
+        """Whether it would get quota and nodes now, without preemption."""
+        leaf = self._cache.destination(workload)
+        return not isinstance(leaf, Refusal) and isinstance(
+            Search(self._cache, workload, leaf, preempt=False).run(), Offer
+        )
+
+    def delayed_by(self, key: str, end: Millis | None) -> ReservationView | None:
+        """A reservation that the run was backfilled into, and would delay by running until `end` (None: for ever)."""
+        run = self._cache.runs[key]
+        delayed = self._state.reservations.delayed_by(run, end)
+        return next((each for each in delayed if each.lent_to(run, self.settings.hold_after or 0)), None)
+
     # Nodes
+
+    @property
+    def boundless(self) -> bool:
+        """Whether no nodes are known, so that workloads are judged on quota alone."""
+        return self._cache.node_cache.boundless
+
+    def allocation(self, uid: str) -> AllocationView | None:
+        return self._cache.node_cache.by_uid.get(uid)
+
+    def suits(self, pod: Pod, node: str) -> bool:
+        """Whether the node's labels and taints allow the pod, whatever else is on it."""
+        return self._cache.node_cache.cluster.suits(pod.shape, node)
+
+    def in_rack_order(self, pod: Pod, nodes: Iterable[str]) -> tuple[str, ...]:
+        return in_rack_order(self._cache.node_cache, pod, nodes)
 
     @property
     def nodes(self) -> Mapping[str, Node]:

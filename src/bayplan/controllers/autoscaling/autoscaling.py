@@ -23,7 +23,8 @@ from bayplan.model.queues import Flavor
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Object, decode
 from bayplan.scheduler.fit.growth import demand_key, growable
-from bayplan.scheduler.runs import Phase, Run
+from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.view import RunView
 
 NOT_PROVISIONED = "NodesNotProvisioned"
 
@@ -108,7 +109,7 @@ class Autoscaling(Subject):
         context, engine = self._context, self._context.engine
         if not (self._news or self._waits or self._gangs or self._applications.expecting):
             return False
-        state = engine.cache.version, engine.queues.version, engine.busy
+        state = engine.view.revision, engine.busy
         if state == self._seen and not self._news:
             return False
         if due := context.reached(self, self._next_look):
@@ -121,26 +122,22 @@ class Autoscaling(Subject):
         self._news = True
 
     def _look(self) -> None:
-        cache = self._context.engine.cache
+        view = self._context.view
         demands: list[Demand] = []
         kept: set[str] = set()
         short = False
         for job, wait in sorted(self._waits.items(), key=lambda pair: (pair[1].admitted, pair[0].key)):
             run, gang_binder = job.run, job.gang_binder
-            if (
-                not (self.active and run and gang_binder)
-                or run.phase is not Phase.RUNNING
-                or cache.node_cache.boundless
-            ):
+            if not (self.active and run and gang_binder) or run.phase is not Phase.RUNNING or view.boundless:
                 del self._waits[job]
                 continue
-            gang = self._context.engine.gang(job.key)
+            gang = view.gang(job.key)
             lacking = [max(0, count) for count in gang.shortfall()] if gang_binder.broken else [0] * len(run.counts)
             if not (held := gang.held()) and not gang_binder.broken:
                 del self._waits[job]
                 continue
-            ripe = self._context.reached(self, wait.began + _QUIET)
-            kept.update(alloc.node for alloc in held if ripe or alloc.node in self._kept)
+            overdue = self._context.reached(self, wait.began + _QUIET)
+            kept.update(alloc.node for alloc in held if overdue or alloc.node in self._kept)
             if not (job.stored and job.stored.admitted):
                 continue  # no node is asked for until its checks have passed
             if gang_binder.broken and not wait.given_up:
@@ -148,7 +145,7 @@ class Autoscaling(Subject):
             short |= gang_binder.broken and not wait.given_up
             if not wait.given_up:
                 unmade = (each for each in wait.unmade(run, lacking) if self._flavors(run, each.pod_set))
-                demands += (each for each in unmade if ripe or self._placeholders.exist(each))
+                demands += (each for each in unmade if overdue or self._placeholders.exist(each))
         gangs = self._due_gangs(kept)
         lacked = task_gangs.demands_of(self._context.engine, gangs, self._placeholders)
         # Room that is held looks free to an autoscaler. So while anyone lacks nodes, all who hold some show it.
@@ -157,7 +154,7 @@ class Autoscaling(Subject):
         self._placeholders.show(demands if short or lacked else ())
         self._kept.keep(kept)
 
-    def _judge(self, job: QueuedJob, wait: Wait, run: Run, lacking: list[int]) -> None:
+    def _judge(self, job: QueuedJob, wait: Wait, run: RunView, lacking: list[int]) -> None:
         """A job that has begun is not evicted here: it is left to be repaired as on a fixed pool."""
         assert job.gang_binder
         pools, sets = self.pools, [index for index, count in enumerate(lacking) if count] or range(len(lacking))
@@ -183,9 +180,9 @@ class Autoscaling(Subject):
         else:
             job.evict(Eviction(NOT_PROVISIONED, message))
 
-    def _flavors(self, run: Run, pod_set: int) -> list[Flavor]:
+    def _flavors(self, run: RunView, pod_set: int) -> list[Flavor]:
         """A pod set's, if they may grow. Where an admission check finds the nodes, they are left to it."""
-        layout, admission = self._context.engine.cache.layout, run.admission
+        layout, admission = self._context.view.layout, run.admission
         flavors = flavors_in(layout, admission.grants[pod_set])
         checked = any((admission.queue, flavor.name) in layout.deferred for flavor in flavors)
         return flavors if growable(flavors) and not checked else []
@@ -196,10 +193,10 @@ class Autoscaling(Subject):
         self._gangs = {gang: self._gangs.get(gang, context.now) for gang in self._applications.expecting.values()}
         due = []
         for gang, began in self._gangs.items():
-            ripe = context.reached(self, began + _QUIET)
+            overdue = context.reached(self, began + _QUIET)
             if self.pools.recognised:
-                held = (alloc.node for alloc in engine.cache.node_cache.of(gang.key) if not alloc.uid)
-                kept.update(node for node in held if ripe or node in self._kept)
-            if ripe or any(map(self._placeholders.exist, task_gangs.unmade(gang))):
+                held = (alloc.node for alloc in engine.view.allocations_of(gang.key) if not alloc.uid)
+                kept.update(node for node in held if overdue or node in self._kept)
+            if overdue or any(map(self._placeholders.exist, task_gangs.unmade(gang))):
                 due.append(gang)
         return sorted(due, key=lambda gang: gang.workload.rank if gang.workload else ())

@@ -48,6 +48,6 @@ class KeptNodes(Subject):
         return None
 
     def _changes(self, node: str) -> Json | None:
-        if node not in self._context.engine.cache.node_cache.cluster.nodes:
+        if node not in self._context.view.nodes:
             return None
         return (keeping if node in self._wanted else letting_go)(self._marks.get(node, {}))

@@ -9,9 +9,8 @@ from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.queues import FlavorResource
 from bayplan.model.refusals import Layer
-from bayplan.quota.accounts import Leaf
+from bayplan.model.workload import Usage, Workload
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.transaction import Transaction
 
 MOST_GANGS = 100
 """Looked at, of those that have quota, since each costs a search."""
@@ -26,22 +25,20 @@ def demands_of(engine: Engine, gangs: Sequence[TaskGang], placeholders: Placehol
     """`gangs` come in order of rank. Nodes are asked for only as far as the queues could use them all."""
     entitled = islice((gang for gang in gangs if _has_quota(engine, gang)), MOST_GANGS)
     lacking = [gang for gang in entitled if _lacks_nodes(engine, gang, placeholders)]
-    with Transaction(engine.cache.node_cache) as txn:
-        return [demand for gang in lacking if _has_quota(engine, gang, txn) for demand in unmade(gang)]
+    asks = (_ask(gang.workload) for gang in lacking if gang.stage is Stage.WAITING and gang.workload)
+    paid = engine.view.within_quota(asks)
+    return [each for gang in lacking if gang.stage is not Stage.WAITING or gang.key in paid for each in unmade(gang)]
 
 
-def _has_quota(engine: Engine, gang: TaskGang, txn: Transaction | None = None) -> bool:
-    """With `txn`, it takes that quota there."""
-    if gang.stage is not Stage.WAITING:
-        return True
-    if not (workload := gang.workload) or not isinstance(leaf := engine.cache.destination(workload), Leaf):
-        return False
+def _has_quota(engine: Engine, gang: TaskGang) -> bool:
+    return gang.stage is not Stage.WAITING or bool(gang.workload and engine.view.within_quota([_ask(gang.workload)]))
+
+
+def _ask(workload: Workload) -> tuple[Workload, Usage]:
     usage = Counter[FlavorResource]()
     for each in workload.pod_sets:
         usage.update({(ANY_FLAVOR, resource): amount * each.count for resource, amount in each.charge})
-    if (admits := leaf.admits(workload, usage)) and txn:
-        txn.lodge(leaf, workload, usage)
-    return admits
+    return workload, usage
 
 
 def _lacks_nodes(engine: Engine, gang: TaskGang, placeholders: Placeholders) -> bool:
@@ -49,4 +46,4 @@ def _lacks_nodes(engine: Engine, gang: TaskGang, placeholders: Placeholders) -> 
         return gang.broken
     if verdict := engine.view.why_waiting(gang.key):
         return all(refusal.code.layer in (Layer.NODES, Layer.NUMA) for refusal in verdict.refusals)
-    return engine.waits(gang.key) and any(map(placeholders.exist, unmade(gang)))  # it is about to be tried again
+    return engine.view.waits(gang.key) and any(map(placeholders.exist, unmade(gang)))  # it is about to be tried again

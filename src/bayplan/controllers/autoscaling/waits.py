@@ -12,7 +12,7 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.objects.conditions import since
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.objects.times import spell_duration
-from bayplan.scheduler.runs import Run
+from bayplan.scheduler.view import RunView
 
 _PROMISED = 3  # times `podsTimeout`, for nodes that are on their way: by default Cluster Autoscaler's own 15 minutes
 _GRACE = 30 * SECOND  # after a restart, for nodes that are about to be ready
@@ -21,7 +21,7 @@ _GRACE = 30 * SECOND  # after a restart, for nodes that are about to be ready
 class Wait:
     """Lives while the job has room without pods, or lacks room."""
 
-    def __init__(self, context: Context, job: QueuedJob, run: Run) -> None:
+    def __init__(self, context: Context, job: QueuedJob, run: RunView) -> None:
         self._context = context
         self._job = job
         self.admitted = run.since
@@ -31,7 +31,7 @@ class Wait:
         self._lacking = 0
         self._progress: Millis = 0  # when it last gained an allocation
 
-    def unmade(self, run: Run, short: list[int]) -> list[Demand]:
+    def unmade(self, run: RunView, short: list[int]) -> list[Demand]:
         """With those that have an allocation, or an autoscaler would count that room twice.
 
         Stages that share nodes once.

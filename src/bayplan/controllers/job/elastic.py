@@ -11,7 +11,6 @@ from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.explain.verdicts import judge
 from bayplan.scheduler.runs import GROWTH
 
 SUFFIX = GROWTH
@@ -28,16 +27,16 @@ class Elastic:
         self.target: Admission | None = None  # what the stored admission should become
 
     def granted(self) -> None:
-        more = dict(zip(self._growing, self._engine.cache.runs[self._key].counts, strict=True))
+        more = dict(zip(self._growing, self._engine.view.runs[self._key].counts, strict=True))
         self._granted = [count + more.get(index, 0) for index, count in enumerate(self._has)]
 
     @property
     def refusal(self) -> Refusal | None:
         """Why the pods that it would grow by wait, if they do."""
-        engine = self._engine
-        verdict = engine.view.why_waiting(self._key)
-        if not verdict and (growth := engine.queues.get(self._key)):
-            verdict = judge(engine.cache, growth)
+        view = self._engine.view
+        verdict = view.why_waiting(self._key)
+        if not verdict and (growth := view.pending_workload(self._key)):
+            verdict = view.verdict(growth)
         return next(iter(verdict.refusals), None) if verdict else None
 
     def drop(self) -> None:
@@ -57,13 +56,13 @@ class Elastic:
 
         `shrunk`: it has given up pods to a preemptor, and takes back as many as there is room for.
         """
-        cache = self._engine.cache
+        view = self._engine.view
         has = [grant.count for grant in admission.grants]
         if self._granted and all(now >= then for now, then in zip(has, self._granted, strict=True)):
             self.drop()  # the gang takes the freed allocations before anything else is decided
-        if not self._granted and (part := cache.parts.get(workload.key)):
+        if not self._granted and (part := view.shrinking(workload.key)):
             self.drop()
-            if not part.allocs(cache.node_cache):
+            if not view.allocations_of(part.workload.key):
                 self.target = _resized(workload, admission, part.kept)
             return
         kept = [min(now, max(want, pods)) for now, want, pods in zip(has, wanted, bound, strict=True)]
@@ -87,7 +86,7 @@ class Elastic:
     def _beside(self, pod: Pod, pod_set: int) -> Pod:
         if not pod.closeness:
             return pod
-        nodes = self._engine.gang(self._key.removesuffix(SUFFIX)).plan()[pod_set]
+        nodes = self._engine.view.gang(self._key.removesuffix(SUFFIX)).plan()[pod_set]
         return replace(pod, closeness=replace(pod.closeness, beside=tuple(sorted(nodes))))
 
 

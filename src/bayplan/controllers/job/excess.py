@@ -22,7 +22,7 @@ class Tariff:
 
     def __init__(self, context: Context, queue: str | None) -> None:
         self._context = context
-        found = context.engine.cache.layout.queues.get(queue or "")
+        found = context.view.layout.queues.get(queue or "")
         self._covered: Container[str] = {resource for _, resource in found.quotas} if found else ()
         transformed = {rule.resource for rule in context.settings.transformations}
         self._free = {r: n if r in self._covered or r in transformed else LARGEST for r, n in SIDECARS.items()}
@@ -42,7 +42,7 @@ class Tariff:
     def _rationed(self, resource: str, amount: int) -> bool:
         """False for what no ClusterQueue covers, such as a network device that a webhook adds."""
         charge = charge_of(Pod(Shape(((resource, amount),))), self._context)
-        queues = self._context.engine.cache.layout.queues.values()
+        queues = self._context.view.layout.queues.values()
         names = {resource} if isinstance(charge, Refusal) else {name for name, _ in charge}
         return any(name in names for queue in queues for _, name in queue.quotas)
 

@@ -20,8 +20,8 @@ from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Meta
 from bayplan.objects.times import spell_duration
-from bayplan.scheduler.gangs.gang import Arrival, Gang
-from bayplan.scheduler.runs import Run
+from bayplan.scheduler.gangs.arrivals import Arrival
+from bayplan.scheduler.view import GangView, RunView
 
 _JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
 _GATHER = 2 * SECOND  # pods that are created together are checked together, before any is bound
@@ -61,11 +61,11 @@ class GangBinder:
         self._newest: Millis = 0  # when the youngest of its bound pods was created
 
     def sync_gang(
-        self, run: Run, pods: Sequence[tuple[TrackedPod, int]], operator: Operator, *, quota_first: bool
+        self, run: RunView, pods: Sequence[tuple[TrackedPod, int]], operator: Operator, *, quota_first: bool
     ) -> Eviction | None:
         """`pods` come with their pod sets. The result says why to give up, if the time has come."""
         engine, key = self._context.engine, run.workload.key
-        gang = engine.gang(key)
+        gang = engine.view.gang(key)
         self._note_progress(pods)
         placed = Counter(pod_set for pod, pod_set in pods if pod.facts.node or pod.target)
         waiting = [pair for pair in pods if pair[0].bindable]
@@ -74,7 +74,9 @@ class GangBinder:
         due = _due(run, operator, placed, unbound)
         awaits_nodes = self.nodes_may_come or (quota_first and not self.started)
         wanted = [max(count, placed[index] + bool(unbound[index])) for index, count in enumerate(due)]
-        whole = self._mend(run, gang, wanted, awaits_nodes=awaits_nodes)
+        from_queues = self.started or not awaits_nodes
+        whole = engine.repair(key, recheck=self.shaken, from_queues=from_queues, due=wanted if self.started else None)
+        self.shaken = False
         short = [] if whole else [index for index, nodes in enumerate(gang.plan()) if len(nodes) < due[index]]
         # Where nodes come on demand, a later stage's need not be there yet.
         may_begin = whole or self.started or (quota_first and not short)
@@ -85,32 +87,18 @@ class GangBinder:
                 engine.allocations_changed()
                 return eviction
             if arrivals and self.within(run, run.counts):
-                misfit = self.reshaped = not self._allocate(gang, arrivals)
+                misfit = self.reshaped = not self._allocate(key, arrivals)
         self.broken = misfit or not whole
         if self._lasted("waiting", any(not pod.target for pod, _ in waiting), _QUIET):
             for pod in (pod for pod, _ in waiting if not pod.target):
                 self._context.outbox.want(pod, Lane.REASON)
-        if self.broken and (awaits_nodes or key in engine.repairs):  # other clocks bound the wait for nodes or victims
+        if self.broken and (awaits_nodes or engine.view.repairing(key)):  # other clocks bound those waits
             self._began.pop("room", None)
             self._began.pop("pods", None)
             return None
         lacks_room = bool(short) or (self.broken and not self.started) or (misfit and not operator.healthy)
         more = any(due[index] > max(operator.due[index], placed[index]) for index in short)
         return self._out_of_room(run, gang, lacks_room, more=more) or self._out_of_pods(run, pods, due, operator)
-
-    def _mend(self, run: Run, gang: Gang, wanted: Sequence[int], *, awaits_nodes: bool) -> bool:
-        """Whether every pod has an allocation. Others are evicted only for the pods that are `wanted` now."""
-        engine, key = self._context.engine, run.workload.key
-        moved = gang.trim()
-        whole = not any(gang.shortfall())
-        if self.shaken or not whole or key in engine.repairs:
-            before = gang.plan()
-            whole = engine.mend(key, from_queues=self.started or not awaits_nodes, due=wanted if self.started else None)
-            self.shaken = False
-            moved |= gang.plan() != before
-        if moved:
-            engine.allocations_changed()
-        return whole
 
     def _note_progress(self, pods: Sequence[tuple[TrackedPod, int]]) -> None:
         self.retrying |= any(pod.gone and pod.facts.phase != "Succeeded" for pod in self._placed)
@@ -121,7 +109,7 @@ class GangBinder:
             self._newest = newest
             self._began.pop("pods", None)
 
-    def _ordered(self, gang: Gang, waiting: list[tuple[TrackedPod, int]]) -> list[tuple[TrackedPod, Arrival]]:
+    def _ordered(self, gang: GangView, waiting: list[tuple[TrackedPod, int]]) -> list[tuple[TrackedPod, Arrival]]:
         """As many as there are held allocations for, by rank."""
         free = Counter(alloc.pod_set for alloc in gang.held()) if waiting else Counter[int]()
         ranked = [
@@ -141,9 +129,9 @@ class GangBinder:
             return False
         return operator.gone or not self._lasted("gathering", True, _GATHER)
 
-    def _allocate(self, gang: Gang, arrivals: Sequence[tuple[TrackedPod, Arrival]]) -> bool:
+    def _allocate(self, key: str, arrivals: Sequence[tuple[TrackedPod, Arrival]]) -> bool:
         """Whether all of them found an allocation."""
-        nodes = gang.place_each([arrival for _, arrival in arrivals])
+        nodes = self._context.engine.place_pods(key, [arrival for _, arrival in arrivals])
         for (pod, arrival), node in zip(arrivals, nodes, strict=True):
             if node:
                 pod.bind(node)
@@ -152,26 +140,20 @@ class GangBinder:
                 self.intolerant.add(arrival.pod_set)
         if all(nodes):
             self.intolerant.clear()
-        if gang.moved:
-            self._context.engine.allocations_changed()
         return all(nodes)
 
-    def within(self, run: Run, counts: Sequence[int]) -> bool:
+    def within(self, run: RunView, counts: Sequence[int]) -> bool:
         """Whether these counts would pay for the pods that it has on nodes, whose pod sets can be edited."""
-        engine = self._context.engine
-        gang = engine.gang(run.workload.key)
-        allocs = [
-            alloc for alloc in engine.cache.node_cache.of(run.workload.key) if alloc.uid and not gang.stranded(alloc)
-        ]
+        allocs = self._context.view.gang(run.workload.key).placed()
         if any(pods > counts[index] for index, pods in Counter(alloc.pod_set for alloc in allocs).items()):
             return False
         return len(counts) == 1 or not any(self._overdrafts(run, [(alloc.pod, alloc.pod_set) for alloc in allocs]))
 
-    def uncharged(self, run: Run, pods: Sequence[tuple[TrackedPod, int]], *, elastic: bool) -> Eviction | None:
+    def uncharged(self, run: RunView, pods: Sequence[tuple[TrackedPod, int]], *, elastic: bool) -> Eviction | None:
         """A pod that sets `nodeName`, or names another scheduler, does not wait for quota. So its job must stop."""
-        cache = self._context.engine.cache
-        nodes, counts = cache.node_cache.cluster.nodes, Counter(dict(enumerate(run.counts)))
-        if part := cache.parts.get(run.workload.key):  # what it is giving up is paid for until it has gone
+        view = self._context.view
+        nodes, counts = view.nodes, Counter(dict(enumerate(run.counts)))
+        if part := view.shrinking(run.workload.key):  # what it is giving up is paid for until it has gone
             counts.update(dict(enumerate(part.counts)))
         bound = [(pod, n) for pod, n in pods if pod.facts.node in nodes and not (pod.facts.deleted or pod.eviction)]
         uninvited = [(pod.facts.pod, index) for pod, index in bound if pod.uninvited]
@@ -186,13 +168,13 @@ class GangBinder:
         message = f"{why}. A pod that sets nodeName, or names another scheduler, cannot wait for quota"
         return Eviction("PodsExceedQuota", message, back_off=True)
 
-    def _overdrafts(self, run: Run, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
+    def _overdrafts(self, run: RunView, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
         tariff = Tariff(self._context, run.admission.queue)
         for pod, index in {_size(pod, index): (pod, index) for pod, index in pods}.values():
             if what := tariff.overdraft(pod, self.templates[index], run.admission.grants[index]):
                 yield pod, index, what
 
-    def _overdrawn(self, run: Run, arrivals: list[tuple[TrackedPod, Arrival]], *, spare: bool) -> Eviction | None:
+    def _overdrawn(self, run: RunView, arrivals: list[tuple[TrackedPod, Arrival]], *, spare: bool) -> Eviction | None:
         """It goes back to wait at its pods' real size, which its plan carries over.
 
         With `spare` it runs well without those pods, so they are only taken out of `arrivals`.
@@ -208,22 +190,19 @@ class GangBinder:
         message = f"One of its pods asks for more {found[0][2]} than it is charged for"
         return Eviction("PodsExceedQuota", message, back_off=not news)
 
-    def refusal(self, run: Run, pod_set: int) -> Refusal:
+    def refusal(self, run: RunView, pod_set: int) -> Refusal:
         """Why one of its pods is not bound."""
         needed, name = sum(run.counts), run.workload.name
-        gang = self._context.engine.gang(run.workload.key)
+        gang = self._context.view.gang(run.workload.key)
         if self.broken or self.started or not gang.held(pod_set):
             allocs = 0 if self.reshaped and not self.started else sum(map(len, gang.plan()))
             return Refusal(Code.NO_ALLOCATION, name, needed, allocs)
         return Refusal(Code.GANG_INCOMPLETE, name, needed, self._present)
 
-    def _out_of_room(self, run: Run, gang: Gang, lacking: bool, *, more: bool) -> Eviction | None:
+    def _out_of_room(self, run: RunView, gang: GangView, lacking: bool, *, more: bool) -> Eviction | None:
         """`more`: the room that it lacks is for pods that were not foreseen."""
-        timeout, allocs = (
-            self._context.settings.repair_timeout,
-            self._context.engine.cache.node_cache.of(run.workload.key),
-        )
-        lacking = lacking or (bool(gang.held()) and any(gang.stranded(alloc) for alloc in allocs if alloc.uid))
+        timeout = self._context.settings.repair_timeout
+        lacking = lacking or (bool(gang.held()) and gang.has_stranded_pods())
         if not self._lasted("room", lacking, timeout):
             return None
         within = spell_duration(timeout)
@@ -236,7 +215,7 @@ class GangBinder:
         return Eviction("NodeFailures", f"It lost room on a node, and could not be repaired within {within}")
 
     def _out_of_pods(
-        self, run: Run, pods: Sequence[tuple[TrackedPod, int]], due: Sequence[int], operator: Operator
+        self, run: RunView, pods: Sequence[tuple[TrackedPod, int]], due: Sequence[int], operator: Operator
     ) -> Eviction | None:
         bound = Counter(pod_set for pod, pod_set in pods if pod.facts.node)
         expected = [min(pair) for pair in zip(operator.due, run.sizes, strict=True)] if operator.healthy else due
@@ -268,7 +247,7 @@ class GangBinder:
         return self._context.reached(self._subject, self._began.setdefault(trouble, self._context.now) + patience)
 
 
-def _due(run: Run, operator: Operator, placed: Counter[int], waiting: Counter[int]) -> list[int]:
+def _due(run: RunView, operator: Operator, placed: Counter[int], waiting: Counter[int]) -> list[int]:
     """By pod set, the pods that it cannot do without now."""
     if operator.healthy:
         return [min(size, placed[index]) for index, size in enumerate(run.sizes)]

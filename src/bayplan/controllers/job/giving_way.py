@@ -17,7 +17,7 @@ from bayplan.jobs.base import Job
 from bayplan.objects.conditions import find
 from bayplan.objects.meta import Json
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.runs import Part
+from bayplan.scheduler.view import PartView
 
 
 def give_way(
@@ -33,26 +33,26 @@ def give_way(
         staying = Counter(n for pod, n in pods.items() if pod.facts.node and not (pod.eviction or pod.facts.deleted))
         going = {pod.uid for pod in pods if pod.eviction or pod.facts.deleted}
         engine.resume_shrinking(key, tuple(max(count, staying[n]) for n, count in enumerate(kept)), going)
-    elif (part := engine.cache.parts.get(key)) and part.chosen and part.kept == kept:
-        going = {alloc.uid or "" for alloc in part.allocs(engine.cache.node_cache)}
+    elif (part := engine.view.shrinking(key)) and part.chosen and part.kept == kept:
+        going = {alloc.uid or "" for alloc in engine.view.allocations_of(part.workload.key)}
         for pod in [pod for pod in pods if pod.uid in going and not pod.eviction]:
             pod.evict(_why(engine, part))
 
 
 def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, str] | None:
     """The Workload's next status, if its condition is out of date, with the words for an Event if it deserves one."""
-    cache = engine.cache
-    if part := cache.parts.get(key):
+    view = engine.view
+    if part := view.shrinking(key):
         if not part.chosen or shrinks_to(stored) == part.kept:
             return None
         message = spell_shrinking(part.kept, _why(engine, part))
-        return note_shrinking(stored, message, cache.now, under_way=True), message
+        return note_shrinking(stored, message, view.now, under_way=True), message
     if (old := find(stored.conditions, SHRINKING)) and old.status == "True":
-        return note_shrinking(stored, old.message, cache.now, under_way=False), ""
+        return note_shrinking(stored, old.message, view.now, under_way=False), ""
     return None
 
 
-def _why(engine: Engine, part: Part) -> str:
+def _why(engine: Engine, part: PartView) -> str:
     assert part.chosen
     preemptor, cause = part.chosen
     return preempted_for(preemptor, cause, described(engine.cache, preemptor, part.workload)).message

@@ -6,10 +6,9 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Subject
 from bayplan.frontends.kueue.seals import sealed_limit
 from bayplan.frontends.kueue.workloads import StoredWorkload
-from bayplan.model.clock import SECOND, Millis
+from bayplan.model.clock import Millis
 from bayplan.model.workload import Workload
-from bayplan.scheduler.reservations.reservation import Reservation
-from bayplan.scheduler.runs import Run
+from bayplan.scheduler.view import ReservationView, RunView
 
 
 class Overstay:
@@ -34,8 +33,8 @@ class Overstay:
         self._wanted = workload if raised else None
         return replace(workload, run_limit=self._allowed) if raised else workload
 
-    def keeps_waiting(self, run: Run, *, stopping: bool) -> Reservation | None:
-        """The hold for which it must now be evicted, if any. Call once all jobs are synced."""
+    def keeps_waiting(self, run: RunView, *, stopping: bool) -> ReservationView | None:
+        """The reservation for which it must now be evicted, if any. Call once all jobs are synced."""
         context, engine, wanted = self._context, self._context.engine, self._wanted
         if run.deadline is None or stopping:
             return None
@@ -46,22 +45,9 @@ class Overstay:
                 context.touch(self._subject)
             return None
         end = None if wanted.time_limit is None else run.since + wanted.time_limit
-        if reservation := next(
-            (each for each in engine.reservations.delayed_by(run, end) if self._lent(each, run)), None
-        ):
-            return reservation if over else None
+        if delayed := engine.view.delayed_by(run.workload.key, end):
+            return delayed if over else None
         self._allowed = wanted.time_limit
-        engine.extend(run, wanted.run_limit)  # at once, or the next job to ask would count on this one's going
+        engine.extend(run.workload.key, wanted.run_limit)  # at once, or the next job to ask would count on its end
         context.touch(self._subject)
         return None
-
-    def _lent(self, reservation: Reservation, run: Run) -> bool:
-        """Whether it started ahead of a job that was already holding, and could have kept it back."""
-        holder, leaf = reservation.workload, run.leaf
-        due = holder.queued_at + (self._context.settings.hold_after or 0)
-        own_quota = leaf and leaf is not reservation.leaf and not leaf.borrows_any(run.usage)
-        return (
-            holder.rank < run.workload.rank
-            and due <= run.since + SECOND
-            and not (own_quota and reservation.offer.choice.borrow)
-        )

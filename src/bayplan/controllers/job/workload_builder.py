@@ -280,7 +280,7 @@ def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = N
     if not job:
         return ()
     if stored and stored.admission:  # its label may have been edited since
-        queue = context.engine.cache.layout.queues.get(stored.admission.queue or "")
+        queue = context.view.layout.queues.get(stored.admission.queue or "")
     else:
         queue = _queue_behind(context, job.metadata.namespace, job.queue)
     if not queue or not queue.limits:
@@ -298,7 +298,7 @@ def _has_all_pods(job: Job, context: Context) -> bool:
 
 
 def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
-    layout = context.engine.cache.layout
+    layout = context.view.layout
     return (
         layout.queues.get(local_queue.queue)
         if (local_queue := layout.local_queues.get(f"{namespace}/{name}"))

@@ -212,7 +212,7 @@ class TrackedPod(Explained):
             if not self.target:  # the fault may have come between its allocation and its target
                 engine.release(uid)
                 engine.remove_pod(uid, ran=False)
-        elif uid not in engine.cache.node_cache.by_uid:  # what it takes of its node must count
+        elif not engine.view.allocation(uid):  # what it takes of its node must count
             engine.add_pod(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
         elif self._why_evicted and not (self.crew or self.facts.deleted or self.facts.disrupted):
             self._why_evicted = ""  # or its preemptor might wait for ever
@@ -271,7 +271,7 @@ class TrackedPod(Explained):
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
         crew = self._crew_of(self)
         self._join(None if isinstance(crew, bool) else crew)
-        if self._unclaimed or (self._preparations.concern(facts.pod) and not engine.cache.node_cache.boundless):
+        if self._unclaimed or (self._preparations.concern(facts.pod) and not engine.view.boundless):
             unclaimed = self._preparations.observe(self)
             self.told &= unclaimed == self._unclaimed
             self._unclaimed = unclaimed
@@ -332,7 +332,7 @@ class TrackedPod(Explained):
         if self.target:
             self._gates.passed(uid)
             self._untarget()
-        elif context.started and uid not in engine.cache.node_cache.by_uid:
+        elif context.started and not engine.view.allocation(uid):
             self.uninvited = True
         self.overdue = bool(facts.deleted) and context.reached(self, facts.deleted + context.settings.repair_timeout)
         if self.overdue:
@@ -343,7 +343,7 @@ class TrackedPod(Explained):
                 uid, facts.pod, self.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted
             )
         else:
-            if uid in engine.claims:  # bound by someone else while it waited for its victims
+            if uid in engine.view.preemptors:  # bound by someone else while it waited for its victims
                 engine.forget(uid)
             engine.add_pod(uid, facts.pod, self.node, uid, started=facts.admitted)
             leaving = bool(facts.deleted or self.eviction)
@@ -443,14 +443,14 @@ class TrackedPod(Explained):
         short_of_nodes = refusals[0].code.layer in (Layer.NODES, Layer.NUMA) or refusals[0].code is Code.NO_ALLOCATION
         reason = "Unschedulable" if short_of_nodes else wording.code_of(message)
         fields: Json = {"conditions": [self._condition(SCHEDULED, "False", reason, message)]}
-        if facts.nominated and self.uid not in context.engine.claims:
+        if facts.nominated and self.uid not in context.view.preemptors:
             fields["nominatedNodeName"] = None
         return writes.pod_status(facts.metadata, fields)
 
     def _refusals(self) -> Sequence[Refusal]:
         if obstacle := self.obstacle:
             return (obstacle,)
-        if self.crew and self.task and self._context.engine.waits(self.crew.key):
+        if self.crew and self.task and self._context.view.waits(self.crew.key):
             return refusals_of(self._context, self.crew.key)  # a gang of task groups has no object of its own
         if self.crew:
             return (self.crew.pod_refusal(self.crew.pod_set_of(self.facts)),)

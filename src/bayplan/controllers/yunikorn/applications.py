@@ -171,8 +171,8 @@ class Applications(Subject):
         """Whether there was anything to do."""
         if not (self._untended or self._broken or self._unclocked):
             return False
-        cache = self._context.engine.cache
-        self._untended.update((gang, None) for gang, seen in self._broken.items() if seen != cache.version)
+        view = self._context.view
+        self._untended.update((gang, None) for gang, seen in self._broken.items() if seen != view.version)
         untended, self._untended = self._untended, {}
         for gang in sorted(untended, key=lambda gang: (gang.began or 0, gang.key)):
             self._broken.pop(gang, None)
@@ -183,7 +183,7 @@ class Applications(Subject):
                     set_aside(self._context, self.by_key[gang.key], faults.Stage.DECIDING, error)
                     continue
                 if gang.broken:
-                    self._broken[gang] = cache.version
+                    self._broken[gang] = view.version
         return self._start_clocks() or bool(untended)
 
     def sync(self) -> None:
@@ -192,14 +192,14 @@ class Applications(Subject):
     def _start_clocks(self) -> bool:
         """Once the engine has had its turn, and at most once a second, as each waiting gang costs a search."""
         context, engine = self._context, self._context.engine
-        if not self._unclocked or engine.busy or self._probed == engine.cache.version:
+        if not self._unclocked or engine.busy or self._probed == engine.view.version:
             return False
         if context.now < self._probe_at:
             if self.alarm is None:
                 context.touch(self)
                 return True
             return False
-        self._probed, self._probe_at = engine.cache.version, context.now + SECOND
+        self._probed, self._probe_at = engine.view.version, context.now + SECOND
         for gang in list(self._unclocked):
             with engine.faults.guard("a gang's timeout", faults.Stage.DECIDING):
                 if gang.stage is Stage.WAITING and gang.could_begin():

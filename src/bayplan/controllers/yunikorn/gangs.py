@@ -12,12 +12,10 @@ from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import Millis
-from bayplan.model.node import NOWHERE
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission, PodSet, Reluctance, Workload
 from bayplan.objects.pod_facts import PodFacts
-from bayplan.scheduler.fit.offers import Offer, Search
-from bayplan.scheduler.gangs.gang import Arrival
+from bayplan.scheduler.gangs.arrivals import Arrival
 from bayplan.scheduler.runs import Phase
 
 
@@ -61,7 +59,7 @@ class TaskGang:
     def pod_refusal(self, pod_set: int) -> Refusal:
         if self.stage is not Stage.PLACED:
             return Refusal(Code.NOT_ADMITTED, self.name)
-        allocs = len(self._engine.cache.node_cache.of(self.key))
+        allocs = len(self._engine.view.allocations_of(self.key))
         return Refusal(Code.NO_ALLOCATION, self.name, sum(group.min_member for group in self.groups), allocs)
 
     def might_place(self, task: Task) -> bool:
@@ -98,7 +96,7 @@ class TaskGang:
     @property
     def deadline(self) -> Millis | None:
         """For finding room, and then for its pods to take it."""
-        pending = any(self.reserved) or (self.stage is Stage.WAITING and self.key not in self._engine.claims)
+        pending = any(self.reserved) or (self.stage is Stage.WAITING and self.key not in self._engine.view.preemptors)
         return self.began + self.timeout if pending and self.began is not None else None
 
     def sync(self) -> None:
@@ -137,32 +135,22 @@ class TaskGang:
     def sync_gang(self) -> None:
         """Keep an allocation held for each pod to come, and give them to those that are here."""
         engine, self.broken = self._engine, False
-        run = engine.cache.runs.get(self.key)
+        run = engine.view.runs.get(self.key)
         if not run or run.phase is Phase.CLAIMING:
             return
         if self._unchecked:
             self._reserve_again()
             return
-        gang = engine.gang(self.key)
-        before = gang.held()
-        if any(self.reserved) and not engine.cache.node_cache.boundless:
-            engine.mend(self.key)
-            self.broken = any(len(gang.held(index)) < allocs for index, allocs in enumerate(self.reserved))
-        for index, allocs in enumerate(self.reserved):
-            gang.release(gang.held(index)[allocs:])
-        if gang.held() != before:
-            engine.allocations_changed()
+        self.broken = not engine.hold_only(self.key, self.reserved)
         if not self.broken or self._members():
             self._place_arrivals()
 
     def could_begin(self) -> bool:
         """Whether one of its pods would find room now. That is when YuniKorn would start the clock."""
-        cache, workload = self._engine.cache, self.workload
-        if not workload or isinstance(leaf := cache.destination(workload), Refusal):
+        if not (workload := self.workload):
             return False
         ones = (replace(each, count=1, minimum=1) for each in workload.pod_sets)
-        searches = (Search(cache, replace(workload, pod_sets=(one,)), leaf, preempt=False) for one in ones)
-        return any(isinstance(search.run(), Offer) for search in searches)
+        return any(self._engine.view.could_start(replace(workload, pod_sets=(one,))) for one in ones)
 
     def unmade(self) -> list[int]:
         """By group, the pods that it waits or holds room for, and that do not exist yet."""
@@ -237,9 +225,8 @@ class TaskGang:
         self.touch()
 
     def _affords(self, more: dict[str, int]) -> bool:
-        run = self._engine.cache.runs[self.key]
         usage = {(ANY_FLAVOR, resource): amount for resource, amount in more.items() if amount > 0}
-        return not usage or bool(run.leaf and run.leaf.admits(run.workload, usage))
+        return not usage or self._engine.view.quota_allows(self.key, usage)
 
     def _workload(self, known: list[Task]) -> Workload:
         """`known` are the pods that have its allocations, or are here to take them."""
@@ -275,7 +262,7 @@ class TaskGang:
 
     def _place_arrivals(self) -> None:
         engine = self._engine
-        gang, boundless = engine.gang(self.key), engine.cache.node_cache.boundless
+        gang, boundless = engine.view.gang(self.key), engine.view.boundless
         arrivals: list[tuple[Task, int]] = []
         more: dict[str, int] = {}
         for index, tasks in enumerate(self._waiting()):
@@ -289,7 +276,7 @@ class TaskGang:
         nodes = None
         if self._affords(more):
             wanted = [Arrival(task.pod.uid, index, task.facts.pod) for task, index in arrivals]
-            nodes = [NOWHERE] * len(arrivals) if boundless else gang.alloc(wanted)
+            nodes = engine.place_all_pods(self.key, wanted)
         if not nodes:
             self.broken = True
             for task, _ in arrivals:
@@ -299,5 +286,4 @@ class TaskGang:
             self.reserved[index] -= 1
             task.alloc = self.groups[index].min_member - self.reserved[index]
             task.pod.bind(node)
-        engine.allocations_changed()
         self.touch()

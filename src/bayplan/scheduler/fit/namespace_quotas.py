@@ -18,10 +18,6 @@ Pods: TypeAlias = Mapping[Footprint, int]
 Ask: TypeAlias = tuple[Workload, Sequence[int]]  # with the count of each pod set
 
 
-def namespace_of(workload: Workload) -> str:
-    return workload.pod_sets[0].pod.namespace
-
-
 def usage(quota: ResourceQuota, pods: Iterable[tuple[Footprint | None, int]]) -> Counter[str]:
     used: Counter[str] = Counter()
     for footprint, count in pods:
@@ -200,12 +196,27 @@ class NamespaceQuotas:
     def __init__(self) -> None:
         self.books: dict[str, NamespaceBooks] = {}  # only of the namespaces that have a ResourceQuota
 
+    def set_quota(self, key: str, quota: ResourceQuota | None, runs: Iterable[Run]) -> bool:
+        """Returns whether more than the quota's usage has changed."""
+        namespace = key.partition("/")[0]
+        if quota and namespace not in self.books:
+            self.books[namespace] = NamespaceBooks()
+            for run in runs:
+                if run.workload.namespace == namespace:
+                    self.add(run)
+        if not (books := self.books.get(namespace)) or not (quota or key in books.quotas):
+            return False
+        changed = books.set_quota(key, quota)
+        if not books.quotas:
+            del self.books[namespace]
+        return changed
+
     def add(self, run: Run) -> None:
-        if self.books and (books := self.books.get(namespace_of(run.workload))):
+        if self.books and (books := self.books.get(run.workload.namespace)):
             books.add(run)
 
     def remove(self, run: Run) -> None:
-        if self.books and (books := self.books.get(namespace_of(run.workload))):
+        if self.books and (books := self.books.get(run.workload.namespace)):
             books.remove(run.workload.key)
 
     def for_forecast(self) -> "NamespaceQuotas":
@@ -216,7 +227,7 @@ class NamespaceQuotas:
 
     def bound(self, workload: Workload) -> bool:
         """Whether other work's pods can stand in the way of its own."""
-        return namespace_of(workload) in self.books and _makes_pods(workload)
+        return workload.namespace in self.books and _makes_pods(workload)
 
     def refusals(self, workload: Workload, counts: Sequence[int], gone: Collection[Run] | None = ()) -> list[Refusal]:
         """Why the API server would refuse its pods once the runs in `gone` have ended; with None, whatever ends."""
@@ -226,11 +237,11 @@ class NamespaceQuotas:
             if (footprint := each.pod.footprint) and footprint.refusal and each.on_nodes(count)
         ]
         if self.books and self.bound(workload):
-            found += self.books[namespace_of(workload)].shortfalls(workload, counts, gone)
+            found += self.books[workload.namespace].shortfalls(workload, counts, gone)
         return found
 
     def crowds_out(self, rival: Ask, holder: Ask) -> bool:
         """Whether the holder's pods would be refused once the rival has made its own."""
-        if not (self.bound(holder[0]) and self.bound(rival[0])) or namespace_of(rival[0]) != namespace_of(holder[0]):
+        if not (self.bound(holder[0]) and self.bound(rival[0])) or rival[0].namespace != holder[0].namespace:
             return False
-        return next(self.books[namespace_of(holder[0])].shortfalls(*holder, (), rival), None) is not None
+        return next(self.books[holder[0].namespace].shortfalls(*holder, (), rival), None) is not None

@@ -13,8 +13,6 @@ from bayplan.scheduler.gangs.held_allocations import HeldAllocations
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.transaction import Transaction
 
-__all__ = ["Arrival", "Gang"]
-
 MOST_REPLANS = 8
 """That may fail in one call. Each is of all that is held, for the sake of one pod that fits no allocation."""
 
@@ -25,7 +23,7 @@ class Gang(HeldAllocations):
     In each pod set, held allocations and real pods add up to the count that it needs.
     """
 
-    def alloc(self, arrivals: Sequence[Arrival]) -> list[str] | None:
+    def place_all(self, arrivals: Sequence[Arrival]) -> list[str] | None:
         """As `place_each`, but all or none."""
         if not self._correct(arrivals):
             return None
@@ -123,7 +121,7 @@ class Gang(HeldAllocations):
 
         False if the gang has not begun, and cannot be whole with such pods.
         """
-        real = [alloc for alloc in self._allocs() if alloc.uid]
+        real = self.placed()
         like = {}
         for index in {arrival.pod_set for arrival in odd} - {alloc.pod_set for alloc in real}:
             own, planned = [each for each in arrivals if each.pod_set == index], self._run.pods[index]

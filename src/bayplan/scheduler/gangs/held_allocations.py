@@ -27,7 +27,14 @@ class HeldAllocations:
     def held(self, pod_set: int | None = None) -> list[Allocation]:
         return [alloc for alloc in self._node_cache.of(self._key) if not alloc.uid and pod_set in (None, alloc.pod_set)]
 
-    def stranded(self, alloc: Allocation) -> bool:
+    def placed(self) -> list[Allocation]:
+        """The allocations of its real pods, but for the stranded ones."""
+        return [alloc for alloc in self._allocs() if alloc.uid]
+
+    def has_stranded_pods(self) -> bool:
+        return any(self._stranded(alloc) for alloc in self._node_cache.of(self._key) if alloc.uid)
+
+    def _stranded(self, alloc: Allocation) -> bool:
         """A real pod whose replacement cannot wait for its allocation, since the node is gone or shut."""
         cluster = self._node_cache.cluster
         if alloc.node not in cluster.nodes:
@@ -107,7 +114,7 @@ class HeldAllocations:
         return False
 
     def _allocs(self) -> list[Allocation]:
-        return [alloc for alloc in self._node_cache.of(self._key) if not alloc.uid or not self.stranded(alloc)]
+        return [alloc for alloc in self._node_cache.of(self._key) if not alloc.uid or not self._stranded(alloc)]
 
     def _restore(self, allocs: Sequence[Allocation]) -> None:
         """Go back to these allocations. Only held ones may have gone since."""
@@ -183,7 +190,7 @@ class HeldAllocations:
 
     def _replan(self, like: Mapping[int, Pod]) -> bool:
         """Plan afresh all that is held or missing, and some pod sets as if their pods were `like` these."""
-        held, real = self.held(), [alloc for alloc in self._allocs() if alloc.uid]
+        held, real = self.held(), self.placed()
         counts = Counter(alloc.pod_set for alloc in held)
         wants = [
             self._wanted(index, max(0, short) + counts[index], real, like.get(index))

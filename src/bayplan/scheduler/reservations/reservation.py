@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, groupby
 
-from bayplan.model.clock import Millis
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
@@ -16,6 +16,7 @@ from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.preemption.unqueued import outranks
 from bayplan.scheduler.reservations.fit_bound import FitBound
 from bayplan.scheduler.reservations.profile import AvailabilityProfile, Future
+from bayplan.scheduler.runs import Run
 from bayplan.scheduler.transaction import Transaction
 
 
@@ -44,6 +45,12 @@ class Reservation:
             need = needs[node] = _requests(pods)
             need -= _requests(alloc.pod for alloc in self.profile.leaving(node))
         return needs
+
+    def lent_to(self, run: Run, hold_after: Millis) -> bool:
+        """Whether the run started when this workload already had a reservation that could have kept it back."""
+        own_quota = run.leaf and run.leaf is not self.leaf and not run.leaf.borrows_any(run.usage)
+        earlier = self.workload.rank < run.workload.rank and self.workload.queued_at + hold_after <= run.since + SECOND
+        return earlier and not (own_quota and self.offer.choice.borrow)
 
 
 def _requests(pods: Iterable[Pod]) -> Counter[str]:
