@@ -5,13 +5,12 @@ import json
 import pytest
 
 import bayplan
-from bayplan.checks.mirror import Mirror as ChecksMirror
 from bayplan.controllers.catalog import READERS
+from bayplan.kube.informer import Informer, as_json
 from bayplan.objects import kinds
 from bayplan.scheduler.faults import Faults, Stage
 from bayplan.scheduler.promises import check_books
 from bayplan.scheduler.queue.manager import QueueManager
-from bayplan.webhooks.mirror import Mirror as WebhooksMirror
 from tests.support.injection import PLACES, Injected, inject
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
 from tests.support.yunikorn import config, gang_marks, leaf, task
@@ -230,13 +229,14 @@ def test_a_check_and_the_webhooks_follow_the_objects_that_they_can_read(caplog):
         if name == "bad":
             raise Injected
         seen.append(name)
+        return name
 
-    checks = ChecksMirror(None, kinds.WORKLOAD)
-    checks.on_change.append(lambda body: read(body["metadata"]["name"]))
-    webhooks = WebhooksMirror(kinds.WORKLOAD, lambda data: read(json.loads(data)["metadata"]["name"]))
-    for mirror in (checks, webhooks):
+    checks = Informer(None, kinds.WORKLOAD, as_json)
+    checks.on_change.append(lambda change: read(change.key))
+    webhooks = Informer(None, kinds.WORKLOAD, lambda data: read(json.loads(data)["metadata"]["name"]))
+    for informer in (checks, webhooks):
         for name in ("bad", "good"):
-            mirror.changed(json.dumps({"metadata": {"name": name, "resourceVersion": "1"}}).encode())
+            informer.changed(json.dumps({"metadata": {"name": name, "resourceVersion": "1"}}).encode())
     assert (seen, list(webhooks.items)) == (["good", "good"], ["good"])
     assert [each.object for each in caplog.records] == ["bad", "bad"]
 

@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from bayplan.kube import client, errors, watching
+from bayplan.kube import client, errors, reflector
 from tests.support.proxy import Proxy
 
 
@@ -31,5 +31,5 @@ def short_pauses(monkeypatch):
 
     monkeypatch.setattr(client, "backoff", brief)
     monkeypatch.setattr(client, "RELOAD_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(watching, "backoff", brief)
-    monkeypatch.setattr(watching, "UNSERVED_SECONDS", 0.1)
+    monkeypatch.setattr(reflector, "backoff", brief)
+    monkeypatch.setattr(reflector, "UNSERVED_SECONDS", 0.1)

@@ -1,18 +1,17 @@
-"""Keeps one node's NodeResourceTopology true."""
+"""Keeps one node's NodeResourceTopology up to date."""
 
 import asyncio
 import logging
 import time
 from contextlib import suppress
 
-import msgspec
-from msgspec import Raw
 from msgspec.structs import replace
 
 from bayplan.agent.facts_file import POLL_SECONDS, RESYNC_SECONDS, Source
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
-from bayplan.kube.watching import follow
+from bayplan.kube.informer import Informer, as_json
+from bayplan.kube.reflector import named
 from bayplan.model.numa import Report
 from bayplan.objects.errors import InputError
 from bayplan.objects.kinds import NODE, NODE_TOPOLOGY, POD
@@ -37,56 +36,25 @@ class _Pod(Object, frozen=True):
     status: _Status = _Status()
 
 
-class _Mirror:
-    """A watch's objects by uid."""
-
-    def __init__(self, news: asyncio.Event) -> None:
-        self.items: dict[str, bytes] = {}
-        self.complete = False
-        self._news = news
-
-    def listing(self) -> None:
-        self.items, self.complete = {}, False
-
-    def changed(self, item: Raw, /) -> None:
-        self.items[decode(item, Object).metadata.uid] = bytes(item)
-        self._news.set()
-
-    def listed(self, version: str, /) -> None:
-        self.complete = True
-        self._news.set()
-
-    def deleted(self, item: Raw, /) -> None:
-        self.items.pop(decode(item, Object).metadata.uid, None)
-        self._news.set()
-
-    def unserved(self) -> None:
-        self.listing()
-        _log.warning("cannot report until the CRD is installed: bayplan manifests --crds")
-
-
 class Reporter:
     def __init__(self, client: Client, node: str, source: Source) -> None:
         self._client = client
         self._name = node
         self._source = source
         self._news = asyncio.Event()
-        self._node = _Mirror(self._news)
-        self._pods = _Mirror(self._news)
-        self._stored = _Mirror(self._news)
-        self._outdated: list[bytes] | None = None  # what the watch showed before the last write, until it catches up
-        self._written: Json = {}
+        self._node = Informer(client, NODE, lambda data: decode(data, Object).metadata, named(node))
+        self._pods = Informer(client, POD, lambda data: decode(data, _Pod), {"fieldSelector": f"spec.nodeName={node}"})
+        self._stored = Informer(client, NODE_TOPOLOGY, as_json, named(node))
+        self._stored.on_ready.append(self._check_crd)
+        self._informers = (self._node, self._pods, self._stored)
         self._problem = ""
 
     async def run(self) -> None:
         """Until cancelled. While the node cannot be read, the last report stands, unless its policies are in doubt."""
         async with asyncio.TaskGroup() as tasks:
-            for kind, mirror, field in (
-                (NODE, self._node, "metadata.name"),
-                (POD, self._pods, "spec.nodeName"),
-                (NODE_TOPOLOGY, self._stored, "metadata.name"),
-            ):
-                tasks.create_task(follow(self._client, kind, mirror, {"fieldSelector": f"{field}={self._name}"}))
+            for informer in self._informers:
+                informer.notify(self._news)
+                tasks.create_task(informer.run())
             failures = 0
             while True:
                 self._news.clear()
@@ -97,13 +65,18 @@ class Reporter:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._news.wait(), POLL_SECONDS)
 
+    def _check_crd(self) -> None:
+        if self._stored.synced.is_set() and self._stored.problem:
+            _log.warning("cannot report until the CRD is installed: bayplan manifests --crds")
+
     async def _refresh(self) -> bool:
         """Returns False if it should be tried again."""
-        if not (self._node.complete and self._pods.complete and self._stored.complete):
+        if not all(informer.current for informer in self._informers):
             return True
         try:
             try:
-                node = self._node_meta()
+                if not (node := self._node.items.get(self._name)):
+                    raise InputError(f"there is no Node {self._name}")
                 await self._publish(write_report(await self._observe(node)), node)
             except UnknownConfigError:
                 await self._withdraw()
@@ -117,17 +90,11 @@ class Reporter:
         self._problem = ""
         return True
 
-    def _node_meta(self) -> Meta:
-        for item in self._node.items.values():
-            return decode(item, Object).metadata
-        raise InputError(f"there is no Node {self._name}")
-
     async def _observe(self, node: Meta) -> Report:
         # The kubelet sets a start time after admission, so checkpoints read from here on hold all of such a pod.
-        pods = (decode(item, _Pod) for item in self._pods.items.values())
         admitted = {
             pod.metadata.annotations.get(_MIRROR_OF, pod.metadata.uid): pod.metadata
-            for pod in pods
+            for pod in self._pods.items.values()
             if pod.status.start_time and pod.status.phase not in FINISHED_PHASES
         }
         facts = await asyncio.to_thread(self._source.facts)
@@ -140,28 +107,13 @@ class Reporter:
         # The garbage collector then deletes the report with its Node, when no agent is left to do it.
         owner = {"apiVersion": NODE.api_version, "kind": NODE.name, "name": node.name, "uid": node.uid}
         wanted["metadata"]["ownerReferences"] = [owner]
-        watched = list(self._stored.items.values())
-        stored = self._written if watched == self._outdated else decode(watched[0], Json) if watched else {}
+        stored = self._stored.items.get(self._name, {})
         same = all(stored.get(part) == wanted[part] for part in _CONTENT)
         if same and owner in stored["metadata"].get("ownerReferences", ()):
             return
-        self._outdated = None
-        answer = await self._client.send(
-            "PATCH",
-            NODE_TOPOLOGY.path(name=self._name),
-            msgspec.json.encode(wanted),
-            content_type="application/apply-patch+yaml",
-            params={"fieldManager": "bayplan-agent", "force": "true"},
-        )
-        # Were there no object before, its deletion would look like a watch that lags.
-        self._outdated, self._written = watched or None, decode(answer, Json)
+        self._stored.assume(await self._client.apply(NODE_TOPOLOGY, wanted, "bayplan-agent", force=True))
         _log.debug("reported", extra={"node": self._name})
 
     async def _withdraw(self) -> None:
-        if any(is_own(decode(item, Json)) for item in self._stored.items.values()):
-            self._outdated = None
-            try:
-                await self._client.send("DELETE", NODE_TOPOLOGY.path(name=self._name))
-            except ApiError as error:
-                if error.status != 404:
-                    raise
+        if (stored := self._stored.items.get(self._name)) and is_own(stored):
+            await self._client.delete(NODE_TOPOLOGY, "", self._name)

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from time import time
 
-from bayplan.checks.mirror import Mirror
 from bayplan.checks.objects import Plan, Write
 from bayplan.kube.errors import ApiError, backoff
+from bayplan.kube.informer import Informer
 from bayplan.model.clock import SECOND, Millis
-from bayplan.objects.bodies import name_of
+from bayplan.objects.bodies import name_of, place
+from bayplan.objects.meta import Json
 
 _AT_ONCE = 16
 
@@ -23,26 +24,26 @@ class Loop:
     def __init__(
         self,
         decide: Callable[[str, Millis], Awaitable[Plan]],
-        mirror_for: Callable[[Write], Mirror],
+        informer_for: Callable[[Write], Informer[Json]],
     ) -> None:
         self.refusals: dict[str, str] = {}  # by key: what the API server said to its last writes
         self._decide = decide
-        self._mirror_for = mirror_for
+        self._informer_for = informer_for
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._due: set[str] = set()
         self._busy: set[str] = set()
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: Counter[str] = Counter()
 
-    def wake(self, key: str) -> None:
+    def enqueue(self, key: str) -> None:
         if key not in self._due:
             self._due.add(key)
             if key not in self._busy:
                 self._queue.put_nowait(key)
 
-    def wake_all(self, keys: Iterable[str]) -> None:
+    def enqueue_all(self, keys: Iterable[str]) -> None:
         for key in keys:
-            self.wake(key)
+            self.enqueue(key)
 
     async def run(self) -> None:
         await asyncio.gather(*(self._work() for _ in range(_AT_ONCE)))
@@ -55,7 +56,7 @@ class Loop:
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             if (delay := await self._turn(key)) is not None:
-                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.wake, key)
+                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.enqueue, key)
             self._busy.remove(key)
             if key in self._due:
                 self._queue.put_nowait(key)
@@ -88,10 +89,25 @@ class Loop:
     async def _write(self, write: Write) -> str | bool:
         """False if it worked, True if it only lost a race, or what went wrong."""
         try:
-            await self._mirror_for(write).write(write)
+            return not await _send(write, self._informer_for(write))
         except ApiError as error:
             if write.verb != "create" and error.status in (404, 409):
                 return True
             where = f" on {write.worker}" if write.worker else ""
             return f"cannot {write.verb} {write.kind.name} {name_of(write.target)}{where}: {error}"
-        return False
+
+
+async def _send(write: Write, informer: Informer[Json]) -> bool:
+    """The informer shows the result at once. False if there was nothing to delete. Raises ApiError."""
+    client, kind, target = informer.client, write.kind, write.target
+    match write.verb:
+        case "create":
+            informer.assume(await client.create(kind, target))
+        case "update":
+            informer.assume(await client.update(kind, target, write.subresource))
+        case "patch":
+            informer.assume(await client.patch_unchanged(kind, target, write.fields, write.subresource))
+        case "delete":
+            same = {"preconditions": {"uid": target["metadata"]["uid"]}}
+            return await client.delete(kind, *place(target), write.fields | same)
+    return True

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from bayplan.checks.mirror import Mirror
 from bayplan.frontends.kueue.checks import PROVISIONING
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.kube.client import Client
+from bayplan.kube.informer import Change, Informer, as_json, containing
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import at
@@ -14,12 +14,12 @@ from bayplan.objects.meta import Json
 
 async def run_checks(client: Client, settings: Settings) -> None:
     """Until cancelled. A controller outlives its checks, since it may have things to clean up."""
-    checks = Mirror(client, kinds.ADMISSION_CHECK)
-    workloads = Mirror(client, kinds.WORKLOAD, b'"admissionChecks"', b'"clusterName"')
+    checks = Informer(client, kinds.ADMISSION_CHECK, as_json)
+    workloads = Informer(client, kinds.WORKLOAD, containing(b'"admissionChecks"', b'"clusterName"'))
     started: set[str] = set()
 
-    def start(check: Json) -> None:
-        name = at(check, "spec", "controllerName")
+    def start(change: Change[Json]) -> None:
+        name = at(change.latest, "spec", "controllerName")
         if name in started or name not in (PROVISIONING, MULTIKUEUE):
             return
         if not started:

@@ -13,12 +13,15 @@ from typing import TypeAlias
 from urllib.parse import quote, urlencode
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from bayplan.kube.access import Access, load_access
 from bayplan.kube.errors import ApiError, backoff, refusal
 from bayplan.kube.fence import FENCE, FencedBody
+from bayplan.objects.bodies import place
 from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Json, Kind
 from bayplan.objects.nesting import shallowed
 
 Connector: TypeAlias = Callable[[], AbstractAsyncContextManager["Client"]]
@@ -29,6 +32,8 @@ CONNECTIONS = 64  # for requests; each watch has one of its own
 CONNECT_SECONDS = 10.0
 SERVER_SECONDS = 60.0  # then the API server gives up
 REQUEST_SECONDS = SERVER_SECONDS + 5  # its own answer says more than a timeout here
+MERGE_PATCH = "application/merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
 RELOAD_PAUSE_SECONDS = 1.0  # so that credentials that stay bad do not run an exec plugin for every request
 
 _log = logging.getLogger(__name__)
@@ -144,6 +149,46 @@ class Client:
             _log.debug("retrying a request", extra={"method": method, "path": path, "error": str(error)})
             await asyncio.sleep(backoff(attempt, error.retry_after))
 
+    # Whole objects, as JSON. Each raises ApiError, and a write returns the stored object.
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        """None if there is no such object."""
+        try:
+            return msgspec.json.decode(await self.send("GET", kind.path(namespace, name)), type=dict)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def create(self, kind: Kind, body: Json) -> bytes:
+        return await self.send("POST", kind.path(body["metadata"].get("namespace", "")), msgspec.json.encode(body))
+
+    async def update(self, kind: Kind, body: Json, subresource: str = "") -> bytes:
+        return await self.send("PUT", kind.path(*place(body), subresource), msgspec.json.encode(body))
+
+    async def patch(self, kind: Kind, namespace: str, name: str, patch: Json, subresource: str = "") -> bytes:
+        path = kind.path(namespace, name, subresource)
+        return await self.send("PATCH", path, msgspec.json.encode(patch), content_type=MERGE_PATCH)
+
+    async def patch_unchanged(self, kind: Kind, body: Json, patch: Json, subresource: str = "") -> bytes:
+        """Fails with a conflict if the object has changed since `body` was read."""
+        meta = patch.get("metadata", {}) | {"resourceVersion": body["metadata"]["resourceVersion"]}
+        return await self.patch(kind, *place(body), patch | {"metadata": meta}, subresource)
+
+    async def apply(self, kind: Kind, body: Json, manager: str, *, force: bool = False) -> bytes:
+        path, params = kind.path(*place(body)), {"fieldManager": manager} | ({"force": "true"} if force else {})
+        return await self.send("PATCH", path, msgspec.json.encode(body), content_type=APPLY_PATCH, params=params)
+
+    async def delete(self, kind: Kind, namespace: str, name: str, options: Json | None = None) -> bool:
+        """False if there was no such object."""
+        try:
+            await self.send("DELETE", kind.path(namespace, name), msgspec.json.encode(options) if options else None)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
+
     async def stream(self, path: str, params: Mapping[str, str], silence: float) -> AsyncGenerator[bytes, None]:
         """A long GET's body as it arrives, tried once. Raises ApiError, also after `silence` seconds with no data."""
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence)
@@ -199,7 +244,7 @@ class Client:
         raise refusal(answer, response.status, response.reason or "", response.headers.get("Retry-After", ""))
 
     async def _reload(self, used: Access) -> None:
-        """Reads the credentials again, once for all the requests that found the same ones wanting."""
+        """Reads the credentials again, once for all the requests that found the same ones stale or refused."""
         async with self._reloading:
             if self._access is not used or time.monotonic() < self._reloaded_at + RELOAD_PAUSE_SECONDS:
                 return

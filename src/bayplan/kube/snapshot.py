@@ -10,7 +10,7 @@ from bayplan.controllers.autoscaling import autoscalers
 from bayplan.controllers.scopes import scopes
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
-from bayplan.kube.watching import list_all
+from bayplan.kube.reflector import list_pages
 from bayplan.model.settings import YUNIKORN, Settings
 from bayplan.objects import kinds
 from bayplan.objects.documents import Document, parse_documents
@@ -59,7 +59,7 @@ async def _list(client: Client, kind: Kind, namespace: str) -> list[Document]:
     documents: list[Document] = []
     snapshot = None
     try:
-        async for items, version in list_all(client, kind, namespace=namespace):
+        async for items, version in list_pages(client, kind, namespace=namespace):
             if version != snapshot:
                 documents, snapshot = [], version
             page = msgspec.json.encode({"apiVersion": kind.api_version, "kind": f"{kind.name}List", "items": items})

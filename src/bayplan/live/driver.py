@@ -14,9 +14,9 @@ from bayplan.controllers.autoscaling.autoscalers import ANSWER
 from bayplan.controllers.controller import Controller, Errand
 from bayplan.controllers.scopes import scopes
 from bayplan.controllers.writes import Failure, Verb, Write
-from bayplan.kube.client import Client
+from bayplan.kube.client import APPLY_PATCH, MERGE_PATCH, Client
 from bayplan.kube.errors import ApiError
-from bayplan.kube.watching import Follower
+from bayplan.kube.reflector import Reflector
 from bayplan.live.batching import Batcher
 from bayplan.live.clock import now
 from bayplan.live.refresher import Refresher
@@ -40,8 +40,8 @@ DRAIN = 5.0  # seconds given to writes in flight, on the way out
 _REQUESTS = {
     Verb.CREATE: ("POST", "application/json"),
     Verb.REPLACE: ("PUT", "application/json"),
-    Verb.APPLY: ("PATCH", "application/apply-patch+yaml"),
-    Verb.MERGE: ("PATCH", "application/merge-patch+json"),
+    Verb.APPLY: ("PATCH", APPLY_PATCH),
+    Verb.MERGE: ("PATCH", MERGE_PATCH),
     Verb.MERGE_CONDITIONS: ("PATCH", "application/strategic-merge-patch+json"),
     Verb.DELETE: ("DELETE", "application/json"),
 }
@@ -53,7 +53,7 @@ Onlooker: TypeAlias = Callable[[Sequence[Decision], float], None]
 
 
 class _Feed:
-    """One kind's watch."""
+    """The store of one kind's reflector, which passes everything on to the controller."""
 
     def __init__(self, controller: Controller, kind: Kind, news: asyncio.Event) -> None:
         self._intake, self._kind, self._news = controller.intake, kind, news
@@ -134,12 +134,12 @@ class Driver:
                 feed.unserved()
                 await usual.absent.wait()
         since = await standby.hand_over(kind, feed) if standby else ""
-        await Follower(self._client, kind, feed, namespace=namespace, since=since).run()
+        await Reflector(self._client, kind, feed, namespace=namespace, since=since).run()
 
     async def _follow_answers(self) -> None:
         """The API server decodes every Event for this watch, so a cluster with no autoscaler goes without it."""
         await self._autoscaled.wait()
-        await Follower(self._client, ANSWER, _Feed(self._controller, ANSWER, self._news)).run()
+        await Reflector(self._client, ANSWER, _Feed(self._controller, ANSWER, self._news)).run()
 
     async def _loop(self) -> None:
         loop = asyncio.get_running_loop()

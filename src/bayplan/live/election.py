@@ -19,11 +19,13 @@ from bayplan.frontends.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.kube.client import Client, Connector
 from bayplan.kube.errors import ApiError
 from bayplan.kube.fence import FENCE
-from bayplan.kube.watching import follow
+from bayplan.kube.informer import Informer
+from bayplan.kube.reflector import named
 from bayplan.live.threads import on_own_thread
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Election
 from bayplan.objects import kinds
+from bayplan.objects.bodies import manifest
 from bayplan.objects.meta import Json
 from bayplan.web.health import Pulse
 
@@ -91,15 +93,6 @@ class _Term:
             os._exit(1)  # the main loop may be deep in a decision, and must not get to write it
 
 
-class _Bell(asyncio.Event):
-    """A watch that only says that there is news."""
-
-    def _ring(self, *_: object) -> None:
-        self.set()
-
-    listing = changed = listed = deleted = unserved = _ring
-
-
 class _Candidate:
     def __init__(self, client: Client, election: Election, term: _Term, pulse: Pulse) -> None:
         self._term = term
@@ -138,10 +131,11 @@ class _Candidate:
             await self._release()
 
     async def _win(self) -> None:
-        """The watch dates each renewal to the moment, and tells of a release. The tries do not depend on it."""
-        news, election = _Bell(), self._election
-        selector = {"fieldSelector": f"metadata.name={election.name}"}
-        watching = asyncio.create_task(follow(self._client, LEASE, news, selector, namespace=election.namespace))
+        """Polls for the lease. The watch only adds an attempt at once after each renewal or release."""
+        news, election = asyncio.Event(), self._election
+        informer = Informer(self._client, LEASE, bytes, named(election.name), election.namespace)
+        informer.notify(news)
+        watching = asyncio.create_task(informer.run())
         try:
             while not await self._attempt(self._deadline):
                 lapse = self._until_lapse()
@@ -215,14 +209,7 @@ class _Candidate:
 
     async def _make_namespace(self) -> None:
         """The default is Kueue's, which a cluster without Kueue lacks. Unlike a POST, this can be allowed by name."""
-        name = self._election.namespace
-        await self._client.send(
-            "PATCH",
-            kinds.NAMESPACE.path(name=name),
-            msgspec.json.encode({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
-            content_type="application/apply-patch+yaml",
-            params={"fieldManager": "bayplan"},
-        )
+        await self._client.apply(kinds.NAMESPACE, manifest(kinds.NAMESPACE, self._election.namespace), "bayplan")
 
     async def _release(self) -> None:
         with suppress(ApiError, TimeoutError):

@@ -7,13 +7,12 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from bayplan.frontends.kueue.lease import ANSWER, LEASE, ROLL_CALL, Lease, Tenure
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
-from bayplan.kube.watching import follow, list_all
-from bayplan.objects.meta import Meta, Object, decode
+from bayplan.kube.informer import Informer
+from bayplan.kube.reflector import list_items, named
+from bayplan.objects.meta import Meta, decode
 
 _log = logging.getLogger(__name__)
 
@@ -23,16 +22,18 @@ async def unless_kueue_leads(client: Client, work: Callable[[], Coroutine[Any, A
 
     What was decided before Kueue returned is out of date, and only a new process is sure to have forgotten it.
     """
-    await _Guard(client, lease_name).run(work)
+    await _Interlock(client, lease_name).run(work)
 
 
-class _Guard:
+class _Interlock:
     def __init__(self, client: Client, lease_name: str) -> None:
         self._client = client
-        self._selector = {"fieldSelector": f"metadata.name={lease_name}"}
+        self._selector = named(lease_name)
         self._tenures: dict[str, Tenure] = {}
-        self._listed: set[str] = set()
         self._news = asyncio.Event()
+        self._leases = Informer(client, LEASE, lambda data: decode(data, Lease), self._selector)
+        self._leases.on_change.append(lambda change: self._observe(change.key, change.new))
+        self._leases.on_ready.append(self._forget_deleted)
 
     async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         if not await self._look():
@@ -40,7 +41,7 @@ class _Guard:
             await work()
             return
         async with asyncio.TaskGroup() as tasks:
-            watching = tasks.create_task(follow(self._client, LEASE, self, self._selector))
+            watching = tasks.create_task(self._leases.run())
             await self._stand_by()
             working = tasks.create_task(work())
             working.add_done_callback(lambda _: self._news.set())
@@ -77,10 +78,9 @@ class _Guard:
 
     async def _answer(self, meta: Meta, call: str) -> None:
         if meta.annotations.get(ANSWER) != call:
-            body = msgspec.json.encode({"metadata": {"annotations": {ANSWER: call}}})
-            path = LEASE.path(meta.namespace, meta.name)
+            patch = {"metadata": {"annotations": {ANSWER: call}}}
             try:
-                await self._client.send("PATCH", path, body, content_type="application/merge-patch+json")
+                await self._client.patch(LEASE, meta.namespace, meta.name, patch)
             except ApiError as error:
                 _log.warning("cannot tell bayplan migrate that this process admits", extra={"error": str(error)})
 
@@ -91,13 +91,13 @@ class _Guard:
         )
 
     async def _look(self) -> bool:
-        """False if it is forbidden."""
+        """Lists the leases, past the informer. False if that is forbidden."""
         failures = 0
         while True:
             try:
-                async for items, _ in list_all(self._client, LEASE, self._selector):
-                    for item in items:
-                        self.changed(item)
+                for item in await list_items(self._client, LEASE, self._selector):
+                    lease = decode(item, Lease)
+                    self._observe(lease.metadata.key, lease)
                 return True
             except ApiError as error:
                 if error.status == 403:
@@ -106,24 +106,15 @@ class _Guard:
                 _log.warning("cannot list; trying again", extra={"kind": LEASE.name, "error": str(error)})
                 await asyncio.sleep(backoff(failures, error.retry_after))
 
-    # The watch
-
-    def listing(self) -> None:
-        self._listed.clear()
-
-    def changed(self, item: msgspec.Raw, /) -> None:
-        lease = decode(item, Lease)
-        self._listed.add(key := lease.metadata.key)
-        self._tenures.setdefault(key, Tenure()).observe(lease, steady=time.monotonic(), wall=time.time())
+    def _observe(self, key: str, lease: Lease | None) -> None:
+        if lease:
+            self._tenures.setdefault(key, Tenure()).observe(lease, steady=time.monotonic(), wall=time.time())
+        else:
+            self._tenures.pop(key, None)
         self._news.set()
 
-    def listed(self, version: str, /) -> None:
-        self._tenures = {key: tenure for key, tenure in self._tenures.items() if key in self._listed}
-        self._news.set()
-
-    def deleted(self, item: msgspec.Raw, /) -> None:
-        self._tenures.pop(decode(item, Object).metadata.key, None)
-        self._news.set()
-
-    def unserved(self) -> None:
-        self._tenures.clear()
+    def _forget_deleted(self) -> None:
+        """`_look` may have seen a lease that the informer never did."""
+        if self._leases.synced.is_set():
+            self._tenures = {key: tenure for key, tenure in self._tenures.items() if key in self._leases.items}
+            self._news.set()

@@ -4,12 +4,10 @@ import asyncio
 import logging
 from itertools import count
 
-import msgspec
-
 from bayplan.install.pods import LEADER
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
-from bayplan.kube.watching import list_all
+from bayplan.kube.reflector import list_items
 from bayplan.objects import kinds
 from bayplan.objects.meta import Object, decode
 
@@ -20,16 +18,11 @@ async def label_leader(client: Client, namespace: str, pod: str) -> None:
     """Moves the label to this pod. A leader that has died could not take it off its own."""
     for failures in count(1):
         try:
-            async for items, _ in list_all(client, kinds.POD, {"labelSelector": LEADER}, namespace):
-                for name in {decode(item, Object).metadata.name for item in items} - {pod}:
-                    await _label(client, namespace, name, None)
-            await _label(client, namespace, pod, "true")
+            labelled = await list_items(client, kinds.POD, {"labelSelector": LEADER}, namespace)
+            others = {decode(item, Object).metadata.name for item in labelled} - {pod}
+            for name, value in (dict.fromkeys(others) | {pod: "true"}).items():
+                await client.patch(kinds.POD, namespace, name, {"metadata": {"labels": {LEADER: value}}})
             return
         except ApiError as error:
             _log.warning("cannot label the leader's pod; trying again", extra={"error": str(error)})
             await asyncio.sleep(backoff(failures, error.retry_after))
-
-
-async def _label(client: Client, namespace: str, name: str, value: str | None) -> None:
-    patch = msgspec.json.encode({"metadata": {"labels": {LEADER: value}}})
-    await client.send("PATCH", kinds.POD.path(namespace, name), patch, content_type="application/merge-patch+json")

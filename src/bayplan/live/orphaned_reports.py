@@ -3,11 +3,9 @@
 import asyncio
 import logging
 
-import msgspec
-
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
-from bayplan.kube.watching import list_all
+from bayplan.kube.reflector import list_items, named
 from bayplan.objects.kinds import NODE, NODE_TOPOLOGY
 from bayplan.objects.meta import Json, Meta, Object, decode
 from bayplan.plugins.numa.objects.reports import is_own
@@ -37,18 +35,17 @@ async def delete_orphaned_reports(client: Client) -> None:
 async def _unowned(client: Client) -> list[Meta]:
     return [
         meta
-        async for items, _ in list_all(client, NODE_TOPOLOGY)
-        for item in items
+        for item in await list_items(client, NODE_TOPOLOGY)
         if not (meta := decode(item, Object).metadata).owner_references and is_own(decode(item, Json))
     ]
 
 
 async def _delete_if_orphaned(client: Client, report: Meta) -> None:
-    if any([items async for items, _ in list_all(client, NODE, {"fieldSelector": f"metadata.name={report.name}"})]):
+    if await list_items(client, NODE, named(report.name)):
         return
-    unchanged = msgspec.json.encode({"preconditions": {"resourceVersion": report.resource_version}})
+    unchanged = {"preconditions": {"resourceVersion": report.resource_version}}
     try:
-        await client.send("DELETE", NODE_TOPOLOGY.path(name=report.name), unchanged)
+        await client.delete(NODE_TOPOLOGY, "", report.name, unchanged)
     except ApiError as error:
-        if error.status not in (404, 409):
+        if error.status != 409:
             raise

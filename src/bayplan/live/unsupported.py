@@ -4,18 +4,16 @@ import asyncio
 import logging
 from contextlib import suppress
 
-import msgspec
-
 from bayplan.controllers.events import Events
 from bayplan.frontends.kueue import labels
 from bayplan.jobs.unsupported import UNSUPPORTED, Unsupported
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
-from bayplan.kube.watching import follow
+from bayplan.kube.informer import Change, Informer
 from bayplan.live.clock import now
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
-from bayplan.objects.meta import Kind, Object, Wire, decode
+from bayplan.objects.meta import Kind, Meta, Object, Wire, decode
 
 DISCOVERY_SECONDS = 60.0
 _EVENT_PAUSE = 0.2  # seconds, so that many such objects do not compete with scheduling
@@ -50,8 +48,7 @@ async def report_unsupported(client: Client, settings: Settings) -> None:
                     try:
                         if not (kind := await _served(client, each, groups[each.group])):
                             continue
-                        sink = _Sightings(kind, events, news)
-                        tasks.create_task(follow(client, kind, sink, {"labelSelector": labels.QUEUE}))
+                        tasks.create_task(_warn_about(client, kind, events, news))
                     except ApiError as error:
                         if error.status != 403:
                             continue
@@ -78,40 +75,25 @@ async def _write(client: Client, events: Events, news: asyncio.Event) -> None:
         news.clear()
         while write := events.take():
             with suppress(ApiError):
-                await client.send("POST", kinds.EVENT.path(write.namespace), msgspec.json.encode(write.body))
+                await client.create(kinds.EVENT, write.body)
             await asyncio.sleep(_EVENT_PAUSE)
 
 
-class _Sightings:
-    def __init__(self, kind: Kind, events: Events, news: asyncio.Event) -> None:
-        self._kind, self._events, self._news = kind, events, news
-        self._logged = False
-        self._told: set[str] = set()
-        self._listed: set[str] = set()
+async def _warn_about(client: Client, kind: Kind, events: Events, news: asyncio.Event) -> None:
+    """Records one Event for each object of this kind with a queue label, and logs the first."""
+    message = f"bayplan does not queue the kind {kind.name} of {kind.group}, so its queue label has no effect"
+    logged = False
 
-    def changed(self, item: msgspec.Raw, /) -> None:
-        meta, kind = decode(item, Object).metadata, self._kind
-        self._listed.add(meta.uid)
-        if meta.uid in self._told:
+    def warn(change: Change[Meta]) -> None:
+        nonlocal logged
+        if not change.new or (change.old and change.old.uid == change.new.uid):
             return
-        self._told.add(meta.uid)
-        message = f"bayplan does not queue the kind {kind.name} of {kind.group}, so its queue label has no effect"
-        if not self._logged:
-            self._logged = True
-            _log.warning(message, extra={"example": meta.key})
-        self._events.record(kind, meta, "UnsupportedKind", message, now(), warning=True)
-        self._news.set()
+        if not logged:
+            logged = True
+            _log.warning(message, extra={"example": change.key})
+        events.record(kind, change.new, "UnsupportedKind", message, now(), warning=True)
+        news.set()
 
-    def deleted(self, item: msgspec.Raw, /) -> None:
-        uid = decode(item, Object).metadata.uid
-        self._told.discard(uid)
-        self._listed.discard(uid)
-
-    def listing(self) -> None:
-        self._listed.clear()
-
-    def listed(self, version: str, /) -> None:
-        self._told &= self._listed
-
-    def unserved(self) -> None:
-        self._told.clear()
+    informer = Informer(client, kind, lambda data: decode(data, Object).metadata, {"labelSelector": labels.QUEUE})
+    informer.on_change.append(warn)
+    await informer.run()

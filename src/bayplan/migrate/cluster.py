@@ -9,8 +9,9 @@ import msgspec
 
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
-from bayplan.kube.watching import list_all
+from bayplan.kube.reflector import list_items
 from bayplan.model.settings import Settings
+from bayplan.objects.bodies import place
 from bayplan.objects.documents import Document
 from bayplan.objects.kinds import MUTATING, VALIDATING
 from bayplan.objects.meta import Json, Kind
@@ -41,38 +42,34 @@ class Cluster:
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
         try:
-            return self._whole(kind, await self.client.send("GET", kind.path(namespace, name)))
+            body = await self.client.get(kind, namespace, name)
         except ApiError as error:
-            if error.status == 404:
-                return None
             raise MigrationError(f"cannot read {kind.name} {name}: {error}") from error
+        return body and self._typed(kind, body)
 
     async def all(self, kind: Kind, namespace: str = "", /, **params: str) -> list[Json]:
         """A kind that is not installed has no objects."""
-        found: dict[str, list[Json]] = {}
         try:
-            async for items, version in list_all(self.client, kind, params, namespace):
-                found = {version: found.get(version, [])}
-                found[version] += (self._whole(kind, item) for item in items)
+            items = await list_items(self.client, kind, params, namespace)
         except ApiError as error:
             if error.status != 404:
                 raise MigrationError(f"cannot list {kind.plural} on {self.client.server}: {error}") from error
-        return next(iter(found.values()), [])
+            return []
+        return [self._typed(kind, msgspec.json.decode(item)) for item in items]
 
     async def create(self, kind: Kind, body: Json) -> None:
         """One that exists already is left as it is."""
         try:
-            await self.client.send("POST", kind.path(place(body)[0]), msgspec.json.encode(body))
+            await self.client.create(kind, body)
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise MigrationError(f"cannot create {title(body)}: {error}") from error
 
     async def delete(self, kind: Kind, body: Json) -> None:
         try:
-            await self.client.send("DELETE", kind.path(*place(body)))
+            await self.client.delete(kind, *place(body))
         except ApiError as error:
-            if error.status != 404:
-                raise MigrationError(f"cannot delete {title(body)}: {error}") from error
+            raise MigrationError(f"cannot delete {title(body)}: {error}") from error
 
     async def change(self, kind: Kind, body: Json, change: Change, subresource: str = "") -> bool:
         """Whether it was written. The patch holds only for the version that it was made from, so it can be retried."""
@@ -80,11 +77,8 @@ class Cluster:
         attempt = 0
         while current and (patch := change(current)) is not None:
             attempt += 1
-            guard = {"resourceVersion": current["metadata"]["resourceVersion"]}
-            data = msgspec.json.encode(patch | {"metadata": patch.get("metadata", {}) | guard})
-            path = kind.path(*place(body), subresource)
             try:
-                await self.client.send("PATCH", path, data, content_type="application/merge-patch+json")
+                await self.client.patch_unchanged(kind, current, patch, subresource)
                 return True
             except ApiError as error:
                 # For a moment the API server goes on calling a webhook that has been removed.
@@ -116,8 +110,8 @@ class Cluster:
             raise MigrationError(f"{failures[0]}{more}")
         return written
 
-    def _whole(self, kind: Kind, data: bytes | msgspec.Raw) -> Json:
-        body: Json = {"apiVersion": kind.api_version, "kind": kind.name} | msgspec.json.decode(data)
+    def _typed(self, kind: Kind, body: Json) -> Json:
+        body = {"apiVersion": kind.api_version, "kind": kind.name} | body
         if not self._managed_fields:
             body["metadata"].pop("managedFields", None)
         return body
@@ -130,10 +124,6 @@ async def within(seconds: float, reached: Callable[[], Awaitable[bool]]) -> bool
             return False
         await asyncio.sleep(_POLL)
     return True
-
-
-def place(body: Json) -> tuple[str, str]:
-    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
 
 
 def title(body: Json) -> str:

@@ -50,6 +50,11 @@ def name_of(body: Json) -> str:
     return str(body["metadata"]["name"])
 
 
+def place(body: Json) -> tuple[str, str]:
+    """Its namespace and name."""
+    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
+
+
 def key_of(body: Json, name: str = "") -> str:
     """Its own key, or that of the named object in its namespace."""
     meta = body["metadata"]

@@ -9,22 +9,20 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from copy import deepcopy
 from datetime import UTC, datetime
-from functools import partial
 from urllib.parse import urlsplit
-
-import msgspec
 
 from bayplan.frontends.kueue.conversion import CONVERTED
 from bayplan.install.parts import NAME
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.identity import Identity
+from bayplan.kube.informer import Informer, as_json
+from bayplan.kube.reflector import named
 from bayplan.model.settings import Settings
 from bayplan.objects.bodies import maps_at
 from bayplan.objects.kinds import DEFINITION, MUTATING, SECRET, VALIDATING
-from bayplan.objects.meta import Json, Kind, decode
+from bayplan.objects.meta import Json
 from bayplan.webhooks.certificates import renewed
-from bayplan.webhooks.mirror import Mirror
 
 _CHECK_SECONDS = 600
 _log = logging.getLogger(__name__)
@@ -37,20 +35,19 @@ class Keeper:
         self._namespace, self._secret_name = settings.namespace, settings.certificates.secret
         self._service = f"{settings.certificates.service}.{settings.namespace}.svc"
         self._news = asyncio.Event()
-        self._secret = self._mirror(SECRET)
-        self._configurations = [self._mirror(MUTATING), self._mirror(VALIDATING)]
-        self._definitions = {f"{kind.plural}.{kind.group}": self._mirror(DEFINITION) for kind in CONVERTED}
-
-    def _mirror(self, kind: Kind) -> Mirror[Json]:
-        return Mirror(kind, partial(decode, into=Json), self._news)
+        self._secret = Informer(client, SECRET, as_json, named(self._secret_name), self._namespace)
+        self._configurations = [Informer(client, kind, as_json, named(NAME)) for kind in (MUTATING, VALIDATING)]
+        crds = (f"{kind.plural}.{kind.group}" for kind in CONVERTED)
+        self._definitions = [Informer(client, DEFINITION, as_json, named(name)) for name in crds]
 
     async def run(self) -> None:
+        informers = (self._secret, *self._configurations, *self._definitions)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._secret.run(self._client, self._secret_name, self._namespace))
-            for name, mirror in (*((NAME, each) for each in self._configurations), *self._definitions.items()):
-                tasks.create_task(mirror.run(self._client, name))
-            for mirror in (self._secret, *self._configurations, *self._definitions.values()):
-                await mirror.loaded.wait()
+            for informer in informers:
+                informer.notify(self._news)
+                tasks.create_task(informer.run())
+            for informer in informers:
+                await informer.synced.wait()
             if not self._configurations[0].items:
                 _log.warning("the webhooks are not installed; apply what bayplan manifests prints with this --config")
             await self._keep()
@@ -73,8 +70,8 @@ class Keeper:
         secret = next(iter(self._secret.items.values()), None)
         stored = {name: b64decode(text) for name, text in ((secret or {}).get("data") or {}).items()}
         configurations = [(each.kind, body) for each in self._configurations for body in each.items.values()]
-        named = {_host(config) for _, body in configurations for config in maps_at(body, "webhooks.clientConfig")}
-        hosts = {host for host in named if host and host.isascii()} | {self._service}
+        called = {_host(config) for _, body in configurations for config in maps_at(body, "webhooks.clientConfig")}
+        hosts = {host for host in called if host and host.isascii()} | {self._service}
         if (files := renewed(stored, hosts, datetime.now(UTC))) != stored:
             await self._store(secret, files)
             return  # the watch brings it back
@@ -86,27 +83,21 @@ class Keeper:
             for config in maps_at(hooks, "clientConfig"):
                 config["caBundle"] = bundle
             if hooks != (body.get("webhooks") or []):
-                await self._patch(kind, body, {"webhooks": hooks})
-        for body in [body for each in self._definitions.values() for body in each.items.values()]:
+                await self._client.patch_unchanged(kind, body, {"webhooks": hooks})
+        for body in [body for each in self._definitions for body in each.items.values()]:
             for config in maps_at(body, "spec.conversion.webhook.clientConfig"):
                 # Kueue's own CRDs may still point at Kueue.
                 if _host(config) in hosts and config.get("caBundle") != bundle:
                     conversion = {"webhook": {"clientConfig": {"caBundle": bundle}}}
-                    await self._patch(DEFINITION, body, {"spec": {"conversion": conversion}})
+                    await self._client.patch_unchanged(DEFINITION, body, {"spec": {"conversion": conversion}})
 
     async def _store(self, secret: Json | None, files: dict[str, bytes]) -> None:
         if secret:
-            await self._patch(SECRET, secret, {"data": files})
+            await self._client.patch_unchanged(SECRET, secret, {"data": files})
         else:
-            body = {"metadata": {"name": self._secret_name}, "data": files}
-            await self._client.send("POST", SECRET.path(self._namespace), msgspec.json.encode(body))
+            body = {"metadata": {"name": self._secret_name, "namespace": self._namespace}, "data": files}
+            await self._client.create(SECRET, body)
         _log.info("made a certificate", extra={"secret": f"{self._namespace}/{self._secret_name}"})
-
-    async def _patch(self, kind: Kind, body: Json, changes: Json) -> None:
-        meta = body["metadata"]
-        patch = msgspec.json.encode(changes | {"metadata": {"resourceVersion": meta["resourceVersion"]}})
-        path = kind.path(meta.get("namespace", ""), meta["name"])
-        await self._client.send("PATCH", path, patch, content_type="application/merge-patch+json")
 
 
 def _host(client_config: Json) -> str | None:

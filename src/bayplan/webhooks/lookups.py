@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from bayplan.controllers.routing.lookups import Lookups, QueueFacts, queue_facts, target_of
 from bayplan.frontends.kueue import labels
@@ -10,11 +11,12 @@ from bayplan.frontends.kueue.checks import read_check
 from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap, read_config_map
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
+from bayplan.kube.informer import Informer, as_json
+from bayplan.kube.reflector import named
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.conditions import holding
-from bayplan.objects.meta import Condition, Json, Kind, Meta, Object, Wire, decode
-from bayplan.webhooks.mirror import Mirror
+from bayplan.objects.meta import Condition, Kind, Meta, Object, Wire, decode
 
 _REMEMBER_SECONDS = 1.0  # long enough for the pods that one owner creates together
 
@@ -37,23 +39,22 @@ class ClusterLookups(Lookups):
     def __init__(self, client: Client, settings: Settings) -> None:
         super().__init__(settings)
         self._client = client
-        self._local_queues = Mirror(kinds.LOCAL_QUEUE, lambda data: target_of(decode(data, Json)))
-        self._cluster_queues = Mirror(kinds.CLUSTER_QUEUE, lambda data: queue_facts(decode(data, Json)))
-        self._config_maps = Mirror(kinds.CONFIG_MAP, read_config_map)
-        self._controllers = Mirror(kinds.ADMISSION_CHECK, lambda data: read_check(data).controller)
-        self._mirrors = (self._local_queues, self._cluster_queues, self._controllers)
+        self._local_queues = Informer(client, kinds.LOCAL_QUEUE, lambda data: target_of(as_json(data)))
+        self._cluster_queues = Informer(client, kinds.CLUSTER_QUEUE, lambda data: queue_facts(as_json(data)))
+        self._config_maps = Informer(client, kinds.CONFIG_MAP, read_config_map, namespace=settings.yunikorn_namespace)
+        self._controllers = Informer(client, kinds.ADMISSION_CHECK, lambda data: read_check(data).controller)
+        self._informers: list[Informer[Any]] = [self._local_queues, self._cluster_queues, self._controllers]
+        if settings.as_yunikorn:
+            self._informers.append(self._config_maps)
         self._recent: dict[tuple[Kind, str, str], Meta] = {}
         self._forget_at = 0.0
 
     async def run(self) -> None:
-        watches = [mirror.run(self._client) for mirror in self._mirrors]
-        if self.settings.as_yunikorn:
-            watches.append(self._config_maps.run(self._client, namespace=self.settings.yunikorn_namespace))
-        await asyncio.gather(*watches)
+        await asyncio.gather(*(informer.run() for informer in self._informers))
 
     async def loaded(self) -> None:
-        for mirror in (*self._mirrors, self._config_maps) if self.settings.as_yunikorn else self._mirrors:
-            await mirror.loaded.wait()
+        for informer in self._informers:
+            await informer.synced.wait()
 
     @property
     def local_queues(self) -> Mapping[str, str]:
@@ -74,7 +75,7 @@ class ClusterLookups(Lookups):
 
     async def is_admitted(self, namespace: str, workload: str, job_uid: str) -> bool:
         """A job's Workload may have another name, such as one that was made for it beforehand."""
-        for params in (_named(workload), {"labelSelector": f"{labels.JOB_UID}={job_uid}"}):
+        for params in (named(workload), {"labelSelector": f"{labels.JOB_UID}={job_uid}"}):
             for item in await self._list(kinds.WORKLOAD, namespace, params):
                 conditions = item.status.conditions if item.status else ()
                 if holding(conditions, "Admitted") and not holding(conditions, "Finished"):
@@ -86,7 +87,7 @@ class ClusterLookups(Lookups):
             self._recent, self._forget_at = {}, now + _REMEMBER_SECONDS
         found = self._recent.get((kind, namespace, name))
         if not found or uid not in ("", found.uid):
-            if not (items := await self._list(kind, namespace, _named(name))):
+            if not (items := await self._list(kind, namespace, named(name))):
                 return None
             found = self._recent[kind, namespace, name] = items[0].metadata
         return found if uid in ("", found.uid) else None
@@ -99,7 +100,3 @@ class ClusterLookups(Lookups):
             if error.status in (400, 404):
                 return ()
             raise
-
-
-def _named(name: str) -> dict[str, str]:
-    return {"fieldSelector": f"metadata.name={name}"}

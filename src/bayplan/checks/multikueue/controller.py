@@ -2,10 +2,7 @@
 
 import asyncio
 
-import msgspec
-
 from bayplan.checks.loop import Loop
-from bayplan.checks.mirror import Mirror
 from bayplan.checks.multikueue.clusters import check_health, kubeconfig_of
 from bayplan.checks.multikueue.copies import SCHEDULER_NAME, job_kind_of
 from bayplan.checks.multikueue.decisions import Remote, Scene, decide
@@ -15,6 +12,7 @@ from bayplan.frontends.kueue.check_types import WorkersSpec
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
+from bayplan.kube.informer import Change, Informer, as_json, containing
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
@@ -24,23 +22,23 @@ from bayplan.objects.meta import Json, Kind
 
 
 class Dispatcher:
-    def __init__(self, client: Client, settings: Settings, checks: Mirror, workloads: Mirror) -> None:
+    def __init__(self, client: Client, settings: Settings, checks: Informer[Json], workloads: Informer[Json]) -> None:
         self._client = client
         self._settings = settings
         self._checks = checks
         self._workloads = workloads
-        self._configs = Mirror(client, kinds.MULTIKUEUE_CONFIG)
-        self._clusters = Mirror(client, kinds.MULTIKUEUE_CLUSTER)
-        self._secrets = Mirror(client, SECRET, b'"kubeconfig"')
+        self._configs = Informer(client, kinds.MULTIKUEUE_CONFIG, as_json)
+        self._clusters = Informer(client, kinds.MULTIKUEUE_CLUSTER, as_json)
+        self._secrets = Informer(client, SECRET, containing(b'"kubeconfig"'), namespace=settings.namespace)
         self._local = {
             kinds.ADMISSION_CHECK: checks,
             kinds.WORKLOAD: workloads,
             kinds.MULTIKUEUE_CLUSTER: self._clusters,
         }
         self._basics = [*self._local.values(), self._configs, self._secrets]
-        self._by_check = Loop(self._decide_check, self._mirror_for)
-        self._by_cluster = Loop(self._decide_cluster, self._mirror_for)
-        self._by_workload = Loop(self._decide_workload, self._mirror_for)
+        self._by_check = Loop(self._decide_check, self._informer_for)
+        self._by_cluster = Loop(self._decide_cluster, self._informer_for)
+        self._by_workload = Loop(self._decide_workload, self._informer_for)
         self._tasks = asyncio.TaskGroup()
         self._specs: dict[str, WorkersSpec | str] | None = None  # by check; None until all is listed
         self._workers: dict[str, Worker] = {}
@@ -50,27 +48,27 @@ class Dispatcher:
         self._job_uids: dict[str, str] = {}  # by the key of the Workload
 
     async def run(self) -> None:
-        for mirror in self._basics:
-            mirror.on_ready.append(self._reconsider)
-        for mirror in (self._checks, self._configs, self._clusters, self._secrets):
-            mirror.on_change.append(lambda _: self._reconsider())
-        self._workloads.on_change.append(lambda workload: self._by_workload.wake(key_of(workload)))
+        for informer in self._basics:
+            informer.on_ready.append(self._reconsider)
+        for informer in (self._checks, self._configs, self._clusters, self._secrets):
+            informer.on_change.append(lambda _: self._reconsider())
+        self._workloads.on_change.append(lambda change: self._by_workload.enqueue(change.key))
         async with self._tasks:
-            self._tasks.create_task(self._secrets.run(namespace=self._settings.namespace))
+            self._tasks.create_task(self._secrets.run())
             for part in (self._configs, self._clusters, self._by_check, self._by_cluster, self._by_workload):
                 self._tasks.create_task(part.run())
 
-    def _mirror_for(self, write: Write) -> Mirror:
+    def _informer_for(self, write: Write) -> Informer[Json]:
         if not write.worker:
             return self._local[write.kind]
         if write.worker not in self._workers:
             raise ApiError(0, "NoAnswer", "the worker was removed")
-        return self._workers[write.worker].mirror(write.kind)
+        return self._workers[write.worker].informer(write.kind)
 
     # Checks and clusters
 
     def _reconsider(self) -> None:
-        if not all(mirror.ready for mirror in self._basics):
+        if not all(informer.ready for informer in self._basics):
             return
         self._specs = {
             name: parameters_of(check, kinds.MULTIKUEUE_CONFIG, self._configs.items, WorkersSpec)
@@ -78,9 +76,9 @@ class Dispatcher:
             if at(check, "spec", "controllerName") == MULTIKUEUE
         }
         self._connect()
-        self._by_check.wake_all(self._specs)
-        self._by_cluster.wake_all(self._workers)
-        self._wake_workloads()
+        self._by_check.enqueue_all(self._specs)
+        self._by_cluster.enqueue_all(self._workers)
+        self._enqueue_workloads()
 
     def _connect(self) -> None:
         sources = {
@@ -91,15 +89,15 @@ class Dispatcher:
             del self._workers[name]
             self._connections.pop(name).cancel()
         for name in sources.keys() - self._workers.keys():
-            listeners = self._health_changed, self._by_workload.wake, self._wake_workloads
+            listeners = self._health_changed, self._by_workload.enqueue, self._enqueue_workloads
             self._workers[name] = worker = Worker(name, sources[name], self._settings, *listeners)
             self._connections[name] = self._tasks.create_task(worker.run())
 
     def _health_changed(self, name: str) -> None:
         if name in self._workers and self._workers[name].reachable:
             self._lost_since.pop(name, None)
-        self._by_cluster.wake(name)
-        self._wake_workloads()
+        self._by_cluster.enqueue(name)
+        self._enqueue_workloads()
 
     async def _decide_check(self, name: str, now: Millis) -> Plan:
         if not self._specs or name not in self._specs:
@@ -114,23 +112,23 @@ class Dispatcher:
 
     # Workloads
 
-    def _wake_workloads(self) -> None:
-        self._by_workload.wake_all(self._workloads.items)
+    def _enqueue_workloads(self) -> None:
+        self._by_workload.enqueue_all(self._workloads.items)
         for worker in self._workers.values():
             if worker.reachable:
-                self._by_workload.wake_all([*worker.mirror(kinds.WORKLOAD).items, *worker.job_keys])
+                self._by_workload.enqueue_all([*worker.informer(kinds.WORKLOAD).items, *worker.job_keys])
 
-    def _jobs(self, kind: Kind) -> Mirror:
+    def _jobs(self, kind: Kind) -> Informer[Json]:
         if kind not in self._local:
-            self._local[kind] = mirror = Mirror(self._client, kind, f'"{MULTIKUEUE}"'.encode())
-            mirror.on_change.append(self._job_changed)
-            mirror.on_ready.append(self._wake_workloads)
-            self._tasks.create_task(mirror.run())
+            self._local[kind] = informer = Informer(self._client, kind, containing(f'"{MULTIKUEUE}"'.encode()))
+            informer.on_change.append(self._job_changed)
+            informer.on_ready.append(self._enqueue_workloads)
+            self._tasks.create_task(informer.run())
         return self._local[kind]
 
-    def _job_changed(self, job: Json) -> None:
-        if key := self._workload_keys.get(job["metadata"]["uid"]):
-            self._by_workload.wake(key)
+    def _job_changed(self, change: Change[Json]) -> None:
+        if key := self._workload_keys.get(change.latest["metadata"]["uid"]):
+            self._by_workload.enqueue(key)
 
     async def _decide_workload(self, key: str, now: Millis) -> Plan:
         if self._specs is None or self._workloads.problem:
@@ -149,7 +147,7 @@ class Dispatcher:
             return Plan()
         remotes = self._remotes(key, kind)
         if remotes is None or workload is not self._workloads.items.get(key):
-            return Plan()  # it is woken again
+            return Plan()  # it is enqueued again
         if not workload and not any(remote.copy or remote.job for remote in remotes.values()):
             self._workload_keys.pop(self._job_uids.pop(key, ""), None)
         chosen = at(workload, "status", "clusterName")
@@ -164,12 +162,7 @@ class Dispatcher:
         job = self._jobs(kind).items.get(key_of(workload, owner["name"]))
         if not job and holds_quota(workload) and entry["state"] in ("Pending", "Ready"):
             # The watch may lag, and it passes over jobs that are not managed by MultiKueue.
-            try:
-                path = kind.path(workload["metadata"]["namespace"], owner["name"])
-                job = msgspec.json.decode(await self._client.send("GET", path))
-            except ApiError as error:
-                if error.status != 404:
-                    raise
+            job = await self._client.get(kind, workload["metadata"]["namespace"], owner["name"])
         return job if job and job["metadata"]["uid"] == owner["uid"] else None
 
     def _kind_on_workers(self, key: str) -> Kind | None:
@@ -177,19 +170,19 @@ class Dispatcher:
             if worker.reachable:
                 if key in worker.job_keys:
                     return worker.job_keys[key][0]
-                if (copy := worker.mirror(kinds.WORKLOAD).items.get(key)) and (kind := job_kind_of(copy)):
+                if (copy := worker.informer(kinds.WORKLOAD).items.get(key)) and (kind := job_kind_of(copy)):
                     return kind
         return None
 
     def _remotes(self, key: str, kind: Kind | None) -> dict[str, Remote] | None:
         """None while a worker's jobs are being listed."""
         workers = {name: worker for name, worker in self._workers.items() if worker.reachable}
-        jobs = {name: worker.mirror(kind) for name, worker in workers.items()} if kind else {}
-        if not all(mirror.ready for mirror in jobs.values()):
+        jobs = {name: worker.informer(kind) for name, worker in workers.items()} if kind else {}
+        if not all(informer.ready for informer in jobs.values()):
             return None
         return {
             name: Remote(
-                worker.mirror(kinds.WORKLOAD).items.get(key),
+                worker.informer(kinds.WORKLOAD).items.get(key),
                 worker.job(key),
                 annotation(self._clusters.items[name], SCHEDULER_NAME),
                 jobs[name].problem if kind else "",

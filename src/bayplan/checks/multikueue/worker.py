@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bayplan.checks.mirror import Mirror
 from bayplan.checks.multikueue.clusters import Health
 from bayplan.checks.multikueue.copies import ORIGIN, workload_name_of
 from bayplan.kube.client import Client, connect_with
 from bayplan.kube.errors import ApiError, backoff
+from bayplan.kube.informer import Change, Informer, as_json
 from bayplan.kube.inline_access import inline_access
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
@@ -37,7 +37,7 @@ class Worker:
         """`on_change` is given the key of a Workload whose copy or job has changed."""
         self.source = source
         self.health = source if isinstance(source, Health) else None  # None until the first try ends
-        self.mirrors: dict[Kind, Mirror] = {}
+        self.informers: dict[Kind, Informer[Json]] = {}
         self.job_keys: dict[str, tuple[Kind, str]] = {}  # by the key of the Workload
         self._name = name
         self._settings = settings
@@ -50,18 +50,19 @@ class Worker:
     def reachable(self) -> bool:
         return bool(self.health and self.health.active and self._connection)
 
-    def mirror(self, kind: Kind) -> Mirror:
+    def informer(self, kind: Kind) -> Informer[Json]:
         """A kind is watched from when it is first needed. Raises ApiError."""
         if not self._connection:
             raise ApiError(0, "NoAnswer", "the worker is not connected")
-        if kind not in self.mirrors:
+        if kind not in self.informers:
             client, tasks = self._connection
-            self.mirrors[kind] = mirror = Mirror(client, kind)
-            mirror.on_change.append(lambda body: self._changed(kind, body, present=key_of(body) in mirror.items))
-            mirror.on_failure.append(lambda error: self._failed(kind, error))
-            mirror.on_ready.append(self._listed if kind == kinds.WORKLOAD else self._on_ready)
-            tasks.create_task(mirror.run({"labelSelector": f"{ORIGIN}={self._settings.multi_kueue.origin}"}))
-        return self.mirrors[kind]
+            ours = {"labelSelector": f"{ORIGIN}={self._settings.multi_kueue.origin}"}
+            self.informers[kind] = informer = Informer(client, kind, as_json, ours)
+            informer.on_change.append(lambda change: self._changed(kind, change))
+            informer.on_error.append(lambda error: self._failed(kind, error))
+            informer.on_ready.append(self._listed if kind == kinds.WORKLOAD else self._on_ready)
+            tasks.create_task(informer.run())
+        return self.informers[kind]
 
     async def run(self) -> None:
         failures = 0
@@ -90,31 +91,31 @@ class Worker:
         try:
             async with connect_with(access, rate, burst) as client, asyncio.TaskGroup() as tasks:
                 self._connection = client, tasks
-                self.mirror(kinds.WORKLOAD)
+                self.informer(kinds.WORKLOAD)
                 try:
                     await asyncio.Event().wait()
                 finally:
                     self._connection = None
         finally:
-            self.mirrors, self.job_keys = {}, {}
+            self.informers, self.job_keys = {}, {}
 
     def _listed(self) -> None:
-        if problem := self.mirrors[kinds.WORKLOAD].problem:
+        if problem := self.informers[kinds.WORKLOAD].problem:
             raise ApiError(0, "Unusable", problem)
         self._report(Health(True, "Active", "Connected"))
 
     def _failed(self, kind: Kind, error: ApiError) -> None:
         """A worker may allow only some kinds of job. Any other failure ends the connection."""
-        if kind == kinds.WORKLOAD or not (error.status == 403 and self.mirrors[kind].problem):
+        if kind == kinds.WORKLOAD or not (error.status == 403 and self.informers[kind].problem):
             raise error
 
-    def _changed(self, kind: Kind, body: Json, *, present: bool) -> None:
+    def _changed(self, kind: Kind, change: Change[Json]) -> None:
         if kind == kinds.WORKLOAD:
-            self._on_change(key_of(body))
-        elif name := workload_name_of(body):
-            key = key_of(body, name)
-            if present:
-                self.job_keys[key] = kind, key_of(body)
+            self._on_change(change.key)
+        elif name := workload_name_of(change.latest):
+            key = key_of(change.latest, name)
+            if change.new:
+                self.job_keys[key] = kind, change.key
             else:
                 self.job_keys.pop(key, None)
             self._on_change(key)
@@ -122,7 +123,7 @@ class Worker:
     def job(self, workload_key: str) -> Json | None:
         if not (found := self.job_keys.get(workload_key)):
             return None
-        job = self.mirror(found[0]).items.get(found[1])
+        job = self.informer(found[0]).items.get(found[1])
         return job if job and key_of(job, workload_name_of(job)) == workload_key else None
 
     def _report(self, health: Health) -> None:

@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 
 from bayplan.checks.loop import Loop
-from bayplan.checks.mirror import Mirror
 from bayplan.checks.objects import Plan, parameters_of, set_active
 from bayplan.checks.provisioning.decisions import Scene, decide
 from bayplan.checks.provisioning.requests import MANAGED
@@ -12,6 +11,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.check_types import ProvisioningSpec
 from bayplan.frontends.kueue.checks import PROVISIONING
 from bayplan.kube.client import Client
+from bayplan.kube.informer import Change, Informer, as_json
 from bayplan.model.clock import Millis
 from bayplan.objects import kinds
 from bayplan.objects.bodies import annotation, at, controller_of, key_of
@@ -20,13 +20,14 @@ from bayplan.objects.meta import Json
 
 
 class Provisioner:
-    def __init__(self, client: Client, checks: Mirror, workloads: Mirror) -> None:
+    def __init__(self, client: Client, checks: Informer[Json], workloads: Informer[Json]) -> None:
         self._checks = checks
         self._workloads = workloads
-        self._configs = Mirror(client, kinds.PROVISIONING_CONFIG)
-        self._flavors = Mirror(client, kinds.RESOURCE_FLAVOR)
-        self._requests = Mirror(client, PROVISIONING_REQUEST)
-        self._templates = Mirror(client, POD_TEMPLATE)
+        self._configs = Informer(client, kinds.PROVISIONING_CONFIG, as_json)
+        self._flavors = Informer(client, kinds.RESOURCE_FLAVOR, as_json)
+        managed = {"labelSelector": f"{MANAGED}=true"}
+        self._requests = Informer(client, PROVISIONING_REQUEST, as_json, managed)
+        self._templates = Informer(client, POD_TEMPLATE, as_json, managed)
         self._written = {
             kinds.ADMISSION_CHECK: checks,
             kinds.WORKLOAD: workloads,
@@ -40,43 +41,38 @@ class Provisioner:
         self._specs: dict[str, ProvisioningSpec | str] | None = None  # by check; None until all is listed
 
     async def run(self) -> None:
-        for mirror in self._all:
-            mirror.on_ready.append(self._reconsider)
-        for mirror in (self._checks, self._configs, self._flavors):
-            mirror.on_change.append(lambda _: self._reconsider())
-        self._workloads.on_change.append(lambda workload: self._by_workload.wake(key_of(workload)))
+        for informer in self._all:
+            informer.on_ready.append(self._reconsider)
+        for informer in (self._checks, self._configs, self._flavors):
+            informer.on_change.append(lambda _: self._reconsider())
+        self._workloads.on_change.append(lambda change: self._by_workload.enqueue(change.key))
         self._requests.on_change.append(self._request_changed)
         self._templates.on_change.append(self._template_changed)
-        managed = {"labelSelector": f"{MANAGED}=true"}
-        await asyncio.gather(
-            self._configs.run(),
-            self._flavors.run(),
-            self._requests.run(managed),
-            self._templates.run(managed),
-            self._by_check.run(),
-            self._by_workload.run(),
-        )
+        parts = (self._configs, self._flavors, self._requests, self._templates, self._by_check, self._by_workload)
+        await asyncio.gather(*(part.run() for part in parts))
 
     def _reconsider(self) -> None:
-        if all(mirror.ready for mirror in self._all):
-            problem = next((mirror.problem for mirror in self._all if mirror.problem), "")
+        if all(informer.ready for informer in self._all):
+            problem = next((informer.problem for informer in self._all if informer.problem), "")
             self._specs = {
                 name: problem or parameters_of(check, kinds.PROVISIONING_CONFIG, self._configs.items, ProvisioningSpec)
                 for name, check in self._checks.items.items()
                 if at(check, "spec", "controllerName") == PROVISIONING
             }
-            self._by_check.wake_all(self._specs)
-            self._by_workload.wake_all([*self._workloads.items, *self._owned])
+            self._by_check.enqueue_all(self._specs)
+            self._by_workload.enqueue_all([*self._workloads.items, *self._owned])
 
-    def _request_changed(self, request: Json) -> None:
+    def _request_changed(self, change: Change[Json]) -> None:
+        request = change.latest
         if (owner := controller_of(request)).get("kind") == kinds.WORKLOAD.name:
             key = key_of(request, owner["name"])
             self._owned[key].add(key_of(request))
-            self._by_workload.wake(key)
+            self._by_workload.enqueue(key)
 
-    def _template_changed(self, template: Json) -> None:
+    def _template_changed(self, change: Change[Json]) -> None:
+        template = change.latest
         if workload := annotation(template, labels.WORKLOAD):
-            self._by_workload.wake(key_of(template, workload))
+            self._by_workload.enqueue(key_of(template, workload))
 
     async def _decide_check(self, name: str, now: Millis) -> Plan:
         if not self._specs or name not in self._specs:

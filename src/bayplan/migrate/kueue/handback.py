@@ -8,7 +8,7 @@ from pathlib import Path
 from bayplan.frontends.kueue import labels
 from bayplan.install.parts import NAME
 from bayplan.jobs.batch import MIN_PARALLELISM
-from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, place, stored_kind, title
+from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import (
     FINALIZER_NOTE,
@@ -25,7 +25,7 @@ from bayplan.migrate.kueue.workloads import Crews, hand_over_fields, has_quota, 
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import controller_of, has_ended, holds, leaving, maps_at
+from bayplan.objects.bodies import controller_of, has_ended, holds, leaving, maps_at, place
 from bayplan.objects.conditions import set_condition
 from bayplan.objects.kinds import API_SERVICE, DEFINITION, VALIDATING
 from bayplan.objects.meta import Json

@@ -10,17 +10,11 @@ from msgspec import Struct
 
 from bayplan.frontends.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
 from bayplan.install.parts import NAME
-from bayplan.migrate.cluster import (
-    WEBHOOKS,
-    Cluster,
-    place,
-    stored_kind,
-    title,
-)
+from bayplan.migrate.cluster import WEBHOOKS, Cluster, stored_kind, title
 from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.record import Keeper
 from bayplan.objects import kinds
-from bayplan.objects.bodies import controller_of, maps_at
+from bayplan.objects.bodies import controller_of, maps_at, place
 from bayplan.objects.documents import Document, parse_documents
 from bayplan.objects.errors import InputError
 from bayplan.objects.kinds import API_SERVICE, DEFINITION

@@ -11,11 +11,10 @@ from bayplan.jobs import pod_marks as marks
 from bayplan.jobs.leader_worker_set import GROUP_INDEX, LEADER_NAME, SET_NAME
 from bayplan.jobs.pod import MAIN
 from bayplan.jobs.replicas import workload_name_for
-from bayplan.migrate.cluster import place
 from bayplan.migrate.kueue.installation import FINALIZER_NOTE
 from bayplan.migrate.kueue.workloads import has_quota
 from bayplan.objects import kinds
-from bayplan.objects.bodies import annotation, at, controller_of, has_ended, holds, leaving, maps_at, name_of
+from bayplan.objects.bodies import annotation, at, controller_of, has_ended, holds, leaving, maps_at, name_of, place
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json
 

@@ -4,8 +4,9 @@ import secrets
 
 from bayplan.frontends.kueue.lease import ANSWER, LEASE, ROLL_CALL
 from bayplan.migrate import record
-from bayplan.migrate.cluster import Cluster, MigrationError, place, within
+from bayplan.migrate.cluster import Cluster, MigrationError, within
 from bayplan.migrate.kueue.installation import Leases
+from bayplan.objects.bodies import place
 
 ROLL_CALL_SECONDS = 5.0
 

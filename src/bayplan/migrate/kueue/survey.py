@@ -7,7 +7,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.configuration import apply_configuration
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
-from bayplan.migrate.cluster import Cluster, MigrationError, Snapshot, place, stored_kind, title
+from bayplan.migrate.cluster import Cluster, MigrationError, Snapshot, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue.installation import SOURCE, Installation, find, keeper
 from bayplan.migrate.kueue.rehearsal import rehearse
@@ -15,7 +15,7 @@ from bayplan.migrate.kueue.workloads import has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import controller_of, holds, maps_at
+from bayplan.objects.bodies import controller_of, holds, maps_at, place
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json
 

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from bayplan.frontends.kueue.lease import LEASE, OUR_HOLDERS
-from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, place, stored_kind, title, within
+from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title, within
 from bayplan.migrate.findings import Outcome, Topic
 from bayplan.migrate.kueue.installation import (
     FINALIZER_NOTE,
@@ -17,7 +17,7 @@ from bayplan.migrate.kueue.installation import (
     keeper,
 )
 from bayplan.objects import kinds
-from bayplan.objects.bodies import has_ended
+from bayplan.objects.bodies import has_ended, place
 from bayplan.objects.kinds import API_SERVICE, DEFINITION
 from bayplan.objects.meta import Json
 

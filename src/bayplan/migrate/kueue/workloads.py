@@ -7,10 +7,10 @@ import msgspec
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.ownership import Owners
-from bayplan.migrate.cluster import Cluster, place, title
+from bayplan.migrate.cluster import Cluster, title
 from bayplan.model.settings import DEFAULT_SCHEDULER
 from bayplan.objects import kinds
-from bayplan.objects.bodies import controller_of, holds, maps_at
+from bayplan.objects.bodies import controller_of, holds, maps_at, place
 from bayplan.objects.meta import Json
 
 

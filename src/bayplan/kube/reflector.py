@@ -1,4 +1,4 @@
-"""Listing one kind of object, and following its changes for as long as the process runs."""
+"""List and watch: client-go's reflector, which feeds one kind's objects and their changes to a store."""
 
 import asyncio
 import logging
@@ -28,8 +28,8 @@ _log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Sink(Protocol):
-    """Takes what `follow` sees. An item points into a larger buffer: decode it and let it go."""
+class Store(Protocol):
+    """Takes what a `Reflector` sees. An item points into a larger buffer: decode it and let it go."""
 
     def listing(self) -> None:
         """A full list begins, perhaps before the last one ended."""
@@ -82,7 +82,7 @@ def _selecting(kind: Kind) -> dict[str, str]:
     return {"fieldSelector": kind.selector} if kind.selector else {}
 
 
-async def list_all(
+async def list_pages(
     client: Client, kind: Kind, params: Mapping[str, str] | None = None, namespace: str = ""
 ) -> AsyncGenerator[tuple[list[Raw], str], None]:
     """At least one page of items, each with the resource version of its snapshot. Raises ApiError.
@@ -111,34 +111,31 @@ async def list_all(
     yield page.items or [], page.metadata.version
 
 
-async def follow(
-    client: Client,
-    kind: Kind,
-    sink: Sink,
-    params: Mapping[str, str] | None = None,
-    *,
-    namespace: str = "",
-    failed: Callable[[ApiError], None] = lambda _: None,
-) -> None:
-    """Keeps the sink up to date until cancelled. No failure of the API ends it; an exception from the sink does.
-
-    `failed` is told of each failure that leaves the sink behind.
-    """
-    await Follower(client, kind, sink, params, namespace=namespace, failed=failed).run()
+async def list_items(
+    client: Client, kind: Kind, params: Mapping[str, str] | None = None, namespace: str = ""
+) -> list[Raw]:
+    """All the pages of one snapshot. Raises ApiError."""
+    pages = [page async for page in list_pages(client, kind, params, namespace)]
+    return [item for items, version in pages if version == pages[-1][1] for item in items]
 
 
-class Follower:
-    """`follow`, for callers that hand a watch on.
+def named(name: str) -> dict[str, str]:
+    """The parameters of a list or watch of the objects with this name."""
+    return {"fieldSelector": f"metadata.name={name}"}
 
-    With `since`, the sink has begun a list that was whole at that version. It hears `listed` only once it has all that
-    was stored before `run` began, however far behind it was.
+
+class Reflector:
+    """Keeps a store up to date. `failed` is called with each error that leaves the store behind.
+
+    With `since`, the store has begun a list that was complete at that resource version. `listed` is then called only
+    once it has all that was stored before `run` began, however far behind it was.
     """
 
     def __init__(
         self,
         client: Client,
         kind: Kind,
-        sink: Sink,
+        store: Store,
         params: Mapping[str, str] | None = None,
         *,
         namespace: str = "",
@@ -149,13 +146,14 @@ class Follower:
         self._failed = failed
         self._client = client
         self._kind = kind
-        self._sink = sink
+        self._store = store
         self._params = _selecting(kind) | dict(params or {})
-        self.version = since  # the sink has everything up to here; empty when a list is due
+        self.version = since  # the store has everything up to here; empty when a list is due
         self._served = True
         self._failures = 0  # tries since a watch last worked
 
     async def run(self) -> None:
+        """Until cancelled. No failure of the API ends it; an exception from the store does."""
         if self.version:
             await self._catch_up()
         while True:
@@ -175,7 +173,7 @@ class Follower:
                 await asyncio.sleep(backoff(self._failures, retry_after))
 
     async def _catch_up(self) -> None:
-        """Only an event or a bookmark from the present proves it. Without one, a list is due."""
+        """Watches until an event or a bookmark proves that the store is current. Without one, a list is due."""
         with suppress(ApiError):
             present, before = await self._version_of_list({}), ""
             # A bookmark has the version of the server's cache, which an old etcd moves only with events of this kind.
@@ -184,7 +182,7 @@ class Follower:
                 before = self.version
                 await self._watch(_BOOKMARK_SECONDS if cached >= present else 1, until=present)
             if int(self.version) >= present:
-                self._sink.listed(self.version)
+                self._store.listed(self.version)
                 return
         _log.info("cannot catch up with a watch; listing again", extra={"kind": self._kind.name})
         self.version = ""
@@ -207,19 +205,19 @@ class Follower:
         if self._served:
             self._served = False
             _log.info("a kind is not installed", extra={"kind": self._kind.name, "version": self._kind.api_version})
-            self._sink.unserved()
+            self._store.unserved()
         await asyncio.sleep(UNSERVED_SECONDS)
 
     async def _list(self) -> None:
         snapshot = None
-        async with aclosing(list_all(self._client, self._kind, self._params, self._namespace)) as pages:
+        async with aclosing(list_pages(self._client, self._kind, self._params, self._namespace)) as pages:
             async for items, version in pages:
                 if version != snapshot:
                     snapshot, self._served = version, True
-                    self._sink.listing()
+                    self._store.listing()
                 for item in items:
-                    self._sink.changed(item)
-        self._sink.listed(version)
+                    self._store.changed(item)
+        self._store.listed(version)
         self.version = version
 
     async def _watch(self, seconds: int, until: int | None = None) -> None:
@@ -248,9 +246,9 @@ class Follower:
         last = failure = None
         for event in _parsed(_decode_events, shallowed(lines)):
             if event.type in ("MODIFIED", "ADDED"):
-                self._sink.changed(event.object)
+                self._store.changed(event.object)
             elif event.type == "DELETED":
-                self._sink.deleted(event.object)
+                self._store.deleted(event.object)
             elif event.type == "ERROR":
                 failure = refusal(bytes(event.object))
                 break

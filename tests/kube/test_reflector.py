@@ -6,9 +6,9 @@ from itertools import takewhile
 
 import pytest
 
-from bayplan.kube import watching
+from bayplan.kube import reflector
 from bayplan.kube.client import ATTEMPTS, connect
-from bayplan.kube.watching import Follower, follow, list_all
+from bayplan.kube.reflector import Reflector, list_pages
 from bayplan.objects.meta import Kind
 from tests.support.controlplane import wait_until
 from tests.support.proxy import Reply, failure
@@ -80,7 +80,7 @@ def following(kubeconfig, params=None, kind=CONFIG_MAP, since=""):
     async def run():
         with suppress(asyncio.CancelledError):
             async with connect(kubeconfig) as client:
-                await Follower(client, kind, journal, params, since=since).run()
+                await Reflector(client, kind, journal, params, since=since).run()
 
     task = loop.create_task(run())
     thread = threading.Thread(target=loop.run_until_complete, args=[task])
@@ -99,7 +99,7 @@ def pages(kubeconfig, params):
         async with connect(kubeconfig) as client:
             return [
                 ("".join(json.loads(bytes(item))["metadata"]["name"] for item in items), version)
-                async for items, version in list_all(client, CONFIG_MAP, params)
+                async for items, version in list_pages(client, CONFIG_MAP, params)
             ]
 
     return asyncio.run(collect())
@@ -115,7 +115,7 @@ def continues(request):
 
 @pytest.mark.parametrize(("names", "expected"), [("", [""]), ("abcde", ["ab", "cd", "e"])])
 def test_a_list_comes_in_pages_of_one_snapshot(proxy, maps, monkeypatch, names, expected):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 2)
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 2)
     maps.create(*names)
     proxy.on_reply(lambda _: maps.create("late"))
     found = pages(proxy.kubeconfig, maps.params)
@@ -124,14 +124,14 @@ def test_a_list_comes_in_pages_of_one_snapshot(proxy, maps, monkeypatch, names, 
 
 
 def test_a_list_of_one_namespace_has_each_object_once(proxy, maps, monkeypatch):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 2)
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 2)
     maps.create(*"abcxyz")
     found = pages(proxy.kubeconfig, {"fieldSelector": f"metadata.namespace={maps.namespace}"})
     assert "".join(page for page, _ in found) == "abcxyz"
 
 
 def test_a_list_starts_again_when_its_snapshot_expires(proxy, maps, monkeypatch):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 2)
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 2)
     maps.create(*"abcd")
     proxy.on_reply(lambda _: maps.delete("a"))
     proxy.answer(410, when=continues, times=None)
@@ -141,7 +141,7 @@ def test_a_list_starts_again_when_its_snapshot_expires(proxy, maps, monkeypatch)
 
 
 def test_a_list_that_fails_midway_is_never_called_complete(proxy, maps, monkeypatch):
-    monkeypatch.setattr(watching, "PAGE_SIZE", 1)
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 1)
     maps.create(*"ab")
     proxy.answer(500, when=continues, times=ATTEMPTS)
     with following(proxy.kubeconfig, maps.params) as journal:
@@ -171,8 +171,8 @@ def test_an_event_of_several_megabytes_arrives_whole(proxy, maps):
 
 @pytest.mark.parametrize("fault", ["cut_watches", "silence_watches"])
 def test_a_broken_watch_resumes_with_nothing_lost_or_repeated(proxy, maps, monkeypatch, fault):
-    monkeypatch.setattr(watching, "WATCH_SECONDS", 1)
-    monkeypatch.setattr(watching, "GRACE_SECONDS", 1)
+    monkeypatch.setattr(reflector, "WATCH_SECONDS", 1)
+    monkeypatch.setattr(reflector, "GRACE_SECONDS", 1)
     with following(proxy.kubeconfig, maps.params) as journal:
         journal.expect("listing", "listed")
         maps.create("before")
@@ -229,7 +229,7 @@ def test_a_failed_watch_lists_again_only_if_it_must(proxy, maps, reply, lists_ag
 
 def test_failures_in_a_row_back_off_and_are_logged(proxy, maps, monkeypatch, caplog):
     pauses = []
-    monkeypatch.setattr(watching, "backoff", lambda *given: pauses.append(given) or 0)
+    monkeypatch.setattr(reflector, "backoff", lambda *given: pauses.append(given) or 0)
     proxy.answer(429, when=is_watch, times=3, retry_after=7)
     with following(proxy.kubeconfig, maps.params) as journal:
         journal.expect("listing", "listed")
@@ -248,7 +248,7 @@ def test_an_error_in_the_sink_is_not_taken_for_a_network_failure(proxy, maps):
 
     async def scenario():
         async with connect(proxy.kubeconfig) as client:
-            await follow(client, CONFIG_MAP, Faulty(), maps.params)
+            await Reflector(client, CONFIG_MAP, Faulty(), maps.params).run()
 
     with pytest.raises(TimeoutError, match="the caller's"):
         asyncio.run(scenario())
