@@ -2,7 +2,7 @@ import pytest
 
 from bayplan.agent.pod_resources import decode_allocatable, read_allocatable
 from bayplan.objects.errors import InputError
-from bayplan.plugins.numa.objects.books import Allocatable
+from bayplan.plugins.numa.objects.kubelet_state import Allocatable
 from tests.support.kubelet_stubs import TOPOLOGY, encode
 
 RESPONSE = {"devices": (1, [{"resource": (1, str), "ids": (2, [str]), "topology": (3, TOPOLOGY)}]), "new": (9, str)}

@@ -8,8 +8,8 @@ import pytest
 from bayplan.install.rights import installation
 from bayplan.objects.bodies import manifest
 from bayplan.objects.kinds import NODE, NODE_TOPOLOGY
+from bayplan.plugins.numa.cache import NumaCache
 from bayplan.plugins.numa.cpu_manager import CpuState
-from bayplan.plugins.numa.fleet import Fleet
 from bayplan.plugins.numa.objects.checkpoints import encode_cpus
 from bayplan.plugins.numa.objects.exact import ATTRIBUTE
 from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
@@ -64,7 +64,7 @@ def holders(report):
 
 
 def test_reports_equal_the_replay_as_pods_come_and_go(node):
-    fleet = Fleet()
+    fleet = NumaCache()
     fleet.set_report(reported(node, bool))
 
     def settled():

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
-from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.cache import NumaCache
 from bayplan.plugins.numa.objects.reports import write_report
 from tests.cli.test_numa import admit
 from tests.support import numa
@@ -62,7 +62,7 @@ def test_numa_admit(tmp_path, output):
 
 
 def test_numa_show():
-    fleet = Fleet()
+    fleet = NumaCache()
     fleet.set_report(numa.empty_report())
     fleet.add("n", "seat", numa.shape(3, 1), HOSTILE)
     report = write_report(fleet.predicted_report("n"))

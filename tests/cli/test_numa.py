@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from bayplan.cli.main import app
 from bayplan.objects.errors import InputError
-from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.cache import NumaCache
 from bayplan.plugins.numa.objects.reports import write_report
 from tests.support.machines import write_sysfs
 from tests.support.numa import GPU, STATIC_MEMORY, TWO_SOCKETS, config, empty_report, pod, shape
@@ -65,7 +65,7 @@ def test_admit_names_bad_input(tmp_path, pods, flags, configuration, message):
 
 
 def test_show_draws_a_report():
-    fleet = Fleet()
+    fleet = NumaCache()
     fleet.set_report(empty_report(coresPerL3=4))
     fleet.add("n", "seat", shape(3, 1), "trainer")
     text = json.dumps(write_report(fleet.predicted_report("n")))

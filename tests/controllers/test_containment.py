@@ -194,7 +194,7 @@ def test_a_fault_with_no_culprit_is_blamed_on_whoever_came_last(monkeypatch):
     heads = QueueManager.heads
 
     def failing(self):
-        if any(self.get(key).name == "default/bad" for key in self.groups):
+        if any(self.get(key).name == "default/bad" for key in self.eq_classes):
             raise Injected
         return heads(self)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bayplan.plugins.volumes.objects.claims import SELECTED_NODE
+from bayplan.objects.volume_claims import SELECTED_NODE
 from tests.support import claims, jobs
 from tests.support.claims import allocated, close, with_spec
 from tests.support.scheduler import condition

@@ -5,10 +5,10 @@ import pytest
 from bayplan.objects.errors import FieldError
 from bayplan.plugins.numa.bitsets import bitset
 from bayplan.plugins.numa.cpu_manager import CpuState
-from bayplan.plugins.numa.objects.books import Allocatable, Books, report_of
 from bayplan.plugins.numa.objects.checkpoints import decode_cpus, decode_devices, decode_memory, encode_cpus
 from bayplan.plugins.numa.objects.config import setup_of
-from bayplan.plugins.numa.objects.reports import stocks
+from bayplan.plugins.numa.objects.kubelet_state import Allocatable, KubeletState, report_of
+from bayplan.plugins.numa.objects.reports import zone_resources
 from tests.support.numa import GPU, SHARED, machine
 
 GOOD = encode_cpus(CpuState("static", 0b1001, {"uid": {"main": 0b0110}}))
@@ -46,7 +46,7 @@ def test_a_real_kubelets_files(name, free):
     folder = SHARED / "data/kubelet-checkpoints" / name
     node = json.loads((folder / "node.json").read_text())
     cpu_file = (folder / "cpu_manager_state").read_bytes()
-    books = Books(
+    books = KubeletState(
         decode_cpus(cpu_file),
         decode_memory((folder / "memory_manager_state").read_bytes()),
         decode_devices((folder / "kubelet_internal_checkpoint").read_bytes()),
@@ -60,4 +60,6 @@ def test_a_real_kubelets_files(name, free):
     hardware = machine(**node["machine"])
     policies = setup_of(node["kubeletConfig"], hardware).policies
     report = report_of("n", hardware, policies, books, Allocatable(bitset(told["cpus"]), devices), live)
-    assert {resource: [stocks(report, zone)[resource].available for zone in (0, 1)] for resource in free} == free
+    assert {
+        resource: [zone_resources(report, zone)[resource].available for zone in (0, 1)] for resource in free
+    } == free

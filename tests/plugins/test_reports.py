@@ -5,7 +5,7 @@ import pytest
 
 from bayplan.objects.documents import read_documents
 from bayplan.objects.errors import FieldError
-from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.cache import NumaCache
 from bayplan.plugins.numa.objects.crd import topology_definition
 from bayplan.plugins.numa.objects.reports import write_report
 from tests.support.numa import GPU, SHARED, STATIC_MEMORY, config, empty_report, foreign_topology, report_from, shape
@@ -58,7 +58,7 @@ def test_the_stored_format_and_its_standard_fields():
 
 
 def test_a_report_reads_back():
-    fleet = Fleet()
+    fleet = NumaCache()
     fleet.set_report(empty_report(config("restricted", "align-by-socket", **STATIC_MEMORY), gpus=(0, 1, None)))
     fleet.add("n", "a", shape(20, 2, "40Gi"), "a")
     report = fleet.predicted_report("n")

@@ -13,19 +13,19 @@ from bayplan.objects.documents import printable
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.plugins.numa.cpu_manager import CpuState
 from bayplan.plugins.numa.objects import checkpoints
-from bayplan.plugins.numa.objects.books import Books
+from bayplan.plugins.numa.objects.kubelet_state import KubeletState
 
 LARGEST = 16 * 2**20
 
 T = TypeVar("T")
 
 
-def read_books(kubelet_dir: Path, devices_dir: Path) -> Books:
+def read_state(kubelet_dir: Path, devices_dir: Path) -> KubeletState:
     file = devices_dir / checkpoints.DEVICE_FILE  # written when the first plugin registers
-    devices = _read(file, checkpoints.decode_devices) if file.exists() else checkpoints.DeviceBooks(None, {})
+    devices = _read(file, checkpoints.decode_devices) if file.exists() else checkpoints.DeviceCheckpoint(None, {})
     # A plugin's answer has the environment that it gave a container, which may hold a secret.
     entries = tuple(replace(entry, alloc_resp=None) for entry in devices.pod_device_entries or ())
-    return Books(
+    return KubeletState(
         _read(kubelet_dir / checkpoints.CPU_FILE, checkpoints.decode_cpus),
         _read(kubelet_dir / checkpoints.MEMORY_FILE, checkpoints.decode_memory),
         replace(devices, pod_device_entries=entries),

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import TypeAlias
 
-from bayplan.agent.checkpoint_files import read_books
+from bayplan.agent.checkpoint_files import read_state
 from bayplan.agent.facts_file import RESYNC_SECONDS
 from bayplan.agent.kubelet_process import USUAL_ROOT_DIR, Host, given_config
 from bayplan.agent.pod_resources import SOCKET, read_allocatable, server_pid
@@ -12,9 +12,9 @@ from bayplan.agent.sysfs import read_machine
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
 from bayplan.objects.meta import Json
-from bayplan.plugins.numa.objects.books import Allocatable
 from bayplan.plugins.numa.objects.checkpoints import CPU_FILE, DEVICE_FILE, MEMORY_FILE
 from bayplan.plugins.numa.objects.facts import Facts, UnknownConfigError
+from bayplan.plugins.numa.objects.kubelet_state import Allocatable
 
 Stamp: TypeAlias = tuple[int, int, int] | None
 
@@ -48,7 +48,7 @@ class Observer:
         if not self._allocatable or about != self._asked_about or time.monotonic() > self._asked_at + RESYNC_SECONDS:
             self._allocatable = read_allocatable(self._folder)
             self._asked_about, self._asked_at = about, time.monotonic()
-        books = read_books(self._folder, self._devices_folder)
+        books = read_state(self._folder, self._devices_folder)
         if self._allocatable.devices.keys() - books.devices.registered_devices.keys():  # they would all seem free
             raise InputError(printable(f"{self._devices_folder / DEVICE_FILE}: lacks devices that the kubelet has"))
         kept = tuple(uid for uid in sorted(books.pods) if (self._folder / "pods" / uid).is_dir())

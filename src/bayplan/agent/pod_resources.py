@@ -13,7 +13,7 @@ from bayplan.model.numa import MAX_CPUS
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
 from bayplan.plugins.numa.bitsets import bitset
-from bayplan.plugins.numa.objects.books import Allocatable
+from bayplan.plugins.numa.objects.kubelet_state import Allocatable
 
 SOCKET = "pod-resources/kubelet.sock"
 _TIMEOUT_SECONDS = 5

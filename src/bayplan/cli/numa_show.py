@@ -21,7 +21,7 @@ from bayplan.objects.kinds import NODE_TOPOLOGY
 from bayplan.plugins.numa.bitsets import bitset, members, spell_list, union
 from bayplan.plugins.numa.kubelet import idle
 from bayplan.plugins.numa.objects.config import read_setup
-from bayplan.plugins.numa.objects.reports import read_report, stocks
+from bayplan.plugins.numa.objects.reports import read_report, zone_resources
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
 _KEY = "Each group of marks is a core:  . free   - reserved   # in use   a letter: its holder"
@@ -109,7 +109,7 @@ class _Drawing:
         return root
 
     def _zone(self, parent: Tree, index: int) -> None:
-        zone, stock = self._machine.zones[index], stocks(self._report, index)
+        zone, stock = self._machine.zones[index], zone_resources(self._report, index)
         distances = f" (distances {' '.join(map(str, zone.distances))})" if len(zone.distances) > 1 else ""
         free = f": {stock[CPU].available // 1000} of {stock[CPU].allocatable // 1000} CPUs free" if CPU in stock else ""
         branch = parent.add(f"NUMA node {zone.id}{distances}{free}")

@@ -21,9 +21,7 @@ from bayplan.objects.meta import Encoded, Kind, Object, decode
 from bayplan.objects.nodes import NodeObject, node_of
 from bayplan.objects.pod_admission.resource_quotas import read_resource_quota
 from bayplan.objects.pod_facts import read_pod
-from bayplan.plugins.dra.objects import catalog as devices
-from bayplan.plugins.numa.objects.reports import read_report
-from bayplan.plugins.volumes.objects import catalog as volumes
+from bayplan.plugins.registry import PLUGINS
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NAMESPACE: lambda data: decode(data, Object).metadata,
@@ -35,9 +33,7 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.RESOURCE_QUOTA: read_resource_quota,
     kinds.DISRUPTION_BUDGET: read_disruption_budget,
     kinds.NODE: lambda data: node_of(decode(data, NodeObject)),
-    kinds.NODE_TOPOLOGY: read_report,
-    **volumes.READERS,
-    **devices.READERS,
+    **{kind: read for plugin in PLUGINS for kind, read in plugin.readers.items()},
     kinds.TOPOLOGY: read_topology,
     kinds.RESOURCE_FLAVOR: queues.read_flavor,
     kinds.COHORT: queues.read_cohort,

@@ -16,14 +16,12 @@ from bayplan.objects.bodies import manifest
 from bayplan.objects.kinds import ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING
 from bayplan.objects.meta import Json, Kind, Right
 from bayplan.objects.reviews import ACCESS_REVIEW, TOKEN_REVIEW
-from bayplan.plugins.dra.objects import catalog as devices
-from bayplan.plugins.volumes.objects import catalog as volumes
+from bayplan.plugins.registry import PLUGINS
 
 FOLLOW = ("list", "watch")
 
 _WRITES: tuple[Right, ...] = (
-    *volumes.WRITES,
-    *devices.WRITES,
+    *(right for plugin in PLUGINS for right in plugin.writes),
     (kinds.POD, "", ("patch", "delete")),
     (kinds.POD, "binding", ("create",)),
     (kinds.POD, "status", ("patch",)),

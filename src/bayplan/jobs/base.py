@@ -12,7 +12,7 @@ from bayplan.frontends.kueue.racks.ranks import rank_of
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.model.clock import Millis
 from bayplan.model.racks import Exclusive
-from bayplan.model.volumes import Roster
+from bayplan.model.volumes import PerPodVolumes
 from bayplan.objects.meta import Encoded, Json, Kind, Meta, Wire, decode
 from bayplan.objects.nodes import WireToleration
 
@@ -101,7 +101,7 @@ class Job:
         return self.metadata.labels.get(labels.QUEUE, "")
 
     @property
-    def rosters(self) -> Mapping[str, Roster]:
+    def rosters(self) -> Mapping[str, PerPodVolumes]:
         """For the pod sets, by name, whose pods have claims of their own."""
         return {}
 

@@ -14,7 +14,7 @@ from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs import pod_marks as marks
 from bayplan.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.volumes import Roster, Uses
+from bayplan.model.volumes import PerPodVolumes, Uses
 from bayplan.objects import kinds
 from bayplan.objects.meta import Json, Kind, Meta, decode
 from bayplan.objects.pod_facts import PodFacts
@@ -174,12 +174,12 @@ class PodsJob(Job):
         return {member.metadata.uid: member for member in self.members}
 
     @property
-    def rosters(self) -> Mapping[str, Roster]:
+    def rosters(self) -> Mapping[str, PerPodVolumes]:
         by_role: dict[str, list[Uses]] = {}
         if len(self.members) > 1 and any(member.facts.pod.volumes for member in self.members):
             for member in (member for member in self.members if member.live):
                 by_role.setdefault(self.role_of(member), []).append(member.facts.pod.volumes)
-        return {role: Roster(tuple(entries)) for role, entries in by_role.items() if len(set(entries)) > 1}
+        return {role: PerPodVolumes(tuple(entries)) for role, entries in by_role.items() if len(set(entries)) > 1}
 
     def pod_set_name(self, pod: Meta) -> str | None:
         return self.role_of(member) if (member := self._by_uid.get(pod.uid)) else None

@@ -13,7 +13,7 @@ from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs.base import Expected, Job, Outcome, Related
 from bayplan.jobs.pod import Member, PodsJob
 from bayplan.jobs.pod_group import IS_GROUP, reference
-from bayplan.model.volumes import Roster
+from bayplan.model.volumes import PerPodVolumes
 from bayplan.objects.meta import Json, Kind, Meta, decode
 from bayplan.objects.pods import PodObject
 from bayplan.objects.requests import Thousandths, containers_of, peak, thousandths
@@ -26,7 +26,7 @@ class Parent(NamedTuple):
     metadata: Meta
     groups: int = 0
     pod_sets: tuple[PodSetSpec, ...] = ()  # of one group of its pods
-    roster: Roster | None = None  # the claims that its templates will make
+    per_pod: PerPodVolumes | None = None  # the claims that its templates will make
     in_order: bool = False  # a pod is made only once the one before it, or its leader, is ready
     available: int | None = None  # how many pods have been ready for `minReadySeconds`, if that is set
     subgroup_size: int = 0
@@ -109,9 +109,9 @@ class Replicas(PodsJob):
         return self._pod_sets
 
     @property
-    def rosters(self) -> Mapping[str, Roster]:
+    def rosters(self) -> Mapping[str, PerPodVolumes]:
         parent = self._parent
-        return {parent.pod_sets[0].name: parent.roster} if parent.roster else super().rosters
+        return {parent.pod_sets[0].name: parent.per_pod} if parent.per_pod else super().rosters
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         return self._pod_sets

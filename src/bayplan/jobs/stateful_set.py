@@ -6,11 +6,11 @@ from msgspec.structs import replace
 from bayplan.frontends.kueue.workloads import MOST_PODS, Count
 from bayplan.jobs.pod import MAIN
 from bayplan.jobs.replicas import Parent, declared_set
-from bayplan.model.volumes import Roster, Volume
+from bayplan.model.volumes import PerPodVolumes, Volume
 from bayplan.objects import kinds
 from bayplan.objects.fields import each
 from bayplan.objects.meta import Encoded, Object, Wire, decode
-from bayplan.plugins.volumes.objects.claims import ClaimObject, terms_of
+from bayplan.objects.volume_claims import ClaimObject, terms_of
 
 
 class _Ordinals(Wire, frozen=True):
@@ -40,14 +40,16 @@ def read_stateful_set(data: Encoded) -> Parent:
     pods = declared_set(MAIN, found.spec.replicas, found.spec.template)
     in_order = found.spec.pod_management_policy != "Parallel"
     available = found.status.available_replicas if in_order and found.spec.min_ready_seconds else None
-    return Parent(kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,), _roster(found), in_order, available)
+    return Parent(
+        kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,), _per_pod_volumes(found), in_order, available
+    )
 
 
 def claim_name(template: str, pod: str) -> str:
     return f"{template}-{pod}"
 
 
-def _roster(found: _StatefulSet) -> Roster | None:
+def _per_pod_volumes(found: _StatefulSet) -> PerPodVolumes | None:
     spec = found.spec
     if not (templates := spec.volume_claim_templates):
         return None
@@ -55,4 +57,6 @@ def _roster(found: _StatefulSet) -> Roster | None:
     spare = tuple(Volume(template.metadata.name, terms=own) for template, own in zip(templates, terms, strict=True))
     listed = min(spec.replicas, MOST_PODS // len(spare))  # any more are planned with claims that have yet to be made
     pods = (f"{found.metadata.name}-{spec.ordinals.start + n}" for n in range(listed))
-    return Roster(tuple(tuple(replace(use, claim=claim_name(use.name, pod)) for use in spare) for pod in pods), spare)
+    return PerPodVolumes(
+        tuple(tuple(replace(use, claim=claim_name(use.name, pod)) for use in spare) for pod in pods), spare
+    )

@@ -21,7 +21,7 @@ def reaches(reach: Reach, labels: Mapping[str, str]) -> bool:
     return any(matches(selector, labels) for selector in reach)
 
 
-class Snag(StrEnum):
+class VolumeCause(StrEnum):
     """The `cause` of a refusal. Its subject is a claim, and its count is of nodes, unless a comment says otherwise."""
 
     MISSING = "missing"
@@ -72,15 +72,17 @@ class Volume(Struct, frozen=True, gc=False, cache_hash=True):
     disk: Disk | None = None
     locks: tuple[str, ...] = ()  # pods on one node may have the same only if all of them just read
     read_only: bool = False
-    roster: tuple[tuple["Volume", ...], ...] = ()  # see `Roster`
+    per_pod: tuple[tuple["Volume", ...], ...] = ()  # see `PerPodVolumes`
 
 
 Uses: TypeAlias = tuple[Volume, ...]
 
 
-class Roster(Struct, frozen=True):
-    """For a template whose pods have different claims: each allocation takes one entry, and any further allocations
-    `spare`."""
+class PerPodVolumes(Struct, frozen=True):
+    """For a template whose pods have different claims, as a StatefulSet's do.
+
+    Each allocation takes one of `entries`, and any further allocations take `spare`.
+    """
 
     entries: tuple[Uses, ...]
     spare: Uses = ()
@@ -89,15 +91,15 @@ class Roster(Struct, frozen=True):
         """The template's volumes that it does not name are in every entry."""
         named = {use.name for entry in (*self.entries, self.spare) for use in entry}
         common = tuple(use for use in template if use.name not in named)
-        return *common, *self.spare, Volume("", roster=tuple((*common, *entry) for entry in self.entries))
+        return *common, *self.spare, Volume("", per_pod=tuple((*common, *entry) for entry in self.entries))
 
 
-def split_roster(uses: Uses) -> tuple[Uses, tuple[Uses, ...]]:
-    return (uses[:-1], uses[-1].roster) if uses and uses[-1].roster else (uses, ())
+def split_per_pod(uses: Uses) -> tuple[Uses, tuple[Uses, ...]]:
+    return (uses[:-1], uses[-1].per_pod) if uses and uses[-1].per_pod else (uses, ())
 
 
 def signature(uses: Uses) -> frozenset[Hashable]:
-    """The same for a roster's entry and for the pod that it stands for."""
+    """The same for an entry of `PerPodVolumes` and for the pod that it stands for."""
     return frozenset([use.claim or (use.disk, use.locks) for use in uses])
 
 

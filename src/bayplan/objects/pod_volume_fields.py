@@ -2,7 +2,7 @@
 
 from bayplan.objects.in_tree_disks import Sources
 from bayplan.objects.meta import Wire
-from bayplan.plugins.volumes.objects.claims import ClaimObject
+from bayplan.objects.volume_claims import ClaimObject
 
 
 class _ClaimSource(Wire, frozen=True):

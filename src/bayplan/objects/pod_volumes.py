@@ -7,7 +7,7 @@ from bayplan.objects.in_tree_disks import migrated
 from bayplan.objects.meta import Meta
 from bayplan.objects.pod_volume_fields import WireVolume
 from bayplan.objects.pods import PodObject
-from bayplan.plugins.volumes.objects.claims import terms_of
+from bayplan.objects.volume_claims import terms_of
 
 
 def ephemeral_claim(pod: str, volume: str) -> str:

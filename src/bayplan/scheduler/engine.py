@@ -14,9 +14,7 @@ from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, DisruptionBudget, Workload
 from bayplan.placement.cluster import Cluster
-from bayplan.plugins.dra.books import Devices
-from bayplan.plugins.numa.kubelets import Kubelets
-from bayplan.plugins.volumes.books import Volumes
+from bayplan.plugins.registry import Plugins
 from bayplan.scheduler.cache import Cache, Layout
 from bayplan.scheduler.decisions import Decision
 from bayplan.scheduler.fit.offers import Lack
@@ -42,6 +40,9 @@ class Engine:
         self._cache = self.cache = state.cache
         self._queues = self.queues = state.queues
         self.faults = state.faults
+        self.plugins = state.cache.node_cache.plugins  # for their preparers, which feed them
+        self.plugins = state.cache.node_cache.plugins  # for their preparers, which feed them
+        self.plugins = state.cache.node_cache.plugins  # for their preparers, which feed them
         self.view = View(state)
         self.reservations, self.claims, self.repairs, self.ended = (
             state.reservations,
@@ -53,7 +54,7 @@ class Engine:
 
     @classmethod
     def empty(cls, settings: Settings, *, boundless: bool = False, validating: bool = False) -> "Engine":
-        node_cache = NodeCache(Cluster(settings.strategy), Kubelets(), Volumes(), Devices(), boundless=boundless)
+        node_cache = NodeCache(Cluster(settings.strategy), Plugins(), boundless=boundless)
         return cls(State(Cache(settings, node_cache), validating=validating))
 
     # The cluster
@@ -75,11 +76,11 @@ class Engine:
         self._cache.version += 1
         self._state.nodes_changed = self._state.freed = True
         for name in nodes:
-            self._cache.node_cache.redress(name)
+            self._cache.node_cache.refresh_node(name)
             self._node_changed(name)
 
     def set_report(self, node: str, report: Report | None) -> None:
-        news = self._cache.node_cache.kubelets.is_news(node, report)
+        news = self.plugins.numa.is_news(node, report)
         self._cache.node_cache.set_report(node, report)
         if news:
             self._node_changed(node)
@@ -284,7 +285,7 @@ class Engine:
 
     def rejected(self, node: str, shape: Shape, reason: str) -> None:
         """The kubelet refused a pod. No pod of that size goes there again until the node changes."""
-        self._cache.node_cache.kubelets.rejected(node, shape, reason)
+        self.plugins.numa.rejected(node, shape, reason)
         self._cache.version += 1
         self.shake(node)
 
@@ -396,7 +397,7 @@ class Engine:
     def _node_changed(self, name: str) -> None:
         self._cache.version += 1
         self._cache.nodes_changed()
-        self._cache.node_cache.kubelets.pardon(name)
+        self.plugins.numa.forget_rejections(name)
         self._cache.feuds.clear()
         self._state.nodes_changed = self._state.freed = True
         self._state.stale_gangs.update(

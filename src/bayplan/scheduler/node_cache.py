@@ -1,6 +1,6 @@
-"""The nodes, with their NUMA nodes, volumes and devices, and who sits on them."""
+"""The nodes and the allocations on them. A pod fits a node if it passes the cluster's filters and every plugin's."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TypeAlias
 
@@ -10,22 +10,19 @@ from bayplan.model.pod import Pod
 from bayplan.model.refusals import Refusal
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.indexes import unfile
-from bayplan.placement.supplies import Supply
-from bayplan.plugins.dra.books import Devices
-from bayplan.plugins.numa.fleet import Entry, Removal
-from bayplan.plugins.numa.kubelets import Kubelets
-from bayplan.plugins.volumes.books import Volumes
+from bayplan.plugins.base import Plugin
+from bayplan.plugins.registry import Plugins
 
-Token: TypeAlias = tuple[Removal | None, object, object]
-"""What an allocation had of the kubelet, of volumes and of devices."""
+Token: TypeAlias = dict[Plugin, object]
+"""What an allocation had of each plugin, for an exact undo."""
 
-NO_TOKEN: Token = (None, None, None)
+NO_TOKEN: Token = {}
 
 
 class Allocation:
     """Room on a node: taken by a real pod, or, while `uid` is None, held for one."""
 
-    __slots__ = ("bound", "full", "node", "owner", "pod", "pod_set", "started", "ticket", "uid")
+    __slots__ = ("bound", "full", "id", "node", "owner", "pod", "pod_set", "started", "uid")
 
     def __init__(self, pod: Pod, node: str, owner: str = "", pod_set: int = 0, uid: str | None = None) -> None:
         self.pod = pod
@@ -36,23 +33,17 @@ class Allocation:
         self.uid = uid
         self.bound = False  # the kubelet has been told of the pod, or is being told
         self.started = False  # the kubelet has admitted it
-        self.ticket: Hashable = uid or object()  # what the kubelet's books know it by
-
-    @property
-    def entry(self) -> Entry:
-        return self.ticket, self.pod.shape, self.uid if self.bound else None, self.started
+        self.id: Hashable = uid or object()  # what plugins know it by
 
 
 class NodeCache:
-    def __init__(
-        self, cluster: Cluster, kubelets: Kubelets, volumes: Volumes, devices: Devices, *, boundless: bool = False
-    ) -> None:
+    def __init__(self, cluster: Cluster, plugins: Plugins, *, boundless: bool = False) -> None:
         self.cluster = cluster
-        self.kubelets = kubelets
-        self.volumes = volumes
-        self.devices = devices
-        self._supplies: tuple[Supply, ...] = (volumes, devices)
-        self._given: dict[str, Node] = {}  # as they were before their devices were counted in
+        self.plugins = plugins
+        self._plugins = plugins.all
+        self._local = [each for each in plugins.all if each.node_local]
+        self._cross_node = [each for each in plugins.all if not each.node_local]
+        self._given: dict[str, Node] = {}  # before the plugins' resources are added
         self.boundless = boundless  # no nodes are known, and gangs are judged on quota alone
         self._by_node: dict[str, dict[Allocation, None]] = {}
         self._by_owner: dict[str, dict[Allocation, None]] = {}
@@ -62,19 +53,22 @@ class NodeCache:
         """Whether anything changed."""
         if self._given.get(name) == node:
             return False
-        for supply in self._supplies:
-            supply.set_node(name, node)
+        for plugin in self._plugins:
+            plugin.set_node(name, node)
         if node:
             self._given[name] = node
-            self.redress(name)
+            self.refresh_node(name)
         else:
             del self._given[name]
             self.cluster.remove_node(name)
         return True
 
-    def redress(self, name: str) -> None:
+    def refresh_node(self, name: str) -> None:
+        """Counts in the resources that plugins now provide there."""
         if node := self._given.get(name):
-            self.cluster.set_node(self.devices.dressed(node))
+            for plugin in self._plugins:
+                node = plugin.extend(node)
+            self.cluster.set_node(node)
 
     def on(self, node: str) -> list[Allocation]:
         return list(self._by_node.get(node, ()))
@@ -100,10 +94,8 @@ class NodeCache:
             return
         self.cluster.remove(old.pod, old.node)
         self.cluster.add(new.pod, new.node)
-        for supply in self._supplies:
-            token = supply.leave(old.ticket)
-            if supply.concerns(new.pod):
-                supply.enter(new.ticket, new.pod, new.node, token, bound=True)
+        for plugin in self._plugins:
+            plugin.update(old, new)
         self._unfile(old)
         self._file(new)
 
@@ -112,33 +104,42 @@ class NodeCache:
 
         With the token from `leave`, take the very same CPUs and devices.
         """
-        pod, node = alloc.pod, alloc.node
-        self.cluster.add(pod, node)
-        if node in self.kubelets.reports:
-            self._enrol(alloc, token[0])
-        if self.volumes.concerns(pod):
-            self.volumes.enter(alloc.ticket, pod, node, token[1], bound=alloc.bound)
-        if self.devices.concerns(pod):
-            self.devices.enter(alloc.ticket, pod, node, token[2], bound=alloc.bound)
+        self.cluster.add(alloc.pod, alloc.node)
+        for plugin in self._plugins:
+            plugin.reserve(alloc, token.get(plugin) if token else None)
 
     def leave(self, alloc: Allocation) -> Token:
         """Also undoes an `enter` that a fault cut short."""
-        node, ticket = alloc.node, alloc.ticket
-        self.cluster.remove(alloc.pod, node)
-        removal = self.kubelets.fleet.remove(node, ticket) if node in self.kubelets.reports else None
-        return removal, self.volumes.leave(ticket), self.devices.leave(ticket)
+        self.cluster.remove(alloc.pod, alloc.node)
+        token = {}
+        for plugin in self._plugins:
+            if (had := plugin.unreserve(alloc)) is not None:
+                token[plugin] = had
+        return token
 
     def set_report(self, node: str, report: Report | None) -> None:
-        """Only nodes with a report keep NUMA books, so that other clusters pay nothing for them."""
-        present = () if node in self.kubelets.reports else self.on(node)
-        self.kubelets.set_report(node, report, [alloc.entry for alloc in present])
+        self.plugins.numa.set_report(node, report, self._by_node.get(node, ()))
+
+    def concerned(self, pod: Pod) -> list[Plugin]:
+        return [plugin for plugin in self._plugins if plugin.concerns(pod)]
 
     def claims_matter(self, pod: Pod) -> bool:
-        return self.volumes.concerns(pod) or self.devices.concerns(pod)
+        """Whether it needs something that several nodes share, such as a volume or a DRA device."""
+        for plugin in self._cross_node:  # noqa: SIM110 - a hot path, and `any` takes twice as long
+            if plugin.concerns(pod):
+                return True
+        return False
 
     def plain(self, pod: Pod) -> bool:
-        """Whether the cluster's own filters are all that can refuse it."""
-        return not (self.kubelets.concerned(pod.shape) or self.claims_matter(pod))
+        """Whether no plugin can refuse it."""
+        for plugin in self._plugins:  # noqa: SIM110 - likewise
+            if plugin.concerns(pod):
+                return False
+        return True
+
+    def state_of(self, node: str) -> Hashable:
+        """Equal for nodes that the node-local plugins would judge alike."""
+        return tuple([plugin.state_of(node) for plugin in self._local])
 
     def solitary(self, pod: Pod) -> bool:
         """Whether no pod on one node has a bearing on its place on another."""
@@ -147,65 +148,53 @@ class NodeCache:
     def best(self, pod: Pod) -> str | None:
         if self.plain(pod):
             return self.cluster.best(pod)
-        if not self.kubelets.concerned(pod.shape):
+        concerned = self.concerned(pod)
+        if not (scorer := next((plugin for plugin in concerned if plugin.scores), None)):
             return next(self.ranked(pod), None)
-        tiers = (self._supplied(pod, tier) for tier in self.cluster.tiers(pod))
-        return next(filter(None, (self.kubelets.best(pod.shape, tier) for tier in tiers)), None)
+        concerned.remove(scorer)
+        choices = (scorer.best(pod, _filtered(concerned, pod, tier)) for tier in self.cluster.tiers(pod))
+        return next(filter(None, choices), None)
 
     def one_on_each(self, pod: Pod, count: int) -> tuple[str, ...] | None:
         return self.cluster.one_on_each(pod, count) if self.plain(pod) and self.solitary(pod) else None
 
     def ranked(self, pod: Pod) -> Iterator[str]:
-        return self._accepted(pod, chain.from_iterable(self.cluster.tiers(pod)))
+        return self.accepted(pod, chain.from_iterable(self.cluster.tiers(pod)))
 
     def feasible(self, pod: Pod) -> list[str]:
-        return list(self._accepted(pod, self.cluster.feasible(pod)))
+        return list(self.accepted(pod, self.cluster.feasible(pod)))
 
     def fits(self, pod: Pod, node: str) -> bool:
-        return self.cluster.fits(pod, node) and (self.plain(pod) or any(self._accepted(pod, (node,))))
+        return self.cluster.fits(pod, node) and (self.plain(pod) or any(self.accepted(pod, (node,))))
 
     def refusals(self, pod: Pod) -> list[Refusal]:
         """The later the layer that refuses a node, the nearer the miss, so those come first."""
         found = self.cluster.refusals(pod)
-        if self.plain(pod):
-            return found
-        nodes = self.cluster.feasible(pod)
-        for supply in self._supplies:
-            if nodes and supply.concerns(pod):
-                found = [*supply.refusals(pod, nodes), *found]
-                nodes = list(supply.accepted(pod, nodes))
-        return [*self.kubelets.refusals(pod.shape, nodes), *found]
+        nodes: Iterable[str] | None = None
+        for plugin in self.concerned(pod):
+            if not (left := self.cluster.feasible(pod) if nodes is None else list(nodes)):
+                break
+            found = [*plugin.refusals(pod, left), *found]
+            nodes = plugin.filter(pod, left)
+        return found
 
-    def _supplied(self, pod: Pod, nodes: Iterable[str]) -> Iterable[str]:
-        for supply in self._supplies:
-            if supply.concerns(pod):
-                nodes = supply.accepted(pod, nodes)
-        return nodes
-
-    def _accepted(self, pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
-        return (node for node in self._supplied(pod, nodes) if self.kubelets.accepts(pod.shape, node))
+    def accepted(self, pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
+        """Those that pass every plugin's filter."""
+        return _filtered(self.concerned(pod), pod, nodes)
 
     def emptied(self) -> "NodeCache":
         """The same nodes with nobody on them. Whoever adds to it must undo that."""
-        parts = self.cluster.emptied(), self.kubelets.emptied(), self.volumes.emptied(), self.devices.emptied()
-        return NodeCache(*parts, boundless=self.boundless)
+        plugins = Plugins(each.emptied() for each in self._plugins)
+        return NodeCache(self.cluster.emptied(), plugins, boundless=self.boundless)
 
     def copy(self) -> "NodeCache":
         """The allocations are shared: a copy is for what-ifs, which never change one."""
-        parts = self.cluster.copy(), self.kubelets.copy(), self.volumes.copy(), self.devices.copy()
-        twin = NodeCache(*parts, boundless=self.boundless)
+        plugins = Plugins(each.copy() for each in self._plugins)
+        twin = NodeCache(self.cluster.copy(), plugins, boundless=self.boundless)
         twin._by_node = {node: dict(allocs) for node, allocs in self._by_node.items()}
         twin._by_owner = {owner: dict(allocs) for owner, allocs in self._by_owner.items()}
         twin.by_uid = dict(self.by_uid)
         return twin
-
-    def _enrol(self, alloc: Allocation, token: Removal | None) -> None:
-        fleet = self.kubelets.fleet
-        if token:
-            fleet.restore(alloc.node, alloc.ticket, token)
-        else:
-            ticket, shape, uid, started = alloc.entry
-            fleet.add(alloc.node, ticket, shape, uid, started=started)
 
     def _file(self, alloc: Allocation) -> None:
         self._by_node.setdefault(alloc.node, {})[alloc] = None
@@ -218,3 +207,9 @@ class NodeCache:
         unfile(self._by_owner, alloc.owner, alloc)
         if alloc.uid:
             del self.by_uid[alloc.uid]
+
+
+def _filtered(plugins: Sequence[Plugin], pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
+    for plugin in plugins:
+        nodes = plugin.filter(pod, nodes)
+    return iter(nodes)

@@ -89,7 +89,7 @@ class State:
             gang = Gang(cache.node_cache, run)
             gang.release(held := gang.held())
             for alloc in held:
-                cache.node_cache.kubelets.moved_on(alloc.node)
+                cache.node_cache.plugins.numa.moved_on(alloc.node)
             cache.remove(run)
             self.preemptors.pop(key, None)
             if run.phase is not Phase.CLAIMING and not run.workload.foreign:
@@ -113,7 +113,7 @@ class State:
             return
         node_cache.remove(alloc)
         if ran and alloc.bound:
-            node_cache.kubelets.pardon(alloc.node)
+            node_cache.plugins.numa.forget_rejections(alloc.node)
         run = self.cache.runs.get(alloc.owner)
         if run and not run.workload.is_pod and run.phase is Phase.RUNNING:
             self.stale_gangs[alloc.owner] = None

@@ -59,7 +59,7 @@ class AllocationView(Protocol):
     pod_set: int
     uid: str | None
     bound: bool
-    ticket: Hashable
+    id: Hashable
 
 
 @dataclass(frozen=True)
@@ -341,8 +341,8 @@ class View:
 
     def numa_report(self, node: str) -> Report | None:
         """What the node's agent would report once all its allocations have started."""
-        fleet = self._cache.node_cache.kubelets.fleet
-        return fleet.predicted_report(node) if node in fleet else None
+        numa = self._cache.node_cache.plugins.numa.cache
+        return numa.predicted_report(node) if node in numa else None
 
     def reservations(self) -> Sequence[ReservationView]:
         return self._state.reservations.current()

@@ -8,7 +8,7 @@ from bayplan.model.numa import Report
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Json
 from bayplan.objects.pod_facts import read_pod
-from bayplan.plugins.numa.fleet import Fleet
+from bayplan.plugins.numa.cache import NumaCache
 from bayplan.plugins.numa.objects.reports import read_report
 
 
@@ -18,28 +18,28 @@ class Managers:
     def __init__(self, changed: Callable[[str], None]) -> None:
         """`changed` is told of each node whose report is out of date."""
         self._changed = changed
-        self._fleet = Fleet()
+        self._numa = NumaCache()
         self._nodes: dict[str, str] = {}  # of the pods that hold something, by uid
 
     def __contains__(self, node: str) -> bool:
-        return node in self._fleet
+        return node in self._numa
 
     def add_node(self, topology: Json) -> None:
-        self._fleet.set_report(read_report(msgspec.json.encode(topology)))
+        self._numa.set_report(read_report(msgspec.json.encode(topology)))
 
     def admit(self, pod: Json, *, started: bool) -> str | None:
         """The kubelet's reason, if it rejects the pod."""
         node = pod["spec"].get("nodeName", "")
-        if node not in self._fleet:
+        if node not in self._numa:
             return None
         facts = read_pod(msgspec.json.encode(pod))
         uid, shape = facts.metadata.uid, facts.pod.shape
-        if not self._fleet.concerns(shape):
+        if not self._numa.concerns(shape):
             return None
-        self._fleet.add(node, uid, shape, uid, started=started)
-        if not started and uid in self._fleet.misfits(node):
-            self._fleet.remove(node, uid)
-            refusal = self._fleet.judge(node, shape)
+        self._numa.add(node, uid, shape, uid, started=started)
+        if not started and uid in self._numa.misfits(node):
+            self._numa.remove(node, uid)
+            refusal = self._numa.judge(node, shape)
             if isinstance(refusal, Refusal) and refusal.code is Code.KUBELET:
                 return refusal.subject.partition(":")[0]
             return "TopologyAffinityError"
@@ -50,10 +50,10 @@ class Managers:
     def release(self, pod: Json) -> None:
         uid = pod["metadata"]["uid"]
         if node := self._nodes.pop(uid, None):
-            self._fleet.remove(node, uid)
+            self._numa.remove(node, uid)
             self._changed(node)
 
     def report(self, node: str) -> Report:
-        report = self._fleet.predicted_report(node)
-        self._fleet.set_report(report)
+        report = self._numa.predicted_report(node)
+        self._numa.set_report(report)
         return report

@@ -11,12 +11,12 @@ from bayplan.objects import kinds
 from bayplan.objects.bodies import key_of
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_volumes import ephemeral_claim
+from bayplan.objects.volume_claims import BIND_COMPLETED, read_claim
+from bayplan.plugins.volumes.cache import StorageCache
 from bayplan.plugins.volumes.fit import by_size
 from bayplan.plugins.volumes.objects.catalog import CAPACITY, CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
-from bayplan.plugins.volumes.objects.claims import BIND_COMPLETED, read_claim
 from bayplan.plugins.volumes.objects.persistent import read_volume
 from bayplan.plugins.volumes.objects.storage import read_class, read_node_drivers, read_pool
-from bayplan.plugins.volumes.stock import Stock
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.owners import reference_to
@@ -29,7 +29,7 @@ class VolumeControllers:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
-        self._stock = Stock()
+        self._storage = StorageCache()
         self._unbound: dict[str, None] = {}  # the claims that wait for a volume or a class, and not for a pod
         self._drawn: dict[
             str, tuple[str, int]
@@ -47,18 +47,18 @@ class VolumeControllers:
                         (CLAIM, name), self._store.now, partial(self._delete, name, old["metadata"]["uid"])
                     )
             return
-        key, data, stock = key_of(new or old or {}), msgspec.json.encode(new), self._stock
+        key, data, storage = key_of(new or old or {}), msgspec.json.encode(new), self._storage
         if kind is CLAIM:
-            stock.put_claim(key, read_claim(data).value if new else None)
+            storage.put_claim(key, read_claim(data).value if new else None)
             self._soon(self._bind, key)
         elif kind is NODE_DRIVERS:
-            stock.put_node_drivers(key, read_node_drivers(data) if new else None)
+            storage.put_node_drivers(key, read_node_drivers(data) if new else None)
         elif kind is CAPACITY:
-            stock.put_pool(key, read_pool(data) if new else None)
+            storage.put_pool(key, read_pool(data) if new else None)
         elif kind is STORAGE_CLASS:
-            stock.put_class(key, read_class(data) if new else None)
+            storage.put_class(key, read_class(data) if new else None)
         else:
-            stock.put_volume(key, read_volume(data).value if new else None)
+            storage.put_volume(key, read_volume(data).value if new else None)
             self._soon(self._offer, key)
         for claim in self._unbound if kind is STORAGE_CLASS or (kind is VOLUME and not old) else ():
             self._soon(self._bind, claim)
@@ -79,7 +79,7 @@ class VolumeControllers:
 
     def _delete(self, key: str, owner: str) -> None:
         """A volume that was made for the claim goes with it. Any other is taken to be wiped and offered again."""
-        store, claim = self._store, self._stock.claims.get(key)
+        store, claim = self._store, self._storage.claims.get(key)
         if not claim or claim.owner != owner:
             return
         store.delete(CLAIM, key)
@@ -92,7 +92,7 @@ class VolumeControllers:
                 store.patch(VOLUME, claim.volume, {"spec": {"claimRef": None}, "status": {"phase": "Available"}})
 
     def _offer(self, name: str) -> None:
-        if not (volume := self._stock.volumes.get(name)):
+        if not (volume := self._storage.volumes.get(name)):
             return
         if volume.phase == "Pending" and not volume.claim_uid:
             self._store.patch(VOLUME, name, {"status": {"phase": "Available"}})
@@ -103,15 +103,15 @@ class VolumeControllers:
                 self._bind(claim)
 
     def _bind(self, key: str) -> None:
-        stock, claim = self._stock, self._stock.claims.get(key)
+        storage, claim = self._storage, self._storage.claims.get(key)
         self._unbound.pop(key, None)
         if not claim or claim.bound or claim.deleting:
             return
-        name = stock.class_name(claim.terms)
-        storage_class = stock.classes.get(name, StorageClass(name))
-        volume = stock.volumes.get(claim.volume) if claim.volume else stock.reserved_for(key, claim)
+        name = storage.class_name(claim.terms)
+        storage_class = storage.classes.get(name, StorageClass(name))
+        volume = storage.volumes.get(claim.volume) if claim.volume else storage.reserved_for(key, claim)
         if not (volume or claim.volume or storage_class.late):
-            suiting = (each for each in stock.free[name].everything() if each.suits(claim.terms))
+            suiting = (each for each in storage.free[name].everything() if each.suits(claim.terms))
             volume = min(suiting, key=by_size, default=None)
         if volume and volume.claim in ("", key):
             self._tie(key, claim, volume.name)
@@ -148,13 +148,13 @@ class VolumeControllers:
     def _pool(self, storage_class: StorageClass, node: Json) -> str | None:
         """The CSIStorageCapacity with the most room, of those that the node reaches."""
         labels = node["metadata"].get("labels", {})
-        pools = (each for each in self._stock.pools.values() if each.storage_class == storage_class.name)
+        pools = (each for each in self._storage.pools.values() if each.storage_class == storage_class.name)
         best = max((each for each in pools if reaches(each.reach, labels)), key=lambda each: each.largest, default=None)
         return best.name if best else None
 
     def _publish(self, key: str, change: int) -> None:
         """As a driver does once it has made or deleted a volume."""
-        if not (pool := self._stock.pools.get(key)) or pool.capacity is None:
+        if not (pool := self._storage.pools.get(key)) or pool.capacity is None:
             return
         left = max(0, pool.capacity + change)
         patch = {"capacity": str(left)}
@@ -171,7 +171,7 @@ class VolumeControllers:
                 else {}
             )
         labels = node["metadata"].get("labels", {})
-        keys = self._stock.drivers_of(claim.node).topology_keys.get(storage_class.driver)
+        keys = self._storage.drivers_of(claim.node).topology_keys.get(storage_class.driver)
         keys = keys or tuple(rule.key for selector in storage_class.reach for rule in selector)
         keys = keys or ((HOSTNAME,) if claim.terms.modes.isdisjoint(MANY_NODES) else ())
         return {key: labels[key] for key in keys if key in labels}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bayplan.controllers import writes
 from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Lane, Subject
-from bayplan.controllers.pod.claimants import Claimant, warn
+from bayplan.controllers.pod.preparer import Claimant, warn
 from bayplan.controllers.writes import Failure, Write
 from bayplan.model.dra import Allocation
 from bayplan.model.refusals import Code
@@ -36,7 +36,7 @@ class Allocating(Subject):
     def __init__(self, context: Context, key: str, records: Records) -> None:
         super().__init__()
         self._context = context
-        self._books = context.engine.cache.node_cache.devices
+        self._plugin = context.engine.plugins.devices
         self._key = key
         self._records = records
         self._in_flight: tuple[str, Allocation] | None = None  # with the version that its write follows from
@@ -65,12 +65,12 @@ class Allocating(Subject):
     def next_write(self) -> Write | None:
         if not (stored := self._records.claims.get(self._key)):
             return None
-        claim, planned = stored.claim, self._books.holdings.given.get(self._key)
-        seatless = {pod.uid for pod in self.pods if not pod.target}
+        claim, planned = stored.claim, self._plugin.holdings.given.get(self._key)
+        unplaced = {pod.uid for pod in self.pods if not pod.target}
         if claim.allocation and claim.allocation != planned:  # it was for an allocation that is no longer theirs
-            seatless = {pod.uid for pod in self.pods}
-        if not seatless.isdisjoint(claim.reserved):
-            others = [each for each in stored.consumers if each.get("uid") not in seatless]
+            unplaced = {pod.uid for pod in self.pods}
+        if not unplaced.isdisjoint(claim.reserved):
+            others = [each for each in stored.consumers if each.get("uid") not in unplaced]
             return self._status(stored, {"reservedFor": others} if others else _GIVEN_BACK)
         newcomers = [consumer(pod.facts.metadata) for pod in self.ready if pod.uid not in claim.reserved]
         if not newcomers or not planned or claim.deleting:
@@ -83,10 +83,10 @@ class Allocating(Subject):
         return self._allocate(stored, planned, newcomers)
 
     def _allocate(self, stored: StoredClaim, planned: Allocation, consumers: list[Json]) -> Write | None:
-        records, inventory = self._records, self._books.inventory
+        records, inventory = self._records, self._plugin.inventory
         if self._in_flight:  # it may yet be stored, so it is the only one that is safe to send
             planned = self._in_flight[1]
-        elif inventory.shelf(next(iter(self.ready)).target).has_room(planned.results, records.written):
+        elif inventory.devices_on(next(iter(self.ready)).target).has_room(planned.results, records.written):
             self._in_flight = stored.metadata.resource_version, planned
             records.written.book(planned.results)
         else:
@@ -113,7 +113,7 @@ class Extending(Subject):
     def __init__(self, context: Context, pod: Claimant) -> None:
         super().__init__()
         self._context = context
-        self._inventory = context.engine.cache.node_cache.devices.inventory
+        self._inventory = context.engine.plugins.devices.inventory
         self._pod = pod
 
     def sync(self) -> Lane | None:

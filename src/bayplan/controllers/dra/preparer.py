@@ -1,12 +1,12 @@
-"""Keeps the engine told of devices, and makes them ready for the pods that are about to be bound."""
+"""Feeds the DRA plugin its objects, and allocates the claims of pods that are about to be bound."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.dra.allocating import Allocating, Extending, Records
-from bayplan.controllers.pod.claimants import Claimant, Wait, warn
 from bayplan.controllers.pod.numa_bind_gate import Turn
+from bayplan.controllers.pod.preparer import Claimant, Preparer, Wait, warn
 from bayplan.model.dra import Allocation, Cause, Claim
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Kind
@@ -18,19 +18,17 @@ from bayplan.plugins.dra.objects import catalog
 from bayplan.plugins.dra.objects.claims import StoredClaim
 
 
-class DevicePreparer:
+class DevicePreparer(Preparer):
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._books = books = context.engine.cache.node_cache.devices
-        self._inventory, self._holdings = books.inventory, books.holdings
+        super().__init__(context)
+        self.plugin = self._plugin = plugin = context.engine.plugins.devices
+        self._inventory, self._holdings = plugin.inventory, plugin.holdings
         self._records = Records({}, Ledger(), {}, self._unblock)
         self._pods: dict[str, dict[Claimant, None]] = {}  # by claim or template, those that are not bound
         self._keys: dict[Claimant, list[str]] = {}
         self._allocating: dict[str, Allocating] = {}
         self._extending: dict[Claimant, Extending] = {}
-        self._waits: dict[Claimant, Wait] = {}
-        self._stale: dict[Hashable, None] = {}  # the tickets of allocations that the news may bear on
-        self._loosened = False  # the news may let someone in who was refused
+        self._loosened = False  # a change may let in a pod that was refused
 
     # Facts
 
@@ -48,7 +46,7 @@ class DevicePreparer:
             inventory.set_class(key, value)
         else:
             inventory.set_template(key, value)
-            self._stir(key)
+            self._recheck(key)
         self._loosened = True
         return True
 
@@ -75,8 +73,8 @@ class DevicePreparer:
         came_or_went = not (old and new and old.deleting == new.deleting)
         if came_or_went or now != counted:
             self._stale.update(dict.fromkeys(holdings.users.get(key, ())))
-        self._stir(key)
-        self._stir(f"/{new.owner}" if new and new.extended else "")
+        self._recheck(key)
+        self._recheck(f"/{new.owner}" if new and new.extended else "")
         shared = came_or_went and not any(claim.owner for claim in (old, new) if claim)
         self._loosened |= shared
         return shared
@@ -86,10 +84,10 @@ class DevicePreparer:
         for home in {self._inventory.home_of(result.device[:2]) for result in allocation.results} if allocation else ():
             self._stale.update(self._unbound(self._holdings.on.get(home, ()) if home else self._holdings.allocs))
 
-    def _unbound(self, tickets: Iterable[Hashable]) -> dict[Hashable, None]:
-        return {ticket: None for ticket in tickets if not self._holdings.allocs[ticket].bound}
+    def _unbound(self, alloc_ids: Iterable[Hashable]) -> dict[Hashable, None]:
+        return {alloc_id: None for alloc_id in alloc_ids if not self._holdings.allocs[alloc_id].bound}
 
-    def _stir(self, key: str) -> None:
+    def _recheck(self, key: str) -> None:
         for pod in self._pods.get(key, ()):
             pod.touch()
 
@@ -105,7 +103,7 @@ class DevicePreparer:
         for node in changed or ():
             self._stale.update(self._unbound(self._holdings.on.get(node, ())))
         stale, self._stale = self._stale, {}
-        for node in dict.fromkeys(self._books.revise(stale)):
+        for node in dict.fromkeys(self._plugin.revise(stale)):
             engine.shake(node)
         for pod in (pod for pod in self._waits if pod.uid in stale) if stale else ():
             pod.touch()
@@ -125,8 +123,7 @@ class DevicePreparer:
         if not waits or pod.target:
             return None
         for key in self._claims(pod):
-            # What a lost allocation or a stopped process left reserved keeps nobody out, the pod's own gang least of
-            # all.
+            # A reservation left by a lost allocation or a restart must keep nobody out, least of all its own gang.
             if pod.uid in self._inventory.claims[key].reserved and not self._context.snapshot:
                 self._holdings.let_go(key, pod.uid)
                 self._allocator(key).pods[pod] = None
@@ -163,28 +160,18 @@ class DevicePreparer:
         if self._allocating[key].idle or key not in self._inventory.claims:
             del self._allocating[key]
 
-    # Pods that have allocations
+    # PreBind
 
-    def turn(self, pod: Claimant) -> Turn:
-        context, wait = self._context, self._waits.get(pod)
-        awaited = None if wait and wait.hopeless else self._awaited(pod)
-        if awaited == []:
-            return Turn.GO
-        wait = wait or self._waits.setdefault(pod, Wait(context, pod))
-        if awaited is None and not wait.hopeless:
-            wait.cut_short()
-        if context.now < (wait.until or 0):
-            return Turn.WAIT
-        if awaited:
-            within = spell_duration(context.settings.volume_timeout)
-            warn(context, pod, Code.DEVICE_CLAIM, f"its devices were not ready within {within}")
-            for key in self._inventory.claims if self._records.blocked else ():
-                self._holdings.keep(key)
-            self._stale.update(self._unbound(self._holdings.allocs))
+    def _timed_out(self, pod: Claimant, wait: Wait, awaited: list[str]) -> Turn:
+        context = self._context
+        within = spell_duration(context.settings.volume_timeout)
+        warn(context, pod, Code.DEVICE_CLAIM, f"its devices were not ready within {within}")
+        for key in self._inventory.claims if self._records.blocked else ():
+            self._holdings.keep(key)
+        self._stale.update(self._unbound(self._holdings.allocs))
         return Turn.REFUSED
 
     def _awaited(self, pod: Claimant) -> list[str] | None:
-        """Starts what is due. None if its devices can no longer be had on its node."""
         holding, inventory = self._holdings.allocs.get(pod.uid), self._inventory
         awaited: list[str] = []
         for name, (key, planned) in holding.shares.items() if holding else ():
@@ -214,8 +201,7 @@ class DevicePreparer:
 
     def end(self, pod: Claimant) -> None:
         self._extending.pop(pod, None)
-        if wait := self._waits.pop(pod, None):
-            wait.stop()
+        super().end(pod)
         for allocating in filter(None, map(self._allocating.get, self._claims(pod))):
             allocating.ready.pop(pod, None)
             self._context.touch(allocating)

@@ -4,8 +4,6 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from bayplan.controllers.explain.smaller_gangs import some_at_a_time
 from bayplan.frontends.kueue.racks import wording as racks
 from bayplan.model.clock import SECOND, Millis
@@ -14,10 +12,10 @@ from bayplan.model.workload import Cause, Workload
 from bayplan.objects.pod_admission import wording as pod_admission
 from bayplan.objects.times import LAST_TIME, spell_duration, spell_time
 from bayplan.objects.words import amount_of, listed, nodes, pods, quantity, roughly
-from bayplan.plugins.dra import wording as devices
-from bayplan.plugins.volumes import wording as volumes
+from bayplan.plugins.registry import PLUGINS
 from bayplan.scheduler.reservations.forecast import Forecast
 
+_OF_PLUGINS = {code: wording for plugin in PLUGINS for code, wording in plugin.wording.items()}
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
 _GANG = re.compile(r"preempted for (application (?P<name>.+)|.+ \(gang (?P<digest>\w+)\)), as queue ")
 _NODE_TROUBLE = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
@@ -125,10 +123,6 @@ def _core(r: Refusal) -> str:
             return f"{nodes(r.count, 'lacks', 'lack')} the label {r.subject} or would skew its spread past {r.needed}"
         case Code.RESOURCE_QUOTA | Code.LIMIT_RANGE:
             return pod_admission.sentence(r)
-        case Code.VOLUME_CLAIM:
-            return volumes.sentence(r)
-        case Code.DEVICE_CLAIM:
-            return devices.sentence(r)
         case Code.TOPOLOGY | Code.FLAVOR_TOPOLOGY:
             return racks.sentence(r)
         case Code.EXCLUSIVE:
@@ -143,15 +137,8 @@ def _core(r: Refusal) -> str:
         case Code.SEARCH_LIMIT:
             sought = f"the search for {r.subject} for its {pods(r.needed)} reached its limit"
             return f"{sought}, so it is unsure whether it {'fits now' if r.preemptible else 'could ever fit'}"
-        case Code.NUMA | Code.KUBELET if r.cause:
-            return (
-                f"{_core(replace(r, cause=''))}, counting only the NUMA node that init container {r.cause} ties it to"
-            )
-        case Code.NUMA:
-            free = listed([quantity(r.subject, free) for free in r.zones] or ["0"], most=16)
-            return f"needs {needs} in one NUMA node; those of {r.where} have {free} free"
-        case Code.KUBELET:
-            return f"the kubelet of {r.where} would reject it: {r.subject}"
+        case _:
+            return _OF_PLUGINS[r.code].sentence(r)
 
 
 def remedy(r: Refusal, kind: str = "") -> str | None:
@@ -244,25 +231,12 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return f"have the autoscaler allow more nodes of flavor {r.flavor} that suit its pods, or add them yourself"
         case Code.SEARCH_LIMIT if not r.preemptible:
             return "add nodes, or give it fewer pods or fewer sorts of pod"
-        case Code.NUMA | Code.KUBELET if r.cause:
-            scope = "or set topologyManagerScope: pod on the node"
-            return f"have init container {r.cause} ask for as much as the containers after it, {scope}"
-        case Code.NUMA if r.after and not r.preemptible:
-            return None
-        case Code.NUMA if not r.preemptible:
-            return f"add a node with {amount_of(r.subject, r.needed)} in one NUMA node, or ask for less"
-        case Code.NUMA:
-            return f"free {amount_of(r.subject, r.needed)} in one NUMA node, or ask for less"
         case Code.RESOURCE_QUOTA | Code.LIMIT_RANGE:
             return pod_admission.remedy(r)
-        case Code.VOLUME_CLAIM:
-            return volumes.remedy(r)
-        case Code.DEVICE_CLAIM:
-            return devices.remedy(r)
         case Code.TOPOLOGY | Code.FLAVOR_TOPOLOGY:
             return racks.remedy(r)
         case _:
-            return None
+            return _OF_PLUGINS[r.code].remedy(r) if r.code in _OF_PLUGINS else None
 
 
 def evicted_for(preemptor: Workload, cause: Cause, who: str) -> str:

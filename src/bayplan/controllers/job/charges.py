@@ -15,7 +15,7 @@ from bayplan.plugins.dra.needs import Need, needs_of
 
 
 def charge_of(pod: Pod, context: Context) -> Amounts | Refusal:
-    settings, devices = context.settings, context.engine.cache.node_cache.devices
+    settings, devices = context.settings, context.engine.plugins.devices
     if not devices.concerns(pod):
         return charge_for(pod.shape.requests, settings)
     inventory = devices.inventory
@@ -35,7 +35,7 @@ def charge_of(pod: Pod, context: Context) -> Amounts | Refusal:
 
 
 def uncharged_classes(pod: Pod, context: Context) -> list[str]:
-    inventory = context.engine.cache.node_cache.devices.inventory
+    inventory = context.engine.plugins.devices.inventory
     needs = needs_of(inventory, pod)
     named = () if isinstance(needs, Refusal) else (each.device_class for need in needs for each in need.spec.options)
     return sorted({name for name in named if not measures.charged_as(inventory, name, context.settings)})

@@ -30,7 +30,7 @@ class _Gate(Subject):
 
     def sync(self) -> None:
         if self.waiting and self._context.reached(self, self.since + PATIENCE):
-            self._context.engine.cache.node_cache.kubelets.fleet.stop_waiting(self._node)
+            self._context.engine.plugins.numa.cache.stop_waiting(self._node)
             self.overdue, self.since = True, self._context.now
             self.call()
 
@@ -47,28 +47,28 @@ class NumaBindGate:
 
     def turn(self, pod: Subject, uid: str) -> Turn:
         context, node_cache = self._context, self._context.engine.cache.node_cache
-        alloc, fleet = node_cache.by_uid[uid], node_cache.kubelets.fleet
+        alloc, numa = node_cache.by_uid[uid], node_cache.plugins.numa.cache
         if alloc.bound:
             return Turn.GO
-        if alloc.node in node_cache.kubelets.reports:
+        if alloc.node in node_cache.plugins.numa.reports:
             gate = self._by_node.get(alloc.node)
             overdue = bool(gate and gate.overdue)
-            aligned = fleet.concerns(alloc.pod.shape)
+            aligned = numa.concerns(alloc.pod.shape)
             leaving = self._leaving(alloc.node) if aligned else []
-            if aligned and not (fleet.ready_for(alloc.node) and (overdue or self._is_safe(alloc, leaving))):
+            if aligned and not (numa.ready_for(alloc.node) and (overdue or self._is_safe(alloc, leaving))):
                 gate = gate or self._by_node.setdefault(alloc.node, _Gate(context, alloc.node))
                 if pod not in gate.waiting:
                     gate.waiting[pod] = None
                     context.touch(gate)
                 return Turn.WAIT
-            if overdue and aligned and fleet.displaces(alloc.node, alloc.ticket, self._older(alloc)):
-                node_cache.kubelets.give_way(alloc.node, alloc.pod.shape)
+            if overdue and aligned and numa.displaces(alloc.node, alloc.id, self._older(alloc)):
+                node_cache.plugins.numa.give_way(alloc.node, alloc.pod.shape)
                 context.engine.allocations_changed()
                 self.leave(pod, alloc.node)
                 return Turn.REFUSED
-            if node_cache.kubelets.moved_on(alloc.node):
+            if node_cache.plugins.numa.moved_on(alloc.node):
                 context.engine.allocations_changed()
-            verdict = fleet.begin_binding(alloc.node, alloc.ticket, uid, leaving)
+            verdict = numa.begin_binding(alloc.node, alloc.id, uid, leaving)
             context.engine.shake(alloc.node)
             self.leave(pod, alloc.node)
             if isinstance(verdict, Refusal):
@@ -78,7 +78,7 @@ class NumaBindGate:
 
     def _leaving(self, node: str) -> list[Hashable]:
         allocs = self._context.engine.cache.node_cache.on(node)
-        return [alloc.ticket for alloc in allocs if alloc.bound and alloc.uid and self._is_terminating(alloc.uid)]
+        return [alloc.id for alloc in allocs if alloc.bound and alloc.uid and self._is_terminating(alloc.uid)]
 
     def _older(self, alloc: Allocation) -> set[Hashable]:
         """The allocations on its node of those who were admitted before it, whose room it must not take."""
@@ -88,17 +88,17 @@ class NumaBindGate:
             run = cache.runs.get(owner)
             return (run.since, run.workload.rank) if run else ()
 
-        return {other.ticket for other in cache.node_cache.on(alloc.node) if age(other.owner) < age(alloc.owner)}
+        return {other.id for other in cache.node_cache.on(alloc.node) if age(other.owner) < age(alloc.owner)}
 
     def _is_safe(self, alloc: Allocation, leaving: list[Hashable]) -> bool:
-        fleet = self._context.engine.cache.node_cache.kubelets.fleet
-        return not (fleet.displaces(alloc.node, alloc.ticket) or fleet.hinges_on(alloc.node, alloc.ticket, leaving))
+        numa = self._context.engine.plugins.numa.cache
+        return not (numa.displaces(alloc.node, alloc.id) or numa.hinges_on(alloc.node, alloc.id, leaving))
 
     def passed(self, uid: str) -> None:
         """The binding is stored."""
         node_cache = self._context.engine.cache.node_cache
         if alloc := node_cache.by_uid.get(uid):
-            node_cache.kubelets.fleet.end_binding(alloc.node, alloc.ticket)
+            node_cache.plugins.numa.cache.end_binding(alloc.node, alloc.id)
             self.stir(alloc.node)
 
     def leave(self, pod: Subject, node: str) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from bayplan.controllers import writes
 from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Lane, Subject
-from bayplan.controllers.pod.claimants import Claimant, warn
+from bayplan.controllers.pod.preparer import Claimant, warn
 from bayplan.controllers.writes import Failure, Write
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.refusals import Code
 from bayplan.model.volumes import Claim
 from bayplan.objects.meta import Json, Kind, Meta
+from bayplan.objects.volume_claims import BOUND_BY_CONTROLLER, SELECTED_NODE
 from bayplan.plugins.volumes.objects.catalog import CLAIM, VOLUME
-from bayplan.plugins.volumes.objects.claims import BOUND_BY_CONTROLLER, SELECTED_NODE
 
 _FIRST_PAUSE = 10 * SECOND
 _LONGEST_PAUSE = 10 * MINUTE
@@ -24,7 +24,7 @@ class Binder(Subject):
     def __init__(self, context: Context, key: str, versions: dict[tuple[Kind, str], str]) -> None:
         super().__init__()
         self._context = context
-        self._books = context.engine.cache.node_cache.volumes
+        self._plugin = context.engine.plugins.volumes
         self._versions = versions
         self._key = key
         self._since: Millis | None = None  # when the claim was first seen with its node
@@ -32,7 +32,7 @@ class Binder(Subject):
         self.overdue = False
 
     def sync(self) -> Lane | None:
-        context, claim = self._context, self._books.stock.claims.get(self._key)
+        context, claim = self._context, self._plugin.storage.claims.get(self._key)
         if claim and claim.node and not claim.volume:
             self._since = self._since or context.now
             self.overdue = context.reached(self, self._since + context.settings.volume_timeout)
@@ -41,8 +41,8 @@ class Binder(Subject):
         return Lane.UNDER_WAY
 
     def next_write(self) -> Write | None:
-        stock = self._books.stock
-        claim, pick = stock.claims.get(self._key), self._books.ledger.promises.get(self._key)
+        storage = self._plugin.storage
+        claim, pick = storage.claims.get(self._key), self._plugin.ledger.promises.get(self._key)
         if not claim or claim.volume or claim.deleting:
             return None
         if claim.node:
@@ -61,7 +61,7 @@ class Binder(Subject):
 
     def _reserve(self, name: str, claim: Claim) -> Write | None:
         """The volume controller does the rest. The annotation lets it undo this if the claim gets another volume."""
-        volume = self._books.stock.volumes.get(name)
+        volume = self._plugin.storage.volumes.get(name)
         if not volume or volume.claim_uid or volume.claim not in ("", self._key):
             return None
         namespace, _, claim_name = self._key.partition("/")
@@ -77,31 +77,33 @@ class Binder(Subject):
                 warn(self._context, pod, Code.VOLUME_CLAIM, f"a write to {write.name} was refused: {failure.message}")
 
 
-class Setback(Subject):
+class ProvisioningBackoff(Subject):
     """Where provisioning has failed for claims of one sort. Each failure has all those places avoided for longer."""
 
-    def __init__(self, context: Context, shun: Callable[[tuple[str, ...]], None], forget: Callable[[], object]) -> None:
+    def __init__(
+        self, context: Context, avoid: Callable[[tuple[str, ...]], None], forget: Callable[[], object]
+    ) -> None:
         super().__init__()
         self._context = context
-        self._shun = shun
+        self._avoid = avoid
         self._forget = forget
         self._nodes: dict[str, None] = {}
         self._pause: Millis = 0
         self._until: Millis = 0
-        self._shunning = False
+        self._avoiding = False
 
     def add(self, node: str) -> None:
-        if not self._shunning:
+        if not self._avoiding:
             self._pause = min(_LONGEST_PAUSE, 2 * self._pause or _FIRST_PAUSE)
         self._nodes[node] = None
-        self._until, self._shunning = self._context.now + self._pause, True
-        self._shun(tuple(self._nodes))
+        self._until, self._avoiding = self._context.now + self._pause, True
+        self._avoid(tuple(self._nodes))
         self._context.touch(self)
 
     def sync(self) -> None:
         context = self._context
-        if self._shunning and context.reached(self, self._until):
-            self._shunning = False
-            self._shun(())
+        if self._avoiding and context.reached(self, self._until):
+            self._avoiding = False
+            self._avoid(())
         if context.reached(self, self._until + 2 * context.settings.volume_timeout):
             self._forget()

@@ -10,7 +10,7 @@ from bayplan.frontends.yunikorn.task_groups import TaskGroup
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import amounts
 from bayplan.model.selectors import labels_of
-from bayplan.model.volumes import Roster
+from bayplan.model.volumes import PerPodVolumes
 from bayplan.model.workload import PodSet
 
 
@@ -37,6 +37,6 @@ def _covering(declared: Pod, pods: Sequence[Pod]) -> Pod:
         spread=own.spread or group.spread,
     )
     entries = tuple(pod.volumes for pod in pods if pod.volumes)
-    volumes = Roster(entries).in_place_of(()) if entries else ()
+    volumes = PerPodVolumes(entries).in_place_of(()) if entries else ()
     devices = tuple(replace(use, claim="", pod_uid="") if use.template else use for use in first.devices if use.name)
     return Pod(shape, first.namespace, declared.labels | first.labels, False, volumes, devices, declared.closeness)

@@ -18,7 +18,7 @@ from bayplan.model.dra import (
 from bayplan.model.pod import NodeTerm
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.plugins.dra.ledger import Ledger
-from bayplan.plugins.dra.shelf import Offer, Shelf, share_of
+from bayplan.plugins.dra.node_devices import NodeDevices, Offer, share_of
 
 MOST_STEPS = 50_000
 """Devices looked at in one search."""
@@ -68,16 +68,16 @@ class _Pick(NamedTuple):
     bounds: dict[int, _Values]  # as they were before
 
 
-def may_fail(specs: Sequence[ClaimSpec], shelf: Shelf) -> bool:
-    """False only if no search on this shelf can end in a fatal miss."""
+def may_fail(specs: Sequence[ClaimSpec], on_node: NodeDevices) -> bool:
+    """False only if no search on this node can end in a fatal miss."""
     for spec in specs:
-        offers = [shelf.offer(option) for option in spec.options]
+        offers = [on_node.offer(option) for option in spec.options]
         if any(offer.errors for offer in offers):
             return True
         if any(option.count is None for option in spec.options):
             devices = [device for offer in offers for device in offer.devices]
             counts = (option.count or len(offer.devices) for option, offer in zip(spec.options, offers, strict=True))
-            if shelf.incomplete or sum(counts) > MOST_RESULTS:
+            if on_node.incomplete or sum(counts) > MOST_RESULTS:
                 return True
             for constraint in spec.constraints:
                 values = {_values(device, constraint) for device in devices}
@@ -89,17 +89,17 @@ def may_fail(specs: Sequence[ClaimSpec], shelf: Shelf) -> bool:
 class Search:
     """It leaves the ledger as it was."""
 
-    def __init__(self, node: str, shelf: Shelf, ledger: Ledger, steps: int = MOST_STEPS) -> None:
+    def __init__(self, node: str, on_node: NodeDevices, ledger: Ledger, steps: int = MOST_STEPS) -> None:
         self.steps = steps  # that are left
         self._node = node
-        self._shelf = shelf
+        self._on_node = on_node
         self._ledger = ledger
         self._requests: list[list[_Way]] = []
         self._picks: list[_Pick] = []
         self._sizes: list[int] = []  # by claim
         self._holders: dict[DeviceId, list[int]] = {}  # the claims that have picked a whole device
         self._bounds: dict[int, _Values] = {}  # by constraint, the values that are still allowed, or are used up
-        self._spare = shelf.spare_counters(ledger) if shelf.counters else {}
+        self._spare = on_node.spare_counters(ledger) if on_node.counters else {}
         self._likenesses: dict[DeviceId, Hashable] | None = None
         self._exhaustive = False  # an error may lie ahead, and no shortcut may hide it
 
@@ -130,14 +130,14 @@ class Search:
         self._sizes.append(0)
 
     def _way(self, claim: int, option: Option, numbered: list[tuple[int, Constraint]]) -> _Way:
-        offer = self._shelf.offer(option)
+        offer = self._on_node.offer(option)
         constraints = [(number, each) for number, each in numbered if option.among(each.requests)]
         if option.count is not None:
             self._exhaustive |= bool(offer.errors)
             free = [device for device in offer.devices if self._is_free(option, offer, device)]
             return _Way(claim, option, offer, free, option.count, constraints)
-        if self._shelf.incomplete:
-            raise _Stop(Miss(Cause.INCOMPLETE_POOL, claim, self._shelf.incomplete))
+        if self._on_node.incomplete:
+            raise _Stop(Miss(Cause.INCOMPLETE_POOL, claim, self._on_node.incomplete))
         for error in offer.errors.values():
             raise _Stop(Miss(Cause.SELECTOR, claim, error))
         self._exhaustive |= bool(constraints)
@@ -153,7 +153,7 @@ class Search:
             return False
         if name in offer.errors:
             return True
-        draws = self._shelf.draws[name] if device.draws and name not in ledger.shares else ()
+        draws = self._on_node.draws[name] if device.draws and name not in ledger.shares else ()
         if any(amount > self._spare[counter] for counter, amount in draws):
             return False
         for spelt, amount in (device.shareable and share_of(option, device)) or ():
@@ -177,7 +177,7 @@ class Search:
         return False
 
     def _choose(self, request: int, way: _Way, start: int, left: int) -> bool:
-        """Devices are taken in the shelf's order, and where one has failed its like is not tried."""
+        """Devices are taken in the node's order, and where one has failed its like is not tried."""
         if not left:
             return self._satisfy(request + 1)
         failed: set[Hashable] = set()
@@ -256,7 +256,7 @@ class Search:
     def _draw(self, result: Result, sign: int) -> None:
         """A device draws on its counters once, however many share it."""
         if self._spare and not result.admin and not self._ledger.uses(result.device):
-            for counter, amount in self._shelf.draws.get(result.device, ()):
+            for counter, amount in self._on_node.draws.get(result.device, ()):
                 self._spare[counter] += sign * amount
 
     def _likeness(self, device: Device) -> Hashable:
@@ -268,7 +268,7 @@ class Search:
                 self.steps -= len(way.devices) // 4
                 for each in way.devices:
                     values = [_values(each, constraint) for _, constraint in way.constraints]
-                    own = each.id if each.shareable or way.option.admin else self._shelf.draws.get(each.id)
+                    own = each.id if each.shareable or way.option.admin else self._on_node.draws.get(each.id)
                     flags = each.id in way.offer.errors, each.id in way.offer.tainted, self._ledger_had(each)
                     roles.setdefault(each.id, []).append((index, own, *flags, *values))
             numbers: dict[Hashable, int] = {}
@@ -303,8 +303,8 @@ class Search:
         matching = {device.id for way in ways for device in way.offer.devices}
         tainted = {name for way in ways for name in way.offer.tainted}
         classes = " or ".join(dict.fromkeys(way.option.device_class for way in ways))
-        if len(matching) < needed and self._shelf.invalid:
-            return Miss(Cause.INVALID_POOL, ways[0].claim, self._shelf.invalid)
+        if len(matching) < needed and self._on_node.invalid:
+            return Miss(Cause.INVALID_POOL, ways[0].claim, self._on_node.invalid)
         cause = Cause.TAINTED if len(matching - tainted) < needed <= len(matching) else Cause.SHORT
         return Miss(cause, ways[0].claim, classes, needed, free, len(matching - tainted))
 

@@ -32,12 +32,16 @@ class Answers:
 
     def search(self, specs: _Specs, node: str, steps: int) -> tuple[_Answer, int]:
         """With the steps that it took."""
-        shelf, versions, known = self._inventory.shelf(node), self._holdings.versions, self._known.get(specs, dict)
-        version = versions.get(node, 0) + (versions.get(None, 0) if shelf.shared else 0)
-        if (old := known.get(node)) and old[0] is shelf and old[1] == version:
+        on_node, versions, known = (
+            self._inventory.devices_on(node),
+            self._holdings.versions,
+            self._known.get(specs, dict),
+        )
+        version = versions.get(node, 0) + (versions.get(None, 0) if on_node.shared else 0)
+        if (old := known.get(node)) and old[0] is on_node and old[1] == version:
             return old[2], 0
-        search = Search(node, shelf, self._holdings.ledger, steps)
-        known[node] = shelf, version, search.run(specs)
+        search = Search(node, on_node, self._holdings.ledger, steps)
+        known[node] = on_node, version, search.run(specs)
         return known[node][2], steps - search.steps
 
     def risky(self, specs: _Specs) -> frozenset[str]:
@@ -45,7 +49,7 @@ class Answers:
         inventory = self._inventory
         return self._risky.get(
             (specs, inventory.version),
-            lambda: frozenset(node for node in inventory.nodes if may_fail(specs, inventory.shelf(node))),
+            lambda: frozenset(node for node in inventory.nodes if may_fail(specs, inventory.devices_on(node))),
         )
 
 
@@ -53,7 +57,7 @@ class Fit:
     """Good for as long as no allocation comes or goes."""
 
     def __init__(
-        self, inventory: Inventory, holdings: Holdings, answers: Answers, pod: Pod, ticket: Hashable = None
+        self, inventory: Inventory, holdings: Holdings, answers: Answers, pod: Pod, alloc_id: Hashable = None
     ) -> None:
         self._inventory = inventory
         self._holdings = holdings
@@ -63,7 +67,7 @@ class Fit:
         needs = needs_of(inventory, pod)
         self.needs: list[Need] = [] if isinstance(needs, Refusal) else needs
         has_extended = any(not need.name for need in self.needs)
-        if not has_extended and (key := inventory.extended.get(ticket)):
+        if not has_extended and (key := inventory.extended.get(alloc_id)):
             self.needs.append(Need("", key, inventory.claims[key].spec))
             has_extended = True
         self._extends = not has_extended and inventory.backs(pod.shape)

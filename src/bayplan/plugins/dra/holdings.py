@@ -1,4 +1,4 @@
-"""Which allocations count: those that are stored, and those that are planned for allocations."""
+"""Which claims have which devices: by their stored status, or as planned for pods that are not bound yet."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from bayplan.plugins.dra.ledger import Ledger
 class Share(NamedTuple):
     """An allocation's part in one claim."""
 
-    identity: Hashable  # the claim's namespace/name or, while it has none, the allocation's ticket and the claim's name
+    identity: Hashable  # the claim's namespace/name or, while it has none, the allocation's id and the claim's name
     planned: Allocation | None  # None: nothing was found for it
 
 
@@ -30,28 +30,28 @@ class Holdings:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self.ledger = Ledger()
-        self.allocs: dict[Hashable, Holding] = {}  # by ticket
-        self.on: dict[str, dict[Hashable, None]] = {}  # tickets by node
-        self.users: dict[Hashable, dict[Hashable, Allocation | None]] = {}  # by identity, each ticket's plan
+        self.allocs: dict[Hashable, Holding] = {}  # by allocation id
+        self.on: dict[str, dict[Hashable, None]] = {}  # allocation ids by node
+        self.users: dict[Hashable, dict[Hashable, Allocation | None]] = {}  # by identity, each allocation's plan
         self.given: dict[Hashable, Allocation] = {}  # by identity: what is in the ledger
         self._left: dict[str, set[Hashable]] = {}  # by claim, consumers that do not keep it
         self.versions: dict[str | None, int] = {}  # of the devices in use, by node; under None, of those of many
 
-    def add(self, ticket: Hashable, holding: Holding) -> None:
-        self.allocs[ticket] = holding
-        self.on.setdefault(holding.node, {})[ticket] = None
+    def add(self, alloc_id: Hashable, holding: Holding) -> None:
+        self.allocs[alloc_id] = holding
+        self.on.setdefault(holding.node, {})[alloc_id] = None
         for identity, planned in holding.shares.values():
-            self.users.setdefault(identity, {})[ticket] = planned
+            self.users.setdefault(identity, {})[alloc_id] = planned
             if holding.bound and isinstance(identity, str):
-                self._left.get(identity, set()).discard(ticket)
+                self._left.get(identity, set()).discard(alloc_id)
             self.settle(identity)
 
-    def remove(self, ticket: Hashable) -> Holding:
-        holding = self.allocs.pop(ticket)
-        unfile(self.on, holding.node, ticket)
+    def remove(self, alloc_id: Hashable) -> Holding:
+        holding = self.allocs.pop(alloc_id)
+        unfile(self.on, holding.node, alloc_id)
         for identity, _ in holding.shares.values():
-            unfile(self.users, identity, ticket)
-            self.let_go(identity, ticket)
+            unfile(self.users, identity, alloc_id)
+            self.let_go(identity, alloc_id)
         return holding
 
     def let_go(self, identity: Hashable, consumer: Hashable) -> None:
@@ -97,7 +97,7 @@ class Holdings:
     def copy(self) -> "Holdings":
         twin = Holdings(self._inventory)
         twin.ledger, twin.allocs, twin.given = self.ledger.copy(), dict(self.allocs), dict(self.given)
-        twin.on = {node: dict(tickets) for node, tickets in self.on.items()}
+        twin.on = {node: dict(alloc_ids) for node, alloc_ids in self.on.items()}
         twin.users = {identity: dict(plans) for identity, plans in self.users.items()}
         twin._left = {key: set(consumers) for key, consumers in self._left.items()}
         return twin

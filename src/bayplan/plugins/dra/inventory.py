@@ -23,7 +23,7 @@ from bayplan.model.pod import NodeTerm, Shape
 from bayplan.model.quantity import amounts
 from bayplan.placement.table import suits
 from bayplan.plugins.dra import cel
-from bayplan.plugins.dra.shelf import Shelf
+from bayplan.plugins.dra.node_devices import NodeDevices
 
 _SHARES = 256  # what a device that can be shared counts as, where only an upper bound is needed
 
@@ -41,14 +41,14 @@ class Inventory:
         self.templates: dict[str, ClaimSpec] = {}  # by namespace/name
         self.claims: dict[str, Claim] = {}
         self.extended: dict[Hashable, str] = {}  # by a pod's uid, the claim behind its extended resources
-        self.version = 0  # of the shelves
+        self.version = 0  # of every `NodeDevices`
         self._rules: dict[str, TaintRule] = {}
         self._slices: dict[str, Slice] = {}
         self._pools: dict[PoolId, dict[str, Slice]] = {}
         self._homes: dict[PoolId, str] = {}  # of the pools that are one node's alone
         self._pools_by_reach: dict[Reach, Counter[PoolId]] = {}
         self._wide: set[Reach] = set()  # those of the above that name no node
-        self._shelves: dict[str, Shelf] = {}
+        self._by_node: dict[str, NodeDevices] = {}
         self._changed: set[str] = set()
         self._all_changed = False
 
@@ -61,7 +61,7 @@ class Inventory:
             self.nodes[name] = replace(node, taints=(), cordoned=False) if node.taints or node.cordoned else node
         if old and node and (old.labels == node.labels or not self._wide):
             return False
-        self._shelves.pop(name, None)
+        self._by_node.pop(name, None)
         self.version += 1
         return True
 
@@ -113,7 +113,7 @@ class Inventory:
             self._outdate_all()
 
     def take_changes(self) -> list[str] | None:
-        """The nodes whose shelves have changed since the last call. None if nothing has."""
+        """The nodes whose devices have changed since the last call. None if nothing has."""
         if not (self._changed or self._all_changed):
             return None
         changed = list(self.nodes) if self._all_changed else sorted(self._changed & self.nodes.keys())
@@ -146,12 +146,12 @@ class Inventory:
         if "" in nodes:
             self._outdate_all()
         for node in nodes:
-            self._shelves.pop(node, None)
+            self._by_node.pop(node, None)
         self._changed |= nodes
         self.version += 1
 
     def _outdate_all(self) -> None:
-        self._shelves.clear()
+        self._by_node.clear()
         self._all_changed = True
         self.version += 1
 
@@ -169,12 +169,12 @@ class Inventory:
     def admits(self, terms: tuple[NodeTerm, ...] | None, node: str) -> bool:
         return terms is None or (node in self.nodes and suits(_selecting(terms), self.nodes[node]))
 
-    def shelf(self, node: str) -> Shelf:
-        if not (shelf := self._shelves.get(node)):
-            shelf = self._stocked(node)
+    def devices_on(self, node: str) -> NodeDevices:
+        if not (on_node := self._by_node.get(node)):
+            on_node = self._collect(node)
             if node in self.nodes:
-                self._shelves[node] = shelf
-        return shelf
+                self._by_node[node] = on_node
+        return on_node
 
     def devices_of(self, driver: str) -> Iterator[Device]:
         """Those of the driver's complete pools."""
@@ -183,18 +183,18 @@ class Inventory:
             if current and len(current) == current[0].pool_slices:
                 yield from (device for each in current for device in each.devices)
 
-    def dressed(self, node: Node) -> Node:
+    def with_extended_resources(self, node: Node) -> Node:
         """With the extended resources that its devices stand for, where no device plugin gives them."""
-        if not self.backed or not (shelf := self.shelf(node.name)).devices:
+        if not self.backed or not (on_node := self.devices_on(node.name)).devices:
             return node
         sizes = dict(node.allocatable)
         for resource, name in self.backed.items():
-            if not sizes.get(resource) and (devices := shelf.offer(Option("", name)).devices):
+            if not sizes.get(resource) and (devices := on_node.offer(Option("", name)).devices):
                 sizes[resource] = sum(_SHARES if device.shareable else 1 for device in devices)
         return replace(node, allocatable=amounts(sizes))
 
-    def _stocked(self, node: str) -> Shelf:
-        shelf = Shelf(self.classes)
+    def _collect(self, node: str) -> NodeDevices:
+        on_node = NodeDevices(self.classes)
         wide = (reach for reach in self._wide if self.admits((reach.term,) if reach.term else None, node))
         reaches = {Reach(node), *wide}
         for pool in sorted({pool for reach in reaches for pool in self._pools_by_reach.get(reach, ())}):
@@ -208,27 +208,27 @@ class Inventory:
             )
             devices = [device for each in slices.values() for device in each.devices]
             if len(slices) != next(iter(slices.values())).pool_slices:
-                shelf.incomplete = "/".join(pool)
+                on_node.incomplete = "/".join(pool)
             if repeated := [name for name, count in Counter(device.id[2] for device in devices).items() if count > 1]:
-                shelf.invalid = f"the pool {'/'.join(pool)} lists {repeated[0]} twice"
+                on_node.invalid = f"the pool {'/'.join(pool)} lists {repeated[0]} twice"
                 continue
-            shelf.shared |= pool not in self._homes
-            unbacked = self._count_in(shelf, pool, next(iter(slices.values())).generation)
-            shelf.devices += (
+            on_node.shared |= pool not in self._homes
+            unbacked = self._count_in(on_node, pool, next(iter(slices.values())).generation)
+            on_node.devices += (
                 self._tainted(device)
                 for device in devices
                 if device.reach in reaches and device.id[2] not in unbacked and not device.takes_node_resources
             )
-        shelf.devices.sort(key=lambda device: bool(device.awaits))
-        return shelf
+        on_node.devices.sort(key=lambda device: bool(device.awaits))
+        return on_node
 
-    def _count_in(self, shelf: Shelf, pool: PoolId, generation: int) -> set[str]:
+    def _count_in(self, on_node: NodeDevices, pool: PoolId, generation: int) -> set[str]:
         """Adds the pool's counters. Gives the devices that draw on one which is not published."""
         slices = {name: each for name, each in sorted(self._pools[pool].items()) if each.generation == generation}
         definers = {counter_set: name for name, each in slices.items() for counter_set in each.counters}
         for name, each in slices.items():
             for counter_set, counters in each.counters.items():
-                shelf.counters.update(((name, counter_set, counter), size) for counter, size in counters.items())
+                on_node.counters.update(((name, counter_set, counter), size) for counter, size in counters.items())
         unbacked = set()
         for name, each in slices.items():
             for device in (device for device in each.devices if device.draws):
@@ -237,8 +237,8 @@ class Inventory:
                     ((name if found in each.counters else definers.get(found, ""), found, counter), amount)
                     for found, counter, amount in device.draws
                 )
-                if all(counter in shelf.counters for counter, _ in draws):
-                    shelf.draws[device.id] = draws
+                if all(counter in on_node.counters for counter, _ in draws):
+                    on_node.draws[device.id] = draws
                 else:
                     unbacked.add(device.id[2])
         return unbacked

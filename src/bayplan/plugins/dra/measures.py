@@ -35,8 +35,8 @@ def charge_of(inventory: Inventory, need: Need, settings: Settings) -> Mapping[s
 
 
 def amount_of(inventory: Inventory, option: Option, settings: Settings) -> int | Refusal:
-    shelves = map(inventory.shelf, inventory.nodes)
-    count = option.count or max((len(shelf.offer(option).devices) for shelf in shelves), default=1) or 1
+    shelves = map(inventory.devices_on, inventory.nodes)
+    count = option.count or max((len(on_node.offer(option).devices) for on_node in shelves), default=1) or 1
     if not (measures := settings.device_measures.get(option.device_class)):
         return count
     device_class = inventory.classes.get(option.device_class)

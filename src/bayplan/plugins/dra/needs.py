@@ -21,8 +21,8 @@ class Need(NamedTuple):
     key: str | None  # of its claim, once there is one
     spec: ClaimSpec
 
-    def identity(self, ticket: Hashable) -> Hashable:
-        return self.key or (ticket, self.name)
+    def identity(self, alloc_id: Hashable) -> Hashable:
+        return self.key or (alloc_id, self.name)
 
 
 def need_of(inventory: Inventory, namespace: str, use: DeviceClaim) -> Need | Refusal:

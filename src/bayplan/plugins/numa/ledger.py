@@ -32,7 +32,7 @@ class Allocation(Struct, frozen=True, gc=False):
 
 
 class Removal(Struct, frozen=True, gc=False):
-    """What `Fleet.restore` needs."""
+    """What `NumaCache.restore` needs."""
 
     alloc: Allocation
     report: Report | None = None

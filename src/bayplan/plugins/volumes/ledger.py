@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from bayplan.model.volumes import Disk, Terms, Uses, Volume, signature
 from bayplan.placement.indexes import unfile
-from bayplan.plugins.volumes.stock import Stock
+from bayplan.plugins.volumes.cache import StorageCache
 
 Slot: TypeAlias = str | int
 """A claim's namespace/name, or the index of a template's volume whose claim has no name yet."""
@@ -26,7 +26,7 @@ class Holding(NamedTuple):
     namespace: str
     uses: Uses
     bound: bool
-    foreseen: bool = False  # it is a roster's entry, so its claims may not have been made yet
+    predicted: bool = False  # it is from `PerPodVolumes`, so its claims may not have been made yet
     picks: dict[Slot, Pick] | None = None  # None: its pod is bound, or there was nothing to pick for some claim
 
     def claims(self) -> Iterator[str]:
@@ -37,41 +37,41 @@ def slot_of(namespace: str, index: int, use: Volume) -> Slot:
     return f"{namespace}/{use.claim}" if use.claim else index
 
 
-def disk_of(stock: Stock, volume: str, terms: Terms | None, identity: Hashable) -> Disk | None:
+def disk_of(storage: StorageCache, volume: str, terms: Terms | None, identity: Hashable) -> Disk | None:
     """The volume's; or while there is none, one of the driver that the class would make it with."""
-    if found := stock.volumes.get(volume):
+    if found := storage.volumes.get(volume):
         return found.disk
-    storage_class = terms and stock.classes.get(stock.class_name(terms))
+    storage_class = terms and storage.classes.get(storage.class_name(terms))
     return Disk(storage_class.driver, (identity,)) if storage_class else None
 
 
 class Ledger:
-    def __init__(self, stock: Stock) -> None:
-        self._stock = stock
+    def __init__(self, storage: StorageCache) -> None:
+        self._storage = storage
         self.holdings: dict[Hashable, Holding] = {}
-        self.on: dict[str, dict[Hashable, None]] = {}  # tickets by node
+        self.on: dict[str, dict[Hashable, None]] = {}  # allocation ids by node
         self.users: dict[str, dict[Hashable, None]] = {}  # by claim
         self.takers: dict[str, dict[Hashable, None]] = {}  # by volume
         self.drawing: dict[str, dict[Hashable, None]] = {}  # by pool
         self.alike: dict[Hashable, dict[Hashable, None]] = {}  # by namespace and signature
         self.unbound: dict[Hashable, None] = {}
         self.short: dict[Hashable, None] = {}  # of those, the ones with no picks
-        self.promises: dict[Hashable, Pick] = {}  # by claim, or by ticket and index
+        self.promises: dict[Hashable, Pick] = {}  # by claim, or by allocation id and index
         self.pledged: Counter[str] = Counter()  # bytes, by pool
         self.loosened = 0  # rises with every change that could let a pod onto a node that refused it
         self._sharers: Counter[Hashable] = Counter()
         self._disks: dict[str, tuple[int, set[Disk]]] = {}
 
-    def add(self, ticket: Hashable, holding: Holding) -> None:
-        self.holdings[ticket] = holding
+    def add(self, alloc_id: Hashable, holding: Holding) -> None:
+        self.holdings[alloc_id] = holding
         for index, key in self._places(holding):
-            index.setdefault(key, {})[ticket] = None
+            index.setdefault(key, {})[alloc_id] = None
         if not holding.bound:
-            self.unbound[ticket] = None
+            self.unbound[alloc_id] = None
             if holding.picks is None:
-                self.short[ticket] = None
+                self.short[alloc_id] = None
         for slot, pick in (holding.picks or {}).items():
-            identity = _identity(ticket, slot)
+            identity = _identity(alloc_id, slot)
             self._sharers[identity] += 1
             if identity not in self.promises:
                 self.promises[identity] = pick
@@ -79,14 +79,14 @@ class Ledger:
                 self.loosened += isinstance(slot, str)
         self._disks.pop(holding.node, None)
 
-    def remove(self, ticket: Hashable) -> Holding:
-        holding = self.holdings.pop(ticket)
+    def remove(self, alloc_id: Hashable) -> Holding:
+        holding = self.holdings.pop(alloc_id)
         for index, key in self._places(holding):
-            unfile(index, key, ticket)
-        self.unbound.pop(ticket, None)
-        self.short.pop(ticket, None)
+            unfile(index, key, alloc_id)
+        self.unbound.pop(alloc_id, None)
+        self.short.pop(alloc_id, None)
         for slot in holding.picks or ():
-            identity = _identity(ticket, slot)
+            identity = _identity(alloc_id, slot)
             self._sharers[identity] -= 1
             if not self._sharers[identity]:
                 del self._sharers[identity]
@@ -113,26 +113,26 @@ class Ledger:
     def disks(self, node: str) -> set[Disk]:
         """What the node's allocations have attached, or will have. The set is the cache's own."""
         cached = self._disks.get(node)
-        if not cached or cached[0] != self._stock.version:
-            found = {disk for ticket in self.on.get(node, ()) for disk in self.disks_of(ticket) if disk}
-            cached = self._disks[node] = (self._stock.version, found)
+        if not cached or cached[0] != self._storage.version:
+            found = {disk for alloc_id in self.on.get(node, ()) for disk in self.disks_of(alloc_id) if disk}
+            cached = self._disks[node] = (self._storage.version, found)
         return cached[1]
 
-    def disks_of(self, ticket: Hashable) -> Iterator[Disk | None]:
-        stock, holding = self._stock, self.holdings[ticket]
+    def disks_of(self, alloc_id: Hashable) -> Iterator[Disk | None]:
+        storage, holding = self._storage, self.holdings[alloc_id]
         for index, use in enumerate(holding.uses):
-            identity = _identity(ticket, slot := slot_of(holding.namespace, index, use))
-            claim, pick = stock.claims.get(str(slot)), self.promises.get(identity)
+            identity = _identity(alloc_id, slot := slot_of(holding.namespace, index, use))
+            claim, pick = storage.claims.get(str(slot)), self.promises.get(identity)
             volume = (claim and claim.volume) or (pick.volume if pick else "")
             terms = claim.terms if claim else None if holding.bound else use.terms
-            yield use.disk or disk_of(stock, volume, terms, identity)
+            yield use.disk or disk_of(storage, volume, terms, identity)
 
     def copy(self) -> "Ledger":
-        twin = Ledger(self._stock)
-        for ticket, holding in self.holdings.items():
-            twin.add(ticket, holding)
+        twin = Ledger(self._storage)
+        for alloc_id, holding in self.holdings.items():
+            twin.add(alloc_id, holding)
         return twin
 
 
-def _identity(ticket: Hashable, slot: Slot) -> Hashable:
-    return slot if isinstance(slot, str) else (ticket, slot)
+def _identity(alloc_id: Hashable, slot: Slot) -> Hashable:
+    return slot if isinstance(slot, str) else (alloc_id, slot)

@@ -7,20 +7,20 @@ from bayplan.model.volumes import (
     SINGLE_POD,
     Claim,
     PersistentVolume,
-    Snag,
     StorageClass,
     Terms,
     Uses,
     Volume,
+    VolumeCause,
 )
+from bayplan.plugins.volumes.cache import StorageCache
 from bayplan.plugins.volumes.ledger import Slot, slot_of
-from bayplan.plugins.volumes.stock import Stock
 
 
 def refusal(
-    snag: Snag, subject: str, where: str = "", needed: int = 0, available: int = 0, *, passing: bool = False
+    cause: VolumeCause, subject: str, where: str = "", needed: int = 0, available: int = 0, *, passing: bool = False
 ) -> Refusal:
-    return Refusal(Code.VOLUME_CLAIM, subject, needed, available, where=where, cause=snag.value, preemptible=passing)
+    return Refusal(Code.VOLUME_CLAIM, subject, needed, available, where=where, cause=cause.value, preemptible=passing)
 
 
 class Need(NamedTuple):
@@ -35,11 +35,11 @@ class Need(NamedTuple):
 
 
 class Needs:
-    """With `foreseen`, the pod does not exist or may be made again, so a controller will make the claims it lacks."""
+    """With `predicted`, the pod does not exist or may be made again, so a controller will make the claims it lacks."""
 
-    def __init__(self, stock: Stock, namespace: str, uses: Uses, *, foreseen: bool = False) -> None:
-        self._stock = stock
-        self._foreseen = foreseen
+    def __init__(self, storage: StorageCache, namespace: str, uses: Uses, *, predicted: bool = False) -> None:
+        self._storage = storage
+        self._predicted = predicted
         self.obstacle: Refusal | None = None  # what keeps it off every node
         self.bound: list[tuple[Volume, PersistentVolume]] = []
         self.open: list[Need] = []  # the smallest first
@@ -59,41 +59,43 @@ class Needs:
         return bool(self.bound) or any(need.node or need.reserved for need in self.open)
 
     def _take(self, slot: Slot, use: Volume) -> Refusal | None:
-        stock, key = self._stock, str(slot)
-        claim = stock.claims.get(key)
+        storage, key = self._storage, str(slot)
+        claim = storage.claims.get(key)
         flaw = _flaw(use, claim)
-        if use.terms and (not use.claim or (self._foreseen and flaw and (use.ephemeral or not claim))):
+        if use.terms and (not use.claim or (self._predicted and flaw and (use.ephemeral or not claim))):
             # Even if its class binds at once, it is planned where a volume can be had.
-            name = stock.class_name(use.terms)
-            if name and name not in stock.classes and not any(stock.free[name].everything()):
-                return refusal(Snag.NO_CLASS, use.claim or use.name, name)
-            self.open.append(Need(slot, use.claim or use.name, use.terms, stock.classes.get(name, StorageClass(name))))
+            name = storage.class_name(use.terms)
+            if name and name not in storage.classes and not any(storage.free[name].everything()):
+                return refusal(VolumeCause.NO_CLASS, use.claim or use.name, name)
+            self.open.append(
+                Need(slot, use.claim or use.name, use.terms, storage.classes.get(name, StorageClass(name)))
+            )
             return None
         if flaw or not claim:
             return flaw
         if SINGLE_POD in claim.terms.modes:
             self.exclusive.append((key, use.claim))
         if claim.bound:
-            if not (volume := stock.volumes.get(claim.volume)):
-                return refusal(Snag.LOST, use.claim, claim.volume)
+            if not (volume := storage.volumes.get(claim.volume)):
+                return refusal(VolumeCause.LOST, use.claim, claim.volume)
             self.bound.append((use, volume))
             return None
-        name = stock.class_name(claim.terms)
-        storage_class = stock.classes.get(name)
+        name = storage.class_name(claim.terms)
+        storage_class = storage.classes.get(name)
         if claim.volume or not storage_class or not storage_class.late:
-            return refusal(Snag.NO_CLASS if name and not storage_class else Snag.UNBOUND, use.claim, name)
-        reserved = None if claim.node else stock.reserved_for(key, claim)
+            return refusal(VolumeCause.NO_CLASS if name and not storage_class else VolumeCause.UNBOUND, use.claim, name)
+        reserved = None if claim.node else storage.reserved_for(key, claim)
         self.open.append(Need(slot, use.claim, claim.terms, storage_class, claim.node, reserved))
         return None
 
 
 def _flaw(use: Volume, claim: Claim | None) -> Refusal | None:
     if not claim:
-        return refusal(Snag.UNMADE if use.ephemeral else Snag.MISSING, use.claim)
+        return refusal(VolumeCause.UNMADE if use.ephemeral else VolumeCause.MISSING, use.claim)
     if claim.lost:
-        return refusal(Snag.LOST, use.claim, claim.volume)
+        return refusal(VolumeCause.LOST, use.claim, claim.volume)
     if claim.deleting:
-        return refusal(Snag.DELETING, use.claim)
+        return refusal(VolumeCause.DELETING, use.claim)
     if use.ephemeral and (not claim.owner or use.owner not in ("", claim.owner)):
-        return refusal(Snag.FOREIGN, use.claim)
+        return refusal(VolumeCause.FOREIGN, use.claim)
     return None

@@ -9,7 +9,7 @@ from bayplan.model.node import Effect, Node, Toleration
 from bayplan.model.pod import Pod, Role, Shape
 from bayplan.model.queues import Flavor
 from bayplan.model.refusals import EMPTY_POOL, Code, Refusal
-from bayplan.plugins.numa.fleet import Fit
+from bayplan.plugins.numa.states import Fit
 from bayplan.quota.flavors import flavored
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.fit.planning import Want, plan, unrelated
@@ -119,7 +119,7 @@ def with_init_named(node_cache: NodeCache, pod: Pod, refusal: Refusal) -> Refusa
     for culprits in (*([each] for each in inits), inits):
         shape = replace(pod.shape, containers=tuple(each for each in containers if each not in culprits))
         parts = pod.shape, shape, replace(shape, containers=tuple(culprits))
-        if [isinstance(node_cache.kubelets.fleet.judge(refusal.where, each), Fit) for each in parts] == [
+        if [isinstance(node_cache.plugins.numa.cache.judge(refusal.where, each), Fit) for each in parts] == [
             False,
             True,
             True,

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from bayplan.model import dra
 from bayplan.model.pod import Pod, Role
 from bayplan.model.racks import Closeness
-from bayplan.model.volumes import Snag, split_roster
+from bayplan.model.volumes import split_per_pod
 from bayplan.placement.bins import Bins
 from bayplan.placement.patterns import MOST_STEPS
 from bayplan.scheduler.fit.exclusive import runs_of
@@ -19,8 +18,6 @@ from bayplan.scheduler.transaction import Transaction
 
 MOST_FIRST_NODES = 256
 """Tried for the first of some pods that may share a claim."""
-
-_RUN_OUT = (Snag.NO_VOLUME, Snag.CAPACITY, Snag.IN_USE, dra.Cause.SHORT, dra.Cause.CROWDED)
 
 
 def ruled_out(node_cache: NodeCache, wants: Sequence[Want]) -> bool:
@@ -105,7 +102,7 @@ def _claims_refuse(node_cache: NodeCache, pod: Pod, count: int) -> bool:
         return False
     if not (nodes := node_cache.feasible(pod)):
         return True
-    if count == 1 or split_roster(pod.volumes)[1]:
+    if count == 1 or split_per_pod(pod.volumes)[1]:
         return False
     return _runs_out(node_cache, pod, count, nodes) or (
         len(nodes) <= MOST_FIRST_NODES and all(_strands_the_rest(node_cache, pod, count, node) for node in nodes)
@@ -113,7 +110,7 @@ def _claims_refuse(node_cache: NodeCache, pod: Pod, count: int) -> bool:
 
 
 def _runs_out(node_cache: NodeCache, pod: Pod, count: int, nodes: Sequence[str]) -> bool:
-    """Whether the pods use up one supply on every node, so that placing them otherwise would gain nothing."""
+    """Whether the pods use up one thing on every node, so that placing them otherwise would gain nothing."""
     with Transaction(node_cache) as txn:
         for _ in range(count):
             if not (node := node_cache.best(pod)):
@@ -121,10 +118,10 @@ def _runs_out(node_cache: NodeCache, pod: Pod, count: int, nodes: Sequence[str])
             txn.place(pod, node)
         else:
             return False
-        for supply in (node_cache.volumes, node_cache.devices):
-            if supply.concerns(pod) and not any(supply.accepted(pod, nodes)):
-                refusals = supply.refusals(pod, nodes)
-                return len(refusals) == 1 and refusals[0].cause in _RUN_OUT
+        for plugin in node_cache.concerned(pod):
+            if not plugin.node_local and not any(plugin.filter(pod, nodes)):
+                refusals = plugin.refusals(pod, nodes)
+                return len(refusals) == 1 and refusals[0].cause in plugin.exhausted
     return False
 
 

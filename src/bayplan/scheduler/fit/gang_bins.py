@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from bayplan.model.dra import Cause
 from bayplan.model.pod import Pod
-from bayplan.model.volumes import split_roster
+from bayplan.model.volumes import split_per_pod
 from bayplan.placement.bins import Bins
 from bayplan.scheduler.fit.stages import stages
 from bayplan.scheduler.node_cache import NodeCache
@@ -31,8 +30,8 @@ def measure(node_cache: NodeCache, bins: Bins, *, optimistic: bool) -> None:
     Claims are tried node by node, so that stops at ample room. The other nodes count only if `optimistic`.
     """
     for column, given in enumerate(bins.pods):
-        # A roster's pods have different claims, so one says nothing of the next.
-        volumes = () if split_roster(given.volumes)[1] else given.volumes
+        # Where each pod has claims of its own, one says nothing of the next.
+        volumes = () if split_per_pod(given.volumes)[1] else given.volumes
         pod = replace(given, shape=replace(given.shape, affinity=(), spread=()), volumes=volumes)
         if node_cache.plain(pod) and not node_cache.cluster.related(pod):
             continue
@@ -48,7 +47,7 @@ def measure(node_cache: NodeCache, bins: Bins, *, optimistic: bool) -> None:
         elif not node_cache.plain(pod):
             alone, known = replace(pod, shape=replace(pod.shape, anti_affinity=())), dict[Hashable, int]()
             for node, most in limits.items():
-                key = node_cache.kubelets.fleet.likeness(node), node_cache.kubelets.accepts(pod.shape, node), most
+                key = node_cache.state_of(node), any(node_cache.accepted(pod, (node,))), most
                 if key not in known:
                     known[key] = room_on(node_cache, alone, node, most)
                 limits[node] = known[key]
@@ -66,7 +65,5 @@ def room_on(node_cache: NodeCache, pod: Pod, node: str, most: int, *, optimistic
 
 
 def too_hard(node_cache: NodeCache, pod: Pod, nodes: Sequence[str]) -> bool:
-    """Whether the search for its devices gives up on one of the nodes."""
-    return node_cache.devices.concerns(pod) and any(
-        r.cause == Cause.TOO_HARD for r in node_cache.devices.refusals(pod, nodes)
-    )
+    """Whether a plugin's search gives up on one of the nodes."""
+    return any(plugin.gives_up(pod, nodes) for plugin in node_cache.concerned(pod))

@@ -61,7 +61,7 @@ def _on_one_node(node_cache: NodeCache, wants: Sequence["Want"]) -> "Plan | None
 def _search(node_cache: NodeCache, bins: Bins) -> list[list[str]] | None:
     """For each column, a node per pod. The sets that must stay together are all given one domain at a time."""
     tied = [column for column, pod in enumerate(bins.pods) if _together_by(pod)]
-    likeness, rounds = node_cache.kubelets.fleet.likeness, 0
+    likeness, rounds = node_cache.state_of, 0
     for inside in _domains(node_cache, bins, tied) if tied else [[]]:
         while bins.steps < MOST_STEPS and rounds < MOST_ROUNDS and (packing := bins.pack(tied, inside)):
             rounds += 1

@@ -104,11 +104,11 @@ class Vacant:
         for alloc in self._places if self._rule else ():
             assert self._rule
             self._by_run.setdefault(run_of(alloc, self._rule), []).append(alloc)
-        tickets = {alloc.ticket: alloc for alloc in self._places} if planned.volumes else {}
+        by_id = {alloc.id: alloc for alloc in self._places} if planned.volumes else {}
         self._kept = {
             arrival.uid: kept
-            for arrival in (arrivals if tickets else ())
-            if (kept := [tickets[each] for each in node_cache.volumes.kept_for(arrival.pod) if each in tickets])
+            for arrival in (arrivals if by_id else ())
+            if (kept := [by_id[each] for each in node_cache.plugins.volumes.kept_for(arrival.pod) if each in by_id])
         }
 
     def __len__(self) -> int:

@@ -11,7 +11,7 @@ from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, PODS, units
 from bayplan.objects.times import spell_time
-from bayplan.plugins.numa.objects.reports import stocks
+from bayplan.plugins.numa.objects.reports import zone_resources
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.reservations.reservation import Reservation
@@ -165,8 +165,8 @@ def _reservation_row(reservation: Reservation, viewer: Viewer) -> ReservationRow
 
 
 def _report(cache: Cache, node: str) -> Report | None:
-    fleet = cache.node_cache.kubelets.fleet
-    return fleet.predicted_report(node) if node in fleet else None
+    numa = cache.node_cache.plugins.numa.cache
+    return numa.predicted_report(node) if node in numa else None
 
 
 def _numa(report: Report | None) -> tuple[NumaNode, ...]:
@@ -177,7 +177,7 @@ def _numa(report: Report | None) -> tuple[NumaNode, ...]:
             zone.id,
             {
                 resource: Stock(units(resource, one.allocatable), units(resource, one.allocatable - one.available))
-                for resource, one in stocks(report, index).items()
+                for resource, one in zone_resources(report, index).items()
             },
         )
         for index, zone in enumerate(report.machine.zones)

@@ -63,13 +63,13 @@ class DeviceEntry(Struct, frozen=True, rename="pascal"):
     alloc_resp: bytes | None
 
 
-class DeviceBooks(Struct, frozen=True, rename="pascal"):
+class DeviceCheckpoint(Struct, frozen=True, rename="pascal"):
     pod_device_entries: tuple[DeviceEntry, ...] | None
     registered_devices: dict[str, tuple[str, ...]]
 
 
 class _DeviceCheckpoint(Struct, frozen=True, rename="pascal"):
-    data: DeviceBooks
+    data: DeviceCheckpoint
     checksum: int
 
 
@@ -122,7 +122,7 @@ def decode_memory(data: bytes) -> MemoryCheckpoint:
     return stored
 
 
-def decode_devices(data: bytes) -> DeviceBooks:
+def decode_devices(data: bytes) -> DeviceCheckpoint:
     def entry(e: DeviceEntry) -> str:
         return (
             f"{{PodUID:(string){e.pod} ContainerName:(string){e.container_name} ResourceName:(string){e.resource_name} "

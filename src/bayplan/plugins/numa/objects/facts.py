@@ -8,8 +8,8 @@ from bayplan.model.numa import Machine, Report
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.meta import Json
-from bayplan.plugins.numa.objects.books import Allocatable, Books, report_of
 from bayplan.plugins.numa.objects.config import setup_of
+from bayplan.plugins.numa.objects.kubelet_state import Allocatable, KubeletState, report_of
 from bayplan.plugins.numa.objects.layers import k3s_flags, with_flags
 
 
@@ -21,7 +21,7 @@ class Facts(Struct, frozen=True, tag=True):
     machine: Machine
     config: Json  # only the fields that bear on admission
     k3s: bool  # if so, `config` still lacks the flags
-    books: Books
+    books: KubeletState
     allocatable: Allocatable
     kept: tuple[str, ...]  # the pods in the books that the kubelet keeps a folder for
 

@@ -71,7 +71,7 @@ class _Topology(Object, frozen=True):
     topology_policies: tuple[str, ...] = ()
 
 
-class Stock(Struct, frozen=True):
+class ZoneResource(Struct, frozen=True):
     """One resource in one zone."""
 
     capacity: int
@@ -119,8 +119,9 @@ def write_report(report: Report) -> Json:
                 "type": "Node",
                 "costs": [{"name": name, "value": cost} for name, cost in zip(names, zone.distances, strict=False)],
                 "resources": [
-                    {"name": name} | {part: spell(name, getattr(stock, part)) for part in Stock.__struct_fields__}
-                    for name, stock in stocks(report, index).items()
+                    {"name": name}
+                    | {part: spell(name, getattr(sizes, part)) for part in ZoneResource.__struct_fields__}
+                    for name, sizes in zone_resources(report, index).items()
                 ],
             }
             for index, zone in enumerate(report.machine.zones)
@@ -133,22 +134,22 @@ def is_own(body: Json) -> bool:
     return any(attribute["name"] == ATTRIBUTE for attribute in body.get("attributes") or ())
 
 
-def stocks(report: Report, index: int) -> dict[str, Stock]:
+def zone_resources(report: Report, index: int) -> dict[str, ZoneResource]:
     """What a zone has of each resource that the kubelet aligns."""
     zone, policies, usage = report.machine.zones[index], report.policies, report.usage
     found = {}
     if policies.static_cpus and zone.cpus:
         usable = zone.cpus & ~policies.reserved_cpus
-        found[CPU] = Stock(*(cpus.bit_count() * 1000 for cpus in (zone.cpus, usable, usable & ~usage.cpus)))
+        found[CPU] = ZoneResource(*(cpus.bit_count() * 1000 for cpus in (zone.cpus, usable, usable & ~usage.cpus)))
     for resource, size in policies.pinnable_memory[index] if policies.pinnable_memory else ():
         free = free_memory(policies.pinnable_memory, usage.memory, resource)[index]
-        found[resource] = Stock(dict(zone.memory).get(resource, size), size, free)
+        found[resource] = ZoneResource(dict(zone.memory).get(resource, size), size, free)
     for pool, used in zip(report.machine.devices, usage.devices, strict=True):
         # A device near several zones is listed in the first, so that the zones add up.
         if members(pool.zones)[:1] == [index]:
-            was = found.get(pool.resource, Stock(0, 0, 0))
+            was = found.get(pool.resource, ZoneResource(0, 0, 0))
             count = was.capacity + pool.count
-            found[pool.resource] = Stock(count, count, was.available + max(pool.count - used, 0))
+            found[pool.resource] = ZoneResource(count, count, was.available + max(pool.count - used, 0))
     return found
 
 
@@ -159,14 +160,14 @@ def _from_amounts(given: _Topology, topology: TopologyPolicy, scope: Scope) -> R
     devices: list[tuple[DevicePool, int]] = []
     pinnable, pinned = [], []
     first = reserved = used = 0
-    for index, (number, (zone, stock)) in enumerate(listed.items()):
-        cpu = stock.get(CPU, Stock(1000, 0, 0))  # a machine has CPUs, even if they are not told
+    for index, (number, (zone, sizes)) in enumerate(listed.items()):
+        cpu = sizes.get(CPU, ZoneResource(1000, 0, 0))  # a machine has CPUs, even if they are not told
         size, usable, free = cpu.capacity // 1000, cpu.allocatable // 1000, cpu.available // 1000
         if first + size > MAX_CPUS:
             raise FieldError("zones", f"has more than the limit of {MAX_CPUS} CPUs")
         reserved |= _run(first, size - usable)
         used |= _run(first + size - usable, usable - free)
-        memory = {name: one for name, one in stock.items() if is_memory(name) and one.capacity}
+        memory = {name: one for name, one in sizes.items() if is_memory(name) and one.capacity}
         costs = {cost.name: max(cost.value, 0) for cost in zone.costs}
         distances = tuple(costs[other.name] for other, _ in listed.values() if other.name in costs)
         capacity = amounts({name: one.capacity for name, one in memory.items()})
@@ -175,7 +176,7 @@ def _from_amounts(given: _Topology, topology: TopologyPolicy, scope: Scope) -> R
         pinned.append({name: one.allocatable - one.available for name, one in memory.items()})
         devices += [
             (DevicePool(name, 1 << index, one.allocatable), one.allocatable - one.available)
-            for name, one in stock.items()
+            for name, one in sizes.items()
             if "/" in name
         ]
         first += size
@@ -199,7 +200,7 @@ def _from_amounts(given: _Topology, topology: TopologyPolicy, scope: Scope) -> R
     return Report(given.metadata.name, machine, policies, usage, holders=None)
 
 
-def _numa_zones(given: _Topology) -> dict[int, tuple[_Zone, dict[str, Stock]]]:
+def _numa_zones(given: _Topology) -> dict[int, tuple[_Zone, dict[str, ZoneResource]]]:
     found = {}
     for index, zone in enumerate(given.zones):
         if zone.type == "Node":
@@ -212,12 +213,12 @@ def _numa_zones(given: _Topology) -> dict[int, tuple[_Zone, dict[str, Stock]]]:
     return dict(sorted(found.items()))
 
 
-def _stock(resource: _Resource, where: str) -> Stock:
+def _stock(resource: _Resource, where: str) -> ZoneResource:
     capacity, allocatable, available = (
         amounts_of({resource.name: quantity}, where)[resource.name]
         for quantity in (resource.capacity, resource.allocatable, resource.available)
     )
-    return Stock(max(capacity, allocatable), allocatable, min(available, allocatable))
+    return ZoneResource(max(capacity, allocatable), allocatable, min(available, allocatable))
 
 
 def _run(first: int, count: int) -> int:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from bayplan.objects.meta import Encoded, Kind, Right
+from bayplan.objects.volume_claims import read_claim
 from bayplan.plugins.volumes.objects import storage
-from bayplan.plugins.volumes.objects.claims import read_claim
 from bayplan.plugins.volumes.objects.persistent import read_volume
 
 _STORAGE = "storage.k8s.io/v1"

@@ -11,7 +11,7 @@ from bayplan.objects.meta import Encoded, Object, Wire, decode
 from bayplan.objects.pods import NodeSelector
 from bayplan.objects.resources import ResourceList
 from bayplan.objects.selectors import node_term_of
-from bayplan.plugins.volumes.objects.claims import Phase, SharedSpec, Versioned, shared_terms
+from bayplan.objects.volume_claims import Phase, SharedSpec, Versioned, shared_terms
 
 
 class _Csi(Wire, frozen=True):

@@ -1,4 +1,4 @@
-"""The NUMA state of all nodes that have a report, for the engine."""
+"""The NUMA state of all nodes that have a report."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
@@ -10,17 +10,15 @@ from bayplan.model.numa import Report
 from bayplan.model.pod import Shape
 from bayplan.plugins.numa.kubelet import Admitted, Kubelet
 from bayplan.plugins.numa.ledger import NOTHING, Allocation, Ledger, Removal
-from bayplan.plugins.numa.states import BEST_SCORE, UNCONCERNED, Fit, Verdict
-
-__all__ = ["BEST_SCORE", "Entry", "Fit", "Fleet", "Removal", "Verdict"]
+from bayplan.plugins.numa.states import UNCONCERNED, Verdict
 
 Entry: TypeAlias = tuple[Hashable, Shape, str | None, bool]
-"""An allocation, with the shape, uid and `started` that `Fleet.add` takes."""
+"""An allocation, with the shape, uid and `started` that `NumaCache.add` takes."""
 
 _SHAPES_KEPT = 4096
 
 
-class Fleet:
+class NumaCache:
     """Allocations are kept only on nodes that have a report."""
 
     def __init__(self) -> None:
@@ -74,7 +72,7 @@ class Fleet:
         return ledger and ledger.state
 
     def add(self, node: str, alloc: Hashable, shape: Shape, uid: str | None, *, started: bool = False) -> None:
-        """Take an allocation that is not taken. One that does not fit holds nothing, and is among the `misfits`.
+        """Count a new allocation. One that does not fit holds nothing, and is among the `misfits`.
 
         `started` is for a pod that the kubelet had admitted when it was first seen. A report that names no pods is
         then taken to count it already.
@@ -102,14 +100,14 @@ class Fleet:
         return ledger is None or ledger.ready()
 
     def displaces(self, node: str, alloc: Hashable, others: Collection[Hashable] | None = None) -> bool:
-        """Whether binding this slot's pod now would leave the other slots, or those given, no order in which all fit.
+        """Whether binding this pod now would leave the node's held allocations, or `others`, no order that fits.
 
-        The kubelet gives each pod the first NUMA node that will do, whatever its slot was meant to hold.
+        The kubelet gives each pod the first NUMA node that will do, whatever its allocation was meant to hold.
         """
         return self._ledgers[node].displaces(alloc, others)
 
     def hinges_on(self, node: str, alloc: Hashable, leaving: Collection[Hashable]) -> bool:
-        """Whether the kubelet would reject this slot's pod, had it let go of some of these terminating pods already.
+        """Whether the kubelet would reject this pod, had it already let go of some of these terminating pods.
 
         It lets go before anyone else hears of it, and more room can do harm: an init container takes the first NUMA
         node that it fits, and ties the rest of the pod to it.
@@ -123,9 +121,9 @@ class Fleet:
         )
 
     def begin_binding(self, node: str, alloc: Hashable, uid: str, leaving: Collection[Hashable] = ()) -> Verdict:
-        """Turn a slot into the next pod that the kubelet hears of. On a refusal nothing changes.
+        """Turn a held allocation into the next pod that the kubelet hears of. On a refusal nothing changes.
 
-        The kubelet knows nothing of slots, so the pod is judged without them, and they make way for it.
+        The kubelet knows nothing of held allocations, so the pod is judged without them, and they make way for it.
         """
         self._clock += 1
         ledger = self._ledgers[node]
@@ -147,15 +145,15 @@ class Fleet:
         """What an agent would report once the kubelet has admitted every allocation that has a uid."""
         return self._ledgers[node].predicted_report()
 
-    def copy(self) -> "Fleet":
-        twin = Fleet()
+    def copy(self) -> "NumaCache":
+        twin = NumaCache()
         twin._ledgers = {node: ledger.copy() for node, ledger in self._ledgers.items()}
         twin._kubelets, twin._clock = self._kubelets.copy(), self._clock
         return twin
 
-    def emptied(self) -> "Fleet":
+    def emptied(self) -> "NumaCache":
         """The same machines with no pods."""
-        twin = Fleet()
+        twin = NumaCache()
         for ledger in self._ledgers.values():
             twin.set_report(replace(ledger.report, usage=ledger.kubelet.idle, holders=()))
         return twin

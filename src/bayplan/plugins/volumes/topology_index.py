@@ -21,30 +21,30 @@ def _labels(reach: Reach) -> set[Label]:
     return found
 
 
-class Shelves(Generic[Item]):
+class TopologyIndex(Generic[Item]):
     def __init__(self) -> None:
-        self._shelves: dict[Label, dict[str, Item]] = {}
-        self._keys: Counter[str] = Counter()  # how many shelves go by each
+        self._buckets: dict[Label, dict[str, Item]] = {}
+        self._keys: Counter[str] = Counter()  # by label key, the number of buckets
 
     def add(self, item: Item) -> None:
         for label in _labels(item.reach):
-            if label and label not in self._shelves:
+            if label and label not in self._buckets:
                 self._keys[label[0]] += 1
-            self._shelves.setdefault(label, {})[item.name] = item
+            self._buckets.setdefault(label, {})[item.name] = item
 
     def remove(self, item: Item) -> None:
         for label in _labels(item.reach):
-            del self._shelves[label][item.name]
-            if not self._shelves[label]:
-                del self._shelves[label]
+            del self._buckets[label][item.name]
+            if not self._buckets[label]:
+                del self._buckets[label]
                 if label:
                     self._keys -= Counter([label[0]])
 
     def near(self, labels: Mapping[str, str]) -> Iterator[tuple[Label, Mapping[str, Item]]]:
-        """The shelves of all that reaches a node with these labels, and of some that does not."""
+        """The buckets of all that reaches a node with these labels, and of some that does not."""
         for label in (None, *[(key, labels[key]) for key in self._keys if key in labels]):
-            if shelf := self._shelves.get(label):
-                yield label, shelf
+            if bucket := self._buckets.get(label):
+                yield label, bucket
 
     def everything(self) -> Iterator[Item]:
-        return (item for shelf in self._shelves.values() for item in shelf.values())
+        return (item for bucket in self._buckets.values() for item in bucket.values())

@@ -1,21 +1,28 @@
-"""Who has which device."""
+"""The DRA plugin, as kube-scheduler's DynamicResources: which devices a pod's claims can have on a node."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
-from bayplan.model.dra import Allocation, Result
+from bayplan.model.dra import Allocation, Cause, Result
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
-from bayplan.model.refusals import Refusal
-from bayplan.placement.supplies import nearest_misses
+from bayplan.model.refusals import Code, Refusal
+from bayplan.plugins.base import PlacedPod, Plugin, Wording, nearest_misses
 from bayplan.plugins.dra.fit import Answers, Fit
 from bayplan.plugins.dra.holdings import Holding, Holdings, NoHoldings, Share
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.needs import Need
+from bayplan.plugins.dra.objects import catalog
+from bayplan.plugins.dra.wording import remedy, sentence
 
 
-class Devices:
-    """A `Supply`. Its copies share the inventory, and each has holdings of its own."""
+class DraPlugin(Plugin):
+    """Its copies share the inventory, and each has holdings of its own."""
+
+    readers, writes = catalog.READERS, catalog.WRITES
+    wording = {Code.DEVICE_CLAIM: Wording(sentence, remedy)}
+    node_local = False
+    exhausted = (Cause.SHORT, Cause.CROWDED)
 
     def __init__(self, inventory: Inventory | None = None, holdings: Holdings | None = None) -> None:
         self.inventory = inventory = inventory or Inventory()
@@ -26,13 +33,13 @@ class Devices:
     def set_node(self, name: str, node: Node | None) -> None:
         self.inventory.set_node(name, node)
 
-    def dressed(self, node: Node) -> Node:
-        return self.inventory.dressed(node)
+    def extend(self, node: Node) -> Node:
+        return self.inventory.with_extended_resources(node)
 
     def concerns(self, pod: Pod) -> bool:
-        return bool(pod.devices) or self.inventory.backs(pod.shape)
+        return bool(pod.devices or (self.inventory.backed and self.inventory.backs(pod.shape)))
 
-    def accepted(self, pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
+    def filter(self, pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
         fit = self._fit(pod)
         if fit.obstacle or (fit.risky and fit.error(nodes := list(nodes))):
             return iter(())
@@ -44,14 +51,19 @@ class Devices:
             return [obstacle]
         return nearest_misses(found for found in map(fit.on, nodes) if isinstance(found, Refusal))
 
-    def enter(self, ticket: Hashable, pod: Pod, node: str, token: object, *, bound: bool) -> None:
-        if isinstance(token, Holding) and token.pod is pod:
-            self.holdings.add(ticket, token._replace(bound=bound))
-        else:
-            self._take(ticket, pod, node, token.shares if isinstance(token, Holding) else {}, bound=bound)
+    def gives_up(self, pod: Pod, nodes: Sequence[str]) -> bool:
+        return any(each.cause == Cause.TOO_HARD for each in self.refusals(pod, nodes))
 
-    def leave(self, ticket: Hashable) -> object:
-        return self.holdings.remove(ticket) if ticket in self.holdings.allocs else None
+    def reserve(self, alloc: PlacedPod, token: object) -> None:
+        if not self.concerns(pod := alloc.pod):
+            return
+        if isinstance(token, Holding) and token.pod is pod:
+            self.holdings.add(alloc.id, token._replace(bound=alloc.bound))
+        else:
+            self._take(alloc.id, pod, alloc.node, token.shares if isinstance(token, Holding) else {}, bound=alloc.bound)
+
+    def unreserve(self, alloc: PlacedPod) -> object:
+        return self.holdings.remove(alloc.id) if alloc.id in self.holdings.allocs else None
 
     def emptied(self) -> Self:
         self._emptied = self._emptied or type(self)(self.inventory, NoHoldings(self.inventory))
@@ -60,26 +72,28 @@ class Devices:
     def copy(self) -> Self:
         return type(self)(self.inventory, self.holdings.copy())
 
-    def revise(self, tickets: Iterable[Hashable]) -> list[str]:
+    def revise(self, alloc_ids: Iterable[Hashable]) -> list[str]:
         """Devices or claims have changed under these allocations, so they choose again where they must. Their nodes."""
-        stale = {each: self.holdings.remove(each) for each in dict.fromkeys(tickets) if each in self.holdings.allocs}
-        for ticket, old in sorted(stale.items(), key=lambda pair: not pair[1].bound):
-            self._take(ticket, old.pod, old.node, old.shares, bound=old.bound)
+        stale = {each: self.holdings.remove(each) for each in dict.fromkeys(alloc_ids) if each in self.holdings.allocs}
+        for alloc_id, old in sorted(stale.items(), key=lambda pair: not pair[1].bound):
+            self._take(alloc_id, old.pod, old.node, old.shares, bound=old.bound)
         return [old.node for old in stale.values()]
 
-    def _fit(self, pod: Pod, ticket: Hashable = None) -> Fit:
-        return Fit(self.inventory, self.holdings, self._answers, pod, ticket)
+    def _fit(self, pod: Pod, alloc_id: Hashable = None) -> Fit:
+        return Fit(self.inventory, self.holdings, self._answers, pod, alloc_id)
 
-    def _take(self, ticket: Hashable, pod: Pod, node: str, earlier: Mapping[str, Share], *, bound: bool) -> None:
-        fit = self._fit(pod, ticket)
+    def _take(self, alloc_id: Hashable, pod: Pod, node: str, earlier: Mapping[str, Share], *, bound: bool) -> None:
+        fit = self._fit(pod, alloc_id)
         needs = fit.needs_on(node)
         plans = self._again(needs, node, earlier, bound=bound)
         if plans is None and not fit.obstacle and not isinstance(found := fit.on(node), Refusal):
             plans = [allocation for _, allocation in found]
-        shares = {need.name: Share(need.identity(ticket), (plans and plans[n]) or None) for n, need in enumerate(needs)}
+        shares = {
+            need.name: Share(need.identity(alloc_id), (plans and plans[n]) or None) for n, need in enumerate(needs)
+        }
         for use in () if needs else pod.devices:  # one claim is missing or being deleted, and the others still count
-            shares[use.name] = Share(f"{pod.namespace}/{use.claim}" if use.claim else (ticket, use.name), None)
-        self.holdings.add(ticket, Holding(node, pod, shares, bound))
+            shares[use.name] = Share(f"{pod.namespace}/{use.claim}" if use.claim else (alloc_id, use.name), None)
+        self.holdings.add(alloc_id, Holding(node, pod, shares, bound))
 
     def _again(
         self, needs: Sequence[Need], node: str, earlier: Mapping[str, Share], *, bound: bool
@@ -97,8 +111,8 @@ class Devices:
             if known[0] and plan is not known[0]:
                 return None
             if not (known[0] or bound):
-                if plan is not stored and not inventory.shelf(node).offers(need.spec, plan):
+                if plan is not stored and not inventory.devices_on(node).offers(need.spec, plan):
                     return None
                 fresh += plan.results
             plans.append(plan)
-        return plans if not fresh or inventory.shelf(node).has_room(fresh, holdings.ledger) else None
+        return plans if not fresh or inventory.devices_on(node).has_room(fresh, holdings.ledger) else None

@@ -26,7 +26,7 @@ Draws: TypeAlias = tuple[tuple[CounterId, int], ...]
 
 
 class Offer(NamedTuple):
-    """What a shelf has for one option, whoever is using it."""
+    """What a node has for one option, whoever is using it."""
 
     devices: list[Device]
     errors: dict[DeviceId, str]  # those among them on which a selector fails
@@ -47,7 +47,7 @@ def share_of(option: Option, device: Device) -> Quantities | None:
     return tuple(sorted(share))
 
 
-class Shelf:
+class NodeDevices:
     """It is replaced, not changed, when slices, classes or taints change."""
 
     def __init__(self, classes: Mapping[str, DeviceClass]) -> None:

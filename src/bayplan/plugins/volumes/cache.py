@@ -16,16 +16,16 @@ from bayplan.model.volumes import (
     reaches,
 )
 from bayplan.placement.indexes import unfile
-from bayplan.plugins.volumes.shelves import Shelves
+from bayplan.plugins.volumes.topology_index import TopologyIndex
 
-Order: TypeAlias = tuple[str, str, int]
+ClaimSort: TypeAlias = tuple[str, str, int]
 """A namespace, a class and a size. Where provisioning fails for one claim, it will for its like."""
 
 _Value = TypeVar("_Value")
 _NO_DRIVERS = NodeDrivers()
 
 
-class Stock:
+class StorageCache:
     """A value of None removes an object."""
 
     def __init__(self) -> None:
@@ -38,15 +38,17 @@ class Stock:
         self.attachments: dict[str, Attachment] = {}
         self.node_drivers: dict[str, NodeDrivers] = {}
         self.metered: dict[str, bool] = {}  # by driver: whether it publishes its capacity
-        self.free: defaultdict[str, Shelves[PersistentVolume]] = defaultdict(Shelves)  # by class, as are the next two
+        self.free: defaultdict[str, TopologyIndex[PersistentVolume]] = defaultdict(
+            TopologyIndex
+        )  # by class, as are the next two
         self.pending: Counter[str] = Counter()
-        self._pools: defaultdict[str, Shelves[Pool]] = defaultdict(Shelves)
+        self._pools: defaultdict[str, TopologyIndex[Pool]] = defaultdict(TopologyIndex)
         self._default = ""
         self._reserved: dict[str, dict[str, None]] = {}  # by claim, the volumes that name it
         self._naming: dict[str, dict[str, None]] = {}  # by volume, the claims that name it
         self._attached: dict[str, dict[Attachment, None]] = {}  # by node
         self._in_use: dict[str, dict[Attachment, None]] = {}  # of those, the ones that end with a known pod
-        self._shunned: dict[Order, tuple[str, ...]] = {}
+        self._avoided: dict[ClaimSort, tuple[str, ...]] = {}
 
     def _store(self, table: dict[str, _Value], key: str, value: _Value | None) -> _Value | None:
         self.version += 1
@@ -127,8 +129,8 @@ class Stock:
 
     def pools_at(self, storage_class: str, node: str) -> list[Pool]:
         labels = self.labels.get(node, {})
-        shelves = self._pools[storage_class].near(labels)
-        return [pool for _, shelf in shelves for pool in shelf.values() if reaches(pool.reach, labels)]
+        buckets = self._pools[storage_class].near(labels)
+        return [pool for _, bucket in buckets for pool in bucket.values() if reaches(pool.reach, labels)]
 
     def same_place(self, driver: str, node: str, other: str) -> bool | None:
         """Whether the driver's topology has both nodes in one place. None if it has no topology at `node`."""
@@ -168,14 +170,14 @@ class Stock:
 
     # Failed provisioning
 
-    def order(self, namespace: str, terms: Terms) -> Order:
+    def sort_of(self, namespace: str, terms: Terms) -> ClaimSort:
         return namespace, self.class_name(terms), terms.size
 
-    def shun(self, order: Order, nodes: tuple[str, ...]) -> None:
+    def avoid(self, sort: ClaimSort, nodes: tuple[str, ...]) -> None:
         self.version += 1
-        self._shunned.pop(order, None)
+        self._avoided.pop(sort, None)
         if nodes:
-            self._shunned[order] = nodes
+            self._avoided[sort] = nodes
 
-    def shuns(self, order: Order, driver: str, node: str) -> bool:
-        return any(failed == node or self.same_place(driver, failed, node) for failed in self._shunned.get(order, ()))
+    def avoids(self, sort: ClaimSort, driver: str, node: str) -> bool:
+        return any(failed == node or self.same_place(driver, failed, node) for failed in self._avoided.get(sort, ()))

@@ -1,14 +1,21 @@
-"""What the kubelets would say to a pod: foreseen from their reports, or learnt from a rejection."""
+"""The NUMA plugin: whether a node's kubelet would admit a pod, by its report or by an earlier rejection."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
+from typing import Self, cast
 
 from msgspec.structs import replace
 
 from bayplan.model.numa import Report
-from bayplan.model.pod import Shape
+from bayplan.model.pod import Pod, Shape
 from bayplan.model.refusals import Code, Refusal
-from bayplan.plugins.numa.fleet import BEST_SCORE, Entry, Fit, Fleet, Verdict
+from bayplan.objects import kinds
+from bayplan.plugins.base import PlacedPod, Plugin, Wording
+from bayplan.plugins.numa.cache import NumaCache
+from bayplan.plugins.numa.ledger import Removal
+from bayplan.plugins.numa.objects.reports import read_report
+from bayplan.plugins.numa.states import BEST_SCORE, Fit, Verdict
+from bayplan.plugins.numa.wording import remedy, sentence
 
 MOST_COMPARED = 16
 """Nodes where a pod would be aligned, among which one is sought that also leaves its unused NUMA nodes whole."""
@@ -23,35 +30,42 @@ def _demand(shape: Shape) -> Hashable:
     return shape.requests, shape.pinnable, tuple((each.role, each.requests) for each in shape.containers)
 
 
-class Kubelets:
+class NumaPlugin(Plugin):
+    """Pods are tracked only on nodes that have a report, so other clusters pay nothing for it."""
+
+    readers = {kinds.NODE_TOPOLOGY: read_report}
+    wording = dict.fromkeys((Code.NUMA, Code.KUBELET), Wording(sentence, remedy))
+    scores = True
+
     def __init__(self) -> None:
-        self.fleet = Fleet()
+        self.cache = NumaCache()
         self.reports: dict[str, Report] = {}
         self._rejections: dict[str, dict[Hashable, Refusal]] = {}  # by node, until that node changes
         self._yielded: dict[str, set[Hashable]] = {}  # of those, the ones that end with the next binding there
-        self._emptied: Kubelets | None = None
+        self._emptied: Self | None = None
 
     def is_news(self, node: str, report: Report | None) -> bool:
         """Whether the report tells of more than pods coming and going."""
         old = self.reports.get(node)
         return (old and (old.machine, old.policies)) != (report and (report.machine, report.policies))
 
-    def set_report(self, node: str, report: Report | None, present: Iterable[Entry]) -> None:
+    def set_report(self, node: str, report: Report | None, present: Iterable[PlacedPod]) -> None:
+        """`present` has the node's allocations, in order of arrival."""
         if news := self.is_news(node, report):
             self._emptied = None
         if news or (report and report.holders is None and report != self.reports[node]):
-            self.pardon(node)
+            self.forget_rejections(node)
         if report:
             self.reports[node] = report
-            self.fleet.set_report(report, present)
+            self.cache.set_report(report, ((a.id, a.pod.shape, a.uid if a.bound else None, a.started) for a in present))
         elif self.reports.pop(node, None):
-            self.fleet.remove_report(node)
+            self.cache.remove_report(node)
 
     def rejected(self, node: str, shape: Shape, reason: str) -> None:
         why = f"it did so before ({reason}), and the node has not changed since"
         self._rejections.setdefault(node, {})[_demand(shape)] = Refusal(Code.KUBELET, why, count=1, preemptible=True)
 
-    def pardon(self, node: str) -> None:
+    def forget_rejections(self, node: str) -> None:
         self._rejections.pop(node, None)
         self._yielded.pop(node, None)
 
@@ -73,15 +87,33 @@ class Kubelets:
             del self._rejections[node]
         return True
 
-    def concerned(self, shape: Shape) -> bool:
-        return bool(self._rejections) or self.fleet.concerns(shape)
+    def concerns(self, pod: Pod) -> bool:
+        return bool(self._rejections or (self.reports and self.cache.concerns(pod.shape)))
 
-    def accepts(self, shape: Shape, node: str) -> bool:
-        return not self.concerned(shape) or isinstance(self._judge(shape, node), Fit)
+    def filter(self, pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
+        return (node for node in nodes if type(self._judge(pod.shape, node)) is Fit)
 
-    def best(self, shape: Shape, nodes: Iterable[str]) -> str | None:
-        """Of nodes that are given best first."""
-        judge = self._judge
+    def state_of(self, node: str) -> Hashable:
+        return self.cache.likeness(node)
+
+    def reserve(self, alloc: PlacedPod, token: object) -> None:
+        if alloc.node not in self.reports:
+            return
+        if token:
+            self.cache.restore(alloc.node, alloc.id, cast(Removal, token))
+        else:
+            self.cache.add(
+                alloc.node, alloc.id, alloc.pod.shape, alloc.uid if alloc.bound else None, started=alloc.started
+            )
+
+    def unreserve(self, alloc: PlacedPod) -> object:
+        return self.cache.remove(alloc.node, alloc.id) if alloc.node in self.reports else None
+
+    def update(self, old: PlacedPod, new: PlacedPod) -> None:
+        """The kubelet does not admit a pod twice, so nothing changes."""
+
+    def best(self, pod: Pod, nodes: Iterable[str]) -> str | None:
+        judge, shape = self._judge, pod.shape
         chosen, top, compared = None, -1, 0
         for node in nodes:
             if type(fit := judge(shape, node)) is not Fit:
@@ -93,26 +125,26 @@ class Kubelets:
                 break
         return chosen
 
-    def refusals(self, shape: Shape, nodes: Iterable[str]) -> list[Refusal]:
+    def refusals(self, pod: Pod, nodes: Iterable[str]) -> list[Refusal]:
         """One for each cause, with the node that comes nearest."""
         found: dict[tuple[Code, str], Refusal] = {}
         for node in nodes:
-            if isinstance(refusal := self._judge(shape, node), Refusal):
+            if isinstance(refusal := self._judge(pod.shape, node), Refusal):
                 cause = (refusal.code, refusal.subject.partition(":")[0])
                 old = found.get(cause)
                 nearest = old if old and old.available >= refusal.available else replace(refusal, where=node)
                 found[cause] = replace(nearest, count=old.count + 1 if old else 1)
         return sorted(found.values(), key=lambda refusal: -refusal.count)[:_MOST_REFUSALS]
 
-    def emptied(self) -> "Kubelets":
+    def emptied(self) -> Self:
         if not self._emptied:
-            self._emptied = Kubelets()
-            self._emptied.fleet, self._emptied.reports = self.fleet.emptied(), dict(self.reports)
+            self._emptied = type(self)()
+            self._emptied.cache, self._emptied.reports = self.cache.emptied(), dict(self.reports)
         return self._emptied
 
-    def copy(self) -> "Kubelets":
-        twin = Kubelets()
-        twin.fleet, twin.reports = self.fleet.copy(), dict(self.reports)
+    def copy(self) -> Self:
+        twin = type(self)()
+        twin.cache, twin.reports = self.cache.copy(), dict(self.reports)
         twin._rejections = {node: dict(known) for node, known in self._rejections.items()}
         twin._yielded = {node: set(demands) for node, demands in self._yielded.items()}
         return twin
@@ -120,4 +152,4 @@ class Kubelets:
     def _judge(self, shape: Shape, node: str) -> Verdict:
         if node in self._rejections and (refusal := self._rejections[node].get(_demand(shape))):
             return refusal
-        return self.fleet.judge(node, shape) if node in self.reports else _UNREPORTED
+        return self.cache.judge(node, shape) if node in self.reports else _UNREPORTED
