@@ -1,1 +1,1 @@
-"""The scheduling cycle: facts go in, decisions come out."""
+"""The scheduler. Other packages import only `engine` (the door), `events`, `decisions` and `view`."""

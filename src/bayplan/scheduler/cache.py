@@ -1,4 +1,4 @@
-"""Everything that a decision depends on, apart from who waits."""
+"""The scheduler's cache: the queues' quota, the nodes, and the admitted workloads. Pending ones are in `queue/`."""
 
 from bisect import bisect_left, insort
 from collections import Counter
@@ -67,9 +67,9 @@ class Cache:
         self.unqueued = Unqueued()
         self.floors: dict[str, tuple[int, ...]] = {}  # of each elastic job, by pod set: the fewest pods it runs with
         self.parts: dict[str, Part] = {}  # by the key of the job that is giving them up
-        self.starting: dict[str, str] = {}  # by key, the names of the admitted whose pods all others must wait for
-        self.feuds: set[frozenset[str]] = set()  # pairs of which one evicted the other, with no new input since
-        self.aside: dict[str, Refusal] = {}  # by key, those that bayplan failed on: neither tried nor evicted
+        self.starting: dict[str, str] = {}  # names of jobs that block admission until they are ready, by key
+        self.feuds: set[frozenset[str]] = set()  # preemptor and victim, since the last new input
+        self.aside: dict[str, Refusal] = {}  # workloads that bayplan failed on: neither tried nor evicted
         self.ripe_at: Millis | None = None  # when time alone may change a refusal
 
     def set_layout(self, layout: Layout) -> None:
@@ -81,7 +81,7 @@ class Cache:
         self.version += 1
 
     def destination(self, workload: Workload) -> Leaf | Refusal | None:
-        """Where the workload would be charged, or why it cannot even wait there. None for a lone pod."""
+        """The queue that the workload would be charged to, or why it cannot wait there. None for a lone pod."""
         if self.aside and (refusal := self.aside.get(job_key(workload.key))):
             return refusal
         if workload.local_queue is None:
@@ -136,7 +136,7 @@ class Cache:
         )
 
     def add(self, run: Run) -> None:
-        """The run's quota. Its allocations are the room's business, since pods can outlive an admission."""
+        """Charge the run's quota. Its allocations are kept in the node cache, since pods can outlive an admission."""
         key = run.workload.key
         self.runs[key] = run
         self.namespace_quotas.add(run)
@@ -177,6 +177,8 @@ class Cache:
         return history.score(self.now, local_queue.weight if local_queue else 1)
 
     def contender(self, workload: Workload, leaf: Leaf) -> Contender:
+        """The quota rules by which the workload chooses victims."""
+
         def exposed(admitted: AdmittedWorkload) -> bool:
             return self.exposed(cast(Run, admitted), workload)
 
@@ -195,7 +197,7 @@ class Cache:
         return PriorityContender(workload, leaf, exposed, expendability)
 
     def exposed(self, run: Run, to: Workload) -> bool:
-        """Whether anything but the queues' policies shields a run from eviction."""
+        """Whether `to` may evict the run, as far as everything but the queues' policies goes."""
         if run.absent or run.phase is not Phase.RUNNING:
             return False
         key = run.workload.key
@@ -224,9 +226,8 @@ class Cache:
         self.ripe_at = min(moment, self.ripe_at or moment)
 
     def copy(self) -> "Cache":
-        twin = Cache(
-            replace(self.settings, pods_ready=None), self.node_cache.copy()
-        )  # in a forecast pods start at once
+        """For a forecast, in which pods are ready at once."""
+        twin = Cache(replace(self.settings, pods_ready=None), self.node_cache.copy())
         twin.now, twin.aside = self.now, dict(self.aside)
         twin.namespaces, twin.pdbs, twin.feuds = dict(self.namespaces), dict(self.pdbs), set(self.feuds)
         twin.namespace_quotas = self.namespace_quotas.for_forecast()

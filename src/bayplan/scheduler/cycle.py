@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
     @property
     def order(self) -> tuple[int, Rank]:
-        """Whoever stays within its own quota goes before whoever borrows."""
+        """Workloads within their nominal quota go before those that borrow."""
         return self.outcome.choice.borrow if self.outcome.choice else 0, self.workload.rank
 
     @property
@@ -141,7 +141,7 @@ class Cycle:
         return False
 
     def _confirm(self, entry: Entry, offer: Offer) -> Offer | None:
-        """An offer was made before those ahead of it were served. If it no longer stands, the next cycle tries anew."""
+        """Check an offer against what this cycle has admitted since. If it no longer fits, the next one tries."""
         cache = self._cache
         changed = cache.version != self._version
         if not changed and not self._blocked:
@@ -162,7 +162,7 @@ class Cycle:
         return offer._replace(plan=nodes) if nodes else None
 
     def _set_quota_aside(self, txn: Transaction, entry: Entry) -> None:
-        """Keep later entries from borrowing what this one waits for, unless its queue can always take that back."""
+        """Keep later entries from borrowing what this head waits for, unless its queue can always reclaim that."""
         leaf, choice = entry.leaf, entry.outcome.choice
         if not leaf or not leaf.parent or not choice or leaf.queue.charter:
             return

@@ -143,18 +143,18 @@ class Engine:
     # Workloads
 
     def submit(self, workload: Workload, *, requeued: bool = False) -> None:
-        """Have it wait, or change it while it waits."""
+        """Put a workload in its queue, or change it while it is pending."""
         self._state.submit(workload, requeued=requeued)
 
     def waits(self, key: str) -> bool:
         return key in self._state.preemptors or self._queues.get(key) is not None
 
     def entitle(self, key: str) -> None:
-        """Victims were evicted for this waiting workload before the engine started, so it goes first."""
+        """Victims were evicted for this pending workload before the scheduler started, so it goes first."""
         self._state.entitled.add(key)
 
     def resume(self, workload: Workload, admission: Admission, counts: tuple[int, ...], *, leaving: bool) -> None:
-        """The cluster says that it is admitted and needs `counts` pods. Its allocations stay as they are."""
+        """The cluster says that the workload is admitted and needs `counts` pods. Its allocations stay as they are."""
         cache, key = self._cache, workload.key
         if part := cache.parts.get(key):
             if leaving or all(grant.count <= kept for grant, kept in zip(admission.grants, part.kept, strict=True)):
@@ -174,7 +174,7 @@ class Engine:
             self._state.preemptors.pop(key, None)
             if (old.usage, old.counts, old.workload.priority) != (run.usage, counts, workload.priority):
                 self._state.quota_freed(old)
-            if old.deadline != run.deadline:  # holds move, and may let others pass
+            if old.deadline != run.deadline:  # reservations move, and may let others pass
                 self._queues.wake(Lack.LEAVE)
             if old.workload.priority != workload.priority:  # new input, so who evicted whom no longer counts
                 cache.feuds.clear()
@@ -203,7 +203,7 @@ class Engine:
             self._cache.floors[key] = floors
 
     def resume_shrinking(self, key: str, kept: tuple[int, ...], uids: Collection[str]) -> None:
-        """Before the engine started, the job was told to give up these pods, and the quota for all beyond `kept`."""
+        """Before a restart, the job was told to give up these pods, and the quota for all beyond `kept`."""
         run = self._cache.runs[key]
         granted = tuple(grant.count for grant in run.admission.grants)
         if (kept := tuple(map(min, kept, run.counts))) != granted:
@@ -212,23 +212,23 @@ class Engine:
             split_off(self._cache, part_of(self._cache, run, kept, allocs))
 
     def cancel_shrinking(self, key: str) -> None:
-        """What is left of the part that the job was giving up is its own again."""
+        """An elastic victim keeps whatever pods it has not given up yet."""
         self._state.cancel_shrinking(key)
 
     def set_starting(self, workload: Workload, *, starting: bool) -> None:
-        """Whether its pods have yet to be ready. Where the settings say so, no job is admitted meanwhile."""
+        """Whether a job's pods have yet to be ready. With `blockAdmission`, no job is admitted meanwhile."""
         self._state.set_starting(workload, starting=starting)
 
     def forget(self, key: str) -> None:
-        """It has ended or gone, whether it waited or ran. Its real pods keep their allocations until they go too."""
+        """The workload has ended or was deleted. Its real pods keep their allocations until they go too."""
         self._state.forget(key)
 
     def release(self, key: str) -> None:
-        """As `forget`, for a victim that has gone: that is the engine's own doing, not new input."""
+        """As `forget`, for a victim that has gone: that is the scheduler's own doing, not new input."""
         self._state.drop(key)
 
     def set_aside(self, key: str, refusal: Refusal) -> None:
-        """If it waits, it leaves its line and gives up any claim. If it runs, it keeps what it has."""
+        """After a fault. A pending workload or a preemptor is no longer tried; an admitted one keeps what it has."""
         self._state.set_aside(key, refusal)
 
     def take_back(self, key: str) -> None:
@@ -276,7 +276,7 @@ class Engine:
             self.shake(node)
 
     def remove_pod(self, uid: str, *, ran: bool = True) -> None:
-        """The pod has ended or gone. A gang keeps the allocation, until `Gang.trim` finds that it is not needed."""
+        """The pod has ended or gone. A gang keeps the allocation, until `repair` finds that it is not needed."""
         self._state.remove_pod(uid, ran=ran)
 
     def mark_bound(self, uid: str) -> None:
@@ -290,7 +290,7 @@ class Engine:
         self.shake(node)
 
     def shake(self, node: str) -> None:
-        """The allocations that are held there may no longer be good."""
+        """The allocations that are held on the node may no longer fit."""
         self._state.stale_gangs.update(
             (alloc.owner, None) for alloc in self._cache.node_cache.on(node) if not alloc.uid
         )
@@ -351,7 +351,7 @@ class Engine:
         self._state.capacity_freed()
 
     def allocations_changed(self) -> None:
-        """The driver has moved allocations through a `Gang`, or a claim has let go of something."""
+        """A plugin has freed something on a node, so pending workloads are worth another try."""
         self._state.capacity_freed()
 
     def invalidate(self) -> None:

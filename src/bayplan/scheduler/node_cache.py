@@ -20,13 +20,13 @@ NO_TOKEN: Token = {}
 
 
 class Allocation:
-    """Room on a node: taken by a real pod, or, while `uid` is None, held for one."""
+    """One pod's share of a node: taken by a real pod, or, while `uid` is None, held for one that is to come."""
 
     __slots__ = ("bound", "full", "id", "node", "owner", "pod", "pod_set", "started", "uid")
 
     def __init__(self, pod: Pod, node: str, owner: str = "", pod_set: int = 0, uid: str | None = None) -> None:
         self.pod = pod
-        self.full = pod  # `pod` asks for less than this where the allocation shares room with another stage of its gang
+        self.full = pod  # more than `pod` where the allocation shares its node with another stage of its gang
         self.node = node
         self.owner = owner  # a workload's key
         self.pod_set = pod_set
@@ -50,7 +50,7 @@ class NodeCache:
         self.by_uid: dict[str, Allocation] = {}
 
     def set_node(self, name: str, node: Node | None) -> bool:
-        """Whether anything changed."""
+        """Returns whether anything changed."""
         if self._given.get(name) == node:
             return False
         for plugin in self._plugins:
@@ -100,7 +100,7 @@ class NodeCache:
         self._file(new)
 
     def enter(self, alloc: Allocation, token: Token = NO_TOKEN) -> None:
-        """Take the room without listing the allocation.
+        """Take the resources without listing the allocation, as a transaction does.
 
         With the token from `leave`, take the very same CPUs and devices.
         """
@@ -183,7 +183,7 @@ class NodeCache:
         return _filtered(self.concerned(pod), pod, nodes)
 
     def emptied(self) -> "NodeCache":
-        """The same nodes with nobody on them. Whoever adds to it must undo that."""
+        """The same nodes with no pods. The result is shared, so changes to it must be undone."""
         plugins = Plugins(each.emptied() for each in self._plugins)
         return NodeCache(self.cluster.emptied(), plugins, boundless=self.boundless)
 

@@ -88,10 +88,10 @@ def check_books(cache: Cache) -> None:
         total: Counter[tuple[str, str]] = Counter()
         for admitted in leaf.workloads.values():
             total.update(admitted.usage)
-        _require(+total == +Counter(leaf.used), f"the books of {leaf.name} are off")
-    _require(not any(run.absent for run in cache.runs.values()), "a trial was not undone")
+        _require(+total == +Counter(leaf.used), f"the usage of {leaf.name} is miscounted")
+    _require(not any(run.absent for run in cache.runs.values()), "a transaction was not undone")
     for name, node in cache.node_cache.cluster.nodes.items():
         free = Counter(dict(node.allocatable))
         for alloc in cache.node_cache.on(name):
             free.subtract({**dict(alloc.pod.shape.requests), PODS: 1})
-        _require(+free == +Counter(cache.node_cache.cluster.free(name)), f"the books of node {name} are off")
+        _require(+free == +Counter(cache.node_cache.cluster.free(name)), f"the usage of node {name} is miscounted")

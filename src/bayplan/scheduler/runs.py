@@ -1,4 +1,4 @@
-"""An admitted workload."""
+"""An admitted workload, as the cache holds it."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -35,7 +35,7 @@ class Run:
         self.counts = tuple(grant.count for grant in admission.grants)  # pods still needed
         self.usage: Usage = admission.usage()
         self.leaf: Leaf | None = None  # None for a lone pod, and while the queue is missing
-        self.absent = False  # taken out by a transaction
+        self.absent = False  # taken out by a transaction that is under way
 
     def allocs(self, node_cache: NodeCache) -> Sequence[Allocation]:
         return node_cache.of(self.workload.key)
@@ -47,7 +47,7 @@ class Run:
 
     @property
     def deadline(self) -> Millis | None:
-        """When its room is free at the latest."""
+        """When its quota and nodes are free at the latest."""
         if self.phase is Phase.LEAVING:
             return 0
         limit = self.workload.time_limit

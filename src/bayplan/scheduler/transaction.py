@@ -1,4 +1,4 @@
-"""What-ifs with an exact undo."""
+"""What-if changes to quota, nodes and plugins, with an exact undo."""
 
 from collections.abc import Callable
 from functools import partial
@@ -49,6 +49,7 @@ class Transaction:
         self.node_cache.enter(alloc, self._tokens.get(alloc, NO_TOKEN))
 
     def lift(self, alloc: Allocation) -> None:
+        """As if the allocation were not on its node."""
         token = self._tokens[alloc] = self.node_cache.leave(alloc)
         self._undo.append(partial(self.node_cache.enter, alloc, token))
 
@@ -68,7 +69,7 @@ class Transaction:
             self._toggle(run, self.lift, -1)
 
     def restore(self, run: Run) -> None:
-        """Undo this transaction's `remove` out of turn."""
+        """Undo one `remove`, and keep the changes that were made since."""
         self._toggle(run, self.put, 1)
 
     def _toggle(self, run: Run, move: Callable[[Allocation], None], sign: int) -> None:

@@ -1,8 +1,7 @@
 """Exclusive topology: each run of a pod set's ranks has a domain of its own.
 
 An allocation carries its run's label, and the rules that JobSet and LeaderWorkerSet give to a run's leader. So the
-ordinary
-filters keep a run together and others out, whether those are real pods or allocations.
+ordinary filters keep a run together and others out, whether those are real pods or allocations.
 """
 
 from collections import Counter

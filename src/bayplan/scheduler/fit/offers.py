@@ -1,4 +1,4 @@
-"""The one decision: flavors, pod counts, nodes and victims for a waiting workload."""
+"""The search for an offer: flavors, pod counts, nodes and victims for one pending workload."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -33,10 +33,12 @@ class Lack(IntFlag):
     QUOTA = 1
     ROOM = 2
     PEERS = 4  # other pods, for its affinity or spread
-    LEAVE = 8  # to use room that is held for another
+    LEAVE = 8  # the end of a reservation, or of the wait for another job's pods to be ready
 
 
 class Offer(NamedTuple):
+    """How a workload can start: at once, or when `victims` and `awaited` (evicted earlier) have gone."""
+
     choice: Choice
     wants: list[Want]
     plan: Plan
@@ -57,6 +59,8 @@ class Offer(NamedTuple):
 
 
 class Miss(NamedTuple):
+    """Why a workload cannot start."""
+
     lack: Lack
     choice: Choice | None = None  # the quota that it would take once that is free
 
@@ -82,7 +86,7 @@ def nodes_key(wants: Sequence[Want]) -> Hashable:
 
 
 class Ways:
-    """The ways in which a workload could be charged. Where there are too many to list, the nodes narrow them down."""
+    """The flavor assignments that a workload could get. Where there are too many, the nodes narrow them down."""
 
     def __init__(self, cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> None:
         self._cache = cache
@@ -93,11 +97,11 @@ class Ways:
         self.lacked_room = False
 
     def idle(self) -> Iterator[Choice]:
-        """If no quota and no node were in use."""
+        """The assignments if no quota and no node were in use."""
         return self._allowed(None, Caps(), evicting=False)
 
     def present(self, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
-        """Nobody is evicted for the sake of a cap."""
+        """The assignments at today's usage. Nothing is evicted for the sake of a cap."""
         return self._allowed(contender, self._leaf.root.caps if self._leaf else Caps(), evicting=evicting)
 
     def _allowed(self, contender: Contender | None, caps: Caps, *, evicting: bool) -> Iterator[Choice]:
@@ -170,12 +174,12 @@ def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
 
 
 def idle_choices(cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
-    """The first ways in which it could be charged if no quota were in use."""
+    """The first flavor assignments that it could get if no quota were in use."""
     return islice(Ways(cache, workload, leaf, counts).idle(), MOST_STEPS)
 
 
 class Search:
-    """Leaves the cache as it was."""
+    """Tries flavors in the queue's order, then preemption, then fewer pods. It leaves the cache as it was."""
 
     def __init__(
         self,
@@ -226,7 +230,7 @@ class Search:
         return offers.get(bisect_left(range(slack + 1), True, key=works))
 
     def _at(self, counts: list[int]) -> Offer | None:
-        """No eviction is for a ResourceQuota's sake, but one that is needed anyway may free enough of it."""
+        """An offer at this size. No eviction is for a ResourceQuota's sake, but one may free enough of it."""
         if not (refusals := self._cache.namespace_quotas.refusals(self._workload, counts)):
             return self._first_offer(counts)
         self._refused = True
@@ -264,7 +268,7 @@ class Search:
         return self._evicting(crowded, counts) or next(filter(None, guesses), None)
 
     def _growing(self, choice: Choice, wants: list[Want], *, guess: bool) -> Offer | None:
-        """Never with victims, since the nodes may not come; nor for one whose victims are already going."""
+        """An offer on nodes that an autoscaler would add. Never with preemption, since they may not come."""
         if self._workload.key in self._cache.runs:
             return None
         grown = on_new_nodes(self._workload, choice, wants, guess=guess)
@@ -278,7 +282,7 @@ class Search:
         self.gave_up = ways.gave_up
 
     def _evicting(self, choices: list[Choice], counts: list[int]) -> Offer | None:
-        """Uses up `choices`."""
+        """The first of `choices` that preemption makes possible. Those that are tried are taken off the list."""
         while choices and self._preempt:
             choice = choices.pop(0)
             wants = wants_of(self._cache, self._workload, self._leaf, choice, counts)

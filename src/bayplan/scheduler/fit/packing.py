@@ -28,7 +28,7 @@ def overfull(node_cache: NodeCache, wants: Sequence["Want"]) -> bool:
 
 
 def pack(node_cache: NodeCache, wants: Sequence["Want"], order: Sequence[int]) -> "Plan | None":
-    """`order` is that in which the pod sets take their allocations. Leaves the room as it was."""
+    """A plan found by bin packing, with the pod sets placed in `order`. It leaves the node cache as it was."""
     pods = [want.pod for want in wants if want.pods]
     if not node_cache.cluster.nodes or any(pod.exclusive or (pod.closeness and pod.closeness.slices) for pod in pods):
         return None

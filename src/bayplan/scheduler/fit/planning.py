@@ -24,6 +24,8 @@ MOST_ORDERS = 24
 
 
 class Want(NamedTuple):
+    """What one pod set needs of the nodes."""
+
     pod: Pod
     pods: int
     deferred: bool = False  # it gets quota now and nodes later, or elsewhere
@@ -40,7 +42,7 @@ Plan: TypeAlias = list[tuple[str, ...]]
 
 
 def plan(node_cache: NodeCache, wants: Sequence[Want], beside: Sequence[Allocation] = ()) -> Plan | None:
-    """Leaves the room as it was.
+    """A node for every pod, or None. It leaves the node cache as it was.
 
     `beside` are the allocations that the gang has already, which a later stage may share.
     """
@@ -67,7 +69,7 @@ def plan(node_cache: NodeCache, wants: Sequence[Want], beside: Sequence[Allocati
 
 
 def here(wants: Sequence[Want]) -> list[Want]:
-    """With no pods for those that need no node now."""
+    """The wants, with no pods for the deferred ones."""
     return [Want(want.pod, 0) if want.deferred else want for want in wants]
 
 
@@ -76,7 +78,7 @@ def stages_of(wants: Sequence[Want]) -> Stages:
 
 
 def phases_of(wants: Sequence[Want]) -> list[list[Want]]:
-    """The gang as it may be at one time, in each way. Whoever makes room for it must do so for each in turn."""
+    """Each combination of the pod sets that may run at once. A preemptor must fit in every one."""
     return [
         [want._replace(pods=want.pods if index in phase else 0, apart=frozenset()) for index, want in enumerate(wants)]
         for phase in stages_of(wants).phases
@@ -84,9 +86,9 @@ def phases_of(wants: Sequence[Want]) -> list[list[Want]]:
 
 
 def allocs_of(wants: Sequence[Want], nodes: Plan) -> Iterator[tuple[Pod, str]]:
-    """What a plan takes of the room, in an order in which each fits after those before it.
+    """A plan's pods and nodes, in an order in which each fits after those before it.
 
-    A stage that comes at another time than those before it takes only what it needs beyond their room.
+    A stage that comes at another time than those before it takes only what it needs beyond theirs.
     """
     order = sorted(hardest_first(wants), key=lambda index: _needs_company(wants[index].pod))
     if found := stages_of(wants):
@@ -110,7 +112,7 @@ def fill(
     anchor: str | None = None,
     beside: Sequence[Allocation] = (),
 ) -> Plan:
-    """Allocation pod after pod on its best node, up to the first that has none."""
+    """Place pod after pod on its best node, up to the first that has none."""
     nodes: Plan = [() for _ in wants]
     staged, start = stages_of(wants), txn.mark()
     for index in order:
@@ -163,7 +165,7 @@ def _allocs(wants: Sequence[Want], nodes: Plan, order: Iterable[int]) -> list[Al
 
 
 def _needs_company(pod: Pod) -> tuple[bool, bool]:
-    """Whether it cannot be the first of its gang to be placed, and whether it has an affinity at all."""
+    """Whether the pod cannot be the first of its gang to be placed, and whether it has an affinity at all."""
     terms = pod.shape.affinity
     return not all(matches(term.selector, pod.labels) for term in terms), bool(terms)
 
@@ -177,7 +179,7 @@ def _in_any_order(node_cache: NodeCache, wants: Sequence[Want], nodes: Plan, bes
 
 
 def _variants(wants: Sequence[Want]) -> Iterator[Sequence[Want]]:
-    """As they are, and then with each pod also keeping to the spreads of its gang that count it."""
+    """The wants as they are, and then with each pod also keeping to the spreads of its gang that count it."""
     yield wants
     rules = [rule for want in wants if want.pods for rule in want.pod.shape.spread if rule.required]
     mindful = []
@@ -190,7 +192,7 @@ def _variants(wants: Sequence[Want]) -> Iterator[Sequence[Want]]:
 
 
 def group_of(wants: Sequence[Want], index: int) -> list[int]:
-    """Those that must share a domain with this one, itself included. The one with the most pods comes first."""
+    """The wants that must share a domain with this one, itself included. The one with the most pods comes first."""
     own = wants[index].pod
     if own.exclusive:
         members = [n for n, want in enumerate(wants) if n == index or (want.pods and share_runs(own, want.pod))]
@@ -206,7 +208,7 @@ def group_of(wants: Sequence[Want], index: int) -> list[int]:
 
 
 def scattered(wants: Sequence[Want]) -> list[Want]:
-    """With no rule on how close together their pods are."""
+    """The wants, with no rule on how close together their pods are."""
     return [want._replace(pod=replace(want.pod, closeness=None, exclusive=None)) for want in wants]
 
 
@@ -220,7 +222,7 @@ def hardest_first(wants: Sequence[Want]) -> list[int]:
 
 
 def unrelated(wants: Sequence[Want]) -> list[Want]:
-    """Without the rules that other pods, coming or going, could satisfy."""
+    """The wants, without the rules that other pods, coming or going, could satisfy."""
     return [
         want._replace(pod=replace(want.pod, shape=replace(want.pod.shape, affinity=(), spread=())))
         if want.pod.shape.affinity or want.pod.shape.spread

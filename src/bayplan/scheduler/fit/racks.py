@@ -48,7 +48,7 @@ def home_of(node_cache: NodeCache, asked: Closeness) -> Path | None:
 def vacancies(
     node_cache: NodeCache, pod: Pod, slices: Sequence[Slice], among: Sequence[str] | None = None
 ) -> Vacancies:
-    """An upper bound, which is exact where only resources and ports decide."""
+    """How many such pods each domain takes: an upper bound, which is exact where only resources and ports decide."""
     asked = pod.closeness
     assert asked
     sizes = {asked.depth(each.level): each.size for each in reversed(slices)}
@@ -59,10 +59,7 @@ def vacancies(
 
 
 def place_together(txn: Transaction, members: Sequence[Member]) -> list[tuple[str, ...]]:
-    """A node for each pod of each member, by rank, and the transaction has them placed.
-
-    Empty if no domain holds all.
-    """
+    """Place the members in one domain. Returns their nodes by rank, or nothing if no domain holds them all."""
     for path, among in islice(candidates(txn.node_cache, *members[0]), MOST_DOMAINS):
         for step in (1, -1)[: len(members)]:
             mark, placed = txn.mark(), []

@@ -1,4 +1,4 @@
-"""Pod sets that never have pods at the same time, and so share their room."""
+"""Pod sets that never have pods at the same time, and so share their allocations."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -51,10 +51,7 @@ class Stages:
                 yield Pod(bare, alloc.full.namespace), alloc.node
 
     def during(self, txn: Transaction, index: int, allocs: Sequence[Allocation]) -> dict[Allocation, Allocation]:
-        """Have the room as it is while one pod set runs.
-
-        Returns the allocations that now stand in for some of `allocations`.
-        """
+        """Make the nodes as they are while one pod set runs. Returns what now stands in for some of `allocs`."""
         if not self:
             return {}
         present, stand_ins = self.beside(index), {}
@@ -68,7 +65,7 @@ class Stages:
         return stand_ins
 
     def reusable(self, index: int, pod: Pod, allocs: Sequence[Allocation]) -> Iterator[str]:
-        """A node for each such pod that would sit, at least in part, in room that another stage has anyway."""
+        """A node for each such pod that could use, at least in part, what another stage holds anyway."""
         present, needs = self.beside(index), {resource: amount for resource, amount in pod.shape.requests if amount}
         spare: dict[str, Counter[str]] = {}
         for alloc in allocs:
@@ -83,7 +80,7 @@ class Stages:
                 yield node
 
     def _extras(self, allocs: Iterable[Allocation]) -> Iterator[tuple[Allocation, dict[str, int]]]:
-        """By how much each raises the most that any phase needs on its node."""
+        """By how much each allocation raises the most that any phase needs on its node."""
         totals: dict[tuple[str, str], list[int]] = {}
         for alloc in allocs:
             extra = {}
@@ -96,7 +93,7 @@ class Stages:
 
 @lru_cache(maxsize=1024)
 def stages(apart: tuple[frozenset[int], ...]) -> Stages:
-    """From the pod sets that each pod set never overlaps. It is enough that one of a pair says so."""
+    """`apart` has the pod sets that each pod set never overlaps. It is enough that one of a pair says so."""
     phases = {frozenset(range(len(apart)))}
     for index, others in enumerate(apart):
         split = {part for phase in phases for part in (phase - {index}, phase - (others - {index}))}
@@ -110,7 +107,7 @@ def stages(apart: tuple[frozenset[int], ...]) -> Stages:
 def misfits(
     txn: Transaction, staged: Stages, doubted: Sequence[Allocation], allocs: Sequence[Allocation]
 ) -> list[Allocation]:
-    """Those of a gang's `allocs` that are `doubted` and must go for the others to fit, the last ones first."""
+    """The `doubted` allocations that must go for the rest of a gang's `allocs` to fit, the last ones first."""
     found: list[Allocation] = []
     for index in dict.fromkeys(alloc.pod_set for alloc in reversed(doubted)):
         start, gone = txn.mark(), set(found)

@@ -70,7 +70,7 @@ def corrected(planned: Pod, seen: Sequence[Pod]) -> Pod:
 
 
 def _telling_labels(planned: Pod, seen: Sequence[Pod]) -> dict[str, str]:
-    """Those that no template showed, and by which the set's own rules select its pods."""
+    """The labels that no template showed, and by which the set's own rules select its pods."""
     shape, real = planned.shape, seen[0]
     selectors = [
         *(term.selector for term in (*shape.affinity, *shape.anti_affinity)),
@@ -91,7 +91,7 @@ class Vacant:
     def __init__(
         self, node_cache: NodeCache, planned: Pod, allocs: Sequence[Allocation], arrivals: Sequence[Arrival]
     ) -> None:
-        """`allocs` has the real pods' too, since a rank is a place among them all."""
+        """`allocs` has the real pods' too, since a rank is a position among them all."""
         if planned.closeness:
             position = rack_position(node_cache, planned)
             allocs = sorted(allocs, key=lambda alloc: position(alloc.node))

@@ -14,14 +14,11 @@ from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.transaction import Transaction
 
 MOST_REPLANS = 8
-"""That may fail in one call. Each is of all that is held, for the sake of one pod that fits no allocation."""
+"""Failed replans in one call. Each plans all held allocations anew, for one pod that fits none of them."""
 
 
 class Gang(HeldAllocations):
-    """A view of one run's allocations.
-
-    In each pod set, held allocations and real pods add up to the count that it needs.
-    """
+    """One run's allocations. In each pod set, held allocations and real pods add up to the count that it needs."""
 
     def place_all(self, arrivals: Sequence[Arrival]) -> list[str] | None:
         """As `place_each`, but all or none."""
@@ -34,19 +31,15 @@ class Gang(HeldAllocations):
         return None
 
     def place_each(self, arrivals: Sequence[Arrival]) -> list[str | None]:
-        """A node for each that can have one. They come in the order of their ranks.
+        """A node for each pod that can have one. The pods come in the order of their ranks.
 
-        None has if they show that there is no room for the gang as a whole. `moved` tells whether held allocations
-        moved.
+        No pod gets one if they are larger than their template, and the gang as a whole then does not fit.
         """
         nodes = self._allocate(arrivals) if self._correct(arrivals) else {}
         return [nodes.get(arrival.uid) for arrival in arrivals]
 
     def _correct(self, arrivals: Sequence[Arrival]) -> bool:
-        """Hold allocations for what the pods are, where that is more than their template said.
-
-        Whether there is room.
-        """
+        """Enlarge the allocations where the pods are larger than their template. Returns whether they fit."""
         pods = list(self._run.pods)
         for index, own in _by_set(arrivals).items():
             seen = [arrival.pod for arrival in own]
@@ -56,7 +49,7 @@ class Gang(HeldAllocations):
         return all(new is old for new, old in zip(pods, self._run.pods, strict=True)) or self._reshape(pods)
 
     def _allocate(self, arrivals: Sequence[Arrival]) -> dict[str, str]:
-        """By uid."""
+        """The node of each pod that finds an allocation, by uid."""
         before = self._node_cache.of(self._key)
         nodes: dict[str, str] = {}
         self._adopt_runs([(arrival.pod_set, arrival.pod) for arrival in arrivals])
@@ -73,10 +66,7 @@ class Gang(HeldAllocations):
         return nodes
 
     def _take_allocations(self, arrivals: Sequence[Arrival], nodes: dict[str, str]) -> list[Arrival]:
-        """Place those that fit a held allocation where it is.
-
-        Returns those that fit none of the allocations that are left.
-        """
+        """Place the pods that fit a held allocation on its node. Returns those that fit none that is left."""
         odd = []
         for index, own in _by_set(arrivals).items():
             # Other stages' allocations seldom stand in the way of a pod that cares for its own node only.
@@ -116,8 +106,7 @@ class Gang(HeldAllocations):
         return odd[: len(vacant)]
 
     def _move_sets(self, arrivals: Sequence[Arrival], odd: Sequence[Arrival]) -> bool:
-        """Where a set's first pods are all alike, its other allocations move to where such pods fit, but are not
-        tied there.
+        """Where a set's first pods are all alike, move its allocations to nodes where such pods fit.
 
         False if the gang has not begun, and cannot be whole with such pods.
         """
@@ -133,8 +122,7 @@ class Gang(HeldAllocations):
         return not like or self._replan(like) or bool(real)
 
     def _make_room(self, odd: Sequence[Arrival], nodes: dict[str, str]) -> None:
-        """For pods that fit no held allocation: each takes one to another node, or else has all that is held planned
-        anew."""
+        """For each pod that fits no held allocation, move one to another node, or else plan them all anew."""
         left = [arrival for index, own in _by_set(odd).items() for arrival in self._move_allocations(index, own, nodes)]
         failed: list[Pod] = []
         while left and len(failed) < MOST_REPLANS:
@@ -170,7 +158,7 @@ class Gang(HeldAllocations):
         return left
 
     def _replan_for(self, arrival: Arrival, nodes: dict[str, str]) -> bool:
-        """The pod goes where it would if nothing were held, provided that the rest then has room around it."""
+        """Place the pod as if nothing were held, provided that the rest of the gang then fits around it."""
         node_cache, index, held = self._node_cache, arrival.pod_set, self.held()
         before, pod = node_cache.of(self._key), self._steered(arrival)
         self.release(held)

@@ -22,20 +22,20 @@ class HeldAllocations:
         self._run = run
         self._key = run.workload.key
         self._stages = stages(tuple([each.apart for each in run.workload.pod_sets]))
-        self.moved = False  # whether a held allocation went to another node, or grew, through this view
+        self.moved = False  # whether this object has moved a held allocation to another node, or enlarged it
 
     def held(self, pod_set: int | None = None) -> list[Allocation]:
         return [alloc for alloc in self._node_cache.of(self._key) if not alloc.uid and pod_set in (None, alloc.pod_set)]
 
     def placed(self) -> list[Allocation]:
-        """The allocations of its real pods, but for the stranded ones."""
+        """The allocations of its real pods, except the stranded ones."""
         return [alloc for alloc in self._allocs() if alloc.uid]
 
     def has_stranded_pods(self) -> bool:
         return any(self._stranded(alloc) for alloc in self._node_cache.of(self._key) if alloc.uid)
 
     def _stranded(self, alloc: Allocation) -> bool:
-        """A real pod whose replacement cannot wait for its allocation, since the node is gone or shut."""
+        """Whether a real pod's node is gone or cordoned, so that its replacement needs another allocation."""
         cluster = self._node_cache.cluster
         if alloc.node not in cluster.nodes:
             return True
@@ -76,7 +76,7 @@ class HeldAllocations:
             self._node_cache.remove(alloc)
 
     def trim(self) -> bool:
-        """Give up the held allocations that are no longer needed. Whether there were any."""
+        """Give up the held allocations that are no longer needed. Returns whether there were any."""
         spare = [
             alloc for index, short in enumerate(self.shortfall()) if short < 0 for alloc in self.held(index)[short:]
         ]
@@ -86,10 +86,7 @@ class HeldAllocations:
         return bool(spare)
 
     def mend(self) -> bool:
-        """Move the held allocations that no longer fit, and add missing ones.
-
-        Whether every pod now has an allocation.
-        """
+        """Move the held allocations that no longer fit, and add missing ones. Returns whether each pod has one."""
         self._settle()
         self.release(self._strays())
         if bad := self._misfits():
@@ -127,7 +124,7 @@ class HeldAllocations:
     # Finding and replacing the allocations that are no good
 
     def _misfits(self) -> list[Allocation]:
-        """Each bound pod brings a check of all that is held, so most are cleared by a look at their node's sums."""
+        """The held allocations that no longer fit. This runs for each binding, so most pass on their node's sums."""
         node_cache, cluster = self._node_cache, self._node_cache.cluster
         simple = [
             node_cache.plain(pod) and not pod.shape.ports and not cluster.related(pod)
@@ -207,10 +204,7 @@ class HeldAllocations:
         return bool(nodes)
 
     def _reshape(self, pods: Sequence[Pod]) -> bool:
-        """Hold allocations for these pods from now on, on the same nodes where they fit.
-
-        Whether every pod has an allocation.
-        """
+        """Hold allocations for these pods instead, on the same nodes if they fit. Returns as `mend` does."""
         old, self._run.pods, self.moved = self._run.pods, tuple(pods), True
         for alloc in self.held():
             if pods[alloc.pod_set] is not old[alloc.pod_set]:
@@ -220,7 +214,7 @@ class HeldAllocations:
     # What a held allocation is held for, where that is not simply its set's pod
 
     def _settle(self) -> None:
-        """Give each held allocation its run's label, and its share of the room that stages have in common."""
+        """Give each held allocation its run's label, and its share of the capacity that stages have in common."""
         for index, pod in enumerate(self._run.pods):
             if pod.exclusive:
                 rule = replace(pod.exclusive, values=self._named(index))
@@ -275,7 +269,7 @@ class HeldAllocations:
 
 
 def _bare(pod: Pod) -> Pod:
-    """Without any run's label."""
+    """The pod without any run's label."""
     if not (rule := pod.exclusive):
         return pod
     return replace(pod, labels={key: value for key, value in pod.labels.items() if key != rule.label})

@@ -1,4 +1,4 @@
-"""Emptying nodes for a gang at the least cost."""
+"""Choosing the cheapest victims whose nodes hold a gang."""
 
 import heapq
 from collections import Counter
@@ -24,7 +24,7 @@ _NOTHING: Worth = ()  # it sorts below every victim
 
 
 class NodeVictims:
-    """Pod by pod: take free room if there is any, or else clear the node where that hurts least."""
+    """Pod by pod: take a free node if there is one, or else evict from the node where that costs least."""
 
     def __init__(self, cache: Cache, txn: Transaction, rights: Rights) -> None:
         self._cache = cache
@@ -36,7 +36,7 @@ class NodeVictims:
         self.victims: dict[Run, Cause] = {}
 
     def clear(self, wants: Sequence[Want]) -> bool:
-        """On success the transaction is left with the victims out and the gang not in."""
+        """Whether victims were found. The transaction is then left with them out, and the gang not placed."""
         return all(map(self._clear_phase, phases_of(here(wants))))
 
     def clear_all(self, wants: Sequence[Want]) -> bool:
@@ -114,7 +114,7 @@ class NodeVictims:
         return not parts
 
     def _domain_cost(self, pod: Pod, count: int, nodes: list[str]) -> _Cost | None:
-        """By resources alone. None where evicting all that may be evicted would not do."""
+        """The cost of clearing a domain, by resources alone. None if the allowed victims would not do."""
         cluster = self._node_cache.cluster
         steps = sorted(
             step for node in nodes if cluster.suits(pod.shape, node) for step in self._steps(pod, node, count)
@@ -130,7 +130,7 @@ class NodeVictims:
         return max(worths)[:3], lost, max(worths)
 
     def _rivals(self, pod: Pod, nodes: list[str]) -> list[Run]:
-        """Those whose pods keep an exclusive run out of the whole domain."""
+        """The runs whose pods keep an exclusive run out of the whole domain."""
         selects, term = self._node_cache.cluster.selects, pod.shape.anti_affinity[-1]
         owners = dict.fromkeys(
             alloc.owner for node in nodes for alloc in self._node_cache.on(node) if selects(term, alloc.pod)
@@ -189,7 +189,7 @@ class NodeVictims:
         return self._rights.ranked(allocs), allocs
 
     def _estimate(self, pod: Pod, node: str) -> _Cost | None:
-        """By resources alone: the most valued victim, then the pods lost, then the least run time lost."""
+        """A node's cost by resources alone: the most valued victim, then the pods lost, then the run time lost."""
         ranked, allocs = self._occupants(node)
         if not ranked:
             return None
@@ -210,12 +210,12 @@ class NodeVictims:
         return None
 
     def _evict_from(self, pod: Pod, node: str) -> bool:
-        """Whether the node is worth another turn."""
+        """Evict what the pod needs gone. Returns whether the node is worth another try."""
         needed = self._needed(pod, node)
         return bool(needed) if self._evict(needed) else True
 
     def _evict(self, runs: list[Run]) -> bool:
-        """All of them, or none."""
+        """Take all of these out as victims, or none."""
         mark, causes = self._txn.mark(), {}
         for run in runs:
             # Each eviction can bring a queue back within its quota, and so shield the rest of its work.
@@ -229,7 +229,7 @@ class NodeVictims:
         return True
 
     def _needed(self, pod: Pod, node: str) -> list[Run]:
-        """Take everyone off the node, then let back, most valued first, whoever leaves room for the pod."""
+        """As kube-scheduler does: take all candidates off, then reprieve the most valued that still fit."""
         ranked, allocs = self._occupants(node)
         needed = []
         with Transaction(self._node_cache) as txn:

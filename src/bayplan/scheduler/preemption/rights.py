@@ -20,13 +20,15 @@ Worth: TypeAlias = tuple[float, ...]
 
 class Rights(Protocol):
     def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
-        """Those that might be evicted, least worth first. Quick, since it is asked for every node."""
+        """The candidates for eviction, least worth first. It must be quick: it is called for every node."""
 
     def cause(self, run: Run) -> Cause | None:
-        """The last word, given who has been evicted so far."""
+        """The rule by which the run may be evicted, given the victims so far. None if it may not."""
 
 
 class QueueRights:
+    """Eviction by the ClusterQueue's preemption policies."""
+
     def __init__(self, cache: Cache, contender: Contender, usage: Usage, *, borrowing: bool) -> None:
         self._cache = cache
         self._contender = contender
@@ -96,7 +98,7 @@ class PodRights:
 
 
 def _beyond_nominal_quota(account: Account) -> Iterator[Run]:
-    """The quota goes to the highest priority and then the earliest start, so one borrower exposes nobody else."""
+    """The runs that borrow. Nominal quota goes to the highest priority, and then to the earliest start."""
     runs = (cast(Run, admitted) for leaf in account.leaves() for admitted in leaf.workloads.values())
     staying = (run for run in runs if run.phase is not Phase.LEAVING)
     used: Counter[FlavorResource] = Counter()

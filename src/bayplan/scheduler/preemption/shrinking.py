@@ -13,7 +13,7 @@ from bayplan.scheduler.transaction import Transaction
 
 
 def shrunk(cache: Cache, txn: Transaction, run: Run, fits: Callable[[], bool]) -> Run | None:
-    """Let back as much of a victim as the preemptor still `fits` beside. What must go, which may be all or nothing.
+    """Reprieve as many of a victim's pods as the preemptor `fits` beside. Returns what must go: all, part or none.
 
     The transaction has the victim out, and is left with only the result out.
     """
@@ -33,7 +33,7 @@ def shrunk(cache: Cache, txn: Transaction, run: Run, fits: Callable[[], bool]) -
             txn.put(alloc)
 
     def let_back(batch: Sequence[Allocation]) -> list[Allocation]:
-        """Those that cannot come back. Halving takes few plans where most pods can."""
+        """Returns the allocations that cannot come back. Halving takes few plans where most pods can."""
         mark, more = txn.mark(), Counter(alloc.pod_set for alloc in batch)
         larger = [count + more[index] for index, count in enumerate(kept)]
         txn.charge(run.leaf, _between(run.admission, larger, kept))

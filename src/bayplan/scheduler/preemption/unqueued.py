@@ -20,14 +20,14 @@ def is_placeholder(workload: Workload) -> bool:
 
 
 def goes_by_pod_priority(workload: Workload, settings: Settings) -> bool:
-    """Whether a pod of higher priority may evict it."""
+    """Whether a pod of higher priority may evict the workload."""
     if workload.local_queue is None and workload.reluctance is Reluctance.NEVER:
         return False
     return not workload.foreign or settings.evict_foreign_pods or is_placeholder(workload)
 
 
 def outranks(preemptor: Workload, victim: Workload) -> bool:
-    """By the priority of their pods. Between two that have queues, the queues' rules decide instead."""
+    """Whether pod priority lets one evict the other. Between two that have queues, the queues' rules decide instead."""
     if preemptor.local_queue is not None and victim.local_queue is not None:
         return False
     if preemptor.application and not is_placeholder(victim):  # YuniKorn leaves other pods alone
@@ -36,7 +36,7 @@ def outranks(preemptor: Workload, victim: Workload) -> bool:
 
 
 class Unqueued:
-    """Those that pod priority can evict, kept so that a cluster with none pays nothing for the search."""
+    """The pods with no queue that pod priority can evict, so that a cluster with none skips the search."""
 
     def __init__(self) -> None:
         self.placeholders: dict[str, Run] = {}
@@ -65,7 +65,7 @@ class Unqueued:
             self._cleared.add(node)
 
     def retaken(self, node: str, now: Millis) -> None:
-        """Another scheduler cannot see the room that is kept for a preemptor, and has put a placeholder there."""
+        """Another scheduler cannot see what is allocated to a preemptor, and has put a placeholder there."""
         if node in self._cleared:
             self._cleared.remove(node)
             self._retaken[node] = self._retaken.get(node, (0, 0))[0] + 1, now
@@ -79,7 +79,7 @@ class Unqueued:
         self._retaken.pop(node, None)
 
     def for_forecast(self) -> "Unqueued":
-        """With no runs yet."""
+        """A copy with no runs yet."""
         twin = Unqueued()
         twin._retaken = dict(self._retaken)
         return twin

@@ -1,4 +1,8 @@
-"""Choosing victims for quota and nodes together."""
+"""Choosing victims for quota and nodes together.
+
+Victims for quota are tried first, by the queue's rules. If the gang then has no nodes, the search starts again from the
+nodes, adds victims for the quota that is still short, and spares every victim that the gang can do without.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -35,7 +39,7 @@ class Preemptor:
         *,
         paid: bool = False,
     ) -> None:
-        """`paid`: it has its quota already, and lacks only nodes."""
+        """`paid`: the workload has its quota already, and lacks only nodes."""
         self._cache = cache
         self._workload = workload
         self._contender = contender
@@ -47,7 +51,7 @@ class Preemptor:
         self.lacked_nodes = False
 
     def attempt(self, *, entitled: bool) -> Preemption | None:
-        """`entitled`: victims were already evicted for it, so it may wait for them whatever the rules say."""
+        """None if no eviction helps. If `entitled`, it may wait for its earlier victims whatever the rules say."""
         cache = self._cache
         if not entitled and not self._armed():
             return None
@@ -70,7 +74,7 @@ class Preemptor:
                 if not (nodes := plan(cache.node_cache, self._wants)):
                     return None
         awaited = self._in_the_way(nodes)
-        # The room that a queued job is leaving goes first to the jobs that wait.
+        # The nodes that a queued job is leaving go first to the jobs that wait.
         jumps_queue = self._workload.untrusted and not entitled and self._takes_queued_room(nodes, awaited)
         if not jumps_queue and (victims or (awaited and (entitled or any(map(self._outranks, awaited))))):
             return Preemption(nodes, victims, awaited)
@@ -82,6 +86,7 @@ class Preemptor:
         return any(alloc.node in nodes[0] for run in queued for alloc in run.allocs(self._cache.node_cache))
 
     def _armed(self) -> bool:
+        """Whether its queue's policies or its pod priority could let it evict anything."""
         cache, workload = self._cache, self._workload
         if workload.local_queue is None:
             return workload.may_preempt and min(cache.pod_priorities, default=workload.priority) < workload.priority
@@ -101,6 +106,7 @@ class Preemptor:
         return self._has_quota(borrowing=borrowing) and bool(plan(self._cache.node_cache, self._wants))
 
     def _free_quota(self, txn: Transaction) -> dict[Run, Cause] | None:
+        """Take victims out until the quota fits. None if the queue's rules do not allow enough."""
         contender, self._reclaiming = self._contender, False
         if not contender or self._has_quota(borrowing=self._borrowing):
             return {}
@@ -114,7 +120,7 @@ class Preemptor:
         return victims
 
     def _free_nodes(self, txn: Transaction, borrowing: bool) -> dict[Run, Cause] | None:
-        """Nodes come first: their victims free quota too, whereas quota's victims may be anywhere."""
+        """Choose victims on nodes first: they free quota too, whereas quota's victims may be anywhere."""
         cache = self._cache
         if not (rights := self._rights(borrowing)) or not plan(cache.node_cache.emptied(), unrelated(self._wants)):
             return None
@@ -134,7 +140,7 @@ class Preemptor:
         return victims
 
     def _rights(self, borrowing: bool) -> Rights | None:
-        """None where there is nobody to evict."""
+        """Whom the workload may evict from nodes. None if nobody."""
         cache, workload, contender = self._cache, self._workload, self._contender
         any_pods = self._armed() if workload.local_queue is None else cache.unqueued.any_below(workload)
         pods = PodRights(cache, workload) if any_pods else None
@@ -147,7 +153,7 @@ class Preemptor:
         return JobRights(queue, pods) if pods else queue
 
     def _shrink(self, txn: Transaction, victims: dict[Run, Cause]) -> dict[Run, Cause]:
-        """Of each elastic victim only the pods that are needed, the last to be chosen first."""
+        """Take only the pods that are needed from each elastic victim, starting with the last to be chosen."""
         cache, smaller = self._cache, {}
         # Pods that are given up are made again, and count against their namespace's quota while they wait.
         if cache.namespace_quotas.books and self._needs_pods_gone(victims):
@@ -168,7 +174,7 @@ class Preemptor:
         return bool(refused) and not self._paid
 
     def _spare(self, txn: Transaction, victims: dict[Run, Cause], rights: Rights) -> None:
-        """Let back whoever the gang can do without, most valued first."""
+        """Reprieve the victims that the gang can do without, most valued first."""
         mark = txn.mark()
         for run in victims:
             txn.restore(run)
@@ -183,6 +189,7 @@ class Preemptor:
                 txn.rollback(mark)
 
     def _in_the_way(self, nodes: Plan) -> list[Run]:
+        """The runs that are leaving already, and whose quota or nodes the plan needs."""
         cache = self._cache
         taken = {node for found in nodes for node in found}
         root = self._contender.leaf.root if self._contender else None

@@ -1,4 +1,4 @@
-"""Who waits, in what order, and who is worth another try."""
+"""The pending workloads of each queue, in order, and which of them are worth another try."""
 
 import heapq
 from collections.abc import Hashable, Iterator
@@ -30,7 +30,7 @@ class EquivalenceClass:
         self.members: Heap[str] = Heap()
         self.workloads: dict[str, Workload] = {}
         self.chance: Chance | None = None  # whether they could ever run, once that has been asked
-        self.refusal: Refusal | None = None  # for whom room was held, if that stopped the last try
+        self.refusal: Refusal | None = None  # the reservation or unready job that stopped the last try
         self.verdict: tuple[int, Verdict] | None = None  # with the version of the cache that it was made for
 
     @property
@@ -48,10 +48,10 @@ class PendingQueue:
         self.strict = bool(leaf and leaf.queue.strict)
         self.eq_classes: dict[Hashable, EquivalenceClass] = {}
         self.ready: Heap[EquivalenceClass] = Heap()
-        self.parked: dict[EquivalenceClass, Lack] = {}
+        self.parked: dict[EquivalenceClass, Lack] = {}  # Kueue's inadmissible workloads, with what each lacks
         self.hopeful: Heap[EquivalenceClass] = Heap()  # all but those found not to be viable
         self.stalled: Lack | None = None  # the head cannot start, and nobody may pass it
-        self.blocker: Refusal | None = None  # the other queue's head that keeps this line stalled, if one does
+        self.blocker: Refusal | None = None  # the other queue's head that keeps this one stalled, if one does
 
     def head(self, cache: Cache) -> EquivalenceClass | None:
         if self.ready and goes_by_usage(self.leaf):
@@ -60,7 +60,7 @@ class PendingQueue:
         return self.ready.first()
 
     def first_viable(self, cache: Cache) -> EquivalenceClass | None:
-        """The first in line that could ever run. In a strict line only the head counts."""
+        """The first class that could ever run. Under StrictFIFO only the head counts."""
         if self.strict:
             eq_class = self.head(cache)
             return eq_class if eq_class and self.viable(eq_class, cache) else None
@@ -69,7 +69,7 @@ class PendingQueue:
         return eq_class
 
     def viable(self, eq_class: EquivalenceClass, cache: Cache) -> bool:
-        """Whether it is known to fit once others have ended. Only then may it keep anything from them."""
+        """Whether the class is known to fit once others have ended. Only then may it reserve anything."""
         return self.chance(eq_class, cache) is Chance.POSSIBLE
 
     def chance(self, eq_class: EquivalenceClass, cache: Cache) -> Chance:
@@ -79,7 +79,7 @@ class PendingQueue:
         return eq_class.chance
 
     def front(self, size: int, cache: Cache) -> list[Workload]:
-        """Members of a group take their turns in the order of their ranks, so only the first few are looked at."""
+        """The first `size` workloads. Each class is in order of rank, so only its first few are looked at."""
         turn = turn_in(self.leaf, cache)
         eq_classes = heapq.nsmallest(size, self.eq_classes.values(), key=lambda eq_class: turn(eq_class.first))
         members = (map(eq_class.workloads.__getitem__, eq_class.members.lowest()) for eq_class in eq_classes)
@@ -110,7 +110,7 @@ def _likeness(workload: Workload) -> Hashable:
 
 
 def _running_matters(leaf: Leaf, workload: Workload) -> bool:
-    """Whether it fares otherwise once its application has something running."""
+    """Whether the workload is treated differently once its application has something running."""
     return bool(workload.application) and (goes_by_usage(leaf) or any(cap.applications for cap in workload.caps))
 
 
@@ -119,10 +119,12 @@ class QueueManager:
         self._cache = cache
         self.by_leaf: dict[Leaf | None, PendingQueue] = {}
         self.eq_classes: dict[str, EquivalenceClass] = {}  # by the key of each member
-        self.barred: dict[str, tuple[Workload, Refusal]] = {}  # not even in a line
+        self.barred: dict[str, tuple[Workload, Refusal]] = {}  # their queue is missing, inactive or shut to them
         self.version = 0
-        self._unstarted: dict[str, dict[str, None]] = {}  # by application: those grouped as if it had nothing running
-        self._moving: dict[PendingQueue, None] = {}  # lines that may have a head to try
+        self._unstarted: dict[
+            str, dict[str, None]
+        ] = {}  # by application: the keys classed as if it had nothing running
+        self._moving: dict[PendingQueue, None] = {}  # queues that may have a head to try
         self._for_heads: dict[Account | None, Lack] = {}  # what has become plentiful, by tree; None: everywhere
         self._for_parked: dict[Account | None, Lack] = {}
 
@@ -171,14 +173,14 @@ class QueueManager:
                     del self._unstarted[application]
 
     def started(self, workload: Workload) -> None:
-        """The rest of its application is no longer like those that have nothing running."""
+        """Class the rest of its application anew, now that the application has something running."""
         for key in self._unstarted.pop(workload.application_key, ()):
             mate = self.eq_classes[key].workloads[key]
             self.remove(key)
             self.add(mate)
 
     def take_over(self, other: "QueueManager") -> None:
-        """Into empty lines, of a copy of the other's world. All are due a try. It goes by groups, not by members."""
+        """Fill this empty manager from another, class by class, for a copy of its cache. All are due a try."""
         self.barred = other.barred.copy()
         self._unstarted = {application: keys.copy() for application, keys in other._unstarted.items()}
         for old in (eq_class for queue in other.by_leaf.values() for eq_class in queue.eq_classes.values()):
@@ -208,7 +210,7 @@ class QueueManager:
         self.wake(ANYTHING)
 
     def heads(self) -> list[EquivalenceClass]:
-        """One from each line that is worth a try, and the stalled heads that compete with those for quota."""
+        """The head of each queue that is worth a try, and the stalled heads that compete with those for quota."""
         for queue in self._woken(self._for_heads):
             if queue.stalled is not None and queue.stalled & self._plenty(self._for_heads, queue):
                 self._move(queue)
@@ -224,7 +226,7 @@ class QueueManager:
         return self._one_per_chartered_tree([eq_class for queue in queues if (eq_class := queue.head(self._cache))])
 
     def _one_per_chartered_tree(self, heads: list[EquivalenceClass]) -> list[EquivalenceClass]:
-        """There each admission can change which queue is next."""
+        """In a chartered tree each admission can change which queue is next."""
         if not self._cache.chartered:
             return heads
         trees: dict[Account, dict[CharteredLeaf, Workload]] = {}
@@ -235,14 +237,14 @@ class QueueManager:
         return [each for each in heads if not isinstance(leaf := each.queue.leaf, CharteredLeaf) or leaf in served]
 
     def may_start(self, eq_class: EquivalenceClass) -> bool:
-        """Whether anything that it lacked has come since it was last tried."""
+        """Whether anything that the class lacked has come since it was last tried."""
         queue = eq_class.queue
         if queue.stalled is not None:
             return bool(queue.stalled & self._plenty(self._for_heads, queue))
         return eq_class not in queue.parked or bool(queue.parked[eq_class] & self._plenty(self._for_parked, queue))
 
     def set_aside(self, eq_class: EquivalenceClass, lack: Lack) -> bool:
-        """Its first member cannot start. Whether that lets another be tried."""
+        """Park a class whose first member cannot start. Returns whether that lets another be tried."""
         queue, workload = eq_class.queue, eq_class.first
         if queue.strict:
             self.stall(queue, lack)
@@ -260,12 +262,13 @@ class QueueManager:
         self._moving.pop(queue, None)
 
     def wake(self, plenty: Lack, tree: Account | None = None) -> None:
+        """Note what has been freed, in one quota tree or everywhere, for the workloads that lack it."""
         if self.eq_classes:
             for news in (self._for_heads, self._for_parked):
                 news[tree] = news.get(tree, Lack(0)) | plenty
 
     def unpark(self) -> bool:
-        """A separate step, so that stalled heads and requeued victims get the first look at what has been freed."""
+        """Requeue the parked classes that `wake` concerns. Stalled heads and requeued victims have had their try."""
         news, self._for_parked = self._for_parked, {}
         moved = False
         for queue in self._woken(news):
@@ -296,7 +299,7 @@ class QueueManager:
             self._move(queue)
 
     def _labels_matter(self, workload: Workload) -> bool:
-        """Members of a group differ in their labels, which rules between pods can tell apart."""
+        """Members of a class differ in their labels, which rules between pods can tell apart."""
         return any(
             each.pod.shape.affinity
             or each.pod.shape.anti_affinity

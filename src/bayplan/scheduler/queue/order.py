@@ -1,4 +1,4 @@
-"""The order within one line. The lowest goes first."""
+"""The order within one queue. The lowest goes first."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -12,7 +12,7 @@ Turn: TypeAlias = tuple[tuple[float, ...], Rank]
 
 
 def rank_in(leaf: Leaf | None, workload: Workload) -> Rank:
-    """The part that holds still while the workload waits."""
+    """The part of the order that does not change while the workload waits."""
     if not (application := workload.application):
         return workload.rank
     assert isinstance(leaf, CharteredLeaf)
