@@ -1,10 +1,10 @@
 """Whose turn it is to write. A write is made only when its turn comes, so it is never stale and never made twice."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
+from bayplan.controllers.workqueue import Item, WorkQueue
 from bayplan.controllers.writes import Failure, Write
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Refusal
@@ -35,15 +35,13 @@ class Trouble:
     repeats: int = 0
 
 
-class Subject:
+class Subject(Item):
     """An object, or a few that belong together, with at most one write in flight."""
 
-    __slots__ = ("alarm", "busy", "failures", "missed", "not_before", "trouble")
+    __slots__ = ("alarm", "missed", "trouble")
 
     def __init__(self) -> None:
-        self.busy = False
-        self.failures = 0  # in a row
-        self.not_before: Millis = 0
+        super().__init__()
         self.alarm: Millis | None = None
         self.missed: Lane | None = None  # a chore whose turn came while it could not write
         self.trouble: Trouble | None = None
@@ -97,13 +95,13 @@ class Subject:
 
 class Outbox:
     def __init__(self) -> None:
-        self._lanes: list[OrderedDict[Subject, None]] = [OrderedDict() for _ in Lane]
+        self._lanes: list[WorkQueue[Subject]] = [WorkQueue() for _ in Lane]
 
     def want(self, subject: Subject, lane: Lane) -> None:
-        self._lanes[lane][subject] = None
+        self._lanes[lane].add(subject)
 
     def withdraw(self, subject: Subject, lane: Lane) -> None:
-        self._lanes[lane].pop(subject, None)
+        self._lanes[lane].discard(subject)
 
     def waiting(self, lane: Lane) -> int:
         return len(self._lanes[lane])
@@ -114,7 +112,7 @@ class Outbox:
         waiting = self._lanes[lane]
         left = max(0, len(waiting) - MOST_LOOKS) if lane >= Lane.STATUS else 0
         while len(waiting) > left:
-            subject, _ = waiting.popitem(last=False)
+            subject = waiting.pop()
             if subject.busy or subject.not_before > now:
                 # It is synced again, and so comes back, when its write or its backoff ends.
                 subject.missed = lane if lane >= Lane.STATUS else subject.missed

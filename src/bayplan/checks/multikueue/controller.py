@@ -154,7 +154,7 @@ class Dispatcher:
         lost_since = self._lost_since.setdefault(chosen, now) if chosen and chosen not in remotes else now
         spec = self._specs.get(entry["name"]) if entry else None
         clusters = spec.clusters if isinstance(spec, WorkersSpec) else ()
-        refusal = self._by_workload.refusals.get(key, "")
+        refusal = self._by_workload.refusal(key)
         return decide(Scene(workload, entry, kind, job, clusters, remotes, lost_since, self._settings, now, refusal))
 
     async def _job_of(self, workload: Json, entry: Json, kind: Kind) -> Json | None:

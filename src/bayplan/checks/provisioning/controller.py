@@ -90,5 +90,5 @@ class Provisioner:
         requests = [request for request in found if request and controller_of(request)]
         if requests:
             self._owned[key] = set(map(key_of, requests))
-        workload, refusal = self._workloads.items.get(key), self._by_workload.refusals.get(key, "")
+        workload, refusal = self._workloads.items.get(key), self._by_workload.refusal(key)
         return decide(Scene(workload, requests, self._specs, self._flavors.items, self._templates.items, now, refusal))
