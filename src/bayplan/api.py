@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.controllers.explain.explanations import Explanation, Reason, Start, waiting_in
+from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.frontends.configuration import read_configuration
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
@@ -181,9 +182,9 @@ def _listed(sources: Sources) -> list[Source]:
 def _documents(sources: Sources) -> Iterator[Document]:
     for index, source in enumerate(_listed(sources)):
         if isinstance(source, Mapping):
-            yield from parse_documents(msgspec.json.encode(dict(source)), f"<object {index + 1}>")
+            yield from parse_documents(msgspec.json.encode(dict(source)), f"<object {index + 1}>", wrap_bare)
         else:
-            yield from read_documents([source if isinstance(source, str) else Path(source)])
+            yield from read_documents([source if isinstance(source, str) else Path(source)], wrap_bare)
 
 
 def _settings(config: File | None) -> tuple[Settings, list[str]]:

@@ -2,6 +2,7 @@
 
 import json
 
+from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.documents import parse_documents
@@ -95,7 +96,7 @@ def together(app, key, kind="podAffinity"):
 
 def scenario(objects, settings=None):
     data = json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)}).encode()
-    return Scenario(parse_documents(data, "scene.json"), settings=settings)
+    return Scenario(parse_documents(data, "scene.json", wrap_bare), settings=settings)
 
 
 def explained(objects, settings=None):

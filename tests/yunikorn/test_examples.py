@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import bayplan
+from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.objects.documents import read_documents
 from tests.support.scenes import node
 
@@ -34,7 +35,7 @@ def test_every_file_is_read_but_four():
 
 def applied(name, user=None, **times):
     """The file's objects, as the webhook leaves them when that user applies it."""
-    bodies = [each.body for each in read_documents([EXAMPLES / "examples" / name])]
+    bodies = [each.body for each in read_documents([EXAMPLES / "examples" / name], wrap_bare)]
     for body in (body for body in bodies if body["kind"] in ("Pod", "Job", "Deployment")):
         body["metadata"].setdefault("annotations", {}).update(
             {f"bayplan.dev/{k}-at": f"{v}s" for k, v in times.items()}

@@ -1,13 +1,13 @@
 """`bayplan migrate`"""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bayplan.cli.options import Config, Kubeconfig, KubeContext, Listing, ListingOutput
+from bayplan.migrate.sources import Source
 from bayplan.objects.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,11 +32,6 @@ _HEADINGS = {
 }
 
 
-class Source(StrEnum):
-    KUEUE = "kueue"
-    YUNIKORN = "yunikorn"
-
-
 def migrate(
     source: Annotated[Source | None, typer.Option("--from", help="The scheduler to replace. [default: kueue]")] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Stop it and clear away what it leaves behind.")] = False,
@@ -50,7 +45,7 @@ def migrate(
     config: Config = None,
     output: ListingOutput = Listing.TABLE,
 ) -> None:
-    """Say what would differ if bayplan replaced Kueue or YuniKorn. Without --apply or --revert it only reads."""
+    """Say what would differ if bayplan replaced the scheduler of --from. Without --apply or --revert it only reads."""
     from bayplan.cli import terminal
     from bayplan.frontends.configuration import read_configuration
     from bayplan.migrate.cluster import MigrationError
@@ -58,7 +53,7 @@ def migrate(
 
     if apply and revert:
         raise InputError("give --apply or --revert, not both")
-    if record and (source is Source.YUNIKORN or not (apply or revert)):
+    if record and (source not in (None, Source.KUEUE) or not (apply or revert)):
         raise InputError("--record goes with --apply or --revert, for Kueue")
     seconds = patience_of(timeout)
     settings, warnings = read_configuration(config) if config else (None, [])

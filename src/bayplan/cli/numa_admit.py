@@ -13,6 +13,7 @@ from rich.text import Text
 
 from bayplan.agent.sysfs import read_machine
 from bayplan.cli.terminal import console, plain, print_json
+from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.model.clock import Millis
 from bayplan.model.numa import Machine, ZoneSet
 from bayplan.model.pod import Shape
@@ -73,7 +74,7 @@ def with_devices(machine: Machine, flags: list[str]) -> Machine:
 
 def _arrivals(files: list[str]) -> list[_Arrival]:
     defaults, pods, skipped = Defaults(), [], set()
-    for document in read_documents(files):
+    for document in read_documents(files, wrap_bare):
         match document.body["kind"]:
             case "Pod":
                 pods.append(document)

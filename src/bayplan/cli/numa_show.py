@@ -13,6 +13,7 @@ from bayplan.agent.sysfs import read_machine
 from bayplan.cli.numa_admit import with_devices
 from bayplan.cli.numa_exec import store_in
 from bayplan.cli.terminal import console, plain
+from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.model.numa import CpuSet, Holder, Holding, Policies, Report, ZoneSet
 from bayplan.model.quantity import CPU, counts_bytes, spell
 from bayplan.objects.documents import read_documents
@@ -51,7 +52,7 @@ def show_machines(
 
 
 def _reports(files: list[str]) -> Iterator[Report]:
-    for document in read_documents(files):
+    for document in read_documents(files, wrap_bare):
         if document.body["kind"] == NODE_TOPOLOGY.name:
             try:
                 yield read_report(msgspec.json.encode(document.body))

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from bayplan.controllers.autoscaling import autoscalers
+from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.frontends.kueue import queues
 from bayplan.frontends.kueue.checks import read_check
 from bayplan.frontends.kueue.racks.topologies import read_topology
 from bayplan.frontends.kueue.workloads import read_workload
-from bayplan.frontends.yunikorn.config_maps import read_config_map
 from bayplan.jobs.deployment import read_deployment
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.jobs.leader_worker_set import read_leader_worker_set
@@ -26,7 +26,7 @@ from bayplan.plugins.registry import PLUGINS
 READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NAMESPACE: lambda data: decode(data, Object).metadata,
     **autoscalers.READERS,
-    kinds.CONFIG_MAP: read_config_map,
+    **{kind: each.readers[kind] for kind, each in FRONT_END_OF.items()},
     kinds.PRIORITY_CLASS: partial(decode, into=PriorityClassObject),
     kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),
     kinds.LIMIT_RANGE: partial(decode, into=LimitRangeObject),

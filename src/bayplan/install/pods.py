@@ -6,6 +6,7 @@ Nothing here branches on one of the `values`, so that the chart can put a templa
 from pathlib import PurePosixPath
 from typing import TypeAlias
 
+from bayplan.controllers.frontends.registry import FRONT_ENDS
 from bayplan.install.parts import AGENT_NAME, APP, CONFIG_FILE, NAME, configuration_map
 from bayplan.model.settings import Address, Settings
 from bayplan.objects import kinds
@@ -104,7 +105,7 @@ def scheduler(settings: Settings, values: Json, config: str, digest: str) -> lis
         manifest(kinds.DISRUPTION_BUDGET, NAME, namespace, spec=budget),
         *_service("metrics", settings, {APP: NAME}),
         *_service("dashboard", settings, TO_LEADER),
-        *_service("yunikorn", settings, TO_LEADER),
+        *(body for each in FRONT_ENDS for body in _service(each.name, settings, TO_LEADER)),
     ]
 
 
@@ -116,7 +117,7 @@ def listeners(settings: Settings) -> dict[str, Address]:
         "metrics": settings.metrics_address,
         "dashboard": settings.dashboard_address,
         "visibility": settings.visibility_address,
-        "yunikorn": settings.yunikorn_address,
+        **{each.name: each.api_address(settings) for each in FRONT_ENDS},
     }
     return {name: address for name, address in every.items() if address}
 

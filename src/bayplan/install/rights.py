@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 from bayplan.controllers.autoscaling import autoscalers
+from bayplan.controllers.frontends.interface import FrontEnd
+from bayplan.controllers.frontends.registry import enabled_front_ends
 from bayplan.controllers.scopes import scopes
 from bayplan.frontends.kueue.lease import LEASE
 from bayplan.install.autoscaling import confinements
@@ -66,7 +68,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
         *grant(f"{NAME}-checks", rules_for([(kinds.SECRET, "", FOLLOW)]), namespace, cluster_wide=False),
         *_account(AGENT_NAME, rules_for(_FOR_AGENT), namespace),
         *_autoscaling_rights(settings),
-        *(_yunikorn_rights(settings) if settings.as_yunikorn else []),
+        *(body for each in enabled_front_ends(settings) for body in _front_end_rights(each, settings)),
     ]
 
 
@@ -102,13 +104,15 @@ def _autoscaling_rights(settings: Settings) -> list[Json]:
     ]
 
 
-def _yunikorn_rights(settings: Settings) -> list[Json]:
-    rules = rules_for([(kinds.CONFIG_MAP, "", FOLLOW)])
-    granted = grant(f"{NAME}-yunikorn", rules, settings.namespace, cluster_wide=False)
+def _front_end_rights(front_end: FrontEnd, settings: Settings) -> list[Json]:
+    """A Role, if it reads in one namespace only. What is read everywhere is in the ClusterRole."""
+    if not (namespace := front_end.namespace(settings)):
+        return []
+    rules = rules_for((kind, "", FOLLOW) for kind in front_end.readers)
+    granted = grant(f"{NAME}-{front_end.name}", rules, settings.namespace, cluster_wide=False)
     for body in granted:
-        body["metadata"]["namespace"] = settings.yunikorn_namespace
-    elsewhere = settings.yunikorn_namespace != settings.namespace
-    return [manifest(kinds.NAMESPACE, settings.yunikorn_namespace), *granted] if elsewhere else granted
+        body["metadata"]["namespace"] = namespace
+    return granted if namespace == settings.namespace else [manifest(kinds.NAMESPACE, namespace), *granted]
 
 
 def _lookout_rules(election: Election) -> list[Json]:

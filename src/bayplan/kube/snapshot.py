@@ -7,11 +7,12 @@ from pathlib import Path
 import msgspec
 
 from bayplan.controllers.autoscaling import autoscalers
+from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.scopes import scopes
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
 from bayplan.kube.reflector import list_pages
-from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.documents import Document, parse_documents
 from bayplan.objects.errors import InputError
@@ -46,10 +47,11 @@ def read_cluster(kubeconfig: Path | None, context: str | None, settings: Setting
                         raise
                     notes.append(f"you may not read {_OPTIONAL[kind]}, so this answer assumes that there is none")
             documents = [each for listed in found.values() for each in listed]
-            pods = (each.body for each in documents if each.body["kind"] == kinds.POD.name)
-            if not settings.as_yunikorn and any(pod["spec"].get("schedulerName") == YUNIKORN for pod in pods):
-                with suppress(InputError):  # without its queues, its pods are judged on nodes alone
-                    documents += await _list(client, kinds.CONFIG_MAP, settings.yunikorn_namespace)
+            named = {each.body["spec"].get("schedulerName") for each in found.get(kinds.POD, ())}
+            for kind, front_end in FRONT_END_OF.items():
+                if front_end.name in named and front_end.name not in settings.scheduler_names:
+                    with suppress(InputError):  # without its queues, its pods are judged on nodes alone
+                        documents += await _list(client, kind, front_end.namespace(settings))
             return documents
 
     return asyncio.run(read()), notes

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from bayplan.kube.client import connect
 from bayplan.kube.snapshot import read_cluster
-from bayplan.migrate import yunikorn
 from bayplan.migrate.cluster import Cluster, Say
 from bayplan.migrate.findings import Outcome
 from bayplan.migrate.kueue.handback import hand_back
 from bayplan.migrate.kueue.survey import survey
 from bayplan.migrate.kueue.takeover import take_over
-from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.migrate.sources import migrations
+from bayplan.model.settings import Settings
 from bayplan.objects.documents import Document
 
 
@@ -45,19 +45,19 @@ def carry_out(
     async def run() -> Outcome:
         async with connect(kubeconfig, context=context) as client:
             cluster = Cluster(client)
-            match action, source == YUNIKORN:
-                case Action.APPLY, True:
-                    return await yunikorn.take_over(cluster, snapshot, say, patience)
-                case Action.APPLY, False:
-                    return await take_over(cluster, say, file=record, patience=patience)
-                case Action.REVERT, True:
-                    return await yunikorn.hand_back(cluster, say)
-                case Action.REVERT, False:
-                    return await hand_back(cluster, say, settings or Settings(), file=record)
-                case Action.SURVEY, True:
-                    return await yunikorn.survey(cluster, snapshot, settings)
-            if not source and await yunikorn.installed(cluster):
-                say("this cluster has YuniKorn; give --from yunikorn to see what replacing that would change")
+            if other := migrations().get(source or ""):
+                if action is Action.APPLY:
+                    return await other.take_over(cluster, snapshot, say, patience)
+                if action is Action.REVERT:
+                    return await other.hand_back(cluster, say)
+                return await other.survey(cluster, snapshot, settings)
+            if action is Action.APPLY:
+                return await take_over(cluster, say, file=record, patience=patience)
+            if action is Action.REVERT:
+                return await hand_back(cluster, say, settings or Settings(), file=record)
+            for name, other in migrations().items():
+                if not source and await other.installed(cluster):
+                    say(f"this cluster has {other.SOURCE}; give --from {name} to see what replacing that would change")
             return await survey(cluster, snapshot, settings)
 
     return asyncio.run(run())

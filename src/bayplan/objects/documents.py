@@ -3,15 +3,15 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import msgspec
 from msgspec import Raw, Struct
 
-from bayplan.frontends.yunikorn.bare import config_map_of, is_bare
 from bayplan.objects import limits
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.limits import UnreadableError
@@ -22,10 +22,14 @@ __all__ = ["Document", "dump_yaml", "parse_documents", "printable", "read_docume
 
 _EXTENSIONS = (".json", ".yaml", ".yml")
 _JSON_START = re.compile(rb"(?:\s|null\s)*+(?=\{)")
+_STARTS_AS_AN_OBJECT = re.compile(rb'\{\s*"(?:apiVersion|kind)"')
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _DOCUMENT_END = re.compile(rb"\n(?:---|\.\.\.)(?=[\s#]|\Z)")
 _LONGEST_MESSAGE = 1000
 _NOT_AN_OBJECT = {'"//': "comments start with #", "\u00a0": "it has a non-breaking space"}
+
+Wrap: TypeAlias = Callable[[dict[str, Raw], Callable[[], bytes]], Json | None]
+"""Given the fields and the text of a document that has no apiVersion or kind, the object that it stands for."""
 
 
 class Document(Struct, frozen=True):
@@ -51,19 +55,19 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def read_documents(paths: Iterable[str | Path]) -> Iterator[Document]:
+def read_documents(paths: Iterable[str | Path], wrap: Wrap | None = None) -> Iterator[Document]:
     """Each path is a file, a folder or `-`. Raises InputError."""
     for path in paths:
         if path == "":  # as from an unset shell variable; Path would take it for the current folder
             raise InputError("a file name is empty")
         try:
             if str(path) == "-":
-                yield from parse_documents(_read(sys.stdin.buffer, "<stdin>"), "<stdin>")
+                yield from parse_documents(_read(sys.stdin.buffer, "<stdin>"), "<stdin>", wrap)
             else:
                 for file in _files(Path(path)):
                     _check_size(file.stat().st_size, str(file))
                     with file.open("rb") as stream:
-                        documents = parse_documents(_read(stream, str(file)), str(file))
+                        documents = parse_documents(_read(stream, str(file)), str(file), wrap)
                     yield from documents
         except OSError as error:
             raise InputError(printable(f"{error.filename or path}: {error.strerror}")) from None
@@ -92,23 +96,23 @@ def _check_size(size: int, source: str) -> None:
         raise InputError(printable(f"{source}: larger than the limit of {limits.LARGEST_FILE // limits.MIB} MiB"))
 
 
-def parse_documents(data: bytes | bytearray, source: str) -> Iterator[Document]:
+def parse_documents(data: bytes | bytearray, source: str, wrap: Wrap | None = None) -> Iterator[Document]:
     """YAML documents or JSON values, with lists flattened. Raises InputError."""
     _check_size(len(data), source)
     text = data.decode(json.detect_encoding(data), errors="replace")
     del data  # a dump of a large cluster is not held three times
-    return _documents(text.encode(), source)
+    return _documents(text.encode(), source, wrap)
 
 
-def _documents(data: bytes, source: str) -> Iterator[Document]:
+def _documents(data: bytes, source: str, wrap: Wrap | None) -> Iterator[Document]:
     try:
-        for line, body in _bodies(data):
+        for line, body in _bodies(data, wrap):
             yield Document(f"{source}:{line}", body)
     except UnreadableError as error:
         raise InputError(printable(f"{source}:{error.line}: {error}")) from None
 
 
-def _bodies(data: bytes) -> Iterator[tuple[int, Json]]:
+def _bodies(data: bytes, wrap: Wrap | None) -> Iterator[tuple[int, Json]]:
     """JSON values for as long as the text is JSON; the rest is YAML, which may start with a brace too."""
     lines, position = _Lines(data), 0
     while start := _JSON_START.match(data, position):
@@ -116,14 +120,23 @@ def _bodies(data: bytes) -> Iterator[tuple[int, Json]]:
         value = _first_json_value(memoryview(data)[start.end() :], line)
         if value is None:
             break
-        yield from _flattened(config_map_of(value, bytes(value)) if is_bare(value) else value, line, lines)
+        yield from _flattened(_wrapped(value, partial(bytes, value), wrap), line, lines)
         position = start.end() + len(value)
     for document in yaml_to_json(data[position:], 1 + data.count(b"\n", 0, position)):
         if document.json != b"null":
-            value = Raw(document.json)
-            if is_bare(value):
-                value = config_map_of(value, _text_from(data, document.line))
+            value = _wrapped(Raw(document.json), partial(_text_from, data, document.line), wrap)
             yield from _flattened(value, document.line, document.item_lines)
+
+
+def _wrapped(value: Raw, text: Callable[[], bytes], wrap: Wrap | None) -> Raw:
+    if not wrap or _STARTS_AS_AN_OBJECT.match(memoryview(value)):
+        return value
+    try:
+        fields = msgspec.json.decode(value, type=dict[str, Raw])
+    except (msgspec.ValidationError, RecursionError):
+        return value
+    body = fields.keys().isdisjoint(("apiVersion", "kind")) and wrap(fields, text)
+    return Raw(msgspec.json.encode(body)) if body else value
 
 
 def _text_from(data: bytes, line: int) -> bytes:

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from bayplan.controllers.autoscaling.autoscalers import kind_in_file
 from bayplan.controllers.catalog import READERS
+from bayplan.controllers.frontends.interface import FrontEnd
+from bayplan.controllers.frontends.registry import FRONT_END_OF, FRONT_ENDS
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.racks.requests import closeness_of, request_in
 from bayplan.frontends.kueue.v1beta1 import upgrade
 from bayplan.frontends.kueue.workloads import MOST_PODS, PodSetSpec
-from bayplan.frontends.yunikorn.config_maps import NAMES, queues_source, service_of
 from bayplan.jobs.base import Job
 from bayplan.jobs.batch import BatchJob
 from bayplan.jobs.custom import CustomJob
@@ -23,7 +24,7 @@ from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
-from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at, key_of
 from bayplan.objects.defaulting import Defaults, MissingReference
@@ -60,6 +61,10 @@ def kind_of(body: Json) -> Kind | None:
 
 def _has_job(body: Json) -> bool:
     return any(kind in JOB_KINDS for kind, _ in named_owners(body))
+
+
+def _named_in(data: bytes) -> Iterable[FrontEnd]:
+    return (each for each in FRONT_ENDS if f'"schedulerName":"{each.name}"'.encode() in data)
 
 
 def _is_new(kind: Kind, body: Json) -> bool:
@@ -104,7 +109,7 @@ class Scenario:
         self.serial = 0  # above every resource version in the input
         self._templates = Templates(self.defaults)  # classes and ranges are all admitted before any job
         self._latest = 0
-        self._for_yunikorn = False
+        self._front_ends: set[FrontEnd] = set()  # that the input is written for
         self._documents: dict[Kind, dict[str, tuple[Document, bool]]] = {kind: {} for kind in READERS}
         self._cron_documents: dict[str, tuple[Document, bool]] = {}
         self._skipped = Skipped()
@@ -133,7 +138,7 @@ class Scenario:
         for document, forgiven in self._cron_documents.values():
             self._admit_cron_job(document, forgiven)
         self._check_cohorts()
-        self._check_queues_yaml()
+        self._check_front_ends()
         self.epoch: Millis = now or self._latest or _START
         del self._documents, self._webhooks
 
@@ -162,7 +167,7 @@ class Scenario:
                 self._cron_documents[key_of(body)] = (Document(document.source, body), forgiven)
                 return
             kind = kind_in_file(body, kind_of(body))
-            if kind is kinds.CONFIG_MAP and found_at(body, ("metadata", "name")) not in NAMES:
+            if kind in FRONT_END_OF and not FRONT_END_OF[kind].reads(found_at(body, ("metadata", "name"))):
                 kind = None
             if not kind:
                 check_unread_kind(body)
@@ -194,8 +199,8 @@ class Scenario:
         number = len(self._documents.get(kind, self._cron_documents))
         name = meta.name or (f"{prefix}{number:05}" if isinstance(prefix, str) else "")
         namespace = (meta.namespace or "default") if kind.namespaced else None
-        if kind is kinds.CONFIG_MAP:  # a file need not say where YuniKorn is installed
-            namespace = YUNIKORN
+        if kind in FRONT_END_OF:  # a file need not say where the front end's scheduler is installed
+            namespace = FRONT_END_OF[kind].namespace(Settings()) or namespace
         for field, value in (("name", name), ("namespace", namespace)):
             if value is not None and not _NAME.fullmatch(value):
                 problem = "may have only lower-case letters, digits, '-' and '.'" if value else "is required"
@@ -209,7 +214,10 @@ class Scenario:
         body, new = document.body, False
         try:
             self._latest = max(self._latest, vet(kind, data := msgspec.json.encode(body)))
-            self._for_yunikorn |= kind is kinds.CONFIG_MAP or (not forgiven and b'"schedulerName":"yunikorn"' in data)
+            if kind in FRONT_END_OF:
+                self._front_ends.add(FRONT_END_OF[kind])
+            if not forgiven:
+                self._front_ends.update(_named_in(data))
             if kind is kinds.ADMISSION_CHECK and not forgiven and not body.get("status"):
                 body = body | {"status": _ACTIVE}  # as its controller would have said by now
             new = not forgiven and _is_new(kind, body)
@@ -254,7 +262,7 @@ class Scenario:
             try:
                 check_spelling(kinds.JOB, cron.job)
                 vet(kinds.JOB, data := msgspec.json.encode(cron.job))
-                self._for_yunikorn |= b'"schedulerName":"yunikorn"' in data
+                self._front_ends.update(_named_in(data))
                 self._check(kinds.JOB, cron.job, strict=not forgiven)
                 timing_of(cron.job["metadata"].get("annotations", {}))
                 job = self._webhooks.mutated(kinds.JOB, cron.job)
@@ -349,26 +357,20 @@ class Scenario:
                 document, forgiven = self._documents[kinds.COHORT][name]
                 self._refuse(document, FieldError("spec.parentName", problem), forgiven)
 
-    def _check_queues_yaml(self) -> None:
-        documents = {key.partition("/")[2]: pair for key, pair in self._documents[kinds.CONFIG_MAP].items()}
-        maps = {
-            name: READERS[kinds.CONFIG_MAP](msgspec.json.encode(each.body)) for name, (each, _) in documents.items()
-        }
-        try:
-            service_of(maps)
-        except FieldError as error:
-            with suppress(FieldError):
-                documents = {name: pair for name, pair in documents.items() if name == queues_source(maps)} or documents
-            document, forgiven = next(iter(documents.values()))
-            if not forgiven:
-                raise document.error(error) from None
+    def _check_front_ends(self) -> None:
+        for kind, front_end in FRONT_END_OF.items():
+            documents = self._documents[kind]
+            objects = {key: READERS[kind](msgspec.json.encode(each.body)) for key, (each, _) in documents.items()}
+            if problem := front_end.problem_in(objects):
+                document, forgiven = documents[problem[0]]
+                if not forgiven:
+                    raise document.error(problem[1])
 
     def adapted(self, settings: Settings) -> Settings:
-        """Input that is written for YuniKorn needs no setting to say so."""
-        if not self._for_yunikorn:
-            return settings
-        names = tuple(dict.fromkeys((*settings.scheduler_names, YUNIKORN)))
-        return replace(settings, scheduler_names=names, yunikorn_namespace=YUNIKORN)
+        """Input that is written for a front end needs no setting to say so."""
+        for each in filter(self._front_ends.__contains__, FRONT_ENDS):
+            settings = each.turned_on(settings)
+        return settings
 
     def _refuse(self, document: Document, error: FieldError, forgiven: bool) -> None:
         if not forgiven:

@@ -2,21 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from bayplan.controllers.routing.lookups import Lookups, QueueFacts, queue_facts, target_of
+from bayplan.controllers.frontends.registry import enabled_front_ends
+from bayplan.controllers.routing.lookups import CACHED, Lookups
 from bayplan.frontends.kueue import labels
-from bayplan.frontends.kueue.checks import read_check
-from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap, read_config_map
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
-from bayplan.kube.informer import Informer, as_json
+from bayplan.kube.informer import Informer
 from bayplan.kube.reflector import named
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.conditions import holding
-from bayplan.objects.meta import Condition, Kind, Meta, Object, Wire, decode
+from bayplan.objects.meta import Condition, Kind, Meta, Object, T, Wire, decode
 
 _REMEMBER_SECONDS = 1.0  # long enough for the pods that one owner creates together
 
@@ -39,39 +38,25 @@ class ClusterLookups(Lookups):
     def __init__(self, client: Client, settings: Settings) -> None:
         super().__init__(settings)
         self._client = client
-        self._local_queues = Informer(client, kinds.LOCAL_QUEUE, lambda data: target_of(as_json(data)))
-        self._cluster_queues = Informer(client, kinds.CLUSTER_QUEUE, lambda data: queue_facts(as_json(data)))
-        self._config_maps = Informer(client, kinds.CONFIG_MAP, read_config_map, namespace=settings.yunikorn_namespace)
-        self._controllers = Informer(client, kinds.ADMISSION_CHECK, lambda data: read_check(data).controller)
-        self._informers: list[Informer[Any]] = [self._local_queues, self._cluster_queues, self._controllers]
-        if settings.as_yunikorn:
-            self._informers.append(self._config_maps)
+        self._informers = {kind: Informer(client, kind, read) for kind, read in CACHED.items()}
+        for front_end in enabled_front_ends(settings):
+            for kind, read in front_end.readers.items():
+                self._informers[kind] = Informer(client, kind, read, namespace=front_end.namespace(settings))
         self._recent: dict[tuple[Kind, str, str], Meta] = {}
         self._forget_at = 0.0
 
     async def run(self) -> None:
-        await asyncio.gather(*(informer.run() for informer in self._informers))
+        await asyncio.gather(*(informer.run() for informer in self._informers.values()))
 
     async def loaded(self) -> None:
-        for informer in self._informers:
+        for informer in self._informers.values():
             await informer.synced.wait()
 
-    @property
-    def local_queues(self) -> Mapping[str, str]:
-        return self._local_queues.items
+    def cached(self, kind: Kind) -> Mapping[str, Any]:
+        return self._informers[kind].items if kind in self._informers else {}
 
-    @property
-    def cluster_queues(self) -> Mapping[str, QueueFacts]:
-        return self._cluster_queues.items
-
-    @property
-    def controllers(self) -> Mapping[str, str]:
-        return self._controllers.items
-
-    @property
-    def yunikorn_maps(self) -> dict[str, ConfigMap]:
-        found = ((name, self._config_maps.items.get(f"{self.settings.yunikorn_namespace}/{name}")) for name in NAMES)
-        return {name: each for name, each in found if each}
+    async def compute(self, work: Callable[[], T]) -> T:
+        return await asyncio.to_thread(work)
 
     async def is_admitted(self, namespace: str, workload: str, job_uid: str) -> bool:
         """A job's Workload may have another name, such as one that was made for it beforehand."""

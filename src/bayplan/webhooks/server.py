@@ -6,17 +6,18 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 from aiohttp import web
 from msgspec import Raw
 
+from bayplan.controllers.frontends.registry import FRONT_END_OF, FRONT_ENDS
 from bayplan.controllers.routing.lookups import queued_kinds
 from bayplan.controllers.routing.mutation import mutate
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue.conversion import convert
-from bayplan.install.webhook_rules import AS_YUNIKORN, CONVERT, MUTATE, QUEUE_KINDS, VALIDATE
+from bayplan.install.webhook_rules import CONVERT, MUTATE, QUEUE_KINDS, VALIDATE
 from bayplan.kube.callers import Allowance, Refused
 from bayplan.kube.client import Connector
 from bayplan.kube.errors import ApiError
@@ -30,7 +31,6 @@ from bayplan.objects.limits import DEEPEST, MIB, TOO_DEEP
 from bayplan.objects.meta import Json, Wire, decode
 from bayplan.objects.nesting import deeper_than
 from bayplan.objects.pod_owners import TEMPLATES
-from bayplan.webhooks import yunikorn
 from bayplan.webhooks.keeper import Keeper
 from bayplan.webhooks.lookups import ClusterLookups
 from bayplan.webhooks.validation import validate
@@ -40,11 +40,11 @@ MOST_VALUES = 2_000_000  # each costs far more memory than the two bytes that ca
 # One address may be an API server that speaks for a whole cluster.
 ALLOWANCE = Allowance(LARGEST_REQUEST, 128 * MIB, in_flight=1024, connections=2048, per_second=2000, burst=10_000)
 
-_HANDLERS = {MUTATE: mutate, VALIDATE: validate, AS_YUNIKORN: yunikorn.admit}
 _ANSWER_SECONDS = 9.0
-_KINDS = kinds.Index((*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, kinds.CONFIG_MAP))
+_KINDS = kinds.Index((*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, *FRONT_END_OF))
 
 T = TypeVar("T")
+Handler: TypeAlias = Callable[[Review], Awaitable[None]]
 _log = logging.getLogger(__name__)
 
 
@@ -100,21 +100,32 @@ async def serve_webhooks(connect: Connector, settings: Settings, announce: Calla
             await keeper.ready.wait()
         # It listens before the queues are loaded, since loading those stored as v1beta1 needs the conversion.
         async with listener(
-            "webhooks", settings.webhook, partial(answer, lookups), identity.context, _refuse, ALLOWANCE
+            "webhooks",
+            settings.webhook,
+            partial(_answer, lookups, _handlers(lookups)),
+            identity.context,
+            _refuse,
+            ALLOWANCE,
         ):
             announce()
             await asyncio.Future()
 
 
-async def answer(lookups: ClusterLookups, request: web.BaseRequest) -> web.Response:
+def _handlers(lookups: ClusterLookups) -> dict[str, Handler]:
+    """By path."""
+    own = {f"/{each.name}": webhook.admit for each in FRONT_ENDS if (webhook := each.webhook(lookups))}
+    return {MUTATE: partial(mutate, lookups=lookups), VALIDATE: partial(validate, lookups=lookups), **own}
+
+
+async def _answer(lookups: ClusterLookups, handlers: dict[str, Handler], request: web.BaseRequest) -> web.Response:
     """Anyone may call, so nothing here writes to the cluster or reaches the scheduler."""
     if request.method != "POST":
         raise Refused(HTTPStatus.METHOD_NOT_ALLOWED, "the webhooks take only POST")
     if request.path == CONVERT:
         return await _convert(request)
-    if request.path not in _HANDLERS:
+    if request.path not in handlers:
         raise Refused(HTTPStatus.NOT_FOUND, "no webhook is at this path")
-    return await _admit(_HANDLERS[request.path], lookups, request)
+    return await _admit(handlers[request.path], lookups, request)
 
 
 def _refuse(status: HTTPStatus, message: str) -> web.Response:
@@ -135,9 +146,7 @@ async def _read(request: web.BaseRequest, into: type[T]) -> T:
         raise Refused(HTTPStatus.BAD_REQUEST, f"not a review: {error}") from None
 
 
-async def _admit(
-    handle: Callable[[Review, ClusterLookups], Awaitable[None]], lookups: ClusterLookups, request: web.BaseRequest
-) -> web.Response:
+async def _admit(handle: Handler, lookups: ClusterLookups, request: web.BaseRequest) -> web.Response:
     envelope = await _read(request, _Envelope[_Admission])
     asked = envelope.request
     response: Json = {"uid": asked.uid, "allowed": True}
@@ -153,7 +162,7 @@ async def _admit(
         )
         async with asyncio.timeout(_ANSWER_SECONDS):
             await lookups.loaded()
-            await handle(review, lookups)
+            await handle(review)
     except FieldError as error:
         status = {"code": 403, "reason": "Forbidden", "message": str(error)}
         return envelope.answer(response | {"allowed": False, "status": status})

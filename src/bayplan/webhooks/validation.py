@@ -1,37 +1,26 @@
 """What is refused: invalid queue objects, invalid labels on jobs, and edits that would get a job past its quota."""
 
-from collections.abc import Callable
-from typing import Any
-
+from bayplan.controllers.catalog import READERS
 from bayplan.controllers.routing.lookups import asks_to_queue, prebuilt_name
 from bayplan.controllers.routing.marks import check_edited_marks, check_labels, pod_specs
 from bayplan.controllers.routing.review import Review
-from bayplan.frontends.kueue import labels, queues
-from bayplan.frontends.kueue.racks.topologies import read_topology
+from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import USER_INFO, read_user, spell_user, user_of
-from bayplan.install.webhook_rules import GUARDED_LABELS
+from bayplan.install.webhook_rules import GUARDED_LABELS, QUEUE_KINDS
 from bayplan.jobs import pod_marks
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Encoded, Kind
 from bayplan.webhooks.lookups import ClusterLookups
 
-_READERS: dict[Kind, Callable[[Encoded], queues.Parsed[Any]]] = {
-    kinds.RESOURCE_FLAVOR: queues.read_flavor,
-    kinds.TOPOLOGY: read_topology,
-    kinds.COHORT: queues.read_cohort,
-    kinds.CLUSTER_QUEUE: queues.read_cluster_queue,
-    kinds.LOCAL_QUEUE: queues.read_local_queue,
-}
 _LABELS, _ANNOTATIONS = "metadata.labels", "metadata.annotations"
 
 
 async def validate(review: Review, lookups: ClusterLookups) -> None:
-    if review.kind in _READERS:
-        review.warnings += _READERS[review.kind](review.data).warnings
+    if review.kind in QUEUE_KINDS:
+        review.warnings += READERS[review.kind](review.data).warnings
     elif review.old and review.kind in lookups.queued_kinds and await lookups.manages(review.namespace):
         _check_user(review, lookups)
         if review.kind in pod_marks.PARENT_KINDS or await lookups.queued_ancestor(review.namespace, review.meta):

@@ -1,23 +1,22 @@
 """What routing needs to know of the cluster, wherever that is kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from msgspec import Struct
 
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.checks import read_check
 from bayplan.frontends.kueue.queues import LIMITS
-from bayplan.frontends.yunikorn.config_maps import Admission, ConfigMap, admission_of
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
 from bayplan.model.selectors import matches
 from bayplan.model.settings import NAMESPACE_NAME, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import maps_at
-from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Json, Kind, Meta, Owner
+from bayplan.objects.bodies import found_at, maps_at
+from bayplan.objects.meta import Encoded, Json, Kind, Meta, Owner, T, decode
 
 DEFAULT_QUEUE = "default"
 _DEEPEST = 10  # owners of owners
@@ -42,19 +41,24 @@ def asks_to_queue(meta: Meta) -> bool:
     return bool(meta.labels.get(labels.QUEUE) or prebuilt_name(meta))
 
 
-def target_of(local_queue: Json) -> str:
-    return next((str(spec.get("clusterQueue")) for spec in maps_at(local_queue, "spec")), "")
-
-
-class QueueFacts(Struct, frozen=True):
+class _QueueFacts(Struct, frozen=True):
     checks: tuple[str, ...] = ()
     has_limits: bool = False
 
 
-def queue_facts(body: Json) -> QueueFacts:
+def _queue_facts(data: Encoded) -> _QueueFacts:
+    body = decode(data, Json)
     rules = maps_at(body, "spec.admissionChecksStrategy.admissionChecks")
-    has_limits = any(LIMITS in notes for notes in maps_at(body, "metadata.annotations"))
-    return QueueFacts(tuple(str(rule.get("name")) for rule in rules), has_limits)
+    has_limits = any(LIMITS in annotations for annotations in maps_at(body, "metadata.annotations"))
+    return _QueueFacts(tuple(str(rule.get("name")) for rule in rules), has_limits)
+
+
+CACHED: dict[Kind, Callable[[Encoded], Any]] = {
+    kinds.LOCAL_QUEUE: lambda data: str(found_at(decode(data, Json), ("spec", "clusterQueue"))),
+    kinds.CLUSTER_QUEUE: _queue_facts,
+    kinds.ADMISSION_CHECK: lambda data: read_check(data).controller,
+}
+"""The kinds that routing keeps a copy of, beside the front ends' own, and what it keeps of each object."""
 
 
 class Lookups(ABC):
@@ -64,51 +68,34 @@ class Lookups(ABC):
         self.settings = settings
         self.queued_kinds = queued_kinds(settings)
         self._owner_kinds = kinds.Index(self.queued_kinds - {kinds.POD})
-        self._rules: tuple[dict[str, ConfigMap], Admission] = ({}, admission_of({}))
 
-    @property
     @abstractmethod
-    def local_queues(self) -> Mapping[str, str]:
-        """The ClusterQueue of each, by namespace/name."""
-
-    @property
-    @abstractmethod
-    def cluster_queues(self) -> Mapping[str, QueueFacts]: ...
-
-    @property
-    @abstractmethod
-    def controllers(self) -> Mapping[str, str]:
-        """Of each AdmissionCheck."""
-
-    @property
-    @abstractmethod
-    def yunikorn_maps(self) -> dict[str, ConfigMap]: ...
+    def cached(self, kind: Kind) -> Mapping[str, Any]:
+        """By key, what the reader made of each object that it could read."""
 
     @abstractmethod
     async def _metadata(self, kind: Kind, namespace: str, name: str, uid: str = "") -> Meta | None: ...
 
-    @property
-    def yunikorn_rules(self) -> Admission:
-        if (maps := self.yunikorn_maps) != self._rules[0]:
-            with suppress(FieldError):  # the last that could be read stay in force
-                self._rules = maps, admission_of(maps)
-        return self._rules[1]
+    async def compute(self, work: Callable[[], T]) -> T:
+        """Run slow work. A server does so on another thread."""
+        return work()
 
     async def namespace_annotations(self, name: str) -> dict[str, str]:
         return found.annotations if (found := await self._metadata(kinds.NAMESPACE, "", name)) else {}
 
     def has_default_queue(self, namespace: str) -> bool:
-        return f"{namespace}/{DEFAULT_QUEUE}" in self.local_queues
+        return f"{namespace}/{DEFAULT_QUEUE}" in self.cached(kinds.LOCAL_QUEUE)
 
     def dispatches(self, namespace: str, queue: str) -> bool:
         """Whether the queue's jobs go to other clusters."""
-        return any(self.controllers.get(name) == MULTIKUEUE for name in self._behind(namespace, queue).checks)
+        return MULTIKUEUE in map(self.cached(kinds.ADMISSION_CHECK).get, self._cluster_queue(namespace, queue).checks)
 
     def limits_users(self, namespace: str, queue: str) -> bool:
-        return self._behind(namespace, queue).has_limits
+        return self._cluster_queue(namespace, queue).has_limits
 
-    def _behind(self, namespace: str, queue: str) -> QueueFacts:
-        return self.cluster_queues.get(self.local_queues.get(f"{namespace}/{queue}", ""), QueueFacts())
+    def _cluster_queue(self, namespace: str, local_queue: str) -> _QueueFacts:
+        name = self.cached(kinds.LOCAL_QUEUE).get(f"{namespace}/{local_queue}", "")
+        return self.cached(kinds.CLUSTER_QUEUE).get(name) or _QueueFacts()
 
     async def manages(self, namespace: str) -> bool:
         selector, marks = self.settings.managed_namespaces, {NAMESPACE_NAME: namespace}

@@ -18,8 +18,7 @@ from bayplan.install.parts import (
     stored_configuration,
 )
 from bayplan.kube.client import connect
-from bayplan.migrate import yunikorn
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, place, stored_kind, title, within
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, stored_kind, title, within
 from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.kueue.installation import Installation, find, keeper
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
@@ -27,9 +26,10 @@ from bayplan.migrate.kueue.takeover import without_conversion, without_finalizer
 from bayplan.migrate.kueue.workloads import hand_over_fields
 from bayplan.migrate.removal.changes import Changes
 from bayplan.migrate.removal.work import Work, read_work
-from bayplan.model.settings import DEFAULT_SCHEDULER, YUNIKORN, Election, Settings
+from bayplan.migrate.sources import migrations
+from bayplan.model.settings import DEFAULT_SCHEDULER, Election, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import annotation, has_ended, maps_at
+from bayplan.objects.bodies import annotation, has_ended, maps_at, place
 from bayplan.objects.kinds import DEFINITION, SECRET
 from bayplan.objects.meta import Json, Kind
 from bayplan.plugins.numa.objects.exact import ATTRIBUTE
@@ -67,14 +67,15 @@ async def _remove(
     changes: Changes, settings: Settings, resume_all: bool, patience: float
 ) -> tuple[Removal, list[Json]]:
     cluster = changes.cluster
-    kueue, has_yunikorn = await find(cluster), bool(await yunikorn.installed(cluster))
+    kueue = await find(cluster)
+    others = {name: each.SOURCE for name, each in migrations().items() if await each.installed(cluster)}
     for_kueue = bool(kueue.deployments or kueue.webhooks)
-    steps = await _steps(cluster, settings, has_yunikorn)
+    steps = await _steps(cluster, settings, others)
     await _stop(changes, settings, patience)
     await _stop_calls(changes, kueue)
     await let_nodes_go(changes, settings)
     names = set() if resume_all else set(settings.scheduler_names) - {DEFAULT_SCHEDULER}
-    work = Work(await read_work(cluster), names - {YUNIKORN} if has_yunikorn else names, released=not for_kueue)
+    work = Work(await read_work(cluster), names - others.keys(), released=not for_kueue)
     if for_kueue:
         work.findings.append(Finding(Topic.CAUTION, "Kueue", "it is installed, so waiting work is left to it"))
         if changes.real and not kueue.webhooks:  # a Kueue that is scaled down would refuse the writes
@@ -106,15 +107,17 @@ async def _installed_settings(cluster: Cluster) -> Settings:
     return settings_from(stored_configuration(found[0]) if found else ())[0]
 
 
-async def _steps(cluster: Cluster, settings: Settings, has_yunikorn: bool) -> list[str]:
+async def _steps(cluster: Cluster, settings: Settings, others: dict[str, str]) -> list[str]:
+    """`others` are the installed schedulers beside Kueue, by scheduler name."""
     steps = []
     for body in await _installed(cluster, kinds.CONFIG_MAP):
         if release := body["metadata"].get("annotations", {}).get("meta.helm.sh/release-name"):
             steps.append(f"Have Helm forget it: helm uninstall --namespace {place(body)[0]} {release}")
     if await keeper(cluster).load():
         steps.append("To bring Kueue back: bayplan migrate --revert")
-    if has_yunikorn and settings.as_yunikorn:
-        steps.append("To bring YuniKorn back: bayplan migrate --from yunikorn --revert")
+    for name, scheduler in others.items():
+        if name in settings.scheduler_names:
+            steps.append(f"To bring {scheduler} back: bayplan migrate --from {name} --revert")
     return steps
 
 

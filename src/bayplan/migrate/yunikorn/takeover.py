@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from bayplan.controllers.yunikorn.applications import NONE_ACCEPTED
 from bayplan.frontends.yunikorn.pods import is_placeholder
 from bayplan.install.parts import NAME
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, Snapshot, place, title, within
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, Snapshot, title, within
 from bayplan.migrate.findings import Finding, Outcome, Topic, remarks_as_findings
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import YUNIKORN, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import has_ended
+from bayplan.objects.bodies import has_ended, place
 from bayplan.objects.documents import Document
 from bayplan.objects.kinds import MUTATING, VALIDATING
 from bayplan.objects.meta import Json

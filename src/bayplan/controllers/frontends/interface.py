@@ -1,0 +1,69 @@
+"""What a front end tells the rest of bayplan. A method with a body is a default that most front ends keep."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from bayplan.controllers.routing.lookups import Lookups
+from bayplan.controllers.routing.review import Review
+from bayplan.model.settings import Address, Settings
+from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Encoded, Json, Kind, Meta
+
+
+class Webhook(Protocol):
+    """A front end's mutating webhook."""
+
+    async def admit(self, review: Review) -> None:
+        """Answer a request from the API server."""
+
+    async def route(self, review: Review) -> None:
+        """The part of `admit` that sends a new pod to this scheduler. The simulator runs only this."""
+
+
+class FrontEnd(ABC):
+    name: str
+    """The scheduler name of its pods, which turns it on when the settings list it. Also its webhook's path."""
+
+    readers: Mapping[Kind, Callable[[Encoded], Any]]
+    """The kinds that it watches. A reader raises FieldError."""
+
+    @abstractmethod
+    def claims(self, pod: Meta) -> bool:
+        """Whether a pod's labels or annotations are meant for this front end, whatever scheduler it names."""
+
+    def namespace(self, settings: Settings) -> str:
+        """The one namespace in which its kinds are watched; empty for all."""
+        return ""
+
+    def api_address(self, settings: Settings) -> Address | None:
+        """Where its own HTTP API listens. `web/frontends.py` has the routes."""
+        return None
+
+    def webhook(self, lookups: Lookups) -> Webhook | None:
+        return None
+
+    def webhook_rules(self, settings: Settings) -> Iterable[Json]:
+        """Its entries in the MutatingWebhookConfiguration."""
+        return ()
+
+    # Input files
+
+    def reads(self, name: object) -> bool:
+        """Whether the object of one of its kinds that has this name is meant for it."""
+        return True
+
+    def wrap_bare(self, fields: dict[str, Raw], text: Callable[[], bytes]) -> Json | None:
+        """The API object that a document with no kind stands for, if it is in this front end's own format."""
+        return None
+
+    def problem_in(self, objects: Mapping[str, Any]) -> tuple[str, FieldError] | None:
+        """What is wrong with its objects of one kind taken together, and the key of the one to blame."""
+        return None
+
+    def turned_on(self, settings: Settings) -> Settings:
+        """The settings for input that is written for this front end."""
+        return replace(settings, scheduler_names=tuple(dict.fromkeys((*settings.scheduler_names, self.name))))

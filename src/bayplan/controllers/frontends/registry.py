@@ -1,0 +1,23 @@
+"""Where a front end is registered."""
+
+from collections.abc import Callable
+
+from msgspec import Raw
+
+from bayplan.controllers.frontends.interface import FrontEnd
+from bayplan.controllers.yunikorn.front_end import YuniKorn
+from bayplan.model.settings import Settings
+from bayplan.objects.meta import Json
+
+FRONT_ENDS: tuple[FrontEnd, ...] = (YuniKorn(),)
+
+FRONT_END_OF = {kind: each for each in FRONT_ENDS for kind in each.readers}
+
+
+def enabled_front_ends(settings: Settings) -> list[FrontEnd]:
+    return [each for each in FRONT_ENDS if each.name in settings.scheduler_names]
+
+
+def wrap_bare(fields: dict[str, Raw], text: Callable[[], bytes]) -> Json | None:
+    """For `read_documents`."""
+    return next(filter(None, (each.wrap_bare(fields, text) for each in FRONT_ENDS)), None)
