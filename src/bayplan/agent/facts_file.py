@@ -30,7 +30,7 @@ class Source(Protocol):
         """Cheap, and different whenever the facts may be."""
 
     def facts(self) -> Facts:
-        """No older than this call. Blocks. Raises InputError."""
+        """The node's state, read no earlier than this call. Blocks. Raises InputError."""
 
 
 class _Problem(Struct, frozen=True, tag=True):
@@ -78,7 +78,7 @@ def _replace(file: Path, data: bytes, true_at: int) -> None:
 
 
 class FactsFile:
-    """The reporter's end."""
+    """The source of a reporter that reads the file of another agent's `--facts-to`."""
 
     def __init__(self, file: Path) -> None:
         self._file = file

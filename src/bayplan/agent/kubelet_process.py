@@ -96,7 +96,7 @@ class KubeletProcess(Struct, frozen=True):
 
 
 def given_config(file: Path) -> Json:
-    """One that the admin vouches for. Raises UnknownConfigError."""
+    """The KubeletConfiguration that `--kubelet-config` names. Raises UnknownConfigError."""
     try:
         return only_admission(read_config(file).body)
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Reads a node. It never writes there."""
+"""Reads a node's topology, and its kubelet's configuration and checkpoints. It never writes there."""
 
 import time
 from pathlib import Path
@@ -36,7 +36,7 @@ class Observer:
         self._asked_at = 0.0
 
     def stamps(self) -> list[Stamp]:
-        """They change whenever the kubelet writes a checkpoint or starts again."""
+        """File stamps, which change whenever the kubelet writes a checkpoint or starts again."""
         files = (self._folder / name for name in (CPU_FILE, MEMORY_FILE, SOCKET))
         return [*map(_stamp, files), _stamp(self._devices_folder / DEVICE_FILE)]
 
@@ -55,7 +55,7 @@ class Observer:
         return Facts(self._machine, self._config, self._k3s, books, self._allocatable, kept)
 
     def _configure(self) -> None:
-        """Only when the kubelet starts, which makes its socket anew: an edit takes effect no sooner."""
+        """Reads the kubelet's configuration. An edit takes effect only at its next start, which makes a new socket."""
         self._started, self._folder = None, self._given_folder
         if not _stamp(self._folder / SOCKET) and (kubelet := self._host.only_kubelet()):
             self._folder = kubelet.locate(kubelet.root_dir)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def read_machine(sysfs: Path) -> Machine:
-    """Its online CPUs and its memory. Devices are for the kubelet's plugins to tell. Raises InputError."""
+    """The online CPUs and the memory. Only the kubelet knows the devices. Raises InputError."""
     cpu_folder = sysfs / "devices/system/cpu"
     online = _read(cpu_folder / "online", parse_list)
     folders = {cpu: cpu_folder / f"cpu{cpu}" for cpu in members(online)}

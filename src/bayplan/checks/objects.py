@@ -29,7 +29,7 @@ class Write(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
-    """No write depends on another. What follows from them is decided once they are seen."""
+    """The result of a reconcile. The writes are independent; the next step is decided once the informers show them."""
 
     writes: list[Write] = []
     again_at: Millis | None = None
@@ -80,7 +80,7 @@ def set_active(kind: Kind, body: Json, active: bool, reason: str, message: str, 
 
 
 def holds_quota(workload: Json) -> bool:
-    """And is not about to give it up."""
+    """Whether a Workload has a quota reservation, and is not deleted, finished or evicted."""
     ending = leaving(workload) or holds(workload, "Finished") or holds(workload, "Evicted")
     return bool(at(workload, "status", "admission")) and not ending
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bayplan.objects.limits import MIB
 
-_MOST_IDLE = 4096  # addresses that are remembered before those with nothing to their name are forgotten
+_MOST_IDLE = 4096  # addresses that are remembered before those with no connection or request are forgotten
 
 
 class Refused(Exception):
@@ -39,7 +39,7 @@ class Caller:
         self._allowance = allowance
         self.connections = 0
         self._in_flight = self._bytes = 0
-        self._rested_at = -math.inf  # when it has its whole burst again
+        self._rested_at = -math.inf  # when its token bucket is full again
 
     @contextmanager
     def asking(self, size: int) -> Iterator[None]:

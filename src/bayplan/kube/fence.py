@@ -14,7 +14,7 @@ It gives the seconds within which a write must be stored. When it is too late to
 
 
 class FencedBody(aiohttp.BytesPayload):
-    """Asks as it goes to the socket: a request may have waited long for a connection, or its process for a CPU."""
+    """Checks the fence just before it is sent: a request may have waited long for a connection, or for a CPU."""
 
     def __init__(self, body: bytes, fence: Callable[[], float]) -> None:
         super().__init__(body)

@@ -1,4 +1,4 @@
-"""Access from a kubeconfig that someone else wrote, which must hold all that it needs and may do nothing else."""
+"""Access from a kubeconfig that someone else wrote, which may neither read a file nor run a program."""
 
 import os
 import ssl

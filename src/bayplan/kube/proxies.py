@@ -40,7 +40,7 @@ def _is_direct(server: URL) -> bool:
 
 
 def _covers(entry: str, host: str, port: int | None) -> bool:
-    """Whether an entry of NO_PROXY does. One that cannot be read covers nothing."""
+    """Whether an entry of NO_PROXY covers this host and port. One that cannot be read covers nothing."""
     if entry == "*":
         return True
     address = _address(host)

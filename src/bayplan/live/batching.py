@@ -1,4 +1,4 @@
-"""In a burst, news is left to gather for a moment: a gang's pods are then looked at once, and not once for each."""
+"""Batches watch events during a burst, so that a gang is synced once, and not once for each of its pods."""
 
 import asyncio
 import math
@@ -13,14 +13,14 @@ BURST = 50
 
 class Batcher:
     def __init__(self) -> None:
-        self._recent = 0.0  # writes, fading by the second
+        self._recent = 0.0  # a count of writes, which decays exponentially by the second
         self._stepped_at = -math.inf
 
     def wrote(self) -> None:
         self._recent += 1
 
     async def gather(self, *, hurry: bool) -> None:
-        """Call it when news has come, before the step that follows."""
+        """In a burst, waits for more events. Call it after an event has come, before the driver's next step."""
         moment = time.monotonic()
         self._recent *= math.exp(self._stepped_at - moment)
         if not hurry and self._recent >= BURST and (rest := self._stepped_at + PERIOD - moment) > 0:

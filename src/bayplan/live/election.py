@@ -67,7 +67,7 @@ def _now() -> float:
 
 
 class _Term:
-    """How long this process may go on leading. Both threads ask, since either can be kept from running."""
+    """How long this process may go on leading. The main and election threads both check, since either can stall."""
 
     def __init__(self, election: Election) -> None:
         self.identity = f"{OUR_HOLDERS}{socket.gethostname()}_{uuid.uuid4()}"
@@ -80,7 +80,7 @@ class _Term:
         return self.renewed_at + self._deadline - _now()
 
     def fence(self) -> float:
-        """Seconds until another could lead."""
+        """Seconds until another replica could lead. Ends the process if the lease was not renewed in time."""
         if (left := self.left()) <= 0:
             self.end("it was not renewed in time")
         return left + self._margin

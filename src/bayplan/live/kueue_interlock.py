@@ -85,6 +85,7 @@ class _Interlock:
                 _log.warning("cannot tell bayplan migrate that this process admits", extra={"error": str(error)})
 
     def _rival(self) -> Tenure | None:
+        """A lease that Kueue holds, and that has not expired."""
         now = time.monotonic()
         return next(
             (each for each in self._tenures.values() if each.lease and not each.lease.ours and each.left(now)), None

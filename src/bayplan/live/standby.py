@@ -1,4 +1,4 @@
-"""What a replica keeps while another leads, so that it need not list a large cluster when its turn comes.
+"""The compressed objects that a standby replica caches, so that it need not list a large cluster to take over.
 
 It keeps the objects, not a scheduler's state: that follows from them at the takeover, just as it does after a restart.
 """

@@ -1,4 +1,4 @@
-"""Says so when an object names a queue and is of a kind that bayplan does not queue."""
+"""Records a warning Event when an object names a queue and is of a kind that bayplan does not queue."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Whole objects, read and written one request at a time."""
+"""The API client of `migrate` and `uninstall`: it retries conflicts, and words failures for the user."""
 
 import asyncio
 import time
@@ -72,7 +72,7 @@ class Cluster:
             raise MigrationError(f"cannot delete {title(body)}: {error}") from error
 
     async def change(self, kind: Kind, body: Json, change: Change, subresource: str = "") -> bool:
-        """Whether it was written. The patch holds only for the version that it was made from, so it can be retried."""
+        """Patches an object, and reads it again after a conflict. Returns False if it needed no patch."""
         current: Json | None = body
         attempt = 0
         while current and (patch := change(current)) is not None:
@@ -89,7 +89,7 @@ class Cluster:
         return False
 
     async def change_all(self, kind: Kind, bodies: Iterable[Json], change: Change, subresource: str = "") -> int:
-        """How many were written. One that is refused does not keep the rest from their turn."""
+        """Returns how many objects were patched. One that is refused does not stop the rest."""
         rest, written = iter(bodies), 0
         failures: list[MigrationError] = []
 
@@ -118,6 +118,7 @@ class Cluster:
 
 
 async def within(seconds: float, reached: Callable[[], Awaitable[bool]]) -> bool:
+    """Polls until `reached`. False if the time ran out first."""
     deadline = time.monotonic() + seconds
     while not await reached():
         if time.monotonic() >= deadline:
@@ -131,7 +132,7 @@ def title(body: Json) -> str:
 
 
 def stored_kind(crd: Json) -> Kind:
-    """At the version that needs no conversion."""
+    """The kind that a CRD defines, at its storage version, which needs no conversion."""
     spec = crd["spec"]
     version = next(each["name"] for each in spec["versions"] if each["storage"])
     names = spec["names"]

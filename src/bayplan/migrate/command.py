@@ -1,4 +1,4 @@
-"""One run of the command."""
+"""`bayplan migrate`: chooses the survey, the takeover or the revert, for Kueue or YuniKorn."""
 
 import asyncio
 from enum import Enum

@@ -1,4 +1,4 @@
-"""What `bayplan migrate` has to say."""
+"""The findings that `bayplan migrate` and `bayplan uninstall` report."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -30,7 +30,7 @@ class Finding(Struct, frozen=True):
 
 
 def remarks_as_findings(remarks: Iterable[str]) -> list[Finding]:
-    """Each is an object, a colon, and what is wrong with it."""
+    """Each remark is an object's name, a colon, and what is wrong with it."""
     parts = (remark.removeprefix("cluster: ").partition(": ") for remark in remarks)
     return [Finding(Topic.NOT_HONOURED, subject, message) for subject, _, message in parts]
 

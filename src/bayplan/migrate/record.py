@@ -1,4 +1,4 @@
-"""What is needed to go back, kept in the cluster so that anyone can."""
+"""The migration record, which `--revert` needs. It is kept in a ConfigMap, so that any administrator can revert."""
 
 import asyncio
 import base64
@@ -28,7 +28,7 @@ class _Envelope(Struct):
     saved: msgspec.Raw
 
 
-class Keeper(Generic[T]):
+class RecordStore(Generic[T]):
     def __init__(self, cluster: Cluster, source: str, content: type[T]) -> None:
         self._cluster, self._source, self._content = cluster, source, content
         self._name = f"bayplan-migration-{source}"

@@ -30,7 +30,7 @@ class Contents:
             self._example[document.body["kind"]].append(document.body)
 
     def objects(self, gpu_nodes: int, *, taint_gpus: bool = False) -> Iterator[tuple[Kind, Json]]:
-        """In the order to create them. Tainted nodes come with a pool for the pods that they keep off."""
+        """The objects, in the order to create them. Tainted GPU nodes come with a pool of CPU nodes."""
         patterns, flavors = list(islice(cycle(self._of(kinds.NODE)), gpu_nodes)), self._of(kinds.RESOURCE_FLAVOR)
         if taint_gpus:
             patterns += [CPU_NODE] * ceil(gpu_nodes / _GPU_NODES_PER_CPU_NODE)

@@ -34,7 +34,7 @@ def model_of(node: Json) -> str:
 
 
 def nodes_like(patterns: Iterable[Json], *, taint_gpus: bool) -> Iterator[Json]:
-    """One for each pattern. A rack holds nodes of one model."""
+    """One Node for each pattern. A rack holds nodes of one model."""
     made: Counter[str] = Counter()
     racks: dict[tuple[str, int], int] = {}
     for pattern in patterns:

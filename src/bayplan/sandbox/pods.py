@@ -18,7 +18,7 @@ _UNITS = {"": SECOND, "s": SECOND, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}
 
 
 def run_time(pod: Json, job: Json | None) -> Millis | None:
-    """None: for ever. Raises ValueError."""
+    """How long a pod would run; None for ever. Raises ValueError."""
     if pod["spec"].get("restartPolicy", "Always") == "Always":
         return None
     if given := annotation(job, RUN_FOR) or annotation(pod, RUN_FOR):
@@ -38,7 +38,7 @@ def _command(container: Json) -> str:
 
 
 def next_step(pod: Json, job: Json | None, rejection: str | None, now: Millis) -> Plan:
-    """For a pod that is bound to a node that exists."""
+    """The next status write or deletion, for a pod that is bound to a node that exists."""
     if leaving(pod):
         return _stop(pod, now)
     if has_ended(pod):

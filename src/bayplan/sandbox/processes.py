@@ -31,7 +31,7 @@ def is_free(port: int) -> bool:
 
 
 def free_port() -> int:
-    """Another process can still take it before it is used."""
+    """A port on loopback. Another process can still take it before it is used."""
     for port in random.SystemRandom().sample(_PORTS, 100):
         if is_free(port):
             return port
@@ -95,7 +95,7 @@ class Processes:
         """Raise if one of these has ended; with no names, if any has."""
         for name in names or self.processes:
             if (status := self.processes[name].poll()) is not None:
-                raise EndedError(name, status, self._last_words(name))
+                raise EndedError(name, status, self._log_tail(name))
 
     def wait_for(self, ready: Callable[[], object], name: str, *needed: str) -> None:
         """Wait until a process is ready, for as long as it runs, and those that it needs."""
@@ -103,8 +103,8 @@ class Processes:
         while not ready():
             self.check(*needed, name)
             if time.monotonic() > deadline:
-                raise SandboxError(f"{name} was not ready in {_PATIENCE} s. Its last output:\n{self._last_words(name)}")
+                raise SandboxError(f"{name} was not ready in {_PATIENCE} s. Its last output:\n{self._log_tail(name)}")
             time.sleep(0.1)
 
-    def _last_words(self, name: str) -> str:
+    def _log_tail(self, name: str) -> str:
         return "\n".join(f"  {line[:400]}" for line in self.log(name).splitlines()[-8:])

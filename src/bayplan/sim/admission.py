@@ -10,7 +10,7 @@ from bayplan.objects.pods import PodSpec
 
 
 def admit_pod(pod: Json, defaults: Defaults) -> Json:
-    """One that a stand-in makes from a template. It gets the tolerations that the scheduler has assumed for it."""
+    """Defaults a pod that is made from a template, and adds the tolerations that the scheduler has assumed for it."""
     pod = default_pod(pod, defaults)
     if names := untolerated_devices(decode(msgspec.json.encode(pod["spec"]), PodSpec)):
         added = [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in names]
@@ -39,7 +39,7 @@ def _marked(pod: Json) -> bool:
 
 
 def default_job(job: Json) -> Json:
-    """Of a batch Job that has its uid."""
+    """Defaults a batch Job, which must have its uid."""
     meta, spec = job["metadata"], job["spec"]
     changes: Json = {"parallelism": spec.get("parallelism", 1)}
     if "parallelism" not in spec and "completions" not in spec:

@@ -1,4 +1,4 @@
-"""Things that are due at a virtual time."""
+"""The simulation's timers: callbacks that are due at a virtual time."""
 
 import heapq
 from collections.abc import Callable, Hashable
@@ -33,7 +33,7 @@ class Agenda:
         return heap[0][0] if heap else None
 
     def run(self, now: Millis) -> bool:
-        """Whether anything was due."""
+        """Runs the callbacks that are due. Returns whether there were any."""
         ran = False
         while (at := self.next()) is not None and at <= now:
             self._entries.pop(heapq.heappop(self._heap)[2])[1]()

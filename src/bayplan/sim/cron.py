@@ -16,7 +16,7 @@ from bayplan.sim.owners import named_owners, reference_to
 from bayplan.sim.store import Store, uid_for
 
 MOST_RUNS = 10_000
-"""Of one CronJob in one simulation."""
+"""The most Jobs that one CronJob makes in one simulation."""
 
 
 def job_of(cron: CronJob, due: Millis, store: Store) -> Json:

@@ -20,7 +20,7 @@ from bayplan.sim.simulation import Simulation
 
 
 class Life:
-    """A queued job's, or that of a pod with no queue."""
+    """The history of a queued job, or of a pod with no queue."""
 
     __slots__ = (
         "ended",

@@ -1,4 +1,4 @@
-"""An amount that changes in steps."""
+"""A step function of time, such as the GPUs in use, with its mean and peak."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from bayplan.model.clock import Millis
 
 
 class Meter:
-    """Between two moments. Where they are the same, means are the amount at that moment."""
+    """An amount from `start` to `end`. Where those are the same, a mean is the amount at that moment."""
 
     def __init__(self, start: Millis, end: Millis) -> None:
         self._start = start

@@ -14,7 +14,7 @@ _DEEPEST = 4
 
 
 def named_owners(body: Json) -> Iterator[tuple[Kind, str]]:
-    """The kind and key of each, where it is of a kind that is read."""
+    """The kind and key of each owner whose kind bayplan reads."""
     meta = body["metadata"]
     for owner in meta.get("ownerReferences", ()):
         name = owner.get("kind")

@@ -337,7 +337,7 @@ class Scenario:
             pass  # a reason for waiting
 
     def _linked(self, kind: Kind, body: Json) -> Json:
-        """With a uid, and tied to its job even where the file gives only the name."""
+        """The object with a uid, and with its owners' uids even where the file gives only their names."""
         meta = body["metadata"]
         self.serial += 1
         changes: Json = {"uid": meta.get("uid") or uid_for(self.serial)}

@@ -24,7 +24,7 @@ PodAdmission: TypeAlias = Callable[[Json, Callable[[], object] | None], Json | N
 
 
 def uid_for(serial: int) -> str:
-    """They rise, so that where a tie is broken by uid the input's order wins."""
+    """Uids rise, so that where a tie is broken by uid the input's order wins."""
     return f"00000000-0000-4000-8000-{serial:012x}"
 
 
@@ -37,7 +37,7 @@ class Store:
         self.admission: PodAdmission = lambda pod, _: pod
 
     def listen(self, listener: Listener, *only: Kind) -> None:
-        """To some kinds, or to all."""
+        """Calls the listener at each change to these kinds; with none, to any kind."""
         for kind in only or READERS:
             self._listeners[kind].append(listener)
 

@@ -21,7 +21,7 @@ class Sweeper:
         store.listen(self._observe, kinds.POD, kinds.WORKLOAD)
 
     def sweep(self) -> None:
-        """Call it while nothing else is under way."""
+        """Deletes the Jobs that have finished. Call it while no write or decision is under way."""
         objects = self._store.objects
         while self._finished:
             workload, job = self._finished.popitem()

@@ -35,7 +35,7 @@ class Dispatcher:
             kinds.WORKLOAD: workloads,
             kinds.MULTIKUEUE_CLUSTER: self._clusters,
         }
-        self._basics = [*self._local.values(), self._configs, self._secrets]
+        self._required = [*self._local.values(), self._configs, self._secrets]
         self._by_check = Loop(self._decide_check, self._informer_for)
         self._by_cluster = Loop(self._decide_cluster, self._informer_for)
         self._by_workload = Loop(self._decide_workload, self._informer_for)
@@ -48,10 +48,10 @@ class Dispatcher:
         self._job_uids: dict[str, str] = {}  # by the key of the Workload
 
     async def run(self) -> None:
-        for informer in self._basics:
-            informer.on_ready.append(self._reconsider)
+        for informer in self._required:
+            informer.on_ready.append(self._resync)
         for informer in (self._checks, self._configs, self._clusters, self._secrets):
-            informer.on_change.append(lambda _: self._reconsider())
+            informer.on_change.append(lambda _: self._resync())
         self._workloads.on_change.append(lambda change: self._by_workload.enqueue(change.key))
         async with self._tasks:
             self._tasks.create_task(self._secrets.run())
@@ -67,8 +67,8 @@ class Dispatcher:
 
     # Checks and clusters
 
-    def _reconsider(self) -> None:
-        if not all(informer.ready for informer in self._basics):
+    def _resync(self) -> None:
+        if not all(informer.ready for informer in self._required):
             return
         self._specs = {
             name: parameters_of(check, kinds.MULTIKUEUE_CONFIG, self._configs.items, WorkersSpec)

@@ -25,7 +25,7 @@ _POD_COUNTS = ("active", "ready", "terminating")
 
 
 def job_kind_of(workload: Json) -> Kind | None:
-    """Of the job that a Workload or its copy stands for, if a worker can run such a job."""
+    """The kind of job that a Workload or its copy stands for, if a worker can run such a job."""
     owner = controller_of(workload)
     if owner and any((owner["apiVersion"], owner["kind"]) == (k.api_version, k.name) for k in kinds.IN_PLACE_OF):
         return None
@@ -129,7 +129,7 @@ def copied_status(kind: Kind, job: Json, remote: Json) -> Json:
 
 
 def idle_status(kind: Kind, job: Json, now: Millis) -> Json:
-    """For a job that no longer runs anywhere."""
+    """The status of a job that no longer runs on any worker."""
     status: Json = _without_pods(job.get("status", {}))
     if kind != kinds.JOB:
         return {} if JOB_KINDS[kind].read(msgspec.json.encode(job | {"status": status})).active else status

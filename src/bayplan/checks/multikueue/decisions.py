@@ -36,6 +36,8 @@ class Remote(Struct, frozen=True):
 
 
 class Scene(Struct, frozen=True):
+    """All that `decide` reads."""
+
     workload: Json | None
     entry: Json | None  # of its MultiKueue check
     kind: Kind | None  # of its job; None if a worker cannot run it
@@ -110,7 +112,7 @@ class _Dispatch:
         if copies.has_ended(self._kind, self._job):
             return Plan()  # the scheduler finishes the Workload next
         if remote and remote.job and copies.has_ended(self._kind, remote.job):
-            return Plan(self._show(remote.job))
+            return Plan(self._copy_status(remote.job))
         others = _clear(scene, (name for name in scene.remotes if name != chosen))
         given_up_at = scene.lost_since + self._options.worker_lost_timeout
         if chosen and not remote and scene.now < given_up_at:
@@ -118,7 +120,7 @@ class _Dispatch:
         if not holds_quota(self._workload) or self._entry["state"] not in ("Pending", "Ready"):
             return Plan(self._withdraw())
         if remote:
-            return Plan(others + self._sync_gang(remote))
+            return Plan(others + self._run_on_chosen(remote))
         if chosen:
             return Plan(self._retry(f"The worker {chosen} was lost"))
         if self._entry["state"] == "Ready":
@@ -128,11 +130,11 @@ class _Dispatch:
     def _withdraw(self) -> list[Write]:
         writes = _clear(self._scene, self._scene.remotes)
         if not self._with_job():
-            writes += self._show_idle()
+            writes += self._copy_idle_status()
             writes += report(self._workload, clusterName=None, nominatedClusterNames=None)
         return writes
 
-    def _sync_gang(self, remote: Remote) -> list[Write]:
+    def _run_on_chosen(self, remote: Remote) -> list[Write]:
         chosen, ready, copy = self._chosen, self._entry["state"] == "Ready", remote.copy
         if not copy or leaving(copy) or (remote.job and leaving(remote.job)) or (ready and not remote.job):
             return self._retry(f"The job or its Workload was deleted on {chosen}")
@@ -153,20 +155,20 @@ class _Dispatch:
         writes = report(self._workload, self._to("Ready", f'The workload was admitted on "{chosen}"'))
         # A Job's template is fixed once it has a start time, and the scheduler has yet to change it.
         if not at(self._job, *JOB_KINDS[self._kind].suspend):
-            writes += self._show(remote.job)
+            writes += self._copy_status(remote.job)
         return writes
 
     def _offer(self) -> Plan:
         scene, workload = self._scene, self._workload
         if busy := self._with_job():
             return Plan(_clear(scene, busy) + self._wait(f"Waiting for an earlier run to stop on {', '.join(busy)}"))
-        if writes := self._show_idle():
+        if writes := self._copy_idle_status():
             return Plan(writes)
         if any(each["state"] != "Ready" for each in check_states(workload) if each["name"] != self._entry["name"]):
             return Plan(_clear(scene, scene.remotes) + self._wait("Waiting for the other admission checks"))
         nominated, again_at = self._nominate()
         offers = {name: remote.copy for name, remote in scene.remotes.items() if remote.copy}
-        valid = {name: copy for name, copy in offers.items() if name in nominated and self._stands(copy)}
+        valid = {name: copy for name, copy in offers.items() if name in nominated and self._is_candidate(copy)}
         if admitted := [name for name, copy in valid.items() if _is_admitted(copy)]:
             first = min(
                 admitted, key=lambda name: (condition(valid[name], "Admitted").get("lastTransitionTime", ""), name)
@@ -198,8 +200,8 @@ class _Dispatch:
         count = rounds * options.step_size
         return usable[:count], began + rounds * ROUND if count < len(usable) else None
 
-    def _stands(self, copy: Json) -> bool:
-        """It can still win."""
+    def _is_candidate(self, copy: Json) -> bool:
+        """Whether a worker's copy of the Workload can still be chosen."""
         return _size(copy) == _size(self._workload) and not leaving(copy) and not holds(copy, "Finished")
 
     def _pass_on_priority(self, worker: str, copy: Json) -> list[Write]:
@@ -212,10 +214,10 @@ class _Dispatch:
     def _with_job(self) -> list[str]:
         return [name for name, remote in self._scene.remotes.items() if remote.job]
 
-    def _show_idle(self) -> list[Write]:
+    def _copy_idle_status(self) -> list[Write]:
         return replace_status(self._kind, self._job, copies.idle_status(self._kind, self._job, self._scene.now))
 
-    def _show(self, remote_job: Json) -> list[Write]:
+    def _copy_status(self, remote_job: Json) -> list[Write]:
         return replace_status(self._kind, self._job, copies.copied_status(self._kind, self._job, remote_job))
 
     def _wait(self, message: str, **fields: object) -> list[Write]:
@@ -236,6 +238,6 @@ def _is_admitted(copy: Json) -> bool:
 
 
 def _size(workload: Json) -> object:
-    """What a worker's webhooks leave alone, unlike the templates."""
+    """The queue and pod counts, by which copies are compared: a worker's webhooks may change the templates."""
     spec = workload["spec"]
     return spec.get("queueName"), [(each["name"], each["count"]) for each in spec["podSets"]]

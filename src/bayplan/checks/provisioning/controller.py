@@ -42,16 +42,16 @@ class Provisioner:
 
     async def run(self) -> None:
         for informer in self._all:
-            informer.on_ready.append(self._reconsider)
+            informer.on_ready.append(self._resync)
         for informer in (self._checks, self._configs, self._flavors):
-            informer.on_change.append(lambda _: self._reconsider())
+            informer.on_change.append(lambda _: self._resync())
         self._workloads.on_change.append(lambda change: self._by_workload.enqueue(change.key))
         self._requests.on_change.append(self._request_changed)
         self._templates.on_change.append(self._template_changed)
         parts = (self._configs, self._flavors, self._requests, self._templates, self._by_check, self._by_workload)
         await asyncio.gather(*(part.run() for part in parts))
 
-    def _reconsider(self) -> None:
+    def _resync(self) -> None:
         if all(informer.ready for informer in self._all):
             problem = next((informer.problem for informer in self._all if informer.problem), "")
             self._specs = {

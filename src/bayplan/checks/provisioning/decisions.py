@@ -41,9 +41,9 @@ def decide(scene: Scene) -> Plan:
         writes += report(workload, *entries)
     for request in unused.values():
         writes += deletion(PROVISIONING_REQUEST, request)
-    # A template that Kueue made does not name its Workload, so its going wakes nothing.
-    node_victims = any((write.verb, write.kind) == ("delete", POD_TEMPLATE) for write in writes)
-    return Plan(writes, scene.now + SECOND if node_victims else None)
+    # A template that Kueue made does not name its Workload, so its deletion enqueues nothing.
+    deleting = any((write.verb, write.kind) == ("delete", POD_TEMPLATE) for write in writes)
+    return Plan(writes, scene.now + SECOND if deleting else None)
 
 
 def retry_delay(strategy: RetryStrategy, retries: int) -> int:
@@ -69,11 +69,11 @@ class _Check:
         if entry["state"] not in ("Pending", "Ready"):
             return entry  # the scheduler has yet to act on it
         if holds(self.request, "CapacityRevoked") and not holds(self.request, "Failed"):
-            return self._to("Rejected", self._said("CapacityRevoked"))
+            return self._to("Rejected", self._message_of("CapacityRevoked"))
         if isinstance(config, str):
             return entry if entry["state"] == "Ready" else self._to("Pending", f"the check is not active: {config}")
         if entry["state"] == "Ready":
-            return self._setback(config.retry_strategy) or entry
+            return self._on_failure(config.retry_strategy) or entry
         try:
             return self._while_pending(config, requests.parts_of(self._workload, config, self._scene.flavors))
         except FieldError as error:
@@ -85,15 +85,15 @@ class _Check:
             return self._to("Ready", "the provisioning request is not needed")
         if not (request := self.request) or self._is_outdated(request, config):
             self.request = None
-            self._ask(config, parts)
+            self._create_request(config, parts)
             return self._to("Pending", self._scene.refusal)
         self._hand_over_templates(request)
-        if setback := self._setback(config.retry_strategy):
-            return setback
+        if failed := self._on_failure(config.retry_strategy):
+            return failed
         if holds(request, "Provisioned"):
             updates = requests.pod_set_updates(request, parts, config)
-            return self._to("Ready", self._said("Provisioned"), podSetUpdates=updates)
-        return self._to("Pending", self._said("Provisioned"))  # such as when the nodes are expected
+            return self._to("Ready", self._message_of("Provisioned"), podSetUpdates=updates)
+        return self._to("Pending", self._message_of("Provisioned"))  # such as when the nodes are expected
 
     def _is_outdated(self, request: Json, config: ProvisioningSpec) -> bool:
         spec = request["spec"]
@@ -104,11 +104,11 @@ class _Check:
             or annotation(request, MADE_FOR) not in ("", requests.reservation_digest(self._workload))
         )
 
-    def _setback(self, strategy: RetryStrategy) -> Json | None:
+    def _on_failure(self, strategy: RetryStrategy) -> Json | None:
         if holds(self.request, "Failed"):
-            what, message = "failure", self._said("Failed")
+            what, message = "failure", self._message_of("Failed")
         elif holds(self.request, "BookingExpired") and not holds(self._workload, "Admitted"):
-            what, message = "booking expired", self._said("BookingExpired")
+            what, message = "booking expired", self._message_of("BookingExpired")
         else:
             return None
         if self._attempt > strategy.backoff_limit_count:
@@ -116,7 +116,7 @@ class _Check:
         delay = retry_delay(strategy, self._retries)
         return self._to("Retry", f"Retrying after {what}: {message}", requeueAfterSeconds=delay)
 
-    def _ask(self, config: ProvisioningSpec, parts: list[Part]) -> None:
+    def _create_request(self, config: ProvisioningSpec, parts: list[Part]) -> None:
         """The templates come first, since an autoscaler fails a request that lacks one."""
         workload = self._workload
         name = requests.request_name(workload, self._entry["name"], self._retries + 1)
@@ -141,14 +141,14 @@ class _Check:
             )
 
     def _hand_over_templates(self, request: Json) -> None:
-        """So that they are collected with it."""
+        """Makes the request the owner of its PodTemplates, so that they are garbage collected with it."""
         for pod_set in request["spec"]["podSets"]:
             template = self._scene.templates.get(key_of(request, pod_set["podTemplateRef"]["name"]))
             if template and controller_of(template).get("uid") != request["metadata"]["uid"]:
                 owners = {"ownerReferences": controlled_by(PROVISIONING_REQUEST, request)}
                 self.writes.append(Write("patch", POD_TEMPLATE, template, {"metadata": owners}))
 
-    def _said(self, kind: str) -> str:
+    def _message_of(self, kind: str) -> str:
         return str(condition(self.request, kind).get("message", ""))
 
     def _to(self, state: str, message: str, **fields: object) -> Json:

@@ -78,9 +78,9 @@ def parts_of(workload: Json, config: ProvisioningSpec, flavors: Mapping[str, Jso
             for flavor in sorted(set(assigned[name].get("flavors", {}).values())):
                 if flavor not in flavors:
                     raise FieldError("", f"ResourceFlavor {flavor} does not exist")
-                _aim(template["spec"], flavors[flavor].get("spec", {}))
-            likeness = msgspec.json.encode(_likeness(name, template, config.pod_set_merge_policy), order="sorted")
-            part = parts.setdefault(likeness, Part([], 0, template))
+                _apply_flavor(template["spec"], flavors[flavor].get("spec", {}))
+            key = msgspec.json.encode(_merge_key(name, template, config.pod_set_merge_policy), order="sorted")
+            part = parts.setdefault(key, Part([], 0, template))
             part.pod_sets.append(name)
             part.count += count
     return list(parts.values())
@@ -103,7 +103,7 @@ def _with_requests(template: Json) -> Json:
     return template
 
 
-def _aim(spec: Json, flavor: Json) -> None:
+def _apply_flavor(spec: Json, flavor: Json) -> None:
     if node_labels := flavor.get("nodeLabels"):
         spec["nodeSelector"] = spec.get("nodeSelector", {}) | node_labels
     for toleration in flavor.get("tolerations", ()):
@@ -111,7 +111,7 @@ def _aim(spec: Json, flavor: Json) -> None:
             spec["tolerations"].append(toleration)
 
 
-def _likeness(name: str, template: Json, policy: str | None) -> object:
+def _merge_key(name: str, template: Json, policy: str | None) -> object:
     """Equal for the pod sets that the policy merges."""
     if policy == "IdenticalWorkloadSchedulingRequirements":
         spec = template["spec"]
@@ -122,7 +122,7 @@ def _likeness(name: str, template: Json, policy: str | None) -> object:
 
 
 def new_template(workload: Json, request: str, part: Part) -> Json:
-    """The Workload owns it until there is a request to."""
+    """The Workload owns the PodTemplate until its ProvisioningRequest exists."""
     return _owned(POD_TEMPLATE, template_name(request, part), workload) | {"template": part.template}
 
 

@@ -1,4 +1,4 @@
-"""`--revert`. Objects are put right before the webhooks return, since those refuse all until Kueue is up."""
+"""`--revert`. Objects are fixed before Kueue's webhooks return, since those refuse every write until Kueue is up."""
 
 import time
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from bayplan.migrate.kueue.installation import (
 from bayplan.migrate.kueue.pods import QueuedPods
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled, without_finalizer
-from bayplan.migrate.kueue.workloads import Crews, hand_over_fields, has_quota, job_of, schedulers_of
+from bayplan.migrate.kueue.workloads import PodsByWorkload, hand_over_fields, has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
 from bayplan.objects import kinds
@@ -74,7 +74,7 @@ async def _hand_over_work(cluster: Cluster, say: Say) -> list[Finding]:
         await cluster.delete(kinds.WORKLOAD, workload)
     if count := await cluster.change_all(kinds.POD, pods, queued.change):
         say(f"set Kueue's marks on pods: {count:,}")
-    if count := await cluster.change_all(kinds.WORKLOAD, workloads, partial(_as_ready, Crews(pods)), "status"):
+    if count := await cluster.change_all(kinds.WORKLOAD, workloads, partial(_as_ready, PodsByWorkload(pods)), "status"):
         say(f"set PodsReady on running workloads: {count:,}")
     if count := await hand_over_fields(cluster):
         say(f"gave Kueue's field managers the status of workloads: {count:,}")
@@ -114,11 +114,11 @@ def _with_finalizer(body: Json) -> Json | None:
     return {"metadata": changes}
 
 
-def _as_ready(crews: Crews, workload: Json) -> Json | None:
+def _as_ready(pods_of: PodsByWorkload, workload: Json) -> Json | None:
     """Kueue times the wait for pods from the admission, so it could evict a long-running job before it looks at it."""
     if not has_quota(workload) or not holds(workload, "Admitted") or holds(workload, "PodsReady"):
         return None
-    if not any(pod["status"].get("phase") == "Running" for pod in crews.of(workload)):
+    if not any(pod["status"].get("phase") == "Running" for pod in pods_of.get(workload)):
         return None
     status, message = {"conditions": workload["status"]["conditions"]}, "Its pods ran when bayplan handed it back"
     now, generation = int(time.time()) * SECOND, workload["metadata"]["generation"]
@@ -175,11 +175,11 @@ def _without_repeats(container: Json) -> Json:
 
 
 def _stranded(workloads: list[Json], pods: list[Json], settings: Settings) -> Iterator[Finding]:
-    names, crews = set(settings.scheduler_names) - {DEFAULT_SCHEDULER}, Crews(pods)
+    names, pods_of = set(settings.scheduler_names) - {DEFAULT_SCHEDULER}, PodsByWorkload(pods)
     covered: set[str] = set()
     for workload in workloads:
         if not holds(workload, "Finished") and (ours := schedulers_of(workload) & names):
-            covered.update(pod["metadata"]["uid"] for pod in crews.of(workload))
+            covered.update(pod["metadata"]["uid"] for pod in pods_of.get(workload))
             advice = (
                 "it runs on, but nobody would bind a new pod of it; if it needs one, create it again"
                 if has_quota(workload)

@@ -12,7 +12,7 @@ from bayplan.frontends.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
 from bayplan.install.parts import NAME
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, stored_kind, title
 from bayplan.migrate.findings import Finding, Topic
-from bayplan.migrate.record import Keeper
+from bayplan.migrate.record import RecordStore
 from bayplan.objects import kinds
 from bayplan.objects.bodies import controller_of, maps_at, place
 from bayplan.objects.documents import Document, parse_documents
@@ -43,8 +43,8 @@ class Saved(Struct, frozen=True, rename="camel"):
     definitions: dict[str, Json]  # the spec of each of Kueue's CRDs, by name
 
 
-def keeper(cluster: Cluster) -> Keeper[Saved]:
-    return Keeper(cluster, SOURCE, Saved)
+def keeper(cluster: Cluster) -> RecordStore[Saved]:
+    return RecordStore(cluster, SOURCE, Saved)
 
 
 class Installation(NamedTuple):
@@ -67,7 +67,7 @@ class Installation(NamedTuple):
 
     @property
     def feature_gates(self) -> list[str]:
-        """Those on its command line."""
+        """The feature gates on the controller's command line."""
         words = " ".join(map(str, (w for each in self.deployments for w in _arguments(each))))
         return [gate for gates in re.findall(r"-feature-gates[= ](\S+)", words) for gate in gates.split(",") if gate]
 
@@ -94,7 +94,7 @@ async def find(cluster: Cluster) -> Installation:
 
 
 class Leases:
-    """Those of one name, in every namespace."""
+    """The Leases of one name, in every namespace."""
 
     def __init__(self, cluster: Cluster, name: str) -> None:
         self._cluster, self._name = cluster, name
@@ -188,7 +188,7 @@ def _is_kueues_api(body: Json) -> bool:
 
 
 def _addresses(body: Json) -> set[str]:
-    """Of the webhooks of a configuration or a CRD."""
+    """The addresses that a webhook configuration, or a CRD's conversion, calls."""
     targets = (*maps_at(body, "webhooks.clientConfig"), *maps_at(body, "spec.conversion.webhook.clientConfig"))
     return {
         urlsplit(each["url"]).netloc if "url" in each else "{namespace}/{name}".format(**each["service"])

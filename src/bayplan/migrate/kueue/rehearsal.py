@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bayplan.migrate.cluster import title
 from bayplan.migrate.findings import Finding, Topic, remarks_as_findings
-from bayplan.migrate.kueue.workloads import Crews, has_quota, job_of
+from bayplan.migrate.kueue.workloads import PodsByWorkload, has_quota, job_of
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
@@ -31,7 +31,7 @@ def rehearse(documents: list[Document], settings: Settings, now: Millis) -> list
     simulation.run(0)
     after = list(simulation.objects())
     nodeless = Finding(Topic.CAUTION, "Cluster", "it has no Node, so this report goes by quota alone")
-    findings += _homeless(after) if scenario.has_nodes else [nodeless]
+    findings += _without_nodes(after) if scenario.has_nodes else [nodeless]
     findings += _inactive([document.body for document in documents], after)
     return findings + remarks_as_findings((*scenario.notes, *simulation.controller.context.warnings))
 
@@ -49,10 +49,10 @@ def _decisions(kind: Kind, old: Json | None, new: Json | None) -> Iterator[Findi
         yield Finding(Topic.WOULD_EVICT, job_of(new), f"{evicted['reason']}: {evicted['message']}")
 
 
-def _homeless(after: list[Json]) -> Iterator[Finding]:
-    crews = Crews(body for body in after if body["kind"] == kinds.POD.name)
+def _without_nodes(after: list[Json]) -> Iterator[Finding]:
+    pods_of = PodsByWorkload(body for body in after if body["kind"] == kinds.POD.name)
     for workload in (body for body in after if body["kind"] == kinds.WORKLOAD.name and has_quota(body)):
-        pods = [pod for pod in crews.of(workload) if not has_ended(pod)]
+        pods = [pod for pod in pods_of.get(workload) if not has_ended(pod)]
         if unbound := sum(not pod["spec"].get("nodeName") for pod in pods):
             message = f"pods with no node: {unbound:,} of {len(pods):,}"
             yield Finding(Topic.NO_ROOM, job_of(workload), message)

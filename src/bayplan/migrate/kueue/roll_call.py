@@ -1,4 +1,7 @@
-"""Whether a `bayplan run` is at work on a cluster, with leader election or without."""
+"""Finds out whether a `bayplan run` is admitting on a cluster.
+
+A leader holds the lease. One with no election is asked by a roll call: an annotation on the lease, which it answers.
+"""
 
 import secrets
 

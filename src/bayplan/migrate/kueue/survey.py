@@ -1,4 +1,4 @@
-"""What would differ under bayplan. It only reads."""
+"""`bayplan migrate` with no flag: reports what would differ under bayplan. It only reads."""
 
 import time
 from collections.abc import Iterator

@@ -123,7 +123,7 @@ async def _live_pods(cluster: Cluster, deployment: Json) -> list[Json]:
 
 
 def _released(seen: Json, lease: Json) -> Json | None:
-    """So that `bayplan run` need not watch it lapse a second time."""
+    """Clears the holder of an expired lease, so that `bayplan run` need not wait for it to expire again."""
     holder = lease["spec"].get("holderIdentity", "")
     lapsed = holder and not holder.startswith(OUR_HOLDERS) and lease["spec"] == seen["spec"]
     return {"spec": {"holderIdentity": ""}} if lapsed else None

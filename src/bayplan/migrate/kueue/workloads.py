@@ -37,12 +37,12 @@ def _handed_over(workload: Json) -> Json | None:
 
 
 async def hand_over_fields(cluster: Cluster) -> int:
-    """How many Workloads needed it."""
+    """Gives each Workload's status to Kueue's field managers. Returns how many needed it."""
     whole = Cluster(cluster.client, managed_fields=True)
     return await whole.change_all(kinds.WORKLOAD, await whole.all(kinds.WORKLOAD), _handed_over)
 
 
-class Crews:
+class PodsByWorkload:
     """The pods of each Workload."""
 
     def __init__(self, pods: Iterable[Json]) -> None:
@@ -54,6 +54,6 @@ class Crews:
                 if key:
                     self._pods[key].append(pod)
 
-    def of(self, workload: Json) -> list[Json]:
+    def get(self, workload: Json) -> list[Json]:
         keys = (place(workload), *(owner["uid"] for owner in maps_at(workload, "metadata.ownerReferences")))
         return list({pod["metadata"]["uid"]: pod for key in keys for pod in self._pods.get(key, ())}.values())

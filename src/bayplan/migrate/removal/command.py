@@ -52,7 +52,7 @@ def remove(
     patience: float,
     say: Say,
 ) -> tuple[Removal, list[Json]]:
-    """With copies of the work that must be created again. Raises InputError and MigrationError."""
+    """Also returns copies of the work that must be created again. Raises InputError and MigrationError."""
 
     async def run() -> tuple[Removal, list[Json]]:
         async with connect(kubeconfig, context=context) as client:
@@ -122,7 +122,7 @@ async def _steps(cluster: Cluster, settings: Settings, others: dict[str, str]) -
 
 
 async def _stop(changes: Changes, settings: Settings, patience: float) -> None:
-    """First, since it would suspend again what is resumed. The webhooks hold new queued work meanwhile."""
+    """Stops bayplan first, or it would suspend again what is resumed. The webhooks hold new queued work meanwhile."""
     cluster, running = changes.cluster, ""
     for kind in PROCESSES:
         await changes.delete(kind, await _installed(cluster, kind))
@@ -140,7 +140,7 @@ async def _stop(changes: Changes, settings: Settings, patience: float) -> None:
 
 
 async def let_nodes_go(changes: Changes, settings: Settings) -> None:
-    """Or an autoscaler would keep nodes for them for ever."""
+    """Removes the placeholder pods and node annotations for which an autoscaler would keep nodes for ever."""
     cluster = changes.cluster
     await changes.delete(kinds.POD, await cluster.all(kinds.POD, settings.namespace, labelSelector=placeholders.LABEL))
     await changes.patch("let autoscalers remove", kinds.NODE, await cluster.all(kinds.NODE), _unkept)
@@ -157,7 +157,7 @@ def _unmarked(flavor: Json) -> Json | None:
 
 
 async def _stop_calls(changes: Changes, kueue: Installation) -> None:
-    """The conversions before the webhooks, by whose address they are known to be bayplan's."""
+    """Removes the CRD conversions, then the webhooks: only the webhooks' address shows a conversion to be bayplan's."""
     converted = [crd for crd in kueue.crds if crd not in kueue.converted]
     await changes.patch("stop serving v1beta1 of", DEFINITION, converted, _unconverted)
     for kind in CALLERS:

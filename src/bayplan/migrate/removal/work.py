@@ -53,7 +53,7 @@ class Work:
         for body in filterfalse(leaving, objects):
             if (kind := _KINDS[body["apiVersion"], body["kind"]]) in JOB_KINDS:
                 self._judge_job(kind, body)
-            elif kind not in (kinds.POD, kinds.WORKLOAD) and self._named(body) and len(list(self._line(body))) == 1:
+            elif kind not in (kinds.POD, kinds.WORKLOAD) and self._named(body) and len(list(self._lineage(body))) == 1:
                 self._stuck(body, "its template names {}: take that out, and its pods are replaced")
         for pod in self._unbound:
             if pod["spec"]["schedulerName"] in names:
@@ -67,7 +67,7 @@ class Work:
 
     def _judge_job(self, kind: Kind, job: Json) -> None:
         if _is_over(kind, job) or any(
-            _KINDS[up["apiVersion"], up["kind"]] in JOB_KINDS for up in list(self._line(job))[1:]
+            _KINDS[up["apiVersion"], up["kind"]] in JOB_KINDS for up in list(self._lineage(job))[1:]
         ):
             return
         entry, uid = JOB_KINDS[kind], job["metadata"]["uid"]
@@ -97,7 +97,7 @@ class Work:
             self._caution(job, f"it stays suspended, since {why}; resume it if it should run")
 
     def _judge_pod(self, pod: Json) -> None:
-        owners = list(self._line(pod))[1:]
+        owners = list(self._lineage(pod))[1:]
         if not controller_of(pod):
             self._stuck(pod, "it names {}, which cannot be changed: create it again")
             copy = self._copy(pod, resumed=False)
@@ -109,8 +109,8 @@ class Work:
         else:
             self._stuck(pod, "it names {}, which cannot be changed: delete it, for its owner to make again")
 
-    def _line(self, body: Json) -> Iterator[Json]:
-        """Itself, then its owners, as far as they are known."""
+    def _lineage(self, body: Json) -> Iterator[Json]:
+        """The object, then its chain of controllers, as far as they are known."""
         seen, current = set(), body
         while (uid := current["metadata"]["uid"]) not in seen:
             seen.add(uid)
@@ -118,7 +118,7 @@ class Work:
             current = self._by_uid.get(controller_of(current).get("uid"), current)
 
     def _owners(self, pods: list[Json]) -> set[str]:
-        return {up["metadata"]["uid"] for pod in pods for up in self._line(pod)}
+        return {up["metadata"]["uid"] for pod in pods for up in self._lineage(pod)}
 
     def _named(self, body: Json) -> set[str]:
         return {spec.get("schedulerName", "") for spec in _specs(body)} & self._names
@@ -131,7 +131,7 @@ class Work:
         self.findings.append(Finding(Topic.CAUTION, title(body), advice))
 
     def _copy(self, body: Json, *, resumed: bool) -> Json:
-        """As its user would write it for another scheduler."""
+        """A copy of a job or pod, as its user would write it for another scheduler."""
         meta = {key: value for key, value in body["metadata"].items() if key in _KEPT}
         copy = deepcopy({key: value for key, value in body.items() if key != "status"} | {"metadata": meta})
         for spec in _specs(copy):
@@ -146,7 +146,7 @@ class Work:
 
 
 def _specs(body: Json) -> list[Json]:
-    """Of its pod templates, not copied."""
+    """The pod specs of an object's templates. They are not copies."""
     if (kind := _KINDS[body["apiVersion"], body["kind"]]) in JOB_KINDS:
         templates = [found_at(body, path) for path in JOB_KINDS[kind].templates(body)]
     else:
