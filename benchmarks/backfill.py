@@ -3,7 +3,7 @@
     python -m benchmarks.backfill --nodes 32 --days 3
 
 Jobs run for 30% to 100% of their time limits, and ask for 90% of the GPUs over time. One in 50 is big: a quarter to
-half of the cluster. `on` has no backfill, which is not a setting: the benchmark has holds count every newcomer's
+half of the cluster. `on` has no backfill, which is not a setting: the benchmark has reservations count every newcomer's
 time limit as too long. Utilisation is over the days in which jobs arrive; waits include jobs that start after them.
 """
 
@@ -16,7 +16,7 @@ from contextlib import nullcontext
 from unittest import mock
 
 from bayplan.model.settings import Settings
-from bayplan.scheduler.reservations import reservations as holds
+from bayplan.scheduler.reservations import reservations
 from tests.support.scenes import Scene, flavor, job, node, queue
 
 DAY = 86_400
@@ -47,7 +47,7 @@ def measure(nodes, days, seed, mode):
     objects += [job(name, gpus, pods, at=at, runs=runs, limit=limit) for name, gpus, pods, at, runs, limit in jobs]
     scene = Scene(objects, Settings(hold_after=None) if mode == "off" else Settings(), validating=False)
     began = time.perf_counter()
-    with mock.patch.object(holds, "_ends_in_time", return_value=False) if mode == "on" else nullcontext():
+    with mock.patch.object(reservations, "_ends_in_time", return_value=False) if mode == "on" else nullcontext():
         scene.at()
     waits, busy = {"big": [], "small": []}, 0
     for name, gpus, pods, at, runs, _ in jobs:

@@ -7,6 +7,7 @@ import random
 import time
 from pathlib import Path
 
+from bayplan.controllers.explain.queue_rows import queue_rows
 from bayplan.model.clock import MINUTE
 from bayplan.model.settings import Settings
 from bayplan.plugins.numa.objects.reports import write_report
@@ -14,7 +15,6 @@ from bayplan.sim.survey import Survey
 from bayplan.web.dashboard.asking import Query
 from bayplan.web.dashboard.floor import gather_floor
 from bayplan.web.dashboard.nodes import node_page
-from bayplan.web.dashboard.queues import gather_trees
 from bayplan.web.dashboard.timeline import gather_stays, timeline_page
 from bayplan.web.dashboard.waiting import gather_waiters, look_ahead, waiting_page
 from bayplan.web.view import Viewer
@@ -74,17 +74,17 @@ def main():
         )
         return
     controller = Survey(scenes.scenario(cluster(options.nodes)), Settings(), at=MINUTES * MINUTE).controller
-    cache, anyone = controller.engine.cache, Viewer()
+    view, anyone = controller.engine.view, Viewer()
     gc.freeze()
-    controller.advance(cache.now + 1)  # so that holds are worked out anew, as they are on a live cluster
-    floor = timed("nodes and holds", gather_floor(controller.engine))
-    timed("queues", gather_trees(controller))
+    controller.advance(view.now + 1)  # so that reservations are worked out anew, as they are on a live cluster
+    floor = timed("nodes and holds", gather_floor(view))
+    timed("queues", queue_rows(controller))
     waiters, stays = timed("order", gather_waiters(controller)), timed("past starts", gather_stays(controller))
     outlook = timed("forecast", look_ahead(controller, waiters))
     timed("a page of reasons", waiting_page(controller, waiters, outlook, anyone, Query(limit=50)))
-    timed("the whole map", node_page(cache, floor, anyone, Query(limit=options.nodes)))
-    timed("a page of the timeline", timeline_page(stays, waiters, outlook, cache.now, anyone, Query(limit=25)))
-    counts = {"running": cache.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": floor.holds}
+    timed("the whole map", node_page(view, floor, anyone, Query(limit=options.nodes)))
+    timed("a page of the timeline", timeline_page(stays, waiters, outlook, view.now, anyone, Query(limit=25)))
+    counts = {"running": view.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": floor.reservations}
     print(json.dumps({name: len(each) for name, each in counts.items()}))
 
 

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
-from bayplan.controllers.explain import views
+from bayplan.controllers.explain import steps
 from bayplan.objects.errors import InputError
 from tests.support.jobs import kueue_configuration, local_queue
 from tests.support.scenes import GPU, flavor, job, node, pod, priorities, queue
@@ -45,7 +45,7 @@ def lines(objects, *arguments):
 
 @pytest.mark.parametrize("step", [2, 1000])
 def test_jobs_are_in_order_with_their_waits_and_reasons(monkeypatch, step):
-    monkeypatch.setattr(views, "STEP", step)
+    monkeypatch.setattr(steps, "STEP", step)
     listed = [
         (
             each["name"],

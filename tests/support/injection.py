@@ -57,7 +57,7 @@ PLACES = {
         "reading", "controllers.job.pod_groups.PodGroups._place", lambda s, member, *_: member.metadata.name
     ),
     "forecast": Place("reporting", "scheduler.reservations.forecast.Forecaster._settle", lambda *_: "bad-forecast"),
-    "dashboard": Place("reporting", "web.dashboard.waiting.Forecaster", lambda *_: "bad-dashboard"),
+    "dashboard": Place("reporting", "web.dashboard.waiting.within", lambda *_: "bad-dashboard"),
     "status": Place("reporting", "controllers.statuses.Statuses.write", lambda s, kind, key: key),
     "metrics": Place("reporting", "web.counters.Counters.changed", lambda s, o, new, _: new and new.metadata.name),
 }

@@ -1,4 +1,4 @@
-"""Keeping the queues' statuses true to the Workloads that are stored."""
+"""Keeps the statuses of cohorts, ClusterQueues and LocalQueues in step with the stored Workloads."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,8 +14,6 @@ from bayplan.model.workload import Usage
 from bayplan.objects import kinds
 from bayplan.objects.conditions import set_condition
 from bayplan.objects.meta import Json, Kind
-from bayplan.quota.accounts import Account
-from bayplan.quota.shares import share
 
 _EMPTY = Tally()
 
@@ -52,8 +50,9 @@ class Statuses:
 
     def __init__(self, context: Context, queues: Queues) -> None:
         self._context = context
+        self._view = context.engine.view
         self._queues = queues
-        self._by_local_queue: dict[str, Tally] = {}  # these two have only the names that some Workload gives
+        self._by_local_queue: dict[str, Tally] = {}  # this and the next have only the queues that Workloads name
         self._by_queue: dict[str, Tally] = {}
         self._local_queues_of: dict[str, list[str]] = {}
         self._subjects: dict[tuple[Kind, str], _Status] = {}
@@ -73,7 +72,7 @@ class Statuses:
     def relaid(self) -> None:
         """After the queues have changed, which can change any status."""
         self._local_queues_of = {}
-        for key, local_queue in self._context.engine.cache.layout.local_queues.items():
+        for key, local_queue in self._view.layout.local_queues.items():
             self._local_queues_of.setdefault(local_queue.queue, []).append(key)
         declared = [(kind, key) for kind, known in self._queues.by_kind.items() for key in known]
         self._subjects = {name: self._subjects.get(name) or _Status(self, *name) for name in declared}
@@ -82,12 +81,12 @@ class Statuses:
     def recall(self) -> None:
         """Take up past usage where the statuses left it."""
         for key, declared in self._queues.local_queues.items():
-            if (history := self._context.engine.cache.history(key)) and (reading := past_usage_of(declared.stored)):
-                history.recall(*reading)
+            if self._view.past_usage(key) is not None and (reading := past_usage_of(declared.stored)):
+                self._context.engine.recall_usage(key, *reading)
 
     def refresh(self) -> None:
         """Past usage fades with no event to say so."""
-        self.stale.update(((kinds.LOCAL_QUEUE, key), None) for key in self._context.engine.cache.histories)
+        self.stale.update(((kinds.LOCAL_QUEUE, key), None) for key in self._view.with_past_usage)
 
     def flush(self) -> None:
         for name in self.stale:
@@ -98,58 +97,51 @@ class Statuses:
     def write(self, kind: Kind, key: str) -> Write | None:
         if kind in (kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY) or not (declared := self._queues.by_kind[kind].get(key)):
             return None
-        stored, cache = declared.stored, self._context.engine.cache
+        stored, view = declared.stored, self._view
         old = stored.editable()
         if kind is kinds.COHORT:
-            new = old | self._share(cache.tree.cohorts.get(key))
+            new = old | self._share(key, cohort=True)
         elif kind is kinds.CLUSTER_QUEUE:
-            pending = sum(
-                self._by_local_queue.get(local_queue, _EMPTY).pending
-                for local_queue in self._local_queues_of.get(key, ())
-            )
+            pending = sum(self._by_local_queue.get(each, _EMPTY).pending for each in self._local_queues_of.get(key, ()))
             new = old | tally_fields(self._by_queue.get(key, _EMPTY), pending, declared.value, with_borrowed=True)
-            new |= self._share(cache.tree.leaves.get(key))
-            set_condition(new, "Active", *self._queues.queue_health(key), cache.now, stored.metadata.generation)
+            new |= self._share(key, cohort=False)
+            set_condition(new, "Active", *self._queues.queue_health(key), view.now, stored.metadata.generation)
         else:
-            tally, queue = (
-                self._by_local_queue.get(key, _EMPTY),
-                cache.layout.queues.get(cache.layout.local_queues[key].queue),
-            )
+            tally = self._by_local_queue.get(key, _EMPTY)
+            queue = view.layout.queues.get(view.layout.local_queues[key].queue)
             new = old | tally_fields(tally if queue else _EMPTY, tally.pending, queue, with_borrowed=False)
-            set_condition(new, "Active", *self._queues.local_queue_health(key), cache.now, stored.metadata.generation)
+            set_condition(new, "Active", *self._queues.local_queue_health(key), view.now, stored.metadata.generation)
             if queue and queue.by_past_usage:
                 new |= self._past_usage(key, stored, due=new != old)
         return None if new == old else writes.replace_status(kind, stored.metadata, new)
 
-    def _share(self, account: Account | None) -> Json:
-        if not account or not self._context.settings.share_rules:
+    def _share(self, name: str, *, cohort: bool) -> Json:
+        if not self._context.settings.share_rules or not (share := self._view.share(name, cohort=cohort)):
             return {}
-        return {"fairSharing": {"weightedShare": share(account).rounded}}
+        return {"fairSharing": {"weightedShare": share.rounded}}
 
     def _past_usage(self, key: str, stored: WithStatus, *, due: bool) -> Json:
         """A reading goes with every change of usage. Between those it is renewed only once it is off by 1%."""
-        cache, rules = self._context.engine.cache, self._context.settings.past_usage
-        if not rules or not (history := cache.history(key)):
+        view, rules = self._view, self._context.settings.past_usage
+        if not rules or (average := view.past_usage(key)) is None:
             return {}
-        average = history.average(cache.now)
         if not due and (reading := past_usage_of(stored)):
             old, at = reading
             drifted = any(abs(now - old.get(name, 0)) > max(0.001, now / 100) for name, now in average.items())
-            if not drifted or cache.now < at + rules.sampling_interval:
+            if not drifted or view.now < at + rules.sampling_interval:
                 return {}
-        return {"fairSharing": past_usage_fields(average, cache.now)}
+        return {"fairSharing": past_usage_fields(average, view.now)}
 
     def _add(self, part: _Part, sign: int) -> None:
-        cache = self._context.engine.cache
         self.stale[kinds.LOCAL_QUEUE, part.local_queue] = None
         if part.queue is None:
             _count(self._by_local_queue, part.local_queue, part, sign)
-            if local_queue := cache.layout.local_queues.get(part.local_queue):
+            if local_queue := self._view.layout.local_queues.get(part.local_queue):
                 self.stale[kinds.CLUSTER_QUEUE, local_queue.queue] = None
             return
         self.stale[kinds.CLUSTER_QUEUE, part.queue] = None
-        if self._context.settings.share_rules and (leaf := cache.tree.leaves.get(part.queue)):
-            self.stale.update(((kinds.COHORT, cohort.name), None) for cohort in leaf.ancestors())
+        if self._context.settings.share_rules:
+            self.stale.update(((kinds.COHORT, cohort), None) for cohort in self._view.cohorts_above(part.queue))
         _count(self._by_local_queue, part.local_queue, part, sign)
         _count(self._by_queue, part.queue, part, sign)
 

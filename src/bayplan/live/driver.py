@@ -110,12 +110,8 @@ class Driver:
                     tasks.create_task(self._follow(kind, namespace, feeds, standby))
                 for feed in feeds.values():
                     await feed.loaded.wait()
-                cache, registry = self._controller.engine.cache, self._controller.registry
-                counts = {
-                    "nodes": len(cache.node_cache.cluster.nodes),
-                    "pods": len(registry.pods),
-                    "jobs": len(registry.jobs),
-                }
+                nodes, registry = self._controller.engine.view.nodes, self._controller.registry
+                counts = {"nodes": len(nodes), "pods": len(registry.pods), "jobs": len(registry.jobs)}
                 _log.info("loaded the cluster; scheduling", extra=counts)
                 tasks.create_task(self._follow_answers())
                 await self._loop()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from bayplan.controllers.controller import Controller
+from bayplan.web.pacing import within
 
 INTERVAL = 30.0
 """The least number of seconds between two refreshes."""
@@ -27,15 +28,15 @@ class Refresher:
 
     def step(self, moment: float, *, calm: bool) -> float | None:
         """Gives the moment at which it wants to be called again."""
-        controller, engine = self._controller, self._controller.engine
+        controller, view = self._controller, self._controller.engine.view
         reading_at = None
-        if rules := engine.cache.settings.past_usage:
+        if rules := view.settings.past_usage:
             if moment >= self._next_reading:
                 controller.statuses.refresh()
                 self._next_reading = moment + max(INTERVAL, rules.sampling_interval / 1000)
             reading_at = self._next_reading
-        state = (engine.cache.version, engine.queues.version)
-        if self._due is None and state != self._seen and (engine.queues.eq_classes or engine.claims):
+        state = view.revision
+        if self._due is None and state != self._seen and (view.queued or view.preemptors):
             self._due = max(self._earliest, moment + _SETTLING)
         # A cluster that is never calm still gets its refresh, an interval late.
         if self._due is not None and moment >= self._due + (0 if calm else INTERVAL):
@@ -54,19 +55,9 @@ class Refresher:
         with controller.engine.faults.guard("a forecast"):
             forecaster = controller.engine.view.forecaster(controller.reasons.fronts())
             yield
-            yield from _within(FORECAST_SECONDS, forecaster.steps())
+            yield from within(FORECAST_SECONDS, forecaster.steps())
             controller.refresh(forecaster.forecasts)
             del forecaster
         yield
         # Its copy of the engine is garbage in cycles. Left to pile up, that would cost a long pause at any moment.
         gc.collect(1)
-
-
-def _within(seconds: float, steps: Iterator[None]) -> Iterator[None]:
-    """As many steps as this much CPU pays for."""
-    began = time.thread_time()
-    for _ in steps:
-        if (seconds := seconds - (time.thread_time() - began)) <= 0:
-            return
-        yield
-        began = time.thread_time()

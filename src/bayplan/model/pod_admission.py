@@ -1,5 +1,7 @@
 """What the API server's admission adds to a pod, and what a namespace's ResourceQuota sees of one."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from msgspec import Struct
@@ -54,6 +56,20 @@ class ResourceQuota(Struct, frozen=True):
 
     def covers(self, footprint: Footprint) -> bool:
         return not self.scopes or matches(self.scopes, dict(footprint.scopes))
+
+    def usage(self, pods: Iterable[tuple[Footprint | None, int]]) -> Counter[str]:
+        """What these pods, each with its count, would be charged."""
+        used: Counter[str] = Counter()
+        for footprint, count in pods:
+            if footprint and count and self.covers(footprint):
+                used.update({name: amount * count for name, amount in footprint.amounts if name in self.hard})
+        return used
+
+    def unset_in(self, footprint: Footprint) -> Iterator[Refusal]:
+        """A quota on CPU or memory makes every container set that request or limit."""
+        for name, container in footprint.unset:
+            if name in self.hard:
+                yield Refusal(Code.RESOURCE_QUOTA, f"{name} of container {container}", where=self.key, cause=Rule.UNSET)
 
 
 def resource_of(name: str) -> str:

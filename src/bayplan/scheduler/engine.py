@@ -26,10 +26,9 @@ from bayplan.scheduler.loop import schedule
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.preemption.shrinking import part_of, split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
-from bayplan.scheduler.queue.manager import EquivalenceClass
 from bayplan.scheduler.runs import Phase, Run
 from bayplan.scheduler.state import State
-from bayplan.scheduler.view import View
+from bayplan.scheduler.view import PendingClass, View
 
 T = TypeVar("T")
 
@@ -374,7 +373,7 @@ class Engine:
         """The gangs whose held allocations may have stopped fitting since the last call."""
         return _take(self._state.stale_gangs)
 
-    def take_tried(self) -> list[EquivalenceClass]:
+    def take_tried(self) -> Sequence[PendingClass]:
         """The classes of pending workloads whose reason for waiting may be new since the last call."""
         return _take(self._state.tried)
 

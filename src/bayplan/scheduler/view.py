@@ -5,7 +5,6 @@ No question changes a decision.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from bayplan.model.clock import Millis
@@ -31,52 +30,78 @@ from bayplan.scheduler.state import State
 from bayplan.scheduler.transaction import Transaction
 
 __all__ = ["Forecast", "Forecaster", "Turn", "Verdict", "View"]
-__all__ += ["AllocationView", "GangView", "PartView", "QuotaNode", "ReservationView", "RunView"]
+__all__ += ["AllocationView", "GangView", "PartView", "PendingClass", "QuotaNode", "ReservationView", "RunView"]
 
 
-@dataclass(frozen=True)
 class RunView(Protocol):
     """An admitted workload. The fields are those of `Run`."""
 
-    workload: Workload
-    admission: Admission
-    phase: Phase
-    since: Millis
-    deadline: Millis | None
-    pods: tuple[Pod, ...]
-    counts: tuple[int, ...]
-    sizes: tuple[int, ...]
-    usage: Mapping[FlavorResource, int]
+    @property
+    def workload(self) -> Workload: ...
+    @property
+    def admission(self) -> Admission: ...
+    @property
+    def phase(self) -> Phase: ...
+    @property
+    def since(self) -> Millis: ...
+    @property
+    def deadline(self) -> Millis | None: ...
+    @property
+    def pods(self) -> tuple[Pod, ...]: ...
+    @property
+    def counts(self) -> tuple[int, ...]: ...
+    @property
+    def sizes(self) -> tuple[int, ...]: ...
+    @property
+    def usage(self) -> Mapping[FlavorResource, int]: ...
 
 
-@dataclass(frozen=True)
 class AllocationView(Protocol):
     """One pod's share of a node. The fields are those of `Allocation`."""
 
-    pod: Pod
-    node: str
-    owner: str
-    pod_set: int
-    uid: str | None
-    bound: bool
-    id: Hashable
+    @property
+    def pod(self) -> Pod: ...
+    @property
+    def node(self) -> str: ...
+    @property
+    def owner(self) -> str: ...
+    @property
+    def pod_set(self) -> int: ...
+    @property
+    def uid(self) -> str | None: ...
+    @property
+    def bound(self) -> bool: ...
+    @property
+    def id(self) -> Hashable: ...
 
 
-@dataclass(frozen=True)
 class ReservationView(Protocol):
     """The capacity that a pending workload will get at `start`, with its `pods` by node."""
 
-    workload: Workload
-    start: Millis
-    pods: Mapping[str, Sequence[Pod]]
+    @property
+    def workload(self) -> Workload: ...
+    @property
+    def start(self) -> Millis: ...
+    @property
+    def pods(self) -> Mapping[str, Sequence[Pod]]: ...
 
 
-@dataclass(frozen=True)
 class PartView(RunView, Protocol):
     """The pods that an elastic victim gives up. The fields are those of `Part`."""
 
-    kept: tuple[int, ...]
-    chosen: tuple[Workload, Cause] | None
+    @property
+    def kept(self) -> tuple[int, ...]: ...
+    @property
+    def chosen(self) -> tuple[Workload, Cause] | None: ...
+
+
+class PendingClass(Protocol):
+    """Pending workloads that get the same verdict. The fields are those of `EquivalenceClass`."""
+
+    @property
+    def workloads(self) -> Mapping[str, Workload]: ...
+    @property
+    def first(self) -> Workload: ...
 
 
 class GangView(Protocol):
@@ -226,6 +251,12 @@ class View:
     def equivalence_class(self, key: str) -> Hashable:
         """Equal for pending workloads that get the same verdict."""
         return self._queues.eq_classes.get(key) or key
+
+    def sharing_reason(self, key: str) -> list[str]:
+        """The keys of a queued workload's equivalence class, or of its whole queue while the head blocks that."""
+        eq_class = self._queues.eq_classes[key]
+        classes = (eq_class,) if eq_class.queue.stalled is None else eq_class.queue.eq_classes.values()
+        return [member for each in classes for member in each.workloads]
 
     def order_in(self, queue: str) -> Callable[[Workload], tuple[bool, Turn]]:
         """A sort key that gives the order in which a ClusterQueue tries its workloads. Preemptors come first."""

@@ -30,7 +30,7 @@ class Offsite:
             return False
         keys = [
             pod.facts.metadata.key
-            for entry in map(controller.registry.jobs.get, controller.engine.cache.runs)
+            for entry in map(controller.registry.jobs.get, controller.engine.view.runs)
             if isinstance(entry, QueuedPods) and entry.stored and entry.stored.metadata.key in self._workloads
             for pod in entry.pods
             if pod.cleared and pod.bindable and pod.facts.phase != "Running"

@@ -19,7 +19,6 @@ from bayplan.objects.pod_admission.resource_quotas import counted, name_for_pods
 from bayplan.objects.pod_admission.validation import check_limits_set
 from bayplan.objects.pod_facts import read_pod
 from bayplan.objects.pods import PodSpec
-from bayplan.scheduler.fit.namespace_quotas import unset_for, usage
 from bayplan.sim.store import Store
 from bayplan.sim.webhooks import Webhooks
 
@@ -39,8 +38,8 @@ class _Tally:
     def refusals(self, footprint: Footprint) -> Iterator[Refusal]:
         quota, used = self.quota, self.used
         if quota.covers(footprint):
-            yield from unset_for(quota, footprint)
-        for name, needed in usage(quota, [(footprint, 1)]).items():
+            yield from quota.unset_in(footprint)
+        for name, needed in quota.usage([(footprint, 1)]).items():
             if needed > max(0, left := quota.hard[name] - used[name]):
                 yield Refusal(Code.RESOURCE_QUOTA, name, needed, left, quota.hard[name], quota.key, cause=Rule.USED)
 
@@ -106,7 +105,7 @@ class PodAdmission:
         if namespace not in self._tallies or (before := _footprint(old)) == (after := _footprint(new)):
             return
         for tally in self._tallies[namespace]:
-            change = usage(tally.quota, [(before, -1), (after, 1)])
+            change = tally.quota.usage([(before, -1), (after, 1)])
             if new and not old and key_of(new) != self._accepted:  # it was there when the status was written
                 tally.unseen -= change
             tally.seen.update(change)
@@ -121,7 +120,7 @@ class PodAdmission:
         if quota:
             tallies.append(tally := _Tally(read_resource_quota(msgspec.json.encode(quota))))
             pods = (pod for name, pod in self._store.objects[kinds.POD].items() if name.startswith(f"{namespace}/"))
-            tally.seen = usage(tally.quota, ((_footprint(pod), 1) for pod in pods))
+            tally.seen = tally.quota.usage((_footprint(pod), 1) for pod in pods)
             tally.unseen -= tally.seen
         if tallies:
             self._tallies[namespace] = tallies

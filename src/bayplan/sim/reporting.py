@@ -35,7 +35,8 @@ class Reporter:
         self._simulation = simulation
         self._journal = journal
         self._start, self._end = simulation.epoch, end
-        self._layout = simulation.controller.engine.cache.layout
+        self._view = simulation.controller.engine.view
+        self._layout = self._view.layout
         self._meter = partial(Meter, self._start, end)
 
     def report(self) -> Report:

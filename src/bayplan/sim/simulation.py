@@ -94,7 +94,7 @@ class Simulation:
                 progress()
             due, alarm = self._next_due(), self.controller.next_alarm()
             if until is None and due is None and alarm and alarm > last_due + _PATIENCE:
-                alarm = self.controller.engine.cache.ripe_at
+                alarm = self.controller.engine.view.retry_at
             moments = [moment for moment in (due, alarm, None if until is None else self.epoch + until) if moment]
             if not moments or (until is not None and self.elapsed >= until):
                 return
@@ -109,7 +109,7 @@ class Simulation:
         controller = self.controller
         fronts = controller.reasons.fronts()
         controller.refresh(controller.engine.view.forecaster(fronts).run() if fronts else {})
-        for workload in controller.engine.queues:
+        for workload in controller.engine.view.pending():
             controller.reasons.tell(workload.key, refresh=True)
         controller.statuses.refresh()
         controller.statuses.flush()

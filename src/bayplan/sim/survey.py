@@ -1,14 +1,13 @@
 """The queues and jobs of a snapshot, as `bayplan queues` and `bayplan jobs` show them."""
 
-from collections import deque
-
 from msgspec import Struct
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.census import Order, Place, State, local_name, queue_of, state_of
 from bayplan.controllers.explain.explanations import Explanation, Reason, Start
-from bayplan.controllers.explain.queue_rows import QueueRow, queue_rows, queues_named
+from bayplan.controllers.explain.queue_rows import QueueRow, queue_rows
+from bayplan.controllers.explain.steps import finish
 from bayplan.controllers.explain.unqueued import UnqueuedRow, unqueued_rows
-from bayplan.controllers.explain.views import Census, Order, Place, State, finish, local_name, queue_of, state_of
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.model.clock import SECOND
 from bayplan.objects.documents import printable
@@ -39,24 +38,22 @@ class Survey(Explainer):
 
     def queues(self, queue: str | None, namespace: str | None) -> list[QueueRow]:
         """Parents come before their children. Raises InputError."""
-        if queue is not None and queue not in self._engine.cache.chartered:
+        if queue is not None and queue not in self._engine.view.layout.chartered:
             self._check_name(queue)
-        census = Census(self._controller)
-        deque(census.steps(), maxlen=0)
-        return list(queue_rows(self._controller, census, queue, namespace))
+        return finish(queue_rows(self._controller, queue, namespace))
 
     def unqueued(self, namespace: str | None) -> list[UnqueuedRow]:
         return [row for row in finish(unqueued_rows(self._controller)) if namespace in (None, row.namespace)]
 
     def jobs(self, queue: str | None, namespace: str | None, *, finished: bool) -> list[JobRow]:
         """By ClusterQueue: those that wait, in order, and then the rest. Raises InputError."""
-        order = Order(self._controller, self._engine.cache.tree.leaves)
-        deque(order.steps(), maxlen=0)
-        places = {place.job: place for name in self._engine.cache.tree.leaves for place in order.places(name)}
+        order = Order(self._controller, self._engine.view.layout.queues)
+        finish(order.steps())
+        places = {place.job: place for name in self._engine.view.layout.queues for place in order.places(name)}
         jobs = [job for job in self._controller.registry.jobs.values() if job.job or job.stored]
         jobs = [job for job in jobs if namespace in (None, job.identity[1].namespace)]
         if queue is not None:
-            named = queues_named(self._engine.cache, queue)
+            named = self._engine.view.queues_named(queue)
             jobs = [job for job in jobs if local_name(job) == queue or queue_of(job) in named]
             if not jobs:
                 self._check_name(queue)
@@ -66,12 +63,8 @@ class Survey(Explainer):
         return sorted((self._job_row(job, places.get(job), answers.get(job)) for job in jobs), key=_listing_order)
 
     def _check_name(self, queue: str) -> None:
-        cache = self._engine.cache
-        known = {
-            *cache.tree.leaves,
-            *cache.tree.cohorts,
-            *(local_queue.name for local_queue in cache.layout.local_queues.values()),
-        }
+        view = self._engine.view
+        known = {*view.layout.queues, *view.cohorts, *(each.name for each in view.layout.local_queues.values())}
         if queue not in known:
             hint = suggestion(queue, sorted(known))
             raise InputError(printable(f"there is no LocalQueue, ClusterQueue or Cohort {queue}{hint}"))
@@ -80,7 +73,7 @@ class Survey(Explainer):
         (kind, meta), state = job.identity, state_of(job)
         workload = job.built.workload if job.built else None
         admission = job.stored.admission if job.stored else None
-        until = admission.at if admission else self._engine.cache.now if state is State.PENDING else None
+        until = admission.at if admission else self._engine.view.now if state is State.PENDING else None
         return JobRow(
             kind=kind.name,
             namespace=meta.namespace,

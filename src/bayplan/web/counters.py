@@ -76,14 +76,14 @@ class Counters:
         return (family for metric in self._metrics.values() for family in metric.collect())
 
     def prune(self) -> None:
-        """A queue's series go with it."""
-        cache = self._controller.engine.cache
+        """Drop the series of queues and cohorts that no longer exist."""
+        view = self._controller.engine.view
         for name, values in list(self._series):
             owner = _SPECS[name].labels[0]
             if (
-                (owner == "name" and f"{values[1]}/{values[0]}" not in cache.layout.local_queues)
-                or (owner == "cohort" and values[0] not in cache.tree.cohorts)
-                or (owner.endswith("cluster_queue") and values[0] not in cache.tree.leaves)
+                (owner == "name" and f"{values[1]}/{values[0]}" not in view.layout.local_queues)
+                or (owner == "cohort" and values[0] not in view.cohorts)
+                or (owner.endswith("cluster_queue") and values[0] not in view.layout.queues)
             ):
                 self._series.remove((name, values))
                 self._metrics[name].remove(*values, self._role)
@@ -101,13 +101,13 @@ class Counters:
                     self._add("preempted_workloads_total", 1, decision.admission.queue or "", cause.value)
 
     def changed(self, old: StoredWorkload | None, new: StoredWorkload | None, now: Millis) -> None:
-        """What the first list shows happened before this process, and is not counted."""
+        """Count one change of a Workload. The initial list is not counted, as it shows what happened earlier."""
         if not new or not self._controller.context.started:
             return
         if not old:
             self._created(new, now)
-        cache, meta, ref = self._controller.engine.cache, new.metadata, new.spec.priority_class_ref
-        local_queue = cache.layout.local_queues.get(f"{meta.namespace}/{new.spec.queue_name}")
+        view, meta, ref = self._controller.engine.view, new.metadata, new.spec.priority_class_ref
+        local_queue = view.layout.local_queues.get(f"{meta.namespace}/{new.spec.queue_name}")
         admission = new.admission or (old.admission if old else None)
         if not (queue := admission.queue if admission else local_queue.queue if local_queue else None):
             return
@@ -132,8 +132,8 @@ class Counters:
             twice("admission_wait_time_seconds", age(_queued_at(old or new)))
             if old and old.admission:
                 twice("admission_checks_wait_time_seconds", age(since(find(new.conditions, "QuotaReserved"))))
-            for cohort in leaf.ancestors() if (leaf := cache.tree.leaves.get(queue)) else ():
-                self._add("cohort_subtree_admitted_workloads_total", 1, cohort.name, rank)
+            for cohort in view.cohorts_above(queue):
+                self._add("cohort_subtree_admitted_workloads_total", 1, cohort, rank)
         if new.admitted and became("PodsReady"):
             twice("ready_wait_time_seconds", age(_queued_at(new)))
             twice("admitted_until_ready_wait_time_seconds", age(since(find(new.conditions, "Admitted"))))

@@ -8,11 +8,10 @@ from importlib.metadata import version
 from prometheus_client import Metric
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.views import Census, Count
+from bayplan.controllers.explain.census import Census, Count
 from bayplan.model.quantity import units
 from bayplan.model.queues import LocalQueue
-from bayplan.quota.accounts import Account, Leaf
-from bayplan.quota.shares import share
+from bayplan.scheduler.view import QuotaNode
 
 _VERSION = f"bayplan-{version('bayplan')}"
 _HELP = {
@@ -51,6 +50,7 @@ class Gauges:
 
     def __init__(self, controller: Controller, role: str) -> None:
         self._controller = controller
+        self._view = controller.engine.view
         self._role = role
         self._families: dict[str, Metric] = {}
 
@@ -64,46 +64,41 @@ class Gauges:
             return
         census = Census(self._controller)
         yield from census.steps()
-        cache = self._controller.engine.cache
-        for cohort in cache.tree.cohorts.values():
-            self._cohort(cohort, census.under(cohort))
+        for node in self._view.quota_tree():
+            if node.is_cohort:
+                self._cohort(node, census.under(node.queues))
+            elif node.name in self._controller.queues.queues:  # it can be deleted between two steps
+                self._queue(node, census.queues[node.name])
             yield
-        for leaf in cache.tree.leaves.values():
-            if leaf.name in self._controller.queues.queues:  # it can go between two steps
-                self._queue(leaf, census.queues[leaf.name])
-                yield
-        for key, local_queue in cache.layout.local_queues.items():
+        for key, local_queue in self._view.layout.local_queues.items():
             if key in self._controller.queues.local_queues:
                 self._local_queue(key, local_queue, census.local_queues[key])
                 yield
 
-    def _cohort(self, cohort: Account, count: Count) -> None:
+    def _cohort(self, cohort: QuotaNode, count: Count) -> None:
         who = {"cohort": cohort.name}
-        parent = cohort.parent.name if cohort.parent else ""
-        self._set("cohort_info", 1, who, parent_cohort=parent, root_cohort=cohort.root.name)
+        self._set("cohort_info", 1, who, parent_cohort=cohort.parent or "", root_cohort=cohort.root)
         self._set("cohort_subtree_admitted_active_workloads", count.admitted, who)
         if self._controller.context.settings.share_rules:
-            found = share(cohort)
-            self._set("cohort_weighted_share", math.inf if found.unbounded else found.permille, who)
+            self._set("cohort_weighted_share", math.inf if cohort.share.unbounded else cohort.share.permille, who)
         for (flavor, resource), quota in cohort.pool.items():
             what = who | {"flavor": flavor, "resource": resource}
             self._set("cohort_subtree_quota", _units(resource, quota), what)
             self._set("cohort_subtree_resource_reservations", _units(resource, count.reserved[flavor, resource]), what)
 
-    def _queue(self, leaf: Leaf, count: Count) -> None:
-        who, cohort = {"cluster_queue": leaf.name}, leaf.queue.parent or ""
+    def _queue(self, queue: QuotaNode, count: Count) -> None:
+        who, cohort = {"cluster_queue": queue.name}, self._declared_cohort(queue.name)
         self._counts("", count, who)
-        status = "pending" if leaf.name in self._controller.engine.cache.layout.closed else "active"
-        if self._controller.queues.queues[leaf.name].stored.metadata.deletion_timestamp:
+        status = "pending" if queue.name in self._view.layout.closed else "active"
+        if self._controller.queues.queues[queue.name].stored.metadata.deletion_timestamp:
             status = "terminating"
         for each in ("pending", "active", "terminating"):
             self._set("cluster_queue_status", each == status, who, status=each)
-        self._set("cluster_queue_info", 1, who, parent_cohort=cohort, root_cohort=leaf.root.name if leaf.parent else "")
+        self._set("cluster_queue_info", 1, who, parent_cohort=cohort, root_cohort=queue.root if queue.parent else "")
         if self._controller.context.settings.share_rules:
-            found = share(leaf)
-            value = math.nan if found.unbounded else found.permille
+            value = math.nan if queue.share.unbounded else queue.share.permille
             self._set("cluster_queue_weighted_share", value, who, cohort=cohort)
-        for (flavor, resource), quota in leaf.quotas.items():
+        for (flavor, resource), quota in queue.quotas.items():
             what = who | {"cohort": cohort, "flavor": flavor, "resource": resource}
             for name, amount in (
                 ("nominal_quota", quota.nominal),
@@ -113,24 +108,28 @@ class Gauges:
                 ("resource_usage", count.used[flavor, resource]),
             ):
                 self._set(f"cluster_queue_{name}", _units(resource, amount), what)
-        for resource in sorted({resource for _, resource in leaf.quotas} | count.wanted.keys()):
+        for resource in sorted({resource for _, resource in queue.quotas} | count.wanted.keys()):
             wanted = _units(resource, count.wanted[resource])
             self._set("cluster_queue_resource_pending", wanted, who, resource=resource)
 
+    def _declared_cohort(self, name: str) -> str:
+        """A queue under a cycle of cohorts has no parent in the tree, but keeps its label."""
+        queue = self._view.layout.queues.get(name)
+        return queue.parent or "" if queue else ""
+
     def _local_queue(self, key: str, local_queue: LocalQueue, count: Count) -> None:
-        cache, who = self._controller.engine.cache, {"name": local_queue.name, "namespace": local_queue.namespace}
+        who = {"name": local_queue.name, "namespace": local_queue.namespace}
         self._counts("local_queue_", count, who)
         active = str(self._controller.queues.local_queue_health(key).active)
         for each in ("True", "False", "Unknown"):
             self._set("local_queue_status", each == active, who, active=each)
-        if not (queue := cache.layout.queues.get(local_queue.queue)):
+        if not (queue := self._view.layout.queues.get(local_queue.queue)):
             return
         for flavor, resource in queue.quotas:
             what = who | {"flavor": flavor, "resource": resource}
             self._set("local_queue_resource_reservation", _units(resource, count.reserved[flavor, resource]), what)
             self._set("local_queue_resource_usage", _units(resource, count.used[flavor, resource]), what)
-        if queue.by_past_usage and (history := cache.histories.get(key)):
-            score = history.score(cache.now, local_queue.weight)
+        if queue.by_past_usage and (score := self._view.past_usage_score(key, local_queue.weight)) is not None:
             self._set("local_queue_admission_fair_sharing_usage", score, who, cluster_queue=queue.name)
 
     def _counts(self, prefix: str, count: Count, who: dict[str, str]) -> None:

@@ -62,7 +62,7 @@ class OwnCounters:
 
 
 class OwnGauges:
-    """One scrape's readings."""
+    """The readings of one scrape."""
 
     def __init__(self, controller: Controller, now: Millis) -> None:
         self._controller = controller
@@ -73,27 +73,25 @@ class OwnGauges:
         return self._families
 
     def steps(self) -> Iterator[None]:
-        engine, started = self._controller.engine, self._controller.context.started
+        view, started = self._controller.engine.view, self._controller.context.started
         self._one("leader", "1 on the replica that has loaded the cluster and schedules it", started)
         if not started:
             return
-        self._one("set_aside", "Jobs and pods that are set aside after a fault in bayplan", len(engine.cache.aside))
-        floor = yield from gather_floor(engine)
+        self._one("set_aside", "Jobs and pods that are set aside after a fault in bayplan", len(view.set_aside))
+        floor = yield from gather_floor(view)
         self._one("nodes", "Nodes that the scheduler knows", len(floor.spots))
-        self._one("holds", "Waiting jobs for which room is held", len(floor.holds))
-        self._one("held_nodes", "Nodes with room that is promised", sum(bool(s.promised) for s in floor.spots.values()))
+        self._one("holds", "Pending jobs that have a reservation", len(floor.reservations))
+        self._one("held_nodes", "Nodes in a reservation", sum(bool(s.promised) for s in floor.spots.values()))
         for name, text, amounts in (
             ("allocatable_resources", "What all nodes offer", floor.size),
             ("used_resources", "What pods and admitted jobs have of the nodes", floor.used),
-            ("held_resources", "What is free, and held for a waiting job", floor.held),
+            ("held_resources", "What is free, and reserved for a pending job", floor.held),
         ):
             self._each(name, text, "resource", {each: units(each, amounts[each]) for each in floor.resources})
-        waits = dict.fromkeys(engine.cache.tree.leaves, 0.0)
-        for leaf, line in list(engine.queues.by_leaf.items()):
-            if leaf and not leaf.queue.charter and line.eq_classes:
-                since = min(group.first.queued_at for group in line.eq_classes.values())
-                waits[leaf.name] = max(0, self._now - since) / SECOND
-                yield
+        waits = dict.fromkeys(view.layout.queues, 0.0)
+        for queue, since in view.waiting_since():
+            waits[queue] = max(0, self._now - since) / SECOND
+            yield
         self._each("longest_wait_seconds", "The longest that a job in the queue has waited", "cluster_queue", waits)
         text = "What pods on nodes request, and their number, that no queue is charged for"
         unqueued = GaugeMetricFamily("bayplan_unqueued_resources", text, labels=["namespace", "resource"])

@@ -1,26 +1,31 @@
-"""Doing a listener's work in the gaps of the scheduler's."""
+"""Runs the HTTP servers' long work in short pieces, so that the scheduler keeps most of the event loop."""
 
 import asyncio
 import time
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+from bayplan.controllers.explain.steps import Steps
 
 T = TypeVar("T")
-Steps: TypeAlias = Generator[None, None, T]
-"""Work that yields after each small piece, and returns its result."""
 
 PIECE = 0.005  # seconds of work between turns of the event loop
 REST = 3  # times as long as a piece took, so that all viewers together get a quarter of the loop at most
 FRESH = 1.0  # seconds that a result is used for at least
-THRIFT = 10  # and times as long as it took
+THRIFT = 10  # it is also used for this many times as long as it took
 LINGER = 30.0  # seconds after that until it is dropped
 MOST_KEPT = 128
 
 
-def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    """Of a copy, since the scheduler moves on between them."""
-    every = list(items)
-    return (every[start : start + size] for start in range(0, len(every), size))
+def within(seconds: float, steps: Iterator[None]) -> Steps[bool]:
+    """Take as many steps as this much CPU time pays for. Returns whether that was all of them."""
+    began = time.thread_time()
+    for _ in steps:
+        if (seconds := seconds - (time.thread_time() - began)) <= 0:
+            return False
+        yield
+        began = time.thread_time()
+    return True
 
 
 def _do_a_piece(steps: Iterator[None]) -> None:
@@ -51,7 +56,7 @@ class _Memo:
 
 
 class Pacer:
-    """Does work once for all who ask. Where the state is `still`, results stay true and nobody needs a rest."""
+    """Shares one result among all callers. With `still` the state never changes, so nothing expires or is throttled."""
 
     def __init__(self, *, still: bool) -> None:
         self._still = still

@@ -17,7 +17,7 @@ class Viewer(NamedTuple):
         if sight.everything:
             return cls()
         applications, home = controller.registry.applications, controller.context.settings.yunikorn_namespace
-        namespaces = await sight.namespaces({home, *controller.engine.cache.namespaces})
+        namespaces = await sight.namespaces({home, *controller.engine.view.namespaces})
         known = (*applications.by_key.values(), *applications.ended)
         used = {each.queue for each in known if each.queue and each.namespace in namespaces}
         configured = (path for path, queue in applications.hierarchy.queues.items() if queue.managed)
@@ -27,7 +27,7 @@ class Viewer(NamedTuple):
         return self.namespaces is None or name in self.namespaces
 
     def sees(self, name: str) -> bool:
-        """Given as namespace/name."""
+        """Whether the caller may see the object with this namespace/name."""
         return self.has_namespace(name.partition("/")[0])
 
     def has_queue(self, path: str) -> bool:

@@ -11,7 +11,8 @@ import msgspec
 from aiohttp import web
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.views import STEP, Order
+from bayplan.controllers.explain.census import Order
+from bayplan.controllers.explain.steps import STEP
 from bayplan.frontends.kueue import visibility
 from bayplan.frontends.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
 from bayplan.kube.callers import Refused
@@ -81,7 +82,7 @@ class _Visibility:
         await self._authorizer.allow_resource(user, group=GROUP, resource=resource, subresource=SUBRESOURCE, **target)
         offset, limit = max(0, _number(request, "offset")), _number(request, "limit") or visibility.DEFAULT_LIMIT
         require_leader(self._controller)
-        layout = self._controller.engine.cache.layout
+        layout = self._controller.engine.view.layout
         key = f"{namespace}/{name}" if namespace else None
         queue = name if key is None else layout.local_queues[key].queue if key in layout.local_queues else None
         if queue is None or (key is None and queue not in layout.queues):
@@ -96,11 +97,8 @@ class _Visibility:
 
     async def _shown(self, user: User, queue: str) -> set[str]:
         """Of the namespaces that feed the ClusterQueue, those that the caller may see, or ask about one by one."""
-        local_queues = self._controller.engine.cache.layout.local_queues.values()
-        feeding, shown = (
-            {local_queue.namespace for local_queue in local_queues if local_queue.queue == queue},
-            set[str](),
-        )
+        local_queues = self._controller.engine.view.layout.local_queues.values()
+        feeding, shown = {each.namespace for each in local_queues if each.queue == queue}, set[str]()
         for right in (_OWN_QUEUES, SEEING):
             if rest := feeding - shown:
                 shown |= await (await self._authorizer.sight(user, right)).namespaces(rest)

@@ -23,9 +23,7 @@ from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.times import spell_time
 from bayplan.scheduler import faults
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.explain.verdicts import Verdict, judge
-from bayplan.scheduler.reservations.forecast import Forecast
-from bayplan.scheduler.transaction import Transaction
+from bayplan.scheduler.view import Forecast, Verdict
 
 _PASSING = (
     Code.SEARCH_LIMIT,
@@ -103,19 +101,19 @@ def reasons_of(refusals: Iterable[Refusal], kind: str = "") -> tuple[Reason, ...
 
 
 def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
-    """Without those that only tell of flavors and nodes that it was never meant for, unless they are all there is."""
+    """The reasons that matter most. Those about flavors and nodes that the job never targeted are a last resort."""
     fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)
     fitting = [reason for reason in fitting if reason.remedy or reason.code not in _MOOT_WITHOUT_REMEDY] or fitting
     return [reason for reason in fitting if reason.code not in _ELSEWHERE or (never and reason.remedy)] or fitting
 
 
 def lasts(refusal: Refusal) -> bool:
-    """Whether somebody must change something before it goes."""
+    """Whether the refusal stays until someone changes the job or the cluster."""
     return not refusal.preemptible and refusal.code not in _PASSING
 
 
 def workload_of(pod: TrackedPod) -> Workload:
-    """Its application's gang, while it waits for that to find room."""
+    """The pod's own workload, or its application's gang while that is pending."""
     gang = pod.crew
     return (gang.workload if isinstance(gang, TaskGang) and gang.stage is Stage.WAITING else None) or pod.workload()
 
@@ -125,7 +123,7 @@ def engine_key(waiting: QueuedJob | TrackedPod) -> str:
 
 
 class Judge:
-    """With `dated`, the clock is the real one, so forecasts name a date. Only work that is `nameable` is named."""
+    """Builds explanations. With `dated`, forecasts give a date. Other work is named only if it is `nameable`."""
 
     def __init__(
         self,
@@ -136,10 +134,10 @@ class Judge:
         nameable: Callable[[str], bool] = lambda _: True,
     ) -> None:
         self._nameable = nameable
-        self._engine = engine
+        self._engine, self._view = engine, engine.view
         self._forecasts = forecasts
         self._dated = dated
-        self._verdicts: dict[object, Verdict] = {}  # by group: jobs that ask for the same get the same answer
+        self._verdicts: dict[object, Verdict] = {}  # by equivalence class
 
     def explain(self, waiting: QueuedJob | TrackedPod) -> Explanation:
         kind, meta = waiting.identity if isinstance(waiting, QueuedJob) else (kinds.POD, waiting.facts.metadata)
@@ -162,47 +160,37 @@ class Judge:
         return self._item(*job.identity, job.key, verdict, extra, nodes, job.built.spec.queue_name)
 
     def _judged(self, workload: Workload) -> Verdict:
-        alike = self._engine.queues.eq_classes.get(workload.key) or workload.key
+        alike = self._view.equivalence_class(workload.key)
         if alike not in self._verdicts:
-            self._verdicts[alike] = judge(self._engine.cache, workload)
+            self._verdicts[alike] = self._view.verdict(workload)
         return self._verdicts[alike]
 
     def _pod(self, pod: TrackedPod) -> Explanation:
-        engine, workload = self._engine, workload_of(pod)
-        node_cache, crew = engine.cache.node_cache, pod.crew
+        view, workload, crew = self._view, workload_of(pod), pod.crew
         extra = [pod.obstacle] if pod.obstacle else []
         if pod.task and (not crew or workload.key == crew.key):
             verdict = self._judged(workload) if pod.task.queue else Verdict()
-            nodes = () if extra or verdict.refusals else tuple(node_cache.feasible(pod.facts.pod))
-            extra += filter(None, self._rivals(workload, verdict))
+            nodes = () if extra or verdict.refusals else view.feasible_nodes(pod.facts.pod)
+            extra += self._rivals(workload, verdict)
             return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
-        if crew and crew.key not in engine.cache.runs:
+        run = view.runs.get(crew.key) if crew else None
+        if crew and not run:
             extra.append(crew.pod_refusal(0))
-        elif (
-            isinstance(crew, QueuedJob) and crew.elastic and not engine.gang(crew.key).held(crew.pod_set_of(pod.facts))
-        ):
+        elif isinstance(crew, QueuedJob) and crew.elastic and not view.gang(crew.key).held(crew.pod_set_of(pod.facts)):
             extra += filter(None, [crew.elastic.refusal])  # its job has yet to grow by it
-        with Transaction(node_cache) as txn:
-            for alloc in node_cache.of(crew.key) if crew else ():
-                if not alloc.uid:
-                    txn.lift(alloc)
-            verdict = judge(engine.cache, workload)
-            nodes = tuple(node_cache.feasible(pod.facts.pod))
-            if nodes:
-                verdict = Verdict(tuple(node_cache.refusals(pod.facts.pod)), nodes=nodes)
-        run = engine.cache.runs.get(crew.key) if crew else None
-        if run and not nodes and quota_first(engine.cache.layout, run.admission):  # its node may yet be made
+        verdict, nodes = view.pod_verdict(workload, pod.facts.pod, crew.key if crew else None)
+        if run and not nodes and quota_first(view.layout, run.admission):  # its node may yet be made
             verdict = Verdict(tuple(replace(refusal, preemptible=True) for refusal in verdict.refusals))
-            allocs = len(node_cache.of(run.workload.key))
+            allocs = len(view.allocations_of(run.workload.key))
             extra.append(Refusal(Code.NO_ALLOCATION, run.workload.name, sum(run.counts), allocs, preemptible=True))
         if not crew:
-            extra += filter(None, self._rivals(workload, verdict))
+            extra += self._rivals(workload, verdict)
         return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
 
-    def _rivals(self, workload: Workload, verdict: Verdict) -> Iterator[Refusal | None]:
-        """Those who wait too, where they are what keeps it from starting."""
+    def _rivals(self, workload: Workload, verdict: Verdict) -> Iterator[Refusal]:
+        """The other pending workload that keeps this one from starting, if any."""
         forecast = self._forecasts.get(workload.key)
-        if not verdict.never and forecast and forecast.start != self._engine.cache.now:
+        if not verdict.never and forecast and forecast.obstacle and forecast.start != self._view.now:
             yield forecast.obstacle
 
     def _item(
@@ -232,7 +220,7 @@ class Judge:
         return replace(refusal, subject=", ".join(self._names(refusal.subject.split(", "))))
 
     def _start(self, forecast: Forecast) -> Start:
-        now = self._engine.cache.now
+        now = self._view.now
         forecast = replace(forecast, behind=self._names(forecast.behind), evicts=self._names(forecast.evicts))
         message = wording.outlook_from_now(forecast, now, dated=self._dated)
         if forecast.start is None:
@@ -244,7 +232,7 @@ class Judge:
 
 
 def _recorded(job: QueuedJob) -> Refusal | None:
-    """What only the running scheduler can know, as it has written it down."""
+    """A refusal that only the running scheduler can know of, read back from the Workload's condition."""
     condition = find(job.stored.conditions, "QuotaReserved") if job.stored else None
     if condition and (code := wording.code_of(condition.message)) in _KNOWN_ONLY_LIVE:
         return Refusal(Code(code), recorded=condition.message.partition(": ")[2])

@@ -1,23 +1,21 @@
 """The tree of queues as rows, for `bayplan queues` and the dashboard."""
 
-from collections import deque
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.views import Census
+from bayplan.controllers.explain.census import Census
+from bayplan.controllers.explain.steps import Steps
 from bayplan.controllers.yunikorn.usage import Usage
 from bayplan.frontends.yunikorn.config import lineage
 from bayplan.model.quantity import spell
 from bayplan.model.queues import FlavorResource
-from bayplan.quota.accounts import Account, Leaf
-from bayplan.quota.shares import share
-from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.view import QuotaNode
 
 
 class Allowance(Struct, frozen=True, rename="camel"):
-    """Amounts are Kubernetes quantities. A cohort's are those of its whole subtree."""
+    """Quota and usage of one resource, as Kubernetes quantities. A cohort's are those of its whole subtree."""
 
     flavor: str
     resource: str
@@ -43,45 +41,49 @@ class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
     resources: tuple[Allowance, ...] = ()
 
 
-def queues_named(cache: Cache, name: str) -> set[str]:
-    """The ClusterQueue of that name, and those under the cohort of that name."""
-    accounts = (cache.tree.leaves.get(name), cache.tree.cohorts.get(name))
-    return {leaf.name for account in accounts if account for leaf in account.leaves()}
-
-
-def queue_rows(controller: Controller, census: Census, queue: str | None, namespace: str | None) -> Iterator[QueueRow]:
-    """Parents come before their children. The queues must not change between two rows."""
-    yield from kueue_rows(controller, census, queue, namespace)
+def queue_rows(controller: Controller, queue: str | None = None, namespace: str | None = None) -> Steps[list[QueueRow]]:
+    """The rows that bear on `queue` and `namespace`, or all of them. Parents come before their children."""
+    census = Census(controller)
+    yield from census.steps()
+    rows = yield from _settled_kueue_rows(controller, census, queue, namespace)
     if controller.context.settings.as_yunikorn and namespace is None:
         usage = Usage(controller.registry.applications)
-        deque(usage.steps(), maxlen=0)
-        yield from yunikorn_rows(usage, queue)
+        yield from usage.steps()
+        for row in yunikorn_rows(usage, queue):
+            rows.append(row)
+            yield
+    return rows
 
 
-def kueue_rows(controller: Controller, census: Census, queue: str | None, namespace: str | None) -> Iterator[QueueRow]:
-    cache = controller.engine.cache
-    layout, named = cache.layout, queues_named(cache, queue or "")
-    local_queues: dict[str, list[str]] = {}
-    for key, local_queue in sorted(layout.local_queues.items()):
-        if namespace in (None, local_queue.namespace) and (
-            queue in (None, local_queue.name) or local_queue.queue in named
-        ):
-            local_queues.setdefault(local_queue.queue, []).append(key)
+def _settled_kueue_rows(
+    controller: Controller, census: Census, queue: str | None, namespace: str | None
+) -> Steps[list[QueueRow]]:
+    """If the queues change between two steps, this starts again once the scheduler has the new layout."""
+    view = controller.engine.view
+    while True:
+        layout, rows = view.layout, list[QueueRow]()
+        walk = _kueue_rows(controller, census, queue, namespace)
+        while view.layout is layout and not controller.queues.changed:
+            if not (row := next(walk, None)):
+                return rows
+            rows.append(row)
+            yield
+        yield
+
+
+def _kueue_rows(controller: Controller, census: Census, queue: str | None, namespace: str | None) -> Iterator[QueueRow]:
+    view = controller.engine.view
+    named, local_queues = view.queues_named(queue or ""), dict[str, list[str]]()
+    for key, each in sorted(view.layout.local_queues.items()):
+        if namespace in (None, each.namespace) and (queue in (None, each.name) or each.queue in named):
+            local_queues.setdefault(each.queue, []).append(key)
     shown = set(local_queues) | (named if namespace is None else set())
-
-    def walk(account: Account, depth: int) -> Iterator[QueueRow]:
-        if (queue, namespace) != (None, None) and shown.isdisjoint(leaf.name for leaf in account.leaves()):
-            return
-        yield _account_row(controller, account, depth, census)
-        for child in sorted(account.children, key=lambda child: child.name):
-            yield from walk(child, depth + 1)
-        for key in local_queues.pop(account.name, ()) if isinstance(account, Leaf) else ():
-            yield _local_queue_row(controller, key, depth + 1, census)
-
-    roots = (each for each in (*cache.tree.cohorts.values(), *cache.tree.leaves.values()) if not each.parent)
-    for root in sorted(roots, key=lambda root: root.name):
-        yield from walk(root, 0)
-    for keys in local_queues.values():
+    for node in view.quota_tree():
+        if (queue, namespace) == (None, None) or not shown.isdisjoint(node.queues):
+            yield _quota_row(controller, node, census)
+            for key in () if node.is_cohort else local_queues.pop(node.name, ()):
+                yield _local_queue_row(controller, key, node.depth + 1, census)
+    for keys in local_queues.values():  # their ClusterQueue is missing
         yield from (_local_queue_row(controller, key, 0, census) for key in keys)
 
 
@@ -111,13 +113,13 @@ def yunikorn_rows(usage: Usage, named: str | None) -> Iterator[QueueRow]:
         )
 
 
-def _account_row(controller: Controller, account: Account, depth: int, census: Census) -> QueueRow:
-    count = census.under(account)
-    health = controller.queues.queue_health(account.name) if isinstance(account, Leaf) else None
+def _quota_row(controller: Controller, node: QuotaNode, census: Census) -> QueueRow:
+    count = census.under(node.queues)
+    health = None if node.is_cohort else controller.queues.queue_health(node.name)
 
     def allowance(fr: FlavorResource, quota: int) -> Allowance:
-        used, own = count.reserved[fr], account.quotas.get(fr)
-        borrowed = max(0, used - quota) if account.parent else 0
+        used, own = count.reserved[fr], node.quotas.get(fr)
+        borrowed = max(0, used - quota) if node.parent else 0
         limits = (own.borrowing_limit, own.lending_limit) if own else (None, None)
         borrowing, lending = (None if limit is None else spell(fr[1], limit) for limit in limits)
         owned, held, over = (spell(fr[1], amount) for amount in (quota, used, borrowed))
@@ -125,21 +127,21 @@ def _account_row(controller: Controller, account: Account, depth: int, census: C
 
     return QueueRow(
         kind="ClusterQueue" if health else "Cohort",
-        name=account.name,
-        parent=account.parent.name if account.parent else None,
-        depth=depth,
+        name=node.name,
+        parent=node.parent,
+        depth=node.depth,
         active=not health or health.active,
         message=health.message if health and not health.active else None,
         pending=count.pending,
         reserving=count.reserving,
         admitted=count.admitted,
-        weighted_share=share(account).rounded if account.parent else None,
-        resources=tuple(allowance(*each) for each in _nominal(account).items()),
+        weighted_share=node.share.rounded if node.parent else None,
+        resources=tuple(allowance(*each) for each in node.nominal.items()),
     )
 
 
 def _local_queue_row(controller: Controller, key: str, depth: int, census: Census) -> QueueRow:
-    local_queue, count = controller.engine.cache.layout.local_queues[key], census.local_queues[key]
+    local_queue, count = controller.engine.view.layout.local_queues[key], census.local_queues[key]
     health = controller.queues.local_queue_health(key)
     return QueueRow(
         kind="LocalQueue",
@@ -153,12 +155,3 @@ def _local_queue_row(controller: Controller, key: str, depth: int, census: Censu
         reserving=count.reserving,
         admitted=count.admitted,
     )
-
-
-def _nominal(account: Account) -> dict[FlavorResource, int]:
-    """With what the children hold back from lending, since their usage is counted whole."""
-    total = {fr: quota.nominal for fr, quota in account.quotas.items()}
-    for child in account.children:
-        for fr, amount in _nominal(child).items():
-            total[fr] = total.get(fr, 0) + amount
-    return total

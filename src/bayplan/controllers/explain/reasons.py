@@ -1,4 +1,4 @@
-"""Keeping the reasons for waiting true with few writes."""
+"""Keeps the stored reason for waiting of each job and pod up to date, with few writes."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -14,15 +14,14 @@ from bayplan.controllers.writes import Failure, Write
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Kind, Meta
 from bayplan.scheduler.faults import Stage
-from bayplan.scheduler.queue.manager import EquivalenceClass
-from bayplan.scheduler.reservations.forecast import Forecast
 from bayplan.scheduler.runs import job_key
+from bayplan.scheduler.view import Forecast, PendingClass
 
 FRONT = 10
-"""How many of each queue have their numbers and forecast refreshed."""
+"""How many workloads at the front of each queue have their numbers and forecast refreshed."""
 
 _FAULTS = (Code.INVALID, Code.GATED, Code.OTHER_SCHEDULER, Code.MISSING, Code.QUEUE_INACTIVE, Code.NAMESPACE)
-"""Reasons that name what to mend, and have no numbers that move. Once one thing is mended they must name the next."""
+"""Reasons that name what to fix, and have no numbers that move. Once one thing is fixed they must name the next."""
 
 
 class Explained(Subject):
@@ -33,7 +32,7 @@ class Explained(Subject):
     def __init__(self) -> None:
         super().__init__()
         self.told = False
-        self.has_forecast = False  # its stored reason may end in one
+        self.has_forecast = False  # its stored reason may end in a forecast
         self.refresh = self._refreshing = False
         self.worth_an_event = False  # the reason last written has a new code
 
@@ -53,7 +52,7 @@ class Explained(Subject):
             return None
         namespace = about[1].namespace
         outlook = wording.outlook(forecast_for(namespace, forecast), context.now) if forecast and refresh else ""
-        refusals = [refusal_for(namespace, each, context.engine) for each in refusals]
+        refusals = [refusal_for(namespace, each, context.engine.view) for each in refusals]
         message = wording.summary(refusals, outlook, sort_of(*about))
         self._refreshing = refresh and message != old
         return None if message == old else message
@@ -69,30 +68,29 @@ class Explained(Subject):
 
 
 def refusals_of(context: Context, key: str) -> Sequence[Refusal]:
-    """Empty if it is about to be tried again. It is then asked once more, after that."""
+    """Why a workload waits. Empty if it is due another try, in which case its reason is looked at again afterwards."""
     if verdict := context.engine.view.why_waiting(key):
         return verdict.refusals
-    if key in context.engine.queues.eq_classes:
+    if key in context.engine.view.queued:
         context.unexplained[key] = None
     return ()
 
 
 class Reasons:
-    """Turns "this group was tried" into chores, asking the engine once for a whole group."""
+    """Queues the writes of reasons after a scheduling attempt. The scheduler is asked once per equivalence class."""
 
     def __init__(self, context: Context, subject_of: Callable[[str], Explained | None]) -> None:
         self._context = context
         self._subject_of = subject_of
-        self._tried: OrderedDict[EquivalenceClass, None] = OrderedDict()
-        self._codes: WeakKeyDictionary[EquivalenceClass, Code] = WeakKeyDictionary()
+        self._tried: OrderedDict[PendingClass, None] = OrderedDict()
+        self._codes: WeakKeyDictionary[PendingClass, Code] = WeakKeyDictionary()
 
     def __bool__(self) -> bool:
         return bool(self._tried)
 
     def collect(self) -> None:
-        context, tried = self._context, self._context.engine.tried
-        self._tried.update((eq_class, None) for eq_class in tried if eq_class.workloads)
-        tried.clear()
+        context = self._context
+        self._tried.update(dict.fromkeys(context.engine.take_tried()))
         if context.unexplained and not context.engine.busy:
             keys, context.unexplained = context.unexplained, {}
             for key in keys:
@@ -106,29 +104,25 @@ class Reasons:
             except Exception as error:
                 set_aside(self._context, first, Stage.EXPLAINING, error)
 
-    def _review(self, eq_class: EquivalenceClass) -> None:
-        line = eq_class.queue
-        if not (verdict := self._context.engine.view.why_waiting(eq_class.first.key)):
+    def _review(self, eq_class: PendingClass) -> None:
+        view, first = self._context.engine.view, eq_class.first.key
+        if not (verdict := view.why_waiting(first)):
             return
         code = verdict.refusals[0].code
         if self._codes.get(eq_class) is not code:
             self._codes[eq_class] = code
-            # Behind a stalled head nobody is tried, so the news of the stall is for the whole line.
-            for each in line.eq_classes.values() if line.stalled is not None else (eq_class,):
-                for key in each.workloads:
-                    self.tell(key)
+            for key in view.sharing_reason(first):
+                self.tell(key)
         else:
-            self.tell(eq_class.first.key)
+            self.tell(first)
 
     def fronts(self) -> list[str]:
-        engine = self._context.engine
-        fronts = (line.front(FRONT, engine.cache) for line in engine.queues.by_leaf.values())
-        return [*engine.claims, *(each.key for front in fronts for each in front)]
+        return self._context.engine.view.fronts(FRONT)
 
     def refresh(self) -> None:
-        """The front of each queue, and those who have left it: nothing would keep their forecasts true."""
-        engine = self._context.engine
-        forecast = (key for key in engine.queues.eq_classes if (each := self._subject_of(key)) and each.has_forecast)
+        """Renew the reasons at the front of each queue, and any others whose stored forecast would go stale."""
+        queued = self._context.engine.view.queued
+        forecast = (key for key in queued if (each := self._subject_of(key)) and each.has_forecast)
         for key in (*self.fronts(), *forecast):
             self.tell(key, refresh=True)
 

@@ -1,12 +1,11 @@
 """What runs outside any queue, by namespace: for `bayplan queues`, the dashboard and the metrics."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator
 
 from msgspec import Struct
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.views import STEP
+from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.model.quantity import PODS, spell
 
@@ -17,24 +16,24 @@ class UnqueuedRow(Struct, frozen=True):
     requests: dict[str, str]  # Kubernetes quantities
 
 
-def unqueued_usage(controller: Controller) -> Generator[None, None, dict[str, Counter[str]]]:
+def unqueued_usage(controller: Controller) -> Steps[dict[str, Counter[str]]]:
     """By namespace, the number and the requests of the pods that are on nodes and charged to no queue."""
     usage: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    pods, runs = list(controller.registry.pods.values()), controller.engine.cache.runs
+    runs = controller.engine.view.runs
 
     def charged(pod: TrackedPod) -> bool:
         run = runs.get(pod.crew.key if pod.crew else pod.uid)
         return bool(run and run.admission.queue)
 
-    for start in range(0, len(pods), STEP):
-        for pod in pods[start : start + STEP]:
+    for pods in batches(controller.registry.pods.values()):
+        for pod in pods:
             if pod.facts.node and not pod.gone and not charged(pod):
                 usage[pod.facts.metadata.namespace].update({**dict(pod.facts.pod.shape.requests), PODS: 1})
         yield
     return {namespace: +usage[namespace] for namespace in sorted(usage)}
 
 
-def unqueued_rows(controller: Controller) -> Generator[None, None, list[UnqueuedRow]]:
+def unqueued_rows(controller: Controller) -> Steps[list[UnqueuedRow]]:
     usage = yield from unqueued_usage(controller)
     return [
         UnqueuedRow(namespace, used[PODS], {name: spell(name, n) for name, n in sorted(used.items()) if name != PODS})

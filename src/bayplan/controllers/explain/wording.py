@@ -13,7 +13,7 @@ from bayplan.objects.pod_admission import wording as pod_admission
 from bayplan.objects.times import LAST_TIME, spell_duration, spell_time
 from bayplan.objects.words import amount_of, listed, nodes, pods, quantity, roughly
 from bayplan.plugins.registry import PLUGINS
-from bayplan.scheduler.reservations.forecast import Forecast
+from bayplan.scheduler.view import Forecast
 
 _OF_PLUGINS = {code: wording for plugin in PLUGINS for code, wording in plugin.wording.items()}
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes

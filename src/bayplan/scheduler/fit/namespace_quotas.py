@@ -18,26 +18,18 @@ Pods: TypeAlias = Mapping[Footprint, int]
 Ask: TypeAlias = tuple[Workload, Sequence[int]]  # with the count of each pod set
 
 
-def usage(quota: ResourceQuota, pods: Iterable[tuple[Footprint | None, int]]) -> Counter[str]:
-    used: Counter[str] = Counter()
-    for footprint, count in pods:
-        if footprint and count and quota.covers(footprint):
-            used.update({name: amount * count for name, amount in footprint.amounts if name in quota.hard})
-    return used
-
-
 def _peak(quota: ResourceQuota, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> Counter[str]:
     """The most that its pods use at once. Where stages overlap in part it may be too low, but is never too high."""
     pods = [(each.pod.footprint, each.on_nodes(count)) for each, count in zip(pod_sets, counts, strict=True)]
     if not any(each.apart for each in pod_sets):
-        return usage(quota, pods)
+        return quota.usage(pods)
     most: Counter[str] = Counter()
     for first in range(len(pods)):
         together = {first}
         for index, each in enumerate(pod_sets):
             if each.apart.isdisjoint(together):
                 together.add(index)
-        most |= usage(quota, (pods[index] for index in together))
+        most |= quota.usage(pods[index] for index in together)
     return most
 
 
@@ -110,7 +102,7 @@ class NamespaceBooks:
         for quota in self.quotas.values():
             yield from _unset(quota, workload, counts)
             needs = _peak(quota, workload.pod_sets, counts)
-            more = needs - usage(quota, own)
+            more = needs - quota.usage(own)
             if rival and more:
                 more.update({name: n for name, n in _peak(quota, rival[0].pod_sets, rival[1]).items() if more[name]})
             left = self._left(quota, workload.key, more, gone) if gone is not None else None
@@ -139,11 +131,11 @@ class NamespaceBooks:
 
     def _existing(self, quota: ResourceQuota) -> Counter[str]:
         """The status can be behind the pods or ahead of them, and the API server goes by the status."""
-        return usage(quota, self._counts.items()) | Counter(quota.used)
+        return quota.usage(self._counts.items()) | Counter(quota.used)
 
     def _of(self, quota: ResourceQuota, run: Run) -> Counter[str]:
         key = run.workload.key
-        return usage(quota, [(self.pods[key], 1)] if key in self.pods else self._made.get(key, {}).items())
+        return quota.usage([(self.pods[key], 1)] if key in self.pods else self._made.get(key, {}).items())
 
     def _coming(self, quota: ResourceQuota, run: Run) -> Counter[str]:
         if run.phase is Phase.LEAVING or not _makes_pods(run.workload):
@@ -174,7 +166,7 @@ class _ForecastBooks(NamespaceBooks):
 
     def _charge(self, pods: Pods, sign: int) -> None:
         for key, quota in self.quotas.items():
-            used = usage(quota, ((footprint, sign * count) for footprint, count in pods.items()))
+            used = quota.usage(((footprint, sign * count) for footprint, count in pods.items()))
             used.update(quota.used)
             self.quotas[key] = replace(quota, used=used)
 
@@ -182,14 +174,7 @@ class _ForecastBooks(NamespaceBooks):
 def _unset(quota: ResourceQuota, workload: Workload, counts: Sequence[int]) -> Iterator[Refusal]:
     for each, count in zip(workload.pod_sets, counts, strict=True):
         if (footprint := each.pod.footprint) and each.on_nodes(count) and quota.covers(footprint):
-            yield from unset_for(quota, footprint)
-
-
-def unset_for(quota: ResourceQuota, footprint: Footprint) -> Iterator[Refusal]:
-    """A quota on CPU or memory makes every container set that request or limit."""
-    for name, container in footprint.unset:
-        if name in quota.hard:
-            yield Refusal(Code.RESOURCE_QUOTA, f"{name} of container {container}", where=quota.key, cause=Rule.UNSET)
+            yield from quota.unset_in(footprint)
 
 
 class NamespaceQuotas:

@@ -1,4 +1,4 @@
-"""What a caller asks for, and what it may be told."""
+"""The dashboard API's query parameters."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus

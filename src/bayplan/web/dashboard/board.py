@@ -1,4 +1,4 @@
-"""The API's answers, each put together from parts that all callers share."""
+"""The dashboard API's pages, built from cached parts that all callers share."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.queue_rows import queue_rows
+from bayplan.controllers.explain.steps import Steps
 from bayplan.controllers.explain.unqueued import unqueued_rows
 from bayplan.model.clock import Millis
 from bayplan.objects.times import spell_time
@@ -15,11 +17,11 @@ from bayplan.web.access import Sight
 from bayplan.web.dashboard.asking import Accepts, Query
 from bayplan.web.dashboard.floor import Floor, gather_floor
 from bayplan.web.dashboard.nodes import node_detail, node_page
-from bayplan.web.dashboard.queues import gather_trees, queue_page
+from bayplan.web.dashboard.queues import queue_page
 from bayplan.web.dashboard.summary import summary_of
 from bayplan.web.dashboard.timeline import Stay, gather_stays, timeline_page
 from bayplan.web.dashboard.waiting import Outlook, Waiter, gather_waiters, look_ahead, waiting_page
-from bayplan.web.pacing import Pacer, Steps
+from bayplan.web.pacing import Pacer
 from bayplan.web.view import Viewer
 
 PATIENCE = 0.5  # seconds that an answer waits for slow work
@@ -57,22 +59,23 @@ class Board:
         return await self._pacer.result((view, query, viewer, outlook and outlook.made), partial(self._encoded, work))
 
     async def _work(self, view: str, query: Query, viewer: Viewer, outlook: Outlook | None) -> _Work:
-        controller, cache = self._controller, self._controller.engine.cache
+        controller, scheduler = self._controller, self._controller.engine.view
         match view:
             case "summary":
                 parts = await self._floor(), await self._stays(), await self._waiters()
-                return partial(summary_of, *parts, cache.now, viewer)
+                return partial(summary_of, *parts, scheduler.now, viewer)
             case "queues":
-                rows = await self._pacer.result("trees", partial(gather_trees, controller))
+                rows = await self._pacer.result("trees", partial(queue_rows, controller))
                 unqueued = await self._pacer.result("unqueued", partial(unqueued_rows, controller))
                 return partial(queue_page, rows, unqueued, viewer, query)
             case "waiting":
                 return partial(waiting_page, controller, await self._waiters(), outlook, viewer, query)
             case "timeline":
                 stays, waiters = await self._stays(), await self._waiters()
-                return partial(timeline_page, stays, waiters, outlook, cache.now, viewer, query)
+                return partial(timeline_page, stays, waiters, outlook, scheduler.now, viewer, query)
             case _:
-                return partial(node_page if view == "nodes" else node_detail, cache, await self._floor(), viewer, query)
+                page = node_page if view == "nodes" else node_detail
+                return partial(page, scheduler, await self._floor(), viewer, query)
 
     def _encoded(self, work: _Work) -> Steps[bytes]:
         page = yield from work()
@@ -82,8 +85,8 @@ class Board:
         )
 
     async def _floor(self) -> Floor:
-        """Every view has it in its totals, so none waits long for a newer one."""
-        work = partial(gather_floor, self._controller.engine)
+        """The nodes' load. Every page needs it, so an older result is used if a new one is slow to come."""
+        work = partial(gather_floor, self._controller.engine.view)
         return await self._pacer.latest("floor", work, PATIENCE) or await self._pacer.result("floor", work)
 
     async def _stays(self) -> list[Stay]:

@@ -1,23 +1,22 @@
 """The map, from racks down to NUMA nodes, and one node with all that is on it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from http import HTTPStatus
 from itertools import groupby
 
 from msgspec import Struct
 
+from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.kube.callers import Refused
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, PODS, units
 from bayplan.objects.times import spell_time
 from bayplan.plugins.numa.objects.reports import zone_resources
-from bayplan.scheduler.cache import Cache
-from bayplan.scheduler.node_cache import Allocation
-from bayplan.scheduler.reservations.reservation import Reservation
+from bayplan.scheduler.view import AllocationView, ReservationView, View
 from bayplan.web.dashboard.asking import Query
-from bayplan.web.dashboard.floor import Floor, Spot, load_of, owner_of
-from bayplan.web.pacing import Steps, batches
+from bayplan.web.dashboard.floor import Floor, Spot, load_of
 from bayplan.web.view import Viewer
 
 MOST_WITH_ZONES = 128  # nodes in one answer
@@ -69,7 +68,7 @@ class Occupant(Struct, omit_defaults=True):
     pods: int
     requests: dict[str, float]
     numa: tuple[int, ...] = ()
-    until: str | None = None  # its time limit; for held room, the planned start
+    until: str | None = None  # its time limit; for a reservation, the planned start
 
 
 class NodeDetail(Struct):
@@ -83,10 +82,10 @@ class NodeDetail(Struct):
     occupants: list[Occupant]
 
 
-def node_page(cache: Cache, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodePage]:
+def node_page(view: View, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodePage]:
     resources = floor.resources
     resource = query.resource or next(iter(resources), CPU)
-    hosts = (yield from _hosts(cache, floor, viewer, query.job)) if query.job else floor.spots
+    hosts = (yield from _hosts(view, floor, viewer, query.job)) if query.job else floor.spots
     chosen: list[Spot] = []
     for batch in batches(floor.spots.values()):
         chosen += (spot for spot in batch if spot.node.name in hosts and _asked_for(spot, query))
@@ -96,32 +95,28 @@ def node_page(cache: Cache, floor: Floor, viewer: Viewer, query: Query) -> Steps
         domains.append(domain := Domain(path, []))
         for spot in spots:
             node, stock = spot.node, _stock(spot, resource)
-            numa = _numa(_report(cache, node.name)) if len(page) <= MOST_WITH_ZONES else ()
+            numa = _numa(view.numa_report(node.name)) if len(page) <= MOST_WITH_ZONES else ()
             domain.nodes.append(
                 Cell(node.name, stock.size, stock.used, stock.held, bool(spot.promised), node.cordoned, numa)
             )
             yield
-    return NodePage(
-        len(chosen),
-        resource,
-        resources,
-        [_reservation_row(reservation, viewer) for reservation in floor.holds],
-        domains,
-    )
+    reservations = [_reservation_row(each, viewer) for each in floor.reservations]
+    return NodePage(len(chosen), resource, resources, reservations, domains)
 
 
-def node_detail(cache: Cache, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
+def node_detail(view: View, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
     if not (spot := floor.spots.get(query.name)):
         raise Refused(HTTPStatus.NOT_FOUND, "there is no node of that name")
     yield
-    node, report = spot.node, _report(cache, query.name)
-    crews: defaultdict[tuple[str, bool], list[Allocation]] = defaultdict(list)
-    for alloc in cache.node_cache.on(node.name):
-        owner = owner_of(alloc, cache)
-        crews[owner if viewer.sees(owner) else "", alloc.bound].append(alloc)
-    occupants = [_occupant(cache, report, name, allocs) for (name, _), allocs in sorted(crews.items())]
-    for reservation in floor.holds:
-        if pods := [pod for pod, name in reservation.offer.allocs() if name == node.name]:
+    node, report = spot.node, view.numa_report(query.name)
+    by_owner: defaultdict[tuple[str, bool], list[AllocationView]] = defaultdict(list)
+    for alloc in view.allocations_on(node.name):
+        run = view.runs.get(alloc.owner)  # a pod can outlive its admission
+        owner = run.workload.name if run else ""
+        by_owner[owner if viewer.sees(owner) else "", alloc.bound].append(alloc)
+    occupants = [_occupant(view, report, name, allocs) for (name, _), allocs in sorted(by_owner.items())]
+    for reservation in floor.reservations:
+        if pods := reservation.pods.get(node.name):
             row = _reservation_row(reservation, viewer)
             occupants.append(Occupant(row.job, "held", len(pods), _requests(pods), until=row.start))
     resources = {resource: _stock(spot, resource) for resource in floor.resources if spot.size.get(resource)}
@@ -136,19 +131,14 @@ def _asked_for(spot: Spot, query: Query) -> bool:
     return inside and query.finds(f"{path}/{spot.node.name}")
 
 
-def _hosts(cache: Cache, floor: Floor, viewer: Viewer, job: str) -> Steps[set[str]]:
-    """Where the job runs, or has room held."""
+def _hosts(view: View, floor: Floor, viewer: Viewer, job: str) -> Steps[set[str]]:
+    """The nodes on which the job runs or has a reservation."""
     found: set[str] = set()
     if viewer.sees(job):
-        found.update(
-            node
-            for reservation in floor.holds
-            if reservation.workload.name == job
-            for _, node in reservation.offer.allocs()
-        )
-        for runs in batches(cache.runs.items()):
+        found.update(node for each in floor.reservations if each.workload.name == job for node in each.pods)
+        for runs in batches(view.runs.items()):
             found.update(
-                alloc.node for key, run in runs if run.workload.name == job for alloc in cache.node_cache.of(key)
+                each.node for key, run in runs if run.workload.name == job for each in view.allocations_of(key)
             )
             yield
     return found
@@ -159,14 +149,9 @@ def _stock(spot: Spot, resource: str) -> Stock:
     return Stock(*(units(resource, amount) for amount in amounts))
 
 
-def _reservation_row(reservation: Reservation, viewer: Viewer) -> ReservationRow:
-    name, nodes = reservation.workload.name, {node for _, node in reservation.offer.allocs()}
-    return ReservationRow(name if viewer.sees(name) else None, spell_time(reservation.start), len(nodes))
-
-
-def _report(cache: Cache, node: str) -> Report | None:
-    numa = cache.node_cache.plugins.numa.cache
-    return numa.predicted_report(node) if node in numa else None
+def _reservation_row(reservation: ReservationView, viewer: Viewer) -> ReservationRow:
+    name = reservation.workload.name
+    return ReservationRow(name if viewer.sees(name) else None, spell_time(reservation.start), len(reservation.pods))
 
 
 def _numa(report: Report | None) -> tuple[NumaNode, ...]:
@@ -184,12 +169,12 @@ def _numa(report: Report | None) -> tuple[NumaNode, ...]:
     )
 
 
-def _requests(pods: list[Pod]) -> dict[str, float]:
+def _requests(pods: Iterable[Pod]) -> dict[str, float]:
     return {name: units(name, amount) for name, amount in load_of(pods).items() if amount and name != PODS}
 
 
-def _occupant(cache: Cache, report: Report | None, name: str, allocs: list[Allocation]) -> Occupant:
-    deadline = cache.runs[allocs[0].owner].deadline if name else None
+def _occupant(view: View, report: Report | None, name: str, allocs: list[AllocationView]) -> Occupant:
+    deadline = view.runs[allocs[0].owner].deadline if name else None
     return Occupant(
         name or None,
         "running" if allocs[0].bound else "starting",

@@ -1,16 +1,13 @@
-"""The trees of queues."""
+"""The page of queues."""
 
 from collections.abc import Iterator
 
 from msgspec import Struct
 
-from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.queue_rows import QueueRow, kueue_rows, yunikorn_rows
+from bayplan.controllers.explain.queue_rows import QueueRow
+from bayplan.controllers.explain.steps import Steps
 from bayplan.controllers.explain.unqueued import UnqueuedRow
-from bayplan.controllers.explain.views import Census
-from bayplan.controllers.yunikorn.usage import Usage
 from bayplan.web.dashboard.asking import Query
-from bayplan.web.pacing import Steps
 from bayplan.web.view import Viewer
 
 
@@ -20,36 +17,8 @@ class QueuePage(Struct, rename="camel"):
     unqueued: list[UnqueuedRow]
 
 
-def gather_trees(controller: Controller) -> Steps[list[QueueRow]]:
-    """Parents come before their children."""
-    census = Census(controller)
-    yield from census.steps()
-    rows = yield from _kueue(controller, census)
-    if controller.context.settings.as_yunikorn:
-        usage = Usage(controller.registry.applications)
-        yield from usage.steps()
-        for row in yunikorn_rows(usage, None):
-            rows.append(row)
-            yield
-    return rows
-
-
-def _kueue(controller: Controller, census: Census) -> Steps[list[QueueRow]]:
-    """If the queues change on the way, it starts again once they are laid out."""
-    cache = controller.engine.cache
-    while True:
-        layout, rows = cache.layout, list[QueueRow]()
-        walk = kueue_rows(controller, census, None, None)
-        while cache.layout is layout and not controller.queues.changed:
-            if not (row := next(walk, None)):
-                return rows
-            rows.append(row)
-            yield
-        yield
-
-
 def queue_page(rows: list[QueueRow], unqueued: list[UnqueuedRow], viewer: Viewer, query: Query) -> Steps[QueuePage]:
-    """A tenant is shown its own ways in and what is above them, where others count only in the totals."""
+    """A tenant sees its own queues and their ancestors. Other tenants count only in the ancestors' totals."""
 
     def own(row: QueueRow) -> bool:
         if row.kind == "YuniKornQueue":

@@ -1,16 +1,16 @@
-"""The cluster in a few totals, which name nobody."""
+"""The cluster's totals, which name no workload."""
 
 from collections import Counter
 
 from msgspec import Struct
 
+from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
 from bayplan.web.dashboard.floor import Floor
 from bayplan.web.dashboard.nodes import Stock
 from bayplan.web.dashboard.timeline import Stay
 from bayplan.web.dashboard.waiting import Waiter
-from bayplan.web.pacing import Steps, batches
 from bayplan.web.view import Viewer
 
 
@@ -42,7 +42,7 @@ def summary_of(floor: Floor, stays: list[Stay], waiters: list[Waiter], now: Mill
         counts["running"],
         counts["waiting"],
         (now - oldest) / SECOND,
-        len(floor.holds),
+        len(floor.reservations),
         {
             resource: Stock(*(units(resource, part[resource]) for part in (floor.size, floor.used, floor.held)))
             for resource in floor.resources

@@ -1,4 +1,4 @@
-"""Starts that have happened, and starts that are planned."""
+"""The timeline page: past starts and planned ones."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -6,20 +6,23 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.workload import Admission, Workload
 from bayplan.objects.conditions import holding, since
 from bayplan.objects.times import spell_time
-from bayplan.scheduler.runs import Phase, Run
+from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.view import RunView
 from bayplan.web.dashboard.asking import Query, requests_of
 from bayplan.web.dashboard.waiting import Outlook, Waiter
-from bayplan.web.pacing import Steps, batches
 from bayplan.web.view import Viewer
 
 BUCKETS = 96
 
 
 class Stay(NamedTuple):
+    """One run of a workload, past or planned."""
+
     name: str
     queue: str | None
     state: str  # ended, stopped, running or planned
@@ -59,9 +62,9 @@ class TimelinePage(Struct, rename="camel"):
 
 def gather_stays(controller: Controller) -> Steps[list[Stay]]:
     """The latest start first. Finished Workloads tell of what ended before this process began."""
-    engine, stays = controller.engine, list[Stay]()
-    ended, running = batches(engine.ended), batches(engine.cache.runs.values())
-    remembered = {run.workload.key for run, _ in engine.ended}
+    view, stays = controller.engine.view, list[Stay]()
+    ended, running = batches(view.ended), batches(view.runs.values())
+    remembered = {run.workload.key for run, _ in view.ended}
     for batch in ended:
         stays += (_stay(run, "stopped" if run.phase is Phase.LEAVING else "ended", end) for run, end in batch)
         yield
@@ -83,7 +86,7 @@ def _counts(admission: Admission) -> list[int]:
     return [grant.count for grant in admission.grants]
 
 
-def _stay(run: Run, state: str, end: Millis | None) -> Stay:
+def _stay(run: RunView, state: str, end: Millis | None) -> Stay:
     return Stay(run.workload.name, run.admission.queue, state, run.since, end, _counts(run.admission), run.workload)
 
 

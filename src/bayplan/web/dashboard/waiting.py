@@ -1,26 +1,22 @@
-"""Who waits, in order, with reasons and forecasts."""
+"""The page of pending workloads, in order, with reasons and forecasts."""
 
-import time
-from collections import defaultdict
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.census import Order, queue_of
 from bayplan.controllers.explain.explanations import Judge, Reason, Start, decisive, engine_key, waits, workload_of
-from bayplan.controllers.explain.views import Order, queue_of
+from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
 from bayplan.objects.times import spell_time
-from bayplan.quota.accounts import Leaf
-from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.queue.order import turn_in
-from bayplan.scheduler.reservations.forecast import Forecast
+from bayplan.scheduler.view import Forecast, View
 from bayplan.web.dashboard.asking import Query, requests_of
-from bayplan.web.pacing import Steps, batches
+from bayplan.web.pacing import within
 from bayplan.web.view import Viewer
 
 MOST_FORECAST = 2000  # from the fronts of the queues
@@ -31,7 +27,7 @@ class Waiter(NamedTuple):
     subject: QueuedJob | TrackedPod
     workload: Workload
     queue: str | None
-    position: int | None  # None: it is in no line
+    position: int | None  # None: it is not queued, as when its queue is missing
 
 
 class Outlook(NamedTuple):
@@ -66,8 +62,8 @@ class WaitingPage(Struct, rename="camel"):
 
 
 def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
-    """The first of every queue, then the second of every queue, and so on; last, those in no line."""
-    queues = list(controller.engine.cache.tree.leaves)
+    """The first of every queue, then the second of every queue, and so on. Those with no position come last."""
+    queues = list(controller.engine.view.layout.queues)
     order, found = Order(controller, queues), dict[object, Waiter]()
     yield from order.steps()
     for queue in queues:
@@ -84,24 +80,19 @@ def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
 
 
 def _pods(controller: Controller) -> Steps[list[Waiter]]:
-    """Those with no queue, and those of applications, where a gang that waits for room counts once."""
-    engine, ours = controller.engine, controller.context.ours
-    lines: defaultdict[Leaf | None, list[Waiter]] = defaultdict(list)
-    found: dict[str, Waiter] = {}
+    """Pending pods that have no queue or belong to an application. A pending gang counts once."""
+    ours, found = controller.context.ours, dict[str, Waiter]()
     for pods in batches(controller.registry.pods.values(), 200):
         for pod in pods:
             if not _still_waits(pod) or isinstance(pod.crew, QueuedJob) or not ours(pod.facts.scheduler):
                 continue
             workload = workload_of(pod)
             if workload.key not in found:
-                found[workload.key] = waiter = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
-                if group := engine.queues.eq_classes.get(workload.key):
-                    lines[group.queue.leaf].append(waiter._replace(workload=group.workloads[workload.key]))
+                found[workload.key] = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
         yield
-    for leaf, line in lines.items():
-        turn = turn_in(leaf, engine.cache)
-        for position, waiter in enumerate(sorted(line, key=lambda each: turn(each.workload))):
-            found[waiter.workload.key] = waiter._replace(position=position)
+    for queue in controller.engine.view.in_order(found):
+        for position, workload in enumerate(queue):
+            found[workload.key] = found[workload.key]._replace(workload=workload, position=position)
         yield
     return list(found.values())
 
@@ -113,20 +104,16 @@ def _still_waits(subject: QueuedJob | TrackedPod) -> bool:
 
 
 def look_ahead(controller: Controller, waiters: list[Waiter]) -> Steps[Outlook]:
-    made, spent = controller.context.now, 0.0
+    made = controller.context.now
     if not waiters:
         return Outlook(made, {})
     keys = frozenset(waiter.workload.key for waiter in waiters[:MOST_FORECAST])
     forecaster = controller.engine.view.forecaster(keys)
     yield
-    began = time.thread_time()
-    for _ in forecaster.steps():
-        if (spent := spent + time.thread_time() - began) > FORECAST_SECONDS:
-            known = controller.context.forecasts | forecaster.forecasts  # the scheduler's own cover each queue's front
-            return Outlook(made, known, forecaster.reached, keys.difference(known))
-        yield
-        began = time.thread_time()
-    return Outlook(made, forecaster.forecasts)
+    if (yield from within(FORECAST_SECONDS, forecaster.steps())):
+        return Outlook(made, forecaster.forecasts)
+    known = controller.context.forecasts | forecaster.forecasts  # the scheduler's own cover each queue's front
+    return Outlook(made, known, forecaster.reached, keys.difference(known))
 
 
 def waiting_page(
@@ -138,22 +125,22 @@ def waiting_page(
         queues.update(each.queue for each in seen if each.queue)
         chosen += (each for each in seen if query.queue in ("", each.queue) and query.finds(each.workload.name))
         yield
-    engine, rows, forecasts = controller.engine, list[WaitingRow](), dict[str, Forecast]()
-    judge, known = Judge(engine, forecasts, dated=False, nameable=viewer.sees), outlook or Outlook(0, {})
+    view, rows, forecasts = controller.engine.view, list[WaitingRow](), dict[str, Forecast]()
+    judge, known = Judge(controller.engine, forecasts, dated=False, nameable=viewer.sees), outlook or Outlook(0, {})
     for waiter in query.page(chosen):
         if _still_waits(waiter.subject):
             key = engine_key(waiter.subject)
             forecast = known.forecasts.get(key, Forecast())
-            forecasts[key] = replace(forecast, obstacle=forecast.obstacle or engine.view.blocked_by(key))
-            rows.append(_row(waiter, judge, known, engine))
+            forecasts[key] = replace(forecast, obstacle=forecast.obstacle or view.blocked_by(key))
+            rows.append(_row(waiter, judge, known, view))
             yield
     return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)
 
 
-def _row(waiter: Waiter, judge: Judge, outlook: Outlook, engine: Engine) -> WaitingRow:
+def _row(waiter: Waiter, judge: Judge, outlook: Outlook, view: View) -> WaitingRow:
     answer, workload = judge.explain(waiter.subject), waiter.workload
     counts, never = [pod_set.count for pod_set in workload.pod_sets], answer.verdict == "never"
-    foreseen = never or workload.key in outlook.forecasts or not engine.waits(workload.key)
+    foreseen = never or workload.key in outlook.forecasts or not view.waits(workload.key)
     reasons = () if answer.verdict == "fits" else (*decisive(answer.reasons, never=never), *answer.reasons)
     return WaitingRow(
         kind="Application" if workload.application and not workload.single else answer.kind,
@@ -165,7 +152,7 @@ def _row(waiter: Waiter, judge: Judge, outlook: Outlook, engine: Engine) -> Wait
         pods=sum(counts),
         requests=requests_of(workload, counts),
         time_limit_seconds=None if workload.time_limit is None else workload.time_limit / SECOND,
-        wait_seconds=max(0, engine.cache.now - workload.queued_at) / SECOND,
+        wait_seconds=max(0, view.now - workload.queued_at) / SECOND,
         verdict=answer.verdict,
         reasons=list(dict.fromkeys(reasons)),
         start=answer.start if foreseen else None,

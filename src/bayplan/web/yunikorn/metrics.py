@@ -38,7 +38,7 @@ class Readings:
             load = usage.loads[path]
             for state, sizes in (
                 ("guaranteed", dict(queue.guaranteed)),
-                ("max", maximum_of(usage, path, self._controller.engine.cache.capacity)),
+                ("max", maximum_of(usage, path, self._controller.engine.view.capacity)),
                 ("allocated", load.allocated),
                 ("pending", load.pending),
                 ("preempting", load.preempting),
@@ -77,7 +77,7 @@ class Readings:
 
     def _nodes(self) -> Metric:
         family = GaugeMetricFamily("yunikorn_scheduler_node", "Nodes; cordoned ones are draining", labels=["state"])
-        cordoned = Counter(node.cordoned for node in self._controller.engine.cache.node_cache.cluster.nodes.values())
+        cordoned = Counter(node.cordoned for node in self._controller.engine.view.nodes.values())
         family.add_metric(["active"], cordoned[False])
         family.add_metric(["draining"], cordoned[True])
         return family

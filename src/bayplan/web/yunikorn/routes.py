@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.yunikorn.application import Application, State
 from bayplan.controllers.yunikorn.usage import Usage
@@ -25,7 +26,7 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.exposition import exposition
-from bayplan.web.pacing import Steps, batches, paced
+from bayplan.web.pacing import paced
 from bayplan.web.serving import Manners, json_response, metrics_response, require_leader
 from bayplan.web.view import Viewer
 from bayplan.web.yunikorn.applications import application_json, nanoseconds, node_json
@@ -101,7 +102,7 @@ class _Routes:
         self._view = view
         self._applications = controller.registry.applications
         self._hierarchy = self._applications.hierarchy
-        self._cache = controller.engine.cache
+        self._scheduler = controller.engine.view
 
     def route(self, parts: list[str], request: web.BaseRequest) -> Steps[object]:
         service = self._hierarchy.service
@@ -114,8 +115,8 @@ class _Routes:
                 cluster = {"partition": service.config.partition, "clusterName": "kubernetes"}
                 return [{"startTime": nanoseconds(self._started), "rmBuildInformation": [build], **cluster}]
             case ["partitions"]:
-                usage, nodes = (yield from self._usage()), len(self._cache.node_cache.cluster.nodes)
-                return [partition_json(service, usage, self._cache.capacity, nodes, self._known())]
+                usage, nodes = (yield from self._usage()), len(self._scheduler.nodes)
+                return [partition_json(service, usage, self._scheduler.capacity, nodes, self._known())]
             case ["scheduler", "healthcheck"]:
                 return (yield from self._health())
             case ["partition", name, *rest]:
@@ -125,7 +126,7 @@ class _Routes:
         raise _not_found("Route")
 
     def _in_partition(self, parts: list[str], request: web.BaseRequest) -> Steps[object]:
-        config, capacity = self._hierarchy.service.config, self._cache.capacity
+        config, capacity = self._hierarchy.service.config, self._scheduler.capacity
         match parts:
             case ["placementrules"]:
                 return [rule_json(rule) for rule in config.rules]
@@ -204,7 +205,7 @@ class _Routes:
             for pod in batch:
                 pods[pod.node or pod.target].append(pod)
             yield
-        nodes = sorted(self._cache.node_cache.cluster.nodes.items())
+        nodes = sorted(self._scheduler.nodes.items())
         return (node_json(node, pods[name], self._view.has_namespace) for name, node in nodes if only in (None, name))
 
     def _health(self) -> Steps[Json]:

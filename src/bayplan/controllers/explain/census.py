@@ -1,35 +1,18 @@
-"""Read-only views of the queues, for the commands, the visibility API and the metrics.
-
-A view is gathered in short steps, so that a live scheduler can go on deciding between them.
-"""
+"""The order and totals of the jobs in each queue, for the commands, the visibility API and the metrics."""
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.kueue.statuses import Tally
 from bayplan.model.queues import Stop
 from bayplan.model.workload import Workload
-from bayplan.quota.accounts import Account
-from bayplan.scheduler.queue.order import Turn, turn_in
-
-STEP = 1000
-"""Jobs that are looked at in one step."""
-
-T = TypeVar("T")
-
-
-def finish(steps: Generator[None, None, T]) -> T:
-    """For a caller that has nothing else to do between the steps."""
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            return cast(T, end.value)
+from bayplan.scheduler.view import Turn
 
 
 class State(StrEnum):
@@ -53,7 +36,7 @@ def state_of(job: QueuedJob) -> State:
 
 
 def local_queue_of(job: QueuedJob) -> str:
-    """Empty where it names no queue, or has yet to be read."""
+    """As namespace/name. Empty if the job names no queue, or has yet to be read."""
     if stored := job.stored:
         return f"{stored.metadata.namespace}/{stored.spec.queue_name}" if stored.spec.queue_name else ""
     return (job.built.workload.local_queue or "") if job.built and job.context.snapshot else ""
@@ -64,19 +47,16 @@ def local_name(job: QueuedJob) -> str:
 
 
 def queue_of(job: QueuedJob) -> str | None:
-    """The ClusterQueue that it holds quota in, or else the one that it waits for."""
+    """The ClusterQueue in which the job has quota, or else the one that it waits in."""
     if job.stored and job.stored.admission:
         return job.stored.admission.queue
-    local_queue = job.context.engine.cache.layout.local_queues.get(local_queue_of(job))
+    local_queue = job.context.engine.view.layout.local_queues.get(local_queue_of(job))
     return local_queue.queue if local_queue else None
 
 
-def _batches(controller: Controller) -> Iterator[list[QueuedJob]]:
-    jobs = list(controller.registry.jobs.values())
-    return (jobs[start : start + STEP] for start in range(0, len(jobs), STEP))
-
-
 class Place(NamedTuple):
+    """A pending job's position."""
+
     job: QueuedJob
     workload: Workload
     local_queue: str
@@ -84,46 +64,39 @@ class Place(NamedTuple):
     in_local_queue: int
 
 
-_Entry = tuple[bool, Turn, str, Workload, QueuedJob]
+_Entry = tuple[tuple[bool, Turn], str, Workload, QueuedJob]
 
 
 class Order:
-    """Who waits in these queues, in the order that the engine tries them. A preemptor that awaits its room is first."""
+    """The pending jobs of these ClusterQueues, in the order that the scheduler tries them."""
 
     def __init__(self, controller: Controller, queues: Collection[str]) -> None:
         self._controller = controller
-        self._runs: dict[str, list[list[_Entry]]] = {name: [] for name in queues}  # each is sorted
+        self._sorted: dict[str, list[list[_Entry]]] = {name: [] for name in queues}  # one list for each batch
 
-    def steps(self) -> Iterator[None]:
-        engine = self._controller.engine
-        cache = engine.cache
-        turns = {name: turn_in(cache.tree.leaves.get(name), cache) for name in self._runs}
+    def steps(self) -> Steps[None]:
+        view = self._controller.engine.view
+        orders = {name: view.order_in(name) for name in self._sorted}
         open_local_queues = {
             key: local_queue.queue
-            for key, local_queue in cache.layout.local_queues.items()
-            if local_queue.queue in turns and local_queue.stop is Stop.NONE
+            for key, local_queue in view.layout.local_queues.items()
+            if local_queue.queue in orders and local_queue.stop is Stop.NONE
         }
-        for batch in _batches(self._controller):
+        for batch in batches(self._controller.registry.jobs.values()):
             found: defaultdict[str, list[_Entry]] = defaultdict(list)
             for job in batch:
-                if (
-                    (queue := open_local_queues.get(local_queue := local_queue_of(job)))
-                    and job.built
-                    and state_of(job) is State.PENDING
-                ):
-                    workload = job.built.workload
-                    found[queue].append(
-                        (job.key not in engine.claims, turns[queue](workload), local_queue, workload, job)
-                    )
+                queue = open_local_queues.get(local_queue := local_queue_of(job))
+                if queue and job.built and state_of(job) is State.PENDING:
+                    found[queue].append((orders[queue](job.built.workload), local_queue, job.built.workload, job))
             for queue, entries in found.items():
-                self._runs[queue].append(sorted(entries, key=lambda entry: entry[:2]))
+                self._sorted[queue].append(sorted(entries, key=lambda entry: entry[0]))
             yield
 
     def places(self, queue: str) -> Iterator[Place]:
-        """After the last step."""
+        """Call this once `steps` has finished."""
         ahead: Counter[str] = Counter()
-        merged = heapq.merge(*self._runs[queue], key=lambda entry: entry[:2])
-        for position, (_, _, local_queue, workload, job) in enumerate(merged):
+        merged = heapq.merge(*self._sorted[queue], key=lambda entry: entry[0])
+        for position, (_, local_queue, workload, job) in enumerate(merged):
             yield Place(job, workload, local_queue, position, ahead[local_queue])
             ahead[local_queue] += 1
 
@@ -131,9 +104,9 @@ class Order:
 class Count(Tally):
     def __init__(self) -> None:
         super().__init__()
-        self.inadmissible = 0  # of the pending: not to be tried until something changes
+        self.inadmissible = 0  # pending jobs that are not tried again until something changes
         self.finished = 0
-        self.wanted: Counter[str] = Counter()  # by the pending, by resource
+        self.wanted: Counter[str] = Counter()  # what the pending jobs ask for, by resource
 
 
 class Census:
@@ -144,17 +117,17 @@ class Census:
         self.queues: defaultdict[str, Count] = defaultdict(Count)
         self.local_queues: defaultdict[str, Count] = defaultdict(Count)
 
-    def steps(self) -> Iterator[None]:
-        for batch in _batches(self._controller):
+    def steps(self) -> Steps[None]:
+        for batch in batches(self._controller.registry.jobs.values()):
             for job in batch:
                 if local_queue := local_queue_of(job):
                     self._add(job, local_queue)
             yield
 
-    def under(self, account: Account) -> Count:
+    def under(self, queues: Iterable[str]) -> Count:
         """The sum over a cohort's queues."""
         total = Count()
-        for count in (self.queues[leaf.name] for leaf in account.leaves()):
+        for count in map(self.queues.__getitem__, queues):
             total.pending += count.pending
             total.inadmissible += count.inadmissible
             total.reserving += count.reserving
@@ -166,7 +139,7 @@ class Census:
         return total
 
     def _add(self, job: QueuedJob, local_queue: str) -> None:
-        engine, stored, state = self._controller.engine, job.stored, state_of(job)
+        stored, state = job.stored, state_of(job)
         admission = stored.admission if stored else None
         counts = self.local_queues[local_queue], self.queues[queue_of(job) or ""]
         if state is State.FINISHED:
@@ -181,11 +154,10 @@ class Census:
                     count.admitted += 1
                     count.used.update(usage)
         elif state is State.PENDING:
-            group = engine.queues.eq_classes.get(job.key)
-            parked = group in group.queue.parked if group else job.key not in engine.cache.runs
+            inadmissible = self._controller.engine.view.inadmissible(job.key)
             for count in counts:
                 count.pending += 1
-                count.inadmissible += parked
+                count.inadmissible += inadmissible
                 for pod_set in job.built.workload.pod_sets if job.built else ():
                     for resource, amount in pod_set.charge:
                         count.wanted[resource] += amount * pod_set.count
