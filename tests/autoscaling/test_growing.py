@@ -5,8 +5,8 @@ import pytest
 from bayplan.controllers.autoscaling.autoscalers import ANSWER
 from bayplan.controllers.autoscaling.marks import KEEPERS, KEPT, NOT_GROWN
 from bayplan.controllers.autoscaling.placeholder_pods import LABEL
-from bayplan.controllers.explain.wording import gang_digest
 from bayplan.objects import kinds
+from bayplan.objects.words import gang_digest
 from tests.support import autoscalers, job_kinds, yunikorn
 from tests.support.autoscalers import node_pool, status
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue, true

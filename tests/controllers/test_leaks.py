@@ -7,8 +7,6 @@ from copy import deepcopy
 import pytest
 
 from bayplan.controllers.events import Events
-from bayplan.controllers.explain import wording
-from bayplan.model.workload import Application, Cause, Workload
 from bayplan.objects import kinds
 from tests.support import yunikorn
 from tests.support.random_scenes import elastic, random_scene
@@ -117,9 +115,3 @@ def test_a_yunikorn_gang_is_not_named_to_its_victims():
     assert "preempted for a job of queue root.sure (gang " in play(
         [queues, node("n", cpus=4), *work], moments=(10, 100)
     )
-
-
-@pytest.mark.parametrize("who", ["application ml/train", "a job of queue root.sure"])
-def test_a_restart_can_tell_which_gang_a_pod_was_evicted_for(who):
-    gang = Workload("yunikorn:ml/train", "ml/train", (), local_queue="root.sure", application=Application("train", 0))
-    assert wording.gang_behind(wording.evicted_for(gang, Cause.GUARANTEE, who)) == wording.gang_digest("ml/train")

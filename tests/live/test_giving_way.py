@@ -1,4 +1,4 @@
-from bayplan.frontends.kueue.shrinking import SHRINKING
+from bayplan.frontends.kueue.workload_status import SHRINKING
 from tests.support import jobs
 from tests.support.random_scenes import elastic
 from tests.support.scheduler import holds

@@ -192,7 +192,7 @@ def test_a_job_that_was_lent_held_room_cannot_keep_it_by_raising_its_deadline(si
     tenant.patch("Job", "short", spec={"activeDeadlineSeconds": None})
     conditions = site.workload("short")["status"]["conditions"]
     for each in conditions:  # as if the half hour were nearly over
-        each["message"] = each["message"].replace("for at most 1800s", "for at most 1s")
+        each["message"] = each["message"].replace('"timeLimitSeconds":1800', '"timeLimitSeconds":1')
     site.patch_workload("short", status={"conditions": conditions})
     site.scheduler.start()
     site.until(lambda: condition(site.workload("short"), "Evicted").get("reason") == "Overstayed")

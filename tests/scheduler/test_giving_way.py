@@ -2,7 +2,7 @@
 
 import pytest
 
-from bayplan.frontends.kueue.shrinking import SHRINKING
+from bayplan.frontends.kueue.workload_status import SHRINKING
 from bayplan.model.refusals import Code
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds

@@ -23,14 +23,14 @@ from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.controllers.yunikorn.application import Application
-from bayplan.frontends.kueue.shrinking import SHRINKING
-from bayplan.frontends.kueue.workload_status import preempted_for, preemptor_uid
+from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, preempted_for
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.node import NOWHERE
 from bayplan.model.workload import Cause, Workload
 from bayplan.objects import kinds
 from bayplan.objects.conditions import find, since
 from bayplan.objects.meta import Encoded, Kind
+from bayplan.objects.words import gang_digest
 from bayplan.scheduler.decisions import Admit, Decision
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.faults import Stage
@@ -209,16 +209,16 @@ class Controller:
         for victim in jobs.values():
             stored = victim.stored
             evicted = stored and not stored.finished and (stored.evicted or find(stored.conditions, SHRINKING))
-            if evicted and (key := by_uid.get(preemptor_uid(evicted) or "")):
+            if stored and evicted and evicted.reason == PREEMPTED and (key := by_uid.get(stored.facts.preemptor)):
                 own = jobs[key].stored if key in jobs else None
                 if not (own and own.evicted and since(own.evicted) >= since(evicted)):
                     self.engine.entitle(key)
         applications = self.registry.applications.by_key.items()
-        gangs = {wording.gang_digest(each.gang.name): key for key, each in applications if each.gang}
+        gangs = {gang_digest(each.gang.name): key for key, each in applications if each.gang}
         for uid, pod in self.registry.pods.items():
             if pod.facts.nominated and not pod.facts.node:
                 self.engine.entitle(uid)
-            elif pod.task and (key := gangs.get(wording.gang_behind(pod.eviction))):
+            elif pod.task and (key := gangs.get(pod.preemptor)):
                 self.engine.entitle(key)
 
     # Decisions
@@ -281,7 +281,8 @@ class Controller:
                 else:
                     owner.evict(preempted_for(workload, cause, who))
             else:
-                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who))
+                gang = gang_digest(workload.name) if workload.application and not workload.single else ""
+                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who), gang)
             untold.pop()
 
     # Writes

@@ -4,13 +4,16 @@ from msgspec import Struct
 
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod
+from bayplan.objects import legacy_messages
 from bayplan.objects.conditions import find, holding, moment, since
 from bayplan.objects.meta import Condition, Encoded, Meta, decode
 from bayplan.objects.pods import PodObject
 from bayplan.objects.shapes import pod_of
+from bayplan.objects.status_facts import StatusFacts, read_facts
 
 SCHEDULED = "PodScheduled"
 DISRUPTED = "DisruptionTarget"
+PREEMPTED = "PreemptionByScheduler"  # a reason of that condition
 CHARGED = "bayplan.dev/Charged"  # a condition whose message names the Workload that a pod stays with
 MISSING = "bayplan.dev/missing"  # offline, on a pod that the API server would refuse until this exists
 FINISHED_PHASES = ("Succeeded", "Failed")
@@ -39,6 +42,7 @@ class PodFacts(Struct, frozen=True, gc=False):
     priority_class: str
     failure: str  # the reason in its status, once it has failed
     charged_to: str
+    evicted: StatusFacts | None  # None unless its `DisruptionTarget` is bayplan's
 
     @property
     def finished(self) -> bool:
@@ -50,6 +54,8 @@ def read_pod(data: Encoded) -> PodFacts:
     meta, spec, status = found.metadata, found.spec, found.status
     scheduled = find(status.conditions, SCHEDULED)
     created = moment(meta.creation_timestamp, "metadata.creationTimestamp")
+    disrupted = holding(status.conditions, DISRUPTED)
+    preempted = disrupted if disrupted and disrupted.reason == PREEMPTED else None
     return PodFacts(
         meta,
         pod_of(found),
@@ -65,11 +71,12 @@ def read_pod(data: Encoded) -> PodFacts:
         moment(meta.deletion_timestamp, "metadata.deletionTimestamp"),
         status.nominated_node_name,
         None if spec.node_name else scheduled,
-        holding(status.conditions, DISRUPTED),
+        disrupted,
         bool(status.start_time) or status.phase == "Running",
         ready.status == "True" if (ready := find(status.conditions, "Ready")) else status.phase == "Running",
         status.reason if status.phase == "Failed" and status.reason.startswith(REJECTIONS) else "",
         spec.priority_class_name,
         status.reason if status.phase == "Failed" else "",
         charged.message if (charged := holding(status.conditions, CHARGED)) else "",
+        (read_facts(status.conditions) or legacy_messages.pod_facts(preempted)) if preempted else None,
     )

@@ -1,5 +1,6 @@
 """Numbers and lists, as sentences spell them."""
 
+import hashlib
 from collections.abc import Sequence
 
 from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
@@ -49,3 +50,8 @@ def nodes(count: int, singular: str, plural: str) -> str:
 
 def pods(count: int) -> str:
     return amount_of(PODS, count)
+
+
+def gang_digest(name: str) -> str:
+    """An application has no uid, so this stands for its namespace/id where that may not be told."""
+    return hashlib.sha256(name.encode()).hexdigest()[:16]

@@ -10,7 +10,6 @@ import msgspec
 from bayplan.controllers import writes
 from bayplan.controllers.autoscaling.placeholder_pods import PREFIX, placeholder
 from bayplan.controllers.context import Context
-from bayplan.controllers.explain.wording import gang_digest
 from bayplan.controllers.outbox import Lane, Subject
 from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.model.clock import SECOND
@@ -20,6 +19,7 @@ from bayplan.objects import kinds
 from bayplan.objects.meta import Meta
 from bayplan.objects.pod_facts import SCHEDULED, PodFacts
 from bayplan.objects.times import spell_time
+from bayplan.objects.words import gang_digest
 
 MOST_PLACEHOLDERS = 1000
 """At once, for the highest ranks. The rest get theirs as those are served."""

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 
 from bayplan.controllers.explain.rivals import described
 from bayplan.controllers.pod.state import TrackedPod
-from bayplan.frontends.kueue.shrinking import SHRINKING, note_shrinking, shrinks_to, spell_shrinking
-from bayplan.frontends.kueue.workload_status import preempted_for
+from bayplan.frontends.kueue.workload_status import SHRINKING, Eviction, StatusEdit, preempted_for, shrinks_to
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.jobs.base import Job
 from bayplan.objects.conditions import find
@@ -36,7 +35,7 @@ def give_way(
     elif (part := engine.view.shrinking(key)) and part.chosen and part.kept == kept:
         going = {alloc.uid or "" for alloc in engine.view.allocations_of(part.workload.key)}
         for pod in [pod for pod in pods if pod.uid in going and not pod.eviction]:
-            pod.evict(_why(engine, part))
+            pod.evict(_why(engine, part).message)
 
 
 def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, str] | None:
@@ -45,17 +44,18 @@ def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, s
     if part := view.shrinking(key):
         if not part.chosen or shrinks_to(stored) == part.kept:
             return None
-        message = spell_shrinking(part.kept, _why(engine, part))
-        return note_shrinking(stored, message, view.now, under_way=True), message
+        why = _why(engine, part)
+        message = f"Pods kept, by pod set: {','.join(map(str, part.kept))}. {why.message}"
+        return StatusEdit(stored, view.now).shrink(part.kept, message, why.preemptor), message
     if (old := find(stored.conditions, SHRINKING)) and old.status == "True":
-        return note_shrinking(stored, old.message, view.now, under_way=False), ""
+        return StatusEdit(stored, view.now).end_shrinking(old.message), ""
     return None
 
 
-def _why(engine: Engine, part: PartView) -> str:
+def _why(engine: Engine, part: PartView) -> Eviction:
     assert part.chosen
     preemptor, cause = part.chosen
-    return preempted_for(preemptor, cause, described(engine.cache, preemptor, part.workload)).message
+    return preempted_for(preemptor, cause, described(engine.cache, preemptor, part.workload))
 
 
 def has_shrunk(stored: StoredWorkload) -> bool:

@@ -4,9 +4,8 @@ from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Subject
-from bayplan.frontends.kueue.seals import sealed_limit
 from bayplan.frontends.kueue.workloads import StoredWorkload
-from bayplan.model.clock import Millis
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
 from bayplan.scheduler.view import ReservationView, RunView
 
@@ -26,7 +25,7 @@ class Overstay:
 
     def as_allowed(self, workload: Workload, stored: StoredWorkload) -> Workload:
         if self._allowed == 0:
-            self._allowed = sealed_limit(stored)
+            self._allowed = stored.facts.time_limit_seconds * SECOND or None
         if self._overrun and workload.run_limit == self._overrun:
             workload = replace(workload, run_limit=None)
         raised = self._allowed and (workload.time_limit is None or workload.time_limit > self._allowed)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.state import TrackedPod
-from bayplan.frontends.kueue.workload_status import NOT_READY, NOT_STARTED, PODS_READY, RECOVERING, STARTING, Eviction
+from bayplan.frontends.kueue.workload_status import NOT_READY, PODS_READY, RECOVERING, STARTING, Eviction
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.jobs.base import Job
 from bayplan.model.clock import SECOND, Millis
@@ -44,7 +44,7 @@ class Readiness:
             waited_for = max(due, bound, any(stored.counts))
             self.ready = ready >= min(waited_for, sum(stored.counts)) or all_there or (ready > 0 and job.healthy)
         else:  # an outside integration says so itself; for one that never does, the pods that name it speak
-            silent = not condition or condition.message == NOT_STARTED
+            silent = not condition or condition.message == (stored.facts.pods_ready_reset or None)
             all_due = ready >= sum(stored.counts) or context.now >= stored.admission.at + rules.timeout
             self.ready = noted or (silent and all_due and 0 < ready == len(pods))
         self.to_write = True if self.ready and not noted else None

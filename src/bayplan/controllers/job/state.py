@@ -21,9 +21,8 @@ from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuil
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
-from bayplan.frontends.kueue.plans import SetPlan, read_plan
+from bayplan.frontends.kueue.plans import SetPlan, plan_digest, read_plan
 from bayplan.frontends.kueue.racks.ranks import rank_of
-from bayplan.frontends.kueue.seals import has_sealed_plan
 from bayplan.frontends.kueue.workload_status import PREEMPTED, Eviction, deactivated_because, on_hold
 from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.jobs.base import MULTIKUEUE, Expected, Job
@@ -46,8 +45,8 @@ _ORPHAN_GRACE = 30 * SECOND  # a Workload's Job may simply not have been seen ye
 
 
 @dataclass(slots=True)
-class Tenure:
-    """What lasts from a stored admission until its release. It points back at the job, so it is dropped then."""
+class Attempt:
+    """One run of a job, from its stored admission until its release. It is dropped then, as it points at the job."""
 
     gang_binder: GangBinder
     rules: EvictionRules
@@ -75,7 +74,7 @@ class JobState(Explained):
         # The state and its data. Only `_on` changes the state, and only it drops the data.
         self.state = State.PENDING
         self.assumed: Admission | None = None  # ASSUMED
-        self.tenure: Tenure | None = None  # RESERVED to RELEASING
+        self.attempt: Attempt | None = None  # RESERVED to RELEASING
         self.eviction: Eviction | None = None  # EVICTING to RELEASING; in ASSUMED it waits for the admission
         # The Workload that the job asks for, kept by `_build`.
         self.built: BuiltWorkload | None = None
@@ -106,7 +105,7 @@ class JobState(Explained):
         if event in (Event.RELEASE, Event.REPRIEVE):
             self.eviction = None
         if event is Event.RELEASE:
-            self.tenure = None
+            self.attempt = None
 
     def _follow_stored(self) -> None:
         """Take the event that the job and its Workload now amount to."""
@@ -138,11 +137,11 @@ class JobState(Explained):
 
     @property
     def gang_binder(self) -> GangBinder | None:
-        return self.tenure.gang_binder if self.tenure else None
+        return self.attempt.gang_binder if self.attempt else None
 
     @property
     def elastic(self) -> Elastic | None:
-        return self.tenure.elastic if self.tenure else None
+        return self.attempt.elastic if self.attempt else None
 
     @property
     def identity(self) -> tuple[Kind, Meta]:
@@ -339,7 +338,7 @@ class JobState(Explained):
         if self.state is State.ASSUMED and run:
             if self._in_doubt or (run.workload == built.workload and self._may_wait()):
                 return Lane.UNDER_WAY
-        elif self.tenure and run and self.job and self.has_pods:
+        elif self.attempt and run and self.job and self.has_pods:
             self._drain(run)
             return Lane.UNDER_WAY
         self._sync_pending(built)
@@ -365,7 +364,7 @@ class JobState(Explained):
     def _sync_pending(self, built: BuiltWorkload) -> None:
         engine, stored = self.context.engine, self.stored
         # Only a victim gets the first look at what it has freed. Any other job takes its turn with those who wait.
-        requeued = bool(self.tenure and stored and stored.evicted and stored.evicted.reason == PREEMPTED)
+        requeued = bool(self.attempt and stored and stored.evicted and stored.evicted.reason == PREEMPTED)
         if self.state is not State.PENDING:
             self._release(engine.release)
             self.told = False
@@ -382,24 +381,24 @@ class JobState(Explained):
 
     def sync_gang(self) -> None:
         """Bind and repair its gang. This moves allocations, so it comes after every subject has been synced."""
-        run, stored, tenure, job = self.run, self.stored, self.tenure, self.job
-        if not (self.runs(Timer.GANG) and run and stored and tenure and self.built) or run.phase is not Phase.RUNNING:
+        run, stored, attempt, job = self.run, self.stored, self.attempt, self.job
+        if not (self.runs(Timer.GANG) and run and stored and attempt and self.built) or run.phase is not Phase.RUNNING:
             return
-        context, gang_binder = self.context, tenure.gang_binder
+        context, gang_binder = self.context, attempt.gang_binder
         pods = [(pod, self.pod_set_of(pod.facts)) for pod in self.pods]
         if job and not job.outcome and (eviction := gang_binder.uncharged(run, pods, elastic=job.elastic)):
             self.evict(eviction)
             return
         if not self.built.ours:
             return
-        if self.runs(Timer.OVERSTAY) and (eviction := tenure.rules.overstay(run)):
+        if self.runs(Timer.OVERSTAY) and (eviction := attempt.rules.overstay(run)):
             self.evict(eviction)
             return
         quota_first = checks.quota_first(context.engine.cache.layout, run.admission)
         if context.engine.cache.node_cache.boundless or (job and job.outcome) or self._abandoned or self.remote:
             return
-        if tenure.unverified_plan and (self.state is State.ADMITTED or not quota_first):
-            tenure.unverified_plan, gang_binder.shaken = False, True
+        if attempt.unverified_plan and (self.state is State.ADMITTED or not quota_first):
+            attempt.unverified_plan, gang_binder.shaken = False, True
             self._resume_plan()
         if self.state is State.RESERVED:  # its allocations are kept good while its checks run
             idle = Operator([0] * len(run.counts))
@@ -479,12 +478,14 @@ class JobState(Explained):
     def _sync_admission(self, stored: StoredWorkload, admission: Admission, built: BuiltWorkload) -> None:
         context, engine = self.context, self.context.engine
         restored, self.lost = not self.run, None
-        if not (tenure := self.tenure):
-            tenure = self.tenure = Tenure(GangBinder(context, self, self._rank_of), EvictionRules(context, self))
-            tenure.gang_binder.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan) if restored}
-        rules, tenure.gang_binder.templates = tenure.rules, built.templates
+        if not (attempt := self.attempt):
+            attempt = self.attempt = Attempt(GangBinder(context, self, self._rank_of), EvictionRules(context, self))
+            attempt.gang_binder.unused += {
+                index: plan.unused for index, plan in enumerate(self.stored_plan) if restored
+            }
+        rules, attempt.gang_binder.templates = attempt.rules, built.templates
         live = Counter(self.pod_set_of(pod.facts) for pod in self.pods if not pod.facts.deleted)
-        workload = self._with_room(rules.as_promised(built.workload, stored), tenure.gang_binder.unused, live)
+        workload = self._with_room(rules.as_promised(built.workload, stored), attempt.gang_binder.unused, live)
         if self.state in (State.RESERVED, State.ADMITTED):
             sizes = zip(self._expected, workload.pod_sets, stored.counts, strict=False)
             due = sum(min(expected.now, pod_set.on_nodes(count)) for expected, pod_set, count in sizes)
@@ -492,23 +493,24 @@ class JobState(Explained):
             if eviction := rules.breach(self.job, stored, pods, due, TABLE[self.state].timers):
                 self.eviction = eviction
                 self._on(Event.EVICT)
-        tenure.awaits_release = self.outside and self._awaits_release(stored)
+        attempt.awaits_release = self.outside and self._awaits_release(stored)
         leaving = self.state in (State.EVICTING, State.EVICTED)
         if restored and self.key in engine.claims:
             engine.forget(self.key)
         engine.resume(workload, admission, stored.counts, leaving=leaving)
         unready = self.state is State.RESERVED or bool(rules.readiness and not rules.readiness.ready)
         engine.set_starting(built.workload, starting=unready and not leaving)
-        if tenure.elastic or (self.job and self.job.elastic):
+        if attempt.elastic or (self.job and self.job.elastic):
             willing = self.job and self.job.elastic and self.state is State.ADMITTED and built.ours
             sets = {pod: self.pod_set_of(pod.facts) for pod in self.pods}
             give_way(engine, self.key, self.job if willing else None, stored, sets, first=restored)
-        self._resize(tenure, stored, admission, built, live)
+        self._resize(attempt, stored, admission, built, live)
         if leaving:
             self._unbind_pods()
         elif restored and not engine.cache.node_cache.boundless:
-            tenure.unverified_plan = not (context.snapshot or has_sealed_plan(stored))
-            if not tenure.unverified_plan:
+            digest = plan_digest(stored.metadata.annotations)
+            attempt.unverified_plan = not context.snapshot and digest not in ("", stored.facts.plan)
+            if not attempt.unverified_plan:
                 self._resume_plan()
 
     def _awaits_release(self, stored: StoredWorkload) -> bool:
@@ -536,7 +538,7 @@ class JobState(Explained):
         self.context.engine.allocations_changed()
 
     def _resize(
-        self, tenure: Tenure, stored: StoredWorkload, admission: Admission, built: BuiltWorkload, live: Counter[int]
+        self, attempt: Attempt, stored: StoredWorkload, admission: Admission, built: BuiltWorkload, live: Counter[int]
     ) -> None:
         job, wanted = self.job, None
         if job and self.state is State.ADMITTED:
@@ -547,13 +549,13 @@ class JobState(Explained):
                 if not wanted:
                     return
             elif job.kind is not kinds.JOB and not job.waits_with_pods:  # those never need more than they declare
-                wanted = tenure.surplus.wanted(self.context, self, stored, live) if self.runs(Timer.SURPLUS) else None
+                wanted = attempt.surplus.wanted(self.context, self, stored, live) if self.runs(Timer.SURPLUS) else None
                 if wanted:
                     admission = admission.reduced(stored.counts)
         if wanted:
             sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
-            tenure.elastic = tenure.elastic or Elastic(self.context.engine, self.key)
+            attempt.elastic = attempt.elastic or Elastic(self.context.engine, self.key)
             bound = [sets.count(index) for index in range(len(wanted))]
-            tenure.elastic.sync(built.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
+            attempt.elastic.sync(built.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
         elif self.elastic:
             self.elastic.drop()

@@ -237,7 +237,7 @@ class QueuedJob(JobState):
         return writes.merge(kinds.WORKLOAD, prebuilt.metadata, {"metadata": job.workload_metadata})
 
     def _deactivate(self, stored: StoredWorkload) -> Write | None:
-        due = self.tenure and self.tenure.rules.deactivation and stored.active
+        due = self.attempt and self.attempt.rules.deactivation and stored.active
         return writes.merge(kinds.WORKLOAD, stored.metadata, {"spec": {"active": False}}) if due else None
 
     def _store_plan(self, stored: StoredWorkload) -> Write | None:
@@ -281,7 +281,7 @@ class QueuedJob(JobState):
         return writes.take(_noting(step, added) if added else step)
 
     def _note_readiness(self, stored: StoredWorkload) -> Write | None:
-        ready = readiness.to_write if self.tenure and (readiness := self.tenure.rules.readiness) else None
+        ready = readiness.to_write if self.attempt and (readiness := self.attempt.rules.readiness) else None
         return None if ready is None else self._status(stored, self._edit(stored).note_readiness(ready))
 
     def _admit(self, stored: StoredWorkload) -> Write | None:
@@ -320,7 +320,7 @@ class QueuedJob(JobState):
         return self._suspend(self.job, stored) if self.job else None
 
     def _clear_admission(self, stored: StoredWorkload) -> Write | None:
-        job, awaited = self.job, self.tenure and self.tenure.awaits_release
+        job, awaited = self.job, self.attempt and self.attempt.awaits_release
         # A worker that is lost can no longer say that the pods have gone.
         if awaited or self.has_pods or (job and job.active and not self.remote):
             return None

@@ -20,10 +20,10 @@ from bayplan.model.refusals import Code, Layer, Refusal
 from bayplan.model.workload import Admission, Grant, PodSet, Reluctance, Workload
 from bayplan.objects import kinds
 from bayplan.objects.meta import Json, Kind, Meta
-from bayplan.objects.pod_facts import CHARGED, DISRUPTED, MISSING, SCHEDULED, PodFacts
+from bayplan.objects.pod_facts import CHARGED, DISRUPTED, MISSING, PREEMPTED, SCHEDULED, PodFacts
+from bayplan.objects.status_facts import FACTS, VERSION, StatusFacts
 from bayplan.objects.times import spell_time
 
-_PREEMPTED = "PreemptionByScheduler"
 _OURS = "bayplan: "
 _MIRROR = "kubernetes.io/config.mirror"  # on the stand-in for a static pod, which runs on if this is deleted
 _ONE = (Grant(1),)
@@ -70,6 +70,7 @@ class TrackedPod(Explained):
         "_crew_of",
         "_gates",
         "_nominee",
+        "_preemptor",
         "_preparations",
         "_refused",
         "_retry_at",
@@ -120,7 +121,7 @@ class TrackedPod(Explained):
         self._retry_at = 0
         self._unclaimed: Refusal | None = None  # what its claims lack before it can have an allocation
         self._nominee = ""
-        self._why_evicted = ""
+        self._why_evicted = self._preemptor = ""
         self.task: Part | None = None
 
     @property
@@ -259,10 +260,10 @@ class TrackedPod(Explained):
         self._nominee = node
         self._context.outbox.want(self, Lane.UNDER_WAY)
 
-    def evict(self, why: str) -> None:
+    def evict(self, why: str, preemptor: str = "") -> None:
         self.unbind()
         if self.node or self.target:
-            self._why_evicted = why
+            self._why_evicted, self._preemptor = why, preemptor
             self._context.outbox.want(self, Lane.UNDER_WAY)
 
     # Facts
@@ -310,9 +311,13 @@ class TrackedPod(Explained):
     @property
     def eviction(self) -> str:
         """Why it is evicted, if it is."""
-        mark = self.facts.disrupted
-        marked = mark and mark.reason == _PREEMPTED and mark.message.startswith(_OURS)
-        return self._why_evicted or (mark.message.removeprefix(_OURS) if mark and marked else "")
+        mark = self.facts.disrupted if self.facts.evicted else None
+        return self._why_evicted or (mark.message.removeprefix(_OURS) if mark else "")
+
+    @property
+    def preemptor(self) -> str:
+        """The digest of the gang that it is evicted for, if it is."""
+        return self._preemptor if self._why_evicted else self.facts.evicted.preemptor if self.facts.evicted else ""
 
     def _join(self, crew: Crew | None) -> None:
         if crew is not self.crew:
@@ -374,8 +379,9 @@ class TrackedPod(Explained):
         if self._unmarked and not self.eviction:
             return writes.pod_status(meta, {"conditions": [self._condition(CHARGED, "True", "Detached", self.stray)]})
         if self._why_evicted and not facts.disrupted:
-            message = _OURS + self._why_evicted
-            return writes.pod_status(meta, {"conditions": [self._condition(DISRUPTED, "True", _PREEMPTED, message)]})
+            target = self._condition(DISRUPTED, "True", PREEMPTED, _OURS + self._why_evicted)
+            noted = self._condition(FACTS, "True", VERSION, StatusFacts(preemptor=self._preemptor).spelt())
+            return writes.pod_status(meta, {"conditions": [target, noted]})
         if self.eviction and self.crew and not self.task and TRACKING in meta.finalizers:
             # As the job controller does when it scales down, so that this does not count toward `backoffLimit`.
             rest = [each for each in meta.finalizers if each != TRACKING]

@@ -73,10 +73,10 @@ class TaskGang:
         self.reserved = [group.min_member for group in self.groups]
         self.touch()
 
-    def evict(self, why: str) -> None:
+    def evict(self, why: str, preemptor: str = "") -> None:
         self.stage, self.reserved = Stage.LEAVING, [0] * len(self.groups)
         for task in self._members():
-            task.pod.evict(why)
+            task.pod.evict(why, preemptor)
         self.touch()
 
     def dissolve(self) -> None:
@@ -210,8 +210,8 @@ class TaskGang:
         self._pod_sets = self._planned([[*own, *more] for own, more in zip(members, self._waiting(), strict=True)])
         taken = [max(len(own), *(task.alloc for task in own), 0) for own in members]
         left = [max(0, group.min_member - count) for group, count in zip(self.groups, taken, strict=True)]
-        if why := next(filter(None, (task.pod.eviction for task in self._members())), None):
-            self.evict(why)
+        if victim := next((task.pod for task in self._members() if task.pod.eviction), None):
+            self.evict(victim.eviction, victim.preemptor)
         elif any(left) and self._context.now < self.began + self.timeout:
             self._unchecked = left
 

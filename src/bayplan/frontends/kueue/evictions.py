@@ -1,4 +1,4 @@
-"""Telling from a Workload's status why it has just been evicted."""
+"""A Workload's `schedulingStats.evictions`, which also tell why it has just been evicted."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,21 +14,21 @@ class Evicted(NamedTuple):
     first: bool  # of this Workload, for this reason and cause
 
 
-class _Tally(Wire, frozen=True):
+class Tally(Wire, frozen=True):
     reason: str
     count: int
     underlying_cause: str = ""
 
 
 class _Stats(Wire, frozen=True):
-    evictions: tuple[_Tally, ...] = ()
+    evictions: tuple[Tally, ...] = ()
 
 
 class _Status(Wire, frozen=True):
     scheduling_stats: _Stats = _Stats()
 
 
-def _tallies(stored: StoredWorkload | None) -> tuple[_Tally, ...]:
+def tallies(stored: StoredWorkload | None) -> tuple[Tally, ...]:
     with suppress(FieldError):
         if stored:
             return decode(stored.whole.status, _Status).scheduling_stats.evictions
@@ -37,8 +37,8 @@ def _tallies(stored: StoredWorkload | None) -> tuple[_Tally, ...]:
 
 def newest_eviction(old: StoredWorkload | None, new: StoredWorkload) -> Evicted:
     """From the tally that has risen, or where none has, from the condition."""
-    before = _tallies(old)
-    if risen := next((each for each in _tallies(new) if each not in before), None):
+    before = tallies(old)
+    if risen := next((each for each in tallies(new) if each not in before), None):
         return Evicted(risen.reason, risen.underlying_cause, risen.count == 1)
     reason, _, cause = (new.evicted.reason if new.evicted else "").partition("DueTo")
     return Evicted(reason, cause, False)

@@ -7,6 +7,7 @@ counts the allocations that were given back, since the job runs well and nobody 
 `intolerant` says that real pods came without the tolerations that a cluster is assumed to add for their devices.
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
@@ -54,3 +55,8 @@ def read_plan(annotations: Mapping[str, str], pod_sets: int) -> Sequence[SetPlan
         return None
     sound = len(plans) == pod_sets and sum(sum(plan.nodes.values()) for plan in plans) <= MOST_PODS
     return plans if sound else None
+
+
+def plan_digest(annotations: Mapping[str, str]) -> str:
+    """Stored in the status at admission. It no longer matches once the plan has been edited, or after a repair."""
+    return hashlib.sha256(plan.encode()).hexdigest()[:16] if (plan := annotations.get(PLAN)) else ""

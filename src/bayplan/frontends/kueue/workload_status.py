@@ -1,14 +1,14 @@
 """The status that each step in a Workload's life leaves, spelt as Kueue's users and tools expect it."""
 
-import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bayplan.frontends.kueue.checks import pending
-from bayplan.frontends.kueue.seals import seal
-from bayplan.frontends.kueue.shrinking import SHRINKING
+from bayplan.frontends.kueue.evictions import Tally, tallies
+from bayplan.frontends.kueue.plans import plan_digest
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import spell
@@ -16,7 +16,8 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import PodsReady
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.objects.conditions import find, holding, set_condition
-from bayplan.objects.meta import Condition, Json, Wire
+from bayplan.objects.meta import Json
+from bayplan.objects.status_facts import FACTS, VERSION, StatusFacts
 from bayplan.objects.times import spell_time
 
 PREEMPTED = "Preempted"
@@ -31,10 +32,8 @@ RECOVERING = "WaitForRecovery"
 DEACTIVATION_TARGET = "DeactivationTarget"  # a condition by which any controller asks for a deactivation
 PENDING = "Pending"
 GATED = "AdmissionGated"
-NOT_STARTED = "It has not started"
+SHRINKING = "bayplan.dev/Shrinking"  # true while an elastic victim's pods go, then false for that admission
 NO_QUEUE_NAME = Refusal(Code.INVALID, "it names no queue")
-
-_BECAUSE = "The workload is deactivated, since "
 
 _CAUSES = {
     Cause.OWN_QUEUE: "it goes first in the same ClusterQueue",
@@ -50,7 +49,6 @@ _REQUEUED = {
     "ClusterQueueStopped": "ClusterQueueRestarted",
     "LocalQueueStopped": "LocalQueueRestarted",
 }
-_PREEMPTOR = re.compile(r"JobUID: ([\w-]+)")
 
 
 class Eviction(Struct, frozen=True):
@@ -60,6 +58,8 @@ class Eviction(Struct, frozen=True):
     back_off: bool = False  # trying again at once would end the same way
     until: Millis = 0  # or else, when it may be tried again
     underlying_cause: str = ""
+    preemptor: str = ""  # its uid
+    deactivated_because: str = ""
 
     @property
     def full_reason(self) -> str:
@@ -68,31 +68,16 @@ class Eviction(Struct, frozen=True):
         return f"{self.reason}DueTo{shown}" if shown else self.reason
 
 
-class _Tally(Wire, frozen=True):
-    reason: str
-    underlying_cause: str
-    count: int
-
-
-class _Stats(Wire, frozen=True):
-    evictions: tuple[_Tally, ...] = ()
-
-
 def preempted_for(preemptor: Workload, cause: Cause, who: str) -> Eviction:
     """`who` describes the preemptor as far as the victim's namespace may know it."""
     uid = preemptor.key.rpartition("/")[2]
     message = f"Preempted for {who} (JobUID: {uid}, priority {preemptor.priority}): " + _CAUSES[cause]
-    return Eviction(PREEMPTED, message, cause)
-
-
-def preemptor_uid(evicted: Condition) -> str | None:
-    """Kueue's own message names the preemptor the same way."""
-    found = _PREEMPTOR.search(evicted.message) if evicted.reason == PREEMPTED else None
-    return found[1] if found else None
+    return Eviction(PREEMPTED, message, cause, preemptor=uid)
 
 
 def deactivated(cause: str, because: str) -> Eviction:
-    return Eviction(DEACTIVATED, _BECAUSE + because, underlying_cause=cause)
+    message = f"The workload is deactivated, since {because}"
+    return Eviction(DEACTIVATED, message, underlying_cause=cause, deactivated_because=because)
 
 
 def deactivated_by_another(stored: StoredWorkload) -> Eviction:
@@ -125,8 +110,13 @@ def resource_requests(workload: Workload) -> list[Json]:
 
 def deactivated_because(stored: StoredWorkload) -> str:
     """Empty unless it is inactive by bayplan's own doing."""
-    message = stored.evicted.message if stored.evicted and not stored.active else ""
-    return message.removeprefix(_BECAUSE) if message.startswith(_BECAUSE) else ""
+    return stored.facts.deactivated_because if stored.evicted and not stored.active else ""
+
+
+def shrinks_to(stored: StoredWorkload) -> tuple[int, ...] | None:
+    """By pod set, the pods that an elastic victim keeps. None unless it is shrinking."""
+    kept = stored.facts.kept_pods if holding(stored.conditions, SHRINKING) else ()
+    return kept if len(kept) == len(stored.spec.pod_sets) else None
 
 
 class StatusEdit:
@@ -136,15 +126,16 @@ class StatusEdit:
         self._stored = stored
         self._now = now
         self._status = stored.whole.editable()
+        self._facts: StatusFacts | None = None  # once they differ from those stored
 
     def reserve(self, admission: Admission, checks: Sequence[str], time_limit: Millis | None = None) -> Json:
         """With no checks to wait for, that admits it too."""
         self._now = admission.at
         self.resize(admission)
-        if find(self._stored.conditions, SHRINKING):  # of an earlier admission
-            self._status["conditions"] = [each for each in self._status["conditions"] if each["type"] != SHRINKING]
-        message = f"Quota reserved in ClusterQueue {admission.queue}{seal(self._stored, time_limit)}"
-        self._set("QuotaReserved", True, "QuotaReserved", message)
+        self._drop(SHRINKING)  # of an earlier admission
+        plan, limit = plan_digest(self._stored.metadata.annotations), (time_limit or 0) // SECOND
+        self._facts = StatusFacts(plan, limit, pods_ready_reset=self._stored.facts.pods_ready_reset)
+        self._set("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {admission.queue}")
         self._list_checks(checks, afresh=True)
         if not checks:
             self.admit()
@@ -152,7 +143,8 @@ class StatusEdit:
             if (old := find(self._stored.conditions, kind)) and old.status == "True":
                 self._set(kind, False, "QuotaReserved", f"Previously: {old.message}")
         if self._stored.evicted and holding(self._stored.conditions, PODS_READY):  # its controller released it
-            self._set(PODS_READY, False, STARTING, NOT_STARTED)
+            self._reset_readiness()
+        self._note()
         self._status.pop("resourceRequests", None)
         self._requeue()
         return self._status
@@ -234,6 +226,17 @@ class StatusEdit:
         elif eviction.reason == DEACTIVATED:
             self._forget_tries()
         self._count_eviction(eviction.reason, eviction.underlying_cause)
+        self._note(preemptor=eviction.preemptor, deactivated_because=eviction.deactivated_because)
+        return self._status
+
+    def shrink(self, kept: tuple[int, ...], message: str, preemptor: str) -> Json:
+        """Stored before any pod of an elastic victim goes, so that a restart can carry on."""
+        self._set(SHRINKING, True, PREEMPTED, message)
+        self._note(kept_pods=kept, preemptor=preemptor)
+        return self._status
+
+    def end_shrinking(self, message: str) -> Json:
+        self._set(SHRINKING, False, PREEMPTED, message)
         return self._status
 
     def release(self) -> Json:
@@ -248,7 +251,7 @@ class StatusEdit:
         self._set("Requeued", at_once, evicted.reason, evicted.message)
         self.reset_checks()
         if find(stored.conditions, PODS_READY):
-            self._set(PODS_READY, False, STARTING, NOT_STARTED)
+            self._reset_readiness()
         ran = stored.seconds_run + (max(0, self._now - stored.admission.at) // SECOND if stored.admitted else 0)
         limit = stored.spec.maximum_execution_time_seconds
         if limit and ran >= limit:  # whoever reactivates it grants the whole time again
@@ -285,9 +288,19 @@ class StatusEdit:
 
     def _forget_tries(self) -> None:
         self._status.pop("requeueState", None)
-        self._status["conditions"] = [
-            each for each in self._status["conditions"] if each["type"] != DEACTIVATION_TARGET
-        ]
+        self._drop(DEACTIVATION_TARGET)
+
+    def _reset_readiness(self) -> None:
+        self._set(PODS_READY, False, STARTING, message := "It has not started")
+        self._note(pods_ready_reset=message)
+
+    def _note(self, **changes: Any) -> None:
+        self._facts = replace(self._facts or self._stored.facts, **changes)
+        self._drop(FACTS)  # so that it gets the time of this write
+        self._set(FACTS, True, VERSION, self._facts.spelt())
+
+    def _drop(self, kind: str) -> None:
+        self._status["conditions"] = [each for each in self._status.get("conditions") or () if each["type"] != kind]
 
     def _list_checks(self, names: Sequence[str], *, afresh: bool) -> None:
         """`afresh`: what a check said of an earlier reservation no longer counts."""
@@ -306,12 +319,11 @@ class StatusEdit:
 
     def _count_eviction(self, reason: str, cause: str) -> None:
         stats = self._status.get("schedulingStats") or {}
-        try:
-            counts = {(old.reason, old.underlying_cause): old.count for old in msgspec.convert(stats, _Stats).evictions}
-        except msgspec.ValidationError:
-            counts = {}
+        counts = {(old.reason, old.underlying_cause): old.count for old in tallies(self._stored)}
         counts[reason, cause] = counts.get((reason, cause), 0) + 1
-        self._status["schedulingStats"] = stats | {"evictions": [_Tally(*key, count) for key, count in counts.items()]}
+        self._status["schedulingStats"] = stats | {
+            "evictions": [Tally(why, n, under) for (why, under), n in counts.items()]
+        }
 
     def _set(self, kind: str, true: bool, reason: str, message: str) -> None:
         set_condition(self._status, kind, true, reason, message, self._now, self._stored.metadata.generation)

@@ -10,14 +10,15 @@ from bayplan.frontends.kueue.checks import CheckState
 from bayplan.frontends.kueue.ownership import shared_fields
 from bayplan.frontends.kueue.racks.assignments import TopologyAssignment
 from bayplan.frontends.kueue.racks.requests import TopologyRequest
-from bayplan.model.clock import Millis
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Admission, Grant
-from bayplan.objects import kinds
+from bayplan.objects import kinds, legacy_messages
 from bayplan.objects.bodies import maps_at
 from bayplan.objects.conditions import holding, moment, since
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Condition, Encoded, Json, Meta, Object, Wire, decode
 from bayplan.objects.resources import ResourceList, amounts_of
+from bayplan.objects.status_facts import FACTS, StatusFacts, read_facts
 
 MOST_PODS = 100_000
 """In one gang. It is also the most that an indexed Job may run at once."""
@@ -151,6 +152,13 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     @property
     def evicted(self) -> Condition | None:
         return holding(self.conditions, "Evicted")
+
+    @property
+    def facts(self) -> StatusFacts:
+        """Those older than its reservation or eviction do not count: Kueue made that, after a hand-back."""
+        *changes, noted = (since(holding(self.conditions, kind)) for kind in ("QuotaReserved", "Evicted", FACTS))
+        current = max(changes) // SECOND <= noted // SECOND
+        return (current and read_facts(self.conditions)) or legacy_messages.workload_facts(self.conditions)
 
     @property
     def resource_requests(self) -> object:

@@ -1,0 +1,38 @@
+"""Facts that must outlast a restart, and that tenants must not edit. Those cannot write a status, so they go there.
+
+They are the JSON message of one condition, whose reason is the version. It is set in a write that is made anyway.
+"""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import msgspec
+
+from bayplan.objects.conditions import holding
+from bayplan.objects.meta import Condition, Wire
+
+FACTS, VERSION = "bayplan.dev/Facts", "V1"
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**18)]
+
+
+class StatusFacts(Wire, frozen=True, omit_defaults=True):
+    plan: str = ""  # the digest of the plan that it was admitted with
+    time_limit_seconds: _Count = 0  # that it was admitted with
+    preemptor: str = ""  # on a Workload, that job's uid; on a pod, the digest of that gang's name
+    kept_pods: tuple[_Count, ...] = ()  # by pod set, for an elastic victim
+    deactivated_because: str = ""  # if bayplan deactivated it
+    pods_ready_reset: str = ""  # the message that bayplan left in `PodsReady`; any other is its controller's
+
+    def spelt(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+def read_facts(conditions: Iterable[Condition]) -> StatusFacts | None:
+    """None if the condition is missing, of another version, or unreadable."""
+    if not (found := holding(conditions, FACTS)) or found.reason != VERSION:
+        return None
+    try:
+        return msgspec.json.decode(found.message, type=StatusFacts)
+    except (msgspec.DecodeError, RecursionError):
+        return None
