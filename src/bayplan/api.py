@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bayplan.configuration import read_configuration
 from bayplan.controllers.explain.explanations import Explanation, Reason, Start, waiting_in
 from bayplan.controllers.frontends.registry import wrap_bare
-from bayplan.frontends.configuration import read_configuration
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents

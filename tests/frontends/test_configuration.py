@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bayplan.frontends.configuration import read_configuration
+from bayplan.configuration import read_configuration
 from bayplan.model.clock import HOUR, MINUTE, SECOND
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.settings import (

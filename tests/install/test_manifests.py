@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bayplan.cli.main import app
-from bayplan.frontends.configuration import settings_from
+from bayplan.configuration import settings_from
 from bayplan.install.parts import CALLERS, FITTINGS, INSTALLED, PROCESSES
 from bayplan.objects.bodies import maps_at
 from bayplan.objects.documents import parse_documents

@@ -5,6 +5,7 @@ import pytest
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.configuration import apply_configuration
 from bayplan.install.webhook_rules import webhook_configurations
+from bayplan.jobs.kinds import frameworks
 from bayplan.model.selectors import matches
 from bayplan.model.settings import NAMESPACE_NAME, Settings
 from bayplan.objects.errors import InputError
@@ -18,7 +19,7 @@ QUEUED = {labels.QUEUE: "team"}
 
 
 def hooks(configuration):
-    settings, _ = apply_configuration(kueue_configuration(**configuration), Settings())
+    settings, _ = apply_configuration(kueue_configuration(**configuration), Settings(), frameworks())
     return [hook for each in webhook_configurations(settings, None, "us") for hook in each["webhooks"]]
 
 

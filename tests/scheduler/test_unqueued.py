@@ -2,7 +2,7 @@
 
 import pytest
 
-from bayplan.frontends.configuration import read_configuration
+from bayplan.configuration import read_configuration
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from tests.support import jobs

@@ -47,7 +47,7 @@ def manifests(
 ) -> None:
     """Print the whole install. Give it to `kubectl apply --server-side -f -`."""
     from bayplan.cli import terminal
-    from bayplan.frontends.configuration import configuration_documents, settings_from
+    from bayplan.configuration import configuration_documents, settings_from
     from bayplan.install import whole
     from bayplan.install.chart import chart_files
     from bayplan.objects.documents import dump_yaml

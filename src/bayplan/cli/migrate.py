@@ -47,7 +47,7 @@ def migrate(
 ) -> None:
     """Say what would differ if bayplan replaced the scheduler of --from. Without --apply or --revert it only reads."""
     from bayplan.cli import terminal
-    from bayplan.frontends.configuration import read_configuration
+    from bayplan.configuration import read_configuration
     from bayplan.migrate.cluster import MigrationError
     from bayplan.migrate.command import Action, carry_out
 

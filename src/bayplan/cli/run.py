@@ -17,7 +17,7 @@ def run(
     """Schedule a cluster. Queued jobs start as gangs, and other pods that name this scheduler one by one."""
     import logging
 
-    from bayplan.frontends.configuration import read_configuration
+    from bayplan.configuration import read_configuration
     from bayplan.kube.logs import configure_logs
     from bayplan.live.service import serve
 

@@ -33,7 +33,7 @@ def uninstall(
     """Remove bayplan from a cluster, and let waiting work go. Without --apply it only reads."""
     from bayplan.cli import terminal
     from bayplan.cli.migrate import patience_of, say
-    from bayplan.frontends.configuration import read_configuration
+    from bayplan.configuration import read_configuration
     from bayplan.migrate.cluster import MigrationError
     from bayplan.migrate.removal.command import remove
     from bayplan.objects.documents import dump_yaml

@@ -15,7 +15,7 @@ from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
 from bayplan.frontends.kueue.salvage import salvage_workload
 from bayplan.frontends.kueue.workloads import WithStatus
-from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, is_related
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
@@ -201,10 +201,7 @@ class Intake:
             self._registry.groups.put_parent(kind, key, value)
         elif kind in JOB_KINDS:
             self._registry.put_job(key.partition("/")[0], uid, value)
-            # An autoscaled RayJob has the size of its RayCluster, and a JobSet needs what its Jobs have left.
-            owner = value and value.metadata.controller
-            followed = kind is kinds.RAY_CLUSTER or (owner and owner.kind == kinds.JOB_SET.name)
-            if value and followed:
+            if value and is_related(kind, value.metadata):
                 context.related[kind, key] = value
                 self._registry.touch_above(value.metadata)
             elif gone := context.related.pop((kind, key), None):

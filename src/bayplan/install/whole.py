@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from copy import deepcopy
 
-from bayplan.frontends.configuration import BLANK, settings_from
+from bayplan.configuration import BLANK, settings_from
 from bayplan.install import pods, visibility
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import APP, CALLERS, INSTALLED, NAME

@@ -1,7 +1,7 @@
-"""What the lifecycle needs of any kind of job."""
+"""What a kind of job provides: a `JobKind` that describes its objects, and a `Job` that reads and steers one."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -12,12 +12,16 @@ from bayplan.frontends.kueue.racks.ranks import rank_of
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.model.clock import Millis
 from bayplan.model.racks import Exclusive
+from bayplan.model.refusals import Refusal
 from bayplan.model.volumes import PerPodVolumes
 from bayplan.objects.meta import Encoded, Json, Kind, Meta, Wire, decode
 from bayplan.objects.nodes import WireToleration
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 """The `managedBy` of a job that runs on another cluster, and the controller name of the check that sends it there."""
+
+Path: TypeAlias = tuple[str | int, ...]
+SUSPEND, MANAGED_BY = ("spec", "suspend"), ("spec", "managedBy")
 
 Related: TypeAlias = Mapping[tuple[Kind, str], Any]
 """Objects that jobs take their templates from, as their readers give them, by kind and `metadata.key`."""
@@ -77,7 +81,7 @@ class Job:
 
     @property
     def active(self) -> bool:
-        """Its controller says that it has pods."""
+        """Whether its controller says that it has pods."""
         raise NotImplementedError
 
     @property
@@ -112,7 +116,7 @@ class Job:
 
     @property
     def exempt(self) -> bool:
-        """It makes no room of its own, so it is never queued."""
+        """It needs no pods of its own, so it is never queued."""
         return False
 
     @property
@@ -157,7 +161,7 @@ class Job:
         return None
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
-        """By pod set. It decides how much room is kept and when to lose patience, never whether a pod is bound."""
+        """By pod set. It decides how much room is kept and when to time out, never whether a pod is bound."""
         left = self.pods_left(asked) or [each.count for each in asked]
         return [Expected(count, count if self.makes_pods else 0) for count in left]
 
@@ -167,11 +171,11 @@ class Job:
         return False
 
     def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
-        """Those that its operator gives that pod of the set."""
+        """The labels that its operator gives the pod of that rank."""
         return {}
 
     def priority_labels(self, pod_set: PodSetSpec, related: Related, priority: int) -> dict[str, str]:
-        """Those that its operator's webhook adds once the API server has given the set's pods their priority."""
+        """The labels that its operator's webhook adds once the API server has given the set's pods their priority."""
         return {}
 
     def as_made(self, pod_set: PodSetSpec, related: Related) -> bytes:
@@ -183,7 +187,7 @@ class Job:
         return None
 
     def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
-        """The pod's place in its set."""
+        """The pod's index in its pod set."""
         return rank_of(pod, pod_set.count, pod_set.topology_request)
 
     def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
@@ -216,19 +220,45 @@ class Job:
         return {"labels": {labels.JOB_UID: meta.uid}, "ownerReferences": [owner | {"controller": True}]}
 
 
-class _Marks(Wire, frozen=True):
+def run_fewer(gang: Refusal) -> str:
+    return f"run at most {gang.count:,} pods{gang.where and f' of {gang.where}'} at a time"
+
+
+class JobKind(NamedTuple):
+    """Watches, rights, webhooks, the simulator, MultiKueue and migration all follow from this. See `jobs/kinds.py`."""
+
+    kind: Kind
+    read: Callable[[Encoded], Job]  # raises FieldError
+    templates: Callable[[Json], Iterable[Path]] = lambda _: [("spec", "template")]  # where its pod templates are
+    suspend: tuple[str, ...] = SUSPEND  # the path of the field that suspends it
+    managed_by: tuple[str, ...] = ()  # the path of its `managedBy`; with one, MultiKueue can send it to a worker
+    controller: str = ""  # the `managedBy` that names its own operator
+    short_name: str = ""  # kubectl's
+    elastic: bool = False  # it may have the elastic-job annotation
+    related: Mapping[Kind, Callable[[Encoded], Any]] = {}  # kinds that it takes its templates from, with their readers
+    read_by_owner: bool = False  # the job that owns one looks it up in `Related`
+    reads_children: bool = False  # it looks up the jobs that it owns in `Related`
+    advice: Callable[[Refusal], str] = run_fewer  # how to shrink pod set `where`, or else each, to `count` pods
+
+    @property
+    def framework(self) -> str:
+        """Its name under `integrations.frameworks` in Kueue's Configuration."""
+        return f"{self.kind.group}/{self.kind.name.lower()}"
+
+
+class _Metadata(Wire, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
 
-class _Aim(Wire, frozen=True):
+class _PodSpec(Wire, frozen=True):
     node_selector: dict[str, str] = {}
     tolerations: tuple[WireToleration, ...] = ()
 
 
 class _Template(Wire, frozen=True):
-    metadata: _Marks | None = None
-    spec: _Aim | None = None
+    metadata: _Metadata | None = None
+    spec: _PodSpec | None = None
 
 
 OWN_LABELS = ("job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid")
@@ -239,8 +269,8 @@ def template_changes(present: Encoded, asked: Encoded, steering: Steering | None
     now, original = decode(present, _Template), decode(asked, _Template)
     if not original.spec:  # a Workload that has lost its template says nothing about the job's
         original = now
-    has, had, more = now.spec or _Aim(), original.spec or _Aim(), steering or Steering(0)
-    marked, was_marked = now.metadata or _Marks(), original.metadata or _Marks()
+    has, had, more = now.spec or _PodSpec(), original.spec or _PodSpec(), steering or Steering(0)
+    marked, was_marked = now.metadata or _Metadata(), original.metadata or _Metadata()
     # Kueue leaves these out of a Workload, and the API server refuses a Job without them.
     kept = {key: value for key, value in marked.labels.items() if key in OWN_LABELS}
     tolerations = had.tolerations + tuple(new for new in dict.fromkeys(more.tolerations) if new not in had.tolerations)

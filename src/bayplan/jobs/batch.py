@@ -8,8 +8,9 @@ from msgspec.structs import force_setattr
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
-from bayplan.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
+from bayplan.jobs.base import MANAGED_BY, Job, JobKind, Outcome, Related, Steering, Step, template_changes
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import holding, moment
 from bayplan.objects.errors import FieldError
@@ -170,3 +171,20 @@ def read_job(data: Encoded) -> BatchJob:
     moment(job.metadata.creation_timestamp, "metadata.creationTimestamp")
     moment(job.status.start_time, "status.startTime")
     return job
+
+
+def _advice(gang: Refusal) -> str:
+    most, shrink = f"{gang.count:,}", f'annotate it with {MIN_PARALLELISM}: "{gang.count}"'
+    return f"run {most} at a time: {shrink}, or set its parallelism to {most} and keep its completions"
+
+
+KINDS = [
+    JobKind(
+        kinds.JOB,
+        read_job,
+        managed_by=MANAGED_BY,
+        controller="kubernetes.io/job-controller",
+        elastic=True,
+        advice=_advice,
+    )
+]

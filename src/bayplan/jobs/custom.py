@@ -1,24 +1,22 @@
 """What the kinds with a CRD share: several pod templates, steered in place while the job is suspended."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs import made
-from bayplan.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
+from bayplan.jobs.base import SUSPEND, Job, Outcome, Path, Related, Steering, Step, template_changes
 from bayplan.model.clock import SECOND, Millis
 from bayplan.objects.bodies import found_at
-from bayplan.objects.conditions import holding, moment
+from bayplan.objects.conditions import holding, moment, set_condition
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import difference, merged, nested
 from bayplan.objects.meta import Condition, Encoded, Json, Kind, Object, decode
-
-Path: TypeAlias = tuple[str | int, ...]
 
 _MOST_POD_SETS = 18  # Kueue's CRD refuses a Workload with more
 _FOR_EVER = 2**31  # seconds
@@ -33,13 +31,29 @@ class Role(NamedTuple):
     template: Json
 
 
+class Tally(NamedTuple):
+    """How one pod set of a simulated job stands."""
+
+    pods: int
+    ready: bool  # it has all the pods that are due, and they run
+    jobs: int = 1  # how many Jobs they belong to
+    succeeded: int = 0  # Jobs
+
+
+def all_ready(sets: Mapping[str, Tally]) -> bool:
+    """A submitter, and a launcher that waits, are made once the rest are ready, so they do not count."""
+    return all(each.ready for name, each in sets.items() if name not in ("submitter", "launcher"))
+
+
 class _Whole(Object, frozen=True, kw_only=True):
     spec: Json
 
 
 class CustomJob(Job):
     __slots__ = ("_kind", "_spec", "metadata")
-    suspend_path: ClassVar[tuple[str, ...]] = ("spec", "suspend")
+    suspend_path: ClassVar[tuple[str, ...]] = SUSPEND
+    success: ClassVar[str] = "Succeeded"  # the type of the condition that says that it has succeeded
+    ends: ClassVar[bool] = True  # False: it runs until it is deleted
 
     def __init__(self, kind: Kind, data: Encoded) -> None:
         whole = decode(data, _Whole)
@@ -47,7 +61,7 @@ class CustomJob(Job):
         self._kind, self._spec, self.metadata = kind, whole.spec, whole.metadata
 
     def roles(self) -> Sequence[Role]:
-        """Those whose templates it holds itself, in the order of its pod sets."""
+        """The roles whose templates it holds itself, in the order of its pod sets."""
         return ()
 
     @property
@@ -85,6 +99,17 @@ class CustomJob(Job):
             return Step(self.kind, self.metadata, nested(self.suspend_path, True), guarded=False)
         changes = self._steered(asked, [None] * len(asked)) if asked else None
         return Step(self.kind, self.metadata, changes) if changes else None
+
+    def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
+        """For the simulator: the merge patch by which its operator reports these pods. No `sets`: it has stopped."""
+        return {}
+
+    def final_status(self, old: Json, failure: str | None, now: Millis) -> Json:
+        """For the simulator: the merge patch by which its operator reports its end."""
+        status = self.running_status(old, {}) | {"conditions": old.get("conditions")}
+        outcome = "Failed" if failure else self.success
+        set_condition(status, outcome, True, failure or outcome, failure or "", now, 0)
+        return status
 
     def _steered(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering | None]) -> Json:
         wanted = {each.name: (each.template, steering) for each, steering in zip(asked, steerings, strict=True)}

@@ -1,12 +1,14 @@
 """JobSet: one pod set for each replicated Job."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from bayplan.frontends.kueue.workloads import PodSetSpec
-from bayplan.jobs.base import Expected, Outcome, Related
-from bayplan.jobs.custom import CustomJob, Path, Role, outcome_of, templates_at
+from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related
+from bayplan.jobs.custom import CustomJob, Role, Tally, outcome_of, templates_at
 from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, ReplicatedJobs
 from bayplan.model.racks import Exclusive
+from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.meta import Condition, Encoded, Json, Wire, decode
 
@@ -27,6 +29,7 @@ class RunByJobSet(CustomJob):
     """A job whose pods the JobSet controller makes."""
 
     __slots__ = ()
+    counted_in: ClassVar[str]  # the field of its status that counts its Jobs
 
     def replicated(self, related: Related) -> ReplicatedJobs:
         raise NotImplementedError
@@ -46,9 +49,17 @@ class RunByJobSet(CustomJob):
     def exclusive(self, pod_set: PodSetSpec, related: Related, priority: int = 0) -> Exclusive | None:
         return self.replicated(related).exclusive(pod_set.name, priority)
 
+    def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
+        counts = {each["name"]: {"succeeded": each.get("succeeded", 0)} for each in old.get(self.counted_in, ())}
+        for name, each in sets.items():
+            active = each.jobs if each.pods else 0
+            counts[name] = {"active": active, "ready": active if each.ready else 0, "succeeded": each.succeeded}
+        return {self.counted_in: [{"name": name, "active": 0} | each for name, each in counts.items()]}
+
 
 class JobSet(RunByJobSet):
     __slots__ = ("_jobs", "spec", "status")
+    success, counted_in = "Completed", "replicatedJobsStatus"
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(kinds.JOB_SET, data)
@@ -77,7 +88,7 @@ class JobSet(RunByJobSet):
 
     @property
     def outcome(self) -> Outcome | None:
-        return outcome_of(self.status.conditions, "Completed")
+        return outcome_of(self.status.conditions, self.success)
 
     @property
     def managed_by(self) -> str:
@@ -97,3 +108,22 @@ class JobSet(RunByJobSet):
 
 def templates(manifest: Json) -> Iterator[Path]:
     return templates_at(manifest, "spec.replicatedJobs.*.template.spec.template")
+
+
+def _advice(gang: Refusal) -> str:
+    which = f"replicated Job {gang.where}" if gang.where else "each replicated Job"
+    return f"keep the completions of {which}, and lower its parallelism times replicas to {gang.count:,} or less"
+
+
+KINDS = [
+    JobKind(
+        kinds.JOB_SET,
+        JobSet,
+        templates,
+        managed_by=MANAGED_BY,
+        controller="jobset.sigs.k8s.io/jobset-controller",
+        short_name="js",
+        reads_children=True,  # it needs as many pods as its Jobs have left
+        advice=_advice,
+    )
+]

@@ -1,47 +1,41 @@
-"""Every kind of job that has an object of its own to queue."""
+"""The registry of the kinds of job that have an object of their own to queue."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
 
-from bayplan.jobs import jobset, kubeflow, raycluster, rayjob, trainjob
-from bayplan.jobs.base import Job
-from bayplan.jobs.batch import read_job
-from bayplan.objects import kinds
-from bayplan.objects.meta import Encoded, Json, Kind
+from bayplan.jobs.base import JobKind
+from bayplan.objects.meta import Encoded, Kind, Meta
 
-
-class JobKind(NamedTuple):
-    framework: str  # its name under `integrations.frameworks` in Kueue's Configuration
-    read: Callable[[Encoded], Job]  # raises FieldError
-    suspend: tuple[str, ...]  # the path of the field that suspends it
-    managed_by: tuple[str, ...] = ()  # the path of its `managedBy`, if it has one
-    templates: Callable[[Json], Iterable[tuple[str | int, ...]]] = lambda _: [("spec", "template")]
-    """The paths of the pod templates in a manifest."""
-
-
-_SUSPEND, _MANAGED_BY = ("spec", "suspend"), ("spec", "managedBy")
-
-JOB_KINDS: dict[Kind, JobKind] = {
-    kinds.JOB: JobKind("batch/job", read_job, _SUSPEND, _MANAGED_BY),
-    kinds.JOB_SET: JobKind("jobset.x-k8s.io/jobset", jobset.JobSet, _SUSPEND, _MANAGED_BY, jobset.templates),
-    **{
-        kind: JobKind(
-            f"kubeflow.org/{kind.name.lower()}",
-            partial(kubeflow.KubeflowJob, kind),
-            kubeflow.KubeflowJob.suspend_path,
-            () if kind is kinds.MPI_JOB_V1 else ("spec", "runPolicy", "managedBy"),
-            partial(kubeflow.templates, kind),
-        )
-        for kind in kubeflow.LAYOUTS
-    },
-    kinds.TRAIN_JOB: JobKind("trainer.kubeflow.org/trainjob", trainjob.TrainJob, _SUSPEND, _MANAGED_BY, lambda _: []),
-    kinds.RAY_JOB: JobKind("ray.io/rayjob", rayjob.RayJob, _SUSPEND, _MANAGED_BY, rayjob.templates),
-    kinds.RAY_CLUSTER: JobKind("ray.io/raycluster", raycluster.RayCluster, _SUSPEND, _MANAGED_BY, raycluster.templates),
-}
-
-RELATED_KINDS: dict[Kind, Callable[[Encoded], Any]] = {
-    kinds.CLUSTER_TRAINING_RUNTIME: trainjob.read_runtime,
-    kinds.TRAINING_RUNTIME: trainjob.read_runtime,
-}
+JOB_KINDS: dict[Kind, JobKind] = {}
+RELATED_KINDS: dict[Kind, Callable[[Encoded], Any]] = {}
 """Kinds that jobs take their templates from, with their readers."""
+
+
+def register(module: str) -> None:
+    """Adds the `JobKind`s in the module's `KINDS`. Other modules build their tables from these as they are imported."""
+    for each in import_module(module).KINDS:
+        JOB_KINDS[each.kind] = each
+        RELATED_KINDS.update(each.related)
+
+
+register("bayplan.jobs.batch")
+register("bayplan.jobs.jobset")
+register("bayplan.jobs.kubeflow")
+register("bayplan.jobs.trainjob")
+register("bayplan.jobs.rayjob")
+register("bayplan.jobs.raycluster")
+
+
+def frameworks() -> list[str]:
+    return list(dict.fromkeys(each.framework for each in JOB_KINDS.values()))
+
+
+def is_related(kind: Kind, job: Meta) -> bool:
+    """Whether the job that owns this one looks it up in `Related`."""
+    if JOB_KINDS[kind].read_by_owner:
+        return True
+    owner = job.controller
+    return owner is not None and any(
+        each.reads_children and each.kind.name == owner.kind for each in JOB_KINDS.values()
+    )

@@ -1,15 +1,17 @@
 """MPIJob and Kubeflow's v1 training jobs: one pod set for each type of replica."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs import made
-from bayplan.jobs.base import Expected, Outcome, Related
-from bayplan.jobs.custom import CustomJob, Path, Role, limit_of, outcome_of, templates_at
+from bayplan.jobs.base import Expected, JobKind, Outcome, Path, Related
+from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, limit_of, outcome_of, templates_at
 from bayplan.model.clock import Millis
+from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import holding
 from bayplan.objects.errors import FieldError
@@ -182,6 +184,11 @@ class KubeflowJob(CustomJob):
             return int(index) - 1
         return super().rank_of(pod, pod_set)
 
+    def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
+        types = {name: sets[name.lower()].pods for name in LAYOUTS[self.kind].types if name.lower() in sets}
+        ready = all_ready(sets)
+        return {"replicaStatuses": {name: {"active": pods} for name, pods in types.items() if pods or ready} or None}
+
 
 def _read_replicas(spec: object) -> _Replicas:
     return decode(msgspec.json.encode(spec), _Replicas)
@@ -189,3 +196,21 @@ def _read_replicas(spec: object) -> _Replicas:
 
 def templates(kind: Kind, manifest: Json) -> Iterator[Path]:
     return templates_at(manifest, f"spec.{LAYOUTS[kind].field}.*.template")
+
+
+def _advice(gang: Refusal) -> str:
+    return f"set its {gang.where or 'worker'} replicas to {gang.count:,} or less, as its pods must all run together"
+
+
+KINDS = [
+    JobKind(
+        kind,
+        partial(KubeflowJob, kind),
+        partial(templates, kind),
+        KubeflowJob.suspend_path,
+        managed_by=() if kind is kinds.MPI_JOB_V1 else ("spec", "runPolicy", "managedBy"),
+        controller="kubeflow.org/mpi-operator" if kind is kinds.MPI_JOB else "kubeflow.org/training-operator",
+        advice=_advice,
+    )
+    for kind in LAYOUTS
+]

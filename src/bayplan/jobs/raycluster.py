@@ -1,15 +1,16 @@
 """RayCluster: a head, and one pod set for each group of workers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
-from bayplan.jobs.base import Expected, Outcome, Related
-from bayplan.jobs.custom import CustomJob, Path, Role, pod_sets_of, templates_at
+from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related
+from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_at
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.model.quantity import amount
-from bayplan.objects import kinds
+from bayplan.model.refusals import Refusal
+from bayplan.objects import kinds, words
 from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import find
 from bayplan.objects.errors import FieldError
@@ -18,6 +19,7 @@ from bayplan.objects.merging import merged
 from bayplan.objects.meta import Condition, Encoded, Json, Meta, Wire, decode
 from bayplan.objects.resources import ResourceList, amounts_of
 
+OPERATOR = "ray.io/kuberay-operator"
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 
 _NODE_TYPE = "ray.io/node-type"
@@ -204,6 +206,7 @@ class _Cluster(Wire, frozen=True):
 
 class RayCluster(CustomJob):
     __slots__ = ("spec", "status")
+    ends = False
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(kinds.RAY_CLUSTER, data)
@@ -227,7 +230,6 @@ class RayCluster(CustomJob):
 
     @property
     def outcome(self) -> Outcome | None:
-        """It runs until it is deleted."""
         return None
 
     @property
@@ -265,6 +267,28 @@ class RayCluster(CustomJob):
     def cleans_up(self, pod: Meta) -> bool:
         return clears_redis(pod)
 
+    def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
+        return {"state": "ready" if sets else "suspended"}
+
 
 def templates(manifest: Json, field: str = "spec") -> Iterator[Path]:
     return templates_at(manifest, f"{field}.headGroupSpec.template", f"{field}.workerGroupSpecs.*.template")
+
+
+def advice(gang: Refusal) -> str:
+    which = f"worker group {gang.where}" if gang.where else "each worker group"
+    return f"lower replicas and minReplicas of {which}, to make at most {words.pods(gang.count)}"
+
+
+KINDS = [
+    JobKind(
+        kinds.RAY_CLUSTER,
+        RayCluster,
+        templates,
+        managed_by=MANAGED_BY,
+        controller=OPERATOR,
+        elastic=True,
+        read_by_owner=True,  # an autoscaled RayJob has the size of its RayCluster
+        advice=advice,
+    )
+]

@@ -1,11 +1,11 @@
 """RayJob: a RayCluster's pod sets, and then the pod that submits the work to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs import made, raycluster
-from bayplan.jobs.base import Expected, Outcome, Related
-from bayplan.jobs.custom import CustomJob, Path, Role, limit_of, pod_sets_of, templates_at
+from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related
+from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, limit_of, pod_sets_of, templates_at
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.jobs.raycluster import ClusterSpec, ClusterStatus, RayCluster, is_elastic
 from bayplan.model.clock import Millis
@@ -159,6 +159,14 @@ class RayJob(CustomJob):
     def elastic(self) -> bool:
         return is_elastic(self.metadata)
 
+    def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
+        started = all_ready(sets) or old.get("jobDeploymentStatus") == "Running"
+        return {"jobDeploymentStatus": "Suspended" if not sets else "Running" if started else "Initializing"}
+
+    def final_status(self, old: Json, failure: str | None, now: Millis) -> Json:
+        states = ("Failed", "FAILED") if failure else ("Complete", "SUCCEEDED")
+        return {"jobDeploymentStatus": states[0], "jobStatus": states[1], "message": failure}
+
 
 def _default_submitter(head: Json) -> Json:
     """As KubeRay would make it, but for the head's scheduler."""
@@ -171,3 +179,16 @@ def _default_submitter(head: Json) -> Json:
 def templates(manifest: Json) -> Iterator[Path]:
     yield from raycluster.templates(manifest, "spec.rayClusterSpec")
     yield from templates_at(manifest, "spec.submitterPodTemplate")
+
+
+KINDS = [
+    JobKind(
+        kinds.RAY_JOB,
+        RayJob,
+        templates,
+        managed_by=MANAGED_BY,
+        controller=raycluster.OPERATOR,
+        elastic=True,
+        advice=raycluster.advice,
+    )
+]

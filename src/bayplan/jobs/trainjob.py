@@ -6,11 +6,12 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
-from bayplan.jobs.base import Outcome, Related, Steering, Step, template_changes
+from bayplan.jobs.base import MANAGED_BY, JobKind, Outcome, Related, Steering, Step, template_changes
 from bayplan.jobs.custom import Role, limit_of, outcome_of, pod_sets_of
 from bayplan.jobs.jobset import RunByJobSet
 from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, Marks, ReplicatedJob, ReplicatedJobs
 from bayplan.model.clock import Millis
+from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.defaulting import MissingReference
@@ -85,6 +86,7 @@ class _Job(Wire, frozen=True):
 
 class TrainJob(RunByJobSet):
     __slots__ = ("_made", "spec", "status")
+    success, counted_in = "Complete", "jobsStatus"
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(kinds.TRAIN_JOB, data)
@@ -156,7 +158,7 @@ class TrainJob(RunByJobSet):
         return template
 
     def _patches_of(self, name: str) -> Iterator[Json]:
-        """Those of one replicated Job's template."""
+        """The runtime patches of one replicated Job's template."""
         for patch in self.spec.runtime_patches:
             jobs = found_at(patch, _PATCHED_JOBS)
             for job in jobs if isinstance(jobs, list) else ():
@@ -197,7 +199,7 @@ class TrainJob(RunByJobSet):
 
     @property
     def outcome(self) -> Outcome | None:
-        return outcome_of(self.status.conditions, "Complete")
+        return outcome_of(self.status.conditions, self.success)
 
     @property
     def managed_by(self) -> str:
@@ -248,3 +250,20 @@ def _patched(old: Any, patch: Any, field: str = "") -> Any:
             items[name] = _patched(items.get(name), item)
         return list(items.values())
     return patch
+
+
+def _advice(gang: Refusal) -> str:
+    return f"set trainer.numNodes to {gang.count:,} or less, as its pods must all run together"
+
+
+KINDS = [
+    JobKind(
+        kinds.TRAIN_JOB,
+        TrainJob,
+        lambda _: [],
+        managed_by=MANAGED_BY,
+        controller="trainer.kubeflow.org/trainjob-controller",
+        related=dict.fromkeys((kinds.CLUSTER_TRAINING_RUNTIME, kinds.TRAINING_RUNTIME), read_runtime),
+        advice=_advice,
+    )
+]

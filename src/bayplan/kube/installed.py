@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from bayplan.frontends.configuration import settings_from
+from bayplan.configuration import settings_from
 from bayplan.install.parts import NAME, stored_configuration
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from bayplan.frontends.configuration import BLANK
+from bayplan.configuration import BLANK
 from bayplan.install.parts import NAME, configuration_map
 from bayplan.model.settings import DEFAULT_SCHEDULER, OWN_NAMESPACE
 from bayplan.objects import kinds

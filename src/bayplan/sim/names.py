@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from bayplan.controllers.catalog import READERS
+from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.objects import kinds
 from bayplan.objects.documents import Document, printable
 from bayplan.objects.errors import InputError
@@ -14,7 +15,7 @@ _SHORT = {
     "deploy": kinds.DEPLOYMENT,
     "sts": kinds.STATEFUL_SET,
     "lws": kinds.LEADER_WORKER_SET,
-    "js": kinds.JOB_SET,
+    **{each.short_name: kind for kind, each in JOB_KINDS.items() if each.short_name},
     "no": kinds.NODE,
     "wl": kinds.WORKLOAD,
     "kwl": kinds.WORKLOAD,

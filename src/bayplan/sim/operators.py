@@ -11,7 +11,7 @@ import msgspec
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs import made
-from bayplan.jobs.custom import CustomJob
+from bayplan.jobs.custom import CustomJob, Tally
 from bayplan.jobs.jobset import RunByJobSet
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.jobs.timetable import timetable
@@ -23,11 +23,9 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, decode
 from bayplan.objects.times import END_AT, RUN_FOR, parse_time, spell_time, timing_of
-from bayplan.sim import operator_statuses
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
-from bayplan.sim.operator_statuses import Tally
 from bayplan.sim.owners import reference_to, top_job
 from bayplan.sim.store import Store
 
@@ -114,7 +112,7 @@ class Operators:
             progress.succeeded.clear()
             self._stop_clocks(name)
             if job.active:
-                self._store.patch(*name, {"status": operator_statuses.running(job.kind, body["status"], {})})
+                self._store.patch(*name, {"status": job.running_status(body["status"], {})})
 
     def _stop_clocks(self, name: _Name) -> None:
         self._agenda.cancel(("run", *name))
@@ -134,7 +132,7 @@ class Operators:
         if "" not in progress.live.values() or not job.active:
             sets = dict(self._sync_gang(body, job, pod_sets, progress))
             old = body.get("status", {})
-            if merged(old, status := operator_statuses.running(job.kind, old, sets)) != old:
+            if merged(old, status := job.running_status(old, sets)) != old:
                 self._store.patch(*name, {"status": status})
                 self._wake(name)  # more pods may be due
         if not progress.clocked:
@@ -227,16 +225,14 @@ class Operators:
         if not progress.clocked:
             failure = failure or "EndedBeforeStart"
         for pod in list(progress.live):
-            self._end(pod, well=not failure and job.kind is not kinds.RAY_CLUSTER)
-        if job.kind is kinds.RAY_CLUSTER:
+            self._end(pod, well=not failure and job.ends)
+        if not job.ends:
             self._delete(name, job)
         else:
-            store.patch(
-                *name, {"status": operator_statuses.ended(job.kind, body.get("status", {}), failure, store.now)}
-            )
+            store.patch(*name, {"status": job.final_status(body.get("status", {}), failure, store.now)})
 
     def _delete(self, name: _Name, job: CustomJob) -> None:
-        """A RayCluster ends only when its user deletes it."""
+        """Plays the user of a job that runs until it is deleted."""
         self._store.delete(*name)
         if (key := f"{job.metadata.namespace}/{job.workload_name}") in self._store.objects[kinds.WORKLOAD]:
             self._store.delete(kinds.WORKLOAD, key)

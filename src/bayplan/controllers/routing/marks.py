@@ -17,7 +17,7 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Meta
 from bayplan.objects.strict import SUBDOMAIN
 
-_ELASTIC_KINDS = ("Job", "RayCluster", "RayJob")
+_ELASTIC_KINDS = sorted(kind.name for kind, each in JOB_KINDS.items() if each.elastic)
 _GATE = re.compile(rf"{SUBDOMAIN}/[-A-Za-z0-9/._~%!$&'()*+;=:]+")
 _LONGEST_GATE = 63
 _TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")

@@ -22,15 +22,7 @@ from bayplan.objects.meta import Json
 _NAMES_ITS_NODE = "a queued pod cannot name its node, where it would run without quota"
 
 # A `managedBy` that names the kind's own controller means the same as none.
-_OWN_CONTROLLERS = (
-    None,
-    "kubernetes.io/job-controller",
-    "jobset.sigs.k8s.io/jobset-controller",
-    "kubeflow.org/mpi-operator",
-    "kubeflow.org/training-operator",
-    "trainer.kubeflow.org/trainjob-controller",
-    "ray.io/kuberay-operator",
-)
+_OWN_CONTROLLERS = (None, *(each.controller for each in JOB_KINDS.values() if each.controller))
 
 
 async def mutate(review: Review, lookups: Lookups) -> None:

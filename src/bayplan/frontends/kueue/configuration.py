@@ -1,5 +1,7 @@
 """What Kueue's Configuration means for bayplan's settings."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec.structs import replace
 
@@ -26,7 +28,7 @@ _DEFAULT_SAMPLING_INTERVAL = 5 * MINUTE
 _HONOURED_GATES = ("DisableWaitForPodsReady",)
 
 
-def apply_configuration(body: Json, settings: Settings) -> tuple[Settings, list[str]]:
+def apply_configuration(body: Json, settings: Settings, frameworks: Sequence[str]) -> tuple[Settings, list[str]]:
     """The settings with this Configuration applied, and a warning for each field not honoured. Raises FieldError."""
     declared = body["apiVersion"].rpartition("/")[2]
     old = declared == "v1beta1"
@@ -41,7 +43,7 @@ def apply_configuration(body: Json, settings: Settings) -> tuple[Settings, list[
     settings = replace(
         settings, share_rules=_share_rules(config.fair_sharing), past_usage=_past_usage(config.admission_fair_sharing)
     )
-    settings = apply_process(config, apply_jobs(config, settings))
+    settings = apply_process(config, apply_jobs(config, settings, frameworks))
     return _rate_limited(settings, config.client_connection), _warnings(config)
 
 

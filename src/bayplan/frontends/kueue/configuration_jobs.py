@@ -30,21 +30,10 @@ UNSUPPORTED_FRAMEWORKS = (
     "sparkoperator.k8s.io/sparkapplication",
     "workload.codeflare.dev/appwrapper",
 )
-_FRAMEWORKS = (
-    "batch/job",
-    "jobset.x-k8s.io/jobset",
-    *(f"kubeflow.org/{name}job" for name in ("mpi", "pytorch", "tf", "xgboost", "paddle", "jax")),
-    "trainer.kubeflow.org/trainjob",
-    "ray.io/rayjob",
-    "ray.io/raycluster",
-    "pod",
-    *_QUEUED_AS_PODS,
-    *UNSUPPORTED_FRAMEWORKS,
-)
 
 
-def apply_jobs(config: wire.Configuration, settings: Settings) -> Settings:
-    """Raises FieldError."""
+def apply_jobs(config: wire.Configuration, settings: Settings, frameworks: Sequence[str]) -> Settings:
+    """`frameworks` are those of the registered kinds of job. Raises FieldError."""
     resources, kept = config.resources, config.object_retention_policies.workloads or wire.WorkloadRetention()
     ignore_undeclared = resources.quota_check_strategy == "IgnoreUndeclared"
     if ignore_undeclared and resources.exclude_resource_prefixes:
@@ -53,7 +42,9 @@ def apply_jobs(config: wire.Configuration, settings: Settings) -> Settings:
     retention = "objectRetentionPolicies.workloads"
     return replace(
         settings,
-        frameworks=_frameworks(config.integrations.frameworks),
+        frameworks=_frameworks(
+            config.integrations.frameworks, (*frameworks, "pod", *_QUEUED_AS_PODS, *UNSUPPORTED_FRAMEWORKS)
+        ),
         external_kinds=_external_kinds(config.integrations.external_frameworks),
         manage_unlabelled=config.manage_jobs_without_queue_name,
         managed_namespaces=_managed_namespaces(config),
@@ -70,10 +61,10 @@ def apply_jobs(config: wire.Configuration, settings: Settings) -> Settings:
     )
 
 
-def _frameworks(names: tuple[str, ...]) -> frozenset[str] | None:
+def _frameworks(names: tuple[str, ...], known: tuple[str, ...]) -> frozenset[str] | None:
     for index, name in enumerate(names):
-        if name not in _FRAMEWORKS:
-            advice = suggestion(name, _FRAMEWORKS) or f"; they are {', '.join(_FRAMEWORKS)}"
+        if name not in known:
+            advice = suggestion(name, known) or f"; they are {', '.join(known)}"
             raise FieldError(f"integrations.frameworks[{index}]", f"{name!r} is not one of Kueue's frameworks{advice}")
     _refuse_repeats("integrations.frameworks[{}]", names)
     implied = ("pod",) if any(name in _QUEUED_AS_PODS for name in names) else ()

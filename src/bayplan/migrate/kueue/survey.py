@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.configuration import apply_configuration
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, frameworks
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.migrate.cluster import Cluster, MigrationError, Snapshot, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
@@ -50,7 +50,7 @@ def _configured(found: Installation) -> tuple[Settings, list[Finding]]:
             Finding(Topic.CAUTION, "Kueue", "its Configuration was not found; defaults are assumed"),
         ]
     try:
-        settings, warnings = apply_configuration(document.body, Settings())
+        settings, warnings = apply_configuration(document.body, Settings(), frameworks())
     except FieldError as error:
         problem = f"bayplan would refuse to start with it, so defaults are assumed: {error}"
         return Settings(), [*gates, Finding(Topic.CAUTION, document.source, problem)]

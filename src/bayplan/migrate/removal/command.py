@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from bayplan.configuration import settings_from
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
 from bayplan.controllers.autoscaling.marks import NOT_GROWN, letting_go
-from bayplan.frontends.configuration import settings_from
 from bayplan.install.parts import (
     APP,
     CALLERS,

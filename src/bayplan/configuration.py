@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bayplan.frontends.kueue.configuration import VERSIONS, apply_configuration
 from bayplan.frontends.kueue.configuration_process import NO_LISTENER, address_at
+from bayplan.jobs.kinds import frameworks
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings, Strategy
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
@@ -76,7 +77,7 @@ def settings_from(documents: Iterable[Document]) -> tuple[Settings, list[str]]:
             if kind == "Settings":
                 settings = _apply_own(document.body, settings)
             else:
-                settings, remarks = apply_configuration(document.body, settings)
+                settings, remarks = apply_configuration(document.body, settings, frameworks())
                 warnings = [document.describe(remark) for remark in remarks]
         except FieldError as error:
             raise document.error(error) from None
