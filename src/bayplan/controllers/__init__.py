@@ -1,1 +1,1 @@
-"""What a job goes through, and the API writes that each step calls for."""
+"""Controllers: they turn observed objects into calls on the engine, and its decisions into API writes."""

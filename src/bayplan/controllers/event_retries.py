@@ -11,7 +11,7 @@ LIFETIME = HOUR  # for which the API server keeps an Event, by default
 
 
 class EventRetries(Subject):
-    """The clock of the Events that have failed."""
+    """The backoff timer for Events whose write failed."""
 
     def __init__(self, context: Context) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.times import spell_time
 
 BACKLOG = 50_000
-"""Of each type. Past it the oldest are dropped."""
+"""Events kept of each type. Past it the oldest are dropped."""
 
 
 class _Event(NamedTuple):
@@ -39,7 +39,7 @@ class Events:
         backlog.append(_Event(kind, meta.namespace, meta.name, meta.uid, reason, message, now))
 
     def set_aside(self, write: Write) -> None:
-        """Its write failed. It waits for `try_again`."""
+        """Keep an Event whose write failed until `try_again`."""
         self.dropped += len(self._failed) == self._failed.maxlen
         self._failed.append(write)
 
@@ -47,7 +47,7 @@ class Events:
         self._due_again = len(self._failed)
 
     def take(self) -> Write | None:
-        """Warnings first."""
+        """The write for the next Event, warnings first."""
         for severity, backlog in self._backlogs.items():
             if backlog:
                 return _write(backlog.popleft(), severity)

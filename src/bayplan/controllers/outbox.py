@@ -1,4 +1,4 @@
-"""Whose turn it is to write. A write is made only when its turn comes, so it is never stale and never made twice."""
+"""The work queue for API writes. Each is built only when its turn comes, so it is never stale or made twice."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from bayplan.model.refusals import Refusal
 from bayplan.objects.meta import Kind, Meta
 
 MOST_LOOKS = 16
-"""At chores, in one call. After a start every waiting job has one, and hardly any of those needs a write."""
+"""Chores looked at in one call. After a start every waiting job has one, and hardly any needs a write."""
 
 
 class Lane(IntEnum):
-    """Lower lanes go first. From STATUS on they hold chores, which no pod waits for."""
+    """Lower lanes go first. From STATUS on they hold chores: status writes that no pod waits for."""
 
     UNDER_WAY = 0
     DECIDED = 1
@@ -70,7 +70,7 @@ class Subject(Item):
 
     @property
     def about(self) -> tuple[Kind, Meta] | None:
-        """The object that is told of it."""
+        """The object whose conditions and Events report the fault."""
         return None
 
     @property

@@ -22,7 +22,7 @@ class KeptNodes(Subject):
         return KEPT in self._marks.get(node, ())
 
     def observe(self, node: str, annotations: dict[str, str]) -> bool:
-        """Whether its marks have changed."""
+        """Whether the node's scale-down annotations have changed."""
         marks = {key: annotations[key] for key in (KEPT, *KEEPERS) if key in annotations}
         old = self._marks.pop(node, {})
         if marks:
@@ -30,7 +30,7 @@ class KeptNodes(Subject):
         return marks != old
 
     def keep(self, nodes: Set[str]) -> None:
-        """These and no others."""
+        """Protect exactly these nodes from scale-down."""
         self._wanted = nodes
         self._due = dict.fromkeys(node for node in sorted({*nodes, *self._marks}) if self._changes(node))
         if self._due:

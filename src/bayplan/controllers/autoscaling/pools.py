@@ -16,10 +16,10 @@ from bayplan.model.queues import Flavor, Growth
 from bayplan.objects import kinds
 
 FIXED_FOR = 5 * MINUTE
-"""For everyone. It is short, since one odd job is enough to cause it."""
+"""How long a flavor that did not grow counts as fixed for every job. Short, since one odd job can cause it."""
 
 FIRST_BAR, LONGEST_BAR = 15 * MINUTE, HOUR
-"""For jobs like the one that asked. It doubles with each try."""
+"""How long it counts as fixed for jobs like the one that asked. This doubles with each try."""
 
 MOST_BARS = 500  # on one flavor; past it those that end soonest are dropped
 

@@ -32,9 +32,9 @@ class Wait:
         self._progress: Millis = 0  # when it last gained an allocation
 
     def unmade(self, run: RunView, short: list[int]) -> list[Demand]:
-        """With those that have an allocation, or an autoscaler would count that room twice.
+        """The pods that do not exist yet, even those with an allocation, or an autoscaler would count that room twice.
 
-        Stages that share nodes once.
+        Stages that share nodes count once.
         """
         made = Counter(self._job.pod_set_of(pod.facts) for pod in self._job.pods)
         shown: dict[int, Demand] = {}
@@ -47,7 +47,7 @@ class Wait:
     def in_vain(
         self, clock: Subject, lacking: int, asking: Iterable[PodFacts], answer: Answer | None, *, promised: bool
     ) -> str:
-        """Why, if it is.
+        """Why waiting longer for nodes is useless, if it is.
 
         `lacking` counts its pods with no allocation, and `promised` says that nodes are on their way.
         """

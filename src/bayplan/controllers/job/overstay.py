@@ -1,4 +1,4 @@
-"""A running job that gets more time than it was admitted with, in room that it may only have been lent."""
+"""A running job whose time limit is raised, and which may have been backfilled into another's reservation."""
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from bayplan.scheduler.view import ReservationView, RunView
 class Overstay:
     """A job's own deadline can be raised, and starts again when it is resumed.
 
-    It gets the added time by the rule of backfill: only if that delays no job that was holding when it started.
+    It gets the added time by the rule of backfill: only if that delays no job that had a reservation when it started.
     """
 
     def __init__(self, context: Context, subject: Subject) -> None:

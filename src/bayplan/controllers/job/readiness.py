@@ -1,4 +1,4 @@
-"""Waiting for an admitted job's pods to be ready, and for no longer than is allowed."""
+"""Kueue's `waitForPodsReady`: the `PodsReady` condition, and the eviction of a job whose pods are late."""
 
 from collections.abc import Collection
 
@@ -13,7 +13,7 @@ from bayplan.model.settings import PodsReady
 from bayplan.objects.conditions import find, since
 from bayplan.objects.times import spell_duration
 
-_BLIP = 30 * SECOND  # a job that works through many pods has one starting most of the time
+_GRACE = 30 * SECOND  # a job that works through many pods has one starting most of the time
 
 
 class Readiness:
@@ -61,14 +61,14 @@ class Readiness:
         if not noted:
             return self._after(since(condition), rules.recovery_timeout, "did not become ready again", RECOVERING)
         self._unready_since = self._unready_since or context.now
-        if context.reached(self._subject, self._unready_since + min(_BLIP, rules.recovery_timeout)):
+        if context.reached(self._subject, self._unready_since + min(_GRACE, rules.recovery_timeout)):
             self.to_write = False
         return None
 
     def _after(self, start: Millis, timeout: Millis, what: str, cause: str) -> Eviction | None:
         start = max(start, self._progressed)
         # Pods that could not be bound while the scheduler was down get a moment to start.
-        if not self._context.reached(self._subject, max(start + timeout, self._first_seen + min(timeout, _BLIP))):
+        if not self._context.reached(self._subject, max(start + timeout, self._first_seen + min(timeout, _GRACE))):
             return None
         message = f"Its pods {what} within {spell_duration(timeout)}"
         return Eviction(NOT_READY, message, back_off=True, underlying_cause=cause)

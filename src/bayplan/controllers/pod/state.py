@@ -43,7 +43,7 @@ class Crew(Protocol):
 
 
 class Part(Protocol):
-    """A pod's part in an application."""
+    """A pod as a task of a front end's application."""
 
     doom: str  # why it is to be failed
 
@@ -55,7 +55,7 @@ class Part(Protocol):
 
     @property
     def annotations(self) -> dict[str, str]:
-        """What it gets with its binding."""
+        """The annotations to send with the pod's binding."""
 
     def queued(self, alone: Workload) -> Workload: ...
 
@@ -66,6 +66,7 @@ class Part(Protocol):
 
 class TrackedPod(Explained):
     __slots__ = (
+        "_claims_refusal",
         "_context",
         "_crew_of",
         "_gates",
@@ -75,7 +76,6 @@ class TrackedPod(Explained):
         "_refused",
         "_retry_at",
         "_sent",
-        "_unclaimed",
         "_why_evicted",
         "cleans_up",
         "cleared",
@@ -109,8 +109,8 @@ class TrackedPod(Explained):
         self.problem = ""  # why it could be read only in part
         self.gone = False
         self.withheld: Refusal | None = None  # why it cannot be queued, though it asks to be
-        self.cleared = True  # its job needs no more writes before it is bound
-        self.cleans_up = False  # after a job that has no room for it, so it stands alone
+        self.cleared = True  # it may be bound, as its job needs no more writes first
+        self.cleans_up = False  # it cleans up after a deleted job that has no room for it, so it stands alone
         self.crew: Crew | None = None
         self.stray = ""  # the name of the Workload whose allocation it has, if that job's controller would not stop it
         self.target = ""  # its allocation is on this node, and the binding has not been seen yet
@@ -119,7 +119,7 @@ class TrackedPod(Explained):
         self._sent = False  # the binding may have been stored
         self._refused = ""  # what the API server said to the binding
         self._retry_at = 0
-        self._unclaimed: Refusal | None = None  # what its claims lack before it can have an allocation
+        self._claims_refusal: Refusal | None = None  # what its claims lack before it can have an allocation
         self._nominee = ""
         self._why_evicted = self._preemptor = ""
         self.task: Part | None = None
@@ -159,7 +159,7 @@ class TrackedPod(Explained):
         alone = not (self.crew or self.task or self.cleans_up or self._context.snapshot)
         if alone and (named := self.facts.metadata.annotations.get(labels.WORKLOAD)):  # the webhook gave it no queue
             return Refusal(Code.MISSING, f"Workload {named}")
-        return self.withheld or (self.task.refusal if self.task else None) or self._unclaimed
+        return self.withheld or (self.task.refusal if self.task else None) or self._claims_refusal
 
     def workload(self) -> Workload:
         facts = self.facts
@@ -220,7 +220,7 @@ class TrackedPod(Explained):
             engine.reprieve(uid)
 
     def next_notice(self) -> Write | None:
-        """In place of its reason for waiting, so the next reason or its binding clears it."""
+        """Say in `PodScheduled` that it is set aside. Its next reason, or its binding, clears that."""
         facts, aside = self.facts, self.aside
         if not aside or self.gone or self.node or facts.deleted or facts.gates:
             return None
@@ -272,10 +272,10 @@ class TrackedPod(Explained):
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
         crew = self._crew_of(self)
         self._join(None if isinstance(crew, bool) else crew)
-        if self._unclaimed or (self._preparations.concern(facts.pod) and not engine.view.boundless):
+        if self._claims_refusal or (self._preparations.concern(facts.pod) and not engine.view.boundless):
             unclaimed = self._preparations.observe(self)
-            self.told &= unclaimed == self._unclaimed
-            self._unclaimed = unclaimed
+            self.told &= unclaimed == self._claims_refusal
+            self._claims_refusal = unclaimed
         if self.gone:
             (engine.release if self.eviction else engine.forget)(uid)
             engine.remove_pod(uid, ran=not facts.rejection)
@@ -285,7 +285,7 @@ class TrackedPod(Explained):
             self._refused = ""
         if self.node:
             self._allocate()
-            return Lane.UNDER_WAY if (self.eviction or self._unmarked) and not facts.deleted else None
+            return Lane.UNDER_WAY if (self.eviction or self._lacks_charged_condition) and not facts.deleted else None
         if facts.deleted:
             self.unbind()
         if self.target:
@@ -294,12 +294,12 @@ class TrackedPod(Explained):
             engine.submit(self.workload())
         else:
             engine.forget(uid)
-        if (crew is True or self._unclaimed or self.task) and not self.told:
+        if (crew is True or self._claims_refusal or self.task) and not self.told:
             context.outbox.want(self, Lane.REASON)
         return Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.doom) else None
 
     @property
-    def _unmarked(self) -> bool:
+    def _lacks_charged_condition(self) -> bool:
         return self.stray not in ("", self.facts.charged_to)
 
     @property
@@ -376,7 +376,7 @@ class TrackedPod(Explained):
                 if nominee not in ("", facts.nominated)
                 else None
             )
-        if self._unmarked and not self.eviction:
+        if self._lacks_charged_condition and not self.eviction:
             return writes.pod_status(meta, {"conditions": [self._condition(CHARGED, "True", "Detached", self.stray)]})
         if self._why_evicted and not facts.disrupted:
             target = self._condition(DISRUPTED, "True", PREEMPTED, _OURS + self._why_evicted)

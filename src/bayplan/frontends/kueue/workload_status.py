@@ -109,7 +109,7 @@ def resource_requests(workload: Workload) -> list[Json]:
 
 
 def deactivated_because(stored: StoredWorkload) -> str:
-    """Empty unless it is inactive by bayplan's own doing."""
+    """Why bayplan deactivated the Workload. Empty if it did not."""
     return stored.facts.deactivated_because if stored.evicted and not stored.active else ""
 
 
@@ -120,7 +120,7 @@ def shrinks_to(stored: StoredWorkload) -> tuple[int, ...] | None:
 
 
 class StatusEdit:
-    """Each method gives the whole new status."""
+    """Edits to a Workload's status. Each method returns the whole new status."""
 
     def __init__(self, stored: StoredWorkload, now: Millis) -> None:
         self._stored = stored
@@ -129,7 +129,7 @@ class StatusEdit:
         self._facts: StatusFacts | None = None  # once they differ from those stored
 
     def reserve(self, admission: Admission, checks: Sequence[str], time_limit: Millis | None = None) -> Json:
-        """With no checks to wait for, that admits it too."""
+        """Store the admission and `QuotaReserved`. With no checks to wait for, set `Admitted` too."""
         self._now = admission.at
         self.resize(admission)
         self._drop(SHRINKING)  # of an earlier admission
@@ -173,7 +173,7 @@ class StatusEdit:
         return self._status
 
     def require(self, checks: Sequence[str]) -> Json:
-        """Its queue's checks have changed while it waits for them."""
+        """List these admission checks, and keep the states of those that it has."""
         self._list_checks(checks, afresh=False)
         return self._status
 
@@ -191,7 +191,7 @@ class StatusEdit:
         return self._status
 
     def wait(self, message: str, reason: str = PENDING, requests: Sequence[Json] = ()) -> Json:
-        """It has `requests` once it is in its queue."""
+        """Say why it is pending. `requests` is given once it is in its queue."""
         self._set("QuotaReserved", False, reason, message)
         if holding(self._stored.conditions, "Admitted"):
             self._set("Admitted", False, "NoReservation", "The workload has no reservation")
@@ -240,7 +240,7 @@ class StatusEdit:
         return self._status
 
     def release(self) -> Json:
-        """The evicted job's pods are gone."""
+        """Clear the admission, once the evicted job's pods are gone."""
         stored = self._stored
         evicted = stored.evicted
         assert stored.admission and evicted
@@ -269,17 +269,17 @@ class StatusEdit:
         return self._status
 
     def flag(self, problem: str) -> Json:
-        """For an admitted Workload, whose other conditions must stay as they are. No problem clears the flag."""
+        """Set `Invalid` on an admitted Workload, and leave its other conditions. An empty `problem` clears it."""
         self._set(INVALID, bool(problem), "Unreadable" if problem else "Readable", problem)
         return self._status
 
     def set_aside(self, message: str) -> Json:
-        """No message clears the condition."""
+        """Set `SetAside`. An empty `message` clears it."""
         self._set(SET_ASIDE, bool(message), "InternalError" if message else "Recovered", message)
         return self._status
 
     def _requeue(self) -> None:
-        """Whatever kept it out of its queue is over."""
+        """Set `Requeued` and end the backoff: the Workload is back in its queue."""
         if (old := find(self._stored.conditions, "Requeued")) and old.status != "True":
             reason = _REQUEUED.get(old.reason.partition("DueTo")[0], "BackoffFinished")
             self._set("Requeued", True, reason, "The workload is back in its queue")

@@ -49,12 +49,12 @@ class TopologyAssignment(Wire, frozen=True):
 
 
 def _written(levels: Sequence[str]) -> Sequence[str]:
-    """A host's name says it all."""
+    """The levels to store. As in Kueue, the hostname alone stands for those above it."""
     return levels[-1:] if levels[-1] == HOSTNAME else levels
 
 
 def domains_of(levels: Sequence[str], nodes: Iterable[str], known: Mapping[str, Node]) -> Counter[Path]:
-    """In the order of the nodes."""
+    """The pods in each lowest domain, in the order of the nodes."""
     keys = _written(levels)
     return Counter(tuple(known[node].labels.get(key, "") for key in keys) for node in nodes if node in known)
 
