@@ -18,7 +18,7 @@ def spark(executors, minimum, *, at=0, **policy):
 
 
 def states(scene, name):
-    applications = scene.simulation.controller.registry.applications
+    applications = scene.simulation.controller.registry.front_ends["yunikorn"]
     (found,) = (each for each in (*applications.by_key.values(), *applications.ended) if each.id == name)
     return [state for _, state in found.log]
 

@@ -19,7 +19,7 @@ from bayplan.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from bayplan.controllers.explain.queue_rows import Allowance, QueueRow
+    from bayplan.controllers.explain.row_types import Allowance, QueueRow
     from bayplan.controllers.explain.unqueued import UnqueuedRow
 
 _HEADER = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")

@@ -14,6 +14,7 @@ from bayplan.controllers.events import Events
 from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.reasons import Reasons
 from bayplan.controllers.explain.rivals import described
+from bayplan.controllers.frontends.controller import PodOwner
 from bayplan.controllers.intake import Intake
 from bayplan.controllers.job.elastic import SUFFIX
 from bayplan.controllers.job.steps import QueuedJob
@@ -22,7 +23,6 @@ from bayplan.controllers.queues import Queues
 from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.writes import Failure, Verb, Write
-from bayplan.controllers.yunikorn.application import Application
 from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, preempted_for
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.node import NOWHERE
@@ -60,7 +60,7 @@ class Controller:
         self.queues = Queues(context.checks, lenient=context.settings.ignore_undeclared)
         self.statuses = Statuses(context, self.queues)
         self.registry = Registry(context, self.statuses)
-        self.autoscaling = Autoscaling(context, self.queues, self.registry.applications)
+        self.autoscaling = Autoscaling(context, self.queues, self.registry.front_ends.values())
         self.intake = Intake(context, self.registry, self.queues, self.statuses, self.autoscaling)
         self.reasons = Reasons(context, self.registry.subject)
         self._untended: dict[QueuedJob, None] = {}
@@ -82,18 +82,20 @@ class Controller:
 
     def load(self) -> None:
         """Tell the engine what has been observed. No allocation moves, so this alone serves a read-only caller."""
-        context, applications = self.context, self.registry.applications
+        context, front_ends = self.context, self.registry.front_ends.values()
         if self.autoscaling.pools in context.dirty:  # it says which flavors may grow
             del context.dirty[self.autoscaling.pools]
             self._sync(self.autoscaling.pools)
         if self.queues.changed:
             self._try("the queues", self._lay_out)
         self._try("volumes and devices", self.registry.preparations.load)
-        self._try("YuniKorn's configuration", applications.load)
+        for front_end in front_ends:
+            self._try("a front end's configuration", front_end.load)
         if self.intake.classes_changed:
             self.intake.classes_changed = False
             context.templates.forget()
-            applications.classes_changed()
+            for front_end in front_ends:
+                front_end.classes_changed()
             for job in self.registry.jobs.values():
                 job.reread()
         if self.intake.claims_changed:
@@ -116,7 +118,7 @@ class Controller:
                 subject, _ = context.dirty.popitem(last=False)
                 if isinstance(subject, QueuedJob):
                     jobs[subject] = self._untended[subject] = None
-                elif isinstance(subject, Application):
+                elif isinstance(subject, PodOwner):
                     jobs[subject] = None
                 else:
                     self._sync(subject)
@@ -127,9 +129,10 @@ class Controller:
                         self.intake.quota_usage.count(subject)
                     except Exception as error:
                         set_aside(context, subject, Stage.READING, error)
-        if applications.hierarchy.changed:
-            with self.engine.faults.guard("YuniKorn's queues", Stage.READING):
-                self.engine.set_layout(replace(self.engine.cache.layout, chartered=applications.hierarchy.layout()))
+        if front_ends and any(each.queues_changed() for each in front_ends):
+            with self.engine.faults.guard("a front end's queues", Stage.READING):
+                queues = {name: queue for each in front_ends for name, queue in each.queues().items()}
+                self.engine.set_layout(replace(self.engine.cache.layout, chartered=queues))
         while self.registry.rejections:
             pod = self.registry.rejections.pop()
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
@@ -154,16 +157,21 @@ class Controller:
     def sync(self) -> None:
         """`load`, and then look after the gangs. Theirs is the first claim on any free room."""
         self.load()
-        engine, jobs, applications = self.engine, self.registry.jobs, self.registry.applications
+        engine, jobs, front_ends = self.engine, self.registry.jobs, self.registry.front_ends.values()
         while True:
             for key in engine.shaken:
                 if (job := jobs.get(key)) and job.gang_binder:
                     job.gang_binder.shaken = True
                     self._untended[job] = None
-                applications.shake(key)
+                for front_end in front_ends:
+                    front_end.shake(key)
             engine.shaken.clear()
             self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.cache.version)
-            if not self._untended and not applications.sync_gang() and not self._tend_autoscaling():
+            if (
+                not self._untended
+                and not any(each.sync_gangs() for each in front_ends)
+                and not self._tend_autoscaling()
+            ):
                 return
             untended, self._untended = self._untended, {}
             for job in sorted((job for job in untended if job.gang_binder or job in self._broken), key=_seniority):
@@ -213,8 +221,8 @@ class Controller:
                 own = jobs[key].stored if key in jobs else None
                 if not (own and own.evicted and since(own.evicted) >= since(evicted)):
                     self.engine.entitle(key)
-        applications = self.registry.applications.by_key.items()
-        gangs = {gang_digest(each.gang.name): key for key, each in applications if each.gang}
+        front_ends = self.registry.front_ends.values()
+        gangs = {gang_digest(gang.name): gang.key for each in front_ends for gang in each.gangs()}
         for uid, pod in self.registry.pods.items():
             if pod.facts.nominated and not pod.facts.node:
                 self.engine.entitle(uid)
@@ -255,7 +263,7 @@ class Controller:
     def _carry_out(self, decision: Decision, untold: list[tuple[Workload, Cause]]) -> None:
         """Each victim is taken off the end of `untold` once it has been told."""
         jobs, pods, workload = self.registry.jobs, self.registry.pods, decision.workload
-        job, gang_of = jobs.get(workload.key.removesuffix(SUFFIX)), self.registry.applications.gang
+        job, gang_of = jobs.get(workload.key.removesuffix(SUFFIX)), self.registry.gang
         node = next(iter(decision.admission.grants[0].nodes), NOWHERE)
         if isinstance(decision, Admit):
             if job and job.elastic and workload.key != job.key:
@@ -281,8 +289,8 @@ class Controller:
                 else:
                     owner.evict(preempted_for(workload, cause, who))
             else:
-                gang = gang_digest(workload.name) if workload.application and not workload.single else ""
-                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who), gang)
+                digest = gang_digest(workload.name) if workload.application and not workload.single else ""
+                (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who), digest)
             untold.pop()
 
     # Writes

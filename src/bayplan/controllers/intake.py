@@ -9,6 +9,7 @@ from bayplan.controllers.catalog import READERS
 from bayplan.controllers.containment import read_later
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain import wording
+from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.namespace_quotas import QuotaUsage
 from bayplan.controllers.queues import Declared, Queues
 from bayplan.controllers.registry import Registry
@@ -218,10 +219,10 @@ class Intake:
             self.classes_changed |= kind is DEVICE_CLASS
         elif kind is kinds.NAMESPACE:
             engine.set_namespace(key, value.labels if value else None)
-            self._registry.applications.put_namespace(key, value)
+            self._tell_front_ends(kind, key, value)
             self.changed_namespaces.add(key)
-        elif kind is kinds.CONFIG_MAP:
-            self._registry.applications.put_config_map(key, value)
+        elif kind in FRONT_END_OF:
+            self._tell_front_ends(kind, key, value)
         elif kind is kinds.ADMISSION_CHECK:
             self._queues.changed |= context.checks.get(key) != value
             _assign(context.checks, key, value)
@@ -239,6 +240,10 @@ class Intake:
             }
             _assign(tables[kind], key, value.value if value and kind is kinds.WORKLOAD_PRIORITY_CLASS else value)
             self.classes_changed = True
+
+    def _tell_front_ends(self, kind: Kind, key: str, value: Any) -> None:
+        for front_end in self._registry.front_ends.values():
+            front_end.observe(kind, key, value)
 
 
 def _assign(table: dict[Any, Any], key: object, value: Any) -> None:

@@ -5,6 +5,8 @@ from functools import partial
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import Explained
+from bayplan.controllers.frontends.controller import PodGang, PodOwner
+from bayplan.controllers.frontends.registry import enabled_front_ends
 from bayplan.controllers.job.excess import SIDECARS
 from bayplan.controllers.job.pod_groups import PodGroups, engine_key, made_of_pods
 from bayplan.controllers.job.queued_pods import QueuedPods
@@ -14,7 +16,6 @@ from bayplan.controllers.pod.prebind import Preparations
 from bayplan.controllers.pod.state import Crew, TrackedPod
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.unwatched import Unwatched
-from bayplan.controllers.yunikorn.applications import Applications
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.jobs.base import Job
@@ -53,7 +54,7 @@ class Registry:
         self._statuses = statuses
         self.numa_bind_gate = NumaBindGate(context, self._is_terminating)
         self.preparations = Preparations(context)
-        self.applications = Applications(context)
+        self.front_ends = {each.name: each.controller(context) for each in enabled_front_ends(context.settings)}
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
         self.pods: dict[str, TrackedPod] = {}  # by uid, which is a lone pod's engine key
         self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
@@ -70,7 +71,16 @@ class Registry:
         self._tied: dict[str, dict[TrackedPod, None]] = {}  # by a Job's key or a Workload's namespace/name
 
     def subject(self, key: str) -> Explained | None:
-        return self.jobs.get(key) or self.pods.get(key) or self.applications.by_key.get(key)
+        return self.jobs.get(key) or self.pods.get(key) or self._owner(key)
+
+    def _owner(self, key: str) -> PodOwner | None:
+        return next(filter(None, (each.owner(key) for each in self.front_ends.values())), None)
+
+    def gang(self, key: str) -> PodGang | None:
+        for front_end in self.front_ends.values():
+            if gang := front_end.gang(key):
+                return gang
+        return None
 
     def _is_terminating(self, uid: str) -> bool:
         pod = self.pods.get(uid)
@@ -78,7 +88,8 @@ class Registry:
 
     def put_pod(self, uid: str, facts: PodFacts | None, data: Encoded = b"", problem: str = "") -> None:
         self.groups.put_pod(uid, facts, data)
-        self.applications.put_pod(uid, facts)
+        for front_end in self.front_ends.values():
+            front_end.put_pod(uid, facts)
         pod = self.pods.get(uid)
         if self.pod_listener:
             self.pod_listener(pod.facts if pod else None, facts)
@@ -269,7 +280,10 @@ class Registry:
             self._context.touch(pod)
 
     def _crew_of(self, pod: TrackedPod) -> Crew | bool:
-        return self.applications.crew_of(pod, not pod.gone and self._paying_crew(pod))
+        crew = not pod.gone and self._paying_crew(pod)
+        for front_end in self.front_ends.values():
+            crew = front_end.crew_of(pod, crew)
+        return crew
 
     def _paying_crew(self, pod: TrackedPod) -> Crew | bool:
         """A pod stays with the job whose allocation it took, whatever becomes of its owners, labels and annotations."""

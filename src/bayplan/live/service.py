@@ -15,6 +15,7 @@ import uvloop
 from bayplan.checks.service import run_checks
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.events import Events
+from bayplan.controllers.frontends.registry import FRONT_ENDS
 from bayplan.controllers.scopes import scopes
 from bayplan.frontends.kueue.lease import KUEUE_LEASE
 from bayplan.install.pods import POD_VARIABLE
@@ -78,10 +79,10 @@ def _listeners(process: Process) -> Iterator[Component]:
         from bayplan.web.visibility import serve_visibility
 
         yield serve_visibility(controller, settings.visibility_address, _connector(process))
-    if settings.yunikorn_address:
-        from bayplan.web.yunikorn.routes import Rest
+    if any(each.api_address(settings) for each in FRONT_ENDS):
+        from bayplan.web.frontends import serve_apis
 
-        yield Rest(controller, now()).serve(settings.yunikorn_address, _connector(process))
+        yield from serve_apis(controller, now(), _connector(process))
     if settings.dashboard_address:
         from bayplan.web.dashboard.routes import Dashboard
 

@@ -5,7 +5,8 @@ from msgspec import Struct
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.census import Order, Place, State, local_name, queue_of, state_of
 from bayplan.controllers.explain.explanations import Explanation, Reason, Start
-from bayplan.controllers.explain.queue_rows import QueueRow, queue_rows
+from bayplan.controllers.explain.queue_rows import queue_rows
+from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.explain.steps import finish
 from bayplan.controllers.explain.unqueued import UnqueuedRow, unqueued_rows
 from bayplan.controllers.job.steps import QueuedJob

@@ -1,1 +1,1 @@
-"""Read-only HTTP: the dashboard, the visibility API, YuniKorn's REST API, metrics and health."""
+"""Read-only HTTP: the dashboard, the visibility API, front ends' APIs, metrics and health."""

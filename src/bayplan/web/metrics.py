@@ -19,11 +19,11 @@ from bayplan.objects.pod_facts import PodFacts
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.counters import Counters
 from bayplan.web.exposition import exposition
+from bayplan.web.frontends import collectors
 from bayplan.web.gauges import Gauges
 from bayplan.web.own_metrics import OwnCounters, OwnGauges
 from bayplan.web.pacing import paced
 from bayplan.web.serving import metrics_response
-from bayplan.web.yunikorn.metrics import Readings
 
 PATH = "/metrics"
 
@@ -55,10 +55,10 @@ class Metrics:
         if request.path != PATH:
             raise Refused(HTTPStatus.NOT_FOUND, f"metrics are at {PATH}")
         async with self._working:
-            gauges, readings = Gauges(self._controller, self._role), Readings(self._controller)
+            gauges, readings = Gauges(self._controller, self._role), collectors(self._controller)
             own = OwnGauges(self._controller, self._now())
-            for part in (gauges, readings, own):
-                await paced(part.steps())
+            for steps in (gauges.steps(), *(each.steps() for each in readings), own.steps()):
+                await paced(steps)
             self.counters.prune()
-        parts: list[Collector] = [gauges, self.counters, readings, self.own, own]
+        parts: list[Collector] = [gauges, self.counters, *readings, self.own, own]
         return metrics_response(await exposition(parts, self._controller, sight_of(request)))

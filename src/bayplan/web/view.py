@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from bayplan.controllers.controller import Controller
-from bayplan.frontends.yunikorn.config import lineage
+from bayplan.controllers.frontends.registry import enabled_front_ends
 from bayplan.web.access import Sight
 
 
@@ -13,15 +13,12 @@ class Viewer(NamedTuple):
 
     @classmethod
     async def of(cls, controller: Controller, sight: Sight) -> "Viewer":
-        """A queue that a placement rule made is often named after a namespace or user, so it shows only to its own."""
         if sight.everything:
             return cls()
-        applications, home = controller.registry.applications, controller.context.settings.yunikorn_namespace
-        namespaces = await sight.namespaces({home, *controller.engine.view.namespaces})
-        known = (*applications.by_key.values(), *applications.ended)
-        used = {each.queue for each in known if each.queue and each.namespace in namespaces}
-        configured = (path for path, queue in applications.hierarchy.queues.items() if queue.managed)
-        return cls(namespaces, frozenset((*configured, *(above for path in used for above in lineage(path)))))
+        settings, front_ends = controller.context.settings, controller.registry.front_ends.values()
+        homes = filter(None, (each.namespace(settings) for each in enabled_front_ends(settings)))
+        namespaces = await sight.namespaces({*homes, *controller.engine.view.namespaces})
+        return cls(namespaces, frozenset(queue for each in front_ends for queue in each.visible_queues(namespaces)))
 
     def has_namespace(self, name: str) -> bool:
         return self.namespaces is None or name in self.namespaces

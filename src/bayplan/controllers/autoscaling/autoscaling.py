@@ -1,5 +1,6 @@
-"""All that the scheduler does for autoscalers. With none, and no YuniKorn gang that waits, it does nothing."""
+"""All that the scheduler does for autoscalers. With none, and no front end's gang that waits, it does nothing."""
 
+from collections.abc import Collection
 from typing import Any
 
 from bayplan.controllers.autoscaling import task_gangs
@@ -11,12 +12,11 @@ from bayplan.controllers.autoscaling.placeholders import Demand, Placeholders
 from bayplan.controllers.autoscaling.pools import Pools
 from bayplan.controllers.autoscaling.waits import Wait
 from bayplan.controllers.context import Context
+from bayplan.controllers.frontends.controller import FrontEndController, PodGang, Stage
 from bayplan.controllers.job.checks import flavors_in, flavors_of
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.queues import Queues
-from bayplan.controllers.yunikorn.applications import Applications
-from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
 from bayplan.frontends.kueue.workload_status import Eviction
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.queues import Flavor
@@ -33,16 +33,16 @@ _PACE = SECOND  # between looks at all who wait
 
 
 class Autoscaling(Subject):
-    def __init__(self, context: Context, queues: Queues, applications: Applications) -> None:
+    def __init__(self, context: Context, queues: Queues, front_ends: Collection[FrontEndController]) -> None:
         super().__init__()
         self._context = context
         self._queues = queues
-        self._applications = applications
+        self._front_ends = front_ends
         self.pools = Pools(context, queues)
         self._placeholders = Placeholders(context)
         self._kept = KeptNodes(context)
         self._waits: dict[QueuedJob, Wait] = {}
-        self._gangs: dict[TaskGang, Millis] = {}  # since when each has had pods to come
+        self._gangs: dict[PodGang, Millis] = {}  # since when each has had pods to come
         self._answers = Answers()
         self._news = False  # whatever the engine's state, a look is due
         self._seen: object = None
@@ -107,7 +107,7 @@ class Autoscaling(Subject):
     def sync_gang(self) -> bool:
         """Once every gang has been tended. Whether there was anything to do."""
         context, engine = self._context, self._context.engine
-        if not (self._news or self._waits or self._gangs or self._applications.expecting):
+        if not (self._news or self._waits or self._gangs or any(each.expecting for each in self._front_ends)):
             return False
         state = engine.view.revision, engine.busy
         if state == self._seen and not self._news:
@@ -187,10 +187,11 @@ class Autoscaling(Subject):
         checked = any((admission.queue, flavor.name) in layout.deferred for flavor in flavors)
         return flavors if growable(flavors) and not checked else []
 
-    def _due_gangs(self, kept: set[str]) -> list[TaskGang]:
+    def _due_gangs(self, kept: set[str]) -> list[PodGang]:
         """By rank. Adds the nodes of their held allocations to `kept`."""
         context, engine = self._context, self._context.engine
-        self._gangs = {gang: self._gangs.get(gang, context.now) for gang in self._applications.expecting.values()}
+        expecting = (gang for each in self._front_ends for gang in each.expecting.values())
+        self._gangs = {gang: self._gangs.get(gang, context.now) for gang in expecting}
         due = []
         for gang, began in self._gangs.items():
             overdue = context.reached(self, began + _QUIET)

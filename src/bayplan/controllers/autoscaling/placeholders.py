@@ -14,7 +14,6 @@ from bayplan.controllers.outbox import Lane, Subject
 from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import Pod
-from bayplan.model.settings import YUNIKORN
 from bayplan.objects import kinds
 from bayplan.objects.meta import Meta
 from bayplan.objects.pod_facts import SCHEDULED, PodFacts
@@ -33,11 +32,12 @@ class Demand(NamedTuple):
     pod_set: int
     pod: Pod
     pods: int
+    of_gang: bool = False  # a front end's gang has no uid
 
     @property
     def owner(self) -> str:
         """Placeholders are in bayplan's namespace, so they give a job's uid and not its name."""
-        return gang_digest(self.name) if self.key.startswith(f"{YUNIKORN}:") else self.key.rpartition("/")[2]
+        return gang_digest(self.name) if self.of_gang else self.key.rpartition("/")[2]
 
     @property
     def group(self) -> str:

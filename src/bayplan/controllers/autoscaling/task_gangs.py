@@ -1,11 +1,11 @@
-"""What YuniKorn gangs lack. As under YuniKorn, they show it whenever their queue has room, autoscaler or not."""
+"""The nodes that front ends' gangs lack. A gang asks for them whenever its queue has room, autoscaler or not."""
 
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
 from bayplan.controllers.autoscaling.placeholders import Demand, Placeholders
-from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
+from bayplan.controllers.frontends.controller import PodGang, Stage
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.queues import FlavorResource
 from bayplan.model.refusals import Layer
@@ -16,12 +16,12 @@ MOST_GANGS = 100
 """Looked at, of those that have quota, since each costs a search."""
 
 
-def unmade(gang: TaskGang) -> list[Demand]:
+def unmade(gang: PodGang) -> list[Demand]:
     sets = enumerate(zip(gang.workload.pod_sets, gang.unmade(), strict=True)) if gang.workload else ()
-    return [Demand(gang.key, gang.name, index, each.pod, pods) for index, (each, pods) in sets if pods]
+    return [Demand(gang.key, gang.name, index, each.pod, pods, of_gang=True) for index, (each, pods) in sets if pods]
 
 
-def demands_of(engine: Engine, gangs: Sequence[TaskGang], placeholders: Placeholders) -> list[Demand]:
+def demands_of(engine: Engine, gangs: Sequence[PodGang], placeholders: Placeholders) -> list[Demand]:
     """`gangs` come in order of rank. Nodes are asked for only as far as the queues could use them all."""
     entitled = islice((gang for gang in gangs if _has_quota(engine, gang)), MOST_GANGS)
     lacking = [gang for gang in entitled if _lacks_nodes(engine, gang, placeholders)]
@@ -30,7 +30,7 @@ def demands_of(engine: Engine, gangs: Sequence[TaskGang], placeholders: Placehol
     return [each for gang in lacking if gang.stage is not Stage.WAITING or gang.key in paid for each in unmade(gang)]
 
 
-def _has_quota(engine: Engine, gang: TaskGang) -> bool:
+def _has_quota(engine: Engine, gang: PodGang) -> bool:
     return gang.stage is not Stage.WAITING or bool(gang.workload and engine.view.within_quota([_ask(gang.workload)]))
 
 
@@ -41,7 +41,7 @@ def _ask(workload: Workload) -> tuple[Workload, Usage]:
     return workload, usage
 
 
-def _lacks_nodes(engine: Engine, gang: TaskGang, placeholders: Placeholders) -> bool:
+def _lacks_nodes(engine: Engine, gang: PodGang, placeholders: Placeholders) -> bool:
     if gang.stage is not Stage.WAITING:
         return gang.broken
     if verdict := engine.view.why_waiting(gang.key):

@@ -9,10 +9,10 @@ from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.rivals import NAMING_RIVALS
 from bayplan.controllers.explain.smaller_gangs import sort_of
+from bayplan.controllers.frontends.controller import PodGang, Stage
 from bayplan.controllers.job.checks import quota_first
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
-from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
 from bayplan.frontends.kueue import labels
 from bayplan.model.clock import SECOND
 from bayplan.model.refusals import Code, Refusal
@@ -115,7 +115,7 @@ def lasts(refusal: Refusal) -> bool:
 def workload_of(pod: TrackedPod) -> Workload:
     """The pod's own workload, or its application's gang while that is pending."""
     gang = pod.crew
-    return (gang.workload if isinstance(gang, TaskGang) and gang.stage is Stage.WAITING else None) or pod.workload()
+    return (gang.workload if isinstance(gang, PodGang) and gang.stage is Stage.WAITING else None) or pod.workload()
 
 
 def engine_key(waiting: QueuedJob | TrackedPod) -> str:

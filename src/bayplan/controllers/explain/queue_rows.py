@@ -2,43 +2,13 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
-
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.census import Census
+from bayplan.controllers.explain.row_types import Allowance, QueueRow
 from bayplan.controllers.explain.steps import Steps
-from bayplan.controllers.yunikorn.usage import Usage
-from bayplan.frontends.yunikorn.config import lineage
 from bayplan.model.quantity import spell
 from bayplan.model.queues import FlavorResource
 from bayplan.scheduler.view import QuotaNode
-
-
-class Allowance(Struct, frozen=True, rename="camel"):
-    """Quota and usage of one resource, as Kubernetes quantities. A cohort's are those of its whole subtree."""
-
-    flavor: str
-    resource: str
-    quota: str
-    used: str
-    borrowed: str
-    borrowing_limit: str | None
-    lending_limit: str | None
-
-
-class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
-    kind: str  # Cohort, ClusterQueue, LocalQueue or YuniKornQueue
-    name: str
-    namespace: str | None = None
-    parent: str | None
-    depth: int
-    active: bool = True
-    message: str | None = None  # why it is not active
-    pending: int
-    reserving: int
-    admitted: int
-    weighted_share: int | None = None
-    resources: tuple[Allowance, ...] = ()
 
 
 def queue_rows(controller: Controller, queue: str | None = None, namespace: str | None = None) -> Steps[list[QueueRow]]:
@@ -46,11 +16,10 @@ def queue_rows(controller: Controller, queue: str | None = None, namespace: str 
     census = Census(controller)
     yield from census.steps()
     rows = yield from _settled_kueue_rows(controller, census, queue, namespace)
-    if controller.context.settings.as_yunikorn and namespace is None:
-        usage = Usage(controller.registry.applications)
-        yield from usage.steps()
-        for row in yunikorn_rows(usage, queue):
-            rows.append(row)
+    for front_end in controller.registry.front_ends.values() if namespace is None else ():
+        for row in front_end.queue_rows(queue):
+            if row:
+                rows.append(row)
             yield
     return rows
 
@@ -85,32 +54,6 @@ def _kueue_rows(controller: Controller, census: Census, queue: str | None, names
                 yield _local_queue_row(controller, key, node.depth + 1, census)
     for keys in local_queues.values():  # their ClusterQueue is missing
         yield from (_local_queue_row(controller, key, 0, census) for key in keys)
-
-
-def yunikorn_rows(usage: Usage, named: str | None) -> Iterator[QueueRow]:
-    """They count applications. A guarantee is shown as quota, and the rest of a maximum as what may be borrowed."""
-    for path in sorted(usage.queues, key=lambda path: path.split(".")):
-        if named and named not in lineage(path) and path not in lineage(named):
-            continue
-        queue, load = usage.queues[path], usage.loads[path]
-        guaranteed, maximum, allowances = dict(queue.guaranteed), dict(queue.maximum), []
-        for resource in sorted({*guaranteed, *maximum} or load.allocated):
-            own, used = guaranteed.get(resource, 0), load.allocated[resource]
-            owned, held, over = (spell(resource, amount) for amount in (own, used, max(0, used - own)))
-            more = spell(resource, maximum[resource] - own) if resource in maximum else None
-            allowances.append(Allowance("", resource, owned, held, over, more, None))
-        yield QueueRow(
-            kind="YuniKornQueue",
-            name=path,
-            parent=queue.parent or None,
-            depth=path.count("."),
-            active=path not in usage.draining,
-            message="It is draining: the configuration no longer has it." if path in usage.draining else None,
-            pending=load.waiting,
-            reserving=len(load.running),
-            admitted=len(load.running),
-            resources=tuple(allowances),
-        )
 
 
 def _quota_row(controller: Controller, node: QuotaNode, census: Census) -> QueueRow:

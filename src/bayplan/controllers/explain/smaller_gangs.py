@@ -11,7 +11,7 @@ _ADVICE = {kind.name: each.advice for kind, each in JOB_KINDS.items()}
 
 
 def sort_of(kind: Kind, meta: Meta) -> str:
-    """What its user made. A gang of pods is that of their parent, a plain pod group, or a YuniKorn application."""
+    """What its user made. A gang of pods is that of their parent, a plain pod group, or an application."""
     if kind is not kinds.POD:
         return kind.name
     parent = next((each.name for each, name in PARENT_KINDS.items() if name == meta.annotations.get(PARENT)), None)

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from msgspec import Raw
 from msgspec.structs import replace
 
+from bayplan.controllers.context import Context
+from bayplan.controllers.frontends.controller import FrontEndController
 from bayplan.controllers.routing.lookups import Lookups
 from bayplan.controllers.routing.review import Review
 from bayplan.model.settings import Address, Settings
@@ -34,6 +36,10 @@ class FrontEnd(ABC):
     @abstractmethod
     def claims(self, pod: Meta) -> bool:
         """Whether a pod's labels or annotations are meant for this front end, whatever scheduler it names."""
+
+    @abstractmethod
+    def controller(self, context: Context) -> FrontEndController:
+        """Called once for each scheduler in which the front end is turned on."""
 
     def namespace(self, settings: Settings) -> str:
         """The one namespace in which its kinds are watched; empty for all."""

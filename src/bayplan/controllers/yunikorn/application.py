@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain import wording
-from bayplan.controllers.explain.reasons import Explained
-from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
+from bayplan.controllers.frontends.controller import PodOwner, Stage
+from bayplan.controllers.yunikorn.gangs import TaskGang
 from bayplan.controllers.yunikorn.hierarchy import Hierarchy, Terms
 from bayplan.controllers.yunikorn.tasks import Task, grant_for
 from bayplan.frontends.users import NOBODY
@@ -43,7 +43,7 @@ class State(StrEnum):
     FAILED = "Failed"
 
 
-class Application(Explained):
+class Application(PodOwner):
     def __init__(
         self,
         context: Context,

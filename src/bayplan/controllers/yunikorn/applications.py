@@ -1,22 +1,28 @@
 """Which pods belong to which application, and what the cluster says about the queues."""
 
 from collections import deque
+from collections.abc import Container, Iterable, Iterator
+from typing import Any
 
 from bayplan.controllers.containment import set_aside
 from bayplan.controllers.context import Context
-from bayplan.controllers.outbox import Subject
+from bayplan.controllers.explain.row_types import QueueRow
+from bayplan.controllers.frontends.controller import FrontEndController, Stage
 from bayplan.controllers.pod.state import Crew, TrackedPod
 from bayplan.controllers.yunikorn.application import Application
-from bayplan.controllers.yunikorn.gangs import Stage, TaskGang
+from bayplan.controllers.yunikorn.gangs import TaskGang
 from bayplan.controllers.yunikorn.hierarchy import Hierarchy
 from bayplan.controllers.yunikorn.tasks import TIMED_OUT, Task
+from bayplan.controllers.yunikorn.usage import Usage
+from bayplan.frontends.yunikorn.config import lineage
 from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap
 from bayplan.frontends.yunikorn.namespaces import Namespace, namespace_of
 from bayplan.frontends.yunikorn.pods import Ask, ask_of
 from bayplan.model.clock import SECOND
+from bayplan.model.queues import Cohort, Queue
 from bayplan.model.settings import YUNIKORN
 from bayplan.objects import kinds
-from bayplan.objects.meta import Meta
+from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.scheduler import faults
 
@@ -26,14 +32,13 @@ MOST_ENDED = 10_000
 NONE_ACCEPTED = "no application is accepted"
 
 
-class Applications(Subject):
+class Applications(FrontEndController):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
-        self._active = context.settings.as_yunikorn
         self.hierarchy = Hierarchy()
         self.by_key: dict[str, Application] = {}  # the key is its gang's too
-        self.expecting: dict[str, TaskGang] = {}  # by key, the gangs that wait or hold room for pods
+        self.expecting = {}
         self.ended: deque[Application] = deque(maxlen=MOST_ENDED)
         self.maps: dict[str, ConfigMap] = {}
         self._changed_map: Meta | None = None
@@ -47,9 +52,15 @@ class Applications(Subject):
 
     # Observed objects
 
-    def put_config_map(self, key: str, found: ConfigMap | None) -> None:
+    def observe(self, kind: Kind, key: str, value: Any) -> None:
+        if kind is kinds.NAMESPACE:
+            self._put_namespace(key, value)
+        elif kind is kinds.CONFIG_MAP:
+            self._put_config_map(key, value)
+
+    def _put_config_map(self, key: str, found: ConfigMap | None) -> None:
         namespace, _, name = key.partition("/")
-        if not self._active or namespace != self._context.settings.yunikorn_namespace or name not in NAMES:
+        if namespace != self._context.settings.yunikorn_namespace or name not in NAMES:
             return
         old = self.maps.pop(name, None)
         if found:
@@ -58,9 +69,9 @@ class Applications(Subject):
         if not same and (latest := found or old):
             self._changed_map = latest.metadata
 
-    def put_namespace(self, name: str, meta: Meta | None) -> None:
+    def _put_namespace(self, name: str, meta: Meta | None) -> None:
         known = self.hierarchy.namespaces
-        found = namespace_of(meta.annotations) if meta and self._active else Namespace()
+        found = namespace_of(meta.annotations) if meta else Namespace()
         if found != known.pop(name, Namespace()):
             self._stale = self.hierarchy.changed = True
             if meta:
@@ -71,7 +82,7 @@ class Applications(Subject):
 
     def put_pod(self, uid: str, facts: PodFacts | None) -> None:
         """Of those that have ended, only the ones that were failed for their gang matter."""
-        if facts and facts.failure == TIMED_OUT and self._concern(facts):
+        if facts and facts.failure == TIMED_OUT and facts.scheduler == YUNIKORN:
             application = self._tasks[uid][1] if uid in self._tasks else self._of(facts.metadata, self._ask(facts))
             self._casualties[uid] = application
             application.casualties.add(uid)
@@ -101,18 +112,40 @@ class Applications(Subject):
         for task, _ in self._tasks.values():
             task.pod.touch()
 
+    # Queues
+
+    def queues_changed(self) -> bool:
+        return self.hierarchy.changed
+
+    def queues(self) -> dict[str, Cohort | Queue]:
+        return self.hierarchy.layout()
+
+    def queue_rows(self, named: str | None) -> Iterator[QueueRow | None]:
+        usage = Usage(self.hierarchy, self.by_key)
+        yield from usage.steps()
+        yield from usage.rows(named)
+
+    def visible_queues(self, namespaces: Container[str]) -> Iterable[str]:
+        """A queue that a placement rule made is often named after a namespace or user, so it shows only to its own."""
+        used = {
+            each.queue for each in (*self.by_key.values(), *self.ended) if each.queue and each.namespace in namespaces
+        }
+        configured = (path for path, queue in self.hierarchy.queues.items() if queue.managed)
+        return (*configured, *(above for path in used for above in lineage(path)))
+
     # Pods
+
+    def owner(self, key: str) -> Application | None:
+        return self.by_key.get(key)
 
     def crew_of(self, pod: TrackedPod, otherwise: Crew | bool) -> Crew | bool:
         """`otherwise` is its crew if it is in no application. A job that is queued by Kueue's rules comes first."""
-        if not self._active:
-            return otherwise
         facts, uid = pod.facts, pod.uid
         if pod.gone or not isinstance(otherwise, bool):
             self._drop(pod)
             return otherwise
         if uid not in self._tasks:
-            if not self._concern(facts) or not (otherwise or pod.node):
+            if facts.scheduler != YUNIKORN or not (otherwise or pod.node):
                 return otherwise
             self._enrol(pod)
         task, application = self._tasks[uid]
@@ -122,9 +155,6 @@ class Applications(Subject):
             application.running.add(uid)
         application.touch()
         return application.gang if application.gang and task.crewed and (task.alloc or not task.placed) else True
-
-    def _concern(self, facts: PodFacts) -> bool:
-        return self._active and facts.scheduler == YUNIKORN
 
     def _ask(self, facts: PodFacts) -> Ask:
         service = self.hierarchy.service
@@ -163,12 +193,14 @@ class Applications(Subject):
         application = self.by_key.get(key)
         return application.gang if application else None
 
+    def gangs(self) -> Iterable[TaskGang]:
+        return (each.gang for each in self.by_key.values() if each.gang)
+
     def shake(self, key: str) -> None:
         if gang := self.gang(key):
             self._untended[gang] = None
 
-    def sync_gang(self) -> bool:
-        """Whether there was anything to do."""
+    def sync_gangs(self) -> bool:
         if not (self._untended or self._broken or self._unclocked):
             return False
         view = self._context.view

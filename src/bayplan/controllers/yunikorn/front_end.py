@@ -6,9 +6,11 @@ from contextlib import suppress
 from msgspec import Raw
 from msgspec.structs import replace
 
+from bayplan.controllers.context import Context
 from bayplan.controllers.frontends.interface import FrontEnd
 from bayplan.controllers.routing.lookups import Lookups
 from bayplan.controllers.yunikorn.admission import AdmissionController, webhook_rules
+from bayplan.controllers.yunikorn.applications import Applications
 from bayplan.frontends.yunikorn import keys
 from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap, queues_source, read_config_map, service_of
 from bayplan.frontends.yunikorn.pods import names_application
@@ -24,6 +26,9 @@ class YuniKorn(FrontEnd):
 
     def claims(self, pod: Meta) -> bool:
         return names_application(pod)
+
+    def controller(self, context: Context) -> Applications:
+        return Applications(context)
 
     def namespace(self, settings: Settings) -> str:
         return settings.yunikorn_namespace

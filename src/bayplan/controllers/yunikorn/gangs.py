@@ -1,10 +1,10 @@
 """An application's task groups: admitted as one workload, whose allocations its pods take as they come."""
 
 from collections.abc import Sequence
-from enum import Enum
 
 from msgspec.structs import replace
 
+from bayplan.controllers.frontends.controller import PodGang, Stage
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.yunikorn.stand_ins import pod_set_for
 from bayplan.controllers.yunikorn.tasks import Sponsor, Task, grant_for, queued
@@ -19,15 +19,7 @@ from bayplan.scheduler.gangs.arrivals import Arrival
 from bayplan.scheduler.runs import Phase
 
 
-class Stage(Enum):
-    NEW = "has yet to look at its pods, which may be running already"
-    WAITING = "waits for room for all"
-    PLACED = "has seats, held or taken"
-    LEAVING = "is evicted, and waits again once its pods have gone"
-    OVER = "its pods have ended, or go one by one"
-
-
-class TaskGang:
+class TaskGang(PodGang):
     """An allocation is taken once: when its pod ends it is freed, and later pods of the group go one by one."""
 
     def __init__(self, sponsor: Sponsor, ask: Ask, name: str) -> None:
@@ -43,7 +35,7 @@ class TaskGang:
         self.reserved = [0] * len(self.groups)  # allocations that no pod has taken yet
         self.expired = [0] * len(self.groups)  # and those that were given up
         self.began: Millis | None = None  # its timeout counts from here
-        self.broken = False  # it lacks allocations or quota, so any freed room is of interest
+        self.broken = False
         self.workload: Workload | None = None
         self._pod_sets: tuple[PodSet, ...] = ()
         self._unchecked: list[int] = []  # what it had reserved before a restart
@@ -153,7 +145,6 @@ class TaskGang:
         return any(self._engine.view.could_start(replace(workload, pod_sets=(one,))) for one in ones)
 
     def unmade(self) -> list[int]:
-        """By group, the pods that it waits or holds room for, and that do not exist yet."""
         return [
             max(0, allocs - len(tasks)) for allocs, tasks in zip(self._open_allocations(), self._waiting(), strict=True)
         ]

@@ -1,13 +1,14 @@
 """What the applications add up to, by queue, user and group. It is gathered in short steps, as the other views are."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
+from bayplan.controllers.explain.row_types import Allowance, QueueRow
 from bayplan.controllers.yunikorn.application import Application
-from bayplan.controllers.yunikorn.applications import Applications
+from bayplan.controllers.yunikorn.hierarchy import Hierarchy
 from bayplan.frontends.yunikorn.config import lineage
 from bayplan.frontends.yunikorn.limits import Holder, group_of
-from bayplan.model.quantity import PODS
+from bayplan.model.quantity import PODS, spell
 
 _STEP = 500  # pods
 
@@ -57,11 +58,12 @@ def load_of(application: Application) -> Load:
 
 
 class Usage:
-    def __init__(self, applications: Applications, namespaces: Container[str] | None = None) -> None:
+    def __init__(
+        self, hierarchy: Hierarchy, applications: Mapping[str, Application], namespaces: Container[str] | None = None
+    ) -> None:
         """With `namespaces`, users and groups are counted only in those."""
         self._applications = applications
         self._namespaces = namespaces
-        hierarchy = applications.hierarchy
         self.queues = {path: hierarchy.queue(path) for path in hierarchy.queues}  # parents first
         self.draining = frozenset(hierarchy.draining)
         self.children: defaultdict[str, list[str]] = defaultdict(list)
@@ -73,7 +75,7 @@ class Usage:
 
     def steps(self) -> Iterator[None]:
         seen = 0
-        for application in list(self._applications.by_key.values()):
+        for application in list(self._applications.values()):
             if application.terms and application.queue in self.queues:
                 self._add(application)
             if (seen := seen + 1 + len(application.tasks)) >= _STEP:
@@ -91,3 +93,28 @@ class Usage:
         for tree in trees:
             for path in lineage(application.queue):
                 tree.setdefault(path, Load()).add(load)
+
+    def rows(self, named: str | None) -> Iterator[QueueRow]:
+        """Rows count applications. A guarantee is shown as quota, and the rest of a maximum as what may be borrowed."""
+        for path in sorted(self.queues, key=lambda path: path.split(".")):
+            if named and named not in lineage(path) and path not in lineage(named):
+                continue
+            queue, load = self.queues[path], self.loads[path]
+            guaranteed, maximum, allowances = dict(queue.guaranteed), dict(queue.maximum), []
+            for resource in sorted({*guaranteed, *maximum} or load.allocated):
+                own, used = guaranteed.get(resource, 0), load.allocated[resource]
+                owned, held, over = (spell(resource, amount) for amount in (own, used, max(0, used - own)))
+                more = spell(resource, maximum[resource] - own) if resource in maximum else None
+                allowances.append(Allowance("", resource, owned, held, over, more, None))
+            yield QueueRow(
+                kind="YuniKornQueue",
+                name=path,
+                parent=queue.parent or None,
+                depth=path.count("."),
+                active=path not in self.draining,
+                message="It is draining: the configuration no longer has it." if path in self.draining else None,
+                pending=load.waiting,
+                reserving=len(load.running),
+                admitted=len(load.running),
+                resources=tuple(allowances),
+            )

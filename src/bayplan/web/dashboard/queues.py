@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from bayplan.controllers.explain.queue_rows import QueueRow
+from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.explain.steps import Steps
 from bayplan.controllers.explain.unqueued import UnqueuedRow
 from bayplan.web.dashboard.asking import Query
@@ -21,7 +21,7 @@ def queue_page(rows: list[QueueRow], unqueued: list[UnqueuedRow], viewer: Viewer
     """A tenant sees its own queues and their ancestors. Other tenants count only in the ancestors' totals."""
 
     def own(row: QueueRow) -> bool:
-        if row.kind == "YuniKornQueue":
+        if row.kind not in ("Cohort", "ClusterQueue", "LocalQueue"):
             return viewer.has_queue(row.name)
         return row.namespace is not None and viewer.has_namespace(row.namespace)
 

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain import wording
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.yunikorn.application import Application, State
+from bayplan.controllers.yunikorn.applications import Applications
 from bayplan.controllers.yunikorn.gangs import TaskGang
 from bayplan.controllers.yunikorn.tasks import Task
 from bayplan.controllers.yunikorn.usage import load_of
@@ -13,8 +15,15 @@ from bayplan.frontends.yunikorn.quantities import Sizes, in_yunikorn
 from bayplan.model.clock import Millis
 from bayplan.model.node import Node
 from bayplan.model.quantity import PODS
+from bayplan.model.settings import YUNIKORN
 from bayplan.objects.meta import Json
 from bayplan.web.yunikorn.configuration import terse
+
+
+def applications_of(controller: Controller) -> Applications:
+    found = controller.registry.front_ends[YUNIKORN]
+    assert isinstance(found, Applications)
+    return found
 
 
 def nanoseconds(moment: Millis | None) -> int:

@@ -10,6 +10,7 @@ from bayplan.controllers.controller import Controller
 from bayplan.controllers.yunikorn.application import State
 from bayplan.controllers.yunikorn.usage import Usage
 from bayplan.frontends.yunikorn.quantities import in_yunikorn
+from bayplan.web.yunikorn.applications import applications_of
 from bayplan.web.yunikorn.queues import maximum_of
 
 _FINAL = (State.COMPLETED, State.FAILED, State.REJECTED)
@@ -20,14 +21,15 @@ class Readings:
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
+        self._known = applications_of(controller)
         self._families: list[Metric] = []
 
     def collect(self) -> Iterable[Metric]:
         return self._families
 
     def steps(self) -> Iterator[None]:
-        if self._controller.context.settings.as_yunikorn and self._controller.context.started:
-            usage = Usage(self._controller.registry.applications)
+        if self._controller.context.started:
+            usage = Usage(self._known.hierarchy, self._known.by_key)
             yield from usage.steps()
             self._families = [self._resources(usage), *self._applications(), self._nodes()]
 
@@ -58,7 +60,7 @@ class Readings:
         submitted = CounterMetricFamily(
             "yunikorn_scheduler_application_submission_total", "Applications accepted or rejected", labels=["result"]
         )
-        now = Counter((each.queue, each.state) for each in self._controller.registry.applications.by_key.values())
+        now = Counter((each.queue, each.state) for each in self._known.by_key.values())
         totals = Counter[State]()
         for (queue, state), count in now.items():
             if queue and state not in _FINAL:

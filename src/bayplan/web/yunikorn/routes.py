@@ -29,7 +29,7 @@ from bayplan.web.exposition import exposition
 from bayplan.web.pacing import paced
 from bayplan.web.serving import Manners, json_response, metrics_response, require_leader
 from bayplan.web.view import Viewer
-from bayplan.web.yunikorn.applications import application_json, nanoseconds, node_json
+from bayplan.web.yunikorn.applications import application_json, applications_of, nanoseconds, node_json
 from bayplan.web.yunikorn.configuration import config_json, config_yaml, rule_json
 from bayplan.web.yunikorn.metrics import Readings
 from bayplan.web.yunikorn.queues import holder_json, partition_json, queue_json
@@ -87,7 +87,7 @@ class Rest:
 
     async def _configuration(self, view: Viewer, request: web.BaseRequest) -> web.Response:
         _allow_configuration(self._controller, view)
-        service = self._controller.registry.applications.hierarchy.service
+        service = applications_of(self._controller).hierarchy.service
         if request.headers.get("Accept") == "application/json":
             return json_response(await asyncio.to_thread(config_json, service))
         return web.Response(text=await asyncio.to_thread(config_yaml, service), content_type="application/x-yaml")
@@ -100,7 +100,7 @@ class _Routes:
         self._controller = controller
         self._started = started
         self._view = view
-        self._applications = controller.registry.applications
+        self._applications = applications_of(controller)
         self._hierarchy = self._applications.hierarchy
         self._scheduler = controller.engine.view
 
@@ -162,7 +162,7 @@ class _Routes:
         raise _not_found("Route")
 
     def _usage(self) -> Steps[Usage]:
-        usage = Usage(self._applications, self._view.namespaces)
+        usage = Usage(self._hierarchy, self._applications.by_key, self._view.namespaces)
         yield from usage.steps()
         for children in usage.children.values():
             children[:] = filter(self._view.has_queue, children)

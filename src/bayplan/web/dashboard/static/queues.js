@@ -82,9 +82,11 @@ function title(row, parent, redraw) {
     if (!folded.delete(key)) folded.add(key);
     redraw();
   };
-  const name = row.kind === "YuniKornQueue" ? row.name.split(".").at(-1) : row.name;
+  // A front end's queue is named by its path, and only the root says whose tree it is.
+  const byPath = !["Cohort", "ClusterQueue", "LocalQueue"].includes(row.kind);
+  const name = byPath ? row.name.split(".").at(-1) : row.name;
   const text = [row.namespace && h("span.dim", null, `${row.namespace}/`), name];
-  const isLeaf = row.kind === "ClusterQueue" || (row.kind === "YuniKornQueue" && !parent);
+  const isLeaf = row.kind === "ClusterQueue" || (byPath && !parent);
   const target = row.namespace ? { queue: row.parent, search: `${row.namespace}/` } : isLeaf && { queue: row.name };
   const fold = { "aria-expanded": String(!folded.has(key)), "aria-label": `Queues under ${row.name}`, onclick };
   return h(
@@ -95,7 +97,7 @@ function title(row, parent, redraw) {
       "div",
       null,
       target ? h("a", { href: link("waiting", target), "data-stop": true }, text) : h("span", null, text),
-      h("span.kind", null, row.kind === "YuniKornQueue" ? !row.depth && "YuniKorn" : row.kind),
+      h("span.kind", null, byPath ? !row.depth && row.kind.replace(/Queue$/, "") : row.kind),
       !row.active && [h("span.tag.bad", null, "inactive"), h("small", null, row.message)],
     ),
   );
