@@ -69,7 +69,7 @@ def settings_from(documents: Iterable[Document]) -> tuple[Settings, list[str]]:
     sources: dict[str, str] = {}
     for document in documents:
         kind = document.body["kind"]
-        try:
+        with document.blamed():
             _check_header(document.body)
             if kind in sources:
                 raise FieldError("", f"only one may be given, and there is one at {sources[kind]}")
@@ -79,8 +79,6 @@ def settings_from(documents: Iterable[Document]) -> tuple[Settings, list[str]]:
             else:
                 settings, remarks = apply_configuration(document.body, settings, frameworks())
                 warnings = [document.describe(remark) for remark in remarks]
-        except FieldError as error:
-            raise document.error(error) from None
     return settings, warnings
 
 
@@ -96,10 +94,8 @@ def _unwrapped(path: Path) -> Iterator[Document]:
         if document.body["kind"] != "ConfigMap":
             yield document
             continue
-        try:
+        with document.blamed():
             data = decode(msgspec.json.encode(document.body), _ConfigMap).data
-        except FieldError as error:
-            raise document.error(error) from None
         files = {key: text for key, text in data.items() if key.endswith((".yaml", ".yml", ".json"))}
         if not files:
             raise document.error(FieldError("data", f"has no configuration file, such as {_KUEUE_KEY}"))

@@ -20,6 +20,8 @@ def workload(*conditions, state="Pending", retries=0, pod_sets=None, name="train
     pod_sets = pod_sets or {"main": ("a", pod_spec(4))}
     assignments = [{"name": name, "count": 2, "flavors": {GPU: each[0]}} for name, each in pod_sets.items()]
     return {
+        "apiVersion": "kueue.x-k8s.io/v1beta2",
+        "kind": "Workload",
         "metadata": {"name": name, "namespace": "ml", "uid": "w"},
         "spec": {"podSets": [{"name": n, "count": 3, "template": {"spec": each[1]}} for n, each in pod_sets.items()]},
         "status": {

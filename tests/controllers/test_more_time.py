@@ -18,7 +18,7 @@ def timed(name, seconds, gpus=8, **fields):
 def set_deadline(scene, name, seconds):
     """The job controller's stand-in keeps the first deadline, so that is taken off its agenda."""
     scene.store.patch(kinds.JOB, f"default/{name}", {"spec": {"activeDeadlineSeconds": seconds}})
-    scene.simulation.agenda.cancel(("deadline", kinds.JOB, f"default/{name}"))
+    scene.simulation.store.agenda.cancel(("deadline", kinds.JOB, f"default/{name}"))
 
 
 def stored_reasons(scene):

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from bayplan.jobs.base import Steering
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.objects import kinds
+from bayplan.objects.bodies import reference_to
 from bayplan.objects.nodes import WireToleration
-from bayplan.sim.owners import reference_to
 from tests.operators.crds import minimal_crds
 from tests.operators.operators import Operators, is_suspended
 from tests.support import job_kinds, jobs

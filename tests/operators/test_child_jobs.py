@@ -1,7 +1,7 @@
 import pytest
 
 from bayplan.objects import kinds
-from bayplan.sim.owners import reference_to
+from bayplan.objects.bodies import reference_to
 from tests.support import job_kinds
 from tests.support.scheduler import holds
 from tests.support.wire import Wire

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from bayplan.objects.documents import printable
-from bayplan.objects.errors import FieldError, InputError
+from bayplan.objects.documents import using_file
+from bayplan.objects.errors import FieldError
 from bayplan.plugins.numa.cpu_manager import CpuState
 from bayplan.plugins.numa.objects import checkpoints
 from bayplan.plugins.numa.objects.kubelet_state import KubeletState
@@ -42,7 +42,7 @@ class FileStore:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Wait until no other process is using the store."""
-        with _blaming(self._folder):
+        with using_file(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
             lock = (self._folder / "lock").open("a")
         with lock:
@@ -50,14 +50,14 @@ class FileStore:
             yield
 
     def load(self) -> CpuState | None:
-        with _blaming(self._file):
+        with using_file(self._file):
             return _read(self._file, checkpoints.decode_cpus) if self._file.exists() else None
 
     def save(self, state: CpuState) -> None:
         if self.load() == state:  # this also refuses to write over a corrupt file
             return
         draft = self._file.with_suffix(".new")
-        with _blaming(draft):
+        with using_file(draft):
             with draft.open("wb") as stream:
                 stream.write(checkpoints.encode_cpus(state))
                 stream.flush()
@@ -66,17 +66,7 @@ class FileStore:
 
 
 def _read(file: Path, decode: Callable[[bytes], T]) -> T:
-    with _blaming(file):
+    with using_file(file):
         if file.stat().st_size > LARGEST:
             raise FieldError("", f"is larger than the limit of {LARGEST >> 20} MiB")
         return decode(file.read_bytes())
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(printable(f"{path}: {error.strerror}")) from None
-    except FieldError as error:
-        raise InputError(printable(f"{path}: {error}")) from None

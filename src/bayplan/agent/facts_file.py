@@ -13,7 +13,7 @@ from typing import NoReturn, Protocol
 import msgspec
 from msgspec import Struct
 
-from bayplan.objects.documents import printable
+from bayplan.objects.documents import printable, using_file
 from bayplan.objects.errors import InputError
 from bayplan.plugins.numa.objects.facts import Facts, UnknownConfigError
 
@@ -49,15 +49,13 @@ def keep_writing(source: Source, file: Path) -> NoReturn:
         if stamps != before or time.monotonic() > due:
             found = _read(source)
             due = time.monotonic() + (RESYNC_SECONDS if isinstance(found, Facts) else RETRY_SECONDS)
-        try:
+        with using_file(file):
             if found is not written and found != written:
                 if isinstance(found, _Problem):
                     _log.warning("cannot read the node; trying again", extra={"error": found.message})
                 _replace(file, msgspec.json.encode(found), now)
             else:
                 os.utime(file, ns=(now, now))
-        except OSError as error:
-            raise InputError(printable(f"{file}: {error.strerror}")) from None
         written = found
         time.sleep(POLL_SECONDS)
 

@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
-from bayplan.objects.documents import printable
+from bayplan.objects.documents import printable, using_file
 from bayplan.objects.errors import FieldError, InputError
-from bayplan.objects.limits import UnreadableError
 from bayplan.objects.meta import Json
 from bayplan.plugins.numa.objects.config import only_admission, read_config
 from bayplan.plugins.numa.objects.facts import UnknownConfigError
@@ -84,13 +83,13 @@ class KubeletProcess(Struct, frozen=True):
         main, folder = self._path("config"), self._path("config-dir")
         layer = _layer(self.locate(main), started_ns) if main else None
         drop_ins = _drop_ins(self.locate(folder), started_ns) if folder else ()
-        with _blaming("the kubelet's command line"):
+        with using_file("the kubelet's command line", UnknownConfigError):
             return with_flags(with_drop_ins(layer, drop_ins), self.flags)
 
     def _path(self, flag: str) -> PurePosixPath | None:
         if not (path := self.flags.get(flag, [""])[-1]):
             return None
-        with _blaming(f"--{flag}={path} is relative to {self.folder}/cwd"):
+        with using_file(f"--{flag}={path} is relative to {self.folder}/cwd", UnknownConfigError):
             start = Path("/") if path.startswith("/") else (self.folder / "cwd").readlink()
         return PurePosixPath(os.path.normpath(start / path))
 
@@ -105,7 +104,7 @@ def given_config(file: Path) -> Json:
 
 def _drop_ins(folder: Path, started_ns: int) -> Iterator[Json]:
     """In the order of Go's WalkDir: by name, with a subfolder's files in its place, and no link followed to one."""
-    with _blaming(folder):
+    with using_file(folder, UnknownConfigError):
         _check_age(folder, started_ns)
         for path in sorted(folder.iterdir(), key=os.fsencode):
             if path.is_dir() and not path.is_symlink():
@@ -115,7 +114,7 @@ def _drop_ins(folder: Path, started_ns: int) -> Iterator[Json]:
 
 
 def _layer(file: Path, started_ns: int) -> Json:
-    with _blaming(file):
+    with using_file(file, UnknownConfigError):
         if file.stat().st_size > LARGEST:
             raise FieldError("", f"is larger than the limit of {LARGEST >> 20} MiB")
         data = file.read_bytes()
@@ -126,13 +125,3 @@ def _layer(file: Path, started_ns: int) -> Json:
 def _check_age(path: Path, started_ns: int) -> None:
     if path.stat().st_mtime_ns > started_ns:
         raise FieldError("", "has changed since the kubelet started; restart the kubelet")
-
-
-@contextmanager
-def _blaming(what: object) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UnknownConfigError(printable(f"{what}: {error.strerror}")) from None
-    except (FieldError, UnreadableError) as error:
-        raise UnknownConfigError(printable(f"{what}: {error}")) from None

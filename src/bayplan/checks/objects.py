@@ -11,6 +11,7 @@ from bayplan.objects import kinds
 from bayplan.objects.bodies import at, holds, leaving
 from bayplan.objects.conditions import set_condition
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 from bayplan.objects.meta import Json, Kind, decode
 from bayplan.objects.times import spell_time
 
@@ -53,10 +54,8 @@ def _patch(old: Any, new: Any) -> Any:
 
 def spec_of(body: Json, into: type[T]) -> T:
     """Raises FieldError."""
-    try:
+    with inside("spec"):
         return decode(msgspec.json.encode(body.get("spec", {})), into)
-    except FieldError as error:
-        raise error.under("spec") from None
 
 
 def parameters_of(check: Json, kind: Kind, configs: Mapping[str, Json], into: type[T]) -> T | str:
@@ -81,7 +80,7 @@ def set_active(kind: Kind, body: Json, active: bool, reason: str, message: str, 
 
 def holds_quota(workload: Json) -> bool:
     """Whether a Workload has a quota reservation, and is not deleted, finished or evicted."""
-    ending = leaving(workload) or holds(workload, "Finished") or holds(workload, "Evicted")
+    ending = leaving(workload) or holds(workload, "Finished", "Evicted")
     return bool(at(workload, "status", "admission")) and not ending
 
 

@@ -4,19 +4,8 @@ from typing import Annotated
 
 import typer
 
-from bayplan.cli.options import (
-    AllNamespaces,
-    At,
-    Config,
-    Example,
-    Files,
-    Kubeconfig,
-    KubeContext,
-    Listing,
-    ListingOutput,
-    Namespace,
-    moment_of,
-)
+from bayplan.cli import options
+from bayplan.cli.options import Listing, moment_of
 from bayplan.objects.errors import InputError
 
 
@@ -25,16 +14,16 @@ def explain(
         list[str] | None,
         typer.Argument(metavar="[KIND/NAME]", help="A job, pod or workload. By default, all that wait."),
     ] = None,
-    files: Files = None,
-    example: Example = False,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    namespace: Namespace = None,
-    everywhere: AllNamespaces = False,
-    config: Config = None,
-    at: At = None,
+    files: options.Files = None,
+    example: options.Example = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    namespace: options.Namespace = None,
+    everywhere: options.AllNamespaces = False,
+    config: options.Config = None,
+    at: options.At = None,
     everything: Annotated[bool, typer.Option("--all", help="Show every answer, however many.")] = False,
-    output: ListingOutput = Listing.TABLE,
+    output: options.ListingOutput = Listing.TABLE,
 ) -> None:
     """Say why pods and jobs wait, and when they will start. It only reads."""
     import bayplan

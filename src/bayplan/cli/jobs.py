@@ -4,20 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bayplan.cli.options import (
-    AllNamespaces,
-    At,
-    Config,
-    Example,
-    Files,
-    Kubeconfig,
-    KubeContext,
-    Listing,
-    ListingOutput,
-    Namespace,
-    Queue,
-    moment_of,
-)
+from bayplan.cli import options
+from bayplan.cli.options import Listing, moment_of
 
 if TYPE_CHECKING:
     from bayplan.sim.survey import JobRow
@@ -26,17 +14,17 @@ _HEADER = ("CLUSTERQUEUE", "POSITION", "LOCALQUEUE", "NAME", "STATE", "PRIORITY"
 
 
 def jobs(
-    files: Files = None,
-    example: Example = False,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    namespace: Namespace = None,
-    everywhere: AllNamespaces = False,
-    queue: Queue = None,
-    config: Config = None,
-    at: At = None,
+    files: options.Files = None,
+    example: options.Example = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    namespace: options.Namespace = None,
+    everywhere: options.AllNamespaces = False,
+    queue: options.Queue = None,
+    config: options.Config = None,
+    at: options.At = None,
     finished: Annotated[bool, typer.Option("--all", help="Show finished jobs too.")] = False,
-    output: ListingOutput = Listing.TABLE,
+    output: options.ListingOutput = Listing.TABLE,
 ) -> None:
     """List queued jobs in order. Each has its position, state, wait and reason. It only reads."""
     from bayplan.api import survey

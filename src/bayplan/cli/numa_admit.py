@@ -96,10 +96,8 @@ def _arrivals(files: list[str]) -> list[_Arrival]:
 
 
 def _typed(document: Document, into: type[T]) -> T:
-    try:
+    with document.blamed():
         return decode(msgspec.json.encode(document.body), into)
-    except FieldError as error:
-        raise document.error(error) from None
 
 
 def _arrival(document: Document, defaults: Defaults) -> _Arrival:

@@ -17,7 +17,7 @@ from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.model.numa import CpuSet, Holder, Holding, Policies, Report, ZoneSet
 from bayplan.model.quantity import CPU, counts_bytes, spell
 from bayplan.objects.documents import read_documents
-from bayplan.objects.errors import FieldError, InputError
+from bayplan.objects.errors import InputError
 from bayplan.objects.kinds import NODE_TOPOLOGY
 from bayplan.plugins.numa.bitsets import bitset, members, spell_list, union
 from bayplan.plugins.numa.kubelet import idle
@@ -54,10 +54,8 @@ def show_machines(
 def _reports(files: list[str]) -> Iterator[Report]:
     for document in read_documents(files, wrap_bare):
         if document.body["kind"] == NODE_TOPOLOGY.name:
-            try:
+            with document.blamed():
                 yield read_report(msgspec.json.encode(document.body))
-            except FieldError as error:
-                raise document.error(error) from None
 
 
 def _this_machine(sysfs: Path, config: Path | None, devices: list[str], state_dir: Path | None) -> Report:

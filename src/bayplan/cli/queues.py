@@ -3,20 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from bayplan.cli.options import (
-    AllNamespaces,
-    At,
-    Config,
-    Example,
-    Files,
-    Kubeconfig,
-    KubeContext,
-    Listing,
-    ListingOutput,
-    Namespace,
-    Queue,
-    moment_of,
-)
+from bayplan.cli import options
+from bayplan.cli.options import Listing, moment_of
 
 if TYPE_CHECKING:
     from bayplan.controllers.explain.row_types import Allowance, QueueRow
@@ -26,16 +14,16 @@ _HEADER = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED",
 
 
 def queues(
-    files: Files = None,
-    example: Example = False,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    namespace: Namespace = None,
-    everywhere: AllNamespaces = False,
-    queue: Queue = None,
-    config: Config = None,
-    at: At = None,
-    output: ListingOutput = Listing.TABLE,
+    files: options.Files = None,
+    example: options.Example = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    namespace: options.Namespace = None,
+    everywhere: options.AllNamespaces = False,
+    queue: options.Queue = None,
+    config: options.Config = None,
+    at: options.At = None,
+    output: options.ListingOutput = Listing.TABLE,
 ) -> None:
     """Show the tree of queues, with quota, usage, borrowing, share and counts, and what runs outside them."""
     from bayplan.api import survey

@@ -39,6 +39,7 @@ def simulate(
     from bayplan.cli import terminal
     from bayplan.cli.report_html import page
     from bayplan.cli.report_text import show_report
+    from bayplan.objects.documents import using_file
 
     as_json = output is Format.JSON
     if as_json and (compare or compare_without or compare_config):
@@ -61,10 +62,8 @@ def simulate(
         )
     terminal.note(*report.notes, *(report.alternative.notes if report.alternative else ()))
     if html:
-        try:
+        with using_file(html):
             html.write_text(page(report), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{html}: {error.strerror}") from None
     if not as_json:
         show_report(report, everything=everything)
         return

@@ -24,7 +24,7 @@ from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, preempted_for
-from bayplan.model.clock import MINUTE, SECOND, Millis
+from bayplan.model.clock import Millis
 from bayplan.model.node import NOWHERE
 from bayplan.model.workload import Cause, Workload
 from bayplan.objects import kinds
@@ -344,16 +344,15 @@ class Controller:
         except Exception as error:
             set_aside(self.context, subject, Stage.WRITING, error)
         if self.intake.replied(*errand.target, reply if has_object else None) or binding:
-            subject.busy, subject.failures = False, 0
+            subject.succeeded()
             self.context.touch(subject)
         else:  # nothing was seen to change, as when a webhook undoes a patch, so the same write would follow at once
-            self._back_off(subject, SECOND // 4, MINUTE)
+            self._back_off(subject)
 
     def failed(self, errand: Errand, failure: Failure) -> None:
         if subject := errand.subject:
             self.intake.replied(*errand.target, None)
-            # After a conflict the watch is about to bring the newer object, so the wait starts short.
-            self._back_off(subject, *((25, 5 * SECOND) if failure.status == 409 else (SECOND // 4, MINUTE)))
+            self._back_off(subject, conflict=failure.status == 409)
             try:
                 subject.failed(errand.write, failure)
             except Exception as error:
@@ -369,10 +368,8 @@ class Controller:
         else:
             self.engine.faults.record(Stage.REPORTING, "an Event", error)
 
-    def _back_off(self, subject: Subject, first: Millis, longest: Millis) -> None:
-        subject.busy = False
-        subject.failures += 1
-        subject.not_before = self.context.now + min(longest, first << min(subject.failures, 16))
+    def _back_off(self, subject: Subject, *, conflict: bool = False) -> None:
+        subject.back_off(self.context.now, conflict=conflict)
         self.context.touch(subject)
 
     def _take(self, lane: Lane) -> Errand | None:

@@ -20,6 +20,7 @@ from bayplan.model.queues import Limit, Queue, User
 from bayplan.model.workload import Cap
 from bayplan.objects import go
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 from bayplan.objects.meta import Meta, decode
 from bayplan.objects.resources import amounts_of
 from bayplan.objects.strict import suggestion
@@ -65,11 +66,9 @@ def user_limits(
     text, field = str(annotations.get(key, "")), f"metadata.annotations[{key}]"
     if not text:
         return ()
-    try:
+    with inside(field):
         given = [_respelt(limit, f"limits[{index}].maxresources") for index, limit in enumerate(read_wire_limits(text))]
         limits, _ = read_limits(given, {}, 0, {})
-    except FieldError as error:
-        raise error.under(field) from None
     for name in dict.fromkeys(name for limit in limits for name, _ in limit.resources if name not in covered):
         near = next((f"; did you mean {each}?" for each in covered if each.endswith(f"/{name}")), "")
         problem = f"has no effect, as the queue does not cover that resource{near or suggestion(name, covered)}"

@@ -18,7 +18,7 @@ _FORBIDDEN = "you may not read the settings of an install, so the defaults are a
 
 
 def installed_settings(kubeconfig: Path | None, context: str | None) -> tuple[Settings, list[str]]:
-    """With their warnings. The defaults, where there is no install or no right to read it. Raises InputError."""
+    """The settings and their warnings; the defaults with no install, or no right to read it. Raises InputError."""
 
     async def read() -> tuple[Settings, list[str]]:
         async with connect(kubeconfig, context=context) as client:

@@ -1,4 +1,7 @@
-"""Runs the controller against a real API server."""
+"""Runs the controller against a real API server: watch events in, then scheduling cycles, then writes out.
+
+A chore is a write that no pod waits for, such as a queue's status or an Event. Chores give way to urgent writes.
+"""
 
 import asyncio
 import logging
@@ -48,8 +51,8 @@ _REQUESTS = {
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _log = logging.getLogger(__name__)
 
-Onlooker: TypeAlias = Callable[[Sequence[Decision], float], None]
-"""Is told of each round of scheduling: its decisions, and the seconds that it took."""
+CycleObserver: TypeAlias = Callable[[Sequence[Decision], float], None]
+"""Is called after each scheduling cycle, with its decisions and the seconds that it took."""
 
 
 class _Feed:
@@ -86,9 +89,9 @@ class _Feed:
 
 
 class Driver:
-    def __init__(self, client: Client, controller: Controller, onlookers: Sequence[Onlooker] = ()) -> None:
+    def __init__(self, client: Client, controller: Controller, observers: Sequence[CycleObserver] = ()) -> None:
         self._client = client
-        self._onlookers = onlookers
+        self._observers = observers
         self._controller = controller
         self._news = asyncio.Event()
         self._autoscaled = asyncio.Event()
@@ -155,7 +158,7 @@ class Driver:
             await self._batcher.gather(hurry=short_of_writers)
 
     def _step(self) -> float | None:
-        """Seconds until there is more to do with no news; None if there is nothing."""
+        """Schedules and starts writes. Returns the seconds until the next step, or None to wait for an event."""
         controller, began = self._controller, time.monotonic()
         controller.advance(now())
         if began < self._next_slice_at:
@@ -167,7 +170,7 @@ class Driver:
             self._calm_at = began + CALM
         if controller.autoscaling.active:
             self._autoscaled.set()
-        moments = [moment for moment in self._tidy(began) if moment is not None]
+        moments = [moment for moment in self._run_chores(began) if moment is not None]
         self._report()
         if (alarm := controller.next_alarm()) is not None:
             moments.append(began + (alarm - controller.context.now) / SECOND)
@@ -183,7 +186,7 @@ class Driver:
             self._batcher.wrote()
 
     def _slice(self) -> None:
-        """A write takes several turns of the event loop, and must not wait for a whole slice at each."""
+        """Runs cycles for SLICE seconds at most. A write takes several turns of the event loop, so it gets a pause."""
         until, decided = time.monotonic() + SLICE, 0
         while (decisions := self._decide()) is not None:
             decided += len(decisions)
@@ -192,20 +195,20 @@ class Driver:
                 return
 
     def _decide(self) -> list[Decision] | None:
-        """One round. None if there was nothing to look at."""
+        """One scheduling cycle. None if no workload was due for one."""
         decisions: list[Decision] = []
         began = time.monotonic()
         if not self._controller.decide(decisions.append, rounds=1):
             return None
         with self._controller.engine.faults.guard("a round's metrics and log"):
-            for onlooker in self._onlookers:
-                onlooker(decisions, time.monotonic() - began)
+            for observer in self._observers:
+                observer(decisions, time.monotonic() - began)
             for decision in decisions:
                 _log_decision(decision)
         return decisions
 
-    def _tidy(self, moment: float) -> tuple[float | None, ...]:
-        """Chores wait for a lull, but never altogether. Gives the moments at which more are due."""
+    def _run_chores(self, moment: float) -> tuple[float | None, ...]:
+        """Starts chores: at full speed in a lull, and slowly otherwise. Returns the times at which more are due."""
         statuses = self._controller.statuses
         calm = moment >= self._calm_at
         refresh_at = self._refresher.step(moment, calm=calm)

@@ -1,4 +1,4 @@
-"""Renews the numbers and forecasts at the front of each queue: seldom, in small pieces, and only in a lull."""
+"""Refreshes the reasons and start forecasts at the head of each queue: seldom, in small pieces, and in a lull."""
 
 import gc
 import time
@@ -11,7 +11,7 @@ INTERVAL = 30.0
 """The least number of seconds between two refreshes."""
 
 FORECAST_SECONDS = 3.0
-"""Of CPU, for one refresh. Those who start beyond what that reaches get their numbers and no forecast."""
+"""Of CPU, for one refresh. Workloads that would start later than that reaches get reasons, and no forecast."""
 
 _SETTLING = 2.0  # seconds from a change to the refresh that it causes
 _PIECE = 0.005

@@ -21,7 +21,7 @@ from bayplan.frontends.kueue.lease import KUEUE_LEASE
 from bayplan.install.pods import POD_VARIABLE
 from bayplan.kube.client import Client, Connector, connect
 from bayplan.live.clock import now
-from bayplan.live.driver import Driver, Onlooker
+from bayplan.live.driver import CycleObserver, Driver
 from bayplan.live.election import once_elected
 from bayplan.live.kueue_interlock import unless_kueue_leads
 from bayplan.live.leader_label import label_leader
@@ -49,14 +49,14 @@ class Process(NamedTuple):
     client: Client
     controller: Controller  # empty until this replica leads
     leading: asyncio.Event
-    onlookers: list[Onlooker]
+    observers: list[CycleObserver]
     serving_webhooks: threading.Event
     pulse: Pulse
     standby: Standby | None
 
 
 def _on_every_replica(process: Process) -> Iterator[Component]:
-    """Each is imported here, and only if it is configured."""
+    """The components that run whether or not this replica leads. Each is imported only if it is configured."""
     if process.settings.webhook:
         yield _webhooks(process)
     yield from _listeners(process)
@@ -73,7 +73,7 @@ def _listeners(process: Process) -> Iterator[Component]:
         from bayplan.web.metrics import Metrics
 
         metrics = Metrics(controller, now)
-        process.onlookers.extend((metrics.counters.attempted, metrics.own.cycled))
+        process.observers.extend((metrics.counters.attempted, metrics.own.cycled))
         yield metrics.serve(settings.metrics_address, _connector(process))
     if settings.visibility_address:
         from bayplan.web.visibility import serve_visibility
@@ -90,7 +90,7 @@ def _listeners(process: Process) -> Iterator[Component]:
 
 
 def _while_leading(process: Process) -> Iterator[Component]:
-    yield Driver(process.client, process.controller, process.onlookers).run(process.standby)
+    yield Driver(process.client, process.controller, process.observers).run(process.standby)
     yield report_unsupported(process.client, process.settings)
     yield delete_orphaned_reports(process.client)
     yield run_checks(process.client, process.settings)
@@ -151,7 +151,7 @@ def _is_ready(process: Process) -> bool:
 
 
 def _connector(process: Process) -> Connector:
-    """With no rate limit, so that nothing waits behind the scheduler's writes."""
+    """Makes clients with no rate limit, so that nothing waits behind the scheduler's writes."""
     return partial(connect, process.kubeconfig, context=process.context)
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from bayplan.migrate.cluster import Cluster, MigrationError
 from bayplan.objects import kinds
 from bayplan.objects.bodies import manifest
+from bayplan.objects.documents import using_file
 from bayplan.objects.errors import InputError
 
 T = TypeVar("T")
@@ -53,10 +54,8 @@ class RecordStore(Generic[T]):
     async def save(self, content: T, file: Path | None) -> None:
         data = msgspec.json.encode(_Envelope(_VERSION, self._source, msgspec.Raw(msgspec.json.encode(content))))
         if file:
-            try:
+            with using_file(file):
                 await asyncio.to_thread(file.write_bytes, data)
-            except OSError as error:
-                raise InputError(f"{file}: {error.strerror}") from None
         fields = {"binaryData": {_KEY: base64.b64encode(gzip.compress(data, mtime=0)).decode()}}
         if found := await self._cluster.get(kinds.CONFIG_MAP, NAMESPACE, self._name):
             await self._cluster.change(kinds.CONFIG_MAP, found, lambda _: fields)

@@ -65,6 +65,10 @@ def annotation(body: Json | None, key: str) -> str:
     return at(body, "metadata", "annotations", key) or ""
 
 
+def label(body: Json | None, key: str) -> str:
+    return at(body, "metadata", "labels", key) or ""
+
+
 def leaving(body: Json) -> bool:
     return "deletionTimestamp" in body["metadata"]
 
@@ -74,9 +78,10 @@ def controller_of(body: Json) -> Json:
     return next((owner for owner in body["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
 
 
-def controlled_by(kind: Kind, body: Json) -> list[Json]:
-    owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": name_of(body), "uid": body["metadata"]["uid"]}
-    return [owner | {"controller": True}]
+def reference_to(body: Json) -> Json:
+    """The owner reference that makes this object the controller of another."""
+    named = {"apiVersion": body["apiVersion"], "kind": body["kind"], "name": name_of(body)}
+    return named | {"uid": body["metadata"]["uid"], "controller": True}
 
 
 def condition(body: Json | None, kind: str) -> Json:
@@ -84,8 +89,9 @@ def condition(body: Json | None, kind: str) -> Json:
     return next((each for each in at(body, "status", "conditions") or () if each.get("type") == kind), {})
 
 
-def holds(body: Json | None, kind: str) -> bool:
-    return condition(body, kind).get("status") == "True"
+def holds(body: Json | None, *kinds: str) -> bool:
+    """Whether any of these conditions is true."""
+    return any(condition(body, kind).get("status") == "True" for kind in kinds)
 
 
 def has_ended(pod: Json) -> bool:

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
@@ -39,6 +40,14 @@ class Document(Struct, frozen=True):
     def error(self, error: FieldError) -> InputError:
         return InputError(self.describe(str(error)))
 
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns a FieldError into an InputError that names the file and the object."""
+        try:
+            yield
+        except FieldError as error:
+            raise self.error(error) from None
+
     def describe(self, remark: str) -> str:
         """The remark after the file and the object, fit for a terminal."""
         metadata = self.body.get("metadata")
@@ -53,6 +62,17 @@ def printable(text: str) -> str:
     if len(text) > _LONGEST_MESSAGE:
         text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+@contextmanager
+def using_file(file: object, failure: type[InputError] = InputError) -> Iterator[None]:
+    """Turns a failure to read, parse or write a file into an InputError that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise failure(printable(f"{file}: {error.strerror}")) from None
+    except (FieldError, UnreadableError) as error:
+        raise failure(printable(f"{file}: {error}")) from None
 
 
 def read_documents(paths: Iterable[str | Path], wrap: Wrap | None = None) -> Iterator[Document]:

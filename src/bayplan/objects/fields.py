@@ -1,12 +1,22 @@
 """Converting the parts of an object so that an error names its whole path."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from bayplan.objects.errors import FieldError
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")
+
+
+@contextmanager
+def inside(parent: str) -> Iterator[None]:
+    """Puts the parent's path before the field of any FieldError."""
+    try:
+        yield
+    except FieldError as error:
+        raise error.under(parent) from None
 
 
 def at(field: str, convert: Callable[[Given], Made], value: Given) -> Made:

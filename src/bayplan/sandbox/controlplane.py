@@ -8,9 +8,12 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from bayplan.objects.bodies import holds
+from bayplan.objects.kinds import DEFINITION
 from bayplan.sandbox.binaries import kubernetes
 from bayplan.sandbox.certificates import Authority
 from bayplan.sandbox.errors import SandboxError
@@ -105,13 +108,8 @@ class ControlPlane(Processes):
     def install_crds(self, manifests: str) -> None:
         """Apply manifests, and wait until the kinds that they define are served."""
         self.kubectl("apply", "--server-side", "-f", "-", stdin=manifests)
-
-        def established(crd: dict[str, Any]) -> bool:
-            conditions = crd["status"].get("conditions") or ()
-            return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
-
-        crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-        self.wait_for(lambda: all(map(established, self.api("GET", crds)["items"])), "apiserver")
+        crds = partial(self.api, "GET", DEFINITION.path())
+        self.wait_for(lambda: all(holds(crd, "Established") for crd in crds()["items"]), "apiserver")
 
     def api(self, method: str, path: str, body: object = None, content_type: str = "") -> Any:
         """One JSON request as an admin, from any thread. PATCH is a merge patch by default."""

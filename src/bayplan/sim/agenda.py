@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import count
 
 from bayplan.model.clock import Millis
@@ -18,9 +19,9 @@ class Agenda:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def set(self, name: Hashable, at: Millis, action: Callable[[], object]) -> None:
+    def set(self, name: Hashable, at: Millis, action: Callable[..., object], *arguments: object) -> None:
         serial = next(self._serial)
-        self._entries[name] = (serial, action)
+        self._entries[name] = (serial, partial(action, *arguments))
         heapq.heappush(self._heap, (at, serial, name))
 
     def cancel(self, name: Hashable) -> None:

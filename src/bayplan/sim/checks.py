@@ -1,12 +1,9 @@
 """Plays the controller of every admission check: each passes at once."""
 
-from functools import partial
-
 from bayplan.objects import kinds
 from bayplan.objects.bodies import key_of
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.store import Store
 
 
@@ -16,14 +13,13 @@ def _pending(workload: Json) -> bool:
 
 
 class Checks:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._agenda = agenda
         store.listen(self._observe, kinds.WORKLOAD)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if new and _pending(new):
-            self._agenda.set(("check", kind, key_of(new)), self._store.now, partial(self._pass, key_of(new)))
+            self._store.soon(self._pass, key_of(new))
 
     def _pass(self, key: str) -> None:
         workload = self._store.objects[kinds.WORKLOAD].get(key)

@@ -1,18 +1,16 @@
 """Plays Kubernetes' CronJob controller."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from bayplan.model.clock import MINUTE, Millis
 from bayplan.objects import kinds
-from bayplan.objects.bodies import controller_of, holds, key_of
+from bayplan.objects.bodies import controller_of, holds, key_of, reference_to
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
 from bayplan.sim.admission import default_job
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.cron_jobs import CRON_JOB, CronJob
-from bayplan.sim.owners import named_owners, reference_to
+from bayplan.sim.owners import named_owners
 from bayplan.sim.store import Store, uid_for
 
 MOST_RUNS = 10_000
@@ -40,12 +38,11 @@ class _Progress:
 
 
 class CronJobs:
-    def __init__(self, store: Store, agenda: Agenda, crons: Sequence[CronJob], epoch: Millis, notes: list[str]) -> None:
+    def __init__(self, store: Store, crons: Sequence[CronJob], notes: list[str]) -> None:
         self.repeat = False  # the simulation has an end; without one, each new CronJob runs once
         self._store = store
-        self._agenda = agenda
         self._notes = notes
-        self._progress = {key_of(cron.body): _Progress(cron, epoch) for cron in crons}
+        self._progress = {key_of(cron.body): _Progress(cron, store.epoch) for cron in crons}
         self._by_job: dict[str, _Progress] = {}
         for key, progress in self._progress.items():
             self._wake(key, progress.created)
@@ -68,7 +65,7 @@ class CronJobs:
         owner, job = controller_of(body), key_of(body)
         if owner.get("kind") != CRON_JOB.name or (key := key_of(body, owner.get("name", ""))) not in self._progress:
             return
-        if new and not (holds(new, "Complete") or holds(new, "Failed")):
+        if new and not holds(new, "Complete", "Failed"):
             self._by_job[job] = self._progress[key]
             self._progress[key].active.setdefault(job, {})
         elif progress := self._by_job.pop(job, None):
@@ -76,7 +73,7 @@ class CronJobs:
             self._wake(key, self._store.now)
 
     def _wake(self, key: str, at: Millis) -> None:
-        self._agenda.set(("sync", CRON_JOB, key), at, partial(self._sync, key))
+        self._store.agenda.set(("sync", CRON_JOB, key), at, self._sync, key)
 
     def _sync(self, key: str) -> None:
         progress, now = self._progress[key], self._store.now

@@ -10,6 +10,7 @@ from msgspec import Struct
 from bayplan.model.clock import SECOND, Millis
 from bayplan.objects.conditions import moment
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, Wire, decode
 from bayplan.objects.strict import StrictWire, decode_strictly
@@ -61,10 +62,8 @@ def read_cron_job(body: Json) -> CronJob:
     meta = found.metadata
     if len(meta.name) > _LONGEST_NAME:
         raise FieldError("metadata.name", f"must be no longer than {_LONGEST_NAME} characters")
-    try:
+    with inside("spec"):
         spec = decode_strictly(msgspec.json.encode(body.get("spec", {})), _Spec)
-    except FieldError as error:
-        raise error.under("spec") from None
     try:
         zone = UTC if spec.time_zone is None else ZoneInfo(spec.time_zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):

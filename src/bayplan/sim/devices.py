@@ -1,22 +1,17 @@
 """Plays the claim controller, which makes claims from templates and takes them back, and the device drivers."""
 
-from functools import partial
-
 from bayplan.objects import kinds
-from bayplan.objects.bodies import found_at, key_of
+from bayplan.objects.bodies import found_at, key_of, reference_to
 from bayplan.objects.meta import Json, Kind
 from bayplan.plugins.dra.objects.catalog import CLAIM, TEMPLATE
 from bayplan.plugins.dra.objects.claims import FINALIZER
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
-from bayplan.sim.owners import reference_to
 from bayplan.sim.store import Store
 
 
 class DeviceControllers:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._agenda = agenda
         self._awaiting: dict[str, dict[str, None]] = {}  # by a missing template, the pods that name it
         store.listen(self._observe, kinds.POD, TEMPLATE, CLAIM)
 
@@ -24,14 +19,14 @@ class DeviceControllers:
         now = self._store.now
         if kind is kinds.POD and (pod := new or old) and _has_claims(pod):
             if not old and is_live(new):
-                self._agenda.set(("claim", key_of(pod)), now, partial(self._make_claims, key_of(pod)))
+                self._store.soon(self._make_claims, key_of(pod))
             elif not is_live(new) and (is_live(old) or not old):
-                self._agenda.set(("unclaim", pod["metadata"]["uid"]), now, partial(self._take_back, pod))
+                self._store.agenda.set(("unclaim", pod["metadata"]["uid"]), now, self._take_back, pod)
         elif kind is TEMPLATE and new:
             for key in self._awaiting.pop(key_of(new), ()):
-                self._agenda.set(("claim", key), now, partial(self._make_claims, key))
+                self._store.soon(self._make_claims, key)
         elif kind is CLAIM and new and not new.get("status", {}).get("devices") and (reports := _attached(new)):
-            self._agenda.set(("attach", key_of(new)), now, partial(self._report, key_of(new), reports))
+            self._store.agenda.set(("attach", key_of(new)), now, self._report, key_of(new), reports)
 
     def _report(self, key: str, reports: list[Json]) -> None:
         if found_at(self._store.objects[CLAIM].get(key, {}), ("status", "allocation")):

@@ -1,4 +1,4 @@
-"""Why things wait, judged against a snapshot that nothing is done to."""
+"""`bayplan explain`: why jobs and pods wait, judged against a snapshot on which no decision is made."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,13 @@ from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import found_at, key_of
+from bayplan.objects.bodies import found_at, holds, key_of
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
 from bayplan.objects.meta import Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.strict import suggestion
 from bayplan.objects.times import spell_duration
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.cron import job_of
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.operators import Operators
@@ -35,7 +34,6 @@ from bayplan.sim.store import Store
 def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tuple[Store, Controller]:
     """Every object as it was given, with no decision made."""
     store = Store(scenario.epoch, scenario.serial)
-    agenda = Agenda()
     admission = PodAdmission(store, scenario.defaults, scenario.adapted(settings), notes)
     given = []
     for arrival in sorted(scenario.arrivals, key=lambda arrival: (arrival.kind in JOB_KINDS, arrival.new)):
@@ -48,9 +46,9 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
             given.append((kinds.JOB, store.create(kinds.JOB, job_of(cron, store.now, store))))
     # What waits only through its pods needs them made, if it has not been submitted yet.
     making = Store(store.now, store.next_serial() + 2**40)
-    JobController(making, agenda, scenario.defaults, store.now, lambda _: False)
-    Operators(making, agenda, scenario.defaults, store.now, lambda _: False)
-    Parents(making, agenda, scenario.defaults)
+    JobController(making, scenario.defaults, lambda _: False)
+    Operators(making, scenario.defaults, lambda _: False)
+    Parents(making, scenario.defaults)
     pods = store.objects[kinds.POD].values()
     owners = {owner for pod in pods for owner in (*named_owners(pod), parent_of(pod))}
     for kind, body in given:
@@ -58,7 +56,7 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
         idle = kind in JOB_KINDS and found_at(body, JOB_KINDS[kind].suspend)
         if kind in RELATED_KINDS or ((kind in JOB_KINDS or kind in PARENT_KINDS) and unstarted and not idle):
             making.create(kind, body)
-    agenda.run(store.now)
+    making.agenda.run(store.now)
     for key, pod in making.objects[kinds.POD].items():
         if key not in store.objects[kinds.POD]:
             store.submit_pod(pod)
@@ -132,9 +130,7 @@ class Explainer:
     def _settled(self, kind: Kind, key: str) -> Explanation:
         body = self._store.objects[kind][key]
         meta, status = body["metadata"], body.get("status", {})
-        ended = {"Complete", "Failed", "Finished"} & {
-            c.get("type") for c in status.get("conditions", ()) if c.get("status") == "True"
-        }
+        ended = holds(body, "Complete", "Failed", "Finished")
         job = JOB_KINDS[kind].read(msgspec.json.encode(body)) if kind in JOB_KINDS else None
         finished = ended or (job and job.outcome) or status.get("phase") in FINISHED_PHASES
         pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in self._uids(pod))
@@ -147,7 +143,7 @@ class Explainer:
         return any(uid in self._uids(job) and job.run for job in self._controller.registry.jobs.values())
 
     def _uids(self, waiting: QueuedJob | TrackedPod) -> list[str]:
-        """Of the objects by whose name one may ask about it."""
+        """The uids of the objects by whose name one may ask about this job or pod."""
         if isinstance(waiting, QueuedJob):
             pods = waiting.pods if waiting.job and waiting.job.waits_with_pods else ()
             own = [each.metadata.uid for each in (waiting.job, waiting.stored) if each]

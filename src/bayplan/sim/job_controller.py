@@ -9,13 +9,12 @@ from bayplan.frontends.kueue import labels
 from bayplan.jobs.batch import BatchJob, read_job
 from bayplan.model.clock import SECOND, Millis
 from bayplan.objects import kinds
-from bayplan.objects.bodies import key_of
+from bayplan.objects.bodies import key_of, reference_to
 from bayplan.objects.conditions import set_condition
 from bayplan.objects.defaulting import Defaults
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import RUN_FOR, parse_time, spell_time, timing_of
 from bayplan.sim.admission import admit_pod
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
 from bayplan.sim.owners import top_job
 from bayplan.sim.store import Store
@@ -34,13 +33,9 @@ class _Progress:
 class JobController:
     """The pods of a Job that is `offsite` run as they are made, on no node."""
 
-    def __init__(
-        self, store: Store, agenda: Agenda, defaults: Defaults, epoch: Millis, offsite: Callable[[Json], bool]
-    ) -> None:
+    def __init__(self, store: Store, defaults: Defaults, offsite: Callable[[Json], bool]) -> None:
         self._store = store
-        self._agenda = agenda
         self._defaults = defaults
-        self._epoch = epoch
         self._offsite = offsite
         self._progress: dict[str, _Progress] = {}
         store.listen(self._observe, kinds.JOB, kinds.POD)
@@ -49,12 +44,12 @@ class JobController:
         if kind is kinds.JOB and new and (not old or old["spec"] is not new["spec"]):
             key = key_of(new)
             if not old and (end_at := timing_of(new["metadata"].get("annotations", {})).end_at) is not None:
-                self._agenda.set(("end", kind, key), self._epoch + end_at, partial(self._finish, key))
+                self._store.agenda.set(("end", kind, key), self._store.epoch + end_at, self._finish, key)
             self._wake(key)
         elif kind is kinds.JOB and old and not new:
             self._progress.pop(key_of(old), None)
             for step in ("sync", "run", "deadline", "end"):
-                self._agenda.cancel((step, kind, key_of(old)))
+                self._store.agenda.cancel((step, kind, key_of(old)))
         elif kind is kinds.POD and (pod := new or old) and (job := self._job_of(pod)):
             progress = self._progress.setdefault(job, _Progress())
             if is_live(new):
@@ -76,7 +71,7 @@ class JobController:
         return None
 
     def _wake(self, key: str) -> None:
-        self._agenda.set(("sync", kinds.JOB, key), self._store.now, partial(self._sync, key))
+        self._store.agenda.set(("sync", kinds.JOB, key), self._store.now, self._sync, key)
 
     def _read(self, key: str) -> tuple[Json, BatchJob, _Progress]:
         body = self._store.objects[kinds.JOB][key]
@@ -108,7 +103,7 @@ class JobController:
             self._store.delete(kinds.POD, pod)
         progress.clocked = False
         for step in ("run", "deadline"):
-            self._agenda.cancel((step, kinds.JOB, key))
+            self._store.agenda.cancel((step, kinds.JOB, key))
         if job.status.active or job.status.start_time:
             self._store.patch(kinds.JOB, key, {"status": {"active": None, "ready": None, "startTime": None}})
 
@@ -133,17 +128,16 @@ class JobController:
             )
             if (length := _length(body, job, deadline)) is not None:
                 end = (started if left_out or job.queue else first) + length
-                self._agenda.set(("run", kinds.JOB, key), end, partial(self._finish, key))
+                self._store.agenda.set(("run", kinds.JOB, key), end, self._finish, key)
         if deadline:
-            self._agenda.set(
-                ("deadline", kinds.JOB, key), started + deadline, partial(self._finish, key, "DeadlineExceeded")
+            self._store.agenda.set(
+                ("deadline", kinds.JOB, key), started + deadline, self._finish, key, "DeadlineExceeded"
             )
 
     def _make_pods(self, job: Json, progress: _Progress, count: int) -> None:
         meta, template = job["metadata"], job["spec"]["template"]
-        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": meta["name"], "uid": meta["uid"], "controller": True}
         own = {key: value for key, value in template.get("metadata", {}).items() if key in ("labels", "annotations")}
-        own |= {"namespace": meta["namespace"], "ownerReferences": [owner]}
+        own |= {"namespace": meta["namespace"], "ownerReferences": [reference_to(job)]}
         model = admit_pod(
             {"apiVersion": "v1", "kind": "Pod", "metadata": own, "spec": template["spec"]}, self._defaults
         )
@@ -161,21 +155,14 @@ class JobController:
         store = self._store
         body, job, progress = self._read(key)
         for step in ("run", "deadline", "end"):
-            self._agenda.cancel((step, kinds.JOB, key))
+            self._store.agenda.cancel((step, kinds.JOB, key))
         if job.outcome:
             return
         if not (progress.clocked or job.status.succeeded or not job.size):
             failure = failure or "EndedBeforeStart"
         status: Json = {"conditions": body.get("status", {}).get("conditions"), "active": None, "ready": None}
-        set_condition(
-            status,
-            "Failed" if failure else "Complete",
-            True,
-            failure or "CompletionsReached",
-            failure or "",
-            store.now,
-            0,
-        )
+        outcome = "Failed" if failure else "Complete"
+        set_condition(status, outcome, True, failure or "CompletionsReached", failure or "", store.now, 0)
         if not failure:
             status["succeeded"] = job.spec.parallelism if job.spec.completions is None else job.spec.completions
         for pod in list(progress.live):

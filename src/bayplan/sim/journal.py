@@ -1,5 +1,7 @@
 """What happened to each job, noted as the store changes."""
 
+from dataclasses import dataclass, field
+
 import msgspec
 
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
@@ -11,7 +13,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.quantity import amount
 from bayplan.model.workload import Usage
 from bayplan.objects import kinds
-from bayplan.objects.bodies import key_of
+from bayplan.objects.bodies import holds, key_of, label
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.times import parse_time
@@ -19,48 +21,34 @@ from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
 
 
+@dataclass(slots=True, eq=False)
+class Stay:
+    """One run of a job, from its admission to its end or eviction."""
+
+    start: Millis
+    end: Millis | None = None
+    evicted: bool = False
+
+
+@dataclass(slots=True, eq=False)
 class Life:
     """The history of a queued job, or of a pod with no queue."""
 
-    __slots__ = (
-        "ended",
-        "kind",
-        "local_queue",
-        "name",
-        "pod",
-        "priority",
-        "queue",
-        "stays",
-        "submitted",
-        "usage",
-        "was_running",
-    )
-
-    def __init__(self, kind: Kind, name: str, submitted: Millis, local_queue: str | None) -> None:
-        self.kind = kind
-        self.name = name  # namespace/name
-        self.submitted = submitted
-        self.local_queue = local_queue
-        self.queue: str | None = None  # the ClusterQueue that last admitted it, or its application's queue
-        self.pod: TrackedPod | None = None
-        self.priority = 0
-        self.was_running = False  # in the input, so its wait is not the simulation's doing
-        self.stays: list[Stay] = []
-        self.usage: list[tuple[Millis, Usage]] = []  # each holds until the next
-        self.ended: Millis | None = None
+    kind: Kind
+    name: str  # namespace/name
+    submitted: Millis
+    local_queue: str | None
+    queue: str | None = None  # the ClusterQueue that last admitted it, or its application's queue
+    pod: TrackedPod | None = None
+    priority: int = 0
+    was_running: bool = False  # in the input, so its wait is not the simulation's doing
+    stays: list[Stay] = field(default_factory=list)
+    usage: list[tuple[Millis, Usage]] = field(default_factory=list)  # each holds until the next
+    ended: Millis | None = None
 
     @property
     def running(self) -> bool:
         return bool(self.stays) and self.stays[-1].end is None
-
-
-class Stay:
-    __slots__ = ("end", "evicted", "start")
-
-    def __init__(self, start: Millis) -> None:
-        self.start = start
-        self.end: Millis | None = None
-        self.evicted = False
 
 
 class Journal:
@@ -87,7 +75,7 @@ class Journal:
     def _job(self, kind: Kind, job: Json, *, born: bool, gone: bool) -> None:
         meta = job["metadata"]
         if kind is kinds.JOB:
-            over, queue = bool(_true(job) & {"Complete", "Failed"}), meta.get("labels", {}).get(labels.QUEUE)
+            over, queue = holds(job, "Complete", "Failed"), label(job, labels.QUEUE)
         else:
             read = JOB_KINDS[kind].read(msgspec.json.encode(job))
             over, queue = bool(read.outcome), "" if read.exempt else read.queue
@@ -98,9 +86,9 @@ class Journal:
 
     def _workload(self, workload: Json, *, born: bool) -> None:
         meta, spec, status = workload["metadata"], workload["spec"], workload.get("status", {})
-        true = _true(workload)
+        finished = holds(workload, "Finished")
         life = self._owner(meta) or self.lives.get(meta["uid"])
-        if born and "Finished" in true:
+        if born and finished:
             return
         if not life:
             if not born:
@@ -111,11 +99,11 @@ class Journal:
                 if (group := meta.get("annotations", {}).get(WORKLOAD_INDEX)) is not None:
                     life.name += f"-{group}"
         life.priority = spec.get("priority", 0)
-        if "Finished" in true:
+        if finished:
             self._end(life)
         elif life.ended is not None:
             return
-        elif "admission" not in status or "Evicted" in true:
+        elif "admission" not in status or holds(workload, "Evicted"):
             # Being stopped at its own time limit is how a job ends, and not something that was done to it.
             self._stop(life, evicted=spec.get("active", True))
         else:
@@ -138,7 +126,7 @@ class Journal:
         if life.pod and life.pod.task:
             life.queue = life.pod.task.queue or life.queue
         if over:
-            self._stop(life, evicted="DisruptionTarget" in _true(pod))
+            self._stop(life, evicted=holds(pod, "DisruptionTarget"))
             self._end(life)
             life.pod = None
         elif not life.stays and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
@@ -179,10 +167,6 @@ class Journal:
         if not life.usage or life.usage[-1][1] != usage:
             life.usage.append((self._store.now, usage))
             self.last_change = self._store.now
-
-
-def _true(body: Json) -> set[str]:
-    return {each.get("type") for each in body.get("status", {}).get("conditions", ()) if each.get("status") == "True"}
 
 
 def _quota_held(workload: Json) -> Usage:

@@ -1,14 +1,11 @@
 """Plays every node's kubelet: a bound pod runs at once, and ends when its time is up."""
 
-from functools import partial
-
-from bayplan.model.clock import SECOND, Millis
+from bayplan.model.clock import SECOND
 from bayplan.objects import kinds
 from bayplan.objects.bodies import key_of
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.times import parse_time, spell_time, timing_of
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.agents import Agents
 from bayplan.sim.store import Store
 
@@ -26,35 +23,33 @@ def _is_unready(condition: Json) -> bool:
 
 
 class Kubelets:
-    def __init__(self, store: Store, agenda: Agenda, epoch: Millis) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._agenda = agenda
-        self._epoch = epoch
-        self._agents = Agents(store, agenda)
+        self._agents = Agents(store)
         store.listen(self._observe, kinds.POD)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        key, agenda, now = key_of(new or old or {}), self._agenda, self._store.now
+        key, agenda, now = key_of(new or old or {}), self._store.agenda, self._store.now
         if not new or not is_live(new):
             for step in ("run", "end"):
                 agenda.cancel((step, kind, key))
             if old:
                 self._agents.release(old)
         elif "deletionTimestamp" in new["metadata"]:
-            agenda.set(("run", kind, key), now, partial(self._store.delete, kind, key))
+            agenda.set(("run", kind, key), now, self._store.delete, kind, key)
         elif not is_running(new):
             if new["spec"].get("nodeName"):
-                agenda.set(("run", kind, key), now, partial(self._start, key))
+                agenda.set(("run", kind, key), now, self._start, key)
         elif not is_running(old):
             if not old:
                 self._agents.admit(new, started=True)
             self._plan_end(key, new)
         if new and is_running(new) and any(map(_is_unready, new["status"].get("conditions", ()))):
-            agenda.set(("ready", kind, key), now, partial(self._ready, key))
+            agenda.set(("ready", kind, key), now, self._ready, key)
         if new and not old and is_live(new):
             end_at = timing_of(new["metadata"].get("annotations", {})).end_at
             if end_at is not None:
-                agenda.set(("end", kind, key), self._epoch + end_at, partial(self._end, key))
+                agenda.set(("end", kind, key), self._store.epoch + end_at, self._end, key)
 
     def _start(self, key: str) -> None:
         rejection = self._agents.admit(self._store.objects[kinds.POD][key], started=False)
@@ -73,8 +68,8 @@ class Kubelets:
         if lengths := [length for length in (run_for, limit) if length is not None]:
             overruns = run_for is not None and run_for > min(lengths)
             end = (parse_time(started) if started else self._store.now) + min(lengths)
-            self._agenda.set(
-                ("run", kinds.POD, key), end, partial(self._end, key, "DeadlineExceeded" if overruns else None)
+            self._store.agenda.set(
+                ("run", kinds.POD, key), end, self._end, key, "DeadlineExceeded" if overruns else None
             )
 
     def _end(self, key: str, failure: str | None = None) -> None:

@@ -6,7 +6,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.checks import PROVISIONING
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.objects import kinds
-from bayplan.objects.bodies import key_of
+from bayplan.objects.bodies import holds, key_of
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
 from bayplan.sim.store import Store
@@ -25,7 +25,7 @@ class Offsite:
         return meta["uid"] in self._owners or (self._nodeless and bool(meta.get("labels", {}).get(labels.QUEUE)))
 
     def start_pods(self, controller: Controller) -> bool:
-        """Those that waited in a queue themselves. Whether there were any."""
+        """Starts the offsite pods that were queued as pods, not through a job. Returns whether there were any."""
         if not (self._workloads and controller.registry.groups):
             return False
         keys = [
@@ -44,17 +44,16 @@ class Offsite:
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if workload := new or old:
             owners = (owner.get("uid") for owner in workload["metadata"].get("ownerReferences", ()))
-            if new and self._runs_offsite(new.get("status", {})):
+            if new and self._runs_offsite(new):
                 self._workloads.add(key_of(new))
                 self._owners.update(owners)
             elif key_of(workload) in self._workloads:
                 self._workloads.remove(key_of(workload))
                 self._owners.difference_update(owners)
 
-    def _runs_offsite(self, status: Json) -> bool:
-        known = self._store.objects[kinds.ADMISSION_CHECK]
+    def _runs_offsite(self, workload: Json) -> bool:
+        known, status = self._store.objects[kinds.ADMISSION_CHECK], workload.get("status", {})
         checks = (known.get(each["name"], {}).get("spec", {}) for each in status.get("admissionChecks", ()))
         if not self._nodeless and all(each.get("controllerName") not in (PROVISIONING, MULTIKUEUE) for each in checks):
             return False
-        true = {each.get("type") for each in status.get("conditions", ()) if each.get("status") == "True"}
-        return "Admitted" in true and not true & {"Evicted", "Finished"}
+        return holds(workload, "Admitted") and not holds(workload, "Evicted", "Finished")

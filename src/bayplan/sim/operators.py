@@ -15,18 +15,16 @@ from bayplan.jobs.custom import CustomJob, Tally
 from bayplan.jobs.jobset import RunByJobSet
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.jobs.timetable import timetable
-from bayplan.model.clock import Millis
 from bayplan.objects import kinds
-from bayplan.objects.bodies import key_of
+from bayplan.objects.bodies import key_of, reference_to
 from bayplan.objects.defaulting import Defaults, MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, decode
 from bayplan.objects.times import END_AT, RUN_FOR, parse_time, spell_time, timing_of
 from bayplan.sim.admission import admit_pod
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
-from bayplan.sim.owners import reference_to, top_job
+from bayplan.sim.owners import top_job
 from bayplan.sim.store import Store
 
 _Name: TypeAlias = tuple[Kind, str]
@@ -40,20 +38,16 @@ class _Progress:
         self.failures = 0
         self.serials = count()  # for the names of its pods
         self.clocked = False  # the end of this run is on the agenda
-        self.stages: list[str] = []  # the pod sets whose own ends are
-        self.completed: set[str] = set()  # those whose ends have come
+        self.stages: list[str] = []  # the pod sets that have an end of their own on the agenda
+        self.completed: set[str] = set()  # the pod sets whose end has come
 
 
 class Operators:
     """The pods of a job that is `offsite` run as they are made, on no node."""
 
-    def __init__(
-        self, store: Store, agenda: Agenda, defaults: Defaults, epoch: Millis, offsite: Callable[[Json], bool]
-    ) -> None:
+    def __init__(self, store: Store, defaults: Defaults, offsite: Callable[[Json], bool]) -> None:
         self._store = store
-        self._agenda = agenda
         self._defaults = defaults
-        self._epoch = epoch
         self._offsite = offsite
         self._related: dict[_Name, Any] = {}
         self._progress: dict[_Name, _Progress] = {}
@@ -70,7 +64,7 @@ class Operators:
             job = (kind, key_of(new))
             self._progress.setdefault(job, _Progress())
             if not old and (end_at := timing_of(new["metadata"].get("annotations", {})).end_at) is not None:
-                self._agenda.set(("end", *job), self._epoch + end_at, partial(self._finish, job))
+                self._store.agenda.set(("end", *job), self._store.epoch + end_at, self._finish, job)
             self._wake(job)
 
     def _count(self, job: _Name, old: Json | None, new: Json | None) -> None:
@@ -86,7 +80,7 @@ class Operators:
             self._wake(job)
 
     def _wake(self, job: _Name) -> None:
-        self._agenda.set(("sync", *job), self._store.now, partial(self._sync, job))
+        self._store.agenda.set(("sync", *job), self._store.now, self._sync, job)
 
     def _read(self, name: _Name) -> tuple[Json, CustomJob] | None:
         """None for one that is over, or is run by a job above it."""
@@ -115,9 +109,9 @@ class Operators:
                 self._store.patch(*name, {"status": job.running_status(body["status"], {})})
 
     def _stop_clocks(self, name: _Name) -> None:
-        self._agenda.cancel(("run", *name))
+        self._store.agenda.cancel(("run", *name))
         for stage in self._progress[name].stages:
-            self._agenda.cancel(("stage", *name, stage))
+            self._store.agenda.cancel(("stage", *name, stage))
 
     def _run(self, name: _Name, body: Json, job: CustomJob, progress: _Progress) -> None:
         try:
@@ -130,7 +124,7 @@ class Operators:
             return
         # Pods that came with the input may not say which set they are of, and then they are taken to be all there is.
         if "" not in progress.live.values() or not job.active:
-            sets = dict(self._sync_gang(body, job, pod_sets, progress))
+            sets = dict(self._sync_pod_sets(body, job, pod_sets, progress))
             old = body.get("status", {})
             if merged(old, status := job.running_status(old, sets)) != old:
                 self._store.patch(*name, {"status": status})
@@ -138,7 +132,7 @@ class Operators:
         if not progress.clocked:
             self._start_clocks(name, job, pod_sets, progress)
 
-    def _sync_gang(
+    def _sync_pod_sets(
         self, body: Json, job: CustomJob, pod_sets: Sequence[PodSetSpec], progress: _Progress
     ) -> Iterator[tuple[str, Tally]]:
         """Makes the missing pods of each set, and says how it stands."""
@@ -172,9 +166,9 @@ class Operators:
         length, failure, ends = timetable(job, pod_sets, *((jobs.after, jobs.completed) if jobs else ({}, frozenset())))
         progress.clocked, progress.stages = True, list(ends)
         for stage, end in ends.items():
-            self._agenda.set(("stage", *name, stage), started + end, partial(self._complete, name, stage))
+            self._store.agenda.set(("stage", *name, stage), started + end, self._complete, name, stage)
         if length is not None:
-            self._agenda.set(("run", *name), started + length, partial(self._finish, name, failure))
+            self._store.agenda.set(("run", *name), started + length, self._finish, name, failure)
 
     def _complete(self, name: _Name, stage: str) -> None:
         progress = self._progress[name]
@@ -218,7 +212,7 @@ class Operators:
     def _finish(self, name: _Name, failure: str | None = None) -> None:
         store, progress = self._store, self._progress[name]
         self._stop_clocks(name)
-        self._agenda.cancel(("end", *name))
+        self._store.agenda.cancel(("end", *name))
         if not (found := self._read(name)):
             return
         body, job = found

@@ -31,9 +31,3 @@ def top_job(store: Store, body: Json) -> tuple[Kind, str] | None:
             break
         top, body = found, store.objects[found[0]][found[1]]
     return top
-
-
-def reference_to(body: Json) -> Json:
-    meta = body["metadata"]
-    named = {"apiVersion": body["apiVersion"], "kind": body["kind"], "name": meta["name"]}
-    return named | {"uid": meta["uid"], "controller": True}

@@ -14,7 +14,7 @@ from bayplan.jobs.replicas import ordinal_labels
 from bayplan.jobs.stateful_set import claim_name
 from bayplan.model.clock import SECOND
 from bayplan.objects import kinds
-from bayplan.objects.bodies import key_of
+from bayplan.objects.bodies import key_of, reference_to
 from bayplan.objects.defaulting import Defaults
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import merged
@@ -22,9 +22,8 @@ from bayplan.objects.meta import Json, Kind, Wire, decode
 from bayplan.objects.times import END_AT, RUN_FOR, parse_time
 from bayplan.plugins.volumes.objects.catalog import CLAIM
 from bayplan.sim.admission import admit_pod
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live, is_running
-from bayplan.sim.owners import named_owners, reference_to
+from bayplan.sim.owners import named_owners
 from bayplan.sim.store import Store
 
 _LWS = "leaderworkerset.sigs.k8s.io/"
@@ -87,9 +86,8 @@ def parent_of(pod: Json) -> _Name | None:
 class Parents:
     """A parent that has a status has made its pods already, so it only replaces those that go."""
 
-    def __init__(self, store: Store, agenda: Agenda, defaults: Defaults) -> None:
+    def __init__(self, store: Store, defaults: Defaults) -> None:
         self._store = store
-        self._agenda = agenda
         self._defaults = defaults
         self.pods: dict[_Name, dict[str, None]] = {}  # the keys of each parent's
         self._paced: set[_Name] = set()  # StatefulSets that wait for `minReadySeconds` between pods
@@ -119,7 +117,7 @@ class Parents:
             self._wake(parent)
 
     def _wake(self, parent: _Name) -> None:
-        self._agenda.set(("sync", *parent), self._store.now, partial(self._sync, parent))
+        self._store.agenda.set(("sync", *parent), self._store.now, self._sync, parent)
 
     def _sync(self, parent: _Name) -> None:
         kind, body = parent[0], self._store.objects[parent[0]][parent[1]]
@@ -147,7 +145,7 @@ class Parents:
         pods = filter(is_running, (store.objects[kinds.POD][key] for key in self.pods[parent]))
         moments = [parse_time(at) + wait if (at := pod["status"].get("startTime")) else 0 for pod in pods]
         if later := [moment for moment in moments if moment > store.now]:
-            self._agenda.set(("available", *parent), min(later), partial(self._sync, parent))
+            self._store.agenda.set(("available", *parent), min(later), self._sync, parent)
         available = len(moments) - len(later)
         if available != body.get("status", {}).get("availableReplicas", 0):
             store.patch(*parent, {"status": {"availableReplicas": available}})

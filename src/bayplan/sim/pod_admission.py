@@ -58,7 +58,7 @@ class PodAdmission:
         store.listen(self._observe, kinds.RESOURCE_QUOTA, kinds.POD)
 
     def accepts(self, pod: Json) -> bool:
-        """Of a pod that has its defaults and has been through the webhooks. If so, it must be created next."""
+        """Whether LimitRanges and ResourceQuotas allow a defaulted, mutated pod. If so, it must be created next."""
         if self._tallies or self._defaults.limit_ranges:
             if refusal := next(self._refusals(pod), None):
                 self._note(pod, wording.sentence(refusal))

@@ -13,7 +13,6 @@ from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import END_AT, LAST_TIME, SUBMIT_AT, parse_duration, spell_duration, spell_time
 from bayplan.scheduler.engine import Engine
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.checks import Checks
 from bayplan.sim.cron import CronJobs
 from bayplan.sim.devices import DeviceControllers
@@ -34,7 +33,7 @@ _PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backi
 
 
 def controller_for(store: Store, settings: Settings, *, nodeless: bool, validating: bool = False) -> Controller:
-    """One that knows what the store holds now. Offline nobody reads Events, so none is kept."""
+    """A controller that knows what the store holds now. Offline nobody reads Events, so none is kept."""
     engine = Engine.empty(settings, boundless=nodeless, validating=validating)
     controller = Controller(engine, Events(backlog=0), snapshot=True)
     controller.advance(store.now)
@@ -48,26 +47,25 @@ class Simulation:
     def __init__(
         self, scenario: Scenario, settings: Settings, *, validating: bool = False, keep_finished: bool = True
     ) -> None:
-        self.epoch = epoch = scenario.epoch
+        self.epoch = scenario.epoch
         self.nodeless = not scenario.has_nodes
-        self.store = store = Store(epoch, scenario.serial)
-        self.agenda = agenda = Agenda()
+        self.store = store = Store(self.epoch, scenario.serial)
         settings = scenario.adapted(settings)
         self._start = partial(controller_for, store, settings, nodeless=self.nodeless, validating=validating)
         self.controller = self._start()
         store.listen(self._observe)
         self.notes: list[str] = []  # on what the stand-ins could not do
         self._admission = PodAdmission(store, scenario.defaults, settings, self.notes)
-        self._cron_jobs = CronJobs(store, agenda, scenario.cron_jobs, epoch, self.notes)
-        Kubelets(store, agenda, epoch)
+        self._cron_jobs = CronJobs(store, scenario.cron_jobs, self.notes)
+        Kubelets(store)
         self._offsite = offsite = Offsite(store, nodeless=self.nodeless)
-        Parents(store, agenda, scenario.defaults)
-        JobController(store, agenda, scenario.defaults, epoch, offsite.covers)
-        Operators(store, agenda, scenario.defaults, epoch, offsite.covers)
-        Checks(store, agenda)
-        VolumeControllers(store, agenda)
-        DeviceControllers(store, agenda)
-        Integrations(store, agenda, epoch)
+        Parents(store, scenario.defaults)
+        JobController(store, scenario.defaults, offsite.covers)
+        Operators(store, scenario.defaults, offsite.covers)
+        Checks(store)
+        VolumeControllers(store)
+        DeviceControllers(store)
+        Integrations(store)
         self._sweeper = None if keep_finished else Sweeper(store)
         self._arrivals = sorted(scenario.arrivals, key=lambda arrival: arrival.at)[::-1]
 
@@ -80,8 +78,8 @@ class Simulation:
         self.controller = self._start()
 
     def run(self, until: Millis | None = None, progress: Callable[[], None] | None = None) -> None:
-        """To `until`, counted from time 0, or else until nothing more can change."""
-        store, agenda = self.store, self.agenda
+        """Runs to `until`, counted from time 0, or else until nothing more can change."""
+        store, agenda = self.store, self.store.agenda
         last_due = store.now
         self._cron_jobs.repeat = until is not None
         while True:
@@ -121,7 +119,7 @@ class Simulation:
         yield from map(self._rebased, self._cron_jobs.objects())
 
     def _arrive(self) -> bool:
-        """Whether anything did."""
+        """Creates the input's objects that are due. Returns whether there were any."""
         arrivals, before = self._arrivals, len(self._arrivals)
         while arrivals and arrivals[-1].at <= self.elapsed:
             arrival = arrivals.pop()
@@ -131,7 +129,7 @@ class Simulation:
         return len(arrivals) < before
 
     def _next_due(self) -> Millis | None:
-        moments = self.agenda.next(), self.epoch + self._arrivals[-1].at if self._arrivals else None
+        moments = self.store.agenda.next(), self.epoch + self._arrivals[-1].at if self._arrivals else None
         return min((moment for moment in moments if moment is not None), default=None)
 
     def _rebased(self, body: Json) -> Json:
@@ -145,7 +143,7 @@ class Simulation:
         """Each decision is carried to its end before the next is made, since pods start and stop at once."""
         controller = self.controller
         while True:
-            self.agenda.run(self.store.now)
+            self.store.agenda.run(self.store.now)
             if errands := list(iter(controller.next_write, None)):
                 for errand in errands:
                     self._carry_out(errand)

@@ -1,6 +1,6 @@
-"""Stands in for the API server: it holds objects, applies writes, and tells listeners."""
+"""Stands in for the API server: it holds objects, applies writes, and tells listeners. It also keeps the clock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TypeAlias
 
 import msgspec
@@ -15,6 +15,7 @@ from bayplan.objects.bodies import key_of
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
+from bayplan.sim.agenda import Agenda
 
 Listener: TypeAlias = Callable[[Kind, Json | None, Json | None], None]
 """Takes the object as it was and as it is. Neither may be changed."""
@@ -30,7 +31,8 @@ def uid_for(serial: int) -> str:
 
 class Store:
     def __init__(self, now: Millis, serial: int) -> None:
-        self.now = now
+        self.now = self.epoch = now  # the epoch is time 0
+        self.agenda = Agenda()
         self.objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in READERS}
         self._listeners: dict[Kind, list[Listener]] = {kind: [] for kind in READERS}
         self._serial = serial
@@ -40,6 +42,10 @@ class Store:
         """Calls the listener at each change to these kinds; with none, to any kind."""
         for kind in only or READERS:
             self._listeners[kind].append(listener)
+
+    def soon(self, step: Callable[..., object], *arguments: Hashable) -> None:
+        """Calls `step` at this same time, once however often it is asked for. A listener must not write at once."""
+        self.agenda.set((step, *arguments), self.now, step, *arguments)
 
     def next_serial(self) -> int:
         self._serial += 1

@@ -31,7 +31,7 @@ class Sweeper:
                 continue
             if objects[kinds.RESOURCE_QUOTA] and self._counts_pod_objects(body["metadata"]["namespace"]):
                 continue
-            if (holds(body, "Complete") or holds(body, "Failed")) and not any(map(_still_matters, pods.values())):
+            if holds(body, "Complete", "Failed") and not any(map(_still_matters, pods.values())):
                 self._store.delete(kinds.JOB, job)
                 self._store.delete(kinds.WORKLOAD, workload)
                 for key in pods:

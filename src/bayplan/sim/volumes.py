@@ -1,14 +1,11 @@
 """Plays the volume controllers and the provisioners. Each acts at once, and provisioning never fails."""
 
-from collections.abc import Callable
-from functools import partial
-
 import msgspec
 
 from bayplan.model.racks import HOSTNAME
 from bayplan.model.volumes import MANY_NODES, Claim, StorageClass, reaches
 from bayplan.objects import kinds
-from bayplan.objects.bodies import key_of
+from bayplan.objects.bodies import key_of, reference_to
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_volumes import ephemeral_claim
 from bayplan.objects.volume_claims import BIND_COMPLETED, read_claim
@@ -17,40 +14,33 @@ from bayplan.plugins.volumes.fit import by_size
 from bayplan.plugins.volumes.objects.catalog import CAPACITY, CLAIM, NODE_DRIVERS, STORAGE_CLASS, VOLUME
 from bayplan.plugins.volumes.objects.persistent import read_volume
 from bayplan.plugins.volumes.objects.storage import read_class, read_node_drivers, read_pool
-from bayplan.sim.agenda import Agenda
 from bayplan.sim.kubelets import is_live
-from bayplan.sim.owners import reference_to
 from bayplan.sim.store import Store
 
 _PROVISIONED = "pv.kubernetes.io/provisioned-by"
 
 
 class VolumeControllers:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._agenda = agenda
         self._storage = StorageCache()
         self._unbound: dict[str, None] = {}  # the claims that wait for a volume or a class, and not for a pod
-        self._drawn: dict[
-            str, tuple[str, int]
-        ] = {}  # by volume: the CSIStorageCapacity that it came from, and its size
+        self._drawn: dict[str, tuple[str, int]] = {}  # by volume: its CSIStorageCapacity, and its size
         self._largest: dict[str, int] = {}  # by CSIStorageCapacity: its `maximumVolumeSize` before any volume was made
         store.listen(self._observe, kinds.POD, CLAIM, VOLUME, STORAGE_CLASS, NODE_DRIVERS, CAPACITY)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if kind is kinds.POD:
             if new and not old and is_live(new) and "volumes" in new["spec"]:
-                self._soon(self._make_claims, key_of(new))
+                self._store.soon(self._make_claims, key_of(new))
             elif old and not new:
                 for name in _ephemeral(old):
-                    self._agenda.set(
-                        (CLAIM, name), self._store.now, partial(self._delete, name, old["metadata"]["uid"])
-                    )
+                    self._store.agenda.set((CLAIM, name), self._store.now, self._delete, name, old["metadata"]["uid"])
             return
         key, data, storage = key_of(new or old or {}), msgspec.json.encode(new), self._storage
         if kind is CLAIM:
             storage.put_claim(key, read_claim(data).value if new else None)
-            self._soon(self._bind, key)
+            self._store.soon(self._bind, key)
         elif kind is NODE_DRIVERS:
             storage.put_node_drivers(key, read_node_drivers(data) if new else None)
         elif kind is CAPACITY:
@@ -59,12 +49,9 @@ class VolumeControllers:
             storage.put_class(key, read_class(data) if new else None)
         else:
             storage.put_volume(key, read_volume(data).value if new else None)
-            self._soon(self._offer, key)
+            self._store.soon(self._offer, key)
         for claim in self._unbound if kind is STORAGE_CLASS or (kind is VOLUME and not old) else ():
-            self._soon(self._bind, claim)
-
-    def _soon(self, step: Callable[[str], None], key: str) -> None:
-        self._agenda.set((step, key), self._store.now, partial(step, key))
+            self._store.soon(self._bind, claim)
 
     def _make_claims(self, key: str) -> None:
         store = self._store

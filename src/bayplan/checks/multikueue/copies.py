@@ -7,11 +7,21 @@ import msgspec
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN
+from bayplan.jobs.base import OWN_LABELS
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import DEFAULT_SCHEDULER
 from bayplan.objects import kinds
-from bayplan.objects.bodies import annotation, at, condition, controller_of, holds, name_of
+from bayplan.objects.bodies import (
+    annotation,
+    at,
+    condition,
+    controller_of,
+    holds,
+    label,
+    manifest,
+    name_of,
+)
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
 
@@ -20,7 +30,6 @@ SCHEDULER_NAME = "bayplan.dev/scheduler-name"  # on a MultiKueueCluster
 
 _JOB_KIND = "bayplan.dev/job-kind"
 _LONGEST_LABEL = 63
-_JOB_CONTROLLERS_LABELS = ("job-name", "controller-uid")
 _POD_COUNTS = ("active", "ready", "terminating")
 
 
@@ -36,7 +45,7 @@ def job_kind_of(workload: Json) -> Kind | None:
 
 
 def workload_name_of(remote_job: Json) -> str:
-    return annotation(remote_job, labels.PREBUILT) or at(remote_job, "metadata", "labels", labels.PREBUILT) or ""
+    return annotation(remote_job, labels.PREBUILT) or label(remote_job, labels.PREBUILT)
 
 
 def runs_bayplan(admitted_copy: Json) -> bool:
@@ -81,18 +90,10 @@ def job_copy(job: Json, kind: Kind, workload: Json, origin: str, ours: tuple[str
 
 def _copy(kind: Kind, body: Json, origin: str) -> Json:
     meta = body["metadata"]
-    metadata = {
-        "name": meta["name"],
-        "namespace": meta["namespace"],
-        "labels": meta.get("labels", {}) | {ORIGIN: origin},
-        "annotations": dict(meta.get("annotations", {})),
-    }
-    return {
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "metadata": metadata,
-        "spec": copy.deepcopy(body["spec"]),
-    }
+    made = manifest(kind, meta["name"], meta["namespace"], spec=copy.deepcopy(body["spec"]))
+    made["metadata"]["labels"] = meta.get("labels", {}) | {ORIGIN: origin}
+    made["metadata"]["annotations"] = dict(meta.get("annotations", {}))
+    return made
 
 
 def _route(template: Json, ours: tuple[str, ...], scheduler: str) -> None:
@@ -105,9 +106,8 @@ def _route(template: Json, ours: tuple[str, ...], scheduler: str) -> None:
 def _unlabel(body: Json) -> None:
     """The worker's API server gives these its own values."""
     found = at(body, "metadata", "labels") or {}
-    for label in _JOB_CONTROLLERS_LABELS:
-        found.pop(label, None)
-        found.pop(f"batch.kubernetes.io/{label}", None)
+    for key in OWN_LABELS:
+        found.pop(key, None)
 
 
 def has_ended(kind: Kind, job: Json | None) -> bool:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from bayplan.checks.loop import Loop
 from bayplan.checks.objects import Plan, parameters_of, set_active
 from bayplan.checks.provisioning.decisions import Scene, decide
-from bayplan.checks.provisioning.requests import MANAGED
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.check_types import ProvisioningSpec
 from bayplan.frontends.kueue.checks import PROVISIONING
+from bayplan.jobs.pod_marks import MANAGED
 from bayplan.kube.client import Client
 from bayplan.kube.informer import Change, Informer, as_json
 from bayplan.model.clock import Millis

@@ -9,7 +9,16 @@ from bayplan.checks.provisioning import requests
 from bayplan.checks.provisioning.requests import MADE_FOR, Part
 from bayplan.frontends.kueue.check_types import ProvisioningSpec, RetryStrategy
 from bayplan.model.clock import SECOND, Millis
-from bayplan.objects.bodies import annotation, condition, controlled_by, controller_of, holds, key_of, leaving, name_of
+from bayplan.objects.bodies import (
+    annotation,
+    condition,
+    controller_of,
+    holds,
+    key_of,
+    leaving,
+    name_of,
+    reference_to,
+)
 from bayplan.objects.errors import FieldError
 from bayplan.objects.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.objects.meta import Json
@@ -49,6 +58,10 @@ def decide(scene: Scene) -> Plan:
 def retry_delay(strategy: RetryStrategy, retries: int) -> int:
     """In seconds. A maximum of 0 is none."""
     return min(max(0, strategy.backoff_base_seconds) << min(retries, 31), strategy.backoff_max_seconds or 2**31 - 1)
+
+
+def _made_for(template: Json) -> tuple[Json, str]:
+    return controller_of(template), annotation(template, MADE_FOR)
 
 
 class _Check:
@@ -98,7 +111,7 @@ class _Check:
     def _is_outdated(self, request: Json, config: ProvisioningSpec) -> bool:
         spec = request["spec"]
         return (
-            (self._attempt <= self._retries and (holds(request, "Failed") or holds(request, "BookingExpired")))
+            (self._attempt <= self._retries and holds(request, "Failed", "BookingExpired"))
             or spec["provisioningClassName"] != config.provisioning_class_name
             or not requests.parameters(self._workload, config).items() <= spec.get("parameters", {}).items()
             or annotation(request, MADE_FOR) not in ("", requests.reservation_digest(self._workload))
@@ -127,10 +140,7 @@ class _Check:
             wanted = requests.new_template(workload, name, part)
             if not (found := self._scene.templates.get(key_of(wanted))):
                 self.writes.append(Write("create", POD_TEMPLATE, wanted))
-            elif (controller_of(found), annotation(found, MADE_FOR)) != (
-                controller_of(wanted),
-                annotation(wanted, MADE_FOR),
-            ):
+            elif _made_for(found) != _made_for(wanted):
                 self.writes += deletion(POD_TEMPLATE, found)
             else:
                 continue
@@ -145,7 +155,7 @@ class _Check:
         for pod_set in request["spec"]["podSets"]:
             template = self._scene.templates.get(key_of(request, pod_set["podTemplateRef"]["name"]))
             if template and controller_of(template).get("uid") != request["metadata"]["uid"]:
-                owners = {"ownerReferences": controlled_by(PROVISIONING_REQUEST, request)}
+                owners = {"ownerReferences": [reference_to(request)]}
                 self.writes.append(Write("patch", POD_TEMPLATE, template, {"metadata": owners}))
 
     def _message_of(self, kind: str) -> str:

@@ -9,13 +9,12 @@ from msgspec import Struct
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.check_types import ProvisioningSpec
-from bayplan.objects import kinds
-from bayplan.objects.bodies import at, controlled_by, name_of
+from bayplan.jobs.pod_marks import MANAGED
+from bayplan.objects.bodies import at, manifest, name_of, reference_to
 from bayplan.objects.errors import FieldError
 from bayplan.objects.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.objects.meta import Json, Kind
 
-MANAGED = "kueue.x-k8s.io/managed"
 MADE_FOR = "bayplan.dev/made-for"  # a digest of the pod sets and flavors that were reserved
 
 _PARAMETER = "provreq.kueue.x-k8s.io/"
@@ -136,14 +135,13 @@ def new_request(workload: Json, name: str, parts: list[Part], config: Provisioni
 
 
 def _owned(kind: Kind, name: str, workload: Json) -> Json:
-    metadata = {
-        "name": name,
-        "namespace": workload["metadata"]["namespace"],
+    made = manifest(kind, name, workload["metadata"]["namespace"])
+    made["metadata"] |= {
         "labels": {MANAGED: "true"},
         "annotations": {labels.WORKLOAD: name_of(workload), MADE_FOR: reservation_digest(workload)},
-        "ownerReferences": controlled_by(kinds.WORKLOAD, workload),
+        "ownerReferences": [reference_to(workload)],
     }
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    return made
 
 
 def pod_set_updates(request: Json, parts: list[Part], config: ProvisioningSpec) -> list[Json]:

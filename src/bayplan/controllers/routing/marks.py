@@ -5,7 +5,7 @@ import re
 from bayplan.controllers.routing.lookups import prebuilt_name
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue import labels
-from bayplan.frontends.kueue.field_rules import inside, note_once
+from bayplan.frontends.kueue.field_rules import note_once
 from bayplan.frontends.kueue.racks.requests import request_in
 from bayplan.jobs import pod_marks
 from bayplan.jobs.batch import COMPLETIONS_FOLLOW, MIN_PARALLELISM
@@ -14,6 +14,7 @@ from bayplan.jobs.pod_group import group_name
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 from bayplan.objects.meta import Json, Meta
 from bayplan.objects.strict import SUBDOMAIN
 

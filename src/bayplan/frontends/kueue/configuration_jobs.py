@@ -20,7 +20,7 @@ from bayplan.model.settings import (
     Transformation,
 )
 from bayplan.objects.errors import FieldError
-from bayplan.objects.fields import each
+from bayplan.objects.fields import each, inside
 from bayplan.objects.selectors import in_order, selector_of
 from bayplan.objects.strict import duration_at, suggestion
 
@@ -81,10 +81,8 @@ def _managed_namespaces(config: wire.Configuration) -> Selector:
     own = config.namespace or OWN_NAMESPACE
     selector = OUTSIDE_SYSTEM
     if config.managed_jobs_namespace_selector is not None:
-        try:
+        with inside("managedJobsNamespaceSelector"):
             selector = selector_of(config.managed_jobs_namespace_selector)
-        except FieldError as error:
-            raise error.under("managedJobsNamespaceSelector") from None
         for name in ("kube-system", config.namespace):
             if name and matches(selector, {NAMESPACE_NAME: name}):
                 raise FieldError("managedJobsNamespaceSelector", f"must not match the namespace {name}")

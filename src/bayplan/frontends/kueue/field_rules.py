@@ -1,8 +1,7 @@
 """Checks that several of Kueue's objects share."""
 
 import re
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from typing import Any
 
 from bayplan.objects.errors import FieldError
@@ -12,15 +11,6 @@ _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){SUBDOMAIN}/)?{_WORD}")
 _LABEL_VALUE = re.compile(f"(?:{_WORD})?")
 _WORD_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
-
-
-@contextmanager
-def inside(parent: str) -> Iterator[None]:
-    """Puts the parent's path before the field of any FieldError."""
-    try:
-        yield
-    except FieldError as error:
-        raise error.under(parent) from None
 
 
 def check_label_key(key: str, field: str) -> None:

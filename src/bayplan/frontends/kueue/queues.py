@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from bayplan.frontends.kueue import queue_types as wire
-from bayplan.frontends.kueue.field_rules import check_label_key, check_label_value, check_labels, inside, note_once
+from bayplan.frontends.kueue.field_rules import check_label_key, check_label_value, check_labels, note_once
 from bayplan.frontends.kueue.quotas import check_queue_quotas, quotas_of, weight_of
 from bayplan.frontends.kueue.v1beta1 import refuse_old_spellings
 from bayplan.frontends.users import user_limits
@@ -25,6 +25,7 @@ from bayplan.model.queues import (
 from bayplan.model.selectors import Selector, labels_of
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 from bayplan.objects.meta import Encoded, Kind
 from bayplan.objects.nodes import WireToleration, taint_of, toleration_of
 from bayplan.objects.selectors import LabelSelector, selector_of

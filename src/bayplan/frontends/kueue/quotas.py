@@ -2,11 +2,12 @@
 
 from fractions import Fraction
 
-from bayplan.frontends.kueue.field_rules import check_label_key, inside, note_once
+from bayplan.frontends.kueue.field_rules import check_label_key, note_once
 from bayplan.frontends.kueue.queue_types import FairSharing, FlavorQuotas, Quantity, ResourceQuota, WireGroups
 from bayplan.model.quantity import LARGEST, exact, rounded
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 
 _MOST_FLAVORS = _MOST_RESOURCES = 256  # in one ClusterQueue
 _MOST_QUOTAS_IN_GROUP = 512

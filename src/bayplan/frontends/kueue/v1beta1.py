@@ -6,6 +6,7 @@ import msgspec
 
 from bayplan.objects.bodies import maps_at
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 from bayplan.objects.kinds import KUEUE_GROUP, KUEUE_VERSION
 from bayplan.objects.meta import Json, Wire, decode
 
@@ -135,10 +136,8 @@ def _workload(body: Json) -> None:
     for status in maps_at(body, "status"):
         _rename(status, "accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds")  # sic
     for assignment in maps_at(body, _ASSIGNMENT):
-        try:
+        with inside(_ASSIGNMENT):
             domains = decode(msgspec.json.encode(assignment), _OldAssignment).domains
-        except FieldError as error:
-            raise error.under(_ASSIGNMENT) from None
         del assignment["domains"]
         assignment["slices"] = [_slice(domains)] if domains else []
 

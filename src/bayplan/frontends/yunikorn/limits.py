@@ -9,6 +9,7 @@ from bayplan.frontends.yunikorn.wire import WireLimit
 from bayplan.model.queues import Limit, User
 from bayplan.model.workload import Cap
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 
 Holder: TypeAlias = Literal["user", "group"]
 Above: TypeAlias = Mapping[tuple[Holder, str], tuple[Sizes, int]]
@@ -51,7 +52,7 @@ def read_limits(
     limits, own = [], dict[tuple[Holder, str], tuple[Sizes, int]]()
     seen: dict[Holder, set[str]] = {"user": set(), "group": set()}
     for index, limit in enumerate(given):
-        try:
+        with inside(f"limits[{index}]"):
             holders: list[tuple[Holder, str]] = [("user", name) for name in limit.users]
             holders += [("group", name) for name in limit.groups]
             for kind, name in holders:
@@ -63,8 +64,6 @@ def read_limits(
             sizes = _checked_sizes(limit, maximum, max_applications)
             for kind, name in holders:
                 own[kind, name] = _below(above, kind, name, sizes, limit.max_applications)
-        except FieldError as error:
-            raise error.under(f"limits[{index}]") from None
         limits.append(Limit(limit.users, limit.groups, in_model(sizes), limit.max_applications))
     return tuple(limits), {**above, **own} if own else above
 

@@ -14,7 +14,7 @@ from bayplan.migrate.cluster import WEBHOOKS, Cluster, stored_kind, title
 from bayplan.migrate.findings import Finding, Topic
 from bayplan.migrate.record import RecordStore
 from bayplan.objects import kinds
-from bayplan.objects.bodies import controller_of, maps_at, place
+from bayplan.objects.bodies import controller_of, label, maps_at, place
 from bayplan.objects.documents import Document, parse_documents
 from bayplan.objects.errors import InputError
 from bayplan.objects.kinds import API_SERVICE, DEFINITION
@@ -167,8 +167,7 @@ def _arguments(deployment: Json) -> list[str]:
 
 
 def _named_for_kueue(body: Json) -> bool:
-    meta = body["metadata"]
-    return "kueue" in meta["name"] or meta.get("labels", {}).get("app.kubernetes.io/name") == "kueue"
+    return "kueue" in body["metadata"]["name"] or label(body, "app.kubernetes.io/name") == "kueue"
 
 
 def _is_controller(deployment: Json) -> bool:

@@ -14,7 +14,17 @@ from bayplan.jobs.replicas import workload_name_for
 from bayplan.migrate.kueue.installation import FINALIZER_NOTE
 from bayplan.migrate.kueue.workloads import has_quota
 from bayplan.objects import kinds
-from bayplan.objects.bodies import annotation, at, controller_of, has_ended, holds, leaving, maps_at, name_of, place
+from bayplan.objects.bodies import (
+    annotation,
+    controller_of,
+    has_ended,
+    holds,
+    label,
+    leaving,
+    maps_at,
+    name_of,
+    place,
+)
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json
 
@@ -43,7 +53,7 @@ class QueuedPods:
                     self._by_owner[owner["uid"]] = workload
         groups: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
         for pod in pods:
-            if self._workload_of(pod) or _label(pod, marks.MANAGED):
+            if self._workload_of(pod) or label(pod, marks.MANAGED):
                 groups[place(pod)[0], _group_of(pod) or pod["metadata"]["uid"]].append(pod)
         lost = [pod for members in groups.values() if self._would_be_lost(members) for pod in members]
         self._unqueued = {pod["metadata"]["uid"] for pod in lost}
@@ -66,8 +76,8 @@ class QueuedPods:
 
     def _workload_of(self, pod: Json) -> Json | None:
         namespace = place(pod)[0]
-        if uid := self._set_uids.get((namespace, _label(pod, SET_NAME))):
-            name = f"{_label(pod, SET_NAME)}-{_label(pod, GROUP_INDEX)}"
+        if uid := self._set_uids.get((namespace, label(pod, SET_NAME))):
+            name = f"{label(pod, SET_NAME)}-{label(pod, GROUP_INDEX)}"
             return self._by_name.get((namespace, workload_name_for(kinds.LEADER_WORKER_SET, name, uid)))
         owned = self._by_owner.get(pod["metadata"]["uid"]) or self._by_owner.get(controller_of(pod).get("uid", ""))
         return owned or self._by_name.get((namespace, _group_of(pod)))
@@ -107,12 +117,8 @@ def _marks(pod: Json, workload: Json) -> Json:
     return {"labels": own_labels | (names if len(name) <= _LONGEST_LABEL else {}), "annotations": annotations | names}
 
 
-def _label(pod: Json, key: str) -> str:
-    return at(pod, "metadata", "labels", key) or ""
-
-
 def _group_of(pod: Json) -> str:
-    return annotation(pod, marks.GROUP) or _label(pod, marks.GROUP)
+    return annotation(pod, marks.GROUP) or label(pod, marks.GROUP)
 
 
 def _gated(pod: Json) -> bool:

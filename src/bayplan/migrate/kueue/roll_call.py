@@ -9,7 +9,7 @@ from bayplan.frontends.kueue.lease import ANSWER, LEASE, ROLL_CALL
 from bayplan.migrate import record
 from bayplan.migrate.cluster import Cluster, MigrationError, within
 from bayplan.migrate.kueue.installation import Leases
-from bayplan.objects.bodies import place
+from bayplan.objects.bodies import annotation, manifest, place
 
 ROLL_CALL_SECONDS = 5.0
 
@@ -33,14 +33,12 @@ async def refuse_while_admitting(cluster: Cluster, lease_name: str) -> None:
 async def _answers_roll_call(cluster: Cluster, lease_name: str, leases: Leases) -> bool:
     call = secrets.token_hex(8)
     if made := not leases.bodies:
-        meta = {"namespace": record.NAMESPACE, "name": lease_name}
-        await cluster.create(LEASE, {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": meta})
+        await cluster.create(LEASE, manifest(LEASE, lease_name, record.NAMESPACE))
         await leases.held()
     lease = leases.bodies[0]
 
     async def answered() -> bool:
-        now = await cluster.get(LEASE, *place(lease))
-        return bool(now and now["metadata"].get("annotations", {}).get(ANSWER) == call)
+        return annotation(await cluster.get(LEASE, *place(lease)), ANSWER) == call
 
     await cluster.change(LEASE, lease, lambda _: {"metadata": {"annotations": {ROLL_CALL: call}}})
     present = await within(ROLL_CALL_SECONDS, answered)

@@ -85,10 +85,8 @@ def read_config(path: Path) -> Document:
 def read_setup(path: Path, machine: Machine) -> Setup:
     """Raises InputError."""
     document = read_config(path)
-    try:
+    with document.blamed():
         return setup_of(document.body, machine)
-    except FieldError as error:
-        raise document.error(error) from None
 
 
 def only_admission(body: Json) -> Json:

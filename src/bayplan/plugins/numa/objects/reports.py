@@ -18,6 +18,7 @@ from bayplan.model.numa import (
 )
 from bayplan.model.quantity import CPU, Quantity, amounts, spell
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import inside
 from bayplan.objects.kinds import NODE_TOPOLOGY
 from bayplan.objects.meta import Encoded, Json, Object, Wire, decode
 from bayplan.objects.resources import amounts_of
@@ -94,10 +95,8 @@ def read_report(data: Encoded) -> Report:
     scope = choice(f"attributes[{_SCOPE}]", attributes.get(_SCOPE) or scope, Scope)
     if ATTRIBUTE not in attributes:
         return _from_amounts(given, topology, scope)
-    try:
+    with inside(f"attributes[{ATTRIBUTE}]"):
         return decode_state(attributes[ATTRIBUTE], given.metadata.name, topology, scope)
-    except FieldError as error:
-        raise error.under(f"attributes[{ATTRIBUTE}]") from None
 
 
 def write_report(report: Report) -> Json:
