@@ -21,11 +21,12 @@ MIXES = {
     "plain": {},
     "preempting": EVERYTHING,
     "backfilling": EVERYTHING | {"limits": True},
-    "aligned": EVERYTHING | {"numa": True},
     "giving-way": EVERYTHING | {"giving_way": True},
+    "all": EVERYTHING | {"limits": True, "numa": True, "giving_way": True},
 }
 each_seed = pytest.mark.parametrize("seed", range(SEEDS))
 each_mix = pytest.mark.parametrize("mix", MIXES)
+each_timed_mix = pytest.mark.parametrize("mix", ["plain", "backfilling", "all"])
 
 
 @each_seed
@@ -112,7 +113,6 @@ def test_every_eviction_is_followed_by_its_preemptors_start(mix, seed):
             if old and new and true(new, mark) and not true(old, mark):
                 preemptor = re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1]
                 owed.append((preemptor, scene.simulation.elapsed / 1000))
-                bound.add((owner(new), scene.simulation.elapsed / 1000))  # it may be outranked as soon as it starts
 
     scene.store.listen(note)
     scene.at()
@@ -131,7 +131,6 @@ def test_when_nodes_are_lost_no_repair_is_in_vain_and_decisions_stop(seed):
             owed.discard(owner(new))
         for mark in ("Preempted", "DisruptionTarget"):
             if old and new and true(new, mark) and not true(old, mark):
-                owed.discard(owner(new))
                 owed.add(re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1])
 
     scene.store.listen(note)
@@ -164,8 +163,7 @@ def test_no_victim_could_have_been_spared(seed):
         for victim in victims if name in scene.running() else ():
             workload, granted = scene.workload(name), assignment(scene.workload(name))
             spared = before.could_start(workload, granted["flavors"][GPU], granted["count"], victims - {victim})
-            # A queue may take back what it lent only if it does not borrow itself, which can cost one more victim.
-            assert not spared or "takes back quota" in str(evicted)
+            assert not spared
 
 
 @each_seed
@@ -180,25 +178,27 @@ def test_with_no_new_input_decisions_stop(mix, seed):
 
 
 @each_seed
-def test_no_backfilled_job_delays_a_held_one(seed):
-    objects, settings = random_scene(seed, limits=True, queues=1, lone=False, numa=seed % 2)
+def test_no_backfilled_job_delays_a_reservation(seed):
+    """Priorities are removed, since work that outranks a reservation may delay it. So may a lender its borrower's."""
+    objects, settings = random_scene(seed, limits=True, strict=True, rules=True, numa=seed % 2)
     for each in objects:
+        each.get("spec", {}).pop("priorityClassName", None)
         each["metadata"].get("labels", {}).pop("kueue.x-k8s.io/priority-class", None)
     scene = Scene(objects, settings)
     promised = {}
     for moment in range(5, 3000, 50):
         for reservation in scene.at(moment).simulation.controller.engine.reservations.current():
-            promised.setdefault(
-                reservation.workload.name.partition("/")[2], (reservation.start - scene.simulation.epoch) / 1000
-            )
+            if not reservation.offer.choice.borrow:
+                start = (reservation.start - scene.simulation.epoch) / 1000
+                promised.setdefault(reservation.workload.name.partition("/")[2], start)
     scene.at()
     assert not {name: start for name, start in promised.items() if scene.starts[name][0] > start}
 
 
 @each_seed
-@pytest.mark.parametrize("features", [{}, EVERYTHING, {"numa": True}], ids=["plain", "preempting", "aligned"])
-def test_with_exact_run_times_each_forecast_is_the_start(features, seed):
-    objects, settings = random_scene(seed, limits=True, **features)
+@each_timed_mix
+def test_with_exact_run_times_each_forecast_is_the_start(mix, seed):
+    objects, settings = random_scene(seed, **MIXES[mix] | {"limits": True})
     scene = Scene(objects, settings).at(1510)
     items = explained(scene.dump(), settings)
     scene.at()
@@ -208,18 +208,14 @@ def test_with_exact_run_times_each_forecast_is_the_start(features, seed):
 
 
 @each_seed
-@pytest.mark.parametrize(
-    "features",
-    [{}, EVERYTHING, {"numa": True}, {"giving_way": True}],
-    ids=["plain", "preempting", "aligned", "giving-way"],
-)
-def test_the_short_cuts_of_holding_change_no_decision(features, seed, monkeypatch):
-    quick = Scene(*random_scene(seed, limits=True, **features)).at()
+@each_timed_mix
+def test_the_short_cuts_of_reserving_change_no_decision(mix, seed, monkeypatch):
+    quick = Scene(*random_scene(seed, **MIXES[mix] | {"limits": True})).at()
     monkeypatch.setattr(NodeCache, "solitary", lambda *_: False)
     monkeypatch.setattr(FitBound, "has_room", True)
     monkeypatch.setattr(FitBound, "has_room_and_quota", True)
     monkeypatch.setattr(Backfill, "_may_fit", lambda *_: True)
-    plain = Scene(*random_scene(seed, limits=True, **features)).at()
+    plain = Scene(*random_scene(seed, **MIXES[mix] | {"limits": True})).at()
     assert (quick.starts, quick.evictions) == (plain.starts, plain.evictions)
     assert [each["spec"].get("nodeName") for each in quick.all(kinds.POD)] == [
         each["spec"].get("nodeName") for each in plain.all(kinds.POD)

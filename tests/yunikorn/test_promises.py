@@ -16,14 +16,14 @@ USERS = ("sue", "kim", "bob")
 
 
 class Tree:
-    def __init__(self, seed, *, gangs=True):
+    def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.queues, self.leaves, self.pods, self.gangs = {}, [], {}, {}
         self.nodes = {f"n{n}": rng.randint(2, 6) for n in range(rng.randint(1, 4))}
         self.objects = [config(*(self._queue(name, 12, 12) for name in "ab")), *priorities(1, 2)]
         self.objects += [node(name, cpus=cpus) for name, cpus in self.nodes.items()]
         for number in range(14):
-            self._application(f"app{number}", gang=gangs and rng.random() < 0.4)
+            self._application(f"app{number}", gang=rng.random() < 0.4)
 
     def _queue(self, path, most, spare):
         rng = self.rng
@@ -102,12 +102,14 @@ def test_every_maximum_and_limit_holds_at_every_write_and_gangs_are_whole(seed):
 
 @each_seed
 def test_nothing_waits_which_fits_and_every_wait_has_a_reason(seed):
-    tree = Tree(seed, gangs=False)
+    tree = Tree(seed)
     scene = Scene(tree.objects, hold_after=None)
     for moment in MOMENTS:
         present = placed(scene.at(moment))
         for pod in (each for each in scene.dump() if each["kind"] == "Pod" and each["status"]["phase"] == "Pending"):
-            assert all(tree.breaches(present | {pod["metadata"]["name"]: where}) for where in tree.nodes)
+            name = pod["metadata"]["name"]
+            in_gang = tree.pods[name][0] in tree.gangs
+            assert in_gang or all(tree.breaches(present | {name: where}) for where in tree.nodes)
             assert any(map(str.isdigit, pod["status"]["conditions"][0]["message"]))
 
 
