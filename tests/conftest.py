@@ -1,7 +1,10 @@
+import subprocess
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from bayplan.scheduler.faults import Faults
+from tests.support import seeds
 from tests.support.controlplane import ControlPlane
 from tests.support.injection import Injected
 
@@ -9,9 +12,32 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip tests that start a process or are marked slow")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes over a second with no cluster, so --quick leaves it out")
+    if config.getoption("quick"):
+        seeds.SEEDS = 1
+        settings.register_profile("quick", settings.default, max_examples=10)
+        settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts_no_process(pytestconfig):
+    """Under --quick a test is skipped as soon as it, or a fixture, asks for a control plane or any other process."""
+    with pytest.MonkeyPatch.context() as patch:
+        for starter in (ControlPlane, subprocess.Popen) if pytestconfig.getoption("quick") else ():
+            patch.setattr(starter, "__init__", lambda *_, **__: pytest.skip("starts a process"))
+        yield
+
+
+def pytest_collection_modifyitems(config, items):
     """The slow packages go first, so that all workers end together."""
-    slow = ("live", "migrate", "webhooks", "web", "agent", "yunikorn", "numa", "engine")
+    if config.getoption("quick"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    slow = ("live", "migrate", "webhooks", "web", "agent", "yunikorn", "numa", "scheduler")
     items.sort(key=lambda item: slow.index(name) if (name := item.path.parent.name) in slow else len(slow))
 
 
