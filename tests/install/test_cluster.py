@@ -186,7 +186,7 @@ def test_the_agents_pod_reports_a_managed_kubelet_and_its_token_holder_reads_no_
         assert set(visible.split()) == {"/facts/facts.json", f"{account}/token", f"{account}/ca.crt"}
         facts = json.loads(next(plane.dir.glob(f"pod-{pod['metadata']['uid']}/facts/facts.json")).read_text())
         assert not re.search("confidential|containerRuntimeEndpoint", json.dumps(facts))
-        assert [entry["AllocResp"] for entry in facts["books"]["devices"]["PodDeviceEntries"]] == [None]
+        assert [entry["AllocResp"] for entry in facts["state"]["devices"]["PodDeviceEntries"]] == [None]
         assert found("reader", "sh", "-c", f"cat /host/kubelet/kubeconfig; test -e {account} || echo .") == (
             "token: confidential.\n"
         )

@@ -48,11 +48,11 @@ class Observer:
         if not self._allocatable or about != self._asked_about or time.monotonic() > self._asked_at + RESYNC_SECONDS:
             self._allocatable = read_allocatable(self._folder)
             self._asked_about, self._asked_at = about, time.monotonic()
-        books = read_state(self._folder, self._devices_folder)
-        if self._allocatable.devices.keys() - books.devices.registered_devices.keys():  # they would all seem free
+        state = read_state(self._folder, self._devices_folder)
+        if self._allocatable.devices.keys() - state.devices.registered_devices.keys():  # they would all seem free
             raise InputError(printable(f"{self._devices_folder / DEVICE_FILE}: lacks devices that the kubelet has"))
-        kept = tuple(uid for uid in sorted(books.pods) if (self._folder / "pods" / uid).is_dir())
-        return Facts(self._machine, self._config, self._k3s, books, self._allocatable, kept)
+        kept = tuple(uid for uid in sorted(state.pods) if (self._folder / "pods" / uid).is_dir())
+        return Facts(self._machine, self._config, self._k3s, state, self._allocatable, kept)
 
     def _configure(self) -> None:
         """Reads the kubelet's configuration. An edit takes effect only at its next start, which makes a new socket."""

@@ -108,18 +108,18 @@ class _Drawing:
         return root
 
     def _zone(self, parent: Tree, index: int) -> None:
-        zone, stock = self._machine.zones[index], zone_resources(self._report, index)
+        zone, sizes = self._machine.zones[index], zone_resources(self._report, index)
         distances = f" (distances {' '.join(map(str, zone.distances))})" if len(zone.distances) > 1 else ""
-        free = f": {stock[CPU].available // 1000} of {stock[CPU].allocatable // 1000} CPUs free" if CPU in stock else ""
+        free = f": {sizes[CPU].available // 1000} of {sizes[CPU].allocatable // 1000} CPUs free" if CPU in sizes else ""
         branch = parent.add(f"NUMA node {zone.id}{distances}{free}")
         for number, cache in enumerate(self._machine.caches or [zone.cpus]):
             if cpus := cache & zone.cpus:
                 label = f"L3 cache {number}, " if self._machine.caches else ""
                 branch.add(Text.assemble(f"{label}CPUs {spell_list(cpus)}\n", self._cores(cpus)))
         for resource, size in zone.memory:
-            if resource not in stock:
+            if resource not in sizes:
                 branch.add(plain(f"{resource}: {_size(resource, size)}"))
-        for resource, one in stock.items():
+        for resource, one in sizes.items():
             if resource != CPU:
                 amounts = f"{_size(resource, one.available)} of {_size(resource, one.allocatable)}"
                 branch.add(plain(f"{resource}: {amounts} free"))

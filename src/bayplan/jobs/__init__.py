@@ -1,1 +1,1 @@
-"""One file per kind of job."""
+"""One file per kind of job, each registered in `kinds.py`, and what the kinds share."""

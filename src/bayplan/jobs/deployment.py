@@ -11,7 +11,7 @@ def read_deployment(data: Encoded) -> Parent:
 
 
 def deployment_of(pod: Meta) -> str:
-    """Its name, or nothing. A Deployment names each ReplicaSet after itself and the hash of the template."""
+    """The name of the pod's Deployment, if any. A ReplicaSet is named after it and the template's hash."""
     owner, suffix = pod.controller, f"-{pod.labels.get('pod-template-hash')}"
     return (
         owner.name.removesuffix(suffix) if owner and owner.kind == "ReplicaSet" and owner.name.endswith(suffix) else ""

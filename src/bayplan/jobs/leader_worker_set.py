@@ -71,7 +71,7 @@ def read_leader_worker_set(data: Encoded) -> Parent:
 
 
 def group_labels(parent: Parent, group: int, index: int) -> dict[str, str]:
-    """Those of one pod of a group. The leader's index is 0."""
+    """The labels of one pod of a group. The leader's index is 0."""
     meta, each = parent.metadata, parent.subgroup_size
     leader, size = f"{meta.name}-{group}", sum(pod_set.count for pod_set in parent.pod_sets)
     labels = {SET_NAME: meta.name, GROUP_INDEX: str(group), _WORKER_INDEX: str(index)}

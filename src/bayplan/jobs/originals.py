@@ -39,7 +39,7 @@ class _Tolerating(Wire, frozen=True):
 
 
 def spell_additions(asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> str:
-    """Empty where the job is started as it was submitted."""
+    """The annotation's value. Empty where the job is started as it was submitted."""
     added = {each.name: _added(each, steering) for each, steering in zip(asked, steerings, strict=True)}
     added = {name: each for name, each in added.items() if each != _Added()}
     return msgspec.json.encode(_Record(1, added)).decode() if added else ""

@@ -35,7 +35,7 @@ def parent_templates(manifest: Json) -> list[Json]:
 def mark_parent(manifest: Json) -> Json:
     """A copy whose templates carry its queue and priority class. Unchanged if it has no queue label.
 
-    Its size is left out, since any change to a template restarts the pods. The lifecycle reads that from the parent.
+    Its size is left out, since any change to a template restarts the pods. The controller reads that from the parent.
     """
     marked = deepcopy(manifest)
     for template in parent_templates(marked):

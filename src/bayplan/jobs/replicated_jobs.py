@@ -121,7 +121,7 @@ class ReplicatedJobs:
 
     @cached_property
     def _waits_for(self) -> Mapping[str, Sequence[tuple[str, bool]]]:
-        """By pod set: those that must be ready first, each with whether it must also have completed."""
+        """By pod set: the sets that must be ready first, each with whether it must also have completed."""
         names = list(self.jobs)
         if self.spec.startup_policy.startup_policy_order == "InOrder":
             return {name: [(other, False) for other in names[:index]] for index, name in enumerate(names)}
@@ -132,7 +132,7 @@ class ReplicatedJobs:
 
     @cached_property
     def after(self) -> Mapping[str, frozenset[str]]:
-        """By pod set: those that have completed by the time it starts. Each depends only on earlier ones."""
+        """By pod set: the sets that have completed by the time it starts. Each depends only on earlier ones."""
         after: dict[str, frozenset[str]] = {}
         for name in self.jobs:
             # One with no replicas counts as complete from the start, whatever it depends on itself.
@@ -262,7 +262,7 @@ class ReplicatedJobs:
         return Exclusive(level, job.pods_each, _JOB_KEY, keys, everywhere=True, peers=peers)
 
     def steered(self, name: str, template: Json) -> Json:
-        """Kept to the nodes that are labelled for its Jobs, where it asks for that."""
+        """The template, kept to the nodes that are labelled for its Jobs where the JobSet asks for that."""
         job = self.jobs.get(name)
         if not job or not self._placement(job)[1] or not 0 < job.replicas <= MOST_PODS:
             return template

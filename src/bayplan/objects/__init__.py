@@ -1,1 +1,1 @@
-"""Outside objects to the model, and back."""
+"""Kubernetes' own objects: reading files and JSON, the API server's defaulting, and conversion to the model."""

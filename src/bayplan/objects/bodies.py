@@ -51,12 +51,12 @@ def name_of(body: Json) -> str:
 
 
 def place(body: Json) -> tuple[str, str]:
-    """Its namespace and name."""
+    """The object's namespace and name."""
     return body["metadata"].get("namespace", ""), body["metadata"]["name"]
 
 
 def key_of(body: Json, name: str = "") -> str:
-    """Its own key, or that of the named object in its namespace."""
+    """The object's namespace/name, or that of the named object in its namespace."""
     meta = body["metadata"]
     return f"{meta.get('namespace', '')}/{name or meta['name']}".lstrip("/")
 
@@ -74,7 +74,7 @@ def leaving(body: Json) -> bool:
 
 
 def controller_of(body: Json) -> Json:
-    """Empty if it has none."""
+    """The object's controlling owner reference. Empty if it has none."""
     return next((owner for owner in body["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
 
 
@@ -85,7 +85,7 @@ def reference_to(body: Json) -> Json:
 
 
 def condition(body: Json | None, kind: str) -> Json:
-    """Empty if it has none."""
+    """The object's status condition of that type. Empty if it has none."""
     return next((each for each in at(body, "status", "conditions") or () if each.get("type") == kind), {})
 
 

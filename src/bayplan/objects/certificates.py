@@ -45,7 +45,7 @@ def issue(
     *extensions: x509.ExtensionType,
     groups: Sequence[str] = (),
 ) -> Pair:
-    """With no issuer it signs itself. Kubernetes takes `name` and `groups` for those of a user."""
+    """A certificate, self-signed if there is no issuer. Kubernetes takes `name` and `groups` for a user's."""
     organizations = (x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups)
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name), *organizations])
     key = ec.generate_private_key(ec.SECP256R1())

@@ -26,7 +26,7 @@ def since(condition: Condition | None) -> Millis:
 
 
 def moment(text: str | None, field: str) -> Millis:
-    """0 where there is none."""
+    """A timestamp field in milliseconds; 0 where there is none."""
     try:
         return parse_time(text) if text else 0
     except ValueError:
@@ -34,7 +34,7 @@ def moment(text: str | None, field: str) -> Millis:
 
 
 def set_condition(status: Json, kind: str, true: bool, reason: str, message: str, now: Millis, generation: int) -> None:
-    """The transition time moves only when the truth does."""
+    """Sets a condition in place. Its transition time moves only when its status does."""
     conditions = list(status.get("conditions") or ())
     index = next((i for i, old in enumerate(conditions) if old.get("type") == kind), len(conditions))
     new: Json = {"type": kind, "status": str(true), "reason": reason, "message": message}

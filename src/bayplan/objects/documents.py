@@ -103,7 +103,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _read(stream: BinaryIO, source: str) -> bytearray:
-    """In pieces, since a pipe does not tell its size."""
+    """Reads in pieces up to the size limit, since a pipe does not tell its size."""
     data = bytearray()
     while piece := stream.read(limits.MIB):
         data += piece

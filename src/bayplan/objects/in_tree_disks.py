@@ -43,7 +43,7 @@ class _Gce(Wire, frozen=True):
 
 
 class Sources(Wire, frozen=True):
-    """A pod's volume and a PersistentVolume spell them alike."""
+    """The in-tree volume sources, which a pod's volume and a PersistentVolume spell alike."""
 
     aws_elastic_block_store: _ById | None = None
     azure_disk: _Azure | None = None

@@ -6,7 +6,7 @@ from bayplan.objects.meta import Json
 
 
 def merged(old: Any, patch: Any) -> Any:
-    """What the patch does not touch is shared with `old`."""
+    """`old` with the patch applied. What the patch does not touch is shared with `old`."""
     if not isinstance(patch, dict):
         return patch
     new = dict(old) if isinstance(old, dict) else {}

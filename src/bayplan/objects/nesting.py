@@ -14,7 +14,7 @@ _PIECE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
 def deeper_than(data: bytes, levels: int) -> bool:
-    """In a few passes at the speed of a copy, since every watched object comes through here."""
+    """Whether the JSON is nested past the limit. It is quick, since every watched object comes through here."""
     if data.count(b"{") + data.count(b"[") <= levels:
         return False
     if b"\\" in data:
@@ -28,7 +28,7 @@ def deeper_than(data: bytes, levels: int) -> bool:
 
 
 def shallowed(data: bytes) -> bytes:
-    """With null for each list and map that lies deeper than CUT_AT."""
+    """The JSON with null for each list and map that lies deeper than CUT_AT."""
     if not deeper_than(data, CUT_AT):
         return data
     kept, start, depth = [], 0, 0

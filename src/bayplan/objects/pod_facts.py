@@ -1,4 +1,4 @@
-"""The little that is kept of each pod."""
+"""The fields of a pod that the controllers keep in memory."""
 
 from msgspec import Struct
 

@@ -52,7 +52,7 @@ def peak(containers: Iterable[tuple[Role, Thousandths]]) -> Thousandths:
 
 
 def pod_total(spec: PodSpec, part: str) -> Thousandths:
-    """Its "requests" or "limits" without overhead: what it sets for itself, or else its containers' peak."""
+    """A pod's "requests" or "limits" without overhead: its pod-level values, or else its containers' peak."""
     total = peak(
         (role, thousandths(getattr(container.resources, part), f"{field}.resources.{part}"))
         for container, role, field in containers_of(spec)

@@ -24,7 +24,7 @@ class Templates:
         self.read = lru_cache(_REMEMBERED)(self._read)
 
     def forget(self) -> None:
-        """After a change of the classes or ranges that admission reads."""
+        """Empties the cache, after a change of the classes or LimitRanges that admission reads."""
         self._of_spec.cache_clear()
         self.read.cache_clear()
 

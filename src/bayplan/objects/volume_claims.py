@@ -20,7 +20,7 @@ _MODES = ("ReadWriteOnce", *sorted(MANY_NODES), SINGLE_POD)
 
 
 class Versioned(NamedTuple, Generic[T]):
-    """For the kinds that are written, since a write must name the version that it follows from."""
+    """A value with its resourceVersion, which a write to the object must name."""
 
     version: str
     value: T

@@ -9,7 +9,7 @@ from bayplan.objects.times import spell_duration
 
 
 def quantity(resource: str, amount: int) -> str:
-    """For reading, so large sizes are rounded."""
+    """An amount for people to read, so large sizes are rounded."""
     if counts_bytes(resource) and amount >= 2**20:
         unit, size = next((u, s) for u, s in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)) if amount >= s)
         return f"{round(amount / size, 2):g}{unit}"
@@ -24,7 +24,7 @@ def amount_of(resource: str, amount: int) -> str:
 
 
 def roughly(length: Millis) -> str:
-    """In its two largest units."""
+    """A duration in its two largest units."""
     if 0 < length < SECOND:
         return "<1s"
     for unit, size, small_unit, small in (("d", 24 * HOUR, "h", HOUR), ("h", HOUR, "m", MINUTE)):

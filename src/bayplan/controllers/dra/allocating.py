@@ -22,7 +22,7 @@ _GIVEN_BACK: Json = {"allocation": None, "reservedFor": None, "devices": None}
 
 
 class Records(NamedTuple):
-    """What the API server has, whatever is planned."""
+    """The claims as the API server has them, whatever is planned."""
 
     claims: dict[str, StoredClaim]
     written: Ledger  # the stored allocations, and those whose writes may be stored
@@ -31,7 +31,7 @@ class Records(NamedTuple):
 
 
 class Allocating(Subject):
-    """Each write names the version that it follows from, so none can undo another scheduler's."""
+    """Writes one claim's status. Each write names its resourceVersion, so none undoes another scheduler's."""
 
     def __init__(self, context: Context, key: str, records: Records) -> None:
         super().__init__()

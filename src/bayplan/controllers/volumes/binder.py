@@ -19,7 +19,7 @@ _LONGEST_PAUSE = 10 * MINUTE
 
 
 class Binder(Subject):
-    """It can outlive the pods that wait for it, so that no claim stays tied to a node where nothing is provisioned."""
+    """Binds or provisions one claim. It outlives its pods, to free a claim from a node where nothing is provisioned."""
 
     def __init__(self, context: Context, key: str, versions: dict[tuple[Kind, str], str]) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class Binder(Subject):
 
 
 class ProvisioningBackoff(Subject):
-    """Where provisioning has failed for claims of one sort. Each failure has all those places avoided for longer."""
+    """The nodes to avoid after provisioning failed for claims of one sort. Each failure doubles the pause."""
 
     def __init__(
         self, context: Context, avoid: Callable[[tuple[str, ...]], None], forget: Callable[[], object]

@@ -61,7 +61,7 @@ def _bounded(kind: str, spec: PodSpec) -> Iterator[tuple[str, Thousandths, Thous
 
 
 def _broken(limit: Limit, requests: Thousandths, limits: Thousandths) -> Iterator[tuple[Rule, str, int, int]]:
-    """A minimum needs a request, a maximum needs a limit, and a ratio needs both."""
+    """The bounds that are broken. A minimum needs a request, a maximum a limit, and a ratio both."""
     for rule, bounds, needed in ((Rule.MIN, limit.min, "requests"), (Rule.MAX, limit.max, "limits")):
         for resource, bound in thousandths(bounds, "").items():
             unit = 1 if resource == CPU else 1000

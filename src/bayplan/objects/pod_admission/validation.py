@@ -39,7 +39,7 @@ def check_limits_set(spec: PodSpec) -> None:
 
 
 def _is_fixed(resource: str) -> bool:
-    """Whether it cannot be overcommitted."""
+    """Whether the resource cannot be overcommitted, so that its request must equal its limit."""
     return is_extended(resource) or resource.startswith("hugepages-")
 
 

@@ -1,1 +1,1 @@
-"""Devices and their claims (DRA): who can have which, and where."""
+"""The DRA plugin: which devices a pod's ResourceClaims can have, and on which nodes."""

@@ -87,7 +87,7 @@ def may_fail(specs: Sequence[ClaimSpec], on_node: NodeDevices) -> bool:
 
 
 class Search:
-    """It leaves the ledger as it was."""
+    """One backtracking search on one node. It leaves the ledger as it was."""
 
     def __init__(self, node: str, on_node: NodeDevices, ledger: Ledger, steps: int = MOST_STEPS) -> None:
         self.steps = steps  # that are left
@@ -165,7 +165,7 @@ class Search:
     # The search
 
     def _satisfy(self, request: int) -> bool:
-        """This request and all after it."""
+        """Finds devices for this request and all after it."""
         if request == len(self._requests):
             return True
         for way in self._requests[request]:
@@ -177,7 +177,7 @@ class Search:
         return False
 
     def _choose(self, request: int, way: _Way, start: int, left: int) -> bool:
-        """Devices are taken in the node's order, and where one has failed its like is not tried."""
+        """Tries devices in the node's order, and skips those that are interchangeable with one that failed."""
         if not left:
             return self._satisfy(request + 1)
         failed: set[Hashable] = set()
@@ -222,7 +222,7 @@ class Search:
         return self._is_free(way.option, way.offer, device)
 
     def _pick(self, way: _Way, device: Device) -> bool:
-        """False if a constraint forbids it."""
+        """Takes the device. False if a constraint forbids that."""
         bounds = dict(self._bounds) if way.constraints else self._bounds
         for number, constraint in way.constraints:
             values, bound = _values(device, constraint), bounds.get(number)
@@ -281,7 +281,7 @@ class Search:
     # Outcomes
 
     def _shortage(self) -> Miss | None:
-        """What counting alone shows."""
+        """A miss that counting devices proves, with no search."""
         needs: list[tuple[_Way, int, list[Device]]] = []
         for ways in self._requests:
             counted = [(way, self._free(way)) for way in ways]

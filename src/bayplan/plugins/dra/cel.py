@@ -236,12 +236,12 @@ _selector = lru_cache(maxsize=1024)(_Selector)
 
 
 def problem_with(expressions: Iterable[str]) -> str:
-    """What is wrong with one of them whatever the device, as the end of "a selector ..."."""
+    """What is wrong with one of the selectors on any device, worded to follow "a selector ..."."""
     return next(filter(None, (_selector(expression).problem for expression in expressions)), "")
 
 
 def judge(expressions: Iterable[str], device: Device) -> bool | str:
-    """Whether all of them select it, or else an error as `problem_with` gives one."""
+    """Whether all the selectors match the device, or else an error as `problem_with` words one."""
     for expression in expressions:
         if (answer := _selector(expression).judge(device)) is not True:
             return answer

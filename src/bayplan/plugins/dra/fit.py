@@ -22,7 +22,7 @@ _Answer: TypeAlias = list[Allocation] | Miss
 
 
 class Answers:
-    """What searches have found, for as long as a node's devices and their use stay as they were."""
+    """A cache of search results, valid while a node's devices and their use stay as they were."""
 
     def __init__(self, inventory: Inventory, holdings: Holdings) -> None:
         self._inventory = inventory
@@ -31,7 +31,7 @@ class Answers:
         self._risky: Recent[tuple[_Specs, int], frozenset[str]] = Recent(64)
 
     def search(self, specs: _Specs, node: str, steps: int) -> tuple[_Answer, int]:
-        """With the steps that it took."""
+        """The devices for these claims on the node, or why there are none; and the steps that the search took."""
         on_node, versions, known = (
             self._inventory.devices_on(node),
             self._holdings.versions,
@@ -54,7 +54,7 @@ class Answers:
 
 
 class Fit:
-    """Good for as long as no allocation comes or goes."""
+    """One pod's device filter, valid until an allocation comes or goes."""
 
     def __init__(
         self, inventory: Inventory, holdings: Holdings, answers: Answers, pod: Pod, alloc_id: Hashable = None

@@ -61,7 +61,7 @@ class Holdings:
         self.settle(identity)
 
     def keep(self, key: str) -> None:
-        """It has not been given back in time, so it counts until it is."""
+        """The claim's devices were not given back in time, so they count as taken until they are."""
         self._left.pop(key, None)
         self.settle(key)
 
@@ -73,7 +73,7 @@ class Holdings:
         self.settle(key)
 
     def stored(self, identity: Hashable) -> Allocation | None:
-        """Its stored allocation, if that counts."""
+        """The claim's stored allocation, unless all its consumers have gone."""
         claim = self._inventory.claims.get(identity) if isinstance(identity, str) else None
         if not claim or (claim.reserved and claim.reserved <= self._left.get(str(identity), set())):
             return None

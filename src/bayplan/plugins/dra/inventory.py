@@ -54,16 +54,14 @@ class Inventory:
 
     # Facts
 
-    def set_node(self, name: str, node: Node | None) -> bool:
-        """Whether it may now reach other devices."""
+    def set_node(self, name: str, node: Node | None) -> None:
         old = self.nodes.pop(name, None)
         if node:
             self.nodes[name] = replace(node, taints=(), cordoned=False) if node.taints or node.cordoned else node
         if old and node and (old.labels == node.labels or not self._wide):
-            return False
+            return  # it reaches the same devices
         self._by_node.pop(name, None)
         self.version += 1
-        return True
 
     def set_slice(self, name: str, new: Slice | None) -> None:
         if (old := self._slices.get(name)) == new:
@@ -158,12 +156,12 @@ class Inventory:
     # Questions
 
     def backs(self, shape: Shape) -> bool:
-        """Whether it asks for an extended resource that a class stands behind."""
+        """Whether the pod asks for an extended resource that a DeviceClass provides."""
         backed = self.backed
         return bool(backed) and any(amount and resource in backed for resource, amount in shape.requests)
 
     def home_of(self, pool: PoolId) -> str | None:
-        """The only node that can reach it, if there is just one."""
+        """The only node that can reach the pool, if there is just one."""
         return self._homes.get(pool)
 
     def admits(self, terms: tuple[NodeTerm, ...] | None, node: str) -> bool:
@@ -177,14 +175,14 @@ class Inventory:
         return on_node
 
     def devices_of(self, driver: str) -> Iterator[Device]:
-        """Those of the driver's complete pools."""
+        """The devices in the driver's complete pools."""
         for pool, slices in self._pools.items():
             current = list(_newest(slices).values()) if pool[0] == driver else []
             if current and len(current) == current[0].pool_slices:
                 yield from (device for each in current for device in each.devices)
 
     def with_extended_resources(self, node: Node) -> Node:
-        """With the extended resources that its devices stand for, where no device plugin gives them."""
+        """The node with the extended resources that its devices provide, where no device plugin gives them."""
         if not self.backed or not (on_node := self.devices_on(node.name)).devices:
             return node
         sizes = dict(node.allocatable)

@@ -13,13 +13,13 @@ from bayplan.plugins.dra.needs import Need, refusal
 
 
 def charged_as(inventory: Inventory, device_class: str, settings: Settings) -> str:
-    """The resource that its devices count as. Empty if there is none."""
+    """The quota resource that a DeviceClass's devices count as. Empty if there is none."""
     found = inventory.classes.get(device_class)
     return settings.device_resources.get(device_class) or (found.resource if found else "")
 
 
 def charge_of(inventory: Inventory, need: Need, settings: Settings) -> Mapping[str, int] | Refusal:
-    """Where the devices are not known in advance, the most that they could come to."""
+    """What a claim is charged in quota. Where its devices are not known in advance, the most that it could be."""
     total: Counter[str] = Counter()
     for request in need.spec.requests:
         most: Counter[str] = Counter()
@@ -35,8 +35,8 @@ def charge_of(inventory: Inventory, need: Need, settings: Settings) -> Mapping[s
 
 
 def amount_of(inventory: Inventory, option: Option, settings: Settings) -> int | Refusal:
-    shelves = map(inventory.devices_on, inventory.nodes)
-    count = option.count or max((len(on_node.offer(option).devices) for on_node in shelves), default=1) or 1
+    by_node = map(inventory.devices_on, inventory.nodes)
+    count = option.count or max((len(on_node.offer(option).devices) for on_node in by_node), default=1) or 1
     if not (measures := settings.device_measures.get(option.device_class)):
         return count
     device_class = inventory.classes.get(option.device_class)

@@ -1,4 +1,4 @@
-"""What one pod's device claims come to, whichever the node."""
+"""A pod's device claims, resolved to their specs before any node is tried."""
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -41,7 +41,7 @@ def need_of(inventory: Inventory, namespace: str, use: DeviceClaim) -> Need | Re
 
 
 def needs_of(inventory: Inventory, pod: Pod) -> list[Need] | Refusal:
-    """Apart from extended resources that have no claim yet. A claim that is named twice is needed once."""
+    """The pod's claims, each once, without those still to be made for extended resources."""
     needs: dict[Hashable, Need] = {}
     for use in pod.devices:
         if isinstance(need := need_of(inventory, pod.namespace, use), Refusal):
@@ -51,7 +51,7 @@ def needs_of(inventory: Inventory, pod: Pod) -> list[Need] | Refusal:
 
 
 def flaw_in(inventory: Inventory, need: Need) -> Refusal | None:
-    """Why it could be allocated nowhere."""
+    """Why the claim could be allocated on no node."""
     if need.spec.problem:
         return refusal(Cause.UNUSABLE, need.name, f"cannot be read: {need.spec.problem}")
     for option in need.spec.options:
@@ -71,7 +71,7 @@ class Backed(NamedTuple):
 
 
 def backed_requests(inventory: Inventory, shape: Shape, node: str) -> Iterator[Backed]:
-    """Where the node has a device plugin for a resource, that serves it."""
+    """The pod's extended resources that DRA serves on this node. A device plugin for one comes first."""
     plugins = dict(inventory.nodes[node].allocatable) if node in inventory.nodes else {}
     for index, container in enumerate(shape.containers):
         for number, (resource, count) in enumerate(container.requests):

@@ -48,7 +48,7 @@ def share_of(option: Option, device: Device) -> Quantities | None:
 
 
 class NodeDevices:
-    """It is replaced, not changed, when slices, classes or taints change."""
+    """One node's devices and counters. It is replaced, not changed, when slices, classes or taints change."""
 
     def __init__(self, classes: Mapping[str, DeviceClass]) -> None:
         self._classes = classes
@@ -97,7 +97,7 @@ class NodeDevices:
         return spare
 
     def has_room(self, results: Sequence[Result], ledger: Ledger) -> bool:
-        """Whether these could be added without giving anything twice."""
+        """Whether these devices could be added to the ledger without giving anything twice."""
         ledger.book(results)
         spare = self.spare_counters(ledger)
         taken = {result.device for result in results if not result.admin}

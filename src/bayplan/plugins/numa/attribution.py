@@ -35,7 +35,7 @@ def attribute(kubelet: Kubelet, unnamed: Usage, shape: Shape, likely: ZoneSet) -
 
 
 def _all_but(kubelet: Kubelet, usage: Usage, zones: ZoneSet) -> Usage:
-    """A machine on which only that is free which `usage` has taken in these zones."""
+    """The inverse of `usage` in these zones: what it has taken there is free, and all else is taken."""
     machine = kubelet.machine
     cpus = usage.cpus & union(machine.zones[index].cpus for index in members(zones))
     devices = (

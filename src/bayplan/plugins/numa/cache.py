@@ -90,7 +90,7 @@ class NumaCache:
         self._ledgers[node].restore(alloc, token)
 
     def misfits(self, node: str) -> list[Hashable]:
-        """The allocations that the kubelet would reject, as after a report that brought news."""
+        """The allocations that the kubelet would reject, as it may after a new report."""
         ledger = self._ledgers.get(node)
         return [key for key, alloc in ledger.allocs.items() if alloc.holding is None] if ledger else []
 

@@ -1,4 +1,4 @@
-"""A CPU Manager that keeps books and keeps them applied, over any store and any runtime."""
+"""A CPU Manager that assigns exclusive CPUs and keeps containers confined to them, over any store and runtime."""
 
 from collections.abc import Collection, Mapping
 from typing import Protocol
@@ -83,6 +83,6 @@ class CpuManager:
         if CpuOption.STRICT_RESERVATION in policies.cpu_options:
             withheld |= policies.reserved_cpus
         state = CpuState("static", self._kubelet.machine.cpus & ~withheld, assigned)
-        self._store.save(state)  # first, so that a crash leaves no CPU in use that the books call free
+        self._store.save(state)  # first, so that a crash leaves no CPU in use that the state calls free
         for pod, container in self._runtime.containers():
             self._runtime.set_cpus(pod, container, assigned.get(pod, {}).get(container, state.shared))

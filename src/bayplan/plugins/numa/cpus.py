@@ -12,7 +12,7 @@ from bayplan.plugins.numa.topology import Affinity, Hints, offer
 
 
 class CpuPolicy:
-    """What stays the same from one pod to the next."""
+    """The static policy on one machine: the part that stays the same from one pod to the next."""
 
     def __init__(self, machine: Machine, policies: Policies) -> None:
         self.options = policies.cpu_options

@@ -75,12 +75,12 @@ class DeviceProvider:
             [index for index, home in homes if not home],
         ]
 
-    def _draw(self, count: int, indexes: list[int], stock: list[int], drawn: list[int]) -> int:
+    def _draw(self, count: int, indexes: list[int], free: list[int], drawn: list[int]) -> int:
         """Returns how many are still missing."""
-        stocked = [index for index in indexes if stock[index]]
-        self.guessed |= len(stocked) > 1 and 0 < count < sum(stock[index] for index in stocked)
-        for index in stocked:
-            drawn[index] = min(count, stock[index])
+        nonempty = [index for index in indexes if free[index]]
+        self.guessed |= len(nonempty) > 1 and 0 < count < sum(free[index] for index in nonempty)
+        for index in nonempty:
+            drawn[index] = min(count, free[index])
             count -= drawn[index]
         return count
 

@@ -1,4 +1,4 @@
-"""One node's books: its last report, plus the allocations taken since, less the pods that have left since."""
+"""One node's NUMA usage: its last report, plus the allocations made since, less the pods that have left since."""
 
 import copy
 import math
@@ -40,8 +40,7 @@ class Removal(Struct, frozen=True, gc=False):
 
 
 class Ledger:
-    """`state.usage` is the report's usage, less the holdings of `_departed`, plus those of the uncovered
-    allocations."""
+    """`state.usage` is the report's usage, less what `_departed` pods held, plus what the report does not cover."""
 
     def __init__(self, report: Report, allocs: dict[Hashable, Allocation]) -> None:
         self.allocs = allocs
@@ -50,7 +49,7 @@ class Ledger:
         self._unexplained: Counter[str] | None = None  # what reports without names have shown all along
         self.report = report
         self.kubelet = kubelet_of(report.machine, report.policies)
-        self._held: dict[str, Holding] = {}
+        self._reported: dict[str, Holding] = {}
         self.rebase(report)
 
     def copy(self) -> "Ledger":
@@ -62,31 +61,31 @@ class Ledger:
         kubelet = kubelet_of(report.machine, report.policies)
         if (kubelet.machine, kubelet.policies) != (self.kubelet.machine, self.kubelet.policies):
             self.allocs = {key: replace(alloc, holding=None) for key, alloc in self.allocs.items()}
-        was_named, was_held = self.report.holders is not None, self._held
+        was_named, was_reported = self.report.holders is not None, self._reported
         self.report, self.kubelet = report, kubelet
-        self._held = {holder.uid: holder.holding for holder in report.holders or ()}
-        if ended := was_held.keys() - self._held.keys():
+        self._reported = {holder.uid: holder.holding for holder in report.holders or ()}
+        if ended := was_reported.keys() - self._reported.keys():
             self._doubt_arrivals_before(max(self._departed.get(uid, math.inf) for uid in ended))
         self._departed = {u: when for u, when in self._departed.items() if u not in ended}
         self._unnamed = usage = report.usage
         for uid in self._departed:
-            usage = release(usage, self._held.get(uid, NOTHING))
+            usage = release(usage, self._reported.get(uid, NOTHING))
         self._set(usage)
         if report.holders is None:
             self._attribute_all()
         else:
             for key, alloc in self.allocs.items():
                 # A pod that a report named, and the next one does not, has ended.
-                if alloc.uid in self._held or (alloc.covered and was_named):
-                    self.allocs[key] = _covered(alloc, self._held.get(alloc.uid or "", NOTHING))
+                if alloc.uid in self._reported or (alloc.covered and was_named):
+                    self.allocs[key] = _covered(alloc, self._reported.get(alloc.uid or "", NOTHING))
                 elif alloc.covered:
                     self.allocs[key] = replace(alloc, covered=False)
         self._reallocate(key for key, alloc in self.allocs.items() if not alloc.covered and alloc.uid)
-        self._reallocate(self._slots())
+        self._reallocate(self._held_keys())
 
     def add(self, key: Hashable, alloc: Allocation) -> None:
         departed = alloc.uid is not None and self._departed.pop(alloc.uid, None) is not None
-        held = self._held.get(alloc.uid or "")
+        held = self._reported.get(alloc.uid or "")
         if held and (not departed or self.kubelet.has_room(self.state.usage, held)):
             self.allocs[key] = _covered(alloc, held)
             if departed:
@@ -104,8 +103,8 @@ class Ledger:
             self._set(alloc.change[0] if alloc.change and undone else release(before, alloc.holding))
         if alloc.uid and self.report.holders is not None and alloc.holding != NOTHING:
             self._departed[alloc.uid] = now
-            if len(self._departed) > _DEPARTURES_KEPT + len(self._held):
-                del self._departed[next(uid for uid in self._departed if uid not in self._held)]
+            if len(self._departed) > _DEPARTURES_KEPT + len(self._reported):
+                del self._departed[next(uid for uid in self._departed if uid not in self._reported)]
         return Removal(alloc, self.report, (before, self.state.usage))
 
     def restore(self, key: Hashable, removal: Removal) -> None:
@@ -121,8 +120,8 @@ class Ledger:
         self.add(key, Allocation(alloc.shape, alloc.uid, alloc.arrival, alloc.started or alloc.covered))
 
     def outcomes(self, key: Hashable, leaving: Collection[Hashable]) -> list[Admitted | Rejected] | None:
-        """What the kubelet may say to a slot's pod, first if it still counts all of `leaving`. None if too many."""
-        usages = {self._without({key, *self._slots()}): None}
+        """What the kubelet may say to a pod as any of `leaving` end; first if none has. None if too many cases."""
+        usages = {self._without({key, *self._held_keys()}): None}
         for other in leaving:
             if holding := self.allocs[other].holding:
                 usages |= {release(usage, holding): None for usage in usages}
@@ -132,35 +131,35 @@ class Ledger:
 
     def begin_binding(self, key: Hashable, uid: str, now: int, *, doubtful: bool = False) -> Verdict:
         alloc = self.allocs[key]
-        real = self._without({key, *self._slots()})
+        real = self._without({key, *self._held_keys()})
         verdict = state_of(self.kubelet, real).judge(alloc.shape)
         if not isinstance(verdict, Refusal):
             self._set(real)
             self._departed.pop(uid, None)
             self._replay(key, Allocation(alloc.shape, uid, now, doubtful=doubtful))
-            slots = self._slots()
-            fitted = [slot for slot in slots if self.allocs[slot].holding]
-            self._reallocate(slots)
-            if any(self.allocs[slot].holding is None for slot in fitted):
+            held = self._held_keys()
+            fitted = [each for each in held if self.allocs[each].holding]
+            self._reallocate(held)
+            if any(self.allocs[each].holding is None for each in fitted):
                 self._rearrange(fitted)
             if self.kubelet.serves(alloc.shape):
                 self.binding.add(key)
         return verdict
 
     def displaces(self, key: Hashable, others: Collection[Hashable] | None) -> bool:
-        """Whether the kubelet would admit all the other slots' pods in some order, but not with this one first."""
-        slots = [slot for slot in self._slots() if slot != key]
-        rest = [slot for slot in slots if self.allocs[slot].holding and (others is None or slot in others)]
-        if all(self.allocs[slot].shape == self.allocs[key].shape for slot in rest):
+        """Whether the kubelet would admit all the other held pods in some order, but not after this one."""
+        held = [each for each in self._held_keys() if each != key]
+        rest = [each for each in held if self.allocs[each].holding and (others is None or each in others)]
+        if all(self.allocs[each].shape == self.allocs[key].shape for each in rest):
             return False
-        real = self._without({key, *slots})
+        real = self._without({key, *held})
         first = state_of(self.kubelet, real).admit(self.allocs[key].shape)
         if isinstance(first, Rejected) or self._order(first.usage, rest) is not None:
             return False
         return self._order(real, rest) is not None
 
     def _order(self, usage: Usage, keys: Iterable[Hashable]) -> list[Hashable] | None:
-        """One in which the kubelet admits them all, as near to that of their arrival as can be."""
+        """An order in which the kubelet admits all these pods, as near to that of their arrival as can be."""
         shapes: dict[Shape, list[Hashable]] = {}
         for key, alloc in self._in_order(keys):
             shapes.setdefault(alloc.shape, []).append(key)
@@ -182,11 +181,11 @@ class Ledger:
         return None
 
     def _rearrange(self, keys: list[Hashable]) -> None:
-        """What slots hold is only a guess, and one that was kept can be in the way of the others for nothing."""
-        slots = self._slots()
-        if (order := self._order(real := self._without(slots), keys)) is not None:
+        """Replays the held allocations in an order that fits. What they hold is a guess, and can block others."""
+        held = self._held_keys()
+        if (order := self._order(real := self._without(held), keys)) is not None:
             self._set(real)
-            for key in dict.fromkeys((*order, *slots)):
+            for key in dict.fromkeys((*order, *held)):
                 self._replay(key, self.allocs[key])
 
     def ready(self) -> bool:
@@ -209,7 +208,7 @@ class Ledger:
             if alloc.uid and alloc.holding and alloc.holding != NOTHING:
                 holders.setdefault(alloc.uid, Holder(alloc.uid, alloc.holding))
         ordered = tuple(holders[uid] for uid in sorted(holders))
-        return replace(self.report, usage=self._without(self._slots()), holders=ordered)
+        return replace(self.report, usage=self._without(self._held_keys()), holders=ordered)
 
     def _doubt_arrivals_before(self, departure: float) -> None:
         for key, alloc in self.allocs.items():
@@ -219,7 +218,7 @@ class Ledger:
     def _set(self, usage: Usage) -> None:
         self.state = state_of(self.kubelet, usage)
 
-    def _slots(self) -> list[Hashable]:
+    def _held_keys(self) -> list[Hashable]:
         return [key for key, alloc in self.allocs.items() if alloc.uid is None]
 
     def _without(self, keys: Iterable[Hashable]) -> Usage:

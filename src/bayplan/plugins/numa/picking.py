@@ -163,7 +163,7 @@ def _most_level(
 
 
 def _levelled(room: list[int], zones: Sequence[int], count: int, unit: int) -> list[int]:
-    """No way of taking `count` from these zones leaves them more level than this."""
+    """Each zone's free CPUs after the most even way of taking `count` from these zones."""
     left = room.copy()
     for _ in range(count // unit):
         left[max(zones, key=left.__getitem__)] -= unit

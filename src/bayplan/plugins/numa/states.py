@@ -64,7 +64,7 @@ class State:
 
 
 def kubelet_of(machine: Machine, policies: Policies) -> Kubelet:
-    """One for all machines that decide alike, though their memory differs by a few pages."""
+    """One shared `Kubelet` for all machines that decide alike, though their memory differs by a few pages."""
     weighs_distance = policies.prefer_closest and policies.topology is not TopologyPolicy.SINGLE_NUMA_NODE
     zones = (structs.replace(z, memory=(), distances=z.distances if weighs_distance else ()) for z in machine.zones)
     return _kubelet(structs.replace(machine, zones=tuple(zones)), policies)

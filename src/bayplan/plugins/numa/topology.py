@@ -15,7 +15,7 @@ ANYWHERE: ZoneSet = 0
 
 
 class Hints(Struct, frozen=True):
-    """One resource's offer. A resource that does not care where it comes from makes none."""
+    """One resource's topology hints. A resource that does not care where it comes from gives none."""
 
     need: Need
     possible: Sequence[ZoneSet]

@@ -1,1 +1,1 @@
-"""Volumes and their claims: who can have which, and where."""
+"""The volume plugin: which nodes a pod's PersistentVolumeClaims and disks allow."""

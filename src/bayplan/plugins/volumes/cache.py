@@ -26,7 +26,7 @@ _NO_DRIVERS = NodeDrivers()
 
 
 class StorageCache:
-    """A value of None removes an object."""
+    """The cluster's storage objects and their indexes. In each `put_`, a value of None removes the object."""
 
     def __init__(self) -> None:
         self.version = 0
@@ -110,7 +110,7 @@ class StorageCache:
         return self.node_drivers.get(node, _NO_DRIVERS)
 
     def claims_of(self, volume: str) -> list[str]:
-        """Those that name the volume, and the one that it names."""
+        """The claims that name the volume, and the claim that the volume names."""
         found = self.volumes.get(volume)
         return [*self._naming.get(volume, ()), *([found.claim] if found and found.claim else [])]
 
@@ -123,7 +123,7 @@ class StorageCache:
         return None
 
     def within_reach(self, volume: PersistentVolume, node: str) -> bool:
-        """For a volume that is bound."""
+        """Whether the node affinity of a bound volume allows the node."""
         migrated = volume.plugin in self.drivers_of(node).migrated
         return reaches(volume.migrated_reach if migrated else volume.reach, self.labels.get(node, {}))
 

@@ -16,7 +16,7 @@ def by_size(volume: PersistentVolume) -> tuple[int, str]:
 
 
 class Fit:
-    """Good for one version of the storage cache. With `idle`, what passes by itself is taken to have passed."""
+    """One pod's volume filter, valid for one version of the cache. With `idle`, passing obstacles are ignored."""
 
     def __init__(
         self, storage: StorageCache, ledger: Ledger, namespace: str, uses: Uses, *, predicted: bool, idle: bool
@@ -32,7 +32,7 @@ class Fit:
         self.refused: set[str] = set()  # so that each pod of a gang does not ask again about the nodes that are full
 
     def obstacle(self) -> Refusal | None:
-        """What keeps it off every node."""
+        """What keeps the pod off every node."""
         needs, ledger = self._needs, self._ledger
         for key, name in () if needs.obstacle else needs.exclusive:
             for alloc_id in ledger.users.get(key, ()):
@@ -49,7 +49,7 @@ class Fit:
         return node not in self.refused
 
     def refusal(self, node: str) -> Refusal | None:
-        """Apart from `obstacle`. What no eviction would lift comes first."""
+        """Why this node cannot take the pod, `obstacle` aside. Causes that no eviction would lift are checked first."""
         storage = self._storage
         for use, volume in self._needs.bound:
             if not storage.within_reach(volume, node):
@@ -63,7 +63,10 @@ class Fit:
         return self._conflict(node) or self._over_limit(node, picks)
 
     def picks(self, node: str, earlier: Mapping[Slot, Pick]) -> dict[Slot, Pick] | Refusal:
-        """An `earlier` pick stands if it can, since a write for it may be under way."""
+        """A volume, or a node to provision for, per unbound claim.
+
+        `earlier` picks stand, as writes may be under way.
+        """
         picks: dict[Slot, Pick] = {}
         chosen = {pick.volume for pick in earlier.values()}
         for need in self._needs.open:

@@ -22,6 +22,8 @@ class Pick(NamedTuple):
 
 
 class Holding(NamedTuple):
+    """One allocation's volumes."""
+
     node: str
     namespace: str
     uses: Uses
@@ -38,7 +40,7 @@ def slot_of(namespace: str, index: int, use: Volume) -> Slot:
 
 
 def disk_of(storage: StorageCache, volume: str, terms: Terms | None, identity: Hashable) -> Disk | None:
-    """The volume's; or while there is none, one of the driver that the class would make it with."""
+    """The disk that the volume attaches as; or, while there is no volume, a stand-in for its class's driver."""
     if found := storage.volumes.get(volume):
         return found.disk
     storage_class = terms and storage.classes.get(storage.class_name(terms))
@@ -46,6 +48,8 @@ def disk_of(storage: StorageCache, volume: str, terms: Terms | None, identity: H
 
 
 class Ledger:
+    """The holdings of all allocations, indexed by node, claim, volume and storage pool."""
+
     def __init__(self, storage: StorageCache) -> None:
         self._storage = storage
         self.holdings: dict[Hashable, Holding] = {}

@@ -1,4 +1,4 @@
-"""What one pod's claims come to, whichever the node."""
+"""A pod's volume claims, sorted into bound, unbound and unusable ones before any node is tried."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Need(NamedTuple):
 
 
 class Needs:
-    """With `predicted`, the pod does not exist or may be made again, so a controller will make the claims it lacks."""
+    """With `predicted`, the pod does not exist yet, so claims that a controller will make count as made."""
 
     def __init__(self, storage: StorageCache, namespace: str, uses: Uses, *, predicted: bool = False) -> None:
         self._storage = storage
@@ -55,7 +55,7 @@ class Needs:
 
     @property
     def tied(self) -> bool:
-        """Whether something that is stored says where the pod must go."""
+        """Whether a bound, reserved or provisioning volume already limits the pod's nodes."""
         return bool(self.bound) or any(need.node or need.reserved for need in self.open)
 
     def _take(self, slot: Slot, use: Volume) -> Refusal | None:

@@ -80,9 +80,6 @@ class VolumePlugin(Plugin):
         alike = ledger.alike.get((pod.namespace, signature(pod.volumes)), ()) if pod.volumes else ()
         return [alloc_id for alloc_id in alike if ledger.holdings[alloc_id].predicted]
 
-    def tied(self, pod: Pod) -> bool:
-        return Needs(self.storage, pod.namespace, pod.volumes).tied
-
     def revise(self, alloc_ids: Iterable[Hashable]) -> dict[Hashable, str]:
         """After the storage cache has changed: these allocations pick again where they must. Gives their nodes."""
         ledger = self.ledger

@@ -1,4 +1,4 @@
-"""Finding the few volumes or pools that a node might reach, among those of all nodes."""
+"""PersistentVolumes or storage pools, indexed by a node label that they require, so that a node checks only a few."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ Label: TypeAlias = tuple[str, str] | None
 
 
 def _labels(reach: Reach) -> set[Label]:
-    """Every node that is reached has one of these, unless None is among them."""
+    """The labels to index an item under: each node that it reaches has one. None stands for any node."""
     found: set[Label] = set()
     for selector in reach:
         listing = (each for each in selector if each.operator is Operator.IN)
@@ -41,7 +41,7 @@ class TopologyIndex(Generic[Item]):
                     self._keys -= Counter([label[0]])
 
     def near(self, labels: Mapping[str, str]) -> Iterator[tuple[Label, Mapping[str, Item]]]:
-        """The buckets of all that reaches a node with these labels, and of some that does not."""
+        """The buckets with every item that reaches a node with these labels. They may hold others too."""
         for label in (None, *[(key, labels[key]) for key in self._keys if key in labels]):
             if bucket := self._buckets.get(label):
                 yield label, bucket

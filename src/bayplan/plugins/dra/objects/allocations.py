@@ -68,7 +68,7 @@ def _given(**fields: object) -> Json:
 
 
 def extended_claim(pod: Meta, spec: ClaimSpec) -> Json:
-    """Its name follows from the pod, so that a write whose reply is lost cannot make two."""
+    """The claim for a pod's extended resources. It is named after the pod, so a retry cannot make two."""
     owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
     metadata = {
         "name": f"{pod.name[:200].rstrip('-.')}-extended-resources-{uuid.uuid5(uuid.NAMESPACE_OID, pod.uid).hex[:5]}",

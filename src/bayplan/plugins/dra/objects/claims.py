@@ -110,7 +110,7 @@ class _Template(Wire, frozen=True):
 
 
 class StoredClaim(NamedTuple):
-    """With what a write to it needs."""
+    """A ResourceClaim, with the metadata that a write to it needs."""
 
     claim: Claim
     metadata: Meta
@@ -119,7 +119,7 @@ class StoredClaim(NamedTuple):
 
 
 def read_claim(data: Encoded) -> StoredClaim:
-    """One whose spec cannot be read keeps its devices, and says what is wrong to the pods that want it."""
+    """A claim whose spec cannot be read keeps its devices, and the pods that want it are told what is wrong."""
     found = decode(data, _Claim)
     meta, status = found.metadata, found.status
     try:

@@ -1,4 +1,4 @@
-"""The files in which the kubelet's CPU, Memory and Device Managers keep their books.
+"""The files in which the kubelet's CPU, Memory and Device Managers keep their state.
 
 Each has a checksum: 32-bit FNV-1a of the way that Go prints the value. Decoding raises FieldError.
 """

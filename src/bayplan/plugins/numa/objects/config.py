@@ -90,7 +90,7 @@ def read_setup(path: Path, machine: Machine) -> Setup:
 
 
 def only_admission(body: Json) -> Json:
-    """Other fields can hold credentials, as `staticPodURLHeader` does."""
+    """Keeps only the fields that bear on admission. Others can hold credentials, as `staticPodURLHeader` does."""
     return {name: value for name, value in body.items() if name in _Config.__struct_encode_fields__}
 
 
@@ -241,7 +241,7 @@ def _share(total: int, percentage: str) -> int:
 
 
 def _less(capacity: Mapping[str, int], reserved: Mapping[str, int]) -> dict[str, int]:
-    """Hugepages come out of ordinary memory too."""
+    """The machine's resources less what is reserved. Hugepages come out of ordinary memory too."""
     left = {resource: size - reserved.get(resource, 0) for resource, size in capacity.items()}
     pages = sum(size for resource, size in capacity.items() if is_memory(resource) and resource != MEMORY)
     return left | {MEMORY: left.get(MEMORY, 0) - pages}

@@ -164,7 +164,7 @@ def _holder(pod: _Pod) -> Holder:
 
 
 def _check(report: Report) -> None:
-    """Whatever passes here can be judged without a fault."""
+    """Refuses a state on which the replay of the kubelet could fail."""
     machine, usage = report.machine, report.usage
     count, cpus = len(machine.zones), union(zone.cpus for zone in machine.zones)
     holdings = [holder.holding for holder in report.holders or ()]

@@ -21,9 +21,9 @@ class Facts(Struct, frozen=True, tag=True):
     machine: Machine
     config: Json  # only the fields that bear on admission
     k3s: bool  # if so, `config` still lacks the flags
-    books: KubeletState
+    state: KubeletState
     allocatable: Allocatable
-    kept: tuple[str, ...]  # the pods in the books that the kubelet keeps a folder for
+    kept: tuple[str, ...]  # the pods in the checkpoints that the kubelet keeps a folder for
 
     def report(self, node: str, annotations: Mapping[str, str], admitted: Mapping[str, str] | None) -> Report:
         """`admitted` names the live pods by uid; with None, they are those that are kept. Raises UnknownConfigError."""
@@ -32,6 +32,6 @@ class Facts(Struct, frozen=True, tag=True):
         try:
             config = with_flags(self.config, k3s_flags(annotations)) if self.k3s else self.config
             policies = setup_of(config, self.machine).policies
-            return report_of(node, self.machine, policies, self.books, self.allocatable, live)
+            return report_of(node, self.machine, policies, self.state, self.allocatable, live)
         except FieldError as error:
             raise UnknownConfigError(printable(str(error))) from None

@@ -17,7 +17,7 @@ from bayplan.plugins.numa.objects.checkpoints import CPU_FILE, MEMORY_FILE, Devi
 
 
 class KubeletState(Struct, frozen=True):
-    """They still list pods that have ended or were rejected, until the kubelet next admits one."""
+    """The kubelet's checkpoints. They list pods that have ended or were rejected, until it next admits one."""
 
     cpus: CpuState
     memory: MemoryCheckpoint

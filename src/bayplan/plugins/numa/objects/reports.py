@@ -206,13 +206,13 @@ def _numa_zones(given: _Topology) -> dict[int, tuple[_Zone, dict[str, ZoneResour
             name = _ZONE_NAME.fullmatch(zone.name)
             if not name or int(name[1]) in found:
                 raise FieldError(f"zones[{index}].name", f"must be unique and like node-0, but is {zone.name!r}")
-            found[int(name[1])] = zone, {r.name: _stock(r, f"zones[{index}].resources") for r in zone.resources}
+            found[int(name[1])] = zone, {r.name: _zone_resource(r, f"zones[{index}].resources") for r in zone.resources}
     if not 0 < len(found) <= MAX_ZONES:
         raise FieldError("zones", f"must have 1 to {MAX_ZONES} of type Node, but has {len(found)}")
     return dict(sorted(found.items()))
 
 
-def _stock(resource: _Resource, where: str) -> ZoneResource:
+def _zone_resource(resource: _Resource, where: str) -> ZoneResource:
     capacity, allocatable, available = (
         amounts_of({resource.name: quantity}, where)[resource.name]
         for quantity in (resource.capacity, resource.allocatable, resource.available)
