@@ -18,8 +18,8 @@ from bayplan.model.queues import Flavor, LocalQueue, Queue, Quota, ResourceGroup
 from bayplan.model.racks import HOSTNAME, Closeness, Slice
 from bayplan.model.settings import Settings
 from bayplan.model.workload import PodSet, Workload
-from bayplan.scheduler.cache import Layout
 from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.events import Layout
 
 GPU = "nvidia.com/gpu"
 LEVELS = ("block", "rack", HOSTNAME)

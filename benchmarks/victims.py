@@ -18,9 +18,9 @@ from bayplan.model.quantity import amounts
 from bayplan.model.queues import Flavor, LocalQueue, Preemption, Queue, Quota, ResourceGroup, Victims
 from bayplan.model.settings import Settings, ShareRule
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
-from bayplan.scheduler.cache import Layout
 from bayplan.scheduler.decisions import Preempt
 from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.events import Layout
 
 GPU = "nvidia.com/gpu"
 CASES = ("nodes", "quota", "reclaim", "fair")

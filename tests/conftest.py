@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bayplan.scheduler.faults import Faults
+from bayplan.model.faults import Faults
 from tests.support import seeds
 from tests.support.controlplane import ControlPlane
 from tests.support.injection import Injected

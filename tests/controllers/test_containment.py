@@ -7,9 +7,9 @@ import pytest
 import bayplan
 from bayplan.controllers.catalog import READERS
 from bayplan.kube.informer import Informer, as_json
+from bayplan.model.faults import Faults, Stage
 from bayplan.objects import kinds
-from bayplan.scheduler.faults import Faults, Stage
-from bayplan.scheduler.promises import check_books
+from bayplan.scheduler.promises import check_usage
 from bayplan.scheduler.queue.manager import QueueManager
 from tests.support.injection import PLACES, Injected, inject
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
@@ -29,7 +29,7 @@ def scene_with(monkeypatch, place, *objects):
 
 def faults(scene):
     engine = scene.simulation.controller.engine
-    check_books(engine.cache)
+    check_usage(engine._cache)
     return {stage.value: count for stage, count in engine.faults.counts.items() if count}
 
 
@@ -54,7 +54,7 @@ def test_a_job_that_cannot_be_started_takes_nothing_from_the_rest(monkeypatch, p
     monkeypatch.undo()
     assert scene.at(3600 + 600).running() == {bad: 2}
     assert not true(scene.workload(bad), "SetAside")
-    assert not scene.simulation.controller.engine.cache.aside
+    assert not scene.simulation.controller.engine._cache.aside
 
 
 def test_it_is_tried_again_as_soon_as_it_changes(monkeypatch):
@@ -120,7 +120,7 @@ def test_a_running_job_keeps_its_quota_and_nodes_until_it_ends(monkeypatch, plac
         assert faults(scene).keys() == {PLACES[place].stage}
     assert scene.at(101).starts["next"] == [100]
     assert scene.evictions == []
-    check_books(scene.simulation.controller.engine.cache)
+    check_usage(scene.simulation.controller.engine._cache)
 
 
 def test_a_running_job_that_recovers_after_a_restart_can_be_preempted_again(monkeypatch):

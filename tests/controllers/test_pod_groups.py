@@ -13,8 +13,8 @@ from bayplan.jobs import pod_marks as marks
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
+from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.runs import Phase
 from tests.support import serving
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from bayplan.controllers.containment import LONGEST_BACKOFF
-from bayplan.scheduler.promises import check_books
+from bayplan.scheduler.promises import check_usage
 from tests.scheduler.test_promises import MIXES
 from tests.support.audit import Audit
 from tests.support.injection import PLACES, Injected
@@ -46,13 +46,13 @@ def test_all_is_well_again_once_the_faults_stop(monkeypatch, mix, seed):
         monkeypatch.setattr(owner := pkgutil.resolve_name(owner), attribute, flaky(getattr(owner, attribute)))
     for moment in range(25, 1000, 75):
         scene.at(moment)
-        check_books(engine.cache)
+        check_usage(engine._cache)
     assert engine.faults.counts.total()
     rng.random = lambda: 1
     Audit(scene.at(1000 + LONGEST_BACKOFF / 1000)).check_admitted_means_running()
-    assert not engine.cache.aside
-    assert not engine.cache.leaving
+    assert not engine._cache.aside
+    assert not engine._cache.leaving
     allocs = {
-        alloc.owner for node in engine.cache.node_cache.cluster.nodes for alloc in engine.cache.node_cache.on(node)
+        alloc.owner for node in engine._cache.node_cache.cluster.nodes for alloc in engine._cache.node_cache.on(node)
     }
-    assert allocs <= engine.cache.runs.keys()
+    assert allocs <= engine._cache.runs.keys()

@@ -16,7 +16,7 @@ def test_nothing_is_kept_of_short_jobs_with_long_limits():
 
     turnover.store.listen(note)
     turnover.wave()
-    beyond = (turnover.controller.engine.ended, turnover.store)
+    beyond = (turnover.controller.engine._state.ended, turnover.store)
     assert len(uids) == 3 * turnover.ended == 150
     assert mentions(turnover.metrics, {"stays"}, beyond=beyond)
     assert mentions(turnover.metrics, {"short-", *uids}, beyond=beyond) == []

@@ -4,7 +4,7 @@ import sys
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from bayplan.scheduler.faults import Stage
+from bayplan.model.faults import Stage
 from tests.support import injection, jobs
 from tests.support.controlplane import free_port
 from tests.support.scheduler import condition, holds

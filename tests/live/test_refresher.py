@@ -18,4 +18,4 @@ def test_a_forecast_ends_with_its_cpu_and_the_numbers_are_renewed_anyway(monkeyp
     while (moment := refresher.step(moment, calm=True)) is not None:
         pass
     assert len(controller.context.forecasts) == forecasts
-    assert [controller.registry.jobs[each.key].refresh for each in controller.engine.queues] == [True] * 3
+    assert [controller.registry.jobs[each.key].refresh for each in controller.engine._queues] == [True] * 3

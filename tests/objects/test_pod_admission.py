@@ -10,7 +10,7 @@ from bayplan.objects.meta import decode
 from bayplan.objects.pod_admission.limit_ranges import LimitRangeObject
 from bayplan.objects.pod_admission.resource_quotas import read_resource_quota
 from bayplan.objects.pods import REQUIRED
-from bayplan.scheduler.fit.namespace_quotas import NamespaceBooks, NamespaceQuotas
+from bayplan.scheduler.fit.namespace_quotas import NamespaceQuotas, NamespaceUsage
 from tests.support.controlplane import ApiError, wait_until
 
 GPU, PAGES, URGENT = "nvidia.com/gpu", "hugepages-2Mi", "system-node-critical"
@@ -138,6 +138,6 @@ def test_a_resource_quota_refuses_what_the_api_server_does(name, control_plane):
     stored |= {"status": {"hard": hard, "used": dict.fromkeys(hard, "0")}, "metadata": {"name": "q"}}
     stored = control_plane.api("PUT", kinds.RESOURCE_QUOTA.path(namespace, "q") + "/status", stored)
     quotas = NamespaceQuotas()
-    quotas.books[namespace] = NamespaceBooks()
+    quotas.books[namespace] = NamespaceUsage()
     quotas.books[namespace].set_quota("q", read_resource_quota(msgspec.json.encode(stored)))
     compare(control_plane, namespace, Defaults(), quotas)

@@ -23,7 +23,7 @@ GPU = "nvidia.com/gpu"
 
 def room_of(sizes, **labels):
     """Each size is CPUs and GPUs, and each label has a value for every node."""
-    node_cache = Engine.empty(Settings()).cache.node_cache
+    node_cache = Engine.empty(Settings())._cache.node_cache
     for n, (cpus, gpus) in enumerate(sizes):
         own = {HOSTNAME: f"n{n}", **{key: values[n] for key, values in labels.items() if values[n]}}
         node_cache.set_node(f"n{n}", Node(f"n{n}", (("cpu", cpus), (GPU, gpus), ("pods", 110)), own))

@@ -10,8 +10,8 @@ from bayplan.model.pod import PodTerm
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.racks import Closeness, Exclusive
 from bayplan.model.selectors import Operator, Requirement
+from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.fit.planning import Want, allocs_of
-from bayplan.scheduler.gangs.arrivals import Arrival
 from tests.support.scenes import GPU, HOST
 from tests.support.seating import Floor, machine, made, pods, selector, spread, term
 from tests.support.seeds import SEEDS
@@ -149,7 +149,7 @@ def test_stages_neither_repel_each_other_nor_clash_on_repair():
     floor = floor_of("a b")
     assert floor.admit(pods(pod, 1), pods(pod, 1, apart=[0])) == [("a",), ("a",)]
     floor.engine.remove_node("a")
-    assert (floor.gang.mend(), floor.held(), floor.arrive(pod)) == (True, ["b", "b"], ["b"])
+    assert (floor.gang.repair(), floor.held(), floor.arrive(pod)) == (True, ["b", "b"], ["b"])
 
 
 def test_a_hold_for_stages_takes_the_larger_of_each_resource():
@@ -227,7 +227,7 @@ def test_a_run_is_repaired_in_its_own_domain():
     floor.admit(pods(exclusive(2, "k0", "k1"), 4))
     assert floor.arrive(leader("k0"), leader("k1")) == ["a1", "b1"]
     floor.engine.remove_node("b2")
-    assert (floor.gang.mend(), floor.held()) == (True, ["a2", "b3"])
+    assert (floor.gang.repair(), floor.held()) == (True, ["a2", "b3"])
 
 
 def test_a_groups_leader_is_first_in_its_rack():
@@ -265,7 +265,7 @@ def test_the_pods_of_any_plan_are_bound_in_any_order_and_in_waves(seed):
         if not (planned := floor.admit(*sets)):
             continue
         admitted += 1
-        assert floor.gang.mend(), turn
+        assert floor.gang.repair(), turn
         assert floor.gang.plan() == planned or later or any(each.pod.exclusive for each in sets), turn
         for stage in ([0, 1], [2]) if later else ([0, 1, 2],):
             waiting = [(index, rank) for index in stage for rank in range(sets[index].count)]
@@ -277,7 +277,7 @@ def test_the_pods_of_any_plan_are_bound_in_any_order_and_in_waves(seed):
                     [Arrival(f"{n}/{rank}", n, real_pod(sets[n].pod, rank), rank) for n, rank in wave]
                 )
                 assert None not in found, turn
-                assert floor.restart() if rng.random() < 0.3 else floor.gang.mend(), turn
+                assert floor.restart() if rng.random() < 0.3 else floor.gang.repair(), turn
                 assert min(floor.free().values()) >= 0, turn
             assert not broken_rules(floor), turn
             if later:

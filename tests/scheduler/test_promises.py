@@ -187,7 +187,7 @@ def test_no_backfilled_job_delays_a_reservation(seed):
     scene = Scene(objects, settings)
     promised = {}
     for moment in range(5, 3000, 50):
-        for reservation in scene.at(moment).simulation.controller.engine.reservations.current():
+        for reservation in scene.at(moment).simulation.controller.engine._state.reservations.current():
             if not reservation.offer.choice.borrow:
                 start = (reservation.start - scene.simulation.epoch) / 1000
                 promised.setdefault(reservation.workload.name.partition("/")[2], start)

@@ -2,8 +2,8 @@
 
 import random
 
+from bayplan.model.heap import Heap
 from bayplan.scheduler.queue import manager as lines
-from bayplan.scheduler.queue.heap import Heap
 from tests.support.scenes import Scene, flavor, job, node, priorities, queue
 
 
@@ -28,18 +28,18 @@ def test_a_heap_gives_its_items_in_order_after_any_moves():
 
 def test_the_front_is_the_first_in_rank_across_groups():
     engine = backlog()
-    (line,) = (each for each in engine.queues.by_leaf.values() if each.eq_classes)
+    (line,) = (each for each in engine._queues.by_leaf.values() if each.eq_classes)
     for size in (1, 4, 12, 100):
-        assert line.front(size, engine.cache) == sorted(engine.queues, key=lambda workload: workload.rank)[:size]
+        assert line.front(size, engine._cache) == sorted(engine._queues, key=lambda workload: workload.rank)[:size]
 
 
 def test_a_copy_takes_whole_groups_and_shares_none(monkeypatch):
     engine = backlog()
-    waiting = sorted(each.key for each in engine.queues)
+    waiting = sorted(each.key for each in engine._queues)
     monkeypatch.delattr(lines, "_likeness")  # which is worked out for each workload that is added
-    twin = engine.state.copy()
+    twin = engine._state.copy()
     assert sorted(each.key for each in twin.queues) == waiting and len(waiting) == 60
     for key in waiting:
         twin.forget(key)
     assert not list(twin.queues)
-    assert sorted(each.key for each in engine.queues) == waiting
+    assert sorted(each.key for each in engine._queues) == waiting

@@ -116,7 +116,7 @@ def test_a_job_with_many_sets_fits_just_when_some_choice_of_flavors_works(seed):
 def test_waiting_for_pods_to_come_or_to_be_ready_is_not_never():
     objects = [*TEAM, node("a"), job("first", schedulingGates=[{"name": "slow"}]), job("it", at=1)]
     engine = Scene(objects, pods_ready=PodsReady(block_admission=True)).at(5).simulation.controller.engine
-    (reason,) = reasons_of(engine.view.blocked_by(key) for key in engine.queues.eq_classes)
+    (reason,) = reasons_of(engine.view.blocked_by(key) for key in engine._queues.eq_classes)
     assert (reason.code, reason.lasting) == ("WaitingForPodsReady", False)
     (item,) = explained([*TEAM, node("a"), serving.member("one", 2)]).values()
     assert (item.verdict, item.reasons[0].code) == ("not now", "GangIncomplete")

@@ -10,8 +10,8 @@ from bayplan.model.selectors import NOTHING, Operator, Requirement, labels_of
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 from bayplan.scheduler.engine import Engine
+from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.fit.planning import Want, plan
-from bayplan.scheduler.gangs.arrivals import Arrival
 from tests.support.scenes import GPU, HOST
 
 
@@ -43,7 +43,7 @@ def pods(pod, number, apart=()):
 class Floor:
     def __init__(self, *nodes):
         self.engine = Engine.empty(Settings())
-        self.node_cache = self.engine.cache.node_cache
+        self.node_cache = self.engine._cache.node_cache
         self._uids = count()
         for node in nodes:
             self.engine.set_node(node)
@@ -63,14 +63,14 @@ class Floor:
         sets = tuple(replace(each, most=n) for each, n in zip(self._workload.pod_sets, most, strict=True))
         self._workload = replace(self._workload, pod_sets=sets)
         self._resume().trim()
-        return self.gang.mend()
+        return self.gang.repair()
 
     def restart(self):
         """Only the real pods and the plan's nodes survive."""
         stored = self.gang.plan()
         self.engine.forget("job")
         self._resume().resume([tuple(sorted(nodes)) for nodes in stored])
-        return self.gang.mend()
+        return self.gang.repair()
 
     def _resume(self):
         counts = tuple(each.count for each in self._workload.pod_sets)
@@ -79,7 +79,7 @@ class Floor:
 
     @property
     def gang(self):
-        return self.engine.gang("job")
+        return self.engine._gang("job")
 
     def arrive(self, *real, pod_set=0, rank=None):
         return self.gang.place_each([Arrival(f"pod-{next(self._uids)}", pod_set, pod, rank) for pod in real])

@@ -7,9 +7,9 @@ from bayplan.controllers.explain import wording
 from bayplan.controllers.outbox import Lane, Subject, Trouble
 from bayplan.controllers.writes import Write
 from bayplan.model.clock import MINUTE, SECOND
+from bayplan.model.faults import Stage, refusal_for
 from bayplan.model.refusals import Code
 from bayplan.objects.meta import Kind, Meta
-from bayplan.scheduler.faults import Stage, refusal_for
 
 FIRST_BACKOFF = 10 * SECOND
 LONGEST_BACKOFF = 10 * MINUTE

@@ -9,13 +9,13 @@ from bayplan.controllers.outbox import Outbox, Subject
 from bayplan.frontends.kueue.checks import Check
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import Millis
+from bayplan.model.heap import Heap
 from bayplan.model.selectors import matches
 from bayplan.objects.defaulting import Defaults
 from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.templates import Templates
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.queue.heap import Heap
-from bayplan.scheduler.reservations.forecast import Forecast
+from bayplan.scheduler.view import Forecast
 
 
 class Context:
@@ -23,6 +23,7 @@ class Context:
         self.engine = engine
         self.view = engine.view
         self.settings = engine.view.settings
+        self.now: Millis = engine.view.now  # `Controller.advance` sets it
         self.events = events
         # In a snapshot every pod is ours to place, and an owner that is missing was left out, not deleted.
         self.snapshot = snapshot
@@ -42,10 +43,6 @@ class Context:
         self.dirty: OrderedDict[Subject, None] = OrderedDict()
         self._alarms: Heap[Subject] = Heap()
         self._serial = count()
-
-    @property
-    def now(self) -> Millis:
-        return self.view.now
 
     def ours(self, scheduler: str) -> bool:
         return self.snapshot or scheduler in self.settings.scheduler_names

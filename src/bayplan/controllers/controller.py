@@ -25,6 +25,8 @@ from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, preempted_for
 from bayplan.model.clock import Millis
+from bayplan.model.faults import Stage
+from bayplan.model.keys import job_key
 from bayplan.model.node import NOWHERE
 from bayplan.model.workload import Cause, Workload
 from bayplan.objects import kinds
@@ -33,9 +35,7 @@ from bayplan.objects.meta import Encoded, Kind
 from bayplan.objects.words import gang_digest
 from bayplan.scheduler.decisions import Admit, Decision
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.faults import Stage
-from bayplan.scheduler.reservations.forecast import Forecast
-from bayplan.scheduler.runs import job_key
+from bayplan.scheduler.view import Forecast
 
 _URGENT = (Lane.UNDER_WAY, Lane.DECIDED, Lane.ROUTINE)
 
@@ -63,7 +63,7 @@ class Controller:
         self.autoscaling = Autoscaling(context, self.queues, self.registry.front_ends.values())
         self.intake = Intake(context, self.registry, self.queues, self.statuses, self.autoscaling)
         self.reasons = Reasons(context, self.registry.subject)
-        self._untended: dict[QueuedJob, None] = {}
+        self._unsynced: dict[QueuedJob, None] = {}
         self._broken: dict[QueuedJob, int] = {}  # with the version of the cache that each last tried
         self._event_retries = EventRetries(context)
         self._chore_turn = 0
@@ -72,12 +72,11 @@ class Controller:
     # Time and facts
 
     def advance(self, now: Millis) -> None:
-        cache = self.engine.cache
-        cache.now = max(cache.now, now)
+        self.context.now = self.engine.advance(now)
         self.context.ring()
 
     def next_alarm(self) -> Millis | None:
-        moments = (self.context.next_alarm(), self.engine.cache.ripe_at)
+        moments = (self.context.next_alarm(), self.engine.view.retry_at)
         return min((moment for moment in moments if moment is not None), default=None)
 
     def load(self) -> None:
@@ -117,7 +116,7 @@ class Controller:
             while context.dirty:
                 subject, _ = context.dirty.popitem(last=False)
                 if isinstance(subject, QueuedJob):
-                    jobs[subject] = self._untended[subject] = None
+                    jobs[subject] = self._unsynced[subject] = None
                 elif isinstance(subject, PodOwner):
                     jobs[subject] = None
                 else:
@@ -132,7 +131,7 @@ class Controller:
         if front_ends and any(each.queues_changed() for each in front_ends):
             with self.engine.faults.guard("a front end's queues", Stage.READING):
                 queues = {name: queue for each in front_ends for name, queue in each.queues().items()}
-                self.engine.set_layout(replace(self.engine.cache.layout, chartered=queues))
+                self.engine.set_layout(replace(self.engine.view.layout, chartered=queues))
         while self.registry.rejections:
             pod = self.registry.rejections.pop()
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
@@ -149,7 +148,7 @@ class Controller:
             self.engine.faults.record(Stage.READING, what, error)
 
     def _lay_out(self) -> None:
-        self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.cache.layout.chartered))
+        self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.view.layout.chartered))
         self.statuses.relaid()
         for job in self.registry.jobs.values():
             job.touch()
@@ -159,28 +158,27 @@ class Controller:
         self.load()
         engine, jobs, front_ends = self.engine, self.registry.jobs, self.registry.front_ends.values()
         while True:
-            for key in engine.shaken:
+            for key in engine.take_stale_gangs():
                 if (job := jobs.get(key)) and job.gang_binder:
-                    job.gang_binder.shaken = True
-                    self._untended[job] = None
+                    job.gang_binder.stale = True
+                    self._unsynced[job] = None
                 for front_end in front_ends:
-                    front_end.shake(key)
-            engine.shaken.clear()
-            self._untended.update((job, None) for job, seen in self._broken.items() if seen != engine.cache.version)
+                    front_end.recheck(key)
+            self._unsynced.update((job, None) for job, seen in self._broken.items() if seen != engine.view.version)
             if (
-                not self._untended
+                not self._unsynced
                 and not any(each.sync_gangs() for each in front_ends)
-                and not self._tend_autoscaling()
+                and not self._review_autoscaling()
             ):
                 return
-            untended, self._untended = self._untended, {}
-            for job in sorted((job for job in untended if job.gang_binder or job in self._broken), key=_seniority):
+            unsynced, self._unsynced = self._unsynced, {}
+            for job in sorted((job for job in unsynced if job.gang_binder or job in self._broken), key=_seniority):
                 self._sync_gang(job)
             self.load()
 
-    def _tend_autoscaling(self) -> bool:
+    def _review_autoscaling(self) -> bool:
         try:
-            return self.autoscaling.sync_gang()
+            return self.autoscaling.review()
         except Exception as error:
             set_aside(self.context, self.autoscaling, Stage.DECIDING, error)
             return False
@@ -206,7 +204,7 @@ class Controller:
         self.context.arm(job)
         self.context.outbox.want(job, Lane.UNDER_WAY)
         if job.gang_binder and job.gang_binder.broken and not (job.eviction or job.aside):
-            self._broken[job] = self.engine.cache.version
+            self._broken[job] = self.engine.view.version
         else:
             self._broken.pop(job, None)
 
@@ -235,8 +233,8 @@ class Controller:
         """One slice of scheduling. Whether there was anything to look at."""
         self.sync()
         engine = self.engine
-        ripe_at = engine.cache.ripe_at
-        if not engine.busy and not (ripe_at is not None and ripe_at <= engine.cache.now):
+        retry_at = engine.view.retry_at
+        if not engine.busy and not (retry_at is not None and retry_at <= engine.view.now):
             return False
         for decision in engine.schedule(self.context.now, rounds):
             untold = [] if isinstance(decision, Admit) else list(decision.victims)[::-1]
@@ -249,8 +247,8 @@ class Controller:
             else:
                 if notice:
                     notice(decision)
-        while engine.failed:
-            self._blame(*engine.failed.popitem())
+        for key, fault in engine.take_failed():
+            self._blame(key, fault)
         self.reasons.collect()
         return True
 
@@ -282,9 +280,9 @@ class Controller:
         self.reasons.tell(workload.key)
         while untold:
             victim, cause = untold[-1]
-            who = described(self.engine.cache, workload, victim)
+            who = described(self.engine.view, workload, victim)
             if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
-                if victim.key in self.engine.cache.parts:  # it gives up only some of its pods
+                if self.engine.view.shrinking(victim.key):  # it gives up only some of its pods
                     owner.touch()
                 else:
                     owner.evict(preempted_for(workload, cause, who))

@@ -18,12 +18,12 @@ from bayplan.frontends.kueue.salvage import salvage_workload
 from bayplan.frontends.kueue.workloads import WithStatus
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, is_related
 from bayplan.jobs.pod_marks import PARENT_KINDS
+from bayplan.model.faults import Stage, refusal_for
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Kind, Meta, Object, Wire, decode
 from bayplan.objects.pod_salvage import salvage_pod
 from bayplan.plugins.dra.objects.catalog import DEVICE_CLASS
-from bayplan.scheduler.faults import Stage, refusal_for
 
 
 class _Identity(Wire, frozen=True):
@@ -230,7 +230,7 @@ class Intake:
             _assign(context.related, (kind, key), value)
             self.classes_changed = True
         elif kind is kinds.DISRUPTION_BUDGET:
-            _assign(engine.cache.pdbs, key, value)
+            engine.set_disruption_budget(key, value)
         else:
             tables: dict[Kind, dict[str, Any]] = {
                 kinds.PRIORITY_CLASS: context.defaults.priority_classes,

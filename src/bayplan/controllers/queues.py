@@ -15,7 +15,7 @@ from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind
 from bayplan.quota.tree import flaw, lineage
-from bayplan.scheduler.cache import Layout
+from bayplan.scheduler.events import Layout
 
 T = TypeVar("T")
 

@@ -23,7 +23,7 @@ from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
-from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.decisions import Phase
 
 _JOB_KINDS = {(kind.group, kind.name) for kind in JOB_KINDS}
 _DEEPEST = 4  # a TrainJob owns a JobSet, which owns Jobs

@@ -50,7 +50,7 @@ class Statuses:
 
     def __init__(self, context: Context, queues: Queues) -> None:
         self._context = context
-        self._view = context.engine.view
+        self._view = context.view
         self._queues = queues
         self._by_local_queue: dict[str, Tally] = {}  # this and the next have only the queues that Workloads name
         self._by_queue: dict[str, Tally] = {}

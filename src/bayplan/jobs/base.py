@@ -105,7 +105,7 @@ class Job:
         return self.metadata.labels.get(labels.QUEUE, "")
 
     @property
-    def rosters(self) -> Mapping[str, PerPodVolumes]:
+    def per_pod_volumes(self) -> Mapping[str, PerPodVolumes]:
         """For the pod sets, by name, whose pods have claims of their own."""
         return {}
 

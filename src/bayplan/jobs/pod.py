@@ -174,7 +174,7 @@ class PodsJob(Job):
         return {member.metadata.uid: member for member in self.members}
 
     @property
-    def rosters(self) -> Mapping[str, PerPodVolumes]:
+    def per_pod_volumes(self) -> Mapping[str, PerPodVolumes]:
         by_role: dict[str, list[Uses]] = {}
         if len(self.members) > 1 and any(member.facts.pod.volumes for member in self.members):
             for member in (member for member in self.members if member.live):
@@ -184,7 +184,7 @@ class PodsJob(Job):
     def pod_set_name(self, pod: Meta) -> str | None:
         return self.role_of(member) if (member := self._by_uid.get(pod.uid)) else None
 
-    def seatable(self, asked: Sequence[PodSetSpec]) -> Iterator[tuple[Member, int]]:
+    def placeable(self, asked: Sequence[PodSetSpec]) -> Iterator[tuple[Member, int]]:
         """The waiting pods that there is a place for in the Workload, with their pod sets. The oldest come first."""
         index = {each.name: number for number, each in enumerate(asked)}
         places = list(self.pods_left(asked) or (each.count for each in asked))
@@ -195,7 +195,7 @@ class PodsJob(Job):
                     yield member, number
 
     def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
-        for member, number in self.seatable(asked):
+        for member, number in self.placeable(asked):
             if changes := member.steer(steerings[number]):
                 return Step(kinds.POD, member.metadata, changes)
         return None

@@ -109,9 +109,9 @@ class Replicas(PodsJob):
         return self._pod_sets
 
     @property
-    def rosters(self) -> Mapping[str, PerPodVolumes]:
+    def per_pod_volumes(self) -> Mapping[str, PerPodVolumes]:
         parent = self._parent
-        return {parent.pod_sets[0].name: parent.per_pod} if parent.per_pod else super().rosters
+        return {parent.pod_sets[0].name: parent.per_pod} if parent.per_pod else super().per_pod_volumes
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         return self._pod_sets

@@ -123,7 +123,7 @@ class Leaf(Account):
     def leaves(self) -> Iterator["Leaf"]:
         yield self
 
-    def lodge(self, workload: Workload, usage: Usage, sign: int = 1) -> None:
+    def charge_workload(self, workload: Workload, usage: Usage, sign: int = 1) -> None:
         """Charge a workload's usage to the tree, and to the user and group limits that apply to it."""
         self.charge(usage, sign)
         self.root.caps.count(workload, usage, sign)

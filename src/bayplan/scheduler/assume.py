@@ -1,15 +1,16 @@
 """Acting on an offer: the cache takes it as done, and the decision is queued for the driver to carry out."""
 
+from bayplan.model.keys import job_key
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.quota.accounts import Leaf
-from bayplan.scheduler.decisions import Admit, Preempt
+from bayplan.scheduler.decisions import Admit, Phase, Preempt
 from bayplan.scheduler.fit.offers import Lack, Offer
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.preemption.shrinking import split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
 from bayplan.scheduler.promises import check_admission
-from bayplan.scheduler.runs import Part, Phase, Run, job_key
+from bayplan.scheduler.runs import Part, Run
 from bayplan.scheduler.state import State
 
 
@@ -19,7 +20,7 @@ def assume(state: State, workload: Workload, leaf: Leaf | None, offer: Offer) ->
     if state.validating:
         check_admission(cache, workload, leaf, offer)
     admission = offer.admission(leaf, cache)
-    phase = Phase.RUNNING if offer.victims is None else Phase.CLAIMING
+    phase = Phase.RUNNING if offer.victims is None else Phase.PREEMPTING
     run = Run(workload, admission, tuple(want.pod for want in offer.wants), phase)
     state.queues.remove(key)
     cache.add(run)
@@ -42,7 +43,7 @@ def assume(state: State, workload: Workload, leaf: Leaf | None, offer: Offer) ->
         state.preemptors[key] = (offer, [*offer.victims, *offer.awaited])
         evict(state, workload, admission, offer.victims)
     state.queues.started(workload)
-    state.queues.wake(Lack.PEERS | Lack.LEAVE)
+    state.queues.wake(Lack.PEERS | Lack.RESERVATION)
 
 
 def evict(state: State, workload: Workload, admission: Admission, victims: dict[Run, Cause]) -> None:
@@ -60,8 +61,8 @@ def evict(state: State, workload: Workload, admission: Admission, victims: dict[
             victim.phase, whole = Phase.LEAVING, victim.workload
             cache.add(victim)
             state.end_repair(whole.key)
-        cache.feuds.add(frozenset((job_key(workload.key), whole.key)))
+        cache.recent_evictions.add(frozenset((job_key(workload.key), whole.key)))
         if workload.local_queue is None and whole.local_queue is not None:  # no job evicts it in return
-            cache.feuds.add(frozenset((workload.key,)))
+            cache.recent_evictions.add(frozenset((workload.key,)))
         named.append((whole, cause))
     state.decisions.append(Preempt(workload, admission, tuple(named)))

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from copy import copy
 from typing import cast
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import Millis
+from bayplan.model.keys import GROWTH, job_key
 from bayplan.model.pod import Pod
-from bayplan.model.queues import Cohort, Flavor, LocalQueue, Queue, Stop
+from bayplan.model.queues import Flavor, Stop
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import matches
 from bayplan.model.settings import Settings
@@ -26,24 +26,14 @@ from bayplan.quota.eviction import Contender
 from bayplan.quota.flavors import flavored
 from bayplan.quota.history import History
 from bayplan.quota.tree import Tree
+from bayplan.scheduler.decisions import Phase
+from bayplan.scheduler.events import Layout
 from bayplan.scheduler.fit.namespace_quotas import NamespaceQuotas
 from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.preemption.unqueued import Unqueued, goes_by_pod_priority, is_placeholder
-from bayplan.scheduler.runs import GROWTH, Part, Phase, Run, job_key
+from bayplan.scheduler.runs import Part, Run
 
 _ANY = {ANY_FLAVOR: Flavor(ANY_FLAVOR)}
-
-
-class Layout(Struct, frozen=True):
-    """The declared queues. Every flavor of a queue that is not closed exists."""
-
-    flavors: dict[str, Flavor] = {}
-    cohorts: dict[str, Cohort] = {}
-    queues: dict[str, Queue] = {}
-    local_queues: dict[str, LocalQueue] = {}  # by namespace/name
-    closed: dict[str, str] = {}  # queues that admit nothing, and why
-    deferred: frozenset[tuple[str | None, str]] = frozenset()  # queues and flavors whose nodes are not here, or not yet
-    chartered: dict[str, Cohort | Queue] = {}  # named apart from the others, and with parents first
 
 
 class Cache:
@@ -68,16 +58,16 @@ class Cache:
         self.floors: dict[str, tuple[int, ...]] = {}  # of each elastic job, by pod set: the fewest pods it runs with
         self.parts: dict[str, Part] = {}  # by the key of the job that is giving them up
         self.starting: dict[str, str] = {}  # names of jobs that block admission until they are ready, by key
-        self.feuds: set[frozenset[str]] = set()  # preemptor and victim, since the last new input
+        self.recent_evictions: set[frozenset[str]] = set()  # preemptor and victim, since the last new input
         self.aside: dict[str, Refusal] = {}  # workloads that bayplan failed on: neither tried nor evicted
-        self.ripe_at: Millis | None = None  # when time alone may change a refusal
+        self.retry_at: Millis | None = None  # when time alone may change a refusal
 
     def set_layout(self, layout: Layout) -> None:
         self.layout = layout
         self.tree = Tree(layout.cohorts, layout.queues.values())
         self.chartered = chartered(layout.chartered)
         for run in self.runs.values():
-            self._lodge(run)
+            self._charge(run)
         self.version += 1
 
     def destination(self, workload: Workload) -> Leaf | Refusal | None:
@@ -146,7 +136,7 @@ class Cache:
             self.leaving[key] = run
             if isinstance(run, Part):
                 self.parts[run.whole] = run
-        self._lodge(run)
+        self._charge(run)
         self._count(run, 1)
 
     def remove(self, run: Run) -> None:
@@ -158,7 +148,7 @@ class Cache:
         if self.leaving.pop(key, None) and isinstance(run, Part):
             del self.parts[run.whole]
         if run.leaf:
-            run.leaf.lodge(run.workload, run.usage, -1)
+            run.leaf.charge_workload(run.workload, run.usage, -1)
             del run.leaf.workloads[key]
         self._count(run, -1)
 
@@ -180,15 +170,15 @@ class Cache:
         """The quota rules by which the workload chooses victims."""
 
         def exposed(admitted: AdmittedWorkload) -> bool:
-            return self.exposed(cast(Run, admitted), workload)
+            return self.evictable(cast(Run, admitted), workload)
 
         def expendability(admitted: AdmittedWorkload) -> float:
             return self.past_usage(leaf, admitted.workload)
 
         def waited(length: Millis) -> bool:
-            if (ripe_at := workload.queued_at + length) > self.now:
-                self.retry_at(ripe_at)
-            return ripe_at <= self.now
+            if (retry_at := workload.queued_at + length) > self.now:
+                self.retry_later(retry_at)
+            return retry_at <= self.now
 
         if isinstance(leaf, CharteredLeaf):
             return GuaranteeContender(workload, leaf, exposed, waited)
@@ -196,7 +186,7 @@ class Cache:
             return ShareContender(workload, leaf, exposed, expendability, self.settings.share_rules)
         return PriorityContender(workload, leaf, exposed, expendability)
 
-    def exposed(self, run: Run, to: Workload) -> bool:
+    def evictable(self, run: Run, to: Workload) -> bool:
         """Whether `to` may evict the run, as far as everything but the queues' policies goes."""
         if run.absent or run.phase is not Phase.RUNNING:
             return False
@@ -207,29 +197,33 @@ class Cache:
         if run.leaf and run.leaf.name in self.layout.closed and not run.workload.application:
             return False
         # Shares can favour each of two workloads once the other runs. One eviction per pair ends every such loop.
-        if self.feuds and frozenset((key, job_key(to.key))) in self.feuds:
+        if self.recent_evictions and frozenset((key, job_key(to.key))) in self.recent_evictions:
             return False
         # Pod priority and the queues' rules can form a ring, which a pod that is made again would go round for ever.
-        if self.feuds and to.local_queue is not None and frozenset((key,)) in self.feuds:
+        if self.recent_evictions and to.local_queue is not None and frozenset((key,)) in self.recent_evictions:
             return False
         if not is_placeholder(run.workload):
-            ripe_at = self.settings.min_run_time and run.since + self.settings.min_run_time
+            retry_at = self.settings.min_run_time and run.since + self.settings.min_run_time
         elif run.workload.foreign:
-            ripe_at = max((self.unqueued.spared_until(alloc.node) for alloc in self.node_cache.of(key)), default=0)
+            retry_at = max((self.unqueued.spared_until(alloc.node) for alloc in self.node_cache.of(key)), default=0)
         else:
             return True
-        if ripe_at > self.now:
-            self.retry_at(ripe_at)
-        return ripe_at <= self.now
+        if retry_at > self.now:
+            self.retry_later(retry_at)
+        return retry_at <= self.now
 
-    def retry_at(self, moment: Millis) -> None:
-        self.ripe_at = min(moment, self.ripe_at or moment)
+    def retry_later(self, moment: Millis) -> None:
+        self.retry_at = min(moment, self.retry_at or moment)
 
     def copy(self) -> "Cache":
         """For a forecast, in which pods are ready at once."""
         twin = Cache(replace(self.settings, pods_ready=None), self.node_cache.copy())
         twin.now, twin.aside = self.now, dict(self.aside)
-        twin.namespaces, twin.pdbs, twin.feuds = dict(self.namespaces), dict(self.pdbs), set(self.feuds)
+        twin.namespaces, twin.pdbs, twin.recent_evictions = (
+            dict(self.namespaces),
+            dict(self.pdbs),
+            set(self.recent_evictions),
+        )
         twin.namespace_quotas = self.namespace_quotas.for_forecast()
         twin.unqueued, twin.floors = self.unqueued.for_forecast(), dict(self.floors)
         twin.set_layout(self.layout)
@@ -242,10 +236,10 @@ class Cache:
         found = self.chartered.get(name) if workload.application else self.tree.leaves.get(name)
         return found if isinstance(found, Leaf) else None
 
-    def _lodge(self, run: Run) -> None:
+    def _charge(self, run: Run) -> None:
         run.leaf = self._leaf(run.workload, run.admission.queue or "")
         if run.leaf:
-            run.leaf.lodge(run.workload, run.usage)
+            run.leaf.charge_workload(run.workload, run.usage)
             run.leaf.workloads[run.workload.key] = run
 
     def _count(self, run: Run, sign: int) -> None:
@@ -256,6 +250,6 @@ class Cache:
             self.pod_priorities[workload.pod_priority] += sign
             if not self.pod_priorities[workload.pod_priority]:
                 del self.pod_priorities[workload.pod_priority]
-        if run.phase is not Phase.CLAIMING and (history := self.history(workload.local_queue)):
+        if run.phase is not Phase.PREEMPTING and (history := self.history(workload.local_queue)):
             history.change(run.usage, sign, self.now)
         self.version += 1

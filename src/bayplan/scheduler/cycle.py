@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bayplan.model.faults import Blame
 from bayplan.model.queues import Victims
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Rank, Usage, Workload
@@ -10,7 +11,6 @@ from bayplan.quota.accounts import Account, Leaf
 from bayplan.quota.choices import Choice
 from bayplan.quota.shares import fairest
 from bayplan.scheduler.assume import assume
-from bayplan.scheduler.faults import Blame
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer, Search
 from bayplan.scheduler.fit.planning import plan
 from bayplan.scheduler.preemption.unqueued import outranks
@@ -88,7 +88,7 @@ class Cycle:
         outcome = Search(self._cache, workload, leaf).run()
         eq_class.refusal = None
         if isinstance(outcome, Offer) and leaf and not workload.application and (starting := self._cache.starting):
-            outcome = Miss(Lack.LEAVE)
+            outcome = Miss(Lack.RESERVATION)
             eq_class.refusal = Refusal(Code.STARTING, min(starting.values()), count=len(starting))
         elif isinstance(outcome, Offer):
             outcome, eq_class.refusal = self._reservations.respect(workload, leaf, outcome)

@@ -15,18 +15,18 @@ from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, DisruptionBudget, Workload
 from bayplan.placement.cluster import Cluster
 from bayplan.plugins.registry import Plugins
-from bayplan.scheduler.cache import Cache, Layout
-from bayplan.scheduler.decisions import Decision
+from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.decisions import Decision, Phase
+from bayplan.scheduler.events import Arrival, Layout
 from bayplan.scheduler.fit.offers import Lack
 from bayplan.scheduler.fit.planning import Plan
-from bayplan.scheduler.gangs.arrivals import Arrival
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.gangs.repair import repair
 from bayplan.scheduler.loop import schedule
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.preemption.shrinking import part_of, split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
-from bayplan.scheduler.runs import Phase, Run
+from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import State
 from bayplan.scheduler.view import PendingClass, View
 
@@ -35,21 +35,10 @@ T = TypeVar("T")
 
 class Engine:
     def __init__(self, state: State) -> None:
-        self._state = self.state = state
-        self._cache = self.cache = state.cache
-        self._queues = self.queues = state.queues
+        self._state, self._cache, self._queues = state, state.cache, state.queues
+        self.view = View(state)
         self.faults = state.faults
         self.plugins = state.cache.node_cache.plugins  # for their preparers, which feed them
-        self.plugins = state.cache.node_cache.plugins  # for their preparers, which feed them
-        self.plugins = state.cache.node_cache.plugins  # for their preparers, which feed them
-        self.view = View(state)
-        self.reservations, self.claims, self.repairs, self.ended = (
-            state.reservations,
-            state.preemptors,
-            state.repairs,
-            state.ended,
-        )
-        self.shaken, self.tried, self.failed = state.stale_gangs, state.tried, state.failed
 
     @classmethod
     def empty(cls, settings: Settings, *, boundless: bool = False, validating: bool = False) -> "Engine":
@@ -67,17 +56,6 @@ class Engine:
         self._cache.unqueued.forget(name)
         self._node_changed(name)
 
-    def restocked(self, nodes: Iterable[str] = ()) -> None:
-        """Volumes or devices have come, gone or changed, so anyone may have become viable.
-
-        The allocations that are held on `nodes` are checked again.
-        """
-        self._cache.version += 1
-        self._state.nodes_changed = self._state.freed = True
-        for name in nodes:
-            self._cache.node_cache.refresh_node(name)
-            self._node_changed(name)
-
     def set_report(self, node: str, report: Report | None) -> None:
         news = self.plugins.numa.is_news(node, report)
         self._cache.node_cache.set_report(node, report)
@@ -85,7 +63,7 @@ class Engine:
             self._node_changed(node)
         else:
             self._state.capacity_freed()
-            self.shake(node)
+            self.recheck_node(node)
 
     def set_namespace(self, name: str, labels: dict[str, str] | None) -> None:
         cache = self._cache
@@ -100,7 +78,7 @@ class Engine:
         for workload in [each for each in self._queues if each.namespace == name]:
             self._queues.remove(workload.key)
             self._queues.add(workload)
-        self._queues.wake(Lack.ROOM)
+        self._queues.wake(Lack.NODES)
 
     def set_disruption_budget(self, key: str, budget: DisruptionBudget | None) -> None:
         if budget:
@@ -119,14 +97,14 @@ class Engine:
                 self._state.requeue(self._cache.runs[key].workload)
                 self._state.entitled.add(key)
             self._cache.set_layout(layout)
-            self._cache.feuds.clear()
+            self._cache.recent_evictions.clear()
             self._queues.rebuild()
 
     # ResourceQuotas. Pods are reported only for the namespaces in `View.quota_namespaces`.
 
     def set_resource_quota(self, key: str, quota: ResourceQuota | None) -> None:
         if self._cache.namespace_quotas.set_quota(key, quota, self._cache.runs.values()):
-            self.restocked()
+            self.plugins_changed()
         elif quota:
             self._usage_changed(key.partition("/")[0])
 
@@ -144,9 +122,6 @@ class Engine:
     def submit(self, workload: Workload, *, requeued: bool = False) -> None:
         """Put a workload in its queue, or change it while it is pending."""
         self._state.submit(workload, requeued=requeued)
-
-    def waits(self, key: str) -> bool:
-        return key in self._state.preemptors or self._queues.get(key) is not None
 
     def entitle(self, key: str) -> None:
         """Victims were evicted for this pending workload before the scheduler started, so it goes first."""
@@ -174,9 +149,9 @@ class Engine:
             if (old.usage, old.counts, old.workload.priority) != (run.usage, counts, workload.priority):
                 self._state.quota_freed(old)
             if old.deadline != run.deadline:  # reservations move, and may let others pass
-                self._queues.wake(Lack.LEAVE)
+                self._queues.wake(Lack.RESERVATION)
             if old.workload.priority != workload.priority:  # new input, so who evicted whom no longer counts
-                cache.feuds.clear()
+                cache.recent_evictions.clear()
         else:
             run.pods = cache.pods_of(workload, admission)
             self._queues.remove(key)
@@ -192,7 +167,7 @@ class Engine:
         self._cache.remove(run := self._cache.runs[key])
         run.workload = replace(run.workload, run_limit=run_limit)
         self._cache.add(run)
-        self._queues.wake(Lack.LEAVE)
+        self._queues.wake(Lack.RESERVATION)
 
     def set_floors(self, key: str, floors: tuple[int, ...] | None) -> None:
         """By pod set, the fewest pods that an elastic job runs on with. None: it is evicted whole."""
@@ -272,7 +247,7 @@ class Engine:
         self._cache.version += 1
         self._queues.wake(Lack.PEERS)
         if not (old and old.node == node and old.pod == pod and node_cache.plain(pod)):  # or it only confirms a binding
-            self.shake(node)
+            self.recheck_node(node)
 
     def remove_pod(self, uid: str, *, ran: bool = True) -> None:
         """The pod has ended or gone. A gang keeps the allocation, until `repair` finds that it is not needed."""
@@ -286,18 +261,13 @@ class Engine:
         """The kubelet refused a pod. No pod of that size goes there again until the node changes."""
         self.plugins.numa.rejected(node, shape, reason)
         self._cache.version += 1
-        self.shake(node)
+        self.recheck_node(node)
 
-    def shake(self, node: str) -> None:
+    def recheck_node(self, node: str) -> None:
         """The allocations that are held on the node may no longer fit."""
         self._state.stale_gangs.update(
             (alloc.owner, None) for alloc in self._cache.node_cache.on(node) if not alloc.uid
         )
-
-    def _gang(self, key: str) -> Gang:
-        return Gang(self._cache.node_cache, self._cache.runs[key])
-
-    gang = _gang
 
     # An admitted gang's allocations
 
@@ -349,7 +319,20 @@ class Engine:
         self._gang(key).resume(nodes)
         self._state.capacity_freed()
 
-    def allocations_changed(self) -> None:
+    # Plugins
+
+    def plugins_changed(self, nodes: Iterable[str] = ()) -> None:
+        """Volumes, devices or ResourceQuotas have changed, so any pending workload may have become viable.
+
+        The allocations that are held on `nodes` are checked again.
+        """
+        self._cache.version += 1
+        self._state.nodes_changed = self._state.freed = True
+        for name in nodes:
+            self._cache.node_cache.refresh_node(name)
+            self._node_changed(name)
+
+    def capacity_freed(self) -> None:
         """A plugin has freed something on a node, so pending workloads are worth another try."""
         self._state.capacity_freed()
 
@@ -358,6 +341,11 @@ class Engine:
         self._cache.version += 1
 
     # Deciding
+
+    def advance(self, now: Millis) -> Millis:
+        """Returns the scheduler's time, which never goes back."""
+        self._cache.now = max(self._cache.now, now)
+        return self._cache.now
 
     @property
     def busy(self) -> bool:
@@ -381,6 +369,9 @@ class Engine:
         """The workloads that `schedule` has set aside since the last call, the latest first."""
         return [self._state.failed.popitem() for _ in range(len(self._state.failed))]
 
+    def _gang(self, key: str) -> Gang:
+        return Gang(self._cache.node_cache, self._cache.runs[key])
+
     def _usage_changed(self, namespace: str) -> None:
         books = self._cache.namespace_quotas.books[namespace]
         if books.refused:
@@ -397,7 +388,7 @@ class Engine:
         self._cache.version += 1
         self._cache.nodes_changed()
         self.plugins.numa.forget_rejections(name)
-        self._cache.feuds.clear()
+        self._cache.recent_evictions.clear()
         self._state.nodes_changed = self._state.freed = True
         self._state.stale_gangs.update(
             (alloc.owner, None) for alloc in self._cache.node_cache.on(name) if alloc.owner != alloc.uid

@@ -1,15 +1,16 @@
 """One call of `Engine.schedule`: preemptors are served first, and then cycles run until nothing is worth a try."""
 
+from bayplan.model.faults import Blame, Stage, culprit_of, refusal_for
+from bayplan.model.keys import job_key
 from bayplan.scheduler.assume import assume
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.cycle import Cycle
 from bayplan.scheduler.decisions import Decision, Preempt
-from bayplan.scheduler.faults import Blame, Stage, culprit_of, refusal_for
 from bayplan.scheduler.fit.offers import Offer, Search
 from bayplan.scheduler.fit.planning import stands
-from bayplan.scheduler.promises import check_books
+from bayplan.scheduler.promises import check_usage
 from bayplan.scheduler.queue.manager import ANYTHING
-from bayplan.scheduler.runs import Run, job_key
+from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import State
 from bayplan.scheduler.transaction import Transaction
 
@@ -27,7 +28,7 @@ def schedule(state: State, cycles: int) -> list[Decision]:
         state.failed[key], state.freed = error, True
         state.set_aside(key, refusal_for(Stage.DECIDING, error))
     if state.validating:
-        check_books(state.cache)
+        check_usage(state.cache)
     decisions, state.decisions = state.decisions, []
     return decisions
 
@@ -41,8 +42,8 @@ def _still_due(cache: Cache, decision: Decision) -> Decision:
 
 def _run_cycles(state: State, cycles: int) -> None:
     cache, queues = state.cache, state.queues
-    if cache.ripe_at is not None and cache.ripe_at <= cache.now:
-        cache.ripe_at = None
+    if cache.retry_at is not None and cache.retry_at <= cache.now:
+        cache.retry_at = None
         queues.wake(ANYTHING)
     if state.nodes_changed:
         state.nodes_changed = False

@@ -82,7 +82,7 @@ def _close_enough(cache: Cache, pod: Pod, nodes: Sequence[str]) -> bool:
     return True
 
 
-def check_books(cache: Cache) -> None:
+def check_usage(cache: Cache) -> None:
     """Every transaction was undone: what is counted as used is what the runs and allocations add up to."""
     for leaf in (*cache.tree.leaves.values(), *(each for each in cache.chartered.values() if isinstance(each, Leaf))):
         total: Counter[tuple[str, str]] = Counter()

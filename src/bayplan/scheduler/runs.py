@@ -1,26 +1,13 @@
 """An admitted workload, as the cache holds it."""
 
 from collections.abc import Sequence
-from enum import Enum
 
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Leaf
+from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.node_cache import Allocation, NodeCache
-
-# After a job's key: the keys of what it grows by, of the pods that it gives up, and of room made to repair it.
-GROWTH, PART, REPAIR = "+", "+-", "+!"
-
-
-def job_key(key: str) -> str:
-    return key.partition(GROWTH)[0]
-
-
-class Phase(Enum):
-    CLAIMING = "has its quota and seats, overlapping with victims that have not gone yet"
-    RUNNING = "running"
-    LEAVING = "evicted or deleted, and still holding what it had"
 
 
 class Run:

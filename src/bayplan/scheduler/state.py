@@ -4,11 +4,12 @@ from collections import deque
 from typing import NamedTuple
 
 from bayplan.model.clock import Millis
+from bayplan.model.faults import Faults
+from bayplan.model.keys import GROWTH, REPAIR
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
 from bayplan.scheduler.cache import Cache
-from bayplan.scheduler.decisions import Decision
-from bayplan.scheduler.faults import Faults
+from bayplan.scheduler.decisions import Decision, Phase
 from bayplan.scheduler.fit.offers import Lack, Offer
 from bayplan.scheduler.fit.planning import Plan
 from bayplan.scheduler.gangs.gang import Gang
@@ -16,7 +17,7 @@ from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.preemption.shrinking import hand_over
 from bayplan.scheduler.queue.manager import ANYTHING, EquivalenceClass, QueueManager
 from bayplan.scheduler.reservations.reservations import Reservations
-from bayplan.scheduler.runs import GROWTH, REPAIR, Phase, Run
+from bayplan.scheduler.runs import Run
 
 MOST_ENDED = 5000
 
@@ -65,19 +66,19 @@ class State:
     def submit(self, workload: Workload, *, requeued: bool) -> None:
         key = workload.key
         run = self.cache.runs.get(key)
-        if (run.workload if run and run.phase is Phase.CLAIMING else self.queues.get(key)) == workload:
+        if (run.workload if run and run.phase is Phase.PREEMPTING else self.queues.get(key)) == workload:
             return
         self.drop(key)
         if not requeued:
             self.newcomers = True
-            self.cache.feuds.clear()
+            self.cache.recent_evictions.clear()
         self.queues.add(workload)
-        self.queues.wake(Lack.LEAVE)
+        self.queues.wake(Lack.RESERVATION)
 
     def forget(self, key: str) -> None:
         if self.drop(key):
             self.entitled.discard(key)
-            self.cache.feuds.clear()
+            self.cache.recent_evictions.clear()
 
     def drop(self, key: str) -> bool:
         """Take a workload out, with its quota and held allocations. Returns whether it was known."""
@@ -92,13 +93,13 @@ class State:
                 cache.node_cache.plugins.numa.moved_on(alloc.node)
             cache.remove(run)
             self.preemptors.pop(key, None)
-            if run.phase is not Phase.CLAIMING and not run.workload.foreign:
+            if run.phase is not Phase.PREEMPTING and not run.workload.foreign:
                 self.ended.append((run, cache.now))
             self.set_starting(run.workload, starting=False)
             self.quota_freed(run)
         elif self.queues.get(key):
             self.queues.remove(key)
-            self.queues.wake(Lack.LEAVE)
+            self.queues.wake(Lack.RESERVATION)
         else:
             return False
         return True
@@ -146,7 +147,7 @@ class State:
         if starting and rules and rules.block_admission:
             self.cache.starting[workload.key] = workload.name
         elif self.cache.starting.pop(workload.key, None):
-            self.queues.wake(Lack.LEAVE)
+            self.queues.wake(Lack.RESERVATION)
 
     def set_aside(self, key: str, refusal: Refusal | None) -> None:
         """Keep a job out of every cycle for this reason, or with None let it back in."""
@@ -168,4 +169,4 @@ class State:
     def capacity_freed(self) -> None:
         self.cache.version += 1
         self.freed = True
-        self.queues.wake(Lack.ROOM)
+        self.queues.wake(Lack.NODES)

@@ -58,10 +58,10 @@ class Transaction:
             leaf.charge(usage, sign)
             self._undo.append(partial(leaf.charge, usage, -sign))
 
-    def lodge(self, leaf: Leaf | None, workload: Workload, usage: Usage, sign: int = 1) -> None:
+    def charge_workload(self, leaf: Leaf | None, workload: Workload, usage: Usage, sign: int = 1) -> None:
         if leaf:
-            leaf.lodge(workload, usage, sign)
-            self._undo.append(partial(leaf.lodge, workload, usage, -sign))
+            leaf.charge_workload(workload, usage, sign)
+            self._undo.append(partial(leaf.charge_workload, workload, usage, -sign))
 
     def remove(self, run: Run) -> None:
         """As if the workload had ended."""
@@ -75,6 +75,6 @@ class Transaction:
     def _toggle(self, run: Run, move: Callable[[Allocation], None], sign: int) -> None:
         for alloc in run.allocs(self.node_cache):
             move(alloc)
-        self.lodge(run.leaf, run.workload, run.usage, sign)
+        self.charge_workload(run.leaf, run.workload, run.usage, sign)
         self._undo.append(partial(setattr, run, "absent", run.absent))
         run.absent = sign < 0

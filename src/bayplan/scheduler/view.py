@@ -17,7 +17,8 @@ from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.quota.shares import Share, share
-from bayplan.scheduler.cache import Layout
+from bayplan.scheduler.decisions import Phase
+from bayplan.scheduler.events import Layout
 from bayplan.scheduler.explain.verdicts import Verdict, judge
 from bayplan.scheduler.explain.waits import ahead, why_waiting
 from bayplan.scheduler.fit.offers import Offer, Search
@@ -25,7 +26,6 @@ from bayplan.scheduler.fit.racks import in_rack_order
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.queue.order import Turn, turn_in
 from bayplan.scheduler.reservations.forecast import Forecast, Forecaster
-from bayplan.scheduler.runs import Phase
 from bayplan.scheduler.state import State
 from bayplan.scheduler.transaction import Transaction
 
@@ -154,7 +154,7 @@ class View:
     @property
     def retry_at(self) -> Millis | None:
         """When time alone may let a pending workload start."""
-        return self._cache.ripe_at
+        return self._cache.retry_at
 
     @property
     def namespaces(self) -> Collection[str]:
@@ -240,8 +240,16 @@ class View:
     def pending_workload(self, key: str) -> Workload | None:
         return self._queues.get(key)
 
+    def any_pending(self, test: Callable[[Workload], bool]) -> bool:
+        """Whether a queued workload passes a test. Only the first of each equivalence class is asked."""
+        return any(test(each.first) for queue in self._queues.by_leaf.values() for each in queue.eq_classes.values())
+
     def waits(self, key: str) -> bool:
         return key in self._state.preemptors or self._queues.get(key) is not None
+
+    def barred(self, key: str) -> bool:
+        """Whether a pending workload is in no queue, as when its queue is missing or inactive."""
+        return key in self._queues.barred
 
     def inadmissible(self, key: str) -> bool:
         """Whether a pending workload is not to be tried again until something changes."""
@@ -318,7 +326,7 @@ class View:
         with Transaction(self._cache.node_cache) as txn:
             for workload, usage in asks:
                 if isinstance(leaf := self._cache.destination(workload), Leaf) and leaf.admits(workload, usage):
-                    txn.lodge(leaf, workload, usage)
+                    txn.charge_workload(leaf, workload, usage)
                     found.append(workload.key)
         return found
 

@@ -14,12 +14,12 @@ from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.kueue import labels
 from bayplan.model.charters import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.faults import Stage, refusal_for
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
-from bayplan.scheduler.faults import Stage, refusal_for
 from bayplan.sim.journal import Journal, Life
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits

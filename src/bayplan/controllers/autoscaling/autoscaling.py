@@ -19,11 +19,11 @@ from bayplan.controllers.outbox import Subject
 from bayplan.controllers.queues import Queues
 from bayplan.frontends.kueue.workload_status import Eviction
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.growth import demand_key, growable
 from bayplan.model.queues import Flavor
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Object, decode
-from bayplan.scheduler.fit.growth import demand_key, growable
-from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.view import RunView
 
 NOT_PROVISIONED = "NodesNotProvisioned"
@@ -104,7 +104,7 @@ class Autoscaling(Subject):
             wait = self._waits[job] = Wait(self._context, job, run)
         gang_binder.nodes_may_come, self._news = not wait.given_up, True
 
-    def sync_gang(self) -> bool:
+    def review(self) -> bool:
         """Once every gang has been tended. Whether there was anything to do."""
         context, engine = self._context, self._context.engine
         if not (self._news or self._waits or self._gangs or any(each.expecting for each in self._front_ends)):

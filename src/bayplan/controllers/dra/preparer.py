@@ -104,15 +104,15 @@ class DevicePreparer(Preparer):
             self._stale.update(self._unbound(self._holdings.on.get(node, ())))
         stale, self._stale = self._stale, {}
         for node in dict.fromkeys(self._plugin.revise(stale)):
-            engine.shake(node)
+            engine.recheck_node(node)
         for pod in (pod for pod in self._waits if pod.uid in stale) if stale else ():
             pod.touch()
         if changed is not None:
-            engine.restocked(changed)
+            engine.plugins_changed(changed)
         elif self._loosened:
-            engine.restocked()
+            engine.plugins_changed()
         elif stale:
-            engine.cache.version += 1
+            engine.invalidate()
         self._loosened = False
 
     def observe(self, pod: Claimant) -> Refusal | None:

@@ -50,7 +50,7 @@ def queue_of(job: QueuedJob) -> str | None:
     """The ClusterQueue in which the job has quota, or else the one that it waits in."""
     if job.stored and job.stored.admission:
         return job.stored.admission.queue
-    local_queue = job.context.engine.view.layout.local_queues.get(local_queue_of(job))
+    local_queue = job.context.view.layout.local_queues.get(local_queue_of(job))
     return local_queue.queue if local_queue else None
 
 

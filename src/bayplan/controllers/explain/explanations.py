@@ -14,6 +14,7 @@ from bayplan.controllers.job.checks import quota_first
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
+from bayplan.model import faults
 from bayplan.model.clock import SECOND
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
@@ -21,7 +22,6 @@ from bayplan.objects import kinds
 from bayplan.objects.conditions import find
 from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.times import spell_time
-from bayplan.scheduler import faults
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.view import Forecast, Verdict
 

@@ -11,10 +11,10 @@ from bayplan.controllers.explain.rivals import forecast_for, refusal_for
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.controllers.outbox import Lane, Subject
 from bayplan.controllers.writes import Failure, Write
+from bayplan.model.faults import Stage
+from bayplan.model.keys import job_key
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Kind, Meta
-from bayplan.scheduler.faults import Stage
-from bayplan.scheduler.runs import job_key
 from bayplan.scheduler.view import Forecast, PendingClass
 
 FRONT = 10
@@ -52,7 +52,7 @@ class Explained(Subject):
             return None
         namespace = about[1].namespace
         outlook = wording.outlook(forecast_for(namespace, forecast), context.now) if forecast and refresh else ""
-        refusals = [refusal_for(namespace, each, context.engine.view) for each in refusals]
+        refusals = [refusal_for(namespace, each, context.view) for each in refusals]
         message = wording.summary(refusals, outlook, sort_of(*about))
         self._refreshing = refresh and message != old
         return None if message == old else message
@@ -69,9 +69,9 @@ class Explained(Subject):
 
 def refusals_of(context: Context, key: str) -> Sequence[Refusal]:
     """Why a workload waits. Empty if it is due another try, in which case its reason is looked at again afterwards."""
-    if verdict := context.engine.view.why_waiting(key):
+    if verdict := context.view.why_waiting(key):
         return verdict.refusals
-    if key in context.engine.view.queued:
+    if key in context.view.queued:
         context.unexplained[key] = None
     return ()
 
@@ -105,7 +105,7 @@ class Reasons:
                 set_aside(self._context, first, Stage.EXPLAINING, error)
 
     def _review(self, eq_class: PendingClass) -> None:
-        view, first = self._context.engine.view, eq_class.first.key
+        view, first = self._context.view, eq_class.first.key
         if not (verdict := view.why_waiting(first)):
             return
         code = verdict.refusals[0].code
@@ -117,11 +117,11 @@ class Reasons:
             self.tell(first)
 
     def fronts(self) -> list[str]:
-        return self._context.engine.view.fronts(FRONT)
+        return self._context.view.fronts(FRONT)
 
     def refresh(self) -> None:
         """Renew the reasons at the front of each queue, and any others whose stored forecast would go stale."""
-        queued = self._context.engine.view.queued
+        queued = self._context.view.queued
         forecast = (key for key in queued if (each := self._subject_of(key)) and each.has_forecast)
         for key in (*self.fronts(), *forecast):
             self.tell(key, refresh=True)

@@ -11,13 +11,12 @@ from msgspec.structs import replace
 
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
-from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.view import Forecast, View
 
 NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING)  # their subject lists other workloads
 
 
-def described(view: Cache | View, rival: Workload, reader: Workload) -> str:
+def described(view: View, rival: Workload, reader: Workload) -> str:
     """Such as "job ml/train", or "a job of queue ml" if the reader is of another namespace."""
     if not _is_in(rival.name, reader.name.partition("/")[0]):
         return _unnamed(view.queue_name(rival), 1)

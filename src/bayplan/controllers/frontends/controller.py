@@ -87,7 +87,7 @@ class FrontEndController(Subject, ABC):
     def gangs(self) -> Iterable[PodGang]: ...
 
     @abstractmethod
-    def shake(self, key: str) -> None:
+    def recheck(self, key: str) -> None:
         """The workload's allocations were disturbed. If it is one of these gangs, it must be synced."""
 
     @abstractmethod

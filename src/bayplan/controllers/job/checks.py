@@ -8,14 +8,14 @@ from bayplan.frontends.kueue.workload_status import CHECK, Eviction, deactivated
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.jobs.base import Steering
 from bayplan.model.clock import SECOND
+from bayplan.model.growth import growable
 from bayplan.model.queues import Flavor
 from bayplan.model.workload import Admission, Grant
 from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import moment
 from bayplan.objects.meta import decode
 from bayplan.objects.nodes import WireToleration
-from bayplan.scheduler.cache import Layout
-from bayplan.scheduler.fit.growth import growable
+from bayplan.scheduler.events import Layout
 
 
 def flavors_of(admission: Admission) -> set[str]:

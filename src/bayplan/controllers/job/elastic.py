@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bayplan.controllers.job.checks import flavors_of
+from bayplan.model.keys import GROWTH
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Admission, Grant, PodSet, Workload
 from bayplan.scheduler.engine import Engine
-from bayplan.scheduler.runs import GROWTH
 
 SUFFIX = GROWTH
 """After a job's key, it makes the key of what the job wants to grow by."""

@@ -22,7 +22,7 @@ from bayplan.objects.conditions import holding, since
 from bayplan.objects.defaulting import MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.times import spell_duration
-from bayplan.scheduler.runs import Run
+from bayplan.scheduler.view import RunView
 
 
 class EvictionRules:
@@ -72,12 +72,12 @@ class EvictionRules:
         """With the time limit that it is allowed, for which it may have been lent room that is held for another."""
         return self._overstay.as_allowed(workload, stored)
 
-    def overstay(self, run: Run) -> Eviction | None:
+    def overstay(self, run: RunView) -> Eviction | None:
         """Call once all jobs are synced."""
         if not (reservation := self._overstay.keeps_waiting(run, stopping=self._stopping)):
             return None
         limit = spell_duration(run.workload.time_limit or 0)
-        holder = described(self._context.engine.cache, reservation.workload, run.workload)
+        holder = described(self._context.view, reservation.workload, run.workload)
         return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {holder}")
 
     def _out_of_time(self, stored: StoredWorkload, admission: Admission) -> bool:
@@ -87,7 +87,7 @@ class EvictionRules:
 
     def _drained(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
         """A queue that only holds lets admitted jobs run on, but admits none whose checks are still running."""
-        layout = self._context.engine.cache.layout
+        layout = self._context.view.layout
         stops, drains = ((Stop.DRAIN,), ", and drains") if stored.admitted else ((Stop.DRAIN, Stop.HOLD), "")
         local_queue = layout.local_queues.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
         if local_queue and local_queue.stop in stops:

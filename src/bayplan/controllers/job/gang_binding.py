@@ -20,7 +20,7 @@ from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.meta import Meta
 from bayplan.objects.times import spell_duration
-from bayplan.scheduler.gangs.arrivals import Arrival
+from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.view import GangView, RunView
 
 _JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
@@ -46,7 +46,7 @@ class GangBinder:
         self._context = context
         self._subject = subject
         self._began: dict[str, Millis] = {}  # when each present trouble was first seen
-        self.shaken = True  # held allocations need checking
+        self.stale = True  # held allocations need checking
         self.broken = False  # it lacks allocations, so any freed room is of interest
         self.started = False
         self.nodes_may_come = False  # an autoscaler is given its time, and another clock bounds that
@@ -75,8 +75,8 @@ class GangBinder:
         awaits_nodes = self.nodes_may_come or (quota_first and not self.started)
         wanted = [max(count, placed[index] + bool(unbound[index])) for index, count in enumerate(due)]
         from_queues = self.started or not awaits_nodes
-        whole = engine.repair(key, recheck=self.shaken, from_queues=from_queues, due=wanted if self.started else None)
-        self.shaken = False
+        whole = engine.repair(key, recheck=self.stale, from_queues=from_queues, due=wanted if self.started else None)
+        self.stale = False
         short = [] if whole else [index for index, nodes in enumerate(gang.plan()) if len(nodes) < due[index]]
         # Where nodes come on demand, a later stage's need not be there yet.
         may_begin = whole or self.started or (quota_first and not short)
@@ -84,7 +84,7 @@ class GangBinder:
         misfit = False
         if (arrivals := self._ordered(gang, ready)) and not self._gathering(len(arrivals), sum(due), operator):
             if eviction := self._overdrawn(run, arrivals, spare=operator.healthy):
-                engine.allocations_changed()
+                engine.capacity_freed()
                 return eviction
             if arrivals and self.within(run, run.counts):
                 misfit = self.reshaped = not self._allocate(key, arrivals)

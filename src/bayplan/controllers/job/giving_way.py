@@ -55,7 +55,7 @@ def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, s
 def _why(engine: Engine, part: PartView) -> Eviction:
     assert part.chosen
     preemptor, cause = part.chosen
-    return preempted_for(preemptor, cause, described(engine.cache, preemptor, part.workload))
+    return preempted_for(preemptor, cause, described(engine.view, preemptor, part.workload))
 
 
 def has_shrunk(stored: StoredWorkload) -> bool:

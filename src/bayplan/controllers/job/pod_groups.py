@@ -16,11 +16,11 @@ from bayplan.jobs.leader_worker_set import GROUP_INDEX, SET_NAME, LeaderGroup
 from bayplan.jobs.pod import Member, PlainPod, PodsJob
 from bayplan.jobs.pod_group import IS_GROUP, PodGroup, group_name
 from bayplan.jobs.replicas import Parent, Replicas, workload_name_for
+from bayplan.model.faults import Stage, refusal_for
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
-from bayplan.scheduler.faults import Stage, refusal_for
 
 _OWNERS = ("ReplicaSet", kinds.STATEFUL_SET.name)
 _GROUPING = {marks.PARENT_KINDS[kind]: kind for kind in (kinds.STATEFUL_SET, kinds.LEADER_WORKER_SET)}

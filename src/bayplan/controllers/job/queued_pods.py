@@ -76,8 +76,8 @@ class QueuedPods(QueuedJob):
         job, stored = self.job, self.stored
         cleared = set()
         if job and stored and stored.admitted:
-            steerings = checks.steerings(self.context.engine.cache.layout, stored, marked=True)
-            places = {member.metadata.uid: (member, index) for member, index in job.seatable(stored.spec.pod_sets)}
+            steerings = checks.steerings(self.context.view.layout, stored, marked=True)
+            places = {member.metadata.uid: (member, index) for member, index in job.placeable(stored.spec.pod_sets)}
             cleared = {uid for uid, (member, index) in places.items() if not member.steer(steerings[index])}
             cleared -= self._unowning(stored).keys()
             for pod in self.pods:
@@ -111,8 +111,8 @@ class QueuedPods(QueuedJob):
         if not isinstance(self.job, PodGroup) or _has_parent(stored):
             return {}
         owners = {owner.uid for owner in stored.metadata.owner_references}
-        seatable = (member.metadata.uid for member, _ in self.job.seatable(stored.spec.pod_sets))
-        return dict.fromkeys(uid for uid in seatable if uid not in owners)
+        placeable = (member.metadata.uid for member, _ in self.job.placeable(stored.spec.pod_sets))
+        return dict.fromkeys(uid for uid in placeable if uid not in owners)
 
 
 def _has_parent(stored: StoredWorkload) -> bool:

@@ -28,6 +28,7 @@ from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.jobs.base import MULTIKUEUE, Expected, Job
 from bayplan.jobs.originals import STARTED_WITH
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.faults import Stage
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission, PodSet, Workload
@@ -38,8 +39,8 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.objects.times import spell_time
-from bayplan.scheduler.faults import Stage
-from bayplan.scheduler.runs import Phase, Run
+from bayplan.scheduler.decisions import Phase
+from bayplan.scheduler.view import RunView
 
 _ORPHAN_GRACE = 30 * SECOND  # a Workload's Job may simply not have been seen yet
 
@@ -152,9 +153,9 @@ class JobState(Explained):
         return kinds.WORKLOAD, self.stored.metadata
 
     @property
-    def run(self) -> Run | None:
-        run = self.context.engine.cache.runs.get(self.key)
-        return run if run and run.phase is not Phase.CLAIMING else None
+    def run(self) -> RunView | None:
+        run = self.context.view.runs.get(self.key)
+        return run if run and run.phase is not Phase.PREEMPTING else None
 
     @property
     def over(self) -> bool:
@@ -166,10 +167,10 @@ class JobState(Explained):
     @property
     def has_pods(self) -> bool:
         """Pods that are stuck terminating, or on a node that is gone, are not waited for."""
-        node_cache = self.context.engine.cache.node_cache
+        view = self.context.view
         waiting_count = not (self.job and self.job.waits_with_pods)
         return any(
-            not pod.overdue and (node_cache.boundless or node in node_cache.cluster.nodes)
+            not pod.overdue and (view.boundless or node in view.nodes)
             if (node := pod.facts.node or pod.target)
             else waiting_count
             for pod in self.pods
@@ -177,9 +178,9 @@ class JobState(Explained):
 
     @property
     def on_nodes(self) -> bool:
-        node_cache = self.context.engine.cache.node_cache
+        view = self.context.view
         bound = (pod for pod in self.pods if pod.facts.node and not pod.overdue)
-        return any(node_cache.boundless or pod.facts.node in node_cache.cluster.nodes for pod in bound)
+        return any(view.boundless or pod.facts.node in view.nodes for pod in bound)
 
     @property
     def remote(self) -> bool:
@@ -267,7 +268,7 @@ class JobState(Explained):
             self._quota_only = False
             self.context.engine.release(self.key)
         if self.gang_binder:
-            self.gang_binder.shaken = True
+            self.gang_binder.stale = True
 
     def observe(self, job: Job | None, *, queued: bool) -> None:
         self.job, self.queued = job, queued
@@ -356,7 +357,7 @@ class JobState(Explained):
         self.context.outbox.withdraw(self, Lane.REASON)
         return Lane.ROUTINE if self.expired else None
 
-    def _drain(self, run: Run) -> None:
+    def _drain(self, run: RunView) -> None:
         """Its admission is no longer stored. The pods that it has on nodes keep their room, and no more are bound."""
         self.context.engine.resume(run.workload, run.admission, run.counts, leaving=True)
         self._unbind_pods()
@@ -371,12 +372,12 @@ class JobState(Explained):
         if stored:
             self.timed_out(Timer.BACKOFF, stored.requeue_at)
         if self._may_wait():
-            eq_class = engine.queues.eq_classes.get(self.key)
+            eq_class = engine.view.equivalence_class(self.key)
             engine.submit(built.workload, requeued=requeued)
-            self.told &= engine.queues.eq_classes.get(self.key) is eq_class
+            self.told &= engine.view.equivalence_class(self.key) == eq_class
         else:
             engine.forget(self.key)
-        if not self.told or self.obstacle or self.key in engine.queues.barred:
+        if not self.told or self.obstacle or engine.view.barred(self.key):
             self.context.outbox.want(self, Lane.REASON)
 
     def sync_gang(self) -> None:
@@ -394,11 +395,11 @@ class JobState(Explained):
         if self.runs(Timer.OVERSTAY) and (eviction := attempt.rules.overstay(run)):
             self.evict(eviction)
             return
-        quota_first = checks.quota_first(context.engine.cache.layout, run.admission)
-        if context.engine.cache.node_cache.boundless or (job and job.outcome) or self._abandoned or self.remote:
+        quota_first = checks.quota_first(context.view.layout, run.admission)
+        if context.view.boundless or (job and job.outcome) or self._abandoned or self.remote:
             return
         if attempt.unverified_plan and (self.state is State.ADMITTED or not quota_first):
-            attempt.unverified_plan, gang_binder.shaken = False, True
+            attempt.unverified_plan, gang_binder.stale = False, True
             self._resume_plan()
         if self.state is State.RESERVED:  # its allocations are kept good while its checks run
             idle = Operator([0] * len(run.counts))
@@ -406,17 +407,14 @@ class JobState(Explained):
                 self.evict(eviction)
             return
         if not job and not self.pods and not gang_binder.started and not self._keeps_allocations(run):
-            gang = context.engine.gang(self.key)
-            if held := gang.held():
-                gang.release(held)
-                context.engine.allocations_changed()
+            context.engine.hold_only(self.key, [0] * len(run.counts))
             return
         if not gang_binder.started and job and job.has_ended_pods:
             gang_binder.retrying = True
         if eviction := gang_binder.sync_gang(run, pods, self._operator(run), quota_first=quota_first):
             self.evict(eviction)
 
-    def _operator(self, run: Run) -> Operator:
+    def _operator(self, run: RunView) -> Operator:
         if not (job := self.job):
             gone = self.has_job and not self.context.snapshot
             return Operator(run.sizes if gone else [0] * len(run.counts), gone=gone)
@@ -424,7 +422,7 @@ class JobState(Explained):
         healthy = job.healthy and any(pod.facts.node and not pod.facts.deleted for pod in self.pods)
         return Operator([each.now for each in self._expected], healthy)
 
-    def _keeps_allocations(self, run: Run) -> bool:
+    def _keeps_allocations(self, run: RunView) -> bool:
         """Nothing ties an outside integration's pods to its allocations, so those lapse rather than count twice."""
         planned = any(plan.nodes for plan in self.stored_plan)
         context = self.context
@@ -464,7 +462,7 @@ class JobState(Explained):
             self.arrival = int(noted if noted.isdecimal() and len(noted) < 20 else first or 0)
         caps = caps_of(self.context, job, stored)
         expected = self._expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
-        marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.rosters)
+        marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.per_pod_volumes)
         source = (marks, [each.most for each in expected], stored, caps)
         if not self.built or source != self._built_from:
             known = self.built.notes if self.built else ()
@@ -495,7 +493,7 @@ class JobState(Explained):
                 self._on(Event.EVICT)
         attempt.awaits_release = self.outside and self._awaits_release(stored)
         leaving = self.state in (State.EVICTING, State.EVICTED)
-        if restored and self.key in engine.claims:
+        if restored and self.key in engine.view.preemptors:
             engine.forget(self.key)
         engine.resume(workload, admission, stored.counts, leaving=leaving)
         unready = self.state is State.RESERVED or bool(rules.readiness and not rules.readiness.ready)
@@ -507,7 +505,7 @@ class JobState(Explained):
         self._resize(attempt, stored, admission, built, live)
         if leaving:
             self._unbind_pods()
-        elif restored and not engine.cache.node_cache.boundless:
+        elif restored and not engine.view.boundless:
             digest = plan_digest(stored.metadata.annotations)
             attempt.unverified_plan = not context.snapshot and digest not in ("", stored.facts.plan)
             if not attempt.unverified_plan:
@@ -534,8 +532,7 @@ class JobState(Explained):
 
     def _resume_plan(self) -> None:
         nodes = [tuple(node for node, pods in plan.nodes.items() for _ in range(pods)) for plan in self.stored_plan]
-        self.context.engine.gang(self.key).resume(nodes)
-        self.context.engine.allocations_changed()
+        self.context.engine.restore_plan(self.key, nodes)
 
     def _resize(
         self, attempt: Attempt, stored: StoredWorkload, admission: Admission, built: BuiltWorkload, live: Counter[int]

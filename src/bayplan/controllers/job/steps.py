@@ -45,8 +45,7 @@ from bayplan.objects.conditions import find, holding
 from bayplan.objects.defaulting import MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Kind
-from bayplan.scheduler.fit.racks import in_rack_order
-from bayplan.scheduler.runs import Run
+from bayplan.scheduler.view import RunView
 
 _FOR_CHECKS = "provreq.kueue.x-k8s.io/"  # a job's annotations that its Workload gets too
 
@@ -91,7 +90,7 @@ class QueuedJob(JobState):
         forecast, reason = context.forecasts.get(self.key), waiting_reason(refusals[0])
         queued = reason == PENDING and not obstacle
         requests = resource_requests(self.built.workload) if queued and self.built else []
-        ahead = checks.checks_ahead(context.engine.cache.layout, stored)
+        ahead = checks.checks_ahead(context.view.layout, stored)
         # The reason, the checks and the requests can change while the code does not.
         self.refresh |= bool(old and old.reason != reason)
         stale = ahead != sorted(check.name for check in stored.checks)
@@ -203,7 +202,7 @@ class QueuedJob(JobState):
 
     def _reserve(self, stored: StoredWorkload) -> Write | None:
         assert self.assumed and self.built
-        required = checks.required_checks(self.context.engine.cache.layout, self.assumed)
+        required = checks.required_checks(self.context.view.layout, self.assumed)
         if required:
             self._announcement = ("QuotaReserved", f"Waiting for the admission checks {', '.join(required)}", False)
         else:
@@ -244,9 +243,9 @@ class QueuedJob(JobState):
         """After a repair, the plan and then the topology assignments."""
         if not ((binder := self.gang_binder) and (run := self.run)):
             return None
-        if (binder.oversized or not binder.shaken) and (changes := self._plan_changes(self._plan(run))):
+        if (binder.oversized or not binder.stale) and (changes := self._plan_changes(self._plan(run))):
             return writes.merge(kinds.WORKLOAD, stored.metadata, changes)
-        if binder.shaken or binder.broken or self.eviction:
+        if binder.stale or binder.broken or self.eviction:
             return None
         topologies = self._topologies(stored, stored.domains)
         return self._status(stored, self._edit(stored).assign(topologies)) if topologies else None
@@ -264,7 +263,7 @@ class QueuedJob(JobState):
         """Some of its pods have no allocation, and no autoscaler or check is expected to bring nodes."""
         assert stored.admission
         broken = bool(self.gang_binder and self.gang_binder.broken)
-        return broken and not checks.quota_first(self.context.engine.cache.layout, stored.admission)
+        return broken and not checks.quota_first(self.context.view.layout, stored.admission)
 
     def _start_job(self, stored: StoredWorkload) -> Write | None:
         if not (job := self.job) or not (job.suspended or job.waits_with_pods):
@@ -274,7 +273,7 @@ class QueuedJob(JobState):
             return self._status(stored, self._edit(stored).finish("FailedToStart", conflict))
         if self._lacks_nodes(stored):
             return None
-        steerings = checks.steerings(self.context.engine.cache.layout, stored, marked=job.kind is not kinds.JOB)
+        steerings = checks.steerings(self.context.view.layout, stored, marked=job.kind is not kinds.JOB)
         if not (step := job.start(stored.spec.pod_sets, steerings)):
             return None
         added = not job.waits_with_pods and spell_additions(stored.spec.pod_sets, steerings)
@@ -291,7 +290,7 @@ class QueuedJob(JobState):
         if self._lacks_nodes(stored):
             return None
         assert stored.admission
-        required = checks.required_checks(self.context.engine.cache.layout, stored.admission)
+        required = checks.required_checks(self.context.view.layout, stored.admission)
         if required != sorted(check.name for check in stored.checks):
             return self._status(stored, self._edit(stored).require(required))
         if any(check.state != "Ready" for check in stored.checks):
@@ -351,14 +350,14 @@ class QueuedJob(JobState):
             return None
         return self._status(stored, self._edit(stored).reclaim(done))
 
-    def _plan(self, run: Run) -> Sequence[SetPlan]:
+    def _plan(self, run: RunView) -> Sequence[SetPlan]:
         plans: list[SetPlan] = []
         oversized = self.gang_binder.oversized if self.gang_binder else {}
         unused = self.gang_binder.unused if self.gang_binder else Counter[int]()
         intolerant = {index for index, plan in enumerate(self.stored_plan) if plan.intolerant}
         intolerant |= self.gang_binder.intolerant if self.gang_binder else set()
         for nodes, pod, template in zip(
-            self.context.engine.gang(self.key).plan(),
+            self.context.view.gang(self.key).plan(),
             [oversized.get(index, pod) for index, pod in enumerate(run.pods)],
             self.built.templates if self.built else run.pods,
             strict=True,
@@ -370,13 +369,13 @@ class QueuedJob(JobState):
 
     def _topologies(self, stored: StoredWorkload, written: Mapping[str, TopologyAssignment]) -> dict[str, Json]:
         """By pod set, the assignments that have a pod where those `written` have none."""
-        engine, run = self.context.engine, self.run
+        view, run = self.context.view, self.run
         if not run or not any(pod.closeness for pod in run.pods):
             return {}
-        found, node_cache = {}, engine.cache.node_cache
-        for pod_set, pod, nodes in zip(stored.spec.pod_sets, run.pods, engine.gang(self.key).plan(), strict=True):
+        found = {}
+        for pod_set, pod, nodes in zip(stored.spec.pod_sets, run.pods, view.gang(self.key).plan(), strict=True):
             if levels := pod.closeness and pod.closeness.topology:
-                domains = domains_of(levels, in_rack_order(node_cache, pod, nodes), node_cache.cluster.nodes)
+                domains = domains_of(levels, view.in_rack_order(pod, nodes), view.nodes)
                 if domains - written.get(pod_set.name, TopologyAssignment()).domains():
                     found[pod_set.name] = spell_assignment(levels, domains)
         return found

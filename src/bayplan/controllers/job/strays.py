@@ -3,7 +3,7 @@
 from bayplan.controllers.job.state import JobState
 from bayplan.controllers.job.state_machine import Timer
 from bayplan.objects.conditions import since
-from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.decisions import Phase
 
 
 def dismiss_strays(state: JobState) -> None:

@@ -142,13 +142,13 @@ class WorkloadBuilder:
         except FieldError as error:
             self._obstacles.append(Refusal(Code.INVALID, f"its pod set {pod_set.name}: {error}"))
             closeness = None
-        roster = self._job and self._job.rosters.get(pod_set.name)
+        per_pod = self._job and self._job.per_pod_volumes.get(pod_set.name)
         exclusive = self._job.exclusive(pod_set, self._context.related, spec.priority or 0) if self._job else None
         if self._job and (more := self._job.priority_labels(pod_set, self._context.related, spec.priority or 0)):
             pod = replace(pod, labels=pod.labels | more)
-        if not (closeness or roster or exclusive):
+        if not (closeness or per_pod or exclusive):
             return pod
-        volumes = roster.in_place_of(pod.volumes) if roster else pod.volumes
+        volumes = per_pod.in_place_of(pod.volumes) if per_pod else pod.volumes
         return replace(pod, closeness=closeness, exclusive=exclusive, volumes=volumes)
 
     def _topology_request(self, pod_set: PodSetSpec) -> TopologyRequest | None:

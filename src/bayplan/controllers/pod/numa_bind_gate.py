@@ -7,7 +7,7 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Lane, Subject
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import Refusal
-from bayplan.scheduler.node_cache import Allocation
+from bayplan.scheduler.view import AllocationView
 
 PATIENCE = 10 * SECOND
 """How long pods wait for a node's report, for a pod that must go first, or for a terminating one."""
@@ -46,11 +46,12 @@ class NumaBindGate:
         self._by_node: dict[str, _Gate] = {}
 
     def turn(self, pod: Subject, uid: str) -> Turn:
-        context, node_cache = self._context, self._context.engine.cache.node_cache
-        alloc, numa = node_cache.by_uid[uid], node_cache.plugins.numa.cache
+        context, plugin = self._context, self._context.engine.plugins.numa
+        alloc, numa = context.view.allocation(uid), plugin.cache
+        assert alloc
         if alloc.bound:
             return Turn.GO
-        if alloc.node in node_cache.plugins.numa.reports:
+        if alloc.node in plugin.reports:
             gate = self._by_node.get(alloc.node)
             overdue = bool(gate and gate.overdue)
             aligned = numa.concerns(alloc.pod.shape)
@@ -62,43 +63,42 @@ class NumaBindGate:
                     context.touch(gate)
                 return Turn.WAIT
             if overdue and aligned and numa.displaces(alloc.node, alloc.id, self._older(alloc)):
-                node_cache.plugins.numa.give_way(alloc.node, alloc.pod.shape)
-                context.engine.allocations_changed()
+                plugin.give_way(alloc.node, alloc.pod.shape)
+                context.engine.capacity_freed()
                 self.leave(pod, alloc.node)
                 return Turn.REFUSED
-            if node_cache.plugins.numa.moved_on(alloc.node):
-                context.engine.allocations_changed()
+            if plugin.moved_on(alloc.node):
+                context.engine.capacity_freed()
             verdict = numa.begin_binding(alloc.node, alloc.id, uid, leaving)
-            context.engine.shake(alloc.node)
+            context.engine.recheck_node(alloc.node)
             self.leave(pod, alloc.node)
             if isinstance(verdict, Refusal):
                 return Turn.REFUSED
-        alloc.bound = True
+        context.engine.mark_bound(uid)
         return Turn.GO
 
     def _leaving(self, node: str) -> list[Hashable]:
-        allocs = self._context.engine.cache.node_cache.on(node)
+        allocs = self._context.view.allocations_on(node)
         return [alloc.id for alloc in allocs if alloc.bound and alloc.uid and self._is_terminating(alloc.uid)]
 
-    def _older(self, alloc: Allocation) -> set[Hashable]:
+    def _older(self, alloc: AllocationView) -> set[Hashable]:
         """The allocations on its node of those who were admitted before it, whose room it must not take."""
-        cache = self._context.engine.cache
+        view = self._context.view
 
         def age(owner: str) -> tuple[object, ...]:
-            run = cache.runs.get(owner)
+            run = view.runs.get(owner)
             return (run.since, run.workload.rank) if run else ()
 
-        return {other.id for other in cache.node_cache.on(alloc.node) if age(other.owner) < age(alloc.owner)}
+        return {other.id for other in view.allocations_on(alloc.node) if age(other.owner) < age(alloc.owner)}
 
-    def _is_safe(self, alloc: Allocation, leaving: list[Hashable]) -> bool:
+    def _is_safe(self, alloc: AllocationView, leaving: list[Hashable]) -> bool:
         numa = self._context.engine.plugins.numa.cache
         return not (numa.displaces(alloc.node, alloc.id) or numa.hinges_on(alloc.node, alloc.id, leaving))
 
     def passed(self, uid: str) -> None:
         """The binding is stored."""
-        node_cache = self._context.engine.cache.node_cache
-        if alloc := node_cache.by_uid.get(uid):
-            node_cache.plugins.numa.cache.end_binding(alloc.node, alloc.id)
+        if alloc := self._context.view.allocation(uid):
+            self._context.engine.plugins.numa.cache.end_binding(alloc.node, alloc.id)
             self.stir(alloc.node)
 
     def leave(self, pod: Subject, node: str) -> None:

@@ -130,18 +130,17 @@ class VolumePreparer(Preparer):
         self._changed, self._stale = False, {}
         revised = self._plugin.revise(stale)
         for node in dict.fromkeys(revised.values()):
-            engine.shake(node)
+            engine.recheck_node(node)
         for alloc_id in revised:
             for key in self._plugin.ledger.holdings[alloc_id].claims():
                 if binder := self._binders.get(key):
                     self._context.touch(binder)
                     for pod in binder.pods:
                         pod.touch()
-        firsts = (group.first for line in engine.queues.by_leaf.values() for group in line.eq_classes.values())
-        if engine.claims or any(each.pod.volumes for workload in firsts for each in workload.pod_sets):
-            engine.restocked()
+        if engine.view.preemptors or engine.view.any_pending(lambda w: any(each.pod.volumes for each in w.pod_sets)):
+            engine.plugins_changed()
         else:  # nobody in line need be tried again
-            engine.cache.version += 1
+            engine.invalidate()
 
     def observe(self, pod: Claimant) -> Refusal | None:
         facts, storage = pod.facts, self._storage
@@ -167,9 +166,7 @@ class VolumePreparer(Preparer):
     # PreBind
 
     def pre_bind(self, pod: Claimant) -> Turn:
-        if pod in self._waits and not self._context.engine.cache.node_cache.cluster.suits(
-            pod.facts.pod.shape, pod.target
-        ):
+        if pod in self._waits and not self._context.view.suits(pod.facts.pod, pod.target):
             return Turn.REFUSED
         if (turn := super().pre_bind(pod)) is Turn.GO:
             self.end(pod)

@@ -18,13 +18,13 @@ from bayplan.frontends.yunikorn.config import lineage
 from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap
 from bayplan.frontends.yunikorn.namespaces import Namespace, namespace_of
 from bayplan.frontends.yunikorn.pods import Ask, ask_of
+from bayplan.model import faults
 from bayplan.model.clock import SECOND
 from bayplan.model.queues import Cohort, Queue
 from bayplan.model.settings import YUNIKORN
 from bayplan.objects import kinds
 from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
-from bayplan.scheduler import faults
 
 MOST_ENDED = 10_000
 """Applications that are remembered after their end."""
@@ -196,7 +196,7 @@ class Applications(FrontEndController):
     def gangs(self) -> Iterable[TaskGang]:
         return (each.gang for each in self.by_key.values() if each.gang)
 
-    def shake(self, key: str) -> None:
+    def recheck(self, key: str) -> None:
         if gang := self.gang(key):
             self._untended[gang] = None
 

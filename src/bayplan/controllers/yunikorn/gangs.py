@@ -15,8 +15,8 @@ from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission, PodSet, Reluctance, Workload
 from bayplan.objects.pod_facts import PodFacts
-from bayplan.scheduler.gangs.arrivals import Arrival
-from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.decisions import Phase
+from bayplan.scheduler.events import Arrival
 
 
 class TaskGang(PodGang):
@@ -128,7 +128,7 @@ class TaskGang(PodGang):
         """Keep an allocation held for each pod to come, and give them to those that are here."""
         engine, self.broken = self._engine, False
         run = engine.view.runs.get(self.key)
-        if not run or run.phase is Phase.CLAIMING:
+        if not run or run.phase is Phase.PREEMPTING:
             return
         if self._unchecked:
             self._reserve_again()

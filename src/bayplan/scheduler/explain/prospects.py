@@ -4,14 +4,15 @@ from collections.abc import Hashable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from bayplan.model.growth import growable
 from bayplan.model.queues import Flavor
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.quota.choices import Choice
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
-from bayplan.scheduler.fit.growth import fixed_until, growable, on_new_nodes
-from bayplan.scheduler.fit.offers import Ways, nodes_key, wants_of
+from bayplan.scheduler.fit.growth import fixed_until, on_new_nodes
+from bayplan.scheduler.fit.offers import Assignments, nodes_key, wants_of
 from bayplan.scheduler.fit.planning import plan, unrelated
 
 MOST_UNDECIDED = 8
@@ -35,7 +36,7 @@ def prospect(cache: Cache, workload: Workload, leaf: Leaf | None) -> Prospect:
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
     if cache.namespace_quotas.refusals(workload, counts, None):
         return Prospect(Chance.NEVER)
-    empty, ways = cache.node_cache.emptied(), Ways(cache, workload, leaf, counts)
+    empty, ways = cache.node_cache.emptied(), Assignments(cache, workload, leaf, counts)
     tried, undecided, later = set[Hashable](), list[Choice](), None
     for choice in ways.idle():
         wants = wants_of(cache, workload, leaf, choice, counts)

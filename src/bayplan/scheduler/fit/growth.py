@@ -1,29 +1,14 @@
 """Quota ahead of nodes, on flavors that an autoscaler may grow."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-
-import msgspec
 
 from bayplan.model.clock import Millis
-from bayplan.model.pod import Shape
+from bayplan.model.growth import demand_key, growable
 from bayplan.model.queues import Flavor
 from bayplan.model.workload import Workload
 from bayplan.quota.choices import Choice
 from bayplan.scheduler.fit.planning import Want
 from bayplan.scheduler.node_cache import NodeCache
-
-
-def demand_key(workload: Workload) -> str:
-    """The same for jobs that ask an autoscaler for the same nodes, in every process."""
-    return _digest(tuple((each.count, each.pod.shape) for each in workload.pod_sets))
-
-
-@lru_cache(maxsize=1024)
-def _digest(sets: tuple[tuple[int, Shape], ...]) -> str:
-    asked = [(count, shape.requests, shape.node_selector, shape.node_terms) for count, shape in sets]
-    return hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:12]
 
 
 def fixed_until(flavor: Flavor, workload: Workload) -> Millis:
@@ -32,13 +17,6 @@ def fixed_until(flavor: Flavor, workload: Workload) -> Millis:
         return 0
     own = demand_key(workload) if growth.barred else ""
     return max([growth.fixed_until, *(until for key, until in growth.barred if key == own)])
-
-
-def growable(flavors: Sequence[Flavor]) -> bool:
-    """Whether a node may be made that is of all these flavors at once."""
-    if any(flavor.autoscaled for flavor in flavors):
-        return all(flavor.autoscaled is not False for flavor in flavors)
-    return bool(flavors) and all(flavor.growth for flavor in flavors)
 
 
 def on_new_nodes(workload: Workload, choice: Choice, wants: Sequence[Want], *, guess: bool) -> list[Want] | None:

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from bayplan.model.pod_admission import Footprint, ResourceQuota, Rule
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import PodSet, Workload
-from bayplan.scheduler.runs import Phase, Run
+from bayplan.scheduler.decisions import Phase
+from bayplan.scheduler.runs import Run
 
 Pods: TypeAlias = Mapping[Footprint, int]
 Ask: TypeAlias = tuple[Workload, Sequence[int]]  # with the count of each pod set
@@ -37,7 +38,7 @@ def _makes_pods(workload: Workload) -> bool:
     return not (workload.is_pod or workload.application)
 
 
-class NamespaceBooks:
+class NamespaceUsage:
     """Of one namespace that has a ResourceQuota."""
 
     def __init__(self) -> None:
@@ -143,10 +144,10 @@ class NamespaceBooks:
         return _peak(quota, run.workload.pod_sets, run.counts) - self._of(quota, run)
 
 
-class _ForecastBooks(NamespaceBooks):
+class _ForecastUsage(NamespaceUsage):
     """In a forecast nobody reports pods, so a run's pods go when it does."""
 
-    def __init__(self, books: NamespaceBooks) -> None:
+    def __init__(self, books: NamespaceUsage) -> None:
         super().__init__()
         self.quotas = {key: replace(quota, used=books._existing(quota)) for key, quota in books.quotas.items()}
         self._made = books._made | {key: {books.pods[key]: 1} for key in books.runs if key in books.pods}
@@ -179,13 +180,13 @@ def _unset(quota: ResourceQuota, workload: Workload, counts: Sequence[int]) -> I
 
 class NamespaceQuotas:
     def __init__(self) -> None:
-        self.books: dict[str, NamespaceBooks] = {}  # only of the namespaces that have a ResourceQuota
+        self.books: dict[str, NamespaceUsage] = {}  # only of the namespaces that have a ResourceQuota
 
     def set_quota(self, key: str, quota: ResourceQuota | None, runs: Iterable[Run]) -> bool:
         """Returns whether more than the quota's usage has changed."""
         namespace = key.partition("/")[0]
         if quota and namespace not in self.books:
-            self.books[namespace] = NamespaceBooks()
+            self.books[namespace] = NamespaceUsage()
             for run in runs:
                 if run.workload.namespace == namespace:
                     self.add(run)
@@ -207,7 +208,7 @@ class NamespaceQuotas:
     def for_forecast(self) -> "NamespaceQuotas":
         """With no runs yet."""
         twin = NamespaceQuotas()
-        twin.books = {name: _ForecastBooks(books) for name, books in self.books.items()}
+        twin.books = {name: _ForecastUsage(books) for name, books in self.books.items()}
         return twin
 
     def bound(self, workload: Workload) -> bool:

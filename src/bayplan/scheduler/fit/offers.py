@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bayplan.model.growth import growable
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.quota.accounts import Leaf
@@ -18,7 +19,7 @@ from bayplan.quota.eviction import Contender
 from bayplan.quota.flavors import flavored
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
-from bayplan.scheduler.fit.growth import growable, on_new_nodes
+from bayplan.scheduler.fit.growth import on_new_nodes
 from bayplan.scheduler.fit.planning import Plan, Want, allocs_of, plan, scattered
 from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.preemption.victims import Preemptor
@@ -31,9 +32,9 @@ class Lack(IntFlag):
     """What a workload waits for. Any change of nodes or queues is a reason to retry too."""
 
     QUOTA = 1
-    ROOM = 2
+    NODES = 2
     PEERS = 4  # other pods, for its affinity or spread
-    LEAVE = 8  # the end of a reservation, or of the wait for another job's pods to be ready
+    RESERVATION = 8  # the end of a reservation, or of the wait for another job's pods to be ready
 
 
 class Offer(NamedTuple):
@@ -85,7 +86,7 @@ def nodes_key(wants: Sequence[Want]) -> Hashable:
     return tuple((want.pod.shape, want.pod.closeness, want.pods, want.deferred) for want in wants)
 
 
-class Ways:
+class Assignments:
     """The flavor assignments that a workload could get. Where there are too many, the nodes narrow them down."""
 
     def __init__(self, cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> None:
@@ -94,7 +95,7 @@ class Ways:
         self._leaf = leaf
         self._counts = counts
         self.gave_up = False
-        self.lacked_room = False
+        self.lacked_nodes = False
 
     def idle(self) -> Iterator[Choice]:
         """The assignments if no quota and no node were in use."""
@@ -139,12 +140,12 @@ class Ways:
                 known[key] = not ruled_out(
                     node_cache, [w._replace(pods=w.pods * (n in near)) for n, w in enumerate(wants)]
                 )
-            self.lacked_room |= not known[key]
+            self.lacked_nodes |= not known[key]
             return known[key]
 
         assert self._leaf
         if ruled_out(node_cache, on_any_flavor(self._cache, self._workload, self._leaf, self._counts)):
-            self.lacked_room = True
+            self.lacked_nodes = True
             return
         yield from chooser.narrowed(self._counts, keep, likeness)
         self.gave_up |= chooser.gave_up
@@ -175,7 +176,7 @@ def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
 
 def idle_choices(cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
     """The first flavor assignments that it could get if no quota were in use."""
-    return islice(Ways(cache, workload, leaf, counts).idle(), MOST_STEPS)
+    return islice(Assignments(cache, workload, leaf, counts).idle(), MOST_STEPS)
 
 
 class Search:
@@ -198,7 +199,7 @@ class Search:
         self._entitled = entitled
         self._allows = allows
         self._contender = cache.contender(workload, leaf) if leaf else None
-        self._lacks_room = False
+        self._lacks_nodes = False
         self._refused = False  # by its namespace, where any pod that ends may help
         self._first_short: Choice | None = None
         self.gave_up = False  # on the choices of flavors, at the last size tried
@@ -210,10 +211,10 @@ class Search:
         wanted = self._first_short
         if offer := self._shrunk():
             return offer
-        lack = Lack.QUOTA | Lack.ROOM if self._refused else Lack.QUOTA
-        if self._lacks_room:
+        lack = Lack.QUOTA | Lack.NODES if self._refused else Lack.QUOTA
+        if self._lacks_nodes:
             related = any(pod_set.pod.shape.affinity or pod_set.pod.shape.spread for pod_set in pod_sets)
-            lack |= Lack.ROOM | Lack.PEERS if related else Lack.ROOM
+            lack |= Lack.NODES | Lack.PEERS if related else Lack.NODES
         return Miss(lack, wanted)
 
     def _shrunk(self) -> Offer | None:
@@ -252,7 +253,7 @@ class Search:
                     return offer
                 full.add(nodes_key(wants))
                 nodeless.append((choice, wants))
-                self._lacks_room = True
+                self._lacks_nodes = True
                 crowded.append(choice)
                 if not eager:
                     continue
@@ -262,7 +263,7 @@ class Search:
                     crowded.append(choice)
             if offer := self._evicting(crowded, counts):
                 return offer
-            given_up |= bool(choice.short) and choice.exhaustive and not self._lacks_room
+            given_up |= bool(choice.short) and choice.exhaustive and not self._lacks_nodes
         # A pool that is only guessed to grow may well be fixed, so all that a fixed one allows comes first.
         guesses = (self._growing(choice, wants, guess=True) for choice, wants in nodeless)
         return self._evicting(crowded, counts) or next(filter(None, guesses), None)
@@ -276,9 +277,9 @@ class Search:
         return Offer(choice, grown, nodes, grows=True) if grown and nodes else None
 
     def _choices(self, counts: list[int]) -> Iterator[Choice]:
-        ways = Ways(self._cache, self._workload, self._leaf, counts)
+        ways = Assignments(self._cache, self._workload, self._leaf, counts)
         yield from filter(self._allows, ways.present(self._contender, evicting=self._preempt))
-        self._lacks_room |= ways.lacked_room
+        self._lacks_nodes |= ways.lacked_nodes
         self.gave_up = ways.gave_up
 
     def _evicting(self, choices: list[Choice], counts: list[int]) -> Offer | None:
@@ -291,5 +292,5 @@ class Search:
                 gone = {*found.victims, *self._cache.leaving.values()}
                 if not self._cache.namespace_quotas.refusals(self._workload, counts, gone):
                     return Offer(choice, wants, found.plan, found.victims, found.awaited)
-            self._lacks_room |= preemptor.lacked_nodes
+            self._lacks_nodes |= preemptor.lacked_nodes
         return None

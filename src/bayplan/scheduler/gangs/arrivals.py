@@ -3,25 +3,16 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from heapq import merge
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bayplan.model.pod import Pod
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.selectors import labels_of, matches
+from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.fit.exclusive import in_run, run_of
 from bayplan.scheduler.fit.racks import rack_position
 from bayplan.scheduler.node_cache import Allocation, NodeCache
-
-
-class Arrival(NamedTuple):
-    """A real pod that waits for an allocation."""
-
-    uid: str
-    pod_set: int
-    pod: Pod
-    rank: int | None = None
 
 
 def steered(real: Pod, template: Pod, planned: Pod) -> Pod:

@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from msgspec.structs import replace
 
 from bayplan.model.pod import Pod
+from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.fit.planning import Plan, Want, plan
 from bayplan.scheduler.fit.racks import domain_of
-from bayplan.scheduler.gangs.arrivals import Arrival, Vacant, corrected, steered
+from bayplan.scheduler.gangs.arrivals import Vacant, corrected, steered
 from bayplan.scheduler.gangs.held_allocations import HeldAllocations
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.transaction import Transaction

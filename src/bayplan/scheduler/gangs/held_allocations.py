@@ -65,7 +65,7 @@ class HeldAllocations:
         self._settle()
 
     def resume(self, nodes: Plan) -> None:
-        """Hold what a stored plan has beyond the real pods. It may be stale or forged, so `mend` must follow."""
+        """Hold what a stored plan has beyond the real pods. It may be stale or forged, so `repair` must follow."""
         missing: Plan = []
         for planned, taken, short in zip(nodes, self.plan(), self.shortfall(), strict=True):
             missing.append(tuple((Counter(planned) - Counter(taken)).elements())[: max(0, short)])
@@ -85,7 +85,7 @@ class HeldAllocations:
             self._settle()
         return bool(spare)
 
-    def mend(self) -> bool:
+    def repair(self) -> bool:
         """Move the held allocations that no longer fit, and add missing ones. Returns whether each pod has one."""
         self._settle()
         self.release(self._strays())
@@ -204,12 +204,12 @@ class HeldAllocations:
         return bool(nodes)
 
     def _reshape(self, pods: Sequence[Pod]) -> bool:
-        """Hold allocations for these pods instead, on the same nodes if they fit. Returns as `mend` does."""
+        """Hold allocations for these pods instead, on the same nodes if they fit. Returns as `repair` does."""
         old, self._run.pods, self.moved = self._run.pods, tuple(pods), True
         for alloc in self.held():
             if pods[alloc.pod_set] is not old[alloc.pod_set]:
                 self._swap(alloc, pods[alloc.pod_set])
-        return self.mend()
+        return self.repair()
 
     # What a held allocation is held for, where that is not simply its set's pod
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from bayplan.model.keys import REPAIR
 from bayplan.scheduler.assume import evict
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.planning import allocs_of
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.preemption.victims import Preemption, Preemptor
-from bayplan.scheduler.runs import REPAIR, Run
+from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import Repair, State
 from bayplan.scheduler.transaction import Transaction
 
@@ -25,7 +26,7 @@ def repair(state: State, key: str, *, from_queues: bool = True, due: Sequence[in
     if under_way and not any(each in cache.leaving for each in under_way.awaited):
         state.end_repair(key)
         gang.hold([nodes[: max(0, short)] for nodes, short in zip(under_way.plan, gang.shortfall(), strict=True)])
-    if gang.mend():
+    if gang.repair():
         state.end_repair(key)
         return True
     if due is not None and all(len(nodes) >= pods for nodes, pods in zip(gang.plan(), due, strict=True)):

@@ -11,8 +11,9 @@ from bayplan.model.workload import Cause, Usage, Workload
 from bayplan.quota.accounts import Account
 from bayplan.quota.eviction import Contender
 from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.preemption.unqueued import goes_by_pod_priority, is_placeholder, outranks
-from bayplan.scheduler.runs import Phase, Run
+from bayplan.scheduler.runs import Run
 
 Worth: TypeAlias = tuple[float, ...]
 """The lowest is evicted first. The first three items say how much it matters; the rest only break ties."""
@@ -38,7 +39,7 @@ class QueueRights:
         self._leaves = {leaf for leaf in home.root.leaves() if leaf is home or leaf.borrows_any(leaf.used)}
 
     def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
-        contender, exposed = self._contender, self._cache.exposed
+        contender, exposed = self._contender, self._cache.evictable
         found: list[tuple[Worth, Run]] = [
             (contender.order(run, leaf), run)
             for run in runs
@@ -75,7 +76,7 @@ class PodRights:
         lower = outranks(self._workload, theirs) and goes_by_pod_priority(theirs, self._cache.settings)
         if not lower or (self._workload.untrusted and theirs.local_queue is not None and not self._borrows(run)):
             return None
-        return Cause.POD_PRIORITY if self._cache.exposed(run, self._workload) else None
+        return Cause.POD_PRIORITY if self._cache.evictable(run, self._workload) else None
 
     def _borrows(self, run: Run) -> bool:
         if not (leaf := run.leaf):

@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
+from bayplan.model.keys import PART
 from bayplan.model.workload import Admission, Usage, Workload
 from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.node_cache import Allocation
-from bayplan.scheduler.runs import PART, Part, Phase, Run
+from bayplan.scheduler.runs import Part, Run
 from bayplan.scheduler.transaction import Transaction
 
 

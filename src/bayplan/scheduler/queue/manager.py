@@ -4,6 +4,8 @@ import heapq
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
+from bayplan.model.faults import Blame
+from bayplan.model.heap import Heap
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Account, Leaf
@@ -11,9 +13,7 @@ from bayplan.quota.charters import CharteredLeaf, next_served
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.prospects import Chance, prospect
 from bayplan.scheduler.explain.verdicts import Verdict
-from bayplan.scheduler.faults import Blame
 from bayplan.scheduler.fit.offers import Lack
-from bayplan.scheduler.queue.heap import Heap
 from bayplan.scheduler.queue.order import goes_by_usage, rank_in, turn_in
 
 ANYTHING = ~Lack(0)
@@ -249,7 +249,7 @@ class QueueManager:
         if queue.strict:
             self.stall(queue, lack)
             return False
-        if len(eq_class.workloads) > 1 and lack & Lack.ROOM and self._labels_matter(workload):
+        if len(eq_class.workloads) > 1 and lack & Lack.NODES and self._labels_matter(workload):
             self.remove(workload.key)
             self.add(workload, alone=True)
             eq_class = self.eq_classes[workload.key]

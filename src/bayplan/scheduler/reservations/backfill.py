@@ -56,7 +56,7 @@ class Backfill:
                 asks = _ask(workload, offer), _ask(reservation.workload, reservation.offer)
                 if self._cache.namespace_quotas.crowds_out(*asks):
                     return reservation
-                txn.lodge(reservation.leaf, reservation.workload, reservation.offer.choice.usage)
+                txn.charge_workload(reservation.leaf, reservation.workload, reservation.offer.choice.usage)
                 future.free_nodes(reservation.profile, shared)
                 # Pods with rules about each other need not fit one after the other, only all together.
                 related = any(want.pod.shape.affinity or want.pod.shape.spread for want in reservation.offer.wants)
@@ -120,7 +120,7 @@ class Backfill:
         if not (reservations := [each for each in self._reservations if _shares_quota(each, leaf, choice)]):
             return True
         with Transaction(self._cache.node_cache) as txn:
-            txn.lodge(leaf, workload, choice.usage)
+            txn.charge_workload(leaf, workload, choice.usage)
             latest = max((each.profile for each in self._reservations), key=lambda profile: len(profile.runs))
             Future(txn, whole=any(reservation.workload.caps for reservation in reservations)).free_quota(latest)
             return all(_has_quota(reservation, leaf, choice) for reservation in reservations)
@@ -130,7 +130,7 @@ def take(
     txn: Transaction, workload: Workload, leaf: Leaf | None, offer: Offer, only: Container[str] | None = None
 ) -> None:
     """Take the offer's quota and its allocations. With `only`, just the allocations on those nodes."""
-    txn.lodge(leaf, workload, offer.choice.usage)
+    txn.charge_workload(leaf, workload, offer.choice.usage)
     for pod, node in offer.allocs():
         if only is None or node in only:
             txn.place(pod, node)

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.faults import Stage
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Account, Leaf
 from bayplan.scheduler.decisions import Admit
 from bayplan.scheduler.explain.prospects import Chance
 from bayplan.scheduler.explain.waits import ahead
-from bayplan.scheduler.faults import Stage
 from bayplan.scheduler.loop import schedule
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import State
@@ -95,7 +95,7 @@ class Forecaster:
                 for key in sorted(doubtful.keys() & self._wanted):
                     self._settle(key, Forecast(unsure=doubtful[key] is Chance.UNSURE))
             moments = [deadline for deadline, _ in cache.endings[:1]]
-            if not self._wanted or not (moments := moments + ([cache.ripe_at] if cache.ripe_at else [])):
+            if not self._wanted or not (moments := moments + ([cache.retry_at] if cache.retry_at else [])):
                 break
             now = max(cache.now + 1, min(moments))
         for key in sorted(self._wanted):

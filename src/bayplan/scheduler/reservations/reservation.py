@@ -75,7 +75,7 @@ def soonest_reservation(cache: Cache, workload: Workload, leaf: Leaf | None) -> 
     )
     solitary &= not cache.namespace_quotas.bound(workload)
     for run in cache.unqueued.placeholders.values():
-        if run.deadline is None and outranks(workload, run.workload) and cache.exposed(run, workload):
+        if run.deadline is None and outranks(workload, run.workload) and cache.evictable(run, workload):
             bound.vacated(profile.add_placeholder(run))
     with Transaction(cache.node_cache) as txn:
         future = Future(txn, whole=not solitary)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from math import inf
 
 from bayplan.model.clock import Millis
+from bayplan.model.faults import Blame
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import Leaf
 from bayplan.scheduler.cache import Cache
-from bayplan.scheduler.faults import Blame
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer
 from bayplan.scheduler.queue.manager import EquivalenceClass, QueueManager
 from bayplan.scheduler.reservations.backfill import Backfill, binds, take
@@ -91,10 +91,10 @@ class Reservations:
             return outcome, None
         for _, due in self._firsts():
             if due > self._cache.now:  # a new reservation may push this one aside
-                self._cache.retry_at(due)
+                self._cache.retry_later(due)
         limit, left = workload.time_limit, outcome.start - self._cache.now
         refusal = Refusal(Code.HELD, outcome.workload.name, needed=-1 if limit is None else limit, available=left)
-        return Miss(Lack.QUOTA | Lack.ROOM | Lack.LEAVE), refusal
+        return Miss(Lack.QUOTA | Lack.NODES | Lack.RESERVATION), refusal
 
     def _planned(self) -> "_Planned":
         stamp = (self._cache.version, self._queues.version, self._cache.now)

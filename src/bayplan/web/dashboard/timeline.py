@@ -11,7 +11,7 @@ from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.workload import Admission, Workload
 from bayplan.objects.conditions import holding, since
 from bayplan.objects.times import spell_time
-from bayplan.scheduler.runs import Phase
+from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.view import RunView
 from bayplan.web.dashboard.asking import Query, requests_of
 from bayplan.web.dashboard.waiting import Outlook, Waiter
@@ -69,7 +69,7 @@ def gather_stays(controller: Controller) -> Steps[list[Stay]]:
         stays += (_stay(run, "stopped" if run.phase is Phase.LEAVING else "ended", end) for run, end in batch)
         yield
     for runs in running:
-        ours = (run for run in runs if run.phase is not Phase.CLAIMING and not run.workload.foreign)
+        ours = (run for run in runs if run.phase is not Phase.PREEMPTING and not run.workload.foreign)
         stays += (_stay(run, "running", run.deadline or None) for run in ours)
         remembered.update(run.workload.key for run in runs)
         yield
