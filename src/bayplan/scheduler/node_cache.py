@@ -13,10 +13,10 @@ from bayplan.placement.indexes import unfile
 from bayplan.plugins.base import Plugin
 from bayplan.plugins.registry import Plugins
 
-Token: TypeAlias = dict[Plugin, object]
+Token: TypeAlias = Sequence[object]
 """What an allocation had of each plugin, for an exact undo."""
 
-NO_TOKEN: Token = {}
+NO_TOKEN: Token = ()
 
 
 class Allocation:
@@ -41,6 +41,9 @@ class NodeCache:
         self.cluster = cluster
         self.plugins = plugins
         self._plugins = plugins.all
+        # Bound once, since these run for every pod of every what-if.
+        self._reserve = [each.reserve for each in plugins.all]
+        self._unreserve = [each.unreserve for each in plugins.all]
         self._local = [each for each in plugins.all if each.node_local]
         self._cross_node = [each for each in plugins.all if not each.node_local]
         self._given: dict[str, Node] = {}  # before the plugins' resources are added
@@ -105,16 +108,19 @@ class NodeCache:
         With the token from `leave`, take the very same CPUs and devices.
         """
         self.cluster.add(alloc.pod, alloc.node)
-        for plugin in self._plugins:
-            plugin.reserve(alloc, token.get(plugin) if token else None)
+        if token:
+            for plugin, had in zip(self._plugins, token, strict=True):
+                plugin.reserve(alloc, had)
+        else:
+            for reserve in self._reserve:
+                reserve(alloc, None)
 
     def leave(self, alloc: Allocation) -> Token:
         """Also undoes an `enter` that a fault cut short."""
         self.cluster.remove(alloc.pod, alloc.node)
-        token = {}
-        for plugin in self._plugins:
-            if (had := plugin.unreserve(alloc)) is not None:
-                token[plugin] = had
+        token = []
+        for unreserve in self._unreserve:
+            token.append(unreserve(alloc))
         return token
 
     def set_report(self, node: str, report: Report | None) -> None:

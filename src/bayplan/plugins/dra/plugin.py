@@ -55,7 +55,8 @@ class DraPlugin(Plugin):
         return any(each.cause == Cause.TOO_HARD for each in self.refusals(pod, nodes))
 
     def reserve(self, alloc: PlacedPod, token: object) -> None:
-        if not self.concerns(pod := alloc.pod):
+        pod = alloc.pod
+        if not (pod.devices or (self.inventory.backed and self.concerns(pod))):  # spares most pods a call
             return
         if isinstance(token, Holding) and token.pod is pod:
             self.holdings.add(alloc.id, token._replace(bound=alloc.bound))
