@@ -1,4 +1,4 @@
-"""What every part of the lifecycle shares."""
+"""What all controllers share: the engine, the outbox, the objects seen, and the alarms."""
 
 from collections import Counter, OrderedDict
 from itertools import count
@@ -71,7 +71,7 @@ class Context:
         return False
 
     def arm(self, subject: Subject) -> None:
-        """After a sync, which starts with no alarm and sets one through `reached`. With none, nothing keeps it here."""
+        """Schedule the alarm that the subject set through `reached` during its sync, or cancel its old one."""
         if subject.alarm is None:
             self._alarms.discard(subject)
         elif subject not in self._alarms or self._alarms.rank(subject)[0] != subject.alarm:

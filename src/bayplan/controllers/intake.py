@@ -14,7 +14,7 @@ from bayplan.controllers.namespace_quotas import QuotaUsage
 from bayplan.controllers.queues import Declared, Queues
 from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
-from bayplan.frontends.kueue.salvage import salvage_workload
+from bayplan.frontends.kueue.unreadable_workloads import read_workload_leniently
 from bayplan.frontends.kueue.workloads import WithStatus
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, is_related
 from bayplan.jobs.pod_marks import PARENT_KINDS
@@ -22,7 +22,7 @@ from bayplan.model.faults import Stage, refusal_for
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Kind, Meta, Object, Wire, decode
-from bayplan.objects.pod_salvage import salvage_pod
+from bayplan.objects.unreadable_pods import read_pod_leniently
 from bayplan.plugins.dra.objects.catalog import DEVICE_CLASS
 
 
@@ -111,13 +111,15 @@ class Intake:
                 value = READERS[kind](data)
             except FieldError as error:
                 self._context.warn(kind, meta, str(error))
-                self._salvage(kind, identity, data, error)
+                self._take_unreadable(kind, identity, data, error)
             else:
                 self._hand_on(kind, identity, data, value)
         except Exception as error:
             read_later(self._context, kind, meta, error, partial(self._read, kind, identity, bytes(data)))
             with self._context.engine.faults.guard(f"{kind.name} {meta.key}", Stage.READING):
-                self._salvage(kind, identity, data, FieldError("", wording.sentence(refusal_for(Stage.READING, error))))
+                self._take_unreadable(
+                    kind, identity, data, FieldError("", wording.sentence(refusal_for(Stage.READING, error)))
+                )
 
     def _hand_on(self, kind: Kind, identity: _Identity, data: Encoded, value: Any) -> None:
         key = identity.key
@@ -131,15 +133,15 @@ class Intake:
         else:
             self._put(kind, key, identity.uid, value)
 
-    def _salvage(self, kind: Kind, identity: _Identity, data: Encoded, error: FieldError) -> None:
+    def _take_unreadable(self, kind: Kind, identity: _Identity, data: Encoded, error: FieldError) -> None:
         """Where nothing can be saved, what was last understood of the object stays in force."""
         with suppress(FieldError):
             if kind in self._queues.by_kind:
                 self._hand_on(kind, identity, data, error)
             elif kind is kinds.WORKLOAD:
-                self._registry.put_workload(identity.key, salvage_workload(data, error))
+                self._registry.put_workload(identity.key, read_workload_leniently(data, error))
             elif kind is kinds.POD:
-                self._registry.put_pod(identity.uid, salvage_pod(data), data, str(error))
+                self._registry.put_pod(identity.uid, read_pod_leniently(data), data, str(error))
             elif kind in JOB_KINDS:
                 self._registry.put_unreadable(kind, decode(data, Object).metadata)
 

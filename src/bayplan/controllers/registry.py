@@ -38,11 +38,12 @@ def _job_key(meta: Meta) -> str | None:
 
 
 def _standing(job: Job) -> object:
-    """What the jobs and pods under it depend on."""
+    """The fields of a job that its child jobs and pods depend on."""
     return job.queue, job.metadata.deletion_timestamp
 
 
 def _ties(pod: PodFacts) -> list[str]:
+    """The keys of the job that controls the pod, and of the Workload that it names."""
     meta = pod.metadata
     named = pod.charged_to or meta.annotations.get(labels.WORKLOAD)
     return [tie for tie in (_job_key(meta), named and f"{meta.namespace}/{named}") if tie]
@@ -138,8 +139,10 @@ class Registry:
     def put_unreadable(self, kind: Kind, meta: Meta) -> None:
         """A job that cannot be read. Its pods wait for it only if it asks for a queue."""
         key, unreadable = f"{meta.namespace}/{meta.uid}", self._unwatched.unreadable
-        builder = self._context.manages(JOB_KINDS[kind].framework, meta.namespace, labelled=labels.QUEUE in meta.labels)
-        (unreadable.discard if builder else unreadable.add)(key)
+        asks_for_queue = self._context.manages(
+            JOB_KINDS[kind].framework, meta.namespace, labelled=labels.QUEUE in meta.labels
+        )
+        (unreadable.discard if asks_for_queue else unreadable.add)(key)
         self._review(key, _DEEPEST)
 
     def set_served(self, kind: Kind, *, served: bool) -> None:
@@ -178,7 +181,7 @@ class Registry:
     def _review(self, key: str, depth: int) -> None:
         """Settle whether the job is queued, and then what follows for its pods and the jobs under it."""
         job = self._objects.get(key)
-        queued = bool(job and self._builder(job) and self._above(job.metadata) is True)
+        queued = bool(job and self._asks_for_queue(job) and self._above(job.metadata) is True)
         if entry := self.jobs.get(key) or (self._entry(key, has_job=True) if queued else None):
             entry.observe(job, queued=queued)
             self._settle(entry)
@@ -187,7 +190,7 @@ class Registry:
             for child in list(self._children.get(key, ())):
                 self._review(child, depth - 1)
 
-    def _builder(self, job: Job) -> bool:
+    def _asks_for_queue(self, job: Job) -> bool:
         labelled = bool(job.queue or job.prebuilt)
         return not job.exempt and self._context.manages(
             JOB_KINDS[job.kind].framework, job.metadata.namespace, labelled=labelled
@@ -262,7 +265,7 @@ class Registry:
             returning = self._leaving.pop(key, None)
             self.jobs[key] = returning or make(self._context, key, has_job=has_job)
             job = self._objects.get(key)
-            self.jobs[key].observe(job, queued=bool(job and self._builder(job)))
+            self.jobs[key].observe(job, queued=bool(job and self._asks_for_queue(job)))
             self._retie(key)
         return self.jobs[key]
 
@@ -315,7 +318,7 @@ class Registry:
         return crew if admitted or crew.vacate else None
 
     def _foreign_to(self, crew: QueuedJob, pod: PodFacts) -> bool:
-        """Only an annotation, or its mark, ties it to the job."""
+        """Whether only an annotation, or its `Charged` condition, ties the pod to the job."""
         if self.groups.key_of(pod.metadata.uid):
             return False
         if not crew.job:

@@ -70,7 +70,7 @@ class Statuses:
                 self._add(part, sign)
 
     def relaid(self) -> None:
-        """After the queues have changed, which can change any status."""
+        """Mark every status stale, as a change to the queues can change any."""
         self._local_queues_of = {}
         for key, local_queue in self._view.layout.local_queues.items():
             self._local_queues_of.setdefault(local_queue.queue, []).append(key)
@@ -79,13 +79,13 @@ class Statuses:
         self.stale.update(dict.fromkeys(declared))
 
     def recall(self) -> None:
-        """Take up past usage where the statuses left it."""
+        """Load admission fair sharing's past usage from the LocalQueues' statuses."""
         for key, declared in self._queues.local_queues.items():
             if self._view.past_usage(key) is not None and (reading := past_usage_of(declared.stored)):
                 self._context.engine.recall_usage(key, *reading)
 
     def refresh(self) -> None:
-        """Past usage fades with no event to say so."""
+        """Mark past usage stale: it decays with no event."""
         self.stale.update(((kinds.LOCAL_QUEUE, key), None) for key in self._view.with_past_usage)
 
     def flush(self) -> None:

@@ -94,7 +94,7 @@ class Autoscaling(Subject):
             self._context.touch(pools)
 
     def follow(self, job: QueuedJob) -> None:
-        """Before an admitted job is tended."""
+        """Start or continue an admitted job's wait for nodes. Call before its `sync_gang`."""
         if not (gang_binder := job.gang_binder):
             return
         if not self.active or not (run := job.run) or not any(self._flavors(run, n) for n in range(len(run.counts))):
@@ -105,7 +105,7 @@ class Autoscaling(Subject):
         gang_binder.nodes_may_come, self._news = not wait.given_up, True
 
     def review(self) -> bool:
-        """Once every gang has been tended. Whether there was anything to do."""
+        """Update placeholders and kept nodes, once every gang is synced. Whether there was anything to do."""
         context, engine = self._context, self._context.engine
         if not (self._news or self._waits or self._gangs or any(each.expecting for each in self._front_ends)):
             return False
@@ -155,7 +155,7 @@ class Autoscaling(Subject):
         self._kept.keep(kept)
 
     def _judge(self, job: QueuedJob, wait: Wait, run: RunView, lacking: list[int]) -> None:
-        """A job that has begun is not evicted here: it is left to be repaired as on a fixed pool."""
+        """Give up on nodes that do not come. A job that has begun is not evicted, but repaired as on a fixed pool."""
         assert job.gang_binder
         pools, sets = self.pools, [index for index, count in enumerate(lacking) if count] or range(len(lacking))
         flavors = [flavor for index in sets for flavor in self._flavors(run, index) if flavor.growth]
@@ -181,14 +181,14 @@ class Autoscaling(Subject):
             job.evict(Eviction(NOT_PROVISIONED, message))
 
     def _flavors(self, run: RunView, pod_set: int) -> list[Flavor]:
-        """A pod set's, if they may grow. Where an admission check finds the nodes, they are left to it."""
+        """A pod set's flavors, if they may grow. Where an admission check finds the nodes, they are left to it."""
         layout, admission = self._context.view.layout, run.admission
         flavors = flavors_in(layout, admission.grants[pod_set])
         checked = any((admission.queue, flavor.name) in layout.deferred for flavor in flavors)
         return flavors if growable(flavors) and not checked else []
 
     def _due_gangs(self, kept: set[str]) -> list[PodGang]:
-        """By rank. Adds the nodes of their held allocations to `kept`."""
+        """The task gangs that need placeholders, by rank. Adds the nodes of their held allocations to `kept`."""
         context, engine = self._context, self._context.engine
         expecting = (gang for each in self._front_ends for gang in each.expecting.values())
         self._gangs = {gang: self._gangs.get(gang, context.now) for gang in expecting}

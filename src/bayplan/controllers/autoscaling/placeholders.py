@@ -21,7 +21,7 @@ from bayplan.objects.times import spell_time
 from bayplan.objects.words import gang_digest
 
 MOST_PLACEHOLDERS = 1000
-"""At once, for the highest ranks. The rest get theirs as those are served."""
+"""Placeholders at one time. The highest ranks go first, and the rest follow as those get nodes."""
 
 
 class Demand(NamedTuple):
@@ -47,7 +47,7 @@ class Demand(NamedTuple):
 
 
 class _Set(Subject):
-    """Those of one pod set. Their names follow from it, so a restart finds them again."""
+    """The placeholders of one pod set. Their names follow from it, so a restart finds them again."""
 
     def __init__(self, context: Context, group: str) -> None:
         super().__init__()
@@ -97,7 +97,7 @@ class Placeholders:
         own.pods[name], self._by_name[name] = pod, own
 
     def remove(self, name: str) -> bool:
-        """Whether it was one."""
+        """Whether the pod was a placeholder."""
         if own := self._by_name.pop(name, None):
             del own.pods[name]
         return bool(own)
@@ -109,7 +109,7 @@ class Placeholders:
         return (pod for own in self._by_key.get(key, ()) for pod in own.pods.values())
 
     def show(self, demands: Iterable[Demand]) -> None:
-        """These and no others."""
+        """Have placeholders for exactly these demands."""
         left, self._by_key = MOST_PLACEHOLDERS, {}
         for own in self._sets.values():
             own.demand = None

@@ -13,7 +13,7 @@ from bayplan.model.workload import Usage, Workload
 from bayplan.scheduler.engine import Engine
 
 MOST_GANGS = 100
-"""Looked at, of those that have quota, since each costs a search."""
+"""How many of the gangs that have quota are looked at, since each costs a search."""
 
 
 def unmade(gang: PodGang) -> list[Demand]:

@@ -1,4 +1,4 @@
-"""What a Workload's admission checks, and its flavors, ask of it."""
+"""A Workload's admission checks: which it needs, what they answered, and what they and its flavors add to pods."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,7 @@ def required_checks(layout: Layout, admission: Admission) -> list[str]:
 
 
 def checks_ahead(layout: Layout, stored: StoredWorkload) -> list[str]:
-    """For a waiting Workload: those for every flavor, and those that it has met before, which count its retries."""
+    """The checks to list on a pending Workload: those for all flavors, and those it has, which count its retries."""
     known = {check.name for check in stored.checks}
     local_queue = layout.local_queues.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
     if not (queue := local_queue and layout.queues.get(local_queue.queue)):
@@ -39,7 +39,7 @@ def checks_ahead(layout: Layout, stored: StoredWorkload) -> list[str]:
 
 
 def quota_first(layout: Layout, admission: Admission) -> bool:
-    """Whether its nodes may not exist yet."""
+    """Whether it was admitted on quota alone, since an autoscaler or a check has yet to bring its nodes."""
     if layout.deferred and any((admission.queue, name) in layout.deferred for name in flavors_of(admission)):
         return True
     return any(growable(flavors_in(layout, grant)) for grant in admission.grants)
@@ -63,7 +63,7 @@ def rejection(stored: StoredWorkload) -> Eviction | None:
 
 
 def retry(stored: StoredWorkload) -> Eviction | None:
-    """It waits for as long as the most patient of those checks asks."""
+    """The eviction for checks that say `Retry`. The longest `requeueAfterSeconds` counts."""
     if not (checks := _in_state(stored, "Retry")):
         return None
     delayed = (check for check in checks if check.requeue_after_seconds)
@@ -92,7 +92,7 @@ def conflict(stored: StoredWorkload) -> str:
 
 
 def steerings(layout: Layout, stored: StoredWorkload, *, marked: bool) -> list[Steering]:
-    """`marked`: its pods get the annotation that ties them to the Workload."""
+    """What to add to each pod set's template. `marked`: also the annotation that names the Workload."""
     assert stored.admission
     queues = labels.queue_labels(stored.admission.queue or "", stored.spec.queue_name)
     found = []

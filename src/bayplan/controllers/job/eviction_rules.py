@@ -26,7 +26,7 @@ from bayplan.scheduler.view import RunView
 
 
 class EvictionRules:
-    """Lives as long as one admission."""
+    """Time limits, readiness, admission checks, stopped queues and changes of size, for one admission."""
 
     def __init__(self, context: Context, subject: Subject) -> None:
         self._context = context
@@ -69,11 +69,11 @@ class EvictionRules:
         )
 
     def as_promised(self, workload: Workload, stored: StoredWorkload) -> Workload:
-        """With the time limit that it is allowed, for which it may have been lent room that is held for another."""
+        """The workload with the time limit that backfill counted on."""
         return self._overstay.as_allowed(workload, stored)
 
     def overstay(self, run: RunView) -> Eviction | None:
-        """Call once all jobs are synced."""
+        """The eviction of a backfilled job that now delays a reservation. Call once all jobs are synced."""
         if not (reservation := self._overstay.keeps_waiting(run, stopping=self._stopping)):
             return None
         limit = spell_duration(run.workload.time_limit or 0)

@@ -17,8 +17,8 @@ SIDECARS = {CPU: 1000, MEMORY: 2048 * MIB, "ephemeral-storage": 8192 * MIB}
 """What other webhooks may add to each pod free of charge. docs/access.md states these."""
 
 
-class Tariff:
-    """Of one ClusterQueue."""
+class PodCharges:
+    """What one ClusterQueue charges for a real pod, given its template."""
 
     def __init__(self, context: Context, queue: str | None) -> None:
         self._context = context
@@ -27,28 +27,28 @@ class Tariff:
         transformed = {rule.resource for rule in context.settings.transformations}
         self._free = {r: n if r in self._covered or r in transformed else LARGEST for r, n in SIDECARS.items()}
 
-    def billed(self, pod: Pod, template: Pod) -> Pod:
+    def chargeable(self, pod: Pod, template: Pod) -> Pod:
         """The pod without what it gets for nothing."""
         declared, requests = dict(template.shape.requests), {}
         for resource, amount in pod.shape.requests:
             beyond = amount > declared.get(resource, 0) + self._free.get(resource, 0)
-            if beyond and (resource in declared or self._rationed(resource, amount)):
+            if beyond and (resource in declared or self._has_quota(resource, amount)):
                 requests[resource] = amount
             elif resource in declared:
                 requests[resource] = min(amount, declared[resource])
         named = tuple(each for each in pod.devices if each.name)  # the other claim only stands for its requests
         return replace(pod, shape=replace(pod.shape, requests=amounts(requests)), devices=named)
 
-    def _rationed(self, resource: str, amount: int) -> bool:
+    def _has_quota(self, resource: str, amount: int) -> bool:
         """False for what no ClusterQueue covers, such as a network device that a webhook adds."""
         charge = charge_of(Pod(Shape(((resource, amount),))), self._context)
         queues = self._context.view.layout.queues.values()
         names = {resource} if isinstance(charge, Refusal) else {name for name, _ in charge}
         return any(name in names for queue in queues for _, name in queue.quotas)
 
-    def overdraft(self, pod: Pod, template: Pod, grant: Grant) -> str:
+    def exceeded(self, pod: Pod, template: Pod, grant: Grant) -> str:
         """What it asks more of than its share of the grant. Empty if there is nothing."""
-        charge = charge_of(self.billed(pod, template), self._context)
+        charge = charge_of(self.chargeable(pod, template), self._context)
         if isinstance(charge, Refusal):  # any other fault in its claims keeps it from being bound
             return f"devices of class {charge.subject}" if charge.cause == Cause.UNMAPPED.value else ""
         lenient = self._context.settings.ignore_undeclared

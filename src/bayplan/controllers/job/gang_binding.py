@@ -1,4 +1,4 @@
-"""Looking after an admitted gang: binding its pods, repairing it, and giving up in time.
+"""Binding an admitted gang's pods, repairing it when it loses nodes, and evicting it when either takes too long.
 
 What its operator is expected to make decides how much room is kept, and which missing pods count toward a timeout. It
 never decides whether a real pod is bound: one that fits the room gets it, whether or not its siblings exist.
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from bayplan.controllers.context import Context
-from bayplan.controllers.job.excess import Tariff
+from bayplan.controllers.job.excess import PodCharges
 from bayplan.controllers.outbox import Lane, Subject
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue.workload_status import NOT_READY, STARTING, Eviction
@@ -25,12 +25,12 @@ from bayplan.scheduler.view import GangView, RunView
 
 _JOB_BACKOFF = 10 * MINUTE  # the longest that the job controller waits before it replaces a failed pod
 _GATHER = 2 * SECOND  # pods that are created together are checked together, before any is bound
-_QUIET = 3 * SECOND  # and need no word about waiting for each other
-_UNPAID = 5 * SECOND  # a pod's successor may be seen before its end is
+_QUIET = 3 * SECOND  # pods that wait less than this for each other get no condition about it
+_UNCHARGED = 5 * SECOND  # a pod's successor may be seen before its end is
 
 
 class Operator(NamedTuple):
-    """What a job's own spec and status say."""
+    """What a job's own spec and status say about the pods that its operator makes."""
 
     due: Sequence[int]  # by pod set, the pods that exist or could be made now
     healthy: bool = False  # it has all the pods that it wants
@@ -41,11 +41,11 @@ class GangBinder:
     """Lives as long as one admission. Its clocks start again after a restart, which only ever delays giving up."""
 
     def __init__(self, context: Context, subject: Subject, rank: Callable[[Meta, int], int | None]) -> None:
-        """`rank` takes a pod and its pod set."""
+        """`rank` gives a pod's rank within the given pod set."""
         self._rank = rank
         self._context = context
         self._subject = subject
-        self._began: dict[str, Millis] = {}  # when each present trouble was first seen
+        self._began: dict[str, Millis] = {}  # by name, when each running timeout began
         self.stale = True  # held allocations need checking
         self.broken = False  # it lacks allocations, so any freed room is of interest
         self.started = False
@@ -63,7 +63,7 @@ class GangBinder:
     def sync_gang(
         self, run: RunView, pods: Sequence[tuple[TrackedPod, int]], operator: Operator, *, quota_first: bool
     ) -> Eviction | None:
-        """`pods` come with their pod sets. The result says why to give up, if the time has come."""
+        """`pods` come with their pod sets. Returns the eviction, once a timeout has passed."""
         engine, key = self._context.engine, run.workload.key
         gang = engine.view.gang(key)
         self._note_progress(pods)
@@ -83,7 +83,7 @@ class GangBinder:
         ready = [pair for pair in waiting if placed[pair[1]] or pair[1] not in short] if may_begin else []
         misfit = False
         if (arrivals := self._ordered(gang, ready)) and not self._gathering(len(arrivals), sum(due), operator):
-            if eviction := self._overdrawn(run, arrivals, spare=operator.healthy):
+            if eviction := self._evict_oversized(run, arrivals, spare=operator.healthy):
                 engine.capacity_freed()
                 return eviction
             if arrivals and self.within(run, run.counts):
@@ -110,7 +110,7 @@ class GangBinder:
             self._began.pop("pods", None)
 
     def _ordered(self, gang: GangView, waiting: list[tuple[TrackedPod, int]]) -> list[tuple[TrackedPod, Arrival]]:
-        """As many as there are held allocations for, by rank."""
+        """The waiting pods by rank, as many as there are held allocations for."""
         free = Counter(alloc.pod_set for alloc in gang.held()) if waiting else Counter[int]()
         ranked = [
             (pod, Arrival(pod.uid, pod_set, pod.facts.pod, self._rank(pod.facts.metadata, pod_set)))
@@ -143,11 +143,11 @@ class GangBinder:
         return all(nodes)
 
     def within(self, run: RunView, counts: Sequence[int]) -> bool:
-        """Whether these counts would pay for the pods that it has on nodes, whose pod sets can be edited."""
+        """Whether quota for these counts covers its bound pods. A tenant can edit which pod set a pod names."""
         allocs = self._context.view.gang(run.workload.key).placed()
         if any(pods > counts[index] for index, pods in Counter(alloc.pod_set for alloc in allocs).items()):
             return False
-        return len(counts) == 1 or not any(self._overdrafts(run, [(alloc.pod, alloc.pod_set) for alloc in allocs]))
+        return len(counts) == 1 or not any(self._over_charge(run, [(alloc.pod, alloc.pod_set) for alloc in allocs]))
 
     def uncharged(self, run: RunView, pods: Sequence[tuple[TrackedPod, int]], *, elastic: bool) -> Eviction | None:
         """A pod that sets `nodeName`, or names another scheduler, does not wait for quota. So its job must stop."""
@@ -160,26 +160,28 @@ class GangBinder:
         why = ""
         if (elastic or uninvited) and Counter(n for _, n in bound) - counts:
             why = f"It is charged for {counts.total()} pods, and has {len(bound)} on nodes"
-        elif uninvited and (found := next(self._overdrafts(run, uninvited), None)):
+        elif uninvited and (found := next(self._over_charge(run, uninvited), None)):
             why = f"One of its pods is on a node with more {found[2]} than it is charged for"
         # A job that has outgrown its pod sets asks for more only after a pause of its own.
-        if not self._lasted("uncharged", bool(why), _UNPAID if elastic else 2 * _UNPAID):
+        if not self._lasted("uncharged", bool(why), _UNCHARGED if elastic else 2 * _UNCHARGED):
             return None
         message = f"{why}. A pod that sets nodeName, or names another scheduler, cannot wait for quota"
         return Eviction("PodsExceedQuota", message, back_off=True)
 
-    def _overdrafts(self, run: RunView, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
-        tariff = Tariff(self._context, run.admission.queue)
+    def _over_charge(self, run: RunView, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
+        charges = PodCharges(self._context, run.admission.queue)
         for pod, index in {_size(pod, index): (pod, index) for pod, index in pods}.values():
-            if what := tariff.overdraft(pod, self.templates[index], run.admission.grants[index]):
+            if what := charges.exceeded(pod, self.templates[index], run.admission.grants[index]):
                 yield pod, index, what
 
-    def _overdrawn(self, run: RunView, arrivals: list[tuple[TrackedPod, Arrival]], *, spare: bool) -> Eviction | None:
-        """It goes back to wait at its pods' real size, which its plan carries over.
+    def _evict_oversized(
+        self, run: RunView, arrivals: list[tuple[TrackedPod, Arrival]], *, spare: bool
+    ) -> Eviction | None:
+        """Evict a job whose pods are larger than it is charged for. It then waits at their size, kept in its plan.
 
         With `spare` it runs well without those pods, so they are only taken out of `arrivals`.
         """
-        if not (found := list(self._overdrafts(run, [(each.pod, each.pod_set) for _, each in arrivals]))):
+        if not (found := list(self._over_charge(run, [(each.pod, each.pod_set) for _, each in arrivals]))):
             return None
         if spare:
             sizes = {_size(pod, index) for pod, index, _ in found}
@@ -200,7 +202,7 @@ class GangBinder:
         return Refusal(Code.GANG_INCOMPLETE, name, needed, self._present)
 
     def _out_of_room(self, run: RunView, gang: GangView, lacking: bool, *, more: bool) -> Eviction | None:
-        """`more`: the room that it lacks is for pods that were not foreseen."""
+        """The eviction for a gang that was not repaired. `more`: it lacks room for pods that it did not declare."""
         timeout = self._context.settings.repair_timeout
         lacking = lacking or (bool(gang.held()) and gang.has_stranded_pods())
         if not self._lasted("room", lacking, timeout):

@@ -41,9 +41,11 @@ def _tie(kind: Kind, namespace: str, name: str) -> str:
 
 
 class _Place(NamedTuple):
+    """The group that a pod belongs in."""
+
     workload: str  # its namespace/name
     wanted: bool  # the settings and labels ask for it to be queued
-    parent: str = ""  # a tie
+    parent: str = ""  # its key in `_parents`
     number: int | None = None  # among its parent's groups; None where the pods alone make the job
 
 
@@ -103,7 +105,7 @@ class PodGroups:
         old = self._parents.pop(tie, None)
         if parent:
             self._parents[tie] = parent
-        if _essence(old) != _essence(parent):
+        if _without_version(old) != _without_version(parent):
             self.stir(tie)
             self._stale.update((group, None) for group in self._empty if group.place.parent == tie)
 
@@ -122,7 +124,7 @@ class PodGroups:
         )
 
     def sort(self) -> list[str]:
-        """Give each changed pod its group. The uids of those pods."""
+        """Put each changed pod in its group, and return the uids of those pods."""
         uids, self._unplaced = list(self._unplaced), {}
         for uid in uids:
             for tie in self._ties.pop(uid, ()):
@@ -287,7 +289,7 @@ class PodGroups:
 
 
 def _parents_of(pod: Meta) -> Iterator[tuple[Kind, str]]:
-    """Those that could make a group of it, the outermost first."""
+    """The LeaderWorkerSet and StatefulSet that could make a group of the pod, the outermost first."""
     index = pod.labels.get(GROUP_INDEX, "")
     if SET_NAME in pod.labels and index.isascii() and index.isdecimal():
         yield kinds.LEADER_WORKER_SET, pod.labels[SET_NAME]
@@ -295,5 +297,5 @@ def _parents_of(pod: Meta) -> Iterator[tuple[Kind, str]]:
         yield kinds.STATEFUL_SET, owner.name
 
 
-def _essence(parent: Parent | None) -> object:
+def _without_version(parent: Parent | None) -> object:
     return parent and parent._replace(metadata=replace(parent.metadata, resource_version=""))

@@ -20,7 +20,7 @@ _PARENTS = {kind.name for kind in PARENT_KINDS}
 
 class QueuedPods(QueuedJob):
     job: PodsJob | None
-    _said: Refusal | None = None  # what its waiting pods were last told
+    _last_refusal: Refusal | None = None  # what its waiting pods were last told
 
     def observe(self, job: Job | None, *, queued: bool) -> None:
         super().observe(job, queued=queued)
@@ -30,10 +30,10 @@ class QueuedPods(QueuedJob):
 
     @property
     def obstacle(self) -> Refusal | None:
-        return (self._flaw if self.stored is None else None) or super().obstacle or self._flaw
+        return (self._group_obstacle if self.stored is None else None) or super().obstacle or self._group_obstacle
 
     @property
-    def _flaw(self) -> Refusal | None:
+    def _group_obstacle(self) -> Refusal | None:
         if not (job := self.job):
             return None
         taken = f"{job.metadata.namespace}/{job.workload_name}" in self.context.workloads
@@ -42,7 +42,7 @@ class QueuedPods(QueuedJob):
         return job.obstacle
 
     def pod_refusal(self, pod_set: int) -> Refusal:
-        if not self.run and (flaw := self._flaw):
+        if not self.run and (flaw := self._group_obstacle):
             return flaw
         return super().pod_refusal(pod_set)
 
@@ -56,20 +56,20 @@ class QueuedPods(QueuedJob):
         if stored and not stored.finished and _has_parent(stored):
             self.expired = False  # a parent is never deleted for its pods' sake
         self._explain()
-        return Lane.ROUTINE if lane is None and stored and self._spent(stored) else lane
+        return Lane.ROUTINE if lane is None and stored and self._is_obsolete(stored) else lane
 
     def _explain(self) -> None:
         if self.run or not (self.job and self.pods):
-            self._said = None
+            self._last_refusal = None
             return
-        refusal, said = self.pod_refusal(0), self._said
+        refusal, said = self.pod_refusal(0), self._last_refusal
         for number, pod in enumerate(self.pods):
             # New numbers are worth a write to a few pods only, or a large group would cost its size squared.
             if not said or refusal.code is not said.code or (refusal != said and number < FRONT):
                 pod.told, pod.refresh = False, number < FRONT
             if not pod.told:
                 self.context.outbox.want(pod, Lane.REASON)
-        self._said = refusal
+        self._last_refusal = refusal
 
     def sync_gang(self) -> None:
         """A pod is bound only once it is steered, and once the Workload can no longer be collected from under it."""
@@ -79,7 +79,7 @@ class QueuedPods(QueuedJob):
             steerings = checks.steerings(self.context.view.layout, stored, marked=True)
             places = {member.metadata.uid: (member, index) for member, index in job.placeable(stored.spec.pod_sets)}
             cleared = {uid for uid, (member, index) in places.items() if not member.steer(steerings[index])}
-            cleared -= self._unowning(stored).keys()
+            cleared -= self._missing_owners(stored).keys()
             for pod in self.pods:
                 if pod.uid not in places and not (pod.facts.node or pod.told):
                     self.context.outbox.want(pod, Lane.REASON)
@@ -90,24 +90,24 @@ class QueuedPods(QueuedJob):
     def next_write(self) -> Write | None:
         job, stored = self.job, self.stored
         self._announcement = None
-        if stored and self._spent(stored):
+        if stored and self._is_obsolete(stored):
             return None if stored.metadata.deletion_timestamp else writes.delete(kinds.WORKLOAD, stored.metadata)
-        if job and not stored and job.suspended and not self.lost and self._flaw:
+        if job and not stored and job.suspended and not self.lost and self._group_obstacle:
             return None  # as in Kueue, a group gets its Workload once it is whole
-        if job and stored and not stored.finished and self._unowning(stored):
+        if job and stored and not stored.finished and self._missing_owners(stored):
             owners = [reference(kinds.POD, member.metadata) for member in job.members]
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": {"ownerReferences": owners}})
         if isinstance(job, PodGroup) and stored and not job.outcome and (succeeded := job.unnoted):
             return writes.merge(kinds.WORKLOAD, stored.metadata, {"metadata": {"annotations": {SUCCEEDED: succeeded}}})
         return super().next_write()
 
-    def _spent(self, stored: StoredWorkload) -> bool:
-        """A finished Workload whose name is needed again, or which the garbage collector would leave for ever."""
+    def _is_obsolete(self, stored: StoredWorkload) -> bool:
+        """Whether the Workload is finished, and its name is needed again or no garbage collector would delete it."""
         job = self.job
         return stored.finished and (_has_parent(stored) or bool(job and job.suspended and not job.outcome))
 
-    def _unowning(self, stored: StoredWorkload) -> dict[str, None]:
-        """Replacements become owners too, or the Workload would be collected with the last of the first pods."""
+    def _missing_owners(self, stored: StoredWorkload) -> dict[str, None]:
+        """Replacement pods. They become owners too, or the Workload would be collected with the first pods."""
         if not isinstance(self.job, PodGroup) or _has_parent(stored):
             return {}
         owners = {owner.uid for owner in stored.metadata.owner_references}

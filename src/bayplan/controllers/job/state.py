@@ -13,8 +13,8 @@ from bayplan.controllers.job import checks
 from bayplan.controllers.job.elastic import Elastic
 from bayplan.controllers.job.eviction_rules import EvictionRules, kept_until
 from bayplan.controllers.job.gang_binding import GangBinder, Operator
-from bayplan.controllers.job.giving_way import give_way, has_shrunk
 from bayplan.controllers.job.priorities import last_followed
+from bayplan.controllers.job.shrinking import has_shrunk, sync_shrinking
 from bayplan.controllers.job.state_machine import FROM_ANY_STATE, TABLE, Event, IllegalTransitionError, State, Timer
 from bayplan.controllers.job.surplus import Surplus
 from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder, caps_of
@@ -501,7 +501,7 @@ class JobState(Explained):
         if attempt.elastic or (self.job and self.job.elastic):
             willing = self.job and self.job.elastic and self.state is State.ADMITTED and built.ours
             sets = {pod: self.pod_set_of(pod.facts) for pod in self.pods}
-            give_way(engine, self.key, self.job if willing else None, stored, sets, first=restored)
+            sync_shrinking(engine, self.key, self.job if willing else None, stored, sets, first=restored)
         self._resize(attempt, stored, admission, built, live)
         if leaving:
             self._unbind_pods()

@@ -10,8 +10,8 @@ from bayplan.controllers import writes
 from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.reasons import refusals_of
 from bayplan.controllers.job import checks
-from bayplan.controllers.job.giving_way import next_note
 from bayplan.controllers.job.priorities import first_note, priority_changes
+from bayplan.controllers.job.shrinking import next_shrinking_status
 from bayplan.controllers.job.state import JobState
 from bayplan.controllers.job.state_machine import ALWAYS, TABLE, Step
 from bayplan.controllers.job.strays import dismiss_strays
@@ -300,7 +300,7 @@ class QueuedJob(JobState):
 
     def _store_size(self, stored: StoredWorkload) -> Write | None:
         """The spec first: of it and the admission, the smaller size is what counts."""
-        if self.elastic and (note := next_note(self.context.engine, self.key, stored)):
+        if self.elastic and (note := next_shrinking_status(self.context.engine, self.key, stored)):
             self._announcement = ("Preempted", note[1], True) if note[1] else None
             return self._status(stored, note[0])
         if not (target := self.elastic and self.elastic.target):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.job.charges import charge_of, uncharged_classes
-from bayplan.controllers.job.excess import Tariff
+from bayplan.controllers.job.excess import PodCharges
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN, read_plan
 from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
@@ -82,12 +82,14 @@ class WorkloadBuilder:
         for index, (given, (pod, pod_spec)) in enumerate(zip(spec.pod_sets, templates, strict=True)):
             count = counts[index] if counts else given.count
             seen = plans[index].requests if plans and index < len(plans) else {}
-            real, billed = self._as_seen(pod, seen, index, spec) if seen else (pod, pod)
+            real, chargeable = self._as_seen(pod, seen, index, spec) if seen else (pod, pod)
             if plans and index < len(plans) and plans[index].intolerant:
                 written = tuple(each for each in real.shape.tolerations if not isinstance(each, AssumedToleration))
                 real = replace(real, shape=replace(real.shape, tolerations=written))
             least = min(count, given.min_count or count)
-            pod_set = PodSet(given.name, self._with_mates(real, given, pod_spec), count, least, self._charge(billed))
+            pod_set = PodSet(
+                given.name, self._with_set_rules(real, given, pod_spec), count, least, self._charge(chargeable)
+            )
             if expected and (expected[index].most < count or expected[index].apart):
                 most, _, apart = expected[index]
                 others = frozenset(number for number, name in enumerate(names) if name in apart)
@@ -130,13 +132,13 @@ class WorkloadBuilder:
         """The pod to plan for, and the one to charge. The plan can be edited, so what it adds must be paid for."""
         context, real, admission = self._context, _at_least(pod, seen), self._stored and self._stored.admission
         queue = _queue_behind(context, self._meta.namespace, spec.queue_name)
-        tariff = Tariff(context, admission.queue if admission else queue.name if queue else None)
-        if admission and tariff.overdraft(real, pod, admission.grants[index]):
+        charges = PodCharges(context, admission.queue if admission else queue.name if queue else None)
+        if admission and charges.exceeded(real, pod, admission.grants[index]):
             return pod, pod
-        return real, tariff.billed(real, pod)
+        return real, charges.chargeable(real, pod)
 
-    def _with_mates(self, pod: Pod, pod_set: PodSetSpec, spec: PodSpec) -> Pod:
-        """With what concerns the set as a whole: how close its pods must be, and the claims that each has."""
+    def _with_set_rules(self, pod: Pod, pod_set: PodSetSpec, spec: PodSpec) -> Pod:
+        """The pod with the rules of its whole pod set: how close its pods must be, and the claims that each has."""
         try:
             closeness = closeness_of(pod_set.topology_request) or closeness_of(self._topology_request(pod_set))
         except FieldError as error:
@@ -169,7 +171,7 @@ class WorkloadBuilder:
         return charge
 
     def _queued_at(self) -> int:
-        """A job that was evicted through no other's doing goes to the back."""
+        """A job that was evicted by an admission check, or for pods that were not ready, goes to the back."""
         evicted, rules = self._stored and self._stored.evicted, self._context.settings.pods_ready
         if evicted and (evicted.reason == CHECK or (evicted.reason == NOT_READY and rules and rules.requeue_as_new)):
             return since(evicted)
@@ -206,7 +208,7 @@ class WorkloadBuilder:
     def _same(self, old: PodSetSpec, new: PodSetSpec) -> bool:
         if (old.name, old.count, old.min_count) != (new.name, new.count, new.min_count):
             return False
-        if _marks(old) != _marks(new):
+        if _topology_annotations(old) != _topology_annotations(new):
             return False
         read, namespace = self._context.templates.read, self._meta.namespace
         try:
@@ -311,12 +313,11 @@ def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
     for each in pod_sets:
         if (asked := each.pod.closeness) and asked.group:
             groups.setdefault(asked.group, set()).add(asked)
-    for name in (name for name, builder in groups.items() if len(builder) > 1):
+    for name in (name for name, asked_for in groups.items() if len(asked_for) > 1):
         yield Refusal(Code.INVALID, f"the pod sets of the group {name} ask for different topologies")
 
 
-def _marks(pod_set: PodSetSpec) -> dict[str, object]:
-    """Its template's topology annotations."""
+def _topology_annotations(pod_set: PodSetSpec) -> dict[str, object]:
     if PREFIX.encode() not in bytes(pod_set.template):
         return {}
     annotations = found_at(decode(pod_set.template, Json), ("metadata", "annotations"))

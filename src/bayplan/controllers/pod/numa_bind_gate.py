@@ -96,7 +96,7 @@ class NumaBindGate:
         return not (numa.displaces(alloc.node, alloc.id) or numa.hinges_on(alloc.node, alloc.id, leaving))
 
     def passed(self, uid: str) -> None:
-        """The binding is stored."""
+        """Note that the pod's binding is stored."""
         if alloc := self._context.view.allocation(uid):
             self._context.engine.plugins.numa.cache.end_binding(alloc.node, alloc.id)
             self.stir(alloc.node)

@@ -8,7 +8,7 @@ from bayplan.objects.pod_facts import PodFacts, read_pod
 _RULES = ("affinity", "tolerations", "topologySpreadConstraints")
 
 
-def salvage_pod(data: Encoded) -> PodFacts:
+def read_pod_leniently(data: Encoded) -> PodFacts:
     """The pod without its placement rules: enough to count it on a node, not to place it. Raises FieldError."""
     body = decode(data, Json)
     body["spec"] = {name: value for name, value in body.get("spec", {}).items() if name not in _RULES}

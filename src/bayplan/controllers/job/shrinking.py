@@ -19,7 +19,7 @@ from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.view import PartView
 
 
-def give_way(
+def sync_shrinking(
     engine: Engine, key: str, job: Job | None, stored: StoredWorkload, pods: Mapping[TrackedPod, int], *, first: bool
 ) -> None:
     """`pods` come with their pod sets. `job` is None unless it may shrink. `first`: the engine has just heard of it."""
@@ -38,7 +38,7 @@ def give_way(
             pod.evict(_why(engine, part).message)
 
 
-def next_note(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, str] | None:
+def next_shrinking_status(engine: Engine, key: str, stored: StoredWorkload) -> tuple[Json, str] | None:
     """The Workload's next status, if its condition is out of date, with the words for an Event if it deserves one."""
     view = engine.view
     if part := view.shrinking(key):

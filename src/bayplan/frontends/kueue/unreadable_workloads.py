@@ -14,7 +14,7 @@ from bayplan.objects.meta import Encoded, Json, decode
 from bayplan.objects.resources import amounts_of
 
 
-def salvage_workload(data: Encoded, problem: FieldError) -> StoredWorkload:
+def read_workload_leniently(data: Encoded, problem: FieldError) -> StoredWorkload:
     """Starts from the least that is readable, and takes each field that leaves it so."""
     given = decode(data, Json)
     spec, status = given.get("spec") or {}, given.get("status") or {}
