@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from bayplan.cli.main import app
 from bayplan.configuration import settings_from
-from bayplan.install.parts import CALLERS, FITTINGS, INSTALLED, PROCESSES
+from bayplan.install.parts import API_EXTENSIONS, INSTALLED, PROCESSES, SUPPORTING_KINDS
 from bayplan.objects.bodies import maps_at
 from bayplan.objects.documents import parse_documents
 from bayplan.objects.errors import InputError
@@ -87,7 +87,7 @@ def test_the_chart_can_leave_parts_out_and_refuses_unknown_values(tmp_path):
 def test_removal_knows_every_kind_that_is_installed(tmp_path):
     printed = objects_in(manifests("--visibility", configuration=EVERYTHING, folder=tmp_path))
     marked = {key for key, body in printed.items() if INSTALLED in body["metadata"].get("labels", {})}
-    assert {key[0] for key in marked} == {kind.name for kind in (*PROCESSES, *CALLERS, *FITTINGS)}
+    assert {key[0] for key in marked} == {kind.name for kind in (*PROCESSES, *API_EXTENSIONS, *SUPPORTING_KINDS)}
     for kind, _, name in printed.keys() - marked:
         assert kind in ("CustomResourceDefinition", "Namespace") or (kind, name[:6]) == ("ClusterRole", "kueue-")
 
@@ -125,7 +125,7 @@ def test_the_agents_container_with_the_token_has_nothing_of_the_node():
 def test_an_external_install_runs_nothing_and_calls_nothing():
     kinds = {key[0] for key in objects_in(manifests("--external"))}
     assert {"ServiceAccount", "ValidatingAdmissionPolicy"} <= kinds
-    assert not kinds & {kind.name for kind in (*PROCESSES, *CALLERS)}
+    assert not kinds & {kind.name for kind in (*PROCESSES, *API_EXTENSIONS)}
 
 
 MISTAKES = {

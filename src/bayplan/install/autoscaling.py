@@ -22,7 +22,7 @@ _OF_CONTAINER = (
 )
 
 
-def confinements(settings: Settings) -> list[Json]:
+def admission_policies(settings: Settings) -> list[Json]:
     return [
         *_placeholders_only(settings),
         *_annotations_only(settings, "nodes", kinds.NODE, (KEPT, *KEEPERS)),

@@ -1,4 +1,4 @@
-"""The whole install as a Helm chart. It is built with a stand-in for each value, and these become expressions."""
+"""The whole install as a Helm chart. It is built with a marker for each value, which becomes a Helm expression."""
 
 import re
 from collections import defaultdict
@@ -23,18 +23,18 @@ _EXPRESSIONS = {
     "@.Values.agent.kubeletDir@": "{{ .Values.agent.kubeletDir }}",  # inside an argument
     f"'{_CONFIG_TEXT}'": '{{ tpl (.Files.Get "' + CONFIG_FILE + '") . | toJson }}',
 }
-_STAND_IN = re.compile(r"'@(\.Values[\w.]+)@'")
+_MARKER = re.compile(r"'@(\.Values[\w.]+)@'")
 _TYPES = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
 _SWITCHES = {DEFINITION.name: ".Values.crds", kinds.DAEMON_SET.name: ".Values.agent.enabled"}
 
 
 def chart_files(given: Sequence[Document], values: Json, version: str, *, visible: bool) -> dict[str, str]:
     """The text of each file, by its path. Raises InputError."""
-    stand_ins = _stand_ins(values, ".Values")
-    stand_ins["agent"] = _stand_ins(values["agent"], ".Values.agent")
-    stand_ins["agent"]["kubeletConfig"] = f"{_CONFIG_FOLDER}/name"
+    markers = _markers(values, ".Values")
+    markers["agent"] = _markers(values["agent"], ".Values.agent")
+    markers["agent"]["kubeletConfig"] = f"{_CONFIG_FOLDER}/name"
     by_kind: defaultdict[str, list[Json]] = defaultdict(list)
-    for body in inside(given, _NAMESPACE, stand_ins, visible=visible):
+    for body in inside(given, _NAMESPACE, markers, visible=visible):
         by_kind[body["kind"]].append(body)
     del by_kind[kinds.NAMESPACE.name]  # Helm keeps its own record there, so it must exist first
     for body in by_kind[DEFINITION.name]:  # Helm would delete them, and with them every queue
@@ -60,12 +60,12 @@ def chart_files(given: Sequence[Document], values: Json, version: str, *, visibl
     }
 
 
-def _stand_ins(values: Json, path: str) -> Json:
+def _markers(values: Json, path: str) -> Json:
     return {name: f"@{path}.{name}@" for name in values}
 
 
 def _schema(values: Json) -> Json:
-    """So that Helm refuses a value that would have no effect."""
+    """A JSON schema, so that Helm refuses a value that would have no effect."""
     properties = {name: {"type": _TYPES[type(value)]} for name, value in values.items()}
     return {"type": "object", "additionalProperties": False, "properties": properties}
 
@@ -84,7 +84,7 @@ def _unless_present(role: Json) -> str:
 
 
 def _template(text: str) -> str:
-    text = _STAND_IN.sub(r"{{ toJson \1 }}", text.replace("{{", '{{ "{{" }}'))
-    for stand_in, expression in _EXPRESSIONS.items():
-        text = text.replace(stand_in, expression)
+    text = _MARKER.sub(r"{{ toJson \1 }}", text.replace("{{", '{{ "{{" }}'))
+    for marker, expression in _EXPRESSIONS.items():
+        text = text.replace(marker, expression)
     return text

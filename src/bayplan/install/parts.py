@@ -17,9 +17,9 @@ INSTALLED = "bayplan.dev/installed"
 
 
 PROCESSES = (kinds.DEPLOYMENT, kinds.DAEMON_SET)
-CALLERS = (kinds.MUTATING, kinds.VALIDATING, kinds.API_SERVICE)
-"""These make the API server call bayplan."""
-FITTINGS = (
+API_EXTENSIONS = (kinds.MUTATING, kinds.VALIDATING, kinds.API_SERVICE)
+"""The kinds that make the API server call bayplan."""
+SUPPORTING_KINDS = (
     kinds.SERVICE,
     kinds.DISRUPTION_BUDGET,
     kinds.RESOURCE_QUOTA,

@@ -1,4 +1,4 @@
-"""The scheduler's Deployment and the agent's DaemonSet, with what surrounds them.
+"""The scheduler's Deployment and the agent's DaemonSet, with their Services and ConfigMap.
 
 Nothing here branches on one of the `values`, so that the chart can put a template's expression in the place of each.
 """
@@ -110,7 +110,7 @@ def scheduler(settings: Settings, values: Json, config: str, digest: str) -> lis
 
 
 def listeners(settings: Settings) -> dict[str, Address]:
-    """By the names of their ports."""
+    """The configured listeners, by the names of their ports."""
     every = {
         "webhooks": settings.webhook,
         "health": settings.health_address,

@@ -7,7 +7,7 @@ from bayplan.controllers.frontends.interface import FrontEnd
 from bayplan.controllers.frontends.registry import enabled_front_ends
 from bayplan.controllers.scopes import scopes
 from bayplan.frontends.kueue.lease import LEASE
-from bayplan.install.autoscaling import confinements
+from bayplan.install.autoscaling import admission_policies
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.jobs.kinds import JOB_KINDS
@@ -56,13 +56,13 @@ _FOR_AGENT: tuple[Right, ...] = (
 
 
 def installation(settings: Settings | None = None) -> list[Json]:
-    """In the order to apply them."""
+    """The objects, in the order to apply them."""
     settings = settings or Settings()
     namespace = settings.namespace
     return [
         *custom_resource_definitions(),
         manifest(kinds.NAMESPACE, namespace),
-        *_account(NAME, _rules(settings) + _lookout_rules(settings.election or Election()), namespace),
+        *_account(NAME, _rules(settings) + _standby_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-checks", rules_for(_FOR_CHECKS), namespace),
         *grant(f"{NAME}-checks", rules_for([(kinds.SECRET, "", FOLLOW)]), namespace, cluster_wide=False),
@@ -98,7 +98,7 @@ def _autoscaling_rights(settings: Settings) -> list[Json]:
     name, namespace = f"{NAME}-autoscaling", settings.namespace
     marks: list[Right] = [(kind, "", ("patch",)) for kind in (kinds.NODE, kinds.RESOURCE_FLAVOR)]
     return [
-        *confinements(settings),
+        *admission_policies(settings),
         *grant(name, [autoscaler_status(), *rules_for([(autoscalers.ANSWER, "", FOLLOW), *marks])], namespace),
         *grant(name, rules_for([(kinds.POD, "", ("create",))]), namespace, cluster_wide=False),
     ]
@@ -115,7 +115,7 @@ def _front_end_rights(front_end: FrontEnd, settings: Settings) -> list[Json]:
     return granted if namespace == settings.namespace else [manifest(kinds.NAMESPACE, namespace), *granted]
 
 
-def _lookout_rules(election: Election) -> list[Json]:
+def _standby_rules(election: Election) -> list[Json]:
     """To stand by while Kueue runs, and to report queue labels that have no effect."""
     unsupported = (
         {"apiGroups": [each.group], "resources": [each.plural], "verbs": list(FOLLOW)} for each in UNSUPPORTED

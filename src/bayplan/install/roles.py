@@ -1,4 +1,4 @@
-"""Roles for people and for Prometheus, and the limit on the agent's."""
+"""Roles for people and for Prometheus, and the policy that keeps each agent to its own node."""
 
 from bayplan.frontends.kueue import visibility
 from bayplan.install.parts import AGENT_NAME, NAME
@@ -29,7 +29,7 @@ _OF_QUEUES = (
 
 
 def roles(settings: Settings) -> list[Json]:
-    """None is bound to anyone."""
+    """ClusterRoles for an admin to bind."""
     user: list[Right] = [
         *((kind, "", _EDIT) for kind in JOB_KINDS),
         *((kind, "", _READ) for kind in (kinds.LOCAL_QUEUE, kinds.WORKLOAD, kinds.POD, kinds.EVENT)),
@@ -44,7 +44,7 @@ def roles(settings: Settings) -> list[Json]:
         _pending(kinds.LOCAL_QUEUE),
         _pending(kinds.CLUSTER_QUEUE),
     ]
-    # So that those commands find the install's settings.
+    # So that `bayplan explain` and the like find the install's settings.
     installed = [rule_for_names(kind, [NAME], "get") for kind in (kinds.CLUSTER_ROLE_BINDING, kinds.CONFIG_MAP)]
     scrape = {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}
     return [
@@ -93,7 +93,7 @@ def _pending(queue: Kind) -> Right:
 
 
 def own_node_only(namespace: str) -> list[Json]:
-    """RBAC cannot say this. The token of a pod names the pod's node, and the API server vouches for that."""
+    """A policy that lets an agent write only the report of the node in its token, which RBAC cannot express."""
     kind = kinds.NODE_TOPOLOGY
     rule = {"apiGroups": [kind.group], "apiVersions": ["*"], "resources": [kind.plural]}
     is_agent = f"request.userInfo.username == 'system:serviceaccount:{namespace}:{AGENT_NAME}'"

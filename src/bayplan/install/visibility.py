@@ -12,7 +12,7 @@ _SERVICE = f"{NAME}-visibility-server"
 
 
 def listener(settings: Settings, selector: dict[str, str]) -> list[Json]:
-    """Its Service, and the right to know the front proxy."""
+    """The API's Service, and the right to read the front proxy's certificate authority."""
     _, port = settings.visibility_address or ("", PORT)
     spec = {"selector": selector, "ports": [{"name": "https", "port": 443, "targetPort": port}]}
     reader = binding(kinds.ROLE, "extension-apiserver-authentication-reader", settings.namespace)

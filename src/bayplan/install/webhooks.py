@@ -16,7 +16,7 @@ _ROLE = f"{NAME}-webhooks"
 def definitions_with_conversion(settings: Settings, url: str | None) -> list[Json]:
     converter = client_config(settings, url, CONVERT)
     both = (with_old_version(definition, converter) for definition in custom_resource_definitions())
-    return [_trusting(each, settings) if "conversion" in each["spec"] else each for each in both]
+    return [_with_ca_injection(each, settings) if "conversion" in each["spec"] else each for each in both]
 
 
 def installation_with_webhooks(settings: Settings, url: str | None) -> list[Json]:
@@ -27,11 +27,11 @@ def installation_with_webhooks(settings: Settings, url: str | None) -> list[Json
         *(each for each in installation(settings) if each["kind"] != DEFINITION.name),
         *([] if settings.certificates.folder else _certificate_rights(settings)),
         *([_service(settings, settings.webhook[1])] if settings.webhook and not url else []),
-        *(_trusting(each, settings) for each in webhook_configurations(settings, url, account)),
+        *(_with_ca_injection(each, settings) for each in webhook_configurations(settings, url, account)),
     ]
 
 
-def _trusting(body: Json, settings: Settings) -> Json:
+def _with_ca_injection(body: Json, settings: Settings) -> Json:
     """With a mounted certificate, cert-manager fills in the caBundle, from the Certificate named as the Secret is."""
     if not settings.certificates.folder:
         return body

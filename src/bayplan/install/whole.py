@@ -7,7 +7,7 @@ from copy import deepcopy
 from bayplan.configuration import BLANK, settings_from
 from bayplan.install import pods, visibility
 from bayplan.install.crds import custom_resource_definitions
-from bayplan.install.parts import APP, CALLERS, INSTALLED, NAME
+from bayplan.install.parts import API_EXTENSIONS, APP, INSTALLED, NAME
 from bayplan.install.rights import installation
 from bayplan.install.roles import kueue_roles, own_node_only, roles
 from bayplan.install.webhooks import definitions_with_conversion, installation_with_webhooks
@@ -29,10 +29,10 @@ _MUST_BE_REACHED = {
 
 def inside(given: Sequence[Document], namespace: str | None, values: Json, *, visible: bool) -> list[Json]:
     """`given` is the configuration, and `visible` registers the visibility API. Raises InputError."""
-    documents = _completed(given, namespace)
+    documents = _with_defaults(given, namespace)
     settings, _ = settings_from(documents)
     _check(settings)
-    # Not of the completed text, which in a chart has a stand-in for the namespace.
+    # Not of the completed text, which in a chart has a marker for the namespace.
     digest = hashlib.sha256(dump_yaml(each.body for each in given).encode()).hexdigest()[:16]
     objects = [
         *_rights(settings, None),
@@ -45,26 +45,26 @@ def inside(given: Sequence[Document], namespace: str | None, values: Json, *, vi
     for body in objects:
         if (body["kind"], body["metadata"]["name"]) == (kinds.NAMESPACE.name, settings.namespace):
             body["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "privileged"}  # the agent's host mounts
-    return _finished(objects)
+    return _labelled(objects)
 
 
 def outside(settings: Settings, url: str | None, *, visible: bool) -> list[Json]:
     """`url` is where the API server finds the webhooks, in place of a Service. Raises InputError."""
     seen = [*visibility.listener(settings, {APP: NAME}), *visibility.registration(settings.namespace)]
-    return _finished([*_rights(settings, url), *(seen if visible else [])])
+    return _labelled([*_rights(settings, url), *(seen if visible else [])])
 
 
 def definitions(settings: Settings, url: str | None) -> list[Json]:
     """The CRDs alone. Raises InputError."""
-    return definitions_with_conversion(settings, url) if _hooked(settings, url) else custom_resource_definitions()
+    return definitions_with_conversion(settings, url) if _has_webhooks(settings, url) else custom_resource_definitions()
 
 
-def _hooked(settings: Settings, url: str | None) -> bool:
+def _has_webhooks(settings: Settings, url: str | None) -> bool:
     return url is not None or settings.webhook is not None
 
 
 def _rights(settings: Settings, url: str | None) -> list[Json]:
-    own = installation_with_webhooks(settings, url) if _hooked(settings, url) else installation(settings)
+    own = installation_with_webhooks(settings, url) if _has_webhooks(settings, url) else installation(settings)
     return [
         *own,
         *own_node_only(settings.namespace),
@@ -74,8 +74,8 @@ def _rights(settings: Settings, url: str | None) -> list[Json]:
     ]
 
 
-def _finished(objects: list[Json]) -> list[Json]:
-    """CRDs and namespaces hold what is the users', and a role with Kueue's name may be Kueue's: these stay."""
+def _labelled(objects: list[Json]) -> list[Json]:
+    """Label what `uninstall` deletes. It leaves CRDs and namespaces, which hold users' objects, and Kueue's roles."""
 
     def marked(body: Json) -> Json:
         meta = body["metadata"]
@@ -84,11 +84,11 @@ def _finished(objects: list[Json]) -> list[Json]:
             return body
         return body | {"metadata": meta | {"labels": meta.get("labels", {}) | {INSTALLED: "true"}}}
 
-    return sorted(map(marked, objects), key=lambda body: any(body["kind"] == kind.name for kind in CALLERS))
+    return sorted(map(marked, objects), key=lambda body: any(body["kind"] == kind.name for kind in API_EXTENSIONS))
 
 
-def _completed(given: Sequence[Document], namespace: str | None) -> list[Document]:
-    """What a Deployment needs is turned on wherever the configuration is silent."""
+def _with_defaults(given: Sequence[Document], namespace: str | None) -> list[Document]:
+    """The configuration, with the listeners and leader election that a Deployment needs on by default."""
     settings, _ = settings_from(given)
     documents = {kind: Document("the install's configuration", deepcopy(body)) for kind, body in BLANK.items()}
     documents |= {each.body["kind"]: Document(each.source, deepcopy(each.body)) for each in given}
@@ -109,7 +109,7 @@ def _completed(given: Sequence[Document], namespace: str | None) -> list[Documen
 def _check(settings: Settings) -> None:
     if not settings.election:
         raise InputError("leaderElection.leaderElect: must be true in a Deployment, whose replicas overlap")
-    users: dict[int, str] = {}
+    listener_on: dict[int, str] = {}
     for name, address in pods.listeners(settings).items():
         host, port = address
         if name in _MUST_BE_REACHED and not pods.on_every_interface(address):
@@ -119,5 +119,5 @@ def _check(settings: Settings) -> None:
             )
         if not port:
             raise InputError(f"the {name} listener needs a port other than 0 in a pod")
-        if users.setdefault(port, name) != name:
-            raise InputError(f"the {users[port]} and {name} listeners both have port {port}")
+        if listener_on.setdefault(port, name) != name:
+            raise InputError(f"the {listener_on[port]} and {name} listeners both have port {port}")

@@ -180,7 +180,7 @@ _FOR_OTHERS = {
 
 
 def workload_policy(namespace: str) -> list[Json]:
-    """With its binding. `namespace` is that of bayplan's ServiceAccount, whose writes are not looked at."""
+    """The policy and its binding. `namespace` is that of bayplan's ServiceAccount, whose writes are not looked at."""
     kind = kinds.WORKLOAD
     rule = {
         "apiGroups": [kind.group],

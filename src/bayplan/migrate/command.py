@@ -1,4 +1,4 @@
-"""`bayplan migrate`: chooses the survey, the takeover or the revert, for Kueue or YuniKorn."""
+"""`bayplan migrate`: chooses the survey, the takeover or the revert, for the scheduler of `--from`."""
 
 import asyncio
 from enum import Enum

@@ -31,7 +31,7 @@ from bayplan.objects.limits import DEEPEST, MIB, TOO_DEEP
 from bayplan.objects.meta import Json, Wire, decode
 from bayplan.objects.nesting import deeper_than
 from bayplan.objects.pod_owners import TEMPLATES
-from bayplan.webhooks.keeper import Keeper
+from bayplan.webhooks.cert_rotator import CertRotator
 from bayplan.webhooks.lookups import ClusterLookups
 from bayplan.webhooks.validation import validate
 
@@ -95,9 +95,9 @@ async def serve_webhooks(connect: Connector, settings: Settings, announce: Calla
         if certificates.folder:
             identity.follow(Path(certificates.folder))
         else:
-            keeper = Keeper(client, settings, identity)
-            tasks.create_task(keeper.run())
-            await keeper.ready.wait()
+            rotator = CertRotator(client, settings, identity)
+            tasks.create_task(rotator.run())
+            await rotator.ready.wait()
         # It listens before the queues are loaded, since loading those stored as v1beta1 needs the conversion.
         async with listener(
             "webhooks",

@@ -1,9 +1,9 @@
-"""What is refused: invalid queue objects, invalid labels on jobs, and edits that would get a job past its quota."""
+"""The validating webhook: it refuses invalid queue objects, invalid labels on jobs, and edits that dodge quota."""
 
 from bayplan.controllers.catalog import READERS
 from bayplan.controllers.routing.lookups import asks_to_queue, prebuilt_name
-from bayplan.controllers.routing.marks import check_edited_marks, check_labels, pod_specs
 from bayplan.controllers.routing.review import Review
+from bayplan.controllers.routing.validation import check_labels, pod_specs, validate_on_update
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import USER_INFO, read_user, spell_user, user_of
 from bayplan.install.webhook_rules import GUARDED_LABELS, QUEUE_KINDS
@@ -60,7 +60,7 @@ async def _check_edit(review: Review, lookups: ClusterLookups) -> None:
     if labels.TIME_LIMIT in changed and not was_waiting:
         raise FieldError(f"{_LABELS}[{labels.TIME_LIMIT}]", "can be changed only while the work waits")
     if asks_to_queue(review.old_meta) or lookups.settings.manage_unlabelled:
-        check_edited_marks(review, waiting=waiting)
+        validate_on_update(review, waiting=waiting)
     if labels.QUEUE in changed and labels.QUEUE not in after and lookups.has_default_queue(review.namespace):
         raise FieldError(f"{_LABELS}[{labels.QUEUE}]", "cannot be removed in a namespace with a default queue")
     if was_waiting and not waiting and (asks_to_queue(review.meta) or lookups.settings.manage_unlabelled):

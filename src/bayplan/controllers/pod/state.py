@@ -45,7 +45,7 @@ class Crew(Protocol):
 class Part(Protocol):
     """A pod as a task of a front end's application."""
 
-    doom: str  # why it is to be failed
+    failure_message: str  # why it is to be failed
 
     @property
     def queue(self) -> str | None: ...
@@ -296,7 +296,9 @@ class TrackedPod(Explained):
             engine.forget(uid)
         if (crew is True or self._claims_refusal or self.task) and not self.told:
             context.outbox.want(self, Lane.REASON)
-        return Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.doom) else None
+        return (
+            Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.failure_message) else None
+        )
 
     @property
     def _lacks_charged_condition(self) -> bool:

@@ -1,12 +1,12 @@
-"""What is changed in new work, so that it waits for quota and its pods come to this scheduler."""
+"""The mutating webhook: new jobs are suspended until they have quota, and their pods are sent to this scheduler."""
 
 from contextlib import suppress
 
 import msgspec
 
 from bayplan.controllers.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue, prebuilt_name
-from bayplan.controllers.routing.marks import check_marks, pod_specs
 from bayplan.controllers.routing.review import Review, put
+from bayplan.controllers.routing.validation import pod_specs, validate_on_create
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import USER_INFO, spell_user, user_of
 from bayplan.jobs import pod_marks
@@ -22,7 +22,7 @@ from bayplan.objects.meta import Json
 _NAMES_ITS_NODE = "a queued pod cannot name its node, where it would run without quota"
 
 # A `managedBy` that names the kind's own controller means the same as none.
-_OWN_CONTROLLERS = (None, *(each.controller for each in JOB_KINDS.values() if each.controller))
+_DEFAULT_MANAGERS = (None, *(each.controller for each in JOB_KINDS.values() if each.controller))
 
 
 async def mutate(review: Review, lookups: Lookups) -> None:
@@ -44,11 +44,11 @@ async def _job(review: Review, lookups: Lookups) -> None:
         queue = _queue(review, lookups)
         if not (queue or asks_to_queue(review.meta) or lookups.settings.manage_unlabelled):
             return
-        check_marks(review)
+        validate_on_create(review)
         put(review.body, entry.suspend, True)
         if entry.managed_by:
             manager = found_at(review.body, entry.managed_by)
-            if manager in _OWN_CONTROLLERS and lookups.dispatches(review.namespace, queue):
+            if manager in _DEFAULT_MANAGERS and lookups.dispatches(review.namespace, queue):
                 put(review.body, entry.managed_by, manager := MULTIKUEUE)
             if manager == MULTIKUEUE:
                 return  # the worker may have no scheduler of this name
@@ -57,7 +57,7 @@ async def _job(review: Review, lookups: Lookups) -> None:
 
 
 async def _parent(review: Review, lookups: Lookups) -> None:
-    """Its templates keep their scheduler name, since changing one restarts the pods. Each pod is routed as it comes."""
+    """A Deployment or the like. Changing its templates would restart its pods, so each pod is routed as it comes."""
     try:
         templates = pod_marks.parent_templates(review.body)
         marked = any(found_at(each, ("metadata", "annotations", pod_marks.PARENT)) for each in templates)
@@ -65,7 +65,7 @@ async def _parent(review: Review, lookups: Lookups) -> None:
             if await lookups.queued_ancestor(review.namespace, review.meta):
                 return
             _queue(review, lookups)
-        check_marks(review)
+        validate_on_create(review)
         if review.meta.labels.get(labels.QUEUE) and any(found_at(each, ("spec", "nodeName")) for each in templates):
             raise FieldError("spec", f"its pod template sets nodeName, and {_NAMES_ITS_NODE}")
         review.body = pod_marks.mark_parent(review.body)
@@ -88,21 +88,21 @@ async def _pod(review: Review, lookups: Lookups) -> None:
             review.body = pod_marks.mark_pod(review.body, None if labels.QUEUE in meta.labels else parent)
             if USER_INFO in meta.annotations or USER_INFO in ancestor.metadata.annotations:  # a template can say anyone
                 put(review.body, ("metadata", "annotations", USER_INFO), spell_user(user_of(ancestor.metadata)))
-        elif not ancestor and not _queue_pod(review, lookups) and not _comes_back(review):
+        elif not ancestor and not _queue_pod(review, lookups) and not _is_overprovisioning(review):
             return
     if not spec.get("nodeName"):
         _route(review.body.setdefault("spec", {}), review, lookups)
 
 
-def _comes_back(review: Review) -> bool:
-    """A placeholder that is made again when it is evicted. kube-scheduler would put it straight back in that room."""
+def _is_overprovisioning(review: Review) -> bool:
+    """A placeholder of negative priority that is made again when evicted. kube-scheduler would put it straight back."""
     priority = found_at(review.body, ("spec", "priority"))
     by_default = found_at(review.body, ("spec", "schedulerName")) in (None, "", DEFAULT_SCHEDULER)
     return by_default and isinstance(priority, int) and priority < 0 and bool(review.meta.controller)
 
 
 def _queue_pod(review: Review, lookups: Lookups) -> bool:
-    """Whether the pod, which is no job's, is queued."""
+    """Queue a pod that belongs to no job, if it asks for that. Returns whether it is queued."""
     if kinds.POD not in lookups.queued_kinds:
         return False
     if found_at(review.body, ("spec", "nodeName")):
@@ -110,7 +110,7 @@ def _queue_pod(review: Review, lookups: Lookups) -> bool:
             raise FieldError("spec.nodeName", _NAMES_ITS_NODE)
         return False
     if _queue(review, lookups):
-        check_marks(review)
+        validate_on_create(review)
         review.body = pod_marks.mark_pod(review.body)
         return True
     if lookups.settings.manage_unlabelled:

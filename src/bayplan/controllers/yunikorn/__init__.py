@@ -1,1 +1,1 @@
-"""YuniKorn's applications and queues, as facts for the engine."""
+"""The YuniKorn front end: its applications, queues and admission controller. Start at `front_end.py`."""

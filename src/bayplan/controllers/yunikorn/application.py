@@ -10,11 +10,11 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.explain import wording
 from bayplan.controllers.frontends.controller import PodOwner, Stage
 from bayplan.controllers.yunikorn.gangs import TaskGang
-from bayplan.controllers.yunikorn.hierarchy import Hierarchy, Terms
+from bayplan.controllers.yunikorn.hierarchy import Hierarchy, QueuePolicy
 from bayplan.controllers.yunikorn.tasks import Task, grant_for
 from bayplan.frontends.users import NOBODY
 from bayplan.frontends.yunikorn.placement import Refused
-from bayplan.frontends.yunikorn.pods import Ask, Flaw
+from bayplan.frontends.yunikorn.pods import Ask, ProblemKind
 from bayplan.model import workload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.queues import User
@@ -25,7 +25,7 @@ from bayplan.objects.times import spell_duration
 from bayplan.objects.words import amount_of, quantity
 
 MOST_COUNTS = 50_000  # of changes of state, by queue and state
-LINGER = 30 * SECOND
+COMPLETING_TIMEOUT = 30 * SECOND
 """An application with no pods keeps its queue and user this long, for those that a controller is about to make."""
 
 _LONGEST_LOG = 64
@@ -61,17 +61,17 @@ class Application(PodOwner):
         self.identity = workload.Application(key, context.now)
         self.user: User = NOBODY
         self.originator = ""
-        self.asked = ""
+        self.asked_queue = ""
         self.queue = ""  # it is kept after the end
-        self.terms: Terms | None = None
+        self.policy: QueuePolicy | None = None
         self.refusal: Refusal | None = Refusal(Code.NOT_ADMITTED, name)
         self.tasks: dict[str, Task] = {}  # by uid
         self.running: set[str] = set()  # the uids of those that are on nodes
-        self.casualties: set[str] = set()  # and of the pods that were failed for it, while they exist
+        self.failed_pods: set[str] = set()  # the uids of existing pods that its gang's timeout failed
         self.gang: TaskGang | None = None
         self.log: deque[tuple[Millis, State]] = deque([(context.now, State.NEW)], _LONGEST_LOG)
         self.ended: Millis | None = None
-        self.stale = True  # its queue or terms must be worked out again
+        self.stale = True  # its queue or policy must be worked out again
 
     @property
     def state(self) -> State:
@@ -105,18 +105,18 @@ class Application(PodOwner):
         if self.stale and self.tasks:
             self.stale = False
             self._place()
-        self._mind_failure()
-        if self.gang and self.terms:
+        self._sync_failure()
+        if self.gang and self.policy:
             if (deadline := self.gang.deadline) is not None and self.context.reached(self, deadline):
                 self._time_out(self.gang)
             self.gang.sync()
             if (deadline := self.gang.deadline) is not None:
                 self.context.reached(self, deadline)
-        self._move_on()
+        self._update_state()
         self._synced(self)
 
     def next_chore(self) -> None:
-        """Its gang's reason for waiting is written on its pods."""
+        """Write the gang's reason for waiting on its pods."""
         refresh, self.refresh = self.refresh, False
         for pod in self.gang.pods if self.gang else ():
             pod.refresh |= refresh
@@ -126,42 +126,46 @@ class Application(PodOwner):
 
     def _place(self) -> None:
         hierarchy = self._hierarchy
-        if self.terms and not hierarchy.has_leaf(self.queue):
+        if self.policy and not hierarchy.has_leaf(self.queue):
             self._leave()
-        if self.terms:
-            self._set(hierarchy.terms(self.queue, self.user), self.refusal)
+        if self.policy:
+            self._set(hierarchy.policy(self.queue, self.user), self.refusal)
             return
         tasks = sorted(self.tasks.values(), key=lambda task: (task.ask.placeholder, task.age))
-        first, ganged = tasks[0], next((task for task in tasks if task.ask.task_groups), None)
+        first, declaring = tasks[0], next((task for task in tasks if task.ask.task_groups), None)
         self.user, self.originator = first.ask.user, first.pod.uid
         self.identity = workload.Application(self.identity.key, first.facts.created)
-        self.asked = next((task for task in tasks if task.pod.node), first).ask.queue  # a waiting pod can be edited
-        ask = replace(first.ask, queue=self.asked)
-        if why := self._unfit(tasks) or self._enter(ask, ganged.ask if ganged and not self.running else None):
+        self.asked_queue = next(
+            (task for task in tasks if task.pod.node), first
+        ).ask.queue  # a waiting pod can be edited
+        ask = replace(first.ask, queue=self.asked_queue)
+        if why := self._rejection(tasks) or self._enter(ask, declaring.ask if declaring and not self.running else None):
             self._set(None, Refusal(Code.REJECTED, self.id, where=why))
             return
-        self.gang = TaskGang(self, ganged.ask, f"{self.namespace}/{self.id}") if ganged else None
-        self._set(hierarchy.terms(self.queue, self.user), None)
-        self._become(State.ACCEPTED)
+        self.gang = TaskGang(self, declaring.ask, f"{self.namespace}/{self.id}") if declaring else None
+        self._set(hierarchy.policy(self.queue, self.user), None)
+        self._set_state(State.ACCEPTED)
 
-    def _unfit(self, tasks: list[Task]) -> str:
+    def _rejection(self, tasks: list[Task]) -> str:
         if not self._hierarchy.configured:
             return f"the configuration is refused: {self._hierarchy.problem}"
-        problems = (problem for problem in tasks[0].ask.problems if problem.fatal or problem.flaw is Flaw.TASK_GROUPS)
+        problems = (
+            problem for problem in tasks[0].ask.problems if problem.fatal or problem.kind is ProblemKind.TASK_GROUPS
+        )
         return "" if self.running else str(next(problems, ""))
 
     def _enter(self, ask: Ask, gang: Ask | None) -> str:
-        """Why not, if it cannot."""
+        """Place it in a queue. Returns why it is rejected, or an empty string."""
         path = self._hierarchy.enter(ask, self.namespace)
         if isinstance(path, Refused):
             return path.message
-        if gang and (why := self._too_large(gang, path)):
+        if gang and (why := self._over_maximum(gang, path)):
             self._hierarchy.leave(path)
             return why
         self.queue = path
         return ""
 
-    def _too_large(self, gang: Ask, path: str) -> str:
+    def _over_maximum(self, gang: Ask, path: str) -> str:
         charges = [group.pod.shape.requests for group in gang.task_groups for _ in range(group.min_member)]
         needs = grant_for(charges, 0).amounts
         for queue in self._hierarchy.lineage(path):
@@ -174,13 +178,13 @@ class Application(PodOwner):
     def _leave(self) -> None:
         if self.gang:
             self.gang.dissolve()
-        if self.terms:
+        if self.policy:
             self._hierarchy.leave(self.queue)
-        self.gang = self.terms = None
+        self.gang = self.policy = None
 
-    def _set(self, terms: Terms | None, refusal: Refusal | None) -> None:
-        if (terms, refusal) != (self.terms, self.refusal):
-            news, self.terms, self.refusal = refusal != self.refusal, terms, refusal
+    def _set(self, policy: QueuePolicy | None, refusal: Refusal | None) -> None:
+        if (policy, refusal) != (self.policy, self.refusal):
+            news, self.policy, self.refusal = refusal != self.refusal, policy, refusal
             for task in self.tasks.values():
                 task.pod.told &= not news
                 task.pod.refresh |= news and bool(refusal)
@@ -191,40 +195,40 @@ class Application(PodOwner):
     def _time_out(self, gang: TaskGang) -> None:
         waited = spell_duration(gang.timeout)
         if gang.stage is Stage.PLACED:
-            self._tell("GangSeatsReleased", f"{sum(gang.reserved)} of its gang's pods did not come in {waited}")
+            self._warn("GangSeatsReleased", f"{sum(gang.reserved)} of its gang's pods did not come in {waited}")
             gang.give_up_allocations()
             return
         gang.expired = [group.min_member for group in gang.groups]
         gang.dissolve()
         if not gang.hard:
-            self._tell("GangSchedulingFailed", f"its Soft gang found no room in {waited}, so its pods go one by one")
-            self._become(State.RESUMING)
-            self._become(State.ACCEPTED)
+            self._warn("GangSchedulingFailed", f"its Soft gang found no room in {waited}, so its pods go one by one")
+            self._set_state(State.RESUMING)
+            self._set_state(State.ACCEPTED)
             return
         refusal = Refusal(Code.TIMED_OUT, self.id, gang.timeout)
         for task in self.tasks.values():
             if not task.placed:
-                task.doom = wording.sentence(refusal)
+                task.failure_message = wording.sentence(refusal)
                 message = f"Application {self.id} has failed: its Hard gang found no room in {waited}"
                 self._event(task, "ApplicationFailed", message)
-        self._set(self.terms, refusal)
+        self._set(self.policy, refusal)
 
-    def _mind_failure(self) -> None:
-        """It stays failed while a pod shows it. So what a controller makes in their place is not failed in turn."""
+    def _sync_failure(self) -> None:
+        """It stays failed while one of its failed pods exists, so that their replacements are not failed in turn."""
         failed = bool(self.refusal and self.refusal.code is Code.TIMED_OUT)
-        if self.casualties and self.terms and not failed:
-            self._set(self.terms, Refusal(Code.TIMED_OUT, self.id, self.gang.timeout if self.gang else 0))
+        if self.failed_pods and self.policy and not failed:
+            self._set(self.policy, Refusal(Code.TIMED_OUT, self.id, self.gang.timeout if self.gang else 0))
             if self.gang:
                 self.gang.dissolve()
-        elif failed and self.tasks and not self.casualties and not self._failing:
+        elif failed and self.tasks and not self.failed_pods and not self._failing:
             self._leave()
             self._place()
 
     @property
     def _failing(self) -> bool:
-        return any(task.doom and not task.placed for task in self.tasks.values())
+        return any(task.failure_message and not task.placed for task in self.tasks.values())
 
-    def _tell(self, reason: str, what: str) -> None:
+    def _warn(self, reason: str, what: str) -> None:
         if task := self.tasks.get(self.originator) or next(iter(self.tasks.values()), None):
             self._event(task, reason, f"Application {self.id}: {what}")
 
@@ -233,24 +237,26 @@ class Application(PodOwner):
 
     # States
 
-    def _move_on(self) -> None:
+    def _update_state(self) -> None:
         code = self.refusal and self.refusal.code
         if code is Code.REJECTED:
-            self._become(State.REJECTED)
-        elif code is Code.TIMED_OUT or self.casualties:
-            self._become(State.FAILING if self._failing else State.FAILED)
+            self._set_state(State.REJECTED)
+        elif code is Code.TIMED_OUT or self.failed_pods:
+            self._set_state(State.FAILING if self._failing else State.FAILED)
         elif self.running or (self.tasks and self.state is State.COMPLETING):
-            self._become(State.RUNNING)
+            self._set_state(State.RUNNING)
         elif not self.tasks:
-            self._become(State.COMPLETING)
-        if self.tasks or (self.state is State.COMPLETING and not self.context.reached(self, self.log[-1][0] + LINGER)):
+            self._set_state(State.COMPLETING)
+        if self.tasks or (
+            self.state is State.COMPLETING and not self.context.reached(self, self.log[-1][0] + COMPLETING_TIMEOUT)
+        ):
             return
         if self.state is State.COMPLETING:
-            self._become(State.COMPLETED)
+            self._set_state(State.COMPLETED)
         self._leave()
-        self.stale, self.ended = True, None if self.casualties else self.context.now
+        self.stale, self.ended = True, None if self.failed_pods else self.context.now
 
-    def _become(self, state: State) -> None:
+    def _set_state(self, state: State) -> None:
         if state is not self.state:
             self.log.append((self.context.now, state))
             counts = self.context.transitions

@@ -42,13 +42,13 @@ class Applications(FrontEndController):
         self.ended: deque[Application] = deque(maxlen=MOST_ENDED)
         self.maps: dict[str, ConfigMap] = {}
         self._changed_map: Meta | None = None
-        self._stale = False  # every application's queue or terms may have changed
+        self._stale = False  # every application's queue or policy may have changed
         self._tasks: dict[str, tuple[Task, Application]] = {}  # by uid
-        self._casualties: dict[str, Application] = {}  # by uid
-        self._untended: dict[TaskGang, None] = {}
-        self._broken: dict[TaskGang, int] = {}  # with the version of the cache that each last tried
-        self._unclocked: dict[TaskGang, None] = {}  # they wait, and their timeouts have not begun
-        self._probed, self._probe_at = -1, 0  # the version of the cache that those last saw, and when they next may
+        self._failed_pods: dict[str, Application] = {}  # by uid
+        self._unsynced: dict[TaskGang, None] = {}
+        self._broken: dict[TaskGang, int] = {}  # the cache version at which each last failed to be repaired
+        self._before_timeout: dict[TaskGang, None] = {}  # they wait, and their timeouts have not begun
+        self._probed, self._probe_at = -1, 0  # the cache version last probed for those, and the next time
 
     # Observed objects
 
@@ -81,14 +81,14 @@ class Applications(FrontEndController):
             known[name] = found
 
     def put_pod(self, uid: str, facts: PodFacts | None) -> None:
-        """Of those that have ended, only the ones that were failed for their gang matter."""
+        """Notes the pods that a Hard gang's timeout failed. Live pods come through `crew_of`."""
         if facts and facts.failure == TIMED_OUT and facts.scheduler == YUNIKORN:
             application = self._tasks[uid][1] if uid in self._tasks else self._of(facts.metadata, self._ask(facts))
-            self._casualties[uid] = application
-            application.casualties.add(uid)
+            self._failed_pods[uid] = application
+            application.failed_pods.add(uid)
             application.touch()
-        elif not facts and (former := self._casualties.pop(uid, None)):
-            former.casualties.discard(uid)
+        elif not facts and (former := self._failed_pods.pop(uid, None)):
+            former.failed_pods.discard(uid)
             former.touch()
 
     def load(self) -> None:
@@ -139,22 +139,22 @@ class Applications(FrontEndController):
         return self.by_key.get(key)
 
     def crew_of(self, pod: TrackedPod, otherwise: Crew | bool) -> Crew | bool:
-        """`otherwise` is its crew if it is in no application. A job that is queued by Kueue's rules comes first."""
+        """A pod of a job that is queued by Kueue's rules joins no application."""
         facts, uid = pod.facts, pod.uid
         if pod.gone or not isinstance(otherwise, bool):
-            self._drop(pod)
+            self._remove_task(pod)
             return otherwise
         if uid not in self._tasks:
             if facts.scheduler != YUNIKORN or not (otherwise or pod.node):
                 return otherwise
-            self._enrol(pod)
+            self._add_task(pod)
         task, application = self._tasks[uid]
-        if not application.terms and (ask := self._ask(facts)) != task.ask:  # it may have been mended in place
+        if not application.policy and (ask := self._ask(facts)) != task.ask:  # it may have been corrected in place
             task.ask, application.stale = ask, True
         if pod.node:
             application.running.add(uid)
         application.touch()
-        return application.gang if application.gang and task.crewed and (task.alloc or not task.placed) else True
+        return application.gang if application.gang and task.in_gang and (task.alloc or not task.placed) else True
 
     def _ask(self, facts: PodFacts) -> Ask:
         service = self.hierarchy.service
@@ -167,23 +167,23 @@ class Applications(FrontEndController):
             self.by_key[key] = Application(self._context, self.hierarchy, key, meta.namespace, ask.app_id, self._synced)
         return self.by_key[key]
 
-    def _enrol(self, pod: TrackedPod) -> None:
+    def _add_task(self, pod: TrackedPod) -> None:
         context, meta, ask = self._context, pod.facts.metadata, self._ask(pod.facts)
         application = self._of(meta, ask)
         pod.task = task = application.tasks[pod.uid] = Task(pod, ask, application)
         self._tasks[pod.uid] = task, application
-        task.crewed = bool(application.gang and application.gang.might_place(task))
-        application.stale |= not application.terms
+        task.in_gang = bool(application.gang and application.gang.might_place(task))
+        application.stale |= not application.policy
         for problem in () if pod.node else ask.problems:
             context.warn(kinds.POD, meta, str(problem))
-            context.events.record(kinds.POD, meta, problem.flaw.value, str(problem), context.now, warning=True)
+            context.events.record(kinds.POD, meta, problem.kind.value, str(problem), context.now, warning=True)
 
-    def _drop(self, pod: TrackedPod) -> None:
+    def _remove_task(self, pod: TrackedPod) -> None:
         if pod.task:
             _, application = self._tasks.pop(pod.uid)
             del application.tasks[pod.uid]
             application.running.discard(pod.uid)
-            application.stale |= not application.terms
+            application.stale |= not application.policy
             application.touch()
             pod.task = None
 
@@ -198,15 +198,15 @@ class Applications(FrontEndController):
 
     def recheck(self, key: str) -> None:
         if gang := self.gang(key):
-            self._untended[gang] = None
+            self._unsynced[gang] = None
 
     def sync_gangs(self) -> bool:
-        if not (self._untended or self._broken or self._unclocked):
+        if not (self._unsynced or self._broken or self._before_timeout):
             return False
         view = self._context.view
-        self._untended.update((gang, None) for gang, seen in self._broken.items() if seen != view.version)
-        untended, self._untended = self._untended, {}
-        for gang in sorted(untended, key=lambda gang: (gang.began or 0, gang.key)):
+        self._unsynced.update((gang, None) for gang, seen in self._broken.items() if seen != view.version)
+        unsynced, self._unsynced = self._unsynced, {}
+        for gang in sorted(unsynced, key=lambda gang: (gang.began or 0, gang.key)):
             self._broken.pop(gang, None)
             if gang is self.gang(gang.key):
                 try:
@@ -216,15 +216,15 @@ class Applications(FrontEndController):
                     continue
                 if gang.broken:
                     self._broken[gang] = view.version
-        return self._start_clocks() or bool(untended)
+        return self._start_timeouts() or bool(unsynced)
 
     def sync(self) -> None:
         self._context.reached(self, self._probe_at)
 
-    def _start_clocks(self) -> bool:
+    def _start_timeouts(self) -> bool:
         """Once the engine has had its turn, and at most once a second, as each waiting gang costs a search."""
         context, engine = self._context, self._context.engine
-        if not self._unclocked or engine.busy or self._probed == engine.view.version:
+        if not self._before_timeout or engine.busy or self._probed == engine.view.version:
             return False
         if context.now < self._probe_at:
             if self.alarm is None:
@@ -232,13 +232,13 @@ class Applications(FrontEndController):
                 return True
             return False
         self._probed, self._probe_at = engine.view.version, context.now + SECOND
-        for gang in list(self._unclocked):
+        for gang in list(self._before_timeout):
             with engine.faults.guard("a gang's timeout", faults.Stage.DECIDING):
                 if gang.stage is Stage.WAITING and gang.could_begin():
                     gang.began = context.now
                     gang.touch()
             if gang.stage is not Stage.WAITING or gang.began is not None:
-                del self._unclocked[gang]
+                del self._before_timeout[gang]
         return True
 
     def _synced(self, application: Application) -> None:
@@ -250,6 +250,6 @@ class Applications(FrontEndController):
             self.ended.append(application)
         elif gang := application.gang:
             if gang.stage in (Stage.PLACED, Stage.LEAVING):
-                self._untended[gang] = None
-            elif gang.stage is Stage.WAITING and gang.began is None and gang not in self._unclocked:
-                self._unclocked[gang], self._probed = None, -1
+                self._unsynced[gang] = None
+            elif gang.stage is Stage.WAITING and gang.began is None and gang not in self._before_timeout:
+                self._before_timeout[gang], self._probed = None, -1

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from bayplan.controllers.frontends.controller import PodGang, Stage
 from bayplan.controllers.pod.state import TrackedPod
-from bayplan.controllers.yunikorn.stand_ins import pod_set_for
-from bayplan.controllers.yunikorn.tasks import Sponsor, Task, grant_for, queued
+from bayplan.controllers.yunikorn.pod_sets import pod_set_for
+from bayplan.controllers.yunikorn.tasks import Task, TaskOwner, grant_for, queued
 from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
 from bayplan.model.charters import ANY_FLAVOR
@@ -22,31 +22,31 @@ from bayplan.scheduler.events import Arrival
 class TaskGang(PodGang):
     """An allocation is taken once: when its pod ends it is freed, and later pods of the group go one by one."""
 
-    def __init__(self, sponsor: Sponsor, ask: Ask, name: str) -> None:
-        self._sponsor = sponsor
-        self._context = sponsor.context
-        self._engine = sponsor.context.engine
+    def __init__(self, app: TaskOwner, ask: Ask, name: str) -> None:
+        self._app = app
+        self._context = app.context
+        self._engine = app.context.engine
         self._indexes = {group.name: index for index, group in enumerate(ask.task_groups)}
-        self.key = sponsor.identity.key
+        self.key = app.identity.key
         self.name = name
         self.groups, self.hard, self.timeout = ask.task_groups, ask.hard, ask.timeout
         self.pods: dict[TrackedPod, None] = {}
         self.stage = Stage.NEW
         self.reserved = [0] * len(self.groups)  # allocations that no pod has taken yet
-        self.expired = [0] * len(self.groups)  # and those that were given up
+        self.expired = [0] * len(self.groups)  # allocations given up at the timeout
         self.began: Millis | None = None  # its timeout counts from here
         self.broken = False
         self.workload: Workload | None = None
         self._pod_sets: tuple[PodSet, ...] = ()
-        self._unchecked: list[int] = []  # what it had reserved before a restart
+        self._unchecked: list[int] = []  # reserved before a restart, and not yet checked against quota
 
-    # As its pods' crew
+    # What its pods call
 
     def touch(self) -> None:
-        self._sponsor.touch()
+        self._app.touch()
 
     def pod_set_of(self, pod: PodFacts) -> int:
-        return self._indexes.get(self._sponsor.tasks[pod.metadata.uid].ask.task_group, 0)
+        return self._indexes.get(self._app.tasks[pod.metadata.uid].ask.task_group, 0)
 
     def pod_refusal(self, pod_set: int) -> Refusal:
         if self.stage is not Stage.PLACED:
@@ -55,7 +55,7 @@ class TaskGang(PodGang):
         return Refusal(Code.NO_ALLOCATION, self.name, sum(group.min_member for group in self.groups), allocs)
 
     def might_place(self, task: Task) -> bool:
-        """For a pod that has just come, until `sync` has seen it."""
+        """Whether a new pod waits for the gang, until `sync` has seen it."""
         return self.stage is not Stage.OVER and not task.placed
 
     # Decisions
@@ -76,9 +76,9 @@ class TaskGang(PodGang):
             return
         self.stage, self.workload, self.reserved = Stage.OVER, None, [0] * len(self.groups)
         self._engine.forget(self.key)
-        for task in self._sponsor.tasks.values():
+        for task in self._app.tasks.values():
             task.alloc = 0
-            task.cast(crewed=False)
+            task.set_in_gang(in_gang=False)
 
     def give_up_allocations(self) -> None:
         self.expired, self.reserved = self.reserved, [0] * len(self.groups)
@@ -87,13 +87,13 @@ class TaskGang(PodGang):
 
     @property
     def deadline(self) -> Millis | None:
-        """For finding room, and then for its pods to take it."""
+        """When the placeholder timeout ends: first for finding room, and then for its pods to take it."""
         pending = any(self.reserved) or (self.stage is Stage.WAITING and self.key not in self._engine.view.preemptors)
         return self.began + self.timeout if pending and self.began is not None else None
 
     def sync(self) -> None:
         if self.stage is Stage.NEW:
-            self._recall()
+            self._recover()
         for task in self._members():
             if task.pod.overdue or not task.placed:
                 self.reserved[self._indexes[task.ask.task_group]] += self.stage is Stage.PLACED and not task.placed
@@ -104,7 +104,7 @@ class TaskGang(PodGang):
             self.stage, self.began = Stage.WAITING, None
             if any(task.placed for task in self._grouped()):
                 self.stage = Stage.OVER
-        if self.stage is Stage.OVER or not self._sponsor.tasks or not (members or self.expects_pods):
+        if self.stage is Stage.OVER or not self._app.tasks or not (members or self.expects_pods):
             self.dissolve()
             return
         waiting = self._waiting()
@@ -113,13 +113,13 @@ class TaskGang(PodGang):
         next_up = {
             task for tasks, allocs in zip(waiting, self._open_allocations(), strict=True) for task in tasks[:allocs]
         }
-        for task in self._sponsor.tasks.values():
+        for task in self._app.tasks.values():
             behind = self.stage is not Stage.PLACED and not task.placed
-            task.cast(crewed=bool(task.alloc) or task in next_up or behind)
+            task.set_in_gang(in_gang=bool(task.alloc) or task in next_up or behind)
         self.workload = self._workload([*members, *next_up])
         if self.stage is not Stage.WAITING:
             self._resume(self.workload)
-        elif any(not task.pod.obstacle for task in self._sponsor.tasks.values()):
+        elif any(not task.pod.obstacle for task in self._app.tasks.values()):
             self._engine.submit(self.workload)
         else:
             self._engine.forget(self.key)
@@ -159,14 +159,14 @@ class TaskGang(PodGang):
         return self._unchecked or self.reserved
 
     def _members(self) -> list[Task]:
-        return [task for task in self._sponsor.tasks.values() if task.alloc]
+        return [task for task in self._app.tasks.values() if task.alloc]
 
     def _grouped(self) -> list[Task]:
-        tasks = self._sponsor.tasks.values()
+        tasks = self._app.tasks.values()
         return [task for task in tasks if task.ask.task_group in self._indexes and not task.ask.placeholder]
 
     def _waiting(self) -> list[list[Task]]:
-        """By group, oldest first, and of those the lower index."""
+        """The unplaced pods of each group, by age and then by index."""
         found: list[list[Task]] = [[] for _ in self.groups]
         for task in self._grouped():
             if not task.placed and not task.facts.deleted:
@@ -177,8 +177,8 @@ class TaskGang(PodGang):
         pairs = zip(self.groups, known, strict=True)
         return tuple(pod_set_for(group, tasks[: group.min_member], self._context) for group, tasks in pairs)
 
-    def _recall(self) -> None:
-        """Pods that run without an allocation went one by one, or were placed by YuniKorn."""
+    def _recover(self) -> None:
+        """Rebuild the state from running pods. One with no allocation number went alone, or YuniKorn placed it."""
         running = sorted((task for task in self._grouped() if task.pod.node), key=lambda task: task.age)
         if not running:
             self.stage = Stage.WAITING
@@ -207,8 +207,7 @@ class TaskGang(PodGang):
             self._unchecked = left
 
     def _reserve_again(self) -> None:
-        """Allocation numbers can be edited or be lost with their pods, so the queue must still have room for the
-        rest."""
+        """After a restart, reserve the rest only if the queue has room: allocation numbers can be edited or lost."""
         left, self._unchecked = self._unchecked, []
         charges = [each.charge for each, allocs in zip(self._pod_sets, left, strict=True) for _ in range(allocs)]
         if self.stage is Stage.PLACED and self._affords(grant_for(charges, 0).amounts):
@@ -221,9 +220,9 @@ class TaskGang(PodGang):
 
     def _workload(self, known: list[Task]) -> Workload:
         """`known` are the pods that have its allocations, or are here to take them."""
-        sponsor = self._sponsor
-        assert sponsor.terms
-        first = sponsor.tasks.get(sponsor.originator) or min(sponsor.tasks.values(), key=lambda task: task.age)
+        app = self._app
+        assert app.policy
+        first = app.tasks.get(app.originator) or min(app.tasks.values(), key=lambda task: task.age)
         limits = [
             task.facts.time_limit + (max(0, task.facts.started - (self.began or 0)) if task.pod.node else 0)
             for task in known
@@ -240,7 +239,7 @@ class TaskGang(PodGang):
             may_preempt=first.facts.may_preempt,
             reluctance=Reluctance.VITAL_AND_OPTED_OUT if any(task.opted_out for task in known) else Reluctance.VITAL,
         )
-        return queued(workload, sponsor, sponsor.terms)
+        return queued(workload, app, app.policy)
 
     def _resume(self, workload: Workload) -> None:
         """It is charged for what its pods ask, and for its open allocations."""

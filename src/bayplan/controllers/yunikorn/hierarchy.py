@@ -19,8 +19,8 @@ from bayplan.objects.errors import FieldError
 _PLAIN = Namespace()
 
 
-class Terms(NamedTuple):
-    """What a queue means for one user's workloads."""
+class QueuePolicy(NamedTuple):
+    """The limits, priorities and node order that a queue gives one user's workloads."""
 
     queue: str
     charters: tuple[Charter, ...]  # from the leaf up to just below the root
@@ -35,9 +35,9 @@ class Hierarchy:
         self.configured = True  # false while the only configuration that has been seen is a refused one
         self.queues = dict(self.service.config.queues)  # parents first
         self.draining: set[str] = set()
-        self.occupants: Counter[str] = Counter()  # the applications in each queue and below it
-        self.namespaces: dict[str, Namespace] = {}  # only those that say something
-        self.changed = False  # the engine has yet to hear of it
+        self.application_counts: Counter[str] = Counter()  # the applications in each queue and below it
+        self.namespaces: dict[str, Namespace] = {}  # only those with YuniKorn annotations
+        self.changed = False  # since `layout` was last called
         self._sources: dict[str, str] = {}  # by dynamic queue, the namespace whose annotations bound it
 
     def configure(self, maps: dict[str, ConfigMap], *, first: bool) -> None:
@@ -51,7 +51,7 @@ class Hierarchy:
         was_draining, self.draining = self.draining, set()
         for path, queue in old.items():
             parent = self.queues.get(queue.parent)
-            if path in self.queues or path not in self.occupants or not parent or parent.leaf:
+            if path in self.queues or path not in self.application_counts or not parent or parent.leaf:
                 continue
             if queue.managed or path in was_draining or parent.path in self.draining:
                 self.queues[path] = queue
@@ -82,27 +82,27 @@ class Hierarchy:
         before = self.queue(path)
         if self._sources.get(path) not in self.namespaces:
             self._sources[path] = namespace
-        self.changed |= bool(placed.created) or not self.occupants or self.queue(path) != before
-        self.occupants.update(lineage(path))
+        self.changed |= bool(placed.created) or not self.application_counts or self.queue(path) != before
+        self.application_counts.update(lineage(path))
         return path
 
     def leave(self, path: str) -> None:
         for each in lineage(path):
-            self.occupants[each] -= 1
-            if not self.occupants[each]:
-                del self.occupants[each]
+            self.application_counts[each] -= 1
+            if not self.application_counts[each]:
+                del self.application_counts[each]
                 self._sources.pop(each, None)
                 if each in self.queues and each not in self.service.config.queues:
                     del self.queues[each]
                     self.draining.discard(each)
                     self.changed = True
 
-    def terms(self, path: str, user: User) -> Terms:
+    def policy(self, path: str, user: User) -> QueuePolicy:
         queues, settings = self.lineage(path), self.service.config
         caps = [Cap(queue.path, "", (), queue.max_applications) for queue in queues if queue.max_applications]
         caps += limits_for(user, path, self.queues)
         order = NodeOrder(settings.binpacking, tuple(sorted(settings.weights.items())))
-        return Terms(path, tuple(map(self._charter, queues[:-1])), tuple(caps), order)
+        return QueuePolicy(path, tuple(map(self._charter, queues[:-1])), tuple(caps), order)
 
     def layout(self) -> dict[str, Cohort | Queue]:
         self.changed = False

@@ -1,4 +1,4 @@
-"""One pod's part in its application."""
+"""A task: one pod of an application."""
 
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.job.charges import charge_of
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.writes import Write
-from bayplan.controllers.yunikorn.hierarchy import Terms
+from bayplan.controllers.yunikorn.hierarchy import QueuePolicy
 from bayplan.frontends.yunikorn.keys import ALLOCATION, APP_QUEUE
 from bayplan.frontends.yunikorn.pods import Ask, class_allows_preemption
 from bayplan.model.charters import ANY_FLAVOR, seen_through
@@ -22,14 +22,14 @@ from bayplan.objects.pod_facts import PodFacts
 TIMED_OUT = "ResourceReservationTimeout"
 
 
-class Sponsor(Protocol):
+class TaskOwner(Protocol):
     """An application, as its tasks and its gang see it."""
 
     context: Context
     id: str
     identity: Application
-    asked: str  # the queue that it asked for
-    terms: Terms | None  # None until it has a queue
+    asked_queue: str
+    policy: QueuePolicy | None  # None until it has a queue
     refusal: Refusal | None
     originator: str  # its first pod's uid
     tasks: dict[str, "Task"]
@@ -37,24 +37,24 @@ class Sponsor(Protocol):
     def touch(self) -> None: ...
 
 
-def queued(workload: Workload, sponsor: Sponsor, terms: Terms) -> Workload:
-    """As the queue has it. Its `priority` is how the root sees it, which is what holds compare."""
+def queued(workload: Workload, app: TaskOwner, policy: QueuePolicy) -> Workload:
+    """The workload under its queue's policy. `priority` is as the root sees it, which reservations compare."""
     pod_sets = tuple(
-        replace(each, pod=replace(each.pod, shape=replace(each.pod.shape, node_order=terms.node_order)))
+        replace(each, pod=replace(each.pod, shape=replace(each.pod.shape, node_order=policy.node_order)))
         for each in workload.pod_sets
     )
     return replace(
         workload,
         pod_sets=pod_sets,
-        local_queue=terms.queue,
-        priority=seen_through(terms.charters, workload.pod_priority),
-        application=sponsor.identity,
-        caps=terms.caps,
+        local_queue=policy.queue,
+        priority=seen_through(policy.charters, workload.pod_priority),
+        application=app.identity,
+        caps=policy.caps,
     )
 
 
 def charge(pod: Pod, context: Context) -> Amounts:
-    """A pod whose claims cannot be counted cannot be placed either, and says so itself."""
+    """What the pod counts against quota. If its claims cannot be counted it cannot be placed, and says so."""
     found = charge_of(pod, context)
     return pod.shape.requests if isinstance(found, Refusal) else found
 
@@ -68,15 +68,15 @@ def grant_for(charges: list[Amounts], count: int) -> Grant:
 
 
 class Task:
-    __slots__ = ("alloc", "ask", "crewed", "doom", "pod", "sponsor")
+    __slots__ = ("alloc", "app", "ask", "failure_message", "in_gang", "pod")
 
-    def __init__(self, pod: TrackedPod, ask: Ask, sponsor: Sponsor) -> None:
+    def __init__(self, pod: TrackedPod, ask: Ask, app: TaskOwner) -> None:
         self.pod = pod
         self.ask = ask
-        self.sponsor = sponsor
-        self.crewed = False  # it waits for its gang, or has one of its allocations
+        self.app = app
+        self.in_gang = False  # it waits for its gang, or has one of its allocations
         self.alloc = 0  # which of them, if it has one
-        self.doom = ""  # why it is to be failed
+        self.failure_message = ""  # set when it is to be failed
 
     @property
     def facts(self) -> PodFacts:
@@ -84,7 +84,7 @@ class Task:
 
     @property
     def age(self) -> tuple[int, int, str]:
-        """The oldest is the lowest. Creation times are in whole seconds, in which a driver may make its executors."""
+        """A sort key, oldest first. Within one second, the pod that declares the task groups comes first."""
         return self.facts.created, not self.ask.task_groups, self.pod.uid
 
     @property
@@ -93,55 +93,57 @@ class Task:
 
     @property
     def queue(self) -> str | None:
-        return self.sponsor.terms and self.sponsor.terms.queue
+        return self.app.policy and self.app.policy.queue
 
     @property
     def charge(self) -> Amounts:
-        return charge(self.facts.pod, self.sponsor.context)
+        return charge(self.facts.pod, self.app.context)
 
     @property
     def opted_out(self) -> bool:
         if self.ask.allow_preemption is not None:
             return not self.ask.allow_preemption
-        found = self.sponsor.context.defaults.priority_classes.get(self.facts.priority_class)
+        found = self.app.context.defaults.priority_classes.get(self.facts.priority_class)
         return bool(found and not class_allows_preemption(found.metadata.annotations))
 
     @property
     def refusal(self) -> Refusal | None:
         if self.ask.placeholder:
             return Refusal(Code.INVALID, "it is a placeholder that YuniKorn left behind, and can be deleted")
-        refusal = self.sponsor.refusal
+        refusal = self.app.refusal
         # Pods that name no application share one for their namespace, which one gang's failure must not shut.
-        spared = refusal and refusal.code is Code.TIMED_OUT and not self.doom and not self.ask.task_group
+        spared = refusal and refusal.code is Code.TIMED_OUT and not self.failure_message and not self.ask.task_group
         return None if spared else refusal
 
     @property
     def annotations(self) -> dict[str, str]:
         alloc = {ALLOCATION: str(self.alloc)} if self.alloc else {}
-        return alloc | ({APP_QUEUE: self.sponsor.asked} if self.ask.queue != self.sponsor.asked else {})
+        return alloc | ({APP_QUEUE: self.app.asked_queue} if self.ask.queue != self.app.asked_queue else {})
 
     def queued(self, alone: Workload) -> Workload:
-        if not (terms := self.sponsor.terms):
+        if not (policy := self.app.policy):
             return alone
         owner = self.facts.metadata.controller
-        reluctance = Reluctance((self.pod.uid == self.sponsor.originator) + 2 * self.opted_out)
+        reluctance = Reluctance((self.pod.uid == self.app.originator) + 2 * self.opted_out)
         own = replace(
             alone,
             pod_sets=(PodSet("", self.facts.pod, charge=self.charge),),
             single=True,
             reluctance=Reluctance.NEVER if owner and owner.kind == "DaemonSet" else reluctance,
         )
-        return queued(own, self.sponsor, terms)
+        return queued(own, self.app, policy)
 
     def grant(self) -> Grant:
         return grant_for([self.charge], 1)
 
     def next_write(self) -> Write | None:
-        if not self.doom or self.placed:
+        if not self.failure_message or self.placed:
             return None
-        return writes.pod_status(self.facts.metadata, {"phase": "Failed", "reason": TIMED_OUT, "message": self.doom})
+        return writes.pod_status(
+            self.facts.metadata, {"phase": "Failed", "reason": TIMED_OUT, "message": self.failure_message}
+        )
 
-    def cast(self, *, crewed: bool) -> None:
-        if crewed != self.crewed:
-            self.crewed, self.pod.told = crewed, False
+    def set_in_gang(self, *, in_gang: bool) -> None:
+        if in_gang != self.in_gang:
+            self.in_gang, self.pod.told = in_gang, False
             self.pod.touch()

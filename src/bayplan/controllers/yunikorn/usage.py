@@ -14,7 +14,7 @@ _STEP = 500  # pods
 
 
 class Load:
-    """Of one application, or of all that are in a queue and below it."""
+    """The resources used and awaited by one application, or by all in a queue and below it."""
 
     def __init__(self) -> None:
         self.allocated: Counter[str] = Counter()  # with the allocations that are held for a gang's pods
@@ -30,9 +30,9 @@ class Load:
         self.preempting.update(other.preempting)
         self.running += other.running
         self.waiting += other.waiting
-        self.rise_to(other.priority)
+        self.raise_priority(other.priority)
 
-    def rise_to(self, priority: int | None) -> None:
+    def raise_priority(self, priority: int | None) -> None:
         if priority is not None and (self.priority is None or priority > self.priority):
             self.priority = priority
 
@@ -43,7 +43,7 @@ def load_of(application: Application) -> Load:
         amounts = {**dict(task.charge), PODS: 1}
         if not task.placed:
             load.pending.update(amounts)
-            load.rise_to(task.facts.priority)
+            load.raise_priority(task.facts.priority)
             continue
         load.allocated.update(amounts)
         if task.pod.eviction:
@@ -76,7 +76,7 @@ class Usage:
     def steps(self) -> Iterator[None]:
         seen = 0
         for application in list(self._applications.values()):
-            if application.terms and application.queue in self.queues:
+            if application.policy and application.queue in self.queues:
                 self._add(application)
             if (seen := seen + 1 + len(application.tasks)) >= _STEP:
                 seen = 0

@@ -113,7 +113,7 @@ class Rule(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    """The first partition."""
+    """The first partition, which is the only one used."""
 
     queues: dict[str, Queue]  # by path, each after its parent
     rules: tuple[Rule, ...] = (Rule("provided"),)

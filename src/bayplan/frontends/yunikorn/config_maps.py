@@ -50,6 +50,8 @@ class Admission(Struct, frozen=True):
 
 
 class Service(Struct, frozen=True):
+    """All that the two ConfigMaps say."""
+
     config: Config
     admission: Admission
     gangs: bool
@@ -80,7 +82,7 @@ def service_of(maps: Mapping[str, ConfigMap]) -> Service:
 
 
 def admission_of(maps: Mapping[str, ConfigMap]) -> Admission:
-    """These hold whatever is wrong with the queues. Raises FieldError."""
+    """The admission controller's settings, which apply even if the queues are refused. Raises FieldError."""
     return _Entries(maps).admission()
 
 

@@ -1,4 +1,4 @@
-"""The labels, annotations and names by which YuniKorn's users say things."""
+"""YuniKorn's labels, annotations and ConfigMap names."""
 
 DOMAIN = "yunikorn.apache.org/"
 
@@ -14,7 +14,7 @@ ALLOW_PREEMPTION = f"{DOMAIN}allow-preemption"
 PLACEHOLDER = "yunikorn.apache.internal/placeholder"
 OLD_PLACEHOLDER = f"{DOMAIN}placeholder"
 
-# These two come with a pod's binding.
+# bayplan writes these two as it binds a pod.
 ALLOCATION = "bayplan.dev/gang-seat"  # which of its task group's allocations it took, counted from 1
 APP_QUEUE = "bayplan.dev/application-queue"  # what its application asked for, where the pod itself says otherwise
 

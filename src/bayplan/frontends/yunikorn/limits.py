@@ -17,7 +17,7 @@ Above: TypeAlias = Mapping[tuple[Holder, str], tuple[Sizes, int]]
 
 
 def limits_for(user: User, path: str, queues: Mapping[str, Queue]) -> tuple[Cap, ...]:
-    """From the queue up to the root. The group `*` is the one that those in no named group share."""
+    """The user's limits, from the queue up to the root. Users in no named group share the group `*`."""
     group = group_of(user, path, queues)
     caps = []
     for queue in _limiting(path, queues):

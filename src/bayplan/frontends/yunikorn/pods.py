@@ -19,7 +19,7 @@ GANG_TIMEOUT: Millis = 15 * MINUTE
 
 _UNIQUE = "-uniqueautogen"  # stands for the pod's uid, which it does not have yet at admission
 _LONGEST_TIMEOUT = 2**63 // 10**9
-# Where each can be said. The first place that is set wins.
+# Where the application id and the queue can be given. The first place that is set wins.
 _APP_ID_PLACES = (
     ("labels", keys.APP_ID),
     ("annotations", keys.APP_ID),
@@ -29,7 +29,7 @@ _APP_ID_PLACES = (
 _QUEUE_PLACES = (("labels", keys.QUEUE), ("annotations", keys.QUEUE), ("labels", keys.OLD_QUEUE))
 
 
-class Flaw(Enum):
+class ProblemKind(Enum):
     CONFLICT = "ConflictingMetadata"
     USER = "InvalidUserInfo"
     TASK_GROUPS = "TaskGroupsError"
@@ -37,7 +37,7 @@ class Flaw(Enum):
 
 
 class Problem(Struct, frozen=True):
-    flaw: Flaw
+    kind: ProblemKind
     field: str
     text: str
     fatal: bool = False  # YuniKorn rejects the application; after any other problem it goes on with a fallback
@@ -47,6 +47,8 @@ class Problem(Struct, frozen=True):
 
 
 class Ask(Struct, frozen=True):
+    """What one pod asks of the scheduler."""
+
     app_id: str
     queue: str  # as asked for; may be empty
     user: User
@@ -70,7 +72,7 @@ def ask_of(meta: Meta, unique_ids: bool = False, gangs: bool = True) -> Ask:
         try:
             groups = task_groups_of(text, namespace)
         except FieldError as error:
-            problems.append(_problem(Flaw.TASK_GROUPS, keys.TASK_GROUPS, str(error)))
+            problems.append(_problem(ProblemKind.TASK_GROUPS, keys.TASK_GROUPS, str(error)))
     hard, timeout = _parameters(notes.get(keys.PARAMETERS, ""), problems)
     return Ask(
         app_id,
@@ -106,15 +108,15 @@ def _user(text: str, problems: list[Problem]) -> User:
     try:
         user = read_user(text) if text else NOBODY
     except FieldError as error:
-        problems.append(_problem(Flaw.USER, USER_INFO, f"{error}; the user is taken to be {NOBODY.name}"))
+        problems.append(_problem(ProblemKind.USER, USER_INFO, f"{error}; the user is taken to be {NOBODY.name}"))
         return NOBODY
     if not USER_NAME.fullmatch(user.name):
-        problems.append(_problem(Flaw.USER, USER_INFO, f"{user.name!r} is not a valid user name", fatal=True))
+        problems.append(_problem(ProblemKind.USER, USER_INFO, f"{user.name!r} is not a valid user name", fatal=True))
     return user
 
 
-def _problem(flaw: Flaw, annotation: str, text: str, fatal: bool = False) -> Problem:
-    return Problem(flaw, f"metadata.annotations[{annotation}]", text, fatal)
+def _problem(kind: ProblemKind, annotation: str, text: str, fatal: bool = False) -> Problem:
+    return Problem(kind, f"metadata.annotations[{annotation}]", text, fatal)
 
 
 def _first(meta: Meta, places: tuple[tuple[str, str], ...], problems: list[Problem]) -> str:
@@ -123,7 +125,7 @@ def _first(meta: Meta, places: tuple[tuple[str, str], ...], problems: list[Probl
         value: str = getattr(meta, where).get(key, "")
         if chosen and value and value != chosen:
             text = f"{value!r} is not used, because {chosen!r} is set in a place that comes first"
-            problems.append(Problem(Flaw.CONFLICT, f"metadata.{where}[{key}]", text))
+            problems.append(Problem(ProblemKind.CONFLICT, f"metadata.{where}[{key}]", text))
         chosen = chosen or value
     return chosen
 
@@ -140,5 +142,7 @@ def _parameters(text: str, problems: list[Problem]) -> tuple[bool, Millis]:
             unread.append(parameter)
     if unread:
         advice = "write gangSchedulingStyle=Hard or Soft, and placeholderTimeoutInSeconds=60, with a space between"
-        problems.append(_problem(Flaw.PARAMETERS, keys.PARAMETERS, f"{' '.join(unread)!r} is not used; {advice}"))
+        problems.append(
+            _problem(ProblemKind.PARAMETERS, keys.PARAMETERS, f"{' '.join(unread)!r} is not used; {advice}")
+        )
     return hard, timeout

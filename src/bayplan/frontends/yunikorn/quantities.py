@@ -10,7 +10,7 @@ from bayplan.objects.errors import FieldError
 VCORE = "vcore"
 
 Sizes: TypeAlias = dict[str, int]
-"""By YuniKorn's names, in which `cpu` is a resource that no pod asks for."""
+"""Amounts by YuniKorn's names. CPUs are `vcore`; `cpu` is a resource that no pod asks for."""
 
 _FORM = re.compile(r"([0-9]{1,19})\s*([mkMGTPE]?|[KMGTPE]i)", re.ASCII)
 

@@ -128,12 +128,12 @@ class _Tree:
 
         try:
             if parent:
-                self._check_place(given, path, parent)
+                self._check_position(given, path, parent)
             guaranteed, maximum = _sizes(given.resources, warn)
             check_within(guaranteed, "resources.guaranteed", maximum, "its max")
             check_within(maximum, "resources.max", ceiling, "the max of a queue above")
             limits, above = read_limits(given.limits, maximum, given.max_applications, above)
-            for name, problem in _unheeded(name for limit in given.limits for name in limit.max_resources).items():
+            for name, problem in _unusable(name for limit in given.limits for name in limit.max_resources).items():
                 warn(f"limits: maxresources[{name}] {problem}")
             leaf = not given.parent and not given.queues
             queue = self.queues[path] = Queue(
@@ -161,7 +161,7 @@ class _Tree:
             raise in_queue(path, error) from None
         return guaranteed if any(guaranteed.values()) else promised
 
-    def _check_place(self, given: WireQueue, path: str, parent: Queue) -> None:
+    def _check_position(self, given: WireQueue, path: str, parent: Queue) -> None:
         if not QUEUE_NAME.fullmatch(given.name):
             raise FieldError("name", f"must be {QUEUE_NAME_RULE}, not {given.name!r}")
         if path in self.queues:
@@ -172,8 +172,8 @@ class _Tree:
             raise FieldError("maxapplications", f"must be from 1 to {parent.max_applications}, which is its parent's")
 
 
-def _unheeded(names: Iterable[str]) -> dict[str, str]:
-    """Those that no pod can ask for, and why: Kubernetes allows only a few names with no domain."""
+def _unusable(names: Iterable[str]) -> dict[str, str]:
+    """The resource names that no pod can ask for, and why: Kubernetes allows only a few names with no domain."""
     odd = (name for name in names if not is_extended(name) and "kubernetes.io/" not in name and name not in _NATIVE)
     return {
         name: _CPU_IS_VCORE if name == CPU else f"has no effect, as no pod can ask for it{suggestion(name, _NATIVE)}"
@@ -185,7 +185,7 @@ def _unheeded(names: Iterable[str]) -> dict[str, str]:
 def _sizes(given: WireResources, warn: Callable[[str], None]) -> tuple[Sizes, Sizes]:
     guaranteed, maximum = sizes_of(given.guaranteed, "resources.guaranteed"), sizes_of(given.max, "resources.max")
     for field, sizes in (("guaranteed", guaranteed), ("max", maximum)):
-        for name, problem in _unheeded(sizes).items():
+        for name, problem in _unusable(sizes).items():
             warn(f"resources.{field}[{name}]: {problem}")
     if maximum and not any(maximum.values()):
         warn("resources.max: has no effect, as in YuniKorn, because nothing in it is above zero")

@@ -9,12 +9,12 @@ from bayplan.configuration import settings_from
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
 from bayplan.controllers.autoscaling.marks import NOT_GROWN, letting_go
 from bayplan.install.parts import (
+    API_EXTENSIONS,
     APP,
-    CALLERS,
-    FITTINGS,
     INSTALLED,
     NAME,
     PROCESSES,
+    SUPPORTING_KINDS,
     stored_configuration,
 )
 from bayplan.kube.client import connect
@@ -91,7 +91,7 @@ async def _remove(
         secret = await cluster.get(SECRET, settings.namespace, settings.certificates.secret)
         # Under Kueue's own configuration the name may be that of Kueue's Secret.
         await changes.delete(SECRET, [secret] if secret and not (for_kueue and "kueue" in place(secret)[1]) else [])
-    for kind in FITTINGS:
+    for kind in SUPPORTING_KINDS:
         await changes.delete(kind, await _installed(cluster, kind))
     return Removal(changes.real, changes.made, work.findings, steps), work.replacements
 
@@ -160,7 +160,7 @@ async def _stop_calls(changes: Changes, kueue: Installation) -> None:
     """Removes the CRD conversions, then the webhooks: only the webhooks' address shows a conversion to be bayplan's."""
     converted = [crd for crd in kueue.crds if crd not in kueue.converted]
     await changes.patch("stop serving v1beta1 of", DEFINITION, converted, _unconverted)
-    for kind in CALLERS:
+    for kind in API_EXTENSIONS:
         await changes.delete(kind, await _installed(changes.cluster, kind))
 
 

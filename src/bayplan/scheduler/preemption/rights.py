@@ -82,7 +82,7 @@ class PodRights:
         if not (leaf := run.leaf):
             return False
         account: Account = leaf
-        if leaf.queue.charter:  # a YuniKorn queue with no guarantee shares the nearest one above it
+        if leaf.queue.charter:  # a queue with no guarantee shares the nearest one above it
             account = next((each for each in (leaf, *leaf.ancestors()) if each.pool), leaf)
         if account not in self._borrowers:
             self._borrowers[account] = set(_beyond_nominal_quota(account))

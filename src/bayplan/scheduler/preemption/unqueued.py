@@ -30,7 +30,7 @@ def outranks(preemptor: Workload, victim: Workload) -> bool:
     """Whether pod priority lets one evict the other. Between two that have queues, the queues' rules decide instead."""
     if preemptor.local_queue is not None and victim.local_queue is not None:
         return False
-    if preemptor.application and not is_placeholder(victim):  # YuniKorn leaves other pods alone
+    if preemptor.application and not is_placeholder(victim):  # an application evicts no pod outside its queue tree
         return False
     return preemptor.may_preempt and victim.pod_priority < preemptor.pod_priority
 

@@ -17,7 +17,7 @@ from bayplan.model.node import Node
 from bayplan.model.quantity import PODS
 from bayplan.model.settings import YUNIKORN
 from bayplan.objects.meta import Json
-from bayplan.web.yunikorn.configuration import terse
+from bayplan.web.yunikorn.configuration import omit_empty
 
 
 def applications_of(controller: Controller) -> Applications:
@@ -31,7 +31,7 @@ def nanoseconds(moment: Millis | None) -> int:
 
 
 def percentages(used: Mapping[str, int], whole: Mapping[str, int]) -> Sizes:
-    """For the resources that both list."""
+    """`used` as percentages of `whole`, for the resources that both list."""
     shares = {name: 100 * used[name] // size if size else 100 for name, size in whole.items() if name in used}
     return in_yunikorn(shares)
 
@@ -39,7 +39,7 @@ def percentages(used: Mapping[str, int], whole: Mapping[str, int]) -> Sizes:
 def application_json(application: Application, partition: str) -> Json:
     load, tasks, gang = load_of(application), application.tasks.values(), application.gang
     rejection = application.refusal if application.state is State.REJECTED else None
-    return terse(
+    return omit_empty(
         applicationID=application.id,
         usedResource=in_yunikorn(load.allocated),
         pendingResource=in_yunikorn(load.pending),
@@ -62,7 +62,7 @@ def application_json(application: Application, partition: str) -> Json:
 def _allocations_json(gang: TaskGang) -> list[Json]:
     taken = Counter(pod.task.ask.task_group for pod in gang.pods if isinstance(pod.task, Task) and pod.task.alloc)
     return [
-        terse(
+        omit_empty(
             taskGroupName=group.name,
             count=group.min_member,
             minResource=in_yunikorn(group.pod.shape.requests),
@@ -88,22 +88,22 @@ def _pod_json(pod: TrackedPod) -> Json:
 
 
 def _task_json(task: Task) -> Json:
-    return _pod_json(task.pod) | terse(
+    return _pod_json(task.pod) | omit_empty(
         requestTime=nanoseconds(task.facts.created),
-        applicationId=task.sponsor.id,
+        applicationId=task.app.id,
         taskGroupName=task.ask.task_group,
-        originator=task.pod.uid == task.sponsor.originator,
+        originator=task.pod.uid == task.app.originator,
     )
 
 
 def _request_json(task: Task) -> Json:
     told = task.facts.unscheduled
-    return _task_json(task) | terse(allocationLog=told and [{"message": told.message}])
+    return _task_json(task) | omit_empty(allocationLog=told and [{"message": told.message}])
 
 
 def _allocation_json(task: Task) -> Json:
     pod = task.pod
-    return _task_json(task) | terse(
+    return _task_json(task) | omit_empty(
         allocationTime=nanoseconds(task.facts.started),
         nodeId=pod.node or pod.target,
         placeholderUsed=bool(task.alloc),
@@ -123,7 +123,7 @@ def node_json(node: Node, pods: Iterable[TrackedPod], shown: Callable[[str], boo
         else:
             foreign.append(_pod_json(pod) | {"nodeId": node.name})
     capacity, used = dict(node.allocatable), allocated + occupied
-    return terse(
+    return omit_empty(
         nodeID=node.name,
         hostName=node.name,
         attributes=node.labels,

@@ -11,13 +11,13 @@ from bayplan.objects.meta import Json
 from bayplan.objects.yaml_values import dump_yaml
 
 
-def terse(**fields: object) -> Json:
-    """Without what Go's `omitempty` drops. Booleans are always given."""
+def omit_empty(**fields: object) -> Json:
+    """The fields, less those that Go's `omitempty` drops. Booleans are always given."""
     return {name: value for name, value in fields.items() if value or isinstance(value, bool)}
 
 
 def config_json(service: Service) -> Json:
-    """Under the names of Go's fields."""
+    """With the keys that Go's JSON encoder gives YuniKorn's structs."""
     return _document(service, lambda name: name.title().replace("_", "").replace("Acl", "ACL"))
 
 
@@ -33,7 +33,7 @@ def _document(service: Service, spelling: Callable[[str], str]) -> Json:
         return [spelt(each) for each in value] if isinstance(value, tuple) else value
 
     partitions = spelt(read_wire(service.config.text).partitions)
-    whole = terse(partitions=partitions, checksum=service.config.checksum, extra=service.entries)
+    whole = omit_empty(partitions=partitions, checksum=service.config.checksum, extra=service.entries)
     return {spelling(name): value for name, value in whole.items()}
 
 
@@ -49,7 +49,7 @@ def rule_json(rule: Rule) -> Json:
     elif rule.name == "tag":
         parameters["tagName"] = rule.value
     parent = rule.parent and rule_json(rule.parent)
-    return terse(name=rule.name, parameters=parameters, filter=_filter_json(rule.filter), parentRule=parent)
+    return omit_empty(name=rule.name, parameters=parameters, filter=_filter_json(rule.filter), parentRule=parent)
 
 
 def _filter_json(given: Filter) -> Json:

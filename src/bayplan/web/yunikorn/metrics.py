@@ -16,8 +16,8 @@ from bayplan.web.yunikorn.queues import maximum_of
 _FINAL = (State.COMPLETED, State.FAILED, State.REJECTED)
 
 
-class Readings:
-    """One scrape's."""
+class QueueMetrics:
+    """A Prometheus collector for one scrape. `steps` gathers the figures."""
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller

@@ -13,7 +13,7 @@ from bayplan.model.quantity import CPU, PODS
 from bayplan.objects.meta import Json
 from bayplan.objects.times import spell_duration
 from bayplan.web.yunikorn.applications import percentages
-from bayplan.web.yunikorn.configuration import terse
+from bayplan.web.yunikorn.configuration import omit_empty
 
 _LOWEST_PRIORITY = -(2**31)
 
@@ -30,7 +30,7 @@ def partition_json(
     return {
         "clusterId": service.cluster_id,
         "name": config.partition,
-        "capacity": terse(
+        "capacity": omit_empty(
             capacity=in_yunikorn(capacity), usedCapacity=in_yunikorn(used), utilization=percentages(used, capacity)
         ),
         "nodeSortingPolicy": {
@@ -40,7 +40,7 @@ def partition_json(
         "preemptionEnabled": config.preemption,
         "quotaPreemptionEnabled": False,
         "applications": {**states, "total": states.total()},
-        **terse(totalNodes=nodes, totalContainers=used[PODS], state="Active"),
+        **omit_empty(totalNodes=nodes, totalContainers=used[PODS], state="Active"),
     }
 
 
@@ -51,7 +51,7 @@ def queue_json(usage: Usage, path: str, capacity: Mapping[str, int], *, subtree:
     for above in lineage(path):
         for name, most in maximum_of(usage, above, capacity).items():
             headroom[name] = min(most - usage.loads[above].allocated[name], headroom.get(name, most))
-    return terse(
+    return omit_empty(
         queuename=path,
         status="Draining" if path in usage.draining else "Active",
         pendingResource=in_yunikorn(load.pending),
@@ -81,7 +81,7 @@ def queue_json(usage: Usage, path: str, capacity: Mapping[str, int], *, subtree:
 
 
 def _priority(usage: Usage, path: str) -> int:
-    """Of its highest waiting pod, as its parent sees it."""
+    """The priority of the queue's highest waiting pod, as its parent sees it."""
     queue, highest = usage.queues[path], usage.loads[path].priority
     if highest is None:
         return _LOWEST_PRIORITY
@@ -92,7 +92,7 @@ def _priority(usage: Usage, path: str) -> int:
 
 
 def _template_json(template: Template) -> Json:
-    return terse(
+    return omit_empty(
         maxApplications=template.max_applications,
         maxResource=in_yunikorn(template.maximum),
         guaranteedResource=in_yunikorn(template.guaranteed),
@@ -108,7 +108,7 @@ def holder_json(usage: Usage, kind: Holder, name: str) -> Json:
 
     def tree(path: str) -> Json:
         limit = limit_on(usage.queues[path], kind, name)
-        return terse(
+        return omit_empty(
             queuePath=path,
             resourceUsage=in_yunikorn(loads[path].allocated),
             runningApplications=loads[path].running,
@@ -118,5 +118,5 @@ def holder_json(usage: Usage, kind: Holder, name: str) -> Json:
         )
 
     if kind == "user":
-        return terse(userName=name, groups=usage.charged[name], queues=tree(ROOT))
-    return terse(groupName=name, applications=loads[ROOT].running, queues=tree(ROOT))
+        return omit_empty(userName=name, groups=usage.charged[name], queues=tree(ROOT))
+    return omit_empty(groupName=name, applications=loads[ROOT].running, queues=tree(ROOT))

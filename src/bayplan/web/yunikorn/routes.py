@@ -31,7 +31,7 @@ from bayplan.web.serving import Manners, json_response, metrics_response, requir
 from bayplan.web.view import Viewer
 from bayplan.web.yunikorn.applications import application_json, applications_of, nanoseconds, node_json
 from bayplan.web.yunikorn.configuration import config_json, config_yaml, rule_json
-from bayplan.web.yunikorn.metrics import Readings
+from bayplan.web.yunikorn.metrics import QueueMetrics
 from bayplan.web.yunikorn.queues import holder_json, partition_json, queue_json
 
 VALIDATION = "/ws/v1/validate-conf"
@@ -53,7 +53,7 @@ def _allow_configuration(controller: Controller, view: Viewer) -> None:
         raise Refused(HTTPStatus.FORBIDDEN, f'the configuration is for those who may list pods in "{home}"')
 
 
-class Rest:
+class RestApi:
     def __init__(self, controller: Controller, started: Millis) -> None:
         self._controller = controller
         self._started = started
@@ -75,8 +75,8 @@ class Rest:
         parts = [unquote(part) for part in request.rel_url.raw_path.strip("/").split("/")]
         if parts == ["ws", "v1", "metrics"]:
             async with self._working:
-                await paced((readings := Readings(self._controller)).steps())
-            return metrics_response(await exposition([readings], self._controller, sight_of(request)))
+                await paced((metrics := QueueMetrics(self._controller)).steps())
+            return metrics_response(await exposition([metrics], self._controller, sight_of(request)))
         if parts[:2] != ["ws", "v1"]:
             raise _not_found("Route")
         async with self._working:
@@ -94,7 +94,7 @@ class Rest:
 
 
 class _Routes:
-    """As one caller sees them."""
+    """The routes, showing what one caller may see."""
 
     def __init__(self, controller: Controller, started: Millis, view: Viewer) -> None:
         self._controller = controller
@@ -169,7 +169,7 @@ class _Routes:
         return usage
 
     def _known(self) -> list[Application]:
-        """Those that have not ended come first."""
+        """The applications that the caller may see, with the ended ones last."""
         known = (*self._applications.by_key.values(), *reversed(self._applications.ended))
         return [each for each in known if self._view.has_namespace(each.namespace)]
 

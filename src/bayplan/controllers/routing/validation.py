@@ -1,4 +1,4 @@
-"""The labels, annotations and templates of new work, which are refused if they cannot be used."""
+"""Validation of a job's or pod's labels, annotations and templates. Each check raises FieldError."""
 
 import re
 
@@ -26,7 +26,7 @@ _LABELS, _ANNOTATIONS = "metadata.labels", "metadata.annotations"
 
 
 def pod_specs(review: Review) -> list[Json]:
-    """Those of a job's templates, not copied."""
+    """The pod specs in a job's templates, which the caller may edit in place."""
     return [spec for path in _templates(review) if isinstance(spec := found_at(review.body, (*path, "spec")), dict)]
 
 
@@ -37,8 +37,7 @@ def _templates(review: Review) -> list[tuple[str | int, ...]]:
         raise FieldError("spec", "its pod templates cannot be read") from None
 
 
-def check_marks(review: Review) -> None:
-    """The labels and annotations of new work."""
+def validate_on_create(review: Review) -> None:
     meta = review.meta
     check_labels(review)
     _check_gates(meta)
@@ -62,8 +61,8 @@ def check_labels(review: Review) -> None:
     labels.positive_integer(given, labels.TIME_LIMIT, _LABELS)
 
 
-def check_edited_marks(review: Review, *, waiting: bool) -> None:
-    """Those that a Workload cannot follow once it exists, or once it is admitted."""
+def validate_on_update(review: Review, *, waiting: bool) -> None:
+    """Refuse the edits that a Workload cannot follow once it exists, or once it is admitted."""
     before, after = review.old_meta, review.meta
     if (before.annotations.get(labels.ELASTIC) == "true") != (after.annotations.get(labels.ELASTIC) == "true"):
         raise FieldError(f"{_ANNOTATIONS}[{labels.ELASTIC}]", "cannot be changed")

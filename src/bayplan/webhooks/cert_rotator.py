@@ -28,7 +28,7 @@ _CHECK_SECONDS = 600
 _log = logging.getLogger(__name__)
 
 
-class Keeper:
+class CertRotator:
     def __init__(self, client: Client, settings: Settings, identity: Identity) -> None:
         self.ready = asyncio.Event()
         self._client, self._identity = client, identity

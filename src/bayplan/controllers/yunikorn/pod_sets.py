@@ -1,4 +1,4 @@
-"""What a task group's allocations are held for."""
+"""The pod set that a task group's allocations are sized for."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from bayplan.model.workload import PodSet
 
 
 def pod_set_for(group: TaskGroup, known: Sequence[Task], context: Context) -> PodSet:
-    """Pods that exist already say more than the group does, and they are what has to run."""
+    """Sized by the group and by those of its pods that exist, since they are what has to run."""
     pod = _covering(group.pod, [task.facts.pod for task in known]) if known else group.pod
     return PodSet(group.name, pod, group.min_member, group.min_member, charge(pod, context))
 
