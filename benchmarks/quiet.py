@@ -5,7 +5,7 @@
 
 `pod` creates one pod at a time, and times each from the request that creates it to the watch that shows it bound.
 `backlog` fills the quota of 30 queues with gangs of whole-node pods, behind which 50,000 Jobs of 12 shapes have waited
-for an hour. All have time limits, so room is held. With leader election on, it measures the idle scheduler. Then it
+for an hour. Time limits allow reservations. With leader election on, it measures the idle scheduler. Then it
 ends one gang at a time, and times each from the Job's status that counts its pods as succeeded to the next Workload's
 admission, both by watch.
 
@@ -234,7 +234,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=50_000, help="how many wait")
     parser.add_argument("--samples", type=int, help="pods (default 200), or jobs that end (default 30)")
     parser.add_argument("--idle", type=float, default=60, metavar="SECONDS")
-    parser.add_argument("--no-limits", action="store_true", help="jobs have no time limits, so no room is held")
+    parser.add_argument("--no-limits", action="store_true", help="jobs have no time limits, so nothing is reserved")
     parser.add_argument("--repeat", type=int, default=1, metavar="N", help="run N rounds and print medians")
     args = parser.parse_args()
     if set(args.who) - ({"bayplan", "kube-scheduler"} if args.load == "pod" else {"bayplan"}):

@@ -22,7 +22,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Half of the pods take over {{ $value | humanizeDuration }} to be bound.
-      description: The API server is slow, volumes or devices are not ready, or pods with no queue wait for room.
+      description: The API server is slow, volumes or devices are not ready, or pods with no queue wait for capacity.
   - alert: BayplanKubeletsRejectPods
     expr: sum by (reason) (increase(bayplan_kubelet_rejections_total[15m])) > 2
     labels: {severity: warning}
@@ -40,7 +40,7 @@ groups:
     for: 1h
     labels: {severity: warning}
     annotations:
-      summary: "{{ $value | humanizePercentage }} of the cluster's {{ $labels.resource }} is idle, held for waiting jobs."
+      summary: "{{ $value | humanizePercentage }} of the cluster's {{ $labels.resource }} is idle, reserved for waiting jobs."
       description: Give short jobs time limits so that they can use it, or lower holding.cap.
   - alert: BayplanQueueIsInactive
     expr: kueue_cluster_queue_status{status="pending"} == 1

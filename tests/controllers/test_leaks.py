@@ -69,10 +69,10 @@ SCENES = {
         [red(job("a", 4)), red(job("b", 8, at=1)), blue(job("c", at=2))],
         "a job of queue team is ahead of it",
     ),
-    "held room": (
+    "a reservation": (
         {},
         [red(job("a", 4, limit=3600)), red(job("b", 8, at=1)), blue(job("c", at=700))],
-        "the room is held for a job of queue team",
+        "capacity is reserved for a job of queue team",
     ),
     "a forecast": (
         {},

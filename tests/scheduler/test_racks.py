@@ -192,12 +192,12 @@ def test_one_rack_is_held_and_the_others_stay_in_use():
         (
             close(job("gang", 3, 5), required_topology="rack"),
             "never",
-            "needs room for 5 pods in one rack; b0/r0 has room for 4",
+            "needs capacity for 5 pods in one rack; b0/r0 has capacity for 4",
         ),
         (
             close(job("gang", 8, 2), slice_required_topology="rack", slice_size=2),
             "not now",
-            "needs 1 slice of 2 pods, each in one rack; there is room for 0",
+            "needs 1 slice of 2 pods, each in one rack; there is capacity for 0",
         ),
         (close(job("gang"), required_topology="row"), "never", "Topology racks has no level row"),
         (

@@ -169,7 +169,7 @@ def test_past_its_budget_the_search_is_unsure_and_nothing_is_held(no_budget):
     others = [job("old", 0, cpus=5, limit=100), job("next", 0, 2, cpus=10, at=1), job("last", 0, cpus=5, at=2)]
     scene = Scene([*cluster, others[0], gang, *others[1:]], Settings(hold_after=0)).at(10)
     assert scene.reason("gang").startswith(f"SearchLimit: {item.reasons[0].message}")
-    assert scene.reason("last").startswith("RoomHeld: the room is held for default/next")
+    assert scene.reason("last").startswith("RoomHeld: capacity is reserved for default/next")
 
 
 def test_a_search_for_devices_that_gives_up_proves_nothing(monkeypatch):
@@ -207,7 +207,7 @@ ADVICE = {
         [*TEAM, node("a"), node("b", taints=taint("x")), job("it", 8, 3)], "parallelism", "tolerate",
     ),
     "a node in trouble": (
-        [node("a", taints=taint("node.kubernetes.io/disk-pressure")), pod("it")], "mend the node", "tolerate",
+        [node("a", taints=taint("node.kubernetes.io/disk-pressure")), pod("it")], "repair the node", "tolerate",
     ),
     "its own anti-affinity": (
         [*TEAM, node("a"), job("it", 1, 2, affinity=together("it", HOST, "podAntiAffinity"))], "preferred", "end a pod",

@@ -140,7 +140,7 @@ MAPS = {
     "only a whole rack's name": ({"domain": "rack-1"}, []),
     "a search": ({"search": "N2"}, ["n2"]),
     "where a job runs": ({"job": "bio/dock"}, ["n2"]),
-    "where a job has room held": ({"job": "ml/large"}, ["n1", "n2", "n3"]),
+    "where a job has a reservation": ({"job": "ml/large"}, ["n1", "n2", "n3"]),
     "a page": ({"offset": 1, "limit": 1}, ["n2"]),
 }
 
@@ -240,7 +240,7 @@ def test_a_tenant_is_told_no_other_namespace_s_names(cluster, view, tenant):
 
 def test_a_tenant_still_gets_reasons_and_totals(cluster):
     [late] = ask(cluster, "waiting", "bio")["items"]
-    assert late["reasons"][0]["message"].startswith("the room is held for work in another namespace, which starts")
+    assert late["reasons"][0]["message"].startswith("capacity is reserved for work in another namespace, which starts")
     assert late["start"]["behind"] == ["bio/fold", "work in another namespace"]
     rows = ask(cluster, "queues", "bio")["items"]
     assert [(row["name"], row["pending"]) for row in rows] == [("lab", 3), ("bio", 1), ("team", 1)]

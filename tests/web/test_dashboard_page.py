@@ -74,13 +74,13 @@ def test_each_view_shows_the_cluster(page):
     expect(page.locator(".unqueued tbody tr")).to_have_text([re.compile(r"^web\s*1\s*2 CPU · 1Gi$")])
     page.get_by_role("link", name="bio", exact=True).click()
     expect(page.locator(".waiting tbody tr")).to_have_text(
-        [re.compile(r"bio/late.*the room is held for ml/large.*in 1h 10m at 01:30")]
+        [re.compile(r"bio/late.*capacity is reserved for ml/large.*in 1h 10m at 01:30")]
     )
     page.get_by_role("link", name="Map").click()
     expect(page.locator(".square")).to_have_count(153)
-    expect(page.locator(".holds")).to_have_text("3 nodes held for ml/large, ready in 40m")
+    expect(page.locator(".holds")).to_have_text("3 nodes reserved for ml/large, ready in 40m")
     page.get_by_role("link", name="rack-9").click()
-    half = page.get_by_role("link", name="n2: 2 of 4 GPU in use, 2 held")
+    half = page.get_by_role("link", name="n2: 2 of 4 GPU in use, 2 reserved")
     expect(half.locator(".zone")).to_have_text(["NUMA 0", "NUMA 1"])
     assert [half.locator(f"i.{state}").count() for state in ("used", "held")] == [2, 2]
     half.click()

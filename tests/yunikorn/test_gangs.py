@@ -48,7 +48,7 @@ def test_a_hard_gang_that_times_out_fails_once():
     scene = Scene([*SETUP, task("wall", cpus=2, runs=5000), job]).at(1000)
     failed = [each["status"] for each in scene.all(kinds.POD) if each["status"]["phase"] == "Failed"]
     assert [each["reason"] for each in failed] == ["ResourceReservationTimeout"] * 3
-    assert "its Hard gang found no room in 1m" in failed[0]["message"]
+    assert "its Hard gang did not fit within 1m" in failed[0]["message"]
     assert (running(scene), states(scene, "hard")[-2:]) == ({"wall": 1}, ["Failing", "Failed"])
     scene.simulation.restart()
     assert sum(each["status"]["phase"] == "Failed" for each in scene.at().all(kinds.POD)) == 3

@@ -1,7 +1,5 @@
-"""Refusals as sentences."""
+"""Refusals, their remedies and forecasts, as the sentences that users read."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 
 from bayplan.controllers.explain.smaller_gangs import some_at_a_time
@@ -11,13 +9,12 @@ from bayplan.model.refusals import EMPTY_POOL, Code, Refusal
 from bayplan.model.workload import Cause, Workload
 from bayplan.objects.pod_admission import wording as pod_admission
 from bayplan.objects.times import LAST_TIME, spell_duration, spell_time
-from bayplan.objects.words import amount_of, listed, nodes, pods, quantity, roughly
+from bayplan.objects.words import amount_of, gang_digest, listed, nodes, pods, quantity, roughly
 from bayplan.plugins.registry import PLUGINS
 from bayplan.scheduler.view import Forecast
 
 _OF_PLUGINS = {code: wording for plugin in PLUGINS for code, wording in plugin.wording.items()}
 _LONGEST_SUMMARY = 900  # an Event's message is cut at 1,024 bytes
-_GANG = re.compile(r"preempted for (application (?P<name>.+)|.+ \(gang (?P<digest>\w+)\)), as queue ")
 _NODE_TROUBLE = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
@@ -88,12 +85,14 @@ def _core(r: Refusal) -> str:
         case Code.REJECTED:
             return f"its application {r.subject} is rejected: {r.where}"
         case Code.TIMED_OUT:
-            return f"its application {r.subject} has failed: its Hard gang found no room in {spell_duration(r.needed)}"
+            return (
+                f"its application {r.subject} has failed: its Hard gang did not fit within {spell_duration(r.needed)}"
+            )
         case Code.PREEMPTING:
-            return f"room is kept for it until its victims have stopped ({r.count} left: {r.subject})"
+            return f"capacity is kept for it until its victims have stopped ({r.count} left: {r.subject})"
         case Code.HELD:
             ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
-            return f"the room is held for {r.subject}, which starts within {roughly(r.available)}; this one {ours}"
+            return f"capacity is reserved for {r.subject}, which starts within {roughly(r.available)}; this one {ours}"
         case Code.NO_QUEUE:
             return "it has no queue, so its priority cannot evict work that is within its queue's nominal quota"
         case Code.NO_NODES:
@@ -127,7 +126,7 @@ def _core(r: Refusal) -> str:
             return racks.sentence(r)
         case Code.EXCLUSIVE:
             domains = f"{r.needed:,} domain{'s' * (r.needed != 1)} of {r.subject} to itself"
-            return f"needs {domains}, each with room for {pods(r.count)}; {r.available:,} would do"
+            return f"needs {domains}, each with capacity for {pods(r.count)}; {r.available:,} would do"
         case Code.GANG:
             return (
                 f"needs nodes for {pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
@@ -166,7 +165,7 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
         case Code.NOT_COVERED:
             return f"add {r.subject} to a resource group of ClusterQueue {r.where}"
         case Code.TAINT if r.subject.startswith(_NODE_TROUBLE):
-            return f"mend the node, which Kubernetes has tainted with {r.subject}"
+            return f"repair the node, which Kubernetes has tainted with {r.subject}"
         case Code.TAINT:
             return f"tolerate {r.subject}, or take that taint off the nodes"
         case Code.NODE_SELECTOR if r.cause == EMPTY_POOL:
@@ -217,13 +216,13 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
         case Code.SPREAD if not r.preemptible:
             return f"label the nodes with {r.subject}, or spread it by another label"
         case Code.SPREAD:
-            return f"raise maxSkew, or make room in the {r.subject} that has the fewest of its pods"
+            return f"raise maxSkew, or free capacity in the {r.subject} that has the fewest of its pods"
         case Code.EXCLUSIVE if r.preemptible:
-            return f"free room for {pods(r.count)} in a {r.subject} that no other exclusive job is in"
+            return f"free capacity for {pods(r.count)} in a {r.subject} that no other exclusive job is in"
         case Code.EXCLUSIVE:
-            return f"add a {r.subject} with room for {pods(r.count)}, run fewer replicas, or let them share one"
+            return f"add a {r.subject} with capacity for {pods(r.count)}, run fewer replicas, or let them share one"
         case Code.GANG if r.preemptible:
-            return f"free room for another {pods(r.needed - r.available)}"
+            return f"free capacity for another {pods(r.needed - r.available)}"
         case Code.GANG:
             fewer = some_at_a_time(r, kind) if r.count else "run fewer"
             return f"add nodes for another {pods(r.needed - r.available)}, or {fewer}"
@@ -247,18 +246,6 @@ def evicted_for(preemptor: Workload, cause: Cause, who: str) -> str:
         return f"preempted for {who}, whose priority is {preemptor.priority}"
     gang = "" if preemptor.single or preemptor.name in who else f" (gang {gang_digest(preemptor.name)})"
     return f"preempted for {who}{gang}, as queue {preemptor.local_queue} is under its guarantee"
-
-
-def gang_digest(name: str) -> str:
-    """An application has no uid, so this stands for its namespace/id where that may not be told."""
-    return hashlib.sha256(name.encode()).hexdigest()[:16]
-
-
-def gang_behind(eviction: str) -> str:
-    """The digest of the gang that `evicted_for` spoke of, if it spoke of one."""
-    if not (found := _GANG.match(eviction)):
-        return ""
-    return gang_digest(found["name"]) if found["name"] else found["digest"]
 
 
 def summary(refusals: Sequence[Refusal], outlook: str = "", kind: str = "") -> str:
@@ -302,7 +289,7 @@ def _outlook(forecast: Forecast, now: Millis, when: str) -> str:
     if forecast.never:
         return "It can never start as things are set up."
     if forecast.unsure:
-        return "Its start is unknown, because the search for its nodes gave up. No room is held for it."
+        return "Its start is unknown, because the search for its nodes gave up. It has no reservation."
     if forecast.start is None:
         verb = "has" if len(forecast.behind) == 1 else "have"
         return f"Its start is unknown, because {names} {verb} no time limit." if names else "Its start is unknown."

@@ -66,7 +66,7 @@ def remedy(r: Refusal) -> str | None:
         case Cause.INVALID_POOL | Cause.INCOMPLETE_POOL:
             return "see to the driver that publishes the pool"
         case Cause.ELSEWHERE:
-            return f"make room where the devices of {r.where} are"
+            return f"free capacity where the devices of {r.where} are"
         case Cause.SELECTOR:
             return "mend the selector, in the claim or in its DeviceClass"
         case Cause.NO_CEL:

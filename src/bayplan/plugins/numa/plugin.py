@@ -72,7 +72,7 @@ class NumaPlugin(Plugin):
     def give_way(self, node: str, shape: Shape) -> None:
         """No pod of this size goes there before the pods that an older gang has allocations for."""
         if _demand(shape) not in self._rejections.get(node, ()):
-            why = "it would take the NUMA node that is held for an older job's pod"
+            why = "it would take the NUMA node that is allocated to an older job's pod"
             self._rejections.setdefault(node, {})[_demand(shape)] = Refusal(
                 Code.KUBELET, why, count=1, preemptible=True
             )

@@ -73,15 +73,15 @@ def remedy(r: Refusal) -> str | None:
         case VolumeCause.ATTACH_LIMIT:
             return f"end a pod with volumes of {r.subject} on {r.where}" if r.preemptible else "use fewer volumes"
         case VolumeCause.AFFINITY | VolumeCause.ZONE:
-            return f"make room on a node that can reach {r.where}"
+            return f"free capacity on a node that can reach {r.where}"
         case VolumeCause.SELECTED:
-            return f"make room on {r.where}"
+            return f"free capacity on {r.where}"
         case VolumeCause.NO_VOLUME if r.available:
             return "wait for them to be Available; on files, --at 0s lets the controllers act first"
         case VolumeCause.NO_VOLUME:
             return f"add a PersistentVolume of {_size(r.needed)} or more"
         case VolumeCause.TOPOLOGY:
-            return f"make room on a node that class {r.where} allows, or use another class"
+            return f"free capacity on a node that class {r.where} allows, or use another class"
         case VolumeCause.CAPACITY:
             return f"add storage to class {r.where}, or ask for less"
         case VolumeCause.FAILED:

@@ -19,14 +19,16 @@ def sentence(r: Refusal) -> str:
         case Rule.DOMAIN if not r.where:
             return f"needs {amount_of(r.subject, r.needed)} on nodes that have every level of its topology"
         case Rule.DOMAIN if r.subject == PODS:
-            return f"needs room for {pods(r.needed)} in one {_noun(level)}; {domain} has room for {r.available:,}"
+            return (
+                f"needs capacity for {pods(r.needed)} in one {_noun(level)}; {domain} has capacity for {r.available:,}"
+            )
         case Rule.DOMAIN:
             has = f"{quantity(r.subject, r.available)} {'free' if r.preemptible else 'at most'}"
             return f"needs {amount_of(r.subject, r.needed)} in one {_noun(level)}; {domain} has {has}"
         case Rule.SLICES:
             slices = f"{r.needed:,} slice{'s' * (r.needed != 1)} of {pods(r.count)}, each in one {_noun(r.subject)}"
             within = f" and all in one {_noun(level)}; {domain} has" if r.where else "; there is"
-            return f"needs {slices}{within} room for {r.available:,}"
+            return f"needs {slices}{within} capacity for {r.available:,}"
         case Rule.UNLABELLED:
             return f"0 nodes have all the labels {r.subject}"
         case Rule.NO_TOPOLOGY:
@@ -48,9 +50,9 @@ def remedy(r: Refusal) -> str | None:
             return "ask for a wider level or a preferred one, or run fewer pods"
         case Rule.DOMAIN if domain:
             more = amount_of(r.subject, r.needed - r.available)
-            return f"free {'room for ' * (r.subject == PODS)}another {more} in {domain}"
+            return f"free {'capacity for ' * (r.subject == PODS)}another {more} in {domain}"
         case Rule.SLICES:
-            return f"free room for {pods(r.count)} in one {_noun(r.subject)}"
+            return f"free capacity for {pods(r.count)} in one {_noun(r.subject)}"
         case Rule.UNLABELLED:
             return "label the nodes"
         case Rule.NO_TOPOLOGY:

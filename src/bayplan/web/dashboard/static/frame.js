@@ -36,7 +36,7 @@ export function header(views, present, { summary, paused, failure, signedIn }, {
 export function totals(summary) {
   const tile = (title, figure, ...more) => h("div.card", { key: title }, h("dt", null, title), h("dd", null, h("b", null, figure), " ", more));
   const resource = ([name, { size: whole, used, held = 0 }]) => {
-    const text = `${size(name, used)} of ${size(name, whole)}${held ? `, ${size(name, held)} held` : ""}`;
+    const text = `${size(name, used)} of ${size(name, whole)}${held ? `, ${size(name, held)} reserved` : ""}`;
     return tile(noun(name), `${Math.round((100 * used) / whole)}%`, h("span.dim", null, text), bar(whole, [["used", used], ["held", held]], text));
   };
   const note = (text) => text && h("span.dim", null, text);
@@ -47,7 +47,7 @@ export function totals(summary) {
       "dl.totals",
       null,
       Object.entries(summary.resources).slice(0, MOST_TOTALS).map(resource),
-      tile("Nodes", count(summary.nodes), note([cordoned && `${count(cordoned)} cordoned`, holds && plural(holds, "hold")].filter(Boolean).join(", "))),
+      tile("Nodes", count(summary.nodes), note([cordoned && `${count(cordoned)} cordoned`, holds && plural(holds, "reservation")].filter(Boolean).join(", "))),
       tile("Running", count(summary.running)),
       tile("Waiting", count(waiting), note(waiting > 0 && `longest ${span(summary.longestWaitSeconds)}`)),
     ),

@@ -28,10 +28,10 @@ export const map = {
         choice("Show", "resource", page.resource, page.resources.map((name) => [name, noun(name)])),
         filter("domain", "In"),
         filter("job", "Nodes of"),
-        legend(["used", "In use"], ["held", "Free, and held"], ["free", "Free"], ["promised", "Promised"], ["off", "Cordoned"]),
+        legend(["used", "In use"], ["held", "Free, and reserved"], ["free", "Free"], ["promised", "In a reservation"], ["off", "Cordoned"]),
         pager(params, page.total, PAGE),
       ),
-      page.holds.length > 0 && h("ul.holds", { "aria-label": "Held room" }, page.holds.map((each) => hold(each, page))),
+      page.holds.length > 0 && h("ul.holds", { "aria-label": "Reservations" }, page.holds.map((each) => reservation(each, page))),
       h(
         "div.split",
         null,
@@ -42,9 +42,9 @@ export const map = {
   },
 };
 
-function hold({ job, nodes, start }, page) {
+function reservation({ job, nodes, start }, page) {
   const name = job ? h("a", { href: link("map", { job }) }, job) : `work in ${ELSEWHERE}`;
-  return h("li", null, `${plural(nodes, "node")} held for `, name, `, ready ${relative(start, page.now)}`);
+  return h("li", null, `${plural(nodes, "node")} reserved for `, name, `, ready ${relative(start, page.now)}`);
 }
 
 function block([path, domains], page, params, close) {
@@ -85,7 +85,7 @@ function rack({ path, nodes }, page, params, close) {
 
 function opener(node, resource, params) {
   const say = (amount) => size(resource, amount);
-  const facts = [`${say(node.used)} of ${say(node.size)} ${noun(resource)} in use`, node.held && `${say(node.held)} held`];
+  const facts = [`${say(node.used)} of ${say(node.size)} ${noun(resource)} in use`, node.held && `${say(node.held)} reserved`];
   const label = `${node.name}: ${[...facts, node.cordoned && "cordoned"].filter(Boolean).join(", ")}`;
   const marks = [node.promised && "promised", node.cordoned && "off", !node.size && "lacks"];
   return {
@@ -105,7 +105,7 @@ function square(node, resource, params, stop) {
 
 function machine(node, resource, params) {
   const zones = (node.numa ?? []).filter((zone) => zone.resources[resource]);
-  let held = node.held ?? 0; // which NUMA node the holder will get is not settled, so the first free ones are marked
+  let held = node.held ?? 0; // which NUMA node the reserving job will get is not settled, so the first free ones are marked
   const zone = ({ id, resources: { [resource]: stock } }) => {
     const here = Math.min(held, stock.size - stock.used);
     held -= here;

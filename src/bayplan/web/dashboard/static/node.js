@@ -49,7 +49,7 @@ function occupant({ job, state, pods, requests: asked, numa, until }, node) {
   return h(
     "li",
     null,
-    h("span.tag", { class: state }, state),
+    h("span.tag", { class: state }, state === "held" ? "reserved" : state),
     job ? h("a", { href: link("map", { job, node: node.name }) }, job) : "other pods",
     h("small", null, requests(asked)),
     h("small", null, facts.filter(Boolean).join(" · ")),
