@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from bayplan.controllers.autoscaling.marks import KEEPERS, KEPT, NOT_GROWN
 from bayplan.controllers.autoscaling.placeholder_pods import IMAGE, LABEL, PREFIX, scheduler_of
 from bayplan.install.parts import NAME
+from bayplan.install.policies import is_account, matching, policy
 from bayplan.model.settings import NAMESPACE_NAME, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import manifest
 from bayplan.objects.meta import Json, Kind
 
 # What a placeholder sets, and what the API server adds to it.
@@ -42,10 +42,10 @@ def _placeholders_only(settings: Settings) -> list[Json]:
         f"{spec}.containers.all(each, each.?securityContext.?allowPrivilegeEscalation.orValue(true) == false)",
         f"{spec}.containers.all(each, !each.?securityContext.?capabilities.?add.hasValue())",
     )
-    policy = _policy(settings, kinds.POD, ["CREATE", "UPDATE"], rules, "may create only placeholder pods")
-    policy["matchConditions"].append({"name": "placeholder", "expression": f"oldObject == null || {named}"})
-    policy["matchConstraints"]["namespaceSelector"] = {"matchLabels": {NAMESPACE_NAME: settings.namespace}}
-    return _bound("placeholders", policy)
+    own = {"namespaceSelector": {"matchLabels": {NAMESPACE_NAME: settings.namespace}}}
+    conditions = {"scheduler": is_account(settings.namespace, NAME), "placeholder": f"oldObject == null || {named}"}
+    refusals = ((f"{NAME} may create only placeholder pods", rule) for rule in rules)
+    return policy(f"{NAME}-placeholders", matching(kinds.POD, "CREATE", "UPDATE") | own, conditions, refusals)
 
 
 def _annotations_only(settings: Settings, name: str, kind: Kind, keys: Sequence[str]) -> list[Json]:
@@ -58,21 +58,6 @@ def _annotations_only(settings: Settings, name: str, kind: Kind, keys: Sequence[
         f"{one}.metadata.?annotations[?key] == {other}.metadata.?annotations[?key])"
         for one, other in (("object", "oldObject"), ("oldObject", "object"))
     )
-    return _bound(name, _policy(settings, kind, ["UPDATE"], same, f"may change only {', '.join(keys)}"))
-
-
-def _policy(settings: Settings, kind: Kind, operations: list[str], rules: Sequence[str], what: str) -> Json:
-    matched = {"apiGroups": [kind.group], "apiVersions": ["*"], "resources": [kind.plural], "operations": operations}
-    is_scheduler = f"request.userInfo.username == 'system:serviceaccount:{settings.namespace}:{NAME}'"
-    return {
-        "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [matched]},
-        "matchConditions": [{"name": "scheduler", "expression": is_scheduler}],
-        "validations": [{"expression": rule, "message": f"{NAME} {what}", "reason": "Forbidden"} for rule in rules],
-    }
-
-
-def _bound(name: str, policy: Json) -> list[Json]:
-    name = f"{NAME}-{name}"
-    binding = {"policyName": name, "validationActions": ["Deny"]}
-    return [manifest(kinds.POLICY, name, spec=policy), manifest(kinds.POLICY_BINDING, name, spec=binding)]
+    conditions = {"scheduler": is_account(settings.namespace, NAME)}
+    refusals = ((f"{NAME} may change only {', '.join(keys)}", rule) for rule in same)
+    return policy(f"{NAME}-{name}", matching(kind, "UPDATE"), conditions, refusals)

@@ -2,12 +2,13 @@
 
 from bayplan.frontends.kueue import visibility
 from bayplan.install.parts import AGENT_NAME, NAME
+from bayplan.install.policies import is_account, matching, policy
 from bayplan.install.rights import autoscaler_status, read_everywhere, rule_for_names, rules_for
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import manifest
-from bayplan.objects.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
+from bayplan.objects.kinds import CLUSTER_ROLE
 from bayplan.objects.meta import Json, Kind, Right
 
 _READ = ("get", "list", "watch")
@@ -94,21 +95,8 @@ def _pending(queue: Kind) -> Right:
 
 def own_node_only(namespace: str) -> list[Json]:
     """A policy that lets an agent write only the report of the node in its token, which RBAC cannot express."""
-    kind = kinds.NODE_TOPOLOGY
-    rule = {"apiGroups": [kind.group], "apiVersions": ["*"], "resources": [kind.plural]}
-    is_agent = f"request.userInfo.username == 'system:serviceaccount:{namespace}:{AGENT_NAME}'"
     report = "(object == null ? oldObject : object)"
-    policy = {
-        "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [rule | {"operations": ["CREATE", "UPDATE", "DELETE"]}]},
-        "matchConditions": [{"name": "agent", "expression": is_agent}],
-        "validations": [
-            {
-                "expression": f"request.userInfo.?extra[?'{_NODE_OF_CALLER}'].orValue([]) == [{report}.metadata.name]",
-                "message": "an agent may write only the report of the node that its token is bound to",
-                "reason": "Forbidden",
-            }
-        ],
-    }
-    binding = {"policyName": AGENT_NAME, "validationActions": ["Deny"]}
-    return [manifest(POLICY, AGENT_NAME, spec=policy), manifest(POLICY_BINDING, AGENT_NAME, spec=binding)]
+    is_own = f"request.userInfo.?extra[?'{_NODE_OF_CALLER}'].orValue([]) == [{report}.metadata.name]"
+    message = "an agent may write only the report of the node that its token is bound to"
+    match = matching(kinds.NODE_TOPOLOGY, "CREATE", "UPDATE", "DELETE")
+    return policy(AGENT_NAME, match, {"agent": is_account(namespace, AGENT_NAME)}, [(message, is_own)])

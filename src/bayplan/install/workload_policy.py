@@ -10,8 +10,8 @@ import json
 from bayplan.frontends.kueue import labels
 from bayplan.install.crds import condition_holds
 from bayplan.install.parts import NAME
+from bayplan.install.policies import is_account, matching, policy
 from bayplan.objects import kinds
-from bayplan.objects.bodies import manifest
 from bayplan.objects.meta import Json
 from bayplan.objects.strict import SUBDOMAIN
 
@@ -182,24 +182,9 @@ _FOR_OTHERS = {
 def workload_policy(namespace: str) -> list[Json]:
     """The policy and its binding. `namespace` is that of bayplan's ServiceAccount, whose writes are not looked at."""
     kind = kinds.WORKLOAD
-    rule = {
-        "apiGroups": [kind.group],
-        "apiVersions": [kind.api_version.rpartition("/")[2]],
-        "resources": [kind.plural, f"{kind.plural}/status"],
-        "operations": ["CREATE", "UPDATE"],
-    }
-    by_others = f"request.userInfo.username != 'system:serviceaccount:{namespace}:{NAME}'"
+    version, resources = kind.api_version.rpartition("/")[2], [kind.plural, f"{kind.plural}/status"]
+    match = matching(kind, "CREATE", "UPDATE", apiVersions=[version], resources=resources)
+    matters = f"{is_account(namespace, NAME, '!=')} && !has(object.metadata.deletionTimestamp)"
     rules = _FOR_ALL | {message: f"variables.byScheduler || ({test})" for message, test in _FOR_OTHERS.items()}
-    policy = {
-        "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [rule]},
-        "matchConditions": [
-            {"name": "matters", "expression": f"{by_others} && !has(object.metadata.deletionTimestamp)"}
-        ],
-        "variables": [{"name": name, "expression": value} for name, value in _VARIABLES.items()],
-        "validations": [
-            {"expression": test, "message": message, "reason": "Forbidden"} for message, test in rules.items()
-        ],
-    }
-    binding = {"policyName": _POLICY, "validationActions": ["Deny"]}
-    return [manifest(kinds.POLICY, _POLICY, spec=policy), manifest(kinds.POLICY_BINDING, _POLICY, spec=binding)]
+    variables = [{"name": name, "expression": value} for name, value in _VARIABLES.items()]
+    return policy(_POLICY, match, {"matters": matters}, rules.items(), variables=variables)

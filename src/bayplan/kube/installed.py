@@ -3,8 +3,6 @@
 import asyncio
 from pathlib import Path
 
-import msgspec
-
 from bayplan.configuration import settings_from
 from bayplan.install.parts import NAME, stored_configuration
 from bayplan.kube.client import Client, connect
@@ -25,17 +23,17 @@ def installed_settings(kubeconfig: Path | None, context: str | None) -> tuple[Se
             try:
                 return await _settings(client)
             except ApiError as error:
-                if error.status not in (403, 404):
+                if error.status != 403:
                     raise InputError(f"cannot read the install's settings on {client.server}: {error}") from None
-                return Settings(), [_FORBIDDEN] if error.status == 403 else []
+                return Settings(), [_FORBIDDEN]
 
     return asyncio.run(read())
 
 
 async def _settings(client: Client) -> tuple[Settings, list[str]]:
     """Any tenant can make a ConfigMap of this name, so the install's ClusterRoleBinding says where to look."""
-    binding = msgspec.json.decode(await client.send("GET", kinds.CLUSTER_ROLE_BINDING.path(name=NAME)))
-    if not (namespace := at(binding, "subjects", 0, "namespace")):
+    binding = await client.get(kinds.CLUSTER_ROLE_BINDING, "", NAME)
+    namespace = at(binding, "subjects", 0, "namespace")
+    if not namespace or not (config_map := await client.get(kinds.CONFIG_MAP, namespace, NAME)):
         return Settings(), []
-    config_map = msgspec.json.decode(await client.send("GET", kinds.CONFIG_MAP.path(namespace, NAME)))
     return settings_from(stored_configuration(config_map))

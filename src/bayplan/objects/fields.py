@@ -19,6 +19,15 @@ def inside(parent: str) -> Iterator[None]:
         raise error.under(parent) from None
 
 
+@contextmanager
+def parsing(field: str) -> Iterator[None]:
+    """Turns a parser's ValueError into a FieldError."""
+    try:
+        yield
+    except ValueError as error:
+        raise FieldError(field, str(error)) from None
+
+
 def at(field: str, convert: Callable[[Given], Made], value: Given) -> Made:
     try:
         return convert(value)

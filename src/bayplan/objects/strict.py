@@ -10,6 +10,7 @@ from msgspec import inspect
 
 from bayplan.model.clock import Millis
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import parsing
 from bayplan.objects.meta import Encoded, Wire, decode
 from bayplan.objects.times import parse_duration
 
@@ -65,10 +66,8 @@ def decode_strictly(data: Encoded, into: type[T]) -> T:
 
 
 def duration_at(field: str, text: str) -> Millis:
-    try:
+    with parsing(field):
         return parse_duration(text)
-    except ValueError as error:
-        raise FieldError(field, str(error)) from None
 
 
 def suggestion(word: str, spellings: Iterable[str]) -> str:

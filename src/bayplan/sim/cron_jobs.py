@@ -10,7 +10,7 @@ from msgspec import Struct
 from bayplan.model.clock import SECOND, Millis
 from bayplan.objects.conditions import moment
 from bayplan.objects.errors import FieldError
-from bayplan.objects.fields import inside
+from bayplan.objects.fields import inside, parsing
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, Wire, decode
 from bayplan.objects.strict import StrictWire, decode_strictly
@@ -68,10 +68,8 @@ def read_cron_job(body: Json) -> CronJob:
         zone = UTC if spec.time_zone is None else ZoneInfo(spec.time_zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise FieldError("spec.timeZone", f"{spec.time_zone!r} is not a known zone, such as Europe/Paris") from None
-    try:
+    with parsing("spec.schedule"):
         schedule = parse_schedule(spec.schedule, zone)
-    except ValueError as error:
-        raise FieldError("spec.schedule", str(error)) from None
     times = {key: meta.annotations[key] for key in (RUN_FOR, END_AT) if key in meta.annotations} | {SUBMIT_AT: None}
     own = {"name": meta.name, "namespace": meta.namespace, "creationTimestamp": None, "annotations": times}
     return CronJob(

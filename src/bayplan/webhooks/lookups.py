@@ -5,31 +5,21 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec import Raw
+
 from bayplan.controllers.frontends.registry import enabled_front_ends
 from bayplan.controllers.routing.lookups import CACHED, Lookups
 from bayplan.frontends.kueue import labels
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
-from bayplan.kube.informer import Informer
-from bayplan.kube.reflector import named
+from bayplan.kube.informer import Informer, as_json
+from bayplan.kube.reflector import list_items, named
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
-from bayplan.objects.conditions import holding
-from bayplan.objects.meta import Condition, Kind, Meta, Object, T, Wire, decode
+from bayplan.objects.bodies import holds
+from bayplan.objects.meta import Kind, Meta, Object, T, decode
 
 _REMEMBER_SECONDS = 1.0  # long enough for the pods that one owner creates together
-
-
-class _Status(Wire, frozen=True):
-    conditions: tuple[Condition, ...] = ()
-
-
-class _Item(Object, frozen=True):
-    status: _Status | None = None
-
-
-class _List(Wire, frozen=True):
-    items: tuple[_Item, ...] | None = None
 
 
 class ClusterLookups(Lookups):
@@ -62,8 +52,7 @@ class ClusterLookups(Lookups):
         """A job's Workload may have another name, such as one that was made for it beforehand."""
         for params in (named(workload), {"labelSelector": f"{labels.JOB_UID}={job_uid}"}):
             for item in await self._list(kinds.WORKLOAD, namespace, params):
-                conditions = item.status.conditions if item.status else ()
-                if holding(conditions, "Admitted") and not holding(conditions, "Finished"):
+                if holds(body := as_json(item), "Admitted") and not holds(body, "Finished"):
                     return True
         return False
 
@@ -74,14 +63,14 @@ class ClusterLookups(Lookups):
         if not found or uid not in ("", found.uid):
             if not (items := await self._list(kind, namespace, named(name))):
                 return None
-            found = self._recent[kind, namespace, name] = items[0].metadata
+            found = self._recent[kind, namespace, name] = decode(items[0], Object).metadata
         return found if uid in ("", found.uid) else None
 
-    async def _list(self, kind: Kind, namespace: str, params: Mapping[str, str]) -> tuple[_Item, ...]:
+    async def _list(self, kind: Kind, namespace: str, params: Mapping[str, str]) -> list[Raw]:
         """A list by name costs what a get does, and needs no more rights than the scheduler's watches."""
         try:
-            return decode(await self._client.send("GET", kind.path(namespace), params=params), _List).items or ()
+            return await list_items(self._client, kind, {**params, "limit": "0"}, namespace)
         except ApiError as error:
             if error.status in (400, 404):
-                return ()
+                return []
             raise

@@ -3,21 +3,13 @@
 import base64
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from bayplan.checks.objects import spec_of
 from bayplan.frontends.kueue.check_types import WorkerSpec, WorkersSpec
+from bayplan.frontends.kueue.statuses import Health
 from bayplan.objects.bodies import at, holds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json
-
-
-class Health(NamedTuple):
-    """An `Active` condition."""
-
-    active: bool
-    reason: str
-    message: str
 
 
 def kubeconfig_of(cluster: Json, secrets: Mapping[str, Json], namespace: str, problem: str) -> bytes | Path | Health:

@@ -4,14 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field, to_builtins
 
+from bayplan.frontends.kueue.queue_types import AS_SET, IMMUTABLE
 from bayplan.objects.strict import Int32, Name, StrictWire, text_like
 
-_IMMUTABLE = Meta(
-    extra_json_schema={"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "cannot be changed"}]}
-)
 _ONCE_EACH = {"rule": "self.all(name, self.exists_one(other, other == name))", "message": "must be unique"}
 _UNIQUE = Meta(extra_json_schema={"x-kubernetes-validations": [_ONCE_EACH]})  # a set would lose its order in a merge
-_AS_SET = Meta(extra_json_schema={"x-kubernetes-list-type": "set"})
 
 
 class Parameters(StrictWire, frozen=True):
@@ -21,7 +18,7 @@ class Parameters(StrictWire, frozen=True):
 
 
 class CheckSpec(StrictWire, frozen=True):
-    controller_name: Annotated[str, Meta(min_length=1, max_length=253), _IMMUTABLE]
+    controller_name: Annotated[str, Meta(min_length=1, max_length=253), IMMUTABLE]
     parameters: Parameters | None = None
 
 
@@ -46,7 +43,7 @@ class UpdatesFromDetails(StrictWire, frozen=True):
 class ProvisioningSpec(StrictWire, frozen=True):
     provisioning_class_name: Name
     parameters: Annotated[dict[str, Annotated[str, Meta(max_length=255)]], Meta(max_length=100)] = {}
-    managed_resources: Annotated[tuple[str, ...], Meta(max_length=100), _AS_SET] = ()
+    managed_resources: Annotated[tuple[str, ...], Meta(max_length=100), AS_SET] = ()
     retry_strategy: Annotated[RetryStrategy, _DEFAULT_RETRIES] = field(default_factory=RetryStrategy)
     pod_set_updates: UpdatesFromDetails | None = None
     pod_set_merge_policy: Literal["IdenticalPodTemplates", "IdenticalWorkloadSchedulingRequirements"] | None = None
@@ -80,4 +77,4 @@ class Level(StrictWire, frozen=True):
 
 
 class TopologySpec(StrictWire, frozen=True):
-    levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=16), _IMMUTABLE]
+    levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=16), IMMUTABLE]

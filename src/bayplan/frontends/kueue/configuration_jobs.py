@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bayplan.frontends.kueue import configuration_types as wire
+from bayplan.frontends.kueue.field_rules import note_once
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.devices import Measure
 from bayplan.model.quantity import exact
@@ -20,7 +21,7 @@ from bayplan.model.settings import (
     Transformation,
 )
 from bayplan.objects.errors import FieldError
-from bayplan.objects.fields import each, inside
+from bayplan.objects.fields import each, inside, parsing
 from bayplan.objects.selectors import in_order, selector_of
 from bayplan.objects.strict import duration_at, suggestion
 
@@ -144,10 +145,8 @@ def _transformations(given: tuple[wire.Transformation, ...]) -> tuple[Transforma
     _refuse_repeats("resources.transformations[{}].input", [one.input for one in given])
     found = []
     for index, one in enumerate(given):
-        try:
+        with parsing(f"resources.transformations[{index}].outputs"):
             outputs = {resource: exact(factor) for resource, factor in one.outputs.items()}
-        except ValueError as error:
-            raise FieldError(f"resources.transformations[{index}].outputs", str(error)) from None
         found.append(Transformation(one.input, outputs, one.strategy == "Replace", one.multiply_by))
     return tuple(found)
 
@@ -171,8 +170,6 @@ def _length(field: str, text: str | None) -> Millis | None:
 
 
 def _refuse_repeats(field: str, names: Sequence[str]) -> None:
-    seen = set()
+    seen: set[str] = set()
     for index, name in enumerate(names):
-        if name in seen:
-            raise FieldError(field.format(index), f"{name!r} is listed twice")
-        seen.add(name)
+        note_once(name, seen, field.format(index))

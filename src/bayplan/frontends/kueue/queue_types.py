@@ -11,10 +11,10 @@ from bayplan.objects.strict import Int32, Name, QuantityText, StrictWire, unchan
 
 # How server-side apply merges a field.
 _BY_NAME = Meta(extra_json_schema={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
-_AS_SET = Meta(extra_json_schema={"x-kubernetes-list-type": "set"})
+AS_SET = Meta(extra_json_schema={"x-kubernetes-list-type": "set"})
 _WHOLE = Meta(extra_json_schema={"x-kubernetes-map-type": "atomic"})
 
-_IMMUTABLE = Meta(
+IMMUTABLE = Meta(
     extra_json_schema={"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "cannot be changed"}]}
 )
 _FIXED_BY_TOPOLOGY = [
@@ -119,7 +119,7 @@ class WirePreemption(StrictWire, frozen=True):
 
 class CheckRule(StrictWire, frozen=True):
     name: Annotated[str, Meta(min_length=1, max_length=316)]
-    on_flavors: Annotated[tuple[Name, ...], Meta(max_length=64), _AS_SET] = ()
+    on_flavors: Annotated[tuple[Name, ...], Meta(max_length=64), AS_SET] = ()
 
 
 class ChecksStrategy(StrictWire, frozen=True):
@@ -162,7 +162,7 @@ class ClusterQueueManifest(Manifest, frozen=True):
 
 
 class LocalQueueSpec(StrictWire, frozen=True):
-    cluster_queue: Annotated[Name, _IMMUTABLE] | None = None
+    cluster_queue: Annotated[Name, IMMUTABLE] | None = None
     stop_policy: StopPolicy = "None"
     fair_sharing: FairSharing | None = None
 

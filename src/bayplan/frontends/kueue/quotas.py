@@ -7,7 +7,7 @@ from bayplan.frontends.kueue.queue_types import FairSharing, FlavorQuotas, Quant
 from bayplan.model.quantity import LARGEST, exact, rounded
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.objects.errors import FieldError
-from bayplan.objects.fields import inside
+from bayplan.objects.fields import inside, parsing
 
 _MOST_FLAVORS = _MOST_RESOURCES = 256  # in one ClusterQueue
 _MOST_QUOTAS_IN_GROUP = 512
@@ -89,10 +89,8 @@ def _quota(quota: ResourceQuota, missing_parent: str | None) -> Quota:
 
 
 def _not_negative(quantity: Quantity, field: str) -> Fraction:
-    try:
+    with parsing(field):
         value = exact(quantity)
-    except ValueError as error:
-        raise FieldError(field, str(error)) from None
     if value < 0:
         raise FieldError(field, f"must not be negative, but is {quantity}")
     return value

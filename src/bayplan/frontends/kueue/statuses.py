@@ -16,6 +16,8 @@ from bayplan.objects.times import spell_time
 
 
 class Health(NamedTuple):
+    """An `Active` condition."""
+
     active: bool
     reason: str
     message: str

@@ -31,7 +31,7 @@ from bayplan.objects.meta import Json
 _FINALIZER = marks.MANAGED
 _INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"
 _LONGEST_LABEL = 63
-_REPLACE_PODS = ("ReplicaSet", kinds.STATEFUL_SET.name)
+REPLACE_PODS = ("ReplicaSet", kinds.STATEFUL_SET.name)  # these count no deleted pod as a failure
 
 
 class QueuedPods:
@@ -89,7 +89,7 @@ class QueuedPods:
         workload = self._workload_of(live[0])
         if workload and has_quota(workload) and holds(workload, "Admitted") and not holds(workload, "Evicted"):
             return False
-        return any(not _gated(pod) and controller_of(pod).get("kind") not in _REPLACE_PODS for pod in live)
+        return any(not _gated(pod) and controller_of(pod).get("kind") not in REPLACE_PODS for pod in live)
 
 
 def _marks(pod: Json, workload: Json) -> Json:

@@ -16,6 +16,7 @@ from bayplan.jobs.pod import KUEUE_GATES
 from bayplan.jobs.pod_marks import PARENT_KINDS, parent_templates
 from bayplan.migrate.cluster import Cluster, title
 from bayplan.migrate.findings import Finding, Topic
+from bayplan.migrate.kueue.pods import REPLACE_PODS
 from bayplan.migrate.kueue.workloads import has_quota, schedulers_of
 from bayplan.migrate.removal.changes import Changes
 from bayplan.objects import kinds
@@ -26,7 +27,6 @@ from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_owners import TEMPLATES
 
 _KINDS = {(kind.api_version, kind.name): kind for kind in (*JOB_KINDS, *PARENT_KINDS, *TEMPLATES, kinds.WORKLOAD)}
-_REPLACE_PODS = ("ReplicaSet", "StatefulSet")  # these count no deleted pod as a failure
 _KEPT = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
 
@@ -104,7 +104,7 @@ class Work:
             self.replacements.append(merged(copy, _ungated(pod) or {}) if self._released else copy)
         elif owners and self._named(owners[-1]):
             return  # that one is listed
-        elif self._released and owners and owners[0]["kind"] in _REPLACE_PODS and not self._named(owners[0]):
+        elif self._released and owners and owners[0]["kind"] in REPLACE_PODS and not self._named(owners[0]):
             self._remade.append(pod)
         else:
             self._stuck(pod, "it names {}, which cannot be changed: delete it, for its owner to make again")

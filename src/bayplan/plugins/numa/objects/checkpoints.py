@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from bayplan.objects.errors import FieldError
+from bayplan.objects.fields import parsing
 from bayplan.objects.meta import Wire, decode
 from bayplan.plugins.numa.bitsets import parse_list, spell_list
 from bayplan.plugins.numa.cpu_manager import CpuState
@@ -76,11 +77,9 @@ class _DeviceCheckpoint(Struct, frozen=True, rename="pascal"):
 def decode_cpus(data: bytes) -> CpuState:
     stored = _decode(data, _CpuCheckpoint)
     _verify(stored.checksum, _cpu_text(stored.policy_name, stored.default_cpu_set, stored.entries))
-    try:
+    with parsing(""):
         assigned = {pod: {c: parse_list(cpus) for c, cpus in held.items()} for pod, held in stored.entries.items()}
         return CpuState(stored.policy_name, parse_list(stored.default_cpu_set), assigned)
-    except ValueError as error:
-        raise FieldError("", str(error)) from None
 
 
 def encode_cpus(state: CpuState) -> bytes:

@@ -15,7 +15,7 @@ from bayplan.model.numa import MAX_ALIGNED_ZONES, CpuOption, CpuSet, Machine, Po
 from bayplan.model.quantity import CPU, MEMORY, PODS, Amounts, amounts, spell
 from bayplan.objects.documents import Document, printable, read_documents
 from bayplan.objects.errors import FieldError, InputError
-from bayplan.objects.fields import one_of
+from bayplan.objects.fields import one_of, parsing
 from bayplan.objects.meta import Json, Wire, decode
 from bayplan.objects.resources import ResourceList, amounts_of
 from bayplan.plugins.numa.bitsets import parse_list, spell_list
@@ -192,10 +192,8 @@ def _prefers_closest(config: _Config, machine: Machine, topology: TopologyPolicy
 
 
 def _listed_cpus(config: _Config, machine: Machine) -> CpuSet:
-    try:
+    with parsing("reservedSystemCPUs"):
         cpus = parse_list(config.reserved_system_cpus)
-    except ValueError as error:
-        raise FieldError("reservedSystemCPUs", str(error)) from None
     if missing := cpus & ~machine.cpus:
         raise FieldError("reservedSystemCPUs", f"the machine has no online CPU {spell_list(missing)}")
     if cpus and (config.kube_reserved_cgroup or config.system_reserved_cgroup):
