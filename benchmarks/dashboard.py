@@ -12,12 +12,12 @@ from bayplan.model.clock import MINUTE
 from bayplan.model.settings import Settings
 from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sim.survey import Survey
-from bayplan.web.dashboard.asking import Query
-from bayplan.web.dashboard.floor import gather_floor
+from bayplan.web.cluster_load import gather_load
 from bayplan.web.dashboard.nodes import node_page
-from bayplan.web.dashboard.timeline import gather_stays, timeline_page
+from bayplan.web.dashboard.query import Query
+from bayplan.web.dashboard.timeline import gather_spans, timeline_page
 from bayplan.web.dashboard.waiting import gather_waiters, look_ahead, waiting_page
-from bayplan.web.view import Viewer
+from bayplan.web.viewer import Viewer
 from tests.support import numa, scenes
 from tests.support.queues import manifest
 
@@ -77,14 +77,14 @@ def main():
     view, anyone = controller.engine.view, Viewer()
     gc.freeze()
     controller.advance(view.now + 1)  # so that reservations are worked out anew, as they are on a live cluster
-    floor = timed("nodes and holds", gather_floor(view))
+    load = timed("nodes and holds", gather_load(view))
     timed("queues", queue_rows(controller))
-    waiters, stays = timed("order", gather_waiters(controller)), timed("past starts", gather_stays(controller))
+    waiters, spans = timed("order", gather_waiters(controller)), timed("past starts", gather_spans(controller))
     outlook = timed("forecast", look_ahead(controller, waiters))
     timed("a page of reasons", waiting_page(controller, waiters, outlook, anyone, Query(limit=50)))
-    timed("the whole map", node_page(view, floor, anyone, Query(limit=options.nodes)))
-    timed("a page of the timeline", timeline_page(stays, waiters, outlook, view.now, anyone, Query(limit=25)))
-    counts = {"running": view.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": floor.reservations}
+    timed("the whole map", node_page(view, load, anyone, Query(limit=options.nodes)))
+    timed("a page of the timeline", timeline_page(spans, waiters, outlook, view.now, anyone, Query(limit=25)))
+    counts = {"running": view.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": load.reservations}
     print(json.dumps({name: len(each) for name, each in counts.items()}))
 
 

@@ -13,7 +13,7 @@ from bayplan.model.refusals import Layer
 from bayplan.objects.words import listed, noun_of, quantity, roughly
 
 Rows: TypeAlias = list[list[str]]
-"""The first is the header."""
+"""A table. Its first row is the header."""
 
 _STATES = {
     "finished": "finished",
@@ -68,7 +68,7 @@ def utilisation(report: Report) -> str:
 
 
 def worst_first(queues: Sequence[QueueReport], most: int | None) -> list[QueueReport]:
-    """Those with jobs. Where they are too many, the ones that most need a look."""
+    """The queues that had jobs. If there are more than `most`, those that fared worst."""
     busy = [queue for queue in queues if queue.jobs]
     if most is None or len(busy) <= most:
         return busy
@@ -179,7 +179,7 @@ def _hours_lost(resource: str, report: Report) -> float:
 
 
 def queue_comparison_rows(before: Report, after: Report, most: int | None) -> Rows:
-    """Where they are too many, those whose waits moved most."""
+    """A row for each queue. If there are more than `most`, for those whose waits changed most."""
     sides = [{queue.name: queue for queue in report.queues if queue.jobs} for report in (before, after)]
     names = sorted(sides[0].keys() | sides[1].keys())
 

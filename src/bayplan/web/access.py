@@ -19,7 +19,7 @@ from bayplan.model.settings import Address, Settings
 from bayplan.objects import kinds, reviews
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.reviews import FrontProxy, User, Verdict
-from bayplan.web.serving import AS_KUBERNETES, Manners, is_loopback, listening
+from bayplan.web.serving import AS_KUBERNETES, Conventions, is_loopback, listening
 from bayplan.web.tls import Tls
 
 REMEMBERED_SECONDS = 10.0
@@ -46,7 +46,7 @@ class Sight:
         self.everything = everything
 
     async def namespaces(self, candidates: Iterable[str]) -> frozenset[str]:
-        """Those of the candidates. Raises ApiError. It can take seconds, so hold no lock that other callers need."""
+        """The visible ones among `candidates`. Raises ApiError. It can take seconds, so hold no shared lock."""
         return frozenset(candidates if self.everything else ())
 
 
@@ -59,6 +59,8 @@ def sight_of(request: web.BaseRequest) -> Sight:
 
 
 class _Lane:
+    """Sends reviews to the API server at a limited rate."""
+
     def __init__(self, client: Client, seconds: float) -> None:
         self._client = client
         self._seconds = seconds
@@ -127,7 +129,7 @@ class Authorizer:
         await self._allow(user, _getting(path), f'path "{path}"')
 
     async def allow_tenant(self, user: User, sight: Sight, path: str) -> None:
-        """A RoleBinding cannot grant a path, so seeing any namespace does as well."""
+        """A RoleBinding cannot grant a path, so the right to see any one namespace is accepted instead."""
         if sight.everything or await self._may(user, _getting(path)):
             return
         if not await sight.namespaces(await self._all_namespaces()):
@@ -157,7 +159,7 @@ class Authorizer:
         return (await self._ask(reviews.ACCESS_REVIEW, reviews.access_review(user, attributes))).allowed
 
     async def _all_namespaces(self) -> list[str]:
-        """Asked here, since a standby's scheduler knows of none."""
+        """Listed from the API server, since a standby's scheduler has loaded none."""
         async with self._listing:
             if time.monotonic() >= self._namespaces[0]:
                 listed = await self._client.send("GET", kinds.NAMESPACE.path(), params={"resourceVersion": "0"})
@@ -203,15 +205,15 @@ async def serve_guarded(
     handler: Handler,
     settings: Settings,
     connect: Connector,
-    manners: Manners = AS_KUBERNETES,
+    conventions: Conventions = AS_KUBERNETES,
     *,
     public: Container[str] = (),
     tenants: bool = False,
     announce: Callable[[], object] = lambda: None,
 ) -> None:
-    """On loopback to anyone. Elsewhere over TLS, to those whom RBAC lets get the path.
+    """Serve anyone on loopback. On other addresses, serve over TLS those whom RBAC lets get the path.
 
-    With `tenants`, also to those who may see a namespace. The `public` paths hold no data, and need no identity.
+    With `tenants`, also serve those who may see a namespace. The `public` paths hold no data, and need no identity.
     `announce` is called once it listens.
     """
 
@@ -235,10 +237,10 @@ async def serve_guarded(
 
     async with AsyncExitStack() as stack:
         if is_loopback(address[0]):
-            listener = listening(what, address, local, None, manners)
+            listener = listening(what, address, local, None, conventions)
         else:
             tls, authorizer = Tls(settings.certificates), Authorizer(await stack.enter_async_context(connect()))
-            listener = listening(what, address, partial(reviewed, authorizer), tls.context, manners)
+            listener = listening(what, address, partial(reviewed, authorizer), tls.context, conventions)
         async with listener:
             announce()
             await asyncio.Future()

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from bayplan.controllers.controller import Controller
 from bayplan.web.access import Sight
-from bayplan.web.view import Viewer
+from bayplan.web.viewer import Viewer
 
 
 class _Families(NamedTuple):
@@ -24,16 +24,16 @@ async def exposition(parts: Iterable[Collector], controller: Controller, sight: 
     """Raises ApiError. It may wait for the API server, so hold no lock that other callers need."""
     families = await asyncio.to_thread(lambda: [family for part in parts for family in part.collect()])
     if not sight.everything:
-        view = await Viewer.of(controller, sight)
-        families = await asyncio.to_thread(lambda: [_narrowed(family, view) for family in families])
+        viewer = await Viewer.of(controller, sight)
+        families = await asyncio.to_thread(lambda: [_narrowed(family, viewer) for family in families])
     return await asyncio.to_thread(generate_latest, _Families(families))
 
 
-def _narrowed(family: Metric, view: Viewer) -> Metric:
+def _narrowed(family: Metric, viewer: Viewer) -> Metric:
     def shown(labels: dict[str, str]) -> bool:
-        if "namespace" in labels and not view.has_namespace(labels["namespace"]):
+        if "namespace" in labels and not viewer.has_namespace(labels["namespace"]):
             return False
-        return "queue" not in labels or view.has_queue(labels["queue"])
+        return "queue" not in labels or viewer.has_queue(labels["queue"])
 
     narrowed = copy(family)
     narrowed.samples = [sample for sample in family.samples if shown(sample.labels)]

@@ -11,7 +11,7 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
 from bayplan.objects.pod_facts import REJECTIONS, PodFacts
 from bayplan.scheduler.decisions import Decision
-from bayplan.web.dashboard.floor import gather_floor
+from bayplan.web.cluster_load import gather_load
 
 _CYCLES = [0.0005 * 2**power for power in range(15)]
 _BINDS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800]
@@ -78,16 +78,16 @@ class OwnGauges:
         if not started:
             return
         self._one("set_aside", "Jobs and pods that are set aside after a fault in bayplan", len(view.set_aside))
-        floor = yield from gather_floor(view)
-        self._one("nodes", "Nodes that the scheduler knows", len(floor.spots))
-        self._one("holds", "Pending jobs that have a reservation", len(floor.reservations))
-        self._one("held_nodes", "Nodes in a reservation", sum(bool(s.promised) for s in floor.spots.values()))
+        cluster = yield from gather_load(view)
+        self._one("nodes", "Nodes that the scheduler knows", len(cluster.nodes))
+        self._one("holds", "Pending jobs that have a reservation", len(cluster.reservations))
+        self._one("held_nodes", "Nodes in a reservation", sum(bool(s.reserved) for s in cluster.nodes.values()))
         for name, text, amounts in (
-            ("allocatable_resources", "What all nodes offer", floor.size),
-            ("used_resources", "What pods and admitted jobs have of the nodes", floor.used),
-            ("held_resources", "What is free, and reserved for a pending job", floor.held),
+            ("allocatable_resources", "What all nodes offer", cluster.size),
+            ("used_resources", "What pods and admitted jobs have of the nodes", cluster.used),
+            ("held_resources", "What is free, and reserved for a pending job", cluster.idle_reserved),
         ):
-            self._each(name, text, "resource", {each: units(each, amounts[each]) for each in floor.resources})
+            self._each(name, text, "resource", {each: units(each, amounts[each]) for each in cluster.resources})
         waits = dict.fromkeys(view.layout.queues, 0.0)
         for queue, since in view.waiting_since():
             waits[queue] = max(0, self._now - since) / SECOND

@@ -36,8 +36,8 @@ def _status_object(status: HTTPStatus, message: str) -> object:
     return body | {"message": message}
 
 
-class Manners(NamedTuple):
-    """Where listeners differ."""
+class Conventions(NamedTuple):
+    """How one listener words its errors, and which of its paths take POST."""
 
     refusal: Callable[[HTTPStatus, str], object] = _status_object
     posted: tuple[str, ...] = ()  # the paths that take a POST and no GET
@@ -50,7 +50,7 @@ class Manners(NamedTuple):
         return response
 
 
-AS_KUBERNETES = Manners()
+AS_KUBERNETES = Conventions()
 
 
 def is_loopback(host: str) -> bool:
@@ -66,12 +66,16 @@ def require_leader(controller: Controller) -> None:
 
 
 def listening(
-    what: str, address: Address, handler: Handler, tls: ssl.SSLContext | None = None, manners: Manners = AS_KUBERNETES
+    what: str,
+    address: Address,
+    handler: Handler,
+    tls: ssl.SSLContext | None = None,
+    conventions: Conventions = AS_KUBERNETES,
 ) -> AbstractAsyncContextManager[None]:
     """Raises InputError if the address cannot be had."""
 
     async def answer(request: web.BaseRequest) -> web.Response:
-        if request.method != (method := "POST" if request.path in manners.posted else "GET"):
+        if request.method != (method := "POST" if request.path in conventions.posted else "GET"):
             raise Refused(HTTPStatus.METHOD_NOT_ALLOWED, f"this path takes only {method}")
         try:
             return await handler(request)
@@ -81,4 +85,4 @@ def listening(
                 HTTPStatus.SERVICE_UNAVAILABLE, "the API server could not be asked about the caller"
             ) from None
 
-    return listener(what, address, answer, tls, manners.refuse, ALLOWANCE)
+    return listener(what, address, answer, tls, conventions.refuse, ALLOWANCE)

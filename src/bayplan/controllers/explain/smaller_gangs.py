@@ -11,7 +11,7 @@ _ADVICE = {kind.name: each.advice for kind, each in JOB_KINDS.items()}
 
 
 def sort_of(kind: Kind, meta: Meta) -> str:
-    """What its user made. A gang of pods is that of their parent, a plain pod group, or an application."""
+    """The kind of job that the user submitted. For pods: their parent's kind, "PodGroup" or "Application"."""
     if kind is not kinds.POD:
         return kind.name
     parent = next((each.name for each, name in PARENT_KINDS.items() if name == meta.annotations.get(PARENT)), None)
@@ -19,9 +19,9 @@ def sort_of(kind: Kind, meta: Meta) -> str:
 
 
 def some_at_a_time(gang: Refusal, kind: str) -> str:
-    """For a gang that the nodes can never hold at once, though they would with `count` pods in the set `where`.
+    """Advice for a gang that never fits, but would with `gang.count` pods in the pod set `gang.where`.
 
-    Where that names no set, it goes for each.
+    If `gang.where` is empty, the count applies to every pod set.
     """
     most, name = f"{gang.count:,}", gang.where
     match kind:

@@ -1,4 +1,4 @@
-"""Testing each refusal's remedy as a what-if, so that no advice is given that would not help."""
+"""Tests each refusal's remedy as a what-if, so that no advice is given that would not help."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ _Change = Callable[[Shape], Shape]
 
 
 def empty_pools(node_cache: NodeCache, flavors: Sequence[Flavor]) -> list[Refusal]:
-    """For the flavors whose labels no node has, whatever its taints."""
+    """A refusal for each flavor whose labels no node has, whatever its taints."""
     empty = Refusal(Code.NODE_SELECTOR, cause=EMPTY_POOL)
     return [
         replace(
@@ -37,9 +37,9 @@ def empty_pools(node_cache: NodeCache, flavors: Sequence[Flavor]) -> list[Refusa
 def checked(
     node_cache: NodeCache, wants: Sequence[Want], index: int, flavors: Sequence[Flavor], refusals: Sequence[Refusal]
 ) -> list[Refusal]:
-    """Why nodes refuse one want's pods, with those refusals marked moot whose lifting would not help the gang.
+    """The refusals of one pod set, with those marked moot whose remedy would not make the gang fit.
 
-    `node_cache` is an emptied one, since a node that is only busy is worth opening.
+    `node_cache` must be emptied, since a remedy that leads to a busy node still helps.
     """
     changes = {each: change for each in refusals if (change := _lifting(each, flavors))}
     if not changes:
@@ -80,7 +80,7 @@ def _lifting(refusal: Refusal, flavors: Sequence[Flavor]) -> _Change | None:
             named, _, effect = refusal.subject.rpartition(":")
             key, _, value = named.partition("=")
             return _tolerating(Toleration(key, value, Effect(effect)))
-        case Code.NODE_SELECTOR:  # only its own can be loosened
+        case Code.NODE_SELECTOR:  # the pod's own selector can be loosened, the flavor's cannot
             return lambda shape: flavored(Pod(_anywhere(shape)), tuple(flavors)).shape
         case _:
             return None
@@ -111,7 +111,7 @@ def worth_opening(empty: NodeCache, want: Want, flavor: Flavor, refusal: Refusal
 
 
 def with_init_named(node_cache: NodeCache, pod: Pod, refusal: Refusal) -> Refusal:
-    """An init container's CPUs and devices are used again by later containers, which ties them to its NUMA node."""
+    """Name the init container, if any, whose reused CPUs and devices tie later containers to a full NUMA node."""
     containers = pod.shape.containers
     inits = [each for each in containers if each.role is Role.INIT]
     if refusal.code not in (Code.NUMA, Code.KUBELET) or not inits:
@@ -119,17 +119,14 @@ def with_init_named(node_cache: NodeCache, pod: Pod, refusal: Refusal) -> Refusa
     for culprits in (*([each] for each in inits), inits):
         shape = replace(pod.shape, containers=tuple(each for each in containers if each not in culprits))
         parts = pod.shape, shape, replace(shape, containers=tuple(culprits))
-        if [isinstance(node_cache.plugins.numa.cache.judge(refusal.where, each), Fit) for each in parts] == [
-            False,
-            True,
-            True,
-        ]:
+        whole, *halves = (isinstance(node_cache.plugins.numa.cache.judge(refusal.where, each), Fit) for each in parts)
+        if all(halves) and not whole:
             return replace(refusal, cause=", ".join(each.name for each in culprits))
     return refusal
 
 
 def most_at_once(empty: NodeCache, wants: Sequence[Want], indexes: Sequence[int]) -> int:
-    """The largest number of pods in each of some wants with which the whole gang is seen to fit."""
+    """The largest count, for each of the pod sets at `indexes`, with which the whole gang is found to fit."""
 
     def too_many(pods: int) -> bool:
         return not plan(empty, [w._replace(pods=min(pods, w.pods)) if n in indexes else w for n, w in enumerate(wants)])

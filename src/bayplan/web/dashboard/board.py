@@ -14,15 +14,15 @@ from bayplan.controllers.explain.unqueued import unqueued_rows
 from bayplan.model.clock import Millis
 from bayplan.objects.times import spell_time
 from bayplan.web.access import Sight
-from bayplan.web.dashboard.asking import Accepts, Query
-from bayplan.web.dashboard.floor import Floor, gather_floor
+from bayplan.web.cluster_load import ClusterLoad, gather_load
 from bayplan.web.dashboard.nodes import node_detail, node_page
+from bayplan.web.dashboard.query import Accepts, Query
 from bayplan.web.dashboard.queues import queue_page
 from bayplan.web.dashboard.summary import summary_of
-from bayplan.web.dashboard.timeline import Stay, gather_stays, timeline_page
+from bayplan.web.dashboard.timeline import Span, gather_spans, timeline_page
 from bayplan.web.dashboard.waiting import Outlook, Waiter, gather_waiters, look_ahead, waiting_page
 from bayplan.web.pacing import Pacer
-from bayplan.web.view import Viewer
+from bayplan.web.viewer import Viewer
 
 PATIENCE = 0.5  # seconds that an answer waits for slow work
 
@@ -62,7 +62,7 @@ class Board:
         controller, scheduler = self._controller, self._controller.engine.view
         match view:
             case "summary":
-                parts = await self._floor(), await self._stays(), await self._waiters()
+                parts = await self._load(), await self._spans(), await self._waiters()
                 return partial(summary_of, *parts, scheduler.now, viewer)
             case "queues":
                 rows = await self._pacer.result("trees", partial(queue_rows, controller))
@@ -71,11 +71,11 @@ class Board:
             case "waiting":
                 return partial(waiting_page, controller, await self._waiters(), outlook, viewer, query)
             case "timeline":
-                stays, waiters = await self._stays(), await self._waiters()
-                return partial(timeline_page, stays, waiters, outlook, scheduler.now, viewer, query)
+                spans, waiters = await self._spans(), await self._waiters()
+                return partial(timeline_page, spans, waiters, outlook, scheduler.now, viewer, query)
             case _:
                 page = node_page if view == "nodes" else node_detail
-                return partial(page, scheduler, await self._floor(), viewer, query)
+                return partial(page, scheduler, await self._load(), viewer, query)
 
     def _encoded(self, work: _Work) -> Steps[bytes]:
         page = yield from work()
@@ -84,13 +84,13 @@ class Board:
             {"now": spell_time(self._controller.context.now), "live": bool(self._clock)} | fields
         )
 
-    async def _floor(self) -> Floor:
+    async def _load(self) -> ClusterLoad:
         """The nodes' load. Every page needs it, so an older result is used if a new one is slow to come."""
-        work = partial(gather_floor, self._controller.engine.view)
-        return await self._pacer.latest("floor", work, PATIENCE) or await self._pacer.result("floor", work)
+        work = partial(gather_load, self._controller.engine.view)
+        return await self._pacer.latest("cluster", work, PATIENCE) or await self._pacer.result("cluster", work)
 
-    async def _stays(self) -> list[Stay]:
-        return await self._pacer.result("stays", partial(gather_stays, self._controller))
+    async def _spans(self) -> list[Span]:
+        return await self._pacer.result("spans", partial(gather_spans, self._controller))
 
     async def _waiters(self) -> list[Waiter]:
         return await self._pacer.result("waiters", partial(gather_waiters, self._controller))

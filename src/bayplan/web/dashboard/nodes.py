@@ -15,9 +15,9 @@ from bayplan.model.quantity import CPU, PODS, units
 from bayplan.objects.times import spell_time
 from bayplan.plugins.numa.objects.reports import zone_resources
 from bayplan.scheduler.view import AllocationView, ReservationView, View
-from bayplan.web.dashboard.asking import Query
-from bayplan.web.dashboard.floor import Floor, Spot, load_of
-from bayplan.web.view import Viewer
+from bayplan.web.cluster_load import ClusterLoad, NodeLoad, total_requests
+from bayplan.web.dashboard.query import Query
+from bayplan.web.viewer import Viewer
 
 MOST_WITH_ZONES = 128  # nodes in one answer
 
@@ -82,60 +82,60 @@ class NodeDetail(Struct):
     occupants: list[Occupant]
 
 
-def node_page(view: View, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodePage]:
-    resources = floor.resources
+def node_page(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) -> Steps[NodePage]:
+    resources = cluster.resources
     resource = query.resource or next(iter(resources), CPU)
-    hosts = (yield from _hosts(view, floor, viewer, query.job)) if query.job else floor.spots
-    chosen: list[Spot] = []
-    for batch in batches(floor.spots.values()):
-        chosen += (spot for spot in batch if spot.node.name in hosts and _asked_for(spot, query))
+    hosts = (yield from _hosts(view, cluster, viewer, query.job)) if query.job else cluster.nodes
+    chosen: list[NodeLoad] = []
+    for batch in batches(cluster.nodes.values()):
+        chosen += (load for load in batch if load.node.name in hosts and _asked_for(load, query))
         yield
     page, domains = query.page(chosen), list[Domain]()
-    for path, spots in groupby(page, key=lambda spot: spot.domain):
+    for path, loads in groupby(page, key=lambda load: load.domain):
         domains.append(domain := Domain(path, []))
-        for spot in spots:
-            node, stock = spot.node, _stock(spot, resource)
+        for load in loads:
+            node, stock = load.node, _stock(load, resource)
             numa = _numa(view.numa_report(node.name)) if len(page) <= MOST_WITH_ZONES else ()
             domain.nodes.append(
-                Cell(node.name, stock.size, stock.used, stock.held, bool(spot.promised), node.cordoned, numa)
+                Cell(node.name, stock.size, stock.used, stock.held, bool(load.reserved), node.cordoned, numa)
             )
             yield
-    reservations = [_reservation_row(each, viewer) for each in floor.reservations]
+    reservations = [_reservation_row(each, viewer) for each in cluster.reservations]
     return NodePage(len(chosen), resource, resources, reservations, domains)
 
 
-def node_detail(view: View, floor: Floor, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
-    if not (spot := floor.spots.get(query.name)):
+def node_detail(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
+    if not (load := cluster.nodes.get(query.name)):
         raise Refused(HTTPStatus.NOT_FOUND, "there is no node of that name")
     yield
-    node, report = spot.node, view.numa_report(query.name)
+    node, report = load.node, view.numa_report(query.name)
     by_owner: defaultdict[tuple[str, bool], list[AllocationView]] = defaultdict(list)
     for alloc in view.allocations_on(node.name):
         run = view.runs.get(alloc.owner)  # a pod can outlive its admission
         owner = run.workload.name if run else ""
         by_owner[owner if viewer.sees(owner) else "", alloc.bound].append(alloc)
     occupants = [_occupant(view, report, name, allocs) for (name, _), allocs in sorted(by_owner.items())]
-    for reservation in floor.reservations:
+    for reservation in cluster.reservations:
         if pods := reservation.pods.get(node.name):
             row = _reservation_row(reservation, viewer)
             occupants.append(Occupant(row.job, "held", len(pods), _requests(pods), until=row.start))
-    resources = {resource: _stock(spot, resource) for resource in floor.resources if spot.size.get(resource)}
+    resources = {resource: _stock(load, resource) for resource in cluster.resources if load.size.get(resource)}
     policy = str(report.policies.topology) if report else None
     taints = list(map(str, node.taints))
-    return NodeDetail(node.name, spot.domain, node.cordoned, taints, resources, policy, _numa(report), occupants)
+    return NodeDetail(node.name, load.domain, node.cordoned, taints, resources, policy, _numa(report), occupants)
 
 
-def _asked_for(spot: Spot, query: Query) -> bool:
-    path = "/".join(spot.domain)
+def _asked_for(load: NodeLoad, query: Query) -> bool:
+    path = "/".join(load.domain)
     inside = not query.domain or f"{path}/".startswith(f"{query.domain}/")
-    return inside and query.finds(f"{path}/{spot.node.name}")
+    return inside and query.finds(f"{path}/{load.node.name}")
 
 
-def _hosts(view: View, floor: Floor, viewer: Viewer, job: str) -> Steps[set[str]]:
+def _hosts(view: View, cluster: ClusterLoad, viewer: Viewer, job: str) -> Steps[set[str]]:
     """The nodes on which the job runs or has a reservation."""
     found: set[str] = set()
     if viewer.sees(job):
-        found.update(node for each in floor.reservations if each.workload.name == job for node in each.pods)
+        found.update(node for each in cluster.reservations if each.workload.name == job for node in each.pods)
         for runs in batches(view.runs.items()):
             found.update(
                 each.node for key, run in runs if run.workload.name == job for each in view.allocations_of(key)
@@ -144,8 +144,8 @@ def _hosts(view: View, floor: Floor, viewer: Viewer, job: str) -> Steps[set[str]
     return found
 
 
-def _stock(spot: Spot, resource: str) -> Stock:
-    amounts = spot.size.get(resource, 0), spot.used.get(resource, 0), spot.held(resource)
+def _stock(load: NodeLoad, resource: str) -> Stock:
+    amounts = load.size.get(resource, 0), load.used.get(resource, 0), load.idle_reserved(resource)
     return Stock(*(units(resource, amount) for amount in amounts))
 
 
@@ -170,7 +170,7 @@ def _numa(report: Report | None) -> tuple[NumaNode, ...]:
 
 
 def _requests(pods: Iterable[Pod]) -> dict[str, float]:
-    return {name: units(name, amount) for name, amount in load_of(pods).items() if amount and name != PODS}
+    return {name: units(name, amount) for name, amount in total_requests(pods).items() if amount and name != PODS}
 
 
 def _occupant(view: View, report: Report | None, name: str, allocs: list[AllocationView]) -> Occupant:

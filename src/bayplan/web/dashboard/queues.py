@@ -7,8 +7,8 @@ from msgspec import Struct
 from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.explain.steps import Steps
 from bayplan.controllers.explain.unqueued import UnqueuedRow
-from bayplan.web.dashboard.asking import Query
-from bayplan.web.view import Viewer
+from bayplan.web.dashboard.query import Query
+from bayplan.web.viewer import Viewer
 
 
 class QueuePage(Struct, rename="camel"):

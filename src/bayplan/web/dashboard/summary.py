@@ -7,11 +7,11 @@ from msgspec import Struct
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
-from bayplan.web.dashboard.floor import Floor
+from bayplan.web.cluster_load import ClusterLoad
 from bayplan.web.dashboard.nodes import Stock
-from bayplan.web.dashboard.timeline import Stay
+from bayplan.web.dashboard.timeline import Span
 from bayplan.web.dashboard.waiting import Waiter
-from bayplan.web.view import Viewer
+from bayplan.web.viewer import Viewer
 
 
 class Summary(Struct, rename="camel"):
@@ -25,26 +25,26 @@ class Summary(Struct, rename="camel"):
     resources: dict[str, Stock]
 
 
-def summary_of(floor: Floor, stays: list[Stay], waiters: list[Waiter], now: Millis, viewer: Viewer) -> Steps[Summary]:
+def summary_of(
+    cluster: ClusterLoad, spans: list[Span], waiters: list[Waiter], now: Millis, viewer: Viewer
+) -> Steps[Summary]:
     counts, oldest = Counter[str](), now
-    for some in batches(stays):
-        counts["running"] += sum(stay.state == "running" and viewer.sees(stay.name) for stay in some)
+    for some in batches(spans):
+        counts["running"] += sum(span.state == "running" and viewer.sees(span.name) for span in some)
         yield
     for batch in batches(waiters):
         seen = [waiter.workload.queued_at for waiter in batch if viewer.sees(waiter.workload.name)]
         counts["waiting"] += len(seen)
         oldest = min([oldest, *seen])
         yield
+    parts = cluster.size, cluster.used, cluster.idle_reserved
     return Summary(
         None if viewer.namespaces is None else sorted(viewer.namespaces),
-        len(floor.spots),
-        sum(spot.node.cordoned for spot in floor.spots.values()),
+        len(cluster.nodes),
+        sum(load.node.cordoned for load in cluster.nodes.values()),
         counts["running"],
         counts["waiting"],
         (now - oldest) / SECOND,
-        len(floor.reservations),
-        {
-            resource: Stock(*(units(resource, part[resource]) for part in (floor.size, floor.used, floor.held)))
-            for resource in floor.resources
-        },
+        len(cluster.reservations),
+        {resource: Stock(*(units(resource, part[resource]) for part in parts)) for resource in cluster.resources},
     )

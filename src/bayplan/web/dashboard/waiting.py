@@ -15,9 +15,9 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
 from bayplan.objects.times import spell_time
 from bayplan.scheduler.view import Forecast, View
-from bayplan.web.dashboard.asking import Query, requests_of
+from bayplan.web.dashboard.query import Query, requests_of
 from bayplan.web.pacing import within
-from bayplan.web.view import Viewer
+from bayplan.web.viewer import Viewer
 
 MOST_FORECAST = 2000  # from the fronts of the queues
 FORECAST_SECONDS = 5.0  # of work, after which the rest go without

@@ -27,8 +27,8 @@ from bayplan.objects.meta import Json
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.exposition import exposition
 from bayplan.web.pacing import paced
-from bayplan.web.serving import Manners, json_response, metrics_response, require_leader
-from bayplan.web.view import Viewer
+from bayplan.web.serving import Conventions, json_response, metrics_response, require_leader
+from bayplan.web.viewer import Viewer
 from bayplan.web.yunikorn.applications import application_json, applications_of, nanoseconds, node_json
 from bayplan.web.yunikorn.configuration import config_json, config_yaml, rule_json
 from bayplan.web.yunikorn.metrics import QueueMetrics
@@ -60,9 +60,9 @@ class RestApi:
         self._working = asyncio.Lock()  # so that the scheduler gives up one step in each turn, however many ask
 
     async def serve(self, address: Address, connect: Connector) -> None:
-        manners = Manners(_failure, posted=(VALIDATION,))
+        conventions = Conventions(_failure, posted=(VALIDATION,))
         settings = self._controller.context.settings
-        await serve_guarded("YuniKorn's REST API", address, self._answer, settings, connect, manners, tenants=True)
+        await serve_guarded("YuniKorn's REST API", address, self._answer, settings, connect, conventions, tenants=True)
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         view = await Viewer.of(self._controller, sight_of(request))

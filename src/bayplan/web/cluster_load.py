@@ -15,28 +15,28 @@ from bayplan.scheduler.view import ReservationView, View
 _ZONE = "topology.kubernetes.io/zone"
 
 
-class Spot(NamedTuple):
+class NodeLoad(NamedTuple):
     """One node and its load."""
 
     node: Node
     domain: Path
     size: dict[str, int]
     used: dict[str, int]  # by pods, and by the allocations of admitted jobs whose pods are still to come
-    promised: dict[str, int]  # to reservations, whether or not it is free yet
+    reserved: dict[str, int]  # whether or not it is free yet
 
-    def held(self, resource: str) -> int:
+    def idle_reserved(self, resource: str) -> int:
         """How much of the resource is free but reserved."""
-        return max(0, min(self.promised.get(resource, 0), self.size.get(resource, 0) - self.used.get(resource, 0)))
+        return max(0, min(self.reserved.get(resource, 0), self.size.get(resource, 0) - self.used.get(resource, 0)))
 
 
-class Floor(NamedTuple):
+class ClusterLoad(NamedTuple):
     """All nodes, and their totals."""
 
-    spots: dict[str, Spot]  # by domain, then by name
+    nodes: dict[str, NodeLoad]  # by domain, then by name
     reservations: Sequence[ReservationView]
     size: Counter[str]
     used: Counter[str]
-    held: Counter[str]
+    idle_reserved: Counter[str]
 
     @property
     def resources(self) -> list[str]:
@@ -45,28 +45,29 @@ class Floor(NamedTuple):
         return sorted(found, key=lambda r: (not r.endswith("/gpu"), r != CPU, r != MEMORY, "/" not in r, r))
 
 
-def gather_floor(view: View) -> Steps[Floor]:
-    reservations, promises = view.reservations(), defaultdict[str, list[Pod]](list)
+def gather_load(view: View) -> Steps[ClusterLoad]:
+    reservations, reserved_pods = view.reservations(), defaultdict[str, list[Pod]](list)
     for reservation in reservations:
         for name, pods in reservation.pods.items():
-            promises[name] += pods
+            reserved_pods[name] += pods
         yield
-    domain_of, spots = _grouping(view.layout.flavors.values()), list[tuple[list[str], Spot]]()
-    floor = Floor({}, reservations, Counter(), Counter(), Counter())
+    domain_of, loads = _grouping(view.layout.flavors.values()), list[tuple[list[str], NodeLoad]]()
+    cluster = ClusterLoad({}, reservations, Counter(), Counter(), Counter())
     for nodes in batches(view.nodes.values(), 50):
         for node in nodes:
-            used = load_of(alloc.pod for alloc in view.allocations_on(node.name))
-            spot = Spot(node, domain_of(node), dict(node.allocatable), used, load_of(promises.get(node.name, ())))
-            spots.append(([_natural_key(name) for name in (*spot.domain, "", node.name)], spot))
-            floor.size.update(spot.size)
-            floor.used.update(used)
-            floor.held.update({resource: spot.held(resource) for resource in spot.promised})
+            used = total_requests(alloc.pod for alloc in view.allocations_on(node.name))
+            reserved = total_requests(reserved_pods.get(node.name, ()))
+            load = NodeLoad(node, domain_of(node), dict(node.allocatable), used, reserved)
+            loads.append(([_natural_key(name) for name in (*load.domain, "", node.name)], load))
+            cluster.size.update(load.size)
+            cluster.used.update(used)
+            cluster.idle_reserved.update({resource: load.idle_reserved(resource) for resource in load.reserved})
         yield
-    floor.spots.update((spot.node.name, spot) for _, spot in sorted(spots, key=lambda pair: pair[0]))
-    return floor
+    cluster.nodes.update((load.node.name, load) for _, load in sorted(loads, key=lambda pair: pair[0]))
+    return cluster
 
 
-def load_of(pods: Iterable[Pod]) -> dict[str, int]:
+def total_requests(pods: Iterable[Pod]) -> dict[str, int]:
     total: dict[str, int] = {}
     for pod in pods:
         total[PODS] = total.get(PODS, 0) + 1
