@@ -15,7 +15,7 @@ from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
 from bayplan.model.queues import Flavor, LocalQueue, Queue, Quota, ResourceGroup
-from bayplan.model.racks import HOSTNAME, Closeness, Slice
+from bayplan.model.racks import HOSTNAME, Slice, TopologyConstraint
 from bayplan.model.settings import Settings
 from bayplan.model.workload import PodSet, Workload
 from bayplan.scheduler.engine import Engine
@@ -24,10 +24,10 @@ from bayplan.scheduler.events import Layout
 GPU = "nvidia.com/gpu"
 LEVELS = ("block", "rack", HOSTNAME)
 CASES = {
-    "required block": Closeness("block", required=True),
-    "preferred rack": Closeness("rack"),
-    "slices of 8 by rack": Closeness("block", required=True, slices=(Slice("rack", 8),)),
-    "unconstrained": Closeness(),
+    "required block": TopologyConstraint("block", required=True),
+    "preferred rack": TopologyConstraint("rack"),
+    "slices of 8 by rack": TopologyConstraint("block", required=True, slices=(Slice("rack", 8),)),
+    "unconstrained": TopologyConstraint(),
 }
 
 
@@ -44,9 +44,9 @@ def cluster(nodes):
     return engine
 
 
-def measure(engine, pods, closeness):
+def measure(engine, pods, topology_constraint):
     shape = Shape(amounts({GPU: 8}))
-    pod_set = PodSet("main", Pod(shape, closeness=closeness), pods, pods, shape.requests)
+    pod_set = PodSet("main", Pod(shape, topology_constraint=topology_constraint), pods, pods, shape.requests)
     began = time.perf_counter()
     engine.submit(Workload("gang", "gang", (pod_set,), "default/q"))
     (decision,) = engine.schedule(0)
@@ -61,7 +61,7 @@ if __name__ == "__main__":
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--gang", type=int, default=1024)
     args = parser.parse_args()
-    for case, closeness in CASES.items():
+    for case, topology_constraint in CASES.items():
         engine = cluster(args.nodes)
-        first, *later = [measure(engine, args.gang, closeness) for _ in range(4)]
+        first, *later = [measure(engine, args.gang, topology_constraint) for _ in range(4)]
         print(json.dumps({"case": case, "first_ms": first, "median_ms": statistics.median(later)}))

@@ -15,9 +15,9 @@ import time
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
-from bayplan.model.queues import Flavor, LocalQueue, Preemption, Queue, Quota, ResourceGroup, Victims
+from bayplan.model.queues import Flavor, LocalQueue, Preemption, PreemptionPolicy, Queue, Quota, ResourceGroup
 from bayplan.model.settings import Settings, ShareRule
-from bayplan.model.workload import Admission, Grant, PodSet, Workload
+from bayplan.model.workload import Admission, PodSet, PodSetAssignment, Workload
 from bayplan.scheduler.decisions import Preempt
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.events import Layout
@@ -35,7 +35,7 @@ def workload(name, queue, gpus, pods, priority, at):
 def full_cluster(nodes, case):
     def queue(name, gpus):
         quotas = {("any", GPU): Quota(gpus), ("any", "cpu"): Quota(4000 * gpus)}
-        rights = Preemption(Victims.LOWER_PRIORITY, Victims.ANY)
+        rights = Preemption(PreemptionPolicy.LOWER_PRIORITY, PreemptionPolicy.ANY)
         groups = (ResourceGroup(("cpu", GPU), ("any",)),)
         return Queue(name, "all", quotas, groups=groups, namespaces=(), preemption=rights)
 
@@ -50,7 +50,7 @@ def full_cluster(nodes, case):
     for index, at in enumerate(rng.sample(range(8 * nodes), 8 * nodes)):
         running = workload(f"j{index}", tenant, 1, 1, rng.randrange(5), at)
         pod_set = running.pod_sets[0]
-        grant = Grant(1, dict.fromkeys(("cpu", GPU), "any"), dict(pod_set.charge))
+        grant = PodSetAssignment(1, dict.fromkeys(("cpu", GPU), "any"), dict(pod_set.charge))
         engine.add_pod(f"p{index}", pod_set.pod, f"n{index // 8}", running.key)
         engine.resume(running, Admission(tenant, (grant,), at), (1,), leaving=False)
     engine.schedule(10**9)

@@ -10,14 +10,14 @@ from bayplan.model.node import Effect, Taint, Toleration
 from bayplan.model.queues import (
     Cohort,
     Flavor,
-    FlavorSearch,
+    FlavorFungibility,
     LocalQueue,
     Preemption,
+    PreemptionPolicy,
     Queue,
     Quota,
     ResourceGroup,
-    Stop,
-    Victims,
+    StopPolicy,
 )
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.objects.documents import read_documents
@@ -77,7 +77,7 @@ READ = {
         Cohort("team", "company", {("spot", "cpu"): Quota(1500, 2000, 3000)}, 0.5),
         [],
     ),
-    "a full local queue": (queues.FULL_LOCAL_QUEUE, LocalQueue("default", "team", "gpus", Stop.HOLD, 3), []),
+    "a full local queue": (queues.FULL_LOCAL_QUEUE, LocalQueue("default", "team", "gpus", StopPolicy.HOLD, 3), []),
     "a full queue": (
         queues.FULL_CLUSTER_QUEUE,
         Queue(
@@ -88,9 +88,11 @@ READ = {
             groups=(ResourceGroup(("cpu",), ("spot", "owned")),),
             namespaces=(Requirement("team", Operator.IN, ("ml",)), Requirement("tier", Operator.NOT_IN, ("test",))),
             strict=True,
-            search=FlavorSearch(stop_at_borrowing=False, stop_at_preempting=False, prefer_preempting=True),
-            preemption=Preemption(Victims.LOWER_OR_NEWER, Victims.ANY, while_borrowing=True, while_borrowing_up_to=100),
-            stop=Stop.DRAIN,
+            search=FlavorFungibility(stop_at_borrowing=False, stop_at_preempting=False, prefer_preempting=True),
+            preemption=Preemption(
+                PreemptionPolicy.LOWER_OR_NEWER, PreemptionPolicy.ANY, while_borrowing=True, while_borrowing_up_to=100
+            ),
+            stop=StopPolicy.DRAIN,
             checks={"budget": (), "provision": ("spot",)},
             by_past_usage=True,
         ),

@@ -7,7 +7,7 @@ import pytest
 
 from bayplan.model.node import Node
 from bayplan.model.pod import HostPort, Pod, PodTerm, Shape
-from bayplan.model.racks import HOSTNAME, Closeness
+from bayplan.model.racks import HOSTNAME, TopologyConstraint
 from bayplan.model.selectors import NOTHING, Operator, Requirement
 from bayplan.model.settings import Settings
 from bayplan.placement import patterns
@@ -30,8 +30,11 @@ def room_of(sizes, **labels):
     return node_cache
 
 
-def want(count, cpus, gpus=0, app="", closeness=None, **shape):
-    return Want(Pod(Shape((("cpu", cpus), (GPU, gpus)), **shape), labels={"app": app}, closeness=closeness), count)
+def want(count, cpus, gpus=0, app="", topology_constraint=None, **shape):
+    return Want(
+        Pod(Shape((("cpu", cpus), (GPU, gpus)), **shape), labels={"app": app}, topology_constraint=topology_constraint),
+        count,
+    )
 
 
 def term(app, key):
@@ -44,7 +47,7 @@ def packed(room, wants):
 
 def in_one_rack(room, each, nodes):
     racks = {room.cluster.nodes[node].labels.get("rack") for node in nodes}
-    return not each.pod.closeness or (len(racks) == 1 and None not in racks)
+    return not each.pod.topology_constraint or (len(racks) == 1 and None not in racks)
 
 
 def holds(room, wants, nodes):
@@ -79,7 +82,7 @@ def random_gang(rng, *, plain):
     room = room_of(sizes, rack=rng.choices(("a", "a", "b", "b", None), k=len(sizes)))
     rules = [{}] * 6 + [{"ports": (HostPort(80),)}, {"node_selector": (("rack", "a"),)}]
     rules += [{"anti_affinity": term(app, key)} for app in "xy" for key in (HOSTNAME, "rack")[: 2 - plain]]
-    rules += [] if plain else [{"closeness": Closeness("rack", required=True)}] * 3
+    rules += [] if plain else [{"closeness": TopologyConstraint("rack", required=True)}] * 3
     wants = [want(1, rng.randint(2, 7), rng.choice((0, 1, 2, 3)), app, **rng.choice(rules)) for app in "xyz"]
     full = rng.uniform(0.6, 0.95) * sum(cpus for cpus, _ in sizes)
     while sum(each.pods * each.pod.shape.requests[0][1] for each in wants) < full:
@@ -129,7 +132,7 @@ def test_thousands_of_nodes_are_filled_to_the_last_cpu():
 
 
 @pytest.mark.parametrize(
-    "rule", [{"closeness": Closeness("rack", required=True, group="all")}, {"affinity": term("x", "rack")}]
+    "rule", [{"closeness": TopologyConstraint("rack", required=True, group="all")}, {"affinity": term("x", "rack")}]
 )
 def test_a_gang_that_must_stay_together_is_packed_in_the_rack_that_holds_it(rule):
     room = room_of([(10, 0), (9, 0), (10, 0), (10, 0)], rack="aabb")

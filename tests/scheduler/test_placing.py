@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bayplan.model.node import Effect, Taint
 from bayplan.model.pod import PodTerm
 from bayplan.model.pod_admission import AssumedToleration
-from bayplan.model.racks import Closeness, Exclusive
+from bayplan.model.racks import Exclusive, TopologyConstraint
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.fit.planning import Want, allocs_of
@@ -34,7 +34,7 @@ def test_a_pod_that_goes_anywhere_leaves_a_picky_one_its_allocation():
 
 
 def test_pods_that_come_one_by_one_sit_by_rank():
-    floor, pod = floor_of("a1 a2 a3 a4"), made(8, closeness=Closeness("pool", required=True))
+    floor, pod = floor_of("a1 a2 a3 a4"), made(8, topology_constraint=TopologyConstraint("pool", required=True))
     floor.admit(pods(pod, 4))
     assert [floor.arrive(made(8), rank=rank)[0] for rank in (2, 0, 3, 1)] == ["a3", "a1", "a4", "a2"]
 
@@ -231,7 +231,7 @@ def test_a_run_is_repaired_in_its_own_domain():
 
 
 def test_a_groups_leader_is_first_in_its_rack():
-    pod = made(8, closeness=Closeness("pool", required=True, group="g"))
+    pod = made(8, topology_constraint=TopologyConstraint("pool", required=True, group="g"))
     assert floor_of("a1 a2 a3 a4").plan(pods(pod, 1), pods(pod, 3)) == [("a1",), ("a2", "a3", "a4")]
 
 

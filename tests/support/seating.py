@@ -8,7 +8,7 @@ from bayplan.model.node import Node
 from bayplan.model.pod import Pod, PodTerm, Shape, Spread
 from bayplan.model.selectors import NOTHING, Operator, Requirement, labels_of
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Admission, Grant, PodSet, Workload
+from bayplan.model.workload import Admission, PodSet, PodSetAssignment, Workload
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.fit.planning import Want, plan
@@ -19,9 +19,9 @@ def machine(name, gpus=8, taints=(), **labels):
     return Node(name, (("cpu", 64), (GPU, gpus), ("pods", 110)), {HOST: name, **labels}, taints)
 
 
-def made(gpus=1, cpus=1, *, on=None, labels=None, exclusive=None, closeness=None, **rules):
+def made(gpus=1, cpus=1, *, on=None, labels=None, exclusive=None, topology_constraint=None, **rules):
     shape = Shape((("cpu", cpus), (GPU, gpus)), labels_of(on or {}), **rules)
-    return Pod(shape, labels=labels or {}, exclusive=exclusive, closeness=closeness)
+    return Pod(shape, labels=labels or {}, exclusive=exclusive, topology_constraint=topology_constraint)
 
 
 def selector(**labels):
@@ -74,7 +74,7 @@ class Floor:
 
     def _resume(self):
         counts = tuple(each.count for each in self._workload.pod_sets)
-        self.engine.resume(self._workload, Admission(None, tuple(map(Grant, counts))), counts, leaving=False)
+        self.engine.resume(self._workload, Admission(None, tuple(map(PodSetAssignment, counts))), counts, leaving=False)
         return self.gang
 
     @property

@@ -131,7 +131,7 @@ class Controller:
         if front_ends and any(each.queues_changed() for each in front_ends):
             with self.engine.faults.guard("a front end's queues", Stage.READING):
                 queues = {name: queue for each in front_ends for name, queue in each.queues().items()}
-                self.engine.set_layout(replace(self.engine.view.layout, chartered=queues))
+                self.engine.set_layout(replace(self.engine.view.layout, bounded=queues))
         while self.registry.rejections:
             pod = self.registry.rejections.pop()
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
@@ -148,7 +148,7 @@ class Controller:
             self.engine.faults.record(Stage.READING, what, error)
 
     def _lay_out(self) -> None:
-        self.engine.set_layout(replace(self.queues.layout(), chartered=self.engine.view.layout.chartered))
+        self.engine.set_layout(replace(self.queues.layout(), bounded=self.engine.view.layout.bounded))
         self.statuses.relaid()
         for job in self.registry.jobs.values():
             job.touch()

@@ -10,7 +10,7 @@ from bayplan.frontends.kueue.queues import Parsed
 from bayplan.frontends.kueue.statuses import Health
 from bayplan.frontends.kueue.workloads import WithStatus
 from bayplan.jobs.base import MULTIKUEUE
-from bayplan.model.queues import Cohort, Flavor, Growth, LocalQueue, Queue, Stop
+from bayplan.model.queues import Cohort, Flavor, Growth, LocalQueue, Queue, StopPolicy
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind
@@ -73,7 +73,7 @@ class Queues:
         local_queues = {}
         for key, each in self.local_queues.items():
             meta = each.stored.metadata
-            local_queues[key] = each.value or LocalQueue(meta.namespace, meta.name, "", Stop.HOLD)
+            local_queues[key] = each.value or LocalQueue(meta.namespace, meta.name, "", StopPolicy.HOLD)
         return Layout(
             {name: self._levelled(each.value) for name, each in self.flavors.items() if each.value},
             cohorts,
@@ -109,7 +109,7 @@ class Queues:
         declared = self.local_queues[key]
         if not (local_queue := declared.value):
             return Health(False, "Invalid", declared.problem)
-        if local_queue.stop is not Stop.NONE:
+        if local_queue.stop is not StopPolicy.NONE:
             return Health(False, "Stopped", "LocalQueue is stopped")
         if local_queue.queue not in self.queues:
             return Health(False, "ClusterQueueDoesNotExist", f"ClusterQueue {local_queue.queue} does not exist")
@@ -123,7 +123,7 @@ class Queues:
             return "Invalid", declared.problem
         if declared.stored.metadata.deletion_timestamp:
             return "Terminating", "it is being deleted"
-        if queue.stop is not Stop.NONE:
+        if queue.stop is not StopPolicy.NONE:
             return "Stopped", "it is stopped"
         if missing := [name for name in _flavors_of(queue) if name not in self.flavors]:
             return "FlavorNotFound", f"ResourceFlavor {', '.join(missing)} does not exist"

@@ -8,7 +8,7 @@ from bayplan.model.devices import DeviceClaim
 from bayplan.model.node import Toleration
 from bayplan.model.pod_admission import Footprint
 from bayplan.model.quantity import Amounts
-from bayplan.model.racks import Closeness, Exclusive
+from bayplan.model.racks import Exclusive, TopologyConstraint
 from bayplan.model.selectors import Labels, Selector
 from bayplan.model.volumes import Volume
 
@@ -91,6 +91,6 @@ class Pod(Struct, frozen=True, gc=False):
     terminating: bool = False
     volumes: tuple[Volume, ...] = ()  # these two are not in the shape, since they often differ from pod to pod
     devices: tuple[DeviceClaim, ...] = ()
-    closeness: Closeness | None = None  # to the other pods of its set; only a template has it
+    topology_constraint: TopologyConstraint | None = None  # to the other pods of its set; only a template has it
     exclusive: Exclusive | None = None  # likewise
     footprint: Footprint | None = None  # in its namespace; None for a template whose pods need not be created here

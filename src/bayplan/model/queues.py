@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from bayplan.model.charters import Charter
+from bayplan.model.bounds import QueueBounds
 from bayplan.model.clock import Millis
 from bayplan.model.node import Taint, Toleration
 from bayplan.model.quantity import Amounts
@@ -50,7 +50,7 @@ class ResourceGroup(Struct, frozen=True):
     flavors: tuple[str, ...]
 
 
-class Victims(Enum):
+class PreemptionPolicy(Enum):
     NONE = "none"
     LOWER_PRIORITY = "lower priority"
     LOWER_OR_NEWER = "lower priority, or equal and newer"
@@ -58,13 +58,13 @@ class Victims(Enum):
 
 
 class Preemption(Struct, frozen=True):
-    own_queue: Victims = Victims.NONE
-    borrowers: Victims = Victims.NONE
+    own_queue: PreemptionPolicy = PreemptionPolicy.NONE
+    borrowers: PreemptionPolicy = PreemptionPolicy.NONE
     while_borrowing: bool = False  # may evict other queues' lower-priority work and still borrow itself
     while_borrowing_up_to: int | None = None  # the highest priority that it may evict so
 
 
-class FlavorSearch(Struct, frozen=True):
+class FlavorFungibility(Struct, frozen=True):
     stop_at_borrowing: bool = True
     stop_at_preempting: bool = False
     prefer_preempting: bool = False  # to borrowing, when the search stopped at neither
@@ -86,7 +86,7 @@ class Limit(Struct, frozen=True):
     applications: int = 0  # 0: any number
 
 
-class Stop(Enum):
+class StopPolicy(Enum):
     NONE = "none"
     HOLD = "hold"
     DRAIN = "hold and drain"
@@ -99,7 +99,7 @@ class Cohort(Struct, frozen=True):
     parent: str | None = None
     quotas: dict[FlavorResource, Quota] = {}
     weight: float = 1.0
-    charter: Charter | None = None  # in place of quotas
+    bounds: QueueBounds | None = None  # in place of quotas
 
 
 class Queue(Struct, frozen=True):
@@ -112,14 +112,14 @@ class Queue(Struct, frozen=True):
     groups: tuple[ResourceGroup, ...] = ()
     namespaces: Selector = NOTHING
     strict: bool = False  # a blocked head blocks everything behind it
-    search: FlavorSearch = FlavorSearch()
+    search: FlavorFungibility = FlavorFungibility()
     preemption: Preemption = Preemption()
-    stop: Stop = Stop.NONE
+    stop: StopPolicy = StopPolicy.NONE
     checks: dict[str, tuple[str, ...]] = {}  # admission checks, each with the flavors that it is for; empty: all
     lenient: bool = False  # a resource that it has no quota for is free, not refused
     by_past_usage: bool = False  # LocalQueues that have used less go first
     holding: bool = True  # quota and nodes may be reserved for its head
-    charter: Charter | None = None  # in place of quotas, groups and a preemption policy
+    bounds: QueueBounds | None = None  # in place of quotas, groups and a preemption policy
     limits: tuple[Limit, ...] = ()
 
 
@@ -129,5 +129,5 @@ class LocalQueue(Struct, frozen=True):
     namespace: str
     name: str
     queue: str
-    stop: Stop = Stop.NONE
+    stop: StopPolicy = StopPolicy.NONE
     weight: float = 1.0

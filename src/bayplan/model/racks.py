@@ -33,7 +33,7 @@ class Exclusive(Struct, frozen=True, gc=False):
     run: str = ""  # the value of the one run that this pod is of; empty for a template
 
 
-class Closeness(Struct, frozen=True, gc=False):
+class TopologyConstraint(Struct, frozen=True, gc=False):
     """How close together a pod set's pods must be: Kueue's topology request, with its flavor's levels."""
 
     level: str = ""  # all the pods go in one domain of it; empty: anywhere

@@ -55,7 +55,7 @@ class Cap(Struct, frozen=True, gc=False, cache_hash=True):
     applications: int = 0  # that run at once; 0: any number
 
 
-class Reluctance(IntEnum):
+class Protection(IntEnum):
     """Where queues evict for their guarantees, the lowest goes first."""
 
     NONE = 0
@@ -86,7 +86,7 @@ class Workload(Struct, frozen=True, gc=False):
     single: bool = False  # one real pod, whose uid is the key, that is charged to a queue
     application: Application | None = None
     caps: tuple[Cap, ...] = ()
-    reluctance: Reluctance = Reluctance.NONE
+    protection: Protection = Protection.NONE
     untrusted: bool = False  # it has no queue, and its namespace's pod priorities do not count against queued work
 
     @property
@@ -113,7 +113,7 @@ class Workload(Struct, frozen=True, gc=False):
         return min(self.run_limit, self.total_limit)
 
 
-class Grant(Struct, frozen=True, gc=False):
+class PodSetAssignment(Struct, frozen=True, gc=False):
     """One pod set's part of an admission."""
 
     count: int
@@ -124,7 +124,7 @@ class Grant(Struct, frozen=True, gc=False):
 
 class Admission(Struct, frozen=True, gc=False):
     queue: str | None
-    grants: tuple[Grant, ...]
+    grants: tuple[PodSetAssignment, ...]
     at: Millis = 0
 
     def usage(self, counts: tuple[int, ...] | None = None) -> Usage:
@@ -141,7 +141,7 @@ class Admission(Struct, frozen=True, gc=False):
     def reduced(self, counts: tuple[int, ...]) -> "Admission":
         """What is left of it once the pod sets need only `counts` pods."""
         grants = tuple(
-            Grant(count, each.flavors, {name: n // each.count * count for name, n in each.amounts.items()})
+            PodSetAssignment(count, each.flavors, {name: n // each.count * count for name, n in each.amounts.items()})
             if count < each.count
             else each
             for each, count in zip(self.grants, counts, strict=True)

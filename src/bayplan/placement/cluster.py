@@ -13,14 +13,14 @@ from bayplan.model.settings import Strategy
 from bayplan.placement.block_minima import apply_filters, cheapest
 from bayplan.placement.free_resources import FreeResources
 from bayplan.placement.inter_pod import InterPodRules
+from bayplan.placement.lru import LruCache
 from bayplan.placement.pod_index import PodIndex
 from bayplan.placement.preferences import score_terms, weighted_score
-from bayplan.placement.racks import Racks, Vacancies
-from bayplan.placement.recent import Recent
+from bayplan.placement.racks import DomainCapacity, Racks
 from bayplan.placement.refusals import node_refusals
 from bayplan.placement.table import EVERY_ROW, Floats, Integers, NodeTable, suits
 
-_RACKS: WeakKeyDictionary[NodeTable, Recent[tuple[str, ...], Racks]] = WeakKeyDictionary()
+_RACKS: WeakKeyDictionary[NodeTable, LruCache[tuple[str, ...], Racks]] = WeakKeyDictionary()
 
 
 class Cluster:
@@ -164,13 +164,13 @@ class Cluster:
 
     def racks(self, levels: tuple[str, ...]) -> Racks:
         table = self._table
-        return _RACKS.setdefault(table, Recent(16)).get(levels, lambda: Racks(table, levels))
+        return _RACKS.setdefault(table, LruCache(16)).get(levels, lambda: Racks(table, levels))
 
-    def vacancies(self, pod: Pod, levels: tuple[str, ...], slices: Mapping[int, int]) -> Vacancies:
+    def domain_capacity(self, pod: Pod, levels: tuple[str, ...], slices: Mapping[int, int]) -> DomainCapacity:
         """How many more such pods fit in each topology domain."""
-        return Vacancies(self.racks(levels), self._copies(pod), slices)
+        return DomainCapacity(self.racks(levels), self._copies(pod), slices)
 
-    def favourites(self, pod: Pod) -> list[str] | None:
+    def most_preferred(self, pod: Pod) -> list[str] | None:
         """The feasible nodes with the highest score. None if no preference applies to the pod."""
         costs, scores = self._scores(pod) if self._nodes else (None, None)
         if costs is None or scores is None:

@@ -10,8 +10,8 @@ from bayplan.model.pod import NodeOrder, Shape
 from bayplan.model.quantity import PODS, Amounts
 from bayplan.model.settings import Strategy
 from bayplan.placement.block_minima import BlockMinima, apply_filters, cheapest, worth_minima
+from bayplan.placement.lru import LruCache
 from bayplan.placement.packing import Number, Packer, Take
-from bayplan.placement.recent import Recent
 from bayplan.placement.table import Filter, Floats, Integers, Mask, NodeTable
 
 _CACHE_BYTES = 24 * 2**20
@@ -49,8 +49,8 @@ class FreeResources:
         self._nothing = np.zeros(len(table), np.int64)
         self._packer = Packer(strategy, table, self.free)
         most = min(max(_CACHE_BYTES // (8 * len(table) + 1), _FEWEST_CACHED), _MOST_CACHED)
-        self._costs: Recent[tuple[Amounts, NodeOrder | None], _Costs] = Recent(most)
-        self._minima: Recent[Hashable, BlockMinima] = Recent(8 * most)
+        self._costs: LruCache[tuple[Amounts, NodeOrder | None], _Costs] = LruCache(most)
+        self._minima: LruCache[Hashable, BlockMinima] = LruCache(8 * most)
         # The rows of the latest changes. Catching up on more than fit here is no quicker than a full pass.
         self._log = np.zeros(max(len(table) // 2, 64), np.int64)
         self._logged = 0

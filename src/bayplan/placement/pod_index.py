@@ -10,7 +10,7 @@ import numpy as np
 from bayplan.model.pod import HostPort, Pod, PodTerm, Shape
 from bayplan.model.selectors import NOTHING, matches
 from bayplan.placement.labels import Index, Mark, choices_of, marks_of
-from bayplan.placement.recent import Recent
+from bayplan.placement.lru import LruCache
 from bayplan.placement.table import Floats, Integers, NodeTable
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -175,7 +175,7 @@ class PodIndex:
         index: Index[Selection] = Index()
         self._selection_index = index
         self._counted = self._selected = None
-        self._selections: Recent[tuple[tuple[PodTerm, ...], bool], Selection] = Recent(
+        self._selections: LruCache[tuple[tuple[PodTerm, ...], bool], Selection] = LruCache(
             _MOST_SELECTIONS, lambda _, selection: index.unfile(selection, selection.marks)
         )
 

@@ -42,7 +42,7 @@ class Racks:
         return [leaf[-1] for leaf in self.paths[-1][first:last]]
 
 
-class Vacancies:
+class DomainCapacity:
     """How many pods of one shape fit in each domain. `slices`: by depth, how many must share one such domain."""
 
     def __init__(self, racks: Racks, copies: Integers, slices: Mapping[int, int]) -> None:
@@ -71,7 +71,7 @@ class Vacancies:
             above = racks.parents[each][above]
         return map(racks.paths[depth].__getitem__, found[np.lexsort(keys[::-1])].tolist())
 
-    def roomiest(self, depth: int) -> Iterator[Path]:
+    def largest_first(self, depth: int) -> Iterator[Path]:
         sizes = self._sizes()
         order = np.argsort(-sizes[depth], kind="stable").tolist() if sizes else []
         return map(self._racks.paths[depth].__getitem__, order)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bayplan.model.node import Effect, Node, Taint, Toleration, blocking_taint
 from bayplan.model.pod import NodeTerm, Shape, Spread
 from bayplan.model.selectors import Operator, Requirement, matches
-from bayplan.placement.recent import Recent
+from bayplan.placement.lru import LruCache
 
 Mask: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.int64]
@@ -68,9 +68,9 @@ class NodeTable:
         self.taint_codes = np.array([kinds.setdefault(node.taints, len(kinds)) for node in self._nodes], np.int64)
         self.taint_sets = list(kinds)
         self.discourages = any(taint.effect is Effect.PREFER_NO_SCHEDULE for taints in kinds for taint in taints)
-        self._domains: Recent[str, Domains] = Recent(64)
-        self._masks: Recent[Hashable, Mask] = Recent(1024)
-        self._floats: Recent[Hashable, Floats] = Recent(128)
+        self._domains: LruCache[str, Domains] = LruCache(64)
+        self._masks: LruCache[Hashable, Mask] = LruCache(1024)
+        self._floats: LruCache[Hashable, Floats] = LruCache(128)
 
         sizes: dict[Hashable, int] = {}
         self._size_codes = np.array([sizes.setdefault(node.allocatable, len(sizes)) for node in self._nodes], np.int64)

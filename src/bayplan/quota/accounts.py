@@ -44,7 +44,7 @@ class Account:
             yield account
             account = account.parent
 
-    def leaves(self) -> Iterator["Leaf"]:
+    def leaves(self) -> Iterator["QueueAccount"]:
         for child in self.children:
             yield from child.leaves()
 
@@ -112,7 +112,7 @@ class Account:
         return quota.borrowing_limit if quota else None
 
 
-class Leaf(Account):
+class QueueAccount(Account):
     """The account of a leaf of the tree: a queue, with its admitted workloads."""
 
     def __init__(self, queue: Queue) -> None:
@@ -120,7 +120,7 @@ class Leaf(Account):
         self.queue = queue
         self.workloads: dict[str, AdmittedWorkload] = {}
 
-    def leaves(self) -> Iterator["Leaf"]:
+    def leaves(self) -> Iterator["QueueAccount"]:
         yield self
 
     def charge_workload(self, workload: Workload, usage: Usage, sign: int = 1) -> None:

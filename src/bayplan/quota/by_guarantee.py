@@ -3,29 +3,29 @@
 from collections.abc import Callable, Set
 from typing import NamedTuple, cast
 
-from bayplan.model.charters import seen_through
+from bayplan.model.bounds import effective_priority
 from bayplan.model.queues import FlavorResource
-from bayplan.model.workload import Cause, Reluctance, Usage, Workload
-from bayplan.quota.accounts import AdmittedWorkload, Leaf
-from bayplan.quota.charters import Chartered, CharteredLeaf
-from bayplan.quota.eviction import Contender, Eviction, Victim
+from bayplan.model.workload import Cause, Protection, Usage, Workload
+from bayplan.quota.accounts import AdmittedWorkload, QueueAccount
+from bayplan.quota.bounded import BoundedAccount, BoundedQueueAccount
+from bayplan.quota.eviction import Eviction, QuotaPreemptor, Victim
 
 
 class _Sides(NamedTuple):
     """Two queues' paths, each from its leaf up to just below where they meet."""
 
-    ours: list[Chartered]
-    theirs: list[Chartered]
+    ours: list[BoundedAccount]
+    theirs: list[BoundedAccount]
     priority: int  # ours, as it looks from there
 
 
-class GuaranteeContender(Contender):
+class GuaranteePreemptor(QuotaPreemptor):
     """A victim's queue is left at its guarantee or above, and so cannot preempt in return."""
 
     def __init__(
         self,
         workload: Workload,
-        leaf: CharteredLeaf,
+        leaf: BoundedQueueAccount,
         exposed: Callable[[AdmittedWorkload], bool],
         waited: Callable[[int], bool],
     ) -> None:
@@ -33,11 +33,11 @@ class GuaranteeContender(Contender):
         super().__init__(workload, leaf, exposed, lambda _: 0)
         self._home = leaf
         self._waited = waited
-        self._known_sides: dict[Leaf, _Sides | None] = {}
+        self._known_sides: dict[QueueAccount, _Sides | None] = {}
 
     @property
-    def armed(self) -> bool:
-        delay = self._home.charter.eviction_delay
+    def can_preempt(self) -> bool:
+        delay = self._home.bounds.preemption_delay
         if delay is None or not self.workload.may_preempt:
             return False
         short = any(amount > each.used.get(b, 0) for each in self._home.path for b, amount in each.pool.items())
@@ -47,22 +47,26 @@ class GuaranteeContender(Contender):
     def may_evict_to_borrow(self) -> bool:
         return True
 
-    def outranks(self, admitted: AdmittedWorkload, leaf: Leaf) -> bool:
-        if admitted.workload.reluctance is Reluctance.NEVER or not (sides := self._sides(leaf)):
+    def outranks(self, admitted: AdmittedWorkload, leaf: QueueAccount) -> bool:
+        if admitted.workload.protection is Protection.NEVER or not (sides := self._sides(leaf)):
             return False
-        return seen_through((each.charter for each in sides.theirs), admitted.workload.pod_priority) <= sides.priority
+        return (
+            effective_priority((each.bounds for each in sides.theirs), admitted.workload.pod_priority) <= sides.priority
+        )
 
-    def cause(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def cause(self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool) -> Cause | None:
         if not self.outranks(admitted, leaf) or not self._exposed(admitted):
             return None
         return self._cause_elsewhere(admitted, leaf, usage, borrowing)
 
-    def order(self, admitted: AdmittedWorkload, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
+    def order(self, admitted: AdmittedWorkload, leaf: QueueAccount) -> tuple[bool, float, int, int, int, int]:
         """The sort key of victims: the least protected first, and of those the youngest."""
         work = admitted.workload
-        return False, work.reluctance, 0, -work.queued_at, -admitted.since, -work.arrival
+        return False, work.protection, 0, -work.queued_at, -admitted.since, -work.arrival
 
-    def _cause_elsewhere(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def _cause_elsewhere(
+        self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool
+    ) -> Cause | None:
         sides = self._sides(leaf)
         assert sides
         asked = {fr: amount for fr, amount in usage.items() if amount}
@@ -85,7 +89,7 @@ class GuaranteeContender(Contender):
                 if not (lacking := [fr for fr in short if usage[fr] > full.room(fr)]):
                     break
                 victim = Victim(admitted, leaf, Cause.GUARANTEE)
-                helps = full in cast(Chartered, leaf).path and any(map(admitted.usage.get, lacking))
+                helps = full in cast(BoundedAccount, leaf).path and any(map(admitted.usage.get, lacking))
                 if helps and victim not in removed and self._cause_elsewhere(admitted, leaf, usage, borrowing):
                     victim.charge(-1)
                     removed.append(victim)
@@ -95,7 +99,7 @@ class GuaranteeContender(Contender):
             victim.charge(1)
         return None
 
-    def _candidates_in(self, leaf: Leaf, usage: Usage, short: Set[FlavorResource]) -> list[AdmittedWorkload]:
+    def _candidates_in(self, leaf: QueueAccount, usage: Usage, short: Set[FlavorResource]) -> list[AdmittedWorkload]:
         """One queue's candidate victims; none unless our request is within our guarantee and it is over its own."""
         sides = self._sides(leaf)
         if (
@@ -106,19 +110,19 @@ class GuaranteeContender(Contender):
             return []
         return list(self._candidates(leaf, short))
 
-    def _sides(self, other: Leaf) -> _Sides | None:
+    def _sides(self, other: QueueAccount) -> _Sides | None:
         """Our path and another queue's. None where a fence or a policy forbids preempting there."""
         if other not in self._known_sides:
             self._known_sides[other] = None
-            if isinstance(other, CharteredLeaf) and other.root is self.leaf.root and other is not self.leaf:
-                ours, theirs = cast(tuple[list[Chartered], list[Chartered]], self._branches(other))
-                if not other.charter.sheltered and not any(each.charter.fenced for each in ours):
-                    priority = seen_through((each.charter for each in ours), self.workload.pod_priority)
+            if isinstance(other, BoundedQueueAccount) and other.root is self.leaf.root and other is not self.leaf:
+                ours, theirs = cast(tuple[list[BoundedAccount], list[BoundedAccount]], self._branches(other))
+                if not other.bounds.preemption_disabled and not any(each.bounds.preemption_fence for each in ours):
+                    priority = effective_priority((each.bounds for each in ours), self.workload.pod_priority)
                     self._known_sides[other] = _Sides(ours, theirs, priority)
         return self._known_sides[other]
 
 
-def _within_guarantee(path: list[Chartered], asked: Usage, *, must_be_named: bool = True) -> bool:
+def _within_guarantee(path: list[BoundedAccount], asked: Usage, *, must_be_named: bool = True) -> bool:
     """Whether `asked` is within the path's guarantees. Where the leaf guarantees a resource, it alone decides."""
     named = False
     for fr, amount in asked.items():
@@ -129,7 +133,7 @@ def _within_guarantee(path: list[Chartered], asked: Usage, *, must_be_named: boo
     return named or not must_be_named
 
 
-def _can_spare(account: Chartered, given_up: Usage, asked: Usage) -> bool:
+def _can_spare(account: BoundedAccount, given_up: Usage, asked: Usage) -> bool:
     """Whether the account is over its guarantee in a resource asked for, and would keep each one that it meets."""
     surplus = {fr: account.used.get(fr, 0) - amount for fr, amount in account.pool.items()}
     if any(0 <= over < given_up.get(fr, 0) for fr, over in surplus.items()):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Cause, Usage
-from bayplan.quota.accounts import AdmittedWorkload, Leaf
-from bayplan.quota.eviction import Contender, Eviction, Victim
+from bayplan.quota.accounts import AdmittedWorkload, QueueAccount
+from bayplan.quota.eviction import Eviction, QuotaPreemptor, Victim
 
 
 class _Candidate(NamedTuple):
@@ -16,7 +16,7 @@ class _Candidate(NamedTuple):
     even_to_borrow: bool
 
 
-class PriorityContender(Contender):
+class ClassicalPreemptor(QuotaPreemptor):
     @property
     def may_evict_to_borrow(self) -> bool:
         return self.policy.while_borrowing
@@ -32,21 +32,23 @@ class PriorityContender(Contender):
                 return eviction
         return None
 
-    def _in_order(self, others: dict[Leaf, bool], short: Set[FlavorResource]) -> Iterator[_Candidate]:
+    def _in_order(self, others: dict[QueueAccount, bool], short: Set[FlavorResource]) -> Iterator[_Candidate]:
         """Candidates that borrow our quota, then other queues' other workloads, then our own queue's."""
 
-        def of(leaf: Leaf) -> Iterator[_Candidate]:
+        def of(leaf: QueueAccount) -> Iterator[_Candidate]:
             return (self._classify(admitted, leaf, others[leaf]) for admitted in self._candidates(leaf, short))
 
         yield from heapq.merge(*map(of, others), key=lambda c: (not c.by_right, self.order(*c.victim[:2])))
         for admitted in self._candidates(self.leaf, short):
             yield _Candidate(Victim(admitted, self.leaf, Cause.OWN_QUEUE), by_right=False, even_to_borrow=True)
 
-    def _cause_elsewhere(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def _cause_elsewhere(
+        self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool
+    ) -> Cause | None:
         candidate = self._classify(admitted, leaf, self._by_right(leaf, usage))
         return candidate.victim.cause if candidate.even_to_borrow or not borrowing else None
 
-    def _attempts(self, others: dict[Leaf, bool], short: Set[FlavorResource]) -> tuple[bool, ...]:
+    def _attempts(self, others: dict[QueueAccount, bool], short: Set[FlavorResource]) -> tuple[bool, ...]:
         """Whether to try with borrowing, without, or both. Forgoing it widens who may be evicted."""
         if not others:
             return (True,)
@@ -73,7 +75,7 @@ class PriorityContender(Contender):
             victim.charge(1)
         return None
 
-    def _by_right(self, other: Leaf, usage: Usage) -> bool:
+    def _by_right(self, other: QueueAccount, usage: Usage) -> bool:
         """Whether some node on our side of the tree holds `usage` within its own quota."""
         for account in self._branches(other)[0]:
             if not any(account.exceeds(fr, amount) for fr, amount in usage.items()):
@@ -81,7 +83,7 @@ class PriorityContender(Contender):
             usage = {fr: max(0, amount - account.spare(fr)) for fr, amount in usage.items()}
         return False
 
-    def _classify(self, admitted: AdmittedWorkload, leaf: Leaf, by_right: bool) -> _Candidate:
+    def _classify(self, admitted: AdmittedWorkload, leaf: QueueAccount, by_right: bool) -> _Candidate:
         priority, highest = admitted.workload.priority, self.policy.while_borrowing_up_to
         low = priority < self.workload.priority and (highest is None or priority <= highest)
         if not by_right and self.policy.while_borrowing and low:

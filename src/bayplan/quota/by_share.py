@@ -3,23 +3,23 @@
 from collections.abc import Callable, Iterator, Set
 from typing import TypeAlias
 
-from bayplan.model.queues import FlavorResource, Victims
+from bayplan.model.queues import FlavorResource, PreemptionPolicy
 from bayplan.model.settings import ShareRule
 from bayplan.model.workload import Cause, Usage, Workload
-from bayplan.quota.accounts import Account, AdmittedWorkload, Leaf
-from bayplan.quota.eviction import Candidates, Contender, Eviction, Victim
+from bayplan.quota.accounts import Account, AdmittedWorkload, QueueAccount
+from bayplan.quota.eviction import Candidates, Eviction, QuotaPreemptor, Victim
 from bayplan.quota.shares import share
 
-_Pool: TypeAlias = dict[Leaf, Candidates]
+_Pool: TypeAlias = dict[QueueAccount, Candidates]
 
 
-class ShareContender(Contender):
+class FairSharingPreemptor(QuotaPreemptor):
     """Shares are always compared as they would be with the preemptor admitted."""
 
     def __init__(
         self,
         workload: Workload,
-        leaf: Leaf,
+        leaf: QueueAccount,
         exposed: Callable[[AdmittedWorkload], bool],
         expendability: Callable[[AdmittedWorkload], float],
         rules: tuple[ShareRule, ...],
@@ -29,7 +29,7 @@ class ShareContender(Contender):
 
     @property
     def may_evict_to_borrow(self) -> bool:
-        return self.policy.while_borrowing or self.policy.borrowers is not Victims.NONE
+        return self.policy.while_borrowing or self.policy.borrowers is not PreemptionPolicy.NONE
 
     def _search(self, usage: Usage, short: Set[FlavorResource], borrowing: bool) -> Eviction | None:
         pool = {leaf: self._candidates(leaf, short) for leaf in (self.leaf, *self._other_borrowers(short))}
@@ -47,7 +47,9 @@ class ShareContender(Contender):
             victim.charge(1)
         return None
 
-    def _cause_elsewhere(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def _cause_elsewhere(
+        self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool
+    ) -> Cause | None:
         if not borrowing:
             return Cause.RECLAIM
         self.leaf.charge(usage)
@@ -58,7 +60,7 @@ class ShareContender(Contender):
     def _victims(self, pool: _Pool, short: Set[FlavorResource]) -> Iterator[Victim]:
         """The caller removes each victim before it asks for the next, which shifts the shares."""
         within_quota = not self.leaf.borrows_any(short)
-        spared: dict[Leaf, AdmittedWorkload] = {}
+        spared: dict[QueueAccount, AdmittedWorkload] = {}
         while leaf := self._highest_share(self.leaf.root, pool):
             admitted = pool[leaf].take()
             if leaf is self.leaf:
@@ -76,9 +78,9 @@ class ShareContender(Contender):
             if self._fair(ShareRule.BELOW_INITIAL, admitted, leaf):
                 yield Victim(admitted, leaf, Cause.FAIR_SHARE)
 
-    def _highest_share(self, account: Account, pool: _Pool) -> Leaf | None:
+    def _highest_share(self, account: Account, pool: _Pool) -> QueueAccount | None:
         """Walk down by the highest share to a queue that has candidates. On a tie a cohort goes before a queue."""
-        if isinstance(account, Leaf):
+        if isinstance(account, QueueAccount):
             return account if pool.get(account) else None
         ours = {self.leaf, *self.leaf.ancestors()}
         finalists = [
@@ -89,7 +91,7 @@ class ShareContender(Contender):
         finalists.sort(key=lambda pair: self.order(pool[pair[1]].first, pair[1]))
         return max(finalists, key=lambda pair: (share(pair[0]), pair[0] is not pair[1]))[1] if finalists else None
 
-    def _fair(self, rule: ShareRule, admitted: AdmittedWorkload, leaf: Leaf) -> bool:
+    def _fair(self, rule: ShareRule, admitted: AdmittedWorkload, leaf: QueueAccount) -> bool:
         ours, theirs = (branch[-1] for branch in self._branches(leaf))
         if rule is ShareRule.BELOW_INITIAL:
             return share(ours) < share(theirs)

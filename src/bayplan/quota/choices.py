@@ -6,13 +6,13 @@ from enum import IntEnum
 from math import prod
 from typing import NamedTuple
 
-from bayplan.model.charters import ANY_FLAVOR
+from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.quantity import PODS
 from bayplan.model.queues import Flavor, FlavorResource, Queue
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Grant, PodSet, Usage
-from bayplan.quota.accounts import Leaf
-from bayplan.quota.eviction import Contender
+from bayplan.model.workload import PodSet, PodSetAssignment, Usage
+from bayplan.quota.accounts import QueueAccount
+from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
 
 MOST_STEPS = 512
@@ -69,10 +69,10 @@ class Choice:
     def flavors(self, pod_set: int) -> tuple[Flavor, ...]:
         return tuple(pick.flavor for pick in self.picks if pick.demand.pod_set == pod_set)
 
-    def grant(self, pod_set: int, count: int, nodes: tuple[str, ...]) -> Grant:
+    def grant(self, pod_set: int, count: int, nodes: tuple[str, ...]) -> PodSetAssignment:
         own = [pick for pick in self.picks if pick.demand.pod_set == pod_set]
         flavors = {resource: pick.flavor.name for pick in own for resource in pick.demand.amounts}
-        return Grant(count, flavors, {k: v for pick in own for k, v in pick.demand.amounts.items()}, nodes)
+        return PodSetAssignment(count, flavors, {k: v for pick in own for k, v in pick.demand.amounts.items()}, nodes)
 
 
 def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> list[Demand]:
@@ -80,7 +80,7 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
     found = []
     for index, (pod_set, count) in enumerate(zip(pod_sets, counts, strict=True)):
         wanted = {resource: amount * count for resource, amount in pod_set.charge}
-        if queue.charter:
+        if queue.bounds:
             found.append(Demand(index, (ANY_FLAVOR,), wanted | {PODS: count}))
             continue
         for group in queue.groups:
@@ -93,7 +93,7 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
     return found
 
 
-def beyond_all_flavors(leaf: Leaf, wanted: Sequence[Demand]) -> list[Refusal]:
+def beyond_all_flavors(leaf: QueueAccount, wanted: Sequence[Demand]) -> list[Refusal]:
     """The resources of which more is needed than all flavors together could give."""
     total = Counter[tuple[tuple[str, ...], str]]()
     for demand in wanted:
@@ -113,12 +113,16 @@ class Chooser:
     """Kueue's flavor assigner, yielding every assignment. With no preemptor, quota in use is ignored."""
 
     def __init__(
-        self, leaf: Leaf, flavors: Mapping[str, Flavor], pod_sets: Sequence[PodSet], contender: Contender | None
+        self,
+        leaf: QueueAccount,
+        flavors: Mapping[str, Flavor],
+        pod_sets: Sequence[PodSet],
+        quota_preemptor: QuotaPreemptor | None,
     ) -> None:
         self._leaf = leaf
         self._flavors = flavors
         self._pod_sets = pod_sets
-        self._contender = contender
+        self._quota_preemptor = quota_preemptor
         self._steps = 0  # that are left
 
     @property
@@ -186,7 +190,7 @@ class Chooser:
             flavor = self._flavors.get(name)
             if not flavor or mismatch(flavor, pod.shape) or conflict(flavor, siblings):
                 continue
-            if (flavor.topology or pod.closeness) and topology_mismatch(
+            if (flavor.topology or pod.topology_constraint) and topology_mismatch(
                 flavor, pod, demand.amounts, queue, self._flavors
             ):
                 continue
@@ -224,16 +228,16 @@ class Chooser:
         return fits
 
     def _fit(self, fr: FlavorResource, amount: int) -> tuple[Fit, int] | None:
-        leaf, contender = self._leaf, self._contender
-        if not contender:
+        leaf, quota_preemptor = self._leaf, self._quota_preemptor
+        if not quota_preemptor:
             return (Fit.FREE, 0) if amount <= leaf.ceiling(fr) else None
         lender = leaf.lender(fr, amount)
         if amount <= leaf.available(fr):
             return Fit.FREE, lender.height
-        entitled = amount <= leaf.pool.get(fr, 0) or lender.parent or contender.may_evict_to_borrow
+        entitled = amount <= leaf.pool.get(fr, 0) or lender.parent or quota_preemptor.may_evict_to_borrow
         if amount > leaf.ceiling(fr) or not entitled:
             return None
-        eviction = contender.evict_for({fr: amount}, {fr})
+        eviction = quota_preemptor.evict_for({fr: amount}, {fr})
         if not eviction:
             return Fit.BLOCKED, lender.height
         with eviction.applied():

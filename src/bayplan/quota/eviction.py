@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from bayplan.model.queues import FlavorResource, Victims
+from bayplan.model.queues import FlavorResource, PreemptionPolicy
 from bayplan.model.workload import Cause, Usage, Workload
-from bayplan.quota.accounts import Account, AdmittedWorkload, Leaf
+from bayplan.quota.accounts import Account, AdmittedWorkload, QueueAccount
 
 
 class Victim(NamedTuple):
     admitted: AdmittedWorkload
-    leaf: Leaf
+    leaf: QueueAccount
     cause: Cause
 
     def charge(self, sign: int) -> None:
@@ -59,13 +59,13 @@ class Candidates:
         return taken
 
 
-class Contender(ABC):
+class QuotaPreemptor(ABC):
     """Finds victims for a pending workload by its queue's policy. Every method leaves the tree as it found it."""
 
     def __init__(
         self,
         workload: Workload,
-        leaf: Leaf,
+        leaf: QueueAccount,
         exposed: Callable[[AdmittedWorkload], bool],
         expendability: Callable[[AdmittedWorkload], float],
     ) -> None:
@@ -75,11 +75,11 @@ class Contender(ABC):
         self.policy = leaf.queue.preemption
         self._exposed = exposed
         self._expendability = expendability
-        self._sorted: dict[Leaf, list[AdmittedWorkload]] = {}
+        self._sorted: dict[QueueAccount, list[AdmittedWorkload]] = {}
 
     @property
-    def armed(self) -> bool:
-        return self.policy.own_queue is not Victims.NONE or self.policy.borrowers is not Victims.NONE
+    def can_preempt(self) -> bool:
+        return self.policy.own_queue is not PreemptionPolicy.NONE or self.policy.borrowers is not PreemptionPolicy.NONE
 
     @property
     @abstractmethod
@@ -90,24 +90,24 @@ class Contender(ABC):
 
     @abstractmethod
     def _cause_elsewhere(
-        self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool
+        self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool
     ) -> Cause | None: ...
 
     def evict_for(self, usage: Usage, short: Set[FlavorResource], *, borrowing: bool = True) -> Eviction | None:
         """Victims that make `usage` fit, none of whom could be spared. `short` is where it does not fit now."""
-        return self._search(usage, short, borrowing) if self.armed else None
+        return self._search(usage, short, borrowing) if self.can_preempt else None
 
-    def outranks(self, admitted: AdmittedWorkload, leaf: Leaf) -> bool:
+    def outranks(self, admitted: AdmittedWorkload, leaf: QueueAccount) -> bool:
         """Whether the policy's rule on priority lets this workload be evicted, leaving aside who borrows."""
         rule = self.policy.own_queue if leaf is self.leaf else self.policy.borrowers
         theirs, ours = admitted.workload, self.workload
-        if rule is Victims.LOWER_PRIORITY:
+        if rule is PreemptionPolicy.LOWER_PRIORITY:
             return theirs.priority < ours.priority
-        if rule is Victims.LOWER_OR_NEWER:
+        if rule is PreemptionPolicy.LOWER_OR_NEWER:
             return theirs.rank[:3] > ours.rank[:3]
-        return rule is Victims.ANY
+        return rule is PreemptionPolicy.ANY
 
-    def cause(self, admitted: AdmittedWorkload, leaf: Leaf, usage: Usage, borrowing: bool) -> Cause | None:
+    def cause(self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool) -> Cause | None:
         """The rule by which a workload may be evicted, as things stand, for the nodes that it occupies."""
         if leaf.root is not self.leaf.root or not self.outranks(admitted, leaf) or not self._exposed(admitted):
             return None
@@ -118,33 +118,33 @@ class Contender(ABC):
             return None
         return self._cause_elsewhere(admitted, leaf, usage, borrowing)
 
-    def order(self, admitted: AdmittedWorkload, leaf: Leaf) -> tuple[bool, float, int, int, int, int]:
+    def order(self, admitted: AdmittedWorkload, leaf: QueueAccount) -> tuple[bool, float, int, int, int, int]:
         """The sort key of victims: other queues' first, then the lowest priority, then the latest to start."""
         work = admitted.workload
         own = leaf is self.leaf
         expendability = self._expendability(admitted) if own and leaf.queue.by_past_usage else 0
         return own, -expendability, work.priority, -admitted.since, -work.queued_at, -work.arrival
 
-    def _candidates(self, leaf: Leaf, short: Set[FlavorResource]) -> Candidates:
+    def _candidates(self, leaf: QueueAccount, short: Set[FlavorResource]) -> Candidates:
         """One queue's candidate victims. They are sorted once, however many searches one decision takes."""
         if leaf not in self._sorted:
             outranked = [admitted for admitted in leaf.workloads.values() if self.outranks(admitted, leaf)]
             self._sorted[leaf] = sorted(outranked, key=partial(self.order, leaf=leaf))
         return Candidates(t for t in self._sorted[leaf] if not short.isdisjoint(t.usage) and self._exposed(t))
 
-    def _other_borrowers(self, short: Set[FlavorResource]) -> list[Leaf]:
-        if self.policy.borrowers is Victims.NONE:
+    def _other_borrowers(self, short: Set[FlavorResource]) -> list[QueueAccount]:
+        if self.policy.borrowers is PreemptionPolicy.NONE:
             return []
         return [leaf for leaf in self.leaf.root.leaves() if leaf is not self.leaf and leaf.borrows_any(short)]
 
-    def _branches(self, other: Leaf) -> tuple[list[Account], list[Account]]:
+    def _branches(self, other: QueueAccount) -> tuple[list[Account], list[Account]]:
         """Our path and theirs, each from its queue up to just below the lowest cohort that has both."""
         ours, theirs = [self.leaf, *self.leaf.ancestors()], [other, *other.ancestors()]
         while ours[-1] is theirs[-1]:
             del ours[-1], theirs[-1]
         return ours, theirs
 
-    def _overdrawn(self, other: Leaf, frs: Set[FlavorResource] | list[FlavorResource]) -> bool:
+    def _overdrawn(self, other: QueueAccount, frs: Set[FlavorResource] | list[FlavorResource]) -> bool:
         """Whether the other queue is borrowing, and so is every cohort between it and our common ancestor."""
         return all(account.borrows_any(frs) for account in self._branches(other)[1])
 

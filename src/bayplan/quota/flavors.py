@@ -10,7 +10,7 @@ from bayplan.model.node import blocking_taint
 from bayplan.model.pod import NodeTerm, Pod, Shape
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.queues import Flavor, Queue
-from bayplan.model.racks import Closeness, Rule
+from bayplan.model.racks import Rule, TopologyConstraint
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement, labels_of, matches
 
@@ -38,11 +38,11 @@ def topology_mismatch(
     def refusal(rule: Rule, subject: str = "", where: str = flavor.topology) -> Refusal:
         return Refusal(Code.FLAVOR_TOPOLOGY, subject, where=where, flavor=flavor.name, cause=rule.value)
 
-    if not (asked := pod.closeness):
+    if not (asked := pod.topology_constraint):
         others = (known.get(name, flavor) for group in queue.groups for name in group.flavors)
         return refusal(Rule.ONLY_ON_REQUEST) if flavor.topology and not all(each.topology for each in others) else None
     if not flavor.topology:
-        only_quota = queue.charter or dict(pod.shape.requests).keys().isdisjoint(resources)
+        only_quota = queue.bounds or dict(pod.shape.requests).keys().isdisjoint(resources)
         return None if only_quota else refusal(Rule.NO_TOPOLOGY)
     if unknown := [level for level in asked.named if level not in flavor.levels]:
         return refusal(Rule.NO_LEVEL, unknown[0])
@@ -69,7 +69,11 @@ def flavored(pod: Pod, flavors: tuple[Flavor, ...]) -> Pod:
     shape = _flavored(pod.shape, flavors)
     for flavor in flavors:
         if flavor.levels:
-            return replace(pod, shape=shape, closeness=replace(pod.closeness or Closeness(), topology=flavor.levels))
+            return replace(
+                pod,
+                shape=shape,
+                topology_constraint=replace(pod.topology_constraint or TopologyConstraint(), topology=flavor.levels),
+            )
     return pod if shape is pod.shape else replace(pod, shape=shape)
 
 

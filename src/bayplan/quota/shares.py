@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bayplan.model.quantity import LARGEST
 from bayplan.model.workload import Rank, Usage
-from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.accounts import Account, QueueAccount
 
 
 class Share(NamedTuple):
@@ -35,10 +35,10 @@ def share(account: Account) -> Share:
     return Share(False, highest / account.weight) if account.weight else Share(True, highest)
 
 
-def fairest(root: Account, bids: Mapping[Leaf, tuple[Usage, Rank]]) -> Leaf:
+def fairest(root: Account, bids: Mapping[QueueAccount, tuple[Usage, Rank]]) -> QueueAccount:
     """The queue whose head is admitted next: each cohort picks among its children's winners."""
 
-    def standing(leaf: Leaf, child: Account) -> tuple[bool, Share, Rank]:
+    def standing(leaf: QueueAccount, child: Account) -> tuple[bool, Share, Rank]:
         usage, rank = bids[leaf]
         leaf.charge(usage)
         borrows = child.borrows_any(fr for fr, amount in usage.items() if amount)
@@ -46,8 +46,8 @@ def fairest(root: Account, bids: Mapping[Leaf, tuple[Usage, Rank]]) -> Leaf:
         leaf.charge(usage, -1)
         return result
 
-    def winner(account: Account) -> Leaf | None:
-        if isinstance(account, Leaf):
+    def winner(account: Account) -> QueueAccount | None:
+        if isinstance(account, QueueAccount):
             return account if account in bids else None
         finalists = [(leaf, child) for child in account.children if (leaf := winner(child))]
         return min(finalists, key=lambda pair: standing(*pair))[0] if finalists else None

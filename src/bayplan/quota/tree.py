@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from bayplan.model.queues import Cohort, Queue
-from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.accounts import Account, QueueAccount
 
 DEEPEST = 64
 
@@ -34,7 +34,7 @@ class Tree:
 
     def __init__(self, cohorts: Mapping[str, Cohort], queues: Iterable[Queue]) -> None:
         self.cohorts: dict[str, Account] = {}
-        self.leaves = {queue.name: Leaf(queue) for queue in sorted(queues, key=lambda queue: queue.name)}
+        self.leaves = {queue.name: QueueAccount(queue) for queue in sorted(queues, key=lambda queue: queue.name)}
         for name in sorted(cohorts):
             self._cohort(name, cohorts)
         for leaf in self.leaves.values():

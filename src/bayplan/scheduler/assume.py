@@ -2,7 +2,7 @@
 
 from bayplan.model.keys import job_key
 from bayplan.model.workload import Admission, Cause, Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.decisions import Admit, Phase, Preempt
 from bayplan.scheduler.fit.offers import Lack, Offer
 from bayplan.scheduler.gangs.gang import Gang
@@ -14,7 +14,7 @@ from bayplan.scheduler.runs import Part, Run
 from bayplan.scheduler.state import State
 
 
-def assume(state: State, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
+def assume(state: State, workload: Workload, leaf: QueueAccount | None, offer: Offer) -> None:
     """Take the quota and an allocation for each pod. A preemptor takes them too, overlapping with its victims."""
     cache, key = state.cache, workload.key
     if state.validating:

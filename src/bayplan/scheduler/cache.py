@@ -8,21 +8,21 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from bayplan.model.charters import ANY_FLAVOR
+from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.keys import GROWTH, job_key
 from bayplan.model.pod import Pod
-from bayplan.model.queues import Flavor, Stop
+from bayplan.model.queues import Flavor, StopPolicy
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import matches
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, DisruptionBudget, Workload
-from bayplan.quota.accounts import AdmittedWorkload, Leaf
-from bayplan.quota.by_guarantee import GuaranteeContender
-from bayplan.quota.by_priority import PriorityContender
-from bayplan.quota.by_share import ShareContender
-from bayplan.quota.charters import Chartered, CharteredLeaf, chartered
-from bayplan.quota.eviction import Contender
+from bayplan.quota.accounts import AdmittedWorkload, QueueAccount
+from bayplan.quota.bounded import BoundedAccount, BoundedQueueAccount, bounded
+from bayplan.quota.by_guarantee import GuaranteePreemptor
+from bayplan.quota.by_priority import ClassicalPreemptor
+from bayplan.quota.by_share import FairSharingPreemptor
+from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.quota.flavors import flavored
 from bayplan.quota.history import History
 from bayplan.quota.tree import Tree
@@ -44,7 +44,7 @@ class Cache:
         self.version = 0  # rises with every change, so that what was worked out from the rest can be cached
         self.layout = Layout()
         self.tree = Tree({}, ())
-        self.chartered: dict[str, Chartered] = {}
+        self.bounded: dict[str, BoundedAccount] = {}
         self._capacity: Counter[str] | None = None
         self.namespaces: dict[str, dict[str, str]] = {}
         self.namespace_quotas = NamespaceQuotas()
@@ -65,12 +65,12 @@ class Cache:
     def set_layout(self, layout: Layout) -> None:
         self.layout = layout
         self.tree = Tree(layout.cohorts, layout.queues.values())
-        self.chartered = chartered(layout.chartered)
+        self.bounded = bounded(layout.bounded)
         for run in self.runs.values():
             self._charge(run)
         self.version += 1
 
-    def destination(self, workload: Workload) -> Leaf | Refusal | None:
+    def destination(self, workload: Workload) -> QueueAccount | Refusal | None:
         """The queue that the workload would be charged to, or why it cannot wait there. None for a lone pod."""
         if self.aside and (refusal := self.aside.get(job_key(workload.key))):
             return refusal
@@ -80,7 +80,7 @@ class Cache:
             return self._leaf(workload, workload.local_queue) or Refusal(Code.MISSING, f"queue {workload.local_queue}")
         if not (local_queue := self.layout.local_queues.get(workload.local_queue)):
             return Refusal(Code.MISSING, f"LocalQueue {workload.local_queue}")
-        if local_queue.stop is not Stop.NONE:
+        if local_queue.stop is not StopPolicy.NONE:
             return Refusal(Code.QUEUE_INACTIVE, "it is stopped", where=f"LocalQueue {workload.local_queue}")
         if not (leaf := self.tree.leaves.get(local_queue.queue)):
             return Refusal(Code.MISSING, f"ClusterQueue {local_queue.queue}")
@@ -94,7 +94,7 @@ class Cache:
         """The queue that it is charged to, or else waits for. Empty if there is none."""
         if run := self.runs.get(workload.key):
             return run.admission.queue or ""
-        return leaf.name if isinstance(leaf := self.destination(workload), Leaf) else ""
+        return leaf.name if isinstance(leaf := self.destination(workload), QueueAccount) else ""
 
     @property
     def capacity(self) -> Mapping[str, int]:
@@ -153,20 +153,20 @@ class Cache:
         self._count(run, -1)
 
     def history(self, local_queue: str | None) -> History | None:
-        if local_queue is None or not self.settings.past_usage or local_queue in self.chartered:
+        if local_queue is None or not self.settings.past_usage or local_queue in self.bounded:
             return None
         if local_queue not in self.histories:
             self.histories[local_queue] = History(self.settings.past_usage, at=self.now)
         return self.histories[local_queue]
 
-    def past_usage(self, leaf: Leaf | None, workload: Workload) -> float:
+    def past_usage(self, leaf: QueueAccount | None, workload: Workload) -> float:
         """What orders workloads ahead of priority, in a queue that goes by past usage."""
         if not leaf or not leaf.queue.by_past_usage or not (history := self.history(workload.local_queue)):
             return 0
         local_queue = self.layout.local_queues.get(workload.local_queue or "")
         return history.score(self.now, local_queue.weight if local_queue else 1)
 
-    def contender(self, workload: Workload, leaf: Leaf) -> Contender:
+    def quota_preemptor(self, workload: Workload, leaf: QueueAccount) -> QuotaPreemptor:
         """The quota rules by which the workload chooses victims."""
 
         def exposed(admitted: AdmittedWorkload) -> bool:
@@ -180,11 +180,11 @@ class Cache:
                 self.retry_later(retry_at)
             return retry_at <= self.now
 
-        if isinstance(leaf, CharteredLeaf):
-            return GuaranteeContender(workload, leaf, exposed, waited)
+        if isinstance(leaf, BoundedQueueAccount):
+            return GuaranteePreemptor(workload, leaf, exposed, waited)
         if self.settings.share_rules:
-            return ShareContender(workload, leaf, exposed, expendability, self.settings.share_rules)
-        return PriorityContender(workload, leaf, exposed, expendability)
+            return FairSharingPreemptor(workload, leaf, exposed, expendability, self.settings.share_rules)
+        return ClassicalPreemptor(workload, leaf, exposed, expendability)
 
     def evictable(self, run: Run, to: Workload) -> bool:
         """Whether `to` may evict the run, as far as everything but the queues' policies goes."""
@@ -232,9 +232,9 @@ class Cache:
         twin.histories = {local_queue: history.copy() for local_queue, history in self.histories.items()}
         return twin
 
-    def _leaf(self, workload: Workload, name: str) -> Leaf | None:
-        found = self.chartered.get(name) if workload.application else self.tree.leaves.get(name)
-        return found if isinstance(found, Leaf) else None
+    def _leaf(self, workload: Workload, name: str) -> QueueAccount | None:
+        found = self.bounded.get(name) if workload.application else self.tree.leaves.get(name)
+        return found if isinstance(found, QueueAccount) else None
 
     def _charge(self, run: Run) -> None:
         run.leaf = self._leaf(run.workload, run.admission.queue or "")

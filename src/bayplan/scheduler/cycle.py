@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bayplan.model.faults import Blame
-from bayplan.model.queues import Victims
+from bayplan.model.queues import PreemptionPolicy
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Rank, Usage, Workload
-from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.accounts import Account, QueueAccount
 from bayplan.quota.choices import Choice
 from bayplan.quota.shares import fairest
 from bayplan.scheduler.assume import assume
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
     eq_class: EquivalenceClass
     workload: Workload
-    leaf: Leaf | None
+    leaf: QueueAccount | None
     outcome: Offer | Miss
 
     @property
@@ -164,16 +164,16 @@ class Cycle:
     def _set_quota_aside(self, txn: Transaction, entry: Entry) -> None:
         """Keep later entries from borrowing what this head waits for, unless its queue can always reclaim that."""
         leaf, choice = entry.leaf, entry.outcome.choice
-        if not leaf or not leaf.parent or not choice or leaf.queue.charter:
+        if not leaf or not leaf.parent or not choice or leaf.queue.bounds:
             return
-        if leaf.queue.preemption.borrowers is not Victims.ANY and entry.eq_class.queue.viable(
+        if leaf.queue.preemption.borrowers is not PreemptionPolicy.ANY and entry.eq_class.queue.viable(
             entry.eq_class, self._cache
         ):
             txn.charge(leaf, _reservable(leaf, choice))
             self._blocked.setdefault(leaf.root, entry)
 
 
-def _reservable(leaf: Leaf, choice: Choice) -> Usage:
+def _reservable(leaf: QueueAccount, choice: Choice) -> Usage:
     usage = {}
     for fr, amount in choice.usage.items():
         quota = leaf.quotas[fr]

@@ -17,7 +17,7 @@ class Layout(Struct, frozen=True):
     local_queues: dict[str, LocalQueue] = {}  # by namespace/name
     closed: dict[str, str] = {}  # queues that admit nothing, and why
     deferred: frozenset[tuple[str | None, str]] = frozenset()  # queues and flavors whose nodes are not here, or not yet
-    chartered: dict[str, Cohort | Queue] = {}  # named apart from the others, and with parents first
+    bounded: dict[str, Cohort | Queue] = {}  # named apart from the others, and with parents first
 
 
 class Arrival(NamedTuple):

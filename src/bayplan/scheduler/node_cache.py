@@ -149,7 +149,7 @@ class NodeCache:
 
     def solitary(self, pod: Pod) -> bool:
         """Whether no pod on one node has a bearing on its place on another."""
-        return not (pod.closeness or pod.exclusive or self.claims_matter(pod) or self.cluster.related(pod))
+        return not (pod.topology_constraint or pod.exclusive or self.claims_matter(pod) or self.cluster.related(pod))
 
     def best(self, pod: Pod) -> str | None:
         if self.plain(pod):

@@ -7,7 +7,7 @@ from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
 from bayplan.model.racks import Slice
 from bayplan.model.workload import Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Offer
 from bayplan.scheduler.fit.planning import allocs_of, phases_of, plan
@@ -23,7 +23,7 @@ def _require(holds: object, promise: str) -> None:
         raise BrokenPromise(promise)
 
 
-def check_admission(cache: Cache, workload: Workload, leaf: Leaf | None, offer: Offer) -> None:
+def check_admission(cache: Cache, workload: Workload, leaf: QueueAccount | None, offer: Offer) -> None:
     """Admitted means it runs, and no eviction is in vain."""
     node_cache, usage = cache.node_cache, offer.choice.usage
     with Transaction(node_cache) as txn:
@@ -70,7 +70,7 @@ def _one_domain_each(cache: Cache, allocs: Sequence[tuple[Pod, str]]) -> bool:
 
 
 def _close_enough(cache: Cache, pod: Pod, nodes: Sequence[str]) -> bool:
-    if not (asked := pod.closeness) or asked.beside:
+    if not (asked := pod.topology_constraint) or asked.beside:
         return True
     whole = [Slice(asked.level, max(1, len(nodes)))] if asked.required else []
     known = cache.node_cache.cluster.nodes
@@ -84,7 +84,10 @@ def _close_enough(cache: Cache, pod: Pod, nodes: Sequence[str]) -> bool:
 
 def check_usage(cache: Cache) -> None:
     """Every transaction was undone: what is counted as used is what the runs and allocations add up to."""
-    for leaf in (*cache.tree.leaves.values(), *(each for each in cache.chartered.values() if isinstance(each, Leaf))):
+    for leaf in (
+        *cache.tree.leaves.values(),
+        *(each for each in cache.bounded.values() if isinstance(each, QueueAccount)),
+    ):
         total: Counter[tuple[str, str]] = Counter()
         for admitted in leaf.workloads.values():
             total.update(admitted.usage)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Usage, Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 
@@ -21,7 +21,7 @@ class Run:
         self.since: Millis = admission.at
         self.counts = tuple(grant.count for grant in admission.grants)  # pods still needed
         self.usage: Usage = admission.usage()
-        self.leaf: Leaf | None = None  # None for a lone pod, and while the queue is missing
+        self.leaf: QueueAccount | None = None  # None for a lone pod, and while the queue is missing
         self.absent = False  # taken out by a transaction that is under way
 
     def allocs(self, node_cache: NodeCache) -> Sequence[Allocation]:

@@ -6,7 +6,7 @@ from typing import Self
 
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Usage, Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.node_cache import NO_TOKEN, Allocation, NodeCache, Token
 from bayplan.scheduler.runs import Run
 
@@ -53,12 +53,12 @@ class Transaction:
         token = self._tokens[alloc] = self.node_cache.leave(alloc)
         self._undo.append(partial(self.node_cache.enter, alloc, token))
 
-    def charge(self, leaf: Leaf | None, usage: Usage, sign: int = 1) -> None:
+    def charge(self, leaf: QueueAccount | None, usage: Usage, sign: int = 1) -> None:
         if leaf:
             leaf.charge(usage, sign)
             self._undo.append(partial(leaf.charge, usage, -sign))
 
-    def charge_workload(self, leaf: Leaf | None, workload: Workload, usage: Usage, sign: int = 1) -> None:
+    def charge_workload(self, leaf: QueueAccount | None, workload: Workload, usage: Usage, sign: int = 1) -> None:
         if leaf:
             leaf.charge_workload(workload, usage, sign)
             self._undo.append(partial(leaf.charge_workload, workload, usage, -sign))

@@ -15,7 +15,7 @@ from bayplan.model.queues import FlavorResource, Quota
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Usage, Workload
-from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.accounts import Account, QueueAccount
 from bayplan.quota.shares import Share, share
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Layout
@@ -273,7 +273,7 @@ class View:
 
     def in_order(self, keys: Iterable[str]) -> Iterator[list[Workload]]:
         """Those of `keys` that are queued: one list for each queue, in the order that it tries them."""
-        by_leaf: dict[Leaf | None, list[Workload]] = {}
+        by_leaf: dict[QueueAccount | None, list[Workload]] = {}
         for key in keys:
             if eq_class := self._queues.eq_classes.get(key):
                 by_leaf.setdefault(eq_class.queue.leaf, []).append(eq_class.workloads[key])
@@ -287,7 +287,7 @@ class View:
     def waiting_since(self) -> Iterator[tuple[str, Millis]]:
         """Each ClusterQueue that has pending workloads, with the time at which the oldest was queued."""
         for leaf, queue in list(self._queues.by_leaf.items()):
-            if leaf and not leaf.queue.charter and queue.eq_classes:
+            if leaf and not leaf.queue.bounds and queue.eq_classes:
                 yield leaf.name, min(eq_class.first.queued_at for eq_class in queue.eq_classes.values())
 
     # Admitted workloads
@@ -325,7 +325,7 @@ class View:
         found = []
         with Transaction(self._cache.node_cache) as txn:
             for workload, usage in asks:
-                if isinstance(leaf := self._cache.destination(workload), Leaf) and leaf.admits(workload, usage):
+                if isinstance(leaf := self._cache.destination(workload), QueueAccount) and leaf.admits(workload, usage):
                     txn.charge_workload(leaf, workload, usage)
                     found.append(workload.key)
         return found
@@ -435,7 +435,7 @@ def _walk(accounts: Iterable[Account], depth: int) -> Iterator[QuotaNode]:
         place = account.parent.name if account.parent else None, account.root.name, depth
         queues = tuple(leaf.name for leaf in account.leaves())
         amounts = account.quotas, dict(account.pool), _nominal(account)
-        yield QuotaNode(account.name, not isinstance(account, Leaf), *place, queues, *amounts, share(account))
+        yield QuotaNode(account.name, not isinstance(account, QueueAccount), *place, queues, *amounts, share(account))
         yield from _walk(account.children, depth + 1)
 
 

@@ -12,7 +12,7 @@ from bayplan.controllers.explain.explanations import Reason, lasts, reasons_of, 
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.kueue import labels
-from bayplan.model.charters import ANY_FLAVOR
+from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage, refusal_for
 from bayplan.model.quantity import CPU, MEMORY
@@ -47,7 +47,7 @@ class Reporter:
             by_queue.setdefault(self._queue_of(life), []).append(life)
         queues = [
             self._queue(
-                name, by_queue[name], _nominal(filter(None, [layout.queues.get(name) or layout.chartered.get(name)]))
+                name, by_queue[name], _nominal(filter(None, [layout.queues.get(name) or layout.bounded.get(name)]))
             )
             for name in sorted(
                 by_queue, key=lambda name: (name in (NO_QUEUE, UNKNOWN_QUEUE), name not in layout.queues, name)
@@ -191,7 +191,7 @@ def _nominal(holders: Iterable[Queue | Cohort]) -> Counter[FlavorResource]:
     total: Counter[FlavorResource] = Counter()
     for holder in holders:
         total.update({fr: quota.nominal for fr, quota in holder.quotas.items()})
-        total.update({(ANY_FLAVOR, name): size for name, size in (holder.charter.guaranteed if holder.charter else ())})
+        total.update({(ANY_FLAVOR, name): size for name, size in (holder.bounds.guaranteed if holder.bounds else ())})
     return total
 
 

@@ -39,7 +39,7 @@ class Survey(Explainer):
 
     def queues(self, queue: str | None, namespace: str | None) -> list[QueueRow]:
         """Parents come before their children. Raises InputError."""
-        if queue is not None and queue not in self._engine.view.layout.chartered:
+        if queue is not None and queue not in self._engine.view.layout.bounded:
             self._check_name(queue)
         return finish(queue_rows(self._controller, queue, namespace))
 

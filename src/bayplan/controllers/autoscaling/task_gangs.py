@@ -6,7 +6,7 @@ from itertools import islice
 
 from bayplan.controllers.autoscaling.placeholders import Demand, Placeholders
 from bayplan.controllers.frontends.controller import PodGang, Stage
-from bayplan.model.charters import ANY_FLAVOR
+from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.queues import FlavorResource
 from bayplan.model.refusals import Layer
 from bayplan.model.workload import Usage, Workload

@@ -10,7 +10,7 @@ from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.kueue.statuses import Tally
-from bayplan.model.queues import Stop
+from bayplan.model.queues import StopPolicy
 from bayplan.model.workload import Workload
 from bayplan.scheduler.view import Turn
 
@@ -80,7 +80,7 @@ class Order:
         open_local_queues = {
             key: local_queue.queue
             for key, local_queue in view.layout.local_queues.items()
-            if local_queue.queue in orders and local_queue.stop is Stop.NONE
+            if local_queue.queue in orders and local_queue.stop is StopPolicy.NONE
         }
         for batch in batches(self._controller.registry.jobs.values()):
             found: defaultdict[str, list[_Entry]] = defaultdict(list)

@@ -10,7 +10,7 @@ from bayplan.jobs.base import Steering
 from bayplan.model.clock import SECOND
 from bayplan.model.growth import growable
 from bayplan.model.queues import Flavor
-from bayplan.model.workload import Admission, Grant
+from bayplan.model.workload import Admission, PodSetAssignment
 from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import moment
 from bayplan.objects.meta import decode
@@ -45,7 +45,7 @@ def quota_first(layout: Layout, admission: Admission) -> bool:
     return any(growable(flavors_in(layout, grant)) for grant in admission.grants)
 
 
-def flavors_in(layout: Layout, grant: Grant) -> list[Flavor]:
+def flavors_in(layout: Layout, grant: PodSetAssignment) -> list[Flavor]:
     return [layout.flavors[name] for name in dict.fromkeys(grant.flavors.values()) if name in layout.flavors]
 
 

@@ -10,7 +10,7 @@ from bayplan.model.keys import GROWTH
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Refusal
-from bayplan.model.workload import Admission, Grant, PodSet, Workload
+from bayplan.model.workload import Admission, PodSet, PodSetAssignment, Workload
 from bayplan.scheduler.engine import Engine
 
 SUFFIX = GROWTH
@@ -84,15 +84,15 @@ class Elastic:
             self._engine.forget(self._key)
 
     def _beside(self, pod: Pod, pod_set: int) -> Pod:
-        if not pod.closeness:
+        if not pod.topology_constraint:
             return pod
         nodes = self._engine.view.gang(self._key.removesuffix(SUFFIX)).plan()[pod_set]
-        return replace(pod, closeness=replace(pod.closeness, beside=tuple(sorted(nodes))))
+        return replace(pod, topology_constraint=replace(pod.topology_constraint, beside=tuple(sorted(nodes))))
 
 
 def _least(pod_set: PodSet, lacking: int, *, shrunk: bool) -> int:
-    closeness = pod_set.pod.closeness
-    return 1 if shrunk and not (closeness and closeness.slices) else lacking
+    topology_constraint = pod_set.pod.topology_constraint
+    return 1 if shrunk and not (topology_constraint and topology_constraint.slices) else lacking
 
 
 def _resized(workload: Workload, admission: Admission, sizes: Sequence[int]) -> Admission:
@@ -100,5 +100,5 @@ def _resized(workload: Workload, admission: Admission, sizes: Sequence[int]) -> 
     for pod_set, grant, size in zip(workload.pod_sets, admission.grants, sizes, strict=True):
         paid = Counter({name: amount // grant.count for name, amount in grant.amounts.items() if grant.count})
         each = paid | Counter({**dict(pod_set.charge), PODS: 1})  # its plan may have been edited since
-        grants.append(Grant(size, grant.flavors, {name: each[name] * size for name in grant.flavors}))
+        grants.append(PodSetAssignment(size, grant.flavors, {name: each[name] * size for name in grant.flavors}))
     return replace(admission, grants=tuple(grants))

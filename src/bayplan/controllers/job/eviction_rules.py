@@ -15,7 +15,7 @@ from bayplan.frontends.kueue.workload_status import Eviction, deactivated, deact
 from bayplan.frontends.kueue.workloads import MOST_PODS, StoredWorkload
 from bayplan.jobs.base import Job
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.queues import Stop
+from bayplan.model.queues import StopPolicy
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Workload
 from bayplan.objects.conditions import holding, since
@@ -88,7 +88,9 @@ class EvictionRules:
     def _drained(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
         """A queue that only holds lets admitted jobs run on, but admits none whose checks are still running."""
         layout = self._context.view.layout
-        stops, drains = ((Stop.DRAIN,), ", and drains") if stored.admitted else ((Stop.DRAIN, Stop.HOLD), "")
+        stops, drains = (
+            ((StopPolicy.DRAIN,), ", and drains") if stored.admitted else ((StopPolicy.DRAIN, StopPolicy.HOLD), "")
+        )
         local_queue = layout.local_queues.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
         if local_queue and local_queue.stop in stops:
             return Eviction("LocalQueueStopped", f"LocalQueue {local_queue.name} is stopped{drains}")

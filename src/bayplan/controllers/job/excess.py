@@ -10,7 +10,7 @@ from bayplan.model.dra import Cause
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import CPU, LARGEST, MEMORY, amounts
 from bayplan.model.refusals import Refusal
-from bayplan.model.workload import Grant
+from bayplan.model.workload import PodSetAssignment
 from bayplan.objects.limits import MIB
 
 SIDECARS = {CPU: 1000, MEMORY: 2048 * MIB, "ephemeral-storage": 8192 * MIB}
@@ -46,7 +46,7 @@ class PodCharges:
         names = {resource} if isinstance(charge, Refusal) else {name for name, _ in charge}
         return any(name in names for queue in queues for _, name in queue.quotas)
 
-    def exceeded(self, pod: Pod, template: Pod, grant: Grant) -> str:
+    def exceeded(self, pod: Pod, template: Pod, grant: PodSetAssignment) -> str:
         """What it asks more of than its share of the grant. Empty if there is nothing."""
         charge = charge_of(self.chargeable(pod, template), self._context)
         if isinstance(charge, Refusal):  # any other fault in its claims keeps it from being bound

@@ -370,11 +370,11 @@ class QueuedJob(JobState):
     def _topologies(self, stored: StoredWorkload, written: Mapping[str, TopologyAssignment]) -> dict[str, Json]:
         """By pod set, the assignments that have a pod where those `written` have none."""
         view, run = self.context.view, self.run
-        if not run or not any(pod.closeness for pod in run.pods):
+        if not run or not any(pod.topology_constraint for pod in run.pods):
             return {}
         found = {}
         for pod_set, pod, nodes in zip(stored.spec.pod_sets, run.pods, view.gang(self.key).plan(), strict=True):
-            if levels := pod.closeness and pod.closeness.topology:
+            if levels := pod.topology_constraint and pod.topology_constraint.topology:
                 domains = domains_of(levels, view.in_rack_order(pod, nodes), view.nodes)
                 if domains - written.get(pod_set.name, TopologyAssignment()).domains():
                     found[pod_set.name] = spell_assignment(levels, domains)

@@ -23,7 +23,7 @@ from bayplan.model.pod import NodeTerm, Pod, Shape
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.quantity import PODS, Amounts, amounts
 from bayplan.model.queues import Queue
-from bayplan.model.racks import Closeness
+from bayplan.model.racks import TopologyConstraint
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.workload import Cap, PodSet, Workload
@@ -140,18 +140,20 @@ class WorkloadBuilder:
     def _with_set_rules(self, pod: Pod, pod_set: PodSetSpec, spec: PodSpec) -> Pod:
         """The pod with the rules of its whole pod set: how close its pods must be, and the claims that each has."""
         try:
-            closeness = closeness_of(pod_set.topology_request) or closeness_of(self._topology_request(pod_set))
+            topology_constraint = closeness_of(pod_set.topology_request) or closeness_of(
+                self._topology_request(pod_set)
+            )
         except FieldError as error:
             self._obstacles.append(Refusal(Code.INVALID, f"its pod set {pod_set.name}: {error}"))
-            closeness = None
+            topology_constraint = None
         per_pod = self._job and self._job.per_pod_volumes.get(pod_set.name)
         exclusive = self._job.exclusive(pod_set, self._context.related, spec.priority or 0) if self._job else None
         if self._job and (more := self._job.priority_labels(pod_set, self._context.related, spec.priority or 0)):
             pod = replace(pod, labels=pod.labels | more)
-        if not (closeness or per_pod or exclusive):
+        if not (topology_constraint or per_pod or exclusive):
             return pod
         volumes = per_pod.in_place_of(pod.volumes) if per_pod else pod.volumes
-        return replace(pod, closeness=closeness, exclusive=exclusive, volumes=volumes)
+        return replace(pod, topology_constraint=topology_constraint, exclusive=exclusive, volumes=volumes)
 
     def _topology_request(self, pod_set: PodSetSpec) -> TopologyRequest | None:
         if PREFIX.encode() not in bytes(pod_set.template):
@@ -309,9 +311,9 @@ def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
 
 
 def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
-    groups: dict[str, set[Closeness]] = {}
+    groups: dict[str, set[TopologyConstraint]] = {}
     for each in pod_sets:
-        if (asked := each.pod.closeness) and asked.group:
+        if (asked := each.pod.topology_constraint) and asked.group:
             groups.setdefault(asked.group, set()).add(asked)
     for name in (name for name, asked_for in groups.items() if len(asked_for) > 1):
         yield Refusal(Code.INVALID, f"the pod sets of the group {name} ask for different topologies")

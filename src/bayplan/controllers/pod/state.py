@@ -17,7 +17,7 @@ from bayplan.jobs.batch import TRACKING
 from bayplan.model.clock import SECOND
 from bayplan.model.node import NOWHERE
 from bayplan.model.refusals import Code, Layer, Refusal
-from bayplan.model.workload import Admission, Grant, PodSet, Reluctance, Workload
+from bayplan.model.workload import Admission, PodSet, PodSetAssignment, Protection, Workload
 from bayplan.objects import kinds
 from bayplan.objects.meta import Json, Kind, Meta
 from bayplan.objects.pod_facts import CHARGED, DISRUPTED, MISSING, PREEMPTED, SCHEDULED, PodFacts
@@ -26,7 +26,7 @@ from bayplan.objects.times import spell_time
 
 _OURS = "bayplan: "
 _MIRROR = "kubernetes.io/config.mirror"  # on the stand-in for a static pod, which runs on if this is deleted
-_ONE = (Grant(1),)
+_ONE = (PodSetAssignment(1),)
 
 
 class Crew(Protocol):
@@ -59,7 +59,7 @@ class Part(Protocol):
 
     def queued(self, alone: Workload) -> Workload: ...
 
-    def grant(self) -> Grant: ...
+    def grant(self) -> PodSetAssignment: ...
 
     def next_write(self) -> Write | None: ...
 
@@ -173,7 +173,7 @@ class TrackedPod(Explained):
             run_limit=facts.time_limit,
             may_preempt=facts.may_preempt,
             foreign=not self._context.ours(facts.scheduler),
-            reluctance=Reluctance.NEVER if _MIRROR in facts.metadata.annotations else Reluctance.NONE,
+            protection=Protection.NEVER if _MIRROR in facts.metadata.annotations else Protection.NONE,
             untrusted=not (self.task or self.crew or self._context.settings.trusts(facts.metadata.namespace)),
         )
         return self.task.queued(alone) if self.task else alone

@@ -10,10 +10,10 @@ from bayplan.controllers.yunikorn.pod_sets import pod_set_for
 from bayplan.controllers.yunikorn.tasks import Task, TaskOwner, grant_for, queued
 from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
-from bayplan.model.charters import ANY_FLAVOR
+from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Admission, PodSet, Reluctance, Workload
+from bayplan.model.workload import Admission, PodSet, Protection, Workload
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Arrival
@@ -237,7 +237,7 @@ class TaskGang(PodGang):
             queued_at=first.facts.created,
             run_limit=max(limits) if limits and complete else None,
             may_preempt=first.facts.may_preempt,
-            reluctance=Reluctance.VITAL_AND_OPTED_OUT if any(task.opted_out for task in known) else Reluctance.VITAL,
+            protection=Protection.VITAL_AND_OPTED_OUT if any(task.opted_out for task in known) else Protection.VITAL,
         )
         return queued(workload, app, app.policy)
 

@@ -10,7 +10,7 @@ from bayplan.frontends.yunikorn.limits import limits_for
 from bayplan.frontends.yunikorn.namespaces import Namespace
 from bayplan.frontends.yunikorn.placement import Refused, dynamic_queues, place
 from bayplan.frontends.yunikorn.pods import Ask
-from bayplan.model.charters import Charter
+from bayplan.model.bounds import QueueBounds
 from bayplan.model.pod import NodeOrder
 from bayplan.model.queues import Cohort, Queue, User
 from bayplan.model.workload import Cap
@@ -23,7 +23,7 @@ class QueuePolicy(NamedTuple):
     """The limits, priorities and node order that a queue gives one user's workloads."""
 
     queue: str
-    charters: tuple[Charter, ...]  # from the leaf up to just below the root
+    bounds: tuple[QueueBounds, ...]  # from the leaf up to just below the root
     caps: tuple[Cap, ...]
     node_order: NodeOrder
 
@@ -102,25 +102,25 @@ class Hierarchy:
         caps = [Cap(queue.path, "", (), queue.max_applications) for queue in queues if queue.max_applications]
         caps += limits_for(user, path, self.queues)
         order = NodeOrder(settings.binpacking, tuple(sorted(settings.weights.items())))
-        return QueuePolicy(path, tuple(map(self._charter, queues[:-1])), tuple(caps), order)
+        return QueuePolicy(path, tuple(map(self._bounds, queues[:-1])), tuple(caps), order)
 
     def layout(self) -> dict[str, Cohort | Queue]:
         self.changed = False
         return {
-            path: (Queue if queue.leaf else Cohort)(path, queue.parent or None, charter=self._charter(self.queue(path)))
+            path: (Queue if queue.leaf else Cohort)(path, queue.parent or None, bounds=self._bounds(self.queue(path)))
             for path, queue in self.queues.items()
         }
 
-    def _charter(self, queue: config.Queue) -> Charter:
+    def _bounds(self, queue: config.Queue) -> QueueBounds:
         rules = queue.properties
-        return Charter(
+        return QueueBounds(
             queue.maximum,
             queue.guaranteed,
             rules.priority_offset,
-            hides_priorities=rules.priority_fence,
+            priority_fence=rules.priority_fence,
             by_priority=rules.by_priority,
             fair=rules.fair and queue.leaf,
-            fenced=rules.preemption is Preemption.FENCE,
-            sheltered=rules.preemption is Preemption.DISABLED,
-            eviction_delay=rules.preemption_delay if self.service.config.preemption else None,
+            preemption_fence=rules.preemption is Preemption.FENCE,
+            preemption_disabled=rules.preemption is Preemption.DISABLED,
+            preemption_delay=rules.preemption_delay if self.service.config.preemption else None,
         )

@@ -12,11 +12,11 @@ from bayplan.controllers.writes import Write
 from bayplan.controllers.yunikorn.hierarchy import QueuePolicy
 from bayplan.frontends.yunikorn.keys import ALLOCATION, APP_QUEUE
 from bayplan.frontends.yunikorn.pods import Ask, class_allows_preemption
-from bayplan.model.charters import ANY_FLAVOR, seen_through
+from bayplan.model.bounds import ANY_FLAVOR, effective_priority
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS, Amounts
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Application, Grant, PodSet, Reluctance, Workload
+from bayplan.model.workload import Application, PodSet, PodSetAssignment, Protection, Workload
 from bayplan.objects.pod_facts import PodFacts
 
 TIMED_OUT = "ResourceReservationTimeout"
@@ -47,7 +47,7 @@ def queued(workload: Workload, app: TaskOwner, policy: QueuePolicy) -> Workload:
         workload,
         pod_sets=pod_sets,
         local_queue=policy.queue,
-        priority=seen_through(policy.charters, workload.pod_priority),
+        priority=effective_priority(policy.bounds, workload.pod_priority),
         application=app.identity,
         caps=policy.caps,
     )
@@ -59,12 +59,12 @@ def charge(pod: Pod, context: Context) -> Amounts:
     return pod.shape.requests if isinstance(found, Refusal) else found
 
 
-def grant_for(charges: list[Amounts], count: int) -> Grant:
+def grant_for(charges: list[Amounts], count: int) -> PodSetAssignment:
     total = {PODS: len(charges)}
     for each in charges:
         for resource, amount in each:
             total[resource] = total.get(resource, 0) + amount
-    return Grant(count, dict.fromkeys(total, ANY_FLAVOR), total)
+    return PodSetAssignment(count, dict.fromkeys(total, ANY_FLAVOR), total)
 
 
 class Task:
@@ -124,16 +124,16 @@ class Task:
         if not (policy := self.app.policy):
             return alone
         owner = self.facts.metadata.controller
-        reluctance = Reluctance((self.pod.uid == self.app.originator) + 2 * self.opted_out)
+        protection = Protection((self.pod.uid == self.app.originator) + 2 * self.opted_out)
         own = replace(
             alone,
             pod_sets=(PodSet("", self.facts.pod, charge=self.charge),),
             single=True,
-            reluctance=Reluctance.NEVER if owner and owner.kind == "DaemonSet" else reluctance,
+            protection=Protection.NEVER if owner and owner.kind == "DaemonSet" else protection,
         )
         return queued(own, self.app, policy)
 
-    def grant(self) -> Grant:
+    def grant(self) -> PodSetAssignment:
         return grant_for([self.charge], 1)
 
     def next_write(self) -> Write | None:

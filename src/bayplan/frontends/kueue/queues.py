@@ -14,13 +14,13 @@ from bayplan.model.node import Effect, Taint, Toleration
 from bayplan.model.queues import (
     Cohort,
     Flavor,
-    FlavorSearch,
+    FlavorFungibility,
     LocalQueue,
     Preemption,
+    PreemptionPolicy,
     Queue,
     ResourceGroup,
-    Stop,
-    Victims,
+    StopPolicy,
 )
 from bayplan.model.selectors import Selector, labels_of
 from bayplan.objects import kinds
@@ -39,12 +39,12 @@ HOLDING = "bayplan.dev/holding"
 LIMITS = "bayplan.dev/limits"
 
 _SWITCH = {"on": True, "true": True, "off": False, "false": False}
-_STOPS = {"None": Stop.NONE, "Hold": Stop.HOLD, "HoldAndDrain": Stop.DRAIN}
+_STOPS = {"None": StopPolicy.NONE, "Hold": StopPolicy.HOLD, "HoldAndDrain": StopPolicy.DRAIN}
 _VICTIMS = {
-    "Never": Victims.NONE,
-    "LowerPriority": Victims.LOWER_PRIORITY,
-    "LowerOrNewerEqualPriority": Victims.LOWER_OR_NEWER,
-    "Any": Victims.ANY,
+    "Never": PreemptionPolicy.NONE,
+    "LowerPriority": PreemptionPolicy.LOWER_PRIORITY,
+    "LowerOrNewerEqualPriority": PreemptionPolicy.LOWER_OR_NEWER,
+    "Any": PreemptionPolicy.ANY,
 }
 
 
@@ -179,8 +179,8 @@ def _namespaces(selector: LabelSelector | None) -> Selector:
         return selector_of(selector)
 
 
-def _search(fungibility: wire.Fungibility) -> FlavorSearch:
-    search = FlavorSearch(
+def _search(fungibility: wire.Fungibility) -> FlavorFungibility:
+    search = FlavorFungibility(
         stop_at_borrowing=fungibility.when_can_borrow == "MayStopSearch",
         stop_at_preempting=fungibility.when_can_preempt == "MayStopSearch",
         prefer_preempting=fungibility.preference == "PreemptionOverBorrowing",

@@ -11,7 +11,7 @@ from bayplan.frontends.kueue.ownership import shared_fields
 from bayplan.frontends.kueue.racks.assignments import TopologyAssignment
 from bayplan.frontends.kueue.racks.requests import TopologyRequest
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.workload import Admission, Grant
+from bayplan.model.workload import Admission, PodSetAssignment
 from bayplan.objects import kinds, legacy_messages
 from bayplan.objects.bodies import maps_at
 from bayplan.objects.conditions import holding, moment, since
@@ -214,7 +214,9 @@ def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission |
         if not (given := assigned.get(pod_set.name)):
             raise FieldError(field, f"has nothing for the pod set {pod_set.name}")
         count = pod_set.count if given.count is None else given.count
-        grants.append(Grant(count, given.flavors, amounts_of(given.resource_usage, f"{field}.resourceUsage")))
+        grants.append(
+            PodSetAssignment(count, given.flavors, amounts_of(given.resource_usage, f"{field}.resourceUsage"))
+        )
     granted = holding(status.conditions, "Admitted") or holding(status.conditions, "QuotaReserved")
     return Admission(status.admission.cluster_queue, tuple(grants), since(granted))
 

@@ -69,9 +69,13 @@ def _group(namespace: str, value: object) -> TaskGroup:
         affinity=given.affinity,
         topology_spread_constraints=given.topology_spread_constraints,
     )
-    closeness = closeness_of(request_in(given.annotations))
+    topology_constraint = closeness_of(request_in(given.annotations))
     try:
         pod = pod_of(PodObject(Meta(namespace=namespace, labels=given.labels), spec))
     except FieldError as error:
         raise FieldError(error.field.removeprefix("spec."), error.problem) from None
-    return TaskGroup(given.name, given.min_member, replace(with_device_tolerations(pod, spec), closeness=closeness))
+    return TaskGroup(
+        given.name,
+        given.min_member,
+        replace(with_device_tolerations(pod, spec), topology_constraint=topology_constraint),
+    )

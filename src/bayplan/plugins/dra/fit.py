@@ -6,7 +6,7 @@ from typing import TypeAlias
 from bayplan.model.dra import MOST_CONSUMERS, Allocation, Cause, ClaimSpec
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Refusal
-from bayplan.placement.recent import Recent
+from bayplan.placement.lru import LruCache
 from bayplan.plugins.dra.allocator import MOST_STEPS, Miss, Search, may_fail
 from bayplan.plugins.dra.holdings import Holdings
 from bayplan.plugins.dra.inventory import Inventory
@@ -27,8 +27,8 @@ class Answers:
     def __init__(self, inventory: Inventory, holdings: Holdings) -> None:
         self._inventory = inventory
         self._holdings = holdings
-        self._known: Recent[_Specs, dict[str, tuple[object, int, _Answer]]] = Recent(64)
-        self._risky: Recent[tuple[_Specs, int], frozenset[str]] = Recent(64)
+        self._known: LruCache[_Specs, dict[str, tuple[object, int, _Answer]]] = LruCache(64)
+        self._risky: LruCache[tuple[_Specs, int], frozenset[str]] = LruCache(64)
 
     def search(self, specs: _Specs, node: str, steps: int) -> tuple[_Answer, int]:
         """The devices for these claims on the node, or why there are none; and the steps that the search took."""

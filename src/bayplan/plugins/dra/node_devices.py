@@ -15,7 +15,7 @@ from bayplan.model.dra import (
     qualified,
 )
 from bayplan.model.node import blocking_taint
-from bayplan.placement.recent import Recent
+from bayplan.placement.lru import LruCache
 from bayplan.plugins.dra import cel
 from bayplan.plugins.dra.ledger import Ledger
 
@@ -58,7 +58,7 @@ class NodeDevices:
         self.incomplete = ""  # a pool that lacks slices
         self.invalid = ""  # a pool that is left out, and why
         self.shared = False  # other nodes draw on the same pools
-        self._offers: Recent[Option, Offer] = Recent(128)
+        self._offers: LruCache[Option, Offer] = LruCache(128)
 
     def offer(self, option: Option) -> Offer:
         return self._offers.get(option, lambda: self._offer(option))

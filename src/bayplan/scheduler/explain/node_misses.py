@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from bayplan.model.dra import Cause
 from bayplan.model.node import Toleration
 from bayplan.model.pod import Pod, Shape
-from bayplan.model.racks import Closeness, Rule
+from bayplan.model.racks import Rule, TopologyConstraint
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.choices import Choice
@@ -58,7 +58,7 @@ def why_no_nodes(node_cache: NodeCache, workload: Workload, wants: Sequence[Want
     labelled = not any(each.cause == Rule.UNLABELLED for each in apart)
     if hopeless and labelled and (shut_out := _shut_out(node_cache, workload, scattered(wants), choice)):
         return shut_out
-    ruled = any(want.pod.closeness or want.pod.exclusive for want in wants)
+    ruled = any(want.pod.topology_constraint or want.pod.exclusive for want in wants)
     if ruled and plan(node_cache, scattered(wants)):
         return (apart or [replace(doubt, preemptible=not hopeless)]) + doubts
     found = _first_unplaced(node_cache, workload, scattered(wants), choice, hopeless=hopeless)
@@ -87,7 +87,9 @@ def _own_affinity(node_cache: NodeCache, wants: Sequence[Want]) -> list[Refusal]
                 continue
             if any(node_cache.cluster.selects(term, each) and term not in each.shape.affinity for each in others):
                 continue
-            (alone,) = unrelated([Want(replace(pod, closeness=Closeness(term.topology_key, required=True)), count)])
+            (alone,) = unrelated(
+                [Want(replace(pod, topology_constraint=TopologyConstraint(term.topology_key, required=True)), count)]
+            )
             if ruled_out(empty := node_cache.emptied(), [alone]):
                 return _racks(empty, [alone])
     return []
@@ -162,7 +164,7 @@ def _broken_by_later_pods(
 def _with_fewer(empty: NodeCache, workload: Workload, wants: Sequence[Want], gang: Refusal) -> Refusal:
     """Add to the refusal how far the gang must shrink: in the largest pod set for which that helps, or else in all."""
     if len(wants) == 1:
-        ruled = wants[0].pod.closeness or wants[0].pod.exclusive
+        ruled = wants[0].pod.topology_constraint or wants[0].pod.exclusive
         return replace(gang, count=most_at_once(empty, wants, [0]) if ruled else gang.available)
     for index in sorted(range(len(wants)), key=lambda index: -wants[index].pods):
         if most := most_at_once(empty, wants, [index]):

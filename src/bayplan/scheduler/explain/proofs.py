@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from bayplan.model.pod import Pod, Role
-from bayplan.model.racks import Closeness
+from bayplan.model.racks import TopologyConstraint
 from bayplan.model.volumes import split_per_pod
 from bayplan.placement.bins import Bins
 from bayplan.placement.patterns import MOST_STEPS
 from bayplan.scheduler.fit.exclusive import runs_of
 from bayplan.scheduler.fit.gang_bins import bins_of, measure, too_hard
 from bayplan.scheduler.fit.planning import Want, group_of, stages_of, unrelated
-from bayplan.scheduler.fit.racks import vacancies
+from bayplan.scheduler.fit.racks import domain_capacity
 from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.transaction import Transaction
 
@@ -61,10 +61,10 @@ def _without_init(pod: Pod) -> Pod:
 def _no_rack(node_cache: NodeCache, bins: Bins, group: Sequence[int], column: int) -> bool:
     """Whether no domain holds a pod set, with those of its group."""
     pod, most = bins.pods[column], bins.steps + 2 * MOST_STEPS
-    if not (asked := pod.closeness) or not asked.binding or asked.beside:
+    if not (asked := pod.topology_constraint) or not asked.binding or asked.beside:
         return False
     free, racks, limits = (
-        vacancies(node_cache, pod, asked.slices),
+        domain_capacity(node_cache, pod, asked.slices),
         node_cache.cluster.racks(asked.levels),
         bins.room_for(column),
     )
@@ -80,9 +80,9 @@ def _no_run(node_cache: NodeCache, wants: Sequence[Want], column: int, level: st
     run = runs_of([(wants[member].pod, wants[member].pods) for member in group_of(wants, column)])[0]
     if len(run) < 2 or any(want.apart for want in wants):
         return False
-    close = Closeness(level, required=True, group="run")
+    close = TopologyConstraint(level, required=True, group="run")
     return ruled_out(
-        node_cache, [Want(replace(pod, exclusive=None, closeness=close), pods) for pod, pods in run.values()]
+        node_cache, [Want(replace(pod, exclusive=None, topology_constraint=close), pods) for pod, pods in run.values()]
     )
 
 
@@ -90,7 +90,7 @@ def _parts(want: Want) -> Iterator[tuple[str, int]]:
     """Levels, each with how many of its pods must share one domain of it."""
     if exclusive := want.pod.exclusive:
         yield exclusive.level, min(exclusive.size, want.pods)
-    if asked := want.pod.closeness:
+    if asked := want.pod.topology_constraint:
         if asked.required:
             yield asked.level, want.pods
         yield from ((each.level, min(each.size, want.pods)) for each in asked.slices)

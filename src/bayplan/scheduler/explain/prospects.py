@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bayplan.model.growth import growable
 from bayplan.model.queues import Flavor
 from bayplan.model.workload import Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.choices import Choice
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
@@ -31,7 +31,7 @@ class Prospect(NamedTuple):
     choice: Choice | None = None  # the flavors that would do, or the first that could not be decided
 
 
-def prospect(cache: Cache, workload: Workload, leaf: Leaf | None) -> Prospect:
+def prospect(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> Prospect:
     """Whether the workload would fit at its smallest size if everything else ended."""
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
     if cache.namespace_quotas.refusals(workload, counts, None):

@@ -8,7 +8,7 @@ from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS
 from bayplan.model.racks import Path, Rule
 from bayplan.model.refusals import Code, Refusal
-from bayplan.scheduler.fit.racks import Member, vacancies
+from bayplan.scheduler.fit.racks import Member, domain_capacity
 from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.transaction import Transaction
 
@@ -17,10 +17,10 @@ _LOOKED_AT = 8  # how many of the emptiest domains pods are really tried in
 
 def nearest_miss(txn: Transaction, members: Sequence[Member]) -> Refusal:
     node_cache, (pod, count) = txn.node_cache, members[0]
-    asked = pod.closeness
+    asked = pod.topology_constraint
     assert asked
-    free, racks = vacancies(node_cache, pod, asked.slices), node_cache.cluster.racks(asked.levels)
-    paths = list(islice(free.roomiest(asked.depth(asked.level) if asked.required else 0), _LOOKED_AT))
+    free, racks = domain_capacity(node_cache, pod, asked.slices), node_cache.cluster.racks(asked.levels)
+    paths = list(islice(free.largest_first(asked.depth(asked.level) if asked.required else 0), _LOOKED_AT))
     if not paths:
         return Refusal(Code.TOPOLOGY, ", ".join(asked.levels), cause=Rule.UNLABELLED.value)
     for node in (node for path in paths for node in racks.nodes_in(path)):

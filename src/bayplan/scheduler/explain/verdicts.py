@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from bayplan.model.queues import Flavor
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
-from bayplan.quota.accounts import Leaf
-from bayplan.quota.charters import Chartered
+from bayplan.quota.accounts import QueueAccount
+from bayplan.quota.bounded import BoundedAccount
 from bayplan.quota.choices import Choice, Demand, Pick, beyond_all_flavors, demands
 from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
 from bayplan.scheduler.cache import Cache
@@ -75,7 +75,7 @@ def _only_if_trusted(cache: Cache, workload: Workload) -> bool:
 
 
 def _queued(
-    cache: Cache, workload: Workload, leaf: Leaf, counts: Sequence[int], hope: Choice | None
+    cache: Cache, workload: Workload, leaf: QueueAccount, counts: Sequence[int], hope: Choice | None
 ) -> Iterator[Refusal]:
     usable: list[list[Pick]] = []
     for demand in demands(leaf.queue, workload.pod_sets, counts):
@@ -110,7 +110,7 @@ def _queued(
             yield from clashes
             continue
         found = [*leaf.root.caps.refusals(workload, choice.usage)]
-        found += _maxima(leaf, choice) if isinstance(leaf, Chartered) else _quota(leaf, choice)
+        found += _maxima(leaf, choice) if isinstance(leaf, BoundedAccount) else _quota(leaf, choice)
         wants = wants_of(cache, workload, leaf, choice, counts)
         wants = here(on_new_nodes(workload, choice, wants, guess=True) or wants)
         names = "+".join(dict.fromkeys(pick.flavor.name for pick in choice.picks))
@@ -132,7 +132,7 @@ def _samples(usable: Sequence[Sequence[Pick]]) -> Iterator[Choice]:
 
 
 def _overall(
-    cache: Cache, node_cache: NodeCache, workload: Workload, leaf: Leaf, counts: Sequence[int]
+    cache: Cache, node_cache: NodeCache, workload: Workload, leaf: QueueAccount, counts: Sequence[int]
 ) -> list[Refusal]:
     """The refusals that apply whichever flavors the workload takes."""
     found = beyond_all_flavors(leaf, demands(leaf.queue, workload.pod_sets, counts))
@@ -145,7 +145,7 @@ def _flavors(cache: Cache, workload: Workload, demand: Demand) -> list[Flavor]:
     return [known[name] for name in demand.flavors]
 
 
-def _maxima(leaf: Chartered, choice: Choice) -> Iterator[Refusal]:
+def _maxima(leaf: BoundedAccount, choice: Choice) -> Iterator[Refusal]:
     for fr, needed in choice.usage.items():
         if needed > (most := leaf.ceiling(fr)):
             lowest = next(each for each in leaf.path if each.maximum.get(fr) == most)
@@ -155,7 +155,7 @@ def _maxima(leaf: Chartered, choice: Choice) -> Iterator[Refusal]:
             yield Refusal(Code.MAXIMUM, fr[1], needed, free, where=fullest.name, preemptible=True)
 
 
-def _quota(leaf: Leaf, choice: Choice) -> Iterator[Refusal]:
+def _quota(leaf: QueueAccount, choice: Choice) -> Iterator[Refusal]:
     for (flavor, resource), needed in choice.usage.items():
         if needed > (most := leaf.ceiling((flavor, resource))):
             yield Refusal(Code.QUOTA_LIMIT, resource, needed, most, where=leaf.name, flavor=flavor)

@@ -11,7 +11,7 @@ from itertools import chain, count, islice, repeat
 from msgspec.structs import replace
 
 from bayplan.model.pod import Pod, PodTerm
-from bayplan.model.racks import Closeness, Exclusive
+from bayplan.model.racks import Exclusive, TopologyConstraint
 from bayplan.model.selectors import NOTHING, Labels, Operator, Requirement
 from bayplan.scheduler.fit.racks import MOST_DOMAINS, Member, candidates, place_together, racked
 from bayplan.scheduler.node_cache import Allocation, NodeCache
@@ -52,8 +52,12 @@ def runs_of(members: Sequence[Member]) -> list[dict[int, Member]]:
     for number, (pod, left) in enumerate(members):
         rule = pod.exclusive
         assert rule
-        slices = tuple(each for each in pod.closeness.slices if each.level != rule.level) if pod.closeness else ()
-        close = replace(pod, closeness=Closeness(rule.level, required=True, slices=slices))
+        slices = (
+            tuple(each for each in pod.topology_constraint.slices if each.level != rule.level)
+            if pod.topology_constraint
+            else ()
+        )
+        close = replace(pod, topology_constraint=TopologyConstraint(rule.level, required=True, slices=slices))
         vacant = _vacant(rule)
         while left:
             value, pods = next(vacant)
@@ -66,7 +70,7 @@ def place_runs(txn: Transaction, members: Sequence[Member]) -> list[tuple[str, .
     """As `place_together`, with a domain for each run. They all keep to any wider domain that their set asks for."""
     for pod, _ in members:
         assert pod.exclusive
-        if pod.closeness and any(pod.exclusive.size % each.size for each in pod.closeness.slices):
+        if pod.topology_constraint and any(pod.exclusive.size % each.size for each in pod.topology_constraint.slices):
             return []  # a slice would lie across two runs
     runs = runs_of(members)
     for within in islice(_bounds(txn.node_cache, *members[0]), MOST_DOMAINS):
@@ -134,7 +138,7 @@ def _vacant(rule: Exclusive) -> Iterator[tuple[str, int]]:
 
 def _bounds(node_cache: NodeCache, pod: Pod, pods: int) -> Iterator[Labels]:
     """The wider domains to try, where the set has a topology request or an affinity of its own."""
-    if (asked := pod.closeness) and racked(pod):
+    if (asked := pod.topology_constraint) and racked(pod):
         yield from (tuple(zip(asked.levels, path, strict=False)) for path, _ in candidates(node_cache, pod, pods))
         return
     yield ()

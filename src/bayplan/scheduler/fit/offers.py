@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from bayplan.model.growth import growable
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Admission, Cause, Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.caps import Caps
 from bayplan.quota.choices import MOST_STEPS, Choice, Chooser, Fit, Pick
-from bayplan.quota.eviction import Contender
+from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.quota.flavors import flavored
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
@@ -54,7 +54,7 @@ class Offer(NamedTuple):
     def allocs(self) -> Iterator[tuple[Pod, str]]:
         return allocs_of(self.wants, self.plan)
 
-    def admission(self, leaf: Leaf | None, cache: Cache) -> Admission:
+    def admission(self, leaf: QueueAccount | None, cache: Cache) -> Admission:
         grants = (self.choice.grant(index, want.charged, self.plan[index]) for index, want in enumerate(self.wants))
         return Admission(leaf.name if leaf else None, tuple(grants), cache.now)
 
@@ -66,7 +66,9 @@ class Miss(NamedTuple):
     choice: Choice | None = None  # the quota that it would take once that is free
 
 
-def wants_of(cache: Cache, workload: Workload, leaf: Leaf | None, choice: Choice, counts: Sequence[int]) -> list[Want]:
+def wants_of(
+    cache: Cache, workload: Workload, leaf: QueueAccount | None, choice: Choice, counts: Sequence[int]
+) -> list[Want]:
     wants = []
     for index, pod_set in enumerate(workload.pod_sets):
         flavors = choice.flavors(index)
@@ -83,13 +85,13 @@ def _unqueued(cache: Cache) -> list[Choice]:
 
 def nodes_key(wants: Sequence[Want]) -> Hashable:
     """Equal for those choices for one workload that ask the same of nodes."""
-    return tuple((want.pod.shape, want.pod.closeness, want.pods, want.deferred) for want in wants)
+    return tuple((want.pod.shape, want.pod.topology_constraint, want.pods, want.deferred) for want in wants)
 
 
 class Assignments:
     """The flavor assignments that a workload could get. Where there are too many, the nodes narrow them down."""
 
-    def __init__(self, cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> None:
+    def __init__(self, cache: Cache, workload: Workload, leaf: QueueAccount | None, counts: Sequence[int]) -> None:
         self._cache = cache
         self._workload = workload
         self._leaf = leaf
@@ -101,25 +103,25 @@ class Assignments:
         """The assignments if no quota and no node were in use."""
         return self._allowed(None, Caps(), evicting=False)
 
-    def present(self, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
+    def present(self, quota_preemptor: QuotaPreemptor | None, *, evicting: bool) -> Iterator[Choice]:
         """The assignments at today's usage. Nothing is evicted for the sake of a cap."""
-        return self._allowed(contender, self._leaf.root.caps if self._leaf else Caps(), evicting=evicting)
+        return self._allowed(quota_preemptor, self._leaf.root.caps if self._leaf else Caps(), evicting=evicting)
 
-    def _allowed(self, contender: Contender | None, caps: Caps, *, evicting: bool) -> Iterator[Choice]:
+    def _allowed(self, quota_preemptor: QuotaPreemptor | None, caps: Caps, *, evicting: bool) -> Iterator[Choice]:
         if not self._leaf:
             return iter(_unqueued(self._cache))
-        chooser = Chooser(self._leaf, self._cache.flavors_for(self._workload), self._workload.pod_sets, contender)
-        choices = self._all(chooser, contender, evicting=evicting)
+        chooser = Chooser(self._leaf, self._cache.flavors_for(self._workload), self._workload.pod_sets, quota_preemptor)
+        choices = self._all(chooser, quota_preemptor, evicting=evicting)
         return (choice for choice in choices if caps.allow(self._workload, choice.usage))
 
-    def _all(self, chooser: Chooser, contender: Contender | None, *, evicting: bool) -> Iterator[Choice]:
-        if contender or not chooser.too_many(self._counts):  # the queue's order matters only for a real offer
+    def _all(self, chooser: Chooser, quota_preemptor: QuotaPreemptor | None, *, evicting: bool) -> Iterator[Choice]:
+        if quota_preemptor or not chooser.too_many(self._counts):  # the queue's order matters only for a real offer
             yield from chooser.choices(self._counts)
             if not chooser.gave_up:
                 return
         node_cache = self._cache.node_cache
-        yield from self._narrowed(chooser, node_cache if contender else node_cache.emptied(), Fit.FREE)
-        if evicting and contender and contender.armed:
+        yield from self._narrowed(chooser, node_cache if quota_preemptor else node_cache.emptied(), Fit.FREE)
+        if evicting and quota_preemptor and quota_preemptor.can_preempt:
             yield from self._narrowed(chooser, node_cache.emptied(), Fit.PREEMPT)
 
     def _narrowed(self, chooser: Chooser, node_cache: NodeCache, worst: Fit) -> Iterator[Choice]:
@@ -151,7 +153,7 @@ class Assignments:
         self.gave_up |= chooser.gave_up
 
 
-def on_any_flavor(cache: Cache, workload: Workload, leaf: Leaf, counts: Sequence[int]) -> list[Want]:
+def on_any_flavor(cache: Cache, workload: Workload, leaf: QueueAccount, counts: Sequence[int]) -> list[Want]:
     """Pods that may use every node which some flavor would give them. None if a flavor's nodes may be elsewhere."""
     known = cache.flavors_for(workload)
     flavors = [known[name] for group in leaf.queue.groups for name in group.flavors if name in known]
@@ -174,7 +176,9 @@ def _likeness(workload: Workload, counts: Sequence[int]) -> list[int]:
     return [alike.index(each) for each in alike]
 
 
-def idle_choices(cache: Cache, workload: Workload, leaf: Leaf | None, counts: Sequence[int]) -> Iterable[Choice]:
+def idle_choices(
+    cache: Cache, workload: Workload, leaf: QueueAccount | None, counts: Sequence[int]
+) -> Iterable[Choice]:
     """The first flavor assignments that it could get if no quota were in use."""
     return islice(Assignments(cache, workload, leaf, counts).idle(), MOST_STEPS)
 
@@ -186,7 +190,7 @@ class Search:
         self,
         cache: Cache,
         workload: Workload,
-        leaf: Leaf | None,
+        leaf: QueueAccount | None,
         *,
         preempt: bool = True,
         entitled: bool = False,
@@ -198,7 +202,7 @@ class Search:
         self._preempt = preempt
         self._entitled = entitled
         self._allows = allows
-        self._contender = cache.contender(workload, leaf) if leaf else None
+        self._quota_preemptor = cache.quota_preemptor(workload, leaf) if leaf else None
         self._lacks_nodes = False
         self._refused = False  # by its namespace, where any pod that ends may help
         self._first_short: Choice | None = None
@@ -278,7 +282,7 @@ class Search:
 
     def _choices(self, counts: list[int]) -> Iterator[Choice]:
         ways = Assignments(self._cache, self._workload, self._leaf, counts)
-        yield from filter(self._allows, ways.present(self._contender, evicting=self._preempt))
+        yield from filter(self._allows, ways.present(self._quota_preemptor, evicting=self._preempt))
         self._lacks_nodes |= ways.lacked_nodes
         self.gave_up = ways.gave_up
 
@@ -287,7 +291,7 @@ class Search:
         while choices and self._preempt:
             choice = choices.pop(0)
             wants = wants_of(self._cache, self._workload, self._leaf, choice, counts)
-            preemptor = Preemptor(self._cache, self._workload, self._contender, choice.usage, wants)
+            preemptor = Preemptor(self._cache, self._workload, self._quota_preemptor, choice.usage, wants)
             if found := preemptor.attempt(entitled=self._entitled):
                 gone = {*found.victims, *self._cache.leaving.values()}
                 if not self._cache.namespace_quotas.refusals(self._workload, counts, gone):

@@ -30,7 +30,9 @@ def overfull(node_cache: NodeCache, wants: Sequence["Want"]) -> bool:
 def pack(node_cache: NodeCache, wants: Sequence["Want"], order: Sequence[int]) -> "Plan | None":
     """A plan found by bin packing, with the pod sets placed in `order`. It leaves the node cache as it was."""
     pods = [want.pod for want in wants if want.pods]
-    if not node_cache.cluster.nodes or any(pod.exclusive or (pod.closeness and pod.closeness.slices) for pod in pods):
+    if not node_cache.cluster.nodes or any(
+        pod.exclusive or (pod.topology_constraint and pod.topology_constraint.slices) for pod in pods
+    ):
         return None
     if len(pods) < 2:
         return _on_one_node(node_cache, wants) if pods and node_cache.claims_matter(pods[0]) else None
@@ -49,7 +51,7 @@ def _on_one_node(node_cache: NodeCache, wants: Sequence["Want"]) -> "Plan | None
     """A claim that the pods share can tie them all to the first one's node, which must then be large enough."""
     bins = bins_of(node_cache, wants)
     pod, count = bins.pods[0], bins.counts[0]
-    if count == 1 or (pod.closeness and pod.closeness.binding):
+    if count == 1 or (pod.topology_constraint and pod.topology_constraint.binding):
         return None
     hosts = {node for node, most in bins.room_for(0).items() if most == count}
     for node in islice(filter(hosts.__contains__, node_cache.ranked(pod)), MOST_HOSTS if hosts else 0):
@@ -83,7 +85,9 @@ def _domains(node_cache: NodeCache, bins: Bins, tied: Sequence[int]) -> list[lis
     pods = [bins.pods[column] for column in tied]
     levels = sorted({key for pod in pods for key in _together_by(pod)})
     nodes = {node for column in tied for node in bins.room_for(column)}
-    for asked in (pod.closeness for pod in pods if pod.closeness and pod.closeness.required):
+    for asked in (
+        pod.topology_constraint for pod in pods if pod.topology_constraint and pod.topology_constraint.required
+    ):
         if home := home_of(node_cache, asked):  # pods that are placed already have settled the domain
             nodes.intersection_update(node_cache.cluster.racks(asked.levels).nodes_in(home))
     domains: dict[Hashable, list[str]] = {}
@@ -94,7 +98,7 @@ def _domains(node_cache: NodeCache, bins: Bins, tied: Sequence[int]) -> list[lis
 
 
 def _together_by(pod: Pod) -> list[str]:
-    asked = pod.closeness
+    asked = pod.topology_constraint
     levels = asked.levels[: asked.depth(asked.level)] if asked and asked.required else ()
     return [*levels, *(term.topology_key for term in pod.shape.affinity)]
 

@@ -196,11 +196,11 @@ def group_of(wants: Sequence[Want], index: int) -> list[int]:
     own = wants[index].pod
     if own.exclusive:
         members = [n for n, want in enumerate(wants) if n == index or (want.pods and share_runs(own, want.pod))]
-    elif own.closeness and (group := own.closeness.group):
+    elif own.topology_constraint and (group := own.topology_constraint.group):
         members = [
             n
             for n, (pod, count, *_) in enumerate(wants)
-            if count and pod.closeness and pod.closeness.group == group and not pod.exclusive
+            if count and pod.topology_constraint and pod.topology_constraint.group == group and not pod.exclusive
         ]
     else:
         return [index]
@@ -209,7 +209,7 @@ def group_of(wants: Sequence[Want], index: int) -> list[int]:
 
 def scattered(wants: Sequence[Want]) -> list[Want]:
     """The wants, with no rule on how close together their pods are."""
-    return [want._replace(pod=replace(want.pod, closeness=None, exclusive=None)) for want in wants]
+    return [want._replace(pod=replace(want.pod, topology_constraint=None, exclusive=None)) for want in wants]
 
 
 def hardest_first(wants: Sequence[Want]) -> list[int]:

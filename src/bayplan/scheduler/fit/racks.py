@@ -6,8 +6,8 @@ from itertools import islice
 from typing import TypeAlias
 
 from bayplan.model.pod import Pod
-from bayplan.model.racks import Closeness, Path, Slice
-from bayplan.placement.racks import Vacancies
+from bayplan.model.racks import Path, Slice, TopologyConstraint
+from bayplan.placement.racks import DomainCapacity
 from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.transaction import Transaction
 
@@ -22,37 +22,37 @@ Member: TypeAlias = tuple[Pod, int]
 
 
 def racked(pod: Pod) -> bool:
-    return bool(pod.closeness and (pod.closeness.level or pod.closeness.slices))
+    return bool(pod.topology_constraint and (pod.topology_constraint.level or pod.topology_constraint.slices))
 
 
 def in_rack_order(node_cache: NodeCache, pod: Pod, nodes: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(nodes, key=rack_position(node_cache, pod)) if pod.closeness else nodes)
+    return tuple(sorted(nodes, key=rack_position(node_cache, pod)) if pod.topology_constraint else nodes)
 
 
 def rack_position(node_cache: NodeCache, pod: Pod) -> Callable[[str], int]:
-    position = node_cache.cluster.racks(pod.closeness.levels if pod.closeness else ()).position
+    position = node_cache.cluster.racks(pod.topology_constraint.levels if pod.topology_constraint else ()).position
     return lambda node: position.get(node, len(position))
 
 
-def domain_of(node_cache: NodeCache, asked: Closeness, node: str, level: str) -> Path | None:
+def domain_of(node_cache: NodeCache, asked: TopologyConstraint, node: str, level: str) -> Path | None:
     path = node_cache.cluster.racks(asked.levels).path_of.get(node)
     return path and path[: asked.depth(level)]
 
 
-def home_of(node_cache: NodeCache, asked: Closeness) -> Path | None:
+def home_of(node_cache: NodeCache, asked: TopologyConstraint) -> Path | None:
     """The domain that has most of the pods which are placed already."""
     homes = Counter(filter(None, (domain_of(node_cache, asked, node, asked.level) for node in asked.beside)))
     return min(homes, key=lambda path: (-homes[path], path), default=() if asked.beside and not asked.level else None)
 
 
-def vacancies(
+def domain_capacity(
     node_cache: NodeCache, pod: Pod, slices: Sequence[Slice], among: Sequence[str] | None = None
-) -> Vacancies:
+) -> DomainCapacity:
     """How many such pods each domain takes: an upper bound, which is exact where only resources and ports decide."""
-    asked = pod.closeness
+    asked = pod.topology_constraint
     assert asked
     sizes = {asked.depth(each.level): each.size for each in reversed(slices)}
-    found = node_cache.cluster.vacancies(pod, asked.levels, sizes)
+    found = node_cache.cluster.domain_capacity(pod, asked.levels, sizes)
     if among is not None:
         found.only(among)
     return found
@@ -80,7 +80,10 @@ def _leader_first(
     if len(members) != 2 or members[1][1] != 1 or members[0][1] < 2:
         return placed
     (worker, _), (leader, _) = members
-    if any(pod.closeness and (pod.closeness.slices or pod.closeness.beside) for pod in (worker, leader)):
+    if any(
+        pod.topology_constraint and (pod.topology_constraint.slices or pod.topology_constraint.beside)
+        for pod in (worker, leader)
+    ):
         return placed
     first, *rest = in_rack_order(txn.node_cache, worker, (*placed[0], *placed[1]))
     if first == placed[1][0]:
@@ -97,25 +100,25 @@ def _leader_first(
 
 def candidates(node_cache: NodeCache, pod: Pod, count: int) -> Iterator[tuple[Path, Sequence[str] | None]]:
     """Domains, each with the nodes to keep to. Closeness comes before the pod's own preferences."""
-    asked = pod.closeness
+    asked = pod.topology_constraint
     assert asked
-    home, favourites = home_of(node_cache, asked), node_cache.cluster.favourites(pod)
+    home, most_preferred = home_of(node_cache, asked), node_cache.cluster.most_preferred(pod)
     deepest = asked.depth(asked.level)
     for depth in range(deepest, deepest - 1 if asked.required else -1, -1):
-        for among in (None,) if favourites is None else (favourites, None):
+        for among in (None,) if most_preferred is None else (most_preferred, None):
             if home is not None:
                 yield home[:depth], among
                 continue
             picky = pod.exclusive or not (node_cache.plain(pod) or pod.shape.affinity)
             usable = node_cache.feasible(pod) if among is None and picky else among
             yield from (
-                (path, among) for path in vacancies(node_cache, pod, asked.slices, usable).fitting(depth, count)
+                (path, among) for path in domain_capacity(node_cache, pod, asked.slices, usable).fitting(depth, count)
             )
 
 
 def _place_set(txn: Transaction, pod: Pod, count: int, path: Path, among: Sequence[str] | None) -> list[str] | None:
     """Slices that have lost pods are made whole first, from the smallest out."""
-    asked = pod.closeness
+    asked = pod.topology_constraint
     assert asked
     found: list[str] = []
     for inner, each in reversed(list(enumerate(asked.slices, 1))) if asked.beside else ():
@@ -136,7 +139,7 @@ def _place_in(
     if not count:
         return []
     node_cache = txn.node_cache
-    free = vacancies(node_cache, pod, slices, among)
+    free = domain_capacity(node_cache, pod, slices, among)
     most = 0  # that any node has been seen to take: until that fails, no other is expected to take more
     for attempt in range(MOST_RECOUNTS):
         if not (nodes := (most and free.take(path, count, most)) or free.take(path, count)):

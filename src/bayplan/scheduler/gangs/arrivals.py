@@ -83,14 +83,14 @@ class Vacant:
         self, node_cache: NodeCache, planned: Pod, allocs: Sequence[Allocation], arrivals: Sequence[Arrival]
     ) -> None:
         """`allocs` has the real pods' too, since a rank is a position among them all."""
-        if planned.closeness:
+        if planned.topology_constraint:
             position = rack_position(node_cache, planned)
             allocs = sorted(allocs, key=lambda alloc: position(alloc.node))
         self._rule = planned.exclusive
         self._places = {alloc: place for place, alloc in enumerate(allocs) if not alloc.uid}
         self._allocs = allocs
         self._free = list(self._places.values())
-        self._by_rank = bool(planned.closeness) and len(arrivals) < len(self._free)
+        self._by_rank = bool(planned.topology_constraint) and len(arrivals) < len(self._free)
         self._by_run: dict[str | None, list[Allocation]] = {}
         for alloc in self._places if self._rule else ():
             assert self._rule

@@ -164,7 +164,7 @@ class Gang(HeldAllocations):
         before, pod = node_cache.of(self._key), self._steered(arrival)
         self.release(held)
         rules = self._wanted(index, 1, self._allocs()).pod
-        found: Plan | None = plan(node_cache, [Want(replace(pod, closeness=rules.closeness), 1)])
+        found: Plan | None = plan(node_cache, [Want(replace(pod, topology_constraint=rules.topology_constraint), 1)])
         if found and node_cache.cluster.suits(arrival.pod.shape, found[0][0]):
             node_cache.add(Allocation(arrival.pod, found[0][0], self._key, index, arrival.uid))
             counts = Counter(alloc.pod_set for alloc in held) - Counter([index])
@@ -184,7 +184,7 @@ class Gang(HeldAllocations):
 
     def _vacant(self, index: int, own: Sequence[Arrival]) -> Vacant:
         planned = self._run.pods[index]
-        allocs = self._allocs() if planned.closeness else self.held()
+        allocs = self._allocs() if planned.topology_constraint else self.held()
         return Vacant(self._node_cache, planned, [alloc for alloc in allocs if alloc.pod_set == index], own)
 
     def _steered(self, arrival: Arrival) -> Pod:
@@ -192,7 +192,7 @@ class Gang(HeldAllocations):
         return steered(arrival.pod, run.workload.pod_sets[index].pod, run.pods[index])
 
     def _as_close(self, alloc: Allocation, node: str) -> bool:
-        asked = self._run.pods[alloc.pod_set].closeness
+        asked = self._run.pods[alloc.pod_set].topology_constraint
         if not asked or not asked.binding:
             return True
         return len({domain_of(self._node_cache, asked, each, asked.named[-1]) for each in (alloc.node, node)}) == 1

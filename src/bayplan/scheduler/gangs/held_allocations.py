@@ -149,9 +149,11 @@ class HeldAllocations:
         """Held allocations outside the domain that their set must keep to, as after a node's labels have changed."""
         strays = []
         for index, pod in enumerate(self._run.pods):
-            if pod.closeness and pod.closeness.required:
+            if pod.topology_constraint and pod.topology_constraint.required:
                 allocs = self._allocs()
-                asked = self._wanted(index, 0, [alloc for alloc in allocs if alloc.uid] or allocs).pod.closeness
+                asked = self._wanted(
+                    index, 0, [alloc for alloc in allocs if alloc.uid] or allocs
+                ).pod.topology_constraint
                 assert asked
                 home = home_of(self._node_cache, asked)
                 held = self.held(index) if home else ()
@@ -164,10 +166,14 @@ class HeldAllocations:
         """More pods of a set, to be placed close to those of these allocations that are of its set, group or run."""
         pods = self._run.pods
         pod = like or pods[index]
-        if (asked := pod.closeness) and racked(pod):
-            group = {n for n, each in enumerate(pods) if each.closeness and each.closeness.group == asked.group != ""}
+        if (asked := pod.topology_constraint) and racked(pod):
+            group = {
+                n
+                for n, each in enumerate(pods)
+                if each.topology_constraint and each.topology_constraint.group == asked.group != ""
+            }
             nodes = tuple(alloc.node for alloc in allocs if alloc.pod_set == index or alloc.pod_set in group)
-            pod = replace(pod, closeness=replace(asked, beside=nodes))
+            pod = replace(pod, topology_constraint=replace(asked, beside=nodes))
         if pod.exclusive:
             own = [alloc for alloc in allocs if alloc.pod_set == index]
             pod = replace(

@@ -49,5 +49,5 @@ def _victims(cache: Cache, run: Run, *, from_queues: bool) -> Preemption | None:
     leaf = run.leaf if from_queues and run.leaf and run.leaf.name not in cache.layout.closed else None
     with Transaction(cache.node_cache) as txn:
         txn.charge(leaf, run.usage, -1)
-        contender = cache.contender(run.workload, leaf) if leaf else None
-        return Preemptor(cache, run.workload, contender, run.usage, wants, paid=True).attempt(entitled=False)
+        quota_preemptor = cache.quota_preemptor(run.workload, leaf) if leaf else None
+        return Preemptor(cache, run.workload, quota_preemptor, run.usage, wants, paid=True).attempt(entitled=False)

@@ -73,7 +73,7 @@ class NodeVictims:
 
     def _place_group(self, wants: Sequence[Want]) -> bool:
         pod, count, *_ = wants[0]
-        if not (asked := pod.closeness) or not asked.binding:
+        if not (asked := pod.topology_constraint) or not asked.binding:
             return all(self._allocate(want.pod, want.pods, None) for want in wants)
 
         def fill(nodes: list[str]) -> bool:
@@ -94,10 +94,10 @@ class NodeVictims:
         self, pod: Pod, part: Slice, parts: int, nodes: list[str], fill: Callable[[list[str]], bool]
     ) -> bool:
         """Each part goes whole to the domain that seems the cheapest to clear for it."""
-        assert pod.closeness
+        assert pod.topology_constraint
         domains: dict[Path | None, list[str]] = {}
         for node in nodes:
-            domains.setdefault(domain_of(self._node_cache, pod.closeness, node, part.level), []).append(node)
+            domains.setdefault(domain_of(self._node_cache, pod.topology_constraint, node, part.level), []).append(node)
         members = list(domains.values())
         heap = sorted((cost, n) for n, each in enumerate(members) if (cost := self._domain_cost(pod, part.size, each)))
         while parts and heap:

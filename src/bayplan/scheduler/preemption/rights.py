@@ -9,7 +9,7 @@ from bayplan.model.queues import FlavorResource
 from bayplan.model.selectors import matches
 from bayplan.model.workload import Cause, Usage, Workload
 from bayplan.quota.accounts import Account
-from bayplan.quota.eviction import Contender
+from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.preemption.unqueued import goes_by_pod_priority, is_placeholder, outranks
@@ -30,28 +30,28 @@ class Rights(Protocol):
 class QueueRights:
     """Eviction by the ClusterQueue's preemption policies."""
 
-    def __init__(self, cache: Cache, contender: Contender, usage: Usage, *, borrowing: bool) -> None:
+    def __init__(self, cache: Cache, quota_preemptor: QuotaPreemptor, usage: Usage, *, borrowing: bool) -> None:
         self._cache = cache
-        self._contender = contender
+        self._quota_preemptor = quota_preemptor
         self._usage = usage
         self._borrowing = borrowing
-        home = contender.leaf
+        home = quota_preemptor.leaf
         self._leaves = {leaf for leaf in home.root.leaves() if leaf is home or leaf.borrows_any(leaf.used)}
 
     def ranked(self, runs: Iterable[Run]) -> list[tuple[Worth, Run]]:
-        contender, exposed = self._contender, self._cache.evictable
+        quota_preemptor, exposed = self._quota_preemptor, self._cache.evictable
         found: list[tuple[Worth, Run]] = [
-            (contender.order(run, leaf), run)
+            (quota_preemptor.order(run, leaf), run)
             for run in runs
             if (leaf := run.leaf)
             and leaf in self._leaves
-            and contender.outranks(run, leaf)
-            and exposed(run, contender.workload)
+            and quota_preemptor.outranks(run, leaf)
+            and exposed(run, quota_preemptor.workload)
         ]
         return sorted(found, key=itemgetter(0))
 
     def cause(self, run: Run) -> Cause | None:
-        return self._contender.cause(run, run.leaf, self._usage, self._borrowing) if run.leaf else None
+        return self._quota_preemptor.cause(run, run.leaf, self._usage, self._borrowing) if run.leaf else None
 
 
 class PodRights:
@@ -82,7 +82,7 @@ class PodRights:
         if not (leaf := run.leaf):
             return False
         account: Account = leaf
-        if leaf.queue.charter:  # a queue with no guarantee shares the nearest one above it
+        if leaf.queue.bounds:  # a queue with no guarantee shares the nearest one above it
             account = next((each for each in (leaf, *leaf.ancestors()) if each.pool), leaf)
         if account not in self._borrowers:
             self._borrowers[account] = set(_beyond_nominal_quota(account))

@@ -24,7 +24,7 @@ def shrunk(cache: Cache, txn: Transaction, run: Run, fits: Callable[[], bool]) -
     if Counter(alloc.pod_set for alloc in allocs) - Counter(dict(enumerate(run.counts))):
         return run
     rigid = [
-        floor >= count or bool(pod.closeness and pod.closeness.slices)
+        floor >= count or bool(pod.topology_constraint and pod.topology_constraint.slices)
         for floor, count, pod in zip(floors, run.counts, run.pods, strict=True)
     ]
     kept = [count if fixed else 0 for count, fixed in zip(run.counts, rigid, strict=True)]

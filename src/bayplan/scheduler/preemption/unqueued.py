@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from bayplan.model.clock import MINUTE, Millis
 from bayplan.model.settings import Settings
-from bayplan.model.workload import Reluctance, Workload
+from bayplan.model.workload import Protection, Workload
 from bayplan.scheduler.runs import Run
 
 MOST_RETAKES = 3
@@ -21,7 +21,7 @@ def is_placeholder(workload: Workload) -> bool:
 
 def goes_by_pod_priority(workload: Workload, settings: Settings) -> bool:
     """Whether a pod of higher priority may evict the workload."""
-    if workload.local_queue is None and workload.reluctance is Reluctance.NEVER:
+    if workload.local_queue is None and workload.protection is Protection.NEVER:
         return False
     return not workload.foreign or settings.evict_foreign_pods or is_placeholder(workload)
 

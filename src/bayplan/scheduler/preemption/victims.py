@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from bayplan.model.workload import Cause, Usage, Workload
-from bayplan.quota.eviction import Contender
+from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.planning import Plan, Want, plan, unrelated
 from bayplan.scheduler.preemption.node_victims import NodeVictims
@@ -27,13 +27,13 @@ class Preemption(NamedTuple):
 
 
 class Preemptor:
-    """One attempt, for one choice of flavors and pod counts. `contender` is None for a lone pod."""
+    """One attempt, for one choice of flavors and pod counts. `quota_preemptor` is None for a lone pod."""
 
     def __init__(
         self,
         cache: Cache,
         workload: Workload,
-        contender: Contender | None,
+        quota_preemptor: QuotaPreemptor | None,
         usage: Usage,
         wants: Sequence[Want],
         *,
@@ -42,7 +42,7 @@ class Preemptor:
         """`paid`: the workload has its quota already, and lacks only nodes."""
         self._cache = cache
         self._workload = workload
-        self._contender = contender
+        self._quota_preemptor = quota_preemptor
         self._usage = usage
         self._wants = wants
         self._paid = paid
@@ -63,7 +63,9 @@ class Preemptor:
                 return None
             if (nodes := plan(cache.node_cache, self._wants)) is None:
                 self.lacked_nodes = True
-                borrowing = bool(self._contender and not self._contender.leaf.fits(self._usage, borrowing=False))
+                borrowing = bool(
+                    self._quota_preemptor and not self._quota_preemptor.leaf.fits(self._usage, borrowing=False)
+                )
                 txn.rollback(start)
                 if not (victims := self._free_nodes(txn, borrowing)) or not (
                     nodes := plan(cache.node_cache, self._wants)
@@ -90,28 +92,34 @@ class Preemptor:
         cache, workload = self._cache, self._workload
         if workload.local_queue is None:
             return workload.may_preempt and min(cache.pod_priorities, default=workload.priority) < workload.priority
-        if self._contender and self._contender.armed:
+        if self._quota_preemptor and self._quota_preemptor.can_preempt:
             return True
         return cache.unqueued.any_below(workload) and self._has_quota(borrowing=True)
 
     def _outranks(self, run: Run) -> bool:
-        if not self._contender or run.workload.local_queue is None:
+        if not self._quota_preemptor or run.workload.local_queue is None:
             return outranks(self._workload, run.workload)
-        return bool(run.leaf and run.leaf.root is self._contender.leaf.root and self._contender.outranks(run, run.leaf))
+        return bool(
+            run.leaf
+            and run.leaf.root is self._quota_preemptor.leaf.root
+            and self._quota_preemptor.outranks(run, run.leaf)
+        )
 
     def _has_quota(self, *, borrowing: bool) -> bool:
-        return self._paid or not self._contender or self._contender.leaf.fits(self._usage, borrowing=borrowing)
+        return (
+            self._paid or not self._quota_preemptor or self._quota_preemptor.leaf.fits(self._usage, borrowing=borrowing)
+        )
 
     def _fits(self, *, borrowing: bool) -> bool:
         return self._has_quota(borrowing=borrowing) and bool(plan(self._cache.node_cache, self._wants))
 
     def _free_quota(self, txn: Transaction) -> dict[Run, Cause] | None:
         """Take victims out until the quota fits. None if the queue's rules do not allow enough."""
-        contender, self._reclaiming = self._contender, False
-        if not contender or self._has_quota(borrowing=self._borrowing):
+        quota_preemptor, self._reclaiming = self._quota_preemptor, False
+        if not quota_preemptor or self._has_quota(borrowing=self._borrowing):
             return {}
-        short = {b for b, n in self._usage.items() if not contender.leaf.fits({b: n}, borrowing=self._borrowing)}
-        if not (eviction := contender.evict_for(self._usage, short, borrowing=self._borrowing)):
+        short = {b for b, n in self._usage.items() if not quota_preemptor.leaf.fits({b: n}, borrowing=self._borrowing)}
+        if not (eviction := quota_preemptor.evict_for(self._usage, short, borrowing=self._borrowing)):
             return None
         self._reclaiming = not eviction.borrowing
         victims = {cast(Run, victim.admitted): victim.cause for victim in eviction.victims}
@@ -141,15 +149,17 @@ class Preemptor:
 
     def _rights(self, borrowing: bool) -> Rights | None:
         """Whom the workload may evict from nodes. None if nobody."""
-        cache, workload, contender = self._cache, self._workload, self._contender
+        cache, workload, quota_preemptor = self._cache, self._workload, self._quota_preemptor
         any_pods = self._armed() if workload.local_queue is None else cache.unqueued.any_below(workload)
         pods = PodRights(cache, workload) if any_pods else None
-        if not contender or not contender.armed:
+        if not quota_preemptor or not quota_preemptor.can_preempt:
             return pods
-        workloads = ((admitted, leaf) for leaf in contender.leaf.root.leaves() for admitted in leaf.workloads.values())
-        if not any(contender.outranks(admitted, leaf) for admitted, leaf in workloads):
+        workloads = (
+            (admitted, leaf) for leaf in quota_preemptor.leaf.root.leaves() for admitted in leaf.workloads.values()
+        )
+        if not any(quota_preemptor.outranks(admitted, leaf) for admitted, leaf in workloads):
             return pods
-        queue = QueueRights(cache, contender, self._usage, borrowing=borrowing)
+        queue = QueueRights(cache, quota_preemptor, self._usage, borrowing=borrowing)
         return JobRights(queue, pods) if pods else queue
 
     def _shrink(self, txn: Transaction, victims: dict[Run, Cause]) -> dict[Run, Cause]:
@@ -192,7 +202,7 @@ class Preemptor:
         """The runs that are leaving already, and whose quota or nodes the plan needs."""
         cache = self._cache
         taken = {node for found in nodes for node in found}
-        root = self._contender.leaf.root if self._contender else None
+        root = self._quota_preemptor.leaf.root if self._quota_preemptor else None
         related = any(pod.shape.anti_affinity or pod.shape.spread or pod.exclusive for pod, *_ in self._wants)
         return [
             run

@@ -8,8 +8,8 @@ from bayplan.model.faults import Blame
 from bayplan.model.heap import Heap
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
-from bayplan.quota.accounts import Account, Leaf
-from bayplan.quota.charters import CharteredLeaf, next_served
+from bayplan.quota.accounts import Account, QueueAccount
+from bayplan.quota.bounded import BoundedQueueAccount, next_served
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.prospects import Chance, prospect
 from bayplan.scheduler.explain.verdicts import Verdict
@@ -43,7 +43,7 @@ class EquivalenceClass:
 class PendingQueue:
     """One queue's waiting workloads, or the lone pods."""
 
-    def __init__(self, leaf: Leaf | None) -> None:
+    def __init__(self, leaf: QueueAccount | None) -> None:
         self.leaf = leaf
         self.strict = bool(leaf and leaf.queue.strict)
         self.eq_classes: dict[Hashable, EquivalenceClass] = {}
@@ -101,7 +101,16 @@ class PendingQueue:
 
 def _likeness(workload: Workload) -> Hashable:
     sets = tuple(
-        (pod.shape, pod.namespace, pod.volumes, pod.devices, pod.closeness, pod.exclusive, pod.footprint, each.terms)
+        (
+            pod.shape,
+            pod.namespace,
+            pod.volumes,
+            pod.devices,
+            pod.topology_constraint,
+            pod.exclusive,
+            pod.footprint,
+            each.terms,
+        )
         for each in workload.pod_sets
         for pod in (each.pod,)
     )
@@ -109,7 +118,7 @@ def _likeness(workload: Workload) -> Hashable:
     return sets, workload.local_queue, rights, workload.time_limit, workload.flavors
 
 
-def _running_matters(leaf: Leaf, workload: Workload) -> bool:
+def _running_matters(leaf: QueueAccount, workload: Workload) -> bool:
     """Whether the workload is treated differently once its application has something running."""
     return bool(workload.application) and (goes_by_usage(leaf) or any(cap.applications for cap in workload.caps))
 
@@ -117,7 +126,7 @@ def _running_matters(leaf: Leaf, workload: Workload) -> bool:
 class QueueManager:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self.by_leaf: dict[Leaf | None, PendingQueue] = {}
+        self.by_leaf: dict[QueueAccount | None, PendingQueue] = {}
         self.eq_classes: dict[str, EquivalenceClass] = {}  # by the key of each member
         self.barred: dict[str, tuple[Workload, Refusal]] = {}  # their queue is missing, inactive or shut to them
         self.version = 0
@@ -223,18 +232,20 @@ class QueueManager:
                 for queue in self.by_leaf.values()
                 if queue.stalled is not None and queue.leaf and queue.leaf.root in roots
             ]
-        return self._one_per_chartered_tree([eq_class for queue in queues if (eq_class := queue.head(self._cache))])
+        return self._one_per_bounded_tree([eq_class for queue in queues if (eq_class := queue.head(self._cache))])
 
-    def _one_per_chartered_tree(self, heads: list[EquivalenceClass]) -> list[EquivalenceClass]:
+    def _one_per_bounded_tree(self, heads: list[EquivalenceClass]) -> list[EquivalenceClass]:
         """In a chartered tree each admission can change which queue is next."""
-        if not self._cache.chartered:
+        if not self._cache.bounded:
             return heads
-        trees: dict[Account, dict[CharteredLeaf, Workload]] = {}
+        trees: dict[Account, dict[BoundedQueueAccount, Workload]] = {}
         for eq_class in heads:
-            if isinstance(leaf := eq_class.queue.leaf, CharteredLeaf):
+            if isinstance(leaf := eq_class.queue.leaf, BoundedQueueAccount):
                 trees.setdefault(leaf.root, {})[leaf] = eq_class.first
         served = {next_served(tree, self._cache.capacity) for tree in trees.values()}
-        return [each for each in heads if not isinstance(leaf := each.queue.leaf, CharteredLeaf) or leaf in served]
+        return [
+            each for each in heads if not isinstance(leaf := each.queue.leaf, BoundedQueueAccount) or leaf in served
+        ]
 
     def may_start(self, eq_class: EquivalenceClass) -> bool:
         """Whether anything that the class lacked has come since it was last tried."""

@@ -4,31 +4,31 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from bayplan.model.workload import Rank, Workload
-from bayplan.quota.accounts import Leaf
-from bayplan.quota.charters import CharteredLeaf
+from bayplan.quota.accounts import QueueAccount
+from bayplan.quota.bounded import BoundedQueueAccount
 from bayplan.scheduler.cache import Cache
 
 Turn: TypeAlias = tuple[tuple[float, ...], Rank]
 
 
-def rank_in(leaf: Leaf | None, workload: Workload) -> Rank:
+def rank_in(leaf: QueueAccount | None, workload: Workload) -> Rank:
     """The part of the order that does not change while the workload waits."""
     if not (application := workload.application):
         return workload.rank
-    assert isinstance(leaf, CharteredLeaf)
-    if leaf.charter.by_priority or leaf.charter.fair:
+    assert isinstance(leaf, BoundedQueueAccount)
+    if leaf.bounds.by_priority or leaf.bounds.fair:
         return -workload.pod_priority, application.since, workload.queued_at, workload.key
     return application.since, -workload.pod_priority, workload.queued_at, workload.key
 
 
-def goes_by_usage(leaf: Leaf | None) -> bool:
-    return bool(leaf and (leaf.queue.by_past_usage or (leaf.queue.charter and leaf.queue.charter.fair)))
+def goes_by_usage(leaf: QueueAccount | None) -> bool:
+    return bool(leaf and (leaf.queue.by_past_usage or (leaf.queue.bounds and leaf.queue.bounds.fair)))
 
 
-def turn_in(leaf: Leaf | None, cache: Cache) -> Callable[[Workload], Turn]:
+def turn_in(leaf: QueueAccount | None, cache: Cache) -> Callable[[Workload], Turn]:
     """Each LocalQueue's past usage is read once, so the order holds still."""
-    if isinstance(leaf, CharteredLeaf):
-        return lambda workload: (_fairness(leaf, workload) if leaf.charter.fair else (), rank_in(leaf, workload))
+    if isinstance(leaf, BoundedQueueAccount):
+        return lambda workload: (_fairness(leaf, workload) if leaf.bounds.fair else (), rank_in(leaf, workload))
     scores: dict[str | None, float] = {}
 
     def turn(workload: Workload) -> Turn:
@@ -39,9 +39,9 @@ def turn_in(leaf: Leaf | None, cache: Cache) -> Callable[[Workload], Turn]:
     return turn
 
 
-def _fairness(leaf: CharteredLeaf, workload: Workload) -> tuple[float, ...]:
+def _fairness(leaf: BoundedQueueAccount, workload: Workload) -> tuple[float, ...]:
     """Its application's shares of the queue's guarantee, largest first. A resource with none counts by its amount."""
-    guaranteed = dict(leaf.charter.guaranteed)
+    guaranteed = dict(leaf.bounds.guaranteed)
     used: dict[str, int] = leaf.root.caps.applications.get(workload.application_key, {})
     shares = sorted((n / (guaranteed.get(name) or 1) for name, n in used.items() if name and n), reverse=True)
-    return (-workload.pod_priority, *shares) if leaf.charter.by_priority else tuple(shares)
+    return (-workload.pod_priority, *shares) if leaf.bounds.by_priority else tuple(shares)

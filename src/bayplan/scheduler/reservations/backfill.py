@@ -7,7 +7,7 @@ from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
 from bayplan.model.workload import Workload
 from bayplan.placement.free_resources import needs_of
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.choices import Choice
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.growth import covets
@@ -19,7 +19,7 @@ from bayplan.scheduler.reservations.reservation import Reservation, is_solitary
 from bayplan.scheduler.transaction import Transaction
 
 
-def binds(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
+def binds(reservation: Reservation, leaf: QueueAccount | None, choice: Choice) -> bool:
     """Whether the reservation applies. One that must borrow never holds up a queue within its nominal quota."""
     return not (reservation.offer.choice.borrow and _within_own_quota(reservation, leaf, choice))
 
@@ -33,7 +33,7 @@ class Backfill:
         self._solitary = all(reservation.solitary for reservation in reservations)
         self._spare: dict[Shape, int] = {}
 
-    def first_delayed(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> Reservation | None:
+    def first_delayed(self, workload: Workload, leaf: QueueAccount | None, offer: Offer) -> Reservation | None:
         """Play the future: with the offer taken, does each reservation still start on time?"""
         if not self._reservations:
             return None
@@ -69,7 +69,7 @@ class Backfill:
                         txn.place(pod, node)
         return None
 
-    def elsewhere(self, workload: Workload, leaf: Leaf | None) -> Offer | Miss:
+    def elsewhere(self, workload: Workload, leaf: QueueAccount | None) -> Offer | Miss:
         """Search again with the reserved part of what is free taken away."""
         with Transaction(self._cache.node_cache) as txn:
 
@@ -87,7 +87,7 @@ class Backfill:
 
             return Search(self._cache, workload, leaf, preempt=False, allows=allows).run()
 
-    def _may_fit(self, workload: Workload, leaf: Leaf | None, choice: Choice) -> bool:
+    def _may_fit(self, workload: Workload, leaf: QueueAccount | None, choice: Choice) -> bool:
         if self._cache.node_cache.boundless:
             return True
         wants = here(wants_of(self._cache, workload, leaf, choice, [each.minimum for each in workload.pod_sets]))
@@ -116,7 +116,7 @@ class Backfill:
                     nodes[node] = free, {resource: left - held[resource] for resource, left in unheld.items()}
         return nodes
 
-    def _leaves_quota(self, workload: Workload, leaf: Leaf | None, choice: Choice) -> bool:
+    def _leaves_quota(self, workload: Workload, leaf: QueueAccount | None, choice: Choice) -> bool:
         if not (reservations := [each for each in self._reservations if _shares_quota(each, leaf, choice)]):
             return True
         with Transaction(self._cache.node_cache) as txn:
@@ -127,7 +127,7 @@ class Backfill:
 
 
 def take(
-    txn: Transaction, workload: Workload, leaf: Leaf | None, offer: Offer, only: Container[str] | None = None
+    txn: Transaction, workload: Workload, leaf: QueueAccount | None, offer: Offer, only: Container[str] | None = None
 ) -> None:
     """Take the offer's quota and its allocations. With `only`, just the allocations on those nodes."""
     txn.charge_workload(leaf, workload, offer.choice.usage)
@@ -140,15 +140,15 @@ def _ask(workload: Workload, offer: Offer) -> tuple[Workload, list[int]]:
     return workload, [want.charged for want in offer.wants]
 
 
-def _within_own_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
+def _within_own_quota(reservation: Reservation, leaf: QueueAccount | None, choice: Choice) -> bool:
     return leaf is not None and leaf is not reservation.leaf and not choice.borrow
 
 
-def _shares_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
+def _shares_quota(reservation: Reservation, leaf: QueueAccount | None, choice: Choice) -> bool:
     same_tree = bool(reservation.leaf and leaf and leaf.root is reservation.leaf.root)
     return same_tree and not _within_own_quota(reservation, leaf, choice)
 
 
-def _has_quota(reservation: Reservation, leaf: Leaf | None, choice: Choice) -> bool:
+def _has_quota(reservation: Reservation, leaf: QueueAccount | None, choice: Choice) -> bool:
     own, usage = reservation.leaf, reservation.offer.choice.usage
     return not (own and _shares_quota(reservation, leaf, choice)) or own.admits(reservation.workload, usage)

@@ -7,7 +7,7 @@ from bayplan.model.quantity import PODS
 from bayplan.model.workload import Workload
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.free_resources import needs_of
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import idle_choices, wants_of
 from bayplan.scheduler.fit.planning import here
@@ -43,7 +43,7 @@ class _Places:
 class FitBound:
     """Where this says no, so would a `Search`, at a hundred times the cost."""
 
-    def __init__(self, cache: Cache, workload: Workload, leaf: Leaf | None) -> None:
+    def __init__(self, cache: Cache, workload: Workload, leaf: QueueAccount | None) -> None:
         self._cluster = cache.node_cache.cluster
         self._workload = workload
         self._leaf = leaf

@@ -11,7 +11,7 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
-from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.accounts import Account, QueueAccount
 from bayplan.scheduler.decisions import Admit
 from bayplan.scheduler.explain.prospects import Chance
 from bayplan.scheduler.explain.waits import ahead
@@ -159,7 +159,7 @@ class Forecaster:
         cache = self._cache
         if not (eq_class := self._state.queues.eq_classes.get(key)):
             return ()
-        leaf: Leaf | None = eq_class.queue.leaf
+        leaf: QueueAccount | None = eq_class.queue.leaf
         cluster = cache.node_cache.cluster
         nodes = {node for pod_set in eq_class.first.pod_sets for node in cluster.suitable(pod_set.pod.shape)}
 

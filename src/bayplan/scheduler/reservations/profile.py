@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from bayplan.model.workload import Usage
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.transaction import Transaction
@@ -16,7 +16,7 @@ class AvailabilityProfile:
         self._node_cache = node_cache
         self.runs: list[Run] = []
         self.placeholders: dict[str, Run] = {}  # with no time limit, which the reserving workload will evict
-        self.usage: dict[Leaf, Usage] = {}
+        self.usage: dict[QueueAccount, Usage] = {}
         self.allocs: dict[str, list[Allocation]] = {}  # by node
 
     def add(self, run: Run) -> list[Allocation]:
@@ -51,7 +51,7 @@ class Future:
         self._whole = whole
         self._passed = 0
         self._last: AvailabilityProfile | None = None
-        self._freed: dict[Leaf, Usage] = {}
+        self._freed: dict[QueueAccount, Usage] = {}
         self._lifted: dict[str, int] = {}
 
     def free_quota(self, profile: AvailabilityProfile) -> None:

@@ -9,7 +9,7 @@ from itertools import chain, groupby
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod
 from bayplan.model.workload import Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Offer, Search
 from bayplan.scheduler.node_cache import NodeCache
@@ -23,7 +23,7 @@ from bayplan.scheduler.transaction import Transaction
 @dataclass(eq=False)
 class Reservation:
     workload: Workload
-    leaf: Leaf | None
+    leaf: QueueAccount | None
     offer: Offer  # what it will get
     start: Millis
     profile: AvailabilityProfile  # what is gone by then
@@ -66,7 +66,7 @@ def is_solitary(node_cache: NodeCache, workload: Workload) -> bool:
     return not workload.caps and all(node_cache.solitary(pod_set.pod) for pod_set in workload.pod_sets)
 
 
-def soonest_reservation(cache: Cache, workload: Workload, leaf: Leaf | None) -> Reservation | None:
+def soonest_reservation(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> Reservation | None:
     """None if it needs what a run with no time limit has: holding then could idle the nodes for ever."""
     profile, bound, solitary = (
         AvailabilityProfile(cache.node_cache),

@@ -9,7 +9,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.faults import Blame
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Rank, Workload
-from bayplan.quota.accounts import Leaf
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer
 from bayplan.scheduler.queue.manager import EquivalenceClass, QueueManager
@@ -36,7 +36,7 @@ class Reservations:
         self._known_firsts: list[tuple[EquivalenceClass, Millis]] = []
         self._firsts_stamp: object = None
 
-    def holders(self) -> list[tuple[Workload, Leaf | None]]:
+    def holders(self) -> list[tuple[Workload, QueueAccount | None]]:
         """The candidates for a reservation: each queue's first, if it has waited long enough. Highest rank first."""
         cache = self._cache
         found = [
@@ -78,7 +78,9 @@ class Reservations:
             cache.endings = endings
         return [each for each in reservations if starts.get(each.workload.key, inf) > each.start]
 
-    def respect(self, workload: Workload, leaf: Leaf | None, offer: Offer) -> tuple[Offer | Miss, Refusal | None]:
+    def respect(
+        self, workload: Workload, leaf: QueueAccount | None, offer: Offer
+    ) -> tuple[Offer | Miss, Refusal | None]:
         """The offer, or another, that delays no reservation. Failing that, a miss and its reason."""
         alone = self._queues.eq_classes.keys() <= {workload.key}
         if alone or not any(holder.rank < workload.rank for holder, _ in self.holders()):
@@ -106,7 +108,7 @@ class Reservations:
 class _Planned:
     """The reservations for one state of the cache, worked out in order of rank and only as far as needed."""
 
-    def __init__(self, cache: Cache, holders: list[tuple[Workload, Leaf | None]]) -> None:
+    def __init__(self, cache: Cache, holders: list[tuple[Workload, QueueAccount | None]]) -> None:
         self._cache = cache
         self._holders = deque(holders[:MOST_HOLDERS])
         self._reservations: list[Reservation] = []
@@ -129,7 +131,7 @@ class _Planned:
                     reservations.append(reservation)
         return [reservation for reservation in reservations[:count] if not above or reservation.workload.rank < above]
 
-    def beside(self, count: int, workload: Workload, leaf: Leaf | None, offer: Offer) -> Offer | Reservation:
+    def beside(self, count: int, workload: Workload, leaf: QueueAccount | None, offer: Offer) -> Offer | Reservation:
         """An offer that delays none of the first `count` reservations, or else the one that `offer` delays."""
         limit, now = workload.time_limit, self._cache.now
         reservations = [each for each in self.first(count, workload.rank) if not _ends_in_time(limit, now, each)]
@@ -141,7 +143,7 @@ class _Planned:
             return delayed
         return delayed if self._backfill(reservations, leaf, other).first_delayed(workload, leaf, other) else other
 
-    def _backfill(self, reservations: Iterable[Reservation], leaf: Leaf | None, offer: Offer) -> Backfill:
+    def _backfill(self, reservations: Iterable[Reservation], leaf: QueueAccount | None, offer: Offer) -> Backfill:
         binding = tuple(reservation for reservation in reservations if binds(reservation, leaf, offer.choice))
         if binding not in self._backfills:
             self._backfills[binding] = Backfill(self._cache, binding)

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from bayplan.frontends.kueue.labels import positive_integer
-from bayplan.model.racks import Closeness, Slice
+from bayplan.model.racks import Slice, TopologyConstraint
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Wire
 
@@ -102,7 +102,7 @@ def _error(key: str, problem: str) -> FieldError:
     return FieldError(f"{_FIELD}[{key}]", problem)
 
 
-def closeness_of(request: TopologyRequest | None) -> Closeness | None:
+def closeness_of(request: TopologyRequest | None) -> TopologyConstraint | None:
     """None if it only says how ranks are found. Raises FieldError."""
     if not request:
         return None
@@ -115,4 +115,4 @@ def closeness_of(request: TopologyRequest | None) -> Closeness | None:
     level = request.required or request.preferred
     if not (level or slices or request.unconstrained is not None):
         return None
-    return Closeness(level, bool(request.required), slices, request.pod_set_group_name if level else "")
+    return TopologyConstraint(level, bool(request.required), slices, request.pod_set_group_name if level else "")

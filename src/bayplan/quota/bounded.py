@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping
 
-from bayplan.model.charters import ANY_FLAVOR, Charter, seen_through
+from bayplan.model.bounds import ANY_FLAVOR, QueueBounds, effective_priority
 from bayplan.model.quantity import LARGEST
 from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.workload import Usage, Workload
-from bayplan.quota.accounts import Account, Leaf
+from bayplan.quota.accounts import Account, QueueAccount
 
 
-class Chartered(Account):
+class BoundedAccount(Account):
     """An account whose `pool` is its guarantee. It neither lends nor borrows: only maxima limit its usage."""
 
     def __init__(self, spec: Cohort | Queue) -> None:
         super().__init__(spec)
-        self.charter = spec.charter or Charter()
-        self.pool = {(ANY_FLAVOR, resource): amount for resource, amount in self.charter.guaranteed}
-        self.maximum: Usage = {(ANY_FLAVOR, resource): amount for resource, amount in self.charter.maximum}
-        self.path: list[Chartered] = [self]  # up to the root
+        self.bounds = spec.bounds or QueueBounds()
+        self.pool = {(ANY_FLAVOR, resource): amount for resource, amount in self.bounds.guaranteed}
+        self.maximum: Usage = {(ANY_FLAVOR, resource): amount for resource, amount in self.bounds.maximum}
+        self.path: list[BoundedAccount] = [self]  # up to the root
 
     def ceiling(self, fr: FlavorResource) -> int:
         return min(each.maximum.get(fr, LARGEST) for each in self.path)
@@ -45,16 +45,16 @@ class Chartered(Account):
         return min(each.room(fr) for each in self.path)
 
 
-class CharteredLeaf(Chartered, Leaf):
+class BoundedQueueAccount(BoundedAccount, QueueAccount):
     def __init__(self, queue: Queue) -> None:
         super().__init__(queue)
 
 
-def chartered(specs: Mapping[str, Cohort | Queue]) -> dict[str, Chartered]:
+def bounded(specs: Mapping[str, Cohort | Queue]) -> dict[str, BoundedAccount]:
     """Build the accounts. `specs` lists parents before their children."""
-    accounts: dict[str, Chartered] = {}
+    accounts: dict[str, BoundedAccount] = {}
     for name, spec in specs.items():
-        account = accounts[name] = CharteredLeaf(spec) if isinstance(spec, Queue) else Chartered(spec)
+        account = accounts[name] = BoundedQueueAccount(spec) if isinstance(spec, Queue) else BoundedAccount(spec)
         if spec.parent is not None:
             account.parent = parent = accounts[spec.parent]
             account.root, account.path = parent.root, [account, *parent.path]
@@ -64,12 +64,12 @@ def chartered(specs: Mapping[str, Cohort | Queue]) -> dict[str, Chartered]:
     return accounts
 
 
-def next_served(heads: Mapping[CharteredLeaf, Workload], capacity: Mapping[str, int]) -> CharteredLeaf:
+def next_served(heads: Mapping[BoundedQueueAccount, Workload], capacity: Mapping[str, int]) -> BoundedQueueAccount:
     """The queue to serve next: from the root down, the child with the highest priority and the lowest share."""
     leaves, depth = list(heads), 1
     while len(leaves) > 1:
-        charter, depth = leaves[0].path[-depth].charter, depth + 1
-        under: dict[Chartered, list[CharteredLeaf]] = {}
+        bounds, depth = leaves[0].path[-depth].bounds, depth + 1
+        under: dict[BoundedAccount, list[BoundedQueueAccount]] = {}
         for leaf in leaves:
             under.setdefault(leaf.path[-depth], []).append(leaf)
         if len(under) == 1:
@@ -79,11 +79,11 @@ def next_served(heads: Mapping[CharteredLeaf, Workload], capacity: Mapping[str, 
             priority = max(_seen_above(child, leaf, heads[leaf]) for leaf in below)
             merits = (-priority, child.share(capacity))
             oldest = min(heads[leaf].rank[1:] for leaf in below)
-            standings.append((merits if charter.by_priority else merits[::-1], oldest, below))
+            standings.append((merits if bounds.by_priority else merits[::-1], oldest, below))
         leaves = min(standings, key=lambda standing: standing[:2])[2]
     return leaves[0]
 
 
-def _seen_above(account: Chartered, leaf: Chartered, workload: Workload) -> int:
+def _seen_above(account: BoundedAccount, leaf: BoundedAccount, workload: Workload) -> int:
     below = leaf.path[: len(leaf.path) - len(account.path) + 1]
-    return seen_through((each.charter for each in below), workload.pod_priority)
+    return effective_priority((each.bounds for each in below), workload.pod_priority)

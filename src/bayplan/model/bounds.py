@@ -11,22 +11,22 @@ ANY_FLAVOR = ""
 """The one flavor in which such queues are charged."""
 
 
-class Charter(Struct, frozen=True):
+class QueueBounds(Struct, frozen=True):
     """The maximum, guarantee, ordering and preemption rules of one bounded queue, parent or leaf."""
 
     maximum: Amounts = ()  # what is not listed is unlimited
     guaranteed: Amounts = ()
     offset: int = 0  # added to the priority that its parent sees
-    hides_priorities: bool = False  # its parent sees the offset alone
+    priority_fence: bool = False  # its parent sees the offset alone
     by_priority: bool = True  # priority comes before age and fairness, not after
     fair: bool = False  # in a leaf: applications that use least go first, not the oldest
-    fenced: bool = False  # its work evicts nothing outside it
-    sheltered: bool = False  # in a leaf: its work is not evicted
-    eviction_delay: Millis | None = None  # in a leaf: how long its work waits before it evicts; None: for ever
+    preemption_fence: bool = False  # its work evicts nothing outside it
+    preemption_disabled: bool = False  # in a leaf: its work is not evicted
+    preemption_delay: Millis | None = None  # in a leaf: how long its work waits before it evicts; None: for ever
 
 
-def seen_through(charters: Iterable[Charter], priority: int) -> int:
+def effective_priority(bounds: Iterable[QueueBounds], priority: int) -> int:
     """A priority after the offsets and fences of these queues, which are given from the leaf up."""
-    for charter in charters:
-        priority = charter.offset + (0 if charter.hides_priorities else priority)
+    for each in bounds:
+        priority = each.offset + (0 if each.priority_fence else priority)
     return priority

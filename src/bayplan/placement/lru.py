@@ -8,7 +8,7 @@ Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
 
-class Recent(Generic[Key, Value]):
+class LruCache(Generic[Key, Value]):
     """Keeps the values that were used last, and tells `dropped` of each that it lets go."""
 
     def __init__(self, capacity: int, dropped: Callable[[Key, Value], None] | None = None) -> None:
