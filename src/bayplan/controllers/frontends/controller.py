@@ -17,7 +17,7 @@ from bayplan.objects.pod_facts import PodFacts
 
 class Stage(Enum):
     NEW = "has yet to look at its pods, which may be running already"
-    WAITING = "waits for room for all"
+    WAITING = "waits until all its pods fit"
     PLACED = "has allocations, held or taken"
     LEAVING = "is evicted, and waits again once its pods have gone"
     OVER = "its pods have ended, or go one by one"

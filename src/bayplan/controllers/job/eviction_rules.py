@@ -78,7 +78,7 @@ class EvictionRules:
             return None
         limit = spell_duration(run.workload.time_limit or 0)
         holder = described(self._context.view, reservation.workload, run.workload)
-        return Eviction("Overstayed", f"It started for at most {limit}, in room that is held for {holder}")
+        return Eviction("Overstayed", f"It started for at most {limit}, on capacity reserved for {holder}")
 
     def _out_of_time(self, stored: StoredWorkload, admission: Admission) -> bool:
         if not (limit := stored.spec.maximum_execution_time_seconds):

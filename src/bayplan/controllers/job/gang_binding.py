@@ -212,9 +212,9 @@ class GangBinder:
             message = "Its pods lack tolerations for their devices' taints: the cluster did not add them"
             return Eviction("PodsDoNotFit", message, back_off=True)
         if self.reshaped or more:
-            message = f"Its pods differ from those that it declares, and no room was found for them within {within}"
+            message = f"Its pods differ from those that it declares, and did not fit within {within}"
             return Eviction("PodsDoNotFit", message, back_off=True)
-        return Eviction("NodeFailures", f"It lost room on a node, and could not be repaired within {within}")
+        return Eviction("NodeFailures", f"It lost an allocation on a node, and could not be repaired within {within}")
 
     def _out_of_pods(
         self, run: RunView, pods: Sequence[tuple[TrackedPod, int]], due: Sequence[int], operator: Operator
@@ -236,8 +236,9 @@ class GangBinder:
         made = sum(pod_set == index for _, pod_set in pods)
         return Eviction(
             NOT_READY,
-            f"Room was held for {spell_duration(patience)} with no progress: of the {due[index]} pods of its pod set "
-            f"{run.workload.pod_sets[index].name} that are due, {made} were created and {bound[index]} are bound",
+            f"Its allocations were kept for {spell_duration(patience)} with no progress: of the {due[index]} pods "
+            f"of its pod set {run.workload.pod_sets[index].name} that are due, {made} were created and "
+            f"{bound[index]} are bound",
             back_off=True,
             underlying_cause=STARTING,
         )

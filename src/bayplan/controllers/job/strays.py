@@ -15,7 +15,7 @@ def dismiss_strays(state: JobState) -> None:
     abandoned = bool(left) and _abandoned(state)
     for pod in left:
         if pod.stray or (abandoned and context.ours(pod.facts.scheduler)):
-            pod.evict("The job whose seat it has is no longer admitted, and has not stopped it")
+            pod.evict("The job whose allocation it has is no longer admitted, and has not stopped it")
 
 
 def _abandoned(state: JobState) -> bool:

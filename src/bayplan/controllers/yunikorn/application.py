@@ -201,7 +201,7 @@ class Application(PodOwner):
         gang.expired = [group.min_member for group in gang.groups]
         gang.dissolve()
         if not gang.hard:
-            self._warn("GangSchedulingFailed", f"its Soft gang found no room in {waited}, so its pods go one by one")
+            self._warn("GangSchedulingFailed", f"its Soft gang did not fit within {waited}, so its pods go one by one")
             self._set_state(State.RESUMING)
             self._set_state(State.ACCEPTED)
             return
@@ -209,7 +209,7 @@ class Application(PodOwner):
         for task in self.tasks.values():
             if not task.placed:
                 task.failure_message = wording.sentence(refusal)
-                message = f"Application {self.id} has failed: its Hard gang found no room in {waited}"
+                message = f"Application {self.id} has failed: its Hard gang did not fit within {waited}"
                 self._event(task, "ApplicationFailed", message)
         self._set(self.policy, refusal)
 

@@ -17,11 +17,11 @@ from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.transaction import Transaction
 
 MOST_FIRST_NODES = 256
-"""Tried for the first of some pods that may share a claim."""
+"""How many nodes are tried for the first of several pods that may share a claim."""
 
 
 def ruled_out(node_cache: NodeCache, wants: Sequence[Want]) -> bool:
-    """Whether it is certain that they do not fit, whichever pods their affinity and spread may find."""
+    """Whether the pod sets certainly do not fit, even if their affinity and spread rules were met."""
     wants = unrelated(wants)
     pods = [want.pod for want in wants if want.pods]
     if node_cache.boundless or not pods:
@@ -87,7 +87,7 @@ def _no_run(node_cache: NodeCache, wants: Sequence[Want], column: int, level: st
 
 
 def _parts(want: Want) -> Iterator[tuple[str, int]]:
-    """Levels, each with how many of its pods must share one domain of it."""
+    """Topology levels, each with how many pods of the set must share one domain at that level."""
     if exclusive := want.pod.exclusive:
         yield exclusive.level, min(exclusive.size, want.pods)
     if asked := want.pod.topology_constraint:
@@ -97,7 +97,7 @@ def _parts(want: Want) -> Iterator[tuple[str, int]]:
 
 
 def _claims_refuse(node_cache: NodeCache, pod: Pod, count: int) -> bool:
-    """Volumes and devices that several nodes reach are not bounded by what each node takes alone."""
+    """Whether volume or device claims rule the pods out. Nodes can share those, so per-node bounds miss it."""
     if too_hard(node_cache, pod, node_cache.cluster.feasible(pod)):
         return False
     if not (nodes := node_cache.feasible(pod)):

@@ -81,7 +81,7 @@ class Backfill:
                     return False
                 if not filled:  # few searches get this far, and this is most of their cost
                     for reservation in self._reservations:
-                        for node, held in reservation.free_but_held.items():
+                        for node, held in reservation.idle_reserved.items():
                             txn.place(Pod(Shape(requests=amounts(held))), node)
                 return True
 
@@ -100,17 +100,17 @@ class Backfill:
             needs = needs_of(shape.requests)
             self._spare[shape] = cluster.room_for(pod) - sum(
                 lost
-                for node, (free, unheld) in self._held_nodes.items()
+                for node, (free, unheld) in self._reserved_nodes.items()
                 if (lost := copies_in(free, needs) - copies_in(unheld, needs)) and cluster.suits(shape, node)
             )
         return self._spare[shape]
 
     @cached_property
-    def _held_nodes(self) -> dict[str, tuple[dict[str, int], dict[str, int]]]:
+    def _reserved_nodes(self) -> dict[str, tuple[dict[str, int], dict[str, int]]]:
         """By reserved node: what it has free, and how much of that is not reserved."""
         nodes: dict[str, tuple[dict[str, int], dict[str, int]]] = {}
         for reservation in self._reservations:
-            for node, held in reservation.free_but_held.items():
+            for node, held in reservation.idle_reserved.items():
                 if held:
                     free, unheld = nodes.get(node) or (self._cache.node_cache.cluster.free(node),) * 2
                     nodes[node] = free, {resource: left - held[resource] for resource, left in unheld.items()}

@@ -1,4 +1,4 @@
-"""The room that one waiting workload will get, and when."""
+"""The capacity that one pending workload will get, and when."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -38,8 +38,8 @@ class Reservation:
         return pods
 
     @cached_property
-    def free_but_held(self) -> dict[str, Counter[str]]:
-        """On each node, what the holder needs beyond what will be freed there in time."""
+    def idle_reserved(self) -> dict[str, Counter[str]]:
+        """On each node, what the workload needs beyond what will be freed there in time."""
         needs = {}
         for node, pods in self.pods.items():
             need = needs[node] = _requests(pods)
@@ -67,7 +67,7 @@ def is_solitary(node_cache: NodeCache, workload: Workload) -> bool:
 
 
 def soonest_reservation(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> Reservation | None:
-    """None if it needs what a run with no time limit has: holding then could idle the nodes for ever."""
+    """None if it needs what a run with no time limit has, since such a reservation could idle nodes for ever."""
     profile, bound, solitary = (
         AvailabilityProfile(cache.node_cache),
         FitBound(cache, workload, leaf),
