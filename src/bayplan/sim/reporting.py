@@ -79,7 +79,7 @@ class Reporter:
     def _queue(
         self, name: str, lives: Sequence[Life], quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport] = ()
     ) -> QueueReport:
-        """With `parts`, their total."""
+        """One queue's report or, with `parts`, the total of those reports."""
         waiting = self._meter()
         for life in lives:
             for start, end in _waits_of(life):
