@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -11,13 +9,20 @@ from tests.support.injection import Injected
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
 
+STARTERS = (
+    "subprocess.Popen.__init__",
+    "bayplan.sandbox.binaries._fetch",
+    "tests.support.controlplane.ControlPlane.__init__",
+    "tests.support.browser.sync_playwright",
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="skip tests that start a process or are marked slow")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes over a second with no cluster, so --quick leaves it out")
+    config.addinivalue_line("markers", "slow: takes about a second or more with no cluster, so --quick leaves it out")
     if config.getoption("quick"):
         seeds.SEEDS = 1
         settings.register_profile("quick", settings.default, max_examples=10)
@@ -28,8 +33,8 @@ def pytest_configure(config):
 def quick_starts_no_process(pytestconfig):
     """Under --quick a test is skipped as soon as it, or a fixture, asks for a control plane or any other process."""
     with pytest.MonkeyPatch.context() as patch:
-        for starter in (ControlPlane, subprocess.Popen) if pytestconfig.getoption("quick") else ():
-            patch.setattr(starter, "__init__", lambda *_, **__: pytest.skip("starts a process"))
+        for starter in STARTERS if pytestconfig.getoption("quick") else ():
+            patch.setattr(starter, lambda *_, **__: pytest.skip("starts a process"))
         yield
 
 

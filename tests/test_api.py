@@ -48,6 +48,7 @@ def test_what_if(changes, nodes, started, longest):
     assert other.notes == ()
 
 
+@pytest.mark.slow
 def test_the_example_shows_what_it_promises():
     calls = []
     report = bayplan.simulate(example=True, progress=lambda *figures: calls.append(figures))

@@ -39,6 +39,7 @@ def words(text):
     return " ".join(text.split())
 
 
+@pytest.mark.slow
 def test_the_summary():
     said = words(run("simulate", given=INPUT).stdout)
     assert said.startswith("3 jobs on 1 node over 2m: 2 finished, 1 can never start. Mean use of the nodes: 100% of 8")
@@ -47,6 +48,7 @@ def test_the_summary():
     assert "To fix: add a node with 9 GPUs" in said
 
 
+@pytest.mark.slow
 def test_many_queues_with_long_names_fit_a_screen_or_two():
     names = [f"department-of-applied-and-theoretical-things-{n}" for n in range(40)]
     objects = [flavor(), *(body for name in names for body in queue(name, 1))]
@@ -92,6 +94,7 @@ def test_explaining_the_example():
         pytest.param(lambda text: text.replace("---\n", "--- # next\n\n---\n").encode(), id="empty documents"),
     ],
 )
+@pytest.mark.slow
 def test_the_example_saved_in_other_ways(save):
     assert run("example").stdout == EXAMPLE.read_text()
     answer = json.loads(run("explain", "-o", "json", given=save(EXAMPLE.read_text())).stdout)["items"]

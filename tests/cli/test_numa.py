@@ -59,6 +59,7 @@ def test_admit_prints_a_table_in_which_names_stay_text(tmp_path):
         ([], [], pod(1), "expected one KubeletConfiguration, but found 0"),
     ],
 )
+@pytest.mark.slow
 def test_admit_names_bad_input(tmp_path, pods, flags, configuration, message):
     with pytest.raises(InputError, match=message):
         admit(tmp_path, pods, *flags, configuration=configuration)

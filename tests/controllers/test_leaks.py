@@ -49,6 +49,7 @@ def in_each_namespace(objects):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_busy_cluster(seed):
     objects, settings = random_scene(seed, preemption=True, limits=seed % 2, strict=True, giving_way=seed > 2)
     assert re.search(r"(a job|work) of queue q\d", play(list(in_each_namespace(objects)), settings))

@@ -1,10 +1,10 @@
 """One cluster goes from YuniKorn to bayplan and back."""
 
+from tests.frontends.yunikorn.test_cluster import pod
 from tests.live.conftest import site_without_crds  # noqa: F401
 from tests.migrate.test_kueue import findings, migrate
 from tests.support import jobs
 from tests.support.yunikorn import DOMAIN, config, leaf
-from tests.yunikorn.test_cluster import pod
 
 DEPLOYMENT = "/apis/apps/v1/namespaces/yunikorn/deployments"
 MAPS = "/api/v1/namespaces/yunikorn/configmaps"

@@ -36,6 +36,7 @@ def pod_of(app):
 
 
 @pytest.mark.parametrize("strategy", Strategy)
+@pytest.mark.slow
 def test_blocks_agree_with_a_full_pass_until_the_cluster_is_full(strategy, monkeypatch):
     monkeypatch.setattr(block_minima, "_BLOCK", 7)
     rng, cluster, placed, refused = random.Random(1), cluster_of(150, strategy), [], 0

@@ -114,6 +114,7 @@ def restarted(rng, strategy, reference):
 
 
 @pytest.mark.parametrize("seed", range(2 * SEEDS))
+@pytest.mark.slow
 def test_caches_are_repaired(seed, monkeypatch):
     if seed % 3 == 0:
         monkeypatch.setattr(pod_index, "_MOST_SELECTIONS", 2)

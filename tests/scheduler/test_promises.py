@@ -65,6 +65,7 @@ def test_no_job_waits_for_a_placeholder(seed):
 
 @each_seed
 @each_mix
+@pytest.mark.slow
 def test_a_restart_changes_no_decision(mix, seed):
     steady, restarted = (Scene(*random_scene(seed, **MIXES[mix])) for _ in range(2))
     for moment in MOMENTS:
@@ -75,6 +76,7 @@ def test_a_restart_changes_no_decision(mix, seed):
 
 @each_seed
 @each_mix
+@pytest.mark.slow
 def test_printed_output_read_back_carries_on_the_same(mix, seed):
     objects, settings = random_scene(seed, **MIXES[mix])
     first = Scene(objects, settings).at(1510)  # everything has been submitted
@@ -85,6 +87,7 @@ def test_printed_output_read_back_carries_on_the_same(mix, seed):
 
 @each_seed
 @each_mix
+@pytest.mark.slow
 def test_every_wait_has_a_reason_with_numbers(mix, seed):
     objects, settings = random_scene(seed, **MIXES[mix])
     scene = Scene(objects, settings)
@@ -102,6 +105,7 @@ def test_every_wait_has_a_reason_with_numbers(mix, seed):
 
 @each_seed
 @each_mix
+@pytest.mark.slow
 def test_every_eviction_is_followed_by_its_preemptors_start(mix, seed):
     scene = Scene(*random_scene(seed, **MIXES[mix]))
     owed, bound = [], set()
@@ -168,6 +172,7 @@ def test_no_victim_could_have_been_spared(seed):
 
 @each_seed
 @each_mix
+@pytest.mark.slow
 def test_with_no_new_input_decisions_stop(mix, seed):
     objects, settings = random_scene(seed, **MIXES[mix] | {"limits": False})
     for each in objects:
@@ -197,6 +202,7 @@ def test_no_backfilled_job_delays_a_reservation(seed):
 
 @each_seed
 @each_timed_mix
+@pytest.mark.slow
 def test_with_exact_run_times_each_forecast_is_the_start(mix, seed):
     objects, settings = random_scene(seed, **MIXES[mix] | {"limits": True})
     scene = Scene(objects, settings).at(1510)
@@ -209,6 +215,7 @@ def test_with_exact_run_times_each_forecast_is_the_start(mix, seed):
 
 @each_seed
 @each_timed_mix
+@pytest.mark.slow
 def test_the_short_cuts_of_reserving_change_no_decision(mix, seed, monkeypatch):
     quick = Scene(*random_scene(seed, **MIXES[mix] | {"limits": True})).at()
     monkeypatch.setattr(NodeCache, "solitary", lambda *_: False)

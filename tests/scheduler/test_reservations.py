@@ -26,6 +26,7 @@ NEWCOMERS = {
 
 
 @pytest.mark.parametrize("case", NEWCOMERS)
+@pytest.mark.slow
 def test_who_may_use_held_room(case):
     newcomer, start = NEWCOMERS[case]
     assert starts(*FIRST_AND_BIG, newcomer) == {"first": 0, "big": 3600, "x": start}
@@ -67,6 +68,7 @@ def test_a_job_that_can_never_fit_does_not_keep_the_next_from_holding():
     assert starts(job("never", 8, 3), *FIRST_AND_BIG, job("x", at=1000, runs=9000))["big"] == 3600
 
 
+@pytest.mark.slow
 def test_a_stream_of_small_jobs_does_not_starve_a_big_one():
     stream = [job(f"s{index}", at=index * 40, limit=600) for index in range(100)]
     assert starts(job("big", 8, 2, at=700, limit=60), *stream)["big"] <= 700 + 600 + 600

@@ -15,12 +15,14 @@ def long_line():
     return [node("n"), flavor(), *queue(), *queue("other"), *long, job("behind", 8, queue="other")]
 
 
+@pytest.mark.slow
 def test_a_start_past_the_year_9999_is_told_as_that():
     assert "It should start after the year 9999, behind default/long-124" in Scene(long_line()).at(1).reason("behind")
     start = explained(long_line())["behind"].start
     assert (start.time, start.in_seconds) == ("9999-12-31T23:59:59Z", 125 * LONGEST)
 
 
+@pytest.mark.slow
 def test_a_simulation_stops_where_timestamps_end():
     report = bayplan.simulate(long_line())
     starts = [each.started for each in report.jobs if each.started is not None]

@@ -140,6 +140,7 @@ def refusal(objects, index, path, value):
     return None
 
 
+@pytest.mark.slow
 def test_a_missing_or_wrongly_typed_field_is_refused_or_harmless():
     objects = busy_cluster()
     said = [refusal(objects, *damage) for damage in random.Random(0).sample(damages(objects), 150)]

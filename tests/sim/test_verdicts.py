@@ -79,6 +79,7 @@ FITTING = {
 
 
 @pytest.mark.parametrize(("cluster", "sets"), FITTING.values(), ids=FITTING)
+@pytest.mark.slow
 def test_a_gang_that_can_be_packed_runs(cluster, sets):
     objects = [*cluster, job_set("gang", *sets)]
     assert explained(objects)["gang"].verdict == "fits"
@@ -155,6 +156,7 @@ HOPELESS = {
 
 
 @pytest.mark.parametrize(("cluster", "gang"), HOPELESS.values(), ids=HOPELESS)
+@pytest.mark.slow
 def test_never_is_proved(cluster, gang):
     item = explained([*cluster, gang])["gang"]
     assert (item.verdict, item.start.when) == ("never", "never")
@@ -236,6 +238,7 @@ ADVICE = {
 
 
 @pytest.mark.parametrize(("objects", "said", "unsaid"), ADVICE.values(), ids=ADVICE)
+@pytest.mark.slow
 def test_advice_names_what_would_help(objects, said, unsaid):
     advice = remedies(explained(Scene(objects).at(5).dump())["it"])
     assert said in advice

@@ -86,6 +86,7 @@ STORIES = {
 
 
 @pytest.mark.parametrize(("changes", "configuration", "steps"), STORIES.values(), ids=STORIES)
+@pytest.mark.slow
 def test_the_replay(changes, configuration, steps):
     hardware = machine(**changes)
     setup = setup_of(configuration, hardware)

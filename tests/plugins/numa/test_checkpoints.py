@@ -42,6 +42,7 @@ def test_a_corrupt_checkpoint(data, message):
         ("static-cpu-and-memory", {"cpu": [6000, 22000], GPU: [3, 4], "memory": [82841698304, 120795955200]}),
     ],
 )
+@pytest.mark.slow
 def test_a_real_kubelets_files(name, free):
     folder = SHARED / "data/kubelet-checkpoints" / name
     node = json.loads((folder / "node.json").read_text())

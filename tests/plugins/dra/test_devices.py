@@ -160,6 +160,7 @@ def test_without_the_interpreter_the_reason_says_what_to_install(monkeypatch):
     assert "pip install 'bayplan[dra]'" in explained([*SETUP, gang("x", 1)])["x"].reasons[0].message
 
 
+@pytest.mark.slow
 def test_a_search_that_is_too_hard_is_given_up():
     # No 13 of these differ in both attributes, and nothing but trying shows it.
     grid = [device(f"d{n}", attributes={"x": {"int": n % 12}, "y": {"int": n // 10}}) for n in range(128)]

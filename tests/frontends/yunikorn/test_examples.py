@@ -11,7 +11,7 @@ from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.objects.documents import read_documents
 from tests.support.scenes import node
 
-EXAMPLES = Path(__file__).parents[3] / "shared" / "data" / "yunikorn-examples"
+EXAMPLES = Path(__file__).parents[4] / "shared" / "data" / "yunikorn-examples"
 pytestmark = pytest.mark.skipif(not EXAMPLES.is_dir(), reason="YuniKorn's examples are not at hand")
 
 REFUSED = {
@@ -23,6 +23,7 @@ REFUSED = {
 GROUPS = {"admin": "admin", "sue": "group-a", "kim": "group-b", "anonymous": "anonymous"}
 
 
+@pytest.mark.slow
 def test_every_file_is_read_but_four():
     for path in sorted(EXAMPLES.rglob("*.yaml")):
         if path.name in REFUSED:
@@ -107,6 +108,7 @@ def test_priorities_and_their_fence():
         (550, {"high": 3, "normal": 2}),
     ],
 )
+@pytest.mark.slow
 def test_preemption_step_by_step(moment, tenants):
     steps = {
         "yunikorn-configs": {},

@@ -87,6 +87,7 @@ def placed(scene):
 
 
 @each_seed
+@pytest.mark.slow
 def test_every_maximum_and_limit_holds_at_every_write_and_gangs_are_whole(seed):
     tree = Tree(seed)
     scene = Scene(tree.objects)
@@ -114,6 +115,7 @@ def test_nothing_waits_which_fits_and_every_wait_has_a_reason(seed):
 
 
 @each_seed
+@pytest.mark.slow
 def test_a_restart_changes_no_decision(seed):
     steady, restarted = Scene(Tree(seed).objects), Scene(Tree(seed).objects)
     for moment in MOMENTS:

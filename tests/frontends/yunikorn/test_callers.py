@@ -2,11 +2,11 @@
 
 import json
 
+from tests.frontends.yunikorn.test_cluster import placed, pod
 from tests.support import jobs
 from tests.support.tenants import SEEING, account
 from tests.support.web import get
 from tests.support.yunikorn import config, leaf
-from tests.yunikorn.test_cluster import placed, pod
 
 ROUTES = "queues", "applications/active", "nodes", "node/n1", "usage/users", "usage/groups"
 

@@ -2,6 +2,7 @@ from functools import reduce
 from itertools import product
 from operator import and_
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,6 +50,7 @@ def exhaustive(policies, offers):
 
 @settings(max_examples=400)
 @given(st.sampled_from(list(TopologyPolicy)[1:]), st.booleans(), st.lists(hints(), max_size=4))
+@pytest.mark.slow
 def test_the_merge_equals_trying_every_combination(topology, closest, offers):
     policies = Policies(topology, prefer_closest=closest)
     try:
