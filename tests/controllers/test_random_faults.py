@@ -16,7 +16,7 @@ from tests.support.seeds import SEEDS
 
 FUNCTIONS = [
     *(place.function for name, place in PLACES.items() if name not in ("request", "metrics", "dashboard", "store")),
-    "scheduler.node_cache.NodeCache._enrol",
+    "plugins.numa.plugin.NumaPlugin.reserve",
     "scheduler.node_cache.NodeCache.best",
     "scheduler.cycle.Cycle._confirm",
     "scheduler.queue.manager.prospect",
