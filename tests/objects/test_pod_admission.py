@@ -138,6 +138,6 @@ def test_a_resource_quota_refuses_what_the_api_server_does(name, control_plane):
     stored |= {"status": {"hard": hard, "used": dict.fromkeys(hard, "0")}, "metadata": {"name": "q"}}
     stored = control_plane.api("PUT", kinds.RESOURCE_QUOTA.path(namespace, "q") + "/status", stored)
     quotas = NamespaceQuotas()
-    quotas.books[namespace] = NamespaceUsage()
-    quotas.books[namespace].set_quota("q", read_resource_quota(msgspec.json.encode(stored)))
+    quotas.namespaces[namespace] = NamespaceUsage()
+    quotas.namespaces[namespace].set_quota("q", read_resource_quota(msgspec.json.encode(stored)))
     compare(control_plane, namespace, Defaults(), quotas)

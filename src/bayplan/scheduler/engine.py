@@ -109,12 +109,12 @@ class Engine:
             self._usage_changed(key.partition("/")[0])
 
     def set_pod_footprint(self, namespace: str, uid: str, footprint: Footprint | None) -> None:
-        if self._cache.namespace_quotas.books[namespace].set_pod(uid, footprint):
+        if self._cache.namespace_quotas.namespaces[namespace].set_pod(uid, footprint):
             self._usage_changed(namespace)
 
     def set_pods_made(self, namespace: str, key: str, pods: Mapping[Footprint, int]) -> None:
         """The pods that a job has already, and that are therefore no longer to come."""
-        if self._cache.namespace_quotas.books[namespace].set_made(key, pods):
+        if self._cache.namespace_quotas.namespaces[namespace].set_made(key, pods):
             self._usage_changed(namespace)
 
     # Workloads
@@ -352,10 +352,10 @@ class Engine:
         """Whether `schedule` has anything to look at."""
         return self._state.busy
 
-    def schedule(self, now: Millis, rounds: int = 64) -> list[Decision]:
+    def schedule(self, now: Millis, cycles: int = 64) -> list[Decision]:
         """Run up to so many cycles, and stop early after an eviction so that the driver can start on it."""
         self._cache.now = now
-        return schedule(self._state, rounds)
+        return schedule(self._state, cycles)
 
     def take_stale_gangs(self) -> list[str]:
         """The gangs whose held allocations may have stopped fitting since the last call."""
@@ -373,9 +373,9 @@ class Engine:
         return Gang(self._cache.node_cache, self._cache.runs[key])
 
     def _usage_changed(self, namespace: str) -> None:
-        books = self._cache.namespace_quotas.books[namespace]
-        if books.refused:
-            books.refused = False
+        counted = self._cache.namespace_quotas.namespaces[namespace]
+        if counted.refused:
+            counted.refused = False
             self._state.capacity_freed()
 
     def _note_retaking(self, key: str) -> None:

@@ -166,7 +166,7 @@ class View:
     @property
     def quota_namespaces(self) -> Collection[str]:
         """The namespaces that have a ResourceQuota."""
-        return self._cache.namespace_quotas.books.keys()
+        return self._cache.namespace_quotas.namespaces.keys()
 
     @property
     def set_aside(self) -> Mapping[str, Refusal]:

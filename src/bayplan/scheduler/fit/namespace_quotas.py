@@ -147,10 +147,10 @@ class NamespaceUsage:
 class _ForecastUsage(NamespaceUsage):
     """In a forecast nobody reports pods, so a run's pods go when it does."""
 
-    def __init__(self, books: NamespaceUsage) -> None:
+    def __init__(self, counted: NamespaceUsage) -> None:
         super().__init__()
-        self.quotas = {key: replace(quota, used=books._existing(quota)) for key, quota in books.quotas.items()}
-        self._made = books._made | {key: {books.pods[key]: 1} for key in books.runs if key in books.pods}
+        self.quotas = {key: replace(quota, used=counted._existing(quota)) for key, quota in counted.quotas.items()}
+        self._made = counted._made | {key: {counted.pods[key]: 1} for key in counted.runs if key in counted.pods}
         self._ended: dict[str, Pods] = {}
 
     def add(self, run: Run) -> None:
@@ -180,40 +180,40 @@ def _unset(quota: ResourceQuota, workload: Workload, counts: Sequence[int]) -> I
 
 class NamespaceQuotas:
     def __init__(self) -> None:
-        self.books: dict[str, NamespaceUsage] = {}  # only of the namespaces that have a ResourceQuota
+        self.namespaces: dict[str, NamespaceUsage] = {}  # only of the namespaces that have a ResourceQuota
 
     def set_quota(self, key: str, quota: ResourceQuota | None, runs: Iterable[Run]) -> bool:
         """Returns whether more than the quota's usage has changed."""
         namespace = key.partition("/")[0]
-        if quota and namespace not in self.books:
-            self.books[namespace] = NamespaceUsage()
+        if quota and namespace not in self.namespaces:
+            self.namespaces[namespace] = NamespaceUsage()
             for run in runs:
                 if run.workload.namespace == namespace:
                     self.add(run)
-        if not (books := self.books.get(namespace)) or not (quota or key in books.quotas):
+        if not (counted := self.namespaces.get(namespace)) or not (quota or key in counted.quotas):
             return False
-        changed = books.set_quota(key, quota)
-        if not books.quotas:
-            del self.books[namespace]
+        changed = counted.set_quota(key, quota)
+        if not counted.quotas:
+            del self.namespaces[namespace]
         return changed
 
     def add(self, run: Run) -> None:
-        if self.books and (books := self.books.get(run.workload.namespace)):
-            books.add(run)
+        if self.namespaces and (counted := self.namespaces.get(run.workload.namespace)):
+            counted.add(run)
 
     def remove(self, run: Run) -> None:
-        if self.books and (books := self.books.get(run.workload.namespace)):
-            books.remove(run.workload.key)
+        if self.namespaces and (counted := self.namespaces.get(run.workload.namespace)):
+            counted.remove(run.workload.key)
 
     def for_forecast(self) -> "NamespaceQuotas":
         """With no runs yet."""
         twin = NamespaceQuotas()
-        twin.books = {name: _ForecastUsage(books) for name, books in self.books.items()}
+        twin.namespaces = {name: _ForecastUsage(counted) for name, counted in self.namespaces.items()}
         return twin
 
     def bound(self, workload: Workload) -> bool:
         """Whether other work's pods can stand in the way of its own."""
-        return workload.namespace in self.books and _makes_pods(workload)
+        return workload.namespace in self.namespaces and _makes_pods(workload)
 
     def refusals(self, workload: Workload, counts: Sequence[int], gone: Collection[Run] | None = ()) -> list[Refusal]:
         """Why the API server would refuse its pods once the runs in `gone` have ended; with None, whatever ends."""
@@ -222,12 +222,12 @@ class NamespaceQuotas:
             for each, count in zip(workload.pod_sets, counts, strict=True)
             if (footprint := each.pod.footprint) and footprint.refusal and each.on_nodes(count)
         ]
-        if self.books and self.bound(workload):
-            found += self.books[workload.namespace].shortfalls(workload, counts, gone)
+        if self.namespaces and self.bound(workload):
+            found += self.namespaces[workload.namespace].shortfalls(workload, counts, gone)
         return found
 
     def crowds_out(self, rival: Ask, holder: Ask) -> bool:
         """Whether the holder's pods would be refused once the rival has made its own."""
         if not (self.bound(holder[0]) and self.bound(rival[0])) or rival[0].namespace != holder[0].namespace:
             return False
-        return next(self.books[holder[0].namespace].shortfalls(*holder, (), rival), None) is not None
+        return next(self.namespaces[holder[0].namespace].shortfalls(*holder, (), rival), None) is not None

@@ -166,7 +166,7 @@ class Preemptor:
         """Take only the pods that are needed from each elastic victim, starting with the last to be chosen."""
         cache, smaller = self._cache, {}
         # Pods that are given up are made again, and count against their namespace's quota while they wait.
-        if cache.namespace_quotas.books and self._needs_pods_gone(victims):
+        if cache.namespace_quotas.namespaces and self._needs_pods_gone(victims):
             return victims
         fits = partial(self._fits, borrowing=self._borrowing and not self._reclaiming)
         for run, cause in reversed(victims.items()):
