@@ -53,7 +53,7 @@ class Host(Struct, frozen=True):
 
 
 class KubeletProcess(Struct, frozen=True):
-    """Its methods raise UnknownConfigError."""
+    """A running kubelet, and its flags. Its methods raise UnknownConfigError."""
 
     host: Host
     folder: Path  # under /proc
@@ -103,7 +103,7 @@ def given_config(file: Path) -> Json:
 
 
 def _drop_ins(folder: Path, started_ns: int) -> Iterator[Json]:
-    """In the order of Go's WalkDir: by name, with a subfolder's files in its place, and no link followed to one."""
+    """The drop-in files, in the order of Go's WalkDir: by name, depth first, and following no link to a folder."""
     with using_file(folder, UnknownConfigError):
         _check_age(folder, started_ns)
         for path in sorted(folder.iterdir(), key=os.fsencode):

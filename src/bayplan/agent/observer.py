@@ -20,7 +20,7 @@ Stamp: TypeAlias = tuple[int, int, int] | None
 
 
 class Observer:
-    """Its methods raise InputError. `kubelet_config` is read only if the kubelet's command line cannot be."""
+    """Reads this node, or raises InputError. `kubelet_config` is read only if the kubelet's command line cannot be."""
 
     def __init__(self, sysfs: Path, kubelet_dir: Path, kubelet_config: Path | None, host: Host) -> None:
         self._sysfs = sysfs

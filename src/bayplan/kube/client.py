@@ -44,7 +44,7 @@ _BROKEN = (aiohttp.ClientError, OSError)  # TimeoutError is an OSError
 async def connect(
     kubeconfig: Path | None, *, context: str | None = None, requests_per_second: float | None = None, burst: int = 1
 ) -> AsyncIterator["Client"]:
-    """With no kubeconfig: $KUBECONFIG, ~/.kube/config, or the pod's service account. Raises InputError."""
+    """Opens a client: by `kubeconfig`, $KUBECONFIG, ~/.kube/config or the pod's service account. Raises InputError."""
     access = await _in_background(lambda: load_access(kubeconfig, context))
     async with connect_with(access, requests_per_second, burst) as client:
         yield client
@@ -69,7 +69,7 @@ def _session(connections: int) -> aiohttp.ClientSession:
 
 
 async def _in_background(load: Callable[[], Access]) -> Access:
-    """In a daemon thread, because an exec plugin that hangs must not keep the process from ending."""
+    """Loads credentials in a daemon thread: an exec plugin that hangs must not keep the process from ending."""
     result: concurrent.futures.Future[Access] = concurrent.futures.Future()
     result.set_running_or_notify_cancel()
 

@@ -30,7 +30,7 @@ _POLL = 0.25
 
 
 class MigrationError(Exception):
-    """It cannot go on. What was done so far stands, and the command can be run again."""
+    """The command cannot go on. What was done so far stands, and the command can be run again."""
 
 
 class Cluster:
@@ -58,7 +58,7 @@ class Cluster:
         return [self._typed(kind, msgspec.json.decode(item)) for item in items]
 
     async def create(self, kind: Kind, body: Json) -> None:
-        """One that exists already is left as it is."""
+        """An object that exists already is left as it is."""
         try:
             await self.client.create(kind, body)
         except ApiError as error:

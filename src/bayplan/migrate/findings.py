@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Topic(StrEnum):
-    """In the order in which they are shown."""
+    """The kinds of finding, in the order in which they are shown."""
 
     BLOCKER = "Blocker"
     WOULD_EVICT = "WouldEvict"

@@ -87,7 +87,7 @@ class Contents:
 
 
 def first_job() -> Json:
-    """It has only the queue label: the webhooks do the rest."""
+    """The sample Job. It has only the queue label: the webhooks do the rest."""
     resources = {"limits": {GPU: 4, "cpu": 16, "memory": "64Gi"}}
     container = {"name": "main", "image": "busybox", "command": ["sleep", "5"], "resources": resources}
     template = {"spec": {"restartPolicy": "Never", "containers": [container]}}

@@ -22,7 +22,7 @@ from bayplan.sim.simulation import Simulation
 
 
 @dataclass(slots=True, eq=False)
-class Stay:
+class JobRun:
     """One run of a job, from its admission to its end or eviction."""
 
     start: Millis
@@ -31,7 +31,7 @@ class Stay:
 
 
 @dataclass(slots=True, eq=False)
-class Life:
+class JobHistory:
     """The history of a queued job, or of a pod with no queue."""
 
     kind: Kind
@@ -42,20 +42,20 @@ class Life:
     pod: TrackedPod | None = None
     priority: int = 0
     was_running: bool = False  # in the input, so its wait is not the simulation's doing
-    stays: list[Stay] = field(default_factory=list)
+    runs: list[JobRun] = field(default_factory=list)
     usage: list[tuple[Millis, Usage]] = field(default_factory=list)  # each holds until the next
     ended: Millis | None = None
 
     @property
     def running(self) -> bool:
-        return bool(self.stays) and self.stays[-1].end is None
+        return bool(self.runs) and self.runs[-1].end is None
 
 
 class Journal:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._store = simulation.store
-        self.lives: dict[str, Life] = {}  # by the uid of what its user made
+        self.lives: dict[str, JobHistory] = {}  # by the uid of what its user made
         self.last_change = self._store.now
         self.started = 0
         self._store.listen(self._observe, kinds.POD, kinds.WORKLOAD, *JOB_KINDS)
@@ -129,41 +129,41 @@ class Journal:
             self._stop(life, evicted=holds(pod, "DisruptionTarget"))
             self._end(life)
             life.pod = None
-        elif not life.stays and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
+        elif not life.runs and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
             life.pod = tracked
             if node or tracked.node:
                 self._run(life, {("", name): size for name, size in tracked.facts.pod.shape.requests}, born=born)
 
-    def _owner(self, meta: Json) -> Life | None:
+    def _owner(self, meta: Json) -> JobHistory | None:
         uids = (owner.get("uid") for owner in meta.get("ownerReferences", ()) if owner.get("kind") != "Pod")
         return next((self.lives[uid] for uid in uids if uid in self.lives), None)
 
-    def _begin(self, kind: Kind, body: Json, local_queue: str | None) -> Life:
+    def _begin(self, kind: Kind, body: Json, local_queue: str | None) -> JobHistory:
         meta, now = body["metadata"], self._store.now
         self.last_change = now
         submitted = min(now, parse_time(meta["creationTimestamp"])) if meta["creationTimestamp"] else now
-        life = self.lives[meta["uid"]] = Life(kind, key_of(body), submitted, local_queue)
+        life = self.lives[meta["uid"]] = JobHistory(kind, key_of(body), submitted, local_queue)
         return life
 
-    def _run(self, life: Life, usage: Usage, *, born: bool) -> None:
+    def _run(self, life: JobHistory, usage: Usage, *, born: bool) -> None:
         if not life.running:
-            self.started += not life.stays
+            self.started += not life.runs
             life.was_running |= born
-            life.stays.append(Stay(self._store.now))
+            life.runs.append(JobRun(self._store.now))
         self._use(life, usage)
 
-    def _stop(self, life: Life, *, evicted: bool) -> None:
+    def _stop(self, life: JobHistory, *, evicted: bool) -> None:
         if life.running:
-            life.stays[-1].end, life.stays[-1].evicted = self._store.now, evicted
+            life.runs[-1].end, life.runs[-1].evicted = self._store.now, evicted
             self.last_change = self._store.now
             self._use(life, {})
 
-    def _end(self, life: Life) -> None:
+    def _end(self, life: JobHistory) -> None:
         self._stop(life, evicted=False)
         if life.ended is None:
             life.ended = self.last_change = self._store.now
 
-    def _use(self, life: Life, usage: Usage) -> None:
+    def _use(self, life: JobHistory, usage: Usage) -> None:
         if not life.usage or life.usage[-1][1] != usage:
             life.usage.append((self._store.now, usage))
             self.last_change = self._store.now

@@ -83,7 +83,7 @@ class Operators:
         self._store.agenda.set(("sync", *job), self._store.now, self._sync, job)
 
     def _read(self, name: _Name) -> tuple[Json, CustomJob] | None:
-        """None for one that is over, or is run by a job above it."""
+        """The job's body and parsed form. None if it is over, or is run by a job above it."""
         body = self._store.objects[name[0]].get(name[1])
         if not body or top_job(self._store, body):
             return None

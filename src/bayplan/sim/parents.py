@@ -140,7 +140,7 @@ class Parents:
                 self._store.submit_pod(admit_pod(pod, self._defaults), partial(self._wake, parent))
 
     def _count_available(self, parent: _Name, body: Json) -> int:
-        """It also puts that in the status, and comes back when the next pod will have been ready for long enough."""
+        """Counts the pods ready for `minReadySeconds`, stores the count, and sets a timer for the next such pod."""
         store, wait = self._store, body["spec"]["minReadySeconds"] * SECOND
         pods = filter(is_running, (store.objects[kinds.POD][key] for key in self.pods[parent]))
         moments = [parse_time(at) + wait if (at := pod["status"].get("startTime")) else 0 for pod in pods]

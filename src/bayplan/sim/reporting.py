@@ -20,7 +20,7 @@ from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
-from bayplan.sim.journal import Journal, Life
+from bayplan.sim.journal import JobHistory, Journal
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits
 from bayplan.sim.simulation import Simulation
@@ -42,7 +42,7 @@ class Reporter:
     def report(self) -> Report:
         lives, layout = dict(self._journal.lives), self._layout
         stuck = dict(self._stuck(lives))
-        by_queue: dict[str, list[Life]] = {name: [] for name in layout.queues}
+        by_queue: dict[str, list[JobHistory]] = {name: [] for name in layout.queues}
         for life in lives.values():
             by_queue.setdefault(self._queue_of(life), []).append(life)
         queues = [
@@ -61,7 +61,7 @@ class Reporter:
             jobs=tuple(self._job(life, *stuck.get(uid, (False, ()))) for uid, life in lives.items()),
         )
 
-    def _queue_of(self, life: Life) -> str:
+    def _queue_of(self, life: JobHistory) -> str:
         if life.local_queue is None:
             return (life.pod and life.pod.task and life.pod.task.queue) or life.queue or NO_QUEUE
         local_queue = self._layout.local_queues.get(life.local_queue)
@@ -77,36 +77,40 @@ class Reporter:
         return total
 
     def _queue(
-        self, name: str, lives: Sequence[Life], quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport] = ()
+        self,
+        name: str,
+        lives: Sequence[JobHistory],
+        quotas: Mapping[FlavorResource, int],
+        parts: Sequence[QueueReport] = (),
     ) -> QueueReport:
         """One queue's report or, with `parts`, the total of those reports."""
         waiting = self._meter()
         for life in lives:
             for start, end in _waits_of(life):
                 waiting.add(1, start, end)
-        waits = sorted(life.stays[0].start - life.submitted for life in lives if life.stays and not life.was_running)
+        waits = sorted(life.runs[0].start - life.submitted for life in lives if life.runs and not life.was_running)
         return QueueReport(
             name=name,
             jobs=len(lives),
-            started=sum(bool(life.stays) for life in lives),
+            started=sum(bool(life.runs) for life in lives),
             backfilled=sum(part.backfilled for part in parts) if parts else _backfilled(lives),
-            evictions=sum(stay.evicted for life in lives for stay in life.stays),
+            evictions=sum(run.evicted for life in lives for run in life.runs),
             waits=_percentiles(waits) if waits else None,
             usage=tuple(self._usage(lives, quotas, parts)),
             waiting=tuple(waiting.series(PARTS)),
         )
 
     def _usage(
-        self, lives: Sequence[Life], quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport]
+        self, lives: Sequence[JobHistory], quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport]
     ) -> list[Use]:
         meters: defaultdict[str, Meter] = defaultdict(self._meter)
         flavored: defaultdict[FlavorResource, Meter] = defaultdict(self._meter)
         lost: Counter[str] = Counter()
         for life in lives:
-            evicted = [stay for stay in life.stays if stay.evicted and stay.end is not None]
+            evicted = [run for run in life.runs if run.evicted and run.end is not None]
             ends: list[Millis | None] = [at for at, _ in life.usage[1:]]
             for (start, usage), end in zip(life.usage, [*ends, None], strict=False):
-                wasted = end is not None and any(stay.start <= start and end <= (stay.end or 0) for stay in evicted)
+                wasted = end is not None and any(run.start <= start and end <= (run.end or 0) for run in evicted)
                 for (flavor, resource), amount in usage.items():
                     meters[resource].add(amount, start, end)
                     if flavor and not parts:
@@ -131,8 +135,8 @@ class Reporter:
             )
         return uses
 
-    def _stuck(self, lives: dict[str, Life]) -> Iterator[tuple[str, tuple[bool, tuple[Reason, ...]]]]:
-        """For each that waits: whether it always will, and why. Queued pods that have no Workload join `lives`."""
+    def _stuck(self, lives: dict[str, JobHistory]) -> Iterator[tuple[str, tuple[bool, tuple[Reason, ...]]]]:
+        """For each waiting job: whether it can never start, and why. Queued pods with no Workload join `lives`."""
         controller = self._simulation.controller
         worded: dict[tuple[tuple[Refusal, ...], str], tuple[Reason, ...]] = {}
         for each in waiting_in(controller):
@@ -148,7 +152,7 @@ class Reporter:
                 and (isinstance(each, QueuedJob) or not each.crew)
             ):
                 submitted = moment(meta.creation_timestamp, "") or self._start
-                lives[uid] = Life(kind, meta.key, submitted, f"{meta.namespace}/{queue}")
+                lives[uid] = JobHistory(kind, meta.key, submitted, f"{meta.namespace}/{queue}")
             refusals: tuple[Refusal, ...]
             if obstacle := each.obstacle:
                 never, refusals = lasts(obstacle), (obstacle,)
@@ -164,13 +168,13 @@ class Reporter:
                 worded[case] = reasons_of(*case)
             yield uid, (never, worded[case])
 
-    def _job(self, life: Life, never: bool, reasons: tuple[Reason, ...]) -> JobReport:
+    def _job(self, life: JobHistory, never: bool, reasons: tuple[Reason, ...]) -> JobReport:
         if life.ended is not None:
-            state = "expired" if not life.stays else "stopped" if life.stays[-1].evicted else "finished"
+            state = "expired" if not life.runs else "stopped" if life.runs[-1].evicted else "finished"
         elif life.running:
             state = "running"
         else:
-            state = "waiting" if not never else "stopped" if life.stays else "never"
+            state = "waiting" if not never else "stopped" if life.runs else "never"
         namespace, _, name = life.name.partition("/")
         return JobReport(
             kind=life.kind.name,
@@ -179,10 +183,10 @@ class Reporter:
             queue=self._queue_of(life),
             state=state,
             submitted=(life.submitted - self._start) / SECOND,
-            started=(life.stays[0].start - self._start) / SECOND if life.stays else None,
+            started=(life.runs[0].start - self._start) / SECOND if life.runs else None,
             ended=None if life.ended is None else (life.ended - self._start) / SECOND,
-            wait=(life.stays[0].start - life.submitted) / SECOND if life.stays and not life.was_running else None,
-            evictions=sum(stay.evicted for stay in life.stays),
+            wait=(life.runs[0].start - life.submitted) / SECOND if life.runs and not life.was_running else None,
+            evictions=sum(run.evicted for run in life.runs),
             reasons=reasons,
         )
 
@@ -199,12 +203,12 @@ def _prominence(resource: str) -> tuple[bool, bool, bool, bool, str]:
     return not resource.endswith("/gpu"), "/" not in resource, resource != CPU, resource != MEMORY, resource
 
 
-def _waits_of(life: Life) -> Iterator[tuple[Millis, Millis | None]]:
+def _waits_of(life: JobHistory) -> Iterator[tuple[Millis, Millis | None]]:
     since: Millis | None = life.submitted
-    for stay in life.stays:
+    for run in life.runs:
         if since is not None:
-            yield since, stay.start
-        since = stay.end if stay.evicted else None
+            yield since, run.start
+        since = run.end if run.evicted else None
     if since is not None:
         yield since, life.ended
 
@@ -214,11 +218,11 @@ def _percentiles(waits: Sequence[Millis]) -> Waits:
     return Waits(p50=p50, p90=p90, p99=p99, longest=longest)
 
 
-def _backfilled(lives: Sequence[Life]) -> int:
+def _backfilled(lives: Sequence[JobHistory]) -> int:
     latest: dict[int, Millis] = {}  # by priority: the last first start among those submitted so far
     count = 0
-    for life in sorted((life for life in lives if life.stays and not life.was_running), key=lambda x: x.submitted):
-        start = life.stays[0].start
+    for life in sorted((life for life in lives if life.runs and not life.was_running), key=lambda x: x.submitted):
+        start = life.runs[0].start
         count += start < latest.get(life.priority, 0)
         latest[life.priority] = max(start, latest.get(life.priority, 0))
     return count

@@ -39,7 +39,7 @@ class Skipped:
 
 
 def _names_queue(value: object) -> bool:
-    """At any depth, since a workflow puts the label on the templates of its pods."""
+    """Whether a queue label is there at any depth, since a workflow puts the label on the templates of its pods."""
     if isinstance(value, dict):
         return labels.QUEUE in value or any(map(_names_queue, value.values()))
     return isinstance(value, list) and any(map(_names_queue, value))

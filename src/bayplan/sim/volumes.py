@@ -140,7 +140,7 @@ class VolumeControllers:
         return best.name if best else None
 
     def _publish(self, key: str, change: int) -> None:
-        """As a driver does once it has made or deleted a volume."""
+        """Updates a CSIStorageCapacity, as a driver does once it has made or deleted a volume."""
         if not (pool := self._storage.pools.get(key)) or pool.capacity is None:
             return
         left = max(0, pool.capacity + change)

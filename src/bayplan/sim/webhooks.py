@@ -57,7 +57,7 @@ class Webhooks(Lookups):
         return routed
 
     def _needs_nothing(self, pod: Json) -> bool:
-        """As in the webhooks' rules, so that an ordinary Job's pods cost nothing."""
+        """Whether the webhooks' rules skip this pod, so that an ordinary Job's pods cost nothing."""
         routed = pod["spec"].get("schedulerName") in self.settings.scheduler_names and not self._front_ends
         marks = pod["metadata"].get("labels", ())
         return routed and controller_of(pod).get("kind") == kinds.JOB.name and labels.QUEUE not in marks

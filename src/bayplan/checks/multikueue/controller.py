@@ -175,7 +175,7 @@ class Dispatcher:
         return None
 
     def _remotes(self, key: str, kind: Kind | None) -> dict[str, Remote] | None:
-        """None while a worker's jobs are being listed."""
+        """What each reachable worker has of this workload. None while a worker's jobs are being listed."""
         workers = {name: worker for name, worker in self._workers.items() if worker.reachable}
         jobs = {name: worker.informer(kind) for name, worker in workers.items()} if kind else {}
         if not all(informer.ready for informer in jobs.values()):

@@ -56,7 +56,7 @@ def decide(scene: Scene) -> Plan:
 
 
 def retry_delay(strategy: RetryStrategy, retries: int) -> int:
-    """In seconds. A maximum of 0 is none."""
+    """Seconds until a failed request is made again. A maximum of 0 means no maximum."""
     return min(max(0, strategy.backoff_base_seconds) << min(retries, 31), strategy.backoff_max_seconds or 2**31 - 1)
 
 

@@ -65,7 +65,7 @@ def parameters(workload: Json, config: ProvisioningSpec) -> dict[str, str]:
 
 
 def parts_of(workload: Json, config: ProvisioningSpec, flavors: Mapping[str, Json]) -> list[Part]:
-    """Empty if no pod needs a managed resource. Raises FieldError."""
+    """The pod sets to ask for, merged by the policy. Empty if no pod needs a managed resource. Raises FieldError."""
     assigned = {each["name"]: each for each in workload["status"]["admission"]["podSetAssignments"]}
     parts: dict[bytes, Part] = {}
     for pod_set in workload["spec"]["podSets"]:

@@ -21,7 +21,7 @@ from bayplan.objects.meta import Json
 
 
 async def survey(cluster: Cluster, snapshot: Snapshot, settings: Settings | None) -> Outcome:
-    """With no settings, those that Kueue's own Configuration gives."""
+    """Without `settings`, it uses those that Kueue's own Configuration gives."""
     found = await find(cluster)
     if any(each.topic is Topic.BLOCKER and each.subject.split()[0] != "Deployment" for each in found.findings):
         return Outcome(SOURCE, "bayplan cannot read this cluster's queues.", found.findings, [])

@@ -34,7 +34,7 @@ _WEBHOOKS = {
 
 
 async def installed(cluster: Cluster) -> list[Json]:
-    """Its Deployments, the scheduler's first."""
+    """YuniKorn's Deployments, the scheduler's first."""
     found = [each for each in await cluster.all(kinds.DEPLOYMENT) if place(each)[1] in _DEPLOYMENTS]
     return sorted(found, key=lambda each: place(each)[1] != _SCHEDULER)
 
