@@ -5,6 +5,7 @@ import pytest
 from bayplan.controllers.autoscaling.autoscalers import ANSWER
 from bayplan.controllers.autoscaling.marks import KEEPERS, KEPT, NOT_GROWN
 from bayplan.controllers.autoscaling.placeholder_pods import LABEL
+from bayplan.jobs.jobset import JOB_SET
 from bayplan.objects import kinds
 from bayplan.objects.words import gang_digest
 from tests.support import autoscalers, job_kinds, yunikorn
@@ -257,7 +258,7 @@ def staged():
         return {"name": name, "replicas": 1, "template": template, **more}
 
     stages = [stage("init", 1, 0), stage("work", 2, 8, dependsOn=[{"name": "init", "status": "Complete"}])]
-    made = job_kinds.manifest(kinds.JOB_SET, "staged", {"suspend": True, "replicatedJobs": stages})
+    made = job_kinds.manifest(JOB_SET, "staged", {"suspend": True, "replicatedJobs": stages})
     made["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team"}
     return made
 

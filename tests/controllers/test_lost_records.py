@@ -4,7 +4,9 @@ import pytest
 
 from bayplan.frontends.kueue import labels
 from bayplan.jobs import pod_marks as marks
+from bayplan.jobs.jobset import JOB_SET
 from bayplan.jobs.originals import STARTED_WITH
+from bayplan.jobs.raycluster import RAY_CLUSTER
 from bayplan.objects import kinds
 from tests.faults import objects as read
 from tests.support import job_kinds, jobs
@@ -19,8 +21,8 @@ def own_rules(job):
 
 JOBS = {
     "a Job that was admitted in part": (kinds.JOB, own_rules(jobs.job("j", 9, 1, at_least=2))),
-    "a JobSet": (kinds.JOB_SET, job_kinds.job_set()),
-    "a RayCluster": (kinds.RAY_CLUSTER, job_kinds.ray_cluster()),
+    "a JobSet": (JOB_SET, job_kinds.job_set()),
+    "a RayCluster": (RAY_CLUSTER, job_kinds.ray_cluster()),
 }
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
+from bayplan.jobs.raycluster import RAY_CLUSTER
 from bayplan.model.clock import SECOND
 from bayplan.objects import kinds
 from tests.faults import objects as read
@@ -72,7 +73,7 @@ class Cluster(Wire):
         for job in self.all(kinds.JOB):
             if not job["spec"]["suspend"] and not self.pods(job["metadata"]["name"]):
                 self.make_pods(job["metadata"]["name"], job["spec"]["parallelism"])
-        for ray in self.all(kinds.RAY_CLUSTER):
+        for ray in self.all(RAY_CLUSTER):
             self._operate(ray, ray["metadata"]["name"], ray["spec"])
 
     def _operate(self, ray, name, spec):
@@ -94,7 +95,7 @@ class Cluster(Wire):
         ready = habits.healthy and (enough or (workers >= 0 and ray["status"].get("state") == "ready"))
         status = {"state": "ready" if ready else "", "readyWorkerReplicas": workers, "desiredWorkerReplicas": workers}
         if status != ray["status"]:
-            self.store.patch(kinds.RAY_CLUSTER, read.name(ray), {"status": status})
+            self.store.patch(RAY_CLUSTER, read.name(ray), {"status": status})
 
     def _judge(self, kind, old, new):
         if kind is kinds.WORKLOAD and new and read.holds(new, "Evicted") and not read.holds(old, "Evicted"):
@@ -233,7 +234,7 @@ def test_a_small_pod_that_cleans_up_after_a_deleted_job_needs_no_admission(quota
         job_kinds.ray_cluster("ray"), cluster=[jobs.node("n1"), jobs.flavor(), *jobs.queue(gpus=quota)], checked=False
     )
     wire.run(1)
-    ray = wire.store.patch(kinds.RAY_CLUSTER, "ml/ray", {"metadata": {"deletionTimestamp": "2027-01-15T08:00:01Z"}})
+    ray = wire.store.patch(RAY_CLUSTER, "ml/ray", {"metadata": {"deletionTimestamp": "2027-01-15T08:00:01Z"}})
     cleanup = jobs.job("cleanup", queue=None, suspend=False)
     owner = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "ray", "uid": read.uid(ray), "controller": True}
     cleanup["metadata"]["ownerReferences"] = [owner]

@@ -2,16 +2,15 @@ import msgspec
 import pytest
 
 from bayplan.jobs.base import Steering
-from bayplan.jobs.kinds import JOB_KINDS
-from bayplan.jobs.trainjob import read_runtime
-from bayplan.objects import kinds
+from bayplan.jobs.kinds import JOB_KINDS, Index
+from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, TRAIN_JOB, read_runtime
 from bayplan.objects.bodies import found_at
 from bayplan.objects.merging import merged
 from bayplan.objects.nodes import WireToleration
 from tests.support import job_kinds
 from tests.support.job_kinds import POD_SETS, job_of, replicated
 
-KINDS = kinds.Index(JOB_KINDS)
+KINDS = Index(JOB_KINDS)
 
 
 def read(body, **changes):
@@ -19,9 +18,7 @@ def read(body, **changes):
 
 
 def pod_sets(job, runtime=None):
-    related = {
-        (kinds.CLUSTER_TRAINING_RUNTIME, "torch"): read_runtime(msgspec.json.encode(runtime or job_kinds.runtime()))
-    }
+    related = {(CLUSTER_TRAINING_RUNTIME, "torch"): read_runtime(msgspec.json.encode(runtime or job_kinds.runtime()))}
     return job.pod_sets(related)
 
 
@@ -38,7 +35,7 @@ def test_pod_sets_are_in_kueues_order_and_each_template_has_a_path(kind):
     body = job_of(kind)
     assert sizes(read(body)) == list(POD_SETS[kind].items())
     found = [found_at(body, path) for path in JOB_KINDS[kind].templates(body)]
-    assert found == [job_kinds.template()] * (0 if kind is kinds.TRAIN_JOB else len(POD_SETS[kind]))
+    assert found == [job_kinds.template()] * (0 if kind is TRAIN_JOB else len(POD_SETS[kind]))
     assert not list(JOB_KINDS[kind].templates({"spec": 3}))
 
 

@@ -4,8 +4,9 @@ import msgspec
 import pytest
 
 from bayplan.jobs.batch import read_job
+from bayplan.jobs.kubeflow import MPI_JOB, PYTORCH_JOB
 from bayplan.jobs.leader_worker_set import LeaderGroup, group_labels, read_leader_worker_set
-from bayplan.jobs.trainjob import read_runtime
+from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, read_runtime
 from bayplan.objects import kinds
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Meta
@@ -168,7 +169,7 @@ def test_a_train_job_has_the_stages_and_the_exclusive_topology_of_its_runtime():
     ]
     marks = {"metadata": {"annotations": {job_kinds.EXCLUSIVE: "rack"}}}
     runtime = merged(job_kinds.runtime(jobs=jobs), {"spec": {"template": marks}})
-    related = {(kinds.CLUSTER_TRAINING_RUNTIME, "torch"): read_runtime(msgspec.json.encode(runtime))}
+    related = {(CLUSTER_TRAINING_RUNTIME, "torch"): read_runtime(msgspec.json.encode(runtime))}
     status = {"jobsStatus": [{"name": "data", "active": 1, "ready": 1}]}
     job = read(job_kinds.train_job(), spec={"suspend": False}, status=status)
     asked = job.pod_sets(related)
@@ -190,16 +191,16 @@ def test_a_train_job_has_the_stages_and_the_exclusive_topology_of_its_runtime():
 )
 def test_an_mpi_job(counts, running, expected, healthy):
     status = {"replicaStatuses": counts, "conditions": [{"type": "Running", "status": str(running)}]}
-    job = read(job_of(kinds.MPI_JOB), spec={"runPolicy": {"suspend": False}}, status=status)
+    job = read(job_of(MPI_JOB), spec={"runPolicy": {"suspend": False}}, status=status)
     assert (forecast(job), job.healthy) == (expected, healthy)
 
 
 @pytest.mark.parametrize(
     ("body", "spec"),
     [
-        (job_of(kinds.MPI_JOB), {}),
-        (job_of(kinds.MPI_JOB), {"runLauncherAsWorker": True}),
-        (job_of(kinds.PYTORCH_JOB), {}),
+        (job_of(MPI_JOB), {}),
+        (job_of(MPI_JOB), {"runLauncherAsWorker": True}),
+        (job_of(PYTORCH_JOB), {}),
         (job_kinds.job_set(), {"replicatedJobs": [replicated("a", 3, replicas=2)]}),
         (job_kinds.ray_cluster(), {"workerGroupSpecs": [job_kinds.ray_group(replicas=2, numOfHosts=3)]}),
     ],

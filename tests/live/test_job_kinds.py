@@ -8,8 +8,12 @@ import yaml
 from msgspec.structs import replace
 
 from bayplan.jobs.base import Steering
+from bayplan.jobs.jobset import JOB_SET
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
-from bayplan.objects import kinds
+from bayplan.jobs.kubeflow import MPI_JOB_V1
+from bayplan.jobs.raycluster import RAY_CLUSTER
+from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME
 from bayplan.objects.bodies import reference_to
 from bayplan.objects.nodes import WireToleration
 from tests.operators.crds import minimal_crds
@@ -80,7 +84,7 @@ def test_each_kind_is_admitted_bound_as_planned_evicted_restored_and_finished(si
     site.scheduler.start()
     site.until(lambda: holds(site.get("ClusterQueue", "team"), "Active"))
     site.plane.install_crds(minimal_crds([*POD_SETS, *RELATED_KINDS]))  # after the start
-    operators.submit(kinds.CLUSTER_TRAINING_RUNTIME, job_kinds.runtime())
+    operators.submit(CLUSTER_TRAINING_RUNTIME, job_kinds.runtime())
     given = {kind: job_of(kind, kind.name.lower()) for kind in POD_SETS}
     for kind, job in given.items():
         operators.submit(kind, job)
@@ -112,15 +116,15 @@ def test_each_kind_is_admitted_bound_as_planned_evicted_restored_and_finished(si
     ends = {
         name: condition(each, "Finished")["reason"] for name, each in workloads(site).items() if name != "raycluster"
     }
-    assert ends == {kind.name.lower(): "Succeeded" for kind in given if kind is not kinds.RAY_CLUSTER}
+    assert ends == {kind.name.lower(): "Succeeded" for kind in given if kind is not RAY_CLUSTER}
 
 
 def test_elastic_ray_jobs_and_clusters_grow_and_shrink_in_place(site, operators):
-    site.plane.install_crds(minimal_crds([kinds.RAY_JOB, kinds.RAY_CLUSTER]))
+    site.plane.install_crds(minimal_crds([RAY_JOB, RAY_CLUSTER]))
     site.create(jobs.nodes(3), jobs.flavor(), jobs.queue())
     job, cluster = job_kinds.ray_job("job"), job_kinds.ray_cluster("cluster")
     job["spec"]["rayClusterSpec"] |= {"enableInTreeAutoscaling": True, "autoscalerOptions": {"resources": {}}}
-    for kind, each in ((kinds.RAY_JOB, job), (kinds.RAY_CLUSTER, cluster)):
+    for kind, each in ((RAY_JOB, job), (RAY_CLUSTER, cluster)):
         each["metadata"]["annotations"] = {"kueue.x-k8s.io/elastic-job": "true"}
         operators.submit(kind, each)
     site.scheduler.start()
@@ -132,9 +136,9 @@ def test_elastic_ray_jobs_and_clusters_grow_and_shrink_in_place(site, operators)
 
     for workers in (4, 1):
         for name in ("job-cluster", "cluster"):
-            (group,) = operators.get(kinds.RAY_CLUSTER, name)["spec"]["workerGroupSpecs"]
+            (group,) = operators.get(RAY_CLUSTER, name)["spec"]["workerGroupSpecs"]
             scaled = {"spec": {"workerGroupSpecs": [group | {"replicas": workers}]}}
-            site.plane.api("PATCH", operators.path(kinds.RAY_CLUSTER, name), scaled)
+            site.plane.api("PATCH", operators.path(RAY_CLUSTER, name), scaled)
         until_running(site, operators, 3 + 2 * workers)
         site.until(lambda workers=workers: granted() == [workers, workers])
     assert heads < {pod["metadata"]["uid"] for pod in site.all("Pod")}
@@ -144,10 +148,10 @@ def test_the_training_operators_mpi_job_is_queued_and_no_pod_waits_for_an_owner_
     site.create(jobs.nodes(2), jobs.flavor(), jobs.queue())
     site.scheduler.start()
     site.until(lambda: holds(site.get("ClusterQueue", "team"), "Active"))
-    older = replace(kinds.JOB_SET, api_version="jobset.x-k8s.io/v1alpha1")
-    site.plane.install_crds(minimal_crds([kinds.MPI_JOB_V1, older]))
-    operators.submit(kinds.MPI_JOB_V1, job_of(kinds.MPI_JOB_V1))
-    for kind, name in ((older, "unserved"), (kinds.MPI_JOB_V1, "unreadable")):
+    older = replace(JOB_SET, api_version="jobset.x-k8s.io/v1alpha1")
+    site.plane.install_crds(minimal_crds([MPI_JOB_V1, older]))
+    operators.submit(MPI_JOB_V1, job_of(MPI_JOB_V1))
+    for kind, name in ((older, "unserved"), (MPI_JOB_V1, "unreadable")):
         owner = site.plane.api("POST", operators.path(kind), job_kinds.manifest(kind, name, {}, queue=None))
         pod = jobs.pod(name, gpus=1)
         pod["metadata"]["ownerReferences"] = [reference_to(owner)]
@@ -196,8 +200,8 @@ def test_the_real_crds_keep_every_step_as_it_is_written(site, operators):
     site.plane.install_crds(
         json.dumps({"apiVersion": "v1", "kind": "List", "items": list(map(real_crd, real.values()))})
     )
-    runtime = RELATED_KINDS[kinds.CLUSTER_TRAINING_RUNTIME](msgspec.json.encode(job_kinds.runtime()))
-    related = {(kinds.CLUSTER_TRAINING_RUNTIME, "torch"): runtime}
+    runtime = RELATED_KINDS[CLUSTER_TRAINING_RUNTIME](msgspec.json.encode(job_kinds.runtime()))
+    related = {(CLUSTER_TRAINING_RUNTIME, "torch"): runtime}
     steering = Steering(1, {"pool": "a"}, (WireToleration("gpu", "Exists"),), {POD_SET: "x"}, {WORKLOAD: "w"})
 
     def read(kind):

@@ -4,15 +4,20 @@ import msgspec
 
 from bayplan.jobs.base import OWN_LABELS
 from bayplan.jobs.custom import pod_sets_of
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.jobset import JOB_SET
+from bayplan.jobs.kinds import JOB_KINDS, Index
+from bayplan.jobs.kubeflow import JAX_JOB, MPI_JOB, MPI_JOB_V1, PADDLE_JOB, PYTORCH_JOB, TF_JOB, XGBOOST_JOB
 from bayplan.jobs.made import COMPLETION_INDEX
+from bayplan.jobs.raycluster import RAY_CLUSTER
+from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, TRAIN_JOB
 from bayplan.objects import kinds
 from bayplan.objects.merging import merged
 
 
 def _labels(job):
     """By pod set, the labels of each pod, as the scheduler knows them but for those that a Job adds itself."""
-    read = JOB_KINDS[kinds.Index(JOB_KINDS).get(job["apiVersion"], job["kind"])].read(msgspec.json.encode(job))
+    read = JOB_KINDS[Index(JOB_KINDS).get(job["apiVersion"], job["kind"])].read(msgspec.json.encode(job))
     pod_sets = pod_sets_of(read.roles())
     return {
         pod_set.name: [
@@ -60,13 +65,13 @@ def job_set(job, ready, get):
 
 
 def train_job(job, ready, get):
-    spec = get(kinds.CLUSTER_TRAINING_RUNTIME, job["spec"]["runtimeRef"]["name"])["spec"]["template"]["spec"]
+    spec = get(CLUSTER_TRAINING_RUNTIME, job["spec"]["runtimeRef"]["name"])["spec"]["template"]["spec"]
     (node,), nodes = spec["replicatedJobs"], job["spec"]["trainer"]["numNodes"]
     for patch in job["spec"].get("runtimePatches", ()):
         for each in patch["trainingRuntimeSpec"]["template"]["spec"].get("replicatedJobs", ()):
             node = merged(node, each)
     node = merged(node, {"template": {"spec": {"parallelism": nodes, "completions": nodes}}})
-    yield _child(kinds.JOB_SET, job["metadata"]["name"], {"replicatedJobs": [node]})
+    yield _child(JOB_SET, job["metadata"]["name"], {"replicatedJobs": [node]})
 
 
 def training_job(job, ready, get):
@@ -96,19 +101,17 @@ def ray_cluster(job, ready, get):
 def ray_job(job, ready, get):
     name, spec = job["metadata"]["name"], job["spec"]
     cluster = spec["rayClusterSpec"]
-    yield _child(kinds.RAY_CLUSTER, f"{name}-cluster", cluster, job["metadata"]["labels"])
+    yield _child(RAY_CLUSTER, f"{name}-cluster", cluster, job["metadata"]["labels"])
     if ready({"ray.io/cluster": f"{name}-cluster"}) > sum(group["replicas"] for group in cluster["workerGroupSpecs"]):
         yield _job(name, {"template": spec["submitterPodTemplate"]}, {"ray.io/originated-from-cr-name": name})
 
 
 CHILDREN = {
-    kinds.TRAIN_JOB: train_job,
-    kinds.JOB_SET: job_set,
-    kinds.RAY_JOB: ray_job,
-    kinds.RAY_CLUSTER: ray_cluster,
-    kinds.MPI_JOB: mpi_job,
-    kinds.MPI_JOB_V1: training_job,
-    **dict.fromkeys(
-        (kinds.PYTORCH_JOB, kinds.TF_JOB, kinds.XGBOOST_JOB, kinds.PADDLE_JOB, kinds.JAX_JOB), training_job
-    ),
+    TRAIN_JOB: train_job,
+    JOB_SET: job_set,
+    RAY_JOB: ray_job,
+    RAY_CLUSTER: ray_cluster,
+    MPI_JOB: mpi_job,
+    MPI_JOB_V1: training_job,
+    **dict.fromkeys((PYTORCH_JOB, TF_JOB, XGBOOST_JOB, PADDLE_JOB, JAX_JOB), training_job),
 }

@@ -2,11 +2,15 @@
 
 from contextlib import suppress
 
+from bayplan.jobs.jobset import JOB_SET
+from bayplan.jobs.raycluster import RAY_CLUSTER
+from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.trainjob import TRAIN_JOB
 from bayplan.objects import kinds
 from tests.operators.children import CHILDREN
 from tests.support.controlplane import ApiError
 
-_SUCCESS = {kinds.JOB_SET: "Completed", kinds.TRAIN_JOB: "Complete"}
+_SUCCESS = {JOB_SET: "Completed", TRAIN_JOB: "Complete"}
 
 
 def is_suspended(job):
@@ -50,7 +54,7 @@ class Operators:
             with suppress(ApiError):  # its namesake is still going
                 self.submit(child[0], body | {"metadata": body["metadata"] | {"ownerReferences": [owner]}})
                 made.add(child)
-                if child[0] is kinds.RAY_CLUSTER:
+                if child[0] is RAY_CLUSTER:
                     self._report(key, rayClusterName=child[1])
         for child in made - wanted.keys():
             if child[0] is kinds.POD or not wanted:
@@ -64,10 +68,10 @@ class Operators:
             self._api("DELETE", self.path(kind, name), {"propagationPolicy": "Background"})
 
     def finish(self, kind, name):
-        if kind is kinds.RAY_CLUSTER:
+        if kind is RAY_CLUSTER:
             self.delete(kind, name)
             return
-        if kind is kinds.RAY_JOB:
+        if kind is RAY_JOB:
             self._report((kind, name), jobDeploymentStatus="Complete", jobStatus="SUCCEEDED")
         else:
             done = {"type": _SUCCESS.get(kind, "Succeeded"), "status": "True", "reason": "Done", "message": "done"}

@@ -1,5 +1,6 @@
 import pytest
 
+from bayplan.jobs.jobset import JOB_SET
 from bayplan.objects import kinds
 from bayplan.objects.bodies import reference_to
 from tests.support import job_kinds
@@ -10,9 +11,9 @@ from tests.support.wire import Wire
 @pytest.mark.parametrize(("status", "evicted"), [({"failedIndexes": "3"}, False), ({}, True)])
 def test_a_job_set_is_not_evicted_for_an_index_that_has_failed_for_good(status, evicted):
     spec = {"suspend": True, "replicatedJobs": [job_kinds.replicated("work", 4)]}
-    wire = Wire(job_kinds.manifest(kinds.JOB_SET, "j", spec), checked=False)
+    wire = Wire(job_kinds.manifest(JOB_SET, "j", spec), checked=False)
     wire.run(1)
-    (job_set,) = wire.all(kinds.JOB_SET)
+    (job_set,) = wire.all(JOB_SET)
     job = job_kinds.manifest(kinds.JOB, "j-work-0", job_set["spec"]["replicatedJobs"][0]["template"]["spec"], None)
     job["metadata"]["ownerReferences"] = [reference_to(job_set)]
     wire.create(job | {"status": status})

@@ -1,6 +1,6 @@
 """Victims for gangs that cannot be placed one pod after another."""
 
-from bayplan.objects import kinds
+from bayplan.jobs.jobset import JOB_SET
 from tests.support import job_kinds
 from tests.support.scenes import GPU, Scene, flavor, job, node, priorities, queue
 
@@ -14,7 +14,7 @@ def role(name, pods, gpus, **fields):
 
 
 def job_set(name, *roles, urgent=True, exclusive=None):
-    made = job_kinds.manifest(kinds.JOB_SET, name, {"replicatedJobs": list(roles)}, submit_at="5s" if urgent else "0s")
+    made = job_kinds.manifest(JOB_SET, name, {"replicatedJobs": list(roles)}, submit_at="5s" if urgent else "0s")
     made["metadata"]["labels"] |= {"kueue.x-k8s.io/priority-class": "p9"} if urgent else {}
     made["metadata"]["annotations"] |= {job_kinds.EXCLUSIVE: exclusive} if exclusive else {}
     return made

@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 
+from bayplan.jobs.jobset import JOB_SET
 from bayplan.objects import kinds
 from bayplan.objects.errors import InputError
 from tests.support import claims
@@ -81,7 +82,7 @@ def test_a_leader_shares_its_workers_rack():
 
     meta = {"name": "gang", "labels": {"kueue.x-k8s.io/queue-name": "team"}}
     spec = {"replicatedJobs": [pod_set("leader", 1), pod_set("workers", 2)]}
-    jobset = {"apiVersion": kinds.JOB_SET.api_version, "kind": "JobSet", "metadata": meta, "spec": spec}
+    jobset = {"apiVersion": JOB_SET.api_version, "kind": "JobSet", "metadata": meta, "spec": spec}
     scene = Scene([*cluster((1, 2, 3)), jobset]).at()
     assert Counter(each["spec"]["nodeName"][:4] for each in scene.live_pods()) == {"b0r2": 3}
 

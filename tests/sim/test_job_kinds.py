@@ -1,6 +1,8 @@
 import pytest
 
 import bayplan
+from bayplan.jobs.kubeflow import MPI_JOB_V1, PYTORCH_JOB
+from bayplan.jobs.rayjob import RAY_JOB
 from bayplan.objects import kinds
 from tests.support import job_kinds, jobs
 from tests.support.job_kinds import POD_SETS, job_of, manifest, template
@@ -60,7 +62,7 @@ def test_explain_knows_a_job_by_its_kind(kind):
 
 
 def test_an_mpi_job_of_the_training_operator_is_queued_too():
-    given = [*cluster(preemption=PREEMPTING), job_of(kinds.MPI_JOB_V1, run_for="1m"), *urgent()]
+    given = [*cluster(preemption=PREEMPTING), job_of(MPI_JOB_V1, run_for="1m"), *urgent()]
     assert lives(bayplan.simulate(given))[0] == ("MPIJob", "j", "finished", 90, 1)
     assert [item.verdict for item in bayplan.explain(given, name="mpijob/j", at="1s").items] == ["running"]
 
@@ -76,14 +78,14 @@ def test_a_train_job_waits_for_its_runtime():
 
 
 def test_the_priority_class_in_a_run_policy_counts():
-    job = job_of(kinds.PYTORCH_JOB)
+    job = job_of(PYTORCH_JOB)
     job["spec"]["runPolicy"]["schedulingPolicy"] = {"priorityClass": "gold"}
     (end,) = bayplan.simulate([*cluster(), jobs.pod_priority("gold", 7), job], objects=True).snapshots
     assert of_kind(end, "Workload")[0]["spec"]["priority"] == 7
 
 
 def test_a_ray_job_on_a_cluster_that_exists_is_not_queued():
-    job = manifest(kinds.RAY_JOB, "j", {"clusterSelector": {"ray.io/cluster": "big"}})
+    job = manifest(RAY_JOB, "j", {"clusterSelector": {"ray.io/cluster": "big"}})
     (end,) = bayplan.simulate([*cluster(), job], objects=True).snapshots
     assert not of_kind(end, "Workload")
     assert of_kind(end, "RayJob")[0]["spec"] == job["spec"]
@@ -160,7 +162,7 @@ BAD = {
         job_kinds.job_set(), lambda spec: spec["replicatedJobs"][0].update(replicas="two")
     ),
     "spec.pytorchReplicaSpecs.Wroker: unknown type": _with(
-        job_of(kinds.PYTORCH_JOB), lambda spec: spec["pytorchReplicaSpecs"].update(Wroker={"template": template()})
+        job_of(PYTORCH_JOB), lambda spec: spec["pytorchReplicaSpecs"].update(Wroker={"template": template()})
     ),
     "spec.headGroupSpec.template.spec.nodeSelecter: unknown field": _with(
         job_kinds.ray_cluster(), lambda spec: spec["headGroupSpec"].update(template=template(nodeSelecter={}))

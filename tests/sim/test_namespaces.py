@@ -4,6 +4,7 @@ import pytest
 
 import bayplan
 from bayplan.frontends.kueue import labels
+from bayplan.jobs.jobset import JOB_SET
 from bayplan.objects import kinds
 from tests.support.job_kinds import manifest, replicated, template
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue
@@ -149,7 +150,7 @@ def test_offline_the_api_server_refuses_pods_until_there_is_room():
 @pytest.mark.parametrize(("after", "verdict"), [("Complete", "fits"), ("Ready", "never")])
 def test_stages_that_never_overlap_need_the_larger_one(after, verdict):
     stages = [replicated("prepare", 2), replicated("train", 3, dependsOn=[{"name": "prepare", "status": after}])]
-    objects = [*CLUSTER, quota({GPUS: 3}), manifest(kinds.JOB_SET, "j", {"replicatedJobs": stages})]
+    objects = [*CLUSTER, quota({GPUS: 3}), manifest(JOB_SET, "j", {"replicatedJobs": stages})]
     assert explained(objects)["j"].verdict == verdict
 
 
@@ -159,7 +160,7 @@ def test_a_device_with_no_limit_is_an_error_in_a_job_and_a_reason_in_a_custom_re
         bayplan.explain([*CLUSTER, job("j", containers=unlimited)])
     stage = replicated("train")
     stage["template"]["spec"]["template"]["spec"]["containers"] = unlimited
-    item = explained([*CLUSTER, manifest(kinds.JOB_SET, "j", {"replicatedJobs": [stage]})])["j"]
+    item = explained([*CLUSTER, manifest(JOB_SET, "j", {"replicatedJobs": [stage]})])["j"]
     assert (item.verdict, item.reasons[0].code) == ("never", "Invalid")
 
 

@@ -5,6 +5,9 @@ import json
 import pytest
 
 import bayplan
+from bayplan.jobs.jobset import JOB_SET
+from bayplan.jobs.kubeflow import MPI_JOB, PYTORCH_JOB
+from bayplan.jobs.raycluster import RAY_CLUSTER
 from bayplan.objects import kinds
 from bayplan.objects.merging import merged
 from tests.sim.test_job_kinds import PREEMPTING, cluster, lives, of_kind, running, urgent
@@ -15,7 +18,7 @@ LWS = "leaderworkerset.sigs.k8s.io/"
 
 
 def job_set(*replicated_jobs, name="j", annotations=None, spec=None, **given):
-    made = manifest(kinds.JOB_SET, name, {"replicatedJobs": list(replicated_jobs), **(spec or {})}, **given)
+    made = manifest(JOB_SET, name, {"replicatedJobs": list(replicated_jobs), **(spec or {})}, **given)
     return merged(made, {"metadata": {"annotations": annotations or {}}})
 
 
@@ -176,10 +179,10 @@ def with_rule(body, side, labels):
 
 
 OWN_LABELS = {
-    kinds.JOB_SET: {"jobset.sigs.k8s.io/jobset-name": "j"},
-    kinds.MPI_JOB: {"training.kubeflow.org/operator-name": "mpi-operator"},
-    kinds.PYTORCH_JOB: {"training.kubeflow.org/job-name": "j"},
-    kinds.RAY_CLUSTER: {"ray.io/cluster": "j"},
+    JOB_SET: {"jobset.sigs.k8s.io/jobset-name": "j"},
+    MPI_JOB: {"training.kubeflow.org/operator-name": "mpi-operator"},
+    PYTORCH_JOB: {"training.kubeflow.org/job-name": "j"},
+    RAY_CLUSTER: {"ray.io/cluster": "j"},
 }
 
 

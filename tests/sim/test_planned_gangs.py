@@ -1,6 +1,6 @@
 """Stages, exclusive topology and rules among a job's own pods, from its manifest to its bindings, with a rival."""
 
-from bayplan.objects import kinds
+from bayplan.jobs.jobset import JOB_SET
 from tests.support.job_kinds import manifest
 from tests.support.scenes import HOST, Scene, flavor, job, node, priorities, queue, together
 
@@ -15,7 +15,7 @@ def stage(name, gpus, pods, replicas=1, runs=None, **fields):
 
 
 def job_set(name, *stages, level=None, labels=None, **timing):
-    body = manifest(kinds.JOB_SET, name, {"replicatedJobs": list(stages)}, **timing)
+    body = manifest(JOB_SET, name, {"replicatedJobs": list(stages)}, **timing)
     body["metadata"]["labels"] |= labels or {}
     if level:
         body["metadata"].setdefault("annotations", {})["alpha.jobset.sigs.k8s.io/exclusive-topology"] = level

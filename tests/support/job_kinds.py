@@ -1,6 +1,10 @@
 """A small job of each kind with a CRD, as users write them. Every pod takes one GPU."""
 
-from bayplan.jobs.kubeflow import LAYOUTS
+from bayplan.jobs.jobset import JOB_SET
+from bayplan.jobs.kubeflow import JAX_JOB, LAYOUTS, MPI_JOB, PADDLE_JOB, PYTORCH_JOB, TF_JOB, XGBOOST_JOB
+from bayplan.jobs.raycluster import RAY_CLUSTER
+from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, TRAIN_JOB
 from bayplan.objects import kinds
 from tests.support.jobs import pod_spec
 
@@ -36,7 +40,7 @@ def leader_worker_set(name="j", replicas=1, **group):
 
 def job_set(name="j", **given):
     workers = replicated("workers", replicas=2, dependsOn=[{"name": "driver", "status": "Ready"}])
-    return manifest(kinds.JOB_SET, name, {"suspend": True, "replicatedJobs": [replicated("driver"), workers]}, **given)
+    return manifest(JOB_SET, name, {"suspend": True, "replicatedJobs": [replicated("driver"), workers]}, **given)
 
 
 def kubeflow(kind, name="j", **given):
@@ -44,11 +48,11 @@ def kubeflow(kind, name="j", **given):
     replicas = {last: {"replicas": 2, "template": template()}}
     replicas |= {first: {"template": template()}} if first != last else {}
     spec = {"runPolicy": {"suspend": True}, LAYOUTS[kind].field: replicas}
-    spec |= {"launcherCreationPolicy": "WaitForWorkersReady"} if kind is kinds.MPI_JOB else {}
+    spec |= {"launcherCreationPolicy": "WaitForWorkersReady"} if kind is MPI_JOB else {}
     return manifest(kind, name, spec, **given)
 
 
-def runtime(name="torch", kind=kinds.CLUSTER_TRAINING_RUNTIME, jobs=None, **policy):
+def runtime(name="torch", kind=CLUSTER_TRAINING_RUNTIME, jobs=None, **policy):
     node = replicated("node", step="trainer")
     node["template"]["spec"]["template"]["spec"]["containers"][0]["name"] = "node"
     spec = {"mlPolicy": {"numNodes": 1, **policy}, "template": {"spec": {"replicatedJobs": jobs or [node]}}}
@@ -57,7 +61,7 @@ def runtime(name="torch", kind=kinds.CLUSTER_TRAINING_RUNTIME, jobs=None, **poli
 
 def train_job(name="j", **given):
     spec = {"suspend": True, "runtimeRef": {"name": "torch"}, "trainer": {"numNodes": 3}}
-    return manifest(kinds.TRAIN_JOB, name, spec, **given)
+    return manifest(TRAIN_JOB, name, spec, **given)
 
 
 def ray_group(**fields):
@@ -70,33 +74,33 @@ def _ray(workers):
 
 
 def ray_cluster(name="j", **given):
-    return manifest(kinds.RAY_CLUSTER, name, {"suspend": True, **_ray(2)}, **given)
+    return manifest(RAY_CLUSTER, name, {"suspend": True, **_ray(2)}, **given)
 
 
 def ray_job(name="j", **given):
     spec = {"suspend": True, "shutdownAfterJobFinishes": True, "rayClusterSpec": _ray(1)}
-    return manifest(kinds.RAY_JOB, name, spec | {"submitterPodTemplate": template()}, **given)
+    return manifest(RAY_JOB, name, spec | {"submitterPodTemplate": template()}, **given)
 
 
 def job_of(kind, name="j", **given):
     makers = {
-        kinds.JOB_SET: job_set,
-        kinds.TRAIN_JOB: train_job,
-        kinds.RAY_JOB: ray_job,
-        kinds.RAY_CLUSTER: ray_cluster,
+        JOB_SET: job_set,
+        TRAIN_JOB: train_job,
+        RAY_JOB: ray_job,
+        RAY_CLUSTER: ray_cluster,
     }
     return makers[kind](name, **given) if kind in makers else kubeflow(kind, name, **given)
 
 
 POD_SETS = {
-    kinds.JOB_SET: {"driver": 1, "workers": 2},
-    kinds.MPI_JOB: {"launcher": 1, "worker": 2},
-    kinds.PYTORCH_JOB: {"master": 1, "worker": 2},
-    kinds.TF_JOB: {"chief": 1, "worker": 2},
-    kinds.XGBOOST_JOB: {"master": 1, "worker": 2},
-    kinds.PADDLE_JOB: {"master": 1, "worker": 2},
-    kinds.JAX_JOB: {"worker": 2},
-    kinds.TRAIN_JOB: {"node": 3},
-    kinds.RAY_JOB: {"head": 1, "gpus": 1, "submitter": 1},
-    kinds.RAY_CLUSTER: {"head": 1, "gpus": 2},
+    JOB_SET: {"driver": 1, "workers": 2},
+    MPI_JOB: {"launcher": 1, "worker": 2},
+    PYTORCH_JOB: {"master": 1, "worker": 2},
+    TF_JOB: {"chief": 1, "worker": 2},
+    XGBOOST_JOB: {"master": 1, "worker": 2},
+    PADDLE_JOB: {"master": 1, "worker": 2},
+    JAX_JOB: {"worker": 2},
+    TRAIN_JOB: {"node": 3},
+    RAY_JOB: {"head": 1, "gpus": 1, "submitter": 1},
+    RAY_CLUSTER: {"head": 1, "gpus": 2},
 }

@@ -13,6 +13,10 @@ from bayplan.frontends.kueue import labels
 from bayplan.jobs import pod_marks
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.jobs.batch import COMPLETIONS_FOLLOW
+from bayplan.jobs.jobset import JOB_SET
+from bayplan.jobs.kubeflow import PYTORCH_JOB
+from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.trainjob import TRAIN_JOB
 from bayplan.objects import kinds
 from bayplan.objects.merging import merged
 from bayplan.webhooks.server import LARGEST_REQUEST
@@ -24,7 +28,7 @@ from tests.support.web import get
 TEAM = {labels.QUEUE: "team"}
 TEMPLATE = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
 SERVED = {"selector": {"matchLabels": {"app": "a"}}, "template": TEMPLATE}
-CUSTOM = (kinds.JOB_SET, kinds.PYTORCH_JOB, kinds.RAY_JOB, kinds.TRAIN_JOB, kinds.LEADER_WORKER_SET)
+CUSTOM = (JOB_SET, PYTORCH_JOB, RAY_JOB, TRAIN_JOB, kinds.LEADER_WORKER_SET)
 
 
 def work(kind, marks=TEAM, **spec):
@@ -58,23 +62,23 @@ def at(body, path):
     return body
 
 
-JOB_SET = work(kinds.JOB_SET, replicatedJobs=[{"name": "a", "template": {"spec": {"template": TEMPLATE}}}])
+A_JOB_SET = work(JOB_SET, replicatedJobs=[{"name": "a", "template": {"spec": {"template": TEMPLATE}}}])
 RAY = {"headGroupSpec": {"template": TEMPLATE}, "workerGroupSpecs": [{"groupName": "g", "template": TEMPLATE}]}
 REFILLER = {"apiVersion": "example.com/v1", "kind": "Buffer", "name": "b", "uid": "1", "controller": True}
 CHANGED = {
     "a JobSet": (
-        JOB_SET,
+        A_JOB_SET,
         {"spec suspend": True, "spec replicatedJobs 0 template spec template spec schedulerName": "bayplan"},
     ),
     "a PyTorchJob": (
-        work(kinds.PYTORCH_JOB, pytorchReplicaSpecs={"Worker": {"template": TEMPLATE}}),
+        work(PYTORCH_JOB, pytorchReplicaSpecs={"Worker": {"template": TEMPLATE}}),
         {"spec runPolicy suspend": True, "spec pytorchReplicaSpecs Worker template spec schedulerName": "bayplan"},
     ),
     "a RayJob": (
-        work(kinds.RAY_JOB, rayClusterSpec=RAY),
+        work(RAY_JOB, rayClusterSpec=RAY),
         {"spec suspend": True, "spec rayClusterSpec workerGroupSpecs 0 template spec schedulerName": "bayplan"},
     ),
-    "a TrainJob, which has no template": (work(kinds.TRAIN_JOB, runtimeRef={"name": "r"}), {"spec suspend": True}),
+    "a TrainJob, which has no template": (work(TRAIN_JOB, runtimeRef={"name": "r"}), {"spec suspend": True}),
     "a Job with no queue": (
         unedited("j", queue=None),
         {"spec suspend": False, "spec template spec schedulerName": "default-scheduler"},
@@ -117,7 +121,7 @@ REFUSED = {
     "a time limit with a unit": (unedited("j", limit="1h"), f"metadata.labels[{labels.TIME_LIMIT}]"),
     "a minimum above the size": (unedited("j", pods=2, at_least=3), "is above the parallelism, 2"),
     "completions that cannot follow": (marked(unedited("j"), annotations={COMPLETIONS_FOLLOW: "true"}), "Indexed"),
-    "an elastic JobSet": (marked(JOB_SET, annotations={labels.ELASTIC: "true"}), "is only for these kinds"),
+    "an elastic JobSet": (marked(A_JOB_SET, annotations={labels.ELASTIC: "true"}), "is only for these kinds"),
     "a pod group of no size": (ordinary_pod("p", labels=TEAM | {pod_marks.GROUP: "g"}), pod_marks.TOTAL),
     "a queued pod that names its node": (ordinary_pod("p", labels=TEAM, nodeName="n1"), "spec.nodeName"),
     "a gate with no domain": (marked(unedited("j"), annotations={labels.GATED_BY: "a.io/x,y"}), "'y' must be like"),
@@ -130,7 +134,7 @@ REFUSED = {
         work(kinds.DEPLOYMENT, **SERVED | {"template": TEMPLATE | {"spec": TEMPLATE["spec"] | {"nodeName": "n1"}}}),
         "its pod template sets nodeName",
     ),
-    "a policy that is no map": (work(kinds.PYTORCH_JOB, runPolicy="x"), "spec.runPolicy: must be a map"),
+    "a policy that is no map": (work(PYTORCH_JOB, runPolicy="x"), "spec.runPolicy: must be a map"),
 }
 
 
@@ -147,7 +151,7 @@ class TestByDefault:
         site.start()
         yield site
         site.plane.api("DELETE", kinds.ADMISSION_CHECK.path(name="far"))
-        for kind in (kinds.JOB_SET, kinds.DEPLOYMENT):
+        for kind in (JOB_SET, kinds.DEPLOYMENT):
             site.plane.api("DELETE", kind.path(site.namespace))
 
     @pytest.mark.parametrize(("body", "expected"), CHANGED.values(), ids=CHANGED)
@@ -185,7 +189,7 @@ class TestByDefault:
         assert "cannot be changed" in refusal(edit, kinds.POD, "mate", "labels", pod_marks.GROUP, "h")
 
     def test_a_queued_jobs_child_is_not_queued_again_unless_its_owner_is_made_up(self, site):
-        parent = site.post(JOB_SET)
+        parent = site.post(A_JOB_SET)
         assert site.attempt(owned_by(parent, unedited("child")))["spec"]["suspend"] is False
         assert site.attempt(owned_by(marked(parent, uid="gone"), unedited("child")))["spec"]["suspend"] is True
 

@@ -234,6 +234,8 @@ class JobKind(NamedTuple):
     managed_by: tuple[str, ...] = ()  # the path of its `managedBy`; with one, MultiKueue can send it to a worker
     controller: str = ""  # the `managedBy` that names its own operator
     short_name: str = ""  # kubectl's
+    older_versions: tuple[str, ...] = ()  # API versions with the same schema
+    in_place_of: Kind | None = None  # a kind with the same CRD name; this one is read only where that is not served
     elastic: bool = False  # it may have the elastic-job annotation
     related: Mapping[Kind, Callable[[Encoded], Any]] = {}  # kinds that it takes its templates from, with their readers
     read_by_owner: bool = False  # the job that owns one looks it up in `Related`

@@ -9,8 +9,9 @@ from bayplan.jobs.custom import CustomJob, Role, Tally, outcome_of, templates_at
 from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, ReplicatedJobs
 from bayplan.model.racks import Exclusive
 from bayplan.model.refusals import Refusal
-from bayplan.objects import kinds
-from bayplan.objects.meta import Condition, Encoded, Json, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Wire, decode
+
+JOB_SET = Kind("JobSet", "jobset.x-k8s.io/v1alpha2", "jobsets", namespaced=True)
 
 
 class _Status(Wire, frozen=True):
@@ -62,7 +63,7 @@ class JobSet(RunByJobSet):
     success, counted_in = "Completed", "replicatedJobsStatus"
 
     def __init__(self, data: Encoded) -> None:
-        super().__init__(kinds.JOB_SET, data)
+        super().__init__(JOB_SET, data)
         found = decode(data, _JobSet)
         self.spec, self.status = found.spec, found.status
         restarts = self.status.restarts, self.status.restarts_count_towards_max
@@ -117,7 +118,7 @@ def _advice(gang: Refusal) -> str:
 
 KINDS = [
     JobKind(
-        kinds.JOB_SET,
+        JOB_SET,
         JobSet,
         templates,
         managed_by=MANAGED_BY,

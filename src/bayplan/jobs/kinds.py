@@ -1,6 +1,6 @@
 """The registry of the kinds of job that have an object of their own to queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +10,10 @@ from bayplan.objects.meta import Encoded, Kind, Meta
 JOB_KINDS: dict[Kind, JobKind] = {}
 RELATED_KINDS: dict[Kind, Callable[[Encoded], Any]] = {}
 """Kinds that jobs take their templates from, with their readers."""
+IN_PLACE_OF: dict[Kind, Kind] = {}
+"""Kinds that share a CRD's name with another. Each is read only where the other is not served."""
+SAME_SCHEMA: dict[str, str] = {}
+"""Older API versions whose objects the API server hands out unchanged in the version that is read."""
 
 
 def register(module: str) -> None:
@@ -17,6 +21,9 @@ def register(module: str) -> None:
     for each in import_module(module).KINDS:
         JOB_KINDS[each.kind] = each
         RELATED_KINDS.update(each.related)
+        SAME_SCHEMA.update(dict.fromkeys(each.older_versions, each.kind.api_version))
+        if each.in_place_of:
+            IN_PLACE_OF[each.kind] = each.in_place_of
 
 
 register("bayplan.jobs.batch")
@@ -39,3 +46,19 @@ def is_related(kind: Kind, job: Meta) -> bool:
     return owner is not None and any(
         each.reads_children and each.kind.name == owner.kind for each in JOB_KINDS.values()
     )
+
+
+def versions_of(kind: Kind) -> list[Kind]:
+    return [kind, *(other for other, usual in IN_PLACE_OF.items() if usual is kind)]
+
+
+class Index:
+    """Finds the kind that an object or a reference names: at its own version, or else at the usual one."""
+
+    def __init__(self, known: Iterable[Kind]) -> None:
+        known = list(known)
+        self._kinds = {(kind.group, kind.name): kind for kind in known if kind not in IN_PLACE_OF}
+        self._kinds |= {(kind.api_version, kind.name): kind for kind in known}
+
+    def get(self, api_version: str, name: str) -> Kind | None:
+        return self._kinds.get((api_version, name)) or self._kinds.get((api_version.rpartition("/")[0], name))

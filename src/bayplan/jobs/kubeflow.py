@@ -12,12 +12,18 @@ from bayplan.jobs.base import Expected, JobKind, Outcome, Path, Related
 from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, limit_of, outcome_of, templates_at
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Refusal
-from bayplan.objects import kinds
 from bayplan.objects.conditions import holding
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at
 from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Wire, decode
 
+MPI_JOB = Kind("MPIJob", "kubeflow.org/v2beta1", "mpijobs", namespaced=True)
+MPI_JOB_V1 = Kind("MPIJob", "kubeflow.org/v1", "mpijobs", namespaced=True)  # the Training Operator's
+PYTORCH_JOB = Kind("PyTorchJob", "kubeflow.org/v1", "pytorchjobs", namespaced=True)
+TF_JOB = Kind("TFJob", "kubeflow.org/v1", "tfjobs", namespaced=True)
+XGBOOST_JOB = Kind("XGBoostJob", "kubeflow.org/v1", "xgboostjobs", namespaced=True)
+PADDLE_JOB = Kind("PaddleJob", "kubeflow.org/v1", "paddlejobs", namespaced=True)
+JAX_JOB = Kind("JAXJob", "kubeflow.org/v1", "jaxjobs", namespaced=True)
 _PREFIX = "training.kubeflow.org/"
 
 
@@ -27,13 +33,13 @@ class Layout(NamedTuple):
 
 
 LAYOUTS = {
-    kinds.MPI_JOB: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
-    kinds.MPI_JOB_V1: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
-    kinds.PYTORCH_JOB: Layout("pytorchReplicaSpecs", ("Master", "Worker")),
-    kinds.TF_JOB: Layout("tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator")),
-    kinds.XGBOOST_JOB: Layout("xgbReplicaSpecs", ("Master", "Worker")),
-    kinds.PADDLE_JOB: Layout("paddleReplicaSpecs", ("Master", "Worker")),
-    kinds.JAX_JOB: Layout("jaxReplicaSpecs", ("Worker",)),
+    MPI_JOB: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
+    MPI_JOB_V1: Layout("mpiReplicaSpecs", ("Launcher", "Worker")),
+    PYTORCH_JOB: Layout("pytorchReplicaSpecs", ("Master", "Worker")),
+    TF_JOB: Layout("tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator")),
+    XGBOOST_JOB: Layout("xgbReplicaSpecs", ("Master", "Worker")),
+    PADDLE_JOB: Layout("paddleReplicaSpecs", ("Master", "Worker")),
+    JAX_JOB: Layout("jaxReplicaSpecs", ("Worker",)),
 }
 
 
@@ -155,7 +161,7 @@ class KubeflowJob(CustomJob):
     def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
         role, meta = pod_set.name, self.metadata
         own, of_job = {"job-name": meta.name}, {}
-        if self.kind is kinds.MPI_JOB:
+        if self.kind is MPI_JOB:
             own |= {"operator-name": "mpi-operator", "job-role": role}
             if role == "worker" or self.spec.run_launcher_as_worker:
                 own["replica-index"] = str(rank + self._first_index(role))
@@ -163,7 +169,7 @@ class KubeflowJob(CustomJob):
                 of_job = made.job_labels(meta.namespace, f"{meta.name}-launcher")
         else:
             own |= {"operator-name": f"{self.kind.name.lower()}-controller", "replica-type": role}
-            if self.kind is not kinds.MPI_JOB_V1:
+            if self.kind is not MPI_JOB_V1:
                 own["replica-index"] = str(rank)
             if self._leads(role, rank):
                 own["job-role"] = "master"
@@ -171,7 +177,7 @@ class KubeflowJob(CustomJob):
 
     def _leads(self, role: str, rank: int) -> bool:
         leaders = {"chief", "master", "launcher"} & set(map(str.lower, self._replicas))
-        if leaders or self.kind in (kinds.XGBOOST_JOB, kinds.PADDLE_JOB):
+        if leaders or self.kind in (XGBOOST_JOB, PADDLE_JOB):
             return role in leaders
         return role == "worker" and rank == 0
 
@@ -208,8 +214,9 @@ KINDS = [
         partial(KubeflowJob, kind),
         partial(templates, kind),
         KubeflowJob.suspend_path,
-        managed_by=() if kind is kinds.MPI_JOB_V1 else ("spec", "runPolicy", "managedBy"),
-        controller="kubeflow.org/mpi-operator" if kind is kinds.MPI_JOB else "kubeflow.org/training-operator",
+        managed_by=() if kind is MPI_JOB_V1 else ("spec", "runPolicy", "managedBy"),
+        controller="kubeflow.org/mpi-operator" if kind is MPI_JOB else "kubeflow.org/training-operator",
+        in_place_of=MPI_JOB if kind is MPI_JOB_V1 else None,
         advice=_advice,
     )
     for kind in LAYOUTS

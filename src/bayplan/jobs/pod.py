@@ -49,7 +49,7 @@ class Member:
 
     @property
     def placed(self) -> bool:
-        """In a simulation with no nodes, a pod runs on none."""
+        """Whether the pod is on a node, or runs without one in a simulation with no nodes."""
         return bool(self.facts.node) or self.facts.phase == "Running"
 
     @property
@@ -58,7 +58,7 @@ class Member:
 
     @property
     def done(self) -> bool:
-        """A pod that is told to stop may well exit with 0."""
+        """Whether the pod has finished its work. One that is told to stop may well exit with 0."""
         return self.facts.phase == "Succeeded" and not self.facts.deleted
 
     @property
@@ -75,7 +75,7 @@ class Member:
 
     @cached_property
     def template(self) -> Raw:
-        """With its labels, which affinity and spread rules select by."""
+        """The pod as a template, with the labels that affinity and spread rules select by."""
         spec = {key: value for key, value in self._spec().items() if key not in ("schedulingGates", "nodeName")}
         topology = {key: value for key, value in self.metadata.annotations.items() if key.startswith(racks.PREFIX)}
         metadata = {"labels": self.metadata.labels} | ({"annotations": topology} if topology else {})

@@ -10,15 +10,16 @@ from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_a
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.model.quantity import amount
 from bayplan.model.refusals import Refusal
-from bayplan.objects import kinds, words
+from bayplan.objects import words
 from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import find
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at
 from bayplan.objects.merging import merged
-from bayplan.objects.meta import Condition, Encoded, Json, Meta, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Wire, decode
 from bayplan.objects.resources import ResourceList, amounts_of
 
+RAY_CLUSTER = Kind("RayCluster", "ray.io/v1", "rayclusters", namespaced=True)
 OPERATOR = "ray.io/kuberay-operator"
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 
@@ -209,7 +210,7 @@ class RayCluster(CustomJob):
     ends = False
 
     def __init__(self, data: Encoded) -> None:
-        super().__init__(kinds.RAY_CLUSTER, data)
+        super().__init__(RAY_CLUSTER, data)
         found = decode(data, _Cluster)
         self.spec, self.status = found.spec, found.status
 
@@ -282,11 +283,12 @@ def advice(gang: Refusal) -> str:
 
 KINDS = [
     JobKind(
-        kinds.RAY_CLUSTER,
+        RAY_CLUSTER,
         RayCluster,
         templates,
         managed_by=MANAGED_BY,
         controller=OPERATOR,
+        older_versions=("ray.io/v1alpha1",),
         elastic=True,
         read_by_owner=True,  # an autoscaled RayJob has the size of its RayCluster
         advice=advice,

@@ -7,13 +7,13 @@ from bayplan.jobs import made, raycluster
 from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related
 from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, limit_of, pod_sets_of, templates_at
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
-from bayplan.jobs.raycluster import ClusterSpec, ClusterStatus, RayCluster, is_elastic
+from bayplan.jobs.raycluster import RAY_CLUSTER, ClusterSpec, ClusterStatus, RayCluster, is_elastic
 from bayplan.model.clock import Millis
-from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Encoded, Json, Meta, Wire, decode
+from bayplan.objects.meta import Encoded, Json, Kind, Meta, Wire, decode
 
+RAY_JOB = Kind("RayJob", "ray.io/v1", "rayjobs", namespaced=True)
 _SUBMITTER_GROUP = "submittergroup"
 _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 _SUBMITTER: Json = {
@@ -50,7 +50,7 @@ class RayJob(CustomJob):
     __slots__ = ("spec", "status")
 
     def __init__(self, data: Encoded) -> None:
-        super().__init__(kinds.RAY_JOB, data)
+        super().__init__(RAY_JOB, data)
         found = decode(data, _Job)
         self.spec, self.status = found.spec, found.status
 
@@ -78,7 +78,7 @@ class RayJob(CustomJob):
 
     def _as_scaled(self, cluster: ClusterSpec, related: Related) -> ClusterSpec:
         """The autoscaler changes the RayCluster that was made for the job, and not the job."""
-        child = related.get((kinds.RAY_CLUSTER, f"{self.metadata.namespace}/{self.status.ray_cluster_name}"))
+        child = related.get((RAY_CLUSTER, f"{self.metadata.namespace}/{self.status.ray_cluster_name}"))
         follow = isinstance(child, RayCluster) and cluster.enable_in_tree_autoscaling and not self.suspended
         return child.spec if child and follow else cluster
 
@@ -183,7 +183,7 @@ def templates(manifest: Json) -> Iterator[Path]:
 
 KINDS = [
     JobKind(
-        kinds.RAY_JOB,
+        RAY_JOB,
         RayJob,
         templates,
         managed_by=MANAGED_BY,

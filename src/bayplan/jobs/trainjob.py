@@ -12,13 +12,15 @@ from bayplan.jobs.jobset import RunByJobSet
 from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, Marks, ReplicatedJob, ReplicatedJobs
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Refusal
-from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.defaulting import MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import merged, nested
-from bayplan.objects.meta import Condition, Encoded, Json, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Wire, decode
 
+TRAIN_JOB = Kind("TrainJob", "trainer.kubeflow.org/v1alpha1", "trainjobs", namespaced=True)
+TRAINING_RUNTIME = Kind("TrainingRuntime", TRAIN_JOB.api_version, "trainingruntimes", namespaced=True)
+CLUSTER_TRAINING_RUNTIME = Kind("ClusterTrainingRuntime", TRAIN_JOB.api_version, "clustertrainingruntimes", False)
 _MANAGER = "kueue.x-k8s.io/manager"
 _STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 _SINGLE_STEPS = ("trainer", "dataset-initializer", "model-initializer")
@@ -89,7 +91,7 @@ class TrainJob(RunByJobSet):
     success, counted_in = "Complete", "jobsStatus"
 
     def __init__(self, data: Encoded) -> None:
-        super().__init__(kinds.TRAIN_JOB, data)
+        super().__init__(TRAIN_JOB, data)
         found = decode(data, _Job)
         self.spec, self.status = found.spec, found.status
         self._made: tuple[Runtime | None, ReplicatedJobs] | None = None
@@ -108,9 +110,9 @@ class TrainJob(RunByJobSet):
 
     def _runtime(self, related: Related) -> Runtime | None:
         reference = self.spec.runtime_ref
-        if reference.kind == kinds.TRAINING_RUNTIME.name:
-            return related.get((kinds.TRAINING_RUNTIME, f"{self.metadata.namespace}/{reference.name}"))
-        return related.get((kinds.CLUSTER_TRAINING_RUNTIME, reference.name))
+        if reference.kind == TRAINING_RUNTIME.name:
+            return related.get((TRAINING_RUNTIME, f"{self.metadata.namespace}/{reference.name}"))
+        return related.get((CLUSTER_TRAINING_RUNTIME, reference.name))
 
     def replicated(self, related: Related) -> ReplicatedJobs:
         """The JobSet that Trainer makes for it, which has its name. Without a runtime, that has no Jobs."""
@@ -258,12 +260,12 @@ def _advice(gang: Refusal) -> str:
 
 KINDS = [
     JobKind(
-        kinds.TRAIN_JOB,
+        TRAIN_JOB,
         TrainJob,
         lambda _: [],
         managed_by=MANAGED_BY,
         controller="trainer.kubeflow.org/trainjob-controller",
-        related=dict.fromkeys((kinds.CLUSTER_TRAINING_RUNTIME, kinds.TRAINING_RUNTIME), read_runtime),
+        related=dict.fromkeys((CLUSTER_TRAINING_RUNTIME, TRAINING_RUNTIME), read_runtime),
         advice=_advice,
     )
 ]

@@ -9,6 +9,7 @@ import msgspec
 from bayplan.controllers.autoscaling import autoscalers
 from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.scopes import scopes
+from bayplan.jobs.kinds import IN_PLACE_OF
 from bayplan.kube.client import Client, connect
 from bayplan.kube.errors import ApiError
 from bayplan.kube.reflector import list_pages
@@ -38,7 +39,7 @@ def read_cluster(kubeconfig: Path | None, context: str | None, settings: Setting
         async with connect(kubeconfig, context=context) as client:
             found: dict[Kind | None, list[Document]] = {}
             for kind, namespace in scopes(settings).items():
-                if found.get(kinds.IN_PLACE_OF.get(kind)):
+                if found.get(IN_PLACE_OF.get(kind)):
                     continue
                 try:
                     found[kind] = await _list(client, kind, namespace)

@@ -17,6 +17,7 @@ from bayplan.controllers.autoscaling.autoscalers import ANSWER
 from bayplan.controllers.controller import Controller, Errand
 from bayplan.controllers.scopes import scopes
 from bayplan.controllers.writes import Failure, Verb, Write
+from bayplan.jobs.kinds import IN_PLACE_OF
 from bayplan.kube.client import APPLY_PATCH, MERGE_PATCH, Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.reflector import Reflector
@@ -25,7 +26,6 @@ from bayplan.live.clock import now
 from bayplan.live.refresher import Refresher
 from bayplan.live.standby import Standby
 from bayplan.model.clock import SECOND
-from bayplan.objects import kinds
 from bayplan.objects.meta import Kind
 from bayplan.scheduler.decisions import Admit, Decision
 
@@ -126,7 +126,7 @@ class Driver:
 
     async def _follow(self, kind: Kind, namespace: str, feeds: dict[Kind, _Feed], standby: Standby | None) -> None:
         feed = feeds[kind]
-        if other := kinds.IN_PLACE_OF.get(kind):  # a CRD that serves both versions would show each object twice
+        if other := IN_PLACE_OF.get(kind):  # a CRD that serves both versions would show each object twice
             usual = feeds[other]
             await usual.loaded.wait()
             if not usual.absent.is_set():

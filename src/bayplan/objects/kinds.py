@@ -1,6 +1,7 @@
-"""The kinds of object that bayplan reads or writes, at the version that it asks the API server for."""
+"""The kinds of object that bayplan reads or writes, at the version that it asks the API server for.
 
-from collections.abc import Iterable
+Kinds of job with a CRD are declared in `jobs/`, and a plugin's kinds in its own package.
+"""
 
 from bayplan.objects.meta import Kind
 
@@ -25,19 +26,6 @@ RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", namespa
 DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", namespaced=True)
 NODE_TOPOLOGY = Kind("NodeResourceTopology", "topology.node.k8s.io/v1alpha2", "noderesourcetopologies", False)
 
-JOB_SET = Kind("JobSet", "jobset.x-k8s.io/v1alpha2", "jobsets", namespaced=True)
-MPI_JOB = Kind("MPIJob", "kubeflow.org/v2beta1", "mpijobs", namespaced=True)
-MPI_JOB_V1 = Kind("MPIJob", "kubeflow.org/v1", "mpijobs", namespaced=True)  # the Training Operator's
-PYTORCH_JOB = Kind("PyTorchJob", "kubeflow.org/v1", "pytorchjobs", namespaced=True)
-TF_JOB = Kind("TFJob", "kubeflow.org/v1", "tfjobs", namespaced=True)
-XGBOOST_JOB = Kind("XGBoostJob", "kubeflow.org/v1", "xgboostjobs", namespaced=True)
-PADDLE_JOB = Kind("PaddleJob", "kubeflow.org/v1", "paddlejobs", namespaced=True)
-JAX_JOB = Kind("JAXJob", "kubeflow.org/v1", "jaxjobs", namespaced=True)
-TRAIN_JOB = Kind("TrainJob", "trainer.kubeflow.org/v1alpha1", "trainjobs", namespaced=True)
-TRAINING_RUNTIME = Kind("TrainingRuntime", TRAIN_JOB.api_version, "trainingruntimes", namespaced=True)
-CLUSTER_TRAINING_RUNTIME = Kind("ClusterTrainingRuntime", TRAIN_JOB.api_version, "clustertrainingruntimes", False)
-RAY_JOB = Kind("RayJob", "ray.io/v1", "rayjobs", namespaced=True)
-RAY_CLUSTER = Kind("RayCluster", "ray.io/v1", "rayclusters", namespaced=True)
 
 RESOURCE_FLAVOR = Kind("ResourceFlavor", KUEUE_VERSION, "resourceflavors", namespaced=False)
 COHORT = Kind("Cohort", KUEUE_VERSION, "cohorts", namespaced=False)
@@ -70,25 +58,3 @@ MUTATING = Kind("MutatingWebhookConfiguration", _ADMISSION, "mutatingwebhookconf
 VALIDATING = Kind("ValidatingWebhookConfiguration", _ADMISSION, "validatingwebhookconfigurations", namespaced=False)
 POLICY = Kind("ValidatingAdmissionPolicy", _ADMISSION, "validatingadmissionpolicies", namespaced=False)
 POLICY_BINDING = Kind("ValidatingAdmissionPolicyBinding", _ADMISSION, "validatingadmissionpolicybindings", False)
-
-IN_PLACE_OF = {MPI_JOB_V1: MPI_JOB}
-"""Kinds that share a CRD's name with another. Each is read only where the other is not served."""
-
-SAME_SCHEMA = {"ray.io/v1alpha1": RAY_JOB.api_version}
-"""Older versions whose objects the API server hands out unchanged in the version that is read."""
-
-
-def versions_of(kind: Kind) -> list[Kind]:
-    return [kind, *(other for other, usual in IN_PLACE_OF.items() if usual is kind)]
-
-
-class Index:
-    """Finds the kind that an object or a reference names: at its own version, or else at the usual one."""
-
-    def __init__(self, known: Iterable[Kind]) -> None:
-        known = list(known)
-        self._kinds = {(kind.group, kind.name): kind for kind in known if kind not in IN_PLACE_OF}
-        self._kinds |= {(kind.api_version, kind.name): kind for kind in known}
-
-    def get(self, api_version: str, name: str) -> Kind | None:
-        return self._kinds.get((api_version, name)) or self._kinds.get((api_version.rpartition("/")[0], name))

@@ -8,7 +8,7 @@ from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.explanations import Explanation, Judge, engine_key, waiting_in
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
-from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
@@ -98,7 +98,7 @@ class Explainer:
 
     def named(self, kind: Kind, namespace: str | None, name: str) -> list[Explanation]:
         """Without a namespace, in whichever have one of that name. Raises InputError."""
-        for version in kinds.versions_of(kind):
+        for version in versions_of(kind):
             if any(body["metadata"]["name"] == name for body in self._store.objects.get(version, {}).values()):
                 kind = version
         found = [

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from bayplan.controllers.catalog import READERS
-from bayplan.jobs.kinds import JOB_KINDS
-from bayplan.objects import kinds
+from bayplan.jobs.kinds import JOB_KINDS, Index
 from bayplan.objects.meta import Json, Kind
 from bayplan.sim.store import Store
 
-_KINDS = kinds.Index(READERS)
+_KINDS = Index(READERS)
 _BY_NAME = {kind.name: kind for kind in reversed(READERS)}
 _DEEPEST = 4
 

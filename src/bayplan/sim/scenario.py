@@ -20,7 +20,7 @@ from bayplan.frontends.kueue.workloads import MOST_PODS, PodSetSpec
 from bayplan.jobs.base import Job
 from bayplan.jobs.batch import BatchJob
 from bayplan.jobs.custom import CustomJob
-from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, SAME_SCHEMA, Index, versions_of
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
@@ -48,7 +48,7 @@ from bayplan.sim.vetting import vet
 from bayplan.sim.webhooks import LOOKED_UP, Webhooks
 
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
-_KINDS = kinds.Index(READERS)
+_KINDS = Index(READERS)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 TIMED = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 _AT_ONCE = Timing()
@@ -176,10 +176,10 @@ class Scenario:
             if not forgiven:
                 check_spelling(kind, body)
             body = upgrade(body)
-            if same := kinds.SAME_SCHEMA.get(body["apiVersion"]):
+            if same := SAME_SCHEMA.get(body["apiVersion"]):
                 body = body | {"apiVersion": same}
             if body["apiVersion"] != kind.api_version:
-                raise FieldError("apiVersion", f"must be {' or '.join(k.api_version for k in kinds.versions_of(kind))}")
+                raise FieldError("apiVersion", f"must be {' or '.join(k.api_version for k in versions_of(kind))}")
             body = self._identified(kind, body)
         except FieldError as error:
             self._refuse(document, error, forgiven)

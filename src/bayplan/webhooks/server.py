@@ -18,6 +18,7 @@ from bayplan.controllers.routing.mutation import mutate
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue.conversion import convert
 from bayplan.install.webhook_rules import CONVERT, MUTATE, QUEUE_KINDS, VALIDATE
+from bayplan.jobs.kinds import Index
 from bayplan.kube.callers import Allowance, Refused
 from bayplan.kube.client import Connector
 from bayplan.kube.errors import ApiError
@@ -25,7 +26,6 @@ from bayplan.kube.identity import Identity
 from bayplan.kube.listener import listener
 from bayplan.model.queues import User
 from bayplan.model.settings import Settings
-from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.limits import DEEPEST, MIB, TOO_DEEP
 from bayplan.objects.meta import Json, Wire, decode
@@ -41,7 +41,7 @@ MOST_VALUES = 2_000_000  # each costs far more memory than the two bytes that ca
 ALLOWANCE = Allowance(LARGEST_REQUEST, 128 * MIB, in_flight=1024, connections=2048, per_second=2000, burst=10_000)
 
 _ANSWER_SECONDS = 9.0
-_KINDS = kinds.Index((*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, *FRONT_END_OF))
+_KINDS = Index((*queued_kinds(Settings()), *QUEUE_KINDS, *TEMPLATES, *FRONT_END_OF))
 
 T = TypeVar("T")
 Handler: TypeAlias = Callable[[Review], Awaitable[None]]

@@ -8,7 +8,7 @@ import msgspec
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN
 from bayplan.jobs.base import OWN_LABELS
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.kinds import IN_PLACE_OF, JOB_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import DEFAULT_SCHEDULER
 from bayplan.objects import kinds
@@ -36,7 +36,7 @@ _POD_COUNTS = ("active", "ready", "terminating")
 def job_kind_of(workload: Json) -> Kind | None:
     """The kind of job that a Workload or its copy stands for, if a worker can run such a job."""
     owner = controller_of(workload)
-    if owner and any((owner["apiVersion"], owner["kind"]) == (k.api_version, k.name) for k in kinds.IN_PLACE_OF):
+    if owner and any((owner["apiVersion"], owner["kind"]) == (k.api_version, k.name) for k in IN_PLACE_OF):
         return None
     named = f"{owner['apiVersion'].rpartition('/')[0]}/{owner['kind']}" if owner else annotation(workload, _JOB_KIND)
     return next(

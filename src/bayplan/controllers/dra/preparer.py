@@ -80,7 +80,7 @@ class DevicePreparer(Preparer):
         return shared
 
     def _rivals(self, allocation: Allocation | None) -> None:
-        """Another scheduler may have taken devices that were planned for an allocation."""
+        """Marks as stale the unbound allocations whose planned devices another scheduler may have taken."""
         for home in {self._inventory.home_of(result.device[:2]) for result in allocation.results} if allocation else ():
             self._stale.update(self._unbound(self._holdings.on.get(home, ()) if home else self._holdings.allocs))
 

@@ -10,7 +10,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.checks import read_check
 from bayplan.frontends.kueue.queues import LIMITS
 from bayplan.jobs.base import MULTIKUEUE
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, Index
 from bayplan.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
 from bayplan.model.selectors import matches
 from bayplan.model.settings import NAMESPACE_NAME, Settings
@@ -67,7 +67,7 @@ class Lookups(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.queued_kinds = queued_kinds(settings)
-        self._owner_kinds = kinds.Index(self.queued_kinds - {kinds.POD})
+        self._owner_kinds = Index(self.queued_kinds - {kinds.POD})
 
     @abstractmethod
     def cached(self, kind: Kind) -> Mapping[str, Any]:
