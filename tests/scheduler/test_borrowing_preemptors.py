@@ -1,7 +1,7 @@
 """A preemptor that would borrow does not get ahead of a workload within its own quota, as in Kueue."""
 
 from bayplan.model.settings import ShareRule
-from tests.support.scenes import Scene, flavor, job, node, priorities, queue
+from tests.support.scenes import Scene, flavor, job, node, pod, priorities, queue
 
 PREEMPTING = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "LowerPriority"}
 
@@ -21,3 +21,11 @@ def test_nobody_is_evicted_for_quota_that_its_owner_is_about_to_use():
     scene = Scene([*objects, job("urgent", 6, queue="c", priority=9, at=2)], share_rules=tuple(ShareRule)).at(3)
     assert sorted(scene.running()) == ["kept-a", "kept-b", "kept-c", "next", "urgent", "victim"]
     assert scene.evictions == ["big"]
+
+
+def test_nobody_is_evicted_for_a_borrower_that_a_waiting_pod_would_then_evict():
+    queues = [*queue("team", 8, cohortName="all"), *queue("none", 0, cohortName="all", queueingStrategy="StrictFIFO")]
+    running = [job("first", 4, runs=100), pod("filler", 4, priority=-1)]
+    waiting = [pod("urgent", 8, priority=5, at=10), job("borrower", 8, queue="none", at=20)]
+    scene = Scene([flavor(), node("n", 8), *priorities(-1, 5), *queues, *running, *waiting]).at(101)
+    assert (scene.running(), scene.evictions) == ({"urgent": 1}, ["filler"])

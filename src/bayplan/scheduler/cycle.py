@@ -68,6 +68,8 @@ class Cycle:
                         if position < len(entries):
                             self._set_quota_aside(set_aside, entry)
                         progress |= self._queues.set_aside(entry.eq_class, entry.outcome.lack)
+                    elif not entry.outcome.immediate and self._pod_goes_first(entry, entries):
+                        progress = True
                     elif not self._gives_way(entry, entry.outcome, entries) and (
                         offer := self._confirm(entry, entry.outcome)
                     ):
@@ -120,6 +122,18 @@ class Cycle:
             with Blame(left[next(iter(rivals))].workload.key):  # so that only this tree's jobs are set aside
                 served = fairest(root, rivals)
             yield left.pop(served)
+
+    def _pod_goes_first(self, entry: Entry, entries: list[Entry]) -> bool:
+        """Whether a preemptor waits a cycle, because a pod with no queue is due a try and could then evict it."""
+        pods = self._queues.by_leaf.get(None)
+        if not pods or not entry.leaf or not entry.outcome.choice:
+            return False
+        borrows, mine = entry.outcome.choice.borrow, entry.workload
+        rivals = [e for e in pods.eq_classes.values() if outranks(e.first, mine) and (borrows or not e.first.untrusted)]
+        if any(each in pods.parked and self._queues.may_start(each) for each in rivals):
+            return self._queues.unpark()
+        missed = any(isinstance(each.outcome, Miss) and not each.eq_class.queue.strict for each in entries)
+        return missed and any(each not in pods.parked for each in rivals)
 
     def _gives_way(self, entry: Entry, offer: Offer, entries: list[Entry]) -> bool:
         """Whether an entry that would evict in order to borrow waits a cycle, for a workload within its own quota.
