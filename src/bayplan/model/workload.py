@@ -1,4 +1,4 @@
-"""What waits, and what it is granted."""
+"""Workloads, their pod sets, and their admissions."""
 
 from collections.abc import Hashable
 from enum import IntEnum, StrEnum
@@ -13,7 +13,7 @@ from bayplan.model.queues import FlavorResource
 from bayplan.model.selectors import Selector
 
 Rank: TypeAlias = tuple[int, Millis, int, str]
-"""The lowest goes first."""
+"""A workload's sort key in its queue. The lowest goes first."""
 
 Usage: TypeAlias = dict[FlavorResource, int]
 
@@ -31,7 +31,7 @@ class PodSet(Struct, frozen=True, gc=False):
 
     @property
     def terms(self) -> Hashable:
-        """All that decides its admission, but for its pod."""
+        """Every field that decides the pod set's admission, except its pod."""
         return self.count, self.minimum, self.charge, self.most, self.apart
 
     def on_nodes(self, count: int) -> int:
@@ -47,7 +47,7 @@ class Application(Struct, frozen=True, gc=False):
 
 
 class Cap(Struct, frozen=True, gc=False, cache_hash=True):
-    """A bound that is shared by all workloads of a tree whose caps have the same queue and holder."""
+    """A limit on a user, group or queue. Workloads whose caps have the same queue and holder share it."""
 
     queue: str
     holder: str  # such as "user sue"; empty for the queue itself
@@ -56,7 +56,7 @@ class Cap(Struct, frozen=True, gc=False, cache_hash=True):
 
 
 class Protection(IntEnum):
-    """Where queues evict for their guarantees, the lowest goes first."""
+    """How far a workload is protected from preemption for a guarantee. The lowest is evicted first."""
 
     NONE = 0
     VITAL = 1  # its application would not survive it
@@ -71,9 +71,7 @@ class Workload(Struct, frozen=True, gc=False):
     key: str  # unique, and for a lone pod the pod's own uid
     name: str  # namespace/name, for people
     pod_sets: tuple[PodSet, ...]
-    local_queue: str | None = (
-        None  # namespace/name, or for an application its chartered queue; None: placed without quota
-    )
+    local_queue: str | None = None  # namespace/name, or an application's bounded queue; None: placed without quota
     priority: int = 0
     pod_priority: int = 0  # what a lone pod must exceed to evict it
     queued_at: Millis = 0
@@ -91,7 +89,7 @@ class Workload(Struct, frozen=True, gc=False):
 
     @property
     def is_pod(self) -> bool:
-        """Nothing takes its place when it goes."""
+        """Whether it is one real pod, which is deleted and not requeued when it is evicted."""
         return self.single or self.local_queue is None
 
     @property
@@ -161,7 +159,7 @@ class Cause(StrEnum):
 
 
 class DisruptionBudget(Struct, frozen=True):
-    """A disruption budget: evicting more than `allowed` of these pods is a last resort."""
+    """A PodDisruptionBudget: evicting more than `allowed` of these pods is a last resort."""
 
     namespace: str
     selector: Selector

@@ -235,7 +235,7 @@ class QueueManager:
         return self._one_per_bounded_tree([eq_class for queue in queues if (eq_class := queue.head(self._cache))])
 
     def _one_per_bounded_tree(self, heads: list[EquivalenceClass]) -> list[EquivalenceClass]:
-        """In a chartered tree each admission can change which queue is next."""
+        """In a tree of bounded queues each admission can change which queue is next."""
         if not self._cache.bounded:
             return heads
         trees: dict[Account, dict[BoundedQueueAccount, Workload]] = {}
