@@ -86,7 +86,7 @@ class Controller:
             del context.dirty[self.autoscaling.pools]
             self._sync(self.autoscaling.pools)
         if self.queues.changed:
-            self._try("the queues", self._lay_out)
+            self._try("the queues", self._set_layout)
         self._try("volumes and devices", self.registry.preparations.load)
         for front_end in front_ends:
             self._try("a front end's configuration", front_end.load)
@@ -147,14 +147,14 @@ class Controller:
         except Exception as error:
             self.engine.faults.record(Stage.READING, what, error)
 
-    def _lay_out(self) -> None:
+    def _set_layout(self) -> None:
         self.engine.set_layout(replace(self.queues.layout(), bounded=self.engine.view.layout.bounded))
-        self.statuses.relaid()
+        self.statuses.layout_changed()
         for job in self.registry.jobs.values():
             job.touch()
 
     def sync(self) -> None:
-        """`load`, and then look after the gangs. Theirs is the first claim on any free room."""
+        """`load`, and then bind and repair the admitted gangs, which come before any new admission."""
         self.load()
         engine, jobs, front_ends = self.engine, self.registry.jobs, self.registry.front_ends.values()
         while True:

@@ -215,7 +215,7 @@ class Intake:
             engine.remove_node(key) if value is None else engine.set_node(value)
         elif kind is kinds.NODE_TOPOLOGY:
             engine.set_report(key, value)
-            self._registry.numa_bind_gate.stir(key)
+            self._registry.numa_bind_gate.wake(key)
         elif preparer := self._registry.preparations.by_kind.get(kind):
             self.claims_changed |= preparer.put(kind, key, value)
             self.classes_changed |= kind is DEVICE_CLASS

@@ -13,7 +13,7 @@ from bayplan.controllers.job.queued_pods import QueuedPods
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.numa_bind_gate import NumaBindGate
 from bayplan.controllers.pod.prebind import Preparations
-from bayplan.controllers.pod.state import Crew, TrackedPod
+from bayplan.controllers.pod.state import OwningGang, TrackedPod
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.unwatched import Unwatched
 from bayplan.frontends.kueue import labels
@@ -102,7 +102,7 @@ class Registry:
         if facts and not facts.finished:
             if not pod:
                 pod = self.pods[uid] = TrackedPod(
-                    self._context, self.numa_bind_gate, self.preparations, facts, self._crew_of
+                    self._context, self.numa_bind_gate, self.preparations, facts, self._owning_gang_of
                 )
             pod.facts, pod.problem = facts, problem
             for tie in _ties(facts):
@@ -278,29 +278,31 @@ class Registry:
             self._retie(queued.key)
 
     def _retie(self, tie: str) -> None:
-        self.groups.stir(tie)
+        self.groups.wake(tie)
         for pod in self._tied.get(tie, ()):
             self._context.touch(pod)
 
-    def _crew_of(self, pod: TrackedPod) -> Crew | bool:
-        crew = not pod.gone and self._paying_crew(pod)
+    def _owning_gang_of(self, pod: TrackedPod) -> OwningGang | bool:
+        owning_gang = not pod.gone and self._charged_gang(pod)
         for front_end in self.front_ends.values():
-            crew = front_end.crew_of(pod, crew)
-        return crew
+            owning_gang = front_end.owning_gang_of(pod, owning_gang)
+        return owning_gang
 
-    def _paying_crew(self, pod: TrackedPod) -> Crew | bool:
+    def _charged_gang(self, pod: TrackedPod) -> OwningGang | bool:
         """A pod stays with the job whose allocation it took, whatever becomes of its owners, labels and annotations."""
-        facts, found = pod.facts, self._job_crew(pod.facts)
-        pod.stray, running = "", isinstance(found, QueuedJob) and found.run and found.run.phase is Phase.RUNNING
+        facts, found = pod.facts, self._job_gang(pod.facts)
+        pod.detached_from, running = "", isinstance(found, QueuedJob) and found.run and found.run.phase is Phase.RUNNING
         pod.cleans_up = found is not True and not running and self._cleans_up(facts)
         if pod.cleans_up:
             return True
         if self._context.snapshot or not (facts.node or pod.target) or not self._context.ours(facts.scheduler):
             return found
         marked = f"{facts.metadata.namespace}/{facts.charged_to}"
-        payer = self._by_workload.get(marked) or self._vacating.get(marked) or self._still_paying(pod.crew) or found
+        payer = (
+            self._by_workload.get(marked) or self._vacating.get(marked) or self._still_paying(pod.owning_gang) or found
+        )
         if isinstance(payer, QueuedJob) and (payer is not found or self._foreign_to(payer, facts)):
-            pod.stray = payer.stored.metadata.name if payer.stored else facts.charged_to
+            pod.detached_from = payer.stored.metadata.name if payer.stored else facts.charged_to
         return payer
 
     def _cleans_up(self, pod: PodFacts) -> bool:
@@ -311,21 +313,26 @@ class Registry:
             return False
         return not pod.pod.devices and all(n <= SIDECARS.get(name, 0) for name, n in pod.pod.shape.requests)
 
-    def _still_paying(self, crew: Crew | None) -> Crew | None:
-        if not isinstance(crew, QueuedJob):
+    def _still_paying(self, owning_gang: OwningGang | None) -> OwningGang | None:
+        if not isinstance(owning_gang, QueuedJob):
             return None
-        admitted = self.jobs.get(crew.key) is crew and crew.stored and crew.stored.admission and not crew.over
-        return crew if admitted or crew.vacate else None
+        admitted = (
+            self.jobs.get(owning_gang.key) is owning_gang
+            and owning_gang.stored
+            and owning_gang.stored.admission
+            and not owning_gang.over
+        )
+        return owning_gang if admitted or owning_gang.vacate else None
 
-    def _foreign_to(self, crew: QueuedJob, pod: PodFacts) -> bool:
+    def _foreign_to(self, owning_gang: QueuedJob, pod: PodFacts) -> bool:
         """Whether only an annotation, or its `Charged` condition, ties the pod to the job."""
         if self.groups.key_of(pod.metadata.uid):
             return False
-        if not crew.job:
+        if not owning_gang.job:
             return bool(pod.charged_to)
-        return self._above(pod.metadata) not in (crew, False)
+        return self._above(pod.metadata) not in (owning_gang, False)
 
-    def _job_crew(self, pod: PodFacts) -> Crew | bool:
+    def _job_gang(self, pod: PodFacts) -> OwningGang | bool:
         if key := self.groups.key_of(pod.metadata.uid):
             return self.jobs.get(key) or self._leaving.get(key) or False
         for tie in _ties(pod):

@@ -69,7 +69,7 @@ class Statuses:
             if part:
                 self._add(part, sign)
 
-    def relaid(self) -> None:
+    def layout_changed(self) -> None:
         """Mark every status stale, as a change to the queues can change any."""
         self._local_queues_of = {}
         for key, local_queue in self._view.layout.local_queues.items():

@@ -149,7 +149,7 @@ class Reporter:
             if (
                 uid not in lives
                 and (queue := meta.labels.get(labels.QUEUE))
-                and (isinstance(each, QueuedJob) or not each.crew)
+                and (isinstance(each, QueuedJob) or not each.owning_gang)
             ):
                 submitted = moment(meta.creation_timestamp, "") or self._start
                 lives[uid] = JobHistory(kind, meta.key, submitted, f"{meta.namespace}/{queue}")

@@ -83,8 +83,13 @@ def waits(each: QueuedJob | TrackedPod) -> bool:
     if isinstance(each, QueuedJob):
         done = each.over or (each.stored and each.stored.admission) or (each.job and each.job.outcome)
         return bool(each.built and not done)
-    crew, facts = each.crew, each.facts
-    spoken_for = isinstance(crew, QueuedJob) and crew.job and crew.job.waits_with_pods and not crew.run
+    owning_gang, facts = each.owning_gang, each.facts
+    spoken_for = (
+        isinstance(owning_gang, QueuedJob)
+        and owning_gang.job
+        and owning_gang.job.waits_with_pods
+        and not owning_gang.run
+    )
     return not (facts.node or facts.deleted or facts.phase == "Running" or spoken_for)
 
 
@@ -114,7 +119,7 @@ def lasts(refusal: Refusal) -> bool:
 
 def workload_of(pod: TrackedPod) -> Workload:
     """The pod's own workload, or its application's gang while that is pending."""
-    gang = pod.crew
+    gang = pod.owning_gang
     return (gang.workload if isinstance(gang, PodGang) and gang.stage is Stage.WAITING else None) or pod.workload()
 
 
@@ -166,24 +171,28 @@ class Judge:
         return self._verdicts[alike]
 
     def _pod(self, pod: TrackedPod) -> Explanation:
-        view, workload, crew = self._view, workload_of(pod), pod.crew
+        view, workload, owning_gang = self._view, workload_of(pod), pod.owning_gang
         extra = [pod.obstacle] if pod.obstacle else []
-        if pod.task and (not crew or workload.key == crew.key):
+        if pod.task and (not owning_gang or workload.key == owning_gang.key):
             verdict = self._judged(workload) if pod.task.queue else Verdict()
             nodes = () if extra or verdict.refusals else view.feasible_nodes(pod.facts.pod)
             extra += self._rivals(workload, verdict)
             return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
-        run = view.runs.get(crew.key) if crew else None
-        if crew and not run:
-            extra.append(crew.pod_refusal(0))
-        elif isinstance(crew, QueuedJob) and crew.elastic and not view.gang(crew.key).held(crew.pod_set_of(pod.facts)):
-            extra += filter(None, [crew.elastic.refusal])  # its job has yet to grow by it
-        verdict, nodes = view.pod_verdict(workload, pod.facts.pod, crew.key if crew else None)
+        run = view.runs.get(owning_gang.key) if owning_gang else None
+        if owning_gang and not run:
+            extra.append(owning_gang.pod_refusal(0))
+        elif (
+            isinstance(owning_gang, QueuedJob)
+            and owning_gang.elastic
+            and not view.gang(owning_gang.key).held(owning_gang.pod_set_of(pod.facts))
+        ):
+            extra += filter(None, [owning_gang.elastic.refusal])  # its job has yet to grow by it
+        verdict, nodes = view.pod_verdict(workload, pod.facts.pod, owning_gang.key if owning_gang else None)
         if run and not nodes and quota_first(view.layout, run.admission):  # its node may yet be made
             verdict = Verdict(tuple(replace(refusal, preemptible=True) for refusal in verdict.refusals))
             allocs = len(view.allocations_of(run.workload.key))
             extra.append(Refusal(Code.NO_ALLOCATION, run.workload.name, sum(run.counts), allocs, preemptible=True))
-        if not crew:
+        if not owning_gang:
             extra += self._rivals(workload, verdict)
         return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
 

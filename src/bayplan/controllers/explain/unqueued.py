@@ -22,7 +22,7 @@ def unqueued_usage(controller: Controller) -> Steps[dict[str, Counter[str]]]:
     runs = controller.engine.view.runs
 
     def charged(pod: TrackedPod) -> bool:
-        run = runs.get(pod.crew.key if pod.crew else pod.uid)
+        run = runs.get(pod.owning_gang.key if pod.owning_gang else pod.uid)
         return bool(run and run.admission.queue)
 
     for pods in batches(controller.registry.pods.values()):

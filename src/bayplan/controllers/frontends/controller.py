@@ -8,7 +8,7 @@ from typing import Any
 from bayplan.controllers.explain.reasons import Explained
 from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.outbox import Subject
-from bayplan.controllers.pod.state import Crew, TrackedPod
+from bayplan.controllers.pod.state import OwningGang, TrackedPod
 from bayplan.model.queues import Cohort, Queue
 from bayplan.model.workload import Workload
 from bayplan.objects.meta import Kind
@@ -66,7 +66,7 @@ class FrontEndController(Subject, ABC):
         """A PriorityClass or the like has changed."""
 
     @abstractmethod
-    def crew_of(self, pod: TrackedPod, otherwise: Crew | bool) -> Crew | bool:
+    def owning_gang_of(self, pod: TrackedPod, otherwise: OwningGang | bool) -> OwningGang | bool:
         """Claim the pod or let it go, and give its gang. A pod that is not claimed gets `otherwise`."""
 
     @abstractmethod

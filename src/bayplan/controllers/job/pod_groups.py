@@ -106,10 +106,10 @@ class PodGroups:
         if parent:
             self._parents[tie] = parent
         if _without_version(old) != _without_version(parent):
-            self.stir(tie)
+            self.wake(tie)
             self._stale.update((group, None) for group in self._empty if group.place.parent == tie)
 
-    def stir(self, tie: str) -> None:
+    def wake(self, tie: str) -> None:
         """Something that pods may depend on has changed: a parent, a job or a Workload."""
         self._unplaced.update(dict.fromkeys(sorted(self._tied.get(tie, ()))))
         self.rebuild(tie)

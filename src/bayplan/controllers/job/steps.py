@@ -10,11 +10,11 @@ from bayplan.controllers import writes
 from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.reasons import refusals_of
 from bayplan.controllers.job import checks
+from bayplan.controllers.job.detached_pods import evict_detached_pods
 from bayplan.controllers.job.priorities import first_note, priority_changes
 from bayplan.controllers.job.shrinking import next_shrinking_status
 from bayplan.controllers.job.state import JobState
 from bayplan.controllers.job.state_machine import ALWAYS, TABLE, Step
-from bayplan.controllers.job.strays import dismiss_strays
 from bayplan.controllers.job.surplus import DECLARED, declared, spell_declared
 from bayplan.controllers.job.workload_builder import BuiltWorkload
 from bayplan.controllers.outbox import Lane
@@ -59,7 +59,7 @@ class QueuedJob(JobState):
         if self._tried_on and self._version_of(self._tried_on[0]) != self._tried_on[1]:
             self._tried_on, self.failures, self.not_before = None, 0, 0
         lane = super().sync()
-        dismiss_strays(self)
+        evict_detached_pods(self)
         return lane
 
     def _version_of(self, kind: Kind) -> str:

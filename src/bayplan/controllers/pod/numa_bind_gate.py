@@ -99,7 +99,7 @@ class NumaBindGate:
         """Note that the pod's binding is stored."""
         if alloc := self._context.view.allocation(uid):
             self._context.engine.plugins.numa.cache.end_binding(alloc.node, alloc.id)
-            self.stir(alloc.node)
+            self.wake(alloc.node)
 
     def leave(self, pod: Subject, node: str) -> None:
         if gate := self._by_node.get(node):
@@ -109,7 +109,7 @@ class NumaBindGate:
             if not gate.waiting:
                 del self._by_node[node]
 
-    def stir(self, node: str) -> None:
+    def wake(self, node: str) -> None:
         """Something has changed there that may let the next pod through."""
         if gate := self._by_node.get(node):
             gate.call()

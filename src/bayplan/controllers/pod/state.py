@@ -29,7 +29,7 @@ _MIRROR = "kubernetes.io/config.mirror"  # on the stand-in for a static pod, whi
 _ONE = (PodSetAssignment(1),)
 
 
-class Crew(Protocol):
+class OwningGang(Protocol):
     """The queued job that a pod belongs to, or its application's gang."""
 
     key: str
@@ -68,9 +68,9 @@ class TrackedPod(Explained):
     __slots__ = (
         "_claims_refusal",
         "_context",
-        "_crew_of",
         "_gates",
         "_nominee",
+        "_owning_gang_of",
         "_preemptor",
         "_preparations",
         "_refused",
@@ -79,12 +79,12 @@ class TrackedPod(Explained):
         "_why_evicted",
         "cleans_up",
         "cleared",
-        "crew",
+        "detached_from",
         "facts",
         "gone",
         "overdue",
+        "owning_gang",
         "problem",
-        "stray",
         "target",
         "task",
         "uninvited",
@@ -97,22 +97,22 @@ class TrackedPod(Explained):
         numa_bind_gate: NumaBindGate,
         preparations: Preparations,
         facts: PodFacts,
-        crew_of: Callable[["TrackedPod"], Crew | bool],
+        owning_gang_of: Callable[["TrackedPod"], OwningGang | bool],
     ) -> None:
-        """`crew_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
+        """`owning_gang_of` gives True for a pod that stands alone, and False while its Job has yet to be seen."""
         super().__init__()
         self._context = context
         self._gates = numa_bind_gate
         self._preparations = preparations
-        self._crew_of = crew_of
+        self._owning_gang_of = owning_gang_of
         self.facts = facts
         self.problem = ""  # why it could be read only in part
         self.gone = False
         self.withheld: Refusal | None = None  # why it cannot be queued, though it asks to be
         self.cleared = True  # it may be bound, as its job needs no more writes first
         self.cleans_up = False  # it cleans up after a deleted job that has no room for it, so it stands alone
-        self.crew: Crew | None = None
-        self.stray = ""  # the name of the Workload whose allocation it has, if that job's controller would not stop it
+        self.owning_gang: OwningGang | None = None
+        self.detached_from = ""  # the Workload whose allocation it has, if that job's controller would not stop it
         self.target = ""  # its allocation is on this node, and the binding has not been seen yet
         self.uninvited = False  # it came onto its node while we ran, and not by our binding
         self.overdue = False  # long past its grace period, so nobody waits for it to go
@@ -156,7 +156,7 @@ class TrackedPod(Explained):
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
-        alone = not (self.crew or self.task or self.cleans_up or self._context.snapshot)
+        alone = not (self.owning_gang or self.task or self.cleans_up or self._context.snapshot)
         if alone and (named := self.facts.metadata.annotations.get(labels.WORKLOAD)):  # the webhook gave it no queue
             return Refusal(Code.MISSING, f"Workload {named}")
         return self.withheld or (self.task.refusal if self.task else None) or self._claims_refusal
@@ -174,7 +174,7 @@ class TrackedPod(Explained):
             may_preempt=facts.may_preempt,
             foreign=not self._context.ours(facts.scheduler),
             protection=Protection.NEVER if _MIRROR in facts.metadata.annotations else Protection.NONE,
-            untrusted=not (self.task or self.crew or self._context.settings.trusts(facts.metadata.namespace)),
+            untrusted=not (self.task or self.owning_gang or self._context.settings.trusts(facts.metadata.namespace)),
         )
         return self.task.queued(alone) if self.task else alone
 
@@ -185,8 +185,8 @@ class TrackedPod(Explained):
         self._context.touch(self)
 
     @property
-    def _gang(self) -> str:
-        return self.crew.key if self.crew else self.uid
+    def _gang_key(self) -> str:
+        return self.owning_gang.key if self.owning_gang else self.uid
 
     # Being set aside
 
@@ -215,7 +215,7 @@ class TrackedPod(Explained):
                 engine.remove_pod(uid, ran=False)
         elif not engine.view.allocation(uid):  # what it takes of its node must count
             engine.add_pod(uid, self.facts.pod, self.node, "", started=self.facts.admitted)
-        elif self._why_evicted and not (self.crew or self.facts.deleted or self.facts.disrupted):
+        elif self._why_evicted and not (self.owning_gang or self.facts.deleted or self.facts.disrupted):
             self._why_evicted = ""  # or its preemptor might wait for ever
             engine.reprieve(uid)
 
@@ -236,8 +236,8 @@ class TrackedPod(Explained):
     def bind(self, node: str) -> None:
         self.target = node
         if node != NOWHERE:
-            self._preparations.begin(self, self._gang)
-        self._context.outbox.want(self, Lane.UNDER_WAY if self.crew else Lane.DECIDED)
+            self._preparations.begin(self, self._gang_key)
+        self._context.outbox.want(self, Lane.UNDER_WAY if self.owning_gang else Lane.DECIDED)
 
     def unbind(self) -> None:
         """Give the allocation back, unless the binding may already be stored."""
@@ -252,7 +252,7 @@ class TrackedPod(Explained):
     def _untarget(self) -> None:
         if self.target:
             self._gates.leave(self, self.target)
-            self._gates.stir(self.target)
+            self._gates.wake(self.target)
             self.target = ""
             self._preparations.end(self)
 
@@ -270,8 +270,8 @@ class TrackedPod(Explained):
 
     def sync(self) -> Lane | None:
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
-        crew = self._crew_of(self)
-        self._join(None if isinstance(crew, bool) else crew)
+        owning_gang = self._owning_gang_of(self)
+        self._join(None if isinstance(owning_gang, bool) else owning_gang)
         if self._claims_refusal or (self._preparations.concern(facts.pod) and not engine.view.boundless):
             unclaimed = self._preparations.observe(self)
             self.told &= unclaimed == self._claims_refusal
@@ -290,11 +290,11 @@ class TrackedPod(Explained):
             self.unbind()
         if self.target:
             return Lane.UNDER_WAY
-        if crew is True and self.bindable:
+        if owning_gang is True and self.bindable:
             engine.submit(self.workload())
         else:
             engine.forget(uid)
-        if (crew is True or self._claims_refusal or self.task) and not self.told:
+        if (owning_gang is True or self._claims_refusal or self.task) and not self.told:
             context.outbox.want(self, Lane.REASON)
         return (
             Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.failure_message) else None
@@ -302,13 +302,17 @@ class TrackedPod(Explained):
 
     @property
     def _lacks_charged_condition(self) -> bool:
-        return self.stray not in ("", self.facts.charged_to)
+        return self.detached_from not in ("", self.facts.charged_to)
 
     @property
     def _lifts_gate(self) -> bool:
         """A job that Kueue started makes pods that wait for Kueue to pick their racks."""
         facts = self.facts
-        return racks.GATE in facts.gates and bool(self.crew and self.cleared) and self._context.ours(facts.scheduler)
+        return (
+            racks.GATE in facts.gates
+            and bool(self.owning_gang and self.cleared)
+            and self._context.ours(facts.scheduler)
+        )
 
     @property
     def eviction(self) -> str:
@@ -321,18 +325,18 @@ class TrackedPod(Explained):
         """The digest of the gang that it is evicted for, if it is."""
         return self._preemptor if self._why_evicted else self.facts.evicted.preemptor if self.facts.evicted else ""
 
-    def _join(self, crew: Crew | None) -> None:
-        if crew is not self.crew:
-            if self.crew:
-                del self.crew.pods[self]
-                self.crew.touch()
-            if crew:
-                crew.pods[self] = None
+    def _join(self, owning_gang: OwningGang | None) -> None:
+        if owning_gang is not self.owning_gang:
+            if self.owning_gang:
+                del self.owning_gang.pods[self]
+                self.owning_gang.touch()
+            if owning_gang:
+                owning_gang.pods[self] = None
                 self._context.engine.forget(self.uid)
-            self.crew, self.cleared = crew, True
+            self.owning_gang, self.cleared = owning_gang, True
             self.unbind()
-        if crew:
-            crew.touch()
+        if owning_gang:
+            owning_gang.touch()
 
     def _allocate(self) -> None:
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
@@ -345,9 +349,14 @@ class TrackedPod(Explained):
         if self.overdue:
             engine.release(uid)
             engine.add_pod(uid, facts.pod, self.node, "", started=facts.admitted)
-        elif self.crew:
+        elif self.owning_gang:
             engine.add_pod(
-                uid, facts.pod, self.node, self.crew.key, self.crew.pod_set_of(facts), started=facts.admitted
+                uid,
+                facts.pod,
+                self.node,
+                self.owning_gang.key,
+                self.owning_gang.pod_set_of(facts),
+                started=facts.admitted,
             )
         else:
             if uid in engine.view.preemptors:  # bound by someone else while it waited for its victims
@@ -379,12 +388,14 @@ class TrackedPod(Explained):
                 else None
             )
         if self._lacks_charged_condition and not self.eviction:
-            return writes.pod_status(meta, {"conditions": [self._condition(CHARGED, "True", "Detached", self.stray)]})
+            return writes.pod_status(
+                meta, {"conditions": [self._condition(CHARGED, "True", "Detached", self.detached_from)]}
+            )
         if self._why_evicted and not facts.disrupted:
             target = self._condition(DISRUPTED, "True", PREEMPTED, _OURS + self._why_evicted)
             noted = self._condition(FACTS, "True", VERSION, StatusFacts(preemptor=self._preemptor).spelt())
             return writes.pod_status(meta, {"conditions": [target, noted]})
-        if self.eviction and self.crew and not self.task and TRACKING in meta.finalizers:
+        if self.eviction and self.owning_gang and not self.task and TRACKING in meta.finalizers:
             # As the job controller does when it scales down, so that this does not count toward `backoffLimit`.
             rest = [each for each in meta.finalizers if each != TRACKING]
             return writes.merge(kinds.POD, meta, {"metadata": {"finalizers": rest or None}})
@@ -393,11 +404,11 @@ class TrackedPod(Explained):
     def _binding(self) -> Write | None:
         if self._sent and not self.failures:
             return None
-        turn = self._preparations.turn(self, self._gang)
+        turn = self._preparations.turn(self, self._gang_key)
         if turn is Turn.GO and self.target != NOWHERE:
             turn = self._gates.turn(self, self.uid)
-        elif turn is Turn.REFUSED and self.crew:  # the others must not start without it
-            for mate in self.crew.pods:
+        elif turn is Turn.REFUSED and self.owning_gang:  # the others must not start without it
+            for mate in self.owning_gang.pods:
                 mate.unbind()
         if turn is Turn.REFUSED:
             self.unbind()
@@ -444,7 +455,7 @@ class TrackedPod(Explained):
         if not context.ours(facts.scheduler) or not (refusals := self._refusals()):
             return None
         old = facts.unscheduled.message if facts.unscheduled else ""
-        forecast = context.forecasts.get(self._gang if self.task else self.uid)
+        forecast = context.forecasts.get(self._gang_key if self.task else self.uid)
         if not (message := self.news(old, refusals, forecast, context, (kinds.POD, facts.metadata))):
             return None
         # Autoscalers add nodes for pods that are Unschedulable, which helps only if nodes are what is missing.
@@ -458,8 +469,8 @@ class TrackedPod(Explained):
     def _refusals(self) -> Sequence[Refusal]:
         if obstacle := self.obstacle:
             return (obstacle,)
-        if self.crew and self.task and self._context.view.waits(self.crew.key):
-            return refusals_of(self._context, self.crew.key)  # a gang of task groups has no object of its own
-        if self.crew:
-            return (self.crew.pod_refusal(self.crew.pod_set_of(self.facts)),)
+        if self.owning_gang and self.task and self._context.view.waits(self.owning_gang.key):
+            return refusals_of(self._context, self.owning_gang.key)  # a gang of task groups has no object of its own
+        if self.owning_gang:
+            return (self.owning_gang.pod_refusal(self.owning_gang.pod_set_of(self.facts)),)
         return refusals_of(self._context, self.uid)

@@ -8,7 +8,7 @@ from bayplan.controllers.containment import set_aside
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.frontends.controller import FrontEndController, Stage
-from bayplan.controllers.pod.state import Crew, TrackedPod
+from bayplan.controllers.pod.state import OwningGang, TrackedPod
 from bayplan.controllers.yunikorn.application import Application
 from bayplan.controllers.yunikorn.gangs import TaskGang
 from bayplan.controllers.yunikorn.hierarchy import Hierarchy
@@ -81,7 +81,7 @@ class Applications(FrontEndController):
             known[name] = found
 
     def put_pod(self, uid: str, facts: PodFacts | None) -> None:
-        """Notes the pods that a Hard gang's timeout failed. Live pods come through `crew_of`."""
+        """Notes the pods that a Hard gang's timeout failed. Live pods come through `owning_gang_of`."""
         if facts and facts.failure == TIMED_OUT and facts.scheduler == YUNIKORN:
             application = self._tasks[uid][1] if uid in self._tasks else self._of(facts.metadata, self._ask(facts))
             self._failed_pods[uid] = application
@@ -138,7 +138,7 @@ class Applications(FrontEndController):
     def owner(self, key: str) -> Application | None:
         return self.by_key.get(key)
 
-    def crew_of(self, pod: TrackedPod, otherwise: Crew | bool) -> Crew | bool:
+    def owning_gang_of(self, pod: TrackedPod, otherwise: OwningGang | bool) -> OwningGang | bool:
         """A pod of a job that is queued by Kueue's rules joins no application."""
         facts, uid = pod.facts, pod.uid
         if pod.gone or not isinstance(otherwise, bool):

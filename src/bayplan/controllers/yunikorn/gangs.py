@@ -257,7 +257,7 @@ class TaskGang(PodGang):
         more: dict[str, int] = {}
         for index, tasks in enumerate(self._waiting()):
             allocs = self.reserved[index] if boundless else len(gang.held(index))
-            for task in [task for task in tasks if task.pod.bindable and task.pod.crew is self][:allocs]:
+            for task in [task for task in tasks if task.pod.bindable and task.pod.owning_gang is self][:allocs]:
                 arrivals.append((task, index))
                 for sign, amounts in ((1, task.charge), (-1, self._pod_sets[index].charge)):
                     more.update((resource, more.get(resource, 0) + sign * amount) for resource, amount in amounts)

@@ -84,7 +84,7 @@ def _pods(controller: Controller) -> Steps[list[Waiter]]:
     ours, found = controller.context.ours, dict[str, Waiter]()
     for pods in batches(controller.registry.pods.values(), 200):
         for pod in pods:
-            if not _still_waits(pod) or isinstance(pod.crew, QueuedJob) or not ours(pod.facts.scheduler):
+            if not _still_waits(pod) or isinstance(pod.owning_gang, QueuedJob) or not ours(pod.facts.scheduler):
                 continue
             workload = workload_of(pod)
             if workload.key not in found:

@@ -6,15 +6,15 @@ from bayplan.objects.conditions import since
 from bayplan.scheduler.decisions import Phase
 
 
-def dismiss_strays(state: JobState) -> None:
-    """Or they would run on without quota, and a preemptor would wait for them for ever."""
+def evict_detached_pods(state: JobState) -> None:
+    """Delete them, or they would run on without quota, and a preemptor would wait for them for ever."""
     context, run = state.context, state.run
     if context.snapshot or not state.pods or (run and run.phase is Phase.RUNNING):
         return
     left = [pod for pod in state.pods if pod.facts.node and not (pod.facts.deleted or pod.eviction)]
     abandoned = bool(left) and _abandoned(state)
     for pod in left:
-        if pod.stray or (abandoned and context.ours(pod.facts.scheduler)):
+        if pod.detached_from or (abandoned and context.ours(pod.facts.scheduler)):
             pod.evict("The job whose allocation it has is no longer admitted, and has not stopped it")
 
 
