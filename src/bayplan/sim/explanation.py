@@ -66,7 +66,7 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
 
 
 class Explainer:
-    """With `at`, after simulating to that time. With `dated`, the clock is the real one, so forecasts name a date."""
+    """Explains a scenario, after simulating to `at` if given. With `dated` the clock is real: forecasts name a date."""
 
     def __init__(
         self, scenario: Scenario, settings: Settings, *, at: Millis | None = None, dated: bool = False

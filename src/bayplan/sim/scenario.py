@@ -30,6 +30,7 @@ from bayplan.objects.bodies import found_at, key_of
 from bayplan.objects.defaulting import Defaults, MissingReference
 from bayplan.objects.documents import Document
 from bayplan.objects.errors import FieldError, InputError
+from bayplan.objects.fields import inside
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, decode
 from bayplan.objects.pod_admission.validation import check_as_written, check_limits_set
@@ -246,7 +247,7 @@ class Scenario:
         self.arrivals.append(Arrival(kind, msgspec.json.encode(body), timing.submit_at, new and kind is kinds.POD))
 
     def _routed(self, kind: Kind, body: Json, value: Any, *, new: bool) -> Json:
-        """As the webhooks leave it. A queued job that has not started is held even if it has been on a cluster."""
+        """The object after the webhooks. A queued job that has not started is held even if it was on a cluster."""
         if kind in JOB_KINDS:
             started = found_at(body, ("status", "startTime")) if kind is kinds.JOB else value.active
             held = value.queue and not (started or value.suspended or _has_job(body))
@@ -259,15 +260,13 @@ class Scenario:
         try:
             self._latest = max(self._latest, vet(CRON_JOB, msgspec.json.encode(document.body)))
             cron = read_cron_job(document.body)
-            try:
+            with inside("spec.jobTemplate"):
                 check_spelling(kinds.JOB, cron.job)
                 vet(kinds.JOB, data := msgspec.json.encode(cron.job))
                 self._front_ends.update(_named_in(data))
                 self._check(kinds.JOB, cron.job, strict=not forgiven)
                 timing_of(cron.job["metadata"].get("annotations", {}))
                 job = self._webhooks.mutated(kinds.JOB, cron.job)
-            except FieldError as error:
-                raise error.under("spec.jobTemplate") from None
         except FieldError as error:
             self._refuse(document, error, forgiven)
             return
