@@ -82,7 +82,7 @@ def random_gang(rng, *, plain):
     room = room_of(sizes, rack=rng.choices(("a", "a", "b", "b", None), k=len(sizes)))
     rules = [{}] * 6 + [{"ports": (HostPort(80),)}, {"node_selector": (("rack", "a"),)}]
     rules += [{"anti_affinity": term(app, key)} for app in "xy" for key in (HOSTNAME, "rack")[: 2 - plain]]
-    rules += [] if plain else [{"closeness": TopologyConstraint("rack", required=True)}] * 3
+    rules += [] if plain else [{"topology_constraint": TopologyConstraint("rack", required=True)}] * 3
     wants = [want(1, rng.randint(2, 7), rng.choice((0, 1, 2, 3)), app, **rng.choice(rules)) for app in "xyz"]
     full = rng.uniform(0.6, 0.95) * sum(cpus for cpus, _ in sizes)
     while sum(each.pods * each.pod.shape.requests[0][1] for each in wants) < full:
@@ -132,7 +132,8 @@ def test_thousands_of_nodes_are_filled_to_the_last_cpu():
 
 
 @pytest.mark.parametrize(
-    "rule", [{"closeness": TopologyConstraint("rack", required=True, group="all")}, {"affinity": term("x", "rack")}]
+    "rule",
+    [{"topology_constraint": TopologyConstraint("rack", required=True, group="all")}, {"affinity": term("x", "rack")}],
 )
 def test_a_gang_that_must_stay_together_is_packed_in_the_rack_that_holds_it(rule):
     room = room_of([(10, 0), (9, 0), (10, 0), (10, 0)], rack="aabb")
