@@ -171,8 +171,8 @@ def false_counts(cluster_queues, local_queues, workloads):
     faults = []
     for queue in cluster_queues:
         name = queue["metadata"]["name"]
-        local_queues = [each["metadata"]["name"] for each in local_queues if each["spec"]["clusterQueue"] == name]
-        faults += check(queue, waiting_in(local_queues), _admitted_by(name, workloads))
+        names = [each["metadata"]["name"] for each in local_queues if each["spec"]["clusterQueue"] == name]
+        faults += check(queue, waiting_in(names), _admitted_by(name, workloads))
     for queue in local_queues:
         name = queue["metadata"]["name"]
         admitted = [each for each in workloads if _admission(each) and each["spec"]["queueName"] == name]
