@@ -28,18 +28,12 @@ class RenderJob(CustomJob):
     def __init__(self, data):
         super().__init__(RENDER_JOB, data)
         found = decode(data, _Object)
-        self.spec, self.status = found.spec, found.status
+        self.spec = found.spec
+        self.active = bool(found.status.rendering)
+        self.outcome = outcome_of(found.status.conditions, self.success)
 
     def roles(self):
         return [Role("renderer", self.spec.frames, ("spec", "renderer"), self.spec.renderer)]
-
-    @property
-    def active(self):
-        return bool(self.status.rendering)
-
-    @property
-    def outcome(self):
-        return outcome_of(self.status.conditions, self.success)
 
     def running_status(self, old, sets):
         return {"rendering": sum(each.pods for each in sets.values())}

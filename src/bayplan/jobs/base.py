@@ -10,7 +10,7 @@ from msgspec import Struct
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.racks.ranks import rank_of
 from bayplan.frontends.kueue.workloads import PodSetSpec
-from bayplan.model.clock import Millis
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.racks import Exclusive
 from bayplan.model.refusals import Refusal
 from bayplan.model.volumes import PerPodVolumes
@@ -64,11 +64,8 @@ class Job:
     """A snapshot of a job. A kind overrides what has no default, and whatever differs for it."""
 
     __slots__ = ()
+    kind: Kind
     metadata: Meta
-
-    @property
-    def kind(self) -> Kind:
-        raise NotImplementedError
 
     @property
     def request(self) -> object:
@@ -111,8 +108,8 @@ class Job:
 
     @property
     def prebuilt(self) -> str:
-        """The name of a Workload that was made for it by someone else."""
-        return self.metadata.annotations.get(labels.PREBUILT) or self.metadata.labels.get(labels.PREBUILT, "")
+
+        return labels.prebuilt_name(self.metadata)
 
     @property
     def exempt(self) -> bool:
@@ -208,16 +205,27 @@ class Job:
 
     @property
     def workload_name(self) -> str:
-        """The name that Kueue would choose, so that neither ever makes a second Workload for one job."""
-        kind, meta = self.kind, self.metadata
-        digest = hashlib.sha1("\n".join((kind.name, kind.group, meta.name, meta.uid)).encode(), usedforsecurity=False)
-        return f"{f'{kind.name.lower()}-{meta.name}'[:247]}-{digest.hexdigest()[:5]}"
+        return workload_name_for(self.kind, self.metadata.name, self.metadata.uid)
 
     @property
     def workload_metadata(self) -> Json:
-        kind, meta = self.kind, self.metadata
-        owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid}
-        return {"labels": {labels.JOB_UID: meta.uid}, "ownerReferences": [owner | {"controller": True}]}
+        owner = reference(self.kind, self.metadata) | {"controller": True}
+        return {"labels": {labels.JOB_UID: self.metadata.uid}, "ownerReferences": [owner]}
+
+
+def workload_name_for(kind: Kind, name: str, uid: str) -> str:
+    """The name that Kueue would choose, so that neither ever makes a second Workload for one job."""
+    digest = hashlib.sha1("\n".join((kind.name, kind.group, name, uid)).encode(), usedforsecurity=False)
+    return f"{f'{kind.name.lower()}-{name}'[:247]}-{digest.hexdigest()[:5]}"
+
+
+def reference(kind: Kind, meta: Meta) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid}
+
+
+def limit_of(seconds: int | None) -> Millis | None:
+    """An `activeDeadlineSeconds` as a run limit. One may be far past any date that can be written."""
+    return seconds * SECOND if seconds and seconds < 2**31 else None
 
 
 def run_fewer(gang: Refusal) -> str:
@@ -248,7 +256,9 @@ class JobKind(NamedTuple):
         return f"{self.kind.group}/{self.kind.name.lower()}"
 
 
-class _Metadata(Wire, frozen=True):
+class Marks(Wire, frozen=True):
+    """The metadata of a template."""
+
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
@@ -259,7 +269,7 @@ class _PodSpec(Wire, frozen=True):
 
 
 class _Template(Wire, frozen=True):
-    metadata: _Metadata | None = None
+    metadata: Marks | None = None
     spec: _PodSpec | None = None
 
 
@@ -272,7 +282,7 @@ def template_changes(present: Encoded, asked: Encoded, steering: Steering | None
     if not original.spec:  # a Workload that has lost its template says nothing about the job's
         original = now
     has, had, more = now.spec or _PodSpec(), original.spec or _PodSpec(), steering or Steering(0)
-    marked, was_marked = now.metadata or _Metadata(), original.metadata or _Metadata()
+    marked, was_marked = now.metadata or Marks(), original.metadata or Marks()
     # Kueue leaves these out of a Workload, and the API server refuses a Job without them.
     kept = {key: value for key, value in marked.labels.items() if key in OWN_LABELS}
     tolerations = had.tolerations + tuple(new for new in dict.fromkeys(more.tolerations) if new not in had.tolerations)

@@ -8,20 +8,17 @@ from msgspec.structs import force_setattr
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
-from bayplan.jobs.base import MANAGED_BY, Job, JobKind, Outcome, Related, Steering, Step, template_changes
-from bayplan.model.clock import SECOND, Millis
+from bayplan.jobs.base import MANAGED_BY, Job, JobKind, Outcome, Related, Steering, Step, limit_of, template_changes
+from bayplan.model.clock import Millis
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import holding, moment
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Condition, Encoded, Json, Kind, Object, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Object, Wire, decode
 
 TRACKING = "batch.kubernetes.io/job-tracking"  # the end of a pod with this finalizer is counted in its Job
 MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 COMPLETIONS_FOLLOW = "kueue.x-k8s.io/job-completions-equal-parallelism"
-
-
-_FOR_EVER = 2**31  # seconds; a deadline may be far past any date that can be written
 
 
 class JobSpec(Wire, frozen=True):
@@ -49,9 +46,7 @@ class BatchJob(Object, Job, frozen=True, kw_only=True):
     spec: JobSpec
     status: JobStatus = field(default_factory=JobStatus)
 
-    @property
-    def kind(self) -> Kind:
-        return kinds.JOB
+    kind = kinds.JOB
 
     @property
     def request(self) -> object:
@@ -71,12 +66,11 @@ class BatchJob(Object, Job, frozen=True, kw_only=True):
 
     @property
     def run_limit(self) -> Millis | None:
-        deadline = self.spec.active_deadline_seconds
-        return deadline * SECOND if deadline and deadline < _FOR_EVER else None
+        return limit_of(self.spec.active_deadline_seconds)
 
     @property
     def elastic(self) -> bool:
-        return self.metadata.annotations.get(labels.ELASTIC) == "true"
+        return labels.is_elastic(self.metadata)
 
     def fewest(self, pod_set: PodSetSpec) -> int:
         return 1
@@ -178,13 +172,5 @@ def _advice(gang: Refusal) -> str:
     return f"run {most} at a time: {shrink}, or set its parallelism to {most} and keep its completions"
 
 
-KINDS = [
-    JobKind(
-        kinds.JOB,
-        read_job,
-        managed_by=MANAGED_BY,
-        controller="kubernetes.io/job-controller",
-        elastic=True,
-        advice=_advice,
-    )
-]
+_CONTROLLER = "kubernetes.io/job-controller"
+KINDS = [JobKind(kinds.JOB, read_job, managed_by=MANAGED_BY, controller=_CONTROLLER, elastic=True, advice=_advice)]

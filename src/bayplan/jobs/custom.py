@@ -11,7 +11,7 @@ from msgspec import Raw
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs import made
 from bayplan.jobs.base import SUSPEND, Job, Outcome, Path, Related, Steering, Step, template_changes
-from bayplan.model.clock import SECOND, Millis
+from bayplan.model.clock import Millis
 from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import holding, moment, set_condition
 from bayplan.objects.errors import FieldError
@@ -19,7 +19,6 @@ from bayplan.objects.merging import difference, merged, nested
 from bayplan.objects.meta import Condition, Encoded, Json, Kind, Object, decode
 
 _MOST_POD_SETS = 18  # Kueue's CRD refuses a Workload with more
-_FOR_EVER = 2**31  # seconds
 
 
 class Role(NamedTuple):
@@ -50,7 +49,13 @@ class _Whole(Object, frozen=True, kw_only=True):
 
 
 class CustomJob(Job):
-    __slots__ = ("_kind", "_spec", "metadata")
+    """A kind reads what differs from these defaults out of its spec and status, in `__init__`."""
+
+    request: object = None
+    outcome: Outcome | None = None
+    run_limit: Millis | None = None
+    active = suspended = has_ended_pods = exempt = elastic = False
+    managed_by = priority_class = ""
     suspend_path: ClassVar[tuple[str, ...]] = SUSPEND
     success: ClassVar[str] = "Succeeded"  # the type of the condition that says that it has succeeded
     ends: ClassVar[bool] = True  # False: it runs until it is deleted
@@ -58,23 +63,13 @@ class CustomJob(Job):
     def __init__(self, kind: Kind, data: Encoded) -> None:
         whole = decode(data, _Whole)
         moment(whole.metadata.creation_timestamp, "metadata.creationTimestamp")
-        self._kind, self._spec, self.metadata = kind, whole.spec, whole.metadata
+        self.kind, self.metadata = kind, whole.metadata
+        self.request = self._spec = whole.spec
+        self.suspended = bool(found_at({"spec": whole.spec}, self.suspend_path))
 
     def roles(self) -> Sequence[Role]:
         """The roles whose templates it holds itself, in the order of its pod sets."""
         return ()
-
-    @property
-    def kind(self) -> Kind:
-        return self._kind
-
-    @property
-    def request(self) -> object:
-        return self._spec
-
-    @property
-    def suspended(self) -> bool:
-        return bool(found_at({"spec": self._spec}, self.suspend_path))
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         return pod_sets_of(self.roles())
@@ -116,9 +111,9 @@ class CustomJob(Job):
         old = {"spec": self._spec}
         new = deepcopy(old)
         for role in self.roles():
-            if role.name in wanted and (
-                changes := template_changes(msgspec.json.encode(role.template), *wanted[role.name])
-            ):
+            if role.name not in wanted:
+                continue
+            if changes := template_changes(msgspec.json.encode(role.template), *wanted[role.name]):
                 found_at(new, role.path[:-1])[role.path[-1]] = merged(role.template, changes)
         return difference(old, new)
 
@@ -156,7 +151,3 @@ def outcome_of(conditions: Iterable[Condition], success: str) -> Outcome | None:
         if condition := holding(conditions, kind):
             return Outcome(reason, condition.message)
     return None
-
-
-def limit_of(seconds: int | None) -> Millis | None:
-    return seconds * SECOND if seconds and seconds < _FOR_EVER else None

@@ -13,6 +13,5 @@ def read_deployment(data: Encoded) -> Parent:
 def deployment_of(pod: Meta) -> str:
     """The name of the pod's Deployment, if any. A ReplicaSet is named after it and the template's hash."""
     owner, suffix = pod.controller, f"-{pod.labels.get('pod-template-hash')}"
-    return (
-        owner.name.removesuffix(suffix) if owner and owner.kind == "ReplicaSet" and owner.name.endswith(suffix) else ""
-    )
+    named_after = owner and owner.kind == "ReplicaSet" and owner.name.endswith(suffix)
+    return owner.name.removesuffix(suffix) if owner and named_after else ""

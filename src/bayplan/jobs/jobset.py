@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from bayplan.frontends.kueue.workloads import PodSetSpec
-from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related
+from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Path, Related
 from bayplan.jobs.custom import CustomJob, Role, Tally, outcome_of, templates_at
 from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, ReplicatedJobs
 from bayplan.model.racks import Exclusive
@@ -29,11 +29,15 @@ class _JobSet(Wire, frozen=True):
 class RunByJobSet(CustomJob):
     """A job whose pods the JobSet controller makes."""
 
-    __slots__ = ()
     counted_in: ClassVar[str]  # the field of its status that counts its Jobs
 
     def replicated(self, related: Related) -> ReplicatedJobs:
         raise NotImplementedError
+
+    def _read_status(self, conditions: Sequence[Condition], counts: Sequence[JobCounts]) -> None:
+        self.outcome = outcome_of(conditions, self.success)
+        self.active = any(each.active for each in counts)
+        self.has_ended_pods = any(each.succeeded or each.failed for each in counts)
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         return self.replicated(related).expected(asked, related)
@@ -59,52 +63,37 @@ class RunByJobSet(CustomJob):
 
 
 class JobSet(RunByJobSet):
-    __slots__ = ("_jobs", "spec", "status")
     success, counted_in = "Completed", "replicatedJobsStatus"
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(JOB_SET, data)
         found = decode(data, _JobSet)
-        self.spec, self.status = found.spec, found.status
-        restarts = self.status.restarts, self.status.restarts_count_towards_max
-        self._jobs = ReplicatedJobs(self.metadata, self.spec, self.status.replicated_jobs_status, *restarts)
+        spec, status = found.spec, found.status
+        self.managed_by = spec.managed_by
+        self._read_status(status.conditions, status.replicated_jobs_status)
+        restarts = status.restarts, status.restarts_count_towards_max
+        self._jobs = ReplicatedJobs(self.metadata, spec, status.replicated_jobs_status, *restarts)
 
     def replicated(self, related: Related) -> ReplicatedJobs:
         return self._jobs
 
     def roles(self) -> Sequence[Role]:
-        return [
-            Role(
-                job.name.lower(),
-                job.replicas * job.pods_each,
-                ("spec", "replicatedJobs", index, "template", "spec", "template"),
-                job.template.spec.template,
-            )
-            for index, job in enumerate(self.spec.replicated_jobs)
-        ]
-
-    @property
-    def active(self) -> bool:
-        return any(each.active for each in self.status.replicated_jobs_status)
-
-    @property
-    def outcome(self) -> Outcome | None:
-        return outcome_of(self.status.conditions, self.success)
-
-    @property
-    def managed_by(self) -> str:
-        return self.spec.managed_by
+        return roles_of(self._jobs.spec)
 
     @property
     def healthy(self) -> bool:
         return not self.suspended and self._jobs.healthy
 
-    @property
-    def has_ended_pods(self) -> bool:
-        return any(each.succeeded or each.failed for each in self.status.replicated_jobs_status)
-
     def pods_left(self, asked: Sequence[PodSetSpec]) -> Sequence[int] | None:
         return self._jobs.pods_left(asked)
+
+
+def roles_of(spec: JobSetSpec) -> list[Role]:
+    roles = []
+    for index, job in enumerate(spec.replicated_jobs):
+        path = ("spec", "replicatedJobs", index, "template", "spec", "template")
+        roles.append(Role(job.name.lower(), job.replicas * job.pods_each, path, job.template.spec.template))
+    return roles
 
 
 def templates(manifest: Json) -> Iterator[Path]:

@@ -40,12 +40,8 @@ def frameworks() -> list[str]:
 
 def is_related(kind: Kind, job: Meta) -> bool:
     """Whether the job that owns this one looks it up in `Related`."""
-    if JOB_KINDS[kind].read_by_owner:
-        return True
-    owner = job.controller
-    return owner is not None and any(
-        each.reads_children and each.kind.name == owner.kind for each in JOB_KINDS.values()
-    )
+    owners = (each.kind.name for each in JOB_KINDS.values() if each.reads_children)
+    return JOB_KINDS[kind].read_by_owner or ((owner := job.controller) is not None and owner.kind in owners)
 
 
 def versions_of(kind: Kind) -> list[Kind]:

@@ -8,9 +8,8 @@ import msgspec
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs import made
-from bayplan.jobs.base import Expected, JobKind, Outcome, Path, Related
-from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, limit_of, outcome_of, templates_at
-from bayplan.model.clock import Millis
+from bayplan.jobs.base import Expected, JobKind, Path, Related, limit_of
+from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, outcome_of, templates_at
 from bayplan.model.refusals import Refusal
 from bayplan.objects.conditions import holding
 from bayplan.objects.errors import FieldError
@@ -82,15 +81,20 @@ class _Job(Wire, frozen=True):
 
 
 class KubeflowJob(CustomJob):
-    __slots__ = ("_conditions", "_counts", "_replicas", "spec")
     suspend_path = ("spec", "runPolicy", "suspend")
 
     def __init__(self, kind: Kind, data: Encoded) -> None:
         super().__init__(kind, data)
         found, field = decode(data, _Job), LAYOUTS[kind].field
-        self.spec = found.spec
-        self._conditions = found.status.conditions or ()
+        self.spec, policy, conditions = found.spec, found.spec.run_policy, found.status.conditions or ()
+        self.managed_by, self.priority_class = policy.managed_by, policy.scheduling_policy.priority_class
+        self.run_limit = limit_of(policy.active_deadline_seconds)
+        self.outcome = outcome_of(conditions, self.success)
+        # Until its operator says that it runs, the counts may be those of the run before an eviction.
+        self._running = not self.suspended and bool(holding(conditions, "Running"))
         self._counts = {name.lower(): each for name, each in (found.status.replica_statuses or {}).items()}
+        self.active = any(each.active for each in self._counts.values())
+        self.has_ended_pods = any(each.succeeded or each.failed for each in self._counts.values())
         given = self._spec.get(field)
         if not isinstance(given, dict):
             raise FieldError(f"spec.{field}", "is required, as a map from each type of replica to its spec")
@@ -112,35 +116,6 @@ class KubeflowJob(CustomJob):
             if name.lower() not in map(str.lower, types):
                 raise FieldError(f"spec.{field}.{name}", f"unknown type of replica; there are {', '.join(types)}")
         return super().pod_sets(related)
-
-    @property
-    def active(self) -> bool:
-        return any(each.active for each in self._counts.values())
-
-    @property
-    def outcome(self) -> Outcome | None:
-        return outcome_of(self._conditions, "Succeeded")
-
-    @property
-    def managed_by(self) -> str:
-        return self.spec.run_policy.managed_by
-
-    @property
-    def priority_class(self) -> str:
-        return self.spec.run_policy.scheduling_policy.priority_class
-
-    @property
-    def run_limit(self) -> Millis | None:
-        return limit_of(self.spec.run_policy.active_deadline_seconds)
-
-    @property
-    def has_ended_pods(self) -> bool:
-        return any(each.succeeded or each.failed for each in self._counts.values())
-
-    @property
-    def _running(self) -> bool:
-        """Until its operator says so, the counts may be those of the run before an eviction."""
-        return not self.suspended and bool(holding(self._conditions, "Running"))
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         """A replica that has succeeded is not replaced. Its quota stays, since all run again after an eviction."""

@@ -9,8 +9,8 @@ from bayplan.model.racks import Exclusive
 from bayplan.objects.bodies import found_at
 from bayplan.objects.merging import merged, nested
 from bayplan.objects.meta import Encoded, Json, decode
+from bayplan.objects.pods import REQUIRED
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 _RULES = (

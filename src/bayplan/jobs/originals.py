@@ -14,7 +14,7 @@ from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs.base import Steering, template_changes
 from bayplan.objects.bodies import found_at
 from bayplan.objects.merging import merged
-from bayplan.objects.meta import Json, Wire, decode
+from bayplan.objects.meta import Json, Wire, decode, decode_at
 from bayplan.objects.nodes import WireToleration
 
 STARTED_WITH = "bayplan.dev/started-with"
@@ -32,10 +32,6 @@ class _Added(Wire, frozen=True, omit_defaults=True):
 class _Record(Wire, frozen=True):
     v: Literal[1]
     pod_sets: dict[str, _Added]
-
-
-class _Tolerating(Wire, frozen=True):
-    tolerations: tuple[WireToleration, ...] = ()
 
 
 def spell_additions(asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> str:
@@ -91,4 +87,4 @@ def _without(present: PodSetSpec, added: _Added) -> PodSetSpec:
 
 
 def _tolerations(template: Json) -> tuple[WireToleration, ...]:
-    return decode(msgspec.json.encode(template.get("spec") or {}), _Tolerating).tolerations
+    return decode_at(msgspec.json.encode(template.get("spec") or {}), "tolerations", tuple[WireToleration, ...], ())

@@ -16,7 +16,7 @@ from bayplan.jobs.base import Job, Outcome, Related, Steering, Step, template_ch
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.volumes import PerPodVolumes, Uses
 from bayplan.objects import kinds
-from bayplan.objects.meta import Json, Kind, Meta, decode
+from bayplan.objects.meta import Json, Meta, decode
 from bayplan.objects.pod_facts import PodFacts
 
 MAIN = "main"
@@ -103,15 +103,10 @@ class Member:
         return self._steered[1]
 
     def _changes(self, steering: Steering) -> Json:
-        wanted = Steering(
-            1,
-            steering.node_selector if self.facts.gates else {},
-            steering.tolerations,
-            steering.labels,
-            {
-                key: value for key, value in steering.annotations.items() if key != labels.WORKLOAD
-            },  # it has its own marks
-        )
+        selector = steering.node_selector if self.facts.gates else {}
+        # It is tied to its Workload by marks of its own.
+        annotations = {key: value for key, value in steering.annotations.items() if key != labels.WORKLOAD}
+        wanted = Steering(1, selector, steering.tolerations, steering.labels, annotations)
         changes = template_changes(self._data, self._data, wanted)
         if "spec" in changes and marks.TOTAL in self.metadata.annotations:
             changes.setdefault("metadata", {}).setdefault("annotations", {})[marks.ROLE] = self.role
@@ -132,27 +127,28 @@ def _requests(holder: Json) -> Json | None:
 class PodsJob(Job):
     """Its pods exist before it is admitted, and are held back by not being bound."""
 
+    kind, waits_with_pods, makes_pods = kinds.POD, True, False
+
     def __init__(self, metadata: Meta, members: Sequence[Member]) -> None:
         self.metadata = metadata
         self.members = sorted(members, key=lambda member: member.age)
 
+    @cached_property
+    def _pod_sets(self) -> tuple[PodSetSpec, ...]:
+        raise NotImplementedError
+
     @property
-    def kind(self) -> Kind:
-        return kinds.POD
+    def request(self) -> object:
+        return self._pod_sets
+
+    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
+        return self._pod_sets
 
     @property
     def obstacle(self) -> Refusal | None:
         """Why its pods do not make a whole job."""
         gates = (gate for each in self.members if each.waiting for gate in each.facts.gates if gate not in KUEUE_GATES)
         return Refusal(Code.GATED, gate) if (gate := next(gates, None)) else None
-
-    @property
-    def waits_with_pods(self) -> bool:
-        return True
-
-    @property
-    def makes_pods(self) -> bool:
-        return False
 
     @property
     def suspended(self) -> bool:
@@ -209,9 +205,9 @@ class PodsJob(Job):
 
 
 class PlainPod(PodsJob):
-    @property
-    def request(self) -> object:
-        return self.members[0].template
+    @cached_property
+    def _pod_sets(self) -> tuple[PodSetSpec, ...]:
+        return (PodSetSpec(MAIN, 1, self.members[0].template),)
 
     @property
     def outcome(self) -> Outcome | None:
@@ -221,6 +217,3 @@ class PlainPod(PodsJob):
     @property
     def run_limit(self) -> int | None:
         return self.members[0].facts.time_limit
-
-    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
-        return (PodSetSpec(MAIN, 1, self.members[0].template),)

@@ -10,27 +10,23 @@ import msgspec
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.workloads import PodSetSpec, StoredWorkload
 from bayplan.jobs import pod_marks as marks
-from bayplan.jobs.base import Expected, Outcome, Related
+from bayplan.jobs.base import Expected, Outcome, Related, reference
 from bayplan.jobs.pod import Member, PodsJob
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Json, Kind, Meta
+from bayplan.objects.meta import Json, Meta
+from bayplan.objects.strict import SUBDOMAIN
 
 IS_GROUP = "kueue.x-k8s.io/is-group-workload"
 SUCCEEDED = "bayplan.dev/succeeded"  # on a Workload: by pod set, the ends of the uids of its pods that have
 MOST_ROLES = 18  # the most pod sets that a Workload may have
 
 _MOST_NOTED = 3000  # pods, so that the plan fits beside them; past that only their number is stored
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
 def group_name(pod: Meta) -> str:
     return pod.annotations.get(marks.GROUP) or pod.labels.get(marks.GROUP, "")
-
-
-def reference(kind: Kind, meta: Meta) -> Json:
-    return {"apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid}
 
 
 def _noted(annotations: Mapping[str, str]) -> dict[str, set[str]]:
@@ -76,12 +72,8 @@ class PodGroup(PodsJob):
     def has_ended_pods(self) -> bool:
         return bool(self._done) or any(member.facts.finished for member in self.members)
 
-    @property
-    def obstacle(self) -> Refusal | None:
-        return self._obstacle
-
     @cached_property
-    def _obstacle(self) -> Refusal | None:
+    def obstacle(self) -> Refusal | None:
         name = self.workload_name
         try:
             self._check()
@@ -102,18 +94,16 @@ class PodGroup(PodsJob):
             return 0
 
     def _check(self) -> None:
-        if len(self.workload_name) > 253 or not _NAME.fullmatch(self.workload_name):
+        if len(self.workload_name) > 253 or not re.fullmatch(SUBDOMAIN, self.workload_name):
             raise FieldError(marks.GROUP, "must be a valid object name, in lower case")
         if not labels.positive_integer(self.metadata.annotations, marks.TOTAL, "metadata.annotations"):
             raise FieldError(f"metadata.annotations[{marks.TOTAL}]", "is required")
         first = self.metadata
         for other in (member.metadata for member in self._counted):
-            for key, one, another in (
-                (labels.QUEUE, first.labels, other.labels),
-                (marks.TOTAL, first.annotations, other.annotations),
-            ):
-                if one.get(key) != another.get(key):
-                    raise FieldError(key, f"differs between the pods {first.name} and {other.name}")
+            if first.labels.get(labels.QUEUE) != other.labels.get(labels.QUEUE):
+                raise FieldError(labels.QUEUE, f"differs between the pods {first.name} and {other.name}")
+            if first.annotations.get(marks.TOTAL) != other.annotations.get(marks.TOTAL):
+                raise FieldError(marks.TOTAL, f"differs between the pods {first.name} and {other.name}")
         if len(self._pod_sets) > MOST_ROLES:
             raise FieldError("", f"its pods have {len(self._pod_sets)} different shapes; the limit is {MOST_ROLES}")
 
@@ -126,13 +116,6 @@ class PodGroup(PodsJob):
         samples = {member.role: member.template for member in reversed(chosen)}
         counts = Counter(member.role for member in chosen)
         return tuple(PodSetSpec(role, counts[role], samples[role]) for role in sorted(counts))
-
-    @property
-    def request(self) -> object:
-        return self._pod_sets
-
-    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
-        return self._pod_sets
 
     def role_of(self, member: Member) -> str:
         return member.role

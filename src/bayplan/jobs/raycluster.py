@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
+from bayplan.frontends.kueue.labels import ELASTIC, is_elastic
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
-from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related
+from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Path, Related
 from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_at
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.model.quantity import amount
@@ -16,13 +17,11 @@ from bayplan.objects.conditions import find
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at
 from bayplan.objects.merging import merged
-from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Wire, decode, decode_at
 from bayplan.objects.resources import ResourceList, amounts_of
 
 RAY_CLUSTER = Kind("RayCluster", "ray.io/v1", "rayclusters", namespaced=True)
 OPERATOR = "ray.io/kuberay-operator"
-ELASTIC = "kueue.x-k8s.io/elastic-job"
-
 _NODE_TYPE = "ray.io/node-type"
 _HEAD_GROUP = "headgroup"
 _REPLICA = "ray.io/worker-group-replica-index"
@@ -34,10 +33,6 @@ _REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
 class _Resources(Wire, frozen=True):
     requests: ResourceList = {}
     limits: ResourceList = {}
-
-
-class _Container(Wire, frozen=True):
-    resources: _Resources = _Resources()
 
 
 class _Head(Wire, frozen=True):
@@ -85,15 +80,9 @@ class ClusterSpec(Wire, frozen=True):
     managed_by: str = ""
 
     def roles(self, path: Path) -> list[Role]:
-        head = Role("head", 1, (*path, "headGroupSpec", "template"), self.head_group_spec.template)
-        return [head] + [
-            Role(
-                group.group_name.lower(),
-                group.charged,
-                (*path, "workerGroupSpecs", index, "template"),
-                group.template,
-            )
-            for index, group in enumerate(self.worker_group_specs)
+        return [Role("head", 1, (*path, "headGroupSpec", "template"), self.head_group_spec.template)] + [
+            Role(each.group_name.lower(), each.charged, (*path, "workerGroupSpecs", index, "template"), each.template)
+            for index, each in enumerate(self.worker_group_specs)
         ]
 
     def _group(self, pod_set: PodSetSpec) -> _Group | None:
@@ -154,10 +143,8 @@ class ClusterSpec(Wire, frozen=True):
         if not (isinstance(containers, list) and containers):
             raise FieldError(f"{field}.headGroupSpec.template.spec.containers", "is required")
         first, *rest = containers
-        if (
-            self.gcs_fault_tolerance_options is not None
-            or job.metadata.annotations.get("ray.io/ft-enabled", "").lower() == "true"
-        ):
+        annotated = job.metadata.annotations.get("ray.io/ft-enabled", "").lower() == "true"
+        if annotated or self.gcs_fault_tolerance_options is not None:
             first = at(f"{field}.headGroupSpec.template.spec.containers[0]", _fit_for_cleanup, first)
         if self.enable_in_tree_autoscaling:
             if (job.queue or job.suspended) and not job.elastic:
@@ -171,19 +158,11 @@ class ClusterSpec(Wire, frozen=True):
 
 def _fit_for_cleanup(container: Json) -> Json:
     """The pod that clears Redis is made from the head's template after the head has gone."""
-    given = decode(msgspec.json.encode(container), _Container).resources
+    given = decode_at(msgspec.json.encode(container), "resources", _Resources, _Resources())
     has = dict(amounts_of(given.limits | given.requests, "resources"))
     raised = {name: least for name, least in _REDIS_CLEANUP.items() if has.get(name, 0) < amount(name, least)}
     fit: Json = merged(container, {"resources": {"requests": raised}}) if raised else container
     return fit
-
-
-def clears_redis(pod: Meta) -> bool:
-    return pod.labels.get(_NODE_TYPE) == "redis-cleanup"
-
-
-def is_elastic(job: Meta) -> bool:
-    return job.annotations.get(ELASTIC) == "true"
 
 
 class ClusterStatus(Wire, frozen=True):
@@ -205,14 +184,38 @@ class _Cluster(Wire, frozen=True):
     status: ClusterStatus = ClusterStatus()
 
 
-class RayCluster(CustomJob):
-    __slots__ = ("spec", "status")
+class RunByKubeRay(CustomJob):
+    """A RayCluster, or a job that makes one."""
+
+    cluster: ClusterSpec | None
+
+    def __init__(self, kind: Kind, data: Encoded) -> None:
+        super().__init__(kind, data)
+        self.elastic = is_elastic(self.metadata)
+
+    def fewest(self, pod_set: PodSetSpec) -> int:
+        return self.cluster.fewest(pod_set) if self.cluster else pod_set.count
+
+    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
+        return self.cluster.rank_of(pod, pod_set) if self.cluster else None
+
+    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
+        return not (self.cluster and self.cluster.as_kueue_counts(asked)) and super().resized(asked, granted, related)
+
+    def cleans_up(self, pod: Meta) -> bool:
+        return pod.labels.get(_NODE_TYPE) == "redis-cleanup"
+
+
+class RayCluster(RunByKubeRay):
     ends = False
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(RAY_CLUSTER, data)
         found = decode(data, _Cluster)
-        self.spec, self.status = found.spec, found.status
+        self.spec = self.cluster = found.spec
+        self.status, self.managed_by = found.status, found.spec.managed_by
+        self.request = self._spec, self.metadata.annotations
+        self.active = found.status.state == "ready"
 
     def roles(self) -> Sequence[Role]:
         return self.spec.roles(("spec",))
@@ -220,29 +223,6 @@ class RayCluster(CustomJob):
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         head, *workers = self.roles()
         return pod_sets_of([head._replace(template=self.spec.whole_head("spec", self)), *workers])
-
-    @property
-    def request(self) -> object:
-        return self._spec, self.metadata.annotations
-
-    @property
-    def active(self) -> bool:
-        return self.status.state == "ready"
-
-    @property
-    def outcome(self) -> Outcome | None:
-        return None
-
-    @property
-    def managed_by(self) -> str:
-        return self.spec.managed_by
-
-    def fewest(self, pod_set: PodSetSpec) -> int:
-        return self.spec.fewest(pod_set)
-
-    @property
-    def elastic(self) -> bool:
-        return is_elastic(self.metadata)
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         return [self.spec.expected(each) for each in asked]
@@ -254,19 +234,10 @@ class RayCluster(CustomJob):
     def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
         return self.spec.pod_labels(self.metadata.name, pod_set, rank)
 
-    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
-        return self.spec.rank_of(pod, pod_set)
-
     def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
         if self.queue:
             return template
         return for_batch_scheduler(self.metadata, template, self.spec.group_name(pod_set), self.spec.task_groups())
-
-    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
-        return not self.spec.as_kueue_counts(asked) and super().resized(asked, granted, related)
-
-    def cleans_up(self, pod: Meta) -> bool:
-        return clears_redis(pod)
 
     def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
         return {"state": "ready" if sets else "suspended"}

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs import made, raycluster
-from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related
-from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, limit_of, pod_sets_of, templates_at
+from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Outcome, Path, Related, limit_of
+from bayplan.jobs.custom import Role, Tally, all_ready, pod_sets_of, templates_at
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
-from bayplan.jobs.raycluster import RAY_CLUSTER, ClusterSpec, ClusterStatus, RayCluster, is_elastic
+from bayplan.jobs.raycluster import RAY_CLUSTER, ClusterSpec, ClusterStatus, RayCluster, RunByKubeRay
 from bayplan.model.clock import Millis
 from bayplan.objects.bodies import found_at
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Encoded, Json, Kind, Meta, Wire, decode
+from bayplan.objects.meta import Encoded, Json, Kind, Wire, decode
 
 RAY_JOB = Kind("RayJob", "ray.io/v1", "rayjobs", namespaced=True)
 _SUBMITTER_GROUP = "submittergroup"
@@ -46,16 +46,21 @@ class _Job(Wire, frozen=True):
     status: _Status = _Status()
 
 
-class RayJob(CustomJob):
-    __slots__ = ("spec", "status")
-
+class RayJob(RunByKubeRay):
     def __init__(self, data: Encoded) -> None:
         super().__init__(RAY_JOB, data)
         found = decode(data, _Job)
-        self.spec, self.status = found.spec, found.status
+        self.spec, self.status = spec, status = found.spec, found.status
+        self.cluster, self.managed_by, stage = spec.ray_cluster_spec, spec.managed_by, status.job_deployment_status
+        self.request = self._spec, self.metadata.annotations, status.ray_cluster_name, stage == "ValidationFailed"
+        self.exempt = bool(spec.cluster_selector)  # it runs on a RayCluster that is already there
+        self.run_limit = limit_of(spec.active_deadline_seconds)
+        self.active = stage not in ("", "Suspended", "ValidationFailed")
+        if stage in ("Complete", "Failed"):
+            self.outcome = Outcome("Succeeded" if status.job_status == "SUCCEEDED" else "Failed", status.message)
 
     def roles(self) -> Sequence[Role]:
-        if not (cluster := self.spec.ray_cluster_spec):
+        if not (cluster := self.cluster):
             return []
         roles = cluster.roles(("spec", "rayClusterSpec"))
         if self.spec.submission_mode == "K8sJobMode":
@@ -64,7 +69,7 @@ class RayJob(CustomJob):
         return roles
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
-        if not (cluster := self.spec.ray_cluster_spec):
+        if not (cluster := self.cluster):
             raise FieldError("spec.rayClusterSpec", "is required")
         if (self.queue or self.suspended) and not self.spec.shutdown_after_job_finishes:
             raise FieldError("spec.shutdownAfterJobFinishes", "must be true, or KubeRay cannot suspend it")
@@ -84,9 +89,9 @@ class RayJob(CustomJob):
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         """The submitter is made once the cluster is ready, and only then is the job `Running`."""
-        if not self.spec.ray_cluster_spec:
+        if not self.cluster:
             return super().expected(asked, related)
-        cluster, status = self._as_scaled(self.spec.ray_cluster_spec, related), self.status
+        cluster, status = self._as_scaled(self.cluster, related), self.status
         submits = status.job_deployment_status == "Running" and status.job_status not in _ENDED
         return [
             Expected(each.count, each.count * submits) if each.name == "submitter" else cluster.expected(each)
@@ -101,63 +106,18 @@ class RayJob(CustomJob):
 
     def pod_labels(self, pod_set: PodSetSpec, rank: int, related: Related) -> dict[str, str]:
         """Its cluster's name ends at random, so no rule can name it, and the job's own will do."""
-        meta, cluster = self.metadata, self.spec.ray_cluster_spec
+        meta, cluster = self.metadata, self.cluster
         if pod_set.name == "submitter" or not cluster:
             return made.job_labels(meta.namespace, meta.name)
         return cluster.pod_labels(meta.name, pod_set, rank)
 
-    def rank_of(self, pod: Meta, pod_set: PodSetSpec) -> int | None:
-        return cluster.rank_of(pod, pod_set) if (cluster := self.spec.ray_cluster_spec) else None
-
     def completed(self, pod_set: PodSetSpec, template: Json, related: Related) -> Json:
-        if self.queue or not (cluster := self.spec.ray_cluster_spec):
+        if self.queue or not (cluster := self.cluster):
             return template
         submitter = self.spec.submitter_pod_template or _default_submitter(cluster.head_group_spec.template)
         groups = [*cluster.task_groups(), TaskGroup(_SUBMITTER_GROUP, 1, submitter)]
         name = _SUBMITTER_GROUP if pod_set.name == "submitter" else cluster.group_name(pod_set)
         return for_batch_scheduler(self.metadata, template, name, groups)
-
-    def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
-        cluster = self.spec.ray_cluster_spec
-        return not (cluster and cluster.as_kueue_counts(asked)) and super().resized(asked, granted, related)
-
-    def cleans_up(self, pod: Meta) -> bool:
-        return raycluster.clears_redis(pod)
-
-    @property
-    def request(self) -> object:
-        refused = self.status.job_deployment_status == "ValidationFailed"
-        return self._spec, self.metadata.annotations, self.status.ray_cluster_name, refused
-
-    @property
-    def exempt(self) -> bool:
-        """It runs on a RayCluster that is already there."""
-        return bool(self.spec.cluster_selector)
-
-    @property
-    def active(self) -> bool:
-        return self.status.job_deployment_status not in ("", "Suspended", "ValidationFailed")
-
-    @property
-    def outcome(self) -> Outcome | None:
-        if self.status.job_deployment_status not in ("Complete", "Failed"):
-            return None
-        return Outcome("Succeeded" if self.status.job_status == "SUCCEEDED" else "Failed", self.status.message)
-
-    @property
-    def managed_by(self) -> str:
-        return self.spec.managed_by
-
-    @property
-    def run_limit(self) -> Millis | None:
-        return limit_of(self.spec.active_deadline_seconds)
-
-    def fewest(self, pod_set: PodSetSpec) -> int:
-        return cluster.fewest(pod_set) if (cluster := self.spec.ray_cluster_spec) else pod_set.count
-
-    @property
-    def elastic(self) -> bool:
-        return is_elastic(self.metadata)
 
     def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
         started = all_ready(sets) or old.get("jobDeploymentStatus") == "Running"

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.workloads import PodSetSpec
-from bayplan.jobs.base import Expected, Job, Outcome, Related
+from bayplan.jobs.base import Expected, Related, reference
 from bayplan.jobs.pod import Member, PodsJob
-from bayplan.jobs.pod_group import IS_GROUP, reference
+from bayplan.jobs.pod_group import IS_GROUP
 from bayplan.model.volumes import PerPodVolumes
 from bayplan.objects.meta import Json, Kind, Meta, decode
 from bayplan.objects.pods import PodObject
@@ -31,19 +31,6 @@ class Parent(NamedTuple):
     available: int | None = None  # how many pods have been ready for `minReadySeconds`, if that is set
     subgroup_size: int = 0
     leader_in_subgroup: bool = True
-
-
-class _Named(Job):
-    def __init__(self, kind: Kind, metadata: Meta) -> None:
-        self._kind, self.metadata = kind, metadata
-
-    @property
-    def kind(self) -> Kind:
-        return self._kind
-
-
-def workload_name_for(kind: Kind, name: str, uid: str) -> str:
-    return _Named(kind, Meta(name, uid=uid)).workload_name
 
 
 def ordinal_labels(stateful_set: str, ordinal: int) -> dict[str, str]:
@@ -71,18 +58,12 @@ def _covers(template: Raw, other: Raw) -> bool:
 
 
 class Replicas(PodsJob):
+    elastic, outcome = True, None
+
     def __init__(self, parent: Parent, name: str, members: Sequence[Member], scheduler: str) -> None:
         """`scheduler` is that of its pods, which a webhook may have set on them alone."""
         super().__init__(parent.metadata, members)
-        self._parent, self._name, self._scheduler = parent, name, scheduler
-
-    @property
-    def kind(self) -> Kind:
-        return self._parent.kind
-
-    @property
-    def elastic(self) -> bool:
-        return True
+        self.kind, self._parent, self._name, self._scheduler = parent.kind, parent, name, scheduler
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         return [Expected(each.count, min(each.count, self._due(each))) for each in asked]
@@ -101,20 +82,9 @@ class Replicas(PodsJob):
         return ready > 0 and ready >= sum(each.now for each in self.expected(self._parent.pod_sets, {}))
 
     @property
-    def outcome(self) -> Outcome | None:
-        return None
-
-    @property
-    def request(self) -> object:
-        return self._pod_sets
-
-    @property
     def per_pod_volumes(self) -> Mapping[str, PerPodVolumes]:
         parent = self._parent
         return {parent.pod_sets[0].name: parent.per_pod} if parent.per_pod else super().per_pod_volumes
-
-    def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
-        return self._pod_sets
 
     @cached_property
     def _pod_sets(self) -> tuple[PodSetSpec, ...]:

@@ -5,13 +5,14 @@ from functools import cached_property, partial
 
 from bayplan.frontends.kueue.workloads import MOST_PODS, Count, PodSetSpec
 from bayplan.jobs import made
-from bayplan.jobs.base import Expected, Related
+from bayplan.jobs.base import Expected, Marks, Related
 from bayplan.jobs.batch import BatchJob
 from bayplan.model.racks import Exclusive
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.merging import merged, nested
 from bayplan.objects.meta import Json, Meta, Wire
+from bayplan.objects.pods import REQUIRED
 
 PREFIX = "jobset.sigs.k8s.io/"
 _JOB_KEY = f"{PREFIX}job-key"
@@ -19,7 +20,7 @@ _EXCLUSIVE = f"alpha.{PREFIX}exclusive-topology"
 _BY_SELECTOR = f"alpha.{PREFIX}node-selector"  # the admin has labelled and tainted nodes for each Job
 _NODES_JOB = f"alpha.{PREFIX}namespaced-job"
 _NODES_TAINT = {"key": f"alpha.{PREFIX}no-schedule", "operator": "Exists", "effect": "NoSchedule"}
-_NODE_TERMS = ("spec", "affinity", "nodeAffinity", made.REQUIRED, "nodeSelectorTerms")
+_NODE_TERMS = ("spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
 
 
 class _JobSpec(Wire, frozen=True):
@@ -27,11 +28,6 @@ class _JobSpec(Wire, frozen=True):
     parallelism: Count = 1
     completions: Count | None = None
     completion_mode: str = "Indexed"  # JobSet's default, not the Job's
-
-
-class Marks(Wire, frozen=True):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
 
 
 class _JobTemplate(Wire, frozen=True):

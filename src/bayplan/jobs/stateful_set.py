@@ -40,9 +40,8 @@ def read_stateful_set(data: Encoded) -> Parent:
     pods = declared_set(MAIN, found.spec.replicas, found.spec.template)
     in_order = found.spec.pod_management_policy != "Parallel"
     available = found.status.available_replicas if in_order and found.spec.min_ready_seconds else None
-    return Parent(
-        kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,), _per_pod_volumes(found), in_order, available
-    )
+    volumes = _per_pod_volumes(found)
+    return Parent(kinds.STATEFUL_SET, found.metadata, min(1, pods.count), (pods,), volumes, in_order, available)
 
 
 def claim_name(template: str, pod: str) -> str:
@@ -57,6 +56,5 @@ def _per_pod_volumes(found: _StatefulSet) -> PerPodVolumes | None:
     spare = tuple(Volume(template.metadata.name, terms=own) for template, own in zip(templates, terms, strict=True))
     listed = min(spec.replicas, MOST_PODS // len(spare))  # any more are planned with claims that have yet to be made
     pods = (f"{found.metadata.name}-{spec.ordinals.start + n}" for n in range(listed))
-    return PerPodVolumes(
-        tuple(tuple(replace(use, claim=claim_name(use.name, pod)) for use in spare) for pod in pods), spare
-    )
+    entries = tuple(tuple(replace(use, claim=claim_name(use.name, pod)) for use in spare) for pod in pods)
+    return PerPodVolumes(entries, spare)

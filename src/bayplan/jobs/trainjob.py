@@ -6,17 +6,16 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
-from bayplan.jobs.base import MANAGED_BY, JobKind, Outcome, Related, Steering, Step, template_changes
-from bayplan.jobs.custom import Role, limit_of, outcome_of, pod_sets_of
-from bayplan.jobs.jobset import RunByJobSet
-from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, Marks, ReplicatedJob, ReplicatedJobs
-from bayplan.model.clock import Millis
+from bayplan.jobs.base import MANAGED_BY, JobKind, Marks, Related, Steering, Step, limit_of, template_changes
+from bayplan.jobs.custom import pod_sets_of
+from bayplan.jobs.jobset import RunByJobSet, roles_of
+from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, ReplicatedJob, ReplicatedJobs
 from bayplan.model.refusals import Refusal
 from bayplan.objects.bodies import found_at
 from bayplan.objects.defaulting import MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import merged, nested
-from bayplan.objects.meta import Condition, Encoded, Json, Kind, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Wire, decode, decode_at
 
 TRAIN_JOB = Kind("TrainJob", "trainer.kubeflow.org/v1alpha1", "trainjobs", namespaced=True)
 TRAINING_RUNTIME = Kind("TrainingRuntime", TRAIN_JOB.api_version, "trainingruntimes", namespaced=True)
@@ -48,12 +47,8 @@ class Runtime(Wire, frozen=True):
     ml_policy: _Policy | None = None
 
 
-class _RuntimeObject(Wire, frozen=True):
-    spec: Runtime
-
-
 def read_runtime(data: Encoded) -> Runtime:
-    return decode(data, _RuntimeObject).spec
+    return decode_at(data, "spec", Runtime)
 
 
 class _Reference(Wire, frozen=True):
@@ -87,13 +82,14 @@ class _Job(Wire, frozen=True):
 
 
 class TrainJob(RunByJobSet):
-    __slots__ = ("_made", "spec", "status")
     success, counted_in = "Complete", "jobsStatus"
 
     def __init__(self, data: Encoded) -> None:
         super().__init__(TRAIN_JOB, data)
         found = decode(data, _Job)
         self.spec, self.status = found.spec, found.status
+        self.managed_by, self.run_limit = self.spec.managed_by, limit_of(self.spec.active_deadline_seconds)
+        self._read_status(self.status.conditions, self.status.jobs_status)
         self._made: tuple[Runtime | None, ReplicatedJobs] | None = None
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
@@ -101,12 +97,7 @@ class TrainJob(RunByJobSet):
             raise FieldError("spec.podTemplateOverrides", "is not supported; Trainer 2.2 has runtimePatches instead")
         if not self._runtime(related):
             raise MissingReference(f"{self.spec.runtime_ref.kind} {self.spec.runtime_ref.name}")
-        return pod_sets_of(
-            [
-                Role(job.name.lower(), job.replicas * job.pods_each, (), job.template.spec.template)
-                for job in self.replicated(related).spec.replicated_jobs
-            ]
-        )
+        return pod_sets_of(roles_of(self.replicated(related).spec))
 
     def _runtime(self, related: Related) -> Runtime | None:
         reference = self.spec.runtime_ref
@@ -194,26 +185,6 @@ class TrainJob(RunByJobSet):
         own = found_at(patches, (index,)) or {"manager": _MANAGER}
         patches[index : index + 1] = [merged(own, nested(_PATCHED_JOBS, jobs or None))]
         return Step(self.kind, self.metadata, {"spec": {"runtimePatches": patches}})
-
-    @property
-    def active(self) -> bool:
-        return any(each.active for each in self.status.jobs_status)
-
-    @property
-    def outcome(self) -> Outcome | None:
-        return outcome_of(self.status.conditions, self.success)
-
-    @property
-    def managed_by(self) -> str:
-        return self.spec.managed_by
-
-    @property
-    def run_limit(self) -> Millis | None:
-        return limit_of(self.spec.active_deadline_seconds)
-
-    @property
-    def has_ended_pods(self) -> bool:
-        return any(each.succeeded or each.failed for each in self.status.jobs_status)
 
     @property
     def healthy(self) -> bool:

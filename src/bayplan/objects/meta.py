@@ -1,8 +1,9 @@
 """What all API objects share: kinds, metadata, conditions and typed decoding."""
 
 import re
-from functools import reduce
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Hashable
+from functools import cache, reduce
+from typing import Any, TypeAlias, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -90,6 +91,23 @@ def decode(data: Encoded, into: type[T]) -> T:
         return msgspec.json.decode(data, type=into)
     except msgspec.ValidationError as error:
         raise _with_key(_field_error(error), data) from None
+
+
+def decode_at(data: Encoded, path: str, into: type[T], default: T | msgspec.UnsetType = msgspec.UNSET) -> T:
+    """The one field at a dotted path. It is required unless there is a default. Raises FieldError."""
+    value: Any = decode(data, _wrapper(path, cast(Hashable, into), required=default is msgspec.UNSET))
+    for _ in path.split("."):
+        if (value := value.inner) is msgspec.UNSET:
+            return cast(T, default)
+    return cast(T, value)
+
+
+@cache
+def _wrapper(path: str, into: Any, *, required: bool) -> type[Struct]:
+    """A wire type that has only the field at this path."""
+    name, _, rest = path.partition(".")
+    inner = msgspec.field(name=name, default=msgspec.NODEFAULT if required else msgspec.UNSET)
+    return msgspec.defstruct(name, [("inner", _wrapper(rest, into, required=required) if rest else into, inner)])
 
 
 def _with_key(error: FieldError, data: Encoded) -> FieldError:

@@ -1,10 +1,11 @@
 """The validating webhook: it refuses invalid queue objects, invalid labels on jobs, and edits that dodge quota."""
 
 from bayplan.controllers.catalog import READERS
-from bayplan.controllers.routing.lookups import asks_to_queue, prebuilt_name
+from bayplan.controllers.routing.lookups import asks_to_queue
 from bayplan.controllers.routing.review import Review
 from bayplan.controllers.routing.validation import check_labels, pod_specs, validate_on_update
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.labels import prebuilt_name
 from bayplan.frontends.users import USER_INFO, read_user, spell_user, user_of
 from bayplan.install.webhook_rules import GUARDED_LABELS, QUEUE_KINDS
 from bayplan.jobs import pod_marks

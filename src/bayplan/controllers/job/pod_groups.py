@@ -11,11 +11,12 @@ from bayplan.controllers.containment import read_later
 from bayplan.controllers.context import Context
 from bayplan.frontends.kueue import labels
 from bayplan.jobs import pod_marks as marks
+from bayplan.jobs.base import workload_name_for
 from bayplan.jobs.deployment import deployment_of
 from bayplan.jobs.leader_worker_set import GROUP_INDEX, SET_NAME, LeaderGroup
 from bayplan.jobs.pod import Member, PlainPod, PodsJob
 from bayplan.jobs.pod_group import IS_GROUP, PodGroup, group_name
-from bayplan.jobs.replicas import Parent, Replicas, workload_name_for
+from bayplan.jobs.replicas import Parent, Replicas
 from bayplan.model.faults import Stage, refusal_for
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects import kinds
@@ -119,9 +120,7 @@ class PodGroups:
             self._stale[group] = None
 
     def relabelled(self, namespaces: set[str]) -> None:
-        self._unplaced.update(
-            (uid, None) for uid, pod in self._candidates.items() if pod.metadata.namespace in namespaces
-        )
+        self._unplaced |= {uid: None for uid, pod in self._candidates.items() if pod.metadata.namespace in namespaces}
 
     def sort(self) -> list[str]:
         """Put each changed pod in its group, and return the uids of those pods."""

@@ -7,10 +7,10 @@ from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.writes import Write
 from bayplan.frontends.kueue.workloads import StoredWorkload
-from bayplan.jobs.base import Job
+from bayplan.jobs.base import Job, reference
 from bayplan.jobs.leader_worker_set import LeaderGroup
 from bayplan.jobs.pod import PodsJob
-from bayplan.jobs.pod_group import SUCCEEDED, PodGroup, reference
+from bayplan.jobs.pod_group import SUCCEEDED, PodGroup
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects import kinds

@@ -33,12 +33,8 @@ def queued_kinds(settings: Settings) -> frozenset[Kind]:
     return frozenset(kind for kind, name in names.items() if settings.frameworks is None or name in settings.frameworks)
 
 
-def prebuilt_name(meta: Meta) -> str:
-    return meta.annotations.get(labels.PREBUILT) or meta.labels.get(labels.PREBUILT, "")
-
-
 def asks_to_queue(meta: Meta) -> bool:
-    return bool(meta.labels.get(labels.QUEUE) or prebuilt_name(meta))
+    return bool(meta.labels.get(labels.QUEUE) or labels.prebuilt_name(meta))
 
 
 class _QueueFacts(Struct, frozen=True):

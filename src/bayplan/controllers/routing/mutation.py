@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from bayplan.controllers.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue, prebuilt_name
+from bayplan.controllers.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue
 from bayplan.controllers.routing.review import Review, put
 from bayplan.controllers.routing.validation import pod_specs, validate_on_create
 from bayplan.frontends.kueue import labels
@@ -76,7 +76,7 @@ async def _parent(review: Review, lookups: Lookups) -> None:
 async def _pod(review: Review, lookups: Lookups) -> None:
     meta, spec = review.meta, review.body.get("spec") or {}
     # The annotation marks a pod of a queued job, unless it only repeats what the pod says of itself.
-    if meta.annotations.get(labels.WORKLOAD) in (None, group_name(meta), prebuilt_name(meta)):
+    if meta.annotations.get(labels.WORKLOAD) in (None, group_name(meta), labels.prebuilt_name(meta)):
         ancestor = await lookups.queued_ancestor(review.namespace, meta)
         if ancestor and ancestor.kind is None:
             return

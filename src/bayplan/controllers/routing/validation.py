@@ -2,7 +2,6 @@
 
 import re
 
-from bayplan.controllers.routing.lookups import prebuilt_name
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.field_rules import note_once
@@ -42,7 +41,7 @@ def validate_on_create(review: Review) -> None:
     check_labels(review)
     _check_gates(meta)
     _check_topology(review)
-    if meta.annotations.get(labels.ELASTIC) == "true" and review.kind.name not in _ELASTIC_KINDS:
+    if labels.is_elastic(meta) and review.kind.name not in _ELASTIC_KINDS:
         raise FieldError(f"{_ANNOTATIONS}[{labels.ELASTIC}]", f"is only for these kinds: {', '.join(_ELASTIC_KINDS)}")
     if review.kind == kinds.JOB:
         _check_batch_job(review)
@@ -64,7 +63,7 @@ def check_labels(review: Review) -> None:
 def validate_on_update(review: Review, *, waiting: bool) -> None:
     """Refuse the edits that a Workload cannot follow once it exists, or once it is admitted."""
     before, after = review.old_meta, review.meta
-    if (before.annotations.get(labels.ELASTIC) == "true") != (after.annotations.get(labels.ELASTIC) == "true"):
+    if labels.is_elastic(before) != labels.is_elastic(after):
         raise FieldError(f"{_ANNOTATIONS}[{labels.ELASTIC}]", "cannot be changed")
     if not set(_gates(after)) <= set(_gates(before)):
         raise FieldError(f"{_ANNOTATIONS}[{labels.GATED_BY}]", "gates can only be removed after creation")
@@ -74,7 +73,7 @@ def validate_on_update(review: Review, *, waiting: bool) -> None:
         return
     if bool(before.labels.get(labels.PRIORITY_CLASS)) != bool(after.labels.get(labels.PRIORITY_CLASS)):
         raise FieldError(f"{_LABELS}[{labels.PRIORITY_CLASS}]", "can be added or removed only while the work waits")
-    if prebuilt_name(before) != prebuilt_name(after):
+    if labels.prebuilt_name(before) != labels.prebuilt_name(after):
         raise FieldError(f"{_ANNOTATIONS}[{labels.PREBUILT}]", "can be changed only while the work waits")
 
 
@@ -107,7 +106,7 @@ def _check_batch_job(review: Review) -> None:
     if least := labels.positive_integer(annotations, MIN_PARALLELISM, _ANNOTATIONS):
         if least > parallelism:
             raise FieldError(f"{_ANNOTATIONS}[{MIN_PARALLELISM}]", f"is above the parallelism, {parallelism}")
-        if annotations.get(labels.ELASTIC) == "true":
+        if labels.is_elastic(review.meta):
             raise FieldError(f"{_ANNOTATIONS}[{MIN_PARALLELISM}]", f"cannot go with {labels.ELASTIC}")
     follow, field = annotations.get(COMPLETIONS_FOLLOW, "false").lower(), f"{_ANNOTATIONS}[{COMPLETIONS_FOLLOW}]"
     if follow not in (*_TRUE, *_FALSE):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from bayplan.objects.errors import FieldError
+from bayplan.objects.meta import Meta
 
 QUEUE = "kueue.x-k8s.io/queue-name"
 PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
@@ -16,6 +17,15 @@ WORKLOAD = "kueue.x-k8s.io/workload"
 PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 GATED_BY = "kueue.x-k8s.io/admission-gated-by"
+
+
+def prebuilt_name(meta: Meta) -> str:
+    """The name of a Workload that was made for the job by someone else."""
+    return meta.annotations.get(PREBUILT) or meta.labels.get(PREBUILT, "")
+
+
+def is_elastic(meta: Meta) -> bool:
+    return meta.annotations.get(ELASTIC) == "true"
 
 
 def queue_labels(cluster_queue: str, local_queue: str) -> dict[str, str]:

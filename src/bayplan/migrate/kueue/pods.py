@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from bayplan.frontends.kueue import labels
 from bayplan.jobs import pod_marks as marks
+from bayplan.jobs.base import workload_name_for
 from bayplan.jobs.leader_worker_set import GROUP_INDEX, LEADER_NAME, SET_NAME
 from bayplan.jobs.pod import MAIN
-from bayplan.jobs.replicas import workload_name_for
 from bayplan.migrate.kueue.installation import FINALIZER_NOTE
 from bayplan.migrate.kueue.workloads import has_quota
 from bayplan.objects import kinds
