@@ -56,6 +56,10 @@ def units(resource: str, amount: int) -> float:
     return amount / 1000 if resource == CPU else amount
 
 
+def is_gpu(resource: str) -> bool:
+    return resource.endswith("/gpu")
+
+
 def counts_bytes(resource: str) -> bool:
     return resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
 

@@ -1,5 +1,7 @@
 """What happened to each job, noted as the store changes."""
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -7,13 +9,16 @@ import msgspec
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.users import USER_INFO, read_user
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
-from bayplan.model.clock import Millis
-from bayplan.model.quantity import amount
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.quantity import Amounts, amount
 from bayplan.model.workload import Usage
 from bayplan.objects import kinds
 from bayplan.objects.bodies import holds, key_of, label
+from bayplan.objects.defaulting import MissingReference
+from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.times import parse_time
@@ -45,6 +50,22 @@ class JobHistory:
     runs: list[JobRun] = field(default_factory=list)
     usage: list[tuple[Millis, Usage]] = field(default_factory=list)  # each holds until the next
     ended: Millis | None = None
+    user: str = ""  # empty where none was recorded
+    pods: int = 0
+    requests: dict[str, int] = field(default_factory=dict)  # over all its pods
+    limit: Millis | None = None
+
+    def ask_for(self, pod_sets: Iterable[tuple[int, Amounts]]) -> None:
+        """Each pod set is a count, and the requests of one pod."""
+        self.pods, self.requests = 0, {}
+        for count, requests in pod_sets:
+            self.pods += count
+            for resource, size in requests:
+                self.requests[resource] = self.requests.get(resource, 0) + count * size
+
+    def limit_to(self, seconds: int | None) -> None:
+        if seconds:
+            self.limit = min(self.limit or seconds * SECOND, seconds * SECOND)
 
     @property
     def running(self) -> bool:
@@ -80,7 +101,10 @@ class Journal:
             read = JOB_KINDS[kind].read(msgspec.json.encode(job))
             over, queue = bool(read.outcome), "" if read.exempt else read.queue
         if born and not over and queue and not top_job(self._store, job):
-            self._begin(kind, job, f"{meta['namespace']}/{queue}")
+            deadline = (
+                job["spec"].get("activeDeadlineSeconds") if kind is kinds.JOB else (read.run_limit or 0) // SECOND
+            )
+            self._begin(kind, job, f"{meta['namespace']}/{queue}").limit_to(deadline)
         elif (over or gone) and (life := self.lives.get(meta["uid"])):
             self._end(life)
 
@@ -98,7 +122,11 @@ class Journal:
                 life.kind, life.name = owners[0]
                 if (group := meta.get("annotations", {}).get(WORKLOAD_INDEX)) is not None:
                     life.name += f"-{group}"
+            life.user = life.user or self._owners_user(workload)
         life.priority = spec.get("priority", 0)
+        if born or not life.pods:
+            life.ask_for(self._pod_sets(spec["podSets"], meta["namespace"]))
+            life.limit_to(spec.get("maximumExecutionTimeSeconds"))
         if finished:
             self._end(life)
         elif life.ended is not None:
@@ -120,7 +148,10 @@ class Journal:
                 node and labels.WORKLOAD in meta.get("annotations", ())
             )
             if not counted:
-                self._begin(kinds.POD, pod, None).priority = pod["spec"].get("priority", 0)
+                begun = self._begin(kinds.POD, pod, None)
+                begun.priority = pod["spec"].get("priority", 0)
+                begun.ask_for(self._pod_sets([{"template": {"spec": pod["spec"]}}], meta["namespace"]))
+                begun.limit_to(pod["spec"].get("activeDeadlineSeconds"))
         if not (life := self.lives.get(meta["uid"])):
             return
         if life.pod and life.pod.task:
@@ -134,6 +165,21 @@ class Journal:
             if node or tracked.node:
                 self._run(life, {("", name): size for name, size in tracked.facts.pod.shape.requests}, born=born)
 
+    def _pod_sets(self, pod_sets: Iterable[Json], namespace: str) -> list[tuple[int, Amounts]]:
+        """Empty for a job whose templates cannot be read; its reasons say why."""
+        read = self._simulation.controller.context.templates.read
+        with suppress(FieldError, MissingReference):
+            return [
+                (each.get("count", 1), read(msgspec.json.encode(each["template"]), namespace)[0].shape.requests)
+                for each in pod_sets
+            ]
+        return []
+
+    def _owners_user(self, workload: Json) -> str:
+        """The user of the pods, or of the parent, that a Workload was made for."""
+        owners = (self._store.objects.get(kind, {}).get(key) for kind, key in named_owners(workload))
+        return next((recorded_user(owner["metadata"].get("annotations", {})) for owner in owners if owner), "")
+
     def _owner(self, meta: Json) -> JobHistory | None:
         uids = (owner.get("uid") for owner in meta.get("ownerReferences", ()) if owner.get("kind") != "Pod")
         return next((self.lives[uid] for uid in uids if uid in self.lives), None)
@@ -143,6 +189,7 @@ class Journal:
         self.last_change = now
         submitted = min(now, parse_time(meta["creationTimestamp"])) if meta["creationTimestamp"] else now
         life = self.lives[meta["uid"]] = JobHistory(kind, key_of(body), submitted, local_queue)
+        life.user = recorded_user(meta.get("annotations", {}))
         return life
 
     def _run(self, life: JobHistory, usage: Usage, *, born: bool) -> None:
@@ -167,6 +214,12 @@ class Journal:
         if not life.usage or life.usage[-1][1] != usage:
             life.usage.append((self._store.now, usage))
             self.last_change = self._store.now
+
+
+def recorded_user(annotations: Mapping[str, str]) -> str:
+    with suppress(FieldError):
+        return read_user(text).name if (text := annotations.get(USER_INFO)) else ""
+    return ""
 
 
 def _quota_held(workload: Json) -> Usage:

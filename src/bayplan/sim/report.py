@@ -40,12 +40,20 @@ class JobReport(Struct, frozen=True, kw_only=True):
     kind: str
     namespace: str
     name: str
+    user: str  # the one that the webhook recorded, or else the namespace
     queue: str
+    priority: int
+    pods: int
+    gpus: int  # these three are what it asked for, over all its pods
+    cpus: float
+    memory: int
+    limit: float | None
     state: str  # running, finished, waiting, never (it cannot start), expired (it ended before it started), stopped
     submitted: float  # below 0 for what waited before time 0
     started: float | None
     ended: float | None
     wait: float | None  # until its first start; None if it never started, or already ran in the input
+    run_time: float | None  # of its last run, so far
     evictions: int
     reasons: tuple[Reason, ...]  # why it waits at the end
 

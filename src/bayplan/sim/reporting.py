@@ -15,12 +15,12 @@ from bayplan.frontends.kueue import labels
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage, refusal_for
-from bayplan.model.quantity import CPU, MEMORY
+from bayplan.model.quantity import CPU, MEMORY, is_gpu
 from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
-from bayplan.sim.journal import JobHistory, Journal
+from bayplan.sim.journal import JobHistory, Journal, recorded_user
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits
 from bayplan.sim.simulation import Simulation
@@ -152,7 +152,9 @@ class Reporter:
                 and (isinstance(each, QueuedJob) or not each.owning_gang)
             ):
                 submitted = moment(meta.creation_timestamp, "") or self._start
-                lives[uid] = JobHistory(kind, meta.key, submitted, f"{meta.namespace}/{queue}")
+                life = lives[uid] = JobHistory(kind, meta.key, submitted, f"{meta.namespace}/{queue}")
+                life.user = recorded_user(meta.annotations)
+                life.ask_for((pod_set.count, pod_set.pod.shape.requests) for pod_set in workload.pod_sets)
             refusals: tuple[Refusal, ...]
             if obstacle := each.obstacle:
                 never, refusals = lasts(obstacle), (obstacle,)
@@ -180,12 +182,20 @@ class Reporter:
             kind=life.kind.name,
             namespace=namespace,
             name=name,
+            user=life.user or namespace,
             queue=self._queue_of(life),
+            priority=life.priority,
+            pods=life.pods,
+            gpus=sum(size for resource, size in life.requests.items() if is_gpu(resource)),
+            cpus=life.requests.get(CPU, 0) / 1000,
+            memory=life.requests.get(MEMORY, 0),
+            limit=None if life.limit is None else life.limit / SECOND,
             state=state,
             submitted=(life.submitted - self._start) / SECOND,
             started=(life.runs[0].start - self._start) / SECOND if life.runs else None,
             ended=None if life.ended is None else (life.ended - self._start) / SECOND,
             wait=(life.runs[0].start - life.submitted) / SECOND if life.runs and not life.was_running else None,
+            run_time=((life.runs[-1].end or self._end) - life.runs[-1].start) / SECOND if life.runs else None,
             evictions=sum(run.evicted for run in life.runs),
             reasons=reasons,
         )
@@ -200,7 +210,7 @@ def _nominal(holders: Iterable[Queue | Cohort]) -> Counter[FlavorResource]:
 
 
 def _prominence(resource: str) -> tuple[bool, bool, bool, bool, str]:
-    return not resource.endswith("/gpu"), "/" not in resource, resource != CPU, resource != MEMORY, resource
+    return not is_gpu(resource), "/" not in resource, resource != CPU, resource != MEMORY, resource
 
 
 def _waits_of(life: JobHistory) -> Iterator[tuple[Millis, Millis | None]]:
