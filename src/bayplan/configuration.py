@@ -16,13 +16,13 @@ from bayplan.model.settings import Settings, Strategy
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.meta import Json, Wire, decode
-from bayplan.objects.strict import Duration, Name, StrictWire, decode_strictly, duration_at
+from bayplan.objects.strict import DurationWithDays, Name, StrictWire, decode_strictly, duration_at
 
 _VERSIONS = {"Configuration": VERSIONS, "Settings": ("bayplan.dev/v1alpha1",)}
 BLANK: dict[str, Json] = {kind: {"apiVersion": versions[0], "kind": kind} for kind, versions in _VERSIONS.items()}
 _KUEUE_KEY = "controller_manager_config.yaml"
 
-_Length: TypeAlias = Duration | Literal[0] | None  # YAML reads an unquoted 0 as a number
+_Length: TypeAlias = DurationWithDays | Literal[0] | None  # YAML reads an unquoted 0 as a number
 _Share: TypeAlias = Annotated[float, Meta(gt=0, le=1, extra={"must be": "a share of the nodes, above 0 and up to 1"})]
 
 
@@ -59,13 +59,13 @@ class _ConfigMap(Wire, frozen=True):
     data: dict[str, str] = field(default_factory=dict)
 
 
-def read_configuration(path: Path | None) -> tuple[Settings, list[str]]:
+def read_configuration(path: Path | None, defaults: Settings | None = None) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each field that is not honoured. Raises InputError."""
-    return settings_from(configuration_documents(path) if path else ())
+    return settings_from(configuration_documents(path) if path else (), defaults)
 
 
-def settings_from(documents: Iterable[Document]) -> tuple[Settings, list[str]]:
-    settings, warnings = Settings(), []
+def settings_from(documents: Iterable[Document], defaults: Settings | None = None) -> tuple[Settings, list[str]]:
+    settings, warnings = defaults or Settings(), []
     sources: dict[str, str] = {}
     for document in documents:
         kind = document.body["kind"]

@@ -8,3 +8,4 @@ Millis: TypeAlias = int
 SECOND: Millis = 1000
 MINUTE: Millis = 60 * SECOND
 HOUR: Millis = 60 * MINUTE
+DAY: Millis = 24 * HOUR

@@ -48,6 +48,14 @@ Duration: TypeAlias = Annotated[
         "a duration of zero or more, such as 90s or 1h30m",
     ),
 ]
+DurationWithDays: TypeAlias = Annotated[
+    str,
+    text_like(
+        r"\+?(?:0|(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[nu\u00b5\u03bcm]?s|m|h|d))+)",
+        "a duration of zero or more, such as 90s, 1h30m or 7d",
+    ),
+]
+"""For bayplan's own fields. Kueue's stay as Go reads them, so that Kueue can take the cluster back."""
 QuantityText: TypeAlias = Annotated[
     str,
     text_like(

@@ -1,4 +1,4 @@
-"""Timestamps, Go durations, and the annotations that set virtual time."""
+"""Timestamps, durations, and the annotations that set virtual time."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
+from bayplan.model.clock import DAY, HOUR, MINUTE, SECOND, Millis
 from bayplan.objects.errors import FieldError
 
 SUBMIT_AT = "bayplan.dev/submit-at"
@@ -31,6 +31,7 @@ _UNITS: dict[str, Fraction | int] = {
     "s": SECOND,
     "m": MINUTE,
     "h": HOUR,
+    "d": DAY,
 }
 _PART = re.compile(rf"(\d{{1,19}}(?:\.\d{{0,19}})?|\.\d{{1,19}})({'|'.join(_UNITS)})", re.ASCII)
 _LONGEST: Millis = 2**63 // 10**6  # Go's own limit, about 292 years
@@ -57,15 +58,22 @@ def spell_time(moment: Millis) -> str:
 
 @lru_cache(maxsize=4096)
 def parse_duration(text: str) -> Millis:
-    """A Go duration that is not negative, rounded up to a millisecond. Raises ValueError."""
+    """A Go duration that is not negative, or one with days, rounded up to a millisecond. Raises ValueError."""
     body = text.strip().removeprefix("+")
     if body != "0" and (not body or _PART.sub("", body)):
-        raise ValueError(f"{text!r} is not a duration of zero or more, such as 90s or 1h30m")
+        raise ValueError(f"{text!r} is not a duration of zero or more, such as 90s, 1h30m or 7d")
     parts = ((Fraction if "." in number else int)(number) * _UNITS[unit] for number, unit in _PART.findall(body))
     total: Millis = math.ceil(sum(parts))
     if total > _LONGEST:
         raise ValueError(f"{text!r} is longer than 292 years")
     return total
+
+
+def parse_go_duration(text: str) -> Millis:
+    """For a field that a Go program reads too, and so has no days. Raises ValueError."""
+    if "d" in text:
+        raise ValueError(f"{text!r} is not a duration of zero or more, such as 90s or 1h30m")
+    return parse_duration(text)
 
 
 def spell_duration(length: Millis) -> str:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from bayplan.model.clock import HOUR, SECOND, Millis
-from bayplan.objects.times import parse_duration
+from bayplan.objects.times import parse_go_duration
 
 _NAMED = {
     "@yearly": "0 0 1 1 *",
@@ -89,7 +89,7 @@ def _moments(calendar: Calendar, day: date) -> list[Millis]:
 def parse_schedule(text: str, zone: tzinfo) -> Every | Calendar:
     """Raises ValueError."""
     if text.startswith("@every "):
-        return Every(max(SECOND, parse_duration(text.removeprefix("@every ")) // SECOND * SECOND))
+        return Every(max(SECOND, parse_go_duration(text.removeprefix("@every ")) // SECOND * SECOND))
     if "TZ" in text:
         raise ValueError("cannot name a time zone; set spec.timeZone")
     if len(fields := _NAMED.get(text, text).split()) != len(_FIELDS):

@@ -7,7 +7,7 @@ from typing import Any
 from bayplan.frontends.yunikorn.config import Preemption, Properties
 from bayplan.objects import go
 from bayplan.objects.strict import suggestion
-from bayplan.objects.times import parse_duration
+from bayplan.objects.times import parse_go_duration
 
 _PRIORITY_POLICY = "priority.policy"
 _PRIORITY_OFFSET = "priority.offset"
@@ -23,7 +23,7 @@ def _offset(text: str) -> int | None:
 
 def _delay(text: str) -> int | None:
     with suppress(ValueError):
-        return parse_duration(text) or None
+        return parse_go_duration(text) or None
     return None
 
 
