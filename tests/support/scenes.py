@@ -94,9 +94,9 @@ def together(app, key, kind="podAffinity"):
     return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
 
 
-def scenario(objects, settings=None):
+def scenario(objects, settings=None, trace=()):
     data = json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)}).encode()
-    return Scenario(parse_documents(data, "scene.json", wrap_bare), settings=settings)
+    return Scenario(parse_documents(data, "scene.json", wrap_bare), settings=settings, trace=trace)
 
 
 def explained(objects, settings=None):

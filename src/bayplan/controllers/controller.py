@@ -1,8 +1,8 @@
 """The scheduler without its transport. A driver feeds it objects and time, and carries out its writes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.faults import Stage
 from bayplan.model.keys import job_key
 from bayplan.model.node import NOWHERE
-from bayplan.model.workload import Cause, Workload
+from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.objects import kinds
 from bayplan.objects.conditions import find, since
 from bayplan.objects.meta import Encoded, Kind
@@ -53,6 +53,14 @@ class Errand(NamedTuple):
         return write.kind, f"{write.namespace}/{name}" if write.namespace else name
 
 
+class DirectJob(Protocol):
+    """A job that has no API object. The driver submits it to the engine, and starts and stops it without any write."""
+
+    def admit(self, admission: Admission) -> None: ...
+
+    def evict(self) -> None: ...
+
+
 class Controller:
     def __init__(self, engine: Engine, events: Events, *, snapshot: bool = False) -> None:
         self.engine = engine
@@ -63,6 +71,7 @@ class Controller:
         self.autoscaling = Autoscaling(context, self.queues, self.registry.front_ends.values())
         self.intake = Intake(context, self.registry, self.queues, self.statuses, self.autoscaling)
         self.reasons = Reasons(context, self.registry.subject)
+        self.direct: Mapping[str, DirectJob] = {}  # by engine key
         self._unsynced: dict[QueuedJob, None] = {}
         self._broken: dict[QueuedJob, int] = {}  # with the version of the cache that each last tried
         self._event_retries = EventRetries(context)
@@ -232,6 +241,10 @@ class Controller:
     def decide(self, notice: Callable[[Decision], None] | None = None, rounds: int = 64) -> bool:
         """One slice of scheduling. Whether there was anything to look at."""
         self.sync()
+        return self.schedule(notice, rounds)
+
+    def schedule(self, notice: Callable[[Decision], None] | None = None, rounds: int = 64) -> bool:
+        """`decide`, for a driver that knows that nothing has been observed since the last `sync`."""
         engine = self.engine
         retry_at = engine.view.retry_at
         if not engine.busy and not (retry_at is not None and retry_at <= engine.view.now):
@@ -261,6 +274,9 @@ class Controller:
     def _carry_out(self, decision: Decision, untold: list[tuple[Workload, Cause]]) -> None:
         """Each victim is taken off the end of `untold` once it has been told."""
         jobs, pods, workload = self.registry.jobs, self.registry.pods, decision.workload
+        if isinstance(decision, Admit) and (direct := self.direct.get(workload.key)):
+            direct.admit(decision.admission)
+            return
         job, gang_of = jobs.get(workload.key.removesuffix(SUFFIX)), self.registry.gang
         node = next(iter(decision.admission.grants[0].nodes), NOWHERE)
         if isinstance(decision, Admit):
@@ -281,7 +297,9 @@ class Controller:
         while untold:
             victim, cause = untold[-1]
             who = described(self.engine.view, workload, victim)
-            if owner := jobs.get(victim.key.removesuffix(SUFFIX)):
+            if direct := self.direct.get(victim.key):
+                direct.evict()
+            elif owner := jobs.get(victim.key.removesuffix(SUFFIX)):
                 if self.engine.view.shrinking(victim.key):  # it gives up only some of its pods
                     owner.touch()
                 else:

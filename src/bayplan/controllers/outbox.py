@@ -96,12 +96,18 @@ class Subject(Item):
 class Outbox:
     def __init__(self) -> None:
         self._lanes: list[WorkQueue[Subject]] = [WorkQueue() for _ in Lane]
+        self._urgent = self._lanes[: Lane.STATUS]
 
     def want(self, subject: Subject, lane: Lane) -> None:
         self._lanes[lane].add(subject)
 
     def withdraw(self, subject: Subject, lane: Lane) -> None:
         self._lanes[lane].discard(subject)
+
+    @property
+    def urgent(self) -> bool:
+        """Whether any write but a chore may be due."""
+        return any(self._urgent)
 
     def waiting(self, lane: Lane) -> int:
         return len(self._lanes[lane])

@@ -126,7 +126,7 @@ class JobController:
             first = min(
                 (parse_time(status["startTime"]) for status in statuses if "startTime" in status), default=started
             )
-            if (length := _length(body, job, deadline)) is not None:
+            if (length := _length(body, job)) is not None:
                 end = (started if left_out or job.queue else first) + length
                 self._store.agenda.set(("run", kinds.JOB, key), end, self._finish, key)
         if deadline:
@@ -173,11 +173,17 @@ class JobController:
         store.patch(kinds.JOB, key, {"status": status})
 
 
-def _length(body: Json, job: BatchJob, deadline: Millis) -> Millis | None:
+def _length(body: Json, job: BatchJob) -> Millis | None:
     """How long it works from each start. None where its pods have run times of their own, or it never ends."""
     if (run_for := timing_of(job.metadata.annotations).run_for) is not None:
         return run_for
     if RUN_FOR in body["spec"]["template"].get("metadata", {}).get("annotations", ()):
         return None
+    return length_by_limits(job)
+
+
+def length_by_limits(job: BatchJob) -> Millis | None:
+    """A Job that gives no run time works for as long as it may."""
     limit = job.metadata.labels.get(labels.TIME_LIMIT, "")
-    return min(filter(None, (int(limit) * SECOND if limit.isdecimal() else 0, deadline)), default=None)
+    seconds = (int(limit) if limit.isdecimal() else 0, job.spec.active_deadline_seconds)
+    return min((each * SECOND for each in seconds if each), default=None)

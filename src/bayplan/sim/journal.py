@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
+from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import USER_INFO, read_user
@@ -24,6 +25,7 @@ from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.times import parse_time
 from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
+from bayplan.sim.trace_job import TraceJob
 
 
 @dataclass(slots=True, eq=False)
@@ -54,6 +56,7 @@ class JobHistory:
     pods: int = 0
     requests: dict[str, int] = field(default_factory=dict)  # over all its pods
     limit: Millis | None = None
+    traced: TraceJob | None = None  # what a trace said of it
 
     def ask_for(self, pod_sets: Iterable[tuple[int, Amounts]]) -> None:
         """Each pod set is a count, and the requests of one pod."""
@@ -62,6 +65,13 @@ class JobHistory:
             self.pods += count
             for resource, size in requests:
                 self.requests[resource] = self.requests.get(resource, 0) + count * size
+
+    def ask_as(self, built: BuiltWorkload) -> None:
+        """For a job that has no Workload object. A template that cannot be read has no containers."""
+        sets = zip(built.spec.pod_sets, built.templates, strict=True)
+        self.ask_for((each.count, pod.shape.requests) for each, pod in sets if pod.shape.containers)
+        self.limit_to(built.spec.maximum_execution_time_seconds)
+        self.priority = built.workload.priority
 
     def limit_to(self, seconds: int | None) -> None:
         if seconds:
@@ -91,7 +101,7 @@ class Journal:
         elif kind is kinds.WORKLOAD and new:
             self._workload(new, born=not old)
         elif kind is kinds.WORKLOAD and (life := self.lives.get(body["metadata"]["uid"])):
-            self._end(life)
+            self.end(life)
 
     def _job(self, kind: Kind, job: Json, *, born: bool, gone: bool) -> None:
         meta = job["metadata"]
@@ -106,7 +116,10 @@ class Journal:
             )
             self._begin(kind, job, f"{meta['namespace']}/{queue}").limit_to(deadline)
         elif (over or gone) and (life := self.lives.get(meta["uid"])):
-            self._end(life)
+            if not (life.pods or life.runs):  # it may have ended before its Workload was made
+                context, read = self._simulation.controller.context, JOB_KINDS[kind].read(msgspec.json.encode(job))
+                life.ask_as(WorkloadBuilder(context, read, None).read("", 0, ()))
+            self.end(life)
 
     def _workload(self, workload: Json, *, born: bool) -> None:
         meta, spec, status = workload["metadata"], workload["spec"], workload.get("status", {})
@@ -128,15 +141,15 @@ class Journal:
             life.ask_for(self._pod_sets(spec["podSets"], meta["namespace"]))
             life.limit_to(spec.get("maximumExecutionTimeSeconds"))
         if finished:
-            self._end(life)
+            self.end(life)
         elif life.ended is not None:
             return
         elif "admission" not in status or holds(workload, "Evicted"):
             # Being stopped at its own time limit is how a job ends, and not something that was done to it.
-            self._stop(life, evicted=spec.get("active", True))
+            self.stop(life, evicted=spec.get("active", True))
         else:
             life.queue = status["admission"]["clusterQueue"]
-            self._run(life, _quota_held(workload), born=born)
+            self.start(life, _quota_held(workload), born=born)
 
     def _pod(self, pod: Json, *, born: bool, gone: bool) -> None:
         meta, node = pod["metadata"], pod["spec"].get("nodeName")
@@ -157,13 +170,13 @@ class Journal:
         if life.pod and life.pod.task:
             life.queue = life.pod.task.queue or life.queue
         if over:
-            self._stop(life, evicted=holds(pod, "DisruptionTarget"))
-            self._end(life)
+            self.stop(life, evicted=holds(pod, "DisruptionTarget"))
+            self.end(life)
             life.pod = None
         elif not life.runs and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
             life.pod = tracked
             if node or tracked.node:
-                self._run(life, {("", name): size for name, size in tracked.facts.pod.shape.requests}, born=born)
+                self.start(life, {("", name): size for name, size in tracked.facts.pod.shape.requests}, born=born)
 
     def _pod_sets(self, pod_sets: Iterable[Json], namespace: str) -> list[tuple[int, Amounts]]:
         """Empty for a job whose templates cannot be read; its reasons say why."""
@@ -186,27 +199,33 @@ class Journal:
 
     def _begin(self, kind: Kind, body: Json, local_queue: str | None) -> JobHistory:
         meta, now = body["metadata"], self._store.now
-        self.last_change = now
         submitted = min(now, parse_time(meta["creationTimestamp"])) if meta["creationTimestamp"] else now
-        life = self.lives[meta["uid"]] = JobHistory(kind, key_of(body), submitted, local_queue)
+        life = JobHistory(kind, key_of(body), submitted, local_queue)
         life.user = recorded_user(meta.get("annotations", {}))
+        if traced := self._simulation.traced.pop(meta["uid"], None):
+            life.name, life.traced = f"{traced.namespace}/{traced.name}", traced
+        self.begin(meta["uid"], life)
         return life
 
-    def _run(self, life: JobHistory, usage: Usage, *, born: bool) -> None:
+    def begin(self, uid: str, life: JobHistory) -> None:
+        self.lives[uid] = life
+        self.last_change = self._store.now
+
+    def start(self, life: JobHistory, usage: Usage, *, born: bool = False) -> None:
         if not life.running:
             self.started += not life.runs
             life.was_running |= born
             life.runs.append(JobRun(self._store.now))
         self._use(life, usage)
 
-    def _stop(self, life: JobHistory, *, evicted: bool) -> None:
+    def stop(self, life: JobHistory, *, evicted: bool) -> None:
         if life.running:
             life.runs[-1].end, life.runs[-1].evicted = self._store.now, evicted
             self.last_change = self._store.now
             self._use(life, {})
 
-    def _end(self, life: JobHistory) -> None:
-        self._stop(life, evicted=False)
+    def end(self, life: JobHistory) -> None:
+        self.stop(life, evicted=False)
         if life.ended is None:
             life.ended = self.last_change = self._store.now
 

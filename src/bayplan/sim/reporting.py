@@ -8,9 +8,8 @@ from functools import partial
 import msgspec
 
 from bayplan.controllers.catalog import READERS
-from bayplan.controllers.explain.explanations import Reason, lasts, reasons_of, waiting_in, workload_of
+from bayplan.controllers.explain.explanations import Reason, lasts, reasons_of
 from bayplan.controllers.explain.smaller_gangs import sort_of
-from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.kueue import labels
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
@@ -139,24 +138,15 @@ class Reporter:
         """For each waiting job: whether it can never start, and why. Queued pods with no Workload join `lives`."""
         controller = self._simulation.controller
         worded: dict[tuple[tuple[Refusal, ...], str], tuple[Reason, ...]] = {}
-        for each in waiting_in(controller):
-            if isinstance(each, QueuedJob):
-                assert each.built
-                (kind, meta), workload = each.identity, each.built.workload
-                uid = each.stored.metadata.uid if each.stored and each.stored.metadata.uid in lives else meta.uid
-            else:
-                kind, meta, uid, workload = kinds.POD, each.facts.metadata, each.uid, workload_of(each)
-            if (
-                uid not in lives
-                and (queue := meta.labels.get(labels.QUEUE))
-                and (isinstance(each, QueuedJob) or not each.owning_gang)
-            ):
+        for kind, meta, own_uid, workload, obstacle, workload_uid, in_gang in self._simulation.waiting():
+            uid = workload_uid if workload_uid in lives else own_uid
+            if uid not in lives and (queue := meta.labels.get(labels.QUEUE)) and not in_gang:
                 submitted = moment(meta.creation_timestamp, "") or self._start
                 life = lives[uid] = JobHistory(kind, meta.key, submitted, f"{meta.namespace}/{queue}")
                 life.user = recorded_user(meta.annotations)
                 life.ask_for((pod_set.count, pod_set.pod.shape.requests) for pod_set in workload.pod_sets)
             refusals: tuple[Refusal, ...]
-            if obstacle := each.obstacle:
+            if obstacle:
                 never, refusals = lasts(obstacle), (obstacle,)
             else:
                 try:

@@ -1,9 +1,10 @@
 """Documents, checked and made into the objects that a cluster would hold."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import msgspec
@@ -45,6 +46,7 @@ from bayplan.sim.parents import declared, parent_of
 from bayplan.sim.skipped import Skipped
 from bayplan.sim.spelling import check_spelling, check_unread_kind, spell_path
 from bayplan.sim.store import uid_for
+from bayplan.sim.trace_job import Traced, TraceJob, job_names
 from bayplan.sim.vetting import vet
 from bayplan.sim.webhooks import LOOKED_UP, Webhooks
 
@@ -89,7 +91,8 @@ class Arrival(NamedTuple):
 class Scenario:
     """Raises InputError. With `lenient`, for what came from a cluster, a bad object gets a note and the rest go on.
 
-    `documents` replace what `lenient` has under the same name, and `changes` replace both.
+    `documents` replace what `lenient` has under the same name, and `changes` replace both. The jobs of `trace` are
+    submitted beside them; those of one moment come last, in the order given.
     """
 
     def __init__(
@@ -100,6 +103,7 @@ class Scenario:
         now: Millis | None = None,
         lenient: Iterable[Document] = (),
         changes: Iterable[Document] = (),
+        trace: Sequence[TraceJob] = (),
     ) -> None:
         self.notes: list[str] = []
         self.arrivals: list[Arrival] = []
@@ -141,7 +145,17 @@ class Scenario:
         self._check_cohorts()
         self._check_front_ends()
         self.epoch: Millis = now or self._latest or _START
+        self._add_trace(trace)
         del self._documents, self._webhooks
+
+    def _add_trace(self, jobs: Sequence[TraceJob]) -> None:
+        keys = [key.partition("/") for key in self._documents[kinds.JOB]]
+        names = job_names(jobs, taken=(name for _, _, name in keys))
+        uids = map(uid_for, count(self.serial + 1))
+        self.trace = [Traced(job, next(names), next(uids), job.submitted) for job in jobs]
+        self.job_namespaces = {namespace for namespace, _, _ in keys} | {job.namespace for job in jobs}
+        self.serial += len(jobs)
+        self.jobs += len(jobs)
 
     def _drop_leftovers(self) -> None:
         """A job in a file stands for a new one, so what the cluster holds for its namesake goes."""

@@ -2,17 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 
 from bayplan.controllers.controller import Controller, Errand
 from bayplan.controllers.events import Events
+from bayplan.controllers.explain.explanations import waiting_in, workload_of
+from bayplan.controllers.job.steps import QueuedJob
 from bayplan.model.clock import HOUR, Millis
+from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
+from bayplan.model.workload import Workload
+from bayplan.objects import kinds
 from bayplan.objects.merging import merged
-from bayplan.objects.meta import Json, Kind
+from bayplan.objects.meta import Json, Kind, Meta
 from bayplan.objects.times import END_AT, LAST_TIME, SUBMIT_AT, parse_duration, spell_duration, spell_time
 from bayplan.scheduler.engine import Engine
+from bayplan.sim.admission import default_job
 from bayplan.sim.checks import Checks
 from bayplan.sim.cron import CronJobs
 from bayplan.sim.devices import DeviceControllers
@@ -23,9 +31,10 @@ from bayplan.sim.offsite import Offsite
 from bayplan.sim.operators import Operators
 from bayplan.sim.parents import Parents
 from bayplan.sim.pod_admission import PodAdmission
-from bayplan.sim.scenario import TIMED, Scenario
+from bayplan.sim.scenario import TIMED, Arrival, Scenario
 from bayplan.sim.store import Store
 from bayplan.sim.sweeper import Sweeper
+from bayplan.sim.trace_job import Traced, TraceJob
 from bayplan.sim.vetting import PRINTED_AT
 from bayplan.sim.volumes import VolumeControllers
 
@@ -43,7 +52,21 @@ def controller_for(store: Store, settings: Settings, *, nodeless: bool, validati
     return controller
 
 
+class Waiting(NamedTuple):
+    """A job or pod that waits."""
+
+    kind: Kind
+    meta: Meta
+    uid: str
+    workload: Workload
+    obstacle: Refusal | None
+    workload_uid: str = ""  # of its Workload object
+    in_gang: bool = False  # a pod that waits as part of a job
+
+
 class Simulation:
+    """The full path: every object that a cluster would hold is made and written."""
+
     def __init__(
         self, scenario: Scenario, settings: Settings, *, validating: bool = False, keep_finished: bool = True
     ) -> None:
@@ -67,7 +90,9 @@ class Simulation:
         DeviceControllers(store)
         Integrations(store)
         self._sweeper = None if keep_finished else Sweeper(store)
-        self._arrivals = sorted(scenario.arrivals, key=lambda arrival: arrival.at)[::-1]
+        arrivals: list[Arrival | Traced] = [*scenario.arrivals, *scenario.trace]
+        self._arrivals = sorted(arrivals, key=attrgetter("at"))[::-1]
+        self.traced: dict[str, TraceJob] = {}  # by the uid of its Job, until the journal takes it
 
     @property
     def elapsed(self) -> Millis:
@@ -118,15 +143,32 @@ class Simulation:
             yield from map(self._rebased, objects.values()) if kind in TIMED else objects.values()
         yield from map(self._rebased, self._cron_jobs.objects())
 
+    def waiting(self) -> Iterator[Waiting]:
+        for each in waiting_in(self.controller):
+            if isinstance(each, QueuedJob):
+                assert each.built
+                (kind, meta), stored = each.identity, each.stored.metadata.uid if each.stored else ""
+                yield Waiting(kind, meta, meta.uid, each.built.workload, each.obstacle, stored)
+            else:
+                meta, in_gang = each.facts.metadata, bool(each.owning_gang)
+                yield Waiting(kinds.POD, meta, each.uid, workload_of(each), each.obstacle, in_gang=in_gang)
+
     def _arrive(self) -> bool:
         """Creates the input's objects that are due. Returns whether there were any."""
         arrivals, before = self._arrivals, len(self._arrivals)
         while arrivals and arrivals[-1].at <= self.elapsed:
             arrival = arrivals.pop()
-            body = arrival.body
-            if not arrival.new or self._admission.accepts(body):
-                self.store.create(arrival.kind, body)
+            self._create_traced(arrival) if isinstance(arrival, Traced) else self._create(arrival)
         return len(arrivals) < before
+
+    def _create(self, arrival: Arrival) -> None:
+        body = arrival.body
+        if not arrival.new or self._admission.accepts(body):
+            self.store.create(arrival.kind, body)
+
+    def _create_traced(self, traced: Traced) -> None:
+        self.traced[traced.uid] = traced.job
+        self.store.create(kinds.JOB, default_job(traced.manifest(self.controller.context.settings.scheduler_names[0])))
 
     def _next_due(self) -> Millis | None:
         moments = self.store.agenda.next(), self.epoch + self._arrivals[-1].at if self._arrivals else None

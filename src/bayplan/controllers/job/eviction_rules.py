@@ -11,6 +11,7 @@ from bayplan.controllers.job.state_machine import Timer
 from bayplan.controllers.job.surplus import declared
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.state import TrackedPod
+from bayplan.frontends.kueue.time_limits import ran_out
 from bayplan.frontends.kueue.workload_status import Eviction, deactivated, deactivated_because, deactivated_by_another
 from bayplan.frontends.kueue.workloads import MOST_PODS, StoredWorkload
 from bayplan.jobs.base import Job
@@ -53,7 +54,7 @@ class EvictionRules:
             self.readiness = self.readiness or Readiness(context, self._subject, rules)
             unready = self.readiness.check(job, stored, pods, due)
         if Timer.TIME_LIMIT in timers and self._out_of_time(stored, admission):
-            because = f"its time limit of {stored.spec.maximum_execution_time_seconds} seconds ran out"
+            because = ran_out(stored.spec.maximum_execution_time_seconds)
             self.deactivation = deactivated("MaximumExecutionTimeExceeded", because)
         elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
             because = f"its pods were not ready in time on {stored.requeues + 1} tries"

@@ -13,12 +13,12 @@ from bayplan.controllers.job.excess import PodCharges
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN, read_plan
 from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
+from bayplan.frontends.kueue.time_limits import time_left
 from bayplan.frontends.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_READY
 from bayplan.frontends.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
 from bayplan.frontends.users import user_caps
 from bayplan.jobs.base import MULTIKUEUE, Job
 from bayplan.jobs.pod import PodsJob
-from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.quantity import PODS, Amounts, amounts
@@ -103,7 +103,6 @@ class WorkloadBuilder:
             self._obstacles.append(
                 Refusal(Code.OTHER_SCHEDULER, other, where=self._context.settings.scheduler_names[0])
             )
-        limit = spec.maximum_execution_time_seconds
         workload = Workload(
             key,
             meta.key,
@@ -115,7 +114,7 @@ class WorkloadBuilder:
             queued_at=self._queued_at(),
             arrival=arrival,
             run_limit=job.run_limit if job else None,
-            total_limit=max(1, limit - (stored.seconds_run if stored else 0)) * SECOND if limit else None,
+            total_limit=time_left(spec.maximum_execution_time_seconds, stored.seconds_run if stored else 0),
             foreign=bool(other),
             caps=caps,
         )

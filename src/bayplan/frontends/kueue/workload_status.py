@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bayplan.frontends.kueue.checks import pending
 from bayplan.frontends.kueue.evictions import Tally, tallies
 from bayplan.frontends.kueue.plans import plan_digest
+from bayplan.frontends.kueue.time_limits import seconds_run_after
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import spell
@@ -252,11 +253,12 @@ class StatusEdit:
         self.reset_checks()
         if find(stored.conditions, PODS_READY):
             self._reset_readiness()
-        ran = stored.seconds_run + (max(0, self._now - stored.admission.at) // SECOND if stored.admitted else 0)
-        limit = stored.spec.maximum_execution_time_seconds
-        if limit and ran >= limit:  # whoever reactivates it grants the whole time again
-            ran = 0 if evicted.reason.startswith(DEACTIVATED) else limit - 1
-        self._status["accumulatedPastExecutionTimeSeconds"] = ran
+        self._status["accumulatedPastExecutionTimeSeconds"] = seconds_run_after(
+            self._now - stored.admission.at if stored.admitted else 0,
+            stored.seconds_run,
+            stored.spec.maximum_execution_time_seconds,
+            deactivated=evicted.reason.startswith(DEACTIVATED),
+        )
         return self._status
 
     def reclaim(self, counts: Sequence[int]) -> Json:

@@ -1,0 +1,219 @@
+"""The direct path: Jobs go straight to the engine, with no Job, Workload or pod object in the store.
+
+It stands in for the writes by which `QueuedJob` and the job controller start, stop and requeue a Job, all of which take
+no virtual time. Nodes, queues and lone pods go through the controllers as ever. `direct_inputs.py` says which inputs
+it plays, and tests/sim/test_direct.py holds it to the full path's results.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from bayplan.controllers.catalog import READERS
+from bayplan.controllers.context import Context
+from bayplan.controllers.events import Events
+from bayplan.controllers.job.workload_builder import WorkloadBuilder, caps_of
+from bayplan.frontends.kueue.time_limits import ran_out, seconds_run_after, time_left
+from bayplan.jobs.batch import BatchJob, read_job
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.model.clock import SECOND, Millis
+from bayplan.model.refusals import Code, Refusal
+from bayplan.model.settings import Settings
+from bayplan.model.workload import Admission, Workload
+from bayplan.objects import kinds
+from bayplan.objects.conditions import moment
+from bayplan.objects.meta import Json, Kind, Meta
+from bayplan.objects.times import timing_of
+from bayplan.scheduler.engine import Engine
+from bayplan.sim.direct_inputs import plays, plays_settings
+from bayplan.sim.job_controller import length_by_limits
+from bayplan.sim.journal import JobHistory, Journal, recorded_user
+from bayplan.sim.scenario import Arrival, Scenario
+from bayplan.sim.simulation import Simulation, Waiting
+from bayplan.sim.trace_job import Traced
+
+
+class _Ask(NamedTuple):
+    """What the controllers read from a Job. Trace jobs that ask for the same share one."""
+
+    workload: Workload
+    obstacle: Refusal | None
+    limit_seconds: int | None  # over all of its runs
+    deadline: Millis | None  # of each run; the Job then ends
+    default_length: Millis | None  # of a run, where the Job gives no run time
+    meta: Meta
+    history: JobHistory  # with what it asks for, and no more
+
+
+class DirectJob:
+    __slots__ = ("_owner", "_seconds_run", "_since", "ask", "length", "life", "obstacle", "uid", "workload")
+
+    def __init__(
+        self,
+        owner: "DirectSimulation",
+        uid: str,
+        life: JobHistory,
+        ask: _Ask,
+        workload: Workload,
+        run_for: Millis | None,
+    ) -> None:
+        self._owner = owner
+        self.uid = uid
+        self.life = life
+        self.ask = ask
+        self.workload = workload
+        self.obstacle = ask.obstacle
+        self.length = ask.default_length if run_for is None else run_for
+        if ask.deadline and (self.length is None or self.length > ask.deadline):
+            self.length = ask.deadline
+        self._seconds_run = 0
+        self._since: Millis = 0
+
+    def admit(self, admission: Admission) -> None:
+        owner, life, limit = self._owner, self.life, self.workload.total_limit
+        self._since, life.queue = admission.at, admission.queue
+        owner.journal.start(life, admission.usage())
+        if limit is not None and (self.length is None or self.length > limit):
+            owner.store.agenda.set(self, admission.at + limit, self._deactivate)
+        elif self.length is not None:
+            owner.store.agenda.set(self, admission.at + self.length, self.finish)
+        owner.controller.engine.set_starting(self.workload, starting=False)
+
+    def evict(self) -> None:
+        """Its pods take no time to go, but the decisions that came with this one are carried out first."""
+        store = self._owner.store
+        store.agenda.set(self, store.now, self._requeue)
+
+    def finish(self) -> None:
+        owner, key = self._owner, self.workload.key
+        del owner.jobs[key]
+        owner.store.agenda.cancel(self)
+        owner.store.agenda.cancel(key)
+        owner.controller.engine.forget(key)
+        owner.journal.end(self.life)
+
+    def _requeue(self) -> None:
+        owner, limit = self._owner, self.ask.limit_seconds
+        self._seconds_run = seconds_run_after(owner.store.now - self._since, self._seconds_run, limit)
+        self.workload = replace(self.workload, total_limit=time_left(limit, self._seconds_run))
+        owner.journal.stop(self.life, evicted=True)
+        owner.controller.engine.release(self.workload.key)
+        owner.controller.engine.submit(self.workload, requeued=True)
+
+    def _deactivate(self) -> None:
+        self.obstacle = Refusal(Code.INACTIVE, ran_out(self.ask.limit_seconds))
+        self._owner.journal.stop(self.life, evicted=False)
+        self._owner.controller.engine.release(self.workload.key)
+
+
+class DirectSimulation(Simulation):
+    def __init__(self, scenario: Scenario, settings: Settings, *, validating: bool = False) -> None:
+        self._news = True  # the store has changed since the controllers last ran
+        super().__init__(scenario, settings, validating=validating)
+        self.journal = Journal(self)
+        self.jobs: dict[str, DirectJob] = {}  # that have not ended, by engine key
+        self.controller.direct = self.jobs
+        self._asks: dict[object, _Ask] = {}
+
+    def waiting(self) -> Iterator[Waiting]:
+        for job in self.jobs.values():
+            if not job.life.running:
+                yield Waiting(kinds.JOB, job.ask.meta, job.uid, job.workload, job.obstacle)
+        yield from super().waiting()
+
+    def _create(self, arrival: Arrival) -> None:
+        if arrival.kind is not kinds.JOB:
+            super()._create(arrival)
+            return
+        job, now = read_job(arrival.data), self.store.now
+        meta, timing = job.metadata, timing_of(job.metadata.annotations)
+        created = moment(meta.creation_timestamp, "") or now
+        ask = self._read(job)
+        ask.history.submitted = min(now, created)
+        end_at = None if timing.end_at is None else self.epoch + timing.end_at
+        self._submit(meta.uid, meta.key, ask.history, ask, created, timing.run_for, end_at)
+
+    def _create_traced(self, traced: Traced) -> None:
+        job, now = traced.job, self.store.now
+        if not (ask := self._asks.get(job.ask)):
+            body = traced.manifest(self.controller.context.settings.scheduler_names[0])
+            ask = self._asks[job.ask] = self._read(read_job(msgspec.json.encode(body)))
+        like = ask.history
+        life = JobHistory(kinds.JOB, f"{job.namespace}/{job.name}", now, like.local_queue, traced=job)
+        life.user, life.pods, life.requests, life.limit = like.user, like.pods, like.requests, like.limit
+        self._submit(traced.uid, f"{job.namespace}/{traced.name}", life, ask, now, job.run_for, None)
+
+    def _read(self, job: BatchJob) -> _Ask:
+        context = self.controller.context
+        if self._news:
+            self.controller.load()  # its queue may have come in this same moment
+        built = WorkloadBuilder(context, job, None).read("", 0, caps_of(context, job))
+        for note in built.notes:
+            context.warn(kinds.JOB, job.metadata, note)
+        deadline = (job.spec.active_deadline_seconds or 0) * SECOND or None
+        limit = built.spec.maximum_execution_time_seconds
+        history = JobHistory(kinds.JOB, job.metadata.key, self.store.now, built.workload.local_queue)
+        history.user = recorded_user(job.metadata.annotations)
+        history.ask_as(built)
+        history.limit_to(job.spec.active_deadline_seconds)
+        return _Ask(built.workload, built.obstacle, limit, deadline, length_by_limits(job), job.metadata, history)
+
+    def _submit(
+        self,
+        uid: str,
+        name: str,
+        life: JobHistory,
+        ask: _Ask,
+        created: Millis,
+        run_for: Millis | None,
+        end_at: Millis | None,
+    ) -> None:
+        key = f"{ask.meta.namespace}/{uid}"
+        workload = replace(ask.workload, key=key, name=name, queued_at=created, arrival=self.store.next_serial())
+        life.priority = workload.priority
+        self.journal.begin(uid, life)
+        job = self.jobs[key] = DirectJob(self, uid, life, ask, workload, run_for)
+        if end_at is not None:
+            self.store.agenda.set(key, end_at, job.finish)
+        if not ask.obstacle and (end_at is None or end_at > self.store.now):
+            self.controller.engine.submit(workload)
+
+    def _settle(self) -> None:
+        """The controllers run only when an object of theirs has changed, or one of their alarms has rung."""
+        controller, store = self.controller, self.store
+        while not (self._news or controller.context.dirty or controller.context.outbox.urgent):
+            if not (store.agenda.run(store.now) or controller.schedule()):
+                return
+        super()._settle()
+        self._news = False
+
+    def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        self._news = True
+        super()._observe(kind, old, new)
+
+
+def plays_directly(scenario: Scenario, settings: Settings) -> bool:
+    """Whether the direct path gives exactly the full path's report for this input."""
+    settings = scenario.adapted(settings)
+    if scenario.cron_jobs or not plays_settings(settings):
+        return False
+    if not all(plays(each.kind, each.data, late=each.at > 0) for each in scenario.arrivals):
+        return False
+    context = Context(Engine.empty(settings), Events(backlog=0), snapshot=True)
+    for each in scenario.arrivals:
+        if each.kind is kinds.NAMESPACE:
+            meta = READERS[each.kind](each.data)
+            context.engine.set_namespace(meta.name, meta.labels)
+    framework = JOB_KINDS[kinds.JOB].framework
+    return all(context.manages(framework, name, labelled=True) for name in scenario.job_namespaces)
+
+
+def start(scenario: Scenario, settings: Settings, *, objects: bool) -> tuple[Simulation, Journal]:
+    """A simulation at time 0, by the direct path unless `objects` are wanted or the input needs the full one."""
+    if not objects and plays_directly(scenario, settings):
+        direct = DirectSimulation(scenario, settings)
+        return direct, direct.journal
+    simulation = Simulation(scenario, settings, keep_finished=objects)
+    return simulation, Journal(simulation)
