@@ -15,10 +15,11 @@ from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.jobs.leader_worker_set import read_leader_worker_set
 from bayplan.jobs.stateful_set import read_stateful_set
 from bayplan.objects import kinds
-from bayplan.objects.defaulting import LimitRangeObject, PriorityClassObject, RuntimeClassObject
+from bayplan.objects.defaulting import PriorityClassObject, RuntimeClassObject
 from bayplan.objects.disruption_budgets import read_disruption_budget
 from bayplan.objects.meta import Encoded, Kind, Object, decode
 from bayplan.objects.nodes import NodeObject, node_of
+from bayplan.objects.pod_admission.limit_ranges import LimitRangeObject
 from bayplan.objects.pod_admission.resource_quotas import read_resource_quota
 from bayplan.objects.pod_facts import read_pod
 from bayplan.plugins.registry import PLUGINS

@@ -22,7 +22,7 @@ from bayplan.model.faults import Stage, refusal_for
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Kind, Meta, Object, Wire, decode
-from bayplan.objects.unreadable_pods import read_pod_leniently
+from bayplan.objects.pod_facts import read_pod_leniently
 from bayplan.plugins.dra.objects.catalog import DEVICE_CLASS
 
 
@@ -117,9 +117,8 @@ class Intake:
         except Exception as error:
             read_later(self._context, kind, meta, error, partial(self._read, kind, identity, bytes(data)))
             with self._context.engine.faults.guard(f"{kind.name} {meta.key}", Stage.READING):
-                self._take_unreadable(
-                    kind, identity, data, FieldError("", wording.sentence(refusal_for(Stage.READING, error)))
-                )
+                problem = wording.sentence(refusal_for(Stage.READING, error))
+                self._take_unreadable(kind, identity, data, FieldError("", problem))
 
     def _hand_on(self, kind: Kind, identity: _Identity, data: Encoded, value: Any) -> None:
         key = identity.key

@@ -19,7 +19,7 @@ from bayplan.objects.pod_admission.limit_ranges import LimitRangeObject as Limit
 from bayplan.objects.pod_admission.limit_ranges import violations
 from bayplan.objects.pod_admission.validation import check_as_written, check_limits_set, check_resources
 from bayplan.objects.pods import PREFERRED, REQUIRED, PodObject, PodSpec
-from bayplan.objects.requests import containers_of, peak, settable_on_pod, thousandths
+from bayplan.objects.requests import containers_of, containers_total, settable_on_pod
 from bayplan.objects.resources import ResourceList, amounts_of, is_extended
 from bayplan.objects.shapes import pod_of
 
@@ -153,7 +153,7 @@ class Defaults:
         spec["preemptionPolicy"] = given.preemption_policy or found.preemption_policy
 
     def _apply_limit_ranges(self, spec: Json, namespace: str) -> bool:
-        """Whether the namespace has any."""
+        """Returns whether the namespace has a LimitRange."""
         ranges = self._limit_ranges_of(namespace)
         for found in ranges:
             limits: ResourceList = {}
@@ -193,11 +193,8 @@ def untolerated_devices(spec: PodSpec) -> list[str]:
     asked = {name for each, _, _ in containers_of(spec) for name in each.resources.requests if is_extended(name)}
     given = set(map(toleration_of, spec.tolerations)) if asked else set()
     effects = (Effect.NO_SCHEDULE, None)
-    return [
-        name
-        for name in sorted(asked)
-        if given.isdisjoint(Toleration(key, None, effect) for key in (name, "") for effect in effects)
-    ]
+    covering = {name: {Toleration(key, None, effect) for key in (name, "") for effect in effects} for name in asked}
+    return [name for name in sorted(asked) if given.isdisjoint(covering[name])]
 
 
 def with_device_tolerations(pod: Pod, spec: PodSpec) -> Pod:
@@ -247,20 +244,16 @@ def _default_pod_resources(spec: Json) -> None:
         _fill(spec, "limits", {name: size for name, size in pages.items() if name not in given.resources.requests})
     if limits := spec["resources"].get("limits"):
         amounts_of(limits, "spec.resources.limits")
-        _fill(
-            spec, "requests", {name: size for name, size in _total(given, "requests").items() if name in (CPU, MEMORY)}
-        )
+        asked = {name: size for name, size in _total(given, "requests").items() if name in (CPU, MEMORY)}
+        _fill(spec, "requests", asked)
         _fill(spec, "requests", {name: size for name, size in limits.items() if settable_on_pod(name)})
 
 
 def _total(spec: PodSpec, part: str) -> ResourceList:
-    total = peak(
-        (role, thousandths(getattr(container.resources, part), f"{path}.resources.{part}"))
-        for container, role, path in containers_of(spec)
-    )
+
     return {
         name: f"{size}m" if size % 1000 else spell(name, size if name == CPU else size // 1000)
-        for name, size in total.items()
+        for name, size in containers_total(spec, part).items()
     }
 
 
@@ -279,13 +272,8 @@ def _untolerated(spec: PodSpec) -> list[str]:
 
 
 def _tolerate_briefly(spec: Json, given: PodSpec) -> None:
-    spec["tolerations"] = [
-        *spec.get("tolerations", ()),
-        *(
-            {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
-            for key in _untolerated(given)
-        ),
-    ]
+    brief = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+    spec["tolerations"] = [*spec.get("tolerations", ()), *({"key": key} | brief for key in _untolerated(given))]
 
 
 def _merge_label_keys(spec: Json, labels: Mapping[str, str]) -> None:

@@ -175,9 +175,8 @@ def _first_json_value(text: memoryview, line: int) -> Raw | None:
         if trailing := _TRAILING.search(str(error)):  # the only way that msgspec tells where a value ends
             return msgspec.json.decode(text[: int(trailing[1]) - 1], type=Raw)
         if "truncated" in str(error):
-            raise UnreadableError(
-                line, "the JSON object that starts here is cut short, or has half of a \\u escape pair"
-            ) from None
+            problem = "the JSON object that starts here is cut short, or has half of a \\u escape pair"
+            raise UnreadableError(line, problem) from None
         return None
 
 

@@ -65,7 +65,6 @@ def pattern(text: str) -> Pattern:
     try:
         compiled: Pattern = re2.compile(text, options)
     except re2.error as error:
-        raise FieldError(
-            "", f"{text!r} is not a regular expression: {error.args[0].decode(errors='replace')}"
-        ) from None
+        problem = error.args[0].decode(errors="replace")
+        raise FieldError("", f"{text!r} is not a regular expression: {problem}") from None
     return compiled

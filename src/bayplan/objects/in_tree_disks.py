@@ -82,19 +82,11 @@ def migrated_reach(plugin: Plugin, reach: Reach, labels: Mapping[str, str]) -> R
     keys = {requirement.key for selector in reach for requirement in selector}
     zone = next((key for among in (keys, labels) for key in (ZONE, OLD_ZONE) if key in among), ZONE)
     valued = {requirement.key for selector in reach for requirement in selector if requirement.values}
-    renamed = {zone: plugin.zone_key} | ({OLD_REGION: REGION} if zone == OLD_ZONE else {})
+    newer = {zone: plugin.zone_key} | ({OLD_REGION: REGION} if zone == OLD_ZONE else {})
+    renamed = {key: new for key, new in newer.items() if key in valued}
     zones = () if zone in valued else tuple(filter(None, _listed(labels.get(zone, ""))))
     added = (Requirement(plugin.zone_key, Operator.IN, zones),) if zones else ()
-    return tuple(
-        (
-            *(
-                replace(each, key=renamed[each.key]) if each.key in valued & renamed.keys() else each
-                for each in selector
-            ),
-            *added,
-        )
-        for selector in reach
-    )
+    return tuple((*(replace(each, key=renamed.get(each.key, each.key)) for each in term), *added) for term in reach)
 
 
 def zones_of(labels: Mapping[str, str]) -> Reach:

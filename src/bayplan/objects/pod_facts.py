@@ -1,12 +1,13 @@
 """The fields of a pod that the controllers keep in memory."""
 
+import msgspec
 from msgspec import Struct
 
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod
 from bayplan.objects import legacy_messages
 from bayplan.objects.conditions import find, holding, moment, since
-from bayplan.objects.meta import Condition, Encoded, Meta, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Meta, decode
 from bayplan.objects.pods import PodObject
 from bayplan.objects.shapes import pod_of
 from bayplan.objects.status_facts import StatusFacts, read_facts
@@ -18,6 +19,7 @@ CHARGED = "bayplan.dev/Charged"  # a condition whose message names the Workload 
 MISSING = "bayplan.dev/missing"  # offline, on a pod that the API server would refuse until this exists
 FINISHED_PHASES = ("Succeeded", "Failed")
 REJECTIONS = ("TopologyAffinityError", "SMTAlignmentError", "UnexpectedAdmissionError", "OutOf")
+_RULES = ("affinity", "tolerations", "topologySpreadConstraints")
 
 
 class PodFacts(Struct, frozen=True, gc=False):
@@ -80,3 +82,10 @@ def read_pod(data: Encoded) -> PodFacts:
         charged.message if (charged := holding(status.conditions, CHARGED)) else "",
         (read_facts(status.conditions) or legacy_messages.pod_facts(preempted)) if preempted else None,
     )
+
+
+def read_pod_leniently(data: Encoded) -> PodFacts:
+    """For a pod with a rule from a newer API server: enough to count it on a node, not to place it."""
+    body = decode(data, Json)
+    body["spec"] = {name: value for name, value in body.get("spec", {}).items() if name not in _RULES}
+    return read_pod(msgspec.json.encode(body))

@@ -2,11 +2,10 @@
 
 from bayplan.model.volumes import Uses, Volume
 from bayplan.objects.errors import FieldError
-from bayplan.objects.fields import at
+from bayplan.objects.fields import at, each
 from bayplan.objects.in_tree_disks import migrated
 from bayplan.objects.meta import Meta
-from bayplan.objects.pod_volume_fields import WireVolume
-from bayplan.objects.pods import PodObject
+from bayplan.objects.pods import PodObject, WireVolume
 from bayplan.objects.volume_claims import terms_of
 
 
@@ -16,14 +15,7 @@ def ephemeral_claim(pod: str, volume: str) -> str:
 
 def volumes_of(pod: PodObject) -> Uses:
     """A pod that is made from a template has no name. Raises FieldError."""
-    found = []
-    for index, volume in enumerate(pod.spec.volumes):
-        try:
-            if use := _use_of(volume, pod.metadata):
-                found.append(use)
-        except FieldError as error:
-            raise error.under(f"spec.volumes[{index}]") from None
-    return tuple(found)
+    return tuple(filter(None, each("spec.volumes", lambda volume: _use_of(volume, pod.metadata), pod.spec.volumes)))
 
 
 def _use_of(volume: WireVolume, pod: Meta) -> Volume | None:

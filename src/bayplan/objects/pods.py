@@ -5,12 +5,12 @@ The parts that only steer scheduling refuse unknown fields: a misspelt or newer 
 
 from msgspec import field
 
+from bayplan.objects.in_tree_disks import Sources
 from bayplan.objects.meta import Condition, Object, Wire
 from bayplan.objects.nodes import WireToleration
-from bayplan.objects.pod_claim_fields import ClaimStatus, ExtendedClaimStatus, WireClaim
-from bayplan.objects.pod_volume_fields import WireVolume
 from bayplan.objects.resources import ResourceList
 from bayplan.objects.selectors import LabelSelector, NodeSelectorTerm
+from bayplan.objects.volume_claims import ClaimObject
 
 
 class Named(Wire, frozen=True):
@@ -94,6 +94,49 @@ class WireSpread(Wire, frozen=True, forbid_unknown_fields=True):
     node_affinity_policy: str = "Honor"
     node_taints_policy: str = "Ignore"
     match_label_keys: tuple[str, ...] = ()
+
+
+class _ClaimSource(Wire, frozen=True):
+    claim_name: str
+
+
+class _Ephemeral(Wire, frozen=True):
+    volume_claim_template: ClaimObject
+
+
+class _Iscsi(Wire, frozen=True):
+    iqn: str
+    read_only: bool = False
+
+
+class _Rbd(Wire, frozen=True):
+    monitors: tuple[str, ...]
+    image: str
+    pool: str = "rbd"
+    read_only: bool = False
+
+
+class WireVolume(Sources, frozen=True):
+    name: str = ""
+    persistent_volume_claim: _ClaimSource | None = None
+    ephemeral: _Ephemeral | None = None
+    iscsi: _Iscsi | None = None
+    rbd: _Rbd | None = None
+
+
+class WireClaim(Wire, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class ClaimStatus(Wire, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+
+
+class ExtendedClaimStatus(Wire, frozen=True):
+    resource_claim_name: str = ""
 
 
 class PodSpec(Wire, frozen=True):

@@ -51,12 +51,17 @@ def peak(containers: Iterable[tuple[Role, Thousandths]]) -> Thousandths:
     return _larger(most, running)
 
 
-def pod_total(spec: PodSpec, part: str) -> Thousandths:
-    """A pod's "requests" or "limits" without overhead: its pod-level values, or else its containers' peak."""
-    total = peak(
+def containers_total(spec: PodSpec, part: str) -> Thousandths:
+    """The peak of its containers' "requests" or "limits"."""
+    return peak(
         (role, thousandths(getattr(container.resources, part), f"{field}.resources.{part}"))
         for container, role, field in containers_of(spec)
     )
+
+
+def pod_total(spec: PodSpec, part: str) -> Thousandths:
+    """A pod's "requests" or "limits" without overhead: its pod-level values, or else its containers' peak."""
+    total = containers_total(spec, part)
     own = thousandths(getattr(spec.resources, part), f"spec.resources.{part}") if spec.resources else {}
     return total | {resource: value for resource, value in own.items() if settable_on_pod(resource)}
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from bayplan.objects.meta import Encoded, Json, Kind, Wire, decode
+from bayplan.objects.meta import Encoded, Json, Kind, Wire, decode_at
 
 TOKEN_REVIEW = Kind("TokenReview", "authentication.k8s.io/v1", "tokenreviews", namespaced=False)
 ACCESS_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews", namespaced=False)
@@ -22,10 +22,6 @@ class Verdict(Wire, frozen=True):
     allowed: bool = False
 
 
-class _Review(Wire, frozen=True):
-    status: Verdict = Verdict()
-
-
 def token_review(token: str) -> bytes:
     return _review(TOKEN_REVIEW, {"token": token})
 
@@ -40,7 +36,7 @@ def _review(kind: Kind, spec: Json) -> bytes:
 
 
 def read_verdict(review: Encoded) -> Verdict:
-    return decode(review, _Review).status
+    return decode_at(review, "status", Verdict, Verdict())
 
 
 class _Name(Wire, frozen=True):
@@ -51,12 +47,8 @@ class _Named(Wire, frozen=True):
     metadata: _Name
 
 
-class _Listing(Wire, frozen=True):
-    items: list[_Named] = []
-
-
 def read_names(listing: Encoded) -> list[str]:
-    return [each.metadata.name for each in decode(listing, _Listing).items]
+    return [each.metadata.name for each in decode_at(listing, "items", list[_Named], [])]
 
 
 class FrontProxy(Wire, frozen=True):
@@ -70,22 +62,10 @@ class FrontProxy(Wire, frozen=True):
     extra_prefixes: tuple[str, ...] = ()
 
 
-class _ConfigMap(Wire, frozen=True):
-    data: dict[str, str] = {}
-
-
 def read_front_proxy(config_map: Encoded) -> FrontProxy:
     """Raises FieldError or msgspec.DecodeError."""
-    data = decode(config_map, _ConfigMap).data
+    data = decode_at(config_map, "data", dict[str, str], {})
 
-    def names(key: str) -> tuple[str, ...]:
-        return tuple(msgspec.json.decode(data.get(f"requestheader-{key}") or "null", type=list[str] | None) or ())
-
-    return FrontProxy(
-        data.get("requestheader-client-ca-file", ""),
-        names("allowed-names"),
-        names("username-headers"),
-        names("uid-headers"),
-        names("group-headers"),
-        names("extra-headers-prefix"),
-    )
+    keys = ("allowed-names", "username-headers", "uid-headers", "group-headers", "extra-headers-prefix")
+    lists = (msgspec.json.decode(data.get(f"requestheader-{key}") or "null", type=list[str] | None) for key in keys)
+    return FrontProxy(data.get("requestheader-client-ca-file", ""), *(tuple(names or ()) for names in lists))

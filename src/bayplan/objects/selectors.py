@@ -7,7 +7,7 @@ from bayplan.model.pod import NodeTerm
 from bayplan.model.selectors import NOTHING, Operator, Requirement, Selector
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import one_of
-from bayplan.objects.meta import Wire
+from bayplan.objects.meta import Json, Wire
 
 _SET_OPERATORS = (Operator.IN, Operator.NOT_IN, Operator.EXISTS, Operator.DOES_NOT_EXIST)
 _LABEL_VALUE = re.compile(r"(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
@@ -40,6 +40,13 @@ def selector_of(selector: LabelSelector | None) -> Selector:
 def in_order(requirements: Iterable[Requirement]) -> Selector:
     """Sorted and without repeats, so that two spellings of one selector are equal."""
     return tuple(sorted(set(requirements), key=lambda one: (one.key, one.operator, one.values)))
+
+
+def spell_expressions(selector: Selector) -> list[Json]:
+    return [
+        {"key": each.key, "operator": each.operator.value} | ({"values": list(each.values)} if each.values else {})
+        for each in selector
+    ]
 
 
 def node_term_of(term: NodeSelectorTerm) -> NodeTerm:

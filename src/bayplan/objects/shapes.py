@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from functools import lru_cache, partial
+from itertools import product
 from typing import TypeVar
 
 import msgspec
@@ -120,13 +121,8 @@ def _fewest(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
     given = set(tolerations)
 
     def covered(one: Toleration) -> bool:
-        wider = {
-            Toleration(key, value, effect)
-            for key in (one.key, "")
-            for value in (one.value, None)
-            for effect in (one.effect, None)
-        }
-        return len(wider & given) > 1
+        wider = product((one.key, ""), (one.value, None), (one.effect, None))
+        return len(given.intersection(Toleration(*each) for each in wider)) > 1
 
     kept = (one for one in given if not covered(one))
     return tuple(sorted(kept, key=lambda one: (one.key, one.value is None, one.value or "", one.effect or "")))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from bayplan.model.selectors import Operator, Requirement, Selector
 from bayplan.model.settings import NAMESPACE_NAME, Settings
 from bayplan.objects.meta import Json, Kind
+from bayplan.objects.selectors import spell_expressions
 
 NOT_DELETING = "!has(object.metadata.deletionTimestamp)"
 _CLOSED_SECONDS, _OPEN_SECONDS = 10, 3
@@ -48,8 +49,4 @@ def hook(
 
 
 def _spelt(selector: Selector) -> Json:
-    expressions = [
-        {"key": each.key, "operator": each.operator.value} | ({"values": list(each.values)} if each.values else {})
-        for each in selector
-    ]
-    return {"matchExpressions": expressions} if expressions else {}
+    return {"matchExpressions": spell_expressions(selector)} if selector else {}

@@ -66,9 +66,8 @@ def _located(data: bytes, first_line: int) -> Iterator[None]:
         if error.context and error.context_mark and error.context_mark.line != mark.line:
             problem += f" ({error.context} that starts on line {first_line + error.context_mark.line})"
         blamed = (error.context_mark or mark).line, mark.line
-        lines = b"".join(
-            text for number, text in enumerate(islice(io.BytesIO(data), mark.line + 1)) if number in blamed
-        )
+        numbered = enumerate(islice(io.BytesIO(data), mark.line + 1))
+        lines = b"".join(text for number, text in numbered if number in blamed)
         problem += "".join(f"; {hint}" for sign, hint in _LIKELY_CAUSES.items() if sign.encode() in lines)
         raise UnreadableError(first_line + mark.line, problem) from None
     except yaml.reader.ReaderError as error:

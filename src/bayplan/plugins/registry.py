@@ -8,11 +8,7 @@ from bayplan.plugins.dra.plugin import DraPlugin
 from bayplan.plugins.numa.plugin import NumaPlugin
 from bayplan.plugins.volumes.plugin import VolumePlugin
 
-PLUGINS: tuple[type[Plugin], ...] = (
-    VolumePlugin,
-    DraPlugin,
-    NumaPlugin,
-)
+PLUGINS: tuple[type[Plugin], ...] = (VolumePlugin, DraPlugin, NumaPlugin)
 
 _P = TypeVar("_P", bound=Plugin)
 

@@ -56,7 +56,7 @@ class Allocating(Subject):
 
     def _settle(self) -> None:
         if self._in_flight:
-            self._records.written.book(self._in_flight[1].results, -1)
+            self._records.written.record(self._in_flight[1].results, -1)
             self._in_flight = None
 
     def sync(self) -> Lane | None:
@@ -78,8 +78,8 @@ class Allocating(Subject):
         if claim.allocation:
             joined = self._status(stored, {"reservedFor": [*stored.consumers, *newcomers]})
             return joined if claim.allocation == planned else None
-        if FINALIZER not in stored.finalizers:
-            return writes.merge(CLAIM, stored.metadata, {"metadata": {"finalizers": [*stored.finalizers, FINALIZER]}})
+        if FINALIZER not in (finalizers := stored.metadata.finalizers):
+            return writes.merge(CLAIM, stored.metadata, {"metadata": {"finalizers": [*finalizers, FINALIZER]}})
         return self._allocate(stored, planned, newcomers)
 
     def _allocate(self, stored: StoredClaim, planned: Allocation, consumers: list[Json]) -> Write | None:
@@ -88,7 +88,7 @@ class Allocating(Subject):
             planned = self._in_flight[1]
         elif inventory.devices_on(next(iter(self.ready)).target).has_room(planned.results, records.written):
             self._in_flight = stored.metadata.resource_version, planned
-            records.written.book(planned.results)
+            records.written.record(planned.results)
         else:
             records.blocked[self._key] = None
             return None

@@ -58,7 +58,7 @@ class DevicePreparer(Preparer):
         counted = holdings.given.get(key)
         inventory.set_claim(key, new)
         for claim, sign in ((old, -1), (new, 1)):
-            records.written.book(claim.allocation.results if claim and claim.allocation else (), sign)
+            records.written.record(claim.allocation.results if claim and claim.allocation else (), sign)
         if allocating := self._allocating.get(key):
             allocating.changed()
             self._retire(key)

@@ -40,9 +40,8 @@ def apply_configuration(body: Json, settings: Settings, frameworks: Sequence[str
         config = _upgraded(config)
     elif config.wait_for_pods_ready is None:
         config = replace(config, wait_for_pods_ready=wire.WaitForPodsReady())
-    settings = replace(
-        settings, share_rules=_share_rules(config.fair_sharing), past_usage=_past_usage(config.admission_fair_sharing)
-    )
+    share_rules, past_usage = _share_rules(config.fair_sharing), _past_usage(config.admission_fair_sharing)
+    settings = replace(settings, share_rules=share_rules, past_usage=past_usage)
     settings = apply_process(config, apply_jobs(config, settings, frameworks))
     return _rate_limited(settings, config.client_connection), _warnings(config)
 
@@ -53,9 +52,8 @@ def _upgraded(config: wire.Configuration) -> wire.Configuration:
     if sharing and not sharing.preemption_strategies:
         sharing = replace(sharing, preemption_strategies=(_FINAL, _INITIAL))
     if waiting:
-        waiting = replace(
-            waiting, timeout=waiting.timeout or "5m", block_admission=waiting.block_admission is not False
-        )
+        blocks = waiting.block_admission is not False
+        waiting = replace(waiting, timeout=waiting.timeout or "5m", block_admission=blocks)
     return replace(
         config,
         fair_sharing=sharing if sharing and sharing.enable else None,
@@ -95,29 +93,20 @@ def _warnings(config: wire.Configuration) -> list[str]:
     metrics, health = config.metrics or wire.Metrics(), config.health or wire.Health()
     unsupported = ", ".join(name for name in integrations.frameworks if name in UNSUPPORTED_FRAMEWORKS)
     certificates, local_metrics = config.internal_cert_management, metrics.local_queue_metrics
+    ready, live = health.readiness_endpoint_name.strip("/"), health.liveness_endpoint_name.strip("/")
+    unused_certificates = certificates and certificates.enable and not config.webhook
+    fewer_metrics = local_metrics and (local_metrics.local_queue_selector or not local_metrics.enable)
     asked_for: dict[str, tuple[object, str]] = {
         "clientConnection.burst": (connection.burst and connection.qps is None, "without qps there is no rate limit"),
         "integrations.frameworks": (unsupported, f"bayplan does not queue {unsupported}"),
         "integrations.podOptions": (integrations.pod_options, "use managedJobsNamespaceSelector"),
         "multiKueue.externalFrameworks": (config.multi_kueue.external_frameworks, "these kinds are not dispatched"),
         "multiKueue.clusterProfile": (config.multi_kueue.cluster_profile, "each worker needs a kubeconfig"),
-        "internalCertManagement": (
-            certificates and certificates.enable and not config.webhook,
-            "without a webhook section no webhook is served",
-        ),
+        "internalCertManagement": (unused_certificates, "without a webhook section no webhook is served"),
         "metrics.customLabels": (metrics.custom_labels, "metrics carry only Kueue's standard labels"),
-        "metrics.localQueueMetrics": (
-            local_metrics and (local_metrics.local_queue_selector or not local_metrics.enable),
-            "every LocalQueue has metrics",
-        ),
-        "health.readinessEndpointName": (
-            health.readiness_endpoint_name.strip("/") not in ("", "readyz"),
-            "it is /readyz",
-        ),
-        "health.livenessEndpointName": (
-            health.liveness_endpoint_name.strip("/") not in ("", "healthz"),
-            "it is /healthz",
-        ),
+        "metrics.localQueueMetrics": (fewer_metrics, "every LocalQueue has metrics"),
+        "health.readinessEndpointName": (ready not in ("", "readyz"), "it is /readyz"),
+        "health.livenessEndpointName": (live not in ("", "healthz"), "it is /healthz"),
         "pprofBindAddress": (config.pprof_bind_address not in ("", NO_LISTENER), "no profiles are served"),
         "tls.cipherSuites": (config.tls.cipher_suites, "Python's default ciphers are offered"),
         "tls.curvePreferences": (config.tls.curve_preferences, "OpenSSL's default curves are offered"),

@@ -41,11 +41,10 @@ def apply_jobs(config: wire.Configuration, settings: Settings, frameworks: Seque
         raise FieldError("resources.quotaCheckStrategy", "IgnoreUndeclared cannot go with excludeResourcePrefixes")
     waiting = None if config.feature_gates.get("DisableWaitForPodsReady") else config.wait_for_pods_ready
     retention = "objectRetentionPolicies.workloads"
+    known = (*frameworks, "pod", *_QUEUED_AS_PODS, *UNSUPPORTED_FRAMEWORKS)
     return replace(
         settings,
-        frameworks=_frameworks(
-            config.integrations.frameworks, (*frameworks, "pod", *_QUEUED_AS_PODS, *UNSUPPORTED_FRAMEWORKS)
-        ),
+        frameworks=_frameworks(config.integrations.frameworks, known),
         external_kinds=_external_kinds(config.integrations.external_frameworks),
         manage_unlabelled=config.manage_jobs_without_queue_name,
         managed_namespaces=_managed_namespaces(config),

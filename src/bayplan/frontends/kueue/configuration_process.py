@@ -21,6 +21,7 @@ def apply_process(config: wire.Configuration, settings: Settings) -> Settings:
     """A section that is absent leaves its part off. Raises FieldError."""
     hook, metrics, health = config.webhook, config.metrics, config.health
     webhook = (hook.host, hook.port or _WEBHOOK_PORT) if hook and hook.port != -1 else None
+    probes = health and (health.health_probe_bind_address or _HEALTH)
     return replace(
         settings,
         namespace=config.namespace or settings.namespace,
@@ -29,9 +30,7 @@ def apply_process(config: wire.Configuration, settings: Settings) -> Settings:
         routes_pods=webhook is not None,
         certificates=_certificates(config),
         metrics_address=address_at("metrics.bindAddress", metrics.bind_address or _METRICS) if metrics else None,
-        health_address=(
-            address_at("health.healthProbeBindAddress", health.health_probe_bind_address or _HEALTH) if health else None
-        ),
+        health_address=address_at("health.healthProbeBindAddress", probes) if probes else None,
         visibility_address=_visibility(config.visibility_server) if config.visibility_server else None,
     )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Wire, decode
+from bayplan.objects.meta import Wire, decode_at
 
 
 class Evicted(NamedTuple):
@@ -20,18 +20,10 @@ class Tally(Wire, frozen=True):
     underlying_cause: str = ""
 
 
-class _Stats(Wire, frozen=True):
-    evictions: tuple[Tally, ...] = ()
-
-
-class _Status(Wire, frozen=True):
-    scheduling_stats: _Stats = _Stats()
-
-
 def tallies(stored: StoredWorkload | None) -> tuple[Tally, ...]:
     with suppress(FieldError):
         if stored:
-            return decode(stored.whole.status, _Status).scheduling_stats.evictions
+            return decode_at(stored.whole.status, "schedulingStats.evictions", tuple[Tally, ...], ())
     return ()
 
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from bayplan.objects import kinds
-from bayplan.objects.meta import Encoded, Json, Wire, decode
+from bayplan.objects.meta import Encoded, Json, Wire, decode, decode_at
 
 ADMISSION_MANAGER = "kueue-admission"
 RECLAIM_MANAGER = "kueue-reclaimable-pods"
@@ -38,17 +38,9 @@ class _Entry(Wire, frozen=True):
     subresource: str = ""
 
 
-class _Metadata(Wire, frozen=True):
-    managed_fields: Raw = msgspec.field(default_factory=lambda: Raw(b"[]"))
-
-
-class _Object(Wire, frozen=True):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-
-
 def shared_fields(workload: Encoded) -> bytes:
     """Its managedFields, or nothing if only Kueue's two managers own its status, as is usual."""
-    entries = decode(workload, _Object).metadata.managed_fields
+    entries = decode_at(workload, "metadata.managedFields", Raw, Raw(b"[]"))
     kueues = (_Entry(ADMISSION_MANAGER, "Apply", "status"), _Entry(RECLAIM_MANAGER, "Apply", "status"))
     shared = any(each.subresource == "status" and each not in kueues for each in decode(entries, list[_Entry]))
     return bytes(entries) if shared else b""

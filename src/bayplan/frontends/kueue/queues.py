@@ -69,16 +69,9 @@ def read_flavor(data: Encoded) -> Parsed[Flavor]:
     autoscaled = _SWITCH.get(str(said).lower())
     if said is not None and autoscaled is None:
         warnings.append(f'metadata.annotations[{AUTOSCALED}]: must be "true" or "false"; it is ignored')
-    name, labels = manifest.metadata.name, labels_of(spec.node_labels)
-    flavor = Flavor(
-        name,
-        labels,
-        _taints(spec),
-        tuple(tolerations),
-        autoscaled,
-        spec.topology_name or "",
-        toleration_seconds=tuple(seconds),
-    )
+    name, labels, taints = manifest.metadata.name, labels_of(spec.node_labels), _taints(spec)
+    topology = spec.topology_name or ""
+    flavor = Flavor(name, labels, taints, tuple(tolerations), autoscaled, topology, toleration_seconds=tuple(seconds))
     return Parsed(flavor, tuple(warnings))
 
 
@@ -114,7 +107,7 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
         stop=_STOPS[spec.stop_policy],
         checks=_checks(spec, warnings),
         by_past_usage=spec.admission_scope == wire.AdmissionScope("UsageBasedAdmissionFairSharing"),
-        holding=_switch(manifest.metadata, HOLDING, True, warnings),
+        holding=_holding(manifest.metadata, warnings),
         limits=user_limits(manifest.metadata.annotations, LIMITS, covered, warnings),
     )
     return Parsed(queue, tuple(warnings))
@@ -123,14 +116,8 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
 def read_local_queue(data: Encoded) -> Parsed[LocalQueue]:
     manifest = _decode(data, wire.LocalQueueManifest, kinds.LOCAL_QUEUE)
     identity, spec = manifest.metadata, manifest.spec
-    local_queue = LocalQueue(
-        namespace=identity.namespace or "default",
-        name=identity.name,
-        queue=spec.cluster_queue or "",
-        stop=_STOPS[spec.stop_policy],
-        weight=weight_of(spec.fair_sharing),
-    )
-    return Parsed(local_queue)
+    namespace, stop, weight = identity.namespace or "default", _STOPS[spec.stop_policy], weight_of(spec.fair_sharing)
+    return Parsed(LocalQueue(namespace, identity.name, spec.cluster_queue or "", stop, weight=weight))
 
 
 def read_priority_class(data: Encoded) -> Parsed[int]:
@@ -221,8 +208,8 @@ def _checks(spec: wire.ClusterQueueSpec, warnings: list[str]) -> dict[str, tuple
     return {rule.name: () if set(rule.on_flavors).issuperset(flavors) else rule.on_flavors for rule in rules}
 
 
-def _switch(identity: wire.Identity, key: str, default: bool, warnings: list[str]) -> bool:
-    value = str(identity.annotations.get(key, default)).lower()
+def _holding(identity: wire.Identity, warnings: list[str]) -> bool:
+    value = str(identity.annotations.get(HOLDING, "on")).lower()
     if value not in _SWITCH:
-        warnings.append(f'metadata.annotations[{key}]: must be "on" or "off"; it stays {"on" if default else "off"}')
-    return _SWITCH.get(value, default)
+        warnings.append(f'metadata.annotations[{HOLDING}]: must be "on" or "off"; it stays on')
+    return _SWITCH.get(value, True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from bayplan.frontends.kueue.workloads import WithStatus
@@ -10,7 +11,7 @@ from bayplan.model.quantity import CPU, exact, spell
 from bayplan.model.queues import FlavorResource, Queue
 from bayplan.objects.conditions import moment
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Json, Wire, decode
+from bayplan.objects.meta import Json, Wire, decode_at
 from bayplan.objects.resources import ResourceList
 from bayplan.objects.times import spell_time
 
@@ -34,10 +35,8 @@ class Tally:
 
 def tally_fields(tally: Tally, pending: int, queue: Queue | None, *, with_borrowed: bool) -> Json:
     def by_flavor(usage: Counter[FlavorResource]) -> list[Json]:
-        groups = queue.groups if queue else ()
-        return [
-            {"name": f, "resources": resources(usage, f, group.resources)} for group in groups for f in group.flavors
-        ]
+        flavors = ((name, group.resources) for group in (queue.groups if queue else ()) for name in group.flavors)
+        return [{"name": name, "resources": resources(usage, name, covered)} for name, covered in flavors]
 
     def resources(usage: Counter[FlavorResource], flavor: str, names: Iterable[str]) -> list[Json]:
         rows = []
@@ -62,22 +61,12 @@ class _Reading(Wire, frozen=True):
     last_update: str | None = None
 
 
-class _Sharing(Wire, frozen=True):
-    admission_fair_sharing_status: _Reading | None = None
-
-
-class _Status(Wire, frozen=True):
-    fair_sharing: _Sharing = _Sharing()
-
-
 def past_usage_of(local_queue: WithStatus) -> tuple[dict[str, float], Millis] | None:
     """The stored average, and when it was taken."""
-    try:
-        if reading := decode(local_queue.status, _Status).fair_sharing.admission_fair_sharing_status:
-            consumed = reading.consumed_resources.items()
-            return {name: float(exact(n)) * _per_unit(name) for name, n in consumed}, moment(reading.last_update, "")
-    except (FieldError, ValueError, OverflowError):
-        pass
+    with suppress(FieldError, ValueError, OverflowError):  # a missing reading is a FieldError too
+        reading = decode_at(local_queue.status, "fairSharing.admissionFairSharingStatus", _Reading)
+        consumed = reading.consumed_resources.items()
+        return {name: float(exact(n)) * _per_unit(name) for name, n in consumed}, moment(reading.last_update, "")
     return None
 
 

@@ -8,7 +8,7 @@ from bayplan.objects.bodies import maps_at
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import inside
 from bayplan.objects.kinds import KUEUE_GROUP, KUEUE_VERSION
-from bayplan.objects.meta import Json, Wire, decode
+from bayplan.objects.meta import Json, Wire, decode_at
 
 OLD_VERSION = f"{KUEUE_GROUP}/v1beta1"
 
@@ -137,7 +137,7 @@ def _workload(body: Json) -> None:
         _rename(status, "accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds")  # sic
     for assignment in maps_at(body, _ASSIGNMENT):
         with inside(_ASSIGNMENT):
-            domains = decode(msgspec.json.encode(assignment), _OldAssignment).domains
+            domains = decode_at(msgspec.json.encode(assignment), "domains", tuple[_Domain, ...])
         del assignment["domains"]
         assignment["slices"] = [_slice(domains)] if domains else []
 
@@ -145,10 +145,6 @@ def _workload(body: Json) -> None:
 class _Domain(Wire, frozen=True):
     values: tuple[str, ...]
     count: int
-
-
-class _OldAssignment(Wire, frozen=True):
-    domains: tuple[_Domain, ...]
 
 
 def _slice(domains: tuple[_Domain, ...]) -> Json:

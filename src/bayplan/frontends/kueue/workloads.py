@@ -214,9 +214,8 @@ def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission |
         if not (given := assigned.get(pod_set.name)):
             raise FieldError(field, f"has nothing for the pod set {pod_set.name}")
         count = pod_set.count if given.count is None else given.count
-        grants.append(
-            PodSetAssignment(count, given.flavors, amounts_of(given.resource_usage, f"{field}.resourceUsage"))
-        )
+        usage = amounts_of(given.resource_usage, f"{field}.resourceUsage")
+        grants.append(PodSetAssignment(count, given.flavors, usage))
     granted = holding(status.conditions, "Admitted") or holding(status.conditions, "QuotaReserved")
     return Admission(status.admission.cluster_queue, tuple(grants), since(granted))
 
@@ -241,9 +240,5 @@ def _without_repeated_variables(pod_set: PodSetSpec) -> PodSetSpec:
 
 def new_workload(metadata: Json, spec: WorkloadSpec) -> Json:
     given = {key: value for key, value in spec_fields(spec).items() if value is not None}
-    return {
-        "apiVersion": kinds.WORKLOAD.api_version,
-        "kind": kinds.WORKLOAD.name,
-        "metadata": metadata,
-        "spec": {"active": True} | given,
-    }
+    header = {"apiVersion": kinds.WORKLOAD.api_version, "kind": kinds.WORKLOAD.name}
+    return header | {"metadata": metadata, "spec": {"active": True} | given}

@@ -142,7 +142,6 @@ def _parameters(text: str, problems: list[Problem]) -> tuple[bool, Millis]:
             unread.append(parameter)
     if unread:
         advice = "write gangSchedulingStyle=Hard or Soft, and placeholderTimeoutInSeconds=60, with a space between"
-        problems.append(
-            _problem(ProblemKind.PARAMETERS, keys.PARAMETERS, f"{' '.join(unread)!r} is not used; {advice}")
-        )
+        problem = f"{' '.join(unread)!r} is not used; {advice}"
+        problems.append(_problem(ProblemKind.PARAMETERS, keys.PARAMETERS, problem))
     return hard, timeout

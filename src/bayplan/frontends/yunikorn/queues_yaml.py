@@ -109,9 +109,8 @@ def _partition(given: WirePartition) -> Config:
     )
     if weights:
         config = replace(config, weights={model_name(name): weights[name] for name in weights if name != CPU})
-    return replace(
-        config, rules=each("placementrules", partial(read_rule, root), given.placement_rules) or config.rules
-    )
+    rules = each("placementrules", partial(read_rule, root), given.placement_rules)
+    return replace(config, rules=rules or config.rules)
 
 
 class _Tree:

@@ -74,8 +74,5 @@ def _group(namespace: str, value: object) -> TaskGroup:
         pod = pod_of(PodObject(Meta(namespace=namespace, labels=given.labels), spec))
     except FieldError as error:
         raise FieldError(error.field.removeprefix("spec."), error.problem) from None
-    return TaskGroup(
-        given.name,
-        given.min_member,
-        replace(with_device_tolerations(pod, spec), topology_constraint=topology_constraint),
-    )
+    pod = replace(with_device_tolerations(pod, spec), topology_constraint=topology_constraint)
+    return TaskGroup(given.name, given.min_member, pod)

@@ -67,10 +67,9 @@ def name_for_pods(name: str) -> str | None:
     if name in LIMITED or name.startswith("hugepages-"):
         return f"requests.{name}"
     part, _, resource = name.partition(".")
-    counted = resource in LIMITED or (
-        part == "requests" and (resource.startswith("hugepages-") or is_extended(resource))
-    )
-    return name if name in (PODS, POD_OBJECTS) or (part in ("requests", "limits") and counted) else None
+    if part == "requests" and (resource.startswith("hugepages-") or is_extended(resource)):
+        return name
+    return name if name in (PODS, POD_OBJECTS) or (part in ("requests", "limits") and resource in LIMITED) else None
 
 
 def _of_pods(quantities: ResourceList, where: str) -> dict[str, int]:

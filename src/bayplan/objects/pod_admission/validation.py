@@ -86,10 +86,9 @@ def _check_pod_level(spec: PodSpec, own: Resources) -> None:
         each = [(role, thousandths(getattr(one.resources, part), "")) for one, role, _ in containers_of(spec)]
         total = peak(each)
         for resource, value in thousandths(getattr(own, part), "").items():
+            field = f"spec.resources.{part}[{resource}]"
             if part == "requests" or resource.startswith("hugepages-"):
                 if value < total.get(resource, 0):
-                    raise FieldError(
-                        f"spec.resources.{part}[{resource}]", f"is below the sum of its containers' {part}"
-                    )
+                    raise FieldError(field, f"is below the sum of its containers' {part}")
             elif any(role is Role.MAIN and values.get(resource, 0) > value for role, values in each):
-                raise FieldError(f"spec.resources.limits[{resource}]", "is below the limit of one of its containers")
+                raise FieldError(field, "is below the limit of one of its containers")

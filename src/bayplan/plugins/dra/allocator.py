@@ -24,7 +24,7 @@ MOST_STEPS = 50_000
 """Devices looked at in one search."""
 
 MOST_DEVICES = 256
-"""Chosen in one search."""
+"""Devices chosen in one search."""
 
 _Values = frozenset[tuple[str, int | str]]
 
@@ -242,7 +242,7 @@ class Search:
         if share is None:
             self._holders.setdefault(device.id, []).append(way.claim)
         self._draw(result, -1)
-        self._ledger.book((result,))
+        self._ledger.record((result,))
         return True
 
     def _put_back(self) -> None:
@@ -250,7 +250,7 @@ class Search:
         self._sizes[way.claim] -= 1
         if result.share is None:
             self._holders[device.id].pop()
-        self._ledger.book((result,), -1)
+        self._ledger.record((result,), -1)
         self._draw(result, 1)
 
     def _draw(self, result: Result, sign: int) -> None:

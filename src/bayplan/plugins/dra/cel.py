@@ -46,10 +46,8 @@ _REWRITES = {
     **{name: f"{name}_" for name in ("indexOf", "lastIndexOf", "replace", "join", "range")},
 }
 _READS = re.compile(
-    r"""device \. (?:driver|allowMultipleAllocations
-    |(?:attributes|capacity) \[ ["']([\w.-]+)["'] \] (?:\. (?:\? )?(\w+)\b(?! \()|\[ ["'](\w+)["'] \]))""".replace(
-        "\n    ", ""
-    )
+    r"device \. (?:driver|allowMultipleAllocations"
+    r"""|(?:attributes|capacity) \[ ["']([\w.-]+)["'] \] (?:\. (?:\? )?(\w+)\b(?! \()|\[ ["'](\w+)["'] \]))"""
 )
 _NO_KEY = re.compile(r'Key not found in map : "(.*)"')
 _MIXED_NUMBERS = re.compile(r"overload for '_[<>]=?_' applied to '\((?:u?int|double), (?:u?int|double)\)'")

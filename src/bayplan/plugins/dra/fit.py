@@ -32,11 +32,8 @@ class Answers:
 
     def search(self, specs: _Specs, node: str, steps: int) -> tuple[_Answer, int]:
         """The devices for these claims on the node, or why there are none; and the steps that the search took."""
-        on_node, versions, known = (
-            self._inventory.devices_on(node),
-            self._holdings.versions,
-            self._known.get(specs, dict),
-        )
+        on_node, versions = self._inventory.devices_on(node), self._holdings.versions
+        known = self._known.get(specs, dict)
         version = versions.get(node, 0) + (versions.get(None, 0) if on_node.shared else 0)
         if (old := known.get(node)) and old[0] is on_node and old[1] == version:
             return old[2], 0

@@ -85,7 +85,7 @@ class Holdings:
             return
         for allocation, sign in ((old, -1), (new, 1)):
             if allocation:
-                self.ledger.book(allocation.results, sign)
+                self.ledger.record(allocation.results, sign)
                 for result in allocation.results:
                     home = self._inventory.home_of(result.device[:2])
                     self.versions[home] = self.versions.get(home, 0) + 1

@@ -197,13 +197,7 @@ class Inventory:
         reaches = {Reach(node), *wide}
         for pool in sorted({pool for reach in reaches for pool in self._pools_by_reach.get(reach, ())}):
             # As in kube-scheduler 1.34, a node knows a pool only by the slices that it can reach.
-            slices = _newest(
-                {
-                    name: each
-                    for name, each in self._pools[pool].items()
-                    if not reaches.isdisjoint(each.reaches) or (each.counters and not each.devices)
-                }
-            )
+            slices = _newest({name: each for name, each in self._pools[pool].items() if _is_seen(each, reaches)})
             devices = [device for each in slices.values() for device in each.devices]
             if len(slices) != next(iter(slices.values())).pool_slices:
                 on_node.incomplete = "/".join(pool)
@@ -251,6 +245,10 @@ class Inventory:
             return False
         device_class = self.classes.get(rule.device_class) if rule.device_class else DeviceClass()
         return device_class is not None and cel.judge((*device_class.selectors, *rule.selectors), device) is True
+
+
+def _is_seen(found: Slice, reaches: set[Reach]) -> bool:
+    return not reaches.isdisjoint(found.reaches) or bool(found.counters and not found.devices)
 
 
 def _newest(slices: dict[str, Slice]) -> dict[str, Slice]:

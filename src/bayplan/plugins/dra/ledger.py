@@ -9,14 +9,14 @@ Key = TypeVar("Key")
 
 
 class Ledger:
-    """It refuses nothing, so a device can be in it twice."""
+    """The devices in use. It checks nothing, so a device can be in it twice."""
 
     def __init__(self) -> None:
         self.whole: dict[DeviceId, int] = {}
         self.shares: dict[DeviceId, int] = {}
         self.consumed: dict[tuple[DeviceId, str], int] = {}  # by qualified capacity
 
-    def book(self, results: Iterable[Result], sign: int = 1) -> None:
+    def record(self, results: Iterable[Result], sign: int = 1) -> None:
         for result in results:
             device = result.device
             if not result.admin:

@@ -11,8 +11,9 @@ from bayplan.plugins.dra import cel
 from bayplan.plugins.dra.inventory import Inventory
 
 
-def refusal(cause: Cause, claim: str, subject: str = "", *, passing: bool = False, **numbers: int) -> Refusal:
-    needed, available = numbers.get("needed", 0), numbers.get("available", 0)
+def refusal(
+    cause: Cause, claim: str, subject: str = "", *, needed: int = 0, available: int = 0, passing: bool = False
+) -> Refusal:
     return Refusal(Code.DEVICE_CLAIM, subject, needed, available, where=claim, cause=cause.value, preemptible=passing)
 
 

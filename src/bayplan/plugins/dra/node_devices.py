@@ -1,6 +1,6 @@
 """The devices that one node can reach, and which of them suit a request."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from bayplan.model.dra import (
@@ -98,15 +98,12 @@ class NodeDevices:
 
     def has_room(self, results: Sequence[Result], ledger: Ledger) -> bool:
         """Whether these devices could be added to the ledger without giving anything twice."""
-        ledger.book(results)
+        ledger.record(results)
         spare = self.spare_counters(ledger)
         taken = {result.device for result in results if not result.admin}
-        enough = all(self._within(device, ledger, spare) for device in self._among(taken))
-        ledger.book(results, -1)
+        enough = all(self._within(device, ledger, spare) for device in self.devices if device.id in taken)
+        ledger.record(results, -1)
         return enough
-
-    def _among(self, ids: set[DeviceId]) -> Iterable[Device]:
-        return (device for device in self.devices if device.id in ids)
 
     def _within(self, device: Device, ledger: Ledger, spare: dict[CounterId, int]) -> bool:
         return (

@@ -76,9 +76,8 @@ class CpuProvider:
             if count % picker.threads_per_core or count > available:
                 raise SMTAlignmentError(count, picker.threads_per_core, available)
         usable = self._free | self._reusable
-        near = usable & (
-            sum(policy.sockets_of(zones)) if CpuOption.BY_SOCKET in policy.options else policy.cpus_in(zones)
-        )
+        by_socket = CpuOption.BY_SOCKET in policy.options
+        near = usable & (sum(policy.sockets_of(zones)) if by_socket else policy.cpus_in(zones))
         aligned = min(count, near.bit_count())
         cpus = picker.pick(near, aligned)
         cpus |= picker.pick(usable & ~cpus, count - aligned)

@@ -1,5 +1,6 @@
 """The Device Manager: devices that plugins advertise, each near some zones or none."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from bayplan.model.numa import DevicePool, Machine, ZoneSet
@@ -10,10 +11,7 @@ from bayplan.plugins.numa.topology import Affinity, Hints, offer
 
 def pools_of(devices: Iterable[tuple[str, ZoneSet]]) -> tuple[DevicePool, ...]:
     """Count devices, given as their resource and zones."""
-    counts: dict[tuple[str, ZoneSet], int] = {}
-    for device in devices:
-        counts[device] = counts.get(device, 0) + 1
-    return tuple(sorted(DevicePool(*device, count) for device, count in counts.items()))
+    return tuple(sorted(DevicePool(*device, count) for device, count in Counter(devices).items()))
 
 
 class DeviceProvider:

@@ -43,9 +43,7 @@ class SMTAlignmentError(AdmissionError):
     reason = "SMTAlignmentError"
 
     def __init__(self, requested: int, threads_per_core: int, available: int) -> None:
-        self.requested = requested
-        self.threads_per_core = threads_per_core
-        self.available = available
+
         super().__init__(
             f"needs {requested} CPUs, but only whole cores of {threads_per_core} are given"
             if requested % threads_per_core
@@ -59,7 +57,6 @@ class UnexpectedAdmissionError(AdmissionError):
     reason = "UnexpectedAdmissionError"
 
     def __init__(self, needs: tuple[Need, ...], obstacle: str = "") -> None:
-        self.needs = needs
         super().__init__(f"needs {' and '.join(map(str, needs))}{obstacle and f', but {obstacle}'}")
 
 
@@ -68,10 +65,7 @@ class OutOfResourceError(AdmissionError):
 
     def __init__(self, resource: str, requested: int, used: int, capacity: int) -> None:
         self.reason = f"OutOf{resource}"
-        self.resource = resource
-        self.requested = requested
-        self.used = used
-        self.capacity = capacity
+
         super().__init__(
             f"needs {spell(resource, requested)} {resource}; "
             f"{spell(resource, used)} of {spell(resource, capacity)} are requested already"

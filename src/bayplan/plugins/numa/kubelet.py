@@ -82,17 +82,14 @@ class Kubelet:
             left = unpin(memory.state, [*memory.passing, *memory.held])
             return Rejected(Usage(usage.cpus, usage.devices, left), error.with_traceback(None))
         holding = Holding(cpus.held, tuple(devices.held) if any(devices.held) else (), tuple(memory.held))
+        used = tuple(map(add, usage.devices, devices.held))
+        lingers = any(b.size or all(b.zones != kept.zones for kept in memory.held) for b in memory.passing)
         return Admitted(
-            Usage(
-                usage.cpus | cpus.held,
-                tuple(map(add, usage.devices, devices.held)),
-                unpin(memory.state, memory.passing),
-            ),
+            Usage(usage.cpus | cpus.held, used, unpin(memory.state, memory.passing)),
             holding,
             tuple(map(Grant, (c.name for c in containers), cpus.granted, devices.granted, memory.granted)),
             aligned=preferred or self.zones_of(holding).bit_count() <= 1,
-            certain=not devices.guessed
-            and not any(b.size or all(b.zones != kept.zones for kept in memory.held) for b in memory.passing),
+            certain=not (devices.guessed or lingers),
         )
 
     def hold(self, usage: Usage, holding: Holding) -> Usage:

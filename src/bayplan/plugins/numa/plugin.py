@@ -62,7 +62,9 @@ class NumaPlugin(Plugin):
             self.cache.remove_report(node)
 
     def rejected(self, node: str, shape: Shape, reason: str) -> None:
-        why = f"it did so before ({reason}), and the node has not changed since"
+        self._refuse(node, shape, f"it did so before ({reason}), and the node has not changed since")
+
+    def _refuse(self, node: str, shape: Shape, why: str) -> None:
         self._rejections.setdefault(node, {})[_demand(shape)] = Refusal(Code.KUBELET, why, count=1, preemptible=True)
 
     def forget_rejections(self, node: str) -> None:
@@ -72,14 +74,11 @@ class NumaPlugin(Plugin):
     def give_way(self, node: str, shape: Shape) -> None:
         """No pod of this size goes there before the pods that an older gang has allocations for."""
         if _demand(shape) not in self._rejections.get(node, ()):
-            why = "it would take the NUMA node that is allocated to an older job's pod"
-            self._rejections.setdefault(node, {})[_demand(shape)] = Refusal(
-                Code.KUBELET, why, count=1, preemptible=True
-            )
+            self._refuse(node, shape, "it would take the NUMA node that is allocated to an older job's pod")
             self._yielded.setdefault(node, set()).add(_demand(shape))
 
     def moved_on(self, node: str) -> bool:
-        """An allocation there was taken or given up. Whether any pod was giving way."""
+        """An allocation on the node was taken or given up. Returns whether any pod was giving way there."""
         if not (demands := self._yielded.pop(node, None)):
             return False
         self._rejections[node] = {key: why for key, why in self._rejections[node].items() if key not in demands}
@@ -102,9 +101,8 @@ class NumaPlugin(Plugin):
         if token:
             self.cache.restore(alloc.node, alloc.id, cast(Removal, token))
         else:
-            self.cache.add(
-                alloc.node, alloc.id, alloc.pod.shape, alloc.uid if alloc.bound else None, started=alloc.started
-            )
+            uid = alloc.uid if alloc.bound else None
+            self.cache.add(alloc.node, alloc.id, alloc.pod.shape, uid, started=alloc.started)
 
     def unreserve(self, alloc: PlacedPod) -> object:
         return self.cache.remove(alloc.node, alloc.id) if alloc.node in self.reports else None

@@ -38,9 +38,8 @@ class StorageCache:
         self.attachments: dict[str, Attachment] = {}
         self.node_drivers: dict[str, NodeDrivers] = {}
         self.metered: dict[str, bool] = {}  # by driver: whether it publishes its capacity
-        self.free: defaultdict[str, TopologyIndex[PersistentVolume]] = defaultdict(
-            TopologyIndex
-        )  # by class, as are the next two
+        # These three are by class.
+        self.free: defaultdict[str, TopologyIndex[PersistentVolume]] = defaultdict(TopologyIndex)
         self.pending: Counter[str] = Counter()
         self._pools: defaultdict[str, TopologyIndex[Pool]] = defaultdict(TopologyIndex)
         self._default = ""

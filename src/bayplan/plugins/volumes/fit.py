@@ -54,19 +54,15 @@ class Fit:
         for use, volume in self._needs.bound:
             if not storage.within_reach(volume, node):
                 return refusal(VolumeCause.AFFINITY, use.claim, volume.name)
-            if not use.ephemeral and not reaches(
-                volume.zones, storage.labels.get(node, {})
-            ):  # as kube-scheduler has it
+            # As in kube-scheduler, an ephemeral volume's zone labels are not checked.
+            if not use.ephemeral and not reaches(volume.zones, storage.labels.get(node, {})):
                 return refusal(VolumeCause.ZONE, use.claim, volume.name)
         if isinstance(picks := self.picks(node, {}), Refusal):
             return picks
         return self._conflict(node) or self._over_limit(node, picks)
 
     def picks(self, node: str, earlier: Mapping[Slot, Pick]) -> dict[Slot, Pick] | Refusal:
-        """A volume, or a node to provision for, per unbound claim.
-
-        `earlier` picks stand, as writes may be under way.
-        """
+        """Per unbound claim, a volume or a node to provision for. `earlier` picks stand: writes may be under way."""
         picks: dict[Slot, Pick] = {}
         chosen = {pick.volume for pick in earlier.values()}
         for need in self._needs.open:
@@ -86,11 +82,8 @@ class Fit:
         storage, labels = self._storage, self._storage.labels.get(node, {})
         if pick.volume:
             volume = storage.volumes.get(pick.volume)
-            return (
-                pick
-                if volume and reaches(volume.reach, labels)
-                else refusal(VolumeCause.AFFINITY, need.name, pick.volume)
-            )
+            near = volume is not None and reaches(volume.reach, labels)
+            return pick if near else refusal(VolumeCause.AFFINITY, need.name, pick.volume)
         if node == pick.node:
             return pick
         pool = storage.pools.get(pick.pool)
@@ -116,12 +109,10 @@ class Fit:
         return alike and reaches(volume.reach, self._storage.labels.get(node, {}))
 
     def _fresh(self, need: Need, node: str, chosen: Collection[str]) -> Pick | Refusal:
+        if need.node and need.node == node:
+            return self._provisioned(need, node)
         if need.node:
-            return (
-                self._provisioned(need, node)
-                if node == need.node
-                else refusal(VolumeCause.SELECTED, need.name, need.node)
-            )
+            return refusal(VolumeCause.SELECTED, need.name, need.node)
         if volume := need.reserved:
             if reaches(volume.reach, self._storage.labels.get(node, {})):
                 return Pick(volume.name)
@@ -162,9 +153,9 @@ class Fit:
             pledged = 0 if need.node else self._ledger.pledged[pool.name]
             left = min(pool.largest, pool.capacity - pledged) if pledged and pool.capacity is not None else pool.largest
             most, best = max((most, best), (left, pool.name))
-        return (
-            Pick("", node, best, size) if most >= size else refusal(VolumeCause.CAPACITY, need.name, name, size, most)
-        )
+        if most < size:
+            return refusal(VolumeCause.CAPACITY, need.name, name, size, most)
+        return Pick("", node, best, size)
 
     def _conflict(self, node: str) -> Refusal | None:
         for use in self._needs.inline:
@@ -191,7 +182,6 @@ class Fit:
         for driver, count in sorted(wanted.items()):
             free = limits[driver] - sum(disk.driver == driver for disk in present)
             if count > free:
-                return refusal(
-                    VolumeCause.ATTACH_LIMIT, driver, node, count, max(0, free), passing=count <= limits[driver]
-                )
+                passing = count <= limits[driver]
+                return refusal(VolumeCause.ATTACH_LIMIT, driver, node, count, max(0, free), passing=passing)
         return None

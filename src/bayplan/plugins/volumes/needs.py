@@ -3,16 +3,7 @@
 from typing import NamedTuple
 
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.volumes import (
-    SINGLE_POD,
-    Claim,
-    PersistentVolume,
-    StorageClass,
-    Terms,
-    Uses,
-    Volume,
-    VolumeCause,
-)
+from bayplan.model.volumes import SINGLE_POD, Claim, PersistentVolume, StorageClass, Terms, Uses, Volume, VolumeCause
 from bayplan.plugins.volumes.cache import StorageCache
 from bayplan.plugins.volumes.ledger import Slot, slot_of
 
@@ -67,9 +58,8 @@ class Needs:
             name = storage.class_name(use.terms)
             if name and name not in storage.classes and not any(storage.free[name].everything()):
                 return refusal(VolumeCause.NO_CLASS, use.claim or use.name, name)
-            self.open.append(
-                Need(slot, use.claim or use.name, use.terms, storage.classes.get(name, StorageClass(name)))
-            )
+            planned = storage.classes.get(name, StorageClass(name))
+            self.open.append(Need(slot, use.claim or use.name, use.terms, planned))
             return None
         if flaw or not claim:
             return flaw

@@ -83,9 +83,8 @@ class VolumePlugin(Plugin):
     def revise(self, alloc_ids: Iterable[Hashable]) -> dict[Hashable, str]:
         """After the storage cache has changed: these allocations pick again where they must. Gives their nodes."""
         ledger = self.ledger
-        stale = {
-            each: ledger.remove(each) for each in dict.fromkeys([*alloc_ids, *ledger.short]) if each in ledger.unbound
-        }
+        candidates = dict.fromkeys([*alloc_ids, *ledger.short])
+        stale = {each: ledger.remove(each) for each in candidates if each in ledger.unbound}
         # Those whose volume is still theirs must have it back before any other looks for a new one.
         for alloc_id, holding in sorted(stale.items(), key=lambda item: not self._intact(item[1])):
             self._add(alloc_id, self._picked(holding, holding.picks or {}))
@@ -135,9 +134,7 @@ class VolumePlugin(Plugin):
         if not self._last_entries or self._last_entries[0] != key:
             seen: Counter[Hashable] = Counter()
             entries = []
-            for entry in sorted(
-                per_pod, key=lambda entry: not Needs(self.storage, namespace, entry, predicted=True).tied
-            ):
+            for entry in sorted(per_pod, key=lambda one: not Needs(self.storage, namespace, one, predicted=True).tied):
                 likeness: Hashable = (namespace, signature(entry))
                 entries.append((entry, likeness, seen[likeness]))
                 seen[likeness] += 1

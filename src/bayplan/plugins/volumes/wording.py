@@ -11,7 +11,7 @@ def _size(amount: int) -> str:
 
 
 def sentence(r: Refusal) -> str:
-    claim = f"the volume claim {r.subject}"
+    claim, have, are = f"the volume claim {r.subject}", nodes(r.count, "has", "have"), nodes(r.count, "is", "are")
     of_class = f"of class {r.where}" if r.where else "with no class"
     match VolumeCause(r.cause):
         case VolumeCause.MISSING:
@@ -31,29 +31,25 @@ def sentence(r: Refusal) -> str:
         case VolumeCause.IN_USE:
             return f"{claim} is ReadWriteOncePod, and a pod on {r.where} has it"
         case VolumeCause.DISK_IN_USE:
-            return f"{nodes(r.count, 'has', 'have')} a pod that cannot share the disk of its volume {r.subject}"
+            return f"{have} a pod that cannot share the disk of its volume {r.subject}"
         case VolumeCause.ATTACH_LIMIT:
             slots = f"{r.needed} attach slot{'' if r.needed == 1 else 's'} of {r.subject}"
-            return (
-                f"needs {slots}; {nodes(r.count, 'has', 'have')} too few free, with {r.available} at most ({r.where})"
-            )
+            return f"needs {slots}; {have} too few free, with {r.available} at most ({r.where})"
         case VolumeCause.AFFINITY:
-            return f"{nodes(r.count, 'is', 'are')} outside the node affinity of {r.where}, which {claim} has"
+            return f"{are} outside the node affinity of {r.where}, which {claim} has"
         case VolumeCause.ZONE:
-            return f"{nodes(r.count, 'is', 'are')} outside the zone or region of {r.where}, which {claim} has"
+            return f"{are} outside the zone or region of {r.where}, which {claim} has"
         case VolumeCause.SELECTED:
-            return f"{claim} is to be provisioned for {r.where}, which {nodes(r.count, 'is', 'are')} too far from"
+            return f"{claim} is to be provisioned for {r.where}, which {are} too far from"
         case VolumeCause.NO_VOLUME:
             pending = f" ({r.available:,} still Pending)" if r.available else ""
-            volume = f"free PersistentVolume {of_class}{pending}"
-            return f"{nodes(r.count, 'has', 'have')} no {volume} that suits {claim}, of {_size(r.needed)}"
+            return f"{have} no free PersistentVolume {of_class}{pending} that suits {claim}, of {_size(r.needed)}"
         case VolumeCause.TOPOLOGY:
-            return f"{nodes(r.count, 'is', 'are')} outside the allowedTopologies of class {r.where}, for {claim}"
+            return f"{are} outside the allowedTopologies of class {r.where}, for {claim}"
         case VolumeCause.CAPACITY:
-            most = f"{nodes(r.count, 'has', 'have')} {_size(r.available)} at most"
-            return f"{claim} needs {_size(r.needed)} {of_class}; {most}"
+            return f"{claim} needs {_size(r.needed)} {of_class}; {have} {_size(r.available)} at most"
         case VolumeCause.FAILED:
-            return f"{nodes(r.count, 'is', 'are')} avoided for now, as provisioning {of_class} failed there"
+            return f"{are} avoided for now, as provisioning {of_class} failed there"
 
 
 def remedy(r: Refusal) -> str | None:

@@ -69,15 +69,11 @@ def spell_assignment(levels: Sequence[str], domains: Counter[Path]) -> Json:
     return {"levels": list(_written(levels)), "slices": [whole]}
 
 
-def _shared_start(texts: list[str]) -> str:
-    return commonprefix(texts)  # noqa: RUF071 - these are not paths
-
-
 def _compact(values: Sequence[str]) -> Json:
     if len(set(values)) == 1:
         return {"universal": values[0]}
-    suffix = _shared_start([value[::-1] for value in values])[::-1]
+    suffix = commonprefix([value[::-1] for value in values])[::-1]  # noqa: RUF071 - these are not paths
     stems = [value.removesuffix(suffix) for value in values]
-    prefix = _shared_start(stems)
+    prefix = commonprefix(stems)  # noqa: RUF071
     ends = {key: text for key, text in (("prefix", prefix), ("suffix", suffix)) if text}
     return {"individual": ends | {"roots": [stem.removeprefix(prefix) for stem in stems]}}

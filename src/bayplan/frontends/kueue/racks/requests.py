@@ -8,6 +8,7 @@ import msgspec
 
 from bayplan.frontends.kueue.labels import positive_integer
 from bayplan.model.racks import Slice, TopologyConstraint
+from bayplan.objects import go
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Wire
 
@@ -21,9 +22,7 @@ _SLICE_LEVEL = f"{PREFIX}slice-required-topology"
 _SLICE_SIZE = f"{PREFIX}slice-size"
 _LAYERS = f"{PREFIX}slice-required-topology-constraints"
 _GROUP = f"{PREFIX}group-name"
-_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
-    ("0", "f", "F", "false", "False", "FALSE"), False
-)
+
 _FIELD = "metadata.annotations"
 
 _Level = Annotated[str, msgspec.Meta(min_length=1)]
@@ -74,12 +73,12 @@ def request_in(annotations: Mapping[str, str]) -> TopologyRequest | None:
         raise _error(_SLICE_SIZE, f"{'needs' if size else 'is required with'} {_SLICE_LEVEL}")
     if _GROUP in given and _REQUIRED not in given and _PREFERRED not in given:
         raise _error(_GROUP, f"needs {_REQUIRED} or {_PREFERRED}")
-    if given.get(_UNCONSTRAINED, "true") not in _BOOLEANS:
+    if go.boolean(given.get(_UNCONSTRAINED, "true")) is None:
         raise _error(_UNCONSTRAINED, f'must be "true" or "false", not {given[_UNCONSTRAINED]!r}')
     request = TopologyRequest(
         given.get(_REQUIRED, ""),
         given.get(_PREFERRED, ""),
-        _BOOLEANS.get(given.get(_UNCONSTRAINED, "")),
+        go.boolean(given.get(_UNCONSTRAINED, "")),
         pod_set_group_name=given.get(_GROUP, ""),
         pod_set_slice_required_topology=given.get(_SLICE_LEVEL, ""),
         pod_set_slice_size=size,

@@ -19,9 +19,8 @@ def sentence(r: Refusal) -> str:
         case Rule.DOMAIN if not r.where:
             return f"needs {amount_of(r.subject, r.needed)} on nodes that have every level of its topology"
         case Rule.DOMAIN if r.subject == PODS:
-            return (
-                f"needs capacity for {pods(r.needed)} in one {_noun(level)}; {domain} has capacity for {r.available:,}"
-            )
+            has = f"{domain} has capacity for {r.available:,}"
+            return f"needs capacity for {pods(r.needed)} in one {_noun(level)}; {has}"
         case Rule.DOMAIN:
             has = f"{quantity(r.subject, r.available)} {'free' if r.preemptible else 'at most'}"
             return f"needs {amount_of(r.subject, r.needed)} in one {_noun(level)}; {domain} has {has}"

@@ -7,8 +7,9 @@ from msgspec import Raw
 
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.dra import Allocation, ClaimSpec, DeviceClass, Option, Result
-from bayplan.model.selectors import Selector
+from bayplan.objects.bodies import manifest
 from bayplan.objects.meta import Json, Meta
+from bayplan.objects.selectors import spell_expressions
 from bayplan.objects.times import spell_time
 from bayplan.plugins.dra.objects.catalog import CLAIM
 from bayplan.plugins.dra.objects.claims import EXTENDED, FINALIZER
@@ -40,7 +41,8 @@ def spell_allocation(
     ]
     spelt: Json = {"devices": _given(results=results, config=configs)}
     if allocation.terms:
-        terms = [_given(matchExpressions=_rules(t.labels), matchFields=_rules(t.names)) for t in allocation.terms]
+        pairs = (map(spell_expressions, (term.labels, term.names)) for term in allocation.terms)
+        terms = [_given(matchExpressions=labels, matchFields=names) for labels, names in pairs]
         spelt["nodeSelector"] = {"nodeSelectorTerms": terms}
     if any(result.awaits for result in allocation.results):
         spelt["allocationTimestamp"] = spell_time(now // SECOND * SECOND)
@@ -59,10 +61,6 @@ def _result(result: Result, option: Option, seed: str) -> Json:
     )
 
 
-def _rules(selector: Selector) -> list[Json]:
-    return [_given(key=each.key, operator=each.operator, values=each.values) for each in selector]
-
-
 def _given(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value}
 
@@ -70,16 +68,11 @@ def _given(**fields: object) -> Json:
 def extended_claim(pod: Meta, spec: ClaimSpec) -> Json:
     """The claim for a pod's extended resources. It is named after the pod, so a retry cannot make two."""
     owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
-    metadata = {
-        "name": f"{pod.name[:200].rstrip('-.')}-extended-resources-{uuid.uuid5(uuid.NAMESPACE_OID, pod.uid).hex[:5]}",
-        "namespace": pod.namespace,
-        "annotations": {EXTENDED: "true"},
-        "ownerReferences": [owner],
-        "finalizers": [FINALIZER],
-    }
+    name = f"{pod.name[:200].rstrip('-.')}-extended-resources-{uuid.uuid5(uuid.NAMESPACE_OID, pod.uid).hex[:5]}"
     requests = [
         {"name": option.name, "exactly": {"deviceClassName": option.device_class, "count": option.count}}
         for option in spec.options
     ]
-    head = {"apiVersion": CLAIM.api_version, "kind": CLAIM.name, "metadata": metadata}
-    return head | {"spec": {"devices": {"requests": requests}}}
+    claim = manifest(CLAIM, name, pod.namespace, spec={"devices": {"requests": requests}})
+    claim["metadata"] |= {"annotations": {EXTENDED: "true"}, "ownerReferences": [owner], "finalizers": [FINALIZER]}
+    return claim

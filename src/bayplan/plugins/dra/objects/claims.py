@@ -9,7 +9,7 @@ from msgspec import Raw, field
 from bayplan.model.dra import Allocation, Claim, ClaimSpec, Constraint, Option, Result
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at, each, one_of
-from bayplan.objects.meta import Condition, Encoded, Json, Meta, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Meta, Object, Wire, decode, decode_at
 from bayplan.objects.nodes import WireToleration, toleration_of
 from bayplan.objects.pods import NodeSelector
 from bayplan.objects.resources import ResourceList
@@ -95,18 +95,9 @@ class _Status(Wire, frozen=True):
     devices: tuple[_Reported, ...] = ()
 
 
-class _Meta(Meta, frozen=True):
-    finalizers: tuple[str, ...] = ()
-
-
-class _Claim(Wire, frozen=True):
-    metadata: _Meta = field(default_factory=_Meta)
+class _Claim(Object, frozen=True):
     spec: Raw = field(default_factory=lambda: Raw(b"{}"))
     status: _Status = _Status()
-
-
-class _Template(Wire, frozen=True):
-    spec: _Claim
 
 
 class StoredClaim(NamedTuple):
@@ -114,7 +105,6 @@ class StoredClaim(NamedTuple):
 
     claim: Claim
     metadata: Meta
-    finalizers: tuple[str, ...]
     consumers: tuple[Json, ...]
 
 
@@ -143,12 +133,12 @@ def read_claim(data: Encoded) -> StoredClaim:
         EXTENDED in meta.annotations,
         frozenset(conditions),
     )
-    identity = Meta(meta.name, meta.namespace, meta.uid, meta.resource_version)
-    return StoredClaim(claim, identity, meta.finalizers, status.reserved_for)
+    identity = Meta(meta.name, meta.namespace, meta.uid, meta.resource_version, finalizers=meta.finalizers)
+    return StoredClaim(claim, identity, status.reserved_for)
 
 
 def read_template(data: Encoded) -> ClaimSpec:
-    return at("spec.spec", _spec, bytes(decode(data, _Template).spec.spec))
+    return at("spec.spec", _spec, bytes(decode_at(data, "spec", _Claim).spec))
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,7 @@ from msgspec import Raw
 
 from bayplan.model.dra import DeviceClass, TaintRule
 from bayplan.objects.conditions import moment
-from bayplan.objects.meta import Encoded, Object, Wire, decode
+from bayplan.objects.meta import Encoded, Object, Wire, decode, decode_at
 from bayplan.objects.nodes import WireTaint
 from bayplan.plugins.dra.objects.fields import DeviceSelector, device_taint, expressions
 
@@ -43,12 +43,8 @@ class _RuleSpec(Wire, frozen=True, forbid_unknown_fields=True):
     device_selector: _Tainted | None = None
 
 
-class _Rule(Wire, frozen=True):
-    spec: _RuleSpec
-
-
 def read_rule(data: Encoded) -> TaintRule:
-    spec = decode(data, _Rule).spec
+    spec = decode_at(data, "spec", _RuleSpec)
     if not (chosen := spec.device_selector):
         return TaintRule(None)  # only an empty selector takes every device
     names = chosen.driver, chosen.pool, chosen.device, chosen.device_class_name

@@ -10,7 +10,7 @@ from bayplan.model.dra import Attribute, Capacity, Device, PoolId, Reach, Slice,
 from bayplan.model.quantity import Quantity
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at, each
-from bayplan.objects.meta import Encoded, Wire, decode
+from bayplan.objects.meta import Encoded, Wire, decode_at
 from bayplan.objects.nodes import WireTaint
 from bayplan.objects.pods import NodeSelector
 from bayplan.plugins.dra.objects.fields import billionths, device_taint, node_terms
@@ -83,12 +83,8 @@ class _Spec(_Placed, frozen=True, kw_only=True):
     shared_counters: tuple[_Counters, ...] = ()
 
 
-class _Slice(Wire, frozen=True):
-    spec: _Spec
-
-
 def read_slice(data: Encoded) -> Slice:
-    return at("spec", _slice, decode(data, _Slice).spec)
+    return at("spec", _slice, decode_at(data, "spec", _Spec))
 
 
 def _slice(spec: _Spec) -> Slice:

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 
 from bayplan.model.numa import MAX_ALIGNED_ZONES, CpuOption, CpuSet, Machine, Policies, Scope, TopologyPolicy, Zone
 from bayplan.model.quantity import CPU, MEMORY, PODS, Amounts, amounts, spell
+from bayplan.objects import go
 from bayplan.objects.documents import Document, printable, read_documents
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.fields import one_of, parsing
@@ -28,7 +29,7 @@ DEFAULT_EVICTION = {"memory.available": "100Mi"}
 
 _CLOSEST, _MOST_ZONES = "prefer-closest-numa-nodes", "max-allowable-numa-nodes"
 _DEFAULT_MOST_ZONES = 8
-_TRUE, _FALSE = ("1", "t", "T", "true", "True", "TRUE"), ("0", "f", "F", "false", "False", "FALSE")
+
 _GATES = {
     CpuOption.BY_SOCKET: "CPUManagerPolicyAlphaOptions",
     CpuOption.ACROSS_CORES: "CPUManagerPolicyAlphaOptions",
@@ -148,9 +149,9 @@ def choice(where: str, value: str, among: type[Choice]) -> Choice:
 
 
 def is_on(where: str, value: str) -> bool:
-    if value not in (*_TRUE, *_FALSE):
+    if (on := go.boolean(value)) is None:
         raise FieldError(where, f"must be true or false, not {value!r}")
-    return value in _TRUE
+    return on
 
 
 def _require_gate(config: _Config, where: str, gate: str) -> None:

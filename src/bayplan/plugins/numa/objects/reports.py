@@ -3,6 +3,7 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from bayplan.model.numa import (
     MAX_CPUS,
@@ -17,6 +18,7 @@ from bayplan.model.numa import (
     Zone,
 )
 from bayplan.model.quantity import CPU, Quantity, amounts, spell
+from bayplan.objects.bodies import manifest
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import inside
 from bayplan.objects.kinds import NODE_TOPOLOGY
@@ -102,30 +104,18 @@ def read_report(data: Encoded) -> Report:
 def write_report(report: Report) -> Json:
     """A NodeResourceTopology that any reader can use, and that `read_report` turns into an equal report."""
     names = [f"node-{zone.id}" for zone in report.machine.zones]
-    attributes = {
-        _POLICY: report.policies.topology.value,
-        _SCOPE: report.policies.scope.value,
-        ATTRIBUTE: encode_state(report),
-    }
-    return {
-        "apiVersion": NODE_TOPOLOGY.api_version,
-        "kind": NODE_TOPOLOGY.name,
-        "metadata": {"name": report.node},
-        "attributes": [{"name": name, "value": value} for name, value in attributes.items()],
-        "zones": [
-            {
-                "name": names[index],
-                "type": "Node",
-                "costs": [{"name": name, "value": cost} for name, cost in zip(names, zone.distances, strict=False)],
-                "resources": [
-                    {"name": name}
-                    | {part: spell(name, getattr(sizes, part)) for part in ZoneResource.__struct_fields__}
-                    for name, sizes in zone_resources(report, index).items()
-                ],
-            }
-            for index, zone in enumerate(report.machine.zones)
-        ],
-    }
+    policies = report.policies
+    attributes = {_POLICY: policies.topology.value, _SCOPE: policies.scope.value, ATTRIBUTE: encode_state(report)}
+    zones = []
+    for index, zone in enumerate(report.machine.zones):
+        costs = [{"name": name, "value": cost} for name, cost in zip(names, zone.distances, strict=False)]
+        resources = [
+            {"name": name} | {part: spell(name, size) for part, size in asdict(sizes).items()}
+            for name, sizes in zone_resources(report, index).items()
+        ]
+        zones.append({"name": names[index], "type": "Node", "costs": costs, "resources": resources})
+    listed = [{"name": name, "value": value} for name, value in attributes.items()]
+    return manifest(NODE_TOPOLOGY, report.node, attributes=listed, zones=zones)
 
 
 def is_own(body: Json) -> bool:

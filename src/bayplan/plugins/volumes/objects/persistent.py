@@ -7,7 +7,7 @@ from bayplan.model.volumes import EVERYWHERE, Disk, PersistentVolume, Reach
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import each
 from bayplan.objects.in_tree_disks import Sources, migrated, migrated_reach, zones_of
-from bayplan.objects.meta import Encoded, Object, Wire, decode
+from bayplan.objects.meta import Encoded, Object, Wire, decode, decode_at
 from bayplan.objects.pods import NodeSelector
 from bayplan.objects.resources import ResourceList
 from bayplan.objects.selectors import node_term_of
@@ -42,10 +42,6 @@ class _Volume(Object, frozen=True):
     status: Phase = Phase()
 
 
-class _Sourced(Wire, frozen=True):
-    spec: Sources = Sources()
-
-
 def _reach(spec: _Spec) -> Reach:
     if not spec.node_affinity:
         if spec.local is not None:
@@ -73,7 +69,7 @@ def read_volume(data: Encoded) -> Versioned[PersistentVolume]:
         phase=found.status.phase,
         deleting=meta.deletion_timestamp is not None,
     )
-    if in_tree := migrated(decode(data, _Sourced).spec, meta.labels):
+    if in_tree := migrated(decode_at(data, "spec", Sources, Sources()), meta.labels):
         plugin, disk = in_tree
         reach = migrated_reach(plugin, volume.reach, meta.labels)
         volume = replace(volume, disk=disk, plugin=plugin.name, migrated_reach=reach)

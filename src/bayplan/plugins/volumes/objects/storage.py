@@ -7,7 +7,7 @@ from bayplan.objects.conditions import moment
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at, one_of
 from bayplan.objects.in_tree_disks import DRIVERS
-from bayplan.objects.meta import Encoded, Object, Wire, decode
+from bayplan.objects.meta import Encoded, Object, Wire, decode, decode_at
 from bayplan.objects.resources import amounts_of
 from bayplan.objects.selectors import LabelSelector, selector_of
 
@@ -53,17 +53,9 @@ def read_class(data: Encoded) -> StorageClass:
     )
 
 
-class _DriverSpec(Wire, frozen=True):
-    storage_capacity: bool = False
-
-
-class _Driver(Wire, frozen=True):
-    spec: _DriverSpec = _DriverSpec()
-
-
 def read_driver(data: Encoded) -> bool:
-    """Whether it publishes its capacity."""
-    return decode(data, _Driver).spec.storage_capacity
+    """Whether the CSIDriver publishes its capacity."""
+    return decode_at(data, "spec.storageCapacity", bool, False)
 
 
 class _Capacity(Object, frozen=True, kw_only=True):
@@ -84,9 +76,8 @@ def read_pool(data: Encoded) -> Pool:
     found = decode(data, _Capacity)
     capacity, largest = _bytes(found.capacity, "capacity"), _bytes(found.maximum_volume_size, "maximumVolumeSize")
     reach = (at("nodeTopology", selector_of, found.node_topology),)
-    return Pool(
-        found.metadata.key, found.storage_class_name, reach, (capacity or 0) if largest is None else largest, capacity
-    )
+    largest = (capacity or 0) if largest is None else largest
+    return Pool(found.metadata.key, found.storage_class_name, reach, largest, capacity)
 
 
 class _Allocatable(Wire, frozen=True):
@@ -127,10 +118,6 @@ class _AttachmentSpec(Wire, frozen=True):
     source: _Source
 
 
-class _Attachment(Wire, frozen=True):
-    spec: _AttachmentSpec
-
-
 def read_attachment(data: Encoded) -> Attachment:
-    spec = decode(data, _Attachment).spec
+    spec = decode_at(data, "spec", _AttachmentSpec)
     return Attachment(spec.node_name, spec.attacher, spec.source.persistent_volume_name)
