@@ -160,14 +160,15 @@ def _read(
     if sources and kubeconfig is None and context is None:
         return _Input(_documents(sources), [], None), settings, warnings
     # These are slow to import, and files do not need them.
+    from bayplan.kube.client import on_cluster
     from bayplan.kube.installed import installed_settings
     from bayplan.kube.snapshot import read_cluster
 
     documents, path = list(_documents(sources)), None if kubeconfig is None else Path(kubeconfig)
     try:
         if config is None:
-            settings, warnings = installed_settings(path, context)
-        cluster, left_out = read_cluster(path, context, settings)
+            settings, warnings = on_cluster(path, context, installed_settings)
+        cluster, left_out = on_cluster(path, context, lambda client: read_cluster(client, settings))
     except InputError as error:
         if kubeconfig is None and context is None:
             raise InputError(f"{error} (to work without a cluster, give -f PATH or --example)") from None

@@ -1,5 +1,10 @@
 """`bayplan agent`."""
 
+import re
+import signal
+import socket
+import sys
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,11 +43,6 @@ def agent(
     log_level: LogLevel = Level.INFO,
 ) -> None:
     """Keep this node's NodeResourceTopology true."""
-    import re
-    import signal
-    import socket
-    import sys
-
     from bayplan.agent.facts_file import FactsFile, keep_writing
     from bayplan.kube.logs import configure_logs
 
@@ -74,8 +74,6 @@ def _observer(sysfs: Path, procfs: Path, kubelet_dir: Path, config: Path | None,
 
 def _report(node: str, source: "Source", kubeconfig: Path | None, context: str | None) -> None:
     import asyncio
-    import signal
-    from contextlib import suppress
 
     from bayplan.agent.reporter import Reporter
     from bayplan.kube.client import connect

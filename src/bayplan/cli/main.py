@@ -1,7 +1,6 @@
 """The `bayplan` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import gc
-import sys
 from typing import Annotated
 
 import typer
@@ -44,18 +43,8 @@ def root(
     pass
 
 
-app.command()(run)
-app.command()(sandbox)
-app.command()(simulate)
-app.command()(explain)
-app.command()(queues)
-app.command()(jobs)
-app.command()(dashboard)
-app.command()(example)
-app.command()(manifests)
-app.command()(migrate)
-app.command()(uninstall)
-app.command()(agent)
+for command in run, sandbox, simulate, explain, queues, jobs, dashboard, example, manifests, migrate, uninstall, agent:
+    app.command()(command)
 app.add_typer(numa, name="numa")
 
 
@@ -66,9 +55,8 @@ def main(arguments: list[str] | None = None, name: str | None = None) -> None:
     try:
         app(arguments, name)
     except InputError as error:
-        from bayplan.cli.terminal import plain
+        from bayplan.cli.terminal import fail
 
-        print(f"error: {plain(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        fail(2, error)
     finally:
         gc.freeze()  # or the interpreter would collect a whole cluster's objects on its way out

@@ -90,14 +90,8 @@ def _values(image: str | None, kubelet_dir: str | None, kubelet_config: str | No
         if not re.fullmatch(r"[\w][\w.:/@-]*", image, re.ASCII):
             raise InputError(f"--image: {image!r} is not an image's name")
         values["image"] = image
-    for flag, name, path in (
-        ("--kubelet-dir", "kubeletDir", kubelet_dir),
-        (
-            "--kubelet-config",
-            "kubeletConfig",
-            kubelet_config or (kubelet_dir and f"{kubelet_dir.rstrip('/')}/config.yaml"),
-        ),
-    ):
+    config = kubelet_config or (kubelet_dir and f"{kubelet_dir.rstrip('/')}/config.yaml")
+    for flag, name, path in ("--kubelet-dir", "kubeletDir", kubelet_dir), ("--kubelet-config", "kubeletConfig", config):
         if path is not None:
             if not re.fullmatch(r"(/[\w.@+-]+)+/?", path, re.ASCII) or ".." in path.split("/"):
                 raise InputError(f"{flag}: {path!r} is not a plain, absolute path")

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bayplan.agent.sysfs import read_machine
-from bayplan.cli.terminal import console, plain, print_json
+from bayplan.cli.terminal import console, note, plain, print_json
 from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.model.clock import Millis
 from bayplan.model.numa import Machine, ZoneSet
@@ -90,8 +90,7 @@ def _arrivals(files: list[str]) -> list[_Arrival]:
             case other:
                 skipped.add(other)
     if skipped:
-        note = f"note: only pods are admitted; skipped {', '.join(sorted(skipped))}"
-        console(stderr=True).print(plain(note), soft_wrap=True)
+        note(f"only pods are admitted; skipped {', '.join(sorted(skipped))}")
     return sorted((_arrival(document, defaults) for document in pods), key=lambda arrival: arrival.starts)
 
 

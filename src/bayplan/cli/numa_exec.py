@@ -2,14 +2,13 @@
 
 import os
 import signal
-import sys
 from pathlib import Path
 from typing import NoReturn
 
 from bayplan.agent.checkpoint_files import FileStore
 from bayplan.agent.processes import Processes, claim
 from bayplan.agent.sysfs import read_machine
-from bayplan.cli.terminal import plain
+from bayplan.cli.terminal import fail, plain
 from bayplan.model.numa import CpuOption, Policies, TopologyPolicy
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.plugins.numa.bitsets import bitset, parse_list
@@ -53,17 +52,12 @@ def run_pinned(
         try:
             claim(CpuManager(Kubelet(machine, policies), store, Processes(store)), count)
         except AdmissionError as error:
-            _fail(REFUSED, f"{error.reason}: {error}")
+            fail(REFUSED, f"{error.reason}: {error}")
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that would be inherited
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvp(command[0], command)
     except (FileNotFoundError, ValueError):
-        _fail(NOT_FOUND, f"{command[0]}: command not found")
+        fail(NOT_FOUND, f"{command[0]}: command not found")
     except OSError as error:
-        _fail(NOT_EXECUTABLE, f"{command[0]}: {error.strerror}")
-
-
-def _fail(status: int, message: str) -> NoReturn:
-    print(f"error: {plain(message)}", file=sys.stderr)
-    sys.exit(status)
+        fail(NOT_EXECUTABLE, f"{command[0]}: {error.strerror}")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 import msgspec
 from rich.console import Console
@@ -34,6 +35,11 @@ def plain(text: str) -> str:
 def note(*notes: str) -> None:
     for text in dict.fromkeys(notes):
         print(f"note: {plain(text)}", file=sys.stderr)
+
+
+def fail(status: int, message: object) -> NoReturn:
+    print(f"error: {plain(str(message))}", file=sys.stderr)
+    sys.exit(status)
 
 
 def print_json(value: object) -> None:

@@ -2,18 +2,14 @@
 
 import os
 import shlex
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from bayplan.cli.options import Config, Kubeconfig, KubeContext, Listing, ListingOutput
 from bayplan.objects.errors import InputError
-
-if TYPE_CHECKING:
-    from bayplan.migrate.removal.command import Removal
-
-_SHOWN = 50
 
 
 def uninstall(
@@ -31,28 +27,21 @@ def uninstall(
     output: ListingOutput = Listing.TABLE,
 ) -> None:
     """Remove bayplan from a cluster, and let waiting work go. Without --apply it only reads."""
-    from bayplan.cli import terminal
-    from bayplan.cli.migrate import patience_of, say
-    from bayplan.configuration import read_configuration
-    from bayplan.migrate.cluster import MigrationError
+    from bayplan.cli import migration, terminal
+    from bayplan.migrate.removal.changes import Changes
     from bayplan.migrate.removal.command import remove
     from bayplan.objects.documents import dump_yaml
 
-    patience = patience_of(timeout)
-    settings, warnings = read_configuration(config) if config else (None, [])
-    terminal.note(*warnings)
+    patience, settings = migration.patience_of(timeout), migration.settings_of(config)
     if replacements and not apply:
         raise InputError("--replacements goes with --apply: until bayplan has stopped, any of those jobs may start")
     # An earlier file may hold the only copy of a job.
     if replacements and (replacements.exists() or not replacements.parent.is_dir()):
         raise InputError(f"--replacements: {replacements} must be a new file, in a folder that exists")
-    try:
-        removal, copies = remove(
-            kubeconfig, context, settings, apply=apply, resume_all=resume_all, patience=patience, say=say
-        )
-    except MigrationError as error:
-        say(f"error: {error}")
-        raise typer.Exit(1) from None
+    work = partial(remove, settings=settings, resume_all=resume_all, patience=patience)
+    removal, copies = migration.run(
+        kubeconfig, context, lambda cluster: work(Changes(cluster, migration.say, real=apply))
+    )
     if not apply and removal.changes:
         removal.steps.insert(0, "Run this again with --apply.")
     if copies and replacements:
@@ -62,7 +51,7 @@ def uninstall(
     elif copies:
         removal.steps.append(f"For copies of what cannot start ({len(copies):,}), give --apply --replacements FILE.")
     if output is Listing.TABLE:
-        _show(removal)
+        migration.show_removal(removal)
     else:
         terminal.print_data(removal, output)
 
@@ -74,20 +63,3 @@ def _write_privately(file: Path, text: str) -> None:
             stream.write(text)
     except OSError as error:
         raise InputError(f"--replacements: cannot write {file}: {error.strerror}") from None
-
-
-def _show(removal: "Removal") -> None:
-    from bayplan.cli import terminal
-    from bayplan.cli.migrate import show_findings
-
-    out, changes = terminal.console(), removal.changes
-    if removal.applied or not changes:
-        done = "bayplan is removed." if changes else "There is nothing of bayplan to remove."
-        terminal.hanging(out, "", f"{done} CRDs, queues and namespaces are kept.", indent=0)
-    else:
-        out.print(f"Nothing was changed. It would ({len(changes):,})", style="bold")
-        for change in changes[:_SHOWN]:
-            terminal.hanging(out, "-", change)
-        if len(changes) > _SHOWN:
-            out.print(f"  and {len(changes) - _SHOWN:,} more; -o json lists them all")
-    show_findings(out, removal.findings, removal.steps)

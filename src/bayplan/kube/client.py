@@ -6,10 +6,10 @@ import logging
 import math
 import threading
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -24,6 +24,7 @@ from bayplan.objects.errors import InputError
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.nesting import shallowed
 
+T = TypeVar("T")
 Connector: TypeAlias = Callable[[], AbstractAsyncContextManager["Client"]]
 """A client belongs to one event loop, so another thread is given the means to make its own."""
 
@@ -57,6 +58,16 @@ async def connect_with(
     limit = _RateLimit(requests_per_second, burst) if requests_per_second and requests_per_second > 0 else None
     async with _session(CONNECTIONS) as requests, _session(0) as watches:
         yield Client(access, requests, watches, limit)
+
+
+def on_cluster(kubeconfig: Path | None, context: str | None, work: Callable[["Client"], Awaitable[T]]) -> T:
+    """Runs `work` with a client, on an event loop of its own. Raises InputError."""
+
+    async def run() -> T:
+        async with connect(kubeconfig, context=context) as client:
+            return await work(client)
+
+    return asyncio.run(run())
 
 
 def _session(connections: int) -> aiohttp.ClientSession:

@@ -1,8 +1,6 @@
 """Everything that scheduling reads, listed once."""
 
-import asyncio
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -10,7 +8,7 @@ from bayplan.controllers.autoscaling import autoscalers
 from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.scopes import scopes
 from bayplan.jobs.kinds import IN_PLACE_OF
-from bayplan.kube.client import Client, connect
+from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.reflector import list_pages
 from bayplan.model.settings import Settings
@@ -31,31 +29,26 @@ class _ForbiddenError(InputError):
     pass
 
 
-def read_cluster(kubeconfig: Path | None, context: str | None, settings: Settings) -> tuple[list[Document], list[str]]:
+async def read_cluster(client: Client, settings: Settings) -> tuple[list[Document], list[str]]:
     """The objects, and notes on what was left out. A kind that is not installed has no objects. Raises InputError."""
     notes: list[str] = []
-
-    async def read() -> list[Document]:
-        async with connect(kubeconfig, context=context) as client:
-            found: dict[Kind | None, list[Document]] = {}
-            for kind, namespace in scopes(settings).items():
-                if found.get(IN_PLACE_OF.get(kind)):
-                    continue
-                try:
-                    found[kind] = await _list(client, kind, namespace)
-                except _ForbiddenError:
-                    if kind not in _OPTIONAL:
-                        raise
-                    notes.append(f"you may not read {_OPTIONAL[kind]}, so this answer assumes that there is none")
-            documents = [each for listed in found.values() for each in listed]
-            named = {each.body["spec"].get("schedulerName") for each in found.get(kinds.POD, ())}
-            for kind, front_end in FRONT_END_OF.items():
-                if front_end.name in named and front_end.name not in settings.scheduler_names:
-                    with suppress(InputError):  # without its queues, its pods are judged on nodes alone
-                        documents += await _list(client, kind, front_end.namespace(settings))
-            return documents
-
-    return asyncio.run(read()), notes
+    found: dict[Kind | None, list[Document]] = {}
+    for kind, namespace in scopes(settings).items():
+        if found.get(IN_PLACE_OF.get(kind)):
+            continue
+        try:
+            found[kind] = await _list(client, kind, namespace)
+        except _ForbiddenError:
+            if kind not in _OPTIONAL:
+                raise
+            notes.append(f"you may not read {_OPTIONAL[kind]}, so this answer assumes that there is none")
+    documents = [each for listed in found.values() for each in listed]
+    named = {each.body["spec"].get("schedulerName") for each in found.get(kinds.POD, ())}
+    for kind, front_end in FRONT_END_OF.items():
+        if front_end.name in named and front_end.name not in settings.scheduler_names:
+            with suppress(InputError):  # without its queues, its pods are judged on nodes alone
+                documents += await _list(client, kind, front_end.namespace(settings))
+    return documents, notes
 
 
 async def _list(client: Client, kind: Kind, namespace: str) -> list[Document]:

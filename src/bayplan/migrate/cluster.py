@@ -10,17 +10,16 @@ import msgspec
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError, backoff
 from bayplan.kube.reflector import list_items
+from bayplan.kube.snapshot import read_cluster
 from bayplan.model.settings import Settings
 from bayplan.objects.bodies import place
 from bayplan.objects.documents import Document
-from bayplan.objects.kinds import MUTATING, VALIDATING
+from bayplan.objects.kinds import MUTATING, POD, VALIDATING
 from bayplan.objects.meta import Json, Kind
 
 WEBHOOKS = (MUTATING, VALIDATING)
 
 Say: TypeAlias = Callable[[str], None]
-Snapshot: TypeAlias = Callable[[Settings], Awaitable[list[Document]]]
-"""Gives all that the scheduler would read. Raises InputError."""
 Change: TypeAlias = Callable[[Json], Json | None]
 """Gives the merge patch that an object needs, if any."""
 
@@ -34,7 +33,7 @@ class MigrationError(Exception):
 
 
 class Cluster:
-    """Every method raises MigrationError."""
+    """A request that fails raises MigrationError."""
 
     def __init__(self, client: Client, *, managed_fields: bool = False) -> None:
         self.client = client
@@ -56,6 +55,17 @@ class Cluster:
                 raise MigrationError(f"cannot list {kind.plural} on {self.client.server}: {error}") from error
             return []
         return [self._typed(kind, msgspec.json.decode(item)) for item in items]
+
+    async def snapshot(self, settings: Settings, say: Say) -> list[Document]:
+        """All that the scheduler would read. Raises InputError."""
+        documents, left_out = await read_cluster(self.client, settings)
+        for note in left_out:
+            say(note)
+        return documents
+
+    async def pods_of(self, deployment: Json) -> list[Json]:
+        selector = ",".join(f"{k}={v}" for k, v in deployment["spec"]["selector"].get("matchLabels", {}).items())
+        return await self.all(POD, place(deployment)[0], labelSelector=selector)
 
     async def create(self, kind: Kind, body: Json) -> None:
         """An object that exists already is left as it is."""

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from bayplan.migrate.cluster import Cluster, Say, Snapshot
+    from bayplan.migrate.cluster import Cluster, Say
     from bayplan.migrate.findings import Outcome
     from bayplan.model.settings import Settings
     from bayplan.objects.meta import Json
@@ -22,9 +22,9 @@ class Migration(Protocol):
 
     async def installed(self, cluster: "Cluster") -> "list[Json]": ...
 
-    async def survey(self, cluster: "Cluster", snapshot: "Snapshot", settings: "Settings | None") -> "Outcome": ...
+    async def survey(self, cluster: "Cluster", say: "Say", settings: "Settings | None") -> "Outcome": ...
 
-    async def take_over(self, cluster: "Cluster", snapshot: "Snapshot", say: "Say", patience: float) -> "Outcome": ...
+    async def take_over(self, cluster: "Cluster", say: "Say", patience: float) -> "Outcome": ...
 
     async def hand_back(self, cluster: "Cluster", say: "Say") -> "Outcome": ...
 

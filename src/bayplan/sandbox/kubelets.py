@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bayplan.checks.loop import Loop
 from bayplan.checks.objects import Plan, Write
-from bayplan.kube.client import Client, connect
+from bayplan.kube.client import Client, on_cluster
 from bayplan.kube.informer import Change, Informer, as_json
 from bayplan.kube.logs import configure_logs
 from bayplan.model.clock import Millis
@@ -96,11 +96,6 @@ class Kubelets:
         return Plan([Write("patch", kinds.NODE_TOPOLOGY, stored, write_report(replace(report, holders=holders)))])
 
 
-async def _main(kubeconfig: Path) -> None:
-    async with connect(kubeconfig) as client:
-        await Kubelets(client).run()
-
-
 if __name__ == "__main__":
     configure_logs("INFO")
-    asyncio.run(_main(Path(sys.argv[1])))
+    on_cluster(Path(sys.argv[1]), None, lambda client: Kubelets(client).run())

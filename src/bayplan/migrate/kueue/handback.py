@@ -10,15 +10,10 @@ from bayplan.install.parts import NAME
 from bayplan.jobs.batch import MIN_PARALLELISM
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
-from bayplan.migrate.kueue.installation import (
-    FINALIZER_NOTE,
-    SOURCE,
-    Saved,
-    calls_bayplan,
-    is_kueues_webhook,
-    keeper,
-)
+from bayplan.migrate.kueue import record
+from bayplan.migrate.kueue.installation import FINALIZER_NOTE, calls_bayplan, is_kueues_webhook
 from bayplan.migrate.kueue.pods import QueuedPods
+from bayplan.migrate.kueue.record import SOURCE, Saved
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled, without_finalizer
 from bayplan.migrate.kueue.workloads import PodsByWorkload, hand_over_fields, has_quota, job_of, schedulers_of
@@ -31,11 +26,11 @@ from bayplan.objects.kinds import API_SERVICE, DEFINITION, VALIDATING
 from bayplan.objects.meta import Json
 
 
-async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Path | None) -> Outcome:
-    records = keeper(cluster)
-    if not (saved := records.read(file) if file else await records.load()):
+async def hand_back(cluster: Cluster, say: Say, settings: Settings | None, *, file: Path | None) -> Outcome:
+    settings = settings or Settings()
+    if not (saved := record.read(file) if file else await record.load(cluster)):
         raise MigrationError(
-            f"there is no {records.where}, so nothing to revert; if you kept a copy, give --record FILE"
+            f"there is no {record.WHERE}, so nothing to revert; if you kept a copy, give --record FILE"
         )
     deployments = await _deployments(cluster, saved)
     await _refuse_beside_bayplan(cluster, saved)
@@ -57,7 +52,7 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings, *, file: Pat
     for deployment, controller in zip(deployments, saved.controllers, strict=True):
         await cluster.change(kinds.DEPLOYMENT, deployment, partial(scaled, replicas=controller.replicas))
         say(f"scaled {title(deployment)} to {controller.replicas}")
-    await records.discard()
+    await record.discard(cluster)
     steps = [f"Wait for Kueue: kubectl -n {c.namespace} rollout status deployment/{c.name}" for c in saved.controllers]
     steps = steps or ["Start Kueue's controller."]
     if any(each.topic is Topic.NEEDS_BAYPLAN for each in findings):

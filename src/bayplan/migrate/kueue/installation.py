@@ -6,13 +6,11 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Struct
 
 from bayplan.frontends.kueue.lease import KUEUE_LEASE, LEASE, Lease, Tenure
 from bayplan.install.parts import NAME
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, stored_kind, title
 from bayplan.migrate.findings import Finding, Topic
-from bayplan.migrate.record import RecordStore
 from bayplan.objects import kinds
 from bayplan.objects.bodies import controller_of, label, maps_at, place
 from bayplan.objects.documents import Document, parse_documents
@@ -20,31 +18,11 @@ from bayplan.objects.errors import InputError
 from bayplan.objects.kinds import API_SERVICE, DEFINITION
 from bayplan.objects.meta import Json, decode
 
-SOURCE = "kueue"
 FINALIZER_NOTE = "bayplan.dev/kueue-finalizer"
 """Holds the finalizer that was taken off an object. A cluster can have too many of those to list in the record."""
 
 _QUEUE_HOOKS = {"mclusterqueue.kb.io", "vclusterqueue.kb.io"}
 _SYNCED_BY = re.compile(r"argocd\.argoproj\.io/|.*\.fluxcd\.io/|meta\.helm\.sh/")
-
-
-class Controller(Struct, frozen=True):
-    namespace: str
-    name: str
-    replicas: int
-
-
-class Saved(Struct, frozen=True, rename="camel"):
-    """The stored record."""
-
-    lease_name: str
-    controllers: list[Controller]
-    removed: list[Json]  # webhook configurations and APIServices, ready to be created
-    definitions: dict[str, Json]  # the spec of each of Kueue's CRDs, by name
-
-
-def keeper(cluster: Cluster) -> RecordStore[Saved]:
-    return RecordStore(cluster, SOURCE, Saved)
 
 
 class Installation(NamedTuple):

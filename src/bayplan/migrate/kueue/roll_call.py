@@ -6,8 +6,8 @@ A leader holds the lease. One with no election is asked by a roll call: an annot
 import secrets
 
 from bayplan.frontends.kueue.lease import ANSWER, LEASE, ROLL_CALL
-from bayplan.migrate import record
 from bayplan.migrate.cluster import Cluster, MigrationError, within
+from bayplan.migrate.kueue import record
 from bayplan.migrate.kueue.installation import Leases
 from bayplan.objects.bodies import annotation, manifest, place
 

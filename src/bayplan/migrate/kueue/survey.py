@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.configuration import apply_configuration
 from bayplan.jobs.kinds import JOB_KINDS, frameworks
 from bayplan.jobs.pod_marks import PARENT_KINDS
-from bayplan.migrate.cluster import Cluster, MigrationError, Snapshot, stored_kind, title
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
-from bayplan.migrate.kueue.installation import SOURCE, Installation, find, keeper
+from bayplan.migrate.kueue import record
+from bayplan.migrate.kueue.installation import Installation, find
+from bayplan.migrate.kueue.record import SOURCE
 from bayplan.migrate.kueue.rehearsal import rehearse
 from bayplan.migrate.kueue.workloads import has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
@@ -20,14 +23,14 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json
 
 
-async def survey(cluster: Cluster, snapshot: Snapshot, settings: Settings | None) -> Outcome:
+async def survey(cluster: Cluster, say: Say, settings: Settings | None) -> Outcome:
     """Without `settings`, it uses those that Kueue's own Configuration gives."""
     found = await find(cluster)
     if any(each.topic is Topic.BLOCKER and each.subject.split()[0] != "Deployment" for each in found.findings):
         return Outcome(SOURCE, "bayplan cannot read this cluster's queues.", found.findings, [])
     configured, findings = _configured(found)
     settings = settings or configured
-    documents = await snapshot(settings)
+    documents = await cluster.snapshot(settings, say)
     workloads = [d.body for d in documents if d.body["kind"] == kinds.WORKLOAD.name and not holds(d.body, "Finished")]
     findings += rehearse(documents, settings, int(time.time()) * SECOND)
     findings += () if settings.routes_pods else _routing(workloads, settings)
@@ -35,20 +38,17 @@ async def survey(cluster: Cluster, snapshot: Snapshot, settings: Settings | None
     findings += await _misplaced_secrets(cluster, found, settings)
     running = sum(map(has_quota, workloads))
     summary = f"Workloads that hold quota: {running:,}. Waiting: {len(workloads) - running:,}."
-    if await keeper(cluster).load():
+    if await record.load(cluster):
         summary += " --apply has been run on this cluster."
     return Outcome(SOURCE, summary, list(dict.fromkeys(found.findings + findings)), _steps(found))
 
 
 def _configured(found: Installation) -> tuple[Settings, list[Finding]]:
-    gates = [
-        Finding(Topic.NOT_HONOURED, "--feature-gates", f"{g}: bayplan takes no such flag") for g in found.feature_gates
-    ]
+    flag = partial(Finding, Topic.NOT_HONOURED, "--feature-gates")
+    gates = [flag(f"{gate}: bayplan takes no such flag") for gate in found.feature_gates]
     if not (document := found.configuration):
-        return Settings(), [
-            *gates,
-            Finding(Topic.CAUTION, "Kueue", "its Configuration was not found; defaults are assumed"),
-        ]
+        problem = "its Configuration was not found; defaults are assumed"
+        return Settings(), [*gates, Finding(Topic.CAUTION, "Kueue", problem)]
     try:
         settings, warnings = apply_configuration(document.body, Settings(), frameworks())
     except FieldError as error:
@@ -78,11 +78,8 @@ async def _unsupported(
         except MigrationError as error:
             findings[kind.name] = Finding(Topic.CAUTION, kind.name, f"not searched for queue labels: {error}")
             continue
-        for body in labelled:
-            if not controller_of(body):
-                findings[title(body)] = Finding(
-                    Topic.UNSUPPORTED_KIND, title(body), "its queue label would have no effect"
-                )
+        for name in (title(body) for body in labelled if not controller_of(body)):
+            findings[name] = Finding(Topic.UNSUPPORTED_KIND, name, "its queue label would have no effect")
     for workload in workloads:
         owner = controller_of(workload)
         if owner and (owner["apiVersion"].rpartition("/")[0], owner["kind"]) not in supported:

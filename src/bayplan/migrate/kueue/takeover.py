@@ -6,16 +6,9 @@ from pathlib import Path
 from bayplan.frontends.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title, within
 from bayplan.migrate.findings import Outcome, Topic
-from bayplan.migrate.kueue.installation import (
-    FINALIZER_NOTE,
-    SOURCE,
-    Controller,
-    Installation,
-    Leases,
-    Saved,
-    find,
-    keeper,
-)
+from bayplan.migrate.kueue import record
+from bayplan.migrate.kueue.installation import FINALIZER_NOTE, Installation, Leases, find
+from bayplan.migrate.kueue.record import SOURCE, Controller, Saved
 from bayplan.objects import kinds
 from bayplan.objects.bodies import has_ended, place
 from bayplan.objects.kinds import API_SERVICE, DEFINITION
@@ -29,10 +22,9 @@ async def take_over(cluster: Cluster, say: Say, *, file: Path | None, patience: 
     found = await find(cluster)
     if blocker := next((each for each in found.findings if each.topic is Topic.BLOCKER), None):
         raise MigrationError(f"{blocker.subject}: {blocker.message}")
-    records = keeper(cluster)
-    saved = _to_save(found, await records.load())
-    await records.save(saved, file)
-    say(f"saved what is needed to go back in {records.where}" + (f" and {file}" if file else ""))
+    saved = _to_save(found, await record.load(cluster))
+    await record.save(cluster, saved, file)
+    say(f"saved what is needed to go back in {record.WHERE}" + (f" and {file}" if file else ""))
     for crd in found.converted:
         await _rewrite_old_objects(cluster, crd, say)
     await _stop(cluster, found, saved.lease_name, say, patience)
@@ -116,10 +108,8 @@ def scaled(deployment: Json, replicas: int) -> Json | None:
 
 async def _live_pods(cluster: Cluster, deployment: Json) -> list[Json]:
     """Kueue's selector is one that many controllers use, so the name must match too."""
-    namespace, name = place(deployment)
-    selector = ",".join(f"{k}={v}" for k, v in deployment["spec"]["selector"].get("matchLabels", {}).items())
-    pods = await cluster.all(kinds.POD, labelSelector=selector, fieldSelector=f"metadata.namespace={namespace}")
-    return [pod for pod in pods if pod["metadata"]["name"].startswith(f"{name}-"[:58]) and not has_ended(pod)]
+    prefix = f"{place(deployment)[1]}-"[:58]
+    return [pod for pod in await cluster.pods_of(deployment) if place(pod)[1].startswith(prefix) and not has_ended(pod)]
 
 
 def _released(seen: Json, lease: Json) -> Json | None:

@@ -1,26 +1,15 @@
 """One run of `bayplan uninstall`. Each step looks at what is there, so a second run picks up where the first ended."""
 
-import asyncio
-from pathlib import Path
-
 from msgspec import Struct
 
 from bayplan.configuration import settings_from
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
 from bayplan.controllers.autoscaling.marks import NOT_GROWN, letting_go
-from bayplan.install.parts import (
-    API_EXTENSIONS,
-    APP,
-    INSTALLED,
-    NAME,
-    PROCESSES,
-    SUPPORTING_KINDS,
-    stored_configuration,
-)
-from bayplan.kube.client import connect
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, stored_kind, title, within
+from bayplan.install import parts
+from bayplan.migrate.cluster import Cluster, MigrationError, stored_kind, title, within
 from bayplan.migrate.findings import Finding, Topic
-from bayplan.migrate.kueue.installation import Installation, find, keeper
+from bayplan.migrate.kueue import record
+from bayplan.migrate.kueue.installation import Installation, find
 from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import without_conversion, without_finalizer
 from bayplan.migrate.kueue.workloads import hand_over_fields
@@ -42,31 +31,12 @@ class Removal(Struct, frozen=True):
     steps: list[str]  # what is left for the user to do
 
 
-def remove(
-    kubeconfig: Path | None,
-    context: str | None,
-    settings: Settings | None,
-    *,
-    apply: bool,
-    resume_all: bool,
-    patience: float,
-    say: Say,
+async def remove(
+    changes: Changes, settings: Settings | None, *, resume_all: bool, patience: float
 ) -> tuple[Removal, list[Json]]:
     """Also returns copies of the work that must be created again. Raises InputError and MigrationError."""
-
-    async def run() -> tuple[Removal, list[Json]]:
-        async with connect(kubeconfig, context=context) as client:
-            cluster = Cluster(client)
-            changes = Changes(cluster, say, real=apply)
-            return await _remove(changes, settings or await _installed_settings(cluster), resume_all, patience)
-
-    return asyncio.run(run())
-
-
-async def _remove(
-    changes: Changes, settings: Settings, resume_all: bool, patience: float
-) -> tuple[Removal, list[Json]]:
     cluster = changes.cluster
+    settings = settings or await _installed_settings(cluster)
     kueue = await find(cluster)
     others = {name: each.SOURCE for name, each in migrations().items() if await each.installed(cluster)}
     for_kueue = bool(kueue.deployments or kueue.webhooks)
@@ -91,29 +61,29 @@ async def _remove(
         secret = await cluster.get(SECRET, settings.namespace, settings.certificates.secret)
         # Under Kueue's own configuration the name may be that of Kueue's Secret.
         await changes.delete(SECRET, [secret] if secret and not (for_kueue and "kueue" in place(secret)[1]) else [])
-    for kind in SUPPORTING_KINDS:
+    for kind in parts.SUPPORTING_KINDS:
         await changes.delete(kind, await _installed(cluster, kind))
     return Removal(changes.real, changes.made, work.findings, steps), work.replacements
 
 
 async def _installed(cluster: Cluster, kind: Kind) -> list[Json]:
-    return await cluster.all(kind, labelSelector=INSTALLED)
+    return await cluster.all(kind, labelSelector=parts.INSTALLED)
 
 
 async def _installed_settings(cluster: Cluster) -> Settings:
-    found = [each for each in await _installed(cluster, kinds.CONFIG_MAP) if place(each)[1] == NAME]
+    found = [each for each in await _installed(cluster, kinds.CONFIG_MAP) if place(each)[1] == parts.NAME]
     if len(found) > 1:
         raise MigrationError(f"{' and '.join(map(title, found))} each claim to be bayplan's; give --config")
-    return settings_from(stored_configuration(found[0]) if found else ())[0]
+    return settings_from(parts.stored_configuration(found[0]) if found else ())[0]
 
 
 async def _steps(cluster: Cluster, settings: Settings, others: dict[str, str]) -> list[str]:
     """`others` are the installed schedulers beside Kueue, by scheduler name."""
     steps = []
     for body in await _installed(cluster, kinds.CONFIG_MAP):
-        if release := body["metadata"].get("annotations", {}).get("meta.helm.sh/release-name"):
+        if release := annotation(body, "meta.helm.sh/release-name"):
             steps.append(f"Have Helm forget it: helm uninstall --namespace {place(body)[0]} {release}")
-    if await keeper(cluster).load():
+    if await record.load(cluster):
         steps.append("To bring Kueue back: bayplan migrate --revert")
     for name, scheduler in others.items():
         if name in settings.scheduler_names:
@@ -124,12 +94,12 @@ async def _steps(cluster: Cluster, settings: Settings, others: dict[str, str]) -
 async def _stop(changes: Changes, settings: Settings, patience: float) -> None:
     """Stops bayplan first, or it would suspend again what is resumed. The webhooks hold new queued work meanwhile."""
     cluster, running = changes.cluster, ""
-    for kind in PROCESSES:
+    for kind in parts.PROCESSES:
         await changes.delete(kind, await _installed(cluster, kind))
 
     async def stopped() -> bool:
         nonlocal running
-        pods = await cluster.all(kinds.POD, settings.namespace, labelSelector=f"{APP}={NAME}")
+        pods = await cluster.all(kinds.POD, settings.namespace, labelSelector=f"{parts.APP}={parts.NAME}")
         running = ", ".join(title(pod) for pod in pods if not has_ended(pod))
         return not running
 
@@ -160,7 +130,7 @@ async def _stop_calls(changes: Changes, kueue: Installation) -> None:
     """Removes the CRD conversions, then the webhooks: only the webhooks' address shows a conversion to be bayplan's."""
     converted = [crd for crd in kueue.crds if crd not in kueue.converted]
     await changes.patch("stop serving v1beta1 of", DEFINITION, converted, _unconverted)
-    for kind in API_EXTENSIONS:
+    for kind in parts.API_EXTENSIONS:
         await changes.delete(kind, await _installed(changes.cluster, kind))
 
 

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from bayplan.controllers.yunikorn.applications import NONE_ACCEPTED
 from bayplan.frontends.yunikorn.pods import is_placeholder
 from bayplan.install.parts import NAME
-from bayplan.migrate.cluster import Cluster, MigrationError, Say, Snapshot, title, within
+from bayplan.migrate.cluster import Cluster, MigrationError, Say, title, within
 from bayplan.migrate.findings import Finding, Outcome, Topic, remarks_as_findings
 from bayplan.model.clock import SECOND
 from bayplan.model.settings import YUNIKORN, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import has_ended, place
+from bayplan.objects.bodies import annotation, has_ended, place
 from bayplan.objects.documents import Document
 from bayplan.objects.kinds import MUTATING, VALIDATING
 from bayplan.objects.meta import Json
@@ -45,11 +45,11 @@ async def _required(cluster: Cluster) -> list[Json]:
     return deployments
 
 
-async def survey(cluster: Cluster, snapshot: Snapshot, settings: Settings | None) -> Outcome:
+async def survey(cluster: Cluster, say: Say, settings: Settings | None) -> Outcome:
     deployments = await _required(cluster)
     namespace = place(deployments[0])[0]
     settings = replace(settings or Settings(), scheduler_names=(NAME, YUNIKORN), yunikorn_namespace=namespace)
-    documents = await snapshot(settings)
+    documents = await cluster.snapshot(settings, say)
     pods = [each.body for each in documents if _is_yunikorns(each)]
     scenario = Scenario((), now=int(time.time()) * SECOND, lenient=documents)
     explainer = Explainer(scenario, settings, dated=True)
@@ -93,8 +93,8 @@ def _install_steps(namespace: str) -> list[str]:
     ]
 
 
-async def take_over(cluster: Cluster, snapshot: Snapshot, say: Say, patience: float) -> Outcome:
-    findings = (await survey(cluster, snapshot, None)).findings
+async def take_over(cluster: Cluster, say: Say, patience: float) -> Outcome:
+    findings = (await survey(cluster, say, None)).findings
     if blocker := next((each for each in findings if each.topic is Topic.BLOCKER), None):
         raise MigrationError(f"{blocker.subject}: {blocker.message}")
     deployments = await _required(cluster)
@@ -122,9 +122,7 @@ def _stopped(deployment: Json) -> Json | None:
 
 
 async def _has_no_pods(cluster: Cluster, deployment: Json) -> bool:
-    labels = deployment["spec"]["selector"].get("matchLabels", {})
-    pods = await cluster.all(kinds.POD, labelSelector=",".join(f"{key}={value}" for key, value in labels.items()))
-    return all(place(pod)[0] != place(deployment)[0] for pod in pods)
+    return not await cluster.pods_of(deployment)
 
 
 async def hand_back(cluster: Cluster, say: Say) -> Outcome:
@@ -138,9 +136,6 @@ async def hand_back(cluster: Cluster, say: Say) -> Outcome:
 
 
 def _started(deployment: Json) -> Json | None:
-    before = deployment["metadata"].get("annotations", {}).get(REPLICAS, "")
-    return (
-        {"metadata": {"annotations": {REPLICAS: None}}, "spec": {"replicas": int(before)}}
-        if before.isdecimal()
-        else None
-    )
+    if not (before := annotation(deployment, REPLICAS)).isdecimal():
+        return None
+    return {"metadata": {"annotations": {REPLICAS: None}}, "spec": {"replicas": int(before)}}

@@ -1,0 +1,88 @@
+"""Listings in kubectl's manner: one line for each row, however wide, so that `grep` and `head` work on them."""
+
+import sys
+from collections.abc import Container, Iterator, Sequence
+
+from bayplan.cli.figures import span
+from bayplan.cli.terminal import plain
+from bayplan.controllers.explain.explanations import decisive
+from bayplan.controllers.explain.row_types import Allowance, QueueRow
+from bayplan.controllers.explain.unqueued import UnqueuedRow
+from bayplan.model.quantity import LARGEST, amount
+from bayplan.objects.words import amount_of, quantity
+from bayplan.sim.survey import JobRow
+
+_QUEUES = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")
+_JOBS = ("CLUSTERQUEUE", "POSITION", "LOCALQUEUE", "NAME", "STATE", "PRIORITY", "WAIT", "REASON")
+
+
+def show_queues(rows: Sequence[QueueRow], unqueued: Sequence[UnqueuedRow]) -> None:
+    if not rows:
+        print("No queues.")
+    else:
+        _print_columns([_QUEUES, *(line for row in rows for line in _lines(row))], right={1, 2, 3, 6, 7, 8})
+        for row in rows:
+            if not row.active:
+                print(plain(f"{row.kind} {_name(row)} is inactive. {row.message}"))
+    if unqueued:
+        print("\nOutside any queue:")
+        _print_columns([("NAMESPACE", "PODS", "REQUESTS"), *map(_unqueued_line, unqueued)], right={1})
+
+
+def show_jobs(rows: Sequence[JobRow]) -> None:
+    if rows:
+        _print_columns([_JOBS, *map(_job_line, rows)], right={1, 5, 6})
+    else:
+        print("No jobs.")
+
+
+def _unqueued_line(row: UnqueuedRow) -> tuple[str, ...]:
+    requests = (amount_of(name, amount(name, text)) for name, text in row.requests.items())
+    return row.namespace, f"{row.pods:,}", ", ".join(requests)
+
+
+def _name(row: QueueRow) -> str:
+    return f"{row.namespace}/{row.name}" if row.namespace else row.name
+
+
+def _lines(row: QueueRow) -> Iterator[tuple[str, ...]]:
+    name = "  " * row.depth + _name(row) + " (cohort)" * (row.kind == "Cohort") + " (inactive)" * (not row.active)
+    checking = row.reserving - row.admitted
+    share = {None: "", LARGEST: "inf"}.get(row.weighted_share, str(row.weighted_share))
+    lead = (name, f"{row.pending:,}", f"{row.admitted:,}" + f"+{checking:,}" * bool(checking), share)
+    for cells in [_amounts(each) for each in row.resources] or [("",) * 5]:
+        yield (*lead, *cells)
+        lead = ("",) * 4
+
+
+def _amounts(each: Allowance) -> tuple[str, ...]:
+    figures = (quantity(each.resource, amount(each.resource, text)) for text in (each.used, each.quota, each.borrowed))
+    return (each.flavor, each.resource, *figures)
+
+
+def _job_line(row: JobRow) -> tuple[str, ...]:
+    reason = ""
+    if row.start and row.start.when != "now" and row.reasons:
+        first = decisive(row.reasons, never=row.start.when == "never")[0]
+        reason = f"{first.code}: {first.message}"
+    elif row.start:
+        reason = row.start.message
+    return (
+        row.cluster_queue or "-",
+        "-" if row.position_in_cluster_queue is None else str(row.position_in_cluster_queue),
+        f"{row.namespace}/{row.local_queue}",
+        f"{row.kind.lower()}/{row.name}",
+        row.state,
+        "-" if row.priority is None else str(row.priority),
+        "-" if row.wait_seconds is None else span(row.wait_seconds),
+        reason,
+    )
+
+
+def _print_columns(rows: Sequence[Sequence[str]], *, right: Container[int]) -> None:
+    """`right` has the columns that are aligned to the right."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row))
+        sys.stdout.write("  ".join(padded).rstrip() + "\n")
