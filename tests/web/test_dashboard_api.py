@@ -8,6 +8,7 @@ import pytest
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.events import Events
+from bayplan.controllers.explain.steps import finish
 from bayplan.kube.callers import Refused
 from bayplan.model.settings import Settings
 from bayplan.objects.times import parse_time
@@ -18,7 +19,7 @@ from bayplan.web.dashboard import waiting
 from bayplan.web.dashboard.board import VIEWS, Board
 from bayplan.web.dashboard.routes import Dashboard
 from bayplan.web.exposition import exposition
-from bayplan.web.own_metrics import OwnGauges
+from bayplan.web.own_metrics import own_gauges
 from tests.support import scenes, yunikorn
 from tests.support.controlplane import free_port, wait_until
 from tests.support.dashboard import AT, campus, team, within
@@ -297,7 +298,6 @@ def test_what_runs_outside_any_queue_is_shown_to_those_who_may_see_its_namespace
     assert [(row["namespace"], row["pods"], row["requests"][GPU]) for row in rows] == [("bio", 1, "1"), ("ml", 1, "1")]
     assert ask(controller, "queues", "ml")["unqueued"] == rows[1:]
 
-    gauges = OwnGauges(controller, 0)
-    list(gauges.steps())
-    text = asyncio.run(exposition([gauges], controller, AdmittedWorkload("ml"))).decode()
+    gauges = finish(own_gauges(controller, 0))
+    text = asyncio.run(exposition(gauges, controller, AdmittedWorkload("ml"))).decode()
     assert f'bayplan_unqueued_resources{{namespace="ml",resource="{GPU}"}} 1.0' in text and "bio" not in text

@@ -1,12 +1,12 @@
 """Metrics in Prometheus's text, without the series that are about namespaces that the caller may not see."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from prometheus_client import Metric, generate_latest
-from prometheus_client.registry import Collector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from bayplan.controllers.controller import Controller
 from bayplan.web.access import Sight
@@ -20,9 +20,24 @@ class _Families(NamedTuple):
         return self.families
 
 
-async def exposition(parts: Iterable[Collector], controller: Controller, sight: Sight) -> bytes:
+def gauge(name: str, text: str, labels: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> Metric:
+    """Each row is the labels' values, then the reading."""
+    return _filled(GaugeMetricFamily(name, text, labels=labels), rows)
+
+
+def counter(name: str, text: str, labels: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> Metric:
+    return _filled(CounterMetricFamily(name, text, labels=labels), rows)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, rows: Iterable[tuple[Any, ...]]) -> Metric:
+    for *values, reading in rows:
+        family.add_metric(values, reading)
+    return family
+
+
+async def exposition(metrics: Iterable[Metric], controller: Controller, sight: Sight) -> bytes:
     """Raises ApiError. It may wait for the API server, so hold no lock that other callers need."""
-    families = await asyncio.to_thread(lambda: [family for part in parts for family in part.collect()])
+    families = await asyncio.to_thread(lambda: list(metrics))
     if not sight.everything:
         viewer = await Viewer.of(controller, sight)
         families = await asyncio.to_thread(lambda: [_narrowed(family, viewer) for family in families])

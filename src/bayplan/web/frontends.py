@@ -2,10 +2,13 @@
 
 from collections.abc import Coroutine, Iterator
 
+from prometheus_client import Metric
+
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.steps import Steps
 from bayplan.kube.client import Connector
 from bayplan.model.clock import Millis
-from bayplan.web.yunikorn.metrics import QueueMetrics
+from bayplan.web.yunikorn.metrics import queue_metrics
 from bayplan.web.yunikorn.routes import RestApi
 
 
@@ -14,6 +17,5 @@ def serve_apis(controller: Controller, started: Millis, connect: Connector) -> I
         yield RestApi(controller, started).serve(address, connect)
 
 
-def collectors(controller: Controller) -> list[QueueMetrics]:
-    """New ones, for one scrape."""
-    return [QueueMetrics(controller)] if controller.context.settings.as_yunikorn else []
+def front_end_metrics(controller: Controller) -> Steps[list[Metric]]:
+    return (yield from queue_metrics(controller)) if controller.context.settings.as_yunikorn else []

@@ -2,13 +2,14 @@
 
 import math
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from importlib.metadata import version
 
 from prometheus_client import Metric
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.census import Census, Count
+from bayplan.controllers.explain.steps import Steps
 from bayplan.model.quantity import units
 from bayplan.model.queues import LocalQueue
 from bayplan.scheduler.view import QuotaNode
@@ -54,14 +55,11 @@ class Gauges:
         self._role = role
         self._families: dict[str, Metric] = {}
 
-    def collect(self) -> Iterable[Metric]:
-        return self._families.values()
-
-    def steps(self) -> Iterator[None]:
+    def read(self) -> Steps[Iterable[Metric]]:
         build = {"git_version": _VERSION, "compiler": platform.python_implementation()}
         self._family("build_info").add_sample("kueue_build_info", build, 1)
         if not self._controller.context.started:
-            return
+            return self._families.values()
         census = Census(self._controller)
         yield from census.steps()
         for node in self._view.quota_tree():
@@ -74,6 +72,7 @@ class Gauges:
             if key in self._controller.queues.local_queues:
                 self._local_queue(key, local_queue, census.local_queues[key])
                 yield
+        return self._families.values()
 
     def _cohort(self, cohort: QuotaNode, count: Count) -> None:
         who = {"cohort": cohort.name}

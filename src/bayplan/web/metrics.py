@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
+from itertools import chain
 
 from aiohttp import web
-from prometheus_client.registry import Collector
 
 from bayplan.controllers.controller import Controller
 from bayplan.frontends.kueue.workloads import StoredWorkload
@@ -19,9 +19,9 @@ from bayplan.objects.pod_facts import PodFacts
 from bayplan.web.access import serve_guarded, sight_of
 from bayplan.web.counters import Counters
 from bayplan.web.exposition import exposition
-from bayplan.web.frontends import collectors
+from bayplan.web.frontends import front_end_metrics
 from bayplan.web.gauges import Gauges
-from bayplan.web.own_metrics import OwnCounters, OwnGauges
+from bayplan.web.own_metrics import OwnCounters, own_gauges
 from bayplan.web.pacing import paced
 from bayplan.web.serving import metrics_response
 
@@ -55,10 +55,9 @@ class Metrics:
         if request.path != PATH:
             raise Refused(HTTPStatus.NOT_FOUND, f"metrics are at {PATH}")
         async with self._working:
-            gauges, readings = Gauges(self._controller, self._role), collectors(self._controller)
-            own = OwnGauges(self._controller, self._now())
-            for steps in (gauges.steps(), *(each.steps() for each in readings), own.steps()):
-                await paced(steps)
+            gauges = await paced(Gauges(self._controller, self._role).read())
+            front_ends = await paced(front_end_metrics(self._controller))
+            own = await paced(own_gauges(self._controller, self._now()))
             self.counters.prune()
-        parts: list[Collector] = [gauges, self.counters, *readings, self.own, own]
+        parts = chain(gauges, self.counters.collect(), front_ends, self.own.collect(), own)
         return metrics_response(await exposition(parts, self._controller, sight_of(request)))

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from bayplan.controllers.explain.steps import Steps
 
@@ -36,13 +36,13 @@ def _do_a_piece(steps: Iterator[None]) -> None:
         next(steps)
 
 
-async def paced(steps: Iterator[None]) -> object:
+async def paced(steps: Steps[T]) -> T:
     """Lets the scheduler run after each piece. Gives what the steps return."""
     while True:
         try:
             _do_a_piece(steps)
         except StopIteration as end:
-            return end.value
+            return cast(T, end.value)
         await asyncio.sleep(0)
 
 
@@ -65,8 +65,7 @@ class Pacer:
         self._memos: dict[Hashable, _Memo] = {}  # the one that was used longest ago is first
 
     async def result(self, key: Hashable, work: Callable[[], Steps[T]]) -> T:
-        found: T = await asyncio.shield(self._memo(key, work).task)
-        return found
+        return cast(T, await asyncio.shield(self._memo(key, work).task))
 
     async def latest(self, key: Hashable, work: Callable[[], Steps[T]], patience: float) -> T | None:
         """For slow work: the last result, if any, once the next has taken `patience` seconds."""
@@ -101,8 +100,7 @@ class Pacer:
                     _do_a_piece(steps)
                 except StopIteration as end:
                     self._age(key, memo, cost + time.monotonic() - began)
-                    found: T = end.value
-                    return found
+                    return cast(T, end.value)
                 finally:
                     cost += (spent := time.monotonic() - began)
                     asyncio.get_running_loop().call_later(rest * spent, self._turn.release)

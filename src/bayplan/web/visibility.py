@@ -4,15 +4,16 @@ import asyncio
 import logging
 import re
 import ssl
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from http import HTTPStatus
 
 import msgspec
 from aiohttp import web
+from msgspec import Raw
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.census import Order
-from bayplan.controllers.explain.steps import STEP
+from bayplan.controllers.explain.steps import STEP, Steps
 from bayplan.frontends.kueue import visibility
 from bayplan.frontends.kueue.visibility import GROUP, SUBRESOURCE, VERSIONS
 from bayplan.kube.callers import Refused
@@ -88,10 +89,9 @@ class _Visibility:
         if queue is None or (key is None and queue not in layout.queues):
             raise Refused(HTTPStatus.NOT_FOUND, f'{resource[:-1]}.{GROUP} "{name}" not found')
         shown = {namespace} if key else await self._shown(user, queue)
-        items: list[msgspec.Raw] = []
         async with self._working:
             window = range(offset, offset + min(limit, visibility.LARGEST_LIMIT))
-            await paced(self._gather(queue, key, window, shown, items))
+            items = await paced(self._gather(queue, key, window, shown))
         version = f"{GROUP}/{target['version']}"
         return json_response({"apiVersion": version, "kind": visibility.SUMMARY, "metadata": {}, "items": items})
 
@@ -104,25 +104,24 @@ class _Visibility:
                 shown |= await (await self._authorizer.sight(user, right)).namespaces(rest)
         return shown
 
-    def _gather(
-        self, queue: str, local_queue: str | None, window: range, shown: Container[str], items: list[msgspec.Raw]
-    ) -> Iterator[None]:
-        order = Order(self._controller, [queue])
+    def _gather(self, queue: str, local_queue: str | None, window: range, shown: Container[str]) -> Steps[list[Raw]]:
+        order, items = Order(self._controller, [queue]), []
         yield from order.steps()
         for place in order.places(queue):
             if local_queue in (None, place.local_queue):
                 position = place.in_local_queue if local_queue else place.in_queue
                 if position >= window.stop:
-                    return
+                    break
                 if position in window and (stored := place.job.stored):
                     standing = place.workload.priority, place.in_queue, place.in_local_queue
                     if stored.metadata.namespace in shown:
                         item = visibility.pending_workload(stored, *standing)
                     else:
                         item = visibility.nameless_workload(*standing)
-                    items.append(msgspec.Raw(msgspec.json.encode(item)))
+                    items.append(Raw(msgspec.json.encode(item)))
             if not (place.in_queue + 1) % STEP:
                 yield
+        return items
 
 
 def _number(request: web.BaseRequest, name: str) -> int:

@@ -31,7 +31,7 @@ from bayplan.web.serving import Conventions, json_response, metrics_response, re
 from bayplan.web.viewer import Viewer
 from bayplan.web.yunikorn.applications import application_json, applications_of, nanoseconds, node_json
 from bayplan.web.yunikorn.configuration import config_json, config_yaml, rule_json
-from bayplan.web.yunikorn.metrics import QueueMetrics
+from bayplan.web.yunikorn.metrics import queue_metrics
 from bayplan.web.yunikorn.queues import holder_json, partition_json, queue_json
 
 VALIDATION = "/ws/v1/validate-conf"
@@ -75,8 +75,8 @@ class RestApi:
         parts = [unquote(part) for part in request.rel_url.raw_path.strip("/").split("/")]
         if parts == ["ws", "v1", "metrics"]:
             async with self._working:
-                await paced((metrics := QueueMetrics(self._controller)).steps())
-            return metrics_response(await exposition([metrics], self._controller, sight_of(request)))
+                metrics = await paced(queue_metrics(self._controller))
+            return metrics_response(await exposition(metrics, self._controller, sight_of(request)))
         if parts[:2] != ["ws", "v1"]:
             raise _not_found("Route")
         async with self._working:
