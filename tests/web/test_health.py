@@ -3,7 +3,7 @@ import http.client
 from contextlib import closing, suppress
 
 from bayplan.live.threads import on_own_thread
-from bayplan.web.health import Health, Pulse
+from bayplan.web.health import Pulse, serve_probes
 from tests.support.controlplane import free_port, wait_until
 
 
@@ -19,8 +19,8 @@ def test_the_probes_follow_loading_and_a_stuck_loop():
         wait_until(lambda: status(path) == expected, f"{expected} from {path}")
 
     async def scheduler():
-        health = Health(lambda: bool(loaded), Pulse(stuck_seconds=0.2))
-        serving = asyncio.create_task(on_own_thread("health", lambda: health.serve(("127.0.0.1", port))))
+        probes = ("127.0.0.1", port), lambda: bool(loaded), Pulse(stuck_seconds=0.2)
+        serving = asyncio.create_task(on_own_thread("health", lambda: serve_probes(*probes)))
         await asyncio.to_thread(until, "/healthz", 200)
         await asyncio.to_thread(until, "/readyz", 503)
         loaded.append(True)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Coroutine, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import uvloop
 
@@ -32,7 +32,7 @@ from bayplan.live.unsupported import report_unsupported
 from bayplan.model.settings import Settings
 from bayplan.objects.errors import InputError
 from bayplan.scheduler.engine import Engine
-from bayplan.web.health import Health, Pulse
+from bayplan.web.health import Pulse, serve_probes
 
 _log = logging.getLogger(__name__)
 
@@ -40,62 +40,79 @@ Component: TypeAlias = Coroutine[Any, Any, None]
 """Runs until it is cancelled. If one raises, the process ends; InputError is shown as bad input."""
 
 
-class Process(NamedTuple):
-    """What components are started with."""
+class _Process:
+    """Starts the components of one replica. Each is imported only if it is configured."""
 
-    settings: Settings
-    kubeconfig: Path | None
-    context: str | None
-    client: Client
-    controller: Controller  # empty until this replica leads
-    leading: asyncio.Event
-    observers: list[CycleObserver]
-    serving_webhooks: threading.Event
-    pulse: Pulse
-    standby: Standby | None
+    def __init__(self, settings: Settings, client: Client, connector: Connector, *, validating: bool) -> None:
+        self._settings = settings
+        self._client = client
+        self._connect = connector  # its clients have no rate limit, so nothing waits behind the scheduler's writes
+        self._controller = Controller(Engine.empty(settings, validating=validating), Events())  # empty until it leads
+        self._standby = Standby(client, scopes(settings)) if settings.election else None
+        self._observers: list[CycleObserver] = []
+        self._pulse = Pulse()
+        self._serving_webhooks = threading.Event()
+        self._leading = False
 
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for component in self._on_every_replica():
+                tasks.create_task(component)
+            if election := self._settings.election:
+                lead = partial(once_elected, self._connect, election, self._pulse, self._lead)
+                await unless_kueue_leads(self._client, lead, election.name)
+            else:
+                await unless_kueue_leads(self._client, self._lead, KUEUE_LEASE)
 
-def _on_every_replica(process: Process) -> Iterator[Component]:
-    """The components that run whether or not this replica leads. Each is imported only if it is configured."""
-    if process.settings.webhook:
-        yield _webhooks(process)
-    yield from _listeners(process)
-    if process.standby:
-        yield process.standby.run()
+    def _on_every_replica(self) -> Iterator[Component]:
+        settings, controller, connect = self._settings, self._controller, self._connect
+        if settings.webhook:
+            from bayplan.webhooks.server import serve_webhooks
 
+            yield on_own_thread("webhooks", partial(serve_webhooks, connect, settings, self._serving_webhooks.set))
+        if settings.health_address:
+            yield on_own_thread("health", partial(serve_probes, settings.health_address, self._is_ready, self._pulse))
+        if settings.metrics_address:
+            from bayplan.web.metrics import Metrics
 
-def _listeners(process: Process) -> Iterator[Component]:
-    settings, controller = process.settings, process.controller
-    if settings.health_address:
-        health = Health(partial(_is_ready, process), process.pulse)
-        yield on_own_thread("health", partial(health.serve, settings.health_address))
-    if settings.metrics_address:
-        from bayplan.web.metrics import Metrics
+            metrics = Metrics(controller, now)
+            self._observers += metrics.counters.attempted, metrics.own.cycled
+            yield metrics.serve(settings.metrics_address, connect)
+        if settings.visibility_address:
+            from bayplan.web.visibility import serve_visibility
 
-        metrics = Metrics(controller, now)
-        process.observers.extend((metrics.counters.attempted, metrics.own.cycled))
-        yield metrics.serve(settings.metrics_address, _connector(process))
-    if settings.visibility_address:
-        from bayplan.web.visibility import serve_visibility
+            yield serve_visibility(controller, settings.visibility_address, connect)
+        if any(each.api_address(settings) for each in FRONT_ENDS):
+            from bayplan.web.frontends import serve_apis
 
-        yield serve_visibility(controller, settings.visibility_address, _connector(process))
-    if any(each.api_address(settings) for each in FRONT_ENDS):
-        from bayplan.web.frontends import serve_apis
+            yield from serve_apis(controller, now(), connect)
+        if settings.dashboard_address:
+            from bayplan.web.dashboard.routes import Dashboard
 
-        yield from serve_apis(controller, now(), _connector(process))
-    if settings.dashboard_address:
-        from bayplan.web.dashboard.routes import Dashboard
+            yield Dashboard(controller, now).serve(settings.dashboard_address, connect)
+        if self._standby:
+            yield self._standby.run()
 
-        yield Dashboard(controller, now).serve(settings.dashboard_address, _connector(process))
+    async def _lead(self) -> None:
+        client, settings = self._client, self._settings
+        self._leading = True
+        if self._standby:
+            self._standby.stop()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Driver(client, self._controller, self._observers).run(self._standby))
+            tasks.create_task(report_unsupported(client, settings))
+            tasks.create_task(delete_orphaned_reports(client))
+            tasks.create_task(run_checks(client, settings))
+            if pod := os.environ.get(POD_VARIABLE):
+                tasks.create_task(label_leader(client, settings.namespace, pod))
 
-
-def _while_leading(process: Process) -> Iterator[Component]:
-    yield Driver(process.client, process.controller, process.observers).run(process.standby)
-    yield report_unsupported(process.client, process.settings)
-    yield delete_orphaned_reports(process.client)
-    yield run_checks(process.client, process.settings)
-    if pod := os.environ.get(POD_VARIABLE):
-        yield label_leader(process.client, process.settings.namespace, pod)
+    def _is_ready(self) -> bool:
+        """A replica that is not ready gets no webhook calls, and loading the cluster may itself need the conversion."""
+        if self._settings.webhook:
+            return self._serving_webhooks.is_set()
+        if self._leading:
+            return self._controller.context.started
+        return not self._standby or self._standby.warm
 
 
 def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, validating: bool = False) -> None:
@@ -119,56 +136,10 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
     rate, burst = settings.requests_per_second, settings.request_burst
     async with connect(kubeconfig, context=context, requests_per_second=rate, burst=burst) as client:
         _log.info("starting", extra={"server": client.server, "schedulerNames": settings.scheduler_names})
-        controller = Controller(Engine.empty(settings, validating=validating), Events())
-        standby = Standby(client, scopes(settings)) if settings.election else None
-        process = Process(
-            settings, kubeconfig, context, client, controller, asyncio.Event(), [], threading.Event(), Pulse(), standby
-        )
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for component in _on_every_replica(process):
-                    tasks.create_task(component)
-                lease = settings.election.name if settings.election else KUEUE_LEASE
-                await unless_kueue_leads(client, lambda: _lead(process), lease)
+            await _Process(settings, client, partial(connect, kubeconfig, context=context), validating=validating).run()
         except ExceptionGroup as faults:
             raise _bad_input(faults) or faults from None
-
-
-async def _webhooks(process: Process) -> None:
-    from bayplan.webhooks.server import serve_webhooks
-
-    announce = process.serving_webhooks.set
-    await on_own_thread("webhooks", partial(serve_webhooks, _connector(process), process.settings, announce))
-
-
-def _is_ready(process: Process) -> bool:
-    """A replica that is not ready gets no webhook calls, and loading the cluster may itself need the conversion."""
-    if process.settings.webhook:
-        return process.serving_webhooks.is_set()
-    if process.leading.is_set():
-        return process.controller.context.started
-    return not process.standby or process.standby.warm
-
-
-def _connector(process: Process) -> Connector:
-    """Makes clients with no rate limit, so that nothing waits behind the scheduler's writes."""
-    return partial(connect, process.kubeconfig, context=process.context)
-
-
-async def _lead(process: Process) -> None:
-    if election := process.settings.election:
-        await once_elected(_connector(process), election, process.pulse, partial(_work, process))
-    else:
-        await _work(process)
-
-
-async def _work(process: Process) -> None:
-    process.leading.set()
-    if process.standby:
-        process.standby.stop()
-    async with asyncio.TaskGroup() as tasks:
-        for component in _while_leading(process):
-            tasks.create_task(component)
 
 
 def _bad_input(fault: BaseException) -> InputError | None:

@@ -34,22 +34,18 @@ class Pulse:
         self._asked_at = None
 
 
-class Health:
-    def __init__(self, ready: Callable[[], bool], pulse: Pulse) -> None:
-        self._ready = ready
-        self._pulse = pulse
+async def serve_probes(address: Address, ready: Callable[[], bool], pulse: Pulse) -> None:
+    """To be run on a thread of its own, so that a scheduler that is busy can still answer."""
 
-    async def serve(self, address: Address) -> None:
-        """To be run on a thread of its own, so that a scheduler that is busy can still answer."""
-        async with listening("health probes", address, self._answer):
-            await asyncio.Future()
-
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    async def answer(request: web.BaseRequest) -> web.Response:
         path = request.path.rstrip("/")
         if path not in ("/healthz", "/readyz"):
             raise Refused(HTTPStatus.NOT_FOUND, "the probes are /healthz and /readyz")
-        if seconds := self._pulse.stuck_for():
+        if seconds := pulse.stuck_for():
             return web.Response(status=500, text=f"the scheduler has been stuck for {seconds:.0f} seconds\n")
-        if path == "/readyz" and not self._ready():
+        if path == "/readyz" and not ready():
             return web.Response(status=503, text="loading the cluster\n")
         return web.Response(text="ok\n")
+
+    async with listening("health probes", address, answer):
+        await asyncio.Future()
