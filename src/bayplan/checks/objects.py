@@ -98,7 +98,6 @@ def report(workload: Json, *entries: Json, **fields: object) -> list[Write]:
     """Stores these entries, and other fields of the status, if any is new. Other controllers' entries stay."""
     new = {entry["name"]: entry for entry in entries}
     fields["admissionChecks"] = [new.get(entry["name"], entry) for entry in check_states(workload)]
-    changes = {
-        field: value for field, value in fields.items() if (value or None) != (at(workload, "status", field) or None)
-    }
+    status = workload.get("status", {})
+    changes = {field: value for field, value in fields.items() if (value or None) != (status.get(field) or None)}
     return [Write("patch", kinds.WORKLOAD, workload, {"status": changes}, "status")] if changes else []

@@ -4,6 +4,8 @@ A queue's spec is described in full, from the types that read it. Workloads and 
 each write costs the API server more as their schemas grow, so those describe only what a merge or a default needs.
 """
 
+from collections.abc import Sequence
+
 from bayplan.frontends.kueue import check_types, queue_types
 from bayplan.install.schemas import schema_of
 from bayplan.objects import kinds
@@ -19,116 +21,72 @@ _OPEN: Json = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _OPAQUE = _OPEN | {"x-kubernetes-map-type": "atomic"}  # has one owner, so managedFields need not list its insides
 _POD_SET_NAME = _TEXT | {"default": "main"}
 
+# Each kind's short names and description.
+_ABOUT = {
+    kinds.RESOURCE_FLAVOR: ("flavor flavors rf", "A class of nodes that has quota of its own."),
+    kinds.COHORT: ("co", "A group of ClusterQueues and Cohorts that lend each other unused quota."),
+    kinds.CLUSTER_QUEUE: ("cq", "Quota, and the rules by which waiting workloads get it."),
+    kinds.LOCAL_QUEUE: ("queue queues lq", "A namespace's way into a ClusterQueue."),
+    kinds.WORKLOAD_PRIORITY_CLASS: ("wpc", "A priority in the queue that leaves the priority of the pods alone."),
+    kinds.WORKLOAD: (
+        "kwl kueueworkload kueueworkloads",
+        "The pods that a job needs together, and whether they have been admitted.",
+    ),
+    kinds.ADMISSION_CHECK: ("ac", "A controller's consent, which a workload needs after its quota is reserved."),
+    kinds.PROVISIONING_CONFIG: ("prc", "How an admission check asks an autoscaler for nodes."),
+    kinds.MULTIKUEUE_CONFIG: ("mkconf", "The worker clusters that an admission check sends jobs to."),
+    kinds.MULTIKUEUE_CLUSTER: ("mkc", "A worker cluster, and how to reach it."),
+    kinds.TOPOLOGY: ("topo", "The node labels that name a data centre's levels, from the widest to the narrowest."),
+}
+
 
 def custom_resource_definitions() -> list[Json]:
-    counts = [
-        _column("Pending Workloads", ".status.pendingWorkloads", "integer"),
-        _column("Admitted Workloads", ".status.admittedWorkloads", "integer"),
-    ]
+    pending = _column("Pending Workloads", ".status.pendingWorkloads", "integer")
+    admitted = _column("Admitted Workloads", ".status.admittedWorkloads", "integer")
+    age = _column("Age", ".metadata.creationTimestamp", "date")
+    strategy, connected = _column("Strategy", ".spec.queueingStrategy"), _condition_column("Connected", "Active")
+    of_cluster_queue = _column("Cohort", ".spec.cohortName"), _wide(strategy), pending, _wide(admitted)
+    of_local_queue = _column("ClusterQueue", ".spec.clusterQueue"), pending, admitted
+    conditions, needs_spec = _object(conditions=_conditions()), {"required": ["spec"]}
     return [
-        _definition(
-            kinds.RESOURCE_FLAVOR,
-            ["flavor", "flavors", "rf"],
-            "A class of nodes that has quota of its own.",
-            _object(spec=schema_of(queue_types.StoredFlavorSpec)),
-        ),
-        _definition(
-            kinds.COHORT,
-            ["co"],
-            "A group of ClusterQueues and Cohorts that lend each other unused quota.",
-            _object(spec=schema_of(queue_types.CohortSpec), status=_object(fairSharing=_OPEN)),
-        ),
-        _definition(
-            kinds.CLUSTER_QUEUE,
-            ["cq"],
-            "Quota, and the rules by which waiting workloads get it.",
-            _object(spec=schema_of(queue_types.ClusterQueueSpec), status=_queue_status()),
-            additionalPrinterColumns=[
-                _column("Cohort", ".spec.cohortName"),
-                _wide(_column("Strategy", ".spec.queueingStrategy")),
-                counts[0],
-                _wide(counts[1]),
-            ],
-        ),
-        _definition(
-            kinds.LOCAL_QUEUE,
-            ["queue", "queues", "lq"],
-            "A namespace's way into a ClusterQueue.",
-            _object(spec=schema_of(queue_types.LocalQueueSpec), status=_queue_status()),
-            additionalPrinterColumns=[_column("ClusterQueue", ".spec.clusterQueue"), *counts],
-        ),
-        _definition(
-            kinds.WORKLOAD_PRIORITY_CLASS,
-            ["wpc"],
-            "A priority in the queue that leaves the priority of the pods alone.",
-            _priority_class(),
-            additionalPrinterColumns=[_column("Value", ".value", "integer")],
-        ),
+        _definition(kinds.RESOURCE_FLAVOR, _body(queue_types.StoredFlavorSpec)),
+        _definition(kinds.COHORT, _body(queue_types.CohortSpec, status=_object(fairSharing=_OPEN))),
+        _definition(kinds.CLUSTER_QUEUE, _body(queue_types.ClusterQueueSpec, status=_queue_status()), of_cluster_queue),
+        _definition(kinds.LOCAL_QUEUE, _body(queue_types.LocalQueueSpec, status=_queue_status()), of_local_queue),
+        _definition(kinds.WORKLOAD_PRIORITY_CLASS, _priority_class(), [_column("Value", ".value", "integer")]),
         _definition(
             kinds.WORKLOAD,
-            ["kwl", "kueueworkload", "kueueworkloads"],
-            "The pods that a job needs together, and whether they have been admitted.",
             _object(spec=_workload_spec(), status=_workload_status()) | {"x-kubernetes-validations": _workload_rules()},
-            additionalPrinterColumns=[
+            [
                 _column("Queue", ".spec.queueName"),
                 _column("Reserved in", ".status.admission.clusterQueue"),
-                _column("Admitted", ".status.conditions[?(@.type=='Admitted')].status"),
-                _column("Finished", ".status.conditions[?(@.type=='Finished')].status"),
-                _column("Age", ".metadata.creationTimestamp", "date"),
+                _condition_column("Admitted", "Admitted"),
+                _condition_column("Finished", "Finished"),
+                age,
             ],
             selectableFields=[{"jsonPath": ".status.admission.clusterQueue"}],
         ),
-        *_check_definitions(),
-        _definition(
-            kinds.TOPOLOGY,
-            ["topo"],
-            "The node labels that name a data centre's levels, from the widest to the narrowest.",
-            _object(spec=schema_of(check_types.TopologySpec)),
-        ),
+        _definition(kinds.ADMISSION_CHECK, _body(check_types.CheckSpec, status=conditions) | needs_spec),
+        _definition(kinds.PROVISIONING_CONFIG, _body(check_types.ProvisioningSpec) | needs_spec),
+        _definition(kinds.MULTIKUEUE_CONFIG, _body(check_types.WorkersSpec)),
+        _definition(kinds.MULTIKUEUE_CLUSTER, _body(check_types.WorkerSpec, status=conditions), [connected, age]),
+        _definition(kinds.TOPOLOGY, _body(check_types.TopologySpec)),
         topology_definition(),
     ]
 
 
-def _check_definitions() -> list[Json]:
-    status = _object(conditions=_conditions())
-    return [
-        _definition(
-            kinds.ADMISSION_CHECK,
-            ["ac"],
-            "A controller's consent, which a workload needs after its quota is reserved.",
-            _object(spec=schema_of(check_types.CheckSpec), status=status) | {"required": ["spec"]},
-        ),
-        _definition(
-            kinds.PROVISIONING_CONFIG,
-            ["prc"],
-            "How an admission check asks an autoscaler for nodes.",
-            _object(spec=schema_of(check_types.ProvisioningSpec)) | {"required": ["spec"]},
-        ),
-        _definition(
-            kinds.MULTIKUEUE_CONFIG,
-            ["mkconf"],
-            "The worker clusters that an admission check sends jobs to.",
-            _object(spec=schema_of(check_types.WorkersSpec)),
-        ),
-        _definition(
-            kinds.MULTIKUEUE_CLUSTER,
-            ["mkc"],
-            "A worker cluster, and how to reach it.",
-            _object(spec=schema_of(check_types.WorkerSpec), status=status),
-            additionalPrinterColumns=[
-                _column("Connected", ".status.conditions[?(@.type=='Active')].status"),
-                _column("Age", ".metadata.creationTimestamp", "date"),
-            ],
-        ),
-    ]
-
-
-def _definition(kind: Kind, short_names: list[str], description: str, schema: Json, **more: list[Json]) -> Json:
-    version = {"name": kind.api_version.rpartition("/")[2], "served": True, "storage": True, **more}
+def _definition(kind: Kind, schema: Json, columns: Sequence[Json] = (), **more: list[Json]) -> Json:
+    short_names, description = _ABOUT[kind]
+    printed = {"additionalPrinterColumns": list(columns)} if columns else {}
+    version = {"name": kind.api_version.rpartition("/")[2], "served": True, "storage": True, **printed, **more}
     if "status" in schema["properties"]:
         version["subresources"] = {"status": {}}
     version["schema"] = {"openAPIV3Schema": {"description": description} | schema}
-    return definition_of(kind, short_names, [version])
+    return definition_of(kind, short_names.split(), [version])
+
+
+def _body(spec_type: object, **more: Json) -> Json:
+    return _object(spec=schema_of(spec_type), **more)
 
 
 def _priority_class() -> Json:
@@ -226,6 +184,10 @@ def _object(**properties: Json) -> Json:
 
 def _column(name: str, path: str, column_type: str = "string") -> Json:
     return {"name": name, "jsonPath": path, "type": column_type}
+
+
+def _condition_column(name: str, condition: str) -> Json:
+    return _column(name, f".status.conditions[?(@.type=='{condition}')].status")
 
 
 def _wide(column: Json) -> Json:

@@ -15,7 +15,6 @@ APP = "app.kubernetes.io/name"
 INSTALLED = "bayplan.dev/installed"
 """Marks what `bayplan uninstall` deletes."""
 
-
 PROCESSES = (kinds.DEPLOYMENT, kinds.DAEMON_SET)
 API_EXTENSIONS = (kinds.MUTATING, kinds.VALIDATING, kinds.API_SERVICE)
 """The kinds that make the API server call bayplan."""

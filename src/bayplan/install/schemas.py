@@ -44,10 +44,8 @@ def _union(options: list[Json]) -> Json:
         case [only]:
             return only
         case [{"type": "integer"}, {"type": "string", **constraints}]:
-            return {
-                "x-kubernetes-int-or-string": True,
-                "anyOf": [{"type": "integer"}, {"type": "string"}],
-            } | constraints
+            either = [{"type": "integer"}, {"type": "string"}]
+            return {"x-kubernetes-int-or-string": True, "anyOf": either, **constraints}
     raise TypeError(f"a CRD cannot describe a union of {options}")
 
 

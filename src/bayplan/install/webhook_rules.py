@@ -68,6 +68,7 @@ def _mutating(settings: Settings) -> list[Json]:
     work, parents = queued - {kinds.POD}, queued & PARENT_KINDS.keys()
     opted_in = any(each.operator in (Operator.IN, Operator.EXISTS) for each in managed)
     pods_held = opted_in and settings.manage_unlabelled and kinds.POD in queued
+    other_pods = _UNLABELLED if kinds.POD in queued else ()
     # A Job's pods that name this scheduler need nothing, and they are most of what a busy cluster creates.
     routed = f"object.spec.?schedulerName.orValue('') in {json.dumps(settings.scheduler_names)}"
     of_job = "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Job')"
@@ -77,15 +78,7 @@ def _mutating(settings: Settings) -> list[Json]:
         hook("queued", queued, "CREATE", anywhere, _LABELLED, closed=True),
         hook("queued-parents", parents, "UPDATE", anywhere, _LABELLED, edited, closed=True),
         hook("other-jobs", work, "CREATE", managed, _UNLABELLED, closed=opted_in or settings.manage_unlabelled),
-        hook(
-            "other-pods",
-            [kinds.POD],
-            "CREATE",
-            managed,
-            () if kinds.POD not in queued else _UNLABELLED,
-            unrouted,
-            closed=pods_held,
-        ),
+        hook("other-pods", [kinds.POD], "CREATE", managed, other_pods, unrouted, closed=pods_held),
     ]
 
 
@@ -112,14 +105,6 @@ def _validating(settings: Settings, account: str) -> list[Json]:
         hook("queued-jobs", jobs, "UPDATE", anywhere, _LABELLED, job_edit, closed=True),
         hook("other-jobs", unlabelled, "UPDATE", settings.managed_namespaces, _UNLABELLED, job_edit, closed=True),
         hook("queued-pods", queued & {kinds.POD}, "UPDATE", anywhere, _LABELLED, pod_edit, closed=True),
-        hook(
-            "queued-parents",
-            queued & PARENT_KINDS.keys(),
-            "UPDATE",
-            anywhere,
-            _LABELLED,
-            parent_edit,
-            closed=True,
-        ),
+        hook("queued-parents", queued & PARENT_KINDS.keys(), "UPDATE", anywhere, _LABELLED, parent_edit, closed=True),
         hook("queues", QUEUE_KINDS, "CREATE UPDATE", (), (), queue_edit, closed=False),
     ]

@@ -65,13 +65,8 @@ def _has_webhooks(settings: Settings, url: str | None) -> bool:
 
 def _rights(settings: Settings, url: str | None) -> list[Json]:
     own = installation_with_webhooks(settings, url) if _has_webhooks(settings, url) else installation(settings)
-    return [
-        *own,
-        *own_node_only(settings.namespace),
-        *workload_policy(settings.namespace),
-        *roles(settings),
-        *kueue_roles(),
-    ]
+    policies = [*own_node_only(settings.namespace), *workload_policy(settings.namespace)]
+    return [*own, *policies, *roles(settings), *kueue_roles()]
 
 
 def _labelled(objects: list[Json]) -> list[Json]:

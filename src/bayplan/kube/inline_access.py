@@ -1,7 +1,6 @@
 """Access from a kubeconfig that someone else wrote, which may neither read a file nor run a program."""
 
 import os
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -83,24 +82,21 @@ def _access(cluster: _Cluster, user: _User) -> Access:
     server = URL(cluster.server)
     if server.scheme != "https" or not server.host or server.user or server.password or server.query_string:
         raise InputError("the cluster's server must be an address like https://host:6443")
+    with (
+        _as_file(cluster.certificate_authority_data) as authority,
+        _as_file(user.client_certificate_data) as certificate,
+        _as_file(user.client_key_data) as key,
+    ):
+        tls = tls_context(authority, certificate, key)
     access: Access = Access(
         server=str(server).rstrip("/"),
-        tls=_tls(cluster, user),
+        tls=tls,
         authorization=authorization_header(f"Bearer {user.token}" if user.token else ""),
         reload=lambda: access,
         tls_server_name=cluster.tls_server_name or None,
         proxy=proxy_for(server, cluster.proxy_url),
     )
     return access
-
-
-def _tls(cluster: _Cluster, user: _User) -> ssl.SSLContext:
-    with (
-        _as_file(cluster.certificate_authority_data) as authority,
-        _as_file(user.client_certificate_data) as certificate,
-        _as_file(user.client_key_data) as key,
-    ):
-        return tls_context(authority, certificate, key)
 
 
 @contextmanager

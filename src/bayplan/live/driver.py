@@ -292,9 +292,8 @@ def _encoded(write: Write) -> bytes:
 def _log_decision(decision: Decision) -> None:
     workload, admission = decision.workload, decision.admission
     if not isinstance(decision, Admit):
-        _log.info(
-            "preempting", extra={"for": workload.name, "victims": [victim.name for victim, _ in decision.victims]}
-        )
+        victims = [victim.name for victim, _ in decision.victims]
+        _log.info("preempting", extra={"for": workload.name, "victims": victims})
     elif admission.queue and not workload.single:
         pods = sum(grant.count for grant in admission.grants)
         _log.info("admitted", extra={"job": workload.name, "queue": admission.queue, "pods": pods})

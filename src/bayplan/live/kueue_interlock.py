@@ -87,9 +87,8 @@ class _Interlock:
     def _rival(self) -> Tenure | None:
         """A lease that Kueue holds, and that has not expired."""
         now = time.monotonic()
-        return next(
-            (each for each in self._tenures.values() if each.lease and not each.lease.ours and each.left(now)), None
-        )
+        theirs = (each for each in self._tenures.values() if each.lease and not each.lease.ours)
+        return next((each for each in theirs if each.left(now)), None)
 
     async def _look(self) -> bool:
         """Lists the leases, past the informer. False if that is forbidden."""

@@ -16,8 +16,6 @@ _ZONE = "topology.kubernetes.io/zone"
 
 
 class NodeLoad(NamedTuple):
-    """One node and its load."""
-
     node: Node
     domain: Path
     size: dict[str, int]

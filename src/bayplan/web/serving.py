@@ -81,8 +81,7 @@ def listening(
             return await handler(request)
         except ApiError as error:
             _log.warning("cannot review a caller", extra={"status": error.status, "reason": error.reason})
-            raise Refused(
-                HTTPStatus.SERVICE_UNAVAILABLE, "the API server could not be asked about the caller"
-            ) from None
+            message = "the API server could not be asked about the caller"
+            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, message) from None
 
     return listener(what, address, answer, tls, conventions.refuse, ALLOWANCE)

@@ -99,14 +99,8 @@ async def serve_webhooks(connect: Connector, settings: Settings, announce: Calla
             tasks.create_task(rotator.run())
             await rotator.ready.wait()
         # It listens before the queues are loaded, since loading those stored as v1beta1 needs the conversion.
-        async with listener(
-            "webhooks",
-            settings.webhook,
-            partial(_answer, lookups, _handlers(lookups)),
-            identity.context,
-            _refuse,
-            ALLOWANCE,
-        ):
+        answer = partial(_answer, lookups, _handlers(lookups))
+        async with listener("webhooks", settings.webhook, answer, identity.context, _refuse, ALLOWANCE):
             announce()
             await asyncio.Future()
 
@@ -152,14 +146,9 @@ async def _admit(handle: Handler, lookups: ClusterLookups, request: web.BaseRequ
     response: Json = {"uid": asked.uid, "allowed": True}
     if not (kind := _KINDS.get(f"{asked.kind.group}/{asked.kind.version}", asked.kind.kind)):
         return envelope.answer(response)
+    user = User(asked.user_info.username, asked.user_info.groups)
     try:
-        review = Review(
-            kind,
-            asked.namespace,
-            bytes(asked.object),
-            bytes(asked.old_object),
-            User(asked.user_info.username, asked.user_info.groups),
-        )
+        review = Review(kind, asked.namespace, bytes(asked.object), bytes(asked.old_object), user)
         async with asyncio.timeout(_ANSWER_SECONDS):
             await lookups.loaded()
             await handle(review)

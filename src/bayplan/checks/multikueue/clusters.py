@@ -33,11 +33,8 @@ def check_health(config: WorkersSpec | str, clusters: Mapping[str, Json]) -> Hea
         return Health(False, "BadConfig", config)
     missing = [name for name in config.clusters if name not in clusters]
     inactive = [name for name in config.clusters if name in clusters and not holds(clusters[name], "Active")]
-    notes = [
-        f"{what} clusters: {', '.join(names)}"
-        for what, names in (("Missing", missing), ("Inactive", inactive))
-        if names
-    ]
+    unusable = {"Missing": missing, "Inactive": inactive}
+    notes = [f"{what} clusters: {', '.join(names)}" for what, names in unusable.items() if names]
     if len(missing) + len(inactive) == len(config.clusters):
         return Health(False, "NoUsableClusters", "; ".join(notes))
     reason, notes = ("SomeActiveClusters", notes) if notes else ("Active", ["The admission check is active"])

@@ -12,16 +12,7 @@ from bayplan.jobs.kinds import IN_PLACE_OF, JOB_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import DEFAULT_SCHEDULER
 from bayplan.objects import kinds
-from bayplan.objects.bodies import (
-    annotation,
-    at,
-    condition,
-    controller_of,
-    holds,
-    label,
-    manifest,
-    name_of,
-)
+from bayplan.objects.bodies import annotation, at, condition, controller_of, holds, label, manifest, name_of
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
 
@@ -39,9 +30,8 @@ def job_kind_of(workload: Json) -> Kind | None:
     if owner and any((owner["apiVersion"], owner["kind"]) == (k.api_version, k.name) for k in IN_PLACE_OF):
         return None
     named = f"{owner['apiVersion'].rpartition('/')[0]}/{owner['kind']}" if owner else annotation(workload, _JOB_KIND)
-    return next(
-        (kind for kind, how in JOB_KINDS.items() if how.managed_by and named == f"{kind.group}/{kind.name}"), None
-    )
+    sent = (kind for kind, how in JOB_KINDS.items() if how.managed_by)
+    return next((kind for kind in sent if named == f"{kind.group}/{kind.name}"), None)
 
 
 def workload_name_of(remote_job: Json) -> str:
@@ -57,10 +47,8 @@ def workload_copy(workload: Json, kind: Kind, origin: str, ours: tuple[str, ...]
     made = _copy(kinds.WORKLOAD, workload, origin)
     meta = made["metadata"]
     meta["labels"].pop(labels.JOB_UID, None)
-    meta["annotations"] = {
-        key: value for key, value in meta["annotations"].items() if not key.startswith("bayplan.dev/")
-    }
-    meta["annotations"][_JOB_KIND] = f"{kind.group}/{kind.name}"
+    kept = {key: value for key, value in meta["annotations"].items() if not key.startswith("bayplan.dev/")}
+    meta["annotations"] = kept | {_JOB_KIND: f"{kind.group}/{kind.name}"}
     made["spec"].pop("preemptionGates", None)
     for pod_set in made["spec"]["podSets"]:
         _route(pod_set["template"], ours, scheduler)

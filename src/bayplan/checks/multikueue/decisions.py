@@ -85,9 +85,8 @@ def _clear(scene: Scene, workers: Iterable[str]) -> list[Write]:
         remote = scene.remotes[worker]
         if remote.job and scene.kind:
             if not leaving(remote.job):
-                writes.append(
-                    Write("delete", scene.kind, remote.job, {"propagationPolicy": "Foreground"}, worker=worker)
-                )
+                options = {"propagationPolicy": "Foreground"}
+                writes.append(Write("delete", scene.kind, remote.job, options, worker=worker))
         elif remote.copy and _KUEUES_FINALIZER in (meta := remote.copy["metadata"]).get("finalizers", ()):
             freed = meta | {"finalizers": [each for each in meta["finalizers"] if each != _KUEUES_FINALIZER]}
             writes.append(Write("update", kinds.WORKLOAD, remote.copy | {"metadata": freed}, worker=worker))
@@ -138,10 +137,8 @@ class _Dispatch:
         chosen, ready, copy = self._chosen, self._entry["state"] == "Ready", remote.copy
         if not copy or leaving(copy) or (remote.job and leaving(remote.job)) or (ready and not remote.job):
             return self._retry(f"The job or its Workload was deleted on {chosen}")
-        if holds(copy, "Finished") and (end := condition(copy, "Finished")).get("reason") not in (
-            "Succeeded",
-            "Failed",
-        ):
+        end = condition(copy, "Finished")
+        if holds(copy, "Finished") and end.get("reason") not in ("Succeeded", "Failed"):
             return self._retry(f"The worker {chosen} gave the job up: {end.get('message')}", _PAUSE_SECONDS)
         if not holds(copy, "Finished") and not _is_admitted(copy):
             return self._retry(f"The workload was evicted on {chosen}: {condition(copy, 'Evicted').get('message', '')}")
@@ -170,19 +167,15 @@ class _Dispatch:
         offers = {name: remote.copy for name, remote in scene.remotes.items() if remote.copy}
         valid = {name: copy for name, copy in offers.items() if name in nominated and self._is_candidate(copy)}
         if admitted := [name for name, copy in valid.items() if _is_admitted(copy)]:
-            first = min(
-                admitted, key=lambda name: (condition(valid[name], "Admitted").get("lastTransitionTime", ""), name)
-            )
+            _, first = min((condition(valid[n], "Admitted").get("lastTransitionTime", ""), n) for n in admitted)
             return Plan(report(workload, clusterName=first, nominatedClusterNames=None))
         writes = _clear(scene, offers.keys() - valid.keys())
         for name in nominated:
             if name in valid:
                 writes += self._pass_on_priority(name, valid[name])
             elif name not in offers and (remote := scene.remotes.get(name)) and not remote.problem:
-                ours = scene.settings.scheduler_names
-                copy = copies.workload_copy(
-                    workload, self._kind, self._options.origin, ours, remote.scheduler or ours[0]
-                )
+                ours, origin = scene.settings.scheduler_names, self._options.origin
+                copy = copies.workload_copy(workload, self._kind, origin, ours, remote.scheduler or ours[0])
                 writes.append(Write("create", kinds.WORKLOAD, copy, worker=name))
         problems = "".join(f"; {name}: {remote.problem}" for name, remote in scene.remotes.items() if remote.problem)
         message = f"Offered to {', '.join(nominated) or 'no worker'}{problems}"

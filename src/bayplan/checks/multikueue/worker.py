@@ -84,12 +84,10 @@ class Worker:
 
     async def _connect(self, source: bytes | Path) -> None:
         """Ends only by raising."""
-        access = inline_access(
-            source if isinstance(source, bytes) else await asyncio.to_thread(read_kubeconfig, source)
-        )
+        kubeconfig = source if isinstance(source, bytes) else await asyncio.to_thread(read_kubeconfig, source)
         rate, burst = self._settings.requests_per_second, self._settings.request_burst
         try:
-            async with connect_with(access, rate, burst) as client, asyncio.TaskGroup() as tasks:
+            async with connect_with(inline_access(kubeconfig), rate, burst) as client, asyncio.TaskGroup() as tasks:
                 self._connection = client, tasks
                 self.informer(kinds.WORKLOAD)
                 try:

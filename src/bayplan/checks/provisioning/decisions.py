@@ -9,16 +9,7 @@ from bayplan.checks.provisioning import requests
 from bayplan.checks.provisioning.requests import MADE_FOR, Part
 from bayplan.frontends.kueue.check_types import ProvisioningSpec, RetryStrategy
 from bayplan.model.clock import SECOND, Millis
-from bayplan.objects.bodies import (
-    annotation,
-    condition,
-    controller_of,
-    holds,
-    key_of,
-    leaving,
-    name_of,
-    reference_to,
-)
+from bayplan.objects.bodies import annotation, condition, controller_of, holds, key_of, leaving, name_of, reference_to
 from bayplan.objects.errors import FieldError
 from bayplan.objects.kinds import POD_TEMPLATE, PROVISIONING_REQUEST
 from bayplan.objects.meta import Json
@@ -146,9 +137,8 @@ class _Check:
                 continue
             complete = False
         if complete:
-            self.writes.append(
-                Write("create", PROVISIONING_REQUEST, requests.new_request(workload, name, parts, config))
-            )
+            request = requests.new_request(workload, name, parts, config)
+            self.writes.append(Write("create", PROVISIONING_REQUEST, request))
 
     def _hand_over_templates(self, request: Json) -> None:
         """Makes the request the owner of its PodTemplates, so that they are garbage collected with it."""

@@ -80,9 +80,8 @@ class Board:
     def _encoded(self, work: _Work) -> Steps[bytes]:
         page = yield from work()
         fields = {each.encode_name: getattr(page, each.name) for each in msgspec.structs.fields(page)}
-        return msgspec.json.encode(
-            {"now": spell_time(self._controller.context.now), "live": bool(self._clock)} | fields
-        )
+        header = {"now": spell_time(self._controller.context.now), "live": bool(self._clock)}
+        return msgspec.json.encode(header | fields)
 
     async def _load(self) -> ClusterLoad:
         """The nodes' load. Every page needs it, so an older result is used if a new one is slow to come."""
@@ -96,6 +95,5 @@ class Board:
         return await self._pacer.result("waiters", partial(gather_waiters, self._controller))
 
     async def _outlook(self) -> Outlook | None:
-        return await self._pacer.latest(
-            "outlook", partial(look_ahead, self._controller, await self._waiters()), PATIENCE
-        )
+        work = partial(look_ahead, self._controller, await self._waiters())
+        return await self._pacer.latest("outlook", work, PATIENCE)

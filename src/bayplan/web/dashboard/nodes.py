@@ -96,9 +96,8 @@ def node_page(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) ->
         for load in loads:
             node, stock = load.node, _stock(load, resource)
             numa = _numa(view.numa_report(node.name)) if len(page) <= MOST_WITH_ZONES else ()
-            domain.nodes.append(
-                Cell(node.name, stock.size, stock.used, stock.held, bool(load.reserved), node.cordoned, numa)
-            )
+            cell = Cell(node.name, stock.size, stock.used, stock.held, bool(load.reserved), node.cordoned, numa)
+            domain.nodes.append(cell)
             yield
     reservations = [_reservation_row(each, viewer) for each in cluster.reservations]
     return NodePage(len(chosen), resource, resources, reservations, domains)
@@ -137,9 +136,8 @@ def _hosts(view: View, cluster: ClusterLoad, viewer: Viewer, job: str) -> Steps[
     if viewer.sees(job):
         found.update(node for each in cluster.reservations if each.workload.name == job for node in each.pods)
         for runs in batches(view.runs.items()):
-            found.update(
-                each.node for key, run in runs if run.workload.name == job for each in view.allocations_of(key)
-            )
+            keys = (key for key, run in runs if run.workload.name == job)
+            found.update(each.node for key in keys for each in view.allocations_of(key))
             yield
     return found
 
@@ -157,16 +155,12 @@ def _reservation_row(reservation: ReservationView, viewer: Viewer) -> Reservatio
 def _numa(report: Report | None) -> tuple[NumaNode, ...]:
     if not report:
         return ()
-    return tuple(
-        NumaNode(
-            zone.id,
-            {
-                resource: Stock(units(resource, one.allocatable), units(resource, one.allocatable - one.available))
-                for resource, one in zone_resources(report, index).items()
-            },
-        )
-        for index, zone in enumerate(report.machine.zones)
-    )
+    found = []
+    for index, zone in enumerate(report.machine.zones):
+        sizes = zone_resources(report, index).items()
+        stocks = {r: Stock(units(r, one.allocatable), units(r, one.allocatable - one.available)) for r, one in sizes}
+        found.append(NumaNode(zone.id, stocks))
+    return tuple(found)
 
 
 def _requests(pods: Iterable[Pod]) -> dict[str, float]:

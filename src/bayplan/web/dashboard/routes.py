@@ -1,6 +1,7 @@
 """The dashboard's listener: the page's files, which hold no data, and the API."""
 
 from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
@@ -41,18 +42,9 @@ class Dashboard:
         self._files["/"] = self._files.pop("/index.html")
 
     async def serve(self, address: Address, connect: Connector, announce: Callable[[], object] = lambda: None) -> None:
-        settings = self._controller.context.settings
+        serve = partial(serve_guarded, public=self._files, tenants=True, announce=announce)
         try:
-            await serve_guarded(
-                "the dashboard",
-                address,
-                self._answer,
-                settings,
-                connect,
-                public=self._files,
-                tenants=True,
-                announce=announce,
-            )
+            await serve("the dashboard", address, self._answer, self._controller.context.settings, connect)
         finally:
             self._board.close()
 
