@@ -12,20 +12,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.configuration import read_configuration
-from bayplan.controllers.explain.explanations import Explanation, Reason, Start, waiting_in
+from bayplan.controllers.explain.explanations import Explanation, Reason, Start
 from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
 from bayplan.objects.errors import InputError
 from bayplan.objects.times import parse_duration
+from bayplan.sim.collector import collecting_rarely
+from bayplan.sim.direct import start
 from bayplan.sim.explanation import Explainer
-from bayplan.sim.journal import Journal
 from bayplan.sim.names import subject_named, without
 from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, Waits
 from bayplan.sim.reporting import Reporter
 from bayplan.sim.scenario import Scenario
-from bayplan.sim.simulation import Simulation
 from bayplan.sim.survey import Survey
 
 __all__ = [
@@ -59,6 +59,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...]
 
 
+@collecting_rarely()
 def simulate(
     files: Sources = (),
     *,
@@ -215,8 +216,7 @@ def _run(
     objects: bool,
     progress: Progress | None,
 ) -> Report:
-    simulation = Simulation(scenario, settings, keep_finished=objects)
-    journal = Journal(simulation)
+    simulation, journal = start(scenario, settings, objects=objects)
 
     def tell() -> None:
         if progress:
@@ -227,7 +227,7 @@ def _run(
         return Snapshot(
             at=simulation.elapsed / SECOND,
             running=sum(life.running for life in journal.lives.values()),
-            waiting=sum(1 for _ in waiting_in(simulation.controller)),
+            waiting=sum(1 for _ in simulation.waiting()),
             objects=tuple(simulation.objects()) if objects else (),
         )
 

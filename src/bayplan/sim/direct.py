@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bayplan.controllers.catalog import READERS
@@ -24,10 +25,10 @@ from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Workload
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
-from bayplan.objects.meta import Json, Kind, Meta
+from bayplan.objects.meta import Json, Kind, Meta, decode
 from bayplan.objects.times import timing_of
 from bayplan.scheduler.engine import Engine
-from bayplan.sim.direct_inputs import plays, plays_settings
+from bayplan.sim.direct_inputs import ASKING_MARKS, plays, plays_settings
 from bayplan.sim.job_controller import length_by_limits
 from bayplan.sim.journal import JobHistory, Journal, recorded_user
 from bayplan.sim.scenario import Arrival, Scenario
@@ -36,15 +37,26 @@ from bayplan.sim.trace_job import Traced
 
 
 class _Ask(NamedTuple):
-    """What the controllers read from a Job. Trace jobs that ask for the same share one."""
+    """What the controllers read from a Job. Jobs that ask for the same share one."""
 
     workload: Workload
     obstacle: Refusal | None
     limit_seconds: int | None  # over all of its runs
-    deadline: Millis | None  # of each run; the Job then ends
+    deadline: Millis  # of each run, and the Job then ends; 0: none
     default_length: Millis | None  # of a run, where the Job gives no run time
     meta: Meta
     history: JobHistory  # with what it asks for, and no more
+
+
+class _Template(Struct, gc=False):
+    spec: Raw
+
+
+def _likeness(job: BatchJob) -> object:
+    """Equal for Jobs that ask for the same. On this path nothing selects pods, so their labels are left out."""
+    meta, pod = job.metadata, bytes(decode(job.spec.template, _Template).spec)
+    marks = [each for each in (*meta.labels.items(), *meta.annotations.items()) if each[0] in ASKING_MARKS]
+    return meta.namespace, pod, job.size, job.spec.active_deadline_seconds, *marks
 
 
 class DirectJob:
@@ -128,57 +140,53 @@ class DirectSimulation(Simulation):
             super()._create(arrival)
             return
         job, now = read_job(arrival.data), self.store.now
-        meta, timing = job.metadata, timing_of(job.metadata.annotations)
+        meta, timing, likeness = job.metadata, timing_of(job.metadata.annotations), _likeness(job)
+        ask = self._asks.get(likeness) or self._read(likeness, job)
         created = moment(meta.creation_timestamp, "") or now
-        ask = self._read(job)
-        ask.history.submitted = min(now, created)
-        end_at = None if timing.end_at is None else self.epoch + timing.end_at
-        self._submit(meta.uid, meta.key, ask.history, ask, created, timing.run_for, end_at)
+        life = ask.history.twin(meta.key, min(now, created))
+        direct = self._add(meta.uid, meta.key, life, ask, created, timing.run_for)
+        if timing.end_at is not None:
+            self.store.agenda.set(direct.workload.key, self.epoch + timing.end_at, direct.finish)
+        if not ask.obstacle and (timing.end_at is None or timing.end_at > self.elapsed):
+            self.controller.engine.submit(direct.workload)
 
     def _create_traced(self, traced: Traced) -> None:
         job, now = traced.job, self.store.now
         if not (ask := self._asks.get(job.ask)):
             body = traced.manifest(self.controller.context.settings.scheduler_names[0])
-            ask = self._asks[job.ask] = self._read(read_job(msgspec.json.encode(body)))
-        like = ask.history
-        life = JobHistory(kinds.JOB, f"{job.namespace}/{job.name}", now, like.local_queue, traced=job)
-        life.user, life.pods, life.requests, life.limit = like.user, like.pods, like.requests, like.limit
-        self._submit(traced.uid, f"{job.namespace}/{traced.name}", life, ask, now, job.run_for, None)
+            ask = self._read(job.ask, read_job(msgspec.json.encode(body)))
+        life = ask.history.twin(f"{job.namespace}/{job.name}", now)
+        life.traced = job
+        direct = self._add(traced.uid, f"{job.namespace}/{traced.name}", life, ask, now, job.run_for)
+        if not ask.obstacle:
+            self.controller.engine.submit(direct.workload)
 
-    def _read(self, job: BatchJob) -> _Ask:
-        context = self.controller.context
+    def _read(self, likeness: object, job: BatchJob) -> _Ask:
+        context, meta = self.controller.context, job.metadata
         if self._news:
             self.controller.load()  # its queue may have come in this same moment
         built = WorkloadBuilder(context, job, None).read("", 0, caps_of(context, job))
-        for note in built.notes:
-            context.warn(kinds.JOB, job.metadata, note)
-        deadline = (job.spec.active_deadline_seconds or 0) * SECOND or None
-        limit = built.spec.maximum_execution_time_seconds
-        history = JobHistory(kinds.JOB, job.metadata.key, self.store.now, built.workload.local_queue)
-        history.user = recorded_user(job.metadata.annotations)
+        history = JobHistory(kinds.JOB, "", 0, built.workload.local_queue, user=recorded_user(meta.annotations))
         history.ask_as(built)
         history.limit_to(job.spec.active_deadline_seconds)
-        return _Ask(built.workload, built.obstacle, limit, deadline, length_by_limits(job), job.metadata, history)
+        limit, deadline = built.spec.maximum_execution_time_seconds, job.spec.active_deadline_seconds
+        ask = _Ask(
+            built.workload, built.obstacle, limit, (deadline or 0) * SECOND, length_by_limits(job), meta, history
+        )
+        for note in built.notes:
+            context.warn(kinds.JOB, meta, note)
+        if not built.notes:  # a note names its job
+            self._asks[likeness] = ask
+        return ask
 
-    def _submit(
-        self,
-        uid: str,
-        name: str,
-        life: JobHistory,
-        ask: _Ask,
-        created: Millis,
-        run_for: Millis | None,
-        end_at: Millis | None,
-    ) -> None:
+    def _add(
+        self, uid: str, name: str, life: JobHistory, ask: _Ask, created: Millis, run_for: Millis | None
+    ) -> DirectJob:
         key = f"{ask.meta.namespace}/{uid}"
         workload = replace(ask.workload, key=key, name=name, queued_at=created, arrival=self.store.next_serial())
-        life.priority = workload.priority
         self.journal.begin(uid, life)
         job = self.jobs[key] = DirectJob(self, uid, life, ask, workload, run_for)
-        if end_at is not None:
-            self.store.agenda.set(key, end_at, job.finish)
-        if not ask.obstacle and (end_at is None or end_at > self.store.now):
-            self.controller.engine.submit(workload)
+        return job
 
     def _settle(self) -> None:
         """The controllers run only when an object of theirs has changed, or one of their alarms has rung."""

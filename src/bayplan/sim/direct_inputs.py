@@ -26,7 +26,10 @@ _CLUSTER = {
     kinds.WORKLOAD_PRIORITY_CLASS,
 }
 _ON_A_POD = {SUBMIT_AT, RUN_FOR, END_AT}
-_ON_A_JOB = {*_ON_A_POD, USER_INFO, labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT}
+ASKING_MARKS = {USER_INFO, labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT}
+"""The labels and annotations of a Job that go into its Workload."""
+
+_ON_A_JOB = _ON_A_POD | ASKING_MARKS
 _DOMAINS = ("bayplan.dev/", "x-k8s.io/", "yunikorn.apache.org/")
 """Of the labels and annotations that can change how a job or pod is treated."""
 
@@ -141,4 +144,4 @@ def _stands_alone(meta: Meta, known: set[str]) -> bool:
 
 
 def _has_only(marks: Mapping[str, str], known: set[str]) -> bool:
-    return not any(domain in key for key in marks.keys() - known for domain in _DOMAINS)
+    return marks.keys() <= known or not any(domain in key for key in marks.keys() - known for domain in _DOMAINS)

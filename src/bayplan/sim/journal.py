@@ -27,6 +27,8 @@ from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.trace_job import TraceJob
 
+_NOTHING: Usage = {}
+
 
 @dataclass(slots=True, eq=False)
 class JobRun:
@@ -57,6 +59,12 @@ class JobHistory:
     requests: dict[str, int] = field(default_factory=dict)  # over all its pods
     limit: Millis | None = None
     traced: TraceJob | None = None  # what a trace said of it
+
+    def twin(self, name: str, submitted: Millis) -> "JobHistory":
+        """The history of a new job that asks for the same."""
+        twin = JobHistory(self.kind, name, submitted, self.local_queue, priority=self.priority, requests=self.requests)
+        twin.user, twin.pods, twin.limit = self.user, self.pods, self.limit
+        return twin
 
     def ask_for(self, pod_sets: Iterable[tuple[int, Amounts]]) -> None:
         """Each pod set is a count, and the requests of one pod."""
@@ -222,7 +230,7 @@ class Journal:
         if life.running:
             life.runs[-1].end, life.runs[-1].evicted = self._store.now, evicted
             self.last_change = self._store.now
-            self._use(life, {})
+            self._use(life, _NOTHING)
 
     def end(self, life: JobHistory) -> None:
         self.stop(life, evicted=False)

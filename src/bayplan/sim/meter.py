@@ -1,31 +1,44 @@
 """A step function of time, such as the GPUs in use, with its mean and peak."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, pairwise
+from operator import mul, sub
 
 from bayplan.model.clock import Millis
 
 
 class Meter:
-    """An amount from `start` to `end`. Where those are the same, a mean is the amount at that moment."""
+    """An amount from `start` to `end`. Where those are the same, a mean is the amount at that moment.
+
+    Add everything before the first question.
+    """
 
     def __init__(self, start: Millis, end: Millis) -> None:
         self._start = start
         self._end = end
-        self._changes: defaultdict[Millis, int] = defaultdict(int)
+        self._changes: defaultdict[Millis, int] = defaultdict(int, {start: 0})
 
     def add(self, amount: int, start: Millis, end: Millis | None) -> None:
-        self._changes[max(self._start, start)] += amount
+        first = self._start
+        self._changes[start if start > first else first] += amount
         if end is not None:
-            self._changes[max(self._start, end)] -= amount
+            self._changes[end if end > first else first] -= amount
+
+    def include(self, other: "Meter") -> None:
+        changes = self._changes
+        for moment, change in other._changes.items():
+            changes[moment] += change
 
     def peak(self) -> int:
-        return max((level for _, _, level in self._steps()), default=0)
+        return max(self._steps[1])
 
     def mean(self, above: int = 0) -> float:
         if self._end == self._start:
             return max(0, self.peak() - above)
-        area = sum((end - start) * max(0, level - above) for start, end, level in self._steps())
+        _, levels, lengths = self._steps
+        area = sum([length * (level - above) for level, length in zip(levels, lengths, strict=True) if level > above])
         return area / (self._end - self._start)
 
     def series(self, parts: int) -> list[float]:
@@ -33,15 +46,20 @@ class Meter:
         length = self._end - self._start
         if not length:
             return []
-        areas = [0] * parts
-        for start, end, level in self._steps():
-            low, high = (start - self._start) * parts, (end - self._start) * parts
-            for part in range(low // length, -(-high // length)) if level else ():
-                areas[part] += level * (min(high, (part + 1) * length) - max(low, part * length))
-        return [area / length for area in areas]
+        moments, levels, lengths = self._steps
+        areas = [0, *accumulate(map(mul, levels, lengths))]
 
-    def _steps(self) -> Iterator[tuple[Millis, Millis, int]]:
-        moments, level = sorted(self._changes), 0
-        for start, end in zip(moments, [*moments[1:], self._end], strict=False):
-            level += self._changes[start]
-            yield start, end, level
+        def area_until(part: int) -> int:
+            """Times `parts`, which keeps it whole."""
+            edge = self._start * parts + part * length
+            step = bisect_right(moments, edge // parts) - 1
+            return areas[step] * parts + levels[step] * (edge - moments[step] * parts)
+
+        return [(after - before) / length for before, after in pairwise(map(area_until, range(parts + 1)))]
+
+    @cached_property
+    def _steps(self) -> tuple[list[Millis], list[int], list[Millis]]:
+        """Each step's start, level and length."""
+        moments = sorted(self._changes)
+        levels = list(accumulate(map(self._changes.__getitem__, moments)))
+        return moments, levels, list(map(sub, [*moments[1:], self._end], moments))

@@ -85,7 +85,8 @@ class Arrival(NamedTuple):
 
     @property
     def body(self) -> Json:
-        return decode(self.data, Json)
+        body = decode(self.data, Json)
+        return default_job(body) if self.kind is kinds.JOB else body
 
 
 class Scenario:
@@ -254,9 +255,7 @@ class Scenario:
         self.jobs += kind in TIMED and not body["metadata"].get("ownerReferences")
         if kind in TIMED and not forgiven:
             self.submitted.add(body["metadata"]["uid"])
-        if kind is kinds.JOB:
-            body = default_job(body)
-        if timing.submit_at:
+        if timing.submit_at and "creationTimestamp" in body["metadata"]:
             body = merged(body, {"metadata": {"creationTimestamp": None}})
         self.arrivals.append(Arrival(kind, msgspec.json.encode(body), timing.submit_at, new and kind is kinds.POD))
 

@@ -11,7 +11,7 @@ from bayplan.controllers.controller import Controller, Errand
 from bayplan.controllers.events import Events
 from bayplan.controllers.explain.explanations import waiting_in, workload_of
 from bayplan.controllers.job.steps import QueuedJob
-from bayplan.model.clock import HOUR, Millis
+from bayplan.model.clock import HOUR, Millis, sooner
 from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Workload
@@ -105,7 +105,7 @@ class Simulation:
     def run(self, until: Millis | None = None, progress: Callable[[], None] | None = None) -> None:
         """Runs to `until`, counted from time 0, or else until nothing more can change."""
         store, agenda = self.store, self.store.agenda
-        last_due = store.now
+        last_due, stop = store.now, None if until is None else self.epoch + until
         self._cron_jobs.repeat = until is not None
         while True:
             if self._arrive() | agenda.run(store.now):
@@ -118,13 +118,13 @@ class Simulation:
             due, alarm = self._next_due(), self.controller.next_alarm()
             if until is None and due is None and alarm and alarm > last_due + _PATIENCE:
                 alarm = self.controller.engine.view.retry_at
-            moments = [moment for moment in (due, alarm, None if until is None else self.epoch + until) if moment]
-            if not moments or (until is not None and self.elapsed >= until):
+            moments = [moment for moment in (due, alarm, stop) if moment]
+            if not moments or (stop is not None and store.now >= stop):
                 return
-            if min(moments) > LAST_TIME:
+            if (soonest := min(moments)) > LAST_TIME:
                 self.notes.append("the simulation stops early, since timestamps end with the year 9999")
                 return
-            store.now = max(store.now, min(moments))
+            store.now = max(store.now, soonest)
             self.controller.advance(store.now)
 
     def objects(self) -> Iterator[Json]:
@@ -156,7 +156,8 @@ class Simulation:
     def _arrive(self) -> bool:
         """Creates the input's objects that are due. Returns whether there were any."""
         arrivals, before = self._arrivals, len(self._arrivals)
-        while arrivals and arrivals[-1].at <= self.elapsed:
+        elapsed = self.store.now - self.epoch
+        while arrivals and arrivals[-1].at <= elapsed:
             arrival = arrivals.pop()
             self._create_traced(arrival) if isinstance(arrival, Traced) else self._create(arrival)
         return len(arrivals) < before
@@ -171,8 +172,7 @@ class Simulation:
         self.store.create(kinds.JOB, default_job(traced.manifest(self.controller.context.settings.scheduler_names[0])))
 
     def _next_due(self) -> Millis | None:
-        moments = self.store.agenda.next(), self.epoch + self._arrivals[-1].at if self._arrivals else None
-        return min((moment for moment in moments if moment is not None), default=None)
+        return sooner(self.store.agenda.next(), self.epoch + self._arrivals[-1].at if self._arrivals else None)
 
     def _rebased(self, body: Json) -> Json:
         changes: Json = {SUBMIT_AT: None, PRINTED_AT: spell_time(self.store.now)}
