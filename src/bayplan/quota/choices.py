@@ -51,15 +51,19 @@ class Pick(NamedTuple):
 class Choice:
     """A flavor for every demand."""
 
+    __slots__ = ("borrow", "picks", "short", "usage")
+
     def __init__(self, picks: Sequence[Pick]) -> None:
         self.picks = picks
         self.usage: Usage = {}
-        for pick in picks:
-            for resource, amount in pick.demand.amounts.items():
-                fr = (pick.flavor.name, resource)
+        self.short: set[FlavorResource] = set()
+        self.borrow = 0
+        for demand, flavor, _, borrow, short, _ in picks:
+            for resource, amount in demand.amounts.items():
+                fr = (flavor.name, resource)
                 self.usage[fr] = self.usage.get(fr, 0) + amount
-        self.short = {fr for pick in picks for fr in pick.short}
-        self.borrow = max((pick.borrow for pick in picks), default=0)
+            self.short.update(short)
+            self.borrow = max(self.borrow, borrow)
 
     @property
     def exhaustive(self) -> bool:
@@ -67,12 +71,16 @@ class Choice:
         return not any(pick.ends_search and pick.short for pick in self.picks)
 
     def flavors(self, pod_set: int) -> tuple[Flavor, ...]:
-        return tuple(pick.flavor for pick in self.picks if pick.demand.pod_set == pod_set)
+        return tuple([pick.flavor for pick in self.picks if pick.demand.pod_set == pod_set])
 
     def grant(self, pod_set: int, count: int, nodes: tuple[str, ...]) -> PodSetAssignment:
-        own = [pick for pick in self.picks if pick.demand.pod_set == pod_set]
-        flavors = {resource: pick.flavor.name for pick in own for resource in pick.demand.amounts}
-        return PodSetAssignment(count, flavors, {k: v for pick in own for k, v in pick.demand.amounts.items()}, nodes)
+        flavors: dict[str, str] = {}
+        amounts: dict[str, int] = {}
+        for pick in self.picks:
+            if pick.demand.pod_set == pod_set:
+                flavors |= dict.fromkeys(pick.demand.amounts, pick.flavor.name)
+                amounts |= pick.demand.amounts
+        return PodSetAssignment(count, flavors, amounts, nodes)
 
 
 def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> list[Demand]:
@@ -178,54 +186,61 @@ class Chooser:
             self._steps -= 1
             if self.gave_up:
                 return
-            yield from self._extend([*picks, pick], rest[1:])
+            if len(rest) == 1:
+                yield [*picks, pick]
+            else:
+                yield from self._extend([*picks, pick], rest[1:])
 
     def _picks(self, demand: Demand, earlier: list[Pick]) -> Iterator[Pick]:
         """First the flavors good enough to end the search, as listed; then the others, best first."""
         pod, queue = self._pod_sets[demand.pod_set].pod, self._leaf.queue
-        siblings = [pick.flavor for pick in earlier if pick.demand.pod_set == demand.pod_set]
-        search = queue.search
+        siblings = [pick.flavor for pick in earlier if pick.demand.pod_set == demand.pod_set] if earlier else ()
         passed_over = []
         for name in demand.flavors:
             flavor = self._flavors.get(name)
-            if not flavor or mismatch(flavor, pod.shape) or conflict(flavor, siblings):
+            if not flavor or mismatch(flavor, pod.shape) or (siblings and conflict(flavor, siblings)):
                 continue
             if (flavor.topology or pod.topology_constraint) and topology_mismatch(
                 flavor, pod, demand.amounts, queue, self._flavors
             ):
                 continue
-            if not (fits := self._fits(demand, name, earlier)):
+            if not (judged := self._judge(demand, flavor, earlier)):
                 continue
-            fit, borrow = worst = min(fits.values(), key=self._merit)
-            good = fit is Fit.FREE or (fit is not Fit.BLOCKED and search.stop_at_preempting)
-            pick = Pick(
-                demand,
-                flavor,
-                fit,
-                max(height for _, height in fits.values()),
-                tuple(fr for fr, (each, _) in fits.items() if each is not Fit.FREE),
-                ends_search=good and (not borrow or search.stop_at_borrowing),
-            )
+            pick, worst = judged
             if pick.ends_search:
                 yield pick
             else:
                 passed_over.append((self._merit(worst), pick))
-        passed_over.sort(key=lambda pair: pair[0], reverse=True)
-        yield from (pick for _, pick in passed_over)
+        if passed_over:
+            passed_over.sort(key=lambda pair: pair[0], reverse=True)
+            yield from (pick for _, pick in passed_over)
 
     def _merit(self, outcome: tuple[Fit, int]) -> tuple[bool, int, int]:
         fit, borrow = outcome
         possible = fit is not Fit.BLOCKED
         return (possible, -borrow, fit) if self._leaf.queue.search.prefer_preempting else (possible, fit, -borrow)
 
-    def _fits(self, demand: Demand, flavor: str, earlier: list[Pick]) -> dict[FlavorResource, tuple[Fit, int]] | None:
-        fits = {}
+    def _judge(self, demand: Demand, flavor: Flavor, earlier: list[Pick]) -> tuple[Pick, tuple[Fit, int]] | None:
+        """The pick, and the outcome for its worst resource. None if some resource cannot be had."""
+        worst, highest, short = None, 0, []
         for resource, amount in demand.amounts.items():
-            amount += sum(pick.demand.amounts.get(resource, 0) for pick in earlier if pick.flavor.name == flavor)
-            if not (outcome := self._fit((flavor, resource), amount)):
+            for pick in earlier:
+                if pick.flavor.name == flavor.name:
+                    amount += pick.demand.amounts.get(resource, 0)
+            if not (outcome := self._fit(fr := (flavor.name, resource), amount)):
                 return None
-            fits[flavor, resource] = outcome
-        return fits
+            if not worst or (outcome != worst and self._merit(outcome) < self._merit(worst)):
+                worst = outcome
+            if outcome[0] is not Fit.FREE:
+                short.append(fr)
+            if outcome[1] > highest:
+                highest = outcome[1]
+        if not worst:
+            return None
+        (fit, borrow), search = worst, self._leaf.queue.search
+        good = fit is Fit.FREE or (fit is not Fit.BLOCKED and search.stop_at_preempting)
+        ends_search = good and (not borrow or search.stop_at_borrowing)
+        return Pick(demand, flavor, fit, highest, tuple(short), ends_search), worst
 
     def _fit(self, fr: FlavorResource, amount: int) -> tuple[Fit, int] | None:
         leaf, quota_preemptor = self._leaf, self._quota_preemptor

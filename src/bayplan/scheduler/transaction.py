@@ -23,7 +23,8 @@ class Transaction:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.rollback(0)
+        if self._undo:
+            self.rollback(0)
 
     def mark(self) -> int:
         return len(self._undo)

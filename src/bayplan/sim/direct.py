@@ -169,10 +169,8 @@ class DirectSimulation(Simulation):
         history = JobHistory(kinds.JOB, "", 0, built.workload.local_queue, user=recorded_user(meta.annotations))
         history.ask_as(built)
         history.limit_to(job.spec.active_deadline_seconds)
-        limit, deadline = built.spec.maximum_execution_time_seconds, job.spec.active_deadline_seconds
-        ask = _Ask(
-            built.workload, built.obstacle, limit, (deadline or 0) * SECOND, length_by_limits(job), meta, history
-        )
+        limit, deadline = built.spec.maximum_execution_time_seconds, (job.spec.active_deadline_seconds or 0) * SECOND
+        ask = _Ask(built.workload, built.obstacle, limit, deadline, length_by_limits(job), meta, history)
         for note in built.notes:
             context.warn(kinds.JOB, meta, note)
         if not built.notes:  # a note names its job

@@ -34,9 +34,12 @@ def queue_labels(cluster_queue: str, local_queue: str) -> dict[str, str]:
     return found | ({LOCAL_QUEUE: local_queue} if 0 < len(local_queue) <= 63 else {})
 
 
+_INTEGER = re.compile(r"\+?\d{1,10}", re.ASCII)
+
+
 def positive_integer(values: Mapping[str, str], key: str, field: str) -> int | None:
     if key not in values:
         return None
-    if not re.fullmatch(r"\+?\d{1,10}", values[key], re.ASCII) or not 0 < int(values[key]) < 2**31:
+    if not _INTEGER.fullmatch(values[key]) or not 0 < int(values[key]) < 2**31:
         raise FieldError(f"{field}[{key}]", f"must be a whole number above 0, not {values[key]!r}")
     return int(values[key])

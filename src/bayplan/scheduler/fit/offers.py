@@ -55,7 +55,7 @@ class Offer(NamedTuple):
         return allocs_of(self.wants, self.plan)
 
     def admission(self, leaf: QueueAccount | None, cache: Cache) -> Admission:
-        grants = (self.choice.grant(index, want.charged, self.plan[index]) for index, want in enumerate(self.wants))
+        grants = [self.choice.grant(index, want.charged, self.plan[index]) for index, want in enumerate(self.wants)]
         return Admission(leaf.name if leaf else None, tuple(grants), cache.now)
 
 
@@ -69,10 +69,10 @@ class Miss(NamedTuple):
 def wants_of(
     cache: Cache, workload: Workload, leaf: QueueAccount | None, choice: Choice, counts: Sequence[int]
 ) -> list[Want]:
-    wants = []
+    wants, elsewhere = [], cache.layout.deferred
     for index, pod_set in enumerate(workload.pod_sets):
         flavors = choice.flavors(index)
-        deferred = any((leaf and leaf.name, flavor.name) in cache.layout.deferred for flavor in flavors)
+        deferred = bool(elsewhere) and any((leaf and leaf.name, flavor.name) in elsewhere for flavor in flavors)
         pod, pods = flavored(pod_set.pod, flavors) if flavors else pod_set.pod, pod_set.on_nodes(counts[index])
         wants.append(Want(pod, pods, deferred, pod_set.apart, counts[index] - pods))
     return wants
@@ -112,6 +112,8 @@ class Assignments:
             return iter(_unqueued(self._cache))
         chooser = Chooser(self._leaf, self._cache.flavors_for(self._workload), self._workload.pod_sets, quota_preemptor)
         choices = self._all(chooser, quota_preemptor, evicting=evicting)
+        if not self._workload.caps:
+            return choices
         return (choice for choice in choices if caps.allow(self._workload, choice.usage))
 
     def _all(self, chooser: Chooser, quota_preemptor: QuotaPreemptor | None, *, evicting: bool) -> Iterator[Choice]:
@@ -225,6 +227,8 @@ class Search:
         """The largest size that works, with all pod sets giving up pods in proportion."""
         pod_sets = self._workload.pod_sets
         slack = sum(pod_set.count - pod_set.minimum for pod_set in pod_sets)
+        if not slack:
+            return None
         offers: dict[int, Offer | None] = {0: None}
 
         def works(cut: int) -> bool:
@@ -246,7 +250,8 @@ class Search:
         """The queue's own order decides, and a flavor whose nodes are short counts as one that needs preemption."""
         crowded: list[Choice] = []
         eager = self._leaf is not None and self._leaf.queue.search.stop_at_preempting
-        given_up, full = False, set[Hashable]()
+        given_up = False
+        full: set[Hashable] = set()
         nodeless: list[tuple[Choice, list[Want]]] = []
         for choice in self._choices(counts):
             if not choice.short:
