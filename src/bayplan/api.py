@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from bayplan.configuration import read_configuration
 from bayplan.controllers.explain.explanations import Explanation, Reason, Start
 from bayplan.controllers.frontends.registry import wrap_bare
+from bayplan.history.traces import Trace, read_trace
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
@@ -23,7 +24,8 @@ from bayplan.sim.collector import collecting_rarely
 from bayplan.sim.direct import start
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.names import subject_named, without
-from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, Waits
+from bayplan.sim.replay import BATCH_SETTINGS, Replay
+from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, WaitGroup, Waits
 from bayplan.sim.reporting import Reporter
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.survey import Survey
@@ -38,7 +40,9 @@ __all__ = [
     "Report",
     "Snapshot",
     "Start",
+    "Trace",
     "Use",
+    "WaitGroup",
     "Waits",
     "explain",
     "simulate",
@@ -63,6 +67,7 @@ class Answer(Struct, frozen=True, kw_only=True):
 def simulate(
     files: Sources = (),
     *,
+    trace: File | Trace | None = None,
     example: bool = False,
     kubeconfig: File | None = None,
     context: str | None = None,
@@ -78,28 +83,46 @@ def simulate(
 
     `files` are paths or manifests as dicts. With none and no `example`, or with `kubeconfig` or `context`, a cluster
     is read, and with no `config` its install's settings too.
-    Each of `at` (a Go duration, seconds or a timedelta) gives a snapshot, with its objects if `objects`.
+    `trace` is a file of past jobs to replay on those nodes and queues; given alone, it gets a cluster made for it.
+    Each of `at` (a duration such as "30d", seconds or a timedelta) gives a snapshot, with its objects if `objects`.
     The `compare` arguments ask for a second run, `Report.alternative`: with these objects added or replaced, without
     "nodes", "queues" or "KIND/NAME", and with another configuration. `progress` is called often with the jobs
     started, the jobs in all, and the seconds simulated.
     """
     moments = [_millis(each) for each in ([at] if isinstance(at, str | int | float | timedelta) else at)]
-    other_config = None if compare_config is None else _settings(compare_config)
+    files = _listed(files)
+    alone = trace is not None and not (files or example) and kubeconfig is None and context is None
+    defaults = BATCH_SETTINGS if alone else None
+    other_config = None if compare_config is None else _settings(compare_config, defaults)
     unwanted = [compare_without] if isinstance(compare_without, str) else list(compare_without)
     changes = list(_documents(compare))
     comparing = bool(changes or unwanted or compare_config is not None)
     if compare and not changes:
         raise InputError("the files to compare have no objects")
-    given, settings, warnings = _read(files, example, kubeconfig, context, config)
-    own = list(given.files) if comparing else given.files
-    scenario = Scenario(own, settings=settings, now=given.now, lenient=given.cluster)
+    if alone:
+        given, (settings, warnings) = _Input([], [], None), _settings(config, defaults)
+    else:
+        given, settings, warnings = _read(files, example, kubeconfig, context, config)
+    own, replay = given.files, None
+    if trace is not None:
+        trace, own = trace if isinstance(trace, Trace) else Trace(trace), list(own)
+        replay = Replay(trace, read_trace(trace), own, given.cluster)
+        own = [*own, *replay.nodes]
+    elif comparing:
+        own = list(own)
+    scenario_of = replay.scenario if replay else Scenario
+
+    def run(scenario: Scenario, settings: Settings, warnings: list[str]) -> Report:
+        report = _run(scenario, settings, warnings, moments, objects, progress)
+        return replay.completed(report) if replay else report
+
+    scenario = scenario_of(own, settings=settings, now=given.now, lenient=given.cluster)
     if not comparing:
-        return _run(scenario, settings, warnings, moments, objects, progress)
+        return run(scenario, settings, warnings)
     other_settings, other_warnings = other_config or (settings, [])
     own, cluster = without([list(own), given.cluster], unwanted)
-    other = Scenario(own, settings=other_settings, now=scenario.epoch, lenient=cluster, changes=changes)
-    report = _run(scenario, settings, warnings, moments, objects, progress)
-    return replace(report, alternative=_run(other, other_settings, other_warnings, moments, objects, progress))
+    other = scenario_of(own, settings=other_settings, now=scenario.epoch, lenient=cluster, changes=changes)
+    return replace(run(scenario, settings, warnings), alternative=run(other, other_settings, other_warnings))
 
 
 def explain(
@@ -189,8 +212,8 @@ def _documents(sources: Sources) -> Iterator[Document]:
             yield from read_documents([source if isinstance(source, str) else Path(source)], wrap_bare)
 
 
-def _settings(config: File | None) -> tuple[Settings, list[str]]:
-    return read_configuration(None if config is None else Path(config))
+def _settings(config: File | None, defaults: Settings | None = None) -> tuple[Settings, list[str]]:
+    return read_configuration(None if config is None else Path(config), defaults)
 
 
 def _millis(moment: Time) -> Millis:

@@ -12,6 +12,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class ReportFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
 class Listing(StrEnum):
     TABLE = "table"
     JSON = "json"
@@ -35,6 +41,7 @@ Config = Annotated[
 Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The cluster's kubeconfig.")]
 KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context to use.")]
 Output = Annotated[Format, typer.Option("-o", "--output", help="For people or for programs.")]
+ReportOutput = Annotated[ReportFormat, typer.Option("-o", "--output", help="A summary, the objects, or a row a job.")]
 ListingOutput = Annotated[Listing, typer.Option("-o", "--output", help="For people or for programs.")]
 LogLevel = Annotated[Level, typer.Option("--log-level", help="The least that is logged.")]
 Example = Annotated[bool, typer.Option("--example", help="Read the bundled example, which `bayplan example` prints.")]

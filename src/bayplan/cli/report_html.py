@@ -1,18 +1,21 @@
 """A report as one HTML page that loads nothing and runs nothing."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from html import escape
 from typing import NamedTuple
 
 from bayplan import QueueReport, Report
-from bayplan.cli import figures
+from bayplan.cli import figures, recorded_figures
 from bayplan.cli.figures import plural, size, span
 from bayplan.cli.terminal import plain
 
 _MOST_PLOTTED = 24
 _MOST_TROUBLES = 200
+_MOST_BARS = 10
+_RECORDED = 2  # the side, and so the colour, of what a trace recorded
+_BAR, _LABEL = 11, 110
 _WIDTH, _HEIGHT, _LEFT, _TOP, _RIGHT, _BOTTOM = 480, 200, 56, 12, 20, 26
 _TIME_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 2 * 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
 _HEAD = """<!doctype html>
@@ -20,9 +23,9 @@ _HEAD = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>bayplan simulation</title><style>
 :root { color-scheme: light dark; --page: #fff; --ink: #1c2128; --dim: #59636e; --rule: #d8dee4; --s0: #0969da;
-  --s1: #bc4c00 }
+  --s1: #bc4c00; --s2: #7d8590 }
 @media (prefers-color-scheme: dark) { :root { --page: #0f1318; --ink: #e6edf3; --dim: #9aa4af; --rule: #30363d;
-  --s0: #58a6ff; --s1: #ffa657 } }
+  --s0: #58a6ff; --s1: #ffa657; --s2: #9aa4af } }
 body { background: var(--page); color: var(--ink); font: 15px/1.5 system-ui, sans-serif; max-width: 1000px;
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h2 { margin: 2rem 0 .5rem; font-size: 1.15rem } p { margin: .3rem 0 } small { color: var(--dim) }
@@ -32,7 +35,8 @@ th, td { padding: .25rem .7rem; border-bottom: 1px solid var(--rule); text-align
 th { color: var(--dim) } tr > :first-child { text-align: left; padding-left: 0 }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); gap: 1rem 2rem }
 figure { margin: 0 } figcaption { font-weight: 600 } svg { width: 100% } svg text { fill: var(--dim); font-size: 12px }
-svg line { stroke: var(--rule) } .s0 { color: var(--s0) } .s1 { color: var(--s1) }
+svg line { stroke: var(--rule) } .s0 { color: var(--s0) } .s1 { color: var(--s1) } .s2 { color: var(--s2) }
+rect { fill: currentColor }
 polyline { fill: none; stroke: currentColor; stroke-width: 2; stroke-linejoin: round }
 polygon { fill: currentColor; opacity: .1 } svg .limit { stroke: currentColor; stroke-dasharray: 5 4 }
 </style></head><body><h1>bayplan simulation</h1>
@@ -63,11 +67,48 @@ def _body(report: Report) -> Iterator[str]:
         yield "<h2>Side by side</h2>"
         yield _table(figures.comparison_rows(report, other))
         yield _table(figures.queue_comparison_rows(report, other, None))
+    if report.recorded:
+        yield from _recorded(runs)
     yield from _plots(runs)
     for label, run in zip(labels, runs, strict=True):
         yield from _details(label, run)
     if notes := dict.fromkeys(note for run in runs for note in run.notes):
         yield f"<h2>Notes</h2>{_items([_text(note) for note in notes])}"
+
+
+def _recorded(runs: Sequence[Report]) -> Iterator[str]:
+    sides = [_RECORDED, *range(len(runs))]
+    names = ["recorded", *(["bayplan"] if len(runs) == 1 else ["as given", "changed"])]
+    key = " -&gt; ".join(f'<b class="s{side}">{name}</b>' for side, name in zip(sides, names, strict=True))
+    yield f"<h2>Recorded waits beside bayplan's</h2><p>{key} <small>{recorded_figures.caveat(runs)}</small></p>"
+    yield '<div class="plots">'
+    both = [[job for job in run.jobs if job.recorded_wait is not None and job.wait is not None] for run in runs]
+    waits = [[job.recorded_wait for job in both[0]], *([job.wait for job in jobs] for jobs in both)]
+    curves = [_Curve(side, _percentiles(each)[:100]) for side, each in zip(sides, waits, strict=True)]
+    if longest := max(wait for curve in curves for _, wait in curve.points):
+        ranks = [(rank, f"p{rank}") for rank in (0, 25, 50, 75, 99)]
+        yield _plot("Wait by percentile, up to p99", curves, ranks, _time_ticks(longest, cover=True))
+    for by, groups, left_out in recorded_figures.breakdowns(runs, _MOST_BARS):
+        rows = [(each[0].name, recorded_figures.values(each, "mean")) for each in groups if each[0]]
+        if by != "all":
+            yield _bars(f"Mean wait by {by}{f', for the {len(rows)} with most jobs' if left_out else ''}", rows, sides)
+    yield "</div>"
+    yield _table(recorded_figures.recorded_rows(runs, _MOST_PLOTTED))
+
+
+def _bars(title: str, rows: Sequence[tuple[str, Sequence[float | None]]], sides: Sequence[int]) -> str:
+    """Each row is a name, and a length of time for each side."""
+    top = max([1, *(value or 0 for _, values in rows for value in values)])
+    pitch, parts = _BAR * len(sides) + 8, []
+    for row, (name, values) in enumerate(rows):
+        label, middle = name if len(name) <= 15 else f"{name[:9]}~{name[-5:]}", row * pitch + pitch / 2
+        parts.append(f'<text x="{_LABEL - 6}" y="{middle}" dy="4" text-anchor="end">{_text(label)}</text>')
+        for index, (side, value) in enumerate(zip(sides, values, strict=True)):
+            y, width = row * pitch + 4 + index * _BAR, (value or 0) / top * (_WIDTH - _LABEL - 60)
+            parts.append(f'<rect class="s{side}" x="{_LABEL}" y="{y}" width="{width:.1f}" height="{_BAR - 1}"/>')
+            figure = "-" if value is None else span(value)
+            parts.append(f'<text x="{_LABEL + width + 4:.1f}" y="{y + 9}">{_text(figure)}</text>')
+    return _figure(title, parts, pitch * len(rows))
 
 
 def _details(label: str, run: Report) -> Iterator[str]:
@@ -101,7 +142,9 @@ def _plots(runs: Sequence[Report]) -> Iterator[str]:
     yield "<h2>The whole cluster</h2><p><small>A dashed line is capacity, or nominal quota.</small></p>"
     yield '<div class="plots">'
     yield from _queue_plots("", runs, [run.total for run in runs], resources=2)
-    curves = [_Curve(side, points) for side, run in enumerate(runs) if (points := _percentiles(run))]
+    curves = [
+        _Curve(side, points) for side, run in enumerate(runs) if (points := _percentiles(job.wait for job in run.jobs))
+    ]
     longest = max((curve.points[-1][1] for curve in curves), default=0)
     if longest:
         ranks = [(rank, f"p{rank}") for rank in range(0, 101, 25)]
@@ -139,8 +182,8 @@ def _steps(series: Sequence[float], duration: float) -> list[tuple[float, float]
     return [((index + 0.5) * duration / count, series[index]) for index in edges]
 
 
-def _percentiles(run: Report) -> list[tuple[float, float]]:
-    waits = sorted(job.wait for job in run.jobs if job.wait is not None)
+def _percentiles(given: Iterable[float | None]) -> list[tuple[float, float]]:
+    waits = sorted(wait for wait in given if wait is not None)
     return [(rank, waits[max(0, math.ceil(len(waits) * rank / 100) - 1)]) for rank in range(101)] if waits else []
 
 
@@ -179,5 +222,9 @@ def _plot(
         parts.append(f'<g class="s{side}"><polygon points="{area}"/><polyline points="{line}"/></g>')
         if limit:
             parts.append(rule(limit, f"limit s{side}"))
-    svg = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{_text(title)}">{"".join(parts)}</svg>'
+    return _figure(title, parts, _HEIGHT)
+
+
+def _figure(title: str, parts: Sequence[str], height: int) -> str:
+    svg = f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{_text(title)}">{"".join(parts)}</svg>'
     return f"<figure><figcaption>{_text(title)}</figcaption>{svg}</figure>"

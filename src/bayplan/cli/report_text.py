@@ -8,13 +8,14 @@ from rich.console import Console
 from rich.text import Text
 
 from bayplan import QueueReport, Report
-from bayplan.cli import figures
+from bayplan.cli import figures, recorded_figures
 from bayplan.cli.figures import count_of, plural, size, span
 from bayplan.cli.terminal import console, hanging, plain, table
 
 _MOST_QUEUES = 12
 _MOST_TIMELINES = 6
 _MOST_TROUBLES = 8
+_MOST_RECORDED = 8
 _BLOCKS, _ASCII_BLOCKS = " ▁▂▃▄▅▆▇█", " ._-=+*%#"
 _NAME, _WHAT, _SCALE = 14, 8, 8  # the widths of a timeline's labels
 
@@ -33,6 +34,7 @@ def show_report(report: Report, *, everything: bool) -> None:
     _table(out, figures.wait_rows(report, queues))
     _left_out(out, len(queues), sum(bool(queue.jobs) for queue in report.queues), "that fared worst")
     _table(out, figures.usage_rows(queues))
+    _recorded(out, "Recorded -> bayplan", [report], everything)
     if report.duration and queues:
         shown = figures.worst_first(queues, None if everything else _MOST_TIMELINES) if len(queues) > 1 else []
         _timeline(out, [(queue.name, queue) for queue in (report.total, *shown)], report.duration)
@@ -48,12 +50,22 @@ def _compare(out: Console, before: Report, after: Report, everything: bool) -> N
     _table(out, rows)
     names = {queue.name for _, report in sides for queue in report.queues if queue.jobs}
     _left_out(out, len(rows) - 1, len(names), "whose waits moved most")
+    _recorded(out, "Recorded -> as given -> changed", [before, after], everything)
     if before.duration and after.duration:
         longest = max(before.duration, after.duration)
         lengths = [report.duration / longest for _, report in sides]
         _timeline(out, [(label.lower(), report.total) for label, report in sides], longest, lengths)
     for label, report in sides:
         _troubles(out, f"{label}: did not run to the end", report, everything)
+
+
+def _recorded(out: Console, title: str, runs: Sequence[Report], everything: bool) -> None:
+    if runs[0].recorded:
+        out.print()
+        out.print(title, style="bold")
+        table(out, recorded_figures.recorded_rows(runs, None if everything else _MOST_RECORDED))
+        if caveat := recorded_figures.caveat(runs):
+            out.print(caveat)
 
 
 def _table(out: Console, rows: figures.Rows) -> None:

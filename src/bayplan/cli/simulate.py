@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from bayplan.cli.options import Config, Example, Files, Format, Kubeconfig, KubeContext, Output
+from bayplan.cli import trace_options
+from bayplan.cli.options import Config, Example, Files, Kubeconfig, KubeContext, ReportFormat, ReportOutput
 from bayplan.objects.errors import InputError
 
 
@@ -17,7 +18,7 @@ def simulate(
     config: Config = None,
     at: Annotated[
         list[str] | None,
-        typer.Option("--at", metavar="TIME", help="Stop and look at this time, such as 90m. Repeatable."),
+        typer.Option("--at", metavar="TIME", help="Stop and look at this time, such as 90m or 30d. Repeatable."),
     ] = None,
     compare: Annotated[
         list[str] | None,
@@ -32,29 +33,54 @@ def simulate(
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with plots.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Show every queue and reason, however many.")] = False,
-    output: Output = Format.TABLE,
+    output: ReportOutput = ReportFormat.TABLE,
+    trace: trace_options.TraceFile = None,
+    columns: trace_options.Columns = None,
+    time_unit: trace_options.TimeUnit = None,
+    date_order: trace_options.DateOrder = None,
+    queues: trace_options.Routes = None,
+    gpus: trace_options.Gpus = None,
+    cpus: trace_options.Cpus = None,
+    nodes: trace_options.Nodes = None,
+    strict_fifo: trace_options.StrictFifo = False,
 ) -> None:
-    """Run the scheduler in virtual time. The input is files or a copy of a cluster."""
+    """Run the scheduler in virtual time. The input is files, a copy of a cluster, or a trace of past jobs."""
     import bayplan
     from bayplan.cli import terminal
+    from bayplan.cli.report_csv import print_csv
     from bayplan.cli.report_html import page
     from bayplan.cli.report_text import show_report
     from bayplan.objects.documents import using_file
 
-    as_json = output is Format.JSON
-    if as_json and (compare or compare_without or compare_config):
-        raise InputError("-o json prints the objects of one run; to compare two, use the table or --html")
+    if output is not ReportFormat.TABLE and (compare or compare_without or compare_config):
+        what = "objects" if output is ReportFormat.JSON else "jobs"
+        raise InputError(f"-o {output} prints the {what} of one run; to compare two, use the table or --html")
+    past = bayplan.Trace(
+        trace or "",
+        columns=trace_options.pairs("--column", columns),
+        time_unit=time_unit or "s",
+        date_order=date_order,
+        queues=trace_options.pairs("--queue", queues, "*"),
+        gpus=gpus,
+        cpus=cpus,
+        nodes=nodes,
+        strict_fifo=strict_fifo,
+    )
+    if trace is None and (time_unit or past != bayplan.Trace("")):
+        flags = "--column, --time-unit, --date-order, --queue, --gpus, --cpus, --nodes and --strict-fifo"
+        raise InputError(f"{flags} are for a trace; give --trace FILE")
     if html and not html.parent.is_dir():
         raise InputError(f"{html}: the folder {html.parent} does not exist")
     with terminal.progress() as progress:
         report = bayplan.simulate(
             files or (),
+            trace=None if trace is None else past,
             example=example,
             kubeconfig=kubeconfig,
             context=context,
             config=config,
             at=at or (),
-            objects=as_json,
+            objects=output is ReportFormat.JSON,
             compare=compare or (),
             compare_without=compare_without or (),
             compare_config=compare_config,
@@ -64,11 +90,14 @@ def simulate(
     if html:
         with using_file(html):
             html.write_text(page(report), encoding="utf-8")
-    if not as_json:
+    if output is ReportFormat.TABLE:
         show_report(report, everything=everything)
         return
-    if not report.nodes:
+    if not report.nodes and trace is None:
         terminal.note(terminal.NO_NODES)
+    if output is ReportFormat.CSV:
+        print_csv(report)
+        return
     for snapshot in report.snapshots:
         terminal.print_json({"apiVersion": "v1", "kind": "List", "items": snapshot.objects})
 

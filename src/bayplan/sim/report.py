@@ -56,6 +56,20 @@ class JobReport(Struct, frozen=True, kw_only=True):
     run_time: float | None  # of its last run, so far
     evictions: int
     reasons: tuple[Reason, ...]  # why it waits at the end
+    recorded_wait: float | None = None  # these two are what its trace says
+    recorded_queue: str = ""
+
+
+class WaitGroup(Struct, frozen=True, kw_only=True):
+    """A trace's recorded waits beside the simulated ones, over the group's jobs that have both."""
+
+    by: str  # all, queue, user or size
+    name: str
+    jobs: int
+    recorded: Waits
+    simulated: Waits
+    recorded_mean: float
+    simulated_mean: float
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -71,6 +85,8 @@ class Report(Struct, frozen=True, kw_only=True):
     total: QueueReport
     queues: tuple[QueueReport, ...]  # by name
     jobs: tuple[JobReport, ...]
+    origin: float = 0  # time 0 on a trace's own clock
+    recorded: tuple[WaitGroup, ...] = ()
     snapshots: tuple[Snapshot, ...] = ()
     notes: tuple[str, ...] = ()
     alternative: "Report | None" = None  # the same jobs with the changes to compare

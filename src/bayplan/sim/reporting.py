@@ -168,6 +168,7 @@ class Reporter:
         else:
             state = "waiting" if not never else "stopped" if life.runs else "never"
         namespace, _, name = life.name.partition("/")
+        recorded_wait = life.traced.recorded_wait if life.traced else None
         return JobReport(
             kind=life.kind.name,
             namespace=namespace,
@@ -188,6 +189,8 @@ class Reporter:
             run_time=((life.runs[-1].end or self._end) - life.runs[-1].start) / SECOND if life.runs else None,
             evictions=sum(run.evicted for run in life.runs),
             reasons=reasons,
+            recorded_wait=None if recorded_wait is None else recorded_wait / SECOND,
+            recorded_queue=life.traced.recorded_queue if life.traced else "",
         )
 
 
