@@ -49,9 +49,8 @@ async def _check_edit(review: Review, lookups: ClusterLookups) -> None:
     if review.kind == kinds.POD:
         was_waiting = waiting = not found_at(review.body, ("spec", "nodeName"))
     else:
-        was_waiting, waiting = (
-            bool(found_at(body, JOB_KINDS[review.kind].suspend)) for body in (review.old, review.body)
-        )
+        suspend = JOB_KINDS[review.kind].suspend
+        was_waiting, waiting = bool(found_at(review.old, suspend)), bool(found_at(review.body, suspend))
     before, after = review.old_meta.labels, review.meta.labels
     changed = [key for key in GUARDED_LABELS if before.get(key) != after.get(key)]
     if changed:

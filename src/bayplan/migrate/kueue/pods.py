@@ -14,17 +14,7 @@ from bayplan.jobs.pod import MAIN
 from bayplan.migrate.kueue.installation import FINALIZER_NOTE
 from bayplan.migrate.kueue.workloads import has_quota
 from bayplan.objects import kinds
-from bayplan.objects.bodies import (
-    annotation,
-    controller_of,
-    has_ended,
-    holds,
-    label,
-    leaving,
-    maps_at,
-    name_of,
-    place,
-)
+from bayplan.objects.bodies import annotation, controller_of, has_ended, holds, label, leaving, maps_at, name_of, place
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json
 
