@@ -75,6 +75,18 @@ def test_sacct(read, ending):
     assert "2 rows where the job never started, so its run time is not known: lines 6 and 7" in history.notes[0]
 
 
+def test_a_bar_in_a_name_or_a_command_shifts_no_column(read):
+    header = "JobID|JobName|User|Submit|Elapsed|AllocTRES|SubmitLine\n"
+    rows = ("1|a|b|ann|1767225600|00:05|cpu=2|run\n", "2|a|bob|1767225600|00:05|cpu=3|run | tee | wc\n")
+    assert [(job.user, job.millicores) for job in read(header + "".join(rows)).jobs] == [("ann", 2000), ("bob", 3000)]
+
+
+def test_a_start_of_zero_is_a_job_that_never_started(read):
+    history = read("submit,start,end,gpus\n1767225600,0,1767225700,1\n1767225600,1767225601,1767225700,1\n")
+    assert [job.run_time for job in history.jobs] == [99_000]
+    assert "never started" in history.notes[0]
+
+
 def test_older_sacct_with_raw_times_and_gres_for_each_node(read):
     text = "JobIDRaw|Account|Partition|Submit|ElapsedRaw|TimelimitRaw|NCPUS|NNodes|ReqGRES\n"
     text += "5|lab|p|100|30|2|8|2|gpu:k80:4\n"

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from bayplan.history import cells
 from bayplan.history.columns import Column
 from bayplan.history.jobs import PastJob, Tally, UnusableRowError
-from bayplan.model.clock import Millis
+from bayplan.model.clock import DAY, Millis
 
 Row = Sequence[str]
 _MOST = 10**9  # GPUs, CPUs or nodes of one job
-_LONGEST: Millis = 100 * 365 * 86_400_000
+_LONGEST: Millis = 100 * 365 * DAY
 _FORMULA_MARKS = ("'=", "'+", "'-", "'@")  # as `simulate -o csv` writes a name that a spreadsheet would run
 
 
@@ -30,6 +30,10 @@ class RowReader:
         submitted = self._submitted(row)
         started, wait = self._moment(row, "started"), self._length(row, "wait")
         run_time = self._length(row, "run_time")
+        if started is not None and started < submitted - DAY:  # within a day, a change of the clocks may be the cause
+            if started:
+                raise UnusableRowError("the job starts before it is submitted")
+            started = None  # databases hold 0 for a time that never came
         if started is None and wait is not None:
             started = submitted + wait
         elif started is None and "started" in self._columns and not run_time:

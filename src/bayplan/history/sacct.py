@@ -1,7 +1,7 @@
 """What is particular to the table that Slurm's `sacct --parsable2` prints."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from bayplan.history import cells
@@ -13,6 +13,10 @@ from bayplan.model.clock import Millis
 FORMAT = "JobID,User,Partition,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES,ReqTRES"
 _OWN_COLUMNS = {"jobidraw", "alloctres", "reqtres", "elapsedraw", "timelimitraw", "alloccpus", "reqcpus", "nnodes"}
 _RESOURCE_LISTS = ("alloctres", "reqtres", "allocgres", "reqgres")
+_FREE_TEXT = {"jobname", "submitline", "comment", "admincomment", "systemcomment", "constraints", "workdir", "extra"}
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT|\d{9}|None|Unknown")
+_TRES = re.compile(r"$|[\w/:]+=\d")
+_LOOKS = {**dict.fromkeys(("submit", "start", "end"), _TIME), **dict.fromkeys(("alloctres", "reqtres"), _TRES)}
 _STEP = re.compile(r"\d+(?:[_+]\d+)?\.\w+(?:\+\d+)?")  # 12.batch, 12_3.0, 12+1.extern
 _TRES_GPU = re.compile(r"gres/gpu(:[^=]+)?=(\d{1,9})")  # and not gres/gpumem or gres/gpuutil
 _GRES_GPU = re.compile(r"gpu(?::[^:]+?)??(?::(\d{1,9}))?(?:\(.*)?")  # gpu, gpu:2 or gpu:a100:2, on each node
@@ -27,6 +31,27 @@ def is_sacct(header: Sequence[str], delimiter: str) -> bool:
 
 def lists_resources(header: Sequence[str]) -> bool:
     return any(spelling(title) in _RESOURCE_LISTS for title in header)
+
+
+def split_rows(lines: Iterable[str], header: Sequence[str], columns: Mapping[str, Column]) -> Iterator[Row]:
+    """sacct quotes nothing, so a | in a job's name or command splits that cell.
+
+    The split is undone where the times and resource lists leave only one way to read the row.
+    """
+    names = [spelling(title) for title in header]
+    free = [place for place, name in enumerate(names) if name in _FREE_TEXT]
+    looks = [(place, _LOOKS[name]) for place, name in enumerate(names) if name in _LOOKS]
+    used = [*(column.place for column in columns.values()), *(place for place, _ in looks)]
+    for text in lines:
+        row = text.rstrip("\n").split("|")
+        if '"' in text:
+            row = [cell.strip('"') for cell in row]
+        if (extra := len(row) - len(header)) > 0:
+            joined = ([*row[:at], "|".join(row[at : at + extra + 1]), *row[at + extra + 1 :]] for at in free)
+            sound = [each for each in joined if all(look.match(each[place]) for place, look in looks)]
+            if len({tuple(each[place] for place in used) for each in sound}) == 1:
+                row = sound[0]
+        yield row
 
 
 class SacctReader(RowReader):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bayplan.history import sacct
 from bayplan.history.cells import AmbiguousError
-from bayplan.history.columns import Column, find_columns, lacking, spelling
+from bayplan.history.columns import Column, find_columns, lacking
 from bayplan.history.jobs import Tally, UnusableRowError
 from bayplan.history.lines import LONGEST_LINE
 from bayplan.history.rows import Row, RowReader
@@ -15,7 +15,6 @@ from bayplan.objects.limits import UnreadableError
 
 _DELIMITERS = ",|;\t"
 _LONGEST_HEADER = 20_000
-_FREE_TEXT = {"jobname", "submitline", "comment", "admincomment", "systemcomment", "constraints", "workdir", "extra"}
 
 
 class Header(NamedTuple):
@@ -51,7 +50,11 @@ def read_table(
         advice = f"; or run sacct with --format={sacct.FORMAT}" if from_slurm else ""
         raise UnreadableError(header.line, problem + advice)
     body = islice(lines, header.line, None)
-    rows = _parsable_rows(body, header) if from_slurm and header.delimiter == "|" else _csv_rows(body, header)
+    rows: Iterator[tuple[int, Row]]
+    if from_slurm and header.delimiter == "|":
+        rows = enumerate(sacct.split_rows(body, header.titles, header.columns), header.line + 1)
+    else:
+        rows = _csv_rows(body, header)
     reader = (
         sacct.SacctReader(header.titles, header.columns, chosen, tally, date_order=date_order)
         if from_slurm
@@ -95,13 +98,3 @@ def _csv_rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, Row]]
             line, size = header.line + reader.line_num + 1, 0
     except csv.Error as error:
         raise UnreadableError(line, f"{error}; a quote may be left open") from None
-
-
-def _parsable_rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, Row]]:
-    """sacct quotes nothing, so a | in a job's name or command splits its cell. With one such column that is undone."""
-    free = [place for place, title in enumerate(header.titles) if spelling(title) in _FREE_TEXT]
-    for line, text in enumerate(lines, header.line + 1):
-        row = text.rstrip("\n").split("|")
-        if (extra := len(row) - len(header.titles)) > 0 and len(free) == 1:
-            del row[free[0] : free[0] + extra]
-        yield line, [cell.strip('"') for cell in row] if '"' in text else row

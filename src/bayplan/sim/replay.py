@@ -42,6 +42,8 @@ class Replay:
         documents = list(documents)
         cluster = TraceCluster(documents, lenient, changes)
         cluster.complete(self._trace, self._history)
+        if not cluster.has_own_queues and settings.hold_after == 0 and not self._trace.strict_fifo:
+            cluster.notes.append("assumed that the head of the queue gets its reservation at once, as in batch systems")
         mapping = TraceMapping(cluster, self._trace.queues)
         jobs = mapping.jobs(self._history)
         scenario = Scenario(

@@ -51,6 +51,8 @@ class TraceMapping:
             routes = {(job.recorded_queue or "no queue", f"{job.namespace}/{job.queue}") for job in jobs}
             pairs = [f"{name} to {entry}" for name, entry in sorted(routes)]
             self.notes.append(printable(f"sent the trace's jobs to LocalQueues: {listed(pairs, 12)}"))
+        elif self._routes:
+            self.notes.append("--queue has no effect where the input has no ClusterQueue")
         self.notes += [f"{count:,} of {len(jobs):,} jobs {remark}" for remark, count in self._remarks.items()]
         return jobs
 
