@@ -1,9 +1,11 @@
 """Quota arithmetic over the tree of cohorts and queues."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from bayplan.model.clock import Millis
+from bayplan.model.quantity import LARGEST
 from bayplan.model.queues import Cohort, FlavorResource, Queue, Quota
 from bayplan.model.workload import Usage, Workload
 from bayplan.quota.caps import Caps
@@ -15,6 +17,17 @@ class AdmittedWorkload(Protocol):
     workload: Workload
     usage: Usage
     since: Millis
+
+
+class Share(NamedTuple):
+    """Compares as fair sharing ranks: borrowing with a weight of zero is more than any weighted share."""
+
+    unbounded: bool = False
+    permille: float = 0.0
+
+    @property
+    def rounded(self) -> int:
+        return LARGEST if self.unbounded else min(LARGEST, math.ceil(self.permille))
 
 
 class Account:
@@ -37,6 +50,9 @@ class Account:
         self.used: Usage = {}
         self.lendable: dict[str, int] = {}  # by resource over all flavors: the most that a child could reach
         self.caps = Caps()  # only the root's is used, for the whole tree
+        self.position = 0  # in a depth-first walk of its tree
+        self.borrowers: dict[FlavorResource, set[Account]] = {}  # likewise the root's: the queues over their quota
+        self.peaks: tuple[Share, Share] | None = None  # kept by `shares.peaks` until usage below changes
 
     def ancestors(self) -> Iterator["Account"]:
         account = self.parent
@@ -50,15 +66,29 @@ class Account:
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
         """Add usage, or with a sign of -1 take it away."""
+        account: Account | None = self
+        while account:
+            account.peaks, account = None, account.parent
         for fr, amount in usage.items():
-            account: Account | None = self
-            change = amount * sign
+            account, change = self, amount * sign
+            before, pool = self.used.get(fr, 0), self.pool.get(fr, 0)
+            if before <= pool < before + change:
+                self.root.borrowers.setdefault(fr, set()).add(self)
+            elif before + change <= pool < before:
+                self.root.borrowers.get(fr, set()).discard(self)
             while account and change:
                 before = account.used.get(fr, 0)
                 account.used[fr] = before + change
                 if kept := account.kept.get(fr):
                     change = max(0, before + change - kept) - max(0, before - kept)
                 account = account.parent
+
+    def passed_up(self, change: Usage) -> Usage:
+        """How much of a change in this account's usage would reach its parent."""
+        if not self.kept:
+            return change
+        beyond = {fr: self.used.get(fr, 0) - self.kept.get(fr, 0) for fr in change}
+        return {fr: max(0, beyond[fr] + n) - max(0, beyond[fr]) if self.kept.get(fr) else n for fr, n in change.items()}
 
     def available(self, fr: FlavorResource) -> int:
         """How much more could be charged now, borrowing included."""
@@ -83,7 +113,7 @@ class Account:
         return self.used.get(fr, 0) + more > self.pool.get(fr, 0)
 
     def borrows_any(self, frs: Iterable[FlavorResource]) -> bool:
-        return any(self.exceeds(fr) for fr in frs)
+        return any(map(self.exceeds, frs))
 
     def spare(self, fr: FlavorResource) -> int:
         """What is kept back from the parent and not in use."""

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from operator import attrgetter
+from typing import NamedTuple, cast
 
 from bayplan.model.queues import FlavorResource, PreemptionPolicy
 from bayplan.model.workload import Cause, Usage, Workload
@@ -135,7 +136,8 @@ class QuotaPreemptor(ABC):
     def _other_borrowers(self, short: Set[FlavorResource]) -> list[QueueAccount]:
         if self.policy.borrowers is PreemptionPolicy.NONE:
             return []
-        return [leaf for leaf in self.leaf.root.leaves() if leaf is not self.leaf and leaf.borrows_any(short)]
+        found = {leaf for fr in short for leaf in self.leaf.root.borrowers.get(fr, ())} - {self.leaf}
+        return cast(list[QueueAccount], sorted(found, key=attrgetter("position")))
 
     def _branches(self, other: QueueAccount) -> tuple[list[Account], list[Account]]:
         """Our path and theirs, each from its queue up to just below the lowest cohort that has both."""

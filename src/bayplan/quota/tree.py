@@ -1,6 +1,7 @@
 """Building the tree of accounts from what is declared."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 
 from bayplan.model.queues import Cohort, Queue
 from bayplan.quota.accounts import Account, QueueAccount
@@ -41,7 +42,7 @@ class Tree:
             self._attach(leaf, leaf.queue.parent, cohorts)
         for account in (*self.cohorts.values(), *self.leaves.values()):
             if not account.parent:
-                _pool(account, account)
+                _pool(account, account, count())
         for account in self.cohorts.values():
             for fr in account.root.pool:
                 account.lendable[fr[1]] = account.lendable.get(fr[1], 0) + account.ceiling(fr)
@@ -59,10 +60,10 @@ class Tree:
             account.parent.children.append(account)
 
 
-def _pool(account: Account, root: Account) -> None:
-    account.root = root
+def _pool(account: Account, root: Account, positions: Iterator[int]) -> None:
+    account.root, account.position = root, next(positions)
     for child in account.children:
-        _pool(child, root)
+        _pool(child, root, positions)
         account.height = max(account.height, child.height + 1)
         for fr, amount in child.pool.items():
             account.pool[fr] = account.pool.get(fr, 0) + amount - child.kept.get(fr, 0)

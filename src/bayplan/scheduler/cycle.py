@@ -9,7 +9,7 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Rank, Usage, Workload
 from bayplan.quota.accounts import Account, QueueAccount
 from bayplan.quota.choices import Choice
-from bayplan.quota.shares import fairest
+from bayplan.quota.shares import fairest_first
 from bayplan.scheduler.assume import assume
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer, Search
 from bayplan.scheduler.fit.planning import plan
@@ -108,20 +108,19 @@ class Cycle:
             yield from entries
             return
         # Each turn goes to the tree that would have had it, and there to the queue with the lowest share.
-        left = {entry.leaf: entry for entry in entries if entry.leaf}
+        by_leaf = {entry.leaf: entry for entry in entries if entry.leaf}
+        bids: dict[Account, dict[QueueAccount, tuple[Usage, Rank]]] = {}
+        for leaf, entry in by_leaf.items():
+            usage = entry.outcome.choice.usage if entry.outcome.choice else {}
+            bids.setdefault(leaf.root, {})[leaf] = usage, entry.workload.rank
+        orders = {root: fairest_first(root, rivals) for root, rivals in bids.items()}
         for turn in entries:
             if not turn.leaf:
                 yield turn
                 continue
-            root = turn.leaf.root
-            rivals = {
-                leaf: (entry.outcome.choice.usage if entry.outcome.choice else {}, entry.workload.rank)
-                for leaf, entry in left.items()
-                if leaf.root is root
-            }
-            with Blame(left[next(iter(rivals))].workload.key):  # so that only this tree's jobs are set aside
-                served = fairest(root, rivals)
-            yield left.pop(served)
+            with Blame(turn.workload.key):  # so that only this tree's jobs are set aside
+                served = next(orders[turn.leaf.root])
+            yield by_leaf[served]
 
     def _pod_goes_first(self, entry: Entry, entries: list[Entry]) -> bool:
         """Whether a preemptor waits a cycle, because a pod with no queue is due a try and could then evict it."""

@@ -15,8 +15,8 @@ from bayplan.model.queues import FlavorResource, Quota
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Usage, Workload
-from bayplan.quota.accounts import Account, QueueAccount
-from bayplan.quota.shares import Share, share
+from bayplan.quota.accounts import Account, QueueAccount, Share
+from bayplan.quota.shares import share
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Layout
 from bayplan.scheduler.explain.verdicts import Verdict, judge
