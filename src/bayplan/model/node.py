@@ -49,3 +49,10 @@ class Node(Struct, frozen=True, gc=False):
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
+
+
+def relabelled(old: Node, new: Node) -> set[str] | None:
+    """The keys of the labels that differ. None if anything else does too."""
+    if (old.allocatable, old.taints, old.cordoned) != (new.allocatable, new.taints, new.cordoned):
+        return None
+    return {key for key, _ in old.labels.items() ^ new.labels.items()}

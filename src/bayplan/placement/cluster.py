@@ -11,13 +11,14 @@ from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
 from bayplan.placement.block_minima import apply_filters, cheapest
-from bayplan.placement.free_resources import FreeResources
+from bayplan.placement.free_resources import FreeResources, needs_of
 from bayplan.placement.inter_pod import InterPodRules
 from bayplan.placement.lru import LruCache
 from bayplan.placement.pod_index import PodIndex
 from bayplan.placement.preferences import score_terms, weighted_score
 from bayplan.placement.racks import DomainCapacity, Racks
 from bayplan.placement.refusals import node_refusals
+from bayplan.placement.rule_bounds import RuleBounds
 from bayplan.placement.table import EVERY_ROW, Floats, Integers, NodeTable, suits
 
 _RACKS: WeakKeyDictionary[NodeTable, LruCache[tuple[str, ...], Racks]] = WeakKeyDictionary()
@@ -27,7 +28,8 @@ class Cluster:
     """Every answer depends only on the nodes, namespaces and pods that are present; ties go to the lowest name.
 
     Changes are recorded by node name in plain Python. The columns catch up when a question needs them: row by row
-    after pods came or went, and all at once after any number of nodes changed.
+    after pods came or went, and all at once after any number of nodes changed. A label that nothing has asked about
+    changes no column.
     """
 
     def __init__(self, strategy: Strategy = Strategy.PACK) -> None:
@@ -47,11 +49,16 @@ class Cluster:
 
     def set_node(self, node: Node) -> bool:
         """Add or update a node, and return whether anything changed."""
-        if self._nodes.get(node.name) == node:
+        if (old := self._nodes.get(node.name)) == node:
             return False
         self._nodes[node.name] = node
-        self._sizes[node.name] = dict(node.allocatable)
-        self._built_table = self._built_free = self._emptied = None
+        if not old or old.allocatable != node.allocatable:
+            self._sizes[node.name] = dict(node.allocatable)
+            self._built_table = self._built_free = self._emptied = None
+        elif not (self._built_table and self._built_table.relabel(node)):
+            self._built_table = self._emptied = None  # packing costs depend on resources alone, and stay
+        elif self._emptied:
+            self._emptied._nodes[node.name] = node
         return True
 
     def remove_node(self, name: str) -> None:
@@ -159,6 +166,14 @@ class Cluster:
         copies, free = [self._copies(pod) for pod in pods], [self._free.free(each) for each in resources]
         return self._table.names, np.array(copies).T, np.array(free).T
 
+    def rule_bounds(self, sets: Sequence[tuple[Pod, int]]) -> RuleBounds:
+        """For a gang: each pod set's template, and how many pods it has."""
+        each_needs = [needs_of(pod.shape.requests) for pod, _ in sets]
+        resources = sorted({resource for each in each_needs for resource in each})
+        needs = np.array([[each.get(resource, 0) for resource in resources] for each in each_needs], np.int64)
+        copies, free = [self._copies(pod) for pod, _ in sets], np.array([self._free.free(each) for each in resources])
+        return RuleBounds(self._table, self._pod_index, sets, copies, needs, free)
+
     def selects(self, term: PodTerm, pod: Pod) -> bool:
         return self._pod_index.selects(term, pod)
 
@@ -189,6 +204,10 @@ class Cluster:
     def repels(self, pod: Pod) -> bool:
         """Whether some present pod's required anti-affinity selects this one."""
         return any(found.weight is None for found in self._pod_index.selecting(pod))
+
+    def topology_keys(self) -> set[str]:
+        """The node labels by which present pods attract or repel others."""
+        return self._pod_index.topology_keys()
 
     def related(self, pod: Pod) -> bool:
         """Whether the pod has affinity or spread rules, or a placed pod's affinity term selects it."""
@@ -230,6 +249,8 @@ class Cluster:
     def _free(self) -> FreeResources:
         if self._built_free is None:
             self._built_free = FreeResources(self._table, self._strategy, self._used, self._touched)
+        elif self._built_free.table is not self._built_table:
+            self._built_free.use_table(self._table)
         return self._built_free
 
     def _copies(self, pod: Pod) -> Integers:

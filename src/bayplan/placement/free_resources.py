@@ -50,11 +50,16 @@ class FreeResources:
         self._packer = Packer(strategy, table, self.free)
         most = min(max(_CACHE_BYTES // (8 * len(table) + 1), _FEWEST_CACHED), _MOST_CACHED)
         self._costs: LruCache[tuple[Amounts, NodeOrder | None], _Costs] = LruCache(most)
-        self._minima: LruCache[Hashable, BlockMinima] = LruCache(8 * most)
+        self._most_minima = 8 * most
+        self._minima: LruCache[Hashable, BlockMinima] = LruCache(self._most_minima)
         # The rows of the latest changes. Catching up on more than fit here is no quicker than a full pass.
         self._log = np.zeros(max(len(table) // 2, 64), np.int64)
         self._logged = 0
         self._changes = 0
+
+    def use_table(self, table: NodeTable) -> None:
+        """Switch to a table of the same nodes and sizes, whose labels, taints or cordons differ."""
+        self.table, self._minima = table, LruCache(self._most_minima)
 
     def free(self, resource: str) -> Integers:
         if self._touched:

@@ -43,6 +43,9 @@ class InterPodRules:
         """The filters of spread, affinity and anti-affinity, in kube-scheduler's order."""
         yield from self._spread_filters()
         yield from self._affinity_filters()
+        yield from self.anti_affinity_filters()
+
+    def anti_affinity_filters(self) -> Iterator[tuple[Filter, Refusal]]:
         apart = [(term.topology_key, self._selected_by(term)) for term in self._pod.shape.anti_affinity]
         repelling: list[tuple[str, Tally]] = [(f.term.topology_key, f) for f in self._selecting if f.weight is None]
         if len(repelling) > _MANY_TERMS:
@@ -76,8 +79,14 @@ class InterPodRules:
             total += counts[self._table.domains(spread.topology_key).codes] / spread.max_skew
         return np.where(self._table.labelled(keys), total, total.max() + 1)
 
+    def spread_state(self, spread: Spread) -> tuple[Mask, Mask, Floats]:
+        """For a required constraint: the nodes that count, the domains that count, and the pods in each domain."""
+        keys = tuple(each.topology_key for each in self._pod.shape.spread if each.required)
+        eligible, counted = self._table.spread_over(self._pod.shape, spread, keys)
+        return eligible, counted, self._spread_counts(spread, eligible)
+
     def _selected_by(self, term: PodTerm) -> Tally:
-        return self._pod_index.selected_by((_as_own(term),))
+        return self._pod_index.selected_by((as_own(term),))
 
     def _near(self, pods: Tally, key: str) -> Callable[[slice], Floats]:
         """For some nodes, how many of the pods are in each one's domain. A node without the label is near to none."""
@@ -90,7 +99,7 @@ class InterPodRules:
         return lambda rows: counts[codes[rows]]
 
     def _affinity_filters(self) -> Iterator[tuple[Filter, Refusal]]:
-        terms = tuple(map(_as_own, self._pod.shape.affinity))
+        terms = tuple(map(as_own, self._pod.shape.affinity))
         if not terms:
             return
         pods = self._pod_index.selected_by(terms)
@@ -104,12 +113,11 @@ class InterPodRules:
             yield _where_none(allowed), Refusal(Code.POD_AFFINITY, term.topology_key)
 
     def _spread_filters(self) -> Iterator[tuple[Filter, Refusal]]:
-        rules = [spread for spread in self._pod.shape.spread if spread.required]
-        keys = tuple(spread.topology_key for spread in rules)
-        for spread in rules:
+        for spread in self._pod.shape.spread:
+            if not spread.required:
+                continue
             domains = self._table.domains(spread.topology_key)
-            eligible, counted = self._table.spread_over(self._pod.shape, spread, keys)
-            counts = self._spread_counts(spread, eligible)
+            _, counted, counts = self.spread_state(spread)
             fewest = counts[counted].min() if np.count_nonzero(counted) >= spread.min_domains else 0
             too_full = counts + matches(spread.selector, self._pod.labels) - fewest > spread.max_skew
             too_full[0] = False
@@ -148,7 +156,7 @@ def _in_domains(rejected: Mask, codes: Integers) -> Filter:
     return lambda rows: rejected[codes[rows]]
 
 
-def _as_own(term: PodTerm) -> PodTerm:
+def as_own(term: PodTerm) -> PodTerm:
     """A term as kube-scheduler reads it on the pod that it is placing.
 
     There, a namespace selector that accepts a namespace with no labels, such as `env NotIn (prod)`, selects every

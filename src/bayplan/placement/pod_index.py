@@ -121,6 +121,9 @@ class PodIndex:
             self._selected = pod, [found for found in carriers if self.selects(found.term, pod)]
         return self._selected[1]
 
+    def topology_keys(self) -> set[str]:
+        return {term.topology_key for _, term in self._term_owners}
+
     def clashing(self, port: HostPort) -> list[Tally]:
         users = self._ports.get((port.port, port.protocol), {})
         if port.address == _ANY_ADDRESS:

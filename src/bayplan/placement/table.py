@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayplan.model.node import Effect, Node, Taint, Toleration, blocking_taint
+from bayplan.model.node import Effect, Node, Taint, Toleration, blocking_taint, relabelled
 from bayplan.model.pod import NodeTerm, Shape, Spread
 from bayplan.model.selectors import Operator, Requirement, matches
 from bayplan.placement.lru import LruCache
@@ -56,7 +56,8 @@ class Domains(NamedTuple):
 class NodeTable:
     """One row for each node, in name order, so that the first of equals is the lowest name.
 
-    It never changes, so clusters with the same nodes share one. Callers must not write to the arrays they get.
+    No answer that it has given ever changes, so clusters with the same nodes share one. Callers must not write to
+    the arrays they get.
     """
 
     def __init__(self, nodes: Mapping[str, Node]) -> None:
@@ -69,6 +70,7 @@ class NodeTable:
         self.taint_sets = list(kinds)
         self.discourages = any(taint.effect is Effect.PREFER_NO_SCHEDULE for taints in kinds for taint in taints)
         self._domains: LruCache[str, Domains] = LruCache(64)
+        self._keys_read: set[str] = set()
         self._masks: LruCache[Hashable, Mask] = LruCache(1024)
         self._floats: LruCache[Hashable, Floats] = LruCache(128)
 
@@ -82,6 +84,15 @@ class NodeTable:
     def __len__(self) -> int:
         return len(self.names)
 
+    def relabel(self, node: Node) -> bool:
+        """Take the node's new state if it differs only in labels that nobody has asked about. Returns whether so."""
+        row = self.rows[node.name]
+        keys = relabelled(self._nodes[row], node)
+        if keys is None or not keys.isdisjoint(self._keys_read):
+            return False
+        self._nodes[row] = node
+        return True
+
     def names_of(self, mask: Mask) -> list[str]:
         return [self.names[row] for row in np.flatnonzero(mask).tolist()]
 
@@ -91,6 +102,7 @@ class NodeTable:
 
     def domains(self, key: str) -> Domains:
         def group() -> Domains:
+            self._keys_read.add(key)
             values: dict[str | None, int] = {None: 0}
             codes = np.array([values.setdefault(node.labels.get(key), len(values)) for node in self._nodes], np.int64)
             return Domains(codes, values, codes > 0)

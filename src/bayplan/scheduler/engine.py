@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from bayplan.model.clock import Millis
-from bayplan.model.node import NOWHERE, Node
+from bayplan.model.node import NOWHERE, Node, relabelled
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.pod_admission import Footprint, ResourceQuota
@@ -26,6 +26,7 @@ from bayplan.scheduler.loop import schedule
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.preemption.shrinking import part_of, split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
+from bayplan.scheduler.queue.node_labels import LabelsInUse
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import State
 from bayplan.scheduler.view import PendingClass, View
@@ -36,6 +37,8 @@ T = TypeVar("T")
 class Engine:
     def __init__(self, state: State) -> None:
         self._state, self._cache, self._queues = state, state.cache, state.queues
+        self._labels = LabelsInUse(state.cache, state.queues)
+        self._rejecting: set[str] = set()  # nodes whose kubelet has refused a pod: any edit lifts that
         self.view = View(state)
         self.faults = state.faults
         self.plugins = state.cache.node_cache.plugins  # for their preparers, which feed them
@@ -48,8 +51,17 @@ class Engine:
     # The cluster
 
     def set_node(self, node: Node) -> None:
-        if self._cache.node_cache.set_node(node.name, node):
+        nodes = self._cache.node_cache.cluster.nodes
+        old = nodes.get(node.name)
+        if not self._cache.node_cache.set_node(node.name, node):
+            return
+        keys = relabelled(old, nodes[node.name]) if old else None
+        if keys is None or self._labels.any_of(keys) or node.name in self._rejecting:
             self._node_changed(node.name)
+        else:  # only workloads that hold quota already may care
+            self._cache.version += 1
+            self._state.freed = True
+            self._recheck_gangs_on(node.name)
 
     def remove_node(self, name: str) -> None:
         self._cache.node_cache.set_node(name, None)
@@ -260,6 +272,7 @@ class Engine:
     def rejected(self, node: str, shape: Shape, reason: str) -> None:
         """The kubelet refused a pod. No pod of that size goes there again until the node changes."""
         self.plugins.numa.rejected(node, shape, reason)
+        self._rejecting.add(node)
         self._cache.version += 1
         self.recheck_node(node)
 
@@ -388,8 +401,12 @@ class Engine:
         self._cache.version += 1
         self._cache.nodes_changed()
         self.plugins.numa.forget_rejections(name)
+        self._rejecting.discard(name)
         self._cache.recent_evictions.clear()
         self._state.nodes_changed = self._state.freed = True
+        self._recheck_gangs_on(name)
+
+    def _recheck_gangs_on(self, name: str) -> None:
         self._state.stale_gangs.update(
             (alloc.owner, None) for alloc in self._cache.node_cache.on(name) if alloc.owner != alloc.uid
         )

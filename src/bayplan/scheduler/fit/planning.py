@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.selectors import matches
+from bayplan.placement.rule_bounds import RuleBounds
 from bayplan.scheduler.fit.exclusive import by_rank, place_runs, share_runs
 from bayplan.scheduler.fit.packing import overfull, pack
 from bayplan.scheduler.fit.racks import in_rack_order, place_together, racked
@@ -16,8 +17,8 @@ from bayplan.scheduler.fit.stages import Stages, misfits, stages
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.transaction import Transaction
 
-MOST_ANCHORS = 1024
-"""Places tried for the first pod of a gang whose pods must stay together."""
+MOST_ANCHORED = 2048
+"""Pods placed, or 4 times the gang if that is more, in trying other domains for a gang that must stay together."""
 
 MOST_ORDERS = 24
 """Orders tried for the pod sets of one gang."""
@@ -56,14 +57,20 @@ def plan(node_cache: NodeCache, wants: Sequence[Want], beside: Sequence[Allocati
         return None
     if len(wants) == 1 and (apart := node_cache.one_on_each(wants[0].pod, wants[0].pods)):
         return [apart]
+    if (bounds := _rule_bounds(node_cache, wants)) and bounds.too_tight():
+        return None
+    anchored = max(MOST_ANCHORED, 4 * sum(want.pods for want in wants))
     for tried in _variants(wants):
         for order in islice(permutations(hardest_first(wants)), MOST_ORDERS):
-            for anchor in _anchors(node_cache, wants, order):
+            for anchor in _anchors(node_cache, wants, order, bounds):
                 with Transaction(node_cache) as txn:
                     nodes = fill(txn, tried, order, anchor, beside)
                 whole = all(len(found) == want.pods for found, want in zip(nodes, wants, strict=True))
                 if whole and _in_any_order(node_cache, wants, nodes, beside):
                     return nodes
+                anchored -= 1 + sum(map(len, nodes)) if anchor else 0
+                if anchored <= 0:
+                    break
     packed = pack(node_cache, wants, hardest_first(wants))
     return packed if packed and _in_any_order(node_cache, wants, packed, beside) else None
 
@@ -151,9 +158,17 @@ def _one_by_one(txn: Transaction, pod: Pod, count: int, first: Iterable[str]) ->
 
 
 def _too_many(node_cache: NodeCache, wants: Sequence[Want]) -> bool:
-    if any(count and not pod.shape.affinity and node_cache.cluster.room_for(pod) < count for pod, count, *_ in wants):
+    if any(count and node_cache.cluster.room_for(pod) < count for pod, count, *_ in wants):
         return True
     return sum(bool(want.pods) for want in wants) > 1 and overfull(node_cache, wants)
+
+
+def _rule_bounds(node_cache: NodeCache, wants: Sequence[Want]) -> RuleBounds | None:
+    """None for a gang with no rules between pods, or whose pods come in stages or have labels by rank."""
+    sets = [(want.pod, want.pods) for want in wants if want.pods]
+    if not any(node_cache.cluster.related(pod) for pod, _ in sets):
+        return None
+    return None if any(want.apart or want.pod.exclusive for want in wants) else node_cache.cluster.rule_bounds(sets)
 
 
 def _allocs(wants: Sequence[Want], nodes: Plan, order: Iterable[int]) -> list[Allocation]:
@@ -231,7 +246,9 @@ def unrelated(wants: Sequence[Want]) -> list[Want]:
     ]
 
 
-def _anchors(node_cache: NodeCache, wants: Sequence[Want], order: Sequence[int]) -> Iterator[str | None]:
+def _anchors(
+    node_cache: NodeCache, wants: Sequence[Want], order: Sequence[int], bounds: RuleBounds | None
+) -> Iterator[str | None]:
     """Under pod affinity the first pod settles the domain for the rest, so each domain gets a try."""
     yield None
     keys = sorted({term.topology_key for want in wants for term in want.pod.shape.affinity})
@@ -240,4 +257,5 @@ def _anchors(node_cache: NodeCache, wants: Sequence[Want], order: Sequence[int])
         for node in node_cache.ranked(wants[order[0]].pod):
             labels = node_cache.cluster.nodes[node].labels
             domains.setdefault(tuple(map(labels.get, keys)), node)
-        yield from islice(domains.values(), 1, MOST_ANCHORS)
+        first = sum(bool(want.pods) for want in wants[: order[0]])
+        yield from (node for node in islice(domains.values(), 1, None) if not bounds or bounds.may_start(first, node))
