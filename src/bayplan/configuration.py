@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
-from msgspec import Meta, field
+from msgspec import Meta
 from msgspec.structs import replace
 
 from bayplan.frontends.kueue.configuration import VERSIONS, apply_configuration
@@ -15,7 +15,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings, Strategy
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
 from bayplan.objects.errors import FieldError, InputError
-from bayplan.objects.meta import Json, Wire, decode
+from bayplan.objects.meta import Json, decode_at
 from bayplan.objects.strict import DurationWithDays, Name, StrictWire, decode_strictly, duration_at
 
 _VERSIONS = {"Configuration": VERSIONS, "Settings": ("bayplan.dev/v1alpha1",)}
@@ -55,10 +55,6 @@ class _OwnSettings(StrictWire, frozen=True):
     holding: _Holding = _Holding()
 
 
-class _ConfigMap(Wire, frozen=True):
-    data: dict[str, str] = field(default_factory=dict)
-
-
 def read_configuration(path: Path | None, defaults: Settings | None = None) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each field that is not honoured. Raises InputError."""
     return settings_from(configuration_documents(path) if path else (), defaults)
@@ -95,7 +91,7 @@ def _unwrapped(path: Path) -> Iterator[Document]:
             yield document
             continue
         with document.blamed():
-            data = decode(msgspec.json.encode(document.body), _ConfigMap).data
+            data = decode_at(msgspec.json.encode(document.body), "data", dict[str, str], {})
         files = {key: text for key, text in data.items() if key.endswith((".yaml", ".yml", ".json"))}
         if not files:
             raise document.error(FieldError("data", f"has no configuration file, such as {_KUEUE_KEY}"))

@@ -16,7 +16,6 @@ from bayplan.controllers.explain.reasons import Reasons
 from bayplan.controllers.explain.rivals import described
 from bayplan.controllers.frontends.controller import PodOwner
 from bayplan.controllers.intake import Intake
-from bayplan.controllers.job.elastic import SUFFIX
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.outbox import Lane, Subject
 from bayplan.controllers.queues import Queues
@@ -26,7 +25,7 @@ from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, preempted_for
 from bayplan.model.clock import Millis
 from bayplan.model.faults import Stage
-from bayplan.model.keys import job_key
+from bayplan.model.keys import GROWTH, job_key
 from bayplan.model.node import NOWHERE
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.objects import kinds
@@ -174,11 +173,7 @@ class Controller:
                 for front_end in front_ends:
                     front_end.recheck(key)
             self._unsynced.update((job, None) for job, seen in self._broken.items() if seen != engine.view.version)
-            if (
-                not self._unsynced
-                and not any(each.sync_gangs() for each in front_ends)
-                and not self._review_autoscaling()
-            ):
+            if not (self._unsynced or any(each.sync_gangs() for each in front_ends) or self._review_autoscaling()):
                 return
             unsynced, self._unsynced = self._unsynced, {}
             for job in sorted((job for job in unsynced if job.gang_binder or job in self._broken), key=_seniority):
@@ -277,7 +272,7 @@ class Controller:
         if isinstance(decision, Admit) and (direct := self.direct.get(workload.key)):
             direct.admit(decision.admission)
             return
-        job, gang_of = jobs.get(workload.key.removesuffix(SUFFIX)), self.registry.gang
+        job, gang_of = jobs.get(workload.key.removesuffix(GROWTH)), self.registry.gang
         node = next(iter(decision.admission.grants[0].nodes), NOWHERE)
         if isinstance(decision, Admit):
             if job and job.elastic and workload.key != job.key:
@@ -299,7 +294,7 @@ class Controller:
             who = described(self.engine.view, workload, victim)
             if direct := self.direct.get(victim.key):
                 direct.evict()
-            elif owner := jobs.get(victim.key.removesuffix(SUFFIX)):
+            elif owner := jobs.get(victim.key.removesuffix(GROWTH)):
                 if self.engine.view.shrinking(victim.key):  # it gives up only some of its pods
                     owner.touch()
                 else:

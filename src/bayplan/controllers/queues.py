@@ -53,7 +53,7 @@ class Queues:
         self._faults: dict[str, tuple[str, str] | None] = {}
 
     def put(self, kind: Kind, key: str, new: Declared[Any] | None) -> bool:
-        """Whether it means something new, rather than only having a new status."""
+        """Returns whether the object's meaning has changed, and not only its status."""
         old = self.by_kind[kind].pop(key, None)
         if new:
             self.by_kind[kind][key] = new
@@ -154,21 +154,14 @@ class Queues:
         for controller, names in by_controller.items():
             if len(names) > 1 and (controller == MULTIKUEUE or any(checks[name].single_instance for name in names)):
                 kind = "MultiKueue" if controller == MULTIKUEUE else "SingleInstanceController"
-                return (
-                    f"Multiple{kind}AdmissionChecks",
-                    f"{controller} allows a queue one check, not {' and '.join(names)}",
-                )
+                problem = f"{controller} allows a queue one check, not {' and '.join(names)}"
+                return f"Multiple{kind}AdmissionChecks", problem
         for name in by_controller.get(MULTIKUEUE, ()):
+            check = f"the MultiKueue check {name}"
             if queue.checks[name]:
-                return (
-                    "MultiKueueAdmissionCheckAppliedPerFlavor",
-                    f"the MultiKueue check {name} must apply to every flavor",
-                )
+                return "MultiKueueAdmissionCheckAppliedPerFlavor", f"{check} must apply to every flavor"
             if others := by_controller.get(PROVISIONING):
-                return (
-                    "MultiKueueWithProvisioningRequest",
-                    f"the MultiKueue check {name} cannot go with the provisioning check {others[0]}",
-                )
+                return "MultiKueueWithProvisioningRequest", f"{check} cannot go with the provisioning check {others[0]}"
         return None
 
 

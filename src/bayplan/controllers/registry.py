@@ -23,6 +23,7 @@ from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
+from bayplan.placement.indexes import unfile
 from bayplan.scheduler.decisions import Phase
 
 _JOB_KINDS = {(kind.group, kind.name) for kind in JOB_KINDS}
@@ -62,7 +63,7 @@ class Registry:
         self.pod_listener: Callable[[PodFacts | None, PodFacts | None], None] | None = None  # before and after
         self._objects: dict[str, Job] = {}  # queued or not, by key
         self._unwatched = Unwatched()
-        self._children: dict[str, set[str]] = {}  # the keys of the jobs that a job controls
+        self._children: dict[str, dict[str, None]] = {}  # the keys of the jobs that a job controls
         self._adopters: dict[str, str] = {}  # by a prebuilt Workload's namespace/name, the key of the job that names it
         self.groups = PodGroups(context, self._job_of)
         self._leaving: dict[str, QueuedJob] = {}  # deleted, Workload and all, while their pods are still on nodes
@@ -78,10 +79,7 @@ class Registry:
         return next(filter(None, (each.owner(key) for each in self.front_ends.values())), None)
 
     def gang(self, key: str) -> PodGang | None:
-        for front_end in self.front_ends.values():
-            if gang := front_end.gang(key):
-                return gang
-        return None
+        return next(filter(None, (each.gang(key) for each in self.front_ends.values())), None)
 
     def _is_terminating(self, uid: str) -> bool:
         pod = self.pods.get(uid)
@@ -94,11 +92,9 @@ class Registry:
         pod = self.pods.get(uid)
         if self.pod_listener:
             self.pod_listener(pod.facts if pod else None, facts)
-        for tie in _ties(pod.facts) if pod else ():
-            assert pod
-            del self._tied[tie][pod]
-            if not self._tied[tie]:
-                del self._tied[tie]
+        if pod:
+            for tie in _ties(pod.facts):
+                unfile(self._tied, tie, pod)
         if facts and not facts.finished:
             if not pod:
                 pod = self.pods[uid] = TrackedPod(
@@ -121,15 +117,13 @@ class Registry:
         if old := self._objects.pop(key, None):
             self._adopters.pop(f"{namespace}/{old.prebuilt}", None)
             if parent := _job_key(old.metadata):
-                self._children[parent].discard(key)
-                if not self._children[parent]:
-                    del self._children[parent]
+                unfile(self._children, parent, key)
         if job:
             self._objects[key] = job
             if job.prebuilt:
                 self._adopters[f"{namespace}/{job.prebuilt}"] = key
             if parent := _job_key(job.metadata):
-                self._children.setdefault(parent, set()).add(key)
+                self._children.setdefault(parent, {})[key] = None
         self._review(key, _DEEPEST if not old or not job or _standing(old) != _standing(job) else 0)
 
     def touch_above(self, meta: Meta) -> None:
@@ -139,9 +133,8 @@ class Registry:
     def put_unreadable(self, kind: Kind, meta: Meta) -> None:
         """A job that cannot be read. Its pods wait for it only if it asks for a queue."""
         key, unreadable = f"{meta.namespace}/{meta.uid}", self._unwatched.unreadable
-        asks_for_queue = self._context.manages(
-            JOB_KINDS[kind].framework, meta.namespace, labelled=labels.QUEUE in meta.labels
-        )
+        framework = JOB_KINDS[kind].framework
+        asks_for_queue = self._context.manages(framework, meta.namespace, labelled=labels.QUEUE in meta.labels)
         (unreadable.discard if asks_for_queue else unreadable.add)(key)
         self._review(key, _DEEPEST)
 
@@ -191,10 +184,8 @@ class Registry:
                 self._review(child, depth - 1)
 
     def _asks_for_queue(self, job: Job) -> bool:
-        labelled = bool(job.queue or job.prebuilt)
-        return not job.exempt and self._context.manages(
-            JOB_KINDS[job.kind].framework, job.metadata.namespace, labelled=labelled
-        )
+        framework, labelled = JOB_KINDS[job.kind].framework, bool(job.queue or job.prebuilt)
+        return not job.exempt and self._context.manages(framework, job.metadata.namespace, labelled=labelled)
 
     def _above(self, meta: Meta) -> QueuedJob | bool:
         """The queued job above this object. True if there is none, and False while that cannot be told.
@@ -298,9 +289,8 @@ class Registry:
         if self._context.snapshot or not (facts.node or pod.target) or not self._context.ours(facts.scheduler):
             return found
         marked = f"{facts.metadata.namespace}/{facts.charged_to}"
-        payer = (
-            self._by_workload.get(marked) or self._vacating.get(marked) or self._still_paying(pod.owning_gang) or found
-        )
+        named = self._by_workload.get(marked) or self._vacating.get(marked)
+        payer = named or self._still_paying(pod.owning_gang) or found
         if isinstance(payer, QueuedJob) and (payer is not found or self._foreign_to(payer, facts)):
             pod.detached_from = payer.stored.metadata.name if payer.stored else facts.charged_to
         return payer
@@ -313,16 +303,11 @@ class Registry:
             return False
         return not pod.pod.devices and all(n <= SIDECARS.get(name, 0) for name, n in pod.pod.shape.requests)
 
-    def _still_paying(self, owning_gang: OwningGang | None) -> OwningGang | None:
-        if not isinstance(owning_gang, QueuedJob):
+    def _still_paying(self, job: OwningGang | None) -> OwningGang | None:
+        if not isinstance(job, QueuedJob):
             return None
-        admitted = (
-            self.jobs.get(owning_gang.key) is owning_gang
-            and owning_gang.stored
-            and owning_gang.stored.admission
-            and not owning_gang.over
-        )
-        return owning_gang if admitted or owning_gang.vacate else None
+        admitted = self.jobs.get(job.key) is job and job.stored and job.stored.admission and not job.over
+        return job if admitted or job.vacate else None
 
     def _foreign_to(self, owning_gang: QueuedJob, pod: PodFacts) -> bool:
         """Whether only an annotation, or its `Charged` condition, ties the pod to the job."""

@@ -134,15 +134,14 @@ class Statuses:
 
     def _add(self, part: _Part, sign: int) -> None:
         self.stale[kinds.LOCAL_QUEUE, part.local_queue] = None
+        _count(self._by_local_queue, part.local_queue, part, sign)
         if part.queue is None:
-            _count(self._by_local_queue, part.local_queue, part, sign)
             if local_queue := self._view.layout.local_queues.get(part.local_queue):
                 self.stale[kinds.CLUSTER_QUEUE, local_queue.queue] = None
             return
         self.stale[kinds.CLUSTER_QUEUE, part.queue] = None
         if self._context.settings.share_rules:
             self.stale.update(((kinds.COHORT, cohort), None) for cohort in self._view.cohorts_above(part.queue))
-        _count(self._by_local_queue, part.local_queue, part, sign)
         _count(self._by_queue, part.queue, part, sign)
 
 

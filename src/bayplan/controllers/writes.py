@@ -80,13 +80,8 @@ def bind(meta: Meta, node: str, annotations: dict[str, str] | None = None) -> Wr
 
 
 def delete(kind: Kind, meta: Meta) -> Write:
-    return Write(
-        Verb.DELETE,
-        kind,
-        meta.namespace,
-        meta.name,
-        {"preconditions": {"uid": meta.uid}, "propagationPolicy": "Background"},
-    )
+    options = {"preconditions": {"uid": meta.uid}, "propagationPolicy": "Background"}
+    return Write(Verb.DELETE, kind, meta.namespace, meta.name, options)
 
 
 def take(step: Step) -> Write:

@@ -100,8 +100,6 @@ def group_pod(parent: Parent, group: int, index: int, template: Json) -> Json:
 
 
 class LeaderGroup(Replicas):
-    index = 0
-
     def role_of(self, member: Member) -> str:
         if len(self._parent.pod_sets) == 1:
             return MAIN

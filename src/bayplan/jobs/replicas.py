@@ -60,10 +60,11 @@ def _covers(template: Raw, other: Raw) -> bool:
 class Replicas(PodsJob):
     elastic, outcome = True, None
 
-    def __init__(self, parent: Parent, name: str, members: Sequence[Member], scheduler: str) -> None:
+    def __init__(self, parent: Parent, name: str, members: Sequence[Member], scheduler: str, index: int = 0) -> None:
         """`scheduler` is that of its pods, which a webhook may have set on them alone."""
         super().__init__(parent.metadata, members)
         self.kind, self._parent, self._name, self._scheduler = parent.kind, parent, name, scheduler
+        self.index = index  # among its parent's groups
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         return [Expected(each.count, min(each.count, self._due(each))) for each in asked]

@@ -50,10 +50,8 @@ def parse_time(text: str) -> Millis:
 def spell_time(moment: Millis) -> str:
     """Time limits can add up to more than a timestamp holds, so it stops at the years 1 and 9999."""
     moment = max(_FIRST_TIME, min(moment, LAST_TIME))
-    text = (_EPOCH + timedelta(milliseconds=moment)).isoformat(
-        timespec="milliseconds" if moment % SECOND else "seconds"
-    )
-    return text.replace("+00:00", "Z")
+    precision = "milliseconds" if moment % SECOND else "seconds"
+    return (_EPOCH + timedelta(milliseconds=moment)).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Set
 from bayplan.controllers.autoscaling.autoscalers import Answer, Autoscaler
 from bayplan.model.clock import Millis
 from bayplan.objects.pod_facts import PodFacts
+from bayplan.placement.indexes import unfile
 
 
 class Answers:
@@ -13,17 +14,15 @@ class Answers:
         self._by_pod: dict[str, dict[str, Answer]] = {}
 
     def put(self, key: str, answer: Answer | None) -> bool:
-        """`key` is the Event's. Whether anything changed."""
+        """`key` is the Event's. Returns whether anything changed."""
         if old := self._by_event.pop(key, None):
-            del self._by_pod[old.pod][key]
-            if not self._by_pod[old.pod]:
-                del self._by_pod[old.pod]
+            unfile(self._by_pod, old.pod, key)
         if answer:
             self._by_event[key] = self._by_pod.setdefault(answer.pod, {})[key] = answer
         return old != answer
 
     def decisive(self, pods: Iterable[PodFacts], since: Millis, asked: Set[Autoscaler]) -> Answer | None:
-        """A refusal of one pod by all who are `asked`, or by anyone if nobody is known to be; or else any promise."""
+        """A refusal of one pod by every `asked` autoscaler (by any, if none is known), or else any acceptance."""
         promise = None
         for pod in pods:
             heard = self._by_pod.get(f"{pod.metadata.namespace}/{pod.metadata.uid}", {}).values()

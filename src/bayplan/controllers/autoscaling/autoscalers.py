@@ -14,7 +14,7 @@ from bayplan.model.selectors import Labels, Operator, Requirement, Selector
 from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import moment
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Encoded, Json, Kind, Object, Wire, decode
+from bayplan.objects.meta import Encoded, Json, Kind, Object, Wire, decode, decode_at
 
 STATUS_NAMESPACE, STATUS_NAME = "kube-system", "cluster-autoscaler-status"
 STATUS = Kind("ConfigMap", "v1", "configmaps", True, f"metadata.name={STATUS_NAME}")
@@ -65,10 +65,6 @@ class Answer(NamedTuple):
     message: str
 
 
-class _Status(Object, frozen=True):
-    data: dict[str, str] = {}
-
-
 class _Rule(Wire, frozen=True):
     key: str
     operator: str
@@ -107,7 +103,7 @@ class _Event(Object, frozen=True):
 
 
 def kind_in_file(body: Json, kind: Kind | None) -> Kind | None:
-    """Given the kind that its `kind` field names: one ConfigMap is the status, and few Events are answers."""
+    """The kind to read an object in a file as. Only one ConfigMap is the status, and few Events are answers."""
     if kind and kind.plural == STATUS.plural and found_at(body, ("metadata", "name")) == STATUS_NAME:
         return STATUS
     if kind is ANSWER:
@@ -118,7 +114,7 @@ def kind_in_file(body: Json, kind: Kind | None) -> Kind | None:
 
 
 def read_status(data: Encoded) -> Status:
-    return Status(bool(_GROWING.search(decode(data, _Status).data.get("status", ""))))
+    return Status(bool(_GROWING.search(decode_at(data, "data.status", str, ""))))
 
 
 def read_node_pool(data: Encoded) -> NodePool:
@@ -148,13 +144,8 @@ def read_answer(data: Encoded) -> Answer | None:
         return None
     at = moment(event.last_timestamp or event.metadata.creation_timestamp, "lastTimestamp")
     by = Autoscaler.KARPENTER if by_karpenter else Autoscaler.CLUSTER_AUTOSCALER
-    return Answer(
-        f"{event.metadata.namespace}/{event.involved_object.uid}",
-        by,
-        at,
-        event.reason == yes,
-        event.message[:_LONGEST_MESSAGE],
-    )
+    pod = f"{event.metadata.namespace}/{event.involved_object.uid}"
+    return Answer(pod, by, at, event.reason == yes, event.message[:_LONGEST_MESSAGE])
 
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {STATUS: read_status, NODE_POOL: read_node_pool, ANSWER: read_answer}

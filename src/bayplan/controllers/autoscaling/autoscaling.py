@@ -54,7 +54,7 @@ class Autoscaling(Subject):
         return bool(self._queues.growths)
 
     def observe(self, kind: Kind, key: str, value: Any, data: Encoded = b"") -> bool:
-        """Sees every object, with None for one that is gone. Whether it is of no concern to anyone else."""
+        """Sees every object, with None for one that is gone. Returns whether only autoscaling needs it."""
         if kind is kinds.POD:
             return self._observe_pod(key, value)
         if kind is kinds.NODE:

@@ -7,6 +7,7 @@ from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import manifest
 from bayplan.objects.meta import Json
+from bayplan.objects.pods import REQUIRED
 
 LABEL = "bayplan.dev/placeholder"
 """Its value is the same for those of one pod set."""
@@ -15,7 +16,7 @@ STANDS_FOR = "bayplan.dev/placeholder-for"
 PREFIX = "placeholder-"
 IMAGE = "bayplan.invalid/placeholder"  # no such host can exist, so nothing runs even if something binds the pod
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
 _LOCKED = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
@@ -36,12 +37,12 @@ def placeholder(name: str, group: str, owner: str, pod: Pod, settings: Settings)
     together = _toward_itself(pod, shape.affinity)
     apart = _toward_itself(pod, shape.anti_affinity) | ({"kubernetes.io/hostname"} if shape.ports else set())
     affinity: Json = {
-        side: {_REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": {LABEL: group}}} for key in keys]}
+        side: {REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": {LABEL: group}}} for key in keys]}
         for side, keys in (("podAffinity", sorted(together)), ("podAntiAffinity", sorted(apart)))
         if keys
     }
     if shape.node_terms:
-        affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": [_node_term(term) for term in shape.node_terms]}}
+        affinity["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": [_node_term(term) for term in shape.node_terms]}}
     resources = {"requests": size, "limits": size}
     spec = {
         "schedulerName": scheduler_of(settings),

@@ -83,14 +83,9 @@ def waits(each: QueuedJob | TrackedPod) -> bool:
     if isinstance(each, QueuedJob):
         done = each.over or (each.stored and each.stored.admission) or (each.job and each.job.outcome)
         return bool(each.built and not done)
-    owning_gang, facts = each.owning_gang, each.facts
-    spoken_for = (
-        isinstance(owning_gang, QueuedJob)
-        and owning_gang.job
-        and owning_gang.job.waits_with_pods
-        and not owning_gang.run
-    )
-    return not (facts.node or facts.deleted or facts.phase == "Running" or spoken_for)
+    gang, facts = each.owning_gang, each.facts
+    waits_as_job = isinstance(gang, QueuedJob) and gang.job and gang.job.waits_with_pods and not gang.run
+    return not (facts.node or facts.deleted or facts.phase == "Running" or waits_as_job)
 
 
 def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
@@ -171,28 +166,24 @@ class Judge:
         return self._verdicts[alike]
 
     def _pod(self, pod: TrackedPod) -> Explanation:
-        view, workload, owning_gang = self._view, workload_of(pod), pod.owning_gang
+        view, workload, gang = self._view, workload_of(pod), pod.owning_gang
         extra = [pod.obstacle] if pod.obstacle else []
-        if pod.task and (not owning_gang or workload.key == owning_gang.key):
+        if pod.task and (not gang or workload.key == gang.key):
             verdict = self._judged(workload) if pod.task.queue else Verdict()
             nodes = () if extra or verdict.refusals else view.feasible_nodes(pod.facts.pod)
             extra += self._rivals(workload, verdict)
             return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
-        run = view.runs.get(owning_gang.key) if owning_gang else None
-        if owning_gang and not run:
-            extra.append(owning_gang.pod_refusal(0))
-        elif (
-            isinstance(owning_gang, QueuedJob)
-            and owning_gang.elastic
-            and not view.gang(owning_gang.key).held(owning_gang.pod_set_of(pod.facts))
-        ):
-            extra += filter(None, [owning_gang.elastic.refusal])  # its job has yet to grow by it
-        verdict, nodes = view.pod_verdict(workload, pod.facts.pod, owning_gang.key if owning_gang else None)
+        run = view.runs.get(gang.key) if gang else None
+        if gang and not run:
+            extra.append(gang.pod_refusal(0))
+        elif isinstance(gang, QueuedJob) and gang.elastic and not view.gang(gang.key).held(gang.pod_set_of(pod.facts)):
+            extra += filter(None, [gang.elastic.refusal])  # its job has yet to grow by it
+        verdict, nodes = view.pod_verdict(workload, pod.facts.pod, gang.key if gang else None)
         if run and not nodes and quota_first(view.layout, run.admission):  # its node may yet be made
             verdict = Verdict(tuple(replace(refusal, preemptible=True) for refusal in verdict.refusals))
             allocs = len(view.allocations_of(run.workload.key))
             extra.append(Refusal(Code.NO_ALLOCATION, run.workload.name, sum(run.counts), allocs, preemptible=True))
-        if not owning_gang:
+        if not gang:
             extra += self._rivals(workload, verdict)
         return self._item(kinds.POD, pod.facts.metadata, pod.uid, verdict, extra, nodes, None)
 
@@ -235,9 +226,8 @@ class Judge:
         if forecast.start is None:
             return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)
         wait = max(0, forecast.start - now) / SECOND
-        return Start(
-            "at" if wait else "now", message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts
-        )
+        when = "at" if wait else "now"
+        return Start(when, message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts)
 
 
 def _recorded(job: QueuedJob) -> Refusal | None:

@@ -85,9 +85,8 @@ def _core(r: Refusal) -> str:
         case Code.REJECTED:
             return f"its application {r.subject} is rejected: {r.where}"
         case Code.TIMED_OUT:
-            return (
-                f"its application {r.subject} has failed: its Hard gang did not fit within {spell_duration(r.needed)}"
-            )
+            within = spell_duration(r.needed)
+            return f"its application {r.subject} has failed: its Hard gang did not fit within {within}"
         case Code.PREEMPTING:
             return f"capacity is kept for it until its victims have stopped ({r.count} left: {r.subject})"
         case Code.HELD:
@@ -128,9 +127,8 @@ def _core(r: Refusal) -> str:
             domains = f"{r.needed:,} domain{'s' * (r.needed != 1)} of {r.subject} to itself"
             return f"needs {domains}, each with capacity for {pods(r.count)}; {r.available:,} would do"
         case Code.GANG:
-            return (
-                f"needs nodes for {pods(r.needed)}{r.subject and f' of {r.subject}'} at once; {r.available} would fit"
-            )
+            of_set = r.subject and f" of {r.subject}"
+            return f"needs nodes for {pods(r.needed)}{of_set} at once; {r.available} would fit"
         case Code.NOT_GROWING:
             return f"it counts as a fixed pool until {spell_time(r.available // SECOND * SECOND)}: {r.subject}"
         case Code.SEARCH_LIMIT:

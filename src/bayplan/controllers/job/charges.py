@@ -20,9 +20,8 @@ def charge_of(pod: Pod, context: Context) -> Amounts | Refusal:
         return charge_for(pod.shape.requests, settings)
     inventory = devices.inventory
     backed = {name: inventory.backed[name] for name, _ in pod.shape.requests if name in inventory.backed}
-    own = tuple(
-        pair for pair in pod.shape.requests if not measures.charged_as(inventory, backed.get(pair[0], ""), settings)
-    )
+    charged_as_devices = {name for name, each in backed.items() if measures.charged_as(inventory, each, settings)}
+    own = tuple(pair for pair in pod.shape.requests if pair[0] not in charged_as_devices)
     total = Counter(dict(charge_for(own, settings)))
     extended = tuple((Option(name, backed[name], n),) for name, n in set(pod.shape.requests).difference(own) if n)
     if isinstance(needs := needs_of(inventory, pod), Refusal):

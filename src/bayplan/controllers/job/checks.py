@@ -66,10 +66,8 @@ def retry(stored: StoredWorkload) -> Eviction | None:
     """The eviction for checks that say `Retry`. The longest `requeueAfterSeconds` counts."""
     if not (checks := _in_state(stored, "Retry")):
         return None
-    delayed = (check for check in checks if check.requeue_after_seconds)
-    until = max(
-        (moment(c.last_transition_time, "") + (c.requeue_after_seconds or 0) * SECOND for c in delayed), default=0
-    )
+    delays = [(check.last_transition_time, seconds) for check in checks if (seconds := check.requeue_after_seconds)]
+    until = max((moment(start, "") + seconds * SECOND for start, seconds in delays), default=0)
     return Eviction(CHECK, f"An admission check asks for another try ({_listed(checks)})", until=until)
 
 
@@ -84,10 +82,9 @@ def conflict(stored: StoredWorkload) -> str:
                 (("metadata", "annotations"), update.annotations),
                 (("spec", "nodeSelector"), update.node_selector),
             ):
-                for key in (
-                    key for key, value in added.items() if found_at(template, (*path, key)) not in (None, value)
-                ):
-                    return f"The admission check {check.name} would change {key} in its pods' {path[1]}"
+                for key, value in added.items():
+                    if found_at(template, (*path, key)) not in (None, value):
+                        return f"The admission check {check.name} would change {key} in its pods' {path[1]}"
     return ""
 
 
@@ -101,7 +98,7 @@ def steerings(layout: Layout, stored: StoredWorkload, *, marked: bool) -> list[S
         tolerations: list[WireToleration] = []
         own_labels = {labels.POD_SET: pod_set.name} | queues
         annotations = {labels.WORKLOAD: stored.metadata.name} if marked else {}
-        for flavor in filter(None, map(layout.flavors.get, dict.fromkeys(grant.flavors.values()))):
+        for flavor in flavors_in(layout, grant):
             selector.update(flavor.node_labels)
             for each in flavor.tolerations:
                 operator = "Exists" if each.value is None else "Equal"

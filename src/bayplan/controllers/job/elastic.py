@@ -13,14 +13,11 @@ from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Admission, PodSet, PodSetAssignment, Workload
 from bayplan.scheduler.engine import Engine
 
-SUFFIX = GROWTH
-"""After a job's key, it makes the key of what the job wants to grow by."""
-
 
 class Elastic:
     def __init__(self, engine: Engine, key: str) -> None:
         self._engine = engine
-        self._key = key + SUFFIX
+        self._key = key + GROWTH
         self._has: list[int] = []
         self._growing: list[int] = []  # the pod sets that the waiting growth is for
         self._granted: list[int] | None = None  # those that the engine has room for, until they are stored
@@ -44,13 +41,7 @@ class Elastic:
         self._granted = self.target = None
 
     def sync(
-        self,
-        workload: Workload,
-        admission: Admission,
-        wanted: Sequence[int],
-        bound: Sequence[int],
-        *,
-        shrunk: bool = False,
+        self, workload: Workload, admission: Admission, wanted: Sequence[int], bound: Sequence[int], *, shrunk: bool
     ) -> None:
         """It shrinks only as its pods go, so the quota that is counted never falls below theirs.
 
@@ -86,7 +77,7 @@ class Elastic:
     def _beside(self, pod: Pod, pod_set: int) -> Pod:
         if not pod.topology_constraint:
             return pod
-        nodes = self._engine.view.gang(self._key.removesuffix(SUFFIX)).plan()[pod_set]
+        nodes = self._engine.view.gang(self._key.removesuffix(GROWTH)).plan()[pod_set]
         return replace(pod, topology_constraint=replace(pod.topology_constraint, beside=tuple(sorted(nodes))))
 
 

@@ -89,9 +89,8 @@ class EvictionRules:
     def _drained(self, stored: StoredWorkload, admission: Admission) -> Eviction | None:
         """A queue that only holds lets admitted jobs run on, but admits none whose checks are still running."""
         layout = self._context.view.layout
-        stops, drains = (
-            ((StopPolicy.DRAIN,), ", and drains") if stored.admitted else ((StopPolicy.DRAIN, StopPolicy.HOLD), "")
-        )
+        stops = (StopPolicy.DRAIN,) if stored.admitted else (StopPolicy.DRAIN, StopPolicy.HOLD)
+        drains = ", and drains" if stored.admitted else ""
         local_queue = layout.local_queues.get(f"{stored.metadata.namespace}/{stored.spec.queue_name}")
         if local_queue and local_queue.stop in stops:
             return Eviction("LocalQueueStopped", f"LocalQueue {local_queue.name} is stopped{drains}")

@@ -22,6 +22,7 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
+from bayplan.placement.indexes import unfile
 
 _OWNERS = ("ReplicaSet", kinds.STATEFUL_SET.name)
 _GROUPING = {marks.PARENT_KINDS[kind]: kind for kind in (kinds.STATEFUL_SET, kinds.LEADER_WORKER_SET)}
@@ -71,7 +72,7 @@ class PodGroups:
         self._groups: dict[str, _Group] = {}  # by their Workload's namespace/name
         self._group_of: dict[str, _Group] = {}  # by uid
         self._ties: dict[str, list[str]] = {}  # by uid: what its place depends on
-        self._tied: dict[str, set[str]] = {}
+        self._tied: dict[str, dict[str, None]] = {}
         self._empty: dict[_Group, None] = {}  # their parents are about to make pods
         self._stale: dict[_Group, None] = {}
         self._unplaced: dict[str, None] = {}
@@ -127,9 +128,7 @@ class PodGroups:
         uids, self._unplaced = list(self._unplaced), {}
         for uid in uids:
             for tie in self._ties.pop(uid, ()):
-                self._tied[tie].discard(uid)
-                if not self._tied[tie]:
-                    del self._tied[tie]
+                unfile(self._tied, tie, uid)
             self.withheld.pop(uid, None)
             member, old = self._candidates.get(uid), self._group_of.pop(uid, None)
             if old:
@@ -144,7 +143,7 @@ class PodGroups:
                     read_later(self._context, kinds.POD, member.metadata, error, partial(self._sort_again, uid))
                 self._ties[uid] = list(dict.fromkeys(ties))
                 for tie in ties:
-                    self._tied.setdefault(tie, set()).add(uid)
+                    self._tied.setdefault(tie, {})[uid] = None
         return uids
 
     def _sort_again(self, uid: str) -> None:
@@ -262,12 +261,8 @@ class PodGroups:
             due = under_way and place.number < parent.groups and not parent.metadata.deletion_timestamp
             if not due and not any(each.live or (under_way and not each.facts.finished) for each in members):
                 return None
-            name = place.workload.partition("/")[2]
-            if parent.kind is kinds.STATEFUL_SET:
-                return Replicas(parent, name, members, group.scheduler)
-            leader_group = LeaderGroup(parent, name, members, group.scheduler)
-            leader_group.index = place.number
-            return leader_group
+            make = Replicas if parent.kind is kinds.STATEFUL_SET else LeaderGroup
+            return make(parent, place.workload.partition("/")[2], members, group.scheduler, place.number)
         if not members or not (under_way or any(each.live for each in members)):
             return None
         if group_name(members[0].metadata):

@@ -426,9 +426,8 @@ class JobState(Explained):
         """Nothing ties an outside integration's pods to its allocations, so those lapse rather than count twice."""
         planned = any(plan.nodes for plan in self.stored_plan)
         context = self.context
-        return planned and (
-            context.snapshot or not self.timed_out(Timer.GANG, run.since + context.settings.pods_timeout)
-        )
+        until = run.since + context.settings.pods_timeout
+        return planned and (context.snapshot or not self.timed_out(Timer.GANG, until))
 
     def _may_wait(self) -> bool:
         job = self.job
@@ -436,9 +435,8 @@ class JobState(Explained):
             return False
         if not job:
             return not self.has_job or self.context.snapshot
-        stopped = (
-            job.suspended and (not job.active or job.managed_by == MULTIKUEUE) and not self.has_pods and not self.lost
-        )
+        inactive = not job.active or job.managed_by == MULTIKUEUE
+        stopped = job.suspended and inactive and not self.has_pods and not self.lost
         stopped &= job.waits_with_pods or STARTED_WITH not in job.metadata.annotations
         return stopped and self.queued and not job.outcome and not job.metadata.deletion_timestamp
 
@@ -478,9 +476,8 @@ class JobState(Explained):
         restored, self.lost = not self.run, None
         if not (attempt := self.attempt):
             attempt = self.attempt = Attempt(GangBinder(context, self, self._rank_of), EvictionRules(context, self))
-            attempt.gang_binder.unused += {
-                index: plan.unused for index, plan in enumerate(self.stored_plan) if restored
-            }
+            if restored:
+                attempt.gang_binder.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan)}
         rules, attempt.gang_binder.templates = attempt.rules, built.templates
         live = Counter(self.pod_set_of(pod.facts) for pod in self.pods if not pod.facts.deleted)
         workload = self._with_room(rules.as_promised(built.workload, stored), attempt.gang_binder.unused, live)

@@ -1,5 +1,6 @@
 """The next write that a queued job needs. Its state and what is stored decide it, so a restart picks up anywhere."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -351,20 +352,15 @@ class QueuedJob(JobState):
         return self._status(stored, self._edit(stored).reclaim(done))
 
     def _plan(self, run: RunView) -> Sequence[SetPlan]:
-        plans: list[SetPlan] = []
-        oversized = self.gang_binder.oversized if self.gang_binder else {}
-        unused = self.gang_binder.unused if self.gang_binder else Counter[int]()
+        binder, plans = self.gang_binder, []
+        oversized, unused = (binder.oversized, binder.unused) if binder else ({}, Counter[int]())
         intolerant = {index for index, plan in enumerate(self.stored_plan) if plan.intolerant}
-        intolerant |= self.gang_binder.intolerant if self.gang_binder else set()
-        for nodes, pod, template in zip(
-            self.context.view.gang(self.key).plan(),
-            [oversized.get(index, pod) for index, pod in enumerate(run.pods)],
-            self.built.templates if self.built else run.pods,
-            strict=True,
-        ):
+        intolerant |= binder.intolerant if binder else set()
+        templates, planned = self.built.templates if self.built else run.pods, self.context.view.gang(self.key).plan()
+        for index, (nodes, pod, template) in enumerate(zip(planned, run.pods, templates, strict=True)):
             charge = dict(template.shape.requests)
-            more = {name: n for name, n in pod.shape.requests if n > charge.get(name, 0)}
-            plans.append(SetPlan(Counter(nodes), more, unused[len(plans)], len(plans) in intolerant))
+            more = {name: n for name, n in oversized.get(index, pod).shape.requests if n > charge.get(name, 0)}
+            plans.append(SetPlan(Counter(nodes), more, unused[index], index in intolerant))
         return plans
 
     def _topologies(self, stored: StoredWorkload, written: Mapping[str, TopologyAssignment]) -> dict[str, Json]:
@@ -386,10 +382,8 @@ class QueuedJob(JobState):
             return {}
         annotations = {PLAN: spell_plan(plan)}
         stored, wanted = self.stored_plan, read_plan(annotations, len(plan)) or ()
-        exact = bool(self.assumed)
-        if len(stored) == len(wanted) and all(
-            a == b if exact else a.covers(b) for a, b in zip(stored, wanted, strict=True)
-        ):
+        suffices = operator.eq if self.assumed else SetPlan.covers
+        if len(stored) == len(wanted) and all(map(suffices, stored, wanted)):
             return {}
         return {"metadata": {"annotations": annotations}}
 

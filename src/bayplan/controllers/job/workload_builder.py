@@ -87,9 +87,8 @@ class WorkloadBuilder:
                 written = tuple(each for each in real.shape.tolerations if not isinstance(each, AssumedToleration))
                 real = replace(real, shape=replace(real.shape, tolerations=written))
             least = min(count, given.min_count or count)
-            pod_set = PodSet(
-                given.name, self._with_set_rules(real, given, pod_spec), count, least, self._charge(chargeable)
-            )
+            real = self._with_set_rules(real, given, pod_spec)
+            pod_set = PodSet(given.name, real, count, least, self._charge(chargeable))
             if expected and (expected[index].most < count or expected[index].apart):
                 most, _, apart = expected[index]
                 others = frozenset(number for number, name in enumerate(names) if name in apart)
@@ -100,9 +99,8 @@ class WorkloadBuilder:
         routed = self._context.settings.routes_pods or (job and job.managed_by == MULTIKUEUE)
         schedulers = [] if routed else [each.scheduler_name for _, each in templates if not each.node_name]
         if other := next((name for name in schedulers if not self._context.ours(name)), None):
-            self._obstacles.append(
-                Refusal(Code.OTHER_SCHEDULER, other, where=self._context.settings.scheduler_names[0])
-            )
+            ours = self._context.settings.scheduler_names[0]
+            self._obstacles.append(Refusal(Code.OTHER_SCHEDULER, other, where=ours))
         workload = Workload(
             key,
             meta.key,
@@ -118,14 +116,8 @@ class WorkloadBuilder:
             foreign=bool(other),
             caps=caps,
         )
-        return BuiltWorkload(
-            spec,
-            workload,
-            [pod for pod, _ in templates],
-            next(iter(self._obstacles), None),
-            not other,
-            tuple(dict.fromkeys(self._notes)),
-        )
+        obstacle, notes = next(iter(self._obstacles), None), tuple(dict.fromkeys(self._notes))
+        return BuiltWorkload(spec, workload, [pod for pod, _ in templates], obstacle, not other, notes)
 
     def _as_seen(self, pod: Pod, seen: dict[str, int], index: int, spec: WorkloadSpec) -> tuple[Pod, Pod]:
         """The pod to plan for, and the one to charge. The plan can be edited, so what it adds must be paid for."""
@@ -139,20 +131,18 @@ class WorkloadBuilder:
     def _with_set_rules(self, pod: Pod, pod_set: PodSetSpec, spec: PodSpec) -> Pod:
         """The pod with the rules of its whole pod set: how close its pods must be, and the claims that each has."""
         try:
-            topology_constraint = closeness_of(pod_set.topology_request) or closeness_of(
-                self._topology_request(pod_set)
-            )
+            topology = closeness_of(pod_set.topology_request) or closeness_of(self._topology_request(pod_set))
         except FieldError as error:
             self._obstacles.append(Refusal(Code.INVALID, f"its pod set {pod_set.name}: {error}"))
-            topology_constraint = None
+            topology = None
         per_pod = self._job and self._job.per_pod_volumes.get(pod_set.name)
         exclusive = self._job.exclusive(pod_set, self._context.related, spec.priority or 0) if self._job else None
         if self._job and (more := self._job.priority_labels(pod_set, self._context.related, spec.priority or 0)):
             pod = replace(pod, labels=pod.labels | more)
-        if not (topology_constraint or per_pod or exclusive):
+        if not (topology or per_pod or exclusive):
             return pod
         volumes = per_pod.in_place_of(pod.volumes) if per_pod else pod.volumes
-        return replace(pod, topology_constraint=topology_constraint, exclusive=exclusive, volumes=volumes)
+        return replace(pod, topology_constraint=topology, exclusive=exclusive, volumes=volumes)
 
     def _topology_request(self, pod_set: PodSetSpec) -> TopologyRequest | None:
         if PREFIX.encode() not in bytes(pod_set.template):
@@ -272,7 +262,7 @@ class WorkloadBuilder:
             self._obstacles.append(Refusal(Code.INVALID, f"it has {pods:,} pods; the limit is {MOST_PODS:,}"))
         if gates := self._meta.annotations.get(labels.GATED_BY):
             self._obstacles.append(Refusal(Code.GATED, gates))
-        if self._job and not self._job.elastic and self._meta.annotations.get(labels.ELASTIC) == "true":
+        if self._job and not self._job.elastic and labels.is_elastic(self._meta):
             self._notes.append(f"{labels.ELASTIC} is not honoured for this kind: it is requeued when its size changes")
         if self._stored and self._stored.has_preemption_gates:
             self._notes.append("spec.preemptionGates is not honoured: it may preempt whether or not they are open")
@@ -286,9 +276,7 @@ def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = N
         queue = context.view.layout.queues.get(stored.admission.queue or "")
     else:
         queue = _queue_behind(context, job.metadata.namespace, job.queue)
-    if not queue or not queue.limits:
-        return ()
-    return user_caps(job.metadata, queue)
+    return user_caps(job.metadata, queue) if queue and queue.limits else ()
 
 
 def _has_all_pods(job: Job, context: Context) -> bool:
@@ -301,12 +289,8 @@ def _has_all_pods(job: Job, context: Context) -> bool:
 
 
 def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
-    layout = context.view.layout
-    return (
-        layout.queues.get(local_queue.queue)
-        if (local_queue := layout.local_queues.get(f"{namespace}/{name}"))
-        else None
-    )
+    local_queue = context.view.layout.local_queues.get(f"{namespace}/{name}")
+    return context.view.layout.queues.get(local_queue.queue) if local_queue else None
 
 
 def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
@@ -327,7 +311,5 @@ def _topology_annotations(pod_set: PodSetSpec) -> dict[str, object]:
 
 def _at_least(pod: Pod, seen: dict[str, int]) -> Pod:
     requests = dict(pod.shape.requests)
-    requests |= {
-        resource: max(amount, requests.get(resource, 0)) for resource, amount in seen.items() if resource != PODS
-    }
+    requests |= {name: max(amount, requests.get(name, 0)) for name, amount in seen.items() if name != PODS}
     return replace(pod, shape=replace(pod.shape, requests=amounts(requests)))

@@ -270,8 +270,8 @@ class TrackedPod(Explained):
 
     def sync(self) -> Lane | None:
         context, engine, facts, uid = self._context, self._context.engine, self.facts, self.uid
-        owning_gang = self._owning_gang_of(self)
-        self._join(None if isinstance(owning_gang, bool) else owning_gang)
+        gang = self._owning_gang_of(self)
+        self._join(None if isinstance(gang, bool) else gang)
         if self._claims_refusal or (self._preparations.concern(facts.pod) and not engine.view.boundless):
             unclaimed = self._preparations.observe(self)
             self.told &= unclaimed == self._claims_refusal
@@ -290,15 +290,14 @@ class TrackedPod(Explained):
             self.unbind()
         if self.target:
             return Lane.UNDER_WAY
-        if owning_gang is True and self.bindable:
+        if gang is True and self.bindable:
             engine.submit(self.workload())
         else:
             engine.forget(uid)
-        if (owning_gang is True or self._claims_refusal or self.task) and not self.told:
+        if (gang is True or self._claims_refusal or self.task) and not self.told:
             context.outbox.want(self, Lane.REASON)
-        return (
-            Lane.UNDER_WAY if self._nominee or self._lifts_gate or (self.task and self.task.failure_message) else None
-        )
+        fails = self.task and self.task.failure_message
+        return Lane.UNDER_WAY if self._nominee or self._lifts_gate or fails else None
 
     @property
     def _lacks_charged_condition(self) -> bool:
@@ -307,12 +306,8 @@ class TrackedPod(Explained):
     @property
     def _lifts_gate(self) -> bool:
         """A job that Kueue started makes pods that wait for Kueue to pick their racks."""
-        facts = self.facts
-        return (
-            racks.GATE in facts.gates
-            and bool(self.owning_gang and self.cleared)
-            and self._context.ours(facts.scheduler)
-        )
+        facts, may_bind = self.facts, bool(self.owning_gang and self.cleared)
+        return racks.GATE in facts.gates and may_bind and self._context.ours(facts.scheduler)
 
     @property
     def eviction(self) -> str:
@@ -349,15 +344,8 @@ class TrackedPod(Explained):
         if self.overdue:
             engine.release(uid)
             engine.add_pod(uid, facts.pod, self.node, "", started=facts.admitted)
-        elif self.owning_gang:
-            engine.add_pod(
-                uid,
-                facts.pod,
-                self.node,
-                self.owning_gang.key,
-                self.owning_gang.pod_set_of(facts),
-                started=facts.admitted,
-            )
+        elif gang := self.owning_gang:
+            engine.add_pod(uid, facts.pod, self.node, gang.key, gang.pod_set_of(facts), started=facts.admitted)
         else:
             if uid in engine.view.preemptors:  # bound by someone else while it waited for its victims
                 engine.forget(uid)
@@ -382,15 +370,11 @@ class TrackedPod(Explained):
             return writes.merge(kinds.POD, meta, {"spec": {"schedulingGates": others or None}})
         if not self.node:
             nominee, self._nominee = self._nominee, ""
-            return (
-                writes.pod_status(meta, {"nominatedNodeName": nominee})
-                if nominee not in ("", facts.nominated)
-                else None
-            )
+            is_new = nominee not in ("", facts.nominated)
+            return writes.pod_status(meta, {"nominatedNodeName": nominee}) if is_new else None
         if self._lacks_charged_condition and not self.eviction:
-            return writes.pod_status(
-                meta, {"conditions": [self._condition(CHARGED, "True", "Detached", self.detached_from)]}
-            )
+            charged = self._condition(CHARGED, "True", "Detached", self.detached_from)
+            return writes.pod_status(meta, {"conditions": [charged]})
         if self._why_evicted and not facts.disrupted:
             target = self._condition(DISRUPTED, "True", PREEMPTED, _OURS + self._why_evicted)
             noted = self._condition(FACTS, "True", VERSION, StatusFacts(preemptor=self._preemptor).spelt())

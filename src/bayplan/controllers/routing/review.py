@@ -45,9 +45,10 @@ def _differences(old: Any, new: Any, pointer: str) -> Iterator[Json]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in new.items():
             path = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
-            yield from (
-                _differences(old[key], value, path) if key in old else [{"op": "add", "path": path, "value": value}]
-            )
+            if key in old:
+                yield from _differences(old[key], value, path)
+            else:
+                yield {"op": "add", "path": path, "value": value}
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, (before, after) in enumerate(zip(old, new, strict=True)):
             yield from _differences(before, after, f"{pointer}/{index}")

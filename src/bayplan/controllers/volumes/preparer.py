@@ -220,9 +220,7 @@ class VolumePreparer(Preparer):
         limits = storage.drivers_of(node).limits
         counts = Counter(disk.driver for disk in ledger.disks(node) | storage.leftovers(node) | going)
         drivers = {disk.driver for disk in ledger.disks_of(pod.uid) if disk and disk not in attached}
-        return any(
-            counts[each.driver] > limits[each.driver] for each in going if each.driver in drivers & limits.keys()
-        )
+        return any(counts[name] > limits[name] for name in drivers & limits.keys() & {each.driver for each in going})
 
     def end(self, pod: Claimant) -> None:
         if wait := self._waits.pop(pod, None):

@@ -23,7 +23,7 @@ from bayplan.model.queues import User
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.settings import NAMESPACE_NAME, YUNIKORN, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import found_at
+from bayplan.objects.bodies import at, found_at
 from bayplan.objects.errors import FieldError
 from bayplan.objects.go import boolean
 from bayplan.objects.meta import Json, Kind
@@ -49,10 +49,7 @@ class AdmissionController:
         if given != before:
             _check_user(review, rules, place, given)
         if review.old:
-            if (
-                found_at(review.old, ("spec", "nodeName"))
-                and found_at(review.old, ("spec", "schedulerName")) == YUNIKORN
-            ):
+            if at(review.old, "spec", "nodeName") and at(review.old, "spec", "schedulerName") == YUNIKORN:
                 _check_fixed(review)
             if before and not given:  # as after `kubectl replace`
                 put(review.body, place, before)
@@ -149,9 +146,8 @@ def webhook_rules(settings: Settings) -> Iterator[Json]:
         new_or_new_user = f"oldObject == null || object{user} != oldObject{user}"
         matters = f"{NOT_DELETING} && ({new_or_new_user})"
         moved = " || ".join(changed(where, fixed) for where, fixed in keys.FIXED.items())
-        guarded = (
-            matters if path else f"{NOT_DELETING} && ({new_or_new_user} || has(oldObject.spec.nodeName) && ({moved}))"
-        )
+        or_moved = f"{NOT_DELETING} && ({new_or_new_user} || has(oldObject.spec.nodeName) && ({moved}))"
+        guarded = matters if path else or_moved
         named = f"object{template}.?spec.?schedulerName.orValue('') == '{YUNIKORN}'"
         yield hook(f"yunikorn-{name}", covered, "CREATE UPDATE", outside, (), f"{guarded} && {named}", closed=True)
         others = f"{matters} && !({named})"

@@ -135,9 +135,8 @@ class Application(PodOwner):
         first, declaring = tasks[0], next((task for task in tasks if task.ask.task_groups), None)
         self.user, self.originator = first.ask.user, first.pod.uid
         self.identity = workload.Application(self.identity.key, first.facts.created)
-        self.asked_queue = next(
-            (task for task in tasks if task.pod.node), first
-        ).ask.queue  # a waiting pod can be edited
+        # A running pod's queue comes first, since a waiting pod can be edited.
+        self.asked_queue = next((task for task in tasks if task.pod.node), first).ask.queue
         ask = replace(first.ask, queue=self.asked_queue)
         if why := self._rejection(tasks) or self._enter(ask, declaring.ask if declaring and not self.running else None):
             self._set(None, Refusal(Code.REJECTED, self.id, where=why))
@@ -149,9 +148,7 @@ class Application(PodOwner):
     def _rejection(self, tasks: list[Task]) -> str:
         if not self._hierarchy.configured:
             return f"the configuration is refused: {self._hierarchy.problem}"
-        problems = (
-            problem for problem in tasks[0].ask.problems if problem.fatal or problem.kind is ProblemKind.TASK_GROUPS
-        )
+        problems = (each for each in tasks[0].ask.problems if each.fatal or each.kind is ProblemKind.TASK_GROUPS)
         return "" if self.running else str(next(problems, ""))
 
     def _enter(self, ask: Ask, gang: Ask | None) -> str:
@@ -247,11 +244,11 @@ class Application(PodOwner):
             self._set_state(State.RUNNING)
         elif not self.tasks:
             self._set_state(State.COMPLETING)
-        if self.tasks or (
-            self.state is State.COMPLETING and not self.context.reached(self, self.log[-1][0] + COMPLETING_TIMEOUT)
-        ):
+        if self.tasks:
             return
         if self.state is State.COMPLETING:
+            if not self.context.reached(self, self.log[-1][0] + COMPLETING_TIMEOUT):
+                return
             self._set_state(State.COMPLETED)
         self._leave()
         self.stale, self.ended = True, None if self.failed_pods else self.context.now

@@ -127,9 +127,8 @@ class Applications(FrontEndController):
 
     def visible_queues(self, namespaces: Container[str]) -> Iterable[str]:
         """A queue that a placement rule made is often named after a namespace or user, so it shows only to its own."""
-        used = {
-            each.queue for each in (*self.by_key.values(), *self.ended) if each.queue and each.namespace in namespaces
-        }
+        known = (*self.by_key.values(), *self.ended)
+        used = {each.queue for each in known if each.queue and each.namespace in namespaces}
         configured = (path for path, queue in self.hierarchy.queues.items() if queue.managed)
         return (*configured, *(above for path in used for above in lineage(path)))
 

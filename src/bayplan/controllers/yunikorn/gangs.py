@@ -110,9 +110,8 @@ class TaskGang(PodGang):
         waiting = self._waiting()
         if self.stage is Stage.WAITING:
             self._pod_sets = self._planned(waiting)
-        next_up = {
-            task for tasks, allocs in zip(waiting, self._open_allocations(), strict=True) for task in tasks[:allocs]
-        }
+        groups = zip(waiting, self._open_allocations(), strict=True)
+        next_up = {task for tasks, allocs in groups for task in tasks[:allocs]}
         for task in self._app.tasks.values():
             behind = self.stage is not Stage.PLACED and not task.placed
             task.set_in_gang(in_gang=bool(task.alloc) or task in next_up or behind)
@@ -145,9 +144,8 @@ class TaskGang(PodGang):
         return any(self._engine.view.could_start(replace(workload, pod_sets=(one,))) for one in ones)
 
     def unmade(self) -> list[int]:
-        return [
-            max(0, allocs - len(tasks)) for allocs, tasks in zip(self._open_allocations(), self._waiting(), strict=True)
-        ]
+        groups = zip(self._open_allocations(), self._waiting(), strict=True)
+        return [max(0, allocs - len(tasks)) for allocs, tasks in groups]
 
     @property
     def expects_pods(self) -> bool:
@@ -185,13 +183,9 @@ class TaskGang(PodGang):
         members: list[list[Task]] = [[] for _ in self.groups]
         for task in running:
             index, alloc = self._indexes[task.ask.task_group], task.facts.metadata.annotations.get(ALLOCATION, "")
-            if (
-                alloc.isdecimal()
-                and len(alloc) < 10
-                and int(alloc)
-                and len(members[index]) < self.groups[index].min_member
-            ):
-                task.alloc = int(alloc)
+            number = int(alloc) if alloc.isdecimal() and len(alloc) < 10 else 0
+            if number and len(members[index]) < self.groups[index].min_member:
+                task.alloc = number
                 members[index].append(task)
         if not any(members):
             if running:

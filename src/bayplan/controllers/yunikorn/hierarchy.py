@@ -58,9 +58,8 @@ class Hierarchy:
                 self.draining.add(path)
             else:
                 (leaf,) = dynamic_queues(path, self.queues)
-                self.queues[path] = (
-                    leaf if queue.leaf else config.Queue(path, False, template=parent.template, managed=False)
-                )
+                inner = config.Queue(path, False, template=parent.template, managed=False)
+                self.queues[path] = leaf if queue.leaf else inner
 
     def queue(self, path: str) -> config.Queue:
         return self.namespaces.get(self._sources.get(path, ""), _PLAIN).applied_to(self.queues[path])

@@ -39,6 +39,5 @@ def _covering(declared: Pod, pods: Sequence[Pod]) -> Pod:
     entries = tuple(pod.volumes for pod in pods if pod.volumes)
     volumes = PerPodVolumes(entries).in_place_of(()) if entries else ()
     devices = tuple(replace(use, claim="", pod_uid="") if use.template else use for use in first.devices if use.name)
-    return Pod(
-        shape, first.namespace, declared.labels | first.labels, False, volumes, devices, declared.topology_constraint
-    )
+    labels = declared.labels | first.labels
+    return Pod(shape, first.namespace, labels, False, volumes, devices, declared.topology_constraint)

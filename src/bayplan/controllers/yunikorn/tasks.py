@@ -1,5 +1,6 @@
 """A task: one pod of an application."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -67,16 +68,14 @@ def grant_for(charges: list[Amounts], count: int) -> PodSetAssignment:
     return PodSetAssignment(count, dict.fromkeys(total, ANY_FLAVOR), total)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Task:
-    __slots__ = ("alloc", "app", "ask", "failure_message", "in_gang", "pod")
-
-    def __init__(self, pod: TrackedPod, ask: Ask, app: TaskOwner) -> None:
-        self.pod = pod
-        self.ask = ask
-        self.app = app
-        self.in_gang = False  # it waits for its gang, or has one of its allocations
-        self.alloc = 0  # which of them, if it has one
-        self.failure_message = ""  # set when it is to be failed
+    pod: TrackedPod
+    ask: Ask
+    app: TaskOwner
+    in_gang: bool = False  # it waits for its gang, or has one of its allocations
+    alloc: int = 0  # which of them, if it has one
+    failure_message: str = ""  # set when it is to be failed
 
     @property
     def facts(self) -> PodFacts:
@@ -139,9 +138,8 @@ class Task:
     def next_write(self) -> Write | None:
         if not self.failure_message or self.placed:
             return None
-        return writes.pod_status(
-            self.facts.metadata, {"phase": "Failed", "reason": TIMED_OUT, "message": self.failure_message}
-        )
+        failed = {"phase": "Failed", "reason": TIMED_OUT, "message": self.failure_message}
+        return writes.pod_status(self.facts.metadata, failed)
 
     def set_in_gang(self, *, in_gang: bool) -> None:
         if in_gang != self.in_gang:

@@ -183,12 +183,8 @@ class StatusEdit:
         return self._status
 
     def note_readiness(self, ready: bool) -> Json:
-        self._set(
-            PODS_READY,
-            ready,
-            "Started" if ready else RECOVERING,
-            "All pods are ready" if ready else "A pod is no longer ready",
-        )
+        reason, message = ("Started", "All pods are ready") if ready else (RECOVERING, "A pod is no longer ready")
+        self._set(PODS_READY, ready, reason, message)
         return self._status
 
     def wait(self, message: str, reason: str = PENDING, requests: Sequence[Json] = ()) -> Json:
@@ -217,11 +213,9 @@ class StatusEdit:
         if eviction.cause:
             self._set(PREEMPTED, True, eviction.cause, eviction.message)
         if eviction.back_off:
-            delay = min(rules.longest_backoff, rules.backoff << min(self._stored.requeues, 32))
-            self._status["requeueState"] = {
-                "count": self._stored.requeues + 1,
-                "requeueAt": spell_time(self._now + delay),
-            }
+            tries = self._stored.requeues
+            delay = min(rules.longest_backoff, rules.backoff << min(tries, 32))
+            self._status["requeueState"] = {"count": tries + 1, "requeueAt": spell_time(self._now + delay)}
         elif eviction.until > self._now:
             self._status["requeueState"] = {"count": self._stored.requeues, "requeueAt": spell_time(eviction.until)}
         elif eviction.reason == DEACTIVATED:
@@ -323,9 +317,8 @@ class StatusEdit:
         stats = self._status.get("schedulingStats") or {}
         counts = {(old.reason, old.underlying_cause): old.count for old in tallies(self._stored)}
         counts[reason, cause] = counts.get((reason, cause), 0) + 1
-        self._status["schedulingStats"] = stats | {
-            "evictions": [Tally(why, n, under) for (why, under), n in counts.items()]
-        }
+        evictions = [Tally(why, n, under) for (why, under), n in counts.items()]
+        self._status["schedulingStats"] = stats | {"evictions": evictions}
 
     def _set(self, kind: str, true: bool, reason: str, message: str) -> None:
         set_condition(self._status, kind, true, reason, message, self._now, self._stored.metadata.generation)

@@ -31,20 +31,14 @@ def _word(meanings: Mapping[str, object]) -> Callable[[str], object]:
     return lambda text: meanings.get(text.lower())
 
 
+_IS_FAIR = {"": False, "fifo": False, "stateaware": False, "fair": True}
+_PREEMPTION = {"": Preemption.DEFAULT} | {each.value: each for each in Preemption}
 _READERS: dict[str, tuple[str, Callable[[str], Any], str]] = {
-    "application.sort.policy": (
-        "fair",
-        {"": False, "fifo": False, "stateaware": False, "fair": True}.get,
-        "fifo or fair",
-    ),
+    "application.sort.policy": ("fair", _IS_FAIR.get, "fifo or fair"),
     "application.sort.priority": ("by_priority", _word({"enabled": True, "disabled": False}), "enabled or disabled"),
     _PRIORITY_POLICY: ("priority_fence", _word({"": False, "default": False, "fence": True}), "default or fence"),
     _PRIORITY_OFFSET: ("priority_offset", _offset, "a 32-bit integer"),
-    _PREEMPTION_POLICY: (
-        "preemption",
-        _word({"": Preemption.DEFAULT} | {each.value: each for each in Preemption}),
-        "default, fence or disabled",
-    ),
+    _PREEMPTION_POLICY: ("preemption", _word(_PREEMPTION), "default, fence or disabled"),
     "preemption.delay": ("preemption_delay", _delay, "a duration above zero, such as 30s"),
 }
 
