@@ -116,7 +116,7 @@ def test_gpus_are_the_clusters_own_kind_and_uncounted_cpus_are_said(trace):
     amd["status"]["allocatable"] = {"amd.com/gpu": "8", "pods": "9"}
     report = bayplan.simulate([amd], trace=trace("j,,,0,,10,,8,4,"))
     assert [use.resource for use in report.total.usage] == ["amd.com/gpu"] != [GPU]
-    assert "1 of 1 jobs ask for no cpu, since the cluster does not count it" in report.notes
+    assert "1 of 1 jobs run without their CPUs, which the cluster does not count" in report.notes
 
 
 @pytest.mark.parametrize("routes", [{"blue": "green"}, {"*": "default/green"}])

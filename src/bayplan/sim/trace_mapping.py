@@ -107,8 +107,12 @@ class TraceMapping:
         total = {name: size for name, size in ((self._cluster.gpu, gpus), (CPU, millicores), (MEMORY, memory)) if size}
         # A job that the given cluster has nothing for keeps its request, and is told why it never starts.
         kept = {self._cluster.gpu, *self._counted(queue), *([CPU] if self._cluster.has_own_queues and not gpus else [])}
-        remarks = [f"ask for no {name}, since the cluster does not count it" for name in total if name not in kept]
-        total = {name: size for name, size in total.items() if name in kept}
+        dropped = " and ".join("CPUs" if name == CPU else name for name in total if name not in kept)
+        remarks = [f"run without their {dropped}, which the cluster does not count"] if dropped else []
+        if not (total := {name: size for name, size in total.items() if name in kept}):
+            remarks = [
+                "have no GPU and so wait for nothing, since the cluster counts no CPUs; --cpus sets their number"
+            ]
         pods = 1
         if self._cluster.nodes and total:
             counts = list(_pod_counts(gpus, millicores, nodes))
