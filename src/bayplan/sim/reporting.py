@@ -29,14 +29,51 @@ UNKNOWN_QUEUE = "(unknown queue)"
 PARTS = 240
 
 
+class _Load:
+    """What some jobs used over time, and how many of them waited."""
+
+    def __init__(self, start: Millis, end: Millis, lives: Iterable[JobHistory]) -> None:
+        self.waiting = Meter(start, end)
+        self.by_flavor: defaultdict[FlavorResource, Meter] = defaultdict(partial(Meter, start, end))
+        self.by_resource: defaultdict[str, Meter] = defaultdict(partial(Meter, start, end))
+        self.lost: Counter[str] = Counter()
+        for life in lives:
+            self._add(life)
+        for (_, resource), meter in self.by_flavor.items():
+            self.by_resource[resource].include(meter)
+
+    def include(self, other: "_Load") -> None:
+        """For the total, which borrows nothing itself and so needs no flavors."""
+        self.waiting.include(other.waiting)
+        self.lost.update(other.lost)
+        for resource, meter in other.by_resource.items():
+            self.by_resource[resource].include(meter)
+
+    def _add(self, life: JobHistory) -> None:
+        for since, until in _waits_of(life):
+            if since != until:
+                self.waiting.add(1, since, until)
+        evicted = [run for run in life.runs if run.evicted and run.end is not None]
+        end: Millis | None = None
+        for start, usage in reversed(life.usage):
+            for key, amount in usage.items():
+                self.by_flavor[key].add(amount, start, end)
+            if end and evicted and any(run.start <= start and end <= (run.end or 0) for run in evicted):
+                for (_, resource), amount in usage.items():
+                    self.lost[resource] += amount * (end - start)
+            end = start
+
+
 class Reporter:
+    """Makes one report."""
+
     def __init__(self, simulation: Simulation, journal: Journal, end: Millis) -> None:
         self._simulation = simulation
         self._journal = journal
         self._start, self._end = simulation.epoch, end
         self._view = simulation.controller.engine.view
         self._layout = self._view.layout
-        self._meter = partial(Meter, self._start, end)
+        self._total = _Load(self._start, end, ())
 
     def report(self) -> Report:
         lives, layout = dict(self._journal.lives), self._layout
@@ -83,10 +120,9 @@ class Reporter:
         parts: Sequence[QueueReport] = (),
     ) -> QueueReport:
         """One queue's report or, with `parts`, the total of those reports."""
-        waiting = self._meter()
-        for life in lives:
-            for start, end in _waits_of(life):
-                waiting.add(1, start, end)
+        load = self._total if parts else _Load(self._start, self._end, lives)
+        if not parts:
+            self._total.include(load)
         waits = sorted(life.runs[0].start - life.submitted for life in lives if life.runs and not life.was_running)
         return QueueReport(
             name=name,
@@ -95,31 +131,17 @@ class Reporter:
             backfilled=sum(part.backfilled for part in parts) if parts else _backfilled(lives),
             evictions=sum(run.evicted for life in lives for run in life.runs),
             waits=_percentiles(waits) if waits else None,
-            usage=tuple(self._usage(lives, quotas, parts)),
-            waiting=tuple(waiting.series(PARTS)),
+            usage=tuple(self._usage(load, quotas, parts)),
+            waiting=tuple(load.waiting.series(PARTS)),
         )
 
-    def _usage(
-        self, lives: Sequence[JobHistory], quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport]
-    ) -> list[Use]:
-        meters: defaultdict[str, Meter] = defaultdict(self._meter)
-        flavored: defaultdict[FlavorResource, Meter] = defaultdict(self._meter)
-        lost: Counter[str] = Counter()
-        for life in lives:
-            evicted = [run for run in life.runs if run.evicted and run.end is not None]
-            ends: list[Millis | None] = [at for at, _ in life.usage[1:]]
-            for (start, usage), end in zip(life.usage, [*ends, None], strict=False):
-                wasted = end is not None and any(run.start <= start and end <= (run.end or 0) for run in evicted)
-                for (flavor, resource), amount in usage.items():
-                    meters[resource].add(amount, start, end)
-                    if flavor and not parts:
-                        flavored[flavor, resource].add(amount, start, end)
-                    if wasted and end:
-                        lost[resource] += amount * (end - start)
+    def _usage(self, load: _Load, quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport]) -> list[Use]:
+        meters, lost = load.by_resource, load.lost
         uses = []
         for resource in sorted((name for name, meter in meters.items() if meter.peak()), key=_prominence):
             meter, unit = meters[resource], 1000 if resource == CPU else 1
-            borrowed = sum(each.mean(quotas.get(key, 0)) for key, each in flavored.items() if key[1] == resource) / unit
+            flavored = ((key, each) for key, each in load.by_flavor.items() if key[0] and key[1] == resource)
+            borrowed = sum(each.mean(quotas.get(key, 0)) for key, each in flavored) / unit
             borrowed += sum(use.borrowed for part in parts for use in part.usage if use.resource == resource)
             uses.append(
                 Use(
