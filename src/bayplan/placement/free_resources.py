@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from operator import itemgetter, methodcaller
 
 import numpy as np
@@ -17,6 +18,8 @@ from bayplan.placement.table import Filter, Floats, Integers, Mask, NodeTable
 _CACHE_BYTES = 24 * 2**20
 _FEWEST_CACHED, _MOST_CACHED = 512, 2048  # a miss costs the most where there are the most nodes
 _FEW_ROWS = 4  # up to here, plain Python is quicker than NumPy
+_MOST_RECALLED = 64  # rows; likewise, where their costs are known
+_MOST_KNOWN = 4096
 
 
 def needs_of(requests: Amounts) -> dict[str, int]:
@@ -29,6 +32,7 @@ class _Costs:
     needs: dict[str, int]
     order: NodeOrder | None
     values: Floats
+    serial: int
     seen: int = -1  # how many changes they reflect
 
 
@@ -56,6 +60,10 @@ class FreeResources:
         self._log = np.zeros(max(len(table) // 2, 64), np.int64)
         self._logged = 0
         self._changes = 0
+        # A row's state is its size and free amount in each column, which are all that a cost depends on.
+        self._states: dict[int, tuple[int, ...]] = {}  # of the rows in the log
+        self._known: dict[tuple[int, tuple[int, ...]], float] = {}  # by the costs' serial and a state
+        self._serials = count()
 
     def use_table(self, table: NodeTable) -> None:
         """Switch to a table of the same nodes and sizes, whose labels, taints or cordons differ."""
@@ -79,18 +87,16 @@ class FreeResources:
         """Each node's packing cost, infinite where the requests do not fit. Callers must not write to the array."""
         if self._touched:
             self._catch_up()
-        costs = self._costs.get((requests, order), lambda: _Costs(needs_of(requests), order, np.empty(len(self.table))))
+        costs = self._costs.get(
+            (requests, order), lambda: _Costs(needs_of(requests), order, np.empty(len(self.table)), next(self._serials))
+        )
         behind = self._changes - costs.seen
         if behind > self._logged:
             costs.values[:] = np.where(*self._judge(costs, lambda column: column), np.inf)
-        elif behind > _FEW_ROWS:
+        elif behind:
             rows = self._log[self._logged - behind : self._logged]
-            costs.values[rows] = np.where(*self._judge(costs, itemgetter(rows)), np.inf)
-        else:
-            for index in range(self._logged - behind, self._logged):
-                row = self._log.item(index)
-                fits, cost = self._judge(costs, methodcaller("item", row))
-                costs.values[row] = cost if fits else np.inf
+            if behind > _MOST_RECALLED or not self._recall(costs, rows.tolist()):
+                costs.values[rows] = np.where(*self._judge(costs, itemgetter(rows)), np.inf)
         costs.seen = self._changes
         return costs.values
 
@@ -117,6 +123,20 @@ class FreeResources:
             np.minimum(counts, self.free(resource)[where] // amount, out=counts)
         return counts
 
+    def _recall(self, costs: _Costs, rows: list[int]) -> bool:
+        """Repair rows from the costs of nodes that were in the same state. False if too many states are new."""
+        known, new = self._known, 0
+        for row in rows:
+            if (value := known.get(key := (costs.serial, self._states[row]))) is None:
+                if (new := new + 1) > _FEW_ROWS or (new > 1 and len(rows) > _FEW_ROWS):
+                    return False
+                if len(known) >= _MOST_KNOWN:
+                    known.clear()
+                fits, cost = self._judge(costs, methodcaller("item", row))
+                value = known[key] = cost if fits else np.inf
+            costs.values[row] = value
+        return True
+
     def _judge(self, costs: _Costs, take: Take) -> tuple[Number, Number]:
         fits: Number = True
         for resource, amount in costs.needs.items():
@@ -130,13 +150,17 @@ class FreeResources:
                 continue
             used = self._used.get(name, {})
             changed = False  # a what-if that was undone changes nothing
+            state: list[int] = []
             for resource, (size, free) in self._columns.items():
-                left = max(size.item(row) - used.get(resource, 0), 0)
+                whole = size.item(row)
+                left = max(whole - used.get(resource, 0), 0)
+                state += whole, left
                 if left != free.item(row):
                     free[row] = left
                     changed = True
             if changed:
                 self._note(row)
+                self._states[row] = tuple(state)
         self._touched.clear()
 
     def _note(self, row: int) -> None:
@@ -144,6 +168,7 @@ class FreeResources:
             kept = self._logged // 2
             self._log[:kept] = self._log[self._logged - kept :]
             self._logged = kept
+            self._states = {each: self._states[each] for each in self._log[:kept].tolist()}
         self._log[self._logged] = row
         self._logged += 1
         self._changes += 1

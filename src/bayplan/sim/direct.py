@@ -86,7 +86,7 @@ class DirectJob:
     def admit(self, admission: Admission) -> None:
         owner, life, limit = self._owner, self.life, self.workload.total_limit
         self._since, life.queue = admission.at, admission.queue
-        owner.journal.start(life, admission.usage())
+        owner.journal.start(life, owner.controller.engine.view.runs[self.workload.key].usage)
         if limit is not None and (self.length is None or self.length > limit):
             owner.store.agenda.set(self, admission.at + limit, self._deactivate)
         elif self.length is not None:

@@ -228,6 +228,9 @@ def scattered(wants: Sequence[Want]) -> list[Want]:
 
 
 def hardest_first(wants: Sequence[Want]) -> list[int]:
+    if len(wants) == 1:
+        return [0] if wants[0].pods else []
+
     def size(index: int) -> tuple[int, int, int]:
         requests = dict(wants[index].pod.shape.requests)
         devices = sum(amount for resource, amount in requests.items() if "/" in resource)
