@@ -23,7 +23,7 @@ from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, preempted_for
-from bayplan.model.clock import Millis
+from bayplan.model.clock import Millis, sooner
 from bayplan.model.faults import Stage
 from bayplan.model.keys import GROWTH, job_key
 from bayplan.model.node import NOWHERE
@@ -84,8 +84,7 @@ class Controller:
         self.context.ring()
 
     def next_alarm(self) -> Millis | None:
-        moments = (self.context.next_alarm(), self.engine.view.retry_at)
-        return min((moment for moment in moments if moment is not None), default=None)
+        return sooner(self.context.next_alarm(), self.engine.view.retry_at)
 
     def load(self) -> None:
         """Tell the engine what has been observed. No allocation moves, so this alone serves a read-only caller."""

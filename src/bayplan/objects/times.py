@@ -34,6 +34,7 @@ _UNITS: dict[str, Fraction | int] = {
     "d": DAY,
 }
 _PART = re.compile(rf"(\d{{1,19}}(?:\.\d{{0,19}})?|\.\d{{1,19}})({'|'.join(_UNITS)})", re.ASCII)
+_WHOLE_SECONDS = re.compile(r"[0-9]{1,9}s")
 _LONGEST: Millis = 2**63 // 10**6  # Go's own limit, about 292 years
 
 
@@ -57,6 +58,8 @@ def spell_time(moment: Millis) -> str:
 @lru_cache(maxsize=4096)
 def parse_duration(text: str) -> Millis:
     """A Go duration that is not negative, or one with days, rounded up to a millisecond. Raises ValueError."""
+    if _WHOLE_SECONDS.fullmatch(text):  # as in nearly every generated input
+        return int(text[:-1]) * SECOND
     body = text.strip().removeprefix("+")
     if body != "0" and (not body or _PART.sub("", body)):
         raise ValueError(f"{text!r} is not a duration of zero or more, such as 90s, 1h30m or 7d")

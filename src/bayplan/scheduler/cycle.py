@@ -55,6 +55,14 @@ class Cycle:
         for eq_class in heads:
             with Blame(eq_class.first.key):
                 entries.append(self._nominate(eq_class))
+        if len(entries) == 1:
+            with Blame((entry := entries[0]).workload.key):
+                if isinstance(entry.outcome, Miss):
+                    self._queues.set_aside(entry.eq_class, entry.outcome.lack)
+                    return
+                if entry.outcome.immediate:  # and nobody competes for it
+                    assume(self._state, entry.workload, entry.leaf, entry.outcome)
+                    return
         if any(entry.goes_before_untrusted for entry in entries):
             # Such a pod stays the head of its queue, and gets what is left in a later cycle.
             entries = [
