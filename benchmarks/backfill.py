@@ -17,6 +17,7 @@ from unittest import mock
 
 from bayplan.model.settings import Settings
 from bayplan.scheduler.reservations import reservations
+from bayplan.scheduler.reservations.interval import FOREVER
 from tests.support.scenes import Scene, flavor, job, node, queue
 
 DAY = 86_400
@@ -47,7 +48,7 @@ def measure(nodes, days, seed, mode):
     objects += [job(name, gpus, pods, at=at, runs=runs, limit=limit) for name, gpus, pods, at, runs, limit in jobs]
     scene = Scene(objects, Settings(hold_after=None) if mode == "off" else Settings(), validating=False)
     began = time.perf_counter()
-    with mock.patch.object(reservations, "_ends_in_time", return_value=False) if mode == "on" else nullcontext():
+    with mock.patch.object(reservations, "length_of", return_value=FOREVER) if mode == "on" else nullcontext():
         scene.at()
     waits, busy = {"big": [], "small": []}, 0
     for name, gpus, pods, at, runs, _ in jobs:

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from bayplan.objects import kinds
 from bayplan.objects.bodies import key_of
-from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.reservations.backfill import Backfill
-from bayplan.scheduler.reservations.fit_bound import FitBound
+from bayplan.scheduler.reservations.future import Future
 from tests.support.audit import Audit, assignment
 from tests.support.random_scenes import random_scene
 from tests.support.scenes import GPU, Scene, explained, owner, true
@@ -195,7 +194,7 @@ def test_no_backfilled_job_delays_a_reservation(seed):
     promised = {}
     for moment in range(5, 3000, 50):
         for reservation in scene.at(moment).simulation.controller.engine._state.reservations.current():
-            if not reservation.offer.choice.borrow:
+            if not reservation.borrows:
                 start = (reservation.start - scene.simulation.epoch) / 1000
                 promised.setdefault(reservation.workload.name.partition("/")[2], start)
     scene.at()
@@ -220,9 +219,9 @@ def test_with_exact_run_times_each_forecast_is_the_start(mix, seed):
 @pytest.mark.slow
 def test_the_short_cuts_of_reserving_change_no_decision(mix, seed, monkeypatch):
     quick = Scene(*random_scene(seed, **MIXES[mix] | {"limits": True})).at()
-    monkeypatch.setattr(NodeCache, "solitary", lambda *_: False)
-    monkeypatch.setattr(FitBound, "has_room", True)
-    monkeypatch.setattr(FitBound, "has_room_and_quota", True)
+    begin, play = Future.__init__, Backfill._play
+    monkeypatch.setattr(Future, "__init__", lambda self, txn, cache, whole: begin(self, txn, cache, whole=True))
+    monkeypatch.setattr(Backfill, "first_delayed", lambda *asked: play(*asked, None))
     monkeypatch.setattr(Backfill, "_may_fit", lambda *_: True)
     plain = Scene(*random_scene(seed, **MIXES[mix] | {"limits": True})).at()
     assert (quick.starts, quick.evictions) == (plain.starts, plain.evictions)

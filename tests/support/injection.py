@@ -36,7 +36,7 @@ PLACES = {
     "seats": Place("deciding", "scheduler.gangs.gang.Gang._settle", lambda self: self._run.workload.name),
     "decision": Place("deciding", "controllers.controller.Controller._carry_out", lambda s, d, _: d.workload.name),
     "tend": Place("deciding", f"{JOB}.sync_gang", _subject),
-    "hold": Place("deciding", "scheduler.reservations.reservations.soonest_reservation", _second),
+    "hold": Place("deciding", "scheduler.reservations.reservation.Holder.reserve", lambda s, *_, **__: s.workload.name),
     "victims": Place("deciding", "controllers.controller.preempted_for", lambda workload, *_: workload.name),
     "verdict": Place("explaining", "scheduler.explain.waits.judge", _second),
     "reason": Place("explaining", f"{JOB}.news", _subject),

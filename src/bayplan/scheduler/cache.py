@@ -51,7 +51,9 @@ class Cache:
         self.pdbs: dict[str, DisruptionBudget] = {}
         self.histories: dict[str, History] = {}  # by LocalQueue
         self.runs: dict[str, Run] = {}
-        self.endings: list[tuple[Millis, str]] = []  # the deadlines and keys of the runs that have one, in order
+        self.endings: list[tuple[Millis, str]] = []  # the expected ends and keys of the runs that have one, in order
+        self.runs_added: dict[str, Run] = {}  # these two: since the availability profile last looked
+        self.runs_removed: set[str] = set()
         self.leaving: dict[str, Run] = {}
         self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
         self.unqueued = Unqueued()
@@ -130,8 +132,9 @@ class Cache:
         key = run.workload.key
         self.runs[key] = run
         self.namespace_quotas.add(run)
-        if run.deadline is not None:
-            insort(self.endings, (run.deadline, key))
+        self.runs_added[key] = run
+        if (end := run.expected_end) is not None:
+            insort(self.endings, (end, key))
         if run.phase is Phase.LEAVING:
             self.leaving[key] = run
             if isinstance(run, Part):
@@ -143,14 +146,19 @@ class Cache:
         key = run.workload.key
         del self.runs[key]
         self.namespace_quotas.remove(run)
-        if run.deadline is not None:
-            del self.endings[bisect_left(self.endings, (run.deadline, key))]
+        if not self.runs_added.pop(key, None):
+            self.runs_removed.add(key)
+        if (end := run.expected_end) is not None:
+            del self.endings[bisect_left(self.endings, (end, key))]
         if self.leaving.pop(key, None) and isinstance(run, Part):
             del self.parts[run.whole]
         if run.leaf:
             run.leaf.charge_workload(run.workload, run.usage, -1)
             del run.leaf.workloads[key]
         self._count(run, -1)
+
+    def forget_changes(self) -> None:
+        self.runs_added, self.runs_removed, self.node_cache.changed_nodes = {}, set(), set()
 
     def history(self, local_queue: str | None) -> History | None:
         if local_queue is None or not self.settings.past_usage or local_queue in self.bounded:

@@ -101,7 +101,7 @@ class Cycle:
             outcome = Miss(Lack.RESERVATION)
             eq_class.refusal = Refusal(Code.STARTING, min(starting.values()), count=len(starting))
         elif isinstance(outcome, Offer):
-            outcome, eq_class.refusal = self._reservations.respect(workload, leaf, outcome)
+            outcome, eq_class.refusal = self._reservations.respect(eq_class, outcome)
         return Entry(eq_class, workload, leaf, outcome)
 
     def _in_order(self, entries: list[Entry]) -> Iterator[Entry]:
@@ -167,7 +167,9 @@ class Cycle:
         changed = cache.version != self._version
         if not changed and not self._blocked:
             return offer
-        if changed and ((self._evicted and not offer.immediate) or cache.starting or self._reservations.holders()):
+        if changed and (
+            (self._evicted and not offer.immediate) or cache.starting or self._reservations.candidates.firsts()
+        ):
             return None
         with Transaction(cache.node_cache) as txn:
             if not offer.immediate:

@@ -10,6 +10,7 @@ from bayplan.scheduler.fit.offers import Offer, Search
 from bayplan.scheduler.fit.planning import stands
 from bayplan.scheduler.promises import check_usage
 from bayplan.scheduler.queue.manager import ANYTHING
+from bayplan.scheduler.reservations.screen import Screen
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import State
 from bayplan.scheduler.transaction import Transaction
@@ -52,11 +53,14 @@ def _run_cycles(state: State, cycles: int) -> None:
     if state.newcomers:  # they must not get to freed capacity before those who were waiting for it
         state.newcomers = False
         queues.unpark()
+    screen = Screen(cache, queues, state.reservations, state.tried)
     for _ in range(cycles):
         if not (heads := queues.heads()):
             if queues.unpark():
                 continue
             break
+        if not (heads := screen.heads(heads)):
+            continue
         state.tried.update(dict.fromkeys(heads))
         before = len(state.decisions)
         Cycle(state).run(heads)

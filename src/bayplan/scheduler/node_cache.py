@@ -51,6 +51,7 @@ class NodeCache:
         self._by_node: dict[str, dict[Allocation, None]] = {}
         self._by_owner: dict[str, dict[Allocation, None]] = {}
         self.by_uid: dict[str, Allocation] = {}
+        self.changed_nodes: set[str] = set()  # or their allocations, since the availability profile last looked
 
     def set_node(self, name: str, node: Node | None) -> bool:
         """Returns whether anything changed."""
@@ -64,6 +65,7 @@ class NodeCache:
         else:
             del self._given[name]
             self.cluster.remove_node(name)
+            self.changed_nodes.add(name)
         return True
 
     def refresh_node(self, name: str) -> None:
@@ -72,6 +74,7 @@ class NodeCache:
             for plugin in self._plugins:
                 node = plugin.extend(node)
             self.cluster.set_node(node)
+            self.changed_nodes.add(name)
 
     def on(self, node: str) -> list[Allocation]:
         return list(self._by_node.get(node, ()))
@@ -203,12 +206,14 @@ class NodeCache:
         return twin
 
     def _file(self, alloc: Allocation) -> None:
+        self.changed_nodes.add(alloc.node)
         self._by_node.setdefault(alloc.node, {})[alloc] = None
         self._by_owner.setdefault(alloc.owner, {})[alloc] = None
         if alloc.uid:
             self.by_uid[alloc.uid] = alloc
 
     def _unfile(self, alloc: Allocation) -> None:
+        self.changed_nodes.add(alloc.node)
         unfile(self._by_node, alloc.node, alloc)
         unfile(self._by_owner, alloc.owner, alloc)
         if alloc.uid:

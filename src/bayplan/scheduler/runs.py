@@ -40,6 +40,11 @@ class Run:
         limit = self.workload.time_limit
         return None if limit is None else self.since + limit
 
+    @property
+    def expected_end(self) -> Millis | None:
+        """When reservations and forecasts count on it having ended. None: they never do."""
+        return self.deadline
+
 
 class Part(Run):
     """The pods that an elastic victim gives up, with their quota."""

@@ -33,7 +33,7 @@ class State:
     def __init__(self, cache: Cache, *, validating: bool = False) -> None:
         self.cache = cache
         self.queues = QueueManager(cache)
-        self.reservations = Reservations(cache, self.queues)
+        self.reservations = Reservations(cache, self.queues, validating=validating)
         self.preemptors: dict[str, tuple[Offer, list[Run]]] = {}  # what each was offered, and the victims it waits for
         self.repairs: dict[str, Repair] = {}
         self.ended: deque[tuple[Run, Millis]] = deque(maxlen=MOST_ENDED)  # for the timeline: no decision reads it

@@ -76,7 +76,7 @@ class AllocationView(Protocol):
 
 
 class ReservationView(Protocol):
-    """The capacity that a pending workload will get at `start`, with its `pods` by node."""
+    """The capacity that a pending workload will get from `start`, with its `pods` by node."""
 
     @property
     def workload(self) -> Workload: ...
@@ -416,7 +416,7 @@ class View:
         if refusal.code is Code.BEHIND:
             return dict.fromkeys(names, refusal.where)
         if refusal.code is Code.HELD:
-            rivals = [holder for holder, _ in self._state.reservations.holders()]
+            rivals = self._state.reservations.holders()
         else:
             keys = cache.starting if refusal.code is Code.STARTING else cache.leaving
             rivals = [run.workload for key in keys if (run := cache.runs.get(key))]

@@ -15,6 +15,7 @@ from bayplan.scheduler.explain.prospects import Chance, prospect
 from bayplan.scheduler.explain.verdicts import Verdict
 from bayplan.scheduler.fit.offers import Lack
 from bayplan.scheduler.queue.order import goes_by_usage, rank_in, turn_in
+from bayplan.scheduler.reservations.needs import Needs
 
 ANYTHING = ~Lack(0)
 
@@ -22,7 +23,7 @@ ANYTHING = ~Lack(0)
 class EquivalenceClass:
     """Waiting workloads so alike that where the first cannot start, none can."""
 
-    __slots__ = ("__weakref__", "chance", "likeness", "members", "queue", "refusal", "verdict", "workloads")
+    __slots__ = ("__weakref__", "chance", "likeness", "members", "needs", "queue", "refusal", "verdict", "workloads")
 
     def __init__(self, queue: "PendingQueue", likeness: Hashable) -> None:
         self.queue = queue
@@ -30,6 +31,7 @@ class EquivalenceClass:
         self.members: Heap[str] = Heap()
         self.workloads: dict[str, Workload] = {}
         self.chance: Chance | None = None  # whether they could ever run, once that has been asked
+        self.needs: Needs | None = None  # what they ask for in sums, once that has been asked
         self.refusal: Refusal | None = None  # the reservation or unready job that stopped the last try
         self.verdict: tuple[int, Verdict] | None = None  # with the version of the cache that it was made for
 
@@ -84,6 +86,10 @@ class PendingQueue:
         eq_classes = heapq.nsmallest(size, self.eq_classes.values(), key=lambda eq_class: turn(eq_class.first))
         members = (map(eq_class.workloads.__getitem__, eq_class.members.lowest()) for eq_class in eq_classes)
         return list(islice(heapq.merge(*members, key=turn), size))
+
+    def park(self, eq_class: EquivalenceClass, lack: Lack) -> None:
+        self.ready.discard(eq_class)
+        self.parked[eq_class] = lack
 
     def rerank(self, eq_class: EquivalenceClass) -> None:
         if not eq_class.workloads:
@@ -264,8 +270,7 @@ class QueueManager:
             self.remove(workload.key)
             self.add(workload, alone=True)
             eq_class = self.eq_classes[workload.key]
-        queue.ready.discard(eq_class)
-        queue.parked[eq_class] = lack
+        queue.park(eq_class, lack)
         return True
 
     def stall(self, queue: PendingQueue, lack: Lack, blocker: Refusal | None = None) -> None:

@@ -1,84 +1,147 @@
-"""What the runs with a time limit give back as they end, first on paper and then in a transaction."""
+"""The availability profile: quota and nodes over time, kept between events and repaired for what each one touches."""
 
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from operator import itemgetter
 
+from bayplan.model.clock import Millis
+from bayplan.model.pod import Pod, Shape
 from bayplan.model.workload import Usage
 from bayplan.quota.accounts import QueueAccount
-from bayplan.scheduler.node_cache import Allocation, NodeCache
+from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.reservations.interval import FOREVER, Interval
+from bayplan.scheduler.reservations.node_timeline import NodeTimeline
+from bayplan.scheduler.reservations.quota_timeline import QuotaTimeline
 from bayplan.scheduler.runs import Run
-from bayplan.scheduler.transaction import Transaction
+
+_MOMENT = itemgetter(0)
 
 
 class AvailabilityProfile:
-    """The runs that have ended by some moment. All profiles of one state add them in one order."""
+    """What the admitted workloads leave free over time. Each question names the intervals to take out of that.
 
-    def __init__(self, node_cache: NodeCache) -> None:
-        self._node_cache = node_cache
-        self.runs: list[Run] = []
-        self.placeholders: dict[str, Run] = {}  # with no time limit, which the reserving workload will evict
-        self.usage: dict[QueueAccount, Usage] = {}
-        self.allocs: dict[str, list[Allocation]] = {}  # by node
-
-    def add(self, run: Run) -> list[Allocation]:
-        self.runs.append(run)
-        if run.leaf:
-            total = self.usage.setdefault(run.leaf, {})
-            for fr, amount in run.usage.items():
-                total[fr] = total.get(fr, 0) + amount
-        allocs = self._node_cache.of(run.workload.key)
-        for alloc in allocs:
-            self.allocs.setdefault(alloc.node, []).append(alloc)
-        return allocs
-
-    def add_placeholder(self, run: Run) -> list[Allocation]:
-        self.placeholders[run.workload.key] = run
-        return self._node_cache.of(run.workload.key)
-
-    def leaving(self, node: str) -> list[Allocation]:
-        going = (alloc for alloc in self._node_cache.on(node) if alloc.owner in self.placeholders)
-        return [*self.allocs.get(node, ()), *going]
-
-
-class Future:
-    """Moves a transaction forward through ever later profiles.
-
-    Hundreds of runs may end before a big job fits. So unless `whole`, quota is freed in sums, and allocations only
-    on the nodes that are asked about. That gives the same answers to a workload that `is_solitary`.
+    It follows the cache's runs and allocations, and so sees nothing of a transaction.
     """
 
-    def __init__(self, txn: Transaction, *, whole: bool) -> None:
-        self._txn = txn
-        self._whole = whole
-        self._passed = 0
-        self._last: AvailabilityProfile | None = None
-        self._freed: dict[QueueAccount, Usage] = {}
-        self._lifted: dict[str, int] = {}
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self.layout = cache.layout  # a new one has new accounts, and needs a new profile
+        self.version = 0
+        self.quota = QuotaTimeline()
+        self.ends: dict[str, Millis] = {key: end for end, key in cache.endings}
+        self._charged: dict[str, tuple[QueueAccount, Usage, Millis]] = {}
+        self._nodes: dict[str, NodeTimeline] = {}  # made when first asked for
+        self._room: dict[Shape, int] = {}
+        self._log: list[str] = []  # the nodes of the latest changes
+        self.node_changes = 0
+        for key, run in cache.runs.items():
+            self._charge(key, run)
 
-    def free_quota(self, profile: AvailabilityProfile) -> None:
-        if self._whole:
-            self._remove_runs(profile)
+    def repair(self) -> None:
+        """Catch up with the cache. Only one profile may, since this takes the cache's notes of what has changed."""
+        cache, node_cache, ends = self.cache, self.cache.node_cache, self.ends
+        nodes = node_cache.changed_nodes
+        if not (nodes or cache.runs_added or cache.runs_removed):
             return
-        newer, self._passed = profile.runs[self._passed :], len(profile.runs)
-        for leaf in profile.usage if len(newer) > len(profile.usage) else {run.leaf for run in newer if run.leaf}:
-            usage, freed = profile.usage[leaf], self._freed.get(leaf, {})
-            self._txn.charge(leaf, {fr: total - freed.get(fr, 0) for fr, total in usage.items()}, -1)
-            self._freed[leaf] = dict(usage)
-
-    def free_nodes(self, profile: AvailabilityProfile, nodes: Iterable[str]) -> None:
-        if profile is not self._last:
-            self._last = profile
-            for run in profile.placeholders.values():
-                self._txn.remove(run)
-        if self._whole:
-            self._remove_runs(profile)
-            return
+        for key in cache.runs_removed:
+            if charged := self._charged.pop(key, None):
+                self.quota.remove(*charged)
+            if ends.pop(key, None) is not None:
+                nodes.update([alloc.node for alloc in node_cache.of(key)])
+        for key, run in cache.runs_added.items():
+            if (end := run.expected_end) is not None:
+                ends[key] = end
+                nodes.update([alloc.node for alloc in node_cache.of(key)])
+            self._charge(key, run)
         for node in nodes:
-            allocs = profile.allocs.get(node, [])
-            for alloc in allocs[self._lifted.get(node, 0) :]:
-                self._txn.lift(alloc)
-            self._lifted[node] = len(allocs)
+            self._nodes.pop(node, None)
+        if len(self._log) > 4 * len(node_cache.cluster.nodes) + 256:
+            del self._log[: len(self._log) // 2]
+        self._log += nodes
+        self._room.clear()
+        self.node_changes += len(nodes)
+        self.version += 1
+        cache.forget_changes()
 
-    def _remove_runs(self, profile: AvailabilityProfile) -> None:
-        for run in profile.runs[self._passed :]:
-            self._txn.remove(run)
-        self._passed = len(profile.runs)
+    def changed_since(self, node_changes: int) -> Sequence[str] | None:
+        """The nodes that have changed since there had been so many changes. None if that is too long ago to say."""
+        behind = self.node_changes - node_changes
+        return self._log[len(self._log) - behind :] if behind <= len(self._log) else None
+
+    def node(self, name: str, gone: Collection[str] = ()) -> NodeTimeline | None:
+        """None if there is no such node. The pods of the workloads in `gone` are left out."""
+        if not gone and (timeline := self._nodes.get(name)):
+            return timeline
+        node_cache, ends = self.cache.node_cache, self.ends
+        if not (node := node_cache.cluster.nodes.get(name)):
+            return None
+        pods = [(ends.get(each.owner, FOREVER), each.pod) for each in node_cache.on(name) if each.owner not in gone]
+        timeline = NodeTimeline(node, pods)
+        if not gone:
+            self._nodes[name] = timeline
+        return timeline
+
+    def room_for(self, pod: Pod) -> int:
+        """At most how many such pods fit now. This and `nodes_with_room` must not be asked within a transaction."""
+        if (room := self._room.get(pod.shape)) is None:
+            cluster = self.cache.node_cache.cluster
+            room = self._room[pod.shape] = cluster.room_for(pod) if cluster.nodes else 0
+        return room
+
+    def nodes_with_room(self, pod: Pod) -> list[str]:
+        if not (cluster := self.cache.node_cache.cluster).nodes:
+            return []
+        names, copies, _ = cluster.columns([pod], ())
+        return [names[row] for row in copies.nonzero()[0].tolist()]
+
+    def next_change(self, moment: Millis, intervals: Iterable[Interval]) -> Millis:
+        """The first moment after this one at which anything is given back."""
+        endings = self.cache.endings
+        place = bisect_right(endings, moment, key=_MOMENT)
+        ending = endings[place][0] if place < len(endings) else FOREVER
+        return min([ending, *[each.end for each in intervals if each.end > moment]])
+
+    def quota_short_at(
+        self, leaf: QueueAccount, usage: Usage, start: Millis, length: Millis, intervals: Sequence[Interval]
+    ) -> Millis | None:
+        """A moment from `start` on, and within `length`, at which the leaf could not be charged this usage."""
+        fits = partial(leaf.fits, usage)
+        dips = [each.start for each in intervals if start < each.start < start + length and _share(each, leaf, usage)]
+        for moment in (*sorted(dips, reverse=True), start) if dips else (start,):
+            if not self.quota.ask(fits, leaf, usage, moment, intervals):
+                return moment
+        return None
+
+    def quota_from(
+        self, leaf: QueueAccount, usage: Usage, start: Millis, length: Millis, intervals: Sequence[Interval]
+    ) -> Millis:
+        """The first moment from `start` on at which the leaf could be charged this usage for `length`."""
+        while start < FOREVER and (short := self.quota_short_at(leaf, usage, start, length, intervals)) is not None:
+            start = self._quota_eases(
+                leaf, usage, short, [each for each in intervals if each.start <= short < each.end]
+            )
+        return start
+
+    def borrows_at(self, leaf: QueueAccount, usage: Usage, moment: Millis, intervals: Sequence[Interval]) -> bool:
+        def borrows() -> bool:
+            return any(leaf.exceeds(fr, amount) for fr, amount in usage.items())
+
+        return bool(leaf.parent) and self.quota.ask(borrows, leaf, usage, moment, intervals)
+
+    def _quota_eases(self, leaf: QueueAccount, usage: Usage, short: Millis, intervals: Sequence[Interval]) -> Millis:
+        """When enough runs have ended, or else the first of the intervals has. Until then usage only falls."""
+        endings, fits = self.cache.endings, partial(leaf.fits, usage)
+        until = min([FOREVER, *[each.end for each in intervals]])
+        low, high = bisect_right(endings, short, key=_MOMENT), bisect_left(endings, until, key=_MOMENT)
+        place = bisect_left(endings, True, low, high, key=lambda e: self.quota.ask(fits, leaf, usage, e[0], intervals))
+        return endings[place][0] if place < high else until
+
+    def _charge(self, key: str, run: Run) -> None:
+        if run.leaf:
+            charged = self._charged[key] = run.leaf, run.usage, self.ends.get(key, FOREVER)
+            self.quota.add(*charged)
+
+
+def _share(interval: Interval, leaf: QueueAccount, usage: Usage) -> bool:
+    return bool(interval.leaf and interval.leaf.root is leaf.root and not usage.keys().isdisjoint(interval.usage))

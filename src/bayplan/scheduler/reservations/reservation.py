@@ -1,33 +1,35 @@
-"""The capacity that one pending workload will get, and when."""
+"""The capacity that one pending workload will get, and the search for the soonest such."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, groupby
 
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.pod import Pod
-from bayplan.model.workload import Workload
+from bayplan.model.pod import Pod, Shape
+from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
-from bayplan.scheduler.cache import Cache
-from bayplan.scheduler.fit.offers import Offer, Search
-from bayplan.scheduler.node_cache import NodeCache
+from bayplan.quota.choices import Choice
+from bayplan.scheduler.fit.offers import Offer, Search, wants_of
 from bayplan.scheduler.preemption.unqueued import outranks
-from bayplan.scheduler.reservations.fit_bound import FitBound
-from bayplan.scheduler.reservations.profile import AvailabilityProfile, Future
+from bayplan.scheduler.reservations.future import Future
+from bayplan.scheduler.reservations.interval import FOREVER, Interval, add_pod, length_of, needs_by_node
+from bayplan.scheduler.reservations.needs import Needs, Way, is_solitary, repels
+from bayplan.scheduler.reservations.pod_slots import PodSlots
+from bayplan.scheduler.reservations.profile import AvailabilityProfile
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.transaction import Transaction
 
 
 @dataclass(eq=False)
-class Reservation:
+class JobReservation(Interval):
+    """An interval that a waiting workload owns. It ends when the workload's time limit would."""
+
     workload: Workload
-    leaf: QueueAccount | None
     offer: Offer  # what it will get
-    start: Millis
-    profile: AvailabilityProfile  # what is gone by then
-    solitary: bool
+    borrows: bool
+    searched: bool = False  # sums alone cannot say whether it fits
+    solitary: bool = True
+    placeholders: Sequence[Run] = ()  # with no time limit, which it will evict. `needs` is net of them
 
     @cached_property
     def pods(self) -> dict[str, list[Pod]]:
@@ -38,57 +40,161 @@ class Reservation:
         return pods
 
     @cached_property
-    def idle_reserved(self) -> dict[str, Counter[str]]:
-        """On each node, what the workload needs beyond what will be freed there in time."""
-        needs = {}
-        for node, pods in self.pods.items():
-            need = needs[node] = _requests(pods)
-            need -= _requests(alloc.pod for alloc in self.profile.leaving(node))
-        return needs
+    def rank(self) -> Rank:
+        return self.workload.rank
+
+    @cached_property
+    def repels(self) -> bool:
+        return repels(self.workload)
+
+    @cached_property
+    def terms(self) -> tuple[object, ...]:
+        """Equal for two reservations that promise the same."""
+        kind = self.borrows, self.searched, self.solitary
+        return self.workload.key, self.start, self.end, self.usage, self.offer.plan, self.needs, kind
 
     def lent_to(self, run: Run, hold_after: Millis) -> bool:
         """Whether the run started when this workload already had a reservation that could have kept it back."""
         own_quota = run.leaf and run.leaf is not self.leaf and not run.leaf.borrows_any(run.usage)
         earlier = self.workload.rank < run.workload.rank and self.workload.queued_at + hold_after <= run.since + SECOND
-        return earlier and not (own_quota and self.offer.choice.borrow)
+        return earlier and not (own_quota and self.borrows)
 
 
-def _requests(pods: Iterable[Pod]) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for pod in pods:
-        for resource, amount in pod.shape.requests:
-            total[resource] += amount
-    return total
+class Holder:
+    """Finds one workload's reservation after each change, and keeps its counts of room from one time to the next."""
+
+    def __init__(
+        self, profile: AvailabilityProfile, workload: Workload, leaf: QueueAccount | None, needs: Needs
+    ) -> None:
+        self.workload = workload
+        self.leaf = leaf
+        self._profile = profile
+        self._cache = profile.cache
+        self._needs = needs
+        self._length = length_of(workload)
+        self._slots: dict[Shape, PodSlots] = {}
+        self._last: JobReservation | None = None
+
+    def reserve(self, above: tuple[JobReservation, ...], latest: Millis, *, may_search: bool) -> JobReservation | None:
+        """The soonest reservation that delays none of those above, and starts by `latest`.
+
+        None if it needs what a run with no expected end has, since such a reservation could idle nodes for ever.
+        """
+        cache, workload = self._cache, self.workload
+        placeholders = self._placeholders() if cache.unqueued.placeholders else []
+        if placeholders or not self._needs.decided_by_sums(cache, workload) or any(each.repels for each in above):
+            found = self._search(above, latest, placeholders) if may_search else None
+        else:
+            found = self._count(above, latest)
+        if found and not (self._last and (found is self._last or _same(found, self._last))):
+            self._last = found
+        return found and self._last  # the same object while nothing differs, so that those below need no repair
+
+    def _count(self, above: tuple[JobReservation, ...], latest: Millis) -> JobReservation | None:
+        cache, leaf, workload, best = self._cache, self.leaf, self.workload, None
+        for way in self._needs.ways:
+            if (start := self._soonest(way, cache.now, above, {})) <= latest:
+                borrows = bool(leaf and self._profile.borrows_at(leaf, way.choice.usage, start, above))
+                merit = start, borrows and bool(leaf and not leaf.queue.search.stop_at_borrowing)
+                if not best or merit < best[0]:
+                    best = merit, way, borrows
+        if not best:
+            return None
+        (start, _), (choice, pods), borrows = best
+        plan = [self._slots[pod.shape].pick(count, start) for pod, count in pods] or [()]
+        last = self._last
+        if (
+            last
+            and not last.searched
+            and (last.start, last.offer.choice, last.borrows, last.offer.plan) == (start, choice, borrows, plan)
+        ):
+            return last
+        offer = Offer(choice, wants_of(cache, workload, leaf, choice, [workload.pod_sets[0].count]), plan)
+        needs = needs_by_node((offer.wants[0].pod, node) for node in plan[0])
+        return JobReservation(start, start + self._length, leaf, choice.usage, needs, workload, offer, borrows)
+
+    def _soonest(self, way: Way, start: Millis, above: Sequence[Interval], gone: Mapping[str, Sequence[str]]) -> Millis:
+        """The first moment from `start` on at which the sums allow this way, for the workload's whole length."""
+        counted = []
+        for pod, count in way.pods:
+            if not (slots := self._slots.get(pod.shape)):
+                slots = self._slots[pod.shape] = PodSlots(self._profile, pod.shape, self._length)
+            slots.repair(above, gone)
+            counted.append((slots, count))
+        while start < FOREVER:
+            settled = None
+            for slots, count in counted:
+                start = slots.first(count, start)
+                settled = start if settled is None else settled
+            if self.leaf:
+                start = self._profile.quota_from(self.leaf, way.choice.usage, start, self._length, above)
+            if settled is None or start == settled:
+                break
+        return start
+
+    def _placeholders(self) -> list[Run]:
+        cache, workload = self._cache, self.workload
+        return [
+            run
+            for run in cache.unqueued.placeholders.values()
+            if run.expected_end is None and outranks(workload, run.workload) and cache.evictable(run, workload)
+        ]
+
+    def _search(
+        self, above: tuple[JobReservation, ...], latest: Millis, placeholders: Sequence[Run]
+    ) -> JobReservation | None:
+        """Try each moment that the sums allow in a transaction, with the scheduler's own search."""
+        cache, ways, allocs_of = self._cache, self._needs.ways, self._cache.node_cache.of
+        gone = {run.workload.key: [alloc.node for alloc in allocs_of(run.workload.key)] for run in placeholders}
+        solitary = is_solitary(cache, self.workload)
+        whole = not solitary or any(each.repels for each in above)
+        starts = [self._soonest(way, cache.now, above, gone) for way in ways]  # first, so that no transaction is open
+        if (start := min(starts, default=FOREVER)) > latest:
+            return None
+        with Transaction(cache.node_cache) as txn:
+            future = Future(txn, cache, whole=whole)
+            for run in placeholders:
+                txn.remove(run)
+            while start <= latest:
+                nodes = None if whole else set[str]().union(*(each.nodes_by(start) for each in self._slots.values()))
+                future.advance(start, nodes or ())
+                if offer := self._offer_at(start, above, nodes):
+                    return self._searched(start, offer, placeholders, solitary=solitary)
+                after = self._profile.next_change(start, above)
+                starts = [
+                    known if known >= after else self._soonest(way, after, above, gone)
+                    for way, known in zip(ways, starts, strict=True)
+                ]
+                start = min(starts)
+        return None
+
+    def _offer_at(self, start: Millis, above: Sequence[JobReservation], nodes: set[str] | None) -> Offer | None:
+        """The pods of every reservation that overlaps its run are in place meanwhile. With `nodes`, only on those."""
+        workload, leaf = self.workload, self.leaf
+
+        def keeps_quota(choice: Choice) -> bool:
+            return not leaf or self._profile.quota_short_at(leaf, choice.usage, start, self._length, above) is None
+
+        with Transaction(self._cache.node_cache) as txn:
+            for each in above:
+                if each.start < start + self._length and start < each.end:
+                    if each.start <= start or workload.caps:
+                        txn.charge_workload(each.leaf, each.workload, each.usage)
+                    for pod, node in each.offer.allocs():
+                        if nodes is None or node in nodes:
+                            txn.place(pod, node)
+            found = Search(self._cache, workload, leaf, preempt=False, allows=keeps_quota).run()
+        return found if isinstance(found, Offer) else None
+
+    def _searched(self, start: Millis, offer: Offer, placeholders: Sequence[Run], *, solitary: bool) -> JobReservation:
+        needs = needs_by_node(offer.allocs())
+        for run in placeholders:
+            for alloc in self._cache.node_cache.of(run.workload.key):
+                if alloc.node in needs:
+                    add_pod(needs[alloc.node], alloc.pod, -1)
+        interval = start, start + self._length, self.leaf, offer.choice.usage, needs
+        return JobReservation(*interval, self.workload, offer, bool(offer.choice.borrow), True, solitary, placeholders)
 
 
-def is_solitary(node_cache: NodeCache, workload: Workload) -> bool:
-    """Whether others matter to it only by the quota that they use and the nodes that they share with it."""
-    return not workload.caps and all(node_cache.solitary(pod_set.pod) for pod_set in workload.pod_sets)
-
-
-def soonest_reservation(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> Reservation | None:
-    """None if it needs what a run with no time limit has, since such a reservation could idle nodes for ever."""
-    profile, bound, solitary = (
-        AvailabilityProfile(cache.node_cache),
-        FitBound(cache, workload, leaf),
-        is_solitary(cache.node_cache, workload),
-    )
-    solitary &= not cache.namespace_quotas.bound(workload)
-    for run in cache.unqueued.placeholders.values():
-        if run.deadline is None and outranks(workload, run.workload) and cache.evictable(run, workload):
-            bound.vacated(profile.add_placeholder(run))
-    with Transaction(cache.node_cache) as txn:
-        future = Future(txn, whole=not solitary)
-        moments = groupby(cache.endings, lambda ending: max(cache.now, ending[0]))
-        for moment, endings in chain([(cache.now, ())], moments):
-            for _, key in endings:
-                bound.vacated(profile.add(cache.runs[key]))
-            if not bound.has_room:
-                continue
-            future.free_quota(profile)
-            if not bound.has_room_and_quota:
-                continue
-            future.free_nodes(profile, bound.nodes)
-            if isinstance(offer := Search(cache, workload, leaf, preempt=False).run(), Offer):
-                return Reservation(workload, leaf, offer, moment, profile, solitary)
-    return None
+def _same(one: JobReservation, other: JobReservation) -> bool:
+    return one.searched and one.terms == other.terms and one.placeholders == other.placeholders

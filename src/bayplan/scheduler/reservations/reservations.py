@@ -1,154 +1,175 @@
 """Reserves capacity for workloads that have waited long, and backfills it with work that will end in time."""
 
 from bisect import insort
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from math import inf
 
 from bayplan.model.clock import Millis
-from bayplan.model.faults import Blame
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Rank, Workload
+from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer
+from bayplan.scheduler.promises import BrokenPromise
 from bayplan.scheduler.queue.manager import EquivalenceClass, QueueManager
-from bayplan.scheduler.reservations.backfill import Backfill, binds, take
-from bayplan.scheduler.reservations.reservation import Reservation, soonest_reservation
+from bayplan.scheduler.reservations.backfill import Backfill
+from bayplan.scheduler.reservations.candidates import Candidates
+from bayplan.scheduler.reservations.interval import FOREVER, length_of
+from bayplan.scheduler.reservations.needs import Way
+from bayplan.scheduler.reservations.plan import Plan, needs_of_class
+from bayplan.scheduler.reservations.profile import AvailabilityProfile
+from bayplan.scheduler.reservations.reservation import Holder, JobReservation
 from bayplan.scheduler.runs import Run
-from bayplan.scheduler.transaction import Transaction
 
-MOST_RESERVATIONS = 8
-"""At once, for the highest ranks. Each is checked against every job that could start, so their number has a price."""
+HELD = Lack.QUOTA | Lack.NODES | Lack.RESERVATION
 
-MOST_HOLDERS = 32
-"""Candidates that are looked at, since one that waits for a job with no time limit gets no reservation."""
+_MOST_BACKFILLS = 64
 
 
 class Reservations:
-    """Reservations are worked out from the present state and never stored, so a restart finds the same ones."""
+    """The plan follows from the present state and is never stored, so a restart finds the same one.
 
-    def __init__(self, cache: Cache, queues: QueueManager) -> None:
+    What is kept between events only saves work: the profile, each holder's counts, and the room beside each set of
+    reservations. When `validating`, every plan is compared with one that is made without those.
+    """
+
+    def __init__(self, cache: Cache, queues: QueueManager, *, validating: bool = False) -> None:
         self._cache = cache
         self._queues = queues
-        self._latest: _Planned | None = None
+        self._validating = validating
+        self.candidates = Candidates(cache, queues)
+        self._profile: AvailabilityProfile | None = None
+        self._holders: dict[str, Holder] = {}
+        self._backfills: dict[tuple[JobReservation, ...], Backfill] = {}
+        self._plan: Plan | None = None
         self._stamp: object = None
-        self._known_firsts: list[tuple[EquivalenceClass, Millis]] = []
-        self._firsts_stamp: object = None
 
-    def holders(self) -> list[tuple[Workload, QueueAccount | None]]:
-        """The candidates for a reservation: each queue's first, if it has waited long enough. Highest rank first."""
-        cache = self._cache
-        found = [
-            (eq_class.first, eq_class.queue.leaf)
-            for eq_class, due in self._firsts()
-            # With nothing due to end, only what is free already can be reserved.
-            if due <= cache.now and not eq_class.queue.blocker and (cache.endings or self._queues.may_start(eq_class))
-        ]
-        return sorted(found, key=lambda holder: holder[0].rank)
+    def current(self) -> Sequence[JobReservation]:
+        return self.plan().whole() if self.candidates.firsts() else ()
 
-    def _firsts(self) -> list[tuple[EquivalenceClass, Millis]]:
-        """The first viable class of each queue that allows reservations, and when it has waited long enough."""
-        cache, wait = self._cache, self._cache.settings.hold_after
-        if wait is not None and self._firsts_stamp != (self._queues.version, cache.now):
-            queues = (
-                queue
-                for leaf, queue in self._queues.by_leaf.items()
-                if queue.eq_classes and (not leaf or leaf.queue.holding)
-            )
-            self._known_firsts = [(g, g.first.queued_at + wait) for queue in queues if (g := queue.first_viable(cache))]
-            self._firsts_stamp = (self._queues.version, cache.now)
-        return self._known_firsts
+    def holders(self) -> list[Workload]:
+        """The workloads that have a reservation or lately had one, and the first candidates for one."""
+        return [*(each.workload for each in self._holders.values()), *(each.first for each in self.candidates.firsts())]
 
-    def current(self) -> list[Reservation]:
-        return self._planned().first(MOST_RESERVATIONS)
+    def profile(self) -> AvailabilityProfile:
+        if self._profile and self._profile.layout is self._cache.layout:
+            self._profile.repair()
+        else:
+            self._cache.forget_changes()
+            self._profile, self._holders, self._backfills = AvailabilityProfile(self._cache), {}, {}
+            self._plan = None
+        return self._profile
 
-    def delayed_by(self, run: Run, end: Millis | None) -> list[Reservation]:
+    def plan(self) -> Plan:
+        cache, profile = self._cache, self.profile()
+        stamp = cache.version, profile.version, self._queues.version, cache.now
+        if not self._plan or stamp != self._stamp:
+            for key in [key for key in self._holders if key not in self._queues.eq_classes]:
+                del self._holders[key]
+            self._plan, self._stamp = Plan(profile, self.candidates, self.candidates.firsts(), self._holders), stamp
+            if self._validating:
+                self._check(self._plan)
+        return self._plan
+
+    def delayed_by(self, run: Run, end: Millis | None) -> list[JobReservation]:
         """The reservations that would start later, or lapse, if the run lasted until `end`. None: for ever."""
         cache, key = self._cache, run.workload.key
         if not (reservations := self.current()):
             return []
-        holders, endings = self.holders(), cache.endings
+        firsts, endings = self.candidates.firsts(), cache.endings
         cache.endings = [ending for ending in endings if ending[1] != key]
         try:
             if end is not None:
                 insort(cache.endings, (end, key))
-            starts = {each.workload.key: each.start for each in _Planned(cache, holders).first(MOST_RESERVATIONS)}
+            starts = {each.workload.key: each.start for each in self._from_scratch(firsts)}
         finally:
             cache.endings = endings
         return [each for each in reservations if starts.get(each.workload.key, inf) > each.start]
 
-    def respect(
-        self, workload: Workload, leaf: QueueAccount | None, offer: Offer
-    ) -> tuple[Offer | Miss, Refusal | None]:
+    def held_by_sums(self, eq_class: EquivalenceClass, ways: Sequence[Way]) -> Refusal | None:
+        """The reason, if a reservation keeps the class from each of these ways, all of which have room now."""
+        workload, leaf, first = eq_class.first, eq_class.queue.leaf, None
+        if not (reservations := self._in_the_way(workload, self.plan().above(workload.rank))):
+            return None
+        for choice, pods in ways:
+            borrows = bool(leaf and leaf.parent and any(map(leaf.exceeds, choice.usage, choice.usage.values())))
+            backfill = self._backfill(reservations, leaf, borrows=borrows)
+            delayed = backfill.short_of_quota(leaf, choice.usage, borrows=borrows)
+            for pod, count in pods:
+                delayed = delayed or backfill.short_of_room(pod, count)
+            if not delayed:
+                return None
+            first = first or delayed
+        return first and self._refusal(workload, first)
+
+    def respect(self, eq_class: EquivalenceClass, offer: Offer) -> tuple[Offer | Miss, Refusal | None]:
         """The offer, or another, that delays no reservation. Failing that, a miss and its reason."""
-        alone = self._queues.eq_classes.keys() <= {workload.key}
-        if alone or not any(holder.rank < workload.rank for holder, _ in self.holders()):
+        workload, leaf, rank = eq_class.first, eq_class.queue.leaf, eq_class.first.rank
+        if (
+            len(self._queues.eq_classes) == 1
+            or not (firsts := self.candidates.firsts())
+            or firsts[0].first.rank >= rank
+        ):
             return offer, None
-        planned = self._planned()
-        # The highest rank alone refuses most offers, and the other reservations then need not be worked out.
-        if isinstance(outcome := planned.beside(1, workload, leaf, offer), Offer):
-            outcome = planned.beside(MOST_RESERVATIONS, workload, leaf, offer)
+        plan = self.plan()
+        counted = needs_of_class(self.profile(), eq_class).decided_by_sums(self._cache, workload)
+        # The highest rank alone refuses most offers, and then no search is made for the other reservations.
+        outcome = offer if counted else self._beside(plan.first(rank), workload, leaf, offer, counted=False)
         if isinstance(outcome, Offer):
-            return outcome, None
-        for _, due in self._firsts():
-            if due > self._cache.now:  # a new reservation may push this one aside
-                self._cache.retry_later(due)
-        limit, left = workload.time_limit, outcome.start - self._cache.now
-        refusal = Refusal(Code.HELD, outcome.workload.name, needed=-1 if limit is None else limit, available=left)
-        return Miss(Lack.QUOTA | Lack.NODES | Lack.RESERVATION), refusal
+            outcome = self._beside(plan.above(rank), workload, leaf, offer, counted=counted)
+        return (outcome, None) if isinstance(outcome, Offer) else (Miss(HELD), self._refusal(workload, outcome))
 
-    def _planned(self) -> "_Planned":
-        stamp = (self._cache.version, self._queues.version, self._cache.now)
-        if not self._latest or stamp != self._stamp:
-            self._latest, self._stamp = _Planned(self._cache, self.holders()), stamp
-        return self._latest
-
-
-class _Planned:
-    """The reservations for one state of the cache, worked out in order of rank and only as far as needed."""
-
-    def __init__(self, cache: Cache, holders: list[tuple[Workload, QueueAccount | None]]) -> None:
-        self._cache = cache
-        self._holders = deque(holders[:MOST_HOLDERS])
-        self._reservations: list[Reservation] = []
-        self._nodes: set[str] = set()
-        self._backfills: dict[tuple[Reservation, ...], Backfill] = {}
-
-    def first(self, count: int, above: Rank | None = None) -> list[Reservation]:
-        cache, reservations, holders = self._cache, self._reservations, self._holders
-        most_nodes = cache.settings.hold_cap * len(cache.node_cache.cluster.nodes)
-        with Transaction(cache.node_cache) as txn:
-            taken = 0
-            while len(reservations) < count and holders and (not above or holders[0][0].rank < above):
-                for earlier in reservations[taken:]:
-                    take(txn, earlier.workload, earlier.leaf, earlier.offer)
-                taken = len(reservations)
-                with Blame(holders[0][0].key):
-                    reservation = soonest_reservation(cache, *holders.popleft())
-                if reservation and len(nodes := self._nodes | reservation.pods.keys()) <= most_nodes:
-                    self._nodes = nodes
-                    reservations.append(reservation)
-        return [reservation for reservation in reservations[:count] if not above or reservation.workload.rank < above]
-
-    def beside(self, count: int, workload: Workload, leaf: QueueAccount | None, offer: Offer) -> Offer | Reservation:
-        """An offer that delays none of the first `count` reservations, or else the one that `offer` delays."""
-        limit, now = workload.time_limit, self._cache.now
-        reservations = [each for each in self.first(count, workload.rank) if not _ends_in_time(limit, now, each)]
-        backfill = self._backfill(reservations, leaf, offer)
+    def _beside(
+        self,
+        reservations: Sequence[JobReservation],
+        workload: Workload,
+        leaf: QueueAccount | None,
+        offer: Offer,
+        *,
+        counted: bool,
+    ) -> Offer | JobReservation:
+        """An offer that delays none of the reservations, or else the one that `offer` delays."""
+        if not (binding := self._in_the_way(workload, reservations)):
+            return offer
+        backfill = self._backfill(binding, leaf, borrows=bool(offer.choice.borrow))
         if not (delayed := backfill.first_delayed(workload, leaf, offer)):
             return offer
-        other = backfill.elsewhere(workload, leaf)
-        if not isinstance(other, Offer):
+        moved = backfill.moved(offer) if counted and offer.immediate and offer.plan[0] else None
+        if moved and not backfill.first_delayed(workload, leaf, moved):
+            return moved
+        if not isinstance(other := backfill.elsewhere(workload, leaf), Offer):
             return delayed
-        return delayed if self._backfill(reservations, leaf, other).first_delayed(workload, leaf, other) else other
+        backfill = self._backfill(binding, leaf, borrows=bool(other.choice.borrow))
+        return delayed if backfill.first_delayed(workload, leaf, other) else other
 
-    def _backfill(self, reservations: Iterable[Reservation], leaf: QueueAccount | None, offer: Offer) -> Backfill:
-        binding = tuple(reservation for reservation in reservations if binds(reservation, leaf, offer.choice))
-        if binding not in self._backfills:
-            self._backfills[binding] = Backfill(self._cache, binding)
-        return self._backfills[binding]
+    def _in_the_way(self, workload: Workload, reservations: Sequence[JobReservation]) -> tuple[JobReservation, ...]:
+        """The reservations that start before the workload would end."""
+        end = self._cache.now + length_of(workload)
+        return tuple([each for each in reservations if each.start < end])
 
+    def _backfill(
+        self, reservations: tuple[JobReservation, ...], leaf: QueueAccount | None, *, borrows: bool
+    ) -> Backfill:
+        if leaf and not borrows:  # a reservation that must borrow never holds up a queue within its nominal quota
+            reservations = tuple([each for each in reservations if each.leaf is leaf or not each.borrows])
+        if not (backfill := self._backfills.pop(reservations, None)):
+            assert self._profile
+            backfill = Backfill(self._profile, reservations)
+            if len(self._backfills) >= _MOST_BACKFILLS:
+                del self._backfills[next(iter(self._backfills))]
+        self._backfills[reservations] = backfill
+        return backfill
 
-def _ends_in_time(limit: Millis | None, now: Millis, reservation: Reservation) -> bool:
-    return limit is not None and now + limit <= reservation.start
+    def _refusal(self, workload: Workload, reservation: JobReservation) -> Refusal:
+        if self.candidates.next_due < FOREVER:  # a new reservation may push this one aside
+            self._cache.retry_later(self.candidates.next_due)
+        limit, left = workload.time_limit, reservation.start - self._cache.now
+        return Refusal(Code.HELD, reservation.workload.name, needed=-1 if limit is None else limit, available=left)
+
+    def _from_scratch(self, firsts: Sequence[EquivalenceClass]) -> Sequence[JobReservation]:
+        return Plan(AvailabilityProfile(self._cache), self.candidates, firsts, {}).whole() if firsts else ()
+
+    def _check(self, plan: Plan) -> None:
+        repaired = [each.terms for each in plan.whole()]
+        if repaired != (fresh := [each.terms for each in self._from_scratch(self.candidates.firsts())]):
+            raise BrokenPromise(f"the reservations are {repaired}, and a restart would find {fresh}")

@@ -1,0 +1,126 @@
+"""What one node has free at any later moment, if its pods end when expected and no others start."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import TypeAlias
+
+from bayplan.model.clock import Millis
+from bayplan.model.node import Node
+from bayplan.model.pod import Pod, Shape
+from bayplan.model.quantity import PODS
+from bayplan.placement.free_resources import needs_of
+from bayplan.placement.table import suits
+from bayplan.scheduler.reservations.interval import FOREVER, Interval, add_pod
+
+ALREADY: Millis = -1
+"""The moment from which what is free now has been free."""
+
+Steps: TypeAlias = Sequence[tuple[Millis, int]]
+"""A number over time, starting at 0: each moment at which it changes, and by how much."""
+
+_MOST_REMEMBERED = 32
+
+
+def copies_in(free: Mapping[str, int], needs: Mapping[str, int]) -> int:
+    least = FOREVER
+    for resource, amount in needs.items():
+        if (copies := free.get(resource, 0) // amount) < least:
+            if copies <= 0:
+                return 0
+            least = copies
+    return least
+
+
+class NodeTimeline:
+    """Valid until the node, a pod on it, or the expected end of one changes."""
+
+    __slots__ = ("_endings", "_least", "_node", "_steps", "free")
+
+    def __init__(self, node: Node, pods: Sequence[tuple[Millis, Pod]]) -> None:
+        """Each pod comes with its expected end."""
+        self._node = node
+        self.free = free = dict(node.allocatable)
+        for _, pod in pods:
+            add_pod(free, pod, -1)
+        self._endings = sorted([each for each in pods if each[0] < FOREVER], key=itemgetter(0))
+        self._steps: dict[Hashable, Steps] = {}
+        self._least: dict[tuple[Interval, ...], dict[str, int]] = {}
+
+    def slots(self, shape: Shape, length: Millis, intervals: tuple[Interval, ...]) -> Steps:
+        """By start time, how many such pods could run here for `length`, beside the intervals on this node."""
+        key = (shape, length, intervals) if intervals else shape
+        if (steps := self._steps.get(key)) is None:
+            if len(self._steps) >= _MOST_REMEMBERED:
+                self._steps.clear()
+            steps = self._steps[key] = self._slots(shape, length, intervals) if suits(shape, self._node) else ()
+        return steps
+
+    def least_free(self, intervals: tuple[Interval, ...]) -> Mapping[str, int]:
+        """The least that is free of each resource when one of the intervals starts. Between starts it only rises."""
+        if (least := self._least.get(intervals)) is None:
+            if len(self._least) >= _MOST_REMEMBERED:
+                self._least.clear()
+            for start in {each.start for each in intervals}:
+                free = self._free_at(start, intervals)
+                least = free if least is None else {name: min(n, free.get(name, 0)) for name, n in least.items()}
+            least = self._least[intervals] = least or {}
+        return least
+
+    def room_lost(self, shape: Shape, needs: Mapping[str, int], intervals: tuple[Interval, ...]) -> int:
+        """How many such pods that fit now would be in the way of one of the intervals."""
+        if not (copies := copies_in(self.free, needs)) or not suits(shape, self._node):
+            return 0
+        return max(0, copies - copies_in(self.least_free(intervals), needs))
+
+    def _free_at(self, moment: Millis, intervals: Sequence[Interval]) -> dict[str, int]:
+        free = self.free.copy()
+        for end, pod in self._endings:
+            if end > moment:
+                break
+            add_pod(free, pod, 1)
+        for each in intervals:
+            if each.start <= moment < each.end:
+                for resource, amount in each.needs[self._node.name].items():
+                    free[resource] = free.get(resource, 0) - amount
+        return free
+
+    def _slots(self, shape: Shape, length: Millis, intervals: Sequence[Interval]) -> Steps:
+        needs = needs_of(shape.requests)
+        levels = dict(self._levels(needs, intervals))
+        if intervals:
+            levels = _lasting(levels, [each.start for each in intervals], length)
+        steps, before = [], 0
+        for moment, copies in levels.items():
+            if copies != before:
+                steps.append((moment, copies - before))
+                before = copies
+        return steps
+
+    def _levels(self, needs: Mapping[str, int], intervals: Sequence[Interval]) -> Iterator[tuple[Millis, int]]:
+        """How many pods fit after each change, in order of time."""
+        free = self.free.copy()
+        yield ALREADY, copies_in(free, needs)
+        changes = [(end, (*pod.shape.requests, (PODS, 1)), 1) for end, pod in self._endings]
+        for each in intervals:
+            taken = tuple(each.needs[self._node.name].items())
+            changes.append((each.start, taken, -1))
+            if each.end < FOREVER:
+                changes.append((each.end, taken, 1))
+        if intervals:
+            changes.sort(key=itemgetter(0))
+        for moment, amounts, sign in changes:
+            for resource, amount in amounts:
+                free[resource] = free.get(resource, 0) + sign * amount
+            yield moment, copies_in(free, needs)
+
+
+def _lasting(levels: dict[Millis, int], dips: Sequence[Millis], length: Millis) -> dict[Millis, int]:
+    """By start time, the lowest of the levels over the next `length`. They fall only at the moments in `dips`."""
+    lasting, level = {}, 0
+    for moment in sorted({*levels, *[max(ALREADY, dip - length + 1) for dip in dips]}):
+        least = level = levels.get(moment, level)
+        for dip in dips:
+            if moment < dip < moment + length and levels[dip] < least:
+                least = levels[dip]
+        lasting[moment] = least
+    return lasting
