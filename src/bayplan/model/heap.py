@@ -31,15 +31,18 @@ class Heap(Generic[T]):
         return self._ranks[item]
 
     def put(self, item: T, rank: Rank) -> None:
-        if self._ranks.get(item) != rank:
-            self.discard(item)
+        if (old := self._ranks.get(item)) != rank:
+            if old is not None:
+                self.discard(item)
             self._ranks[item], self._items[rank] = rank, item
             heapq.heappush(self._heap, rank)
 
     def discard(self, item: T) -> None:
         if (rank := self._ranks.pop(item, None)) is not None:
             del self._items[rank]
-            if not self._items or len(self._heap) > 2 * len(self._items) + 16:
+            if not self._items:
+                self._heap = []
+            elif len(self._heap) > 2 * len(self._items) + 16:
                 self._heap = sorted(self._items)
 
     def lowest(self) -> Iterator[T]:

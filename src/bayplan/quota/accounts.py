@@ -104,9 +104,10 @@ class Account:
         return reach if limit is None else min(reach, pool + limit)
 
     def fits(self, usage: Usage, *, borrowing: bool = True) -> bool:
-        return all(
-            amount <= self.available(fr) and (borrowing or not self.exceeds(fr, amount)) for fr, amount in usage.items()
-        )
+        for fr, amount in usage.items():
+            if (amount > 0 and amount > self._headroom(fr)) or (not borrowing and self.exceeds(fr, amount)):
+                return False
+        return True
 
     def exceeds(self, fr: FlavorResource, more: int = 0) -> bool:
         """Whether the node is borrowing, or would be with `more`."""

@@ -21,12 +21,13 @@ def assume(state: State, workload: Workload, leaf: QueueAccount | None, offer: O
         check_admission(cache, workload, leaf, offer)
     admission = offer.admission(leaf, cache)
     phase = Phase.RUNNING if offer.victims is None else Phase.PREEMPTING
-    run = Run(workload, admission, tuple(want.pod for want in offer.wants), phase)
+    run = Run(workload, admission, tuple([want.pod for want in offer.wants]), phase)
     state.queues.remove(key)
     cache.add(run)
     try:  # before anyone is told or evicted, so that a fault leaves nothing behind
         if not (workload.is_pod and offer.immediate):
-            Gang(cache.node_cache, run).hold(offer.plan)
+            if any(offer.plan):
+                Gang(cache.node_cache, run).hold(offer.plan)
         elif not cache.node_cache.boundless:
             cache.node_cache.add(Allocation(run.pods[0], offer.plan[0][0], key, 0, key))
     except Exception:

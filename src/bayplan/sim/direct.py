@@ -128,6 +128,7 @@ class DirectSimulation(Simulation):
         self.jobs: dict[str, DirectJob] = {}  # that have not ended, by engine key
         self.controller.direct = self.jobs
         self._asks: dict[object, _Ask] = {}
+        self._limits_users = True  # until the queues are known
 
     def waiting(self) -> Iterator[Waiting]:
         for job in self.jobs.values():
@@ -152,11 +153,12 @@ class DirectSimulation(Simulation):
 
     def _create_traced(self, traced: Traced) -> None:
         job, now = traced.job, self.store.now
-        if not (ask := self._asks.get(job.ask)):
+        likeness = job.ask, job.user if self._limits_users else ""
+        if not (ask := self._asks.get(likeness)):
             body = traced.manifest(self.controller.context.settings.scheduler_names[0])
-            ask = self._read(job.ask, read_job(msgspec.json.encode(body)))
+            ask = self._read(likeness, read_job(msgspec.json.encode(body)))
         life = ask.history.twin(f"{job.namespace}/{job.name}", now)
-        life.traced = job
+        life.traced, life.user = job, job.user
         direct = self._add(traced.uid, f"{job.namespace}/{traced.name}", life, ask, now, job.run_for)
         if not ask.obstacle:
             self.controller.engine.submit(direct.workload)
@@ -165,6 +167,8 @@ class DirectSimulation(Simulation):
         context, meta = self.controller.context, job.metadata
         if self._news:
             self.controller.load()  # its queue may have come in this same moment
+        if not self._asks:
+            self._limits_users = any(queue.limits for queue in context.view.layout.queues.values())
         built = WorkloadBuilder(context, job, None).read("", 0, caps_of(context, job))
         history = JobHistory(kinds.JOB, "", 0, built.workload.local_queue, user=recorded_user(meta.annotations))
         history.ask_as(built)
@@ -189,7 +193,8 @@ class DirectSimulation(Simulation):
     def _settle(self) -> None:
         """The controllers run only when an object of theirs has changed, or one of their alarms has rung."""
         controller, store = self.controller, self.store
-        while not (self._news or controller.context.dirty or controller.context.outbox.urgent):
+        context = controller.context
+        while not (self._news or context.dirty or context.outbox.urgent):
             if not (store.agenda.run(store.now) or controller.schedule()):
                 return
         super()._settle()

@@ -34,8 +34,8 @@ class TraceJob(Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def ask(self) -> object:
-        """Equal for jobs that the scheduler can tell apart only by name and time."""
-        return self.user, self.queue, self.namespace, self.limit, self.pods, self.requests, self.priority
+        """Equal for jobs that the scheduler can tell apart only by name, user and time."""
+        return self.queue, self.namespace, self.limit, self.pods, self.requests, self.priority
 
 
 class Traced(NamedTuple):

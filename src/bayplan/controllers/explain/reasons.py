@@ -90,7 +90,9 @@ class Reasons:
 
     def collect(self) -> None:
         context = self._context
-        self._tried.update(dict.fromkeys(context.engine.take_tried()))
+        for eq_class in context.engine.take_tried():
+            if eq_class.workloads:
+                self._tried[eq_class] = None
         if context.unexplained and not context.engine.busy:
             keys, context.unexplained = context.unexplained, {}
             for key in keys:
