@@ -12,7 +12,6 @@ from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.decisions import Decision, Phase
 from bayplan.scheduler.fit.offers import Lack, Offer
 from bayplan.scheduler.fit.planning import Plan
-from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.preemption.shrinking import hand_over
 from bayplan.scheduler.queue.manager import ANYTHING, EquivalenceClass, QueueManager
@@ -87,8 +86,9 @@ class State:
             self.cancel_shrinking(key)
             self.end_repair(key)
             cache.floors.pop(key, None)
-            gang = Gang(cache.node_cache, run)
-            gang.release(held := gang.held())
+            held = [alloc for alloc in cache.node_cache.of(key) if not alloc.uid]
+            for alloc in held:
+                cache.node_cache.remove(alloc)
             for alloc in held:
                 cache.node_cache.plugins.numa.moved_on(alloc.node)
             cache.remove(run)

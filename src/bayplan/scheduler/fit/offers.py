@@ -3,9 +3,8 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from enum import IntFlag
 from itertools import islice
-from typing import NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
@@ -28,13 +27,18 @@ from bayplan.scheduler.runs import Run
 NO_QUOTA = Choice(())
 
 
-class Lack(IntFlag):
+Lacks: TypeAlias = int
+"""Bits of `Lack`. They are plain integers, since every event combines some and an IntFlag does that in Python."""
+
+
+class Lack:
     """What a workload waits for. Any change of nodes or queues is a reason to retry too."""
 
-    QUOTA = 1
-    NODES = 2
-    PEERS = 4  # other pods, for its affinity or spread
-    RESERVATION = 8  # the end of a reservation, or of the wait for another job's pods to be ready
+    NOTHING: Final = 0
+    QUOTA: Final = 1
+    NODES: Final = 2
+    PEERS: Final = 4  # other pods, for its affinity or spread
+    RESERVATION: Final = 8  # the end of a reservation, or of the wait for another job's pods to be ready
 
 
 class Offer(NamedTuple):
@@ -62,7 +66,7 @@ class Offer(NamedTuple):
 class Miss(NamedTuple):
     """Why a workload cannot start."""
 
-    lack: Lack
+    lack: Lacks
     choice: Choice | None = None  # the quota that it would take once that is free
 
 

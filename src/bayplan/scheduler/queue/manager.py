@@ -13,17 +13,29 @@ from bayplan.quota.bounded import BoundedQueueAccount, next_served
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.prospects import Chance, prospect
 from bayplan.scheduler.explain.verdicts import Verdict
-from bayplan.scheduler.fit.offers import Lack
+from bayplan.scheduler.fit.offers import Lack, Lacks
 from bayplan.scheduler.queue.order import goes_by_usage, rank_in, turn_in
 from bayplan.scheduler.reservations.needs import Needs
 
-ANYTHING = ~Lack(0)
+ANYTHING = ~Lack.NOTHING
 
 
 class EquivalenceClass:
     """Waiting workloads so alike that where the first cannot start, none can."""
 
-    __slots__ = ("__weakref__", "chance", "likeness", "members", "needs", "queue", "refusal", "verdict", "workloads")
+    __slots__ = (
+        "__weakref__",
+        "chance",
+        "first",
+        "likeness",
+        "members",
+        "needs",
+        "queue",
+        "refusal",
+        "verdict",
+        "workloads",
+    )
+    first: Workload  # kept by `PendingQueue.rerank`
 
     def __init__(self, queue: "PendingQueue", likeness: Hashable) -> None:
         self.queue = queue
@@ -35,12 +47,6 @@ class EquivalenceClass:
         self.refusal: Refusal | None = None  # the reservation or unready job that stopped the last try
         self.verdict: tuple[int, Verdict] | None = None  # with the version of the cache that it was made for
 
-    @property
-    def first(self) -> Workload:
-        key = self.members.first()
-        assert key is not None
-        return self.workloads[key]
-
 
 class PendingQueue:
     """One queue's waiting workloads, or the lone pods."""
@@ -50,9 +56,9 @@ class PendingQueue:
         self.strict = bool(leaf and leaf.queue.strict)
         self.eq_classes: dict[Hashable, EquivalenceClass] = {}
         self.ready: Heap[EquivalenceClass] = Heap()
-        self.parked: dict[EquivalenceClass, Lack] = {}  # Kueue's inadmissible workloads, with what each lacks
+        self.parked: dict[EquivalenceClass, Lacks] = {}  # Kueue's inadmissible workloads, with what each lacks
         self.hopeful: Heap[EquivalenceClass] = Heap()  # all but those found not to be viable
-        self.stalled: Lack | None = None  # the head cannot start, and nobody may pass it
+        self.stalled: Lacks | None = None  # the head cannot start, and nobody may pass it
         self.blocker: Refusal | None = None  # the other queue's head that keeps this one stalled, if one does
 
     def head(self, cache: Cache) -> EquivalenceClass | None:
@@ -87,7 +93,7 @@ class PendingQueue:
         members = (map(eq_class.workloads.__getitem__, eq_class.members.lowest()) for eq_class in eq_classes)
         return list(islice(heapq.merge(*members, key=turn), size))
 
-    def park(self, eq_class: EquivalenceClass, lack: Lack) -> None:
+    def park(self, eq_class: EquivalenceClass, lack: Lacks) -> None:
         self.ready.discard(eq_class)
         self.parked[eq_class] = lack
 
@@ -98,7 +104,9 @@ class PendingQueue:
             self.hopeful.discard(eq_class)
             self.parked.pop(eq_class, None)
             return
-        rank = rank_in(self.leaf, eq_class.first)
+        key = eq_class.members.first()
+        assert key is not None
+        eq_class.first, rank = eq_class.workloads[key], eq_class.members.rank(key)
         if eq_class not in self.parked:
             self.ready.put(eq_class, rank)
         if eq_class.chance in (None, Chance.POSSIBLE):
@@ -106,7 +114,7 @@ class PendingQueue:
 
 
 def _likeness(workload: Workload) -> Hashable:
-    sets = tuple(
+    sets = [
         (
             pod.shape,
             pod.namespace,
@@ -119,9 +127,9 @@ def _likeness(workload: Workload) -> Hashable:
         )
         for each in workload.pod_sets
         for pod in (each.pod,)
-    )
+    ]
     rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.caps
-    return sets, workload.local_queue, rights, workload.time_limit, workload.flavors
+    return *sets, workload.local_queue, rights, workload.time_limit, workload.flavors
 
 
 def _running_matters(leaf: QueueAccount, workload: Workload) -> bool:
@@ -140,8 +148,8 @@ class QueueManager:
             str, dict[str, None]
         ] = {}  # by application: the keys classed as if it had nothing running
         self._moving: dict[PendingQueue, None] = {}  # queues that may have a head to try
-        self._for_heads: dict[Account | None, Lack] = {}  # what has become plentiful, by tree; None: everywhere
-        self._for_parked: dict[Account | None, Lack] = {}
+        self._for_heads: dict[Account | None, Lacks] = {}  # what has become plentiful, by tree; None: everywhere
+        self._for_parked: dict[Account | None, Lacks] = {}
 
     def __iter__(self) -> Iterator[Workload]:
         yield from (eq_class.workloads[key] for key, eq_class in self.eq_classes.items())
@@ -226,10 +234,13 @@ class QueueManager:
 
     def heads(self) -> list[EquivalenceClass]:
         """The head of each queue that is worth a try, and the stalled heads that compete with those for quota."""
-        for queue in self._woken(self._for_heads):
-            if queue.stalled is not None and queue.stalled & self._plenty(self._for_heads, queue):
-                self._move(queue)
-        self._for_heads = {}
+        if self._for_heads:
+            for queue in self.by_leaf.values():
+                if queue.stalled is not None and queue.stalled & self._plenty(self._for_heads, queue):
+                    self._move(queue)
+            self._for_heads = {}
+        if not self._moving:
+            return []
         self._moving = {queue: None for queue in self._moving if queue.ready}
         queues = list(self._moving)
         if roots := {queue.leaf.root for queue in queues if queue.leaf and queue.leaf.parent}:
@@ -260,7 +271,7 @@ class QueueManager:
             return bool(queue.stalled & self._plenty(self._for_heads, queue))
         return eq_class not in queue.parked or bool(queue.parked[eq_class] & self._plenty(self._for_parked, queue))
 
-    def set_aside(self, eq_class: EquivalenceClass, lack: Lack) -> bool:
+    def set_aside(self, eq_class: EquivalenceClass, lack: Lacks) -> bool:
         """Park a class whose first member cannot start. Returns whether that lets another be tried."""
         queue, workload = eq_class.queue, eq_class.first
         if queue.strict:
@@ -273,35 +284,34 @@ class QueueManager:
         queue.park(eq_class, lack)
         return True
 
-    def stall(self, queue: PendingQueue, lack: Lack, blocker: Refusal | None = None) -> None:
+    def stall(self, queue: PendingQueue, lack: Lacks, blocker: Refusal | None = None) -> None:
         queue.stalled, queue.blocker = lack, blocker
         self._moving.pop(queue, None)
 
-    def wake(self, plenty: Lack, tree: Account | None = None) -> None:
+    def wake(self, plenty: Lacks, tree: Account | None = None) -> None:
         """Note what has been freed, in one quota tree or everywhere, for the workloads that lack it."""
         if self.eq_classes:
-            for news in (self._for_heads, self._for_parked):
-                news[tree] = news.get(tree, Lack(0)) | plenty
+            self._for_heads[tree] = self._for_heads.get(tree, Lack.NOTHING) | plenty
+            self._for_parked[tree] = self._for_parked.get(tree, Lack.NOTHING) | plenty
 
     def unpark(self) -> bool:
         """Requeue the parked classes that `wake` concerns. Stalled heads and requeued victims have had their try."""
         news, self._for_parked = self._for_parked, {}
         moved = False
-        for queue in self._woken(news):
+        for queue in self.by_leaf.values() if news else ():
+            if not queue.parked:
+                continue
             plenty = self._plenty(news, queue)
             for eq_class in [eq_class for eq_class, lack in queue.parked.items() if lack & plenty]:
                 del queue.parked[eq_class]
-                queue.ready.put(eq_class, rank_in(queue.leaf, eq_class.first))
+                queue.ready.put(eq_class, eq_class.members.rank(eq_class.first.key))
                 self._move(queue)
                 moved = True
         return moved
 
-    def _woken(self, news: dict[Account | None, Lack]) -> list[PendingQueue]:
-        return list(self.by_leaf.values()) if news else []
-
     @staticmethod
-    def _plenty(news: dict[Account | None, Lack], queue: PendingQueue) -> Lack:
-        return news.get(None, Lack(0)) | news.get(queue.leaf.root if queue.leaf else None, Lack(0))
+    def _plenty(news: dict[Account | None, Lacks], queue: PendingQueue) -> Lacks:
+        return news.get(None, Lack.NOTHING) | news.get(queue.leaf.root if queue.leaf else None, Lack.NOTHING)
 
     def _move(self, queue: PendingQueue) -> None:
         queue.stalled = queue.blocker = None

@@ -2,7 +2,7 @@
 
 from bayplan.model.faults import Blame
 from bayplan.scheduler.cache import Cache
-from bayplan.scheduler.fit.offers import Lack
+from bayplan.scheduler.fit.offers import Lack, Lacks
 from bayplan.scheduler.queue.manager import EquivalenceClass, PendingQueue, QueueManager
 from bayplan.scheduler.queue.order import goes_by_usage
 from bayplan.scheduler.reservations.interval import length_of
@@ -11,8 +11,6 @@ from bayplan.scheduler.reservations.reservations import HELD, Reservations
 
 MOST_REFUSED = 256
 """Classes of one queue that sums may refuse in one cycle."""
-
-_NOTHING = Lack(0)
 
 
 class Screen:
@@ -36,14 +34,14 @@ class Screen:
             return heads
         return [found for head in heads if (found := head if head.queue.strict else self._next(head))]
 
-    def refuses(self, eq_class: EquivalenceClass) -> Lack:
+    def refuses(self, eq_class: EquivalenceClass) -> Lacks:
         """What the class lacks, if sums show that it cannot start. Its reason is then noted, as after a search."""
         cache, workload, leaf = self._cache, eq_class.first, eq_class.queue.leaf
         profile = self._reservations.profile()
         needs = eq_class.needs or needs_of_class(profile, eq_class)
         if not needs.complete:
-            return _NOTHING
-        lack, open_ways, refusal = _NOTHING, [], None
+            return Lack.NOTHING
+        lack, open_ways, refusal = Lack.NOTHING, [], None
         for way in needs.ways:
             if leaf and not leaf.fits(way.choice.usage):
                 lack |= Lack.QUOTA
@@ -52,12 +50,12 @@ class Screen:
             else:
                 open_ways.append(way)
         if lack and needs.may_evict(cache, workload):
-            return _NOTHING
+            return Lack.NOTHING
         if open_ways:
             if cache.starting or not needs.decided_by_sums(cache, workload):
-                return _NOTHING
+                return Lack.NOTHING
             if not (refusal := self._reservations.held_by_sums(eq_class, open_ways)):
-                return _NOTHING
+                return Lack.NOTHING
             lack = HELD
         eq_class.refusal, self._tried[eq_class] = refusal, None
         return lack
