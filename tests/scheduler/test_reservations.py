@@ -1,8 +1,17 @@
 """Holding room for a job that has waited long, and backfilling it."""
 
+import random
+from collections import Counter
+
 import pytest
 
-from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
+from bayplan.scheduler.fit.offers import Miss, Search
+from bayplan.scheduler.promises import BrokenPromise
+from bayplan.scheduler.reservations.needs import Needs
+from bayplan.scheduler.reservations.profile import AvailabilityProfile
+from bayplan.scheduler.reservations.screen import Screen
+from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue, true
+from tests.support.seeds import SEEDS
 
 BASE = [flavor(), *priorities(5), node("a"), node("b")]
 FIRST_AND_BIG = [job("first", 8, limit=3600), job("big", 8, 2, at=10, limit=600)]
@@ -89,3 +98,121 @@ def test_a_job_that_outruns_its_time_limit_is_deactivated():
 def test_the_forecast_gives_the_time_and_who_is_in_the_way():
     start = explained(Scene([*BASE, *queue(), *FIRST_AND_BIG]).at(600).dump())["big"].start
     assert (start.when, start.in_seconds, start.behind) == ("at", 3000, ("default/first",))
+
+
+def planned(scene):
+    """By job: its reservation's start and end, and its nodes."""
+    epoch = scene.simulation.epoch
+    return {
+        each.workload.name.partition("/")[2]: ((each.start - epoch) / 1000, (each.end - epoch) / 1000, set(each.pods))
+        for each in scene.simulation.controller.engine.view.reservations()
+    }
+
+
+@pytest.fixture(params=["sums", "search"])
+def either_way(request, monkeypatch):
+    if request.param == "search":
+        monkeypatch.setattr(Needs, "decided_by_sums", lambda *_: False)
+
+
+TWO_QUEUES = [*BASE, node("c"), *queue(gpus=99), *queue("other", 99)]
+
+
+def test_a_reservation_ends_and_another_queues_is_planned_behind_it(either_way):
+    jobs = [job("first", 8, 2, limit=3600), job("brief", 8, 2, at=10, limit=60)]
+    jobs += [job("wide", 8, 3, queue="other", at=20, limit=600), job("long", queue="other", at=30, limit=9000)]
+    scene = Scene([*TWO_QUEUES, *jobs], hold_after=0).at(40)
+    before = planned(scene)
+    assert {name: times[:2] for name, times in before.items()} == {"brief": (3600, 3660), "wide": (3660, 4260)}
+    scene.simulation.restart()
+    assert planned(scene.at(41)) == before
+    assert scene.at().starts == {"first": [0], "brief": [3600], "wide": [3660], "long": [4260]}
+
+
+@pytest.mark.parametrize(("limit", "start"), [(2600, 1000), (2601, 4200)])
+def test_a_reservation_takes_a_gap_before_a_higher_one_only_if_it_ends_in_time(either_way, limit, start):
+    jobs = [job("first", 8, 2, limit=3600), job("second", 8, limit=1000), job("big", 8, 3, at=10, limit=600)]
+    scene = Scene([*TWO_QUEUES, *jobs, job("x", 8, queue="other", at=20, limit=limit)], hold_after=0).at(30)
+    assert planned(scene)["x"][0] == start
+    assert scene.at().starts["x"] == [start]
+
+
+def test_quota_that_a_reservation_gives_back_is_planned_for_the_next(either_way):
+    queues = [*queue(gpus=8, cohortName="all"), *queue("other", 0, cohortName="all")]
+    jobs = [job("first", 8, limit=100), job("next", 8, at=1, limit=50), job("x", 8, queue="other", at=2, limit=10)]
+    scene = Scene([*BASE, *queues, *jobs], hold_after=0).at(3)
+    assert {name: times[:2] for name, times in planned(scene).items()} == {"next": (100, 150), "x": (150, 160)}
+
+
+def test_a_queue_reserves_for_its_first_job_that_can_be_given_a_time():
+    jobs = [job("endless", 8), job("first", 8, limit=3600), job("stuck", 8, 3, at=1, limit=60)]
+    jobs += [job("big", 8, 2, at=2, limit=60), job("third", 8, 2, at=3, limit=60), job("x", at=4, limit=9000)]
+    scene = Scene([*TWO_QUEUES, *jobs], hold_after=0).at(10)
+    assert list(planned(scene)) == ["big"]
+    assert scene.reason("x").startswith("RoomHeld")
+
+
+@pytest.mark.parametrize(("priority", "chosen"), [(None, "quick"), (5, "slow")])
+def test_the_shortest_is_backfilled_first_among_equals_in_priority(priority, chosen):
+    jobs = [job("first", 8, limit=9000), job("second", 8, limit=1000), job("big", 8, 2, at=1, limit=60, priority=5)]
+    jobs += [job("slow", 8, at=2, limit=4000, priority=priority), job("quick", 8, at=3, limit=600)]
+    assert Scene([*BASE, *queue(), *jobs]).at(1001).running() == {"first": 1, chosen: 1}
+
+
+def test_the_validating_mode_finds_a_profile_that_was_not_repaired(monkeypatch):
+    jobs = [job("first", 8, limit=3600, runs=50), job("second", 8, limit=1000), job("big", 8, 2, at=1, limit=60)]
+    scene = Scene([*BASE, *queue(), *jobs], hold_after=0).at(10)
+    assert planned(scene)["big"][0] == 3600
+    monkeypatch.setattr(AvailabilityProfile, "repair", lambda _: None)
+    with pytest.raises(BrokenPromise, match="a restart would find"):
+        planned(scene.at(60))
+
+
+def busy_cohort(seed):
+    """Three queues with lending limits on four nodes, and jobs that end before their limits."""
+    rng = random.Random(seed)
+    objects = [flavor(), *(node(f"n{index}") for index in range(4))]
+    for name in "pqr":
+        objects += queue(name, 10, rng.choice(({}, {"lendingLimit": 6})), cohortName="all")
+    for index in range(24):
+        size, limit = rng.choice(((1, 1), (2, 3), (4, 1), (8, 1), (8, 2))), rng.choice((100, 300, 900))
+        times = {"at": rng.randrange(600), "limit": limit, "runs": rng.randint(limit // 3, limit - 1)}
+        objects.append(job(f"j{index}", *size, queue=rng.choice("pqr"), **times))
+    return Scene(objects, hold_after=0)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_runs_and_reservations_together_never_exceed_a_node_or_the_quota(seed):
+    scene, seen = busy_cohort(seed), 0
+    for moment in range(100, 1200, 100):
+        view = scene.at(moment).simulation.controller.engine.view
+        reservations = view.reservations()
+        seen = max(seen, len(reservations))
+        for start in (each.start for each in reservations):
+            runs = (key for key, run in view.runs.items() if run.deadline > start)
+            pods = [(alloc.pod, alloc.node) for key in runs for alloc in view.allocations_of(key)]
+            pods += (pair for each in reservations if each.start <= start < each.end for pair in each.offer.allocs())
+            gpus = Counter()
+            for each, name in pods:
+                gpus[name] += dict(each.shape.requests)[GPU]
+            assert max(gpus.values()) <= 8
+            assert gpus.total() <= 30
+    assert seen > 1
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_what_sums_refuse_a_search_would_refuse_too(seed, monkeypatch):
+    refuses, refused = Screen.refuses, []
+
+    def checked(screen, eq_class):
+        if lack := refuses(screen, eq_class):
+            found = Search(screen._cache, eq_class.first, eq_class.queue.leaf).run()
+            refused.append(
+                isinstance(found, Miss) or isinstance(screen._reservations.respect(eq_class, found)[0], Miss)
+            )
+        return lack
+
+    monkeypatch.setattr(Screen, "refuses", checked)
+    busy_cohort(seed).at(900)
+    assert refused
+    assert all(refused)

@@ -1,6 +1,6 @@
 """What a waiting workload asks for, as sums that can be compared with what is free without a search."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from bayplan.model.growth import growable
@@ -58,6 +58,15 @@ class Needs:
         if workload.local_queue is None:
             return workload.may_preempt and min(cache.pod_priorities, default=workload.priority) < workload.priority
         return self.preempts or cache.unqueued.any_below(workload)
+
+
+def needs_key(workload: Workload) -> Hashable:
+    """Equal for the workloads of one queue that have the same `Needs`."""
+    sets = [
+        (each.pod.shape, each.pod.topology_constraint, each.pod.exclusive, each.pod.footprint, each.terms)
+        for each in workload.pod_sets
+    ]
+    return *sets, workload.flavors, workload.caps
 
 
 def is_solitary(cache: Cache, workload: Workload) -> bool:

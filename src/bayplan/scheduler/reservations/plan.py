@@ -24,7 +24,7 @@ MOST_SEARCHED = 8
 
 def needs_of_class(profile: AvailabilityProfile, eq_class: EquivalenceClass) -> Needs:
     if not eq_class.needs:
-        eq_class.needs = Needs(profile.cache, eq_class.first, eq_class.queue.leaf)
+        eq_class.needs = profile.needs(eq_class.first, eq_class.queue.leaf)
     return eq_class.needs
 
 

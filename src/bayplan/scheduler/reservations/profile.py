@@ -1,16 +1,18 @@
 """The availability profile: quota and nodes over time, kept between events and repaired for what each one touches."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import partial
 from operator import itemgetter
 
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod, Shape
-from bayplan.model.workload import Usage
+from bayplan.model.workload import Usage, Workload
+from bayplan.placement.lru import LruCache
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.reservations.interval import FOREVER, Interval
+from bayplan.scheduler.reservations.needs import Needs, needs_key
 from bayplan.scheduler.reservations.node_timeline import NodeTimeline
 from bayplan.scheduler.reservations.quota_timeline import QuotaTimeline
 from bayplan.scheduler.runs import Run
@@ -32,6 +34,7 @@ class AvailabilityProfile:
         self.ends: dict[str, Millis] = {key: end for end, key in cache.endings}
         self._charged: dict[str, tuple[QueueAccount, Usage, Millis]] = {}
         self._nodes: dict[str, NodeTimeline] = {}  # made when first asked for
+        self._needs: LruCache[Hashable, Needs] = LruCache(1024)
         self._room: dict[Shape, int] = {}
         self._log: list[str] = []  # the nodes of the latest changes
         self.node_changes = 0
@@ -81,6 +84,10 @@ class AvailabilityProfile:
         if not gone:
             self._nodes[name] = timeline
         return timeline
+
+    def needs(self, workload: Workload, leaf: QueueAccount | None) -> Needs:
+        """Shared by the workloads that ask for the same, whatever their priorities and time limits."""
+        return self._needs.get((leaf, needs_key(workload)), lambda: Needs(self.cache, workload, leaf))
 
     def room_for(self, pod: Pod) -> int:
         """At most how many such pods fit now. This and `nodes_with_room` must not be asked within a transaction."""
