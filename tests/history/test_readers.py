@@ -106,6 +106,7 @@ SAVED = {
         "job_id,user,submit_time,run_time", "Job ID, USER ,Submitted,Duration (s)"
     ),
     "the header again": CSV + CSV.partition("\n")[0],
+    "accents as macOS stores them": CSV.replace("ë", "e\u0308"),
     "thousands": CSV.replace("1200.5", '"1,200.50"'),
     "a clock": CSV.replace("1200.5", "0:20:00.5"),
     "a duration": CSV.replace("1200.5", "20m0.5s"),
@@ -142,6 +143,12 @@ def test_the_order_of_day_and_month(read, order, days):
     assert job.submitted == NEW_YEAR + days * 24 * HOUR
 
 
+@pytest.mark.parametrize(("later", "days"), [("13/02/2026", [31, 43]), ("1/13/2026", [1, 12])])
+def test_a_later_date_shows_the_order_of_day_and_month(read, later, days):
+    jobs = read(f"submit,runtime,gpus\n01/02/2026,1,1\n{later},1,1\n").jobs
+    assert [(job.submitted - NEW_YEAR) / 24 / HOUR for job in jobs] == days
+
+
 def test_bad_rows_are_counted_and_named(read):
     history = read(
         "submit,start,end,gpus\n0,1,2,1\n" + "soon,1,2,1\n" * 7 + "0,5,2,1\n0,1,2,0\n0,1,2,1e99\n0,1,2,1,9\n"
@@ -164,6 +171,7 @@ REFUSED = {
     "microseconds": (HEADER + "0,1,1\n5835000000000,1,1\n", "--time-unit"),
     "day or month": (HEADER + "01/02/2026,1,1\n", ":2: dates such as '01/02/2026' need --date-order"),
     "decimals or thousands": ("submit;runtime;gpus\n0;1.234;1\n", ":2: '1.234' may have decimals or thousands"),
+    "a spreadsheet's days": (HEADER + "46035.375,1,1\n", "--column submitted=submit:d or :s"),
     "an open quote": (HEADER + '0,1,1\n0,"1,1\n0,1,1\n', ":3: the file ends inside a quoted cell"),
     "a workbook": (b"PK\x03\x04....", "a workbook"),
     "half a download": (gzip.compress(CSV.encode())[:-12], "damaged or cut short"),

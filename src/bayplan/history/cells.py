@@ -22,6 +22,7 @@ _EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 _BYTES = re.compile(r"([\d.]+) ?([KMGTP])B?", re.IGNORECASE)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_YEAR_LAST = re.compile(r"\s*(\d\d?)[-/](\d\d?)[-/]\d\d")
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d{1,2}|[a-z]{3,9})[-/., ] ?(\d{1,4})"
@@ -69,6 +70,12 @@ def date(text: str, order: str | None) -> Millis:
     except ValueError:
         moment = _local_date(text, order)
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // timedelta(milliseconds=1)
+
+
+def date_orders(text: str) -> set[str]:
+    """The orders in which a date such as 13/01/2026 can be read; none for any other text."""
+    found = _YEAR_LAST.match(text)
+    return {order for order, month in (("mdy", 1), ("dmy", 2)) if found and int(found[month]) <= 12}
 
 
 def _local_date(text: str, order: str | None) -> datetime:

@@ -1,6 +1,7 @@
 """A job from one row of a table with named columns."""
 
 import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from bayplan.history import cells
@@ -76,7 +77,7 @@ class RowReader:
 
     def _text(self, row: Row, field: str) -> str:
         text = row[column.place].strip() if (column := self._columns.get(field)) else ""
-        return text[1:] if text.startswith(_FORMULA_MARKS) else text
+        return unicodedata.normalize("NFC", text[1:] if text.startswith(_FORMULA_MARKS) else text)
 
     def _cell(self, row: Row, field: str) -> str:
         text = row[column.place].strip() if (column := self._columns.get(field)) else ""

@@ -2,19 +2,23 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from bayplan.history import sacct
-from bayplan.history.cells import AmbiguousError
+from bayplan.history.cells import AmbiguousError, date_orders
 from bayplan.history.columns import Column, find_columns, lacking
 from bayplan.history.jobs import Tally, UnusableRowError
 from bayplan.history.lines import LONGEST_LINE
 from bayplan.history.rows import Row, RowReader
+from bayplan.model.clock import SECOND
 from bayplan.objects.limits import UnreadableError
 
 _DELIMITERS = ",|;\t"
 _LONGEST_HEADER = 20_000
+_MOST_LOOKED_AHEAD = 200_000  # rows, for a date that tells the day from the month
+_FIRST_ROWS = 20
+_SERIAL_DAYS = (32_874, 54_789)  # 1990 and 2050, as spreadsheets count days
 
 
 class Header(NamedTuple):
@@ -55,6 +59,9 @@ def read_table(
         rows = enumerate(sacct.split_rows(body, header.titles, header.columns), header.line + 1)
     else:
         rows = _csv_rows(body, header)
+    if date_order is None:
+        date_order, ahead = _date_order(rows, header.columns["submitted"].place)
+        rows = chain(ahead, rows)
     reader = (
         sacct.SacctReader(header.titles, header.columns, chosen, tally, date_order=date_order)
         if from_slurm
@@ -75,6 +82,36 @@ def read_table(
             tally.refuse(line, error)
         except AmbiguousError as error:
             raise UnreadableError(line, str(error)) from None
+    if "submitted" not in chosen:
+        _check_not_days(header, tally)
+
+
+def _date_order(rows: Iterator[tuple[int, Row]], place: int) -> tuple[str | None, list[tuple[int, Row]]]:
+    """The order of day and month, if a date such as 13/01/2026 shows it, and the rows that were read to find it."""
+    ahead, dated = [], False
+    for line, row in islice(rows, _MOST_LOOKED_AHEAD):
+        ahead.append((line, row))
+        orders = date_orders(row[place]) if place < len(row) else set()
+        if len(orders) == 1:
+            return orders.pop(), ahead
+        if not (dated := dated or bool(orders)) and len(ahead) == _FIRST_ROWS:
+            break
+    return None, ahead
+
+
+def _check_not_days(header: Header, tally: Tally) -> None:
+    """A spreadsheet may save a date as 46035.375, which read as seconds would put a month's jobs in one minute."""
+    column, (first, last) = header.columns["submitted"], _SERIAL_DAYS
+    if (
+        column.unit == SECOND
+        and all(first * SECOND <= job.submitted <= last * SECOND for job in tally.jobs)
+        and any(job.submitted % SECOND for job in tally.jobs)
+    ):
+        raise UnreadableError(
+            header.line,
+            f"{column.title} may hold a spreadsheet's days or seconds; say which with --column "
+            f"submitted={column.title}:d or :s, and likewise for started and ended",
+        )
 
 
 def _csv_rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, Row]]:
