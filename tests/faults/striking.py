@@ -18,7 +18,8 @@ class Blow:
 
 def _admits(request):
     conditions = request.json.get("status", {}).get("conditions", ())
-    return {each["type"] for each in conditions if each["status"] == "True"} == {"QuotaReserved", "Admitted"}
+    true = {each["type"] for each in conditions if each["status"] == "True"}
+    return true - {"bayplan.dev/Facts"} == {"QuotaReserved", "Admitted"}
 
 
 # The steps of an admission and of an eviction, and the chores.

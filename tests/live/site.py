@@ -274,7 +274,8 @@ def write_kind(request):
         latest = max(true, key=lambda each: datetime.fromisoformat(each["lastTransitionTime"]), default=None)
         # Whether the pods were ready before does not make a later step another.
         details = [each["type"] for each in true if each["type"] != "PodsReady" or each is latest]
-        details = [each for each in details if each != "Requeued"] + list(status.keys() & {"reclaimablePods"})
+        details = [each for each in details if each not in ("Requeued", "bayplan.dev/Facts")]
+        details += status.keys() & {"reclaimablePods"}
     elif resource == "pods/status":
         details = [each["type"] for each in status.get("conditions", ())] or list(status)
     elif request.method == "PATCH":
