@@ -102,6 +102,13 @@ class Cohort(Struct, frozen=True):
     bounds: QueueBounds | None = None  # in place of quotas
 
 
+class TimeLimits(Struct, frozen=True):
+    """A queue's limits on how long its jobs run, in seconds. 0: none."""
+
+    default: int = 0  # for a job that has no limit
+    maximum: int = 0
+
+
 class Queue(Struct, frozen=True):
     """A leaf of the tree, such as a ClusterQueue, where workloads wait and are charged."""
 
@@ -121,6 +128,7 @@ class Queue(Struct, frozen=True):
     holding: bool = True  # quota and nodes may be reserved for its head
     bounds: QueueBounds | None = None  # in place of quotas, groups and a preemption policy
     limits: tuple[Limit, ...] = ()
+    time_limits: TimeLimits = TimeLimits()
 
 
 class LocalQueue(Struct, frozen=True):

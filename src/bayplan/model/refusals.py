@@ -24,6 +24,7 @@ class Code(StrEnum):
     MISSING = "MissingReference"  # subject: kind and name
     QUEUE_INACTIVE = "QueueInactive"  # where: kind and name; subject: why
     NAMESPACE = "NamespaceNotSelected"  # subject: the namespace; where: the queue
+    MAX_TIME = "TimeLimitOverMaximum"  # needed: its time limit; available: the maximum; where: the queue
     BEHIND = "BehindInQueue"  # subject: who is ahead; where: their queue
     STARTING = "WaitingForPodsReady"  # subject: an admitted job whose pods are not ready; count: how many such
     BACKOFF = "Backoff"  # subject: until when; count: tries so far; where: why it was evicted

@@ -18,11 +18,13 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=10**18)]
 
 class StatusFacts(Wire, frozen=True, omit_defaults=True):
     plan: str = ""  # the digest of the plan that it was admitted with
-    time_limit_seconds: _Count = 0  # that it was admitted with
+    time_limit_seconds: _Count = 0  # of this run, as admitted or as an admin has extended it
     preemptor: str = ""  # on a Workload, that job's uid; on a pod, the digest of that gang's name
     kept_pods: tuple[_Count, ...] = ()  # by pod set, for an elastic victim
     deactivated_because: str = ""  # if bayplan deactivated it
     pods_ready_reset: str = ""  # the message that bayplan left in `PodsReady`; any other is its controller's
+    queue_limit_seconds: _Count = 0  # over all runs, by its ClusterQueue's annotations at its admission
+    extension_seconds: _Count = 0  # that an admin has added to its limit
 
     def spelt(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -16,6 +16,7 @@ from bayplan.controllers.catalog import READERS
 from bayplan.controllers.context import Context
 from bayplan.controllers.events import Events
 from bayplan.controllers.job.workload_builder import WorkloadBuilder, caps_of
+from bayplan.frontends.kueue.queues import DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT
 from bayplan.frontends.kueue.time_limits import ran_out, seconds_run_after, time_left
 from bayplan.jobs.batch import BatchJob, read_job
 from bayplan.jobs.kinds import JOB_KINDS
@@ -173,7 +174,7 @@ class DirectSimulation(Simulation):
         history = JobHistory(kinds.JOB, "", 0, built.workload.local_queue, user=recorded_user(meta.annotations))
         history.ask_as(built)
         history.limit_to(job.spec.active_deadline_seconds)
-        limit, deadline = built.spec.maximum_execution_time_seconds, (job.spec.active_deadline_seconds or 0) * SECOND
+        limit, deadline = built.limit_seconds, (job.spec.active_deadline_seconds or 0) * SECOND
         ask = _Ask(built.workload, built.obstacle, limit, deadline, length_by_limits(job), meta, history)
         for note in built.notes:
             context.warn(kinds.JOB, meta, note)
@@ -212,6 +213,8 @@ def plays_directly(scenario: Scenario, settings: Settings) -> bool:
         return False
     if not all(plays(each.kind, each.data, late=each.at > 0) for each in scenario.arrivals):
         return False
+    if _limits_come_late(scenario):
+        return False
     context = Context(Engine.empty(settings), Events(backlog=0), snapshot=True)
     for each in scenario.arrivals:
         if each.kind is kinds.NAMESPACE:
@@ -219,6 +222,13 @@ def plays_directly(scenario: Scenario, settings: Settings) -> bool:
             context.engine.set_namespace(meta.name, meta.labels)
     framework = JOB_KINDS[kinds.JOB].framework
     return all(context.manages(framework, name, labelled=True) for name in scenario.job_namespaces)
+
+
+def _limits_come_late(scenario: Scenario) -> bool:
+    """Whether a Job may be read before the queue that gives it its time limit."""
+    queues = [each for each in scenario.arrivals if each.kind in (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)]
+    marks = DEFAULT_TIME_LIMIT.encode(), MAX_TIME_LIMIT.encode()
+    return any(each.at > 0 for each in queues) and any(mark in each.data for each in queues for mark in marks)
 
 
 def start(scenario: Scenario, settings: Settings, *, objects: bool) -> tuple[Simulation, Journal]:

@@ -20,7 +20,15 @@ from bayplan.scheduler.view import Forecast, PendingClass
 FRONT = 10
 """How many workloads at the front of each queue have their numbers and forecast refreshed."""
 
-_FAULTS = (Code.INVALID, Code.GATED, Code.OTHER_SCHEDULER, Code.MISSING, Code.QUEUE_INACTIVE, Code.NAMESPACE)
+_FAULTS = (
+    Code.INVALID,
+    Code.GATED,
+    Code.OTHER_SCHEDULER,
+    Code.MISSING,
+    Code.QUEUE_INACTIVE,
+    Code.NAMESPACE,
+    Code.MAX_TIME,
+)
 """Reasons that name what to fix, and have no numbers that move. Once one thing is fixed they must name the next."""
 
 

@@ -42,6 +42,9 @@ def _core(r: Refusal) -> str:
             return f"{r.where} is inactive: {r.subject}"
         case Code.NAMESPACE:
             return f"the namespaceSelector of ClusterQueue {r.where} does not select the namespace {r.subject}"
+        case Code.MAX_TIME:
+            most = spell_duration(r.available)
+            return f"its time limit is {spell_duration(r.needed)}; ClusterQueue {r.where} allows at most {most}"
         case Code.BEHIND:
             return f"{r.subject} is ahead of it in the StrictFIFO queue {r.where}, and cannot start yet"
         case Code.STARTING:
@@ -158,6 +161,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return f"make {r.where} active, or use another queue"
         case Code.NAMESPACE:
             return f"widen that namespaceSelector ({{}} selects all), or label the namespace {r.subject}"
+        case Code.MAX_TIME:
+            return f"give it a time limit of {spell_duration(r.available)} or less, or use another queue"
         case Code.BEHIND:
             return f"wait for {r.subject} to start, delete it, or give this one a higher priority"
         case Code.NOT_COVERED:

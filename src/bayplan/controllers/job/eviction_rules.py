@@ -11,7 +11,7 @@ from bayplan.controllers.job.state_machine import Timer
 from bayplan.controllers.job.surplus import declared
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.state import TrackedPod
-from bayplan.frontends.kueue.time_limits import ran_out
+from bayplan.frontends.kueue.time_limits import admitted_limit, ran_out
 from bayplan.frontends.kueue.workload_status import Eviction, deactivated, deactivated_because, deactivated_by_another
 from bayplan.frontends.kueue.workloads import MOST_PODS, StoredWorkload
 from bayplan.jobs.base import Job
@@ -54,7 +54,7 @@ class EvictionRules:
             self.readiness = self.readiness or Readiness(context, self._subject, rules)
             unready = self.readiness.check(job, stored, pods, due)
         if Timer.TIME_LIMIT in timers and self._out_of_time(stored, admission):
-            because = ran_out(stored.spec.maximum_execution_time_seconds)
+            because = ran_out(admitted_limit(stored))
             self.deactivation = deactivated("MaximumExecutionTimeExceeded", because)
         elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
             because = f"its pods were not ready in time on {stored.requeues + 1} tries"
@@ -82,7 +82,7 @@ class EvictionRules:
         return Eviction("Overstayed", f"It started for at most {limit}, on capacity reserved for {holder}")
 
     def _out_of_time(self, stored: StoredWorkload, admission: Admission) -> bool:
-        if not (limit := stored.spec.maximum_execution_time_seconds):
+        if not (limit := admitted_limit(stored)):
             return False
         return self._context.reached(self._subject, admission.at + (limit - stored.seconds_run) * SECOND)
 

@@ -24,8 +24,11 @@ class Overstay:
         self._overrun: Millis | None = None  # a `run_limit` that it has run past, so that its end is unknown
 
     def as_allowed(self, workload: Workload, stored: StoredWorkload) -> Workload:
+        granted = stored.facts.time_limit_seconds * SECOND
         if self._allowed == 0:
-            self._allowed = stored.facts.time_limit_seconds * SECOND or None
+            self._allowed = granted or None
+        elif self._allowed:  # an admin's extension is granted whomever it delays
+            self._allowed = max(self._allowed, granted)
         if self._overrun and workload.run_limit == self._overrun:
             workload = replace(workload, run_limit=None)
         raised = self._allowed and (workload.time_limit is None or workload.time_limit > self._allowed)

@@ -17,7 +17,7 @@ from bayplan.controllers.job.priorities import last_followed
 from bayplan.controllers.job.shrinking import has_shrunk, sync_shrinking
 from bayplan.controllers.job.state_machine import FROM_ANY_STATE, TABLE, Event, IllegalTransitionError, State, Timer
 from bayplan.controllers.job.surplus import Surplus
-from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder, caps_of
+from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder, caps_of, time_limits_of
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
@@ -461,7 +461,7 @@ class JobState(Explained):
         caps = caps_of(self.context, job, stored)
         expected = self._expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
         marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.per_pod_volumes)
-        source = (marks, [each.most for each in expected], stored, caps)
+        source = (marks, [each.most for each in expected], stored, caps, time_limits_of(self.context, job, stored))
         if not self.built or source != self._built_from:
             known = self.built.notes if self.built else ()
             self.built = WorkloadBuilder(self.context, job, stored).read(self.key, self.arrival, caps)

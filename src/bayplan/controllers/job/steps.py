@@ -209,7 +209,7 @@ class QueuedJob(JobState):
         else:
             self._announce_admission(self.assumed)
         edit = self._edit(stored)
-        edit.reserve(self.assumed, required, self.built.workload.time_limit)
+        edit.reserve(self.assumed, required, self.built.workload.time_limit, self.built.queue_limit_seconds)
         return self._status(stored, edit.assign(self._topologies(stored, {})))
 
     def _announce_admission(self, admission: Admission) -> None:

@@ -13,16 +13,17 @@ from bayplan.controllers.job.excess import PodCharges
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN, read_plan
 from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
-from bayplan.frontends.kueue.time_limits import time_left
+from bayplan.frontends.kueue.time_limits import admitted_limit, queue_limit, time_left, total_limit
 from bayplan.frontends.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_READY
 from bayplan.frontends.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
 from bayplan.frontends.users import user_caps
 from bayplan.jobs.base import MULTIKUEUE, Job
 from bayplan.jobs.pod import PodsJob
+from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.quantity import PODS, Amounts, amounts
-from bayplan.model.queues import Queue
+from bayplan.model.queues import Queue, TimeLimits
 from bayplan.model.racks import TopologyConstraint
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.selectors import Operator, Requirement
@@ -47,6 +48,8 @@ class BuiltWorkload(NamedTuple):
     obstacle: Refusal | None  # why it cannot be queued as it is
     ours: bool  # its pods are bound by us
     notes: tuple[str, ...]  # what it asks for and will not get
+    limit_seconds: int | None  # over all of its runs
+    queue_limit_seconds: int  # what its queue would allow it on admission now, or 0
 
 
 class WorkloadBuilder:
@@ -101,6 +104,9 @@ class WorkloadBuilder:
         if other := next((name for name in schedulers if not self._context.ours(name)), None):
             ours = self._context.settings.scheduler_names[0]
             self._obstacles.append(Refusal(Code.OTHER_SCHEDULER, other, where=ours))
+        limit, from_queue, too_long = self._time_limit(spec)
+        if too_long and not (stored and stored.admission):
+            self._obstacles.append(too_long)
         workload = Workload(
             key,
             meta.key,
@@ -112,12 +118,29 @@ class WorkloadBuilder:
             queued_at=self._queued_at(),
             arrival=arrival,
             run_limit=job.run_limit if job else None,
-            total_limit=time_left(spec.maximum_execution_time_seconds, stored.seconds_run if stored else 0),
+            total_limit=time_left(limit, stored.seconds_run if stored else 0),
             foreign=bool(other),
             caps=caps,
         )
         obstacle, notes = next(iter(self._obstacles), None), tuple(dict.fromkeys(self._notes))
-        return BuiltWorkload(spec, workload, [pod for pod, _ in templates], obstacle, not other, notes)
+        return BuiltWorkload(
+            spec, workload, [pod for pod, _ in templates], obstacle, not other, notes, limit, from_queue
+        )
+
+    def _time_limit(self, spec: WorkloadSpec) -> tuple[int | None, int, Refusal | None]:
+        """Its limit in seconds, its queue's allowance, and the refusal if it asks for more than the maximum."""
+        stored, queue = self._stored, _queue_behind(self._context, self._meta.namespace, spec.queue_name)
+        limits = queue.time_limits if queue else TimeLimits()
+        own, deadline = spec.maximum_execution_time_seconds, self._job.run_limit if self._job else None
+        extension = stored.facts.extension_seconds if stored and (stored.admission or stored.evicted) else 0
+        from_queue, too_long = queue_limit(limits, own, deadline, stored.seconds_run if stored else 0), None
+        if queue and limits.maximum:
+            asked = min(filter(None, (own and (own + extension) * SECOND, deadline)), default=0)
+            if asked > (most := (limits.maximum + extension) * SECOND):
+                too_long = Refusal(Code.MAX_TIME, needed=asked, available=most, where=queue.name)
+        if stored and stored.admission:
+            return admitted_limit(stored), from_queue, too_long
+        return total_limit(own, 0 if own or deadline else from_queue, extension), from_queue, too_long
 
     def _as_seen(self, pod: Pod, seen: dict[str, int], index: int, spec: WorkloadSpec) -> tuple[Pod, Pod]:
         """The pod to plan for, and the one to charge. The plan can be edited, so what it adds must be paid for."""
@@ -277,6 +300,15 @@ def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = N
     else:
         queue = _queue_behind(context, job.metadata.namespace, job.queue)
     return user_caps(job.metadata, queue) if queue and queue.limits else ()
+
+
+def time_limits_of(context: Context, job: Job | None, stored: StoredWorkload | None) -> TimeLimits | None:
+    """Those of the ClusterQueue that it waits in, or would go back to."""
+    if stored and (stored.admission or not job or job.prebuilt):
+        queue = _queue_behind(context, stored.metadata.namespace, stored.spec.queue_name)
+    else:
+        queue = job and _queue_behind(context, job.metadata.namespace, job.queue)
+    return queue.time_limits if queue else None
 
 
 def _has_all_pods(job: Job, context: Context) -> bool:

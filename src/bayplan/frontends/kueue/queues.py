@@ -1,5 +1,6 @@
 """Kueue's v1beta2 queue objects as the model's. Each reader raises FieldError on what Kueue would refuse."""
 
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import msgspec
@@ -10,6 +11,7 @@ from bayplan.frontends.kueue.field_rules import check_label_key, check_label_val
 from bayplan.frontends.kueue.quotas import check_queue_quotas, quotas_of, weight_of
 from bayplan.frontends.kueue.v1beta1 import refuse_old_spellings
 from bayplan.frontends.users import user_limits
+from bayplan.model.clock import SECOND
 from bayplan.model.node import Effect, Taint, Toleration
 from bayplan.model.queues import (
     Cohort,
@@ -21,6 +23,7 @@ from bayplan.model.queues import (
     Queue,
     ResourceGroup,
     StopPolicy,
+    TimeLimits,
 )
 from bayplan.model.selectors import Selector, labels_of
 from bayplan.objects import kinds
@@ -30,6 +33,7 @@ from bayplan.objects.meta import Encoded, Kind
 from bayplan.objects.nodes import WireToleration, taint_of, toleration_of
 from bayplan.objects.selectors import LabelSelector, selector_of
 from bayplan.objects.strict import decode_strictly, suggestion
+from bayplan.objects.times import parse_duration
 
 T = TypeVar("T")
 M = TypeVar("M", bound=wire.Manifest)
@@ -37,6 +41,8 @@ M = TypeVar("M", bound=wire.Manifest)
 AUTOSCALED = "bayplan.dev/autoscaled"
 HOLDING = "bayplan.dev/holding"
 LIMITS = "bayplan.dev/limits"
+DEFAULT_TIME_LIMIT = "bayplan.dev/default-time-limit"
+MAX_TIME_LIMIT = "bayplan.dev/max-time-limit"
 
 _SWITCH = {"on": True, "true": True, "off": False, "false": False}
 _STOPS = {"None": StopPolicy.NONE, "Hold": StopPolicy.HOLD, "HoldAndDrain": StopPolicy.DRAIN}
@@ -109,6 +115,7 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
         by_past_usage=spec.admission_scope == wire.AdmissionScope("UsageBasedAdmissionFairSharing"),
         holding=_holding(manifest.metadata, warnings),
         limits=user_limits(manifest.metadata.annotations, LIMITS, covered, warnings),
+        time_limits=_time_limits(manifest.metadata, warnings),
     )
     return Parsed(queue, tuple(warnings))
 
@@ -213,3 +220,24 @@ def _holding(identity: wire.Identity, warnings: list[str]) -> bool:
     if value not in _SWITCH:
         warnings.append(f'metadata.annotations[{HOLDING}]: must be "on" or "off"; it stays on')
     return _SWITCH.get(value, True)
+
+
+def _time_limits(identity: wire.Identity, warnings: list[str]) -> TimeLimits:
+    default, maximum = (_seconds(identity, key, warnings) for key in (DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT))
+    if default > maximum > 0:
+        warnings.append(f"metadata.annotations[{DEFAULT_TIME_LIMIT}]: is over the maximum, which is used instead")
+        default = maximum
+    return TimeLimits(default or maximum, maximum)
+
+
+def _seconds(identity: wire.Identity, key: str, warnings: list[str]) -> int:
+    """A duration, rounded up. 0 if it is missing or unreadable."""
+    if key not in identity.annotations:
+        return 0
+    text = str(identity.annotations[key])[:100]
+    with suppress(ValueError):
+        if length := parse_duration(text.lower()):
+            return -(-length // SECOND)
+    problem = f"{text!r} is not a duration above zero and under 292 years, such as 90m or 7d"
+    warnings.append(f"metadata.annotations[{key}]: {problem}; it is ignored")
+    return 0

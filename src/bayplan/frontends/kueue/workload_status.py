@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bayplan.frontends.kueue.checks import pending
 from bayplan.frontends.kueue.evictions import Tally, tallies
 from bayplan.frontends.kueue.plans import plan_digest
-from bayplan.frontends.kueue.time_limits import seconds_run_after
+from bayplan.frontends.kueue.time_limits import UNCHARGED, admitted_limit, seconds_run_after
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import spell
@@ -129,13 +129,17 @@ class StatusEdit:
         self._status = stored.whole.editable()
         self._facts: StatusFacts | None = None  # once they differ from those stored
 
-    def reserve(self, admission: Admission, checks: Sequence[str], time_limit: Millis | None = None) -> Json:
+    def reserve(
+        self, admission: Admission, checks: Sequence[str], time_limit: Millis | None = None, queue_limit: int = 0
+    ) -> Json:
         """Store the admission and `QuotaReserved`. With no checks to wait for, set `Admitted` too."""
         self._now = admission.at
         self.resize(admission)
         self._drop(SHRINKING)  # of an earlier admission
         plan, limit = plan_digest(self._stored.metadata.annotations), (time_limit or 0) // SECOND
-        self._facts = StatusFacts(plan, limit, pods_ready_reset=self._stored.facts.pods_ready_reset)
+        old = self._stored.facts
+        kept = StatusFacts(pods_ready_reset=old.pods_ready_reset, extension_seconds=old.extension_seconds)
+        self._facts = replace(kept, plan=plan, time_limit_seconds=limit, queue_limit_seconds=queue_limit)
         self._set("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {admission.queue}")
         self._list_checks(checks, afresh=True)
         if not checks:
@@ -247,12 +251,18 @@ class StatusEdit:
         self.reset_checks()
         if find(stored.conditions, PODS_READY):
             self._reset_readiness()
-        self._status["accumulatedPastExecutionTimeSeconds"] = seconds_run_after(
-            self._now - stored.admission.at if stored.admitted else 0,
-            stored.seconds_run,
-            stored.spec.maximum_execution_time_seconds,
-            deactivated=evicted.reason.startswith(DEACTIVATED),
-        )
+        run = self._now - stored.admission.at if stored.admitted and evicted.reason not in UNCHARGED else 0
+        inactive = evicted.reason.startswith(DEACTIVATED)
+        used = seconds_run_after(run, stored.seconds_run, admitted_limit(stored), deactivated=inactive)
+        self._status["accumulatedPastExecutionTimeSeconds"] = used
+        if inactive and not used and stored.facts.extension_seconds:  # it starts anew, with its usual limit
+            self._note(extension_seconds=0)
+        return self._status
+
+    def extend(self, seconds: int, time_limit: Millis) -> Json:
+        """Add to an admitted Workload's limit. `time_limit` is how long its present run may then last."""
+        extension = self._stored.facts.extension_seconds + seconds
+        self._note(extension_seconds=extension, time_limit_seconds=time_limit // SECOND)
         return self._status
 
     def reclaim(self, counts: Sequence[int]) -> Json:
