@@ -1,7 +1,7 @@
 """Usage against limits on a user's or group's resources, and on the applications that run in a queue."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Usage, Workload
@@ -19,11 +19,14 @@ class Caps:
     def __init__(self) -> None:
         self._tallies: dict[tuple[str, str], _Tally] = {}
         self.applications: dict[str, Counter[str]] = {}  # what each that runs uses, and under "" its workloads
+        self.watchers: dict[str, set[Callable[[str], None]]] = {}  # by application: told once of its next change
 
     def count(self, workload: Workload, usage: Usage, sign: int) -> None:
         if not workload.caps and not workload.application:
             return
         name, change = _name(workload), _by_resource(usage, sign)
+        for tell in self.watchers.pop(name, ()):
+            tell(name)
         own = self.applications.setdefault(name, Counter())
         own.update({**change, "": sign})
         if not own[""]:

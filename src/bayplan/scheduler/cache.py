@@ -178,6 +178,7 @@ class Cache:
         """The quota rules by which the workload chooses victims."""
 
         def exposed(admitted: AdmittedWorkload) -> bool:
+            self.node_cache.steps.candidates += 1
             return self.evictable(cast(Run, admitted), workload)
 
         def expendability(admitted: AdmittedWorkload) -> float:

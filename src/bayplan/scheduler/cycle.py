@@ -1,22 +1,30 @@
 """One scheduling cycle, as in Kueue: nominate the head of each queue, order the entries, and admit each in turn."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from bayplan.model.faults import Blame
 from bayplan.model.queues import PreemptionPolicy
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Rank, Usage, Workload
-from bayplan.quota.accounts import Account, QueueAccount
+from bayplan.quota.accounts import Account, QueueAccount, Share
 from bayplan.quota.choices import Choice
-from bayplan.quota.shares import fairest_first
+from bayplan.quota.shares import fairest_first, share
 from bayplan.scheduler.assume import assume
+from bayplan.scheduler.explain.verdicts import out_of_steps
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer, Search
 from bayplan.scheduler.fit.planning import plan
 from bayplan.scheduler.preemption.unqueued import outranks
+from bayplan.scheduler.promises import check_miss
 from bayplan.scheduler.queue.manager import ANYTHING, EquivalenceClass
 from bayplan.scheduler.state import State
 from bayplan.scheduler.transaction import Transaction
+
+FEW_HEADS = 16
+"""So many are nominated in a cycle, whatever their searches take."""
+
+MOST_WORK, WORK_PER_HEAD = 10_000, 8
+"""Steps and candidate victims in one cycle, past which no further head is nominated."""
 
 
 class Entry(NamedTuple):
@@ -51,18 +59,22 @@ class Cycle:
         self._blocked: dict[Account, Entry] = {}  # by tree: a blocked head that set quota aside for itself
 
     def run(self, heads: list[EquivalenceClass]) -> None:
-        entries = []
-        for eq_class in heads:
-            with Blame(eq_class.first.key):
-                entries.append(self._nominate(eq_class))
-        if len(entries) == 1:
-            with Blame((entry := entries[0]).workload.key):
-                if isinstance(entry.outcome, Miss):
-                    self._queues.set_aside(entry.eq_class, entry.outcome.lack)
-                    return
-                if entry.outcome.immediate:  # and nobody competes for it
-                    assume(self._state, entry.workload, entry.leaf, entry.outcome)
-                    return
+        known = {eq_class: miss for eq_class in heads if (miss := self._state.known_misses.find(eq_class))}
+        found = self._nominate_within_budget([eq_class for eq_class in heads if eq_class not in known])
+        heads = [eq_class for eq_class in heads if eq_class in known or eq_class in found]
+        if all(isinstance(entry.outcome, Miss) for entry in found.values()):  # so their order does not matter
+            for eq_class in heads:
+                if miss := known.get(eq_class):
+                    eq_class.refusal = None
+                    if self._state.validating:
+                        check_miss(self._cache, eq_class.first, eq_class.queue.leaf)
+                self._queues.set_aside(eq_class, (miss or cast(Miss, found[eq_class].outcome)).lack)
+            return
+        entries = [found.get(eq_class) or self._nominate(eq_class) for eq_class in heads]
+        if len(entries) == 1 and isinstance(only := entries[0].outcome, Offer) and only.immediate:
+            with Blame(entries[0].workload.key):  # nobody competes for it
+                assume(self._state, entries[0].workload, entries[0].leaf, only)
+            return
         if any(entry.goes_before_untrusted for entry in entries):
             # Such a pod stays the head of its queue, and gets what is left in a later cycle.
             entries = [
@@ -93,16 +105,45 @@ class Cycle:
             blocker = Refusal(Code.BEHIND, ahead.workload.name, where=ahead.leaf.name if ahead.leaf else "")
             self._queues.stall(entry.eq_class.queue, ANYTHING, blocker)
 
+    def _nominate_within_budget(self, heads: list[EquivalenceClass]) -> dict[EquivalenceClass, Entry]:
+        """Where searches are many and long, the most deserving heads go first and the rest wait for the next cycle."""
+        if len(heads) <= FEW_HEADS:
+            return {eq_class: self._nominate(eq_class) for eq_class in heads}
+        steps, found = self._cache.node_cache.steps, {}
+        most = steps.work + MOST_WORK + WORK_PER_HEAD * len(heads)
+        for eq_class in sorted(heads, key=_desert):
+            found[eq_class] = self._nominate(eq_class)
+            if len(found) >= FEW_HEADS and steps.work > most:
+                break
+        return found
+
     def _nominate(self, eq_class: EquivalenceClass) -> Entry:
         workload, leaf = eq_class.first, eq_class.queue.leaf
-        outcome = Search(self._cache, workload, leaf).run()
-        eq_class.refusal = None
-        if isinstance(outcome, Offer) and leaf and not workload.application and (starting := self._cache.starting):
-            outcome = Miss(Lack.RESERVATION)
-            eq_class.refusal = Refusal(Code.STARTING, min(starting.values()), count=len(starting))
-        elif isinstance(outcome, Offer):
-            outcome, eq_class.refusal = self._reservations.respect(eq_class, outcome)
+        with Blame(workload.key):
+            outcome = self._search(eq_class)
+            if isinstance(outcome, Offer) and leaf and not workload.application and (starting := self._cache.starting):
+                outcome = Miss(Lack.RESERVATION)
+                eq_class.refusal = Refusal(Code.STARTING, min(starting.values()), count=len(starting))
+            elif isinstance(outcome, Offer):
+                outcome, eq_class.refusal = self._reservations.respect(eq_class, outcome)
         return Entry(eq_class, workload, leaf, outcome)
+
+    def _search(self, eq_class: EquivalenceClass) -> Offer | Miss:
+        """One that runs out of steps is a miss for now, and goes again after a pause."""
+        workload, long_searches = eq_class.first, self._state.long_searches
+        if (turn := long_searches.turn_of(eq_class)) is not None:
+            search = Search(self._cache, workload, eq_class.queue.leaf, turn=turn)
+            outcome, eq_class.refusal = search.run(), None
+            if isinstance(outcome, Offer):
+                return outcome
+            if not search.ran_out:
+                long_searches.missed(eq_class)
+                if not search.gave_up:
+                    self._state.known_misses.note(eq_class, outcome.lack)
+                return outcome
+            long_searches.ran_out(eq_class, turn)
+        eq_class.refusal = out_of_steps(workload)
+        return Miss(ANYTHING)
 
     def _in_order(self, entries: list[Entry]) -> Iterator[Entry]:
         entries = sorted(entries, key=lambda entry: entry.order)
@@ -148,7 +189,7 @@ class Cycle:
         That one stands behind a head that has just missed. In Kueue a preemptor holds no quota, so it would go first in
         the next cycle. Here it would evict the preemptor, whose victims would have gone in vain.
         """
-        if offer.immediate or not entry.leaf or not offer.choice.borrow:
+        if offer.immediate or not entry.leaf or not offer.choice.borrow or self._evicted:
             return False
         for other in entries:
             queue, leaf = other.eq_class.queue, other.leaf
@@ -194,6 +235,14 @@ class Cycle:
         ):
             txn.charge(leaf, _reservable(leaf, choice))
             self._blocked.setdefault(leaf.root, entry)
+
+
+def _desert(eq_class: EquivalenceClass) -> tuple[bool, list[Share], Rank]:
+    """The order of heads before any search: by the shares from the root down, with stalled queues last."""
+    leaf = eq_class.queue.leaf
+    shares = [share(each) for each in (leaf, *leaf.ancestors()) if each.parent] if leaf else []
+    shares = shares[::-1] if any(each.permille for each in shares) else []
+    return eq_class.queue.stalled is not None, shares, eq_class.first.rank
 
 
 def _reservable(leaf: QueueAccount, choice: Choice) -> Usage:

@@ -2,6 +2,7 @@
 
 from bayplan.model.faults import Blame, Stage, culprit_of, refusal_for
 from bayplan.model.keys import job_key
+from bayplan.model.steps import LAST_TURN
 from bayplan.scheduler.assume import assume
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.cycle import Cycle
@@ -81,7 +82,7 @@ def _serve_preemptors(state: State) -> None:
         if eq_class := queues.eq_classes.get(workload.key):
             leaf = eq_class.queue.leaf
             with Blame(workload.key):
-                if isinstance(offer := Search(cache, workload, leaf, entitled=True).run(), Offer):
+                if isinstance(offer := Search(cache, workload, leaf, entitled=True, turn=LAST_TURN).run(), Offer):
                     assume(state, workload, leaf, offer)
     state.entitled.clear()
 

@@ -8,6 +8,7 @@ from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Refusal
+from bayplan.model.steps import Steps
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.indexes import unfile
 from bayplan.plugins.base import Plugin
@@ -40,6 +41,7 @@ class NodeCache:
     def __init__(self, cluster: Cluster, plugins: Plugins, *, boundless: bool = False) -> None:
         self.cluster = cluster
         self.plugins = plugins
+        self.steps = Steps()
         self._plugins = plugins.all
         # Bound once, since these run for every pod of every what-if.
         self._reserve = [each.reserve for each in plugins.all]
@@ -155,6 +157,7 @@ class NodeCache:
         return not (pod.topology_constraint or pod.exclusive or self.claims_matter(pod) or self.cluster.related(pod))
 
     def best(self, pod: Pod) -> str | None:
+        self.steps.take()
         if self.plain(pod):
             return self.cluster.best(pod)
         concerned = self.concerned(pod)
@@ -174,6 +177,7 @@ class NodeCache:
         return list(self.accepted(pod, self.cluster.feasible(pod)))
 
     def fits(self, pod: Pod, node: str) -> bool:
+        self.steps.take()
         return self.cluster.fits(pod, node) and (self.plain(pod) or any(self.accepted(pod, (node,))))
 
     def refusals(self, pod: Pod) -> list[Refusal]:
@@ -194,7 +198,9 @@ class NodeCache:
     def emptied(self) -> "NodeCache":
         """The same nodes with no pods. The result is shared, so changes to it must be undone."""
         plugins = Plugins(each.emptied() for each in self._plugins)
-        return NodeCache(self.cluster.emptied(), plugins, boundless=self.boundless)
+        empty = NodeCache(self.cluster.emptied(), plugins, boundless=self.boundless)
+        empty.steps = self.steps
+        return empty
 
     def copy(self) -> "NodeCache":
         """The allocations are shared: a copy is for what-ifs, which never change one."""

@@ -9,7 +9,7 @@ from bayplan.model.racks import Slice
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
-from bayplan.scheduler.fit.offers import Offer
+from bayplan.scheduler.fit.offers import Offer, Search
 from bayplan.scheduler.fit.planning import allocs_of, phases_of, plan
 from bayplan.scheduler.transaction import Transaction
 
@@ -57,6 +57,11 @@ def check_admission(cache: Cache, workload: Workload, leaf: QueueAccount | None,
                 txn.place(pod, node)
             _require(_one_domain_each(cache, allocs), f"{workload.name} lacks a domain for each run of its pods")
             txn.rollback(mark)
+
+
+def check_miss(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> None:
+    """A workload that was refused without a search would have been refused by one."""
+    _require(not isinstance(Search(cache, workload, leaf).run(), Offer), f"{workload.name} is refused without need")
 
 
 def _one_domain_each(cache: Cache, allocs: Sequence[tuple[Pod, str]]) -> bool:

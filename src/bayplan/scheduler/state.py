@@ -14,6 +14,8 @@ from bayplan.scheduler.fit.offers import Lack, Offer
 from bayplan.scheduler.fit.planning import Plan
 from bayplan.scheduler.node_cache import Allocation
 from bayplan.scheduler.preemption.shrinking import hand_over
+from bayplan.scheduler.queue.known_misses import KnownMisses
+from bayplan.scheduler.queue.long_searches import LongSearches
 from bayplan.scheduler.queue.manager import ANYTHING, EquivalenceClass, QueueManager
 from bayplan.scheduler.reservations.reservations import Reservations
 from bayplan.scheduler.runs import Run
@@ -32,6 +34,8 @@ class State:
     def __init__(self, cache: Cache, *, validating: bool = False) -> None:
         self.cache = cache
         self.queues = QueueManager(cache)
+        self.known_misses = KnownMisses(cache)
+        self.long_searches = LongSearches(cache)
         self.reservations = Reservations(cache, self.queues, validating=validating)
         self.preemptors: dict[str, tuple[Offer, list[Run]]] = {}  # what each was offered, and the victims it waits for
         self.repairs: dict[str, Repair] = {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bayplan.model.growth import growable
 from bayplan.model.queues import Flavor
+from bayplan.model.steps import Budget, allowance
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.choices import Choice
@@ -33,6 +34,12 @@ class Prospect(NamedTuple):
 
 def prospect(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> Prospect:
     """Whether the workload would fit at its smallest size if everything else ended."""
+    with Budget(cache.node_cache.steps, allowance(workload, 1)):
+        return _prospect(cache, workload, leaf)
+    return Prospect(Chance.UNSURE)
+
+
+def _prospect(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> Prospect:
     counts = [pod_set.minimum for pod_set in workload.pod_sets]
     if cache.namespace_quotas.refusals(workload, counts, None):
         return Prospect(Chance.NEVER)

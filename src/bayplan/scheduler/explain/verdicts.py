@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bayplan.model.queues import Flavor
 from bayplan.model.refusals import Code, Refusal
+from bayplan.model.steps import LAST_TURN, Budget, allowance
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.bounded import BoundedAccount
@@ -36,6 +37,16 @@ class Verdict(Struct, frozen=True):
 
 def judge(cache: Cache, workload: Workload) -> Verdict:
     """Judge the workload alone against the present state, at its smallest size and without preemption."""
+    with Budget(cache.node_cache.steps, allowance(workload, LAST_TURN)):
+        return _judge(cache, workload)
+    return Verdict((out_of_steps(workload),))
+
+
+def out_of_steps(workload: Workload) -> Refusal:
+    return Refusal(Code.SEARCH_LIMIT, "nodes", sum(each.count for each in workload.pod_sets), preemptible=True)
+
+
+def _judge(cache: Cache, workload: Workload) -> Verdict:
     leaf = cache.destination(workload)
     if isinstance(leaf, Refusal):
         return Verdict((leaf,), never=True)
@@ -53,6 +64,8 @@ def judge(cache: Cache, workload: Workload) -> Verdict:
     found[:0] = cache.namespace_quotas.refusals(workload, counts)
     if (chance is Chance.UNSURE and not choice) or (chance is Chance.POSSIBLE and search.gave_up):
         found.append(Refusal(Code.SEARCH_LIMIT, "flavors", sum(counts), preemptible=chance is Chance.POSSIBLE))
+    elif search.ran_out and not never:
+        found.append(out_of_steps(workload))
     refusals = [each for each in dict.fromkeys(found) if not (each.moot and replace(each, moot=False) in found)]
 
     def order(refusal: Refusal) -> tuple[bool, ...]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bayplan.model.growth import growable
 from bayplan.model.pod import Pod
+from bayplan.model.steps import Budget, allowance
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.caps import Caps
@@ -201,7 +202,10 @@ class Search:
         preempt: bool = True,
         entitled: bool = False,
         allows: Callable[[Choice], bool] | None = None,
+        turn: int = 1,
     ) -> None:
+        """`turn` sets its `allowance` of steps."""
+        self._allowance = allowance(workload, turn)
         self._cache = cache
         self._workload = workload
         self._leaf = leaf
@@ -213,8 +217,15 @@ class Search:
         self._refused = False  # by its namespace, where any pod that ends may help
         self._first_short: Choice | None = None
         self.gave_up = False  # on the choices of flavors, at the last size tried
+        self.ran_out = False  # of steps, so its miss proves nothing
 
     def run(self) -> Offer | Miss:
+        with Budget(self._cache.node_cache.steps, self._allowance):
+            return self._run()
+        self.ran_out = True
+        return Miss(~Lack.NOTHING)
+
+    def _run(self) -> Offer | Miss:
         pod_sets = self._workload.pod_sets
         if offer := self._at([pod_set.count for pod_set in pod_sets]):
             return offer

@@ -41,7 +41,9 @@ def pack(node_cache: NodeCache, wants: Sequence["Want"], order: Sequence[int]) -
     if bins.overfull():
         return None
     measure(node_cache, bins, optimistic=False)
-    if bins.overfull() or not (found := _search(node_cache, bins)):
+    found = None if bins.overfull() else _search(node_cache, bins)
+    node_cache.steps.take(bins.steps // 4)
+    if not found:
         return None
     nodes = dict(zip(order, found, strict=True))
     return [in_rack_order(node_cache, want.pod, nodes.get(index, ())) for index, want in enumerate(wants)]

@@ -53,6 +53,7 @@ def plan(node_cache: NodeCache, wants: Sequence[Want], beside: Sequence[Allocati
     if len(wants) == 1 and wants[0].pods == 1 and not (racked(wants[0].pod) or wants[0].pod.exclusive):
         node = node_cache.best(wants[0].pod)
         return None if node is None else [(node,)]
+    node_cache.steps.take(len(wants))
     if not (beside and stages_of(wants)) and _too_many(node_cache, wants):
         return None
     if len(wants) == 1 and (apart := node_cache.one_on_each(wants[0].pod, wants[0].pods)):
@@ -65,6 +66,8 @@ def plan(node_cache: NodeCache, wants: Sequence[Want], beside: Sequence[Allocati
             for anchor in _anchors(node_cache, wants, order, bounds):
                 with Transaction(node_cache) as txn:
                     nodes = fill(txn, tried, order, anchor, beside)
+                if any(racked(want.pod) or want.pod.exclusive for want in wants):  # these are placed in bulk
+                    node_cache.steps.take(sum(map(len, nodes)) // 4)
                 whole = all(len(found) == want.pods for found, want in zip(nodes, wants, strict=True))
                 if whole and _in_any_order(node_cache, wants, nodes, beside):
                     return nodes

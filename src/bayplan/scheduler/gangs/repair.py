@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bayplan.model.keys import REPAIR
+from bayplan.model.steps import Budget, allowance
 from bayplan.scheduler.assume import evict
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.planning import allocs_of
@@ -47,7 +48,8 @@ def _victims(cache: Cache, run: Run, *, from_queues: bool) -> Preemption | None:
     if not any(want.pods for want in wants):
         return None
     leaf = run.leaf if from_queues and run.leaf and run.leaf.name not in cache.layout.closed else None
-    with Transaction(cache.node_cache) as txn:
+    with Budget(cache.node_cache.steps, allowance(run.workload, 1)), Transaction(cache.node_cache) as txn:
         txn.charge(leaf, run.usage, -1)
         quota_preemptor = cache.quota_preemptor(run.workload, leaf) if leaf else None
         return Preemptor(cache, run.workload, quota_preemptor, run.usage, wants, paid=True).attempt(entitled=False)
+    return None

@@ -13,6 +13,7 @@ from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.planning import Plan, Want, plan, unrelated
 from bayplan.scheduler.preemption.node_victims import NodeVictims
+from bayplan.scheduler.preemption.plugin_room import PluginRoom
 from bayplan.scheduler.preemption.rights import JobRights, PodRights, QueueRights, Rights
 from bayplan.scheduler.preemption.shrinking import shrunk
 from bayplan.scheduler.preemption.unqueued import outranks
@@ -190,11 +191,13 @@ class Preemptor:
             txn.restore(run)
         ranked = [run for _, run in rights.ranked(victims)]
         txn.rollback(mark)
+        room = PluginRoom(self._cache.node_cache, self._wants)
         for run in dict.fromkeys([*reversed(ranked), *victims]):
             mark = txn.mark()
             txn.restore(run)
-            if self._fits(borrowing=self._borrowing):
+            if room.suffices_beside(run) and self._fits(borrowing=self._borrowing):
                 del victims[run]
+                room.reprieved()
             else:
                 txn.rollback(mark)
 

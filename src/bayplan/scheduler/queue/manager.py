@@ -14,6 +14,7 @@ from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.prospects import Chance, prospect
 from bayplan.scheduler.explain.verdicts import Verdict
 from bayplan.scheduler.fit.offers import Lack, Lacks
+from bayplan.scheduler.queue.by_usage import UsageHeap
 from bayplan.scheduler.queue.order import goes_by_usage, rank_in, turn_in
 from bayplan.scheduler.reservations.needs import Needs
 
@@ -55,17 +56,14 @@ class PendingQueue:
         self.leaf = leaf
         self.strict = bool(leaf and leaf.queue.strict)
         self.eq_classes: dict[Hashable, EquivalenceClass] = {}
-        self.ready: Heap[EquivalenceClass] = Heap()
+        self.ready: Heap[EquivalenceClass] = UsageHeap(leaf) if leaf and goes_by_usage(leaf) else Heap()
         self.parked: dict[EquivalenceClass, Lacks] = {}  # Kueue's inadmissible workloads, with what each lacks
         self.hopeful: Heap[EquivalenceClass] = Heap()  # all but those found not to be viable
         self.stalled: Lacks | None = None  # the head cannot start, and nobody may pass it
         self.blocker: Refusal | None = None  # the other queue's head that keeps this one stalled, if one does
 
     def head(self, cache: Cache) -> EquivalenceClass | None:
-        if self.ready and goes_by_usage(self.leaf):
-            turn = turn_in(self.leaf, cache)
-            return min(self.ready, key=lambda eq_class: turn(eq_class.first))
-        return self.ready.first()
+        return self.ready.least_used(cache) if isinstance(self.ready, UsageHeap) else self.ready.first()
 
     def first_viable(self, cache: Cache) -> EquivalenceClass | None:
         """The first class that could ever run. Under StrictFIFO only the head counts."""

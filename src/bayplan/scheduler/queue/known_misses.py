@@ -1,0 +1,156 @@
+"""Failed searches that answer for other waiting workloads, which differ only in how much they ask for.
+
+A miss holds for a workload that asks for more, and for one that asks for less of something that played no part in it.
+So a backlog in which every job's memory differs takes about as many searches as one in which all are alike.
+"""
+
+from collections.abc import Hashable, Iterator
+from math import inf
+from operator import le
+from typing import NamedTuple
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from msgspec.structs import replace
+
+from bayplan.model.queues import PreemptionPolicy
+from bayplan.model.workload import Rank, Workload
+from bayplan.quota.accounts import QueueAccount
+from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.fit.offers import Lack, Miss
+from bayplan.scheduler.queue.manager import EquivalenceClass
+
+FEWEST_CLASSES = 8
+"""Due a try in one queue, for a miss to be worth noting."""
+
+MOST_MISSES = 32
+"""Kept for one family."""
+
+
+class _Known(NamedTuple):
+    """A miss, and the range of amounts for which it holds."""
+
+    least: tuple[float, ...]
+    most: tuple[float, ...]
+    rank: Rank | None  # where a workload that has waited longer may have more victims
+    miss: Miss
+
+
+class _Family:
+    """The classes of one queue that are alike but for their amounts."""
+
+    __slots__ = ("__weakref__", "known", "stamp")
+
+    def __init__(self) -> None:
+        self.known: list[_Known] = []
+        self.stamp: object = None
+
+
+class KnownMisses:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._families: WeakValueDictionary[Hashable, _Family] = WeakValueDictionary()
+        self._members: WeakKeyDictionary[EquivalenceClass, tuple[_Family, tuple[int, ...]]] = WeakKeyDictionary()
+        self._latest: object = None  # the stamp of the last miss that was noted
+
+    def find(self, eq_class: EquivalenceClass) -> Miss | None:
+        """What a search would find the class to lack, if that is known. The miss has no choice of flavors."""
+        if self._latest != self._stamp():
+            return None
+        family, amounts = self._members.get(eq_class) or self._join(eq_class)
+        if family.stamp == self._latest:
+            for least, most, rank, miss in family.known:
+                within = all(map(le, least, amounts)) and all(map(le, amounts, most))
+                if within and not (rank and eq_class.first.rank < rank):
+                    return miss
+        return None
+
+    def note(self, eq_class: EquivalenceClass, lack: int) -> None:
+        """After a complete search for its first workload."""
+        workload, on_nodes = eq_class.first, bool(lack & Lack.NODES)
+        if len(eq_class.queue.ready) < FEWEST_CLASSES or not self._typical(workload, on_nodes=on_nodes):
+            return
+        family, _ = self._members.get(eq_class) or self._join(eq_class)
+        self._latest = self._stamp()
+        if family.stamp != self._latest:
+            family.known, family.stamp = [], self._latest
+        least, most = zip(*self._ranges(workload, eq_class.queue.leaf, on_nodes=on_nodes), strict=True)
+        family.known[MOST_MISSES - 1 :] = []
+        rank = workload.rank if _age_matters(eq_class.queue.leaf) else None
+        family.known.insert(0, _Known(least, most, rank, Miss(lack)))
+
+    def _stamp(self) -> object:
+        cache = self._cache
+        return cache.version, cache.retry_at, len(cache.recent_evictions)
+
+    def _join(self, eq_class: EquivalenceClass) -> tuple[_Family, tuple[int, ...]]:
+        workload = eq_class.first
+        family = self._families.setdefault((eq_class.queue, _all_but_amounts(workload)), _Family())
+        amounts = (amount for each in workload.pod_sets for _, amount in (*each.pod.shape.requests, *each.charge))
+        member = self._members[eq_class] = family, tuple(amounts)
+        return member
+
+    def _typical(self, workload: Workload, *, on_nodes: bool) -> bool:
+        """Whether nothing but its amounts can have told the workload from the rest of its family."""
+        cache, pod = self._cache, workload.pod_sets[0].pod
+        if not any(each.pod.shape.requests for each in workload.pod_sets) or cache.namespace_quotas.bound(workload):
+            return False
+        if any(cap.applications for cap in workload.caps) or any(workload.key in p for p in cache.recent_evictions):
+            return False
+        if not on_nodes:
+            return True
+        # Only for such pods is it certain that larger ones fit no better.
+        simple = len(workload.pod_sets) == 1 and cache.node_cache.plain(pod) and cache.node_cache.solitary(pod)
+        refused = pod.footprint and pod.footprint.refusal
+        return simple and not refused and not any(flavor.growth for flavor in cache.layout.flavors.values())
+
+    def _ranges(
+        self, workload: Workload, leaf: QueueAccount | None, *, on_nodes: bool
+    ) -> Iterator[tuple[float, float]]:
+        """For each amount, the least and most with which the search would fail in the same way."""
+        sets = workload.pod_sets
+        for each in sets:
+            yield from ((amount if on_nodes else 0, inf) for _, amount in each.pod.shape.requests)
+            for resource, amount in each.charge:
+                if not amount or not each.count:
+                    yield amount, amount
+                elif not leaf or leaf.queue.bounds or workload.caps:
+                    yield amount, inf
+                else:
+                    yield _charges_alike(leaf, resource, amount, each.count * len(sets), alone=len(sets) == 1)
+
+
+def _age_matters(leaf: QueueAccount | None) -> bool:
+    if not leaf:
+        return False
+    policy = leaf.queue.preemption
+    return bool(leaf.queue.bounds) or PreemptionPolicy.LOWER_OR_NEWER in (policy.own_queue, policy.borrowers)
+
+
+def _charges_alike(leaf: QueueAccount, resource: str, amount: int, pods: int, *, alone: bool) -> tuple[float, float]:
+    """The charges for each pod that are, like `amount`, all within nominal quota, all borrowed or all short."""
+    if not (frs := [fr for fr in leaf.quotas if fr[1] == resource]):
+        return 1, inf
+    free = [leaf.available(fr) // pods for fr in frs]
+    unborrowed = (each.pool.get(fr, 0) - each.used.get(fr, 0) for fr in frs for each in (leaf, *leaf.ancestors()))
+    if amount <= (ample := min(*free, min(unborrowed) // pods)):
+        return 1, ample
+    if amount <= min(free):
+        return amount, min(free)
+    return amount, inf if alone and amount > max(free) else amount
+
+
+def _all_but_amounts(workload: Workload) -> Hashable:
+    sets = tuple(
+        (
+            replace(pod.shape, requests=(), containers=(), pinnable=False),
+            tuple(resource for resource, _ in pod.shape.requests),
+            tuple(resource for resource, _ in each.charge),
+            replace(each, charge=()).terms,
+            (pod.namespace, pod.volumes, pod.devices, pod.topology_constraint, pod.exclusive),
+            pod.footprint and pod.footprint.refusal,
+        )
+        for each in workload.pod_sets
+        for pod in (each.pod,)
+    )
+    rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.untrusted, workload.caps
+    return sets, workload.local_queue, rights, workload.flavors
