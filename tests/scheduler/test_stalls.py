@@ -12,6 +12,7 @@ from bayplan.placement.rule_bounds import RuleBounds
 from bayplan.placement.table import NodeTable
 from bayplan.scheduler import cycle
 from bayplan.scheduler.decisions import Admit, Preempt
+from bayplan.scheduler.explain.verdicts import judge
 from bayplan.scheduler.fit.offers import Search
 from bayplan.scheduler.queue.known_misses import KnownMisses
 from bayplan.scheduler.queue.order import turn_in
@@ -199,3 +200,15 @@ class TestBudgets:
             site.submit(f"j{index}", pod_set("small", 1), queue=index)
         assert [each.workload.key for each in site.engine.schedule(0, 1)] == [f"j{n}" for n in range(cycle.FEW_HEADS)]
         assert len(site.settle()) == 40 - cycle.FEW_HEADS
+
+
+def test_classes_that_share_a_verdict_get_their_own_numbers():
+    site = Site(2, gpus=16)
+    site.submit("running", pod_set("running", 6, 2, memory=200 << 30))
+    site.settle()
+    for index in range(24):
+        site.submit(f"w{index}", pod_set("waiting", 4 + index % 2, memory=(1 + 25 * index) << 30))
+    site.settle()
+    cache = site.engine._cache
+    for workload in site.engine.view.pending():
+        assert site.engine.view.why_waiting(workload.key) == judge(cache, workload)

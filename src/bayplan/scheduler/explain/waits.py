@@ -1,7 +1,7 @@
 """Why a workload is still waiting, given the other pending workloads."""
 
 from bayplan.model.refusals import Code, Refusal
-from bayplan.scheduler.explain.verdicts import Verdict, judge
+from bayplan.scheduler.explain.verdicts import Verdict
 from bayplan.scheduler.state import State
 
 MOST_NAMES = 5
@@ -35,5 +35,5 @@ def why_waiting(state: State, key: str) -> Verdict | None:
     if rival and refusal is not queue.blocker and queue.viable(eq_class, cache):
         return rival
     if not eq_class.verdict or eq_class.verdict[0] != cache.version:
-        eq_class.verdict = (cache.version, judge(cache, eq_class.first))
+        eq_class.verdict = (cache.version, state.known_misses.verdict(eq_class))
     return eq_class.verdict[1] if eq_class.verdict[1].refusals else rival

@@ -16,6 +16,7 @@ from bayplan.model.queues import PreemptionPolicy
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.explain.verdicts import Verdict, judge
 from bayplan.scheduler.fit.offers import Lack, Miss
 from bayplan.scheduler.queue.manager import EquivalenceClass
 
@@ -51,6 +52,9 @@ class KnownMisses:
         self._families: WeakValueDictionary[Hashable, _Family] = WeakValueDictionary()
         self._members: WeakKeyDictionary[EquivalenceClass, tuple[_Family, tuple[int, ...]]] = WeakKeyDictionary()
         self._latest: object = None  # the stamp of the last miss that was noted
+        self._judged_at: int | None = None  # the version of the cache for the next two
+        self._verdicts: dict[Hashable, Verdict] = {}
+        self._ample: dict[tuple[QueueAccount, str], float] = {}
 
     def find(self, eq_class: EquivalenceClass) -> Miss | None:
         """What a search would find the class to lack, if that is known. The miss has no choice of flavors."""
@@ -77,6 +81,28 @@ class KnownMisses:
         family.known[MOST_MISSES - 1 :] = []
         rank = workload.rank if _age_matters(eq_class.queue.leaf) else None
         family.known.insert(0, _Known(least, most, rank, Miss(lack)))
+
+    def verdict(self, eq_class: EquivalenceClass) -> Verdict:
+        """Why the class cannot start. Classes that differ only in what is ample everywhere are judged once."""
+        cache, workload, leaf = self._cache, eq_class.first, eq_class.queue.leaf
+        few = len(eq_class.queue.eq_classes) < FEWEST_CLASSES or not cache.node_cache.cluster.nodes
+        if few or not leaf or leaf.queue.bounds or workload.caps or not self._typical(workload, on_nodes=True):
+            return judge(cache, workload)
+        if self._judged_at != cache.version:
+            self._judged_at, self._verdicts, self._ample = cache.version, {}, {}
+        (own,), (family, _) = workload.pod_sets, self._members.get(eq_class) or self._join(eq_class)
+        amounts = (*own.pod.shape.requests, *own.charge)
+        key = family, *[None if 0 < n * own.count <= self._ample_for(leaf, name) else n for name, n in amounts]
+        if key not in self._verdicts:
+            self._verdicts[key] = judge(cache, workload)
+        return self._verdicts[key]
+
+    def _ample_for(self, leaf: QueueAccount, resource: str) -> float:
+        """How much of the resource the queue has without borrowing, and every node has free."""
+        if (leaf, resource) not in self._ample:
+            on_nodes = self._cache.node_cache.cluster.columns((), [resource])[2].min()
+            self._ample[leaf, resource] = min(int(on_nodes), _unborrowed(leaf, resource))
+        return self._ample[leaf, resource]
 
     def _stamp(self) -> object:
         cache = self._cache
@@ -131,12 +157,18 @@ def _charges_alike(leaf: QueueAccount, resource: str, amount: int, pods: int, *,
     if not (frs := [fr for fr in leaf.quotas if fr[1] == resource]):
         return 1, inf
     free = [leaf.available(fr) // pods for fr in frs]
-    unborrowed = (each.pool.get(fr, 0) - each.used.get(fr, 0) for fr in frs for each in (leaf, *leaf.ancestors()))
-    if amount <= (ample := min(*free, min(unborrowed) // pods)):
+    if amount <= (ample := _unborrowed(leaf, resource) // pods):
         return 1, ample
     if amount <= min(free):
         return amount, min(free)
     return amount, inf if alone and amount > max(free) else amount
+
+
+def _unborrowed(leaf: QueueAccount, resource: str) -> float:
+    """What the queue could be charged, in any flavor, with neither it nor a cohort above it borrowing."""
+    frs, path = [fr for fr in leaf.quotas if fr[1] == resource], (leaf, *leaf.ancestors())
+    own = (each.pool.get(fr, 0) - each.used.get(fr, 0) for fr in frs for each in path)
+    return min([*own, *map(leaf.available, frs)], default=0)
 
 
 def _all_but_amounts(workload: Workload) -> Hashable:
