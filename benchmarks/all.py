@@ -55,6 +55,7 @@ PARTS = {
     "backfill": Part(["backfill"]),
     "aligned": Part(["aligned --repeat 1"]),
     "victims": Part(["victims --repeat 1"]),
+    "stalls": Part(["stalls"]),
     "racks": Part(["racks"]),
     "dashboard": Part(["dashboard"]),
     "startup": Part(["startup"]),
