@@ -4,6 +4,7 @@ import pytest
 
 import bayplan
 from bayplan.objects import kinds
+from tests.controllers.test_more_time import set_deadline
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
 
 HOUR = 3600
@@ -76,7 +77,7 @@ def test_an_edit_leaves_running_jobs_as_they_were(before, after, restart):
 @pytest.mark.parametrize("seconds", [None, 9 * HOUR])
 def test_raising_a_deadline_does_not_pass_the_maximum(seconds):
     scene = Scene([*BASE, *limited(most="2h"), with_deadline(job("sly", runs=9 * HOUR), HOUR)]).at(100)
-    scene.store.patch(kinds.JOB, "default/sly", {"spec": {"activeDeadlineSeconds": seconds}})
+    set_deadline(scene, "sly", seconds)
     scene.at(101).simulation.restart()
     assert scene.at(2 * HOUR - 1).running() == {"sly": 1}
     assert scene.at(2 * HOUR).running() == {}
