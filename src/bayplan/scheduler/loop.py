@@ -51,13 +51,13 @@ def _run_cycles(state: State, cycles: int) -> None:
         state.nodes_changed = False
         queues.reconsider()
     _serve_preemptors(state)
+    screen = Screen(cache, queues, state.reservations, state.tried)
     if state.newcomers:  # they must not get to freed capacity before those who were waiting for it
         state.newcomers = False
-        queues.unpark()
-    screen = Screen(cache, queues, state.reservations, state.tried)
+        screen.unpark()
     for _ in range(cycles):
         if not (heads := queues.heads()):
-            if queues.unpark():
+            if screen.unpark():
                 continue
             break
         if not (heads := screen.heads(heads)):

@@ -1,7 +1,7 @@
 """The pending workloads of each queue, in order, and which of them are worth another try."""
 
 import heapq
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 
 from bayplan.model.faults import Blame
@@ -292,7 +292,7 @@ class QueueManager:
             self._for_heads[tree] = self._for_heads.get(tree, Lack.NOTHING) | plenty
             self._for_parked[tree] = self._for_parked.get(tree, Lack.NOTHING) | plenty
 
-    def unpark(self) -> bool:
+    def unpark(self, still_lacks: Callable[[EquivalenceClass], Lacks] | None = None) -> bool:
         """Requeue the parked classes that `wake` concerns. Stalled heads and requeued victims have had their try."""
         news, self._for_parked = self._for_parked, {}
         moved = False
@@ -301,6 +301,9 @@ class QueueManager:
                 continue
             plenty = self._plenty(news, queue)
             for eq_class in [eq_class for eq_class, lack in queue.parked.items() if lack & plenty]:
+                if still_lacks and (lack := still_lacks(eq_class)):
+                    queue.parked[eq_class] = lack
+                    continue
                 del queue.parked[eq_class]
                 queue.ready.put(eq_class, eq_class.members.rank(eq_class.first.key))
                 self._move(queue)

@@ -1,10 +1,13 @@
 """Whether a workload that could start now would delay a reservation."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 
+from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import PODS, amounts
+from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Usage, Workload
 from bayplan.placement.free_resources import needs_of
 from bayplan.quota.accounts import QueueAccount
@@ -18,6 +21,7 @@ from bayplan.scheduler.reservations.interval import needs_by_node
 from bayplan.scheduler.reservations.needs import repels
 from bayplan.scheduler.reservations.node_timeline import copies_in
 from bayplan.scheduler.reservations.profile import AvailabilityProfile
+from bayplan.scheduler.reservations.quota_timeline import contested
 from bayplan.scheduler.reservations.reservation import JobReservation
 from bayplan.scheduler.transaction import Transaction
 
@@ -36,16 +40,17 @@ class Backfill:
             shared = {node: (*self._on[node], each) for node in self._on.keys() & each.needs.keys()}
             self._on |= dict.fromkeys(each.needs, (each,)) | shared
         self._lost: dict[Shape, tuple[int, dict[str, int]]] = {}  # with the changes of nodes that each has seen
-        self._spare: dict[tuple[QueueAccount, JobReservation], Usage] = {}
+        self._spare: dict[tuple[QueueAccount, FlavorResource, Millis], int] = {}
         self._version = profile.version  # of `_spare`
 
     def short_of_quota(self, leaf: QueueAccount | None, usage: Usage, *, borrows: bool) -> JobReservation | None:
         """The first reservation that would lack quota. Another queue's use of its nominal quota is never kept back."""
-        for each in self._reservations if leaf else ():
-            if leaf and _shares_quota(each, leaf, borrows=borrows):
-                spare = self._spare_quota(leaf, each)
+        if not leaf or not (usage := contested(leaf, usage, self._reservations)):
+            return None
+        for each in self._reservations:
+            if _shares_quota(each, leaf, borrows=borrows):
                 for fr, amount in usage.items():
-                    if amount > spare.get(fr, amount):
+                    if fr in each.usage and amount > self._spare_quota(leaf, fr, each.start):
                         return each
         return None
 
@@ -115,15 +120,13 @@ class Backfill:
                     found.append((node, idle))
         return found
 
-    def _spare_quota(self, leaf: QueueAccount, reservation: JobReservation) -> Usage:
-        """Of each resource that the reservation takes, what the leaf could still be charged once that has started."""
+    def _spare_quota(self, leaf: QueueAccount, fr: FlavorResource, moment: Millis) -> int:
+        """What the leaf could be charged at that moment, beside the reservations."""
         if self._version != self._profile.version:
             self._spare, self._version = {}, self._profile.version
-        if (spare := self._spare.get((leaf, reservation))) is None:
-            frs = reservation.usage
-            spare = self._spare[leaf, reservation] = self._profile.quota.ask(
-                lambda: {fr: leaf.available(fr) for fr in frs}, leaf, frs, reservation.start, self._reservations
-            )
+        if (spare := self._spare.get(key := (leaf, fr, moment))) is None:
+            available = partial(leaf.available, fr)
+            spare = self._spare[key] = self._profile.quota.ask(available, leaf, (fr,), moment, self._reservations)
         return spare
 
     def _room_lost(self, shape: Shape) -> dict[str, int]:

@@ -14,7 +14,7 @@ from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.reservations.interval import FOREVER, Interval
 from bayplan.scheduler.reservations.needs import Needs, needs_key
 from bayplan.scheduler.reservations.node_timeline import NodeTimeline
-from bayplan.scheduler.reservations.quota_timeline import QuotaTimeline
+from bayplan.scheduler.reservations.quota_timeline import QuotaTimeline, contested
 from bayplan.scheduler.runs import Run
 
 _MOMENT = itemgetter(0)
@@ -124,17 +124,19 @@ class AvailabilityProfile:
         self, leaf: QueueAccount, usage: Usage, start: Millis, length: Millis, intervals: Sequence[Interval]
     ) -> Millis:
         """The first moment from `start` on at which the leaf could be charged this usage for `length`."""
+        if not (usage := contested(leaf, usage, intervals)):
+            return start
         while start < FOREVER and (short := self.quota_short_at(leaf, usage, start, length, intervals)) is not None:
             start = self._quota_eases(
                 leaf, usage, short, [each for each in intervals if each.start <= short < each.end]
             )
         return start
 
-    def borrows_at(self, leaf: QueueAccount, usage: Usage, moment: Millis, intervals: Sequence[Interval]) -> bool:
-        def borrows() -> bool:
-            return any(leaf.exceeds(fr, amount) for fr, amount in usage.items())
-
-        return bool(leaf.parent) and self.quota.ask(borrows, leaf, usage, moment, intervals)
+    def borrows_at(self, leaf: QueueAccount, usage: Usage, moment: Millis) -> bool:
+        """Whether the leaf would borrow for this usage then. Other queues' reservations have no bearing on that."""
+        if not leaf.parent or not (over := {fr: n for fr, n in usage.items() if leaf.exceeds(fr, n)}):
+            return False
+        return self.quota.ask(lambda: any(map(leaf.exceeds, over, over.values())), leaf, over, moment, ())
 
     def _quota_eases(self, leaf: QueueAccount, usage: Usage, short: Millis, intervals: Sequence[Interval]) -> Millis:
         """When enough runs have ended, or else the first of the intervals has. Until then usage only falls."""

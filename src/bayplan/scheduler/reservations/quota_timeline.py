@@ -1,7 +1,7 @@
 """The quota that is in use at any later moment, if runs end when expected and no others start."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias, TypeVar
 
 from bayplan.model.clock import Millis
@@ -14,18 +14,31 @@ T = TypeVar("T")
 _Key: TypeAlias = tuple[Account, FlavorResource]
 
 
+def contested(leaf: QueueAccount, usage: Usage, intervals: Sequence[Interval]) -> Usage:
+    """The part of the usage that might not fit beside the intervals. The rest would even if nothing ended."""
+    found = {}
+    for fr, amount in usage.items():
+        left = leaf.available(fr) - amount
+        for each in intervals:
+            left -= each.usage.get(fr, 0)
+        if left < 0:
+            found[fr] = amount
+    return found
+
+
 class _Column:
     """One account's usage of one resource."""
 
-    __slots__ = ("amounts", "ends", "keepers")
+    __slots__ = ("amounts", "ends", "keepers", "total")
 
     def __init__(self) -> None:
         self.ends: list[Millis] = []  # in order, of the runs whose usage reaches this account in full
         self.amounts: list[int] = []
+        self.total = 0
         self.keepers: list[tuple[_Column, int]] = []  # accounts below with a lending limit, and what each keeps
 
     def used(self, moment: Millis, reserved: "dict[_Column, int]") -> int:
-        total = sum(self.amounts[bisect_right(self.ends, moment) :]) + reserved.get(self, 0)
+        total = self.total - sum(self.amounts[: bisect_right(self.ends, moment)]) + reserved.get(self, 0)
         for column, kept in self.keepers:
             total += max(0, column.used(moment, reserved) - kept)
         return total
@@ -41,18 +54,20 @@ class QuotaTimeline:
                 place = bisect_right(column.ends, end)
                 column.ends.insert(place, end)
                 column.amounts.insert(place, amount)
+                column.total += amount
 
     def remove(self, leaf: QueueAccount, usage: Usage, end: Millis) -> None:
         for fr, amount in usage.items():
             for column in self._chain(leaf, fr):
                 place = column.amounts.index(amount, bisect_left(column.ends, end))
                 del column.ends[place], column.amounts[place]
+                column.total -= amount
 
     def ask(
         self,
         question: Callable[[], T],
         leaf: QueueAccount,
-        frs: Iterable[FlavorResource],
+        frs: Collection[FlavorResource],
         moment: Millis,
         intervals: Sequence[Interval],
     ) -> T:
@@ -63,9 +78,9 @@ class QuotaTimeline:
         reserved: dict[_Column, int] = {}
         for each in intervals:
             if each.start <= moment < each.end and each.leaf and each.leaf.root is leaf.root:
-                for fr, amount in each.usage.items():
-                    for column in self._chain(each.leaf, fr):
-                        reserved[column] = reserved.get(column, 0) + amount
+                for fr in frs:
+                    for column in self._chain(each.leaf, fr) if fr in each.usage else ():
+                        reserved[column] = reserved.get(column, 0) + each.usage[fr]
         present = []
         account: Account | None = leaf
         try:

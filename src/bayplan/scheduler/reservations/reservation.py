@@ -94,7 +94,7 @@ class Holder:
         cache, leaf, workload, best = self._cache, self.leaf, self.workload, None
         for way in self._needs.ways:
             if (start := self._soonest(way, cache.now, above, {})) <= latest:
-                borrows = bool(leaf and self._profile.borrows_at(leaf, way.choice.usage, start, above))
+                borrows = bool(leaf and self._profile.borrows_at(leaf, way.choice.usage, start))
                 merit = start, borrows and bool(leaf and not leaf.queue.search.stop_at_borrowing)
                 if not best or merit < best[0]:
                     best = merit, way, borrows

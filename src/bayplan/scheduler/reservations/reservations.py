@@ -86,21 +86,21 @@ class Reservations:
             cache.endings = endings
         return [each for each in reservations if starts.get(each.workload.key, inf) > each.start]
 
-    def held_by_sums(self, eq_class: EquivalenceClass, ways: Sequence[Way]) -> Refusal | None:
-        """The reason, if a reservation keeps the class from each of these ways, all of which have room now."""
-        workload, leaf, first = eq_class.first, eq_class.queue.leaf, None
-        if not (reservations := self._in_the_way(workload, self.plan().above(workload.rank))):
-            return None
+    def delayed_by_sums(
+        self, reservations: tuple[JobReservation, ...], leaf: QueueAccount | None, ways: Sequence[Way]
+    ) -> JobReservation | None:
+        """If each of these ways, all of which have room now, would delay a reservation: the one that the first does."""
+        first = None
         for choice, pods in ways:
             borrows = bool(leaf and leaf.parent and any(map(leaf.exceeds, choice.usage, choice.usage.values())))
             backfill = self._backfill(reservations, leaf, borrows=borrows)
-            delayed = backfill.short_of_quota(leaf, choice.usage, borrows=borrows)
+            delayed = None
             for pod, count in pods:
                 delayed = delayed or backfill.short_of_room(pod, count)
-            if not delayed:
+            if not (delayed := delayed or backfill.short_of_quota(leaf, choice.usage, borrows=borrows)):
                 return None
             first = first or delayed
-        return first and self._refusal(workload, first)
+        return first
 
     def respect(self, eq_class: EquivalenceClass, offer: Offer) -> tuple[Offer | Miss, Refusal | None]:
         """The offer, or another, that delays no reservation. Failing that, a miss and its reason."""
@@ -117,7 +117,7 @@ class Reservations:
         outcome = offer if counted else self._beside(plan.first(rank), workload, leaf, offer, counted=False)
         if isinstance(outcome, Offer):
             outcome = self._beside(plan.above(rank), workload, leaf, offer, counted=counted)
-        return (outcome, None) if isinstance(outcome, Offer) else (Miss(HELD), self._refusal(workload, outcome))
+        return (outcome, None) if isinstance(outcome, Offer) else (Miss(HELD), self.refusal(workload, outcome))
 
     def _beside(
         self,
@@ -129,7 +129,7 @@ class Reservations:
         counted: bool,
     ) -> Offer | JobReservation:
         """An offer that delays none of the reservations, or else the one that `offer` delays."""
-        if not (binding := self._in_the_way(workload, reservations)):
+        if not (binding := self.in_the_way(workload, reservations)):
             return offer
         backfill = self._backfill(binding, leaf, borrows=bool(offer.choice.borrow))
         if not (delayed := backfill.first_delayed(workload, leaf, offer)):
@@ -142,7 +142,7 @@ class Reservations:
         backfill = self._backfill(binding, leaf, borrows=bool(other.choice.borrow))
         return delayed if backfill.first_delayed(workload, leaf, other) else other
 
-    def _in_the_way(self, workload: Workload, reservations: Sequence[JobReservation]) -> tuple[JobReservation, ...]:
+    def in_the_way(self, workload: Workload, reservations: Sequence[JobReservation]) -> tuple[JobReservation, ...]:
         """The reservations that start before the workload would end."""
         end = self._cache.now + length_of(workload)
         return tuple([each for each in reservations if each.start < end])
@@ -160,7 +160,7 @@ class Reservations:
         self._backfills[reservations] = backfill
         return backfill
 
-    def _refusal(self, workload: Workload, reservation: JobReservation) -> Refusal:
+    def refusal(self, workload: Workload, reservation: JobReservation) -> Refusal:
         if self.candidates.next_due < FOREVER:  # a new reservation may push this one aside
             self._cache.retry_later(self.candidates.next_due)
         limit, left = workload.time_limit, reservation.start - self._cache.now

@@ -1,12 +1,18 @@
 """Which pending workloads are worth a search while there are reservations, and in what order."""
 
 from bayplan.model.faults import Blame
+from bayplan.model.refusals import Refusal
+from bayplan.model.workload import Workload
+from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Lack, Lacks
 from bayplan.scheduler.queue.manager import EquivalenceClass, PendingQueue, QueueManager
 from bayplan.scheduler.queue.order import goes_by_usage
 from bayplan.scheduler.reservations.interval import length_of
-from bayplan.scheduler.reservations.plan import needs_of_class
+from bayplan.scheduler.reservations.needs import Needs, Way
+from bayplan.scheduler.reservations.plan import Plan, needs_of_class
+from bayplan.scheduler.reservations.profile import AvailabilityProfile
+from bayplan.scheduler.reservations.reservation import JobReservation
 from bayplan.scheduler.reservations.reservations import HELD, Reservations
 
 MOST_REFUSED = 256
@@ -14,10 +20,10 @@ MOST_REFUSED = 256
 
 
 class Screen:
-    """Refuses by sums what a search would refuse at a hundred times the cost. Valid while nothing else changes.
+    """Refuses by sums what a search would refuse at a hundred times the cost.
 
     In Kueue a head that cannot start uses up its queue's turn, which decides between queues. So this is used only
-    where reservations decide that instead, or where one queue is alone.
+    while there are reservations to decide that instead.
     """
 
     def __init__(
@@ -27,38 +33,62 @@ class Screen:
         self._queues = queues
         self._reservations = reservations
         self._tried = tried
+        # Of the pass that is under way
+        self._profile: AvailabilityProfile | None = None
+        self._plan: Plan | None = None
+        self._room: dict[Needs, tuple[Lacks, list[Way]]] = {}
+        self._delayed: dict[tuple[Needs, tuple[JobReservation, ...]], JobReservation | None] = {}
 
     def heads(self, heads: list[EquivalenceClass]) -> list[EquivalenceClass]:
         """For each head's queue, the class to search for next, if any is left. Those before it are parked."""
-        if len(self._queues.eq_classes) == 1 or not (self._cache.endings and self._reservations.candidates.firsts()):
+        if not self._begin():
             return heads
         return [found for head in heads if (found := head if head.queue.strict else self._next(head))]
 
+    def unpark(self) -> bool:
+        """As `QueueManager.unpark`, but a class that sums refuse stays parked."""
+        return self._queues.restless and self._queues.unpark(self.refuses if self._begin() else None)
+
     def refuses(self, eq_class: EquivalenceClass) -> Lacks:
         """What the class lacks, if sums show that it cannot start. Its reason is then noted, as after a search."""
-        cache, workload, leaf = self._cache, eq_class.first, eq_class.queue.leaf
-        profile = self._reservations.profile()
-        needs = eq_class.needs or needs_of_class(profile, eq_class)
-        if not needs.complete:
-            return Lack.NOTHING
-        lack, open_ways, refusal = Lack.NOTHING, [], None
-        for way in needs.ways:
-            if leaf and not leaf.fits(way.choice.usage):
-                lack |= Lack.QUOTA
-            elif any(profile.room_for(pod) < count for pod, count in way.pods):
-                lack |= Lack.NODES
-            else:
-                open_ways.append(way)
-        if lack and needs.may_evict(cache, workload):
+        cache, workload, profile = self._cache, eq_class.first, self._profile
+        assert profile
+        if not (needs := eq_class.needs) or not (room := self._room.get(needs)):
+            with Blame(workload.key):
+                needs = needs_of_class(profile, eq_class)
+                room = self._room[needs] = self._room.get(needs) or _room_for(needs, eq_class.queue.leaf, profile)
+        (lack, open_ways), refusal = room, None
+        if not needs.complete or (lack and needs.may_evict(cache, workload)):
             return Lack.NOTHING
         if open_ways:
-            if cache.starting or not needs.decided_by_sums(cache, workload):
-                return Lack.NOTHING
-            if not (refusal := self._reservations.held_by_sums(eq_class, open_ways)):
-                return Lack.NOTHING
+            with Blame(workload.key):
+                if cache.starting or not (refusal := self._held(eq_class, needs, open_ways)):
+                    return Lack.NOTHING
             lack = HELD
         eq_class.refusal, self._tried[eq_class] = refusal, None
         return lack
+
+    def _begin(self) -> bool:
+        """Start a pass over one state. Returns whether sums may refuse anything."""
+        if len(self._queues.eq_classes) <= 1 or not (self._cache.endings and self._reservations.candidates.firsts()):
+            return False
+        self._profile, self._plan, self._room, self._delayed = self._reservations.profile(), None, {}, {}
+        return True
+
+    def _above(self, workload: Workload) -> tuple[JobReservation, ...]:
+        self._plan = self._plan or self._reservations.plan()
+        return self._plan.above(workload.rank)
+
+    def _held(self, eq_class: EquivalenceClass, needs: Needs, ways: list[Way]) -> Refusal | None:
+        workload, reservations = eq_class.first, self._reservations
+        if not (binding := reservations.in_the_way(workload, self._above(workload))):
+            return None
+        if (key := (needs, binding)) not in self._delayed:
+            self._delayed[key] = reservations.delayed_by_sums(binding, eq_class.queue.leaf, ways)
+        # Where sums do not decide, it may not fit at all, and a search must say which reason is true.
+        if (delayed := self._delayed[key]) and needs.decided_by_sums(self._cache, workload):
+            return reservations.refusal(workload, delayed)
+        return None
 
     def _next(self, head: EquivalenceClass) -> EquivalenceClass | None:
         queue, order = head.queue, list[EquivalenceClass]()
@@ -68,9 +98,8 @@ class Screen:
                 order = _shortest_last(queue, found)
             if not (found := order.pop() if order else found):
                 break
-            with Blame(found.first.key):
-                if not (lack := self.refuses(found)):
-                    break
+            if not (lack := self.refuses(found)):
+                break
             queue.park(found, lack)
             found = order[-1] if order else queue.head(self._cache)
         return found
@@ -79,7 +108,20 @@ class Screen:
         """Whether the head has rivals, and all are behind the queue's own reservation."""
         if len(queue.ready) == 1 or goes_by_usage(queue.leaf) or head.first.application:
             return False
-        return any(each.leaf is queue.leaf for each in self._reservations.plan().above(head.first.rank))
+        return any(each.leaf is queue.leaf for each in self._above(head.first))
+
+
+def _room_for(needs: Needs, leaf: QueueAccount | None, profile: AvailabilityProfile) -> tuple[Lacks, list[Way]]:
+    """What the ways that have no room now lack, and the ways that have."""
+    lack, open_ways = Lack.NOTHING, []
+    for way in needs.ways if needs.complete else ():
+        if leaf and not leaf.fits(way.choice.usage):
+            lack |= Lack.QUOTA
+        elif any(profile.room_for(pod) < count for pod, count in way.pods):
+            lack |= Lack.NODES
+        else:
+            open_ways.append(way)
+    return lack, open_ways
 
 
 def _shortest_last(queue: PendingQueue, head: EquivalenceClass) -> list[EquivalenceClass]:
