@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import msgspec
 
@@ -15,6 +16,7 @@ from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import Amounts, amount
+from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Usage
 from bayplan.objects import kinds
 from bayplan.objects.bodies import holds, key_of, label
@@ -27,7 +29,8 @@ from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.trace_job import TraceJob
 
-_NOTHING: Usage = {}
+_Held: TypeAlias = Mapping[FlavorResource, int]
+_NOTHING: _Held = {}
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +55,7 @@ class JobHistory:
     priority: int = 0
     was_running: bool = False  # in the input, so its wait is not the simulation's doing
     runs: list[JobRun] = field(default_factory=list)
-    usage: list[tuple[Millis, Usage]] = field(default_factory=list)  # each holds until the next
+    usage: list[tuple[Millis, _Held]] = field(default_factory=list)  # each holds until the next
     ended: Millis | None = None
     user: str = ""  # empty where none was recorded
     pods: int = 0
@@ -219,7 +222,7 @@ class Journal:
         self.lives[uid] = life
         self.last_change = self._store.now
 
-    def start(self, life: JobHistory, usage: Usage, *, born: bool = False) -> None:
+    def start(self, life: JobHistory, usage: _Held, *, born: bool = False) -> None:
         if not life.running:
             self.started += not life.runs
             life.was_running |= born
@@ -237,7 +240,7 @@ class Journal:
         if life.ended is None:
             life.ended = self.last_change = self._store.now
 
-    def _use(self, life: JobHistory, usage: Usage) -> None:
+    def _use(self, life: JobHistory, usage: _Held) -> None:
         if not life.usage or life.usage[-1][1] != usage:
             life.usage.append((self._store.now, usage))
             self.last_change = self._store.now
