@@ -1,7 +1,10 @@
 """The fields of a pod that the controllers keep in memory."""
 
+from sys import intern
+
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod
@@ -10,6 +13,7 @@ from bayplan.objects.conditions import find, holding, moment, since
 from bayplan.objects.meta import Condition, Encoded, Json, Meta, decode
 from bayplan.objects.pods import PodObject
 from bayplan.objects.shapes import pod_of
+from bayplan.objects.siblings import shared_with_siblings
 from bayplan.objects.status_facts import StatusFacts, read_facts
 
 SCHEDULED = "PodScheduled"
@@ -53,6 +57,7 @@ class PodFacts(Struct, frozen=True, gc=False):
 
 def read_pod(data: Encoded) -> PodFacts:
     found = decode(data, PodObject)
+    found = replace(found, metadata=shared_with_siblings(found.metadata))
     meta, spec, status = found.metadata, found.spec, found.status
     scheduled = find(status.conditions, SCHEDULED)
     created = moment(meta.creation_timestamp, "metadata.creationTimestamp")
@@ -62,8 +67,8 @@ def read_pod(data: Encoded) -> PodFacts:
         meta,
         pod_of(found),
         spec.node_name,
-        status.phase,
-        spec.scheduler_name,
+        intern(status.phase),
+        intern(spec.scheduler_name),
         spec.priority or 0,
         spec.preemption_policy != "Never",
         tuple([gate.name for gate in spec.scheduling_gates]),
