@@ -124,7 +124,7 @@ import asyncio, functools, pathlib, sys, time
 from bayplan.kube.client import connect
 from bayplan.live.election import once_elected
 from bayplan.model.settings import Election
-from bayplan.web.health import Pulse
+from bayplan.web.pulse import Pulse
 
 async def stuck():
     time.sleep(300)

@@ -3,7 +3,8 @@ import http.client
 from contextlib import closing, suppress
 
 from bayplan.live.threads import on_own_thread
-from bayplan.web.health import Pulse, serve_probes
+from bayplan.web.health import serve_probes
+from bayplan.web.pulse import Pulse
 from tests.support.controlplane import free_port, wait_until
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from bayplan.cli.options import Config, Kubeconfig, KubeContext, Level, LogLevel
+from bayplan.cli.startup import importing
 
 
 def run(
@@ -15,11 +16,12 @@ def run(
     validate: Annotated[bool, typer.Option("--validate", hidden=True)] = False,
 ) -> None:
     """Schedule a cluster. Queued jobs start as gangs, and other pods that name this scheduler one by one."""
-    import logging
+    with importing():
+        import logging
 
-    from bayplan.configuration import read_configuration
-    from bayplan.kube.logs import configure_logs
-    from bayplan.live.service import serve
+        from bayplan.configuration import read_configuration
+        from bayplan.kube.logs import configure_logs
+        from bayplan.live.service import serve
 
     settings, warnings = read_configuration(config)
     configure_logs(log_level)

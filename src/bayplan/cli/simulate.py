@@ -48,7 +48,6 @@ def simulate(
     import bayplan
     from bayplan.cli import terminal
     from bayplan.cli.report_csv import print_csv
-    from bayplan.cli.report_html import page
     from bayplan.cli.report_text import show_report
     from bayplan.objects.documents import using_file
 
@@ -88,6 +87,8 @@ def simulate(
         )
     terminal.note(*report.notes, *(report.alternative.notes if report.alternative else ()))
     if html:
+        from bayplan.cli.report_html import page
+
         with using_file(html):
             html.write_text(page(report), encoding="utf-8")
     if output is ReportFormat.TABLE:

@@ -10,7 +10,6 @@ from typing import NoReturn
 
 import msgspec
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -89,6 +88,8 @@ def progress() -> Iterator[Callable[[int, int, float], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     columns = BarColumn(20), TextColumn("{task.description}"), TimeElapsedColumn()
     bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task("reading the input", total=None)

@@ -27,7 +27,7 @@ from bayplan.model.settings import Election
 from bayplan.objects import kinds
 from bayplan.objects.bodies import manifest
 from bayplan.objects.meta import Json
-from bayplan.web.health import Pulse
+from bayplan.web.pulse import Pulse
 
 _RELEASE_SECONDS = 5.0
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the first also counts while the machine is suspended

@@ -32,7 +32,7 @@ from bayplan.live.unsupported import report_unsupported
 from bayplan.model.settings import Settings
 from bayplan.objects.errors import InputError
 from bayplan.scheduler.engine import Engine
-from bayplan.web.health import Pulse, serve_probes
+from bayplan.web.pulse import Pulse
 
 _log = logging.getLogger(__name__)
 
@@ -71,6 +71,8 @@ class _Process:
 
             yield on_own_thread("webhooks", partial(serve_webhooks, connect, settings, self._serving_webhooks.set))
         if settings.health_address:
+            from bayplan.web.health import serve_probes
+
             yield on_own_thread("health", partial(serve_probes, settings.health_address, self._is_ready, self._pulse))
         if settings.metrics_address:
             from bayplan.web.metrics import Metrics
