@@ -307,7 +307,7 @@ def time_limits_of(context: Context, job: Job | None, stored: StoredWorkload | N
     if stored and (stored.admission or not job or job.prebuilt):
         queue = _queue_behind(context, stored.metadata.namespace, stored.spec.queue_name)
     else:
-        queue = job and _queue_behind(context, job.metadata.namespace, job.queue)
+        queue = _queue_behind(context, job.metadata.namespace, job.queue) if job else None
     return queue.time_limits if queue else None
 
 

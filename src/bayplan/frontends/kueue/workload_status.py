@@ -137,8 +137,8 @@ class StatusEdit:
         self.resize(admission)
         self._drop(SHRINKING)  # of an earlier admission
         plan, limit = plan_digest(self._stored.metadata.annotations), (time_limit or 0) // SECOND
-        old = self._stored.facts
-        kept = StatusFacts(pods_ready_reset=old.pods_ready_reset, extension_seconds=old.extension_seconds)
+        facts = self._stored.facts
+        kept = StatusFacts(pods_ready_reset=facts.pods_ready_reset, extension_seconds=facts.extension_seconds)
         self._facts = replace(kept, plan=plan, time_limit_seconds=limit, queue_limit_seconds=queue_limit)
         self._set("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {admission.queue}")
         self._list_checks(checks, afresh=True)
