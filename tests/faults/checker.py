@@ -10,7 +10,18 @@ from itertools import combinations
 from tests.faults import objects as read
 from tests.faults.objects import admission, gang_of, holds, is_leaving, is_live, name, node_of, uid
 
-_KINDS = ("Node", "Pod", "Job", "Workload", "ResourceFlavor", "Cohort", "ClusterQueue", "LocalQueue", "Lease")
+_KINDS = (
+    "Node",
+    "Pod",
+    "Job",
+    "Workload",
+    "ResourceFlavor",
+    "Cohort",
+    "ClusterQueue",
+    "LocalQueue",
+    "Lease",
+    "Reservation",
+)
 _FOR_EVER = "9999"
 
 
@@ -35,6 +46,7 @@ class Checker:
         self._stints = {}  # by gang
         self._stranded = set()  # pods whose node was gone at some time, and which nobody need wait for
         self._evictions = Counter()  # by Workload uid
+        self._first_booked = {}  # by Reservation uid: the nodes that it has had all along
 
     def take(self, revision, key, body):
         """`body` is None for a deletion."""
@@ -54,6 +66,7 @@ class Checker:
             "Job": self._job,
             "Workload": self._workload,
             "ClusterQueue": self._queue,
+            "Reservation": self._reservation,
         }
         for promise, problem in judges[kind](old, body) or () if kind in judges else ():
             self.violations.append(f"{promise}: {kind} {name(body or old)} at revision {revision}: {problem}")
@@ -101,6 +114,25 @@ class Checker:
             self._missed_until[name(old)] = _FOR_EVER
         elif self._missed_until.get(name(new)) == _FOR_EVER and read.condition(new, "Active"):
             self._missed_until[name(new)] = read.condition(new, "Active")["lastTransitionTime"]
+
+    def _reservation(self, old, new):
+        nodes = _booked(new)
+        self.counts["nodes booked"] += len(nodes - _booked(old))
+        if nodes:
+            self._first_booked[uid(new)] = self._first_booked.get(uid(new), nodes) & nodes
+        if new and len(nodes) > new["spec"].get("nodes", len(nodes)):
+            yield "false count", f"it has {len(nodes)} nodes"
+
+    def _intrusions(self, workload):
+        """A plan is made after the scheduler has heard of a Reservation if its decision is dated after that status."""
+        decided = read.condition(workload, "QuotaReserved").get("lastTransitionTime", "")
+        for each in self.all("Reservation"):
+            spec, known = each["spec"], read.condition(each, "Ready").get("lastTransitionTime", _FOR_EVER)
+            stranger = admission(workload)["clusterQueue"] not in spec.get("clusterQueues", ())
+            # A count may have changed its nodes since the decision.
+            nodes = _booked(each) & self._first_booked.get(uid(each), set()) & read.nodes_planned(workload)
+            if stranger and nodes and max(known, spec["start"]) < decided < spec["end"]:
+                yield "booked node", f"it was admitted to {min(nodes)}, which Reservation {name(each)} has"
 
     def _pod(self, old, new):
         if not new:
@@ -166,6 +198,7 @@ class Checker:
         if after and not before:
             self.counts["admissions"] += 1
             self._stints[gang] = _Stint(new)
+            yield from self._intrusions(new)
             if (planned := read.pods_planned(new)) < read.pods_needed(new):
                 yield "partial gang", f"it was admitted with nodes for {planned} of {read.pods_needed(new)} pods"
         elif after:
@@ -271,6 +304,11 @@ class Checker:
                 said = _totals(said or ()) if field.startswith("flavors") else said
                 if said != value:
                     yield f"false count: {queue['kind']} {key} has {field} {said}, not {value}"
+
+
+def _booked(reservation):
+    status = (reservation or {}).get("status", {})
+    return set(status.get("nodes", ())) if status.get("phase") == "Active" else set()
 
 
 def _waits(workload):

@@ -4,12 +4,14 @@ import json
 import os
 import signal
 import time
+from datetime import UTC, datetime
 from functools import partial
 
 from tests.faults import cluster
 from tests.faults.objects import gang_of, is_leaving, is_live, name, node_of
 from tests.faults.rig import ViolationError, is_work
 from tests.faults.striking import ADMITTING, STEPS, at, schedules
+from tests.support.bookings import reservation
 from tests.support.proxy import DROP, Reply, failure
 
 _WATCHED = ["pods", "jobs", "workloads", "nodes", "queues", ""]
@@ -200,6 +202,31 @@ def drain_node(rig, blow):
     return f"{name(node)}, for {seconds:.1f} s"
 
 
+def book_nodes(rig, blow):
+    """It starts at once: on the node that a pod is being bound to for maintenance, or on any two for a queue."""
+    title, seconds = f"booking-{blow.chance.getrandbits(32)}", blow.chance.randint(4, 8)
+    team = blow.chance.choice([None, "red", "solo"])
+    made = []
+
+    def book(node):
+        one = {"nodeSelector": {"kubernetes.io/hostname": name(node)}}
+        spec = {"nodes": 2, "clusterQueues": [team]} if team else one
+        made[:] = [reservation(0, seconds, title, since=datetime.now(UTC), **spec)]
+        return rig.api.create(made[0])
+
+    def status():
+        return rig.checker.stored["Reservation"].get(title, {}).get("status", {})
+
+    def ended():
+        return status().get("phase") == "Ended" and rig.api.send("DELETE", cluster.path(made[0]), {}, fine=(404,))
+
+    _at_a_node(rig, blow, book)
+    rig.until(status, "stalled: a Reservation gets no status")
+    blow.hits += 1
+    rig.repair(seconds, ended)
+    return f"for {team or 'maintenance'}, for {seconds} s"
+
+
 def _delete_at(rig, blow, step, choose):
     """`choose` gives the path of what to delete, for the write that is under way."""
     stored, struck = blow.chance.random() < 0.5, []
@@ -266,6 +293,7 @@ FAULTS = {
     "lose-reply": (lose_reply, 6),
     "delete-node": (delete_node, 3),
     "drain-node": (drain_node, 3),
+    "book-nodes": (book_nodes, 3),
     "delete-pod": (delete_pod, 3),
     "delete-queue": (delete_queue, 3),
     "delete-job": (delete_job, 1),

@@ -91,9 +91,17 @@ def pods_needed(workload):
     return sum(count for _, count, _ in pod_sets(workload))
 
 
-def pods_planned(workload):
+def _plan(workload):
     plan = json.loads(workload["metadata"].get("annotations", {}).get("bayplan.dev/plan", '{"podSets": []}'))
-    return sum(sum(each.get("nodes", {}).values()) for each in plan["podSets"])
+    return [each.get("nodes", {}) for each in plan["podSets"]]
+
+
+def pods_planned(workload):
+    return sum(sum(nodes.values()) for nodes in _plan(workload))
+
+
+def nodes_planned(workload):
+    return {node for nodes in _plan(workload) for node in nodes}
 
 
 def usage(workload):

@@ -33,6 +33,7 @@ _KINDS = {
     "ResourceClaimTemplate": (_DRA, True),
     "ResourceSlice": (_DRA, False),
     "DeviceClass": (_DRA, False),
+    "Reservation": ("/apis/bayplan.dev/v1alpha1", False),
     "Topology": (_KUEUE, False),
     "LocalQueue": (_KUEUE, True),
     "ClusterQueue": (_KUEUE, False),

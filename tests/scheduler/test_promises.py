@@ -10,8 +10,9 @@ from bayplan.objects.bodies import key_of
 from bayplan.scheduler.reservations.backfill import Backfill
 from bayplan.scheduler.reservations.future import Future
 from tests.support.audit import Audit, assignment
+from tests.support.bookings import stamp
 from tests.support.random_scenes import random_scene
-from tests.support.scenes import GPU, Scene, explained, owner, true
+from tests.support.scenes import GPU, Scene, explained, node, owner, true
 from tests.support.seeds import SEEDS
 
 MOMENTS = range(25, 3000, 150)
@@ -21,7 +22,8 @@ MIXES = {
     "preempting": EVERYTHING,
     "backfilling": EVERYTHING | {"limits": True},
     "giving-way": EVERYTHING | {"giving_way": True},
-    "all": EVERYTHING | {"limits": True, "numa": True, "giving_way": True},
+    "all": EVERYTHING | {"limits": True, "numa": True, "giving_way": True, "booked": True},
+    "booked": EVERYTHING | {"booked": True},
 }
 each_seed = pytest.mark.parametrize("seed", range(SEEDS))
 each_mix = pytest.mark.parametrize("mix", MIXES)
@@ -34,6 +36,41 @@ def test_admitted_means_it_runs(mix, seed):
     scene = Scene(*random_scene(seed, **MIXES[mix]))
     for moment in MOMENTS:
         Audit(scene.at(moment)).check_admitted_means_running()
+
+
+@each_seed
+@pytest.mark.parametrize("mix", ["booked", "all"])
+def test_booked_nodes_run_only_their_queues_work_and_a_count_is_kept(mix, seed):
+    objects, settings = random_scene(seed, **MIXES[mix])
+    scene = Scene([*objects, node("spare", pool="a")], settings)
+    for moment in range(0, 2400, 50):
+        if moment == 750:
+            lost = scene.status(kinds.RESERVATION, "paper")["nodes"][0]
+            scene.store.delete(kinds.NODE, lost)
+            for each in scene.all(kinds.POD):
+                if each["spec"].get("nodeName") == lost:
+                    scene.store.delete(kinds.POD, key_of(each))
+        placed, taken = scene.at(moment).nodes(), []
+        queues = {owner(each): each["spec"]["queueName"] for each in scene.all(kinds.WORKLOAD)}
+        active = [
+            each
+            for each in scene.all(kinds.RESERVATION)
+            if each["spec"]["start"] <= stamp(moment) < each["spec"]["end"]
+        ]
+        for each in active:
+            taken += (booked := each["status"].get("nodes", []))
+            there = {name for name, nodes in placed.items() if set(nodes) & set(booked)}
+            assert {queues.get(name) for name in there} <= set(each["spec"].get("clusterQueues", ()))
+        assert len(taken) == len(set(taken))
+        for each in (each for each in active if "nodes" in each["spec"]):
+            nodes = {body["metadata"]["name"] for body in scene.all(kinds.NODE)}
+            others = {
+                n for body in scene.all(kinds.RESERVATION) if body is not each for n in body["status"].get("nodes", ())
+            }
+            assert set(each["status"]["nodes"]) <= nodes
+            assert (
+                min(each["spec"]["nodes"], len(nodes - others)) <= len(each["status"]["nodes"]) <= each["spec"]["nodes"]
+            )
 
 
 @each_seed
@@ -113,7 +150,13 @@ def test_every_eviction_is_followed_by_its_preemptors_start(mix, seed):
         if kind is kinds.POD and old and new and new["spec"].get("nodeName") and not old["spec"].get("nodeName"):
             bound.add((owner(new), scene.simulation.elapsed / 1000))
         for mark in ("Preempted", "DisruptionTarget"):
-            if old and new and true(new, mark) and not true(old, mark):
+            if (
+                old
+                and new
+                and true(new, mark)
+                and not true(old, mark)
+                and "Reservation" not in true(new, mark)["message"]
+            ):
                 preemptor = re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1]
                 owed.append((preemptor, scene.simulation.elapsed / 1000))
 
@@ -178,7 +221,7 @@ def test_with_no_new_input_decisions_stop(mix, seed):
     objects, settings = random_scene(seed, **MIXES[mix] | {"limits": False})
     for each in objects:
         each["metadata"].get("annotations", {}).pop("bayplan.dev/run-for", None)
-    scene = Scene(objects, settings).at(1500)
+    scene = Scene(objects, settings).at(2300)  # the last Reservation has ended
     settled = (scene.nodes(), len(scene.evictions))
     assert (scene.at(100_000).nodes(), len(scene.evictions)) == settled
 

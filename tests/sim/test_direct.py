@@ -53,7 +53,9 @@ def both_paths(objects, settings, trace=(), until=None):
 def varied(seed):
     """A random scene with each way for a Job to end, users, a trace, and the settings that bear on decisions."""
     rng = random.Random(seed)
-    objects, settings = random_scene(seed, preemption=seed % 3 > 0, limits=seed % 2, strict=True)
+    objects, settings = random_scene(
+        seed, preemption=seed % 3 > 0, limits=seed % 2, strict=True, booked=seed % 4 in (1, 2)
+    )
     queues = [each["metadata"]["name"] for each in objects if each["kind"] == "LocalQueue"]
     for each in objects:
         meta = each["metadata"]

@@ -3,6 +3,7 @@
 import random
 
 from bayplan.model.settings import Settings, ShareRule
+from tests.support.bookings import reservation
 from tests.support.numa import foreign_topology
 from tests.support.queues import manifest
 from tests.support.scenes import HOST, flavor, groups, job, node, pod, priorities, queue, together
@@ -27,10 +28,12 @@ def random_scene(
     queues=3,
     all_at_once=False,
     giving_way=False,
+    booked=False,
 ):
     """Objects and settings. `limits`: every job has a time limit, and uses all of it. `rules`: between pods.
 
     `giving_way`: with placeholders, elastic jobs, and jobs whose pods have a priority; on odd seeds with NUMA too.
+    `booked`: with Reservations, for maintenance and for a queue.
     """
     numa = numa or (giving_way and seed % 2)
     rng = random.Random(seed)
@@ -71,7 +74,20 @@ def random_scene(
             )
     sharing = rng.choice(((), (), tuple(ShareRule), (ShareRule.BELOW_INITIAL,)))
     settings = Settings(share_rules=sharing, hold_after=rng.choice((60_000, 600_000)))
-    return _giving_way(rng, objects) if giving_way else objects, settings
+    objects = _giving_way(rng, objects) if giving_way else objects
+    return [*objects, *_bookings(rng, names)] if booked else objects, settings
+
+
+def _bookings(rng, queues):
+    """The first two may want the same nodes. The last starts when every job has been submitted."""
+    starts = rng.choice((200, 600)), rng.choice((300, 700, 1000))
+    ends = [min(1500, start + rng.choice((250, 800))) for start in starts]
+    leads = [rng.choice(("0s", "100s", "24h")) for _ in starts]
+    return [
+        reservation(starts[0], ends[0], "repairs", nodeSelector={"zone": "z0"}, lead=leads[0]),
+        reservation(starts[1], ends[1], "paper", nodes=rng.randint(1, 2), clusterQueues=queues[:1], lead=leads[1]),
+        reservation(1900, 2300, "later", nodeSelector={"pool": rng.choice("ab")}, clusterQueues=queues[1:2], lead="0s"),
+    ]
 
 
 def _giving_way(rng, objects):

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import scenes, yunikorn
+from tests.support.bookings import reservation
 from tests.support.browser import chromium, tab
 from tests.support.controlplane import free_port
 from tests.support.dashboard import AT, campus
@@ -35,6 +36,7 @@ def hostile():
 def port(tmp_path_factory):
     """With 150 nodes more in one rack, which is too many to draw as machines."""
     spare = [scenes.node(f"cpu-{number}", 0, rack="spare") for number in range(150)]
+    spare.append(reservation(9000, 12600, nodeSelector={scenes.HOST: "cpu-7"}, lead="0s"))
     dump, port = tmp_path_factory.mktemp("dashboard") / "dump.json", free_port()
     dump.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*campus(), *spare, *hostile()]}))
     command = [BAYPLAN, "dashboard", "-f", dump, "--at", f"{AT}s", "--port", str(port)]
@@ -78,7 +80,7 @@ def test_each_view_shows_the_cluster(page):
     )
     page.get_by_role("link", name="Map").click()
     expect(page.locator(".square")).to_have_count(153)
-    expect(page.locator(".holds")).to_have_text("3 nodes reserved for ml/large, ready in 40m")
+    expect(page.locator(".holds:not(.dated)")).to_have_text("3 nodes reserved for ml/large, ready in 40m")
     page.get_by_role("link", name="rack-9").click()
     half = page.get_by_role("link", name="n2: 2 of 4 GPU in use, 2 reserved")
     expect(half.locator(".zone")).to_have_text(["NUMA 0", "NUMA 1"])
@@ -88,6 +90,14 @@ def test_each_view_shows_the_cluster(page):
     page.get_by_role("link", name="Timeline").click()
     expect(page.locator("a.is-planned .name")).to_have_text(["ml/large", "bio/late"])
     expect(page.locator("a.is-ended .name")).to_have_text(["ml/done"])
+
+
+def test_a_reservation_shows_on_the_timeline_and_the_map(page):
+    page.goto("/#timeline")
+    page.get_by_role("link", name="window: 1 node for maintenance, starts in 2h 10m, ends in 3h 10m").click()
+    expect(page.locator(".machine.booked b")).to_have_text(["cpu-7"])
+    page.locator(".machine").click()
+    expect(page.locator("aside .dated")).to_contain_text("window: 1 node for maintenance")
 
 
 def test_markup_that_users_wrote_stays_text(page):

@@ -14,6 +14,7 @@ from bayplan.cli.manifests import manifests
 from bayplan.cli.migrate import migrate
 from bayplan.cli.numa import numa
 from bayplan.cli.queues import queues
+from bayplan.cli.reserve import reserve
 from bayplan.cli.run import run
 from bayplan.cli.sandbox import sandbox
 from bayplan.cli.simulate import example, simulate
@@ -43,7 +44,8 @@ def root(
     pass
 
 
-for command in run, sandbox, simulate, explain, queues, jobs, dashboard, example, manifests, migrate, uninstall, agent:
+_DAILY = run, sandbox, simulate, explain, queues, jobs, reserve, dashboard, example
+for command in *_DAILY, manifests, migrate, uninstall, agent:
     app.command()(command)
 app.add_typer(numa, name="numa")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayplan.controllers.autoscaling import autoscalers
 from bayplan.controllers.frontends.registry import FRONT_END_OF
+from bayplan.frontends.bookings import read_reservation
 from bayplan.frontends.kueue import queues
 from bayplan.frontends.kueue.checks import read_check
 from bayplan.frontends.kueue.racks.topologies import read_topology
@@ -49,5 +50,6 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.LEADER_WORKER_SET: read_leader_worker_set,
     kinds.WORKLOAD: read_workload,
     kinds.POD: read_pod,
+    kinds.RESERVATION: read_reservation,
 }
 """Each kind comes after those that it refers to."""

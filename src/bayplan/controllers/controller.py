@@ -57,7 +57,7 @@ class DirectJob(Protocol):
 
     def admit(self, admission: Admission) -> None: ...
 
-    def evict(self) -> None: ...
+    def evict(self, *, cut_short: bool = False) -> None: ...
 
 
 class Controller:
@@ -69,6 +69,7 @@ class Controller:
         self.registry = Registry(context, self.statuses)
         self.autoscaling = Autoscaling(context, self.queues, self.registry.front_ends.values())
         self.intake = Intake(context, self.registry, self.queues, self.statuses, self.autoscaling)
+        self.bookings = self.intake.bookings
         self.reasons = Reasons(context, self.registry.subject)
         self.direct: Mapping[str, DirectJob] = {}  # by engine key
         self._unsynced: dict[QueuedJob, None] = {}
@@ -139,9 +140,12 @@ class Controller:
             with self.engine.faults.guard("a front end's queues", Stage.READING):
                 queues = {name: queue for each in front_ends for name, queue in each.queues().items()}
                 self.engine.set_layout(replace(self.engine.view.layout, bounded=queues))
+                self.bookings.cluster_changed()
         while self.registry.rejections:
             pod = self.registry.rejections.pop()
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
+        if self.bookings.due:
+            self._try("Reservations", self.bookings.choose_nodes)
         if not context.started:
             context.started = True
             self._try("past usage", self.statuses.recall)
@@ -157,6 +161,7 @@ class Controller:
     def _set_layout(self) -> None:
         self.engine.set_layout(replace(self.queues.layout(), bounded=self.engine.view.layout.bounded))
         self.statuses.layout_changed()
+        self.bookings.cluster_changed()
         for job in self.registry.jobs.values():
             job.touch()
 
@@ -165,6 +170,10 @@ class Controller:
         self.load()
         engine, jobs, front_ends = self.engine, self.registry.jobs, self.registry.front_ends.values()
         while True:
+            if self.bookings.known:
+                self._try("Reservations", lambda: self.bookings.review(self.direct))
+                if self.context.dirty:
+                    self.load()
             for key in engine.take_stale_gangs():
                 if (job := jobs.get(key)) and job.gang_binder:
                     job.gang_binder.stale = True

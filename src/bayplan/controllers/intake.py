@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from bayplan.controllers.autoscaling.autoscaling import Autoscaling
+from bayplan.controllers.bookings.bookings import Bookings
 from bayplan.controllers.catalog import READERS
 from bayplan.controllers.containment import read_later
 from bayplan.controllers.context import Context
@@ -14,6 +15,7 @@ from bayplan.controllers.namespace_quotas import QuotaUsage
 from bayplan.controllers.queues import Declared, Queues
 from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
+from bayplan.frontends.bookings import read_invalid_reservation
 from bayplan.frontends.kueue.unreadable_workloads import read_workload_leniently
 from bayplan.frontends.kueue.workloads import WithStatus
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, is_related
@@ -50,6 +52,7 @@ class Intake:
         self._registry = registry
         self._queues = queues
         self._statuses = statuses
+        self.bookings = Bookings(context, registry)
         self.quota_usage = QuotaUsage(context, registry)
         self._known: dict[Kind, dict[str, tuple[str, int]]] = {kind: {} for kind in READERS}  # uid and version, by key
         self._listed: dict[Kind, set[str]] = {}  # what a list that is under way has shown
@@ -141,6 +144,8 @@ class Intake:
                 self._registry.put_workload(identity.key, read_workload_leniently(data, error))
             elif kind is kinds.POD:
                 self._registry.put_pod(identity.uid, read_pod_leniently(data), data, str(error))
+            elif kind is kinds.RESERVATION:
+                self.bookings.put(identity.key, read_invalid_reservation(data, error))
             elif kind in JOB_KINDS:
                 self._registry.put_unreadable(kind, decode(data, Object).metadata)
 
@@ -211,7 +216,12 @@ class Intake:
         elif kind is kinds.WORKLOAD:
             self._registry.put_workload(key, value)
         elif kind is kinds.NODE:
+            before = context.view.nodes.get(key)
             engine.remove_node(key) if value is None else engine.set_node(value)
+            if context.view.nodes.get(key) != before:
+                self.bookings.cluster_changed()
+        elif kind is kinds.RESERVATION:
+            self.bookings.put(key, value)
         elif kind is kinds.NODE_TOPOLOGY:
             engine.set_report(key, value)
             self._registry.numa_bind_gate.wake(key)

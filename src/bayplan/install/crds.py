@@ -1,4 +1,4 @@
-"""CRDs that take Kueue's v1beta2 objects unchanged.
+"""CRDs that take Kueue's v1beta2 objects unchanged, and bayplan's own Reservation.
 
 A queue's spec is described in full, from the types that read it. Workloads and statuses are written all the time, and
 each write costs the API server more as their schemas grow, so those describe only what a merge or a default needs.
@@ -6,6 +6,7 @@ each write costs the API server more as their schemas grow, so those describe on
 
 from collections.abc import Sequence
 
+from bayplan.frontends.bookings import READY, ReservationSpec
 from bayplan.frontends.kueue import check_types, queue_types
 from bayplan.install.schemas import schema_of
 from bayplan.objects import kinds
@@ -37,6 +38,7 @@ _ABOUT = {
     kinds.MULTIKUEUE_CONFIG: ("mkconf", "The worker clusters that an admission check sends jobs to."),
     kinds.MULTIKUEUE_CLUSTER: ("mkc", "A worker cluster, and how to reach it."),
     kinds.TOPOLOGY: ("topo", "The node labels that name a data centre's levels, from the widest to the narrowest."),
+    kinds.RESERVATION: ("rsv", "Nodes that are booked from a start to an end, for some queues or for maintenance."),
 }
 
 
@@ -72,7 +74,36 @@ def custom_resource_definitions() -> list[Json]:
         _definition(kinds.MULTIKUEUE_CLUSTER, _body(check_types.WorkerSpec, status=conditions), [connected, age]),
         _definition(kinds.TOPOLOGY, _body(check_types.TopologySpec)),
         topology_definition(),
+        _reservation_definition(),
     ]
+
+
+def _reservation_definition() -> Json:
+    spec = schema_of(ReservationSpec)
+    spec["x-kubernetes-validations"] = [
+        {"rule": "self.end > self.start", "message": "must be after the start", "fieldPath": ".end"}
+    ]
+    requeue = _object(kind=_TEXT, namespace=_TEXT, name=_TEXT, pods=_INTEGER, queue=_TEXT, deleted={"type": "boolean"})
+    status = _object(
+        phase=_TEXT,
+        nodeCount=_INTEGER,
+        nodes={"type": "array", "items": _TEXT},
+        requeueCount=_INTEGER,
+        requeues={"type": "array", "items": requeue},
+        conflicts={"type": "array", "items": _object(reason=_TEXT, message=_TEXT)},
+        conditions=_conditions(),
+    )
+    columns = [
+        _column("Phase", ".status.phase"),
+        _column("Start", ".spec.start"),
+        _column("End", ".spec.end"),
+        _column("Nodes", ".status.nodeCount", "integer"),
+        _column("Queues", ".spec.clusterQueues"),
+        _column("Requeues", ".status.requeueCount", "integer"),
+        _condition_column(READY, READY),
+        _wide(_column("Message", f".status.conditions[?(@.type=='{READY}')].message")),
+    ]
+    return _definition(kinds.RESERVATION, _object(spec=spec, status=status) | {"required": ["spec"]}, columns)
 
 
 def _definition(kind: Kind, schema: Json, columns: Sequence[Json] = (), **more: list[Json]) -> Json:

@@ -38,6 +38,7 @@ _WRITES: tuple[Right, ...] = (
     (kinds.CLUSTER_QUEUE, "status", ("update", "patch")),
     (kinds.LOCAL_QUEUE, "status", ("update", "patch")),
     (kinds.COHORT, "status", ("update", "patch")),
+    (kinds.RESERVATION, "status", ("update", "patch")),
 )
 
 

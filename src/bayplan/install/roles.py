@@ -26,6 +26,7 @@ _OF_QUEUES = (
     kinds.PROVISIONING_CONFIG,
     kinds.MULTIKUEUE_CONFIG,
     kinds.MULTIKUEUE_CLUSTER,
+    kinds.RESERVATION,
 )
 
 

@@ -164,7 +164,7 @@ class Reflector:
                     await self._list()
                 await self._watch(random.randint(WATCH_SECONDS, 2 * WATCH_SECONDS))
             except ApiError as error:
-                if error.status == 404:
+                if error.status == 404 or (error.status == 403 and await self._group_is_missing()):
                     await self._wait_to_be_served()
                     continue
                 self._note(error)
@@ -199,6 +199,14 @@ class Reflector:
         else:
             _log.warning("cannot %s; trying again", "watch" if self.version else "list", extra=facts)
             self._failed(error)
+
+    async def _group_is_missing(self) -> bool:
+        """Rights are checked first, so a role that is as old as the CRDs gets a 403 for a kind that does not exist."""
+        try:
+            await self._client.send("GET", f"/apis/{self._kind.api_version}" if self._kind.group else "/api/v1")
+        except ApiError as error:
+            return error.status == 404
+        return False
 
     async def _wait_to_be_served(self) -> None:
         self.version, self._failures = "", 0

@@ -22,6 +22,7 @@ _OPTIONAL = {
     autoscalers.STATUS: "Cluster Autoscaler's status",
     autoscalers.NODE_POOL: "Karpenter's NodePools",
     kinds.RESOURCE_QUOTA: "ResourceQuotas",
+    kinds.RESERVATION: "Reservations",
 }
 
 

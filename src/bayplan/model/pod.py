@@ -80,6 +80,8 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True):
     containers: tuple[Container, ...] = ()  # in the order that the kubelet admits them: init ones first
     pinnable: bool = False  # Guaranteed, and without pod-level resources: the kubelet may pin its CPUs and memory
     node_order: NodeOrder | None = None  # in place of the cluster's own strategy
+    closed_nodes: frozenset[str] = frozenset()  # booked for others. The scheduler sets this and the next
+    own_nodes: frozenset[str] = frozenset()  # booked for its queue, and taken before any other
 
 
 class Pod(Struct, frozen=True, gc=False):

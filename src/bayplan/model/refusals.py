@@ -66,6 +66,8 @@ class Code(StrEnum):
     TOPOLOGY = "Topology"  # and for racks
     EXCLUSIVE = "ExclusiveTopology"  # subject: the label; needed, available: domains; count: pods in each
     GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods; count: pods of set `where` with which it would
+    # subject: a Reservation; where: its queues; available: milliseconds to its start; cause: its end; needed: as HELD
+    BOOKED = "NodesReserved"
     NO_QUEUE = "NoQueue"  # it may not evict the queued work in its way; subject: its namespace
     NOT_GROWING = "PoolDidNotGrow"  # subject: why; available: the time until which the flavor counts as fixed
     SEARCH_LIMIT = "SearchLimit"  # subject: what was sought; needed: pods; not preemptible if it may never fit

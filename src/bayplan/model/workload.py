@@ -81,6 +81,7 @@ class Workload(Struct, frozen=True, gc=False):
     may_preempt: bool = True
     flavors: frozenset[str] | None = None  # the only ones that it may take
     foreign: bool = False  # placed by another scheduler
+    resident: bool = False  # a DaemonSet's pod or a static one, which stays on its node through any booking
     single: bool = False  # one real pod, whose uid is the key, that is charged to a queue
     application: Application | None = None
     caps: tuple[Cap, ...] = ()

@@ -25,6 +25,7 @@ PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"
 RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", namespaced=False)
 DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", namespaced=True)
 NODE_TOPOLOGY = Kind("NodeResourceTopology", "topology.node.k8s.io/v1alpha2", "noderesourcetopologies", False)
+RESERVATION = Kind("Reservation", "bayplan.dev/v1alpha1", "reservations", namespaced=False)
 
 
 RESOURCE_FLAVOR = Kind("ResourceFlavor", KUEUE_VERSION, "resourceflavors", namespaced=False)

@@ -13,7 +13,7 @@ from bayplan.model.settings import Strategy
 from bayplan.placement.block_minima import BlockMinima, apply_filters, cheapest, worth_minima
 from bayplan.placement.lru import LruCache
 from bayplan.placement.packing import Number, Packer, Take
-from bayplan.placement.table import Filter, Floats, Integers, Mask, NodeTable
+from bayplan.placement.table import Filter, Floats, Integers, Mask, NodeTable, suitability
 
 _CACHE_BYTES = 24 * 2**20
 _FEWEST_CACHED, _MOST_CACHED = 512, 2048  # a miss costs the most where there are the most nodes
@@ -105,7 +105,7 @@ class FreeResources:
         costs, barrier = self.costs(shape.requests, shape.node_order), self.table.barrier(shape)
         if not worth_minima(len(costs)):
             return cheapest(apply_filters(costs + barrier, filters))
-        key = shape.requests, shape.node_order, shape.tolerations, shape.node_selector, shape.node_terms
+        key = shape.requests, shape.node_order, suitability(shape)
         minima = self._minima.get(key, lambda: BlockMinima(len(costs)))
         behind = self._changes - minima.seen
         if behind > self._logged:

@@ -12,6 +12,8 @@ _NODE_AFFINITY = 2
 _POD_AFFINITY = 2
 _SPREAD = 2
 
+_BOOKED = 100  # more than all of those together
+
 
 def score_terms(shape: Shape, table: NodeTable, inter_pod: InterPodRules) -> list[tuple[int, Floats]]:
     """Each score that applies to the pod: its weight, and its value for every node."""
@@ -20,6 +22,8 @@ def score_terms(shape: Shape, table: NodeTable, inter_pod: InterPodRules) -> lis
         scores.append((-_TAINTS, table.discouraged(shape.tolerations)))
     if shape.preferred_node_terms:
         scores.append((_NODE_AFFINITY, table.preferred(shape.preferred_node_terms)))
+    if shape.own_nodes:
+        scores.append((_BOOKED, table.named(shape.own_nodes).astype(np.float64)))
     if inter_pod.applies:
         scores += (_POD_AFFINITY, inter_pod.affinity_score()), (-_SPREAD, inter_pod.spread_score())
     return [(weight, score) for weight, score in scores if score is not None]

@@ -28,9 +28,14 @@ def tolerates_cordon(shape: Shape) -> bool:
     return blocking_taint((_CORDON,), shape.tolerations) is None
 
 
+def suitability(shape: Shape) -> Hashable:
+    """Equal for shapes that the same nodes suit."""
+    return shape.tolerations, shape.node_selector, shape.node_terms, shape.closed_nodes
+
+
 def suits(shape: Shape, node: Node) -> bool:
     """What `NodeTable.suitable` says, for one node."""
-    if node.cordoned and not tolerates_cordon(shape):
+    if (node.cordoned and not tolerates_cordon(shape)) or node.name in shape.closed_nodes:
         return False
     if node.taints and blocking_taint(node.taints, shape.tolerations):
         return False
@@ -110,18 +115,23 @@ class NodeTable:
         return self._domains.get(key, group)
 
     def suitable(self, shape: Shape) -> Mask:
-        """Where cordon, taints, selector and node affinity all allow the shape."""
+        """Where cordon, bookings, taints, selector and node affinity all allow the shape."""
 
         def judge() -> Mask:
             allowed = self.tolerated(shape.tolerations) & self.selected(shape)
+            if shape.closed_nodes:
+                allowed &= ~self.named(shape.closed_nodes)
             return allowed if tolerates_cordon(shape) else allowed & ~self.cordoned
 
-        return self._masks.get(("suitable", shape.tolerations, shape.node_selector, shape.node_terms), judge)
+        return self._masks.get(("suitable", suitability(shape)), judge)
 
     def barrier(self, shape: Shape) -> Floats:
         """`suitable` as something to add to a cost: nothing, or infinity."""
-        key = ("barrier", shape.tolerations, shape.node_selector, shape.node_terms)
+        key = ("barrier", suitability(shape))
         return self._floats.get(key, lambda: np.where(self.suitable(shape), 0.0, np.inf))
+
+    def named(self, names: frozenset[str]) -> Mask:
+        return self._masks.get(("named", names), lambda: np.array([name in names for name in self.names], np.bool_))
 
     def tolerated(self, tolerations: tuple[Toleration, ...]) -> Mask:
         def judge() -> Mask:

@@ -8,6 +8,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from bayplan.model.booking import Booking
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.keys import GROWTH, job_key
@@ -43,6 +44,7 @@ class Cache:
         self.now: Millis = 0
         self.version = 0  # rises with every change, so that what was worked out from the rest can be cached
         self.layout = Layout()
+        self.bookings: tuple[Booking, ...] = ()  # that have not ended
         self.tree = Tree({}, ())
         self.bounded: dict[str, BoundedAccount] = {}
         self._capacity: Counter[str] | None = None
@@ -105,6 +107,11 @@ class Cache:
             for node in self.node_cache.cluster.nodes.values():
                 self._capacity.update(dict(node.allocatable))
         return self._capacity
+
+    @property
+    def anything_ends(self) -> bool:
+        """Whether a run or a booking is expected to end, so that a later start can be planned."""
+        return bool(self.endings or self.bookings)
 
     def nodes_changed(self) -> None:
         self._capacity = None
@@ -235,6 +242,7 @@ class Cache:
         )
         twin.namespace_quotas = self.namespace_quotas.for_forecast()
         twin.unqueued, twin.floors = self.unqueued.for_forecast(), dict(self.floors)
+        twin.bookings = self.bookings
         twin.set_layout(self.layout)
         for run in self.runs.values():
             twin.add(copy(run))

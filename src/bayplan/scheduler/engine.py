@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from bayplan.model.booking import Booking
 from bayplan.model.clock import Millis
 from bayplan.model.node import NOWHERE, Node, relabelled
 from bayplan.model.numa import Report
@@ -15,6 +16,7 @@ from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, DisruptionBudget, Workload
 from bayplan.placement.cluster import Cluster
 from bayplan.plugins.registry import Plugins
+from bayplan.scheduler.bookings import access_of, cut_short
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.decisions import Decision, Phase
 from bayplan.scheduler.events import Arrival, Layout
@@ -26,6 +28,7 @@ from bayplan.scheduler.loop import schedule
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.preemption.shrinking import part_of, split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
+from bayplan.scheduler.queue.manager import ANYTHING
 from bayplan.scheduler.queue.node_labels import LabelsInUse
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import State
@@ -111,6 +114,13 @@ class Engine:
             self._cache.set_layout(layout)
             self._cache.recent_evictions.clear()
             self._queues.rebuild()
+
+    def set_bookings(self, bookings: tuple[Booking, ...]) -> None:
+        """Those that have not ended. Call it again whenever one reaches its lead time, its start or its end."""
+        if bookings != self._cache.bookings:
+            self._cache.bookings = bookings
+        self._state.capacity_freed()
+        self._queues.wake(ANYTHING)
 
     # ResourceQuotas. Pods are reported only for the namespaces in `View.quota_namespaces`.
 
@@ -221,6 +231,15 @@ class Engine:
         """Undo `set_aside`."""
         self._state.set_aside(key, None)
 
+    def cut_short(self, key: str) -> bool:
+        """Evict a running workload for a booking. False if it is leaving already."""
+        if not (run := self._cache.runs.get(key)) or run.phase is not Phase.RUNNING:
+            return False
+        self._state.cancel_shrinking(key)
+        self._state.end_repair(key)
+        cut_short(self._cache, run)
+        return True
+
     def reprieve(self, key: str) -> None:
         """A victim that was never told of its eviction runs on."""
         if key in self._cache.parts:
@@ -329,7 +348,7 @@ class Engine:
 
     def restore_plan(self, key: str, nodes: Plan) -> None:
         """Hold the nodes that its Workload has stored. They may be stale or forged, so `repair` must follow."""
-        self._gang(key).resume(nodes)
+        self._gang(key, [node for each in nodes for node in each]).resume(nodes)
         self._state.capacity_freed()
 
     # Plugins
@@ -382,8 +401,12 @@ class Engine:
         """The workloads that `schedule` has set aside since the last call, the latest first."""
         return [self._state.failed.popitem() for _ in range(len(self._state.failed))]
 
-    def _gang(self, key: str) -> Gang:
-        return Gang(self._cache.node_cache, self._cache.runs[key])
+    def _gang(self, key: str, kept: Collection[str] = ()) -> Gang:
+        """The gang, with its pods to come kept off the nodes that are closed to it now, other than `kept`."""
+        run = self._cache.runs[key]
+        if self._cache.bookings or any(pod.shape.closed_nodes or pod.shape.own_nodes for pod in run.pods):
+            run.pods = tuple(map(access_of(self._cache, run, kept).given, run.pods))
+        return Gang(self._cache.node_cache, run)
 
     def _usage_changed(self, namespace: str) -> None:
         counted = self._cache.namespace_quotas.namespaces[namespace]

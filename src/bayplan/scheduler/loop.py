@@ -7,7 +7,7 @@ from bayplan.scheduler.assume import assume
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.cycle import Cycle
 from bayplan.scheduler.decisions import Decision, Preempt
-from bayplan.scheduler.fit.offers import Offer, Search
+from bayplan.scheduler.fit.offers import Offer, Search, with_access
 from bayplan.scheduler.fit.planning import stands
 from bayplan.scheduler.promises import check_usage
 from bayplan.scheduler.queue.manager import ANYTHING
@@ -93,7 +93,7 @@ def _retry_preemptor(state: State, run: Run) -> None:
     promised, awaited = state.preemptors[workload.key]
     with Transaction(cache.node_cache) as txn:
         txn.remove(run)
-        offer = Offer(promised.choice, promised.wants, promised.plan)
+        offer = Offer(promised.choice, with_access(cache, workload, leaf, promised.wants), promised.plan)
         fits = stands(cache.node_cache, offer.wants, offer.plan)
         fits = fits and (not leaf or leaf.admits(workload, offer.choice.usage))
         found = offer if fits else Search(cache, workload, leaf, preempt=False).run()

@@ -44,6 +44,12 @@ def check_admission(cache: Cache, workload: Workload, leaf: QueueAccount | None,
                 f"{workload.name} has a pod with no node",
             )
             _require(_close_enough(cache, want.pod, nodes), f"{workload.name} is spread wider than it allows")
+        limit, queue = workload.time_limit, leaf.name if leaf else None
+        for booking in () if workload.resident else cache.bookings:
+            in_time = cache.now < booking.start - booking.lead if limit is None else cache.now + limit <= booking.start
+            if not (in_time or cache.now >= booking.end or booking.is_for(queue, nested=bool(workload.application))):
+                clear = all(booking.nodes.isdisjoint(nodes) for nodes in offer.plan)
+                _require(clear, f"{workload.name} runs into Reservation {booking.name}")
         for phase in phases_of(offer.wants):
             mark = txn.mark()
             allocs = list(allocs_of(phase, offer.plan))

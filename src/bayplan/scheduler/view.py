@@ -7,6 +7,7 @@ No question changes a decision.
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from bayplan.model.booking import Booking
 from bayplan.model.clock import Millis
 from bayplan.model.node import Node
 from bayplan.model.numa import Report
@@ -17,6 +18,7 @@ from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Account, QueueAccount, Share
 from bayplan.quota.shares import share
+from bayplan.scheduler.bookings import access_at, access_of, in_the_way, outstays
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Layout
 from bayplan.scheduler.explain.verdicts import Verdict, judge
@@ -386,6 +388,30 @@ class View:
     def reservations(self) -> Sequence[ReservationView]:
         return self._state.reservations.current()
 
+    # Bookings
+
+    @property
+    def bookings(self) -> Sequence[Booking]:
+        """Those that have not ended, oldest first."""
+        return self._cache.bookings
+
+    def in_the_way(self, booking: Booking) -> Sequence[RunView]:
+        """The runs that are cut short at the booking's start, unless they end sooner than they may."""
+        return in_the_way(self._cache, booking)
+
+    def pods_cut_short(self, booking: Booking, node: str) -> int:
+        """How many pods, on any node, belong to runs that would be cut short if the booking had this node."""
+        runs = {self._cache.runs.get(alloc.owner) for alloc in self._cache.node_cache.on(node)}
+        return sum(sum(run.sizes) for run in runs if run and outstays(booking, run, self.now))
+
+    def with_access(self, pod: Pod, workload: Workload) -> Pod:
+        """A pod of this workload, with the nodes that bookings close to it now."""
+        cache, run = self._cache, self._cache.runs.get(workload.key)
+        if not cache.bookings:
+            return pod
+        access = access_of(cache, run) if run else access_at(cache, workload, cache.queue_name(workload), cache.now)
+        return access.given(pod)
+
     # Explanations
 
     def verdict(self, workload: Workload) -> Verdict:
@@ -399,7 +425,8 @@ class View:
             for alloc in node_cache.of(gang) if gang else ():
                 if not alloc.uid:
                     txn.lift(alloc)
-            verdict, nodes = self.verdict(workload), self.feasible_nodes(pod)
+            owner = run.workload if gang and (run := self._cache.runs.get(gang)) else workload
+            verdict, nodes = self.verdict(workload), self.feasible_nodes(self.with_access(pod, owner))
             return Verdict(tuple(node_cache.refusals(pod)), nodes=nodes) if nodes else verdict, nodes
 
     def why_waiting(self, key: str) -> Verdict | None:

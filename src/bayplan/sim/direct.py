@@ -94,10 +94,10 @@ class DirectJob:
             owner.store.agenda.set(self, admission.at + self.length, self.finish)
         owner.controller.engine.set_starting(self.workload, starting=False)
 
-    def evict(self) -> None:
+    def evict(self, *, cut_short: bool = False) -> None:
         """Its pods take no time to go, but the decisions that came with this one are carried out first."""
         store = self._owner.store
-        store.agenda.set(self, store.now, self._requeue)
+        store.agenda.set(self, store.now, self._requeue, cut_short)
 
     def finish(self) -> None:
         owner, key = self._owner, self.workload.key
@@ -107,13 +107,15 @@ class DirectJob:
         owner.controller.engine.forget(key)
         owner.journal.end(self.life)
 
-    def _requeue(self) -> None:
+    def _requeue(self, cut_short: bool) -> None:
+        """A run that is cut short is not charged to the limit, and the job takes its turn with those who wait."""
         owner, limit = self._owner, self.ask.limit_seconds
-        self._seconds_run = seconds_run_after(owner.store.now - self._since, self._seconds_run, limit)
+        if not cut_short:
+            self._seconds_run = seconds_run_after(owner.store.now - self._since, self._seconds_run, limit)
         self.workload = replace(self.workload, total_limit=time_left(limit, self._seconds_run))
         owner.journal.stop(self.life, evicted=True)
         owner.controller.engine.release(self.workload.key)
-        owner.controller.engine.submit(self.workload, requeued=True)
+        owner.controller.engine.submit(self.workload, requeued=not cut_short)
 
     def _deactivate(self) -> None:
         self.obstacle = Refusal(Code.INACTIVE, ran_out(self.ask.limit_seconds))

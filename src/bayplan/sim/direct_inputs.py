@@ -19,6 +19,7 @@ _CLUSTER = {
     kinds.NAMESPACE,
     kinds.PRIORITY_CLASS,
     kinds.NODE,
+    kinds.RESERVATION,
     kinds.RESOURCE_FLAVOR,
     kinds.COHORT,
     kinds.CLUSTER_QUEUE,

@@ -54,6 +54,9 @@ _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = Index(READERS)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 TIMED = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
+SUBMITTED = (*TIMED, kinds.RESERVATION)
+"""The kinds that may be created after time 0."""
+
 _AT_ONCE = Timing()
 _ACTIVE = {"conditions": [{"type": "Active", "status": "True", "reason": "Simulated", "message": ""}]}
 
@@ -245,7 +248,7 @@ class Scenario:
                     check_limits_set(made)
             value = self._check(kind, body, strict=not forgiven)
             body = self._routed(kind, body, value, new=new)
-            timing = timing_of(body["metadata"].get("annotations", {})) if kind in TIMED else _AT_ONCE
+            timing = timing_of(body["metadata"].get("annotations", {})) if kind in SUBMITTED else _AT_ONCE
         except FieldError as error:
             self._refuse(document, error, forgiven)
             if kind.group != kinds.KUEUE_GROUP or kind in TIMED:

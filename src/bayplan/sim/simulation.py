@@ -31,7 +31,7 @@ from bayplan.sim.offsite import Offsite
 from bayplan.sim.operators import Operators
 from bayplan.sim.parents import Parents
 from bayplan.sim.pod_admission import PodAdmission
-from bayplan.sim.scenario import TIMED, Arrival, Scenario
+from bayplan.sim.scenario import SUBMITTED, Arrival, Scenario
 from bayplan.sim.store import Store
 from bayplan.sim.sweeper import Sweeper
 from bayplan.sim.trace_job import Traced, TraceJob
@@ -117,7 +117,9 @@ class Simulation:
                 progress()
             due, alarm = self._next_due(), self.controller.next_alarm()
             if until is None and due is None and alarm and alarm > last_due + _PATIENCE:
-                alarm = self.controller.engine.view.retry_at
+                view = self.controller.engine.view
+                has_work = bool(view.runs or view.queued)
+                alarm = sooner(view.retry_at, self.controller.bookings.next_turn if has_work else None)
             moments = [moment for moment in (due, alarm, stop) if moment]
             if not moments or (stop is not None and store.now >= stop):
                 return
@@ -140,7 +142,7 @@ class Simulation:
             if errand := controller.next_chore():
                 self._carry_out(errand)
         for kind, objects in self.store.objects.items():
-            yield from map(self._rebased, objects.values()) if kind in TIMED else objects.values()
+            yield from map(self._rebased, objects.values()) if kind in SUBMITTED else objects.values()
         yield from map(self._rebased, self._cron_jobs.objects())
 
     def waiting(self) -> Iterator[Waiting]:

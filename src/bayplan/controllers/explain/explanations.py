@@ -170,7 +170,7 @@ class Judge:
         extra = [pod.obstacle] if pod.obstacle else []
         if pod.task and (not gang or workload.key == gang.key):
             verdict = self._judged(workload) if pod.task.queue else Verdict()
-            nodes = () if extra or verdict.refusals else view.feasible_nodes(pod.facts.pod)
+            nodes = () if extra or verdict.refusals else view.feasible_nodes(view.with_access(pod.facts.pod, workload))
             extra += self._rivals(workload, verdict)
             return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
         run = view.runs.get(gang.key) if gang else None
@@ -211,7 +211,7 @@ class Judge:
         return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
 
     def _names(self, names: Iterable[str]) -> tuple[str, ...]:
-        told = [name if self._nameable(name) else _UNNAMED for name in names]
+        told = [name if "/" not in name or self._nameable(name) else _UNNAMED for name in names]
         return (*(name for name in told if name != _UNNAMED), *[_UNNAMED] * (_UNNAMED in told))
 
     def _discreet(self, refusal: Refusal) -> Refusal:

@@ -43,7 +43,7 @@ def forecast_for(namespace: str, forecast: Forecast) -> Forecast:
 def _redacted(names: Iterable[str], queues: Mapping[str, str], namespace: str) -> tuple[str, ...]:
     own, others = [], Counter[str | None]()
     for name in names:
-        if _is_in(name, namespace):
+        if _is_in(name, namespace) or "/" not in name:  # a Reservation is in no namespace
             own.append(name)
         else:
             others[queues.get(name)] += 1

@@ -95,6 +95,13 @@ def _core(r: Refusal) -> str:
         case Code.HELD:
             ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
             return f"capacity is reserved for {r.subject}, which starts within {roughly(r.available)}; this one {ours}"
+        case Code.BOOKED:
+            purpose = f"queue {r.where}" if r.where else "maintenance"
+            text = f"{nodes(r.count, 'is', 'are')} reserved for {purpose} by Reservation {r.subject}"
+            if not r.available:
+                return f"{text}, until {r.cause}"
+            ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
+            return f"{text}, which starts in {roughly(r.available)} and ends at {r.cause}; this one {ours}"
         case Code.NO_QUEUE:
             return "it has no queue, so its priority cannot evict work that is within its queue's nominal quota"
         case Code.NO_NODES:
@@ -194,6 +201,10 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return "delete the application's pods, and submit it anew"
         case Code.HELD:
             return f"give it a time limit of {spell_duration(r.available)} or less"
+        case Code.BOOKED if r.available >= SECOND:
+            return f"give it a time limit of {spell_duration(r.available // SECOND * SECOND)} or less"
+        case Code.BOOKED:
+            return f"wait until {r.cause}, or have an admin change Reservation {r.subject}"
         case Code.NO_QUEUE:
             return f"submit it to a queue, or list {r.subject} under preemption.trustedNamespaces in the settings"
         case Code.NO_NODES:

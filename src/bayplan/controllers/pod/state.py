@@ -24,6 +24,9 @@ from bayplan.objects.pod_facts import CHARGED, DISRUPTED, MISSING, PREEMPTED, SC
 from bayplan.objects.status_facts import FACTS, VERSION, StatusFacts
 from bayplan.objects.times import spell_time
 
+FOR_A_BOOKING = "reservation"
+"""In place of a preemptor's digest, for a pod that is evicted at a booking's start."""
+
 _OURS = "bayplan: "
 _MIRROR = "kubernetes.io/config.mirror"  # on the stand-in for a static pod, which runs on if this is deleted
 _ONE = (PodSetAssignment(1),)
@@ -163,6 +166,7 @@ class TrackedPod(Explained):
 
     def workload(self) -> Workload:
         facts = self.facts
+        owner, static = facts.metadata.controller, _MIRROR in facts.metadata.annotations
         alone = Workload(
             self.uid,
             facts.metadata.key,
@@ -173,7 +177,8 @@ class TrackedPod(Explained):
             run_limit=facts.time_limit,
             may_preempt=facts.may_preempt,
             foreign=not self._context.ours(facts.scheduler),
-            protection=Protection.NEVER if _MIRROR in facts.metadata.annotations else Protection.NONE,
+            resident=static or bool(owner and owner.kind == kinds.DAEMON_SET.name),
+            protection=Protection.NEVER if static else Protection.NONE,
             untrusted=not (self.task or self.owning_gang or self._context.settings.trusts(facts.metadata.namespace)),
         )
         return self.task.queued(alone) if self.task else alone
@@ -379,7 +384,8 @@ class TrackedPod(Explained):
             target = self._condition(DISRUPTED, "True", PREEMPTED, _OURS + self._why_evicted)
             noted = self._condition(FACTS, "True", VERSION, StatusFacts(preemptor=self._preemptor).spelt())
             return writes.pod_status(meta, {"conditions": [target, noted]})
-        if self.eviction and self.owning_gang and not self.task and TRACKING in meta.finalizers:
+        blameless = (self.owning_gang and not self.task) or self.preemptor == FOR_A_BOOKING
+        if self.eviction and blameless and TRACKING in meta.finalizers:
             # As the job controller does when it scales down, so that this does not count toward `backoffLimit`.
             rest = [each for each in meta.finalizers if each != TRACKING]
             return writes.merge(kinds.POD, meta, {"metadata": {"finalizers": rest or None}})

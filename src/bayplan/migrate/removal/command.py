@@ -5,6 +5,7 @@ from msgspec import Struct
 from bayplan.configuration import settings_from
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
 from bayplan.controllers.autoscaling.marks import NOT_GROWN, letting_go
+from bayplan.frontends.bookings import BookingPhase
 from bayplan.install import parts
 from bayplan.migrate.cluster import Cluster, MigrationError, stored_kind, title, within
 from bayplan.migrate.findings import Finding, Topic
@@ -18,7 +19,7 @@ from bayplan.migrate.removal.work import Work, read_work
 from bayplan.migrate.sources import migrations
 from bayplan.model.settings import DEFAULT_SCHEDULER, Election, Settings
 from bayplan.objects import kinds
-from bayplan.objects.bodies import annotation, has_ended, maps_at, place
+from bayplan.objects.bodies import annotation, at, has_ended, maps_at, place
 from bayplan.objects.kinds import DEFINITION, SECRET
 from bayplan.objects.meta import Json, Kind
 from bayplan.plugins.numa.objects.exact import ATTRIBUTE
@@ -54,6 +55,7 @@ async def remove(
         for kind in (*map(stored_kind, kueue.crds), kinds.POD):
             await changes.patch("take Kueue's finalizer off", kind, await cluster.all(kind), without_finalizer)
         await work.release(changes)
+    work.findings += await _lapsing(cluster)
     reports = await cluster.all(kinds.NODE_TOPOLOGY)
     ours = [each for each in reports if any(one["name"] == ATTRIBUTE for one in maps_at(each, "attributes"))]
     await changes.delete(kinds.NODE_TOPOLOGY, ours)
@@ -64,6 +66,15 @@ async def remove(
     for kind in parts.SUPPORTING_KINDS:
         await changes.delete(kind, await _installed(cluster, kind))
     return Removal(changes.real, changes.made, work.findings, steps), work.replacements
+
+
+async def _lapsing(cluster: Cluster) -> list[Finding]:
+    """Reservations are kept, like queues, but nothing else honours them."""
+    message = "nothing keeps work off its nodes without bayplan; cordon or taint them for its time instead"
+    standing = (
+        each for each in await cluster.all(kinds.RESERVATION) if at(each, "status", "phase") != BookingPhase.ENDED
+    )
+    return [Finding(Topic.NOT_HONOURED, f"{kinds.RESERVATION.name} {place(each)[1]}", message) for each in standing]
 
 
 async def _installed(cluster: Cluster, kind: Kind) -> list[Json]:

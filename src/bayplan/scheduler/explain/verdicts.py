@@ -15,14 +15,15 @@ from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.bounded import BoundedAccount
 from bayplan.quota.choices import Choice, Demand, Pick, beyond_all_flavors, demands
 from bayplan.quota.flavors import conflict, mismatch, topology_mismatch
+from bayplan.scheduler.bookings import booking_refusals
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.advice import worth_opening
 from bayplan.scheduler.explain.node_misses import why_no_nodes
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.explain.prospects import Chance, prospect, stalled_in
 from bayplan.scheduler.fit.growth import fixed_until, on_new_nodes
-from bayplan.scheduler.fit.offers import NO_QUOTA, Offer, Search, on_any_flavor, wants_of
-from bayplan.scheduler.fit.planning import Want, here
+from bayplan.scheduler.fit.offers import NO_QUOTA, Offer, Search, on_any_flavor, wants_of, with_access
+from bayplan.scheduler.fit.planning import Want, here, plan
 from bayplan.scheduler.node_cache import NodeCache
 
 MOST_CHOICES = 16
@@ -58,7 +59,8 @@ def _judge(cache: Cache, workload: Workload) -> Verdict:
     if leaf:
         found = list(_queued(cache, workload, leaf, counts, choice))
     else:
-        found = why_no_nodes(cache.node_cache, workload, [Want(workload.pod_sets[0].pod, 1)], NO_QUOTA)
+        wants = [Want(workload.pod_sets[0].pod, 1)]
+        found = [*why_no_nodes(cache.node_cache, workload, wants, NO_QUOTA), *_booked(cache, workload, None, wants)]
         if workload.untrusted and not never and _only_if_trusted(cache, workload):
             found.append(Refusal(Code.NO_QUEUE, workload.pod_sets[0].pod.namespace, preemptible=True))
     found[:0] = cache.namespace_quotas.refusals(workload, counts)
@@ -135,7 +137,15 @@ def _queued(
         # Freeing what is in use gains nothing where these flavors would not do even then.
         dead_end = not all(each.preemptible for each in found) or ruled_out(cache.node_cache.emptied(), wants)
         found += (replace(each, flavor=each.flavor or names) for each in on_nodes)
+        found += _booked(cache, workload, leaf, wants)
         yield from (replace(each, moot=True) if dead_end and each.preemptible else each for each in found)
+
+
+def _booked(cache: Cache, workload: Workload, leaf: QueueAccount | None, wants: list[Want]) -> Iterable[Refusal]:
+    """The bookings that close nodes to it, if it does not fit on the others."""
+    if not cache.bookings or plan(cache.node_cache, with_access(cache, workload, leaf, wants)):
+        return ()
+    return booking_refusals(cache, workload, leaf.name if leaf else None, [want.pod for want in wants if want.pods])
 
 
 def _samples(usable: Sequence[Sequence[Pick]]) -> Iterator[Choice]:

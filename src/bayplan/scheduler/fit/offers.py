@@ -8,6 +8,7 @@ from typing import Final, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
+from bayplan.model.clock import Millis
 from bayplan.model.growth import growable
 from bayplan.model.pod import Pod
 from bayplan.model.steps import Budget, allowance
@@ -17,6 +18,7 @@ from bayplan.quota.caps import Caps
 from bayplan.quota.choices import MOST_STEPS, Choice, Chooser, Fit, Pick
 from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.quota.flavors import flavored
+from bayplan.scheduler.bookings import access_at
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.fit.growth import on_new_nodes
@@ -81,6 +83,16 @@ def wants_of(
         pod, pods = flavored(pod_set.pod, flavors) if flavors else pod_set.pod, pod_set.on_nodes(counts[index])
         wants.append(Want(pod, pods, deferred, pod_set.apart, counts[index] - pods))
     return wants
+
+
+def with_access(
+    cache: Cache, workload: Workload, leaf: QueueAccount | None, wants: list[Want], at: Millis | None = None
+) -> list[Want]:
+    """The wants, with the nodes that bookings close to a workload that starts at this moment, or else now."""
+    if not cache.bookings and not any(want.pod.shape.closed_nodes for want in wants):
+        return wants
+    access = access_at(cache, workload, leaf.name if leaf else None, cache.now if at is None else at)
+    return [want._replace(pod=access.given(want.pod)) for want in wants]
 
 
 def _unqueued(cache: Cache) -> list[Choice]:
@@ -202,6 +214,7 @@ class Search:
         preempt: bool = True,
         entitled: bool = False,
         allows: Callable[[Choice], bool] | None = None,
+        at: Millis | None = None,
         turn: int = 1,
     ) -> None:
         """`turn` sets its `allowance` of steps."""
@@ -212,6 +225,7 @@ class Search:
         self._preempt = preempt
         self._entitled = entitled
         self._allows = allows
+        self._start = at  # for bookings, if it is not now
         self._quota_preemptor = cache.quota_preemptor(workload, leaf) if leaf else None
         self._lacks_nodes = False
         self._refused = False  # by its namespace, where any pod that ends may help
@@ -270,7 +284,7 @@ class Search:
         nodeless: list[tuple[Choice, list[Want]]] = []
         for choice in self._choices(counts):
             if not choice.short:
-                wants = wants_of(self._cache, self._workload, self._leaf, choice, counts)
+                wants = self._wants(choice, counts)
                 if not (full and nodes_key(wants) in full) and (nodes := plan(self._cache.node_cache, wants)):
                     return Offer(choice, wants, nodes)
                 if offer := self._growing(choice, wants, guess=False):
@@ -292,6 +306,11 @@ class Search:
         guesses = (self._growing(choice, wants, guess=True) for choice, wants in nodeless)
         return self._evicting(crowded, counts) or next(filter(None, guesses), None)
 
+    def _wants(self, choice: Choice, counts: list[int]) -> list[Want]:
+        cache, workload, leaf = self._cache, self._workload, self._leaf
+        wants = wants_of(cache, workload, leaf, choice, counts)
+        return with_access(cache, workload, leaf, wants, self._start) if cache.bookings else wants
+
     def _growing(self, choice: Choice, wants: list[Want], *, guess: bool) -> Offer | None:
         """An offer on nodes that an autoscaler would add. Never with preemption, since they may not come."""
         if self._workload.key in self._cache.runs:
@@ -310,7 +329,7 @@ class Search:
         """The first of `choices` that preemption makes possible. Those that are tried are taken off the list."""
         while choices and self._preempt:
             choice = choices.pop(0)
-            wants = wants_of(self._cache, self._workload, self._leaf, choice, counts)
+            wants = self._wants(choice, counts)
             preemptor = Preemptor(self._cache, self._workload, self._quota_preemptor, choice.usage, wants)
             if found := preemptor.attempt(entitled=self._entitled):
                 gone = {*found.victims, *self._cache.leaving.values()}

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bayplan.model.pod import Pod
 from bayplan.model.pod_admission import AssumedToleration
 from bayplan.model.selectors import labels_of, matches
+from bayplan.scheduler.bookings import Access
 from bayplan.scheduler.events import Arrival
 from bayplan.scheduler.fit.exclusive import in_run, run_of
 from bayplan.scheduler.fit.racks import rack_position
@@ -22,6 +23,7 @@ def steered(real: Pod, template: Pod, planned: Pod) -> Pod:
     """
     if (rule := planned.exclusive) and rule.label in real.labels:
         real = replace(in_run(replace(real, exclusive=rule), real.labels[rule.label]), exclusive=None)
+    real = Access(planned.shape.closed_nodes, planned.shape.own_nodes).given(real)
     shape = real.shape
     selector = labels_of(dict(shape.node_selector) | dict(planned.shape.node_selector))
     terms = planned.shape.node_terms if shape.node_terms == template.shape.node_terms else shape.node_terms

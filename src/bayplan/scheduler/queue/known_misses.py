@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from bayplan.model.queues import PreemptionPolicy
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
+from bayplan.scheduler.bookings import access_at
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.verdicts import Verdict, judge
 from bayplan.scheduler.fit.offers import Lack, Miss
@@ -33,6 +34,7 @@ class _Known(NamedTuple):
     least: tuple[float, ...]
     most: tuple[float, ...]
     rank: Rank | None  # where a workload that has waited longer may have more victims
+    closed: frozenset[str]  # by bookings, which go by each workload's time limit
     miss: Miss
 
 
@@ -62,9 +64,9 @@ class KnownMisses:
             return None
         family, amounts = self._members.get(eq_class) or self._join(eq_class)
         if family.stamp == self._latest:
-            for least, most, rank, miss in family.known:
+            for least, most, rank, closed, miss in family.known:
                 within = all(map(le, least, amounts)) and all(map(le, amounts, most))
-                if within and not (rank and eq_class.first.rank < rank):
+                if within and not (rank and eq_class.first.rank < rank) and closed == self._closed(eq_class):
                     return miss
         return None
 
@@ -80,7 +82,7 @@ class KnownMisses:
         least, most = zip(*self._ranges(workload, eq_class.queue.leaf, on_nodes=on_nodes), strict=True)
         family.known[MOST_MISSES - 1 :] = []
         rank = workload.rank if _age_matters(eq_class.queue.leaf) else None
-        family.known.insert(0, _Known(least, most, rank, Miss(lack)))
+        family.known.insert(0, _Known(least, most, rank, self._closed(eq_class), Miss(lack)))
 
     def verdict(self, eq_class: EquivalenceClass) -> Verdict:
         """Why the class cannot start. Classes that differ only in what is ample everywhere are judged once."""
@@ -103,6 +105,12 @@ class KnownMisses:
             on_nodes = self._cache.node_cache.cluster.columns((), [resource])[2].min()
             self._ample[leaf, resource] = min(int(on_nodes), _unborrowed(leaf, resource))
         return self._ample[leaf, resource]
+
+    def _closed(self, eq_class: EquivalenceClass) -> frozenset[str]:
+        cache, leaf = self._cache, eq_class.queue.leaf
+        if not cache.bookings:
+            return frozenset()
+        return access_at(cache, eq_class.first, leaf.name if leaf else None, cache.now).closed
 
     def _stamp(self) -> object:
         cache = self._cache

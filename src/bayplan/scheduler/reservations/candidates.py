@@ -24,7 +24,7 @@ class Candidates:
         cache, queues = self._cache, self._queues
         if cache.settings.hold_after is None:
             return []
-        if (stamp := (queues.version, not cache.endings)) != self._stamp or cache.now >= self.next_due:
+        if (stamp := (queues.version, not cache.anything_ends)) != self._stamp or cache.now >= self.next_due:
             self.next_due = FOREVER
             lines = [
                 self.line(queue, 1)
@@ -33,14 +33,16 @@ class Candidates:
             ]
             self._firsts, self._stamp = sorted([line[0] for line in lines if line], key=lambda e: e.first.rank), stamp
         # With nothing due to end, only what is free already can be reserved.
-        return [each for each in self._firsts if not each.queue.blocker and (cache.endings or queues.may_start(each))]
+        return [
+            each for each in self._firsts if not each.queue.blocker and (cache.anything_ends or queues.may_start(each))
+        ]
 
     def line(self, queue: PendingQueue, count: int) -> list[EquivalenceClass]:
         """The queue's first candidates, in its order. Nobody passes a StrictFIFO head."""
         cache = self._cache
         if not (first := queue.first_viable(cache)):
             return []
-        alone = queue.strict or not cache.endings
+        alone = queue.strict or not cache.anything_ends
         if (due := self._is_due(first)) and (alone or count == 1):
             return [first]
         if alone or (not due and len(queue.hopeful) == 1):

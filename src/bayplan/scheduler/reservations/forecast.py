@@ -12,10 +12,12 @@ from bayplan.model.faults import Stage
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import Account, QueueAccount
+from bayplan.scheduler.bookings import cut_short, in_the_way
 from bayplan.scheduler.decisions import Admit
 from bayplan.scheduler.explain.prospects import Chance
 from bayplan.scheduler.explain.waits import ahead
 from bayplan.scheduler.loop import schedule
+from bayplan.scheduler.queue.manager import ANYTHING
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.state import State
 
@@ -87,6 +89,8 @@ class Forecaster:
                 cache.now = now
                 if arriving or cache.leaving:
                     self._end_those_due()
+                if arriving and cache.bookings:
+                    self._follow_bookings()
                 arriving = False
                 self._play_round()
                 yield
@@ -95,6 +99,7 @@ class Forecaster:
                 for key in sorted(doubtful.keys() & self._wanted):
                     self._settle(key, Forecast(unsure=doubtful[key] is Chance.UNSURE))
             moments = [deadline for deadline, _ in cache.endings[:1]]
+            moments += [each.start if each.start > cache.now else each.end for each in cache.bookings]
             if not self._wanted or not (moments := moments + ([cache.retry_at] if cache.retry_at else [])):
                 break
             now = max(cache.now + 1, min(moments))
@@ -107,6 +112,21 @@ class Forecaster:
         for _, key in list(takewhile(lambda ending: ending[0] <= cache.now, cache.endings)):
             if key not in self._state.preemptors:
                 self._end(cache.runs[key])
+
+    def _follow_bookings(self) -> None:
+        """Requeue what is left on the nodes of bookings that have started, and open those of the ones that ended."""
+        state, cache = self._state, self._cache
+        if ended := [each for each in cache.bookings if each.end <= cache.now]:
+            cache.bookings = tuple(each for each in cache.bookings if each not in ended)
+            state.capacity_freed()
+            state.queues.wake(ANYTHING)
+        for each in ended:
+            self._queues[name := f"Reservation {each.name}"] = ""
+            self._endings.append(_Ending(name, cache.now, set(each.nodes), None))
+        for each in cache.bookings:
+            for run in in_the_way(cache, each) if each.start <= cache.now else ():
+                cut_short(cache, run)
+                self._end(run, charged=False)
 
     def _play_round(self) -> None:
         """Run one scheduling cycle only, since on a large cluster with reservations each can take 0.1 s."""
@@ -121,7 +141,7 @@ class Forecaster:
         while self._state.failed:
             self._state.faults.record(Stage.REPORTING, "a forecast", self._state.failed.popitem()[1])
 
-    def _end(self, run: Run) -> None:
+    def _end(self, run: Run, *, charged: bool = True) -> None:
         state, cache, workload = self._state, self._cache, run.workload
         allocs = cache.node_cache.of(workload.key)
         evicted = workload.key in cache.leaving
@@ -135,7 +155,7 @@ class Forecaster:
             if alloc.uid:
                 state.remove_pod(alloc.uid, ran=True)
         if evicted and workload.local_queue is not None and not workload.application:
-            state.submit(_after_running(workload, cache.now - run.since), requeued=True)
+            state.submit(_after_running(workload, cache.now - run.since) if charged else workload, requeued=charged)
 
     def _settle(self, key: str, forecast: Forecast) -> None:
         self._wanted.remove(key)

@@ -114,6 +114,17 @@ class NodeTimeline:
             yield moment, copies_in(free, needs)
 
 
+def outside(steps: Steps, windows: Sequence[tuple[Millis, Millis]]) -> Steps:
+    """The same number, but 0 within each window, which excludes its end."""
+    changes, found, level, before = dict(steps), [], 0, 0
+    for moment in sorted({*changes, *(max(ALREADY, edge) for window in windows for edge in window)}):
+        level += changes.get(moment, 0)
+        if (shown := 0 if any(first <= moment < last for first, last in windows) else level) != before:
+            found.append((moment, shown - before))
+            before = shown
+    return found
+
+
 def _lasting(levels: dict[Millis, int], dips: Sequence[Millis], length: Millis) -> dict[Millis, int]:
     """By start time, the lowest of the levels over the next `length`. They fall only at the moments in `dips`."""
     lasting, level = {}, 0

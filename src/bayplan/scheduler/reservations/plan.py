@@ -94,7 +94,7 @@ class Plan:
             if len(self._holders) >= MOST_HOLDERS:
                 del self._holders[next(iter(self._holders))]
         self._holders[workload.key] = holder
-        latest = FOREVER - 1 if cache.endings else cache.now
+        latest = FOREVER - 1 if cache.anything_ends else cache.now
         return holder.reserve(self._reservations, latest, may_search=self._searched < MOST_SEARCHED)
 
     def _within_cap(self, reservation: JobReservation) -> bool:

@@ -7,10 +7,11 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
+from bayplan.model.booking import Booking
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod, Shape
 from bayplan.scheduler.reservations.interval import FOREVER, Interval
-from bayplan.scheduler.reservations.node_timeline import ALREADY, Steps
+from bayplan.scheduler.reservations.node_timeline import ALREADY, Steps, outside
 from bayplan.scheduler.reservations.profile import AvailabilityProfile
 
 _MOMENT = itemgetter(0)
@@ -24,7 +25,11 @@ class PodSlots:
     The horizon moves out as far as the questions do, so a job that starts soon looks at few nodes.
     """
 
-    def __init__(self, profile: AvailabilityProfile, shape: Shape, length: Millis) -> None:
+    def __init__(
+        self, profile: AvailabilityProfile, shape: Shape, length: Millis, closing: Sequence[tuple[Millis, Booking]] = ()
+    ) -> None:
+        """`closing` has the bookings of others, each with the moment from which such pods may not start there."""
+        self._closing = closing
         self._profile = profile
         self._shape = shape
         self._length = length  # for which each pod must be able to stay
@@ -108,6 +113,8 @@ class PodSlots:
             intervals = tuple([each for each in self._intervals if node in each.needs]) if self._intervals else ()
             timeline = profile.node(node, self._gone)
             before, steps = known.get(node, ()), timeline.slots(shape, length, intervals) if timeline else ()
+            if self._closing and (windows := [(at, each.end) for at, each in self._closing if node in each.nodes]):
+                steps = outside(steps, windows)
             known[node] = steps
             if steps != before:
                 for moment, change in before:

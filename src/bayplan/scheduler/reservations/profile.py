@@ -29,6 +29,7 @@ class AvailabilityProfile:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self.layout = cache.layout  # a new one has new accounts, and needs a new profile
+        self.bookings = cache.bookings  # new ones need new holders
         self.version = 0
         self.quota = QuotaTimeline()
         self.ends: dict[str, Millis] = {key: end for end, key in cache.endings}
@@ -107,7 +108,13 @@ class AvailabilityProfile:
         endings = self.cache.endings
         place = bisect_right(endings, moment, key=_MOMENT)
         ending = endings[place][0] if place < len(endings) else FOREVER
-        return min([ending, *[each.end for each in intervals if each.end > moment]])
+        return min(
+            [
+                ending,
+                *[each.end for each in intervals if each.end > moment],
+                *[each.end for each in self.bookings if each.end > moment],
+            ]
+        )
 
     def quota_short_at(
         self, leaf: QueueAccount, usage: Usage, start: Millis, length: Millis, intervals: Sequence[Interval]

@@ -9,6 +9,7 @@ from bayplan.model.pod import Pod, Shape
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.choices import Choice
+from bayplan.scheduler.bookings import is_for
 from bayplan.scheduler.fit.offers import Offer, Search, wants_of
 from bayplan.scheduler.preemption.unqueued import outranks
 from bayplan.scheduler.reservations.future import Future
@@ -72,6 +73,8 @@ class Holder:
         self._cache = profile.cache
         self._needs = needs
         self._length = length_of(workload)
+        others = (each for each in self._cache.bookings if not is_for(each, workload, leaf.name if leaf else None))
+        self._closing = [(each.closes(workload.time_limit), each) for each in others]
         self._slots: dict[Shape, PodSlots] = {}
         self._last: JobReservation | None = None
 
@@ -118,7 +121,7 @@ class Holder:
         counted = []
         for pod, count in way.pods:
             if not (slots := self._slots.get(pod.shape)):
-                slots = self._slots[pod.shape] = PodSlots(self._profile, pod.shape, self._length)
+                slots = self._slots[pod.shape] = PodSlots(self._profile, pod.shape, self._length, self._closing)
             slots.repair(above, gone)
             counted.append((slots, count))
         while start < FOREVER:
@@ -183,7 +186,7 @@ class Holder:
                     for pod, node in each.offer.allocs():
                         if nodes is None or node in nodes:
                             txn.place(pod, node)
-            found = Search(self._cache, workload, leaf, preempt=False, allows=keeps_quota).run()
+            found = Search(self._cache, workload, leaf, preempt=False, allows=keeps_quota, at=start).run()
         return found if isinstance(found, Offer) else None
 
     def _searched(self, start: Millis, offer: Offer, placeholders: Sequence[Run], *, solitary: bool) -> JobReservation:

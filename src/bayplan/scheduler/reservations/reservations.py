@@ -8,6 +8,7 @@ from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
+from bayplan.scheduler.bookings import is_for
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer
 from bayplan.scheduler.promises import BrokenPromise
@@ -52,7 +53,11 @@ class Reservations:
         return [*(each.workload for each in self._holders.values()), *(each.first for each in self.candidates.firsts())]
 
     def profile(self) -> AvailabilityProfile:
-        if self._profile and self._profile.layout is self._cache.layout:
+        if (
+            self._profile
+            and self._profile.layout is self._cache.layout
+            and self._profile.bookings is self._cache.bookings
+        ):
             self._profile.repair()
         else:
             self._cache.forget_changes()
@@ -143,7 +148,21 @@ class Reservations:
         return delayed if backfill.first_delayed(workload, leaf, other) else other
 
     def in_the_way(self, workload: Workload, reservations: Sequence[JobReservation]) -> tuple[JobReservation, ...]:
-        """The reservations that start before the workload would end."""
+        """The reservations that start before the workload would end.
+
+        Nodes that are booked for its queue now are not kept idle for another queue's job that wants them afterwards.
+        """
+        if (cache := self._cache).bookings:
+            queue = cache.queue_name(workload)
+            for booking in (
+                each for each in cache.bookings if each.start <= cache.now and is_for(each, workload, queue)
+            ):
+                reservations = [
+                    each
+                    for each in reservations
+                    if booking.nodes.isdisjoint(each.needs)
+                    or is_for(booking, each.workload, cache.queue_name(each.workload))
+                ]
         end = self._cache.now + length_of(workload)
         return tuple([each for each in reservations if each.start < end])
 

@@ -31,7 +31,7 @@ VIEWS = {
     "summary": Accepts(),
     "queues": Accepts(_PAGED, 200, 1000),
     "waiting": Accepts(("queue", *_PAGED), 50, 200),
-    "nodes": Accepts(("resource", "domain", "job", *_PAGED), 5000, 10_000),
+    "nodes": Accepts(("resource", "domain", "job", "reservation", *_PAGED), 5000, 10_000),
     "node": Accepts(("name",)),
     "timeline": Accepts(("queue", "seconds", *_PAGED), 25, 200),
 }
@@ -72,7 +72,7 @@ class Board:
                 return partial(waiting_page, controller, await self._waiters(), outlook, viewer, query)
             case "timeline":
                 spans, waiters = await self._spans(), await self._waiters()
-                return partial(timeline_page, spans, waiters, outlook, scheduler.now, viewer, query)
+                return partial(timeline_page, spans, waiters, outlook, scheduler.bookings, scheduler.now, viewer, query)
             case _:
                 page = node_page if view == "nodes" else node_detail
                 return partial(page, scheduler, await self._load(), viewer, query)

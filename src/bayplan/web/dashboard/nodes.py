@@ -16,6 +16,7 @@ from bayplan.objects.times import spell_time
 from bayplan.plugins.numa.objects.reports import zone_resources
 from bayplan.scheduler.view import AllocationView, ReservationView, View
 from bayplan.web.cluster_load import ClusterLoad, NodeLoad, total_requests
+from bayplan.web.dashboard.bookings import BookingRow, booking_rows
 from bayplan.web.dashboard.query import Query
 from bayplan.web.viewer import Viewer
 
@@ -41,6 +42,7 @@ class Cell(Struct, omit_defaults=True, gc=False):
     promised: bool = False
     cordoned: bool = False
     numa: tuple[NumaNode, ...] = ()
+    reservation: str = ""  # the first Reservation that has the node
 
 
 class Domain(Struct):
@@ -60,6 +62,7 @@ class NodePage(Struct):
     resources: list[str]
     holds: list[ReservationRow]
     domains: list[Domain]
+    reservations: list[BookingRow]
 
 
 class Occupant(Struct, omit_defaults=True):
@@ -80,12 +83,17 @@ class NodeDetail(Struct):
     policy: str | None
     numa: tuple[NumaNode, ...]
     occupants: list[Occupant]
+    reservations: list[BookingRow]
 
 
 def node_page(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) -> Steps[NodePage]:
     resources = cluster.resources
     resource = query.resource or next(iter(resources), CPU)
     hosts = (yield from _hosts(view, cluster, viewer, query.job)) if query.job else cluster.nodes
+    bookings = sorted(view.bookings, key=lambda each: -each.start)
+    booked = {node: each.name for each in bookings for node in each.nodes}
+    if query.reservation:
+        hosts = {node for each in bookings if each.name == query.reservation for node in each.nodes if node in hosts}
     chosen: list[NodeLoad] = []
     for batch in batches(cluster.nodes.values()):
         chosen += (load for load in batch if load.node.name in hosts and _asked_for(load, query))
@@ -97,10 +105,11 @@ def node_page(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) ->
             node, stock = load.node, _stock(load, resource)
             numa = _numa(view.numa_report(node.name)) if len(page) <= MOST_WITH_ZONES else ()
             cell = Cell(node.name, stock.size, stock.used, stock.held, bool(load.reserved), node.cordoned, numa)
+            cell.reservation = booked.get(node.name, "")
             domain.nodes.append(cell)
             yield
     reservations = [_reservation_row(each, viewer) for each in cluster.reservations]
-    return NodePage(len(chosen), resource, resources, reservations, domains)
+    return NodePage(len(chosen), resource, resources, reservations, domains, booking_rows(view.bookings))
 
 
 def node_detail(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
@@ -121,7 +130,10 @@ def node_detail(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) 
     resources = {resource: _stock(load, resource) for resource in cluster.resources if load.size.get(resource)}
     policy = str(report.policies.topology) if report else None
     taints = list(map(str, node.taints))
-    return NodeDetail(node.name, load.domain, node.cordoned, taints, resources, policy, _numa(report), occupants)
+    booked = booking_rows(each for each in view.bookings if node.name in each.nodes)
+    return NodeDetail(
+        node.name, load.domain, node.cordoned, taints, resources, policy, _numa(report), occupants, booked
+    )
 
 
 def _asked_for(load: NodeLoad, query: Query) -> bool:

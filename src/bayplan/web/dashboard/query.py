@@ -23,6 +23,7 @@ class Query(Struct, frozen=True):
     resource: _Text = ""
     domain: _Text = ""
     job: _Text = ""
+    reservation: _Text = ""
     name: _Text = ""
     seconds: Annotated[int, Meta(ge=0, le=366 * 86400)] = 0
 

@@ -7,12 +7,14 @@ from msgspec import Struct
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.steps import Steps, batches
+from bayplan.model.booking import Booking
 from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.model.workload import Admission, Workload
 from bayplan.objects.conditions import holding, since
 from bayplan.objects.times import spell_time
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.view import RunView
+from bayplan.web.dashboard.bookings import BookingRow, booking_rows
 from bayplan.web.dashboard.query import Query, requests_of
 from bayplan.web.dashboard.waiting import Outlook, Waiter
 from bayplan.web.viewer import Viewer
@@ -58,6 +60,7 @@ class TimelinePage(Struct, rename="camel"):
     forecast_until: str | None  # how far it got, if it ran out of time
     past: Starts  # the latest first
     planned: Starts  # the soonest first
+    reservations: list[BookingRow]  # that have not ended, whether or not they are within the window
 
 
 def gather_spans(controller: Controller) -> Steps[list[Span]]:
@@ -99,7 +102,13 @@ def _planned(waiters: Iterable[Waiter], outlook: Outlook, now: Millis) -> Iterat
 
 
 def timeline_page(
-    spans: list[Span], waiters: list[Waiter], outlook: Outlook | None, now: Millis, viewer: Viewer, query: Query
+    spans: list[Span],
+    waiters: list[Waiter],
+    outlook: Outlook | None,
+    bookings: Sequence[Booking],
+    now: Millis,
+    viewer: Viewer,
+    query: Query,
 ) -> Steps[TimelinePage]:
     coming = sorted(_planned(waiters, outlook, now), key=lambda span: span.start) if outlook else []
     reach = query.seconds * SECOND
@@ -122,7 +131,9 @@ def timeline_page(
     made = spell_time(outlook.made) if outlook else None
     reached = spell_time(outlook.reached) if outlook and outlook.later else None
     window = spell_time(first), spell_time(last)
-    return TimelinePage(*window, sorted(queues - {""}), made, reached, starts(past), starts(planned))
+    return TimelinePage(
+        *window, sorted(queues - {""}), made, reached, starts(past), starts(planned), booking_rows(bookings)
+    )
 
 
 def _within(span: Span, now: Millis, reach: Millis) -> bool:

@@ -1,5 +1,6 @@
 // The cluster, from racks down to NUMA nodes and GPUs. Many nodes are drawn as squares, and a few as machines.
 
+import { bookingList } from "./bookings.js";
 import { h } from "./dom.js";
 import { nodePanel, units } from "./node.js";
 import { ELSEWHERE, choice, empty, legend, pager, search } from "./parts.js";
@@ -11,8 +12,8 @@ const MOST_MACHINES = 128; // as many as the API gives NUMA nodes for
 
 export const map = {
   title: "Map",
-  asks: ({ resource, domain, job, search, offset, node }) => ({
-    page: ["nodes", { resource, domain, job, search, offset, limit: PAGE }],
+  asks: ({ resource, domain, job, reservation, search, offset, node }) => ({
+    page: ["nodes", { resource, domain, job, reservation, search, offset, limit: PAGE }],
     ...(node && { node: ["node", { name: node }] }),
   }),
   draw({ page, node }, params) {
@@ -28,9 +29,11 @@ export const map = {
         choice("Show", "resource", page.resource, page.resources.map((name) => [name, noun(name)])),
         filter("domain", "In"),
         filter("job", "Nodes of"),
-        legend(["used", "In use"], ["held", "Free, and reserved"], ["free", "Free"], ["promised", "In a reservation"], ["off", "Cordoned"]),
+        filter("reservation", "Reservation"),
+        legend(["used", "In use"], ["held", "Free, and reserved"], ["free", "Free"], ["promised", "Reserved for a job"], ["booked", "Reserved by date"], ["off", "Cordoned"]),
         pager(params, page.total, PAGE),
       ),
+      bookingList(page.reservations, page.now),
       page.holds.length > 0 && h("ul.holds", { "aria-label": "Reservations" }, page.holds.map((each) => reservation(each, page))),
       h(
         "div.split",
@@ -86,8 +89,8 @@ function rack({ path, nodes }, page, params, close) {
 function opener(node, resource, params) {
   const say = (amount) => size(resource, amount);
   const facts = [`${say(node.used)} of ${say(node.size)} ${noun(resource)} in use`, node.held && `${say(node.held)} reserved`];
-  const label = `${node.name}: ${[...facts, node.cordoned && "cordoned"].filter(Boolean).join(", ")}`;
-  const marks = [node.promised && "promised", node.cordoned && "off", !node.size && "lacks"];
+  const label = `${node.name}: ${[...facts, node.reservation && `in Reservation ${node.reservation}`, node.cordoned && "cordoned"].filter(Boolean).join(", ")}`;
+  const marks = [node.promised && "promised", node.reservation && "booked", node.cordoned && "off", !node.size && "lacks"];
   return {
     key: node.name,
     href: link("map", { ...params, node: node.name }),

@@ -1,5 +1,6 @@
 // One node: its resources, its NUMA nodes, and who is on it.
 
+import { bookingList } from "./bookings.js";
 import { h } from "./dom.js";
 import { bar } from "./parts.js";
 import { changed, here, link } from "./place.js";
@@ -26,6 +27,7 @@ export function nodePanel(node) {
     h("p.dim", null, node.domain.join(" / ")),
     node.cordoned && h("span.tag.bad", null, "cordoned"),
     node.taints.map((taint) => h("span.tag", null, taint)),
+    bookingList(node.reservations, node.now),
     stocks(node.resources),
     h("h3", null, "NUMA nodes", node.policy && h("span.dim", null, ` · policy ${node.policy}`)),
     node.numa.length ? node.numa.map(zone) : h("p.dim", null, "This node has no NUMA report."),

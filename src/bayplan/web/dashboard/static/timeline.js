@@ -1,6 +1,7 @@
 // Past and planned starts, on one axis of time.
 
 import { h } from "./dom.js";
+import { booking } from "./bookings.js";
 import { choice, empty, jobName, legend, pager, queueChoice, search } from "./parts.js";
 import { link } from "./place.js";
 import { clock, percent, plural, relative, requests, secondsTo, span } from "./words.js";
@@ -28,15 +29,16 @@ export const timeline = {
         search(params, "Search jobs"),
         queueChoice(params, page.queues),
         choice("Window", "seconds", params.seconds ?? "", WINDOWS),
-        legend(["waited", "Waited"], ["used", "Running"], ["limit", "Time limit"], ["ended", "Ended"], ["stopped", "Stopped"], ["planned", "Planned"]),
+        legend(["waited", "Waited"], ["used", "Running"], ["limit", "Time limit"], ["ended", "Ended"], ["stopped", "Stopped"], ["planned", "Planned"], ["booked", "Reservation"]),
         pager(params, total, PAGE, ["Nearer", "Further"]),
       ),
-      total
+      total || page.reservations.length
         ? h(
             "div.card.timeline",
             { style: { "--now": at(page.now) } },
             h("div.lane.head", null, h("span.dim", null, `Starts in each ${span(secondsTo(page.until, page.since) / past.counts.length)}`), histogram(page)),
             h("div.lane.axis", null, h("span"), h("div.track", null, ticks(page, at), h("b.now", null, "now"))),
+            page.reservations.length > 0 && [h("h3", { key: "reservations" }, "Reservations"), page.reservations.map((each) => bookingLane(each, page, at))],
             rows("planned", plannedTitle(page), planned),
             rows("past", "Started", past),
           )
@@ -71,6 +73,16 @@ function ticks(page, at) {
     found.push(h("span", { style: { left: at(date) } }, clock(date, page, parts)));
   }
   return found;
+}
+
+function bookingLane(item, page, at) {
+  const label = booking(item, page.now);
+  return h(
+    "a.lane",
+    { key: `reservation ${item.name}`, href: link("map", { reservation: item.name }), title: label, "aria-label": `${item.name}: ${label}`, "data-stop": true },
+    h("span.figures", null, h("span.name", null, item.name), h("span.dim", null, relative(item.start, page.now))),
+    h("div.track", null, h("i.booked", { style: { left: at(item.start), right: `calc(100% - ${at(item.end)})` } })),
+  );
 }
 
 function row(item, page, at) {

@@ -1,0 +1,1 @@
+"""`Reservation` objects: choosing their nodes, clearing those at the start, and keeping their statuses."""
