@@ -69,6 +69,9 @@ class Cycle:
                     if self._state.validating:
                         check_miss(self._cache, eq_class.first, eq_class.queue.leaf)
                 self._queues.set_aside(eq_class, (miss or cast(Miss, found[eq_class].outcome)).lack)
+            if self._cache.endings and self._reservations.candidates.firsts():
+                for eq_class in heads:
+                    self._park_known_misses(eq_class)
             return
         entries = [found.get(eq_class) or self._nominate(eq_class) for eq_class in heads]
         if len(entries) == 1 and isinstance(only := entries[0].outcome, Offer) and only.immediate:
@@ -104,6 +107,14 @@ class Cycle:
             ahead = self._blocked[entry.leaf.root]
             blocker = Refusal(Code.BEHIND, ahead.workload.name, where=ahead.leaf.name if ahead.leaf else "")
             self._queues.stall(entry.eq_class.queue, ANYTHING, blocker)
+
+    def _park_known_misses(self, missed: EquivalenceClass) -> None:
+        """Under reservations a head that cannot start does not use up its queue's turn, so all like it go at once."""
+        queue, find = missed.queue, self._state.known_misses.find
+        for eq_class in list(queue.ready) if not queue.strict and missed.workloads and find(missed) else ():
+            if miss := find(eq_class):
+                eq_class.refusal = self._state.tried[eq_class] = None
+                queue.park(eq_class, miss.lack)
 
     def _nominate_within_budget(self, heads: list[EquivalenceClass]) -> dict[EquivalenceClass, Entry]:
         """Where searches are many and long, the most deserving heads go first and the rest wait for the next cycle."""
