@@ -70,7 +70,9 @@ class Screen:
 
     def _begin(self) -> bool:
         """Start a pass over one state. Returns whether sums may refuse anything."""
-        if len(self._queues.eq_classes) <= 1 or not (self._cache.endings and self._reservations.candidates.firsts()):
+        if len(self._queues.eq_classes) <= 1 or not (
+            self._cache.anything_ends and self._reservations.candidates.firsts()
+        ):
             return False
         self._profile, self._plan, self._room, self._delayed = self._reservations.profile(), None, {}, {}
         return True
