@@ -1,5 +1,7 @@
 """Wire types as the structural OpenAPI schemas that a CRD takes: no references, and no unions but int-or-string."""
 
+import re
+
 import msgspec
 from msgspec import inspect
 
@@ -30,13 +32,18 @@ def _schema(info: inspect.Type) -> Json:
         case inspect.LiteralType():
             return {"type": "string", "enum": list(info.values)}
         case inspect.StrType():
-            pattern = info.pattern and info.pattern.replace(r"\Z", "$")  # Go's $ is Python's \Z
+            pattern = info.pattern and _for_go(info.pattern)
             return _given(type="string", pattern=pattern, minLength=info.min_length, maxLength=info.max_length)
         case inspect.IntType():
             return _given(type="integer", minimum=info.ge, maximum=info.le)
         case inspect.BoolType():
             return {"type": "boolean"}
     raise TypeError(f"a CRD cannot describe {info}")
+
+
+def _for_go(pattern: str) -> str:
+    """Go spells the end of the text, and a code point, differently from Python."""
+    return re.sub(r"\\u([0-9a-f]{4})", r"\\x{\1}", pattern.replace(r"\Z", "$"))
 
 
 def _union(options: list[Json]) -> Json:
