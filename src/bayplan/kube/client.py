@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TypeAlias, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 import aiohttp
 import msgspec
@@ -114,6 +114,7 @@ class Client:
         self, access: Access, requests: aiohttp.ClientSession, watches: aiohttp.ClientSession, limit: _RateLimit | None
     ) -> None:
         self.server = access.server
+        self._scheme, self._host, self._root, _, _ = urlsplit(access.server)
         self._access = access
         self._requests = requests
         self._watches = watches
@@ -139,14 +140,13 @@ class Client:
         params: Mapping[str, str] | None = None,
     ) -> bytes:
         """The answer's body. Raises ApiError. A write is sent again only if it is certain not to have been applied."""
-        url = self._url(path, params)
         attempt = 0
         while True:
             attempt += 1
             if self._limit:
                 await self._limit.wait()
             try:
-                response = await self._open(self._requests, method, url, self._timeout, body, content_type)
+                response = await self._open(self._requests, method, path, params, self._timeout, body, content_type)
                 return shallowed(await response.read())
             except ApiError as refused:
                 error = refused
@@ -204,20 +204,18 @@ class Client:
         """A long GET's body as it arrives, tried once. Raises ApiError, also after `silence` seconds with no data."""
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence)
         try:
-            async with await self._open(self._watches, "GET", self._url(path, params), timeout) as response:
+            async with await self._open(self._watches, "GET", path, params, timeout) as response:
                 while chunk := await response.content.readany():
                     yield chunk
         except _BROKEN as broken:
             raise self._no_answer(broken) from None
 
-    def _url(self, path: str, params: Mapping[str, str] | None) -> URL:
-        return URL(f"{self.server}{quote(path)}{'?' + urlencode(params) if params else ''}", encoded=True)
-
     async def _open(
         self,
         session: aiohttp.ClientSession,
         method: str,
-        url: URL,
+        path: str,
+        params: Mapping[str, str] | None,
         patience: aiohttp.ClientTimeout,
         body: bytes | None = None,
         content_type: str = "",
@@ -229,14 +227,21 @@ class Client:
             headers["Authorization"] = access.authorization
         if content_type:
             headers["Content-Type"] = content_type
+        query = urlencode(params) if params else ""
         data: bytes | FencedBody | None = body
         if method != "GET" and (fence := FENCE.get()):
             # The API server drops a request that it has not carried out within its timeout.
-            url = url.extend_query(timeout=f"{min(fence(), SERVER_SECONDS):.1f}s")
+            query += f"{query and '&'}timeout={min(fence(), SERVER_SECONDS):.1f}s"
             data = FencedBody(body, fence) if body else body
         response = await session.request(
             method,
-            url,
+            URL.build(
+                scheme=self._scheme,
+                authority=self._host,
+                path=self._root + quote(path),
+                query_string=query,
+                encoded=True,
+            ),
             data=data,
             headers=headers,
             timeout=patience,

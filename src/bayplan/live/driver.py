@@ -270,7 +270,7 @@ class Driver:
         method, content_type = _REQUESTS[write.verb]
         path = write.kind.path(write.namespace, write.name, write.subresource)
         try:
-            params = {"fieldManager": write.manager, "force": "true"} if write.manager else None
+            params = _params(write)
             reply = await self._client.send(method, path, _encoded(write), content_type=content_type, params=params)
         except ApiError as error:
             level = logging.DEBUG if error.status in (404, 409) else logging.WARNING
@@ -279,6 +279,14 @@ class Driver:
             self._controller.failed(errand, Failure(error.status, error.message))
         else:
             self._controller.done(errand, reply)
+
+
+def _params(write: Write) -> dict[str, str]:
+    """By default the API server looks for unknown fields, only to warn of them, and parses a patch twice to do so."""
+    if write.verb is Verb.DELETE or write.subresource == "binding":  # too small to gain from it
+        return {}
+    applying = {"fieldManager": write.manager, "force": "true"} if write.manager else {}
+    return applying | {"fieldValidation": "Ignore"}
 
 
 def _encoded(write: Write) -> bytes:
