@@ -48,3 +48,19 @@ def test_quota_that_a_deleted_job_may_hold_is_not_given_to_another(kind, make):
     wire.behind.clear()
     wire.run()
     assert wire.admitted() == ["second"]
+
+
+def test_a_gang_whose_bindings_are_seen_late_is_bound_once_and_keeps_its_quota():
+    wire = Wire(jobs.job("first", 2, 2), jobs.job("second", 2, 2))
+    wire.run()
+    wire.make_pods("first", 2)
+    wire.lose = lambda write: write.subresource == "binding" and wire.behind.add(kinds.POD)
+    wire.run()
+    pods = wire.controller.registry.pods.values()
+    assert [pod.awaits_watch for pod in pods] == [True, True]
+
+    wire.behind.clear()
+    wire.run()
+    assert all(pod.node and not pod.target for pod in pods)
+    assert wire.checker.counts["bindings"] == 2
+    assert wire.admitted() == ["first"]

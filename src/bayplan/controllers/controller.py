@@ -18,6 +18,7 @@ from bayplan.controllers.frontends.controller import PodOwner
 from bayplan.controllers.intake import Intake
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.outbox import Lane, Subject
+from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.queues import Queues
 from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
@@ -363,8 +364,9 @@ class Controller:
         except Exception as error:
             set_aside(self.context, subject, Stage.WRITING, error)
         if self.intake.replied(*errand.target, reply if has_object else None) or binding:
+            if not (isinstance(subject, TrackedPod) and subject.awaits_watch):
+                self.context.touch(subject)
             subject.succeeded()
-            self.context.touch(subject)
         else:  # nothing was seen to change, as when a webhook undoes a patch, so the same write would follow at once
             self._back_off(subject)
 

@@ -405,6 +405,12 @@ class TrackedPod(Explained):
         notes = self.task.annotations if self.task else None
         return writes.bind(self.facts.metadata, self.target, notes) if turn is Turn.GO else None
 
+    @property
+    def awaits_watch(self) -> bool:
+        """Its binding went through at the first try, so it and its gang need no sync until the watch shows it."""
+        troubled = self.failures or self.trouble or self.missed or self.facts.deleted
+        return bool(self._sent and self.target and not (self.node or troubled))
+
     def written(self, write: Write) -> None:
         super().written(write)
         context, meta = self._context, self.facts.metadata
