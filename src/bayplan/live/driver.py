@@ -48,6 +48,8 @@ _REQUESTS = {
     Verb.MERGE_CONDITIONS: ("PATCH", "application/strategic-merge-patch+json"),
     Verb.DELETE: ("DELETE", "application/json"),
 }
+# By default the API server parses an apply a second time, only to warn of repeated fields.
+_APPLYING = {"force": "true", "fieldValidation": "Ignore"}
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _log = logging.getLogger(__name__)
 
@@ -270,7 +272,7 @@ class Driver:
         method, content_type = _REQUESTS[write.verb]
         path = write.kind.path(write.namespace, write.name, write.subresource)
         try:
-            params = _params(write)
+            params = {"fieldManager": write.manager} | _APPLYING if write.manager else None
             reply = await self._client.send(method, path, _encoded(write), content_type=content_type, params=params)
         except ApiError as error:
             level = logging.DEBUG if error.status in (404, 409) else logging.WARNING
@@ -279,14 +281,6 @@ class Driver:
             self._controller.failed(errand, Failure(error.status, error.message))
         else:
             self._controller.done(errand, reply)
-
-
-def _params(write: Write) -> dict[str, str]:
-    """By default the API server looks for unknown fields, only to warn of them, and parses a patch twice to do so."""
-    if write.verb is Verb.DELETE or write.subresource == "binding":  # too small to gain from it
-        return {}
-    applying = {"fieldManager": write.manager, "force": "true"} if write.manager else {}
-    return applying | {"fieldValidation": "Ignore"}
 
 
 def _encoded(write: Write) -> bytes:
