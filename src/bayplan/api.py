@@ -23,6 +23,7 @@ from bayplan.objects.times import parse_duration
 from bayplan.sim.collector import collecting_rarely
 from bayplan.sim.direct import start
 from bayplan.sim.explanation import Explainer
+from bayplan.sim.extension import Extension
 from bayplan.sim.names import subject_named, without
 from bayplan.sim.replay import BATCH_SETTINGS, Replay
 from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, WaitGroup, Waits
@@ -169,6 +170,28 @@ def survey(
     return view, _notes(scenario, warnings, view.warnings)
 
 
+def extension(
+    name: str,
+    namespace: str | None,
+    by: str,
+    files: Sources,
+    kubeconfig: File | None,
+    context: str | None,
+    config: File | None,
+    at: Time | None,
+) -> tuple[Extension, tuple[str, ...]]:
+    """For `bayplan extend`, with the notes on its input. It is not part of the Python API."""
+    (kind, name), length = subject_named(name), _millis(by, "--by")
+    if not length:
+        raise InputError("--by: must be above zero")
+    moment = None if at is None else _millis(at)
+    given, settings, warnings = _read(files, False, kubeconfig, context, config)
+    scenario = Scenario(given.files, settings=settings, now=given.now, lenient=given.cluster)
+    explainer = Explainer(scenario, settings, at=moment)
+    found = explainer.extension(kind, namespace, name, -(-length // SECOND))
+    return found, _notes(scenario, warnings, explainer.warnings)
+
+
 class _Input(NamedTuple):
     files: Iterable[Document]
     cluster: list[Document]
@@ -216,12 +239,12 @@ def _settings(config: File | None, defaults: Settings | None = None) -> tuple[Se
     return read_configuration(None if config is None else Path(config), defaults)
 
 
-def _millis(moment: Time) -> Millis:
+def _millis(moment: Time, flag: str = "--at") -> Millis:
     seconds = moment.total_seconds() if isinstance(moment, timedelta) else moment
     try:
         return parse_duration(seconds if isinstance(seconds, str) else f"{seconds:.3f}s")
     except ValueError as error:
-        raise InputError(printable(f"--at: {error}")) from None
+        raise InputError(printable(f"{flag}: {error}")) from None
 
 
 def _notes(scenario: Scenario, *warnings: list[str]) -> tuple[str, ...]:

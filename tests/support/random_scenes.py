@@ -16,6 +16,24 @@ def elastic(body):
     return body | {"metadata": body["metadata"] | {"annotations": annotations}}
 
 
+def movable(body):
+    annotations = body["metadata"].get("annotations", {}) | {"bayplan.dev/movable": "true"}
+    return body | {"metadata": body["metadata"] | {"annotations": annotations}}
+
+
+def with_queue_limits(rng, objects):
+    """Each queue has a default and perhaps a maximum, and some jobs have no limit of their own."""
+    for each in objects:
+        meta = each["metadata"]
+        if each["kind"] == "ClusterQueue":
+            limits = rng.choice(({"default": "5m"}, {"max": "1000s"}, {"default": "700s", "max": "1h"}))
+            marks = {f"bayplan.dev/{key}-time-limit": value for key, value in limits.items()}
+            meta["annotations"] = meta.get("annotations", {}) | marks
+        elif each["kind"] == "Job" and rng.random() < 0.3:
+            meta["labels"].pop("kueue.x-k8s.io/max-exec-time-seconds", None)
+    return objects
+
+
 def random_scene(
     seed,
     *,
@@ -28,6 +46,8 @@ def random_scene(
     queues=3,
     all_at_once=False,
     giving_way=False,
+    moves=False,
+    queue_limits=False,
     booked=False,
 ):
     """Objects and settings. `limits`: every job has a time limit, and uses all of it. `rules`: between pods.
@@ -74,6 +94,10 @@ def random_scene(
             )
     sharing = rng.choice(((), (), tuple(ShareRule), (ShareRule.BELOW_INITIAL,)))
     settings = Settings(share_rules=sharing, hold_after=rng.choice((60_000, 600_000)))
+    if limits and queue_limits:
+        objects = with_queue_limits(random.Random(seed), objects)
+    if moves:
+        objects = [movable(each) if each["kind"] == "Job" and n % 5 else each for n, each in enumerate(objects)]
     objects = _giving_way(rng, objects) if giving_way else objects
     return [*objects, *_bookings(rng, names)] if booked else objects, settings
 

@@ -9,6 +9,7 @@ import bayplan
 from bayplan.cli.agent import agent
 from bayplan.cli.dashboard import dashboard
 from bayplan.cli.explain import explain
+from bayplan.cli.extend import extend
 from bayplan.cli.jobs import jobs
 from bayplan.cli.manifests import manifests
 from bayplan.cli.migrate import migrate
@@ -44,7 +45,7 @@ def root(
     pass
 
 
-_DAILY = run, sandbox, simulate, explain, queues, jobs, reserve, dashboard, example
+_DAILY = run, sandbox, simulate, explain, queues, jobs, extend, reserve, dashboard, example
 for command in *_DAILY, manifests, migrate, uninstall, agent:
     app.command()(command)
 app.add_typer(numa, name="numa")

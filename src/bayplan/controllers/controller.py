@@ -23,7 +23,8 @@ from bayplan.controllers.queues import Queues
 from bayplan.controllers.registry import Registry
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.writes import Failure, Verb, Write
-from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, preempted_for
+from bayplan.frontends.kueue.time_limits import MOVED
+from bayplan.frontends.kueue.workload_status import PREEMPTED, SHRINKING, moved_for, preempted_for
 from bayplan.model.clock import Millis, sooner
 from bayplan.model.faults import Stage
 from bayplan.model.keys import GROWTH, job_key
@@ -228,7 +229,12 @@ class Controller:
         for victim in jobs.values():
             stored = victim.stored
             evicted = stored and not stored.finished and (stored.evicted or find(stored.conditions, SHRINKING))
-            if stored and evicted and evicted.reason == PREEMPTED and (key := by_uid.get(stored.facts.preemptor)):
+            if (
+                stored
+                and evicted
+                and evicted.reason in (PREEMPTED, MOVED)
+                and (key := by_uid.get(stored.facts.preemptor))
+            ):
                 own = jobs[key].stored if key in jobs else None
                 if not (own and own.evicted and since(own.evicted) >= since(evicted)):
                     self.engine.entitle(key)
@@ -306,6 +312,8 @@ class Controller:
             elif owner := jobs.get(victim.key.removesuffix(GROWTH)):
                 if self.engine.view.shrinking(victim.key):  # it gives up only some of its pods
                     owner.touch()
+                elif place := self.engine.view.new_place(victim.key):
+                    owner.evict(moved_for(workload, who, place))
                 else:
                     owner.evict(preempted_for(workload, cause, who))
             else:

@@ -68,6 +68,7 @@ class Code(StrEnum):
     GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods; count: pods of set `where` with which it would
     # subject: a Reservation; where: its queues; available: milliseconds to its start; cause: its end; needed: as HELD
     BOOKED = "NodesReserved"
+    FRAGMENTED = "MovesWouldHelp"  # subject: the first of the jobs that would have to be movable; count: all of them
     NO_QUEUE = "NoQueue"  # it may not evict the queued work in its way; subject: its namespace
     NOT_GROWING = "PoolDidNotGrow"  # subject: why; available: the time until which the flavor counts as fixed
     SEARCH_LIMIT = "SearchLimit"  # subject: what was sought; needed: pods; not preemptible if it may never fit

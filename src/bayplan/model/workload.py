@@ -87,6 +87,8 @@ class Workload(Struct, frozen=True, gc=False):
     caps: tuple[Cap, ...] = ()
     protection: Protection = Protection.NONE
     untrusted: bool = False  # it has no queue, and its namespace's pod priorities do not count against queued work
+    movable: bool | None = None  # whether it agrees to be restarted elsewhere; None: it could not be
+    moves: int = 0  # how often it has been
 
     @property
     def is_pod(self) -> bool:
@@ -157,6 +159,7 @@ class Cause(StrEnum):
     FAIR_SHARE = "InCohortFairSharing"
     POD_PRIORITY = "PodPriority"
     GUARANTEE = "QueueGuarantee"
+    MOVE = "Moved"  # by its own consent, and to a place that is held for it
 
 
 class DisruptionBudget(Struct, frozen=True):

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import msgspec
 
+from bayplan.model.workload import PodSetAssignment
 from bayplan.objects.conditions import holding
 from bayplan.objects.meta import Condition, Wire
 
@@ -25,6 +26,7 @@ class StatusFacts(Wire, frozen=True, omit_defaults=True):
     pods_ready_reset: str = ""  # the message that bayplan left in `PodsReady`; any other is its controller's
     queue_limit_seconds: _Count = 0  # over all runs, by its ClusterQueue's annotations at its admission
     extension_seconds: _Count = 0  # that an admin has added to its limit
+    new_place: tuple[PodSetAssignment, ...] = ()  # by pod set, while it is being moved
 
     def spelt(self) -> str:
         return msgspec.json.encode(self).decode()

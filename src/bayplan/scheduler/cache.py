@@ -57,6 +57,7 @@ class Cache:
         self.runs_added: dict[str, Run] = {}  # these two: since the availability profile last looked
         self.runs_removed: set[str] = set()
         self.leaving: dict[str, Run] = {}
+        self.movable: dict[str, Run] = {}  # the runs that agree to be moved
         self.pod_priorities: Counter[int] = Counter()  # of the runs that a lone pod might evict
         self.unqueued = Unqueued()
         self.floors: dict[str, tuple[int, ...]] = {}  # of each elastic job, by pod set: the fewest pods it runs with
@@ -140,6 +141,8 @@ class Cache:
         self.runs[key] = run
         self.namespace_quotas.add(run)
         self.runs_added[key] = run
+        if run.workload.movable:
+            self.movable[key] = run
         if (end := run.expected_end) is not None:
             insort(self.endings, (end, key))
         if run.phase is Phase.LEAVING:
@@ -152,6 +155,8 @@ class Cache:
     def remove(self, run: Run) -> None:
         key = run.workload.key
         del self.runs[key]
+        if self.movable:
+            self.movable.pop(key, None)
         self.namespace_quotas.remove(run)
         if not self.runs_added.pop(key, None):
             self.runs_removed.add(key)

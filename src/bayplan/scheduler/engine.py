@@ -25,6 +25,7 @@ from bayplan.scheduler.fit.planning import Plan
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.gangs.repair import repair
 from bayplan.scheduler.loop import schedule
+from bayplan.scheduler.moves.places import hold_place
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 from bayplan.scheduler.preemption.shrinking import part_of, split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
@@ -96,6 +97,7 @@ class Engine:
         self._queues.wake(Lack.NODES)
 
     def set_disruption_budget(self, key: str, budget: DisruptionBudget | None) -> None:
+        self._state.moves_sought_at = None
         if budget:
             self._cache.pdbs[key] = budget
         else:
@@ -211,6 +213,15 @@ class Engine:
         """An elastic victim keeps whatever pods it has not given up yet."""
         self._state.cancel_shrinking(key)
 
+    def resume_move(self, workload: Workload, place: Admission) -> None:
+        """Before a restart, the job was evicted in order to move to this place."""
+        if workload.key not in self._state.moving:
+            hold_place(self._state, workload, place)
+
+    def end_move(self, key: str) -> None:
+        """The job will not start again soon, so any new place that is held for it is given up."""
+        self._state.end_move(key)
+
     def set_starting(self, workload: Workload, *, starting: bool) -> None:
         """Whether a job's pods have yet to be ready. With `blockAdmission`, no job is admitted meanwhile."""
         self._state.set_starting(workload, starting=starting)
@@ -242,6 +253,7 @@ class Engine:
 
     def reprieve(self, key: str) -> None:
         """A victim that was never told of its eviction runs on."""
+        self._state.end_move(key)
         if key in self._cache.parts:
             self.cancel_shrinking(key)
         elif run := self._cache.leaving.get(key):

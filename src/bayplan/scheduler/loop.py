@@ -9,6 +9,9 @@ from bayplan.scheduler.cycle import Cycle
 from bayplan.scheduler.decisions import Decision, Preempt
 from bayplan.scheduler.fit.offers import Offer, Search, with_access
 from bayplan.scheduler.fit.planning import stands
+from bayplan.scheduler.moves.defragment import defragment, move_for
+from bayplan.scheduler.moves.movers import Movers
+from bayplan.scheduler.moves.places import take_place
 from bayplan.scheduler.promises import check_usage
 from bayplan.scheduler.queue.manager import ANYTHING
 from bayplan.scheduler.reservations.screen import Screen
@@ -45,7 +48,7 @@ def _still_due(cache: Cache, decision: Decision) -> Decision:
 def _run_cycles(state: State, cycles: int) -> None:
     cache, queues = state.cache, state.queues
     if cache.retry_at is not None and cache.retry_at <= cache.now:
-        cache.retry_at = None
+        cache.retry_at = state.moves_sought_at = None
         queues.wake(ANYTHING)
     if state.nodes_changed:
         state.nodes_changed = False
@@ -59,6 +62,8 @@ def _run_cycles(state: State, cycles: int) -> None:
         if not (heads := queues.heads()):
             if screen.unpark():
                 continue
+            if state.moves_due:
+                defragment(state)
             break
         if not (heads := screen.heads(heads)):
             continue
@@ -70,13 +75,19 @@ def _run_cycles(state: State, cycles: int) -> None:
 
 
 def _serve_preemptors(state: State) -> None:
-    """Workloads for which victims were evicted come before every queue."""
+    """Workloads for which victims were evicted, and jobs that are being moved, come before every queue."""
     cache, queues = state.cache, state.queues
     if state.freed:
         state.freed = False
         for key in sorted(state.preemptors, key=lambda key: cache.runs[key].workload.rank):
             with Blame(key):
                 _retry_preemptor(state, cache.runs[key])
+    for key in sorted(state.moving):
+        if eq_class := queues.eq_classes.get(key):
+            with Blame(key):
+                take_place(state, eq_class.workloads[key], eq_class.queue.leaf)
+        elif key in queues.barred:
+            state.end_move(key)
     entitled = [workload for key in state.entitled if (workload := queues.get(key))]
     for workload in sorted(entitled, key=lambda workload: workload.rank):
         if eq_class := queues.eq_classes.get(workload.key):
@@ -84,6 +95,8 @@ def _serve_preemptors(state: State) -> None:
             with Blame(workload.key):
                 if isinstance(offer := Search(cache, workload, leaf, entitled=True, turn=LAST_TURN).run(), Offer):
                     assume(state, workload, leaf, offer)
+                elif cache.movable:  # a restart may have come between two of its moves
+                    move_for(state, workload, leaf, Movers(cache))
     state.entitled.clear()
 
 

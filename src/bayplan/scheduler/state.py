@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bayplan.model.clock import Millis
 from bayplan.model.faults import Faults
-from bayplan.model.keys import GROWTH, REPAIR
+from bayplan.model.keys import GROWTH, NEW_PLACE, REPAIR
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
 from bayplan.scheduler.cache import Cache
@@ -39,6 +39,8 @@ class State:
         self.reservations = Reservations(cache, self.queues, validating=validating)
         self.preemptors: dict[str, tuple[Offer, list[Run]]] = {}  # what each was offered, and the victims it waits for
         self.repairs: dict[str, Repair] = {}
+        self.moving: set[str] = set()  # the jobs for which a new place is held
+        self.moves_sought_at: object = None  # the `revision` of the last search for moves
         self.ended: deque[tuple[Run, Millis]] = deque(maxlen=MOST_ENDED)  # for the timeline: no decision reads it
         self.validating = validating
         self.faults = Faults(strict=validating)
@@ -59,12 +61,24 @@ class State:
         for key, (offer, awaited) in self.preemptors.items():
             twin.preemptors[key] = (offer, [runs[run.workload.key] for run in awaited if run.workload.key in leaving])
         twin.repairs, twin.faults = dict(self.repairs), self.faults
+        twin.moving = set(self.moving)
         twin.entitled, twin.freed = set(self.entitled), True
         return twin
 
     @property
     def busy(self) -> bool:
-        return self.queues.restless or self.nodes_changed or bool(self.decisions or (self.freed and self.preemptors))
+        if self.queues.restless or self.nodes_changed or self.decisions or (self.freed and self.preemptors):
+            return True
+        return bool(self.cache.movable) and self.moves_due
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        return self.cache.version, self.queues.version
+
+    @property
+    def moves_due(self) -> bool:
+        """Whether anything has changed since moves were last looked for."""
+        return bool(self.cache.movable and self.queues.eq_classes) and self.moves_sought_at != self.revision
 
     def submit(self, workload: Workload, *, requeued: bool) -> None:
         key = workload.key
@@ -145,6 +159,12 @@ class State:
             for alloc in self.cache.node_cache.of(key + REPAIR):
                 self.cache.node_cache.remove(alloc)
             self.capacity_freed()
+
+    def end_move(self, key: str) -> None:
+        """Give up the new place that is held for a job, if there is one."""
+        if key in self.moving:
+            self.moving.remove(key)
+            self.drop(key + NEW_PLACE)
 
     def set_starting(self, workload: Workload, *, starting: bool) -> None:
         rules = self.cache.settings.pods_ready

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from bayplan.model.booking import Booking
 from bayplan.model.clock import Millis
+from bayplan.model.keys import NEW_PLACE
 from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
@@ -26,6 +27,8 @@ from bayplan.scheduler.explain.waits import ahead, why_waiting
 from bayplan.scheduler.fit.offers import Offer, Search
 from bayplan.scheduler.fit.racks import in_rack_order
 from bayplan.scheduler.gangs.gang import Gang
+from bayplan.scheduler.moves.defragment import find_moves
+from bayplan.scheduler.moves.movers import Movers
 from bayplan.scheduler.queue.order import Turn, turn_in
 from bayplan.scheduler.reservations.forecast import Forecast, Forecaster
 from bayplan.scheduler.state import State
@@ -315,7 +318,22 @@ class View:
         """Whether the gang waits for victims to stop, so as to be whole again."""
         return key in self._state.repairs
 
+    def new_place(self, key: str) -> Admission | None:
+        """The quota and nodes that are held for a job that is being moved."""
+        held = self._cache.runs.get(key + NEW_PLACE)
+        return held.admission if held else None
+
     # What-ifs
+
+    def unmarked_in_the_way(self, workload: Workload) -> list[str]:
+        """The names of the jobs that would be moved for a pending workload, if only they were marked movable."""
+        cache = self._cache
+        leaf = cache.destination(workload)
+        if isinstance(leaf, Refusal) or workload.key not in self._queues.eq_classes:
+            return []
+        moves = find_moves(self._state, workload, leaf, Movers(cache, consent=False))
+        movers = (cache.runs[key].workload for key in (moves.places if moves else ()))
+        return sorted(each.name for each in movers if not each.movable)
 
     def quota_allows(self, key: str, more: Usage) -> bool:
         """Whether an admitted workload's queue has this much more quota for it."""

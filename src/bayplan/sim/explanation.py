@@ -16,11 +16,12 @@ from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at, holds, key_of
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
-from bayplan.objects.meta import Kind
+from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.strict import suggestion
 from bayplan.objects.times import spell_duration
 from bayplan.sim.cron import job_of
+from bayplan.sim.extension import Extension, plan_extension
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.operators import Operators
 from bayplan.sim.owners import named_owners, top_job
@@ -29,6 +30,8 @@ from bayplan.sim.pod_admission import PodAdmission
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store
+
+_MOVE_SEARCHES = 16
 
 
 def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tuple[Store, Controller]:
@@ -98,6 +101,27 @@ class Explainer:
 
     def named(self, kind: Kind, namespace: str | None, name: str) -> list[Explanation]:
         """Without a namespace, in whichever have one of that name. Raises InputError."""
+        kind, found = self._find(kind, namespace, name)
+        uids = {meta["uid"] for meta in found}
+        waiting = [each for each in waiting_in(self._controller) if not uids.isdisjoint(self._uids(each))]
+        covered = {uid for each in waiting for uid in self._uids(each)}
+        return self._explain(waiting) + [
+            self._settled(kind, key_of({"metadata": m})) for m in found if m["uid"] not in covered
+        ]
+
+    def extension(self, kind: Kind, namespace: str | None, name: str, seconds: int) -> Extension:
+        """What more time for a running job would mean. Ask nothing else afterwards. Raises InputError."""
+        kind, found = self._find(kind, namespace, name)
+        if len(found) > 1:
+            raise InputError(printable(f"{len(found)} namespaces have a {kind.name} {name}: give one with -n"))
+        jobs = [job for job in self._controller.registry.jobs.values() if found[0]["uid"] in self._uids(job)]
+        if len(jobs) != 1:
+            why = f"has {len(jobs)} Workloads: give workload/NAME" if jobs else "is not running in a ClusterQueue"
+            raise InputError(printable(f"{kind.name} {name} {why}"))
+        return plan_extension(self._controller, jobs[0], seconds)
+
+    def _find(self, kind: Kind, namespace: str | None, name: str) -> tuple[Kind, list[Json]]:
+        """The kind's version that has objects of this name, and their metadata. Raises InputError."""
         for version in versions_of(kind):
             if any(body["metadata"]["name"] == name for body in self._store.objects.get(version, {}).values()):
                 kind = version
@@ -115,16 +139,11 @@ class Explainer:
                     other = other or f" yet; it is submitted at {spell_duration(arrival.at)}, so give a later --at"
             hint = other or suggestion(name, (meta["name"] for meta in known))
             raise InputError(printable(f"there is no {kind.name} {name}{where}{hint}"))
-        uids = {meta["uid"] for meta in found}
-        waiting = [each for each in waiting_in(self._controller) if not uids.isdisjoint(self._uids(each))]
-        covered = {uid for each in waiting for uid in self._uids(each)}
-        return self._explain(waiting) + [
-            self._settled(kind, key_of({"metadata": m})) for m in found if m["uid"] not in covered
-        ]
+        return kind, found
 
     def _explain(self, waiting: Sequence[QueuedJob | TrackedPod]) -> list[Explanation]:
         keys = [engine_key(each) for each in waiting]
-        judge = Judge(self._engine, self._engine.view.forecaster(keys).run() if keys else {}, dated=self._dated)
+        judge = Judge(self._engine, self._engine.view.forecasts(keys), dated=self._dated, move_searches=_MOVE_SEARCHES)
         return [judge.explain(each) for each in waiting]
 
     def _settled(self, kind: Kind, key: str) -> Explanation:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from bayplan.controllers.catalog import READERS
+from bayplan.controllers.job.moving import MOVABLE
 from bayplan.frontends.kueue import labels
 from bayplan.jobs.batch import MIN_PARALLELISM
 from bayplan.jobs.kinds import JOB_KINDS
@@ -43,7 +44,7 @@ def _under(where: str, names: str) -> dict[str, str]:
 _STEERING = "nodeSelector nodeName tolerations affinity priorityClassName schedulerName topologySpreadConstraints"
 _METADATA = _place(
     "name namespace ownerReferences",
-    labels=_Place(_LABELS, {}, dict.fromkeys((*_TIMES, MIN_PARALLELISM), "annotations"), ()),
+    labels=_Place(_LABELS, {}, dict.fromkeys((*_TIMES, MIN_PARALLELISM, MOVABLE), "annotations"), ()),
     annotations=_Place(
         (*_TIMES, MIN_PARALLELISM), {}, dict.fromkeys(_LABELS, "labels"), ("kueue.x-k8s.io/cluster-queue-name",)
     ),
@@ -110,8 +111,9 @@ def check_spelling(kind: Kind, body: Json) -> None:
         # What a cluster has stored may carry the annotations of a later release.
         case {"metadata": {"annotations": dict(annotations)} as meta} if "uid" not in meta and kind in _TIMED_BY_HAND:
             for key in annotations:
-                if key.startswith(_OURS) and key not in (*_TIMES, PRINTED_AT):
-                    raise FieldError(f"metadata.annotations[{key}]", f"unknown key; there are {', '.join(_TIMES)}")
+                if key.startswith(_OURS) and key not in (*_TIMES, MOVABLE, PRINTED_AT):
+                    known = ", ".join((*_TIMES, MOVABLE))
+                    raise FieldError(f"metadata.annotations[{key}]", f"unknown key; there are {known}")
 
 
 def check_unread_kind(body: Json) -> None:

@@ -16,7 +16,7 @@ from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
 from bayplan.model import faults
 from bayplan.model.clock import SECOND
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.refusals import Code, Layer, Refusal
 from bayplan.model.workload import Workload
 from bayplan.objects import kinds
 from bayplan.objects.conditions import find
@@ -132,7 +132,10 @@ class Judge:
         *,
         dated: bool,
         nameable: Callable[[str], bool] = lambda _: True,
+        move_searches: int = 0,
     ) -> None:
+        """`move_searches`: for how many kinds of job it looks for moves that would help."""
+        self._move_searches = move_searches
         self._nameable = nameable
         self._engine, self._view = engine, engine.view
         self._forecasts = forecasts
@@ -162,8 +165,20 @@ class Judge:
     def _judged(self, workload: Workload) -> Verdict:
         alike = self._view.equivalence_class(workload.key)
         if alike not in self._verdicts:
-            self._verdicts[alike] = self._view.verdict(workload)
+            self._verdicts[alike] = self._with_moves(workload, self._view.verdict(workload))
         return self._verdicts[alike]
+
+    def _with_moves(self, workload: Workload, verdict: Verdict) -> Verdict:
+        """The verdict with one more reason, if the workload waits only because others are not marked movable."""
+        forecast = self._forecasts.get(workload.key)
+        crowded = not verdict.never and any(each.code.layer in (Layer.NODES, Layer.NUMA) for each in verdict.refusals)
+        if not (crowded and self._move_searches) or (forecast and forecast.start == self._view.now):
+            return verdict
+        self._move_searches -= 1
+        if not (names := self._view.unmarked_in_the_way(workload)):
+            return verdict
+        hint = Refusal(Code.FRAGMENTED, ", ".join(names[:5]), count=len(names), preemptible=True)
+        return replace(verdict, refusals=(*verdict.refusals, hint))
 
     def _pod(self, pod: TrackedPod) -> Explanation:
         view, workload, gang = self._view, workload_of(pod), pod.owning_gang

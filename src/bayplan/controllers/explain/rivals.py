@@ -13,7 +13,8 @@ from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.scheduler.view import Forecast, View
 
-NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING)  # their subject lists other workloads
+NAMING_RIVALS = (Code.BEHIND, Code.STARTING, Code.HELD, Code.PREEMPTING, Code.FRAGMENTED)
+"""Their subject lists other workloads."""
 
 
 def described(view: View, rival: Workload, reader: Workload) -> str:

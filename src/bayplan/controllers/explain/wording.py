@@ -102,6 +102,8 @@ def _core(r: Refusal) -> str:
                 return f"{text}, until {r.cause}"
             ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
             return f"{text}, which starts in {roughly(r.available)} and ends at {r.cause}; this one {ours}"
+        case Code.FRAGMENTED:
+            return f"free capacity is scattered; it would fit if {r.count} more could be moved, such as {r.subject}"
         case Code.NO_QUEUE:
             return "it has no queue, so its priority cannot evict work that is within its queue's nominal quota"
         case Code.NO_NODES:
@@ -205,6 +207,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return f"give it a time limit of {spell_duration(r.available // SECOND * SECOND)} or less"
         case Code.BOOKED:
             return f"wait until {r.cause}, or have an admin change Reservation {r.subject}"
+        case Code.FRAGMENTED:
+            return f'have {r.subject} annotated with bayplan.dev/movable: "true"'
         case Code.NO_QUEUE:
             return f"submit it to a queue, or list {r.subject} under preemption.trustedNamespaces in the settings"
         case Code.NO_NODES:
@@ -307,7 +311,7 @@ def _outlook(forecast: Forecast, now: Millis, when: str) -> str:
     if forecast.start is None:
         verb = "has" if len(forecast.behind) == 1 else "have"
         return f"Its start is unknown, because {names} {verb} no time limit." if names else "Its start is unknown."
-    evicts = f", by evicting {listed(forecast.evicts)}" if forecast.evicts else ""
+    evicts = f", by {'moving' if forecast.moves else 'evicting'} {listed(forecast.evicts)}" if forecast.evicts else ""
     if forecast.start <= now and names:
         return f"It should start any moment, behind {names}, whose time is up{evicts}."
     if forecast.start <= now:

@@ -13,6 +13,7 @@ from bayplan.controllers.job import checks
 from bayplan.controllers.job.elastic import Elastic
 from bayplan.controllers.job.eviction_rules import EvictionRules, kept_until
 from bayplan.controllers.job.gang_binding import GangBinder, Operator
+from bayplan.controllers.job.moving import sync_move
 from bayplan.controllers.job.priorities import last_followed
 from bayplan.controllers.job.shrinking import has_shrunk, sync_shrinking
 from bayplan.controllers.job.state_machine import FROM_ANY_STATE, TABLE, Event, IllegalTransitionError, State, Timer
@@ -245,6 +246,7 @@ class JobState(Explained):
 
     def step_aside(self) -> None:
         engine, stored = self.context.engine, self.stored
+        engine.end_move(self.key)
         self._follow_stored()
         if self.state is State.FINISHED:
             if self._in_scheduler:
@@ -332,6 +334,8 @@ class JobState(Explained):
             )
         built = self._build()
         self.followed = last_followed(stored, context.workload_priorities, self.followed) if stored else ""
+        if stored and stored.evicted:
+            sync_move(context, stored, built.workload, wanted=bool(self.job and not self.obstacle))
         if stored and stored.admission:
             self._sync_admission(stored, stored.admission, built)
             return Lane.UNDER_WAY
@@ -442,6 +446,8 @@ class JobState(Explained):
 
     def _release(self, drop: Callable[[str], None]) -> None:
         drop(self.key)
+        if not (self.stored and self.stored.evicted) or self.over:
+            self.context.engine.end_move(self.key)
         if self.elastic:
             self.elastic.drop()
         self._on(Event.RELEASE)

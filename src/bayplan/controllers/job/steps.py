@@ -39,6 +39,7 @@ from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload, new_workl
 from bayplan.jobs.base import Job
 from bayplan.jobs.base import Step as JobEdit
 from bayplan.jobs.originals import STARTED_WITH, as_submitted, spell_additions
+from bayplan.model.refusals import Code
 from bayplan.model.settings import PodsReady
 from bayplan.model.workload import Admission
 from bayplan.objects import kinds
@@ -105,6 +106,8 @@ class QueuedJob(JobState):
             self._announcement = (GATED, message, False) if reason == GATED else (PENDING, message, True)
         edit = self._edit(stored)
         edit.require(ahead)
+        if refusals[0].code is not Code.PREEMPTING and not context.view.new_place(self.key):
+            edit.forget_new_place()
         return self._status(stored, edit.wait(message, reason, requests))
 
     def next_notice(self) -> Write | None:
@@ -254,7 +257,7 @@ class QueuedJob(JobState):
     def _evict(self, stored: StoredWorkload) -> Write | None:
         eviction = self._evicting = self.eviction
         assert eviction
-        self._announcement = ("Preempted" if eviction.cause else "Evicted", eviction.message, True)
+        self._announcement = (eviction.reason if eviction.cause else "Evicted", eviction.message, True)
         edit = self._edit(stored)
         if self.outside:  # its controller's release leaves them as they are
             edit.reset_checks()

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from bayplan.controllers.context import Context
 from bayplan.controllers.job.charges import charge_of, uncharged_classes
 from bayplan.controllers.job.excess import PodCharges
+from bayplan.controllers.job.moving import consent_of, times_moved
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN, read_plan
 from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
@@ -107,6 +108,7 @@ class WorkloadBuilder:
         limit, from_queue, too_long = self._time_limit(spec)
         if too_long and not (stored and stored.admission):
             self._obstacles.append(too_long)
+        movable = consent_of(job, meta, self._notes)
         workload = Workload(
             key,
             meta.key,
@@ -121,6 +123,8 @@ class WorkloadBuilder:
             total_limit=time_left(limit, stored.seconds_run if stored else 0),
             foreign=bool(other),
             caps=caps,
+            movable=None if too_long or other or self._obstacles else movable,  # or it could not start again
+            moves=times_moved(stored) if movable else 0,
         )
         obstacle, notes = next(iter(self._obstacles), None), tuple(dict.fromkeys(self._notes))
         return BuiltWorkload(

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from bayplan.frontends.kueue.checks import pending
 from bayplan.frontends.kueue.evictions import Tally, tallies
 from bayplan.frontends.kueue.plans import plan_digest
-from bayplan.frontends.kueue.time_limits import UNCHARGED, admitted_limit, seconds_run_after
+from bayplan.frontends.kueue.time_limits import MOVED, UNCHARGED, admitted_limit, seconds_run_after
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import spell
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import PodsReady
-from bayplan.model.workload import Admission, Cause, Workload
+from bayplan.model.workload import Admission, Cause, PodSetAssignment, Workload
 from bayplan.objects.conditions import find, holding, set_condition
 from bayplan.objects.meta import Json
 from bayplan.objects.status_facts import FACTS, VERSION, StatusFacts
@@ -61,6 +61,7 @@ class Eviction(Struct, frozen=True):
     underlying_cause: str = ""
     preemptor: str = ""  # its uid
     deactivated_because: str = ""
+    new_place: tuple[PodSetAssignment, ...] = ()  # of a job that is moved
 
     @property
     def full_reason(self) -> str:
@@ -74,6 +75,11 @@ def preempted_for(preemptor: Workload, cause: Cause, who: str) -> Eviction:
     uid = preemptor.key.rpartition("/")[2]
     message = f"Preempted for {who} (JobUID: {uid}, priority {preemptor.priority}): " + _CAUSES[cause]
     return Eviction(PREEMPTED, message, cause, preemptor=uid)
+
+
+def moved_for(waiting: Workload, who: str, place: Admission) -> Eviction:
+    message = f"Moved to make room for {who}: it starts again on other nodes, which are held for it"
+    return Eviction(MOVED, message, Cause.MOVE, preemptor=waiting.key.rpartition("/")[2], new_place=place.grants)
 
 
 def deactivated(cause: str, because: str) -> Eviction:
@@ -214,7 +220,7 @@ class StatusEdit:
 
     def evict(self, eviction: Eviction, rules: PodsReady) -> Json:
         self._set("Evicted", True, eviction.full_reason, eviction.message)
-        if eviction.cause:
+        if eviction.cause and eviction.reason == PREEMPTED:
             self._set(PREEMPTED, True, eviction.cause, eviction.message)
         if eviction.back_off:
             tries = self._stored.requeues
@@ -225,8 +231,15 @@ class StatusEdit:
         elif eviction.reason == DEACTIVATED:
             self._forget_tries()
         self._count_eviction(eviction.reason, eviction.underlying_cause)
-        self._note(preemptor=eviction.preemptor, deactivated_because=eviction.deactivated_because)
+        self._note(
+            preemptor=eviction.preemptor, deactivated_because=eviction.deactivated_because, new_place=eviction.new_place
+        )
         return self._status
+
+    def forget_new_place(self) -> None:
+        """It has lost the place that it was moved to, and a restart must not hold that again."""
+        if self._stored.evicted and self._stored.facts.new_place:
+            self._note(new_place=())
 
     def shrink(self, kept: tuple[int, ...], message: str, preemptor: str) -> Json:
         """Stored before any pod of an elastic victim goes, so that a restart can carry on."""

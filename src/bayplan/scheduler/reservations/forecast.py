@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage
 from bayplan.model.refusals import Refusal
-from bayplan.model.workload import Workload
+from bayplan.model.workload import Cause, Workload
 from bayplan.quota.accounts import Account, QueueAccount
 from bayplan.scheduler.bookings import cut_short, in_the_way
 from bayplan.scheduler.decisions import Admit
@@ -33,6 +33,7 @@ class Forecast(Struct, frozen=True):
     unsure: bool = False  # whether it could ever fit is not known, since a search gave up
     behind: tuple[str, ...] = ()  # whose end it waits for; with no start, those in the way that have no time limit
     evicts: tuple[str, ...] = ()
+    moves: bool = False  # those that it evicts are moved, and start again at once
     obstacle: Refusal | None = None  # the other waiting workload that keeps it from starting now, if one does
     queues: dict[str, str] = {}  # of those in `behind` and `evicts`, by name
 
@@ -53,6 +54,8 @@ class Forecaster:
         self._endings: list[_Ending] = []
         self._queues: dict[str, str] = {}  # by the names that a forecast may give
         self._evicted: dict[str, list[str]] = {}
+        self._under_way = set(state.moving)  # moves that their jobs have counted already
+        self._moves_for: set[str] = set()
         self._obstacles: dict[str, Refusal | None] = {}
         self.forecasts: dict[str, Forecast] = {}
 
@@ -134,6 +137,7 @@ class Forecaster:
         for decision in schedule(self._state, 1):
             key = decision.workload.key
             if not isinstance(decision, Admit):
+                self._moves_for.update(key for _, cause in decision.victims if cause is Cause.MOVE)
                 self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
                 self._queues.update((victim.name, cache.queue_name(victim)) for victim, _ in decision.victims)
             elif key in self._wanted:
@@ -154,13 +158,19 @@ class Forecaster:
         for alloc in allocs:
             if alloc.uid:
                 state.remove_pod(alloc.uid, ran=True)
-        if evicted and workload.local_queue is not None and not workload.application:
+        if evicted and workload.key in state.moving:
+            counted = workload.key in self._under_way
+            self._under_way.discard(workload.key)
+            state.submit(replace(workload, moves=workload.moves + (not counted)), requeued=True)
+        elif evicted and workload.local_queue is not None and not workload.application:
             state.submit(_after_running(workload, cache.now - run.since) if charged else workload, requeued=charged)
 
     def _settle(self, key: str, forecast: Forecast) -> None:
         self._wanted.remove(key)
         queues = {name: self._queues[name] for name in (*forecast.behind, *forecast.evicts)}
-        self.forecasts[key] = replace(forecast, obstacle=self._obstacles.get(key), queues=queues)
+        self.forecasts[key] = replace(
+            forecast, moves=key in self._moves_for, obstacle=self._obstacles.get(key), queues=queues
+        )
 
     def _victims(self, key: str) -> tuple[str, ...]:
         return tuple(self._evicted.get(key, ()))
