@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from bayplan.objects.kinds import CLUSTER_ROLE_BINDING, DEFINITION, ROLE_BINDING
 from bayplan.objects.reviews import ACCESS_REVIEW
 from bayplan.sandbox.errors import SandboxError
 from tests.support import jobs, serving
+from tests.support.bookings import reservation
 from tests.support.containers import IMAGE, forwarding, start_container, token_of
 from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
 from tests.support.kubelets import Kubelets
@@ -101,6 +103,8 @@ RIGHTS = {
     "or admit it": ("ana", "patch kueue.x-k8s.io/workloads/status default", False),
     "or bind a pod": ("ana", "create /pods/binding default", False),
     "or point a LocalQueue elsewhere": ("ana", "create kueue.x-k8s.io/localqueues default", False),
+    "or reserve nodes": ("ana", "create bayplan.dev/reservations ", False),
+    "an admin reserves them": ("root", "create bayplan.dev/reservations ", True),
     "an admin sets quotas": ("root", "patch kueue.x-k8s.io/clusterqueues ", True),
     "and deactivates a Workload": ("root", "patch kueue.x-k8s.io/workloads other", True),
     "but runs nothing": ("root", "create /pods other", False),
@@ -299,12 +303,14 @@ def submit(plane, name):
 
 
 def check_removal(plane, install, copies):
+    create(plane, reservation(3600, 7200, since=datetime.now(UTC)))
     done = json.loads(uninstall(plane, "--apply", "--replacements", copies, "-o", "json"))
     assert {each["subject"]: each["topic"] for each in done["findings"]} == {
         "Job default/first": "NeedsBayplan",
         "Job default/waits": "NeedsBayplan",
         "Pod default/lone": "NeedsBayplan",
         "Job default/paused": "Caution",
+        "Reservation window": "NotHonoured",
     }
     plane.start_scheduler()
     probe = unedited(jobs.job("probe"))

@@ -301,3 +301,10 @@ def test_a_watch_that_is_handed_on_waits_for_no_bookmark_that_cannot_prove_it_wh
         journal.calls.clear()
     before_the_list = takewhile(lambda request: request.query.get("limit", "1") == "1", proxy.requests)
     assert {request.query["timeoutSeconds"] for request in filter(is_watch, before_the_list)} == {"1"}
+
+
+def test_a_kind_that_is_newer_than_the_role_and_the_crds_counts_as_not_installed(proxy):
+    newer = Kind("Novelty", "example.com/v1", "novelties", namespaced=False)
+    proxy.answer(403, when=lambda request: request.path == newer.path(), times=None)
+    with following(proxy.kubeconfig, kind=newer) as journal:
+        journal.expect("unserved")

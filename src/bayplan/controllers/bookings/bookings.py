@@ -146,7 +146,7 @@ class Bookings(Subject):
 
     def cluster_changed(self) -> None:
         """Nodes or queues have."""
-        if self._view.bookings:
+        if self.next_turn is not None:
             self.due = True
             self.context.touch(self)
 
@@ -173,7 +173,7 @@ class Bookings(Subject):
             each.booking, each.nodes, each.conflicts = claim.booking, sorted(claim.nodes), claim.conflicts
             self._warn(each)
         bookings = tuple(each.booking for each in claims if each.booking)
-        context.engine.set_bookings(bookings)
+        context.engine.set_bookings(tuple(each for each in bookings if each.nodes))
         turns = (at for each in bookings for at in (each.start - each.lead, each.start, each.end) if at > context.now)
         self.next_turn = min(turns, default=None)
         context.touch(self)

@@ -277,6 +277,8 @@ class Search:
 
     def _first_offer(self, counts: list[int]) -> Offer | None:
         """The queue's own order decides, and a flavor whose nodes are short counts as one that needs preemption."""
+        if self._cache.bookings and (offer := self._on_own_nodes(counts)):
+            return offer
         crowded: list[Choice] = []
         eager = self._leaf is not None and self._leaf.queue.search.stop_at_preempting
         given_up = False
@@ -305,6 +307,19 @@ class Search:
         # A pool that is only guessed to grow may well be fixed, so all that a fixed one allows comes first.
         guesses = (self._growing(choice, wants, guess=True) for choice, wants in nodeless)
         return self._evicting(crowded, counts) or next(filter(None, guesses), None)
+
+    def _on_own_nodes(self, counts: list[int]) -> Offer | None:
+        """An offer within nominal quota that uses nodes booked for its queue, of whichever flavor those are."""
+        cache, leaf = self._cache, self._leaf
+        moment = cache.now if self._start is None else self._start
+        if not leaf or not (own := access_at(cache, self._workload, leaf.name, moment).own):
+            return None
+        for choice in islice(self._choices(counts), MOST_STEPS):
+            if not (choice.short or choice.borrow):
+                wants = self._wants(choice, counts)
+                if (nodes := plan(cache.node_cache, wants)) and not all(map(own.isdisjoint, nodes)):
+                    return Offer(choice, wants, nodes)
+        return None
 
     def _wants(self, choice: Choice, counts: list[int]) -> list[Want]:
         cache, workload, leaf = self._cache, self._workload, self._leaf
