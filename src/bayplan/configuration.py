@@ -38,7 +38,7 @@ class _Holding(StrictWire, frozen=True):
     cap: _Share | None = None
 
 
-class _OwnSettings(StrictWire, frozen=True):
+class OwnSettings(StrictWire, frozen=True):
     """None leaves the model's default."""
 
     api_version: str
@@ -107,7 +107,7 @@ def _check_header(body: Json) -> None:
 
 
 def _apply_own(body: Json, settings: Settings) -> Settings:
-    own = decode_strictly(msgspec.json.encode(body), _OwnSettings)
+    own = decode_strictly(msgspec.json.encode(body), OwnSettings)
     given = {
         "scheduler_names": own.scheduler_names and tuple(dict.fromkeys(own.scheduler_names)),
         "strategy": own.placement and Strategy(own.placement),

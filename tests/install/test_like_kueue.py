@@ -12,8 +12,8 @@ from bayplan.objects.bodies import manifest
 from bayplan.objects.merging import merged
 from bayplan.objects.reviews import ACCESS_REVIEW
 from bayplan.sandbox.errors import SandboxError
-from tests.install.test_manifests import helm
 from tests.support.controlplane import ApiError, ControlPlane, wait_until
+from tests.support.helm import helm
 from tests.support.scheduler import bayplan
 
 NOW = "2026-01-01T00:00:00Z"

@@ -1,7 +1,6 @@
-"""What `bayplan manifests` prints, and that real Helm makes the same of its chart."""
+"""What `bayplan manifests` prints."""
 
 import json
-import subprocess
 
 import pytest
 from typer.testing import CliRunner
@@ -9,13 +8,10 @@ from typer.testing import CliRunner
 from bayplan.cli.main import app
 from bayplan.configuration import settings_from
 from bayplan.install.parts import API_EXTENSIONS, INSTALLED, PROCESSES, SUPPORTING_KINDS
-from bayplan.objects.bodies import maps_at
 from bayplan.objects.documents import parse_documents
 from bayplan.objects.errors import InputError
-from bayplan.sandbox.binaries import installed
 from tests.support.jobs import kueue_configuration, settings
 
-HELM = "4.2.0"
 EVERYTHING = (
     kueue_configuration(
         internalCertManagement={"enable": False},
@@ -39,49 +35,6 @@ def manifests(*arguments, configuration=(), folder=None):
     result = CliRunner().invoke(app, ["manifests", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
-
-
-def helm(*arguments):
-    program = installed(f"helm-{HELM}", [f"kubernetes-helm=={HELM}"]) / "helm"
-    return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, env={"HOME": "/nonexistent"})
-
-
-CHARTS = {
-    "as it comes": ((), [], "bayplan-system", [], []),
-    "with everything, in another place": (
-        EVERYTHING,
-        ["--visibility"],
-        "batch",
-        ["--image=example.com/bayplan@sha256:0a", "--kubelet-dir=/data/kubelet", "--kubelet-config=/etc/k8s/k.json"],
-        ["image=example.com/bayplan@sha256:0a", "agent.kubeletDir=/data/kubelet,agent.kubeletConfig=/etc/k8s/k.json"],
-    ),
-    "in a namespace that YAML would take for a boolean": ((), [], "false", [], []),
-}
-
-
-@pytest.mark.parametrize(("configuration", "both", "namespace", "flags", "values"), CHARTS.values(), ids=CHARTS)
-def test_the_chart_gives_what_is_printed(configuration, both, namespace, flags, values, tmp_path):
-    chart, given = tmp_path / "chart", {"configuration": configuration, "folder": tmp_path}
-    manifests("--chart", chart, *both, **given)
-    options = [f"--namespace={namespace}", *(f"--set={each}" for each in values)]
-    linted, made = helm("lint", "--strict", chart, *options), helm("template", "bayplan", chart, *options)
-    assert (linted.returncode, made.returncode) == (0, 0), linted.stdout + made.stderr
-    rendered, printed = objects_in(made.stdout), objects_in(manifests("-n", namespace, *both, *flags, **given))
-    for (kind, _, _), body in rendered.items():
-        if kind == "CustomResourceDefinition" or "aggregationRule" in body:
-            assert body["metadata"]["annotations"].pop("helm.sh/resource-policy") == "keep"
-            body["metadata"] = {key: value for key, value in body["metadata"].items() if value}
-    for expression in maps_at([*rendered.values(), *printed.values()], "webhooks.namespaceSelector.matchExpressions"):
-        expression["values"] = set(expression.get("values", ()))  # Helm does not sort its namespace in
-    assert rendered == {key: body for key, body in printed.items() if key[0] != "Namespace"}
-
-
-def test_the_chart_can_leave_parts_out_and_refuses_unknown_values(tmp_path):
-    manifests("--chart", tmp_path)
-    kinds = {key[0] for key in objects_in(helm("template", tmp_path, "--set=crds=false,agent.enabled=false").stdout)}
-    assert "Deployment" in kinds
-    assert not kinds & {"CustomResourceDefinition", "DaemonSet"}
-    assert "replicaCount" in helm("template", tmp_path, "--set=replicaCount=3").stderr
 
 
 def test_removal_knows_every_kind_that_is_installed(tmp_path):

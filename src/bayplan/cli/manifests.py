@@ -35,7 +35,8 @@ def manifests(
         ),
     ] = False,
     chart: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write the install as a Helm chart, in a new folder.")
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Copy the Helm chart there, with these flags as defaults."),
     ] = None,
     crds: Annotated[bool, typer.Option("--crds", help="Print only the CRDs.")] = False,
     external: Annotated[
@@ -49,7 +50,7 @@ def manifests(
     from bayplan.cli import terminal
     from bayplan.configuration import configuration_documents, settings_from
     from bayplan.install import whole
-    from bayplan.install.chart import chart_files
+    from bayplan.install.helm import chart_files
     from bayplan.objects.documents import dump_yaml
 
     partial = crds or external or webhook_url is not None
@@ -69,7 +70,10 @@ def manifests(
     terminal.note(*warnings)
     values = _values(image, kubelet_dir, kubelet_config)
     if chart:
-        _write(chart, chart_files(given, values, str(bayplan.__version__), visible=visibility))
+        whole.inside(given, None, values, visible=visibility)  # refuses what no install could run
+        flags = {"image": image, "kubeletDir": kubelet_dir, "kubeletConfig": kubelet_config, "visibility": visibility}
+        documents = {each.body["kind"].lower(): each.body for each in given}
+        _write(chart, chart_files({name: value for name, value in flags.items() if value} | documents))
         return
     if crds:
         objects = whole.definitions(settings, webhook_url)
@@ -103,8 +107,8 @@ def _write(folder: Path, files: dict[str, str]) -> None:
     try:
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"--chart: {folder} is not empty; name a new folder")
-        (folder / "templates").mkdir(parents=True)
         for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"--chart: cannot write {error.filename or folder}: {error.strerror}") from None

@@ -1,1 +1,1 @@
-"""What `bayplan manifests` prints. `whole` puts the parts together, and `chart` makes a Helm chart of that."""
+"""What `bayplan manifests` prints. `whole` puts the parts together, and `chart_data` shares them with Helm."""

@@ -1,6 +1,6 @@
 """The scheduler's Deployment and the agent's DaemonSet, with their Services and ConfigMap.
 
-Nothing here branches on one of the `values`, so that the chart can put a template's expression in the place of each.
+The Helm chart's templates say the same by hand, and a test holds the two equal.
 """
 
 from pathlib import PurePosixPath
@@ -37,7 +37,7 @@ _TOKEN: Mount = (
 
 
 def usual_values(version: str) -> Json:
-    """What can differ between installs of one configuration. These are the chart's values."""
+    """What can differ between installs of one configuration. The chart has these values, and more."""
     linux = {"kubernetes.io/os": "linux"}
     return {
         "image": f"{NAME}:{version}",

@@ -85,7 +85,7 @@ def _mutating(settings: Settings) -> list[Json]:
 def _validating(settings: Settings, account: str) -> list[Json]:
     queued, anywhere = queued_kinds(settings), outside_system(settings)
     jobs = queued & JOB_KINDS.keys()
-    switches = sorted({"".join(f".?{step}" for step in JOB_KINDS[kind].suspend) for kind in jobs})
+    switches = sorted({"".join(f".?{step}" for step in how.suspend) for how in JOB_KINDS.values()})
     resumed = [f"oldObject{path}.orValue(false) && !object{path}.orValue(false)" for path in switches]
     by_user = f"{NOT_DELETING} && request.userInfo.username != {json.dumps(account)}"
     user = f".metadata.?annotations[?'{USER_INFO}']"

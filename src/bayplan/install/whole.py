@@ -32,14 +32,13 @@ def inside(given: Sequence[Document], namespace: str | None, values: Json, *, vi
     documents = _with_defaults(given, namespace)
     settings, _ = settings_from(documents)
     _check(settings)
-    # Not of the completed text, which in a chart has a marker for the namespace.
-    digest = hashlib.sha256(dump_yaml(each.body for each in given).encode()).hexdigest()[:16]
+    config = dump_yaml(each.body for each in documents)
     objects = [
         *_rights(settings, None),
         *visibility.listener(settings, pods.TO_LEADER),  # only the leader knows the queues
         *(visibility.registration(settings.namespace) if visible else []),
         pods.priority_quota(settings.namespace),
-        *pods.scheduler(settings, values, dump_yaml(each.body for each in documents), digest),
+        *pods.scheduler(settings, values, config, hashlib.sha256(config.encode()).hexdigest()[:16]),
         pods.agent(settings.namespace, values),
     ]
     for body in objects:

@@ -41,10 +41,9 @@ def apply_jobs(config: wire.Configuration, settings: Settings, frameworks: Seque
         raise FieldError("resources.quotaCheckStrategy", "IgnoreUndeclared cannot go with excludeResourcePrefixes")
     waiting = None if config.feature_gates.get("DisableWaitForPodsReady") else config.wait_for_pods_ready
     retention = "objectRetentionPolicies.workloads"
-    known = (*frameworks, "pod", *_QUEUED_AS_PODS, *UNSUPPORTED_FRAMEWORKS)
     return replace(
         settings,
-        frameworks=_frameworks(config.integrations.frameworks, known),
+        frameworks=_frameworks(config.integrations.frameworks, known_frameworks(frameworks)),
         external_kinds=_external_kinds(config.integrations.external_frameworks),
         manage_unlabelled=config.manage_jobs_without_queue_name,
         managed_namespaces=_managed_namespaces(config),
@@ -59,6 +58,11 @@ def apply_jobs(config: wire.Configuration, settings: Settings, frameworks: Seque
         keep_deactivated=_length(f"{retention}.afterDeactivatedByKueue", kept.after_deactivated_by_kueue),
         multi_kueue=_multi_kueue(config.multi_kueue),
     )
+
+
+def known_frameworks(registered: Sequence[str]) -> tuple[str, ...]:
+    """Every name that `integrations.frameworks` may have."""
+    return (*registered, "pod", *_QUEUED_AS_PODS, *UNSUPPORTED_FRAMEWORKS)
 
 
 def _frameworks(names: tuple[str, ...], known: tuple[str, ...]) -> frozenset[str] | None:
