@@ -1,8 +1,12 @@
 """A ClusterQueue's default and maximum time limits."""
 
+import msgspec
 import pytest
 
 import bayplan
+from bayplan.controllers import writes
+from bayplan.frontends.kueue.workload_status import StatusEdit
+from bayplan.frontends.kueue.workloads import read_workload
 from bayplan.objects import kinds
 from tests.controllers.test_more_time import set_deadline
 from tests.support.scenes import Scene, explained, flavor, job, node, pod, priorities, queue, true
@@ -89,3 +93,19 @@ def test_the_default_counts_over_all_runs(objects):
     queues = limited("1h", preemption={"withinClusterQueue": "LowerPriority"})
     report = bayplan.simulate([*jobs, *BASE, *queues], objects=objects)
     assert next(each.started for each in report.jobs if each.name.endswith("next")) == HOUR + 500
+
+
+@pytest.mark.parametrize("own", [None, HOUR])
+def test_an_extension_passes_a_reservation_and_outlasts_a_restart_and_a_preemption(own):
+    jobs = [
+        job("long", 8, limit=own, runs=9 * HOUR),
+        job("next", 8, at=1),
+        job("vip", 8, at=5000, runs=500, priority=5),
+    ]
+    scene = Scene([*BASE, *limited(most="1h", preemption={"withinClusterQueue": "LowerPriority"}), *jobs]).at(1000)
+    stored = read_workload(msgspec.json.encode(scene.workload("long")))
+    status = StatusEdit(stored, scene.store.now).extend(HOUR, 2 * HOUR * 1000)
+    scene.store.apply(writes.replace_status(kinds.WORKLOAD, stored.metadata, status))
+    scene.at(4500).simulation.restart()
+    assert scene.at().starts == {"long": [0, 5500], "vip": [5000], "next": [2 * HOUR + 500]}
+    assert "extensionSeconds" not in str(scene.workload("long"))
