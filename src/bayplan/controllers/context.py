@@ -27,6 +27,7 @@ class Context:
         self.events = events
         # In a snapshot every pod is ours to place, and an owner that is missing was left out, not deleted.
         self.snapshot = snapshot
+        self.under_kueue = self.settings.beside_kueue and not snapshot  # in a snapshot bayplan plays Kueue's part
         self.started = False  # what existed at the start has been loaded
         self.outbox = Outbox()
         self.defaults = Defaults()
@@ -50,7 +51,7 @@ class Context:
     def manages(self, framework: str, namespace: str, *, labelled: bool) -> bool:
         """Whether a job of this kind, by Kueue's name for it, waits in a queue."""
         settings = self.settings
-        if not (labelled or settings.manage_unlabelled):
+        if self.under_kueue or not (labelled or settings.manage_unlabelled):
             return False
         if settings.frameworks is not None and framework not in settings.frameworks:
             return False

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from bayplan.controllers.beside_kueue.checked_job import CheckedJob
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import Explained
 from bayplan.controllers.frontends.controller import PodGang, PodOwner
@@ -17,6 +18,7 @@ from bayplan.controllers.pod.state import OwningGang, TrackedPod
 from bayplan.controllers.statuses import Statuses
 from bayplan.controllers.unwatched import Unwatched
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.own_check import is_checked
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.jobs.base import Job
 from bayplan.jobs.kinds import JOB_KINDS
@@ -86,7 +88,8 @@ class Registry:
         return not pod or bool(pod.facts.deleted or pod.eviction)
 
     def put_pod(self, uid: str, facts: PodFacts | None, data: Encoded = b"", problem: str = "") -> None:
-        self.groups.put_pod(uid, facts, data)
+        if not self._context.under_kueue:
+            self.groups.put_pod(uid, facts, data)
         for front_end in self.front_ends.values():
             front_end.put_pod(uid, facts)
         pod = self.pods.get(uid)
@@ -208,7 +211,8 @@ class Registry:
         if stored:
             self._workloads[name] = stored
         before, after = self._by_workload.pop(name, None), stored and self._entry_for(stored)
-        if before and old and not stored and not before.vacate and before.gang_binder and before.on_nodes:
+        charged = before and before.gang_binder and not self._context.under_kueue
+        if before and old and charged and not stored and not before.vacate and before.on_nodes:
             before.vacate, self._vacating[name] = partial(self._vacate, before, old), before
         else:
             self._statuses.count(old, stored)
@@ -235,13 +239,19 @@ class Registry:
             self._context.touch(pod)
 
     def _entry_for(self, stored: StoredWorkload) -> QueuedJob | None:
-        meta = stored.metadata
-        if made_of_pods(meta):
+        meta, make = stored.metadata, QueuedJob
+        if self._context.under_kueue:
+            if not is_checked(stored):
+                return None
+            make = CheckedJob
+            if not _job_key(meta) or labels.is_elastic(meta):  # an elastic job has several Workloads at once
+                return self._entry(f"{meta.namespace}/{meta.uid}", has_job=False, make=make)
+        elif made_of_pods(meta):
             return self._entry(engine_key(meta.key), has_job=True, make=QueuedPods)
         key = _job_key(meta)
         if not meta.owner_references and not self._context.snapshot and (uid := meta.labels.get(labels.JOB_UID)):
             key = f"{meta.namespace}/{uid}"  # deleting a Job through the API orphans what it owns, by default
-        queued = self._entry(key or f"{meta.namespace}/{meta.uid}", has_job=bool(key))
+        queued = self._entry(key or f"{meta.namespace}/{meta.uid}", has_job=bool(key), make=make)
         rival = queued.stored
         if rival and rival.metadata.key != meta.key:
             if not rival.finished or stored.finished:
@@ -286,7 +296,13 @@ class Registry:
         pod.cleans_up = found is not True and not running and self._cleans_up(facts)
         if pod.cleans_up:
             return True
-        if self._context.snapshot or not (facts.node or pod.target) or not self._context.ours(facts.scheduler):
+        context = self._context
+        if (
+            context.snapshot
+            or context.under_kueue
+            or not (facts.node or pod.target)
+            or not context.ours(facts.scheduler)
+        ):
             return found
         marked = f"{facts.metadata.namespace}/{facts.charged_to}"
         named = self._by_workload.get(marked) or self._vacating.get(marked)

@@ -4,6 +4,7 @@ from bayplan.controllers.autoscaling import autoscalers
 from bayplan.controllers.catalog import READERS
 from bayplan.controllers.frontends.registry import FRONT_END_OF, enabled_front_ends
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
 from bayplan.objects.meta import Kind
 
 
@@ -12,6 +13,8 @@ def scopes(settings: Settings) -> dict[Kind, str]:
     found = dict.fromkeys(READERS, "")
     found[autoscalers.STATUS] = autoscalers.STATUS_NAMESPACE
     del found[autoscalers.ANSWER]  # a watch of Events is dear, so it starts only once a flavor may grow
+    if settings.beside_kueue:
+        del found[kinds.RESERVATION]  # one would evict
     for kind, front_end in FRONT_END_OF.items():
         if front_end in enabled_front_ends(settings):
             found[kind] = front_end.namespace(settings)

@@ -89,7 +89,7 @@ class Statuses:
         self.stale.update(((kinds.LOCAL_QUEUE, key), None) for key in self._view.with_past_usage)
 
     def flush(self) -> None:
-        for name in self.stale:
+        for name in () if self._context.under_kueue else self.stale:  # Kueue writes them
             if subject := self._subjects.get(name):
                 self._context.outbox.want(subject, Lane.STATUS)
         self.stale = {}

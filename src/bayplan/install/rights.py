@@ -49,7 +49,7 @@ _FOR_CHECKS: tuple[Right, ...] = (
     (kinds.PROVISIONING_REQUEST, "", (*FOLLOW, "create", "delete")),
     (kinds.POD_TEMPLATE, "", (*FOLLOW, "create", "patch", "delete")),
 )
-_FOR_AGENT: tuple[Right, ...] = (
+FOR_AGENT: tuple[Right, ...] = (
     (kinds.NODE, "", FOLLOW),
     (kinds.POD, "", FOLLOW),
     (kinds.NODE_TOPOLOGY, "", (*FOLLOW, "create", "patch", "delete")),
@@ -63,11 +63,11 @@ def installation(settings: Settings | None = None) -> list[Json]:
     return [
         *custom_resource_definitions(),
         manifest(kinds.NAMESPACE, namespace),
-        *_account(NAME, _rules(settings) + _standby_rules(settings.election or Election()), namespace),
+        *service_account(NAME, _rules(settings) + _standby_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-election", _election_rules(settings.election or Election()), namespace),
         *grant(f"{NAME}-checks", rules_for(_FOR_CHECKS), namespace),
         *grant(f"{NAME}-checks", rules_for([(kinds.SECRET, "", FOLLOW)]), namespace, cluster_wide=False),
-        *_account(AGENT_NAME, rules_for(_FOR_AGENT), namespace),
+        *service_account(AGENT_NAME, rules_for(FOR_AGENT), namespace),
         *_autoscaling_rights(settings),
         *(body for each in enabled_front_ends(settings) for body in _front_end_rights(each, settings)),
     ]
@@ -90,7 +90,7 @@ def binding(kind: Kind, role: str, namespace: str, account: str = NAME) -> Json:
     return {"roleRef": {"apiGroup": kind.group, "kind": kind.name, "name": role}, "subjects": [subject]}
 
 
-def _account(name: str, rules: list[Json], namespace: str) -> list[Json]:
+def service_account(name: str, rules: list[Json], namespace: str) -> list[Json]:
     return [manifest(ACCOUNT, name, namespace), *grant(name, rules, namespace, name)]
 
 

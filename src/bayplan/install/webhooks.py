@@ -16,7 +16,7 @@ _ROLE = f"{NAME}-webhooks"
 def definitions_with_conversion(settings: Settings, url: str | None) -> list[Json]:
     converter = client_config(settings, url, CONVERT)
     both = (with_old_version(definition, converter) for definition in custom_resource_definitions())
-    return [_with_ca_injection(each, settings) if "conversion" in each["spec"] else each for each in both]
+    return [with_ca_injection(each, settings) if "conversion" in each["spec"] else each for each in both]
 
 
 def installation_with_webhooks(settings: Settings, url: str | None) -> list[Json]:
@@ -25,13 +25,13 @@ def installation_with_webhooks(settings: Settings, url: str | None) -> list[Json
     return [
         *definitions_with_conversion(settings, url),
         *(each for each in installation(settings) if each["kind"] != DEFINITION.name),
-        *([] if settings.certificates.folder else _certificate_rights(settings)),
-        *([_service(settings, settings.webhook[1])] if settings.webhook and not url else []),
-        *(_with_ca_injection(each, settings) for each in webhook_configurations(settings, url, account)),
+        *([] if settings.certificates.folder else certificate_rights(settings)),
+        *([webhook_service(settings, settings.webhook[1])] if settings.webhook and not url else []),
+        *(with_ca_injection(each, settings) for each in webhook_configurations(settings, url, account)),
     ]
 
 
-def _with_ca_injection(body: Json, settings: Settings) -> Json:
+def with_ca_injection(body: Json, settings: Settings) -> Json:
     """With a mounted certificate, cert-manager fills in the caBundle, from the Certificate named as the Secret is."""
     if not settings.certificates.folder:
         return body
@@ -39,19 +39,20 @@ def _with_ca_injection(body: Json, settings: Settings) -> Json:
     return body | {"metadata": body["metadata"] | {"annotations": annotations}}
 
 
-def _certificate_rights(settings: Settings) -> list[Json]:
+def certificate_rights(settings: Settings) -> list[Json]:
     def keep(kind: Kind, *names: str) -> Json:
         return rule_for_names(kind, list(names), *FOLLOW, "patch")
 
     definitions = (f"{kind.plural}.{kind.group}" for kind in CONVERTED)
     create = rules_for([(SECRET, "", ("create",))])
     namespace = settings.namespace
+    others = [] if settings.beside_kueue else [keep(VALIDATING, NAME), keep(DEFINITION, *definitions)]
     return [
-        *grant(_ROLE, [keep(MUTATING, NAME), keep(VALIDATING, NAME), keep(DEFINITION, *definitions)], namespace),
+        *grant(_ROLE, [keep(MUTATING, NAME), *others], namespace),
         *grant(_ROLE, [keep(SECRET, settings.certificates.secret), *create], namespace, cluster_wide=False),
     ]
 
 
-def _service(settings: Settings, port: int) -> Json:
+def webhook_service(settings: Settings, port: int) -> Json:
     spec = {"selector": {APP: NAME}, "ports": [{"port": 443, "targetPort": port}]}
     return manifest(SERVICE, settings.certificates.service, settings.namespace, spec=spec)

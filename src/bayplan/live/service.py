@@ -26,6 +26,7 @@ from bayplan.live.election import once_elected
 from bayplan.live.kueue_interlock import unless_kueue_leads
 from bayplan.live.leader_label import label_leader
 from bayplan.live.orphaned_reports import delete_orphaned_reports
+from bayplan.live.own_check import keep_check_active
 from bayplan.live.standby import Standby
 from bayplan.live.threads import on_own_thread
 from bayplan.live.unsupported import report_unsupported
@@ -58,11 +59,12 @@ class _Process:
         async with asyncio.TaskGroup() as tasks:
             for component in self._on_every_replica():
                 tasks.create_task(component)
-            if election := self._settings.election:
-                lead = partial(once_elected, self._connect, election, self._pulse, self._lead)
-                await unless_kueue_leads(self._client, lead, election.name)
+            election = self._settings.election
+            lead = partial(once_elected, self._connect, election, self._pulse, self._lead) if election else self._lead
+            if self._settings.beside_kueue:
+                await lead()
             else:
-                await unless_kueue_leads(self._client, self._lead, KUEUE_LEASE)
+                await unless_kueue_leads(self._client, lead, election.name if election else KUEUE_LEASE)
 
     def _on_every_replica(self) -> Iterator[Component]:
         settings, controller, connect = self._settings, self._controller, self._connect
@@ -102,9 +104,12 @@ class _Process:
             self._standby.stop()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Driver(client, self._controller, self._observers).run(self._standby))
-            tasks.create_task(report_unsupported(client, settings))
-            tasks.create_task(delete_orphaned_reports(client))
-            tasks.create_task(run_checks(client, settings))
+            if settings.beside_kueue:
+                tasks.create_task(keep_check_active(client))
+            else:
+                tasks.create_task(report_unsupported(client, settings))
+                tasks.create_task(delete_orphaned_reports(client))
+                tasks.create_task(run_checks(client, settings))
             if pod := os.environ.get(POD_VARIABLE):
                 tasks.create_task(label_leader(client, settings.namespace, pod))
 

@@ -64,6 +64,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 YUNIKORN = "yunikorn"
 OWN_NAMESPACE = "bayplan-system"
 KUEUE_NAMESPACE = "kueue-system"
+BESIDE_KUEUE_LEASE = "bayplan-beside-kueue"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 OUTSIDE_SYSTEM: Selector = (
     Requirement(NAMESPACE_NAME, Operator.NOT_IN, (OWN_NAMESPACE, "kube-system", KUEUE_NAMESPACE)),
@@ -121,6 +122,7 @@ class Settings(Struct, frozen=True):
 
     yunikorn_namespace: str = "yunikorn"  # where its two ConfigMaps are
 
+    beside_kueue: bool = False  # Kueue keeps the quota, and bayplan places the jobs that have its admission check
     routes_pods: bool = False  # a webhook gives queued work's pods our scheduler name, whatever its templates say
     multi_kueue: MultiKueue = MultiKueue()
 

@@ -22,6 +22,7 @@ from bayplan.quota.shares import share
 from bayplan.scheduler.bookings import access_at, access_of, in_the_way, outstays
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Layout
+from bayplan.scheduler.explain.admitted import NoRoom, why_no_room
 from bayplan.scheduler.explain.verdicts import Verdict, judge
 from bayplan.scheduler.explain.waits import ahead, why_waiting
 from bayplan.scheduler.fit.offers import Offer, Search
@@ -34,7 +35,7 @@ from bayplan.scheduler.reservations.forecast import Forecast, Forecaster
 from bayplan.scheduler.state import State
 from bayplan.scheduler.transaction import Transaction
 
-__all__ = ["Forecast", "Forecaster", "Turn", "Verdict", "View"]
+__all__ = ["Forecast", "Forecaster", "NoRoom", "Turn", "Verdict", "View"]
 __all__ += ["AllocationView", "GangView", "PartView", "PendingClass", "QuotaNode", "ReservationView", "RunView"]
 
 
@@ -446,6 +447,10 @@ class View:
             owner = run.workload if gang and (run := self._cache.runs.get(gang)) else workload
             verdict, nodes = self.verdict(workload), self.feasible_nodes(self.with_access(pod, owner))
             return Verdict(tuple(node_cache.refusals(pod)), nodes=nodes) if nodes else verdict, nodes
+
+    def why_no_room(self, key: str) -> NoRoom:
+        """Why an admitted gang that has not begun lacks nodes, on the flavors that it was given."""
+        return why_no_room(self._cache, self._cache.runs[key])
 
     def why_waiting(self, key: str) -> Verdict | None:
         """As `verdict`, but counting other pending workloads too. None if it is not pending, or is due a try."""

@@ -36,8 +36,9 @@ class CertRotator:
         self._service = f"{settings.certificates.service}.{settings.namespace}.svc"
         self._news = asyncio.Event()
         self._secret = Informer(client, SECRET, as_json, named(self._secret_name), self._namespace)
-        self._configurations = [Informer(client, kind, as_json, named(NAME)) for kind in (MUTATING, VALIDATING)]
-        crds = (f"{kind.plural}.{kind.group}" for kind in CONVERTED)
+        hooked, converted = ((MUTATING,), ()) if settings.beside_kueue else ((MUTATING, VALIDATING), CONVERTED)
+        self._configurations = [Informer(client, kind, as_json, named(NAME)) for kind in hooked]
+        crds = (f"{kind.plural}.{kind.group}" for kind in converted)
         self._definitions = [Informer(client, DEFINITION, as_json, named(name)) for name in crds]
 
     async def run(self) -> None:

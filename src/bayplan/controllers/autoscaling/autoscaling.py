@@ -51,7 +51,7 @@ class Autoscaling(Subject):
     @property
     def active(self) -> bool:
         """Whether any flavor may grow. Only then are autoscalers' Events worth watching."""
-        return bool(self._queues.growths)
+        return bool(self._queues.growths) and not self._context.under_kueue
 
     def observe(self, kind: Kind, key: str, value: Any, data: Encoded = b"") -> bool:
         """Sees every object, with None for one that is gone. Returns whether only autoscaling needs it."""
@@ -107,6 +107,8 @@ class Autoscaling(Subject):
     def review(self) -> bool:
         """Update placeholders and kept nodes, once every gang is synced. Whether there was anything to do."""
         context, engine = self._context, self._context.engine
+        if context.under_kueue:
+            return False
         if not (self._news or self._waits or self._gangs or any(each.expecting for each in self._front_ends)):
             return False
         state = engine.view.revision, engine.busy

@@ -169,6 +169,8 @@ class GangBinder:
         return Eviction("PodsExceedQuota", message, back_off=True)
 
     def _over_charge(self, run: RunView, pods: Sequence[tuple[Pod, int]]) -> Iterator[tuple[Pod, int, str]]:
+        if self._context.under_kueue:  # which charges for the template, whatever the pods ask for
+            return
         charges = PodCharges(self._context, run.admission.queue)
         for pod, index in {_size(pod, index): (pod, index) for pod, index in pods}.values():
             if what := charges.exceeded(pod, self.templates[index], run.admission.grants[index]):

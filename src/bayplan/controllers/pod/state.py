@@ -160,6 +160,7 @@ class TrackedPod(Explained):
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
         alone = not (self.owning_gang or self.task or self.cleans_up or self._context.snapshot)
+        alone &= not self._context.under_kueue  # where one whose check was taken off is bound by itself
         if alone and (named := self.facts.metadata.annotations.get(labels.WORKLOAD)):  # the webhook gave it no queue
             return Refusal(Code.MISSING, f"Workload {named}")
         return self.withheld or (self.task.refusal if self.task else None) or self._claims_refusal
@@ -311,7 +312,7 @@ class TrackedPod(Explained):
     @property
     def _lifts_gate(self) -> bool:
         """A job that Kueue started makes pods that wait for Kueue to pick their racks."""
-        facts, may_bind = self.facts, bool(self.owning_gang and self.cleared)
+        facts, may_bind = self.facts, bool(self.owning_gang and self.cleared) and not self._context.under_kueue
         return racks.GATE in facts.gates and may_bind and self._context.ours(facts.scheduler)
 
     @property

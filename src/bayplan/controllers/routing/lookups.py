@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.checks import read_check
+from bayplan.frontends.kueue.own_check import CHECK_NAME
 from bayplan.frontends.kueue.queues import LIMITS
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.jobs.kinds import JOB_KINDS, Index
@@ -85,6 +86,10 @@ class Lookups(ABC):
     def dispatches(self, namespace: str, queue: str) -> bool:
         """Whether the queue's jobs go to other clusters."""
         return MULTIKUEUE in map(self.cached(kinds.ADMISSION_CHECK).get, self._cluster_queue(namespace, queue).checks)
+
+    def is_checked(self, namespace: str, queue: str) -> bool:
+        """Whether the queue lists bayplan's own admission check."""
+        return CHECK_NAME in self._cluster_queue(namespace, queue).checks
 
     def limits_users(self, namespace: str, queue: str) -> bool:
         return self._cluster_queue(namespace, queue).has_limits

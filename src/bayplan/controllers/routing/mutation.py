@@ -8,6 +8,7 @@ from bayplan.controllers.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_
 from bayplan.controllers.routing.review import Review, put
 from bayplan.controllers.routing.validation import pod_specs, validate_on_create
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.own_check import ROUTED
 from bayplan.frontends.users import USER_INFO, spell_user, user_of
 from bayplan.jobs import pod_marks
 from bayplan.jobs.base import MULTIKUEUE
@@ -26,6 +27,9 @@ _DEFAULT_MANAGERS = (None, *(each.controller for each in JOB_KINDS.values() if e
 
 
 async def mutate(review: Review, lookups: Lookups) -> None:
+    if lookups.settings.beside_kueue:
+        _checked_pod(review, lookups)
+        return
     known = review.kind == kinds.POD or review.kind in lookups.queued_kinds
     if not (known and await lookups.manages(review.namespace)):
         return
@@ -33,6 +37,16 @@ async def mutate(review: Review, lookups: Lookups) -> None:
         await _parent(review, lookups)
     elif not review.old:
         await (_pod if review.kind == kinds.POD else _job)(review, lookups)
+
+
+def _checked_pod(review: Review, lookups: Lookups) -> None:
+    """Beside Kueue. A pod that is queued by itself exists before its check is answered, so its queue decides."""
+    if review.kind != kinds.POD or review.old or found_at(review.body, ("spec", "nodeName")):
+        return
+    own = review.meta.labels
+    queued_alone = labels.POD_SET not in own and lookups.is_checked(review.namespace, own.get(labels.QUEUE, ""))
+    if ROUTED in own or queued_alone:
+        _route(review.body.setdefault("spec", {}), review, lookups)
 
 
 async def _job(review: Review, lookups: Lookups) -> None:

@@ -4,13 +4,14 @@ from functools import partial
 from pathlib import Path
 
 from bayplan.frontends.kueue.lease import LEASE, OUR_HOLDERS
+from bayplan.frontends.kueue.own_check import CHECK_NAME
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title, within
 from bayplan.migrate.findings import Outcome, Topic
 from bayplan.migrate.kueue import record
 from bayplan.migrate.kueue.installation import FINALIZER_NOTE, Installation, Leases, find
 from bayplan.migrate.kueue.record import SOURCE, Controller, Saved
 from bayplan.objects import kinds
-from bayplan.objects.bodies import has_ended, place
+from bayplan.objects.bodies import has_ended, maps_at, place
 from bayplan.objects.kinds import API_SERVICE, DEFINITION
 from bayplan.objects.meta import Json
 
@@ -34,6 +35,9 @@ async def take_over(cluster: Cluster, say: Say, *, file: Path | None, patience: 
     for crd in found.converted:
         await cluster.change(DEFINITION, crd, without_conversion)
         say(f"removed the conversion webhook from {title(crd)}")
+    for queue in await cluster.all(kinds.CLUSTER_QUEUE):
+        if await cluster.change(kinds.CLUSTER_QUEUE, queue, without_own_check):
+            say(f"took the admission check {CHECK_NAME} off {title(queue)}")
     for kind in (*map(stored_kind, found.crds), kinds.POD):
         if count := await cluster.change_all(kind, await cluster.all(kind), without_finalizer):
             say(f"removed Kueue's finalizer from {kind.plural}: {count:,}")
@@ -123,6 +127,14 @@ def without_conversion(crd: Json) -> Json:
     """The old version is no longer served, since without conversion its fields would be dropped or misread."""
     versions = [each | {"served": each["storage"]} for each in crd["spec"]["versions"]]
     return {"spec": {"conversion": {"strategy": "None", "webhook": None}, "versions": versions}}
+
+
+def without_own_check(queue: Json) -> Json | None:
+    """bayplan answers its check only beside Kueue. Once it grants the quota itself, nodes come with that."""
+    rules = list(maps_at(queue, "spec.admissionChecksStrategy.admissionChecks"))
+    if (rest := [each for each in rules if each.get("name") != CHECK_NAME]) == rules:
+        return None
+    return {"spec": {"admissionChecksStrategy": {"admissionChecks": rest} if rest else None}}
 
 
 def without_finalizer(body: Json) -> Json | None:

@@ -45,7 +45,7 @@ def repair(state: State, key: str, *, from_queues: bool = True, due: Sequence[in
 def _victims(cache: Cache, run: Run, *, from_queues: bool) -> Preemption | None:
     """Whose eviction makes the gang whole. Its queue's rules judge it as if it were waiting for its quota."""
     wants = Gang(cache.node_cache, run).missing()
-    if not any(want.pods for want in wants):
+    if cache.settings.beside_kueue or not any(want.pods for want in wants):
         return None
     leaf = run.leaf if from_queues and run.leaf and run.leaf.name not in cache.layout.closed else None
     with Budget(cache.node_cache.steps, allowance(run.workload, 1)), Transaction(cache.node_cache) as txn:

@@ -21,7 +21,7 @@ def is_placeholder(workload: Workload) -> bool:
 
 def goes_by_pod_priority(workload: Workload, settings: Settings) -> bool:
     """Whether a pod of higher priority may evict the workload."""
-    if workload.local_queue is None and workload.protection is Protection.NEVER:
+    if settings.beside_kueue or (workload.local_queue is None and workload.protection is Protection.NEVER):
         return False
     return not workload.foreign or settings.evict_foreign_pods or is_placeholder(workload)
 

@@ -32,6 +32,7 @@ class _Slice(Wire, frozen=True):
 
 class TopologyAssignment(Wire, frozen=True):
     slices: tuple[_Slice, ...] = ()
+    levels: tuple[str, ...] = ()
 
     def domains(self) -> Counter[Path]:
         found: Counter[Path] = Counter()
