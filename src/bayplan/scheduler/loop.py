@@ -54,7 +54,7 @@ def _run_cycles(state: State, cycles: int) -> None:
         state.nodes_changed = False
         queues.reconsider()
     _serve_preemptors(state)
-    screen = Screen(cache, queues, state.reservations, state.tried)
+    screen = Screen(state)
     if state.newcomers:  # they must not get to freed capacity before those who were waiting for it
         state.newcomers = False
         screen.unpark()

@@ -1,7 +1,10 @@
 """Why a workload is still waiting, given the other pending workloads."""
 
+from msgspec.structs import replace
+
 from bayplan.model.refusals import Code, Refusal
 from bayplan.scheduler.explain.verdicts import Verdict
+from bayplan.scheduler.queue.manager import EquivalenceClass
 from bayplan.scheduler.state import State
 
 MOST_NAMES = 5
@@ -17,7 +20,25 @@ def ahead(state: State, key: str) -> Refusal | None:
     queue = eq_class.queue
     if queue.strict and queue.leaf and (head := queue.head(state.cache)) and head.first.key != key:
         return Refusal(Code.BEHIND, head.first.name, where=queue.leaf.name)
-    return eq_class.refusal or queue.blocker
+    return _behind_leader(state, eq_class) if eq_class.leader else eq_class.refusal or queue.blocker
+
+
+def _behind_leader(state: State, follower: EquivalenceClass) -> Refusal | None:
+    """A follower is not tried. If it fits, then what stopped the class at the front of its line stops it too."""
+    if _verdict(state, follower).refusals:
+        return None
+    front = follower
+    while front.leader:
+        front = front.leader
+    if (refusal := front.refusal) and refusal.code is Code.HELD:
+        return replace(refusal, needed=-1 if (limit := follower.first.time_limit) is None else limit)
+    return refusal
+
+
+def _verdict(state: State, eq_class: EquivalenceClass) -> Verdict:
+    if not eq_class.verdict or eq_class.verdict[0] != state.cache.version:
+        eq_class.verdict = (state.cache.version, state.known_misses.verdict(eq_class))
+    return eq_class.verdict[1]
 
 
 def why_waiting(state: State, key: str) -> Verdict | None:
@@ -34,6 +55,4 @@ def why_waiting(state: State, key: str) -> Verdict | None:
         return None
     if rival and refusal is not queue.blocker and queue.viable(eq_class, cache):
         return rival
-    if not eq_class.verdict or eq_class.verdict[0] != cache.version:
-        eq_class.verdict = (cache.version, state.known_misses.verdict(eq_class))
-    return eq_class.verdict[1] if eq_class.verdict[1].refusals else rival
+    return verdict if (verdict := _verdict(state, eq_class)).refusals else rival

@@ -63,7 +63,7 @@ def _short_of_nodes(state: State) -> Iterator[EquivalenceClass]:
     cache = state.cache
     for queue in state.queues.by_leaf.values():
         head = queue.head(cache) if queue.stalled and not queue.blocker else None
-        for eq_class, lack in ({head: queue.stalled or 0} if head else queue.parked).items():
+        for eq_class, lack in ({head: queue.stalled or 0} if head else queue.wakeable).items():
             if lack & Lack.NODES and not lack & Lack.RESERVATION and queue.viable(eq_class, cache):
                 yield eq_class
 

@@ -62,7 +62,7 @@ class KnownMisses:
         """What a search would find the class to lack, if that is known. The miss has no choice of flavors."""
         if self._latest != self._stamp():
             return None
-        family, amounts = self._members.get(eq_class) or self._join(eq_class)
+        family, amounts = self.family_of(eq_class)
         if family.stamp == self._latest:
             for least, most, rank, closed, miss in family.known:
                 within = all(map(le, least, amounts)) and all(map(le, amounts, most))
@@ -73,9 +73,9 @@ class KnownMisses:
     def note(self, eq_class: EquivalenceClass, lack: int) -> None:
         """After a complete search for its first workload."""
         workload, on_nodes = eq_class.first, bool(lack & Lack.NODES)
-        if len(eq_class.queue.ready) < FEWEST_CLASSES or not self._typical(workload, on_nodes=on_nodes):
+        if len(eq_class.queue.ready) < FEWEST_CLASSES or not self.typical(workload, on_nodes=on_nodes):
             return
-        family, _ = self._members.get(eq_class) or self._join(eq_class)
+        family, _ = self.family_of(eq_class)
         self._latest = self._stamp()
         if family.stamp != self._latest:
             family.known, family.stamp = [], self._latest
@@ -88,11 +88,11 @@ class KnownMisses:
         """Why the class cannot start. Classes that differ only in what is ample everywhere are judged once."""
         cache, workload, leaf = self._cache, eq_class.first, eq_class.queue.leaf
         few = len(eq_class.queue.eq_classes) < FEWEST_CLASSES or not cache.node_cache.cluster.nodes
-        if few or not leaf or leaf.queue.bounds or workload.caps or not self._typical(workload, on_nodes=True):
+        if few or not leaf or leaf.queue.bounds or workload.caps or not self.typical(workload, on_nodes=True):
             return judge(cache, workload)
         if self._judged_at != cache.version:
             self._judged_at, self._verdicts, self._ample = cache.version, {}, {}
-        (own,), (family, _) = workload.pod_sets, self._members.get(eq_class) or self._join(eq_class)
+        (own,), (family, _) = workload.pod_sets, self.family_of(eq_class)
         amounts = (*own.pod.shape.requests, *own.charge)
         key = family, *[None if 0 < n * own.count <= self._ample_for(leaf, name) else n for name, n in amounts]
         if key not in self._verdicts:
@@ -116,14 +116,17 @@ class KnownMisses:
         cache = self._cache
         return cache.version, cache.retry_at, len(cache.recent_evictions)
 
-    def _join(self, eq_class: EquivalenceClass) -> tuple[_Family, tuple[int, ...]]:
+    def family_of(self, eq_class: EquivalenceClass) -> tuple[_Family, tuple[int, ...]]:
+        """The class's family, and the amounts that tell it from the others there."""
+        if member := self._members.get(eq_class):
+            return member
         workload = eq_class.first
         family = self._families.setdefault((eq_class.queue, _all_but_amounts(workload)), _Family())
         amounts = (amount for each in workload.pod_sets for _, amount in (*each.pod.shape.requests, *each.charge))
         member = self._members[eq_class] = family, tuple(amounts)
         return member
 
-    def _typical(self, workload: Workload, *, on_nodes: bool) -> bool:
+    def typical(self, workload: Workload, *, on_nodes: bool) -> bool:
         """Whether nothing but its amounts can have told the workload from the rest of its family."""
         cache, pod = self._cache, workload.pod_sets[0].pod
         if not any(each.pod.shape.requests for each in workload.pod_sets) or cache.namespace_quotas.bound(workload):

@@ -1,7 +1,7 @@
 """The pending workloads of each queue, in order, and which of them are worth another try."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 
 from bayplan.model.faults import Blame
@@ -28,6 +28,8 @@ class EquivalenceClass:
         "__weakref__",
         "chance",
         "first",
+        "followers",
+        "leader",
         "likeness",
         "members",
         "needs",
@@ -47,6 +49,8 @@ class EquivalenceClass:
         self.needs: Needs | None = None  # what they ask for in sums, once that has been asked
         self.refusal: Refusal | None = None  # the reservation or unready job that stopped the last try
         self.verdict: tuple[int, Verdict] | None = None  # with the version of the cache that it was made for
+        self.leader: EquivalenceClass | None = None  # a class that can start whenever this one can, and goes first
+        self.followers: dict[EquivalenceClass, None] = {}  # the classes whose leader this one is
 
 
 class PendingQueue:
@@ -58,6 +62,8 @@ class PendingQueue:
         self.eq_classes: dict[Hashable, EquivalenceClass] = {}
         self.ready: Heap[EquivalenceClass] = UsageHeap(leaf) if leaf and goes_by_usage(leaf) else Heap()
         self.parked: dict[EquivalenceClass, Lacks] = {}  # Kueue's inadmissible workloads, with what each lacks
+        self.wakeable: dict[EquivalenceClass, Lacks] = {}  # the same, without the classes that follow a leader
+        self.lined_up = 0  # how many were left wakeable when leaders were last sought
         self.hopeful: Heap[EquivalenceClass] = Heap()  # all but those found not to be viable
         self.stalled: Lacks | None = None  # the head cannot start, and nobody may pass it
         self.blocker: Refusal | None = None  # the other queue's head that keeps this one stalled, if one does
@@ -93,17 +99,40 @@ class PendingQueue:
 
     def park(self, eq_class: EquivalenceClass, lack: Lacks) -> None:
         self.ready.discard(eq_class)
-        self.parked[eq_class] = lack
+        self.parked[eq_class] = self.wakeable[eq_class] = lack
+
+    def requeue(self, eq_class: EquivalenceClass) -> None:
+        """Make a parked class due a try."""
+        self._unpark(eq_class)
+        self.ready.put(eq_class, eq_class.members.rank(eq_class.first.key))
+
+    def _unpark(self, eq_class: EquivalenceClass) -> None:
+        del self.parked[eq_class]
+        if eq_class.leader:
+            del eq_class.leader.followers[eq_class]
+            eq_class.leader = None
+        else:
+            del self.wakeable[eq_class]
+
+    def follow(self, eq_class: EquivalenceClass, leader: EquivalenceClass) -> None:
+        """Keep a parked class parked, whatever is freed, for as long as the leader's first workload waits."""
+        del self.wakeable[eq_class]
+        eq_class.leader, leader.followers[eq_class] = leader, None
 
     def rerank(self, eq_class: EquivalenceClass) -> None:
-        if not eq_class.workloads:
+        key = eq_class.members.first()
+        if (eq_class.leader or eq_class.followers) and (key is None or eq_class.workloads[key] is not eq_class.first):
+            for follower in list(eq_class.followers):
+                self.requeue(follower)
+            if eq_class.leader:
+                self._unpark(eq_class)
+        if key is None:
             del self.eq_classes[eq_class.likeness]
             self.ready.discard(eq_class)
             self.hopeful.discard(eq_class)
             self.parked.pop(eq_class, None)
+            self.wakeable.pop(eq_class, None)
             return
-        key = eq_class.members.first()
-        assert key is not None
         eq_class.first, rank = eq_class.workloads[key], eq_class.members.rank(key)
         if eq_class not in self.parked:
             self.ready.put(eq_class, rank)
@@ -297,18 +326,23 @@ class QueueManager:
         news, self._for_parked = self._for_parked, {}
         moved = False
         for queue in self.by_leaf.values() if news else ():
-            if not queue.parked:
+            if not queue.wakeable:
                 continue
             plenty = self._plenty(news, queue)
-            for eq_class in [eq_class for eq_class, lack in queue.parked.items() if lack & plenty]:
+            for eq_class in [eq_class for eq_class, lack in queue.wakeable.items() if lack & plenty]:
                 if still_lacks and (lack := still_lacks(eq_class)):
-                    queue.parked[eq_class] = lack
+                    queue.parked[eq_class] = queue.wakeable[eq_class] = lack
                     continue
-                del queue.parked[eq_class]
-                queue.ready.put(eq_class, eq_class.members.rank(eq_class.first.key))
+                queue.requeue(eq_class)
                 self._move(queue)
                 moved = True
         return moved
+
+    def requeue(self, eq_classes: Iterable[EquivalenceClass]) -> None:
+        """Make these parked classes due a try, whatever they lacked."""
+        for eq_class in list(eq_classes):
+            eq_class.queue.requeue(eq_class)
+            self._move(eq_class.queue)
 
     @staticmethod
     def _plenty(news: dict[Account | None, Lacks], queue: PendingQueue) -> Lacks:

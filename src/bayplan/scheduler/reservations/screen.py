@@ -4,16 +4,17 @@ from bayplan.model.faults import Blame
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
-from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.fit.offers import Lack, Lacks
-from bayplan.scheduler.queue.manager import EquivalenceClass, PendingQueue, QueueManager
+from bayplan.scheduler.queue.leaders import Leaders
+from bayplan.scheduler.queue.manager import EquivalenceClass, PendingQueue
 from bayplan.scheduler.queue.order import goes_by_usage
 from bayplan.scheduler.reservations.interval import length_of
 from bayplan.scheduler.reservations.needs import Needs, Way
 from bayplan.scheduler.reservations.plan import Plan, needs_of_class
 from bayplan.scheduler.reservations.profile import AvailabilityProfile
 from bayplan.scheduler.reservations.reservation import JobReservation
-from bayplan.scheduler.reservations.reservations import HELD, Reservations
+from bayplan.scheduler.reservations.reservations import HELD
+from bayplan.scheduler.state import State
 
 MOST_REFUSED = 256
 """Classes of one queue that sums may refuse in one cycle."""
@@ -26,13 +27,12 @@ class Screen:
     while there are reservations to decide that instead.
     """
 
-    def __init__(
-        self, cache: Cache, queues: QueueManager, reservations: Reservations, tried: dict[EquivalenceClass, None]
-    ) -> None:
-        self._cache = cache
-        self._queues = queues
-        self._reservations = reservations
-        self._tried = tried
+    def __init__(self, state: State) -> None:
+        self._cache = state.cache
+        self._queues = state.queues
+        self._reservations = state.reservations
+        self._tried = state.tried
+        self._leaders = Leaders(state.queues, state.known_misses)
         # Of the pass that is under way
         self._profile: AvailabilityProfile | None = None
         self._plan: Plan | None = None
@@ -42,12 +42,17 @@ class Screen:
     def heads(self, heads: list[EquivalenceClass]) -> list[EquivalenceClass]:
         """For each head's queue, the class to search for next, if any is left. Those before it are parked."""
         if not self._begin():
-            return heads
+            return self._queues.heads() if self._leaders.disband() else heads
         return [found for head in heads if (found := head if head.queue.strict else self._next(head))]
 
     def unpark(self) -> bool:
         """As `QueueManager.unpark`, but a class that sums refuse stays parked."""
-        return self._queues.restless and self._queues.unpark(self.refuses if self._begin() else None)
+        if not self._queues.restless:
+            return False
+        if not self._begin():
+            return self._leaders.disband() | self._queues.unpark()
+        self._leaders.line_up()
+        return self._queues.unpark(self.refuses)
 
     def refuses(self, eq_class: EquivalenceClass) -> Lacks:
         """What the class lacks, if sums show that it cannot start. Its reason is then noted, as after a search."""
@@ -101,6 +106,8 @@ class Screen:
             if not (found := order.pop() if order else found):
                 break
             if not (lack := self.refuses(found)):
+                if found.followers:
+                    self._leaders.check(found)
                 break
             queue.park(found, lack)
             found = order[-1] if order else queue.head(self._cache)
