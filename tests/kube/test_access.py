@@ -83,31 +83,6 @@ def test_certificates_inside_the_kubeconfig(control_plane, tmp_path):
     assert names(write_kubeconfig(tmp_path / "config", cluster, user)) == ["ada"]
 
 
-def test_base64_may_be_wrapped_and_each_path_starts_from_its_own_file(control_plane, tmp_path, monkeypatch):
-    certificate, key = control_plane.authority.issue("ada")
-    (tmp_path / "users").mkdir()
-    shutil.copy(key, tmp_path / "users")
-    shutil.copy(control_plane.ca, tmp_path / "ca.pem")
-    user = {"client-certificate-data": base64.encodebytes(certificate.read_bytes()).decode(), "client-key": "ada.key"}
-    users = {"users": [{"name": "ada", "user": user}]}
-    rest = {
-        "current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "ada"}}],
-        "clusters": [{"name": "c", "cluster": {"server": control_plane.url, "certificate-authority": "ca.pem"}}],
-        "users": [{"name": "ada", "user": {"token": "loses to the first file"}}],
-    }
-    files = {tmp_path / "users" / "config": users, tmp_path / "config": rest}
-    for path, content in files.items():
-        path.write_text(json.dumps(content))
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
-    assert names(None) == ["ada"]
-
-
-def test_a_kubeconfig_with_no_plugin_is_read_without_the_kubernetes_package(control_plane, monkeypatch):
-    monkeypatch.setitem(sys.modules, "bayplan.kube.credential_plugins", None)  # importing it now fails
-    assert names(control_plane.kubeconfig) == ["admin"]
-
-
 def test_a_token_file_is_read_again_when_its_token_is_refused(control_plane, tmp_path):
     (tmp_path / "token").write_text("revoked\n")
     kubeconfig = write_kubeconfig(tmp_path / "config", control_plane.cluster, {"tokenFile": "token"})

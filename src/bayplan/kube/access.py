@@ -1,28 +1,28 @@
 """Where the API server is and who bayplan is to it, from a kubeconfig or the pod's service account."""
 
-import base64
+import logging
 import math
 import os
 import re
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any
 
 from yarl import URL
 
-from bayplan.kube.kubeconfig import User, select
 from bayplan.kube.proxies import proxy_for
 from bayplan.objects.errors import InputError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 TOKEN_REREAD_SECONDS = 60.0  # the kubelet replaces a token at least two minutes before it ends
 
-# The `kubernetes` package's messages quote whole entries, secrets included.
+# The loader's messages quote whole entries, secrets included.
 _QUOTED_ENTRY = re.compile(r"/\{.*\}", re.DOTALL)
 
 
@@ -66,55 +66,60 @@ def _from_service_account(host: str, port: str) -> Access:
 
 
 def _from_kubeconfig(paths: list[Path], context: str | None) -> Access:
-    with blaming(f"kubeconfig {os.pathsep.join(map(str, paths))}"), ExitStack() as files:
-        selected = select(paths, context)
-        cluster, user, folder = selected.cluster, selected.user, selected.user_folder
-        server = URL(cluster.server)
+    joined = os.pathsep.join(map(str, paths))
+    with blaming(f"kubeconfig {joined}"):
+        if not any(path.exists() for path in paths):
+            raise InputError("no such file")
+        # A quarter of a second and 20 MiB, which a pod on its service account never pays.
+        from kubernetes.config import kube_config
+
+        library: Any = kube_config  # it has no annotations
+        merged = library.KubeConfigMerger(joined)
+        # For kubectl the first file that names a context wins; the library would take the last.
+        named = (file.get("current-context") for file in merged.config_files.values())
+        context = context or next(filter(None, named), None)
+        if not context:
+            raise InputError("current-context is not set")
+        loader = library.KubeConfigLoader(merged.config, active_context=context, config_base_path=None)
+        found = _run_loader(loader)
+        server = URL(found.host)
         if server.scheme not in ("http", "https") or not server.host or server.user:
             raise InputError("the cluster's server must be an address like https://host:6443")
-        if user.impersonated:
-            raise InputError("impersonation (the user's `as` field) is not supported")
-        authority = certificate = key = None
-        authorization, stale_at = "", math.inf
-        if server.scheme == "https":  # as in kubectl, credentials are never sent in the clear
-            inline, path = cluster.certificate_authority_data, cluster.certificate_authority
-            authority = _pem_file(inline, path, selected.cluster_folder, files)
-            if user.exec or user.auth_provider:
-                from bayplan.kube.credential_plugins import run_plugin
-
-                authorization, certificate, key, stale_at = run_plugin(selected)
-            else:
-                authorization = _authorization_of(user, folder)
-                certificate = _pem_file(user.client_certificate_data, user.client_certificate, folder, files)
-                key = _pem_file(user.client_key_data, user.client_key, folder, files)
+        # As in kubectl, credentials are never sent in the clear.
+        authorization = next(iter(found.api_key.values()), "") if server.scheme == "https" else ""
         return Access(
             server=str(server).rstrip("/"),
-            tls=tls_context(authority, certificate, key, not cluster.insecure_skip_tls_verify),
+            tls=tls_context(found.ssl_ca_cert, found.cert_file, found.key_file, found.verify_ssl),
             authorization=authorization_header(authorization),
             reload=partial(_from_kubeconfig, paths, context),
-            stale_at=stale_at,
-            tls_server_name=cluster.tls_server_name or None,
-            proxy=proxy_for(server, cluster.proxy_url),
+            stale_at=loader.expiry.timestamp() if hasattr(loader, "expiry") else math.inf,
+            tls_server_name=found.tls_server_name or None,
+            proxy=proxy_for(server, found.proxy),
         )
 
 
-def _authorization_of(user: User, folder: Path) -> str:
-    if token := user.token or (user.token_file and (folder / user.token_file).read_text()):
-        return f"Bearer {token}"
-    if user.username and user.password:
-        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    return ""
+def _run_loader(loader: Any) -> SimpleNamespace:
+    if loader._user and loader._user.safe_get("as"):
+        raise InputError("impersonation (the user's `as` field) is not supported")
+    unset = dict.fromkeys(("ssl_ca_cert", "cert_file", "key_file", "tls_server_name", "proxy"))
+    found = SimpleNamespace(host="", api_key={}, verify_ssl=True, **unset)
 
+    # When an exec plugin fails, the loader only logs that, and carries on as nobody.
+    complaints: list[str] = []
 
-def _pem_file(inline: bytes | None, path: str | None, folder: Path, files: ExitStack) -> str | None:
-    """`ssl` takes a key only from a path, so inline data lies in a private folder until `files` is closed."""
-    if inline:
-        file = Path(files.enter_context(TemporaryDirectory())) / "pem"
-        file.write_bytes(inline)
-        return str(file)
-    if path and not (folder / path).is_file():
-        raise InputError(f"there is no file {folder / path}")
-    return str(folder / path) if path else None
+    def intercept(record: logging.LogRecord) -> bool:
+        if record.module == "kube_config":
+            complaints.append(record.getMessage())
+        return record.module != "kube_config"
+
+    logging.root.addFilter(intercept)
+    try:
+        loader.load_and_set(found)
+    finally:
+        logging.root.removeFilter(intercept)
+    if complaints and not found.api_key and not found.cert_file:
+        raise InputError(f"the exec plugin failed: {complaints[0]}")
+    return found
 
 
 def tls_context(
@@ -148,6 +153,8 @@ def blaming(source: str) -> Iterator[None]:
             problem = f"a certificate or key cannot be used: {error}"
         elif isinstance(error, InputError | OSError) or type(error).__name__ == "ConfigException":
             problem = _QUOTED_ENTRY.sub("", str(error)).removeprefix("Invalid kube-config file. ")
+        elif mark := getattr(error, "problem_mark", None):
+            problem = f"line {mark.line + 1} is not valid YAML"
         else:
             problem = f"its content does not have the expected form ({type(error).__name__})"
         raise InputError(f"{source}: {problem}") from None

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
+from msgspec import Struct
 from yarl import URL
 
 from bayplan.kube.access import Access, authorization_header, blaming, tls_context
-from bayplan.kube.kubeconfig import Cluster, Config, Entry, User, cluster_of, user_of
 from bayplan.kube.proxies import proxy_for
 from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Json
 from bayplan.objects.yaml_values import yaml_to_json
 
 _REFUSED = {
@@ -26,13 +27,40 @@ _REFUSED = {
 }
 
 
+class _Entry(Struct):
+    name: str = ""
+    cluster: Json | None = None
+    user: Json | None = None
+    context: Json | None = None
+
+
+class _Config(Struct, rename="kebab"):
+    current_context: str | None = None
+    clusters: list[_Entry] | None = None
+    users: list[_Entry] | None = None
+    contexts: list[_Entry] | None = None
+
+
+class _Cluster(Struct, rename="kebab"):
+    server: str = ""
+    certificate_authority_data: bytes | None = None
+    tls_server_name: str | None = None
+    proxy_url: str | None = None
+
+
+class _User(Struct, rename="kebab"):
+    token: str | None = None
+    client_certificate_data: bytes | None = None
+    client_key_data: bytes | None = None
+
+
 def inline_access(kubeconfig: bytes) -> Access:
     """Raises InputError, which quotes none of the content."""
     with blaming("kubeconfig"):
         document = next(yaml_to_json(kubeconfig), None)
         if not document:
             raise InputError("it is empty")
-        config = msgspec.json.decode(document.json, type=Config)
+        config = msgspec.json.decode(document.json, type=_Config)
         for entry in (*(config.clusters or ()), *(config.users or ())):
             for field, value in (*(entry.cluster or {}).items(), *(entry.user or {}).items()):
                 if field in _REFUSED and value not in (None, False, ""):
@@ -40,17 +68,17 @@ def inline_access(kubeconfig: bytes) -> Access:
         context = _named(config.contexts, config.current_context, "current-context").context or {}
         cluster = _named(config.clusters, context.get("cluster"), "the context's cluster").cluster
         user = _named(config.users, context.get("user"), "the context's user").user
-        return _access(cluster_of(cluster or {}), user_of(user or {}))
+        return _access(msgspec.convert(cluster or {}, _Cluster), msgspec.convert(user or {}, _User))
 
 
-def _named(entries: list[Entry] | None, name: str | None, what: str) -> Entry:
+def _named(entries: list[_Entry] | None, name: str | None, what: str) -> _Entry:
     for entry in entries or ():
         if entry.name == name:
             return entry
     raise InputError(f"{what} is not set, or names no entry")
 
 
-def _access(cluster: Cluster, user: User) -> Access:
+def _access(cluster: _Cluster, user: _User) -> Access:
     server = URL(cluster.server)
     if server.scheme != "https" or not server.host or server.user or server.password or server.query_string:
         raise InputError("the cluster's server must be an address like https://host:6443")
