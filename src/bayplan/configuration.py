@@ -12,7 +12,7 @@ from bayplan.frontends.kueue.configuration import VERSIONS, apply_configuration
 from bayplan.frontends.kueue.configuration_process import NO_LISTENER, address_at
 from bayplan.jobs.kinds import frameworks
 from bayplan.model.clock import Millis
-from bayplan.model.settings import Settings, Strategy
+from bayplan.model.settings import BESIDE_KUEUE_LEASE, Settings, Strategy
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.meta import Json, decode_at
@@ -44,6 +44,7 @@ class OwnSettings(StrictWire, frozen=True):
     api_version: str
     kind: str
     scheduler_names: Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
+    beside_kueue: bool | None = None
     placement: Literal["Pack", "Spread"] | None = None
     repair_timeout: _Length = None
     pods_timeout: _Length = None
@@ -75,7 +76,22 @@ def settings_from(documents: Iterable[Document], defaults: Settings | None = Non
             else:
                 settings, remarks = apply_configuration(document.body, settings, frameworks())
                 warnings = [document.describe(remark) for remark in remarks]
-    return settings, warnings
+    return _with_own_lease(settings), warnings
+
+
+def _with_own_lease(settings: Settings) -> Settings:
+    """Beside Kueue, whatever `leaderElection` names: that may be Kueue's own Configuration."""
+    if not (settings.beside_kueue and settings.election):
+        return settings
+    return replace(settings, election=replace(settings.election, name=BESIDE_KUEUE_LEASE, namespace=settings.namespace))
+
+
+def beside_kueue(documents: Iterable[Document]) -> list[Document]:
+    """The documents, with `besideKueue` set."""
+    found = list(documents)
+    own = next((each for each in found if each.body["kind"] == "Settings"), None)
+    body = (own.body if own else BLANK["Settings"]) | {"besideKueue": True}
+    return [*(each for each in found if each is not own), Document(own.source if own else "--beside-kueue", body)]
 
 
 def configuration_documents(path: Path) -> list[Document]:
@@ -110,6 +126,7 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
     own = decode_strictly(msgspec.json.encode(body), OwnSettings)
     given = {
         "scheduler_names": own.scheduler_names and tuple(dict.fromkeys(own.scheduler_names)),
+        "beside_kueue": own.beside_kueue,
         "strategy": own.placement and Strategy(own.placement),
         "repair_timeout": _millis("repairTimeout", own.repair_timeout),
         "pods_timeout": _millis("podsTimeout", own.pods_timeout),
@@ -128,6 +145,8 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
     if given["volume_timeout"] == 0:
         raise FieldError("volumeTimeout", "must be more than 0, or no volume could be provisioned in time")
     settings = replace(settings, **{name: value for name, value in given.items() if value is not None})
+    if settings.beside_kueue and settings.as_yunikorn:
+        raise FieldError("besideKueue", "does not go with yunikorn among the schedulerNames")
     if settings.yunikorn_address and not settings.as_yunikorn:
         raise FieldError("yunikornAddress", "needs yunikorn among the schedulerNames")
     return settings if own.holding.enabled else replace(settings, hold_after=None)

@@ -34,6 +34,9 @@ def manifests(
             "--visibility", help="Register the visibility API too. While bayplan is down, it stalls namespace deletion."
         ),
     ] = False,
+    beside: Annotated[
+        bool, typer.Option("--beside-kueue", help="Leave Kueue in charge, and place the jobs of the queues that ask.")
+    ] = False,
     chart: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Copy the Helm chart there, with these flags as defaults."),
@@ -48,7 +51,7 @@ def manifests(
 ) -> None:
     """Print the whole install. Give it to `kubectl apply --server-side -f -`."""
     from bayplan.cli import terminal
-    from bayplan.configuration import configuration_documents, settings_from
+    from bayplan.configuration import beside_kueue, configuration_documents, settings_from
     from bayplan.install import whole
     from bayplan.install.helm import chart_files
     from bayplan.objects.documents import dump_yaml
@@ -66,7 +69,10 @@ def manifests(
     if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
         raise InputError(f"--namespace: {namespace!r} is not a namespace's name")
     given = configuration_documents(config) if config else []
+    given = beside_kueue(given) if beside else given
     settings, warnings = settings_from(given)
+    if settings.beside_kueue and visibility:
+        raise InputError("beside Kueue, the visibility API is Kueue's: leave --visibility out")
     terminal.note(*warnings)
     values = _values(image, kubelet_dir, kubelet_config)
     if chart:

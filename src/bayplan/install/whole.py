@@ -6,6 +6,7 @@ from copy import deepcopy
 
 from bayplan.configuration import BLANK, settings_from
 from bayplan.install import pods, visibility
+from bayplan.install.beside_kueue import installation_beside_kueue, own_definitions
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import API_EXTENSIONS, APP, INSTALLED, NAME
 from bayplan.install.rights import installation
@@ -55,6 +56,8 @@ def outside(settings: Settings, url: str | None, *, visible: bool) -> list[Json]
 
 def definitions(settings: Settings, url: str | None) -> list[Json]:
     """The CRDs alone. Raises InputError."""
+    if settings.beside_kueue:
+        return own_definitions()
     return definitions_with_conversion(settings, url) if _has_webhooks(settings, url) else custom_resource_definitions()
 
 
@@ -63,6 +66,8 @@ def _has_webhooks(settings: Settings, url: str | None) -> bool:
 
 
 def _rights(settings: Settings, url: str | None) -> list[Json]:
+    if settings.beside_kueue:
+        return installation_beside_kueue(settings, url)
     own = installation_with_webhooks(settings, url) if _has_webhooks(settings, url) else installation(settings)
     policies = [*own_node_only(settings.namespace), *workload_policy(settings.namespace)]
     return [*own, *policies, *roles(settings), *kueue_roles()]
