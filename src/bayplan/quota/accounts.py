@@ -133,10 +133,10 @@ class Account:
         if not self.parent:
             return pool - used
         above = self.parent._headroom(fr)
-        kept = self.kept.get(fr, 0)
-        if (limit := self._borrowing_limit(fr)) is not None:
-            above = min(above, pool + limit - max(used, kept))
-        return max(0, kept - used) + above
+        kept, quota = self.kept.get(fr, 0), self.quotas.get(fr)
+        if quota and quota.borrowing_limit is not None:
+            above = min(above, pool + quota.borrowing_limit - max(used, kept))
+        return above + kept - used if kept > used else above
 
     def _borrowing_limit(self, fr: FlavorResource) -> int | None:
         quota = self.quotas.get(fr)

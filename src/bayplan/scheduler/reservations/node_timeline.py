@@ -1,6 +1,6 @@
 """What one node has free at any later moment, if its pods end when expected and no others start."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import TypeAlias
 
@@ -18,6 +18,9 @@ ALREADY: Millis = -1
 Steps: TypeAlias = Sequence[tuple[Millis, int]]
 """A number over time, starting at 0: each moment at which it changes, and by how much."""
 
+Tails: TypeAlias = dict[tuple[Interval, ...], tuple[list[Mapping[str, int]], Steps]]
+"""By intervals that fill a node: the last such node's free and reserved amounts, and its steps after the first starts."""
+
 _MOST_REMEMBERED = 32
 
 
@@ -34,7 +37,7 @@ def copies_in(free: Mapping[str, int], needs: Mapping[str, int]) -> int:
 class NodeTimeline:
     """Valid until the node, a pod on it, or the expected end of one changes."""
 
-    __slots__ = ("_endings", "_least", "_node", "_steps", "free")
+    __slots__ = ("_emptied", "_endings", "_least", "_node", "_steps", "free")
 
     def __init__(self, node: Node, pods: Sequence[tuple[Millis, Pod]]) -> None:
         """Each pod comes with its expected end."""
@@ -43,17 +46,41 @@ class NodeTimeline:
         for _, pod in pods:
             add_pod(free, pod, -1)
         self._endings = sorted([each for each in pods if each[0] < FOREVER], key=itemgetter(0))
-        self._steps: dict[Hashable, Steps] = {}
+        self._steps: dict[Shape, Steps] = {}  # with no interval here
+        self._emptied: dict[str, int] | None = None
         self._least: dict[tuple[Interval, ...], dict[str, int]] = {}
 
-    def slots(self, shape: Shape, length: Millis, intervals: tuple[Interval, ...]) -> Steps:
-        """By start time, how many such pods could run here for `length`, beside the intervals on this node."""
-        key = (shape, length, intervals) if intervals else shape
-        if (steps := self._steps.get(key)) is None:
+    def slots(self, shape: Shape, length: Millis, intervals: tuple[Interval, ...], tails: Tails) -> Steps:
+        """By start time, how many such pods could run here for `length`, beside the intervals on this node.
+
+        `tails` is shared by the calls for one shape and length.
+        """
+        if (alone := self._steps.get(shape)) is None:
             if len(self._steps) >= _MOST_REMEMBERED:
                 self._steps.clear()
-            steps = self._steps[key] = self._slots(shape, length, intervals) if suits(shape, self._node) else ()
-        return steps
+            levels = self._levels(needs_of(shape.requests), ()) if suits(shape, self._node) else {}
+            alone = self._steps[shape] = _steps_of(levels)
+        if not intervals or not suits(shape, self._node):
+            return alone
+        first = intervals[0].start if len(intervals) == 1 else min([each.start for each in intervals])
+        if self._endings and self._endings[-1][0] > first:
+            return self._beside(shape, length, intervals)[0]
+        # Every pod that ends has ended by the first interval. If that leaves no room, a gang's nodes differ only before it.
+        name = self._node.name
+        likeness = [self._emptied or self._empty(), *[each.needs[name] for each in intervals]]
+        if not (known := tails.get(intervals)) or known[0] != likeness:
+            steps, levels = self._beside(shape, length, intervals)
+            if not levels[first]:
+                tails[intervals] = likeness, [step for step in steps if step[0] > first]
+            return steps
+        if not alone or alone[0][0] >= (too_late := max(ALREADY, first - length + 1)):
+            return known[1]
+        head = [step for step in alone if step[0] < too_late]
+        return [*head, (too_late, -sum([change for _, change in head])), *known[1]]
+
+    def copies(self, shape: Shape, needs: Mapping[str, int]) -> int:
+        """How many such pods fit now."""
+        return copies if (copies := copies_in(self.free, needs)) and suits(shape, self._node) else 0
 
     def least_free(self, intervals: tuple[Interval, ...]) -> Mapping[str, int]:
         """The least that is free of each resource when one of the intervals starts. Between starts it only rises."""
@@ -68,7 +95,7 @@ class NodeTimeline:
 
     def room_lost(self, shape: Shape, needs: Mapping[str, int], intervals: tuple[Interval, ...]) -> int:
         """How many such pods that fit now would be in the way of one of the intervals."""
-        if not (copies := copies_in(self.free, needs)) or not suits(shape, self._node):
+        if not (copies := self.copies(shape, needs)):
             return 0
         return max(0, copies - copies_in(self.least_free(intervals), needs))
 
@@ -84,22 +111,19 @@ class NodeTimeline:
                     free[resource] = free.get(resource, 0) - amount
         return free
 
-    def _slots(self, shape: Shape, length: Millis, intervals: Sequence[Interval]) -> Steps:
-        needs = needs_of(shape.requests)
-        levels = dict(self._levels(needs, intervals))
-        if intervals:
-            levels = _lasting(levels, [each.start for each in intervals], length)
-        steps, before = [], 0
-        for moment, copies in levels.items():
-            if copies != before:
-                steps.append((moment, copies - before))
-                before = copies
-        return steps
+    def _empty(self) -> dict[str, int]:
+        """What is free once every pod that ends has ended."""
+        self._emptied = self._free_at(FOREVER, ())
+        return self._emptied
 
-    def _levels(self, needs: Mapping[str, int], intervals: Sequence[Interval]) -> Iterator[tuple[Millis, int]]:
+    def _beside(self, shape: Shape, length: Millis, intervals: Sequence[Interval]) -> tuple[Steps, dict[Millis, int]]:
+        levels = self._levels(needs_of(shape.requests), intervals)
+        return _steps_of(_lasting(levels, [each.start for each in intervals], length)), levels
+
+    def _levels(self, needs: Mapping[str, int], intervals: Sequence[Interval]) -> dict[Millis, int]:
         """How many pods fit after each change, in order of time."""
         free = self.free.copy()
-        yield ALREADY, copies_in(free, needs)
+        levels = {ALREADY: copies_in(free, needs)}
         changes = [(end, (*pod.shape.requests, (PODS, 1)), 1) for end, pod in self._endings]
         for each in intervals:
             taken = tuple(each.needs[self._node.name].items())
@@ -111,7 +135,17 @@ class NodeTimeline:
         for moment, amounts, sign in changes:
             for resource, amount in amounts:
                 free[resource] = free.get(resource, 0) + sign * amount
-            yield moment, copies_in(free, needs)
+            levels[moment] = copies_in(free, needs)
+        return levels
+
+
+def _steps_of(levels: Mapping[Millis, int]) -> Steps:
+    steps, before = [], 0
+    for moment, copies in levels.items():
+        if copies != before:
+            steps.append((moment, copies - before))
+            before = copies
+    return steps
 
 
 def outside(steps: Steps, windows: Sequence[tuple[Millis, Millis]]) -> Steps:

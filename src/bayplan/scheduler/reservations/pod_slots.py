@@ -1,7 +1,7 @@
 """How many pods of one shape could start at any later moment, over all nodes."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 
@@ -11,7 +11,7 @@ from bayplan.model.booking import Booking
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod, Shape
 from bayplan.scheduler.reservations.interval import FOREVER, Interval
-from bayplan.scheduler.reservations.node_timeline import ALREADY, Steps, outside
+from bayplan.scheduler.reservations.node_timeline import ALREADY, Steps, Tails, outside
 from bayplan.scheduler.reservations.profile import AvailabilityProfile
 
 _MOMENT = itemgetter(0)
@@ -106,13 +106,18 @@ class PodSlots:
             total += change
         return moment if total >= pods else FOREVER
 
-    def _count(self, nodes: Iterable[str]) -> None:
+    def _count(self, nodes: set[str]) -> None:
         profile, shape, length, changes, known = self._profile, self._shape, self._length, self._changes, self._steps
         added = []
+        tails: Tails = {}
+        on: dict[str, tuple[Interval, ...]] = {}
+        for interval in self._intervals:
+            for node in interval.needs.keys() & nodes:
+                on[node] = (*on.get(node, ()), interval)
         for node in nodes:
-            intervals = tuple([each for each in self._intervals if node in each.needs]) if self._intervals else ()
             timeline = profile.node(node, self._gone)
-            before, steps = known.get(node, ()), timeline.slots(shape, length, intervals) if timeline else ()
+            before = known.get(node, ())
+            steps = timeline.slots(shape, length, on.get(node, ()), tails) if timeline else ()
             if self._closing and (windows := [(at, each.end) for at, each in self._closing if node in each.nodes]):
                 steps = outside(steps, windows)
             known[node] = steps

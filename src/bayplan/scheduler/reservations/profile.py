@@ -2,12 +2,14 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.workload import Usage, Workload
+from bayplan.placement.free_resources import needs_of
 from bayplan.placement.lru import LruCache
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
@@ -18,6 +20,17 @@ from bayplan.scheduler.reservations.quota_timeline import QuotaTimeline, contest
 from bayplan.scheduler.runs import Run
 
 _MOMENT = itemgetter(0)
+_MOST_RECOUNTED = 32
+
+
+@dataclass(slots=True)
+class _Tally:
+    """How many pods of one shape fit."""
+
+    needs: dict[str, int]
+    seen: int = -FOREVER  # of the changes of nodes
+    copies: dict[str, int] | None = None  # by node
+    total: int = 0
 
 
 class AvailabilityProfile:
@@ -37,6 +50,7 @@ class AvailabilityProfile:
         self._nodes: dict[str, NodeTimeline] = {}  # made when first asked for
         self._needs: LruCache[Hashable, Needs] = LruCache(1024)
         self._room: dict[Shape, int] = {}
+        self._tallies: LruCache[Shape, _Tally] = LruCache(64)
         self._log: list[str] = []  # the nodes of the latest changes
         self.node_changes = 0
         for key, run in cache.runs.items():
@@ -93,15 +107,35 @@ class AvailabilityProfile:
     def room_for(self, pod: Pod) -> int:
         """At most how many such pods fit now. This and `nodes_with_room` must not be asked within a transaction."""
         if (room := self._room.get(pod.shape)) is None:
-            cluster = self.cache.node_cache.cluster
-            room = self._room[pod.shape] = cluster.room_for(pod) if cluster.nodes else 0
+            room = self._room[pod.shape] = self._count_room(pod) if self.cache.node_cache.cluster.nodes else 0
         return room
 
     def nodes_with_room(self, pod: Pod) -> list[str]:
-        if not (cluster := self.cache.node_cache.cluster).nodes:
-            return []
-        names, copies, _ = cluster.columns([pod], ())
-        return [names[row] for row in copies.nonzero()[0].tolist()]
+        return list(self._copies_by_node(pod)) if self.cache.node_cache.cluster.nodes else []
+
+    def _count_room(self, pod: Pod) -> int:
+        """A shape that is asked about again within a few changes is counted by node, and then only where nodes change."""
+        shape, tally = pod.shape, self._tallies.get(pod.shape, lambda: _Tally(needs_of(pod.shape.requests)))
+        changed, tally.seen = self.changed_since(tally.seen), self.node_changes
+        if changed is None or len(changed) > _MOST_RECOUNTED or shape.ports:
+            tally.copies = None
+            return self.cache.node_cache.cluster.room_for(pod)
+        if tally.copies is None:
+            tally.copies = self._copies_by_node(pod)
+            tally.total = sum(tally.copies.values())
+            return tally.total
+        for name in changed:
+            copies = timeline.copies(shape, tally.needs) if (timeline := self.node(name)) else 0
+            tally.total += copies - tally.copies.pop(name, 0)
+            if copies:
+                tally.copies[name] = copies
+        return tally.total
+
+    def _copies_by_node(self, pod: Pod) -> dict[str, int]:
+        """How many such pods fit now on each node that takes any."""
+        names, copies, _ = self.cache.node_cache.cluster.columns([pod], ())
+        rows = copies.nonzero()[0]
+        return dict(zip([names[row] for row in rows.tolist()], copies[rows, 0].tolist(), strict=True))
 
     def next_change(self, moment: Millis, intervals: Iterable[Interval]) -> Millis:
         """The first moment after this one at which anything is given back."""
