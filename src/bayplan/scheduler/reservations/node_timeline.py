@@ -19,7 +19,7 @@ Steps: TypeAlias = Sequence[tuple[Millis, int]]
 """A number over time, starting at 0: each moment at which it changes, and by how much."""
 
 Tails: TypeAlias = dict[tuple[Interval, ...], tuple[list[Mapping[str, int]], Steps]]
-"""By intervals that fill a node: the last such node's free and reserved amounts, and its steps after the first starts."""
+"""By intervals that fill a node: its free and reserved amounts, and its steps after the first one starts."""
 
 _MOST_REMEMBERED = 32
 
@@ -65,7 +65,7 @@ class NodeTimeline:
         first = intervals[0].start if len(intervals) == 1 else min([each.start for each in intervals])
         if self._endings and self._endings[-1][0] > first:
             return self._beside(shape, length, intervals)[0]
-        # Every pod that ends has ended by the first interval. If that leaves no room, a gang's nodes differ only before it.
+        # Its pods have ended by the first interval. If that fills it, a gang's nodes differ only before that starts.
         name = self._node.name
         likeness = [self._emptied or self._empty(), *[each.needs[name] for each in intervals]]
         if not (known := tails.get(intervals)) or known[0] != likeness:

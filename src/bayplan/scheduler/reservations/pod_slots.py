@@ -40,6 +40,7 @@ class PodSlots:
         self._ready = 0  # the sum of the steps at `ALREADY`
         self._horizon = ALREADY
         self._seen = -FOREVER  # of the profile's changes of nodes
+        self._picked: tuple[int, Millis, tuple[str, ...]] | None = None  # until a step at or before its moment changes
 
     def repair(self, intervals: Sequence[Interval], gone: Mapping[str, Sequence[str]]) -> None:
         """Count beside these intervals, and without the workloads in `gone`, which gives the nodes of each."""
@@ -48,7 +49,7 @@ class PodSlots:
         self._seen = profile.node_changes
         if changed is None:
             self._steps, self._changes, self._ready, self._horizon = {}, [], 0, ALREADY
-            self._intervals, self._gone = (), {}
+            self._intervals, self._gone, self._picked = (), {}, None
             changed = profile.nodes_with_room(Pod(replace(self._shape, ports=())))
         stale = set(changed)
         if intervals != self._intervals:
@@ -81,6 +82,11 @@ class PodSlots:
 
     def pick(self, pods: int, moment: Millis) -> tuple[str, ...]:
         """A node for each pod, at a moment that `first` gave: the room that comes free last, so that least idles."""
+        if not self._picked or self._picked[:2] != (pods, moment):
+            self._picked = pods, moment, self._pick(pods, moment)
+        return self._picked[2]
+
+    def _pick(self, pods: int, moment: Millis) -> tuple[str, ...]:
         changes, picked = self._changes, list[str]()
         lost: dict[str, int] = {}  # by node: the room that goes again before the moment
         for place in range(bisect_right(changes, moment, key=_MOMENT) - 1, -1, -1):
@@ -108,7 +114,7 @@ class PodSlots:
 
     def _count(self, nodes: set[str]) -> None:
         profile, shape, length, changes, known = self._profile, self._shape, self._length, self._changes, self._steps
-        added = []
+        added, earliest = [], FOREVER
         tails: Tails = {}
         on: dict[str, tuple[Interval, ...]] = {}
         for interval in self._intervals:
@@ -124,10 +130,18 @@ class PodSlots:
             if steps != before:
                 for moment, change in before:
                     del changes[bisect_left(changes, (moment, node))]
-                    self._ready -= change if moment == ALREADY else 0
+                    if moment < earliest:
+                        earliest = moment
+                    if moment == ALREADY:
+                        self._ready -= change
                 for moment, change in steps:
                     added.append((moment, node, change))
-                    self._ready += change if moment == ALREADY else 0
+                    if moment < earliest:
+                        earliest = moment
+                    if moment == ALREADY:
+                        self._ready += change
+        if self._picked and earliest <= self._picked[1]:
+            self._picked = None
         if len(added) > _FEW + len(changes) // _FEW:
             changes += added
             changes.sort()

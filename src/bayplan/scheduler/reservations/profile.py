@@ -114,7 +114,7 @@ class AvailabilityProfile:
         return list(self._copies_by_node(pod)) if self.cache.node_cache.cluster.nodes else []
 
     def _count_room(self, pod: Pod) -> int:
-        """A shape that is asked about again within a few changes is counted by node, and then only where nodes change."""
+        """A shape that is asked about again within a few changes is recounted only on the nodes that changed."""
         shape, tally = pod.shape, self._tallies.get(pod.shape, lambda: _Tally(needs_of(pod.shape.requests)))
         changed, tally.seen = self.changed_since(tally.seen), self.node_changes
         if changed is None or len(changed) > _MOST_RECOUNTED or shape.ports:
