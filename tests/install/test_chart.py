@@ -102,6 +102,18 @@ CONFIGURATIONS = {
             )
         ],
     ),
+    "beside Kueue, with its configuration": (
+        "batch",
+        [
+            kueue_configuration(
+                leaderElection={"resourceName": "lead"},
+                integrations={"frameworks": ["batch/job"]},
+                internalCertManagement={"webhookServiceName": "hooks", "webhookSecretName": "keys"},
+                objectRetentionPolicies={"workloads": {"afterDeactivatedByKueue": "1h"}},
+            ),
+            settings(besideKueue=True),
+        ],
+    ),
     "with no listener that can be turned off": (
         HOME,
         [

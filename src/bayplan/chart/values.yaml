@@ -8,11 +8,12 @@ imagePullSecrets: []
 # The fields of Kueue's Configuration, such as fairSharing, integrations and waitForPodsReady. Those of Kueue's own
 # chart can be pasted in. They also shape the rights, webhooks and ports. A change replaces the scheduler's pods.
 configuration: {}
-# The fields of bayplan's Settings, such as schedulerNames, placement and holding.
+# The fields of bayplan's Settings, such as schedulerNames, placement and holding. With besideKueue: true, Kueue stays in
+# charge, and the release has none of its CRDs or roles.
 settings: {}
 
 # Install and upgrade Kueue's CRDs and the NodeResourceTopology. Set false where they are installed already.
-# bayplan's own CRD is always installed. Helm never deletes a CRD.
+# The Reservation's CRD does not depend on this. Helm never deletes a CRD.
 crds: true
 # Register Kueue's visibility API. While no replica leads, it stalls the deletion of namespaces.
 visibility: false

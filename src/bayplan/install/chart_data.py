@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from bayplan.configuration import BLANK, OwnSettings, settings_from
 from bayplan.controllers.routing.lookups import queued_kinds
@@ -30,7 +31,12 @@ _SCHEMA = "values.schema.json"
 
 def generated_files() -> dict[str, str]:
     """The text of each file, by its path in the chart."""
-    data = {"crds": {"items": whole.definitions(_settings(), None)}, "rights": _rights(), "webhooks": _webhooks()}
+    data = {
+        "crds": {"items": whole.definitions(_settings(), None)},
+        "rights": _rights(beside_kueue=False),
+        "rights-beside-kueue": _rights(beside_kueue=True),
+        "webhooks": _webhooks(),
+    }
     schema = json.loads((CHART / _SCHEMA).read_text()) | {"definitions": _configuration_schemas()}
     files = {f"generated/{name}.yaml": _HEADER + dump_yaml([body]) for name, body in data.items()}
     return files | {_SCHEMA: json.dumps(schema, indent=2) + "\n"}
@@ -40,17 +46,18 @@ def _settings(**fields: object) -> Settings:
     return settings_from([Document("the chart", BLANK["Configuration"] | {"webhook": {}} | fields)])[0]
 
 
-def _rights() -> Json:
+def _rights(*, beside_kueue: bool) -> Json:
     def objects(settings: Settings, *, visible: bool = False) -> list[Json]:
         by_hand = {kind.name for kind in (kinds.DEFINITION, kinds.NAMESPACE, kinds.SERVICE)}
         by_hand |= {kinds.MUTATING.name, kinds.VALIDATING.name}
-        every = whole.outside(settings, None, visible=visible)
+        every = whole.outside(replace(settings, beside_kueue=beside_kueue), None, visible=visible)
         return [each for each in every if each["kind"] not in by_hand and place(each)[0] != "kube-system"]
 
     always = objects(Settings())
-    return {
-        "always": always,
-        "ownCertificate": [each for each in objects(_settings()) if each not in always],
+    rights = {"always": always, "ownCertificate": [each for each in objects(_settings()) if each not in always]}
+    if beside_kueue:
+        return rights
+    return rights | {
         "visibility": [each for each in objects(Settings(), visible=True) if each not in always],
         "rulesToDeleteJobs": rules_for((kind, "", ("delete",)) for kind in JOB_KINDS),
     }
@@ -65,11 +72,15 @@ def _webhooks() -> Json:
     def queued(*names: str) -> list[str]:
         return sorted(map(resource, queued_kinds(_settings(integrations={"frameworks": list(names)}))))
 
-    widest = msgspec.structs.replace(_settings(manageJobsWithoutQueueName=True), scheduler_names=(YUNIKORN,))
+    def configurations(settings: Settings) -> list[Json]:
+        return [each for each in whole.outside(settings, None, visible=False) if "webhooks" in each]
+
+    widest = replace(_settings(manageJobsWithoutQueueName=True), scheduler_names=(YUNIKORN,))
     return {
         "queued": queued(),
         "frameworks": {name: queued(name) for name in sorted(known_frameworks(frameworks()))},
-        "items": [each for each in whole.outside(widest, None, visible=False) if "webhooks" in each],
+        "items": configurations(widest),
+        "besideKueue": configurations(replace(_settings(), beside_kueue=True)),
     }
 
 

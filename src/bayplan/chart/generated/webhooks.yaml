@@ -963,3 +963,75 @@ items:
         namespace: bayplan-system
         name: bayplan-webhook-service
         path: /validate
+besideKueue:
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: MutatingWebhookConfiguration
+  metadata:
+    name: bayplan
+    labels:
+      bayplan.dev/installed: "true"
+  webhooks:
+  - name: checked-pods.bayplan.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      resources:
+      - pods
+      operations:
+      - CREATE
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - bayplan-system
+        - kube-system
+    objectSelector:
+      matchExpressions:
+      - key: bayplan.dev/routed
+        operator: Exists
+    clientConfig:
+      service:
+        namespace: bayplan-system
+        name: bayplan-webhook-service
+        path: /mutate
+  - name: queued-pods.bayplan.dev
+    admissionReviewVersions:
+    - v1
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      resources:
+      - pods
+      operations:
+      - CREATE
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - bayplan-system
+        - kube-system
+    objectSelector:
+      matchExpressions:
+      - key: kueue.x-k8s.io/queue-name
+        operator: Exists
+      - key: kueue.x-k8s.io/podset
+        operator: DoesNotExist
+    clientConfig:
+      service:
+        namespace: bayplan-system
+        name: bayplan-webhook-service
+        path: /mutate

@@ -1,5 +1,5 @@
 {{/*
-What the values `configuration` and `settings` come to, as install/whole.py has it. Each of these gives JSON.
+What the values `configuration` and `settings` come to, as install/whole.py has it. Most of these give JSON.
 */}}
 
 {{/* Kueue's Configuration, with the listeners and leader election that a Deployment needs on by default. */}}
@@ -39,6 +39,18 @@ What the values `configuration` and `settings` come to, as install/whole.py has 
 {{- define "bayplan.settings" -}}
 {{- $usual := dict "apiVersion" "bayplan.dev/v1alpha1" "kind" "Settings" "dashboardAddress" ":8444" -}}
 {{- mergeOverwrite $usual (.Values.settings | default dict | deepCopy) | toJson -}}
+{{- end -}}
+
+{{/* Not empty where Kueue stays in charge, and bayplan is one of its admission checks. */}}
+{{- define "bayplan.besideKueue" -}}
+{{- if (.Values.settings | default dict).besideKueue -}}
+  {{- if .Values.visibility -}}
+    {{- fail "visibility: beside Kueue, the visibility API is Kueue's" -}}
+  {{- else if has "yunikorn" (.Values.settings.schedulerNames | default list) -}}
+    {{- fail "settings.besideKueue: does not go with yunikorn among the schedulerNames" -}}
+  {{- end -}}
+  true
+{{- end -}}
 {{- end -}}
 
 {{/* The text of the scheduler's configuration file. */}}

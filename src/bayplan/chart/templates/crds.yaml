@@ -1,7 +1,10 @@
 {{- $webhooks := (include "bayplan.listeners" . | fromJson).webhooks }}
 {{- $certificate := include "bayplan.certificate" . | fromJson }}
+{{- $beside := include "bayplan.besideKueue" . }}
 {{- range (include "bayplan.generated" (dict "root" . "file" "crds") | fromJson).items }}
-{{- if or $.Values.crds (eq .spec.group "bayplan.dev") }}
+{{- $wanted := or $.Values.crds (eq .spec.group "bayplan.dev") }}
+{{- if $beside }}{{ $wanted = and $.Values.crds (eq .spec.names.kind "NodeResourceTopology") }}{{ end }}
+{{- if $wanted }}
   {{- /* Deleting a CRD would delete every queue. */}}
   {{- $annotations := dict "helm.sh/resource-policy" "keep" }}
   {{- if not $webhooks }}

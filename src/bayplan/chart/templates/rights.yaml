@@ -2,7 +2,8 @@
 {{- $config := include "bayplan.configuration" . | fromJson }}
 {{- $certificate := include "bayplan.certificate" . | fromJson }}
 {{- $schedulers := include "bayplan.schedulers" . | fromJson }}
-{{- $generated := include "bayplan.generated" (dict "root" . "file" "rights") | fromJson }}
+{{- $beside := include "bayplan.besideKueue" . }}
+{{- $generated := include "bayplan.generated" (dict "root" . "file" (empty $beside | ternary "rights" "rights-beside-kueue")) | fromJson }}
 {{- $objects := $generated.always }}
 {{- if and (include "bayplan.listeners" . | fromJson).webhooks (not $certificate.folder) }}
   {{- $objects = concat $objects $generated.ownCertificate }}
@@ -15,6 +16,7 @@
   "namespaces" $config.leaderElection.resourceNamespace
   "secrets" $certificate.secret
 }}
+{{- if $beside }}{{ $_ := unset $names "leases" }}{{ end }}
 {{- $placeholderScheduler := without $schedulers.names "default-scheduler" | first | default "bayplan" }}
 {{- range $object := $objects }}
   {{- $which := printf "%s/%s" .kind .metadata.name }}
@@ -25,7 +27,7 @@
   {{- end }}
   {{- if eq .kind "ServiceAccount" }}
     {{- with $.Values.serviceAccountAnnotations }}{{ $_ := set $object.metadata "annotations" . }}{{ end }}
-  {{- else if eq $which "ClusterRole/bayplan" }}
+  {{- else if and (eq $which "ClusterRole/bayplan") (not $beside) }}
     {{- if dig "objectRetentionPolicies" "workloads" "afterDeactivatedByKueue" "" $config }}
       {{- $_ := set . "rules" (concat .rules $generated.rulesToDeleteJobs) }}
     {{- end }}

@@ -27,13 +27,16 @@
 {{- $closed := dict "failurePolicy" "Fail" "timeoutSeconds" 10 }}
 {{- $open := dict "failurePolicy" "Ignore" "timeoutSeconds" 3 }}
 
-{{- range $object := $generated.items }}
+{{- $beside := include "bayplan.besideKueue" . }}
+{{- range $object := empty $beside | ternary $generated.items $generated.besideKueue }}
   {{- $entries := list }}
   {{- range $entry := .webhooks }}
     {{- $name := trimSuffix ".bayplan.dev" .name }}
     {{- $_ := set .clientConfig.service "name" $certificate.service }}
     {{- $wanted := true }}
-    {{- if hasPrefix "yunikorn-" $name }}
+    {{- if $beside }}
+      {{- /* These two take pods by their labels alone. */}}
+    {{- else if hasPrefix "yunikorn-" $name }}
       {{- $wanted = $schedulers.yunikornNamespace }}
       {{- $_ := set (last .namespaceSelector.matchExpressions) "values" (list $schedulers.yunikornNamespace) }}
     {{- else if eq $name "other-pods" }}
