@@ -7,7 +7,7 @@ COPY src src
 # pip compiles the bytecode, which a read-only filesystem could not keep later. kubernetes.aio is large, and unused.
 RUN python -m venv --without-pip /opt/bayplan \
     && PIP_CONSTRAINT=/source/constraints.txt python -m pip --python /opt/bayplan/bin/python install \
-        --no-cache-dir --only-binary :all: ".[dra]" \
+        --no-cache-dir --only-binary :all: ".[dra,postgres]" \
     && rm -r /opt/bayplan/lib/python*/site-packages/kubernetes/aio
 
 FROM ${BASE}

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from bayplan.configuration import read_configuration
 from bayplan.controllers.explain.explanations import Explanation, Reason, Start
 from bayplan.controllers.frontends.registry import wrap_bare
+from bayplan.history.locations import is_database
 from bayplan.history.traces import Trace, read_trace
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
@@ -85,6 +86,7 @@ def simulate(
     `files` are paths or manifests as dicts. With none and no `example`, or with `kubeconfig` or `context`, a cluster
     is read, and with no `config` its install's settings too.
     `trace` is a file of past jobs to replay on those nodes and queues; given alone, it gets a cluster made for it.
+    A database of `bayplan record`, by its path or URL, brings its own.
     Each of `at` (a duration such as "30d", seconds or a timedelta) gives a snapshot, with its objects if `objects`.
     The `compare` arguments ask for a second run, `Report.alternative`: with these objects added or replaced, without
     "nodes", "queues" or "KIND/NAME", and with another configuration. `progress` is called often with the jobs
@@ -93,7 +95,8 @@ def simulate(
     moments = [_millis(each) for each in ([at] if isinstance(at, str | int | float | timedelta) else at)]
     files = _listed(files)
     alone = trace is not None and not (files or example) and kubeconfig is None and context is None
-    defaults = BATCH_SETTINGS if alone else None
+    trace = trace if trace is None or isinstance(trace, Trace) else Trace(trace)
+    defaults = BATCH_SETTINGS if alone and trace and not is_database(fspath(trace.path)) else None
     other_config = None if compare_config is None else _settings(compare_config, defaults)
     unwanted = [compare_without] if isinstance(compare_without, str) else list(compare_without)
     changes = list(_documents(compare))
@@ -106,9 +109,9 @@ def simulate(
         given, settings, warnings = _read(files, example, kubeconfig, context, config)
     own, replay = given.files, None
     if trace is not None:
-        trace, own = trace if isinstance(trace, Trace) else Trace(trace), list(own)
+        own = list(own)
         replay = Replay(trace, read_trace(trace), own, given.cluster)
-        own = [*own, *replay.nodes]
+        own, given = [*own, *replay.nodes], given._replace(cluster=replay.cluster)
     elif comparing:
         own = list(own)
     scenario_of = replay.scenario if replay else Scenario

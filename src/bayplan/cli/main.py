@@ -15,6 +15,7 @@ from bayplan.cli.manifests import manifests
 from bayplan.cli.migrate import migrate
 from bayplan.cli.numa import numa
 from bayplan.cli.queues import queues
+from bayplan.cli.record import record, usage
 from bayplan.cli.reserve import reserve
 from bayplan.cli.run import run
 from bayplan.cli.sandbox import sandbox
@@ -46,7 +47,7 @@ def root(
 
 
 _DAILY = run, sandbox, simulate, explain, queues, jobs, extend, reserve, dashboard, example
-for command in *_DAILY, manifests, migrate, uninstall, agent:
+for command in *_DAILY, record, usage, manifests, migrate, uninstall, agent:
     app.command()(command)
 app.add_typer(numa, name="numa")
 

@@ -42,6 +42,9 @@ def manifests(
         typer.Option(metavar="FOLDER", help="Copy the Helm chart there, with these flags as defaults."),
     ] = None,
     crds: Annotated[bool, typer.Option("--crds", help="Print only the CRDs.")] = False,
+    recorder: Annotated[
+        bool, typer.Option("--recorder", help="Print only the read-only role for `bayplan record`.")
+    ] = False,
     external: Annotated[
         bool, typer.Option("--external", help="Print only CRDs and rights, for processes that you run yourself.")
     ] = False,
@@ -54,9 +57,15 @@ def manifests(
     from bayplan.configuration import beside_kueue, configuration_documents, settings_from
     from bayplan.install import whole
     from bayplan.install.helm import chart_files
+    from bayplan.install.recorder import recorder_role
     from bayplan.objects.documents import dump_yaml
 
     partial = crds or external or webhook_url is not None
+    if recorder:
+        if partial or any((config, image, namespace, kubelet_dir, kubelet_config, visibility, beside, chart)):
+            raise InputError("--recorder prints only one ClusterRole, and goes with no other flag")
+        sys.stdout.write(dump_yaml([recorder_role()]))
+        return
     if partial and any(each is not None for each in (image, kubelet_dir, kubelet_config, chart, namespace)):
         raise InputError(
             "--image, --namespace, --kubelet-dir, --kubelet-config and --chart are for the whole install, "

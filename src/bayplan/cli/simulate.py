@@ -43,6 +43,8 @@ def simulate(
     cpus: trace_options.Cpus = None,
     nodes: trace_options.Nodes = None,
     strict_fifo: trace_options.StrictFifo = False,
+    since: trace_options.Since = None,
+    until: trace_options.Until = None,
 ) -> None:
     """Run the scheduler in virtual time. The input is files, a copy of a cluster, or a trace of past jobs."""
     import bayplan
@@ -64,9 +66,13 @@ def simulate(
         cpus=cpus,
         nodes=nodes,
         strict_fifo=strict_fifo,
+        since=since,
+        until=until,
     )
     if trace is None and (time_unit or past != bayplan.Trace("")):
-        flags = "--column, --time-unit, --date-order, --queue, --gpus, --cpus, --nodes and --strict-fifo"
+        flags = (
+            "--column, --time-unit, --date-order, --queue, --gpus, --cpus, --nodes, --strict-fifo, --since and --until"
+        )
         raise InputError(f"{flags} are for a trace; give --trace FILE")
     if html and not html.parent.is_dir():
         raise InputError(f"{html}: the folder {html.parent} does not exist")

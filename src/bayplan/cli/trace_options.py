@@ -9,7 +9,9 @@ from bayplan.objects.errors import InputError
 
 TraceFile = Annotated[
     str | None,
-    typer.Option("--trace", metavar="FILE", help="Replay past jobs: SWF, sacct --parsable2 or CSV, gzipped or not."),
+    typer.Option(
+        "--trace", metavar="FILE", help="Replay past jobs: SWF, sacct --parsable2, CSV, or a database of `record`."
+    ),
 ]
 Columns = Annotated[
     list[str] | None,
@@ -37,6 +39,10 @@ Nodes = Annotated[
     typer.Option("--nodes", metavar="N", help="Divide those among equal nodes. By default they are one pool."),
 ]
 StrictFifo = Annotated[bool, typer.Option("--strict-fifo", help="Run a trace in order, with no backfill.")]
+Since = Annotated[
+    str | None, typer.Option("--since", metavar="TIME", help="Of a recorded history, from this date, or time ago: 30d.")
+]
+Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Likewise, up to this time.")]
 
 
 def pairs(flag: str, given: Sequence[str] | None, default_key: str | None = None) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""What really happened on a cluster: its jobs, read from the files that batch systems write."""
+"""What really happened on a cluster: its jobs, from the recorder or from the files that batch systems write."""

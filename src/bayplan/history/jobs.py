@@ -1,11 +1,13 @@
 """A cluster's history in the one form that every source is read into."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
 from bayplan.model.clock import Millis
+from bayplan.model.quantity import Amounts
+from bayplan.objects.documents import Document
 from bayplan.objects.limits import UnreadableError
 from bayplan.objects.words import listed
 
@@ -29,6 +31,8 @@ class PastJob(Struct, frozen=True, kw_only=True, gc=False):
     millicores: int = 0
     memory: int = 0
     nodes: int = 0
+    devices: Amounts = ()  # GPUs and other extended resources, where the source has their names
+    placement: bytes = b""  # fields of its pods' spec that choose nodes, as JSON
 
 
 class History(Struct, frozen=True, kw_only=True):
@@ -36,6 +40,8 @@ class History(Struct, frozen=True, kw_only=True):
     jobs: list[PastJob]  # by submission, with ties in the source's order; never empty
     processors: int | None = None  # the size of the machine, where the source states it
     notes: tuple[str, ...] = ()
+    cluster: Sequence[Document] = ()  # the nodes and queues of the time, where the source has them
+    routes: Mapping[str, str] = {}  # the ClusterQueue among those, for each queue that had another name
 
 
 class UnusableRowError(Exception):

@@ -11,6 +11,7 @@ from bayplan.history.cells import DATE_ORDERS
 from bayplan.history.columns import check_choices
 from bayplan.history.jobs import History, Tally
 from bayplan.history.lines import read_lines
+from bayplan.history.locations import is_database
 from bayplan.history.swf import is_swf, read_swf
 from bayplan.history.tables import find_header, read_table
 from bayplan.model.clock import DAY
@@ -36,12 +37,18 @@ class Trace(Struct, frozen=True):
     cpus: int | None = None
     nodes: int | None = None  # equal nodes that share those; by default, one pool
     strict_fifo: bool = False
+    since: str | None = None  # these two choose a part of a recorded history
+    until: str | None = None
 
 
 def read_trace(trace: Trace) -> History:
     """Raises InputError."""
     if not (path := fspath(trace.path)):
         raise InputError("the trace's file name is empty")
+    if is_database(path):
+        return _read_recorded(path, trace)
+    if trace.since or trace.until:
+        raise InputError("--since and --until are for a database of `bayplan record`")
     check_choices(trace.columns, trace.time_unit)
     if trace.date_order not in (None, *DATE_ORDERS):
         raise InputError(f"--date-order: give {' or '.join(DATE_ORDERS)}")
@@ -62,6 +69,16 @@ def read_trace(trace: Trace) -> History:
         raise InputError(printable(f"{source}: {problem}; if the times are not in seconds, give --time-unit ms or us"))
     notes = tuple(printable(f"{source}: {note}") for note in tally.notes())
     return History(source=source, jobs=jobs, processors=processors, notes=notes)
+
+
+def _read_recorded(location: str, trace: Trace) -> History:
+    # These import SQLAlchemy, which is slow, and which no other input needs.
+    from bayplan.history.past import period_of
+    from bayplan.history.replayed import read_recorded
+
+    if trace.columns or trace.time_unit != "s" or trace.date_order:
+        raise InputError("--column, --time-unit and --date-order are for a table, and this trace is a database")
+    return read_recorded(location, period_of(trace.since, trace.until))
 
 
 def _read(path: str, trace: Trace, tally: Tally) -> int | None:

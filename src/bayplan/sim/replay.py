@@ -8,24 +8,37 @@ from bayplan.history.jobs import History
 from bayplan.history.traces import Trace
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
+from bayplan.objects import kinds
 from bayplan.objects.documents import Document
 from bayplan.sim.recorded_waits import wait_groups
 from bayplan.sim.report import Report
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.trace_cluster import TraceCluster, check_sizes, made_nodes
-from bayplan.sim.trace_mapping import TraceMapping
+from bayplan.sim.trace_mapping import ANY_QUEUE, TraceMapping
 
 BATCH_SETTINGS = Settings(hold_after=0)
 """The defaults where no cluster is given. A batch system reserves for the head of its queue at once."""
 
 
+def _recorded(trace: Trace, history: History) -> list[Document]:
+    """What the flags leave of the recorded cluster: `--nodes` replaces its nodes, and a pool replaces all of it."""
+    if trace.strict_fifo or ((trace.gpus or trace.cpus) and not trace.nodes):
+        return []
+    return [each for each in history.cluster if not (trace.nodes and each.body["kind"] == kinds.NODE.name)]
+
+
 class Replay:
-    """`given` and `cluster` are the objects from files and from a cluster. Raises InputError."""
+    """`given` and `cluster` are the objects from files and from a cluster. Raises InputError.
+
+    Where no cluster was read, `self.cluster` is the one that the history recorded, if any.
+    """
 
     def __init__(self, trace: Trace, history: History, given: Sequence[Document], cluster: Sequence[Document]) -> None:
         check_sizes(trace)
-        TraceCluster(given, cluster, ()).check_flags(trace)
-        self._trace = trace
+        self.cluster = list(cluster) or _recorded(trace, history)
+        TraceCluster(given, self.cluster, ()).check_flags(trace)
+        own_routes = history.routes if self.cluster and not cluster and ANY_QUEUE not in trace.queues else {}
+        self._trace = replace(trace, queues={**own_routes, **trace.queues})
         self._history = history
         self.nodes, self._notes = made_nodes(trace, history)
 
@@ -44,7 +57,7 @@ class Replay:
         cluster.complete(self._trace, self._history)
         if not cluster.has_own_queues and settings.hold_after == 0 and not self._trace.strict_fifo:
             cluster.notes.append("assumed that the head of the queue gets its reservation at once, as in batch systems")
-        mapping = TraceMapping(cluster, self._trace.queues)
+        mapping = TraceMapping(cluster, self._trace.queues, recorded_nodes=not self.nodes)
         jobs = mapping.jobs(self._history)
         scenario = Scenario(
             [*cluster.made, *documents], settings=settings, now=now, lenient=lenient, changes=changes, trace=jobs

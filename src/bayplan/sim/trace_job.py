@@ -12,7 +12,7 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import Amounts, spell
 from bayplan.model.queues import User
 from bayplan.objects import kinds
-from bayplan.objects.meta import Json
+from bayplan.objects.meta import Json, decode
 from bayplan.objects.times import RUN_FOR
 
 _JOB_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?")
@@ -29,13 +29,14 @@ class TraceJob(Struct, frozen=True, gc=False, kw_only=True):
     pods: int = 1
     requests: Amounts = ()  # of each pod
     priority: int = 0
+    placement: bytes = b""  # more fields of its pods' spec, as JSON
     recorded_wait: Millis | None = None  # these two are for the report alone
     recorded_queue: str = ""
 
     @property
     def ask(self) -> object:
         """Equal for jobs that the scheduler can tell apart only by name, user and time."""
-        return self.queue, self.namespace, self.limit, self.pods, self.requests, self.priority
+        return self.queue, self.namespace, self.limit, self.pods, self.requests, self.priority, self.placement
 
 
 class Traced(NamedTuple):
@@ -58,6 +59,8 @@ class Traced(NamedTuple):
             "restartPolicy": "Never",
             "containers": [{"name": "main", "image": "job", "resources": {"limits": sizes}}],
         }
+        if job.placement:
+            pod |= decode(job.placement, Json)
         if job.priority:
             pod["priority"] = job.priority
         spec: Json = {"suspend": True, "parallelism": job.pods, "completions": job.pods, "template": {"spec": pod}}

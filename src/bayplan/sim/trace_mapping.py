@@ -7,7 +7,7 @@ from functools import cache
 
 from bayplan.frontends.kueue.workloads import MOST_PODS
 from bayplan.history.jobs import History, PastJob
-from bayplan.model.quantity import CPU, MEMORY, PODS, Amounts, amounts
+from bayplan.model.quantity import CPU, MEMORY, PODS, Amounts, amounts, is_gpu
 from bayplan.model.queues import LocalQueue
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
@@ -20,9 +20,13 @@ ANY_QUEUE = "*"
 
 
 class TraceMapping:
-    """`routes` says where the jobs of a trace's queue go, as `--queue` does."""
+    """`routes` says where the jobs of a trace's queue go, as `--queue` does.
 
-    def __init__(self, cluster: TraceCluster, routes: Mapping[str, str]) -> None:
+    `recorded_nodes`: the nodes are a real cluster's, so the jobs' node selectors and tolerations mean something there.
+    """
+
+    def __init__(self, cluster: TraceCluster, routes: Mapping[str, str], *, recorded_nodes: bool = False) -> None:
+        self._recorded_nodes = recorded_nodes
         self._cluster = cluster
         self._routes = routes
         self._local_queues = sorted(cluster.local_queues, key=lambda each: (each.namespace, each.name))
@@ -59,7 +63,8 @@ class TraceMapping:
     def _job(self, job: PastJob, origin: int) -> TraceJob:
         entry = self._entry(job.queue, job.namespace)
         assert entry
-        pods, requests, remarks = self._gang(entry.queue, job.gpus, job.millicores, job.memory, job.nodes)
+        devices = job.devices if self._cluster.has_own_queues else ()
+        pods, requests, remarks = self._gang(entry.queue, job.gpus, job.millicores, job.memory, job.nodes, devices)
         for remark in remarks:
             self._remarks[remark] += 1
         return TraceJob(
@@ -73,6 +78,7 @@ class TraceMapping:
             pods=pods,
             requests=requests,
             priority=job.priority,
+            placement=job.placement if self._cluster.nodes and self._recorded_nodes else b"",
             recorded_wait=job.wait,
             recorded_queue=job.queue,
         )
@@ -101,10 +107,12 @@ class TraceMapping:
         ]
 
     def _find_gang(
-        self, queue: str, gpus: int, millicores: int, memory: int, nodes: int
+        self, queue: str, gpus: int, millicores: int, memory: int, nodes: int, devices: Amounts
     ) -> tuple[int, Amounts, tuple[str, ...]]:
         """The number of pods, the requests of each, and remarks on what had to be changed."""
-        total = {name: size for name, size in ((self._cluster.gpu, gpus), (CPU, millicores), (MEMORY, memory)) if size}
+        if not any(is_gpu(name) and name in self._counted(queue) for name, _ in devices):
+            devices = (*(each for each in devices if not is_gpu(each[0])), (self._cluster.gpu, gpus))
+        total = {name: size for name, size in (*devices, (CPU, millicores), (MEMORY, memory)) if size}
         # A job that the given cluster has nothing for keeps its request, and is told why it never starts.
         kept = {self._cluster.gpu, *self._counted(queue), *([CPU] if self._cluster.has_own_queues and not gpus else [])}
         dropped = " and ".join("CPUs" if name == CPU else name for name in total if name not in kept)

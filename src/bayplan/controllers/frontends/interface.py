@@ -33,6 +33,9 @@ class FrontEnd(ABC):
     readers: Mapping[Kind, Callable[[Encoded], Any]]
     """The kinds that it watches. A reader raises FieldError."""
 
+    config_maps: tuple[str, ...] = ()
+    """The names of the ConfigMaps that define its queues."""
+
     @abstractmethod
     def claims(self, pod: Meta) -> bool:
         """Whether a pod's labels or annotations are meant for this front end, whatever scheduler it names."""

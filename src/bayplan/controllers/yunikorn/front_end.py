@@ -23,6 +23,7 @@ from bayplan.objects.meta import Json, Meta
 class YuniKorn(FrontEnd):
     name = YUNIKORN
     readers = {kinds.CONFIG_MAP: read_config_map}
+    config_maps = NAMES
 
     def claims(self, pod: Meta) -> bool:
         return names_application(pod)

@@ -1,0 +1,1 @@
+"""Alembic's scripts. A revision is the number of a format."""

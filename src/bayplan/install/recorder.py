@@ -1,0 +1,33 @@
+"""What `bayplan record` reads, and the read-only role for it."""
+
+from bayplan.controllers.frontends.registry import FRONT_ENDS
+from bayplan.install.parts import NAME
+from bayplan.install.rights import FOLLOW, rule_for_names, rules_for
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.objects import kinds
+from bayplan.objects.bodies import manifest
+from bayplan.objects.meta import Json
+
+RECORDER = f"{NAME}-recorder"
+
+CLUSTER_KINDS = (
+    kinds.NAMESPACE,
+    kinds.NODE,
+    kinds.RESOURCE_FLAVOR,
+    kinds.TOPOLOGY,
+    kinds.ADMISSION_CHECK,
+    kinds.COHORT,
+    kinds.CLUSTER_QUEUE,
+    kinds.LOCAL_QUEUE,
+)
+"""The nodes and quotas, of which every version is kept."""
+
+CONFIG_MAPS = [name for each in FRONT_ENDS for name in each.config_maps]
+
+
+def recorder_role() -> Json:
+    """It is applied before any install, and is part of none: Helm would refuse to take it over."""
+    rules = rules_for((kind, "", FOLLOW) for kind in (kinds.WORKLOAD, kinds.POD, *CLUSTER_KINDS, *JOB_KINDS))
+    return manifest(
+        kinds.CLUSTER_ROLE, RECORDER, rules=[*rules, rule_for_names(kinds.CONFIG_MAP, CONFIG_MAPS, *FOLLOW)]
+    )
