@@ -65,6 +65,8 @@ def _job_line(row: JobRow) -> tuple[str, ...]:
     if row.start and row.start.when != "now" and row.reasons:
         first = decisive(row.reasons, never=row.start.when == "never")[0]
         reason = f"{first.code}: {first.message}"
+        if row.start.range:
+            reason += f". {row.start.message}"
     elif row.start:
         reason = row.start.message
     return (

@@ -23,11 +23,13 @@ from bayplan.objects.nodes import NodeObject, node_of
 from bayplan.objects.pod_admission.limit_ranges import LimitRangeObject
 from bayplan.objects.pod_admission.resource_quotas import read_resource_quota
 from bayplan.objects.pod_facts import read_pod
+from bayplan.objects.run_times import RUN_TIMES, read_run_times
 from bayplan.plugins.registry import PLUGINS
 
 READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NAMESPACE: lambda data: decode(data, Object).metadata,
     **autoscalers.READERS,
+    RUN_TIMES: read_run_times,
     **{kind: each.readers[kind] for kind, each in FRONT_END_OF.items()},
     kinds.PRIORITY_CLASS: partial(decode, into=PriorityClassObject),
     kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),

@@ -148,6 +148,8 @@ class Controller:
             self.engine.rejected(pod.node, pod.pod.shape, pod.rejection)
         if self.bookings.due:
             self._try("Reservations", self.bookings.choose_nodes)
+        if not context.snapshot:
+            self.intake.run_times.review()
         if not context.started:
             context.started = True
             self._try("past usage", self.statuses.recall)

@@ -14,6 +14,7 @@ from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.namespace_quotas import QuotaUsage
 from bayplan.controllers.queues import Declared, Queues
 from bayplan.controllers.registry import Registry
+from bayplan.controllers.run_times import StoredRunTimes
 from bayplan.controllers.statuses import Statuses
 from bayplan.frontends.bookings import read_invalid_reservation
 from bayplan.frontends.kueue.unreadable_workloads import read_workload_leniently
@@ -25,6 +26,7 @@ from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Kind, Meta, Object, Wire, decode
 from bayplan.objects.pod_facts import read_pod_leniently
+from bayplan.objects.run_times import RUN_TIMES
 from bayplan.plugins.dra.objects.catalog import DEVICE_CLASS
 
 
@@ -53,6 +55,7 @@ class Intake:
         self._queues = queues
         self._statuses = statuses
         self.bookings = Bookings(context, registry)
+        self.run_times = StoredRunTimes(context)
         self.quota_usage = QuotaUsage(context, registry)
         self._known: dict[Kind, dict[str, tuple[str, int]]] = {kind: {} for kind in READERS}  # uid and version, by key
         self._listed: dict[Kind, set[str]] = {}  # what a list that is under way has shown
@@ -222,6 +225,8 @@ class Intake:
                 self.bookings.cluster_changed()
         elif kind is kinds.RESERVATION:
             self.bookings.put(key, value)
+        elif kind is RUN_TIMES:
+            self.run_times.put(key, value)
         elif kind is kinds.NODE_TOPOLOGY:
             engine.set_report(key, value)
             self._registry.numa_bind_gate.wake(key)

@@ -6,12 +6,16 @@ from bayplan.controllers.frontends.registry import FRONT_END_OF, enabled_front_e
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.meta import Kind
+from bayplan.objects.run_times import RUN_TIMES
 
 
 def scopes(settings: Settings) -> dict[Kind, str]:
     """The kinds that scheduling reads under these settings, each with its namespace; empty for all of them."""
     found = dict.fromkeys(READERS, "")
     found[autoscalers.STATUS] = autoscalers.STATUS_NAMESPACE
+    found[RUN_TIMES] = settings.namespace
+    if not settings.hold_by_estimates:
+        del found[RUN_TIMES]
     del found[autoscalers.ANSWER]  # a watch of Events is dear, so it starts only once a flavor may grow
     if settings.beside_kueue:
         del found[kinds.RESERVATION]  # one would evict

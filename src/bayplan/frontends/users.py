@@ -50,6 +50,14 @@ def user_of(meta: Meta) -> User:
         return NOBODY
 
 
+def recorded_user(annotations: Mapping[str, str]) -> str:
+    """The recorded user's name. Empty if there is none that can be read."""
+    try:
+        return read_user(text).name if (text := annotations.get(USER_INFO)) else ""
+    except FieldError:
+        return ""
+
+
 def spell_user(user: User) -> str:
     return msgspec.json.encode(_UserInfo(user.name, user.groups)).decode()
 

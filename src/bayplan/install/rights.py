@@ -13,7 +13,7 @@ from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.unsupported import UNSUPPORTED
 from bayplan.model.settings import Election, Settings
-from bayplan.objects import kinds
+from bayplan.objects import kinds, run_times
 from bayplan.objects.bodies import manifest
 from bayplan.objects.kinds import ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING
 from bayplan.objects.meta import Json, Kind, Right
@@ -68,6 +68,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
         *grant(f"{NAME}-checks", rules_for(_FOR_CHECKS), namespace),
         *grant(f"{NAME}-checks", rules_for([(kinds.SECRET, "", FOLLOW)]), namespace, cluster_wide=False),
         *service_account(AGENT_NAME, rules_for(FOR_AGENT), namespace),
+        *grant(f"{NAME}-run-times", [stored_run_times("create", "patch")], namespace, cluster_wide=False),
         *_autoscaling_rights(settings),
         *(body for each in enabled_front_ends(settings) for body in _front_end_rights(each, settings)),
     ]
@@ -156,6 +157,11 @@ def rules_for(rights: Iterable[Right]) -> list[Json]:
 
 def rule_for_names(kind: Kind, names: list[str], *verbs: str) -> Json:
     return {"apiGroups": [kind.group], "resources": [kind.plural], "resourceNames": names, "verbs": list(verbs)}
+
+
+def stored_run_times(*writes: str) -> Json:
+    """An apply that creates an object names it, so even `create` can be held to the one name."""
+    return rule_for_names(run_times.RUN_TIMES, [run_times.NAME], *FOLLOW, *writes)
 
 
 def autoscaler_status() -> Json:

@@ -3,7 +3,7 @@
 from bayplan.frontends.kueue import visibility
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.install.policies import is_account, matching, policy
-from bayplan.install.rights import autoscaler_status, read_everywhere, rule_for_names, rules_for
+from bayplan.install.rights import autoscaler_status, read_everywhere, rule_for_names, rules_for, stored_run_times
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
@@ -48,10 +48,11 @@ def roles(settings: Settings) -> list[Json]:
     ]
     # So that `bayplan explain` and the like find the install's settings.
     installed = [rule_for_names(kind, [NAME], "get") for kind in (kinds.CLUSTER_ROLE_BINDING, kinds.CONFIG_MAP)]
+    by_name = [autoscaler_status(), stored_run_times()]
     scrape = {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}
     return [
         manifest(CLUSTER_ROLE, f"{NAME}-user", rules=rules_for(user)),
-        manifest(CLUSTER_ROLE, f"{NAME}-queue-admin", rules=[*rules_for(admin), *installed, autoscaler_status()]),
+        manifest(CLUSTER_ROLE, f"{NAME}-queue-admin", rules=[*rules_for(admin), *installed, *by_name]),
         manifest(CLUSTER_ROLE, f"{NAME}-metrics-reader", rules=[scrape]),
         # The listeners show a caller the namespaces whose pods they may list.
         manifest(CLUSTER_ROLE, f"{NAME}-dashboard-viewer", rules=rules_for([(kinds.POD, "", ("list",))])),

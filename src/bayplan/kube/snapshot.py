@@ -16,12 +16,14 @@ from bayplan.objects import kinds
 from bayplan.objects.documents import Document, parse_documents
 from bayplan.objects.errors import InputError
 from bayplan.objects.meta import Kind
+from bayplan.objects.run_times import RUN_TIMES
 
 # Most answers hold without these, so a caller who may not read them is told what is left out.
 _OPTIONAL = {
     autoscalers.STATUS: "Cluster Autoscaler's status",
     autoscalers.NODE_POOL: "Karpenter's NodePools",
     kinds.RESOURCE_QUOTA: "ResourceQuotas",
+    RUN_TIMES: "the record of recent run times",
     kinds.RESERVATION: "Reservations",
 }
 

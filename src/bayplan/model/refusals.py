@@ -96,6 +96,10 @@ def _layers() -> dict[Code, Layer]:
 _LAYERS = _layers()
 
 
+ESTIMATED = "Estimated"
+"""The cause of a `Code.HELD` whose reservation rests on estimates."""
+
+
 class Refusal(Struct, frozen=True):
     """One reason for waiting. What each field holds depends on `code`."""
 

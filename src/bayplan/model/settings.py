@@ -104,6 +104,7 @@ class Settings(Struct, frozen=True):
     evict_foreign_pods: bool = False  # other schedulers' pods may be preempted
     trusted_namespaces: frozenset[str] = frozenset()  # beside kube-system: their pods with no queue may evict any job
     hold_after: Millis | None = 10 * MINUTE  # the wait before a reservation; None: none is made
+    hold_by_estimates: bool = True  # also behind jobs with no time limit
     hold_cap: float = 1.0  # the largest share of the nodes that is reserved at once
 
     frameworks: frozenset[str] | None = None  # the kinds of job that are queued, by Kueue's names; None: all

@@ -83,6 +83,7 @@ class Workload(Struct, frozen=True, gc=False):
     foreign: bool = False  # placed by another scheduler
     resident: bool = False  # a DaemonSet's pod or a static one, which stays on its node through any booking
     single: bool = False  # one real pod, whose uid is the key, that is charged to a queue
+    user: str = ""  # who submitted it, if that was recorded
     application: Application | None = None
     caps: tuple[Cap, ...] = ()
     protection: Protection = Protection.NONE

@@ -15,6 +15,7 @@ from bayplan.model.keys import GROWTH, job_key
 from bayplan.model.pod import Pod
 from bayplan.model.queues import Flavor, StopPolicy
 from bayplan.model.refusals import Code, Refusal
+from bayplan.model.run_times import RunTimes
 from bayplan.model.selectors import matches
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, DisruptionBudget, Workload
@@ -53,7 +54,10 @@ class Cache:
         self.pdbs: dict[str, DisruptionBudget] = {}
         self.histories: dict[str, History] = {}  # by LocalQueue
         self.runs: dict[str, Run] = {}
-        self.endings: list[tuple[Millis, str]] = []  # the expected ends and keys of the runs that have one, in order
+        self.endings: list[tuple[Millis, str]] = []  # the deadlines and keys of the runs that have one, in order
+        self.run_times = RunTimes()
+        self.learned = 0  # rises with every change to `run_times`
+        self._estimable = 0  # how many runs are
         self.runs_added: dict[str, Run] = {}  # these two: since the availability profile last looked
         self.runs_removed: set[str] = set()
         self.leaving: dict[str, Run] = {}
@@ -112,7 +116,16 @@ class Cache:
     @property
     def anything_ends(self) -> bool:
         """Whether a run or a booking is expected to end, so that a later start can be planned."""
-        return bool(self.endings or self.bookings)
+        return bool(self.endings or self.bookings or self.estimating)
+
+    @property
+    def has_estimates(self) -> bool:
+        return self.settings.hold_by_estimates and self.run_times.everyone is not None
+
+    @property
+    def estimating(self) -> bool:
+        """Whether some run's end may be estimated."""
+        return self._estimable > 0 and self.has_estimates
 
     def nodes_changed(self) -> None:
         self._capacity = None
@@ -143,8 +156,10 @@ class Cache:
         self.runs_added[key] = run
         if run.workload.movable:
             self.movable[key] = run
-        if (end := run.expected_end) is not None:
+        if (end := run.deadline) is not None:
             insort(self.endings, (end, key))
+        else:
+            self._estimable += run.estimable
         if run.phase is Phase.LEAVING:
             self.leaving[key] = run
             if isinstance(run, Part):
@@ -160,8 +175,10 @@ class Cache:
         self.namespace_quotas.remove(run)
         if not self.runs_added.pop(key, None):
             self.runs_removed.add(key)
-        if (end := run.expected_end) is not None:
+        if (end := run.deadline) is not None:
             del self.endings[bisect_left(self.endings, (end, key))]
+        else:
+            self._estimable -= run.estimable
         if self.leaving.pop(key, None) and isinstance(run, Part):
             del self.parts[run.whole]
         if run.leaf:
@@ -248,6 +265,7 @@ class Cache:
         twin.namespace_quotas = self.namespace_quotas.for_forecast()
         twin.unqueued, twin.floors = self.unqueued.for_forecast(), dict(self.floors)
         twin.bookings = self.bookings
+        twin.run_times = self.run_times.copy()
         twin.set_layout(self.layout)
         for run in self.runs.values():
             twin.add(copy(run))

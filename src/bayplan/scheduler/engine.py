@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from bayplan.model.booking import Booking
 from bayplan.model.clock import Millis
+from bayplan.model.keys import job_key
 from bayplan.model.node import NOWHERE, Node, relabelled
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.pod_admission import Footprint, ResourceQuota
 from bayplan.model.refusals import Refusal
+from bayplan.model.run_times import RunTimes, submitter
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, DisruptionBudget, Workload
 from bayplan.placement.cluster import Cluster
@@ -31,7 +33,7 @@ from bayplan.scheduler.preemption.shrinking import part_of, split_off
 from bayplan.scheduler.preemption.unqueued import is_placeholder
 from bayplan.scheduler.queue.manager import ANYTHING
 from bayplan.scheduler.queue.node_labels import LabelsInUse
-from bayplan.scheduler.runs import Run
+from bayplan.scheduler.runs import Run, is_estimated
 from bayplan.scheduler.state import State
 from bayplan.scheduler.view import PendingClass, View
 
@@ -107,6 +109,13 @@ class Engine:
         """The past usage that a LocalQueue's status had stored before the scheduler started."""
         if history := self._cache.history(local_queue):
             history.recall(average, at)
+
+    def set_run_times(self, run_times: RunTimes) -> None:
+        """Replace what has been learned of run times, as with what was stored before a restart."""
+        self._cache.run_times = run_times
+        self._cache.learned += 1
+        self._cache.version += 1
+        self._queues.wake(Lack.RESERVATION)
 
     def set_layout(self, layout: Layout) -> None:
         if layout != self._cache.layout:
@@ -228,6 +237,9 @@ class Engine:
 
     def forget(self, key: str) -> None:
         """The workload has ended or was deleted. Its real pods keep their allocations until they go too."""
+        cache = self._cache
+        if (run := cache.runs.get(key)) and run.phase is Phase.RUNNING and cache.settings.hold_by_estimates:
+            self._learn_from(run)
         self._state.forget(key)
 
     def release(self, key: str) -> None:
@@ -419,6 +431,12 @@ class Engine:
         if self._cache.bookings or any(pod.shape.closed_nodes or pod.shape.own_nodes for pod in run.pods):
             run.pods = tuple(map(access_of(self._cache, run, kept).given, run.pods))
         return Gang(self._cache.node_cache, run)
+
+    def _learn_from(self, run: Run) -> None:
+        cache, workload = self._cache, run.workload
+        if is_estimated(workload) and job_key(workload.key) == workload.key:
+            cache.run_times.learn(submitter(workload), run.admission.queue or "", cache.now - run.since, cache.now)
+            cache.learned += 1
 
     def _usage_changed(self, namespace: str) -> None:
         counted = self._cache.namespace_quotas.namespaces[namespace]

@@ -10,6 +10,14 @@ from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.node_cache import Allocation, NodeCache
 
 
+def is_estimated(workload: Workload) -> bool:
+    """Whether run times are learned from such work and estimated for it.
+
+    Other schedulers' pods, a node's own pods and placeholders are not jobs that end by themselves.
+    """
+    return not (workload.foreign or workload.resident or (workload.local_queue is None and workload.pod_priority < 0))
+
+
 class Run:
     __slots__ = ("absent", "admission", "counts", "leaf", "phase", "pods", "since", "usage", "workload")
 
@@ -41,9 +49,9 @@ class Run:
         return None if limit is None else self.since + limit
 
     @property
-    def expected_end(self) -> Millis | None:
-        """When reservations and forecasts count on it having ended. None: they never do."""
-        return self.deadline
+    def estimable(self) -> bool:
+        """Whether its end is estimated, for want of a time limit."""
+        return self.deadline is None and is_estimated(self.workload)
 
 
 class Part(Run):

@@ -15,6 +15,7 @@ from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.model.refusals import Code, Refusal
+from bayplan.model.run_times import RunTimes
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Account, QueueAccount, Share
@@ -88,6 +89,8 @@ class ReservationView(Protocol):
     def workload(self) -> Workload: ...
     @property
     def start(self) -> Millis: ...
+    @property
+    def estimated(self) -> bool: ...
     @property
     def pods(self) -> Mapping[str, Sequence[Pod]]: ...
 
@@ -178,6 +181,15 @@ class View:
     def set_aside(self) -> Mapping[str, Refusal]:
         """By key, the workloads that are skipped after a fault in bayplan."""
         return self._cache.aside
+
+    @property
+    def run_times(self) -> RunTimes:
+        return self._cache.run_times
+
+    @property
+    def learned(self) -> int:
+        """Changes whenever `run_times` does."""
+        return self._cache.learned
 
     # Queues and their usage
 

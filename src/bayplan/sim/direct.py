@@ -18,6 +18,7 @@ from bayplan.controllers.events import Events
 from bayplan.controllers.job.workload_builder import WorkloadBuilder, caps_of
 from bayplan.frontends.kueue.queues import DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT
 from bayplan.frontends.kueue.time_limits import ran_out, seconds_run_after, time_left
+from bayplan.frontends.users import recorded_user
 from bayplan.jobs.batch import BatchJob, read_job
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.clock import SECOND, Millis
@@ -31,7 +32,7 @@ from bayplan.objects.times import timing_of
 from bayplan.scheduler.engine import Engine
 from bayplan.sim.direct_inputs import ASKING_MARKS, plays, plays_settings
 from bayplan.sim.job_controller import length_by_limits
-from bayplan.sim.journal import JobHistory, Journal, recorded_user
+from bayplan.sim.journal import JobHistory, Journal
 from bayplan.sim.scenario import Arrival, Scenario
 from bayplan.sim.simulation import Simulation, Waiting
 from bayplan.sim.trace_job import Traced
@@ -188,7 +189,8 @@ class DirectSimulation(Simulation):
         self, uid: str, name: str, life: JobHistory, ask: _Ask, created: Millis, run_for: Millis | None
     ) -> DirectJob:
         key = f"{ask.meta.namespace}/{uid}"
-        workload = replace(ask.workload, key=key, name=name, queued_at=created, arrival=self.store.next_serial())
+        arrival = self.store.next_serial()
+        workload = replace(ask.workload, key=key, name=name, user=life.user, queued_at=created, arrival=arrival)
         self.journal.begin(uid, life)
         job = self.jobs[key] = DirectJob(self, uid, life, ask, workload, run_for)
         return job

@@ -13,12 +13,14 @@ from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind, Meta
+from bayplan.objects.run_times import RUN_TIMES
 from bayplan.objects.times import END_AT, RUN_FOR, SUBMIT_AT
 
 _CLUSTER = {
     kinds.NAMESPACE,
     kinds.PRIORITY_CLASS,
     kinds.NODE,
+    RUN_TIMES,
     kinds.RESERVATION,
     kinds.RESOURCE_FLAVOR,
     kinds.COHORT,

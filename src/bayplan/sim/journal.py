@@ -11,7 +11,7 @@ from bayplan.controllers.autoscaling import placeholder_pods as placeholders
 from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
-from bayplan.frontends.users import USER_INFO, read_user
+from bayplan.frontends.users import recorded_user
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.model.clock import SECOND, Millis
@@ -244,12 +244,6 @@ class Journal:
         if not life.usage or life.usage[-1][1] != usage:
             life.usage.append((self._store.now, usage))
             self.last_change = self._store.now
-
-
-def recorded_user(annotations: Mapping[str, str]) -> str:
-    with suppress(FieldError):
-        return read_user(text).name if (text := annotations.get(USER_INFO)) else ""
-    return ""
 
 
 def _quota_held(workload: Json) -> Usage:

@@ -11,6 +11,7 @@ from bayplan.controllers.catalog import READERS
 from bayplan.controllers.explain.explanations import Reason, lasts, reasons_of
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.users import recorded_user
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage, refusal_for
@@ -19,7 +20,7 @@ from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
-from bayplan.sim.journal import JobHistory, Journal, recorded_user
+from bayplan.sim.journal import JobHistory, Journal
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits
 from bayplan.sim.simulation import Simulation

@@ -36,6 +36,7 @@ from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, decode
 from bayplan.objects.pod_admission.validation import check_as_written, check_limits_set
 from bayplan.objects.pods import PodObject
+from bayplan.objects.run_times import RUN_TIMES, is_run_times
 from bayplan.objects.templates import Templates
 from bayplan.objects.times import Timing, parse_time, timing_of
 from bayplan.quota.tree import flaw
@@ -185,7 +186,7 @@ class Scenario:
                 body = self._identified(CRON_JOB, body)
                 self._cron_documents[key_of(body)] = (Document(document.source, body), forgiven)
                 return
-            kind = kind_in_file(body, kind_of(body))
+            kind = RUN_TIMES if is_run_times(body) else kind_in_file(body, kind_of(body))
             if kind in FRONT_END_OF and not FRONT_END_OF[kind].reads(found_at(body, ("metadata", "name"))):
                 kind = None
             if not kind:

@@ -100,6 +100,7 @@ class Simulation:
 
     def restart(self) -> None:
         """Forget all but the objects, as a new process would."""
+        self._save_run_times()
         self.controller = self._start()
 
     def run(self, until: Millis | None = None, progress: Callable[[], None] | None = None) -> None:
@@ -136,6 +137,7 @@ class Simulation:
         controller.refresh(controller.engine.view.forecaster(fronts).run() if fronts else {})
         for workload in controller.engine.view.pending():
             controller.reasons.tell(workload.key, refresh=True)
+        self._save_run_times()
         controller.statuses.refresh()
         controller.statuses.flush()
         while controller.has_chores:
@@ -154,6 +156,11 @@ class Simulation:
             else:
                 meta, in_gang = each.facts.metadata, bool(each.owning_gang)
                 yield Waiting(kinds.POD, meta, each.uid, workload_of(each), each.obstacle, in_gang=in_gang)
+
+    def _save_run_times(self) -> None:
+        stored = self.controller.intake.run_times
+        if write := stored.unsaved():
+            self._carry_out(Errand(write, stored))
 
     def _arrive(self) -> bool:
         """Creates the input's objects that are due. Returns whether there were any."""

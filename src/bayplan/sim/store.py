@@ -90,6 +90,8 @@ class Store:
             return self.create(kind, body)
         if write.verb is Verb.DELETE:
             return self.delete(kind, key)
+        if write.verb is Verb.APPLY and not write.subresource:
+            return self.patch(kind, key, body) if key in self.objects[kind] else self.create(kind, body)
         old = self.objects[kind][key]
         if write.verb is Verb.REPLACE:
             return self._save(kind, old, old | {"status": body["status"]})

@@ -55,15 +55,25 @@ class Reason(Struct, frozen=True, rename="camel"):
     lasting: bool  # it stays when other work ends
 
 
+class StartRange(Struct, frozen=True, rename="camel"):
+    """An estimated start if the jobs with no time limit end early, and if each runs for its user's longest."""
+
+    earliest: str
+    latest: str
+    earliest_in_seconds: float
+    latest_in_seconds: float
+
+
 class Start(Struct, frozen=True, rename="camel"):
     """When it will start if nothing more arrives and every job uses its whole time limit."""
 
-    when: str  # now, at, unknown or never
+    when: str  # now, at, estimated, unknown or never
     message: str
     time: str | None = None
     in_seconds: float | None = None
     behind: tuple[str, ...] = ()
     evicts: tuple[str, ...] = ()
+    range: StartRange | None = None  # if it is estimated
 
 
 class Explanation(Struct, frozen=True, rename="camel"):
@@ -241,6 +251,10 @@ class Judge:
         if forecast.start is None:
             return Start("never" if forecast.never else "unknown", message, behind=forecast.behind)
         wait = max(0, forecast.start - now) / SECOND
+        if forecast.range:
+            first, last = forecast.range
+            span = StartRange(spell_time(first), spell_time(last), *(max(0, at - now) / SECOND for at in (first, last)))
+            return Start("estimated", message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts, span)
         when = "at" if wait else "now"
         return Start(when, message, spell_time(forecast.start), wait, forecast.behind, forecast.evicts)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bayplan.controllers.explain.smaller_gangs import some_at_a_time
 from bayplan.frontends.kueue.racks import wording as racks
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.refusals import EMPTY_POOL, Code, Refusal
+from bayplan.model.refusals import EMPTY_POOL, ESTIMATED, Code, Refusal
 from bayplan.model.workload import Cause, Workload
 from bayplan.objects.pod_admission import wording as pod_admission
 from bayplan.objects.times import LAST_TIME, spell_duration, spell_time
@@ -94,6 +94,10 @@ def _core(r: Refusal) -> str:
             return f"capacity is kept for it until its victims have stopped ({r.count} left: {r.subject})"
         case Code.HELD:
             ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
+            if r.cause == ESTIMATED:
+                ours += ", and is estimated to run for longer" * (r.needed < 0)
+                start = f"is estimated to start in {roughly(r.available)}"
+                return f"capacity is reserved for {r.subject}, which {start}; this one {ours}"
             return f"capacity is reserved for {r.subject}, which starts within {roughly(r.available)}; this one {ours}"
         case Code.BOOKED:
             purpose = f"queue {r.where}" if r.where else "maintenance"
@@ -284,18 +288,27 @@ def code_of(message: str) -> str:
 
 def has_outlook(message: str) -> bool:
     """Whether a summary has a forecast in it."""
-    return any(f". {words}" in message for words in ("It can ", "It should start ", "Its start is unknown"))
+    return any(f". {words}" in message for words in ("It can ", "It should start ", "Its start is "))
 
 
 def outlook(forecast: Forecast, now: Millis) -> str:
     """For a status, which may be read much later, so it names a date."""
-    return _outlook(forecast, now, _dated(forecast.start or 0, "at about"))
+    when = _dated(forecast.start or 0, "at about")
+    if forecast.range:
+        earliest, latest = forecast.range
+        first = "now" if earliest < now + SECOND else _dated(earliest, "").strip()
+        when += f" (between {first} and {_dated(latest, '').strip()})"
+    return _outlook(forecast, now, when)
 
 
 def outlook_from_now(forecast: Forecast, now: Millis, *, dated: bool) -> str:
     start = forecast.start or now
     date = f" ({_dated(start, 'at')})" if dated else ""
-    return _outlook(forecast, now, f"in about {roughly(max(SECOND, start - now))}{date}")
+    when = f"in about {roughly(max(SECOND, start - now))}{date}"
+    if forecast.range:
+        first, last = ("now" if each < now + SECOND else roughly(each - now) for each in forecast.range)
+        when += f", between {first} and {last} from now"
+    return _outlook(forecast, now, when)
 
 
 def _dated(moment: Millis, at: str) -> str:
@@ -312,6 +325,8 @@ def _outlook(forecast: Forecast, now: Millis, when: str) -> str:
         verb = "has" if len(forecast.behind) == 1 else "have"
         return f"Its start is unknown, because {names} {verb} no time limit." if names else "Its start is unknown."
     evicts = f", by {'moving' if forecast.moves else 'evicting'} {listed(forecast.evicts)}" if forecast.evicts else ""
+    if forecast.range:
+        return f"Its start is estimated {when}{names and f', behind {names}'}{evicts}."
     if forecast.start <= now and names:
         return f"It should start any moment, behind {names}, whose time is up{evicts}."
     if forecast.start <= now:

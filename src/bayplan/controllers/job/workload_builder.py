@@ -17,7 +17,7 @@ from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, clos
 from bayplan.frontends.kueue.time_limits import admitted_limit, queue_limit, time_left, total_limit
 from bayplan.frontends.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_READY
 from bayplan.frontends.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
-from bayplan.frontends.users import user_caps
+from bayplan.frontends.users import recorded_user, user_caps
 from bayplan.jobs.base import MULTIKUEUE, Job
 from bayplan.jobs.pod import PodsJob
 from bayplan.model.clock import SECOND
@@ -122,6 +122,7 @@ class WorkloadBuilder:
             run_limit=job.run_limit if job else None,
             total_limit=time_left(limit, stored.seconds_run if stored else 0),
             foreign=bool(other),
+            user=recorded_user(meta.annotations),
             caps=caps,
             movable=None if too_long or other or self._obstacles else movable,  # or it could not start again
             moves=times_moved(stored) if movable else 0,

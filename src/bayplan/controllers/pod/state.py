@@ -13,6 +13,7 @@ from bayplan.controllers.pod.prebind import Preparations
 from bayplan.controllers.writes import Failure, Write
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.racks import requests as racks
+from bayplan.frontends.users import recorded_user
 from bayplan.jobs.batch import TRACKING
 from bayplan.model.clock import SECOND
 from bayplan.model.node import NOWHERE
@@ -177,6 +178,7 @@ class TrackedPod(Explained):
             queued_at=facts.created,
             run_limit=facts.time_limit,
             may_preempt=facts.may_preempt,
+            user=recorded_user(facts.metadata.annotations),
             foreign=not self._context.ours(facts.scheduler),
             resident=static or bool(owner and owner.kind == kinds.DAEMON_SET.name),
             protection=Protection.NEVER if static else Protection.NONE,

@@ -8,6 +8,7 @@ from bayplan.controllers.frontends.controller import PodGang, Stage
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.yunikorn.pod_sets import pod_set_for
 from bayplan.controllers.yunikorn.tasks import Task, TaskOwner, grant_for, queued
+from bayplan.frontends.users import recorded_user
 from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
 from bayplan.model.bounds import ANY_FLAVOR
@@ -231,6 +232,7 @@ class TaskGang(PodGang):
             queued_at=first.facts.created,
             run_limit=max(limits) if limits and complete else None,
             may_preempt=first.facts.may_preempt,
+            user=recorded_user(first.facts.metadata.annotations),
             protection=Protection.VITAL_AND_OPTED_OUT if any(task.opted_out for task in known) else Protection.VITAL,
         )
         return queued(workload, app, app.policy)

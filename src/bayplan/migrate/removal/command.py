@@ -18,7 +18,7 @@ from bayplan.migrate.removal.changes import Changes
 from bayplan.migrate.removal.work import Work, read_work
 from bayplan.migrate.sources import migrations
 from bayplan.model.settings import DEFAULT_SCHEDULER, Election, Settings
-from bayplan.objects import kinds
+from bayplan.objects import kinds, run_times
 from bayplan.objects.bodies import annotation, at, has_ended, maps_at, place
 from bayplan.objects.kinds import DEFINITION, SECRET
 from bayplan.objects.meta import Json, Kind
@@ -63,6 +63,8 @@ async def remove(
         secret = await cluster.get(SECRET, settings.namespace, settings.certificates.secret)
         # Under Kueue's own configuration the name may be that of Kueue's Secret.
         await changes.delete(SECRET, [secret] if secret and not (for_kueue and "kueue" in place(secret)[1]) else [])
+    learned = await cluster.get(kinds.CONFIG_MAP, settings.namespace, run_times.NAME)
+    await changes.delete(kinds.CONFIG_MAP, [learned] if learned else [])
     for kind in parts.SUPPORTING_KINDS:
         await changes.delete(kind, await _installed(cluster, kind))
     return Removal(changes.real, changes.made, work.findings, steps), work.replacements

@@ -156,7 +156,8 @@ def _likeness(workload: Workload) -> Hashable:
         for pod in (each.pod,)
     ]
     rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.caps
-    return *sets, workload.local_queue, rights, workload.time_limit, workload.flavors
+    length = workload.user if workload.time_limit is None else workload.time_limit  # an estimate goes by the user
+    return *sets, workload.local_queue, rights, length, workload.flavors
 
 
 def _running_matters(leaf: QueueAccount, workload: Workload) -> bool:

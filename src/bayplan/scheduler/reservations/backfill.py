@@ -170,7 +170,7 @@ class Backfill:
             for pod, node in offer.allocs():
                 if only is None or node in only:
                     txn.place(pod, node)
-            future, started = Future(txn, cache, whole=only is None), dict[JobReservation, list[Allocation]]()
+            future, started = Future(txn, self._profile, whole=only is None), dict[JobReservation, list[Allocation]]()
             for each in self._reservations:
                 future.advance(each.start, only or ())
                 for run in each.placeholders:

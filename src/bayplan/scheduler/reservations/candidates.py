@@ -6,7 +6,7 @@ from bayplan.scheduler.queue.manager import EquivalenceClass, PendingQueue, Queu
 from bayplan.scheduler.reservations.interval import FOREVER
 
 MOST_IN_LINE = 16
-"""Classes of one queue that are looked at, since one that waits for a job with no time limit gets no reservation."""
+"""Classes of one queue that are looked at, since one that waits for a job that may never end gets no reservation."""
 
 
 class Candidates:

@@ -1,7 +1,12 @@
-"""When waiting workloads will start: the engine run forward on a copy, with every job using its whole time limit."""
+"""When waiting workloads will start: the engine run forward on a copy, with every job using its whole time limit.
+
+Where that gives no start, or an estimate decides it, jobs with no limit are played to end early, typically and late.
+"""
 
 from collections.abc import Generator, Iterable
-from itertools import takewhile
+from enum import Enum
+from heapq import heappop, heappush
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,10 +15,11 @@ from msgspec.structs import replace
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage
 from bayplan.model.refusals import Refusal
+from bayplan.model.run_times import Basis, submitter
 from bayplan.model.workload import Cause, Workload
 from bayplan.quota.accounts import Account, QueueAccount
 from bayplan.scheduler.bookings import cut_short, in_the_way
-from bayplan.scheduler.decisions import Admit
+from bayplan.scheduler.decisions import Admit, Phase
 from bayplan.scheduler.explain.prospects import Chance
 from bayplan.scheduler.explain.waits import ahead
 from bayplan.scheduler.loop import schedule
@@ -26,9 +32,13 @@ MOST_MOMENTS = 20_000
 
 MOST_NAMES = 5
 
+EARLY = 4
+"""A job that ends early runs for one part in so many of its typical length."""
+
 
 class Forecast(Struct, frozen=True):
     start: Millis | None = None  # None: never, or unknown
+    range: tuple[Millis, Millis] | None = None  # the earliest and latest start, if it is estimated
     never: bool = False
     unsure: bool = False  # whether it could ever fit is not known, since a search gave up
     behind: tuple[str, ...] = ()  # whose end it waits for; with no start, those in the way that have no time limit
@@ -36,6 +46,14 @@ class Forecast(Struct, frozen=True):
     moves: bool = False  # those that it evicts are moved, and start again at once
     obstacle: Refusal | None = None  # the other waiting workload that keeps it from starting now, if one does
     queues: dict[str, str] = {}  # of those in `behind` and `evicts`, by name
+
+
+class _Luck(Enum):
+    """When a playback has the jobs with no time limit end."""
+
+    TYPICAL = "at their typical length"
+    EARLY = "well before that"
+    LATE = "at their user's longest"
 
 
 class _Ending(NamedTuple):
@@ -48,7 +66,67 @@ class _Ending(NamedTuple):
 class Forecaster:
     def __init__(self, state: State, keys: Iterable[str]) -> None:
         """The copy is taken here, so the engine may move on while `steps` runs."""
-        self._state = state.copy()
+        self._state, self._began = state.copy(), state.cache.now
+        self._keys = list(keys)
+        self._firm: _Playback | None = None
+        self.forecasts: dict[str, Forecast] = {}
+
+    @property
+    def reached(self) -> Millis:
+        """How far the forecast has got. Workloads with no forecast yet start no sooner."""
+        return self._firm.reached if self._firm and not self._firm.deferred else self._began
+
+    def run(self) -> dict[str, Forecast]:
+        for _ in self.steps():
+            pass
+        return self.forecasts
+
+    def steps(self) -> Generator[None, None, None]:
+        """Yields after each small piece of work. After a fault, the forecasts that were made by then stand."""
+        state = self._state
+        with state.faults.guard("a forecast"):
+            estimates = state.cache.estimating or (
+                state.cache.has_estimates and any(each.time_limit is None for each in state.queues)
+            )
+            firm = self._firm = _Playback(state.copy() if estimates else state, self._keys, defers=estimates)
+            self.forecasts = firm.forecasts
+            yield from firm.steps()
+            if firm.deferred:
+                yield from self._estimate(firm)
+
+    def _estimate(self, firm: "_Playback") -> Generator[None, None, None]:
+        """The playbacks take turns, so that the soonest starts are known even if time runs out."""
+        plays, known = [], 0
+        for luck in _Luck:
+            plays.append(_Playback(self._state.copy(), firm.deferred, luck))
+            yield
+        for _ in zip_longest(*(each.steps() for each in plays)):
+            if known != (known := sum(len(each.forecasts) for each in plays)):
+                for key in firm.deferred.intersection(*(each.forecasts for each in plays)):
+                    firm.deferred.remove(key)
+                    self.forecasts[key] = _with_range([each.forecasts[key] for each in plays])
+            yield
+
+
+def _with_range(forecasts: list[Forecast]) -> Forecast:
+    """The first is the typical one. A start that is the same however the estimates turn out needs no range."""
+    typical, starts = forecasts[0], {each.start for each in forecasts}
+    if typical.start is None or len(starts) == 1:
+        return typical
+    known = [start for start in starts if start is not None]
+    return replace(typical, range=(min(known), max(known)))
+
+
+class _Playback:
+    """One run of the scheduler on a copy, which it uses up. With no `luck`, jobs with no time limit never end."""
+
+    def __init__(self, state: State, keys: Iterable[str], luck: _Luck | None = None, *, defers: bool = False) -> None:
+        """`defers`: workloads whose start depends on estimates are put in `deferred`, and get no forecast."""
+        self._state = state
+        self._luck = luck
+        self._defers = defers
+        self._estimated: list[tuple[Millis, str, Millis]] = []  # a heap of ends, each with its run's key and start
+        self.deferred: set[str] = set()
         self._cache = self._state.cache
         self._wanted = {key for key in keys if key in self._state.preemptors or self._state.queues.get(key)}
         self._endings: list[_Ending] = []
@@ -61,20 +139,9 @@ class Forecaster:
 
     @property
     def reached(self) -> Millis:
-        """How far the forecast has got. Workloads with no forecast yet start no sooner."""
         return self._cache.now
 
-    def run(self) -> dict[str, Forecast]:
-        for _ in self.steps():
-            pass
-        return self.forecasts
-
     def steps(self) -> Generator[None, None, None]:
-        """Yields after each small piece of work. After a fault, the forecasts that were made by then stand."""
-        with self._state.faults.guard("a forecast"):
-            yield from self._steps()
-
-    def _steps(self) -> Generator[None, None, None]:
         state, cache = self._state, self._cache
         doubtful: dict[str, Chance] = {}  # no ending would help these, though they may start at once
         for key in sorted(self._wanted - state.preemptors.keys()):
@@ -85,7 +152,9 @@ class Forecaster:
             elif chance is not Chance.POSSIBLE:
                 doubtful[key] = chance
             yield
-        now = cache.now
+        for run in cache.runs.values() if self._luck else ():
+            self._expect_end(run)
+        now, firm = cache.now, set[str]()
         for moment in range(MOST_MOMENTS):
             arriving = True
             while self._wanted and (state.busy or cache.leaving or now > cache.now):
@@ -101,20 +170,42 @@ class Forecaster:
                 self._obstacles = {key: ahead(state, key) for key in self._wanted}
                 for key in sorted(doubtful.keys() & self._wanted):
                     self._settle(key, Forecast(unsure=doubtful[key] is Chance.UNSURE))
-            moments = [deadline for deadline, _ in cache.endings[:1]]
+                if self._defers and self._wanted:
+                    firm = {each.workload.key for each in state.reservations.current() if not each.estimated}
+            if self._defers and state.reservations.held_by_estimate:
+                self.deferred |= self._wanted - firm
+                self._wanted &= firm
+            moments = [deadline for deadline, _ in cache.endings[:1]] + [end for end, _, _ in self._estimated[:1]]
             moments += [each.start if each.start > cache.now else each.end for each in cache.bookings]
             if not self._wanted or not (moments := moments + ([cache.retry_at] if cache.retry_at else [])):
                 break
             now = max(cache.now + 1, min(moments))
+        if self._defers:
+            self.deferred |= self._wanted
+            return
         for key in sorted(self._wanted):
             self._settle(key, Forecast(behind=self._unlimited(key)))
             yield
+
+    def _expect_end(self, run: Run) -> None:
+        cache, workload = self._cache, run.workload
+        if not self._luck or not run.estimable or run.phase is not Phase.RUNNING:
+            return
+        estimate = cache.run_times.estimate(submitter(workload), run.admission.queue or "")
+        basis = Basis.LONGEST if self._luck is _Luck.LATE else Basis.TYPICAL
+        if estimate and (length := estimate.length(basis, cache.now - run.since)):
+            end = run.since + (length // EARLY if self._luck is _Luck.EARLY else length)
+            heappush(self._estimated, (max(end, cache.now + 1), workload.key, run.since))
 
     def _end_those_due(self) -> None:
         cache = self._cache
         for _, key in list(takewhile(lambda ending: ending[0] <= cache.now, cache.endings)):
             if key not in self._state.preemptors:
                 self._end(cache.runs[key])
+        while self._estimated and self._estimated[0][0] <= cache.now:
+            _, key, since = heappop(self._estimated)
+            if (run := cache.runs.get(key)) and run.since == since and run.phase is Phase.RUNNING:
+                self._end(run)
 
     def _follow_bookings(self) -> None:
         """Requeue what is left on the nodes of bookings that have started, and open those of the ones that ended."""
@@ -140,7 +231,10 @@ class Forecaster:
                 self._moves_for.update(key for _, cause in decision.victims if cause is Cause.MOVE)
                 self._evicted.setdefault(key, []).extend(victim.name for victim, _ in decision.victims)
                 self._queues.update((victim.name, cache.queue_name(victim)) for victim, _ in decision.victims)
-            elif key in self._wanted:
+                continue
+            if run := cache.runs.get(key):
+                self._expect_end(run)
+            if key in self._wanted:
                 self._settle(key, Forecast(now, behind=self._behind(cache.runs[key]), evicts=self._victims(key)))
         while self._state.failed:
             self._state.faults.record(Stage.REPORTING, "a forecast", self._state.failed.popitem()[1])

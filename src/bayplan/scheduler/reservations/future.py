@@ -7,8 +7,8 @@ from operator import itemgetter
 from bayplan.model.clock import Millis
 from bayplan.model.workload import Usage
 from bayplan.quota.accounts import QueueAccount
-from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.node_cache import Allocation
+from bayplan.scheduler.reservations.profile import AvailabilityProfile
 from bayplan.scheduler.transaction import Transaction
 
 
@@ -19,18 +19,19 @@ class Future:
     on the nodes that are asked about. That gives the same answers to a workload that `is_solitary`.
     """
 
-    def __init__(self, txn: Transaction, cache: Cache, *, whole: bool) -> None:
+    def __init__(self, txn: Transaction, profile: AvailabilityProfile, *, whole: bool) -> None:
         self._txn = txn
-        self._cache = cache
+        self._cache = profile.cache
+        self._endings = profile.endings
         self._whole = whole
-        self._passed = 0  # of the cache's endings
+        self._passed = 0  # of the endings
         self._ended: dict[str, list[Allocation]] = {}  # by node: not lifted yet
 
     def advance(self, moment: Millis, nodes: Container[str]) -> None:
         cache, txn = self._cache, self._txn
-        before, self._passed = self._passed, bisect_right(cache.endings, moment, key=itemgetter(0))
+        before, self._passed = self._passed, bisect_right(self._endings, moment, key=itemgetter(0))
         freed: dict[QueueAccount, Usage] = {}
-        for _, key in cache.endings[before : self._passed]:
+        for _, key in self._endings[before : self._passed]:
             run = cache.runs[key]
             if self._whole:
                 txn.remove(run)

@@ -25,7 +25,7 @@ class Interval:
 
 
 def length_of(workload: Workload) -> Millis:
-    """How long a waiting workload is expected to run. `Run.expected_end` says the same of an admitted one."""
+    """How long a waiting workload may run. Nothing is planned behind one that has only an estimate."""
     limit = workload.time_limit
     return FOREVER if limit is None else max(1, limit)
 

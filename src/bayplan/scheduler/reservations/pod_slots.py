@@ -65,7 +65,7 @@ class PodSlots:
 
     def first(self, pods: int, since: Millis) -> Millis:
         """The first moment from `since` on at which so many could start. `FOREVER` if there is none."""
-        endings, batch = self._profile.cache.endings, _FEW
+        endings, batch = self._profile.endings, _FEW
         while (found := self._first_known(pods, since)) > self._horizon:
             low = bisect_right(endings, self._horizon, key=_MOMENT)
             high = bisect_right(endings, since, low, key=_MOMENT) + batch

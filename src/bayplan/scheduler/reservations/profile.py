@@ -8,6 +8,7 @@ from operator import itemgetter
 
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod, Shape
+from bayplan.model.run_times import Basis
 from bayplan.model.workload import Usage, Workload
 from bayplan.placement.free_resources import needs_of
 from bayplan.placement.lru import LruCache
@@ -36,8 +37,10 @@ class _Tally:
 class AvailabilityProfile:
     """What the admitted workloads leave free over time. Each question names the intervals to take out of that.
 
-    It follows the cache's runs and allocations, and so sees nothing of a transaction.
+    It follows the cache's runs and allocations, and so sees nothing of a transaction. Runs end at their time limits.
     """
+
+    basis = Basis.LIMITS
 
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
@@ -56,6 +59,11 @@ class AvailabilityProfile:
         for key, run in cache.runs.items():
             self._charge(key, run)
 
+    @property
+    def endings(self) -> Sequence[tuple[Millis, str]]:
+        """The expected ends and keys of the runs that have one, in order."""
+        return self.cache.endings
+
     def repair(self) -> None:
         """Catch up with the cache. Only one profile may, since this takes the cache's notes of what has changed."""
         cache, node_cache, ends = self.cache, self.cache.node_cache, self.ends
@@ -68,19 +76,22 @@ class AvailabilityProfile:
             if ends.pop(key, None) is not None:
                 nodes.update([alloc.node for alloc in node_cache.of(key)])
         for key, run in cache.runs_added.items():
-            if (end := run.expected_end) is not None:
+            if (end := run.deadline) is not None:
                 ends[key] = end
                 nodes.update([alloc.node for alloc in node_cache.of(key)])
             self._charge(key, run)
+        self._changed(nodes)
+        cache.forget_changes()
+
+    def _changed(self, nodes: Collection[str]) -> None:
         for node in nodes:
             self._nodes.pop(node, None)
-        if len(self._log) > 4 * len(node_cache.cluster.nodes) + 256:
+        if len(self._log) > 4 * len(self.cache.node_cache.cluster.nodes) + 256:
             del self._log[: len(self._log) // 2]
         self._log += nodes
         self._room.clear()
         self.node_changes += len(nodes)
         self.version += 1
-        cache.forget_changes()
 
     def changed_since(self, node_changes: int) -> Sequence[str] | None:
         """The nodes that have changed since there had been so many changes. None if that is too long ago to say."""
@@ -139,7 +150,7 @@ class AvailabilityProfile:
 
     def next_change(self, moment: Millis, intervals: Iterable[Interval]) -> Millis:
         """The first moment after this one at which anything is given back."""
-        endings = self.cache.endings
+        endings = self.endings
         place = bisect_right(endings, moment, key=_MOMENT)
         ending = endings[place][0] if place < len(endings) else FOREVER
         return min(
@@ -181,7 +192,7 @@ class AvailabilityProfile:
 
     def _quota_eases(self, leaf: QueueAccount, usage: Usage, short: Millis, intervals: Sequence[Interval]) -> Millis:
         """When enough runs have ended, or else the first of the intervals has. Until then usage only falls."""
-        endings, fits = self.cache.endings, partial(leaf.fits, usage)
+        endings, fits = self.endings, partial(leaf.fits, usage)
         until = min([FOREVER, *[each.end for each in intervals]])
         low, high = bisect_right(endings, short, key=_MOMENT), bisect_left(endings, until, key=_MOMENT)
         place = bisect_left(endings, True, low, high, key=lambda e: self.quota.ask(fits, leaf, usage, e[0], intervals))

@@ -1,11 +1,12 @@
 """The capacity that one pending workload will get, and the search for the soonest such."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod, Shape
+from bayplan.model.run_times import Basis
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.choices import Choice
@@ -31,6 +32,16 @@ class JobReservation(Interval):
     searched: bool = False  # sums alone cannot say whether it fits
     solitary: bool = True
     placeholders: Sequence[Run] = ()  # with no time limit, which it will evict. `needs` is net of them
+    basis: Basis = Basis.LIMITS  # of its start, and of the lengths by which its room is lent
+
+    @property
+    def estimated(self) -> bool:
+        return self.basis is not Basis.LIMITS
+
+    @cached_property
+    def at_worst(self) -> "JobReservation":
+        """As a firm reservation must see it: one that may slip has no end to count on."""
+        return replace(self, end=FOREVER) if self.estimated and self.end < FOREVER else self
 
     @cached_property
     def pods(self) -> dict[str, list[Pod]]:
@@ -51,7 +62,7 @@ class JobReservation(Interval):
     @cached_property
     def terms(self) -> tuple[object, ...]:
         """Equal for two reservations that promise the same."""
-        kind = self.borrows, self.searched, self.solitary
+        kind = self.borrows, self.searched, self.solitary, self.basis
         return self.workload.key, self.start, self.end, self.usage, self.offer.plan, self.needs, kind
 
     def lent_to(self, run: Run, hold_after: Millis) -> bool:
@@ -77,6 +88,13 @@ class Holder:
         self._closing = [(each.closes(workload.time_limit), each) for each in others]
         self._slots: dict[Shape, PodSlots] = {}
         self._last: JobReservation | None = None
+        self._twins: dict[Basis, Holder] = {}
+
+    def on(self, profile: AvailabilityProfile) -> "Holder":
+        """The same workload's holder on a profile of estimates."""
+        if not (twin := self._twins.get(profile.basis)):
+            twin = self._twins[profile.basis] = Holder(profile, self.workload, self.leaf, self._needs)
+        return twin
 
     def reserve(self, above: tuple[JobReservation, ...], latest: Millis, *, may_search: bool) -> JobReservation | None:
         """The soonest reservation that delays none of those above, and starts by `latest`.
@@ -114,7 +132,8 @@ class Holder:
             return last
         offer = Offer(choice, wants_of(cache, workload, leaf, choice, [workload.pod_sets[0].count]), plan)
         needs = needs_by_node((offer.wants[0].pod, node) for node in plan[0])
-        return JobReservation(start, start + self._length, leaf, choice.usage, needs, workload, offer, borrows)
+        interval = start, start + self._length, leaf, choice.usage, needs
+        return JobReservation(*interval, workload, offer, borrows, basis=self._profile.basis)
 
     def _soonest(self, way: Way, start: Millis, above: Sequence[Interval], gone: Mapping[str, Sequence[str]]) -> Millis:
         """The first moment from `start` on at which the sums allow this way, for the workload's whole length."""
@@ -140,7 +159,7 @@ class Holder:
         return [
             run
             for run in cache.unqueued.placeholders.values()
-            if run.expected_end is None and outranks(workload, run.workload) and cache.evictable(run, workload)
+            if run.deadline is None and outranks(workload, run.workload) and cache.evictable(run, workload)
         ]
 
     def _search(
@@ -155,7 +174,7 @@ class Holder:
         if (start := min(starts, default=FOREVER)) > latest:
             return None
         with Transaction(cache.node_cache) as txn:
-            future = Future(txn, cache, whole=whole)
+            future = Future(txn, self._profile, whole=whole)
             for run in placeholders:
                 txn.remove(run)
             while start <= latest:
@@ -196,7 +215,8 @@ class Holder:
                 if alloc.node in needs:
                     add_pod(needs[alloc.node], alloc.pod, -1)
         interval = start, start + self._length, self.leaf, offer.choice.usage, needs
-        return JobReservation(*interval, self.workload, offer, bool(offer.choice.borrow), True, solitary, placeholders)
+        borrows, basis = bool(offer.choice.borrow), self._profile.basis
+        return JobReservation(*interval, self.workload, offer, borrows, True, solitary, placeholders, basis)
 
 
 def _same(one: JobReservation, other: JobReservation) -> bool:

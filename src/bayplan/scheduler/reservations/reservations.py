@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from math import inf
 
 from bayplan.model.clock import Millis
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.refusals import ESTIMATED, Code, Refusal
+from bayplan.model.run_times import Basis, submitter
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.bookings import is_for
@@ -15,12 +16,13 @@ from bayplan.scheduler.promises import BrokenPromise
 from bayplan.scheduler.queue.manager import EquivalenceClass, QueueManager
 from bayplan.scheduler.reservations.backfill import Backfill
 from bayplan.scheduler.reservations.candidates import Candidates
+from bayplan.scheduler.reservations.estimated_profile import Profiles
 from bayplan.scheduler.reservations.interval import FOREVER, length_of
 from bayplan.scheduler.reservations.needs import Way
 from bayplan.scheduler.reservations.plan import Plan, needs_of_class
 from bayplan.scheduler.reservations.profile import AvailabilityProfile
 from bayplan.scheduler.reservations.reservation import Holder, JobReservation
-from bayplan.scheduler.runs import Run
+from bayplan.scheduler.runs import Run, is_estimated
 
 HELD = Lack.QUOTA | Lack.NODES | Lack.RESERVATION
 
@@ -39,11 +41,12 @@ class Reservations:
         self._queues = queues
         self._validating = validating
         self.candidates = Candidates(cache, queues)
-        self._profile: AvailabilityProfile | None = None
+        self._profiles: Profiles | None = None
         self._holders: dict[str, Holder] = {}
         self._backfills: dict[tuple[JobReservation, ...], Backfill] = {}
         self._plan: Plan | None = None
         self._stamp: object = None
+        self.held_by_estimate = False  # a reservation that rests on estimates has kept something back
 
     def current(self) -> Sequence[JobReservation]:
         return self.plan().whole() if self.candidates.firsts() else ()
@@ -53,40 +56,44 @@ class Reservations:
         return [*(each.workload for each in self._holders.values()), *(each.first for each in self.candidates.firsts())]
 
     def profile(self) -> AvailabilityProfile:
-        if (
-            self._profile
-            and self._profile.layout is self._cache.layout
-            and self._profile.bookings is self._cache.bookings
-        ):
-            self._profile.repair()
+        """The one that goes by time limits."""
+        return self._repaired().limits
+
+    def _repaired(self) -> Profiles:
+        cache, profiles = self._cache, self._profiles
+        if profiles and profiles.limits.layout is cache.layout and profiles.limits.bookings is cache.bookings:
+            profiles.repair()
         else:
-            self._cache.forget_changes()
-            self._profile, self._holders, self._backfills = AvailabilityProfile(self._cache), {}, {}
-            self._plan = None
-        return self._profile
+            cache.forget_changes()
+            profiles = self._profiles = Profiles(cache)
+            self._holders, self._backfills, self._plan = {}, {}, None
+        return profiles
 
     def plan(self) -> Plan:
-        cache, profile = self._cache, self.profile()
-        stamp = cache.version, profile.version, self._queues.version, cache.now
+        cache, profiles = self._cache, self._repaired()
+        stamp = cache.version, profiles.limits.version, self._queues.version, cache.now
         if not self._plan or stamp != self._stamp:
             for key in [key for key in self._holders if key not in self._queues.eq_classes]:
                 del self._holders[key]
-            self._plan, self._stamp = Plan(profile, self.candidates, self.candidates.firsts(), self._holders), stamp
+            self._plan, self._stamp = Plan(profiles, self.candidates, self.candidates.firsts(), self._holders), stamp
             if self._validating:
                 self._check(self._plan)
         return self._plan
 
     def delayed_by(self, run: Run, end: Millis | None) -> list[JobReservation]:
-        """The reservations that would start later, or lapse, if the run lasted until `end`. None: for ever."""
+        """The firm reservations that would start later, or lapse, if the run lasted until `end`. None: for ever.
+
+        A job can be stopped for delaying one, so those that rest on estimates do not count.
+        """
         cache, key = self._cache, run.workload.key
-        if not (reservations := self.current()):
+        if not (reservations := [each for each in self.current() if not each.estimated]):
             return []
         firsts, endings = self.candidates.firsts(), cache.endings
         cache.endings = [ending for ending in endings if ending[1] != key]
         try:
             if end is not None:
                 insort(cache.endings, (end, key))
-            starts = {each.workload.key: each.start for each in self._from_scratch(firsts)}
+            starts = {each.workload.key: each.start for each in self._from_scratch(firsts) if not each.estimated}
         finally:
             cache.endings = endings
         return [each for each in reservations if starts.get(each.workload.key, inf) > each.start]
@@ -98,11 +105,12 @@ class Reservations:
         first = None
         for choice, pods in ways:
             borrows = bool(leaf and leaf.parent and any(map(leaf.exceeds, choice.usage, choice.usage.values())))
-            backfill = self._backfill(reservations, leaf, borrows=borrows)
             delayed = None
-            for pod, count in pods:
-                delayed = delayed or backfill.short_of_room(pod, count)
-            if not (delayed := delayed or backfill.short_of_quota(leaf, choice.usage, borrows=borrows)):
+            for backfill in self._checks(reservations, leaf, borrows=borrows):
+                for pod, count in pods:
+                    delayed = delayed or backfill.short_of_room(pod, count)
+                delayed = delayed or backfill.short_of_quota(leaf, choice.usage, borrows=borrows)
+            if not delayed:
                 return None
             first = first or delayed
         return first
@@ -136,16 +144,21 @@ class Reservations:
         """An offer that delays none of the reservations, or else the one that `offer` delays."""
         if not (binding := self.in_the_way(workload, reservations)):
             return offer
-        backfill = self._backfill(binding, leaf, borrows=bool(offer.choice.borrow))
-        if not (delayed := backfill.first_delayed(workload, leaf, offer)):
+
+        def failed_check(tried: Offer) -> tuple[Backfill, JobReservation] | None:
+            for each in self._checks(binding, leaf, borrows=bool(tried.choice.borrow)):
+                if delayed := each.first_delayed(workload, leaf, tried):
+                    return each, delayed
+            return None
+
+        if not (failed := failed_check(offer)):
             return offer
+        backfill, delayed = failed
         moved = backfill.moved(offer) if counted and offer.immediate and offer.plan[0] else None
-        if moved and not backfill.first_delayed(workload, leaf, moved):
+        if moved and not failed_check(moved):
             return moved
-        if not isinstance(other := backfill.elsewhere(workload, leaf), Offer):
-            return delayed
-        backfill = self._backfill(binding, leaf, borrows=bool(other.choice.borrow))
-        return delayed if backfill.first_delayed(workload, leaf, other) else other
+        other = backfill.elsewhere(workload, leaf)
+        return other if isinstance(other, Offer) and not failed_check(other) else delayed
 
     def in_the_way(self, workload: Workload, reservations: Sequence[JobReservation]) -> tuple[JobReservation, ...]:
         """The reservations that start before the workload would end.
@@ -163,17 +176,31 @@ class Reservations:
                     if booking.nodes.isdisjoint(each.needs)
                     or is_for(booking, each.workload, cache.queue_name(each.workload))
                 ]
-        end = self._cache.now + length_of(workload)
+        if workload.time_limit is None and cache.estimating and is_estimated(workload):
+            estimate = cache.run_times.estimate(submitter(workload), cache.queue_name(workload))
+            assert estimate
+            return tuple(
+                [each for each in reservations if each.start < cache.now + (estimate.length(each.basis) or FOREVER)]
+            )
+        end = cache.now + length_of(workload)
         return tuple([each for each in reservations if each.start < end])
 
-    def _backfill(
+    def _checks(
         self, reservations: tuple[JobReservation, ...], leaf: QueueAccount | None, *, borrows: bool
-    ) -> Backfill:
+    ) -> list[Backfill]:
+        """Each reservation is checked on the profile that it was planned on, together with those that are firmer."""
         if leaf and not borrows:  # a reservation that must borrow never holds up a queue within its nominal quota
             reservations = tuple([each for each in reservations if each.leaf is leaf or not each.borrows])
+        return [
+            self._backfill(tuple([each for each in reservations if each.basis <= basis]), basis)
+            for basis in sorted({each.basis for each in reservations})
+        ]
+
+    def _backfill(self, reservations: tuple[JobReservation, ...], basis: Basis) -> Backfill:
+        assert self._profiles
+        profile = self._profiles.by(basis)
         if not (backfill := self._backfills.pop(reservations, None)):
-            assert self._profile
-            backfill = Backfill(self._profile, reservations)
+            backfill = Backfill(profile, reservations)
             if len(self._backfills) >= _MOST_BACKFILLS:
                 del self._backfills[next(iter(self._backfills))]
         self._backfills[reservations] = backfill
@@ -182,11 +209,15 @@ class Reservations:
     def refusal(self, workload: Workload, reservation: JobReservation) -> Refusal:
         if self.candidates.next_due < FOREVER:  # a new reservation may push this one aside
             self._cache.retry_later(self.candidates.next_due)
-        limit, left = workload.time_limit, reservation.start - self._cache.now
-        return Refusal(Code.HELD, reservation.workload.name, needed=-1 if limit is None else limit, available=left)
+        if self._plan and self._plan.revised_at < FOREVER:
+            self._cache.retry_later(self._plan.revised_at)
+        self.held_by_estimate |= reservation.estimated
+        needed, left = -1 if workload.time_limit is None else workload.time_limit, reservation.start - self._cache.now
+        cause = ESTIMATED if reservation.estimated else ""
+        return Refusal(Code.HELD, reservation.workload.name, needed=needed, available=left, cause=cause)
 
     def _from_scratch(self, firsts: Sequence[EquivalenceClass]) -> Sequence[JobReservation]:
-        return Plan(AvailabilityProfile(self._cache), self.candidates, firsts, {}).whole() if firsts else ()
+        return Plan(Profiles(self._cache), self.candidates, firsts, {}).whole() if firsts else ()
 
     def _check(self, plan: Plan) -> None:
         repaired = [each.terms for each in plan.whole()]

@@ -21,7 +21,7 @@ export const waiting = {
         null,
         search(params, "Search jobs"),
         queueChoice(params, page.queues),
-        h("span.dim", null, "Forecasts assume that nothing more arrives, and that every job uses its whole time limit."),
+        h("span.dim", null, "Forecasts assume that nothing more arrives, and that every job uses its whole time limit. Jobs with none are estimated from recent runs."),
         pager(params, page.total, PAGE),
       ),
       page.items.length ? table("waiting", headings, rows) : empty(filtered ? "No waiting job matches." : "Nothing waits."),
@@ -75,6 +75,8 @@ function start({ start, startsAfter }, page) {
   return [
     h("b", null, start.when === "now" ? "now" : relative(start.time, page.now)),
     start.when === "at" && h("span.dim", null, ` at ${clock(start.time, page)}`),
+    start.range && h("span.dim", null, " estimated"),
+    start.range && h("small", null, `between ${clock(start.range.earliest, page)} and ${clock(start.range.latest, page)}`),
     next && h("small", { title: start.message }, `behind ${next}`, earlier.length > 0 && " and others"),
     start.evicts.length > 0 && h("small", null, `by evicting ${start.evicts.slice(0, 3).join(", ")}`, start.evicts[3] && " and others"),
   ];
