@@ -57,7 +57,8 @@ class Leaders:
             if workload.application or not known.typical(workload, on_nodes=True):
                 continue
             family, amounts = known.family_of(eq_class)
-            size, line = (length_of(workload), *amounts), ahead.setdefault(family, [])
+            user = workload.user if workload.time_limit is None else None  # an estimate goes by the user
+            size, line = (length_of(workload), *amounts), ahead.setdefault((family, user), [])
             for other, leader in line[: -MOST_COMPARED - 1 : -1]:
                 if all(map(le, other, size)):
                     queue.follow(eq_class, leader)
