@@ -586,6 +586,40 @@ always:
   - kind: ServiceAccount
     name: bayplan-agent
     namespace: bayplan-system
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: Role
+  metadata:
+    name: bayplan-run-times
+    namespace: bayplan-system
+    labels:
+      bayplan.dev/installed: "true"
+  rules:
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - bayplan-run-times
+    verbs:
+    - list
+    - watch
+    - create
+    - patch
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: bayplan-run-times
+    namespace: bayplan-system
+    labels:
+      bayplan.dev/installed: "true"
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: Role
+    name: bayplan-run-times
+  subjects:
+  - kind: ServiceAccount
+    name: bayplan
+    namespace: bayplan-system
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:
@@ -1382,6 +1416,15 @@ always:
     - configmaps
     resourceNames:
     - cluster-autoscaler-status
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - bayplan-run-times
     verbs:
     - list
     - watch
