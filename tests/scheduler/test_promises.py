@@ -19,10 +19,11 @@ MOMENTS = range(25, 3000, 150)
 EVERYTHING = {"preemption": True, "strict": True, "rules": True}
 MIXES = {
     "plain": {},
-    "preempting": EVERYTHING,
-    "backfilling": EVERYTHING | {"limits": True},
+    "preempting": EVERYTHING | {"moves": True},
+    "backfilling": EVERYTHING | {"limits": True, "queue_limits": True},
     "giving-way": EVERYTHING | {"giving_way": True},
-    "all": EVERYTHING | {"limits": True, "numa": True, "giving_way": True, "booked": True},
+    "all": EVERYTHING
+    | {"limits": True, "numa": True, "giving_way": True, "moves": True, "queue_limits": True, "booked": True},
     "booked": EVERYTHING | {"booked": True},
 }
 each_seed = pytest.mark.parametrize("seed", range(SEEDS))
@@ -229,7 +230,7 @@ def test_with_no_new_input_decisions_stop(mix, seed):
 @each_seed
 def test_no_backfilled_job_delays_a_reservation(seed):
     """Priorities are removed, since work that outranks a reservation may delay it. So may a lender its borrower's."""
-    objects, settings = random_scene(seed, limits=True, strict=True, rules=True, numa=seed % 2)
+    objects, settings = random_scene(seed, limits=True, strict=True, rules=True, numa=seed % 2, moves=True)
     for each in objects:
         each.get("spec", {}).pop("priorityClassName", None)
         each["metadata"].get("labels", {}).pop("kueue.x-k8s.io/priority-class", None)

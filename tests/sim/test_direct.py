@@ -14,7 +14,7 @@ from bayplan.sim.reporting import Reporter
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.trace_job import TraceJob
 from tests.support.queues import manifest
-from tests.support.random_scenes import LEVELS, elastic, random_scene
+from tests.support.random_scenes import LEVELS, elastic, random_scene, with_queue_limits
 from tests.support.scenes import GPU, HOST, flavor, job, node, pod, queue, scenario, together
 from tests.support.seeds import SEEDS
 
@@ -97,6 +97,8 @@ def varied(seed):
         pods_ready=rng.choice((None, PodsReady(), PodsReady(block_admission=True))),
         past_usage=PastUsage(600_000, 60_000) if seed % 5 == 4 else None,
     )
+    if seed % 3 == 1:
+        objects = with_queue_limits(rng, objects)
     if seed % 4 == 3:
         objects = [each for each in objects if each["kind"] != "Node"]
     return objects, settings, trace, rng.choice((None, None, 1_000_000))
