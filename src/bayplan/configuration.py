@@ -36,6 +36,7 @@ class _Holding(StrictWire, frozen=True):
     enabled: bool = True
     after: _Length = None
     cap: _Share | None = None
+    estimates: bool | None = None
 
 
 class OwnSettings(StrictWire, frozen=True):
@@ -139,6 +140,7 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
         "trusted_namespaces": frozenset(own.preemption.trusted_namespaces),
         "hold_after": _millis("holding.after", own.holding.after),
         "hold_cap": own.holding.cap,
+        "hold_by_estimates": own.holding.estimates,
     }
     if given["pods_timeout"] == 0:
         raise FieldError("podsTimeout", "must be more than 0, or no job's pods could be created in time")

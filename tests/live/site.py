@@ -248,6 +248,8 @@ class Site:
         everything = {"propagationPolicy": "Background", "gracePeriodSeconds": 0}
         for kind in (kind for kind in _KINDS if kind not in ("Event", "PriorityClass")):
             self.plane.api("DELETE", self.path(kind), everything)
+        with contextlib.suppress(ApiError):
+            self.plane.api("DELETE", "/api/v1/namespaces/bayplan-system/configmaps/bayplan-run-times")
         for each in self.all("PriorityClass"):
             if not each["metadata"]["name"].startswith("system-"):
                 self.delete("PriorityClass", each["metadata"]["name"])

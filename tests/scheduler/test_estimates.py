@@ -135,12 +135,12 @@ def test_a_forecast_is_estimated_with_a_range_live_and_from_a_dump():
     past = [by("ann", job(f"past{i}", runs=length)) for i, length in enumerate((400, 1200))]
     jobs = [by("ann", job("first", 8, at=2000, runs=5000)), job("big", 8, 2, at=2010), job("x", at=2020)]
     scene = Scene([*BASE, *past, *jobs], hold_after=0).at(2100)
-    between = "(between 2026-01-01T00:36:40Z and 2026-01-01T00:53:20Z), behind default/first"
+    between = "(between now and 2026-01-01T00:53:20Z), behind default/first"
     assert f"Its start is estimated at about 2026-01-01T00:46:40Z {between}" in scene.reason("big")
     assert "default/big, which is estimated to start in" in scene.reason("x")
     start = explained(scene.dump(), Settings(hold_after=0))["big"].start
     assert (start.when, start.in_seconds) == ("estimated", 700)
-    assert (start.range.earliest_in_seconds, start.range.latest_in_seconds) == (100, 1100)
+    assert (start.range.earliest_in_seconds, start.range.latest_in_seconds) == (pytest.approx(0, abs=1), 1100)
     forgotten = [each for each in scene.dump() if each["metadata"]["name"] != NAME]
     assert explained(forgotten)["big"].start.when == "unknown"
 

@@ -32,9 +32,6 @@ MOST_MOMENTS = 20_000
 
 MOST_NAMES = 5
 
-EARLY = 4
-"""A job that ends early runs for one part in so many of its typical length."""
-
 
 class Forecast(Struct, frozen=True):
     start: Millis | None = None  # None: never, or unknown
@@ -52,7 +49,7 @@ class _Luck(Enum):
     """When a playback has the jobs with no time limit end."""
 
     TYPICAL = "at their typical length"
-    EARLY = "well before that"
+    EARLY = "at once, as any of them may"
     LATE = "at their user's longest"
 
 
@@ -194,8 +191,8 @@ class _Playback:
         estimate = cache.run_times.estimate(submitter(workload), run.admission.queue or "")
         basis = Basis.LONGEST if self._luck is _Luck.LATE else Basis.TYPICAL
         if estimate and (length := estimate.length(basis, cache.now - run.since)):
-            end = run.since + (length // EARLY if self._luck is _Luck.EARLY else length)
-            heappush(self._estimated, (max(end, cache.now + 1), workload.key, run.since))
+            end = cache.now + 1 if self._luck is _Luck.EARLY else run.since + length
+            heappush(self._estimated, (end, workload.key, run.since))
 
     def _end_those_due(self) -> None:
         cache = self._cache
