@@ -177,3 +177,18 @@ def test_an_application_uses_the_nodes_of_a_parent_queue_and_others_are_made_aga
     scene = Scene([queues, node("a"), booking, gang, yunikorn.batch("own", 1, "lab.paper", at=110)])
     running = [yunikorn.running(scene.at(moment)) for moment in (99, 150, 200)]
     assert running == [{"gang": 2}, {"own": 1}, {"gang": 2, "own": 1}]
+
+
+def test_booked_nodes_come_before_the_queues_order_of_flavors():
+    objects = [flavor("x", pool="x"), flavor("y", pool="y"), *queue("paper", {"x": 8, "y": 8})]
+    objects += [node("a", pool="x"), node("b", pool="y")]
+    objects += [reservation(0, HOUR, nodeSelector={"pool": "y"}, clusterQueues=["paper"])]
+    objects += [job("first", 8, queue="paper"), job("second", 8, queue="paper", at=1)]
+    assert Scene(objects).at(10).nodes() == {"first": ["b"], "second": ["a"]}
+
+
+def test_a_team_whose_nodes_are_full_does_not_delay_a_job_on_the_others():
+    objects = [*TEAMS, node("a"), node("b"), reservation(0, 2 * HOUR, nodes=1, clusterQueues=["paper"])]
+    objects += [job("own", 8, queue="paper", limit=2 * HOUR), job("wide", 8, 2, at=1, limit=60)]
+    objects += [job("more", 8, queue="paper", at=HOUR, limit=9 * HOUR)]
+    assert Scene(objects).at().starts["wide"] == [2 * HOUR]

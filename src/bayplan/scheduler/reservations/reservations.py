@@ -142,7 +142,7 @@ class Reservations:
         counted: bool,
     ) -> Offer | JobReservation:
         """An offer that delays none of the reservations, or else the one that `offer` delays."""
-        if not (binding := self.in_the_way(workload, reservations)):
+        if not (binding := self.in_the_way(workload, reservations, offer)):
             return offer
 
         def failed_check(tried: Offer) -> tuple[Backfill, JobReservation] | None:
@@ -160,22 +160,14 @@ class Reservations:
         other = backfill.elsewhere(workload, leaf)
         return other if isinstance(other, Offer) and not failed_check(other) else delayed
 
-    def in_the_way(self, workload: Workload, reservations: Sequence[JobReservation]) -> tuple[JobReservation, ...]:
-        """The reservations that start before the workload would end.
-
-        Nodes that are booked for its queue now are not kept idle for another queue's job that wants them afterwards.
-        """
-        if (cache := self._cache).bookings:
-            queue = cache.queue_name(workload)
-            for booking in (
-                each for each in cache.bookings if each.start <= cache.now and is_for(each, workload, queue)
-            ):
-                reservations = [
-                    each
-                    for each in reservations
-                    if booking.nodes.isdisjoint(each.needs)
-                    or is_for(booking, each.workload, cache.queue_name(each.workload))
-                ]
+    def in_the_way(
+        self, workload: Workload, reservations: Sequence[JobReservation], offer: Offer | None = None
+    ) -> tuple[JobReservation, ...]:
+        """The reservations that start before the workload would end. With no offer, only those that surely count."""
+        cache = self._cache
+        if cache.bookings:
+            nodes = set[str]().union(*offer.plan if offer else ())
+            reservations = [each for each in reservations if not self._gives_way(each, workload, nodes)]
         if workload.time_limit is None and cache.estimating and is_estimated(workload):
             estimate = cache.run_times.estimate(submitter(workload), cache.queue_name(workload))
             assert estimate
@@ -184,6 +176,18 @@ class Reservations:
             )
         end = cache.now + length_of(workload)
         return tuple([each for each in reservations if each.start < end])
+
+    def _gives_way(self, reservation: JobReservation, workload: Workload, nodes: set[str]) -> bool:
+        """Nodes that are booked for a queue now are not kept idle for another queue's job that wants them later."""
+        cache, holder, shared = self._cache, reservation.workload, nodes & reservation.needs.keys()
+        return any(
+            each.start <= cache.now
+            and is_for(each, workload, cache.queue_name(workload))
+            and not is_for(each, holder, cache.queue_name(holder))
+            and not each.nodes.isdisjoint(reservation.needs)
+            and shared <= each.nodes
+            for each in cache.bookings
+        )
 
     def _checks(
         self, reservations: tuple[JobReservation, ...], leaf: QueueAccount | None, *, borrows: bool

@@ -50,7 +50,7 @@ function row(item, page) {
 }
 
 function why({ reasons: [first, ...others], verdict }) {
-  const tag = ({ code, layer }) => (code === "RoomHeld" ? h("span.tag.held", null, "Reserved") : h("span.tag", { class: layer }, LAYERS[layer]));
+  const tag = ({ code, layer }) => (["RoomHeld", "NodesReserved"].includes(code) ? h("span.tag.held", null, "Reserved") : h("span.tag", { class: layer }, LAYERS[layer]));
   const line = (reason) => [tag(reason), reason.message];
   if (!first) {
     const text = verdict === "fits" ? "It fits, and awaits its turn." : "It has yet to be tried.";
