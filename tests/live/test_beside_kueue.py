@@ -12,10 +12,11 @@ from bayplan.migrate.kueue.takeover import without_own_check
 from bayplan.objects import kinds
 from bayplan.objects.documents import Document
 from tests.live.site import write_kind
+from tests.live.test_kueue_guard import LEASE
 from tests.support import jobs
 from tests.support.checking_kueue import CheckingKueue
 from tests.support.controlplane import free_port, write_kubeconfig
-from tests.support.kueue import LEASE, lease_spec, owners_of
+from tests.support.kueue import lease_spec, owners_of
 from tests.support.scheduler import Scheduler, bayplan, holds
 
 HOME = "beside"
@@ -54,8 +55,7 @@ def kueue(site, tmp_path):
                 body["roleRef"]["name"] += "-beside"
         if not body["kind"].startswith(("CustomResource", "ValidatingAdmission")):
             objects.append(body)
-    objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kueue-system"}})
-    lease = {"name": LEASE.rpartition("/")[2], "namespace": "kueue-system"}
+    lease = {"name": LEASE.rpartition("/")[2], "namespace": "default"}
     spec = lease_spec(seconds=3600)
     objects.append({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease, "spec": spec})
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
