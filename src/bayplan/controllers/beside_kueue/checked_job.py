@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bayplan.controllers import writes
 from bayplan.controllers.beside_kueue.domains import hold_in_domains, keeps_to_domains
 from bayplan.controllers.explain import wording
@@ -81,7 +83,7 @@ class CheckedJob(QueuedJob):
             self._reserved_at = self.context.now
         attempt.gang_binder.templates = built.templates
         live = Counter(self.pod_set_of(pod.facts) for pod in self.pods if not pod.facts.deleted)
-        workload = self._with_room(built.workload, attempt.gang_binder.unused, live)
+        workload = self._with_room(replace(built.workload, movable=None), attempt.gang_binder.unused, live)
         engine.resume(workload, stored.admission, stored.counts, leaving=leaving)
         if leaving:
             self._give_up_room()
@@ -133,9 +135,8 @@ class CheckedJob(QueuedJob):
         if labels.is_elastic(stored.metadata):
             return "Kueue replaces an elastic job's Workload as it grows"
         specs = (spec for each in stored.spec.pod_sets for spec in maps_at(decode(each.template, Json), "spec"))
-        if made_of_pods(stored.metadata) and not all(
-            self.context.ours(each.get("schedulerName", "")) for each in specs
-        ):
+        schedulers = (str(spec.get("schedulerName")) for spec in specs)
+        if made_of_pods(stored.metadata) and not all(map(self.context.ours, schedulers)):
             return "its pods were created for another scheduler"
         return "" if self.built.ours else "its pods name another scheduler, and no webhook routes them"
 

@@ -6,6 +6,8 @@ from functools import partial
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.configuration import apply_configuration
+from bayplan.frontends.kueue.own_check import CHECK_NAME
+from bayplan.install.parts import INSTALLED
 from bayplan.jobs.kinds import JOB_KINDS, frameworks
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.migrate.cluster import Cluster, MigrationError, Say, stored_kind, title
@@ -40,7 +42,8 @@ async def survey(cluster: Cluster, say: Say, settings: Settings | None) -> Outco
     summary = f"Workloads that hold quota: {running:,}. Waiting: {len(workloads) - running:,}."
     if await record.load(cluster):
         summary += " --apply has been run on this cluster."
-    return Outcome(SOURCE, summary, list(dict.fromkeys(found.findings + findings)), _steps(found))
+    beside = bool(await cluster.get(kinds.ADMISSION_CHECK, "", CHECK_NAME))
+    return Outcome(SOURCE, summary, list(dict.fromkeys(found.findings + findings)), _steps(found, beside=beside))
 
 
 def _configured(found: Installation) -> tuple[Settings, list[Finding]]:
@@ -103,7 +106,7 @@ async def _misplaced_secrets(cluster: Cluster, found: Installation, settings: Se
     ]
 
 
-def _steps(found: Installation) -> list[str]:
+def _steps(found: Installation, *, beside: bool) -> list[str]:
     steps = []
     if found.configuration:
         namespace, name = found.configuration.source.split()[1].split("/")
@@ -115,12 +118,18 @@ def _steps(found: Installation) -> list[str]:
         *(f"stops Deployment {'/'.join(place(each))}" for each in found.deployments),
         *(f"deletes {title(each)}" for each in (*found.webhooks, *found.api_services)),
         *([f"stops serving v1beta1 of the CRDs that Kueue converts ({len(found.converted)})"] * bool(found.converted)),
+        *([f"takes the admission check {CHECK_NAME} off every queue"] * beside),
         "removes Kueue's finalizers",
     ]
+    replace = (
+        "Replace the install that answers the admission check: bayplan manifests --config FILE --image IMAGE | "
+        f"kubectl apply --server-side --force-conflicts -l {INSTALLED} -f -"
+    )
     return [
         *steps,
         "Install bayplan beside Kueue's CRDs; it stands by while Kueue holds its lease: "
         "bayplan manifests --config FILE --image IMAGE | kubectl create -f -",
+        *([replace] * beside),
         f"Run bayplan migrate --apply, which {', '.join(actions[:-1])}, and {actions[-1]}.",
         "To go back, run bayplan uninstall --apply, then bayplan migrate --revert.",
     ]

@@ -15,6 +15,7 @@ from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import without_conversion, without_finalizer
 from bayplan.migrate.kueue.workloads import hand_over_fields
 from bayplan.migrate.removal.changes import Changes
+from bayplan.migrate.removal.own_check import take_check_off, wait_for_routed_pods
 from bayplan.migrate.removal.work import Work, read_work
 from bayplan.migrate.sources import migrations
 from bayplan.model.settings import DEFAULT_SCHEDULER, Election, Settings
@@ -42,8 +43,15 @@ async def remove(
     others = {name: each.SOURCE for name, each in migrations().items() if await each.installed(cluster)}
     for_kueue = bool(kueue.deployments or kueue.webhooks)
     steps = await _steps(cluster, settings, others)
-    await _stop(changes, settings, patience)
-    await _stop_calls(changes, kueue)
+    if settings.beside_kueue:  # its webhook holds nothing back, so that goes first
+        await take_check_off(changes)
+        await _stop_calls(changes, kueue)
+        await wait_for_routed_pods(changes, settings, patience)
+        await _stop(changes, settings, patience)
+        await changes.delete(kinds.ADMISSION_CHECK, await _installed(cluster, kinds.ADMISSION_CHECK))
+    else:
+        await _stop(changes, settings, patience)
+        await _stop_calls(changes, kueue)
     await let_nodes_go(changes, settings)
     names = set() if resume_all else set(settings.scheduler_names) - {DEFAULT_SCHEDULER}
     work = Work(await read_work(cluster), names - others.keys(), released=not for_kueue)
