@@ -26,6 +26,7 @@ from bayplan.sim.direct import start
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.extension import Extension
 from bayplan.sim.names import subject_named, without
+from bayplan.sim.quota_totals import nodes_without_quota, sized_objects
 from bayplan.sim.replay import BATCH_SETTINGS, Replay
 from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, WaitGroup, Waits
 from bayplan.sim.reporting import Reporter
@@ -121,11 +122,14 @@ def simulate(
         return replay.completed(report) if replay else report
 
     scenario = scenario_of(own, settings=settings, now=given.now, lenient=given.cluster)
+    sized = sized_objects(scenario)
+    warnings = [*warnings, *nodes_without_quota((each.body for each in given.cluster), sized)]
     if not comparing:
         return run(scenario, settings, warnings)
     other_settings, other_warnings = other_config or (settings, [])
     own, cluster = without([list(own), given.cluster], unwanted)
     other = scenario_of(own, settings=other_settings, now=scenario.epoch, lenient=cluster, changes=changes)
+    other_warnings = [*other_warnings, *nodes_without_quota(sized, sized_objects(other))]
     return replace(run(scenario, settings, warnings), alternative=run(other, other_settings, other_warnings))
 
 
