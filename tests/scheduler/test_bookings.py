@@ -192,3 +192,10 @@ def test_a_team_whose_nodes_are_full_does_not_delay_a_job_on_the_others():
     objects += [job("own", 8, queue="paper", limit=2 * HOUR), job("wide", 8, 2, at=1, limit=60)]
     objects += [job("more", 8, queue="paper", at=HOUR, limit=9 * HOUR)]
     assert Scene(objects).at().starts["wide"] == [2 * HOUR]
+
+
+def test_a_queued_pod_is_said_to_be_deleted():
+    queued = pod("queued", labels={"kueue.x-k8s.io/queue-name": "team"})
+    scene = Scene([*TEAMS, node("a"), queued, reservation(100, 200, lead="0s")]).at(10)
+    assert [(each["name"], each.get("deleted")) for each in status(scene)["requeues"]] == [("queued", True)]
+    assert scene.at(100).running() == {}

@@ -223,6 +223,7 @@ class Bookings(Subject):
             workload, job = run.workload, self._registry.jobs.get(key := job_key(run.workload.key))
             deleted = workload.is_pod or bool(workload.application)
             kind = job.identity[0].name if job else "Pod" if workload.is_pod else "Application" if deleted else "Job"
+            deleted |= bool(job and job.job and job.job.waits_with_pods)
             namespace, _, name = workload.name.partition("/")
             found[key] = Requeue(kind, namespace, name, sum(run.sizes), run.admission.queue, deleted)
         return sorted(found.values(), key=lambda each: (each.namespace, each.name))
