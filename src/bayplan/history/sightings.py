@@ -276,11 +276,11 @@ def read_setting(kind: Kind, data: Encoded) -> Setting:
     """Without what changes all the time and decides nothing, so that a new version means a real change."""
     found = decode(data, _Whole)
     meta, spec, status = found.metadata, found.spec, {}
-    if kind is kinds.NODE:
+    if kind.name == kinds.NODE.name:
         taints = [_only(each, "key", "value", "effect") for each in spec.get("taints") or ()]
         spec = _only(spec | {"taints": taints}, "taints", "unschedulable")
         status = _only(decode(found.status, Json), "allocatable")
-    elif kind is kinds.NAMESPACE:
+    elif kind.name == kinds.NAMESPACE.name:
         spec = {}
     elif kind.name == kinds.ADMISSION_CHECK.name:
         conditions = decode(found.status, Json).get("conditions") or ()

@@ -24,7 +24,14 @@ def _recorded(trace: Trace, history: History) -> list[Document]:
     """What the flags leave of the recorded cluster: `--nodes` replaces its nodes, and a pool replaces all of it."""
     if trace.strict_fifo or ((trace.gpus or trace.cpus) and not trace.nodes):
         return []
-    return [each for each in history.cluster if not (trace.nodes and each.body["kind"] == kinds.NODE.name)]
+    if not trace.nodes:
+        return list(history.cluster)
+    # The nodes that are made have no labels, so every flavor takes any of them.
+    return [
+        Document(each.source, each.body | {"spec": {}}) if each.body["kind"] == kinds.RESOURCE_FLAVOR.name else each
+        for each in history.cluster
+        if each.body["kind"] != kinds.NODE.name
+    ]
 
 
 class Replay:
