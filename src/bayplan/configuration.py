@@ -151,6 +151,8 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
         raise FieldError("besideKueue", "does not go with yunikorn among the schedulerNames")
     if settings.yunikorn_address and not settings.as_yunikorn:
         raise FieldError("yunikornAddress", "needs yunikorn among the schedulerNames")
+    if settings.beside_kueue:  # it reserves nothing, so it keeps no run times
+        settings = replace(settings, hold_by_estimates=False)
     return settings if own.holding.enabled else replace(settings, hold_after=None)
 
 
