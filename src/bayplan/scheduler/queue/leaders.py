@@ -42,6 +42,9 @@ class Leaders:
 
     def disband(self) -> bool:
         """Requeue every follower. Returns whether there was one."""
+        if not self._queues.lined_up:
+            return False
+        self._queues.lined_up = False
         queues = [queue for queue in self._queues.by_leaf.values() if len(queue.parked) > len(queue.wakeable)]
         for queue in queues:
             self._queues.requeue(each for each in queue.parked if each.leader)
@@ -50,7 +53,7 @@ class Leaders:
 
     def _line_up(self, queue: PendingQueue) -> None:
         """Each class follows the nearest possible leader, so that a leader's start frees few followers."""
-        known = self._known_misses
+        known, self._queues.lined_up = self._known_misses, True
         ahead: dict[Hashable, list[tuple[tuple[int, ...], EquivalenceClass]]] = {}
         for eq_class in sorted(queue.wakeable, key=lambda each: each.first.rank):
             workload = eq_class.first

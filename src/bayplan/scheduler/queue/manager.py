@@ -172,6 +172,7 @@ class QueueManager:
         self.eq_classes: dict[str, EquivalenceClass] = {}  # by the key of each member
         self.barred: dict[str, tuple[Workload, Refusal]] = {}  # their queue is missing, inactive or shut to them
         self.version = 0
+        self.lined_up = False  # some class may be following a leader
         self._unstarted: dict[
             str, dict[str, None]
         ] = {}  # by application: the keys classed as if it had nothing running
@@ -321,6 +322,10 @@ class QueueManager:
         if self.eq_classes:
             self._for_heads[tree] = self._for_heads.get(tree, Lack.NOTHING) | plenty
             self._for_parked[tree] = self._for_parked.get(tree, Lack.NOTHING) | plenty
+
+    def wakes_any(self) -> bool:
+        """Whether `unpark` may find a class to requeue."""
+        return bool(self._for_parked) and any(queue.wakeable for queue in self.by_leaf.values())
 
     def unpark(self, still_lacks: Callable[[EquivalenceClass], Lacks] | None = None) -> bool:
         """Requeue the parked classes that `wake` concerns. Stalled heads and requeued victims have had their try."""

@@ -86,6 +86,7 @@ class Holder:
         self._length = length_of(workload)
         others = (each for each in self._cache.bookings if not is_for(each, workload, leaf.name if leaf else None))
         self._closing = [(each.closes(workload.time_limit), each) for each in others]
+        self._counted: tuple[object, JobReservation | None] = None, None
         self._slots: dict[Shape, PodSlots] = {}
         self._last: JobReservation | None = None
         self._twins: dict[Basis, Holder] = {}
@@ -106,7 +107,11 @@ class Holder:
         if placeholders or not self._needs.decided_by_sums(cache, workload) or any(each.repels for each in above):
             found = self._search(above, latest, placeholders) if may_search else None
         else:
-            found = self._count(above, latest)
+            # Where only time has passed, as when a job arrives, a reservation that is still ahead stands.
+            stamp, found = self._counted
+            if stamp != (self._profile.version, above, latest) or not found or found.start < cache.now:
+                found = self._count(above, latest)
+                self._counted = (self._profile.version, above, latest), found
         if found and not (self._last and (found is self._last or _same(found, self._last))):
             self._last = found
         return found and self._last  # the same object while nothing differs, so that those below need no repair

@@ -47,8 +47,8 @@ class Screen:
 
     def unpark(self) -> bool:
         """As `QueueManager.unpark`, but a class that sums refuse stays parked."""
-        if not self._queues.restless:
-            return False
+        if not self._queues.wakes_any():
+            return self._queues.unpark()
         if not self._begin():
             return self._leaders.disband() | self._queues.unpark()
         self._leaders.line_up()
