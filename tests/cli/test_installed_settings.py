@@ -57,4 +57,5 @@ def test_one_who_may_not_read_them_is_told(plane):
     rules = [rule for rule in role["rules"] if "resourceNames" not in rule]
     plane.api("POST", kinds.CLUSTER_ROLE.path(), {"metadata": {"name": "reader"}, "rules": rules})
     told = ["you may not read the settings of an install", "you may not read Cluster Autoscaler's status"]
+    told.append("you may not read the record of recent run times")
     assert start_and_notes(kubeconfig_of(plane, "reader", "reader")) == ("now", told)
