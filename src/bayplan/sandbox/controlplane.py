@@ -50,6 +50,7 @@ class ApiError(SandboxError):
     def __init__(self, status: int, body: str) -> None:
         super().__init__(f"{status}: {body[:600]}")
         self.status = status
+        self.message: str = json.loads(body).get("message", body) if body.startswith("{") else body
 
 
 class ControlPlane(Processes):

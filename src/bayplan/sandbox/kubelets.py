@@ -70,7 +70,8 @@ class Kubelets:
         elif uid not in self._names:
             self._names[uid] = key
             try:
-                self._rejections[uid] = self._managers.admit(pod, started=False)
+                running = pod["status"]["phase"] == "Running"  # as a dump's pod may be
+                self._rejections[uid] = self._managers.admit(pod, started=running)
             except FieldError as error:
                 _log.warning("cannot read a pod", extra={"pod": key, "error": str(error)})
         self._syncing.enqueue(key)

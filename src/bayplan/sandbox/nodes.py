@@ -45,14 +45,18 @@ def nodes_like(patterns: Iterable[Json], *, taint_gpus: bool) -> Iterator[Json]:
         place = (f"block-{rack // _RACKS_IN_A_BLOCK + 1}", f"rack-{rack + 1}", name)
         labels = {MODEL: model, "kubernetes.io/os": "linux", **dict(zip(LEVELS, place, strict=True))}
         size = {resource: str(amount) for resource, amount in pattern["status"]["allocatable"].items()}
-        status = {
-            "capacity": size | {CPU: str(int(size[CPU]) + 4 * _RESERVED_CORES)},
-            "allocatable": size,
-            "conditions": [{"type": "Ready", "status": "True", "reason": "MakeBelieve"}],
-            "nodeInfo": {"kubeletVersion": f"v{KUBERNETES_VERSION}"},
-        }
-        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}
+        node = ready_node(name, labels, size | {CPU: str(int(size[CPU]) + 4 * _RESERVED_CORES)}, size)
         yield node | {"spec": {"taints": [_GPU_TAINT]}} if taint_gpus and GPU in size else node
+
+
+def ready_node(name: str, labels: Json, capacity: Json, allocatable: Json) -> Json:
+    status = {
+        "capacity": capacity,
+        "allocatable": allocatable,
+        "conditions": [{"type": "Ready", "status": "True", "reason": "MakeBelieve"}],
+        "nodeInfo": {"kubeletVersion": f"v{KUBERNETES_VERSION}"},
+    }
+    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}
 
 
 def report_of(node: Json) -> Json:
