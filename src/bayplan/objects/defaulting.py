@@ -92,7 +92,7 @@ class Defaults:
         pod["spec"] = spec
 
     def template(self, template: Encoded, namespace: str) -> tuple[Pod, PodSpec]:
-        """The pod that a PodTemplateSpec would become. Raises FieldError or MissingReference."""
+        """The pod that a PodTemplateSpec would become, without annotations. Raises FieldError or MissingReference."""
         labels = decode(template, Object).metadata.labels
         pod = {"metadata": {"namespace": namespace, "labels": labels}, "spec": decode(template, Json).get("spec", {})}
         given = _typed(pod)

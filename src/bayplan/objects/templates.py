@@ -29,7 +29,7 @@ class Templates:
         self.read.cache_clear()
 
     def _read(self, template: bytes, namespace: str) -> tuple[Pod, PodSpec]:
-        """As `Defaults.template`."""
+        """As `Defaults.template`: of the metadata, only labels are kept."""
         if b"LabelKeys" in template:  # its labels become part of its selectors
             return self._of_spec(template, namespace)
         given = decode(template, _Template)

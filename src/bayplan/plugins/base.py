@@ -32,11 +32,12 @@ class Wording(NamedTuple):
 
 
 class Plugin:
-    """One that keeps no state needs only `concerns`, `filter` and `refusals`."""
+    """A filter needs `concerns`, `filter`, `refusals` and `wording`, and `set_node` if it reads nodes."""
 
     readers: ClassVar[Mapping[Kind, Callable[[Encoded], Any]]] = {}  # the kinds that are watched for it
     writes: ClassVar[tuple[Right, ...]] = ()  # the rights that its preparer needs
     wording: ClassVar[Mapping[Code, Wording]] = {}  # of its refusals
+    node_labels: ClassVar[tuple[str, ...]] = ()  # the keys that it reads: a change to one retries pending workloads
     scores: ClassVar[bool] = False  # it chooses among equally ranked nodes, in `best`
     node_local: ClassVar[bool] = True  # no pod on one node changes its verdict on another
     exhausted: ClassVar[tuple[str, ...]] = ()  # the causes of refusals which say that pods have used something up

@@ -68,7 +68,7 @@ class Cycle:
                     eq_class.refusal = None
                     if self._state.validating:
                         check_miss(self._cache, eq_class.first, eq_class.queue.leaf)
-                self._queues.set_aside(eq_class, (miss or cast(Miss, found[eq_class].outcome)).lack)
+                self._queues.park_class(eq_class, (miss or cast(Miss, found[eq_class].outcome)).lack)
             if self._cache.endings and self._reservations.candidates.firsts():
                 for eq_class in heads:
                     self._park_known_misses(eq_class)
@@ -84,13 +84,13 @@ class Cycle:
                 entry for entry in entries if not (entry.workload.untrusted and isinstance(entry.outcome, Offer))
             ]
         passed_over, progress = [], False
-        with Transaction(self._cache.node_cache) as set_aside:
+        with Transaction(self._cache.node_cache) as kept_quota:
             for position, entry in enumerate(self._in_order(entries), 1):
                 with Blame(entry.workload.key):
                     if isinstance(entry.outcome, Miss):
                         if position < len(entries):
-                            self._set_quota_aside(set_aside, entry)
-                        progress |= self._queues.set_aside(entry.eq_class, entry.outcome.lack)
+                            self._keep_quota(kept_quota, entry)
+                        progress |= self._queues.park_class(entry.eq_class, entry.outcome.lack)
                     elif not entry.outcome.immediate and self._pod_goes_first(entry, entries):
                         progress = True
                     elif not self._gives_way(entry, entry.outcome, entries) and (
@@ -236,7 +236,7 @@ class Cycle:
             return None
         return offer._replace(plan=nodes) if nodes else None
 
-    def _set_quota_aside(self, txn: Transaction, entry: Entry) -> None:
+    def _keep_quota(self, txn: Transaction, entry: Entry) -> None:
         """Keep later entries from borrowing what this head waits for, unless its queue can always reclaim that."""
         leaf, choice = entry.leaf, entry.outcome.choice
         if not leaf or not leaf.parent or not choice or leaf.queue.bounds:

@@ -300,7 +300,7 @@ class QueueManager:
             return bool(queue.stalled & self._plenty(self._for_heads, queue))
         return eq_class not in queue.parked or bool(queue.parked[eq_class] & self._plenty(self._for_parked, queue))
 
-    def set_aside(self, eq_class: EquivalenceClass, lack: Lacks) -> bool:
+    def park_class(self, eq_class: EquivalenceClass, lack: Lacks) -> bool:
         """Park a class whose first member cannot start. Returns whether that lets another be tried."""
         queue, workload = eq_class.queue, eq_class.first
         if queue.strict:

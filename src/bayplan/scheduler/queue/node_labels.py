@@ -22,6 +22,8 @@ class LabelsInUse:
             pods = [pod_set.pod for each in classes for pod_set in each.first.pod_sets]
             self._claims = any(map(self._cache.node_cache.claims_matter, pods))
             self._keys = {key for pod in pods for key in _keys_of(pod)}
+            for plugin in self._cache.node_cache.plugins.all:
+                self._keys.update(plugin.node_labels)
             for flavor in self._cache.layout.flavors.values():
                 self._keys.update(dict(flavor.node_labels), flavor.levels)
         present = self._cache.node_cache.cluster.topology_keys()
