@@ -229,7 +229,10 @@ def test_with_no_new_input_decisions_stop(mix, seed):
 
 @each_seed
 def test_no_backfilled_job_delays_a_reservation(seed):
-    """Priorities are removed, since work that outranks a reservation may delay it. So may a lender its borrower's."""
+    """Priorities are removed, since work that outranks a reservation may delay it.
+
+    So may a lender its borrower's, and any queued job that of a pod with no queue.
+    """
     objects, settings = random_scene(seed, limits=True, strict=True, rules=True, numa=seed % 2, moves=True)
     for each in objects:
         each.get("spec", {}).pop("priorityClassName", None)
@@ -238,7 +241,7 @@ def test_no_backfilled_job_delays_a_reservation(seed):
     promised = {}
     for moment in range(5, 3000, 50):
         for reservation in scene.at(moment).simulation.controller.engine._state.reservations.current():
-            if not reservation.borrows:
+            if not (reservation.borrows or reservation.workload.untrusted):
                 start = (reservation.start - scene.simulation.epoch) / 1000
                 promised.setdefault(reservation.workload.name.partition("/")[2], start)
     scene.at()
