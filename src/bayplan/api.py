@@ -12,10 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.configuration import read_configuration
-from bayplan.controllers.explain.explanations import Explanation, Reason, Start
+from bayplan.controllers.explain.answers import Explanation, Reason, Start
 from bayplan.controllers.frontends.registry import wrap_bare
 from bayplan.history.locations import is_database
 from bayplan.history.traces import Trace, read_trace
+from bayplan.jobs.names import subject_named
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.settings import Settings
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
@@ -25,7 +26,7 @@ from bayplan.sim.collector import collecting_rarely
 from bayplan.sim.direct import start
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.extension import Extension
-from bayplan.sim.names import subject_named, without
+from bayplan.sim.names import without
 from bayplan.sim.quota_totals import nodes_without_quota, sized_objects
 from bayplan.sim.replay import BATCH_SETTINGS, Replay
 from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, WaitGroup, Waits

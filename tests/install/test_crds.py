@@ -15,7 +15,7 @@ from tests.support.queues import V1BETA2, cpu_groups, manifest
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="Kueue's files are not beside the checkout")
 OURS = {crd["spec"]["names"]["kind"]: crd["spec"] for crd in custom_resource_definitions()}
-del OURS["NodeResourceTopology"], OURS["Reservation"]  # not Kueue's
+del OURS["NodeResourceTopology"], OURS["Reservation"], OURS["QueueReport"], OURS["NodeReport"]  # not Kueue's
 NOW = "2026-01-01T00:00:00Z"
 TEMPLATE = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main", "image": "trainer"}]}}
 

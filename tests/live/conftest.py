@@ -44,6 +44,8 @@ def _site(plane, folder):
 @pytest.fixture(scope="package")
 def cluster():
     with _cluster(own_crds()) as plane:
+        # Reports are written on a timer, among the writes that tests count. test_researchers.py puts them back.
+        plane.kubectl("delete", "crd", "queuereports.bayplan.dev", "nodereports.bayplan.dev")
         yield plane
 
 

@@ -1,13 +1,13 @@
 """`explain`'s answer, for a person."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from bayplan import Answer, Explanation
 from bayplan.cli.terminal import NO_NODES, console, hanging, plain
-from bayplan.controllers.explain.explanations import decisive
+from bayplan.controllers.explain.answers import Explanation, decisive
 from bayplan.objects.words import listed
 
 _MOST_ANSWERS = 30
@@ -15,26 +15,26 @@ _STYLES = {"never": "bold red", "not now": "bold yellow", "fits": "bold green"}
 _LABEL = 9
 
 
-def show_answer(answer: Answer, *, at: str | None, everything: bool) -> None:
+def show_answer(answers: Sequence[Explanation], *, at: str | None, everything: bool, nodeless: bool = False) -> None:
     out = console()
     if at:
         out.print(f"At {plain(at)} into the simulation:\n")
     alike: dict[object, list[Explanation]] = {}
-    for item in answer.items:
+    for item in answers:
         same = (item.kind, item.namespace, item.queue, item.verdict, item.reasons, item.feasible_nodes, item.start)
         alike.setdefault(same, []).append(item)
     groups = list(alike.values())
     for items in groups if everything else groups[:_MOST_ANSWERS]:
         _show(out, items, everything)
         out.print()
-    if not answer.items:
+    if not answers:
         out.print("Nothing waits.")
-    elif len(answer.items) > 1:
-        counts = Counter(item.verdict for item in answer.items)
+    elif len(answers) > 1:
+        counts = Counter(item.verdict for item in answers)
         out.print(f"In all: {', '.join(f'{count:,} {verdict}' for verdict, count in counts.most_common())}.")
     if not everything and (left := sum(map(len, groups[_MOST_ANSWERS:]))):
         hanging(out, "", f"{left:,} are not shown: use --all, -n NAMESPACE or KIND/NAME.", indent=0)
-    if not answer.nodes:
+    if nodeless:
         out.print(f"Note: {NO_NODES}.")
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from bayplan import JobReport, QueueReport, Report, Use
-from bayplan.controllers.explain.explanations import decisive
+from bayplan.controllers.explain.answers import decisive
 from bayplan.model.clock import SECOND
 from bayplan.model.quantity import counts_bytes
 from bayplan.model.refusals import Layer

@@ -3,17 +3,17 @@
 import sys
 from collections.abc import Container, Iterator, Sequence
 
-from bayplan.cli.figures import span
 from bayplan.cli.terminal import plain
-from bayplan.controllers.explain.explanations import decisive
-from bayplan.controllers.explain.row_types import Allowance, QueueRow
-from bayplan.controllers.explain.unqueued import UnqueuedRow
-from bayplan.model.quantity import LARGEST, amount
-from bayplan.objects.words import amount_of, quantity
-from bayplan.sim.survey import JobRow
+from bayplan.controllers.explain.answers import decisive
+from bayplan.controllers.explain.row_types import Allowance, JobRow, ModelRow, NodeRow, QueueRow, UnqueuedRow
+from bayplan.model.clock import SECOND
+from bayplan.model.quantity import CPU, LARGEST, MEMORY, amount
+from bayplan.objects.words import amount_of, quantity, roughly
 
 _QUEUES = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")
 _JOBS = ("CLUSTERQUEUE", "POSITION", "LOCALQUEUE", "NAME", "STATE", "PRIORITY", "WAIT", "REASON")
+_MODELS = ("MODEL", "NODES", "GPUS", "FREE", "AVAILABLE", "MOST-ON-ONE-NODE")
+_NODES = ("NODE", "MODEL", "GPUS", "FREE", "AVAILABLE", "FREE-CPU", "FREE-MEMORY", "REASON")
 
 
 def show_queues(rows: Sequence[QueueRow], unqueued: Sequence[UnqueuedRow]) -> None:
@@ -34,6 +34,27 @@ def show_jobs(rows: Sequence[JobRow]) -> None:
         _print_columns([_JOBS, *map(_job_line, rows)], right={1, 5, 6})
     else:
         print("No jobs.")
+
+
+def show_nodes(models: Sequence[ModelRow], nodes: Sequence[NodeRow], *, everything: bool) -> None:
+    if models:
+        _print_columns([_MODELS, *map(_model_line, models)], right={1, 2, 3, 4, 5})
+    else:
+        print("No node has GPUs." if nodes else "No nodes.")
+    if shown := [node for node in nodes if everything or not models or (node.reasons and node.gpus)]:
+        print()
+        _print_columns([_NODES, *map(_node_line, shown)], right={2, 3, 4, 5, 6})
+
+
+def _model_line(row: ModelRow) -> tuple[str, ...]:
+    counts = row.nodes, row.gpus, row.free_gpus, row.available_gpus, row.most_on_one_node
+    return row.model, *(f"{count:,}" for count in counts)
+
+
+def _node_line(row: NodeRow) -> tuple[str, ...]:
+    spare = (quantity(name, amount(name, text)) for name, text in ((CPU, row.free_cpu), (MEMORY, row.free_memory)))
+    reasons = "; ".join(f"{each.code}: {each.message}" for each in row.reasons)
+    return row.name, row.model or "-", *map(str, (row.gpus, row.free_gpus, row.available_gpus)), *spare, reasons
 
 
 def _unqueued_line(row: UnqueuedRow) -> tuple[str, ...]:
@@ -76,7 +97,7 @@ def _job_line(row: JobRow) -> tuple[str, ...]:
         f"{row.kind.lower()}/{row.name}",
         row.state,
         "-" if row.priority is None else str(row.priority),
-        "-" if row.wait_seconds is None else span(row.wait_seconds),
+        "-" if row.wait_seconds is None else roughly(round(row.wait_seconds * SECOND)),
         reason,
     )
 

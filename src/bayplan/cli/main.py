@@ -10,9 +10,11 @@ from bayplan.cli.agent import agent
 from bayplan.cli.dashboard import dashboard
 from bayplan.cli.explain import explain
 from bayplan.cli.extend import extend
+from bayplan.cli.hold import hold, release
 from bayplan.cli.jobs import jobs
 from bayplan.cli.manifests import manifests
 from bayplan.cli.migrate import migrate
+from bayplan.cli.nodes import nodes
 from bayplan.cli.numa import numa
 from bayplan.cli.queues import queues
 from bayplan.cli.record import record, usage
@@ -46,7 +48,7 @@ def root(
     pass
 
 
-_DAILY = run, sandbox, simulate, explain, queues, jobs, extend, reserve, dashboard, example
+_DAILY = run, sandbox, simulate, explain, queues, jobs, nodes, hold, release, extend, reserve, dashboard, example
 for command in *_DAILY, record, usage, manifests, migrate, uninstall, agent:
     app.command()(command)
 app.add_typer(numa, name="numa")

@@ -46,12 +46,14 @@ ListingOutput = Annotated[Listing, typer.Option("-o", "--output", help="For peop
 LogLevel = Annotated[Level, typer.Option("--log-level", help="The least that is logged.")]
 Example = Annotated[bool, typer.Option("--example", help="Read the bundled example, which `bayplan example` prints.")]
 Namespace = Annotated[
-    str | None, typer.Option("-n", "--namespace", metavar="NAME", help="By default, every namespace.")
+    str | None,
+    typer.Option("-n", "--namespace", metavar="NAME", help="By default, all, or else your own."),
 ]
 AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="Every namespace, whatever -n says.")]
 Queue = Annotated[
     str | None, typer.Option("-q", "--queue", metavar="NAME", help="Only this LocalQueue, ClusterQueue or Cohort.")
 ]
+Watch = Annotated[bool, typer.Option("-w", "--watch", help="Go on, and show each change, until Ctrl-C.")]
 _EXAMPLE_AT = "11h"
 At = Annotated[
     str | None,

@@ -37,6 +37,7 @@ class Context:
         self.checks: dict[str, Check] = {}
         self.workloads: dict[str, StoredWorkload] = {}  # by namespace/name
         self.forecasts: dict[str, Forecast] = {}
+        self.reasons_told = 0  # goes up whenever a reason for waiting may have changed
         self.unexplained: dict[str, None] = {}  # asked for their reason while they were due another try
         self.transitions: Counter[tuple[str, str]] = Counter()  # of applications, by queue and new state
         self.warnings: list[str] = []  # the driver takes these

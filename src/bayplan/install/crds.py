@@ -1,4 +1,4 @@
-"""CRDs that take Kueue's v1beta2 objects unchanged, and bayplan's own Reservation.
+"""CRDs that take Kueue's v1beta2 objects unchanged, and bayplan's own Reservation and reports.
 
 A queue's spec is described in full, from the types that read it. Workloads and statuses are written all the time, and
 each write costs the API server more as their schemas grow, so those describe only what a merge or a default needs.
@@ -6,6 +6,7 @@ each write costs the API server more as their schemas grow, so those describe on
 
 from collections.abc import Sequence
 
+from bayplan.controllers.explain.report_types import NODE_REPORT, QUEUE_REPORT
 from bayplan.frontends.bookings import READY, ReservationSpec
 from bayplan.frontends.kueue import check_types, queue_types
 from bayplan.install.schemas import schema_of
@@ -39,6 +40,8 @@ _ABOUT = {
     kinds.MULTIKUEUE_CLUSTER: ("mkc", "A worker cluster, and how to reach it."),
     kinds.TOPOLOGY: ("topo", "The node labels that name a data centre's levels, from the widest to the narrowest."),
     kinds.RESERVATION: ("rsv", "Nodes that are booked from a start to an end, for some queues or for maintenance."),
+    QUEUE_REPORT: ("", "A namespace's queues, and why its jobs wait, as bayplan's commands read them."),
+    NODE_REPORT: ("", "Some nodes' free GPUs, and what keeps them out of use, as bayplan nodes reads them."),
 }
 
 
@@ -75,6 +78,10 @@ def custom_resource_definitions() -> list[Json]:
         _definition(kinds.TOPOLOGY, _body(check_types.TopologySpec)),
         topology_definition(),
         _reservation_definition(),
+        *(
+            _definition(kind, _object(time=_TIME, data=_TEXT), [_column("Changed", ".time", "date")])
+            for kind in (QUEUE_REPORT, NODE_REPORT)
+        ),
     ]
 
 

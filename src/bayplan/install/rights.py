@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from bayplan.controllers.autoscaling import autoscalers
+from bayplan.controllers.explain.report_types import NODE_REPORT, QUEUE_REPORT
 from bayplan.controllers.frontends.interface import FrontEnd
 from bayplan.controllers.frontends.registry import enabled_front_ends
 from bayplan.controllers.scopes import scopes
@@ -39,6 +40,7 @@ _WRITES: tuple[Right, ...] = (
     (kinds.LOCAL_QUEUE, "status", ("update", "patch")),
     (kinds.COHORT, "status", ("update", "patch")),
     (kinds.RESERVATION, "status", ("update", "patch")),
+    *((kind, "", ("list", "create", "patch", "delete")) for kind in (QUEUE_REPORT, NODE_REPORT)),
 )
 
 

@@ -1,5 +1,6 @@
 """Roles for people and for Prometheus, and the policy that keeps each agent to its own node."""
 
+from bayplan.controllers.explain.report_types import NODE_REPORT, NODE_VIEWER, QUEUE_REPORT
 from bayplan.frontends.kueue import visibility
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.install.policies import is_account, matching, policy
@@ -34,13 +35,14 @@ def roles(settings: Settings) -> list[Json]:
     """ClusterRoles for an admin to bind."""
     user: list[Right] = [
         *((kind, "", _EDIT) for kind in JOB_KINDS),
-        *((kind, "", _READ) for kind in (kinds.LOCAL_QUEUE, kinds.WORKLOAD, kinds.POD, kinds.EVENT)),
+        *((kind, "", _READ) for kind in (kinds.LOCAL_QUEUE, kinds.WORKLOAD, kinds.POD, kinds.EVENT, QUEUE_REPORT)),
         (kinds.POD, "log", ("get",)),
         _pending(kinds.LOCAL_QUEUE),
     ]
     admin: list[Right] = [
         *((kind, "", _EDIT) for kind in _OF_QUEUES),
         (kinds.WORKLOAD, "", ("update", "patch", "delete")),
+        *((kind, "", _READ) for kind in (QUEUE_REPORT, NODE_REPORT)),
         # `bayplan explain` reads what the scheduler reads.
         *((kind, "", _READ) for kind in (*read_everywhere(settings), kinds.EVENT) if kind not in _OF_QUEUES),
         _pending(kinds.LOCAL_QUEUE),
@@ -52,6 +54,7 @@ def roles(settings: Settings) -> list[Json]:
     scrape = {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}
     return [
         manifest(CLUSTER_ROLE, f"{NAME}-user", rules=rules_for(user)),
+        manifest(CLUSTER_ROLE, NODE_VIEWER, rules=rules_for([(NODE_REPORT, "", _READ)])),
         manifest(CLUSTER_ROLE, f"{NAME}-queue-admin", rules=[*rules_for(admin), *installed, *by_name]),
         manifest(CLUSTER_ROLE, f"{NAME}-metrics-reader", rules=[scrape]),
         # The listeners show a caller the namespaces whose pods they may list.

@@ -1,5 +1,6 @@
 """The apps/v1 Deployment: each of its pods is queued by itself."""
 
+from bayplan.jobs.hold import HOLD
 from bayplan.jobs.replicas import Parent
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Meta, Object, decode
@@ -7,7 +8,8 @@ from bayplan.objects.meta import Encoded, Meta, Object, decode
 
 def read_deployment(data: Encoded) -> Parent:
     meta = decode(data, Object).metadata
-    return Parent(kinds.DEPLOYMENT, Meta(meta.name, meta.namespace, meta.uid, labels=meta.labels))
+    hold = {HOLD: meta.annotations[HOLD]} if HOLD in meta.annotations else {}
+    return Parent(kinds.DEPLOYMENT, Meta(meta.name, meta.namespace, meta.uid, labels=meta.labels, annotations=hold))
 
 
 def deployment_of(pod: Meta) -> str:

@@ -13,6 +13,7 @@ from bayplan.frontends.kueue.racks import requests as racks
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs import pod_marks as marks
 from bayplan.jobs.base import Job, Outcome, Related, Steering, Step, template_changes
+from bayplan.jobs.hold import hold_on
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.volumes import PerPodVolumes, Uses
 from bayplan.objects import kinds
@@ -149,6 +150,12 @@ class PodsJob(Job):
         """Why its pods do not make a whole job."""
         gates = (gate for each in self.members if each.waiting for gate in each.facts.gates if gate not in KUEUE_GATES)
         return Refusal(Code.GATED, gate) if (gate := next(gates, None)) else None
+
+    @cached_property
+    def hold(self) -> Refusal | None:
+        """A hold on its parent, or on any of its pods, holds them all."""
+        holders = ((self.kind, self.metadata), *((kinds.POD, each.metadata) for each in self.members if each.live))
+        return next(filter(None, (hold_on(*each) for each in holders)), None)
 
     @property
     def suspended(self) -> bool:

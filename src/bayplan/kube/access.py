@@ -35,6 +35,7 @@ class Access:
     stale_at: float = math.inf  # Unix time
     tls_server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
+    namespace: str = "default"  # where kubectl would look without -n
 
 
 def load_access(kubeconfig: Path | None, context: str | None = None) -> Access:
@@ -62,6 +63,7 @@ def _from_service_account(host: str, port: str) -> Access:
             reload=partial(_from_service_account, host, port),
             stale_at=time.time() + TOKEN_REREAD_SECONDS,
             proxy=proxy_for(server),
+            namespace=own.read_text().strip() if (own := SERVICE_ACCOUNT / "namespace").exists() else "default",
         )
 
 
@@ -95,6 +97,7 @@ def _from_kubeconfig(paths: list[Path], context: str | None) -> Access:
             stale_at=loader.expiry.timestamp() if hasattr(loader, "expiry") else math.inf,
             tls_server_name=found.tls_server_name or None,
             proxy=proxy_for(server, found.proxy),
+            namespace=str(loader.current_context["context"].get("namespace") or "default"),
         )
 
 

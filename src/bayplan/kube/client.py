@@ -114,6 +114,7 @@ class Client:
         self, access: Access, requests: aiohttp.ClientSession, watches: aiohttp.ClientSession, limit: _RateLimit | None
     ) -> None:
         self.server = access.server
+        self.namespace = access.namespace
         self._scheme, self._host, self._root, _, _ = urlsplit(access.server)
         self._access = access
         self._requests = requests
@@ -138,6 +139,7 @@ class Client:
         *,
         content_type: str = "application/json",
         params: Mapping[str, str] | None = None,
+        accept: str = "",
     ) -> bytes:
         """The answer's body. Raises ApiError. A write is sent again only if it is certain not to have been applied."""
         attempt = 0
@@ -146,7 +148,9 @@ class Client:
             if self._limit:
                 await self._limit.wait()
             try:
-                response = await self._open(self._requests, method, path, params, self._timeout, body, content_type)
+                response = await self._open(
+                    self._requests, method, path, params, self._timeout, body, content_type, accept
+                )
                 return shallowed(await response.read())
             except ApiError as refused:
                 error = refused
@@ -219,12 +223,15 @@ class Client:
         patience: aiohttp.ClientTimeout,
         body: bytes | None = None,
         content_type: str = "",
+        accept: str = "",
     ) -> aiohttp.ClientResponse:
         if time.time() >= self._access.stale_at:
             await self._reload(self._access)
         access, headers = self._access, self._headers.copy()
         if access.authorization:
             headers["Authorization"] = access.authorization
+        if accept:
+            headers["Accept"] = accept
         if content_type:
             headers["Content-Type"] = content_type
         query = urlencode(params) if params else ""

@@ -27,6 +27,7 @@ from bayplan.live.kueue_interlock import unless_kueue_leads
 from bayplan.live.leader_label import label_leader
 from bayplan.live.orphaned_reports import delete_orphaned_reports
 from bayplan.live.own_check import keep_check_active
+from bayplan.live.reports import publish_reports
 from bayplan.live.standby import Standby
 from bayplan.live.threads import on_own_thread
 from bayplan.live.unsupported import report_unsupported
@@ -110,6 +111,7 @@ class _Process:
                 tasks.create_task(report_unsupported(client, settings))
                 tasks.create_task(delete_orphaned_reports(client))
                 tasks.create_task(run_checks(client, settings))
+                tasks.create_task(publish_reports(client, self._controller))
             if pod := os.environ.get(POD_VARIABLE):
                 tasks.create_task(label_leader(client, settings.namespace, pod))
 

@@ -20,6 +20,7 @@ class Code(StrEnum):
     INVALID = "Invalid"  # subject: the problem
     INACTIVE = "Inactive"
     GATED = "SchedulingGated"  # subject: the gates
+    JOB_HELD = "JobHeld"  # subject: the kind/name that has the annotation; where: its namespace
     OTHER_SCHEDULER = "OtherScheduler"  # subject: its name; where: ours
     MISSING = "MissingReference"  # subject: kind and name
     QUEUE_INACTIVE = "QueueInactive"  # where: kind and name; subject: why

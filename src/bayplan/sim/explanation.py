@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.explanations import Explanation, Judge, engine_key, waiting_in
+from bayplan.controllers.explain.answers import Explanation
+from bayplan.controllers.explain.explanations import Judge, engine_key, waiting_in
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from bayplan.controllers.explain.explanations import Reason
+from bayplan.controllers.explain.answers import Reason
 from bayplan.objects.meta import Json
 
 

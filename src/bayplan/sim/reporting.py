@@ -8,7 +8,8 @@ from functools import partial
 import msgspec
 
 from bayplan.controllers.catalog import READERS
-from bayplan.controllers.explain.explanations import Reason, lasts, reasons_of
+from bayplan.controllers.explain.answers import Reason
+from bayplan.controllers.explain.explanations import lasts, reasons_of
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import recorded_user

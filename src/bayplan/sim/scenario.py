@@ -22,6 +22,7 @@ from bayplan.jobs.base import Job
 from bayplan.jobs.batch import BatchJob
 from bayplan.jobs.custom import CustomJob
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, SAME_SCHEMA, Index, versions_of
+from bayplan.jobs.names import WORK_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
@@ -54,8 +55,7 @@ from bayplan.sim.webhooks import LOOKED_UP, Webhooks
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = Index(READERS)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
-TIMED = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
-SUBMITTED = (*TIMED, kinds.RESERVATION)
+SUBMITTED = (*WORK_KINDS, kinds.RESERVATION)
 """The kinds that may be created after time 0."""
 
 _AT_ONCE = Timing()
@@ -78,7 +78,7 @@ def _is_new(kind: Kind, body: Json) -> bool:
     """Whether it is work that is being submitted, and not part of a picture of what a cluster holds."""
     meta = body["metadata"]
     stored = "uid" in meta or meta.get("ownerReferences") or body.get("status")
-    return kind in TIMED and kind is not kinds.WORKLOAD and not (stored or found_at(body, ("spec", "nodeName")))
+    return kind in WORK_KINDS and kind is not kinds.WORKLOAD and not (stored or found_at(body, ("spec", "nodeName")))
 
 
 class Arrival(NamedTuple):
@@ -171,7 +171,7 @@ class Scenario:
         while gone:
             gone = {
                 (kind, key)
-                for kind in TIMED
+                for kind in WORK_KINDS
                 for key, (document, forgiven) in known[kind].items()
                 if forgiven
                 and not gone.isdisjoint((*named_owners(document.body), kind is kinds.POD and parent_of(document.body)))
@@ -209,7 +209,7 @@ class Scenario:
             other, on_cluster = known[key]
             if not on_cluster:
                 self.notes.append(document.describe(f"replaces the one at {other.source}"))
-            elif kind in TIMED:
+            elif kind in WORK_KINDS:
                 self.notes.append(document.describe("takes the place of the one that the cluster already has"))
         known[key] = (Document(document.source, body), forgiven)
 
@@ -252,12 +252,12 @@ class Scenario:
             timing = timing_of(body["metadata"].get("annotations", {})) if kind in SUBMITTED else _AT_ONCE
         except FieldError as error:
             self._refuse(document, error, forgiven)
-            if kind.group != kinds.KUEUE_GROUP or kind in TIMED:
+            if kind.group != kinds.KUEUE_GROUP or kind in WORK_KINDS:
                 return
             timing = _AT_ONCE  # an invalid queue is there, and says why it is inactive
         body = self._linked(kind, body)
-        self.jobs += kind in TIMED and not body["metadata"].get("ownerReferences")
-        if kind in TIMED and not forgiven:
+        self.jobs += kind in WORK_KINDS and not body["metadata"].get("ownerReferences")
+        if kind in WORK_KINDS and not forgiven:
             self.submitted.add(body["metadata"]["uid"])
         if timing.submit_at and "creationTimestamp" in body["metadata"]:
             body = merged(body, {"metadata": {"creationTimestamp": None}})

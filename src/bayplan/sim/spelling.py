@@ -10,6 +10,7 @@ from bayplan.controllers.catalog import READERS
 from bayplan.controllers.job.moving import MOVABLE
 from bayplan.frontends.kueue import labels
 from bayplan.jobs.batch import MIN_PARALLELISM
+from bayplan.jobs.hold import HOLD
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.objects import kinds
@@ -44,7 +45,7 @@ def _under(where: str, names: str) -> dict[str, str]:
 _STEERING = "nodeSelector nodeName tolerations affinity priorityClassName schedulerName topologySpreadConstraints"
 _METADATA = _place(
     "name namespace ownerReferences",
-    labels=_Place(_LABELS, {}, dict.fromkeys((*_TIMES, MIN_PARALLELISM, MOVABLE), "annotations"), ()),
+    labels=_Place(_LABELS, {}, dict.fromkeys((*_TIMES, MIN_PARALLELISM, MOVABLE, HOLD), "annotations"), ()),
     annotations=_Place(
         (*_TIMES, MIN_PARALLELISM), {}, dict.fromkeys(_LABELS, "labels"), ("kueue.x-k8s.io/cluster-queue-name",)
     ),
@@ -111,8 +112,8 @@ def check_spelling(kind: Kind, body: Json) -> None:
         # What a cluster has stored may carry the annotations of a later release.
         case {"metadata": {"annotations": dict(annotations)} as meta} if "uid" not in meta and kind in _TIMED_BY_HAND:
             for key in annotations:
-                if key.startswith(_OURS) and key not in (*_TIMES, MOVABLE, PRINTED_AT):
-                    known = ", ".join((*_TIMES, MOVABLE))
+                if key.startswith(_OURS) and key not in (*_TIMES, MOVABLE, HOLD, PRINTED_AT):
+                    known = ", ".join((*_TIMES, MOVABLE, HOLD))
                     raise FieldError(f"metadata.annotations[{key}]", f"unknown key; there are {known}")
 
 

@@ -1,35 +1,22 @@
-"""The queues and jobs of a snapshot, as `bayplan queues` and `bayplan jobs` show them."""
+"""The queues, jobs and nodes of a snapshot, as the commands of those names show them."""
 
-from msgspec import Struct
+from collections.abc import Collection
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.census import Order, Place, State, local_name, queue_of, state_of
-from bayplan.controllers.explain.explanations import Explanation, Reason, Start
+from bayplan.controllers.explain.answers import Explanation
+from bayplan.controllers.explain.census import Order, Place, local_name, queue_of, state_of
 from bayplan.controllers.explain.queue_rows import queue_rows
-from bayplan.controllers.explain.row_types import QueueRow
+from bayplan.controllers.explain.row_types import JobRow, NodeRow, QueueRow, State, UnqueuedRow, listing_order
 from bayplan.controllers.explain.steps import finish
-from bayplan.controllers.explain.unqueued import UnqueuedRow, unqueued_rows
+from bayplan.controllers.explain.unqueued import unqueued_rows
 from bayplan.controllers.job.steps import QueuedJob
+from bayplan.frontends.users import recorded_user
 from bayplan.model.clock import SECOND
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
 from bayplan.objects.strict import suggestion
 from bayplan.sim.explanation import Explainer
-
-
-class JobRow(Struct, frozen=True, rename="camel", kw_only=True):
-    kind: str
-    namespace: str
-    name: str
-    local_queue: str
-    cluster_queue: str | None
-    state: State
-    priority: int | None
-    position_in_cluster_queue: int | None
-    position_in_local_queue: int | None
-    wait_seconds: float | None  # so far, or until it got its quota
-    reasons: tuple[Reason, ...]
-    start: Start | None
+from bayplan.web.node_rows import node_rows
 
 
 class Survey(Explainer):
@@ -46,7 +33,12 @@ class Survey(Explainer):
     def unqueued(self, namespace: str | None) -> list[UnqueuedRow]:
         return [row for row in finish(unqueued_rows(self._controller)) if namespace in (None, row.namespace)]
 
-    def jobs(self, queue: str | None, namespace: str | None, *, finished: bool) -> list[JobRow]:
+    def node_rows(self) -> list[NodeRow]:
+        return finish(node_rows(self._engine.view))
+
+    def jobs(
+        self, queue: str | None, namespace: str | None, states: Collection[State], user: str | None = None
+    ) -> list[JobRow]:
         """By ClusterQueue: those that wait, in order, and then the rest. Raises InputError."""
         order = Order(self._controller, self._engine.view.layout.queues)
         finish(order.steps())
@@ -58,10 +50,13 @@ class Survey(Explainer):
             jobs = [job for job in jobs if local_name(job) == queue or queue_of(job) in named]
             if not jobs:
                 self._check_name(queue)
-        jobs = [job for job in jobs if finished or state_of(job) is not State.FINISHED]
-        waiting = [job for job in jobs if job.built and state_of(job) in (State.PENDING, State.INACTIVE)]
+        jobs = [job for job in jobs if state_of(job) in states]
+        if user is not None:
+            metas = ((job, job.identity[1]) for job in jobs)
+            jobs = [job for job, meta in metas if user == (recorded_user(meta.annotations) or meta.namespace)]
+        waiting = [job for job in jobs if job.built and state_of(job) in (State.PENDING, State.HELD, State.INACTIVE)]
         answers = dict(zip(waiting, self._explain(waiting), strict=True))
-        return sorted((self._job_row(job, places.get(job), answers.get(job)) for job in jobs), key=_listing_order)
+        return sorted((self._job_row(job, places.get(job), answers.get(job)) for job in jobs), key=listing_order)
 
     def _check_name(self, queue: str) -> None:
         view = self._engine.view
@@ -89,9 +84,3 @@ class Survey(Explainer):
             reasons=answer.reasons if answer else (),
             start=answer.start if answer else None,
         )
-
-
-def _listing_order(row: JobRow) -> tuple[str | int, ...]:
-    position = row.position_in_cluster_queue
-    stage = list(State).index(row.state)
-    return row.cluster_queue or "", stage, position is None, position or 0, row.namespace, row.name

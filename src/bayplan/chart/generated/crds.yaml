@@ -2702,3 +2702,65 @@ items:
                   - type
           required:
           - spec
+- apiVersion: apiextensions.k8s.io/v1
+  kind: CustomResourceDefinition
+  metadata:
+    name: queuereports.bayplan.dev
+  spec:
+    group: bayplan.dev
+    names:
+      kind: QueueReport
+      listKind: QueueReportList
+      plural: queuereports
+      singular: queuereport
+      shortNames: []
+    scope: Namespaced
+    versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+      - name: Changed
+        jsonPath: .time
+        type: date
+      schema:
+        openAPIV3Schema:
+          description: A namespace's queues, and why its jobs wait, as bayplan's commands read them.
+          type: object
+          properties:
+            time:
+              type: string
+              format: date-time
+            data:
+              type: string
+- apiVersion: apiextensions.k8s.io/v1
+  kind: CustomResourceDefinition
+  metadata:
+    name: nodereports.bayplan.dev
+  spec:
+    group: bayplan.dev
+    names:
+      kind: NodeReport
+      listKind: NodeReportList
+      plural: nodereports
+      singular: nodereport
+      shortNames: []
+    scope: Cluster
+    versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+      - name: Changed
+        jsonPath: .time
+        type: date
+      schema:
+        openAPIV3Schema:
+          description: Some nodes' free GPUs, and what keeps them out of use, as bayplan nodes reads them.
+          type: object
+          properties:
+            time:
+              type: string
+              format: date-time
+            data:
+              type: string

@@ -458,6 +458,14 @@ always:
     - list
     - watch
   - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - ""
     resources:
     - pods/log
@@ -469,6 +477,21 @@ always:
     - localqueues/pendingworkloads
     verbs:
     - get
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: bayplan-node-viewer
+    labels:
+      bayplan.dev/installed: "true"
+  rules:
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - nodereports
+    verbs:
+    - get
+    - list
+    - watch
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole
   metadata:
@@ -519,6 +542,15 @@ always:
     - update
     - patch
     - delete
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    - nodereports
+    verbs:
+    - get
+    - list
+    - watch
   - apiGroups:
     - ""
     resources:

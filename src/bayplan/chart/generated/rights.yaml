@@ -283,6 +283,16 @@ always:
     - update
     - patch
   - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    - nodereports
+    verbs:
+    - list
+    - create
+    - patch
+    - delete
+  - apiGroups:
     - coordination.k8s.io
     resources:
     - leases
@@ -1174,6 +1184,14 @@ always:
     - list
     - watch
   - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - ""
     resources:
     - pods/log
@@ -1185,6 +1203,21 @@ always:
     - localqueues/pendingworkloads
     verbs:
     - get
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: bayplan-node-viewer
+    labels:
+      bayplan.dev/installed: "true"
+  rules:
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - nodereports
+    verbs:
+    - get
+    - list
+    - watch
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole
   metadata:
@@ -1235,6 +1268,15 @@ always:
     - update
     - patch
     - delete
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    - nodereports
+    verbs:
+    - get
+    - list
+    - watch
   - apiGroups:
     - ""
     resources:

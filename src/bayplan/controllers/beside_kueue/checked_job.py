@@ -112,7 +112,8 @@ class CheckedJob(QueuedJob):
         context, layout = self.context, self.context.view.layout
         if why := self._not_ours(stored):
             return Answer(READY, f"bayplan does not place it, since {why}")
-        if (obstacle := self.built.obstacle) and obstacle.code in (Code.INVALID, Code.MISSING):
+        obstacle = self.hold or self.built.obstacle
+        if obstacle and obstacle.code in (Code.JOB_HELD, Code.INVALID, Code.MISSING):
             return self._refusal(NoRoom((obstacle,)))
         provisioned = any((run.admission.queue, name) in layout.deferred for name in checks.flavors_of(run.admission))
         if provisioned and any(check.state != READY for check in stored.checks if check.name != CHECK_NAME):

@@ -3,25 +3,16 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from enum import StrEnum
 from typing import NamedTuple
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.row_types import State
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.kueue.statuses import Tally
 from bayplan.model.queues import StopPolicy
 from bayplan.model.workload import Workload
 from bayplan.scheduler.view import Turn
-
-
-class State(StrEnum):
-    PENDING = "Pending"
-    RESERVED = "QuotaReserved"
-    ADMITTED = "Admitted"
-    EVICTING = "Evicting"
-    INACTIVE = "Inactive"
-    FINISHED = "Finished"
 
 
 def state_of(job: QueuedJob) -> State:
@@ -32,7 +23,9 @@ def state_of(job: QueuedJob) -> State:
         return State.EVICTING if stored.evicted else State.ADMITTED if stored.admitted else State.RESERVED
     if job.job and job.job.outcome:
         return State.FINISHED
-    return State.INACTIVE if stored and not stored.active else State.PENDING
+    if stored and not stored.active:
+        return State.INACTIVE
+    return State.HELD if job.hold else State.PENDING
 
 
 def local_queue_of(job: QueuedJob) -> str:
@@ -153,7 +146,7 @@ class Census:
                 if stored.admitted:
                     count.admitted += 1
                     count.used.update(usage)
-        elif state is State.PENDING:
+        elif state in (State.PENDING, State.HELD):  # as the statuses count them
             inadmissible = self._controller.engine.view.inadmissible(job.key)
             for count in counts:
                 count.pending += 1

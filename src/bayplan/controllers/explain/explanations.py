@@ -1,12 +1,12 @@
 """Why a job or pod waits, and when it will start. Nothing is changed by asking."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain import wording
+from bayplan.controllers.explain.answers import Explanation, Reason, Start, StartRange
 from bayplan.controllers.explain.rivals import NAMING_RIVALS
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.controllers.frontends.controller import PodGang, Stage
@@ -29,6 +29,7 @@ _PASSING = (
     Code.SEARCH_LIMIT,
     Code.NOT_GROWING,
     Code.GATED,
+    Code.JOB_HELD,
     Code.BACKOFF,
     Code.WRITE_REFUSED,
     Code.SET_ASIDE,
@@ -39,54 +40,8 @@ _PASSING = (
     Code.STARTING,
     Code.GANG_INCOMPLETE,
 )
-_MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA, Code.GANG)
-_ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
 _KNOWN_ONLY_LIVE = (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED, Code.SET_ASIDE)
 _UNNAMED = "work in another namespace"
-
-
-class Reason(Struct, frozen=True, rename="camel"):
-    """One layer's refusal."""
-
-    code: str
-    message: str
-    layer: str  # queue, quota, nodes or numa
-    remedy: str | None  # what would change the answer
-    lasting: bool  # it stays when other work ends
-
-
-class StartRange(Struct, frozen=True, rename="camel"):
-    """An estimated start if the jobs with no time limit end early, and if each runs for its user's longest."""
-
-    earliest: str
-    latest: str
-    earliest_in_seconds: float
-    latest_in_seconds: float
-
-
-class Start(Struct, frozen=True, rename="camel"):
-    """When it will start if nothing more arrives and every job uses its whole time limit."""
-
-    when: str  # now, at, estimated, unknown or never
-    message: str
-    time: str | None = None
-    in_seconds: float | None = None
-    behind: tuple[str, ...] = ()
-    evicts: tuple[str, ...] = ()
-    range: StartRange | None = None  # if it is estimated
-
-
-class Explanation(Struct, frozen=True, rename="camel"):
-    """One pod or job, judged alone against the snapshot and without preemption. Only `start` looks further."""
-
-    kind: str
-    namespace: str
-    name: str
-    verdict: str  # fits, not now, never; or for one asked about by name, also running, suspended or finished
-    feasible_nodes: tuple[str, ...] = ()  # a pod's: all that would take it; a job's: those that it would get
-    reasons: tuple[Reason, ...] = ()
-    queue: str | None = None
-    start: Start | None = None
 
 
 def waits(each: QueuedJob | TrackedPod) -> bool:
@@ -108,13 +63,6 @@ def reasons_of(refusals: Iterable[Refusal], kind: str = "") -> tuple[Reason, ...
         Reason(str(each.code), wording.sentence(each), str(each.code.layer), wording.remedy(each, kind), lasts(each))
         for each in refusals
     )
-
-
-def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
-    """The reasons that matter most. Those about flavors and nodes that the job never targeted are a last resort."""
-    fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)
-    fitting = [reason for reason in fitting if reason.remedy or reason.code not in _MOOT_WITHOUT_REMEDY] or fitting
-    return [reason for reason in fitting if reason.code not in _ELSEWHERE or (never and reason.remedy)] or fitting
 
 
 def lasts(refusal: Refusal) -> bool:
@@ -192,7 +140,8 @@ class Judge:
 
     def _pod(self, pod: TrackedPod) -> Explanation:
         view, workload, gang = self._view, workload_of(pod), pod.owning_gang
-        extra = [pod.obstacle] if pod.obstacle else []
+        obstacle = pod.obstacle or (pod.task.hold if pod.task else None)
+        extra = [obstacle] if obstacle else []
         if pod.task and (not gang or workload.key == gang.key):
             verdict = self._judged(workload) if pod.task.queue else Verdict()
             nodes = () if extra or verdict.refusals else view.feasible_nodes(view.with_access(pod.facts.pod, workload))
@@ -233,7 +182,7 @@ class Judge:
         reasons = reasons_of(dict.fromkeys(map(self._discreet, (*extra, *verdict.refusals))), sort_of(kind, meta))
         forecast = Forecast(never=True) if never else self._forecasts.get(key, Forecast())
         outcome = "never" if never else "not now" if blocked else "fits"
-        return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self._start(forecast))
+        return Explanation(kind.name, meta.namespace, meta.name, outcome, nodes, reasons, queue, self.start(forecast))
 
     def _names(self, names: Iterable[str]) -> tuple[str, ...]:
         told = [name if "/" not in name or self._nameable(name) else _UNNAMED for name in names]
@@ -244,7 +193,7 @@ class Judge:
             return refusal
         return replace(refusal, subject=", ".join(self._names(refusal.subject.split(", "))))
 
-    def _start(self, forecast: Forecast) -> Start:
+    def start(self, forecast: Forecast) -> Start:
         now = self._view.now
         forecast = replace(forecast, behind=self._names(forecast.behind), evicts=self._names(forecast.evicts))
         message = wording.outlook_from_now(forecast, now, dated=self._dated)

@@ -23,6 +23,7 @@ FRONT = 10
 _FAULTS = (
     Code.INVALID,
     Code.GATED,
+    Code.JOB_HELD,
     Code.OTHER_SCHEDULER,
     Code.MISSING,
     Code.QUEUE_INACTIVE,
@@ -54,6 +55,7 @@ class Explained(Subject):
     ) -> str | None:
         """The message to write in place of `old`, if it is worth a write."""
         refresh, self.refresh, self.told = self.refresh, False, True
+        context.reasons_told += 1
         self.worth_an_event = wording.code_of(old) != refusals[0].code
         self.has_forecast = wording.has_outlook(old) or bool(forecast and refresh)
         if not (self.worth_an_event or refresh or refusals[0].code in _FAULTS):

@@ -1,6 +1,11 @@
-"""A queue as `bayplan queues` and the dashboard show it."""
+"""Queues, jobs and nodes as the commands and the dashboard list them."""
+
+from collections.abc import Iterable
+from enum import StrEnum
 
 from msgspec import Struct
+
+from bayplan.controllers.explain.answers import Reason, Start
 
 
 class Allowance(Struct, frozen=True, rename="camel"):
@@ -28,3 +33,85 @@ class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
     admitted: int
     weighted_share: int | None = None
     resources: tuple[Allowance, ...] = ()
+
+
+class UnqueuedRow(Struct, frozen=True):
+    namespace: str
+    pods: int
+    requests: dict[str, str]  # Kubernetes quantities
+
+
+class State(StrEnum):
+    PENDING = "Pending"
+    RESERVED = "QuotaReserved"
+    ADMITTED = "Admitted"
+    EVICTING = "Evicting"
+    HELD = "Held"
+    INACTIVE = "Inactive"
+    FINISHED = "Finished"
+
+
+_STAGES = {state: number for number, state in enumerate(State)}
+
+
+class JobRow(Struct, frozen=True, rename="camel", kw_only=True):
+    kind: str
+    namespace: str
+    name: str
+    local_queue: str
+    cluster_queue: str | None
+    state: State
+    priority: int | None
+    position_in_cluster_queue: int | None
+    position_in_local_queue: int | None
+    wait_seconds: float | None  # so far, or until it got its quota
+    reasons: tuple[Reason, ...]
+    start: Start | None
+
+
+def listing_order(row: JobRow) -> tuple[str | int, ...]:
+    position = row.position_in_cluster_queue
+    stage = _STAGES[row.state]
+    return row.cluster_queue or "", stage, position is None, position or 0, row.namespace, row.name
+
+
+class NodeReason(Struct, frozen=True):
+    """Something that keeps a node, or some of its GPUs, out of use."""
+
+    code: str
+    message: str
+
+
+class NodeRow(Struct, frozen=True, rename="camel", kw_only=True):
+    name: str
+    model: str  # empty if it has no GPUs
+    flavors: tuple[str, ...]
+    gpus: int
+    free_gpus: int  # that no pod has, and no admitted job is about to take
+    available_gpus: int  # of those, the ones that no reason keeps out of use
+    free_cpu: str  # Kubernetes quantities
+    free_memory: str
+    reasons: tuple[NodeReason, ...]
+
+
+class ModelRow(Struct, rename="camel"):
+    """The sum over the nodes with one model of GPU."""
+
+    model: str
+    nodes: int = 0
+    gpus: int = 0
+    free_gpus: int = 0
+    available_gpus: int = 0
+    most_on_one_node: int = 0  # of the available GPUs
+
+
+def by_model(nodes: Iterable[NodeRow]) -> list[ModelRow]:
+    models: dict[str, ModelRow] = {}
+    for node in (node for node in nodes if node.gpus):
+        row = models.setdefault(node.model, ModelRow(node.model))
+        row.nodes += 1
+        row.gpus += node.gpus
+        row.free_gpus += node.free_gpus
+        row.available_gpus += node.available_gpus
+        row.most_on_one_node = max(row.most_on_one_node, node.available_gpus)
+    return [models[name] for name in sorted(models)]

@@ -2,18 +2,11 @@
 
 from collections import Counter, defaultdict
 
-from msgspec import Struct
-
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.row_types import UnqueuedRow
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.model.quantity import PODS, spell
-
-
-class UnqueuedRow(Struct, frozen=True):
-    namespace: str
-    pods: int
-    requests: dict[str, str]  # Kubernetes quantities
 
 
 def unqueued_usage(controller: Controller) -> Steps[dict[str, Counter[str]]]:

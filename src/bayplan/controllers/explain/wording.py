@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bayplan.controllers.explain.smaller_gangs import some_at_a_time
 from bayplan.frontends.kueue.racks import wording as racks
+from bayplan.jobs.hold import HOLD
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.refusals import EMPTY_POOL, ESTIMATED, Code, Refusal
 from bayplan.model.workload import Cause, Workload
@@ -34,6 +35,8 @@ def _core(r: Refusal) -> str:
             return f"its Workload is deactivated{r.subject and f' ({r.subject})'}"
         case Code.GATED:
             return f"it is gated by {r.subject}"
+        case Code.JOB_HELD:
+            return f"{r.subject} is held by the annotation {HOLD}"
         case Code.OTHER_SCHEDULER:
             return f"its pods name the scheduler {r.subject}, so {r.where} could not bind them"
         case Code.MISSING:
@@ -166,6 +169,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return "report the fault, whose traceback is in the log of bayplan run"
         case Code.GATED:
             return "have whoever set the gate remove it"
+        case Code.JOB_HELD:
+            return f"run bayplan release {r.subject} -n {r.where}"
         case Code.OTHER_SCHEDULER:
             return f"submit it with schedulerName: {r.where or 'bayplan'}"
         case Code.MISSING:

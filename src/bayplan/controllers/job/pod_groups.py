@@ -13,6 +13,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.jobs import pod_marks as marks
 from bayplan.jobs.base import workload_name_for
 from bayplan.jobs.deployment import deployment_of
+from bayplan.jobs.hold import hold_on
 from bayplan.jobs.leader_worker_set import GROUP_INDEX, SET_NAME, LeaderGroup
 from bayplan.jobs.pod import Member, PlainPod, PodsJob
 from bayplan.jobs.pod_group import IS_GROUP, PodGroup, group_name
@@ -272,7 +273,10 @@ class PodGroups:
             given = parent.metadata.labels
             inherited = {key: given[key] for key in (labels.QUEUE, labels.PRIORITY_CLASS) if key in given}
             meta = replace(meta, labels=inherited | meta.labels)
-        return PlainPod(meta, members[:1])
+        job = PlainPod(meta, members[:1])
+        if parent and (hold := hold_on(parent.kind, parent.metadata)):
+            job.hold = hold
+        return job
 
     @staticmethod
     def _owns(parent: Parent, place: _Place) -> bool:

@@ -29,6 +29,10 @@ class QueuedPods(QueuedJob):
             self.arrival = int(job.metadata.resource_version or 0) + job.index  # its groups queue in their order
 
     @property
+    def hold(self) -> Refusal | None:
+        return self.job.hold if self.job else super().hold
+
+    @property
     def obstacle(self) -> Refusal | None:
         return (self._group_obstacle if self.stored is None else None) or super().obstacle or self._group_obstacle
 

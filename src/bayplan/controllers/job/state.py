@@ -27,6 +27,7 @@ from bayplan.frontends.kueue.racks.ranks import rank_of
 from bayplan.frontends.kueue.workload_status import PREEMPTED, Eviction, deactivated_because, on_hold
 from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload
 from bayplan.jobs.base import MULTIKUEUE, Expected, Job
+from bayplan.jobs.hold import HELD, hold_on
 from bayplan.jobs.originals import STARTED_WITH
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage
@@ -203,6 +204,11 @@ class JobState(Explained):
         return read_plan(stored.metadata.annotations, pod_sets) or [SetPlan()] * pod_sets
 
     @property
+    def hold(self) -> Refusal | None:
+        """Its user's hold, which keeps it out of its queue and does not stop it once it is admitted."""
+        return hold_on(*self.identity) if self.job or self.stored else None
+
+    @property
     def obstacle(self) -> Refusal | None:
         """Why it may not even wait for room."""
         stored = self.stored
@@ -210,8 +216,8 @@ class JobState(Explained):
             return Refusal(Code.INACTIVE, deactivated_because(stored))
         if stored and not self.has_job and on_hold(stored):
             return Refusal(Code.GATED, "its controller, which has put it on hold")
-        if aside := self.aside:
-            return aside
+        if refusal := self.aside or self.hold:
+            return refusal
         if self.refused:
             return Refusal(Code.WRITE_REFUSED, self.refused)
         if stored and stored.requeue_at > self.context.now:
@@ -493,6 +499,9 @@ class JobState(Explained):
             pods = self.pods if (self.job or self.outside) and not self.remote else None
             if eviction := rules.breach(self.job, stored, pods, due, TABLE[self.state].timers):
                 self.eviction = eviction
+                self._on(Event.EVICT)
+            elif self.state is State.RESERVED and self.hold:
+                self.eviction = Eviction(HELD, "It was held while its admission checks ran")
                 self._on(Event.EVICT)
         attempt.awaits_release = self.outside and self._awaits_release(stored)
         leaving = self.state in (State.EVICTING, State.EVICTED)

@@ -19,6 +19,7 @@ from bayplan.frontends.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_RE
 from bayplan.frontends.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
 from bayplan.frontends.users import recorded_user, user_caps
 from bayplan.jobs.base import MULTIKUEUE, Job
+from bayplan.jobs.hold import is_held
 from bayplan.jobs.pod import PodsJob
 from bayplan.model.clock import SECOND
 from bayplan.model.pod import NodeTerm, Pod, Shape
@@ -124,7 +125,7 @@ class WorkloadBuilder:
             foreign=bool(other),
             user=recorded_user(meta.annotations),
             caps=caps,
-            movable=None if too_long or other or self._obstacles else movable,  # or it could not start again
+            movable=None if too_long or other or self._obstacles or is_held(meta) else movable,  # it would not restart
             moves=times_moved(stored) if movable else 0,
         )
         obstacle, notes = next(iter(self._obstacles), None), tuple(dict.fromkeys(self._notes))

@@ -15,6 +15,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.racks import requests as racks
 from bayplan.frontends.users import recorded_user
 from bayplan.jobs.batch import TRACKING
+from bayplan.jobs.hold import hold_on
 from bayplan.model.clock import SECOND
 from bayplan.model.node import NOWHERE
 from bayplan.model.refusals import Code, Layer, Refusal
@@ -55,7 +56,18 @@ class Part(Protocol):
     def queue(self) -> str | None: ...
 
     @property
+    def application(self) -> str: ...
+
+    @property
+    def user(self) -> str:
+        """Empty if none is recorded."""
+
+    @property
     def refusal(self) -> Refusal | None: ...
+
+    @property
+    def hold(self) -> Refusal | None:
+        """The hold on a pod of the gang that it waits with."""
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -73,6 +85,7 @@ class TrackedPod(Explained):
         "_claims_refusal",
         "_context",
         "_gates",
+        "_hold",
         "_nominee",
         "_owning_gang_of",
         "_preemptor",
@@ -124,6 +137,7 @@ class TrackedPod(Explained):
         self._refused = ""  # what the API server said to the binding
         self._retry_at = 0
         self._claims_refusal: Refusal | None = None  # what its claims lack before it can have an allocation
+        self._hold: Refusal | None = None  # a queued job answers for the holds on its own pods
         self._nominee = ""
         self._why_evicted = self._preemptor = ""
         self.task: Part | None = None
@@ -152,8 +166,8 @@ class TrackedPod(Explained):
     def obstacle(self) -> Refusal | None:
         if self.facts.gates:
             return Refusal(Code.GATED, ", ".join(self.facts.gates))
-        if aside := self.aside:
-            return aside
+        if refusal := self.aside or self._hold:
+            return refusal
         if self.problem:
             return Refusal(Code.INVALID, self.problem)
         if self._refused:
@@ -294,7 +308,10 @@ class TrackedPod(Explained):
         if self.node:
             self._allocate()
             return Lane.UNDER_WAY if (self.eviction or self._lacks_charged_condition) and not facts.deleted else None
-        if facts.deleted:
+        hold = hold_on(kinds.POD, facts.metadata) if gang is True or self.task else None
+        self.told &= hold == self._hold
+        self._hold = hold
+        if facts.deleted or hold:
             self.unbind()
         if self.target:
             return Lane.UNDER_WAY
@@ -466,7 +483,7 @@ class TrackedPod(Explained):
         return writes.pod_status(facts.metadata, fields)
 
     def _refusals(self) -> Sequence[Refusal]:
-        if obstacle := self.obstacle:
+        if obstacle := self.obstacle or (self.task.hold if self.task else None):
             return (obstacle,)
         if self.owning_gang and self.task and self._context.view.waits(self.owning_gang.key):
             return refusals_of(self._context, self.owning_gang.key)  # a gang of task groups has no object of its own

@@ -65,6 +65,7 @@ class Application(PodOwner):
         self.queue = ""  # it is kept after the end
         self.policy: QueuePolicy | None = None
         self.refusal: Refusal | None = Refusal(Code.NOT_ADMITTED, name)
+        self.hold: Refusal | None = None
         self.tasks: dict[str, Task] = {}  # by uid
         self.running: set[str] = set()  # the uids of those that are on nodes
         self.failed_pods: set[str] = set()  # the uids of existing pods that its gang's timeout failed

@@ -250,5 +250,8 @@ class Applications(FrontEndController):
         elif gang := application.gang:
             if gang.stage in (Stage.PLACED, Stage.LEAVING):
                 self._unsynced[gang] = None
-            elif gang.stage is Stage.WAITING and gang.began is None and gang not in self._before_timeout:
-                self._before_timeout[gang], self._probed = None, -1
+            elif gang.stage is Stage.WAITING and gang.began is None:
+                if application.hold:
+                    self._before_timeout.pop(gang, None)
+                elif gang not in self._before_timeout:
+                    self._before_timeout[gang], self._probed = None, -1

@@ -11,10 +11,12 @@ from bayplan.controllers.yunikorn.tasks import Task, TaskOwner, grant_for, queue
 from bayplan.frontends.users import recorded_user
 from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
+from bayplan.jobs.hold import hold_on
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission, PodSet, Protection, Workload
+from bayplan.objects import kinds
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Arrival
@@ -76,6 +78,7 @@ class TaskGang(PodGang):
         if self.stage is Stage.OVER and not self.workload:
             return
         self.stage, self.workload, self.reserved = Stage.OVER, None, [0] * len(self.groups)
+        self._app.hold = None
         self._engine.forget(self.key)
         for task in self._app.tasks.values():
             task.alloc = 0
@@ -108,6 +111,7 @@ class TaskGang(PodGang):
         if self.stage is Stage.OVER or not self._app.tasks or not (members or self.expects_pods):
             self.dissolve()
             return
+        self._sync_hold()
         waiting = self._waiting()
         if self.stage is Stage.WAITING:
             self._pod_sets = self._planned(waiting)
@@ -119,10 +123,22 @@ class TaskGang(PodGang):
         self.workload = self._workload([*members, *next_up])
         if self.stage is not Stage.WAITING:
             self._resume(self.workload)
-        elif any(not task.pod.obstacle for task in self._app.tasks.values()):
+        elif not self._app.hold and any(not task.pod.obstacle for task in self._app.tasks.values()):
             self._engine.submit(self.workload)
         else:
             self._engine.forget(self.key)
+
+    def _sync_hold(self) -> None:
+        """A hold on one pod keeps the whole waiting gang out of its queue. Its timeout starts anew on release."""
+        tasks = self._app.tasks.values() if self.stage is Stage.WAITING else ()
+        holds = (hold_on(kinds.POD, task.facts.metadata) for task in tasks if not (task.placed or task.facts.deleted))
+        if (hold := next(filter(None, holds), None)) != self._app.hold:
+            self._app.hold = hold
+            for task in self._app.tasks.values():
+                task.pod.told = False
+                task.pod.touch()
+        if hold:
+            self.began = None
 
     def sync_gang(self) -> None:
         """Keep an allocation held for each pod to come, and give them to those that are here."""
@@ -139,14 +155,14 @@ class TaskGang(PodGang):
 
     def could_begin(self) -> bool:
         """Whether one of its pods would find room now. That is when YuniKorn would start the clock."""
-        if not (workload := self.workload):
+        if self._app.hold or not (workload := self.workload):
             return False
         ones = (replace(each, count=1, minimum=1) for each in workload.pod_sets)
         return any(self._engine.view.could_start(replace(workload, pod_sets=(one,))) for one in ones)
 
     def unmade(self) -> list[int]:
         groups = zip(self._open_allocations(), self._waiting(), strict=True)
-        return [max(0, allocs - len(tasks)) for allocs, tasks in groups]
+        return [0 if self._app.hold else max(0, allocs - len(tasks)) for allocs, tasks in groups]
 
     @property
     def expects_pods(self) -> bool:

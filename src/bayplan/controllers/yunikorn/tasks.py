@@ -11,6 +11,7 @@ from bayplan.controllers.job.charges import charge_of
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.writes import Write
 from bayplan.controllers.yunikorn.hierarchy import QueuePolicy
+from bayplan.frontends.users import recorded_user
 from bayplan.frontends.yunikorn.keys import ALLOCATION, APP_QUEUE
 from bayplan.frontends.yunikorn.pods import Ask, class_allows_preemption
 from bayplan.model.bounds import ANY_FLAVOR, effective_priority
@@ -32,6 +33,7 @@ class TaskOwner(Protocol):
     asked_queue: str
     policy: QueuePolicy | None  # None until it has a queue
     refusal: Refusal | None
+    hold: Refusal | None  # on a pod of its gang, while that waits
     originator: str  # its first pod's uid
     tasks: dict[str, "Task"]
 
@@ -93,6 +95,18 @@ class Task:
     @property
     def queue(self) -> str | None:
         return self.app.policy and self.app.policy.queue
+
+    @property
+    def application(self) -> str:
+        return self.app.id
+
+    @property
+    def user(self) -> str:
+        return recorded_user(self.facts.metadata.annotations)
+
+    @property
+    def hold(self) -> Refusal | None:
+        return self.app.hold if self.in_gang else None
 
     @property
     def charge(self) -> Amounts:

@@ -98,7 +98,7 @@ def waiting_reason(refusal: Refusal) -> str:
     no_queue = refusal.code is Code.MISSING and refusal.subject.startswith(("LocalQueue ", "ClusterQueue "))
     if no_queue or refusal.code is Code.QUEUE_INACTIVE or refusal == NO_QUEUE_NAME:
         return "Inadmissible"
-    return GATED if refusal.code is Code.GATED else PENDING
+    return GATED if refusal.code in (Code.GATED, Code.JOB_HELD) else PENDING
 
 
 def on_hold(stored: StoredWorkload) -> bool:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from bayplan.controllers.explain.row_types import QueueRow
+from bayplan.controllers.explain.row_types import QueueRow, UnqueuedRow
 from bayplan.controllers.explain.steps import Steps
-from bayplan.controllers.explain.unqueued import UnqueuedRow
 from bayplan.web.dashboard.query import Query
 from bayplan.web.viewer import Viewer
 

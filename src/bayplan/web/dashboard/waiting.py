@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.answers import Reason, Start, decisive
 from bayplan.controllers.explain.census import Order, queue_of
-from bayplan.controllers.explain.explanations import Judge, Reason, Start, decisive, engine_key, waits, workload_of
+from bayplan.controllers.explain.explanations import Judge, engine_key, waits, workload_of
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod

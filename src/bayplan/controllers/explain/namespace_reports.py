@@ -1,0 +1,175 @@
+"""Each namespace's QueueReport: its queues, and the position, reasons and forecast of what waits in it.
+
+As in conditions and Events, work in other namespaces is given only by its queue and number.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain import wording
+from bayplan.controllers.explain.census import Order, local_name, state_of
+from bayplan.controllers.explain.explanations import Judge, engine_key, lasts, reasons_of, waits
+from bayplan.controllers.explain.queue_rows import queue_rows
+from bayplan.controllers.explain.report_types import NamespaceData, Unlisted, Waiting, Why
+from bayplan.controllers.explain.rivals import forecast_for, refusal_for
+from bayplan.controllers.explain.row_types import QueueRow, State
+from bayplan.controllers.explain.smaller_gangs import sort_of
+from bayplan.controllers.explain.steps import Steps, batches
+from bayplan.controllers.job.steps import QueuedJob
+from bayplan.controllers.pod.state import TrackedPod
+from bayplan.frontends.users import recorded_user
+from bayplan.jobs.hold import is_held
+from bayplan.model.refusals import Refusal
+from bayplan.objects.conditions import find, moment
+from bayplan.scheduler.view import Verdict
+
+# For one namespace. Together they keep a report well under etcd's 1.5 MiB.
+MOST_WAITING = 5000
+MOST_ANSWERS = 100
+MOST_UNLISTED = 1000
+MOST_REASONS = 6
+_LONGEST_TEXT = 400
+
+
+class _Draft:
+    def __init__(self) -> None:
+        self.whys: dict[Why, int] = {}
+        self.by_likeness: dict[object, int | None] = {}
+        self.waiting: dict[str, Waiting] = {}
+        self.unlisted: list[Unlisted] = []
+        self.queues: set[str] = set()  # of its applications
+
+
+class NamespaceReports:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._view = controller.engine.view
+        self._judge = Judge(controller.engine, {}, dated=True)
+        self._drafts: defaultdict[str, _Draft] = defaultdict(_Draft)
+
+    def steps(self) -> Steps[dict[str, NamespaceData]]:
+        """By namespace, for those that have a LocalQueue, an application or anything that waits."""
+        yield from self._jobs()
+        yield from self._pods()
+        rows = yield from queue_rows(self._controller)
+        users: defaultdict[str, list[str]] = defaultdict(list)
+        for namespace, draft in self._drafts.items():
+            for queue in draft.queues:
+                users[queue].append(namespace)
+        queues = _rows_by_namespace(rows, users)
+        found = {}
+        for namespace in {*queues, *self._drafts}:
+            draft = self._drafts[namespace]
+            found[namespace] = NamespaceData(queues.get(namespace, []), list(draft.whys), draft.waiting, draft.unlisted)
+        return found
+
+    def _jobs(self) -> Steps[None]:
+        queues = list(self._view.layout.queues)
+        order, placed = Order(self._controller, queues), set[QueuedJob]()
+        yield from order.steps()
+        for queue in queues:
+            for place in order.places(queue):
+                placed.add(place.job)
+                self._add_job(place.job, place.in_queue, place.in_local_queue)
+                yield
+        for jobs in batches(self._controller.registry.jobs.values(), 50):
+            for job in jobs:
+                if job not in placed:
+                    self._add_job(job, None, None)
+            yield
+
+    def _add_job(self, job: QueuedJob, in_queue: int | None, in_local_queue: int | None) -> None:
+        if not ((job.job or job.stored) and waits(job)):
+            return
+        kind, meta = job.identity
+        draft = self._drafts[meta.namespace]
+        if job.stored and len(draft.waiting) < MOST_WAITING:
+            condition = find(job.stored.conditions, "QuotaReserved")
+            why = self._why(job, job.obstacle, condition.message if condition else "")
+            draft.waiting[job.stored.metadata.uid] = Waiting(why, in_queue, in_local_queue)
+        elif not job.stored and job.obstacle and len(draft.unlisted) < MOST_UNLISTED:
+            user, created = recorded_user(meta.annotations), moment(meta.creation_timestamp, "")
+            waiting = Waiting(self._why(job, job.obstacle, ""))
+            row = Unlisted(kind.name, meta.name, local_name(job), user, state_of(job), None, created, waiting)
+            draft.unlisted.append(row)
+
+    def _pods(self) -> Steps[None]:
+        ours, applications = self._controller.context.ours, defaultdict[tuple[str, str], list[TrackedPod]](list)
+        alone: list[TrackedPod] = []
+        for pods in batches(self._controller.registry.pods.values()):
+            for pod in pods:
+                if pod.task:
+                    applications[pod.facts.metadata.namespace, pod.task.application].append(pod)
+                if (pod.task or not pod.owning_gang) and waits(pod) and ours(pod.facts.scheduler):
+                    alone.append(pod)
+            yield
+        for pod in alone:
+            meta, unscheduled = pod.facts.metadata, pod.facts.unscheduled
+            if not pod.gone and len((draft := self._drafts[meta.namespace]).waiting) < MOST_WAITING:
+                obstacle = pod.obstacle or (pod.task.hold if pod.task else None)
+                draft.waiting[meta.uid] = Waiting(self._why(pod, obstacle, unscheduled.message if unscheduled else ""))
+                yield
+        for (namespace, name), pods in applications.items():
+            self._add_application(self._drafts[namespace], name, pods)
+            yield
+
+    @staticmethod
+    def _add_application(draft: _Draft, name: str, pods: Sequence[TrackedPod]) -> None:
+        first = min(pods, key=lambda pod: (pod.facts.created, pod.name_order))
+        if not (task := first.task) or len(draft.unlisted) >= MOST_UNLISTED:
+            return
+        unplaced = [pod for pod in pods if waits(pod)]
+        held = [pod for pod in unplaced if is_held(pod.facts.metadata)]
+        state = State.ADMITTED if len(unplaced) < len(pods) else State.HELD if held else State.PENDING
+        waiting = next(filter(None, (draft.waiting.get(pod.uid) for pod in held or unplaced)), None)
+        queue, facts = task.queue or "", first.facts
+        draft.queues.add(queue)
+        draft.unlisted.append(
+            Unlisted("Application", name, queue, task.user, state, facts.priority, facts.created, waiting)
+        )
+
+    def _why(self, subject: QueuedJob | TrackedPod, obstacle: Refusal | None, stored: str) -> int | None:
+        """The index of its answer. None if it is due another try, or if the report has no room for one more."""
+        assert subject.about
+        view, key, namespace = self._view, engine_key(subject), subject.about[1].namespace
+        draft, forecast = self._drafts[namespace], None if obstacle else self._controller.context.forecasts.get(key)
+        sort, code = sort_of(*subject.about), wording.code_of(stored)
+        # The head of a StrictFIFO queue is the one member of its class that is behind nobody.
+        likeness = obstacle or (view.equivalence_class(key), view.blocked_by(key)), sort, code, forecast and key
+        if likeness in draft.by_likeness or len(draft.whys) >= MOST_ANSWERS:
+            return draft.by_likeness.get(likeness)
+        verdict = Verdict((obstacle,), never=lasts(obstacle)) if obstacle else view.why_waiting(key)
+        index = None
+        if verdict and verdict.refusals:
+            told = reasons_of((refusal_for(namespace, each, view) for each in verdict.refusals[:MOST_REASONS]), sort)
+            reasons = tuple(
+                replace(each, message=_cut(each.message), remedy=each.remedy and _cut(each.remedy)) for each in told
+            )
+            start = None
+            if forecast and not verdict.never:  # in dates, since it may be read much later
+                forecast = forecast_for(namespace, forecast)
+                message = wording.outlook(forecast, view.now)
+                start = replace(self._judge.start(forecast), message=message, in_seconds=None, range=None)
+            other = "" if any(each.code == code for each in reasons) else code
+            index = draft.whys.setdefault(Why(reasons, verdict.never, start, other), len(draft.whys))
+        draft.by_likeness[likeness] = index
+        return index
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."
+
+
+def _rows_by_namespace(rows: Iterable[QueueRow], users: dict[str, list[str]]) -> dict[str, list[QueueRow]]:
+    """Each namespace's LocalQueues and its applications' queues, under all that is above them in the tree."""
+    found: defaultdict[str, dict[int, QueueRow]] = defaultdict(dict)
+    lineage: list[tuple[int, QueueRow]] = []
+    for number, row in enumerate(rows):
+        lineage[row.depth :] = [(number, row)]
+        own = () if row.kind in ("Cohort", "ClusterQueue") else users.get(row.name, ())
+        for namespace in (row.namespace,) if row.namespace else own:
+            found[namespace].update(lineage)
+    return {namespace: list(shown.values()) for namespace, shown in found.items()}

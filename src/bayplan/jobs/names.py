@@ -1,0 +1,51 @@
+"""Kinds and jobs as kubectl lets one spell them."""
+
+from collections.abc import Collection
+
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.pod_marks import PARENT_KINDS
+from bayplan.objects import kinds
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Kind
+
+WORK_KINDS = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
+"""The kinds that a command can name as a job."""
+
+_SHORT = {
+    "po": kinds.POD,
+    "deploy": kinds.DEPLOYMENT,
+    "sts": kinds.STATEFUL_SET,
+    "lws": kinds.LEADER_WORKER_SET,
+    **{each.short_name: kind for kind, each in JOB_KINDS.items() if each.short_name},
+    "no": kinds.NODE,
+    "wl": kinds.WORKLOAD,
+    "kwl": kinds.WORKLOAD,
+    "kueueworkload": kinds.WORKLOAD,
+    "kueueworkloads": kinds.WORKLOAD,
+    "cq": kinds.CLUSTER_QUEUE,
+    "lq": kinds.LOCAL_QUEUE,
+    "rf": kinds.RESOURCE_FLAVOR,
+    "flavor": kinds.RESOURCE_FLAVOR,
+    "flavors": kinds.RESOURCE_FLAVOR,
+}
+
+
+def kind_named(word: str, known: Collection[Kind] = WORK_KINDS) -> Kind | None:
+    """Such as Job, jobs, job.batch or jobs.v1.batch."""
+    head, _, rest = word.lower().partition(".")
+    kind = _SHORT.get(head) or next((kind for kind in known if head in (kind.name.lower(), kind.plural)), None)
+    if kind not in known:
+        return None
+    if not kind or not rest:
+        return kind
+    version, _, group = rest.partition(".")
+    return kind if kind.group.startswith(rest) or (version.startswith(("v1", "v2")) and group == kind.group) else None
+
+
+def subject_named(text: str) -> tuple[Kind, str]:
+    """Raises InputError."""
+    word, _, name = text.partition("/")
+    if not (kind := kind_named(word)) or not name or "/" in name:
+        raise InputError(printable(f"{text!r}: give job/NAME, pod/NAME or workload/NAME, and the namespace with -n"))
+    return kind, name

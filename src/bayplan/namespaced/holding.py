@@ -1,0 +1,78 @@
+"""`hold` and `release` on a cluster. Each sets one annotation on a job, and writes nothing else."""
+
+from collections.abc import AsyncIterator
+
+from bayplan.controllers.explain.row_types import State
+from bayplan.frontends.kueue import labels
+from bayplan.jobs.hold import HOLD, is_held
+from bayplan.jobs.kinds import JOB_KINDS, versions_of
+from bayplan.jobs.pod_group import group_name
+from bayplan.jobs.pod_marks import GROUP
+from bayplan.kube.errors import ApiError
+from bayplan.namespaced.answers import workloads_of
+from bayplan.namespaced.reading import Namespace
+from bayplan.namespaced.stored import Work
+from bayplan.objects import kinds
+from bayplan.objects.documents import printable
+from bayplan.objects.errors import InputError
+from bayplan.objects.meta import Kind, Meta
+
+
+async def named_jobs(namespace: Namespace, kind: Kind, name: str) -> list[tuple[Kind, Work]]:
+    """The job, or all the pods of the group that a pod is in. Raises InputError."""
+    kind, found = await namespace.find(kind, name, Work)
+    if kind is not kinds.POD or not (group := group_name(found.metadata)):
+        return [(kind, found)]
+    by_label = None if GROUP in found.metadata.annotations else {"labelSelector": f"{GROUP}={group}"}
+    return [(kind, pod) for pod in await namespace.all(kind, Work, by_label) if group_name(pod.metadata) == group]
+
+
+async def selected_jobs(namespace: Namespace, kind: Kind, selector: str) -> list[tuple[Kind, Work]]:
+    """Raises InputError."""
+    for version in versions_of(kind):
+        if found := await namespace.all(version, Work, {"labelSelector": selector}):
+            return [(version, each) for each in found]
+    raise InputError(printable(f"no {kind.name} in the namespace {namespace.name} matches {selector}"))
+
+
+async def set_holds(namespace: Namespace, jobs: list[tuple[Kind, Work]], *, held: bool) -> AsyncIterator[str]:
+    """Yields a line for each job. All are checked before any is changed. Raises InputError."""
+    outcomes = [await _effect_of_hold(namespace, *each) if held else "released" for each in jobs]
+    for (kind, job), outcome in zip(jobs, outcomes, strict=True):
+        meta, title = job.metadata, f"{kind.name.lower()}/{job.metadata.name}"
+        if job.ended:
+            yield f"{title} has finished"
+        elif is_held(meta) == held:
+            yield f"{title} {'is already held' if held else 'is not held'}"
+        else:
+            patch = {"metadata": {"uid": meta.uid, "annotations": {HOLD: "true" if held else None}}}
+            try:
+                await namespace.client.patch(kind, meta.namespace, meta.name, patch)
+            except ApiError as error:
+                if error.status != 404:
+                    raise namespace.refused(f"patch {title}", error) from None
+                outcome = "is gone"
+            yield f"{title} {outcome}"
+
+
+async def _effect_of_hold(namespace: Namespace, kind: Kind, job: Work) -> str:
+    """Raises InputError where the scheduler would not look at the annotation."""
+    meta = job.metadata
+    if job.ended or (kind not in JOB_KINDS and kind not in (kinds.POD, kinds.WORKLOAD)):
+        return "held; pods that have started run on"
+    workloads = await workloads_of(namespace, kind, meta)
+    for workload in workloads:
+        if (owner := workload.job).uid != meta.uid and not _stands_for_itself(kind, meta, owner.kind):
+            other = f"{owner.kind.lower()}/{owner.name}"
+            raise InputError(printable(f"{kind.name} {meta.name} is queued as part of {other}: hold that"))
+    if kind in JOB_KINDS and not workloads and labels.QUEUE not in meta.labels:
+        raise InputError(printable(f"{kind.name} {meta.name} is in no queue: hold its pods, with `hold pods -l LABEL`"))
+    running = job.spec.node_name or any(each.state is State.ADMITTED for each in workloads)
+    return "held; it runs on, and will not start again if it is evicted" if running else "held"
+
+
+def _stands_for_itself(kind: Kind, meta: Meta, owner_kind: str) -> bool:
+    """A pod of a group does, and so does a Workload whose owner is of a kind that bayplan does not read."""
+    if kind is kinds.WORKLOAD:
+        return owner_kind not in {each.name for each in (*JOB_KINDS, kinds.POD)}
+    return bool(group_name(meta))
