@@ -15,10 +15,17 @@ from bayplan.sim.simulation import Simulation
 from bayplan.sim.trace_job import TraceJob
 from tests.support.queues import manifest
 from tests.support.random_scenes import LEVELS, elastic, random_scene, with_queue_limits
-from tests.support.scenes import GPU, HOST, flavor, job, node, pod, queue, scenario, together
+from tests.support.scenes import GPU, HOST, flavor, job, node, pod, priorities, queue, scenario, together
 from tests.support.seeds import SEEDS
 
 USER_LIMITS = '[{"limit": "each", "users": ["*"], "maxresources": {"nvidia.com/gpu": "8"}}]'
+BY_JOB_NAME = {
+    "podAntiAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [
+            {"labelSelector": {"matchLabels": {"job-name": "apart"}}, "topologyKey": HOST}
+        ]
+    }
+}
 
 
 def played(simulation, journal, until):
@@ -130,7 +137,9 @@ def test_pods_that_already_run_keep_their_nodes():
         job("unqueued", queue=None),
         job("partial", pods=4, least=2),
         elastic(job("elastic")),
-        job("apart", affinity=together("apart", HOST, "podAntiAffinity")),
+        job("near", affinity=together("near", HOST)),
+        job("apart", affinity=BY_JOB_NAME),
+        pod("apart", affinity=together("apart", HOST, "podAntiAffinity")),
         job("timed-pods", activeDeadlineSeconds=60),
         job("claims", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
         job("begun") | {"status": {"succeeded": 1}},
@@ -146,3 +155,16 @@ def test_other_inputs_take_the_full_path(more):
     plain = [flavor(), node("n0"), *queue(), job("plain")]
     assert plays_directly(scenario(plain), Settings())
     assert not plays_directly(scenario([*plain, more]), Settings())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_jobs_with_anti_affinity_get_the_same_on_both_paths(seed):
+    rng = random.Random(seed)
+    objects = [flavor(), *priorities(9), *queue(preemption={"withinClusterQueue": "LowerPriority"})]
+    objects += [node(f"n{index}") for index in range(3)]
+    for index in range(10):
+        shunned = f"j{rng.choice([index, rng.randrange(10)])}"
+        rules = {"affinity": together(shunned, HOST, "podAntiAffinity")} if index % 2 else {}
+        times = {"at": 10 * index, "runs": rng.choice([35, 95]), "limit": 100}
+        objects.append(job(f"j{index}", 2, rng.randint(2, 3), priority=rng.random() < 0.3 and 9, **times, **rules))
+    assert all(each.started is not None for each in both_paths(objects, Settings(hold_after=0)).jobs)

@@ -54,9 +54,10 @@ class _Template(Struct, gc=False):
     spec: Raw
 
 
-def _likeness(job: BatchJob) -> object:
-    """Equal for Jobs that ask for the same. On this path nothing selects pods, so their labels are left out."""
-    meta, pod = job.metadata, bytes(decode(job.spec.template, _Template).spec)
+def _likeness(job: BatchJob, *, labels_matter: bool) -> object:
+    """Equal for Jobs that ask for the same. Their pods' labels count only where anti-affinity may select them."""
+    meta, template = job.metadata, job.spec.template
+    pod = bytes(template if labels_matter else decode(template, _Template).spec)
     marks = [each for each in (*meta.labels.items(), *meta.annotations.items()) if each[0] in ASKING_MARKS]
     return meta.namespace, pod, job.size, job.spec.active_deadline_seconds, *marks
 
@@ -127,6 +128,7 @@ class DirectJob:
 class DirectSimulation(Simulation):
     def __init__(self, scenario: Scenario, settings: Settings, *, validating: bool = False) -> None:
         self._news = True  # the store has changed since the controllers last ran
+        self._labels_matter = any(b'"podAntiAffinity"' in each.data for each in scenario.arrivals)
         super().__init__(scenario, settings, validating=validating)
         self.journal = Journal(self)
         self.jobs: dict[str, DirectJob] = {}  # that have not ended, by engine key
@@ -145,7 +147,8 @@ class DirectSimulation(Simulation):
             super()._create(arrival)
             return
         job, now = read_job(arrival.data), self.store.now
-        meta, timing, likeness = job.metadata, timing_of(job.metadata.annotations), _likeness(job)
+        meta, timing = job.metadata, timing_of(job.metadata.annotations)
+        likeness = _likeness(job, labels_matter=self._labels_matter)
         ask = self._asks.get(likeness) or self._read(likeness, job)
         created = moment(meta.creation_timestamp, "") or now
         life = ask.history.twin(meta.key, min(now, created))

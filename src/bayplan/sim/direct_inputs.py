@@ -43,8 +43,31 @@ class _Only(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
     """Decoding fails on any field that is not listed."""
 
 
+_ADDED_LABELS = {"job-name", "controller-uid"}
+"""With no domain, and put on a Job's pods though its template lacks them."""
+
+
+class _Selector(_Only):
+    match_labels: dict[str, str]
+
+
+class _Term(_Only):
+    topology_key: str
+    label_selector: _Selector
+
+
+class _AntiAffinity(_Only):
+    required_during_scheduling_ignored_during_execution: tuple[_Term, ...] = ()
+
+
 class _Affinity(_Only):
     node_affinity: _Unread = Raw()
+    pod_anti_affinity: _AntiAffinity | None = None
+
+    def selected_keys(self) -> list[str]:
+        rules = self.pod_anti_affinity
+        terms = rules.required_during_scheduling_ignored_during_execution if rules else ()
+        return [key for term in terms for key in term.label_selector.match_labels]
 
 
 class _Volume(_Only):
@@ -126,6 +149,8 @@ def plays(kind: Kind, data: bytes, *, late: bool) -> bool:
             return _plays_job(msgspec.json.decode(data, type=_Job))
         if kind is kinds.POD:
             pod = msgspec.json.decode(data, type=_Pod)
+            if pod.spec.affinity and pod.spec.affinity.pod_anti_affinity:
+                return False
             return _stands_alone(pod.metadata, _ON_A_POD) and not (late and pod.spec.node_name)
         return kind in _CLUSTER and not (kind is kinds.RESOURCE_FLAVOR and READERS[kind](data).value.autoscaled)
     except (msgspec.ValidationError, FieldError):
@@ -135,6 +160,9 @@ def plays(kind: Kind, data: bytes, *, late: bool) -> bool:
 def _plays_job(job: _Job) -> bool:
     """A queued Job that has not started, and whose pods all start and end together."""
     spec, template = job.spec, job.spec.template.metadata
+    selected = affinity.selected_keys() if (affinity := spec.template.spec.affinity) else ()
+    if any("/" in key or key in _ADDED_LABELS for key in selected):  # only real pods might have such a label
+        return False
     queued = spec.suspend and bool(job.metadata.labels.get(labels.QUEUE))
     plain = _has_only(template.labels, set()) and _has_only(template.annotations, set())
     return queued and plain and spec.parallelism > 0 and spec.completions > 0 and _stands_alone(job.metadata, _ON_A_JOB)
