@@ -33,7 +33,7 @@ from bayplan.install.recorder import CLUSTER_KINDS, CONFIG_MAPS, RECORDER
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.kube.client import Client, connect
 from bayplan.kube.informer import Change
-from bayplan.kube.reflector import named
+from bayplan.kube.reflector import GRACE_SECONDS, WATCH_SECONDS, named
 from bayplan.model.clock import SECOND, Millis
 from bayplan.objects import kinds
 from bayplan.objects.bodies import at
@@ -46,6 +46,7 @@ HEARTBEAT_SECONDS = 5.0
 GATHER_SECONDS = 0.25  # changes that come within this time share a transaction
 MOST_UNWRITTEN = 100_000  # changes that are kept while the database is away, beyond one for each object
 _PATIENCE_SECONDS = 60
+_SILENCE_SECONDS = 2 * WATCH_SECONDS + GRACE_SECONDS  # within this, a watch finds that its connection is dead
 _NOT_DEFAULT = {"fieldSelector": "spec.schedulerName!=default-scheduler"}
 _ANY_VERSION = 2**62
 _GRANT = f"apply `bayplan manifests --recorder`, and bind the ClusterRole {RECORDER} to this account"
@@ -150,7 +151,7 @@ class Recorder:
 
     # What the watches say
 
-    def _changed(self, change: Change[_Watched]) -> None:
+    def _changed(self, change: Change[_Watched], watched: bool) -> None:
         old, new, now = change.old, change.new, _now()
         if isinstance(old, Submitter):
             self._users.pop(old.uid, None)
@@ -162,7 +163,8 @@ class Recorder:
             self._unwritten.append((new, now, False))
         elif new is not None:
             return
-        if old and not isinstance(old, Submitter) and (new is None or isinstance(new, Submitter)):
+        # What a new list lacks was deleted at some unknown time, and the `Listing` closes it.
+        if watched and old and not isinstance(old, Submitter) and (new is None or isinstance(new, Submitter)):
             self._unwritten.append((old, now, True))
         if isinstance(change.latest, Setting) and change.latest.kind == kinds.CONFIG_MAP.name:
             self._hierarchy = None
@@ -198,6 +200,9 @@ class Recorder:
         self._unwritten, self._new_users, self._relisted = [], {}, set()
         system = self._setting(kinds.NAMESPACE, "kube-system")
         cluster, begins = system.uid if system else "", self._span is None
+        if self._span and now - self._span.until > _SILENCE_SECONDS * SECOND:  # the machine slept, or was frozen
+            for each in self._jobs:
+                each.doubt(_SILENCE_SECONDS)
         if any(each.behind for each in self._jobs):
             self._span = None
         else:

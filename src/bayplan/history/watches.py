@@ -25,14 +25,17 @@ _log = logging.getLogger(__name__)
 
 
 class Watch(Generic[T]):
-    """`changed` is told of each change. `listed` is called after each list, and when none can be had."""
+    """`changed` is told of each change, and whether it came from the watch and not from a list.
+
+    `listed` is called after each list, and when none can be had.
+    """
 
     def __init__(
         self,
         client: Client,
         kind: Kind,
         read: Callable[[Kind, Encoded], T | None],
-        changed: Callable[[Change[T]], object],
+        changed: Callable[[Change[T], bool], object],
         listed: Callable[["Watch[T]"], object],
         selectors: Mapping[str, str] | None = None,
         namespace: str = "",
@@ -44,7 +47,7 @@ class Watch(Generic[T]):
             Informer(client, each, partial(self._transform, each), selectors, namespace) for each in versions
         ]
         self._announced = asyncio.Event()
-        self._failure: tuple[float, str] | None = None  # when it last failed, and at which resource version
+        self._failure: tuple[float, str] | None = None  # until when it is in doubt, unless it passes this version
         for informer in self._informers:
             informer.on_change.append(partial(self._on_change, informer))
             informer.on_ready.append(self._on_ready)
@@ -68,10 +71,14 @@ class Watch(Generic[T]):
         """It has failed or is listing again, so changes may be missed."""
         informer = self.informer
         if self._failure:
-            failed_at, version = self._failure
-            if informer.reflector.version != version or time.monotonic() > failed_at + _QUIET_SECONDS:
+            deadline, version = self._failure
+            if informer.reflector.version != version or time.monotonic() > deadline:
                 self._failure = None
         return not informer.problem and bool(self._failure or not informer.current or not informer.reflector.version)
+
+    def doubt(self, seconds: float) -> None:
+        """It counts as behind until it delivers something, or this time passes with no failure."""
+        self._failure = time.monotonic() + seconds, self.informer.reflector.version
 
     async def run(self) -> None:
         """Until cancelled. The older version is read only while the newer one is not served."""
@@ -97,9 +104,7 @@ class Watch(Generic[T]):
             return None
 
     def _on_change(self, informer: Informer[T], change: Change[T]) -> None:
-        # What a new list lacks was deleted at some unknown time, and is closed by `listed`.
-        if change.new is not None or informer.reflector.version:
-            self._changed(change)
+        self._changed(change, bool(informer.reflector.version))
 
     def _on_ready(self) -> None:
         self._announced.set()
@@ -107,4 +112,4 @@ class Watch(Generic[T]):
             self._listed(self)
 
     def _on_error(self, _: ApiError) -> None:
-        self._failure = time.monotonic(), self.informer.reflector.version
+        self.doubt(_QUIET_SECONDS)

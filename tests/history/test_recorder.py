@@ -1,0 +1,73 @@
+"""What the recorder keeps in memory, and when it marks a gap. Its informers are fed as their reflectors would."""
+
+import asyncio
+import json
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from bayplan.history import recorder as module
+from bayplan.history.database import Database
+from bayplan.history.past import Period
+from bayplan.history.usage import read_usage
+from tests.support import jobs
+from tests.support.retained import mentions
+
+
+class Fed:
+    def __init__(self, database):
+        self.now, self.version, self._path = 1_800_000_000_000, 1, database.name
+        self.recorder = module.Recorder(SimpleNamespace(server="none"), database, "yunikorn")
+        for watch in self.recorder._kept:
+            watch.informer.listing()
+            watch.informer.listed("1")
+            watch.informer.reflector.version = "1"
+
+    def come_and_go(self, name):
+        user = {"yunikorn.apache.org/user.info": json.dumps({"user": name})}
+        for watch, body in ((self.recorder._owners[0], jobs.job(name)), (self.recorder._jobs[0], jobs.workload(name))):
+            self.version += 1
+            body["metadata"] |= {"uid": name + body["kind"], "resourceVersion": str(self.version), "annotations": user}
+            watch.informer.changed(json.dumps(body).encode())
+            watch.informer.deleted(json.dumps(body).encode())
+
+    def write(self, seconds_later):
+        self.now += seconds_later * 1000
+        asyncio.run(self.recorder._write())
+        return read_usage(self._path, "user", Period())
+
+
+@pytest.fixture
+def fed(tmp_path, monkeypatch):
+    with closing(Database(str(tmp_path / "history.db"), create=True)) as database:
+        database.upgrade()
+        made = Fed(database)
+        monkeypatch.setattr(module, "_now", lambda: made.now)
+        yield made
+
+
+def test_nothing_of_a_job_stays_in_memory_once_it_has_gone(fed):
+    fed.come_and_go("mayfly")
+    assert mentions(fed.recorder, ["mayfly"], beyond=[fed.recorder._database])
+    assert [row.name for row in fed.write(1).items] == ["mayfly"]
+    assert not mentions(fed.recorder, ["mayfly"], beyond=[fed.recorder._database])
+
+
+def test_a_long_time_with_no_database_is_a_gap_and_not_a_growing_list(fed, monkeypatch):
+    monkeypatch.setattr(module, "MOST_UNWRITTEN", 5)
+    fed.write(0)
+    for number in range(3):
+        fed.come_and_go(f"mayfly-{number}")
+    fed.recorder._bound_memory()
+    assert not mentions(fed.recorder, ["mayfly"], beyond=[fed.recorder._database])
+    assert [gap.seconds for gap in fed.write(30).gaps] == [30]
+
+
+def test_a_night_asleep_is_a_gap_until_the_watches_deliver_again(fed):
+    fed.write(0)
+    assert not fed.write(5).gaps
+    fed.write(8 * 3600)
+    for watch in fed.recorder._jobs:
+        watch.informer.reflector.version = "2"
+    assert [gap.seconds for gap in fed.write(5).gaps] == [8 * 3600 + 5]
