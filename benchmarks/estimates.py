@@ -100,7 +100,7 @@ if __name__ == "__main__":
     parser.add_argument("--nodes", type=int)
     parser.add_argument("--big", type=int, default=32, help="the least GPUs, or else CPUs, of a big job")
     parser.add_argument("--first", type=int, help="replay only so many jobs")
-    parser.add_argument("--every", type=int, default=10, help="forecast one in so many of the jobs that wait")
+    parser.add_argument("--every", type=int, default=10, help="forecast one in so many of the jobs that wait; 0: none")
     args = parser.parse_args()
     given = Trace(args.trace, dict(each.split("=", 1) for each in args.column), gpus=args.gpus, nodes=args.nodes)
     for on in (False, True):
