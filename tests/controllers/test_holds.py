@@ -46,6 +46,11 @@ WORK = {
     "pod with no queue": (kinds.POD, [pod("j")]),
     "pod group": (kinds.POD, [member("j"), member("a-mate")]),
     "task": (kinds.POD, [yunikorn.task("j"), QUEUES]),
+    "Job of tasks": (kinds.JOB, [yunikorn.batch("j", 2, "a"), QUEUES]),
+    "Job of a task group": (
+        kinds.JOB,
+        [yunikorn.batch("j", 2, "a", task_group_name="all", **yunikorn.gang_marks("Hard", timeout=30, all=2)), QUEUES],
+    ),
     "task group": (kinds.POD, [*gang(), QUEUES]),
 }
 

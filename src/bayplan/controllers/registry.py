@@ -21,7 +21,9 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.own_check import is_checked
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.jobs.base import Job
+from bayplan.jobs.hold import hold_on, is_held
 from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
@@ -42,7 +44,7 @@ def _job_key(meta: Meta) -> str | None:
 
 def _standing(job: Job) -> object:
     """The fields of a job that its child jobs and pods depend on."""
-    return job.queue, job.metadata.deletion_timestamp
+    return job.queue, job.metadata.deletion_timestamp, is_held(job.metadata)
 
 
 def _ties(pod: PodFacts) -> list[str]:
@@ -287,7 +289,18 @@ class Registry:
         owning_gang = not pod.gone and self._charged_gang(pod)
         for front_end in self.front_ends.values():
             owning_gang = front_end.owning_gang_of(pod, owning_gang)
+        unqueued = (owning_gang is True or pod.task) and not (pod.gone or pod.node)
+        pod.set_hold(self._hold_on(pod.facts.metadata) if unqueued else None)
         return owning_gang
+
+    def _hold_on(self, pod: Meta) -> Refusal | None:
+        """For a pod that waits by itself or in an application: its own hold, or that of a job above it."""
+        kind, meta = kinds.POD, pod
+        for _ in range(_DEEPEST):
+            if is_held(meta) or not (job := self._objects.get(_job_key(meta) or "")):
+                break
+            kind, meta = job.kind, job.metadata
+        return hold_on(kind, meta)
 
     def _charged_gang(self, pod: TrackedPod) -> OwningGang | bool:
         """A pod stays with the job whose allocation it took, whatever becomes of its owners, labels and annotations."""

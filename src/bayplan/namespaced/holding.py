@@ -15,7 +15,7 @@ from bayplan.namespaced.stored import Work
 from bayplan.objects import kinds
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
-from bayplan.objects.meta import Kind, Meta
+from bayplan.objects.meta import Kind
 
 
 async def named_jobs(namespace: Namespace, kind: Kind, name: str) -> list[tuple[Kind, Work]]:
@@ -56,23 +56,16 @@ async def set_holds(namespace: Namespace, jobs: list[tuple[Kind, Work]], *, held
 
 
 async def _effect_of_hold(namespace: Namespace, kind: Kind, job: Work) -> str:
-    """Raises InputError where the scheduler would not look at the annotation."""
+    """Raises InputError for a part of a queued job, whose annotation the scheduler would not look at."""
     meta = job.metadata
-    if job.ended or (kind not in JOB_KINDS and kind not in (kinds.POD, kinds.WORKLOAD)):
-        return "held; pods that have started run on"
-    workloads = await workloads_of(namespace, kind, meta)
-    for workload in workloads:
-        if (owner := workload.job).uid != meta.uid and not _stands_for_itself(kind, meta, owner.kind):
+    workloads = [] if job.ended else await workloads_of(namespace, kind, meta)
+    for owner in () if kind is kinds.WORKLOAD or group_name(meta) else (each.job for each in workloads):
+        if owner.uid != meta.uid and meta.controller:
             other = f"{owner.kind.lower()}/{owner.name}"
             raise InputError(printable(f"{kind.name} {meta.name} is queued as part of {other}: hold that"))
-    if kind in JOB_KINDS and not workloads and labels.QUEUE not in meta.labels:
-        raise InputError(printable(f"{kind.name} {meta.name} is in no queue: hold its pods, with `hold pods -l LABEL`"))
-    running = job.spec.node_name or any(each.state is State.ADMITTED for each in workloads)
-    return "held; it runs on, and will not start again if it is evicted" if running else "held"
-
-
-def _stands_for_itself(kind: Kind, meta: Meta, owner_kind: str) -> bool:
-    """A pod of a group does, and so does a Workload whose owner is of a kind that bayplan does not read."""
-    if kind is kinds.WORKLOAD:
-        return owner_kind not in {each.name for each in (*JOB_KINDS, kinds.POD)}
-    return bool(group_name(meta))
+    if job.spec.node_name or any(each.state is State.ADMITTED for each in workloads):
+        return "held; it runs on, and will not start again if it is evicted"
+    if workloads or labels.QUEUE in meta.labels or kind is kinds.POD:
+        return "held"
+    pods = "bayplan has yet to bind" if kind in JOB_KINDS else "wait in a queue"
+    return f"held; it has no queue label, so this holds only the pods that {pods}"

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain import wording
+from bayplan.controllers.explain.answers import Reason
 from bayplan.controllers.explain.census import Order, local_name, state_of
 from bayplan.controllers.explain.explanations import Judge, engine_key, lasts, reasons_of, waits
 from bayplan.controllers.explain.queue_rows import queue_rows
@@ -22,8 +23,10 @@ from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.users import recorded_user
 from bayplan.jobs.hold import is_held
-from bayplan.model.refusals import Refusal
+from bayplan.model.clock import SECOND
+from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.conditions import find, moment
+from bayplan.objects.times import spell_time
 from bayplan.scheduler.view import Verdict
 
 # For one namespace. Together they keep a report well under etcd's 1.5 MiB.
@@ -144,10 +147,7 @@ class NamespaceReports:
         verdict = Verdict((obstacle,), never=lasts(obstacle)) if obstacle else view.why_waiting(key)
         index = None
         if verdict and verdict.refusals:
-            told = reasons_of((refusal_for(namespace, each, view) for each in verdict.refusals[:MOST_REASONS]), sort)
-            reasons = tuple(
-                replace(each, message=_cut(each.message), remedy=each.remedy and _cut(each.remedy)) for each in told
-            )
+            reasons = tuple(self._reason(each, namespace, sort) for each in verdict.refusals[:MOST_REASONS])
             start = None
             if forecast and not verdict.never:  # in dates, since it may be read much later
                 forecast = forecast_for(namespace, forecast)
@@ -157,6 +157,20 @@ class NamespaceReports:
             index = draft.whys.setdefault(Why(reasons, verdict.never, start, other), len(draft.whys))
         draft.by_likeness[likeness] = index
         return index
+
+    def _reason(self, refusal: Refusal, namespace: str, sort: str) -> Reason:
+        """A time limit that would fit before a reservation shrinks by the second, so the remedy gives a date."""
+        (reason,) = reasons_of([refusal_for(namespace, refusal, self._view)], sort)
+        remedy, start = reason.remedy, None
+        if refusal.code is Code.HELD:
+            start = next(
+                (each.start for each in self._view.reservations() if each.workload.name == refusal.subject), None
+            )
+        elif refusal.code is Code.BOOKED:
+            start = next((each.start for each in self._view.bookings if each.name == refusal.subject), None)
+        if remedy and start and start > self._view.now:
+            remedy = f"give it a time limit with which it ends by {spell_time(start // SECOND * SECOND)}"
+        return replace(reason, message=_cut(reason.message), remedy=remedy and _cut(remedy))
 
 
 def _cut(text: str) -> str:

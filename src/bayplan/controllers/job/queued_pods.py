@@ -30,7 +30,7 @@ class QueuedPods(QueuedJob):
 
     @property
     def hold(self) -> Refusal | None:
-        return self.job.hold if self.job else super().hold
+        return (self.job.hold if self.job else None) or super().hold
 
     @property
     def obstacle(self) -> Refusal | None:

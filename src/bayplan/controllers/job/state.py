@@ -205,8 +205,9 @@ class JobState(Explained):
 
     @property
     def hold(self) -> Refusal | None:
-        """Its user's hold, which keeps it out of its queue and does not stop it once it is admitted."""
-        return hold_on(*self.identity) if self.job or self.stored else None
+        """A hold on the job or its Workload. It keeps it out of its queue, and does not stop it once it runs."""
+        own = hold_on(self.job.kind, self.job.metadata) if self.job else None
+        return own or (hold_on(kinds.WORKLOAD, self.stored.metadata) if self.stored else None)
 
     @property
     def obstacle(self) -> Refusal | None:

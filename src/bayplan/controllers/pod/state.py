@@ -15,7 +15,6 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.racks import requests as racks
 from bayplan.frontends.users import recorded_user
 from bayplan.jobs.batch import TRACKING
-from bayplan.jobs.hold import hold_on
 from bayplan.model.clock import SECOND
 from bayplan.model.node import NOWHERE
 from bayplan.model.refusals import Code, Layer, Refusal
@@ -85,7 +84,6 @@ class TrackedPod(Explained):
         "_claims_refusal",
         "_context",
         "_gates",
-        "_hold",
         "_nominee",
         "_owning_gang_of",
         "_preemptor",
@@ -99,6 +97,7 @@ class TrackedPod(Explained):
         "detached_from",
         "facts",
         "gone",
+        "hold",
         "overdue",
         "owning_gang",
         "problem",
@@ -137,7 +136,7 @@ class TrackedPod(Explained):
         self._refused = ""  # what the API server said to the binding
         self._retry_at = 0
         self._claims_refusal: Refusal | None = None  # what its claims lack before it can have an allocation
-        self._hold: Refusal | None = None  # a queued job answers for the holds on its own pods
+        self.hold: Refusal | None = None  # a queued job answers for the holds on its own pods
         self._nominee = ""
         self._why_evicted = self._preemptor = ""
         self.task: Part | None = None
@@ -166,7 +165,7 @@ class TrackedPod(Explained):
     def obstacle(self) -> Refusal | None:
         if self.facts.gates:
             return Refusal(Code.GATED, ", ".join(self.facts.gates))
-        if refusal := self.aside or self._hold:
+        if refusal := self.aside or self.hold:
             return refusal
         if self.problem:
             return Refusal(Code.INVALID, self.problem)
@@ -199,6 +198,10 @@ class TrackedPod(Explained):
             untrusted=not (self.task or self.owning_gang or self._context.settings.trusts(facts.metadata.namespace)),
         )
         return self.task.queued(alone) if self.task else alone
+
+    def set_hold(self, hold: Refusal | None) -> None:
+        self.told &= hold == self.hold
+        self.hold = hold
 
     def explain(self) -> None:
         self._context.outbox.want(self, Lane.REASON)
@@ -308,10 +311,7 @@ class TrackedPod(Explained):
         if self.node:
             self._allocate()
             return Lane.UNDER_WAY if (self.eviction or self._lacks_charged_condition) and not facts.deleted else None
-        hold = hold_on(kinds.POD, facts.metadata) if gang is True or self.task else None
-        self.told &= hold == self._hold
-        self._hold = hold
-        if facts.deleted or hold:
+        if facts.deleted or self.hold:
             self.unbind()
         if self.target:
             return Lane.UNDER_WAY

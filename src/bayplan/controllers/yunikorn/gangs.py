@@ -11,12 +11,10 @@ from bayplan.controllers.yunikorn.tasks import Task, TaskOwner, grant_for, queue
 from bayplan.frontends.users import recorded_user
 from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
-from bayplan.jobs.hold import hold_on
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission, PodSet, Protection, Workload
-from bayplan.objects import kinds
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Arrival
@@ -131,7 +129,7 @@ class TaskGang(PodGang):
     def _sync_hold(self) -> None:
         """A hold on one pod keeps the whole waiting gang out of its queue. Its timeout starts anew on release."""
         tasks = self._app.tasks.values() if self.stage is Stage.WAITING else ()
-        holds = (hold_on(kinds.POD, task.facts.metadata) for task in tasks if not (task.placed or task.facts.deleted))
+        holds = (task.pod.hold for task in tasks if not (task.placed or task.facts.deleted))
         if (hold := next(filter(None, holds), None)) != self._app.hold:
             self._app.hold = hold
             for task in self._app.tasks.values():
