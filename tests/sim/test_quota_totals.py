@@ -23,3 +23,7 @@ def test_a_comparison(added, removed, said):
     report = bayplan.simulate(CLUSTER, compare=added, compare_without=removed)
     notes = [note for note in (*report.notes, *report.alternative.notes) if "adds nodes and no quota" in note]
     assert [said in note for note in notes] == ([True] if said else [])
+
+
+def test_quota_that_covers_the_new_nodes_needs_no_note():
+    assert bayplan.simulate([*jobs.nodes(2), jobs.flavor(), *jobs.queue(gpus=12)], compare=MORE).alternative.notes == ()

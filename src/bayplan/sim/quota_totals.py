@@ -27,7 +27,7 @@ def quota_in(queues: Iterable[Json]) -> Counter[str]:
 
 
 def nodes_without_quota(before: Iterable[Json], after: Iterable[Json]) -> list[str]:
-    """A note, if the nodes have more of a resource after a change and its quota is no higher.
+    """A note, if the nodes have more of a resource after a change and its quota, being no higher, falls short of them.
 
     Of two objects with one kind and name, the later counts.
     """
@@ -35,7 +35,9 @@ def nodes_without_quota(before: Iterable[Json], after: Iterable[Json]) -> list[s
     if not had:  # quota alone decided, and nodes can only take away
         return []
     has, quota = _capacity_and_quota(after)
-    grown = [name for name in sorted(quota) if has[name] > had[name] and quota[name] <= old_quota[name]]
+    grown = [
+        name for name in sorted(quota) if has[name] > max(had[name], quota[name]) and quota[name] <= old_quota[name]
+    ]
     if not grown:
         return []
     figures = "; ".join(
