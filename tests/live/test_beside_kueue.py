@@ -17,6 +17,7 @@ from tests.support import jobs
 from tests.support.checking_kueue import CheckingKueue
 from tests.support.controlplane import free_port, write_kubeconfig
 from tests.support.kueue import lease_spec, owners_of
+from tests.support.numa import foreign_topology
 from tests.support.scheduler import Scheduler, bayplan, holds
 
 HOME = "beside"
@@ -67,8 +68,8 @@ def kueue(site, tmp_path):
     kueue.successor, kueue.configuration = site.scheduler, configuration
     site.scheduler = site._proxied = Scheduler(kubeconfig, folder)
     yield kueue
-    for path in (kinds.MUTATING.path("", "bayplan"), LEASE):
-        plane.kubectl("delete", "--raw", path)
+    for path in (kinds.MUTATING.path("", "bayplan"), kinds.NODE_TOPOLOGY.path(), LEASE):
+        plane.api("DELETE", path)
 
 
 def until_check(site, kueue, name, state):
@@ -149,11 +150,13 @@ def test_one_queue_is_checked_and_the_other_is_left_to_kueue(site, kueue):
     assert site.plane.api("GET", LEASE)["spec"]["holderIdentity"].startswith("kueue")
 
 
-def test_kueues_victims_and_domains_are_respected_and_a_lost_node_gives_the_quota_back(site, kueue):
+def test_it_waits_for_victims_keeps_to_domains_and_numa_nodes_and_hands_over(site, kueue):
     site.create(jobs.nodes(3), jobs.flavor(), jobs.queue(**CHECKED), foreign_pod("victim", "n1"))
     site.patch("Pod", "victim", metadata={"finalizers": ["example.com/slow"]})
     site.until(lambda: site.get("Pod", "victim")["status"]["phase"] == "Running")
     site.kubelets.down.add("n1")
+    site.create(jobs.node("n", 8))
+    site.plane.api("POST", kinds.NODE_TOPOLOGY.path(), foreign_topology())
     site.delete("Pod", "victim")
     site.plane.api("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases")
     site.scheduler.start(*kueue.configuration)
@@ -174,9 +177,15 @@ def test_kueues_victims_and_domains_are_respected_and_a_lost_node_gives_the_quot
     message = until_check(site, kueue, "racked", "Retry")["message"]
     assert "n3" in message
 
-    # The whole of bayplan goes on from here.
     kueue.requeue("racked")
     site.delete("Job", "racked")
+
+    # The node has enough, and neither of its NUMA nodes has.
+    kueue.submit(job("wide", 1, 6))
+    assert "NUMA" in until_check(site, kueue, "wide", "Retry")["message"]
+    site.delete("Job", "wide")
+
+    # The whole of bayplan goes on from here.
     kueue.submit(job("runs", 1))
     until_check(site, kueue, "runs", "Ready")
     until_routing(site)
