@@ -269,6 +269,8 @@ def write_kind(request):
     parts = parts[3:] if parts[1] == "api" else parts[4:]
     parts = parts[2:] if parts[0] == "namespaces" else parts
     resource, body = "/".join(parts[::2]), request.json
+    if isinstance(body, list):  # a JSON patch
+        return f"{request.method} {resource}"
     status = body.get("status", {})
     if resource == "events":
         details = [body["type"]]

@@ -98,10 +98,8 @@ def test_one_queue_is_checked_and_the_other_is_left_to_kueue(site, kueue):
     # It fits its quota, and no nodes.
     kueue.submit(job("huge", 1, 5))
     check = until_check(site, kueue, "huge", "Retry")
-    assert check["requeueAfterSeconds"] == 600
     assert all(words in check["message"] for words in ("NodeSize", "5", "4", "never"))
-    kueue.requeue("huge")
-    site.until_equal(lambda: kueue.check("huge")["message"], check["message"])
+    assert kueue.requeue("huge") == 600
     said = bayplan("explain", "job/huge", "-n", site.namespace, "--kubeconfig", site.plane.kubeconfig, "-o", "json")
     assert [(each["verdict"], each["reasons"][0]["code"]) for each in json.loads(said)["items"]] == [
         ("never", "NodeSize")
@@ -115,12 +113,11 @@ def test_one_queue_is_checked_and_the_other_is_left_to_kueue(site, kueue):
     kueue.submit(job("second", 2))
     site.plane.api("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases")
     site.scheduler.start()
-    assert until_check(site, kueue, "second", "Retry")["requeueAfterSeconds"] == 10
-    kueue.requeue("second")
-    site.until(lambda: kueue.check("second")["message"] != "Reset")
+    until_check(site, kueue, "second", "Retry")
+    assert kueue.requeue("second") == 10
     kueue.reserve("second")
-    assert until_check(site, kueue, "second", "Retry")["requeueAfterSeconds"] == 20
-    kueue.requeue("second")
+    until_check(site, kueue, "second", "Retry")
+    assert kueue.requeue("second") == 20
 
     # kube-scheduler takes one of its nodes, with a pod that bayplan could otherwise evict.
     taken = min(planned(site, "first"))

@@ -1,6 +1,7 @@
 """The writes that Kueue v0.19 makes for a Job whose ClusterQueue has an admission check, one step at a time."""
 
 from copy import deepcopy
+from datetime import datetime, timedelta
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.own_check import CHECK_NAME
@@ -53,11 +54,18 @@ class CheckingKueue:
         self._site.patch("Job", job, spec={"suspend": False, "template": template})
 
     def requeue(self, job):
-        """After a `Retry`: the check is reset and its tries are counted, and the quota is given back."""
-        old = self.check(job)
+        """Follows a `Retry` through, and returns the seconds for which the job is then told to back off."""
+        site, old = self._site, self.check(job)
+        assert not old["requeueAfterSeconds"], "Kueue would keep the quota reserved for that long"
         reset = _PENDING | {"message": "Reset", "retryCount": old.get("retryCount", 0) + 1}
-        self._site.patch("Job", job, spec={"suspend": True})
+        site.patch("Job", job, spec={"suspend": True})
         self._apply(job, ["Evicted"], admissionChecks=[reset])
+        check = site.until(lambda: (now := self.check(job))["state"] == "Retry" and now)
+        until = datetime.fromisoformat(check["lastTransitionTime"]) + timedelta(seconds=check["requeueAfterSeconds"])
+        self._apply(job, ["Evicted"], admissionChecks=[check], requeueState={"requeueAt": until.isoformat()})
+        # Kueue gives no quota to a Workload whose check says `Retry`.
+        site.until_equal(lambda: [self.check(job)[key] for key in ("state", "message")], ["Pending", old["message"]])
+        return check["requeueAfterSeconds"]
 
     def set_checks(self, job, *, checked):
         """As when the check is added to its ClusterQueue, or taken off."""

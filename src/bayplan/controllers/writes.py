@@ -17,6 +17,7 @@ class Verb(Enum):
     APPLY = "apply"  # a server-side apply, which takes fields from their owners by force
     MERGE = "merge"  # a JSON merge patch
     MERGE_CONDITIONS = "merge conditions"  # a strategic merge patch, which merges conditions by type
+    EDIT = "edit"  # a JSON patch, whose operations are under that key of the body
     DELETE = "delete"
 
 
@@ -65,6 +66,11 @@ def replace_status(kind: Kind, meta: Meta, status: Json) -> Write:
 def apply_status(kind: Kind, meta: Meta, status: Json, manager: str) -> Write:
     """What `manager` alone owned, and now leaves out, is removed."""
     return replace(replace_status(kind, meta, status), verb=Verb.APPLY, manager=manager)
+
+
+def edit_status(kind: Kind, meta: Meta, operations: list[Json]) -> Write:
+    """It fails with 422 if one of its `test` operations does, whatever else has changed."""
+    return Write(Verb.EDIT, kind, meta.namespace, meta.name, {"operations": operations}, "status")
 
 
 def pod_status(meta: Meta, fields: Json) -> Write:

@@ -46,6 +46,7 @@ _REQUESTS = {
     Verb.APPLY: ("PATCH", APPLY_PATCH),
     Verb.MERGE: ("PATCH", MERGE_PATCH),
     Verb.MERGE_CONDITIONS: ("PATCH", "application/strategic-merge-patch+json"),
+    Verb.EDIT: ("PATCH", "application/json-patch+json"),
     Verb.DELETE: ("DELETE", "application/json"),
 }
 # By default the API server parses an apply a second time, only to warn of repeated fields.
@@ -96,6 +97,7 @@ class Driver:
         self._observers = observers
         self._controller = controller
         self._news = asyncio.Event()
+        self.loaded = asyncio.Event()
         self._autoscaled = asyncio.Event()
         self._refresher = Refresher(controller)
         self._batcher = Batcher()
@@ -118,6 +120,7 @@ class Driver:
                 nodes, registry = self._controller.engine.view.nodes, self._controller.registry
                 counts = {"nodes": len(nodes), "pods": len(registry.pods), "jobs": len(registry.jobs)}
                 _log.info("loaded the cluster; scheduling", extra=counts)
+                self.loaded.set()
                 tasks.create_task(self._follow_answers())
                 await self._loop()
         finally:
@@ -285,7 +288,7 @@ class Driver:
 
 def _encoded(write: Write) -> bytes:
     """An apply is parsed as YAML, which refuses or folds some characters that JSON may leave unescaped."""
-    data = msgspec.json.encode(write.body)
+    data = msgspec.json.encode(write.body["operations"] if write.verb is Verb.EDIT else write.body)
     if write.verb is not Verb.APPLY:
         return data
     return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()

@@ -18,8 +18,9 @@ from bayplan.objects.meta import Json
 _log = logging.getLogger(__name__)
 
 
-async def keep_check_active(client: Client) -> None:
-    """Until cancelled."""
+async def keep_check_active(client: Client, loaded: asyncio.Event) -> None:
+    """Until cancelled. It waits until the cluster is `loaded`, so that a broken install never looks ready."""
+    await loaded.wait()
     checks, news, failures = Informer(client, kinds.ADMISSION_CHECK, as_json, named(CHECK_NAME)), asyncio.Event(), 0
     checks.notify(news)
     async with asyncio.TaskGroup() as tasks:

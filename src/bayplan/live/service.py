@@ -103,10 +103,11 @@ class _Process:
         self._leading = True
         if self._standby:
             self._standby.stop()
+        driver = Driver(client, self._controller, self._observers)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(Driver(client, self._controller, self._observers).run(self._standby))
+            tasks.create_task(driver.run(self._standby))
             if settings.beside_kueue:
-                tasks.create_task(keep_check_active(client))
+                tasks.create_task(keep_check_active(client, driver.loaded))
             else:
                 tasks.create_task(report_unsupported(client, settings))
                 tasks.create_task(delete_orphaned_reports(client))

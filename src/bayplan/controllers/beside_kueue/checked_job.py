@@ -16,22 +16,25 @@ from bayplan.controllers.job.pod_groups import made_of_pods
 from bayplan.controllers.job.state import Attempt
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.outbox import Lane
-from bayplan.controllers.writes import Write
+from bayplan.controllers.writes import Failure, Verb, Write
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.checks import CheckState
 from bayplan.frontends.kueue.own_check import (
     CHECK_NAME,
     CONTROLLER,
     PENDING,
     READY,
     RETRY,
+    backing_off,
     backoff_seconds,
     check_status,
+    delay_is_noted,
     own_state,
     routing,
 )
 from bayplan.frontends.kueue.workload_status import Eviction
 from bayplan.frontends.kueue.workloads import StoredWorkload
-from bayplan.model.clock import Millis
+from bayplan.model.clock import SECOND, Millis
 from bayplan.model.growth import growable
 from bayplan.model.refusals import Code
 from bayplan.objects import kinds
@@ -39,6 +42,8 @@ from bayplan.objects.bodies import maps_at
 from bayplan.objects.meta import Json, decode
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.view import NoRoom, RunView
+
+_PAUSE = 2 * SECOND  # before another `Retry`, if Kueue gave the quota again before the last backoff was stored
 
 
 class Answer(NamedTuple):
@@ -50,12 +55,18 @@ class Answer(NamedTuple):
     hopeless: bool = False  # RETRY: other work ending will not help
 
 
+class _Backoff(NamedTuple):
+    seconds: int
+    message: str
+
+
 class CheckedJob(QueuedJob):
     """Kueue moves it through its states. It writes only its plan and its check's state, and stops no pod."""
 
     _answer: Answer | None = None  # for the present reservation of quota
     _reserved_at: Millis | None = None  # when this process first saw that reservation
-    _last_reason = ""  # Kueue wipes the message of a `Retry`, so it is put back while the job waits
+    _owing: _Backoff | None = None  # for the `Retry` that is being written
+    _owed: _Backoff | None = None  # for its last `Retry`, until that is stored too
 
     def sync(self) -> Lane | None:
         engine, stored = self.context.engine, self.stored
@@ -68,7 +79,7 @@ class CheckedJob(QueuedJob):
             elif self._in_scheduler:
                 self._in_scheduler = False
                 self._release(engine.forget)
-            return Lane.ROUTINE
+            return Lane.UNDER_WAY
         built, self._in_scheduler = self._build(), True
         leaving = bool(stored.evicted) or check.state == RETRY
         if (run := self.run) and run.phase is Phase.LEAVING and not leaving:  # Kueue has given it quota again
@@ -102,9 +113,12 @@ class CheckedJob(QueuedJob):
         if check.state == READY:
             self._bind(run, stored)
         else:
-            self._answer = self._judge(run, stored)
-            if self._answer and self._answer.state != PENDING and not self._answer.routed:
+            answer = self._answer = self._judge(run, stored)
+            if answer and answer.state != PENDING and not answer.routed:
                 self._give_up_room()
+            too_soon = self._owed and not self.context.reached(self, (self._reserved_at or 0) + _PAUSE)
+            if answer and answer.state == RETRY and too_soon:
+                self._answer = None
 
     def _judge(self, run: RunView, stored: StoredWorkload) -> Answer | None:
         """None while another check has yet to bring the nodes."""
@@ -197,13 +211,12 @@ class CheckedJob(QueuedJob):
         self.gang_binder.broken = False
 
     def next_write(self) -> Write | None:
-        stored, answer, run = self.stored, self._answer, self.run
+        stored, answer, run, self._owing = self.stored, self._answer, self.run, None
         if not stored or stored.finished or not (check := own_state(stored)):
             return None
-        if not stored.admission:
-            wiped = check.state == PENDING and self._last_reason not in ("", check.message)
-            return self._check(stored, Answer(PENDING, self._last_reason)) if wiped else None
-        if stored.evicted or check.state == RETRY:
+        if stored.evicted or not stored.admission:
+            return self._back_off(stored, check)
+        if check.state == RETRY:
             return None
         if aside := self.aside:
             answer = Answer(RETRY, wording.summary([aside])) if check.state == PENDING else None
@@ -218,15 +231,32 @@ class CheckedJob(QueuedJob):
             return None
         return self._check(stored, answer)
 
+    def _back_off(self, stored: StoredWorkload, check: CheckState) -> Write | None:
+        """Give the delay, and then return to `Pending`: Kueue gives no quota while a check says `Retry`."""
+        now = self.context.now
+        if self._owed and stored.evicted:
+            return writes.edit_status(kinds.WORKLOAD, stored.metadata, backing_off(stored, *self._owed, now))
+        if check.state == RETRY and not stored.admission and delay_is_noted(stored, check, now):
+            return self._check(stored, Answer(PENDING, check.message))
+        return None
+
+    def written(self, write: Write) -> None:
+        super().written(write)
+        self._owed = self._owing
+
+    def failed(self, write: Write, failure: Failure) -> None:
+        if write.verb is Verb.EDIT and failure.status == 422:  # Kueue was quicker
+            return
+        super().failed(write, failure)
+
     def _check(self, stored: StoredWorkload, answer: Answer) -> Write:
         check, fields = own_state(stored), dict[str, object]()
         assert check
         if answer.state == RETRY:
-            fields["requeueAfterSeconds"] = backoff_seconds(check, hopeless=answer.hopeless)
-            self._last_reason = answer.message
-        elif answer.state == READY:
-            fields = {"podSetUpdates": routing(stored)} if answer.routed else {}
-            self._last_reason = ""
+            fields["requeueAfterSeconds"] = 0  # Kueue keeps the last one through its reset
+            self._owing = _Backoff(backoff_seconds(check, hopeless=answer.hopeless), answer.message)
+        elif answer.routed:
+            fields["podSetUpdates"] = routing(stored)
         status = check_status(check, answer.state, answer.message, self.context.now, **fields)
         return writes.apply_status(kinds.WORKLOAD, stored.metadata, status, CONTROLLER)
 
