@@ -198,7 +198,7 @@ def test_parts_can_be_left_out_and_a_new_configuration_replaces_the_pods():
     few = {"crds": False, "agent": {"enabled": False}}
     before, after = rendered(few), rendered(few | {"settings": {"placement": "Spread"}})
     optional = [name for kind, _, name in before if kind in ("CustomResourceDefinition", "DaemonSet")]
-    assert optional == ["reservations.bayplan.dev"]
+    assert optional == [f"{plural}.bayplan.dev" for plural in ("reservations", "queuereports", "nodereports")]
     assert pod_of(before, "Deployment", "bayplan") != pod_of(after, "Deployment", "bayplan")
 
 
