@@ -101,9 +101,8 @@ def test_one_queue_is_checked_and_the_other_is_left_to_kueue(site, kueue):
     assert all(words in check["message"] for words in ("NodeSize", "5", "4", "never"))
     assert kueue.requeue("huge") == 600
     said = bayplan("explain", "job/huge", "-n", site.namespace, "--kubeconfig", site.plane.kubeconfig, "-o", "json")
-    assert [(each["verdict"], each["reasons"][0]["code"]) for each in json.loads(said)["items"]] == [
-        ("never", "NodeSize")
-    ]
+    (item,) = json.loads(said)["items"]
+    assert (item["verdict"], {each["code"] for each in item["reasons"]}) == ("never", {"NodeSize", "Backoff"})
 
     # The nodes of a gang that is Ready are kept for it, by the next process too.
     kueue.submit(job("first", 3))

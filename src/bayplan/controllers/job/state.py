@@ -223,7 +223,8 @@ class JobState(Explained):
             return Refusal(Code.WRITE_REFUSED, self.refused)
         if stored and stored.requeue_at > self.context.now:
             until, why = spell_time(stored.requeue_at // SECOND * SECOND), stored.evicted and stored.evicted.message
-            return Refusal(Code.BACKOFF, until, count=stored.requeues, where=why or "")
+            tries = max([stored.requeues, *(check.retry_count for check in stored.checks)])
+            return Refusal(Code.BACKOFF, until, count=tries, where=why or "")
         return self.built.obstacle if self.built else None
 
     @property
