@@ -45,6 +45,18 @@ def test_removal_knows_every_kind_that_is_installed(tmp_path):
         assert kind in ("CustomResourceDefinition", "Namespace") or (kind, name[:6]) == ("ClusterRole", "kueue-")
 
 
+def test_replacing_kueue_leaves_out_its_crds_and_roles_and_nothing_else():
+    everything, printed = objects_in(manifests()), objects_in(manifests("--replace-kueue"))
+    assert printed.items() <= everything.items()
+    left_out = {name for _, _, name in everything.keys() - printed.keys()}
+    assert {name for name in left_out if not name.endswith(".kueue.x-k8s.io")} == {
+        "kueue-batch-admin-role",
+        "kueue-batch-user-role",
+    }
+    assert not [name for _, _, name in printed if name.endswith(".kueue.x-k8s.io")]
+    assert ("CustomResourceDefinition", None, "reservations.bayplan.dev") in printed
+
+
 def test_a_new_configuration_replaces_the_pods_and_keeps_kueues_lease(tmp_path):
     def template_and_settings(**fields):
         printed = objects_in(manifests("-n", "batch", configuration=[kueue_configuration(**fields)], folder=tmp_path))
@@ -87,6 +99,8 @@ MISTAKES = {
     "a relative path": (["--kubelet-dir", "kubelet"], {}, "--kubelet-dir: 'kubelet'"),
     "an image for no pod": (["--external", "--image", "a"], {}, "do not go with"),
     "a chart over other files": (["--chart", "/"], {}, "is not empty"),
+    "beside Kueue and in its place": (["--replace-kueue", "--beside-kueue"], {}, "does not go with --beside-kueue"),
+    "a chart in Kueue's place": (["--replace-kueue", "--chart", "/"], {}, "crds=false"),
     "two leaders": ([], {"leaderElection": {"leaderElect": False}}, "leaderElect: must be true"),
     "webhooks on loopback": ([], {"webhook": {"host": "127.0.0.1"}}, "webhook.host: a pod cannot be reached"),
     "one port twice": ([], {"metrics": {"bindAddress": ":9443"}}, "webhooks and metrics listeners both have port"),

@@ -37,6 +37,9 @@ def manifests(
     beside: Annotated[
         bool, typer.Option("--beside-kueue", help="Leave Kueue in charge, and place the jobs of the queues that ask.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace-kueue", help="Leave out the CRDs and roles that the cluster has from Kueue.")
+    ] = False,
     chart: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Copy the Helm chart there, with these flags as defaults."),
@@ -62,7 +65,7 @@ def manifests(
 
     partial = crds or external or webhook_url is not None
     if recorder:
-        if partial or any((config, image, namespace, kubelet_dir, kubelet_config, visibility, beside, chart)):
+        if partial or any((config, image, namespace, kubelet_dir, kubelet_config, visibility, beside, replace, chart)):
             raise InputError("--recorder prints only one ClusterRole, and goes with no other flag")
         sys.stdout.write(dump_yaml([recorder_role()]))
         return
@@ -73,6 +76,8 @@ def manifests(
         )
     if crds and visibility:
         raise InputError("--crds prints only the CRDs, and does not go with --visibility")
+    if chart and replace:
+        raise InputError("--replace-kueue does not go with --chart: give helm the value crds=false")
     if chart and namespace:
         raise InputError("a chart has no namespace of its own: give --namespace to helm")
     if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
@@ -82,6 +87,8 @@ def manifests(
     settings, warnings = settings_from(given)
     if settings.beside_kueue and visibility:
         raise InputError("beside Kueue, the visibility API is Kueue's: leave --visibility out")
+    if settings.beside_kueue and replace:
+        raise InputError("--replace-kueue does not go with --beside-kueue, nor with the setting besideKueue")
     terminal.note(*warnings)
     values = _values(image, kubelet_dir, kubelet_config)
     if chart:
@@ -98,7 +105,7 @@ def manifests(
         objects = whole.inside(given, namespace, values, visible=visibility)
         if image is None:
             terminal.note(f"the nodes must have the image {values['image']}; name another with --image")
-    sys.stdout.write(dump_yaml(objects))
+    sys.stdout.write(dump_yaml(each for each in objects if not (replace and whole.comes_with_kueue(each))))
 
 
 def _values(image: str | None, kubelet_dir: str | None, kubelet_config: str | None) -> "Json":

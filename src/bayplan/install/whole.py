@@ -61,6 +61,13 @@ def definitions(settings: Settings, url: str | None) -> list[Json]:
     return definitions_with_conversion(settings, url) if _has_webhooks(settings, url) else custom_resource_definitions()
 
 
+def comes_with_kueue(body: Json) -> bool:
+    """Whether Kueue's own install has a CRD or ClusterRole of this name."""
+    if body["kind"] == DEFINITION.name:
+        return bool(body["spec"]["group"] == kinds.KUEUE_GROUP)
+    return bool(body["kind"] == kinds.CLUSTER_ROLE.name and body["metadata"]["name"].startswith("kueue-"))
+
+
 def _has_webhooks(settings: Settings, url: str | None) -> bool:
     return url is not None or settings.webhook is not None
 
@@ -78,8 +85,7 @@ def _labelled(objects: list[Json]) -> list[Json]:
 
     def marked(body: Json) -> Json:
         meta = body["metadata"]
-        kueues = meta["name"].startswith("kueue-") and body["kind"] == kinds.CLUSTER_ROLE.name
-        if kueues or body["kind"] in (DEFINITION.name, kinds.NAMESPACE.name):
+        if comes_with_kueue(body) or body["kind"] in (DEFINITION.name, kinds.NAMESPACE.name):
             return body
         return body | {"metadata": meta | {"labels": meta.get("labels", {}) | {INSTALLED: "true"}}}
 

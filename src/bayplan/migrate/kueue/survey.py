@@ -7,7 +7,6 @@ from functools import partial
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.configuration import apply_configuration
 from bayplan.frontends.kueue.own_check import CHECK_NAME
-from bayplan.install.parts import INSTALLED
 from bayplan.jobs.kinds import JOB_KINDS, frameworks
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.migrate.cluster import Cluster, MigrationError, Say, stored_kind, title
@@ -121,15 +120,10 @@ def _steps(found: Installation, *, beside: bool) -> list[str]:
         *([f"takes the admission check {CHECK_NAME} off every queue"] * beside),
         "removes Kueue's finalizers",
     ]
-    replace = (
-        "Replace the install that answers the admission check: bayplan manifests --config FILE --image IMAGE | "
-        f"kubectl apply --server-side --force-conflicts -l {INSTALLED} -f -"
-    )
     return [
         *steps,
         "Install bayplan beside Kueue's CRDs; it stands by while Kueue holds its lease: "
-        "bayplan manifests --config FILE --image IMAGE | kubectl create -f -",
-        *([replace] * beside),
+        "bayplan manifests --replace-kueue --config FILE --image IMAGE | kubectl apply --server-side -f -",
         f"Run bayplan migrate --apply, which {', '.join(actions[:-1])}, and {actions[-1]}.",
         "To go back, run bayplan uninstall --apply, then bayplan migrate --revert.",
     ]
