@@ -44,7 +44,7 @@ def kueue(site, tmp_path):
     port, plane = free_port(), site.plane
     webhook = {"host": "127.0.0.1", "port": port}
     configuration = [
-        jobs.kueue_configuration(namespace=HOME, webhook=webhook, leaderElection={}),
+        jobs.kueue_configuration(namespace=HOME, webhook=webhook),
         jobs.settings(besideKueue=True),
     ]
     settings, _ = settings_from(Document("test", body) for body in configuration)
@@ -110,7 +110,6 @@ def test_one_queue_is_checked_and_the_other_is_left_to_kueue(site, kueue):
     assert owners_of(site.workload("first"), "admissionChecks") == {"kueue-admission", CONTROLLER}
     site.scheduler.stop()
     kueue.submit(job("second", 2))
-    site.plane.api("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases")
     site.scheduler.start()
     until_check(site, kueue, "second", "Retry")
     assert kueue.requeue("second") == 10
@@ -154,7 +153,6 @@ def test_it_waits_for_victims_keeps_to_domains_and_numa_nodes_and_hands_over(sit
     site.create(jobs.node("n", 8))
     site.plane.api("POST", kinds.NODE_TOPOLOGY.path(), foreign_topology())
     site.delete("Pod", "victim")
-    site.plane.api("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases")
     site.scheduler.start(*kueue.configuration)
 
     def on(*nodes):
