@@ -241,13 +241,20 @@ class Site:
         lines += [f"{write_kind(write)} {write.path} {write.status}" for write in self.proxy.writes[-15:]]
         return "\n".join([*lines, self.scheduler.output[-2000:]])
 
+    def _serves_reservations(self):
+        """Kueue's own CRDs have none."""
+        with contextlib.suppress(ApiError):
+            return self.plane.api("GET", self.path("Reservation"))
+        return False
+
     def clear(self):
         """Leave the cluster empty for the next test."""
         self.kubelets.release()
         self.kubelets.down.clear()
         everything = {"propagationPolicy": "Background", "gracePeriodSeconds": 0}
         for kind in (kind for kind in _KINDS if kind not in ("Event", "PriorityClass")):
-            self.plane.api("DELETE", self.path(kind), everything)
+            if kind != "Reservation" or self._serves_reservations():
+                self.plane.api("DELETE", self.path(kind), everything)
         with contextlib.suppress(ApiError):
             self.plane.api("DELETE", "/api/v1/namespaces/bayplan-system/configmaps/bayplan-run-times")
         for each in self.all("PriorityClass"):

@@ -38,7 +38,7 @@ PLACES = {
     "tend": Place("deciding", f"{JOB}.sync_gang", _subject),
     "hold": Place("deciding", "scheduler.reservations.reservation.Holder.reserve", lambda s, *_, **__: s.workload.name),
     "victims": Place("deciding", "controllers.controller.preempted_for", lambda workload, *_: workload.name),
-    "verdict": Place("explaining", "scheduler.explain.waits.judge", _second),
+    "verdict": Place("explaining", "scheduler.explain.verdicts._judge", _second),
     "reason": Place("explaining", f"{JOB}.news", _subject),
     "admission": Place("writing", f"{JOB}._topologies", _subject),
     "eviction": Place(
@@ -56,7 +56,7 @@ PLACES = {
     "group": Place(
         "reading", "controllers.job.pod_groups.PodGroups._place", lambda s, member, *_: member.metadata.name
     ),
-    "forecast": Place("reporting", "scheduler.reservations.forecast.Forecaster._settle", lambda *_: "bad-forecast"),
+    "forecast": Place("reporting", "scheduler.reservations.forecast._Playback._settle", lambda *_: "bad-forecast"),
     "dashboard": Place("reporting", "web.dashboard.waiting.within", lambda *_: "bad-dashboard"),
     "status": Place("reporting", "controllers.statuses.Statuses.write", lambda s, kind, key: key),
     "metrics": Place("reporting", "web.counters.Counters.changed", lambda s, o, new, _: new and new.metadata.name),

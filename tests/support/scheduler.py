@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bayplan.model.quantity import exact
 from tests.support.controlplane import wait_until
+from tests.support.forked import Forked
 from tests.support.jobs import GPU
 
 BAYPLAN = Path(sys.executable).with_name("bayplan")
@@ -40,8 +41,11 @@ class Scheduler:
             self._config.write_text("\n---\n".join(map(json.dumps, configuration)))
         self.starts, self.started_at = self.starts + 1, time.monotonic()
         options = ["--config", self._config] if self._config.exists() else []
+        command = [*self.command, "--kubeconfig", self._kubeconfig, *options]
+        if command[0] == BAYPLAN:
+            self.process = Forked(command[1:], self._log)
+            return
         with self._log.open("ab") as log:
-            command = [*self.command, "--kubeconfig", self._kubeconfig, *options]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def kill(self):

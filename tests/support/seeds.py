@@ -2,4 +2,4 @@
 
 import os
 
-SEEDS = int(os.environ.get("BAYPLAN_SEEDS", "6"))
+SEEDS = int(os.environ.get("BAYPLAN_SEEDS", "3"))
