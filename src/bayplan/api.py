@@ -18,20 +18,23 @@ from bayplan.history.locations import is_database
 from bayplan.history.traces import Trace, read_trace
 from bayplan.jobs.names import subject_named
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.faults import Stage
 from bayplan.model.settings import Settings
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
 from bayplan.objects.errors import InputError
 from bayplan.objects.times import parse_duration
 from bayplan.sim.collector import collecting_rarely
-from bayplan.sim.direct import start
+from bayplan.sim.direct import DirectSimulation, plays_directly
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.extension import Extension
+from bayplan.sim.journal import Journal
 from bayplan.sim.names import without
 from bayplan.sim.quota_totals import nodes_without_quota, sized_objects
 from bayplan.sim.replay import BATCH_SETTINGS, Replay
 from bayplan.sim.report import JobReport, QueueReport, Report, Snapshot, Use, WaitGroup, Waits
 from bayplan.sim.reporting import Reporter
 from bayplan.sim.scenario import Scenario
+from bayplan.sim.simulation import Simulation
 from bayplan.sim.survey import Survey
 
 __all__ = [
@@ -270,8 +273,31 @@ def _run(
     objects: bool,
     progress: Progress | None,
 ) -> Report:
-    simulation, journal = start(scenario, settings, objects=objects)
+    if not objects and plays_directly(scenario, settings):
+        direct = DirectSimulation(scenario, settings)
+        faults = direct.controller.engine.faults
+        try:
+            report = _play(direct, direct.journal, scenario, warnings, moments, objects, progress)
+        except InputError:
+            raise
+        except Exception as error:
+            faults.record(Stage.READING, "the direct path", error)
+        if not faults.firsts:
+            return report
+        # Only the controllers can set the one job aside that bayplan fails on, and the direct path skips them.
+    full = Simulation(scenario, settings, keep_finished=objects)
+    return _play(full, Journal(full), scenario, warnings, moments, objects, progress)
 
+
+def _play(
+    simulation: Simulation,
+    journal: Journal,
+    scenario: Scenario,
+    warnings: list[str],
+    moments: list[Millis],
+    objects: bool,
+    progress: Progress | None,
+) -> Report:
     def tell() -> None:
         if progress:
             progress(journal.started, max(scenario.jobs, len(journal.lives)), simulation.elapsed / SECOND)

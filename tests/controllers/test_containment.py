@@ -6,6 +6,7 @@ import pytest
 
 import bayplan
 from bayplan.controllers.catalog import READERS
+from bayplan.controllers.job.workload_builder import WorkloadBuilder
 from bayplan.kube.informer import Informer, as_json
 from bayplan.model.faults import Faults, Stage
 from bayplan.objects import kinds
@@ -200,6 +201,20 @@ def test_a_fault_with_no_culprit_is_blamed_on_whoever_came_last(monkeypatch):
 
     monkeypatch.setattr(QueueManager, "heads", failing)
     assert Scene(cluster(job("good"), job("bad")), validating=False).at(1).running() == {"good": 1}
+
+
+def test_a_job_that_the_direct_path_cannot_read_stops_no_other(monkeypatch):
+    read = WorkloadBuilder.read
+
+    def failing(self, *arguments):
+        if self._meta.name == "bad":
+            raise Injected
+        return read(self, *arguments)
+
+    monkeypatch.setattr(WorkloadBuilder, "read", failing)
+    report = bayplan.simulate(cluster(job("bad", 2), job("good", runs=5)))
+    assert {each.name: each.state for each in report.jobs}["good"] == "finished"
+    assert any("Job default/bad: set aside" in note for note in report.notes)
 
 
 def test_the_report_and_the_explanation_say_what_was_set_aside(monkeypatch):

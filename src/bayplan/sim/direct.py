@@ -236,12 +236,3 @@ def _limits_come_late(scenario: Scenario) -> bool:
     queues = [each for each in scenario.arrivals if each.kind in (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)]
     marks = DEFAULT_TIME_LIMIT.encode(), MAX_TIME_LIMIT.encode()
     return any(each.at > 0 for each in queues) and any(mark in each.data for each in queues for mark in marks)
-
-
-def start(scenario: Scenario, settings: Settings, *, objects: bool) -> tuple[Simulation, Journal]:
-    """A simulation at time 0, by the direct path unless `objects` are wanted or the input needs the full one."""
-    if not objects and plays_directly(scenario, settings):
-        direct = DirectSimulation(scenario, settings)
-        return direct, direct.journal
-    simulation = Simulation(scenario, settings, keep_finished=objects)
-    return simulation, Journal(simulation)
