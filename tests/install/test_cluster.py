@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from bayplan.controllers.explain.report_types import NODE_REPORT, QUEUE_REPORT
+from bayplan.frontends.kueue.own_check import CONTROLLER
+from bayplan.install.parts import INSTALLED
 from bayplan.objects import kinds
 from bayplan.objects.bodies import manifest
 from bayplan.objects.documents import parse_documents
@@ -22,7 +25,7 @@ from tests.support.controlplane import ApiError, wait_until, write_kubeconfig
 from tests.support.kubelets import Kubelets
 from tests.support.numa import GPU, TWO_SOCKETS, config, report_from
 from tests.support.numa import pod as pinned_pod
-from tests.support.queues import V1BETA1
+from tests.support.queues import V1BETA1, V1BETA2
 from tests.support.real_kubelet import Kubelet, isolated_plane
 from tests.support.scheduler import BAYPLAN, bayplan
 from tests.support.web import get
@@ -251,6 +254,7 @@ def test_the_schedulers_pod_runs_a_job_and_removal_leaves_none_stuck(plane, inst
         planned = json.loads(uninstall(plane, "-o", "json"))
         assert {f"delete Deployment {HOME}/bayplan", "resume Job default/old"} <= set(planned["changes"])
         assert everything(plane, kinds.JOB)["old"]["spec"]["suspend"]
+        wait_until(lambda: everything(plane, QUEUE_REPORT) and everything(plane, NODE_REPORT, ""), "the reports")
         kubelets.hold()
         assert f"Pod {HOME}/{name}" in uninstall(plane, "--apply", "--timeout=0s", status=1)
         plane.processes[name].terminate()
@@ -300,11 +304,18 @@ def submit(plane, name):
     wait_until(lambda: len(everything(plane, kinds.WORKLOAD)) == 6, lambda: plane.log(name))
     paused = next(each for each in everything(plane, kinds.WORKLOAD) if "paused" in each)
     plane.api("PATCH", kinds.WORKLOAD.path("default", paused), {"spec": {"active": False}})
+    # An earlier install beside Kueue left its check.
+    own = {"name": "bayplan", "labels": {INSTALLED: "true"}}
+    check = {"apiVersion": V1BETA2, "kind": "AdmissionCheck", "metadata": own, "spec": {"controllerName": CONTROLLER}}
+    checked = jobs.cluster_queue("tried", admissionChecksStrategy={"admissionChecks": [{"name": "bayplan"}]})
+    create(plane, check, checked)
 
 
 def check_removal(plane, install, copies):
     create(plane, reservation(3600, 7200, since=datetime.now(UTC)))
     done = json.loads(uninstall(plane, "--apply", "--replacements", copies, "-o", "json"))
+    assert "admissionChecksStrategy" not in everything(plane, kinds.CLUSTER_QUEUE, "")["tried"]["spec"]
+    assert not any(everything(plane, kind, "") for kind in (kinds.ADMISSION_CHECK, QUEUE_REPORT, NODE_REPORT))
     assert {each["subject"]: each["topic"] for each in done["findings"]} == {
         "Job default/first": "NeedsBayplan",
         "Job default/waits": "NeedsBayplan",

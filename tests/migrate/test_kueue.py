@@ -108,6 +108,9 @@ def populate(site):
     put(plane, f"/apis/{V1BETA2}/multikueueclusters/east", apiVersion=V1BETA2, kind="MultiKueueCluster", **worker)
     site.create(in_use(unsure))
     site.create(jobs.cluster_queue("tried", admissionChecksStrategy={"admissionChecks": [{"name": "bayplan"}]}))
+    own = {"name": "bayplan", "labels": {"bayplan.dev/installed": "true"}}
+    spec = {"controllerName": "bayplan.dev/placement"}
+    site.create({"apiVersion": V1BETA2, "kind": "AdmissionCheck", "metadata": own, "spec": spec})
     under_kueue(site, "train", 2, 4, admitted=True, nodes=["n1", "n2"])
     under_kueue(site, "too-wide", 1, 8, admitted=True)
     under_kueue(site, "next", 1, 4, scheduler="bayplan")
@@ -187,6 +190,7 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
 
     migrate(site, "--apply", "--record", tmp_path / "record.json")
     assert "admissionChecksStrategy" not in site.get("ClusterQueue", "tried")["spec"]
+    assert not exists(plane, f"/apis/{V1BETA2}/admissionchecks/bayplan")
     plane.api("DELETE", "/api/v1/namespaces/retired")
     plane.start_controller_manager(f"{CONTROLLERS},namespace")
     record = plane.api("GET", RECORD)["binaryData"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bayplan.frontends.kueue.lease import LEASE, OUR_HOLDERS
 from bayplan.frontends.kueue.own_check import CHECK_NAME
+from bayplan.install.parts import INSTALLED
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title, within
 from bayplan.migrate.findings import Outcome, Topic
 from bayplan.migrate.kueue import record
@@ -41,6 +42,9 @@ async def take_over(cluster: Cluster, say: Say, *, file: Path | None, patience: 
     for kind in (*map(stored_kind, found.crds), kinds.POD):
         if count := await cluster.change_all(kind, await cluster.all(kind), without_finalizer):
             say(f"removed Kueue's finalizer from {kind.plural}: {count:,}")
+    for check in await cluster.all(kinds.ADMISSION_CHECK, labelSelector=INSTALLED):
+        await cluster.delete(kinds.ADMISSION_CHECK, check)
+        say(f"deleted {title(check)}")
     steps = ["Start bayplan, unless it is standing by already.", "To go back: bayplan migrate --revert"]
     return Outcome(SOURCE, "Kueue is stopped, and nothing of it is in the way.", found.findings, steps)
 

@@ -5,6 +5,7 @@ from msgspec import Struct
 from bayplan.configuration import settings_from
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
 from bayplan.controllers.autoscaling.marks import NOT_GROWN, letting_go
+from bayplan.controllers.explain.report_types import NODE_REPORT, QUEUE_REPORT
 from bayplan.frontends.bookings import BookingPhase
 from bayplan.install import parts
 from bayplan.migrate.cluster import Cluster, MigrationError, stored_kind, title, within
@@ -43,15 +44,17 @@ async def remove(
     others = {name: each.SOURCE for name, each in migrations().items() if await each.installed(cluster)}
     for_kueue = bool(kueue.deployments or kueue.webhooks)
     steps = await _steps(cluster, settings, others)
-    if settings.beside_kueue:  # its webhook holds nothing back, so that goes first
+    checks = await _installed(cluster, kinds.ADMISSION_CHECK)  # also under a whole install that has yet to take over
+    if checks or settings.beside_kueue:
         await take_check_off(changes)
+    if settings.beside_kueue:  # its webhook holds nothing back, so that goes first
         await _stop_calls(changes, kueue)
         await wait_for_routed_pods(changes, settings, patience)
         await _stop(changes, settings, patience)
-        await changes.delete(kinds.ADMISSION_CHECK, await _installed(cluster, kinds.ADMISSION_CHECK))
     else:
         await _stop(changes, settings, patience)
         await _stop_calls(changes, kueue)
+    await changes.delete(kinds.ADMISSION_CHECK, checks)
     await let_nodes_go(changes, settings)
     names = set() if resume_all else set(settings.scheduler_names) - {DEFAULT_SCHEDULER}
     work = Work(await read_work(cluster), names - others.keys(), released=not for_kueue)
@@ -67,6 +70,8 @@ async def remove(
     reports = await cluster.all(kinds.NODE_TOPOLOGY)
     ours = [each for each in reports if any(one["name"] == ATTRIBUTE for one in maps_at(each, "attributes"))]
     await changes.delete(kinds.NODE_TOPOLOGY, ours)
+    for kind in (QUEUE_REPORT, NODE_REPORT):
+        await changes.delete(kind, await cluster.all(kind))
     if not settings.certificates.folder:
         secret = await cluster.get(SECRET, settings.namespace, settings.certificates.secret)
         # Under Kueue's own configuration the name may be that of Kueue's Secret.
@@ -104,8 +109,13 @@ async def _steps(cluster: Cluster, settings: Settings, others: dict[str, str]) -
     for body in await _installed(cluster, kinds.CONFIG_MAP):
         if release := annotation(body, "meta.helm.sh/release-name"):
             steps.append(f"Have Helm forget it: helm uninstall --namespace {place(body)[0]} {release}")
-    if await record.load(cluster):
+    if saved := await record.load(cluster):
         steps.append("To bring Kueue back: bayplan migrate --revert")
+        steps += (
+            f"Wait for Kueue, whose webhooks refuse new jobs until it is up: "
+            f"kubectl -n {each.namespace} rollout status deployment/{each.name}"
+            for each in saved.controllers
+        )
     for name, scheduler in others.items():
         if name in settings.scheduler_names:
             steps.append(f"To bring {scheduler} back: bayplan migrate --from {name} --revert")
