@@ -15,6 +15,8 @@ try:
     1 / 0
 except ZeroDivisionError:
     log.exception("failed")
+closed = RuntimeError("unable to perform operation on <TCPTransport closed=True>; the handler is closed")
+logging.getLogger("asyncio").error("Fatal error on SSL protocol", exc_info=closed)
 warnings.warn("old")
 """
 

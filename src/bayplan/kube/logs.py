@@ -26,9 +26,16 @@ class _JsonLines(logging.Formatter):
         return _TOKEN.sub(r"\1(token)", json.dumps(line, default=str))
 
 
+def _matters(record: logging.LogRecord) -> bool:
+    """uvloop reports a "fatal error" when TLS has bytes left for a connection that is closed already."""
+    error = record.exc_info and record.exc_info[1]
+    return not (record.name == "asyncio" and isinstance(error, RuntimeError) and "the handler is closed" in str(error))
+
+
 def configure_logs(level: int | str) -> None:
     """`level` is one of logging's, or its name in either case."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
+    handler.addFilter(_matters)
     logging.basicConfig(level=level.upper() if isinstance(level, str) else level, handlers=[handler], force=True)
     logging.captureWarnings(True)
