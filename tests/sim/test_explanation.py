@@ -1,6 +1,9 @@
 import pytest
 
 import bayplan
+from bayplan.controllers.explain.wording import sentence
+from bayplan.model.refusals import Code, Refusal
+from tests.support.queues import manifest
 from tests.support.scenes import flavor, job, node, pod, priorities, queue
 
 CLUSTER = [node("n1"), flavor(), *priorities(5), *queue(preemption={"withinClusterQueue": "LowerPriority"})]
@@ -72,3 +75,20 @@ def test_a_name_that_finds_nothing(name, namespace, said):
 def test_a_job_that_has_not_arrived_yet():
     with pytest.raises(bayplan.InputError, match="there is no Job a yet; it is submitted at 1m30s"):
         bayplan.explain([*CLUSTER, job("a", at=90)], name="job/a", at="1m")
+
+
+def test_a_job_that_has_quota_and_waits_for_a_check_is_not_called_running():
+    check = manifest("AdmissionCheck", name="budget", controllerName="example.com/budget")
+    checked = queue(admissionChecksStrategy={"admissionChecks": [{"name": "budget"}]})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bayplan.sim.checks._pending", lambda _: False)  # the check never answers
+        dump = bayplan.simulate([node("n1"), flavor(), check, *checked, job("j")], objects=True).snapshots[0].objects
+    (item,) = bayplan.explain(list(dump), name="job/j").items
+    assert (item.verdict, item.start.when) == ("not now", "unknown")
+    assert [(each.code, each.message.split(":")[0]) for each in item.reasons] == [
+        ("AdmissionCheck", "budget is Pending")
+    ]
+
+
+def test_a_backoff_with_no_counted_try_names_none():
+    assert sentence(Refusal(Code.BACKOFF, "noon")) == "it could not start, and backs off until noon"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from bayplan.controllers.explain.answers import Explanation, Reason, Start
+from bayplan.controllers.explain.answers import Explanation, Reason, Start, check_reason
 from bayplan.controllers.explain.report_types import NamespaceData, Waiting, Why
 from bayplan.controllers.explain.row_types import State
 from bayplan.frontends.kueue import labels
@@ -71,8 +71,7 @@ def _check_reason(check: Check) -> Reason:
     """Beside Kueue, bayplan's own reason is the message of its check."""
     if check.code in _LAYERS:
         return Reason(check.code, check.message.partition(": ")[2], _LAYERS[check.code], None, False)
-    message = f"{check.name} is {check.state}{check.message and ': '}{check.message}"
-    return Reason("AdmissionCheck", message, Layer.QUEUE, None, False)
+    return check_reason(check.name, check.state, check.message)
 
 
 async def explain(namespace: Namespace, subject: tuple[Kind, str] | None) -> list[Explanation]:

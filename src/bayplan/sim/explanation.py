@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.answers import Explanation
+from bayplan.controllers.explain.answers import Explanation, Reason, Start, check_reason
 from bayplan.controllers.explain.explanations import Judge, engine_key, waiting_in
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
@@ -155,9 +155,18 @@ class Explainer:
         finished = ended or (job and job.outcome) or status.get("phase") in FINISHED_PHASES
         pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in self._uids(pod))
         nodes = tuple(sorted({pod.facts.node for pod in pods if pod.facts.node}))
+        if not finished and (reasons := self._unready_checks(meta["uid"])):
+            start = Start("unknown", "It has quota, and starts once its checks are ready.")
+            return Explanation(kind.name, meta["namespace"], meta["name"], "not now", reasons=reasons, start=start)
         idle = job and job.suspended and not self._is_admitted(meta["uid"])
         verdict = "finished" if finished else "suspended" if idle else "running"
         return Explanation(kind.name, meta["namespace"], meta["name"], verdict, nodes)
+
+    def _unready_checks(self, uid: str) -> tuple[Reason, ...]:
+        """The admission checks that a job with quota still waits for."""
+        stored = (job.stored for job in self._controller.registry.jobs.values() if uid in self._uids(job))
+        checks = (check for each in stored if each and each.admission and not each.admitted for check in each.checks)
+        return tuple(check_reason(each.name, each.state, each.message) for each in checks if each.state != "Ready")
 
     def _is_admitted(self, uid: str) -> bool:
         return any(uid in self._uids(job) and job.run for job in self._controller.registry.jobs.values())

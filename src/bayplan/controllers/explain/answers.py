@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from bayplan.model.refusals import Code
+from bayplan.model.refusals import Code, Layer
 
 _MOOT_WITHOUT_REMEDY = (Code.CORDONED, Code.TAINT, Code.NODE_SELECTOR, Code.QUOTA, Code.GANG)
 _ELSEWHERE = (Code.FLAVOR_SELECTOR, Code.FLAVOR_TAINT, Code.FLAVOR_CONFLICT, Code.NODE_SELECTOR, Code.TAINT)
@@ -52,6 +52,11 @@ class Explanation(Struct, frozen=True, rename="camel"):
     reasons: tuple[Reason, ...] = ()
     queue: str | None = None
     start: Start | None = None
+
+
+def check_reason(name: str, state: str, message: str) -> Reason:
+    """An admission check that is not ready."""
+    return Reason("AdmissionCheck", f"{name} is {state}{message and ': '}{message}", Layer.QUEUE, None, False)
 
 
 def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:

@@ -53,8 +53,8 @@ def _core(r: Refusal) -> str:
         case Code.STARTING:
             return f"admission waits for the pods of {r.count} admitted before it to be ready, such as {r.subject}"
         case Code.BACKOFF:
-            tries = f"{r.count} {'try' if r.count == 1 else 'tries'}"
-            return f"it could not start on {tries}, and backs off until {r.subject}{r.where and f' ({r.where})'}"
+            tries = f" on {r.count} {'try' if r.count == 1 else 'tries'}" if r.count else ""  # a Retry is not counted
+            return f"it could not start{tries}, and backs off until {r.subject}{r.where and f' ({r.where})'}"
         case Code.WRITE_REFUSED:
             return f"the API server refused a write: {r.subject}"
         case Code.SET_ASIDE:
