@@ -53,7 +53,8 @@ def busy_day(site):
 
 def assert_covers_all_that_jobs_and_pods_need(kinds):
     statuses = {f"{name}/status" for name in ("pods", "jobs", "workloads", "clusterqueues", "localqueues", "cohorts")}
-    assert {kind.split()[1] for kind in kinds} == {"pods", "pods/binding", "events", "jobs", "workloads", *statuses}
+    written = {kind.split()[1] for kind in kinds} - {"configmaps"}  # run times are stored on a timer
+    assert written == {"pods", "pods/binding", "events", "jobs", "workloads", *statuses}
 
 
 def test_a_kill_after_each_kind_of_write_leaves_whole_gangs_and_true_counts(site):
