@@ -63,7 +63,7 @@ class Request:
 
     @property
     def json(self):
-        return json.loads(self.body)
+        return json.loads(self.body or "{}")  # a DELETE may have none
 
     def note_sent(self, events: bytes) -> None:
         self.version = max([self.version, *map(int, _VERSION.findall(events))])
