@@ -1,17 +1,19 @@
 """The faults. Each returns once it has begun, and may leave its repair for later, so that faults overlap."""
 
+import contextlib
 import json
-import os
 import signal
 import time
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from tests.faults import cluster
 from tests.faults.objects import gang_of, is_leaving, is_live, name, node_of
 from tests.faults.rig import ViolationError, is_work
 from tests.faults.striking import ADMITTING, STEPS, at, schedules
 from tests.support.bookings import reservation
+from tests.support.controlplane import wait_until
 from tests.support.proxy import DROP, Reply, failure
 
 _WATCHED = ["pods", "jobs", "workloads", "nodes", "queues", ""]
@@ -111,11 +113,15 @@ def pause_leader(rig, blow):
 
 def _wake(process):
     """Whether the kernel had it as stopped."""
-    if process.poll() is not None:
-        return False
-    state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def is_stopped():
+        with contextlib.suppress(OSError):  # it has ended
+            return Path(f"/proc/{process.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
+
+    wait_until(lambda: process.poll() is not None or is_stopped(), "the process to stop")
+    stopped = process.poll() is None
     process.send_signal(signal.SIGCONT)
-    return state.si_code == os.CLD_STOPPED
+    return stopped
 
 
 # The control plane
