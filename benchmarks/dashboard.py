@@ -83,7 +83,8 @@ def main():
     outlook = timed("forecast", look_ahead(controller, waiters))
     timed("a page of reasons", waiting_page(controller, waiters, outlook, anyone, Query(limit=50)))
     timed("the whole map", node_page(view, load, anyone, Query(limit=options.nodes)))
-    timed("a page of the timeline", timeline_page(spans, waiters, outlook, view.now, anyone, Query(limit=25)))
+    timeline = timeline_page(spans, waiters, outlook, view.bookings, view.now, anyone, Query(limit=25))
+    timed("a page of the timeline", timeline)
     counts = {"running": view.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": load.reservations}
     print(json.dumps({name: len(each) for name, each in counts.items()}))
 
