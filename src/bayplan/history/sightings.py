@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
+from bayplan.controllers.frontends.registry import FRONT_END_DOMAINS
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.evictions import Tally
 from bayplan.frontends.users import NOBODY, USER_INFO, user_of
@@ -27,7 +28,7 @@ from bayplan.objects.requests import pod_requests
 from bayplan.objects.resources import ResourceList, amounts_of
 
 _QUEUED = {labels.QUEUE, labels.POD_SET, labels.WORKLOAD, labels.LOCAL_QUEUE, labels.CLUSTER_QUEUE, MANAGED}
-_ANNOTATED_BY = ("bayplan.dev/", "kueue.x-k8s.io/", "yunikorn.apache.org/")
+_ANNOTATED_BY = ("bayplan.dev/", "kueue.x-k8s.io/", *FRONT_END_DOMAINS)
 _OUTCOMES = {
     "Succeeded": Outcome.SUCCEEDED,
     "WorkloadSliceReplaced": Outcome.RESIZED,

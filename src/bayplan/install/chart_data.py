@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bayplan.configuration import BLANK, OwnSettings, settings_from
+from bayplan.controllers.frontends.registry import FRONT_ENDS
 from bayplan.controllers.routing.lookups import queued_kinds
 from bayplan.frontends.kueue.configuration_jobs import known_frameworks
 from bayplan.frontends.kueue.configuration_types import Configuration
@@ -19,7 +20,7 @@ from bayplan.install import whole
 from bayplan.install.helm import CHART
 from bayplan.install.rights import rules_for
 from bayplan.jobs.kinds import JOB_KINDS, frameworks
-from bayplan.model.settings import YUNIKORN, Settings
+from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import place
 from bayplan.objects.documents import Document, dump_yaml
@@ -75,7 +76,8 @@ def _webhooks() -> Json:
     def configurations(settings: Settings) -> list[Json]:
         return [each for each in whole.outside(settings, None, visible=False) if "webhooks" in each]
 
-    widest = replace(_settings(manageJobsWithoutQueueName=True), scheduler_names=(YUNIKORN,))
+    names = tuple(each.name for each in FRONT_ENDS)
+    widest = replace(_settings(manageJobsWithoutQueueName=True), scheduler_names=names)
     return {
         "queued": queued(),
         "frameworks": {name: queued(name) for name in sorted(known_frameworks(frameworks()))},

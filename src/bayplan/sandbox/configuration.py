@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bayplan.configuration import BLANK, settings_from
+from bayplan.configuration import BLANK, OwnSettings, settings_from
 from bayplan.model.settings import DEFAULT_SCHEDULER
 from bayplan.objects.documents import Document
 from bayplan.objects.meta import Json
@@ -10,7 +10,7 @@ from bayplan.objects.meta import Json
 # These say where a process runs and listens, and change no decision.
 _OF_THE_PROCESS = (
     *("namespace", "webhook", "internalCertManagement", "leaderElection", "metrics", "health", "visibilityServer"),
-    *("dashboardAddress", "yunikornAddress"),
+    *(name for name in OwnSettings.__struct_encode_fields__ if name.endswith("Address")),
 )
 _WITH_NONE_GIVEN = {"holding": {"after": "10s"}}  # jobs here take minutes, not hours
 

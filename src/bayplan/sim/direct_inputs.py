@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bayplan.controllers.catalog import READERS
-from bayplan.controllers.frontends.registry import enabled_front_ends
+from bayplan.controllers.frontends.registry import FRONT_END_DOMAINS, enabled_front_ends
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import USER_INFO
 from bayplan.model.settings import Settings
@@ -33,7 +33,7 @@ ASKING_MARKS = {USER_INFO, labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMI
 """The labels and annotations of a Job that go into its Workload."""
 
 _ON_A_JOB = _ON_A_POD | ASKING_MARKS
-_DOMAINS = ("bayplan.dev/", "x-k8s.io/", "yunikorn.apache.org/")
+_DOMAINS = ("bayplan.dev/", "x-k8s.io/", *FRONT_END_DOMAINS)
 """Of the labels and annotations that can change how a job or pod is treated."""
 
 _Unread = Raw

@@ -45,7 +45,7 @@ def _row(view: View, load: NodeLoad, known: Sequence[Flavor], reserved_from: Map
     left = {name: max(0, size - load.used.get(name, 0)) for name, size in load.size.items()}
     gpus = [name for name, size in load.size.items() if is_gpu(name) and size]
     free = sum(left[name] for name in gpus)
-    # YuniKorn's queues, and a cluster with no queues, reach nodes without a flavor.
+    # Bounded queues, and a cluster with no queues, reach nodes without a flavor.
     reasons = list(_closures(view, node, flavors, needs_flavor=bool(known and not view.layout.bounded)))
     available = 0 if reasons else free
     if reserved := min(available, sum(map(load.idle_reserved, gpus))):

@@ -30,6 +30,9 @@ class FrontEnd(ABC):
     name: str
     """The scheduler name of its pods, which turns it on when the settings list it. Also its webhook's path."""
 
+    domain: str = ""
+    """The prefix of its own labels and annotations, with the slash."""
+
     readers: Mapping[Kind, Callable[[Encoded], Any]]
     """The kinds that it watches. A reader raises FieldError."""
 

@@ -12,6 +12,7 @@ from bayplan.objects.meta import Json
 FRONT_ENDS: tuple[FrontEnd, ...] = (YuniKorn(),)
 
 FRONT_END_OF = {kind: each for each in FRONT_ENDS for kind in each.readers}
+FRONT_END_DOMAINS = tuple(each.domain for each in FRONT_ENDS if each.domain)
 
 
 def enabled_front_ends(settings: Settings) -> list[FrontEnd]:

@@ -22,6 +22,7 @@ from bayplan.objects.meta import Json, Meta
 
 class YuniKorn(FrontEnd):
     name = YUNIKORN
+    domain = keys.DOMAIN
     readers = {kinds.CONFIG_MAP: read_config_map}
     config_maps = NAMES
 
