@@ -280,7 +280,8 @@ class View:
 
     def sharing_reason(self, key: str) -> list[str]:
         """The keys of a queued workload's equivalence class, or of its whole queue while the head blocks that."""
-        eq_class = self._queues.eq_classes[key]
+        if not (eq_class := self._queues.eq_classes.get(key)):  # its queue has gone since it was tried
+            return [key]
         classes = (eq_class,) if eq_class.queue.stalled is None else eq_class.queue.eq_classes.values()
         return [member for each in classes for member in each.workloads]
 
