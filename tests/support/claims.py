@@ -119,3 +119,40 @@ def allocated(claims):
     allocations = (claim.get("status", {}).get("allocation") for claim in claims)
     results = (result for each in allocations if each for result in each["devices"]["results"])
     return sorted(f"{result['pool']}/{result['device']}" for result in results)
+
+
+# Shares of cards
+
+
+def shared_card(name, memory="40Gi", **fields):
+    return device(name, allowMultipleAllocations=True, capacity={"memory": {"value": memory}}, **fields)
+
+
+def shared_cards(node, count, memory="40Gi"):
+    return devices(node, [shared_card(f"gpu-{n}", memory) for n in range(count)])
+
+
+def share_template(memory, count=1):
+    """A template that is named after its size, in lower case."""
+    return claim_template(memory.lower(), asking(count, capacity={"requests": {"memory": memory}}))
+
+
+def partition(name, card, gibibytes, *slices):
+    """A MIG instance that is made on demand."""
+    counters = {"memory": {"value": f"{gibibytes}Gi"}} | {f"slice-{n}": {"value": "1"} for n in slices}
+    size = {"size": {"int": gibibytes}}
+    return device(name, attributes=size, consumesCounters=[{"counterSet": card, "counters": counters}])
+
+
+def partitioned_card(node, card="gpu-0"):
+    """A card of 40Gi: whole, in halves or in quarters."""
+    counters = {"memory": {"value": "40Gi"}} | {f"slice-{n}": {"value": "1"} for n in range(4)}
+    parts = [partition(f"quarter-{n}", card, 10, n) for n in range(4)]
+    parts += [partition(f"half-{n}", card, 20, 2 * n, 2 * n + 1) for n in range(2)]
+    parts.append(partition("whole", card, 40, *range(4)))
+    return devices(node, parts, sharedCounters=[{"name": card, "counters": counters}])
+
+
+def partition_template(gibibytes):
+    wanted = selectors(f"device.attributes['{DRIVER}'].size == {gibibytes}")
+    return claim_template(f"mig-{gibibytes}", asking(selectors=wanted))

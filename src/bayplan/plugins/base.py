@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from msgspec.structs import replace
 
+from bayplan.model.cards import Card, CardRequest
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
@@ -72,6 +73,14 @@ class Plugin:
     def state_of(self, node: str) -> Hashable:
         """Of a `node_local` plugin: equal for nodes that it would judge alike, now and after the same further pods."""
         return node
+
+    def cards(self, node: str) -> Sequence[Card]:
+        """The node's GPUs that this plugin hands out, with the shares that are held."""
+        return ()
+
+    def card_request(self, pod: Pod) -> CardRequest | None:
+        """For quota and usage: what the pod asks for, if its extended resources describe shares of these cards."""
+        return None
 
     def reserve(self, alloc: PlacedPod, token: object) -> None:
         """Reserve: take the pod's share, so that a gang's pods never collide. Called for every pod; never refuses.

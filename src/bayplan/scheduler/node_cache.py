@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TypeAlias
 
+from bayplan.model.cards import Card
 from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
@@ -83,6 +84,9 @@ class NodeCache:
 
     def of(self, owner: str) -> list[Allocation]:
         return list(self._by_owner.get(owner, ()))
+
+    def cards(self, node: str) -> list[Card]:
+        return [card for plugin in self._plugins for card in plugin.cards(node)]
 
     def add(self, alloc: Allocation) -> None:
         try:

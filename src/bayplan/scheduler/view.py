@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from typing import NamedTuple, Protocol
 
 from bayplan.model.booking import Booking
+from bayplan.model.cards import Card
 from bayplan.model.clock import Millis
 from bayplan.model.keys import NEW_PLACE
 from bayplan.model.node import Node
@@ -405,6 +406,10 @@ class View:
 
     def allocations_on(self, node: str) -> Sequence[AllocationView]:
         return self._cache.node_cache.on(node)
+
+    def cards(self, node: str) -> Sequence[Card]:
+        """The node's GPUs that a plugin hands out one by one. Those that a device plugin only counts are not here."""
+        return self._cache.node_cache.cards(node)
 
     def allocations_of(self, key: str) -> Sequence[AllocationView]:
         return self._cache.node_cache.of(key)

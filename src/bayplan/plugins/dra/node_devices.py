@@ -1,6 +1,7 @@
 """The devices that one node can reach, and which of them suit a request."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from bayplan.model.dra import (
@@ -17,6 +18,7 @@ from bayplan.model.dra import (
 from bayplan.model.node import blocking_taint
 from bayplan.placement.lru import LruCache
 from bayplan.plugins.dra import cel
+from bayplan.plugins.dra.cards import CardPart, card_parts, is_gpu_device
 from bayplan.plugins.dra.ledger import Ledger
 
 CounterId: TypeAlias = tuple[str, str, str]
@@ -59,6 +61,19 @@ class NodeDevices:
         self.invalid = ""  # a pool that is left out, and why
         self.shared = False  # other nodes draw on the same pools
         self._offers: LruCache[Option, Offer] = LruCache(128)
+
+    @cached_property
+    def gpus(self) -> dict[DeviceId, Device]:
+        return {device.id: device for device in self.devices if is_gpu_device(device, self._classes)}
+
+    @cached_property
+    def card_parts(self) -> dict[DeviceId, CardPart]:
+        """Where on a physical card each of the GPU devices is."""
+        sets: dict[tuple[str, str], dict[str, int]] = {}
+        for (definer, counter_set, counter), size in self.counters.items():
+            sets.setdefault((definer, counter_set), {})[counter] = size
+        counters = {name: {each[1]: sets[each[:2]] for each, _ in draws} for name, draws in self.draws.items()}
+        return card_parts(list(self.gpus.values()), counters)
 
     def offer(self, option: Option) -> Offer:
         return self._offers.get(option, lambda: self._offer(option))

@@ -3,11 +3,13 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
+from bayplan.model.cards import Card
 from bayplan.model.dra import Allocation, Cause, Result
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
 from bayplan.plugins.base import PlacedPod, Plugin, Wording, nearest_misses
+from bayplan.plugins.dra.card_use import cards_on
 from bayplan.plugins.dra.fit import Answers, Fit
 from bayplan.plugins.dra.holdings import Holding, Holdings, NoHoldings, Share
 from bayplan.plugins.dra.inventory import Inventory
@@ -53,6 +55,10 @@ class DraPlugin(Plugin):
 
     def gives_up(self, pod: Pod, nodes: Sequence[str]) -> bool:
         return any(each.cause == Cause.TOO_HARD for each in self.refusals(pod, nodes))
+
+    def cards(self, node: str) -> Sequence[Card]:
+        on_node = self.inventory.devices_on(node)
+        return cards_on(node, on_node, self.holdings) if on_node.gpus else ()
 
     def reserve(self, alloc: PlacedPod, token: object) -> None:
         pod = alloc.pod

@@ -1,0 +1,46 @@
+"""GPU cards and the shares that pods hold of them, from any plugin. A share is in thousandths of a card."""
+
+from collections.abc import Hashable, Iterable
+
+from msgspec import Struct
+
+WHOLE = 1000
+
+
+class CardHolder(Struct, frozen=True, gc=False):
+    """One pod's share of one card."""
+
+    allocation: Hashable  # the `id` of the pod's allocation on the node
+    share: int
+
+
+class Card(Struct, frozen=True, gc=False):
+    """One physical GPU. Its partitions, such as MIG instances, are shares of it."""
+
+    name: str  # unique on its node
+    model: str = ""  # empty: the driver does not say
+    numa: int | None = None
+    used: int = 0  # of its fullest capacity. The holders' shares can add up to more, or to less if a claim has no pod
+    holders: tuple[CardHolder, ...] = ()
+    divisible: bool = False  # several pods can each have a part of it
+    usable: bool = True  # neither tainted nor unhealthy
+
+    @property
+    def free(self) -> int:
+        return max(0, WHOLE - self.used)
+
+
+class CardRequest(Struct, frozen=True, gc=False):
+    """What a pod's extended resources ask for, where they describe shares of cards and do not count whole ones."""
+
+    resource: str  # that it is charged as
+    share: int  # summed over its cards. A size in bytes counts on the smallest card that could hold it
+    described_by: tuple[str, ...]  # the requests that say so, which are not charged themselves
+
+
+def card_share(parts: Iterable[tuple[int, int]]) -> int:
+    """The share of a card that is taken, from (taken, size) of each capacity: the largest of the fractions.
+
+    It is rounded down, so that three thirds are not more than a card, but never to nothing.
+    """
+    return max((max(1, WHOLE * taken // size) for taken, size in parts if taken and size), default=0)
