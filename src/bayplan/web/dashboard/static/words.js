@@ -52,7 +52,36 @@ export function relative(time, now) {
   return Math.abs(seconds) < 1 ? "now" : seconds > 0 ? `in ${span(seconds)}` : `${span(seconds)} ago`;
 }
 
+const formats = new Map();
+
 /** A live cluster's times are the viewer's own; those of a dump or a simulation are UTC. */
-export function clock(time, { live }, parts = { hour: "2-digit", minute: "2-digit" }) {
-  return new Date(time).toLocaleString("en-GB", { ...parts, timeZone: live ? undefined : "UTC" });
+function spelt(time, { live }, parts) {
+  const options = { ...parts, timeZone: live ? undefined : "UTC" };
+  const key = JSON.stringify(options);
+  if (!formats.has(key)) formats.set(key, new Intl.DateTimeFormat("en-GB", options));
+  return formats.get(key).format(new Date(time));
+}
+
+const HOUR = { hour: "2-digit", minute: "2-digit" };
+
+/** "3 Jan", with its year if that is not the present one. Empty for today. */
+function date(time, page) {
+  const differs = (parts) => spelt(time, page, parts) !== spelt(page.now, page, parts);
+  if (!differs({ dateStyle: "short" })) return "";
+  return spelt(time, page, { day: "numeric", month: "short", year: differs({ year: "numeric" }) ? "numeric" : undefined });
+}
+
+/** "14:05" today, and "3 Jan 07:48" on another day; or else the `parts` that are asked for. */
+export const clock = (time, page, parts) => (parts ? spelt(time, page, parts) : `${date(time, page)} ${spelt(time, page, HOUR)}`.trim());
+
+/** "at 14:05" today, and "on 3 Jan at 07:48" on another day. */
+export function atClock(time, page) {
+  const day = date(time, page);
+  return `${day && `on ${day} `}at ${spelt(time, page, HOUR)}`;
+}
+
+/** "in 40m at 14:05", or "in 3d on 3 Jan at 07:48". */
+export function when(time, page) {
+  const distance = relative(time, page.now);
+  return distance === "now" ? distance : `${distance} ${atClock(time, page)}`;
 }
