@@ -29,6 +29,21 @@ CHARGES = {
         {"transformations": (Transformation("cpu", {"total": Fraction(1)}, True, multiply_by=MIG),)},
         {"example.com/nic": 1, MIG: 2, "total": 3},
     ),
+    "a retained input is not multiplied": (
+        {"transformations": (Transformation("cpu", {"total": Fraction(1)}, multiply_by=MIG),)},
+        dict(REQUESTS) | {"total": 3},
+    ),
+    "an excluded input and an excluded factor still count": (
+        {
+            "uncharged_prefixes": ("nvidia.com", "example.com"),
+            "transformations": (Transformation("example.com/nic", {"example.com/credits": 5}, multiply_by=MIG),),
+        },
+        {"cpu": 1500, "example.com/credits": 10},
+    ),
+    "a negative output offsets outputs, and no request": (
+        {"transformations": (Transformation("cpu", {"credits": 4}), Transformation(MIG, {"credits": -1, "cpu": -9}))},
+        dict(REQUESTS) | {"credits": 4},
+    ),
 }
 
 

@@ -169,6 +169,8 @@ WARNED = {
     "featureGates.PartialAdmission": "featureGates: {PartialAdmission: false}",
     "internalCertManagement": "internalCertManagement: {enable: true}",
     "clientConnection.burst": "clientConnection: {burst: 5}",
+    "waitForPodsReady.unscheduledTimeout": "waitForPodsReady: {timeout: 30m, unscheduledTimeout: 5m}",
+    "waitForPodsReady.maxTimeoutOnWorkload": "waitForPodsReady: {timeout: 30m, maxTimeoutOnWorkload: 2h}",
 }
 
 

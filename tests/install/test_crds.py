@@ -224,6 +224,6 @@ def test_names_columns_fields_and_defaults_equal_those_of_kueues_crds(kind):
     (our_version,) = ours["versions"]
     assert our_version.get("subresources", {}) == their_version.get("subresources", {})
     columns = [version.get("additionalPrinterColumns", []) for version in (their_version, our_version)]
-    assert includes(*columns)
+    assert includes(columns[0], columns[1][: len(columns[0])])  # later releases of Kueue add wide columns
     schemas = (version["schema"]["openAPIV3Schema"] for version in (their_version, our_version))
     assert list(differences(*schemas, "")) == []

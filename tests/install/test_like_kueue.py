@@ -207,15 +207,26 @@ def test_a_workload_that_was_stored_invalid_can_end(stored_invalid):
     assert name not in plane.kubectl("get", "workloads", "-o=name")
 
 
-def test_a_flavor_keeps_its_topology_and_nodes(plane):
+def test_a_flavor_keeps_its_topology(plane):
     spec = {"nodeLabels": {"pool": "a"}}
     plane.api("POST", kinds.RESOURCE_FLAVOR.path(), manifest(kinds.RESOURCE_FLAVOR, "racked", spec=spec))
     path = kinds.RESOURCE_FLAVOR.path(name="racked")
     plane.api("PATCH", path, {"spec": {"nodeLabels": {"pool": "b"}, "topologyName": "racks"}})
     plane.api("PATCH", path, {"spec": {"nodeTaints": [{"key": "a", "effect": "NoSchedule"}]}})
-    for field, value in {"topologyName": None, "nodeLabels": {"pool": "c"}, "tolerations": [{"key": "a"}]}.items():
-        with pytest.raises(ApiError, match=f"{field} cannot be changed"):
-            plane.api("PATCH", path, {"spec": {field: value}})
+    plane.api("PATCH", path, {"spec": {"nodeLabels": {"pool": "c"}, "tolerations": [{"key": "a"}]}})
+    with pytest.raises(ApiError, match="topologyName cannot be changed"):
+        plane.api("PATCH", path, {"spec": {"topologyName": None}})
+
+
+def test_a_topology_changes_its_levels_only_above_hosts(plane):
+    def levels(*labels):
+        return {"levels": [{"nodeLabel": each} for each in labels]}
+
+    host, path = "kubernetes.io/hostname", kinds.TOPOLOGY.path(name="edited")
+    plane.api("POST", kinds.TOPOLOGY.path(), manifest(kinds.TOPOLOGY, "edited", spec=levels("rack", host)))
+    plane.api("PATCH", path, {"spec": levels("block", "rack", host)})
+    with pytest.raises(ApiError, match="only while the last level"):
+        plane.api("PATCH", path, {"spec": levels("block", "rack")})
 
 
 def test_checks_and_their_settings_are_validated(plane):

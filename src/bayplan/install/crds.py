@@ -50,8 +50,10 @@ def custom_resource_definitions() -> list[Json]:
     admitted = _column("Admitted Workloads", ".status.admittedWorkloads", "integer")
     age = _column("Age", ".metadata.creationTimestamp", "date")
     strategy, connected = _column("Strategy", ".spec.queueingStrategy"), _condition_column("Connected", "Active")
-    of_cluster_queue = _column("Cohort", ".spec.cohortName"), _wide(strategy), pending, _wide(admitted)
-    of_local_queue = _column("ClusterQueue", ".spec.clusterQueue"), pending, admitted
+    why = _column("Reason", ".status.conditions[?(@.type=='Active')].reason")
+    active = _wide(_condition_column("Active", "Active")), _wide(why)
+    of_cluster_queue = _column("Cohort", ".spec.cohortName"), _wide(strategy), pending, _wide(admitted), *active
+    of_local_queue = _column("ClusterQueue", ".spec.clusterQueue"), pending, admitted, *active
     conditions, needs_spec = _object(conditions=_conditions()), {"required": ["spec"]}
     return [
         _definition(kinds.RESOURCE_FLAVOR, _body(queue_types.StoredFlavorSpec)),
@@ -149,7 +151,7 @@ def _workload_spec() -> Json:
     pod_set = _object(
         name=_POD_SET_NAME,
         count=count | {"minimum": 0, "default": 1},
-        minCount=count | {"minimum": 1},
+        minCount=count | {"minimum": 0},
         template=_OPAQUE,
         topologyRequest=_OPAQUE,
     )

@@ -7,6 +7,7 @@ from prometheus_client import Counter, Histogram, Metric, disable_created_metric
 
 from bayplan.controllers.controller import Controller
 from bayplan.frontends.kueue.evictions import newest_eviction
+from bayplan.frontends.kueue.workload_status import PODS_READY, RECOVERING
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
 from bayplan.objects.conditions import find, holding, moment, since
@@ -38,6 +39,8 @@ _TWINS = {
     "admission_checks_wait_time_seconds": _Spec("From quota to admission", _CLASS, _WAITS),
     "ready_wait_time_seconds": _Spec("From creation or requeueing to ready pods", _CLASS, _WAITS),
     "admitted_until_ready_wait_time_seconds": _Spec("From admission to ready pods", _CLASS, _WAITS),
+    "workload_recovery_wait_time_seconds": _Spec("From a pod's failure to ready pods", _CLASS, _WAITS),
+    "execution_time_seconds": _Spec("How long a finished Workload ran, over all its runs", _CLASS, _doubling(16)),
 }
 _SPECS = {
     **{name: spec._replace(labels=("cluster_queue", *spec.labels)) for name, spec in _TWINS.items()},
@@ -134,7 +137,10 @@ class Counters:
                 twice("admission_checks_wait_time_seconds", age(since(find(new.conditions, "QuotaReserved"))))
             for cohort in view.cohorts_above(queue):
                 self._add("cohort_subtree_admitted_workloads_total", 1, cohort, rank)
-        if new.admitted and became("PodsReady"):
+        readiness = find(old.conditions, PODS_READY) if old else None
+        if new.admitted and became(PODS_READY) and readiness and readiness.reason == RECOVERING:
+            twice("workload_recovery_wait_time_seconds", age(since(readiness)))
+        elif new.admitted and became(PODS_READY):
             twice("ready_wait_time_seconds", age(_queued_at(new)))
             twice("admitted_until_ready_wait_time_seconds", age(since(find(new.conditions, "Admitted"))))
         if admission and became("Evicted"):
@@ -142,12 +148,14 @@ class Counters:
             twice("evicted_workloads_total", 1, reason, cause)
             if first:
                 self._add("evicted_workloads_once_total", 1, queue, reason, cause, rank)
-            if ready := holding((old or new).conditions, "PodsReady"):
+            if ready := holding((old or new).conditions, PODS_READY):
                 self._add("pods_ready_to_evicted_time_seconds", age(since(ready)), queue, reason, cause)
         if admission and not new.admission and (evicted := new.evicted):
             self._add("workload_eviction_latency_seconds", age(since(evicted)), queue, evicted.reason)
         if became("Finished"):
             twice("finished_workloads_total", 1)
+            if admitted := holding(new.conditions, "Admitted"):
+                twice("execution_time_seconds", new.seconds_run + age(since(admitted)))
 
     def _created(self, stored: StoredWorkload, now: Millis) -> None:
         owner = stored.metadata.controller

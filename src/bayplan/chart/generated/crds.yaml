@@ -78,13 +78,7 @@ items:
               x-kubernetes-validations:
               - rule: '!has(oldSelf.topologyName) || (has(self.topologyName) ? has(oldSelf.topologyName) && self.topologyName
                   == oldSelf.topologyName : !has(oldSelf.topologyName))'
-                message: topologyName cannot be changed once topologyName is set
-              - rule: '!has(oldSelf.topologyName) || (has(self.nodeLabels) ? has(oldSelf.nodeLabels) && self.nodeLabels ==
-                  oldSelf.nodeLabels : !has(oldSelf.nodeLabels))'
-                message: nodeLabels cannot be changed once topologyName is set
-              - rule: '!has(oldSelf.topologyName) || (has(self.tolerations) ? has(oldSelf.tolerations) && self.tolerations
-                  == oldSelf.tolerations : !has(oldSelf.tolerations))'
-                message: tolerations cannot be changed once topologyName is set
+                message: topologyName cannot be changed once it is set
     - name: v1beta1
       served: true
       storage: false
@@ -146,13 +140,7 @@ items:
               x-kubernetes-validations:
               - rule: '!has(oldSelf.topologyName) || (has(self.topologyName) ? has(oldSelf.topologyName) && self.topologyName
                   == oldSelf.topologyName : !has(oldSelf.topologyName))'
-                message: topologyName cannot be changed once topologyName is set
-              - rule: '!has(oldSelf.topologyName) || (has(self.nodeLabels) ? has(oldSelf.nodeLabels) && self.nodeLabels ==
-                  oldSelf.nodeLabels : !has(oldSelf.nodeLabels))'
-                message: nodeLabels cannot be changed once topologyName is set
-              - rule: '!has(oldSelf.topologyName) || (has(self.tolerations) ? has(oldSelf.tolerations) && self.tolerations
-                  == oldSelf.tolerations : !has(oldSelf.tolerations))'
-                message: tolerations cannot be changed once topologyName is set
+                message: topologyName cannot be changed once it is set
 - apiVersion: apiextensions.k8s.io/v1
   kind: CustomResourceDefinition
   metadata:
@@ -396,6 +384,14 @@ items:
       - name: Admitted Workloads
         jsonPath: .status.admittedWorkloads
         type: integer
+        priority: 1
+      - name: Active
+        jsonPath: .status.conditions[?(@.type=='Active')].status
+        type: string
+        priority: 1
+      - name: Reason
+        jsonPath: .status.conditions[?(@.type=='Active')].reason
+        type: string
         priority: 1
       subresources:
         status: {}
@@ -700,6 +696,14 @@ items:
       - name: Admitted Workloads
         jsonPath: .status.admittedWorkloads
         type: integer
+        priority: 1
+      - name: Active
+        jsonPath: .status.conditions[?(@.type=='Active')].status
+        type: string
+        priority: 1
+      - name: Reason
+        jsonPath: .status.conditions[?(@.type=='Active')].reason
+        type: string
         priority: 1
       subresources:
         status: {}
@@ -1011,6 +1015,14 @@ items:
       - name: Admitted Workloads
         jsonPath: .status.admittedWorkloads
         type: integer
+      - name: Active
+        jsonPath: .status.conditions[?(@.type=='Active')].status
+        type: string
+        priority: 1
+      - name: Reason
+        jsonPath: .status.conditions[?(@.type=='Active')].reason
+        type: string
+        priority: 1
       subresources:
         status: {}
       schema:
@@ -1104,6 +1116,14 @@ items:
       - name: Admitted Workloads
         jsonPath: .status.admittedWorkloads
         type: integer
+      - name: Active
+        jsonPath: .status.conditions[?(@.type=='Active')].status
+        type: string
+        priority: 1
+      - name: Reason
+        jsonPath: .status.conditions[?(@.type=='Active')].reason
+        type: string
+        priority: 1
       subresources:
         status: {}
       schema:
@@ -1314,7 +1334,7 @@ items:
                         default: 1
                       minCount:
                         type: integer
-                        minimum: 1
+                        minimum: 0
                         maximum: 2147483647
                       template:
                         type: object
@@ -1549,7 +1569,7 @@ items:
                         default: 1
                       minCount:
                         type: integer
-                        minimum: 1
+                        minimum: 0
                         maximum: 2147483647
                       template:
                         type: object
@@ -2329,8 +2349,9 @@ items:
                   minItems: 1
                   maxItems: 16
                   x-kubernetes-validations:
-                  - rule: self == oldSelf
-                    message: cannot be changed
+                  - rule: self == oldSelf || self[size(self) - 1].nodeLabel == 'kubernetes.io/hostname' && oldSelf[size(oldSelf)
+                      - 1].nodeLabel == 'kubernetes.io/hostname'
+                    message: can be changed only while the last level is and stays kubernetes.io/hostname
               required:
               - levels
     - name: v1beta1
@@ -2358,8 +2379,9 @@ items:
                   minItems: 1
                   maxItems: 16
                   x-kubernetes-validations:
-                  - rule: self == oldSelf
-                    message: cannot be changed
+                  - rule: self == oldSelf || self[size(self) - 1].nodeLabel == 'kubernetes.io/hostname' && oldSelf[size(oldSelf)
+                      - 1].nodeLabel == 'kubernetes.io/hostname'
+                    message: can be changed only while the last level is and stays kubernetes.io/hostname
               required:
               - levels
 - apiVersion: apiextensions.k8s.io/v1

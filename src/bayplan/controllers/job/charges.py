@@ -41,19 +41,19 @@ def uncharged_classes(pod: Pod, context: Context) -> list[str]:
 
 
 def charge_for(requests: Amounts, settings: Settings) -> Amounts:
-    """Excluded resources are dropped first, and then the rest are transformed."""
+    """An excluded resource is still transformed, and still multiplies, or excluding it would dodge its outputs."""
     if not settings.uncharged_prefixes and not settings.transformations:
         return requests
-    asked = {name: _units(name, n) for name, n in requests if not name.startswith(settings.uncharged_prefixes)}
-    rules = {rule.resource: rule for rule in settings.transformations}
-    charged: dict[str, Fraction] = {}
-    for name, units in asked.items():
-        rule = rules.get(name)
-        if rule:
-            units *= asked.get(rule.multiply_by, 1)
-        outputs = [(output, units * each) for output, each in rule.outputs.items()] if rule else []
-        for output, amount in outputs if rule and rule.replaces else [*outputs, (name, units)]:
-            charged[output] = charged.get(output, 0) + amount
+    asked = {name: _units(name, n) for name, n in requests}
+    charged = {name: units for name, units in asked.items() if not name.startswith(settings.uncharged_prefixes)}
+    generated: dict[str, Fraction] = {}
+    for rule in (rule for rule in settings.transformations if rule.resource in asked):
+        if rule.replaces:
+            charged.pop(rule.resource, None)
+        for output, each in rule.outputs.items():
+            generated[output] = generated.get(output, 0) + asked[rule.resource] * asked.get(rule.multiply_by, 1) * each
+    for name, units in generated.items():  # a negative factor offsets other outputs, and never a request
+        charged[name] = charged.get(name, 0) + max(units, Fraction())
     return amounts({name: min(LARGEST, math.ceil(units / _units(name, 1))) for name, units in charged.items()})
 
 

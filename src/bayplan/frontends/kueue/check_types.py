@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field, to_builtins
 
 from bayplan.frontends.kueue.queue_types import AS_SET, IMMUTABLE
+from bayplan.model.racks import HOSTNAME
 from bayplan.objects.strict import Int32, Name, StrictWire, text_like
 
 _ONCE_EACH = {"rule": "self.all(name, self.exists_one(other, other == name))", "message": "must be unique"}
@@ -76,5 +77,16 @@ class Level(StrictWire, frozen=True):
     node_label: Annotated[str, Meta(min_length=1, max_length=316)]
 
 
+# Only an assignment by hostname means the same under other levels.
+_ENDS_IN_HOSTS = " && ".join(f"{each}[size({each}) - 1].nodeLabel == '{HOSTNAME}'" for each in ("self", "oldSelf"))
+_LEVEL_EDITS = {
+    "rule": f"self == oldSelf || {_ENDS_IN_HOSTS}",
+    "message": f"can be changed only while the last level is and stays {HOSTNAME}",
+}
+
+
 class TopologySpec(StrictWire, frozen=True):
-    levels: Annotated[tuple[Level, ...], Meta(min_length=1, max_length=16), IMMUTABLE]
+    levels: Annotated[
+        tuple[Level, ...],
+        Meta(min_length=1, max_length=16, extra_json_schema={"x-kubernetes-validations": [_LEVEL_EDITS]}),
+    ]

@@ -92,6 +92,7 @@ def _warnings(config: wire.Configuration) -> list[str]:
     integrations, connection = config.integrations, config.client_connection
     metrics, health = config.metrics or wire.Metrics(), config.health or wire.Health()
     unsupported = ", ".join(name for name in integrations.frameworks if name in UNSUPPORTED_FRAMEWORKS)
+    waiting = config.wait_for_pods_ready or wire.WaitForPodsReady()
     certificates, local_metrics = config.internal_cert_management, metrics.local_queue_metrics
     ready, live = health.readiness_endpoint_name.strip("/"), health.liveness_endpoint_name.strip("/")
     unused_certificates = certificates and certificates.enable and not config.webhook
@@ -100,6 +101,8 @@ def _warnings(config: wire.Configuration) -> list[str]:
         "clientConnection.burst": (connection.burst and connection.qps is None, "without qps there is no rate limit"),
         "integrations.frameworks": (unsupported, f"bayplan does not queue {unsupported}"),
         "integrations.podOptions": (integrations.pod_options, "use managedJobsNamespaceSelector"),
+        "waitForPodsReady.unscheduledTimeout": (waiting.unscheduled_timeout, "admitted pods already have their nodes"),
+        "waitForPodsReady.maxTimeoutOnWorkload": (waiting.max_timeout_on_workload, "a job cannot set its own timeout"),
         "multiKueue.externalFrameworks": (config.multi_kueue.external_frameworks, "these kinds are not dispatched"),
         "multiKueue.clusterProfile": (config.multi_kueue.cluster_profile, "each worker needs a kubeconfig"),
         "internalCertManagement": (unused_certificates, "without a webhook section no webhook is served"),

@@ -117,6 +117,8 @@ class WaitForPodsReady(StrictWire, frozen=True):
     block_admission: bool | None = None
     requeuing_strategy: Requeuing | None = None
     recovery_timeout: Duration | None = None
+    unscheduled_timeout: Duration | None = None
+    max_timeout_on_workload: Duration | None = None
 
 
 class PodOptions(StrictWire, frozen=True):

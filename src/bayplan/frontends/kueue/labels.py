@@ -18,6 +18,13 @@ PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 GATED_BY = "kueue.x-k8s.io/admission-gated-by"
 
+NOT_HONOURED = {
+    "kueue.x-k8s.io/priority-boost": "it keeps the priority of its class",
+    "kueue.x-k8s.io/wait-for-pods-ready": "the timeouts of waitForPodsReady hold for every job",
+    "kueue.x-k8s.io/pod-group-max-not-ready-count": "every pod must be ready",
+}
+"""The annotations of Kueue's alpha features, and what happens instead."""
+
 
 def prebuilt_name(meta: Meta) -> str:
     """The name of a Workload that was made for the job by someone else."""

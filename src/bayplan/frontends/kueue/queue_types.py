@@ -17,12 +17,11 @@ _WHOLE = Meta(extra_json_schema={"x-kubernetes-map-type": "atomic"})
 IMMUTABLE = Meta(
     extra_json_schema={"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "cannot be changed"}]}
 )
-_FIXED_BY_TOPOLOGY = [
+_TOPOLOGY_STAYS = [
     {
-        "rule": f"!has(oldSelf.topologyName) || {unchanged(name)}",
-        "message": f"{name} cannot be changed once topologyName is set",
+        "rule": f"!has(oldSelf.topologyName) || {unchanged('topologyName')}",
+        "message": "topologyName cannot be changed once it is set",
     }
-    for name in ("topologyName", "nodeLabels", "tolerations")
 ]
 _ONE_TO_64 = Meta(min_length=1, max_length=64)
 
@@ -58,7 +57,7 @@ class FlavorSpec(StrictWire, frozen=True):
 
 
 StoredFlavorSpec: TypeAlias = Annotated[
-    FlavorSpec, Meta(extra_json_schema={"x-kubernetes-validations": _FIXED_BY_TOPOLOGY})
+    FlavorSpec, Meta(extra_json_schema={"x-kubernetes-validations": _TOPOLOGY_STAYS})
 ]
 
 

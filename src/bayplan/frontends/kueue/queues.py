@@ -39,6 +39,7 @@ T = TypeVar("T")
 M = TypeVar("M", bound=wire.Manifest)
 
 AUTOSCALED = "bayplan.dev/autoscaled"
+PREEMPTION_CONFIG = "kueue.x-k8s.io/preemption-config-name"
 HOLDING = "bayplan.dev/holding"
 LIMITS = "bayplan.dev/limits"
 DEFAULT_TIME_LIMIT = "bayplan.dev/default-time-limit"
@@ -85,7 +86,8 @@ def read_cohort(data: Encoded) -> Parsed[Cohort]:
     manifest = _decode(data, wire.CohortManifest, kinds.COHORT)
     spec = manifest.spec
     quotas = quotas_of(spec.resource_groups, None if spec.parent_name else "spec.parentName")
-    return Parsed(Cohort(manifest.metadata.name, spec.parent_name, quotas, weight_of(spec.fair_sharing)))
+    cohort = Cohort(manifest.metadata.name, spec.parent_name, quotas, weight_of(spec.fair_sharing))
+    return Parsed(cohort, _effective_quotas(manifest))
 
 
 def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
@@ -96,6 +98,9 @@ def read_cluster_queue(data: Encoded) -> Parsed[Queue]:
     warnings: list[str] = []
     if spec.concurrent_admission_policy:
         warnings.append("spec.concurrentAdmissionPolicy: not honoured; a workload stays on the flavor that admits it")
+    if PREEMPTION_CONFIG in manifest.metadata.annotations:
+        warnings.append(f"metadata.annotations[{PREEMPTION_CONFIG}]: not honoured; spec.preemption alone gives victims")
+    warnings += _effective_quotas(manifest)
     covered = [resource for group in spec.resource_groups for resource in group.covered_resources]
     queue = Queue(
         name=manifest.metadata.name,
@@ -140,6 +145,12 @@ def _decode(data: Encoded, into: type[M], kind: Kind) -> M:
     if not manifest.metadata.name:
         raise FieldError("metadata.name", "is required")
     return manifest
+
+
+def _effective_quotas(manifest: wire.Manifest) -> tuple[str, ...]:
+    """What a DynamicQuotaOrchestrator of Kueue's has put in place of the spec's quotas."""
+    written = b'"effectiveQuotas"' in bytes(manifest.status)
+    return ("status.effectiveQuotas: not honoured; the quotas of the spec are used",) if written else ()
 
 
 def _taints(spec: wire.FlavorSpec) -> tuple[Taint, ...]:

@@ -14,6 +14,7 @@ from bayplan.objects.meta import Wire
 
 PREFIX = "kueue.x-k8s.io/podset-"
 GATE = "kueue.x-k8s.io/topology"
+SPREADING = f"{PREFIX}topology-spreading"
 
 _REQUIRED = f"{PREFIX}required-topology"
 _PREFERRED = f"{PREFIX}preferred-topology"
@@ -60,8 +61,6 @@ def request_in(annotations: Mapping[str, str]) -> TopologyRequest | None:
         (_UNCONSTRAINED, _REQUIRED),
         (_UNCONSTRAINED, _PREFERRED),
         (_LAYERS, _SLICE_LEVEL),
-        (_GROUP, _SLICE_LEVEL),
-        (_GROUP, _LAYERS),
     ):
         if one in given and other in given:
             raise _error(one, f"cannot go with {other}")
