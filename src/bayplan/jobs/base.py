@@ -30,6 +30,7 @@ Related: TypeAlias = Mapping[tuple[Kind, str], Any]
 class Outcome(NamedTuple):
     reason: str  # Succeeded or Failed
     message: str
+    timed_out: bool = False  # it failed by running past its own deadline
 
 
 class Step(NamedTuple):

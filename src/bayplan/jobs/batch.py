@@ -12,7 +12,7 @@ from bayplan.jobs.base import MANAGED_BY, Job, JobKind, Outcome, Related, Steeri
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
-from bayplan.objects.conditions import holding, moment
+from bayplan.objects.conditions import PAST_DEADLINE, holding, moment
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Condition, Encoded, Json, Object, Wire, decode
 
@@ -103,7 +103,8 @@ class BatchJob(Object, Job, frozen=True, kw_only=True):
     def outcome(self) -> Outcome | None:
         for condition in self.status.conditions:
             if condition.type in ("Complete", "Failed") and condition.status == "True":
-                return Outcome("Succeeded" if condition.type == "Complete" else "Failed", condition.message)
+                reason = "Succeeded" if condition.type == "Complete" else "Failed"
+                return Outcome(reason, condition.message, condition.reason == PAST_DEADLINE)
         return None
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:

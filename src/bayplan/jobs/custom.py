@@ -13,7 +13,7 @@ from bayplan.jobs import made
 from bayplan.jobs.base import SUSPEND, Job, Outcome, Path, Related, Steering, Step, template_changes
 from bayplan.model.clock import Millis
 from bayplan.objects.bodies import found_at
-from bayplan.objects.conditions import holding, moment, set_condition
+from bayplan.objects.conditions import PAST_DEADLINE, holding, moment, set_condition
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import difference, merged, nested
 from bayplan.objects.meta import Condition, Encoded, Json, Kind, Object, decode
@@ -149,5 +149,5 @@ def templates_at(manifest: Json, *patterns: str) -> Iterator[Path]:
 def outcome_of(conditions: Iterable[Condition], success: str) -> Outcome | None:
     for kind, reason in ((success, "Succeeded"), ("Failed", "Failed")):
         if condition := holding(conditions, kind):
-            return Outcome(reason, condition.message)
+            return Outcome(reason, condition.message, condition.reason == PAST_DEADLINE)
     return None

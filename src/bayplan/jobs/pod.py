@@ -17,6 +17,7 @@ from bayplan.jobs.hold import hold_on
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.volumes import PerPodVolumes, Uses
 from bayplan.objects import kinds
+from bayplan.objects.conditions import PAST_DEADLINE
 from bayplan.objects.meta import Json, Meta, decode
 from bayplan.objects.pod_facts import PodFacts
 
@@ -219,7 +220,7 @@ class PlainPod(PodsJob):
     @property
     def outcome(self) -> Outcome | None:
         (pod,) = self.members
-        return Outcome(pod.facts.phase, pod.message) if pod.facts.finished else None
+        return Outcome(pod.facts.phase, pod.message, pod.facts.failure == PAST_DEADLINE) if pod.facts.finished else None
 
     @property
     def run_limit(self) -> int | None:

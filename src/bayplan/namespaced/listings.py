@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bayplan.controllers.explain.report_types import NamespaceData, Unlisted, Waiting
 from bayplan.controllers.explain.row_types import JobRow, QueueRow, State, listing_order
+from bayplan.frontends.kueue.waits import last_queued
 from bayplan.frontends.users import recorded_user
 from bayplan.jobs.kinds import Index
 from bayplan.jobs.names import WORK_KINDS
@@ -71,6 +72,7 @@ def _job_row(report: NamespaceData, workload: Workload, behind: dict[str, str]) 
     place = report.waiting.get(meta.uid, _NOWHERE) if state is State.PENDING else _NOWHERE
     why = why_workload_waits(report, workload)
     until = since(workload.reserved) / SECOND if admission else int(time.time()) if state is State.PENDING else None
+    queued = last_queued(moment(meta.creation_timestamp, ""), workload.status.conditions)
     return JobRow(
         kind=job.kind,
         namespace=meta.namespace,
@@ -81,7 +83,7 @@ def _job_row(report: NamespaceData, workload: Workload, behind: dict[str, str]) 
         priority=workload.spec.priority,
         position_in_cluster_queue=place.in_queue,
         position_in_local_queue=place.in_local_queue,
-        wait_seconds=None if until is None else max(0, until - moment(meta.creation_timestamp, "") / SECOND),
+        wait_seconds=None if until is None else max(0, until - queued / SECOND),
         reasons=why.reasons if why else (),
         start=why.start if why else None,
     )

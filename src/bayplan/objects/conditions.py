@@ -7,6 +7,8 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Condition, Json
 from bayplan.objects.times import parse_time, spell_time
 
+PAST_DEADLINE = "DeadlineExceeded"  # the reason for which a job or pod fails at its `activeDeadlineSeconds`
+
 
 def find(conditions: Iterable[Condition], kind: str) -> Condition | None:
     for condition in conditions:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bayplan.model.booking import Booking
 from bayplan.model.clock import Millis
+from bayplan.model.endings import Ending
 from bayplan.model.keys import job_key
 from bayplan.model.node import NOWHERE, Node, relabelled
 from bayplan.model.numa import Report
@@ -235,16 +236,16 @@ class Engine:
         """Whether a job's pods have yet to be ready. With `blockAdmission`, no job is admitted meanwhile."""
         self._state.set_starting(workload, starting=starting)
 
-    def forget(self, key: str) -> None:
+    def forget(self, key: str, ending: Ending | None = None) -> None:
         """The workload has ended or was deleted. Its real pods keep their allocations until they go too."""
         cache = self._cache
         if (run := cache.runs.get(key)) and run.phase is Phase.RUNNING and cache.settings.hold_by_estimates:
             self._learn_from(run)
-        self._state.forget(key)
+        self._state.forget(key, ending)
 
-    def release(self, key: str) -> None:
+    def release(self, key: str, ending: Ending | None = None) -> None:
         """As `forget`, for a victim that has gone: that is the scheduler's own doing, not new input."""
-        self._state.drop(key)
+        self._state.drop(key, ending)
 
     def set_aside(self, key: str, refusal: Refusal) -> None:
         """After a fault. A pending workload or a preemptor is no longer tried; an admitted one keeps what it has."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
+from bayplan.model.run_times import Basis, RunTimes, submitter
 from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.decisions import Phase
@@ -52,6 +53,12 @@ class Run:
     def estimable(self) -> bool:
         """Whether its end is estimated, for want of a time limit."""
         return self.deadline is None and is_estimated(self.workload)
+
+    def estimated_end(self, run_times: RunTimes, basis: Basis, now: Millis) -> Millis | None:
+        """None if it has a time limit, or may never end."""
+        estimate = run_times.estimate(submitter(self.workload), self.admission.queue or "") if self.estimable else None
+        length = estimate.length(basis, now - self.since) if estimate else None
+        return None if length is None else self.since + length
 
 
 class Part(Run):

@@ -4,6 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from bayplan.model.clock import Millis
+from bayplan.model.endings import End, Ending
 from bayplan.model.faults import Faults
 from bayplan.model.keys import GROWTH, NEW_PLACE, REPAIR
 from bayplan.model.refusals import Refusal
@@ -21,6 +22,7 @@ from bayplan.scheduler.reservations.reservations import Reservations
 from bayplan.scheduler.runs import Run
 
 MOST_ENDED = 5000
+_ENDED, _STOPPED = Ending(End.ENDED), Ending(End.STOPPED)
 
 
 class Repair(NamedTuple):
@@ -41,7 +43,7 @@ class State:
         self.repairs: dict[str, Repair] = {}
         self.moving: set[str] = set()  # the jobs for which a new place is held
         self.moves_sought_at: object = None  # the `revision` of the last search for moves
-        self.ended: deque[tuple[Run, Millis]] = deque(maxlen=MOST_ENDED)  # for the timeline: no decision reads it
+        self.ended: deque[tuple[Run, Millis, Ending]] = deque(maxlen=MOST_ENDED)  # no decision reads it
         self.validating = validating
         self.faults = Faults(strict=validating)
         # What the next cycle must look at
@@ -92,13 +94,16 @@ class State:
         self.queues.add(workload)
         self.queues.wake(Lack.RESERVATION)
 
-    def forget(self, key: str) -> None:
-        if self.drop(key):
+    def forget(self, key: str, ending: Ending | None = None) -> None:
+        if self.drop(key, ending or (None if key in self.cache.leaving else _ENDED)):
             self.entitled.discard(key)
             self.cache.recent_evictions.clear()
 
-    def drop(self, key: str) -> bool:
-        """Take a workload out, with its quota and held allocations. Returns whether it was known."""
+    def drop(self, key: str, ending: Ending | None = None) -> bool:
+        """Take a workload out, with its quota and held allocations. Returns whether it was known.
+
+        A run that has no `ending` and is not leaving never began, as when its admission could not be stored.
+        """
         cache = self.cache
         if run := cache.runs.get(key):
             self.cancel_shrinking(key)
@@ -111,8 +116,9 @@ class State:
                 cache.node_cache.plugins.numa.moved_on(alloc.node)
             cache.remove(run)
             self.preemptors.pop(key, None)
-            if run.phase is not Phase.PREEMPTING and not run.workload.foreign:
-                self.ended.append((run, cache.now))
+            began = run.phase is Phase.LEAVING or (ending and run.phase is Phase.RUNNING)
+            if began and not run.workload.foreign:
+                self.ended.append((run, cache.now, ending or _STOPPED))
             self.set_starting(run.workload, starting=False)
             self.quota_freed(run)
         elif self.queues.get(key):

@@ -10,13 +10,14 @@ from typing import NamedTuple, Protocol
 from bayplan.model.booking import Booking
 from bayplan.model.cards import Card
 from bayplan.model.clock import Millis
+from bayplan.model.endings import Ending
 from bayplan.model.keys import NEW_PLACE
 from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.run_times import RunTimes
+from bayplan.model.run_times import Basis, RunTimes
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Usage, Workload
 from bayplan.quota.accounts import Account, QueueAccount, Share
@@ -318,9 +319,14 @@ class View:
         return self._cache.runs
 
     @property
-    def ended(self) -> Sequence[tuple[RunView, Millis]]:
-        """The latest runs that ended, each with the time of its end."""
+    def ended(self) -> Sequence[tuple[RunView, Millis, Ending]]:
+        """The latest runs that ended, each with the time and manner of its end."""
         return self._state.ended
+
+    def estimated_end(self, key: str, basis: Basis) -> Millis | None:
+        """When the plan expects a run with no time limit to end. None if it has a limit, or may never end."""
+        run = self._cache.runs[key]
+        return run.estimated_end(self._cache.run_times, basis, self.now) if self._cache.has_estimates else None
 
     def gang(self, key: str) -> GangView:
         return Gang(self._cache.node_cache, self._cache.runs[key])

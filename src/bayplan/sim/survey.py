@@ -80,7 +80,7 @@ class Survey(Explainer):
             priority=workload.priority if workload else job.stored.spec.priority if job.stored else None,
             position_in_cluster_queue=place.in_queue if place else None,
             position_in_local_queue=place.in_local_queue if place else None,
-            wait_seconds=max(0, until - workload.queued_at) / SECOND if workload and until is not None else None,
+            wait_seconds=max(0, until - job.waiting_since) / SECOND if workload and until is not None else None,
             reasons=answer.reasons if answer else (),
             start=answer.start if answer else None,
         )

@@ -10,10 +10,8 @@ from bayplan.controllers.beside_kueue.domains import hold_in_domains, keeps_to_d
 from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.controllers.job import checks
-from bayplan.controllers.job.eviction_rules import EvictionRules
-from bayplan.controllers.job.gang_binding import GangBinder, Operator
+from bayplan.controllers.job.gang_binding import Operator
 from bayplan.controllers.job.pod_groups import made_of_pods
-from bayplan.controllers.job.state import Attempt
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.writes import Failure, Verb, Write
@@ -87,9 +85,7 @@ class CheckedJob(QueuedJob):
             self._follow_stored()
             self._answer = self._reserved_at = None
         restored = not self.run
-        if not (attempt := self.attempt):
-            binder = GangBinder(self.context, self, self._rank_of)
-            attempt = self.attempt = Attempt(binder, EvictionRules(self.context, self))
+        attempt = self.attempt or self._begin_attempt()
         if self._reserved_at is None:
             self._reserved_at = self.context.now
         attempt.gang_binder.templates = built.templates

@@ -12,7 +12,13 @@ from bayplan.controllers.job.surplus import declared
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue.time_limits import admitted_limit, ran_out
-from bayplan.frontends.kueue.workload_status import Eviction, deactivated, deactivated_because, deactivated_by_another
+from bayplan.frontends.kueue.workload_status import (
+    OUT_OF_TIME,
+    Eviction,
+    deactivated,
+    deactivated_because,
+    deactivated_by_another,
+)
 from bayplan.frontends.kueue.workloads import MOST_PODS, StoredWorkload
 from bayplan.jobs.base import Job
 from bayplan.model.clock import SECOND, Millis
@@ -55,7 +61,7 @@ class EvictionRules:
             unready = self.readiness.check(job, stored, pods, due)
         if Timer.TIME_LIMIT in timers and self._out_of_time(stored, admission):
             because = ran_out(admitted_limit(stored))
-            self.deactivation = deactivated("MaximumExecutionTimeExceeded", because)
+            self.deactivation = deactivated(OUT_OF_TIME, because)
         elif unready and rules and rules.most_requeues is not None and stored.requeues >= rules.most_requeues:
             because = f"its pods were not ready in time on {stored.requeues + 1} tries"
             self.deactivation = deactivated("RequeuingLimitExceeded", because)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import Explained
 from bayplan.controllers.job import checks
 from bayplan.controllers.job.elastic import Elastic
+from bayplan.controllers.job.endings import ending_of
 from bayplan.controllers.job.eviction_rules import EvictionRules, kept_until
 from bayplan.controllers.job.gang_binding import GangBinder, Operator
 from bayplan.controllers.job.moving import sync_move
@@ -24,18 +26,20 @@ from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import SetPlan, plan_digest, read_plan
 from bayplan.frontends.kueue.racks.ranks import rank_of
+from bayplan.frontends.kueue.waits import last_queued
 from bayplan.frontends.kueue.workload_status import PREEMPTED, Eviction, deactivated_because, on_hold
 from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload
-from bayplan.jobs.base import MULTIKUEUE, Expected, Job
+from bayplan.jobs.base import MULTIKUEUE, Expected, Job, Outcome
 from bayplan.jobs.hold import HELD, hold_on
 from bayplan.jobs.originals import STARTED_WITH
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.endings import Ending
 from bayplan.model.faults import Stage
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission, PodSet, Workload
 from bayplan.objects import kinds
-from bayplan.objects.conditions import since
+from bayplan.objects.conditions import moment, since
 from bayplan.objects.defaulting import MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind, Meta
@@ -53,10 +57,19 @@ class Attempt:
 
     gang_binder: GangBinder
     rules: EvictionRules
+    queued_at: Millis  # when its wait for this run began
     surplus: Surplus = field(default_factory=Surplus)
     elastic: Elastic | None = None
     unverified_plan: bool = False  # edited since its admission, so after a restart it gets the room that others leave
     awaits_release: bool = False  # it is evicted, and an outside integration has yet to give its quota back
+
+
+class _Deleted(NamedTuple):
+    """What is remembered of a job that has gone before its Workload or its pods."""
+
+    kind: str
+    name: str  # namespace/name
+    outcome: Outcome | None
 
 
 class JobState(Explained):
@@ -69,6 +82,7 @@ class JobState(Explained):
         self.has_job = has_job  # False: an outside integration made the Workload, and runs its pods
         # Observed, and set by the registry.
         self.job: Job | None = None
+        self._deleted: _Deleted | None = None
         self.queued = False  # the job asks for a queue, and is ours to queue
         self.stored: StoredWorkload | None = None
         self.pods: dict[TrackedPod, None] = {}
@@ -153,6 +167,33 @@ class JobState(Explained):
             return self.job.kind, self.job.metadata
         assert self.stored
         return kinds.WORKLOAD, self.stored.metadata
+
+    @property
+    def kind_name(self) -> str:
+        """The kind of the object that its user made, even once that has been deleted."""
+        return self.job.kind.name if self.job else self._deleted.kind if self._deleted else kinds.WORKLOAD.name
+
+    @property
+    def name(self) -> str:
+        """That object's namespace/name."""
+        return self._deleted.name if self._deleted and not self.job else self.identity[1].key
+
+    @property
+    def waiting_since(self) -> Millis:
+        """When its present wait began, or the one that led to its present run."""
+        created = moment(self.identity[1].creation_timestamp, "")
+        return last_queued(created, self.stored.conditions if self.stored else ())
+
+    @property
+    def ending(self) -> Ending:
+        """How it ended, or else how its last run did. Ask only once one of them has."""
+        job, gone = self.job, self._deleted
+        outcome = job.outcome if job else gone.outcome if gone else None
+        return ending_of(outcome, self.stored, deleted=bool(job.metadata.deletion_timestamp if job else gone))
+
+    @property
+    def planned_nodes(self) -> tuple[str, ...]:
+        return tuple({node: None for plan in self.stored_plan for node in plan.nodes})
 
     @property
     def run(self) -> RunView | None:
@@ -281,6 +322,8 @@ class JobState(Explained):
             self.gang_binder.stale = True
 
     def observe(self, job: Job | None, *, queued: bool) -> None:
+        if (old := self.job) and not job:
+            self._deleted = _Deleted(old.kind.name, old.metadata.key, old.outcome)
         self.job, self.queued = job, queued
         if job and not self._first_version:
             self._first_version = job.metadata.resource_version
@@ -452,8 +495,12 @@ class JobState(Explained):
         stopped &= job.waits_with_pods or STARTED_WITH not in job.metadata.annotations
         return stopped and self.queued and not job.outcome and not job.metadata.deletion_timestamp
 
-    def _release(self, drop: Callable[[str], None]) -> None:
-        drop(self.key)
+    def _release(self, drop: Callable[[str, Ending | None], None]) -> None:
+        attempt, ending = self.attempt, None
+        if self.run and (attempt or self.over):
+            queued_at = attempt.queued_at if attempt else None
+            ending = replace(self.ending, kind=self.kind_name, queued_at=queued_at, nodes=self.planned_nodes)
+        drop(self.key, ending)
         if not (self.stored and self.stored.evicted) or self.over:
             self.context.engine.end_move(self.key)
         if self.elastic:
@@ -480,6 +527,8 @@ class JobState(Explained):
             known = self.built.notes if self.built else ()
             self.built = WorkloadBuilder(self.context, job, stored).read(self.key, self.arrival, caps)
             self._built_from = source
+            if not job and self._deleted:  # reasons and forecasts go on naming the job, and not its Workload
+                self.built = self.built._replace(workload=replace(self.built.workload, name=self._deleted.name))
             for note in (note for note in self.built.notes if note not in known):
                 self.context.warn(*self.identity, note)
                 self.record("NotHonoured", note, warning=True)
@@ -489,7 +538,7 @@ class JobState(Explained):
         context, engine = self.context, self.context.engine
         restored, self.lost = not self.run, None
         if not (attempt := self.attempt):
-            attempt = self.attempt = Attempt(GangBinder(context, self, self._rank_of), EvictionRules(context, self))
+            attempt = self._begin_attempt()
             if restored:
                 attempt.gang_binder.unused += {index: plan.unused for index, plan in enumerate(self.stored_plan)}
         rules, attempt.gang_binder.templates = attempt.rules, built.templates
@@ -524,6 +573,11 @@ class JobState(Explained):
             attempt.unverified_plan = not context.snapshot and digest not in ("", stored.facts.plan)
             if not attempt.unverified_plan:
                 self._resume_plan()
+
+    def _begin_attempt(self) -> Attempt:
+        binder, rules = GangBinder(self.context, self, self._rank_of), EvictionRules(self.context, self)
+        self.attempt = Attempt(binder, rules, self.waiting_since)
+        return self.attempt
 
     def _awaits_release(self, stored: StoredWorkload) -> bool:
         """Only its controller knows when it has stopped. One that never says so must not block a preemptor for ever."""

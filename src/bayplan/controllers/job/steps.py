@@ -27,6 +27,7 @@ from bayplan.frontends.kueue.workload_status import (
     DEACTIVATION_TARGET,
     GATED,
     INVALID,
+    OWNER_NOT_FOUND,
     PENDING,
     SET_ASIDE,
     Eviction,
@@ -150,11 +151,11 @@ class QueuedJob(JobState):
 
     def _finish(self, stored: StoredWorkload) -> Write | None:
         if self.job and (outcome := self.job.outcome):
-            return self._status(stored, self._edit(stored).finish(*outcome))
+            return self._status(stored, self._edit(stored).finish(outcome.reason, outcome.message))
         if not self._abandoned:
             return None
         self._closing = stored.metadata.uid
-        return self._status(stored, self._edit(stored).finish("OwnerNotFound", "Its Job no longer exists"))
+        return self._status(stored, self._edit(stored).finish(OWNER_NOT_FOUND, "Its Job no longer exists"))
 
     def _upkeep(self, stored: StoredWorkload) -> Write | None:
         """Its field managers, its `Invalid` condition, a deactivation that was asked for, and its priority."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from bayplan.controllers import writes
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain import wording
@@ -16,10 +18,12 @@ from bayplan.frontends.kueue.racks import requests as racks
 from bayplan.frontends.users import recorded_user
 from bayplan.jobs.batch import TRACKING
 from bayplan.model.clock import SECOND
+from bayplan.model.endings import DELETED, End, Ending, outcome_ending
 from bayplan.model.node import NOWHERE
 from bayplan.model.refusals import Code, Layer, Refusal
 from bayplan.model.workload import Admission, PodSet, PodSetAssignment, Protection, Workload
 from bayplan.objects import kinds
+from bayplan.objects.conditions import PAST_DEADLINE
 from bayplan.objects.meta import Json, Kind, Meta
 from bayplan.objects.pod_facts import CHARGED, DISRUPTED, MISSING, PREEMPTED, SCHEDULED, PodFacts
 from bayplan.objects.status_facts import FACTS, VERSION, StatusFacts
@@ -302,7 +306,7 @@ class TrackedPod(Explained):
             self.told &= unclaimed == self._claims_refusal
             self._claims_refusal = unclaimed
         if self.gone:
-            (engine.release if self.eviction else engine.forget)(uid)
+            (engine.release if self.eviction else engine.forget)(uid, self._ending if uid in engine.view.runs else None)
             engine.remove_pod(uid, ran=not facts.rejection)
             self._untarget()
             return None
@@ -323,6 +327,17 @@ class TrackedPod(Explained):
             context.outbox.want(self, Lane.REASON)
         fails = self.task and self.task.failure_message
         return Lane.UNDER_WAY if self._nominee or self._lifts_gate or fails else None
+
+    @property
+    def _ending(self) -> Ending:
+        facts = self.facts
+        if why := self.eviction:
+            ending = Ending(End.STOPPED, "Evicted", why)
+        elif facts.phase == "Succeeded" or (facts.finished and not facts.deleted):
+            ending = outcome_ending(facts.phase, facts.failure, timed_out=facts.failure == PAST_DEADLINE)
+        else:
+            ending = Ending(End.STOPPED, DELETED)
+        return replace(ending, kind=kinds.POD.name, nodes=(facts.node,) if facts.node else ())
 
     @property
     def _lacks_charged_condition(self) -> bool:

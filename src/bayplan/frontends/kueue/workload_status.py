@@ -33,6 +33,8 @@ RECOVERING = "WaitForRecovery"
 DEACTIVATION_TARGET = "DeactivationTarget"  # a condition by which any controller asks for a deactivation
 PENDING = "Pending"
 GATED = "AdmissionGated"
+OUT_OF_TIME = "MaximumExecutionTimeExceeded"  # the cause of a deactivation
+OWNER_NOT_FOUND = "OwnerNotFound"  # the reason of `Finished`, once its job has been deleted
 SHRINKING = "bayplan.dev/Shrinking"  # true while an elastic victim's pods go, then false for that admission
 NO_QUEUE_NAME = Refusal(Code.INVALID, "it names no queue")
 
@@ -260,6 +262,7 @@ class StatusEdit:
         self._set("QuotaReserved", False, PENDING, evicted.message)
         self._set("Admitted", False, "NoReservation", "The workload has no reservation")
         at_once = stored.active and stored.requeue_at <= self._now and evicted.reason not in _REQUEUED
+        self._drop("Requeued")  # so that it gets the time of this release, from which the next wait counts
         self._set("Requeued", at_once, evicted.reason, evicted.message)
         self.reset_checks()
         if find(stored.conditions, PODS_READY):

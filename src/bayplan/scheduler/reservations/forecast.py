@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage
 from bayplan.model.refusals import Refusal
-from bayplan.model.run_times import Basis, submitter
+from bayplan.model.run_times import Basis
 from bayplan.model.workload import Cause, Workload
 from bayplan.quota.accounts import Account, QueueAccount
 from bayplan.scheduler.bookings import cut_short, in_the_way
@@ -186,13 +186,11 @@ class _Playback:
 
     def _expect_end(self, run: Run) -> None:
         cache, workload = self._cache, run.workload
-        if not self._luck or not run.estimable or run.phase is not Phase.RUNNING:
+        if not self._luck or run.phase is not Phase.RUNNING:
             return
-        estimate = cache.run_times.estimate(submitter(workload), run.admission.queue or "")
         basis = Basis.LONGEST if self._luck is _Luck.LATE else Basis.TYPICAL
-        if estimate and (length := estimate.length(basis, cache.now - run.since)):
-            end = cache.now + 1 if self._luck is _Luck.EARLY else run.since + length
-            heappush(self._estimated, (end, workload.key, run.since))
+        if (end := run.estimated_end(cache.run_times, basis, cache.now)) is not None:
+            heappush(self._estimated, (cache.now + 1 if self._luck is _Luck.EARLY else end, workload.key, run.since))
 
     def _end_those_due(self) -> None:
         cache = self._cache

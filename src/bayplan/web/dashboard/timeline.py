@@ -67,9 +67,9 @@ def gather_spans(controller: Controller) -> Steps[list[Span]]:
     """Past and running spans, latest start first. What ended before this process began is read from Workloads."""
     view, spans = controller.engine.view, list[Span]()
     ended, running = batches(view.ended), batches(view.runs.values())
-    remembered = {run.workload.key for run, _ in view.ended}
+    remembered = {run.workload.key for run, _, _ in view.ended}
     for batch in ended:
-        spans += (_span(run, "stopped" if run.phase is Phase.LEAVING else "ended", end) for run, end in batch)
+        spans += (_span(run, "stopped" if run.phase is Phase.LEAVING else "ended", end) for run, end, _ in batch)
         yield
     for runs in running:
         ours = (run for run in runs if run.phase is not Phase.PREEMPTING and not run.workload.foreign)
