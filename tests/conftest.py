@@ -69,6 +69,15 @@ def control_plane():
         yield plane
 
 
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright keeps an event loop running on this thread, so it must not outlive the tests that use it."""
+    from tests.support.browser import chromium
+
+    with chromium() as browser:
+        yield browser
+
+
 @pytest.fixture
 def fresh_control_plane():
     """An API server for one test alone, which may start controllers on it."""

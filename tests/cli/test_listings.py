@@ -133,7 +133,7 @@ def test_the_tree_has_quota_usage_borrowing_shares_and_counts():
 def test_the_tables():
     tree, listed = lines(LAB, "queues", "--at", "1m"), lines(LAB, "jobs", "--at", "1m")
     assert any(line.startswith("team 3 1 250 any ") for line in tree)
-    assert any(line.endswith(f"any {GPU} 6 4 2") for line in tree)
+    assert any(line.endswith(f"any {GPU} 6 4 2 0") for line in tree)
     assert any(line.startswith("ClusterQueue closed is inactive.") and "stopped" in line for line in tree)
     assert any(line.startswith("team 0 default/team job/urgent Pending 5 30s Quota: ") for line in listed)
 

@@ -19,6 +19,7 @@ _QUIET = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 _PATIENCE = 60_000
+LAPTOP, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def chromium():
 @contextmanager
 def tab(browser, origin, **options):
     """Fails if the page throws, breaks its own policy, opens an alert, or asks anything of another origin."""
-    context = browser.new_context(base_url=origin, viewport={"width": 1440, "height": 900}, **options)
+    context = browser.new_context(base_url=origin, **{"viewport": LAPTOP} | options)
     context.set_default_timeout(_PATIENCE)
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(str(error)))
@@ -49,3 +50,8 @@ def tab(browser, origin, **options):
     finally:
         context.close()
         assert not faults
+
+
+def shown(page, view):
+    """Waits until the view has its answer."""
+    expect(page.locator(f"main[data-view={view}][aria-busy=false]")).to_be_visible()

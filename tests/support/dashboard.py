@@ -1,7 +1,20 @@
-"""A small cluster that has something of everything that the dashboard shows."""
+"""A small cluster that has something of everything that the dashboard shows, and ways to ask the dashboard."""
 
+import asyncio
+import json
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from bayplan.api import survey
+from bayplan.cli.options import moment_of
+from bayplan.model.settings import Settings
 from bayplan.plugins.numa.objects.reports import write_report
+from bayplan.sim.survey import Survey
+from bayplan.web.access import Sight
+from bayplan.web.dashboard.board import VIEWS, Board
+from bayplan.web.dashboard.routes import Dashboard
 from tests.support import numa, scenes
+from tests.support.controlplane import free_port
 from tests.support.queues import manifest
 
 AT = 1200  # seconds
@@ -36,3 +49,59 @@ def campus():
         within("bio", scenes.job("late", 1, at=1000, limit=7200)),
         within("ml", scenes.job("wide", 5, at=1100)),
     ]
+
+
+def stopped(objects, at, **settings):
+    """The controller of a simulation that has run for `at` seconds, or with None of a dump."""
+    return Survey(scenes.scenario(objects), Settings(**settings), at=at and at * 1000).controller
+
+
+def example():
+    """The controller behind `bayplan dashboard --example`."""
+    return survey((), True, None, None, None, moment_of(None, True))[0].controller
+
+
+class OneNamespace(Sight):
+    def __init__(self, namespace):
+        super().__init__(everything=False)
+        self._namespace = namespace
+
+    async def namespaces(self, candidates):
+        return frozenset(candidates) & {self._namespace}
+
+
+def ask(controller, view, tenant=None, **given):
+    """One answer of the API, with its forecast. A `tenant` may see only the namespace of that name."""
+
+    async def answer():
+        board, query = Board(controller, None), VIEWS[view].read({key: str(value) for key, value in given.items()})
+        sight = OneNamespace(tenant) if tenant else Sight(everything=True)
+        while True:
+            page = json.loads(await board.answer(view, query, sight))
+            if page.get("forecastTime", True):
+                return page
+            await asyncio.sleep(0.01)
+
+    with ThreadPoolExecutor(1) as pool:  # Playwright may have this thread's event loop
+        return pool.submit(asyncio.run, answer()).result()
+
+
+@contextmanager
+def served(controller):
+    """Serves a controller that has stopped from a thread, which costs less than a process. Gives the origin."""
+    port, listening = free_port(), Future()
+
+    async def serve():
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        with suppress(asyncio.CancelledError):
+            await Dashboard(controller, None).serve(
+                ("127.0.0.1", port), None, lambda: listening.set_result((loop, task))
+            )
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(asyncio.run, serve()).add_done_callback(lambda _: listening.cancel())
+        loop, task = listening.result()
+        try:
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            loop.call_soon_threadsafe(task.cancel)

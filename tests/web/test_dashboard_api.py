@@ -13,46 +13,17 @@ from bayplan.kube.callers import Refused
 from bayplan.model.settings import Settings
 from bayplan.objects.times import parse_time
 from bayplan.scheduler.engine import Engine
-from bayplan.sim.survey import Survey
-from bayplan.web.access import Sight
 from bayplan.web.dashboard import waiting
-from bayplan.web.dashboard.board import VIEWS, Board
+from bayplan.web.dashboard.board import VIEWS
 from bayplan.web.dashboard.routes import Dashboard
 from bayplan.web.exposition import exposition
 from bayplan.web.own_metrics import own_gauges
 from tests.support import scenes, yunikorn
 from tests.support.controlplane import free_port, wait_until
-from tests.support.dashboard import AT, campus, team, within
+from tests.support.dashboard import AT, OneNamespace, ask, campus, stopped, team, within
 from tests.support.scenes import GPU, job
 from tests.support.tenants import hushed
 from tests.support.web import get
-
-
-class AdmittedWorkload(Sight):
-    def __init__(self, namespace):
-        super().__init__(everything=False)
-        self._namespace = namespace
-
-    async def namespaces(self, candidates):
-        return frozenset(candidates) & {self._namespace}
-
-
-def stopped(objects, at, **settings):
-    return Survey(scenes.scenario(objects), Settings(**settings), at=at and at * 1000).controller
-
-
-def ask(controller, view, tenant=None, **given):
-    async def answer():
-        board, query = Board(controller, None), VIEWS[view].read({key: str(value) for key, value in given.items()})
-        while True:
-            page = json.loads(
-                await board.answer(view, query, AdmittedWorkload(tenant) if tenant else Sight(everything=True))
-            )
-            if page.get("forecastTime", True):
-                return page
-            await asyncio.sleep(0.01)
-
-    return asyncio.run(answer())
 
 
 def ahead(page, time):
@@ -299,5 +270,5 @@ def test_what_runs_outside_any_queue_is_shown_to_those_who_may_see_its_namespace
     assert ask(controller, "queues", "ml")["unqueued"] == rows[1:]
 
     gauges = finish(own_gauges(controller, 0))
-    text = asyncio.run(exposition(gauges, controller, AdmittedWorkload("ml"))).decode()
+    text = asyncio.run(exposition(gauges, controller, OneNamespace("ml"))).decode()
     assert f'bayplan_unqueued_resources{{namespace="ml",resource="{GPU}"}} 1.0' in text and "bio" not in text

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.support import scenes, yunikorn
 from tests.support.bookings import reservation
-from tests.support.browser import chromium, tab
+from tests.support.browser import shown, tab
 from tests.support.controlplane import free_port
 from tests.support.dashboard import AT, campus
 from tests.support.scheduler import BAYPLAN
@@ -48,20 +48,10 @@ def port(tmp_path_factory):
             server.send_signal(signal.SIGTERM)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
 @pytest.fixture
 def page(browser, port):
     with tab(browser, f"http://127.0.0.1:{port}") as page:
         yield page
-
-
-def shown(page, view):
-    expect(page.locator(f"main[data-view={view}][aria-busy=false]")).to_be_visible()
 
 
 def test_the_listener_has_a_strict_policy_and_answers_only_as_localhost(page, port):

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bayplan.cli.terminal import NO_NODES, console, hanging, plain
-from bayplan.controllers.explain.answers import Explanation, decisive
+from bayplan.controllers.explain.answers import Explanation, deciding_reasons, remedies_of
 from bayplan.objects.words import listed
 
 _MOST_ANSWERS = 30
@@ -47,12 +47,12 @@ def _show(out: Console, items: list[Explanation], everything: bool) -> None:
         hanging(out, label, text, width=_LABEL, style="dim")
 
     never = item.verdict == "never"
-    main = [] if item.verdict == "fits" else decisive(item.reasons, never=never)
+    main = deciding_reasons(item)
     for reason in main:
         row("NUMA" if reason.layer == "numa" else reason.layer, reason.message)
     for reason in (reason for reason in item.reasons if reason not in main):
         row("also", f"{reason.message}{' (for the moment)' if never and not reason.lasting else ''}")
-    if remedies := dict.fromkeys(reason.remedy for reason in main if reason.remedy):
+    if remedies := remedies_of(main):
         row("to fix" if never else "sooner", "; ".join(remedies))
     if item.feasible_nodes:
         row("fits on" if item.start else "runs on", listed(item.feasible_nodes, 8))

@@ -10,7 +10,7 @@ from bayplan.model.clock import SECOND
 from bayplan.model.quantity import CPU, LARGEST, MEMORY, amount
 from bayplan.objects.words import amount_of, quantity, roughly
 
-_QUEUES = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED")
+_QUEUES = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED", "LENT")
 _JOBS = ("CLUSTERQUEUE", "POSITION", "LOCALQUEUE", "NAME", "STATE", "PRIORITY", "WAIT", "REASON")
 _MODELS = ("MODEL", "NODES", "GPUS", "FREE", "AVAILABLE", "MOST-ON-ONE-NODE")
 _NODES = ("NODE", "MODEL", "GPUS", "FREE", "AVAILABLE", "FREE-CPU", "FREE-MEMORY", "REASON")
@@ -20,10 +20,14 @@ def show_queues(rows: Sequence[QueueRow], unqueued: Sequence[UnqueuedRow]) -> No
     if not rows:
         print("No queues.")
     else:
-        _print_columns([_QUEUES, *(line for row in rows for line in _lines(row))], right={1, 2, 3, 6, 7, 8})
+        _print_columns([_QUEUES, *(line for row in rows for line in _lines(row))], right={1, 2, 3, 6, 7, 8, 9})
         for row in rows:
             if not row.active:
                 print(plain(f"{row.kind} {_name(row)} is inactive. {row.message}"))
+            for each in row.resources:
+                if lent := amount(each.resource, each.lent_within or "0"):
+                    what = f"{amount_of(each.resource, lent)} of flavor {each.flavor}"
+                    print(plain(f"Cohort {row.name} lends {what} from its own quota to the queues under it."))
     if unqueued:
         print("\nOutside any queue:")
         _print_columns([("NAMESPACE", "PODS", "REQUESTS"), *map(_unqueued_line, unqueued)], right={1})
@@ -71,13 +75,14 @@ def _lines(row: QueueRow) -> Iterator[tuple[str, ...]]:
     checking = row.reserving - row.admitted
     share = {None: "", LARGEST: "inf"}.get(row.weighted_share, str(row.weighted_share))
     lead = (name, f"{row.pending:,}", f"{row.admitted:,}" + f"+{checking:,}" * bool(checking), share)
-    for cells in [_amounts(each) for each in row.resources] or [("",) * 5]:
+    for cells in [_amounts(each) for each in row.resources] or [("",) * 6]:
         yield (*lead, *cells)
         lead = ("",) * 4
 
 
 def _amounts(each: Allowance) -> tuple[str, ...]:
-    figures = (quantity(each.resource, amount(each.resource, text)) for text in (each.used, each.quota, each.borrowed))
+    texts = each.used, each.quota, each.borrowed, each.lent
+    figures = (quantity(each.resource, amount(each.resource, text)) if text else "" for text in texts)
     return (each.flavor, each.resource, *figures)
 
 

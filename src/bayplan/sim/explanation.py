@@ -6,7 +6,7 @@ import msgspec
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.answers import Explanation, Reason, Start, check_reason
-from bayplan.controllers.explain.explanations import Judge, engine_key, waiting_in
+from bayplan.controllers.explain.explanations import MOVE_SEARCHES, Judge, engine_key, waiting_in
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of
@@ -31,8 +31,6 @@ from bayplan.sim.pod_admission import PodAdmission
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store
-
-_MOVE_SEARCHES = 16
 
 
 def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tuple[Store, Controller]:
@@ -144,7 +142,7 @@ class Explainer:
 
     def _explain(self, waiting: Sequence[QueuedJob | TrackedPod]) -> list[Explanation]:
         keys = [engine_key(each) for each in waiting]
-        judge = Judge(self._engine, self._engine.view.forecasts(keys), dated=self._dated, move_searches=_MOVE_SEARCHES)
+        judge = Judge(self._engine, self._engine.view.forecasts(keys), dated=self._dated, move_searches=MOVE_SEARCHES)
         return [judge.explain(each) for each in waiting]
 
     def _settled(self, kind: Kind, key: str) -> Explanation:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from bayplan.controllers.explain.row_types import NodeReason
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
@@ -11,6 +12,7 @@ from bayplan.model.quantity import CPU, MEMORY, PODS
 from bayplan.model.queues import Flavor
 from bayplan.model.racks import HOSTNAME, Path
 from bayplan.scheduler.view import ReservationView, View
+from bayplan.web.closures import Closures
 
 _ZONE = "topology.kubernetes.io/zone"
 
@@ -21,10 +23,17 @@ class NodeLoad(NamedTuple):
     size: dict[str, int]
     used: dict[str, int]  # by pods, and by the allocations of admitted jobs whose pods are still to come
     reserved: dict[str, int]  # whether or not it is free yet
+    flavors: Sequence[Flavor]
+    closures: tuple[NodeReason, ...]  # what keeps the whole node out of use
 
     def idle_reserved(self, resource: str) -> int:
         """How much of the resource is free but reserved."""
         return max(0, min(self.reserved.get(resource, 0), self.size.get(resource, 0) - self.used.get(resource, 0)))
+
+    def unusable(self, resource: str) -> int:
+        """How much of the resource is neither used nor reserved, on a node that is out of use."""
+        free = self.size.get(resource, 0) - self.used.get(resource, 0)
+        return max(0, free) - self.idle_reserved(resource) if self.closures else 0
 
 
 class ClusterLoad(NamedTuple):
@@ -35,6 +44,7 @@ class ClusterLoad(NamedTuple):
     size: Counter[str]
     used: Counter[str]
     idle_reserved: Counter[str]
+    unusable: Counter[str]
 
     @property
     def resources(self) -> list[str]:
@@ -50,16 +60,20 @@ def gather_load(view: View) -> Steps[ClusterLoad]:
             reserved_pods[name] += pods
         yield
     domain_of, loads = _grouping(view.layout.flavors.values()), list[tuple[list[str], NodeLoad]]()
-    cluster = ClusterLoad({}, reservations, Counter(), Counter(), Counter())
+    cluster, closures = ClusterLoad({}, reservations, Counter(), Counter(), Counter(), Counter()), Closures(view)
     for nodes in batches(view.nodes.values(), 50):
         for node in nodes:
             used = total_requests(alloc.pod for alloc in view.allocations_on(node.name))
             reserved = total_requests(reserved_pods.get(node.name, ()))
-            load = NodeLoad(node, domain_of(node), dict(node.allocatable), used, reserved)
+            flavors = closures.flavors(node)
+            closed = tuple(closures.reasons(node, flavors))
+            load = NodeLoad(node, domain_of(node), dict(node.allocatable), used, reserved, flavors, closed)
             loads.append(([_natural_key(name) for name in (*load.domain, "", node.name)], load))
             cluster.size.update(load.size)
             cluster.used.update(used)
             cluster.idle_reserved.update({resource: load.idle_reserved(resource) for resource in load.reserved})
+            if closed:
+                cluster.unusable.update({resource: load.unusable(resource) for resource in load.size})
         yield
     cluster.nodes.update((load.node.name, load) for _, load in sorted(loads, key=lambda pair: pair[0]))
     return cluster

@@ -7,14 +7,17 @@ from prometheus_client import Counter, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from bayplan.controllers.controller import Controller
+from bayplan.controllers.explain.row_types import by_model
 from bayplan.controllers.explain.steps import Steps
 from bayplan.controllers.explain.unqueued import unqueued_usage
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
 from bayplan.objects.pod_facts import REJECTIONS, PodFacts
 from bayplan.scheduler.decisions import Decision
+from bayplan.web.closures import CLOSURES
 from bayplan.web.cluster_load import gather_load
 from bayplan.web.exposition import counter, gauge
+from bayplan.web.node_rows import rows_of
 
 _CYCLES = [0.0005 * 2**power for power in range(15)]
 _BINDS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800]
@@ -72,9 +75,15 @@ def own_gauges(controller: Controller, now: Millis) -> Steps[list[Metric]]:
         ("allocatable_resources", "What all nodes offer", cluster.size),
         ("used_resources", "What pods and admitted jobs have of the nodes", cluster.used),
         ("held_resources", "What is free, and reserved for a pending job", cluster.idle_reserved),
+        ("unusable_resources", "What is free, on nodes that are out of use", cluster.unusable),
     ):
         readings = ((resource, units(resource, amounts[resource])) for resource in cluster.resources)
         found.append(gauge(f"bayplan_{name}", text, ["resource"], readings))
+    closed = [load.closures[0].code for load in cluster.nodes.values() if load.closures]
+    text = "Nodes that are out of use, by their first reason"
+    found.append(gauge("bayplan_unusable_nodes", text, ["reason"], ((code, closed.count(code)) for code in CLOSURES)))
+    models = ((row.model, row.available_gpus) for row in by_model((yield from rows_of(view, cluster))))
+    found.append(gauge("bayplan_available_gpus", "Free GPUs that nothing keeps out of use", ["model"], models))
     waits = dict.fromkeys(view.layout.queues, 0.0)
     for queue, since in view.waiting_since():
         waits[queue] = max(0, now - since) / SECOND

@@ -59,6 +59,14 @@ def check_reason(name: str, state: str, message: str) -> Reason:
     return Reason("AdmissionCheck", f"{name} is {state}{message and ': '}{message}", Layer.QUEUE, None, False)
 
 
+def deciding_reasons(answer: Explanation) -> list[Reason]:
+    return [] if answer.verdict == "fits" else decisive(answer.reasons, never=answer.verdict == "never")
+
+
+def remedies_of(reasons: Sequence[Reason]) -> list[str]:
+    return list(dict.fromkeys(reason.remedy for reason in reasons if reason.remedy))
+
+
 def decisive(reasons: Sequence[Reason], *, never: bool) -> list[Reason]:
     """The reasons that matter most. Those about flavors and nodes that the job never targeted are a last resort."""
     fitting = [reason for reason in reasons if reason.lasting is never] or list(reasons)

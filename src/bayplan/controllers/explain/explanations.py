@@ -25,6 +25,9 @@ from bayplan.objects.times import spell_time
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.view import Forecast, Verdict
 
+MOVE_SEARCHES = 16
+"""For how many kinds of job one answer to a person looks for moves that would help."""
+
 _PASSING = (
     Code.SEARCH_LIMIT,
     Code.NOT_GROWING,

@@ -1,9 +1,11 @@
 """The tree of queues as rows, for `bayplan queues` and the dashboard."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.census import Census
+from bayplan.controllers.explain.lending import Loans
 from bayplan.controllers.explain.row_types import Allowance, QueueRow
 from bayplan.controllers.explain.steps import Steps
 from bayplan.model.quantity import spell
@@ -47,16 +49,24 @@ def _kueue_rows(controller: Controller, census: Census, queue: str | None, names
         if namespace in (None, each.namespace) and (queue in (None, each.name) or each.queue in named):
             local_queues.setdefault(each.queue, []).append(key)
     shown = set(local_queues) | (named if namespace is None else set())
-    for node in view.quota_tree():
+    tree = list(view.quota_tree())
+    loans = Loans(tree, lambda name: census.queues[name].reserved)
+    for index, node in enumerate(tree):
         if (queue, namespace) == (None, None) or not shown.isdisjoint(node.queues):
-            yield _quota_row(controller, node, census)
+            yield _quota_row(controller, node, census, loans.outward[index], loans.within[index])
             for key in () if node.is_cohort else local_queues.pop(node.name, ()):
                 yield _local_queue_row(controller, key, node.depth + 1, census)
     for keys in local_queues.values():  # their ClusterQueue is missing
         yield from (_local_queue_row(controller, key, 0, census) for key in keys)
 
 
-def _quota_row(controller: Controller, node: QuotaNode, census: Census) -> QueueRow:
+def _quota_row(
+    controller: Controller,
+    node: QuotaNode,
+    census: Census,
+    lent: Counter[FlavorResource],
+    within: Counter[FlavorResource],
+) -> QueueRow:
     count = census.under(node.queues)
     health = None if node.is_cohort else controller.queues.queue_health(node.name)
 
@@ -66,7 +76,8 @@ def _quota_row(controller: Controller, node: QuotaNode, census: Census) -> Queue
         limits = (own.borrowing_limit, own.lending_limit) if own else (None, None)
         borrowing, lending = (None if limit is None else spell(fr[1], limit) for limit in limits)
         owned, held, over = (spell(fr[1], amount) for amount in (quota, used, borrowed))
-        return Allowance(*fr, owned, held, over, borrowing, lending)
+        own_lent = spell(fr[1], within[fr]) if node.is_cohort else None
+        return Allowance(*fr, owned, held, over, borrowing, lending, spell(fr[1], lent[fr]), own_lent)
 
     return QueueRow(
         kind="ClusterQueue" if health else "Cohort",

@@ -18,6 +18,8 @@ class Allowance(Struct, frozen=True, rename="camel"):
     borrowed: str
     borrowing_limit: str | None
     lending_limit: str | None
+    lent: str | None = None  # what borrowers elsewhere use of it; None for a front end that does not lend quota
+    lent_within: str | None = None  # of a cohort's own quota, what the queues under it use
 
 
 class QueueRow(Struct, frozen=True, rename="camel", kw_only=True):
@@ -89,6 +91,7 @@ class NodeRow(Struct, frozen=True, rename="camel", kw_only=True):
     gpus: int
     free_gpus: int  # that no pod has, and no admitted job is about to take
     available_gpus: int  # of those, the ones that no reason keeps out of use
+    reserved_gpus: int = 0  # of the others, the ones that are kept for a waiting job
     free_cpu: str  # Kubernetes quantities
     free_memory: str
     reasons: tuple[NodeReason, ...]
@@ -103,6 +106,7 @@ class ModelRow(Struct, rename="camel"):
     free_gpus: int = 0
     available_gpus: int = 0
     most_on_one_node: int = 0  # of the available GPUs
+    reserved_gpus: int = 0
 
 
 def by_model(nodes: Iterable[NodeRow]) -> list[ModelRow]:
@@ -113,5 +117,6 @@ def by_model(nodes: Iterable[NodeRow]) -> list[ModelRow]:
         row.gpus += node.gpus
         row.free_gpus += node.free_gpus
         row.available_gpus += node.available_gpus
+        row.reserved_gpus += node.reserved_gpus
         row.most_on_one_node = max(row.most_on_one_node, node.available_gpus)
     return [models[name] for name in sorted(models)]

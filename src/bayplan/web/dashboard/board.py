@@ -30,7 +30,7 @@ _PAGED = ("search", "offset", "limit")
 VIEWS = {
     "summary": Accepts(),
     "queues": Accepts(_PAGED, 200, 1000),
-    "waiting": Accepts(("queue", *_PAGED), 50, 200),
+    "waiting": Accepts(("queue", "localQueue", "job", "order", *_PAGED), 50, 200),
     "nodes": Accepts(("resource", "domain", "job", "reservation", *_PAGED), 5000, 10_000),
     "node": Accepts(("name",)),
     "timeline": Accepts(("queue", "seconds", *_PAGED), 25, 200),

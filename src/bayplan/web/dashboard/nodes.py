@@ -139,7 +139,7 @@ def node_detail(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) 
 def _asked_for(load: NodeLoad, query: Query) -> bool:
     path = "/".join(load.domain)
     inside = not query.domain or f"{path}/".startswith(f"{query.domain}/")
-    return inside and query.finds(f"{path}/{load.node.name}")
+    return inside and query.finds(f"{path}/{load.node.name}", "Node")
 
 
 def _hosts(view: View, cluster: ClusterLoad, viewer: Viewer, job: str) -> Steps[set[str]]:

@@ -28,9 +28,13 @@ def queue_page(rows: list[QueueRow], unqueued: list[UnqueuedRow], viewer: Viewer
         rows = list(_with_ancestors(rows, [own(row) for row in rows]))
         yield
     if query.search:
-        rows = list(_with_ancestors(rows, [query.finds(f"{row.namespace or ''}/{row.name}") for row in rows]))
+        rows = list(_with_ancestors(rows, [query.finds(_path(row), row.kind) for row in rows]))
     outside = [row for row in unqueued if viewer.has_namespace(row.namespace) and query.finds(f"{row.namespace}/")]
     return QueuePage(len(rows), list(query.page(rows)), outside)
+
+
+def _path(row: QueueRow) -> str:
+    return f"{row.namespace}/{row.name}" if row.namespace else row.name
 
 
 def _with_ancestors(rows: list[QueueRow], chosen: list[bool]) -> Iterator[QueueRow]:

@@ -33,7 +33,7 @@ def summary_of(
         counts["running"] += sum(span.state == "running" and viewer.sees(span.name) for span in some)
         yield
     for batch in batches(waiters):
-        seen = [waiter.workload.queued_at for waiter in batch if viewer.sees(waiter.workload.name)]
+        seen = [waiter.since for waiter in batch if viewer.sees(waiter.workload.name)]
         counts["waiting"] += len(seen)
         oldest = min([oldest, *seen])
         yield

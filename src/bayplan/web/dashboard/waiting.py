@@ -1,14 +1,14 @@
 """The page of pending workloads, in order, with reasons and forecasts."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.answers import Reason, Start, decisive
-from bayplan.controllers.explain.census import Order, queue_of
-from bayplan.controllers.explain.explanations import Judge, engine_key, waits, workload_of
+from bayplan.controllers.explain.answers import Reason, Start, deciding_reasons, remedies_of
+from bayplan.controllers.explain.census import Order, local_name, queue_of
+from bayplan.controllers.explain.explanations import MOVE_SEARCHES, Judge, engine_key, waits, workload_of
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
@@ -20,6 +20,7 @@ from bayplan.web.dashboard.query import Query, requests_of
 from bayplan.web.pacing import within
 from bayplan.web.viewer import Viewer
 
+MOST_NODES = 100  # that one row names
 MOST_FORECAST = 2000  # from the fronts of the queues
 FORECAST_SECONDS = 5.0  # of work, after which the rest go without
 
@@ -29,6 +30,22 @@ class Waiter(NamedTuple):
     workload: Workload
     queue: str | None
     position: int | None  # None: it is not queued, as when its queue is missing
+
+    @property
+    def kind(self) -> str:
+        if self.workload.application and not self.workload.single:
+            return "Application"
+        return self.subject.kind_name if isinstance(self.subject, QueuedJob) else "Pod"
+
+    @property
+    def since(self) -> Millis:
+        """When its present wait began."""
+        return self.subject.waiting_since if isinstance(self.subject, QueuedJob) else self.workload.queued_at
+
+    @property
+    def local_queue(self) -> str | None:
+        """The name of its LocalQueue, which is in its own namespace."""
+        return local_name(self.subject) or None if isinstance(self.subject, QueuedJob) else None
 
 
 class Outlook(NamedTuple):
@@ -43,6 +60,7 @@ class WaitingRow(Struct, rename="camel", kw_only=True):
     namespace: str
     name: str
     queue: str | None
+    local_queue: str | None
     position: int | None
     priority: int
     pods: int
@@ -51,6 +69,9 @@ class WaitingRow(Struct, rename="camel", kw_only=True):
     wait_seconds: float
     verdict: str
     reasons: list[Reason]  # those that decide come first
+    deciding: int  # how many they are
+    remedies: list[str]  # of those
+    feasible_nodes: tuple[str, ...]  # the first MOST_NODES
     start: Start | None  # None: the forecast has not reached it
     starts_after: str | None  # how far the forecast got, if it stopped before this one started
 
@@ -122,40 +143,60 @@ def waiting_page(
 ) -> Steps[WaitingPage]:
     chosen, queues = list[Waiter](), set[str]()
     for batch in batches(waiters):
-        seen = [each for each in batch if viewer.sees(each.workload.name)]
+        seen = [each for each in batch if viewer.sees(each.workload.name) and _still_waits(each.subject)]
         queues.update(each.queue for each in seen if each.queue)
-        chosen += (each for each in seen if query.queue in ("", each.queue) and query.finds(each.workload.name))
+        chosen += (each for each in seen if _asked_for(each, query))
         yield
+    if query.order == "wait":
+        chosen.sort(key=lambda each: (each.since, each.workload.arrival))
+    rows = yield from waiting_rows(controller, query.page(chosen), outlook, viewer)
+    return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)
+
+
+def _asked_for(waiter: Waiter, query: Query) -> bool:
+    name = waiter.workload.name
+    if query.local_queue and query.local_queue != f"{name.partition('/')[0]}/{waiter.local_queue}":
+        return False
+    return query.queue in ("", waiter.queue) and query.is_job(name) and query.finds(name, waiter.kind)
+
+
+def waiting_rows(
+    controller: Controller, waiters: Iterable[Waiter], outlook: Outlook | None, viewer: Viewer
+) -> Steps[list[WaitingRow]]:
+    """Each is judged as `bayplan explain` judges it. Those that have started meanwhile are left out."""
     view, rows, forecasts = controller.engine.view, list[WaitingRow](), dict[str, Forecast]()
-    judge, known = Judge(controller.engine, forecasts, dated=False, nameable=viewer.sees), outlook or Outlook(0, {})
-    for waiter in query.page(chosen):
+    judge = Judge(controller.engine, forecasts, dated=False, nameable=viewer.sees, move_searches=MOVE_SEARCHES)
+    known = outlook or Outlook(0, {})
+    for waiter in waiters:
         if _still_waits(waiter.subject):
             key = engine_key(waiter.subject)
-            forecast = known.forecasts.get(key, Forecast())
-            forecasts[key] = replace(forecast, obstacle=forecast.obstacle or view.blocked_by(key))
+            forecasts[key] = known.forecasts.get(key) or Forecast(obstacle=view.blocked_by(key))
             rows.append(_row(waiter, judge, known, view))
             yield
-    return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)
+    return rows
 
 
 def _row(waiter: Waiter, judge: Judge, outlook: Outlook, view: View) -> WaitingRow:
     answer, workload = judge.explain(waiter.subject), waiter.workload
-    counts, never = [pod_set.count for pod_set in workload.pod_sets], answer.verdict == "never"
-    foreseen = never or workload.key in outlook.forecasts or not view.waits(workload.key)
-    reasons = () if answer.verdict == "fits" else (*decisive(answer.reasons, never=never), *answer.reasons)
+    counts, deciding = [pod_set.count for pod_set in workload.pod_sets], deciding_reasons(answer)
+    foreseen = answer.verdict == "never" or workload.key in outlook.forecasts or not view.waits(workload.key)
     return WaitingRow(
-        kind="Application" if workload.application and not workload.single else answer.kind,
+        kind=waiter.kind,
         namespace=workload.name.partition("/")[0],
         name=workload.name.partition("/")[2],
         queue=waiter.queue,
+        local_queue=waiter.local_queue,
         position=waiter.position,
         priority=workload.priority,
         pods=sum(counts),
         requests=requests_of(workload, counts),
         time_limit_seconds=None if workload.time_limit is None else workload.time_limit / SECOND,
-        wait_seconds=max(0, view.now - workload.queued_at) / SECOND,
+        wait_seconds=max(0, view.now - waiter.since) / SECOND,
         verdict=answer.verdict,
-        reasons=list(dict.fromkeys(reasons)),
+        reasons=[*deciding, *(each for each in answer.reasons if each not in deciding)],
+        deciding=len(deciding),
+        remedies=remedies_of(deciding),
+        feasible_nodes=answer.feasible_nodes[:MOST_NODES],
         start=answer.start if foreseen else None,
         starts_after=spell_time(outlook.reached) if workload.key in outlook.later and not foreseen else None,
     )
