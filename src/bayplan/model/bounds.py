@@ -1,6 +1,7 @@
 """Bounded queues: in place of nominal quota and borrowing, each has a maximum, part of which is guaranteed."""
 
 from collections.abc import Iterable
+from enum import IntEnum
 
 from msgspec import Struct
 
@@ -9,6 +10,14 @@ from bayplan.model.quantity import Amounts
 
 ANY_FLAVOR = ""
 """The one flavor in which such queues are charged."""
+
+
+class Victims(IntEnum):
+    """What one kind of preemption may evict."""
+
+    NONE = 0
+    SURPLUS = 1  # pods that their gang can do without
+    GANGS = 2  # those, and then whole gangs
 
 
 class QueueBounds(Struct, frozen=True):
@@ -23,6 +32,11 @@ class QueueBounds(Struct, frozen=True):
     preemption_fence: bool = False  # its work evicts nothing outside it
     preemption_disabled: bool = False  # in a leaf: its work is not evicted
     preemption_delay: Millis | None = None  # in a leaf: how long its work waits before it evicts; None: for ever
+    reclaims: Victims = Victims.GANGS  # in a leaf: what its work evicts from other queues, for its guarantee
+    preempts: Victims = Victims.NONE  # in a leaf: what its work evicts there, if that has a lower priority
+    # While it is over its guarantee, work of any priority may push it down to this. None: only down to its guarantee,
+    # and only for work of at least the victim's priority.
+    floor: Amounts | None = None
 
 
 def effective_priority(bounds: Iterable[QueueBounds], priority: int) -> int:

@@ -1,9 +1,9 @@
-"""Preemption among bounded queues: a queue under its guarantee takes from queues over theirs."""
+"""Preemption among bounded queues: for a guarantee between them, and by priority within one."""
 
 from collections.abc import Callable, Set
 from typing import NamedTuple, cast
 
-from bayplan.model.bounds import effective_priority
+from bayplan.model.bounds import ANY_FLAVOR, Victims, effective_priority
 from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Cause, Protection, Usage, Workload
 from bayplan.quota.accounts import AdmittedWorkload, QueueAccount
@@ -20,7 +20,7 @@ class _Sides(NamedTuple):
 
 
 class GuaranteePreemptor(QuotaPreemptor):
-    """A victim's queue is left at its guarantee or above, and so cannot preempt in return."""
+    """A victim's queue is left at its guarantee or above, or cannot take the victim back within it."""
 
     def __init__(
         self,
@@ -40,6 +40,8 @@ class GuaranteePreemptor(QuotaPreemptor):
         delay = self._home.bounds.preemption_delay
         if delay is None or not self.workload.may_preempt:
             return False
+        if self._home.bounds.preempts:
+            return True
         short = any(amount > each.used.get(b, 0) for each in self._home.path for b, amount in each.pool.items())
         return short and self._waited(delay)
 
@@ -48,21 +50,31 @@ class GuaranteePreemptor(QuotaPreemptor):
         return True
 
     def outranks(self, admitted: AdmittedWorkload, leaf: QueueAccount) -> bool:
-        if admitted.workload.protection is Protection.NEVER or not (sides := self._sides(leaf)):
+        theirs, bounds = admitted.workload, self._home.bounds
+        allowed = bounds.preempts if leaf is self.leaf else bounds.reclaims
+        if theirs.protection is Protection.NEVER or allowed < (Victims.GANGS if theirs.protection else Victims.SURPLUS):
             return False
-        return (
-            effective_priority((each.bounds for each in sides.theirs), admitted.workload.pod_priority) <= sides.priority
-        )
+        if leaf is self.leaf:
+            return theirs.pod_priority < self.workload.pod_priority
+        if not (sides := self._sides(leaf)):
+            return False
+        if sides.theirs[0].bounds.floor is not None:
+            return True
+        return effective_priority((each.bounds for each in sides.theirs), theirs.pod_priority) <= sides.priority
 
     def cause(self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool) -> Cause | None:
         if not self.outranks(admitted, leaf) or not self._exposed(admitted):
             return None
-        return self._cause_elsewhere(admitted, leaf, usage, borrowing)
+        return Cause.OWN_QUEUE if leaf is self.leaf else self._cause_elsewhere(admitted, leaf, usage, borrowing)
 
     def order(self, admitted: AdmittedWorkload, leaf: QueueAccount) -> tuple[bool, float, int, int, int, int]:
-        """The sort key of victims: the least protected first, and of those the youngest."""
+        """The sort key of victims: other queues' first, then the least protected, then the youngest.
+
+        Where priority does not decide who may be evicted, it comes before age.
+        """
         work = admitted.workload
-        return False, work.protection, 0, -work.queued_at, -admitted.since, -work.arrival
+        priority = 0 if cast(BoundedAccount, leaf).bounds.floor is None else work.priority
+        return leaf is self.leaf, work.protection, priority, -work.queued_at, -admitted.since, -work.arrival
 
     def _cause_elsewhere(
         self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool
@@ -88,9 +100,10 @@ class GuaranteePreemptor(QuotaPreemptor):
             for admitted, leaf in candidates:
                 if not (lacking := [fr for fr in short if usage[fr] > full.room(fr)]):
                     break
-                victim = Victim(admitted, leaf, Cause.GUARANTEE)
+                own = leaf is self.leaf
+                victim = Victim(admitted, leaf, Cause.OWN_QUEUE if own else Cause.GUARANTEE)
                 helps = full in cast(BoundedAccount, leaf).path and any(map(admitted.usage.get, lacking))
-                if helps and victim not in removed and self._cause_elsewhere(admitted, leaf, usage, borrowing):
+                if helps and victim not in removed and (own or self._cause_elsewhere(admitted, leaf, usage, borrowing)):
                     victim.charge(-1)
                     removed.append(victim)
         if self.leaf.fits(usage):
@@ -100,7 +113,9 @@ class GuaranteePreemptor(QuotaPreemptor):
         return None
 
     def _candidates_in(self, leaf: QueueAccount, usage: Usage, short: Set[FlavorResource]) -> list[AdmittedWorkload]:
-        """One queue's candidate victims; none unless our request is within our guarantee and it is over its own."""
+        """One queue's candidate victims. Another has none unless we are within our guarantee and it is over its own."""
+        if leaf is self.leaf:
+            return list(self._candidates(leaf, short)) if self._home.bounds.preempts else []
         sides = self._sides(leaf)
         if (
             not sides
@@ -134,8 +149,10 @@ def _within_guarantee(path: list[BoundedAccount], asked: Usage, *, must_be_named
 
 
 def _can_spare(account: BoundedAccount, given_up: Usage, asked: Usage) -> bool:
-    """Whether the account is over its guarantee in a resource asked for, and would keep each one that it meets."""
+    """Whether the account is over its guarantee in a resource asked for, and would keep each floor that it meets."""
     surplus = {fr: account.used.get(fr, 0) - amount for fr, amount in account.pool.items()}
-    if any(0 <= over < given_up.get(fr, 0) for fr, over in surplus.items()):
+    floor = account.bounds.floor
+    kept = account.pool if floor is None else {(ANY_FLAVOR, resource): amount for resource, amount in floor}
+    if any(0 <= account.used.get(fr, 0) - amount < given_up.get(fr, 0) for fr, amount in kept.items()):
         return False
     return not surplus or any(over > 0 and fr in asked and given_up.get(fr) for fr, over in surplus.items())
