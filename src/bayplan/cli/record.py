@@ -50,6 +50,9 @@ def record(
 def usage(
     location: Location,
     by: Annotated[Grouping, typer.Option(help="What a row stands for.")] = Grouping.QUEUE,
+    namespaces: Annotated[
+        list[str] | None, typer.Option("-n", "--namespace", metavar="NAME", help="Only its jobs. Repeatable.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")] = None,
@@ -68,7 +71,7 @@ def usage(
         raise InputError(f"{html}: the folder {html.parent} does not exist")
     if html and html.is_file() and is_database(str(html)):
         raise InputError(f"{html}: this is a database; name another file for --html")
-    found = read_usage(location, by.value, period_of(since, until))
+    found = read_usage(location, by.value, period_of(since, until), namespaces or None)
     terminal.note(*found.notes)
     if html:
         from bayplan.cli.usage_html import usage_page

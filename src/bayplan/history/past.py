@@ -1,13 +1,13 @@
 """Reading a history back: its jobs, its gaps, and the cluster at a moment."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select, true
 
 from bayplan.history import schema
 from bayplan.history.records import Description, Eviction, Outcome, Record, Run
@@ -102,14 +102,21 @@ def read_coverage(connection: Connection, name: str, period: Period) -> Coverage
     return Coverage(Period(spans[0].since, reached), gaps, sorted(unread))
 
 
-def extent(connection: Connection, recorded: Period) -> Period:
+def _in_namespaces(namespaces: Collection[str] | None) -> ColumnElement[bool]:
+    return true() if namespaces is None else schema.records.c.namespace.in_(namespaces)
+
+
+def extent(connection: Connection, recorded: Period, namespaces: Collection[str] | None = None) -> Period:
     """The time that the history tells of. A job that was there when recording began shows its own past."""
     records = schema.records.c
-    first, last = connection.execute(select(func.min(records.submitted), func.max(records.ended))).one()
+    query = select(func.min(records.submitted), func.max(records.ended)).where(_in_namespaces(namespaces))
+    first, last = connection.execute(query).one()
     return Period(min(recorded.since, first or recorded.since), max(recorded.until, last or 0))
 
 
-def read_jobs(connection: Connection, period: Period, last_seen: Millis) -> Iterator[Job]:
+def read_jobs(
+    connection: Connection, period: Period, last_seen: Millis, namespaces: Collection[str] | None = None
+) -> Iterator[Job]:
     """The jobs that waited or ran at some time in the period. Only a few are in memory at once."""
     table, other = schema.records, schema.records.alias()
     active = select(other.c.job).where(
@@ -118,7 +125,8 @@ def read_jobs(connection: Connection, period: Period, last_seen: Millis) -> Iter
     # Older versions of Kueue leave no mark on a job's pods.
     charged = select(other.c.uid).where(other.c.source == kinds.WORKLOAD.name, other.c.owner == table.c.owner).exists()
     query = select(table).where(table.c.job.in_(active), or_(table.c.source == kinds.WORKLOAD.name, ~charged))
-    rows = connection.execute(query.order_by("job", "submitted", "uid").execution_options(yield_per=CHUNK))
+    query = query.where(_in_namespaces(namespaces)).order_by("job", "submitted", "uid")
+    rows = connection.execute(query.execution_options(yield_per=CHUNK))
     records = (record for chunk in rows.partitions() for record in completed(connection, chunk))
     for _, same in groupby(records, lambda record: record.description.job):
         for episode in _episodes(same):

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import closing
 from statistics import fmean
 
@@ -111,17 +112,17 @@ class _Sum:
         )
 
 
-def read_usage(location: str, by: str, period: Period) -> Usage:
-    """`by` is queue, user or namespace. Raises InputError."""
+def read_usage(location: str, by: str, period: Period, namespaces: Collection[str] | None = None) -> Usage:
+    """`by` is queue, user or namespace. With `namespaces`, only their jobs count. Raises InputError."""
     with closing(Database(location)) as database, database.transaction() as connection:
         coverage = read_coverage(connection, database.name, period)
         first, last = coverage.recorded
-        earliest, latest = extent(connection, coverage.recorded)
+        earliest, latest = extent(connection, coverage.recorded, namespaces)
         since = period.since or min(earliest, period.until - SECOND)
         shown = Period(since, max(since + SECOND, min(period.until, latest)))
         total = _Sum(period, shown)
         sums: defaultdict[str, _Sum] = defaultdict(lambda: _Sum(period, shown))
-        for job in read_jobs(connection, period, last):
+        for job in read_jobs(connection, period, last, namespaces):
             total.add(job)
             sums[getattr(job.description, by) or NO_QUEUE].add(job)
     notes = list(coverage_notes(coverage))
