@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from bayplan.controllers.controller import Controller
-from bayplan.controllers.explain.answers import Explanation, Reason, Start, check_reason
-from bayplan.controllers.explain.explanations import MOVE_SEARCHES, Judge, engine_key, waiting_in
+from bayplan.controllers.explain.answers import Explanation, Reason, Start
+from bayplan.controllers.explain.explanations import MOVE_SEARCHES, Judge, engine_key, unready_checks, waiting_in
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of
@@ -161,10 +161,8 @@ class Explainer:
         return Explanation(kind.name, meta["namespace"], meta["name"], verdict, nodes)
 
     def _unready_checks(self, uid: str) -> tuple[Reason, ...]:
-        """The admission checks that a job with quota still waits for."""
-        stored = (job.stored for job in self._controller.registry.jobs.values() if uid in self._uids(job))
-        checks = (check for each in stored if each and each.admission and not each.admitted for check in each.checks)
-        return tuple(check_reason(each.name, each.state, each.message) for each in checks if each.state != "Ready")
+        jobs = (job for job in self._controller.registry.jobs.values() if uid in self._uids(job))
+        return tuple(reason for job in jobs for reason in unready_checks(job))
 
     def _is_admitted(self, uid: str) -> bool:
         return any(uid in self._uids(job) and job.run for job in self._controller.registry.jobs.values())

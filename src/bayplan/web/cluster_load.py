@@ -68,7 +68,7 @@ def gather_load(view: View) -> Steps[ClusterLoad]:
             flavors = closures.flavors(node)
             closed = tuple(closures.reasons(node, flavors))
             load = NodeLoad(node, domain_of(node), dict(node.allocatable), used, reserved, flavors, closed)
-            loads.append(([_natural_key(name) for name in (*load.domain, "", node.name)], load))
+            loads.append(([natural_key(name) for name in (*load.domain, "", node.name)], load))
             cluster.size.update(load.size)
             cluster.used.update(used)
             cluster.idle_reserved.update({resource: load.idle_reserved(resource) for resource in load.reserved})
@@ -88,7 +88,7 @@ def total_requests(pods: Iterable[Pod]) -> dict[str, int]:
     return total
 
 
-def _natural_key(name: str) -> str:
+def natural_key(name: str) -> str:
     """A sort key by which rack-9 comes before rack-10."""
     stem = name.rstrip("0123456789")
     return stem + name[len(stem) :].zfill(12) if name else ""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain import wording
-from bayplan.controllers.explain.answers import Explanation, Reason, Start, StartRange
+from bayplan.controllers.explain.answers import Explanation, Reason, Start, StartRange, check_reason
 from bayplan.controllers.explain.rivals import NAMING_RIVALS
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.controllers.frontends.controller import PodGang, Stage
@@ -59,6 +59,12 @@ def waits(each: QueuedJob | TrackedPod) -> bool:
 def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
     yield from filter(waits, controller.registry.jobs.values())
     yield from filter(waits, controller.registry.pods.values())
+
+
+def unready_checks(job: QueuedJob) -> tuple[Reason, ...]:
+    """The admission checks that a job with quota still waits for."""
+    checks = stored.checks if (stored := job.stored) and stored.admission and not stored.admitted else ()
+    return tuple(check_reason(each.name, each.state, each.message) for each in checks if each.state != "Ready")
 
 
 def reasons_of(refusals: Iterable[Refusal], kind: str = "") -> tuple[Reason, ...]:

@@ -31,6 +31,7 @@ class PodGang(ABC):
     stage: Stage
     broken: bool  # it lacks allocations or quota, so any freed room is of interest
     workload: Workload | None
+    pods: dict[TrackedPod, None]
 
     @abstractmethod
     def admitted(self) -> None: ...

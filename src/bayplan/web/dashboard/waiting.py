@@ -94,7 +94,7 @@ def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
             yield
     for jobs in batches(controller.registry.jobs.values()):
         for job in jobs:
-            if job not in found and job.built and _still_waits(job):
+            if job not in found and job.built and still_waits(job):
                 found[job] = Waiter(job, job.built.workload, queue_of(job), None)
         yield
     waiters = [*found.values(), *(yield from _pods(controller))]
@@ -106,7 +106,7 @@ def _pods(controller: Controller) -> Steps[list[Waiter]]:
     ours, found = controller.context.ours, dict[str, Waiter]()
     for pods in batches(controller.registry.pods.values(), 200):
         for pod in pods:
-            if not _still_waits(pod) or isinstance(pod.owning_gang, QueuedJob) or not ours(pod.facts.scheduler):
+            if not still_waits(pod) or isinstance(pod.owning_gang, QueuedJob) or not ours(pod.facts.scheduler):
                 continue
             workload = workload_of(pod)
             if workload.key not in found:
@@ -119,7 +119,7 @@ def _pods(controller: Controller) -> Steps[list[Waiter]]:
     return list(found.values())
 
 
-def _still_waits(subject: QueuedJob | TrackedPod) -> bool:
+def still_waits(subject: QueuedJob | TrackedPod) -> bool:
     if isinstance(subject, QueuedJob):
         return waits(subject) and not subject.assumed
     return waits(subject) and not (subject.gone or subject.target)
@@ -143,7 +143,7 @@ def waiting_page(
 ) -> Steps[WaitingPage]:
     chosen, queues = list[Waiter](), set[str]()
     for batch in batches(waiters):
-        seen = [each for each in batch if viewer.sees(each.workload.name) and _still_waits(each.subject)]
+        seen = [each for each in batch if viewer.sees(each.workload.name) and still_waits(each.subject)]
         queues.update(each.queue for each in seen if each.queue)
         chosen += (each for each in seen if _asked_for(each, query))
         yield
@@ -168,7 +168,7 @@ def waiting_rows(
     judge = Judge(controller.engine, forecasts, dated=False, nameable=viewer.sees, move_searches=MOVE_SEARCHES)
     known = outlook or Outlook(0, {})
     for waiter in waiters:
-        if _still_waits(waiter.subject):
+        if still_waits(waiter.subject):
             key = engine_key(waiter.subject)
             forecasts[key] = known.forecasts.get(key) or Forecast(obstacle=view.blocked_by(key))
             rows.append(_row(waiter, judge, known, view))
