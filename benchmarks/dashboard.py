@@ -12,7 +12,7 @@ from bayplan.model.clock import MINUTE
 from bayplan.model.settings import Settings
 from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sim.survey import Survey
-from bayplan.web.cluster_load import gather_load
+from bayplan.web.dashboard.fleet import gather_fleet
 from bayplan.web.dashboard.nodes import node_page
 from bayplan.web.dashboard.query import Query
 from bayplan.web.dashboard.timeline import gather_spans, timeline_page
@@ -77,15 +77,15 @@ def main():
     view, anyone = controller.engine.view, Viewer()
     gc.freeze()
     controller.advance(view.now + 1)  # so that reservations are worked out anew, as they are on a live cluster
-    load = timed("nodes and holds", gather_load(view))
+    fleet = timed("nodes and holds", gather_fleet(view))
     timed("queues", queue_rows(controller))
     waiters, spans = timed("order", gather_waiters(controller)), timed("past starts", gather_spans(controller))
     outlook = timed("forecast", look_ahead(controller, waiters))
     timed("a page of reasons", waiting_page(controller, waiters, outlook, anyone, Query(limit=50)))
-    timed("the whole map", node_page(view, load, anyone, Query(limit=options.nodes)))
+    timed("the whole map", node_page(view, fleet, anyone, Query(limit=options.nodes)))
     timeline = timeline_page(spans, waiters, outlook, view.bookings, view.now, anyone, Query(limit=25))
     timed("a page of the timeline", timeline)
-    counts = {"running": view.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": load.reservations}
+    counts = {"running": view.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": fleet.load.reservations}
     print(json.dumps({name: len(each) for name, each in counts.items()}))
 
 

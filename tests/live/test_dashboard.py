@@ -73,7 +73,7 @@ def test_callers_see_only_their_own_and_the_page_follows_the_cluster(site, port)
         site.scheduler.stop()
         page.get_by_label("Token").fill(owner)
         page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_have_text("bayplan does not answer.")
+        expect(page.get_by_role("alert")).to_contain_text("bayplan does not answer")
     assert owner not in site.scheduler.output
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -252,7 +252,7 @@ def test_a_standby_has_the_page_but_no_data():
             return [get(port, path, tls=False).status for path in ("/", "/dashboard/v1/summary")]
 
     async def visit():
-        server = asyncio.create_task(Dashboard(idle, lambda: 0).serve(("127.0.0.1", port), None))
+        server = asyncio.create_task(Dashboard(idle, lambda: 0).serve(("127.0.0.1", port), nullcontext))
         found = await asyncio.to_thread(wait_until, statuses)
         server.cancel()
         await asyncio.wait([server])

@@ -1,9 +1,6 @@
-"""`bayplan dashboard` on a simulation, in a real browser."""
+"""The dashboard on a simulation, in a real browser."""
 
-import json
 import re
-import signal
-import subprocess
 
 import pytest
 from playwright.sync_api import expect
@@ -11,9 +8,7 @@ from playwright.sync_api import expect
 from tests.support import scenes, yunikorn
 from tests.support.bookings import reservation
 from tests.support.browser import shown, tab
-from tests.support.controlplane import free_port
-from tests.support.dashboard import AT, campus
-from tests.support.scheduler import BAYPLAN
+from tests.support.dashboard import AT, campus, served, stopped
 from tests.support.web import get
 
 MARKUP = "<img src=x onerror=alert(1)><b id='made'>\"&amp;"
@@ -33,35 +28,29 @@ def hostile():
 
 
 @pytest.fixture(scope="module")
-def port(tmp_path_factory):
+def origin():
     """With 150 nodes more in one rack, which is too many to draw as machines."""
     spare = [scenes.node(f"cpu-{number}", 0, rack="spare") for number in range(150)]
     spare.append(reservation(9000, 12600, nodeSelector={scenes.HOST: "cpu-7"}, lead="0s"))
-    dump, port = tmp_path_factory.mktemp("dashboard") / "dump.json", free_port()
-    dump.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*campus(), *spare, *hostile()]}))
-    command = [BAYPLAN, "dashboard", "-f", dump, "--at", f"{AT}s", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert f"http://127.0.0.1:{port}/" in server.stdout.readline()
-            yield port
-        finally:
-            server.send_signal(signal.SIGTERM)
+    with served(stopped([*campus(), *spare, *hostile()], AT)) as origin:
+        yield origin
 
 
 @pytest.fixture
-def page(browser, port):
-    with tab(browser, f"http://127.0.0.1:{port}") as page:
+def page(browser, origin):
+    with tab(browser, origin) as page:
         yield page
 
 
-def test_the_listener_has_a_strict_policy_and_answers_only_as_localhost(page, port):
+def test_the_listener_has_a_strict_policy_and_answers_only_as_localhost(page, origin):
+    port = int(origin.rpartition(":")[2])
     assert page.goto("/").headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
     assert get(port, "/dashboard/v1/summary", tls=False, headers={"Host": "example.test"}).status == 403
     assert [get(port, path, tls=False).status for path in ("/../routes.py", "/dashboard/v1/none")] == [404, 404]
 
 
 def test_each_view_shows_the_cluster(page):
-    page.goto("/")
+    page.goto("/#queues")
     expect(page.get_by_role("img", name="6 used of 4, 2 borrowed")).to_be_visible()
     expect(page.locator(".unqueued tbody tr")).to_have_text([re.compile(r"^web\s*1\s*2 CPU · 1Gi$")])
     page.get_by_role("link", name="bio", exact=True).click()
@@ -76,7 +65,7 @@ def test_each_view_shows_the_cluster(page):
     expect(half.locator(".zone")).to_have_text(["NUMA 0", "NUMA 1"])
     assert [half.locator(f"i.{state}").count() for state in ("used", "held")] == [2, 2]
     half.click()
-    expect(page.locator(".occupants a")).to_have_text(["bio/dock", "ml/large"])
+    expect(page.locator(".occupants a.job")).to_have_text(["bio/dock", "ml/large"])
     page.get_by_role("link", name="Timeline").click()
     expect(page.locator("a.is-planned .name")).to_have_text(["ml/large", "bio/late"])
     expect(page.locator("a.is-ended .name")).to_have_text(["ml/done"])
@@ -112,6 +101,10 @@ TEXTS = {
     "domain",
     "behind",
     "policy",
+    "model",
+    "names",
+    "remedies",
+    "localQueue",
 }
 
 
@@ -126,7 +119,13 @@ def marked(value, key=""):
 def test_markup_in_any_name_or_message_stays_text(page):
     """Kubernetes refuses most such names, so they are put into the answers."""
     page.route("**/dashboard/v1/*", lambda route: route.fulfill(json=marked(route.fetch().json())))
-    for view, query in {"queues": "", "waiting": "", "map": "domain=rack-9&node=n2", "timeline": ""}.items():
+    for view, query in {
+        "overview": "",
+        "queues": "",
+        "waiting": "",
+        "map": "domain=rack-9&node=n2",
+        "timeline": "",
+    }.items():
         page.goto(f"/#{view}?{query}")
         shown(page, view)
         expect(page.locator("main")).to_contain_text(MARKUP)
@@ -137,13 +136,15 @@ def test_markup_in_any_name_or_message_stays_text(page):
 def test_the_keyboard_reaches_everything(page):
     press, focused = page.keyboard.press, page.locator(":focus")
     page.goto("/")
+    shown(page, "overview")
+    press("2")
     shown(page, "queues")
     press("j")
     press("Enter")
     expect(focused).to_have_attribute("aria-expanded", "false")
     expect(page.get_by_role("link", name="bio", exact=True)).to_have_count(0)
 
-    press("2")
+    press("3")
     shown(page, "waiting")
     press("/")
     page.keyboard.type("wide")
@@ -159,7 +160,7 @@ def test_the_keyboard_reaches_everything(page):
     press("[")
     expect(page.locator(".waiting tbody tr")).to_have_count(5)
 
-    press("3")
+    press("4")
     shown(page, "map")
     for key in ("j", "j", "j", "ArrowRight"):
         press(key)
@@ -181,7 +182,7 @@ def test_the_keyboard_reaches_everything(page):
 def test_the_theme_follows_the_system_until_it_is_chosen(page):
     light, dark = "rgb(244, 245, 248)", "rgb(15, 19, 25)"
     page.goto("/")
-    shown(page, "queues")
+    shown(page, "overview")
     expect(page.locator("body")).to_have_css("background-color", light)
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", dark)

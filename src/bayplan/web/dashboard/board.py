@@ -14,7 +14,7 @@ from bayplan.controllers.explain.unqueued import unqueued_rows
 from bayplan.model.clock import Millis
 from bayplan.objects.times import spell_time
 from bayplan.web.access import Sight
-from bayplan.web.cluster_load import ClusterLoad, gather_load
+from bayplan.web.dashboard.fleet import Fleet, gather_fleet
 from bayplan.web.dashboard.nodes import node_detail, node_page
 from bayplan.web.dashboard.query import Accepts, Query
 from bayplan.web.dashboard.queues import queue_page
@@ -31,7 +31,7 @@ VIEWS = {
     "summary": Accepts(),
     "queues": Accepts(_PAGED, 200, 1000),
     "waiting": Accepts(("queue", "localQueue", "job", "order", *_PAGED), 50, 200),
-    "nodes": Accepts(("resource", "domain", "job", "reservation", *_PAGED), 5000, 10_000),
+    "nodes": Accepts(("resource", "domain", "job", "reservation", "model", "reason", *_PAGED), 5000, 10_000),
     "node": Accepts(("name",)),
     "timeline": Accepts(("queue", "seconds", *_PAGED), 25, 200),
 }
@@ -62,7 +62,7 @@ class Board:
         controller, scheduler = self._controller, self._controller.engine.view
         match view:
             case "summary":
-                parts = await self._load(), await self._spans(), await self._waiters()
+                parts = await self._fleet(), await self._spans(), await self._waiters()
                 return partial(summary_of, *parts, scheduler.now, viewer)
             case "queues":
                 rows = await self._pacer.result("trees", partial(queue_rows, controller))
@@ -75,7 +75,7 @@ class Board:
                 return partial(timeline_page, spans, waiters, outlook, scheduler.bookings, scheduler.now, viewer, query)
             case _:
                 page = node_page if view == "nodes" else node_detail
-                return partial(page, scheduler, await self._load(), viewer, query)
+                return partial(page, scheduler, await self._fleet(), viewer, query)
 
     def _encoded(self, work: _Work) -> Steps[bytes]:
         page = yield from work()
@@ -83,9 +83,9 @@ class Board:
         header = {"now": spell_time(self._controller.context.now), "live": bool(self._clock)}
         return msgspec.json.encode(header | fields)
 
-    async def _load(self) -> ClusterLoad:
+    async def _fleet(self) -> Fleet:
         """The nodes' load. Every page needs it, so an older result is used if a new one is slow to come."""
-        work = partial(gather_load, self._controller.engine.view)
+        work = partial(gather_fleet, self._controller.engine.view)
         return await self._pacer.latest("cluster", work, PATIENCE) or await self._pacer.result("cluster", work)
 
     async def _spans(self) -> list[Span]:

@@ -7,16 +7,18 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from bayplan.controllers.explain.row_types import NodeReason, NodeRow
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.kube.callers import Refused
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import CPU, PODS, units
+from bayplan.model.quantity import CPU, PODS, is_gpu, units
 from bayplan.objects.times import spell_time
 from bayplan.plugins.numa.objects.reports import zone_resources
 from bayplan.scheduler.view import AllocationView, ReservationView, View
 from bayplan.web.cluster_load import ClusterLoad, NodeLoad, total_requests
 from bayplan.web.dashboard.bookings import BookingRow, booking_rows
+from bayplan.web.dashboard.fleet import Fleet, cause_of, unusable_gpus
 from bayplan.web.dashboard.query import Query
 from bayplan.web.viewer import Viewer
 
@@ -27,6 +29,7 @@ class Stock(Struct, omit_defaults=True):
     size: float
     used: float
     held: float = 0
+    unusable: float = 0  # free, on a node that is out of use
 
 
 class NumaNode(Struct):
@@ -43,6 +46,9 @@ class Cell(Struct, omit_defaults=True, gc=False):
     cordoned: bool = False
     numa: tuple[NumaNode, ...] = ()
     reservation: str = ""  # the first Reservation that has the node
+    unusable: float = 0  # as in Stock, and with the GPUs that are stranded
+    reason: str = ""  # the code of what keeps it, or some of its GPUs, out of use
+    closed: bool = False  # whether that is the whole node
 
 
 class Domain(Struct):
@@ -84,10 +90,12 @@ class NodeDetail(Struct):
     numa: tuple[NumaNode, ...]
     occupants: list[Occupant]
     reservations: list[BookingRow]
+    model: str
+    reasons: tuple[NodeReason, ...]
 
 
-def node_page(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) -> Steps[NodePage]:
-    resources = cluster.resources
+def node_page(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps[NodePage]:
+    cluster, resources = fleet.load, fleet.load.resources
     resource = query.resource or next(iter(resources), CPU)
     hosts = (yield from _hosts(view, cluster, viewer, query.job)) if query.job else cluster.nodes
     bookings = sorted(view.bookings, key=lambda each: -each.start)
@@ -96,23 +104,35 @@ def node_page(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) ->
         hosts = {node for each in bookings if each.name == query.reservation for node in each.nodes if node in hosts}
     chosen: list[NodeLoad] = []
     for batch in batches(cluster.nodes.values()):
-        chosen += (load for load in batch if load.node.name in hosts and _asked_for(load, query))
+        among = (load for load in batch if load.node.name in hosts)
+        chosen += (load for load in among if _asked_for(load, fleet.rows[load.node.name], query))
         yield
     page, domains = query.page(chosen), list[Domain]()
     for path, loads in groupby(page, key=lambda load: load.domain):
         domains.append(domain := Domain(path, []))
         for load in loads:
-            node, stock = load.node, _stock(load, resource)
-            numa = _numa(view.numa_report(node.name)) if len(page) <= MOST_WITH_ZONES else ()
-            cell = Cell(node.name, stock.size, stock.used, stock.held, bool(load.reserved), node.cordoned, numa)
-            cell.reservation = booked.get(node.name, "")
+            cell = _cell(load, fleet.rows[load.node.name], resource)
+            cell.reservation = booked.get(cell.name, "")
+            if len(page) <= MOST_WITH_ZONES:
+                cell.numa = _numa(view.numa_report(cell.name), load)
             domain.nodes.append(cell)
             yield
     reservations = [_reservation_row(each, viewer) for each in cluster.reservations]
     return NodePage(len(chosen), resource, resources, reservations, domains, booking_rows(view.bookings))
 
 
-def node_detail(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
+def _cell(load: NodeLoad, row: NodeRow, resource: str) -> Cell:
+    stock = _stock(load, resource)
+    cell = Cell(row.name, stock.size, stock.used, stock.held, bool(load.reserved), load.node.cordoned)
+    if cause := cause_of(row):
+        cell.reason, cell.closed = cause.code, bool(load.closures)
+        stranded = is_gpu(resource) and not cell.closed
+        cell.unusable = min(unusable_gpus(row), stock.size - stock.used) if stranded else stock.unusable
+    return cell
+
+
+def node_detail(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps[NodeDetail]:
+    cluster = fleet.load
     if not (load := cluster.nodes.get(query.name)):
         raise Refused(HTTPStatus.NOT_FOUND, "there is no node of that name")
     yield
@@ -125,18 +145,30 @@ def node_detail(view: View, cluster: ClusterLoad, viewer: Viewer, query: Query) 
     occupants = [_occupant(view, report, name, allocs) for (name, _), allocs in sorted(by_owner.items())]
     for reservation in cluster.reservations:
         if pods := reservation.pods.get(node.name):
-            row = _reservation_row(reservation, viewer)
-            occupants.append(Occupant(row.job, "held", len(pods), _requests(pods), until=row.start))
+            hold = _reservation_row(reservation, viewer)
+            occupants.append(Occupant(hold.job, "held", len(pods), _requests(pods), until=hold.start))
     resources = {resource: _stock(load, resource) for resource in cluster.resources if load.size.get(resource)}
     policy = str(report.policies.topology) if report else None
-    taints = list(map(str, node.taints))
+    taints, row = list(map(str, node.taints)), fleet.rows[node.name]
     booked = booking_rows(each for each in view.bookings if node.name in each.nodes)
     return NodeDetail(
-        node.name, load.domain, node.cordoned, taints, resources, policy, _numa(report), occupants, booked
+        node.name,
+        load.domain,
+        node.cordoned,
+        taints,
+        resources,
+        policy,
+        _numa(report, load),
+        occupants,
+        booked,
+        row.model,
+        row.reasons,
     )
 
 
-def _asked_for(load: NodeLoad, query: Query) -> bool:
+def _asked_for(load: NodeLoad, row: NodeRow, query: Query) -> bool:
+    if query.model not in ("", row.model) or (query.reason and all(each.code != query.reason for each in row.reasons)):
+        return False
     path = "/".join(load.domain)
     inside = not query.domain or f"{path}/".startswith(f"{query.domain}/")
     return inside and query.finds(f"{path}/{load.node.name}", "Node")
@@ -156,7 +188,7 @@ def _hosts(view: View, cluster: ClusterLoad, viewer: Viewer, job: str) -> Steps[
 
 def _stock(load: NodeLoad, resource: str) -> Stock:
     amounts = load.size.get(resource, 0), load.used.get(resource, 0), load.idle_reserved(resource)
-    return Stock(*(units(resource, amount) for amount in amounts))
+    return Stock(*(units(resource, amount) for amount in (*amounts, load.unusable(resource))))
 
 
 def _reservation_row(reservation: ReservationView, viewer: Viewer) -> ReservationRow:
@@ -164,13 +196,15 @@ def _reservation_row(reservation: ReservationView, viewer: Viewer) -> Reservatio
     return ReservationRow(name if viewer.sees(name) else None, spell_time(reservation.start), len(reservation.pods))
 
 
-def _numa(report: Report | None) -> tuple[NumaNode, ...]:
+def _numa(report: Report | None, load: NodeLoad) -> tuple[NumaNode, ...]:
     if not report:
         return ()
     found = []
     for index, zone in enumerate(report.machine.zones):
-        sizes = zone_resources(report, index).items()
-        stocks = {r: Stock(units(r, one.allocatable), units(r, one.allocatable - one.available)) for r, one in sizes}
+        stocks = {}
+        for resource, one in zone_resources(report, index).items():
+            amounts = one.allocatable, one.allocatable - one.available, 0, one.available if load.closures else 0
+            stocks[resource] = Stock(*(units(resource, amount) for amount in amounts))
         found.append(NumaNode(zone.id, stocks))
     return tuple(found)
 

@@ -31,6 +31,8 @@ class Query(Struct, frozen=True, rename="camel"):
     domain: _Text = ""
     job: _Text = ""
     reservation: _Text = ""
+    model: _Text = ""
+    reason: _Text = ""
     name: _Text = ""
     order: Literal["position", "wait"] = "position"
     seconds: Annotated[int, Meta(ge=0, le=366 * 86400)] = 0

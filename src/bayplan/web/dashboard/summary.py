@@ -4,10 +4,11 @@ from collections import Counter
 
 from msgspec import Struct
 
+from bayplan.controllers.explain.row_types import ModelRow
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
-from bayplan.web.cluster_load import ClusterLoad
+from bayplan.web.dashboard.fleet import Fleet, Outage
 from bayplan.web.dashboard.nodes import Stock
 from bayplan.web.dashboard.timeline import Span
 from bayplan.web.dashboard.waiting import Waiter
@@ -23,11 +24,11 @@ class Summary(Struct, rename="camel"):
     longest_wait_seconds: float
     holds: int
     resources: dict[str, Stock]
+    models: list[ModelRow]
+    out_of_use: list[Outage]
 
 
-def summary_of(
-    cluster: ClusterLoad, spans: list[Span], waiters: list[Waiter], now: Millis, viewer: Viewer
-) -> Steps[Summary]:
+def summary_of(fleet: Fleet, spans: list[Span], waiters: list[Waiter], now: Millis, viewer: Viewer) -> Steps[Summary]:
     counts, oldest = Counter[str](), now
     for some in batches(spans):
         counts["running"] += sum(span.state == "running" and viewer.sees(span.name) for span in some)
@@ -37,7 +38,8 @@ def summary_of(
         counts["waiting"] += len(seen)
         oldest = min([oldest, *seen])
         yield
-    parts = cluster.size, cluster.used, cluster.idle_reserved
+    cluster = fleet.load
+    parts = cluster.size, cluster.used, cluster.idle_reserved, cluster.unusable
     return Summary(
         None if viewer.namespaces is None else sorted(viewer.namespaces),
         len(cluster.nodes),
@@ -47,4 +49,6 @@ def summary_of(
         (now - oldest) / SECOND,
         len(cluster.reservations),
         {resource: Stock(*(units(resource, part[resource]) for part in parts)) for resource in cluster.resources},
+        fleet.models,
+        fleet.outages,
     )

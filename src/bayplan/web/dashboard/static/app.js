@@ -1,101 +1,122 @@
 // Asks the API for what the present view needs, again and again while somebody looks, and draws it.
+//
+// A view has a `title`, `asks(params)` and `draw(answers, params, redraw)`. It may have `tab: false`, `unfinished(answers)`
+// if a snapshot should be asked again, and `paging(answers)`, which gives [the number of rows, the rows on a page].
 
+import { get, poll, token } from "./api.js";
 import { h, render } from "./dom.js";
-import { header, signInForm, totals } from "./frame.js";
-import { listen } from "./keys.js";
+import { badAddress, header, scope, signInForm, warning } from "./frame.js";
+import { keepingFocus, listen } from "./keys.js";
 import { map } from "./map.js";
-import { here, queryOf } from "./place.js";
+import { overview } from "./overview.js";
+import { changed, here } from "./place.js";
 import { queues } from "./queues.js";
 import { timeline } from "./timeline.js";
 import { waiting } from "./waiting.js";
 
-const VIEWS = { queues, waiting, map, timeline };
-const INTERVAL = 2000;
+const VIEWS = { overview, queues, waiting, map, timeline };
+const TABS = Object.entries(VIEWS).filter(([, view]) => view.tab !== false);
 const SETTLING = 120; // between a key in the search field and the request
-const PATIENCE = 60000;
 
-const state = { summary: null, answers: null, answered: "", failure: "", locked: false, paused: false, busy: true };
-let timer, asking;
+const state = {
+  summary: null,
+  answers: null,
+  answered: "", // the view that the answers are for
+  failure: null, // of the last request for them
+  silence: null, // of the last request for the status
+  silentSince: null, // since when the API server has not answered bayplan
+  locked: false,
+  paused: false,
+  busy: true,
+};
 
-const present = () => (Object.hasOwn(VIEWS, here().view) ? here().view : "queues");
-const token = () => sessionStorage.getItem("token");
+const present = () => (Object.hasOwn(VIEWS, here().view) ? VIEWS[here().view] : null);
+const refusal = (answers) => Object.values(answers).find((answer) => answer.status === 400);
+const watched = () => !state.locked && !state.paused;
 
-async function get(path, params, signal) {
-  const headers = token() ? { Authorization: `Bearer ${token()}` } : {};
-  const response = await fetch(`dashboard/v1/${path}${queryOf(params)}`, { headers, signal });
-  const body = await response.json().catch(() => null);
-  if (response.ok && body) return body;
-  const message = body?.message ?? `The server answered ${response.status}.`;
-  if (response.status === 404 && path === "node") return { failure: message };
-  throw Object.assign(new Error(message), { status: response.status });
+async function askView(signal) {
+  const asks = Object.entries({ summary: ["summary", {}], ...present()?.asks(here().params) });
+  return Object.fromEntries(await Promise.all(asks.map(async ([name, ask]) => [name, await get(...ask, signal)])));
 }
 
-async function refresh() {
-  clearTimeout(timer);
-  asking?.abort();
-  const own = (asking = new AbortController());
-  const signal = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE)]);
-  const view = present();
-  const asks = Object.entries({ summary: ["summary", {}], ...VIEWS[view].asks(here().params) });
-  try {
-    const answers = Object.fromEntries(await Promise.all(asks.map(async ([name, ask]) => [name, await get(...ask, signal)])));
-    if (own.signal.aborted) return;
-    Object.assign(state, { summary: answers.summary, answers, answered: view, failure: "", locked: false });
-  } catch (error) {
-    if (own.signal.aborted) return;
-    state.failure = error.status ? error.message : "bayplan does not answer.";
-    state.locked = error.status === 401 || error.status === 403;
-    if (state.locked) Object.assign(state, { summary: null, answers: null, answered: "" });
-    if (error.status === 401) state.failure = token() ? "That token was not accepted, or has expired." : "";
-  }
-  state.busy = false;
-  const moving = state.failure || state.summary?.live || (state.answered === view && VIEWS[view].unfinished?.(state.answers));
-  if (moving && !state.locked && !state.paused && !document.hidden) timer = setTimeout(refresh, INTERVAL);
+function takeView({ answer: answers, error = null }) {
+  const view = answers && !refusal(answers) ? present() : null;
+  if (view?.paging && turnedBack(...view.paging(answers))) return false;
+  Object.assign(state, { failure: error, busy: false });
+  if (answers) Object.assign(state, { summary: answers.summary, answers, answered: here().view, locked: false });
+  if (error?.status === 401 || error?.status === 403) Object.assign(state, { locked: true, summary: null, answers: null, answered: "" });
   draw();
+  return watched() && Boolean(error || state.summary.live || view?.unfinished?.(answers));
+}
+
+/** Goes to the last page that has rows, if the address is past it. */
+function turnedBack(total, size) {
+  const offset = Number(here().params.offset ?? 0);
+  if (!offset || offset < total) return false;
+  location.replace(changed({ offset: Math.max(0, Math.ceil(total / size) - 1) * size }));
+  return true;
+}
+
+function takeStatus({ answer, error = null }) {
+  if (answer && state.silence) data.start(); // its request may still hang on a leader that has been replaced
+  const news = { silence: error, silentSince: answer?.silentSince ?? null };
+  if (news.silence !== state.silence || news.silentSince !== state.silentSince) {
+    Object.assign(state, news);
+    draw();
+  }
+  return watched() && (!answer || answer.live);
+}
+
+// A large cluster's view may take long, so it is the status, which costs nothing, that must come within seconds.
+const data = poll(askView, takeView, { interval: 2000, patience: 60000 });
+const status = poll((signal) => get("status", {}, signal), takeStatus, { interval: 2000, patience: 4000 });
+
+function start() {
+  data.start();
+  status.start();
 }
 
 function pause() {
   state.paused = !state.paused;
-  clearTimeout(timer);
-  if (!state.paused) refresh();
+  for (const each of [data, status]) state.paused ? each.stop() : each.start();
   draw();
 }
 
 function signIn(given) {
   if (given) sessionStorage.setItem("token", given);
   else sessionStorage.removeItem("token");
-  refresh();
+  state.silence = null;
+  start();
 }
 
-function content(view) {
+function content() {
+  const { view, params } = here();
   if (state.locked) return signInForm(state.failure, signIn);
-  return [
-    state.failure && h("p.notice.bad", { role: "alert" }, state.failure),
-    state.summary && totals(state.summary),
-    state.answered === view ? VIEWS[view].draw(state.answers, here().params, draw) : !state.failure && h("p.empty", null, "Loading…"),
-  ];
+  if (!present()) return badAddress(`there is no view ${view}`, TABS[0][0]);
+  if (state.answered !== view) return !state.failure && h("p.empty", null, "Loading…");
+  const refused = refusal(state.answers);
+  return refused ? badAddress(refused.failure, view) : [scope(state.summary), present().draw(state.answers, params, draw)];
 }
 
 function draw() {
-  const view = present();
-  const focused = document.activeElement;
-  document.title = `${VIEWS[view].title} · bayplan`;
-  render(
-    document.getElementById("app"),
-    header(VIEWS, view, { ...state, signedIn: Boolean(token()) }, { pause, signOut: () => signIn("") }),
-    h("main", { "aria-busy": String(state.busy), "data-view": state.answered }, content(view)),
+  const alert = !state.locked && warning(state);
+  document.title = `${present()?.title ?? "Not found"} · bayplan`;
+  keepingFocus(() =>
+    render(
+      document.getElementById("app"),
+      header(TABS, here().view, { ...state, stale: Boolean(alert) }, { pause, signOut: () => signIn("") }),
+      alert,
+      h("main", { tabindex: -1, "aria-busy": String(state.busy), "data-view": state.answered, "data-stale": Boolean(alert) }, content()),
+    ),
   );
-  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true }); // it was moved
 }
 
 addEventListener("hashchange", () => {
-  clearTimeout(timer);
-  asking?.abort();
   state.busy = true;
-  timer = setTimeout(refresh, document.activeElement.id === "search" ? SETTLING : 0);
+  data.start(document.activeElement.id === "search" ? SETTLING : 0);
   draw();
 });
-document.addEventListener("visibilitychange", () => document.hidden || state.paused || state.locked || refresh());
-listen(Object.keys(VIEWS));
+document.addEventListener("visibilitychange", () => document.hidden || !watched() || start());
+listen(TABS.map(([name]) => name));
 draw();
-refresh();
+start();

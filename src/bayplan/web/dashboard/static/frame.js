@@ -1,11 +1,10 @@
-// What is around every view: the header, the cluster's totals, and asking for a token.
+// What is around every view: the header, warnings, and asking for a token.
 
+import { token } from "./api.js";
 import { h } from "./dom.js";
-import { bar } from "./parts.js";
 import { link } from "./place.js";
-import { clock, count, noun, plural, size, span } from "./words.js";
+import { clock } from "./words.js";
 
-const MOST_TOTALS = 3;
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem("theme") ?? "";
@@ -16,46 +15,44 @@ function switchTheme() {
   localStorage.setItem("theme", root.dataset.theme);
 }
 
-export function header(views, present, { summary, paused, failure, signedIn }, { pause, signOut }) {
+export function header(tabs, present, { summary, paused, stale }, { pause, signOut }) {
   const tab = ([name, view]) => h("a", { key: name, href: link(name), "aria-current": name === present && "page" }, view.title);
   const moment = summary && clock(summary.now, summary, summary.live ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
-  const state = failure ? "Stale" : !summary?.live ? "Snapshot" : paused ? "Paused" : "Live";
+  const state = stale ? "Stale" : !summary?.live ? "Snapshot" : paused ? "Paused" : "Live";
   return h(
     "header",
     null,
     h("h1", null, h("img", { src: "icon.svg", alt: "" }), "bayplan"),
-    h("nav", { "aria-label": "Views" }, Object.entries(views).map(tab)),
+    h("nav", { "aria-label": "Views" }, tabs.map(tab)),
     summary && h("span.state", { class: state.toLowerCase() }, h("b", null, state), ` ${moment}`, !summary.live && " UTC"),
     summary?.live && h("button", { key: "pause", id: "pause", onclick: pause }, paused ? "Resume" : "Pause"),
     h("button", { key: "theme", id: "theme", onclick: switchTheme }, "Theme"),
-    h("button", { key: "keys", onclick: () => document.getElementById("keys").showModal() }, "Keys"),
-    signedIn && h("button", { key: "out", onclick: signOut }, "Sign out"),
+    h("button", { key: "keys", id: "help", onclick: () => document.getElementById("keys").showModal() }, "Keys"),
+    token() && h("button", { key: "out", onclick: signOut }, "Sign out"),
   );
 }
 
-export function totals(summary) {
-  const tile = (title, figure, ...more) => h("div.card", { key: title }, h("dt", null, title), h("dd", null, h("b", null, figure), " ", more));
-  const resource = ([name, { size: whole, used, held = 0 }]) => {
-    const text = `${size(name, used)} of ${size(name, whole)}${held ? `, ${size(name, held)} reserved` : ""}`;
-    return tile(noun(name), `${Math.round((100 * used) / whole)}%`, h("span.dim", null, text), bar(whole, [["used", used], ["held", held]], text));
-  };
-  const note = (text) => text && h("span.dim", null, text);
-  const { namespaces, waiting, cordoned, holds } = summary;
-  const shown = namespaces?.length ? `the ${namespaces.length === 1 ? "namespace" : "namespaces"} ${namespaces.join(", ")}` : "no namespace";
-  return [
-    h(
-      "dl.totals",
-      null,
-      Object.entries(summary.resources).slice(0, MOST_TOTALS).map(resource),
-      tile("Nodes", count(summary.nodes), note([cordoned && `${count(cordoned)} cordoned`, holds && plural(holds, "reservation")].filter(Boolean).join(", "))),
-      tile("Running", count(summary.running)),
-      tile("Waiting", count(waiting), note(waiting > 0 && `longest ${span(summary.longestWaitSeconds)}`)),
-    ),
-    namespaces && h("p.notice", null, `You see ${shown}. Other work counts only in the totals.`),
-  ];
+/** Why what is shown may be out of date, if it may. */
+export function warning({ failure, silence, silentSince, summary }) {
+  const time = (moment) => clock(moment, summary ?? { live: true }, { timeStyle: "medium" });
+  const alert = (text, since) => h("p.warning", { role: "alert" }, h("b", null, text), since && ` This is how things were at ${time(since)}.`);
+  const error = silence ?? failure;
+  if (!error) return silentSince && alert("The API server does not answer bayplan.", silentSince);
+  const silent = token() ? "bayplan does not answer, or cannot have your token checked." : "bayplan does not answer.";
+  return alert(error.status ? `No update: ${error.message}.` : silent, summary?.live && summary.now);
 }
 
-export function signInForm(message, signIn) {
+export function scope({ namespaces }) {
+  const shown = namespaces?.length ? `the ${namespaces.length === 1 ? "namespace" : "namespaces"} ${namespaces.join(", ")}` : "no namespace";
+  return namespaces && h("p.notice", null, `You see ${shown}. Other work counts only in the totals.`);
+}
+
+export const badAddress = (message, view) =>
+  h("p.card.empty", { role: "alert" }, `This address cannot be shown: ${message}. `, h("a", { href: link(view), "data-stop": true }, "Start again"));
+
+export function signInForm(failure, signIn) {
+  const refused = token() && "That token was not accepted, or has expired.";
+  const message = failure.status === 401 ? refused : failure.status ? failure.message : "bayplan does not answer.";
   const onsubmit = (event) => {
     event.preventDefault();
     signIn(document.getElementById("token").value.trim());

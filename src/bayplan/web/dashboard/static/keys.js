@@ -27,10 +27,25 @@ function move([across, down]) {
   else step(across + down);
 }
 
-function escape() {
+/** If drawing takes the focused element away, the focus goes to the open node, or else to the nearest stop that is left. */
+export function keepingFocus(draw) {
+  const focused = document.activeElement;
+  const inView = focused.matches("main *");
+  const before = inView ? stops() : [];
+  const open = before.filter((stop) => stop.hasAttribute("aria-current"));
+  const follows = (stop) => focused.compareDocumentPosition(stop) & Node.DOCUMENT_POSITION_FOLLOWING;
+  const heirs = [...open, ...before.filter(follows), ...before.filter((stop) => !follows(stop)).reverse()];
+  draw();
+  if (focused === document.activeElement || !(inView || focused.isConnected)) return;
+  const heir = [focused, ...heirs].find((each) => each.isConnected) ?? stops()[0] ?? document.querySelector("main");
+  heir.focus({ preventScroll: true });
+}
+
+function escape(tabs) {
   const { view, params } = here();
   if (params.node) go({ node: "", offset: params.offset });
-  else location.hash = link(view);
+  else if (tabs.includes(view)) location.hash = link(view);
+  else history.back();
 }
 
 export function listen(views) {
@@ -43,7 +58,7 @@ export function listen(views) {
     t: () => element("theme").click(),
     j: () => step(1),
     k: () => step(-1),
-    Escape: escape,
+    Escape: () => escape(views),
     ...Object.fromEntries(views.map((view, index) => [index + 1, () => (location.hash = link(view))])),
   };
   addEventListener("keydown", (event) => {

@@ -2,52 +2,57 @@
 
 import { bookingList } from "./bookings.js";
 import { h } from "./dom.js";
-import { nodePanel, units } from "./node.js";
-import { ELSEWHERE, choice, empty, legend, pager, search } from "./parts.js";
+import { cause, causeTag, nodePanel, units } from "./node.js";
+import { ELSEWHERE, choice, empty, filter, jobLink, legend, pager, search } from "./parts.js";
 import { changed, link } from "./place.js";
+import { totals } from "./totals.js";
 import { count, noun, percent, plural, relative, size } from "./words.js";
 
 const PAGE = 10000;
 const MOST_MACHINES = 128; // as many as the API gives NUMA nodes for
+const MOST_HOLDS = 6;
+const FILTERS = { domain: "In", job: "Nodes of", reservation: "Reservation", model: "Model", reason: "Reason" };
 
 export const map = {
   title: "Map",
-  asks: ({ resource, domain, job, reservation, search, offset, node }) => ({
-    page: ["nodes", { resource, domain, job, reservation, search, offset, limit: PAGE }],
+  asks: ({ resource, domain, job, reservation, model, reason, search, offset, node }) => ({
+    page: ["nodes", { resource, domain, job, reservation, model, reason, search, offset, limit: PAGE }],
     ...(node && { node: ["node", { name: node }] }),
   }),
-  draw({ page, node }, params) {
+  paging: ({ page }) => [page.total, PAGE],
+  draw({ summary, page, node }, params) {
     const close = page.domains.reduce((sum, domain) => sum + domain.nodes.length, 0) <= MOST_MACHINES;
-    const filter = (name, text) =>
-      params[name] && h("a.chip", { key: name, href: changed({ [name]: "" }), title: "Clear" }, `${text} ${params[name]} ✕`);
     const blocks = [...Map.groupBy(page.domains, (domain) => domain.path.slice(0, -1).join("/"))];
     return [
+      totals(summary),
       h(
         "div.tools",
         null,
         search(params, "Search nodes, racks"),
         choice("Show", "resource", page.resource, page.resources.map((name) => [name, noun(name)])),
-        filter("domain", "In"),
-        filter("job", "Nodes of"),
-        filter("reservation", "Reservation"),
-        legend(["used", "In use"], ["held", "Free, and reserved"], ["free", "Free"], ["promised", "Reserved for a job"], ["booked", "Reserved by date"], ["off", "Cordoned"]),
+        Object.entries(FILTERS).map(([name, text]) => filter(params, name, text)),
+        legend(["used", "In use"], ["held", "Free, and reserved"], ["free", "Free"], ["promised", "Reserved for a job"], ["booked", "Reserved by date"], ["off", "Out of use"]),
         pager(params, page.total, PAGE),
       ),
       bookingList(page.reservations, page.now),
-      page.holds.length > 0 && h("ul.holds", { "aria-label": "Reservations" }, page.holds.map((each) => reservation(each, page))),
+      holds(page),
       h(
         "div.split",
         null,
-        h("div.floor", null, blocks.map((each) => block(each, page, params, close)), !page.total && empty("No nodes to show.")),
+        h("div.floor", null, blocks.map((each) => block(each, page, params, close)), !page.total && empty(summary.nodes ? "No node matches." : "There are no nodes.")),
         node && nodePanel(node),
       ),
     ];
   },
 };
 
-function reservation({ job, nodes, start }, page) {
-  const name = job ? h("a", { href: link("map", { job }) }, job) : `work in ${ELSEWHERE}`;
-  return h("li", null, `${plural(nodes, "node")} reserved for `, name, `, ready ${relative(start, page.now)}`);
+function holds({ holds: all, now }) {
+  const entry = ({ job, nodes, start }) => {
+    const which = job ? h("a", { href: link("map", { job }) }, plural(nodes, "node")) : plural(nodes, "node");
+    return h("li", null, which, " reserved for ", job ? jobLink(job) : `work in ${ELSEWHERE}`, `, ready ${relative(start, now)}`);
+  };
+  const list = all.length > 0 && h("ul.holds", { "aria-label": "Reservations" }, all.map(entry));
+  return all.length > MOST_HOLDS ? h("details.all-holds", null, h("summary", null, `Nodes are reserved for ${count(all.length)} waiting jobs`), list) : list;
 }
 
 function block([path, domains], page, params, close) {
@@ -62,8 +67,9 @@ function block([path, domains], page, params, close) {
 }
 
 function load(nodes, resource) {
-  const sum = (part) => size(resource, nodes.reduce((total, node) => total + node[part], 0));
-  return `${sum("used")} / ${sum("size")} ${noun(resource)}`;
+  const sum = (part) => nodes.reduce((total, node) => total + (node[part] ?? 0), 0);
+  const [used, whole, unusable] = ["used", "size", "unusable"].map((part) => size(resource, sum(part)));
+  return `${used} of ${whole} ${noun(resource)} in use${sum("unusable") ? `, ${unusable} out of use` : ""}`;
 }
 
 function rack({ path, nodes }, page, params, close) {
@@ -89,12 +95,13 @@ function rack({ path, nodes }, page, params, close) {
 function opener(node, resource, params) {
   const say = (amount) => size(resource, amount);
   const facts = [`${say(node.used)} of ${say(node.size)} ${noun(resource)} in use`, node.held && `${say(node.held)} reserved`];
-  const label = `${node.name}: ${[...facts, node.reservation && `in Reservation ${node.reservation}`, node.cordoned && "cordoned"].filter(Boolean).join(", ")}`;
-  const marks = [node.promised && "promised", node.reservation && "booked", node.cordoned && "off", !node.size && "lacks"];
+  const label = `${node.name}: ${[...facts, node.reservation && `in Reservation ${node.reservation}`, node.reason && cause(node.reason).toLowerCase()].filter(Boolean).join(", ")}`;
+  const marks = [node.promised && "promised", node.reservation && "booked", node.closed && "off", !node.size && "lacks"];
   return {
     key: node.name,
     href: link("map", { ...params, node: node.name }),
     class: marks.filter(Boolean).join(" "),
+    onclick: (event) => event.currentTarget.scrollIntoView({ block: "nearest" }), // clear of the panel, on a phone
     title: label,
     "aria-label": label,
     "aria-current": params.node === node.name && "true",
@@ -102,17 +109,19 @@ function opener(node, resource, params) {
 }
 
 function square(node, resource, params, stop) {
-  const style = { "--used": percent(node.used, node.size), "--held": percent(node.used + (node.held ?? 0), node.size) };
+  const style = { "--used": percent(node.used, node.size), "--held": percent(node.used + (node.held ?? 0), node.size), "--free": percent(node.size - (node.unusable ?? 0), node.size) };
   return h("a.square", { ...opener(node, resource, params), style, tabindex: -1, "data-stop": stop });
 }
 
 function machine(node, resource, params) {
   const zones = (node.numa ?? []).filter((zone) => zone.resources[resource]);
-  let held = node.held ?? 0; // which NUMA node the reserving job will get is not settled, so the first free ones are marked
+  const left = { held: node.held ?? 0, unusable: node.unusable ?? 0 }; // these belong to no NUMA node, so the first free ones are marked
   const zone = ({ id, resources: { [resource]: stock } }) => {
-    const here = Math.min(held, stock.size - stock.used);
-    held -= here;
-    return h("span.zone", null, units(resource, { ...stock, held: here }), h("small", null, `NUMA ${id}`));
+    const held = Math.min(left.held, stock.size - stock.used);
+    const unusable = Math.min(left.unusable, stock.size - stock.used - held);
+    left.held -= held;
+    left.unusable -= unusable;
+    return h("span.zone", null, units(resource, { ...stock, held, unusable }), h("small", null, `NUMA ${id}`));
   };
   const aligned = zones.length > 0 && zones.reduce((sum, each) => sum + each.resources[resource].used, 0) >= node.used;
   return h(
@@ -120,5 +129,6 @@ function machine(node, resource, params) {
     { ...opener(node, resource, params), "data-stop": true },
     h("span.figures", null, h("b", null, node.name), h("span.dim", null, `${size(resource, node.used)}/${size(resource, node.size)}`)),
     h("span.zones", null, aligned ? zones.map(zone) : h("span.zone", null, units(resource, node))),
+    node.reason && causeTag(node.reason),
   );
 }

@@ -2,17 +2,26 @@
 
 import { bookingList } from "./bookings.js";
 import { h } from "./dom.js";
-import { bar } from "./parts.js";
+import { bar, jobLink } from "./parts.js";
 import { changed, here, link } from "./place.js";
 import { byScarcity, noun, plural, relative, requests, size } from "./words.js";
 
 const MOST_PIPS = 16;
+const CAUSES = { NotReady: "Not ready", Taint: "Tainted", NoFlavor: "No flavor", NodesReserved: "Reserved", ReservedLater: "Reserved later", RoomHeld: "Reserved" };
+const COLOURS = { NoFlavor: "", NodesReserved: "quota", ReservedLater: "quota", RoomHeld: "held", Stranded: "held" };
+
+/** A reason code of `bayplan nodes`, in words. */
+export const cause = (code) => CAUSES[code] ?? code;
+export const causeTag = (code) => h("span.tag", { class: COLOURS[code] ?? "bad" }, cause(code));
+/** Its message, unless the tag says as much. */
+export const detail = ({ code, message }) => !["NotReady", "Cordoned"].includes(code) && message;
 
 /** A mark for each device where they can be counted at a glance, and otherwise a bar. */
-export function units(resource, { size: whole, used, held = 0 }) {
+export function units(resource, { size: whole, used, held = 0, unusable = 0 }) {
   const label = `${size(resource, used)} of ${size(resource, whole)} ${noun(resource)} in use`;
-  if (!resource.includes("/") || !whole || whole > MOST_PIPS) return bar(whole, [["used", used], ["held", held]], label);
-  const pip = (_, index) => h("i", { key: index, class: index < used ? "used" : index < used + held ? "held" : "free" });
+  if (!resource.includes("/") || !whole || whole > MOST_PIPS) return bar(whole, [["used", used], ["held", held], ["off", unusable]], label);
+  const state = (index) => (index < used ? "used" : index < used + held ? "held" : index < whole - unusable ? "free" : "off");
+  const pip = (_, index) => h("i", { key: index, class: state(index) });
   return h("span.pips", { role: "img", "aria-label": label }, Array.from({ length: whole }, pip));
 }
 
@@ -24,9 +33,9 @@ export function nodePanel(node) {
     "aside.card",
     { "aria-label": `Node ${node.name}` },
     h("h2", null, node.name, close),
-    h("p.dim", null, node.domain.join(" / ")),
-    node.cordoned && h("span.tag.bad", null, "cordoned"),
-    node.taints.map((taint) => h("span.tag", null, taint)),
+    h("p.dim", null, [node.domain.join(" / "), node.model].filter(Boolean).join(" · ")),
+    node.reasons.map((reason) => h("p.cause", null, causeTag(reason.code), detail(reason))),
+    node.taints.map((taint) => h("span.tag", { title: "Taint" }, taint)),
     bookingList(node.reservations, node.now),
     stocks(node.resources),
     h("h3", null, "NUMA nodes", node.policy && h("span.dim", null, ` · policy ${node.policy}`)),
@@ -52,8 +61,8 @@ function occupant({ job, state, pods, requests: asked, numa, until }, node) {
     "li",
     null,
     h("span.tag", { class: state }, state === "held" ? "reserved" : state),
-    job ? h("a", { href: link("map", { job, node: node.name }) }, job) : "other pods",
+    job ? jobLink(job) : "other pods",
     h("small", null, requests(asked)),
-    h("small", null, facts.filter(Boolean).join(" · ")),
+    h("small", null, facts.filter(Boolean).join(" · "), job && [" · ", h("a", { href: link("map", { job, node: node.name }) }, "all its nodes")]),
   );
 }

@@ -1,7 +1,7 @@
 // What the views share.
 
 import { h } from "./dom.js";
-import { changed, go } from "./place.js";
+import { changed, go, link } from "./place.js";
 import { count, percent } from "./words.js";
 
 export const ELSEWHERE = "another namespace";
@@ -32,11 +32,15 @@ export function choice(label, name, value, options) {
   return h("label", { key: name }, label, h("select", { value, onchange }, items));
 }
 
+/** A filter that a link has set, with the means to clear it. */
+export const filter = (params, name, text) =>
+  params[name] && h("a.chip", { key: name, href: changed({ [name]: "" }), title: "Clear" }, `${text} ${params[name]} ✕`);
+
 export const queueChoice = (params, queues) =>
   choice("Queue", "queue", params.queue ?? "", [["", "All"], ...queues.map((name) => [name, name])]);
 
 export function pager(params, total, size, words = ["Previous", "Next"]) {
-  const offset = Number(params.offset ?? 0);
+  const offset = Number(params.offset) || 0;
   if (total <= size && !offset) return null;
   const step = (id, text, to, possible) =>
     h("button", { key: id, id, "aria-disabled": String(!possible), onclick: () => possible && go({ offset: to }) }, text);
@@ -57,3 +61,9 @@ export function table(kind, headings, rows) {
 
 export const empty = (text) => h("p.card.empty", null, text);
 export const jobName = (namespace, name) => [h("span.dim", null, `${namespace}/`), h("b", null, name)];
+
+/** To the page of a job, given as namespace/name. */
+export function jobLink(job, kind) {
+  const [namespace, name] = job.split(/\/(.*)/s);
+  return h("a.job", { href: link("job", { job, kind }) }, jobName(namespace, name));
+}

@@ -2,7 +2,7 @@
 
 export function here() {
   const [view, query] = location.hash.slice(1).split(/\?(.*)/s);
-  return { view: view || "queues", params: Object.fromEntries(new URLSearchParams(query)) };
+  return { view: view || "overview", params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
 export function queryOf(params) {

@@ -12,6 +12,7 @@ const identity = (row) => `${row.kind} ${row.namespace}/${row.name}`;
 export const queues = {
   title: "Queues",
   asks: ({ search, offset }) => ({ page: ["queues", { search, offset, limit: PAGE }] }),
+  paging: ({ page }) => [page.total, PAGE],
   draw({ page }, params, redraw) {
     const names = page.items.flatMap((row) => row.resources.map((each) => each.resource));
     const resources = [...new Set(names)].sort(byScarcity);
@@ -22,10 +23,10 @@ export const queues = {
         "div.tools",
         null,
         search(params, "Search queues"),
-        legend(["used", "Own quota in use"], ["borrowed", "Borrowed"], ["free", "Unused quota"]),
+        legend(["used", "Own quota in use"], ["borrowed", "Borrowed"], ["lent", "Lent to others"], ["free", "Unused quota"]),
         pager(params, page.total, PAGE),
       ),
-      rows.length ? table("queues", [...headings, ...resources.map(noun)], rows) : empty("No queues to show."),
+      rows.length ? table("queues", [...headings, ...resources.map(noun)], rows) : empty(params.search?.trim() ? "No queue matches." : "No queues to show."),
       page.unqueued.length > 0 &&
         table("unqueued", ["Outside any queue", ["Pods", "number"], "Requests"], h("tbody", null, page.unqueued.map(unqueuedRow))),
     ];
@@ -58,22 +59,22 @@ function queueRows(row, parent, resources, redraw) {
   const rowspan = Math.max(1, flavors.length);
   const checking = row.reserving - row.admitted;
   const lead = [
-    h("th", { scope: "row", rowspan, style: { "--depth": row.depth } }, title(row, parent, redraw)),
-    h("td.number", { rowspan, class: row.pending ? "waits" : "dim" }, count(row.pending)),
+    h("th", { scope: "row", rowspan }, title(row, parent, redraw)),
+    h("td.number", { rowspan, "data-label": "Waiting", class: row.pending ? "waits" : "dim" }, count(row.pending)),
     h(
       "td.number",
-      { rowspan, class: !row.admitted && "dim" },
+      { rowspan, "data-label": "Running", class: !row.admitted && "dim" },
       count(row.admitted),
       checking > 0 && h("small", null, `${count(checking)} in checks`),
     ),
-    h("td.number", { rowspan, title: "What it borrows, as a part of what could be lent, by weight" }, share(row)),
+    h("td.number", { rowspan, "data-label": "Share", title: "What it borrows, as a part of what could be lent, by weight" }, share(row)),
   ];
   const lines = (flavors.length ? flavors : [null]).map((flavor, index) => {
     const find = (resource) => row.resources.find((each) => each.flavor === flavor && each.resource === resource);
-    const cells = resources.map((resource) => h("td.quota", null, allowance(find(resource))));
+    const cells = resources.map((resource) => h("td.quota", { "data-label": noun(resource) }, allowance(find(resource))));
     return h("tr", null, !index && lead, h("td.flavor", null, flavor), cells);
   });
-  return h("tbody", { key: identity(row), class: row.kind }, lines);
+  return h("tbody", { key: identity(row), class: row.kind, style: { "--depth": row.depth } }, lines);
 }
 
 function title(row, parent, redraw) {
@@ -82,12 +83,12 @@ function title(row, parent, redraw) {
     if (!folded.delete(key)) folded.add(key);
     redraw();
   };
-  // A front end's queue is named by its path, and only the root says whose tree it is.
+  // A front end's queue may be named by its path, and only the root says whose tree it is.
   const byPath = !["Cohort", "ClusterQueue", "LocalQueue"].includes(row.kind);
-  const name = byPath ? row.name.split(".").at(-1) : row.name;
+  const name = byPath && row.name.startsWith(`${row.parent}.`) ? row.name.slice(row.parent.length + 1) : row.name;
   const text = [row.namespace && h("span.dim", null, `${row.namespace}/`), name];
   const isLeaf = row.kind === "ClusterQueue" || (byPath && !parent);
-  const target = row.namespace ? { queue: row.parent, search: `${row.namespace}/` } : isLeaf && { queue: row.name };
+  const target = row.namespace ? { localQueue: `${row.namespace}/${row.name}` } : isLeaf && { queue: row.name };
   const fold = { "aria-expanded": String(!folded.has(key)), "aria-label": `Queues under ${row.name}`, onclick };
   return h(
     "div.branch",
@@ -110,10 +111,10 @@ function share({ weightedShare }) {
 
 function allowance(each) {
   if (!each) return null;
-  const [quota, used, borrowed] = [each.quota, each.used, each.borrowed].map(quantity);
+  const [quota, used, borrowed, lent, own] = [each.quota, each.used, each.borrowed, each.lent ?? "0", each.lentWithin ?? "0"].map(quantity);
   const say = (amount) => size(each.resource, amount);
   const limit = (verb, text) => text != null && `may ${verb} ${say(quantity(text))}`;
-  const facts = [`${say(used)} used of ${say(quota)}`, borrowed && `${say(borrowed)} borrowed`];
+  const facts = [`${say(used)} used of ${say(quota)}`, borrowed && `${say(borrowed)} borrowed`, lent && `${say(lent)} lent`];
   const label = [...facts, limit("borrow", each.borrowingLimit), limit("lend", each.lendingLimit)].filter(Boolean);
   const most = !each.flavor && each.borrowingLimit != null && `, max ${say(quota + quantity(each.borrowingLimit))}`;
   return [
@@ -121,8 +122,10 @@ function allowance(each) {
       "span.figures",
       null,
       h("span", null, say(used), h("span.dim", null, ` / ${say(quota)}`, most)),
-      borrowed > 0 && h("span.over", null, `+${say(borrowed)}`),
+      borrowed > 0 && h("span.over", null, `${say(borrowed)} borrowed`),
+      lent > 0 && h("span.lent", null, `${say(lent)} lent`),
     ),
-    bar(Math.max(quota, used), [["used", used - borrowed], ["borrowed", borrowed]], label.join(", ")),
+    bar(Math.max(quota, used), [["used", used - borrowed], ["borrowed", borrowed], ["lent", lent]], label.join(", ")),
+    own > 0 && h("small.lent", null, `lends ${say(own)} of its own to its queues`),
   ];
 }

@@ -1,0 +1,49 @@
+// The cluster's totals: the GPUs of each model that a job could have now, and the load on the other resources.
+
+import { h } from "./dom.js";
+import { bar } from "./parts.js";
+import { link } from "./place.js";
+import { count, isGpu, noun, plural, size } from "./words.js";
+
+const MOST_RESOURCES = 2;
+const PARTS = { used: "in use", held: "reserved", off: "out of use" };
+
+function tile({ key, title, figure, note, whole, amounts, say, footnote }) {
+  const facts = Object.keys(PARTS).filter((kind) => amounts[kind] || kind === "used").map((kind) => [kind, `${say(amounts[kind])} ${PARTS[kind]}`]);
+  return h(
+    "div.card.tile",
+    { key },
+    h("dt", null, title),
+    h(
+      "dd",
+      null,
+      h("p", null, figure, " ", h("span.dim", null, note)),
+      bar(whole, Object.entries(amounts), facts.map(([, text]) => text).join(", ")),
+      h("ul.legend", null, facts.map(([kind, text]) => h("li", null, h(`i.${kind}`), text))),
+      footnote && h("small", null, footnote),
+    ),
+  );
+}
+
+const modelTile = ({ model, gpus, freeGpus, availableGpus, reservedGpus, mostOnOneNode }) =>
+  tile({
+    key: `model ${model}`,
+    title: h("a", { href: link("map", { model }) }, model),
+    figure: h("b", { class: availableGpus > 0 && "usable" }, count(availableGpus)),
+    note: `of ${plural(gpus, "GPU")} usable now`,
+    whole: gpus,
+    amounts: { used: gpus - freeGpus, held: reservedGpus, off: Math.round(1000 * (freeGpus - availableGpus - reservedGpus)) / 1000 },
+    say: count,
+    footnote: mostOnOneNode < availableGpus && `At most ${count(mostOnOneNode)} usable on one node`,
+  });
+
+function resourceTile([name, { size: whole, used, held = 0, unusable = 0 }]) {
+  const say = (amount) => size(name, amount);
+  const figure = h("b", null, say(Math.max(0, whole - used - held - unusable)));
+  return tile({ key: name, title: noun(name), figure, note: `of ${say(whole)} usable now`, whole, amounts: { used, held, off: unusable }, say });
+}
+
+export function totals({ models, resources }) {
+  const others = Object.entries(resources).filter(([name]) => !isGpu(name)).slice(0, MOST_RESOURCES);
+  return h("dl.totals", null, models.map(modelTile), others.map(resourceTile));
+}
