@@ -1,6 +1,6 @@
 import pytest
 
-from bayplan.migrate.kueue.handback import mismatch
+from bayplan.migrate.kueue.handback import in_whole_units, mismatch
 
 A1, A2, B = ({"name": name, "value": value} for name, value in (("A", "1"), ("A", "2"), ("B", "1")))
 AT_LEAST_2 = {"annotations": {"kueue.x-k8s.io/job-min-parallelism": "2"}}
@@ -38,3 +38,14 @@ CASES = {
 @pytest.mark.parametrize(("running", "stored", "difference"), CASES.values(), ids=CASES)
 def test_kueues_rule_for_keeping_a_running_job(running, stored, difference):
     assert mismatch(running, stored) == difference
+
+
+@pytest.mark.parametrize(
+    ("count", "charged", "raised"), [(3, "750m", "3"), (4, "1", "4"), (2, "3", "4"), (2, "4", None)]
+)
+def test_shares_of_cards_are_rounded_up_to_whole_gpus_for_each_pod(count, charged, raised):
+    def admitted(gpus):
+        grant = {"count": count, "resourceUsage": {"cpu": f"{100 * count}m", "nvidia.com/gpu": gpus}}
+        return {"status": {"admission": {"podSetAssignments": [grant]}}}
+
+    assert in_whole_units(admitted(charged)) == (raised and admitted(raised))

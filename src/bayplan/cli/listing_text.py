@@ -7,7 +7,7 @@ from bayplan.cli.terminal import plain
 from bayplan.controllers.explain.answers import decisive
 from bayplan.controllers.explain.row_types import Allowance, JobRow, ModelRow, NodeRow, QueueRow, UnqueuedRow
 from bayplan.model.clock import SECOND
-from bayplan.model.quantity import CPU, LARGEST, MEMORY, amount
+from bayplan.model.quantity import CPU, LARGEST, MEMORY, amount, quota_amount
 from bayplan.objects.words import amount_of, quantity, roughly
 
 _QUEUES = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED", "LENT")
@@ -25,7 +25,7 @@ def show_queues(rows: Sequence[QueueRow], unqueued: Sequence[UnqueuedRow]) -> No
             if not row.active:
                 print(plain(f"{row.kind} {_name(row)} is inactive. {row.message}"))
             for each in row.resources:
-                if lent := amount(each.resource, each.lent_within or "0"):
+                if lent := quota_amount(each.resource, each.lent_within or "0"):
                     what = f"{amount_of(each.resource, lent)} of flavor {each.flavor}"
                     print(plain(f"Cohort {row.name} lends {what} from its own quota to the queues under it."))
     if unqueued:
@@ -82,7 +82,7 @@ def _lines(row: QueueRow) -> Iterator[tuple[str, ...]]:
 
 def _amounts(each: Allowance) -> tuple[str, ...]:
     texts = each.used, each.quota, each.borrowed, each.lent
-    figures = (quantity(each.resource, amount(each.resource, text)) if text else "" for text in texts)
+    figures = (quantity(each.resource, quota_amount(each.resource, text)) if text else "" for text in texts)
     return (each.flavor, each.resource, *figures)
 
 

@@ -110,7 +110,8 @@ class Controller:
         if self.intake.claims_changed:
             self.intake.claims_changed = False
             for job in self.registry.jobs.values():
-                if job.built and not job.run and any(pod.devices for pod in job.built.templates):
+                built = None if job.run else job.built
+                if built and (built.flavors is not None or any(pod.devices for pod in built.templates)):
                     job.reread()
         if namespaces := self.intake.changed_namespaces:
             self.intake.changed_namespaces = set()

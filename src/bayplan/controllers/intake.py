@@ -221,8 +221,10 @@ class Intake:
         elif kind is kinds.NODE:
             before = context.view.nodes.get(key)
             engine.remove_node(key) if value is None else engine.set_node(value)
-            if context.view.nodes.get(key) != before:
+            if (after := context.view.nodes.get(key)) != before:
                 self.bookings.cluster_changed()
+                if not (before and after and before.labels == after.labels):
+                    self.claims_changed |= bool(context.view.cards(key))  # a flavor may have gained a smaller card
         elif kind is kinds.RESERVATION:
             self.bookings.put(key, value)
         elif kind is RUN_TIMES:

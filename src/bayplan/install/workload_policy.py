@@ -15,7 +15,7 @@ from bayplan.objects import kinds
 from bayplan.objects.meta import Json
 from bayplan.objects.strict import SUBDOMAIN
 
-_POLICY = f"{NAME}-workloads"
+WORKLOAD_POLICY = f"{NAME}-workloads"
 
 _WORD = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = json.dumps(f"^({SUBDOMAIN}/)?{_WORD}$")
@@ -187,4 +187,4 @@ def workload_policy(namespace: str) -> list[Json]:
     matters = f"{is_account(namespace, NAME, '!=')} && !has(object.metadata.deletionTimestamp)"
     rules = _FOR_ALL | {message: f"variables.byScheduler || ({test})" for message, test in _FOR_OTHERS.items()}
     variables = [{"name": name, "expression": value} for name, value in _VARIABLES.items()]
-    return policy(_POLICY, match, {"matters": matters}, rules.items(), variables=variables)
+    return policy(WORKLOAD_POLICY, match, {"matters": matters}, rules.items(), variables=variables)

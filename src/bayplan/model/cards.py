@@ -1,10 +1,16 @@
 """GPU cards and the shares that pods hold of them, from any plugin. A share is in thousandths of a card."""
 
+import re
 from collections.abc import Hashable, Iterable
 
 from msgspec import Struct
 
+from bayplan.model.quantity import Amount, from_thousandths, is_gpu
+
 WHOLE = 1000
+
+_MIG = re.compile(r"nvidia\.com/mig-(\d)g\.")
+_MIG_SLICES = 7  # of compute, on all MIG cards but the smallest
 
 
 class CardHolder(Struct, frozen=True, gc=False):
@@ -44,3 +50,15 @@ def card_share(parts: Iterable[tuple[int, int]]) -> int:
     It is rounded down, so that three thirds are not more than a card, but never to nothing.
     """
     return max((max(1, WHOLE * taken // size) for taken, size in parts if taken and size), default=0)
+
+
+def gpus_in(amounts: Iterable[tuple[str, Amount]]) -> Amount:
+    """How many GPUs some resources come to. A device plugin's MIG instance counts by its compute slices."""
+    gpus: Amount = 0
+    slices: Amount = 0
+    for resource, amount in amounts:
+        if is_gpu(resource):
+            gpus += amount
+        elif "/mig-" in resource and (found := _MIG.match(resource)):
+            slices += int(found[1]) * amount
+    return gpus + from_thousandths(slices * WHOLE // _MIG_SLICES) if slices else gpus

@@ -8,7 +8,7 @@ from msgspec import Struct
 from bayplan.model.bounds import QueueBounds
 from bayplan.model.clock import Millis
 from bayplan.model.node import Taint, Toleration
-from bayplan.model.quantity import Amounts
+from bayplan.model.quantity import Amount, Amounts
 from bayplan.model.selectors import NOTHING, Labels, Selector
 
 FlavorResource: TypeAlias = tuple[str, str]
@@ -38,9 +38,9 @@ class Flavor(Struct, frozen=True):
 
 
 class Quota(Struct, frozen=True):
-    nominal: int
-    borrowing_limit: int | None = None
-    lending_limit: int | None = None
+    nominal: Amount
+    borrowing_limit: Amount | None = None
+    lending_limit: Amount | None = None
 
 
 class ResourceGroup(Struct, frozen=True):

@@ -1,8 +1,11 @@
 """Why something waits, as data. `controllers/explain/wording.py` makes the sentences."""
 
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
+
+from bayplan.model.quantity import Amount, from_thousandths
 
 EMPTY_POOL = "EmptyPool"
 
@@ -117,3 +120,17 @@ class Refusal(Struct, frozen=True):
     recorded: str = ""  # its sentence, where it was read back from a status and the numbers are gone
     moot: bool = False  # lifting it would not help, so it has no remedy
     preemptible: bool = False  # it comes from other work, so that work ending or being evicted could lift it
+    thousandths: bool = False  # `needed` and `available` are in thousandths, as quota for shares of cards is
+
+    @property
+    def amounts(self) -> tuple[Amount, Amount]:
+        """`needed` and `available`, where those are amounts of the resource `subject`."""
+        if self.thousandths:
+            return from_thousandths(self.needed), from_thousandths(self.available)
+        return self.needed, self.available
+
+
+def quota_refusal(code: Code, resource: str, needed: Amount, available: Amount = 0, **more: Any) -> Refusal:
+    if needed.denominator == available.denominator == 1:
+        return Refusal(code, resource, int(needed), int(available), **more)
+    return Refusal(code, resource, int(needed * 1000), int(available * 1000), thousandths=True, **more)

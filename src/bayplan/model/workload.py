@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import Amounts
+from bayplan.model.quantity import PODS, Amount, Amounts, Charge, per_pod
 from bayplan.model.queues import FlavorResource
 from bayplan.model.selectors import Selector
 
 Rank: TypeAlias = tuple[int, Millis, int, str]
 """A workload's sort key in its queue. The lowest goes first."""
 
-Usage: TypeAlias = dict[FlavorResource, int]
+Usage: TypeAlias = dict[FlavorResource, Amount]
 
 _PAST_ALL_PRIORITIES = 2**64
 
@@ -25,14 +25,19 @@ class PodSet(Struct, frozen=True, gc=False):
     pod: Pod
     count: int = 1
     minimum: int = 1  # below `count` where the set may be admitted smaller
-    charge: Amounts = ()  # quota per pod, which follows the template even where real pods turn out larger
+    charge: Charge = ()  # quota per pod, which follows the template even where real pods turn out larger
     most: int | None = None  # the most pods that its operator will have at once, where quota is charged for more
     apart: frozenset[int] = frozenset()  # the pod sets that never have pods while this one has, so they can share nodes
+    flavor_charges: tuple[tuple[str, Charge], ...] = ()  # in place of `charge`, in flavors whose cards are smaller
 
     @property
     def terms(self) -> Hashable:
         """Every field that decides the pod set's admission, except its pod."""
-        return self.count, self.minimum, self.charge, self.most, self.apart
+        return self.count, self.minimum, self.charge, self.most, self.apart, self.flavor_charges
+
+    def charge_in(self, flavor: str, resource: str) -> Amount:
+        """What one pod costs of a resource in that flavor."""
+        return 1 if resource == PODS else dict(dict(self.flavor_charges).get(flavor, self.charge)).get(resource, 0)
 
     def on_nodes(self, count: int) -> int:
         """How many of the pods that it is charged for need a node."""
@@ -120,7 +125,7 @@ class PodSetAssignment(Struct, frozen=True, gc=False):
 
     count: int
     flavors: dict[str, str] = {}  # by resource
-    amounts: dict[str, int] = {}  # by resource, for all `count` pods
+    amounts: dict[str, Amount] = {}  # by resource, for all `count` pods
     nodes: tuple[str, ...] = ()  # one per pod
 
 
@@ -136,14 +141,14 @@ class Admission(Struct, frozen=True, gc=False):
             for resource, flavor in grant.flavors.items():
                 amount = grant.amounts.get(resource, 0)
                 if counts is not None and counts[index] < grant.count:
-                    amount = amount // grant.count * counts[index]
+                    amount = per_pod(amount, grant.count) * counts[index]
                 usage[flavor, resource] = usage.get((flavor, resource), 0) + amount
         return usage
 
     def reduced(self, counts: tuple[int, ...]) -> "Admission":
         """What is left of it once the pod sets need only `counts` pods."""
         grants = tuple(
-            PodSetAssignment(count, each.flavors, {name: n // each.count * count for name, n in each.amounts.items()})
+            PodSetAssignment(count, each.flavors, {r: per_pod(n, each.count) * count for r, n in each.amounts.items()})
             if count < each.count
             else each
             for each, count in zip(self.grants, counts, strict=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from bayplan.model.quantity import Quantity, amount, exact
+from bayplan.model.quantity import Amount, Quantity, amount, exact, quota_amount
 from bayplan.objects.errors import FieldError
 
 ResourceList: TypeAlias = dict[str, Quantity]
@@ -20,6 +20,11 @@ def amounts_of(quantities: Mapping[str, Quantity], field: str) -> dict[str, int]
         if found[resource] <= 0 and exact(quantity) < 0:
             raise FieldError(f"{field}[{resource}]", f"must not be negative, but is {quantity}")
     return found
+
+
+def quota_amounts_of(quantities: Mapping[str, Quantity], field: str) -> dict[str, Amount]:
+    """As `amounts_of`, but fractions of a device are kept."""
+    return {resource: quota_amount(resource, quantities[resource]) for resource in amounts_of(quantities, field)}
 
 
 def is_extended(resource: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import msgspec
 
+from bayplan.model.quantity import as_number, from_thousandths
 from bayplan.model.workload import PodSetAssignment
 from bayplan.objects.conditions import holding
 from bayplan.objects.meta import Condition, Wire
@@ -15,6 +16,23 @@ from bayplan.objects.meta import Condition, Wire
 FACTS, VERSION = "bayplan.dev/Facts", "V1"
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=10**18)]
+
+
+class StoredGrant(msgspec.Struct, frozen=True):
+    """A `PodSetAssignment` as JSON holds it."""
+
+    count: int
+    flavors: dict[str, str] = {}
+    amounts: dict[str, int | Annotated[float, msgspec.Meta(ge=0, le=1e15)]] = {}
+    nodes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, grant: PodSetAssignment) -> "StoredGrant":
+        return cls(grant.count, grant.flavors, {name: as_number(n) for name, n in grant.amounts.items()}, grant.nodes)
+
+    def grant(self) -> PodSetAssignment:
+        exact = {name: from_thousandths(round(n * 1000)) for name, n in self.amounts.items()}
+        return PodSetAssignment(self.count, self.flavors, exact, self.nodes)
 
 
 class StatusFacts(Wire, frozen=True, omit_defaults=True):
@@ -26,7 +44,7 @@ class StatusFacts(Wire, frozen=True, omit_defaults=True):
     pods_ready_reset: str = ""  # the message that bayplan left in `PodsReady`; any other is its controller's
     queue_limit_seconds: _Count = 0  # over all runs, by its ClusterQueue's annotations at its admission
     extension_seconds: _Count = 0  # that an admin has added to its limit
-    new_place: tuple[PodSetAssignment, ...] = ()  # by pod set, while it is being moved
+    new_place: tuple[StoredGrant, ...] = ()  # by pod set, while it is being moved
 
     def spelt(self) -> str:
         return msgspec.json.encode(self).decode()

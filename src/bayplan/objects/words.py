@@ -3,24 +3,29 @@
 import hashlib
 from collections.abc import Sequence
 
+from bayplan.model.cards import WHOLE
 from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
-from bayplan.model.quantity import CPU, PODS, counts_bytes, spell
+from bayplan.model.quantity import CPU, PODS, Amount, as_number, counts_bytes, spell, units
 from bayplan.objects.times import spell_duration
 
 
-def quantity(resource: str, amount: int) -> str:
+def quantity(resource: str, amount: Amount) -> str:
     """An amount for people to read, so large sizes are rounded."""
     if counts_bytes(resource) and amount >= 2**20:
         unit, size = next((u, s) for u, s in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)) if amount >= s)
-        return f"{round(amount / size, 2):g}{unit}"
-    return f"{amount / 1000:.10g}" if resource == CPU else spell(resource, amount)
+        return f"{round(as_number(amount) / size, 2):g}{unit}"
+    return f"{units(resource, amount):.10g}" if resource == CPU or amount % 1 else spell(resource, amount)
 
 
-def amount_of(resource: str, amount: int) -> str:
+def amount_of(resource: str, amount: Amount) -> str:
     number = quantity(resource, amount)
     if (noun := noun_of(resource)) != resource:
         return f"{number} {noun}{'' if number == '1' else 's'}"
     return f"{number} of {resource}"
+
+
+def share_of_card(thousandths: Amount) -> str:
+    return "a whole card" if thousandths == WHOLE else f"{float(thousandths / WHOLE):g} of a card"
 
 
 def roughly(length: Millis) -> str:

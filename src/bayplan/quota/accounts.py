@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from bayplan.model.clock import Millis
-from bayplan.model.quantity import LARGEST
+from bayplan.model.quantity import LARGEST, Amount
 from bayplan.model.queues import Cohort, FlavorResource, Queue, Quota
 from bayplan.model.workload import Usage, Workload
 from bayplan.quota.caps import Caps
@@ -48,7 +48,7 @@ class Account:
         self.pool: Usage = {fr: quota.nominal for fr, quota in spec.quotas.items()}
         self.kept: Usage = {}
         self.used: Usage = {}
-        self.lendable: dict[str, int] = {}  # by resource over all flavors: the most that a child could reach
+        self.lendable: dict[str, Amount] = {}  # by resource over all flavors: the most that a child could reach
         self.caps = Caps()  # only the root's is used, for the whole tree
         self.position = 0  # in a depth-first walk of its tree
         self.borrowers: dict[FlavorResource, set[Account]] = {}  # likewise the root's: the queues over their quota
@@ -90,11 +90,11 @@ class Account:
         beyond = {fr: self.used.get(fr, 0) - self.kept.get(fr, 0) for fr in change}
         return {fr: max(0, beyond[fr] + n) - max(0, beyond[fr]) if self.kept.get(fr) else n for fr, n in change.items()}
 
-    def available(self, fr: FlavorResource) -> int:
+    def available(self, fr: FlavorResource) -> Amount:
         """How much more could be charged now, borrowing included."""
         return max(0, self._headroom(fr))
 
-    def ceiling(self, fr: FlavorResource) -> int:
+    def ceiling(self, fr: FlavorResource) -> Amount:
         """How much could be charged if the whole tree were idle."""
         pool = self.pool.get(fr, 0)
         if not self.parent:
@@ -109,18 +109,18 @@ class Account:
                 return False
         return True
 
-    def exceeds(self, fr: FlavorResource, more: int = 0) -> bool:
+    def exceeds(self, fr: FlavorResource, more: Amount = 0) -> bool:
         """Whether the node is borrowing, or would be with `more`."""
         return self.used.get(fr, 0) + more > self.pool.get(fr, 0)
 
     def borrows_any(self, frs: Iterable[FlavorResource]) -> bool:
         return any(map(self.exceeds, frs))
 
-    def spare(self, fr: FlavorResource) -> int:
+    def spare(self, fr: FlavorResource) -> Amount:
         """What is kept back from the parent and not in use."""
         return max(0, self.kept.get(fr, 0) - self.used.get(fr, 0))
 
-    def lender(self, fr: FlavorResource, amount: int) -> "Account":
+    def lender(self, fr: FlavorResource, amount: Amount) -> "Account":
         """The lowest account whose own pool covers `amount` more charged here; the root if none does."""
         account = self
         while account.parent and account.exceeds(fr, amount):
@@ -128,7 +128,7 @@ class Account:
             account = account.parent
         return account
 
-    def _headroom(self, fr: FlavorResource) -> int:
+    def _headroom(self, fr: FlavorResource) -> Amount:
         pool, used = self.pool.get(fr, 0), self.used.get(fr, 0)
         if not self.parent:
             return pool - used
@@ -138,7 +138,7 @@ class Account:
             above = min(above, pool + quota.borrowing_limit - max(used, kept))
         return above + kept - used if kept > used else above
 
-    def _borrowing_limit(self, fr: FlavorResource) -> int | None:
+    def _borrowing_limit(self, fr: FlavorResource) -> Amount | None:
         quota = self.quotas.get(fr)
         return quota.borrowing_limit if quota else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from bayplan.model.bounds import ANY_FLAVOR, QueueBounds, effective_priority
-from bayplan.model.quantity import LARGEST
+from bayplan.model.quantity import LARGEST, Amount
 from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.workload import Usage, Workload
 from bayplan.quota.accounts import Account, QueueAccount
@@ -19,13 +19,13 @@ class BoundedAccount(Account):
         self.maximum: Usage = {(ANY_FLAVOR, resource): amount for resource, amount in self.bounds.maximum}
         self.path: list[BoundedAccount] = [self]  # up to the root
 
-    def ceiling(self, fr: FlavorResource) -> int:
+    def ceiling(self, fr: FlavorResource) -> Amount:
         return min(each.maximum.get(fr, LARGEST) for each in self.path)
 
-    def exceeds(self, fr: FlavorResource, more: int = 0) -> bool:
+    def exceeds(self, fr: FlavorResource, more: Amount = 0) -> bool:
         return (fr in self.pool or not self.pool) and super().exceeds(fr, more)
 
-    def room(self, fr: FlavorResource) -> int:
+    def room(self, fr: FlavorResource) -> Amount:
         """What is left under this account's own maximum."""
         return self.maximum[fr] - self.used.get(fr, 0) if fr in self.maximum else LARGEST
 
@@ -38,10 +38,10 @@ class BoundedAccount(Account):
                 maxima = (each.maximum[fr] for each in self.path if fr in each.maximum)
                 whole = next(maxima, capacity.get(fr[1]))
             if used and whole is not None:
-                highest = max(highest, used / whole if whole else 1.0)
+                highest = max(highest, float(used / whole) if whole else 1.0)
         return highest
 
-    def _headroom(self, fr: FlavorResource) -> int:
+    def _headroom(self, fr: FlavorResource) -> Amount:
         return min(each.room(fr) for each in self.path)
 
 

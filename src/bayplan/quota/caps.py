@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.quantity import Amount, Sums
+from bayplan.model.refusals import Code, Refusal, quota_refusal
 from bayplan.model.workload import Usage, Workload
 
 
 class _Tally:
     def __init__(self) -> None:
-        self.used: Counter[str] = Counter()
+        self.used: Sums[str] = Sums()
         self.applications: Counter[str] = Counter()  # the workloads of each
 
 
@@ -18,7 +19,7 @@ class Caps:
 
     def __init__(self) -> None:
         self._tallies: dict[tuple[str, str], _Tally] = {}
-        self.applications: dict[str, Counter[str]] = {}  # what each that runs uses, and under "" its workloads
+        self.applications: dict[str, Sums[str]] = {}  # what each that runs uses, and under "" its workloads
         self.watchers: dict[str, set[Callable[[str], None]]] = {}  # by application: told once of its next change
 
     def count(self, workload: Workload, usage: Usage, sign: int) -> None:
@@ -27,13 +28,13 @@ class Caps:
         name, change = _name(workload), _by_resource(usage, sign)
         for tell in self.watchers.pop(name, ()):
             tell(name)
-        own = self.applications.setdefault(name, Counter())
-        own.update({**change, "": sign})
+        own = self.applications.setdefault(name, Sums())
+        own.add({**change, "": sign})
         if not own[""]:
             del self.applications[name]
         for cap in workload.caps:
             tally = self._tallies.setdefault((cap.queue, cap.holder), _Tally())
-            tally.used.update(change)
+            tally.used.add(change)
             tally.applications[name] += sign
             if not tally.applications[name]:
                 del tally.applications[name]
@@ -56,7 +57,9 @@ class Caps:
                 if needed > max(0, free):
                     ever = needed <= most
                     left = free if ever else most
-                    yield Refusal(Code.CAP, resource, needed, left, where=where, cause=cap.holder, preemptible=ever)
+                    yield quota_refusal(
+                        Code.CAP, resource, needed, left, where=where, cause=cap.holder, preemptible=ever
+                    )
 
 
 def _name(workload: Workload) -> str:
@@ -64,8 +67,8 @@ def _name(workload: Workload) -> str:
     return workload.application_key if workload.application else workload.key.removesuffix("+")
 
 
-def _by_resource(usage: Usage, sign: int) -> dict[str, int]:
-    total: dict[str, int] = {}
+def _by_resource(usage: Usage, sign: int) -> dict[str, Amount]:
+    total: dict[str, Amount] = {}
     for (_, resource), amount in usage.items():
         total[resource] = total.get(resource, 0) + amount * sign
     return total

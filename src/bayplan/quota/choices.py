@@ -7,9 +7,9 @@ from math import prod
 from typing import NamedTuple
 
 from bayplan.model.bounds import ANY_FLAVOR
-from bayplan.model.quantity import PODS
+from bayplan.model.quantity import PODS, Amount, Charge, Sums
 from bayplan.model.queues import Flavor, FlavorResource, Queue
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.refusals import Code, Refusal, quota_refusal
 from bayplan.model.workload import PodSet, PodSetAssignment, Usage
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.eviction import QuotaPreemptor
@@ -34,7 +34,15 @@ class Demand(NamedTuple):
 
     pod_set: int
     flavors: tuple[str, ...]
-    amounts: dict[str, int]
+    amounts: dict[str, Amount]  # the least that any of the flavors charges
+    by_flavor: tuple[tuple[str, Charge], ...] = ()  # for the flavors that charge more
+
+    def on(self, flavor: str) -> "Demand":
+        """The demand as that flavor charges it."""
+        for name, charge in self.by_flavor:
+            if name == flavor:
+                return self._replace(amounts=self.amounts | {r: n for r, n in charge if r in self.amounts})
+        return self
 
 
 class Pick(NamedTuple):
@@ -75,7 +83,7 @@ class Choice:
 
     def grant(self, pod_set: int, count: int, nodes: tuple[str, ...]) -> PodSetAssignment:
         flavors: dict[str, str] = {}
-        amounts: dict[str, int] = {}
+        amounts: dict[str, Amount] = {}
         for pick in self.picks:
             if pick.demand.pod_set == pod_set:
                 flavors |= dict.fromkeys(pick.demand.amounts, pick.flavor.name)
@@ -88,6 +96,9 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
     found = []
     for index, (pod_set, count) in enumerate(zip(pod_sets, counts, strict=True)):
         wanted = {resource: amount * count for resource, amount in pod_set.charge}
+        by_flavor = pod_set.flavor_charges and tuple(
+            (name, tuple((r, n * count) for r, n in charge)) for name, charge in pod_set.flavor_charges
+        )
         if queue.bounds:
             found.append(Demand(index, (ANY_FLAVOR,), wanted | {PODS: count}))
             continue
@@ -95,7 +106,7 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
             if PODS in group.resources:
                 wanted[PODS] = count
             if amounts := {resource: wanted.pop(resource) for resource in group.resources if resource in wanted}:
-                found.append(Demand(index, group.flavors, amounts))
+                found.append(Demand(index, group.flavors, amounts, by_flavor))
         if any(wanted.values()) and not queue.lenient:
             found.append(Demand(index, (), {resource: amount for resource, amount in wanted.items() if amount}))
     return found
@@ -103,11 +114,11 @@ def demands(queue: Queue, pod_sets: Sequence[PodSet], counts: Sequence[int]) -> 
 
 def beyond_all_flavors(leaf: QueueAccount, wanted: Sequence[Demand]) -> list[Refusal]:
     """The resources of which more is needed than all flavors together could give."""
-    total = Counter[tuple[tuple[str, ...], str]]()
+    total = Sums[tuple[tuple[str, ...], str]]()
     for demand in wanted:
-        total.update({(demand.flavors, resource): amount for resource, amount in demand.amounts.items()})
+        total.add({(demand.flavors, resource): amount for resource, amount in demand.amounts.items()})
     return [
-        Refusal(Code.QUOTA_LIMIT, resource, amount, most, where=leaf.name, flavor="+".join(flavors))
+        quota_refusal(Code.QUOTA_LIMIT, resource, amount, most, where=leaf.name, flavor="+".join(flavors))
         for (flavors, resource), amount in total.items()
         if flavors and amount > (most := sum(leaf.ceiling((flavor, resource)) for flavor in flavors))
     ]
@@ -204,7 +215,7 @@ class Chooser:
                 flavor, pod, demand.amounts, queue, self._flavors
             ):
                 continue
-            if not (judged := self._judge(demand, flavor, earlier)):
+            if not (judged := self._judge(demand.on(name) if demand.by_flavor else demand, flavor, earlier)):
                 continue
             pick, worst = judged
             if pick.ends_search:
@@ -242,7 +253,7 @@ class Chooser:
         ends_search = good and (not borrow or search.stop_at_borrowing)
         return Pick(demand, flavor, fit, highest, tuple(short), ends_search), worst
 
-    def _fit(self, fr: FlavorResource, amount: int) -> tuple[Fit, int] | None:
+    def _fit(self, fr: FlavorResource, amount: Amount) -> tuple[Fit, int] | None:
         leaf, quota_preemptor = self._leaf, self._quota_preemptor
         if not quota_preemptor:
             return (Fit.FREE, 0) if amount <= leaf.ceiling(fr) else None

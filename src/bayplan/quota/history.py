@@ -3,7 +3,7 @@
 import math
 
 from bayplan.model.clock import Millis
-from bayplan.model.quantity import CPU
+from bayplan.model.quantity import CPU, Amount
 from bayplan.model.settings import PastUsage
 from bayplan.model.workload import Usage
 
@@ -19,7 +19,7 @@ class History:
         self._rules = rules
         self._average: dict[str, float] = {}
         self._at = at
-        self._current: dict[str, int] = {}
+        self._current: dict[str, Amount] = {}
 
     def recall(self, average: dict[str, float], at: Millis) -> None:
         """Restore a stored average, assuming that the current usage has lasted since `at`."""

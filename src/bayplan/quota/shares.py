@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from bayplan.model.quantity import Amount
 from bayplan.model.workload import Rank, Usage
 from bayplan.quota.accounts import Account, QueueAccount, Share
 
@@ -18,7 +19,7 @@ def share(account: Account, change: Usage | None = None) -> Share:
     """
     if not account.parent:
         return _NO_SHARE
-    borrowed: dict[str, int] = {}
+    borrowed: dict[str, Amount] = {}
     for fr, pool in account.pool.items():
         if (over := account.used.get(fr, 0) + (change.get(fr, 0) if change else 0) - pool) > 0:
             borrowed[fr[1]] = borrowed.get(fr[1], 0) + over
@@ -28,7 +29,7 @@ def share(account: Account, change: Usage | None = None) -> Share:
     highest = max((over * 1000 / lendable[name] for name, over in borrowed.items() if lendable.get(name)), default=0)
     if not highest:
         return _NO_SHARE
-    return Share(False, highest / account.weight) if account.weight else Share(True, highest)
+    return Share(False, highest / account.weight) if account.weight else Share(True, float(highest))
 
 
 def reaching(account: Account, leaf: Account, usage: Usage, sign: int = 1) -> Usage:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import PODS
+from bayplan.model.quantity import PODS, Sums
 from bayplan.model.racks import Slice
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
@@ -99,10 +99,10 @@ def check_usage(cache: Cache) -> None:
         *cache.tree.leaves.values(),
         *(each for each in cache.bounded.values() if isinstance(each, QueueAccount)),
     ):
-        total: Counter[tuple[str, str]] = Counter()
+        total: Sums[tuple[str, str]] = Sums()
         for admitted in leaf.workloads.values():
-            total.update(admitted.usage)
-        _require(+total == +Counter(leaf.used), f"the usage of {leaf.name} is miscounted")
+            total.add(admitted.usage)
+        _require(total.positive() == Sums(leaf.used).positive(), f"the usage of {leaf.name} is miscounted")
     _require(not any(run.absent for run in cache.runs.values()), "a transaction was not undone")
     for name, node in cache.node_cache.cluster.nodes.items():
         free = Counter(dict(node.allocatable))

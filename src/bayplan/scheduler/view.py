@@ -15,6 +15,7 @@ from bayplan.model.keys import NEW_PLACE
 from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
+from bayplan.model.quantity import Amount
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.run_times import Basis, RunTimes
@@ -62,7 +63,7 @@ class RunView(Protocol):
     @property
     def sizes(self) -> tuple[int, ...]: ...
     @property
-    def usage(self) -> Mapping[FlavorResource, int]: ...
+    def usage(self) -> Mapping[FlavorResource, Amount]: ...
 
 
 class AllocationView(Protocol):

@@ -1,6 +1,6 @@
 """What happened to each job, noted as the store changes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -8,14 +8,17 @@ from typing import TypeAlias
 import msgspec
 
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
+from bayplan.controllers.job.charges import in_flavors, may_share_cards
 from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import recorded_user
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
+from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.quantity import Amounts, amount
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import Amount, per_pod, quota_amount
 from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Usage
 from bayplan.objects import kinds
@@ -25,11 +28,12 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.times import parse_time
+from bayplan.plugins.shares import on_node, requests_with_shares
 from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.trace_job import TraceJob
 
-_Held: TypeAlias = Mapping[FlavorResource, int]
+_Held: TypeAlias = Mapping[FlavorResource, Amount]
 _NOTHING: _Held = {}
 
 
@@ -60,27 +64,28 @@ class JobHistory:
     user: str = ""  # empty where none was recorded
     pods: int = 0
     requests: dict[str, int] = field(default_factory=dict)  # over all its pods
+    pod_sets: Sequence[tuple[int, Pod]] = ()  # a count and a pod each
+    gpus: Amount | None = None  # if it shares cards: what it was last given, since that depends on their size
     limit: Millis | None = None
     traced: TraceJob | None = None  # what a trace said of it
 
     def twin(self, name: str, submitted: Millis) -> "JobHistory":
         """The history of a new job that asks for the same."""
         twin = JobHistory(self.kind, name, submitted, self.local_queue, priority=self.priority, requests=self.requests)
-        twin.user, twin.pods, twin.limit = self.user, self.pods, self.limit
+        twin.user, twin.pods, twin.limit, twin.pod_sets = self.user, self.pods, self.limit, self.pod_sets
         return twin
 
-    def ask_for(self, pod_sets: Iterable[tuple[int, Amounts]]) -> None:
-        """Each pod set is a count, and the requests of one pod."""
-        self.pods, self.requests = 0, {}
-        for count, requests in pod_sets:
+    def ask_for(self, pod_sets: Iterable[tuple[int, Pod]]) -> None:
+        self.pods, self.requests, self.pod_sets = 0, {}, tuple(pod_sets)
+        for count, pod in self.pod_sets:
             self.pods += count
-            for resource, size in requests:
+            for resource, size in pod.shape.requests:
                 self.requests[resource] = self.requests.get(resource, 0) + count * size
 
     def ask_as(self, built: BuiltWorkload) -> None:
         """For a job that has no Workload object. A template that cannot be read has no containers."""
         sets = zip(built.spec.pod_sets, built.templates, strict=True)
-        self.ask_for((each.count, pod.shape.requests) for each, pod in sets if pod.shape.containers)
+        self.ask_for((each.count, pod) for each, pod in sets if pod.shape.containers)
         self.limit_to(built.spec.maximum_execution_time_seconds)
         self.priority = built.workload.priority
 
@@ -160,7 +165,18 @@ class Journal:
             self.stop(life, evicted=spec.get("active", True))
         else:
             life.queue = status["admission"]["clusterQueue"]
+            self._note_shares(life, status["admission"]["podSetAssignments"])
             self.start(life, _quota_held(workload), born=born)
+
+    def _note_shares(self, life: JobHistory, grants: Sequence[Json]) -> None:
+        context = self._simulation.controller.context
+        if any(may_share_cards(pod, context) for _, pod in life.pod_sets):
+            known, life.gpus = context.view.layout.flavors, 0
+            for (count, pod), grant in zip(life.pod_sets, grants, strict=False):
+                flavors = (known[name] for name in grant.get("flavors", {}).values() if name in known)
+                life.gpus += count * gpus_in(
+                    requests_with_shares(in_flavors(pod, flavors), context.engine.plugins, context.settings)
+                )
 
     def _pod(self, pod: Json, *, born: bool, gone: bool) -> None:
         meta, node = pod["metadata"], pod["spec"].get("nodeName")
@@ -186,16 +202,24 @@ class Journal:
             life.pod = None
         elif not life.runs and (tracked := self._simulation.controller.registry.pods.get(meta["uid"])):
             life.pod = tracked
-            if node or tracked.node:
-                self.start(life, {("", name): size for name, size in tracked.facts.pod.shape.requests}, born=born)
+            if node := node or tracked.node:
+                self.start(life, self._held_by(life, tracked.facts.pod, node), born=born)
 
-    def _pod_sets(self, pod_sets: Iterable[Json], namespace: str) -> list[tuple[int, Amounts]]:
+    def _held_by(self, life: JobHistory, pod: Pod, node: str) -> _Held:
+        """What a pod with no queue has of its node."""
+        context = self._simulation.controller.context
+        if not may_share_cards(pod, context):
+            return {("", name): size for name, size in pod.shape.requests}
+        requests = requests_with_shares(on_node(pod, node), context.engine.plugins, context.settings)
+        life.gpus = gpus_in(requests)
+        return {("", name): size for name, size in requests}
+
+    def _pod_sets(self, pod_sets: Iterable[Json], namespace: str) -> list[tuple[int, Pod]]:
         """Empty for a job whose templates cannot be read; its reasons say why."""
         read = self._simulation.controller.context.templates.read
         with suppress(FieldError, MissingReference):
             return [
-                (each.get("count", 1), read(msgspec.json.encode(each["template"]), namespace)[0].shape.requests)
-                for each in pod_sets
+                (each.get("count", 1), read(msgspec.json.encode(each["template"]), namespace)[0]) for each in pod_sets
             ]
         return []
 
@@ -257,5 +281,5 @@ def _quota_held(workload: Json) -> Usage:
         left = max(0, min(count, asked.get(name, 0) - done.get(name, 0)))
         for resource, quantity in grant.get("resourceUsage", {}).items():
             fr = (grant.get("flavors", {}).get(resource, ""), resource)
-            usage[fr] = usage.get(fr, 0) + amount(resource, quantity) * left // max(1, count)
+            usage[fr] = usage.get(fr, 0) + per_pod(quota_amount(resource, quantity), max(1, count)) * left
     return usage

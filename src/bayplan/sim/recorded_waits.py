@@ -18,7 +18,7 @@ def wait_groups(jobs: Sequence[JobReport]) -> Iterator[WaitGroup]:
     noun = "GPU" if any(job.gpus for job in jobs) else "CPU"
     sizes: dict[int, list[JobReport]] = {}
     for job in both:
-        size = job.gpus if noun == "GPU" else math.ceil(job.cpus)
+        size = math.ceil(job.gpus if noun == "GPU" else job.cpus)
         sizes.setdefault(size and 1 << (size - 1).bit_length(), []).append(job)
     for top in sorted(sizes):
         name = f"{top // 2 + 1}-{top} {noun}s" if top > 2 else (f"no {noun}", f"1 {noun}", f"2 {noun}s")[top]

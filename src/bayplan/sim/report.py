@@ -44,7 +44,7 @@ class JobReport(Struct, frozen=True, kw_only=True):
     queue: str
     priority: int
     pods: int
-    gpus: int  # these three are what it asked for, over all its pods
+    gpus: float  # these three are what it asked for, over all its pods. A share of a card is a fraction
     cpus: float
     memory: int
     limit: float | None

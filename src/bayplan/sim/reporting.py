@@ -1,7 +1,7 @@
 """From a journal to a report."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -14,13 +14,15 @@ from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import recorded_user
 from bayplan.model.bounds import ANY_FLAVOR
+from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.faults import Stage, refusal_for
-from bayplan.model.quantity import CPU, MEMORY, is_gpu
+from bayplan.model.quantity import CPU, MEMORY, Amount, Sums, as_number, is_gpu
 from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
+from bayplan.plugins.shares import requests_with_shares
 from bayplan.sim.journal import JobHistory, Journal
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits
@@ -38,7 +40,7 @@ class _Load:
         self.waiting = Meter(start, end)
         self.by_flavor: defaultdict[FlavorResource, Meter] = defaultdict(partial(Meter, start, end))
         self.by_resource: defaultdict[str, Meter] = defaultdict(partial(Meter, start, end))
-        self.lost: Counter[str] = Counter()
+        self.lost: Sums[str] = Sums()
         for life in lives:
             self._add(life)
         for (_, resource), meter in self.by_flavor.items():
@@ -47,7 +49,7 @@ class _Load:
     def include(self, other: "_Load") -> None:
         """For the total, which borrows nothing itself and so needs no flavors."""
         self.waiting.include(other.waiting)
-        self.lost.update(other.lost)
+        self.lost.add(other.lost)
         for resource, meter in other.by_resource.items():
             self.by_resource[resource].include(meter)
 
@@ -105,20 +107,24 @@ class Reporter:
         local_queue = self._layout.local_queues.get(life.local_queue)
         return life.queue or (local_queue.queue if local_queue else UNKNOWN_QUEUE)
 
-    def _capacity(self) -> Mapping[FlavorResource, int]:
+    def _capacity(self) -> Mapping[FlavorResource, Amount]:
         if self._simulation.nodeless:
             return _nominal([*self._layout.queues.values(), *self._layout.cohorts.values()])
-        total: Counter[FlavorResource] = Counter()
+        total: Sums[FlavorResource] = Sums()
         for body in self._simulation.store.objects[kinds.NODE].values():
             for resource, size in READERS[kinds.NODE](msgspec.json.encode(body)).allocatable:
                 total["", resource] += size
+        # GPUs that only claims can have are counted under the one name that no node offers.
+        names = [name for name in self._total.by_resource if is_gpu(name) and not total["", name]]
+        if len(names) == 1:
+            total["", names[0]] = sum(len(self._view.cards(node)) for node in self._view.nodes)
         return total
 
     def _queue(
         self,
         name: str,
         lives: Sequence[JobHistory],
-        quotas: Mapping[FlavorResource, int],
+        quotas: Mapping[FlavorResource, Amount],
         parts: Sequence[QueueReport] = (),
     ) -> QueueReport:
         """One queue's report or, with `parts`, the total of those reports."""
@@ -137,7 +143,7 @@ class Reporter:
             waiting=tuple(load.waiting.series(PARTS)),
         )
 
-    def _usage(self, load: _Load, quotas: Mapping[FlavorResource, int], parts: Sequence[QueueReport]) -> list[Use]:
+    def _usage(self, load: _Load, quotas: Mapping[FlavorResource, Amount], parts: Sequence[QueueReport]) -> list[Use]:
         meters, lost = load.by_resource, load.lost
         uses = []
         for resource in sorted((name for name, meter in meters.items() if meter.peak()), key=_prominence):
@@ -148,11 +154,11 @@ class Reporter:
             uses.append(
                 Use(
                     resource=resource,
-                    capacity=sum(size for (_, name), size in quotas.items() if name == resource) / unit,
+                    capacity=float(sum(size for (_, name), size in quotas.items() if name == resource) / unit),
                     mean=meter.mean() / unit,
-                    peak=meter.peak() / unit,
+                    peak=float(meter.peak() / unit),
                     borrowed=borrowed,
-                    lost=lost[resource] / unit / SECOND,
+                    lost=float(lost[resource] / unit / SECOND),
                     timeline=tuple(level / unit for level in meter.series(PARTS)),
                 )
             )
@@ -168,7 +174,7 @@ class Reporter:
                 submitted = moment(meta.creation_timestamp, "") or self._start
                 life = lives[uid] = JobHistory(kind, meta.key, submitted, f"{meta.namespace}/{queue}")
                 life.user = recorded_user(meta.annotations)
-                life.ask_for((pod_set.count, pod_set.pod.shape.requests) for pod_set in workload.pod_sets)
+                life.ask_for((pod_set.count, pod_set.pod) for pod_set in workload.pod_sets)
             refusals: tuple[Refusal, ...]
             if obstacle:
                 never, refusals = lasts(obstacle), (obstacle,)
@@ -183,6 +189,15 @@ class Reporter:
             if (case := (refusals, sort_of(kind, meta))) not in worded:
                 worded[case] = reasons_of(*case)
             yield uid, (never, worded[case])
+
+    def _gpus(self, life: JobHistory) -> Amount:
+        if life.gpus is not None:
+            return life.gpus
+        context = self._simulation.controller.context
+        return sum(
+            count * gpus_in(requests_with_shares(pod, context.engine.plugins, context.settings))
+            for count, pod in life.pod_sets
+        )
 
     def _job(self, life: JobHistory, never: bool, reasons: tuple[Reason, ...]) -> JobReport:
         if life.ended is not None:
@@ -201,7 +216,7 @@ class Reporter:
             queue=self._queue_of(life),
             priority=life.priority,
             pods=life.pods,
-            gpus=sum(size for resource, size in life.requests.items() if is_gpu(resource)),
+            gpus=as_number(self._gpus(life)),
             cpus=life.requests.get(CPU, 0) / 1000,
             memory=life.requests.get(MEMORY, 0),
             limit=None if life.limit is None else life.limit / SECOND,
@@ -218,11 +233,11 @@ class Reporter:
         )
 
 
-def _nominal(holders: Iterable[Queue | Cohort]) -> Counter[FlavorResource]:
-    total: Counter[FlavorResource] = Counter()
+def _nominal(holders: Iterable[Queue | Cohort]) -> Sums[FlavorResource]:
+    total: Sums[FlavorResource] = Sums()
     for holder in holders:
-        total.update({fr: quota.nominal for fr, quota in holder.quotas.items()})
-        total.update({(ANY_FLAVOR, name): size for name, size in (holder.bounds.guaranteed if holder.bounds else ())})
+        total.add({fr: quota.nominal for fr, quota in holder.quotas.items()})
+        total.add({(ANY_FLAVOR, name): size for name, size in (holder.bounds.guaranteed if holder.bounds else ())})
     return total
 
 

@@ -10,7 +10,7 @@ from prometheus_client import Metric
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.census import Census, Count
 from bayplan.controllers.explain.steps import Steps
-from bayplan.model.quantity import units
+from bayplan.model.quantity import Amount, units
 from bayplan.model.queues import LocalQueue
 from bayplan.scheduler.view import QuotaNode
 
@@ -42,7 +42,7 @@ _HELP = {
 }
 
 
-def _units(resource: str, amount: int | None) -> float:
+def _units(resource: str, amount: Amount | None) -> float:
     return math.inf if amount is None else units(resource, amount)
 
 

@@ -1,12 +1,12 @@
 """The nodes that front ends' gangs lack. A gang asks for them whenever its queue has room, autoscaler or not."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
 from bayplan.controllers.autoscaling.placeholders import Demand, Placeholders
 from bayplan.controllers.frontends.controller import PodGang, Stage
 from bayplan.model.bounds import ANY_FLAVOR
+from bayplan.model.quantity import Sums
 from bayplan.model.queues import FlavorResource
 from bayplan.model.refusals import Layer
 from bayplan.model.workload import Usage, Workload
@@ -35,9 +35,9 @@ def _has_quota(engine: Engine, gang: PodGang) -> bool:
 
 
 def _ask(workload: Workload) -> tuple[Workload, Usage]:
-    usage = Counter[FlavorResource]()
+    usage = Sums[FlavorResource]()
     for each in workload.pod_sets:
-        usage.update({(ANY_FLAVOR, resource): amount * each.count for resource, amount in each.charge})
+        usage.add({(ANY_FLAVOR, resource): amount * each.count for resource, amount in each.charge})
     return workload, usage
 
 

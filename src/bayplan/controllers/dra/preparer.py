@@ -38,7 +38,7 @@ class DevicePreparer(Preparer):
             return self._put_claim(key, value)
         if kind is catalog.SLICE:
             inventory.set_slice(key, value)
-            return bool(self._context.settings.device_resources)
+            return True  # a share of a card is charged by the card's size
         if kind in catalog.TAINT_RULES:
             inventory.set_rule(f"{kind.api_version}/{key}", value)
             return False

@@ -10,6 +10,7 @@ from bayplan.controllers.explain.row_types import State
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.kueue.statuses import Tally
+from bayplan.model.quantity import Sums
 from bayplan.model.queues import StopPolicy
 from bayplan.model.workload import Workload
 from bayplan.scheduler.view import Turn
@@ -99,7 +100,7 @@ class Count(Tally):
         super().__init__()
         self.inadmissible = 0  # pending jobs that are not tried again until something changes
         self.finished = 0
-        self.wanted: Counter[str] = Counter()  # what the pending jobs ask for, by resource
+        self.wanted: Sums[str] = Sums()  # what the pending jobs ask for, by resource
 
 
 class Census:
@@ -126,9 +127,9 @@ class Census:
             total.reserving += count.reserving
             total.admitted += count.admitted
             total.finished += count.finished
-            total.reserved.update(count.reserved)
-            total.used.update(count.used)
-            total.wanted.update(count.wanted)
+            total.reserved.add(count.reserved)
+            total.used.add(count.used)
+            total.wanted.add(count.wanted)
         return total
 
     def _add(self, job: QueuedJob, local_queue: str) -> None:
@@ -142,10 +143,10 @@ class Census:
             usage = run.usage if (run := job.run) else admission.usage(stored.counts)
             for count in counts:
                 count.reserving += 1
-                count.reserved.update(usage)
+                count.reserved.add(usage)
                 if stored.admitted:
                     count.admitted += 1
-                    count.used.update(usage)
+                    count.used.add(usage)
         elif state in (State.PENDING, State.HELD):  # as the statuses count them
             inadmissible = self._controller.engine.view.inadmissible(job.key)
             for count in counts:

@@ -5,10 +5,10 @@ and is put down to the lenders there in proportion to the unused quota that each
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from bayplan.model.quantity import CPU, counts_bytes
+from bayplan.model.quantity import CPU, Amount, Sums, counts_bytes, from_thousandths
 from bayplan.model.queues import FlavorResource
 from bayplan.scheduler.view import QuotaNode
 
@@ -16,10 +16,10 @@ from bayplan.scheduler.view import QuotaNode
 class Loans:
     """Both tables are by a node's index in the tree."""
 
-    def __init__(self, tree: Sequence[QuotaNode], usage_of: Callable[[str], Mapping[FlavorResource, int]]) -> None:
+    def __init__(self, tree: Sequence[QuotaNode], usage_of: Callable[[str], Mapping[FlavorResource, Amount]]) -> None:
         """`tree` is depth first, and `usage_of` takes a ClusterQueue's name."""
-        self.outward: defaultdict[int, Counter[FlavorResource]] = defaultdict(Counter)  # used outside its subtree
-        self.within: defaultdict[int, Counter[FlavorResource]] = defaultdict(Counter)  # a cohort's own, used below it
+        self.outward: defaultdict[int, Sums[FlavorResource]] = defaultdict(Sums)  # used outside its subtree
+        self.within: defaultdict[int, Sums[FlavorResource]] = defaultdict(Sums)  # a cohort's own, used below it
         self._tree = tree
         self._usage = {index: usage_of(node.name) for index, node in enumerate(tree) if not node.is_cohort}
         self._children: defaultdict[int, list[int]] = defaultdict(list)
@@ -34,7 +34,7 @@ class Loans:
 
     def _trace(self, fr: FlavorResource) -> None:
         """Needs and offers are summed from the leaves up, and then what is taken is shared out from the roots down."""
-        needs, offers, taken, own = Counter[int](), Counter[int](), Counter[int](), Counter[int]()
+        needs, offers, taken, own = Sums[int](), Sums[int](), Sums[int](), Sums[int]()
         for index, node in reversed(list(enumerate(self._tree))):
             quota, below = node.quotas.get(fr), self._children.get(index, ())
             own[index] = quota.nominal if quota else 0
@@ -53,10 +53,11 @@ class Loans:
                 self.outward[child][fr] = part
 
 
-def _apportion(total: int, sizes: Sequence[int], whole: int) -> list[int]:
+def _apportion(amount: Amount, amounts: Sequence[Amount], whole: int) -> list[Amount]:
     """Parts in proportion to the sizes, by largest remainder. They are multiples of `whole` where that is possible."""
-    unit, supply = math.gcd(total, whole, *sizes), sum(sizes) or 1
+    total, *sizes = (int(each * 1000) for each in (amount, *amounts))
+    unit, supply = math.gcd(total, whole * 1000, *sizes), sum(sizes) or 1
     exact = [divmod(total // unit * size, supply) for size in sizes]
     left = total // unit - sum(part for part, _ in exact)
     rounded_up = set(sorted(range(len(sizes)), key=lambda index: -exact[index][1])[:left])
-    return [(part + (index in rounded_up)) * unit for index, (part, _) in enumerate(exact)]
+    return [from_thousandths((part + (index in rounded_up)) * unit) for index, (part, _) in enumerate(exact)]

@@ -1,6 +1,5 @@
 """The tree of queues as rows, for `bayplan queues` and the dashboard."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from bayplan.controllers.controller import Controller
@@ -8,7 +7,7 @@ from bayplan.controllers.explain.census import Census
 from bayplan.controllers.explain.lending import Loans
 from bayplan.controllers.explain.row_types import Allowance, QueueRow
 from bayplan.controllers.explain.steps import Steps
-from bayplan.model.quantity import spell
+from bayplan.model.quantity import Amount, Sums, spell
 from bayplan.model.queues import FlavorResource
 from bayplan.scheduler.view import QuotaNode
 
@@ -64,13 +63,13 @@ def _quota_row(
     controller: Controller,
     node: QuotaNode,
     census: Census,
-    lent: Counter[FlavorResource],
-    within: Counter[FlavorResource],
+    lent: Sums[FlavorResource],
+    within: Sums[FlavorResource],
 ) -> QueueRow:
     count = census.under(node.queues)
     health = None if node.is_cohort else controller.queues.queue_health(node.name)
 
-    def allowance(fr: FlavorResource, quota: int) -> Allowance:
+    def allowance(fr: FlavorResource, quota: Amount) -> Allowance:
         used, own = count.reserved[fr], node.quotas.get(fr)
         borrowed = max(0, used - quota) if node.parent else 0
         limits = (own.borrowing_limit, own.lending_limit) if own else (None, None)

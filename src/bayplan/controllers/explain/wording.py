@@ -27,7 +27,8 @@ def sentence(refusal: Refusal) -> str:
 
 
 def _core(r: Refusal) -> str:
-    needs, has = amount_of(r.subject, r.needed), quantity(r.subject, max(0, r.available))
+    needed, available = r.amounts
+    needs, has = amount_of(r.subject, needed), quantity(r.subject, max(0, available))
     match r.code:
         case Code.INVALID:
             return r.subject
@@ -161,7 +162,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
     """What would lift this refusal, for a job of that kind."""
     if r.moot:
         return None
-    more = amount_of(r.subject, r.needed - max(0, r.available))
+    needed, available = r.amounts
+    more = amount_of(r.subject, needed - max(0, available))
     match r.code:
         case Code.INACTIVE:
             return "set spec.active to true on its Workload"

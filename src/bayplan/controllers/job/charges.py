@@ -1,35 +1,68 @@
 """What a pod's requests count as in quota."""
 
-import math
-from collections import Counter
+from collections.abc import Iterable
 from fractions import Fraction
 
+from msgspec.structs import replace
+
 from bayplan.controllers.context import Context
+from bayplan.model.cards import CardRequest
 from bayplan.model.dra import ClaimSpec, Option
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import CPU, LARGEST, Amounts, amounts
+from bayplan.model.quantity import (
+    CPU,
+    Amount,
+    Charge,
+    Sums,
+    amounts,
+    rounded,
+    rounded_finely,
+)
+from bayplan.model.queues import Flavor
 from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
 from bayplan.plugins.dra import measures
 from bayplan.plugins.dra.needs import Need, needs_of
+from bayplan.plugins.shares import card_request, with_share
 
 
-def charge_of(pod: Pod, context: Context) -> Amounts | Refusal:
+def charge_of(pod: Pod, context: Context) -> Charge | Refusal:
     settings, devices = context.settings, context.engine.plugins.devices
-    if not devices.concerns(pod):
-        return charge_for(pod.shape.requests, settings)
-    inventory = devices.inventory
-    backed = {name: inventory.backed[name] for name, _ in pod.shape.requests if name in inventory.backed}
+    if (asked := card_request(pod, context.engine.plugins)) or devices.concerns(pod):
+        return _charge_with_devices(pod, asked, context)
+    return charge_for(pod.shape.requests, settings)
+
+
+def charges_by_flavor(pod: Pod, flavors: Iterable[Flavor], context: Context) -> dict[str, Charge]:
+    """What the pod costs on each flavor's nodes. A size in bytes is a larger share of a smaller card."""
+    charges = {flavor.name: charge_of(in_flavors(pod, [flavor]), context) for flavor in flavors}
+    return {name: charge for name, charge in charges.items() if not isinstance(charge, Refusal)}
+
+
+def in_flavors(pod: Pod, flavors: Iterable[Flavor]) -> Pod:
+    """The pod, kept to the nodes of these flavors."""
+    selector = dict(pod.shape.node_selector) | {key: value for each in flavors for key, value in each.node_labels}
+    return replace(pod, shape=replace(pod.shape, node_selector=tuple(sorted(selector.items()))))
+
+
+def may_share_cards(pod: Pod, context: Context) -> bool:
+    return bool(pod.devices or card_request(pod, context.engine.plugins))
+
+
+def _charge_with_devices(pod: Pod, asked: CardRequest | None, context: Context) -> Charge | Refusal:
+    settings, inventory = context.settings, context.engine.plugins.devices.inventory
+    transformed = {rule.resource for rule in settings.transformations}
+    requests = with_share(pod.shape.requests, asked, transformed) if asked else pod.shape.requests
+    backed = {name: inventory.backed[name] for name, _ in requests if name in inventory.backed and not asked}
     charged_as_devices = {name for name, each in backed.items() if measures.charged_as(inventory, each, settings)}
-    own = tuple(pair for pair in pod.shape.requests if pair[0] not in charged_as_devices)
-    total = Counter(dict(charge_for(own, settings)))
-    extended = tuple((Option(name, backed[name], n),) for name, n in set(pod.shape.requests).difference(own) if n)
+    total = Sums(charge_for(tuple(pair for pair in requests if pair[0] not in charged_as_devices), settings))
+    extended = tuple((Option(name, backed[name], int(n)),) for name, n in requests if n and name in charged_as_devices)
     if isinstance(needs := needs_of(inventory, pod), Refusal):
         return needs
     for need in (*needs, Need("", None, ClaimSpec(extended))):
-        if isinstance(more := measures.charge_of(inventory, need, settings), Refusal):
+        if isinstance(more := measures.charge_of(inventory, need, pod.shape, settings), Refusal):
             return more
-        total.update({name: n for name, n in more.items() if not name.startswith(settings.uncharged_prefixes)})
+        total.add({name: n for name, n in more.items() if not name.startswith(settings.uncharged_prefixes)})
     return amounts(total)
 
 
@@ -40,7 +73,7 @@ def uncharged_classes(pod: Pod, context: Context) -> list[str]:
     return sorted({name for name in named if not measures.charged_as(inventory, name, context.settings)})
 
 
-def charge_for(requests: Amounts, settings: Settings) -> Amounts:
+def charge_for(requests: Charge, settings: Settings) -> Charge:
     """An excluded resource is still transformed, and still multiplies, or excluding it would dodge its outputs."""
     if not settings.uncharged_prefixes and not settings.transformations:
         return requests
@@ -54,8 +87,10 @@ def charge_for(requests: Amounts, settings: Settings) -> Amounts:
             generated[output] = generated.get(output, 0) + asked[rule.resource] * asked.get(rule.multiply_by, 1) * each
     for name, units in generated.items():  # a negative factor offsets other outputs, and never a request
         charged[name] = charged.get(name, 0) + max(units, Fraction())
-    return amounts({name: min(LARGEST, math.ceil(units / _units(name, 1))) for name, units in charged.items()})
+    if any(amount.denominator != 1 for _, amount in requests):  # what a share is transformed into is a fraction too
+        return amounts({name: rounded_finely(name, units) for name, units in charged.items()})
+    return amounts({name: rounded(name, units) for name, units in charged.items()})
 
 
-def _units(resource: str, amount: int) -> Fraction:
+def _units(resource: str, amount: Amount) -> Fraction:
     return Fraction(amount, 1000 if resource == CPU else 1)

@@ -1,6 +1,5 @@
 """Resizing a running job. More pods wait in its queue as a workload of their own, and join it once admitted."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 from bayplan.controllers.job.checks import flavors_of
 from bayplan.model.keys import GROWTH
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import PODS
+from bayplan.model.quantity import Sums, per_pod
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Admission, PodSet, PodSetAssignment, Workload
 from bayplan.scheduler.engine import Engine
@@ -89,7 +88,8 @@ def _least(pod_set: PodSet, lacking: int, *, shrunk: bool) -> int:
 def _resized(workload: Workload, admission: Admission, sizes: Sequence[int]) -> Admission:
     grants = []
     for pod_set, grant, size in zip(workload.pod_sets, admission.grants, sizes, strict=True):
-        paid = Counter({name: amount // grant.count for name, amount in grant.amounts.items() if grant.count})
-        each = paid | Counter({**dict(pod_set.charge), PODS: 1})  # its plan may have been edited since
+        paid = Sums({name: per_pod(amount, grant.count) for name, amount in grant.amounts.items() if grant.count})
+        # Its plan may have been edited since it was admitted.
+        each = {name: max(paid[name], pod_set.charge_in(flavor, name)) for name, flavor in grant.flavors.items()}
         grants.append(PodSetAssignment(size, grant.flavors, {name: each[name] * size for name in grant.flavors}))
     return replace(admission, grants=tuple(grants))

@@ -5,7 +5,7 @@ from collections.abc import Container
 from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
-from bayplan.controllers.job.charges import charge_of
+from bayplan.controllers.job.charges import charge_of, in_flavors, may_share_cards
 from bayplan.model.dra import Cause
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import CPU, LARGEST, MEMORY, amounts
@@ -48,6 +48,9 @@ class PodCharges:
 
     def exceeded(self, pod: Pod, template: Pod, grant: PodSetAssignment) -> str:
         """What it asks more of than its share of the grant. Empty if there is nothing."""
+        if may_share_cards(pod, self._context):
+            known = self._context.view.layout.flavors
+            pod = in_flavors(pod, (known[name] for name in grant.flavors.values() if name in known))
         charge = charge_of(self.chargeable(pod, template), self._context)
         if isinstance(charge, Refusal):  # any other fault in its claims keeps it from being bound
             return f"devices of class {charge.subject}" if charge.cause == Cause.UNMAPPED.value else ""

@@ -31,6 +31,7 @@ def sync_move(context: Context, stored: StoredWorkload, workload: Workload, *, w
     """For an evicted job. Its new place is held again after a restart, and given up if it cannot start there."""
     if not wanted:
         context.engine.end_move(workload.key)
-    elif not context.started and len(grants := stored.facts.new_place) == len(workload.pod_sets):
+    elif not context.started and len(stored.facts.new_place) == len(workload.pod_sets):
+        grants = tuple(each.grant() for each in stored.facts.new_place)
         queue = stored.admission.queue if stored.admission else context.view.queue_name(workload)
         context.engine.resume_move(workload, Admission(queue, grants, context.now))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
-from bayplan.controllers.job.charges import charge_of, uncharged_classes
+from bayplan.controllers.job.charges import charge_of, charges_by_flavor, may_share_cards, uncharged_classes
 from bayplan.controllers.job.excess import PodCharges
 from bayplan.controllers.job.moving import consent_of, times_moved
 from bayplan.frontends.kueue import labels
@@ -22,13 +22,13 @@ from bayplan.jobs.base import MULTIKUEUE, Job
 from bayplan.jobs.hold import is_held
 from bayplan.jobs.pod import PodsJob
 from bayplan.model.clock import SECOND
-from bayplan.model.pod import NodeTerm, Pod, Shape
+from bayplan.model.pod import Pod, Shape
 from bayplan.model.pod_admission import AssumedToleration
-from bayplan.model.quantity import PODS, Amounts, amounts
-from bayplan.model.queues import Queue, TimeLimits
+from bayplan.model.quantity import PODS, Charge, amounts
+from bayplan.model.queues import Flavor, Queue, TimeLimits
 from bayplan.model.racks import TopologyConstraint
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.selectors import Operator, Requirement
+from bayplan.model.selectors import Labels
 from bayplan.model.workload import Cap, PodSet, Workload
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
@@ -39,8 +39,12 @@ from bayplan.objects.limits import DEEPEST, TOO_DEEP
 from bayplan.objects.meta import Json, Meta, Object, decode
 from bayplan.objects.nesting import deeper_than
 from bayplan.objects.pods import PodSpec
+from bayplan.plugins.shares import on_node
 
 _UNKNOWN = (PodSetSpec("main", 0, Raw(b'{"spec":{"containers":[]}}')),)  # for a job whose pod sets cannot be told
+
+
+FlavorLabels: TypeAlias = tuple[tuple[str, Labels], ...]
 
 
 class BuiltWorkload(NamedTuple):
@@ -52,6 +56,11 @@ class BuiltWorkload(NamedTuple):
     notes: tuple[str, ...]  # what it asks for and will not get
     limit_seconds: int | None  # over all of its runs
     queue_limit_seconds: int  # what its queue would allow it on admission now, or 0
+    flavors: FlavorLabels | None = None  # its queue's, if it may share cards: its charge depends on their nodes
+
+    def has_stale_charges(self, context: Context) -> bool:
+        namespace = self.workload.namespace
+        return self.flavors is not None and self.flavors != _flavors_behind(context, namespace, self.spec.queue_name)
 
 
 class WorkloadBuilder:
@@ -66,6 +75,7 @@ class WorkloadBuilder:
         self._meta: Meta = source.metadata
         self._obstacles: list[Refusal] = []
         self._notes: list[str] = []
+        self._flavors: FlavorLabels | None = None
 
     def read(self, key: str, arrival: int, caps: tuple[Cap, ...]) -> BuiltWorkload:
         job, stored, meta = self._job, self._stored, self._meta
@@ -94,6 +104,8 @@ class WorkloadBuilder:
             least = min(count, given.min_count or count)
             real = self._with_set_rules(real, given, pod_spec)
             pod_set = PodSet(given.name, real, count, least, self._charge(chargeable))
+            if pod_set.charge and may_share_cards(chargeable, self._context):
+                pod_set = self._charged_by_flavor(pod_set, chargeable, spec)
             if expected and (expected[index].most < count or expected[index].apart):
                 most, _, apart = expected[index]
                 others = frozenset(number for number, name in enumerate(names) if name in apart)
@@ -130,7 +142,7 @@ class WorkloadBuilder:
         )
         obstacle, notes = next(iter(self._obstacles), None), tuple(dict.fromkeys(self._notes))
         return BuiltWorkload(
-            spec, workload, [pod for pod, _ in templates], obstacle, not other, notes, limit, from_queue
+            spec, workload, [pod for pod, _ in templates], obstacle, not other, notes, limit, from_queue, self._flavors
         )
 
     def _time_limit(self, spec: WorkloadSpec) -> tuple[int | None, int, Refusal | None]:
@@ -182,13 +194,24 @@ class WorkloadBuilder:
             self._obstacles.append(Refusal(Code.INVALID, f"its pod template: {error}"))
             return None
 
-    def _charge(self, pod: Pod) -> Amounts:
+    def _charge(self, pod: Pod) -> Charge:
         if isinstance(charge := charge_of(pod, self._context), Refusal):
             self._obstacles.append(charge)
             return ()
         for name in uncharged_classes(pod, self._context) if pod.devices else ():
             self._notes.append(f"its devices of class {name} count toward no quota: set resources.deviceClassMappings")
         return charge
+
+    def _charged_by_flavor(self, pod_set: PodSet, pod: Pod, spec: WorkloadSpec) -> PodSet:
+        """Its charge becomes the least in any of its queue's flavors, and those that charge more are listed."""
+        self._flavors = flavors = _flavors_behind(self._context, self._meta.namespace, spec.queue_name)
+        if not (charges := charges_by_flavor(pod, (Flavor(*each) for each in flavors), self._context)):
+            return pod_set
+        by_resource = [dict(each) for each in charges.values()]
+        least = tuple((name, min(each.get(name, n) for each in by_resource)) for name, n in pod_set.charge)
+        return replace(
+            pod_set, charge=least, flavor_charges=tuple(pair for pair in charges.items() if pair[1] != least)
+        )
 
     def _queued_at(self) -> int:
         """A job that was evicted by an admission check, or for pods that were not ready, goes to the back."""
@@ -271,8 +294,7 @@ class WorkloadBuilder:
         elif not self._job and pod.footprint:
             pod = replace(pod, footprint=pod.footprint.loosely_written())
         if spec.node_name:
-            only = NodeTerm(names=(Requirement("metadata.name", Operator.IN, (spec.node_name,)),))
-            pod = replace(pod, shape=replace(pod.shape, node_terms=(only,)))
+            pod = on_node(pod, spec.node_name)
         return pod, spec
 
     def _with_true_priority(self, spec: PodSpec) -> PodSpec:
@@ -329,6 +351,12 @@ def _has_all_pods(job: Job, context: Context) -> bool:
 def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
     local_queue = context.view.layout.local_queues.get(f"{namespace}/{name}")
     return context.view.layout.queues.get(local_queue.queue) if local_queue else None
+
+
+def _flavors_behind(context: Context, namespace: str, name: str) -> FlavorLabels:
+    queue, known = _queue_behind(context, namespace, name), context.view.layout.flavors
+    names = (each for group in (queue.groups if queue else ()) for each in group.flavors)
+    return tuple((each, known[each].node_labels) for each in names if each in known)
 
 
 def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:

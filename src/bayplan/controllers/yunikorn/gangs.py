@@ -13,6 +13,7 @@ from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import Millis
+from bayplan.model.quantity import Amount
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Admission, PodSet, Protection, Workload
 from bayplan.objects.pod_facts import PodFacts
@@ -223,7 +224,7 @@ class TaskGang(PodGang):
             self.reserved = left
         self.touch()
 
-    def _affords(self, more: dict[str, int]) -> bool:
+    def _affords(self, more: dict[str, Amount]) -> bool:
         usage = {(ANY_FLAVOR, resource): amount for resource, amount in more.items() if amount > 0}
         return not usage or self._engine.view.quota_allows(self.key, usage)
 
@@ -264,7 +265,7 @@ class TaskGang(PodGang):
         engine = self._engine
         gang, boundless = engine.view.gang(self.key), engine.view.boundless
         arrivals: list[tuple[Task, int]] = []
-        more: dict[str, int] = {}
+        more: dict[str, Amount] = {}
         for index, tasks in enumerate(self._waiting()):
             allocs = self.reserved[index] if boundless else len(gang.held(index))
             for task in [task for task in tasks if task.pod.bindable and task.pod.owning_gang is self][:allocs]:

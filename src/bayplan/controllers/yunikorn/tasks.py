@@ -1,5 +1,6 @@
 """A task: one pod of an application."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,7 +17,7 @@ from bayplan.frontends.yunikorn.keys import ALLOCATION, APP_QUEUE
 from bayplan.frontends.yunikorn.pods import Ask, class_allows_preemption
 from bayplan.model.bounds import ANY_FLAVOR, effective_priority
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import PODS, Amounts
+from bayplan.model.quantity import PODS, Amount, Charge
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Application, PodSet, PodSetAssignment, Protection, Workload
 from bayplan.objects.pod_facts import PodFacts
@@ -56,14 +57,14 @@ def queued(workload: Workload, app: TaskOwner, policy: QueuePolicy) -> Workload:
     )
 
 
-def charge(pod: Pod, context: Context) -> Amounts:
+def charge(pod: Pod, context: Context) -> Charge:
     """What the pod counts against quota. If its claims cannot be counted it cannot be placed, and says so."""
     found = charge_of(pod, context)
     return pod.shape.requests if isinstance(found, Refusal) else found
 
 
-def grant_for(charges: list[Amounts], count: int) -> PodSetAssignment:
-    total = {PODS: len(charges)}
+def grant_for(charges: Sequence[Charge], count: int) -> PodSetAssignment:
+    total: dict[str, Amount] = {PODS: len(charges)}
     for each in charges:
         for resource, amount in each:
             total[resource] = total.get(resource, 0) + amount
@@ -109,7 +110,7 @@ class Task:
         return self.app.hold if self.in_gang else None
 
     @property
-    def charge(self) -> Amounts:
+    def charge(self) -> Charge:
         return charge(self.facts.pod, self.app.context)
 
     @property

@@ -1,6 +1,6 @@
 """What the applications add up to, by queue, user and group. It is gathered in short steps, as the other views are."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 
 from bayplan.controllers.explain.row_types import Allowance, QueueRow
@@ -8,7 +8,7 @@ from bayplan.controllers.yunikorn.application import Application
 from bayplan.controllers.yunikorn.hierarchy import Hierarchy
 from bayplan.frontends.yunikorn.config import lineage
 from bayplan.frontends.yunikorn.limits import Holder, group_of
-from bayplan.model.quantity import PODS, spell
+from bayplan.model.quantity import PODS, Sums, spell
 
 _STEP = 500  # pods
 
@@ -17,17 +17,17 @@ class Load:
     """The resources used and awaited by one application, or by all in a queue and below it."""
 
     def __init__(self) -> None:
-        self.allocated: Counter[str] = Counter()  # with the allocations that are held for a gang's pods
-        self.pending: Counter[str] = Counter()
-        self.preempting: Counter[str] = Counter()
+        self.allocated: Sums[str] = Sums()  # with the allocations that are held for a gang's pods
+        self.pending: Sums[str] = Sums()
+        self.preempting: Sums[str] = Sums()
         self.running: list[str] = []  # the ids of the applications that have something allocated
         self.waiting = 0  # and how many have only pods that wait
         self.priority: int | None = None  # of the highest pod that waits
 
     def add(self, other: "Load") -> None:
-        self.allocated.update(other.allocated)
-        self.pending.update(other.pending)
-        self.preempting.update(other.preempting)
+        self.allocated.add(other.allocated)
+        self.pending.add(other.pending)
+        self.preempting.add(other.preempting)
         self.running += other.running
         self.waiting += other.waiting
         self.raise_priority(other.priority)
@@ -42,15 +42,16 @@ def load_of(application: Application) -> Load:
     for task in application.tasks.values():
         amounts = {**dict(task.charge), PODS: 1}
         if not task.placed:
-            load.pending.update(amounts)
+            load.pending.add(amounts)
             load.raise_priority(task.facts.priority)
             continue
-        load.allocated.update(amounts)
+        load.allocated.add(amounts)
         if task.pod.eviction:
-            load.preempting.update(amounts)
+            load.preempting.add(amounts)
     if gang := application.gang:
         for group, allocs in zip(gang.groups, gang.reserved, strict=True):
-            load.allocated += Counter({name: allocs * each for name, each in (*group.pod.shape.requests, (PODS, 1))})
+            load.allocated.add({name: allocs * each for name, each in (*group.pod.shape.requests, (PODS, 1))})
+        load.allocated = Sums(load.allocated.positive())
     if load.allocated:
         load.running.append(application.id)
     load.waiting = int(bool(load.pending) and not load.allocated)

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from bayplan.frontends.kueue.field_rules import check_label_key, note_once
 from bayplan.frontends.kueue.queue_types import FairSharing, FlavorQuotas, Quantity, ResourceQuota, WireGroups
-from bayplan.model.quantity import LARGEST, exact, rounded
+from bayplan.model.quantity import LARGEST, Amount, exact, quota_amount
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import inside, parsing
@@ -73,16 +73,17 @@ def _flavor_quotas(
 
 
 def _quota(quota: ResourceQuota, missing_parent: str | None) -> Quota:
-    def limit(quantity: Quantity | None, field: str) -> int | None:
+    def limit(quantity: Quantity | None, field: str) -> Amount | None:
         if quantity is None:
             return None
-        value = _not_negative(quantity, field)
+        _not_negative(quantity, field)
         if missing_parent:
             raise FieldError(field, f"needs {missing_parent}: there is nobody to share with")
-        return rounded(quota.name, value)
+        return quota_amount(quota.name, quantity)
 
+    _not_negative(quota.nominal_quota, "nominalQuota")
     return Quota(
-        rounded(quota.name, _not_negative(quota.nominal_quota, "nominalQuota")),
+        quota_amount(quota.name, quota.nominal_quota),
         limit(quota.borrowing_limit, "borrowingLimit"),
         limit(quota.lending_limit, "lendingLimit"),
     )

@@ -1,13 +1,12 @@
 """The statuses of ClusterQueues, LocalQueues and Cohorts."""
 
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from bayplan.frontends.kueue.workloads import WithStatus
 from bayplan.model.clock import Millis
-from bayplan.model.quantity import CPU, exact, spell
+from bayplan.model.quantity import CPU, Sums, exact, spell
 from bayplan.model.queues import FlavorResource, Queue
 from bayplan.objects.conditions import moment
 from bayplan.objects.errors import FieldError
@@ -29,16 +28,16 @@ class Tally:
 
     def __init__(self) -> None:
         self.pending = self.reserving = self.admitted = 0
-        self.reserved: Counter[FlavorResource] = Counter()
-        self.used: Counter[FlavorResource] = Counter()
+        self.reserved: Sums[FlavorResource] = Sums()
+        self.used: Sums[FlavorResource] = Sums()
 
 
 def tally_fields(tally: Tally, pending: int, queue: Queue | None, *, with_borrowed: bool) -> Json:
-    def by_flavor(usage: Counter[FlavorResource]) -> list[Json]:
+    def by_flavor(usage: Sums[FlavorResource]) -> list[Json]:
         flavors = ((name, group.resources) for group in (queue.groups if queue else ()) for name in group.flavors)
         return [{"name": name, "resources": resources(usage, name, covered)} for name, covered in flavors]
 
-    def resources(usage: Counter[FlavorResource], flavor: str, names: Iterable[str]) -> list[Json]:
+    def resources(usage: Sums[FlavorResource], flavor: str, names: Iterable[str]) -> list[Json]:
         rows = []
         for name in sorted(names):
             rows.append({"name": name, "total": spell(name, usage[flavor, name])})

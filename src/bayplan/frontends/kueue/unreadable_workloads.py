@@ -11,7 +11,7 @@ from bayplan.model.quantity import LARGEST, PODS, spell
 from bayplan.objects.defaulting import Defaults, MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Json, decode
-from bayplan.objects.resources import amounts_of
+from bayplan.objects.resources import quota_amounts_of
 
 
 def read_workload_leniently(data: Encoded, problem: FieldError) -> StoredWorkload:
@@ -52,7 +52,7 @@ def _with_mended(body: Json, admission: Json) -> Json:
         for resource in flavors:
             with suppress(FieldError, KeyError, TypeError):
                 stated = {resource: given["resourceUsage"][resource]}
-                usage[resource] = spell(resource, amounts_of(stated, "")[resource])
+                usage[resource] = spell(resource, quota_amounts_of(stated, "")[resource])
         mended.append({"name": name, "count": count, "flavors": flavors, "resourceUsage": usage})
     whole = {"clusterQueue": admission.get("clusterQueue", ""), "podSetAssignments": mended}
     return _with(body, "status", "admission", whole) or body

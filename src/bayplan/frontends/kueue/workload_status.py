@@ -18,7 +18,7 @@ from bayplan.model.settings import PodsReady
 from bayplan.model.workload import Admission, Cause, PodSetAssignment, Workload
 from bayplan.objects.conditions import find, holding, set_condition
 from bayplan.objects.meta import Json
-from bayplan.objects.status_facts import FACTS, VERSION, StatusFacts
+from bayplan.objects.status_facts import FACTS, VERSION, StatusFacts, StoredGrant
 from bayplan.objects.times import spell_time
 
 PREEMPTED = "Preempted"
@@ -234,7 +234,9 @@ class StatusEdit:
             self._forget_tries()
         self._count_eviction(eviction.reason, eviction.underlying_cause)
         self._note(
-            preemptor=eviction.preemptor, deactivated_because=eviction.deactivated_because, new_place=eviction.new_place
+            preemptor=eviction.preemptor,
+            deactivated_because=eviction.deactivated_because,
+            new_place=tuple(map(StoredGrant.of, eviction.new_place)),
         )
         return self._status
 

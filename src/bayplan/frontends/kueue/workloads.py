@@ -17,7 +17,7 @@ from bayplan.objects.bodies import maps_at
 from bayplan.objects.conditions import holding, moment, since
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Condition, Encoded, Json, Meta, Object, Wire, decode
-from bayplan.objects.resources import ResourceList, amounts_of
+from bayplan.objects.resources import ResourceList, quota_amounts_of
 from bayplan.objects.status_facts import FACTS, StatusFacts, read_facts
 
 MOST_PODS = 100_000
@@ -214,7 +214,7 @@ def _admission(status: _Status, pod_sets: tuple[PodSetSpec, ...]) -> Admission |
         if not (given := assigned.get(pod_set.name)):
             raise FieldError(field, f"has nothing for the pod set {pod_set.name}")
         count = pod_set.count if given.count is None else given.count
-        usage = amounts_of(given.resource_usage, f"{field}.resourceUsage")
+        usage = quota_amounts_of(given.resource_usage, f"{field}.resourceUsage")
         grants.append(PodSetAssignment(count, given.flavors, usage))
     granted = holding(status.conditions, "Admitted") or holding(status.conditions, "QuotaReserved")
     return Admission(status.admission.cluster_queue, tuple(grants), since(granted))

@@ -1,10 +1,11 @@
 """Resources as YuniKorn names and spells them."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from bayplan.model.quantity import CPU, LARGEST, Amounts, amounts, exact, spell
+from bayplan.model.quantity import CPU, LARGEST, Amount, Amounts, amounts, exact, spell
 from bayplan.objects.errors import FieldError
 
 VCORE = "vcore"
@@ -39,8 +40,9 @@ def in_model(sizes: Mapping[str, int]) -> Amounts:
     return amounts({model_name(resource): size for resource, size in sizes.items() if resource != CPU})
 
 
-def in_yunikorn(values: Amounts | Mapping[str, int]) -> Sizes:
-    return {VCORE if resource == CPU else resource: size for resource, size in dict(values).items()}
+def in_yunikorn(values: Amounts | Mapping[str, Amount]) -> Sizes:
+    """YuniKorn's amounts are integers, so shares of cards are rounded up."""
+    return {VCORE if resource == CPU else resource: math.ceil(size) for resource, size in dict(values).items()}
 
 
 def check_within(sizes: Sizes, field: str, bound: Sizes, whose: str, what: str = "") -> None:

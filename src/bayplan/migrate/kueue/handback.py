@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bayplan.frontends.kueue import labels
 from bayplan.install.parts import NAME
+from bayplan.install.workload_policy import WORKLOAD_POLICY
 from bayplan.jobs.batch import MIN_PARALLELISM
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
@@ -18,12 +19,14 @@ from bayplan.migrate.kueue.roll_call import refuse_while_admitting
 from bayplan.migrate.kueue.takeover import REMOVED_KINDS, scaled, without_finalizer
 from bayplan.migrate.kueue.workloads import PodsByWorkload, hand_over_fields, has_quota, job_of, schedulers_of
 from bayplan.model.clock import SECOND
+from bayplan.model.quantity import spell
 from bayplan.model.settings import DEFAULT_SCHEDULER, Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import controller_of, has_ended, holds, leaving, maps_at, place
 from bayplan.objects.conditions import set_condition
-from bayplan.objects.kinds import API_SERVICE, DEFINITION, VALIDATING
+from bayplan.objects.kinds import API_SERVICE, DEFINITION, POLICY_BINDING, VALIDATING
 from bayplan.objects.meta import Json
+from bayplan.objects.resources import amounts_of
 
 
 async def hand_back(cluster: Cluster, say: Say, settings: Settings | None, *, file: Path | None) -> Outcome:
@@ -63,6 +66,14 @@ async def hand_back(cluster: Cluster, say: Say, settings: Settings | None, *, fi
 
 async def _hand_over_work(cluster: Cluster, say: Say) -> list[Finding]:
     workloads, pods = await cluster.all(kinds.WORKLOAD), await cluster.all(kinds.POD)
+    if any(map(in_whole_units, workloads)) and await cluster.get(POLICY_BINDING, "", WORKLOAD_POLICY):
+        raise MigrationError(
+            "Kueue takes no Workload that is charged for shares of cards, and a policy keeps their charges from being "
+            f"rounded up; run: kubectl delete validatingadmissionpolicybinding {WORKLOAD_POLICY}"
+        )
+    if count := await cluster.change_all(kinds.WORKLOAD, workloads, in_whole_units, "status"):
+        say(f"rounded shares of cards up to whole GPUs in workloads: {count:,}")
+        workloads = await cluster.all(kinds.WORKLOAD)
     queued = QueuedPods(workloads, pods)
     for workload in queued.spent:
         await cluster.change(kinds.WORKLOAD, workload, without_finalizer)
@@ -119,6 +130,17 @@ def _as_ready(pods_of: PodsByWorkload, workload: Json) -> Json | None:
     now, generation = int(time.time()) * SECOND, workload["metadata"]["generation"]
     set_condition(status, "PodsReady", True, "Started", message, now, generation)
     return {"status": status}
+
+
+def in_whole_units(workload: Json) -> Json | None:
+    """Kueue's webhook refuses every write to a Workload whose usage is not a whole number for each pod."""
+    granted, changed = list(maps_at(workload, "status.admission.podSetAssignments")), []
+    for grant in granted:
+        usage, count = grant.get("resourceUsage", {}), grant.get("count") or 1
+        uneven = {name: n for name, n in amounts_of(usage, "resourceUsage").items() if n % count}
+        raised = {name: spell(name, -(-n // count) * count) for name, n in uneven.items()}
+        changed.append(grant | {"resourceUsage": usage | raised} if raised else grant)
+    return {"status": {"admission": {"podSetAssignments": changed}}} if changed != granted else None
 
 
 def _as_saved(saved: Saved, crd: Json) -> Json | None:

@@ -1,7 +1,7 @@
 """What the cluster publishes about devices, whoever is using them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from bayplan.model.dra import (
 from bayplan.model.node import Node
 from bayplan.model.pod import NodeTerm, Shape
 from bayplan.model.quantity import amounts
+from bayplan.placement.lru import LruCache
 from bayplan.placement.table import suits
 from bayplan.plugins.dra import cel
 from bayplan.plugins.dra.node_devices import NodeDevices
@@ -49,6 +50,8 @@ class Inventory:
         self._pools_by_reach: dict[Reach, Counter[PoolId]] = {}
         self._wide: set[Reach] = set()  # those of the above that name no node
         self._by_node: dict[str, NodeDevices] = {}
+        self._shares: LruCache[Hashable, int | None] = LruCache(1024)
+        self._relabelled = 0  # how often a node was
         self._changed: set[str] = set()
         self._all_changed = False
 
@@ -59,6 +62,7 @@ class Inventory:
         if node:
             self.nodes[name] = replace(node, taints=(), cordoned=False) if node.taints or node.cordoned else node
         if old and node and (old.labels == node.labels or not self._wide):
+            self._relabelled += old.labels != node.labels
             return  # it reaches the same devices
         self._by_node.pop(name, None)
         self.version += 1
@@ -180,6 +184,23 @@ class Inventory:
             current = list(_newest(slices).values()) if pool[0] == driver else []
             if current and len(current) == current[0].pool_slices:
                 yield from (device for each in current for device in each.devices)
+
+    def largest_share(self, option: Option, shape: Shape, *, partitions: bool = True) -> int | None:
+        """The most of a card that one of the option's devices could take, on the nodes that the shape selects.
+
+        If those have no GPU that suits it, then on any node. None if no node has.
+        """
+        selecting = Shape(node_selector=shape.node_selector, node_terms=shape.node_terms)
+
+        def largest(nodes: Iterable[str]) -> int | None:
+            shares = (self.devices_on(node).card_shares(option, partitions=partitions) for node in nodes)
+            return max((share for each in shares for share in each.values()), default=None)
+
+        def find() -> int | None:
+            found = largest(name for name, node in self.nodes.items() if suits(selecting, node))
+            return largest(self.nodes) if found is None else found
+
+        return self._shares.get((option, selecting, partitions, self.version, self._relabelled), find)
 
     def with_extended_resources(self, node: Node) -> Node:
         """The node with the extended resources that its devices provide, where no device plugin gives them."""

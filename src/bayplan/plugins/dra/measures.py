@@ -1,10 +1,12 @@
 """How much of a class a claim takes, for quota."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from bayplan.model.cards import WHOLE
 from bayplan.model.devices import Measure
 from bayplan.model.dra import UNIT, Cause, Device, Option, qualified
+from bayplan.model.pod import Shape
+from bayplan.model.quantity import Amount, Sums, from_thousandths, is_gpu
 from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
 from bayplan.plugins.dra import cel
@@ -18,27 +20,52 @@ def charged_as(inventory: Inventory, device_class: str, settings: Settings) -> s
     return settings.device_resources.get(device_class) or (found.resource if found else "")
 
 
-def charge_of(inventory: Inventory, need: Need, settings: Settings) -> Mapping[str, int] | Refusal:
+def charge_of(inventory: Inventory, need: Need, shape: Shape, settings: Settings) -> Mapping[str, Amount] | Refusal:
     """What a claim is charged in quota. Where its devices are not known in advance, the most that it could be."""
-    total: Counter[str] = Counter()
+    total = Sums[str]()
     for request in need.spec.requests:
-        most: Counter[str] = Counter()
+        most = Sums[str]()
         for option in (option for option in request if not option.admin):
-            if resource := charged_as(inventory, option.device_class, settings):
-                if isinstance(amount := amount_of(inventory, option, settings), Refusal):
-                    return amount
-                most |= Counter({resource: amount})
-            elif settings.device_resources:
-                return refusal(Cause.UNMAPPED, need.name, option.device_class)
-        total += most
+            if not (resource := charged_as(inventory, option.device_class, settings)):
+                if settings.device_resources:
+                    return refusal(Cause.UNMAPPED, need.name, option.device_class)
+                continue
+            amount: Amount | Refusal = _count(inventory, option)
+            if measures := settings.device_measures.get(option.device_class):
+                amount = _measured(inventory, option, measures)
+            elif need.name:  # an extended resource counts whole devices, whatever serves it
+                share = inventory.largest_share(option, shape, partitions=is_gpu(resource))
+                amount = from_thousandths(_count(inventory, option) * (WHOLE if share is None else share))
+            if isinstance(amount, Refusal):
+                return amount
+            most[resource] = max(most[resource], amount)
+        total.add(most)
     return total
 
 
-def amount_of(inventory: Inventory, option: Option, settings: Settings) -> int | Refusal:
+def gpus_of(inventory: Inventory, need: Need, shape: Shape, settings: Settings) -> Mapping[str, Amount]:
+    """The GPUs that a claim asks for, whether or not quota counts them, by a resource name that ends in /gpu."""
+    total = Sums[str]()
+    for request in need.spec.requests:
+        options = (option for option in request if not option.admin)
+        found = ((inventory.largest_share(option, shape), option) for option in options)
+        if sizes := [(share * _count(inventory, option), option.device_class) for share, option in found if share]:
+            size, device_class = max(sizes)
+            resource = charged_as(inventory, device_class, settings)
+            total[resource if is_gpu(resource) else f"{device_class.removeprefix('gpu.')}/gpu"] += from_thousandths(
+                size
+            )
+    return total
+
+
+def _count(inventory: Inventory, option: Option) -> int:
     by_node = map(inventory.devices_on, inventory.nodes)
-    count = option.count or max((len(on_node.offer(option).devices) for on_node in by_node), default=1) or 1
-    if not (measures := settings.device_measures.get(option.device_class)):
-        return count
+    return option.count or max((len(on_node.offer(option).devices) for on_node in by_node), default=1) or 1
+
+
+def _measured(inventory: Inventory, option: Option, measures: Sequence[Measure]) -> int | Refusal:
+    """The charge by a mapping's `sources`."""
+    count = _count(inventory, option)
     device_class = inventory.classes.get(option.device_class)
     selectors = (*(device_class.selectors if device_class else ()), *option.selectors)
     total = 0

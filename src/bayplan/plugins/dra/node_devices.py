@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from bayplan.model.cards import WHOLE
 from bayplan.model.dra import (
     Allocation,
     ClaimSpec,
@@ -18,7 +19,7 @@ from bayplan.model.dra import (
 from bayplan.model.node import blocking_taint
 from bayplan.placement.lru import LruCache
 from bayplan.plugins.dra import cel
-from bayplan.plugins.dra.cards import CardPart, card_parts, is_gpu_device
+from bayplan.plugins.dra.cards import CardPart, card_parts, is_gpu_device, taken_share
 from bayplan.plugins.dra.ledger import Ledger
 
 CounterId: TypeAlias = tuple[str, str, str]
@@ -93,6 +94,19 @@ class NodeDevices:
                 offer.tainted.add(device.id)
             offer.devices.append(device)
         return offer
+
+    def card_shares(self, option: Option, *, partitions: bool = True) -> dict[DeviceId, int]:
+        """For each GPU device that suits the option, the share of its card that it would take.
+
+        Without `partitions`, each device counts as a card of its own.
+        """
+        return {
+            device.id: taken_share(
+                device, part.size if partitions else WHOLE, share_of(option, device) if device.shareable else None
+            )
+            for device in self.offer(option).devices
+            if (part := self.card_parts.get(device.id))
+        }
 
     def offers(self, spec: ClaimSpec, allocation: Allocation) -> bool:
         """Whether the devices that were chosen for a claim are still here, and still suit it."""

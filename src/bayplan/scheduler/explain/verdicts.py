@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bayplan.model.queues import Flavor
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.refusals import Code, Refusal, quota_refusal
 from bayplan.model.steps import LAST_TURN, Budget, allowance
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
@@ -95,20 +95,21 @@ def _queued(
     usable: list[list[Pick]] = []
     for demand in demands(leaf.queue, workload.pod_sets, counts):
         if not demand.flavors:
-            yield from (Refusal(Code.NOT_COVERED, name, n, where=leaf.name) for name, n in demand.amounts.items())
+            yield from (quota_refusal(Code.NOT_COVERED, name, n, where=leaf.name) for name, n in demand.amounts.items())
             continue
         pod, known = workload.pod_sets[demand.pod_set].pod, cache.layout.flavors
         usable.append([])
         for flavor in _flavors(cache, workload, demand):
+            pick = Pick(demand.on(flavor.name), flavor)
             if refusal := mismatch(flavor, pod.shape):
-                want = wants_of(cache, workload, leaf, Choice([Pick(demand, flavor)]), counts)[demand.pod_set]
-                has_quota = all(n <= leaf.ceiling((flavor.name, name)) for name, n in demand.amounts.items())
+                want = wants_of(cache, workload, leaf, Choice([pick]), counts)[demand.pod_set]
+                has_quota = all(n <= leaf.ceiling((flavor.name, name)) for name, n in pick.demand.amounts.items())
                 helps = has_quota and worth_opening(cache.node_cache.emptied(), want._replace(pod=pod), flavor, refusal)
                 yield replace(refusal, moot=not helps)
             elif refusal := topology_mismatch(flavor, pod, demand.amounts, leaf.queue, known):
                 yield refusal
             else:
-                usable[-1].append(Pick(demand, flavor))
+                usable[-1].append(pick)
     choices: Iterable[Choice] = map(Choice, product(*usable))
     if prod(map(len, usable)) > MOST_CHOICES:
         node_cache = cache.node_cache if hope else cache.node_cache.emptied()
@@ -172,15 +173,15 @@ def _maxima(leaf: BoundedAccount, choice: Choice) -> Iterator[Refusal]:
     for fr, needed in choice.usage.items():
         if needed > (most := leaf.ceiling(fr)):
             lowest = next(each for each in leaf.path if each.maximum.get(fr) == most)
-            yield Refusal(Code.MAXIMUM, fr[1], needed, most, where=lowest.name)
+            yield quota_refusal(Code.MAXIMUM, fr[1], needed, most, where=lowest.name)
         elif needed > (free := leaf.available(fr)):
             fullest = min(leaf.path, key=lambda each: each.room(fr))
-            yield Refusal(Code.MAXIMUM, fr[1], needed, free, where=fullest.name, preemptible=True)
+            yield quota_refusal(Code.MAXIMUM, fr[1], needed, free, where=fullest.name, preemptible=True)
 
 
 def _quota(leaf: QueueAccount, choice: Choice) -> Iterator[Refusal]:
     for (flavor, resource), needed in choice.usage.items():
         if needed > (most := leaf.ceiling((flavor, resource))):
-            yield Refusal(Code.QUOTA_LIMIT, resource, needed, most, where=leaf.name, flavor=flavor)
+            yield quota_refusal(Code.QUOTA_LIMIT, resource, needed, most, where=leaf.name, flavor=flavor)
         elif needed > (free := leaf.available((flavor, resource))):
-            yield Refusal(Code.QUOTA, resource, needed, free, where=leaf.name, flavor=flavor, preemptible=True)
+            yield quota_refusal(Code.QUOTA, resource, needed, free, where=leaf.name, flavor=flavor, preemptible=True)

@@ -7,11 +7,12 @@ So a backlog in which every job's memory differs takes about as many searches as
 from collections.abc import Hashable, Iterator
 from math import inf
 from operator import le
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec.structs import replace
 
+from bayplan.model.quantity import Amount, per_pod
 from bayplan.model.queues import PreemptionPolicy
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
@@ -27,12 +28,15 @@ FEWEST_CLASSES = 8
 MOST_MISSES = 32
 """Kept for one family."""
 
+_LEAST = 0.0005  # between nothing and the smallest charge
+_Bound: TypeAlias = Amount | float  # or infinity
+
 
 class _Known(NamedTuple):
     """A miss, and the range of amounts for which it holds."""
 
-    least: tuple[float, ...]
-    most: tuple[float, ...]
+    least: tuple[_Bound, ...]
+    most: tuple[_Bound, ...]
     rank: Rank | None  # where a workload that has waited longer may have more victims
     closed: frozenset[str]  # by bookings, which go by each workload's time limit
     miss: Miss
@@ -52,11 +56,11 @@ class KnownMisses:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._families: WeakValueDictionary[Hashable, _Family] = WeakValueDictionary()
-        self._members: WeakKeyDictionary[EquivalenceClass, tuple[_Family, tuple[int, ...]]] = WeakKeyDictionary()
+        self._members: WeakKeyDictionary[EquivalenceClass, tuple[_Family, tuple[Amount, ...]]] = WeakKeyDictionary()
         self._latest: object = None  # the stamp of the last miss that was noted
         self._judged_at: int | None = None  # the version of the cache for the next two
         self._verdicts: dict[Hashable, Verdict] = {}
-        self._ample: dict[tuple[QueueAccount, str], float] = {}
+        self._ample: dict[tuple[QueueAccount, str], _Bound] = {}
 
     def find(self, eq_class: EquivalenceClass) -> Miss | None:
         """What a search would find the class to lack, if that is known. The miss has no choice of flavors."""
@@ -99,7 +103,7 @@ class KnownMisses:
             self._verdicts[key] = judge(cache, workload)
         return self._verdicts[key]
 
-    def _ample_for(self, leaf: QueueAccount, resource: str) -> float:
+    def _ample_for(self, leaf: QueueAccount, resource: str) -> _Bound:
         """How much of the resource the queue has without borrowing, and every node has free."""
         if (leaf, resource) not in self._ample:
             on_nodes = self._cache.node_cache.cluster.columns((), [resource])[2].min()
@@ -116,7 +120,7 @@ class KnownMisses:
         cache = self._cache
         return cache.version, cache.retry_at, len(cache.recent_evictions)
 
-    def family_of(self, eq_class: EquivalenceClass) -> tuple[_Family, tuple[int, ...]]:
+    def family_of(self, eq_class: EquivalenceClass) -> tuple[_Family, tuple[Amount, ...]]:
         """The class's family, and the amounts that tell it from the others there."""
         if member := self._members.get(eq_class):
             return member
@@ -142,13 +146,13 @@ class KnownMisses:
 
     def _ranges(
         self, workload: Workload, leaf: QueueAccount | None, *, on_nodes: bool
-    ) -> Iterator[tuple[float, float]]:
+    ) -> Iterator[tuple[_Bound, _Bound]]:
         """For each amount, the least and most with which the search would fail in the same way."""
         sets = workload.pod_sets
         for each in sets:
             yield from ((amount if on_nodes else 0, inf) for _, amount in each.pod.shape.requests)
             for resource, amount in each.charge:
-                if not amount or not each.count:
+                if not amount or not each.count or each.flavor_charges:
                     yield amount, amount
                 elif not leaf or leaf.queue.bounds or workload.caps:
                     yield amount, inf
@@ -163,19 +167,21 @@ def _age_matters(leaf: QueueAccount | None) -> bool:
     return bool(leaf.queue.bounds) or PreemptionPolicy.LOWER_OR_NEWER in (policy.own_queue, policy.borrowers)
 
 
-def _charges_alike(leaf: QueueAccount, resource: str, amount: int, pods: int, *, alone: bool) -> tuple[float, float]:
+def _charges_alike(
+    leaf: QueueAccount, resource: str, amount: Amount, pods: int, *, alone: bool
+) -> tuple[_Bound, _Bound]:
     """The charges for each pod that are, like `amount`, all within nominal quota, all borrowed or all short."""
     if not (frs := [fr for fr in leaf.quotas if fr[1] == resource]):
-        return 1, inf
-    free = [leaf.available(fr) // pods for fr in frs]
-    if amount <= (ample := _unborrowed(leaf, resource) // pods):
-        return 1, ample
+        return _LEAST, inf
+    free = [per_pod(leaf.available(fr), pods) for fr in frs]
+    if amount <= (ample := per_pod(_unborrowed(leaf, resource), pods)):
+        return _LEAST, ample
     if amount <= min(free):
         return amount, min(free)
     return amount, inf if alone and amount > max(free) else amount
 
 
-def _unborrowed(leaf: QueueAccount, resource: str) -> float:
+def _unborrowed(leaf: QueueAccount, resource: str) -> Amount:
     """What the queue could be charged, in any flavor, with neither it nor a cohort above it borrowing."""
     frs, path = [fr for fr in leaf.quotas if fr[1] == resource], (leaf, *leaf.ancestors())
     own = (each.pool.get(fr, 0) - each.used.get(fr, 0) for fr in frs for each in path)

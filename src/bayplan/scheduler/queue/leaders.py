@@ -8,6 +8,7 @@ cannot start does not use up its queue's turn.
 from collections.abc import Hashable
 from operator import le
 
+from bayplan.model.quantity import Amount
 from bayplan.scheduler.queue.known_misses import KnownMisses
 from bayplan.scheduler.queue.manager import EquivalenceClass, PendingQueue, QueueManager
 from bayplan.scheduler.queue.order import goes_by_usage
@@ -54,7 +55,7 @@ class Leaders:
     def _line_up(self, queue: PendingQueue) -> None:
         """Each class follows the nearest possible leader, so that a leader's start frees few followers."""
         known, self._queues.lined_up = self._known_misses, True
-        ahead: dict[Hashable, list[tuple[tuple[int, ...], EquivalenceClass]]] = {}
+        ahead: dict[Hashable, list[tuple[tuple[Amount, ...], EquivalenceClass]]] = {}
         for eq_class in sorted(queue.wakeable, key=lambda each: each.first.rank):
             workload = eq_class.first
             if workload.application or not known.typical(workload, on_nodes=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from bayplan.model.quantity import Amount
 from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.bounded import BoundedQueueAccount
@@ -42,6 +43,6 @@ def turn_in(leaf: QueueAccount | None, cache: Cache) -> Callable[[Workload], Tur
 def _fairness(leaf: BoundedQueueAccount, workload: Workload) -> tuple[float, ...]:
     """Its application's shares of the queue's guarantee, largest first. A resource with none counts by its amount."""
     guaranteed = dict(leaf.bounds.guaranteed)
-    used: dict[str, int] = leaf.root.caps.applications.get(workload.application_key, {})
-    shares = sorted((n / (guaranteed.get(name) or 1) for name, n in used.items() if name and n), reverse=True)
+    used: dict[str, Amount] = leaf.root.caps.applications.get(workload.application_key, {})
+    shares = sorted((float(n / (guaranteed.get(name) or 1)) for name, n in used.items() if name and n), reverse=True)
     return (-workload.pod_priority, *shares) if leaf.bounds.by_priority else tuple(shares)

@@ -6,7 +6,7 @@ from itertools import islice
 
 from bayplan.model.clock import Millis
 from bayplan.model.pod import Pod, Shape
-from bayplan.model.quantity import PODS, amounts
+from bayplan.model.quantity import PODS, Amount, amounts
 from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Usage, Workload
 from bayplan.placement.free_resources import needs_of
@@ -40,7 +40,7 @@ class Backfill:
             shared = {node: (*self._on[node], each) for node in self._on.keys() & each.needs.keys()}
             self._on |= dict.fromkeys(each.needs, (each,)) | shared
         self._lost: dict[Shape, tuple[int, dict[str, int]]] = {}  # with the changes of nodes that each has seen
-        self._spare: dict[tuple[QueueAccount, FlavorResource, Millis], int] = {}
+        self._spare: dict[tuple[QueueAccount, FlavorResource, Millis], Amount] = {}
         self._version = profile.version  # of `_spare`
 
     def short_of_quota(self, leaf: QueueAccount | None, usage: Usage, *, borrows: bool) -> JobReservation | None:
@@ -120,7 +120,7 @@ class Backfill:
                     found.append((node, idle))
         return found
 
-    def _spare_quota(self, leaf: QueueAccount, fr: FlavorResource, moment: Millis) -> int:
+    def _spare_quota(self, leaf: QueueAccount, fr: FlavorResource, moment: Millis) -> Amount:
         """What the leaf could be charged at that moment, beside the reservations."""
         if self._version != self._profile.version:
             self._spare, self._version = {}, self._profile.version

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias, TypeVar
 
 from bayplan.model.clock import Millis
+from bayplan.model.quantity import Amount
 from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Usage
 from bayplan.quota.accounts import Account, QueueAccount
@@ -33,11 +34,11 @@ class _Column:
 
     def __init__(self) -> None:
         self.ends: list[Millis] = []  # in order, of the runs whose usage reaches this account in full
-        self.amounts: list[int] = []
-        self.total = 0
-        self.keepers: list[tuple[_Column, int]] = []  # accounts below with a lending limit, and what each keeps
+        self.amounts: list[Amount] = []
+        self.total: Amount = 0
+        self.keepers: list[tuple[_Column, Amount]] = []  # accounts below with a lending limit, and what each keeps
 
-    def used(self, moment: Millis, reserved: "dict[_Column, int]") -> int:
+    def used(self, moment: Millis, reserved: "dict[_Column, Amount]") -> Amount:
         total = self.total - sum(self.amounts[: bisect_right(self.ends, moment)]) + reserved.get(self, 0)
         for column, kept in self.keepers:
             total += max(0, column.used(moment, reserved) - kept)
@@ -75,7 +76,7 @@ class QuotaTimeline:
 
         The accounts from the leaf to its root show that moment's usage meanwhile, so their own rules give the answer.
         """
-        reserved: dict[_Column, int] = {}
+        reserved: dict[_Column, Amount] = {}
         for each in intervals:
             if each.start <= moment < each.end and each.leaf and each.leaf.root is leaf.root:
                 for fr in frs:

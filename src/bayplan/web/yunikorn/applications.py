@@ -14,7 +14,7 @@ from bayplan.controllers.yunikorn.usage import load_of
 from bayplan.frontends.yunikorn.quantities import Sizes, in_yunikorn
 from bayplan.model.clock import Millis
 from bayplan.model.node import Node
-from bayplan.model.quantity import PODS
+from bayplan.model.quantity import PODS, Amount
 from bayplan.model.settings import YUNIKORN
 from bayplan.objects.meta import Json
 from bayplan.web.yunikorn.configuration import omit_empty
@@ -30,7 +30,7 @@ def nanoseconds(moment: Millis | None) -> int:
     return (moment or 0) * 1_000_000
 
 
-def percentages(used: Mapping[str, int], whole: Mapping[str, int]) -> Sizes:
+def percentages(used: Mapping[str, Amount], whole: Mapping[str, int]) -> Sizes:
     """`used` as percentages of `whole`, for the resources that both list."""
     shares = {name: 100 * used[name] // size if size else 100 for name, size in whole.items() if name in used}
     return in_yunikorn(shares)

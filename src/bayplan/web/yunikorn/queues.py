@@ -9,7 +9,7 @@ from bayplan.frontends.yunikorn.config import ROOT, Preemption, Template, lineag
 from bayplan.frontends.yunikorn.config_maps import Service
 from bayplan.frontends.yunikorn.limits import Holder, limit_on
 from bayplan.frontends.yunikorn.quantities import VCORE, in_yunikorn
-from bayplan.model.quantity import CPU, PODS
+from bayplan.model.quantity import CPU, PODS, Amount
 from bayplan.objects.meta import Json
 from bayplan.objects.times import spell_duration
 from bayplan.web.yunikorn.applications import percentages
@@ -47,7 +47,7 @@ def partition_json(
 def queue_json(usage: Usage, path: str, capacity: Mapping[str, int], *, subtree: bool) -> Json:
     queue, load, maximum = usage.queues[path], usage.loads[path], maximum_of(usage, path, capacity)
     rules, children = queue.properties, usage.children[path]
-    headroom: dict[str, int] = {}
+    headroom: dict[str, Amount] = {}
     for above in lineage(path):
         for name, most in maximum_of(usage, above, capacity).items():
             headroom[name] = min(most - usage.loads[above].allocated[name], headroom.get(name, most))
