@@ -227,8 +227,9 @@ class Controller:
 
     def _recall_preemptors(self) -> None:
         """A victim names its preemptor, and a pod its nominated node. A restart needs no more to keep their room."""
-        jobs = self.registry.jobs
-        by_uid = {key.rpartition("/")[2]: key for key in (*jobs, *self.registry.pods)}
+        jobs, front_ends = self.registry.jobs, self.registry.front_ends.values()
+        gangs = {gang_digest(gang.name): gang.key for each in front_ends for gang in each.gangs()}
+        by_uid = {key.rpartition("/")[2]: key for key in (*gangs.values(), *jobs, *self.registry.pods)}
         for victim in jobs.values():
             stored = victim.stored
             evicted = stored and not stored.finished and (stored.evicted or find(stored.conditions, SHRINKING))
@@ -241,12 +242,10 @@ class Controller:
                 own = jobs[key].stored if key in jobs else None
                 if not (own and own.evicted and since(own.evicted) >= since(evicted)):
                     self.engine.entitle(key)
-        front_ends = self.registry.front_ends.values()
-        gangs = {gang_digest(gang.name): gang.key for each in front_ends for gang in each.gangs()}
         for uid, pod in self.registry.pods.items():
             if pod.facts.nominated and not pod.facts.node:
                 self.engine.entitle(uid)
-            elif pod.task and (key := gangs.get(pod.preemptor)):
+            elif gangs and (key := gangs.get(pod.preemptor)):
                 self.engine.entitle(key)
 
     # Decisions
@@ -320,7 +319,7 @@ class Controller:
                 else:
                     owner.evict(preempted_for(workload, cause, who))
             else:
-                digest = gang_digest(workload.name) if workload.application and not workload.single else ""
+                digest = gang_digest(workload.name) if workload.gang_kind else ""
                 (gang_of(victim.key) or pods[victim.key]).evict(wording.evicted_for(workload, cause, who), digest)
             untold.pop()
 

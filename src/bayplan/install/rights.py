@@ -137,7 +137,8 @@ def _election_rules(election: Election) -> list[Json]:
 
 def _rules(settings: Settings) -> list[Json]:
     expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
-    return rules_for([*((kind, "", FOLLOW) for kind in read_everywhere(settings)), *_WRITES, *expiring])
+    front_ends = (right for each in enabled_front_ends(settings) for right in each.writes)
+    return rules_for([*((kind, "", FOLLOW) for kind in read_everywhere(settings)), *_WRITES, *front_ends, *expiring])
 
 
 def read_everywhere(settings: Settings) -> list[Kind]:

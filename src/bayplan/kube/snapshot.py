@@ -25,6 +25,7 @@ _OPTIONAL = {
     kinds.RESOURCE_QUOTA: "ResourceQuotas",
     RUN_TIMES: "the record of recent run times",
     kinds.RESERVATION: "Reservations",
+    **{kind: f"{kind.name}s of {kind.group}" for kind, each in FRONT_END_OF.items() if each.on_demand},
 }
 
 
@@ -48,10 +49,10 @@ async def read_cluster(client: Client, settings: Settings) -> tuple[list[Documen
     documents = [each for listed in found.values() for each in listed]
     named = {each.body["spec"].get("schedulerName") for each in found.get(kinds.POD, ())}
     for kind, front_end in FRONT_END_OF.items():
-        if front_end.name in named and front_end.name not in settings.scheduler_names:
+        if front_end.name in named and kind not in found and not front_end.on_demand:
             with suppress(InputError):  # without its queues, its pods are judged on nodes alone
                 documents += await _list(client, kind, front_end.namespace(settings))
-    return documents, notes
+    return documents, list(dict.fromkeys(notes))
 
 
 async def _list(client: Client, kind: Kind, namespace: str) -> list[Document]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from bayplan.model.quantity import Amount, from_thousandths
 
 EMPTY_POOL = "EmptyPool"
+OF_POD_GROUP = "PodGroup"  # the cause of a `Code.GANG` whose size a PodGroup sets
 
 
 class Layer(StrEnum):
@@ -36,6 +37,7 @@ class Code(StrEnum):
     SET_ASIDE = "SetAside"  # subject: the type of the exception that bayplan raised; cause: at which stage
     NOT_ADMITTED = "NotAdmitted"  # subject: the pod's job
     GANG_INCOMPLETE = "GangIncomplete"  # subject: the pod's job; needed, available: pods
+    MIN_RESOURCES = "MinResources"  # subject: resource; needed; available on all nodes, at best if not preemptible
     NO_ALLOCATION = "NoSeat"  # subject: the pod's job; needed: its admitted pods; available: those with a node
     REJECTED = "ApplicationRejected"  # subject: the application; where: why
     TIMED_OUT = "ApplicationFailed"  # subject: the application; needed: how long its gang waited

@@ -95,11 +95,17 @@ class Workload(Struct, frozen=True, gc=False):
     untrusted: bool = False  # it has no queue, and its namespace's pod priorities do not count against queued work
     movable: bool | None = None  # whether it agrees to be restarted elsewhere; None: it could not be
     moves: int = 0  # how often it has been
+    group: str = ""  # for the minimum of a PodGroup's pods: the kind of the object that defines the group
 
     @property
     def is_pod(self) -> bool:
         """Whether it is one real pod, which is deleted and not requeued when it is evicted."""
-        return self.single or self.local_queue is None
+        return self.single or (self.local_queue is None and not self.group)
+
+    @property
+    def gang_kind(self) -> str:
+        """For a front end's gang, which has no Workload object and whose pods are deleted when it is evicted."""
+        return self.group or ("Application" if self.application and not self.single else "")
 
     @property
     def namespace(self) -> str:

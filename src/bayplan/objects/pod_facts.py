@@ -11,6 +11,7 @@ from bayplan.model.pod import Pod
 from bayplan.objects import legacy_messages
 from bayplan.objects.conditions import find, holding, moment, since
 from bayplan.objects.meta import Condition, Encoded, Json, Meta, decode
+from bayplan.objects.pod_group_names import GroupName, group_named_by
 from bayplan.objects.pods import PodObject
 from bayplan.objects.shapes import pod_of
 from bayplan.objects.siblings import shared_with_siblings
@@ -49,6 +50,7 @@ class PodFacts(Struct, frozen=True, gc=False):
     failure: str  # the reason in its status, once it has failed
     charged_to: str
     evicted: StatusFacts | None  # None unless its `DisruptionTarget` is bayplan's
+    group: GroupName | None = None
 
     @property
     def finished(self) -> bool:
@@ -86,6 +88,7 @@ def read_pod(data: Encoded) -> PodFacts:
         status.reason if status.phase == "Failed" else "",
         charged.message if (charged := holding(status.conditions, CHARGED)) else "",
         (read_facts(status.conditions) or legacy_messages.pod_facts(preempted)) if preempted else None,
+        group_named_by(found),
     )
 
 

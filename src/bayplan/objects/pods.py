@@ -139,6 +139,16 @@ class ExtendedClaimStatus(Wire, frozen=True):
     resource_claim_name: str = ""
 
 
+class SchedulingGroup(Wire, frozen=True):
+    pod_group_name: str | None = None
+
+
+class WorkloadRef(Wire, frozen=True):
+    name: str
+    pod_group: str
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Wire, frozen=True):
     containers: tuple[WireContainer, ...] = ()
     init_containers: tuple[WireContainer, ...] = ()
@@ -159,6 +169,8 @@ class PodSpec(Wire, frozen=True):
     preemption_policy: str = ""
     scheduling_gates: tuple[Named, ...] = ()
     active_deadline_seconds: int | None = None
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadRef | None = None
 
 
 class RunningResources(Wire, frozen=True):

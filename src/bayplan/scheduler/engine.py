@@ -172,7 +172,7 @@ class Engine:
         run = Run(workload, admission, (), Phase.LEAVING if leaving else Phase.RUNNING)
         run.counts, run.usage = counts, admission.usage(counts)
         if old := cache.runs.get(key):
-            run.pods = old.pods
+            run.pods = cache.pods_of(workload, admission) if workload.group else old.pods  # a group's sets change
             run.phase = Phase.LEAVING if old.phase is Phase.LEAVING else run.phase
             if (old.workload, old.usage, old.counts, old.since, old.phase) == (
                 (workload, run.usage, counts, run.since, run.phase)

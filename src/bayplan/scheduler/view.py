@@ -411,6 +411,11 @@ class View:
         """The allocatable resources of all nodes together."""
         return self._cache.capacity
 
+    def total_free(self, resource: str) -> int:
+        """What is free of a resource on all nodes together."""
+        _, _, free = self._cache.node_cache.cluster.columns((), [resource])
+        return int(free.clip(0).sum())
+
     def allocations_on(self, node: str) -> Sequence[AllocationView]:
         return self._cache.node_cache.on(node)
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bayplan.controllers.catalog import READERS
-from bayplan.controllers.frontends.registry import FRONT_END_DOMAINS, enabled_front_ends
+from bayplan.controllers.frontends.registry import FRONT_END_DOMAINS, named_front_ends
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import USER_INFO
 from bayplan.model.settings import Settings
@@ -139,7 +139,7 @@ class _Pod(Struct, gc=False):
 
 def plays_settings(settings: Settings) -> bool:
     keeps_objects = settings.keep_finished is None and settings.keep_deactivated is None
-    return keeps_objects and not settings.manage_unlabelled and not any(enabled_front_ends(settings))
+    return keeps_objects and not settings.manage_unlabelled and not named_front_ends(settings)
 
 
 def plays(kind: Kind, data: bytes, *, late: bool) -> bool:

@@ -187,7 +187,7 @@ class Scenario:
                 self._cron_documents[key_of(body)] = (Document(document.source, body), forgiven)
                 return
             kind = RUN_TIMES if is_run_times(body) else kind_in_file(body, kind_of(body))
-            if kind in FRONT_END_OF and not FRONT_END_OF[kind].reads(found_at(body, ("metadata", "name"))):
+            if kind in FRONT_END_OF and not FRONT_END_OF[kind].reads(body):
                 kind = None
             if not kind:
                 check_unread_kind(body)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from bayplan.controllers.frontends.registry import enabled_front_ends
+from bayplan.controllers.frontends.registry import named_front_ends
 from bayplan.controllers.routing.lookups import CACHED, Lookups
 from bayplan.frontends.kueue import labels
 from bayplan.kube.client import Client
@@ -29,7 +29,7 @@ class ClusterLookups(Lookups):
         super().__init__(settings)
         self._client = client
         self._informers = {kind: Informer(client, kind, read) for kind, read in CACHED.items()}
-        for front_end in enabled_front_ends(settings):
+        for front_end in named_front_ends(settings):
             for kind, read in front_end.readers.items():
                 self._informers[kind] = Informer(client, kind, read, namespace=front_end.namespace(settings))
         self._recent: dict[tuple[Kind, str, str], Meta] = {}

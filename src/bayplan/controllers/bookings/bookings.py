@@ -221,8 +221,8 @@ class Bookings(Subject):
         found = {}
         for run in self._to_requeue(booking):
             workload, job = run.workload, self._registry.jobs.get(key := job_key(run.workload.key))
-            deleted = workload.is_pod or bool(workload.application)
-            kind = job.identity[0].name if job else "Pod" if workload.is_pod else "Application" if deleted else "Job"
+            deleted = workload.is_pod or bool(workload.gang_kind)
+            kind = job.identity[0].name if job else "Pod" if workload.is_pod else workload.gang_kind or "Job"
             deleted |= bool(job and job.job and job.job.waits_with_pods)
             namespace, _, name = workload.name.partition("/")
             found[key] = Requeue(kind, namespace, name, sum(run.sizes), run.admission.queue, deleted)

@@ -152,12 +152,12 @@ class Judge:
         obstacle = pod.obstacle or (pod.task.hold if pod.task else None)
         extra = [obstacle] if obstacle else []
         if pod.task and (not gang or workload.key == gang.key):
-            verdict = self._judged(workload) if pod.task.queue else Verdict()
+            verdict = Verdict() if obstacle and not pod.task.queue else self._judged(workload)
             nodes = () if extra or verdict.refusals else view.feasible_nodes(view.with_access(pod.facts.pod, workload))
             extra += self._rivals(workload, verdict)
             return self._item(kinds.POD, pod.facts.metadata, workload.key, verdict, extra, nodes, pod.task.queue)
         run = view.runs.get(gang.key) if gang else None
-        if gang and not run:
+        if gang and not (run or (pod.task and obstacle)):
             extra.append(gang.pod_refusal(0))
         elif isinstance(gang, QueuedJob) and gang.elastic and not view.gang(gang.key).held(gang.pod_set_of(pod.facts)):
             extra += filter(None, [gang.elastic.refusal])  # its job has yet to grow by it

@@ -21,8 +21,7 @@ def described(view: View, rival: Workload, reader: Workload) -> str:
     """Such as "job ml/train", or "a job of queue ml" if the reader is of another namespace."""
     if not _is_in(rival.name, reader.name.partition("/")[0]):
         return _unnamed(view.queue_name(rival), 1)
-    is_pod = rival.local_queue is None or (rival.application and rival.single)
-    kind = "pod" if is_pod else "application" if rival.application else "job"
+    kind = "pod" if rival.is_pod else rival.group or ("application" if rival.application else "job")
     return f"{kind} {rival.name}"
 
 

@@ -3,7 +3,7 @@
 from bayplan.jobs.base import run_fewer
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod_marks import GROUP, PARENT, PARENT_KINDS
-from bayplan.model.refusals import Refusal
+from bayplan.model.refusals import OF_POD_GROUP, Refusal
 from bayplan.objects import kinds
 from bayplan.objects.meta import Kind, Meta
 
@@ -24,6 +24,8 @@ def some_at_a_time(gang: Refusal, kind: str) -> str:
     If `gang.where` is empty, the count applies to every pod set.
     """
     most, name = f"{gang.count:,}", gang.where
+    if gang.cause == OF_POD_GROUP:
+        return f"lower its PodGroup's minimum to {most} {f'{name} pods' if name else 'pods of each sort'} or fewer"
     match kind:
         case "StatefulSet":
             return f"set its replicas to {most} or less, or make it a Deployment, whose pods are queued one by one"

@@ -64,6 +64,9 @@ def _core(r: Refusal) -> str:
             return f"its job {r.subject} is not admitted"
         case Code.GANG_INCOMPLETE:
             return f"{r.subject} starts whole, and {r.available} of its {pods(r.needed)} can be bound so far"
+        case Code.MIN_RESOURCES:
+            free = " free" * r.preemptible
+            return f"its PodGroup's minResources ask for {needs}; all nodes together have {has}{free}"
         case Code.NO_ALLOCATION:
             return f"{r.subject} is admitted for {pods(r.needed)}, has nodes for {r.available}, and none is spare"
         case Code.NOT_COVERED:
@@ -185,6 +188,10 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return f"give it a time limit of {spell_duration(r.available)} or less, or use another queue"
         case Code.BEHIND:
             return f"wait for {r.subject} to start, delete it, or give this one a higher priority"
+        case Code.GANG_INCOMPLETE:
+            return f"have another {pods(r.needed - r.available)} of it created, or freed of what keeps them back"
+        case Code.MIN_RESOURCES:
+            return f"{'free' if r.preemptible else 'add nodes with'} another {more}, or lower minResources"
         case Code.NOT_COVERED:
             return f"add {r.subject} to a resource group of ClusterQueue {r.where}"
         case Code.TAINT if r.subject.startswith(_NODE_TROUBLE):

@@ -13,7 +13,7 @@ from bayplan.controllers.routing.lookups import Lookups
 from bayplan.controllers.routing.review import Review
 from bayplan.model.settings import Address, Settings
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Encoded, Json, Kind, Meta
+from bayplan.objects.meta import Encoded, Json, Kind, Meta, Right
 
 
 class Webhook(Protocol):
@@ -30,11 +30,17 @@ class FrontEnd(ABC):
     name: str
     """The scheduler name of its pods, which turns it on when the settings list it. Also its webhook's path."""
 
+    on_demand: bool = False
+    """It needs no setting, and serves the pods of all of bayplan's scheduler names that name one of its groups."""
+
     domain: str = ""
     """The prefix of its own labels and annotations, with the slash."""
 
     readers: Mapping[Kind, Callable[[Encoded], Any]]
     """The kinds that it watches. A reader raises FieldError."""
+
+    writes: tuple[Right, ...] = ()
+    """What it needs beyond reading its kinds."""
 
     config_maps: tuple[str, ...] = ()
     """The names of the ConfigMaps that define its queues."""
@@ -64,8 +70,8 @@ class FrontEnd(ABC):
 
     # Input files
 
-    def reads(self, name: object) -> bool:
-        """Whether the object of one of its kinds that has this name is meant for it."""
+    def reads(self, body: Json) -> bool:
+        """Whether an object of one of its kinds is meant for it."""
         return True
 
     def wrap_bare(self, fields: dict[str, Raw], text: Callable[[], bytes]) -> Json | None:
@@ -78,4 +84,6 @@ class FrontEnd(ABC):
 
     def turned_on(self, settings: Settings) -> Settings:
         """The settings for input that is written for this front end."""
+        if self.on_demand:
+            return settings
         return replace(settings, scheduler_names=tuple(dict.fromkeys((*settings.scheduler_names, self.name))))

@@ -16,7 +16,13 @@ FRONT_END_DOMAINS = tuple(each.domain for each in FRONT_ENDS if each.domain)
 
 
 def enabled_front_ends(settings: Settings) -> list[FrontEnd]:
-    return [each for each in FRONT_ENDS if each.name in settings.scheduler_names]
+    """Those whose kinds are watched."""
+    return [each for each in FRONT_ENDS if each.on_demand or each.name in settings.scheduler_names]
+
+
+def named_front_ends(settings: Settings) -> list[FrontEnd]:
+    """Those that a scheduler name turns on, and that therefore run from the start."""
+    return [each for each in enabled_front_ends(settings) if not each.on_demand]
 
 
 def wrap_bare(fields: dict[str, Raw], text: Callable[[], bytes]) -> Json | None:

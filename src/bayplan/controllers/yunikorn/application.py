@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain import wording
+from bayplan.controllers.frontends.charges import grant_for
 from bayplan.controllers.frontends.controller import PodOwner, Stage
 from bayplan.controllers.yunikorn.gangs import TaskGang
 from bayplan.controllers.yunikorn.hierarchy import Hierarchy, QueuePolicy
-from bayplan.controllers.yunikorn.tasks import Task, grant_for
+from bayplan.controllers.yunikorn.tasks import Task
 from bayplan.frontends.users import NOBODY
 from bayplan.frontends.yunikorn.placement import Refused
 from bayplan.frontends.yunikorn.pods import Ask, ProblemKind

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
-from bayplan.controllers.containment import set_aside
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.frontends.controller import FrontEndController, Stage
@@ -18,8 +17,6 @@ from bayplan.frontends.yunikorn.config import lineage
 from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap
 from bayplan.frontends.yunikorn.namespaces import Namespace, namespace_of
 from bayplan.frontends.yunikorn.pods import Ask, ask_of
-from bayplan.model import faults
-from bayplan.model.clock import SECOND
 from bayplan.model.queues import Cohort, Queue
 from bayplan.model.settings import YUNIKORN
 from bayplan.objects import kinds
@@ -34,21 +31,15 @@ NONE_ACCEPTED = "no application is accepted"
 
 class Applications(FrontEndController):
     def __init__(self, context: Context) -> None:
-        super().__init__()
-        self._context = context
+        super().__init__(context)
         self.hierarchy = Hierarchy()
         self.by_key: dict[str, Application] = {}  # the key is its gang's too
-        self.expecting = {}
         self.ended: deque[Application] = deque(maxlen=MOST_ENDED)
         self.maps: dict[str, ConfigMap] = {}
         self._changed_map: Meta | None = None
         self._stale = False  # every application's queue or policy may have changed
         self._tasks: dict[str, tuple[Task, Application]] = {}  # by uid
         self._failed_pods: dict[str, Application] = {}  # by uid
-        self._unsynced: dict[TaskGang, None] = {}
-        self._broken: dict[TaskGang, int] = {}  # the cache version at which each last failed to be repaired
-        self._before_timeout: dict[TaskGang, None] = {}  # they wait, and their timeouts have not begun
-        self._probed, self._probe_at = -1, 0  # the cache version last probed for those, and the next time
 
     # Observed objects
 
@@ -178,7 +169,7 @@ class Applications(FrontEndController):
             context.events.record(kinds.POD, meta, problem.kind.value, str(problem), context.now, warning=True)
 
     def _remove_task(self, pod: TrackedPod) -> None:
-        if pod.task:
+        if pod.uid in self._tasks:
             _, application = self._tasks.pop(pod.uid)
             del application.tasks[pod.uid]
             application.running.discard(pod.uid)
@@ -195,51 +186,6 @@ class Applications(FrontEndController):
     def gangs(self) -> Iterable[TaskGang]:
         return (each.gang for each in self.by_key.values() if each.gang)
 
-    def recheck(self, key: str) -> None:
-        if gang := self.gang(key):
-            self._unsynced[gang] = None
-
-    def sync_gangs(self) -> bool:
-        if not (self._unsynced or self._broken or self._before_timeout):
-            return False
-        view = self._context.view
-        self._unsynced.update((gang, None) for gang, seen in self._broken.items() if seen != view.version)
-        unsynced, self._unsynced = self._unsynced, {}
-        for gang in sorted(unsynced, key=lambda gang: (gang.began or 0, gang.key)):
-            self._broken.pop(gang, None)
-            if gang is self.gang(gang.key):
-                try:
-                    gang.sync_gang()
-                except Exception as error:
-                    set_aside(self._context, self.by_key[gang.key], faults.Stage.DECIDING, error)
-                    continue
-                if gang.broken:
-                    self._broken[gang] = view.version
-        return self._start_timeouts() or bool(unsynced)
-
-    def sync(self) -> None:
-        self._context.reached(self, self._probe_at)
-
-    def _start_timeouts(self) -> bool:
-        """Once the engine has had its turn, and at most once a second, as each waiting gang costs a search."""
-        context, engine = self._context, self._context.engine
-        if not self._before_timeout or engine.busy or self._probed == engine.view.version:
-            return False
-        if context.now < self._probe_at:
-            if self.alarm is None:
-                context.touch(self)
-                return True
-            return False
-        self._probed, self._probe_at = engine.view.version, context.now + SECOND
-        for gang in list(self._before_timeout):
-            with engine.faults.guard("a gang's timeout", faults.Stage.DECIDING):
-                if gang.stage is Stage.WAITING and gang.could_begin():
-                    gang.began = context.now
-                    gang.touch()
-            if gang.stage is not Stage.WAITING or gang.began is not None:
-                del self._before_timeout[gang]
-        return True
-
     def _synced(self, application: Application) -> None:
         self.expecting.pop(application.identity.key, None)
         if application.gang and application.gang.expects_pods:
@@ -251,7 +197,4 @@ class Applications(FrontEndController):
             if gang.stage in (Stage.PLACED, Stage.LEAVING):
                 self._unsynced[gang] = None
             elif gang.stage is Stage.WAITING and gang.began is None:
-                if application.hold:
-                    self._before_timeout.pop(gang, None)
-                elif gang not in self._before_timeout:
-                    self._before_timeout[gang], self._probed = None, -1
+                self._probe(gang, wanted=not application.hold)

@@ -16,6 +16,7 @@ from bayplan.frontends.yunikorn.config_maps import NAMES, ConfigMap, queues_sour
 from bayplan.frontends.yunikorn.pods import names_application
 from bayplan.model.settings import YUNIKORN, Address, Settings
 from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Meta
 
@@ -44,8 +45,8 @@ class YuniKorn(FrontEnd):
     def webhook_rules(self, settings: Settings) -> Iterable[Json]:
         return webhook_rules(settings)
 
-    def reads(self, name: object) -> bool:
-        return name in NAMES
+    def reads(self, body: Json) -> bool:
+        return found_at(body, ("metadata", "name")) in NAMES
 
     def wrap_bare(self, fields: dict[str, Raw], text: Callable[[], bytes]) -> Json | None:
         """A `queues.yaml`, or a `queues.yaml: |` fragment. The text is kept: kubectl reads scalars otherwise."""

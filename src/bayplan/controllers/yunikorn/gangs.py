@@ -4,18 +4,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from bayplan.controllers.frontends.charges import grant_for
 from bayplan.controllers.frontends.controller import PodGang, Stage
-from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.yunikorn.pod_sets import pod_set_for
-from bayplan.controllers.yunikorn.tasks import Task, TaskOwner, grant_for, queued
+from bayplan.controllers.yunikorn.tasks import Task, TaskOwner, queued
 from bayplan.frontends.users import recorded_user
 from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
-from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import Millis
-from bayplan.model.quantity import Amount
+from bayplan.model.quantity import Amount, Charge
 from bayplan.model.refusals import Code, Refusal
-from bayplan.model.workload import Admission, PodSet, Protection, Workload
+from bayplan.model.workload import PodSet, Protection, Workload
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.events import Arrival
@@ -25,20 +24,12 @@ class TaskGang(PodGang):
     """An allocation is taken once: when its pod ends it is freed, and later pods of the group go one by one."""
 
     def __init__(self, app: TaskOwner, ask: Ask, name: str) -> None:
+        super().__init__(app.context, app.identity.key, name)
         self._app = app
-        self._context = app.context
-        self._engine = app.context.engine
         self._indexes = {group.name: index for index, group in enumerate(ask.task_groups)}
-        self.key = app.identity.key
-        self.name = name
         self.groups, self.hard, self.timeout = ask.task_groups, ask.hard, ask.timeout
-        self.pods: dict[TrackedPod, None] = {}
-        self.stage = Stage.NEW
         self.reserved = [0] * len(self.groups)  # allocations that no pod has taken yet
         self.expired = [0] * len(self.groups)  # allocations given up at the timeout
-        self.began: Millis | None = None  # its timeout counts from here
-        self.broken = False
-        self.workload: Workload | None = None
         self._pod_sets: tuple[PodSet, ...] = ()
         self._unchecked: list[int] = []  # reserved before a restart, and not yet checked against quota
 
@@ -121,7 +112,7 @@ class TaskGang(PodGang):
             task.set_in_gang(in_gang=bool(task.alloc) or task in next_up or behind)
         self.workload = self._workload([*members, *next_up])
         if self.stage is not Stage.WAITING:
-            self._resume(self.workload)
+            self._resume(self.workload, self._charges())
         elif not self._app.hold and any(not task.pod.obstacle for task in self._app.tasks.values()):
             self._engine.submit(self.workload)
         else:
@@ -140,7 +131,6 @@ class TaskGang(PodGang):
             self.began = None
 
     def sync_gang(self) -> None:
-        """Keep an allocation held for each pod to come, and give them to those that are here."""
         engine, self.broken = self._engine, False
         run = engine.view.runs.get(self.key)
         if not run or run.phase is Phase.PREEMPTING:
@@ -152,7 +142,13 @@ class TaskGang(PodGang):
         if not self.broken or self._members():
             self._place_arrivals()
 
-    def could_begin(self) -> bool:
+    def probe(self) -> bool:
+        if self.stage is Stage.WAITING and self._could_begin():
+            self.began = self._context.now
+            self.touch()
+        return self.stage is Stage.WAITING and self.began is None
+
+    def _could_begin(self) -> bool:
         """Whether one of its pods would find room now. That is when YuniKorn would start the clock."""
         if self._app.hold or not (workload := self.workload):
             return False
@@ -224,42 +220,31 @@ class TaskGang(PodGang):
             self.reserved = left
         self.touch()
 
-    def _affords(self, more: dict[str, Amount]) -> bool:
-        usage = {(ANY_FLAVOR, resource): amount for resource, amount in more.items() if amount > 0}
-        return not usage or self._engine.view.quota_allows(self.key, usage)
-
     def _workload(self, known: list[Task]) -> Workload:
         """`known` are the pods that have its allocations, or are here to take them."""
         app = self._app
         assert app.policy
         first = app.tasks.get(app.originator) or min(app.tasks.values(), key=lambda task: task.age)
-        limits = [
-            task.facts.time_limit + (max(0, task.facts.started - (self.began or 0)) if task.pod.node else 0)
-            for task in known
-            if task.facts.time_limit
-        ]
-        complete = len(limits) == len(self._members()) + sum(self._open_allocations())
+        complete = len(known) == len(self._members()) + sum(self._open_allocations())
         workload = Workload(
             self.key,
             self.name,
             self._pod_sets,
             pod_priority=first.facts.priority,
             queued_at=first.facts.created,
-            run_limit=max(limits) if limits and complete else None,
+            run_limit=self._run_limit([task.facts for task in known]) if complete else None,
             may_preempt=first.facts.may_preempt,
             user=recorded_user(first.facts.metadata.annotations),
             protection=Protection.VITAL_AND_OPTED_OUT if any(task.opted_out for task in known) else Protection.VITAL,
         )
         return queued(workload, app, app.policy)
 
-    def _resume(self, workload: Workload) -> None:
+    def _charges(self) -> list[list[Charge]]:
         """It is charged for what its pods ask, and for its open allocations."""
         charges = [[each.charge] * allocs for each, allocs in zip(self._pod_sets, self.reserved, strict=True)]
         for task in self._members():
             charges[self._indexes[task.ask.task_group]].append(task.charge)
-        grants = tuple(grant_for(each, len(each)) for each in charges)
-        admission = Admission(workload.local_queue, grants, self.began or 0)
-        self._engine.resume(workload, admission, tuple(map(len, charges)), leaving=self.stage is Stage.LEAVING)
+        return charges
 
     def _place_arrivals(self) -> None:
         engine = self._engine

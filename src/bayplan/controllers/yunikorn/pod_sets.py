@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
-from bayplan.controllers.yunikorn.tasks import Task, charge
+from bayplan.controllers.frontends.charges import charge
+from bayplan.controllers.frontends.templates import template_for
+from bayplan.controllers.yunikorn.tasks import Task
 from bayplan.frontends.yunikorn.task_groups import TaskGroup
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import amounts
 from bayplan.model.selectors import labels_of
-from bayplan.model.volumes import PerPodVolumes
 from bayplan.model.workload import PodSet
 
 
@@ -22,7 +23,7 @@ def pod_set_for(group: TaskGroup, known: Sequence[Task], context: Context) -> Po
 
 def _covering(declared: Pod, pods: Sequence[Pod]) -> Pod:
     """The first pod, as large as any of them or the group, and with the group's rules where it has none of its own."""
-    first, group = pods[0], declared.shape
+    first, group = template_for(pods), declared.shape
     requests = dict(group.requests)
     for shape in {pod.shape for pod in pods}:
         requests.update((resource, max(amount, requests.get(resource, 0))) for resource, amount in shape.requests)
@@ -36,8 +37,5 @@ def _covering(declared: Pod, pods: Sequence[Pod]) -> Pod:
         anti_affinity=own.anti_affinity or group.anti_affinity,
         spread=own.spread or group.spread,
     )
-    entries = tuple(pod.volumes for pod in pods if pod.volumes)
-    volumes = PerPodVolumes(entries).in_place_of(()) if entries else ()
-    devices = tuple(replace(use, claim="", pod_uid="") if use.template else use for use in first.devices if use.name)
     labels = declared.labels | first.labels
-    return Pod(shape, first.namespace, labels, False, volumes, devices, declared.topology_constraint)
+    return replace(first, shape=shape, labels=labels, topology_constraint=declared.topology_constraint)

@@ -1,6 +1,5 @@
 """A task: one pod of an application."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,16 +7,15 @@ from msgspec.structs import replace
 
 from bayplan.controllers import writes
 from bayplan.controllers.context import Context
-from bayplan.controllers.job.charges import charge_of
+from bayplan.controllers.frontends.charges import charge, grant_for
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.writes import Write
 from bayplan.controllers.yunikorn.hierarchy import QueuePolicy
 from bayplan.frontends.users import recorded_user
 from bayplan.frontends.yunikorn.keys import ALLOCATION, APP_QUEUE
 from bayplan.frontends.yunikorn.pods import Ask, class_allows_preemption
-from bayplan.model.bounds import ANY_FLAVOR, effective_priority
-from bayplan.model.pod import Pod
-from bayplan.model.quantity import PODS, Amount, Charge
+from bayplan.model.bounds import effective_priority
+from bayplan.model.quantity import Charge
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import Application, PodSet, PodSetAssignment, Protection, Workload
 from bayplan.objects.pod_facts import PodFacts
@@ -57,20 +55,6 @@ def queued(workload: Workload, app: TaskOwner, policy: QueuePolicy) -> Workload:
     )
 
 
-def charge(pod: Pod, context: Context) -> Charge:
-    """What the pod counts against quota. If its claims cannot be counted it cannot be placed, and says so."""
-    found = charge_of(pod, context)
-    return pod.shape.requests if isinstance(found, Refusal) else found
-
-
-def grant_for(charges: Sequence[Charge], count: int) -> PodSetAssignment:
-    total: dict[str, Amount] = {PODS: len(charges)}
-    for each in charges:
-        for resource, amount in each:
-            total[resource] = total.get(resource, 0) + amount
-    return PodSetAssignment(count, dict.fromkeys(total, ANY_FLAVOR), total)
-
-
 @dataclass(slots=True, eq=False, repr=False)
 class Task:
     pod: TrackedPod
@@ -79,6 +63,8 @@ class Task:
     in_gang: bool = False  # it waits for its gang, or has one of its allocations
     alloc: int = 0  # which of them, if it has one
     failure_message: str = ""  # set when it is to be failed
+    blameless: bool = False
+    kind: str = "Application"
 
     @property
     def facts(self) -> PodFacts:

@@ -8,7 +8,7 @@ from bayplan.model.dra import Cause
 from bayplan.model.node import Toleration
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.racks import Rule, TopologyConstraint
-from bayplan.model.refusals import Code, Refusal
+from bayplan.model.refusals import OF_POD_GROUP, Code, Refusal
 from bayplan.model.workload import Workload
 from bayplan.quota.choices import Choice
 from bayplan.scheduler.explain.advice import checked, empty_pools, most_at_once, with_init_named
@@ -163,6 +163,8 @@ def _broken_by_later_pods(
 
 def _with_fewer(empty: NodeCache, workload: Workload, wants: Sequence[Want], gang: Refusal) -> Refusal:
     """Add to the refusal how far the gang must shrink: in the largest pod set for which that helps, or else in all."""
+    if workload.group:
+        gang = replace(gang, cause=OF_POD_GROUP)
     if len(wants) == 1:
         ruled = wants[0].pod.topology_constraint or wants[0].pod.exclusive
         return replace(gang, count=most_at_once(empty, wants, [0]) if ruled else gang.available)

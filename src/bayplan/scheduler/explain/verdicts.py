@@ -59,7 +59,7 @@ def _judge(cache: Cache, workload: Workload) -> Verdict:
     if leaf:
         found = list(_queued(cache, workload, leaf, counts, choice))
     else:
-        wants = [Want(workload.pod_sets[0].pod, 1)]
+        wants = wants_of(cache, workload, None, NO_QUOTA, counts)
         found = [*why_no_nodes(cache.node_cache, workload, wants, NO_QUOTA), *_booked(cache, workload, None, wants)]
         if workload.untrusted and not never and _only_if_trusted(cache, workload):
             found.append(Refusal(Code.NO_QUEUE, workload.pod_sets[0].pod.namespace, preemptible=True))

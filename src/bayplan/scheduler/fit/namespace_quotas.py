@@ -35,7 +35,7 @@ def _peak(quota: ResourceQuota, pod_sets: Sequence[PodSet], counts: Sequence[int
 
 
 def _makes_pods(workload: Workload) -> bool:
-    return not (workload.is_pod or workload.application)
+    return not (workload.is_pod or workload.gang_kind)
 
 
 class NamespaceUsage:

@@ -86,7 +86,8 @@ class Preemptor:
 
     def _takes_queued_room(self, nodes: Plan, leaving: Sequence[Run]) -> bool:
         queued = (run for run in leaving if run.workload.local_queue is not None)
-        return any(alloc.node in nodes[0] for run in queued for alloc in run.allocs(self._cache.node_cache))
+        taken = {node for found in nodes for node in found}
+        return any(alloc.node in taken for run in queued for alloc in run.allocs(self._cache.node_cache))
 
     def _armed(self) -> bool:
         """Whether its queue's policies or its pod priority could let it evict anything."""

@@ -33,8 +33,8 @@ class Waiter(NamedTuple):
 
     @property
     def kind(self) -> str:
-        if self.workload.application and not self.workload.single:
-            return "Application"
+        if kind := self.workload.gang_kind:
+            return kind
         return self.subject.kind_name if isinstance(self.subject, QueuedJob) else "Pod"
 
     @property

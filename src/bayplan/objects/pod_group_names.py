@@ -1,0 +1,29 @@
+"""How a pod names its PodGroup."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from bayplan.objects.pods import PodObject
+
+COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
+
+
+class GroupApi(Enum):
+    COSCHEDULING = "the label of scheduler-plugins"
+    POD_GROUP = "spec.schedulingGroup, from Kubernetes 1.36"
+    WORKLOAD = "spec.workloadRef, in Kubernetes 1.35"
+
+
+class GroupName(NamedTuple):
+    api: GroupApi
+    name: str  # for a Workload: its name, that of its pod group and the replica key, with slashes between
+
+
+def group_named_by(pod: PodObject) -> GroupName | None:
+    spec = pod.spec
+    if spec.scheduling_group and spec.scheduling_group.pod_group_name:
+        return GroupName(GroupApi.POD_GROUP, spec.scheduling_group.pod_group_name)
+    if ref := spec.workload_ref:
+        return GroupName(GroupApi.WORKLOAD, f"{ref.name}/{ref.pod_group}/{ref.pod_group_replica_key}")
+    name = pod.metadata.labels.get(COSCHEDULING_LABEL)
+    return GroupName(GroupApi.COSCHEDULING, name) if name else None
