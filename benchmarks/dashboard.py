@@ -13,9 +13,12 @@ from bayplan.model.settings import Settings
 from bayplan.plugins.numa.objects.reports import write_report
 from bayplan.sim.survey import Survey
 from bayplan.web.dashboard.fleet import gather_fleet
+from bayplan.web.dashboard.job import job_page
 from bayplan.web.dashboard.nodes import node_page
+from bayplan.web.dashboard.plan import gather_plan, plan_page
 from bayplan.web.dashboard.query import Query
-from bayplan.web.dashboard.timeline import gather_spans, timeline_page
+from bayplan.web.dashboard.spans import gather_spans
+from bayplan.web.dashboard.timeline import timeline_page
 from bayplan.web.dashboard.waiting import gather_waiters, look_ahead, waiting_page
 from bayplan.web.viewer import Viewer
 from tests.support import numa, scenes
@@ -85,6 +88,14 @@ def main():
     timed("the whole map", node_page(view, fleet, anyone, Query(limit=options.nodes)))
     timeline = timeline_page(spans, waiters, outlook, view.bookings, view.now, anyone, Query(limit=25))
     timed("a page of the timeline", timeline)
+    plan = timed("the plan", gather_plan(view, scenes.GPU))
+    for rows in ("domains", "nodes"):
+        timed(
+            f"a page of the plan's {rows}",
+            plan_page(plan, fleet.load, view.bookings, anyone, Query(limit=32, rows=rows)),
+        )
+    asked = Query(job=fleet.load.reservations[0].workload.name, limit=48)
+    timed("a waiting job's page", job_page(controller, spans, waiters, outlook, anyone, asked))
     counts = {"running": view.runs, "waiting": waiters, "forecast": outlook.forecasts, "holds": fleet.load.reservations}
     print(json.dumps({name: len(each) for name, each in counts.items()}))
 

@@ -41,10 +41,11 @@ def test_callers_see_only_their_own_and_the_page_follows_the_cluster(site, port)
     owner, neighbour = (account(site.plane, each, "viewer", SEEING) for each in (site.namespace, elsewhere))
     stranger = account(site.plane, elsewhere, "stranger")
     for view in VIEWS:
-        path = f"/dashboard/v1/{view}{'?name=n1' * (view == 'node')}"
+        path = f"/dashboard/v1/{view}" + {"node": "?name=n1", "job": f"?job={site.namespace}/first"}.get(view, "")
         assert [get(port, path, token=token).status for token in (None, "made-up", stranger)] == [401, 401, 403]
         reply = get(port, path, token=neighbour)
-        assert (reply.status, re.findall(rf"first|second|{site.namespace}(?!-other)", reply.text)) == (200, [])
+        assert reply.status == (404 if view == "job" else 200)
+        assert re.findall(rf"first|second|{site.namespace}(?!-other)", reply.text) == []
 
     def totals():
         summary = json.loads(get(port, "/dashboard/v1/summary", token=neighbour).text)

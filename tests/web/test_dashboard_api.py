@@ -153,7 +153,7 @@ def test_the_timeline_has_past_and_planned_starts(cluster):
     assert spans(page, "planned") == {("large", "planned", 2400, 4200), ("late", "planned", 4200, 11400)}
     assert [sum(page[side]["counts"]) for side in ("past", "planned")] == [3, 2]
     near = ask(cluster, "timeline", seconds=600)
-    assert (sorted(names(near["past"]["items"])), near["planned"]["total"]) == (["dock", "fold"], 0)
+    assert (near["past"]["total"], near["planned"]["total"], near["outside"]) == (0, 0, 5)
 
 
 def test_a_dump_s_finished_workloads_are_on_the_timeline():
@@ -203,7 +203,7 @@ OTHERS = {"ml": ("bio", "fold", "dock", "late"), "bio": ("ml", "large", "wide", 
 
 
 @pytest.mark.parametrize("tenant", OTHERS)
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", [view for view in VIEWS if view != "job"])  # which is tested with its own page
 def test_a_tenant_is_told_no_other_namespace_s_names(cluster, view, tenant):
     given = {"name": "n2"} if view == "node" else {}
     told = json.dumps(ask(cluster, view, tenant, **given))

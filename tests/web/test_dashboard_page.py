@@ -67,8 +67,8 @@ def test_each_view_shows_the_cluster(page):
     half.click()
     expect(page.locator(".occupants a.job")).to_have_text(["bio/dock", "ml/large"])
     page.get_by_role("link", name="Timeline").click()
-    expect(page.locator("a.is-planned .name")).to_have_text(["ml/large", "bio/late"])
-    expect(page.locator("a.is-ended .name")).to_have_text(["ml/done"])
+    expect(page.locator("a.is-planned .who")).to_have_text(["ml/large", "bio/late"])
+    expect(page.locator("a.is-ended .who")).to_have_text(["ml/done"])
 
 
 def test_a_reservation_shows_on_the_timeline_and_the_map(page):

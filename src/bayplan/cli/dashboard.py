@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bayplan.cli.options import At, Config, Example, Files, Kubeconfig, KubeContext, moment_of
+from bayplan.cli.options import At, Config, DashboardHistory, Example, Files, Kubeconfig, KubeContext, moment_of
 
 
 def dashboard(
@@ -14,6 +14,7 @@ def dashboard(
     context: KubeContext = None,
     config: Config = None,
     at: At = None,
+    history: DashboardHistory = None,
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="NUMBER", help="On 127.0.0.1.")] = 8470,
 ) -> None:
     """Serve the dashboard, until Ctrl-C. It shows a dump, a simulation or a copy of a cluster. It only reads."""
@@ -30,4 +31,4 @@ def dashboard(
 
     announce = partial(print, f"The dashboard is at http://127.0.0.1:{port}/ until you press Ctrl-C.", flush=True)
     connector = partial(connect, kubeconfig, context=context)
-    asyncio.run(Dashboard(view.controller, None).serve(("127.0.0.1", port), connector, announce))
+    asyncio.run(Dashboard(view.controller, None, history).serve(("127.0.0.1", port), connector, announce))

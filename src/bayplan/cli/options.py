@@ -49,6 +49,12 @@ Namespace = Annotated[
     str | None,
     typer.Option("-n", "--namespace", metavar="NAME", help="By default, all, or else your own."),
 ]
+DashboardHistory = Annotated[
+    str | None,
+    typer.Option(
+        "--db", envvar="BAYPLAN_DB", metavar="PATH|URL", help="A history from `record`, for the dashboard's Usage."
+    ),
+]
 AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="Every namespace, whatever -n says.")]
 Queue = Annotated[
     str | None, typer.Option("-q", "--queue", metavar="NAME", help="Only this LocalQueue, ClusterQueue or Cohort.")

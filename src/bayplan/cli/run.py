@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bayplan.cli.options import Config, Kubeconfig, KubeContext, Level, LogLevel
+from bayplan.cli.options import Config, DashboardHistory, Kubeconfig, KubeContext, Level, LogLevel
 from bayplan.cli.startup import importing
 
 
@@ -12,6 +12,7 @@ def run(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     config: Config = None,
+    history: DashboardHistory = None,
     log_level: LogLevel = Level.INFO,
     validate: Annotated[bool, typer.Option("--validate", hidden=True)] = False,
 ) -> None:
@@ -27,4 +28,4 @@ def run(
     configure_logs(log_level)
     for warning in warnings:
         logging.getLogger("bayplan").warning(warning)
-    serve(kubeconfig, context, settings, validating=validate)
+    serve(kubeconfig, context, settings, history, validating=validate)

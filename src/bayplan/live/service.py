@@ -45,9 +45,12 @@ Component: TypeAlias = Coroutine[Any, Any, None]
 class _Process:
     """Starts the components of one replica. Each is imported only if it is configured."""
 
-    def __init__(self, settings: Settings, client: Client, connector: Connector, *, validating: bool) -> None:
+    def __init__(
+        self, settings: Settings, client: Client, connector: Connector, history: str | None, *, validating: bool
+    ) -> None:
         self._settings = settings
         self._client = client
+        self._history = history  # only the dashboard reads it
         self._connect = connector  # its clients have no rate limit, so nothing waits behind the scheduler's writes
         self._controller = Controller(Engine.empty(settings, validating=validating), Events())  # empty until it leads
         self._standby = Standby(client, scopes(settings)) if settings.election else None
@@ -94,7 +97,7 @@ class _Process:
         if settings.dashboard_address:
             from bayplan.web.dashboard.routes import Dashboard
 
-            yield Dashboard(controller, now).serve(settings.dashboard_address, connect)
+            yield Dashboard(controller, now, self._history).serve(settings.dashboard_address, connect)
         if self._standby:
             yield self._standby.run()
 
@@ -125,10 +128,12 @@ class _Process:
         return not self._standby or self._standby.warm
 
 
-def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, validating: bool = False) -> None:
+def serve(
+    kubeconfig: Path | None, context: str | None, settings: Settings, history: str | None, *, validating: bool = False
+) -> None:
     """Until SIGTERM or SIGINT. Raises InputError."""
     try:
-        uvloop.run(_serve(kubeconfig, context, settings, validating))
+        uvloop.run(_serve(kubeconfig, context, settings, history, validating))
     except asyncio.CancelledError:
         _log.info("stopped")
     except InputError:
@@ -138,7 +143,9 @@ def serve(kubeconfig: Path | None, context: str | None, settings: Settings, *, v
         raise SystemExit(1) from None
 
 
-async def _serve(kubeconfig: Path | None, context: str | None, settings: Settings, validating: bool) -> None:
+async def _serve(
+    kubeconfig: Path | None, context: str | None, settings: Settings, history: str | None, validating: bool
+) -> None:
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -147,7 +154,8 @@ async def _serve(kubeconfig: Path | None, context: str | None, settings: Setting
     async with connect(kubeconfig, context=context, requests_per_second=rate, burst=burst) as client:
         _log.info("starting", extra={"server": client.server, "schedulerNames": settings.scheduler_names})
         try:
-            await _Process(settings, client, partial(connect, kubeconfig, context=context), validating=validating).run()
+            connector = partial(connect, kubeconfig, context=context)
+            await _Process(settings, client, connector, history, validating=validating).run()
         except ExceptionGroup as faults:
             raise _bad_input(faults) or faults from None
 

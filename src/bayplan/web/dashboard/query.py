@@ -34,6 +34,10 @@ class Query(Struct, frozen=True, rename="camel"):
     model: _Text = ""
     reason: _Text = ""
     name: _Text = ""
+    kind: _Text = ""
+    rows: Literal["auto", "domains", "nodes"] = "auto"
+    by: Literal["queue", "user", "namespace"] = "queue"
+    period: Literal["all", "1d", "7d", "30d", "90d"] = "all"
     order: Literal["position", "wait"] = "position"
     seconds: Annotated[int, Meta(ge=0, le=366 * 86400)] = 0
 

@@ -40,10 +40,11 @@ _HEADERS = {
 class Dashboard:
     """With no `clock`, the controller holds a dump or a simulation that has stopped."""
 
-    def __init__(self, controller: Controller, clock: Callable[[], Millis] | None) -> None:
+    def __init__(self, controller: Controller, clock: Callable[[], Millis] | None, history: str | None = None) -> None:
+        """`history` is where `bayplan record` writes, if anywhere."""
         self._controller = controller
         self._clock = clock
-        self._board = Board(controller, clock)
+        self._board = Board(controller, clock, history)
         self._contact: Contact | None = None
         files = (path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _TYPES)
         self._files = {f"/{path.name}": (path.read_bytes(), _TYPES[path.suffix]) for path in files}

@@ -10,7 +10,7 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
 from bayplan.web.dashboard.fleet import Fleet, Outage
 from bayplan.web.dashboard.nodes import Stock
-from bayplan.web.dashboard.timeline import Span
+from bayplan.web.dashboard.spans import Span
 from bayplan.web.dashboard.waiting import Waiter
 from bayplan.web.viewer import Viewer
 

@@ -1,49 +1,20 @@
 """The timeline page: past starts and planned ones."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from msgspec import Struct
 
-from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.booking import Booking
-from bayplan.model.clock import MINUTE, SECOND, Millis
-from bayplan.model.workload import Admission, Workload
-from bayplan.objects.conditions import holding, since
+from bayplan.model.clock import HOUR, MINUTE, SECOND, Millis
 from bayplan.objects.times import spell_time
-from bayplan.scheduler.decisions import Phase
-from bayplan.scheduler.view import RunView
 from bayplan.web.dashboard.bookings import BookingRow, booking_rows
-from bayplan.web.dashboard.query import Query, requests_of
+from bayplan.web.dashboard.query import Query
+from bayplan.web.dashboard.spans import Span, StayRow, planned_spans, stay_row
 from bayplan.web.dashboard.waiting import Outlook, Waiter
 from bayplan.web.viewer import Viewer
 
 BUCKETS = 96
-
-
-class Span(NamedTuple):
-    """One run of a workload, past or planned."""
-
-    name: str
-    queue: str | None
-    state: str  # ended, stopped, running or planned
-    start: Millis
-    end: Millis | None  # until it has ended, its time limit
-    counts: Sequence[int]
-    workload: Workload | None  # None where only a finished Workload tells of it
-
-
-class StayRow(Struct):
-    namespace: str
-    name: str
-    queue: str | None
-    state: str
-    queued: str | None
-    start: str
-    end: str | None
-    pods: int
-    requests: dict[str, float]
 
 
 class Starts(Struct):
@@ -52,7 +23,7 @@ class Starts(Struct):
     items: list[StayRow]
 
 
-class TimelinePage(Struct, rename="camel"):
+class TimelinePage(Struct, rename="camel", kw_only=True):
     since: str
     until: str
     queues: list[str]
@@ -60,45 +31,8 @@ class TimelinePage(Struct, rename="camel"):
     forecast_until: str | None  # how far it got, if it ran out of time
     past: Starts  # the latest first
     planned: Starts  # the soonest first
+    outside: int  # the starts that match, but are not within `seconds` of now
     reservations: list[BookingRow]  # that have not ended, whether or not they are within the window
-
-
-def gather_spans(controller: Controller) -> Steps[list[Span]]:
-    """Past and running spans, latest start first. What ended before this process began is read from Workloads."""
-    view, spans = controller.engine.view, list[Span]()
-    ended, running = batches(view.ended), batches(view.runs.values())
-    remembered = {run.workload.key for run, _, _ in view.ended}
-    for batch in ended:
-        spans += (_span(run, "stopped" if run.phase is Phase.LEAVING else "ended", end) for run, end, _ in batch)
-        yield
-    for runs in running:
-        ours = (run for run in runs if run.phase is not Phase.PREEMPTING and not run.workload.foreign)
-        spans += (_span(run, "running", run.deadline or None) for run in ours)
-        remembered.update(run.workload.key for run in runs)
-        yield
-    for jobs in batches(controller.registry.jobs.values()):
-        for job in jobs:
-            if job.key not in remembered and (stored := job.stored) and (given := stored.admission) and stored.finished:
-                end = since(holding(stored.conditions, "Finished"))
-                spans.append(Span(job.identity[1].key, given.queue, "ended", given.at, end, _counts(given), None))
-        yield
-    return sorted(spans, key=lambda span: -span.start)
-
-
-def _counts(admission: Admission) -> list[int]:
-    return [grant.count for grant in admission.grants]
-
-
-def _span(run: RunView, state: str, end: Millis | None) -> Span:
-    return Span(run.workload.name, run.admission.queue, state, run.since, end, _counts(run.admission), run.workload)
-
-
-def _planned(waiters: Iterable[Waiter], outlook: Outlook, now: Millis) -> Iterator[Span]:
-    for _, workload, queue, _ in waiters:
-        if (forecast := outlook.forecasts.get(workload.key)) and forecast.start is not None:
-            start, limit = max(now, forecast.start), workload.time_limit
-            counts = [pod_set.count for pod_set in workload.pod_sets]
-            yield Span(workload.name, queue, "planned", start, limit and start + limit, counts, workload)
 
 
 def timeline_page(
@@ -110,14 +44,21 @@ def timeline_page(
     viewer: Viewer,
     query: Query,
 ) -> Steps[TimelinePage]:
-    coming = sorted(_planned(waiters, outlook, now), key=lambda span: span.start) if outlook else []
-    reach = query.seconds * SECOND
+    coming = list[Span]()
+    for some in batches(waiters):
+        coming += planned_spans(some, outlook, now) if outlook else ()
+        yield
+    coming.sort(key=lambda span: span.start)
+    reach, outside = query.seconds * SECOND, 0
     past, planned, queues = list[Span](), list[Span](), set[str]()
     for batch in batches((*spans, *coming)):
         for span in (span for span in batch if viewer.sees(span.name)):
             queues.add(span.queue or "")
-            if query.queue in ("", span.queue) and query.finds(span.name) and (not reach or _within(span, now, reach)):
-                (planned if span.state == "planned" else past).append(span)
+            if query.queue in ("", span.queue) and query.is_job(span.name) and query.finds(span.name, span.kind):
+                if reach and abs(span.start - now) > reach:
+                    outside += 1
+                else:
+                    (planned if span.state == "planned" else past).append(span)
         yield
     first, last = (now - reach, now + reach) if reach else _fitted(past, planned, query, now)
 
@@ -126,34 +67,32 @@ def timeline_page(
         for span in chosen:
             if first <= span.start <= last:
                 counts[min(BUCKETS - 1, (span.start - first) * BUCKETS // (last - first))] += 1
-        return Starts(len(chosen), counts, [_row(span) for span in query.page(chosen)])
+        return Starts(len(chosen), counts, [stay_row(span, now, viewer) for span in query.page(chosen)])
 
-    made = spell_time(outlook.made) if outlook else None
-    reached = spell_time(outlook.reached) if outlook and outlook.later else None
-    window = spell_time(first), spell_time(last)
     return TimelinePage(
-        *window, sorted(queues - {""}), made, reached, starts(past), starts(planned), booking_rows(bookings)
+        since=spell_time(first),
+        until=spell_time(last),
+        queues=sorted(queues - {""}),
+        forecast_time=spell_time(outlook.made) if outlook else None,
+        forecast_until=spell_time(outlook.reached) if outlook and outlook.later else None,
+        past=starts(past),
+        planned=starts(planned),
+        outside=outside,
+        reservations=booking_rows(bookings),
     )
 
 
-def _within(span: Span, now: Millis, reach: Millis) -> bool:
-    return span.start <= now + reach and (span.state == "running" or span.end is None or span.end >= now - reach)
-
-
 def _fitted(past: list[Span], planned: list[Span], query: Query, now: Millis) -> tuple[Millis, Millis]:
-    """The time window to draw: all starts on the page, the nearest 3/4 of the others, and ends that are not far."""
+    """The time window to draw: the starts on the page, the nearest 3/4 of the others, and ends that are not far.
+
+    A start that is much further off than most is left outside, or it would squeeze the rest into a sliver.
+    """
     shown = [*query.page(past), *query.page(planned)]
     starts = [span.start for span in (*shown, *(side[len(side) * 3 // 4] for side in (past, planned) if side))]
+    distances = sorted(abs(start - now) for start in starts) or [0]
+    furthest = max(HOUR, 8 * distances[len(distances) * 3 // 4])
+    starts = [start for start in starts if abs(start - now) <= furthest]
     first, last = min([now - MINUTE, *starts]), max([now + MINUTE, *starts])
     last = min(max([last, *(span.end or 0 for span in shown)]), 2 * last - first)
     margin = (last - first) // 40
     return first - margin, last + margin
-
-
-def _row(span: Span) -> StayRow:
-    namespace, _, name = span.name.partition("/")
-    workload = span.workload
-    queued, end = spell_time(workload.queued_at) if workload else None, spell_time(span.end) if span.end else None
-    requests = requests_of(workload, span.counts) if workload else {}
-    start = spell_time(span.start)
-    return StayRow(namespace, name, span.queue, span.state, queued, start, end, sum(span.counts), requests)

@@ -6,15 +6,18 @@
 import { get, poll, token } from "./api.js";
 import { h, render } from "./dom.js";
 import { badAddress, header, scope, signInForm, warning } from "./frame.js";
+import { job } from "./job.js";
 import { keepingFocus, listen } from "./keys.js";
 import { map } from "./map.js";
 import { overview } from "./overview.js";
 import { changed, here } from "./place.js";
+import { plan } from "./plan.js";
 import { queues } from "./queues.js";
 import { timeline } from "./timeline.js";
+import { usage } from "./usage.js";
 import { waiting } from "./waiting.js";
 
-const VIEWS = { overview, queues, waiting, map, timeline };
+const VIEWS = { overview, queues, waiting, map, plan, timeline, usage, job };
 const TABS = Object.entries(VIEWS).filter(([, view]) => view.tab !== false);
 const SETTLING = 120; // between a key in the search field and the request
 

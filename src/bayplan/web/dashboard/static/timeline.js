@@ -1,27 +1,41 @@
 // Past and planned starts, on one axis of time.
 
+import { at, axis, isBeyond } from "./chart.js";
 import { h } from "./dom.js";
-import { booking } from "./bookings.js";
-import { choice, empty, jobName, legend, pager, queueChoice, search } from "./parts.js";
-import { link } from "./place.js";
-import { clock, percent, plural, relative, requests, secondsTo, span } from "./words.js";
+import { bookingLane, heading, lane, piece } from "./lanes.js";
+import { choice, filter, jobName, legend, pager, queueChoice, search } from "./parts.js";
+import { changed, link } from "./place.js";
+import { endOf, startOf, stateOf, stateTag, waitOf } from "./runs.js";
+import { clock, percent, plural, requests, secondsTo, span } from "./words.js";
 
 const PAGE = 15;
 const WINDOWS = [["", "Fit"], ["600", "± 10 minutes"], ["3600", "± 1 hour"], ["21600", "± 6 hours"], ["86400", "± 1 day"], ["604800", "± 1 week"]];
-const TICKS = [15, 30, 60, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 604800, 2592000, 31536000];
+const LEGEND = [
+  ["waited", "Waited"],
+  ["used", "Running"],
+  ["limit", "Until its limit"],
+  ["endless", "No limit"],
+  ["ended", "Ended"],
+  ["failed", "Failed"],
+  ["stopped", "Stopped"],
+  ["planned", "Planned"],
+  ["planned.guess", "Estimated"],
+];
+
+const totalOf = ({ past, planned }) => Math.max(past.total, planned.total);
 
 export const timeline = {
   title: "Timeline",
-  asks: ({ queue, seconds, search, offset }) => ({ page: ["timeline", { queue, seconds, search, offset, limit: PAGE }] }),
+  asks: ({ queue, job, seconds, search, offset }) => ({ page: ["timeline", { queue, job, seconds, search, offset, limit: PAGE }] }),
   unfinished: ({ page }) => !page.forecastTime,
+  paging: ({ page }) => [totalOf(page), PAGE],
   draw({ page }, params) {
-    const { past, planned } = page;
-    const total = Math.max(past.total, planned.total);
-    const at = (time) => percent(secondsTo(time, page.since), secondsTo(page.until, page.since));
-    const rows = (kind, title, { total, items }) => (items.length > 0 || (kind === "planned" && !page.forecastTime)) && [
-      h("h3", { key: kind }, title, h("span.dim", null, items.length < total ? ` · ${items.length} of ${plural(total, "start")}` : ` · ${plural(total, "start")}`)),
-      items.map((item) => row(item, page, at)),
+    const { past, planned, reservations } = page;
+    const rows = (title, { total, items }) => [
+      heading(title, items.length < total ? `${items.length} of ${plural(total, "start")}` : plural(total, "start")),
+      items.map((item) => row(item, page)),
     ];
+    const any = totalOf(page) > 0;
     return [
       h(
         "div.tools",
@@ -29,81 +43,67 @@ export const timeline = {
         search(params, "Search jobs"),
         queueChoice(params, page.queues),
         choice("Window", "seconds", params.seconds ?? "", WINDOWS),
-        legend(["waited", "Waited"], ["used", "Running"], ["limit", "Time limit"], ["ended", "Ended"], ["stopped", "Stopped"], ["planned", "Planned"], ["booked", "Reservation"]),
-        pager(params, total, PAGE, ["Nearer", "Further"]),
+        filter(params, "job", "Only"),
+        pager(params, totalOf(page), PAGE, ["Nearer", "Further"]),
       ),
-      total || page.reservations.length
-        ? h(
-            "div.card.timeline",
-            { style: { "--now": at(page.now) } },
-            h("div.lane.head", null, h("span.dim", null, `Starts in each ${span(secondsTo(page.until, page.since) / past.counts.length)}`), histogram(page)),
-            h("div.lane.axis", null, h("span"), h("div.track", null, ticks(page, at), h("b.now", null, "now"))),
-            page.reservations.length > 0 && [h("h3", { key: "reservations" }, "Reservations"), page.reservations.map((each) => bookingLane(each, page, at))],
-            rows("planned", plannedTitle(page), planned),
-            rows("past", "Started", past),
-          )
-        : empty("Nothing has started, and no start is planned."),
+      !any && h("p.card.empty", null, nothing(page, params)),
+      (any || reservations.length > 0) &&
+        h(
+          "div.card.chart.timeline",
+          { style: { "--now": at(page.now, page) } },
+          any && legend(...LEGEND),
+          any && histogram(page),
+          h("div.lane.times", null, h("span"), axis(page, { now: true })),
+          reservations.length > 0 && [heading("Reservations"), reservations.map((each) => bookingLane(each, page))],
+          !page.forecastTime && heading("Planned", "working it out…"),
+          planned.items.length > 0 && rows(page.forecastUntil ? `Planned, as far as ${clock(page.forecastUntil, page)}` : "Planned", planned),
+          past.items.length > 0 && rows("Started", past),
+          any && page.outside > 0 && h("p.dim.note", null, `${plural(page.outside, "more start")} outside this window. `, showAll()),
+        ),
     ];
   },
 };
 
-function plannedTitle(page) {
-  if (!page.forecastTime) return "Planned (working it out…)";
-  return page.forecastUntil ? `Planned, as far as ${clock(page.forecastUntil, page)}` : "Planned";
+const showAll = () => h("a", { href: changed({ seconds: "" }) }, "Show all");
+
+function nothing(page, { search, queue, job }) {
+  const filtered = search?.trim() || queue || job;
+  if (page.outside) return [`${plural(page.outside, "start")}${filtered ? (page.outside === 1 ? " matches" : " match") : " in all"}, but none in this window. `, showAll()];
+  if (!page.forecastTime) return "Working out what is planned…";
+  if (filtered) return "No start matches.";
+  return page.forecastUntil ? `Nothing has started, and no start is planned before ${clock(page.forecastUntil, page)}.` : "Nothing has started, and no start is planned.";
 }
 
-function histogram({ past, planned }) {
+function histogram(page) {
+  const { past, planned } = page;
   const most = Math.max(1, ...past.counts.map((count, index) => count + planned.counts[index]));
   const part = (kind, count) => count > 0 && h(`i.${kind}`, { style: { height: percent(count, most) } });
   const column = (count, index) =>
     h("span", { title: plural(count + planned.counts[index], "start") }, part("planned", planned.counts[index]), part("used", count));
-  return h("div.track.histogram", { role: "img", "aria-label": `At most ${plural(most, "start")} at a time` }, past.counts.map(column));
+  const each = `Starts in each ${span(secondsTo(page.until, page.since) / past.counts.length)}`;
+  return lane({ class: "head" }, each, `at most ${most}`, h("div.histogram", { role: "img", "aria-label": `At most ${plural(most, "start")} at a time` }, past.counts.map(column)));
 }
 
-function ticks(page, at) {
-  const [first, last, now] = [page.since, page.until, page.now].map((time) => Date.parse(time) / 1000);
-  const step = TICKS.find((each) => (last - first) / each <= 10) ?? last - first;
-  const shift = page.live ? new Date().getTimezoneOffset() * 60 : 0;
-  const time = { hour: "2-digit", minute: "2-digit", second: step < 60 ? "2-digit" : undefined };
-  const found = [];
-  for (let moment = Math.ceil((first - shift) / step) * step + shift; moment < last; moment += step) {
-    if (Math.min(Math.abs(moment - now), moment - first, last - moment) < (last - first) / 30) continue;
-    const date = new Date(moment * 1000).toISOString();
-    const parts = (moment - shift) % 86400 ? time : { day: "numeric", month: "short" };
-    found.push(h("span", { style: { left: at(date) } }, clock(date, page, parts)));
-  }
-  return found;
-}
-
-function bookingLane(item, page, at) {
-  const label = booking(item, page.now);
-  return h(
-    "a.lane",
-    { key: `reservation ${item.name}`, href: link("map", { reservation: item.name }), title: label, "aria-label": `${item.name}: ${label}`, "data-stop": true },
-    h("span.figures", null, h("span.name", null, item.name), h("span.dim", null, relative(item.start, page.now))),
-    h("div.track", null, h("i.booked", { style: { left: at(item.start), right: `calc(100% - ${at(item.end)})` } })),
-  );
-}
-
-function row(item, page, at) {
-  const { state, start, end, queued } = item;
-  const piece = (kind, from, to) => h(`i.${kind}`, { style: { left: at(from), right: `calc(100% - ${at(to)})` } });
-  const open = !end || secondsTo(end, page.until) > 0;
-  const pieces = {
-    planned: () => piece(open ? "planned.open" : "planned", start, end ?? page.until),
-    running: () => [piece(open ? "limit.open" : "limit", page.now, end ?? page.until), piece("used", start, page.now)],
-  };
+function row(item, page) {
   const job = `${item.namespace}/${item.name}`;
-  const over = state === "ended" || state === "stopped";
-  const ending = end ? `${over ? state : "time limit"} ${relative(end, page.now)}` : "no time limit";
-  const waited = queued && `waited ${span(Math.max(0, secondsTo(start, queued)))}`;
-  const facts = [`${state === "planned" ? "starts" : "started"} ${relative(start, page.now)}`, waited, ending, item.queue && `queue ${item.queue}`, plural(item.pods, "pod"), requests(item.requests)];
-  const label = facts.filter(Boolean).join(", ");
-  const href = state === "running" ? link("map", { job }) : link(over ? "timeline" : "waiting", { search: job });
-  return h(
-    "a.lane",
-    { key: `${job} ${state === "planned" || start}`, class: `is-${state}`, href, title: label, "aria-label": `${job}: ${label}`, "data-stop": true },
-    h("span.figures", null, h("span.name", null, jobName(item.namespace, item.name)), h("span.dim", null, relative(start, page.now))),
-    h("div.track", null, queued && piece("waited", queued, start), pieces[state]?.() ?? piece(state, start, end)),
-  );
+  const facts = [startOf(item, page), waitOf(item), endOf(item, page)].join(" · ");
+  const more = [item.kind, item.queue && `queue ${item.queue}`, plural(item.pods, "pod"), requests(item.requests), item.message];
+  const props = {
+    key: `${item.kind} ${job} ${item.state === "planned" || item.start}`,
+    class: `is-${item.state}`,
+    href: link("job", { job, kind: item.kind }),
+    title: more.filter(Boolean).join(" · "),
+  };
+  return lane(props, [h("span.who", null, jobName(item.namespace, item.name)), " ", stateTag(stateOf(item))], facts, bars(item, page));
+}
+
+function bars({ state, stage, queued, start, end, range, estimatedEnd }, page) {
+  if (state === "planned") {
+    const coming = piece(range ? "planned.guess" : "planned", start, end, page);
+    return [piece("waited", queued, page.now, page), range && !isBeyond(range.earliest, page) && piece("range", range.earliest, range.latest, page), coming];
+  }
+  const waited = piece("waited", queued, start, page);
+  if (state !== "running") return [waited, piece(state, start, end, page)];
+  const ahead = end ? secondsTo(end, page.now) > 0 && piece("limit", page.now, end, page) : piece("endless", page.now, null, page);
+  return [waited, stage !== "stopping" && [ahead, estimatedEnd && piece("used.guess", page.now, estimatedEnd, page)], piece("used", start, page.now, page)];
 }
