@@ -135,6 +135,16 @@ def test_the_next_steps(found, expected):
     assert steps(found) == expected
 
 
+def test_workers_take_turns_to_preempt():
+    first, later = copy("BlockedOnPreemptionGates"), copy("BlockedOnPreemptionGates", lastTransitionTime=LATER)
+    (opening,) = (write for write in plan(workload(), east=Remote(later), west=Remote(first)).writes if write.worker)
+    assert (opening.worker, opening.target["spec"].get("preemptionGates")) == ("west", None)
+    waiting = plan(workload(), east=Remote(later), west=Remote(opening.target), now=NOW + MINUTE)
+    assert (steps(waiting), waiting.again_at) == ([], NOW + 5 * MINUTE)
+    over = plan(workload(), east=Remote(later), west=Remote(opening.target), now=waiting.again_at)
+    assert steps(over) == ["update Workload on east"]
+
+
 def test_the_incremental_dispatcher_widens_its_offer_each_round():
     options = MultiKueue(dispatcher=INCREMENTAL, step_size=1)
     first = plan(workload(), options=options)

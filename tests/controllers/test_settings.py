@@ -8,7 +8,7 @@ from bayplan.controllers.job.charges import charge_for
 from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.settings import PodsReady, Settings, Transformation
 from bayplan.objects import kinds
-from tests.support.scenes import GPU, Scene, flavor, job, node, queue, true
+from tests.support.scenes import GPU, Scene, flavor, job, node, priorities, queue, true
 
 TEAM = [flavor(), *queue(), node("a")]
 MIG = "nvidia.com/mig-1g.5gb"
@@ -51,6 +51,14 @@ CHARGES = {
 def test_what_a_pod_is_charged(case):
     fields, charge = CHARGES[case]
     assert dict(charge_for(REQUESTS, Settings(**fields))) == charge
+
+
+@pytest.mark.parametrize(("defaulting", "expected"), [(True, [7, 1]), (False, [0, 1])])
+def test_a_job_with_no_priority_class_gets_the_default_one(defaulting, expected):
+    default = priorities(7)[0] | {"metadata": {"name": "default"}}
+    given = [*TEAM, default, *priorities(1), job("plain"), job("own", priority=1)]
+    scene = Scene(given, default_class=defaulting).at(1)
+    assert [scene.workload(name)["spec"]["priority"] for name in ("plain", "own")] == expected
 
 
 def test_a_resource_that_needs_no_quota_still_needs_a_node():

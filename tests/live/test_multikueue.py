@@ -7,7 +7,7 @@ import pytest
 from tests.live.conftest import _cluster, _site
 from tests.live.site import CONTROLLERS
 from tests.support.checks import check_for, encoded, inline_cluster, installed, kubeconfig, kueue_path
-from tests.support.jobs import flavor, job, kueue_configuration, nodes, queue
+from tests.support.jobs import flavor, job, job_priority, kueue_configuration, nodes, queue
 from tests.support.queues import manifest
 from tests.support.scheduler import condition, holds, own_crds
 
@@ -25,7 +25,7 @@ def workers(site, tmp_path):
             found[name] = worker = stack.enter_context(_site(stack.enter_context(_cluster(crds)), folder))
             worker.namespace = site.namespace
             worker.plane.api("POST", "/api/v1/namespaces", {"metadata": {"name": site.namespace}})
-            worker.create(nodes(2), flavor(), queue())
+            worker.create(nodes(2), flavor(), queue(preemption={"withinClusterQueue": "LowerPriority"}))
             worker.scheduler.start()
         config = manifest("MultiKueueConfig", clusters=NAMES)
         clusters = [
@@ -102,6 +102,15 @@ def test_a_job_runs_on_one_worker_and_moves_when_that_is_killed(site, workers):
     site.until(lambda: east.pods("dropped") or west.pods("dropped"))
     site.delete("Job", "dropped")
     site.until(lambda: is_empty(east) and is_empty(west))
+
+    # Both workers could preempt for it, and only one does.
+    for worker in workers.values():
+        worker.create(job("filler", pods=2))
+        worker.until_running("filler", 2)
+    site.create(job_priority("high", 9), job("urgent", pods=2, priority="high", managedBy=MULTIKUEUE))
+    site.until(lambda: holds(site.workload("urgent"), "Admitted"))
+    evicted = [bool(condition(worker.workload("filler"), "Evicted")) for worker in workers.values()]
+    assert sorted(evicted) == [False, True]
 
     assert not [worker for worker in workers.values() if worker.plane.token in site.scheduler.output]
     assert not [line for line in site.scheduler.log if line["level"] == "error"]

@@ -73,18 +73,29 @@ def test_neighbouring_ranks_are_neighbours_in_every_layer_of_slices():
     assert [each[:4] for each in nodes[::4]] == [each[:4] for each in nodes[3::4]]
 
 
-def test_a_leader_shares_its_workers_rack():
-    marks = {"kueue.x-k8s.io/podset-required-topology": "rack", "kueue.x-k8s.io/podset-group-name": "one"}
+def led(level, workers, **sliced):
+    """A JobSet whose leader and workers are one group."""
 
-    def pod_set(name, count):
+    def pod_set(name, count, **more):
+        asks = {"required-topology": level, "group-name": "one", **more}
+        marks = {f"kueue.x-k8s.io/podset-{key.replace('_', '-')}": value for key, value in asks.items()}
         template = {"metadata": {"annotations": marks}, "spec": job("x", 8)["spec"]["template"]["spec"]}
         return {"name": name, "replicas": 1, "template": {"spec": {"parallelism": count, "template": template}}}
 
     meta = {"name": "gang", "labels": {"kueue.x-k8s.io/queue-name": "team"}}
-    spec = {"replicatedJobs": [pod_set("leader", 1), pod_set("workers", 2)]}
-    jobset = {"apiVersion": JOB_SET.api_version, "kind": "JobSet", "metadata": meta, "spec": spec}
-    scene = Scene([*cluster((1, 2, 3)), jobset]).at()
+    spec = {"replicatedJobs": [pod_set("leader", 1), pod_set("workers", workers, **sliced)]}
+    return {"apiVersion": JOB_SET.api_version, "kind": "JobSet", "metadata": meta, "spec": spec}
+
+
+def test_a_leader_shares_its_workers_rack():
+    scene = Scene([*cluster((1, 2, 3)), led("rack", 2)]).at()
     assert Counter(each["spec"]["nodeName"][:4] for each in scene.live_pods()) == {"b0r2": 3}
+
+
+def test_a_leader_shares_the_block_of_its_sliced_workers():
+    gang = led("block", 4, slice_required_topology="rack", slice_size="2")
+    scene = Scene([*cluster((1, 1, 3), (2, 2), (2, 1, 2)), gang]).at()
+    assert Counter(each["spec"]["nodeName"][:4] for each in scene.live_pods()) == {"b2r0": 2, "b2r1": 1, "b2r2": 2}
 
 
 def test_what_resources_do_not_show_is_counted_too():

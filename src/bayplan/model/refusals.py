@@ -55,6 +55,7 @@ class Code(StrEnum):
     RESOURCE_QUOTA = "ResourceQuota"  # where: its namespace/name; `cause` is a `pod_admission.Rule`, and says the rest
     LIMIT_RANGE = "LimitRange"  # likewise
     PREEMPTING = "WaitingForVictims"  # subject: who; count
+    PREEMPTION_GATED = "PreemptionGated"  # subject: the gate; count: the victims that it would have
     HELD = "RoomHeld"  # subject: for whom; available: milliseconds until then; needed: our time limit, or -1
 
     NO_NODES = "NoNodes"

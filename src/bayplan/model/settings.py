@@ -110,6 +110,7 @@ class Settings(Struct, frozen=True):
     frameworks: frozenset[str] | None = None  # the kinds of job that are queued, by Kueue's names; None: all
     external_kinds: frozenset[tuple[str, str]] = frozenset()  # (apiVersion, kind) that outside integrations queue
     manage_unlabelled: bool = False  # jobs with no queue label are suspended too
+    default_class: bool = True  # new work that names no WorkloadPriorityClass gets the one called "default"
     managed_namespaces: Selector = OUTSIDE_SYSTEM
     copied_labels: tuple[str, ...] = ()  # from a job to its Workload
     pods_ready: PodsReady | None = PodsReady()

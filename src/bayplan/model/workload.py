@@ -84,6 +84,7 @@ class Workload(Struct, frozen=True, gc=False):
     run_limit: Millis | None = None  # for each start
     total_limit: Millis | None = None  # what is left, over all starts
     may_preempt: bool = True
+    closed_gate: str = ""  # until this preemption gate opens, it evicts nothing
     flavors: frozenset[str] | None = None  # the only ones that it may take
     foreign: bool = False  # placed by another scheduler
     resident: bool = False  # a DaemonSet's pod or a static one, which stays on its node through any booking

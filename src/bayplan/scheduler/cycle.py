@@ -137,6 +137,9 @@ class Cycle:
                 eq_class.refusal = Refusal(Code.STARTING, min(starting.values()), count=len(starting))
             elif isinstance(outcome, Offer):
                 outcome, eq_class.refusal = self._reservations.respect(eq_class, outcome)
+            if workload.closed_gate and isinstance(outcome, Offer) and outcome.victims:
+                eq_class.refusal = Refusal(Code.PREEMPTION_GATED, workload.closed_gate, count=len(outcome.victims))
+                outcome = Miss(ANYTHING)
         return Entry(eq_class, workload, leaf, outcome)
 
     def _search(self, eq_class: EquivalenceClass) -> Offer | Miss:

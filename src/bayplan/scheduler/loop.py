@@ -88,7 +88,7 @@ def _serve_preemptors(state: State) -> None:
                 take_place(state, eq_class.workloads[key], eq_class.queue.leaf)
         elif key in queues.barred:
             state.end_move(key)
-    entitled = [workload for key in state.entitled if (workload := queues.get(key))]
+    entitled = [workload for key in state.entitled if (workload := queues.get(key)) and not workload.closed_gate]
     for workload in sorted(entitled, key=lambda workload: workload.rank):
         if eq_class := queues.eq_classes.get(workload.key):
             leaf = eq_class.queue.leaf

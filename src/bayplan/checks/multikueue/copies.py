@@ -7,6 +7,7 @@ import msgspec
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN
+from bayplan.frontends.kueue.preemption_gates import MULTIKUEUE_GATE
 from bayplan.jobs.base import OWN_LABELS
 from bayplan.jobs.kinds import IN_PLACE_OF, JOB_KINDS
 from bayplan.model.clock import Millis
@@ -49,7 +50,7 @@ def workload_copy(workload: Json, kind: Kind, origin: str, ours: tuple[str, ...]
     meta["labels"].pop(labels.JOB_UID, None)
     kept = {key: value for key, value in meta["annotations"].items() if not key.startswith("bayplan.dev/")}
     meta["annotations"] = kept | {_JOB_KIND: f"{kind.group}/{kind.name}"}
-    made["spec"].pop("preemptionGates", None)
+    made["spec"]["preemptionGates"] = [{"name": MULTIKUEUE_GATE}]
     for pod_set in made["spec"]["podSets"]:
         _route(pod_set["template"], ours, scheduler)
         if kind == kinds.JOB:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from bayplan.checks.multikueue import copies
+from bayplan.checks.multikueue.turns import next_turn
 from bayplan.checks.objects import Plan, Write, check_states, deletion, holds_quota, moved, replace_status, report
 from bayplan.jobs.base import MULTIKUEUE
 from bayplan.jobs.kinds import JOB_KINDS
@@ -177,6 +178,9 @@ class _Dispatch:
                 ours, origin = scene.settings.scheduler_names, self._options.origin
                 copy = copies.workload_copy(workload, self._kind, origin, ours, remote.scheduler or ours[0])
                 writes.append(Write("create", kinds.WORKLOAD, copy, worker=name))
+        turn = next_turn(valid, scene.now)
+        writes += turn.writes
+        again_at = min(filter(None, (again_at, turn.again_at)), default=None)
         problems = "".join(f"; {name}: {remote.problem}" for name, remote in scene.remotes.items() if remote.problem)
         message = f"Offered to {', '.join(nominated) or 'no worker'}{problems}"
         return Plan(writes + self._wait(message, nominatedClusterNames=nominated), again_at)

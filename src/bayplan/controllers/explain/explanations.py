@@ -39,6 +39,7 @@ _PASSING = (
     Code.BEHIND,
     Code.HELD,
     Code.PREEMPTING,
+    Code.PREEMPTION_GATED,
     Code.NOT_ADMITTED,
     Code.STARTING,
     Code.GANG_INCOMPLETE,

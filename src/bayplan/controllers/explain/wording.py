@@ -99,6 +99,9 @@ def _core(r: Refusal) -> str:
             return f"its application {r.subject} has failed: its Hard gang did not fit within {within}"
         case Code.PREEMPTING:
             return f"capacity is kept for it until its victims have stopped ({r.count} left: {r.subject})"
+        case Code.PREEMPTION_GATED:
+            victims = f"{r.count:,} {'job' if r.count == 1 else 'jobs'}"
+            return f"it could start by preempting {victims}, but its preemption gate {r.subject} is closed"
         case Code.HELD:
             ours = "has no time limit" if r.needed < 0 else f"may run for {spell_duration(r.needed)}"
             if r.cause == ESTIMATED:
@@ -174,6 +177,8 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
             return "report the fault, whose traceback is in the log of bayplan run"
         case Code.GATED:
             return "have whoever set the gate remove it"
+        case Code.PREEMPTION_GATED:
+            return "wait for the gate's controller to open it; MultiKueue lets one worker preempt at a time"
         case Code.JOB_HELD:
             return f"run bayplan release {r.subject} -n {r.where}"
         case Code.OTHER_SCHEDULER:

@@ -107,6 +107,7 @@ class QueuedJob(JobState):
             self._announcement = (GATED, message, False) if reason == GATED else (PENDING, message, True)
         edit = self._edit(stored)
         edit.require(ahead)
+        edit.note_gate(refusals[0], message)
         if refusals[0].code is not Code.PREEMPTING and not context.view.new_place(self.key):
             edit.forget_new_place()
         return self._status(stored, edit.wait(message, reason, requests))

@@ -13,7 +13,7 @@ from bayplan.controllers.job.excess import PodCharges
 from bayplan.controllers.job.moving import consent_of, times_moved
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.plans import PLAN, read_plan
-from bayplan.frontends.kueue.racks.requests import PREFIX, TopologyRequest, closeness_of, request_in
+from bayplan.frontends.kueue.racks.requests import PREFIX, SPREADING, TopologyRequest, closeness_of, request_in
 from bayplan.frontends.kueue.time_limits import admitted_limit, queue_limit, time_left, total_limit
 from bayplan.frontends.kueue.workload_status import CHECK, NO_QUEUE_NAME, NOT_READY
 from bayplan.frontends.kueue.workloads import MOST_PODS, ClassRef, PodSetSpec, StoredWorkload, WorkloadSpec
@@ -101,7 +101,7 @@ class WorkloadBuilder:
             if plans and index < len(plans) and plans[index].intolerant:
                 written = tuple(each for each in real.shape.tolerations if not isinstance(each, AssumedToleration))
                 real = replace(real, shape=replace(real.shape, tolerations=written))
-            least = min(count, given.min_count or count)
+            least = count if given.min_count is None else min(count, max(1, given.min_count))
             real = self._with_set_rules(real, given, pod_spec)
             pod_set = PodSet(given.name, real, count, least, self._charge(chargeable))
             if pod_set.charge and may_share_cards(chargeable, self._context):
@@ -130,6 +130,7 @@ class WorkloadBuilder:
             priority=spec.priority or 0,
             pod_priority=max(each.priority or 0 for _, each in templates),
             may_preempt=all(each.preemption_policy != "Never" for _, each in templates),
+            closed_gate=stored.closed_gate if stored else "",
             queued_at=self._queued_at(),
             arrival=arrival,
             run_limit=job.run_limit if job else None,
@@ -315,8 +316,10 @@ class WorkloadBuilder:
             self._obstacles.append(Refusal(Code.GATED, gates))
         if self._job and not self._job.elastic and labels.is_elastic(self._meta):
             self._notes.append(f"{labels.ELASTIC} is not honoured for this kind: it is requeued when its size changes")
-        if self._stored and self._stored.has_preemption_gates:
-            self._notes.append("spec.preemptionGates is not honoured: it may preempt whether or not they are open")
+        for key in sorted(labels.NOT_HONOURED.keys() & self._meta.annotations.keys()):
+            self._notes.append(f"{key} is not honoured: {labels.NOT_HONOURED[key]}")
+        if any(SPREADING.encode() in bytes(each.template) for each in spec.pod_sets):
+            self._notes.append(f"{SPREADING} is not honoured: give its pods topologySpreadConstraints")
 
 
 def caps_of(context: Context, job: Job | None, stored: StoredWorkload | None = None) -> tuple[Cap, ...]:
@@ -363,7 +366,7 @@ def _check_groups(pod_sets: Sequence[PodSet]) -> Iterator[Refusal]:
     groups: dict[str, set[TopologyConstraint]] = {}
     for each in pod_sets:
         if (asked := each.pod.topology_constraint) and asked.group:
-            groups.setdefault(asked.group, set()).add(asked)
+            groups.setdefault(asked.group, set()).add(replace(asked, slices=()))  # each set has slices of its own
     for name in (name for name, asked_for in groups.items() if len(asked_for) > 1):
         yield Refusal(Code.INVALID, f"the pod sets of the group {name} ask for different topologies")
 

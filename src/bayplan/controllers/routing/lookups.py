@@ -19,7 +19,7 @@ from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at, maps_at
 from bayplan.objects.meta import Encoded, Json, Kind, Meta, Owner, T, decode
 
-DEFAULT_QUEUE = "default"
+DEFAULT_QUEUE = DEFAULT_CLASS = "default"
 _DEEPEST = 10  # owners of owners
 
 
@@ -54,6 +54,7 @@ CACHED: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.LOCAL_QUEUE: lambda data: str(found_at(decode(data, Json), ("spec", "clusterQueue"))),
     kinds.CLUSTER_QUEUE: _queue_facts,
     kinds.ADMISSION_CHECK: lambda data: read_check(data).controller,
+    kinds.WORKLOAD_PRIORITY_CLASS: lambda _: True,
 }
 """The kinds that routing keeps a copy of, beside the front ends' own, and what it keeps of each object."""
 
@@ -82,6 +83,9 @@ class Lookups(ABC):
 
     def has_default_queue(self, namespace: str) -> bool:
         return f"{namespace}/{DEFAULT_QUEUE}" in self.cached(kinds.LOCAL_QUEUE)
+
+    def has_default_class(self) -> bool:
+        return self.settings.default_class and DEFAULT_CLASS in self.cached(kinds.WORKLOAD_PRIORITY_CLASS)
 
     def dispatches(self, namespace: str, queue: str) -> bool:
         """Whether the queue's jobs go to other clusters."""

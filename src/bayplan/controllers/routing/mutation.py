@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from bayplan.controllers.routing.lookups import DEFAULT_QUEUE, Lookups, asks_to_queue
+from bayplan.controllers.routing.lookups import DEFAULT_CLASS, DEFAULT_QUEUE, Lookups, asks_to_queue
 from bayplan.controllers.routing.review import Review, put
 from bayplan.controllers.routing.validation import pod_specs, validate_on_create
 from bayplan.frontends.kueue import labels
@@ -133,10 +133,12 @@ def _queue_pod(review: Review, lookups: Lookups) -> bool:
 
 
 def _queue(review: Review, lookups: Lookups) -> str:
-    """The queue that it names or, failing that, is given. If that has limits for users, its user is recorded."""
+    """The queue that it names or is given. Queued work gets the default priority class, and its user recorded."""
     queue = review.meta.labels.get(labels.QUEUE, "")
     if not queue and lookups.has_default_queue(review.namespace):
         put(review.body, ("metadata", "labels", labels.QUEUE), queue := DEFAULT_QUEUE)
+    if queue and not review.meta.labels.get(labels.PRIORITY_CLASS) and lookups.has_default_class():
+        put(review.body, ("metadata", "labels", labels.PRIORITY_CLASS), DEFAULT_CLASS)
     if queue and (USER_INFO in review.meta.annotations or lookups.limits_users(review.namespace, queue)):
         put(review.body, ("metadata", "annotations", USER_INFO), spell_user(review.user))
     return queue

@@ -25,7 +25,8 @@ _SHARE_RULES: dict[tuple[str, ...], tuple[ShareRule, ...]] = {
 }
 _DEFAULT_BURST = 500
 _DEFAULT_SAMPLING_INTERVAL = 5 * MINUTE
-_HONOURED_GATES = ("DisableWaitForPodsReady",)
+_DEFAULT_CLASS_GATE = "WorkloadPriorityClassDefaulting"
+_HONOURED_GATES = ("DisableWaitForPodsReady", _DEFAULT_CLASS_GATE)
 
 
 def apply_configuration(body: Json, settings: Settings, frameworks: Sequence[str]) -> tuple[Settings, list[str]]:
@@ -41,7 +42,8 @@ def apply_configuration(body: Json, settings: Settings, frameworks: Sequence[str
     elif config.wait_for_pods_ready is None:
         config = replace(config, wait_for_pods_ready=wire.WaitForPodsReady())
     share_rules, past_usage = _share_rules(config.fair_sharing), _past_usage(config.admission_fair_sharing)
-    settings = replace(settings, share_rules=share_rules, past_usage=past_usage)
+    default_class = config.feature_gates.get(_DEFAULT_CLASS_GATE, True)
+    settings = replace(settings, share_rules=share_rules, past_usage=past_usage, default_class=default_class)
     settings = apply_process(config, apply_jobs(config, settings, frameworks))
     return _rate_limited(settings, config.client_connection), _warnings(config)
 

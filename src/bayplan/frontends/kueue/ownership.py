@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from bayplan.frontends.kueue.preemption_gates import BLOCKED
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Json, Wire, decode, decode_at
 
@@ -21,7 +22,7 @@ _CONDITIONS = "conditions"
 _CHECK_FIELDS = {".", "f:admissionChecks", "f:clusterName", "f:nominatedClusterNames"}  # check controllers patch these
 _KUEUE_CONDITIONS = {
     "QuotaReserved",
-    "BlockedOnPreemptionGates",
+    BLOCKED,
     "Evicted",
     "Admitted",
     "Preempted",

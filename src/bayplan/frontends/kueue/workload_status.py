@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bayplan.frontends.kueue.checks import pending
 from bayplan.frontends.kueue.evictions import Tally, tallies
 from bayplan.frontends.kueue.plans import plan_digest
+from bayplan.frontends.kueue.preemption_gates import BLOCKED, closed
 from bayplan.frontends.kueue.time_limits import MOVED, UNCHARGED, admitted_limit, seconds_run_after
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.model.clock import SECOND, Millis
@@ -152,7 +153,7 @@ class StatusEdit:
         self._list_checks(checks, afresh=True)
         if not checks:
             self.admit()
-        for kind in ("Evicted", PREEMPTED):
+        for kind in ("Evicted", PREEMPTED, BLOCKED):
             if (old := find(self._stored.conditions, kind)) and old.status == "True":
                 self._set(kind, False, "QuotaReserved", f"Previously: {old.message}")
         if self._stored.evicted and holding(self._stored.conditions, PODS_READY):  # its controller released it
@@ -209,6 +210,11 @@ class StatusEdit:
             self._requeue()
         return self._status
 
+    def note_gate(self, refusal: Refusal, message: str) -> None:
+        """Set `BlockedOnPreemptionGates` if this is why it waits, and otherwise clear it."""
+        if (blocked := refusal.code is Code.PREEMPTION_GATED) or holding(self._stored.conditions, BLOCKED):
+            self._set(BLOCKED, blocked, "PreemptionGated" if blocked else PENDING, message)
+
     def deactivate(self) -> Json:
         """For an inactive Workload that has nothing to stop, or is stopping already."""
         if not self._stored.evicted:
@@ -232,6 +238,8 @@ class StatusEdit:
             self._status["requeueState"] = {"count": self._stored.requeues, "requeueAt": spell_time(eviction.until)}
         elif eviction.reason == DEACTIVATED:
             self._forget_tries()
+        if gates := self._status.get("preemptionGates"):  # their controllers must agree anew
+            self._status["preemptionGates"] = [closed(each["name"], self._now) for each in gates]
         self._count_eviction(eviction.reason, eviction.underlying_cause)
         self._note(
             preemptor=eviction.preemptor,

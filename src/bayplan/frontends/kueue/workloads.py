@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr
 
 from bayplan.frontends.kueue.checks import CheckState
 from bayplan.frontends.kueue.ownership import shared_fields
+from bayplan.frontends.kueue.preemption_gates import Gate, first_closed
 from bayplan.frontends.kueue.racks.assignments import TopologyAssignment
 from bayplan.frontends.kueue.racks.requests import TopologyRequest
 from bayplan.model.clock import SECOND, Millis
@@ -68,7 +69,7 @@ class _GivenSpec(Wire, frozen=True, forbid_unknown_fields=True):
     priority_class_ref: ClassRef | None = None
     maximum_execution_time_seconds: int | None = None
     active: bool = True
-    preemption_gates: tuple[Json, ...] = ()
+    preemption_gates: tuple[Gate, ...] = ()
 
 
 class _Assignment(Wire, frozen=True):
@@ -99,6 +100,7 @@ class _Status(Wire, frozen=True):
     admission: _Admission | None = None
     reclaimable_pods: tuple[_Reclaimable, ...] = ()
     admission_checks: tuple[CheckState, ...] = ()
+    preemption_gates: tuple[Gate, ...] = ()
     requeue_state: _Requeue = _Requeue()
     accumulated_past_execution_time_seconds: Count = 0
 
@@ -132,7 +134,7 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     requeue_at: Millis
     seconds_run: int  # before the present admission
     checks: tuple[CheckState, ...]
-    has_preemption_gates: bool
+    closed_gate: str  # the first of its preemption gates that is not open
     shared_fields: bytes  # its managedFields, kept only while others own part of its status
     problem: str = ""  # why it could not be read; the rest is then what could be saved
 
@@ -199,7 +201,7 @@ def read_workload(data: Encoded) -> StoredWorkload:
         moment(status.requeue_state.requeue_at, "status.requeueState.requeueAt"),
         status.accumulated_past_execution_time_seconds,
         status.admission_checks,
-        bool(given.preemption_gates),
+        first_closed(given.preemption_gates, status.preemption_gates) if given.preemption_gates else "",
         b"" if holding(status.conditions, "Finished") else shared_fields(data),
     )
 

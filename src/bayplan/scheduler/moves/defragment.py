@@ -42,7 +42,7 @@ def move_for(state: State, workload: Workload, leaf: QueueAccount | None, movers
 def find_moves(state: State, workload: Workload, leaf: QueueAccount | None, movers: Movers) -> Moves | None:
     """Moves that delay no other workload's reservation."""
     cache = state.cache
-    if not workload.may_preempt or workload.application or cache.node_cache.boundless:
+    if not workload.may_preempt or workload.closed_gate or workload.application or cache.node_cache.boundless:
         return None
     if workload.untrusted and cache.leaving:  # the nodes that are being left go first to the jobs that wait
         return None

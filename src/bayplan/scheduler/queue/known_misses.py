@@ -202,4 +202,4 @@ def _all_but_amounts(workload: Workload) -> Hashable:
         for pod in (each.pod,)
     )
     rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.untrusted, workload.caps
-    return sets, workload.local_queue, rights, workload.flavors
+    return sets, workload.local_queue, rights, workload.closed_gate, workload.flavors

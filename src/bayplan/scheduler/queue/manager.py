@@ -155,7 +155,7 @@ def _likeness(workload: Workload) -> Hashable:
         for each in workload.pod_sets
         for pod in (each.pod,)
     ]
-    rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.caps
+    rights = workload.priority, workload.pod_priority, workload.may_preempt, workload.closed_gate, workload.caps
     length = workload.user if workload.time_limit is None else workload.time_limit  # an estimate goes by the user
     return *sets, workload.local_queue, rights, length, workload.flavors
 
