@@ -285,6 +285,7 @@ def _run(
         if not faults.firsts:
             return report
         # Only the controllers can set the one job aside that bayplan fails on, and the direct path skips them.
+        warnings = [*warnings, f"{faults.firsts[0]}; the simulation was run again on the full path"]
     full = Simulation(scenario, settings, keep_finished=objects)
     return _play(full, Journal(full), scenario, warnings, moments, objects, progress)
 

@@ -215,6 +215,7 @@ def test_a_job_that_the_direct_path_cannot_read_stops_no_other(monkeypatch):
     report = bayplan.simulate(cluster(job("bad", 2), job("good", runs=5)))
     assert {each.name: each.state for each in report.jobs}["good"] == "finished"
     assert any("Job default/bad: set aside" in note for note in report.notes)
+    assert any(note.endswith("run again on the full path") for note in report.notes)
 
 
 def test_the_report_and_the_explanation_say_what_was_set_aside(monkeypatch):

@@ -189,6 +189,20 @@ def test_pod_priority_and_a_queues_priority_do_not_chase_each_other():
     assert (scene.evictions, scene.running()) == (["urgent", "dear"], {"server": 1, "urgent": 1})
 
 
+@pytest.mark.parametrize(
+    ("gpus", "evictions", "running"),
+    [
+        pytest.param(8, [], {"server": 1}, id="it would lose the node"),
+        pytest.param(4, ["server"], {"urgent": 1, "dear": 1}, id="both fit"),
+    ],
+)
+def test_no_pod_is_evicted_for_a_job_that_its_own_queue_would_then_evict(gpus, evictions, running):
+    both = [job("urgent", gpus, priority=9, at=5, ends=50), job("dear", gpus, priority=1, priorityClassName="p9", at=6)]
+    scene = Scene([*cluster(**BY_PRIORITY), pod("server", 8, priority=1), *both]).at(40)
+    assert (scene.evictions, scene.running()) == (evictions, running)
+    assert scene.at(60).running() == {"dear": 1}
+
+
 def test_a_node_that_another_scheduler_keeps_refilling_is_left_alone_for_ever_longer():
     wire = Slow(jobs.job("train"), cluster=[*jobs.nodes(1), jobs.flavor(), *jobs.queue()])
     made = 0

@@ -178,8 +178,6 @@ def test_when_nodes_are_lost_no_repair_is_in_vain_and_decisions_stop(seed):
             owed.discard(owner(new))
         for mark in ("Preempted", "DisruptionTarget"):
             if old and new and true(new, mark) and not true(old, mark):
-                if true(new, mark)["reason"] == "InClusterQueue":  # the limit that docs/preemption.md states
-                    owed.discard(owner(new))
                 owed.add(re.search(r"for (?:job|pod) default/(\w+)", true(new, mark)["message"])[1])
 
     scene.store.listen(note)

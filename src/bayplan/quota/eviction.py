@@ -60,6 +60,14 @@ class Candidates:
         return taken
 
 
+def outranks_by(rule: PreemptionPolicy, preemptor: Workload, victim: Workload) -> bool:
+    if rule is PreemptionPolicy.LOWER_PRIORITY:
+        return victim.priority < preemptor.priority
+    if rule is PreemptionPolicy.LOWER_OR_NEWER:
+        return victim.rank[:3] > preemptor.rank[:3]
+    return rule is PreemptionPolicy.ANY
+
+
 class QuotaPreemptor(ABC):
     """Finds victims for a pending workload by its queue's policy. Every method leaves the tree as it found it."""
 
@@ -101,12 +109,7 @@ class QuotaPreemptor(ABC):
     def outranks(self, admitted: AdmittedWorkload, leaf: QueueAccount) -> bool:
         """Whether the policy's rule on priority lets this workload be evicted, leaving aside who borrows."""
         rule = self.policy.own_queue if leaf is self.leaf else self.policy.borrowers
-        theirs, ours = admitted.workload, self.workload
-        if rule is PreemptionPolicy.LOWER_PRIORITY:
-            return theirs.priority < ours.priority
-        if rule is PreemptionPolicy.LOWER_OR_NEWER:
-            return theirs.rank[:3] > ours.rank[:3]
-        return rule is PreemptionPolicy.ANY
+        return outranks_by(rule, self.workload, admitted.workload)
 
     def cause(self, admitted: AdmittedWorkload, leaf: QueueAccount, usage: Usage, borrowing: bool) -> Cause | None:
         """The rule by which a workload may be evicted, as things stand, for the nodes that it occupies."""

@@ -14,6 +14,7 @@ from bayplan.scheduler.assume import assume
 from bayplan.scheduler.explain.verdicts import out_of_steps
 from bayplan.scheduler.fit.offers import Lack, Miss, Offer, Search
 from bayplan.scheduler.fit.planning import plan
+from bayplan.scheduler.preemption.chains import would_lose_its_nodes
 from bayplan.scheduler.preemption.unqueued import outranks
 from bayplan.scheduler.promises import check_miss
 from bayplan.scheduler.queue.manager import ANYTHING, EquivalenceClass
@@ -137,10 +138,23 @@ class Cycle:
                 eq_class.refusal = Refusal(Code.STARTING, min(starting.values()), count=len(starting))
             elif isinstance(outcome, Offer):
                 outcome, eq_class.refusal = self._reservations.respect(eq_class, outcome)
-            if workload.closed_gate and isinstance(outcome, Offer) and outcome.victims:
-                eq_class.refusal = Refusal(Code.PREEMPTION_GATED, workload.closed_gate, count=len(outcome.victims))
-                outcome = Miss(ANYTHING)
+            if isinstance(outcome, Offer) and outcome.victims:
+                outcome = self._unless_held_back(eq_class, outcome)
         return Entry(eq_class, workload, leaf, outcome)
+
+    def _unless_held_back(self, eq_class: EquivalenceClass, offer: Offer) -> Offer | Miss:
+        """An offer that has victims falls if they would go in vain, or while a preemption gate is closed."""
+        workload = eq_class.first
+        if would_lose_its_nodes(self._cache, eq_class.queue, workload, offer):
+            found = Search(self._cache, workload, eq_class.queue.leaf, preempt=False).run()
+            if isinstance(found, Miss):
+                return Miss(ANYTHING)
+            found, eq_class.refusal = self._reservations.respect(eq_class, found)
+            return found
+        if workload.closed_gate:
+            eq_class.refusal = Refusal(Code.PREEMPTION_GATED, workload.closed_gate, count=len(offer.victims or ()))
+            return Miss(ANYTHING)
+        return offer
 
     def _search(self, eq_class: EquivalenceClass) -> Offer | Miss:
         """One that runs out of steps is a miss for now, and goes again after a pause."""
