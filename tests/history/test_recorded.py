@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from itertools import count
 
+import alembic.command
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -16,7 +17,7 @@ from typer.testing import CliRunner
 
 import bayplan
 from bayplan.cli.main import app
-from bayplan.history import schema, store
+from bayplan.history import database, schema, store
 from bayplan.history.database import Database
 from bayplan.history.past import Period, period_of
 from bayplan.history.records import updated
@@ -47,7 +48,7 @@ def encoded(body, uid=None, created=0):
 
 def workload(
     name="train", *, pods=2, created=0, started=None, released=None, evicted=None, requeued=None, ended=None,
-    past=0, evictions=0, done=0, why="Succeeded", uid=None, user="", queue="team", old=False, **spec,
+    past=0, evictions=0, done=0, why="Succeeded", uid=None, user="", queue="team", old=False, gpus=None, **spec,
 ):  # fmt: skip
     """Of pods with 4 GPUs. Times are hours."""
     conditions = [
@@ -66,7 +67,7 @@ def workload(
     if evictions:
         status["schedulingStats"] = {"evictions": [{"reason": "Preempted", "count": evictions}]}
     if started is not None:
-        grant = {"name": "main", "count": pods, "resourceUsage": {jobs.GPU: str(4 * pods)}}
+        grant = {"name": "main", "count": pods, "resourceUsage": {jobs.GPU: gpus or str(4 * pods)}}
         status["admission"] = {"clusterQueue": queue, "podSetAssignments": [grant]}
     owner = {"kind": "Job", "name": name, "uid": f"job-{name}", "controller": True}
     notes = {USER_INFO: json.dumps({"user": user})} if user else {}
@@ -292,6 +293,25 @@ def test_the_migrations_make_the_schema(history):
         context = MigrationContext.configure(connection, opts={"version_table": schema.FORMAT_TABLE})
         assert context.get_current_revision() == str(schema.FORMAT)
         assert not compare_metadata(context, schema.metadata)
+
+
+def test_a_history_in_whole_gpus_is_read_as_it_is_and_upgraded_for_writing(tmp_path, monkeypatch):
+    upgrade = alembic.command.upgrade
+    with monkeypatch.context() as earlier:
+        earlier.setattr(alembic.command, "upgrade", lambda config, _: upgrade(config, "1"))
+        earlier.setattr(database, "FORMAT", 1)
+        history = History(tmp_path / "old.db")
+        history.see(3, workload(started=1, ended=3))
+    with closing(history.database):
+        assert history.total()[:2] == (1, 16)
+        with pytest.raises(InputError, match="has format 1; `bayplan record` upgrades it"):
+            history.see(4)
+        history.database.upgrade()
+        history.see(4, workload("notebooks", pods=3, started=2, ended=4, gpus="750m"))
+        assert history.total()[:2] == (2, 17.5)
+    report = bayplan.simulate(trace=history.path)
+    assert sorted(job.gpus for job in report.jobs) == [3, 8]
+    assert any("1 job that claimed or shared cards" in note for note in report.notes)
 
 
 def test_what_is_not_this_clusters_history_is_refused_and_left_alone(history, tmp_path):

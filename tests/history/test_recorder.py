@@ -11,15 +11,18 @@ from bayplan.history import recorder as module
 from bayplan.history.database import Database
 from bayplan.history.past import Period
 from bayplan.history.usage import read_usage
-from tests.support import jobs
+from bayplan.objects.times import spell_time
+from tests.support import claims, jobs
 from tests.support.retained import mentions
+
+START = 1_800_000_000_000
 
 
 class Fed:
     def __init__(self, database):
-        self.now, self.version, self._path = 1_800_000_000_000, 1, database.name
+        self.now, self.version, self._path = START, 1, database.name
         self.recorder = module.Recorder(SimpleNamespace(server="none"), database, "yunikorn")
-        for watch in self.recorder._kept:
+        for watch in (*self.recorder._kept, *self.recorder._devices):
             watch.informer.listing()
             watch.informer.listed("1")
             watch.informer.reflector.version = "1"
@@ -31,6 +34,14 @@ class Fed:
             body["metadata"] |= {"uid": name + body["kind"], "resourceVersion": str(self.version), "annotations": user}
             watch.informer.changed(json.dumps(body).encode())
             watch.informer.deleted(json.dumps(body).encode())
+
+    def see(self, body, *, gone=False):
+        self.version += 1
+        recorder, name = self.recorder, body["metadata"]["name"]
+        watch = next(each for each in (*recorder._kept, *recorder._devices) if each.kind.name == body["kind"])
+        meta = {"uid": name, "resourceVersion": str(self.version), "creationTimestamp": spell_time(START)}
+        body["metadata"] |= meta | ({"namespace": "default"} if watch.kind.namespaced else {})
+        (watch.informer.deleted if gone else watch.informer.changed)(json.dumps(body).encode())
 
     def write(self, seconds_later):
         self.now += seconds_later * 1000
@@ -71,3 +82,25 @@ def test_a_night_asleep_is_a_gap_until_the_watches_deliver_again(fed):
     for watch in fed.recorder._jobs:
         watch.informer.reflector.version = "2"
     assert [gap.seconds for gap in fed.write(5).gaps] == [8 * 3600 + 5]
+
+
+def test_claimed_shares_count_by_the_fraction_until_their_pods_end(fed):
+    quarter = claims.share_template("10Gi")
+    for body in (jobs.node("a", 0), claims.device_class(), claims.shared_cards("a", 2), quarter):
+        fed.see(body)
+    notebook = jobs.pod("notebook", 0, nodeName="a", resourceClaims=claims.claiming("10gi"))
+    under_kueue = jobs.workload("servers")  # which charges a whole GPU for each share
+    (pod_set,) = under_kueue["spec"]["podSets"]
+    pod_set |= {"count": 2, "template": {"spec": jobs.pod_spec(0, resourceClaims=claims.claiming("10gi"))}}
+    grant = {"name": pod_set.get("name", "main"), "count": 2, "resourceUsage": {jobs.GPU: "2"}}
+    admitted = {"type": "Admitted", "status": "True", "lastTransitionTime": spell_time(START)}
+    under_kueue["status"] = {"admission": {"podSetAssignments": [grant]}, "conditions": [admitted]}
+    fed.see(notebook)
+    fed.see(under_kueue)
+    fed.write(1)
+    fed.see(quarter, gone=True)
+    fed.now = START + 4 * 3600 * 1000
+    fed.see(notebook, gone=True)
+    fed.see(under_kueue, gone=True)
+    assert fed.write(0).total.gpu_hours == 3
+    assert not mentions(fed.recorder, ["notebook", "servers"], beyond=[fed.recorder._database])

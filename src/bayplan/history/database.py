@@ -77,7 +77,7 @@ class Database:
         with self._transaction(write=write) as connection:
             if not (found := self._format(connection)):
                 raise InputError(f"{self.name}: this database has no history; `bayplan record` writes one")
-            if found < FORMAT:
+            if write and found < FORMAT:  # the formats so far are all read alike
                 raise InputError(f"{self.name}: this history has format {found}; `bayplan record` upgrades it")
             yield connection
 

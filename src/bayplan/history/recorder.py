@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 from bayplan.history import store
 from bayplan.history.database import Database, UnavailableError
 from bayplan.history.records import Sighting
+from bayplan.history.shares import Shares, with_pod_sharer, with_workload_sharers
 from bayplan.history.sightings import (
     Setting,
     Submitter,
@@ -29,7 +31,7 @@ from bayplan.history.store import Batch, Listing, Seen, Span
 from bayplan.history.watches import Watch
 from bayplan.history.yunikorn import Hierarchy, Task, is_task, task_of
 from bayplan.install.parts import NAME
-from bayplan.install.recorder import CLUSTER_KINDS, CONFIG_MAPS, RECORDER
+from bayplan.install.recorder import CLUSTER_KINDS, CONFIG_MAPS, DEVICE_KINDS, RECORDER
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.kube.client import Client, connect
 from bayplan.kube.informer import Change
@@ -37,8 +39,10 @@ from bayplan.kube.reflector import GRACE_SECONDS, WATCH_SECONDS, named
 from bayplan.model.clock import SECOND, Millis
 from bayplan.objects import kinds
 from bayplan.objects.bodies import at
-from bayplan.objects.errors import InputError
+from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.meta import Encoded, Json, Kind, decode
+from bayplan.objects.nodes import NodeObject, node_of
+from bayplan.plugins.dra.objects import catalog
 
 _Watched: TypeAlias = Sighting | Task | Setting | Submitter
 
@@ -80,8 +84,13 @@ def _read_pod(_: Kind, data: Encoded) -> _Watched | None:
     if (owner := pod.metadata.controller) and owner.kind in (kinds.DAEMON_SET.name, kinds.NODE.name):
         return None
     if is_task(pod):
-        return task_of(pod)
-    return pod_sighting(pod) if pod.spec.scheduler_name == NAME else None
+        task = task_of(pod)
+        return task and replace(task, sighting=with_pod_sharer(task.sighting, data))
+    return with_pod_sharer(pod_sighting(pod), data) if pod.spec.scheduler_name == NAME else None
+
+
+def _read_device(kind: Kind, data: Encoded) -> Any:
+    return catalog.READERS[kind](data)
 
 
 def _bare(watched: _Watched) -> Sighting | Setting | Submitter:
@@ -99,6 +108,7 @@ class Recorder:
         self._relisted: set[Watch[Any]] = set()
         self._span: Span | None = None
         self._hierarchy: Hierarchy | None = None
+        self._shares = Shares()
         self._said: set[str] = set()
         self._wake = asyncio.Event()
         self._stopping = False
@@ -108,12 +118,16 @@ class Recorder:
             return Watch(client, kind, read, self._changed, self._listed, selectors, namespace)
 
         self._jobs = [
-            watch(kinds.WORKLOAD, lambda _, data: read_workload(data)),
+            watch(kinds.WORKLOAD, lambda _, data: with_workload_sharers(read_workload(data), data)),
             watch(kinds.POD, _read_pod, _NOT_DEFAULT),
         ]
-        self._settings = {kind: watch(kind, read_setting) for kind in CLUSTER_KINDS}
+        self._settings = {kind: watch(kind, self._read_setting) for kind in CLUSTER_KINDS}
         self._maps = [watch(kinds.CONFIG_MAP, read_setting, named(name), yunikorn_namespace) for name in CONFIG_MAPS]
         self._owners = [watch(kind, lambda _, data: read_submitter(data)) for kind in JOB_KINDS]
+        self._devices = [
+            Watch(client, kind, _read_device, partial(self._device_changed, kind), self._listed)
+            for kind in DEVICE_KINDS
+        ]
         self._kept = [*self._jobs, *self._settings.values(), *self._maps]
 
     def stop(self) -> None:
@@ -122,7 +136,7 @@ class Recorder:
 
     async def run(self) -> None:
         """Until `stop`. Raises InputError."""
-        watches = [asyncio.create_task(each.run()) for each in (*self._kept, *self._owners)]
+        watches = [asyncio.create_task(each.run()) for each in (*self._kept, *self._owners, *self._devices)]
         try:
             while not self._stopping:
                 with suppress(TimeoutError):
@@ -147,12 +161,24 @@ class Recorder:
         if not all(each.informer.ready for each in self._jobs):
             return False
         self._begin_by = self._begin_by or time.monotonic() + _PATIENCE_SECONDS
-        return time.monotonic() > self._begin_by or all(each.informer.ready for each in self._kept)
+        return time.monotonic() > self._begin_by or all(each.informer.ready for each in (*self._kept, *self._devices))
 
     # What the watches say
 
+    def _read_setting(self, kind: Kind, data: Encoded) -> Setting:
+        setting = read_setting(kind, data)
+        if kind is kinds.NODE:
+            with suppress(FieldError):
+                self._shares.set_node(setting.key, node_of(decode(data, NodeObject)))
+        return setting
+
+    def _device_changed(self, kind: Kind, change: Change[Any], _: bool) -> None:
+        self._shares.put(kind, change.key, change.new)
+
     def _changed(self, change: Change[_Watched], watched: bool) -> None:
         old, new, now = change.old, change.new, _now()
+        if isinstance(old, Setting) and old.kind == kinds.NODE.name and new is None:
+            self._shares.set_node(old.key, None)
         if isinstance(old, Submitter):
             self._users.pop(old.uid, None)
         if isinstance(new, Submitter):
@@ -184,7 +210,7 @@ class Recorder:
         problems = []
         if workloads.unserved:
             problems.append("the cluster has no Workloads of Kueue v1beta1 or v1beta2, so only pods are recorded")
-        if unread := self._unread(*self._kept, *self._owners):
+        if unread := self._unread(*self._kept, *self._owners, *self._devices):
             problems.append(f"may not list {unread}, and records without them: {_GRANT}")
         for problem in set(problems) - self._said:
             _log.warning(problem)
@@ -211,6 +237,9 @@ class Recorder:
         self._relisted = {each for each in relisted if each.behind and not each.informer.reflector.version}
         listings = list(self._listings(relisted - self._relisted))
         seen = [Seen(self._placed(what), moment, gone) for what, moment, gone in unwritten]
+        self._shares.forget(what.uid for what, _, gone in seen if gone)
+        if listings:
+            self._shares.keep_only({_bare(item).uid for each in self._jobs for item in each.informer.items.values()})
         batch = Batch(seen, users, listings, self._span, cluster)
         try:
             await asyncio.to_thread(store.write, self._database, batch)
@@ -242,6 +271,7 @@ class Recorder:
         if isinstance(what, Setting):
             return what
         seen = what.sighting if isinstance(what, Task) else what
+        seen = self._shares.sized(seen) if seen.sharers else seen
         known, queue = seen.description, seen.description.queue
         if isinstance(what, Task):
             if not self._hierarchy:

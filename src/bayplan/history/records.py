@@ -9,8 +9,10 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
-from bayplan.model.quantity import CPU, MEMORY, is_gpu
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import CPU, MEMORY, as_number
 from bayplan.objects.meta import Json
 
 _LARGEST = 2**62  # a database's integers have 64 bits
@@ -33,7 +35,7 @@ class Size(Struct, frozen=True, gc=False):
     """Totals over the pods."""
 
     pods: int = 0
-    gpus: int = 0
+    gpus: float = 0  # to a thousandth
     millicores: int = 0
     memory: int = 0
 
@@ -42,6 +44,7 @@ class PodSet(Struct, frozen=True, gc=False, omit_defaults=True):
     count: int
     requests: dict[str, int]  # of each pod
     placement: Json = {}  # the nodeSelector, tolerations and node affinity, as in a pod's spec
+    gpus: float | None = None  # of each pod, where it has shares of cards or claimed ones that `requests` misstate
 
 
 class Description(Struct, frozen=True, gc=False, kw_only=True):
@@ -76,11 +79,22 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     deleted: Millis = 0
 
 
+class Sharer(Struct, frozen=True, gc=False):
+    """A pod set whose GPUs may be claimed or shared."""
+
+    pod_set: int
+    pod: Pod
+    granted: int  # pods, as in `State`
+    held: int
+
+
 class Sighting(Struct, frozen=True, gc=False):
     uid: str
     version: int  # the resource version
     description: Description
     state: State
+    counts: tuple[tuple[int, int], ...] = ()  # by pod set of a Workload, the pods granted and held
+    sharers: tuple[Sharer, ...] = ()
 
 
 class Run(Struct, frozen=True, gc=False):
@@ -118,12 +132,19 @@ def storable(text: str) -> str:
 
 
 def size_of(pod_sets: Iterable[PodSet]) -> Size:
-    rows = [(each.count, *(each.count * amount for amount in _counted(each.requests))) for each in pod_sets]
-    return Size(*(min(sum(column), _LARGEST) for column in zip(*rows, strict=True)))
+    pods = millicores = memory = 0
+    gpus = 0.0
+    for each in pod_sets:
+        pods += each.count
+        gpus += each.count * gpus_of(each)
+        millicores += each.count * each.requests.get(CPU, 0)
+        memory += each.count * each.requests.get(MEMORY, 0)
+    return Size(min(pods, _LARGEST), min(round(gpus, 3), _LARGEST), min(millicores, _LARGEST), min(memory, _LARGEST))
 
 
-def _counted(requests: dict[str, int]) -> tuple[int, int, int]:
-    return sum(size for name, size in requests.items() if is_gpu(name)), requests.get(CPU, 0), requests.get(MEMORY, 0)
+def gpus_of(pod_set: PodSet) -> float:
+    """Of each pod."""
+    return as_number(gpus_in(pod_set.requests.items())) if pod_set.gpus is None else pod_set.gpus
 
 
 def updated(old: Record | None, seen: Sighting, now: Millis) -> Record:

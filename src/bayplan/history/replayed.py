@@ -86,6 +86,8 @@ def _past_job(job: Job, remarks: Counter[str]) -> PastJob:
     else:
         largest = max(kept, key=lambda each: (each.run.size.gpus, each.run.size.pods))
         sets = _scaled(largest.record.description.shape, largest.run.size.pods)
+    if any(each.gpus is not None for each in sets):
+        remarks["replays in whole GPUs, as far as requests and quota show them, {} that claimed or shared cards"] += 1
     # A launcher or a driver is small beside its workers, and would make their number uneven.
     sets = [each for each in sets if any(map(is_extended, each.requests))] or sets
     size, devices = size_of(sets), Counter[str]()
@@ -102,7 +104,7 @@ def _past_job(job: Job, remarks: Counter[str]) -> PastJob:
         queue=known.queue,
         namespace=known.namespace,
         priority=known.priority,
-        gpus=size.gpus,
+        gpus=sum(amount for name, amount in devices.items() if is_gpu(name)),
         millicores=size.millicores,
         memory=size.memory,
         nodes=size.pods,
@@ -124,7 +126,7 @@ def _scaled(shape: Sequence[PodSet], pods: int) -> list[PodSet]:
 
 def _busiest(stretches: Sequence[Stretch]) -> list[Stretch]:
     """The pods that ran together when they had most GPUs, or else when there were most."""
-    moment = _peak((each.run.started, _past_start(each), each.run.size.gpus * 10**6 + 1) for each in stretches)
+    moment = _peak((each.run.started, _past_start(each), round(each.run.size.gpus * 10**9) + 1) for each in stretches)
     return [each for each in stretches if each.run.started <= moment < _past_start(each)]
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_TABLE = "bayplan_format"  # Alembic's
 
 metadata = MetaData()
@@ -30,7 +30,8 @@ runs = Table(
     metadata,
     Column("uid", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
-    *_required(BigInteger, "started", "pods", "gpus", "millicores", "memory"),
+    *_required(BigInteger, "started", "pods", "millicores", "memory"),
+    Column("gpus", Double, nullable=False),
     Column("ended", BigInteger),
     Column("outcome", Text, nullable=False),
     Column("estimated", Boolean, nullable=False),

@@ -3,6 +3,7 @@
 Nothing of a container is kept but its requests: no image, command or variable.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -16,7 +17,9 @@ from bayplan.frontends.kueue.evictions import Tally
 from bayplan.frontends.users import NOBODY, USER_INFO, user_of
 from bayplan.history.records import Description, Outcome, PodSet, Sighting, State, size_of, storable
 from bayplan.jobs.pod_marks import MANAGED
+from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.quantity import Amount, is_gpu, per_pod
 from bayplan.objects import kinds
 from bayplan.objects.bodies import at
 from bayplan.objects.conditions import find, holding, moment, since
@@ -25,7 +28,7 @@ from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Object, W
 from bayplan.objects.pod_facts import CHARGED, DISRUPTED, FINISHED_PHASES, SCHEDULED
 from bayplan.objects.pods import REQUIRED, PodSpec, Resources, WireContainer
 from bayplan.objects.requests import pod_requests
-from bayplan.objects.resources import ResourceList, amounts_of
+from bayplan.objects.resources import ResourceList, quota_amounts_of
 
 _QUEUED = {labels.QUEUE, labels.POD_SET, labels.WORKLOAD, labels.LOCAL_QUEUE, labels.CLUSTER_QUEUE, MANAGED}
 _ANNOTATED_BY = ("bayplan.dev/", "kueue.x-k8s.io/", *FRONT_END_DOMAINS)
@@ -143,8 +146,7 @@ def read_workload(data: Encoded) -> Sighting:
         pod_set, grant = _pod_set(each.template.spec, each.count), assigned.get(each.name, _Counted())
         count = each.count if grant.count is None else grant.count
         if count > 0:  # what was charged has a LimitRange's defaults and DRA's devices, which no template shows
-            charged = {name: size // count for name, size in amounts_of(grant.resource_usage, "resourceUsage").items()}
-            pod_set = replace(pod_set, requests=pod_set.requests | charged)
+            pod_set = _as_charged(pod_set, quota_amounts_of(grant.resource_usage, "resourceUsage"), count)
         asked.append(pod_set)
         granted.append(replace(pod_set, count=max(0, count)))
         held.append(replace(pod_set, count=max(0, min(count, each.count - done.get(each.name, 0)))))
@@ -180,7 +182,15 @@ def read_workload(data: Encoded) -> Sighting:
         outcome=_OUTCOMES.get(finished.reason, Outcome.FAILED) if finished else "",
         deleted=moment(meta.deletion_timestamp, "metadata.deletionTimestamp"),
     )
-    return Sighting(meta.uid, int(meta.resource_version), description, state)
+    counts = tuple((given.count, kept.count) for given, kept in zip(granted, held, strict=True))
+    return Sighting(meta.uid, int(meta.resource_version), description, state, counts)
+
+
+def _as_charged(pod_set: PodSet, usage: Mapping[str, Amount], count: int) -> PodSet:
+    each = {name: per_pod(size, count) for name, size in usage.items()}
+    whole = {name: math.ceil(size) if is_gpu(name) else int(size) for name, size in each.items()}
+    gpus = gpus_in({**pod_set.requests, **each}.items())
+    return replace(pod_set, requests=pod_set.requests | whole, gpus=float(gpus) if gpus % 1 else None)
 
 
 def pod_sighting(pod: WirePod) -> Sighting:

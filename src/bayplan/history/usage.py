@@ -57,7 +57,7 @@ class _Timeline:
         self._period = period
         self._steps = [0.0] * (PARTS + 2)
 
-    def add(self, start: Millis, end: Millis, level: int) -> None:
+    def add(self, start: Millis, end: Millis, level: float) -> None:
         since, until = self._period
         if level and self._period.overlap(start, end):
             for moment, change in ((max(start, since), level), (min(end, until), -level)):
@@ -73,7 +73,8 @@ class _Timeline:
 class _Sum:
     def __init__(self, period: Period, shown: Period) -> None:
         self._period = period
-        self._jobs = self._gpu = self._cpu = self._lost = self._evictions = self._estimated = 0
+        self._jobs = self._cpu = self._evictions = self._estimated = 0
+        self._gpu = self._lost = 0.0
         self._waits: list[Millis] = []
         self._in_use, self._waiting = _Timeline(shown), _Timeline(shown)
 
