@@ -164,7 +164,6 @@ def test_the_example_in_the_docs_shows_the_defaults(read):
 
 
 WARNED = {
-    "integrations.frameworks": "integrations: {frameworks: [batch/job, ray.io/rayservice]}",
     "multiKueue.clusterProfile": "multiKueue: {clusterProfile: {accessProviders: []}}",
     "featureGates.PartialAdmission": "featureGates: {PartialAdmission: false}",
     "internalCertManagement": "internalCertManagement: {enable: true}",

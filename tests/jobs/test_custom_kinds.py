@@ -3,6 +3,7 @@ import pytest
 
 from bayplan.jobs.base import Steering
 from bayplan.jobs.kinds import JOB_KINDS, Index
+from bayplan.jobs.spark import SPARK_APPLICATION
 from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, TRAIN_JOB, read_runtime
 from bayplan.objects.bodies import found_at
 from bayplan.objects.merging import merged
@@ -35,7 +36,7 @@ def test_pod_sets_are_in_kueues_order_and_each_template_has_a_path(kind):
     body = job_of(kind)
     assert sizes(read(body)) == list(POD_SETS[kind].items())
     found = [found_at(body, path) for path in JOB_KINDS[kind].templates(body)]
-    assert found == [job_kinds.template()] * (0 if kind is TRAIN_JOB else len(POD_SETS[kind]))
+    assert found == [job_kinds.template()] * (0 if kind in (TRAIN_JOB, SPARK_APPLICATION) else len(POD_SETS[kind]))
     assert not list(JOB_KINDS[kind].templates({"spec": 3}))
 
 

@@ -13,6 +13,7 @@ from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.jobs.kubeflow import MPI_JOB_V1
 from bayplan.jobs.raycluster import RAY_CLUSTER
 from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.rayservice import RAY_SERVICE
 from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME
 from bayplan.objects.bodies import reference_to
 from bayplan.objects.nodes import WireToleration
@@ -80,7 +81,7 @@ def until_admitted(site, count):
 
 
 def test_each_kind_is_admitted_bound_as_planned_evicted_restored_and_finished(site, operators):
-    site.create(jobs.nodes(8), jobs.flavor(), jobs.queue())
+    site.create(jobs.nodes(10), jobs.flavor(), job_kinds.queue())
     site.scheduler.start()
     site.until(lambda: holds(site.get("ClusterQueue", "team"), "Active"))
     site.plane.install_crds(minimal_crds([*POD_SETS, *RELATED_KINDS]))  # after the start
@@ -92,8 +93,8 @@ def test_each_kind_is_admitted_bound_as_planned_evicted_restored_and_finished(si
 
     until_admitted(site, len(given))
     plans = {name: planned(each) for name, each in workloads(site).items()}
-    assert {name: {key: nodes.total() for key, nodes in plan.items()} for name, plan in plans.items()} == {
-        kind.name.lower(): sizes for kind, sizes in POD_SETS.items()
+    assert {name: [nodes.total() for nodes in plan.values()] for name, plan in plans.items()} == {
+        kind.name.lower(): list(sizes.values()) for kind, sizes in POD_SETS.items()
     }
     until_running(site, operators, pods)
     assert {name: placed(site.all("Pod"), each) for name, each in workloads(site).items()} == plans
@@ -113,10 +114,8 @@ def test_each_kind_is_admitted_bound_as_planned_evicted_restored_and_finished(si
     for kind in given:
         operators.finish(kind, kind.name.lower())
     site.until(lambda: site.get("ClusterQueue", "team")["status"]["admittedWorkloads"] == 0)
-    ends = {
-        name: condition(each, "Finished")["reason"] for name, each in workloads(site).items() if name != "raycluster"
-    }
-    assert ends == {kind.name.lower(): "Succeeded" for kind in given if kind is not RAY_CLUSTER}
+    ending, found = [kind.name.lower() for kind in given if kind not in (RAY_CLUSTER, RAY_SERVICE)], workloads(site)
+    assert {condition(found[name], "Finished")["reason"] for name in ending} == {"Succeeded"}
 
 
 def test_elastic_ray_jobs_and_clusters_grow_and_shrink_in_place(site, operators):

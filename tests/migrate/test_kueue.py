@@ -16,7 +16,7 @@ from tests.support.queues import V1BETA1, V1BETA2
 from tests.support.scheduler import BAYPLAN, bayplan, condition, holds
 
 RECORD = "/api/v1/namespaces/kube-system/configmaps/bayplan-migration-kueue"
-WRAPPERS = "workload.codeflare.dev"
+ARGO = "argoproj.io"
 
 
 @pytest.fixture
@@ -119,15 +119,15 @@ def populate(site):
     done["metadata"]["finalizers"] = ["kueue.x-k8s.io/managed", "example.com/keep"]
     site.create(done)
     schema = {"openAPIV3Schema": {"type": "object"}}
-    versions = [{"name": "v1beta2", "served": True, "storage": True, "schema": schema}]
-    names = {"kind": "AppWrapper", "plural": "appwrappers"}
-    spec = {"group": WRAPPERS, "names": names, "scope": "Namespaced", "versions": versions}
-    put(plane, f"{kueue.CRDS}/appwrappers.{WRAPPERS}", spec=spec)
-    wrappers = f"/apis/{WRAPPERS}/v1beta2/namespaces/{site.namespace}/appwrappers"
-    wait_until(lambda: exists(plane, wrappers))
-    for name in ("wrapped", "wrapped-too"):
+    versions = [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}]
+    names = {"kind": "Workflow", "plural": "workflows"}
+    spec = {"group": ARGO, "names": names, "scope": "Namespaced", "versions": versions}
+    put(plane, f"{kueue.CRDS}/workflows.{ARGO}", spec=spec)
+    workflows = f"/apis/{ARGO}/v1alpha1/namespaces/{site.namespace}/workflows"
+    wait_until(lambda: exists(plane, workflows))
+    for name in ("flow", "flow-too"):
         labelled = {"labels": {"kueue.x-k8s.io/queue-name": "team"}}
-        put(plane, f"{wrappers}/{name}", apiVersion=f"{WRAPPERS}/v1beta2", kind="AppWrapper", metadata=labelled)
+        put(plane, f"{workflows}/{name}", apiVersion=f"{ARGO}/v1alpha1", kind="Workflow", metadata=labelled)
     put(plane, "/api/v1/namespaces/retired")
     plane.api("POST", f"/apis/{V1BETA2}/namespaces/retired/workloads", in_use(jobs.workload("left", queue="none")))
     site.until_running("train", 2)
@@ -166,7 +166,7 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
         assert [*found["NoRoom"]] == ["Job too-wide"]
         assert found["NeverStarts"].keys() == {"Job elsewhere", "Workload retired/left"}
         assert [*found["OtherScheduler"]] == ["Job elsewhere"]
-        assert [*found["UnsupportedKind"]] == ["AppWrapper wrapped", "AppWrapper wrapped-too"]
+        assert [*found["UnsupportedKind"]] == ["Workflow flow", "Workflow flow-too"]
         assert "bayplan.dev/autoscaled" in found["NotHonoured"]["ResourceFlavor unsure"]
         assert "pprofBindAddress" in found["NotHonoured"]["ConfigMap kueue-system/kueue-manager-config"]
         assert "LendingLimit" in found["NotHonoured"]["--feature-gates"]
@@ -216,8 +216,8 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
     site.until_waiting("waits", "Resources")
     assert {pod["metadata"]["uid"] for pod in site.pods("train")} == pods
     assert not any(condition(each, "Evicted") for each in site.all("Workload"))
-    site.until(lambda: site.events("wrapped", "UnsupportedKind") and site.events("wrapped-too", "UnsupportedKind"))
-    assert site.scheduler.output.count("does not queue the kind AppWrapper") == 1
+    site.until(lambda: site.events("flow", "UnsupportedKind") and site.events("flow-too", "UnsupportedKind"))
+    assert site.scheduler.output.count("does not queue the kind Workflow") == 1
 
     assert "still admitting" in migrate(site, "--revert", status=1)
     assert not exists(plane, kueue.API_SERVICE)

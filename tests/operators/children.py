@@ -2,6 +2,7 @@
 
 import msgspec
 
+from bayplan.jobs.appwrapper import APP_WRAPPER
 from bayplan.jobs.base import OWN_LABELS
 from bayplan.jobs.custom import pod_sets_of
 from bayplan.jobs.jobset import JOB_SET
@@ -10,9 +11,13 @@ from bayplan.jobs.kubeflow import JAX_JOB, MPI_JOB, MPI_JOB_V1, PADDLE_JOB, PYTO
 from bayplan.jobs.made import COMPLETION_INDEX
 from bayplan.jobs.raycluster import RAY_CLUSTER
 from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.rayservice import RAY_SERVICE
+from bayplan.jobs.spark import SPARK_APPLICATION
 from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, TRAIN_JOB
 from bayplan.objects import kinds
+from bayplan.objects.bodies import found_at, reference_to
 from bayplan.objects.merging import merged
+from tests.support.jobs import pod_spec
 
 
 def _labels(job):
@@ -106,7 +111,53 @@ def ray_job(job, ready, get):
         yield _job(name, {"template": spec["submitterPodTemplate"]}, {"ray.io/originated-from-cr-name": name})
 
 
+def ray_service(job, ready, get):
+    """A new Ray version gets a new cluster, beside the old one."""
+    spec = job["spec"]["rayClusterConfig"]
+    yield _child(
+        RAY_CLUSTER, f"{job['metadata']['name']}-{spec.get('rayVersion', '0')}", spec, job["metadata"]["labels"]
+    )
+
+
+def spark(job, ready, get):
+    """The driver, and once that runs the executors, which it controls. Each has its overhead of 384Mi."""
+    name = job["metadata"]["name"]
+
+    def pod(role, suffix=""):
+        given = job["spec"][role]
+        spec = pod_spec(1) | {
+            key: given[key] for key in ("nodeSelector", "tolerations", "schedulerName") if key in given
+        }
+        spec["containers"][0]["resources"]["requests"] = {"cpu": "1", "memory": "896Mi"}
+        marks = {key: given.get(key, {}) for key in ("labels", "annotations")}
+        return _pod(
+            f"{name}-{role}{suffix}", {"metadata": marks, "spec": spec}, {"spark-role": role, "spark-app-name": name}
+        )
+
+    yield pod("driver")
+    if ready({"spark-role": "driver", "spark-app-name": name}):
+        driver = reference_to(get(kinds.POD, f"{name}-driver"))
+        for number in range(job["spec"]["executor"]["instances"]):
+            kind, executor = pod("executor", f"-{number + 1}")
+            executor["metadata"]["ownerReferences"] = [reference_to(job) | {"controller": False}, driver]
+            yield kind, executor
+
+
+def app_wrapper(job, ready, get):
+    for component in job["spec"]["components"]:
+        body = component["template"]
+        kind = Index(JOB_KINDS).get(body["apiVersion"], body["kind"])
+        for path, info in zip(JOB_KINDS[kind].templates(body), component["podSetInfos"], strict=True):
+            template = found_at(body, path)
+            template["metadata"] = {key: info.pop(key, {}) for key in ("labels", "annotations")}
+            template["spec"] |= info
+        yield kind, body
+
+
 CHILDREN = {
+    RAY_SERVICE: ray_service,
+    SPARK_APPLICATION: spark,
+    APP_WRAPPER: app_wrapper,
     TRAIN_JOB: train_job,
     JOB_SET: job_set,
     RAY_JOB: ray_job,

@@ -2,9 +2,12 @@
 
 from contextlib import suppress
 
+from bayplan.jobs.appwrapper import APP_WRAPPER
 from bayplan.jobs.jobset import JOB_SET
 from bayplan.jobs.raycluster import RAY_CLUSTER
 from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.rayservice import RAY_SERVICE
+from bayplan.jobs.spark import SPARK_APPLICATION
 from bayplan.jobs.trainjob import TRAIN_JOB
 from bayplan.objects import kinds
 from tests.operators.children import CHILDREN
@@ -14,7 +17,8 @@ _SUCCESS = {JOB_SET: "Completed", TRAIN_JOB: "Complete"}
 
 
 def is_suspended(job):
-    return job["spec"].get("runPolicy", job["spec"]).get("suspend", False)
+    spec = job["spec"]
+    return spec.get("runPolicy", spec.get("rayClusterConfig", spec)).get("suspend", False)
 
 
 class Operators:
@@ -52,9 +56,12 @@ class Operators:
         for child in wanted.keys() - made:
             body = wanted[child]
             with suppress(ApiError):  # its namesake is still going
-                self.submit(child[0], body | {"metadata": body["metadata"] | {"ownerReferences": [owner]}})
+                self.submit(child[0], body | {"metadata": {"ownerReferences": [owner]} | body["metadata"]})
                 made.add(child)
-                if child[0] is RAY_CLUSTER:
+                if key[0] is RAY_SERVICE:
+                    slot = "pending" if len(made) > 1 else "active"
+                    self._report(key, **{f"{slot}ServiceStatus": {"rayClusterName": child[1]}})
+                elif child[0] is RAY_CLUSTER:
                     self._report(key, rayClusterName=child[1])
         for child in made - wanted.keys():
             if child[0] is kinds.POD or not wanted:
@@ -68,11 +75,15 @@ class Operators:
             self._api("DELETE", self.path(kind, name), {"propagationPolicy": "Background"})
 
     def finish(self, kind, name):
-        if kind is RAY_CLUSTER:
+        if kind in (RAY_CLUSTER, RAY_SERVICE):
             self.delete(kind, name)
             return
         if kind is RAY_JOB:
             self._report((kind, name), jobDeploymentStatus="Complete", jobStatus="SUCCEEDED")
+        elif kind is SPARK_APPLICATION:
+            self._report((kind, name), applicationState={"state": "COMPLETED"}, driverInfo={})
+        elif kind is APP_WRAPPER:
+            self._report((kind, name), phase="Succeeded")
         else:
             done = {"type": _SUCCESS.get(kind, "Succeeded"), "status": "True", "reason": "Done", "message": "done"}
             self._report((kind, name), conditions=[done | {"lastTransitionTime": "2026-01-01T00:00:00Z"}])

@@ -13,7 +13,7 @@ PREEMPTING = {"withinClusterQueue": "LowerPriority"}
 
 
 def cluster(nodes=1, gpus=4, **queue):
-    return [*jobs.nodes(nodes), jobs.flavor(), *jobs.queue(gpus=gpus, **queue), job_kinds.runtime()]
+    return [*jobs.nodes(nodes), jobs.flavor(), *job_kinds.queue(gpus=gpus, **queue), job_kinds.runtime()]
 
 
 def urgent(at="10s", run_for="20s"):

@@ -27,6 +27,11 @@ POD_SETS = {
     "jobs/ray-cluster-sample.yaml": [[("head", 1), ("small-group", 1)]],
     "jobs/ray-job-sample.yaml": [[("head", 1), ("small-group", 1), ("submitter", 1)]],
     "jobs/ray-job-autoscaling-sample.yaml": [[("head", 1), ("small-group", 1), ("submitter", 1)]],
+    "jobs/ray-service-sample.yaml": [[("head", 1), ("small-group", 1)]],
+    "jobs/sample-sparkapplication.yaml": [[("driver", 1), ("executor", 2)]],
+    "appwrapper/pytorch-sample.yaml": [[(f"sample-appwrapper-pytorch-job-{n}", 1) for n in (0, 1)]],
+    "appwrapper/deployment-sample.yaml": [[("sample-appwrapper-deployment-0", 3)]],
+    "appwrapper/leaderworkerset-sample.yaml": [[("sample-appwrapper-lws-0", 2), ("sample-appwrapper-lws-1", 3)]],
     "pods-kueue/kueue-pod.yaml": [[("main", 1)]],
     "serving-workloads/sample-deployment.yaml": [[("main", 1)]] * 3,
     "serving-workloads/sample-statefulset.yaml": [[("main", 3)]],
@@ -137,9 +142,6 @@ def test_a_pod_group_is_one_workload():
 @pytest.mark.parametrize(
     ("name", "kind"),
     [
-        ("jobs/ray-service-sample.yaml", "RayService"),
-        ("jobs/sample-sparkapplication.yaml", "SparkApplication"),
-        ("appwrapper/pytorch-sample.yaml", "AppWrapper"),
         ("pod-based-workloads/workflow-queue-per-template.yaml", "Workflow"),
     ],
 )

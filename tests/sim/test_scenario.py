@@ -83,11 +83,11 @@ def test_a_misspelt_kind_is_not_skipped(kind):
 
 
 def test_a_skipped_kind_that_names_a_queue_is_named():
-    ray = job("serve") | {"apiVersion": "ray.io/v1", "kind": "RayService"}
+    ray = job("serve") | {"apiVersion": "example.com/v1", "kind": "RayGun"}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}}
     assert bayplan.simulate([*CLUSTER, ray, secret, job("a") | {"apiVersion": "v1"}]).notes == (
-        "skipped objects of kinds that bayplan does not read: 1 Job of v1 (it reads Job of batch/v1), 1 RayService,"
-        " 1 Secret; left out although they name a queue: RayService serve, Job a",
+        "skipped objects of kinds that bayplan does not read: 1 Job of v1 (it reads Job of batch/v1), 1 RayGun,"
+        " 1 Secret; left out although they name a queue: RayGun serve, Job a",
     )
 
 

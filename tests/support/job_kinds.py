@@ -1,16 +1,29 @@
 """A small job of each kind with a CRD, as users write them. Every pod takes one GPU."""
 
+from bayplan.jobs.appwrapper import APP_WRAPPER
 from bayplan.jobs.jobset import JOB_SET
 from bayplan.jobs.kubeflow import JAX_JOB, LAYOUTS, MPI_JOB, PADDLE_JOB, PYTORCH_JOB, TF_JOB, XGBOOST_JOB
 from bayplan.jobs.raycluster import RAY_CLUSTER
 from bayplan.jobs.rayjob import RAY_JOB
+from bayplan.jobs.rayservice import RAY_SERVICE
+from bayplan.jobs.spark import SPARK_APPLICATION
 from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, TRAIN_JOB
 from bayplan.objects import kinds
+from tests.support import jobs as basics
 from tests.support.jobs import pod_spec
 
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def queue(**given):
+    """With CPU and memory to spare, since Spark always requests them."""
+    cluster_queue, local_queue = basics.queue(**given)
+    (group,) = cluster_queue["spec"]["resourceGroups"]
+    group["coveredResources"] += ["cpu", "memory"]
+    group["flavors"][0]["resources"] += [{"name": name, "nominalQuota": "1Ti"} for name in ("cpu", "memory")]
+    return [cluster_queue, local_queue]
 
 
 def template(**spec):
@@ -82,12 +95,38 @@ def ray_job(name="j", **given):
     return manifest(RAY_JOB, name, spec | {"submitterPodTemplate": template()}, **given)
 
 
+def ray_service(name="j", **given):
+    return manifest(RAY_SERVICE, name, {"rayClusterConfig": {"suspend": True, **_ray(2)}}, **given)
+
+
+def spark(name="j", **given):
+    role = {"memory": "512m", "gpu": {"name": "nvidia.com/gpu", "quantity": 1}, "schedulerName": "bayplan"}
+    spec = {"suspend": True, "type": "Scala", "sparkVersion": "4.0.0", "mainApplicationFile": "local:///pi.jar"}
+    return manifest(SPARK_APPLICATION, name, spec | {"driver": role, "executor": role | {"instances": 2}}, **given)
+
+
+def wrapper(name, *objects, **given):
+    return manifest(
+        APP_WRAPPER, name, {"suspend": True, "components": [{"template": each} for each in objects]}, **given
+    )
+
+
+def app_wrapper(name="j", **given):
+    """What it wraps names a queue too, and must not be charged again."""
+    inner = kubeflow(PYTORCH_JOB, f"{name}-inner")
+    del inner["spec"]["runPolicy"]
+    return wrapper(name, inner, **given)
+
+
 def job_of(kind, name="j", **given):
     makers = {
         JOB_SET: job_set,
         TRAIN_JOB: train_job,
         RAY_JOB: ray_job,
         RAY_CLUSTER: ray_cluster,
+        RAY_SERVICE: ray_service,
+        SPARK_APPLICATION: spark,
+        APP_WRAPPER: app_wrapper,
     }
     return makers[kind](name, **given) if kind in makers else kubeflow(kind, name, **given)
 
@@ -103,4 +142,7 @@ POD_SETS = {
     TRAIN_JOB: {"node": 3},
     RAY_JOB: {"head": 1, "gpus": 1, "submitter": 1},
     RAY_CLUSTER: {"head": 1, "gpus": 2},
+    RAY_SERVICE: {"head": 1, "gpus": 2},
+    SPARK_APPLICATION: {"driver": 1, "executor": 2},
+    APP_WRAPPER: {"j-0": 1, "j-1": 2},
 }

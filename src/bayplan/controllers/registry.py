@@ -22,7 +22,7 @@ from bayplan.frontends.kueue.own_check import is_checked
 from bayplan.frontends.kueue.workloads import StoredWorkload
 from bayplan.jobs.base import Job
 from bayplan.jobs.hold import hold_on, is_held
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, owner_of
 from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.meta import Encoded, Kind, Meta
@@ -36,7 +36,7 @@ _DEEPEST = 4  # a TrainJob owns a JobSet, which owns Jobs
 
 def _job_key(meta: Meta) -> str | None:
     """The job that controls the object. Keys include the namespace, so no reference reaches into another."""
-    owner = meta.controller
+    owner = owner_of(meta)
     if owner and (owner.api_version.rpartition("/")[0], owner.kind) in _JOB_KINDS:
         return f"{meta.namespace}/{owner.uid}"
     return None
@@ -218,7 +218,8 @@ class Registry:
             before.vacate, self._vacating[name] = partial(self._vacate, before, old), before
         else:
             self._statuses.count(old, stored)
-        if before and before.job and old and old.admission and not (stored and (stored.admission or old.evicted)):
+        ran = old and old.admission and not old.finished
+        if before and before.job and old and ran and not (stored and (stored.admission or old.evicted)):
             before.lost = old
         if before and before is not after:
             before.stored = None
@@ -306,7 +307,9 @@ class Registry:
         """A pod stays with the job whose allocation it took, whatever becomes of its owners, labels and annotations."""
         facts, found = pod.facts, self._job_gang(pod.facts)
         pod.detached_from, running = "", isinstance(found, QueuedJob) and found.run and found.run.phase is Phase.RUNNING
-        pod.cleans_up = found is not True and not running and self._cleans_up(facts)
+        top = found.job if isinstance(found, QueuedJob) else None
+        may_stand_alone = found is not True and (not running or bool(top and top.has_side_pods))
+        pod.cleans_up = may_stand_alone and self._is_side_pod(facts, top)
         if pod.cleans_up:
             return True
         context = self._context
@@ -324,11 +327,12 @@ class Registry:
             pod.detached_from = payer.stored.metadata.name if payer.stored else facts.charged_to
         return payer
 
-    def _cleans_up(self, pod: PodFacts) -> bool:
-        """A small pod that a job's deletion waits for, when the job has no room to give it."""
+    def _is_side_pod(self, pod: PodFacts, top: Job | None) -> bool:
+        """A small pod that its job has no room for, since a deletion waits for it or no pod set stands for it."""
         parent = self._objects.get(_job_key(pod.metadata) or "")
         job = parent and self._objects.get(_job_key(parent.metadata) or "")
-        if not (job and job.metadata.deletion_timestamp and job.cleans_up(pod.metadata)):
+        cleans_up = job and job.metadata.deletion_timestamp and job.cleans_up(pod.metadata)
+        if not (cleans_up or (job and top and top.leaves_out(job, pod.metadata))):
             return False
         return not pod.pod.devices and all(n <= SIDECARS.get(name, 0) for name, n in pod.pod.shape.requests)
 

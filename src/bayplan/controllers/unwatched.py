@@ -1,6 +1,6 @@
 """Owners that no watch will ever hand over as a job, so that their pods do not wait for them."""
 
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, owner_of
 from bayplan.objects.meta import Kind, Meta
 
 
@@ -19,7 +19,7 @@ class Unwatched:
         return changed
 
     def has_owner_of(self, meta: Meta) -> bool:
-        if not (owner := meta.controller):
+        if not (owner := owner_of(meta)):
             return False
         absent = (owner.api_version.rpartition("/")[0], owner.kind) in self._absent
         return absent or f"{meta.namespace}/{owner.uid}" in self.unreadable

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.racks.ranks import rank_of
@@ -14,8 +15,11 @@ from bayplan.model.clock import SECOND, Millis
 from bayplan.model.racks import Exclusive
 from bayplan.model.refusals import Refusal
 from bayplan.model.volumes import PerPodVolumes
+from bayplan.objects.bodies import found_at
 from bayplan.objects.meta import Encoded, Json, Kind, Meta, Wire, decode
 from bayplan.objects.nodes import WireToleration
+from bayplan.objects.pods import PodObject
+from bayplan.objects.requests import Thousandths, containers_of, peak, thousandths
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 """The `managedBy` of a job that runs on another cluster, and the controller name of the check that sends it there."""
@@ -67,6 +71,9 @@ class Job:
     __slots__ = ()
     kind: Kind
     metadata: Meta
+    grows_gradually = False  # of the pods that it makes beyond its pod sets, it can use any number
+    has_side_pods = False  # while it runs, a job that it owns may make a pod that `cleans_up` or that it `leaves_out`
+    runs_again = False  # its operator runs it once more if its spec is edited after it has ended
 
     @property
     def request(self) -> object:
@@ -97,6 +104,10 @@ class Job:
     def stop(self, asked: Sequence[PodSetSpec] = (), granted: Sequence[int] = ()) -> Step | None:
         """The next step toward being suspended and, given how it was admitted, as it was before; None once it is."""
         raise NotImplementedError
+
+    def follow_up(self, related: Related, steerings: Callable[[], Sequence[tuple[str, Steering]]]) -> Step | None:
+        """Once it is started or stopped, the next step that its operator leaves undone. `steerings` are by pod set."""
+        return None
 
     @property
     def queue(self) -> str:
@@ -197,6 +208,10 @@ class Job:
         """Whether its operator makes this pod after the job has stopped, and cannot finish deleting it until it ran."""
         return False
 
+    def leaves_out(self, owner: "Job", pod: Meta) -> bool:
+        """Whether no pod set stands for this pod, which a Job of `owner` makes. `owner` is a job below this one."""
+        return False
+
     def reshaped(self, asked: Sequence[PodSetSpec], related: Related) -> bool:
         """Of an elastic job: whether more has changed than its counts. Raises as `pod_sets` does."""
         return [each.name for each in self.pod_sets(related)] != [each.name for each in asked]
@@ -229,6 +244,20 @@ def limit_of(seconds: int | None) -> Millis | None:
     return seconds * SECOND if seconds and seconds < 2**31 else None
 
 
+@lru_cache(maxsize=256)
+def template_requests(template: bytes) -> Thousandths:
+    return peak(
+        (role, thousandths(each.resources.limits | each.resources.requests, field))
+        for each, role, field in containers_of(decode(template, PodObject).spec)
+    )
+
+
+def covers(template: Raw, other: Raw) -> bool:
+    """Whether the first pod template requests at least as much of everything as the second."""
+    has = template_requests(bytes(template))
+    return all(has.get(resource, 0) >= amount for resource, amount in template_requests(bytes(other)).items())
+
+
 def run_fewer(gang: Refusal) -> str:
     return f"run at most {gang.count:,} pods{gang.where and f' of {gang.where}'} at a time"
 
@@ -249,12 +278,22 @@ class JobKind(NamedTuple):
     related: Mapping[Kind, Callable[[Encoded], Any]] = {}  # kinds that it takes its templates from, with their readers
     read_by_owner: bool = False  # the job that owns one looks it up in `Related`
     reads_children: bool = False  # it looks up the jobs that it owns in `Related`
+    role_specs: tuple[Path, ...] = ()  # maps outside its templates whose `schedulerName` its operator gives to pods
+    batch_scheduler: tuple[str, ...] = ()  # the path of a scheduler's name that overrides all of those
     advice: Callable[[Refusal], str] = run_fewer  # how to shrink pod set `where`, or else each, to `count` pods
 
     @property
     def framework(self) -> str:
         """Its name under `integrations.frameworks` in Kueue's Configuration."""
         return f"{self.kind.group}/{self.kind.name.lower()}"
+
+    def pod_specs(self, manifest: Json) -> list[Json]:
+        """The maps in which a job names its pods' scheduler. They are not copies."""
+        paths = (*((*path, "spec") for path in self.templates(manifest)), *self.role_specs)
+        return [spec for path in paths if isinstance(spec := found_at(manifest, path), dict)]
+
+    def batch_scheduler_of(self, manifest: Json) -> object:
+        return found_at(manifest, self.batch_scheduler) if self.batch_scheduler else None
 
 
 class Marks(Wire, frozen=True):

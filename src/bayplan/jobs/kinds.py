@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from bayplan.jobs.base import JobKind
-from bayplan.objects.meta import Encoded, Kind, Meta
+from bayplan.objects.meta import Encoded, Kind, Meta, Owner
 
 JOB_KINDS: dict[Kind, JobKind] = {}
 RELATED_KINDS: dict[Kind, Callable[[Encoded], Any]] = {}
@@ -32,10 +32,22 @@ register("bayplan.jobs.kubeflow")
 register("bayplan.jobs.trainjob")
 register("bayplan.jobs.rayjob")
 register("bayplan.jobs.raycluster")
+register("bayplan.jobs.rayservice")
+register("bayplan.jobs.spark")
+register("bayplan.jobs.appwrapper")
 
 
 def frameworks() -> list[str]:
     return list(dict.fromkeys(each.framework for each in JOB_KINDS.values()))
+
+
+def owner_of(meta: Meta) -> Owner | None:
+    """The object's controller. Where that is a pod, as for a Spark executor, a job that also owns it comes first."""
+    owner = meta.controller
+    if owner and owner.kind == "Pod":
+        jobs = {kind.name for kind in JOB_KINDS}
+        return next((each for each in meta.owner_references if each.kind in jobs), owner)
+    return owner
 
 
 def is_related(kind: Kind, job: Meta) -> bool:

@@ -8,6 +8,7 @@ from bayplan.frontends.kueue.labels import ELASTIC, is_elastic
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
 from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Path, Related
 from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_at
+from bayplan.jobs.made import appended
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.model.quantity import amount
 from bayplan.model.refusals import Refusal
@@ -23,10 +24,12 @@ from bayplan.objects.resources import ResourceList, amounts_of
 RAY_CLUSTER = Kind("RayCluster", "ray.io/v1", "rayclusters", namespaced=True)
 OPERATOR = "ray.io/kuberay-operator"
 _NODE_TYPE = "ray.io/node-type"
+_GROUP = "ray.io/group"
 _HEAD_GROUP = "headgroup"
 _REPLICA = "ray.io/worker-group-replica-index"
 _HOST = "ray.io/replica-host-index"
 _AUTOSCALER = {"cpu": "500m", "memory": "512Mi"}
+_COLLECTOR = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "200m", "memory": "256Mi"}}
 _REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
 
 
@@ -66,15 +69,20 @@ class _Group(Wire, frozen=True):
         return max(self.pods, self.replicas * self.hosts)
 
 
-class _Autoscaler(Wire, frozen=True):
+class _Sidecar(Wire, frozen=True):
     resources: Json | None = None
+
+
+class _HistoryServer(Wire, frozen=True):
+    collector_options: _Sidecar | None = None
 
 
 class ClusterSpec(Wire, frozen=True):
     head_group_spec: _Head
     worker_group_specs: tuple[_Group, ...] = ()
     enable_in_tree_autoscaling: bool = False
-    autoscaler_options: _Autoscaler = _Autoscaler()
+    autoscaler_options: _Sidecar = _Sidecar()
+    history_server_options: _HistoryServer = _HistoryServer()
     gcs_fault_tolerance_options: Json | None = None
     suspend: bool = False
     managed_by: str = ""
@@ -124,7 +132,7 @@ class ClusterSpec(Wire, frozen=True):
         given = found_at((group or self.head_group_spec).template, ("metadata", "labels"))
         labels = {key: value for key, value in usual.items() if not (isinstance(given, dict) and key in given)}
         labels |= (group or self.head_group_spec).labels
-        labels |= {"ray.io/cluster": cluster, _NODE_TYPE: node_type, "ray.io/group": self.group_name(pod_set)}
+        labels |= {"ray.io/cluster": cluster, _NODE_TYPE: node_type, _GROUP: self.group_name(pod_set)}
         if group:
             labels[_REPLICA] = str(rank // group.hosts)
         if group and group.hosts > 1:
@@ -136,8 +144,20 @@ class ClusterSpec(Wire, frozen=True):
         group, replica, host = self._group(pod_set), pod.labels.get(_REPLICA, ""), pod.labels.get(_HOST, "0")
         return int(replica) * group.hosts + int(host) if group and replica.isdecimal() and host.isdecimal() else None
 
-    def whole_head(self, field: str, job: CustomJob, sidecars: Sequence[Json] = ()) -> Json:
-        """The head's template with what KubeRay adds to it. Raises FieldError."""
+    def with_sidecars(self, field: str, job: CustomJob, beside_head: Sequence[Json] = ()) -> list[Role]:
+        """The job's roles, with the containers that KubeRay adds to the cluster's pods. Raises FieldError."""
+        head, *rest = job.roles()
+        roles = [head._replace(template=self._whole_head(field, job)), *rest]
+        added: list[Json] = []
+        if collector := self.history_server_options.collector_options:
+            resources = _COLLECTOR if collector.resources is None else collector.resources
+            added.append({"name": "ray-history-collector", "resources": resources})
+        for index, role in enumerate(roles[: 1 + len(self.worker_group_specs)]):
+            for container in [*added, *(() if index else beside_head)]:
+                role = roles[index] = role._replace(template=appended(role.template, ("spec", "containers"), container))
+        return roles
+
+    def _whole_head(self, field: str, job: CustomJob) -> Json:
         template = self.head_group_spec.template
         containers = found_at(template, ("spec", "containers"))
         if not (isinstance(containers, list) and containers):
@@ -152,7 +172,7 @@ class ClusterSpec(Wire, frozen=True):
             given = self.autoscaler_options.resources
             resources = {"requests": _AUTOSCALER, "limits": _AUTOSCALER} if given is None else given
             rest.append({"name": "autoscaler", "resources": resources})
-        whole: Json = merged(template, {"spec": {"containers": [first, *rest, *sidecars]}})
+        whole: Json = merged(template, {"spec": {"containers": [first, *rest]}})
         return whole
 
 
@@ -202,6 +222,11 @@ class RunByKubeRay(CustomJob):
     def resized(self, asked: Sequence[PodSetSpec], granted: Sequence[int], related: Related) -> bool:
         return not (self.cluster and self.cluster.as_kueue_counts(asked)) and super().resized(asked, granted, related)
 
+    def pod_set_name(self, pod: Meta) -> str | None:
+        """A worker group that its user has written anew no longer has the label of its pod set."""
+        own = "head" if pod.labels.get(_NODE_TYPE) == "head" else pod.labels.get(_GROUP, "").lower()
+        return super().pod_set_name(pod) or own or None
+
     def cleans_up(self, pod: Meta) -> bool:
         return pod.labels.get(_NODE_TYPE) == "redis-cleanup"
 
@@ -221,8 +246,7 @@ class RayCluster(RunByKubeRay):
         return self.spec.roles(("spec",))
 
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
-        head, *workers = self.roles()
-        return pod_sets_of([head._replace(template=self.spec.whole_head("spec", self)), *workers])
+        return pod_sets_of(self.spec.with_sidecars("spec", self))
 
     def expected(self, asked: Sequence[PodSetSpec], related: Related) -> Sequence[Expected]:
         return [self.spec.expected(each) for each in asked]

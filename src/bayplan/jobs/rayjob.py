@@ -52,11 +52,11 @@ class RayJob(RunByKubeRay):
         found = decode(data, _Job)
         self.spec, self.status = spec, status = found.spec, found.status
         self.cluster, self.managed_by, stage = spec.ray_cluster_spec, spec.managed_by, status.job_deployment_status
-        self.request = self._spec, self.metadata.annotations, status.ray_cluster_name, stage == "ValidationFailed"
+        self.request = self._spec, self.metadata.annotations, status.ray_cluster_name
         self.exempt = bool(spec.cluster_selector)  # it runs on a RayCluster that is already there
         self.run_limit = limit_of(spec.active_deadline_seconds)
         self.active = stage not in ("", "Suspended", "ValidationFailed")
-        if stage in ("Complete", "Failed"):
+        if stage in ("Complete", "Failed", "ValidationFailed"):
             self.outcome = Outcome("Succeeded" if status.job_status == "SUCCEEDED" else "Failed", status.message)
 
     def roles(self) -> Sequence[Role]:
@@ -73,11 +73,8 @@ class RayJob(RunByKubeRay):
             raise FieldError("spec.rayClusterSpec", "is required")
         if (self.queue or self.suspended) and not self.spec.shutdown_after_job_finishes:
             raise FieldError("spec.shutdownAfterJobFinishes", "must be true, or KubeRay cannot suspend it")
-        if self.status.job_deployment_status == "ValidationFailed":
-            raise FieldError("", f"KubeRay refuses it: {self.status.message}")
         sidecars = [_SUBMITTER] if self.spec.submission_mode == "SidecarMode" else []
-        head, *rest = self.roles()
-        head = head._replace(template=cluster.whole_head("spec.rayClusterSpec", self, sidecars))
+        head, *rest = cluster.with_sidecars("spec.rayClusterSpec", self, sidecars)
         scaled = {role.name: role.pods for role in self._as_scaled(cluster, related).roles(())}
         return pod_sets_of([head, *(role._replace(pods=scaled.get(role.name, role.pods)) for role in rest)])
 

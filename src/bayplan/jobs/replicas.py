@@ -1,7 +1,7 @@
 """A group of pods whose size and shape are those that a parent declares, since its pods come one after another."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -10,13 +10,11 @@ from msgspec.structs import replace
 
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.workloads import PodSetSpec
-from bayplan.jobs.base import Expected, Related, reference
+from bayplan.jobs.base import Expected, Related, covers, reference, template_requests
 from bayplan.jobs.pod import Member, PodsJob
 from bayplan.jobs.pod_group import IS_GROUP
 from bayplan.model.volumes import PerPodVolumes
 from bayplan.objects.meta import Json, Kind, Meta, decode
-from bayplan.objects.pods import PodObject
-from bayplan.objects.requests import Thousandths, containers_of, peak, thousandths
 
 
 class Parent(NamedTuple):
@@ -40,21 +38,8 @@ def ordinal_labels(stateful_set: str, ordinal: int) -> dict[str, str]:
 
 def declared_set(name: str, count: int, template: Raw) -> PodSetSpec:
     """Raises FieldError."""
-    _requests(bytes(template))
+    template_requests(bytes(template))
     return PodSetSpec(name, count, template.copy())
-
-
-@lru_cache(maxsize=256)
-def _requests(template: bytes) -> Thousandths:
-    return peak(
-        (role, thousandths(each.resources.limits | each.resources.requests, field))
-        for each, role, field in containers_of(decode(template, PodObject).spec)
-    )
-
-
-def _covers(template: Raw, other: Raw) -> bool:
-    has = _requests(bytes(template))
-    return all(has.get(resource, 0) >= amount for resource, amount in _requests(bytes(other)).items())
 
 
 class Replicas(PodsJob):
@@ -94,7 +79,7 @@ class Replicas(PodsJob):
     def _template(self, declared: PodSetSpec) -> Raw:
         """A real pod shows what webhooks and claims add, but it may be of an older and smaller revision."""
         sample = next((each for each in self.members if each.live and self.role_of(each) == declared.name), None)
-        if sample and _covers(sample.template, declared.template):
+        if sample and covers(sample.template, declared.template):
             return sample.template
         template = decode(declared.template, Json)
         if self._scheduler:
@@ -106,7 +91,7 @@ class Replicas(PodsJob):
         declared = self._parent.pod_sets
         if [each.name for each in declared] != [each.name for each in asked]:
             return True
-        return not all(_covers(then.template, now.template) for now, then in zip(declared, asked, strict=True))
+        return not all(covers(then.template, now.template) for now, then in zip(declared, asked, strict=True))
 
     @property
     def workload_name(self) -> str:

@@ -7,13 +7,10 @@ class Unsupported(NamedTuple):
     name: str
     group: str
     plural: str
+    advice: str = ""
 
 
 UNSUPPORTED = (
-    Unsupported("AppWrapper", "workload.codeflare.dev", "appwrappers"),
-    Unsupported("RayService", "ray.io", "rayservices"),
-    Unsupported("SparkApplication", "sparkoperator.k8s.io", "sparkapplications"),
-    Unsupported("ScheduledSparkApplication", "sparkoperator.k8s.io", "scheduledsparkapplications"),
     Unsupported("Job", "batch.volcano.sh", "jobs"),
-    Unsupported("Workflow", "argoproj.io", "workflows"),
+    Unsupported("Workflow", "argoproj.io", "workflows", "; to queue its pods, put the label under spec.podMetadata"),
 )

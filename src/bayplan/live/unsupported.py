@@ -48,7 +48,7 @@ async def report_unsupported(client: Client, settings: Settings) -> None:
                     try:
                         if not (kind := await _served(client, each, groups[each.group])):
                             continue
-                        tasks.create_task(_warn_about(client, kind, events, news))
+                        tasks.create_task(_warn_about(client, kind, each.advice, events, news))
                     except ApiError as error:
                         if error.status != 403:
                             continue
@@ -79,9 +79,9 @@ async def _write(client: Client, events: Events, news: asyncio.Event) -> None:
             await asyncio.sleep(_EVENT_PAUSE)
 
 
-async def _warn_about(client: Client, kind: Kind, events: Events, news: asyncio.Event) -> None:
+async def _warn_about(client: Client, kind: Kind, advice: str, events: Events, news: asyncio.Event) -> None:
     """Records one Event for each object of this kind with a queue label, and logs the first."""
-    message = f"bayplan does not queue the kind {kind.name} of {kind.group}, so its queue label has no effect"
+    message = f"bayplan does not queue the kind {kind.name} of {kind.group}, so its queue label has no effect{advice}"
     logged = False
 
     def warn(change: Change[Meta]) -> None:

@@ -73,7 +73,8 @@ async def _check_resuming(review: Review, lookups: ClusterLookups) -> None:
     if entry.managed_by and found_at(review.body, entry.managed_by) == MULTIKUEUE:
         return
     names = lookups.settings.scheduler_names
-    if specs and all(spec.get("schedulerName") in names and not spec.get("nodeName") for spec in specs):
+    routed = all(spec.get("schedulerName") in names and not spec.get("nodeName") for spec in specs)
+    if specs and routed and entry.batch_scheduler_of(review.body) in (None, *names):
         return
     name = prebuilt_name(meta) or entry.read(review.data).workload_name
     if not await lookups.is_admitted(review.namespace, name, meta.uid):

@@ -138,6 +138,21 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - list
     - watch
@@ -430,6 +445,33 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
     - list
@@ -674,6 +716,23 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
     - list

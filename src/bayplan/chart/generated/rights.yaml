@@ -141,6 +141,21 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - list
     - watch
@@ -255,6 +270,19 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - patch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - patch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - patch
   - apiGroups:
@@ -302,34 +330,6 @@ always:
     - list
     - watch
     - patch
-  - apiGroups:
-    - workload.codeflare.dev
-    resources:
-    - appwrappers
-    verbs:
-    - list
-    - watch
-  - apiGroups:
-    - ray.io
-    resources:
-    - rayservices
-    verbs:
-    - list
-    - watch
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - sparkapplications
-    verbs:
-    - list
-    - watch
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - scheduledsparkapplications
-    verbs:
-    - list
-    - watch
   - apiGroups:
     - batch.volcano.sh
     resources:
@@ -449,6 +449,13 @@ always:
     resources:
     - rayjobs/status
     - rayclusters/status
+    - rayservices/status
+    verbs:
+    - patch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers/status
     verbs:
     - patch
   - apiGroups:
@@ -485,6 +492,13 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - get
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
   - apiGroups:
@@ -1156,6 +1170,33 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
     - list
@@ -1400,6 +1441,23 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
     - list
@@ -1560,6 +1618,31 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
     - list
@@ -1623,6 +1706,19 @@ always:
     resources:
     - rayjobs/status
     - rayclusters/status
+    - rayservices/status
+    verbs:
+    - get
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications/status
+    verbs:
+    - get
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers/status
     verbs:
     - get
   - apiGroups:
@@ -1718,6 +1814,31 @@ always:
     resources:
     - rayjobs
     - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
     - list
@@ -1781,6 +1902,19 @@ always:
     resources:
     - rayjobs/status
     - rayclusters/status
+    - rayservices/status
+    verbs:
+    - get
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications/status
+    verbs:
+    - get
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers/status
     verbs:
     - get
   - apiGroups:
@@ -2020,5 +2154,18 @@ rulesToDeleteJobs:
   resources:
   - rayjobs
   - rayclusters
+  - rayservices
+  verbs:
+  - delete
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
+  verbs:
+  - delete
+- apiGroups:
+  - workload.codeflare.dev
+  resources:
+  - appwrappers
   verbs:
   - delete

@@ -15,7 +15,10 @@ queued:
 - leaderworkerset.x-k8s.io/v1/leaderworkersets
 - ray.io/v1/rayclusters
 - ray.io/v1/rayjobs
+- ray.io/v1/rayservices
+- sparkoperator.k8s.io/v1beta2/sparkapplications
 - trainer.kubeflow.org/v1alpha1/trainjobs
+- workload.codeflare.dev/v1beta2/appwrappers
 frameworks:
   batch/job:
   - batch/v1/jobs
@@ -46,14 +49,17 @@ frameworks:
   - ray.io/v1/rayclusters
   ray.io/rayjob:
   - ray.io/v1/rayjobs
-  ray.io/rayservice: []
-  sparkoperator.k8s.io/sparkapplication: []
+  ray.io/rayservice:
+  - ray.io/v1/rayservices
+  sparkoperator.k8s.io/sparkapplication:
+  - sparkoperator.k8s.io/v1beta2/sparkapplications
   statefulset:
   - /v1/pods
   - apps/v1/statefulsets
   trainer.kubeflow.org/trainjob:
   - trainer.kubeflow.org/v1alpha1/trainjobs
-  workload.codeflare.dev/appwrapper: []
+  workload.codeflare.dev/appwrapper:
+  - workload.codeflare.dev/v1beta2/appwrappers
 items:
 - apiVersion: admissionregistration.k8s.io/v1
   kind: MutatingWebhookConfiguration
@@ -130,6 +136,15 @@ items:
       resources:
       - rayclusters
       - rayjobs
+      - rayservices
+      operations:
+      - CREATE
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      resources:
+      - sparkapplications
       operations:
       - CREATE
     - apiGroups:
@@ -146,6 +161,14 @@ items:
       - v1
       resources:
       - pods
+      operations:
+      - CREATE
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      resources:
+      - appwrappers
       operations:
       - CREATE
     namespaceSelector:
@@ -277,6 +300,15 @@ items:
       resources:
       - rayclusters
       - rayjobs
+      - rayservices
+      operations:
+      - CREATE
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      resources:
+      - sparkapplications
       operations:
       - CREATE
     - apiGroups:
@@ -285,6 +317,14 @@ items:
       - v1alpha1
       resources:
       - trainjobs
+      operations:
+      - CREATE
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      resources:
+      - appwrappers
       operations:
       - CREATE
     namespaceSelector:
@@ -711,6 +751,15 @@ items:
       resources:
       - rayclusters
       - rayjobs
+      - rayservices
+      operations:
+      - UPDATE
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      resources:
+      - sparkapplications
       operations:
       - UPDATE
     - apiGroups:
@@ -719,6 +768,14 @@ items:
       - v1alpha1
       resources:
       - trainjobs
+      operations:
+      - UPDATE
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      resources:
+      - appwrappers
       operations:
       - UPDATE
     namespaceSelector:
@@ -735,7 +792,8 @@ items:
     matchConditions:
     - name: matters
       expression: '!has(object.metadata.deletionTimestamp) && request.userInfo.username != "system:serviceaccount:bayplan-system:bayplan"
-        && (oldObject.?spec.?runPolicy.?suspend.orValue(false) && !object.?spec.?runPolicy.?suspend.orValue(false) || oldObject.?spec.?suspend.orValue(false)
+        && (oldObject.?spec.?rayClusterConfig.?suspend.orValue(false) && !object.?spec.?rayClusterConfig.?suspend.orValue(false)
+        || oldObject.?spec.?runPolicy.?suspend.orValue(false) && !object.?spec.?runPolicy.?suspend.orValue(false) || oldObject.?spec.?suspend.orValue(false)
         && !object.?spec.?suspend.orValue(false) || object.metadata.?annotations[?''yunikorn.apache.org/user.info''] != oldObject.metadata.?annotations[?''yunikorn.apache.org/user.info'']
         || object.metadata.?labels[?''kueue.x-k8s.io/queue-name''] != oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name'']
         || object.metadata.?labels[?''kueue.x-k8s.io/max-exec-time-seconds''] != oldObject.metadata.?labels[?''kueue.x-k8s.io/max-exec-time-seconds'']
@@ -802,6 +860,15 @@ items:
       resources:
       - rayclusters
       - rayjobs
+      - rayservices
+      operations:
+      - UPDATE
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      resources:
+      - sparkapplications
       operations:
       - UPDATE
     - apiGroups:
@@ -810,6 +877,14 @@ items:
       - v1alpha1
       resources:
       - trainjobs
+      operations:
+      - UPDATE
+    - apiGroups:
+      - workload.codeflare.dev
+      apiVersions:
+      - v1beta2
+      resources:
+      - appwrappers
       operations:
       - UPDATE
     namespaceSelector:
@@ -827,7 +902,8 @@ items:
     matchConditions:
     - name: matters
       expression: '!has(object.metadata.deletionTimestamp) && request.userInfo.username != "system:serviceaccount:bayplan-system:bayplan"
-        && (oldObject.?spec.?runPolicy.?suspend.orValue(false) && !object.?spec.?runPolicy.?suspend.orValue(false) || oldObject.?spec.?suspend.orValue(false)
+        && (oldObject.?spec.?rayClusterConfig.?suspend.orValue(false) && !object.?spec.?rayClusterConfig.?suspend.orValue(false)
+        || oldObject.?spec.?runPolicy.?suspend.orValue(false) && !object.?spec.?runPolicy.?suspend.orValue(false) || oldObject.?spec.?suspend.orValue(false)
         && !object.?spec.?suspend.orValue(false) || object.metadata.?annotations[?''yunikorn.apache.org/user.info''] != oldObject.metadata.?annotations[?''yunikorn.apache.org/user.info'']
         || object.metadata.?labels[?''kueue.x-k8s.io/queue-name''] != oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name'']
         || object.metadata.?labels[?''kueue.x-k8s.io/max-exec-time-seconds''] != oldObject.metadata.?labels[?''kueue.x-k8s.io/max-exec-time-seconds'']

@@ -37,7 +37,7 @@ from bayplan.frontends.kueue.workload_status import (
     waiting_reason,
 )
 from bayplan.frontends.kueue.workloads import ARRIVAL, StoredWorkload, new_workload, spec_fields
-from bayplan.jobs.base import Job
+from bayplan.jobs.base import Job, Steering
 from bayplan.jobs.base import Step as JobEdit
 from bayplan.jobs.originals import STARTED_WITH, as_submitted, spell_additions
 from bayplan.model.refusals import Code
@@ -63,7 +63,16 @@ class QueuedJob(JobState):
             self._tried_on, self.failures, self.not_before = None, 0, 0
         lane = super().sync()
         evict_detached_pods(self)
-        return lane
+        return Lane.ROUTINE if lane is None and self._is_run_again else lane
+
+    @property
+    def _is_run_again(self) -> bool:
+        """The job has ended, and its operator has begun it anew. It needs a new Workload of the same name."""
+        job, stored = self.job, self.stored
+        if not (job and job.runs_again and stored and stored.finished) or job.outcome:
+            return False
+        end = holding(stored.conditions, "Finished")
+        return bool(end and end.reason in ("Succeeded", "Failed")) and not stored.metadata.deletion_timestamp
 
     def _version_of(self, kind: Kind) -> str:
         source = self.stored if kind is kinds.WORKLOAD else self.job
@@ -74,6 +83,8 @@ class QueuedJob(JobState):
         self._announcement = None
         if not stored:
             return self._submit(None) if Step.SUBMIT in steps and self.built else None
+        if self._is_run_again:
+            return writes.delete(kinds.WORKLOAD, stored.metadata)
         if self.expired:
             kind, meta = (kinds.WORKLOAD, stored.metadata) if stored.finished else self.identity
             return None if meta.deletion_timestamp else writes.delete(kind, meta)
@@ -142,7 +153,8 @@ class QueuedJob(JobState):
         """A job whose writes are refused gives up its room while it backs off, so that it blocks nobody."""
         super().failed(write, failure)
         self._evicting = None
-        if (failure.outcome_unknown or failure.status == 409) and write.kind is not kinds.POD:
+        own = write.kind is kinds.WORKLOAD or (write.kind is not kinds.POD and self.job and write.kind is self.job.kind)
+        if (failure.outcome_unknown or failure.status == 409) and own:
             based_on = write.body.get("metadata", {}).get("resourceVersion")
             self._tried_on = (write.kind, "" if write.verb is Verb.CREATE else based_on or self._version_of(write.kind))
         if failure.status in (400, 403, 413, 422) or (failure.status == 404 and write.verb is Verb.CREATE):
@@ -272,8 +284,11 @@ class QueuedJob(JobState):
         return broken and not checks.quota_first(self.context.view.layout, stored.admission)
 
     def _start_job(self, stored: StoredWorkload) -> Write | None:
-        if not (job := self.job) or not (job.suspended or job.waits_with_pods):
+        if not (job := self.job) or (not self.queued and job.metadata.controller):  # its owner is queued in its place
             return None
+        if not (job.suspended or job.waits_with_pods):
+            step = job.follow_up(self.context.related, self._steerings_by_name)
+            return writes.take(step) if step else None
         if not job.waits_with_pods and (conflict := checks.conflict(stored)):
             self._announcement = ("FailedToStart", conflict, True)
             return self._status(stored, self._edit(stored).finish("FailedToStart", conflict))
@@ -284,6 +299,11 @@ class QueuedJob(JobState):
             return None
         added = not job.waits_with_pods and spell_additions(stored.spec.pod_sets, steerings)
         return writes.take(_noting(step, added) if added else step)
+
+    def _steerings_by_name(self) -> list[tuple[str, Steering]]:
+        assert self.stored
+        names = (each.name for each in self.stored.spec.pod_sets)
+        return list(zip(names, checks.steerings(self.context.view.layout, self.stored, marked=True), strict=True))
 
     def _note_readiness(self, stored: StoredWorkload) -> Write | None:
         ready = readiness.to_write if self.attempt and (readiness := self.attempt.rules.readiness) else None
@@ -342,6 +362,7 @@ class QueuedJob(JobState):
                 step = job.stop(*as_submitted(job.pod_sets(self.context.related), record))
         if record is not None and job.suspended and (step or not job.active):
             step = _noting(step or JobEdit(job.kind, job.metadata, {}), None)
+        step = step or job.follow_up(self.context.related, list)
         return writes.take(step) if step else None
 
     def _reclaim(self, stored: StoredWorkload) -> Write | None:

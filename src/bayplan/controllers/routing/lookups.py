@@ -11,7 +11,7 @@ from bayplan.frontends.kueue.checks import read_check
 from bayplan.frontends.kueue.own_check import CHECK_NAME
 from bayplan.frontends.kueue.queues import LIMITS
 from bayplan.jobs.base import MULTIKUEUE
-from bayplan.jobs.kinds import JOB_KINDS, Index
+from bayplan.jobs.kinds import JOB_KINDS, Index, owner_of
 from bayplan.jobs.pod_marks import PARENT_KINDS, POD_FRAMEWORK
 from bayplan.model.selectors import matches
 from bayplan.model.settings import NAMESPACE_NAME, Settings
@@ -128,7 +128,7 @@ class Lookups(ABC):
 
 def _controller(meta: Meta) -> Owner | None:
     """A ReplicaSet is named after its Deployment and the hash that its pods carry, so it need not be read."""
-    owner, suffix = meta.controller, f"-{meta.labels.get('pod-template-hash')}"
+    owner, suffix = owner_of(meta), f"-{meta.labels.get('pod-template-hash')}"
     if owner and (owner.api_version, owner.kind) == ("apps/v1", "ReplicaSet") and owner.name.endswith(suffix):
         return Owner("apps/v1", "Deployment", owner.name.removesuffix(suffix))
     return owner

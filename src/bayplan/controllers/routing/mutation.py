@@ -68,6 +68,9 @@ async def _job(review: Review, lookups: Lookups) -> None:
                 return  # the worker may have no scheduler of this name
     for spec in pod_specs(review):
         _route(spec, review, lookups)
+    if (other := entry.batch_scheduler_of(review.body)) not in (None, *(names := lookups.settings.scheduler_names)):
+        del found_at(review.body, entry.batch_scheduler[:-1])[entry.batch_scheduler[-1]]
+        review.warnings.append(f"{entry.batch_scheduler[-1]}: queued pods are placed by {names[0]}, not {other!r}")
 
 
 async def _parent(review: Review, lookups: Lookups) -> None:

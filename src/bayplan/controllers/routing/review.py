@@ -39,16 +39,17 @@ def put(body: Json, path: Sequence[str], value: object) -> None:
 
 
 def _differences(old: Any, new: Any, pointer: str) -> Iterator[Json]:
-    """Handlers add and replace, and remove nothing."""
     if old == new:
         return
     if isinstance(old, dict) and isinstance(new, dict):
-        for key, value in new.items():
+        for key in new | old:
             path = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
-            if key in old:
-                yield from _differences(old[key], value, path)
+            if key not in new:
+                yield {"op": "remove", "path": path}
+            elif key in old:
+                yield from _differences(old[key], new[key], path)
             else:
-                yield {"op": "add", "path": path, "value": value}
+                yield {"op": "add", "path": path, "value": new[key]}
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, (before, after) in enumerate(zip(old, new, strict=True)):
             yield from _differences(before, after, f"{pointer}/{index}")

@@ -25,8 +25,8 @@ _LABELS, _ANNOTATIONS = "metadata.labels", "metadata.annotations"
 
 
 def pod_specs(review: Review) -> list[Json]:
-    """The pod specs in a job's templates, which the caller may edit in place."""
-    return [spec for path in _templates(review) if isinstance(spec := found_at(review.body, (*path, "spec")), dict)]
+    """The maps in which a job names its pods' scheduler, which the caller may edit in place."""
+    return JOB_KINDS[review.kind].pod_specs(review.body)
 
 
 def _templates(review: Review) -> list[tuple[str | int, ...]]:

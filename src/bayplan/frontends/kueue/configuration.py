@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bayplan.frontends.kueue import configuration_types as wire
-from bayplan.frontends.kueue.configuration_jobs import UNSUPPORTED_FRAMEWORKS, apply_jobs
+from bayplan.frontends.kueue.configuration_jobs import apply_jobs
 from bayplan.frontends.kueue.configuration_process import NO_LISTENER, apply_process
 from bayplan.frontends.kueue.v1beta1 import is_set, other_version
 from bayplan.model.clock import MINUTE
@@ -93,7 +93,6 @@ def _rate_limited(settings: Settings, connection: wire.ClientConnection) -> Sett
 def _warnings(config: wire.Configuration) -> list[str]:
     integrations, connection = config.integrations, config.client_connection
     metrics, health = config.metrics or wire.Metrics(), config.health or wire.Health()
-    unsupported = ", ".join(name for name in integrations.frameworks if name in UNSUPPORTED_FRAMEWORKS)
     waiting = config.wait_for_pods_ready or wire.WaitForPodsReady()
     certificates, local_metrics = config.internal_cert_management, metrics.local_queue_metrics
     ready, live = health.readiness_endpoint_name.strip("/"), health.liveness_endpoint_name.strip("/")
@@ -101,7 +100,6 @@ def _warnings(config: wire.Configuration) -> list[str]:
     fewer_metrics = local_metrics and (local_metrics.local_queue_selector or not local_metrics.enable)
     asked_for: dict[str, tuple[object, str]] = {
         "clientConnection.burst": (connection.burst and connection.qps is None, "without qps there is no rate limit"),
-        "integrations.frameworks": (unsupported, f"bayplan does not queue {unsupported}"),
         "integrations.podOptions": (integrations.pod_options, "use managedJobsNamespaceSelector"),
         "waitForPodsReady.unscheduledTimeout": (waiting.unscheduled_timeout, "admitted pods already have their nodes"),
         "waitForPodsReady.maxTimeoutOnWorkload": (waiting.max_timeout_on_workload, "a job cannot set its own timeout"),

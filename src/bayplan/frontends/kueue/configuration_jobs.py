@@ -26,11 +26,6 @@ from bayplan.objects.selectors import in_order, selector_of
 from bayplan.objects.strict import duration_at, suggestion
 
 _QUEUED_AS_PODS = ("deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset")
-UNSUPPORTED_FRAMEWORKS = (
-    "ray.io/rayservice",
-    "sparkoperator.k8s.io/sparkapplication",
-    "workload.codeflare.dev/appwrapper",
-)
 
 
 def apply_jobs(config: wire.Configuration, settings: Settings, frameworks: Sequence[str]) -> Settings:
@@ -62,7 +57,7 @@ def apply_jobs(config: wire.Configuration, settings: Settings, frameworks: Seque
 
 def known_frameworks(registered: Sequence[str]) -> tuple[str, ...]:
     """Every name that `integrations.frameworks` may have."""
-    return (*registered, "pod", *_QUEUED_AS_PODS, *UNSUPPORTED_FRAMEWORKS)
+    return (*registered, "pod", *_QUEUED_AS_PODS)
 
 
 def _frameworks(names: tuple[str, ...], known: tuple[str, ...]) -> frozenset[str] | None:

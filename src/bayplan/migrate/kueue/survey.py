@@ -9,6 +9,7 @@ from bayplan.frontends.kueue.configuration import apply_configuration
 from bayplan.frontends.kueue.own_check import CHECK_NAME
 from bayplan.jobs.kinds import JOB_KINDS, frameworks
 from bayplan.jobs.pod_marks import PARENT_KINDS
+from bayplan.jobs.spark import SCHEDULED_SPARK_APPLICATION
 from bayplan.migrate.cluster import Cluster, MigrationError, Say, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue import record
@@ -69,7 +70,9 @@ def _routing(workloads: list[Json], settings: Settings) -> Iterator[Finding]:
 async def _unsupported(
     cluster: Cluster, found: Installation, workloads: list[Json], settings: Settings
 ) -> list[Finding]:
-    supported = {(kind.group, kind.name) for kind in (*JOB_KINDS, *PARENT_KINDS, kinds.POD)}
+    supported = {
+        (kind.group, kind.name) for kind in (*JOB_KINDS, *PARENT_KINDS, kinds.POD, SCHEDULED_SPARK_APPLICATION)
+    }
     supported |= {(version.rpartition("/")[0], name) for version, name in settings.external_kinds}
     findings: dict[str, Finding] = {}
     for kind in (kinds.DAEMON_SET, *map(stored_kind, found.other_crds)):

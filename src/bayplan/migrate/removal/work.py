@@ -148,9 +148,8 @@ class Work:
 def _specs(body: Json) -> list[Json]:
     """The pod specs of an object's templates. They are not copies."""
     if (kind := _KINDS[body["apiVersion"], body["kind"]]) in JOB_KINDS:
-        templates = [found_at(body, path) for path in JOB_KINDS[kind].templates(body)]
-    else:
-        templates = [found_at(body, TEMPLATES[kind])] if kind in TEMPLATES else parent_templates(body)
+        return JOB_KINDS[kind].pod_specs(body)
+    templates = [found_at(body, TEMPLATES[kind])] if kind in TEMPLATES else parent_templates(body)
     return [spec for template in templates for spec in maps_at(template, "spec")]
 
 
