@@ -20,6 +20,7 @@ class Kubelets:
     def __init__(self, plane: ControlPlane, termination_delay: float = 0.0) -> None:
         self.termination_delay = termination_delay  # seconds that a deleted pod takes to stop
         self.down: set[str] = set()  # nodes whose kubelet does nothing
+        self.admits = lambda pod: True  # whether a bound pod may start now
         self._plane = plane
         self._holding = False
         self._terminating_since: dict[str, float] = {}
@@ -69,7 +70,7 @@ class Kubelets:
     def _sync(self, pod: dict) -> None:
         meta, phase = pod["metadata"], pod["status"]["phase"]
         if "deletionTimestamp" not in meta:
-            if phase == "Pending":
+            if phase == "Pending" and self.admits(pod):
                 self._report(pod, "Running")
             return
         since = self._terminating_since.setdefault(meta["uid"], time.monotonic())

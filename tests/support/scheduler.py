@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from bayplan.model.quantity import exact
+from bayplan.objects.hami.requests import OWN_RESOURCES
 from tests.support.controlplane import wait_until
 from tests.support.forked import Forked
 from tests.support.jobs import GPU
@@ -98,7 +99,7 @@ def overcommitted_nodes(nodes, pods):
         claimed = {each["resourceName"] for each in mappings}  # these come from devices, which no node counts
         for container in pod["spec"]["containers"]:
             for resource, amount in container["resources"].get("requests", {}).items():
-                if resource not in claimed:
+                if resource not in claimed and resource not in OWN_RESOURCES:
                     used[pod["spec"].get("nodeName"), resource] += exact(amount)
     room = {node["metadata"]["name"]: node["status"]["allocatable"] for node in nodes}
     return [

@@ -1,6 +1,7 @@
 """What all controllers share: the engine, the outbox, the objects seen, and the alarms."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayplan.model.heap import Heap
 from bayplan.model.selectors import matches
 from bayplan.objects.defaulting import Defaults
 from bayplan.objects.meta import Kind, Meta
+from bayplan.objects.pod_facts import PodFacts
 from bayplan.objects.templates import Templates
 from bayplan.scheduler.engine import Engine
 from bayplan.scheduler.view import Forecast
@@ -36,6 +38,8 @@ class Context:
         self.related: dict[tuple[Kind, str], Any] = {}  # what jobs take their templates from
         self.checks: dict[str, Check] = {}
         self.workloads: dict[str, StoredWorkload] = {}  # by namespace/name
+        # The unfinished pod with a namespace/name. `Intake` sets it.
+        self.find_pod: Callable[[str], PodFacts | None] = lambda _: None
         self.forecasts: dict[str, Forecast] = {}
         self.reasons_told = 0  # goes up whenever a reason for waiting may have changed
         self.unexplained: dict[str, None] = {}  # asked for their reason while they were due another try

@@ -25,7 +25,7 @@ from bayplan.model.faults import Stage, refusal_for
 from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Kind, Meta, Object, Wire, decode
-from bayplan.objects.pod_facts import read_pod_leniently
+from bayplan.objects.pod_facts import PodFacts, read_pod_leniently
 from bayplan.objects.run_times import RUN_TIMES
 from bayplan.plugins.dra.objects.catalog import DEVICE_CLASS
 
@@ -54,6 +54,7 @@ class Intake:
         self._registry = registry
         self._queues = queues
         self._statuses = statuses
+        context.find_pod = self._find_pod
         self.bookings = Bookings(context, registry)
         self.run_times = StoredRunTimes(context)
         self.quota_usage = QuotaUsage(context, registry)
@@ -94,6 +95,10 @@ class Intake:
             self._take(kind, identity, data)
         return version > before
 
+    def _find_pod(self, key: str) -> PodFacts | None:
+        pod = self._registry.pods.get(self._known[kinds.POD].get(key, ("",))[0])
+        return pod.facts if pod else None
+
     def _version(self, kind: Kind, key: str) -> int:
         return self._known[kind].get(key, ("", 0))[1]
 
@@ -130,6 +135,8 @@ class Intake:
         key = identity.key
         if self._autoscaling.observe(kind, key, value, data):
             return
+        if kind is kinds.NODE:
+            self.claims_changed |= self._registry.preparations.put_node(key, value, data)
         if kind in self._queues.by_kind:
             self._declare(kind, key, Declared(decode(data, WithStatus), value))
         elif kind is kinds.POD:
@@ -179,6 +186,8 @@ class Intake:
         try:
             if self._autoscaling.observe(kind, key, None):
                 return
+            if kind is kinds.NODE:
+                self.claims_changed |= self._registry.preparations.put_node(key, None, b"")
             if kind in self._queues.by_kind:
                 self._queues.put(kind, key, None)
             else:

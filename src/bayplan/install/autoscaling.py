@@ -1,4 +1,4 @@
-"""The admission policies that confine what the scheduler writes for autoscalers. RBAC alone would allow far more."""
+"""The admission policies that confine writes for autoscalers and HAMi. RBAC alone would allow far more."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,8 @@ from bayplan.install.parts import NAME
 from bayplan.install.policies import is_account, matching, policy
 from bayplan.model.settings import NAMESPACE_NAME, Settings
 from bayplan.objects import kinds
+from bayplan.objects.hami.allocations import LOCK
+from bayplan.objects.hami.registration import REGISTER
 from bayplan.objects.meta import Json, Kind
 
 # What a placeholder sets, and what the API server adds to it.
@@ -25,7 +27,7 @@ _OF_CONTAINER = (
 def admission_policies(settings: Settings) -> list[Json]:
     return [
         *_placeholders_only(settings),
-        *_annotations_only(settings, "nodes", kinds.NODE, (KEPT, *KEEPERS)),
+        *node_policy(settings, (KEPT, *KEEPERS)),
         *_annotations_only(settings, "flavors", kinds.RESOURCE_FLAVOR, (NOT_GROWN,)),
     ]
 
@@ -48,7 +50,17 @@ def _placeholders_only(settings: Settings) -> list[Json]:
     return policy(f"{NAME}-placeholders", matching(kinds.POD, "CREATE", "UPDATE") | own, conditions, refusals)
 
 
-def _annotations_only(settings: Settings, name: str, kind: Kind, keys: Sequence[str]) -> list[Json]:
+def node_policy(settings: Settings, keys: Sequence[str] = ()) -> list[Json]:
+    """It may change these annotations of a Node, and HAMi's lock where HAMi has registered cards."""
+    old, new = (f"{each}.metadata.?annotations" for each in ("oldObject", "object"))
+    test = f"{old}[?'{REGISTER}'].hasValue() || {old}[?'{LOCK}'] == {new}[?'{LOCK}']"
+    rule = f"{NAME} may change {LOCK} only on a node that has {REGISTER}", test
+    return _annotations_only(settings, "nodes", kinds.NODE, (*keys, LOCK), rule)
+
+
+def _annotations_only(
+    settings: Settings, name: str, kind: Kind, keys: Sequence[str], *more: tuple[str, str]
+) -> list[Json]:
     same = [
         f"dyn(object).{field} == dyn(oldObject).{field}"
         for field in ("?spec", "metadata.?labels", "metadata.?finalizers", "metadata.?ownerReferences")
@@ -60,4 +72,4 @@ def _annotations_only(settings: Settings, name: str, kind: Kind, keys: Sequence[
     )
     conditions = {"scheduler": is_account(settings.namespace, NAME)}
     refusals = ((f"{NAME} may change only {', '.join(keys)}", rule) for rule in same)
-    return policy(f"{NAME}-{name}", matching(kind, "UPDATE"), conditions, refusals)
+    return policy(f"{NAME}-{name}", matching(kind, "UPDATE"), conditions, (*refusals, *more))

@@ -20,6 +20,7 @@ from bayplan.objects import kinds
 from bayplan.objects.conditions import PAST_DEADLINE
 from bayplan.objects.meta import Json, Meta, decode
 from bayplan.objects.pod_facts import PodFacts
+from bayplan.objects.shaping_annotations import shaping
 
 MAIN = "main"
 KUEUE_GATES = (marks.GATE, racks.GATE)
@@ -80,7 +81,8 @@ class Member:
         """The pod as a template, with the labels that affinity and spread rules select by."""
         spec = {key: value for key, value in self._spec().items() if key not in ("schedulingGates", "nodeName")}
         topology = {key: value for key, value in self.metadata.annotations.items() if key.startswith(racks.PREFIX)}
-        metadata = {"labels": self.metadata.labels} | ({"annotations": topology} if topology else {})
+        annotations = topology | shaping(self.metadata.annotations)
+        metadata = {"labels": self.metadata.labels} | ({"annotations": annotations} if annotations else {})
         return Raw(msgspec.json.encode({"metadata": metadata, "spec": spec}))
 
     @cached_property

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from bayplan.model.hami import Registration
 from bayplan.model.quantity import Amounts
 
 NOWHERE = "(nowhere)"
@@ -49,10 +50,11 @@ class Node(Struct, frozen=True, gc=False):
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
+    hami: Registration | None = None  # where it has cards, `allocatable` counts those and not their slices
 
 
 def relabelled(old: Node, new: Node) -> set[str] | None:
     """The keys of the labels that differ. None if anything else does too."""
-    if (old.allocatable, old.taints, old.cordoned) != (new.allocatable, new.taints, new.cordoned):
+    if (old.allocatable, old.taints, old.cordoned, old.hami) != (new.allocatable, new.taints, new.cordoned, new.hami):
         return None
     return {key for key, _ in old.labels.items() ^ new.labels.items()}

@@ -5,6 +5,7 @@ from enum import Enum
 from msgspec import Struct
 
 from bayplan.model.devices import DeviceClaim
+from bayplan.model.hami import Vgpu
 from bayplan.model.node import Toleration
 from bayplan.model.pod_admission import Footprint
 from bayplan.model.quantity import Amounts
@@ -82,6 +83,8 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True):
     node_order: NodeOrder | None = None  # in place of the cluster's own strategy
     closed_nodes: frozenset[str] = frozenset()  # booked for others. The scheduler sets this and the next
     own_nodes: frozenset[str] = frozenset()  # booked for its queue, and taken before any other
+    annotations: Labels = ()  # those that `objects/shaping_annotations.py` lists
+    vgpus: tuple[Vgpu, ...] = ()  # its shares of HAMi's cards, which `requests` leaves out. Empty if all are whole
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -96,3 +99,4 @@ class Pod(Struct, frozen=True, gc=False):
     topology_constraint: TopologyConstraint | None = None  # to the other pods of its set; only a template has it
     exclusive: Exclusive | None = None  # likewise
     footprint: Footprint | None = None  # in its namespace; None for a template whose pods need not be created here
+    hami_cards: str = ""  # of a bound pod: the annotation that says which of HAMi's cards it has

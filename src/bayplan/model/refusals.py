@@ -70,6 +70,7 @@ class Code(StrEnum):
     SPREAD = "TopologySpread"  # subject: the topology key; needed: the skew allowed
     VOLUME_CLAIM = "VolumeClaim"  # `cause` says which of the volumes' rules, and so what the rest hold
     DEVICE_CLAIM = "DeviceClaim"  # likewise for devices
+    VIRTUAL_GPU = "VirtualGPU"  # for HAMi's cards
     TOPOLOGY = "Topology"  # and for racks
     EXCLUSIVE = "ExclusiveTopology"  # subject: the label; needed, available: domains; count: pods in each
     GANG = "GangDoesNotFit"  # subject: pod set; needed, available: pods; count: pods of set `where` with which it would

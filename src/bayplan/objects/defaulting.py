@@ -13,6 +13,7 @@ from bayplan.model.quantity import CPU, MEMORY, spell
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import each
+from bayplan.objects.hami.requests import add_default_count
 from bayplan.objects.meta import Encoded, Json, Object, Wire, decode
 from bayplan.objects.nodes import WireToleration, toleration_of
 from bayplan.objects.pod_admission.limit_ranges import LimitRangeObject as LimitRangeObject
@@ -22,6 +23,7 @@ from bayplan.objects.pods import PREFERRED, REQUIRED, PodObject, PodSpec
 from bayplan.objects.requests import containers_of, containers_total, settable_on_pod
 from bayplan.objects.resources import ResourceList, amounts_of, is_extended
 from bayplan.objects.shapes import pod_of
+from bayplan.objects.shaping_annotations import shaping
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _TOLERATED_BRIEFLY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -89,12 +91,15 @@ class Defaults:
             _tolerate_briefly(spec, given.spec)
             self._apply_runtime_class(spec, given.spec)
             _merge_label_keys(spec, given.metadata.labels)
+            for container in _containers(spec):
+                add_default_count(container)
         pod["spec"] = spec
 
     def template(self, template: Encoded, namespace: str) -> tuple[Pod, PodSpec]:
-        """The pod that a PodTemplateSpec would become, without annotations. Raises FieldError or MissingReference."""
-        labels = decode(template, Object).metadata.labels
-        pod = {"metadata": {"namespace": namespace, "labels": labels}, "spec": decode(template, Json).get("spec", {})}
+        """The pod that a PodTemplateSpec would become. Raises FieldError or MissingReference."""
+        meta = decode(template, Object).metadata
+        kept = {"namespace": namespace, "labels": meta.labels, "annotations": shaping(meta.annotations)}
+        pod = {"metadata": kept, "spec": decode(template, Json).get("spec", {})}
         given = _typed(pod)
         self.apply(pod)
         made = _typed(pod)

@@ -2,10 +2,12 @@
 
 from msgspec import field
 
+from bayplan.model.hami import GPU
 from bayplan.model.node import Effect, Node, Taint, Toleration
 from bayplan.model.quantity import amounts
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import each, one_of
+from bayplan.objects.hami.registration import registration_of
 from bayplan.objects.meta import Object, Wire
 from bayplan.objects.resources import ResourceList, amounts_of
 
@@ -64,7 +66,11 @@ def node_of(node: NodeObject) -> Node:
         size = amounts_of(node.status.allocatable, "status.allocatable")
     else:
         size = amounts_of(node.status.capacity, "status.capacity")
-    return Node(node.metadata.name, amounts(size), node.metadata.labels, taints, node.spec.unschedulable)
+    meta, slices = node.metadata, size.get(GPU, 0)
+    hami = registration_of(meta.annotations, slices, node.status.capacity.get(GPU, slices))
+    if hami and hami.cards:
+        size[GPU] = min(slices, sum(card.healthy for card in hami.cards))
+    return Node(meta.name, amounts(size), meta.labels, taints, node.spec.unschedulable, hami)
 
 
 def _effect(text: str) -> Effect:

@@ -6,6 +6,7 @@ from itertools import product
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from bayplan.model.node import Toleration
 from bayplan.model.pod import Container, HostPort, Pod, Role, Shape
@@ -15,12 +16,15 @@ from bayplan.model.selectors import labels_of
 from bayplan.objects.affinity import node_terms_of, pod_terms_of, spread_of
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at, each, one_of
+from bayplan.objects.hami.allocations import recorded_on
+from bayplan.objects.hami.requests import split_off_shares
 from bayplan.objects.nodes import toleration_of
 from bayplan.objects.pod_admission.footprints import footprint_of
 from bayplan.objects.pod_claims import devices_of
 from bayplan.objects.pod_volumes import volumes_of
 from bayplan.objects.pods import Affinity, PodObject, Port
 from bayplan.objects.requests import containers_of, pod_requests, resize_is_infeasible, thousandths, whole
+from bayplan.objects.shaping_annotations import shaping
 
 T = TypeVar("T")
 
@@ -35,14 +39,17 @@ def pod_of(pod: PodObject) -> Pod:
     spelling = _spelling(pod, namespace)
     known = _by_spelling.get(spelling)
     if known is None:
-        shape = _interned(_shape_of(pod, namespace))
-        known = _by_spelling[spelling] = shape, _interned(footprint_of(pod.spec, shape.requests))
+        written = _shape_of(pod, namespace)
+        requests, vgpus = split_off_shares(written.requests, written.containers)
+        shape = _interned(written if requests is written.requests else replace(written, requests=requests, vgpus=vgpus))
+        known = _by_spelling[spelling] = shape, _interned(footprint_of(pod.spec, written.requests))
         if len(_by_spelling) > _REMEMBERED:
             _by_spelling.popitem(last=False)
     volumes = volumes_of(pod) if pod.spec.volumes else ()
     devices = devices_of(pod) if pod.spec.resource_claims or pod.status.extended_resource_claim_status else ()
     terminating = meta.deletion_timestamp is not None
-    return Pod(known[0], namespace, meta.labels, terminating, volumes, devices, footprint=known[1])
+    cards = recorded_on(pod.spec.node_name, meta.annotations) if meta.annotations and pod.spec.node_name else ""
+    return Pod(known[0], namespace, meta.labels, terminating, volumes, devices, footprint=known[1], hami_cards=cards)
 
 
 def _spelling(pod: PodObject, namespace: str) -> bytes:
@@ -58,6 +65,7 @@ def _spelling(pod: PodObject, namespace: str) -> bytes:
         spec.tolerations,
         spec.priority_class_name,
         spec.active_deadline_seconds is None,
+        pod.metadata.annotations and shaping(pod.metadata.annotations),
         [
             (spread, [pod.metadata.labels.get(key) for key in spread.match_label_keys])
             for spread in spec.topology_spread_constraints
@@ -106,6 +114,7 @@ def _shape_of(pod: PodObject, namespace: str) -> Shape:
         spread=each("spec.topologySpreadConstraints", spread, spec.topology_spread_constraints),
         containers=tuple(containers),
         pinnable=pinnable and bool(containers),
+        annotations=labels_of(shaping(pod.metadata.annotations)),
     )
 
 

@@ -10,6 +10,7 @@ from bayplan.model.pod import Pod
 from bayplan.objects.defaulting import Defaults
 from bayplan.objects.meta import Object, decode
 from bayplan.objects.pods import PodSpec
+from bayplan.objects.shaping_annotations import shaping
 
 _REMEMBERED = 4096
 
@@ -29,9 +30,11 @@ class Templates:
         self.read.cache_clear()
 
     def _read(self, template: bytes, namespace: str) -> tuple[Pod, PodSpec]:
-        """As `Defaults.template`: of the metadata, only labels are kept."""
+        """As `Defaults.template`."""
         if b"LabelKeys" in template:  # its labels become part of its selectors
             return self._of_spec(template, namespace)
         given = decode(template, _Template)
-        pod, spec = self._of_spec(b'{"spec":%s}' % bytes(given.spec), namespace)
+        annotations = msgspec.json.encode(shaping(given.metadata.annotations))
+        bare = b'{"metadata":{"annotations":%s},"spec":%s}' % (annotations, bytes(given.spec))
+        pod, spec = self._of_spec(bare, namespace)
         return replace(pod, labels=given.metadata.labels), spec

@@ -46,6 +46,9 @@ class Plugin:
     def set_node(self, name: str, node: Node | None) -> None:
         """A node has come or changed, or with None gone."""
 
+    def adopt(self, node: str, present: Iterable[PlacedPod]) -> None:
+        """After `set_node`, with the node's allocations: for a plugin that tracks pods only on some nodes."""
+
     def extend(self, node: Node) -> Node:
         """The node with any allocatable resources that this plugin provides."""
         return node
@@ -70,9 +73,13 @@ class Plugin:
         """Filter and Score: its choice among nodes that are given best first."""
         return next(self.filter(pod, nodes), None)
 
-    def state_of(self, node: str) -> Hashable:
-        """Of a `node_local` plugin: equal for nodes that it would judge alike, now and after the same further pods."""
+    def state_of(self, pods: Sequence[Pod], node: str) -> Hashable:
+        """Of a `node_local` plugin: equal for nodes where it would judge these pods alike, in any number."""
         return node
+
+    def notes(self, pod: Pod) -> Iterable[str]:
+        """A sentence for each of the pod's annotations that is meant for this plugin, and is not honoured."""
+        return ()
 
     def cards(self, node: str) -> Sequence[Card]:
         """The node's GPUs that this plugin hands out, with the shares that are held."""

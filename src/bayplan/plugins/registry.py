@@ -5,10 +5,11 @@ from typing import TypeVar
 
 from bayplan.plugins.base import Plugin
 from bayplan.plugins.dra.plugin import DraPlugin
+from bayplan.plugins.hami.plugin import HamiPlugin
 from bayplan.plugins.numa.plugin import NumaPlugin
 from bayplan.plugins.volumes.plugin import VolumePlugin
 
-PLUGINS: tuple[type[Plugin], ...] = (VolumePlugin, DraPlugin, NumaPlugin)
+PLUGINS: tuple[type[Plugin], ...] = (VolumePlugin, DraPlugin, HamiPlugin, NumaPlugin)
 
 _P = TypeVar("_P", bound=Plugin)
 

@@ -18,7 +18,9 @@ from bayplan.objects.bodies import controller_of
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json
 from bayplan.plugins.numa.objects.reports import write_report
+from bayplan.sandbox.hami import DevicePlugins
 from bayplan.sandbox.pods import next_step
+from bayplan.sim.hami_device_plugin import serves
 from bayplan.sim.kubelets import is_live
 from bayplan.sim.managers import Managers
 
@@ -34,6 +36,7 @@ class Kubelets:
         self._syncing = Loop(self._sync_pod, lambda _: self._pods)
         self._reporting = Loop(self._report, lambda _: self._reports)
         self._managers = Managers(self._reporting.enqueue)
+        self._hami = DevicePlugins(client)
         self._names: dict[str, str] = {}  # of the live pods, by uid
         self._rejections: dict[str, str | None] = {}  # likewise
         self._nodes.on_change.append(self._node_changed)
@@ -81,7 +84,10 @@ class Kubelets:
         if not pod or pod["spec"]["nodeName"] not in self._nodes.items:
             return Plan()
         job = await self._job_of(pod) if is_live(pod) else None
-        return next_step(pod, job, self._rejections.get(pod["metadata"]["uid"]), now)
+        uid, node = pod["metadata"]["uid"], self._nodes.items.get(pod["spec"]["nodeName"])
+        if pod["status"]["phase"] == "Pending" and not self._rejections.get(uid) and serves(node):
+            self._rejections[uid] = await self._hami.admit(pod)
+        return next_step(pod, job, self._rejections.get(uid), now)
 
     async def _job_of(self, pod: Json) -> Json | None:
         owner = controller_of(pod)

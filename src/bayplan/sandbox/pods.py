@@ -44,7 +44,7 @@ def next_step(pod: Json, job: Json | None, rejection: str | None, now: Millis) -
     if has_ended(pod):
         return Plan()
     if rejection:
-        return _end(pod, now, 1, reason=rejection, message="Pod was rejected: the node cannot align its resources")
+        return _end(pod, now, 1, reason=rejection, message="Pod was rejected: the node cannot allocate its resources")
     try:
         length = run_time(pod, job)
     except ValueError as error:

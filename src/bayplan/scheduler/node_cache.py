@@ -62,6 +62,7 @@ class NodeCache:
             return False
         for plugin in self._plugins:
             plugin.set_node(name, node)
+            plugin.adopt(name, self._by_node.get(name, ()))
         if node:
             self._given[name] = node
             self.refresh_node(name)
@@ -152,9 +153,9 @@ class NodeCache:
                 return False
         return True
 
-    def state_of(self, node: str) -> Hashable:
-        """Equal for nodes that the node-local plugins would judge alike."""
-        return tuple([plugin.state_of(node) for plugin in self._local])
+    def state_of(self, pods: Sequence[Pod], node: str) -> Hashable:
+        """Equal for nodes where the node-local plugins would judge these pods alike."""
+        return tuple([plugin.state_of(pods, node) for plugin in self._local])
 
     def solitary(self, pod: Pod) -> bool:
         """Whether no pod on one node has a bearing on its place on another."""

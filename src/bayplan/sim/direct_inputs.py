@@ -14,6 +14,7 @@ from bayplan.objects import kinds
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.run_times import RUN_TIMES
+from bayplan.objects.shaping_annotations import SHAPING_ANNOTATIONS
 from bayplan.objects.times import END_AT, RUN_FOR, SUBMIT_AT
 
 _CLUSTER = {
@@ -152,6 +153,8 @@ def plays(kind: Kind, data: bytes, *, late: bool) -> bool:
             if pod.spec.affinity and pod.spec.affinity.pod_anti_affinity:
                 return False
             return _stands_alone(pod.metadata, _ON_A_POD) and not (late and pod.spec.node_name)
+        if kind is kinds.NODE and b'"hami.io/' in data:  # its pods are bound one at a time, under a lock
+            return False
         return kind in _CLUSTER and not (kind is kinds.RESOURCE_FLAVOR and READERS[kind](data).value.autoscaled)
     except (msgspec.ValidationError, FieldError):
         return False
@@ -175,4 +178,6 @@ def _stands_alone(meta: Meta, known: set[str]) -> bool:
 
 
 def _has_only(marks: Mapping[str, str], known: set[str]) -> bool:
-    return marks.keys() <= known or not any(domain in key for key in marks.keys() - known for domain in _DOMAINS)
+    if marks.keys() <= known:
+        return True
+    return not any(key in SHAPING_ANNOTATIONS or domain in key for key in marks.keys() - known for domain in _DOMAINS)

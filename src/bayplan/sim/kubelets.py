@@ -7,6 +7,7 @@ from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.times import parse_time, spell_time, timing_of
 from bayplan.sim.agents import Agents
+from bayplan.sim.hami_device_plugin import DevicePlugins
 from bayplan.sim.store import Store
 
 
@@ -26,6 +27,7 @@ class Kubelets:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._agents = Agents(store)
+        self._hami = DevicePlugins(store)
         store.listen(self._observe, kinds.POD)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
@@ -43,6 +45,8 @@ class Kubelets:
         elif not is_running(old):
             if not old:
                 self._agents.admit(new, started=True)
+                if "startTime" not in new["status"]:  # it is not from a cluster
+                    self._store.soon(self._hami.make_up_cards, key)
             self._plan_end(key, new)
         if new and is_running(new) and any(map(_is_unready, new["status"].get("conditions", ()))):
             agenda.set(("ready", kind, key), now, self._ready, key)
@@ -52,7 +56,9 @@ class Kubelets:
                 agenda.set(("end", kind, key), self._store.epoch + end_at, self._end, key)
 
     def _start(self, key: str) -> None:
-        rejection = self._agents.admit(self._store.objects[kinds.POD][key], started=False)
+        pod = self._store.objects[kinds.POD][key]
+        rejection = self._agents.admit(pod, started=False) or self._hami.admit(pod)
+        self._store.agenda.cancel(("run", kinds.POD, key))  # the device plugin's write to the pod has set it again
         status = {"phase": "Failed" if rejection else "Running", "reason": rejection}
         self._store.patch(kinds.POD, key, {"status": status | {"startTime": spell_time(self._store.now)}})
 

@@ -733,24 +733,34 @@ always:
       expression: request.userInfo.username == 'system:serviceaccount:bayplan-system:bayplan'
     validations:
     - expression: dyn(object).?spec == dyn(oldObject).?spec
-      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt
+      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt,
+        hami.io/mutex.lock
       reason: Forbidden
     - expression: dyn(object).metadata.?labels == dyn(oldObject).metadata.?labels
-      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt
+      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt,
+        hami.io/mutex.lock
       reason: Forbidden
     - expression: dyn(object).metadata.?finalizers == dyn(oldObject).metadata.?finalizers
-      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt
+      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt,
+        hami.io/mutex.lock
       reason: Forbidden
     - expression: dyn(object).metadata.?ownerReferences == dyn(oldObject).metadata.?ownerReferences
-      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt
+      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt,
+        hami.io/mutex.lock
       reason: Forbidden
     - expression: object.metadata.?annotations.orValue({}).all(key, key in ['bayplan.dev/kept', 'cluster-autoscaler.kubernetes.io/scale-down-disabled',
-        'karpenter.sh/do-not-disrupt'] || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
-      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt
+        'karpenter.sh/do-not-disrupt', 'hami.io/mutex.lock'] || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt,
+        hami.io/mutex.lock
       reason: Forbidden
     - expression: oldObject.metadata.?annotations.orValue({}).all(key, key in ['bayplan.dev/kept', 'cluster-autoscaler.kubernetes.io/scale-down-disabled',
-        'karpenter.sh/do-not-disrupt'] || oldObject.metadata.?annotations[?key] == object.metadata.?annotations[?key])
-      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt
+        'karpenter.sh/do-not-disrupt', 'hami.io/mutex.lock'] || oldObject.metadata.?annotations[?key] == object.metadata.?annotations[?key])
+      message: bayplan may change only bayplan.dev/kept, cluster-autoscaler.kubernetes.io/scale-down-disabled, karpenter.sh/do-not-disrupt,
+        hami.io/mutex.lock
+      reason: Forbidden
+    - expression: oldObject.metadata.?annotations[?'hami.io/node-nvidia-register'].hasValue() || oldObject.metadata.?annotations[?'hami.io/mutex.lock']
+        == object.metadata.?annotations[?'hami.io/mutex.lock']
+      message: bayplan may change hami.io/mutex.lock only on a node that has hami.io/node-nvidia-register
       reason: Forbidden
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicyBinding

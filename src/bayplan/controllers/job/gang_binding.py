@@ -263,7 +263,7 @@ def _due(run: RunView, operator: Operator, placed: Counter[int], waiting: Counte
 
 
 def _size(pod: Pod, pod_set: int) -> object:
-    return pod.shape.requests, pod.devices, pod_set
+    return pod.shape.requests, pod.shape.vgpus, pod.devices, pod_set
 
 
 def _lacks_assumed_toleration(pod: Pod, template: Pod) -> bool:

@@ -256,7 +256,8 @@ class WorkloadBuilder:
             return False
         read, namespace = self._context.templates.read, self._meta.namespace
         try:
-            return read(bytes(old.template), namespace)[1] == read(bytes(new.template), namespace)[1]
+            (was, old_spec), (now, new_spec) = (read(bytes(each.template), namespace) for each in (old, new))
+            return old_spec == new_spec and was.shape.annotations == now.shape.annotations
         except (FieldError, MissingReference):
             return decode(old.template, object) == decode(new.template, object)
 
@@ -294,6 +295,8 @@ class WorkloadBuilder:
             pod = replace(pod, footprint=None)  # the API server has its pods already, or another cluster's will
         elif not self._job and pod.footprint:
             pod = replace(pod, footprint=pod.footprint.loosely_written())
+        for plugin in self._context.engine.plugins.all if pod.shape.annotations else ():
+            self._notes += plugin.notes(pod)
         if spec.node_name:
             pod = on_node(pod, spec.node_name)
         return pod, spec

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from enum import Enum
+from typing import TypeVar
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Lane, Subject
@@ -11,6 +12,8 @@ from bayplan.scheduler.view import AllocationView
 
 PATIENCE = 10 * SECOND
 """How long pods wait for a node's report, for a pod that must go first, or for a terminating one."""
+
+_S = TypeVar("_S", bound=Subject)
 
 
 class Turn(Enum):
@@ -45,12 +48,13 @@ class NumaBindGate:
         self._is_terminating = is_terminating  # by uid
         self._by_node: dict[str, _Gate] = {}
 
-    def turn(self, pod: Subject, uid: str) -> Turn:
+    def turn(self, pod: _S, uid: str, last_turn: Callable[[_S], Turn]) -> Turn:
+        """`last_turn` is asked only when the pod need not wait here, so it holds no lock that others need first."""
         context, plugin = self._context, self._context.engine.plugins.numa
         alloc, numa = context.view.allocation(uid), plugin.cache
         assert alloc
         if alloc.bound:
-            return Turn.GO
+            return last_turn(pod)
         if alloc.node in plugin.reports:
             gate = self._by_node.get(alloc.node)
             overdue = bool(gate and gate.overdue)
@@ -67,6 +71,9 @@ class NumaBindGate:
                 context.engine.capacity_freed()
                 self.leave(pod, alloc.node)
                 return Turn.REFUSED
+            if (turn := last_turn(pod)) is not Turn.GO:
+                self.leave(pod, alloc.node)
+                return turn
             if plugin.moved_on(alloc.node):
                 context.engine.capacity_freed()
             verdict = numa.begin_binding(alloc.node, alloc.id, uid, leaving)
@@ -74,6 +81,8 @@ class NumaBindGate:
             self.leave(pod, alloc.node)
             if isinstance(verdict, Refusal):
                 return Turn.REFUSED
+        elif (turn := last_turn(pod)) is not Turn.GO:
+            return turn
         context.engine.mark_bound(uid)
         return Turn.GO
 

@@ -2,16 +2,19 @@
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.dra.preparer import DevicePreparer
+from bayplan.controllers.hami.preparer import HamiPreparer
 from bayplan.controllers.pod.numa_bind_gate import Turn
 from bayplan.controllers.pod.preparer import Claimant, Preparer
 from bayplan.controllers.volumes.preparer import VolumePreparer
+from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Refusal
-from bayplan.objects.meta import Kind
+from bayplan.objects.meta import Encoded, Kind
 
 PREPARERS: tuple[type[Preparer], ...] = (
     VolumePreparer,  # first: volumes can take minutes and then fail, and no device should be allocated in vain
     DevicePreparer,
+    HamiPreparer,
 )
 
 
@@ -32,6 +35,10 @@ class Preparations:
 
     def concern(self, pod: Pod) -> bool:
         return any(each.plugin.concerns(pod) for each in self._all)
+
+    def put_node(self, name: str, node: Node | None, data: Encoded) -> bool:
+        changes = [preparer.put_node(name, node, data) for preparer in self._all]
+        return any(changes)
 
     def load(self) -> None:
         for preparer in self._all:
@@ -57,6 +64,16 @@ class Preparations:
         if state.unready:
             state.waiting[pod] = None
         return Turn.WAIT if state.unready else Turn.GO
+
+    def last_turn(self, pod: Claimant) -> Turn:
+        for preparer in self._all if pod in self._gangs else ():
+            if (turn := preparer.last_turn(pod)) is not Turn.GO:
+                return turn
+        return Turn.GO
+
+    def annotations(self, pod: Claimant) -> dict[str, str]:
+        preparers = self._all if pod in self._gangs else ()
+        return {key: value for preparer in preparers for key, value in preparer.annotations(pod).items()}
 
     def end(self, pod: Claimant) -> None:
         if (gang := self._gangs.pop(pod, None)) is not None:

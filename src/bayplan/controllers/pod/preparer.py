@@ -7,9 +7,10 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.numa_bind_gate import Turn
 from bayplan.model.clock import SECOND, Millis
+from bayplan.model.node import Node
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects import kinds
-from bayplan.objects.meta import Kind
+from bayplan.objects.meta import Encoded, Kind
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.plugins.base import Plugin
 
@@ -75,6 +76,10 @@ class Preparer:
         """Takes an object of one of the plugin's kinds; None if it is gone. Whether quota charges may have changed."""
         raise NotImplementedError
 
+    def put_node(self, name: str, node: Node | None, data: Encoded) -> bool:
+        """As `put`, at every change of a Node, also one that the engine does not see."""
+        return False
+
     def load(self) -> None:
         """Tells the engine what a batch of `put`s has changed. It is called before any pod is observed."""
 
@@ -97,6 +102,14 @@ class Preparer:
         if self._context.now < (wait.until or 0):
             return Turn.WAIT
         return self._timed_out(pod, wait, awaited) if awaited else Turn.REFUSED
+
+    def last_turn(self, pod: Claimant) -> Turn:
+        """Just before each try of the binding, once the whole gang is prepared: for what pods take one at a time."""
+        return Turn.GO
+
+    def annotations(self, pod: Claimant) -> dict[str, str]:
+        """To send with the binding."""
+        return {}
 
     def end(self, pod: Claimant) -> None:
         """The pod no longer has a target: it is bound if `facts.node` says so, and else has lost its allocation."""

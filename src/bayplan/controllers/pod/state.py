@@ -431,14 +431,16 @@ class TrackedPod(Explained):
             return None
         turn = self._preparations.turn(self, self._gang_key)
         if turn is Turn.GO and self.target != NOWHERE:
-            turn = self._gates.turn(self, self.uid)
+            turn = self._gates.turn(self, self.uid, self._preparations.last_turn)
         elif turn is Turn.REFUSED and self.owning_gang:  # the others must not start without it
             for mate in self.owning_gang.pods:
                 mate.unbind()
         if turn is Turn.REFUSED:
             self.unbind()
-        notes = self.task.annotations if self.task else None
-        return writes.bind(self.facts.metadata, self.target, notes) if turn is Turn.GO else None
+        if turn is not Turn.GO:
+            return None
+        notes = self._preparations.annotations(self) | (self.task.annotations if self.task else {})
+        return writes.bind(self.facts.metadata, self.target, notes)
 
     @property
     def awaits_watch(self) -> bool:

@@ -1,6 +1,6 @@
 """The NUMA plugin: whether a node's kubelet would admit a pod, by its report or by an earlier rejection."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Self, cast
 
@@ -92,7 +92,7 @@ class NumaPlugin(Plugin):
     def filter(self, pod: Pod, nodes: Iterable[str]) -> Iterator[str]:
         return (node for node in nodes if type(self._judge(pod.shape, node)) is Fit)
 
-    def state_of(self, node: str) -> Hashable:
+    def state_of(self, pods: Sequence[Pod], node: str) -> Hashable:
         return self.cache.likeness(node)
 
     def reserve(self, alloc: PlacedPod, token: object) -> None:

@@ -47,7 +47,7 @@ def measure(node_cache: NodeCache, bins: Bins, *, optimistic: bool) -> None:
         elif not node_cache.plain(pod):
             alone, known = replace(pod, shape=replace(pod.shape, anti_affinity=())), dict[Hashable, int]()
             for node, most in limits.items():
-                key = node_cache.state_of(node), any(node_cache.accepted(pod, (node,))), most
+                key = node_cache.state_of((pod,), node), any(node_cache.accepted(pod, (node,))), most
                 if key not in known:
                     known[key] = room_on(node_cache, alone, node, most)
                 limits[node] = known[key]

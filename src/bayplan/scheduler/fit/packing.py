@@ -1,6 +1,7 @@
 """The search for a gang's nodes where placing one pod set after the other has failed."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -65,7 +66,7 @@ def _on_one_node(node_cache: NodeCache, wants: Sequence["Want"]) -> "Plan | None
 def _search(node_cache: NodeCache, bins: Bins) -> list[list[str]] | None:
     """For each column, a node per pod. The sets that must stay together are all given one domain at a time."""
     tied = [column for column, pod in enumerate(bins.pods) if _together_by(pod)]
-    likeness, rounds = node_cache.state_of, 0
+    likeness, rounds = partial(node_cache.state_of, bins.pods), 0
     for inside in _domains(node_cache, bins, tied) if tied else [[]]:
         while bins.steps < MOST_STEPS and rounds < MOST_ROUNDS and (packing := bins.pack(tied, inside)):
             rounds += 1

@@ -1,0 +1,1 @@
+"""The scheduler's side of HAMi's bind protocol."""

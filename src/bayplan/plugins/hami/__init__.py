@@ -1,0 +1,1 @@
+"""Shares of NVIDIA cards through HAMi's device plugin."""

@@ -1,0 +1,107 @@
+"""One node's cards, and who holds what of them."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, Self
+
+from bayplan.model.hami import Cause, Registration, Slices
+from bayplan.model.refusals import Refusal
+from bayplan.plugins.hami.fit import IDLE, Loads, Search, added, loads_of, refusal, why_not
+from bayplan.plugins.hami.needs import Need
+
+_MOST_ANSWERS = 64
+
+
+class Holding(NamedTuple):
+    """One allocation's cards. It has none while it overlaps its victims, or if its bound pod does not say which."""
+
+    need: Need
+    slices: Slices
+    loads: Loads
+    recorded: bool = False  # the pod is bound, so its annotation decides
+
+    @classmethod
+    def of(cls, need: Need, slices: Slices | None, *, recorded: bool = False) -> Self:
+        return cls(need, slices or (), loads_of(slices or (), need.vgpus), recorded)
+
+
+class Ledger:
+    def __init__(self, registration: Registration) -> None:
+        self.registration = registration
+        self.cards = registration.cards or ()
+        self.holdings: dict[Hashable, Holding] = {}
+        self.loads: Loads = {}  # replaced, never changed
+        self._cardless: dict[Hashable, Holding] = {}
+        self._answers: dict[Need, bool] = {}
+
+    def add(self, key: Hashable, holding: Holding) -> None:
+        self.holdings[key] = holding
+        self.loads, self._answers = added(self.loads, holding.loads), {}
+        if not holding.slices:
+            self._cardless[key] = holding
+
+    def remove(self, key: Hashable) -> Holding | None:
+        if holding := self.holdings.pop(key, None):
+            self.loads, self._answers = added(self.loads, holding.loads, -1), {}
+            self._cardless.pop(key, None)
+        return holding
+
+    def copy(self, registration: Registration | None = None) -> "Ledger":
+        twin = Ledger(registration or self.registration)
+        twin.holdings, twin.loads, twin._cardless = dict(self.holdings), self.loads, dict(self._cardless)
+        return twin
+
+    def taken(self) -> Loads | Refusal:
+        """The loads, with room set aside for the holdings that have no cards. Until that can be, the node is closed."""
+        loads = self.loads
+        if any(each.recorded for each in self._cardless.values()):
+            return refusal(Cause.UNRECORDED, passing=True)
+        for holding in self._cardless.values():
+            if not (slices := self.search(holding.need, loads)):
+                return refusal(Cause.PROMISED, passing=True)
+            loads = added(loads, loads_of(slices, holding.need.vgpus))
+        return loads
+
+    def search(self, need: Need, loads: Loads) -> Slices | None:
+        slices = Search(need, self.cards, loads).run()
+        return slices if slices and self._kubelet_has(slices, need, loads) else None
+
+    def _kubelet_has(self, slices: Slices, need: Need, loads: Loads) -> bool:
+        """The kubelet counts slices itself, and has fewer than are registered while the device plugin is down."""
+        every = (*loads.values(), *loads_of(slices, need.vgpus).values())
+        return sum(each.slices for each in every) <= self.registration.slices
+
+    def accepts(self, need: Need) -> bool:
+        if (answer := self._answers.get(need)) is None:
+            if len(self._answers) >= _MOST_ANSWERS:
+                self._answers = {}
+            loads = self.taken()
+            answer = self._answers[need] = not isinstance(loads, Refusal) and bool(self.search(need, loads))
+        return answer
+
+    def why_not(self, need: Need) -> Refusal:
+        if self.registration.problem:
+            return refusal(Cause.UNREADABLE, self.registration.problem)
+        loads, fits_empty = self.taken(), bool(self.search(need, {}))
+        if isinstance(loads, Refusal):
+            if fits_empty:
+                return loads
+            loads = {}
+        if Search(need, self.cards, loads).run():
+            return refusal(Cause.CROWDED, passing=fits_empty)
+        return why_not(need, self.cards, loads)
+
+    def stands(self, holding: Holding) -> bool:
+        """Whether a holding that is not in the ledger can have its cards still."""
+        cards = {card.uuid: card for card in self.cards if not holding.need.objection(card)}
+        loads = added(self.loads, holding.loads)
+        return bool(holding.slices) and all(n in cards and not loads[n].exceeds(cards[n]) for n in holding.loads)
+
+    def likeness(self, needs: Sequence[Need]) -> Hashable:
+        """Equal for nodes that would take the same pods, of those with these needs."""
+        if isinstance(loads := self.taken(), Refusal):
+            return ()
+        left = self.registration.slices - sum(each.slices for each in loads.values())
+        return left, *(
+            (c.slices, c.memory, c.cores, c.numa, loads.get(c.uuid, IDLE), *(need.objection(c) for need in needs))
+            for c in self.cards
+        )
