@@ -4,12 +4,13 @@ from pathlib import Path
 import pytest
 
 from bayplan.install.rights import installation
-from tests.live.site import CONTROLLERS, Site
-from tests.support.controlplane import ControlPlane
+from tests.live.site import CONTROLLERS, REPLICAS, Site
+from tests.support.controlplane import ControlPlane, write_kubeconfig
 from tests.support.kubelets import Kubelets
 from tests.support.proxy import Proxy
-from tests.support.scheduler import own_crds
+from tests.support.scheduler import Scheduler, own_crds
 
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kueue-system/leases/c1f6bfd2.kueue.x-k8s.io"
 KUEUE_CRDS = Path(__file__).parents[3] / "shared" / "data" / "kueue-crds"
 
 
@@ -53,6 +54,24 @@ def cluster():
 def site(cluster, tmp_path):
     with _site(cluster, tmp_path) as site:
         yield site
+
+
+@pytest.fixture
+def second(site, tmp_path):
+    """Another replica, behind a proxy of its own."""
+    (folder := tmp_path / "second").mkdir()
+    token = site.plane.api("POST", "/api/v1/namespaces/bayplan-system/serviceaccounts/bayplan/token", {"spec": {}})
+    with Proxy(site.plane) as proxy:
+        access = write_kubeconfig(folder / "kubeconfig", proxy.cluster, {"token": token["status"]["token"]})
+        replica = Scheduler(access, folder)
+        replica.proxy = proxy
+        try:
+            yield replica
+        finally:
+            replica.stop()
+            site.scheduler.stop()
+            site.plane.api("DELETE", LEASE)
+            site.plane.api("DELETE", REPLICAS)
 
 
 @pytest.fixture

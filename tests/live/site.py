@@ -48,6 +48,7 @@ _KINDS = {
     "LimitRange": ("/api/v1", True),
     "Event": ("/api/v1", True),
 }
+REPLICAS = "/api/v1/namespaces/bayplan-system/pods"
 CONTROLLERS = (
     "job,deployment,replicaset,statefulset,garbagecollector,"
     "persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection,resourceclaim-controller"

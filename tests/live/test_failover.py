@@ -12,32 +12,10 @@ from bayplan.kube.errors import ApiError
 from bayplan.kube.fence import FENCE
 from bayplan.live.standby import FEW
 from bayplan.objects import kinds
+from tests.live.site import REPLICAS
 from tests.support import jobs
-from tests.support.controlplane import write_kubeconfig
-from tests.support.proxy import Proxy
-from tests.support.scheduler import Scheduler
 
-LEASE = "/apis/coordination.k8s.io/v1/namespaces/kueue-system/leases/c1f6bfd2.kueue.x-k8s.io"
-REPLICAS = "/api/v1/namespaces/bayplan-system/pods"
 PATIENT = {"leaseDuration": "120s", "renewDeadline": "100s", "retryPeriod": "40s"}
-
-
-@pytest.fixture
-def second(site, tmp_path):
-    """Another replica, behind a proxy of its own."""
-    (folder := tmp_path / "second").mkdir()
-    token = site.plane.api("POST", "/api/v1/namespaces/bayplan-system/serviceaccounts/bayplan/token", {"spec": {}})
-    with Proxy(site.plane) as proxy:
-        access = write_kubeconfig(folder / "kubeconfig", proxy.cluster, {"token": token["status"]["token"]})
-        replica = Scheduler(access, folder)
-        replica.proxy = proxy
-        try:
-            yield replica
-        finally:
-            replica.stop()
-            site.scheduler.stop()
-            site.plane.api("DELETE", LEASE)
-            site.plane.api("DELETE", REPLICAS)
 
 
 def lists_of(proxy, plural):

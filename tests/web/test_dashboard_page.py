@@ -1,14 +1,17 @@
 """The dashboard on a simulation, in a real browser."""
 
 import re
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
+from bayplan.sandbox.contents import Contents
 from tests.support import scenes, yunikorn
 from tests.support.bookings import reservation
-from tests.support.browser import shown, tab
-from tests.support.dashboard import AT, campus, served, stopped
+from tests.support.browser import PHONE, shown, tab
+from tests.support.dashboard import AT, campus, example, served, stopped
+from tests.support.jobs import local_queue
 from tests.support.web import get
 
 MARKUP = "<img src=x onerror=alert(1)><b id='made'>\"&amp;"
@@ -189,3 +192,150 @@ def test_the_theme_follows_the_system_until_it_is_chosen(page):
     page.keyboard.press("t")
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", light)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a tab on a scene of the test's own."""
+    with ExitStack() as stack:
+        yield lambda controller, **options: stack.enter_context(
+            tab(browser, stack.enter_context(served(controller)), **options)
+        )
+
+
+def opened(page, address):
+    page.goto(f"/#{address}")
+    shown(page, address.partition("?")[0])
+
+
+def test_gpus_on_nodes_that_are_out_of_use_are_not_usable(visit):
+    """The sandbox's nodes, each with the taint that GKE gives to GPU nodes."""
+    objects = [body for _, body in Contents().objects(16, taint_gpus=True)]
+    nodes = {body["metadata"]["name"]: body for body in objects if body["kind"] == "Node"}
+    for name, key in (("a100-1", "repair"), ("a100-2", "node.kubernetes.io/not-ready")):
+        nodes[name]["spec"]["taints"] = [*nodes[name]["spec"]["taints"], {"key": key, "effect": "NoSchedule"}]
+    nodes["l4-1"]["spec"]["unschedulable"] = True
+    page = visit(stopped(objects, None))
+    for view in ("overview", "map"):
+        opened(page, view)
+        expect(page.locator(".tile")).to_contain_text(["a100 GPUs80 of 96 usable now", "l4 GPUs12 of 16 usable now"])
+    expect(page.locator(".machine.off")).to_have_text(
+        [re.compile(each) for each in ("^a100-1.*Tainted$", "^a100-2.*Not ready$", "^l4-1.*Cordoned$")]
+    )
+    expect(page.locator(".machine.off i.free")).to_have_count(0)
+    opened(page, "overview")
+    expect(page.locator(".outage")).to_contain_text(["no flavor tolerates repair:NoSchedule", "a100-2", "4 idle GPUs"])
+    page.get_by_role("link", name="a100-2").click()
+    expect(page.locator(".machine b")).to_have_text(["a100-2"])
+    expect(page.get_by_role("complementary", name="Node a100-2")).to_contain_text("Not ready")
+
+
+def test_the_example_tells_all_that_explain_does(visit):
+    page = visit(example())
+    page.goto("/")
+    expect(page.locator(".waiter").first).to_contain_text(re.compile("vision/render-synthetic.*needs 24 GPUs of quota"))
+    opened(page, "waiting?search=pretrain-13b")
+    page.locator("summary").click()
+    expect(page.locator(".why :is(summary, .deciding li)")).to_contain_text(
+        ["24 GPUs of quota", "8 GPUs on", "64 CPUs on"]
+    )
+    expect(page.locator(".remedies li:visible")).to_have_text(
+        [
+            "free or add quota for 20 GPUs in flavor a100",
+            "free another 4 GPUs on a100-1",
+            "free another 32 CPUs on a100-2",
+        ]
+    )
+    expect(page.locator(".also li")).to_contain_text(["2 nodes do not match", "flavor l4"])
+    expect(page.locator(".start a:visible")).to_have_text(["language/finetune-7b", "language/prompt-sweep"])
+
+
+TWINS = [f"{'x' * 61}-{end}" for end in "ab"]
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    """Two queues borrow from a third. A job waits in each of three LocalQueues, for a start three days away."""
+    objects = [scenes.flavor(), *(scenes.node(name, 1) for name in (*TWINS, *(f"n{number}" for number in range(40))))]
+    for name, gpus in (("team", 10), ("guest", 20), (TWINS[0], 12)):
+        objects += scenes.queue(name, gpus, cohortName="lab")
+    objects += [scenes.job("wall", 1, 17, limit=260_000), scenes.job("fence", 1, 25, queue="guest", limit=260_000)]
+    for name, job in (("one", "blocker"), ("two", "blocker2"), ("three", "other")):
+        objects += [local_queue(name, "team"), scenes.job(job, queue=name, at=1, limit=60)]
+    objects += [scenes.job(name, queue="guest", at=2, limit=60) for name in TWINS]
+    with served(stopped(objects, 10)) as origin:
+        yield origin
+
+
+def test_queues_lenders_and_local_queues(browser, crowd):
+    with tab(browser, crowd) as page:
+        opened(page, "queues")
+        expect(page.locator(".over")).to_have_text(["5 borrowed", "7 borrowed"])
+        expect(page.locator("tbody.ClusterQueue", has_text=TWINS[0]).locator("span.lent")).to_have_text("12 lent")
+        expect(page.get_by_role("img", name="0 used of 12, 12 lent")).to_be_visible()
+        page.get_by_role("link", name="default/one").click()
+        expect(page.locator(".waiting tbody tr")).to_have_text(
+            [re.compile("^default/blockerJob.*in teamLocalQueue one.*in 3d on 4 Jan at 00:13")]
+        )
+
+
+SEARCHES = {
+    "waiting": (
+        ".waiting tbody th a",
+        {" OTHER ": ["default/other"], "job/blocker": ["default/blocker"], "pod/other": []},
+    ),
+    "queues": (".queues tbody a", {"two ": ["team", "default/two"], "cq/guest": ["guest"]}),
+    "map": (".machine b", {"n39 ": ["n39"], "node/n3": ["n3"]}),
+}
+
+
+def test_search_has_one_rule_and_links_are_exact(browser, crowd):
+    with tab(browser, crowd) as page:
+        for view, (rows, cases) in SEARCHES.items():
+            opened(page, view)
+            for text, expected in cases.items():
+                page.locator("#search").fill(text)
+                shown(page, view)
+                expect(page.locator(rows)).to_have_text(expected)
+        opened(page, "waiting?job=default/blocker")
+        page.get_by_role("link", name="default/blocker", exact=True).last.click()
+        shown(page, "job")
+        expect(page.locator("main")).to_contain_text("default/blocker")
+        expect(page.locator("main")).not_to_contain_text("blocker2")
+
+
+CUT_OFF = """() => [...document.querySelectorAll("header, header nav, main, main *")]
+  .filter((each) => each.checkVisibility() && !each.matches("select, option"))
+  .filter((each) => each.getBoundingClientRect().right > innerWidth
+    || each.scrollWidth > each.clientWidth + 1 && each.clientWidth)
+  .map((each) => each.outerHTML.slice(0, 100))"""
+
+
+def test_on_a_phone_nothing_is_cut_off_and_long_names_are_whole(browser, crowd):
+    with tab(browser, crowd, viewport=PHONE) as page:
+        for address in ("overview", "queues", "waiting", f"waiting?queue={TWINS[0]}", f"map?node={TWINS[0]}", "map"):
+            opened(page, address)
+            assert page.evaluate(CUT_OFF) == [], address
+            expect(page.locator("main")).to_contain_text(TWINS[0])
+        page.get_by_role("link", name="n39:").click()
+        expect(page.get_by_role("heading", name="n39")).to_be_in_viewport(ratio=1)
+        assert page.evaluate("scrollY") > PHONE["height"]
+        opened(page, "waiting")
+        assert all(page.locator(each).first.bounding_box()["width"] > 300 for each in ("td.reason", "td.start"))
+
+
+ADDRESSES = {
+    "timeline?offset=abc": "offset must be a whole number from 0 to",
+    "queues?offset=-1": "offset must be a whole number from 0 to",
+    "waiting?order=sideways": "order must be position or wait",
+    "nowhere": "there is no view nowhere",
+}
+
+
+def test_a_bad_address_gets_a_plain_message(page):
+    for address, message in ADDRESSES.items():
+        page.goto(f"/#{address}")
+        expect(page.get_by_role("alert")).to_contain_text(f"This address cannot be shown: {message}")
+        expect(page.locator(".state b")).to_have_text("Snapshot")
+    page.get_by_role("link", name="Start again").click()
+    shown(page, "overview")

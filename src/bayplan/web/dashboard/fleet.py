@@ -9,6 +9,7 @@ from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.scheduler.view import View
 from bayplan.web.closures import CLOSURES
 from bayplan.web.cluster_load import ClusterLoad, gather_load
+from bayplan.web.dashboard.bookings import BookingRow, booking_rows
 from bayplan.web.node_rows import rows_of
 
 MOST_NAMES = 8  # of nodes, in one outage
@@ -33,6 +34,7 @@ class Fleet(NamedTuple):
     rows: dict[str, NodeRow]
     models: list[ModelRow]
     outages: list[Outage]  # those that cost most come first
+    bookings: list[BookingRow]
 
 
 def gather_fleet(view: View) -> Steps[Fleet]:
@@ -49,7 +51,7 @@ def gather_fleet(view: View) -> Steps[Fleet]:
                 outage.names += [row.name][: MOST_NAMES - len(outage.names)]
         yield
     worst = sorted(outages.values(), key=lambda each: (-each.gpus, -each.nodes))[:MOST_OUTAGES]
-    return Fleet(load, {row.name: row for row in rows}, models, worst)
+    return Fleet(load, {row.name: row for row in rows}, models, worst, booking_rows(view.bookings))
 
 
 def cause_of(row: NodeRow) -> NodeReason | None:

@@ -8,6 +8,7 @@ from bayplan.controllers.explain.row_types import ModelRow
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
+from bayplan.web.dashboard.bookings import BookingRow
 from bayplan.web.dashboard.fleet import Fleet, Outage
 from bayplan.web.dashboard.nodes import Stock
 from bayplan.web.dashboard.spans import Span
@@ -26,6 +27,7 @@ class Summary(Struct, rename="camel"):
     resources: dict[str, Stock]
     models: list[ModelRow]
     out_of_use: list[Outage]
+    reservations: list[BookingRow]
 
 
 def summary_of(fleet: Fleet, spans: list[Span], waiters: list[Waiter], now: Millis, viewer: Viewer) -> Steps[Summary]:
@@ -51,4 +53,5 @@ def summary_of(fleet: Fleet, spans: list[Span], waiters: list[Waiter], now: Mill
         {resource: Stock(*(units(resource, part[resource]) for part in parts)) for resource in cluster.resources},
         fleet.models,
         fleet.outages,
+        fleet.bookings,
     )

@@ -31,7 +31,7 @@ export const map = {
         search(params, "Search nodes, racks"),
         choice("Show", "resource", page.resource, page.resources.map((name) => [name, noun(name)])),
         Object.entries(FILTERS).map(([name, text]) => filter(params, name, text)),
-        legend(["used", "In use"], ["held", "Free, and reserved"], ["free", "Free"], ["promised", "Reserved for a job"], ["booked", "Reserved by date"], ["off", "Out of use"]),
+        legend(["used", "In use"], ["held", "Free, and reserved"], ["free", "Free"], ["promised", "Reserved for a job"], ["by-date", "Reserved by date"], ["off", "Out of use"]),
         pager(params, page.total, PAGE),
       ),
       bookingList(page.reservations, page.now),

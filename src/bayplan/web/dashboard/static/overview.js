@@ -13,9 +13,9 @@ const LONGEST = 5;
 
 export const overview = {
   title: "Overview",
-  asks: () => ({ page: ["waiting", { order: "wait", limit: LONGEST }], nodes: ["nodes", { limit: 1 }] }),
+  asks: () => ({ page: ["waiting", { order: "wait", limit: LONGEST }] }),
   unfinished: ({ page }) => !page.forecastTime,
-  draw({ summary, page, nodes }) {
+  draw({ summary, page }) {
     const jobs = [`${count(summary.running)} running, `, h("a", { href: link("waiting", { order: "wait" }) }, `${count(page.total)} waiting`)];
     const all = h("a", { href: link("map") }, plural(summary.nodes, "node"));
     return [
@@ -28,7 +28,7 @@ export const overview = {
           "div.stack",
           null,
           panel("Out of use", [all, " in all"], summary.outOfUse.map(outage), summary.nodes ? "Nothing is out of use." : "There are no nodes."),
-          nodes.reservations.length > 0 && h("section.card.panel", null, h("h2", null, "Reservations"), bookingList(nodes.reservations, nodes.now)),
+          summary.reservations.length > 0 && h("section.card.panel", null, h("h2", null, "Reservations"), bookingList(summary.reservations, summary.now)),
         ),
       ),
     ];

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { bar } from "./parts.js";
 import { link } from "./place.js";
-import { count, isGpu, noun, plural, size } from "./words.js";
+import { count, isGpu, noun, size } from "./words.js";
 
 const MOST_RESOURCES = 2;
 const PARTS = { used: "in use", held: "reserved", off: "out of use" };
@@ -28,9 +28,9 @@ function tile({ key, title, figure, note, whole, amounts, say, footnote }) {
 const modelTile = ({ model, gpus, freeGpus, availableGpus, reservedGpus, mostOnOneNode }) =>
   tile({
     key: `model ${model}`,
-    title: h("a", { href: link("map", { model }) }, model),
+    title: [h("a", { href: link("map", { model }) }, model), h("span.dim", null, " GPUs")],
     figure: h("b", { class: availableGpus > 0 && "usable" }, count(availableGpus)),
-    note: `of ${plural(gpus, "GPU")} usable now`,
+    note: `of ${count(gpus)} usable now`,
     whole: gpus,
     amounts: { used: gpus - freeGpus, held: reservedGpus, off: Math.round(1000 * (freeGpus - availableGpus - reservedGpus)) / 1000 },
     say: count,

@@ -46,7 +46,7 @@ function row(item, page) {
     { key: `${item.kind} ${name}` },
     h("th", { scope: "row" }, jobLink(name, item.kind), h("small", null, item.kind, item.priority !== 0 && `, priority ${count(item.priority)}`)),
     h("td.queue", null, queue(item)),
-    h("td.asks", null, `${scarcest || "nothing"} in ${plural(item.pods, "pod")}`, h("small", null, others.join(" · ")), h("small", null, limit)),
+    h("td.asks", null, [scarcest, plural(item.pods, "pod")].filter(Boolean).join(", "), h("small", null, others.map((each) => [h("span.listed", null, `${each} ·`), " "]), h("span.listed", null, limit))),
     h("td.number.waited", { "data-label": "Waited" }, span(item.waitSeconds)),
     h("td.reason", null, why(item)),
     h("td.start", { "data-label": "Start" }, start(item, page)),

@@ -37,7 +37,7 @@ export function why(item) {
 }
 
 /** A name with no slash is a Reservation, or stands for work that the caller may not see. */
-const names = (list) => list.map((name, index) => [index > 0 && ", ", name.includes("/") ? jobLink(name) : name]);
+const names = (list) => list.map((name, index) => [index > 0 && " ", h("span.listed", null, name.includes("/") ? jobLink(name) : name, index < list.length - 1 && ",")]);
 
 export function start({ start, startsAfter }, page) {
   if (startsAfter) return [`after ${clock(startsAfter, page)}`, h("small", null, "the forecast got no further")];

@@ -1,0 +1,144 @@
+"""On seeded random clusters, the dashboard's API says what `explain`, `jobs`, `queues` and `nodes` say."""
+
+import json
+import random
+from collections import Counter
+
+import msgspec
+import pytest
+
+from bayplan.controllers.explain.answers import deciding_reasons
+from bayplan.controllers.explain.row_types import State, by_model
+from bayplan.controllers.explain.steps import finish
+from bayplan.model.quantity import exact
+from bayplan.sim.survey import Survey
+from bayplan.web.dashboard.board import VIEWS
+from bayplan.web.own_metrics import own_gauges
+from tests.support import scenes
+from tests.support.dashboard import ask
+from tests.support.random_scenes import random_scene
+from tests.support.scenes import GPU
+from tests.support.seeds import SEEDS
+from tests.support.tenants import hushed
+
+FEATURES = {
+    "limits": {"limits": True, "strict": True, "booked": True},
+    "preemption": {"preemption": True, "rules": True, "numa": True},
+    "moves": {"moves": True, "limits": True, "giving_way": True, "preemption": True},
+}
+AILMENTS = (
+    {"unschedulable": True},
+    {"taints": [{"key": "repair", "effect": "NoSchedule"}]},
+    {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]},
+)
+TENANTS = ("east", "west")
+
+
+def troubled(seed, objects):
+    """With a node or two out of use, and the work spread over two namespaces."""
+    rng = random.Random(seed)
+    for node in rng.sample([each for each in objects if each["kind"] == "Node"], rng.randint(0, 2)):
+        node["spec"] = rng.choice(AILMENTS)
+    for name in TENANTS:
+        yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+    for each in objects:
+        if each["kind"] == "LocalQueue":
+            yield from (each | {"metadata": each["metadata"] | {"namespace": name}} for name in TENANTS)
+        else:
+            yield hushed(rng.choice(TENANTS), each) if each["kind"] in ("Job", "Pod") else each
+
+
+@pytest.fixture(scope="module", params=[(name, seed) for name in FEATURES for seed in range(SEEDS)], ids=str)
+def survey(request):
+    """What the commands print."""
+    name, seed = request.param
+    objects, settings = random_scene(seed, **FEATURES[name])
+    at = random.Random(seed).choice((700, 1100, 1500))
+    return Survey(scenes.scenario(troubled(seed, objects), settings), settings, at=at * 1000)
+
+
+def printed(value):
+    return json.loads(msgspec.json.encode(value))
+
+
+def waiting_rows(survey, **given):
+    items = ask(survey.controller, "waiting", limit=200, **given)["items"]
+    return {(row["kind"], row["namespace"], row["name"]): row for row in items}
+
+
+def test_waiting_is_explain(survey):
+    rows, answers = waiting_rows(survey), {(each.kind, each.namespace, each.name): each for each in survey.everything()}
+    # A pod that an admitted job has yet to get a node for is explained, but is in no queue.
+    assert [key for key in answers.keys() ^ rows.keys() if key[0] != "Pod" or key in rows] == []
+    for key, row in rows.items():
+        answer, deciding = printed(answers[key]), printed(deciding_reasons(answers[key]))
+        assert [row[field] for field in ("verdict", "start", "feasibleNodes")] == [
+            answer[field] for field in ("verdict", "start", "feasibleNodes")
+        ]
+        assert row["reasons"][: row["deciding"]] == deciding
+        assert sorted(map(str, row["reasons"])) == sorted(map(str, answer["reasons"]))
+        assert set(row["remedies"]) == {each["remedy"] for each in deciding} - {None}
+
+
+def test_waiting_is_jobs(survey):
+    rows = waiting_rows(survey)
+    fields = {"queue": "clusterQueue", "localQueue": "localQueue", "position": "positionInClusterQueue"}
+    fields |= {"priority": "priority", "waitSeconds": "waitSeconds", "start": "start"}
+    jobs = printed(survey.jobs(None, None, {State.PENDING}))
+    for job in jobs:
+        row = rows[job["kind"], job["namespace"], job["name"]]
+        assert {ours: row[ours] for ours in fields} == {ours: job[theirs] for ours, theirs in fields.items()}
+    assert len(jobs) == sum(row["localQueue"] is not None for row in rows.values())
+
+    summary, longest = ask(survey.controller, "summary"), waiting_rows(survey, order="wait")
+    waits = sorted((row["waitSeconds"] for row in rows.values()), reverse=True)
+    assert [row["waitSeconds"] for row in longest.values()] == waits
+    assert (summary["waiting"], summary["longestWaitSeconds"]) == (len(rows), max(waits, default=0))
+    running = survey.jobs(None, None, {State.ADMITTED, State.RESERVED, State.EVICTING})
+    assert summary["running"] == len(running) + sum(row.pods for row in survey.unqueued(None))
+
+
+def test_queues_are_queues(survey):
+    page = ask(survey.controller, "queues")
+    assert [page["items"], page["unqueued"]] == printed([survey.queues(None, None), survey.unqueued(None)])
+    for row in page["items"]:
+        if row["kind"] != "Cohort":
+            given = {"localQueue": f"{row['namespace']}/{row['name']}"} if row["namespace"] else {"queue": row["name"]}
+            assert ask(survey.controller, "waiting", **given)["total"] == row["pending"]
+
+
+def test_all_that_is_borrowed_is_lent_by_somebody_who_may(survey):
+    balance = Counter()  # by cohort, flavor and resource
+    for row in survey.queues(None, None):
+        for each in row.resources:
+            quota, used, borrowed, lent = map(exact, (each.quota, each.used, each.borrowed, each.lent))
+            assert lent <= min(max(0, quota - used), exact(each.lending_limit or each.quota))
+            balance[row.parent, each.flavor, each.resource] += borrowed - lent
+            if row.kind == "Cohort":
+                balance[row.name, each.flavor, each.resource] -= borrowed - lent + exact(each.lent_within)
+    assert set(balance.values()) == {0}
+
+
+def test_the_summary_the_map_and_the_metrics_are_nodes(survey):
+    rows, summary = survey.node_rows(), ask(survey.controller, "summary")
+    assert summary["models"] == printed(by_model(rows))
+    cells = [cell for domain in ask(survey.controller, "nodes")["domains"] for cell in domain["nodes"]]
+    for row, cell in zip(rows, cells, strict=True):
+        free = cell["size"] - cell["used"]
+        told = cell["name"], cell["size"], max(0, free), max(0, free - cell.get("held", 0) - cell.get("unusable", 0))
+        assert told == (row.name, row.gpus, row.free_gpus, row.available_gpus)
+        assert ask(survey.controller, "node", name=row.name)["reasons"] == printed(row.reasons)
+
+    gauges = finish(own_gauges(survey.controller, survey.controller.context.now))
+    readings = {(each.name, *each.labels.values()): each.value for gauge in gauges for each in gauge.samples}
+    for model in by_model(rows):
+        assert readings["bayplan_available_gpus", model.model] == model.available_gpus
+    assert readings["bayplan_unusable_resources", GPU] == summary["resources"][GPU].get("unusable", 0)
+
+
+def test_a_tenant_gets_the_same_of_its_own_and_no_name_of_the_other(survey):
+    own = {key: (row["position"], row["verdict"]) for key, row in waiting_rows(survey).items() if key[1] == "east"}
+    assert {key: (row["position"], row["verdict"]) for key, row in waiting_rows(survey, tenant="east").items()} == own
+    asked = [(view, {}) for view in VIEWS if view not in ("node", "job")]
+    for view, given in (*asked, *(("node", {"name": row.name}) for row in survey.node_rows())):
+        assert "west" not in json.dumps(ask(survey.controller, view, "east", **given))
