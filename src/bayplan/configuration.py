@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from bayplan.frontends.kueue.configuration import VERSIONS, apply_configuration
 from bayplan.frontends.kueue.configuration_process import NO_LISTENER, address_at
+from bayplan.frontends.volcano.keys import VOLCANO
 from bayplan.jobs.kinds import frameworks
 from bayplan.model.clock import Millis
-from bayplan.model.settings import BESIDE_KUEUE_LEASE, Settings, Strategy
+from bayplan.model.settings import BESIDE_KUEUE_LEASE, YUNIKORN, Settings, Strategy
 from bayplan.objects.documents import Document, parse_documents, printable, read_documents
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.meta import Json, decode_at
@@ -147,8 +148,9 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
     if given["volume_timeout"] == 0:
         raise FieldError("volumeTimeout", "must be more than 0, or no volume could be provisioned in time")
     settings = replace(settings, **{name: value for name, value in given.items() if value is not None})
-    if settings.beside_kueue and settings.as_yunikorn:
-        raise FieldError("besideKueue", "does not go with yunikorn among the schedulerNames")
+    for name in (YUNIKORN, VOLCANO):
+        if settings.beside_kueue and name in settings.scheduler_names:
+            raise FieldError("besideKueue", f"does not go with {name} among the schedulerNames")
     if settings.yunikorn_address and not settings.as_yunikorn:
         raise FieldError("yunikornAddress", "needs yunikorn among the schedulerNames")
     if settings.beside_kueue:  # it reserves nothing, so it keeps no run times

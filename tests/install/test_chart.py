@@ -87,7 +87,9 @@ CONFIGURATIONS = {
                 webhook={"port": 10250},
                 visibilityServer={"bindAddress": "::", "bindPort": 9000},
             ),
-            settings(schedulerNames=["default-scheduler", "gpus", "yunikorn"], yunikornNamespace="bayplan-system"),
+            settings(
+                schedulerNames=["default-scheduler", "gpus", "yunikorn", "volcano"], yunikornNamespace="bayplan-system"
+            ),
         ],
     ),
     "for serving, in namespaces that opt in": (

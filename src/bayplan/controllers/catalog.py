@@ -14,6 +14,7 @@ from bayplan.frontends.kueue.workloads import read_workload
 from bayplan.jobs.deployment import read_deployment
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
 from bayplan.jobs.leader_worker_set import read_leader_worker_set
+from bayplan.jobs.names import WORK_KINDS
 from bayplan.jobs.stateful_set import read_stateful_set
 from bayplan.objects import kinds
 from bayplan.objects.defaulting import PriorityClassObject, RuntimeClassObject
@@ -30,7 +31,7 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.NAMESPACE: lambda data: decode(data, Object).metadata,
     **autoscalers.READERS,
     RUN_TIMES: read_run_times,
-    **{kind: each.readers[kind] for kind, each in FRONT_END_OF.items()},
+    **{kind: each.readers[kind] for kind, each in FRONT_END_OF.items() if kind not in WORK_KINDS},
     kinds.PRIORITY_CLASS: partial(decode, into=PriorityClassObject),
     kinds.RUNTIME_CLASS: partial(decode, into=RuntimeClassObject),
     kinds.LIMIT_RANGE: partial(decode, into=LimitRangeObject),
@@ -47,6 +48,7 @@ READERS: dict[Kind, Callable[[Encoded], Any]] = {
     kinds.WORKLOAD_PRIORITY_CLASS: queues.read_priority_class,
     **RELATED_KINDS,
     **{kind: each.read for kind, each in JOB_KINDS.items()},
+    **{kind: each.readers[kind] for kind, each in FRONT_END_OF.items() if kind in WORK_KINDS},
     kinds.DEPLOYMENT: read_deployment,
     kinds.STATEFUL_SET: read_stateful_set,
     kinds.LEADER_WORKER_SET: read_leader_worker_set,

@@ -16,6 +16,7 @@ from bayplan.controllers.frontends.registry import FRONT_ENDS
 from bayplan.controllers.routing.lookups import queued_kinds
 from bayplan.frontends.kueue.configuration_jobs import known_frameworks
 from bayplan.frontends.kueue.configuration_types import Configuration
+from bayplan.frontends.volcano.keys import VOLCANO
 from bayplan.install import whole
 from bayplan.install.helm import CHART
 from bayplan.install.rights import rules_for
@@ -58,7 +59,9 @@ def _rights(*, beside_kueue: bool) -> Json:
     rights = {"always": always, "ownCertificate": [each for each in objects(_settings()) if each not in always]}
     if beside_kueue:
         return rights
+    with_volcano = objects(Settings(scheduler_names=(*Settings().scheduler_names, VOLCANO)))
     return rights | {
+        "withVolcano": [each for each in with_volcano if each not in always],
         "visibility": [each for each in objects(Settings(), visible=True) if each not in always],
         "rulesToDeleteJobs": rules_for((kind, "", ("delete",)) for kind in JOB_KINDS),
     }
@@ -76,7 +79,7 @@ def _webhooks() -> Json:
     def configurations(settings: Settings) -> list[Json]:
         return [each for each in whole.outside(settings, None, visible=False) if "webhooks" in each]
 
-    names = tuple(each.name for each in FRONT_ENDS)
+    names = tuple(each.name for each in FRONT_ENDS if any(each.webhook_rules(Settings())))
     widest = replace(_settings(manageJobsWithoutQueueName=True), scheduler_names=names)
     return {
         "queued": queued(),

@@ -8,6 +8,7 @@ from bayplan.controllers.frontends.interface import FrontEnd
 from bayplan.controllers.frontends.registry import enabled_front_ends
 from bayplan.controllers.scopes import scopes
 from bayplan.frontends.kueue.lease import LEASE
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.install.autoscaling import admission_policies
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import AGENT_NAME, NAME
@@ -138,11 +139,12 @@ def _election_rules(election: Election) -> list[Json]:
 def _rules(settings: Settings) -> list[Json]:
     expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
     front_ends = (right for each in enabled_front_ends(settings) for right in each.writes)
-    return rules_for([*((kind, "", FOLLOW) for kind in read_everywhere(settings)), *_WRITES, *front_ends, *expiring])
+    read = ((kind, "", FOLLOW) for kind in read_everywhere(settings))
+    return [*rules_for([*read, *_WRITES, *front_ends, *expiring]), *volcano_conf(settings)]
 
 
 def read_everywhere(settings: Settings) -> list[Kind]:
-    scheduled = (kind for kind, namespace in scopes(settings).items() if not namespace)
+    scheduled = (kind for kind, namespace in scopes(settings).items() if not (namespace or kind is volcano.CONF))
     for_checks = (kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER)
     return list(dict.fromkeys((*scheduled, *for_checks)))
 
@@ -165,6 +167,10 @@ def rule_for_names(kind: Kind, names: list[str], *verbs: str) -> Json:
 def stored_run_times(*writes: str) -> Json:
     """An apply that creates an object names it, so even `create` can be held to the one name."""
     return rule_for_names(run_times.RUN_TIMES, [run_times.NAME], *FOLLOW, *writes)
+
+
+def volcano_conf(settings: Settings) -> list[Json]:
+    return [rule_for_names(volcano.CONF, [volcano.CONF_NAME], *FOLLOW)] if volcano.CONF in scopes(settings) else []
 
 
 def autoscaler_status() -> Json:

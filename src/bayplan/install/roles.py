@@ -2,9 +2,17 @@
 
 from bayplan.controllers.explain.report_types import NODE_REPORT, NODE_VIEWER, QUEUE_REPORT
 from bayplan.frontends.kueue import visibility
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.install.policies import is_account, matching, policy
-from bayplan.install.rights import autoscaler_status, read_everywhere, rule_for_names, rules_for, stored_run_times
+from bayplan.install.rights import (
+    autoscaler_status,
+    read_everywhere,
+    rule_for_names,
+    rules_for,
+    stored_run_times,
+    volcano_conf,
+)
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
@@ -36,6 +44,7 @@ def roles(settings: Settings) -> list[Json]:
     user: list[Right] = [
         *((kind, "", _EDIT) for kind in JOB_KINDS),
         *((kind, "", _READ) for kind in (kinds.LOCAL_QUEUE, kinds.WORKLOAD, kinds.POD, kinds.EVENT, QUEUE_REPORT)),
+        *((kind, "", _READ) for kind in (volcano.JOB, volcano.POD_GROUP) if kind in read_everywhere(settings)),
         (kinds.POD, "log", ("get",)),
         _pending(kinds.LOCAL_QUEUE),
     ]
@@ -50,7 +59,7 @@ def roles(settings: Settings) -> list[Json]:
     ]
     # So that `bayplan explain` and the like find the install's settings.
     installed = [rule_for_names(kind, [NAME], "get") for kind in (kinds.CLUSTER_ROLE_BINDING, kinds.CONFIG_MAP)]
-    by_name = [autoscaler_status(), stored_run_times()]
+    by_name = [autoscaler_status(), stored_run_times(), *volcano_conf(settings)]
     scrape = {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}
     return [
         manifest(CLUSTER_ROLE, f"{NAME}-user", rules=rules_for(user)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.objects import kinds
@@ -9,7 +10,7 @@ from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
 from bayplan.objects.meta import Kind
 
-WORK_KINDS = (*JOB_KINDS, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
+WORK_KINDS = (*JOB_KINDS, volcano.JOB, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 """The kinds that a command can name as a job."""
 
 _SHORT = {
@@ -18,6 +19,8 @@ _SHORT = {
     "sts": kinds.STATEFUL_SET,
     "lws": kinds.LEADER_WORKER_SET,
     **{each.short_name: kind for kind, each in JOB_KINDS.items() if each.short_name},
+    "vcjob": volcano.JOB,
+    "vj": volcano.JOB,
     "no": kinds.NODE,
     "wl": kinds.WORKLOAD,
     "kwl": kinds.WORKLOAD,
@@ -34,13 +37,12 @@ _SHORT = {
 def kind_named(word: str, known: Collection[Kind] = WORK_KINDS) -> Kind | None:
     """Such as Job, jobs, job.batch or jobs.v1.batch."""
     head, _, rest = word.lower().partition(".")
-    kind = _SHORT.get(head) or next((kind for kind in known if head in (kind.name.lower(), kind.plural)), None)
-    if kind not in known:
-        return None
-    if not kind or not rest:
-        return kind
     version, _, group = rest.partition(".")
-    return kind if kind.group.startswith(rest) or (version.startswith(("v1", "v2")) and group == kind.group) else None
+    for kind in [_SHORT[head]] if head in _SHORT else (k for k in known if head in (k.name.lower(), k.plural)):
+        in_group = kind.group.startswith(rest) or (version.startswith(("v1", "v2")) and group == kind.group)
+        if in_group and kind in known:
+            return kind
+    return None
 
 
 def subject_named(text: str) -> tuple[Kind, str]:

@@ -96,6 +96,8 @@ async def explain(namespace: Namespace, subject: tuple[Kind, str] | None) -> lis
 async def _named(namespace: Namespace, kind: Kind, name: str) -> list[Explanation]:
     report, (kind, found) = await asyncio.gather(namespace.report(), namespace.find(kind, name, Work))
     meta, workloads = found.metadata, await workloads_of(namespace, kind, found.metadata)
+    if kind is not kinds.POD and (podless := report.waiting.get(meta.uid)) and not workloads:
+        return [_item(kind.name, meta, name, None, why_of(report, podless, None))]
     if kind is kinds.POD:
         pods = [] if found.spec.node_name or found.ended else [found]
     elif found.ended or any(why_workload_waits(report, each) for each in workloads):

@@ -238,6 +238,11 @@ class View:
         history = self._cache.histories.get(local_queue)
         return history.score(self.now, weight) if history else None
 
+    def bounded_usage(self, name: str) -> dict[str, Amount]:
+        """By resource, what a bounded queue and those under it hold."""
+        account = self._cache.bounded.get(name)
+        return {resource: amount for (_, resource), amount in account.used.items() if amount} if account else {}
+
     def queue_name(self, workload: Workload) -> str:
         """The queue that the workload is charged to, or else waits in. Empty if there is none."""
         return self._cache.queue_name(workload)

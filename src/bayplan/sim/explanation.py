@@ -6,9 +6,17 @@ import msgspec
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.answers import Explanation, Reason, Start
-from bayplan.controllers.explain.explanations import MOVE_SEARCHES, Judge, engine_key, unready_checks, waiting_in
+from bayplan.controllers.explain.explanations import (
+    MOVE_SEARCHES,
+    Judge,
+    WaitingWork,
+    engine_key,
+    unready_checks,
+    waiting_in,
+)
+from bayplan.controllers.frontends.controller import PodlessGang
 from bayplan.controllers.job.steps import QueuedJob
-from bayplan.controllers.pod.state import TrackedPod
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
@@ -31,12 +39,14 @@ from bayplan.sim.pod_admission import PodAdmission
 from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store
+from bayplan.sim.volcano import play_volcano
 
 
 def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tuple[Store, Controller]:
     """Every object as it was given, with no decision made."""
     store = Store(scenario.epoch, scenario.serial)
     admission = PodAdmission(store, scenario.defaults, scenario.adapted(settings), notes)
+    play_volcano(store, scenario.adapted(settings), scenario.defaults, notes)
     given = []
     for arrival in sorted(scenario.arrivals, key=lambda arrival: (arrival.kind in JOB_KINDS, arrival.new)):
         body = arrival.body
@@ -62,6 +72,7 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
     for key, pod in making.objects[kinds.POD].items():
         if key not in store.objects[kinds.POD]:
             store.submit_pod(pod)
+    store.agenda.run(store.now)
     controller = controller_for(store, scenario.adapted(settings), nodeless=not scenario.has_nodes)
     controller.load()
     return store, controller
@@ -140,7 +151,7 @@ class Explainer:
             raise InputError(printable(f"there is no {kind.name} {name}{where}{hint}"))
         return kind, found
 
-    def _explain(self, waiting: Sequence[QueuedJob | TrackedPod]) -> list[Explanation]:
+    def _explain(self, waiting: Sequence[WaitingWork]) -> list[Explanation]:
         keys = [engine_key(each) for each in waiting]
         judge = Judge(self._engine, self._engine.view.forecasts(keys), dated=self._dated, move_searches=MOVE_SEARCHES)
         return [judge.explain(each) for each in waiting]
@@ -150,6 +161,7 @@ class Explainer:
         meta, status = body["metadata"], body.get("status", {})
         ended = holds(body, "Complete", "Failed", "Finished")
         job = JOB_KINDS[kind].read(msgspec.json.encode(body)) if kind in JOB_KINDS else None
+        ended |= kind is volcano.JOB and found_at(status, ("state", "phase")) in volcano.ENDED
         finished = ended or (job and job.outcome) or status.get("phase") in FINISHED_PHASES
         pods = (pod for pod in self._controller.registry.pods.values() if meta["uid"] in self._uids(pod))
         nodes = tuple(sorted({pod.facts.node for pod in pods if pod.facts.node}))
@@ -167,8 +179,10 @@ class Explainer:
     def _is_admitted(self, uid: str) -> bool:
         return any(uid in self._uids(job) and job.run for job in self._controller.registry.jobs.values())
 
-    def _uids(self, waiting: QueuedJob | TrackedPod) -> list[str]:
+    def _uids(self, waiting: WaitingWork) -> list[str]:
         """The uids of the objects by whose name one may ask about this job or pod."""
+        if isinstance(waiting, PodlessGang):
+            return [waiting.meta.uid, *(owner.uid for owner in waiting.meta.owner_references)]
         if isinstance(waiting, QueuedJob):
             pods = waiting.pods if waiting.job and waiting.job.waits_with_pods else ()
             own = [each.metadata.uid for each in (waiting.job, waiting.stored) if each]

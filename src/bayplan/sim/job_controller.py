@@ -66,7 +66,8 @@ class JobController:
         meta = pod["metadata"]
         for owner in meta.get("ownerReferences", ()):
             key = f"{meta['namespace']}/{owner.get('name')}"
-            if owner.get("kind") == "Job" and key in self._store.objects[kinds.JOB]:
+            batch = owner.get("apiVersion", "batch/").startswith("batch/")  # Volcano has a Job too
+            if owner.get("kind") == "Job" and batch and key in self._store.objects[kinds.JOB]:
                 return key
         return None
 

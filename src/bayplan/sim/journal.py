@@ -8,27 +8,30 @@ from typing import TypeAlias
 import msgspec
 
 from bayplan.controllers.autoscaling import placeholder_pods as placeholders
+from bayplan.controllers.catalog import READERS
 from bayplan.controllers.job.charges import in_flavors, may_share_cards
 from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import recorded_user
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import Amount, per_pod, quota_amount
+from bayplan.model.quantity import Amount, Sums, per_pod, quota_amount
 from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Usage
 from bayplan.objects import kinds
-from bayplan.objects.bodies import holds, key_of, label
+from bayplan.objects.bodies import at, controller_of, holds, key_of, label
 from bayplan.objects.defaulting import MissingReference
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Json, Kind
-from bayplan.objects.pod_facts import FINISHED_PHASES
+from bayplan.objects.pod_facts import FINISHED_PHASES, read_pod
 from bayplan.objects.times import parse_time
 from bayplan.plugins.shares import on_node, requests_with_shares
+from bayplan.sim.kubelets import is_running
 from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.trace_job import TraceJob
@@ -98,14 +101,24 @@ class JobHistory:
         return bool(self.runs) and self.runs[-1].end is None
 
 
+@dataclass(slots=True, eq=False)
+class _PodsHeld:
+    """What the pods of one job have on nodes."""
+
+    by_pod: dict[str, _Held] = field(default_factory=dict)
+    total: Sums[FlavorResource] = field(default_factory=Sums)
+    evicted_at: Millis | None = None  # when one of them last was
+
+
 class Journal:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._store = simulation.store
         self.lives: dict[str, JobHistory] = {}  # by the uid of what its user made
+        self._by_pods: dict[str, _PodsHeld] = {}  # by uid, the Volcano Jobs that have not ended
         self.last_change = self._store.now
         self.started = 0
-        self._store.listen(self._observe, kinds.POD, kinds.WORKLOAD, *JOB_KINDS)
+        self._store.listen(self._observe, kinds.POD, kinds.WORKLOAD, volcano.JOB, *JOB_KINDS)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         body = new or old
@@ -114,6 +127,8 @@ class Journal:
             self._pod(body, born=not old, gone=not new)
         elif kind in JOB_KINDS and (not old or not new or old.get("status") is not new.get("status")):
             self._job(kind, body, born=not old, gone=not new)
+        elif kind is volcano.JOB:
+            self._volcano_job(body, born=not old)
         elif kind is kinds.WORKLOAD and new:
             self._workload(new, born=not old)
         elif kind is kinds.WORKLOAD and (life := self.lives.get(body["metadata"]["uid"])):
@@ -136,6 +151,37 @@ class Journal:
                 context, read = self._simulation.controller.context, JOB_KINDS[kind].read(msgspec.json.encode(job))
                 life.ask_as(WorkloadBuilder(context, read, None).read("", 0, ()))
             self.end(life)
+
+    def _volcano_job(self, body: Json, *, born: bool) -> None:
+        """It has no Workload, so it runs and uses what its pods do."""
+        over, uid = at(body, "status", "state", "phase") in volcano.ENDED, body["metadata"]["uid"]
+        if born and not over:
+            job, life = READERS[volcano.JOB](msgspec.json.encode(body)), self._begin(volcano.JOB, body, None)
+            sets = [{"count": task.replicas, "template": job.pod_template(task)} for task in job.spec.tasks]
+            life.queue = job.spec.queue
+            life.ask_for(self._pod_sets(sets, job.metadata.namespace))
+            with suppress(MissingReference):
+                life.priority = self._simulation.controller.context.defaults.priority(job.spec.priority_class_name)
+            self._by_pods[uid] = _PodsHeld()
+        elif over and uid in self._by_pods:
+            del self._by_pods[uid]
+            self.end(self.lives[uid])
+
+    def _pod_of_job(self, pod: Json, job: str, *, born: bool, over: bool) -> None:
+        life, held, uid, now = self.lives[job], self._by_pods[job], pod["metadata"]["uid"], self._store.now
+        if over and uid in held.by_pod:
+            held.total.add({key: -amount for key, amount in held.by_pod.pop(uid).items()})
+            if holds(pod, "DisruptionTarget"):
+                held.evicted_at = now
+            self._use(life, held.total.positive())
+            if not held.by_pod and held.evicted_at == now:
+                self.stop(life, evicted=True)
+        elif not over and uid not in held.by_pod and (pod["spec"].get("nodeName") or is_running(pod)):
+            context, facts = self._simulation.controller.context, read_pod(msgspec.json.encode(pod))
+            requests = requests_with_shares(on_node(facts.pod, facts.node), context.engine.plugins, context.settings)
+            held.by_pod[uid] = {("", name): size for name, size in requests}
+            held.total.add(held.by_pod[uid])
+            self.start(life, held.total.positive(), born=born)
 
     def _workload(self, workload: Json, *, born: bool) -> None:
         meta, spec, status = workload["metadata"], workload["spec"], workload.get("status", {})
@@ -183,7 +229,9 @@ class Journal:
         if placeholders.LABEL in meta.get("labels", ()):
             return
         over = gone or pod["status"]["phase"] in FINISHED_PHASES
-        if born and not over and not self._owner(meta):
+        if self._by_pods and (job := controller_of(pod).get("uid", "")) in self._by_pods:
+            self._pod_of_job(pod, job, born=born, over=over)
+        elif born and not over and not self._owner(meta):
             counted = labels.QUEUE in meta.get("labels", ()) or (
                 node and labels.WORKLOAD in meta.get("annotations", ())
             )

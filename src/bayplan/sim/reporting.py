@@ -13,6 +13,7 @@ from bayplan.controllers.explain.explanations import lasts, reasons_of
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.users import recorded_user
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
@@ -170,6 +171,8 @@ class Reporter:
         worded: dict[tuple[tuple[Refusal, ...], str], tuple[Reason, ...]] = {}
         for kind, meta, own_uid, workload, obstacle, workload_uid, in_gang in self._simulation.waiting():
             uid = workload_uid if workload_uid in lives else own_uid
+            if (owner := meta.controller) and owner.uid in lives and lives[owner.uid].kind is volcano.JOB:
+                uid = owner.uid
             if uid not in lives and (queue := meta.labels.get(labels.QUEUE)) and not in_gang:
                 submitted = moment(meta.creation_timestamp, "") or self._start
                 life = lives[uid] = JobHistory(kind, meta.key, submitted, f"{meta.namespace}/{queue}")

@@ -18,6 +18,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.racks.requests import closeness_of, request_in
 from bayplan.frontends.kueue.v1beta1 import upgrade
 from bayplan.frontends.kueue.workloads import MOST_PODS, PodSetSpec
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.base import Job
 from bayplan.jobs.batch import BatchJob
 from bayplan.jobs.custom import CustomJob
@@ -166,7 +167,10 @@ class Scenario:
         """A job in a file stands for a new one, so what the cluster holds for its namesake goes."""
         known = self._documents
         gone = {
-            (k, key) for k in (*JOB_KINDS, *PARENT_KINDS) for key, (_, forgiven) in known[k].items() if not forgiven
+            (k, key)
+            for k in (*JOB_KINDS, volcano.JOB, *PARENT_KINDS)
+            for key, (_, forgiven) in known[k].items()
+            if not forgiven
         }
         while gone:
             gone = {
@@ -187,6 +191,8 @@ class Scenario:
                 self._cron_documents[key_of(body)] = (Document(document.source, body), forgiven)
                 return
             kind = RUN_TIMES if is_run_times(body) else kind_in_file(body, kind_of(body))
+            if kind is kinds.CONFIG_MAP and found_at(body, ("metadata", "name")) == volcano.CONF_NAME:
+                kind = volcano.CONF
             if kind in FRONT_END_OF and not FRONT_END_OF[kind].reads(body):
                 kind = None
             if not kind:
@@ -221,6 +227,8 @@ class Scenario:
         namespace = (meta.namespace or "default") if kind.namespaced else None
         if kind in FRONT_END_OF:  # a file need not say where the front end's scheduler is installed
             namespace = FRONT_END_OF[kind].namespace(Settings()) or namespace
+        if kind is volcano.CONF:
+            namespace = meta.namespace or volcano.CONF_NAMESPACE
         for field, value in (("name", name), ("namespace", namespace)):
             if value is not None and not _NAME.fullmatch(value):
                 problem = "may have only lower-case letters, digits, '-' and '.'" if value else "is required"
@@ -299,6 +307,10 @@ class Scenario:
         elif kind in PARENT_KINDS:
             for field, template, pods in declared(kind, body):
                 check(PodSetSpec("", pods, msgspec.Raw(msgspec.json.encode(template))), namespace, "", field)
+        elif kind is volcano.JOB:
+            for index, task in enumerate(value.spec.tasks):
+                made = msgspec.Raw(msgspec.json.encode(value.pod_template(task)))
+                check(PodSetSpec("", task.replicas, made), namespace, "", f"spec.tasks[{index}].template")
         elif kind in RELATED_KINDS:
             self._related[kind, key] = value
         elif kind is kinds.WORKLOAD:
@@ -357,7 +369,7 @@ class Scenario:
         meta = body["metadata"]
         self.serial += 1
         changes: Json = {"uid": meta.get("uid") or uid_for(self.serial)}
-        if kind in JOB_KINDS or kind is kinds.POD:
+        if kind in JOB_KINDS or kind is kinds.POD or kind is volcano.JOB:
             self._owner_uids[kind, key_of(body)] = changes["uid"]
         if owners := meta.get("ownerReferences"):
             changes["ownerReferences"] = [self._linked_owner(meta.get("namespace"), owner) for owner in owners]

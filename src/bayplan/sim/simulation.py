@@ -10,6 +10,7 @@ import msgspec
 from bayplan.controllers.controller import Controller, Errand
 from bayplan.controllers.events import Events
 from bayplan.controllers.explain.explanations import waiting_in, workload_of
+from bayplan.controllers.frontends.controller import PodlessGang
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.model.clock import HOUR, Millis, sooner
 from bayplan.model.refusals import Refusal
@@ -36,6 +37,7 @@ from bayplan.sim.store import Store
 from bayplan.sim.sweeper import Sweeper
 from bayplan.sim.trace_job import Traced, TraceJob
 from bayplan.sim.vetting import PRINTED_AT
+from bayplan.sim.volcano import play_volcano
 from bayplan.sim.volumes import VolumeControllers
 
 _PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backing off goes on longer
@@ -85,6 +87,7 @@ class Simulation:
         Parents(store, scenario.defaults)
         JobController(store, scenario.defaults, offsite.covers)
         Operators(store, scenario.defaults, offsite.covers)
+        play_volcano(store, settings, scenario.defaults, self.notes)
         Checks(store)
         VolumeControllers(store)
         DeviceControllers(store)
@@ -153,6 +156,8 @@ class Simulation:
                 assert each.built
                 (kind, meta), stored = each.identity, each.stored.metadata.uid if each.stored else ""
                 yield Waiting(kind, meta, meta.uid, each.built.workload, each.obstacle, stored)
+            elif isinstance(each, PodlessGang):
+                yield Waiting(each.kind, each.meta, each.meta.uid, each.workload, each.obstacle, in_gang=True)
             else:
                 meta, in_gang = each.facts.metadata, bool(each.owning_gang)
                 yield Waiting(kinds.POD, meta, each.uid, workload_of(each), each.obstacle, in_gang=in_gang)

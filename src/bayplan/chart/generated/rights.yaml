@@ -2067,6 +2067,829 @@ ownCertificate:
   - kind: ServiceAccount
     name: bayplan
     namespace: bayplan-system
+withVolcano:
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: bayplan
+    labels:
+      bayplan.dev/installed: "true"
+  rules:
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    - limitranges
+    - resourcequotas
+    - nodes
+    - persistentvolumes
+    - persistentvolumeclaims
+    - pods
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - karpenter.sh
+    resources:
+    - nodepools
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.volcano.sh
+    resources:
+    - queues
+    - podgroups
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - priorityclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - node.k8s.io
+    resources:
+    - runtimeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    - csidrivers
+    - csinodes
+    - csistoragecapacities
+    - volumeattachments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - deviceclasses
+    - devicetaintrules
+    - resourceslices
+    - resourceclaimtemplates
+    - resourceclaims
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - topology.node.k8s.io
+    resources:
+    - noderesourcetopologies
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - topologies
+    - resourceflavors
+    - cohorts
+    - admissionchecks
+    - clusterqueues
+    - localqueues
+    - workloadpriorityclasses
+    - workloads
+    - provisioningrequestconfigs
+    - multikueueconfigs
+    - multikueueclusters
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - clustertrainingruntimes
+    - trainingruntimes
+    - trainjobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mpijobs
+    - pytorchjobs
+    - tfjobs
+    - xgboostjobs
+    - paddlejobs
+    - jaxjobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs
+    - rayclusters
+    - rayservices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - batch.volcano.sh
+    resources:
+    - jobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - statefulsets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - reservations
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - persistentvolumes
+    - persistentvolumeclaims
+    - pods/status
+    verbs:
+    - patch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaims
+    verbs:
+    - create
+    - patch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaims/status
+    - resourceclaims/binding
+    verbs:
+    - patch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - patch
+    - delete
+  - apiGroups:
+    - ""
+    resources:
+    - pods/binding
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - topology.node.k8s.io
+    resources:
+    - noderesourcetopologies
+    verbs:
+    - delete
+  - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    - jobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mpijobs
+    - pytorchjobs
+    - tfjobs
+    - xgboostjobs
+    - paddlejobs
+    - jaxjobs
+    verbs:
+    - patch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - trainjobs
+    verbs:
+    - patch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs
+    - rayclusters
+    - rayservices
+    verbs:
+    - patch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - patch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
+    verbs:
+    - patch
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - workloads
+    verbs:
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - workloads/status
+    - clusterqueues/status
+    - localqueues/status
+    - cohorts/status
+    verbs:
+    - update
+    - patch
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - reservations/status
+    verbs:
+    - update
+    - patch
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    - nodereports
+    verbs:
+    - list
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - scheduling.volcano.sh
+    resources:
+    - podgroups
+    - queues/status
+    verbs:
+    - patch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - volcano-scheduler-configmap
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    resourceNames:
+    - c1f6bfd2.kueue.x-k8s.io
+    verbs:
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - batch.volcano.sh
+    resources:
+    - jobs
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - workflows
+    verbs:
+    - list
+    - watch
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: bayplan-user
+    labels:
+      bayplan.dev/installed: "true"
+  rules:
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mpijobs
+    - pytorchjobs
+    - tfjobs
+    - xgboostjobs
+    - paddlejobs
+    - jaxjobs
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - trainjobs
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs
+    - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - localqueues
+    - workloads
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    - events
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch.volcano.sh
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.volcano.sh
+    resources:
+    - podgroups
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods/log
+    verbs:
+    - get
+  - apiGroups:
+    - visibility.kueue.x-k8s.io
+    resources:
+    - localqueues/pendingworkloads
+    verbs:
+    - get
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: bayplan-queue-admin
+    labels:
+      bayplan.dev/installed: "true"
+  rules:
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - resourceflavors
+    - topologies
+    - cohorts
+    - clusterqueues
+    - localqueues
+    - workloadpriorityclasses
+    - admissionchecks
+    - provisioningrequestconfigs
+    - multikueueconfigs
+    - multikueueclusters
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - reservations
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - workloads
+    verbs:
+    - update
+    - patch
+    - delete
+  - apiGroups:
+    - bayplan.dev
+    resources:
+    - queuereports
+    - nodereports
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    - limitranges
+    - resourcequotas
+    - nodes
+    - persistentvolumes
+    - persistentvolumeclaims
+    - pods
+    - events
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - karpenter.sh
+    resources:
+    - nodepools
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.volcano.sh
+    resources:
+    - queues
+    - podgroups
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - priorityclasses
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - node.k8s.io
+    resources:
+    - runtimeclasses
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    - csidrivers
+    - csinodes
+    - csistoragecapacities
+    - volumeattachments
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - deviceclasses
+    - devicetaintrules
+    - resourceslices
+    - resourceclaimtemplates
+    - resourceclaims
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - topology.node.k8s.io
+    resources:
+    - noderesourcetopologies
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - clustertrainingruntimes
+    - trainingruntimes
+    - trainjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mpijobs
+    - pytorchjobs
+    - tfjobs
+    - xgboostjobs
+    - paddlejobs
+    - jaxjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs
+    - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch.volcano.sh
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kueue.x-k8s.io
+    resources:
+    - workloads
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - visibility.kueue.x-k8s.io
+    resources:
+    - localqueues/pendingworkloads
+    - clusterqueues/pendingworkloads
+    verbs:
+    - get
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - clusterrolebindings
+    resourceNames:
+    - bayplan
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - bayplan
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - cluster-autoscaler-status
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - bayplan-run-times
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - volcano-scheduler-configmap
+    verbs:
+    - list
+    - watch
 visibility:
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole

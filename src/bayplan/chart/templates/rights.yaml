@@ -20,6 +20,9 @@
 {{- $placeholderScheduler := without $schedulers.names "default-scheduler" | first | default "bayplan" }}
 {{- range $object := $objects }}
   {{- $which := printf "%s/%s" .kind .metadata.name }}
+  {{- range has "volcano" $schedulers.names | ternary $generated.withVolcano list }}
+    {{- if eq $which (printf "%s/%s" .kind .metadata.name) }}{{ $_ := set $object "rules" .rules }}{{ end }}
+  {{- end }}
   {{- range $rule := .rules }}
     {{- if .resourceNames }}
       {{- with get $names (first .resources) }}{{ $_ := set $rule "resourceNames" (list .) }}{{ end }}

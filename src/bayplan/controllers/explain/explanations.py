@@ -1,6 +1,7 @@
 """Why a job or pod waits, and when it will start. Nothing is changed by asking."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.answers import Explanation, Reason, Start, StartRange, check_reason
 from bayplan.controllers.explain.rivals import NAMING_RIVALS
 from bayplan.controllers.explain.smaller_gangs import sort_of
-from bayplan.controllers.frontends.controller import PodGang, Stage
+from bayplan.controllers.frontends.controller import PodGang, PodlessGang, Stage
 from bayplan.controllers.job.checks import quota_first
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
@@ -47,8 +48,12 @@ _PASSING = (
 _KNOWN_ONLY_LIVE = (Code.OTHER_SCHEDULER, Code.WRITE_REFUSED, Code.SET_ASIDE)
 _UNNAMED = "work in another namespace"
 
+WaitingWork: TypeAlias = QueuedJob | TrackedPod | PodlessGang
 
-def waits(each: QueuedJob | TrackedPod) -> bool:
+
+def waits(each: WaitingWork) -> bool:
+    if isinstance(each, PodlessGang):
+        return bool(each.owner.podless())
     if isinstance(each, QueuedJob):
         done = each.over or (each.stored and each.stored.admission) or (each.job and each.job.outcome)
         return bool(each.built and not done)
@@ -57,8 +62,13 @@ def waits(each: QueuedJob | TrackedPod) -> bool:
     return not (facts.node or facts.deleted or facts.phase == "Running" or waits_as_job)
 
 
-def waiting_in(controller: Controller) -> Iterator[QueuedJob | TrackedPod]:
+def podless_in(controller: Controller) -> list[PodlessGang]:
+    return [gang for each in controller.registry.front_ends.values() for gang in each.podless_gangs()]
+
+
+def waiting_in(controller: Controller) -> Iterator[WaitingWork]:
     yield from filter(waits, controller.registry.jobs.values())
+    yield from podless_in(controller)
     yield from filter(waits, controller.registry.pods.values())
 
 
@@ -80,13 +90,17 @@ def lasts(refusal: Refusal) -> bool:
     return not refusal.preemptible and refusal.code not in _PASSING
 
 
-def workload_of(pod: TrackedPod) -> Workload:
+def workload_of(pod: TrackedPod | PodlessGang) -> Workload:
     """The pod's own workload, or its application's gang while that is pending."""
+    if isinstance(pod, PodlessGang):
+        return pod.workload
     gang = pod.owning_gang
     return (gang.workload if isinstance(gang, PodGang) and gang.stage is Stage.WAITING else None) or pod.workload()
 
 
-def engine_key(waiting: QueuedJob | TrackedPod) -> str:
+def engine_key(waiting: WaitingWork) -> str:
+    if isinstance(waiting, PodlessGang):
+        return waiting.workload.key
     return waiting.key if isinstance(waiting, QueuedJob) else workload_of(waiting).key if waiting.task else waiting.uid
 
 
@@ -110,10 +124,16 @@ class Judge:
         self._dated = dated
         self._verdicts: dict[object, Verdict] = {}  # by equivalence class
 
-    def explain(self, waiting: QueuedJob | TrackedPod) -> Explanation:
-        kind, meta = waiting.identity if isinstance(waiting, QueuedJob) else (kinds.POD, waiting.facts.metadata)
-        if not (refusal := waiting.aside):
+    def explain(self, waiting: WaitingWork) -> Explanation:
+        if isinstance(waiting, PodlessGang):
+            kind, meta, refusal = waiting.kind, waiting.meta, waiting.owner.aside
+        else:
+            kind, meta = waiting.identity if isinstance(waiting, QueuedJob) else (kinds.POD, waiting.facts.metadata)
+            refusal = waiting.aside
+        if not refusal:
             try:
+                if isinstance(waiting, PodlessGang):
+                    return self._podless(waiting)
                 return self._job(waiting) if isinstance(waiting, QueuedJob) else self._pod(waiting)
             except Exception as error:
                 self._engine.faults.record(faults.Stage.EXPLAINING, f"{kind.name} {meta.key}", error)
@@ -129,6 +149,13 @@ class Judge:
             verdict = Verdict()  # it could not be read whole, so what the layers say of it means little
         nodes = () if extra else tuple(sorted(set(verdict.nodes)))
         return self._item(*job.identity, job.key, verdict, extra, nodes, job.built.spec.queue_name)
+
+    def _podless(self, gang: PodlessGang) -> Explanation:
+        workload = gang.workload
+        verdict = Verdict() if gang.obstacle else self._judged(workload)
+        extra = [gang.obstacle] if gang.obstacle else list(self._rivals(workload, verdict))
+        nodes = () if extra else tuple(sorted(set(verdict.nodes)))
+        return self._item(gang.kind, gang.meta, workload.key, verdict, extra, nodes, workload.local_queue)
 
     def _judged(self, workload: Workload) -> Verdict:
         alike = self._view.equivalence_class(workload.key)

@@ -12,13 +12,22 @@ from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain import wording
 from bayplan.controllers.explain.answers import Reason
 from bayplan.controllers.explain.census import Order, local_name, state_of
-from bayplan.controllers.explain.explanations import Judge, engine_key, lasts, reasons_of, waits
+from bayplan.controllers.explain.explanations import (
+    Judge,
+    WaitingWork,
+    engine_key,
+    lasts,
+    podless_in,
+    reasons_of,
+    waits,
+)
 from bayplan.controllers.explain.queue_rows import queue_rows
 from bayplan.controllers.explain.report_types import NamespaceData, Unlisted, Waiting, Why
 from bayplan.controllers.explain.rivals import forecast_for, refusal_for
 from bayplan.controllers.explain.row_types import QueueRow, State
 from bayplan.controllers.explain.smaller_gangs import sort_of
 from bayplan.controllers.explain.steps import Steps, batches
+from bayplan.controllers.frontends.controller import PodlessGang
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.users import recorded_user
@@ -57,6 +66,9 @@ class NamespaceReports:
         """By namespace, for those that have a LocalQueue, an application or anything that waits."""
         yield from self._jobs()
         yield from self._pods()
+        for gang in podless_in(self._controller):
+            self._add_podless(gang)
+            yield
         rows = yield from queue_rows(self._controller)
         users: defaultdict[str, list[str]] = defaultdict(list)
         for namespace, draft in self._drafts.items():
@@ -119,6 +131,18 @@ class NamespaceReports:
             self._add_application(self._drafts[namespace], name, pods)
             yield
 
+    def _add_podless(self, gang: PodlessGang) -> None:
+        meta, workload = gang.meta, gang.workload
+        if len((draft := self._drafts[meta.namespace]).unlisted) < MOST_UNLISTED:
+            draft.waiting[meta.uid] = waiting = Waiting(self._why(gang, gang.obstacle, ""))
+            draft.queues.add(queue := workload.local_queue or "")
+            user, state = recorded_user(meta.annotations), State.HELD if is_held(meta) else State.PENDING
+            draft.unlisted.append(
+                Unlisted(
+                    gang.kind.name, meta.name, queue, user, state, workload.pod_priority, workload.queued_at, waiting
+                )
+            )
+
     @staticmethod
     def _add_application(draft: _Draft, name: str, pods: Sequence[TrackedPod]) -> None:
         first = min(pods, key=lambda pod: (pod.facts.created, pod.name_order))
@@ -134,12 +158,13 @@ class NamespaceReports:
             Unlisted("Application", name, queue, task.user, state, facts.priority, facts.created, waiting)
         )
 
-    def _why(self, subject: QueuedJob | TrackedPod, obstacle: Refusal | None, stored: str) -> int | None:
+    def _why(self, subject: WaitingWork, obstacle: Refusal | None, stored: str) -> int | None:
         """The index of its answer. None if it is due another try, or if the report has no room for one more."""
-        assert subject.about
-        view, key, namespace = self._view, engine_key(subject), subject.about[1].namespace
+        about = (subject.kind, subject.meta) if isinstance(subject, PodlessGang) else subject.about
+        assert about
+        view, key, namespace = self._view, engine_key(subject), about[1].namespace
         draft, forecast = self._drafts[namespace], None if obstacle else self._controller.context.forecasts.get(key)
-        sort, code = sort_of(*subject.about), wording.code_of(stored)
+        sort, code = sort_of(*about), wording.code_of(stored)
         # The head of a StrictFIFO queue is the one member of its class that is behind nobody.
         likeness = obstacle or (view.equivalence_class(key), view.blocked_by(key)), sort, code, forecast and key
         if likeness in draft.by_likeness or len(draft.whys) >= MOST_ANSWERS:

@@ -286,6 +286,8 @@ def evicted_for(preemptor: Workload, cause: Cause, who: str) -> str:
     if not preemptor.application:
         return f"preempted for {who}, whose priority is {preemptor.priority}"
     gang = "" if preemptor.single or preemptor.name in who else f" (gang {gang_digest(preemptor.name)})"
+    if cause is Cause.OWN_QUEUE:
+        return f"preempted for {who}{gang}, whose priority is {preemptor.pod_priority}"
     return f"preempted for {who}{gang}, as queue {preemptor.local_queue} is under its guarantee"
 
 

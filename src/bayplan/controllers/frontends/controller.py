@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from bayplan.controllers.containment import set_aside
 from bayplan.controllers.context import Context
@@ -17,6 +17,7 @@ from bayplan.model.bounds import ANY_FLAVOR
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import Amount, Charge
 from bayplan.model.queues import Cohort, Queue
+from bayplan.model.refusals import Refusal
 from bayplan.model.workload import Admission, PodSetAssignment, Workload
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Kind, Meta
@@ -85,6 +86,19 @@ class PodGang(ABC):
 class PodOwner(Explained):
     """A front end's group of pods. It is synced after its pods, as a job is."""
 
+    def podless(self) -> "PodlessGang | None":
+        return None
+
+
+class PodlessGang(NamedTuple):
+    """A gang that waits before it has any pod, and so must stand for itself in explanations and listings."""
+
+    owner: PodOwner
+    kind: Kind
+    meta: Meta
+    workload: Workload  # with no pod sets, unless it is in a queue
+    obstacle: Refusal | None
+
 
 class FrontEndController(Subject, ABC):
     def __init__(self, context: Context) -> None:
@@ -133,6 +147,10 @@ class FrontEndController(Subject, ABC):
 
     @abstractmethod
     def gangs(self) -> Iterable[PodGang]: ...
+
+    def podless_gangs(self) -> Iterator[PodlessGang]:
+        owners = filter(None, [self.owner(gang.key) for gang in self.gangs()])
+        return filter(None, (owner.podless() for owner in owners))
 
     def recheck(self, key: str) -> None:
         """The workload's allocations were disturbed. If it is one of these gangs, it must be synced."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import refusals_of
-from bayplan.controllers.frontends.controller import PodOwner, Stage
+from bayplan.controllers.frontends.controller import PodlessGang, PodOwner, Stage
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.podgroups.gang import GroupGang
 from bayplan.controllers.podgroups.members import Member
@@ -100,6 +100,15 @@ class Group(PodOwner):
         if refusal := self.refusal or self.wait:
             return (refusal,)
         return refusals_of(self.context, self.key) if self.stage is Stage.WAITING else ()
+
+    def podless(self) -> PodlessGang | None:
+        spec, gang = self.spec, self.gang
+        if not spec or self.members or self._jobs or not (self.refusal or gang.stage is Stage.WAITING):
+            return None
+        if self.known and not any(role.template for role in spec.roles):  # its pods have ended
+            return None
+        empty = Workload(self.key, self.name, (), spec.queue, queued_at=self.created, group=self.kind)
+        return PodlessGang(self, spec.kind, spec.metadata, gang.workload or empty, self.refusal or self.wait)
 
     def queued(self, workload: Workload) -> Workload:
         """The gang, or a pod beyond its minimum, with the group's priority and queue."""

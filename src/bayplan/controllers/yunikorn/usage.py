@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 
-from bayplan.controllers.explain.row_types import Allowance, QueueRow
+from bayplan.controllers.explain.row_types import QueueRow
+from bayplan.controllers.frontends.charges import allowances_of
 from bayplan.controllers.yunikorn.application import Application
 from bayplan.controllers.yunikorn.hierarchy import Hierarchy
 from bayplan.frontends.yunikorn.config import lineage
 from bayplan.frontends.yunikorn.limits import Holder, group_of
-from bayplan.model.quantity import PODS, Sums, spell
+from bayplan.model.quantity import PODS, Sums
 
 _STEP = 500  # pods
 
@@ -96,17 +97,11 @@ class Usage:
                 tree.setdefault(path, Load()).add(load)
 
     def rows(self, named: str | None) -> Iterator[QueueRow]:
-        """Rows count applications. A guarantee is shown as quota, and the rest of a maximum as what may be borrowed."""
+        """Rows count applications."""
         for path in sorted(self.queues, key=lambda path: path.split(".")):
             if named and named not in lineage(path) and path not in lineage(named):
                 continue
             queue, load = self.queues[path], self.loads[path]
-            guaranteed, maximum, allowances = dict(queue.guaranteed), dict(queue.maximum), []
-            for resource in sorted({*guaranteed, *maximum} or load.allocated):
-                own, used = guaranteed.get(resource, 0), load.allocated[resource]
-                owned, held, over = (spell(resource, amount) for amount in (own, used, max(0, used - own)))
-                more = spell(resource, maximum[resource] - own) if resource in maximum else None
-                allowances.append(Allowance("", resource, owned, held, over, more, None))
             yield QueueRow(
                 kind="YuniKornQueue",
                 name=path,
@@ -117,5 +112,5 @@ class Usage:
                 pending=load.waiting,
                 reserving=len(load.running),
                 admitted=len(load.running),
-                resources=tuple(allowances),
+                resources=allowances_of(queue.guaranteed, queue.maximum, load.allocated),
             )

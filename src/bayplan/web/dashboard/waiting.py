@@ -8,10 +8,18 @@ from msgspec import Struct
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.answers import Reason, Start, deciding_reasons, remedies_of
 from bayplan.controllers.explain.census import Order, local_name, queue_of
-from bayplan.controllers.explain.explanations import MOVE_SEARCHES, Judge, engine_key, waits, workload_of
+from bayplan.controllers.explain.explanations import (
+    MOVE_SEARCHES,
+    Judge,
+    WaitingWork,
+    engine_key,
+    podless_in,
+    waits,
+    workload_of,
+)
 from bayplan.controllers.explain.steps import Steps, batches
+from bayplan.controllers.frontends.controller import PodlessGang
 from bayplan.controllers.job.steps import QueuedJob
-from bayplan.controllers.pod.state import TrackedPod
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
 from bayplan.objects.times import spell_time
@@ -26,7 +34,7 @@ FORECAST_SECONDS = 5.0  # of work, after which the rest go without
 
 
 class Waiter(NamedTuple):
-    subject: QueuedJob | TrackedPod
+    subject: WaitingWork
     workload: Workload
     queue: str | None
     position: int | None  # None: it is not queued, as when its queue is missing
@@ -102,7 +110,7 @@ def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
 
 
 def _pods(controller: Controller) -> Steps[list[Waiter]]:
-    """Pending pods that have no queue or belong to an application. A pending gang counts once."""
+    """Pending pods that have no queue or belong to an application. A pending gang counts once, pods or not."""
     ours, found = controller.context.ours, dict[str, Waiter]()
     for pods in batches(controller.registry.pods.values(), 200):
         for pod in pods:
@@ -112,6 +120,8 @@ def _pods(controller: Controller) -> Steps[list[Waiter]]:
             if workload.key not in found:
                 found[workload.key] = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
         yield
+    for gang in podless_in(controller):
+        found[gang.workload.key] = Waiter(gang, gang.workload, gang.workload.local_queue, None)
     for queue in controller.engine.view.in_order(found):
         for position, workload in enumerate(queue):
             found[workload.key] = found[workload.key]._replace(workload=workload, position=position)
@@ -119,7 +129,9 @@ def _pods(controller: Controller) -> Steps[list[Waiter]]:
     return list(found.values())
 
 
-def still_waits(subject: QueuedJob | TrackedPod) -> bool:
+def still_waits(subject: WaitingWork) -> bool:
+    if isinstance(subject, PodlessGang):
+        return waits(subject)
     if isinstance(subject, QueuedJob):
         return waits(subject) and not subject.assumed
     return waits(subject) and not (subject.gone or subject.target)

@@ -1,0 +1,90 @@
+from bayplan.frontends.volcano import keys
+from tests.support import scenes
+from tests.support.scenes import node
+from tests.support.volcano import Scene, member, pod_group, queue
+
+
+def spark(name, at=0, **spec):
+    """A driver of one GPU, whose group asks for four."""
+    return [pod_group(name, 1, 4, **spec), member(name, name, at=at, runs=100)]
+
+
+def test_pods_wait_for_their_minimum_and_each_tasks():
+    group = pod_group("g", 3, minTaskMember={"ps": 1})
+    workers = [member(f"w{n}", "g", runs=10) for n in range(3)]
+    scene = Scene([node("n"), group, *workers, member("ps", "g", at=5, runs=10, annotations={keys.TASK: "ps"})]).at(1)
+    assert (scene.running(), scene.phase("g")) == ({}, "Inqueue")
+    assert scenes.true(scene.group("g"), "Unschedulable")["reason"] == "NotEnoughTasks"
+    assert len(scene.at(5).running()) == 4 and scene.phase("g") == "Running"
+    assert (scene.at(15).phase("g"), scene.group("g")["status"]["succeeded"]) == ("Completed", 4)
+
+
+def test_min_resources_are_enqueued_by_sums_and_hold_no_node():
+    groups = [pod_group("a", 2, 6), pod_group("b", 2, 6), pod_group("huge", 2, 9), pod_group("over", 1, 2, queue="q")]
+    scene = Scene([node("n"), queue("q", capability=1), *groups, scenes.pod("other", 8, at=2)]).at(1)
+    assert [scene.phase(name) for name in ("a", "b", "huge", "over")] == ["Inqueue", "Pending", "Pending", "Pending"]
+    assert "ask for 6 GPUs; all nodes together have 2 free" in scene.why("b")
+    assert "all nodes together have 8" in scene.why("huge") and "the maximum of queue q is 1" in scene.why("over")
+    assert scene.at(2).running() == {"other": 1}
+
+
+def test_drivers_leave_room_for_their_executors():
+    executors = [member(f"e{n}", "a", at=5, runs=95) for n in range(3)]
+    scene = Scene(
+        [node("n", 64), queue("q", capability=8), *(each for n in "abc" for each in spark(n, queue="q")), *executors]
+    )
+    assert set(scene.at(1).running()) == {"a", "b"}
+    scene.simulation.restart()
+    assert set(scene.at(99).running()) == {"a", "b", "e0", "e1", "e2"}
+    assert set(scene.at(100).running()) == {"c"}
+
+
+def test_the_first_group_of_a_queue_is_enqueued_once_a_reservation_is_due():
+    scene = Scene([node("n"), scenes.pod("long", 4, nodeName="n"), pod_group("a", 2, 8), pod_group("b", 2, 8)])
+    assert scene.at(599).phase("a") == "Pending"
+    assert (scene.at(600).phase("a"), scene.phase("b")) == ("Inqueue", "Pending")
+
+
+def test_a_group_that_may_reclaim_is_enqueued_on_a_full_cluster():
+    queues = [queue("a", deserved=4), queue("b", deserved=4)]
+    full = [pod_group("full", 1, queue="a"), member("full", "full", 8)]
+    scene = Scene([node("n"), *queues, *full]).at(1)
+    for name, gpus in (("owed", 4), ("greedy", 5)):
+        body = pod_group(name, 2, gpus, queue="b")
+        scene.store.create(keys.POD_GROUP, body | {"metadata": {"name": name, "namespace": "default"}})
+    assert (scene.at(2).phase("owed"), scene.phase("greedy")) == ("Inqueue", "Pending")
+    assert scene.running() == {"full": 1}
+
+
+def deployment(name, replicas, annotations, on_pods):
+    pod = member(name, None, annotations=on_pods)
+    spec = {"replicas": replicas, "template": {"metadata": {"annotations": on_pods}, "spec": pod["spec"]}}
+    meta = {"name": name, "annotations": annotations}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": meta, "spec": spec}
+
+
+def test_other_pods_get_their_queue_and_minimum_from_annotations():
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}}
+    namespace["metadata"]["annotations"] = {keys.QUEUE_NAME: "usual"}
+    objects = [
+        deployment("web", 3, {}, {keys.QUEUE_NAME: "small"}),
+        deployment("gang", 3, {keys.MIN_MEMBER: "3"}, {}),
+        member("bare", None),
+    ]
+    scene = Scene([node("n"), namespace, queue("small", capability=2), queue("usual", capability=2), *objects]).at(1)
+    assert {name.partition("-")[0]: pods for name, pods in scene.running().items()} == {"web": 2, "bare": 1}
+
+
+def test_a_pod_whose_group_is_missing_waits_and_says_so():
+    scene = Scene([node("n"), member("p", "gone")]).at(1)
+    assert scene.reason("p").startswith("MissingReference: PodGroup gone does not exist")
+
+
+def test_a_kubeflow_job_is_one_gang_in_its_queue():
+    template = {"spec": member("p", None, 4)["spec"]}
+    roles = {"Master": {"replicas": 1, "template": template}, "Worker": {"replicas": 2, "template": template}}
+    spec = {"pytorchReplicaSpecs": roles, "runPolicy": {"schedulingPolicy": {"queue": "q"}}}
+    train = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "train"}, "spec": spec}
+    assert Scene([node("x"), node("y"), queue("q"), train]).at(1).running() == {"train": 3}
+    scene = Scene([node("x"), node("y"), queue("q", capability=8), train]).at(1)
+    assert not scene.running() and "the maximum of queue q is 8" in scene.why("train")
