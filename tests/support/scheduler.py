@@ -125,7 +125,10 @@ def _usage(workloads):
     for workload in workloads:
         for index, granted in enumerate(_admission(workload)["podSetAssignments"]):
             (container, *_) = workload["spec"]["podSets"][index]["template"]["spec"]["containers"]
-            used[granted["flavors"][GPU]] += int(container["resources"]["limits"][GPU]) * _pods_needed(workload, index)
+            limits = container["resources"]["limits"]
+            whole = OWN_RESOURCES.isdisjoint(limits)
+            each = int(limits[GPU]) if whole else exact(granted["resourceUsage"][GPU]) / granted["count"]
+            used[granted["flavors"][GPU]] += each * _pods_needed(workload, index)
     return used
 
 

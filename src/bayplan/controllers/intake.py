@@ -215,7 +215,7 @@ class Intake:
             self._registry.put_pod(uid, None)
             self.quota_usage.put_pod(key.partition("/")[0], uid, None)
         elif kind is kinds.RESOURCE_QUOTA:
-            self.quota_usage.put_quota(key, value)
+            self.quota_usage.put_quota(key, uid, value)
         elif kind in PARENT_KINDS:
             self._registry.groups.put_parent(kind, key, value)
         elif kind in JOB_KINDS:

@@ -6,8 +6,11 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.registry import Registry
 from bayplan.model.pod_admission import ResourceQuota
+from bayplan.objects import kinds
+from bayplan.objects.meta import Meta
 from bayplan.objects.pod_admission.resource_quotas import counted
 from bayplan.objects.pod_facts import PodFacts
+from bayplan.objects.words import listed
 
 
 class QuotaUsage:
@@ -18,9 +21,18 @@ class QuotaUsage:
         self._registry = registry
         self._engine = context.engine
         self._namespaces = context.view.quota_namespaces
+        self._warned: set[str] = set()  # uids
 
-    def put_quota(self, key: str, quota: ResourceQuota | None) -> None:
-        namespace = key.partition("/")[0]
+    def put_quota(self, key: str, uid: str, quota: ResourceQuota | None) -> None:
+        namespace, _, name = key.partition("/")
+        if not (quota and quota.not_honoured):
+            self._warned.discard(uid)
+        elif uid not in self._warned:
+            self._warned.add(uid)
+            meta, context = Meta(name, namespace, uid), self._context
+            note = f"{listed(quota.not_honoured)}: not honoured for pods that bayplan places; give their queue a quota"
+            context.warn(kinds.RESOURCE_QUOTA, meta, note)
+            context.events.record(kinds.RESOURCE_QUOTA, meta, "NotHonoured", note, context.now, warning=True)
         known = namespace in self._namespaces
         self._engine.set_resource_quota(key, quota if quota and quota.hard else None)
         if not known and namespace in self._namespaces:

@@ -53,6 +53,7 @@ class ResourceQuota(Struct, frozen=True):
     hard: dict[str, int] = {}  # only what pods count toward, by the names in `Footprint.amounts`
     scopes: Selector = ()
     used: dict[str, int] = {}  # as its status says
+    not_honoured: tuple[str, ...] = ()  # limits that HAMi enforces, and the API server does not
 
     def covers(self, footprint: Footprint) -> bool:
         return not self.scopes or matches(self.scopes, dict(footprint.scopes))

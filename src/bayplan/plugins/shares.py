@@ -1,7 +1,5 @@
 """The shares of cards that a pod asks for, through whichever plugin."""
 
-from collections.abc import Container
-
 from msgspec.structs import replace
 
 from bayplan.model.cards import CardRequest
@@ -22,10 +20,8 @@ def card_request(pod: Pod, plugins: Plugins) -> CardRequest | None:
     return None
 
 
-def with_share(requests: Amounts, asked: CardRequest, kept: Container[str] = ()) -> Charge:
-    """The requests with the share in place of those that describe it, unless they are to be `kept`."""
-    others = {name: n for name, n in requests if name not in asked.described_by or name in kept}
-    return amounts({**others, asked.resource: from_thousandths(asked.share)})
+def with_share(requests: Amounts, asked: CardRequest) -> Charge:
+    return amounts({**dict(requests), asked.resource: from_thousandths(asked.share)})
 
 
 def requests_with_shares(pod: Pod, plugins: Plugins, settings: Settings) -> Charge:

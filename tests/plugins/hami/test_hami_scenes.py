@@ -1,10 +1,12 @@
 """Pods and jobs that share HAMi's cards, with the stand-in for its device plugin."""
 
 import random
+from fractions import Fraction
 
 import pytest
 
 import bayplan
+from bayplan.model.settings import Transformation
 from bayplan.objects import kinds
 from tests.support import hami
 from tests.support.hami import GPU, LOCK, PHASE, annotated, container, given, registered, sharing
@@ -51,6 +53,40 @@ def test_a_gang_shares_the_cards_of_one_node_and_is_charged_by_the_fraction():
     assert scene.workload("a")["status"]["admission"]["podSetAssignments"][0]["resourceUsage"][GPU] == "1500m"
     assert scene.reason("b").startswith("Quota")
     assert is_sound(scene)
+
+
+def usage(scene, name):
+    found = scene.workload(name)["status"]["admission"]["podSetAssignments"][0]["resourceUsage"]
+    return {resource: amount for resource, amount in found.items() if "/" in resource}
+
+
+def test_sizes_are_charged_as_in_kueue_where_a_transformation_or_the_queue_names_them():
+    total = "nvidia.com/total-gpumem"
+    rule = Transformation(hami.MEMORY, {total: Fraction(1)}, replaces=True, multiply_by=GPU)
+    queues = queue()
+    (group,) = queues[0]["spec"]["resourceGroups"]
+    for name, quota in ((total, 10000), (hami.CORES, 150)):
+        group["coveredResources"].append(name)
+        group["flavors"][0]["resources"].append({"name": name, "nominalQuota": quota})
+    jobs = [
+        sharing(job("shares"), cards=2, memory=4000, cores=20),
+        sharing(job("whole", at=1), percent=100, cores=100),
+        sharing(job("over", at=2), memory=4000),
+    ]
+    scene = Scene([flavor(), registered(node("n"), 4), *queues, *jobs], transformations=(rule,)).at(30)
+    assert usage(scene, "shares") == {GPU: "500m", total: "8000", hami.CORES: "20"}
+    assert usage(scene, "whole") == {GPU: "1", hami.CORES: "100"}
+    assert scene.running().keys() == {"shares", "whole"}
+    assert total in scene.reason("over")
+
+
+def test_a_job_keeps_its_charge_when_a_smaller_card_comes():
+    serial = sharing(job("j", runs=30), memory=8000)
+    serial["spec"]["completions"] = 3
+    scene = Scene([flavor(), registered(node("big"), devmem=80000), *queue(), serial]).at(1)
+    scene.store.create(kinds.NODE, registered(node("small")))
+    scene.at(25)
+    assert (usage(scene, "j"), scene.evictions, scene.running()) == ({GPU: "100m"}, [], {"j": 1})
 
 
 def test_whole_cards_are_taken_on_any_node_and_a_shared_card_is_not_whole():
@@ -155,8 +191,10 @@ def test_scaled_cards_take_more_and_a_size_with_no_count_gets_one_card():
 def test_what_is_not_honoured_is_reported():
     wishes = {"hami.io/gpu-scheduler-policy": "topology-aware"}
     objects = [flavor(), registered(node("n")), *queue(), sharing(job("j"), wishes), sharing(pod("p"), wishes)]
-    notes = [each for each in bayplan.simulate(objects).notes if "not honoured for 'topology-aware'" in each]
-    assert sorted(each.split(":")[0] for each in notes) == ["Job default/j", "Pod default/p"]
+    quota = {"metadata": {"name": "q"}, "spec": {"hard": {"limits.nvidia.com/gpumem": "3000"}}}
+    notes = bayplan.simulate([*objects, {"apiVersion": "v1", "kind": "ResourceQuota", **quota}]).notes
+    reported = sorted(each.split(":")[0] for each in notes if "not honoured" in each)
+    assert reported == ["Job default/j", "Pod default/p", "ResourceQuota default/q"]
 
 
 def test_preemption_clears_one_card_and_keeps_its_room_for_the_preemptor():

@@ -1,5 +1,6 @@
 """Pods that are never bound. They stand for pods that do not exist yet, since autoscalers see only pods."""
 
+from bayplan.model.hami import GPU
 from bayplan.model.pod import NodeTerm, Pod, PodTerm
 from bayplan.model.quantity import spell
 from bayplan.model.selectors import Selector, matches
@@ -34,6 +35,8 @@ def placeholder(name: str, group: str, owner: str, pod: Pod, settings: Settings)
     """It has the pod's size, its rules on nodes, and its rules toward the others of its own set."""
     shape = pod.shape
     size = {resource: spell(resource, amount) for resource, amount in shape.requests if amount}
+    if shape.vgpus:  # an autoscaler knows only the count of cards
+        size[GPU] = str(max(each.count for each in shape.vgpus))
     together = _toward_itself(pod, shape.affinity)
     apart = _toward_itself(pod, shape.anti_affinity) | ({"kubernetes.io/hostname"} if shape.ports else set())
     affinity: Json = {

@@ -10,11 +10,12 @@ from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS, Amount, Amounts, Charge, spell
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import PodSetAssignment
+from bayplan.objects.hami.requests import SIZES
 
 
 def charge(pod: Pod, context: Context) -> Charge:
     """What the pod counts against quota. If its claims cannot be counted it cannot be placed, and says so."""
-    found = charge_of(pod, context)
+    found = charge_of(pod, context, SIZES)  # a resource with no bound is free
     return pod.shape.requests if isinstance(found, Refusal) else found
 
 

@@ -1,6 +1,6 @@
 """What a pod's requests count as in quota."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from fractions import Fraction
 
 from msgspec.structs import replace
@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from bayplan.controllers.context import Context
 from bayplan.model.cards import CardRequest
 from bayplan.model.dra import ClaimSpec, Option
+from bayplan.model.hami import GPU
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import (
     CPU,
     Amount,
+    Amounts,
     Charge,
     Sums,
     amounts,
@@ -21,21 +23,40 @@ from bayplan.model.quantity import (
 from bayplan.model.queues import Flavor
 from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
+from bayplan.objects.hami.requests import written_sizes
 from bayplan.plugins.dra import measures
 from bayplan.plugins.dra.needs import Need, needs_of
 from bayplan.plugins.shares import card_request, with_share
 
 
-def charge_of(pod: Pod, context: Context) -> Charge | Refusal:
+def charge_of(pod: Pod, context: Context, covered: Container[str] = ()) -> Charge | Refusal:
+    """`covered` has the resources that its queue has quota for. Only HAMi's sizes depend on that."""
     settings, devices = context.settings, context.engine.plugins.devices
     if (asked := card_request(pod, context.engine.plugins)) or devices.concerns(pod):
-        return _charge_with_devices(pod, asked, context)
-    return charge_for(pod.shape.requests, settings)
+        charge = _charge_with_devices(pod, asked, context)
+    else:
+        charge = charge_for(pod.shape.requests, settings)
+    if isinstance(charge, Refusal) or not ((covered or settings.transformations) and written_sizes(pod.shape)):
+        return charge
+    total = Sums(charge)
+    total.add(_charge_for_sizes(written_sizes(pod.shape), covered, settings))
+    return amounts(total)
 
 
-def charges_by_flavor(pod: Pod, flavors: Iterable[Flavor], context: Context) -> dict[str, Charge]:
+def _charge_for_sizes(sizes: Amounts, covered: Container[str], settings: Settings) -> dict[str, Amount]:
+    """HAMi's memory and cores are charged as in Kueue where a queue or a transformation names them, and else not."""
+    transformed = {rule.resource for rule in settings.transformations}
+    named = tuple((name, n) for name, n in sizes if name == GPU or name in covered or name in transformed)
+    for_cards = dict(charge_for(tuple(pair for pair in sizes if pair[0] == GPU), settings))
+    beyond = {name: n - for_cards.get(name, 0) for name, n in charge_for(named, settings)}
+    return {name: n for name, n in beyond.items() if n > 0}
+
+
+def charges_by_flavor(
+    pod: Pod, flavors: Iterable[Flavor], context: Context, covered: Container[str]
+) -> dict[str, Charge]:
     """What the pod costs on each flavor's nodes. A size in bytes is a larger share of a smaller card."""
-    charges = {flavor.name: charge_of(in_flavors(pod, [flavor]), context) for flavor in flavors}
+    charges = {flavor.name: charge_of(in_flavors(pod, [flavor]), context, covered) for flavor in flavors}
     return {name: charge for name, charge in charges.items() if not isinstance(charge, Refusal)}
 
 
@@ -51,8 +72,7 @@ def may_share_cards(pod: Pod, context: Context) -> bool:
 
 def _charge_with_devices(pod: Pod, asked: CardRequest | None, context: Context) -> Charge | Refusal:
     settings, inventory = context.settings, context.engine.plugins.devices.inventory
-    transformed = {rule.resource for rule in settings.transformations}
-    requests = with_share(pod.shape.requests, asked, transformed) if asked else pod.shape.requests
+    requests = with_share(pod.shape.requests, asked) if asked else pod.shape.requests
     backed = {name: inventory.backed[name] for name, _ in requests if name in inventory.backed and not asked}
     charged_as_devices = {name for name, each in backed.items() if measures.charged_as(inventory, each, settings)}
     total = Sums(charge_for(tuple(pair for pair in requests if pair[0] not in charged_as_devices), settings))

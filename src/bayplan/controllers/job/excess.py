@@ -11,6 +11,7 @@ from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import CPU, LARGEST, MEMORY, amounts
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import PodSetAssignment
+from bayplan.objects.hami.requests import same_cards, written_sizes
 from bayplan.objects.limits import MIB
 
 SIDECARS = {CPU: 1000, MEMORY: 2048 * MIB, "ephemeral-storage": 8192 * MIB}
@@ -48,10 +49,13 @@ class PodCharges:
 
     def exceeded(self, pod: Pod, template: Pod, grant: PodSetAssignment) -> str:
         """What it asks more of than its share of the grant. Empty if there is nothing."""
+        if written_sizes(pod.shape) and same_cards(pod.shape, template.shape):
+            # Its cards are paid for, though HAMi's webhook may have added a size, or a smaller card have come since.
+            pod = replace(pod, shape=replace(pod.shape, vgpus=(), containers=()))
         if may_share_cards(pod, self._context):
             known = self._context.view.layout.flavors
             pod = in_flavors(pod, (known[name] for name in grant.flavors.values() if name in known))
-        charge = charge_of(self.chargeable(pod, template), self._context)
+        charge = charge_of(self.chargeable(pod, template), self._context, self._covered)
         if isinstance(charge, Refusal):  # any other fault in its claims keeps it from being bound
             return f"devices of class {charge.subject}" if charge.cause == Cause.UNMAPPED.value else ""
         lenient = self._context.settings.ignore_undeclared

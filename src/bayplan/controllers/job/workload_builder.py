@@ -35,6 +35,7 @@ from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import moment, since
 from bayplan.objects.defaulting import MissingReference
 from bayplan.objects.errors import FieldError
+from bayplan.objects.hami.requests import written_sizes
 from bayplan.objects.limits import DEEPEST, TOO_DEEP
 from bayplan.objects.meta import Json, Meta, Object, decode
 from bayplan.objects.nesting import deeper_than
@@ -57,9 +58,12 @@ class BuiltWorkload(NamedTuple):
     limit_seconds: int | None  # over all of its runs
     queue_limit_seconds: int  # what its queue would allow it on admission now, or 0
     flavors: FlavorLabels | None = None  # its queue's, if it may share cards: its charge depends on their nodes
+    covered: frozenset[str] | None = None  # what its queue has quota for, if it gives HAMi sizes: likewise
 
     def has_stale_charges(self, context: Context) -> bool:
         namespace = self.workload.namespace
+        if self.covered is not None and self.covered != _covered_behind(context, namespace, self.spec.queue_name):
+            return True
         return self.flavors is not None and self.flavors != _flavors_behind(context, namespace, self.spec.queue_name)
 
 
@@ -76,6 +80,7 @@ class WorkloadBuilder:
         self._obstacles: list[Refusal] = []
         self._notes: list[str] = []
         self._flavors: FlavorLabels | None = None
+        self._covered: frozenset[str] | None = None
 
     def read(self, key: str, arrival: int, caps: tuple[Cap, ...]) -> BuiltWorkload:
         job, stored, meta = self._job, self._stored, self._meta
@@ -103,6 +108,8 @@ class WorkloadBuilder:
                 real = replace(real, shape=replace(real.shape, tolerations=written))
             least = count if given.min_count is None else min(count, max(1, given.min_count))
             real = self._with_set_rules(real, given, pod_spec)
+            if written_sizes(chargeable.shape):
+                self._covered = _covered_behind(self._context, self._meta.namespace, spec.queue_name)
             pod_set = PodSet(given.name, real, count, least, self._charge(chargeable))
             if pod_set.charge and may_share_cards(chargeable, self._context):
                 pod_set = self._charged_by_flavor(pod_set, chargeable, spec)
@@ -143,7 +150,16 @@ class WorkloadBuilder:
         )
         obstacle, notes = next(iter(self._obstacles), None), tuple(dict.fromkeys(self._notes))
         return BuiltWorkload(
-            spec, workload, [pod for pod, _ in templates], obstacle, not other, notes, limit, from_queue, self._flavors
+            spec,
+            workload,
+            [pod for pod, _ in templates],
+            obstacle,
+            not other,
+            notes,
+            limit,
+            from_queue,
+            self._flavors,
+            self._covered,
         )
 
     def _time_limit(self, spec: WorkloadSpec) -> tuple[int | None, int, Refusal | None]:
@@ -196,7 +212,7 @@ class WorkloadBuilder:
             return None
 
     def _charge(self, pod: Pod) -> Charge:
-        if isinstance(charge := charge_of(pod, self._context), Refusal):
+        if isinstance(charge := charge_of(pod, self._context, self._covered or ()), Refusal):
             self._obstacles.append(charge)
             return ()
         for name in uncharged_classes(pod, self._context) if pod.devices else ():
@@ -206,7 +222,8 @@ class WorkloadBuilder:
     def _charged_by_flavor(self, pod_set: PodSet, pod: Pod, spec: WorkloadSpec) -> PodSet:
         """Its charge becomes the least in any of its queue's flavors, and those that charge more are listed."""
         self._flavors = flavors = _flavors_behind(self._context, self._meta.namespace, spec.queue_name)
-        if not (charges := charges_by_flavor(pod, (Flavor(*each) for each in flavors), self._context)):
+        charges = charges_by_flavor(pod, (Flavor(*each) for each in flavors), self._context, self._covered or ())
+        if not charges:
             return pod_set
         by_resource = [dict(each) for each in charges.values()]
         least = tuple((name, min(each.get(name, n) for each in by_resource)) for name, n in pod_set.charge)
@@ -357,6 +374,11 @@ def _has_all_pods(job: Job, context: Context) -> bool:
 def _queue_behind(context: Context, namespace: str, name: str) -> Queue | None:
     local_queue = context.view.layout.local_queues.get(f"{namespace}/{name}")
     return context.view.layout.queues.get(local_queue.queue) if local_queue else None
+
+
+def _covered_behind(context: Context, namespace: str, name: str) -> frozenset[str]:
+    queue = _queue_behind(context, namespace, name)
+    return frozenset(resource for _, resource in (queue.quotas if queue else ()))
 
 
 def _flavors_behind(context: Context, namespace: str, name: str) -> FlavorLabels:

@@ -1,11 +1,15 @@
 """What a pod asks of HAMi, in its containers' resources and in its annotations."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from bayplan.model.hami import ALL_CORES, GPU, GPU_CORES, GPU_MEMORY, GPU_MEMORY_PERCENT, GPU_PRIORITY, Vgpu
-from bayplan.model.pod import Container, Role
-from bayplan.model.quantity import Amounts
+from bayplan.model.pod import Container, Role, Shape
+from bayplan.model.quantity import Amounts, amounts
 from bayplan.objects.meta import Json
+from bayplan.objects.requests import peak
 
 SIZES = frozenset((GPU_MEMORY, GPU_MEMORY_PERCENT, GPU_CORES))
 OWN_RESOURCES = SIZES | {GPU_PRIORITY}
@@ -44,6 +48,22 @@ def split_off_shares(requests: Amounts, containers: Sequence[Container]) -> tupl
     whole = all(each.whole for each in vgpus)
     kept = tuple(pair for pair in requests if pair[0] not in OWN_RESOURCES and (whole or pair[0] != GPU))
     return kept, () if whole else vgpus
+
+
+@lru_cache(maxsize=4096)
+def written_sizes(shape: Shape) -> Amounts:
+    """The pod's sizes and its count of cards, added up as Kueue does. Empty if it gives no size."""
+    total = peak((each.role, dict(each.requests)) for each in shape.containers)
+    return () if SIZES.isdisjoint(total) else amounts({name: total[name] for name in total.keys() & {GPU, *SIZES}})
+
+
+def same_cards(one: Shape, other: Shape) -> bool:
+    """Whether they ask for the same cards, whatever other containers a webhook has added."""
+
+    def cards(shape: Shape) -> object:
+        return [replace(each, container=0) for each in shape.vgpus], dict(shape.requests).get(GPU)
+
+    return cards(one) == cards(other)
 
 
 def add_default_count(container: Json) -> None:

@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from bayplan.model.hami import GPU_CORES, GPU_MEMORY
 from bayplan.model.pod_admission import POD_OBJECTS, Footprint, ResourceQuota, resource_of
 from bayplan.model.quantity import PODS, amount
 from bayplan.model.selectors import Operator, Requirement
@@ -54,7 +55,8 @@ def read_resource_quota(data: Encoded) -> ResourceQuota:
     scopes = each("spec.scopes", lambda name: _requirement(_Expression(name, "Exists")), spec.scopes)
     scopes += each("spec.scopeSelector.matchExpressions", _requirement, spec.scope_selector.match_expressions)
     hard, used = _of_pods(spec.hard, "spec.hard"), _of_pods(found.status.used, "status.used")
-    return ResourceQuota(found.metadata.key, hard, scopes, used)
+    of_hami = tuple(name for name in spec.hard if name in (f"limits.{GPU_MEMORY}", f"limits.{GPU_CORES}"))
+    return ResourceQuota(found.metadata.key, hard, scopes, used, of_hami)
 
 
 def counted(pod: PodFacts) -> Footprint | None:

@@ -234,10 +234,12 @@ def hardest_first(wants: Sequence[Want]) -> list[int]:
     if len(wants) == 1:
         return [0] if wants[0].pods else []
 
-    def size(index: int) -> tuple[int, int, int]:
-        requests = dict(wants[index].pod.shape.requests)
+    def size(index: int) -> tuple[int, ...]:
+        shape = wants[index].pod.shape
+        requests = dict(shape.requests)
         devices = sum(amount for resource, amount in requests.items() if "/" in resource)
-        return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)
+        shares = max(((each.memory, each.percent, each.cores) for each in shape.vgpus), default=(0, 0, 0))
+        return devices, *shares, requests.get(CPU, 0), requests.get(MEMORY, 0)
 
     return sorted((index for index, want in enumerate(wants) if want.pods), key=size, reverse=True)
 
