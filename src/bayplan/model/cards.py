@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -42,6 +43,28 @@ class CardRequest(Struct, frozen=True, gc=False):
     resource: str  # that it is charged as
     share: int  # summed over its cards. A size in bytes counts on the smallest card that could hold it
     described_by: tuple[str, ...]  # the requests that say so, which are not charged themselves
+
+
+class FreeCards(NamedTuple):
+    """What the packer is told of a node's usable cards."""
+
+    kind: Hashable  # equal for nodes on whose cards any pod would take the same share
+    shares: tuple[int, ...]  # that are free, by card
+
+
+class CardDemand(NamedTuple):
+    """What the packer is told of a pod: it takes this share of each of so many cards."""
+
+    cards: int
+    share: int
+
+
+def overall_demand(demands: Iterable[CardDemand]) -> CardDemand | None:
+    """One demand for a pod with several: all its whole cards, or else its largest, since shares may use one card."""
+    each = list(demands)
+    if whole := sum(cards for cards, share in each if share >= WHOLE):
+        return CardDemand(whole, WHOLE)
+    return max(each, key=lambda demand: demand.cards * demand.share, default=None)
 
 
 def card_share(parts: Iterable[tuple[int, int]]) -> int:

@@ -1,6 +1,6 @@
 """Nodes, the pods on them, and where one more could go."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
 from bayplan.placement.block_minima import apply_filters, cheapest
+from bayplan.placement.card_columns import CardColumns, CardSource, CardStock, Demands
 from bayplan.placement.free_resources import FreeResources, needs_of
 from bayplan.placement.inter_pod import InterPodRules
 from bayplan.placement.lru import LruCache
@@ -20,6 +21,7 @@ from bayplan.placement.racks import DomainCapacity, Racks
 from bayplan.placement.refusals import node_refusals
 from bayplan.placement.rule_bounds import RuleBounds
 from bayplan.placement.table import EVERY_ROW, Floats, Integers, NodeTable, suits
+from bayplan.placement.typical_pods import TypicalPods
 
 _RACKS: WeakKeyDictionary[NodeTable, LruCache[tuple[str, ...], Racks]] = WeakKeyDictionary()
 
@@ -39,6 +41,9 @@ class Cluster:
         self._used: dict[str, dict[str, int]] = {}  # only for nodes with pods, known or not
         self._touched: set[str] = set()
         self._pod_index = PodIndex()
+        self.typical = TypicalPods()  # its owner counts them, so that no what-if changes them
+        self._card_source: CardSource = lambda _: None
+        self.card_stocks: dict[str, CardStock] = {}  # by node; see `set_cards`
         self._built_table: NodeTable | None = None
         self._built_free: FreeResources | None = None
         self._emptied: Cluster | None = None
@@ -65,7 +70,34 @@ class Cluster:
         """The node's pods are remembered, and count again if it returns."""
         if self._nodes.pop(name, None):
             del self._sizes[name]
+            self.card_stocks.pop(name, None)
             self._built_table = self._built_free = self._emptied = None
+
+    def set_cards(self, node: str, stock: CardStock | None) -> None:
+        """Record which cards plugins hand out on a known node."""
+        if self.card_stocks.get(node) != stock:
+            self._built_free = self._emptied = None
+            if stock:
+                self.card_stocks[node] = stock
+            else:
+                del self.card_stocks[node]
+        elif stock:
+            self.cards_changed((node,))
+
+    def read_cards_from(self, source: CardSource) -> None:
+        """It is asked about a node that has cards whenever pods have come or gone there."""
+        self._card_source = source
+        if self._built_free and self._built_free.cards:
+            self._built_free.cards.source = source
+
+    def cards_changed(self, nodes: Iterable[str]) -> None:
+        """The free shares on these nodes have changed, though no pod came or went."""
+        if self._built_free:
+            self._touched.update(nodes)
+
+    def card_samples(self) -> Sequence[str]:
+        """A node for each kind of card. `Demands` are given for these."""
+        return cards.samples if (cards := self._free.cards) else ()
 
     def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
         """Record a namespace's labels, or with None its deletion."""
@@ -121,11 +153,11 @@ class Cluster:
         costs = self._free.costs(pod.shape.requests, pod.shape.node_order)[rows]
         return tuple(map(self._table.names.__getitem__, rows[np.argsort(costs, kind="stable")[:count]].tolist()))
 
-    def tiers(self, pod: Pod) -> Iterator[Iterator[str]]:
+    def tiers(self, pod: Pod, demands: Demands = ()) -> Iterator[Iterator[str]]:
         """The feasible nodes, best first, in groups of equal score."""
         if not self._nodes:
             return
-        costs, scores = self._scores(pod)
+        costs, scores = self._scores(pod, demands)
         rows = np.flatnonzero(costs < np.inf)
         rows = rows[np.lexsort((costs[rows],) if scores is None else (costs[rows], -scores[rows]))]
         for tier in [rows] if scores is None else np.split(rows, np.flatnonzero(np.diff(scores[rows])) + 1):
@@ -230,12 +262,13 @@ class Cluster:
     def copy(self) -> "Cluster":
         twin = self._with_same_nodes(self._pod_index.copy())
         twin._used = {node: dict(used) for node, used in self._used.items()}
+        twin.typical = self.typical.copy()
         return twin
 
     def _with_same_nodes(self, pod_index: PodIndex) -> "Cluster":
         twin = Cluster(self._strategy)
         twin._nodes, twin._sizes = dict(self._nodes), dict(self._sizes)
-        twin._built_table = self._table
+        twin._built_table, twin.card_stocks = self._table, dict(self.card_stocks)
         twin._pod_index = pod_index
         return twin
 
@@ -248,7 +281,9 @@ class Cluster:
     @property
     def _free(self) -> FreeResources:
         if self._built_free is None:
-            self._built_free = FreeResources(self._table, self._strategy, self._used, self._touched)
+            table = self._table
+            cards = CardColumns(table, self.card_stocks, self._card_source) if self.card_stocks else None
+            self._built_free = FreeResources(table, self._strategy, self._used, self._touched, self.typical, cards)
         elif self._built_free.table is not self._built_table:
             self._built_free.use_table(self._table)
         return self._built_free
@@ -266,12 +301,12 @@ class Cluster:
     def _inter_pod(self, pod: Pod) -> InterPodRules:
         return InterPodRules(pod, self._pod_index, self._table)
 
-    def _costs(self, shape: Shape, inter_pod: InterPodRules) -> Floats:
+    def _costs(self, shape: Shape, inter_pod: InterPodRules, demands: Demands = ()) -> Floats:
         """A new column of packing costs, infinite where any filter refuses."""
-        costs = self._free.costs(shape.requests, shape.node_order) + self._table.barrier(shape)
+        costs = self._free.costs(shape.requests, shape.node_order, demands) + self._table.barrier(shape)
         return apply_filters(costs, inter_pod.filters())
 
-    def _scores(self, pod: Pod) -> tuple[Floats, Floats | None]:
+    def _scores(self, pod: Pod, demands: Demands = ()) -> tuple[Floats, Floats | None]:
         inter_pod = self._inter_pod(pod)
-        costs = self._costs(pod.shape, inter_pod)
+        costs = self._costs(pod.shape, inter_pod, demands)
         return costs, weighted_score(score_terms(pod.shape, self._table, inter_pod), costs)

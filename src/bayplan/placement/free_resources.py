@@ -11,9 +11,11 @@ from bayplan.model.pod import NodeOrder, Shape
 from bayplan.model.quantity import PODS, Amounts
 from bayplan.model.settings import Strategy
 from bayplan.placement.block_minima import BlockMinima, apply_filters, cheapest, worth_minima
+from bayplan.placement.card_columns import CardColumns, Demands
 from bayplan.placement.lru import LruCache
-from bayplan.placement.packing import Number, Packer, Take
+from bayplan.placement.packing import Ask, Packer, Take
 from bayplan.placement.table import Filter, Floats, Integers, Mask, NodeTable, suitability
+from bayplan.placement.typical_pods import Mix, Number, TypicalPods
 
 _CACHE_BYTES = 24 * 2**20
 _FEWEST_CACHED, _MOST_CACHED = 512, 2048  # a miss costs the most where there are the most nodes
@@ -29,10 +31,11 @@ def needs_of(requests: Amounts) -> dict[str, int]:
 
 @dataclass(slots=True)
 class _Costs:
-    needs: dict[str, int]
+    ask: Ask
     order: NodeOrder | None
     values: Floats
     serial: int
+    mixes: Mapping[str, Mix] | None  # the typical pods that they reflect; None if they depend on none
     seen: int = -1  # how many changes they reflect
 
 
@@ -43,26 +46,34 @@ class FreeResources:
     """
 
     def __init__(
-        self, table: NodeTable, strategy: Strategy, used: Mapping[str, Mapping[str, int]], touched: set[str]
+        self,
+        table: NodeTable,
+        strategy: Strategy,
+        used: Mapping[str, Mapping[str, int]],
+        touched: set[str],
+        typical: TypicalPods,
+        cards: CardColumns | None,
     ) -> None:
         self.table = table
+        self.cards = cards
+        self._typical, self._packs = typical, strategy is Strategy.PACK
         self._used = used
         self._touched = touched
         touched.clear()
         self._columns: dict[str, tuple[Integers, Integers]] = {}  # size and free
         self._nothing = np.zeros(len(table), np.int64)
-        self._packer = Packer(strategy, table, self.free)
+        self._packer = Packer(strategy, table, self.free, cards)
         most = min(max(_CACHE_BYTES // (8 * len(table) + 1), _FEWEST_CACHED), _MOST_CACHED)
-        self._costs: LruCache[tuple[Amounts, NodeOrder | None], _Costs] = LruCache(most)
+        self._costs: LruCache[tuple[Amounts, NodeOrder | None, Demands], _Costs] = LruCache(most)
         self._most_minima = 8 * most
         self._minima: LruCache[Hashable, BlockMinima] = LruCache(self._most_minima)
         # The rows of the latest changes. Catching up on more than fit here is no quicker than a full pass.
         self._log = np.zeros(max(len(table) // 2, 64), np.int64)
         self._logged = 0
         self._changes = 0
-        # A row's state is its size and free amount in each column, which are all that a cost depends on.
-        self._states: dict[int, tuple[int, ...]] = {}  # of the rows in the log
-        self._known: dict[tuple[int, tuple[int, ...]], float] = {}  # by the costs' serial and a state
+        # A row's state is its size and free amount in each column, and its cards: all that a cost reads of it.
+        self._states: dict[int, Hashable] = {}  # of the rows in the log
+        self._known: dict[tuple[int, Hashable], float] = {}  # by the costs' serial and a state
         self._serials = count()
 
     def use_table(self, table: NodeTable) -> None:
@@ -83,13 +94,16 @@ class FreeResources:
             self._columns[resource] = size, free
         return self._columns[resource][1]
 
-    def costs(self, requests: Amounts, order: NodeOrder | None = None) -> Floats:
+    def costs(self, requests: Amounts, order: NodeOrder | None = None, demands: Demands = ()) -> Floats:
         """Each node's packing cost, infinite where the requests do not fit. Callers must not write to the array."""
+        return self._repaired(requests, order, demands).values
+
+    def _repaired(self, requests: Amounts, order: NodeOrder | None, demands: Demands) -> _Costs:
         if self._touched:
             self._catch_up()
-        costs = self._costs.get(
-            (requests, order), lambda: _Costs(needs_of(requests), order, np.empty(len(self.table)), next(self._serials))
-        )
+        costs = self._costs.get((requests, order, demands), lambda: self._new_costs(requests, order, demands))
+        if costs.mixes is not None and costs.mixes is not (mixes := self._typical.mixes()):
+            costs.mixes, costs.serial, costs.seen = mixes, next(self._serials), -1
         behind = self._changes - costs.seen
         if behind > self._logged:
             costs.values[:] = np.where(*self._judge(costs, lambda column: column), np.inf)
@@ -98,15 +112,15 @@ class FreeResources:
             if behind > _MOST_RECALLED or not self._recall(costs, rows.tolist()):
                 costs.values[rows] = np.where(*self._judge(costs, itemgetter(rows)), np.inf)
         costs.seen = self._changes
-        return costs.values
+        return costs
 
     def cheapest(self, shape: Shape, filters: Sequence[Filter]) -> int | None:
         """The first row with the lowest cost that suits the shape and passes the filters."""
-        costs, barrier = self.costs(shape.requests, shape.node_order), self.table.barrier(shape)
+        entry = self._repaired(shape.requests, shape.node_order, ())
+        costs, barrier = entry.values, self.table.barrier(shape)
         if not worth_minima(len(costs)):
             return cheapest(apply_filters(costs + barrier, filters))
-        key = shape.requests, shape.node_order, suitability(shape)
-        minima = self._minima.get(key, lambda: BlockMinima(len(costs)))
+        minima = self._minima.get((entry.serial, suitability(shape)), lambda: BlockMinima(len(costs)))
         behind = self._changes - minima.seen
         if behind > self._logged:
             minima.level(costs + barrier)
@@ -122,6 +136,11 @@ class FreeResources:
         for resource, amount in needs_of(requests).items():
             np.minimum(counts, self.free(resource)[where] // amount, out=counts)
         return counts
+
+    def _new_costs(self, requests: Amounts, order: NodeOrder | None, demands: Demands) -> _Costs:
+        ask = Ask.of(needs_of(requests), demands)
+        mixes = self._typical.mixes() if self._packs and not order and ask.takes_devices else None
+        return _Costs(ask, order, np.empty(len(self.table)), next(self._serials), mixes)
 
     def _recall(self, costs: _Costs, rows: list[int]) -> bool:
         """Repair rows from the costs of nodes that were in the same state. False if too many states are new."""
@@ -139,9 +158,11 @@ class FreeResources:
 
     def _judge(self, costs: _Costs, take: Take) -> tuple[Number, Number]:
         fits: Number = True
-        for resource, amount in costs.needs.items():
+        for resource, amount in costs.ask.needs.items():
             fits = fits & (take(self.free(resource)) >= amount)
-        return fits, self._packer.in_order(costs.order, take) if costs.order else self._packer.cost(costs.needs, take)
+        if costs.order:
+            return fits, self._packer.in_order(costs.order, take)
+        return fits, self._packer.cost(costs.ask, costs.mixes or {}, take)
 
     def _catch_up(self) -> None:
         for name in self._touched:
@@ -150,7 +171,7 @@ class FreeResources:
                 continue
             used = self._used.get(name, {})
             changed = False  # a what-if that was undone changes nothing
-            state: list[int] = []
+            state: list[Hashable] = []
             for resource, (size, free) in self._columns.items():
                 whole = size.item(row)
                 left = max(whole - used.get(resource, 0), 0)
@@ -158,6 +179,9 @@ class FreeResources:
                 if left != free.item(row):
                     free[row] = left
                     changed = True
+            if self.cards:
+                changed |= self.cards.update(name, row)
+                state.append(self.cards.states.get(row))
             if changed:
                 self._note(row)
                 self._states[row] = tuple(state)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from bayplan.model.cards import WHOLE
 from bayplan.model.pod import NodeOrder
-from bayplan.model.quantity import CPU, MEMORY
+from bayplan.model.quantity import CPU, MEMORY, is_gpu
 from bayplan.model.settings import Strategy
+from bayplan.placement.card_columns import CardColumns, Demands
 from bayplan.placement.table import Floats, Integers, NodeTable
-
-Number: TypeAlias = Any
-"""One node's number, or an array with one for each of several nodes."""
+from bayplan.placement.typical_pods import NO_MIX, PLUGIN_CARDS, Mix, Number
 
 Take: TypeAlias = Callable[[Any], Number]
 """Picks those nodes out of a column."""
@@ -24,14 +24,32 @@ Take: TypeAlias = Callable[[Any], Number]
 _MOST_DEVICES = 16
 _ALL = 1 - 1e-9
 
-# The weights of what packing avoids.
-_UNNEEDED_DEVICE = 1000.0  # a node with devices, for a pod that needs none of them
-_STRANDING = 16.0  # devices left without the CPU or memory to use them
-_WHOLE_NODE = 6.0  # a node whose devices are all free, the more so the larger it is
-_FREE_DEVICES = 4.0
-_LARGE_NODE = 4.0  # even one in use: only large nodes can take large pods, and each pod added delays its emptying
+# The weights of what packing avoids. `_STRANDED` is the cost of stranding all the devices of the largest node.
+_STRANDED = 4096.0  # in pieces that typical pods could not use
+_STARVED = 2 * _STRANDED  # without the CPU or memory to use them
+_WHOLE_NODE = _STRANDED / 32  # breaking into an idle node of the mean size; it grows with the cube of the size
+_MOST_WORTH = 32  # and at most to this many times as much
+_LARGE_NODE = _STRANDED / 64  # even one in use: each pod that is added delays its emptying
+_UNNEEDED_DEVICE = 256 * _STRANDED  # a node with devices, for a pod that needs none of them
+_NO_ROOM = 256 * _UNNEEDED_DEVICE  # cards that seem too full. Their plugin has the last word
 _FREE_BEFORE = 1.0  # CPU and memory before the pod, so that any node in use beats an empty one
 _LOOSE_FIT = 1 / 1024  # and after it, so that the smallest of the empty ones wins
+
+
+class Ask(NamedTuple):
+    """What a cost is for."""
+
+    needs: Mapping[str, int]
+    cards: Integers | None = None  # these two: its demand, by kind of card
+    shares: Integers | None = None
+
+    @classmethod
+    def of(cls, needs: Mapping[str, int], demands: Demands) -> "Ask":
+        return cls(needs, *np.array([each or (0, 0) for each in demands], np.int64).T) if demands else cls(needs)
+
+    @property
+    def takes_devices(self) -> bool:
+        return self.cards is not None or any(map(is_device, self.needs))
 
 
 class Gauge(NamedTuple):
@@ -41,30 +59,40 @@ class Gauge(NamedTuple):
 
 
 class Device(NamedTuple):
+    """An extended resource, or the plugins' cards."""
+
     gauge: Gauge
     stock: Floats  # how many each node has, from 0 to 1
-    worth: Floats  # that, times its CPU and its memory, from 0 to 1: large jobs have few nodes to choose from
+    opening: Floats  # the cost of breaking into each node while all of them are free
+    stranding: float  # the cost of stranding one
 
 
-def _is_device(resource: str) -> bool:
+def is_device(resource: str) -> bool:
     """An extended resource, as Kubernetes defines it."""
     return "/" in resource and "kubernetes.io/" not in resource
 
 
 class Packer:
-    def __init__(self, strategy: Strategy, table: NodeTable, free: Callable[[str], Integers]) -> None:
+    def __init__(
+        self, strategy: Strategy, table: NodeTable, free: Callable[[str], Integers], cards: CardColumns | None
+    ) -> None:
         def gauge(resource: str) -> Gauge:
-            size = table.size(resource)
-            return Gauge(resource, free(resource), (size > 0) / np.maximum(size, 1))
+            return _gauge(resource, table.size(resource), free(resource))
 
-        def device(resource: str) -> Device:
-            stock = table.size(resource) / table.size(resource).max()
-            worth = stock * np.maximum(table.size(CPU), 1) * np.maximum(table.size(MEMORY), 1)
-            return Device(gauge(resource), stock, worth / worth.max())
+        def device(resource: str, size: Integers, left: Integers, one: int = 1) -> Device:
+            stock = size / size.max()
+            bulk = stock * np.maximum(table.size(CPU), 1) * np.maximum(table.size(MEMORY), 1)
+            worth = np.minimum((bulk / np.average(bulk, weights=stock)) ** 3, _MOST_WORTH)
+            return Device(_gauge(resource, size, left), stock, _WHOLE_NODE * worth, _STRANDED * one / int(size.max()))
 
-        commonest = sorted(filter(_is_device, table.offered), key=lambda name: (-table.offered[name], name))
-        self._cpu, self._memory = gauge(CPU), gauge(MEMORY)
-        self._devices = [device(name) for name in commonest[:_MOST_DEVICES]]
+        self._cpu, self._memory, self._cards = gauge(CPU), gauge(MEMORY), cards
+        self._devices = [device(PLUGIN_CARDS, cards.size, cards.free, WHOLE)] if cards else []
+        commonest = sorted(filter(is_device, table.offered), key=lambda name: (-table.offered[name], name))
+        for name in commonest[:_MOST_DEVICES]:
+            # Where a plugin hands out the GPUs, their count says nothing of shares.
+            size = table.size(name) * (cards.size == 0 if cards and is_gpu(name) else 1)
+            if size.any():
+                self._devices.append(device(name, size, free(name)))
         self._gauge = cache(gauge)
         self.cost = self._packed if strategy is Strategy.PACK else self._spread
 
@@ -79,29 +107,58 @@ class Packer:
             used, total = used + counted * (1 - take(gauge.free) * unit), total + counted
         return (-used if order.fullest_first else used) / (total + (total == 0))
 
-    def _packed(self, needs: Mapping[str, int], take: Take) -> Number:
-        cpu, cpu_after = _shares(self._cpu, needs, take)
-        memory, memory_after = _shares(self._memory, needs, take)
+    def _packed(self, ask: Ask, mixes: Mapping[str, Mix], take: Take) -> Number:
+        cpu, cpu_after = _shares(self._cpu, ask.needs, take)
+        memory, memory_after = _shares(self._memory, ask.needs, take)
         cost = _FREE_BEFORE * (cpu + memory) + _LOOSE_FIT * (cpu_after + memory_after)
         if not self._devices:
             return cost
         support, support_after = _least(cpu, memory), _least(cpu_after, memory_after)
         for device in self._devices:
-            stock = take(device.stock)
-            free, free_after = _shares(device.gauge, needs, take)
-            stranded = _stranded(free_after, support_after) - _stranded(free, support)
-            cost = cost + stock * (_STRANDING * stranded + _FREE_DEVICES * free + _LARGE_NODE)
-            cost = cost + _WHOLE_NODE * take(device.worth) * (free > _ALL)
-            if device.gauge.resource not in needs:
+            resource, left, unit = device.gauge
+            stock, left, unit = take(device.stock), take(left), take(unit)
+            if need := ask.needs.get(resource, 0):
+                if mix := mixes.get(resource):
+                    more = mix.stranded_whole(left - need) - mix.stranded_whole(left)
+                    cost = cost + device.stranding * more * (stock > 0)
+            elif resource == PLUGIN_CARDS and ask.cards is not None:
+                need, more = self._on_cards(ask, mixes.get(resource, NO_MIX), device, take)
+                cost = cost + more
+            else:
                 cost = cost + _UNNEEDED_DEVICE * (stock > 0)
+            free = left * unit
+            starved = _starved((left - need) * unit, support_after) - _starved(free, support)
+            cost = cost + stock * (_STARVED * starved + _LARGE_NODE) + take(device.opening) * (free > _ALL)
         return cost
 
-    def _spread(self, needs: Mapping[str, int], take: Take) -> Number:
+    def _on_cards(self, ask: Ask, mix: Mix, device: Device, take: Take) -> tuple[Number, Number]:
+        """The shares that the pod takes of each node's cards, and the cost of what that does to the cards."""
+        assert self._cards
+        (cards, share), idle = self._demand(ask, take), take(self._cards.idle)
+        more, opened = mix.stranded_by(cards, share, idle, self._cards.parts[take(self._cards.rows)])
+        unneeded = (cards == 0) & (take(device.stock) > 0)
+        return cards * share, device.stranding * more + _NO_ROOM * (opened > idle) + _UNNEEDED_DEVICE * unneeded
+
+    def _demand(self, ask: Ask, take: Take) -> tuple[Number, Number]:
+        """How many cards the pod takes on each node, and what share of each."""
+        assert self._cards and ask.cards is not None and ask.shares is not None
+        kinds = take(self._cards.kinds)
+        return ask.cards[kinds] * (take(self._cards.size) > 0), ask.shares[kinds]
+
+    def _spread(self, ask: Ask, _: Mapping[str, Mix], take: Take) -> Number:
+        needs = ask.needs
         cost = -_shares(self._cpu, needs, take)[1] - _shares(self._memory, needs, take)[1]
-        for gauge, _, _ in self._devices:
+        for gauge, *_rest in self._devices:
             if gauge.resource in needs:
                 cost = cost - _shares(gauge, needs, take)[1]
+            elif gauge.resource == PLUGIN_CARDS and ask.cards is not None:
+                cards, share = self._demand(ask, take)
+                cost = cost - (take(gauge.free) - cards * share) * take(gauge.unit) * (cards > 0)
         return cost
+
+
+def _gauge(resource: str, size: Integers, free: Integers) -> Gauge:
+    return Gauge(resource, free, (size > 0) / np.maximum(size, 1))
 
 
 def _shares(gauge: Gauge, needs: Mapping[str, int], take: Take) -> tuple[Number, Number]:
@@ -116,7 +173,7 @@ def _least(one: Number, other: Number) -> Number:
     return (one + other - abs(one - other)) * 0.5
 
 
-def _stranded(devices: Number, support: Number) -> Number:
+def _starved(devices: Number, support: Number) -> Number:
     """The share of a node's devices that is as good as lost, given the share of its CPU and memory that is free.
 
     None while the two keep pace, little while `support` lags a little, and all that are free once it is used up.

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from msgspec.structs import replace
 
-from bayplan.model.cards import Card, CardRequest
+from bayplan.model.cards import Card, CardDemand, CardRequest, FreeCards
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
@@ -42,6 +42,8 @@ class Plugin:
     scores: ClassVar[bool] = False  # it chooses among equally ranked nodes, in `best`
     node_local: ClassVar[bool] = True  # no pod on one node changes its verdict on another
     exhausted: ClassVar[tuple[str, ...]] = ()  # the causes of refusals which say that pods have used something up
+    has_cards: ClassVar[bool] = False  # it hands out GPUs: see `free_cards`, `card_demand` and `changed_cards`
+    changed_cards: set[str]  # the nodes whose free cards have changed with no pod coming or going; the packer clears it
 
     def set_node(self, name: str, node: Node | None) -> None:
         """A node has come or changed, or with None gone."""
@@ -87,6 +89,17 @@ class Plugin:
 
     def card_request(self, pod: Pod) -> CardRequest | None:
         """For quota and usage: what the pod asks for, if its extended resources describe shares of these cards."""
+        return None
+
+    def free_cards(self, node: str) -> FreeCards | None:
+        """For the packer, which asks after each change to the node, so it must be quick."""
+        return None
+
+    def card_demand(self, pod: Pod, node: str) -> CardDemand | None:
+        """For the packer: what the pod takes of this node's kind of card, whatever is in use.
+
+        Nodes are ranked as if `reserve` then gave it the fullest cards that have room. `filter` has the last word.
+        """
         return None
 
     def reserve(self, alloc: PlacedPod, token: object) -> None:

@@ -14,6 +14,7 @@ from bayplan.placement.cluster import Cluster
 from bayplan.placement.indexes import unfile
 from bayplan.plugins.base import Plugin
 from bayplan.plugins.registry import Plugins
+from bayplan.scheduler.packer_feed import PackerFeed
 
 Token: TypeAlias = Sequence[object]
 """What an allocation had of each plugin, for an exact undo."""
@@ -55,6 +56,7 @@ class NodeCache:
         self._by_owner: dict[str, dict[Allocation, None]] = {}
         self.by_uid: dict[str, Allocation] = {}
         self.changed_nodes: set[str] = set()  # or their allocations, since the availability profile last looked
+        self._feed = PackerFeed(cluster, plugins.all, self._by_node)
 
     def set_node(self, name: str, node: Node | None) -> bool:
         """Returns whether anything changed."""
@@ -69,6 +71,7 @@ class NodeCache:
         else:
             del self._given[name]
             self.cluster.remove_node(name)
+            self._feed.set_node(name, None)
             self.changed_nodes.add(name)
         return True
 
@@ -78,6 +81,7 @@ class NodeCache:
             for plugin in self._plugins:
                 node = plugin.extend(node)
             self.cluster.set_node(node)
+            self._feed.set_node(name, node)
             self.changed_nodes.add(name)
 
     def on(self, node: str) -> list[Allocation]:
@@ -164,19 +168,26 @@ class NodeCache:
     def best(self, pod: Pod) -> str | None:
         self.steps.take()
         if self.plain(pod):
+            if self.cluster.card_stocks:
+                self._feed.catch_up()
             return self.cluster.best(pod)
         concerned = self.concerned(pod)
         if not (scorer := next((plugin for plugin in concerned if plugin.scores), None)):
             return next(self.ranked(pod), None)
         concerned.remove(scorer)
-        choices = (scorer.best(pod, _filtered(concerned, pod, tier)) for tier in self.cluster.tiers(pod))
+        choices = (scorer.best(pod, _filtered(concerned, pod, tier)) for tier in self._tiers(pod))
         return next(filter(None, choices), None)
 
     def one_on_each(self, pod: Pod, count: int) -> tuple[str, ...] | None:
+        if self.cluster.card_stocks:
+            self._feed.catch_up()
         return self.cluster.one_on_each(pod, count) if self.plain(pod) and self.solitary(pod) else None
 
     def ranked(self, pod: Pod) -> Iterator[str]:
-        return self.accepted(pod, chain.from_iterable(self.cluster.tiers(pod)))
+        return self.accepted(pod, chain.from_iterable(self._tiers(pod)))
+
+    def _tiers(self, pod: Pod) -> Iterator[Iterator[str]]:
+        return self.cluster.tiers(pod, self._feed.demands(pod) if self.cluster.card_stocks else ())
 
     def feasible(self, pod: Pod) -> list[str]:
         return list(self.accepted(pod, self.cluster.feasible(pod)))
@@ -211,7 +222,8 @@ class NodeCache:
         """The allocations are shared: a copy is for what-ifs, which never change one."""
         plugins = Plugins(each.copy() for each in self._plugins)
         twin = NodeCache(self.cluster.copy(), plugins, boundless=self.boundless)
-        twin._by_node = {node: dict(allocs) for node, allocs in self._by_node.items()}
+        twin._by_node.update({node: dict(allocs) for node, allocs in self._by_node.items()})
+        twin._feed.take_over(self._feed)
         twin._by_owner = {owner: dict(allocs) for owner, allocs in self._by_owner.items()}
         twin.by_uid = dict(self.by_uid)
         return twin
@@ -222,6 +234,8 @@ class NodeCache:
         self._by_owner.setdefault(alloc.owner, {})[alloc] = None
         if alloc.uid:
             self.by_uid[alloc.uid] = alloc
+        if alloc.node in self._feed.counted:
+            self._feed.add(alloc)
 
     def _unfile(self, alloc: Allocation) -> None:
         self.changed_nodes.add(alloc.node)
@@ -229,6 +243,8 @@ class NodeCache:
         unfile(self._by_owner, alloc.owner, alloc)
         if alloc.uid:
             del self.by_uid[alloc.uid]
+        if alloc.node in self._feed.counted:
+            self._feed.remove(alloc)
 
 
 def _filtered(plugins: Sequence[Plugin], pod: Pod, nodes: Iterable[str]) -> Iterator[str]:

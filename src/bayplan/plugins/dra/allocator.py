@@ -1,8 +1,12 @@
-"""Choosing devices on one node: the first combination that satisfies every claim, as kube-scheduler finds it."""
+"""Choosing devices on one node: the first combination that satisfies every claim.
+
+The order is kube-scheduler's, except that a part of a GPU comes from the fullest card that has room.
+"""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from bayplan.model.cards import WHOLE
 from bayplan.model.dra import (
     MOST_RESULTS,
     Allocation,
@@ -135,6 +139,8 @@ class Search:
         if option.count is not None:
             self._exhaustive |= bool(offer.errors)
             free = [device for device in offer.devices if self._is_free(option, offer, device)]
+            if len(free) > 1 and self._on_node.has_divisible_cards and not (offer.errors or option.admin):
+                free = self._fullest_first(free)
             return _Way(claim, option, offer, free, option.count, constraints)
         if self._on_node.incomplete:
             raise _Stop(Miss(Cause.INCOMPLETE_POOL, claim, self._on_node.incomplete))
@@ -142,6 +148,13 @@ class Search:
             raise _Stop(Miss(Cause.SELECTOR, claim, error))
         self._exhaustive |= bool(constraints)
         return _Way(claim, option, offer, offer.devices, len(offer.devices), constraints)
+
+    def _fullest_first(self, devices: list[Device]) -> list[Device]:
+        """Devices that must be waited for still come last."""
+        on_node = self._on_node
+        cards = {each.id: part.card for each in devices if (part := on_node.card_parts.get(each.id))}
+        free = {card: on_node.free_share(card, self._ledger) for card in set(cards.values())}
+        return sorted(devices, key=lambda each: (bool(each.awaits), free.get(cards.get(each.id, ""), WHOLE)))
 
     def _is_free(self, option: Option, offer: Offer, device: Device) -> bool:
         ledger, name = self._ledger, device.id

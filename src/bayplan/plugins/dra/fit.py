@@ -1,6 +1,7 @@
 """Whether one pod's devices can be had on a node, and which they would be."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import TypeAlias
 
 from bayplan.model.dra import MOST_CONSUMERS, Allocation, Cause, ClaimSpec
@@ -11,6 +12,7 @@ from bayplan.plugins.dra.allocator import MOST_STEPS, Miss, Search, may_fail
 from bayplan.plugins.dra.holdings import Holdings
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.needs import Need, extended_need, flaw_in, needs_of, refusal
+from bayplan.plugins.dra.node_devices import NodeDevices
 
 MOST_STEPS_FOR_POD = 4 * MOST_STEPS
 """Over all nodes. Once they are spent, a node gets only enough for a search that hardly backtracks."""
@@ -21,25 +23,66 @@ _Specs: TypeAlias = tuple[ClaimSpec, ...]
 _Answer: TypeAlias = list[Allocation] | Miss
 
 
+class _Known:
+    """The results of the searches for one pod's claims, by node."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, list[Allocation]] = {}
+        self.misses: dict[str, Miss] = {}
+        self.searched: dict[str, NodeDevices] = {}
+        self.shared: set[str] = set()  # the nodes among them whose pools other nodes draw on
+        self.inventory = self.holdings = 0  # the versions that they hold for
+
+    def forget(self, node: str) -> None:
+        if self.searched.pop(node, None):
+            self.found.pop(node, None)
+            self.misses.pop(node, None)
+            self.shared.discard(node)
+
+
 class Answers:
     """A cache of search results, valid while a node's devices and their use stay as they were."""
 
     def __init__(self, inventory: Inventory, holdings: Holdings) -> None:
         self._inventory = inventory
         self._holdings = holdings
-        self._known: LruCache[_Specs, dict[str, tuple[object, int, _Answer]]] = LruCache(64)
+        self._known: LruCache[_Specs, _Known] = LruCache(64)
         self._risky: LruCache[tuple[_Specs, int], frozenset[str]] = LruCache(64)
 
     def search(self, specs: _Specs, node: str, steps: int) -> tuple[_Answer, int]:
         """The devices for these claims on the node, or why there are none; and the steps that the search took."""
-        on_node, versions = self._inventory.devices_on(node), self._holdings.versions
-        known = self._known.get(specs, dict)
-        version = versions.get(node, 0) + (versions.get(None, 0) if on_node.shared else 0)
-        if (old := known.get(node)) and old[0] is on_node and old[1] == version:
-            return old[2], 0
+        known = self._current(specs)
+        if node in known.searched:
+            return known.misses.get(node) or known.found[node], 0
+        on_node = self._inventory.devices_on(node)
         search = Search(node, on_node, self._holdings.ledger, steps)
-        known[node] = on_node, version, search.run(specs)
-        return known[node][2], steps - search.steps
+        if isinstance(answer := search.run(specs), Miss):
+            known.misses[node] = answer
+        else:
+            known.found[node] = answer
+        known.searched[node] = on_node
+        if on_node.shared:
+            known.shared.add(node)
+        return answer, steps - search.steps
+
+    def misses(self, specs: _Specs) -> dict[str, Miss]:
+        """The nodes that are known to refuse these claims now, and why."""
+        return self._current(specs).misses.copy()
+
+    def _current(self, specs: _Specs) -> _Known:
+        known, inventory, holdings = self._known.get(specs, _Known), self._inventory, self._holdings
+        if known.inventory != inventory.version:
+            known.inventory = inventory.version
+            for node in [node for node, old in known.searched.items() if old is not inventory.devices_on(node)]:
+                known.forget(node)
+        if known.holdings != holdings.version:
+            for home, version in reversed(holdings.versions.items()) if known.searched else ():
+                if version <= known.holdings:
+                    break
+                for node in (home,) if home else list(known.shared):
+                    known.forget(node)
+            known.holdings = holdings.version
+        return known
 
     def risky(self, specs: _Specs) -> frozenset[str]:
         """The nodes on which a search might end in an error."""
@@ -93,7 +136,23 @@ class Fit:
                 return _refusal(found, self._open, node)
         return None
 
-    def accepts(self, node: str) -> bool:
+    def accepted(self, nodes: Iterable[str]) -> Iterator[str]:
+        return filter(self._accepts, filterfalse(self._known_misses().__contains__, nodes))
+
+    def refusals(self, nodes: Iterable[str]) -> Iterator[Refusal]:
+        """One for each node that refuses the pod. Those that miss alike all name the first of them."""
+        misses, alike = self._known_misses(), dict[Miss, Refusal]()
+        for node in nodes:
+            if miss := misses.get(node):
+                yield alike.get(miss) or alike.setdefault(miss, _refusal(miss, self._open, node))
+            elif isinstance(found := self.on(node), Refusal):
+                yield found
+
+    def _known_misses(self) -> dict[str, Miss]:
+        """None for a pod whose needs differ from node to node."""
+        return {} if self._settled or self._extends else self._answers.misses(self._specs)
+
+    def _accepts(self, node: str) -> bool:
         if self._settled and self._elsewhere(node):
             return False
         specs = tuple(need.spec for need in self._open_on(node)) if self._extends else self._specs

@@ -35,7 +35,9 @@ class Holdings:
         self.users: dict[Hashable, dict[Hashable, Allocation | None]] = {}  # by identity, each allocation's plan
         self.given: dict[Hashable, Allocation] = {}  # by identity: what is in the ledger
         self._left: dict[str, set[Hashable]] = {}  # by claim, consumers that do not keep it
-        self.versions: dict[str | None, int] = {}  # of the devices in use, by node; under None, of those of many
+        self.version = 0  # of the devices in use
+        self.versions: dict[str | None, int] = {}  # of each node's last change, oldest first; None: devices of many
+        self.changed: set[str] = set()  # nodes whose devices in use have changed other than by their own allocations
 
     def add(self, alloc_id: Hashable, holding: Holding) -> None:
         self.allocs[alloc_id] = holding
@@ -44,21 +46,21 @@ class Holdings:
             self.users.setdefault(identity, {})[alloc_id] = planned
             if holding.bound and isinstance(identity, str):
                 self._left.get(identity, set()).discard(alloc_id)
-            self.settle(identity)
+            self.settle(identity, holding.node)
 
     def remove(self, alloc_id: Hashable) -> Holding:
         holding = self.allocs.pop(alloc_id)
         unfile(self.on, holding.node, alloc_id)
         for identity, _ in holding.shares.values():
             unfile(self.users, identity, alloc_id)
-            self.let_go(identity, alloc_id)
+            self.let_go(identity, alloc_id, holding.node)
         return holding
 
-    def let_go(self, identity: Hashable, consumer: Hashable) -> None:
+    def let_go(self, identity: Hashable, consumer: Hashable, node: str = "") -> None:
         claim = self._inventory.claims.get(identity) if isinstance(identity, str) else None
         if claim and consumer in claim.reserved:
             self._left.setdefault(str(identity), set()).add(consumer)
-        self.settle(identity)
+        self.settle(identity, node)
 
     def keep(self, key: str) -> None:
         """The claim's devices were not given back in time, so they count as taken until they are."""
@@ -79,7 +81,8 @@ class Holdings:
             return None
         return claim.allocation
 
-    def settle(self, identity: Hashable) -> None:
+    def settle(self, identity: Hashable, node: str = "") -> None:
+        """`node` is that of the allocation that has come or gone, if that is the cause."""
         new = self.stored(identity) or next(filter(None, self.users.get(identity, {}).values()), None)
         if (old := self.given.get(identity)) == new:
             return
@@ -88,7 +91,10 @@ class Holdings:
                 self.ledger.record(allocation.results, sign)
                 for result in allocation.results:
                     home = self._inventory.home_of(result.device[:2])
-                    self.versions[home] = self.versions.get(home, 0) + 1
+                    self.versions.pop(home, None)
+                    self.versions[home] = self.version = self.version + 1
+                    if home and home != node:
+                        self.changed.add(home)
         if new:
             self.given[identity] = new
         else:
@@ -100,6 +106,7 @@ class Holdings:
         twin.on = {node: dict(alloc_ids) for node, alloc_ids in self.on.items()}
         twin.users = {identity: dict(plans) for identity, plans in self.users.items()}
         twin._left = {key: set(consumers) for key, consumers in self._left.items()}
+        twin.changed = set(self.changed)
         return twin
 
 

@@ -1,6 +1,6 @@
 """The devices that one node can reach, and which of them suit a request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -19,7 +19,7 @@ from bayplan.model.dra import (
 from bayplan.model.node import blocking_taint
 from bayplan.placement.lru import LruCache
 from bayplan.plugins.dra import cel
-from bayplan.plugins.dra.cards import CardPart, card_parts, is_gpu_device, taken_share
+from bayplan.plugins.dra.cards import CardPart, card_parts, is_gpu_device, model_of, taken_share
 from bayplan.plugins.dra.ledger import Ledger
 
 CounterId: TypeAlias = tuple[str, str, str]
@@ -50,6 +50,15 @@ def share_of(option: Option, device: Device) -> Quantities | None:
     return tuple(sorted(share))
 
 
+def used_share(device: Device, size: int, ledger: Ledger) -> int:
+    """The share of its card that is in use through a device of that size."""
+    if device.id not in ledger.shares:
+        return size if device.id in ledger.whole else 0
+    return taken_share(
+        device, size, tuple((each, ledger.consumed.get((device.id, each), 0)) for each in device.capacity)
+    )
+
+
 class NodeDevices:
     """One node's devices and counters. It is replaced, not changed, when slices, classes or taints change."""
 
@@ -75,6 +84,30 @@ class NodeDevices:
             sets.setdefault((definer, counter_set), {})[counter] = size
         counters = {name: {each[1]: sets[each[:2]] for each, _ in draws} for name, draws in self.draws.items()}
         return card_parts(list(self.gpus.values()), counters)
+
+    @cached_property
+    def usable_cards(self) -> dict[str, list[tuple[Device, int]]]:
+        """By card, its devices and their sizes. A card is left out if all of them are tainted."""
+        cards: dict[str, list[tuple[Device, int]]] = {}
+        for name, (card, size) in self.card_parts.items():
+            cards.setdefault(card, []).append((self.gpus[name], size))
+        return {card: own for card, own in cards.items() if not all(blocking_taint(each.taints, ()) for each, _ in own)}
+
+    @cached_property
+    def card_kind(self) -> Hashable:
+        """Equal for nodes whose GPU devices have the same drivers, models and sizes."""
+        return frozenset(
+            (name[0], model_of(device), self.card_parts[name].size, device.shareable, *device.capacity.values())
+            for name, device in self.gpus.items()
+        )
+
+    @cached_property
+    def has_divisible_cards(self) -> bool:
+        return any(len(own) > 1 or own[0][0].shareable for own in self.usable_cards.values())
+
+    def free_share(self, card: str, ledger: Ledger) -> int:
+        own = self.usable_cards.get(card, ())
+        return max(0, WHOLE - sum([used_share(device, size, ledger) for device, size in own]))
 
     def offer(self, option: Option) -> Offer:
         return self._offers.get(option, lambda: self._offer(option))

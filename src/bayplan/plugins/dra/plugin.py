@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
-from bayplan.model.cards import Card
+from bayplan.model.cards import Card, CardDemand, FreeCards, overall_demand
 from bayplan.model.dra import Allocation, Cause, Result
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
 from bayplan.plugins.base import PlacedPod, Plugin, Wording, nearest_misses
-from bayplan.plugins.dra.card_use import cards_on
+from bayplan.plugins.dra.card_use import cards_on, demand_of, free_cards_on
 from bayplan.plugins.dra.fit import Answers, Fit
 from bayplan.plugins.dra.holdings import Holding, Holdings, NoHoldings, Share
 from bayplan.plugins.dra.inventory import Inventory
-from bayplan.plugins.dra.needs import Need
+from bayplan.plugins.dra.needs import Need, extended_need, needs_of
 from bayplan.plugins.dra.objects import catalog
 from bayplan.plugins.dra.wording import remedy, sentence
 
@@ -24,11 +24,13 @@ class DraPlugin(Plugin):
     readers, writes = catalog.READERS, catalog.WRITES
     wording = {Code.DEVICE_CLAIM: Wording(sentence, remedy)}
     node_local = False
+    has_cards = True
     exhausted = (Cause.SHORT, Cause.CROWDED)
 
     def __init__(self, inventory: Inventory | None = None, holdings: Holdings | None = None) -> None:
         self.inventory = inventory = inventory or Inventory()
         self.holdings = holdings = holdings or Holdings(inventory)
+        self.changed_cards = holdings.changed
         self._answers = Answers(inventory, holdings)
         self._emptied: Self | None = None
 
@@ -45,13 +47,13 @@ class DraPlugin(Plugin):
         fit = self._fit(pod)
         if fit.obstacle or (fit.risky and fit.error(nodes := list(nodes))):
             return iter(())
-        return filter(fit.accepts, nodes)
+        return fit.accepted(nodes)
 
     def refusals(self, pod: Pod, nodes: Sequence[str]) -> list[Refusal]:
         fit = self._fit(pod)
         if obstacle := fit.obstacle or fit.error(nodes):
             return [obstacle]
-        return nearest_misses(found for found in map(fit.on, nodes) if isinstance(found, Refusal))
+        return nearest_misses(fit.refusals(nodes))
 
     def gives_up(self, pod: Pod, nodes: Sequence[str]) -> bool:
         return any(each.cause == Cause.TOO_HARD for each in self.refusals(pod, nodes))
@@ -59,6 +61,21 @@ class DraPlugin(Plugin):
     def cards(self, node: str) -> Sequence[Card]:
         on_node = self.inventory.devices_on(node)
         return cards_on(node, on_node, self.holdings) if on_node.gpus else ()
+
+    def free_cards(self, node: str) -> FreeCards | None:
+        if not self.inventory.classes:
+            return None
+        return free_cards_on(node, self.inventory, self.holdings.ledger)
+
+    def card_demand(self, pod: Pod, node: str) -> CardDemand | None:
+        inventory = self.inventory
+        if not self.concerns(pod) or isinstance(needs := needs_of(inventory, pod), Refusal):
+            return None
+        if inventory.backs(pod.shape) and all(need.name for need in needs):
+            needs += filter(None, [extended_need(inventory, pod.shape, node)])
+        on_node = inventory.devices_on(node)
+        requests = (request for need in needs for request in need.spec.requests)
+        return overall_demand(filter(None, (demand_of(request, on_node) for request in requests)))
 
     def reserve(self, alloc: PlacedPod, token: object) -> None:
         pod = alloc.pod
@@ -84,7 +101,9 @@ class DraPlugin(Plugin):
         stale = {each: self.holdings.remove(each) for each in dict.fromkeys(alloc_ids) if each in self.holdings.allocs}
         for alloc_id, old in sorted(stale.items(), key=lambda pair: not pair[1].bound):
             self._take(alloc_id, old.pod, old.node, old.shares, bound=old.bound)
-        return [old.node for old in stale.values()]
+        nodes = [old.node for old in stale.values()]
+        self.changed_cards.update(nodes)
+        return nodes
 
     def _fit(self, pod: Pod, alloc_id: Hashable = None) -> Fit:
         return Fit(self.inventory, self.holdings, self._answers, pod, alloc_id)

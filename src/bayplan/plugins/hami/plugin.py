@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from bayplan.model.cards import WHOLE, Card, CardHolder, CardRequest
+from bayplan.model.cards import WHOLE, Card, CardDemand, CardHolder, CardRequest, FreeCards, overall_demand
 from bayplan.model.hami import GPU, MIG, Cause, RegisteredCard, Slices, Vgpu
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
@@ -26,9 +26,11 @@ class HamiPlugin(Plugin):
     """Pods are tracked only on nodes with registered cards. There a pod that asks for whole GPUs takes cards too."""
 
     wording = {Code.VIRTUAL_GPU: Wording(sentence, remedy)}
+    has_cards = True
 
     def __init__(self) -> None:
         self.ledgers: dict[str, Ledger] = {}  # by node
+        self.changed_cards = set()
         self._nodes: dict[str, Node] = {}  # those with any registration
         self._other_vendors: dict[str, tuple[str, ...]] = {}  # by node
         self._shares: LruCache[Shape, int] = LruCache(1024)
@@ -134,6 +136,7 @@ class HamiPlugin(Plugin):
     def set_placing(self, node: str, uid: str, pod: Pod | None, slices: Slices = ()) -> None:
         """HAMi's own scheduler has chosen these cards for a pod that it has yet to bind. None takes that back."""
         if ledger := self.ledgers.get(node):
+            self.changed_cards.add(node)
             ledger.remove((uid,))
             if pod and slices and (need := need_of(pod.shape)):
                 ledger.add((uid,), Holding.of(need, slices, recorded=True))
@@ -158,6 +161,8 @@ class HamiPlugin(Plugin):
                 loads = added(loads, held.loads, -1)
             slices = slices or ledger.search(need, loads)
         ledger.add(key, Holding.of(need, slices) if slices else holding)
+        if slices != holding.slices:
+            self.changed_cards.add(node)
         return slices
 
     def emptied(self) -> Self:
@@ -166,7 +171,9 @@ class HamiPlugin(Plugin):
         return self._emptied
 
     def copy(self) -> Self:
-        return self._with({name: each.copy() for name, each in self.ledgers.items()})
+        twin = self._with({name: each.copy() for name, each in self.ledgers.items()})
+        twin.changed_cards.update(self.changed_cards)
+        return twin
 
     def _with(self, ledgers: dict[str, Ledger]) -> Self:
         twin = type(self)()
@@ -177,6 +184,22 @@ class HamiPlugin(Plugin):
 
     def cards(self, node: str) -> Sequence[Card]:
         return [_card(ledger, card) for card in ledger.cards] if (ledger := self.ledgers.get(node)) else ()
+
+    def free_cards(self, node: str) -> FreeCards | None:
+        if not (ledger := self.ledgers.get(node)) or not (cards := list(filter(_is_usable, ledger.cards))):
+            return None
+        loads = ((card, ledger.loads.get(card.uuid, IDLE)) for card in cards)
+        shares = [max(0, WHOLE - load.share_of(card)) if load.slices < card.slices else 0 for card, load in loads]
+        return FreeCards((cards[0].memory, cards[0].cores), tuple(shares))
+
+    def card_demand(self, pod: Pod, node: str) -> CardDemand | None:
+        if not (ledger := self.ledgers.get(node)) or not (need := need_of(pod.shape)):
+            return None
+        if not (card := next(filter(_is_usable, ledger.cards), None)):
+            return None
+        running = [each for each in need.vgpus if not each.passing] or need.vgpus[:1]
+        loads = ((each.count, Load(1, each.memory_on(card), each.cores_on(card))) for each in running if each.count)
+        return overall_demand(CardDemand(count, max(1, load.share_of(card))) for count, load in loads)
 
     def card_request(self, pod: Pod) -> CardRequest | None:
         if not (shape := pod.shape).vgpus:
@@ -210,12 +233,15 @@ def _largest_share(vgpu: Vgpu, sizes: Iterable[RegisteredCard]) -> int:
     return max(percent, max(shares, default=WHOLE if vgpu.memory else WHOLE * vgpu.cores // 100))
 
 
+def _is_usable(card: RegisteredCard) -> bool:
+    return card.healthy and not card.cordoned and card.mode != MIG
+
+
 def _card(ledger: Ledger, card: RegisteredCard) -> Card:
     holders = tuple(
         CardHolder(key, each.loads[card.uuid].share_of(card))
         for key, each in ledger.holdings.items()
         if card.uuid in each.loads
     )
-    usable = card.healthy and not card.cordoned and card.mode != MIG
     used = ledger.loads.get(card.uuid, IDLE).share_of(card)
-    return Card(card.uuid, card.model, card.numa, used, holders, card.slices > 1, usable)
+    return Card(card.uuid, card.model, card.numa, used, holders, card.slices > 1, _is_usable(card))
