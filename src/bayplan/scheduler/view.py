@@ -15,12 +15,13 @@ from bayplan.model.keys import NEW_PLACE
 from bayplan.model.node import Node
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import Amount
+from bayplan.model.quantity import Amount, Charge
 from bayplan.model.queues import FlavorResource, Quota
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.run_times import Basis, RunTimes
 from bayplan.model.settings import Settings
 from bayplan.model.workload import Admission, Cause, Usage, Workload
+from bayplan.plugins.shares import requests_with_shares
 from bayplan.quota.accounts import Account, QueueAccount, Share
 from bayplan.quota.shares import share
 from bayplan.scheduler.bookings import access_at, access_of, in_the_way, outstays
@@ -427,6 +428,10 @@ class View:
     def cards(self, node: str) -> Sequence[Card]:
         """The node's GPUs that a plugin hands out one by one. Those that a device plugin only counts are not here."""
         return self._cache.node_cache.cards(node)
+
+    def requests_with_shares(self, pod: Pod) -> Charge:
+        """The pod's requests, with its claimed GPUs and shares of cards as fractions of a GPU."""
+        return requests_with_shares(pod, self._cache.node_cache.plugins, self.settings)
 
     def allocations_of(self, key: str) -> Sequence[AllocationView]:
         return self._cache.node_cache.of(key)
