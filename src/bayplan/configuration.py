@@ -47,6 +47,7 @@ class OwnSettings(StrictWire, frozen=True):
     kind: str
     scheduler_names: Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
     beside_kueue: bool | None = None
+    hami: bool | None = None
     placement: Literal["Pack", "Spread"] | None = None
     repair_timeout: _Length = None
     pods_timeout: _Length = None
@@ -129,6 +130,7 @@ def _apply_own(body: Json, settings: Settings) -> Settings:
     given = {
         "scheduler_names": own.scheduler_names and tuple(dict.fromkeys(own.scheduler_names)),
         "beside_kueue": own.beside_kueue,
+        "hami": own.hami,
         "strategy": own.placement and Strategy(own.placement),
         "repair_timeout": _millis("repairTimeout", own.repair_timeout),
         "pods_timeout": _millis("podsTimeout", own.pods_timeout),

@@ -113,7 +113,7 @@ CONFIGURATIONS = {
                 internalCertManagement={"webhookServiceName": "hooks", "webhookSecretName": "keys"},
                 objectRetentionPolicies={"workloads": {"afterDeactivatedByKueue": "1h"}},
             ),
-            settings(besideKueue=True),
+            settings(besideKueue=True, hami=True),
         ],
     ),
     "with no listener that can be turned off": (

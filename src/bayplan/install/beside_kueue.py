@@ -4,6 +4,7 @@ from bayplan.controllers.scopes import scopes
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.lease import LEASE
 from bayplan.frontends.kueue.own_check import CHECK_NAME, CONTROLLER, ROUTED
+from bayplan.install.autoscaling import node_policy
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.install.rights import (
@@ -56,11 +57,20 @@ def installation_beside_kueue(settings: Settings, url: str | None) -> list[Json]
         manifest(kinds.NAMESPACE, namespace),
         *service_account(NAME, [*rules_for([*reads, *_WRITES]), autoscaler_status(), activate], namespace),
         *grant(BESIDE_KUEUE_LEASE, [lease, *label_leader], namespace, cluster_wide=False),
+        *(_node_lock_rights(settings) if settings.hami else []),
         *service_account(AGENT_NAME, rules_for(FOR_AGENT), namespace),
         *own_node_only(namespace),
         *roles(settings),
         manifest(kinds.ADMISSION_CHECK, CHECK_NAME, spec={"controllerName": CONTROLLER}),
         *(_routing(settings, url) if url is not None or settings.webhook else []),
+    ]
+
+
+def _node_lock_rights(settings: Settings) -> list[Json]:
+    """The policy comes first, so that the right never exists without it."""
+    return [
+        *node_policy(settings),
+        *grant(f"{NAME}-hami", rules_for([(kinds.NODE, "", ("patch",))]), settings.namespace),
     ]
 
 

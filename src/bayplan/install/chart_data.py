@@ -58,7 +58,7 @@ def _rights(*, beside_kueue: bool) -> Json:
     always = objects(Settings())
     rights = {"always": always, "ownCertificate": [each for each in objects(_settings()) if each not in always]}
     if beside_kueue:
-        return rights
+        return rights | {"withHami": [each for each in objects(Settings(hami=True)) if each not in always]}
     with_volcano = objects(Settings(scheduler_names=(*Settings().scheduler_names, VOLCANO)))
     return rights | {
         "withVolcano": [each for each in with_volcano if each not in always],

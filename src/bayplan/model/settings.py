@@ -125,6 +125,7 @@ class Settings(Struct, frozen=True):
     yunikorn_namespace: str = "yunikorn"  # where its two ConfigMaps are
 
     beside_kueue: bool = False  # Kueue keeps the quota, and bayplan places the jobs that have its admission check
+    hami: bool = False  # beside Kueue, the install has the right to take HAMi's node lock. Otherwise it always has
     routes_pods: bool = False  # a webhook gives queued work's pods our scheduler name, whatever its templates say
     multi_kueue: MultiKueue = MultiKueue()
 

@@ -906,3 +906,87 @@ ownCertificate:
   - kind: ServiceAccount
     name: bayplan
     namespace: bayplan-system
+withHami:
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: bayplan-nodes
+    labels:
+      bayplan.dev/installed: "true"
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - ""
+        apiVersions:
+        - '*'
+        resources:
+        - nodes
+        operations:
+        - UPDATE
+    matchConditions:
+    - name: scheduler
+      expression: request.userInfo.username == 'system:serviceaccount:bayplan-system:bayplan'
+    validations:
+    - expression: dyn(object).?spec == dyn(oldObject).?spec
+      message: bayplan may change only hami.io/mutex.lock
+      reason: Forbidden
+    - expression: dyn(object).metadata.?labels == dyn(oldObject).metadata.?labels
+      message: bayplan may change only hami.io/mutex.lock
+      reason: Forbidden
+    - expression: dyn(object).metadata.?finalizers == dyn(oldObject).metadata.?finalizers
+      message: bayplan may change only hami.io/mutex.lock
+      reason: Forbidden
+    - expression: dyn(object).metadata.?ownerReferences == dyn(oldObject).metadata.?ownerReferences
+      message: bayplan may change only hami.io/mutex.lock
+      reason: Forbidden
+    - expression: object.metadata.?annotations.orValue({}).all(key, key in ['hami.io/mutex.lock'] || object.metadata.?annotations[?key]
+        == oldObject.metadata.?annotations[?key])
+      message: bayplan may change only hami.io/mutex.lock
+      reason: Forbidden
+    - expression: oldObject.metadata.?annotations.orValue({}).all(key, key in ['hami.io/mutex.lock'] || oldObject.metadata.?annotations[?key]
+        == object.metadata.?annotations[?key])
+      message: bayplan may change only hami.io/mutex.lock
+      reason: Forbidden
+    - expression: oldObject.metadata.?annotations[?'hami.io/node-nvidia-register'].hasValue() || oldObject.metadata.?annotations[?'hami.io/mutex.lock']
+        == object.metadata.?annotations[?'hami.io/mutex.lock']
+      message: bayplan may change hami.io/mutex.lock only on a node that has hami.io/node-nvidia-register
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: bayplan-nodes
+    labels:
+      bayplan.dev/installed: "true"
+  spec:
+    policyName: bayplan-nodes
+    validationActions:
+    - Deny
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: bayplan-hami
+    labels:
+      bayplan.dev/installed: "true"
+  rules:
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - patch
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRoleBinding
+  metadata:
+    name: bayplan-hami
+    labels:
+      bayplan.dev/installed: "true"
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: bayplan-hami
+  subjects:
+  - kind: ServiceAccount
+    name: bayplan
+    namespace: bayplan-system

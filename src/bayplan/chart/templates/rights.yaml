@@ -11,6 +11,9 @@
 {{- if .Values.visibility }}
   {{- $objects = concat $objects $generated.visibility }}
 {{- end }}
+{{- if and $beside (.Values.settings | default dict).hami }}
+  {{- $objects = concat $objects $generated.withHami }}
+{{- end }}
 {{- $names := dict
   "leases" ($config.leaderElection.resourceName | default "c1f6bfd2.kueue.x-k8s.io")
   "namespaces" $config.leaderElection.resourceNamespace
