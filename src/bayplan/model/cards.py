@@ -42,7 +42,6 @@ class CardRequest(Struct, frozen=True, gc=False):
 
     resource: str  # that it is charged as
     share: int  # summed over its cards. A size in bytes counts on the smallest card that could hold it
-    described_by: tuple[str, ...]  # the requests that say so, which are not charged themselves
 
 
 class FreeCards(NamedTuple):

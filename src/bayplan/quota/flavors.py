@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from bayplan.model.hami import GPU
 from bayplan.model.node import blocking_taint
 from bayplan.model.pod import NodeTerm, Pod, Shape
 from bayplan.model.pod_admission import AssumedToleration
@@ -42,7 +43,8 @@ def topology_mismatch(
         others = (known.get(name, flavor) for group in queue.groups for name in group.flavors)
         return refusal(Rule.ONLY_ON_REQUEST) if flavor.topology and not all(each.topology for each in others) else None
     if not flavor.topology:
-        only_quota = queue.bounds or dict(pod.shape.requests).keys().isdisjoint(resources)
+        asked_of_nodes = {*dict(pod.shape.requests), *([GPU] if pod.shape.vgpus else [])}
+        only_quota = queue.bounds or asked_of_nodes.isdisjoint(resources)
         return None if only_quota else refusal(Rule.NO_TOPOLOGY)
     if unknown := [level for level in asked.named if level not in flavor.levels]:
         return refusal(Rule.NO_LEVEL, unknown[0])

@@ -28,6 +28,7 @@ class NodeLock(Subject):
         self._context, self._node = context, node
         self._text: str | None = None
         self._seen: Millis = 0  # when the annotation first said that
+        self._is_news = False  # `sync` sets that time, since the clock can be behind when a reply is observed
         self._abandoned = False
         self._waiting: dict[Claimant, bool] = {}  # with whether each has been told why
         self._sent: tuple[str, Claimant] | None = None  # the last lock that this process wrote, and for whom
@@ -36,7 +37,7 @@ class NodeLock(Subject):
     def observe(self, node: Meta) -> None:
         self._node = node
         if (text := node.annotations.get(LOCK)) != self._text:
-            self._text, self._seen, self._abandoned = text, self._context.now, False
+            self._text, self._is_news, self._abandoned = text, True, False
             self._context.touch(self)
 
     def close(self) -> None:
@@ -75,6 +76,8 @@ class NodeLock(Subject):
         return self._holder is pod and not (self.busy or self._abandoned) and self._context.now < self._since + FRESH
 
     def sync(self) -> Lane | None:
+        if self._is_news:
+            self._seen, self._is_news = self._context.now, False
         if (holder := self._holder) and holder in self._waiting and self._is_fresh_for(holder):
             del self._waiting[holder]
             holder.touch()

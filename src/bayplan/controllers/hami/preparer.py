@@ -105,16 +105,24 @@ class HamiPreparer(Preparer):
         node, chosen = annotations.get(NODE, ""), (go.integer(annotations.get(CHOSEN_AT, "")) or 0) * SECOND
         under_way = not (pod.gone or facts.node or facts.deleted) and abs(context.now - chosen) < LOCK_EXPIRY
         slices = read_slices(recorded_on(node, annotations)) if under_way else ()
-        if old := self._placing.pop(pod, None):
+        if (old := self._placing.get(pod)) and (old.node, old.slices, old.until) == (
+            node,
+            slices,
+            chosen + LOCK_EXPIRY,
+        ):
+            return
+        if old:
+            del self._placing[pod]
             self._plugin.set_placing(old.node, pod.uid, None)
             old.slices = ()
             context.touch(old)
-            context.engine.plugins_changed([old.node])
+            context.engine.capacity_freed()
         if slices:
             self._plugin.set_placing(node, pod.uid, facts.pod, slices)
             self._placing[pod] = _Placing(context, pod, node, slices, chosen + LOCK_EXPIRY)
             context.touch(self._placing[pod])
-            context.engine.plugins_changed([node])
+            context.engine.recheck_node(node)
+            context.engine.invalidate()
 
     # PreBind
 

@@ -1,6 +1,6 @@
 """Which of one node's cards a pod's containers get, by HAMi's rules, or why they cannot have any."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple, TypeAlias
 
@@ -34,12 +34,14 @@ IDLE = Load()
 Loads: TypeAlias = Mapping[str, Load]
 """By UUID."""
 
-Order: TypeAlias = Callable[[Vgpu, list[RegisteredCard], Loads], list[RegisteredCard]]
-"""Sorts the cards that have room for a container, best first."""
-
 
 def added(loads: Loads, more: Loads, sign: int = 1) -> dict[str, Load]:
-    return {**loads, **{uuid: loads.get(uuid, IDLE).plus(load, sign) for uuid, load in more.items()}}
+    total = dict(loads)
+    for uuid, load in more.items():
+        total[uuid] = total.get(uuid, IDLE).plus(load, sign)
+        if total[uuid] == IDLE:
+            del total[uuid]
+    return total
 
 
 def loads_of(slices: Slices, vgpus: Sequence[Vgpu]) -> dict[str, Load]:
@@ -65,15 +67,11 @@ def has_room(card: RegisteredCard, load: Load, vgpu: Vgpu, *, idle_only: bool = 
     return bool(cores or not card.cores or load.cores < card.cores)  # one that asks for no cores still uses some
 
 
-def fullest_first(_: Vgpu, cards: list[RegisteredCard], loads: Loads) -> list[RegisteredCard]:
-    return sorted(cards, key=lambda card: -loads.get(card.uuid, IDLE).share_of(card))
-
-
 class Search:
     """A container that fits nowhere has the containers before it try other cards."""
 
-    def __init__(self, need: Need, cards: Sequence[RegisteredCard], loads: Loads, order: Order = fullest_first) -> None:
-        self._need, self._loads, self._order = need, loads, order
+    def __init__(self, need: Need, cards: Sequence[RegisteredCard], loads: Loads) -> None:
+        self._need, self._loads = need, loads
         self._cards = [card for card in cards if not need.objection(card)]
         # Init containers go last, so that they reuse the cards of the containers that follow them.
         self._turns = sorted(range(len(need.vgpus)), key=lambda index: need.vgpus[index].passing)
@@ -108,7 +106,7 @@ class Search:
         fitting = [c for c in self._cards if has_room(c, loads.get(c.uuid, IDLE), vgpu, idle_only=need.idle_only)]
         if len(fitting) < vgpu.count:
             return
-        fitting = _by_policy(need, fitting, loads) if need.order else self._order(vgpu, fitting, loads)
+        fitting.sort(key=lambda card: _rank(need, card, loads.get(card.uuid, IDLE)))
         if vgpu.passing:
             own = {each.uuid for slices in self._chosen.values() for each in slices}
             fitting.sort(key=lambda card: card.uuid not in own)
@@ -124,13 +122,14 @@ class Search:
                     yield tuple(Slice(card.uuid, vgpu.memory_on(card), vgpu.cores_on(card)) for card in cards)
 
 
-def _by_policy(need: Need, cards: list[RegisteredCard], loads: Loads) -> list[RegisteredCard]:
-    def rank(card: RegisteredCard) -> list[float]:
-        sizes = card.slices, card.memory, card.cores
-        fullness = sum(taken / size for taken, size in zip(loads.get(card.uuid, IDLE), sizes, strict=True) if size)
-        return [-card.numa if each == BY_NUMA else -fullness if each == BINPACK else fullness for each in need.order]
-
-    return sorted(cards, key=rank)
+def _rank(need: Need, card: RegisteredCard, load: Load) -> list[float]:
+    """The lowest is taken first. With no policy that is the fullest card, which the packer's scores assume."""
+    if not need.order:
+        return [-load.share_of(card)]
+    fullness = sum(
+        taken / size for taken, size in zip(load, (card.slices, card.memory, card.cores), strict=True) if size
+    )
+    return [-card.numa if each == BY_NUMA else -fullness if each == BINPACK else fullness for each in need.order]
 
 
 def refusal(cause: Cause, subject: str = "", needed: int = 0, available: int = 0, *, passing: bool = False) -> Refusal:

@@ -12,7 +12,6 @@ from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.hami.allocations import read_slices
-from bayplan.objects.hami.requests import OWN_RESOURCES
 from bayplan.placement.lru import LruCache
 from bayplan.placement.table import suits
 from bayplan.plugins.base import PlacedPod, Plugin, Wording, nearest_misses
@@ -204,7 +203,7 @@ class HamiPlugin(Plugin):
     def card_request(self, pod: Pod) -> CardRequest | None:
         if not (shape := pod.shape).vgpus:
             return None
-        return CardRequest(GPU, self._shares.get(shape, partial(self._share, shape)), (GPU, *sorted(OWN_RESOURCES)))
+        return CardRequest(GPU, self._shares.get(shape, partial(self._share, shape)))
 
     def _share(self, shape: Shape) -> int:
         """Health, cordons and taints are left out, so that a charge does not change with them."""
