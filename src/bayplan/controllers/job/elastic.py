@@ -14,7 +14,9 @@ from bayplan.scheduler.engine import Engine
 
 
 class Elastic:
-    def __init__(self, engine: Engine, key: str) -> None:
+    def __init__(self, engine: Engine, key: str, *, gradual: bool) -> None:
+        """`gradual`: it takes as many of the pods that it lacks as there is room for."""
+        self._gradual = gradual
         self._engine = engine
         self._key = key + GROWTH
         self._has: list[int] = []
@@ -62,8 +64,9 @@ class Elastic:
             return
         lacking = {index: want - now for index, (want, now) in enumerate(zip(wanted, has, strict=True)) if want > now}
         self._has, self._growing = has, list(lacking)
+        in_part = shrunk or self._gradual
         more = tuple(
-            replace(each, pod=self._beside(each.pod, index), count=count, minimum=_least(each, count, shrunk=shrunk))
+            replace(each, pod=self._beside(each.pod, index), count=count, minimum=_least(each, count, in_part=in_part))
             for index, each in enumerate(workload.pod_sets)
             if (count := lacking.get(index))
         )
@@ -80,9 +83,9 @@ class Elastic:
         return replace(pod, topology_constraint=replace(pod.topology_constraint, beside=tuple(sorted(nodes))))
 
 
-def _least(pod_set: PodSet, lacking: int, *, shrunk: bool) -> int:
+def _least(pod_set: PodSet, lacking: int, *, in_part: bool) -> int:
     topology_constraint = pod_set.pod.topology_constraint
-    return 1 if shrunk and not (topology_constraint and topology_constraint.slices) else lacking
+    return 1 if in_part and not (topology_constraint and topology_constraint.slices) else lacking
 
 
 def _resized(workload: Workload, admission: Admission, sizes: Sequence[int]) -> Admission:

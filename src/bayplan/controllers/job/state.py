@@ -523,7 +523,7 @@ class JobState(Explained):
         expected = self._expected = job.expected(stored.spec.pod_sets, self.context.related) if job and stored else ()
         marks = job and (job.request, job.metadata.labels, job.metadata.annotations, job.per_pod_volumes)
         source = (marks, [each.most for each in expected], stored, caps, time_limits_of(self.context, job, stored))
-        if not self.built or source != self._built_from:
+        if not self.built or source != self._built_from or self.built.has_stale_charges(self.context):
             known = self.built.notes if self.built else ()
             self.built = WorkloadBuilder(self.context, job, stored).read(self.key, self.arrival, caps)
             self._built_from = source
@@ -619,7 +619,9 @@ class JobState(Explained):
                     admission = admission.reduced(stored.counts)
         if wanted:
             sets = [self.pod_set_of(pod.facts) for pod in self.pods if pod.facts.node or pod.target]
-            attempt.elastic = attempt.elastic or Elastic(self.context.engine, self.key)
+            attempt.elastic = attempt.elastic or Elastic(
+                self.context.engine, self.key, gradual=bool(job and job.grows_gradually)
+            )
             bound = [sets.count(index) for index in range(len(wanted))]
             attempt.elastic.sync(built.workload, admission, wanted, bound, shrunk=has_shrunk(stored))
         elif self.elastic:
