@@ -32,6 +32,8 @@ POD_SETS = {
     "appwrapper/pytorch-sample.yaml": [[(f"sample-appwrapper-pytorch-job-{n}", 1) for n in (0, 1)]],
     "appwrapper/deployment-sample.yaml": [[("sample-appwrapper-deployment-0", 3)]],
     "appwrapper/leaderworkerset-sample.yaml": [[("sample-appwrapper-lws-0", 2), ("sample-appwrapper-lws-1", 3)]],
+    "pod-based-workloads/workflow-single-queue.yaml": [[("main", 1)]],
+    "pod-based-workloads/workflow-queue-per-template.yaml": [[("main", 1)]],
     "pods-kueue/kueue-pod.yaml": [[("main", 1)]],
     "serving-workloads/sample-deployment.yaml": [[("main", 1)]] * 3,
     "serving-workloads/sample-statefulset.yaml": [[("main", 3)]],
@@ -137,14 +139,3 @@ def test_a_job_has_kueues_pod_sets_and_is_admitted(name):
 def test_a_pod_group_is_one_workload():
     (group,) = workloads(USUAL_SETUP, "pods-kueue/kueue-pod-group.yaml")
     assert (group["metadata"]["name"], sum(each["count"] for each in group["spec"]["podSets"])) == ("sample-group", 2)
-
-
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        ("pod-based-workloads/workflow-queue-per-template.yaml", "Workflow"),
-    ],
-)
-def test_an_unsupported_kind_that_names_a_queue_is_reported(name, kind):
-    (note,) = bayplan.simulate(EXAMPLES / name).notes
-    assert f"left out although they name a queue: {kind} " in note

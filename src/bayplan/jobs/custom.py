@@ -95,6 +95,10 @@ class CustomJob(Job):
         changes = self._steered(asked, [None] * len(asked)) if asked else None
         return Step(self.kind, self.metadata, changes) if changes else None
 
+    def pod_group(self) -> tuple[Kind, Json] | None:
+        """For the simulator: the PodGroup that its operator creates before its pods. Raises FieldError."""
+        return None
+
     def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
         """For the simulator: the merge patch by which its operator reports these pods. No `sets`: it has stopped."""
         return {}

@@ -7,14 +7,13 @@ import msgspec
 
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.frontends.yunikorn import keys
-from bayplan.jobs import made
+from bayplan.jobs import made, spark_gangs
 from bayplan.jobs.base import Expected, JobKind, Marks, Outcome, Path, Related, Steering, template_changes
 from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_at
 from bayplan.jobs.spark_pods import SparkSpec, whole_template, workload_template
 from bayplan.jobs.spark_resources import DRIVER, EXECUTOR
 from bayplan.model.clock import Millis
 from bayplan.model.refusals import Refusal
-from bayplan.model.settings import YUNIKORN
 from bayplan.objects.errors import FieldError
 from bayplan.objects.merging import difference, merged
 from bayplan.objects.meta import Encoded, Json, Kind, Meta, Wire, decode
@@ -121,23 +120,13 @@ class SparkApplication(CustomJob):
         if pod_set.name not in (DRIVER, EXECUTOR):  # of a Workload that was made for it beforehand
             return template
         whole = whole_template(self.spec, self._properties, pod_set.name, template)
-        if self.spec.batch_scheduler == YUNIKORN and not self.queue:
-            whole = merged(whole, {"metadata": self._for_yunikorn(pod_set.name)})
+        if self.spec.batch_scheduler and not self.queue:
+            marks = spark_gangs.pod_marks(self.metadata, self.spec, self.roles(), pod_set.name)
+            whole = merged(whole, {"metadata": marks})
         return whole
 
-    def _for_yunikorn(self, role: str) -> Json:
-        """What the operator's YuniKorn plugin writes. Its task groups count only Spark's own container."""
-        groups = [
-            {"name": f"spark-{each.name}", "minMember": each.pods}
-            | {"minResource": each.template["spec"]["containers"][0]["resources"]["requests"]}
-            | {key: each.template["spec"][key] for key in _PLACING if key in each.template["spec"]}
-            for each in self.roles()
-            if each.pods
-        ]
-        annotations = {keys.TASK_GROUP_NAME: f"spark-{role}"}
-        annotations |= {keys.TASK_GROUPS: msgspec.json.encode(groups).decode()} if role == DRIVER else {}
-        queue = self.spec.batch_scheduler_options.queue
-        return {"labels": {keys.OLD_QUEUE: queue} if queue else {}, "annotations": annotations}
+    def pod_group(self) -> tuple[Kind, Json] | None:
+        return None if self.queue else spark_gangs.pod_group(self.metadata, self.spec, self.roles())
 
     def _steered(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering | None]) -> Json:
         """The operator takes these from fields of each role, and refuses a role's selector beside the application's."""
@@ -177,9 +166,6 @@ class SparkApplication(CustomJob):
     def final_status(self, old: Json, failure: str | None, now: Millis) -> Json:
         state = {"state": "FAILED" if failure else "COMPLETED", "errorMessage": failure}
         return {"applicationState": state, "executorState": None}
-
-
-_PLACING = ("nodeSelector", "tolerations", "affinity")
 
 
 def templates(manifest: Json) -> Iterator[Path]:

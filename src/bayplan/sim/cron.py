@@ -1,10 +1,14 @@
-"""Plays Kubernetes' CronJob controller."""
+"""Plays Kubernetes' CronJob controller, and the Spark operator's for a ScheduledSparkApplication."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
-from bayplan.model.clock import MINUTE, Millis
+import msgspec
+
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.model.clock import MINUTE, SECOND, Millis
 from bayplan.objects import kinds
-from bayplan.objects.bodies import controller_of, holds, key_of, reference_to
+from bayplan.objects.bodies import found_at, holds, key_of, reference_to
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
@@ -13,18 +17,27 @@ from bayplan.sim.cron_jobs import CRON_JOB, CronJob
 from bayplan.sim.owners import named_owners
 from bayplan.sim.store import Store, uid_for
 
+_Key: TypeAlias = tuple[str, str]  # its kind's name, and its namespace/name
+
 MOST_RUNS = 10_000
 """The most Jobs that one CronJob makes in one simulation."""
 
 
 def job_of(cron: CronJob, due: Millis, store: Store) -> Json:
     meta = {
-        "name": f"{cron.body['metadata']['name']}-{due // MINUTE}",
+        "name": f"{cron.body['metadata']['name']}-{due // (MINUTE if cron.kind is CRON_JOB else SECOND)}",
         "uid": uid_for(store.next_serial()),
-        "annotations": {"batch.kubernetes.io/cronjob-scheduled-timestamp": spell_time(due)},
         "ownerReferences": [reference_to(cron.body)],
     }
-    return default_job(merged(cron.job, {"metadata": meta}))
+    job: Json = merged(cron.job, {"metadata": meta})
+    marks = {"annotations": {"batch.kubernetes.io/cronjob-scheduled-timestamp": spell_time(due)}}
+    return default_job(merged(job, {"metadata": marks})) if cron.kind is CRON_JOB else job
+
+
+def _is_over(kind: Kind, job: Json) -> bool:
+    if kind is kinds.JOB:
+        return holds(job, "Complete", "Failed")
+    return bool(JOB_KINDS[kind].read(msgspec.json.encode(job)).outcome)
 
 
 class _Progress:
@@ -42,40 +55,44 @@ class CronJobs:
         self.repeat = False  # the simulation has an end; without one, each new CronJob runs once
         self._store = store
         self._notes = notes
-        self._progress = {key_of(cron.body): _Progress(cron, store.epoch) for cron in crons}
-        self._by_job: dict[str, _Progress] = {}
+        self._progress = {(cron.kind.name, key_of(cron.body)): _Progress(cron, store.epoch) for cron in crons}
+        self._by_job: dict[tuple[Kind, str], _Progress] = {}
         for key, progress in self._progress.items():
             self._wake(key, progress.created)
         if crons:
-            store.listen(self._observe, kinds.JOB, kinds.POD, kinds.WORKLOAD)
+            store.listen(self._observe, *{cron.job_kind for cron in crons}, kinds.POD, kinds.WORKLOAD)
 
     def objects(self) -> Iterator[Json]:
         for each in self._progress.values():
             if each.created <= self._store.now:
-                status = {"status": {"lastScheduleTime": spell_time(each.last)}} if each.runs else {}
+                field = "lastScheduleTime" if each.cron.kind is CRON_JOB else "lastRun"
+                status = {"status": {field: spell_time(each.last)}} if each.runs else {}
                 born = {"creationTimestamp": spell_time(each.created)} | each.cron.body["metadata"]
                 yield merged(each.cron.body, {"metadata": born} | status)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         body = new or old or {}
-        if kind is not kinds.JOB:
-            for _, job in (owner for owner in named_owners(body) if owner[0] is kinds.JOB and owner[1] in self._by_job):
-                self._by_job[job].active[job][kind, key_of(body)] = None
+        if kind not in JOB_KINDS:
+            for parent in filter(self._by_job.__contains__, named_owners(body)):
+                self._by_job[parent].active[parent[1]][kind, key_of(body)] = None
             return
-        owner, job = controller_of(body), key_of(body)
-        if owner.get("kind") != CRON_JOB.name or (key := key_of(body, owner.get("name", ""))) not in self._progress:
+        owner, job = (
+            found_at(body, ("metadata", "ownerReferences", 0)) or {},
+            key_of(body),
+        )  # Spark's is not a controller
+        if (key := (owner.get("kind", ""), key_of(body, owner.get("name", "")))) not in self._progress:
             return
-        if new and not holds(new, "Complete", "Failed"):
-            self._by_job[job] = self._progress[key]
+        if new and not _is_over(kind, new):
+            self._by_job[kind, job] = self._progress[key]
             self._progress[key].active.setdefault(job, {})
-        elif progress := self._by_job.pop(job, None):
+        elif progress := self._by_job.pop((kind, job), None):
             del progress.active[job]
             self._wake(key, self._store.now)
 
-    def _wake(self, key: str, at: Millis) -> None:
+    def _wake(self, key: _Key, at: Millis) -> None:
         self._store.agenda.set(("sync", CRON_JOB, key), at, self._sync, key)
 
-    def _sync(self, key: str) -> None:
+    def _sync(self, key: _Key) -> None:
         progress, now = self._progress[key], self._store.now
         cron = progress.cron
         if cron.suspended or (progress.end is not None and now >= progress.end):
@@ -95,17 +112,17 @@ class CronJobs:
             self._wake(key, following if self.repeat or not progress.runs else now)
 
     def _run(self, progress: _Progress, due: Millis) -> None:
-        store = self._store
+        store, job_kind = self._store, progress.cron.job_kind
         job = job_of(progress.cron, due, store)
         progress.last, progress.runs = due, progress.runs + 1
-        if key_of(job) in store.objects[kinds.JOB]:  # names go by the minute
+        if key_of(job) in store.objects[job_kind]:  # a CronJob's names go by the minute
             return
         for key, owned in list(progress.active.items()) if progress.cron.concurrency == "Replace" else ():
-            for kind, name in ((kinds.JOB, key), *owned):
+            for kind, name in ((job_kind, key), *owned):
                 if name in store.objects[kind]:
                     store.delete(kind, name)
-        store.create(kinds.JOB, job)
+        store.create(job_kind, job)
 
-    def _note(self, key: str, remark: str) -> None:
-        if (note := f"{CRON_JOB.name} {key}: {remark}") not in self._notes:
+    def _note(self, key: _Key, remark: str) -> None:
+        if (note := f"{' '.join(key)}: {remark}") not in self._notes:
             self._notes.append(note)

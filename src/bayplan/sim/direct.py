@@ -216,7 +216,7 @@ class DirectSimulation(Simulation):
 def plays_directly(scenario: Scenario, settings: Settings) -> bool:
     """Whether the direct path gives exactly the full path's report for this input."""
     settings = scenario.adapted(settings)
-    if scenario.cron_jobs or not plays_settings(settings):
+    if scenario.cron_jobs or scenario.workflows or not plays_settings(settings):
         return False
     if not all(plays(each.kind, each.data, late=each.at > 0) for each in scenario.arrivals):
         return False

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.answers import Explanation, Reason, Start
@@ -15,6 +16,7 @@ from bayplan.controllers.explain.explanations import (
     waiting_in,
 )
 from bayplan.controllers.frontends.controller import PodlessGang
+from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of
@@ -28,7 +30,8 @@ from bayplan.objects.errors import InputError
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import FINISHED_PHASES
 from bayplan.objects.strict import suggestion
-from bayplan.objects.times import spell_duration
+from bayplan.objects.times import Timing, spell_duration
+from bayplan.plugins.volumes.objects.catalog import CLAIM
 from bayplan.sim.cron import job_of
 from bayplan.sim.extension import Extension, plan_extension
 from bayplan.sim.job_controller import JobController
@@ -40,6 +43,7 @@ from bayplan.sim.scenario import Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store
 from bayplan.sim.volcano import play_volcano
+from bayplan.sim.workflow_controller import Workflows
 
 
 def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tuple[Store, Controller]:
@@ -55,12 +59,13 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
     given.sort(key=lambda pair: pair[0] in JOB_KINDS)
     for cron in scenario.cron_jobs:  # one Job of each, as if it were due now
         if not (cron.suspended or cron.stored):
-            given.append((kinds.JOB, store.create(kinds.JOB, job_of(cron, store.now, store))))
+            given.append((cron.job_kind, store.create(cron.job_kind, job_of(cron, store.now, store))))
     # What waits only through its pods needs them made, if it has not been submitted yet.
     making = Store(store.now, store.next_serial() + 2**40)
     JobController(making, scenario.defaults, lambda _: False)
     Operators(making, scenario.defaults, lambda _: False)
     Parents(making, scenario.defaults)
+    Workflows(making, [replace(each, timing=Timing()) for each in scenario.workflows], [])
     pods = store.objects[kinds.POD].values()
     owners = {owner for pod in pods for owner in (*named_owners(pod), parent_of(pod))}
     for kind, body in given:
@@ -69,6 +74,9 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
         if kind in RELATED_KINDS or ((kind in JOB_KINDS or kind in PARENT_KINDS) and unstarted and not idle):
             making.create(kind, body)
     making.agenda.run(store.now)
+    for kind in (*FRONT_END_OF, CLAIM):
+        for key in [key for key in making.objects[kind] if key not in store.objects[kind]]:
+            store.create(kind, making.objects[kind][key])
     for key, pod in making.objects[kinds.POD].items():
         if key not in store.objects[kinds.POD]:
             store.submit_pod(pod)

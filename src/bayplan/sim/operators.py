@@ -118,6 +118,8 @@ class Operators:
             pod_sets = job.pod_sets(self._related)
         except (FieldError, MissingReference):
             return  # its operator would make nothing of it either
+        if (group := job.pod_group()) and key_of(group[1]) not in self._store.objects.get(group[0], [key_of(group[1])]):
+            self._store.create(group[0], merged(group[1], {"metadata": {"ownerReferences": [reference_to(body)]}}))
         if isinstance(job, RunByJobSet) and (jobs := job.replicated(self._related)).succeeds_with(jobs.completed):
             progress.clocked = True
             self._finish(name)

@@ -31,7 +31,7 @@ from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at, key_of
 from bayplan.objects.defaulting import Defaults, MissingReference
-from bayplan.objects.documents import Document
+from bayplan.objects.documents import Document, printable
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.fields import inside
 from bayplan.objects.merging import merged
@@ -41,9 +41,10 @@ from bayplan.objects.pods import PodObject
 from bayplan.objects.run_times import RUN_TIMES, is_run_times
 from bayplan.objects.templates import Templates
 from bayplan.objects.times import Timing, parse_time, timing_of
+from bayplan.plugins.volumes.objects.catalog import CLAIM
 from bayplan.quota.tree import flaw
-from bayplan.sim.admission import default_job, default_pod
-from bayplan.sim.cron_jobs import CRON_JOB, CronJob, is_cron_job, read_cron_job
+from bayplan.sim.admission import admit_pod, default_job, default_pod
+from bayplan.sim.cron_jobs import CRON_JOB, CronJob, cron_kind, read_cron_job
 from bayplan.sim.owners import named_owners
 from bayplan.sim.parents import declared, parent_of
 from bayplan.sim.skipped import Skipped
@@ -52,6 +53,8 @@ from bayplan.sim.store import uid_for
 from bayplan.sim.trace_job import Traced, TraceJob, job_names
 from bayplan.sim.vetting import vet
 from bayplan.sim.webhooks import LOOKED_UP, Webhooks
+from bayplan.sim.workflow_pods import NotSimulated
+from bayplan.sim.workflows import WORKFLOW, Workflow, is_workflow, read_workflow
 
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = Index(READERS)
@@ -72,7 +75,8 @@ def _has_job(body: Json) -> bool:
 
 
 def _named_in(data: bytes) -> Iterable[FrontEnd]:
-    return (each for each in FRONT_ENDS if f'"schedulerName":"{each.name}"'.encode() in data)
+    fields = ("schedulerName", "batchScheduler")
+    return (each for each in FRONT_ENDS if any(f'"{field}":"{each.name}"'.encode() in data for field in fields))
 
 
 def _is_new(kind: Kind, body: Json) -> bool:
@@ -114,6 +118,7 @@ class Scenario:
         self.notes: list[str] = []
         self.arrivals: list[Arrival] = []
         self.cron_jobs: list[CronJob] = []
+        self.workflows: list[Workflow] = []
         self.submitted: set[str] = set()  # the uids of the jobs and pods that are not from the cluster
         self.jobs = 0  # with the pods and Workloads that nothing owns
         self.defaults = Defaults()
@@ -122,7 +127,7 @@ class Scenario:
         self._latest = 0
         self._front_ends: set[FrontEnd] = set()  # that the input is written for
         self._documents: dict[Kind, dict[str, tuple[Document, bool]]] = {kind: {} for kind in READERS}
-        self._cron_documents: dict[str, tuple[Document, bool]] = {}
+        self._makers: dict[tuple[Kind, str], tuple[Document, bool]] = {}  # what makes jobs or pods, and is not stored
         self._skipped = Skipped()
         self._related: dict[tuple[Kind, str], Any] = {}
         self._cohorts: dict[str, Cohort] = {}
@@ -135,7 +140,7 @@ class Scenario:
             self.notes.append(self._skipped.note())
         if checks := len(self._documents[kinds.ADMISSION_CHECK]):
             self.notes.append(f"no admission check's controller runs offline: {checks} read, and each passes at once")
-        if not any(self._documents.values()) and not self._cron_documents and not self._skipped:
+        if not any(self._documents.values()) and not self._makers and not self._skipped:
             raise InputError("the input has no objects")
         self._with_workloads = {
             owner for document, _ in self._documents[kinds.WORKLOAD].values() for owner in named_owners(document.body)
@@ -146,8 +151,8 @@ class Scenario:
         for kind, known in self._documents.items():
             for document, forgiven in known.values():
                 self._admit(kind, document, forgiven)
-        for document, forgiven in self._cron_documents.values():
-            self._admit_cron_job(document, forgiven)
+        for (kind, _), (document, forgiven) in self._makers.items():
+            self._admit_maker(kind, document, forgiven)
         self._check_cohorts()
         self._check_front_ends()
         self.epoch: Millis = now or self._latest or _START
@@ -186,9 +191,9 @@ class Scenario:
     def _collect(self, document: Document, forgiven: bool, *, expected: bool) -> None:
         body = document.body
         try:
-            if is_cron_job(body):
-                body = self._identified(CRON_JOB, body)
-                self._cron_documents[key_of(body)] = (Document(document.source, body), forgiven)
+            if maker := WORKFLOW if is_workflow(body) else cron_kind(body):
+                body = self._identified(maker, body)
+                self._makers[maker, key_of(body)] = (Document(document.source, body), forgiven)
                 return
             kind = RUN_TIMES if is_run_times(body) else kind_in_file(body, kind_of(body))
             if kind is kinds.CONFIG_MAP and found_at(body, ("metadata", "name")) == volcano.CONF_NAME:
@@ -222,7 +227,7 @@ class Scenario:
     def _identified(self, kind: Kind, body: Json) -> Json:
         meta = decode(msgspec.json.encode({"metadata": body.get("metadata", {})}), Object).metadata
         prefix = body.get("metadata", {}).get("generateName")
-        number = len(self._documents.get(kind, self._cron_documents))
+        number = len(self._documents.get(kind, self._makers))
         name = meta.name or (f"{prefix}{number:05}" if isinstance(prefix, str) else "")
         namespace = (meta.namespace or "default") if kind.namespaced else None
         if kind in FRONT_END_OF:  # a file need not say where the front end's scheduler is installed
@@ -281,21 +286,49 @@ class Scenario:
             return self._webhooks.mutated(kind, body)
         return self._webhooks.as_if_routed(body) if kind is kinds.POD and "uid" not in body["metadata"] else body
 
-    def _admit_cron_job(self, document: Document, forgiven: bool) -> None:
+    def _admit_maker(self, kind: Kind, document: Document, forgiven: bool) -> None:
         try:
-            self._latest = max(self._latest, vet(CRON_JOB, msgspec.json.encode(document.body)))
-            cron = read_cron_job(document.body)
-            with inside("spec.jobTemplate"):
-                check_spelling(kinds.JOB, cron.job)
-                vet(kinds.JOB, data := msgspec.json.encode(cron.job))
-                self._front_ends.update(_named_in(data))
-                self._check(kinds.JOB, cron.job, strict=not forgiven)
-                timing_of(cron.job["metadata"].get("annotations", {}))
-                job = self._webhooks.mutated(kinds.JOB, cron.job)
+            self._latest = max(self._latest, vet(kind, msgspec.json.encode(document.body)))
+            if kind is WORKFLOW:
+                self._admit_workflow(read_workflow(document.body))
+            else:
+                self._admit_cron_job(read_cron_job(kind, document.body), strict=not forgiven)
+        except NotSimulated as reason:
+            self.notes.append(document.describe(f"is left out: {reason}"))
         except FieldError as error:
             self._refuse(document, error, forgiven)
-            return
-        self.cron_jobs.append(replace(cron, body=self._linked(CRON_JOB, cron.body), job=job))
+
+    def _admit_cron_job(self, cron: CronJob, *, strict: bool) -> None:
+        kind = cron.job_kind
+        try:
+            check_spelling(kind, cron.job)
+            vet(kind, data := msgspec.json.encode(cron.job))
+            self._front_ends.update(_named_in(data))
+            self._check(kind, cron.job, strict=strict)
+            timing_of(cron.job["metadata"].get("annotations", {}))
+            job = self._webhooks.mutated(kind, cron.job)
+        except FieldError as error:
+            if cron.kind is CRON_JOB:
+                raise error.under("spec.jobTemplate") from None
+            raise FieldError(re.sub("^spec", "spec.template", error.field), error.problem) from None
+        self.cron_jobs.append(replace(cron, body=self._linked(cron.kind, cron.body), job=job))
+
+    def _admit_workflow(self, workflow: Workflow) -> None:
+        for claim in workflow.claims:
+            with inside("spec.volumeClaimTemplates"):
+                READERS[CLAIM](msgspec.json.encode(claim))
+        tasks = [replace(task, pod=self._new_pod(task.pod)) if task.pod else task for task in workflow.tasks]
+        self.jobs += sum(bool(task.pod) for task in tasks)
+        self.workflows.append(replace(workflow, body=self._linked(WORKFLOW, workflow.body), tasks=tuple(tasks)))
+
+    def _new_pod(self, pod: Json) -> Json:
+        with inside(f"its pod {pod['metadata']['name']}"):
+            check_spelling(kinds.POD, pod)
+            vet(kinds.POD, data := msgspec.json.encode(pod))
+            self._front_ends.update(_named_in(data))
+            self._check(kinds.POD, pod := admit_pod(pod, self.defaults), strict=True)
+            timing_of(pod["metadata"].get("annotations", {}))
+            return self._webhooks.mutated(kinds.POD, pod)
 
     def _check(self, kind: Kind, body: Json, *, strict: bool) -> Any:
         """The object as its reader gives it. `strict`: its templates' resources are checked as a new object's are."""
@@ -336,8 +369,13 @@ class Scenario:
         assert isinstance(job, CustomJob)
         pod_sets: tuple[PodSetSpec, ...] = ()
         # What only a queued job must be is no fault in another, and a missing runtime is a reason for waiting.
-        with suppress(MissingReference, *(() if job.queue and not job.exempt else (FieldError,))):
-            pod_sets = job.pod_sets(self._related)
+        try:
+            with suppress(MissingReference):
+                pod_sets = () if job.exempt else job.pod_sets(self._related)
+        except FieldError as error:
+            if job.queue:
+                raise
+            self.notes.append(printable(f"{job.kind.name} {job.metadata.key}: no pods are made for it: {error}"))
         fields = {role.name: spell_path(role.path) for role in job.roles()}
         for pod_set in pod_sets:
             field = fields.get(pod_set.name, f"spec.runtimeRef: the template of {pod_set.name}")

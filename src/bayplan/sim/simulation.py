@@ -39,6 +39,7 @@ from bayplan.sim.trace_job import Traced, TraceJob
 from bayplan.sim.vetting import PRINTED_AT
 from bayplan.sim.volcano import play_volcano
 from bayplan.sim.volumes import VolumeControllers
+from bayplan.sim.workflow_controller import Workflows
 
 _PATIENCE = 24 * HOUR  # with nothing on the agenda, only a job that keeps backing off goes on longer
 
@@ -82,6 +83,7 @@ class Simulation:
         self.notes: list[str] = []  # on what the stand-ins could not do
         self._admission = PodAdmission(store, scenario.defaults, settings, self.notes)
         self._cron_jobs = CronJobs(store, scenario.cron_jobs, self.notes)
+        Workflows(store, scenario.workflows, self.notes)
         Kubelets(store)
         self._offsite = offsite = Offsite(store, nodeless=self.nodeless)
         Parents(store, scenario.defaults)
