@@ -17,7 +17,7 @@ from tests.faults.checker import Checker
 from tests.faults.objects import admission
 from tests.support import jobs
 
-KINDS = {kind.name: kind for kind in READERS}
+KINDS = {kind.name: kind for kind in READERS} | {kinds.JOB.name: kinds.JOB}  # not Volcano's
 
 
 def _requesting(resources):
