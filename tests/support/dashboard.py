@@ -87,14 +87,14 @@ def ask(controller, view, tenant=None, **given):
 
 
 @contextmanager
-def served(controller):
+def served(controller, history=None):
     """Serves a controller that has stopped from a thread, which costs less than a process. Gives the origin."""
     port, listening = free_port(), Future()
 
     async def serve():
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         with suppress(asyncio.CancelledError):
-            await Dashboard(controller, None).serve(
+            await Dashboard(controller, None, history).serve(
                 ("127.0.0.1", port), None, lambda: listening.set_result((loop, task))
             )
 

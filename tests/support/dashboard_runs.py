@@ -56,5 +56,19 @@ def played():
     scene.store.patch(kinds.JOB, "ml/crashes", {"status": {"conditions": [failed], "active": None}})
     scene.store.delete(kinds.POD, "ml/crashes-0")
     scene.at(1200).store.delete(kinds.JOB, "ml/deleted")
+    scene.store.delete(kinds.WORKLOAD, next(key for key in scene.store.objects[kinds.WORKLOAD] if "-deleted-" in key))
     scene.store.delete(kinds.POD, "ml/deleted-0")
     return scene.at(NOW)
+
+
+def overlapping_labels(page):
+    """The labels of a time axis that run into the next, or past its ends."""
+    return page.evaluate("""() => [...document.querySelectorAll(".axis")].flatMap((axis) => {
+        const labels = [...axis.querySelectorAll("span, b")].filter((each) => each.checkVisibility());
+        const boxes = labels.map((each) => [each.textContent, each.getBoundingClientRect()]);
+        boxes.sort(([, one], [, other]) => one.left - other.left);
+        const { left, right } = axis.getBoundingClientRect();
+        const free = (index) => boxes[index - 1]?.[1].right ?? left - 4;
+        const clashes = ([, box], index) => box.left < free(index) || box.right > right + 4;
+        return boxes.filter(clashes).map(([text]) => text);
+    })""")

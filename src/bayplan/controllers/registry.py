@@ -79,6 +79,10 @@ class Registry:
     def subject(self, key: str) -> Explained | None:
         return self.jobs.get(key) or self.pods.get(key) or self._owner(key)
 
+    def queued_job(self, key: str) -> QueuedJob | None:
+        """Also one that has been deleted, while its pods are still on nodes."""
+        return self.jobs.get(key) or self._leaving.get(key)
+
     def _owner(self, key: str) -> PodOwner | None:
         return next(filter(None, (each.owner(key) for each in self.front_ends.values())), None)
 

@@ -10,6 +10,7 @@ from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.jobs.raycluster import RAY_CLUSTER, ClusterSpec, ClusterStatus, RayCluster, RunByKubeRay
 from bayplan.model.clock import Millis
 from bayplan.objects.bodies import found_at
+from bayplan.objects.conditions import PAST_DEADLINE
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Encoded, Json, Kind, Wire, decode
 
@@ -36,6 +37,7 @@ class _Spec(Wire, frozen=True):
 class _Status(Wire, frozen=True):
     job_deployment_status: str = ""
     job_status: str = ""
+    reason: str = ""
     message: str = ""
     ray_cluster_name: str = ""
     ray_cluster_status: ClusterStatus = ClusterStatus()
@@ -57,7 +59,8 @@ class RayJob(RunByKubeRay):
         self.run_limit = limit_of(spec.active_deadline_seconds)
         self.active = stage not in ("", "Suspended", "ValidationFailed")
         if stage in ("Complete", "Failed", "ValidationFailed"):
-            self.outcome = Outcome("Succeeded" if status.job_status == "SUCCEEDED" else "Failed", status.message)
+            reason = "Succeeded" if status.job_status == "SUCCEEDED" else "Failed"
+            self.outcome = Outcome(reason, status.message, status.reason == PAST_DEADLINE)
 
     def roles(self) -> Sequence[Role]:
         if not (cluster := self.cluster):

@@ -306,7 +306,7 @@ class TrackedPod(Explained):
             self.told &= unclaimed == self._claims_refusal
             self._claims_refusal = unclaimed
         if self.gone:
-            (engine.release if self.eviction else engine.forget)(uid, self._ending if uid in engine.view.runs else None)
+            (engine.release if self.eviction else engine.forget)(uid, self.ending if uid in engine.view.runs else None)
             engine.remove_pod(uid, ran=not facts.rejection)
             self._untarget()
             return None
@@ -329,7 +329,8 @@ class TrackedPod(Explained):
         return Lane.UNDER_WAY if self._nominee or self._lifts_gate or fails else None
 
     @property
-    def _ending(self) -> Ending:
+    def ending(self) -> Ending:
+        """How it ended. Ask only once it has gone."""
         facts = self.facts
         if why := self.eviction:
             ending = Ending(End.STOPPED, "Evicted", why)

@@ -171,7 +171,8 @@ class Applications(FrontEndController):
     def _remove_task(self, pod: TrackedPod) -> None:
         if pod.uid in self._tasks:
             _, application = self._tasks.pop(pod.uid)
-            del application.tasks[pod.uid]
+            if application.tasks.pop(pod.uid).alloc and application.gang and pod.gone:
+                application.gang.member_ended(pod.ending)
             application.running.discard(pod.uid)
             application.stale |= not application.policy
             application.touch()

@@ -12,6 +12,7 @@ from bayplan.frontends.users import recorded_user
 from bayplan.frontends.yunikorn.keys import ALLOCATION
 from bayplan.frontends.yunikorn.pods import Ask
 from bayplan.model.clock import Millis
+from bayplan.model.endings import End, Ending
 from bayplan.model.quantity import Amount, Charge
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.workload import PodSet, Protection, Workload
@@ -32,6 +33,8 @@ class TaskGang(PodGang):
         self.expired = [0] * len(self.groups)  # allocations given up at the timeout
         self._pod_sets: tuple[PodSet, ...] = ()
         self._unchecked: list[int] = []  # reserved before a restart, and not yet checked against quota
+        self._ending: Ending | None = None  # of the first member that did not succeed, or else of the last
+        self._ran_on: set[str] = set()
 
     # What its pods call
 
@@ -46,6 +49,16 @@ class TaskGang(PodGang):
             return Refusal(Code.NOT_ADMITTED, self.name)
         allocs = len(self._engine.view.allocations_of(self.key))
         return Refusal(Code.NO_ALLOCATION, self.name, sum(group.min_member for group in self.groups), allocs)
+
+    def member_ended(self, ending: Ending) -> None:
+        self._ran_on.update(ending.nodes)
+        if not self._ending or self._ending.how is End.ENDED:
+            self._ending = ending
+
+    def _take_ending(self) -> Ending | None:
+        """How its run ended, going by its members. None if none has."""
+        ending, nodes, self._ending, self._ran_on = self._ending, tuple(self._ran_on), None, set()
+        return ending and replace(ending, kind="", nodes=nodes)
 
     def might_place(self, task: Task) -> bool:
         """Whether a new pod waits for the gang, until `sync` has seen it."""
@@ -69,7 +82,7 @@ class TaskGang(PodGang):
             return
         self.stage, self.workload, self.reserved = Stage.OVER, None, [0] * len(self.groups)
         self._app.hold = None
-        self._engine.forget(self.key)
+        self._engine.forget(self.key, self._take_ending())
         for task in self._app.tasks.values():
             task.alloc = 0
             task.set_in_gang(in_gang=False)
@@ -94,7 +107,7 @@ class TaskGang(PodGang):
                 task.alloc = 0
         members = self._members()
         if self.stage is Stage.LEAVING and not members:
-            self._engine.release(self.key)
+            self._engine.release(self.key, self._take_ending())
             self.stage, self.began = Stage.WAITING, None
             if any(task.placed for task in self._grouped()):
                 self.stage = Stage.OVER

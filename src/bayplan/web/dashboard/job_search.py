@@ -1,6 +1,6 @@
 """Finding the job that a name stands for: a queued job, a gang, a pod, or one of which only past runs are left."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from http import HTTPStatus
 from itertools import chain
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.kube.callers import Refused
 from bayplan.model.workload import Workload
+from bayplan.objects import kinds
 from bayplan.web.dashboard.query import Query
 from bayplan.web.dashboard.spans import Span, kind_of, submitted_as
 from bayplan.web.dashboard.waiting import Waiter
@@ -36,7 +37,7 @@ def find_job(
     if viewer.sees(name):
         found += yield from _queued_jobs(controller, name)
         found += yield from _unqueued(controller, waiters, name, {each.key for each in found})
-        if not found or not _of_kind(found, query.kind):
+        if not _of_kind(found, query.kind):
             found += yield from _pods(controller, name)
         for batch in batches(spans):
             found += (Subject(span.kind, name, span.key) for span in batch if span.name == name)
@@ -90,11 +91,17 @@ def _pods(controller: Controller, name: str) -> Steps[list[Subject]]:
     by_kind: dict[str, list[TrackedPod]] = {}
     for pods in batches(controller.registry.pods.values(), 2000):
         for pod in pods:
-            if (meta := pod.facts.metadata).namespace == namespace:
-                owner = meta.controller
-                names = ("Pod", meta.name), ("Application", pod.task and pod.task.application)
-                for kind, own in (*names, *([(owner.kind, owner.name)] if owner else ())):
-                    if own == short:
-                        by_kind.setdefault(kind, []).append(pod)
+            if pod.facts.metadata.namespace == namespace:
+                for kind in {kind for kind, own in _names_of(pod) if own == short}:
+                    by_kind.setdefault(kind, []).append(pod)
         yield
     return [Subject(kind, name, "", pods=pods) for kind, pods in by_kind.items()]
+
+
+def _names_of(pod: TrackedPod) -> Iterator[tuple[str, str]]:
+    meta = pod.facts.metadata
+    yield kinds.POD.name, meta.name
+    if pod.task:
+        yield pod.task.kind, pod.task.application
+    if owner := meta.controller:
+        yield owner.kind, owner.name

@@ -1,6 +1,5 @@
 """Runs, past and planned, as the timeline and a job's page show them."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from bayplan.controllers.job.steps import QueuedJob
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.endings import TIME_LIMIT, End, Ending
 from bayplan.model.keys import job_key
-from bayplan.model.quantity import units
+from bayplan.model.quantity import Sums, units
 from bayplan.model.run_times import Basis
 from bayplan.model.workload import Admission, Workload
 from bayplan.objects.conditions import holding, since
@@ -95,7 +94,7 @@ def _is_whole(run: RunView) -> bool:
 
 def kind_of(workload: Workload) -> str:
     """For a workload that is not a queued job."""
-    return "Application" if workload.application and not workload.single else "Pod"
+    return workload.gang_kind or "Pod"
 
 
 def _counts(admission: Admission) -> list[int]:
@@ -111,7 +110,7 @@ def _span(run: RunView, kind: str, state: str, queued: Millis | None, end: Milli
 
 def running_span(controller: Controller, run: RunView) -> Span:
     key, limit = run.workload.key, run.workload.time_limit
-    job = controller.registry.jobs.get(key)
+    job = controller.registry.queued_job(key)
     queued = job.attempt.queued_at if job and job.attempt else job.waiting_since if job else None
     span = _span(run, job.kind_name if job else "", "running", queued, limit and run.since + limit)
     if run.phase is Phase.LEAVING:
@@ -122,6 +121,8 @@ def running_span(controller: Controller, run: RunView) -> Span:
 
 
 def _ended(run: RunView, at: Millis, ending: Ending) -> Span:
+    if not ending.nodes:  # as when its Workload, which has the plan, was deleted first
+        ending = replace(ending, nodes=tuple({node for grant in run.admission.grants for node in grant.nodes}))
     return _span(run, ending.kind, ending.how, ending.queued_at, at)._replace(ending=ending)
 
 
@@ -161,9 +162,9 @@ def as_told(ending: Ending, viewer: Viewer) -> Ending:
 def requests_in(span: Span) -> dict[str, float]:
     if isinstance(span.source, Workload):
         return requests_of(span.source, span.counts)
-    total = Counter[str]()
+    total = Sums[str]()
     for grant in span.source.grants:
-        total.update(grant.amounts)
+        total.add(grant.amounts)
     return {resource: units(resource, amount) for resource, amount in total.items() if amount}
 
 

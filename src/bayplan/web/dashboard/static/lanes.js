@@ -6,9 +6,10 @@ import { h } from "./dom.js";
 import { link } from "./place.js";
 import { clock, secondsTo } from "./words.js";
 
-/** With an `href` the whole row is a link, which the keyboard reaches. */
+/** With an `href` the whole row is a link, which the keyboard reaches. A line breaks between `facts` if it can. */
 export function lane(props, name, facts, ...track) {
-  const text = h("span.about", null, h("span.name", null, name), h("small", null, facts));
+  const parts = facts.filter(Boolean).map((fact, index, all) => [h("span", null, fact, index + 1 < all.length && " ·"), " "]);
+  const text = h("span.about", null, h("span.name", null, name), " ", h("small", null, parts));
   return h(props.href ? "a.lane" : "div.lane", { ...props, "data-stop": Boolean(props.href) }, text, h("div.track", null, track));
 }
 
@@ -24,7 +25,7 @@ export const bookingKind = ({ queues }) => (queues.length ? "for-queue" : "maint
 export function bookingLane(item, page) {
   const facts = booking(item, page.now);
   const props = { key: `reservation ${item.name}`, href: link("map", { reservation: item.name }), "aria-label": `${item.name}: ${facts}` };
-  return lane(props, item.name, facts, piece(bookingKind(item), item.start, item.end, page));
+  return lane(props, item.name, [facts], piece(bookingKind(item), item.start, item.end, page));
 }
 
 export const heading = (title, note) => h("h3", { key: title }, title, note && h("span.dim", null, ` · ${note}`));

@@ -3,7 +3,7 @@
 import { axis, isBeyond, readings, scale, stacked, stretch } from "./chart.js";
 import { h } from "./dom.js";
 import { bookingKind, bookingLane, heading, lane, piece } from "./lanes.js";
-import { choice, ELSEWHERE, empty, filter, legend, pager, search } from "./parts.js";
+import { choice, ELSEWHERE, empty, filter, jobName, legend, pager, search } from "./parts.js";
 import { changed, link } from "./place.js";
 import { clock, count, noun, percent, plural, secondsTo, size, when } from "./words.js";
 
@@ -65,7 +65,7 @@ function chart(page, params) {
   return h(
     "div.card.chart.plan",
     null,
-    legend(...Object.entries({ ...WORK, ...NODES }).flatMap(([name, entry]) => (present.has(name) ? [entry] : [])), ["spare", "Free"]),
+    legend(...Object.entries({ ...WORK, ...NODES }).flatMap(([name, entry]) => (present.has(name) ? [entry] : [])), ["spare", "Free, or not yet planned"]),
     h(
       "div.lane.head",
       null,
@@ -78,7 +78,7 @@ function chart(page, params) {
     reservations.length > 0 && [heading("Booked by date", count(reservations.length)), reservations.map((each) => bookingLane(each, page))],
     heading(byDomain ? "Domains" : "Nodes", byDomain ? "open one for its nodes" : page.total < page.nodes && "those with the same plan share a row"),
     page.items.map((item) => (byDomain ? domainLane : nodeLane)(item, page, params)),
-    h("p.dim.note", null, "Only reservations have nodes. The starts of the other waiting jobs are on the ", h("a", { href: link("timeline") }, "timeline"), "."),
+    h("p.dim.note", null, "A waiting job is drawn here once it has a reservation. The forecast starts of the others are on the ", h("a", { href: link("timeline") }, "timeline"), "."),
   );
 }
 
@@ -99,15 +99,18 @@ function areas({ levels, size: whole }) {
 function domainLane(item, page, params) {
   const path = item.domain.join("/");
   const props = { key: `domain ${path}`, class: "domain", href: changed({ domain: path, rows: path && path !== params.domain ? "" : "nodes" }) };
-  return lane(props, path || "Other nodes", `${plural(item.nodes, "node")} · ${inUse(item, page)}`, h("div.sums", null, areas(item)));
+  return lane(props, path || "Other nodes", [plural(item.nodes, "node"), inUse(item, page)], h("div.sums", null, areas(item)));
 }
 
 function holdLane(hold, page) {
   const { job, start, end, estimated, nodes, amount } = hold;
-  const facts = `${size(page.resource, amount)} ${noun(page.resource)} on ${plural(nodes, "node")} · ${times(hold, page)}`;
+  const until = end ? `to ${clock(end, page)}` : hold.ends === "never" ? "on, with no limit" : "on";
+  const facts = [`${size(page.resource, amount)} ${noun(page.resource)} on ${plural(nodes, "node")}`, `${estimated ? "from about " : end ? "" : "from "}${clock(start, page)} ${until}`];
   const props = { key: `hold ${job ?? start}`, class: "hold", href: job && link("job", { job }) };
-  return lane(props, job ?? `Work in ${ELSEWHERE}`, facts, piece(estimated ? "reserved.guess" : "reserved", start, end, page));
+  return lane(props, job ? named(job) : `Work in ${ELSEWHERE}`, facts, piece(estimated ? "reserved.guess" : "reserved", start, end, page));
 }
+
+const named = (job) => jobName(...job.split(/\/(.*)/s));
 
 function times({ state, start, end, ends, estimated }, page) {
   if (state === "hidden") return "in use now";
@@ -127,8 +130,8 @@ function nodeLane(item, page) {
   const slots = Math.min(8, Math.max(2, Math.round(height / Math.min(height, ...placed.map(([bar]) => (bar.job && bar.state !== "stopping" ? bar.amount : height))))));
   const nodeLink = (name, index) => [index > 0 && ", ", h("a", { key: name, href: link("map", { node: name }), "data-stop": index === 0 }, name)];
   const title = [names.map(nodeLink), nodes > names.length && h("span.dim", null, ` and ${count(nodes - names.length)} more`)];
-  const each = `${size(page.resource, item.size)} ${noun(page.resource)}${nodes > 1 ? " each" : ""}`;
-  const facts = [item.domain.join("/"), each, ...closed].filter(Boolean).join(" · ");
+  const each = `${nodes > 1 ? `${plural(nodes, "node")} of ` : ""}${size(page.resource, item.size)} ${noun(page.resource)}`;
+  const facts = [item.domain.join("/"), each, ...closed];
   const booked = page.reservations.filter((booking) => item.reservations.includes(booking.name) && !isBeyond(booking.start, page));
   return lane(
     { key: `node ${names[0]}`, class: "node", style: { "--height": `${slots * SLOT}rem` } },
@@ -174,5 +177,5 @@ function jobBar(bar, bottom, height, page) {
     role: !job && "img",
     style: { ...place, bottom: percent(bottom, height), height: percent(amount, height) },
   };
-  return h(`${job ? "a" : "span"}.use.${WORK[levelOf(bar)][0]}`, props, h("span", null, job ?? ELSEWHERE, ends === "never" && h("em", null, " no limit")));
+  return h(`${job ? "a" : "span"}.use.${WORK[levelOf(bar)][0]}`, props, h("span", null, job ? named(job) : state !== "stopping" && ELSEWHERE, ends === "never" && h("em", null, " no limit")));
 }

@@ -81,15 +81,15 @@ function histogram(page) {
   const column = (count, index) =>
     h("span", { title: plural(count + planned.counts[index], "start") }, part("planned", planned.counts[index]), part("used", count));
   const each = `Starts in each ${span(secondsTo(page.until, page.since) / past.counts.length)}`;
-  return lane({ class: "head" }, each, `at most ${most}`, h("div.histogram", { role: "img", "aria-label": `At most ${plural(most, "start")} at a time` }, past.counts.map(column)));
+  return lane({ class: "head" }, each, [`at most ${most}`], h("div.histogram", { role: "img", "aria-label": `At most ${plural(most, "start")} at a time` }, past.counts.map(column)));
 }
 
 function row(item, page) {
   const job = `${item.namespace}/${item.name}`;
-  const facts = [startOf(item, page), waitOf(item), endOf(item, page)].join(" · ");
+  const facts = [startOf(item, page), waitOf(item), endOf(item, page)];
   const more = [item.kind, item.queue && `queue ${item.queue}`, plural(item.pods, "pod"), requests(item.requests), item.message];
   const props = {
-    key: `${item.kind} ${job} ${item.state === "planned" || item.start}`,
+    key: `${item.kind} ${job}`, // so that the focus stays on a job that starts or ends
     class: `is-${item.state}`,
     href: link("job", { job, kind: item.kind }),
     title: more.filter(Boolean).join(" · "),
