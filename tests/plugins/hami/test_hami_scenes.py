@@ -1,15 +1,18 @@
 """Pods and jobs that share HAMi's cards, with the stand-in for its device plugin."""
 
+import itertools
 import random
 from fractions import Fraction
 
 import pytest
 
 import bayplan
+from bayplan.jobs.jobset import JOB_SET
 from bayplan.model.settings import Transformation
 from bayplan.objects import kinds
-from tests.support import hami
+from tests.support import hami, job_kinds
 from tests.support.hami import GPU, LOCK, PHASE, annotated, container, given, registered, sharing
+from tests.support.numa import foreign_topology
 from tests.support.scenes import Scene, flavor, job, node, pod, priorities, queue
 from tests.support.seeds import SEEDS
 
@@ -288,3 +291,66 @@ def test_no_card_is_overcommitted_with_preemption_reservations_and_restarts(seed
         for each in scene.all(kinds.POD)
         if "ownerReferences" in each["metadata"] and not each["spec"].get("nodeName")
     ]
+
+
+@pytest.mark.parametrize("sizes", [({"memory": 10000}, {"memory": 12000}), ({"memory": 12000}, {}), ({}, {})])
+def test_stages_that_never_overlap_use_the_same_cards(sizes):
+    def stage(name, size, **fields):
+        template = sharing(job(name, pods=2), **size)["spec"]
+        template["template"]["metadata"]["annotations"] = {"bayplan.dev/run-for": "10s"}
+        return {"name": name, "replicas": 1, "template": {"spec": template}, **fields}
+
+    stages = [stage("fetch", sizes[0]), stage("train", sizes[1], dependsOn=[{"name": "fetch", "status": "Complete"}])]
+    pipeline = job_kinds.manifest(JOB_SET, "j", {"replicatedJobs": stages})
+    scene = Scene([flavor(), registered(node("n")), *queue(), pipeline, sharing(job("rival", at=1), memory=7000)])
+    assert [name.split("-")[1] for name in cards(scene.at(5))] == ["fetch"] * 2
+    assert [name.split("-")[1] for name in cards(scene.at(15))] == ["train"] * 2
+    assert (scene.at(30).starts, scene.evictions) == ({"j": [0], "rival": [20]}, [])
+    assert is_sound(scene)
+
+
+def test_a_waiting_gang_has_its_cards_reserved_and_short_work_is_backfilled():
+    jobs = [
+        sharing(job("first", runs=100, limit=100), memory=6000),
+        sharing(job("big", at=1, runs=10), memory=12000),
+        sharing(job("long", at=20, runs=500, limit=500), memory=6000),
+        sharing(job("short", at=20, runs=30, limit=30), memory=6000),
+    ]
+    scene = Scene([flavor(), registered(node("n"), 1), *queue(), *jobs], hold_after=10_000).at(120)
+    assert scene.starts == {"first": [0], "short": [20], "big": [100], "long": [110]}
+
+
+def test_aligned_pods_take_turns_at_the_numa_gate_and_at_the_lock():
+    report = foreign_topology(free_gpus=(2, 2))  # slices, which have a NUMA node with `enableNumaTopology`
+    gpus = registered(node(report["metadata"]["name"]), [{}, {"numa": 1}], count=4)
+    late = sharing(pod("p", at=1), memory=1)
+    scene = Scene([flavor(), gpus, report, *queue(), sharing(job("j", pods=4), memory=1000), late])
+    assert scene.at(1).running() == {"j": 4}
+    assert scene.reason("p").startswith("NUMA")
+    assert is_sound(scene)
+
+
+def test_a_gang_on_one_node_survives_a_restart_after_any_write(monkeypatch):
+    def restart_after(writes):
+        scene = Scene([flavor(), registered(node("n")), *queue(), sharing(job("j", pods=3), memory=8000)])
+        apply, done = scene.store.apply, itertools.count(1)
+
+        def apply_then_stop(write):
+            stored = apply(write)
+            if next(done) == writes:
+                raise KeyboardInterrupt
+            return stored
+
+        monkeypatch.setattr(scene.store, "apply", apply_then_stop)
+        try:
+            scene.at(0)
+        except KeyboardInterrupt:
+            scene.simulation.restart()
+            return scene.at(15)
+
+    scenes = list(itertools.takewhile(bool, map(restart_after, itertools.count(1))))
+    assert len(scenes) > 9
+    for scene in scenes:
+        assert (sorted(cards(scene).values()), scene.evictions) == ([["n-0"], ["n-0"], ["n-1"]], [])
+        assert LOCK not in scene.all(kinds.NODE)[0]["metadata"]["annotations"]
+        assert is_sound(scene)
