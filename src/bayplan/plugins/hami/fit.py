@@ -59,8 +59,9 @@ def loads_of(slices: Slices, vgpus: Sequence[Vgpu]) -> dict[str, Load]:
 
 
 def has_room(card: RegisteredCard, load: Load, vgpu: Vgpu, *, idle_only: bool = False) -> bool:
-    cores = vgpu.cores_on(card)
-    if load.plus(Load(1, vgpu.memory_on(card), cores)).exceeds(card):
+    if load.slices >= card.slices or load.memory + vgpu.memory_on(card) > card.memory:
+        return False
+    if load.cores + (cores := vgpu.cores_on(card)) > card.cores:
         return False
     if load.slices and (idle_only or cores == card.cores == ALL_CORES):
         return False
@@ -132,14 +133,27 @@ def _rank(need: Need, card: RegisteredCard, load: Load) -> list[float]:
     return [-card.numa if each == BY_NUMA else -fullness if each == BINPACK else fullness for each in need.order]
 
 
+def fits(need: Need, cards: Sequence[RegisteredCard], loads: Loads) -> bool:
+    """Whether `Search` finds cards. It is asked of every node, and for most pods counting is enough."""
+    if len(need.vgpus) > 1 or need.numa_bind:
+        return Search(need, cards, loads).run() is not None
+    vgpu, idle_only = need.vgpus[0], need.idle_only
+    missing = vgpu.count
+    for card in cards:
+        if has_room(card, loads.get(card.uuid, IDLE), vgpu, idle_only=idle_only) and not need.objection(card):
+            missing -= 1
+            if not missing:
+                return True
+    return False
+
+
 def refusal(cause: Cause, subject: str = "", needed: int = 0, available: int = 0, *, passing: bool = False) -> Refusal:
     return Refusal(Code.VIRTUAL_GPU, subject, needed, available, cause=cause, preemptible=passing)
 
 
 def why_not(need: Need, cards: Sequence[RegisteredCard], loads: Loads) -> Refusal:
     """For a pod that does not fit. What would keep it off the empty node comes first."""
-    search = Search(need, cards, {})
-    passing = search.run() is not None or search.gave_up
+    passing = fits(need, cards, {})
     usable = [card for card in cards if not need.objection(card)]
     for vgpu in need.vgpus:
         if len(usable) < vgpu.count:
