@@ -59,6 +59,10 @@ class Part(Protocol):
     def queue(self) -> str | None: ...
 
     @property
+    def kind(self) -> str:
+        """What its front end calls an application."""
+
+    @property
     def application(self) -> str: ...
 
     @property
