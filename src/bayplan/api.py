@@ -154,7 +154,7 @@ def explain(
     wait, or, where files with jobs or pods are given beside a cluster, for those. With `at`, the input is first
     simulated to that time.
     """
-    subject = None if name is None else subject_named(name)
+    subject = None if name is None else subject_named(name, groups=True)
     moment = None if at is None else _millis(at)
     given, settings, warnings = _read(files, example, kubeconfig, context, config)
     scenario = Scenario(given.files, settings=settings, now=given.now, lenient=given.cluster)

@@ -60,9 +60,6 @@ def test_a_mistake_is_named_with_its_file_object_and_field(body, path, said):
     [
         ("spec", "completionMode"),
         ("spec", "backoffLimitPerIndex"),
-        ("spec", "scheduling"),
-        (*POD_SPEC, "workloadRef"),
-        (*POD_SPEC, "schedulingGroup"),
         (*POD_SPEC, "hostnameOverride"),
         (*POD_SPEC, "readinessGates"),
         (*POD_SPEC, "ephemeralContainers"),

@@ -103,6 +103,8 @@ class Proxy:
     def __init__(self, plane: ControlPlane) -> None:
         self.before: list = []
         self.after: list = []
+        self.reroute = lambda path: path
+        self.rewrite = lambda data: data  # applied to every answer and to whole events, as for a newer server's fields
         self.requests: list[Request] = []
         self._plane = plane
         self._watches: dict[asyncio.Task, Request] = {}
@@ -261,12 +263,12 @@ class Proxy:
         return verdict
 
     async def _forward(self, incoming: web.BaseRequest, request: Request):
-        url = URL(self._plane.url + incoming.raw_path, encoded=True)
+        url = URL(self._plane.url + self.reroute(incoming.raw_path), encoded=True)
         body = request.body or None
         async with self._session.request(request.method, url, data=body, headers=request.headers) as answer:
             headers = {name: answer.headers[name] for name in ("Content-Type", "Retry-After") if name in answer.headers}
             if not request.is_watch or answer.status != 200:
-                reply = Reply(answer.status, await answer.read(), headers)
+                reply = Reply(answer.status, self.rewrite(await answer.read()), headers)
                 request.status = answer.status
                 return self._verdict(self.after, request) or reply
             request.status = answer.status
@@ -281,7 +283,7 @@ class Proxy:
                 async for chunk in answer.content.iter_any():
                     events, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
                     if events and not request.silenced:
-                        await stream.write(events + newline)
+                        await stream.write(self.rewrite(events) + newline)
                         request.note_sent(events)
                 if not request.silenced:
                     return stream

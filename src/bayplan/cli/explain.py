@@ -13,7 +13,7 @@ from bayplan.objects.errors import InputError
 def explain(
     subject: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KIND/NAME]", help="A job, pod or workload. By default, all that wait."),
+        typer.Argument(metavar="[KIND/NAME]", help="A job, pod, workload or podgroup. By default, all that wait."),
     ] = None,
     files: options.Files = None,
     example: options.Example = False,
@@ -59,7 +59,7 @@ def explain(
         from bayplan.namespaced.reading import Namespace
 
         own = Namespace(session.client, namespace)
-        items = session.runner.run(answers.explain(own, subject_named(name) if name else None))
+        items = session.runner.run(answers.explain(own, subject_named(name, groups=True) if name else None))
         return Page({"items": items}, tuple(own.notes), partial(show_answer, items, at=None, everything=everything))
 
     with confined(kubeconfig, context, live=is_live(files, example, at, watch=watch)) as session:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from bayplan.controllers.events import Events
+from bayplan.controllers.events import NOT_HONOURED, Events
 from bayplan.controllers.outbox import Outbox, Subject
 from bayplan.frontends.kueue.checks import Check
 from bayplan.frontends.kueue.workloads import StoredWorkload
@@ -67,6 +67,11 @@ class Context:
 
     def warn(self, kind: Kind, meta: Meta, message: str) -> None:
         self.warnings.append(f"{kind.name} {meta.key}: {message}")
+
+    def not_honoured(self, kind: Kind, meta: Meta, sentence: str) -> None:
+        """Say so in the log or the notes, and on the object."""
+        self.warn(kind, meta, sentence)
+        self.events.record(kind, meta, NOT_HONOURED, sentence, self.now, warning=True)
 
     def reached(self, subject: Subject, moment: Millis) -> bool:
         """Whether the moment has come. If not, the subject is synced again by then."""

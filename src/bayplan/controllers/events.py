@@ -9,6 +9,9 @@ from bayplan.objects import kinds
 from bayplan.objects.meta import Kind, Meta
 from bayplan.objects.times import spell_time
 
+NOT_HONOURED = "NotHonoured"
+"""The reason of an Event about a field or an object that bayplan does not follow."""
+
 BACKLOG = 50_000
 """Events kept of each type. Past it the oldest are dropped."""
 

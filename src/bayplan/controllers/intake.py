@@ -1,5 +1,6 @@
 """Observed objects, handed to whoever keeps their kind. Old news is dropped, and a bad object harms only itself."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from bayplan.controllers.catalog import READERS
 from bayplan.controllers.containment import read_later
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain import wording
+from bayplan.controllers.frontends.controller import FrontEndController
 from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.namespace_quotas import QuotaUsage
 from bayplan.controllers.queues import Declared, Queues
@@ -19,6 +21,7 @@ from bayplan.controllers.statuses import Statuses
 from bayplan.frontends.bookings import read_invalid_reservation
 from bayplan.frontends.kueue.unreadable_workloads import read_workload_leniently
 from bayplan.frontends.kueue.workloads import WithStatus
+from bayplan.frontends.podgroups import coscheduling
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, is_related
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.faults import Stage, refusal_for
@@ -156,6 +159,9 @@ class Intake:
                 self._registry.put_pod(identity.uid, read_pod_leniently(data), data, str(error))
             elif kind is kinds.RESERVATION:
                 self.bookings.put(identity.key, read_invalid_reservation(data, error))
+            elif kind in FRONT_END_OF:
+                for front_end in self._front_ends_for(kind):
+                    front_end.observe_invalid(kind, decode(data, Object).metadata, error)
             elif kind in JOB_KINDS:
                 self._registry.put_unreadable(kind, decode(data, Object).metadata)
 
@@ -265,12 +271,20 @@ class Intake:
                 kinds.LIMIT_RANGE: context.defaults.limit_ranges,
                 kinds.WORKLOAD_PRIORITY_CLASS: context.workload_priorities,
             }
+            if kind is kinds.PRIORITY_CLASS and value and context.ours(coscheduling.SCHEDULER_NAME):
+                for sentence in coscheduling.ignored_on_priority_class(value.metadata):
+                    context.not_honoured(kind, value.metadata, sentence)
             _assign(tables[kind], key, value.value if value and kind is kinds.WORKLOAD_PRIORITY_CLASS else value)
             self.classes_changed = True
 
     def _tell_front_ends(self, kind: Kind, key: str, value: Any) -> None:
-        for front_end in self._registry.front_ends.values():
+        for front_end in self._front_ends_for(kind):
             front_end.observe(kind, key, value)
+
+    def _front_ends_for(self, kind: Kind) -> Iterable[FrontEndController]:
+        if kind in FRONT_END_OF and FRONT_END_OF[kind].on_demand:
+            self._registry.wake_front_ends()
+        return self._registry.front_ends.values()
 
 
 def _assign(table: dict[Any, Any], key: object, value: Any) -> None:

@@ -7,7 +7,7 @@ from bayplan.controllers.beside_kueue.checked_job import CheckedJob
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import Explained
 from bayplan.controllers.frontends.controller import PodGang, PodOwner
-from bayplan.controllers.frontends.registry import enabled_front_ends
+from bayplan.controllers.frontends.registry import FRONT_ENDS, named_front_ends
 from bayplan.controllers.job.excess import SIDECARS
 from bayplan.controllers.job.pod_groups import PodGroups, engine_key, made_of_pods
 from bayplan.controllers.job.queued_pods import QueuedPods
@@ -60,7 +60,7 @@ class Registry:
         self._statuses = statuses
         self.numa_bind_gate = NumaBindGate(context, self._is_terminating)
         self.preparations = Preparations(context)
-        self.front_ends = {each.name: each.controller(context) for each in enabled_front_ends(context.settings)}
+        self.front_ends = {each.name: each.controller(context) for each in named_front_ends(context.settings)}
         self.jobs: dict[str, QueuedJob] = {}  # by engine key
         self.pods: dict[str, TrackedPod] = {}  # by uid, which is a lone pod's engine key
         self.rejections: list[PodFacts] = []  # for the engine, once it has heard of their nodes
@@ -75,6 +75,12 @@ class Registry:
         self._workloads = context.workloads
         self._by_workload: dict[str, QueuedJob] = {}
         self._tied: dict[str, dict[TrackedPod, None]] = {}  # by a Job's key or a Workload's namespace/name
+
+    def wake_front_ends(self) -> None:
+        """Start those that are on demand, at the first of their objects or the first pod that names a group."""
+        for each in FRONT_ENDS:
+            if each.on_demand and each.name not in self.front_ends:
+                self.front_ends[each.name] = each.controller(self._context)
 
     def subject(self, key: str) -> Explained | None:
         return self.jobs.get(key) or self.pods.get(key) or self._owner(key)
@@ -96,6 +102,8 @@ class Registry:
     def put_pod(self, uid: str, facts: PodFacts | None, data: Encoded = b"", problem: str = "") -> None:
         if not self._context.under_kueue:
             self.groups.put_pod(uid, facts, data)
+        if facts and facts.group:
+            self.wake_front_ends()
         for front_end in self.front_ends.values():
             front_end.put_pod(uid, facts)
         pod = self.pods.get(uid)

@@ -13,7 +13,7 @@ from bayplan.install.autoscaling import admission_policies
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.jobs.kinds import JOB_KINDS
-from bayplan.jobs.unsupported import UNSUPPORTED
+from bayplan.jobs.unsupported import OF_OTHER_PLUGINS, UNSUPPORTED
 from bayplan.model.settings import Election, Settings
 from bayplan.objects import kinds, run_times
 from bayplan.objects.bodies import manifest
@@ -121,9 +121,10 @@ def _front_end_rights(front_end: FrontEnd, settings: Settings) -> list[Json]:
 
 
 def _standby_rules(election: Election) -> list[Json]:
-    """To stand by while Kueue runs, and to report queue labels that have no effect."""
+    """To stand by while Kueue runs, and to report queue labels and objects that have no effect."""
     unsupported = (
-        {"apiGroups": [each.group], "resources": [each.plural], "verbs": list(FOLLOW)} for each in UNSUPPORTED
+        {"apiGroups": [each.group], "resources": [each.plural], "verbs": list(FOLLOW)}
+        for each in (*UNSUPPORTED, *OF_OTHER_PLUGINS)
     )
     return [rule_for_names(LEASE, [election.name], *FOLLOW, "patch"), *unsupported]
 

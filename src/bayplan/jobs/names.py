@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from bayplan.frontends.podgroups import coscheduling, kubernetes
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
@@ -13,6 +14,9 @@ from bayplan.objects.meta import Kind
 WORK_KINDS = (*JOB_KINDS, volcano.JOB, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 """The kinds that a command can name as a job."""
 
+POD_GROUP_KINDS = (coscheduling.POD_GROUP, *kubernetes.POD_GROUPS, volcano.POD_GROUP)
+"""`explain` also takes these. The word podgroup stands for whichever has the name."""
+
 _SHORT = {
     "po": kinds.POD,
     "deploy": kinds.DEPLOYMENT,
@@ -21,6 +25,7 @@ _SHORT = {
     **{each.short_name: kind for kind, each in JOB_KINDS.items() if each.short_name},
     "vcjob": volcano.JOB,
     "vj": volcano.JOB,
+    "pg": coscheduling.POD_GROUP,
     "no": kinds.NODE,
     "wl": kinds.WORKLOAD,
     "kwl": kinds.WORKLOAD,
@@ -45,9 +50,10 @@ def kind_named(word: str, known: Collection[Kind] = WORK_KINDS) -> Kind | None:
     return None
 
 
-def subject_named(text: str) -> tuple[Kind, str]:
+def subject_named(text: str, *, groups: bool = False) -> tuple[Kind, str]:
     """Raises InputError."""
     word, _, name = text.partition("/")
-    if not (kind := kind_named(word)) or not name or "/" in name:
+    kind = kind_named(word, (*WORK_KINDS, *POD_GROUP_KINDS) if groups else WORK_KINDS)
+    if not kind or not name or "/" in name:
         raise InputError(printable(f"{text!r}: give job/NAME, pod/NAME or workload/NAME, and the namespace with -n"))
     return kind, name

@@ -1,12 +1,13 @@
-"""Records a warning Event when an object names a queue and is of a kind that bayplan does not queue."""
+"""Records a warning Event on an object that names a queue in vain, or is of another kind that is not honoured."""
 
 import asyncio
 import logging
 from contextlib import suppress
 
-from bayplan.controllers.events import Events
+from bayplan.controllers.events import NOT_HONOURED, Events
 from bayplan.frontends.kueue import labels
-from bayplan.jobs.unsupported import UNSUPPORTED, Unsupported
+from bayplan.frontends.podgroups.coscheduling import SCHEDULER_NAME
+from bayplan.jobs.unsupported import OF_OTHER_PLUGINS, UNSUPPORTED, Unsupported, not_honoured
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.kube.informer import Change, Informer
@@ -39,6 +40,7 @@ async def report_unsupported(client: Client, settings: Settings) -> None:
     events, news = Events(), asyncio.Event()
     external = {(version.rpartition("/")[0], name) for version, name in settings.external_kinds}
     unwatched = [each for each in UNSUPPORTED if (each.group, each.name) not in external]
+    unwatched += OF_OTHER_PLUGINS if SCHEDULER_NAME in settings.scheduler_names else ()
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_write(client, events, news))
         while unwatched:
@@ -48,7 +50,7 @@ async def report_unsupported(client: Client, settings: Settings) -> None:
                     try:
                         if not (kind := await _served(client, each, groups[each.group])):
                             continue
-                        tasks.create_task(_warn_about(client, kind, each.advice, events, news))
+                        tasks.create_task(_warn_about(client, kind, each, events, news))
                     except ApiError as error:
                         if error.status != 403:
                             continue
@@ -79,9 +81,12 @@ async def _write(client: Client, events: Events, news: asyncio.Event) -> None:
             await asyncio.sleep(_EVENT_PAUSE)
 
 
-async def _warn_about(client: Client, kind: Kind, advice: str, events: Events, news: asyncio.Event) -> None:
-    """Records one Event for each object of this kind with a queue label, and logs the first."""
-    message = f"bayplan does not queue the kind {kind.name} of {kind.group}, so its queue label has no effect{advice}"
+async def _warn_about(client: Client, kind: Kind, how: Unsupported, events: Events, news: asyncio.Event) -> None:
+    """Records one Event for each object of this kind, and logs the first. A job must have a queue label."""
+    message = f"bayplan does not queue the kind {kind.name} of {kind.group}, so its queue label has no effect"
+    reason, message, selector = "UnsupportedKind", message + how.advice, {"labelSelector": labels.QUEUE}
+    if how in OF_OTHER_PLUGINS:
+        reason, message, selector = NOT_HONOURED, not_honoured(how), {}
     logged = False
 
     def warn(change: Change[Meta]) -> None:
@@ -91,9 +96,9 @@ async def _warn_about(client: Client, kind: Kind, advice: str, events: Events, n
         if not logged:
             logged = True
             _log.warning(message, extra={"example": change.key})
-        events.record(kind, change.new, "UnsupportedKind", message, now(), warning=True)
+        events.record(kind, change.new, reason, message, now(), warning=True)
         news.set()
 
-    informer = Informer(client, kind, lambda data: decode(data, Object).metadata, {"labelSelector": labels.QUEUE})
+    informer = Informer(client, kind, lambda data: decode(data, Object).metadata, selector)
     informer.on_change.append(warn)
     await informer.run()

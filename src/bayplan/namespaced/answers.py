@@ -13,6 +13,7 @@ from bayplan.controllers.explain.row_types import State
 from bayplan.frontends.kueue import labels
 from bayplan.jobs.deployment import deployment_of
 from bayplan.jobs.kinds import JOB_KINDS, Index
+from bayplan.jobs.names import POD_GROUP_KINDS
 from bayplan.jobs.pod_group import group_name
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import SECOND
@@ -76,6 +77,8 @@ def _check_reason(check: Check) -> Reason:
 
 async def explain(namespace: Namespace, subject: tuple[Kind, str] | None) -> list[Explanation]:
     """For one job or pod, or else for all that wait. Raises InputError."""
+    if subject and subject[0] in POD_GROUP_KINDS:
+        return [await _of_group(namespace, *subject)]
     if subject and subject[0] not in PARENT_KINDS:
         return await _named(namespace, *subject)
     report, workloads, pods = await asyncio.gather(
@@ -91,6 +94,16 @@ async def explain(namespace: Namespace, subject: tuple[Kind, str] | None) -> lis
     if not (pods or workloads):
         raise InputError(printable(f"no waiting pod or Workload in {namespace.name} belongs to a {kind.name} {name}"))
     return _waiting(report, workloads, pods) or [Explanation(kind.name, namespace.name, name, "running")]
+
+
+async def _of_group(namespace: Namespace, kind: Kind, name: str) -> Explanation:
+    """`bayplan-user` may not read a PodGroup, so it is known by its row in the report."""
+    report = await namespace.report()
+    if not (row := next((each for each in report.unlisted if (each.kind, each.name) == (kind.name, name)), None)):
+        raise InputError(printable(f"the report of {namespace.name} has no {kind.name} {name} that waits or runs"))
+    if not row.waiting:
+        return Explanation(kind.name, namespace.name, name, "running")
+    return _item(kind.name, Meta(name, namespace.name), name, row.queue or None, why_of(report, row.waiting, None))
 
 
 async def _named(namespace: Namespace, kind: Kind, name: str) -> list[Explanation]:

@@ -15,11 +15,12 @@ from bayplan.controllers.explain.explanations import (
     unready_checks,
     waiting_in,
 )
-from bayplan.controllers.frontends.controller import PodlessGang
+from bayplan.controllers.frontends.controller import PodlessGang, Stage
 from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of
+from bayplan.jobs.names import POD_GROUP_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
@@ -83,7 +84,20 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
     store.agenda.run(store.now)
     controller = controller_for(store, scenario.adapted(settings), nodeless=not scenario.has_nodes)
     controller.load()
+    _hold_room(controller)
     return store, controller
+
+
+def _hold_room(controller: Controller) -> None:
+    """Give front ends' running gangs the nodes that they keep for pods to come. Nobody is evicted for that."""
+    front_ends = controller.registry.front_ends.values()
+    placed = [(each, gang) for each in front_ends for gang in each.gangs() if gang.stage is Stage.PLACED]
+    for front_end, gang in placed:  # its queue is known only now
+        front_end.recheck(gang.key)
+    controller.load()
+    for _, gang in placed:
+        if run := controller.engine.view.runs.get(gang.key):
+            controller.engine.repair(gang.key, recheck=False, from_queues=False, due=[0] * len(run.counts))
 
 
 class Explainer:
@@ -120,12 +134,23 @@ class Explainer:
     def named(self, kind: Kind, namespace: str | None, name: str) -> list[Explanation]:
         """Without a namespace, in whichever have one of that name. Raises InputError."""
         kind, found = self._find(kind, namespace, name)
+        if kind in POD_GROUP_KINDS:
+            return [item for meta in found for item in self._of_group(kind, meta)]
         uids = {meta["uid"] for meta in found}
         waiting = [each for each in waiting_in(self._controller) if not uids.isdisjoint(self._uids(each))]
         covered = {uid for each in waiting for uid in self._uids(each)}
         return self._explain(waiting) + [
             self._settled(kind, key_of({"metadata": m})) for m in found if m["uid"] not in covered
         ]
+
+    def _of_group(self, kind: Kind, meta: Json) -> list[Explanation]:
+        """Its waiting pods, or the job that owns it. A queued job's pods are that job's, and not the group's."""
+        uids = {meta["uid"], *(owner.get("uid") for owner in meta.get("ownerReferences", ()))}
+        if waiting := self.only(uids):
+            return waiting
+        pods = [pod for pod in self._controller.registry.pods.values() if not uids.isdisjoint(self._uids(pod))]
+        nodes = tuple(sorted({pod.facts.node for pod in pods if pod.facts.node}))
+        return [Explanation(kind.name, meta["namespace"], meta["name"], "running" if pods else "finished", nodes)]
 
     def extension(self, kind: Kind, namespace: str | None, name: str, seconds: int) -> Extension:
         """What more time for a running job would mean. Ask nothing else afterwards. Raises InputError."""
@@ -140,7 +165,7 @@ class Explainer:
 
     def _find(self, kind: Kind, namespace: str | None, name: str) -> tuple[Kind, list[Json]]:
         """The kind's version that has objects of this name, and their metadata. Raises InputError."""
-        for version in versions_of(kind):
+        for version in POD_GROUP_KINDS if kind in POD_GROUP_KINDS else versions_of(kind):
             if any(body["metadata"]["name"] == name for body in self._store.objects.get(version, {}).values()):
                 kind = version
         found = [
@@ -199,4 +224,5 @@ class Explainer:
         body = objects[kinds.POD][meta.key]
         above = filter(None, (top_job(self._store, body), parent_of(body)))
         distant = (objects[kind][key]["metadata"]["uid"] for kind, key in above if key in objects[kind])
-        return [meta.uid, *(owner.uid for owner in meta.owner_references), *distant]
+        groups = [waiting.task.owner_uid] if waiting.task else []
+        return [meta.uid, *(owner.uid for owner in meta.owner_references), *distant, *groups]

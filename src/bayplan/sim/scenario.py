@@ -23,7 +23,7 @@ from bayplan.jobs.base import Job
 from bayplan.jobs.batch import BatchJob
 from bayplan.jobs.custom import CustomJob
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, SAME_SCHEMA, Index, versions_of
-from bayplan.jobs.names import WORK_KINDS
+from bayplan.jobs.names import POD_GROUP_KINDS, WORK_KINDS
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.queues import Cohort
@@ -47,6 +47,7 @@ from bayplan.sim.admission import admit_pod, default_job, default_pod
 from bayplan.sim.cron_jobs import CRON_JOB, CronJob, cron_kind, read_cron_job
 from bayplan.sim.owners import named_owners
 from bayplan.sim.parents import declared, parent_of
+from bayplan.sim.pod_groups import is_bare_replica_set, with_pod_group
 from bayplan.sim.skipped import Skipped
 from bayplan.sim.spelling import check_spelling, check_unread_kind, spell_path
 from bayplan.sim.store import uid_for
@@ -59,7 +60,7 @@ from bayplan.sim.workflows import WORKFLOW, Workflow, is_workflow, read_workflow
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = Index(READERS)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
-SUBMITTED = (*WORK_KINDS, kinds.RESERVATION)
+SUBMITTED = (*WORK_KINDS, *POD_GROUP_KINDS, kinds.RESERVATION)
 """The kinds that may be created after time 0."""
 
 _AT_ONCE = Timing()
@@ -195,6 +196,9 @@ class Scenario:
                 body = self._identified(maker, body)
                 self._makers[maker, key_of(body)] = (Document(document.source, body), forgiven)
                 return
+            if is_bare_replica_set(body):
+                self.notes.append(document.describe("is played as a Deployment"))
+                body = body | {"kind": kinds.DEPLOYMENT.name}
             kind = RUN_TIMES if is_run_times(body) else kind_in_file(body, kind_of(body))
             if kind is kinds.CONFIG_MAP and found_at(body, ("metadata", "name")) == volcano.CONF_NAME:
                 kind = volcano.CONF
@@ -215,6 +219,9 @@ class Scenario:
         except FieldError as error:
             self._refuse(document, error, forgiven)
             return
+        if kind is kinds.JOB and (made := with_pod_group(body)):
+            body = made[0]
+            self._collect(Document(document.source, made[1]), forgiven, expected=True)
         known, key = self._documents[kind], key_of(body)
         if key in known and not expected:
             other, on_cluster = known[key]

@@ -4,6 +4,8 @@ from collections import Counter
 
 from bayplan.controllers.catalog import READERS
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.podgroups.kubernetes import WORKLOAD
+from bayplan.jobs.unsupported import OF_OTHER_PLUGINS, not_honoured
 from bayplan.objects.bodies import found_at
 from bayplan.objects.documents import printable
 from bayplan.objects.meta import Json
@@ -15,12 +17,17 @@ class Skipped:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._queued: list[str] = []
+        self._remarks: dict[str, None] = {}
 
     def __bool__(self) -> bool:
         return bool(self._counts)
 
     def add(self, body: Json) -> None:
-        name = body["kind"]
+        name, group = body["kind"], body["apiVersion"].rpartition("/")[0]
+        self._remarks |= {not_honoured(each): None for each in OF_OTHER_PLUGINS if each[:2] == (name, group)}
+        if (name, group) == (WORKLOAD.name, WORKLOAD.group):
+            self._remarks["such a Workload holds only templates, and the PodGroups made from it are read"] = None
+            name = f"{name} of {body['apiVersion']}"
         known = next((kind for kind in READERS if kind.name.lower() == name.lower()), None)
         if known and (name, body["apiVersion"]) != (known.name, known.api_version):
             name = f"{name} of {body['apiVersion']} (it reads {known.name} of {known.api_version})"
@@ -35,7 +42,7 @@ class Skipped:
         if queued := self._queued:
             more = f" and {len(queued) - _MOST_NAMES} more" if len(queued) > _MOST_NAMES else ""
             note += f"; left out although they name a queue: {', '.join(queued[:_MOST_NAMES])}{more}"
-        return printable(note)
+        return printable("; ".join((note, *self._remarks)))
 
 
 def _names_queue(value: object) -> bool:

@@ -35,8 +35,17 @@ always:
     - list
     - watch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
+    - workloads
+    - podgroups
     - priorityclasses
     verbs:
     - list
@@ -617,8 +626,18 @@ always:
     - list
     - watch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
+    - workloads
+    - podgroups
     - priorityclasses
     verbs:
     - get

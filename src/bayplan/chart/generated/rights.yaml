@@ -35,8 +35,17 @@ always:
     - list
     - watch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
+    - workloads
+    - podgroups
     - priorityclasses
     verbs:
     - list
@@ -321,6 +330,18 @@ always:
     - patch
     - delete
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups/status
+    verbs:
+    - patch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - podgroups/status
+    verbs:
+    - patch
+  - apiGroups:
     - coordination.k8s.io
     resources:
     - leases
@@ -341,6 +362,34 @@ always:
     - argoproj.io
     resources:
     - workflows
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - elasticquotas
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - appgroup.diktyo.x-k8s.io
+    resources:
+    - appgroups
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - networktopology.diktyo.x-k8s.io
+    resources:
+    - networktopologies
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.sigs.k8s.io
+    resources:
+    - podgroups
     verbs:
     - list
     - watch
@@ -1352,8 +1401,18 @@ always:
     - list
     - watch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
+    - workloads
+    - podgroups
     - priorityclasses
     verbs:
     - get
@@ -2104,8 +2163,17 @@ withVolcano:
     - list
     - watch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
+    - workloads
+    - podgroups
     - priorityclasses
     verbs:
     - list
@@ -2404,6 +2472,18 @@ withVolcano:
     verbs:
     - patch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups/status
+    verbs:
+    - patch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - podgroups/status
+    verbs:
+    - patch
+  - apiGroups:
     - ""
     resources:
     - configmaps
@@ -2433,6 +2513,34 @@ withVolcano:
     - argoproj.io
     resources:
     - workflows
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - elasticquotas
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - appgroup.diktyo.x-k8s.io
+    resources:
+    - appgroups
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - networktopology.diktyo.x-k8s.io
+    resources:
+    - networktopologies
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.sigs.k8s.io
+    resources:
+    - podgroups
     verbs:
     - list
     - watch
@@ -2687,8 +2795,18 @@ withVolcano:
     - list
     - watch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
+    - workloads
+    - podgroups
     - priorityclasses
     verbs:
     - get

@@ -112,12 +112,12 @@ class NamespaceReports:
             draft.unlisted.append(row)
 
     def _pods(self) -> Steps[None]:
-        ours, applications = self._controller.context.ours, defaultdict[tuple[str, str], list[TrackedPod]](list)
+        ours, applications = self._controller.context.ours, defaultdict[tuple[str, str, str], list[TrackedPod]](list)
         alone: list[TrackedPod] = []
         for pods in batches(self._controller.registry.pods.values()):
             for pod in pods:
                 if pod.task:
-                    applications[pod.facts.metadata.namespace, pod.task.application].append(pod)
+                    applications[pod.facts.metadata.namespace, pod.task.kind, pod.task.application].append(pod)
                 if (pod.task or not pod.owning_gang) and waits(pod) and ours(pod.facts.scheduler):
                     alone.append(pod)
             yield
@@ -127,7 +127,7 @@ class NamespaceReports:
                 obstacle = pod.obstacle or (pod.task.hold if pod.task else None)
                 draft.waiting[meta.uid] = Waiting(self._why(pod, obstacle, unscheduled.message if unscheduled else ""))
                 yield
-        for (namespace, name), pods in applications.items():
+        for (namespace, _, name), pods in applications.items():
             self._add_application(self._drafts[namespace], name, pods)
             yield
 
@@ -155,7 +155,7 @@ class NamespaceReports:
         queue, facts = task.queue or "", first.facts
         draft.queues.add(queue)
         draft.unlisted.append(
-            Unlisted("Application", name, queue, task.user, state, facts.priority, facts.created, waiting)
+            Unlisted(task.kind, name, queue, task.user, state, facts.priority, facts.created, waiting)
         )
 
     def _why(self, subject: WaitingWork, obstacle: Refusal | None, stored: str) -> int | None:

@@ -194,7 +194,7 @@ def remedy(r: Refusal, kind: str = "") -> str | None:
         case Code.BEHIND:
             return f"wait for {r.subject} to start, delete it, or give this one a higher priority"
         case Code.GANG_INCOMPLETE:
-            return f"have another {pods(r.needed - r.available)} of it created, or freed of what keeps them back"
+            return f"create another {pods(r.needed - r.available)} for it, or release any that are gated or held"
         case Code.MIN_RESOURCES:
             return f"{'free' if r.preemptible else 'add nodes with'} another {more}, or lower minResources"
         case Code.NOT_COVERED:

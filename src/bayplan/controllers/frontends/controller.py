@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from bayplan.controllers.containment import set_aside
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import Explained
-from bayplan.controllers.explain.row_types import QueueRow
+from bayplan.controllers.explain.row_types import QueueRow, State
 from bayplan.controllers.frontends.charges import grant_for
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.state import OwningGang, TrackedPod
@@ -89,6 +89,10 @@ class PodOwner(Explained):
     def podless(self) -> "PodlessGang | None":
         return None
 
+    def listed(self) -> "Listed | None":
+        """Its row among the jobs, if it has one."""
+        return None
+
 
 class PodlessGang(NamedTuple):
     """A gang that waits before it has any pod, and so must stand for itself in explanations and listings."""
@@ -98,6 +102,15 @@ class PodlessGang(NamedTuple):
     meta: Meta
     workload: Workload  # with no pod sets, unless it is in a queue
     obstacle: Refusal | None
+
+
+class Listed(NamedTuple):
+    kind: str
+    name: str  # namespace/name
+    state: State
+    workload: Workload  # gives its queue, priority, user and the start of its wait
+    admitted: Millis | None
+    waiting: TrackedPod | PodlessGang | None  # whose explanation stands for it
 
 
 class FrontEndController(Subject, ABC):
@@ -149,8 +162,13 @@ class FrontEndController(Subject, ABC):
     def gangs(self) -> Iterable[PodGang]: ...
 
     def podless_gangs(self) -> Iterator[PodlessGang]:
-        owners = filter(None, [self.owner(gang.key) for gang in self.gangs()])
-        return filter(None, (owner.podless() for owner in owners))
+        return filter(None, (owner.podless() for owner in self._owners()))
+
+    def listed(self) -> Iterator[Listed]:
+        return filter(None, (owner.listed() for owner in self._owners()))
+
+    def _owners(self) -> Iterator[PodOwner]:
+        return filter(None, [self.owner(gang.key) for gang in self.gangs()])
 
     def recheck(self, key: str) -> None:
         """The workload's allocations were disturbed. If it is one of these gangs, it must be synced."""

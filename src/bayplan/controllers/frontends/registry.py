@@ -5,12 +5,13 @@ from collections.abc import Callable
 from msgspec import Raw
 
 from bayplan.controllers.frontends.interface import FrontEnd
+from bayplan.controllers.podgroups.front_ends import Coscheduling, KubernetesGroups
 from bayplan.controllers.volcano.front_end import Volcano
 from bayplan.controllers.yunikorn.front_end import YuniKorn
 from bayplan.model.settings import Settings
 from bayplan.objects.meta import Json
 
-FRONT_ENDS: tuple[FrontEnd, ...] = (Volcano(), YuniKorn())
+FRONT_ENDS: tuple[FrontEnd, ...] = (Volcano(), YuniKorn(), Coscheduling(), KubernetesGroups())
 
 FRONT_END_OF = {kind: each for each in FRONT_ENDS for kind in each.readers}
 FRONT_END_DOMAINS = tuple(each.domain for each in FRONT_ENDS if each.domain)

@@ -51,9 +51,10 @@ class OwningGang(Protocol):
 
 
 class Part(Protocol):
-    """A pod as a task of a front end's application."""
+    """A pod as a part of a front end's application or PodGroup."""
 
     failure_message: str  # why it is to be failed
+    blameless: bool  # its eviction with its gang does not count toward its Job's `backoffLimit`
 
     @property
     def queue(self) -> str | None: ...
@@ -66,6 +67,10 @@ class Part(Protocol):
     def application(self) -> str: ...
 
     @property
+    def owner_uid(self) -> str:
+        """Of the object that defines its group, if there is one."""
+
+    @property
     def user(self) -> str:
         """Empty if none is recorded."""
 
@@ -74,7 +79,7 @@ class Part(Protocol):
 
     @property
     def hold(self) -> Refusal | None:
-        """The hold on a pod of the gang that it waits with."""
+        """What keeps its gang out of the queue, such as a hold on another pod."""
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -181,7 +186,8 @@ class TrackedPod(Explained):
             return Refusal(Code.WRITE_REFUSED, self._refused)
         if missing := self.facts.metadata.annotations.get(MISSING):
             return Refusal(Code.MISSING, missing)
-        alone = not (self.owning_gang or self.task or self.cleans_up or self._context.snapshot)
+        queued = self.task.queue if self.task else self.owning_gang
+        alone = not (queued or self.cleans_up or self._context.snapshot)
         alone &= not self._context.under_kueue  # where one whose check was taken off is bound by itself
         if alone and (named := self.facts.metadata.annotations.get(labels.WORKLOAD)):  # the webhook gave it no queue
             return Refusal(Code.MISSING, f"Workload {named}")
@@ -424,7 +430,7 @@ class TrackedPod(Explained):
             target = self._condition(DISRUPTED, "True", PREEMPTED, _OURS + self._why_evicted)
             noted = self._condition(FACTS, "True", VERSION, StatusFacts(preemptor=self._preemptor).spelt())
             return writes.pod_status(meta, {"conditions": [target, noted]})
-        blameless = (self.owning_gang and not self.task) or self.preemptor == FOR_A_BOOKING
+        blameless = (self.owning_gang and (not self.task or self.task.blameless)) or self.preemptor == FOR_A_BOOKING
         if self.eviction and blameless and TRACKING in meta.finalizers:
             # As the job controller does when it scales down, so that this does not count toward `backoffLimit`.
             rest = [each for each in meta.finalizers if each != TRACKING]

@@ -31,6 +31,7 @@ class CoschedulingGroups(StoredGroups):
             found.min_member,
             min_resources=found.min_resources,
             patience=found.timeout,
+            has_run=found.status.get("phase") in FINAL_PHASES,
             requeues=meta.generation <= 1,
         )
 

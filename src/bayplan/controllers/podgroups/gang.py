@@ -10,7 +10,7 @@ from bayplan.controllers.frontends.charges import grant_for
 from bayplan.controllers.frontends.controller import PodGang, Stage
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.podgroups import choices
-from bayplan.controllers.podgroups.lineup import Intake, Lineup
+from bayplan.controllers.podgroups.lineup import MOST_SORTS, Intake, Lineup
 from bayplan.controllers.podgroups.members import Member, MemberOwner
 from bayplan.controllers.podgroups.spec import GroupSpec, Shortfall
 from bayplan.frontends.users import recorded_user
@@ -22,9 +22,6 @@ from bayplan.model.workload import Protection, Workload
 from bayplan.objects.pod_facts import PodFacts
 from bayplan.objects.times import spell_duration
 from bayplan.scheduler.events import Arrival
-
-MOST_SORTS = 256
-"""Pod sets in one gang. Pods that differ in what they ask of a node are in different sets."""
 
 _NOTHING = Intake({}, Counter(), 0)
 
@@ -68,10 +65,10 @@ class GroupGang(PodGang):
         return self._group.members[pod.metadata.uid].pod_set or 0
 
     def pod_refusal(self, pod_set: int) -> Refusal:
-        if self._group.wait or self.stage is not Stage.PLACED:
-            return self._group.wait or Refusal(Code.NOT_ADMITTED, self.name)
+        if self.stage is not Stage.PLACED:
+            return Refusal(Code.NOT_ADMITTED, self.name)
         allocs = len(self._engine.view.allocations_of(self.key))
-        return Refusal(Code.NO_ALLOCATION, self.name, self._lineup.sizes.total(), allocs)
+        return Refusal(Code.NO_ALLOCATION, self.name, self._lineup.sizes.total(), allocs, preemptible=True)
 
     def unmade(self) -> list[int]:
         pod_sets = range(len(self.workload.pod_sets) if self.workload else 0)
@@ -138,9 +135,11 @@ class GroupGang(PodGang):
         return sorted(found, key=lambda member: order.get(member.likeness, 0)) if order else found
 
     def sync(self) -> None:
-        group = self._group
-        for member in self._members():
-            if member.pod.overdue or not member.placed:
+        group, nodes = self._group, self._engine.view.nodes
+        for member in group.members.values():
+            pod, facts = member.pod, member.pod.facts
+            member.leaving = bool(facts.deleted or pod.eviction or (facts.node and nodes and facts.node not in nodes))
+            if pod.overdue or not member.placed:
                 member.pod_set = None
         if self.stage is Stage.LEAVING and not self._members():
             self._release()
@@ -201,10 +200,11 @@ class GroupGang(PodGang):
         self._lineup, self._intake = Lineup(self._context), _NOTHING
         if lack.total and not self._group.refusal:
             intake = self._lineup.intake(spec, lack, waiting, Counter(), expired=self._expired)
-            if not (wait := self._incomplete(spec, intake)):
+            self.workload = self._workload(self._lineup, intake) if _sizes(intake) else None  # listings show a part too
+            if not (wait := self._incomplete(spec, intake)) and self.workload:
                 self._intake, self._lineup.sizes = intake, _sizes(intake)
-                self.workload = self._workload(self._lineup, intake)
-                self.has_choices = len(waiting) > len(intake.arrivals) and len({m.likeness for m in waiting}) > 1
+                sorts = len({member.likeness for member in waiting}) if len(waiting) > len(intake.arrivals) else 0
+                self.has_choices = 1 < sorts <= MOST_SORTS
                 self._beyond_pods = () if first else choices.beyond_pods(spec.min_resources, self.workload)
                 wait = self._short_of_resources()
         if wait or not self.workload:
@@ -216,7 +216,7 @@ class GroupGang(PodGang):
         return None
 
     def _incomplete(self, spec: GroupSpec, intake: Intake) -> Refusal | None:
-        if len(self._lineup) > MOST_SORTS:
+        if intake.too_varied:
             return Refusal(Code.INVALID, f"its group has more than {MOST_SORTS} sorts of pod, which is the limit")
         if not intake.missing:
             return None
@@ -263,7 +263,7 @@ class GroupGang(PodGang):
         if self._unpaid and not wait:
             resource, amount = max(self._unpaid.items(), key=lambda pair: not self._affords(dict([pair])))
             return quota_refusal(Code.MAXIMUM, resource, amount, where=spec.queue or "", preemptible=True)
-        return wait
+        return wait or (self.pod_refusal(0) if intake.arrivals and self._cramped_since is not None else None)
 
     def _take_in(self, intake: Intake) -> None:
         self._intake, self._lineup.sizes = intake, self._present() + _sizes(intake)
@@ -360,6 +360,7 @@ class GroupGang(PodGang):
         context, spec, timeout = self._context, self._group.spec, self._context.settings.repair_timeout
         if self._cramped_since is None:
             self._cramped_since = context.now
+            self.touch()
         if not context.reached(self._subject, self._cramped_since + timeout):
             context.arm(self._subject)
         elif not members:

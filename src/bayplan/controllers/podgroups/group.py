@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from bayplan.controllers.context import Context
 from bayplan.controllers.explain.reasons import refusals_of
-from bayplan.controllers.frontends.controller import PodlessGang, PodOwner, Stage
+from bayplan.controllers.explain.row_types import State
+from bayplan.controllers.frontends.controller import Listed, PodlessGang, PodOwner, Stage
 from bayplan.controllers.outbox import Lane
 from bayplan.controllers.podgroups.gang import GroupGang
 from bayplan.controllers.podgroups.members import Member
@@ -22,8 +23,6 @@ from bayplan.model.workload import Workload
 from bayplan.objects.conditions import moment
 from bayplan.objects.meta import Json, Kind, Meta
 from bayplan.objects.pod_facts import PodFacts
-
-NOT_HONOURED = "NotHonoured"
 
 _QUIET = 3 * SECOND  # while pods keep coming, the count in their reason is not rewritten
 _QUEUED_APART = (
@@ -105,10 +104,28 @@ class Group(PodOwner):
         spec, gang = self.spec, self.gang
         if not spec or self.members or self._jobs or not (self.refusal or gang.stage is Stage.WAITING):
             return None
-        if self.known and not any(role.template for role in spec.roles):  # its pods have ended
+        if (self.known or spec.has_run) and not any(role.template for role in spec.roles):  # its pods have ended
             return None
         empty = Workload(self.key, self.name, (), spec.queue, queued_at=self.created, group=self.kind)
         return PodlessGang(self, spec.kind, spec.metadata, gang.workload or empty, self.refusal or self.wait)
+
+    def listed(self) -> Listed | None:
+        podless, gang, pods = self.podless(), self.gang, [each.pod for each in self.members.values()]
+        if not (pods or podless or gang.stage is Stage.PLACED):
+            return None
+        unplaced = sorted((each for each in self.members.values() if not each.placed), key=lambda each: each.age)
+        if gang.stage is Stage.LEAVING:
+            state = State.EVICTING
+        elif gang.stage is Stage.PLACED or len(unplaced) < len(pods):
+            state = State.ADMITTED
+        else:
+            obstacle = self.refusal or self.wait
+            state = State.HELD if obstacle and obstacle.code is Code.JOB_HELD else State.PENDING
+        workload = gang.workload or (podless.workload if podless else pods[0].workload())
+        waiting = podless or next((each.pod for each in unplaced), None)
+        return Listed(
+            self.kind, self.name, state, workload, gang.began, waiting if state is not State.ADMITTED else None
+        )
 
     def queued(self, workload: Workload) -> Workload:
         """The gang, or a pod beyond its minimum, with the group's priority and queue."""
@@ -224,8 +241,7 @@ class Group(PodOwner):
     def _report(self, sentence: str) -> None:
         if sentence not in self._reported and self.about:
             self._reported.add(sentence)
-            self.context.warn(*self.about, sentence)
-            self.context.events.record(*self.about, NOT_HONOURED, sentence, self.context.now, warning=True)
+            self.context.not_honoured(*self.about, sentence)
 
     # Writes
 
@@ -271,4 +287,4 @@ class Group(PodOwner):
 
 def _terms(spec: GroupSpec | None) -> GroupSpec | None:
     """The spec, without what a write of its status changes."""
-    return spec and replace(spec, metadata=Meta(uid=spec.metadata.uid), admitted=False)
+    return spec and replace(spec, metadata=Meta(uid=spec.metadata.uid), admitted=False, has_run=False)

@@ -47,6 +47,7 @@ class KubernetesPodGroups(StoredGroups):
             obstacle=Refusal(Code.MISSING, f"PriorityClass {named}") if named and not known else None,
             topology_key=found.topology_key,
             together=found.together,
+            has_run=(scheduled_condition(kind), "True") in ((c.get("type"), c.get("status")) for c in found.conditions),
             requeues=meta.generation <= 1,
             ignored=found.ignored,
         )

@@ -15,6 +15,9 @@ from bayplan.model.pod import Pod
 from bayplan.model.racks import TopologyConstraint
 from bayplan.model.workload import PodSet
 
+MOST_SORTS = 256
+"""Of the pods that start together. Pods that differ in what they ask of a node are of different sorts."""
+
 
 class _Sort(NamedTuple):
     role: str
@@ -28,6 +31,7 @@ class Intake(NamedTuple):
     arrivals: dict[Member, int]  # pods that wait, each with its pod set
     vacancies: Counter[int]  # by pod set, pods that do not exist now
     missing: int  # pods of the minimum that are neither. Unless this is 0, no pod may be bound
+    too_varied: bool = False  # the pods are of more than MOST_SORTS sorts, and so none was taken
 
 
 class Lineup:
@@ -52,7 +56,7 @@ class Lineup:
 
     def add_running(self, spec: GroupSpec, running: Sequence[Member], present: Counter[int]) -> None:
         """Give pods that are on nodes their pod sets. `present` counts the gang's other pods, and gains these."""
-        for member, index in self._assign(spec, running, self.sizes - present, set()).items():
+        for member, index in self._assign(spec, _by_likeness(running), self.sizes - present, set()).items():
             member.pod_set = index
             present[index] += 1
         self.sizes |= present
@@ -62,7 +66,10 @@ class Lineup:
     ) -> Intake:
         """Make up the minimum from the waiting pods, then from room that is kept already, then from templates."""
         lack, vacant, used = lack.copy(), self.sizes - present, set[int]()
-        arrivals = self._assign(spec, [member for member in waiting if lack.take(member.role)], vacant, used)
+        alike = _by_likeness([member for member in waiting if lack.take(member.role)])
+        if len(alike) > MOST_SORTS:
+            return Intake({}, Counter(), lack.total + sum(map(len, alike.values())), too_varied=True)
+        arrivals = self._assign(spec, alike, vacant, used)
         vacancies = Counter[int]()
         for role in spec.roles:
             if role.template and (role.patient or not expired) and (count := lack.by_role[role.name]):
@@ -73,12 +80,9 @@ class Lineup:
         return Intake(arrivals, +vacancies, lack.total)
 
     def _assign(
-        self, spec: GroupSpec, members: Sequence[Member], vacant: Counter[int], used: set[int]
+        self, spec: GroupSpec, alike: dict[Hashable, list[Member]], vacant: Counter[int], used: set[int]
     ) -> dict[Member, int]:
         """Each takes a vacancy for its like, or else one for its role's template. Those are taken out of `vacant`."""
-        alike: dict[Hashable, list[Member]] = {}
-        for member in members:
-            alike.setdefault(member.likeness, []).append(member)
         known = {(each.role, each.likeness): index for index, each in enumerate(self._sorts)}
         found: dict[Member, int] = {}
         for likeness, own in alike.items():
@@ -106,3 +110,10 @@ class Lineup:
             sorts[index : index + 1] = [_Sort(role, likeness, pod_set)]
         used.add(index)
         return index
+
+
+def _by_likeness(members: Sequence[Member]) -> dict[Hashable, list[Member]]:
+    alike: dict[Hashable, list[Member]] = {}
+    for member in members:
+        alike.setdefault(member.likeness, []).append(member)
+    return alike

@@ -43,6 +43,7 @@ class Member:
     group: MemberOwner
     in_gang: bool = True  # False: it is a workload of its own
     pod_set: int | None = None  # the gang's pod set in which it has an allocation
+    leaving: bool = False  # at the last sync it was on its way off its node, or that node was gone
     failure_message: str = ""
     blameless: bool = True
 
@@ -57,12 +58,6 @@ class Member:
     @property
     def placed(self) -> bool:
         return bool(self.pod.node or self.pod.target)
-
-    @property
-    def leaving(self) -> bool:
-        """Whether it is on its way off its node, or that node is gone."""
-        node, nodes = self.facts.node, self.group.context.view.nodes
-        return bool(self.facts.deleted or self.pod.eviction or (node and nodes and node not in nodes))
 
     @property
     def likeness(self) -> Hashable:
@@ -101,6 +96,10 @@ class Member:
     @property
     def application(self) -> str:
         return self.group.name.partition("/")[2]
+
+    @property
+    def owner_uid(self) -> str:
+        return self.group.spec.metadata.uid if self.group.spec else ""
 
     @property
     def refusal(self) -> Refusal | None:

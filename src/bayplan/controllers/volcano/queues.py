@@ -6,10 +6,10 @@ from functools import cached_property
 
 from bayplan.controllers import writes
 from bayplan.controllers.context import Context
+from bayplan.controllers.events import NOT_HONOURED
 from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.frontends.charges import allowances_of
 from bayplan.controllers.outbox import Lane, Subject
-from bayplan.controllers.podgroups.group import NOT_HONOURED
 from bayplan.controllers.writes import Write
 from bayplan.frontends.volcano import keys
 from bayplan.frontends.volcano.hierarchy import Hierarchy

@@ -65,6 +65,7 @@ class Task:
     failure_message: str = ""  # set when it is to be failed
     blameless: bool = False
     kind: str = "Application"
+    owner_uid: str = ""
 
     @property
     def facts(self) -> PodFacts:

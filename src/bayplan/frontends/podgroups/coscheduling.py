@@ -44,6 +44,12 @@ def read_pod_group(data: Encoded) -> PodGroup:
     return PodGroup(found.metadata, spec.min_member, amounts(resources), timeout, found.status)
 
 
+def ignored_on_priority_class(meta: Meta) -> list[str]:
+    if any(key.startswith("preemption-toleration.scheduling.") for key in meta.annotations):
+        return ["its preemption-toleration annotations are not honoured: priority alone decides who is evicted"]
+    return []
+
+
 def phase_of(min_member: int, pods: int, running: int, succeeded: int, failed: int) -> str:
     """The phase at which the plugin's controller comes to rest."""
     if pods < min_member:
