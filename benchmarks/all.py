@@ -47,6 +47,11 @@ PARTS = {
         [f"packing {FOLDER} {trace} bayplan --seed {seed}" for trace in TRACES for seed in (42, 1, 2, 3, 4)], exact=True
     ),
     "packing-peers": Part([f"packing {FOLDER} {trace} kube-scheduler kube-scheduler-packing" for trace in TRACES]),
+    "sharing-made-up": Part(["sharing pairs any-size"], exact=True),
+    "sharing-trace": Part(
+        [f"sharing default gpushare60 gpushare100 multigpu50 --trace {FOLDER} --seeds 42 43 44 --policies bayplan"],
+        exact=True,
+    ),
     "churn": Part([f"churn {FOLDER} {trace}" for trace in TRACES], exact=True),
     "scale": Part(["scale"]),
     "month": Part(["month"]),
@@ -106,14 +111,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", type=parts_named, metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--repeat", type=int, default=3, metavar="N", help="store the medians of N runs")
-    parser.add_argument("--trace", type=Path, metavar=FOLDER, help="Alibaba's trace, for packing and churn")
+    parser.add_argument("--trace", type=Path, metavar=FOLDER, help="Alibaba's trace, for packing, sharing and churn")
     parser.add_argument("--results", type=Path, default=RESULTS, metavar="FILE", help="the plots go beside it")
     args = parser.parse_args()
     names = list(dict.fromkeys(name for names in args.only or [PARTS] for name in names))
     if args.repeat < 1:
         parser.error("--repeat must be at least 1")
     if any(PARTS[name].needs_trace for name in names) and not (args.trace and args.trace.is_dir()):
-        parser.error("packing and churn need --trace FOLDER, with Alibaba's trace in it")
+        parser.error("packing, sharing and churn need --trace FOLDER, with Alibaba's trace in it")
 
     failures = []
     for name in names:

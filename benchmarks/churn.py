@@ -16,7 +16,7 @@ import json
 import random
 import statistics
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -34,6 +34,11 @@ from benchmarks.shared import Json
 LOAD = 0.9
 FILLING, TRAILING = 3 * HOUR, 2 * HOUR
 POLICIES = ("first fit", "bayplan")
+
+
+def first_fit() -> AbstractContextManager[object]:
+    """Meanwhile every node has the same cost."""
+    return mock.patch.multiple(Packer, _packed=lambda *_: 0.0, stranding=lambda *_: 0.0)
 
 
 def size(row: dict[str, str], gpus: str) -> dict[str, int]:
@@ -88,7 +93,7 @@ def measure(folder: Path, trace: str, policy: str, seed: int, hours: int) -> Jso
     end = until + TRAILING
     sizes = [size(row, "num_gpu") for row in rows(folder / f"openb_pod_list_{trace}.csv")]
     stream = list(arrivals(sizes, capacity, end, seed))
-    with mock.patch.object(Packer, "_packed", lambda *_: 0.0) if policy == "first fit" else nullcontext():
+    with first_fit() if policy == "first fit" else nullcontext():
         starts = play(nodes, stream, end)
     large, others, busy = [], [], 0
     for pod, runs in stream:

@@ -32,9 +32,9 @@ from bayplan.model.pod import Pod, Shape
 from bayplan.model.quantity import amounts
 from bayplan.model.settings import Settings
 from bayplan.model.workload import PodSet, Workload
-from bayplan.placement.packing import Packer
 from bayplan.placement.typical_pods import TypicalPods
 from bayplan.scheduler.engine import Engine
+from benchmarks.churn import first_fit
 from benchmarks.packing import rows
 from benchmarks.shared import Json
 
@@ -47,7 +47,7 @@ LOADS = {
 POLICIES = {
     "bayplan": nullcontext,
     "no learning": lambda: mock.patch.object(TypicalPods, "count"),
-    "first fit": lambda: mock.patch.object(Packer, "_packed", lambda *_: 0.0),
+    "first fit": first_fit,
 }
 
 

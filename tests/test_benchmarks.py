@@ -49,6 +49,7 @@ SMALL = {
     "dashboard --nodes 10": ("holds", 2),
     "month --nodes 64 --days 1 --jobs 30": ("jobs", 30),
     "racks --nodes 64 --gang 8": ("case", "unconstrained"),
+    "sharing pairs --nodes 6 --seeds 1": ("policy", "first fit"),
     "stalls relabelling --scale 0.002": ("decisions", 4),
     "turnover --jobs 50": ("jobs", 50),
     "victims --nodes 8 --gang 2 --repeat 1": ("victims", 16),

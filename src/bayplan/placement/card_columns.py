@@ -34,7 +34,6 @@ class CardColumns:
         kinds = [kind for kind, _ in Counter(stocks[name].kind for name in names).most_common(MOST_KINDS)]
         firsts = {stocks[name].kind: name for name in reversed(names)}
         self.samples = [firsts[kind] for kind in kinds]  # a node of each kind
-        self.rows = np.arange(len(table))
         self.kinds, self.size, self.free, self.idle = np.zeros((4, len(table)), np.int64)  # size and free in shares
         self.parts = np.zeros((len(table), 0), np.int64)  # see `Mix.stranded_by`
         self.states: dict[int, Hashable] = {}  # by row: all that a cost reads of these columns

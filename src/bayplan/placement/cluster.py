@@ -290,7 +290,7 @@ class Cluster:
 
     def _copies(self, pod: Pod) -> Integers:
         shape = pod.shape
-        allowed = self._table.suitable(shape) & (self._free.costs(shape.requests, shape.node_order) < np.inf)
+        allowed = self._table.suitable(shape) & self._free.fitting(shape)
         for rejects, _ in self._inter_pod(pod).port_filters() if shape.ports else ():
             allowed &= ~rejects(EVERY_ROW)
         copies = allowed.astype(np.int64)

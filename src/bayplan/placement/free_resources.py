@@ -13,9 +13,9 @@ from bayplan.model.settings import Strategy
 from bayplan.placement.block_minima import BlockMinima, apply_filters, cheapest, worth_minima
 from bayplan.placement.card_columns import CardColumns, Demands
 from bayplan.placement.lru import LruCache
-from bayplan.placement.packing import Ask, Packer, Take
-from bayplan.placement.table import Filter, Floats, Integers, Mask, NodeTable, suitability
-from bayplan.placement.typical_pods import Mix, Number, TypicalPods
+from bayplan.placement.packing import Ask, Number, Packer, Take
+from bayplan.placement.table import EVERY_ROW, Filter, Floats, Integers, Mask, NodeTable, suitability
+from bayplan.placement.typical_pods import Mix, TypicalPods
 
 _CACHE_BYTES = 24 * 2**20
 _FEWEST_CACHED, _MOST_CACHED = 512, 2048  # a miss costs the most where there are the most nodes
@@ -30,12 +30,23 @@ def needs_of(requests: Amounts) -> dict[str, int]:
 
 
 @dataclass(slots=True)
+class _Totals:
+    """Costs, with what would be stranded for one set of typical pods."""
+
+    mixes: Mapping[str, Mix]
+    values: Floats
+    serial: int
+    seen: int = -1
+
+
+@dataclass(slots=True)
 class _Costs:
     ask: Ask
     order: NodeOrder | None
     values: Floats
     serial: int
-    mixes: Mapping[str, Mix] | None  # the typical pods that they reflect; None if they depend on none
+    strands: bool  # the typical pods add to them, in `totals`
+    totals: _Totals | None = None
     seen: int = -1  # how many changes they reflect
 
 
@@ -96,27 +107,17 @@ class FreeResources:
 
     def costs(self, requests: Amounts, order: NodeOrder | None = None, demands: Demands = ()) -> Floats:
         """Each node's packing cost, infinite where the requests do not fit. Callers must not write to the array."""
-        return self._repaired(requests, order, demands).values
+        costs = self._repaired(requests, order, demands)
+        return (self._with_stranding(costs) if costs.strands else costs).values
 
-    def _repaired(self, requests: Amounts, order: NodeOrder | None, demands: Demands) -> _Costs:
-        if self._touched:
-            self._catch_up()
-        costs = self._costs.get((requests, order, demands), lambda: self._new_costs(requests, order, demands))
-        if costs.mixes is not None and costs.mixes is not (mixes := self._typical.mixes()):
-            costs.mixes, costs.serial, costs.seen = mixes, next(self._serials), -1
-        behind = self._changes - costs.seen
-        if behind > self._logged:
-            costs.values[:] = np.where(*self._judge(costs, lambda column: column), np.inf)
-        elif behind:
-            rows = self._log[self._logged - behind : self._logged]
-            if behind > _MOST_RECALLED or not self._recall(costs, rows.tolist()):
-                costs.values[rows] = np.where(*self._judge(costs, itemgetter(rows)), np.inf)
-        costs.seen = self._changes
-        return costs
+    def fitting(self, shape: Shape) -> Mask:
+        """Where the requests fit."""
+        return self._repaired(shape.requests, shape.node_order, ()).values < np.inf
 
     def cheapest(self, shape: Shape, filters: Sequence[Filter]) -> int | None:
         """The first row with the lowest cost that suits the shape and passes the filters."""
-        entry = self._repaired(shape.requests, shape.node_order, ())
+        own = self._repaired(shape.requests, shape.node_order, ())
+        entry = self._with_stranding(own) if own.strands else own
         costs, barrier = entry.values, self.table.barrier(shape)
         if not worth_minima(len(costs)):
             return cheapest(apply_filters(costs + barrier, filters))
@@ -137,10 +138,35 @@ class FreeResources:
             np.minimum(counts, self.free(resource)[where] // amount, out=counts)
         return counts
 
+    def _repaired(self, requests: Amounts, order: NodeOrder | None, demands: Demands) -> _Costs:
+        if self._touched:
+            self._catch_up()
+        costs = self._costs.get((requests, order, demands), lambda: self._new_costs(requests, order, demands))
+        behind = self._changes - costs.seen
+        if behind > self._logged:
+            costs.values[:] = np.where(*self._judge(costs, lambda column: column), np.inf)
+        elif behind:
+            rows = self._log[self._logged - behind : self._logged]
+            if behind > _MOST_RECALLED or not self._recall(costs, rows.tolist()):
+                costs.values[rows] = np.where(*self._judge(costs, itemgetter(rows)), np.inf)
+        costs.seen = self._changes
+        return costs
+
     def _new_costs(self, requests: Amounts, order: NodeOrder | None, demands: Demands) -> _Costs:
         ask = Ask.of(needs_of(requests), demands)
-        mixes = self._typical.mixes() if self._packs and not order and ask.takes_devices else None
-        return _Costs(ask, order, np.empty(len(self.table)), next(self._serials), mixes)
+        strands = self._packs and not order and self._packer.may_strand(ask)
+        return _Costs(ask, order, np.empty(len(self.table)), next(self._serials), strands)
+
+    def _with_stranding(self, costs: _Costs) -> _Costs | _Totals:
+        if not (mixes := self._typical.mixes()) and costs.ask.cards is None:
+            return costs
+        if not (totals := costs.totals) or totals.mixes is not mixes:
+            totals = costs.totals = _Totals(mixes, np.empty(len(self.table)), next(self._serials))
+        if behind := self._changes - totals.seen:
+            rows = EVERY_ROW if behind > self._logged else self._log[self._logged - behind : self._logged]
+            totals.values[rows] = costs.values[rows] + self._packer.stranding(costs.ask, mixes, rows)
+            totals.seen = self._changes
+        return totals
 
     def _recall(self, costs: _Costs, rows: list[int]) -> bool:
         """Repair rows from the costs of nodes that were in the same state. False if too many states are new."""
@@ -160,9 +186,7 @@ class FreeResources:
         fits: Number = True
         for resource, amount in costs.ask.needs.items():
             fits = fits & (take(self.free(resource)) >= amount)
-        if costs.order:
-            return fits, self._packer.in_order(costs.order, take)
-        return fits, self._packer.cost(costs.ask, costs.mixes or {}, take)
+        return fits, self._packer.in_order(costs.order, take) if costs.order else self._packer.cost(costs.ask, take)
 
     def _catch_up(self) -> None:
         for name in self._touched:

@@ -1,11 +1,13 @@
 """The packing cost, which chooses among feasible nodes of equal score. Lower costs win.
 
 A cost is computed for whole columns at first, and then for single rows as they change. Both go through the same
-arithmetic, which gives the same bits for a float as for an array, so a repaired cache equals a new one.
+arithmetic, which gives the same bits for a float as for an array, so a repaired cache equals a new one. The
+part that depends on the typical pods is kept apart, so that the rest stands when those change.
 """
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,12 +18,18 @@ from bayplan.model.quantity import CPU, MEMORY, is_gpu
 from bayplan.model.settings import Strategy
 from bayplan.placement.card_columns import CardColumns, Demands
 from bayplan.placement.table import Floats, Integers, NodeTable
-from bayplan.placement.typical_pods import NO_MIX, PLUGIN_CARDS, Mix, Number
+from bayplan.placement.typical_pods import NO_MIX, PLUGIN_CARDS, Mix
+
+Number: TypeAlias = Any
+"""One node's number, or an array with one for each of several nodes."""
 
 Take: TypeAlias = Callable[[Any], Number]
 """Picks those nodes out of a column."""
 
+Rows: TypeAlias = Integers | slice
+
 _MOST_DEVICES = 16
+_MOST_COUNTED = 4096  # of one resource on a node. More than that are not cards, and strand nothing
 _ALL = 1 - 1e-9
 
 # The weights of what packing avoids. `_STRANDED` is the cost of stranding all the devices of the largest node.
@@ -47,10 +55,6 @@ class Ask(NamedTuple):
     def of(cls, needs: Mapping[str, int], demands: Demands) -> "Ask":
         return cls(needs, *np.array([each or (0, 0) for each in demands], np.int64).T) if demands else cls(needs)
 
-    @property
-    def takes_devices(self) -> bool:
-        return self.cards is not None or any(map(is_device, self.needs))
-
 
 class Gauge(NamedTuple):
     resource: str
@@ -64,7 +68,8 @@ class Device(NamedTuple):
     gauge: Gauge
     stock: Floats  # how many each node has, from 0 to 1
     opening: Floats  # the cost of breaking into each node while all of them are free
-    stranding: float  # the cost of stranding one
+    stranding: Floats  # the cost of stranding one on each node
+    most: int  # that any node has
 
 
 def is_device(resource: str) -> bool:
@@ -83,7 +88,8 @@ class Packer:
             stock = size / size.max()
             bulk = stock * np.maximum(table.size(CPU), 1) * np.maximum(table.size(MEMORY), 1)
             worth = np.minimum((bulk / np.average(bulk, weights=stock)) ** 3, _MOST_WORTH)
-            return Device(_gauge(resource, size, left), stock, _WHOLE_NODE * worth, _STRANDED * one / int(size.max()))
+            stranding, most = (size > 0) * (_STRANDED * one / size.max()), int(table.size(resource).max())
+            return Device(_gauge(resource, size, left), stock, _WHOLE_NODE * worth, stranding, most)
 
         self._cpu, self._memory, self._cards = gauge(CPU), gauge(MEMORY), cards
         self._devices = [device(PLUGIN_CARDS, cards.size, cards.free, WHOLE)] if cards else []
@@ -107,37 +113,42 @@ class Packer:
             used, total = used + counted * (1 - take(gauge.free) * unit), total + counted
         return (-used if order.fullest_first else used) / (total + (total == 0))
 
-    def _packed(self, ask: Ask, mixes: Mapping[str, Mix], take: Take) -> Number:
-        cpu, cpu_after = _shares(self._cpu, ask.needs, take)
-        memory, memory_after = _shares(self._memory, ask.needs, take)
+    def may_strand(self, ask: Ask) -> bool:
+        return bool(self._devices) and (ask.cards is not None or any(map(is_device, ask.needs)))
+
+    def stranding(self, ask: Ask, mixes: Mapping[str, Mix], rows: Rows) -> Number:
+        """The part of the cost that depends on the typical pods: how much more they would be unable to use."""
+        cost: Number = 0.0
+        for (resource, left, _), _stock, _opening, stranding, most in self._devices:
+            if resource == PLUGIN_CARDS:
+                if self._cards and ask.cards is not None:
+                    idle, mix = self._cards.idle[rows], mixes.get(resource, NO_MIX)
+                    more, opened = mix.stranded_by(*self._demand(ask, itemgetter(rows)), idle, self._cards.parts[rows])
+                    cost = cost + stranding[rows] * more + _NO_ROOM * (opened > idle)
+            elif resource in mixes and resource in ask.needs and most <= _MOST_COUNTED:
+                cost = cost + stranding[rows] * mixes[resource].stranded_by_count(ask.needs[resource], most)[left[rows]]
+        return cost
+
+    def _packed(self, ask: Ask, take: Take) -> Number:
+        needs = ask.needs
+        cpu, cpu_after = _shares(self._cpu, needs, take)
+        memory, memory_after = _shares(self._memory, needs, take)
         cost = _FREE_BEFORE * (cpu + memory) + _LOOSE_FIT * (cpu_after + memory_after)
         if not self._devices:
             return cost
         support, support_after = _least(cpu, memory), _least(cpu_after, memory_after)
         for device in self._devices:
             resource, left, unit = device.gauge
-            stock, left, unit = take(device.stock), take(left), take(unit)
-            if need := ask.needs.get(resource, 0):
-                if mix := mixes.get(resource):
-                    more = mix.stranded_whole(left - need) - mix.stranded_whole(left)
-                    cost = cost + device.stranding * more * (stock > 0)
-            elif resource == PLUGIN_CARDS and ask.cards is not None:
-                need, more = self._on_cards(ask, mixes.get(resource, NO_MIX), device, take)
-                cost = cost + more
-            else:
-                cost = cost + _UNNEEDED_DEVICE * (stock > 0)
+            stock, left, unit, need = take(device.stock), take(left), take(unit), needs.get(resource, 0)
+            if resource == PLUGIN_CARDS and ask.cards is not None:
+                cards, share = self._demand(ask, take)
+                need = cards * share
             free = left * unit
             starved = _starved((left - need) * unit, support_after) - _starved(free, support)
             cost = cost + stock * (_STARVED * starved + _LARGE_NODE) + take(device.opening) * (free > _ALL)
+            if resource not in needs:
+                cost = cost + _UNNEEDED_DEVICE * (stock > 0) * (need == 0)
         return cost
-
-    def _on_cards(self, ask: Ask, mix: Mix, device: Device, take: Take) -> tuple[Number, Number]:
-        """The shares that the pod takes of each node's cards, and the cost of what that does to the cards."""
-        assert self._cards
-        (cards, share), idle = self._demand(ask, take), take(self._cards.idle)
-        more, opened = mix.stranded_by(cards, share, idle, self._cards.parts[take(self._cards.rows)])
-        unneeded = (cards == 0) & (take(device.stock) > 0)
-        return cards * share, device.stranding * more + _NO_ROOM * (opened > idle) + _UNNEEDED_DEVICE * unneeded
 
     def _demand(self, ask: Ask, take: Take) -> tuple[Number, Number]:
         """How many cards the pod takes on each node, and what share of each."""
@@ -145,7 +156,7 @@ class Packer:
         kinds = take(self._cards.kinds)
         return ask.cards[kinds] * (take(self._cards.size) > 0), ask.shares[kinds]
 
-    def _spread(self, ask: Ask, _: Mapping[str, Mix], take: Take) -> Number:
+    def _spread(self, ask: Ask, take: Take) -> Number:
         needs = ask.needs
         cost = -_shares(self._cpu, needs, take)[1] - _shares(self._memory, needs, take)[1]
         for gauge, *_rest in self._devices:

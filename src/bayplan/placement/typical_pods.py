@@ -5,15 +5,13 @@ That amount is the fragmentation of Weng et al., "Beware of Fragmentation" (USEN
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from bayplan.model.cards import WHOLE, CardDemand
-from bayplan.placement.table import Integers
-
-Number: TypeAlias = Any
-"""One node's number, or an array with one for each of several nodes."""
+from bayplan.placement.lru import LruCache
+from bayplan.placement.table import Floats, Integers
 
 Use: TypeAlias = tuple[str, CardDemand]
 """A pod's demand for an extended resource, or for `PLUGIN_CARDS`."""
@@ -31,26 +29,36 @@ class Mix:
     def __init__(self, weights: tuple[tuple[CardDemand, int], ...]) -> None:
         self._weights = weights
         self._total = sum(weight for _, weight in weights) or 1
-        self.several = [(cards, weight / self._total) for (cards, _), weight in weights if cards > 1]
+        self.several = [(cards, weight) for (cards, _), weight in weights if cards > 1]
+        self._by_count: LruCache[tuple[int, int], Floats] = LruCache(16)
 
-    def stranded_whole(self, idle: Number) -> Number:
-        """Of so many idle cards, how many would be left over if pods of one typical size took all that they could."""
-        left: Number = 0.0
-        for cards, weight in self.several:
-            left = left + weight * (idle % cards)
-        return left
+    def stranded_by_count(self, count: int, most: int) -> Floats:
+        """By a node's idle cards, from none to `most`: how many more are stranded once `count` of them are taken."""
 
-    def stranded_by(self, cards: Number, share: Number, idle: Number, parts: Integers) -> tuple[Number, Number]:
-        """How many more cards' worth a demand strands on the fullest cards with room, and how many idle ones it takes.
+        def work_out() -> Floats:
+            idle = np.arange(most + 1)
+            return (self._stranded_whole(idle - count) - self._stranded_whole(idle)) / self._total
 
-        `parts` are the free shares of a node's partly used cards: ascending, and padded with zeros.
+        return self._by_count.get((count, most), work_out)
+
+    def stranded_by(self, cards: Integers, share: Integers, idle: Integers, parts: Integers) -> tuple[Floats, Integers]:
+        """By node: how many more cards' worth a demand strands, and how many idle cards it takes.
+
+        `parts` are the free shares of each node's partly used cards: ascending, and padded with zeros. The demand
+        takes the fullest cards that have room.
         """
-        table, each = self._stranded_parts, np.asarray(share)[..., None]
-        taken = parts >= each
-        taken &= taken.cumsum(-1) <= np.asarray(cards)[..., None]
-        opened = cards - taken.sum(-1)
-        more = (table[parts - each * taken] - table[parts]).sum(-1) + opened * table[WHOLE - share]
-        return more / (WHOLE * self._total) + self.stranded_whole(idle - opened) - self.stranded_whole(idle), opened
+        table = self._stranded_parts
+        taken = parts >= share[:, None]
+        taken &= taken.cumsum(1) <= cards[:, None]
+        opened = cards - taken.sum(1)
+        more = (table[parts - share[:, None] * taken] - table[parts]).sum(1) + opened * table[WHOLE - share]
+        if self.several:
+            more += WHOLE * (self._stranded_whole(idle - opened) - self._stranded_whole(idle))
+        return more / (WHOLE * self._total), opened
+
+    def _stranded_whole(self, idle: Integers) -> Integers:
+        """The idle cards that would be left over if pods of one size took all that they could, times their weight."""
+        return sum((weight * (idle % cards) for cards, weight in self.several), np.zeros_like(idle))
 
     @cached_property
     def _stranded_parts(self) -> Integers:
@@ -59,7 +67,7 @@ class Mix:
         return free * sum((weight * (free < share) for (_, share), weight in self._weights), np.int64(0))
 
 
-_mix = lru_cache(maxsize=64)(Mix)
+_mix = lru_cache(maxsize=256)(Mix)
 NO_MIX = Mix(())
 
 
