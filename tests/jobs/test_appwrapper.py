@@ -42,6 +42,11 @@ def declaring(path):
     return body
 
 
+def test_one_with_no_queue_is_not_simulated_if_what_it_wraps_has_one():
+    (note,) = bayplan.simulate([*CLUSTER, wrapper("w", jobs.job("b"), queue=None)]).notes
+    assert "no pods are made for it: spec.components[0]: names a queue" in note
+
+
 def test_any_kind_can_declare_its_pod_sets():
     (job,) = bayplan.simulate([*CLUSTER, declaring("template.spec.fields[0].pod")]).jobs
     assert (job.state, job.pods) == ("running", 5)

@@ -1,4 +1,5 @@
 import json
+from types import MappingProxyType
 
 import msgspec
 import pytest
@@ -145,6 +146,8 @@ def test_without_webhooks_another_scheduler_is_a_reason_to_wait():
 
 
 class Spark(ByHand):
+    size = MappingProxyType({"cpu": "1", "memory": "896Mi"})
+
     def state(self, state, executors=0):
         numbered = {f"j-exec-{n}": "RUNNING" for n in range(executors)}
         self.patch(SPARK_APPLICATION, status={"applicationState": {"state": state}, "executorState": numbered or None})
@@ -154,7 +157,7 @@ class Spark(ByHand):
         job = self.get(SPARK_APPLICATION)
         given = job["spec"][role]
         spec = jobs.pod_spec(1, nodeSelector=given.get("nodeSelector", {}))
-        spec["containers"][0]["resources"]["requests"] = {"cpu": "1", "memory": "896Mi"}
+        spec["containers"][0]["resources"]["requests"] = dict(self.size)
         marks = {"labels": {"spark-role": role}}  # as under a Kueue that does not name the Workload
         if role == "driver":
             self.pod(job, "j-driver", {"metadata": marks, "spec": spec})
@@ -271,3 +274,34 @@ def test_with_no_queue_it_is_a_pod_group_of_volcanos():
 def test_with_no_queue_what_makes_no_pods_is_noted():
     (note,) = bayplan.simulate([*CLUSTER, app({"queue": None}, mode="client")]).notes
     assert "SparkApplication default/j: no pods are made for it: spec.mode" in note
+
+
+def test_one_that_kueue_0_19_charged_less_runs_on_and_is_charged_in_full_once_it_needs_a_pod():
+    large = {"memory": "8g", "cores": 2}
+    cluster = Spark(app(**both(**large)))
+    cluster.size = {"cpu": "2", "memory": "9011Mi"}
+    cluster.start()
+    workload = json.loads(json.dumps(cluster.workload()))
+    grants = workload["status"]["admission"]["podSetAssignments"]
+    for pod_set, grant in zip(workload["spec"]["podSets"], grants, strict=True):
+        pod_set["template"]["spec"]["containers"][0]["resources"]["requests"] = {"memory": "8Gi"}
+        grant["resourceUsage"] = {"memory": f"{8 * grant['count']}Gi", jobs.GPU: str(grant["count"])}
+        del grant["flavors"]["cpu"]
+    cluster.store.objects[kinds.WORKLOAD][f"ml/{workload['metadata']['name']}"] = workload
+    cluster.restart()
+    cluster.play(HOUR)
+    assert (len(cluster.running()), cluster.evictions) == (3, [])
+
+    cluster.delete_pods("j-exec-2")
+    cluster.state("RUNNING", 1)
+    cluster.make("executor", 3)
+    cluster.delete_pods()
+    cluster.state("SUSPENDED")
+    cluster.play(HOUR / 20)
+    assert cluster.evictions == ["PodsExceedQuota"]
+    assert cluster.workload()["status"]["admission"]["podSetAssignments"][1]["resourceUsage"]["cpu"] == "4"
+
+
+def test_a_bad_pod_template_is_refused():
+    with pytest.raises(bayplan.InputError, match=r"spec\.driver.*nodeName: expected"):
+        bayplan.simulate([*CLUSTER, app({"queue": None}, driver={"template": {"spec": {"nodeName": 3}}})])

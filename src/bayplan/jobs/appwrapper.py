@@ -98,6 +98,9 @@ class AppWrapper(CustomJob):
     def pod_sets(self, related: Related) -> tuple[PodSetSpec, ...]:
         if self._problem:
             raise self._problem.with_traceback(None)
+        for index, each in enumerate(() if self.queue or self.prebuilt else self.components):
+            if found_at(each.template, ("metadata", "labels", labels.QUEUE)):
+                raise FieldError(f"spec.components[{index}]", "names a queue, and the AppWrapper has none")
         if not self._parts:
             raise FieldError("spec.components", "has no pod templates; declare them under podSets")
         return pod_sets_of([part.role._replace(template=_injected(part)) for part in self._parts.values()])

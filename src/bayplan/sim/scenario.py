@@ -386,7 +386,9 @@ class Scenario:
         fields = {role.name: spell_path(role.path) for role in job.roles()}
         for pod_set in pod_sets:
             field = fields.get(pod_set.name, f"spec.runtimeRef: the template of {pod_set.name}")
-            check(pod_set, namespace, field.removesuffix(".template"), field)
+            with inside(field):
+                whole = msgspec.json.encode(job.completed(pod_set, decode(pod_set.template, Json), self._related))
+            check(replace(pod_set, template=msgspec.Raw(whole)), namespace, field.removesuffix(".template"), field)
 
     def _check_pod_set(
         self, pod_set: PodSetSpec, namespace: str, count_field: str, template_field: str, *, written_in: Kind | None

@@ -139,7 +139,7 @@ class TrackedPod(Explained):
         self.gone = False
         self.withheld: Refusal | None = None  # why it cannot be queued, though it asks to be
         self.cleared = True  # it may be bound, as its job needs no more writes first
-        self.cleans_up = False  # it cleans up after a deleted job that has no room for it, so it stands alone
+        self.cleans_up = False  # it is a small side pod of a job that has no room for it, so it stands alone
         self.owning_gang: OwningGang | None = None
         self.detached_from = ""  # the Workload whose allocation it has, if that job's controller would not stop it
         self.target = ""  # its allocation is on this node, and the binding has not been seen yet
