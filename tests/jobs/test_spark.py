@@ -7,6 +7,7 @@ import pytest
 import bayplan
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.podgroups import coscheduling
 from bayplan.jobs.spark import SCHEDULED_SPARK_APPLICATION, SPARK_APPLICATION, SparkApplication
 from bayplan.objects import kinds
 from bayplan.objects.bodies import holds, reference_to
@@ -149,7 +150,8 @@ class Spark(ByHand):
     size = MappingProxyType({"cpu": "1", "memory": "896Mi"})
 
     def state(self, state, executors=0):
-        numbered = {f"j-exec-{n}": "RUNNING" for n in range(executors)}
+        lost = dict.fromkeys(self.get(SPARK_APPLICATION)["status"].get("executorState", ()), "FAILED")
+        numbered = lost | {f"j-exec-{n}": "RUNNING" for n in range(executors)}
         self.patch(SPARK_APPLICATION, status={"applicationState": {"state": state}, "executorState": numbered or None})
         self.play()
 
@@ -305,3 +307,12 @@ def test_one_that_kueue_0_19_charged_less_runs_on_and_is_charged_in_full_once_it
 def test_a_bad_pod_template_is_refused():
     with pytest.raises(bayplan.InputError, match=r"spec\.driver.*nodeName: expected"):
         bayplan.simulate([*CLUSTER, app({"queue": None}, driver={"template": {"spec": {"nodeName": 3}}})])
+
+
+def test_with_no_queue_and_a_kube_scheduler_it_is_a_coscheduling_pod_group():
+    given = app({"queue": None}, suspend=None, batchScheduler="kube-scheduler")
+    scene = scenes.Scene([scenes.node("n"), given]).at(60)
+    (group,) = scene.all(coscheduling.POD_GROUP)
+    assert (group["metadata"]["name"], group["spec"]) == ("j-pg", {"minMember": 1, "minResources": {"cpu": "3"}})
+    assert [pod["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] for pod in scene.live_pods()] == ["j-pg"] * 3
+    assert scenes.Scene([scenes.node("n", cpus=2), given]).at(60).live_pods() == []
