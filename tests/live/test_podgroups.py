@@ -14,6 +14,7 @@ from tests.support import jobs
 from tests.support.pod_groups import LABEL, native_group, pod_group
 from tests.support.scheduler import condition, holds
 
+ELASTIC_QUOTA = replace(POD_GROUP, name="ElasticQuota", plural="elasticquotas")
 pytestmark = pytest.mark.usefixtures("operators")  # which removes the CRDs
 
 
@@ -36,6 +37,8 @@ def unqueued_job(name, pods, **spec):
 
 def test_coscheduling_gangs_start_whole_preempt_whole_and_outlive_restarts(site):
     real = REAL_CRDS / f"{POD_GROUP.group}_{POD_GROUP.plural}.yaml"
+    site.plane.install_crds(minimal_crds([ELASTIC_QUOTA]))
+    submit(site, ELASTIC_QUOTA, {"kind": ELASTIC_QUOTA.name, "metadata": {"name": "quota"}})
     site.create(jobs.nodes(3), jobs.pod_priority("high", 100), unqueued_job("low", 3))
     site.scheduler.start(jobs.settings(schedulerNames=["bayplan", SCHEDULER_NAME]))
     until_told(site, site.until(lambda: site.pods("low"))[0]["metadata"]["name"], "MissingReference")
@@ -61,6 +64,7 @@ def test_coscheduling_gangs_start_whole_preempt_whole_and_outlive_restarts(site)
     site.finish("high")
     site.until_running("low", 3)  # its evictions did not count against its backoffLimit
     site.until_equal(lambda: stored(site, POD_GROUP, "high")["status"]["phase"], "Finished")
+    site.until(lambda: site.events("quota", "NotHonoured"))
 
 
 def as_from_a_newer_server(data):

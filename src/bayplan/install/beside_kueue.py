@@ -1,5 +1,6 @@
 """What `bayplan run` needs beside a running Kueue. Nothing here is Kueue's, and the rights reach no job or queue."""
 
+from bayplan.controllers.frontends.registry import FRONT_ENDS
 from bayplan.controllers.scopes import scopes
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.lease import LEASE
@@ -52,10 +53,11 @@ def installation_beside_kueue(settings: Settings, url: str | None) -> list[Json]
     activate["resources"] = [f"{kinds.ADMISSION_CHECK.plural}/status"]
     lease = rule_for_names(LEASE, [BESIDE_KUEUE_LEASE], "get", *FOLLOW, "create", "update", "patch")
     label_leader = rules_for([(kinds.POD, "", ("patch",))])
+    statuses = (right for each in FRONT_ENDS if each.on_demand for right in each.writes)
     return [
         *own_definitions(),
         manifest(kinds.NAMESPACE, namespace),
-        *service_account(NAME, [*rules_for([*reads, *_WRITES]), autoscaler_status(), activate], namespace),
+        *service_account(NAME, [*rules_for([*reads, *_WRITES, *statuses]), autoscaler_status(), activate], namespace),
         *grant(BESIDE_KUEUE_LEASE, [lease, *label_leader], namespace, cluster_wide=False),
         *(_node_lock_rights(settings) if settings.hami else []),
         *service_account(AGENT_NAME, rules_for(FOR_AGENT), namespace),

@@ -24,7 +24,9 @@ class Skipped:
 
     def add(self, body: Json) -> None:
         name, group = body["kind"], body["apiVersion"].rpartition("/")[0]
-        self._remarks |= {not_honoured(each): None for each in OF_OTHER_PLUGINS if each[:2] == (name, group)}
+        for each in OF_OTHER_PLUGINS if group.endswith("k8s.io") else ():  # they have had several groups
+            if each.name == name:
+                self._remarks[not_honoured(each._replace(group=group))] = None
         if (name, group) == (WORKLOAD.name, WORKLOAD.group):
             self._remarks["such a Workload holds only templates, and the PodGroups made from it are read"] = None
             name = f"{name} of {body['apiVersion']}"

@@ -94,7 +94,9 @@ def test_a_replaced_pod_gets_its_room_back_ahead_of_others():
     assert scene.at(1000).running() == {"g-1": 1, "g-2": 1}
 
 
-@pytest.mark.parametrize(("spec", "seconds"), [({}, 310), ({"scheduleTimeoutSeconds": 20}, 30)])
+@pytest.mark.parametrize(
+    ("spec", "seconds"), [({}, 310), ({"scheduleTimeoutSeconds": 20}, 30), ({"scheduleTimeoutSeconds": 900}, 310)]
+)
 def test_room_for_a_pod_that_is_not_replaced_is_given_up(spec, seconds):
     scene = Scene([*nodes(2), pod_group("g", 2, **spec), *members("g", 2), pod("other", 8, at=1)]).at(10)
     scene.store.delete(kinds.POD, "default/g-0")

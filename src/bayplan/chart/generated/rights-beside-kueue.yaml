@@ -229,6 +229,18 @@ always:
     verbs:
     - patch
   - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups/status
+    verbs:
+    - patch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - podgroups/status
+    verbs:
+    - patch
+  - apiGroups:
     - ""
     resources:
     - configmaps

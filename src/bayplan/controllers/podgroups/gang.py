@@ -294,7 +294,9 @@ class GroupGang(PodGang):
         return {} if self._affords(more) else more.positive()
 
     def _patience(self, spec: GroupSpec) -> Millis:
-        return spec.patience or self._context.settings.pods_timeout
+        """A tenant may only shorten it, since held room counts against no ResourceQuota."""
+        longest = self._context.settings.pods_timeout
+        return min(spec.patience or longest, longest)
 
     def _vacancies_expired(self, spec: GroupSpec) -> bool:
         return bool(self._vacant_since and self._vacant_since[0] + self._patience(spec) <= self._context.now)
@@ -358,6 +360,7 @@ class GroupGang(PodGang):
     def _give_up_in_time(self, members: Sequence[Member]) -> None:
         """It waits whole again. Running pods are evicted for that only if their controllers would make them anew."""
         context, spec, timeout = self._context, self._group.spec, self._context.settings.repair_timeout
+        may_evict = spec and spec.requeues and not context.settings.beside_kueue
         if self._cramped_since is None:
             self._cramped_since = context.now
             self.touch()
@@ -366,7 +369,7 @@ class GroupGang(PodGang):
         elif not members:
             self._release()
             self.touch()
-        elif spec and spec.requeues and all(member.facts.metadata.controller for member in members):
+        elif may_evict and all(member.facts.metadata.controller for member in members):
             self.evict(f"{self.name} is below its minimum, and found no room within {spell_duration(timeout)}")
 
     def _workload(self, lineup: Lineup, intake: Intake) -> Workload:
