@@ -80,6 +80,21 @@ def test_a_size_is_a_share_of_each_node_s_own_cards():
     assert cards_given(Scene([*TEMPLATES, *nodes, *there, share("new", 20, at=1)]).at(1))["new"] == ["b/gpu-0"]
 
 
+def through_hami(name, cards):
+    return [hami.registered(node(name), cards)]
+
+
+def beside_a_device_plugin(name, cards):
+    return [node(name, cards), shared_cards(name, cards)]
+
+
+@pytest.mark.parametrize("published", [with_cards, through_hami, beside_a_device_plugin])
+def test_a_count_of_gpus_is_not_stranded_behind_cpu_whoever_serves_it(published):
+    there = [pod("greedy", on="a", cpus=40), pod("modest", on="b")]
+    objects = [device_class(extendedResourceName=GPU), *published("a", 4), *published("b", 4), *there]
+    assert Scene([*objects, pod("new", cpus=20, at=1)]).at(1).nodes()["new"] == ["b"]
+
+
 def test_a_pod_with_no_claim_keeps_off_nodes_with_cards():
     objects = [*TEMPLATES, *with_cards("a", 2), node("b", 0), share("user", 10), pod("plain", 0, at=1)]
     assert Scene(objects).at(1).nodes()["plain"] == ["b"]

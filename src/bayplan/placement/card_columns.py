@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from bayplan.model.cards import WHOLE, CardDemand, FreeCards
-from bayplan.placement.table import NodeTable
+from bayplan.placement.table import Mask, NodeTable
 
 MOST_KINDS = 16
 """Of cards. Nodes with rarer ones are ranked as if they had the commonest."""
@@ -25,11 +25,12 @@ class CardStock(NamedTuple):
 
     kind: Hashable
     cards: int
+    resources: tuple[str, ...] = ()  # the extended resources that count these same cards
 
 
 class CardColumns:
     def __init__(self, table: NodeTable, stocks: Mapping[str, CardStock], source: CardSource) -> None:
-        self._stocks, self.source = stocks, source
+        self._rows, self._stocks, self.source = table.rows, stocks, source
         names = sorted(stocks)
         kinds = [kind for kind, _ in Counter(stocks[name].kind for name in names).most_common(MOST_KINDS)]
         firsts = {stocks[name].kind: name for name in reversed(names)}
@@ -42,6 +43,12 @@ class CardColumns:
             row = table.rows[name]
             self.kinds[row], self.size[row] = codes.get(stocks[name].kind, 0), stocks[name].cards * WHOLE
             self.update(name, row)
+
+    def counting(self, resource: str) -> Mask:
+        """The nodes on which the extended resource counts these cards."""
+        mask = np.zeros(len(self.size), np.bool_)
+        mask[[self._rows[name] for name, stock in self._stocks.items() if resource in stock.resources]] = True
+        return mask
 
     def update(self, node: str, row: int) -> bool:
         """Read the node's cards again. Returns whether anything changed."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from bayplan.model.cards import WHOLE
 from bayplan.model.pod import NodeOrder
-from bayplan.model.quantity import CPU, MEMORY, is_gpu
+from bayplan.model.quantity import CPU, MEMORY
 from bayplan.model.settings import Strategy
 from bayplan.placement.card_columns import CardColumns, Demands
 from bayplan.placement.table import Floats, Integers, NodeTable
@@ -95,8 +95,7 @@ class Packer:
         self._devices = [device(PLUGIN_CARDS, cards.size, cards.free, WHOLE)] if cards else []
         commonest = sorted(filter(is_device, table.offered), key=lambda name: (-table.offered[name], name))
         for name in commonest[:_MOST_DEVICES]:
-            # Where a plugin hands out the GPUs, their count says nothing of shares.
-            size = table.size(name) * (cards.size == 0 if cards and is_gpu(name) else 1)
+            size = table.size(name) * (~cards.counting(name) if cards else 1)  # such a count says nothing of shares
             if size.any():
                 self._devices.append(device(name, size, free(name)))
         self._gauge = cache(gauge)

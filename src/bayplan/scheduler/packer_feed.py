@@ -5,8 +5,7 @@ from functools import lru_cache, partial
 
 from bayplan.model.cards import WHOLE, CardDemand, FreeCards
 from bayplan.model.node import Node
-from bayplan.model.pod import Pod, Shape
-from bayplan.model.quantity import is_gpu
+from bayplan.model.pod import Container, Pod, Role, Shape
 from bayplan.placement.card_columns import CardStock, Demands
 from bayplan.placement.cluster import Cluster
 from bayplan.placement.packing import is_device
@@ -28,15 +27,19 @@ class PackerFeed:
 
     def set_node(self, name: str, node: Node | None) -> None:
         """Call it after the cluster and the plugins have been told."""
-        cards = _free_cards(self._plugins, name) if node else None
-        self._cluster.set_cards(name, CardStock(cards.kind, len(cards.shares)) if cards else None)
-        self._recount(name, counts=bool(cards or (node and any(is_device(each) for each, _ in node.allocatable))))
+        devices = [each for each, _ in node.allocatable if is_device(each)] if node else []
+        stock = None
+        if node and (cards := _free_cards(self._plugins, name)):
+            same = (each for each in devices if self._demand(_asking_for(each), name))
+            stock = CardStock(cards.kind, len(cards.shares), tuple(same))
+        self._cluster.set_cards(name, stock)
+        self._recount(name, counts=bool(stock or devices))
 
     def add(self, alloc: PlacedPod) -> None:
         """For an allocation on a node that is in `counted`."""
         uses = _device_uses(alloc.pod.shape)
-        if alloc.node in self._cluster.card_stocks and (demand := self._demand(alloc.pod, alloc.node)):
-            uses = ((PLUGIN_CARDS, shape_of(demand)), *(use for use in uses if not is_gpu(use[0])))
+        if (stock := self._cluster.card_stocks.get(alloc.node)) and (demand := self._demand(alloc.pod, alloc.node)):
+            uses = ((PLUGIN_CARDS, shape_of(demand)), *(use for use in uses if use[0] not in stock.resources))
         self.counted[alloc.node][alloc] = uses
         self._cluster.typical.count(uses, 1)
 
@@ -82,6 +85,12 @@ def _free_cards(plugins: Iterable[Plugin], node: str) -> FreeCards | None:
         if (cards := plugin.free_cards(node)) and cards.shares:
             return cards
     return None
+
+
+@lru_cache(maxsize=64)
+def _asking_for(resource: str) -> Pod:
+    requests = ((resource, 1),)
+    return Pod(Shape(requests, containers=(Container("main", Role.MAIN, requests),)))
 
 
 @lru_cache(maxsize=1024)
