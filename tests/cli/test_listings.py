@@ -9,7 +9,8 @@ from bayplan.cli.main import app
 from bayplan.controllers.explain import steps
 from bayplan.objects.errors import InputError
 from tests.support.jobs import kueue_configuration, local_queue
-from tests.support.scenes import GPU, flavor, job, node, pod, priorities, queue
+from tests.support.queues import manifest
+from tests.support.scenes import GPU, flavor, groups, job, node, pod, priorities, queue
 
 LAB = [
     node("n1", 16),
@@ -136,6 +137,27 @@ def test_the_tables():
     assert any(line.endswith(f"any {GPU} 6 4 2 0") for line in tree)
     assert any(line.startswith("ClusterQueue closed is inactive.") and "stopped" in line for line in tree)
     assert any(line.startswith("team 0 default/team job/urgent Pending 5 30s Quota: ") for line in listed)
+
+
+def test_what_is_borrowed_is_lent_in_the_nearest_cohort_and_in_proportion():
+    def lending(borrowed):
+        objects = [
+            *(node("n", 64), flavor(), manifest("Cohort", name="side", parentName="all", resourceGroups=groups(2))),
+            *queue("team", 0, cohortName="side"),
+            *queue("near", 6, cohortName="side"),
+            *queue("far", 12, cohortName="all"),
+            *queue("tight", 12, {"lendingLimit": 4}, cohortName="all"),
+            job("borrower", borrowed),
+        ]
+        rows = ((row["name"], each) for row in items(objects, "queues", "--at", "1m") for each in row["resources"])
+        lent = {name: each["lent"] for name, each in rows if each["resource"] == GPU and each["lent"] != "0"}
+        return lent, lines(objects, "queues", "--at", "1m")[-1]
+
+    assert lending(4) == (
+        {"near": "3"},
+        "Cohort side lends 1 GPU of flavor any from its own quota to the queues under it.",
+    )
+    assert lending(16)[0] == {"near": "6", "far": "6", "tight": "2"}
 
 
 def test_what_runs_outside_any_queue_is_listed_by_namespace():

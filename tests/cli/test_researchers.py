@@ -12,7 +12,7 @@ from bayplan.frontends.users import USER_INFO
 from bayplan.objects.errors import InputError
 from tests.cli.test_listings import items, lines, run
 from tests.support.bookings import reservation
-from tests.support.scenes import HOST, flavor, job, node, pod, queue
+from tests.support.scenes import GPU, HOST, flavor, job, node, pod, queue
 
 
 def taint(key):
@@ -56,6 +56,25 @@ def test_nodes_says_what_keeps_each_out_of_use():
     assert table[1:4] == ["H100 1 8 8 8 8", "any 6 48 45 2 2", "nvidia.com/gpu 1 8 8 0 0"]
     assert "starved any 8 7 2 2 511Gi Stranded: 5 GPUs are stranded, with 2 CPUs free" in table
     assert not any(line.startswith("idle") for line in table)
+
+
+def _tolerating(key):
+    return job("user", 1, on="a", tolerations=[{"key": key, "operator": "Exists"} if key else {"operator": "Exists"}])
+
+
+TAINTS = {
+    "on the whole pool, and a job names it": (taint("sku"), taint("sku"), [_tolerating("sku")], [7, 8]),
+    "on the whole pool, and no job names it": (taint("sku"), taint("sku"), [_tolerating(None)], [0, 0]),
+    "on one node, though a job names it": ([], taint("repair"), [_tolerating("repair")], [7, 0]),
+    "only a preference": ([], [{"key": "old", "effect": "PreferNoSchedule"}], [], [8, 8]),
+    "a GPU's own, and one that evicts": (taint(GPU), [{"key": GPU, "effect": "NoExecute"}], [], [8, 0]),
+}
+
+
+@pytest.mark.parametrize(("first", "second", "jobs", "available"), TAINTS.values(), ids=TAINTS)
+def test_which_taints_keep_gpus_out_of_use(first, second, jobs, available):
+    cluster = [flavor(), *queue(), node("a", taints=first), node("b", taints=second), node("cpu", 0), *jobs]
+    assert [row["availableGpus"] for row in items(cluster, "nodes", "--at", "1m") if row["gpus"]] == available
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,16 @@ from tests.support.tenants import SEEING, account
 from tests.support.web import get
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+SOON = 30_000  # the page takes about 6 s, and a busy machine gets the rest
+
+
+@contextmanager
+def frozen(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 @pytest.fixture
@@ -89,13 +99,16 @@ def test_callers_see_only_their_own_and_the_page_follows_the_cluster(site, port,
         expect(page.locator(".pager span")).to_have_text("51\u201356 of 56")
         site.plane.api("DELETE", f"{site.path('Pod')}?labelSelector=gone%3DTrue")
         expect(page.get_by_role("rowheader")).to_have_count(12)
+        with frozen(site.scheduler.process):
+            expect(page.get_by_role("alert")).to_contain_text("bayplan does not answer", timeout=SOON)
+        expect(page.get_by_role("alert")).to_have_count(0)
         for state in ("Paused", "Live"):
             page.keyboard.press("p")
             expect(page.locator(".state b")).to_have_text(state)
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_label("Token")).to_be_visible()
         site.scheduler.stop()
-        sign_in(owner, "bayplan does not answer.")
+        sign_in(owner, "bayplan does not answer")
     assert owner not in site.scheduler.output
 
 
@@ -128,18 +141,6 @@ def test_own_metrics_and_all_that_the_alerts_and_panels_name(site, port):
     named = set(re.findall(r"\b(?:bayplan|kueue)_\w+", panels + (DEPLOY / "alerts.yaml").read_text()))
     assert "bayplan_leader" in named
     site.until_equal(lambda: named - {sample.name for sample in samples()}, set())
-
-
-SOON = 30_000  # the page takes about 6 s, and a busy machine gets the rest
-
-
-@contextmanager
-def frozen(process):
-    process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        process.send_signal(signal.SIGCONT)
 
 
 def test_an_open_page_lives_through_a_lost_node_a_hung_api_server_and_a_failover(site, second, browser):

@@ -35,10 +35,13 @@ TENANTS = ("east", "west")
 
 
 def troubled(seed, objects):
-    """With a node or two out of use, and the work spread over two namespaces."""
+    """With a node or two out of use, a job on hold, and the work spread over two namespaces."""
     rng = random.Random(seed)
     for node in rng.sample([each for each in objects if each["kind"] == "Node"], rng.randint(0, 2)):
         node["spec"] = rng.choice(AILMENTS)
+    rng.choice([each for each in objects if each["kind"] == "Job"])["metadata"]["annotations"]["bayplan.dev/hold"] = (
+        "true"
+    )
     for name in TENANTS:
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
     for each in objects:
@@ -83,16 +86,17 @@ def test_waiting_is_explain(survey):
 def test_waiting_is_jobs(survey):
     rows = waiting_rows(survey)
     fields = {"queue": "clusterQueue", "localQueue": "localQueue", "position": "positionInClusterQueue"}
-    fields |= {"priority": "priority", "waitSeconds": "waitSeconds", "start": "start"}
-    jobs = printed(survey.jobs(None, None, {State.PENDING}))
+    fields |= {"priority": "priority", "state": "state", "start": "start"}
+    jobs = printed(survey.jobs(None, None, {State.PENDING, State.HELD}))
     for job in jobs:
         row = rows[job["kind"], job["namespace"], job["name"]]
         assert {ours: row[ours] for ours in fields} == {ours: job[theirs] for ours, theirs in fields.items()}
+        assert job["waitSeconds"] == (row["waitSeconds"] if row["state"] == "Pending" else None)
     assert len(jobs) == sum(row["localQueue"] is not None for row in rows.values())
 
     summary, longest = ask(survey.controller, "summary"), waiting_rows(survey, order="wait")
-    waits = sorted((row["waitSeconds"] for row in rows.values()), reverse=True)
-    assert [row["waitSeconds"] for row in longest.values()] == waits
+    waits = sorted((row["waitSeconds"] for row in rows.values() if row["state"] == "Pending"), reverse=True)
+    assert [row["waitSeconds"] for row in longest.values()][: len(waits)] == waits
     assert (summary["waiting"], summary["longestWaitSeconds"]) == (len(rows), max(waits, default=0))
     running = survey.jobs(None, None, {State.ADMITTED, State.RESERVED, State.EVICTING})
     assert summary["running"] == len(running) + sum(row.pods for row in survey.unqueued(None))

@@ -46,8 +46,9 @@ def measure(node_cache: NodeCache, bins: Bins, *, optimistic: bool) -> None:
                 short -= limits[node]
         elif not node_cache.plain(pod):
             alone, known = replace(pod, shape=replace(pod.shape, anti_affinity=())), dict[Hashable, int]()
+            accepted = set(node_cache.accepted(pod, limits))
             for node, most in limits.items():
-                key = node_cache.state_of((pod,), node), any(node_cache.accepted(pod, (node,))), most
+                key = node_cache.state_of((pod,), node), node in accepted, most
                 if key not in known:
                     known[key] = room_on(node_cache, alone, node, most)
                 limits[node] = known[key]

@@ -66,12 +66,12 @@ class Dashboard:
             raise Refused(HTTPStatus.NOT_FOUND, f"the page is at /, and under {API} are {', '.join(_PATHS)}")
         query = _PATHS[view].read(request.query)
         require_leader(self._controller)
-        body = self._status() if view == "status" else await self._board.answer(view, query, sight_of(request))
+        body = await (self._status() if view == "status" else self._board.answer(view, query, sight_of(request)))
         return web.Response(body=body, content_type="application/json", headers=_HEADERS)
 
-    def _status(self) -> bytes:
+    async def _status(self) -> bytes:
         """It waits for no other work, so that the page can tell a slow view from a stopped scheduler."""
         now = self._clock() if self._clock else self._controller.context.now
-        silent = self._contact.silent_since() if self._contact else None
+        silent = await self._contact.silent_since() if self._contact else None
         status = {"now": spell_time(now), "live": bool(self._clock), "silentSince": silent and spell_time(silent)}
         return msgspec.json.encode(status)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from bayplan.controllers.explain.row_types import ModelRow
+from bayplan.controllers.explain.row_types import ModelRow, State
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import units
@@ -36,9 +36,9 @@ def summary_of(fleet: Fleet, spans: list[Span], waiters: list[Waiter], now: Mill
         counts["running"] += sum(span.state == "running" and viewer.sees(span.name) for span in some)
         yield
     for batch in batches(waiters):
-        seen = [waiter.since for waiter in batch if viewer.sees(waiter.workload.name)]
+        seen = [waiter for waiter in batch if viewer.sees(waiter.workload.name)]
         counts["waiting"] += len(seen)
-        oldest = min([oldest, *seen])
+        oldest = min([oldest, *(waiter.since for waiter in seen if waiter.state is State.PENDING)])
         yield
     cluster = fleet.load
     parts = cluster.size, cluster.used, cluster.idle_reserved, cluster.unusable

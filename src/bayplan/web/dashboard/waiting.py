@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.answers import Reason, Start, deciding_reasons, remedies_of
-from bayplan.controllers.explain.census import Order, local_name, queue_of
+from bayplan.controllers.explain.census import Order, local_name, queue_of, state_of
 from bayplan.controllers.explain.explanations import (
     MOVE_SEARCHES,
     Judge,
@@ -17,9 +17,11 @@ from bayplan.controllers.explain.explanations import (
     waits,
     workload_of,
 )
+from bayplan.controllers.explain.row_types import State
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.frontends.controller import PodlessGang
 from bayplan.controllers.job.steps import QueuedJob
+from bayplan.jobs.hold import is_held
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
 from bayplan.objects.times import spell_time
@@ -46,6 +48,14 @@ class Waiter(NamedTuple):
         return self.subject.kind_name if isinstance(self.subject, QueuedJob) else "Pod"
 
     @property
+    def state(self) -> State:
+        """Pending, or else Held or Inactive, in which it waits for a person and not for the cluster."""
+        if isinstance(self.subject, QueuedJob):
+            return state_of(self.subject)
+        meta = self.subject.meta if isinstance(self.subject, PodlessGang) else self.subject.facts.metadata
+        return State.HELD if is_held(meta) else State.PENDING
+
+    @property
     def since(self) -> Millis:
         """When its present wait began."""
         return self.subject.waiting_since if isinstance(self.subject, QueuedJob) else self.workload.queued_at
@@ -70,6 +80,7 @@ class WaitingRow(Struct, rename="camel", kw_only=True):
     queue: str | None
     local_queue: str | None
     position: int | None
+    state: State
     priority: int
     pods: int
     requests: dict[str, float]
@@ -160,9 +171,17 @@ def waiting_page(
         chosen += (each for each in seen if _asked_for(each, query))
         yield
     if query.order == "wait":
-        chosen.sort(key=lambda each: (each.since, each.workload.arrival))
+        chosen = yield from _longest_first(chosen)
     rows = yield from waiting_rows(controller, query.page(chosen), outlook, viewer)
     return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)
+
+
+def _longest_first(waiters: list[Waiter]) -> Steps[list[Waiter]]:
+    keys: list[tuple[bool, Millis, int]] = []
+    for batch in batches(waiters):
+        keys += ((each.state is not State.PENDING, each.since, each.workload.arrival) for each in batch)
+        yield
+    return [waiters[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
 
 
 def _asked_for(waiter: Waiter, query: Query) -> bool:
@@ -199,6 +218,7 @@ def _row(waiter: Waiter, judge: Judge, outlook: Outlook, view: View) -> WaitingR
         queue=waiter.queue,
         local_queue=waiter.local_queue,
         position=waiter.position,
+        state=waiter.state,
         priority=workload.priority,
         pods=sum(counts),
         requests=requests_of(workload, counts),

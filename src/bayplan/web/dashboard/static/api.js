@@ -12,7 +12,7 @@ export async function get(path, params, signal) {
   if (response.ok && body) return body;
   const { status } = response;
   const message = body?.message ?? `the server answered ${status}`;
-  if (status === 400 || status === 404) return { failure: message, status };
+  if (body?.kind === "Status" && (status === 400 || status === 404)) return { failure: message, status };
   throw Object.assign(new Error(message), { status });
 }
 

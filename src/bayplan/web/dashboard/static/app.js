@@ -20,11 +20,10 @@ import { waiting } from "./waiting.js";
 const VIEWS = { overview, queues, waiting, map, plan, timeline, usage, job };
 const TABS = Object.entries(VIEWS).filter(([, view]) => view.tab !== false);
 const SETTLING = 120; // between a key in the search field and the request
+const NO_DATA = { summary: null, answers: null, answered: "" }; // `answered` is the view that the answers are for
 
 const state = {
-  summary: null,
-  answers: null,
-  answered: "", // the view that the answers are for
+  ...NO_DATA,
   failure: null, // of the last request for them
   silence: null, // of the last request for the status
   silentSince: null, // since when the API server has not answered bayplan
@@ -35,6 +34,7 @@ const state = {
 
 const present = () => (Object.hasOwn(VIEWS, here().view) ? VIEWS[here().view] : null);
 const refusal = (answers) => Object.values(answers).find((answer) => answer.status === 400);
+const unwelcome = (error) => error?.status === 401 || error?.status === 403;
 const watched = () => !state.locked && !state.paused;
 
 async function askView(signal) {
@@ -46,8 +46,8 @@ function takeView({ answer: answers, error = null }) {
   const view = answers && !refusal(answers) ? present() : null;
   if (view?.paging && turnedBack(...view.paging(answers))) return false;
   Object.assign(state, { failure: error, busy: false });
-  if (answers) Object.assign(state, { summary: answers.summary, answers, answered: here().view, locked: false });
-  if (error?.status === 401 || error?.status === 403) Object.assign(state, { locked: true, summary: null, answers: null, answered: "" });
+  if (answers) Object.assign(state, { summary: answers.summary, answers, answered: here().view });
+  if (unwelcome(error)) Object.assign(state, NO_DATA, { locked: true });
   draw();
   return watched() && Boolean(error || state.summary.live || view?.unfinished?.(answers));
 }
@@ -62,7 +62,7 @@ function turnedBack(total, size) {
 
 function takeStatus({ answer, error = null }) {
   if (answer && state.silence) data.start(); // its request may still hang on a leader that has been replaced
-  const news = { silence: error, silentSince: answer?.silentSince ?? null };
+  const news = { silence: unwelcome(error) ? null : error, silentSince: answer?.silentSince ?? null };
   if (news.silence !== state.silence || news.silentSince !== state.silentSince) {
     Object.assign(state, news);
     draw();
@@ -88,8 +88,9 @@ function pause() {
 function signIn(given) {
   if (given) sessionStorage.setItem("token", given);
   else sessionStorage.removeItem("token");
-  state.silence = null;
+  Object.assign(state, NO_DATA, { failure: null, silence: null, locked: false });
   start();
+  draw();
 }
 
 function content() {
@@ -98,7 +99,13 @@ function content() {
   if (!present()) return badAddress(`there is no view ${view}`, TABS[0][0]);
   if (state.answered !== view) return !state.failure && h("p.empty", null, "Loading…");
   const refused = refusal(state.answers);
-  return refused ? badAddress(refused.failure, view) : [scope(state.summary), present().draw(state.answers, params, draw)];
+  if (refused) return badAddress(refused.failure, view);
+  try {
+    return [scope(state.summary), present().draw(state.answers, params, draw)];
+  } catch (error) {
+    reportError(error); // and do not leave the last picture up as if it were live
+    return h("p.card.empty", { role: "alert" }, "This view could not be drawn. Reload the page.");
+  }
 }
 
 function draw() {

@@ -52,7 +52,7 @@ export const badAddress = (message, view) =>
 
 export function signInForm(failure, signIn) {
   const refused = token() && "That token was not accepted, or has expired.";
-  const message = failure.status === 401 ? refused : failure.status ? failure.message : "bayplan does not answer.";
+  const message = failure.status === 401 ? refused : failure.message;
   const onsubmit = (event) => {
     event.preventDefault();
     signIn(document.getElementById("token").value.trim());

@@ -6,8 +6,8 @@ import { causeTag, detail } from "./node.js";
 import { jobLink } from "./parts.js";
 import { link } from "./place.js";
 import { totals } from "./totals.js";
-import { start, why } from "./why.js";
-import { count, plural, requests, span } from "./words.js";
+import { start, waited, why } from "./why.js";
+import { count, plural, requests } from "./words.js";
 
 const LONGEST = 5;
 
@@ -46,7 +46,7 @@ function waiter(item, page) {
   return h(
     "li.waiter",
     { key: `${item.kind} ${name}` },
-    h("b.waited", null, span(item.waitSeconds)),
+    h("b.waited", null, waited(item)),
     h("div.who", null, jobLink(name, item.kind), h("small", null, facts.filter(Boolean).join(" · "))),
     h("div.start", null, start(item, page)),
     why(item),

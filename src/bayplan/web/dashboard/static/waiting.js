@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { choice, empty, filter, jobLink, pager, queueChoice, search, table } from "./parts.js";
 import { changed } from "./place.js";
-import { start, why } from "./why.js";
+import { start, waited, why } from "./why.js";
 import { count, plural, requests, span } from "./words.js";
 
 const PAGE = 50;
@@ -47,7 +47,7 @@ function row(item, page) {
     h("th", { scope: "row" }, jobLink(name, item.kind), h("small", null, item.kind, item.priority !== 0 && `, priority ${count(item.priority)}`)),
     h("td.queue", null, queue(item)),
     h("td.asks", null, [scarcest, plural(item.pods, "pod")].filter(Boolean).join(", "), h("small", null, others.map((each) => [h("span.listed", null, `${each} ·`), " "]), h("span.listed", null, limit))),
-    h("td.number.waited", { "data-label": "Waited" }, span(item.waitSeconds)),
+    h("td.number.waited", { "data-label": item.state === "Pending" && "Waited" }, waited(item)),
     h("td.reason", null, why(item)),
     h("td.start", { "data-label": "Start" }, start(item, page)),
   );

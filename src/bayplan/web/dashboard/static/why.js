@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { jobLink } from "./parts.js";
-import { atClock, clock, count, relative } from "./words.js";
+import { atClock, clock, count, relative, span } from "./words.js";
 
 const LAYERS = { queue: "Queue", quota: "Quota", nodes: "Nodes", numa: "NUMA" };
 const MOST_VICTIMS = 3;
@@ -38,6 +38,9 @@ export function why(item) {
 
 /** A name with no slash is a Reservation, or stands for work that the caller may not see. */
 const names = (list) => list.map((name, index) => [index > 0 && " ", h("span.listed", null, name.includes("/") ? jobLink(name) : name, index < list.length - 1 && ",")]);
+
+/** A job that is held or deactivated is not waiting for the cluster. */
+export const waited = ({ state, waitSeconds }) => (state === "Pending" ? span(waitSeconds) : state.toLowerCase());
 
 export function start({ start, startsAfter }, page) {
   if (startsAfter) return [`after ${clock(startsAfter, page)}`, h("small", null, "the forecast got no further")];
