@@ -1,12 +1,13 @@
 import msgspec
 import pytest
 
-from bayplan.jobs.base import Steering
+from bayplan.checks.multikueue.copies import job_copy
+from bayplan.jobs.base import MULTIKUEUE, Steering
 from bayplan.jobs.kinds import JOB_KINDS, Index
 from bayplan.jobs.spark import SPARK_APPLICATION
 from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME, TRAIN_JOB, read_runtime
 from bayplan.objects.bodies import found_at
-from bayplan.objects.merging import merged
+from bayplan.objects.merging import merged, nested
 from bayplan.objects.nodes import WireToleration
 from tests.support import job_kinds
 from tests.support.job_kinds import POD_SETS, job_of, replicated
@@ -38,6 +39,16 @@ def test_pod_sets_are_in_kueues_order_and_each_template_has_a_path(kind):
     found = [found_at(body, path) for path in JOB_KINDS[kind].templates(body)]
     assert found == [job_kinds.template()] * (0 if kind in (TRAIN_JOB, SPARK_APPLICATION) else len(POD_SETS[kind]))
     assert not list(JOB_KINDS[kind].templates({"spec": 3}))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in POD_SETS if JOB_KINDS[kind].managed_by], ids=lambda kind: kind.name)
+def test_a_workers_copy_is_its_own_operators_and_names_its_scheduler(kind):
+    how = JOB_KINDS[kind]
+    body = merged(job_of(kind), nested(how.managed_by, MULTIKUEUE) | {"metadata": {"namespace": "ml"}})
+    copy = job_copy(body, kind, {"metadata": {"name": "w"}}, "manager", ("bayplan",), "theirs")
+    assert (read(body).managed_by, read(copy).managed_by, read(copy).suspended) == (MULTIKUEUE, "", True)
+    assert sizes(read(copy)) == sizes(read(body))
+    assert all(spec["schedulerName"] == "theirs" for spec in how.pod_specs(copy))
 
 
 @pytest.mark.parametrize(("launcher_works", "nodes"), [(False, 3), (True, 2)])

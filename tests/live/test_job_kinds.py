@@ -1,10 +1,8 @@
 import json
 from collections import Counter
-from pathlib import Path
 
 import msgspec
 import pytest
-import yaml
 from msgspec.structs import replace
 
 from bayplan.jobs.base import Steering
@@ -17,31 +15,19 @@ from bayplan.jobs.rayservice import RAY_SERVICE
 from bayplan.jobs.trainjob import CLUSTER_TRAINING_RUNTIME
 from bayplan.objects.bodies import reference_to
 from bayplan.objects.nodes import WireToleration
-from tests.operators.crds import minimal_crds
+from tests.operators.crds import REAL_CRDS, minimal_crds, passing_crds, real_crds, real_path
 from tests.operators.operators import Operators, is_suspended
 from tests.support import job_kinds, jobs
-from tests.support.controlplane import wait_until
 from tests.support.job_kinds import POD_SETS, job_of
 from tests.support.scheduler import condition, holds, is_live
 
-REAL_CRDS = Path(__file__).parents[3] / "shared" / "data" / "crds"
 WORKLOAD, POD_SET = "kueue.x-k8s.io/workload", "kueue.x-k8s.io/podset"
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 @pytest.fixture
 def operators(site):
-    """The CRDs that a test installs go with it."""
-
-    def installed():
-        return {crd["metadata"]["name"] for crd in site.plane.api("GET", CRDS)["items"]}
-
-    before = installed()
-    yield Operators(site.plane, site.namespace)
-    site.scheduler.stop()
-    for name in installed() - before:
-        site.plane.api("DELETE", f"{CRDS}/{name}")
-    wait_until(lambda: installed() == before, "the CRDs to go")
+    with passing_crds(site):
+        yield Operators(site.plane, site.namespace)
 
 
 def workloads(site):
@@ -179,26 +165,10 @@ def test_a_cron_jobs_job_and_an_outside_integrations_pods_are_bound(site):
     site.until(lambda: holds(site.workload("nightly-1"), "Finished"))
 
 
-def real_crd(path):
-    """Without the parts of a pod that no step touches, which are most of what the API server would have to compile."""
-
-    def prune(fields):
-        if {"containers", "tolerations"} <= fields.keys():
-            kept = {key: fields[key] for key in ("nodeSelector", "tolerations")}
-            return {key: {"x-kubernetes-preserve-unknown-fields": True} for key in fields} | kept
-        return fields
-
-    crd = yaml.load(path.read_text(), yaml.CSafeLoader)
-    crd["spec"]["versions"] = [each for each in crd["spec"]["versions"] if each["storage"]]
-    return json.loads(json.dumps(crd), object_hook=prune)
-
-
 @pytest.mark.skipif(not REAL_CRDS.is_dir(), reason="the operators' own CRDs are not at hand")
 def test_the_real_crds_keep_every_step_as_it_is_written(site, operators):
-    real = {kind: path for kind in POD_SETS if (path := REAL_CRDS / f"{kind.group}_{kind.plural}.yaml").exists()}
-    site.plane.install_crds(
-        json.dumps({"apiVersion": "v1", "kind": "List", "items": list(map(real_crd, real.values()))})
-    )
+    real = [kind for kind in POD_SETS if real_path(kind).exists()]
+    site.plane.install_crds(real_crds(real))
     runtime = RELATED_KINDS[CLUSTER_TRAINING_RUNTIME](msgspec.json.encode(job_kinds.runtime()))
     related = {(CLUSTER_TRAINING_RUNTIME, "torch"): runtime}
     steering = Steering(1, {"pool": "a"}, (WireToleration("gpu", "Exists"),), {POD_SET: "x"}, {WORKLOAD: "w"})

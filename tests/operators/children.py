@@ -146,10 +146,12 @@ def spark(job, ready, get):
 def app_wrapper(job, ready, get):
     for component in job["spec"]["components"]:
         body = component["template"]
-        kind = Index(JOB_KINDS).get(body["apiVersion"], body["kind"])
-        for path, info in zip(JOB_KINDS[kind].templates(body), component["podSetInfos"], strict=True):
+        kind = Index([*JOB_KINDS, kinds.DEPLOYMENT]).get(body["apiVersion"], body["kind"])
+        paths = JOB_KINDS[kind].templates(body) if kind in JOB_KINDS else [("spec", "template")]
+        for path, info in zip(paths, component["podSetInfos"], strict=True):
             template = found_at(body, path)
-            template["metadata"] = {key: info.pop(key, {}) for key in ("labels", "annotations")}
+            marks = {key: info.pop(key, {}) for key in ("labels", "annotations")}
+            template["metadata"] = merged(template.get("metadata"), marks)
             template["spec"] |= info
         yield kind, body
 
