@@ -6,7 +6,6 @@ from contextlib import suppress
 import msgspec
 
 from bayplan.frontends.kueue.workloads import PodSetSpec
-from bayplan.frontends.yunikorn import keys
 from bayplan.jobs import made, spark_gangs
 from bayplan.jobs.base import Expected, JobKind, Marks, Outcome, Path, Related, Steering, template_changes
 from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_at
@@ -105,7 +104,7 @@ class SparkApplication(CustomJob):
         return {key: value for key, value in passed_on.items() if key not in role.labels} | {
             _ROLE: pod_set.name,
             "spark-app-name": meta.name[:63],
-            keys.SPARK_APP_ID: f"spark-{made.digest(meta.key)[:32]}",
+            "spark-app-selector": f"spark-{made.digest(meta.key)[:32]}",
             "sparkoperator.k8s.io/app-name": meta.name,
             "sparkoperator.k8s.io/launched-by-spark-operator": "true",
             **({_EXECUTOR_ID: str(rank + 1)} if pod_set.name == EXECUTOR else {}),
