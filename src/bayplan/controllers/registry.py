@@ -346,7 +346,8 @@ class Registry:
         cleans_up = job and job.metadata.deletion_timestamp and job.cleans_up(pod.metadata)
         if not (cleans_up or (job and top and top.leaves_out(job, pod.metadata))):
             return False
-        return not pod.pod.devices and all(n <= SIDECARS.get(name, 0) for name, n in pod.pod.shape.requests)
+        shape = pod.pod.shape
+        return not (pod.pod.devices or shape.vgpus) and all(n <= SIDECARS.get(name, 0) for name, n in shape.requests)
 
     def _still_paying(self, job: OwningGang | None) -> OwningGang | None:
         if not isinstance(job, QueuedJob):
