@@ -15,7 +15,7 @@ from bayplan.objects.errors import InputError
 from bayplan.sandbox.dump import Dump
 from tests.sandbox.command import Command
 from tests.sandbox.test_sandbox import Session
-from tests.support import jobs
+from tests.support import hami, jobs
 
 
 def saved(path, objects):
@@ -72,6 +72,15 @@ def test_running_work_keeps_its_place_and_the_configuration_counts(tmp_path):
 
         session.shell("kubectl delete job runs")  # its pods and its Workload know their owner's new uid
         command.until(lambda: len(session.items("workloads,pods")) == 3)
+
+        # The second pod is bound only once the stand-in for HAMi's device plugin has released the lock.
+        gang = hami.sharing(jobs.job("shares", 2), percent=50)
+        gang["spec"]["template"]["spec"]["tolerations"] = [{"operator": "Exists"}]
+        shared = [hami.registered(jobs.node("shared"), 1), gang]
+        session.shell(f"kubectl create -f {saved(tmp_path / 'shared.json', shared)}")
+        session.until_phases("shares", "Running", "Running")
+        bound = session.items("pods -l job-name=shares")
+        assert [each["metadata"]["annotations"][hami.PHASE] for each in bound] == ["success"] * 2
         children = command.children()
         command.process.send_signal(signal.SIGINT)
         assert command.until_nothing_is_left(children) == 0
