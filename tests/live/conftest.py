@@ -83,11 +83,17 @@ def site_with_kueue_crds(tmp_path):
         yield site
 
 
-@pytest.fixture
-def site_with_every_dra_feature(tmp_path):
+@pytest.fixture(scope="module")
+def cluster_with_every_dra_feature():
     gates = ("DeviceTaints", "PartitionableDevices", "ConsumableCapacity", "ExtendedResource")
     flags = f"--feature-gates={','.join(f'DRA{gate}=true' for gate in gates)}", "--runtime-config=api/all=true"
-    with _cluster(own_crds(), *flags) as plane, _site(plane, tmp_path) as site:
+    with _cluster(own_crds(), *flags) as plane:
+        yield plane
+
+
+@pytest.fixture
+def site_with_every_dra_feature(cluster_with_every_dra_feature, tmp_path):
+    with _site(cluster_with_every_dra_feature, tmp_path) as site:
         yield site
 
 

@@ -130,6 +130,51 @@ def test_the_features_that_are_behind_gates(site_with_every_dra_feature):
     assert (mapping["containerName"], mapping["resourceName"]) == ("main", jobs.GPU)
 
 
+def test_shares_are_bound_charged_and_preempted_with_a_restart_in_the_middle(site_with_every_dra_feature):
+    site = site_with_every_dra_feature
+
+    def sharer(name, size, pods=1, **fields):
+        return with_spec(jobs.job(name, pods, 0, **fields), resourceClaims=claims.claiming(size))
+
+    def in_use():
+        usage = site.get("ClusterQueue", "team").get("status", {}).get("flavorsUsage")
+        return usage and usage[0]["resources"][0]["total"]
+
+    def audit(request):
+        if request.is_write and "resourceclaims" in request.path:
+            site.violations += claims.overcommitted_devices(site.all("ResourceSlice"), site.all("ResourceClaim"))
+
+    site.proxy.after.append(audit)
+    site.create(jobs.node("gpus", 0), jobs.flavor(), claims.device_class(), claims.shared_cards("gpus", 2))
+    site.create([claims.share_template(size) for size in ("10Gi", "20Gi", "30Gi")], jobs.job_priority("high", 9))
+    site.create(jobs.queue(gpus=2, preemption={"withinClusterQueue": "LowerPriority"}), sharer("large", "30gi"))
+    site.scheduler.start(MAPPED)
+    site.until_running("large", 1)
+    site.create(sharer("half", "20gi"))
+    site.until_running("half", 1)
+    site.create(sharer("quarters", "10gi", 2))
+    site.until_running("quarters", 2)
+    granted = site.workload("quarters")["status"]["admission"]["podSetAssignments"][0]
+    assert granted["resourceUsage"] == {jobs.GPU: "500m"}
+    site.until_equal(in_use, "1750m")
+
+    site.scheduler.stop()
+    site.create(sharer("late", "20gi"))
+    site.scheduler.start()
+    assert "needs 0.5 GPUs of quota; ClusterQueue team has 0.25 free" in site.until_waiting("late", "Quota")
+    site.delete("Job", "late", propagationPolicy="Background")
+
+    # It is killed again as it allocates the share that the victim has left.
+    kills = site.proxy.on_reply(lambda _: site.scheduler.kill(), when=allocates, times=1, drop=True)
+    site.create(sharer("vip", "30gi", priority="high"))
+    site.until_running("vip", 1)
+    names = ("large", "half", "quarters")
+    assert (kills.hits, sum(bool(site.events(name, "Stopped")) for name in names)) == (1, 1)
+    site.finish("vip")
+    site.until(lambda: [len(site.nodes_of(name)) for name in names] == [1, 1, 2])
+    site.until_equal(in_use, "1750m")
+
+
 def test_ranks_keep_their_racks_and_kueues_crd_takes_the_assignment(site_with_kueue_crds):
     site, nodes = site_with_kueue_crds, jobs.nodes(5)
     for node, rack in zip(nodes, "babab", strict=True):

@@ -26,9 +26,10 @@ MIXES = {
     | {"limits": True, "numa": True, "giving_way": True, "moves": True, "queue_limits": True, "booked": True},
     "booked": EVERYTHING | {"booked": True},
 }
+MIXES |= {through: MIXES["all"] | {"shares": through} for through in ("dra",)}
 each_seed = pytest.mark.parametrize("seed", range(SEEDS))
 each_mix = pytest.mark.parametrize("mix", MIXES)
-each_timed_mix = pytest.mark.parametrize("mix", ["plain", "backfilling", "all"])
+each_timed_mix = pytest.mark.parametrize("mix", ["plain", "backfilling", "all", "dra"])
 
 
 @each_seed
@@ -108,6 +109,7 @@ def test_a_restart_changes_no_decision(mix, seed):
     for moment in MOMENTS:
         assert restarted.at(moment).nodes() == steady.at(moment).nodes()
         restarted.simulation.restart()
+        assert not Audit(restarted).overcommitted_cards()
     assert (restarted.starts, sorted(restarted.evictions)) == (steady.starts, sorted(steady.evictions))
 
 

@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+from bayplan.model.quantity import exact
 from bayplan.objects import kinds
+from bayplan.plugins.dra.objects.catalog import CLAIM, SLICE
+from tests.support.claims import overcommitted_devices
 from tests.support.scenes import GPU, owner, true
 
 
@@ -47,7 +50,7 @@ class Audit:
             if name not in without:
                 granted = assignment(workload)
                 queue = workload["status"]["admission"]["clusterQueue"]
-                used[queue, granted["flavors"][GPU]] += int(granted["resourceUsage"][GPU])
+                used[queue, granted["flavors"][GPU]] += exact(granted["resourceUsage"][GPU])
         return used
 
     def within_quota(self, used, flavor):
@@ -59,7 +62,7 @@ class Audit:
             parent, quotas = self.accounts[name]
             quota = quotas.get(flavor, {})
             children = [child for child, (above, _) in self.accounts.items() if above == name]
-            left = quota.get("nominalQuota", 0) - used[name, flavor] + sum(map(balance, children))
+            left = exact(quota.get("nominalQuota", 0)) - used[name, flavor] + sum(map(balance, children))
             sound &= left >= (-quota.get("borrowingLimit", 10**9) if parent else 0)
             return min(left, quota.get("lendingLimit", left))
 
@@ -89,8 +92,12 @@ class Audit:
     def waiting_pods(self):
         return [pod for pod in self.scene.all(kinds.POD) if pod["status"]["phase"] == "Pending"]
 
+    def overcommitted_cards(self):
+        return overcommitted_devices(self.scene.all(SLICE), self.scene.all(CLAIM))
+
     def check_admitted_means_running(self):
         assert all(min(free.values()) >= 0 for free in self.free().values())
+        assert not self.overcommitted_cards()
         assert all(self.within_quota(self.usage(), flavor) for flavor in "ab")
         jobs = {each["metadata"]["name"] for each in self.scene.all(kinds.JOB)}
         running = {name: nodes for name, nodes in self.scene.nodes().items() if name in jobs}

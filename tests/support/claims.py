@@ -1,5 +1,8 @@
 """Racks, volumes and devices as users and drivers write them."""
 
+from collections import Counter
+
+from bayplan.model.quantity import exact
 from tests.support.queues import manifest
 
 HOST = "kubernetes.io/hostname"
@@ -156,3 +159,19 @@ def partitioned_card(node, card="gpu-0"):
 def partition_template(gibibytes):
     wanted = selectors(f"device.attributes['{DRIVER}'].size == {gibibytes}")
     return claim_template(f"mig-{gibibytes}", asking(selectors=wanted))
+
+
+def overcommitted_devices(slices, claims):
+    """The capacities of which stored claims have more than the device does."""
+    used = Counter()
+    for claim in claims:
+        for each in claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ()):
+            for name, amount in each.get("consumedCapacity", {}).items():
+                used[each["pool"], each["device"], name] += exact(amount)
+    sizes = {
+        (each["spec"]["pool"]["name"], device["name"], name): exact(capacity["value"])
+        for each in slices
+        for device in each["spec"]["devices"]
+        for name, capacity in device.get("capacity", {}).items()
+    }
+    return [f"{'/'.join(key)} has {amount} in use" for key, amount in used.items() if amount > sizes[key]]

@@ -2,11 +2,14 @@
 
 import random
 
+from msgspec.structs import replace
+
 from bayplan.model.settings import Settings, ShareRule
+from tests.support import claims
 from tests.support.bookings import reservation
 from tests.support.numa import foreign_topology
 from tests.support.queues import manifest
-from tests.support.scenes import HOST, flavor, groups, job, node, pod, priorities, queue, together
+from tests.support.scenes import GPU, HOST, flavor, groups, job, node, pod, priorities, queue, together
 
 LEVELS = (1, 5, 9)
 
@@ -49,11 +52,13 @@ def random_scene(
     moves=False,
     queue_limits=False,
     booked=False,
+    shares=None,
 ):
     """Objects and settings. `limits`: every job has a time limit, and uses all of it. `rules`: between pods.
 
     `giving_way`: with placeholders, elastic jobs, and jobs whose pods have a priority; on odd seeds with NUMA too.
     `booked`: with Reservations, for maintenance and for a queue.
+    `shares`: "dra" or "hami", with most pods on parts of cards.
     """
     numa = numa or (giving_way and seed % 2)
     rng = random.Random(seed)
@@ -99,7 +104,29 @@ def random_scene(
     if moves:
         objects = [movable(each) if each["kind"] == "Job" and n % 5 else each for n, each in enumerate(objects)]
     objects = _giving_way(rng, objects) if giving_way else objects
+    if shares:
+        objects, settings = _with_shares(objects, settings, shares)
     return [*objects, *_bookings(rng, names)] if booked else objects, settings
+
+
+def _with_shares(objects, settings, through):
+    """Nodes get a quarter of their GPUs as cards, and queues of their quota. A pod's GPUs become part of a card."""
+    parts = {1: (1, 25), 2: (1, 40), 3: (1, 60), 4: (1, 100), 8: (2, 75)}  # cards, and percent of each
+    more = [claims.device_class()]
+    more += (claims.share_template(f"{percent}Gi", cards) for cards, percent in parts.values())
+    for each in objects:
+        kind, name, spec = each["kind"], each["metadata"]["name"], each.get("spec", {})
+        for quota in (f["resources"][-1] for group in spec.get("resourceGroups", ()) for f in group["flavors"]):
+            quota |= {key: amount / 4 for key, amount in quota.items() if key != "name"}
+        if kind == "Node":
+            cards, each["status"]["allocatable"][GPU] = int(each["status"]["allocatable"][GPU]) // 4, "0"
+            more.append(claims.shared_cards(name, cards, "100Gi"))
+        elif kind in ("Job", "Pod"):
+            spec = spec.get("template", each)["spec"]
+            limits = spec["containers"][0]["resources"]["limits"]
+            if gpus := limits[GPU]:
+                limits[GPU], spec["resourceClaims"] = 0, claims.claiming(f"{parts[gpus][1]}gi")
+    return [*more, *objects], replace(settings, device_resources={"gpu": GPU})
 
 
 def _bookings(rng, queues):

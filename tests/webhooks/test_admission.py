@@ -116,7 +116,17 @@ CHANGED = {
     "any other pod": (ordinary_pod("p"), {"spec schedulerName": "default-scheduler", "metadata labels": None}),
 }
 BOTH_RACKS = {f"kueue.x-k8s.io/podset-{how}-topology": "rack" for how in ("required", "preferred")}
+HALF = {"spec": {"containers": [{"name": "main", "image": "none", "resources": {"limits": {jobs.GPU: "500m"}}}]}}
+TO_SHARE = "limits[nvidia.com/gpu]: must be a whole number, not 0.5; for part of a device, claim"
 REFUSED = {
+    "half a GPU in a pod": (merged(ordinary_pod("p", labels=TEAM), HALF), TO_SHARE),
+    "half a GPU with no queue": (merged(ordinary_pod("p", schedulerName="bayplan"), HALF), TO_SHARE),
+    "half a GPU in a Job": (merged(unedited("j"), {"spec": {"template": HALF}}), TO_SHARE),
+    "half a GPU in a Deployment": (work(kinds.DEPLOYMENT, **SERVED | {"template": TEMPLATE | HALF}), TO_SHARE),
+    "half a GPU in a custom kind": (
+        work(RAY_JOB, rayClusterSpec=RAY | {"headGroupSpec": {"template": HALF}}),
+        TO_SHARE,
+    ),
     "a queue in capitals": (unedited("j", queue="Team"), f"metadata.labels[{labels.QUEUE}]: must be a name"),
     "a time limit with a unit": (unedited("j", limit="1h"), f"metadata.labels[{labels.TIME_LIMIT}]"),
     "a minimum above the size": (unedited("j", pods=2, at_least=3), "is above the parallelism, 2"),

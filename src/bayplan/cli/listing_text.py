@@ -11,8 +11,9 @@ from bayplan.model.quantity import CPU, LARGEST, MEMORY, amount, quota_amount
 from bayplan.objects.words import amount_of, quantity, roughly
 
 _QUEUES = ("NAME", "PENDING", "ADMITTED", "SHARE", "FLAVOR", "RESOURCE", "USED", "QUOTA", "BORROWED", "LENT")
-_JOBS = ("CLUSTERQUEUE", "POSITION", "LOCALQUEUE", "NAME", "STATE", "PRIORITY", "WAIT", "REASON")
+_JOBS = ("CLUSTERQUEUE", "POSITION", "LOCALQUEUE", "NAME", "STATE", "PRIORITY", "WAIT", "GPUS", "REASON")
 _MODELS = ("MODEL", "NODES", "GPUS", "FREE", "AVAILABLE", "MOST-ON-ONE-NODE")
+_SHARES = ("WHOLE-CARDS", "LARGEST-SHARE")
 _NODES = ("NODE", "MODEL", "GPUS", "FREE", "AVAILABLE", "FREE-CPU", "FREE-MEMORY", "REASON")
 
 
@@ -35,14 +36,18 @@ def show_queues(rows: Sequence[QueueRow], unqueued: Sequence[UnqueuedRow]) -> No
 
 def show_jobs(rows: Sequence[JobRow]) -> None:
     if rows:
-        _print_columns([_JOBS, *map(_job_line, rows)], right={1, 5, 6})
+        shared = any(row.gpus and row.gpus % 1 for row in rows)
+        lines = [line if shared else (*line[:-2], line[-1]) for line in (_JOBS, *map(_job_line, rows))]
+        _print_columns(lines, right={1, 5, 6, 7} if shared else {1, 5, 6})
     else:
         print("No jobs.")
 
 
 def show_nodes(models: Sequence[ModelRow], nodes: Sequence[NodeRow], *, everything: bool) -> None:
     if models:
-        _print_columns([_MODELS, *map(_model_line, models)], right={1, 2, 3, 4, 5})
+        shared = any(row.shares for row in models)
+        lines = [(*_model_line(row), *(_shares(row) if shared else ())) for row in models]
+        _print_columns([_MODELS + _SHARES * shared, *lines], right=range(1, 8))
     else:
         print("No node has GPUs." if nodes else "No nodes.")
     if shown := [node for node in nodes if everything or not models or (node.reasons and node.gpus)]:
@@ -52,7 +57,11 @@ def show_nodes(models: Sequence[ModelRow], nodes: Sequence[NodeRow], *, everythi
 
 def _model_line(row: ModelRow) -> tuple[str, ...]:
     counts = row.nodes, row.gpus, row.free_gpus, row.available_gpus, row.most_on_one_node
-    return row.model, *(f"{count:,}" for count in counts)
+    return row.model, *(f"{count:,.10g}" for count in counts)
+
+
+def _shares(row: ModelRow) -> tuple[str, str]:
+    return (f"{row.shares.whole_cards:,}", f"{row.shares.largest:g}") if row.shares else ("-", "-")
 
 
 def _node_line(row: NodeRow) -> tuple[str, ...]:
@@ -62,7 +71,7 @@ def _node_line(row: NodeRow) -> tuple[str, ...]:
 
 
 def _unqueued_line(row: UnqueuedRow) -> tuple[str, ...]:
-    requests = (amount_of(name, amount(name, text)) for name, text in row.requests.items())
+    requests = (amount_of(name, quota_amount(name, text)) for name, text in row.requests.items())
     return row.namespace, f"{row.pods:,}", ", ".join(requests)
 
 
@@ -103,6 +112,7 @@ def _job_line(row: JobRow) -> tuple[str, ...]:
         row.state,
         "-" if row.priority is None else str(row.priority),
         "-" if row.wait_seconds is None else roughly(round(row.wait_seconds * SECOND)),
+        "-" if row.gpus is None else f"{row.gpus:,}",
         reason,
     )
 

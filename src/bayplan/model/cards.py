@@ -27,10 +27,13 @@ class Card(Struct, frozen=True, gc=False):
     name: str  # unique on its node
     model: str = ""  # empty: the driver does not say
     numa: int | None = None
-    used: int = 0  # of its fullest capacity. The holders' shares can add up to more, or to less if a claim has no pod
+    # Of its fullest capacity, so the holders' shares can add up to more; or to less, if a claim has no pod. It is above
+    # WHOLE only while a preemptor overlaps with its victims.
+    used: int = 0
     holders: tuple[CardHolder, ...] = ()
     divisible: bool = False  # several pods can each have a part of it
     usable: bool = True  # neither tainted nor unhealthy
+    resource: str = ""  # a name that ends in /gpu, for reports on a node that offers none
 
     @property
     def free(self) -> int:

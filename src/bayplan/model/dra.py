@@ -162,6 +162,8 @@ class Cause(StrEnum):
     """The causes of `Code.DEVICE_CLAIM`. Comments say what `Refusal`'s fields hold; `where` is usually the claim."""
 
     SHORT = "short"  # subject: the class; needed; available: the most that are free, on node `where`; count: nodes
+    SHARE = "share"  # as SHORT, in thousandths of a card; zones: the number of cards
+    TOO_LARGE = "too large"  # subject: a capacity; needed; available: the most that a device could give
     ABSENT = "absent"  # as SHORT, for nodes that have too few even when all are free; available: the most
     TAINTED = "tainted"  # as ABSENT, for nodes that would have enough but for taints
     CONSTRAINT = "constraint"  # subject: the attributes; count: nodes

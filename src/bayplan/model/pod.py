@@ -10,7 +10,7 @@ from bayplan.model.node import Toleration
 from bayplan.model.pod_admission import Footprint
 from bayplan.model.quantity import Amounts
 from bayplan.model.racks import Exclusive, TopologyConstraint
-from bayplan.model.selectors import Labels, Selector
+from bayplan.model.selectors import Labels, Operator, Selector
 from bayplan.model.volumes import Volume
 
 
@@ -100,3 +100,11 @@ class Pod(Struct, frozen=True, gc=False):
     exclusive: Exclusive | None = None  # likewise
     footprint: Footprint | None = None  # in its namespace; None for a template whose pods need not be created here
     hami_cards: str = ""  # of a bound pod: the annotation that says which of HAMi's cards it has
+
+
+def only_nodes(shape: Shape) -> tuple[str, ...]:
+    """The nodes that its affinity names, if that is all that it does. Otherwise none."""
+    (term,) = shape.node_terms if shape.node_terms and len(shape.node_terms) == 1 else (NodeTerm(),)
+    if term.labels or len(term.names) != 1 or term.names[0].operator is not Operator.IN:
+        return ()
+    return tuple(term.names[0].values)

@@ -86,6 +86,7 @@ def _job_row(report: NamespaceData, workload: Workload, behind: dict[str, str]) 
         wait_seconds=None if until is None else max(0, until - queued / SECOND),
         reasons=why.reasons if why else (),
         start=why.start if why else None,
+        gpus=workload.gpus,
     )
 
 

@@ -1,11 +1,17 @@
 """The few fields of Workloads, pods and LocalQueues that a namespace's listings need."""
 
+from contextlib import suppress
+
 from msgspec import field
 
 from bayplan.controllers.explain.row_types import State
+from bayplan.model.cards import gpus_in
+from bayplan.model.quantity import as_number
 from bayplan.model.refusals import Code
 from bayplan.objects.conditions import find, holding
+from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Condition, Object, Owner, Wire
+from bayplan.objects.resources import ResourceList, quota_amounts_of
 
 
 class _WorkloadSpec(Wire, frozen=True):
@@ -14,8 +20,16 @@ class _WorkloadSpec(Wire, frozen=True):
     active: bool = True
 
 
+class _Charged(Wire, frozen=True):
+    """One pod set's part of an admission, or of what a waiting Workload asks for."""
+
+    resource_usage: ResourceList = {}
+    resources: ResourceList = {}
+
+
 class _Admission(Wire, frozen=True):
     cluster_queue: str = ""
+    pod_set_assignments: tuple[_Charged, ...] = ()
 
 
 class Check(Wire, frozen=True):
@@ -32,6 +46,7 @@ class _WorkloadStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     admission: _Admission | None = None
     admission_checks: tuple[Check, ...] = ()
+    resource_requests: tuple[_Charged, ...] = ()
 
 
 class Workload(Object, frozen=True):
@@ -47,6 +62,15 @@ class Workload(Object, frozen=True):
     @property
     def reserved(self) -> Condition | None:
         return find(self.status.conditions, "QuotaReserved")
+
+    @property
+    def gpus(self) -> float | None:
+        admission = self.status.admission
+        sets = admission.pod_set_assignments if admission else self.status.resource_requests
+        with suppress(FieldError):
+            charges = [quota_amounts_of(each.resource_usage or each.resources, "") for each in sets]
+            return as_number(gpus_in(pair for each in charges for pair in each.items())) if sets else None
+        return None
 
     @property
     def state(self) -> State:

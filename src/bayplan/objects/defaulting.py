@@ -18,7 +18,12 @@ from bayplan.objects.meta import Encoded, Json, Object, Wire, decode
 from bayplan.objects.nodes import WireToleration, toleration_of
 from bayplan.objects.pod_admission.limit_ranges import LimitRangeObject as LimitRangeObject
 from bayplan.objects.pod_admission.limit_ranges import violations
-from bayplan.objects.pod_admission.validation import check_as_written, check_limits_set, check_resources
+from bayplan.objects.pod_admission.validation import (
+    check_as_written,
+    check_limits_set,
+    check_resources,
+    check_whole_devices_in,
+)
 from bayplan.objects.pods import PREFERRED, REQUIRED, PodObject, PodSpec
 from bayplan.objects.requests import containers_of, containers_total, settable_on_pod
 from bayplan.objects.resources import ResourceList, amounts_of, is_extended
@@ -104,7 +109,8 @@ class Defaults:
         self.apply(pod)
         made = _typed(pod)
         future = pod_of(made)
-        if _was_admitted(given):  # it was copied from a real pod
+        if _was_admitted(given):  # it was copied from a real pod, or only looks so
+            check_whole_devices_in(made.spec)
             return future, made.spec
         future = with_device_tolerations(future, made.spec)
         if future.footprint and (refusal := self._refusal(given.spec, made.spec, namespace)):

@@ -4,7 +4,7 @@ The methods are named after kube-scheduler's extension points. PreBind makes wri
 `controllers/pod/preparer.py`.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from msgspec.structs import replace
@@ -44,6 +44,9 @@ class Plugin:
     exhausted: ClassVar[tuple[str, ...]] = ()  # the causes of refusals which say that pods have used something up
     has_cards: ClassVar[bool] = False  # it hands out GPUs: see `free_cards`, `card_demand` and `changed_cards`
     changed_cards: set[str]  # the nodes whose free cards have changed with no pod coming or going; the packer clears it
+
+    # Of a plugin that `has_cards`: the NUMA nodes to which a node's kubelet would pin a pod. `Plugins` sets it.
+    pinned_to: Callable[[Pod, str], Collection[int]]
 
     def set_node(self, name: str, node: Node | None) -> None:
         """A node has come or changed, or with None gone."""

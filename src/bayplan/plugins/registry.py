@@ -20,6 +20,8 @@ class Plugins:
     def __init__(self, instances: Iterable[Plugin] | None = None) -> None:
         self.all = tuple((each() for each in PLUGINS) if instances is None else instances)
         self.volumes, self.devices, self.numa = self[VolumePlugin], self[DraPlugin], self[NumaPlugin]
+        for plugin in (each for each in self.all if each.has_cards):
+            plugin.pinned_to = self.numa.zones_for
 
     def __getitem__(self, kind: type[_P]) -> _P:
         return next(each for each in self.all if isinstance(each, kind))

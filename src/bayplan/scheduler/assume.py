@@ -3,6 +3,7 @@
 from bayplan.model.keys import job_key
 from bayplan.model.workload import Admission, Cause, Workload
 from bayplan.quota.accounts import QueueAccount
+from bayplan.scheduler.cards import cards_freed
 from bayplan.scheduler.decisions import Admit, Phase, Preempt
 from bayplan.scheduler.fit.offers import Lack, Offer
 from bayplan.scheduler.gangs.gang import Gang
@@ -26,7 +27,10 @@ def assume(state: State, workload: Workload, leaf: QueueAccount | None, offer: O
     cache.add(run)
     try:  # before anyone is told or evicted, so that a fault leaves nothing behind
         if not (workload.is_pod and offer.immediate):
-            if any(offer.plan):
+            if offer.victims is not None and any(offer.plan):
+                with cards_freed(cache.node_cache, (*offer.victims, *offer.awaited), offer.plan):
+                    Gang(cache.node_cache, run).hold(offer.plan)
+            elif any(offer.plan):
                 Gang(cache.node_cache, run).hold(offer.plan)
         elif not cache.node_cache.boundless:
             cache.node_cache.add(Allocation(run.pods[0], offer.plan[0][0], key, 0, key))

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from bayplan.model.cards import WHOLE
 from bayplan.model.pod import Pod
 from bayplan.model.quantity import PODS, Sums
 from bayplan.model.racks import Slice
 from bayplan.model.workload import Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.cards import entering_order, takes_cards
 from bayplan.scheduler.fit.offers import Offer, Search
-from bayplan.scheduler.fit.planning import allocs_of, phases_of, plan
+from bayplan.scheduler.fit.planning import Plan, Want, allocs_of, phases_of, plan
+from bayplan.scheduler.node_cache import NodeCache
 from bayplan.scheduler.transaction import Transaction
 
 
@@ -51,6 +54,7 @@ def check_admission(cache: Cache, workload: Workload, leaf: QueueAccount | None,
                 clear = all(booking.nodes.isdisjoint(nodes) for nodes in offer.plan)
                 _require(clear, f"{workload.name} runs into Reservation {booking.name}")
         for phase in phases_of(offer.wants):
+            _require(_has_cards(node_cache, phase, offer.plan), f"{workload.name} overcommits a card")
             mark = txn.mark()
             allocs = list(allocs_of(phase, offer.plan))
             for pod, node in allocs:
@@ -68,6 +72,20 @@ def check_admission(cache: Cache, workload: Workload, leaf: QueueAccount | None,
 def check_miss(cache: Cache, workload: Workload, leaf: QueueAccount | None) -> None:
     """A workload that was refused without a search would have been refused by one."""
     _require(not isinstance(Search(cache, workload, leaf).run(), Offer), f"{workload.name} is refused without need")
+
+
+def _has_cards(node_cache: NodeCache, wants: Sequence[Want], nodes: Plan) -> bool:
+    """Each pod that asks for cards is given some, and no card is then used past its size."""
+    pods, own = [want.pod for want in wants], [each[: want.pods] for want, each in zip(wants, nodes, strict=True)]
+    with Transaction(node_cache) as txn:
+        for index in entering_order(node_cache, pods, own):
+            for node in (node for node in own[index] if takes_cards(node_cache, pods[index], node)):
+                before = {card.name: card.used for card in node_cache.cards(node)}
+                alloc = txn.place(pods[index], node)
+                given = [card for card in node_cache.cards(node) if any(h.allocation is alloc.id for h in card.holders)]
+                if not given or any(card.used > max(WHOLE, before[card.name]) for card in given):
+                    return False
+    return True
 
 
 def _one_domain_each(cache: Cache, allocs: Sequence[tuple[Pod, str]]) -> bool:

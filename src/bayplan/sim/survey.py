@@ -11,7 +11,9 @@ from bayplan.controllers.explain.steps import finish
 from bayplan.controllers.explain.unqueued import unqueued_rows
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.users import recorded_user
+from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND
+from bayplan.model.quantity import as_number
 from bayplan.objects.documents import printable
 from bayplan.objects.errors import InputError
 from bayplan.objects.strict import suggestion
@@ -83,4 +85,12 @@ class Survey(Explainer):
             wait_seconds=max(0, until - job.waiting_since) / SECOND if workload and until is not None else None,
             reasons=answer.reasons if answer else (),
             start=answer.start if answer else None,
+            gpus=_gpus(job),
         )
+
+
+def _gpus(job: QueuedJob) -> float | None:
+    if job.stored and job.stored.admission:
+        return as_number(gpus_in((resource, n) for (_, resource), n in job.stored.admission.usage().items()))
+    sets = job.built.workload.pod_sets if job.built and not job.over else ()
+    return as_number(gpus_in((name, n * each.count) for each in sets for name, n in each.charge)) if sets else None

@@ -69,7 +69,7 @@ class Closures:
 
     def _pool(self, node: Node) -> _Pool:
         has_gpus = any(amount and is_gpu(resource) for resource, amount in node.allocatable)
-        return has_gpus, tuple(each.name for each in self.flavors(node))
+        return has_gpus or bool(self._view.cards(node.name)), tuple(each.name for each in self.flavors(node))
 
 
 def _is_for_gpus(taint: Taint) -> bool:

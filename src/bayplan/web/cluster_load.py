@@ -1,16 +1,19 @@
 """A snapshot of every node's load, reservations and topology domain, for the dashboard and the metrics."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from bayplan.controllers.explain.row_types import NodeReason
 from bayplan.controllers.explain.steps import Steps, batches
+from bayplan.model.cards import WHOLE, Card, gpus_in
+from bayplan.model.dra import CLASS_RESOURCE
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import CPU, MEMORY, PODS
+from bayplan.model.quantity import CPU, MEMORY, PODS, Amount, Sums, from_thousandths, is_gpu
 from bayplan.model.queues import Flavor
 from bayplan.model.racks import HOSTNAME, Path
+from bayplan.plugins.shares import on_node
 from bayplan.scheduler.view import ReservationView, View
 from bayplan.web.closures import Closures
 
@@ -20,17 +23,18 @@ _ZONE = "topology.kubernetes.io/zone"
 class NodeLoad(NamedTuple):
     node: Node
     domain: Path
-    size: dict[str, int]
-    used: dict[str, int]  # by pods, and by the allocations of admitted jobs whose pods are still to come
-    reserved: dict[str, int]  # whether or not it is free yet
+    size: dict[str, Amount]  # where the node has `cards`, GPUs are counted in cards and their fractions
+    used: dict[str, Amount]  # by pods, and by the allocations of admitted jobs whose pods are still to come
+    reserved: dict[str, Amount]  # whether or not it is free yet
     flavors: Sequence[Flavor]
     closures: tuple[NodeReason, ...]  # what keeps the whole node out of use
+    cards: Sequence[Card] = ()
 
-    def idle_reserved(self, resource: str) -> int:
+    def idle_reserved(self, resource: str) -> Amount:
         """How much of the resource is free but reserved."""
         return max(0, min(self.reserved.get(resource, 0), self.size.get(resource, 0) - self.used.get(resource, 0)))
 
-    def unusable(self, resource: str) -> int:
+    def unusable(self, resource: str) -> Amount:
         """How much of the resource is neither used nor reserved, on a node that is out of use."""
         free = self.size.get(resource, 0) - self.used.get(resource, 0)
         return max(0, free) - self.idle_reserved(resource) if self.closures else 0
@@ -41,10 +45,10 @@ class ClusterLoad(NamedTuple):
 
     nodes: dict[str, NodeLoad]  # by domain, then by name
     reservations: Sequence[ReservationView]
-    size: Counter[str]
-    used: Counter[str]
-    idle_reserved: Counter[str]
-    unusable: Counter[str]
+    size: Sums[str]
+    used: Sums[str]
+    idle_reserved: Sums[str]
+    unusable: Sums[str]
 
     @property
     def resources(self) -> list[str]:
@@ -60,7 +64,7 @@ def gather_load(view: View) -> Steps[ClusterLoad]:
             reserved_pods[name] += pods
         yield
     domain_of, loads = _grouping(view.layout.flavors.values()), list[tuple[list[str], NodeLoad]]()
-    cluster, closures = ClusterLoad({}, reservations, Counter(), Counter(), Counter(), Counter()), Closures(view)
+    cluster, closures = ClusterLoad({}, reservations, Sums(), Sums(), Sums(), Sums()), Closures(view)
     for nodes in batches(view.nodes.values(), 50):
         for node in nodes:
             used = total_requests(alloc.pod for alloc in view.allocations_on(node.name))
@@ -68,19 +72,45 @@ def gather_load(view: View) -> Steps[ClusterLoad]:
             flavors = closures.flavors(node)
             closed = tuple(closures.reasons(node, flavors))
             load = NodeLoad(node, domain_of(node), dict(node.allocatable), used, reserved, flavors, closed)
+            if cards := view.cards(node.name):
+                load = _in_cards(view, load, cards, reserved_pods.get(node.name, ()))
             loads.append(([natural_key(name) for name in (*load.domain, "", node.name)], load))
-            cluster.size.update(load.size)
-            cluster.used.update(used)
-            cluster.idle_reserved.update({resource: load.idle_reserved(resource) for resource in load.reserved})
+            cluster.size.add(load.size)
+            cluster.used.add(load.used)
+            cluster.idle_reserved.add({resource: load.idle_reserved(resource) for resource in load.reserved})
             if closed:
-                cluster.unusable.update({resource: load.unusable(resource) for resource in load.size})
+                cluster.unusable.add({resource: load.unusable(resource) for resource in load.size})
         yield
     cluster.nodes.update((load.node.name, load) for _, load in sorted(loads, key=lambda pair: pair[0]))
     return cluster
 
 
-def total_requests(pods: Iterable[Pod]) -> dict[str, int]:
-    total: dict[str, int] = {}
+def _in_cards(view: View, load: NodeLoad, cards: Sequence[Card], reserved: Iterable[Pod]) -> NodeLoad:
+    """The load with its GPUs counted by the card, under the name that the node or else the quota has for them."""
+    name, holders = load.node.name, {holder.allocation for card in cards for holder in card.holders}
+    offered = [resource for resource, amount in load.size.items() if amount and is_gpu(resource)]
+    gpu = next(iter(offered), None) or next(filter(is_gpu, view.settings.device_resources.values()), cards[0].resource)
+    # A device plugin may hand out the same cards, and which ones it has given is not known.
+    counted = (dict(alloc.pod.shape.requests) for alloc in view.allocations_on(name) if alloc.id not in holders)
+    used = from_thousandths(sum(WHOLE - card.free for card in cards)) + sum(each.get(gpu, 0) for each in counted)
+    held = gpus_of_pods(view, name, reserved)
+
+    def with_gpus(amounts: dict[str, Amount], gpus: Amount) -> dict[str, Amount]:
+        others = {resource: n for resource, n in amounts.items() if not is_gpu(resource)}
+        return {resource: n for resource, n in others.items() if not resource.startswith(CLASS_RESOURCE)} | {gpu: gpus}
+
+    size = with_gpus(load.size, len(cards))
+    reserved_now = with_gpus(load.reserved, held) if load.reserved else {}
+    return load._replace(size=size, used=with_gpus(load.used, used), reserved=reserved_now, cards=cards)
+
+
+def gpus_of_pods(view: View, node: str, pods: Iterable[Pod]) -> Amount:
+    """What the pods take of the node's cards, or would."""
+    return sum(gpus_in(view.requests_with_shares(on_node(pod, node))) for pod in pods)
+
+
+def total_requests(pods: Iterable[Pod]) -> dict[str, Amount]:
+    total: dict[str, Amount] = {}
     for pod in pods:
         total[PODS] = total.get(PODS, 0) + 1
         for resource, amount in pod.shape.requests:

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from bayplan.controllers.explain.row_types import NodeReason, NodeRow
+from bayplan.controllers.explain.row_types import FreeShares, NodeReason, NodeRow
 from bayplan.controllers.explain.steps import Steps, batches
+from bayplan.model.cards import WHOLE, Card, gpus_in
 from bayplan.model.clock import Millis
-from bayplan.model.node import Node
-from bayplan.model.quantity import CPU, MEMORY, PODS, is_gpu, spell
-from bayplan.model.queues import Flavor
+from bayplan.model.quantity import CPU, MEMORY, PODS, Amount, as_number, from_thousandths, per_pod, spell
 from bayplan.objects.words import amount_of
 from bayplan.scheduler.view import View
 from bayplan.web.closures import to_the_second
@@ -41,44 +40,55 @@ def rows_of(view: View, cluster: ClusterLoad) -> Steps[list[NodeRow]]:
 def _row(view: View, load: NodeLoad, reserved_from: Mapping[str, Millis]) -> NodeRow:
     node, flavors = load.node, load.flavors
     left = {name: max(0, size - load.used.get(name, 0)) for name, size in load.size.items()}
-    gpus = [name for name, size in load.size.items() if is_gpu(name) and size]
-    free = sum(left[name] for name in gpus)
-    reasons = list(load.closures)
-    available = 0 if reasons else free
-    if reserved := min(available, sum(map(load.idle_reserved, gpus))):
+    gpus = [name for name, size in load.size.items() if size and gpus_in([(name, 1)])]
+    free, reasons = gpus_in(left.items()), list(load.closures)
+    if reserved := min(free, gpus_in((name, load.idle_reserved(name)) for name in gpus)):
         start = to_the_second(reserved_from[node.name])
         message = f"{_gpus(reserved)} reserved for a waiting job; only work that ends by {start} can start there"
         reasons.append(NodeReason("RoomHeld", message))
-        available -= reserved
+    available = 0 if load.closures else free - reserved
+    if broken := min(available, from_thousandths(sum(card.free for card in load.cards if not card.usable))):
+        reasons.append(NodeReason("BadCards", f"{_gpus(broken)} on cards that are tainted, cordoned or unhealthy"))
+        available -= broken
     for resource, least in (*_LEAST_PER_GPU.items(), (PODS, 1)):
         # One pod can take all of a node's GPUs.
-        fed = available if resource not in left or (resource == PODS and left[PODS]) else left[resource] // least
-        if fed < available:
-            spare = amount_of(resource, left[resource])
-            reasons.append(NodeReason("Stranded", f"{_gpus(available - fed)} stranded, with {spare} free"))
-            available = fed
+        if resource in left and not (resource == PODS and left[PODS]):
+            fed = per_pod(left[resource], least) if available % 1 else left[resource] // least
+            if fed < available:
+                spare = amount_of(resource, left[resource])
+                reasons.append(NodeReason("Stranded", f"{_gpus(available - fed)} stranded, with {spare} free"))
+                available = fed
     for booking in view.bookings:
         if node.name in booking.nodes and view.now < booking.start:
             message = f"Reservation {booking.name} starts at {to_the_second(booking.start)}"
             reasons.append(NodeReason("ReservedLater", message))
     return NodeRow(
         name=node.name,
-        model=_model(node, flavors, gpus[0]) if gpus else "",
+        model=_model(load, gpus[0]) if gpus else "",
         flavors=tuple(each.name for each in flavors),
-        gpus=sum(load.size[name] for name in gpus),
-        free_gpus=free,
-        available_gpus=available,
-        reserved_gpus=reserved,
+        gpus=as_number(gpus_in(load.size.items())),
+        free_gpus=as_number(free),
+        available_gpus=as_number(available),
+        reserved_gpus=as_number(reserved),
+        shares=_free_shares(load.cards, available),
         free_cpu=spell(CPU, left.get(CPU, 0)),
         free_memory=spell(MEMORY, left.get(MEMORY, 0)),
         reasons=tuple(reasons),
     )
 
 
-def _model(node: Node, flavors: Sequence[Flavor], resource: str) -> str:
-    labelled = (node.labels[key] for key in _MODEL_LABELS if node.labels.get(key))
-    return next(labelled, None) or next((each.name for each in flavors if each.node_labels), resource)
+def _free_shares(cards: Sequence[Card], available: Amount) -> FreeShares | None:
+    if not any(card.divisible for card in cards):
+        return None
+    free = [card.free for card in cards if card.usable]
+    largest = min(available, from_thousandths(max(free, default=0)))
+    return FreeShares(min(int(available), free.count(WHOLE)), as_number(largest))
 
 
-def _gpus(count: int) -> str:
-    return "1 GPU is" if count == 1 else f"{count:,} GPUs are"
+def _model(load: NodeLoad, resource: str) -> str:
+    named = (*map(load.node.labels.get, _MODEL_LABELS), *(card.model for card in load.cards))
+    return next(filter(None, named), None) or next((each.name for each in load.flavors if each.node_labels), resource)
+
+
+def _gpus(count: Amount) -> str:
+    return "1 GPU is" if count == 1 else f"{as_number(count):,} GPUs are"

@@ -6,7 +6,7 @@ import msgspec
 
 from bayplan.controllers.routing.lookups import DEFAULT_CLASS, DEFAULT_QUEUE, Lookups, asks_to_queue
 from bayplan.controllers.routing.review import Review, put
-from bayplan.controllers.routing.validation import pod_specs, validate_on_create
+from bayplan.controllers.routing.validation import check_devices, pod_specs, validate_on_create
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.own_check import ROUTED
 from bayplan.frontends.users import USER_INFO, spell_user, user_of
@@ -106,6 +106,8 @@ async def _pod(review: Review, lookups: Lookups) -> None:
             if USER_INFO in meta.annotations or USER_INFO in ancestor.metadata.annotations:  # a template can say anyone
                 put(review.body, ("metadata", "annotations", USER_INFO), spell_user(user_of(ancestor.metadata)))
         elif not ancestor and not _queue_pod(review, lookups) and not _is_overprovisioning(review):
+            if spec.get("schedulerName") in lookups.settings.scheduler_names:
+                check_devices(review)
             return
     if not spec.get("nodeName"):
         _route(review.body.setdefault("spec", {}), review, lookups)

@@ -1,6 +1,9 @@
 """Validation of a job's or pod's labels, annotations and templates. Each check raises FieldError."""
 
 import re
+from contextlib import nullcontext
+
+import msgspec
 
 from bayplan.controllers.routing.review import Review
 from bayplan.frontends.kueue import labels
@@ -14,7 +17,9 @@ from bayplan.objects import kinds
 from bayplan.objects.bodies import found_at
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import inside
-from bayplan.objects.meta import Json, Meta
+from bayplan.objects.meta import Json, Meta, decode
+from bayplan.objects.pod_admission.validation import check_whole_devices_in
+from bayplan.objects.pods import PodObject
 from bayplan.objects.strict import SUBDOMAIN
 
 _ELASTIC_KINDS = sorted(kind.name for kind, each in JOB_KINDS.items() if each.elastic)
@@ -41,6 +46,7 @@ def validate_on_create(review: Review) -> None:
     check_labels(review)
     _check_gates(meta)
     _check_topology(review)
+    check_devices(review)
     if labels.is_elastic(meta) and review.kind.name not in _ELASTIC_KINDS:
         raise FieldError(f"{_ANNOTATIONS}[{labels.ELASTIC}]", f"is only for these kinds: {', '.join(_ELASTIC_KINDS)}")
     if review.kind == kinds.JOB:
@@ -89,6 +95,23 @@ def _check_gates(meta: Meta) -> None:
         if len(gate) > _LONGEST_GATE or not _GATE.fullmatch(gate):
             raise FieldError(field, f"{gate!r} must be like example.com/name, in at most {_LONGEST_GATE} characters")
         note_once(gate, seen, field)
+
+
+def check_devices(review: Review) -> None:
+    """Refuses part of a device. The API server would not say how to ask for a share, and for a CRD it says nothing."""
+    if review.kind in JOB_KINDS:
+        templates = [(".".join(map(str, path)), found_at(review.body, path)) for path in _templates(review)]
+    elif review.kind == kinds.POD:
+        templates = [("", review.body)]
+    else:
+        templates = [("template", each) for each in pod_marks.parent_templates(review.body)]
+    for path, template in templates:
+        try:
+            spec = decode(msgspec.json.encode(template), PodObject).spec
+        except FieldError:
+            continue  # its reader says what is wrong
+        with inside(path) if path else nullcontext():
+            check_whole_devices_in(spec)
 
 
 def _check_topology(review: Review) -> None:

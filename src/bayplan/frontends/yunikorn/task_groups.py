@@ -16,6 +16,7 @@ from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import each
 from bayplan.objects.meta import Meta, Wire
 from bayplan.objects.nodes import WireToleration
+from bayplan.objects.pod_admission.validation import check_whole_devices
 from bayplan.objects.pods import Affinity, PodObject, PodSpec, Resources, WireContainer, WireSpread
 from bayplan.objects.resources import ResourceList, amounts_of
 from bayplan.objects.shapes import pod_of
@@ -56,6 +57,7 @@ def task_groups_of(text: str, namespace: str) -> tuple[TaskGroup, ...]:
 def _group(namespace: str, value: object) -> TaskGroup:
     respelt = go.with_keys(value, _WireGroup.__struct_encode_fields__)
     given = decode_strictly(msgspec.json.encode(respelt), _WireGroup)
+    check_whole_devices(given.min_resource, "minResource")
     for resource, size in amounts_of(given.min_resource, "minResource").items():
         if resource == PODS:
             raise FieldError("minResource[pods]", "must not be set: minMember is the number of pods")

@@ -7,7 +7,7 @@ from bayplan.model.quantity import CPU, MEMORY, exact
 from bayplan.objects.errors import FieldError
 from bayplan.objects.pods import PodSpec, Resources
 from bayplan.objects.requests import containers_of, peak, settable_on_pod, thousandths
-from bayplan.objects.resources import is_extended
+from bayplan.objects.resources import ResourceList, is_extended
 from bayplan.objects.strict import SUBDOMAIN, suggestion
 
 _STANDARD = (CPU, MEMORY, "ephemeral-storage")
@@ -38,6 +38,29 @@ def check_limits_set(spec: PodSpec) -> None:
                 raise FieldError(f"{path}.resources.limits[{resource}]", "is required, and must equal the request")
 
 
+def check_whole_devices(quantities: ResourceList, field: str) -> None:
+    """Raises FieldError for a fraction of an extended resource."""
+    for resource, value in thousandths(quantities, field).items():
+        if is_extended(resource) and (problem := _not_whole(resource, value)):
+            raise FieldError(f"{field}[{resource}]", problem)
+
+
+def check_whole_devices_in(spec: PodSpec) -> None:
+    for container, _, path in containers_of(spec):
+        check_whole_devices(container.resources.limits, f"{path}.resources.limits")
+        check_whole_devices(container.resources.requests, f"{path}.resources.requests")
+
+
+def _not_whole(resource: str, thousandths: int) -> str | None:
+    if not thousandths % 1000:
+        return None
+    ways = "claim some of its capacity with a ResourceClaimTemplate (exactly.capacity.requests)"
+    if resource == "nvidia.com/gpu":
+        percent = -(-thousandths // 10) if thousandths < 1000 else 50
+        ways += f", or under HAMi ask for {resource}: 1 with {resource}mem-percentage: {percent}"
+    return f"must be a whole number, not {thousandths / 1000:g}; for part of a device, {ways}"
+
+
 def _is_fixed(resource: str) -> bool:
     """Whether the resource cannot be overcommitted, so that its request must equal its limit."""
     return is_extended(resource) or resource.startswith("hugepages-")
@@ -63,7 +86,7 @@ def _problem(resource: str, thousandths: int) -> str | None:
     if not _QUALIFIED.fullmatch(resource) or ("/" in resource and resource.startswith("requests.")):
         return "is not a valid name for a resource"
     if is_extended(resource):
-        return f"must be a whole number, not {thousandths / 1000:g}" if thousandths % 1000 else None
+        return _not_whole(resource, thousandths)
     if resource.startswith("hugepages-"):
         try:
             size = exact(resource.removeprefix("hugepages-"))

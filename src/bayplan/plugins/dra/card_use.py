@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bayplan.model.cards import WHOLE, Card, CardDemand, CardHolder, FreeCards
 from bayplan.model.dra import Device, Option
 from bayplan.model.node import blocking_taint
-from bayplan.plugins.dra.cards import model_of, numa_of, taken_share
+from bayplan.plugins.dra.cards import model_of, numa_of, resource_of, taken_share
 from bayplan.plugins.dra.holdings import Holdings
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.ledger import Ledger
@@ -26,10 +26,11 @@ def cards_on(node: str, on_node: NodeDevices, holdings: Holdings) -> list[Card]:
             name,
             model_of(devices[0]),
             numa_of(devices[0]),
-            min(WHOLE, sum(used_share(each, parts[each.id].size, holdings.ledger) for each in devices)),
+            sum(used_share(each, parts[each.id].size, holdings.ledger) for each in devices),
             tuple(CardHolder(*pair) for pair in held.get(name, {}).items()),
             divisible=len(devices) > 1 or devices[0].shareable,
             usable=not all(blocking_taint(each.taints, ()) for each in devices),
+            resource=resource_of(devices[0]),
         )
         for name, devices in by_card.items()
     ]

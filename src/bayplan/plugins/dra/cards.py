@@ -65,6 +65,11 @@ def taken_share(device: Device, size: int, consumed: Quantities | None) -> int:
     return card_share((amount * size, each.value * WHOLE) for amount, each in capacities if each)
 
 
+def resource_of(device: Device) -> str:
+    """What reports call it where quota does not name it: example.com/gpu for the driver gpu.example.com."""
+    return f"{device.id[0].removeprefix('gpu.')}/gpu"
+
+
 def model_of(device: Device) -> str:
     return str(attribute(device, _MODEL) or "")
 

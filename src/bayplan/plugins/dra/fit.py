@@ -1,14 +1,15 @@
 """Whether one pod's devices can be had on a node, and which they would be."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import filterfalse
 from typing import TypeAlias
 
-from bayplan.model.dra import MOST_CONSUMERS, Allocation, Cause, ClaimSpec
+from bayplan.model.dra import MOST_CONSUMERS, Allocation, Cause, ClaimSpec, Result
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Refusal
 from bayplan.placement.lru import LruCache
 from bayplan.plugins.dra.allocator import MOST_STEPS, Miss, Search, may_fail
+from bayplan.plugins.dra.cards import numa_of
 from bayplan.plugins.dra.holdings import Holdings
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.needs import Need, extended_need, flaw_in, needs_of, refusal
@@ -166,6 +167,19 @@ class Fit:
         if isinstance(found, Miss):
             return _refusal(found, needs, node)
         return [*self._settled, *zip(needs, found, strict=True)]
+
+    def near(self, node: str, zones: Collection[int]) -> list[tuple[Need, Allocation]] | None:
+        """As `on`, without the GPUs that are on other NUMA nodes. None if none is, or the rest are too few."""
+        on_node, ledger, needs = self._inventory.devices_on(node), self._holdings.ledger, self._open_on(node)
+        far = [Result("", name) for name, each in on_node.gpus.items() if numa_of(each) not in (None, *zones)]
+        if not (far and needs):
+            return None
+        ledger.record(far)
+        try:
+            found = Search(node, on_node, ledger, 4 * _FEW_STEPS).run([need.spec for need in needs])
+        finally:
+            ledger.record(far, -1)
+        return None if isinstance(found, Miss) else [*self._settled, *zip(needs, found, strict=True)]
 
     def needs_on(self, node: str) -> list[Need]:
         return [*(need for need, _ in self._settled), *self._open_on(node)]

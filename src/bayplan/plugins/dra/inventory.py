@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from bayplan.model.dra import (
     TaintRule,
 )
 from bayplan.model.node import Node
-from bayplan.model.pod import NodeTerm, Shape
+from bayplan.model.pod import NodeTerm, Shape, only_nodes
 from bayplan.model.quantity import amounts
 from bayplan.placement.lru import LruCache
 from bayplan.placement.table import suits
@@ -50,7 +51,7 @@ class Inventory:
         self._pools_by_reach: dict[Reach, Counter[PoolId]] = {}
         self._wide: set[Reach] = set()  # those of the above that name no node
         self._by_node: dict[str, NodeDevices] = {}
-        self._shares: LruCache[Hashable, int | None] = LruCache(1024)
+        self._shares: LruCache[Hashable, tuple[int, Device] | None] = LruCache(1024)
         self._relabelled = 0  # how often a node was
         self._changed: set[str] = set()
         self._all_changed = False
@@ -185,22 +186,26 @@ class Inventory:
             if current and len(current) == current[0].pool_slices:
                 yield from (device for each in current for device in each.devices)
 
-    def largest_share(self, option: Option, shape: Shape, *, partitions: bool = True) -> int | None:
-        """The most of a card that one of the option's devices could take, on the nodes that the shape selects.
+    def largest_share(self, option: Option, shape: Shape, *, partitions: bool = True) -> tuple[int, Device] | None:
+        """The most of a card that the option could take on the nodes that the shape selects, and of which device.
 
         If those have no GPU that suits it, then on any node. None if no node has.
         """
+
+        def largest(nodes: Iterable[str]) -> tuple[int, Device] | None:
+            found = (
+                (share, on_node.gpus[name])
+                for on_node in map(self.devices_on, nodes)
+                for name, share in on_node.card_shares(option, partitions=partitions).items()
+            )
+            return max(found, key=itemgetter(0), default=None)
+
+        if found := largest(only_nodes(shape)):
+            return found
         selecting = Shape(node_selector=shape.node_selector, node_terms=shape.node_terms)
-
-        def largest(nodes: Iterable[str]) -> int | None:
-            shares = (self.devices_on(node).card_shares(option, partitions=partitions) for node in nodes)
-            return max((share for each in shares for share in each.values()), default=None)
-
-        def find() -> int | None:
-            found = largest(name for name, node in self.nodes.items() if suits(selecting, node))
-            return largest(self.nodes) if found is None else found
-
-        return self._shares.get((option, selecting, partitions, self.version, self._relabelled), find)
+        selected = (name for name, node in self.nodes.items() if suits(selecting, node))
+        key = option, selecting, partitions, self.version, self._relabelled
+        return self._shares.get(key, lambda: largest(selected) or largest(self.nodes))
 
     def with_extended_resources(self, node: Node) -> Node:
         """The node with the extended resources that its devices provide, where no device plugin gives them."""

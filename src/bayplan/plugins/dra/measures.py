@@ -10,6 +10,7 @@ from bayplan.model.quantity import Amount, Sums, from_thousandths, is_gpu
 from bayplan.model.refusals import Refusal
 from bayplan.model.settings import Settings
 from bayplan.plugins.dra import cel
+from bayplan.plugins.dra.cards import resource_of
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.needs import Need, refusal
 
@@ -34,8 +35,8 @@ def charge_of(inventory: Inventory, need: Need, shape: Shape, settings: Settings
             if measures := settings.device_measures.get(option.device_class):
                 amount = _measured(inventory, option, measures)
             elif need.name:  # an extended resource counts whole devices, whatever serves it
-                share = inventory.largest_share(option, shape, partitions=is_gpu(resource))
-                amount = from_thousandths(_count(inventory, option) * (WHOLE if share is None else share))
+                largest = inventory.largest_share(option, shape, partitions=is_gpu(resource))
+                amount = from_thousandths(_count(inventory, option) * (largest[0] if largest else WHOLE))
             if isinstance(amount, Refusal):
                 return amount
             most[resource] = max(most[resource], amount)
@@ -47,14 +48,15 @@ def gpus_of(inventory: Inventory, need: Need, shape: Shape, settings: Settings) 
     """The GPUs that a claim asks for, whether or not quota counts them, by a resource name that ends in /gpu."""
     total = Sums[str]()
     for request in need.spec.requests:
-        options = (option for option in request if not option.admin)
-        found = ((inventory.largest_share(option, shape), option) for option in options)
-        if sizes := [(share * _count(inventory, option), option.device_class) for share, option in found if share]:
-            size, device_class = max(sizes)
-            resource = charged_as(inventory, device_class, settings)
-            total[resource if is_gpu(resource) else f"{device_class.removeprefix('gpu.')}/gpu"] += from_thousandths(
-                size
-            )
+        sizes = []
+        for option in request:
+            if not option.admin and (largest := inventory.largest_share(option, shape)):
+                resource = charged_as(inventory, option.device_class, settings)
+                name = resource if is_gpu(resource) else resource_of(largest[1])
+                sizes.append((largest[0] * _count(inventory, option), name))
+        if sizes:
+            size, name = max(sizes)
+            total[name] += from_thousandths(size)
     return total
 
 

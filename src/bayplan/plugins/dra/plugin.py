@@ -15,6 +15,7 @@ from bayplan.plugins.dra.holdings import Holding, Holdings, NoHoldings, Share
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.needs import Need, extended_need, needs_of
 from bayplan.plugins.dra.objects import catalog
+from bayplan.plugins.dra.share_misses import ShareMisses
 from bayplan.plugins.dra.wording import remedy, sentence
 
 
@@ -25,13 +26,14 @@ class DraPlugin(Plugin):
     wording = {Code.DEVICE_CLAIM: Wording(sentence, remedy)}
     node_local = False
     has_cards = True
-    exhausted = (Cause.SHORT, Cause.CROWDED)
+    exhausted = (Cause.SHORT, Cause.SHARE, Cause.CROWDED)
 
     def __init__(self, inventory: Inventory | None = None, holdings: Holdings | None = None) -> None:
         self.inventory = inventory = inventory or Inventory()
         self.holdings = holdings = holdings or Holdings(inventory)
         self.changed_cards = holdings.changed
         self._answers = Answers(inventory, holdings)
+        self._share_misses = ShareMisses(inventory, holdings)
         self._emptied: Self | None = None
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -53,7 +55,7 @@ class DraPlugin(Plugin):
         fit = self._fit(pod)
         if obstacle := fit.obstacle or fit.error(nodes):
             return [obstacle]
-        return nearest_misses(fit.refusals(nodes))
+        return [self._share_misses.in_shares(each, fit.needs, nodes) for each in nearest_misses(fit.refusals(nodes))]
 
     def gives_up(self, pod: Pod, nodes: Sequence[str]) -> bool:
         return any(each.cause == Cause.TOO_HARD for each in self.refusals(pod, nodes))
@@ -113,7 +115,8 @@ class DraPlugin(Plugin):
         needs = fit.needs_on(node)
         plans = self._again(needs, node, earlier, bound=bound)
         if plans is None and not fit.obstacle and not isinstance(found := fit.on(node), Refusal):
-            plans = [allocation for _, allocation in found]
+            near = fit.near(node, zones) if (zones := self.pinned_to(pod, node)) else None
+            plans = [allocation for _, allocation in near or found]
         shares = {
             need.name: Share(need.identity(alloc_id), (plans and plans[n]) or None) for n, need in enumerate(needs)
         }

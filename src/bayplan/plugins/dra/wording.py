@@ -1,8 +1,10 @@
 """Refusals about devices as sentences."""
 
+from bayplan.model.cards import WHOLE
 from bayplan.model.dra import MOST_RESULTS, Cause
+from bayplan.model.quantity import MEMORY
 from bayplan.model.refusals import Refusal
-from bayplan.objects.words import nodes
+from bayplan.objects.words import nodes, quantity, share_of_card
 
 
 def _devices(count: int) -> str:
@@ -15,6 +17,15 @@ def sentence(r: Refusal) -> str:
     match Cause(r.cause):
         case Cause.SHORT:
             return f"{needs} on one node; the most free is {r.available:,}, on {r.where}"
+        case Cause.SHARE:
+            times, free = f"{r.zones[0]:,} times " * (r.zones[0] > 1), f"{r.available / WHOLE:g}"
+            most = f"the nearest that it lacks has {free} free" if times else f"the most free is {free}"
+            return f"needs {times}{share_of_card(r.needed)} of class {r.subject}; {most}, on {r.where}"
+        case Cause.TOO_LARGE if not r.available:
+            return f"asks for the capacity {r.subject}, which no device that it selects has"
+        case Cause.TOO_LARGE:
+            asked, most = (quantity(MEMORY if "memory" in r.subject else r.subject, n) for n in r.amounts)
+            return f"needs {asked} of {r.subject} on one device; the largest has {most}"
         case Cause.ABSENT:
             return f"{needs} on one node; {have} too few that match, with {r.available:,} at most ({r.where})"
         case Cause.TAINTED:
@@ -57,6 +68,10 @@ def remedy(r: Refusal) -> str | None:
     match Cause(r.cause):
         case Cause.SHORT:
             return f"free another {_devices(r.needed - r.available)} of class {r.subject} on {r.where}"
+        case Cause.SHARE:
+            return f"free {share_of_card(r.needed - r.available)} on {r.where}, or ask for a smaller share"
+        case Cause.TOO_LARGE:
+            return "ask for a capacity that the class's ResourceSlices list, and for no more than one device has"
         case Cause.ABSENT:
             return "loosen its selectors, ask for fewer devices, or add a node that has them"
         case Cause.TAINTED:

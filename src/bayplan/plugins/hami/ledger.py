@@ -1,6 +1,6 @@
 """One node's cards, and who holds what of them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple, Self
 
 from bayplan.model.hami import Cause, Registration, Slices
@@ -61,8 +61,10 @@ class Ledger:
             loads = added(loads, loads_of(slices, holding.need.vgpus))
         return loads
 
-    def search(self, need: Need, loads: Loads) -> Slices | None:
-        slices = Search(need, self.cards, loads).run()
+    def search(self, need: Need, loads: Loads, zones: Collection[int] = ()) -> Slices | None:
+        """Cards on the NUMA nodes `zones` come first, if they will do by themselves."""
+        near = [card for card in self.cards if card.numa in zones] if zones else ()
+        slices = (near and Search(need, near, loads).run()) or Search(need, self.cards, loads).run()
         return slices if slices and self._kubelet_has(slices, need, loads) else None
 
     def _kubelet_has(self, slices: Slices, need: Need, loads: Loads) -> bool:

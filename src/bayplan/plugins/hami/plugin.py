@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bayplan.model.cards import WHOLE, Card, CardDemand, CardHolder, CardRequest, FreeCards, overall_demand
 from bayplan.model.hami import GPU, MIG, Cause, RegisteredCard, Slices, Vgpu
 from bayplan.model.node import Node
-from bayplan.model.pod import Pod, Shape
+from bayplan.model.pod import Pod, Shape, only_nodes
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.hami.allocations import read_slices
 from bayplan.placement.lru import LruCache
@@ -121,7 +121,8 @@ class HamiPlugin(Plugin):
                 ledger.add(alloc.id, Holding.of(need, read_slices(alloc.pod.hami_cards), recorded=True))
             else:
                 loads = ledger.taken()
-                slices = None if isinstance(loads, Refusal) else ledger.search(need, loads)
+                zones = self.pinned_to(alloc.pod, alloc.node)
+                slices = None if isinstance(loads, Refusal) else ledger.search(need, loads, zones)
                 ledger.add(alloc.id, Holding.of(need, slices))
 
     def unreserve(self, alloc: PlacedPod) -> object:
@@ -210,7 +211,8 @@ class HamiPlugin(Plugin):
         need = need_of(shape)
         assert need
         bare = Shape(node_selector=shape.node_selector, node_terms=shape.node_terms)
-        nodes = (node for name, node in self._nodes.items() if name in self.ledgers)
+        names = only_nodes(shape) or self._nodes
+        nodes = (self._nodes[name] for name in names if name in self.ledgers)
         fitting = (node for node in nodes if suits(bare, Node(node.name, (), node.labels)))
         cards = (card for node in fitting for card in self.ledgers[node.name].cards)
         sizes = {RegisteredCard("", 1, c.memory, c.cores) for c in cards if need.objection(c) in ("", *OUT_OF_USE)}
@@ -243,4 +245,4 @@ def _card(ledger: Ledger, card: RegisteredCard) -> Card:
         if card.uuid in each.loads
     )
     used = ledger.loads.get(card.uuid, IDLE).share_of(card)
-    return Card(card.uuid, card.model, card.numa, used, holders, card.slices > 1, _is_usable(card))
+    return Card(card.uuid, card.model, card.numa, used, holders, card.slices > 1, _is_usable(card), GPU)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bayplan.model.numa import Report
 from bayplan.model.pod import Shape
+from bayplan.plugins.numa.bitsets import members
 from bayplan.plugins.numa.kubelet import Admitted, Kubelet
 from bayplan.plugins.numa.ledger import NOTHING, Allocation, Ledger, Removal
 from bayplan.plugins.numa.states import UNCONCERNED, Verdict
@@ -65,6 +66,13 @@ class NumaCache:
         if (ledger := self._ledgers.get(node)) is None:
             return UNCONCERNED
         return ledger.state.verdicts.get(shape) or ledger.state.judge(shape)
+
+    def zones_for(self, node: str, shape: Shape) -> list[int]:
+        """The ids of the NUMA nodes where the kubelet would give the pod CPUs, memory or devices, were it next."""
+        ledger = self._ledgers[node]
+        if not ledger.kubelet.serves(shape) or not isinstance(outcome := ledger.state.admit(shape), Admitted):
+            return []
+        return [ledger.kubelet.machine.zones[index].id for index in members(ledger.kubelet.zones_of(outcome.holding))]
 
     def likeness(self, node: str) -> Hashable:
         """Equal for nodes whose kubelets would now decide alike."""

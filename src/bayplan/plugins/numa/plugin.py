@@ -1,6 +1,6 @@
 """The NUMA plugin: whether a node's kubelet would admit a pod, by its report or by an earlier rejection."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Self, cast
 
@@ -94,6 +94,9 @@ class NumaPlugin(Plugin):
 
     def state_of(self, pods: Sequence[Pod], node: str) -> Hashable:
         return self.cache.likeness(node)
+
+    def zones_for(self, pod: Pod, node: str) -> Collection[int]:
+        return self.cache.zones_for(node, pod.shape) if node in self.reports else ()
 
     def reserve(self, alloc: PlacedPod, token: object) -> None:
         if alloc.node not in self.reports:

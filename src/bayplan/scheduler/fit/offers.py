@@ -18,7 +18,7 @@ from bayplan.quota.caps import Caps
 from bayplan.quota.choices import MOST_STEPS, Choice, Chooser, Fit, Pick
 from bayplan.quota.eviction import QuotaPreemptor
 from bayplan.quota.flavors import flavored
-from bayplan.scheduler.bookings import access_at
+from bayplan.scheduler.bookings import Access, access_at
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.proofs import ruled_out
 from bayplan.scheduler.fit.growth import on_new_nodes
@@ -216,8 +216,10 @@ class Search:
         allows: Callable[[Choice], bool] | None = None,
         at: Millis | None = None,
         turn: int = 1,
+        closed: frozenset[str] = frozenset(),
     ) -> None:
-        """`turn` sets its `allowance` of steps."""
+        """`turn` sets its `allowance` of steps. `closed` are nodes to keep off, in a search without preemption."""
+        self._closed = closed
         self._allowance = allowance(workload, turn)
         self._cache = cache
         self._workload = workload
@@ -287,7 +289,7 @@ class Search:
         for choice in self._choices(counts):
             if not choice.short:
                 wants = self._wants(choice, counts)
-                if not (full and nodes_key(wants) in full) and (nodes := plan(self._cache.node_cache, wants)):
+                if not (full and nodes_key(wants) in full) and (nodes := self._plan(wants)):
                     return Offer(choice, wants, nodes)
                 if offer := self._growing(choice, wants, guess=False):
                     return offer
@@ -317,9 +319,15 @@ class Search:
         for choice in islice(self._choices(counts), MOST_STEPS):
             if not (choice.short or choice.borrow):
                 wants = self._wants(choice, counts)
-                if (nodes := plan(cache.node_cache, wants)) and not all(map(own.isdisjoint, nodes)):
+                if (nodes := self._plan(wants)) and not all(map(own.isdisjoint, nodes)):
                     return Offer(choice, wants, nodes)
         return None
+
+    def _plan(self, wants: list[Want]) -> Plan | None:
+        if self._closed:
+            shut = (Access(want.pod.shape.closed_nodes | self._closed, want.pod.shape.own_nodes) for want in wants)
+            wants = [want._replace(pod=each.given(want.pod)) for want, each in zip(wants, shut, strict=True)]
+        return plan(self._cache.node_cache, wants)
 
     def _wants(self, choice: Choice, counts: list[int]) -> list[Want]:
         cache, workload, leaf = self._cache, self._workload, self._leaf

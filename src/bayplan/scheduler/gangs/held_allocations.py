@@ -7,8 +7,9 @@ from functools import cache
 from msgspec.structs import replace
 
 from bayplan.model.pod import Pod
+from bayplan.scheduler.cards import entering_order
 from bayplan.scheduler.fit.exclusive import continued, in_run, run_of, runs_by_domain, share_runs
-from bayplan.scheduler.fit.planning import Plan, Want, hardest_first, plan
+from bayplan.scheduler.fit.planning import Plan, Want, plan
 from bayplan.scheduler.fit.racks import domain_of, home_of, racked
 from bayplan.scheduler.fit.stages import misfits, stages
 from bayplan.scheduler.node_cache import Allocation, NodeCache
@@ -59,7 +60,7 @@ class HeldAllocations:
 
     def hold(self, nodes: Plan) -> None:
         pods = self._run.pods
-        for index in hardest_first([Want(pod, len(each)) for pod, each in zip(pods, nodes, strict=True)]):
+        for index in entering_order(self._node_cache, pods, nodes):
             for node in nodes[index]:
                 self._node_cache.add(Allocation(pods[index], node, self._key, index))
         self._settle()

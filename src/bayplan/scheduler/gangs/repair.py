@@ -6,6 +6,7 @@ from bayplan.model.keys import REPAIR
 from bayplan.model.steps import Budget, allowance
 from bayplan.scheduler.assume import evict
 from bayplan.scheduler.cache import Cache
+from bayplan.scheduler.cards import cards_freed
 from bayplan.scheduler.fit.planning import allocs_of
 from bayplan.scheduler.gangs.gang import Gang
 from bayplan.scheduler.node_cache import Allocation
@@ -36,8 +37,10 @@ def repair(state: State, key: str, *, from_queues: bool = True, due: Sequence[in
         state.repairs[key] = Repair(found.plan, [each.workload.key for each in (*found.victims, *found.awaited)])
         evict(state, run.workload, run.admission, found.victims)
         # These overlap with the victims, and a gang keeps only allocations that fit, so they get an owner of their own.
-        for pod, node in list(allocs_of(gang.missing(), found.plan)):
-            cache.node_cache.add(Allocation(pod, node, key + REPAIR))
+        allocs = list(allocs_of(gang.missing(), found.plan))
+        with cards_freed(cache.node_cache, cache.leaving.values(), found.plan):
+            for pod, node in allocs:
+                cache.node_cache.add(Allocation(pod, node, key + REPAIR))
         cache.version += 1
     return False
 

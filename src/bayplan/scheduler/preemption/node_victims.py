@@ -15,11 +15,13 @@ from bayplan.scheduler.fit.exclusive import runs_of
 from bayplan.scheduler.fit.planning import Want, group_of, hardest_first, here, phases_of, plan
 from bayplan.scheduler.fit.racks import domain_of, home_of
 from bayplan.scheduler.node_cache import Allocation
+from bayplan.scheduler.preemption.card_victims import card_victims
 from bayplan.scheduler.preemption.rights import Rights, Worth
 from bayplan.scheduler.runs import Run
 from bayplan.scheduler.transaction import Transaction
 
 _Cost: TypeAlias = tuple[Worth, int, Worth]
+_Ranked: TypeAlias = list[tuple[Worth, Run]]
 _NOTHING: Worth = ()  # it sorts below every victim
 
 
@@ -180,7 +182,7 @@ class NodeVictims:
         if cost > estimate or self._evict_from(pod, node):
             heapq.heappush(nodes, (cost, node))
 
-    def _occupants(self, node: str) -> tuple[list[tuple[Worth, Run]], dict[Run, list[Allocation]]]:
+    def _occupants(self, node: str) -> tuple[_Ranked, dict[Run, list[Allocation]]]:
         allocs: dict[Run, list[Allocation]] = {}
         runs = self._cache.runs
         for alloc in self._node_cache.on(node):
@@ -189,25 +191,30 @@ class NodeVictims:
         return self._rights.ranked(allocs), allocs
 
     def _estimate(self, pod: Pod, node: str) -> _Cost | None:
-        """A node's cost by resources alone: the most valued victim, then the pods lost, then the run time lost."""
+        """A node's cost by resources and cards: the most valued victim, then the pods lost, then the run time lost."""
         ranked, allocs = self._occupants(node)
         if not ranked:
             return None
         free = self._node_cache.cluster.free(node)
         wanted = (*pod.shape.requests, (PODS, 1))
         short = {name: amount - free.get(name, 0) for name, amount in wanted if amount > max(0, free.get(name, 0))}
-        lost = 0
-        for worth, run in ranked:
-            before = dict(short)
+        on_cards = self._on_cards(pod, node, ranked, allocs)
+        lost, top = 0, _NOTHING
+        for turn, (worth, run) in enumerate(_first(on_cards, ranked), 1):
+            before, top = dict(short), max(top, worth)
             for alloc in allocs[run]:
                 for name, amount in (*alloc.pod.shape.requests, (PODS, 1)):
                     if short.get(name, 0) > 0:
                         short[name] -= amount
-            if short != before or not short:
+            if short != before or not short or turn <= len(on_cards):
                 lost += sum(run.counts)
-            if max(short.values(), default=0) <= 0:
-                return worth[:3], lost, worth
+            if turn >= len(on_cards) and max(short.values(), default=0) <= 0:
+                return top[:3], lost, top
         return None
+
+    def _on_cards(self, pod: Pod, node: str, ranked: _Ranked, allocs: dict[Run, list[Allocation]]) -> list[Run]:
+        node_cache = self._node_cache
+        return [] if node_cache.plain(pod) else card_victims(node_cache, pod, node, ranked, allocs)
 
     def _evict_from(self, pod: Pod, node: str) -> bool:
         """Evict what the pod needs gone. Returns whether the node is worth another try."""
@@ -231,7 +238,7 @@ class NodeVictims:
     def _needed(self, pod: Pod, node: str) -> list[Run]:
         """As kube-scheduler does: take all candidates off, then reprieve the most valued that still fit."""
         ranked, allocs = self._occupants(node)
-        needed = []
+        ranked, needed = _first(self._on_cards(pod, node, ranked, allocs), ranked), []
         with Transaction(self._node_cache) as txn:
             for _, run in ranked:
                 for alloc in allocs[run]:
@@ -246,6 +253,11 @@ class NodeVictims:
                     txn.rollback(mark)
                     needed.append(run)
         return needed[::-1]
+
+
+def _first(chosen: Sequence[Run], ranked: _Ranked) -> _Ranked:
+    """The same candidates, with the chosen ones the first to be evicted."""
+    return sorted(ranked, key=lambda pair: pair[1] not in chosen) if chosen else ranked
 
 
 def _groups(wants: list[Want]) -> list[list[Want]]:

@@ -12,6 +12,7 @@ from bayplan.model.workload import Usage, Workload
 from bayplan.placement.free_resources import needs_of
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.choices import Choice
+from bayplan.scheduler.cards import takes_cards
 from bayplan.scheduler.fit.growth import covets
 from bayplan.scheduler.fit.offers import Miss, Offer, Search, wants_of
 from bayplan.scheduler.fit.planning import here, stands
@@ -89,7 +90,9 @@ class Backfill:
             return None
         return offer._replace(plan=[nodes])
 
-    def elsewhere(self, workload: Workload, leaf: QueueAccount | None) -> Offer | Miss:
+    def elsewhere(
+        self, workload: Workload, leaf: QueueAccount | None, closed: frozenset[str] = frozenset()
+    ) -> Offer | Miss:
         """Search again with the reserved part of what is free taken away."""
         with Transaction(self._cache.node_cache) as txn:
 
@@ -103,7 +106,21 @@ class Backfill:
                         txn.place(Pod(Shape(requests=amounts(idle))), node)
                 return True
 
-            return Search(self._cache, workload, leaf, preempt=False, allows=allows).run()
+            return Search(self._cache, workload, leaf, preempt=False, allows=allows, closed=closed).run()
+
+    def off_reserved_cards(self, workload: Workload, leaf: QueueAccount | None, offer: Offer) -> Offer | None:
+        """For an offer that takes cards, which sums do not show: a search without the nodes that have reserved ones."""
+        node_cache = self._cache.node_cache
+        if not any(node in self._on and takes_cards(node_cache, pod, node) for pod, node in offer.allocs()):
+            return None
+        closed = frozenset(
+            node
+            for each in self._reservations
+            for node, pods in each.pods.items()
+            if any(takes_cards(node_cache, pod, node) for pod in pods)
+        )
+        found = self.elsewhere(workload, leaf, closed)
+        return found if isinstance(found, Offer) else None
 
     def _may_fit(self, workload: Workload, leaf: QueueAccount | None, choice: Choice) -> bool:
         wants = here(wants_of(self._cache, workload, leaf, choice, [each.minimum for each in workload.pod_sets]))

@@ -11,6 +11,7 @@ from bayplan.model.workload import Rank, Workload
 from bayplan.quota.accounts import QueueAccount
 from bayplan.quota.choices import Choice
 from bayplan.scheduler.bookings import is_for
+from bayplan.scheduler.cards import takes_cards
 from bayplan.scheduler.fit.offers import Offer, Search, wants_of
 from bayplan.scheduler.preemption.unqueued import outranks
 from bayplan.scheduler.reservations.future import Future
@@ -202,15 +203,20 @@ class Holder:
         def keeps_quota(choice: Choice) -> bool:
             return not leaf or self._profile.quota_short_at(leaf, choice.usage, start, self._length, above) is None
 
-        with Transaction(self._cache.node_cache) as txn:
+        node_cache, closed = self._cache.node_cache, set[str]()
+        with Transaction(node_cache) as txn:
             for each in above:
                 if each.start < start + self._length and start < each.end:
                     if each.start <= start or workload.caps:
                         txn.charge_workload(each.leaf, each.workload, each.usage)
                     for pod, node in each.offer.allocs():
                         if nodes is None or node in nodes:
+                            if takes_cards(node_cache, pod, node) and not any(node_cache.accepted(pod, (node,))):
+                                closed.add(node)  # its cards are not free yet, so which they will be is not known
                             txn.place(pod, node)
-            found = Search(self._cache, workload, leaf, preempt=False, allows=keeps_quota, at=start).run()
+            pods = [each.pod for each in workload.pod_sets]
+            off = frozenset(node for node in closed if any(takes_cards(node_cache, pod, node) for pod in pods))
+            found = Search(self._cache, workload, leaf, preempt=False, allows=keeps_quota, at=start, closed=off).run()
         return found if isinstance(found, Offer) else None
 
     def _searched(self, start: Millis, offer: Offer, placeholders: Sequence[Run], *, solitary: bool) -> JobReservation:

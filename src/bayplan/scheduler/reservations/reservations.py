@@ -158,7 +158,10 @@ class Reservations:
         if moved and not failed_check(moved):
             return moved
         other = backfill.elsewhere(workload, leaf)
-        return other if isinstance(other, Offer) and not failed_check(other) else delayed
+        if isinstance(other, Offer) and not failed_check(other):
+            return other
+        apart = backfill.off_reserved_cards(workload, leaf, other) if isinstance(other, Offer) else None
+        return apart if apart and not failed_check(apart) else delayed
 
     def in_the_way(
         self, workload: Workload, reservations: Sequence[JobReservation], offer: Offer | None = None

@@ -11,12 +11,12 @@ from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.model.booking import Booking
 from bayplan.model.clock import DAY, HOUR, MINUTE, SECOND, Millis
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import units
+from bayplan.model.quantity import Amount, Sums, is_gpu, units
 from bayplan.model.run_times import Basis
 from bayplan.objects.times import spell_time
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.view import ReservationView, RunView, View
-from bayplan.web.cluster_load import ClusterLoad, NodeLoad, total_requests
+from bayplan.web.cluster_load import ClusterLoad, NodeLoad, gpus_of_pods, total_requests
 from bayplan.web.dashboard.bookings import BookingRow, booking_rows
 from bayplan.web.dashboard.query import Query
 from bayplan.web.viewer import Viewer
@@ -47,7 +47,7 @@ class Use(NamedTuple):
         return "reservedByEstimate" if self.estimated else self.state
 
 
-_Bars: TypeAlias = tuple[tuple[Use, int], ...]
+_Bars: TypeAlias = tuple[tuple[Use, Amount], ...]
 """What is on one node, each with its amount of the resource."""
 
 _HIDDEN, _STRAY = Use(None, "hidden"), Use(None, "stopping")
@@ -99,11 +99,11 @@ class PlanPage(Struct, kw_only=True):
 
 
 def gather_plan(view: View, resource: str) -> Steps[Plan]:
-    now, reserved = view.now, defaultdict[str, list[tuple[Use, int]]](list)
+    now, reserved = view.now, defaultdict[str, list[tuple[Use, Amount]]](list)
     for reservation in view.reservations():
         use = _reserved(reservation)
         for name, pods in reservation.pods.items():
-            reserved[name].append((use, _amount(pods, resource)))
+            reserved[name].append((use, _amount(view, name, pods, resource)))
         yield
     uses, plan = dict[str, Use](), Plan(now, resource, {})
     for names in batches(view.nodes, 100):
@@ -113,17 +113,22 @@ def gather_plan(view: View, resource: str) -> Steps[Plan]:
                 if alloc.owner not in uses:
                     uses[alloc.owner] = _of_run(view, run) if (run := view.runs.get(alloc.owner)) else _STRAY
                 pods_of[uses[alloc.owner]].append(alloc.pod)
-            bars = [*((use, _amount(pods, resource)) for use, pods in pods_of.items()), *reserved.get(name, ())]
+            bars = [
+                *((use, _amount(view, name, pods, resource)) for use, pods in pods_of.items()),
+                *reserved.get(name, ()),
+            ]
             plan.nodes[name] = tuple(sorted((bar for bar in bars if bar[1]), key=_bar_order))
         yield
     return plan
 
 
-def _amount(pods: Iterable[Pod], resource: str) -> int:
+def _amount(view: View, node: str, pods: Iterable[Pod], resource: str) -> Amount:
+    if is_gpu(resource) and view.cards(node):
+        return gpus_of_pods(view, node, pods)
     return total_requests(pods).get(resource, 0)
 
 
-def _bar_order(bar: tuple[Use, int]) -> tuple[bool, Millis, str]:
+def _bar_order(bar: tuple[Use, Amount]) -> tuple[bool, Millis, str]:
     return bar[0].state == "reserved", bar[0].start or 0, bar[0].job or ""
 
 
@@ -198,7 +203,7 @@ def _as_seen(bars: _Bars, viewer: Viewer) -> _Bars:
     """Of other namespaces' work, a caller learns what the map shows: its amount now, and when a reservation starts."""
     if viewer.namespaces is None:
         return bars
-    seen = Counter[Use]()
+    seen = Sums[Use]()
     for use, amount in bars:
         if use.job and viewer.sees(use.job):
             seen[use] += amount
@@ -228,15 +233,16 @@ def _booked(load: NodeLoad, bookings: Iterable[Booking]) -> list[str]:
 class _Total(NamedTuple):
     """Over some nodes."""
 
-    size: int
-    closed: int  # the size of those that are out of use
-    amounts: Counter[Use]
+    size: Amount
+    closed: Amount  # the size of those that are out of use
+    amounts: Sums[Use]
     nodes: Counter[Use]
-    booked: dict[Booking, int]  # the size of its nodes
+    booked: dict[Booking, Amount]  # the size of its nodes
 
 
 def _total(nodes: Sequence[tuple[NodeLoad, _Bars]], resource: str, bookings: Iterable[Booking]) -> Steps[_Total]:
-    amounts, counts, sizes, closed = Counter[Use](), Counter[Use](), dict[str, int](), 0
+    amounts, counts, sizes = Sums[Use](), Counter[Use](), dict[str, Amount]()
+    closed: Amount = 0
     for batch in batches(nodes):
         for load, bars in batch:
             sizes[load.node.name] = load.size[resource]
@@ -265,9 +271,9 @@ class _Window(NamedTuple):
     resource: str
 
     def levels(self, total: _Total) -> dict[str, list[float]]:
-        changes = defaultdict[str, list[int]](lambda: [0] * (PARTS + 1))
+        changes = defaultdict[str, list[Amount]](lambda: [0] * (PARTS + 1))
 
-        def add(level: str, first: int, end: Millis | None, amount: int) -> None:
+        def add(level: str, first: int, end: Millis | None, amount: Amount) -> None:
             changes[level][first] += amount
             changes[level][PARTS if end is None else max(first, self._part(end))] -= amount
 
@@ -301,6 +307,6 @@ def _node_row(group: Sequence[tuple[NodeLoad, _Bars]], resource: str, bookings: 
     )
 
 
-def _bar_row(use: Use, amount: int, resource: str, nodes: int = 1) -> BarRow:
+def _bar_row(use: Use, amount: Amount, resource: str, nodes: int = 1) -> BarRow:
     start, end = (None if moment is None else spell_time(moment) for moment in (use.start, use.end))
     return BarRow(use.job, use.state, start, end, use.ends, use.estimated, units(resource, amount), nodes)
