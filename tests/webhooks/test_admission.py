@@ -120,7 +120,7 @@ HALF = {"spec": {"containers": [{"name": "main", "image": "none", "resources": {
 TO_SHARE = "limits[nvidia.com/gpu]: must be a whole number, not 0.5; for part of a device, claim"
 REFUSED = {
     "half a GPU in a pod": (merged(ordinary_pod("p", labels=TEAM), HALF), TO_SHARE),
-    "half a GPU with no queue": (merged(ordinary_pod("p", schedulerName="bayplan"), HALF), TO_SHARE),
+    "half a GPU with no queue": (merged(jobs.pod("p"), HALF), TO_SHARE),
     "half a GPU in a Job": (merged(unedited("j"), {"spec": {"template": HALF}}), TO_SHARE),
     "half a GPU in a Deployment": (work(kinds.DEPLOYMENT, **SERVED | {"template": TEMPLATE | HALF}), TO_SHARE),
     "half a GPU in a custom kind": (
