@@ -94,6 +94,8 @@ def test_kubernetes_own_groups_on_crds_of_their_shape(site):
     serve_like_a_newer_server(site)
     kind = stand_in(POD_GROUPS[0])
     submit(site, kind, native_group("bad", 1) | {"spec": {"schedulingPolicy": {}}})
+    submit(site, kind, native_group("foreign", 1, parentCompositePodGroupName="parent"))
+    site.create(jobs.pod("of-foreign", hostname="group-foreign", schedulerName="other"))
     submit(site, kind, native_group("g", 2, parentCompositePodGroupName="parent"))
     site.create(jobs.nodes(2), jobs.pod("busy", nodeName="n1"), jobs.pod("of-bad", hostname="group-bad"))
     site.create([jobs.pod(f"g{n}", hostname="group-g") for n in range(2)])
@@ -113,3 +115,4 @@ def test_kubernetes_own_groups_on_crds_of_their_shape(site):
     until_told(site, "w0", "GangIncomplete")
     site.create(jobs.pod("w1", 0, hostname="workload-w"))
     site.until(lambda: site.node_of("w0") and site.node_of("w1"))
+    assert "status" not in stored(site, kind, "foreign") and not site.events("foreign", "NotHonoured")

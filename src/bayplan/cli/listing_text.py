@@ -107,7 +107,7 @@ def _job_line(row: JobRow) -> tuple[str, ...]:
     return (
         row.cluster_queue or "-",
         "-" if row.position_in_cluster_queue is None else str(row.position_in_cluster_queue),
-        f"{row.namespace}/{row.local_queue}",
+        f"{row.namespace}/{row.local_queue or '-'}",
         f"{row.kind.lower()}/{row.name}",
         row.state,
         "-" if row.priority is None else str(row.priority),

@@ -1,6 +1,6 @@
 """The queues, jobs and nodes of a snapshot, as the commands of those names show them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 from bayplan.controllers.controller import Controller
 from bayplan.controllers.explain.answers import Explanation
@@ -9,6 +9,7 @@ from bayplan.controllers.explain.queue_rows import queue_rows
 from bayplan.controllers.explain.row_types import JobRow, NodeRow, QueueRow, State, UnqueuedRow, listing_order
 from bayplan.controllers.explain.steps import finish
 from bayplan.controllers.explain.unqueued import unqueued_rows
+from bayplan.controllers.frontends.controller import Listed
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.users import recorded_user
 from bayplan.model.cards import gpus_in
@@ -47,10 +48,11 @@ class Survey(Explainer):
         places = {place.job: place for name in self._engine.view.layout.queues for place in order.places(name)}
         jobs = [job for job in self._controller.registry.jobs.values() if job.job or job.stored]
         jobs = [job for job in jobs if namespace in (None, job.identity[1].namespace)]
+        groups = [each for front_end in self._controller.registry.front_ends.values() for each in front_end.listed()]
         if queue is not None:
             named = self._engine.view.queues_named(queue)
             jobs = [job for job in jobs if local_name(job) == queue or queue_of(job) in named]
-            if not jobs:
+            if not jobs and queue not in self._engine.view.layout.bounded:
                 self._check_name(queue)
         jobs = [job for job in jobs if state_of(job) in states]
         if user is not None:
@@ -58,7 +60,36 @@ class Survey(Explainer):
             jobs = [job for job, meta in metas if user == (recorded_user(meta.annotations) or meta.namespace)]
         waiting = [job for job in jobs if job.built and state_of(job) in (State.PENDING, State.HELD, State.INACTIVE)]
         answers = dict(zip(waiting, self._explain(waiting), strict=True))
-        return sorted((self._job_row(job, places.get(job), answers.get(job)) for job in jobs), key=listing_order)
+        rows = [self._job_row(job, places.get(job), answers.get(job)) for job in jobs]
+        groups = [
+            each
+            for each in groups
+            if each.state in states
+            and queue in (None, each.workload.local_queue)
+            and namespace in (None, home := each.name.partition("/")[0])
+            and user in (None, each.workload.user or home)
+        ]
+        return sorted((*rows, *self._group_rows(groups)), key=listing_order)
+
+    def _group_rows(self, groups: Sequence[Listed]) -> Iterator[JobRow]:
+        answers = iter(self._explain([each.waiting for each in groups if each.waiting]))
+        for each in groups:
+            (namespace, _, name), answer = each.name.partition("/"), next(answers) if each.waiting else None
+            until = self._engine.view.now if each.state is State.PENDING else each.admitted
+            yield JobRow(
+                kind=each.kind,
+                namespace=namespace,
+                name=name,
+                local_queue=each.workload.local_queue or "",
+                cluster_queue=None,
+                state=each.state,
+                priority=each.workload.pod_priority,
+                position_in_cluster_queue=None,
+                position_in_local_queue=None,
+                wait_seconds=None if until is None else max(0, until - each.workload.queued_at) / SECOND,
+                reasons=answer.reasons if answer else (),
+                start=answer.start if answer else None,
+            )
 
     def _check_name(self, queue: str) -> None:
         view = self._engine.view

@@ -4,6 +4,8 @@ import pytest
 
 from bayplan.frontends.podgroups.coscheduling import POD_GROUP
 from bayplan.objects import kinds
+from tests.support import claims
+from tests.support.bookings import reservation
 from tests.support.pod_groups import LABEL, grouped_job, lose_node, members, pod_group
 from tests.support.scenes import GPU, HOST, Scene, explained, flavor, job, node, pod, priorities, queue, together
 
@@ -266,3 +268,25 @@ def test_nothing_is_kept_of_a_group_that_is_gone():
 
 def test_input_with_no_group_starts_no_front_end():
     assert not Scene([node("n"), pod("p")]).at(1).simulation.controller.registry.front_ends
+
+
+def test_each_pod_needs_its_own_devices():
+    cards = [claims.devices(name, [claims.device("card")]) for name in ("n0", "n1")]
+    objects = [*nodes(2), claims.device_class(), claims.claim_template(), *cards]
+    for count, running in ((2, 2), (3, 0)):
+        pods = members("g", count, 0, resourceClaims=claims.claiming())
+        assert len(Scene([*objects, pod_group("g", count), *pods]).at(10).running()) == running
+
+
+def test_each_pod_goes_where_its_own_volume_is():
+    objects = [*nodes(3), claims.storage_class(), claims.volume("a", "n1"), claims.volume("b", "n2"), pod_group("g", 2)]
+    for number in range(2):
+        claim = f"data-{number}"
+        objects += [claims.volume_claim(claim), *members("g", 1, 1, first=number, volumes=claims.mounting(claim))]
+    assert sorted(Scene(objects).at(10).nodes().values()) == [["n1"], ["n2"]]
+
+
+def test_a_booking_evicts_the_whole_gang():
+    window = reservation(100, 200, nodeSelector={HOST: "n0"}, lead="10s")
+    scene = Scene([*nodes(2), pod_group("j", 2), grouped_job("j"), window])
+    assert [scene.at(moment).running() for moment in (50, 150, 250)] == [{"j": 2}, {}, {"j": 2}]

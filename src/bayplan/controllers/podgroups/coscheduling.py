@@ -31,7 +31,7 @@ class CoschedulingGroups(StoredGroups):
             found.min_member,
             min_resources=found.min_resources,
             patience=found.timeout,
-            has_run=found.status.get("phase") in FINAL_PHASES,
+            idle=found.status.get("phase") in FINAL_PHASES or not self._context.ours(SCHEDULER_NAME),
             requeues=meta.generation <= 1,
         )
 

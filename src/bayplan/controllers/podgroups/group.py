@@ -104,7 +104,7 @@ class Group(PodOwner):
         spec, gang = self.spec, self.gang
         if not spec or self.members or self._jobs or not (self.refusal or gang.stage is Stage.WAITING):
             return None
-        if (self.known or spec.has_run) and not any(role.template for role in spec.roles):  # its pods have ended
+        if (self.known or spec.idle) and not any(role.template for role in spec.roles):  # its pods have ended
             return None
         empty = Workload(self.key, self.name, (), spec.queue, queued_at=self.created, group=self.kind)
         return PodlessGang(self, spec.kind, spec.metadata, gang.workload or empty, self.refusal or self.wait)
@@ -184,6 +184,9 @@ class Group(PodOwner):
         if self._stale:
             self._stale = False
             self._read()
+        if self.spec and (self.known or not self.spec.idle):
+            for sentence in self.spec.ignored:
+                self._report(sentence)
         if self._jobs:
             self._jobs = {uid: job for uid, job in self._jobs.items() if uid in self.known}
             if self.spec and self.spec.minimum > 1 and len(set(self._jobs.values())) + bool(self.members) > 1:
@@ -210,8 +213,6 @@ class Group(PodOwner):
         if spec:
             self.name = f"{self.namespace}/{spec.name or spec.metadata.name}"
             self.created = moment(spec.metadata.creation_timestamp, "") or self.created
-            for sentence in spec.ignored:
-                self._report(sentence)
         if (_terms(spec), self.refusal) != old:
             self.gang.respecified(old[0])
             self._retell()
@@ -287,4 +288,4 @@ class Group(PodOwner):
 
 def _terms(spec: GroupSpec | None) -> GroupSpec | None:
     """The spec, without what a write of its status changes."""
-    return spec and replace(spec, metadata=Meta(uid=spec.metadata.uid), admitted=False, has_run=False)
+    return spec and replace(spec, metadata=Meta(uid=spec.metadata.uid), admitted=False, idle=False)

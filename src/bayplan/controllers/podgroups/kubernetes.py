@@ -10,6 +10,7 @@ from bayplan.controllers.writes import Write
 from bayplan.frontends.podgroups.kubernetes import POD_GROUPS, WORKLOAD, PodGroup, Workload, scheduled_condition
 from bayplan.model.clock import SECOND
 from bayplan.model.refusals import Code, Refusal
+from bayplan.model.settings import DEFAULT_SCHEDULER
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.pod_facts import DISRUPTED, PREEMPTED, PodFacts
 from bayplan.objects.pod_group_names import GroupApi
@@ -38,6 +39,7 @@ class KubernetesPodGroups(StoredGroups):
         # The API server fills these in from the class. A file may name only the class.
         named = spec.priority_class_name if spec.priority is None else ""
         known = self._context.defaults.priority_classes.get(named)
+        has_run = any((c.get("type"), c.get("status")) == (scheduled_condition(kind), "True") for c in found.conditions)
         return GroupSpec(
             kind,
             meta,
@@ -47,7 +49,7 @@ class KubernetesPodGroups(StoredGroups):
             obstacle=Refusal(Code.MISSING, f"PriorityClass {named}") if named and not known else None,
             topology_key=found.topology_key,
             together=found.together,
-            has_run=(scheduled_condition(kind), "True") in ((c.get("type"), c.get("status")) for c in found.conditions),
+            idle=has_run or not self._context.ours(DEFAULT_SCHEDULER),
             requeues=meta.generation <= 1,
             ignored=found.ignored,
         )

@@ -37,7 +37,7 @@ class GroupSpec(Struct, frozen=True):
     topology_key: str = ""  # all its pods go in one domain of this node label
     together: bool = False  # running pods beyond the minimum are evicted only with the gang
     admitted: bool = False  # its status says so. After a restart it then goes ahead of every queue
-    has_run: bool = False  # its status says so. With no pods it is then not listed as waiting
+    idle: bool = False  # it has run, or may be another scheduler's. With no pods it is then not listed or warned
     requeues: bool = True  # if replaced pods find no room, the running ones are evicted and it waits whole
     ignored: tuple[str, ...] = ()  # a sentence for each field that is not honoured
 
