@@ -13,7 +13,7 @@ from bayplan.sim.survey import Survey
 from bayplan.web.access import Sight
 from bayplan.web.dashboard.board import VIEWS, Board
 from bayplan.web.dashboard.routes import Dashboard
-from tests.support import numa, scenes
+from tests.support import claims, hami, numa, pod_groups, scenes, volcano
 from tests.support.controlplane import free_port
 from tests.support.queues import manifest
 
@@ -49,6 +49,36 @@ def campus():
         within("bio", scenes.job("late", 1, at=1000, limit=7200)),
         within("ml", scenes.job("wide", 5, at=1100)),
     ]
+
+
+def shared_cards():
+    """A controller whose nodes have DRA's shareable cards, a MIG card, and HAMi's cards of which one is unhealthy."""
+
+    def claiming(namespace, name, template, pods=1, on="dra"):
+        return within(namespace, scenes.job(name, 0, pods, on=on, resourceClaims=claims.claiming(template), limit=3600))
+
+    templates = claims.share_template("10Gi"), claims.share_template("40Gi"), claims.partition_template(20)
+    objects = [
+        *(scenes.flavor(), claims.device_class(), *team("ml", 8), *team("bio", 8)),
+        *(within(namespace, each) for each in templates for namespace in ("ml", "bio")),
+        *(scenes.node("dra", 0, **{"nvidia.com/gpu.product": "A100"}), claims.shared_cards("dra", 2)),
+        *(scenes.node("mig", 0, **{"nvidia.com/gpu.product": "A100"}), claims.partitioned_card("mig")),
+        hami.registered(scenes.node("hami"), [{}, {}, {"health": False}]),
+        *(claiming("ml", "whole", "40gi"), claiming("ml", "half", "mig-20", on="mig")),
+        *(claiming("ml", "notebook", "10gi"), claiming("bio", "fold", "10gi", 2), claiming("bio", "late", "10gi", 6)),
+        within("bio", hami.sharing(scenes.job("serve", on="hami"), memory=4000)),
+    ]
+    return stopped(objects, 60, device_resources={"gpu": scenes.GPU})
+
+
+def other_front_ends():
+    """A controller with Volcano's queues and Jobs, and a PodGroup. One of each waits."""
+    objects = [
+        *(scenes.node("n"), volcano.queue("lab", capability=6), volcano.queue("a.b", parent="lab", deserved=2)),
+        *(volcano.job("first", 6, queue="a.b"), volcano.job("second", 2, queue="a.b", at=1)),
+        *(pod_groups.pod_group("gang", 2), *pod_groups.members("gang", 2, 2, at=2)),
+    ]
+    return stopped(objects, 60)
 
 
 def stopped(objects, at, **settings):

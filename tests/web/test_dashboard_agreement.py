@@ -132,6 +132,7 @@ def test_the_summary_the_map_and_the_metrics_are_nodes(survey):
         told = cell["name"], cell["size"], max(0, free), max(0, free - cell.get("held", 0) - cell.get("unusable", 0))
         assert told == (row.name, row.gpus, row.free_gpus, row.available_gpus)
         assert ask(survey.controller, "node", name=row.name)["reasons"] == printed(row.reasons)
+    assert sum(each["gpus"] for each in summary["outOfUse"]) == sum(cell.get("unusable", 0) for cell in cells)
 
     gauges = finish(own_gauges(survey.controller, survey.controller.context.now))
     readings = {(each.name, *each.labels.values()): each.value for gauge in gauges for each in gauge.samples}

@@ -10,7 +10,7 @@ from bayplan.sandbox.contents import Contents
 from tests.support import scenes, yunikorn
 from tests.support.bookings import reservation
 from tests.support.browser import PHONE, shown, tab
-from tests.support.dashboard import AT, campus, example, served, stopped
+from tests.support.dashboard import AT, ask, campus, example, other_front_ends, served, shared_cards, stopped
 from tests.support.jobs import local_queue
 from tests.support.web import get
 
@@ -248,6 +248,31 @@ def test_the_example_tells_all_that_explain_does(visit):
     )
     expect(page.locator(".also li")).to_contain_text(["2 nodes do not match", "flavor l4"])
     expect(page.locator(".start a:visible")).to_have_text(["language/finetune-7b", "language/prompt-sweep"])
+
+
+def test_cards_show_their_shares_and_who_holds_them(visit):
+    controller = shared_cards()
+    page = visit(controller)
+    opened(page, "map?node=dra")
+    expect(page.locator(".tile")).to_contain_text(["A100 GPUs", "1.75 of 3 usable now"])
+    expect(page.locator(".card-list small")).to_have_text(["100% ml/whole", "50% bio/fold", "25% ml/notebook"])
+    expect(page.locator(".machine .figures")).to_have_text(["dra1.75/2", "hami0.25/3", "mig0.5/1"])
+    for label in ("gpu-0: 50% in use", "hami-0: 25% in use; hami-1: 0% in use; hami-2: 0% in use, out of use"):
+        expect(page.get_by_role("img", name=label, exact=True)).to_be_visible()
+    opened(page, "waiting")
+    expect(page.locator("td.asks")).to_contain_text(["1.5 GPU, 6 pods"])
+    holders = [card["holders"] for card in ask(controller, "node", "bio", name="dra")["cards"]]
+    assert [[each["job"] for each in card] for card in holders] == [[None], [None, "bio/fold"]]
+
+
+def test_volcano_s_queues_and_jobs_and_pod_groups(visit):
+    page = visit(other_front_ends())
+    opened(page, "waiting")
+    expect(page.get_by_role("rowheader")).to_have_text(["default/gangPodGroup", "default/secondJob"])
+    opened(page, "queues")
+    expect(page.locator(".over")).to_have_text(["4 borrowed"])
+    page.get_by_role("link", name="a.b").click()
+    expect(page.locator(".waiting tbody tr")).to_contain_text(["queue lab has 0 left under its maximum"])
 
 
 TWINS = [f"{'x' * 61}-{end}" for end in "ab"]

@@ -88,8 +88,8 @@ def gather_load(view: View) -> Steps[ClusterLoad]:
 def _in_cards(view: View, load: NodeLoad, cards: Sequence[Card], reserved: Iterable[Pod]) -> NodeLoad:
     """The load with its GPUs counted by the card, under the name that the node or else the quota has for them."""
     name, holders = load.node.name, {holder.allocation for card in cards for holder in card.holders}
-    offered = [resource for resource, amount in load.size.items() if amount and is_gpu(resource)]
-    gpu = next(iter(offered), None) or next(filter(is_gpu, view.settings.device_resources.values()), cards[0].resource)
+    offered = (each for each, n in load.size.items() if n and is_gpu(each) and not each.startswith(CLASS_RESOURCE))
+    gpu = next(offered, None) or next(filter(is_gpu, view.settings.device_resources.values()), cards[0].resource)
     # A device plugin may hand out the same cards, and which ones it has given is not known.
     counted = (dict(alloc.pod.shape.requests) for alloc in view.allocations_on(name) if alloc.id not in holders)
     used = from_thousandths(sum(WHOLE - card.free for card in cards)) + sum(each.get(gpu, 0) for each in counted)

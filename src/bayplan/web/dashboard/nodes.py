@@ -12,12 +12,13 @@ from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.kube.callers import Refused
 from bayplan.model.numa import Report
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import CPU, PODS, is_gpu, units
+from bayplan.model.quantity import CPU, PODS, Sums, is_gpu, units
 from bayplan.objects.times import spell_time
 from bayplan.plugins.numa.objects.reports import zone_resources
 from bayplan.scheduler.view import AllocationView, ReservationView, View
-from bayplan.web.cluster_load import ClusterLoad, NodeLoad, total_requests
+from bayplan.web.cluster_load import ClusterLoad, NodeLoad
 from bayplan.web.dashboard.bookings import BookingRow, booking_rows
+from bayplan.web.dashboard.cards import CardRow, card_rows, owner_of
 from bayplan.web.dashboard.fleet import Fleet, cause_of, unusable_gpus
 from bayplan.web.dashboard.query import Query
 from bayplan.web.viewer import Viewer
@@ -29,7 +30,7 @@ class Stock(Struct, omit_defaults=True):
     size: float
     used: float
     held: float = 0
-    unusable: float = 0  # free, on a node that is out of use
+    unusable: float = 0  # free, but out of use
 
 
 class NumaNode(Struct):
@@ -46,9 +47,10 @@ class Cell(Struct, omit_defaults=True, gc=False):
     cordoned: bool = False
     numa: tuple[NumaNode, ...] = ()
     reservation: str = ""  # the first Reservation that has the node
-    unusable: float = 0  # as in Stock, and with the GPUs that are stranded
+    unusable: float = 0
     reason: str = ""  # the code of what keeps it, or some of its GPUs, out of use
     closed: bool = False  # whether that is the whole node
+    cards: tuple[CardRow, ...] = ()
 
 
 class Domain(Struct):
@@ -92,6 +94,7 @@ class NodeDetail(Struct):
     reservations: list[BookingRow]
     model: str
     reasons: tuple[NodeReason, ...]
+    cards: tuple[CardRow, ...]
 
 
 def node_page(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps[NodePage]:
@@ -115,6 +118,7 @@ def node_page(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps[N
             cell.reservation = booked.get(cell.name, "")
             if len(page) <= MOST_WITH_ZONES:
                 cell.numa = _numa(view.numa_report(cell.name), load)
+                cell.cards = card_rows(view, cell.name, viewer)
             domain.nodes.append(cell)
             yield
     reservations = [_reservation_row(each, viewer) for each in cluster.reservations]
@@ -122,12 +126,11 @@ def node_page(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps[N
 
 
 def _cell(load: NodeLoad, row: NodeRow, resource: str) -> Cell:
-    stock = _stock(load, resource)
+    stock = _stock(load, row, resource)
     cell = Cell(row.name, stock.size, stock.used, stock.held, bool(load.reserved), load.node.cordoned)
+    cell.unusable = stock.unusable
     if cause := cause_of(row):
         cell.reason, cell.closed = cause.code, bool(load.closures)
-        stranded = is_gpu(resource) and not cell.closed
-        cell.unusable = min(unusable_gpus(row), stock.size - stock.used) if stranded else stock.unusable
     return cell
 
 
@@ -139,17 +142,15 @@ def node_detail(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps
     node, report = load.node, view.numa_report(query.name)
     by_owner: defaultdict[tuple[str, bool], list[AllocationView]] = defaultdict(list)
     for alloc in view.allocations_on(node.name):
-        run = view.runs.get(alloc.owner)  # a pod can outlive its admission
-        owner = run.workload.name if run else ""
-        by_owner[owner if viewer.sees(owner) else "", alloc.bound].append(alloc)
+        by_owner[owner_of(view, alloc, viewer), alloc.bound].append(alloc)
     occupants = [_occupant(view, report, name, allocs) for (name, _), allocs in sorted(by_owner.items())]
     for reservation in cluster.reservations:
         if pods := reservation.pods.get(node.name):
             hold = _reservation_row(reservation, viewer)
-            occupants.append(Occupant(hold.job, "held", len(pods), _requests(pods), until=hold.start))
-    resources = {resource: _stock(load, resource) for resource in cluster.resources if load.size.get(resource)}
-    policy = str(report.policies.topology) if report else None
+            occupants.append(Occupant(hold.job, "held", len(pods), _requests(view, pods), until=hold.start))
     taints, row = list(map(str, node.taints)), fleet.rows[node.name]
+    resources = {resource: _stock(load, row, resource) for resource in cluster.resources if load.size.get(resource)}
+    policy = str(report.policies.topology) if report else None
     booked = booking_rows(each for each in view.bookings if node.name in each.nodes)
     return NodeDetail(
         node.name,
@@ -163,6 +164,7 @@ def node_detail(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps
         booked,
         row.model,
         row.reasons,
+        card_rows(view, node.name, viewer),
     )
 
 
@@ -186,9 +188,12 @@ def _hosts(view: View, cluster: ClusterLoad, viewer: Viewer, job: str) -> Steps[
     return found
 
 
-def _stock(load: NodeLoad, resource: str) -> Stock:
+def _stock(load: NodeLoad, row: NodeRow, resource: str) -> Stock:
     amounts = load.size.get(resource, 0), load.used.get(resource, 0), load.idle_reserved(resource)
-    return Stock(*(units(resource, amount) for amount in (*amounts, load.unusable(resource))))
+    stock = Stock(*(units(resource, amount) for amount in (*amounts, load.unusable(resource))))
+    if is_gpu(resource) and not load.closures:  # single GPUs can be stranded or unhealthy
+        stock.unusable = max(0, min(unusable_gpus(row), stock.size - stock.used))
+    return stock
 
 
 def _reservation_row(reservation: ReservationView, viewer: Viewer) -> ReservationRow:
@@ -209,8 +214,11 @@ def _numa(report: Report | None, load: NodeLoad) -> tuple[NumaNode, ...]:
     return tuple(found)
 
 
-def _requests(pods: Iterable[Pod]) -> dict[str, float]:
-    return {name: units(name, amount) for name, amount in total_requests(pods).items() if amount and name != PODS}
+def _requests(view: View, pods: Iterable[Pod]) -> dict[str, float]:
+    total = Sums[str]()
+    for pod in pods:
+        total.add(dict(view.requests_with_shares(pod)))
+    return {name: units(name, amount) for name, amount in total.items() if amount and name != PODS}
 
 
 def _occupant(view: View, report: Report | None, name: str, allocs: list[AllocationView]) -> Occupant:
@@ -219,7 +227,7 @@ def _occupant(view: View, report: Report | None, name: str, allocs: list[Allocat
         name or None,
         "running" if allocs[0].bound else "starting",
         len(allocs),
-        _requests([alloc.pod for alloc in allocs]),
+        _requests(view, [alloc.pod for alloc in allocs]),
         _zones_of(report, {alloc.uid for alloc in allocs}) if report else (),
         spell_time(deadline) if deadline else None,
     )

@@ -11,7 +11,7 @@ from msgspec.inspect import IntType, LiteralType, StructType, type_info
 
 from bayplan.jobs.names import WORK_KINDS, kind_named
 from bayplan.kube.callers import Refused
-from bayplan.model.quantity import units
+from bayplan.model.quantity import Sums, is_gpu, units
 from bayplan.model.workload import Workload
 from bayplan.objects import kinds
 
@@ -111,8 +111,9 @@ def _expected(parameter: str, most_rows: int) -> str:
 
 
 def requests_of(workload: Workload, counts: Iterable[int]) -> dict[str, float]:
-    total: dict[str, int] = {}
+    """A claimed GPU or a share of a card counts as what it is charged."""
+    total = Sums[str]()
     for pod_set, count in zip(workload.pod_sets, counts, strict=True):
-        for resource, amount in pod_set.pod.shape.requests:
-            total[resource] = total.get(resource, 0) + amount * count
+        gpus = {resource: amount for resource, amount in pod_set.charge if is_gpu(resource)}
+        total.add({resource: amount * count for resource, amount in (dict(pod_set.pod.shape.requests) | gpus).items()})
     return {resource: units(resource, amount) for resource, amount in total.items() if amount}

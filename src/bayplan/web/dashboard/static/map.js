@@ -1,12 +1,13 @@
 // The cluster, from racks down to NUMA nodes and GPUs. Many nodes are drawn as squares, and a few as machines.
 
 import { bookingList } from "./bookings.js";
+import { cardPips } from "./cards.js";
 import { h } from "./dom.js";
 import { cause, causeTag, nodePanel, units } from "./node.js";
 import { ELSEWHERE, choice, empty, filter, jobLink, legend, pager, search } from "./parts.js";
 import { changed, link } from "./place.js";
 import { totals } from "./totals.js";
-import { count, noun, percent, plural, relative, size } from "./words.js";
+import { count, isGpu, noun, percent, plural, relative, size } from "./words.js";
 
 const PAGE = 10000;
 const MOST_MACHINES = 128; // as many as the API gives NUMA nodes for
@@ -128,7 +129,7 @@ function machine(node, resource, params) {
     "a.machine",
     { ...opener(node, resource, params), "data-stop": true },
     h("span.figures", null, h("b", null, node.name), h("span.dim", null, `${size(resource, node.used)}/${size(resource, node.size)}`)),
-    h("span.zones", null, aligned ? zones.map(zone) : h("span.zone", null, units(resource, node))),
+    node.cards && node.size && isGpu(resource) ? cardPips(node.cards, node) : h("span.zones", null, aligned ? zones.map(zone) : h("span.zone", null, units(resource, node))),
     node.reason && causeTag(node.reason),
   );
 }

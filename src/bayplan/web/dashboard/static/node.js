@@ -1,13 +1,14 @@
 // One node: its resources, its NUMA nodes, and who is on it.
 
 import { bookingList } from "./bookings.js";
+import { cardList } from "./cards.js";
 import { h } from "./dom.js";
 import { bar, jobLink } from "./parts.js";
 import { changed, here, link } from "./place.js";
-import { byScarcity, noun, plural, relative, requests, size } from "./words.js";
+import { byScarcity, isGpu, noun, plural, relative, requests, size } from "./words.js";
 
 const MOST_PIPS = 16;
-const CAUSES = { NotReady: "Not ready", Taint: "Tainted", NoFlavor: "No flavor", NodesReserved: "Reserved", ReservedLater: "Reserved later", RoomHeld: "Reserved" };
+const CAUSES = { BadCards: "Bad cards", NotReady: "Not ready", Taint: "Tainted", NoFlavor: "No flavor", NodesReserved: "Reserved", ReservedLater: "Reserved later", RoomHeld: "Reserved" };
 const COLOURS = { NoFlavor: "", NodesReserved: "quota", ReservedLater: "quota", RoomHeld: "held", Stranded: "held" };
 
 /** A reason code of `bayplan nodes`, in words. */
@@ -19,7 +20,7 @@ export const detail = ({ code, message }) => !["NotReady", "Cordoned"].includes(
 /** A mark for each device where they can be counted at a glance, and otherwise a bar. */
 export function units(resource, { size: whole, used, held = 0, unusable = 0 }) {
   const label = `${size(resource, used)} of ${size(resource, whole)} ${noun(resource)} in use`;
-  if (!resource.includes("/") || !whole || whole > MOST_PIPS) return bar(whole, [["used", used], ["held", held], ["off", unusable]], label);
+  if (!resource.includes("/") || !whole || whole > MOST_PIPS || used % 1) return bar(whole, [["used", used], ["held", held], ["off", unusable]], label);
   const state = (index) => (index < used ? "used" : index < used + held ? "held" : index < whole - unusable ? "free" : "off");
   const pip = (_, index) => h("i", { key: index, class: state(index) });
   return h("span.pips", { role: "img", "aria-label": label }, Array.from({ length: whole }, pip));
@@ -28,6 +29,7 @@ export function units(resource, { size: whole, used, held = 0, unusable = 0 }) {
 export function nodePanel(node) {
   const close = h("a.chip", { href: changed({ node: "", offset: here().params.offset }), "aria-label": "Close" }, "✕");
   if (node.failure) return h("aside.card", null, h("h2", null, "Node", close), h("p", null, node.failure));
+  const gpus = Object.entries(node.resources).find(([name]) => isGpu(name))?.[1] ?? { used: 0 };
   const zone = ({ id, resources }) => h("div.numa", null, h("h4", null, `NUMA node ${id}`), stocks(resources));
   return h(
     "aside.card",
@@ -38,10 +40,11 @@ export function nodePanel(node) {
     node.taints.map((taint) => h("span.tag", { title: "Taint" }, taint)),
     bookingList(node.reservations, node.now),
     stocks(node.resources),
-    h("h3", null, "NUMA nodes", node.policy && h("span.dim", null, ` · policy ${node.policy}`)),
-    node.numa.length ? node.numa.map(zone) : h("p.dim", null, "This node has no NUMA report."),
+    node.cards.length > 0 && [h("h3", null, "Cards"), cardList(node.cards, gpus)],
     h("h3", null, "On this node"),
     node.occupants.length ? h("ul.occupants", null, node.occupants.map((each) => occupant(each, node))) : h("p.dim", null, "Nothing."),
+    h("h3", null, "NUMA nodes", node.policy && h("span.dim", null, ` · policy ${node.policy}`)),
+    node.numa.length ? node.numa.map(zone) : h("p.dim", null, "This node has no NUMA report."),
   );
 }
 
@@ -49,7 +52,7 @@ function stocks(resources) {
   const line = (name) => {
     const { used, size: whole } = resources[name];
     const figures = h("span.number", null, size(name, used), h("span.dim", null, ` / ${size(name, whole)}`));
-    return [h("span", null, noun(name)), units(name, resources[name]), figures];
+    return [h("span", { class: noun(name).length > 8 && "long" }, noun(name)), units(name, resources[name]), figures];
   };
   return h("div.stocks", null, Object.keys(resources).sort(byScarcity).map(line));
 }

@@ -116,12 +116,16 @@ function allowance(each) {
   const limit = (verb, text) => text != null && `may ${verb} ${say(quantity(text))}`;
   const facts = [`${say(used)} used of ${say(quota)}`, borrowed && `${say(borrowed)} borrowed`, lent && `${say(lent)} lent`];
   const label = [...facts, limit("borrow", each.borrowingLimit), limit("lend", each.lendingLimit)].filter(Boolean);
-  const most = !each.flavor && each.borrowingLimit != null && `, max ${say(quota + quantity(each.borrowingLimit))}`;
+  const most = !each.flavor && each.borrowingLimit != null && quota + quantity(each.borrowingLimit);
+  if (!each.flavor && !quota) {
+    // A front end's queue with no guarantee has nothing to be above.
+    return [say(used), most !== false && [h("span.dim", null, `, max ${say(most)}`), bar(most, [["used", used]], `${say(used)} used of at most ${say(most)}`)]];
+  }
   return [
     h(
       "span.figures",
       null,
-      h("span", null, say(used), h("span.dim", null, ` / ${say(quota)}`, most)),
+      h("span", null, say(used), " ", h("span.dim", null, `/ ${say(quota)}`, most !== false && `, max ${say(most)}`)),
       borrowed > 0 && h("span.over", null, `${say(borrowed)} borrowed`),
       lent > 0 && h("span.lent", null, `${say(lent)} lent`),
     ),

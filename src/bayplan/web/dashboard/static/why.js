@@ -47,7 +47,7 @@ export function start({ start, startsAfter }, page) {
   if (!start) return h("span.dim", null, page.forecastTime ? "not forecast" : "working it out…");
   const { when, time, range, behind, evicts } = start;
   if (when === "never") return [h("span.tag.bad", null, "never"), h("small", null, "as things are set up")];
-  if (when === "unknown") return [h("b", null, "unknown"), behind.length > 0 && h("small", null, "no time limit: ", names(behind))];
+  if (when === "unknown") return [h("b", null, "unknown"), behind.length > 0 && h("small", null, "behind ", names(behind), " with no time limit")];
   const due = when === "now" || Date.parse(time) <= Date.parse(page.now);
   const unnamed = evicts.length - MOST_VICTIMS;
   return [
