@@ -10,6 +10,7 @@ from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.kube.callers import Refused
+from bayplan.model.keys import job_key
 from bayplan.model.workload import Workload
 from bayplan.objects import kinds
 from bayplan.web.dashboard.query import Query
@@ -36,7 +37,7 @@ def find_job(
         raise Refused(HTTPStatus.BAD_REQUEST, "job must be given as NAMESPACE/NAME")
     if viewer.sees(name):
         found += yield from _queued_jobs(controller, name)
-        found += yield from _unqueued(controller, waiters, name, {each.key for each in found})
+        found += yield from _unqueued(controller, waiters, name)
         if not _of_kind(found, query.kind):
             found += yield from _pods(controller, name)
         for batch in batches(spans):
@@ -67,7 +68,7 @@ def _queued_jobs(controller: Controller, name: str) -> Steps[list[Subject]]:
     return sorted(found, key=lambda each: bool(each.job and each.job.over))
 
 
-def _unqueued(controller: Controller, waiters: list[Waiter], name: str, known: set[str]) -> Steps[list[Subject]]:
+def _unqueued(controller: Controller, waiters: list[Waiter], name: str) -> Steps[list[Subject]]:
     """The workloads that have no Workload object: lone pods, and front ends' gangs."""
     registry, workloads = controller.registry, list[Workload]()
     every = (each.workload for each in waiters), (run.workload for run in controller.engine.view.runs.values())
@@ -76,12 +77,9 @@ def _unqueued(controller: Controller, waiters: list[Waiter], name: str, known: s
         yield
     found = []
     for workload in workloads:
-        if workload.key in known:
-            continue
-        if pod := registry.pods.get(workload.key):
-            found.append(Subject(kind_of(workload), name, workload.key, workload, pods=(pod,)))
-        elif gang := registry.gang(workload.key):
-            found.append(Subject(kind_of(workload), name, workload.key, workload, pods=gang.pods))
+        if (key := workload.key) == job_key(key) and not registry.queued_job(key):
+            pods = (pod,) if (pod := registry.pods.get(key)) else gang.pods if (gang := registry.gang(key)) else ()
+            found.append(Subject(kind_of(workload), name, key, workload, pods=pods))
     return found
 
 

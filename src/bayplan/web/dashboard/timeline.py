@@ -89,7 +89,7 @@ def _fitted(past: list[Span], planned: list[Span], query: Query, now: Millis) ->
     """
     shown = [*query.page(past), *query.page(planned)]
     starts = [span.start for span in (*shown, *(side[len(side) * 3 // 4] for side in (past, planned) if side))]
-    distances = sorted(abs(start - now) for start in starts) or [0]
+    distances = sorted(abs(span.start - now) for span in (*past, *planned)) or [0]
     furthest = max(HOUR, 8 * distances[len(distances) * 3 // 4])
     starts = [start for start in starts if abs(start - now) <= furthest]
     first, last = min([now - MINUTE, *starts]), max([now + MINUTE, *starts])

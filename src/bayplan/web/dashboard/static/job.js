@@ -5,7 +5,7 @@ import { jobLink, jobName, pager } from "./parts.js";
 import { link } from "./place.js";
 import { endOf, startOf, stateOf, stateTag, waitOf, whyStopped } from "./runs.js";
 import { reasons, start } from "./why.js";
-import { atClock, clock, count, plural, relative, requests, span, when } from "./words.js";
+import { atClock, clock, count, plural, relative, requests, secondsTo, span, when } from "./words.js";
 
 const PAGE = 48;
 const MOST_FITTING = 100; // as many as the API names
@@ -105,6 +105,8 @@ function nodes(page, params, name) {
   const card = ({ name, model, share }) => h("small", null, `${[name, model].filter(Boolean).join(", ")}: ${share < 1 ? `${count(100 * share)}% of the card` : "the whole card"}`);
   const node = ({ name, pods, requests: asked = {}, cards = [] }) =>
     h("li", { key: name }, h("a", { href: link("map", { node: name }), "data-stop": true }, name), pods && h("small", null, [plural(pods, "pod"), requests(asked)].filter(Boolean).join(" · ")), cards.map(card));
+  const forecast = page.waiting?.start?.time;
+  const differs = from && forecast && Math.abs(secondsTo(forecast, from)) >= 60;
   const placed = state === "running" || state === "reserved";
   return [
     h(
@@ -115,6 +117,7 @@ function nodes(page, params, name) {
       pager(params, total, PAGE),
     ),
     h("ul.hosts", null, items.map(node)),
+    differs && h("p.dim.outlook", null, "Its forecast start is another time, since the forecast also plays out the jobs that may go before it."),
   ];
 }
 

@@ -69,7 +69,7 @@ function chart(page, params) {
     h(
       "div.lane.head",
       null,
-      h("span.about", null, h("span.name", null, `All ${plural(page.nodes, "node")}`), h("small", null, inUse(page, page))),
+      h("span.about", null, h("span.name", null, `${plural(page.nodes, "node")} in all`), h("small", null, inUse(page, page))),
       h("div.track.sums", { role: "img", "aria-label": inUse(page, page) }, areas(page), scale(page.size, amount), parts && readings(page, parts, describe)),
     ),
     h("div.lane.times", null, h("span"), axis(page, { now: true })),

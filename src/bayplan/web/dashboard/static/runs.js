@@ -37,7 +37,7 @@ export const whyStopped = (reason) => (reason ? (Object.hasOwn(STOPS, reason) ? 
 export function startOf(run, page) {
   if (run.range) return `may start ${relative(run.start, page.now)}, ${rangeOf(run, page)}`;
   if (run.state === "planned") return `starts ${when(run.start, page)}`;
-  return `${run.stage === "checks" ? "got quota" : "started"} ${relative(run.start, page.now)}`;
+  return `${run.stage === "checks" ? "got quota" : "started"} ${relative(run.start, page.now).replace("now", "just now")}`;
 }
 
 export function waitOf({ state, waitSeconds }) {

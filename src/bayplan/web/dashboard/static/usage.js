@@ -3,7 +3,7 @@
 import { axis, readings, scale, stacked, stretch } from "./chart.js";
 import { h } from "./dom.js";
 import { choice, empty, legend, pager, table } from "./parts.js";
-import { clock, count, plural, span } from "./words.js";
+import { clock, count, plural, secondsTo, span } from "./words.js";
 
 const PAGE = 25;
 const COLOURS = 7; // charts.css has as many
@@ -22,11 +22,11 @@ export const usage = {
       null,
       choice("By", "by", params.by === "queue" ? "" : (params.by ?? ""), GROUPS),
       choice("Period", "period", params.period === "all" ? "" : (params.period ?? ""), PERIODS),
-      page.state === "ready" && [h("span.dim", null, `From ${clock(page.since, page)} to ${clock(page.until, page)}`), pager(params, page.total, PAGE)],
+      page.total > 0 && [h("span.dim", null, `From ${clock(page.since, page)} to ${clock(page.until, page)}`), pager(params, page.total, PAGE)],
     );
     if (page.state === "reading") return [tools, empty("Reading the history…")];
     if (page.state === "failed") return [tools, h("p.notice.bad", { role: "alert" }, `The history cannot be shown. ${page.message}`)];
-    return [tools, page.total ? [figures(page.sum), charts(page), rows(page)] : empty("No job waited or ran in this period."), notes(page)];
+    return [tools, page.total ? [figures(page.sum), charts(page), rows(page)] : empty("The history has no job in this period."), notes(page)];
   },
 };
 
@@ -76,7 +76,7 @@ function charts(page) {
     return h(
       "figure",
       { key: field },
-      h("figcaption", null, title),
+      h("figcaption", null, title, h("span.dim", null, ` · the mean in each ${span(secondsTo(page.until, page.since) / sum.length)}`)),
       h("div.sums", { role: "img", "aria-label": `${title}: at most ${count(peak)}` }, stacked(layers, most), gaps, scale(most, count), readings(page, sum.length, describe)),
       axis(page),
     );
@@ -99,7 +99,7 @@ function rows(page) {
     ["Median wait", (row) => wait(row.medianWait)],
     ["p90 wait", (row) => wait(row.p90Wait)],
     ["Evictions", (row) => count(row.evictions)],
-    ["GPU-hours lost", (row) => hours(row.lostGpuHours)],
+    ["Lost GPU-h", (row) => hours(row.lostGpuHours)],
   ];
   const line = (row, index) =>
     h(
