@@ -81,7 +81,7 @@ def test_shared_pods_are_bound_charged_and_preempted_with_restarts_in_the_middle
     serve(site, 1)
     site.until_running("vip", 1)
     assert given(site.pods("vip")[0]) == [[("n1-1", 12000, 0)]]
-    assert "the most free is 4,000 MiB, on n1" in site.until_waiting("low", "VirtualGPU")
+    site.until(lambda: "the most free is 4,000 MiB, on n1" in site.reason("low"))
     site.until_equal(charged, "1500m")
     site.until(lambda: all(each["metadata"]["labels"].get("hami.io/vgpu-node") for each in site.pods("gang")))
     assert (len(site.pods("gang")), site.nodes_of("late"), lock(site)) == (3, [], "")

@@ -191,6 +191,33 @@ def test_scaled_cards_take_more_and_a_size_with_no_count_gets_one_card():
     assert list(cards(scene).values()) == [["n-0"]] * 3
 
 
+def test_the_webhook_adds_what_hamis_would_to_a_pod_that_it_routes():
+    queued = sharing(job("j", schedulerName="hami-scheduler"), cards=None, memory=4000)
+    queued["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/priority"] = 0
+    scene = Scene([flavor(), registered(node("n")), *queue(), queued]).at(1)
+    (main,) = scene.all(kinds.JOB)[0]["spec"]["template"]["spec"]["containers"]
+    assert (main["resources"]["limits"][GPU], main["env"]) == ("1", [{"name": "CUDA_TASK_PRIORITY", "value": "0"}])
+    assert [(given(each), each["spec"]["containers"][0]["env"]) for each in scene.live_pods()] == [
+        ([[("n-0", 4000, 0)]], main["env"])
+    ]
+
+
+def test_a_pod_gets_a_card_on_the_numa_node_of_its_cpus():
+    gpus, report = registered(node("n"), [{}, {"numa": 1}]), foreign_topology(free_cpus=(0, 32))
+    for zone in report["zones"]:
+        del zone["resources"][1]  # by default the kubelet does not know where HAMi's slices are
+    assert cards(Scene([gpus, report, sharing(pod("p"), memory=1)]).at(1)) == {"p": ["n-1"]}
+
+
+def test_no_pod_is_sent_to_a_kubelet_whose_device_plugin_is_down():
+    down = registered(node("n"))
+    down["status"]["allocatable"][GPU] = "0"
+    scene = Scene([down, sharing(pod("p"), memory=1)]).at(1)
+    assert "no slice free" in scene.reason("p")
+    scene.store.patch(kinds.NODE, "n", {"status": {"allocatable": {GPU: "20"}}})
+    assert cards(scene.at(2)) == {"p": ["n-0"]}
+
+
 def test_what_is_not_honoured_is_reported():
     wishes = {"hami.io/gpu-scheduler-policy": "topology-aware"}
     objects = [flavor(), registered(node("n")), *queue(), sharing(job("j"), wishes), sharing(pod("p"), wishes)]

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
+from bayplan.controllers.hami.webhook import mutate_as_hami
 from bayplan.controllers.routing.lookups import DEFAULT_CLASS, DEFAULT_QUEUE, Lookups, asks_to_queue
 from bayplan.controllers.routing.review import Review, put
 from bayplan.controllers.routing.validation import check_devices, pod_specs, validate_on_create
@@ -150,6 +151,7 @@ def _queue(review: Review, lookups: Lookups) -> str:
 
 
 def _route(spec: Json, review: Review, lookups: Lookups) -> None:
+    mutate_as_hami(spec)
     names, given = lookups.settings.scheduler_names, spec.get("schedulerName")
     if given not in names:
         spec["schedulerName"] = names[0]

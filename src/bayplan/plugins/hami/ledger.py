@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 from bayplan.model.hami import Cause, Registration, Slices
 from bayplan.model.refusals import Refusal
-from bayplan.plugins.hami.fit import IDLE, Loads, Search, added, loads_of, refusal, why_not
-from bayplan.plugins.hami.needs import Need
+from bayplan.plugins.hami.fit import IDLE, Loads, Search, added, fits, loads_of, refusal, why_not
+from bayplan.plugins.hami.needs import Need, at_most
 
 _MOST_ANSWERS = 64
 
@@ -65,31 +65,33 @@ class Ledger:
         """Cards on the NUMA nodes `zones` come first, if they will do by themselves."""
         near = [card for card in self.cards if card.numa in zones] if zones else ()
         slices = (near and Search(need, near, loads).run()) or Search(need, self.cards, loads).run()
-        return slices if slices and self._kubelet_has(slices, need, loads) else None
+        return slices if slices and self._kubelet_has(need, loads) else None
 
-    def _kubelet_has(self, slices: Slices, need: Need, loads: Loads) -> bool:
+    def _fits(self, need: Need, loads: Loads) -> bool:
+        return fits(need, self.cards, loads) and self._kubelet_has(need, loads)
+
+    def _kubelet_has(self, need: Need, loads: Loads) -> bool:
         """The kubelet counts slices itself, and has fewer than are registered while the device plugin is down."""
-        every = (*loads.values(), *loads_of(slices, need.vgpus).values())
-        return sum(each.slices for each in every) <= self.registration.slices
+        asked = at_most(need.vgpus, [each.count for each in need.vgpus])
+        return sum(each.slices for each in loads.values()) + asked <= self.registration.slices
 
     def accepts(self, need: Need) -> bool:
         if (answer := self._answers.get(need)) is None:
             if len(self._answers) >= _MOST_ANSWERS:
                 self._answers = {}
             loads = self.taken()
-            answer = self._answers[need] = not isinstance(loads, Refusal) and bool(self.search(need, loads))
+            answer = self._answers[need] = not isinstance(loads, Refusal) and self._fits(need, loads)
         return answer
 
     def why_not(self, need: Need) -> Refusal:
         if self.registration.problem:
             return refusal(Cause.UNREADABLE, self.registration.problem)
-        loads, fits_empty = self.taken(), bool(self.search(need, {}))
-        if isinstance(loads, Refusal):
-            if fits_empty:
+        if isinstance(loads := self.taken(), Refusal):
+            if self._fits(need, {}):
                 return loads
             loads = {}
-        if Search(need, self.cards, loads).run():
-            return refusal(Cause.CROWDED, passing=fits_empty)
+        if fits(need, self.cards, loads):
+            return refusal(Cause.CROWDED, passing=self._kubelet_has(need, {}))
         return why_not(need, self.cards, loads)
 
     def stands(self, holding: Holding) -> bool:
