@@ -1,5 +1,7 @@
 """PodGroups in the commands, the reports and the dashboard, and what is said of objects that are not honoured."""
 
+import asyncio
+
 import pytest
 
 import bayplan
@@ -7,7 +9,9 @@ from bayplan.controllers.explain.namespace_reports import NamespaceReports
 from bayplan.controllers.explain.row_types import State
 from bayplan.controllers.explain.steps import finish
 from bayplan.frontends.podgroups.coscheduling import POD_GROUP, phase_of
+from bayplan.jobs.names import subject_named
 from bayplan.model.settings import Settings
+from bayplan.namespaced import answers
 from bayplan.sim.survey import Survey
 from tests.support.dashboard import ask, stopped
 from tests.support.pod_groups import LABEL, grouped_job, members, pod_group
@@ -97,3 +101,18 @@ def test_explain_keeps_the_room_of_a_half_bound_gang_for_it():
     pods[0]["spec"]["nodeName"], pods[0]["status"] = "a", {"phase": "Running"}
     items = explained([node("a"), node("b"), pod("other", 8), pod_group("g", 2), *pods])
     assert (items["g-1"].verdict, items["other"].verdict) == ("fits", "not now")
+
+
+def test_a_researcher_asks_about_a_group_through_the_namespaces_report():
+    class OwnNamespace:
+        name = "default"
+
+        async def report(self):
+            return finish(NamespaceReports(stopped(CLUSTER, 10)).steps())[self.name]
+
+    def about(name):
+        return asyncio.run(answers.explain(OwnNamespace(), subject_named(f"pg/{name}", groups=True)))[0]
+
+    assert (about("waits").reasons[0].code, about("runs").verdict) == ("GangDoesNotFit", "running")
+    with pytest.raises(bayplan.InputError, match="has no PodGroup absent that waits or runs"):
+        about("absent")
