@@ -91,6 +91,7 @@ def test_the_disruption_mode_says_whether_pods_beyond_the_minimum_go_alone(kind,
     scene.at(1).dump()
     assert len(scene.at(10).running()) == left + 1
     assert ("DisruptionTarget" in conditions(scene, kind)) == (not left)
+    assert any("only beyond the gang's" in each for each in scene.simulation.controller.context.warnings) == bool(left)
 
 
 def test_fields_that_are_not_honoured_are_reported_and_the_gang_runs():

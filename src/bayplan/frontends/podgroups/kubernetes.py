@@ -114,6 +114,8 @@ def read_pod_group(data: Encoded) -> PodGroup:
     mode = spec.disruption_mode
     together = mode.all is not None if isinstance(mode, _Disruption) else mode == "PodGroup"
     ignored = [f"spec.{name[:64]} is not honoured: bayplan does not know the field" for name in sorted(unknown)[:8]]
+    if mode and not together and min_count > 1:
+        ignored.append(f"spec.disruptionMode is honoured only beyond the gang's minimum: its {min_count} pods go whole")
     if spec.resource_claims:
         ignored.append("spec.resourceClaims is not honoured: each claim is reserved for its pods, not for the group")
     if spec.parent_composite_pod_group_name:
