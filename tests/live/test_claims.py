@@ -169,7 +169,7 @@ def test_shares_are_bound_charged_and_preempted_with_a_restart_in_the_middle(sit
     site.create(sharer("vip", "30gi", priority="high"))
     site.until_running("vip", 1)
     names = ("large", "half", "quarters")
-    assert (kills.hits, sum(bool(site.events(name, "Stopped")) for name in names)) == (1, 1)
+    assert (kills.hits, [name for name in names if "schedulingStats" in site.workload(name)["status"]]) == (1, ["half"])
     site.finish("vip")
     site.until(lambda: [len(site.nodes_of(name)) for name in names] == [1, 1, 2])
     site.until_equal(in_use, "1750m")

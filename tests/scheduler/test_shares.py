@@ -7,8 +7,11 @@ from typer.testing import CliRunner
 
 import bayplan
 from bayplan.cli.main import app
+from bayplan.controllers.explain.steps import finish
 from bayplan.objects import kinds
+from bayplan.web.node_rows import node_rows
 from tests.support import claims, hami, job_kinds
+from tests.support.numa import foreign_topology
 from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue
 
 PERCENTS = (20, 25, 40, 50, 60, 75, 100)
@@ -118,6 +121,34 @@ def test_a_card_is_reserved_for_a_waiting_job_and_backfilled(way, limit, cards, 
         del each["metadata"]["labels"]["kueue.x-k8s.io/priority-class"]
     starts = Scene(objects, **MAPPED).at().starts
     assert (starts["whole"], starts["small"]) == ([3600], [start])
+
+
+@pytest.mark.parametrize("through", ["dra", "hami"])
+def test_a_pinned_pod_gets_a_card_on_its_numa_node_while_one_has_room(through):
+    """Only NUMA node 1 has CPUs free, and its card holds one of the two pods."""
+    topology = foreign_topology(free_cpus=(0, 32)) | {"metadata": {"name": "a"}}
+    pods = [pod(name, 0, at=at) for at, name in enumerate("xy")]
+    if through == "dra":
+        cards = [claims.shared_card(f"a-{n}", "100Gi", attributes={"numaNode": {"int": n}}) for n in (0, 1)]
+        objects = [*Dra().nodes(), node("a", 0), claims.devices("a", cards), *(Dra().asking(p, 60) for p in pods)]
+    else:
+        objects = [hami.registered(node("a"), [{"numa": 0}, {"numa": 1}]), *(Hami().asking(p, 60) for p in pods)]
+    scene = Scene([*objects, topology])
+    view = scene.simulation.controller.context.view
+    assert [(card.numa, card.used) for card in scene.at(0) and view.cards("a")] == [(0, 0), (1, 600)]
+    assert scene.at(1).running() == {"x": 1, "y": 1}
+
+
+def test_nodes_count_a_device_plugins_mig_instances_and_leave_out_bad_cards():
+    mig = node("mig", 0)
+    mig["status"]["allocatable"] |= {"nvidia.com/mig-1g.10gb": "4", "nvidia.com/mig-3g.40gb": "1"}
+    tenant = pod("p", 0)
+    tenant["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/mig-3g.40gb"] = 1
+    cards = [claims.device("good"), claims.device("hot", taints=[{"key": "hot", "effect": "NoSchedule"}])]
+    scene = Scene([mig, tenant, node("dra", 0), claims.device_class(), claims.devices("dra", cards)]).at(1)
+    rows = finish(node_rows(scene.simulation.controller.context.view))
+    found = [(row.name, row.gpus, row.available_gpus, [each.code for each in row.reasons]) for row in rows]
+    assert found == [("dra", 2, 1, ["BadCards"]), ("mig", 1, 0.571, [])]
 
 
 def test_a_wait_gives_the_share_asked_and_the_largest_that_is_free():

@@ -5,6 +5,7 @@ from collections import Counter
 from bayplan.model.quantity import exact
 from bayplan.objects import kinds
 from bayplan.plugins.dra.objects.catalog import CLAIM, SLICE
+from tests.support import hami
 from tests.support.claims import overcommitted_devices
 from tests.support.scenes import GPU, owner, true
 
@@ -93,7 +94,8 @@ class Audit:
         return [pod for pod in self.scene.all(kinds.POD) if pod["status"]["phase"] == "Pending"]
 
     def overcommitted_cards(self):
-        return overcommitted_devices(self.scene.all(SLICE), self.scene.all(CLAIM))
+        found = overcommitted_devices(self.scene.all(SLICE), self.scene.all(CLAIM))
+        return found + hami.overcommitted_cards(self.nodes.values(), self.scene.all(kinds.POD))
 
     def check_admitted_means_running(self):
         assert all(min(free.values()) >= 0 for free in self.free().values())

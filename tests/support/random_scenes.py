@@ -5,7 +5,7 @@ import random
 from msgspec.structs import replace
 
 from bayplan.model.settings import Settings, ShareRule
-from tests.support import claims
+from tests.support import claims, hami
 from tests.support.bookings import reservation
 from tests.support.numa import foreign_topology
 from tests.support.queues import manifest
@@ -120,11 +120,16 @@ def _with_shares(objects, settings, through):
             quota |= {key: amount / 4 for key, amount in quota.items() if key != "name"}
         if kind == "Node":
             cards, each["status"]["allocatable"][GPU] = int(each["status"]["allocatable"][GPU]) // 4, "0"
-            more.append(claims.shared_cards(name, cards, "100Gi"))
+            if through == "hami":
+                hami.registered(each, cards)
+            else:
+                more.append(claims.shared_cards(name, cards, "100Gi"))
         elif kind in ("Job", "Pod"):
             spec = spec.get("template", each)["spec"]
             limits = spec["containers"][0]["resources"]["limits"]
-            if gpus := limits[GPU]:
+            if (gpus := limits[GPU]) and through == "hami":
+                hami.sharing(each, cards=parts[gpus][0], percent=parts[gpus][1])
+            elif gpus:
                 limits[GPU], spec["resourceClaims"] = 0, claims.claiming(f"{parts[gpus][1]}gi")
     return [*more, *objects], replace(settings, device_resources={"gpu": GPU})
 
