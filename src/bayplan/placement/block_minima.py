@@ -1,6 +1,6 @@
 """Finding the cheapest node of a large cluster without looking at every node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -25,6 +25,14 @@ def cheapest(costs: Floats) -> int | None:
     """The first row with the lowest cost, or None if all are infinite."""
     row = int(costs.argmin())
     return row if costs[row] < np.inf else None
+
+
+def cheapest_first(costs: Floats) -> Iterator[list[int]]:
+    """The rows of finite cost, in order and in two lots. Most callers want only the first, which needs no sort."""
+    if (first := cheapest(costs)) is not None:
+        yield [first]
+        rows = np.flatnonzero(costs < np.inf)
+        yield rows[np.argsort(costs[rows], kind="stable")[1:]].tolist()
 
 
 class BlockMinima:

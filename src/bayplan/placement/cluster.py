@@ -1,6 +1,7 @@
 """Nodes, the pods on them, and where one more could go."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayplan.model.pod import Pod, PodTerm, Shape
 from bayplan.model.quantity import PODS
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import Strategy
-from bayplan.placement.block_minima import apply_filters, cheapest
+from bayplan.placement.block_minima import apply_filters, cheapest, cheapest_first
 from bayplan.placement.card_columns import CardColumns, CardSource, CardStock, Demands
 from bayplan.placement.free_resources import FreeResources, needs_of
 from bayplan.placement.inter_pod import InterPodRules
@@ -158,9 +159,12 @@ class Cluster:
         if not self._nodes:
             return
         costs, scores = self._scores(pod, demands)
+        if scores is None:
+            yield map(self._table.names.__getitem__, chain.from_iterable(cheapest_first(costs)))
+            return
         rows = np.flatnonzero(costs < np.inf)
-        rows = rows[np.lexsort((costs[rows],) if scores is None else (costs[rows], -scores[rows]))]
-        for tier in [rows] if scores is None else np.split(rows, np.flatnonzero(np.diff(scores[rows])) + 1):
+        rows = rows[np.lexsort((costs[rows], -scores[rows]))]
+        for tier in np.split(rows, np.flatnonzero(np.diff(scores[rows])) + 1):
             yield map(self._table.names.__getitem__, tier.tolist())
 
     def feasible(self, pod: Pod) -> list[str]:
