@@ -11,6 +11,7 @@ from bayplan.controllers.explain.answers import deciding_reasons
 from bayplan.controllers.explain.row_types import State, by_model
 from bayplan.controllers.explain.steps import finish
 from bayplan.model.quantity import exact
+from bayplan.objects import kinds
 from bayplan.sim.survey import Survey
 from bayplan.web.dashboard.board import VIEWS
 from bayplan.web.own_metrics import own_gauges
@@ -147,3 +148,62 @@ def test_a_tenant_gets_the_same_of_its_own_and_no_name_of_the_other(survey):
     asked = [(view, {}) for view in VIEWS if view not in ("node", "job")]
     for view, given in (*asked, *(("node", {"name": row.name}) for row in survey.node_rows())):
         assert "west" not in json.dumps(ask(survey.controller, view, "east", **given))
+
+
+def test_a_job_s_page_is_explain_and_jobs(survey):
+    states = {State.ADMITTED: "running", State.RESERVED: "checks", State.EVICTING: "stopping"}
+    for job in survey.jobs(None, None, set(State))[:12]:
+        name = f"{job.namespace}/{job.name}"
+        page = ask(survey.controller, "job", job=name, kind=job.kind)
+        assert (page["queue"], page["localQueue"], page["priority"]) == (
+            job.cluster_queue,
+            job.local_queue,
+            job.priority,
+        )
+        [answer, *_] = answers = printed(survey.named(kinds.JOB, job.namespace, job.name))
+        if waiting := page["waiting"]:
+            assert sorted(map(str, waiting["reasons"])) == sorted(map(str, answer["reasons"]))
+            assert (waiting["start"], waiting["state"]) == (answer["start"], job.state)
+            assert job.state is not State.PENDING or waiting["waitSeconds"] == job.wait_seconds
+            named = {*answer["start"]["behind"], *answer["start"]["evicts"]}
+            assert named <= {each["name"] for each in page["waitsFor"]}
+        elif job.state is State.FINISHED:
+            assert page["state"] in ("ended", "failed", "stopped") and answer["verdict"] == "finished"
+        else:
+            assert (page["state"], page["run"]["waitSeconds"]) == (states[job.state], job.wait_seconds)
+            assert {pod["name"] for pod in page["waitingPods"]} == {each["name"] for each in answers} - {job.name}
+            if answer["verdict"] == "running":
+                assert {node["name"] for node in page["nodes"]["items"]} == set(answer["feasibleNodes"])
+        if job.namespace == "east":
+            assert "west" not in json.dumps(ask(survey.controller, "job", "east", job=name))
+
+
+def test_the_timeline_is_explain_and_jobs(survey):
+    page = ask(survey.controller, "timeline", limit=200)
+    starts = {(each.namespace, each.name): each.start for each in survey.everything()}
+    planned = {(row["namespace"], row["name"]): (row["start"], bool(row["range"])) for row in page["planned"]["items"]}
+    assert planned == {key: (start.time, start.when == "estimated") for key, start in starts.items() if start.time}
+    going = (
+        row for side in ("past", "planned") for row in page[side]["items"] if row["state"] in ("running", "planned")
+    )
+    waits = {(row["namespace"], row["name"]): row["waitSeconds"] for row in going if row["kind"] == "Job"}
+    jobs = survey.jobs(None, None, {State.PENDING, State.ADMITTED, State.RESERVED, State.EVICTING})
+    assert waits == {(job.namespace, job.name): job.wait_seconds for job in jobs if not job.start or job.start.time}
+
+
+def test_the_plan_is_nodes_now_has_the_map_s_reservations_and_never_overfills_a_node(survey):
+    page, nodes = ask(survey.controller, "plan", limit=200), {row.name: row for row in survey.node_rows() if row.gpus}
+    assert sorted(name for row in page["items"] for name in row["names"]) == sorted(nodes)
+    assert page["used"] == sum(row.gpus - row.free_gpus for row in nodes.values())
+    for row in page["items"]:
+        used = sum(bar["amount"] for bar in row["bars"] if bar["state"] != "reserved")
+        assert {(nodes[name].gpus, nodes[name].free_gpus) for name in row["names"]} == {
+            (row["size"], row["size"] - used)
+        }
+        for start in (bar["start"] for bar in row["bars"] if bar["state"] == "reserved" and not bar["estimated"]):
+            firm = (bar for bar in row["bars"] if bar["state"] != "stopping" and not bar["estimated"])
+            then = (bar for bar in firm if bar["start"] <= start and (bar["ends"] != "limit" or start < bar["end"]))
+            assert sum(bar["amount"] for bar in then) <= row["size"]
+    by_pods = ask(survey.controller, "plan", resource="pods")
+    holds = {(each["job"], each["start"], each["nodes"]) for each in ask(survey.controller, "nodes")["holds"]}
+    assert {(each["job"], each["start"], each["nodes"]) for each in by_pods["holds"]} == holds

@@ -8,7 +8,7 @@ import bayplan
 from bayplan.kube.callers import Refused
 from bayplan.objects import kinds
 from bayplan.objects.times import parse_time
-from tests.support import claims, scenes, yunikorn
+from tests.support import claims, pod_groups, scenes, volcano, yunikorn
 from tests.support.dashboard import ask, stopped, team
 from tests.support.dashboard_runs import DAY, LONG, NOW, bio, ml, played
 from tests.support.job_kinds import job_set
@@ -256,6 +256,16 @@ def test_any_kind_of_job_and_any_of_their_pods_has_a_page():
     assert told("task-2") == ("Pod", "waiting", 0, [], None, [])
 
 
+def test_pod_groups_and_volcano_s_jobs_have_pages_with_or_without_pods():
+    group = [pod_groups.pod_group("group", 2), *pod_groups.members("group", 2, 4)]
+    objects = [scenes.node("n"), *group, volcano.queue("default"), volcano.job("later", 2, 4, at=5)]
+    controller = stopped(objects, 10, scheduler_names=("bayplan", "scheduler-plugins-scheduler", "volcano"))
+    running, waiting = (ask(controller, "job", job=f"default/{name}") for name in ("group", "later"))
+    assert (running["kind"], running["state"], running["nodes"]["items"][0]["pods"]) == ("PodGroup", "running", 2)
+    assert [waiting["waiting"]] == ask(controller, "waiting")["items"]
+    assert (waiting["pods"], [each["name"] for each in waiting["waitsFor"]]) == (2, ["default/group"])
+
+
 def test_a_job_that_waits_for_a_check_has_explain_s_reasons(monkeypatch):
     monkeypatch.setattr("bayplan.sim.checks._pending", lambda _: False)  # the check never answers
     check = manifest("AdmissionCheck", name="budget", controllerName="example.com/budget")
@@ -271,6 +281,8 @@ def test_a_running_job_has_its_shares_of_cards():
     controller = stopped([scenes.node("n", 0), scenes.flavor(), *scenes.queue(), *cards, quarter], 10)
     [node] = ask(controller, "job", job="default/small")["nodes"]["items"]
     assert [card["share"] for card in node["cards"]] == [0.25]
+    [row] = ask(controller, "plan")["items"]
+    assert (row["size"], row["used"], [bar["amount"] for bar in row["bars"]]) == (1, 0.25, [0.25])
 
 
 # Tenants

@@ -14,17 +14,15 @@ from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.frontends.kueue.evictions import tallies
 from bayplan.model.cards import WHOLE
 from bayplan.model.clock import SECOND
-from bayplan.model.pod import Pod
-from bayplan.model.quantity import PODS, units
 from bayplan.model.refusals import Code
 from bayplan.model.workload import Workload
 from bayplan.objects.times import spell_time
 from bayplan.scheduler.decisions import Phase
 from bayplan.scheduler.view import AllocationView, View
-from bayplan.web.cluster_load import natural_key, total_requests
+from bayplan.web.cluster_load import natural_key
 from bayplan.web.dashboard.job_history import Event, history_of
 from bayplan.web.dashboard.job_search import Subject, find_job
-from bayplan.web.dashboard.query import Query, requests_of
+from bayplan.web.dashboard.query import Query, requests_of, requests_of_pods
 from bayplan.web.dashboard.spans import Span, StayRow, planned_spans, requests_in, running_span, stay_row
 from bayplan.web.dashboard.waiting import Outlook, Waiter, WaitingRow, still_waits, waiting_rows
 from bayplan.web.viewer import Viewer
@@ -95,7 +93,8 @@ def job_page(
     subject, *namesakes = yield from find_job(controller, spans, waiters, viewer, query)
     view, job, (namespace, _, name) = controller.engine.view, subject.job, subject.name.partition("/")
     rows = yield from waiting_rows(controller, _as_waiter(subject, waiters), outlook, viewer)
-    waiting, unplaced = rows[0] if rows else None, [pod for pod in subject.pods if still_waits(pod)]
+    waiting = rows[0] if rows else None
+    unplaced = [pod for pod in subject.pods if still_waits(pod) and viewer.sees(pod.facts.metadata.key)]
     pod_waiters = () if waiting else (Waiter(pod, workload_of(pod), None, None) for pod in unplaced[:MOST_PODS])
     waiting_pods = yield from waiting_rows(controller, pod_waiters, outlook, viewer)
     rivals = list(_rivals(view, subject, waiting, outlook, viewer)) if waiting else []
@@ -111,7 +110,7 @@ def job_page(
     state = "waiting" if waiting else _state(subject, last)
     shown = last if last and state != "waiting" else None
     workload = subject.workload or (last.source if last and isinstance(last.source, Workload) else None)
-    pods, requests = _size(subject, shown)
+    pods, requests = _size(view, subject, shown)
     return JobPage(
         kind=subject.kind,
         namespace=namespace,
@@ -166,17 +165,13 @@ def _state(subject: Subject, last: Span | None) -> str:
     return last.state if last else "waiting"
 
 
-def _size(subject: Subject, run: Span | None) -> tuple[int, dict[str, float]]:
+def _size(view: View, subject: Subject, run: Span | None) -> tuple[int, dict[str, float]]:
     if run:
         return sum(run.counts), requests_in(run)
     if workload := subject.workload:
         counts = [pod_set.count for pod_set in workload.pod_sets]
         return sum(counts), requests_of(workload, counts)
-    return len(subject.pods), _requests([pod.facts.pod for pod in subject.pods])
-
-
-def _requests(pods: Sequence[Pod]) -> dict[str, float]:
-    return {name: units(name, amount) for name, amount in total_requests(pods).items() if amount and name != PODS}
+    return len(subject.pods), requests_of_pods(view, [pod.facts.pod for pod in subject.pods])
 
 
 def _owner(view: View, subject: Subject) -> str | None:
@@ -220,7 +215,7 @@ def _nodes(view: View, subject: Subject, waiting: WaitingRow | None, run: Span |
     held = next((each for each in view.reservations() if each.workload.key == subject.key), None) if waiting else None
     if held:
         names = tuple(query.page(sorted(held.pods, key=natural_key)))
-        items = [JobNode(name, len(held.pods[name]), _requests(held.pods[name])) for name in names]
+        items = [JobNode(name, len(held.pods[name]), requests_of_pods(view, held.pods[name])) for name in names]
         return JobNodes("reserved", len(held.pods), items, spell_time(held.start), held.estimated)
     names = waiting.feasible_nodes if waiting else ()
     return JobNodes("fits" if waiting else "running", len(names), [JobNode(name) for name in query.page(names)])
@@ -230,4 +225,4 @@ def _node(view: View, name: str, allocs: Sequence[AllocationView]) -> JobNode:
     ids = {alloc.id for alloc in allocs}
     shares = ((card, sum(each.share for each in card.holders if each.allocation in ids)) for card in view.cards(name))
     cards = [CardShare(card.name, card.model, share / WHOLE) for card, share in shares if share]
-    return JobNode(name, len(allocs), _requests([alloc.pod for alloc in allocs]), cards)
+    return JobNode(name, len(allocs), requests_of_pods(view, [alloc.pod for alloc in allocs]), cards)

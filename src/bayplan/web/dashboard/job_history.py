@@ -71,8 +71,8 @@ def history_of(subject: Subject, runs: Sequence[Span], all_spans: Sequence[Span]
 
 
 def _created(subject: Subject, runs: Sequence[Span]) -> Millis:
-    if subject.job:
-        return moment(subject.job.identity[1].creation_timestamp, "")
+    if subject.job and (about := subject.job.about):
+        return moment(about[1].creation_timestamp, "")
     if subject.workload:
         return subject.workload.queued_at
     known = (run.source.queued_at for run in runs if isinstance(run.source, Workload))

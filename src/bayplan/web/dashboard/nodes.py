@@ -1,7 +1,6 @@
 """The map, from racks down to NUMA nodes, and one node with all that is on it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from http import HTTPStatus
 from itertools import groupby
 
@@ -11,8 +10,7 @@ from bayplan.controllers.explain.row_types import NodeReason, NodeRow
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.kube.callers import Refused
 from bayplan.model.numa import Report
-from bayplan.model.pod import Pod
-from bayplan.model.quantity import CPU, PODS, Sums, is_gpu, units
+from bayplan.model.quantity import CPU, is_gpu, units
 from bayplan.objects.times import spell_time
 from bayplan.plugins.numa.objects.reports import zone_resources
 from bayplan.scheduler.view import AllocationView, ReservationView, View
@@ -20,7 +18,7 @@ from bayplan.web.cluster_load import ClusterLoad, NodeLoad
 from bayplan.web.dashboard.bookings import BookingRow, booking_rows
 from bayplan.web.dashboard.cards import CardRow, card_rows, owner_of
 from bayplan.web.dashboard.fleet import Fleet, cause_of, unusable_gpus
-from bayplan.web.dashboard.query import Query
+from bayplan.web.dashboard.query import Query, requests_of_pods
 from bayplan.web.viewer import Viewer
 
 MOST_WITH_ZONES = 128  # nodes in one answer
@@ -147,7 +145,7 @@ def node_detail(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps
     for reservation in cluster.reservations:
         if pods := reservation.pods.get(node.name):
             hold = _reservation_row(reservation, viewer)
-            occupants.append(Occupant(hold.job, "held", len(pods), _requests(view, pods), until=hold.start))
+            occupants.append(Occupant(hold.job, "held", len(pods), requests_of_pods(view, pods), until=hold.start))
     taints, row = list(map(str, node.taints)), fleet.rows[node.name]
     resources = {resource: _stock(load, row, resource) for resource in cluster.resources if load.size.get(resource)}
     policy = str(report.policies.topology) if report else None
@@ -214,20 +212,13 @@ def _numa(report: Report | None, load: NodeLoad) -> tuple[NumaNode, ...]:
     return tuple(found)
 
 
-def _requests(view: View, pods: Iterable[Pod]) -> dict[str, float]:
-    total = Sums[str]()
-    for pod in pods:
-        total.add(dict(view.requests_with_shares(pod)))
-    return {name: units(name, amount) for name, amount in total.items() if amount and name != PODS}
-
-
 def _occupant(view: View, report: Report | None, name: str, allocs: list[AllocationView]) -> Occupant:
     deadline = view.runs[allocs[0].owner].deadline if name else None
     return Occupant(
         name or None,
         "running" if allocs[0].bound else "starting",
         len(allocs),
-        _requests(view, [alloc.pod for alloc in allocs]),
+        requests_of_pods(view, [alloc.pod for alloc in allocs]),
         _zones_of(report, {alloc.uid for alloc in allocs}) if report else (),
         spell_time(deadline) if deadline else None,
     )

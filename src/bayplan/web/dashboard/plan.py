@@ -76,6 +76,7 @@ class PlanRow(Struct, kw_only=True):
     domain: tuple[str, ...]
     nodes: int
     size: float  # a domain's, or each node's
+    used: float  # likewise, now
     names: list[str] = []
     bars: list[BarRow] = []
     reservations: list[str] = []
@@ -90,6 +91,7 @@ class PlanPage(Struct, kw_only=True):
     resources: list[str]
     nodes: int
     size: float
+    used: float
     levels: dict[str, list[float]]  # at the start of equal parts of the window; left out where always zero
     holds: list[BarRow]
     reservations: list[BookingRow]
@@ -177,8 +179,7 @@ def plan_page(
     for group in query.page(list(groups.values())):
         if by_domain:
             total = yield from _total(group, resource, bookings)
-            size, levels_there = units(resource, total.size), window.levels(total)
-            items.append(PlanRow(domain=group[0][0].domain, nodes=len(group), size=size, levels=levels_there))
+            items.append(_domain_row(group, total, window))
         else:
             items.append(_node_row(group, resource, bookings))
             yield
@@ -190,6 +191,7 @@ def plan_page(
         resources=cluster.resources,
         nodes=len(chosen),
         size=units(resource, whole.size),
+        used=units(resource, whole.used),
         levels=levels,
         holds=[_bar_row(use, amount, resource, whole.nodes[use]) for use, amount in holds],
         reservations=booking_rows(whole.booked),
@@ -234,6 +236,7 @@ class _Total(NamedTuple):
     """Over some nodes."""
 
     size: Amount
+    used: Amount
     closed: Amount  # the size of those that are out of use
     amounts: Sums[Use]
     nodes: Counter[Use]
@@ -252,7 +255,8 @@ def _total(nodes: Sequence[tuple[NodeLoad, _Bars]], resource: str, bookings: Ite
                 counts[use] += 1
         yield
     booked = {each: size for each in bookings if (size := sum(sizes[name] for name in sizes.keys() & each.nodes))}
-    return _Total(sum(sizes.values()), closed, amounts, counts, booked)
+    used = sum(load.used.get(resource, 0) for load, _ in nodes)
+    return _Total(sum(sizes.values()), used, closed, amounts, counts, booked)
 
 
 def _fitted(total: _Total, now: Millis) -> Millis:
@@ -294,12 +298,18 @@ class _Window(NamedTuple):
         return max(0, min(PARTS, -((self.now - moment) * PARTS // self.length)))
 
 
+def _domain_row(group: Sequence[tuple[NodeLoad, _Bars]], total: _Total, window: _Window) -> PlanRow:
+    size, used = units(window.resource, total.size), units(window.resource, total.used)
+    return PlanRow(domain=group[0][0].domain, nodes=len(group), size=size, used=used, levels=window.levels(total))
+
+
 def _node_row(group: Sequence[tuple[NodeLoad, _Bars]], resource: str, bookings: Iterable[Booking]) -> PlanRow:
     load, bars = group[0]
     return PlanRow(
         domain=load.domain,
         nodes=len(group),
         size=units(resource, load.size[resource]),
+        used=units(resource, load.used.get(resource, 0)),
         names=[each.node.name for each, _ in group[:MOST_NAMED]],
         bars=[_bar_row(use, amount, resource) for use, amount in bars],
         reservations=_booked(load, bookings),

@@ -11,9 +11,11 @@ from msgspec.inspect import IntType, LiteralType, StructType, type_info
 
 from bayplan.jobs.names import WORK_KINDS, kind_named
 from bayplan.kube.callers import Refused
-from bayplan.model.quantity import Sums, is_gpu, units
+from bayplan.model.pod import Pod
+from bayplan.model.quantity import PODS, Sums, is_gpu, units
 from bayplan.model.workload import Workload
 from bayplan.objects import kinds
+from bayplan.scheduler.view import View
 
 T = TypeVar("T")
 _LONGEST = 600
@@ -117,3 +119,10 @@ def requests_of(workload: Workload, counts: Iterable[int]) -> dict[str, float]:
         gpus = {resource: amount for resource, amount in pod_set.charge if is_gpu(resource)}
         total.add({resource: amount * count for resource, amount in (dict(pod_set.pod.shape.requests) | gpus).items()})
     return {resource: units(resource, amount) for resource, amount in total.items() if amount}
+
+
+def requests_of_pods(view: View, pods: Iterable[Pod]) -> dict[str, float]:
+    total = Sums[str]()
+    for pod in pods:
+        total.add(dict(view.requests_with_shares(pod)))
+    return {name: units(name, amount) for name, amount in total.items() if amount and name != PODS}

@@ -111,7 +111,7 @@ def _span(run: RunView, kind: str, state: str, queued: Millis | None, end: Milli
 def running_span(controller: Controller, run: RunView) -> Span:
     key, limit = run.workload.key, run.workload.time_limit
     job = controller.registry.queued_job(key)
-    queued = job.attempt.queued_at if job and job.attempt else job.waiting_since if job else None
+    queued = job.attempt.queued_at if job and job.attempt else job.waiting_since if job and job.about else None
     span = _span(run, job.kind_name if job else "", "running", queued, limit and run.since + limit)
     if run.phase is Phase.LEAVING:
         return span._replace(stage="stopping")

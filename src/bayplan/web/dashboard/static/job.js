@@ -53,11 +53,12 @@ function missing(name) {
 
 function title(page, name) {
   const { kind, state, waiting, run, partOf, otherKinds } = page;
-  const summary = waiting ? `has waited ${span(waiting.waitSeconds)}` : run && [startOf(run, page), endOf(run, page)].join(" · ");
+  const queued = waiting?.state === "Pending"; // or else it is held or inactive
+  const summary = waiting ? queued && `has waited ${span(waiting.waitSeconds)}` : run && [startOf(run, page), endOf(run, page)].join(" · ");
   return h(
     "div.title",
     null,
-    h("h2", null, jobName(page.namespace, page.name), " ", stateTag(state)),
+    h("h2", null, jobName(page.namespace, page.name), " ", stateTag(waiting && !queued ? waiting.state : state)),
     h(
       "p.dim",
       null,

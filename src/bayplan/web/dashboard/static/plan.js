@@ -86,10 +86,7 @@ function levelOf({ state, ends, estimated }) {
   return state === "running" ? ends : estimated ? "reservedByEstimate" : state;
 }
 
-function inUse({ levels, size: whole }, { resource }) {
-  const used = ["never", "estimate", "limit", "stopping", "hidden"].reduce((sum, name) => sum + (levels[name]?.[0] ?? 0), 0);
-  return `${size(resource, used)} of ${size(resource, whole)} ${noun(resource)} in use now`;
-}
+const inUse = ({ used, size: whole }, { resource }) => `${size(resource, used)} of ${size(resource, whole)} ${noun(resource)} in use now`;
 
 function areas({ levels, size: whole }) {
   const layers = (kinds) => Object.entries(kinds).flatMap(([name, [kind]]) => (levels[name] ? [[kind, levels[name]]] : []));
