@@ -128,6 +128,8 @@ def test_markup_in_any_name_or_message_stays_text(page):
         "waiting": "",
         "map": "domain=rack-9&node=n2",
         "timeline": "",
+        "plan": "",
+        "job": "job=ml/large",
     }.items():
         page.goto(f"/#{view}?{query}")
         shown(page, view)

@@ -21,7 +21,7 @@ const WORK = {
   stopping: ["leaving", "Stopping, or left over"],
   reserved: ["reserved", "Reserved"],
   reservedByEstimate: ["reserved.guess", "Reserved, from an estimated start"],
-  hidden: ["elsewhere", "Other namespaces, as of now"],
+  hidden: ["elsewhere", "Other namespaces, whose ends are not shown"],
 };
 const NODES = { closed: ["closed", "Out of use"], maintenance: ["maintenance", "Maintenance"], booked: ["for-queue", "Booked for a queue"] };
 

@@ -15,7 +15,7 @@ export const usage = {
   asks: ({ by, period, offset }) => ({ page: ["usage", { by, period, offset, limit: PAGE }] }),
   unfinished: ({ page }) => page.state === "reading" || page.state === "failed",
   paging: ({ page }) => [page.state === "ready" ? page.total : Infinity, PAGE],
-  draw({ page }, params) {
+  draw({ page, summary }, params) {
     if (page.state === "none") return howToRecord();
     const tools = h(
       "div.tools",
@@ -26,7 +26,7 @@ export const usage = {
     );
     if (page.state === "reading") return [tools, empty("Reading the history…")];
     if (page.state === "failed") return [tools, h("p.notice.bad", { role: "alert" }, `The history cannot be shown. ${page.message}`)];
-    return [tools, page.total ? [figures(page.sum), charts(page), rows(page)] : empty("The history has no job in this period."), notes(page)];
+    return [tools, page.total ? [figures(page.sum), charts(page), rows(page)] : empty("The history has no job in this period."), notes(page, summary)];
   },
 };
 
@@ -112,12 +112,13 @@ function rows(page) {
   return table("usage-rows", [by, ...columns.map(([title]) => [title, "number"])], h("tbody", null, page.items.map(line)));
 }
 
-function notes({ gaps, notes, sum }) {
+function notes({ gaps, notes, sum }, { namespaces }) {
   const length = span(gaps.reduce((total, gap) => total + gap.seconds, 0));
   const estimated = sum.estimatedJobs ? `, and the times of ${plural(sum.estimatedJobs, "job")} are estimated` : "";
   return h(
     "ul.dim.usage-notes",
     null,
+    namespaces && h("li", null, "Here even the totals have only the namespaces that you see."),
     gaps.length > 0 && h("li", null, `The history has ${plural(gaps.length, "gap")}, of ${length} in all. Jobs that came and went in one are missing${estimated}.`),
     notes.map((note) => h("li", null, `${note[0].toUpperCase()}${note.slice(1)}.`)),
     h("li", null, "Hours are those allocated, whether or not the GPUs were busy. A wait runs from submission to first start."),
