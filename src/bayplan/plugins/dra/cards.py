@@ -1,10 +1,11 @@
 """Which DRA devices are GPUs, which physical card each is part of, and how much of each card is in use."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from bayplan.model.cards import WHOLE, card_share
-from bayplan.model.dra import Device, DeviceClass, DeviceId, Quantities, qualified
+from bayplan.model.dra import Capacity, Device, DeviceClass, DeviceId, Quantities, qualified
 from bayplan.model.quantity import is_gpu
 from bayplan.plugins.dra import cel
 
@@ -59,10 +60,14 @@ def card_parts(
 
 def taken_share(device: Device, size: int, consumed: Quantities | None) -> int:
     """The share of its card that is taken by consuming this much of a device of that size. None consumes it all."""
-    if consumed is None:
-        return size
-    capacities = ((amount, device.capacity.get(qualified(device.id[0], name))) for name, amount in consumed)
-    return card_share((amount * size, each.value * WHOLE) for amount, each in capacities if each)
+    return size if consumed is None else _share(size, consumed, device.id[0], *device.capacity.items())
+
+
+@lru_cache(maxsize=4096)
+def _share(size: int, consumed: Quantities, driver: str, *capacities: tuple[str, Capacity]) -> int:
+    known = dict(capacities)
+    parts = ((amount, known.get(qualified(driver, name))) for name, amount in consumed)
+    return card_share((amount * size, each.value * WHOLE) for amount, each in parts if each)
 
 
 def resource_of(device: Device) -> str:

@@ -1,12 +1,13 @@
 """The devices that one node can reach, and which of them suit a request."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from bayplan.model.cards import WHOLE
 from bayplan.model.dra import (
     Allocation,
+    Capacity,
     ClaimSpec,
     Device,
     DeviceClass,
@@ -38,11 +39,16 @@ class Offer(NamedTuple):
 
 def share_of(option: Option, device: Device) -> Quantities | None:
     """What the option would take of each capacity. None if the device could never give that."""
-    asked = {qualified(device.id[0], name): amount for name, amount in option.capacity}
-    if not asked.keys() <= device.capacity.keys():
+    return _consumed(option.capacity, device.id[0], *device.capacity.items())
+
+
+@lru_cache(maxsize=1024)
+def _consumed(requests: Quantities, driver: str, *capacities: tuple[str, Capacity]) -> Quantities | None:
+    asked = {qualified(driver, name): amount for name, amount in requests}
+    if not asked.keys() <= {name for name, _ in capacities}:
         return None
     share = []
-    for name, capacity in device.capacity.items():
+    for name, capacity in capacities:
         amount = capacity.consumed_by(asked.get(name))
         if amount is None or amount > capacity.value:
             return None

@@ -1,6 +1,7 @@
 """Refusals that count devices, put in terms of shares where the claim is for part of a card."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,11 +22,20 @@ class _Gap(NamedTuple):
     asked: int
 
 
+class _Gaps:
+    """One request's gaps, by node."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, tuple[NodeDevices, object, _Gap | None]] = {}  # each with the state that it is for
+        self.free: dict[str, int] = {}  # of each gap, or -1 where there is none; for `version` of all devices only
+        self.version = (-1, -1)
+
+
 class ShareMisses:
     def __init__(self, inventory: Inventory, holdings: Holdings) -> None:
         self._inventory = inventory
         self._holdings = holdings
-        self._gaps: LruCache[Option, dict[str, tuple[NodeDevices, object, _Gap | None]]] = LruCache(64)
+        self._gaps: LruCache[Option, _Gaps] = LruCache(64)
 
     def in_shares(self, refusal: Refusal, needs: Sequence[Need], nodes: Sequence[str]) -> Refusal:
         options = [each for need in needs for each in need.spec.options if each.device_class == refusal.subject]
@@ -38,21 +48,26 @@ class ShareMisses:
         return refusal
 
     def _short(self, refusal: Refusal, option: Option, nodes: Sequence[str]) -> Refusal:
-        known, versions, devices_on = self._gaps.get(option, dict), self._holdings.versions, self._inventory.devices_on
-        nearest, where = None, ""
-        for node in nodes:
-            on_node = devices_on(node)
-            if not on_node.has_divisible_cards:
-                continue
-            version = (versions.get(node), versions.get(None)) if on_node.shared else versions.get(node)
-            if not (old := known.get(node)) or old[0] is not on_node or old[1] != version:
-                old = known[node] = on_node, version, self._gap(option, on_node)
-            if old[2] and (not nearest or old[2].free > nearest.free):
-                nearest, where = old[2], node
-        if not nearest:
+        gaps, version = self._gaps.get(option, _Gaps), (self._inventory.version, self._holdings.version)
+        if gaps.version != version:
+            gaps.version, gaps.free = version, {}
+        for node in filterfalse(gaps.free.__contains__, nodes):
+            gap = self._gap_on(node, option, gaps)
+            gaps.free[node] = gap.free if gap else -1
+        where = max(nodes, key=gaps.free.__getitem__)
+        if not (nearest := self._gap_on(where, option, gaps)):
             return refusal
         numbers = {"needed": nearest.asked, "available": nearest.free, "zones": (option.count,)}
         return replace(refusal, cause=Cause.SHARE.value, where=where, **numbers)
+
+    def _gap_on(self, node: str, option: Option, gaps: _Gaps) -> _Gap | None:
+        on_node, versions = self._inventory.devices_on(node), self._holdings.versions
+        if not on_node.has_divisible_cards:
+            return None
+        version = (versions.get(node), versions.get(None)) if on_node.shared else versions.get(node)
+        if not (old := gaps.known.get(node)) or old[0] is not on_node or old[1] != version:
+            old = gaps.known[node] = on_node, version, self._gap(option, on_node)
+        return old[2]
 
     def _gap(self, option: Option, on_node: NodeDevices) -> _Gap | None:
         """None if the shares would do, as when what is free of a card is not where a partition needs it."""
