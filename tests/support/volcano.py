@@ -8,11 +8,19 @@ import yaml
 
 from bayplan.frontends.volcano import keys
 from bayplan.objects import kinds
+from bayplan.objects.merging import merged
 from tests.support import scenes
 from tests.support.scenes import GPU
 
-SOURCE = Path(os.environ.get("BAYPLAN_VOLCANO", "/nonexistent"))
+SOURCE = Path(os.environ["BAYPLAN_VOLCANO"]) if os.environ.get("BAYPLAN_VOLCANO") else None
 """A checkout of Volcano, for the optional tests."""
+
+_DISK = {"status": {"allocatable": {"ephemeral-storage": "1Ti"}}}
+AMPLE_NODES = [merged(scenes.node(name, cpus=256, **{"kubernetes.io/os": "linux"}), _DISK) for name in ("n1", "n2")]
+
+
+def examples():
+    return sorted(SOURCE.glob("example/**/*.yaml"))
 
 
 def _object(kind, name, annotations=None, **fields):
@@ -58,6 +66,13 @@ def member(name, group, gpus=1, *, annotations=None, **more):
     return made
 
 
+def deployment(name, replicas, annotations, on_pods):
+    own = {"labels": {"app": name}, "annotations": on_pods}
+    template = {"metadata": own, "spec": member(name, None)["spec"] | {"restartPolicy": "Always"}}
+    spec = {"replicas": replicas, "selector": {"matchLabels": own["labels"]}, "template": template}
+    return _object(kinds.DEPLOYMENT, name, annotations, spec=spec)
+
+
 class Scene(scenes.Scene):
     def group(self, name):
         """The PodGroup of that name, or of that Job."""
@@ -75,7 +90,7 @@ class Scene(scenes.Scene):
 
     def made(self):
         """By owner, how many pods exist."""
-        return Counter(scenes.owner(each) for each in self.all(kinds.POD) if each["metadata"]["namespace"] == "default")
+        return Counter(map(scenes.owner, self.all(kinds.POD)))
 
     @property
     def warnings(self):

@@ -7,6 +7,7 @@ import msgspec
 from bayplan.controllers.autoscaling import autoscalers
 from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.scopes import scopes
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.kinds import IN_PLACE_OF
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
@@ -25,6 +26,7 @@ _OPTIONAL = {
     kinds.RESOURCE_QUOTA: "ResourceQuotas",
     RUN_TIMES: "the record of recent run times",
     kinds.RESERVATION: "Reservations",
+    volcano.CONF: "the ConfigMap of Volcano's scheduler",
     **{kind: f"{kind.name}s of {kind.group}" for kind, each in FRONT_END_OF.items() if each.on_demand},
 }
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from bayplan.controllers.explain.row_types import State
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.hold import HOLD, is_held
 from bayplan.jobs.kinds import JOB_KINDS, versions_of
 from bayplan.jobs.pod_group import group_name
@@ -65,7 +66,7 @@ async def _effect_of_hold(namespace: Namespace, kind: Kind, job: Work) -> str:
             raise InputError(printable(f"{kind.name} {meta.name} is queued as part of {other}: hold that"))
     if job.spec.node_name or any(each.state is State.ADMITTED for each in workloads):
         return "held; it runs on, and will not start again if it is evicted"
-    if workloads or labels.QUEUE in meta.labels or kind is kinds.POD:
+    if workloads or labels.QUEUE in meta.labels or kind in (kinds.POD, volcano.JOB):
         return "held"
     pods = "bayplan has yet to bind" if kind in JOB_KINDS else "wait in a queue"
     return f"held; it has no queue label, so this holds only the pods that {pods}"

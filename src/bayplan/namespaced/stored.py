@@ -5,9 +5,11 @@ from contextlib import suppress
 from msgspec import field
 
 from bayplan.controllers.explain.row_types import State
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.model.cards import gpus_in
 from bayplan.model.quantity import as_number
 from bayplan.model.refusals import Code
+from bayplan.objects.bodies import at
 from bayplan.objects.conditions import find, holding
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Condition, Object, Owner, Wire
@@ -94,6 +96,7 @@ class _PodSpec(Wire, frozen=True):
 class _PodStatus(Wire, frozen=True):
     phase: str = ""
     conditions: tuple[Condition, ...] = ()
+    state: object = None  # a Volcano Job has its phase in there
 
 
 class Work(Object, frozen=True):
@@ -105,6 +108,8 @@ class Work(Object, frozen=True):
     @property
     def ended(self) -> bool:
         ends = ("Complete", "Completed", "Succeeded", "Failed")
+        if at(self.status.state, "phase") in volcano.ENDED:
+            return True
         return self.status.phase in ends or any(holding(self.status.conditions, kind) for kind in ends)
 
 

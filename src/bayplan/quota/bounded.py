@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from bayplan.model.bounds import ANY_FLAVOR, QueueBounds, effective_priority
-from bayplan.model.quantity import LARGEST, Amount
+from bayplan.model.quantity import LARGEST, Amount, Sums
 from bayplan.model.queues import Cohort, FlavorResource, Queue
 from bayplan.model.workload import Usage, Workload
 from bayplan.quota.accounts import Account, QueueAccount
@@ -65,8 +65,11 @@ def bounded(specs: Mapping[str, Cohort | Queue]) -> dict[str, BoundedAccount]:
 
 
 def next_served(heads: Mapping[BoundedQueueAccount, Workload], capacity: Mapping[str, int]) -> BoundedQueueAccount:
-    """The queue to serve next: from the root down, the child with the highest priority and the lowest share."""
-    leaves, depth = list(heads), 1
+    """The queue to serve next: from the root down, the child with the highest priority and the lowest share.
+
+    Heads that could reclaim whatever the priorities come first, or they would evict what has just been admitted.
+    """
+    leaves, depth = [leaf for leaf, head in heads.items() if _may_reclaim(leaf, head)] or list(heads), 1
     while len(leaves) > 1:
         bounds, depth = leaves[0].path[-depth].bounds, depth + 1
         under: dict[BoundedAccount, list[BoundedQueueAccount]] = {}
@@ -82,6 +85,16 @@ def next_served(heads: Mapping[BoundedQueueAccount, Workload], capacity: Mapping
             standings.append((merits if bounds.by_priority else merits[::-1], oldest, below))
         leaves = min(standings, key=lambda standing: standing[:2])[2]
     return leaves[0]
+
+
+def _may_reclaim(leaf: BoundedAccount, workload: Workload) -> bool:
+    if leaf.bounds.floor is None or not leaf.bounds.reclaims:
+        return False
+    asked = Sums[FlavorResource]()
+    for each in workload.pod_sets:
+        asked.add({(ANY_FLAVOR, resource): amount * each.count for resource, amount in each.charge})
+    owed = [not leaf.exceeds(fr, amount) for fr, amount in asked.items() if amount and fr in leaf.pool]
+    return bool(owed) and all(owed)
 
 
 def _seen_above(account: BoundedAccount, leaf: BoundedAccount, workload: Workload) -> int:

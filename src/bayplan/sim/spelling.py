@@ -9,6 +9,7 @@ from unicodedata import normalize
 from bayplan.controllers.catalog import READERS
 from bayplan.controllers.job.moving import MOVABLE
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.batch import MIN_PARALLELISM
 from bayplan.jobs.hold import HOLD
 from bayplan.jobs.kinds import JOB_KINDS
@@ -22,7 +23,7 @@ from bayplan.sim.vetting import PRINTED_AT
 
 _LONGEST_TYPO = 3  # characters added or lost; a name that differs by a whole word is another field
 _TIMES = (SUBMIT_AT, RUN_FOR, END_AT)
-_TIMED_BY_HAND = (*JOB_KINDS, *PARENT_KINDS, kinds.POD)
+_TIMED_BY_HAND = (*JOB_KINDS, volcano.JOB, *PARENT_KINDS, kinds.POD)
 _OURS = "bayplan.dev/"
 _LABELS = (labels.QUEUE, labels.PRIORITY_CLASS, labels.TIME_LIMIT)
 
@@ -85,6 +86,12 @@ _NODE = _place(
     spec=_place("taints unschedulable", _under("status", "allocatable capacity") | _under("metadata", "labels")),
     status=_place("allocatable capacity"),
 )
+_VOLCANO_JOB = _place(
+    "minAvailable minSuccess queue schedulerName priorityClassName policies maxRetry volumes",
+    _under("a task", "replicas template dependsOn"),
+    tasks=_place("replicas minAvailable dependsOn policies", template=_TEMPLATE),
+)
+_GUARANTEE = _place("resource", _under("resource", "cpu memory nvidia.com/gpu"))
 _PLACES = {
     kinds.JOB: _place("status", _IN_METADATA, metadata=_METADATA, spec=_JOB_SPEC),
     kinds.POD: _place(
@@ -97,6 +104,9 @@ _PLACES = {
         metadata=_TEMPLATE_METADATA, spec=_place(podSets=_place("count minCount", template=_TEMPLATE))
     ),
     kinds.NODE: _NODE,
+    volcano.JOB: _place("status", _IN_METADATA, metadata=_METADATA, spec=_VOLCANO_JOB),
+    volcano.POD_GROUP: _place(spec=_place("minMember minTaskMember minResources queue priorityClassName")),
+    volcano.QUEUE: _place(spec=_place("weight capability deserved reclaimable priority parent", guarantee=_GUARANTEE)),
 }
 
 

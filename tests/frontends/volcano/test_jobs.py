@@ -1,9 +1,11 @@
 import pytest
 
 from bayplan.frontends.volcano import keys
+from bayplan.jobs.hold import HOLD
 from bayplan.objects import kinds
 from bayplan.objects.errors import InputError
-from tests.support import scenes
+from tests.support import autoscalers, scenes
+from tests.support.pod_groups import lose_node
 from tests.support.scenes import explained, node, priorities, true
 from tests.support.volcano import Scene, conf, job, queue, task
 
@@ -102,6 +104,25 @@ def test_a_restart_changes_nothing():
     assert scene.at(50).running() == {"b": 2}
 
 
+def test_a_job_that_loses_a_pod_and_finds_no_room_is_unknown_and_then_waits_whole():
+    scene = Scene([node("x"), node("y"), job("a", 2, 8)]).at(1)
+    lose_node(scene, "y")
+    assert (scene.at(2).phase("a"), scene.running()) == ("Unknown", {"a": 1})
+    assert (scene.at(3600).phase("a"), scene.running()) == ("Pending", {})
+
+
+def test_a_held_job_waits_for_its_release():
+    scene = Scene([node("n"), job("a", annotations={HOLD: "true"})]).at(1)
+    assert not scene.made() and scene.why("a").startswith("JobHeld")
+    scene.store.patch(keys.JOB, "default/a", {"metadata": {"annotations": {HOLD: None}}})
+    assert scene.at(2).running() == {"a": 1}
+
+
+def test_a_job_that_lacks_nodes_shows_placeholders_to_an_autoscaler():
+    scene = Scene([node("n"), autoscalers.status(), job("a", 2, 8)]).at(10)
+    assert [each["metadata"]["namespace"] for each in scene.all(kinds.POD)] == ["bayplan-system"] * 2
+
+
 def test_a_jobs_volumes_are_part_of_its_gang():
     scene = Scene([node("n"), job("a", volumes=[{"mountPath": "/data", "volumeClaimName": "data"}])]).at(1)
     assert not scene.made() and "data" in scene.why("a")
@@ -148,6 +169,7 @@ def test_what_is_not_honoured_is_reported_and_stops_no_other():
         (job("a", 100_001), "more than the limit of 100,000 pods"),
         (job("a", tasks=[task(f"t{n}") for n in range(1001)]), "from 1 to 1,000 tasks"),
         (job("a", 1, "many"), r"spec.tasks\[0\].template.*not a quantity"),
+        (job("a", minAvaliable=1), "did you mean minAvailable"),
         (job("a", "two"), r"spec.tasks\[0\].replicas: expected int"),
         (job("a", tasks=[{"replicas": 1}]), "containers: is required"),
         (job("a", tasks=[{"replicas": 1, "template": {"spec": 3}}]), r"tasks\[0\].template.spec: expected object"),

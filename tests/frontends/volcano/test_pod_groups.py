@@ -1,7 +1,7 @@
 from bayplan.frontends.volcano import keys
 from tests.support import scenes
 from tests.support.scenes import node
-from tests.support.volcano import Scene, member, pod_group, queue
+from tests.support.volcano import Scene, deployment, member, pod_group, queue
 
 
 def spark(name, at=0, **spec):
@@ -26,6 +26,13 @@ def test_min_resources_are_enqueued_by_sums_and_hold_no_node():
     assert "ask for 6 GPUs; all nodes together have 2 free" in scene.why("b")
     assert "all nodes together have 8" in scene.why("huge") and "the maximum of queue q is 1" in scene.why("over")
     assert scene.at(2).running() == {"other": 1}
+
+
+def test_queues_are_enqueued_by_their_shares():
+    groups = [pod_group(f"{name}{n}", 1, 1, queue=name) for name in "ab" for n in range(8)]
+    scene = Scene([node("n"), queue("a", weight=1), queue("b", weight=3), *groups]).at(1)
+    enqueued = [each["metadata"]["name"] for each in scene.all(keys.POD_GROUP) if "status" in each]
+    assert enqueued == ["a0", "a1", "b0", "b1", "b2", "b3", "b4", "b5"]
 
 
 def test_drivers_leave_room_for_their_executors():
@@ -54,13 +61,6 @@ def test_a_group_that_may_reclaim_is_enqueued_on_a_full_cluster():
         scene.store.create(keys.POD_GROUP, body | {"metadata": {"name": name, "namespace": "default"}})
     assert (scene.at(2).phase("owed"), scene.phase("greedy")) == ("Inqueue", "Pending")
     assert scene.running() == {"full": 1}
-
-
-def deployment(name, replicas, annotations, on_pods):
-    pod = member(name, None, annotations=on_pods)
-    spec = {"replicas": replicas, "template": {"metadata": {"annotations": on_pods}, "spec": pod["spec"]}}
-    meta = {"name": name, "annotations": annotations}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": meta, "spec": spec}
 
 
 def test_other_pods_get_their_queue_and_minimum_from_annotations():

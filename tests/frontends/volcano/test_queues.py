@@ -1,8 +1,9 @@
 import pytest
 
 from bayplan.frontends.volcano import keys
+from bayplan.objects.bodies import at
 from bayplan.objects.errors import InputError
-from tests.support.scenes import GPU, node, priorities
+from tests.support.scenes import GPU, node, owner, priorities
 from tests.support.volcano import Scene, conf, job, queue
 
 
@@ -79,6 +80,16 @@ def test_reclaim(objects, expected):
     assert scene.at(3600).running() == expected
 
 
+def test_nothing_is_enqueued_only_to_be_reclaimed_at_once():
+    scene, phases = (
+        Scene([node("n"), queue("a", deserved=4, priority=1), DESERVED[1], WHOLE, job("b", 4, queue="b")]),
+        [],
+    )
+    scene.store.listen(lambda _, old, new: phases.append((owner(new), at(new, "status", "phase"))), keys.POD_GROUP)
+    assert scene.at(1).running() == {"b": 4}
+    assert ("b", "Inqueue") in phases and ("a", "Inqueue") not in phases
+
+
 @pytest.mark.parametrize(
     ("gang", "minimum", "expected"),
     [
@@ -123,6 +134,7 @@ def test_queues_nest_only_so_deep():
     ("bad", "problem"),
     [
         (queue("q", capability=-1), "spec.capability.* must not be negative"),
+        (queue("q", reclaimble=False), "did you mean reclaimable"),
         (queue("q", weight="heavy"), "spec.weight: expected int"),
         (conf("") | {"data": {"volcano-scheduler.conf": "tiers: ["}}, "volcano-scheduler.conf.*line"),
     ],

@@ -193,6 +193,8 @@ class Autoscaling(Subject):
         """The task gangs that need placeholders, by rank. Adds the nodes of their held allocations to `kept`."""
         context, engine = self._context, self._context.engine
         expecting = (gang for each in self._front_ends for gang in each.expecting.values())
+        if not (self.pools.recognised or self.active):  # YuniKorn makes placeholders anyway, and Volcano never does
+            expecting = (gang for gang in expecting if not (gang.workload and gang.workload.group))
         self._gangs = {gang: self._gangs.get(gang, context.now) for gang in expecting}
         due = []
         for gang, began in self._gangs.items():

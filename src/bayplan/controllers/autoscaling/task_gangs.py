@@ -1,4 +1,4 @@
-"""The nodes that front ends' gangs lack. A gang asks for them whenever its queue has room, autoscaler or not."""
+"""The nodes that front ends' gangs lack. A gang asks for them whenever its queue has room."""
 
 from collections.abc import Sequence
 from itertools import islice

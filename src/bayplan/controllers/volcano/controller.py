@@ -29,7 +29,7 @@ from bayplan.frontends.volcano.pod_groups import (
     task_of,
 )
 from bayplan.frontends.volcano.unhonoured import in_pod
-from bayplan.model.quantity import PODS
+from bayplan.model.quantity import PODS, amounts
 from bayplan.model.queues import Cohort, Queue
 from bayplan.model.refusals import Code, Refusal
 from bayplan.model.settings import YUNIKORN
@@ -59,6 +59,8 @@ class VolcanoGroups(GroupController):
             self._queues.put(key, value)
         elif kind is keys.CONF and key == f"{keys.CONF_NAMESPACE}/{keys.CONF_NAME}":
             self._queues.configure(value)
+        elif kind is keys.CONF and value:
+            self._context.warn(kind, value.metadata, f"it has no effect: only the one in {keys.CONF_NAMESPACE} is read")
         elif kind is keys.POD_GROUP:
             self._put_group(key, value)
         elif kind is keys.JOB:
@@ -151,7 +153,8 @@ class VolcanoGroups(GroupController):
             spec,
             queue=tree_name(queue),
             obstacle=obstacle or self._enqueueing.refusals.get(group),
-            admitted=bool(job and stored and stored.phase != Phase.PENDING),
+            idle=bool(stored and stored.phase == Phase.COMPLETED),
+            admitted=bool(job and stored and stored.phase != Phase.PENDING and not self._context.started),
         )
 
     def queued(self, workload: Workload, group: Group) -> Workload:
@@ -191,7 +194,7 @@ class VolcanoGroups(GroupController):
             (held if member.placed else asked).update({**dict(member.facts.pod.shape.requests), PODS: 1})
         left = Counter(stored.min_resources) - held
         counts = bool(left - asked) or (bool(left) and stored.phase == Phase.INQUEUE)
-        return Claim(stored.queue, left, group.spec.priority or 0) if counts else None
+        return Claim(stored.queue, amounts(left), group.spec.priority or 0) if counts else None
 
     def sync_gangs(self) -> bool:
         return super().sync_gangs() | self._enqueueing.review()

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from bayplan.controllers import writes
 from bayplan.controllers.context import Context
-from bayplan.controllers.events import NOT_HONOURED
 from bayplan.controllers.explain.row_types import QueueRow
 from bayplan.controllers.frontends.charges import allowances_of
 from bayplan.controllers.outbox import Lane, Subject
@@ -16,7 +15,7 @@ from bayplan.frontends.volcano.hierarchy import Hierarchy
 from bayplan.frontends.volcano.queues import VolcanoQueue
 from bayplan.frontends.volcano.scheduler_conf import SchedulerConf
 from bayplan.model.bounds import QueueBounds
-from bayplan.model.quantity import Amount, spell
+from bayplan.model.quantity import Amount, is_gpu, spell
 from bayplan.model.queues import Cohort, Queue
 from bayplan.objects.merging import difference
 from bayplan.objects.meta import Kind
@@ -73,12 +72,11 @@ class VolcanoQueues:
         self._edit(keys.CONF, conf)
 
     def _edit(self, kind: Kind, given: VolcanoQueue | SchedulerConf | None) -> None:
-        context, self._capacity, self.edited = self._context, None, True
+        self._capacity, self.edited = None, True
         vars(self).pop("hierarchy", None)
         if given:
             for message in filter(None, (given.problem, *map(str, given.unhonoured))):
-                context.warn(kind, given.metadata, message)
-                context.events.record(kind, given.metadata, NOT_HONOURED, message, context.now, warning=True)
+                self._context.not_honoured(kind, given.metadata, message)
 
     def count(self, name: str, change: int) -> None:
         """A PodGroup has joined or left the queue. Only queues that have some share the cluster by weight."""
@@ -112,11 +110,19 @@ class VolcanoQueues:
 
     def rows(self, named: str | None, pending: Counter[str], admitted: Counter[str]) -> Iterator[QueueRow]:
         """The counts are of PodGroups, by the queue that they name."""
-        hierarchy, all_bounds = self.hierarchy, self.bounds
+        hierarchy, all_bounds, in_use = self.hierarchy, self.bounds, self.used(keys.ROOT_QUEUE)
         for name in hierarchy.walk():
             path, bounds = hierarchy.paths[name], all_bounds.get(name, QueueBounds())
             if named and named not in path and name not in hierarchy.paths.get(named, ()):
                 continue
+            # A weight gives a share of every resource that a node has. Most of those are of no interest.
+            shown = {
+                *in_use,
+                *hierarchy.queues[name].deserved,
+                *hierarchy.queues[name].guarantee,
+                *dict(bounds.maximum),
+            }
+            shares = tuple(each for each in bounds.guaranteed if each[0] in shown or is_gpu(each[0]))
             waiting, running = (sum(each[below] for below in hierarchy.walk(name)) for each in (pending, admitted))
             yield QueueRow(
                 kind="VolcanoQueue",
@@ -128,5 +134,5 @@ class VolcanoQueues:
                 pending=waiting,
                 reserving=running,
                 admitted=running,
-                resources=allowances_of(bounds.guaranteed, bounds.maximum, self.used(name)),
+                resources=allowances_of(shares, bounds.maximum, self.used(name)),
             )

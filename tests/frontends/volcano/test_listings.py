@@ -1,0 +1,96 @@
+"""What the commands and the dashboard's API show, and Volcano's own examples."""
+
+import json
+from collections import Counter
+
+import pytest
+
+import bayplan
+from bayplan.controllers.explain.namespace_reports import NamespaceReports
+from bayplan.controllers.explain.steps import finish
+from bayplan.objects.errors import InputError
+from tests.support import volcano
+from tests.support.dashboard import ask, stopped, within
+from tests.support.scenes import GPU, node
+from tests.support.volcano import job, queue
+
+CAMPUS = [
+    node("n"),
+    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}},
+    queue("lab", capability=8),
+    queue("ml", parent="lab", deserved=4),
+    queue("bio", parent="lab", deserved=4),
+    within("ml", job("train", 2, 4, queue="ml", runs=100)),
+    within("bio", job("fold", 2, 2, queue="bio", at=20, runs=30)),
+    within("bio", job("lost", queue="nowhere")),
+]
+
+
+def saved(folder, objects):
+    (path := folder / "input.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    return path
+
+
+def test_a_job_is_one_row_of_the_report(tmp_path):
+    rows = {each.name: each for each in bayplan.simulate([saved(tmp_path, CAMPUS)]).jobs}
+    assert {
+        name: (r.kind, r.queue, r.state, r.pods, r.gpus, r.started, r.ended, r.evictions) for name, r in rows.items()
+    } == {
+        "train": ("Job", "ml", "finished", 2, 8, 0, 150, 1),
+        "fold": ("Job", "bio", "finished", 2, 4, 20, 50, 0),
+        "lost": ("Job", "nowhere", "never", 1, 1, None, None, 0),
+    }
+    assert rows["lost"].reasons[0].message == "Queue nowhere does not exist"
+
+
+@pytest.mark.parametrize("name", ["vcjob/train", "jobs.batch.volcano.sh/train"])
+def test_a_job_is_explained_by_its_name(tmp_path, name):
+    path = saved(tmp_path, CAMPUS)
+    verdicts = [bayplan.explain([path], name=name, at=at).items[0].verdict for at in ("10s", "30s", "200s")]
+    assert verdicts == ["running", "not now", "finished"]
+
+
+def test_the_dashboard_and_a_namespaces_report_show_queues_and_jobs_with_no_pods():
+    controller = stopped(CAMPUS, 30)
+    rows = {row["name"]: row for row in ask(controller, "queues")["items"]}
+    assert [(name, row["depth"], row["pending"], row["admitted"]) for name, row in rows.items()] == [
+        ("volcano/root", 0, 1, 1),
+        ("default", 1, 0, 0),
+        ("lab", 1, 1, 1),
+        ("bio", 2, 0, 1),
+        ("ml", 2, 1, 0),
+    ]
+    assert [(each["resource"], each["quota"], each["used"]) for each in rows["bio"]["resources"]] == [(GPU, "4", "4")]
+    assert [row["name"] for row in ask(controller, "queues", "ml")["items"]] == ["volcano/root", "lab", "ml"]
+    waiting = {row["name"]: row for row in ask(controller, "waiting")["items"]}
+    assert {name: (row["kind"], row["queue"], row["verdict"]) for name, row in waiting.items()} == {
+        "train": ("Job", "ml", "not now"),
+        "lost": ("Job", "nowhere", "never"),
+    }
+    assert [row["name"] for row in ask(controller, "waiting", "ml")["items"]] == ["train"]
+    states = [ask(controller, "job", job=name)["state"] for name in ("ml/train", "bio/fold", "bio/lost")]
+    assert states == ["waiting", "running", "waiting"]
+    assert ask(controller, "summary")["waiting"] == 2 and ask(controller, "timeline")
+    report = finish(NamespaceReports(controller).steps())["ml"]
+    (row,) = report.unlisted
+    assert (row.name, row.queue, report.whys[row.waiting.why].reasons[0].code) == ("train", "ml", "QueueMaximum")
+
+
+@pytest.mark.skipif(not volcano.SOURCE, reason="Volcano's examples are not at hand")
+def test_volcanos_examples_run_or_say_why_not(tmp_path):
+    nodes, outcomes = saved(tmp_path, volcano.AMPLE_NODES), Counter()
+    for path in volcano.examples():
+        queues = [each for each in path.parent.glob("queue*.yaml") if each != path]
+        try:
+            report = bayplan.simulate([nodes, *queues, path])
+        except InputError as error:
+            outcomes["invalid" if path.parent.name == "invalid_jobs" else "old version"] += 1
+            assert path.parent.name == "invalid_jobs" or "apiVersion: must be" in str(error)
+            continue
+        if waiting := [each for each in report.jobs if each.state != "running"]:
+            outcomes[waiting[0].reasons[0].message] += 1
+            continue
+        skipped = any(note.startswith("skipped") or "is left out" in note for note in report.notes)
+        outcomes["runs" if report.jobs else "skipped" if skipped else "queues"] += 1
+    pinned = "2 nodes do not match kubernetes.io/hostname=192.168.23.24"
+    assert outcomes == {"runs": 24, "queues": 2, "invalid": 3, "old version": 3, "skipped": 8, pinned: 1}
