@@ -109,6 +109,11 @@ class Workload(Struct, frozen=True, gc=False):
         return self.group or ("Application" if self.application and not self.single else "")
 
     @property
+    def own_priority(self) -> int:
+        """The priority that people are shown. In a bounded queue, `priority` has the queue's own in it."""
+        return self.pod_priority if self.application else self.priority
+
+    @property
     def namespace(self) -> str:
         return self.pod_sets[0].pod.namespace
 

@@ -18,7 +18,7 @@ CAMPUS = [
     node("n"),
     {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}},
     queue("lab", capability=8),
-    queue("ml", parent="lab", deserved=4),
+    queue("ml", parent="lab", deserved=4, priority=1),
     queue("bio", parent="lab", deserved=4),
     within("ml", job("train", 2, 4, queue="ml", runs=100)),
     within("bio", job("fold", 2, 2, queue="bio", at=20, runs=30)),
@@ -67,7 +67,7 @@ def test_the_dashboard_and_a_namespaces_report_show_queues_and_jobs_with_no_pods
         "train": ("Job", "ml", "not now"),
         "lost": ("Job", "nowhere", "never"),
     }
-    assert [row["name"] for row in ask(controller, "waiting", "ml")["items"]] == ["train"]
+    assert [(row["name"], row["priority"]) for row in ask(controller, "waiting", "ml")["items"]] == [("train", 0)]
     states = [ask(controller, "job", job=name)["state"] for name in ("ml/train", "bio/fold", "bio/lost")]
     assert states == ["waiting", "running", "waiting"]
     assert ask(controller, "summary")["waiting"] == 2 and ask(controller, "timeline")

@@ -119,7 +119,7 @@ def job_page(
         queue=waiting.queue if waiting else shown.queue if shown else queue_of(job) if job else None,
         local_queue=local_name(job) or None if job else None,
         user=workload.user or None if workload else None,
-        priority=workload.priority if workload else job.stored.spec.priority if job and job.stored else None,
+        priority=workload.own_priority if workload else job.stored.spec.priority if job and job.stored else None,
         pods=pods,
         requests=requests,
         time_limit_seconds=workload.time_limit / SECOND if workload and workload.time_limit else None,

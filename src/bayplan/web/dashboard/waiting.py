@@ -219,7 +219,7 @@ def _row(waiter: Waiter, judge: Judge, outlook: Outlook, view: View) -> WaitingR
         local_queue=waiter.local_queue,
         position=waiter.position,
         state=waiter.state,
-        priority=workload.priority,
+        priority=workload.own_priority,
         pods=sum(counts),
         requests=requests_of(workload, counts),
         time_limit_seconds=None if workload.time_limit is None else workload.time_limit / SECOND,
