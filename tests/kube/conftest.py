@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from bayplan.kube import client, errors, reflector
+from bayplan.kube import client, discovery, errors, reflector
 from tests.support.proxy import Proxy
 
 
@@ -32,4 +32,4 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr(client, "backoff", brief)
     monkeypatch.setattr(client, "RELOAD_PAUSE_SECONDS", 0)
     monkeypatch.setattr(reflector, "backoff", brief)
-    monkeypatch.setattr(reflector, "UNSERVED_SECONDS", 0.1)
+    monkeypatch.setattr(discovery, "POLL_SECONDS", 0.1)

@@ -1,12 +1,13 @@
 import asyncio
 import json
 import threading
+import time
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 
 import pytest
 
-from bayplan.kube import reflector
+from bayplan.kube import discovery, reflector
 from bayplan.kube.client import ATTEMPTS, connect
 from bayplan.kube.reflector import Reflector, list_pages
 from bayplan.objects.meta import Kind
@@ -308,3 +309,27 @@ def test_a_kind_that_is_newer_than_the_role_and_the_crds_counts_as_not_installed
     proxy.answer(403, when=lambda request: request.path == newer.path(), times=None)
     with following(proxy.kubeconfig, kind=newer) as journal:
         journal.expect("unserved")
+
+
+@pytest.mark.parametrize("discoverable", [True, False])
+def test_absent_kinds_share_one_poll_and_ask_for_themselves_only_without_it(proxy, discoverable):
+    absent = [Kind("Novelty", f"example.com/v{n}", "novelties", namespaced=False) for n in range(1, 9)]
+    if not discoverable:
+        proxy.answer(403, when=lambda request: request.path == "/apis", times=None)
+
+    def asked(path):
+        return sum(request.path == path for request in proxy.requests)
+
+    async def idle():
+        async with connect(proxy.kubeconfig) as client, asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(Reflector(client, kind, Journal()).run()) for kind in absent]
+            began = time.monotonic()
+            await asyncio.to_thread(wait_until, lambda: min(asked(kind.path()) for kind in absent) > (not discoverable))
+            await asyncio.to_thread(wait_until, lambda: asked("/apis") >= 4)
+            for each in running:
+                each.cancel()
+            return time.monotonic() - began
+
+    seconds = asyncio.run(idle())
+    assert asked("/apis") <= seconds / discovery.POLL_SECONDS + 1
+    assert ({asked(kind.path()) for kind in absent} == {1}) == discoverable

@@ -17,6 +17,7 @@ import msgspec
 from yarl import URL
 
 from bayplan.kube.access import Access, load_access
+from bayplan.kube.discovery import Discovery
 from bayplan.kube.errors import ApiError, backoff, refusal
 from bayplan.kube.fence import FENCE, FencedBody
 from bayplan.objects.bodies import place
@@ -115,6 +116,7 @@ class Client:
     ) -> None:
         self.server = access.server
         self.namespace = access.namespace
+        self.discovery = Discovery(lambda path: self.send("GET", path))
         self._scheme, self._host, self._root, _, _ = urlsplit(access.server)
         self._access = access
         self._requests = requests

@@ -21,7 +21,6 @@ PAGE_SIZE = 1000
 # bookmarks cannot tell: they are not promised.
 WATCH_SECONDS = 25
 GRACE_SECONDS = 10.0
-UNSERVED_SECONDS = 5.0
 _BOOKMARK_SECONDS = 3  # the server sends a bookmark some two seconds before a watch's end
 
 _log = logging.getLogger(__name__)
@@ -214,7 +213,7 @@ class Reflector:
             self._served = False
             _log.info("a kind is not installed", extra={"kind": self._kind.name, "version": self._kind.api_version})
             self._store.unserved()
-        await asyncio.sleep(UNSERVED_SECONDS)
+        await self._client.discovery.wait_for(self._kind)
 
     async def _list(self) -> None:
         snapshot = None

@@ -14,25 +14,12 @@ from bayplan.kube.informer import Change, Informer
 from bayplan.live.clock import now
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
-from bayplan.objects.meta import Kind, Meta, Object, Wire, decode
+from bayplan.objects.meta import Kind, Meta, Object, decode
 
 DISCOVERY_SECONDS = 60.0
 _EVENT_PAUSE = 0.2  # seconds, so that many such objects do not compete with scheduling
 
 _log = logging.getLogger(__name__)
-
-
-class _Version(Wire, frozen=True):
-    group_version: str
-
-
-class _Group(Wire, frozen=True):
-    name: str
-    versions: tuple[_Version, ...] = ()  # the preferred one first
-
-
-class _Groups(Wire, frozen=True):
-    groups: tuple[_Group, ...] = ()
 
 
 async def report_unsupported(client: Client, settings: Settings) -> None:
@@ -45,7 +32,7 @@ async def report_unsupported(client: Client, settings: Settings) -> None:
         tasks.create_task(_write(client, events, news))
         while unwatched:
             with suppress(ApiError):  # the watches of the scheduler say when the API server is in trouble
-                groups = {group.name: group for group in decode(await client.send("GET", "/apis"), _Groups).groups}
+                groups = await client.discovery.versions()
                 for each in [each for each in unwatched if each.group in groups]:
                     try:
                         if not (kind := await _served(client, each, groups[each.group])):
@@ -59,9 +46,9 @@ async def report_unsupported(client: Client, settings: Settings) -> None:
             await asyncio.sleep(DISCOVERY_SECONDS)
 
 
-async def _served(client: Client, wanted: Unsupported, group: _Group) -> Kind | None:
-    for version in group.versions:
-        kind = Kind(wanted.name, version.group_version, wanted.plural, namespaced=True)
+async def _served(client: Client, wanted: Unsupported, versions: list[str]) -> Kind | None:
+    for version in versions:
+        kind = Kind(wanted.name, version, wanted.plural, namespaced=True)
         try:
             await client.send("GET", kind.path(), params={"limit": "1"})
         except ApiError as error:
