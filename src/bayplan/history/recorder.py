@@ -30,7 +30,6 @@ from bayplan.history.sightings import (
 from bayplan.history.store import Batch, Listing, Seen, Span
 from bayplan.history.watches import Watch
 from bayplan.history.yunikorn import Hierarchy, Task, is_task, task_of
-from bayplan.install.parts import NAME
 from bayplan.install.recorder import CLUSTER_KINDS, CONFIG_MAPS, DEVICE_KINDS, RECORDER
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.kube.client import Client, connect
@@ -86,7 +85,7 @@ def _read_pod(_: Kind, data: Encoded) -> _Watched | None:
     if is_task(pod):
         task = task_of(pod)
         return task and replace(task, sighting=with_pod_sharer(task.sighting, data))
-    return with_pod_sharer(pod_sighting(pod), data) if pod.spec.scheduler_name == NAME else None
+    return with_pod_sharer(pod_sighting(pod), data)
 
 
 def _read_device(kind: Kind, data: Encoded) -> Any:

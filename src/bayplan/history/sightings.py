@@ -15,7 +15,9 @@ from bayplan.controllers.frontends.registry import FRONT_END_DOMAINS
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.evictions import Tally
 from bayplan.frontends.users import NOBODY, USER_INFO, user_of
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.history.records import Description, Outcome, PodSet, Sighting, State, size_of, storable
+from bayplan.jobs.kinds import owner_of
 from bayplan.jobs.pod_marks import MANAGED
 from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
@@ -26,7 +28,8 @@ from bayplan.objects.conditions import find, holding, moment, since
 from bayplan.objects.errors import FieldError
 from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Object, Wire, decode
 from bayplan.objects.pod_facts import CHARGED, DISRUPTED, FINISHED_PHASES, SCHEDULED
-from bayplan.objects.pods import REQUIRED, PodSpec, Resources, WireContainer
+from bayplan.objects.pod_group_names import group_named_by
+from bayplan.objects.pods import REQUIRED, PodSpec, Resources, SchedulingGroup, WireContainer, WorkloadRef
 from bayplan.objects.requests import pod_requests
 from bayplan.objects.resources import ResourceList, quota_amounts_of
 
@@ -69,6 +72,8 @@ class _Spec(Wire, frozen=True):
     scheduler_name: str = ""
     priority: int | None = None
     active_deadline_seconds: int | None = None
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadRef | None = None
 
 
 class _Template(Object, frozen=True):
@@ -194,18 +199,19 @@ def _as_charged(pod_set: PodSet, usage: Mapping[str, Amount], count: int) -> Pod
 
 
 def pod_sighting(pod: WirePod) -> Sighting:
-    """A pod that no Workload stands for. The pods of one owner are one job. Raises FieldError."""
+    """A pod that no Workload stands for. The pods of one PodGroup, or else owner, are one job. Raises FieldError."""
     meta, spec, status = pod.metadata, pod.spec, pod.status
-    owner, shape = meta.controller, (_pod_set(spec, 1),)
+    owner, group, shape = owner_of(meta) or meta, _pod_group(pod), (_pod_set(spec, 1),)
+    queue = meta.annotations.get(volcano.JOB_QUEUE) or meta.annotations.get(volcano.QUEUE_NAME, "")
     created = moment(meta.creation_timestamp, "metadata.creationTimestamp")
     description = Description(
         source=kinds.POD.name,
-        job=storable(owner.uid) if owner else meta.uid,
-        owner=storable(owner.uid) if owner else meta.uid,
+        job=storable(f"{meta.namespace}/podgroups/{group}" if group else owner.uid),
+        owner=storable(owner.uid),
         namespace=meta.namespace,
-        name=storable(owner.name) if owner else meta.name,
+        name=storable(group.partition("/")[0] or owner.name),
         user=_user(meta),
-        queue="",
+        queue=storable(queue),
         asked_queue="",
         priority=spec.priority or 0,
         time_limit=_limit(spec.active_deadline_seconds),
@@ -233,6 +239,15 @@ def pod_sighting(pod: WirePod) -> Sighting:
         else "",
     )
     return Sighting(meta.uid, int(meta.resource_version), description, state)
+
+
+def _pod_group(pod: WirePod) -> str:
+    """Empty for a group that Volcano's controller made for the pod's owner, since the owner has the better name."""
+    meta = pod.metadata
+    if named := group_named_by(meta, pod.spec.scheduling_group, pod.spec.workload_ref):
+        return named.name
+    name = meta.annotations.get(volcano.GROUP_NAME, "")
+    return "" if name.endswith((meta.controller or meta).uid) else name
 
 
 def _pod_end(status: _PodStatus) -> Millis:

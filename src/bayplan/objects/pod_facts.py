@@ -88,7 +88,7 @@ def read_pod(data: Encoded) -> PodFacts:
         status.reason if status.phase == "Failed" else "",
         charged.message if (charged := holding(status.conditions, CHARGED)) else "",
         (read_facts(status.conditions) or legacy_messages.pod_facts(preempted)) if preempted else None,
-        group_named_by(found),
+        group_named_by(found.metadata, found.spec.scheduling_group, found.spec.workload_ref),
     )
 
 

@@ -3,7 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
-from bayplan.objects.pods import PodObject
+from bayplan.objects.meta import Meta
+from bayplan.objects.pods import SchedulingGroup, WorkloadRef
 
 COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
 
@@ -19,11 +20,10 @@ class GroupName(NamedTuple):
     name: str  # for a Workload: its name, that of its pod group and the replica key, with slashes between
 
 
-def group_named_by(pod: PodObject) -> GroupName | None:
-    spec = pod.spec
-    if spec.scheduling_group and spec.scheduling_group.pod_group_name:
-        return GroupName(GroupApi.POD_GROUP, spec.scheduling_group.pod_group_name)
-    if ref := spec.workload_ref:
+def group_named_by(pod: Meta, group: SchedulingGroup | None, ref: WorkloadRef | None) -> GroupName | None:
+    if group and group.pod_group_name:
+        return GroupName(GroupApi.POD_GROUP, group.pod_group_name)
+    if ref:
         return GroupName(GroupApi.WORKLOAD, f"{ref.name}/{ref.pod_group}/{ref.pod_group_replica_key}")
-    name = pod.metadata.labels.get(COSCHEDULING_LABEL)
+    name = pod.labels.get(COSCHEDULING_LABEL)
     return GroupName(GroupApi.COSCHEDULING, name) if name else None

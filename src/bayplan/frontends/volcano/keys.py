@@ -18,6 +18,7 @@ ROOT_QUEUE, DEFAULT_QUEUE = "root", "default"
 MADE_GROUP = "podgroup-"  # how the names begin of the groups that Volcano's controller makes for other pods
 GROUP_NAME = "scheduling.k8s.io/group-name"
 QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+JOB_QUEUE = "volcano.sh/queue-name"  # on the pods of a Job
 MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 TASK = "volcano.sh/task-spec"
 PREEMPTABLE = "volcano.sh/preemptable"

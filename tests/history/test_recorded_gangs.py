@@ -1,0 +1,30 @@
+"""Pods that have no Workload, as the recorder counts them."""
+
+from bayplan.history.past import Period
+from bayplan.history.usage import read_usage
+from tests.history.test_recorder import fed  # noqa: F401
+from tests.support import jobs
+
+
+def test_a_gang_is_one_job_whichever_scheduler_it_names(fed):  # noqa: F811
+    def owned(kind, name, controller=True):
+        return {"apiVersion": "v1", "kind": kind, "name": name, "uid": f"uid-{name}", "controller": controller}
+
+    grouped, of_volcano = "scheduling.k8s.io/group-name", {"ownerReferences": [owned("Job", "mpi")]}
+    of_volcano["annotations"] = {grouped: "mpi-uid-mpi", "volcano.sh/queue-name": "research"}
+    pairs = [
+        ("scheduler-plugins-scheduler", {"labels": {"scheduling.x-k8s.io/pod-group": "train"}}, {}),
+        ("bayplan", {}, {"schedulingGroup": {"podGroupName": "native"}}),
+        ("volcano", {"annotations": {grouped: "bare"}}, {}),
+        ("volcano", of_volcano, {}),
+    ]
+    pods = [each for each in pairs for _ in range(2)]
+    pods += [("own-name", {"ownerReferences": [owned("SparkApplication", "pi")]}, {})]
+    pods += [("own-name", {"ownerReferences": [owned("SparkApplication", "pi", False), owned("Pod", "driver")]}, {})]
+    for number, (scheduler, meta, spec) in enumerate(pods):
+        pod = jobs.pod(f"p{number}", 1, nodeName="a", schedulerName=scheduler, **spec)
+        fed.see(pod | {"metadata": pod["metadata"] | meta})
+    fed.write(0)
+    fed.write(36)
+    rows = read_usage(fed.recorder._database.name, "queue", Period()).items
+    assert {row.name: (row.jobs, row.gpu_hours) for row in rows} == {"(none)": (4, 0.08), "research": (1, 0.02)}
