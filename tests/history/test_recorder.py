@@ -12,7 +12,7 @@ from bayplan.history.database import Database
 from bayplan.history.past import Period
 from bayplan.history.usage import read_usage
 from bayplan.objects.times import spell_time
-from tests.support import claims, jobs
+from tests.support import claims, hami, jobs
 from tests.support.retained import mentions
 
 START = 1_800_000_000_000
@@ -104,3 +104,15 @@ def test_claimed_shares_count_by_the_fraction_until_their_pods_end(fed):
     fed.see(under_kueue, gone=True)
     assert fed.write(0).total.gpu_hours == 3
     assert not mentions(fed.recorder, ["notebook", "servers"], beyond=[fed.recorder._database])
+
+
+def test_a_size_under_hami_counts_by_the_cards_of_its_node(fed):
+    fed.see(hami.registered(jobs.node("small"), devmem=8000))
+    fed.see(hami.registered(jobs.node("large"), devmem=16000))
+    notebook = hami.sharing(jobs.pod("notebook", nodeName="large"), memory=4000)
+    resources = notebook["spec"]["containers"][0]["resources"]
+    resources["requests"] = resources["limits"]  # as the API server defaults them
+    fed.see(notebook)
+    fed.now = START + 4 * 3600 * 1000
+    fed.see(notebook, gone=True)
+    assert fed.write(0).total.gpu_hours == 1

@@ -231,7 +231,12 @@ def test_a_cluster_is_taken_over_with_no_eviction_and_handed_back(site, tmp_path
     plane.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=bayplan("manifests", "--crds"))
     plane.api("DELETE", RECORD)
     assert "nothing to revert" in migrate(site, "--revert", status=1)
+    admission = site.workload("train")["status"]["admission"]
+    admission["podSetAssignments"][0]["resourceUsage"][jobs.GPU] = "500m"  # as if its two pods shared a card
+    path = site.path("Workload", site.workload("train")["metadata"]["name"])
+    plane.api("PATCH", f"{path}/status", {"status": {"admission": admission}})
     found = findings(site, "--revert", "--record", tmp_path / "record.json")
+    assert site.workload("train")["status"]["admission"]["podSetAssignments"][0]["resourceUsage"][jobs.GPU] == "2"
     assert found.keys() == {"NeedsBayplan"}
     assert found["NeedsBayplan"].keys() == {"Job next", "Job new", "Job waits"}
     assert kueues_parts(plane) == parts

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from math import isclose
 from typing import NamedTuple, TypeAlias
 
 from bayplan import JobReport, QueueReport, Report, Use
 from bayplan.controllers.explain.answers import decisive
 from bayplan.model.clock import SECOND
-from bayplan.model.quantity import counts_bytes
+from bayplan.model.quantity import counts_bytes, is_gpu
 from bayplan.model.refusals import Layer
 from bayplan.objects.words import listed, noun_of, quantity, roughly
 
@@ -37,6 +38,8 @@ def count_of(count: int, noun: str) -> str:
 def size(resource: str, value: float) -> str:
     if counts_bytes(resource):
         return quantity(resource, round(value))
+    if is_gpu(resource) and value < 100 and isclose(value, round(value, 2)):
+        return f"{value:g}"  # shares of cards, such as a quota of 1.25
     return f"{value:,.0f}" if value >= 100 else f"{round(value, 1 if value >= 1 else 2):g}"
 
 

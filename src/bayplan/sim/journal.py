@@ -20,7 +20,7 @@ from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.model.cards import gpus_in
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import Amount, Sums, per_pod, quota_amount
+from bayplan.model.quantity import Amount, Sums, is_gpu, per_pod, quota_amount
 from bayplan.model.queues import FlavorResource
 from bayplan.model.workload import Usage
 from bayplan.objects import kinds
@@ -211,18 +211,22 @@ class Journal:
             self.stop(life, evicted=spec.get("active", True))
         else:
             life.queue = status["admission"]["clusterQueue"]
-            self._note_shares(life, status["admission"]["podSetAssignments"])
-            self.start(life, _quota_held(workload), born=born)
+            held = _quota_held(workload)
+            if shares := self._shares(life, status["admission"]["podSetAssignments"]):
+                life.gpus = sum(shares.values())
+                held |= {} if any(is_gpu(name) for _, name in held) else {("", name): n for name, n in shares.items()}
+            self.start(life, held, born=born)
 
-    def _note_shares(self, life: JobHistory, grants: Sequence[Json]) -> None:
-        context = self._simulation.controller.context
+    def _shares(self, life: JobHistory, grants: Sequence[Json]) -> Mapping[str, Amount]:
+        """The GPUs of a job that claims or shares cards, which its quota may count otherwise or not at all."""
+        context, total = self._simulation.controller.context, Sums[str]()
         if any(may_share_cards(pod, context) for _, pod in life.pod_sets):
-            known, life.gpus = context.view.layout.flavors, 0
+            known = context.view.layout.flavors
             for (count, pod), grant in zip(life.pod_sets, grants, strict=False):
                 flavors = (known[name] for name in grant.get("flavors", {}).values() if name in known)
-                life.gpus += count * gpus_in(
-                    requests_with_shares(in_flavors(pod, flavors), context.engine.plugins, context.settings)
-                )
+                requests = context.view.requests_with_shares(in_flavors(pod, flavors))
+                total.add({name: count * n for name, n in requests if is_gpu(name)})
+        return total.positive()
 
     def _pod(self, pod: Json, *, born: bool, gone: bool) -> None:
         meta, node = pod["metadata"], pod["spec"].get("nodeName")
@@ -258,7 +262,7 @@ class Journal:
         context = self._simulation.controller.context
         if not may_share_cards(pod, context):
             return {("", name): size for name, size in pod.shape.requests}
-        requests = requests_with_shares(on_node(pod, node), context.engine.plugins, context.settings)
+        requests = context.view.requests_with_shares(on_node(pod, node))
         life.gpus = gpus_in(requests)
         return {("", name): size for name, size in requests}
 

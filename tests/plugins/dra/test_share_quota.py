@@ -24,6 +24,13 @@ def sharer(name, size="10gi", pods=1, **fields):
     return job(name, 0, pods, resourceClaims=claiming(size), **fields)
 
 
+def covering(resource, quota=1):
+    team = queue(gpus=quota)
+    (group,) = team[0]["spec"]["resourceGroups"]
+    group["coveredResources"][-1] = group["flavors"][0]["resources"][-1]["name"] = resource
+    return team
+
+
 def charged(scene, name, resource=GPU):
     return scene.workload(name)["status"]["admission"]["podSetAssignments"][0]["resourceUsage"][resource]
 
@@ -77,10 +84,14 @@ def test_only_as_many_shares_are_preempted_as_the_quota_needs():
 
 @pytest.mark.parametrize(("resource", "cost"), [(GPU, "250m"), ("example.com/mig", "1")])
 def test_a_partition_is_a_fraction_only_of_a_resource_that_counts_gpus(resource, cost):
-    team = queue(gpus=1)
-    (group,) = team[0]["spec"]["resourceGroups"]
-    group["coveredResources"][-1] = group["flavors"][0]["resources"][-1]["name"] = resource
-    objects = [node("a", 0), partitioned_card("a"), device_class(), flavor(), partition_template(10), *team]
+    objects = [
+        node("a", 0),
+        partitioned_card("a"),
+        device_class(),
+        flavor(),
+        partition_template(10),
+        *covering(resource),
+    ]
     scene = Scene([*objects, sharer("x", "mig-10")], device_resources={"gpu": resource}).at()
     assert charged(scene, "x", resource) == cost
 
@@ -97,3 +108,16 @@ def test_a_restart_keeps_the_stored_charge_also_where_each_share_was_charged_as_
     before.workload("x")["status"]["admission"]["podSetAssignments"][0]["resourceUsage"][GPU] = stored
     after = Scene([*before.dump(), sharer("y")], **MAPPED).at()
     assert (after.running(), after.evictions, charged(after, "x")) == (running, [], stored)
+
+
+def test_with_no_configuration_a_gpu_is_charged_under_its_drivers_domain():
+    jobs = [sharer(name) for name in "xyz"]
+    scene = Scene([*CLUSTER, *covering("example.com/gpu", "500m"), *jobs]).at()
+    assert (scene.running(), charged(scene, "x", "example.com/gpu")) == ({"x": 1, "y": 1}, "250m")
+    assert not scene.simulation.controller.context.warnings
+
+    # Jobs that were admitted free of charge keep running, and get their lost pods again.
+    free = Scene([*CLUSTER, *covering("other.io/gpu", "500m"), *jobs]).at(1)
+    kept = [each for each in free.dump() if each["kind"] not in ("ClusterQueue", "LocalQueue", "Pod", "ResourceClaim")]
+    later = Scene([*kept, *covering("example.com/gpu", "500m")]).at()
+    assert (len(later.running()), later.evictions) == (3, [])

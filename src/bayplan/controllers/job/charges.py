@@ -30,10 +30,10 @@ from bayplan.plugins.shares import card_request, with_share
 
 
 def charge_of(pod: Pod, context: Context, covered: Container[str] = ()) -> Charge | Refusal:
-    """`covered` has the resources that its queue has quota for. Only HAMi's sizes depend on that."""
+    """`covered` has the resources that its queue has quota for. HAMi's sizes and unmapped GPUs depend on that."""
     settings, devices = context.settings, context.engine.plugins.devices
     if (asked := card_request(pod, context.engine.plugins)) or devices.concerns(pod):
-        charge = _charge_with_devices(pod, asked, context)
+        charge = _charge_with_devices(pod, asked, context, covered)
     else:
         charge = charge_for(pod.shape.requests, settings)
     if isinstance(charge, Refusal) or not ((covered or settings.transformations) and written_sizes(pod.shape)):
@@ -70,7 +70,9 @@ def may_share_cards(pod: Pod, context: Context) -> bool:
     return bool(pod.devices or card_request(pod, context.engine.plugins))
 
 
-def _charge_with_devices(pod: Pod, asked: CardRequest | None, context: Context) -> Charge | Refusal:
+def _charge_with_devices(
+    pod: Pod, asked: CardRequest | None, context: Context, covered: Container[str]
+) -> Charge | Refusal:
     settings, inventory = context.settings, context.engine.plugins.devices.inventory
     requests = with_share(pod.shape.requests, asked) if asked else pod.shape.requests
     backed = {name: inventory.backed[name] for name, _ in requests if name in inventory.backed and not asked}
@@ -80,17 +82,20 @@ def _charge_with_devices(pod: Pod, asked: CardRequest | None, context: Context) 
     if isinstance(needs := needs_of(inventory, pod), Refusal):
         return needs
     for need in (*needs, Need("", None, ClaimSpec(extended))):
-        if isinstance(more := measures.charge_of(inventory, need, pod.shape, settings), Refusal):
+        if isinstance(more := measures.charge_of(inventory, need, pod.shape, settings, covered), Refusal):
             return more
         total.add({name: n for name, n in more.items() if not name.startswith(settings.uncharged_prefixes)})
     return amounts(total)
 
 
-def uncharged_classes(pod: Pod, context: Context) -> list[str]:
+def uncharged_classes(pod: Pod, context: Context, covered: Container[str]) -> list[str]:
     inventory = context.engine.plugins.devices.inventory
     needs = needs_of(inventory, pod)
-    named = () if isinstance(needs, Refusal) else (each.device_class for need in needs for each in need.spec.options)
-    return sorted({name for name in named if not measures.charged_as(inventory, name, context.settings)})
+    options = () if isinstance(needs, Refusal) else (each for need in needs for each in need.spec.options)
+    free = (
+        each for each in options if not measures.resource_for(inventory, each, pod.shape, context.settings, covered)
+    )
+    return sorted({each.device_class for each in free})
 
 
 def charge_for(requests: Charge, settings: Settings) -> Charge:

@@ -1,6 +1,6 @@
 """What a real pod asks beyond its template. Anyone in the namespace can make a pod that passes for one of a job's."""
 
-from collections.abc import Container
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -8,7 +8,7 @@ from bayplan.controllers.context import Context
 from bayplan.controllers.job.charges import charge_of, in_flavors, may_share_cards
 from bayplan.model.dra import Cause
 from bayplan.model.pod import Pod, Shape
-from bayplan.model.quantity import CPU, LARGEST, MEMORY, amounts
+from bayplan.model.quantity import CPU, LARGEST, MEMORY, amounts, is_gpu
 from bayplan.model.refusals import Refusal
 from bayplan.model.workload import PodSetAssignment
 from bayplan.objects.hami.requests import same_cards, written_sizes
@@ -24,7 +24,7 @@ class PodCharges:
     def __init__(self, context: Context, queue: str | None) -> None:
         self._context = context
         found = context.view.layout.queues.get(queue or "")
-        self._covered: Container[str] = {resource for _, resource in found.quotas} if found else ()
+        self._covered: Collection[str] = {resource for _, resource in found.quotas} if found else ()
         transformed = {rule.resource for rule in context.settings.transformations}
         self._free = {r: n if r in self._covered or r in transformed else LARGEST for r, n in SIDECARS.items()}
 
@@ -55,7 +55,9 @@ class PodCharges:
         if may_share_cards(pod, self._context):
             known = self._context.view.layout.flavors
             pod = in_flavors(pod, (known[name] for name in grant.flavors.values() if name in known))
-        charge = charge_of(self.chargeable(pod, template), self._context, self._covered)
+        # Claims that were free of charge when the job was admitted stay so.
+        covered = {name for name in self._covered if name in grant.amounts or not (template.devices and is_gpu(name))}
+        charge = charge_of(self.chargeable(pod, template), self._context, covered)
         if isinstance(charge, Refusal):  # any other fault in its claims keeps it from being bound
             return f"devices of class {charge.subject}" if charge.cause == Cause.UNMAPPED.value else ""
         lenient = self._context.settings.ignore_undeclared

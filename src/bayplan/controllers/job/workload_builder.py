@@ -58,7 +58,7 @@ class BuiltWorkload(NamedTuple):
     limit_seconds: int | None  # over all of its runs
     queue_limit_seconds: int  # what its queue would allow it on admission now, or 0
     flavors: FlavorLabels | None = None  # its queue's, if it may share cards: its charge depends on their nodes
-    covered: frozenset[str] | None = None  # what its queue has quota for, if it gives HAMi sizes: likewise
+    covered: frozenset[str] | None = None  # what its queue has quota for, if it has claims or HAMi's sizes: likewise
 
     def has_stale_charges(self, context: Context) -> bool:
         namespace = self.workload.namespace
@@ -108,7 +108,7 @@ class WorkloadBuilder:
                 real = replace(real, shape=replace(real.shape, tolerations=written))
             least = count if given.min_count is None else min(count, max(1, given.min_count))
             real = self._with_set_rules(real, given, pod_spec)
-            if written_sizes(chargeable.shape):
+            if chargeable.devices or written_sizes(chargeable.shape):
                 self._covered = _covered_behind(self._context, self._meta.namespace, spec.queue_name)
             pod_set = PodSet(given.name, real, count, least, self._charge(chargeable))
             if pod_set.charge and may_share_cards(chargeable, self._context):
@@ -215,7 +215,7 @@ class WorkloadBuilder:
         if isinstance(charge := charge_of(pod, self._context, self._covered or ()), Refusal):
             self._obstacles.append(charge)
             return ()
-        for name in uncharged_classes(pod, self._context) if pod.devices else ():
+        for name in uncharged_classes(pod, self._context, self._covered or ()) if pod.devices else ():
             self._notes.append(f"its devices of class {name} count toward no quota: set resources.deviceClassMappings")
         return charge
 

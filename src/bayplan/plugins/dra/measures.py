@@ -1,6 +1,6 @@
 """How much of a class a claim takes, for quota."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from bayplan.model.cards import WHOLE
 from bayplan.model.devices import Measure
@@ -21,13 +21,25 @@ def charged_as(inventory: Inventory, device_class: str, settings: Settings) -> s
     return settings.device_resources.get(device_class) or (found.resource if found else "")
 
 
-def charge_of(inventory: Inventory, need: Need, shape: Shape, settings: Settings) -> Mapping[str, Amount] | Refusal:
+def resource_for(
+    inventory: Inventory, option: Option, shape: Shape, settings: Settings, covered: Container[str]
+) -> str:
+    """As `charged_as`. With no mappings at all, a GPU counts under its driver's domain, if the queue covers that."""
+    if (resource := charged_as(inventory, option.device_class, settings)) or settings.device_resources:
+        return resource
+    largest = inventory.largest_share(option, shape) if covered else None
+    return resource if largest and (resource := resource_of(largest[1])) in covered else ""
+
+
+def charge_of(
+    inventory: Inventory, need: Need, shape: Shape, settings: Settings, covered: Container[str]
+) -> Mapping[str, Amount] | Refusal:
     """What a claim is charged in quota. Where its devices are not known in advance, the most that it could be."""
     total = Sums[str]()
     for request in need.spec.requests:
         most = Sums[str]()
         for option in (option for option in request if not option.admin):
-            if not (resource := charged_as(inventory, option.device_class, settings)):
+            if not (resource := resource_for(inventory, option, shape, settings, covered)):
                 if settings.device_resources:
                     return refusal(Cause.UNMAPPED, need.name, option.device_class)
                 continue
