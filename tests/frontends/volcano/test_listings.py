@@ -61,6 +61,7 @@ def test_the_dashboard_and_a_namespaces_report_show_queues_and_jobs_with_no_pods
         ("ml", 2, 1, 0),
     ]
     assert [(each["resource"], each["quota"], each["used"]) for each in rows["bio"]["resources"]] == [(GPU, "4", "4")]
+    assert {each["borrowed"] for each in rows["volcano/root"]["resources"]} == {"0"}
     assert [row["name"] for row in ask(controller, "queues", "ml")["items"]] == ["volcano/root", "lab", "ml"]
     waiting = {row["name"]: row for row in ask(controller, "waiting")["items"]}
     assert {name: (row["kind"], row["queue"], row["verdict"]) for name, row in waiting.items()} == {

@@ -15,7 +15,7 @@ from bayplan.frontends.volcano.hierarchy import Hierarchy
 from bayplan.frontends.volcano.queues import VolcanoQueue
 from bayplan.frontends.volcano.scheduler_conf import SchedulerConf
 from bayplan.model.bounds import QueueBounds
-from bayplan.model.quantity import Amount, is_gpu, spell
+from bayplan.model.quantity import Amount, amounts, is_gpu, spell
 from bayplan.model.queues import Cohort, Queue
 from bayplan.objects.merging import difference
 from bayplan.objects.meta import Kind
@@ -122,7 +122,8 @@ class VolcanoQueues:
                 *hierarchy.queues[name].guarantee,
                 *dict(bounds.maximum),
             }
-            shares = tuple(each for each in bounds.guaranteed if each[0] in shown or is_gpu(each[0]))
+            owed = bounds.guaranteed if path[1:] else amounts(self._context.view.capacity)
+            shares = tuple(each for each in owed if each[0] in shown or is_gpu(each[0]))
             waiting, running = (sum(each[below] for below in hierarchy.walk(name)) for each in (pending, admitted))
             yield QueueRow(
                 kind="VolcanoQueue",
