@@ -15,9 +15,9 @@ function switchTheme() {
   localStorage.setItem("theme", root.dataset.theme);
 }
 
-export function header(tabs, present, { summary, paused, stale }, { pause, signOut }) {
+export function header(tabs, present, { summary, paused, stale, silentSince }, { pause, signOut }) {
   const tab = ([name, view]) => h("a", { key: name, href: link(name), "aria-current": name === present && "page" }, view.title);
-  const moment = summary && clock(summary.now, summary, summary.live ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  const moment = summary && clock(silentSince ?? summary.now, summary, summary.live ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
   const state = stale ? "Stale" : !summary?.live ? "Snapshot" : paused ? "Paused" : "Live";
   return h(
     "header",

@@ -5,7 +5,7 @@ import { cardList } from "./cards.js";
 import { h } from "./dom.js";
 import { bar, jobLink } from "./parts.js";
 import { changed, here, link } from "./place.js";
-import { byScarcity, isGpu, noun, plural, relative, requests, size } from "./words.js";
+import { byScarcity, clock, isGpu, noun, plural, relative, requests, size } from "./words.js";
 
 const MOST_PIPS = 16;
 const CAUSES = { BadCards: "Bad cards", NotReady: "Not ready", Taint: "Tainted", NoFlavor: "No flavor", NodesReserved: "Reserved", ReservedLater: "Reserved later", RoomHeld: "Reserved" };
@@ -14,8 +14,10 @@ const COLOURS = { NoFlavor: "", NodesReserved: "quota", ReservedLater: "quota", 
 /** A reason code of `bayplan nodes`, in words. */
 export const cause = (code) => CAUSES[code] ?? code;
 export const causeTag = (code) => h("span.tag", { class: COLOURS[code] ?? "bad" }, cause(code));
-/** Its message, unless the tag says as much. */
-export const detail = ({ code, message }) => !["NotReady", "Cordoned"].includes(code) && message;
+
+/** Its message, with times as the page spells them, unless the tag says as much. */
+export const detail = ({ code, message }, page) =>
+  !["NotReady", "Cordoned"].includes(code) && message?.replace(/\d{4}-\d\d-\d\dT[\d:]{8}Z/g, (time) => clock(time, page));
 
 /** A mark for each device where they can be counted at a glance, and otherwise a bar. */
 export function units(resource, { size: whole, used, held = 0, unusable = 0 }) {
@@ -36,7 +38,7 @@ export function nodePanel(node) {
     { "aria-label": `Node ${node.name}` },
     h("h2", null, node.name, close),
     h("p.dim", null, [node.domain.join(" / "), node.model].filter(Boolean).join(" · ")),
-    node.reasons.map((reason) => h("p.cause", null, causeTag(reason.code), detail(reason))),
+    node.reasons.map((reason) => h("p.cause", null, causeTag(reason.code), detail(reason, node))),
     node.taints.map((taint) => h("span.tag", { title: "Taint" }, taint)),
     bookingList(node.reservations, node.now),
     stocks(node.resources),

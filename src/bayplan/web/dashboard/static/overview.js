@@ -27,7 +27,7 @@ export const overview = {
         h(
           "div.stack",
           null,
-          panel("Out of use", [all, " in all"], summary.outOfUse.map(outage), summary.nodes ? "Nothing is out of use." : "There are no nodes."),
+          panel("Out of use", [all, " in all"], summary.outOfUse.map((each) => outage(each, summary)), summary.nodes ? "Nothing is out of use." : "There are no nodes."),
           summary.reservations.length > 0 && h("section.card.panel", null, h("h2", null, "Reservations"), bookingList(summary.reservations, summary.now)),
         ),
       ),
@@ -53,13 +53,14 @@ function waiter(item, page) {
   );
 }
 
-function outage({ code, message, nodes, gpus, names }) {
+function outage({ code, message, nodes, gpus, names }, page) {
+  const text = detail({ code, message }, page);
   const name = (node) => h("li", { key: node }, h("a", { href: link("map", { reason: code, node }) }, node));
   return h(
     "li.outage",
     { key: `${code} ${message}` },
     h("p", null, causeTag(code), h("a", { href: link("map", { reason: code }), "data-stop": true }, plural(nodes, "node")), gpus > 0 && h("b", null, plural(gpus, "idle GPU"))),
-    detail({ code, message }) && h("p.dim", null, message),
+    text && h("p.dim", null, text),
     h("ul.names", null, names.map(name), nodes > names.length && h("li.dim", null, `and ${count(nodes - names.length)} more`)),
   );
 }
