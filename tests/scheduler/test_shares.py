@@ -2,11 +2,13 @@
 
 import json
 
+import msgspec
 import pytest
 from typer.testing import CliRunner
 
 import bayplan
 from bayplan.cli.main import app
+from bayplan.controllers.explain.row_types import NodeRow
 from bayplan.controllers.explain.steps import finish
 from bayplan.objects import kinds
 from bayplan.web.node_rows import node_rows
@@ -149,6 +151,7 @@ def test_nodes_count_a_device_plugins_mig_instances_and_leave_out_bad_cards():
     rows = finish(node_rows(scene.simulation.controller.context.view))
     found = [(row.name, row.gpus, row.available_gpus, [each.code for each in row.reasons]) for row in rows]
     assert found == [("dra", 2, 1, ["BadCards"]), ("mig", 1, 0.571, [])]
+    assert repr(msgspec.json.decode(msgspec.json.encode(rows), type=list[NodeRow])) == repr(rows)  # as in a NodeReport
 
 
 def test_a_wait_gives_the_share_asked_and_the_largest_that_is_free():

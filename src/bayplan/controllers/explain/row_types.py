@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import TypeAlias
 
 from msgspec import Struct
 
 from bayplan.controllers.explain.answers import Reason, Start
+
+Gpus: TypeAlias = int | float
+"""A share of a card is a fraction. A whole number stays an integer, also when it is read back from a report."""
 
 
 class Allowance(Struct, frozen=True, rename="camel"):
@@ -69,7 +73,7 @@ class JobRow(Struct, frozen=True, rename="camel", kw_only=True):
     wait_seconds: float | None  # so far, or until it got its quota
     reasons: tuple[Reason, ...]
     start: Start | None
-    gpus: float | None = None  # that it is charged for, or would be. None if that is not known yet
+    gpus: Gpus | None = None  # that it is charged for, or would be. None if that is not known yet
 
 
 def listing_order(row: JobRow) -> tuple[str | int, ...]:
@@ -89,17 +93,17 @@ class FreeShares(Struct, frozen=True, rename="camel"):
     """How the available GPUs are spread over cards that pods can share."""
 
     whole_cards: int
-    largest: float  # on one card
+    largest: Gpus  # on one card
 
 
 class NodeRow(Struct, frozen=True, rename="camel", kw_only=True):
     name: str
     model: str  # empty if it has no GPUs
     flavors: tuple[str, ...]
-    gpus: float
-    free_gpus: float  # that no pod has, and no admitted job is about to take
-    available_gpus: float  # of those, the ones that no reason keeps out of use
-    reserved_gpus: float = 0  # of the others, the ones that are kept for a waiting job
+    gpus: Gpus
+    free_gpus: Gpus  # that no pod has, and no admitted job is about to take
+    available_gpus: Gpus  # of those, the ones that no reason keeps out of use
+    reserved_gpus: Gpus = 0  # of the others, the ones that are kept for a waiting job
     shares: FreeShares | None = None  # None: it has no card that pods can share
     free_cpu: str  # Kubernetes quantities
     free_memory: str
@@ -111,11 +115,11 @@ class ModelRow(Struct, rename="camel"):
 
     model: str
     nodes: int = 0
-    gpus: float = 0
-    free_gpus: float = 0
-    available_gpus: float = 0
-    most_on_one_node: float = 0  # of the available GPUs
-    reserved_gpus: float = 0
+    gpus: Gpus = 0
+    free_gpus: Gpus = 0
+    available_gpus: Gpus = 0
+    most_on_one_node: Gpus = 0  # of the available GPUs
+    reserved_gpus: Gpus = 0
     shares: FreeShares | None = None
 
 
@@ -125,10 +129,10 @@ def by_model(nodes: Iterable[NodeRow]) -> list[ModelRow]:
     for node in (node for node in nodes if node.gpus):
         row = models.setdefault(node.model, ModelRow(node.model))
         row.nodes += 1
-        row.gpus = round(row.gpus + node.gpus, 3)
-        row.free_gpus = round(row.free_gpus + node.free_gpus, 3)
-        row.available_gpus = round(row.available_gpus + node.available_gpus, 3)
-        row.reserved_gpus = round(row.reserved_gpus + node.reserved_gpus, 3)
+        row.gpus = _sum(row.gpus, node.gpus)
+        row.free_gpus = _sum(row.free_gpus, node.free_gpus)
+        row.available_gpus = _sum(row.available_gpus, node.available_gpus)
+        row.reserved_gpus = _sum(row.reserved_gpus, node.reserved_gpus)
         row.most_on_one_node = max(row.most_on_one_node, node.available_gpus)
         whole = int(node.available_gpus)
         own, known = node.shares or FreeShares(whole, min(1, whole)), totals.get(node.model, FreeShares(0, 0))
@@ -136,3 +140,8 @@ def by_model(nodes: Iterable[NodeRow]) -> list[ModelRow]:
         if node.shares or row.shares:
             row.shares = totals[node.model]
     return [models[name] for name in sorted(models)]
+
+
+def _sum(one: Gpus, other: Gpus) -> Gpus:
+    total = round(one + other, 3)
+    return total if total % 1 else int(total)
