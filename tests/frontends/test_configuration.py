@@ -95,6 +95,10 @@ HONOURED = {
         Settings(pods_ready=PodsReady(30 * MINUTE, None, False, False, 0, 9 * SECOND, 0)),
     ),
     "no pods-ready timeout": (KUEUE + "featureGates: {DisableWaitForPodsReady: true}", Settings(pods_ready=None)),
+    "Spark needs no gate": (
+        KUEUE + "featureGates: {SparkApplicationIntegration: true, DisableWaitForPodsReady: true}",
+        Settings(pods_ready=None),
+    ),
     "resources": (
         KUEUE + "resources: {excludeResourcePrefixes: [a.io], transformations: "
         "[{input: a, strategy: Replace, outputs: {b: 0.1, c: 1Ki}}]}",

@@ -7,7 +7,7 @@ import bayplan
 from bayplan.jobs.appwrapper import APP_WRAPPER, AppWrapper
 from bayplan.jobs.rayjob import RAY_JOB
 from bayplan.objects import kinds
-from bayplan.objects.bodies import holds
+from bayplan.objects.bodies import holds, reference_to
 from bayplan.objects.merging import merged
 from tests.support import job_kinds, jobs, scenes
 from tests.support.by_hand import ByHand
@@ -128,3 +128,16 @@ def test_it_keeps_its_quota_through_a_reset_and_until_its_failed_objects_are_del
     cluster.patch(APP_WRAPPER, status=status("Failed", QuotaReserved=False, ResourcesDeployed=False))
     cluster.play()
     assert (holds(cluster.workload(), "Finished"), cluster.evictions) == (True, [])
+
+
+def test_in_a_dump_what_it_made_is_neither_made_again_nor_a_job_of_its_own():
+    web = manifest(kinds.DEPLOYMENT, "web", {"template": template()}, queue=None)
+    (snapshot,) = bayplan.simulate([*CLUSTER, wrapper("w", web, jobs.job("b", gpus=1))], at=1, objects=True).snapshots
+    dump = list(snapshot.objects)
+    (owner,), (of_web, _) = ([each for each in dump if each["kind"] == kind] for kind in ("AppWrapper", "Pod"))
+    replica_set = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1", "controller": True}
+    of_web["metadata"]["ownerReferences"] = [replica_set]
+    dump.append(merged(jobs.job("b", gpus=1, suspend=False), {"metadata": {"ownerReferences": [reference_to(owner)]}}))
+    report = bayplan.simulate(dump, at=60, objects=True)
+    assert [job.name for job in report.jobs] == ["w"]
+    assert sum(each["kind"] == "Pod" for each in report.snapshots[0].objects) == 2

@@ -12,7 +12,7 @@ from tests.live.test_job_kinds import REAL_CRDS, operators  # noqa: F401
 from tests.operators.crds import minimal_crds
 from tests.support import jobs
 from tests.support.pod_groups import LABEL, native_group, pod_group
-from tests.support.scheduler import condition, holds
+from tests.support.scheduler import bayplan, condition, holds
 
 ELASTIC_QUOTA = replace(POD_GROUP, name="ElasticQuota", plural="elasticquotas")
 pytestmark = pytest.mark.usefixtures("operators")  # which removes the CRDs
@@ -60,6 +60,11 @@ def test_coscheduling_gangs_start_whole_preempt_whole_and_outlive_restarts(site)
     site.until(lambda: len(site.pods("low")) == 3)
     until_told(site, site.pods("low")[0]["metadata"]["name"], "GangDoesNotFit")
     assert not site.nodes_of("low")
+
+    access = ("podgroup/low", "-n", site.namespace, "--kubeconfig", site.plane.kubeconfig)
+    assert bayplan("hold", *access).startswith("podgroup/low held")
+    until_told(site, site.pods("low")[0]["metadata"]["name"], "JobHeld")
+    assert bayplan("release", *access) == "podgroup/low released\n"
 
     site.finish("high")
     site.until_running("low", 3)  # its evictions did not count against its backoffLimit

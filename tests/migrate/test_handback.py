@@ -1,6 +1,6 @@
 import pytest
 
-from bayplan.migrate.kueue.handback import in_whole_units, mismatch
+from bayplan.migrate.kueue.handback import _restarts, in_whole_units, mismatch
 
 A1, A2, B = ({"name": name, "value": value} for name, value in (("A", "1"), ("A", "2"), ("B", "1")))
 AT_LEAST_2 = {"annotations": {"kueue.x-k8s.io/job-min-parallelism": "2"}}
@@ -49,3 +49,18 @@ def test_shares_of_cards_are_rounded_up_to_whole_gpus_for_each_pod(count, charge
         return {"status": {"admission": {"podSetAssignments": [grant]}}}
 
     assert in_whole_units(admitted(charged)) == (raised and admitted(raised))
+
+
+def test_a_running_spark_application_is_listed_as_one_that_an_older_kueue_restarts():
+    def owned_by(kind, name, **status):
+        owner = {"kind": kind, "name": name, "uid": name, "controller": True}
+        return {
+            "kind": "Workload",
+            "metadata": {"name": "w", "namespace": "ml", "ownerReferences": [owner]},
+            "status": status,
+        }
+
+    admission = {"clusterQueue": "team"}
+    workloads = [owned_by(kind, "runs", admission=admission) for kind in ("SparkApplication", "RayService")]
+    found = _restarts([*workloads, owned_by("SparkApplication", "waits")], [])
+    assert [each.subject for each in found] == ["SparkApplication ml/runs"]

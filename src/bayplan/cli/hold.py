@@ -11,7 +11,9 @@ from bayplan.objects.errors import InputError
 if TYPE_CHECKING:
     from bayplan.objects.meta import Kind
 
-Subjects = Annotated[list[str], typer.Argument(metavar="KIND/NAME...", help="Jobs or pods; or with -l, a KIND.")]
+Subjects = Annotated[
+    list[str], typer.Argument(metavar="KIND/NAME...", help="Jobs, pods or podgroups; or with -l, a KIND.")
+]
 Selector = Annotated[str | None, typer.Option("-l", "--selector", metavar="LABELS", help="All that have these labels.")]
 OwnNamespace = Annotated[
     str | None, typer.Option("-n", "--namespace", metavar="NAME", help="By default, the kubeconfig's.")
@@ -65,7 +67,8 @@ def _set_hold(
         named = [(kind, "")]
     else:
         one_kind = len(subjects) > 1 and "/" not in subjects[0]  # as in `hold job a b`
-        named = list(map(subject_named, [f"{subjects[0]}/{name}" for name in subjects[1:]] if one_kind else subjects))
+        texts = [f"{subjects[0]}/{name}" for name in subjects[1:]] if one_kind else subjects
+        named = [subject_named(text, groups=True) for text in texts]
     if files:
         _print_edited(files, named, namespace, held=held)
         return

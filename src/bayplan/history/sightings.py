@@ -17,6 +17,7 @@ from bayplan.frontends.kueue.evictions import Tally
 from bayplan.frontends.users import NOBODY, USER_INFO, user_of
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.history.records import Description, Outcome, PodSet, Sighting, State, size_of, storable
+from bayplan.jobs.gang_names import gang_name
 from bayplan.jobs.kinds import owner_of
 from bayplan.jobs.pod_marks import MANAGED
 from bayplan.model.cards import gpus_in
@@ -201,7 +202,8 @@ def _as_charged(pod_set: PodSet, usage: Mapping[str, Amount], count: int) -> Pod
 def pod_sighting(pod: WirePod) -> Sighting:
     """A pod that no Workload stands for. The pods of one PodGroup, or else owner, are one job. Raises FieldError."""
     meta, spec, status = pod.metadata, pod.spec, pod.status
-    owner, group, shape = owner_of(meta) or meta, _pod_group(pod), (_pod_set(spec, 1),)
+    owner, shape = owner_of(meta) or meta, (_pod_set(spec, 1),)
+    group = gang_name(meta, group_named_by(meta, spec.scheduling_group, spec.workload_ref))
     queue = meta.annotations.get(volcano.JOB_QUEUE) or meta.annotations.get(volcano.QUEUE_NAME, "")
     created = moment(meta.creation_timestamp, "metadata.creationTimestamp")
     description = Description(
@@ -209,7 +211,7 @@ def pod_sighting(pod: WirePod) -> Sighting:
         job=storable(f"{meta.namespace}/podgroups/{group}" if group else owner.uid),
         owner=storable(owner.uid),
         namespace=meta.namespace,
-        name=storable(group.partition("/")[0] or owner.name),
+        name=storable(group or owner.name),
         user=_user(meta),
         queue=storable(queue),
         asked_queue="",
@@ -239,15 +241,6 @@ def pod_sighting(pod: WirePod) -> Sighting:
         else "",
     )
     return Sighting(meta.uid, int(meta.resource_version), description, state)
-
-
-def _pod_group(pod: WirePod) -> str:
-    """Empty for a group that Volcano's controller made for the pod's owner, since the owner has the better name."""
-    meta = pod.metadata
-    if named := group_named_by(meta, pod.spec.scheduling_group, pod.spec.workload_ref):
-        return named.name
-    name = meta.annotations.get(volcano.GROUP_NAME, "")
-    return "" if name.endswith((meta.controller or meta).uid) else name
 
 
 def _pod_end(status: _PodStatus) -> Millis:

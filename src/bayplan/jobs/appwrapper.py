@@ -223,5 +223,6 @@ KINDS = [
         managed_by=MANAGED_BY,
         controller="workload.codeflare.dev/appwrapper-controller",
         short_name="aw",
+        name_label=_LABEL,
     )
 ]

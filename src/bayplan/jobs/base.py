@@ -280,6 +280,7 @@ class JobKind(NamedTuple):
     reads_children: bool = False  # it looks up the jobs that it owns in `Related`
     role_specs: tuple[Path, ...] = ()  # maps outside its templates whose `schedulerName` its operator gives to pods
     batch_scheduler: tuple[str, ...] = ()  # the path of a scheduler's name that overrides all of those
+    name_label: str = ""  # its operator labels its pods with its name, since they may have owners that are not read
     advice: Callable[[Refusal], str] = run_fewer  # how to shrink pod set `where`, or else each, to `count` pods
 
     @property

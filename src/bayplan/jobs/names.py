@@ -15,7 +15,7 @@ WORK_KINDS = (*JOB_KINDS, volcano.JOB, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 """The kinds that a command can name as a job."""
 
 POD_GROUP_KINDS = (coscheduling.POD_GROUP, *kubernetes.POD_GROUPS, volcano.POD_GROUP)
-"""`explain` also takes these. The word podgroup stands for whichever has the name."""
+"""`explain`, `hold` and `release` also take these. The word podgroup stands for whichever has the name."""
 
 _SHORT = {
     "po": kinds.POD,

@@ -23,7 +23,7 @@ SCHEDULED_SPARK_APPLICATION = Kind(
 )
 """The operator copies its labels to each application that it makes, so only the simulator reads it."""
 
-_ROLE, _EXECUTOR_ID = "spark-role", "spark-exec-id"
+_ROLE, _EXECUTOR_ID, _APP_NAME = "spark-role", "spark-exec-id", "sparkoperator.k8s.io/app-name"
 _OUTCOMES = {"COMPLETED": "Succeeded", "FAILED": "Failed"}  # after SUBMISSION_FAILED the operator may try again
 _WITH_DRIVER = ("SUBMITTED", "RUNNING", "UNKNOWN", "SUCCEEDING", "FAILING")
 _BETWEEN_RUNS = ("SUCCEEDING", "FAILING", "SUBMISSION_FAILED")  # it waits out its retry interval
@@ -105,7 +105,7 @@ class SparkApplication(CustomJob):
             _ROLE: pod_set.name,
             "spark-app-name": meta.name[:63],
             "spark-app-selector": f"spark-{made.digest(meta.key)[:32]}",
-            "sparkoperator.k8s.io/app-name": meta.name,
+            _APP_NAME: meta.name,
             "sparkoperator.k8s.io/launched-by-spark-operator": "true",
             **({_EXECUTOR_ID: str(rank + 1)} if pod_set.name == EXECUTOR else {}),
         }
@@ -184,6 +184,7 @@ KINDS = [
         short_name="sparkapp",
         role_specs=(("spec", DRIVER), ("spec", EXECUTOR)),
         batch_scheduler=("spec", "batchScheduler"),
+        name_label=_APP_NAME,
         advice=_advice,
     )
 ]

@@ -7,6 +7,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.hold import HOLD, is_held
 from bayplan.jobs.kinds import JOB_KINDS, versions_of
+from bayplan.jobs.names import POD_GROUP_KINDS
 from bayplan.jobs.pod_group import group_name
 from bayplan.jobs.pod_marks import GROUP
 from bayplan.kube.errors import ApiError
@@ -21,11 +22,26 @@ from bayplan.objects.meta import Kind
 
 async def named_jobs(namespace: Namespace, kind: Kind, name: str) -> list[tuple[Kind, Work]]:
     """The job, or all the pods of the group that a pod is in. Raises InputError."""
+    if kind in POD_GROUP_KINDS:
+        return [await _pod_group(namespace, name)]
     kind, found = await namespace.find(kind, name, Work)
     if kind is not kinds.POD or not (group := group_name(found.metadata)):
         return [(kind, found)]
     by_label = None if GROUP in found.metadata.annotations else {"labelSelector": f"{GROUP}={group}"}
     return [(kind, pod) for pod in await namespace.all(kind, Work, by_label) if group_name(pod.metadata) == group]
+
+
+async def _pod_group(namespace: Namespace, name: str) -> tuple[Kind, Work]:
+    """Of whichever API has one by this name. A caller may have rights in only one of them."""
+    errors = []
+    for kind in POD_GROUP_KINDS:
+        try:
+            if found := await namespace.get(kind, name, Work):
+                return kind, found
+        except InputError as error:
+            errors.append(error)
+    missing = InputError(printable(f"there is no PodGroup {name} in the namespace {namespace.name}"))
+    raise errors[0] if errors else missing
 
 
 async def selected_jobs(namespace: Namespace, kind: Kind, selector: str) -> list[tuple[Kind, Work]]:
@@ -59,6 +75,10 @@ async def set_holds(namespace: Namespace, jobs: list[tuple[Kind, Work]], *, held
 async def _effect_of_hold(namespace: Namespace, kind: Kind, job: Work) -> str:
     """Raises InputError for a part of a queued job, whose annotation the scheduler would not look at."""
     meta = job.metadata
+    if kind in POD_GROUP_KINDS:
+        if (maker := meta.controller) and maker.api_version == volcano.JOB.api_version:
+            raise InputError(printable(f"PodGroup {meta.name} is queued as part of vcjob/{maker.name}: hold that"))
+        return "held; its pods run on if they have started, and those of a job with a queue label are not held"
     workloads = [] if job.ended else await workloads_of(namespace, kind, meta)
     for owner in () if kind is kinds.WORKLOAD or group_name(meta) else (each.job for each in workloads):
         if owner.uid != meta.uid and meta.controller:

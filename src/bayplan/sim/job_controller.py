@@ -15,7 +15,7 @@ from bayplan.objects.defaulting import Defaults
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import RUN_FOR, parse_time, spell_time, timing_of
 from bayplan.sim.admission import admit_pod
-from bayplan.sim.kubelets import is_live, is_running
+from bayplan.sim.kubelets import is_live, is_running, lost_last_pod
 from bayplan.sim.owners import top_job
 from bayplan.sim.store import Store
 
@@ -58,6 +58,9 @@ class JobController:
                 del progress.live[key_of(pod)]
                 progress.succeeded += bool(new and new["status"]["phase"] == "Succeeded")
                 progress.failed += bool(new and new["status"]["phase"] == "Failed")
+                if lost_last_pod(self._store, self._store.objects[kinds.JOB][job], old, new, progress.live):
+                    progress.clocked = False
+                    self._store.agenda.cancel(("run", kinds.JOB, job))
             progress.made += not old
             if (old and not is_live(new)) or (is_running(new) and not progress.clocked):
                 self._wake(job)

@@ -13,8 +13,10 @@ from bayplan.controllers.job.charges import in_flavors, may_share_cards
 from bayplan.controllers.job.workload_builder import BuiltWorkload, WorkloadBuilder
 from bayplan.controllers.pod.state import TrackedPod
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.podgroups.coscheduling import POD_GROUP
 from bayplan.frontends.users import recorded_user
 from bayplan.frontends.volcano import keys as volcano
+from bayplan.jobs.gang_names import gang_name
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.leader_worker_set import WORKLOAD_INDEX
 from bayplan.model.cards import gpus_in
@@ -32,7 +34,7 @@ from bayplan.objects.pod_facts import FINISHED_PHASES, read_pod
 from bayplan.objects.times import parse_time
 from bayplan.plugins.shares import on_node, requests_with_shares
 from bayplan.sim.kubelets import is_running
-from bayplan.sim.owners import named_owners, top_job
+from bayplan.sim.owners import named_owners
 from bayplan.sim.simulation import Simulation
 from bayplan.sim.trace_job import TraceJob
 
@@ -51,7 +53,7 @@ class JobRun:
 
 @dataclass(slots=True, eq=False)
 class JobHistory:
-    """The history of a queued job, or of a pod with no queue."""
+    """The history of a queued job, a PodGroup, or a pod with no queue."""
 
     kind: Kind
     name: str  # namespace/name
@@ -67,7 +69,7 @@ class JobHistory:
     user: str = ""  # empty where none was recorded
     pods: int = 0
     requests: dict[str, int] = field(default_factory=dict)  # over all its pods
-    pod_sets: Sequence[tuple[int, Pod]] = ()  # a count and a pod each
+    pod_sets: list[tuple[int, Pod]] = field(default_factory=list)  # a count and a pod each
     gpus: Amount | None = None  # if it shares cards: what it was last given, since that depends on their size
     limit: Millis | None = None
     traced: TraceJob | None = None  # what a trace said of it
@@ -79,11 +81,15 @@ class JobHistory:
         return twin
 
     def ask_for(self, pod_sets: Iterable[tuple[int, Pod]]) -> None:
-        self.pods, self.requests, self.pod_sets = 0, {}, tuple(pod_sets)
-        for count, pod in self.pod_sets:
-            self.pods += count
-            for resource, size in pod.shape.requests:
-                self.requests[resource] = self.requests.get(resource, 0) + count * size
+        self.pods, self.requests, self.pod_sets = 0, {}, []
+        for count, pod in pod_sets:
+            self.ask_also(count, pod)
+
+    def ask_also(self, count: int, pod: Pod) -> None:
+        self.pod_sets.append((count, pod))
+        self.pods += count
+        for resource, size in pod.shape.requests:
+            self.requests[resource] = self.requests.get(resource, 0) + count * size
 
     def ask_as(self, built: BuiltWorkload) -> None:
         """For a job that has no Workload object. A template that cannot be read has no containers."""
@@ -110,12 +116,25 @@ class _PodsHeld:
     evicted_at: Millis | None = None  # when one of them last was
 
 
+@dataclass(slots=True, eq=False)
+class _Group:
+    """One use of a PodGroup's name, by pods that no queued job owns."""
+
+    uid: str  # of its first pod, and so of its history
+    held: _PodsHeld = field(default_factory=_PodsHeld)
+    live: set[str] = field(default_factory=set)  # the uids of its pods that have not ended
+    staying: set[str] = field(default_factory=set)  # those of them that are not being deleted
+    controllers: set[str] = field(default_factory=set)  # the uids of its pods' controllers
+
+
 class Journal:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._store = simulation.store
         self.lives: dict[str, JobHistory] = {}  # by the uid of what its user made
         self._by_pods: dict[str, _PodsHeld] = {}  # by uid, the Volcano Jobs that have not ended
+        self._groups: dict[str, _Group] = {}  # the latest of each namespace/name
+        self._group_of: dict[str, _Group] = {}  # by the uid of each live pod
         self.last_change = self._store.now
         self.started = 0
         self._store.listen(self._observe, kinds.POD, kinds.WORKLOAD, volcano.JOB, *JOB_KINDS)
@@ -141,7 +160,7 @@ class Journal:
         else:
             read = JOB_KINDS[kind].read(msgspec.json.encode(job))
             over, queue = bool(read.outcome), "" if read.exempt else read.queue
-        if born and not over and queue and not top_job(self._store, job):
+        if born and not over and queue and not any(owner in JOB_KINDS for owner, _ in named_owners(job)):
             deadline = (
                 job["spec"].get("activeDeadlineSeconds") if kind is kinds.JOB else (read.run_limit or 0) // SECOND
             )
@@ -167,8 +186,51 @@ class Journal:
             del self._by_pods[uid]
             self.end(self.lives[uid])
 
-    def _pod_of_job(self, pod: Json, job: str, *, born: bool, over: bool) -> None:
-        life, held, uid, now = self.lives[job], self._by_pods[job], pod["metadata"]["uid"], self._store.now
+    def counted_under(self, pod: str) -> str:
+        """The key in `lives` for the pod of this uid: its PodGroup's, or else its own."""
+        return group.uid if (group := self._group_of.get(pod)) else pod
+
+    def _join_group(self, pod: Json) -> bool:
+        """Returns False if the pod names no group. A group is as large as the most pods that it has had at once."""
+        uid, tracked = pod["metadata"]["uid"], self._simulation.controller.registry.pods.get(pod["metadata"]["uid"])
+        if not (tracked and (name := gang_name(tracked.facts.metadata, tracked.facts.group))):
+            return False
+        facts, key = tracked.facts, f"{tracked.facts.metadata.namespace}/{name}"
+        group, controller = self._groups.get(key), controller_of(pod).get("uid", uid)
+        if not group or not (controller in group.controllers or self.lives[group.uid].ended in (None, self._store.now)):
+            group = self._groups[key] = _Group(uid)
+            begun = self._begin(POD_GROUP, pod, None)
+            begun.name, begun.priority = key, facts.priority
+        life, self._group_of[uid] = self.lives[group.uid], group
+        life.ended, life.pod, life.priority = None, tracked, min(life.priority, facts.priority)
+        life.limit_to(pod["spec"].get("activeDeadlineSeconds"))
+        group.controllers.add(controller)
+        group.live.add(uid)
+        group.staying.add(uid)
+        if len(group.staying) > life.pods:
+            life.ask_also(1, facts.pod)
+        return True
+
+    def _pod_of_group(self, pod: Json, group: _Group, *, born: bool, over: bool) -> None:
+        life, uid = self.lives[group.uid], pod["metadata"]["uid"]
+        if life.pod and life.pod.task:
+            life.queue = life.pod.task.queue or life.queue
+        if life.runs and life.runs[-1].end == self._store.now and not life.runs[-1].evicted:
+            life.runs[-1].end = None  # pods that follow others at once are of the same run
+        self._pod_of_job(pod, life, group.held, born=born, over=over)
+        if over or "deletionTimestamp" in pod["metadata"]:
+            group.staying.discard(uid)
+        if over:
+            group.live.remove(uid)
+            del self._group_of[uid]
+        if not group.live:
+            self.end(life)
+            life.pod = None
+        elif not group.held.by_pod:
+            self.stop(life, evicted=False)
+
+    def _pod_of_job(self, pod: Json, life: JobHistory, held: _PodsHeld, *, born: bool, over: bool) -> None:
+        uid, now = pod["metadata"]["uid"], self._store.now
         if over and uid in held.by_pod:
             held.total.add({key: -amount for key, amount in held.by_pod.pop(uid).items()})
             if holds(pod, "DisruptionTarget"):
@@ -234,17 +296,20 @@ class Journal:
             return
         over = gone or pod["status"]["phase"] in FINISHED_PHASES
         if self._by_pods and (job := controller_of(pod).get("uid", "")) in self._by_pods:
-            self._pod_of_job(pod, job, born=born, over=over)
+            self._pod_of_job(pod, self.lives[job], self._by_pods[job], born=born, over=over)
         elif born and not over and not self._owner(meta):
             counted = labels.QUEUE in meta.get("labels", ()) or (
                 node and labels.WORKLOAD in meta.get("annotations", ())
             )
-            if not counted:
+            if not (counted or self._join_group(pod)):
                 begun = self._begin(kinds.POD, pod, None)
                 begun.priority = pod["spec"].get("priority", 0)
                 begun.ask_for(self._pod_sets([{"template": {"spec": pod["spec"]}}], meta["namespace"]))
                 begun.limit_to(pod["spec"].get("activeDeadlineSeconds"))
-        if not (life := self.lives.get(meta["uid"])):
+        if group := self._group_of.get(meta["uid"]):
+            self._pod_of_group(pod, group, born=born, over=over)
+            return
+        if not (life := self.lives.get(meta["uid"])) or life.kind is POD_GROUP:
             return
         if life.pod and life.pod.task:
             life.queue = life.pod.task.queue or life.queue

@@ -1,10 +1,13 @@
 """Plays every node's kubelet: a bound pod runs at once, and ends when its time is up."""
 
+from collections.abc import Iterable
+
+from bayplan.frontends.kueue import labels
 from bayplan.model.clock import SECOND
 from bayplan.objects import kinds
-from bayplan.objects.bodies import key_of
+from bayplan.objects.bodies import holds, key_of, label
 from bayplan.objects.meta import Json, Kind
-from bayplan.objects.pod_facts import FINISHED_PHASES
+from bayplan.objects.pod_facts import DISRUPTED, FINISHED_PHASES
 from bayplan.objects.times import parse_time, spell_time, timing_of
 from bayplan.sim.agents import Agents
 from bayplan.sim.hami_device_plugin import DevicePlugins
@@ -21,6 +24,14 @@ def is_running(pod: Json | None) -> bool:
 
 def _is_unready(condition: Json) -> bool:
     return condition.get("type") == "Ready" and condition.get("status") != "True"
+
+
+def lost_last_pod(store: Store, job: Json, old: Json | None, new: Json | None, live: Iterable[str]) -> bool:
+    """Whether this change of a pod evicts the last one that ran of a job with no queue, which so starts over."""
+    if not is_running(old) or is_live(new) or label(job, labels.QUEUE) or not holds(new or old, DISRUPTED):
+        return False
+    pods = store.objects[kinds.POD]
+    return not any(is_running(pods.get(key)) for key in live)
 
 
 class Kubelets:

@@ -23,7 +23,7 @@ from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, decode
 from bayplan.objects.times import END_AT, RUN_FOR, parse_time, spell_time, timing_of
 from bayplan.sim.admission import admit_pod
-from bayplan.sim.kubelets import is_live, is_running
+from bayplan.sim.kubelets import is_live, is_running, lost_last_pod
 from bayplan.sim.owners import top_job
 from bayplan.sim.store import Store
 
@@ -76,6 +76,9 @@ class Operators:
             phase = new and new["status"]["phase"]
             progress.succeeded[pod_set] += phase == "Succeeded"
             progress.failures += bool(old) and phase == "Failed"
+            if lost_last_pod(self._store, self._store.objects[job[0]][job[1]], old, new, progress.live):
+                progress.clocked = False
+                self._stop_clocks(job)
         if (old and not is_live(new)) or (is_running(new) and not is_running(old)):
             self._wake(job)
 

@@ -170,7 +170,7 @@ class Reporter:
         controller = self._simulation.controller
         worded: dict[tuple[tuple[Refusal, ...], str], tuple[Reason, ...]] = {}
         for kind, meta, own_uid, workload, obstacle, workload_uid, in_gang in self._simulation.waiting():
-            uid = workload_uid if workload_uid in lives else own_uid
+            uid = workload_uid if workload_uid in lives else self._journal.counted_under(own_uid)
             if (owner := meta.controller) and owner.uid in lives and lives[owner.uid].kind is volcano.JOB:
                 uid = owner.uid
             if uid not in lives and (queue := meta.labels.get(labels.QUEUE)) and not in_gang:

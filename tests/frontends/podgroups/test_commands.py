@@ -14,6 +14,7 @@ from bayplan.model.settings import Settings
 from bayplan.namespaced import answers
 from bayplan.sim.survey import Survey
 from tests.support.dashboard import ask, stopped
+from tests.support.job_kinds import PYTORCH_JOB, manifest, template
 from tests.support.pod_groups import LABEL, grouped_job, members, pod_group
 from tests.support.scenes import Scene, explained, job, node, pod, priorities, scenario
 
@@ -116,3 +117,41 @@ def test_a_researcher_asks_about_a_group_through_the_namespaces_report():
     assert (about("waits").reasons[0].code, about("runs").verdict) == ("GangDoesNotFit", "running")
     with pytest.raises(bayplan.InputError, match="has no PodGroup absent that waits or runs"):
         about("absent")
+
+
+def test_a_report_has_one_row_for_a_group_through_its_eviction_and_its_waves():
+    waves = grouped_job("waves", 4, at=1000)
+    waves["spec"]["completions"] = 6
+    waves["spec"]["template"]["metadata"]["annotations"] = {"bayplan.dev/run-for": "10s"}
+    objects = [
+        *(node(f"n{number}") for number in range(2)),
+        *priorities(100),
+        *(pod_group(name, 2) for name in ("low", "high", "waves", "again")),
+        pod_group("big", 3),
+        grouped_job("low", runs=100),
+        grouped_job("high", at=10, runs=20, priority=100),
+        waves,
+        *members("big", 3),
+        *members("again", 2, at=2000, runs=5),
+        *members("again", 2, first=2, at=3000, runs=5),
+    ]
+    report = bayplan.simulate(objects)
+    assert {job.kind for job in report.jobs} == {"PodGroup"}
+    assert [(j.name, j.state, j.pods, j.gpus, j.submitted, j.run_time, j.evictions) for j in report.jobs] == [
+        ("big", "never", 3, 24, 0, None, 0),
+        ("low", "finished", 2, 16, 0, 100, 1),
+        ("high", "finished", 2, 16, 10, 20, 0),
+        ("waves", "finished", 2, 8, 1000, 30, 0),
+        ("again", "finished", 2, 16, 2000, 5, 0),
+        ("again", "finished", 2, 16, 3000, 5, 0),
+    ]
+    assert report.jobs[0].reasons
+
+
+def test_an_operators_gang_starts_over_after_an_eviction():
+    worker = template() | {"metadata": {"labels": {LABEL: "low"}}}
+    spec = {"pytorchReplicaSpecs": {"Worker": {"replicas": 2, "template": worker}}}
+    low = manifest(PYTORCH_JOB, "low", spec, queue=None, run_for="100s")
+    high = grouped_job("high", pods=1, at=10, runs=20, priority=100)
+    report = bayplan.simulate([node("n"), *priorities(100), pod_group("low", 2), pod_group("high", 1), low, high])
+    assert [(job.name, job.ended, job.evictions) for job in report.jobs] == [("low", 130, 1), ("high", 30, 0)]

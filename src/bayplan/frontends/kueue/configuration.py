@@ -27,6 +27,7 @@ _DEFAULT_BURST = 500
 _DEFAULT_SAMPLING_INTERVAL = 5 * MINUTE
 _DEFAULT_CLASS_GATE = "WorkloadPriorityClassDefaulting"
 _HONOURED_GATES = ("DisableWaitForPodsReady", _DEFAULT_CLASS_GATE)
+SPARK_GATE = "SparkApplicationIntegration"  # always on here
 
 
 def apply_configuration(body: Json, settings: Settings, frameworks: Sequence[str]) -> tuple[Settings, list[str]]:
@@ -114,6 +115,7 @@ def _warnings(config: wire.Configuration) -> list[str]:
         "tls.cipherSuites": (config.tls.cipher_suites, "Python's default ciphers are offered"),
         "tls.curvePreferences": (config.tls.curve_preferences, "OpenSSL's default curves are offered"),
     }
-    gates = (gate for gate in config.feature_gates if gate not in _HONOURED_GATES)
+    given = (gate for gate, on in config.feature_gates.items() if not (on and gate == SPARK_GATE))
+    gates = (gate for gate in given if gate not in _HONOURED_GATES)
     asked_for |= {f"featureGates.{gate}": (True, "bayplan has no such switch") for gate in gates}
     return [f"{field}: not honoured; {effect}" for field, (is_asked, effect) in asked_for.items() if is_asked]

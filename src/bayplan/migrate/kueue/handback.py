@@ -9,6 +9,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.install.parts import NAME
 from bayplan.install.workload_policy import WORKLOAD_POLICY
 from bayplan.jobs.batch import MIN_PARALLELISM
+from bayplan.jobs.spark import SPARK_APPLICATION
 from bayplan.migrate.cluster import WEBHOOKS, Cluster, MigrationError, Say, stored_kind, title
 from bayplan.migrate.findings import Finding, Outcome, Topic
 from bayplan.migrate.kueue import record
@@ -161,6 +162,9 @@ def _restarts(workloads: list[Json], jobs: list[Json]) -> Iterator[Finding]:
         job = by_uid.get(controller_of(workload).get("uid"))
         if job and not job["spec"].get("suspend") and (field := mismatch(job, workload)):
             yield Finding(Topic.WOULD_RESTART, title(job), f"its Workload differs from it in {field}")
+        elif controller_of(workload).get("kind") == SPARK_APPLICATION.name:
+            why = "if bayplan admitted it and Kueue is older than v0.20, since that counts no memory overhead"
+            yield Finding(Topic.WOULD_RESTART, job_of(workload), why)
 
 
 def mismatch(job: Json, workload: Json) -> str | None:

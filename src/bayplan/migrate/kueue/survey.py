@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from bayplan.frontends.kueue import labels
-from bayplan.frontends.kueue.configuration import apply_configuration
+from bayplan.frontends.kueue.configuration import SPARK_GATE, apply_configuration
 from bayplan.frontends.kueue.own_check import CHECK_NAME
 from bayplan.jobs.kinds import JOB_KINDS, frameworks
 from bayplan.jobs.pod_marks import PARENT_KINDS
@@ -48,7 +48,8 @@ async def survey(cluster: Cluster, say: Say, settings: Settings | None) -> Outco
 
 def _configured(found: Installation) -> tuple[Settings, list[Finding]]:
     flag = partial(Finding, Topic.NOT_HONOURED, "--feature-gates")
-    gates = [flag(f"{gate}: bayplan takes no such flag") for gate in found.feature_gates]
+    lost = (gate for gate in found.feature_gates if gate != f"{SPARK_GATE}=true")
+    gates = [flag(f"{gate}: bayplan takes no such flag") for gate in lost]
     if not (document := found.configuration):
         problem = "its Configuration was not found; defaults are assumed"
         return Settings(), [*gates, Finding(Topic.CAUTION, "Kueue", problem)]
