@@ -31,8 +31,9 @@ from bayplan.objects.meta import Json, Kind, Meta, decode
 from bayplan.objects.times import timing_of
 from bayplan.scheduler.engine import Engine
 from bayplan.sim.direct_inputs import ASKING_MARKS, plays, plays_settings
+from bayplan.sim.histories.job import JobHistory
 from bayplan.sim.job_controller import length_by_limits
-from bayplan.sim.journal import JobHistory, Journal
+from bayplan.sim.journal import Journal
 from bayplan.sim.scenario import Arrival, Scenario
 from bayplan.sim.simulation import Simulation, Waiting
 from bayplan.sim.trace_job import Traced

@@ -24,7 +24,8 @@ from bayplan.model.refusals import Refusal
 from bayplan.objects import kinds
 from bayplan.objects.conditions import moment
 from bayplan.plugins.shares import requests_with_shares
-from bayplan.sim.journal import JobHistory, Journal
+from bayplan.sim.histories.job import JobHistory
+from bayplan.sim.journal import Journal
 from bayplan.sim.meter import Meter
 from bayplan.sim.report import JobReport, QueueReport, Report, Use, Waits
 from bayplan.sim.simulation import Simulation
@@ -170,7 +171,7 @@ class Reporter:
         controller = self._simulation.controller
         worded: dict[tuple[tuple[Refusal, ...], str], tuple[Reason, ...]] = {}
         for kind, meta, own_uid, workload, obstacle, workload_uid, in_gang in self._simulation.waiting():
-            uid = workload_uid if workload_uid in lives else self._journal.counted_under(own_uid)
+            uid = workload_uid if workload_uid in lives else self._journal.gangs.counted_under(own_uid)
             if (owner := meta.controller) and owner.uid in lives and lives[owner.uid].kind is volcano.JOB:
                 uid = owner.uid
             if uid not in lives and (queue := meta.labels.get(labels.QUEUE)) and not in_gang:
