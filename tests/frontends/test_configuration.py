@@ -202,6 +202,13 @@ REFUSED = {
     "an outside kind with no version": (KUEUE + "integrations: {externalFrameworks: [Foo]}", "Kind.version.group"),
     "every namespace": (KUEUE + "managedJobsNamespaceSelector: {}", "must not match the namespace kube-system"),
     "a negative backoff": (KUEUE + "waitForPodsReady: {requeuingStrategy: {backoffBaseSeconds: -1}}", "backoffBase"),
+    "pods as an input": (KUEUE + "resources: {transformations: [{input: pods}]}", "input: must not name pods"),
+    "pods as an output": (KUEUE + "resources: {transformations: [{input: a, outputs: {pods: 1}}]}", "not name pods"),
+    "pods as a factor": (KUEUE + "resources: {transformations: [{input: a, multiplyBy: pods}]}", "not name pods"),
+    "pods as a device's name": (
+        KUEUE + "resources: {deviceClassMappings: [{name: pods, deviceClassNames: [a]}]}",
+        "deviceClassMappings[0].name: must not name pods",
+    ),
     "one input twice": (KUEUE + "resources: {transformations: [{input: a}, {input: a}]}", "transformations[1].input"),
     "an origin that is no label": (KUEUE + "multiKueue: {origin: a b}", "multiKueue.origin: must be a label value"),
     "a port alone": (KUEUE + "metrics: {bindAddress: '8080'}", "metrics.bindAddress: must be HOST:PORT"),

@@ -149,10 +149,14 @@ def test_a_running_jobs_priority_follows_its_label_and_its_class(site):
 
     reference = {"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": "high"}
     site.create(outside("theirs", 2, priorityClassRef=reference))
-    site.until(lambda: reason(site, "theirs", "QuotaReserved"))
+    sent = outside("sent", 2, priorityClassRef=reference)  # by a manager cluster, whose own class decides
+    site.create(sent | {"metadata": sent["metadata"] | {"labels": {"kueue.x-k8s.io/multikueue-origin": "hub"}}})
+    site.until(lambda: reason(site, "theirs", "QuotaReserved") and reason(site, "sent", "QuotaReserved"))
     assert site.get("Workload", "theirs")["spec"]["priority"] == 2
     site.patch("WorkloadPriorityClass", "high", value=3)
     site.until_equal(lambda: site.get("Workload", "theirs")["spec"]["priority"], 3)
+    site.until_quiet(0.3)
+    assert site.get("Workload", "sent")["spec"]["priority"] == 2
 
 
 def test_a_managed_job_with_no_queue_has_a_workload_that_waits_for_one(site):

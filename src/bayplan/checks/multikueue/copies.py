@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from bayplan.frontends.kueue import labels
+from bayplan.frontends.kueue.labels import ORIGIN
 from bayplan.frontends.kueue.plans import PLAN
 from bayplan.frontends.kueue.preemption_gates import MULTIKUEUE_GATE
 from bayplan.jobs.base import OWN_LABELS
@@ -17,7 +18,6 @@ from bayplan.objects.bodies import annotation, at, condition, controller_of, hol
 from bayplan.objects.meta import Json, Kind
 from bayplan.objects.times import spell_time
 
-ORIGIN = "kueue.x-k8s.io/multikueue-origin"
 SCHEDULER_NAME = "bayplan.dev/scheduler-name"  # on a MultiKueueCluster
 
 _JOB_KIND = "bayplan.dev/job-kind"

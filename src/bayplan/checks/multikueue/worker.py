@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bayplan.checks.multikueue.copies import ORIGIN, workload_name_of
+from bayplan.checks.multikueue.copies import workload_name_of
+from bayplan.frontends.kueue.labels import ORIGIN
 from bayplan.frontends.kueue.statuses import Health
 from bayplan.kube.client import Client, connect_with
 from bayplan.kube.errors import ApiError, backoff

@@ -31,7 +31,7 @@ def last_followed(stored: StoredWorkload, values: Mapping[str, int], before: str
 
 def priority_changes(job: Job | None, stored: StoredWorkload, values: Mapping[str, int], followed: str) -> Json:
     """Kueue's CRD lets an admitted Workload swap one WorkloadPriorityClass for another, and not gain or lose one."""
-    if not (old := _class_of(stored.spec)):
+    if not (old := _class_of(stored.spec)) or labels.ORIGIN in stored.metadata.labels:  # its manager's class decides
         return {}
     label = job.metadata.labels.get(labels.PRIORITY_CLASS) if job and stored.admission and not job.prebuilt else None
     name = label if label and label in values else old

@@ -8,7 +8,7 @@ from bayplan.frontends.kueue import configuration_types as wire
 from bayplan.frontends.kueue.field_rules import note_once
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.devices import Measure
-from bayplan.model.quantity import exact
+from bayplan.model.quantity import PODS, exact
 from bayplan.model.selectors import Operator, Requirement, Selector, matches
 from bayplan.model.settings import (
     INCREMENTAL,
@@ -115,6 +115,7 @@ def _device_resources(mappings: tuple[wire.DeviceClassMapping, ...]) -> dict[str
     found: dict[str, str] = {}
     for index, mapping in enumerate(mappings):
         field = f"resources.deviceClassMappings[{index}].deviceClassNames"
+        _refuse_pods(f"resources.deviceClassMappings[{index}].name", mapping.name)
         if not mapping.device_class_names:
             raise FieldError(field, "is required")
         for name in mapping.device_class_names:
@@ -139,10 +140,17 @@ def _measure(source: wire.DeviceSource) -> Measure:
     return Measure(given.name, given.driver, selector.expression if selector else "", bool(source.counter))
 
 
+def _refuse_pods(field: str, *resources: str) -> None:
+    if PODS in resources:
+        raise FieldError(field, f"must not name {PODS}, which is the count of a job's pods")
+
+
 def _transformations(given: tuple[wire.Transformation, ...]) -> tuple[Transformation, ...]:
     _refuse_repeats("resources.transformations[{}].input", [one.input for one in given])
     found = []
     for index, one in enumerate(given):
+        for field, names in (("input", [one.input]), ("multiplyBy", [one.multiply_by]), ("outputs", one.outputs)):
+            _refuse_pods(f"resources.transformations[{index}].{field}", *names)
         with parsing(f"resources.transformations[{index}].outputs"):
             outputs = {resource: exact(factor) for resource, factor in one.outputs.items()}
         found.append(Transformation(one.input, outputs, one.strategy == "Replace", one.multiply_by))

@@ -17,6 +17,7 @@ WORKLOAD = "kueue.x-k8s.io/workload"
 PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 ELASTIC = "kueue.x-k8s.io/elastic-job"
 GATED_BY = "kueue.x-k8s.io/admission-gated-by"
+ORIGIN = "kueue.x-k8s.io/multikueue-origin"  # on what a manager cluster has made on a worker
 
 NOT_HONOURED = {
     "kueue.x-k8s.io/priority-boost": "it keeps the priority of its class",
