@@ -3,7 +3,7 @@
 from bayplan.history.past import Period
 from bayplan.history.usage import read_usage
 from tests.history.test_recorder import fed  # noqa: F401
-from tests.support import jobs
+from tests.support import jobs, volcano
 
 
 def test_a_gang_is_one_job_whichever_scheduler_it_names(fed):  # noqa: F811
@@ -21,10 +21,12 @@ def test_a_gang_is_one_job_whichever_scheduler_it_names(fed):  # noqa: F811
     pods = [each for each in pairs for _ in range(2)]
     pods += [("own-name", {"ownerReferences": [owned("SparkApplication", "pi")]}, {})]
     pods += [("own-name", {"ownerReferences": [owned("SparkApplication", "pi", False), owned("Pod", "driver")]}, {})]
+    fed.see(volcano.pod_group("bare", 2, queue="etl"))
     for number, (scheduler, meta, spec) in enumerate(pods):
         pod = jobs.pod(f"p{number}", 1, nodeName="a", schedulerName=scheduler, **spec)
         fed.see(pod | {"metadata": pod["metadata"] | meta})
     fed.write(0)
     fed.write(36)
     rows = read_usage(fed.recorder._database.name, "queue", Period()).items
-    assert {row.name: (row.jobs, row.gpu_hours) for row in rows} == {"(none)": (4, 0.08), "research": (1, 0.02)}
+    expected = {"(none)": (3, 0.06), "research": (1, 0.02), "etl": (1, 0.02)}
+    assert {row.name: (row.jobs, row.gpu_hours) for row in rows} == expected

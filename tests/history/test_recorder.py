@@ -22,7 +22,7 @@ class Fed:
     def __init__(self, database):
         self.now, self.version, self._path = START, 1, database.name
         self.recorder = module.Recorder(SimpleNamespace(server="none"), database, "yunikorn")
-        for watch in (*self.recorder._kept, *self.recorder._devices):
+        for watch in self.recorder._needed:
             watch.informer.listing()
             watch.informer.listed("1")
             watch.informer.reflector.version = "1"
@@ -38,7 +38,7 @@ class Fed:
     def see(self, body, *, gone=False):
         self.version += 1
         recorder, name = self.recorder, body["metadata"]["name"]
-        watch = next(each for each in (*recorder._kept, *recorder._devices) if each.kind.name == body["kind"])
+        watch = next(each for each in recorder._needed if each.kind.name == body["kind"])
         meta = {"uid": name, "resourceVersion": str(self.version), "creationTimestamp": spell_time(START)}
         body["metadata"] |= meta | ({"namespace": "default"} if watch.kind.namespaced else {})
         (watch.informer.deleted if gone else watch.informer.changed)(json.dumps(body).encode())

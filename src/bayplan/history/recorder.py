@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.history import store
 from bayplan.history.database import Database, UnavailableError
 from bayplan.history.records import Sighting
@@ -22,6 +23,7 @@ from bayplan.history.sightings import (
     Submitter,
     WirePod,
     pod_sighting,
+    read_group_queue,
     read_setting,
     read_submitter,
     read_workload,
@@ -127,7 +129,9 @@ class Recorder:
             Watch(client, kind, _read_device, partial(self._device_changed, kind), self._listed)
             for kind in DEVICE_KINDS
         ]
+        self._groups = Watch(client, volcano.POD_GROUP, read_group_queue, lambda *_: None, self._listed)
         self._kept = [*self._jobs, *self._settings.values(), *self._maps]
+        self._needed = [*self._kept, *self._devices, self._groups]  # to describe a job
 
     def stop(self) -> None:
         self._stopping = True
@@ -135,7 +139,7 @@ class Recorder:
 
     async def run(self) -> None:
         """Until `stop`. Raises InputError."""
-        watches = [asyncio.create_task(each.run()) for each in (*self._kept, *self._owners, *self._devices)]
+        watches = [asyncio.create_task(each.run()) for each in (*self._needed, *self._owners)]
         try:
             while not self._stopping:
                 with suppress(TimeoutError):
@@ -160,7 +164,7 @@ class Recorder:
         if not all(each.informer.ready for each in self._jobs):
             return False
         self._begin_by = self._begin_by or time.monotonic() + _PATIENCE_SECONDS
-        return time.monotonic() > self._begin_by or all(each.informer.ready for each in (*self._kept, *self._devices))
+        return time.monotonic() > self._begin_by or all(each.informer.ready for each in self._needed)
 
     # What the watches say
 
@@ -209,7 +213,7 @@ class Recorder:
         problems = []
         if workloads.unserved:
             problems.append("the cluster has no Workloads of Kueue v1beta1 or v1beta2, so only pods are recorded")
-        if unread := self._unread(*self._kept, *self._owners, *self._devices):
+        if unread := self._unread(*self._needed, *self._owners):
             problems.append(f"may not list {unread}, and records without them: {_GRANT}")
         for problem in set(problems) - self._said:
             _log.warning(problem)
@@ -277,6 +281,8 @@ class Recorder:
                 self._hierarchy = Hierarchy(item.body for each in self._maps for item in each.informer.items.values())
             namespace = self._setting(kinds.NAMESPACE, known.namespace)
             queue = self._hierarchy.queue_of(known, what.user, namespace.body if namespace else None)
+        elif seen.volcano_group:
+            queue = self._groups.informer.items.get(f"{known.namespace}/{seen.volcano_group}", queue)
         elif not queue and (local := self._setting(kinds.LOCAL_QUEUE, f"{known.namespace}/{known.asked_queue}")):
             queue = at(decode(local.body.encode(), Json), "spec", "clusterQueue") or ""
         return replace(seen, description=replace(known, queue=queue, user=self._users.get(known.owner, known.user)))

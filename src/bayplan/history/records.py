@@ -95,6 +95,7 @@ class Sighting(Struct, frozen=True, gc=False):
     state: State
     counts: tuple[tuple[int, int], ...] = ()  # by pod set of a Workload, the pods granted and held
     sharers: tuple[Sharer, ...] = ()
+    volcano_group: str = ""  # the name of a pod's PodGroup there, which names its queue
 
 
 class Run(Struct, frozen=True, gc=False):

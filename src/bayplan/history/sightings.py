@@ -27,7 +27,7 @@ from bayplan.objects import kinds
 from bayplan.objects.bodies import at
 from bayplan.objects.conditions import find, holding, moment, since
 from bayplan.objects.errors import FieldError
-from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Object, Wire, decode
+from bayplan.objects.meta import Condition, Encoded, Json, Kind, Meta, Object, Wire, decode, decode_at
 from bayplan.objects.pod_facts import CHARGED, DISRUPTED, FINISHED_PHASES, SCHEDULED
 from bayplan.objects.pod_group_names import group_named_by
 from bayplan.objects.pods import REQUIRED, PodSpec, Resources, SchedulingGroup, WireContainer, WorkloadRef
@@ -240,7 +240,13 @@ def pod_sighting(pod: WirePod) -> Sighting:
         if over
         else "",
     )
-    return Sighting(meta.uid, int(meta.resource_version), description, state)
+    of_volcano = meta.annotations.get(volcano.GROUP_NAME, "")
+    return Sighting(meta.uid, int(meta.resource_version), description, state, volcano_group=of_volcano)
+
+
+def read_group_queue(_: Kind, data: Encoded) -> str:
+    """Of a PodGroup of Volcano's."""
+    return storable(decode_at(data, "spec.queue", str, "") or volcano.DEFAULT_QUEUE)
 
 
 def _pod_end(status: _PodStatus) -> Millis:

@@ -1,6 +1,7 @@
 """What `bayplan record` reads, and the read-only role for it."""
 
 from bayplan.controllers.frontends.registry import FRONT_ENDS
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.install.parts import NAME
 from bayplan.install.rights import FOLLOW, rule_for_names, rules_for
 from bayplan.jobs.kinds import JOB_KINDS
@@ -31,7 +32,7 @@ CONFIG_MAPS = [name for each in FRONT_ENDS for name in each.config_maps]
 
 def recorder_role() -> Json:
     """It is applied before any install, and is part of none: Helm would refuse to take it over."""
-    read = (kinds.WORKLOAD, kinds.POD, *CLUSTER_KINDS, *DEVICE_KINDS, *JOB_KINDS)
+    read = (kinds.WORKLOAD, kinds.POD, *CLUSTER_KINDS, *DEVICE_KINDS, *JOB_KINDS, volcano.POD_GROUP)
     rules = rules_for((kind, "", FOLLOW) for kind in read)
     return manifest(
         kinds.CLUSTER_ROLE, RECORDER, rules=[*rules, rule_for_names(kinds.CONFIG_MAP, CONFIG_MAPS, *FOLLOW)]
