@@ -64,7 +64,8 @@ def test_coscheduling_gangs_start_whole_preempt_whole_and_outlive_restarts(site)
     access = ("podgroup/low", "-n", site.namespace, "--kubeconfig", site.plane.kubeconfig)
     assert bayplan("hold", *access).startswith("podgroup/low held")
     until_told(site, site.pods("low")[0]["metadata"]["name"], "JobHeld")
-    assert bayplan("release", *access) == "podgroup/low released\n"
+    site.plane.kubectl("-n", site.namespace, "label", "podgroups.scheduling.x-k8s.io/low", "sweep=a")
+    assert bayplan("release", "podgroups", "-l", "sweep=a", *access[1:]) == "podgroup/low released\n"
 
     site.finish("high")
     site.until_running("low", 3)  # its evictions did not count against its backoffLimit

@@ -59,10 +59,11 @@ def _set_hold(
     held: bool,
 ) -> None:
     from bayplan.cli.terminal import plain
-    from bayplan.jobs.names import kind_named, subject_named
+    from bayplan.jobs.names import POD_GROUP_KINDS, WORK_KINDS, kind_named, subject_named
 
     if selector is not None:
-        if files or not selector.strip() or len(subjects) > 1 or not (kind := kind_named(subjects[0])):
+        kind = kind_named(subjects[0], (*WORK_KINDS, *POD_GROUP_KINDS))
+        if files or not selector.strip() or len(subjects) > 1 or not kind:
             raise InputError("-l takes labels and one KIND, as in `jobs -l sweep=a`, and no -f")
         named = [(kind, "")]
     else:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from bayplan.frontends.podgroups import coscheduling, kubernetes
 from bayplan.frontends.volcano import keys as volcano
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, versions_of
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.objects import kinds
 from bayplan.objects.documents import printable
@@ -48,6 +48,13 @@ def kind_named(word: str, known: Collection[Kind] = WORK_KINDS) -> Kind | None:
         if in_group and kind in known:
             return kind
     return None
+
+
+def meant_by(kind: Kind) -> tuple[Kind, ...]:
+    """Where to look for an object of a kind that `kind_named` gave."""
+    if kind not in POD_GROUP_KINDS:
+        return tuple(versions_of(kind))
+    return tuple(each for each in POD_GROUP_KINDS if kind is POD_GROUP_KINDS[0] or each.group == kind.group)
 
 
 def subject_named(text: str, *, groups: bool = False) -> tuple[Kind, str]:
