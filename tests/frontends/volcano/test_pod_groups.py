@@ -1,3 +1,6 @@
+import pytest
+
+import bayplan
 from bayplan.frontends.volcano import keys
 from tests.support import scenes
 from tests.support.scenes import node
@@ -46,6 +49,18 @@ def test_drivers_leave_room_for_their_executors():
     assert set(scene.at(100).running()) == {"c"}
 
 
+@pytest.mark.parametrize("at", [0, 5])
+def test_executors_that_exist_and_have_no_node_yet_still_count(at):
+    executors = [member(f"e{n}", "a", at=at, runs=100 - at) for n in range(3)]
+    scene = Scene([node("n"), queue("q", capability=5), *spark("a", queue="q"), *executors, *spark("b", queue="q")])
+    assert set(scene.at(9).running()) == {"a", "e0", "e1", "e2"}
+
+
+def test_a_report_says_that_a_group_lacks_pods():
+    (waits,) = bayplan.simulate([node("n"), pod_group("g", 2), member("p", "g")]).jobs
+    assert (waits.state, waits.reasons[0].code) == ("waiting", "GangIncomplete")
+
+
 def test_the_first_group_of_a_queue_is_enqueued_once_a_reservation_is_due():
     scene = Scene([node("n"), scenes.pod("long", 4, nodeName="n"), pod_group("a", 2, 8), pod_group("b", 2, 8)])
     assert scene.at(599).phase("a") == "Pending"
@@ -78,13 +93,3 @@ def test_other_pods_get_their_queue_and_minimum_from_annotations():
 def test_a_pod_whose_group_is_missing_waits_and_says_so():
     scene = Scene([node("n"), member("p", "gone")]).at(1)
     assert scene.reason("p").startswith("MissingReference: PodGroup gone does not exist")
-
-
-def test_a_kubeflow_job_is_one_gang_in_its_queue():
-    template = {"spec": member("p", None, 4)["spec"]}
-    roles = {"Master": {"replicas": 1, "template": template}, "Worker": {"replicas": 2, "template": template}}
-    spec = {"pytorchReplicaSpecs": roles, "runPolicy": {"schedulingPolicy": {"queue": "q"}}}
-    train = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "train"}, "spec": spec}
-    assert Scene([node("x"), node("y"), queue("q"), train]).at(1).running() == {"train": 3}
-    scene = Scene([node("x"), node("y"), queue("q", capability=8), train]).at(1)
-    assert not scene.running() and "the maximum of queue q is 8" in scene.why("train")

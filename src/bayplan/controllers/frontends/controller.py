@@ -1,7 +1,7 @@
 """The part of a front end that has state: its queues, the pods that it has claimed, and their gangs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from bayplan.controllers.frontends.charges import grant_for
 from bayplan.controllers.outbox import Subject
 from bayplan.controllers.pod.state import OwningGang, TrackedPod
 from bayplan.model import faults
-from bayplan.model.bounds import ANY_FLAVOR
+from bayplan.model.bounds import ANY_FLAVOR, QueueBounds
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.quantity import Amount, Charge
 from bayplan.model.queues import Cohort, Queue
@@ -223,6 +223,10 @@ class FrontEndController(Subject, ABC):
     def queue_rows(self, named: str | None) -> Iterator[QueueRow | None]:
         """Its queues, parents first. None marks a point at which the caller may pause."""
         return iter(())
+
+    def shares(self, busy: Collection[str]) -> Mapping[str, QueueBounds]:
+        """Where its queues' bounds depend on which have work: what they are while these all do."""
+        return {}
 
     def visible_queues(self, namespaces: Container[str]) -> Iterable[str]:
         """The queues that a caller who may see these namespaces may see."""

@@ -1,7 +1,7 @@
 """Volcano's PodGroups and Jobs as gangs, and the statuses that its controller waits for."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -29,6 +29,7 @@ from bayplan.frontends.volcano.pod_groups import (
     task_of,
 )
 from bayplan.frontends.volcano.unhonoured import in_pod
+from bayplan.model.bounds import QueueBounds
 from bayplan.model.quantity import PODS, amounts
 from bayplan.model.queues import Cohort, Queue
 from bayplan.model.refusals import Code, Refusal
@@ -117,6 +118,10 @@ class VolcanoGroups(GroupController):
                 yield None
         yield from self._queues.rows(named, pending, admitted)
 
+    def shares(self, busy: Collection[str]) -> Mapping[str, QueueBounds]:
+        found = self._queues.hierarchy.bounds(self._context.view.capacity, busy)
+        return {tree_name(name): bounds for name, bounds in found.items()}
+
     def visible_queues(self, namespaces: Container[str]) -> Iterable[str]:
         named = {each.queue for each in self._stored.values() if each.metadata.namespace in namespaces}
         return map(tree_name, named & self._queues.hierarchy.queues.keys())
@@ -185,13 +190,15 @@ class VolcanoGroups(GroupController):
         self._enqueueing.put(group, claim, enqueued=started or bool(stored and stored.phase != Phase.PENDING))
 
     def _claim(self, group: Group, stored: PodGroup) -> Claim | None:
-        """None where its pods ask for all its minResources themselves, or where it cannot start or has ended."""
+        """None where the pods of its minimum ask for all its minResources, or where it cannot start or has ended."""
         blocked = group.refusal and group.refusal != self._enqueueing.refusals.get(group)
         if blocked or not group.spec or (group.known and not group.members):
             return None
         asked, held = Counter[str](), Counter[str]()
-        for member in group.members.values() if stored.min_resources else ():
-            (held if member.placed else asked).update({**dict(member.facts.pod.shape.requests), PODS: 1})
+        members = group.members.values() if stored.min_resources else ()
+        for rank, member in enumerate(sorted(members, key=lambda member: (not member.placed, member.age))):
+            if member.placed or rank < stored.min_member:  # nothing is held for the others
+                (held if member.placed else asked).update({**dict(member.facts.pod.shape.requests), PODS: 1})
         left = Counter(stored.min_resources) - held
         counts = bool(left - asked) or (bool(left) and stored.phase == Phase.INQUEUE)
         return Claim(stored.queue, amounts(left), group.spec.priority or 0) if counts else None
