@@ -11,6 +11,7 @@ from msgspec import Raw
 from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs import made
 from bayplan.jobs.base import SUSPEND, Job, Outcome, Path, Related, Steering, Step, template_changes
+from bayplan.jobs.made_groups import MadeGroup
 from bayplan.model.clock import Millis
 from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import PAST_DEADLINE, holding, moment, set_condition
@@ -95,8 +96,13 @@ class CustomJob(Job):
         changes = self._steered(asked, [None] * len(asked)) if asked else None
         return Step(self.kind, self.metadata, changes) if changes else None
 
-    def pod_group(self) -> tuple[Kind, Json] | None:
-        """For the simulator: the PodGroup that its operator creates before its pods. Raises FieldError."""
+    @property
+    def gang_scheduler(self) -> str:
+        """For the simulator: the scheduler that its fields ask for, where only its operator's flags could tell."""
+        return ""
+
+    def pod_group(self, pod_sets: Sequence[PodSetSpec], related: Related) -> MadeGroup | None:
+        """For the simulator: the PodGroup that its operator creates if it has no queue label. Raises FieldError."""
         return None
 
     def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:

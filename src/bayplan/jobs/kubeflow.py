@@ -7,10 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs import made
 from bayplan.jobs.base import Expected, JobKind, Path, Related, limit_of
 from bayplan.jobs.custom import CustomJob, Role, Tally, all_ready, outcome_of, templates_at
+from bayplan.jobs.made_groups import MadeGroup, coscheduling_group, scheduler_named, volcano_group
 from bayplan.model.refusals import Refusal
+from bayplan.objects.bodies import found_at
 from bayplan.objects.conditions import holding
 from bayplan.objects.errors import FieldError
 from bayplan.objects.fields import at
@@ -49,6 +52,10 @@ class _Replicas(Wire, frozen=True):
 
 class _Scheduling(Wire, frozen=True):
     priority_class: str = ""
+    queue: str = ""
+    min_available: int | None = None
+    min_resources: Json | None = None
+    schedule_timeout_seconds: int | None = None
 
 
 class _RunPolicy(Wire, frozen=True):
@@ -164,6 +171,32 @@ class KubeflowJob(CustomJob):
         if self._first_index(pod_set.name) and index.isdecimal():
             return int(index) - 1
         return super().rank_of(pod, pod_set)
+
+    @property
+    def _volcano_queue(self) -> str:
+        annotated = self.metadata.annotations.get(volcano.QUEUE_NAME, "") if self.kind is MPI_JOB else ""
+        return self.spec.run_policy.scheduling_policy.queue or annotated
+
+    @property
+    def gang_scheduler(self) -> str:
+        named = scheduler_named(role.template for role in self.roles())
+        return named or (volcano.VOLCANO if self._volcano_queue else "")
+
+    def pod_group(self, pod_sets: Sequence[PodSetSpec], related: Related) -> MadeGroup | None:
+        """Where it gives no `minResources`, the operator's are what its pods ask for anyway."""
+        if not (scheduler := self.gang_scheduler):
+            return None
+        meta, policy, mpi = self.metadata, self.spec.run_policy.scheduling_policy, self.kind is MPI_JOB
+        minimum = sum(each.count for each in pod_sets) if policy.min_available is None else policy.min_available
+        spec: Json = {"minMember": minimum, "minResources": policy.min_resources}
+        if scheduler != volcano.VOLCANO:
+            return coscheduling_group(
+                meta, meta.name, spec | {"scheduleTimeoutSeconds": policy.schedule_timeout_seconds}
+            )
+        of_pods = (found_at(role.template, ("spec", "priorityClassName")) for role in self.roles() if mpi)
+        priority_class = policy.priority_class or next(filter(None, of_pods), "")
+        spec |= {"queue": self._volcano_queue, "priorityClassName": priority_class}
+        return volcano_group(meta, meta.name, spec, scheduler=scheduler, inherits=not mpi)
 
     def running_status(self, old: Json, sets: Mapping[str, Tally]) -> Json:
         types = {name: sets[name.lower()].pods for name in LAYOUTS[self.kind].types if name.lower() in sets}

@@ -1,7 +1,7 @@
 """What KubeRay writes on a cluster's pods when its batch scheduler is YuniKorn."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +14,7 @@ from bayplan.objects.meta import Json, Meta, decode
 from bayplan.objects.pods import PodObject
 from bayplan.objects.requests import thousandths
 
-_GANG = "ray.io/gang-scheduling-enabled"  # whatever its value
+GANG = "ray.io/gang-scheduling-enabled"  # whatever its value
 _PASSED_ON = {keys.APP_ID: keys.OLD_APP_ID, keys.QUEUE: keys.OLD_QUEUE}
 
 
@@ -30,7 +30,7 @@ def for_batch_scheduler(job: Meta, template: Json, group: str, groups: Sequence[
     if not labels and found_at(template, ("spec", "schedulerName")) != YUNIKORN:
         return template
     annotations = {}
-    if _GANG in job.labels:
+    if GANG in job.labels:
         text = job.annotations.get(keys.TASK_GROUPS) or msgspec.json.encode([_spelt(each) for each in groups]).decode()
         annotations = {keys.TASK_GROUPS: text, keys.TASK_GROUP_NAME: group}
     changes = {"metadata": {"labels": labels, "annotations": annotations}, "spec": {"schedulerName": YUNIKORN}}
@@ -38,11 +38,14 @@ def for_batch_scheduler(job: Meta, template: Json, group: str, groups: Sequence[
     return marked
 
 
+def spell_thousandths(total: Mapping[str, int]) -> dict[str, str]:
+    return {name: f"{size}m" if size % 1000 else str(size // 1000) for name, size in total.items()}
+
+
 def _spelt(group: TaskGroup) -> Json:
     total: Counter[str] = Counter()
     for each in decode(msgspec.json.encode(group.template), PodObject).spec.containers:
         total.update(thousandths(each.resources.limits | each.resources.requests, "resources"))
     given = {key: found_at(group.template, ("spec", key)) for key in ("nodeSelector", "tolerations", "affinity")}
-    resources = {name: f"{size}m" if size % 1000 else str(size // 1000) for name, size in total.items()}
-    spelt = {"name": group.name, "minMember": group.members, "minResource": resources}
+    spelt = {"name": group.name, "minMember": group.members, "minResource": spell_thousandths(total)}
     return spelt | {key: value for key, value in given.items() if value}

@@ -6,9 +6,11 @@ import msgspec
 
 from bayplan.frontends.kueue.labels import ELASTIC, is_elastic
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
+from bayplan.jobs import ray_gangs
 from bayplan.jobs.base import MANAGED_BY, Expected, JobKind, Path, Related
 from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_at
 from bayplan.jobs.made import appended
+from bayplan.jobs.made_groups import MadeGroup
 from bayplan.jobs.ray_task_groups import TaskGroup, for_batch_scheduler
 from bayplan.model.quantity import amount
 from bayplan.model.refusals import Refusal
@@ -104,6 +106,14 @@ class ClusterSpec(Wire, frozen=True):
             TaskGroup(group.group_name, (group.min_replicas or 0) * group.hosts, group.template)
             for group in self.worker_group_specs
         ]
+
+    def gang(self) -> dict[str, int]:
+        """By pod set, the pods that KubeRay asks a gang scheduler to start together."""
+        scales = self.enable_in_tree_autoscaling
+        return {"head": 1} | {
+            group.group_name.lower(): (group.min_replicas or 0) * group.hosts if scales and group.pods else group.pods
+            for group in self.worker_group_specs
+        }
 
     def as_kueue_counts(self, asked: Sequence[PodSetSpec]) -> bool:
         """Whether a Workload has each group's `replicas`. Pods above that ask for quota of their own."""
@@ -226,6 +236,15 @@ class RunByKubeRay(CustomJob):
         """A worker group that its user has written anew no longer has the label of its pod set."""
         own = "head" if pod.labels.get(_NODE_TYPE) == "head" else pod.labels.get(_GROUP, "").lower()
         return super().pod_set_name(pod) or own or None
+
+    @property
+    def gang_scheduler(self) -> str:
+        return ray_gangs.gang_scheduler(self.metadata, (role.template for role in self.roles()))
+
+    def pod_group(self, pod_sets: Sequence[PodSetSpec], related: Related) -> MadeGroup | None:
+        if not (self.cluster and (scheduler := self.gang_scheduler)):
+            return None
+        return ray_gangs.pod_group(self.metadata, scheduler, pod_sets, self.cluster.gang())
 
     def cleans_up(self, pod: Meta) -> bool:
         return pod.labels.get(_NODE_TYPE) == "redis-cleanup"

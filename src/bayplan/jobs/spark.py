@@ -9,6 +9,7 @@ from bayplan.frontends.kueue.workloads import PodSetSpec
 from bayplan.jobs import made, spark_gangs
 from bayplan.jobs.base import Expected, JobKind, Marks, Outcome, Path, Related, Steering, template_changes
 from bayplan.jobs.custom import CustomJob, Role, Tally, pod_sets_of, templates_at
+from bayplan.jobs.made_groups import MadeGroup
 from bayplan.jobs.spark_pods import SparkSpec, whole_template, workload_template
 from bayplan.jobs.spark_resources import DRIVER, EXECUTOR
 from bayplan.model.clock import Millis
@@ -120,12 +121,12 @@ class SparkApplication(CustomJob):
             return template
         whole = whole_template(self.spec, self._properties, pod_set.name, template)
         if self.spec.batch_scheduler and not self.queue:
-            marks = spark_gangs.pod_marks(self.metadata, self.spec, self.roles(), pod_set.name)
+            marks = spark_gangs.task_group_marks(self.spec, self.roles(), pod_set.name)
             whole = merged(whole, {"metadata": marks})
         return whole
 
-    def pod_group(self) -> tuple[Kind, Json] | None:
-        return None if self.queue else spark_gangs.pod_group(self.metadata, self.spec, self.roles())
+    def pod_group(self, pod_sets: Sequence[PodSetSpec], related: Related) -> MadeGroup | None:
+        return spark_gangs.pod_group(self.metadata, self.spec, self.roles())
 
     def _steered(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering | None]) -> Json:
         """The operator takes these from fields of each role, and refuses a role's selector beside the application's."""

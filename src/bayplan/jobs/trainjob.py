@@ -6,9 +6,11 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from bayplan.frontends.kueue.workloads import Count, PodSetSpec
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.base import MANAGED_BY, JobKind, Marks, Related, Steering, Step, limit_of, template_changes
 from bayplan.jobs.custom import pod_sets_of
 from bayplan.jobs.jobset import RunByJobSet, roles_of
+from bayplan.jobs.made_groups import MadeGroup, coscheduling_group, volcano_group
 from bayplan.jobs.replicated_jobs import JobCounts, JobSetSpec, ReplicatedJob, ReplicatedJobs
 from bayplan.model.refusals import Refusal
 from bayplan.objects.bodies import found_at
@@ -42,9 +44,15 @@ class _JobSetTemplate(Wire, frozen=True):
     metadata: Marks = Marks()
 
 
+class _GroupPolicy(Wire, frozen=True):
+    coscheduling: Json | None = None
+    volcano: Json | None = None
+
+
 class Runtime(Wire, frozen=True):
     template: _JobSetTemplate
     ml_policy: _Policy | None = None
+    pod_group_policy: _GroupPolicy | None = None
 
 
 def read_runtime(data: Encoded) -> Runtime:
@@ -113,10 +121,13 @@ class TrainJob(RunByJobSet):
             if runtime:
                 jobs = tuple(self._job(job, runtime) for job in runtime.template.spec.replicated_jobs)
                 spec = replace(runtime.template.spec, replicated_jobs=jobs)
-                patches = (found_at(patch, _PATCHED_JOBS[:2]) for patch in self.spec.runtime_patches)
-                meta = replace(meta, annotations=_annotated(runtime.template.metadata, patches).annotations)
+                meta = replace(meta, annotations=self._job_set_marks(runtime).annotations)
             self._made = runtime, ReplicatedJobs(meta, spec, self.status.jobs_status)
         return self._made[1]
+
+    def _job_set_marks(self, runtime: Runtime) -> Marks:
+        patches = (found_at(patch, _PATCHED_JOBS[:2]) for patch in self.spec.runtime_patches)
+        return _annotated(runtime.template.metadata, patches)
 
     def _job(self, job: ReplicatedJob, runtime: Runtime) -> ReplicatedJob:
         each, given = self._count(job, runtime), job.template
@@ -157,6 +168,19 @@ class TrainJob(RunByJobSet):
             for job in jobs if isinstance(jobs, list) else ():
                 if found_at(job, ("name",)) == name and isinstance(found := found_at(job, ("template",)), dict):
                     yield found
+
+    def pod_group(self, pod_sets: Sequence[PodSetSpec], related: Related) -> MadeGroup | None:
+        """Every stage counts toward its minimum. The runtime must name the scheduler."""
+        if not ((runtime := self._runtime(related)) and (policy := runtime.pod_group_policy)):
+            return None
+        meta, spec = self.metadata, dict[str, Any](minMember=sum(each.count for each in pod_sets))
+        if policy.volcano is None:
+            given = policy.coscheduling
+            return None if given is None else coscheduling_group(meta, meta.name, spec | given)
+        classes = (found_at(decode(each.template, Json), ("spec", "priorityClassName")) for each in reversed(pod_sets))
+        spec["priorityClassName"] = next(filter(None, classes), "")
+        spec["queue"] = self._job_set_marks(runtime).annotations.get(volcano.QUEUE_NAME)
+        return volcano_group(meta, meta.name, spec | policy.volcano)
 
     def start(self, asked: Sequence[PodSetSpec], steerings: Sequence[Steering]) -> Step | None:
         """Trainer's webhook takes new patches only in a write that leaves the job suspended, and while no Job runs."""

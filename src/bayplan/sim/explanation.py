@@ -64,7 +64,7 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
     # What waits only through its pods needs them made, if it has not been submitted yet.
     making = Store(store.now, store.next_serial() + 2**40)
     JobController(making, scenario.defaults, lambda _: False)
-    Operators(making, scenario.defaults, lambda _: False)
+    Operators(making, scenario.defaults, lambda _: False, notes)
     Parents(making, scenario.defaults)
     Workflows(making, [replace(each, timing=Timing()) for each in scenario.workflows], [])
     pods = store.objects[kinds.POD].values()

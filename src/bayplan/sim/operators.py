@@ -14,6 +14,7 @@ from bayplan.jobs import made
 from bayplan.jobs.custom import CustomJob, Tally
 from bayplan.jobs.jobset import RunByJobSet
 from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.made_groups import MadeGroup
 from bayplan.jobs.timetable import timetable
 from bayplan.objects import kinds
 from bayplan.objects.bodies import key_of, reference_to
@@ -36,6 +37,7 @@ class _Progress:
         self.live: dict[str, str] = {}  # the name of each pod's set, by the pod's key
         self.succeeded: Counter[str] = Counter()  # in this run, by pod set
         self.failures = 0
+        self.group: MadeGroup | None = None
         self.serials = count()  # for the names of its pods
         self.clocked = False  # the end of this run is on the agenda
         self.stages: list[str] = []  # the pod sets that have an end of their own on the agenda
@@ -45,7 +47,8 @@ class _Progress:
 class Operators:
     """The pods of a job that is `offsite` run as they are made, on no node."""
 
-    def __init__(self, store: Store, defaults: Defaults, offsite: Callable[[Json], bool]) -> None:
+    def __init__(self, store: Store, defaults: Defaults, offsite: Callable[[Json], bool], notes: list[str]) -> None:
+        self._notes = notes
         self._store = store
         self._defaults = defaults
         self._offsite = offsite
@@ -119,10 +122,10 @@ class Operators:
     def _run(self, name: _Name, body: Json, job: CustomJob, progress: _Progress) -> None:
         try:
             pod_sets = job.pod_sets(self._related)
+            if not (job.queue or progress.group):
+                self._make_group(body, job, job.pod_group(pod_sets, self._related), progress)
         except (FieldError, MissingReference):
             return  # its operator would make nothing of it either
-        if (group := job.pod_group()) and key_of(group[1]) not in self._store.objects.get(group[0], [key_of(group[1])]):
-            self._store.create(group[0], merged(group[1], {"metadata": {"ownerReferences": [reference_to(body)]}}))
         if isinstance(job, RunByJobSet) and (jobs := job.replicated(self._related)).succeeds_with(jobs.completed):
             progress.clocked = True
             self._finish(name)
@@ -136,6 +139,14 @@ class Operators:
                 self._wake(name)  # more pods may be due
         if not progress.clocked:
             self._start_clocks(name, job, pod_sets, progress)
+
+    def _make_group(self, body: Json, job: CustomJob, group: MadeGroup | None, progress: _Progress) -> None:
+        progress.group = group
+        if group and key_of(group.body) not in self._store.objects[group.kind]:
+            self._store.create(group.kind, merged(group.body, {"metadata": {"ownerReferences": [reference_to(body)]}}))
+            if scheduler := job.gang_scheduler:
+                title = f"{job.kind.name} {job.metadata.key}"
+                self._notes.append(f"{title}: its operator is taken to have gang scheduling turned on, for {scheduler}")
 
     def _sync_pod_sets(
         self, body: Json, job: CustomJob, pod_sets: Sequence[PodSetSpec], progress: _Progress
@@ -193,6 +204,7 @@ class Operators:
     ) -> None:
         meta, related = body["metadata"], self._related
         shared = job.completed(pod_set, decode(pod_set.template, Json), related)
+        shared = merged(shared, progress.group.marks) if progress.group else shared
         own = {key: value for key, value in shared.get("metadata", {}).items() if key in ("labels", "annotations")}
         own = merged(own, {"labels": {labels.POD_SET: pod_set.name}, "annotations": {RUN_FOR: None, END_AT: None}})
         own |= {"namespace": meta["namespace"], "ownerReferences": [reference_to(body)]}
@@ -225,6 +237,8 @@ class Operators:
             failure = failure or "EndedBeforeStart"
         for pod in list(progress.live):
             self._end(pod, well=not failure and job.ends)
+        if (group := progress.group) and key_of(group.body) in store.objects[group.kind]:
+            store.delete(group.kind, key_of(group.body))  # or its minResources would count for ever
         if not job.ends:
             self._delete(name, job)
         else:

@@ -87,10 +87,12 @@ class Reporter:
         by_queue: dict[str, list[JobHistory]] = {name: [] for name in layout.queues}
         for life in lives.values():
             by_queue.setdefault(self._queue_of(life), []).append(life)
+        holders = dict(layout.bounded)
+        for front_end in self._simulation.controller.registry.front_ends.values():
+            for name, bounds in front_end.shares(by_queue).items():
+                holders[name] = Queue(name, None, bounds=bounds)
         queues = [
-            self._queue(
-                name, by_queue[name], _nominal(filter(None, [layout.queues.get(name) or layout.bounded.get(name)]))
-            )
+            self._queue(name, by_queue[name], _nominal(filter(None, [layout.queues.get(name) or holders.get(name)])))
             for name in sorted(
                 by_queue, key=lambda name: (name in (NO_QUEUE, UNKNOWN_QUEUE), name not in layout.queues, name)
             )
@@ -150,8 +152,8 @@ class Reporter:
         uses = []
         for resource in sorted((name for name, meter in meters.items() if meter.peak()), key=_prominence):
             meter, unit = meters[resource], 1000 if resource == CPU else 1
-            flavored = ((key, each) for key, each in load.by_flavor.items() if key[0] and key[1] == resource)
-            borrowed = sum(each.mean(quotas.get(key, 0)) for key, each in flavored) / unit
+            charged = (key for key in load.by_flavor if key[1] == resource and (key[0] or key in quotas))
+            borrowed = sum(load.by_flavor[key].mean(quotas.get(key, 0)) for key in charged) / unit
             borrowed += sum(use.borrowed for part in parts for use in part.usage if use.resource == resource)
             uses.append(
                 Use(

@@ -53,6 +53,7 @@ from bayplan.sim.spelling import check_spelling, check_unread_kind, spell_path
 from bayplan.sim.store import uid_for
 from bayplan.sim.trace_job import Traced, TraceJob, job_names
 from bayplan.sim.vetting import vet
+from bayplan.sim.volcano.policies import check_policies
 from bayplan.sim.webhooks import LOOKED_UP, Webhooks
 from bayplan.sim.workflow_pods import NotSimulated
 from bayplan.sim.workflows import WORKFLOW, Workflow, is_workflow, read_workflow
@@ -268,6 +269,8 @@ class Scenario:
                     check_as_written(written, made)
                     check_limits_set(made)
             value = self._check(kind, body, strict=not forgiven)
+            if isinstance(value, CustomJob) and not (forgiven or value.queue):
+                self._front_ends.update(each for each in FRONT_ENDS if each.name == value.gang_scheduler)
             body = self._routed(kind, body, value, new=new)
             timing = timing_of(body["metadata"].get("annotations", {})) if kind in SUBMITTED else _AT_ONCE
         except FieldError as error:
@@ -348,6 +351,8 @@ class Scenario:
             for field, template, pods in declared(kind, body):
                 check(PodSetSpec("", pods, msgspec.Raw(msgspec.json.encode(template))), namespace, "", field)
         elif kind is volcano.JOB:
+            if strict:
+                check_policies(value.spec)
             for index, task in enumerate(value.spec.tasks):
                 made = msgspec.Raw(msgspec.json.encode(value.pod_template(task)))
                 check(PodSetSpec("", task.replicas, made), namespace, "", f"spec.tasks[{index}].template")

@@ -88,7 +88,7 @@ class Simulation:
         self._offsite = offsite = Offsite(store, nodeless=self.nodeless)
         Parents(store, scenario.defaults)
         JobController(store, scenario.defaults, offsite.covers)
-        Operators(store, scenario.defaults, offsite.covers)
+        Operators(store, scenario.defaults, offsite.covers, self.notes)
         play_volcano(store, settings, scenario.defaults, self.notes)
         Checks(store)
         VolumeControllers(store)
@@ -162,7 +162,8 @@ class Simulation:
                 yield Waiting(each.kind, each.meta, each.meta.uid, each.workload, each.obstacle, in_gang=True)
             else:
                 meta, in_gang = each.facts.metadata, bool(each.owning_gang)
-                yield Waiting(kinds.POD, meta, each.uid, workload_of(each), each.obstacle, in_gang=in_gang)
+                obstacle = each.obstacle or (each.task.hold if each.task else None)
+                yield Waiting(kinds.POD, meta, each.uid, workload_of(each), obstacle, in_gang=in_gang)
 
     def _save_run_times(self) -> None:
         stored = self.controller.intake.run_times

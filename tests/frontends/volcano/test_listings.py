@@ -77,6 +77,18 @@ def test_the_dashboard_and_a_namespaces_report_show_queues_and_jobs_with_no_pods
     assert (row.name, row.queue, report.whys[row.waiting.why].reasons[0].code) == ("train", "ml", "QueueMaximum")
 
 
+def test_a_reports_quotas_are_the_shares_of_the_queues_that_had_work():
+    queues = [volcano.queue(name, weight=weight) for name, weight in (("a", 3), ("b", 1), ("idle", 9))]
+    labelled = volcano.job("b", 1, 8, queue="b", runs=10)
+    labelled["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team"}
+    report = bayplan.simulate([node("n"), *queues, labelled, volcano.job("a", 1, 4, queue="a", at=10, runs=10)])
+    assert {each.name: (each.usage[0].capacity, each.usage[0].borrowed) for each in report.queues} == {
+        "a": (6, 0),
+        "b": (2, 3),
+    }
+    assert "the label kueue.x-k8s.io/queue-name has no effect" in report.notes[0]
+
+
 @pytest.mark.skipif(not volcano.SOURCE, reason="Volcano's examples are not at hand")
 def test_volcanos_examples_run_or_say_why_not(tmp_path):
     nodes, outcomes = saved(tmp_path, volcano.AMPLE_NODES), Counter()

@@ -27,6 +27,7 @@ class Policy(Wire, frozen=True):
     action: str = ""
     event: str = ""
     events: tuple[str, ...] = ()
+    exit_code: int | None = None
     timeout: str = ""
 
     @property
@@ -190,22 +191,18 @@ def _check(spec: JobSpec) -> None:
             raise FieldError(f"{field}.minAvailable", f"is {task.minimum}, above the task's {task.replicas} replicas")
         if unknown := set(task.depends_on.name).difference(names):
             raise FieldError(f"{field}.dependsOn.name", f"no task is named {min(unknown)}")
-        _check_policies(task.policies, f"{field}.policies")
+        _check_timeouts(task.policies, f"{field}.policies")
     if spec.min_available > pods:
         raise FieldError("spec.minAvailable", f"is {spec.min_available}, above the {pods} replicas of all tasks")
-    _check_policies(spec.policies, "spec.policies")
+    _check_timeouts(spec.policies, "spec.policies")
     try:
         _depths(spec.tasks)
     except CycleError as error:
         raise FieldError("spec.tasks", f"dependsOn forms a cycle: {' -> '.join(error.args[1])}") from None
 
 
-def _check_policies(policies: tuple[Policy, ...], field: str) -> None:
-    seen: set[str] = set()
+def _check_timeouts(policies: tuple[Policy, ...], field: str) -> None:
     for index, policy in enumerate(policies):
-        if twice := seen & policy.all_events:
-            raise FieldError(f"{field}[{index}]", f"an earlier policy has the event {min(twice)} too")
-        seen |= policy.all_events
         with parsing(f"{field}[{index}].timeout"):
             parse_go_duration(policy.timeout or "0")
 

@@ -14,12 +14,14 @@ from bayplan.model.quantity import Sums
 from bayplan.model.queues import FlavorResource
 from bayplan.objects.bodies import at, controller_of, holds
 from bayplan.objects.defaulting import MissingReference
-from bayplan.objects.meta import Json
-from bayplan.objects.pod_facts import read_pod
+from bayplan.objects.meta import Json, Kind
+from bayplan.objects.pod_facts import PodFacts, read_pod
 from bayplan.plugins.shares import on_node, requests_with_shares
 from bayplan.sim.histories.job import Held, JobHistory
 from bayplan.sim.histories.ledger import Ledger
 from bayplan.sim.kubelets import is_running
+from bayplan.sim.owners import named_owners
+from bayplan.sim.parents import parent_of
 from bayplan.sim.simulation import Simulation
 
 
@@ -49,7 +51,7 @@ class GangHistories:
         self._store = simulation.store
         self._ledger = ledger
         self._by_pods: dict[str, _PodsHeld] = {}  # by uid, the Volcano Jobs that have not ended
-        self._groups: dict[str, _Group] = {}  # the latest of each namespace/name
+        self._groups: dict[tuple[Kind, str], _Group] = {}  # the latest of each name
         self._group_of: dict[str, _Group] = {}  # by the uid of each live pod
 
     def note_volcano_job(self, body: Json, *, born: bool) -> None:
@@ -83,16 +85,14 @@ class GangHistories:
     def join_group(self, pod: Json) -> bool:
         """Returns False if the pod names no group. A group is as large as the most pods that it has had at once."""
         uid, tracked = pod["metadata"]["uid"], self._simulation.controller.registry.pods.get(pod["metadata"]["uid"])
-        if not (tracked and (name := gang_name(tracked.facts.metadata, tracked.facts.group))):
+        if not (tracked and (name := _group_name(pod, facts := tracked.facts))):
             return False
-        facts, key = tracked.facts, f"{tracked.facts.metadata.namespace}/{name}"
-        group, controller = self._groups.get(key), controller_of(pod).get("uid", uid)
-        if not group or not (
-            controller in group.controllers or self._ledger.lives[group.uid].ended in (None, self._store.now)
-        ):
-            group = self._groups[key] = _Group(uid)
-            begun = self._ledger.open(POD_GROUP, pod, None)
-            begun.name, begun.priority = key, facts.priority
+        group, controller = self._groups.get(name), controller_of(pod).get("uid", uid)
+        ended = group and self._ledger.lives[group.uid].ended
+        if not group or not (controller in group.controllers or ended in (None, self._store.now)):
+            group = self._groups[name] = _Group(uid)
+            begun = self._ledger.open(name[0], pod, None)
+            begun.name, begun.priority = name[1], facts.priority
         life, self._group_of[uid] = self._ledger.lives[group.uid], group
         life.ended, life.pod, life.priority = None, tracked, min(life.priority, facts.priority)
         life.limit_to(pod["spec"].get("activeDeadlineSeconds"))
@@ -136,3 +136,13 @@ class GangHistories:
             held.by_pod[uid] = {("", name): size for name, size in requests}
             held.total.add(held.by_pod[uid])
             self._ledger.start(life, held.total.positive(), born=born)
+
+
+def _group_name(pod: Json, facts: PodFacts) -> tuple[Kind, str] | None:
+    """A group that Volcano's controller makes for the pods of one owner goes by that owner's name."""
+    meta = facts.metadata
+    if name := gang_name(meta, facts.group):
+        return POD_GROUP, f"{meta.namespace}/{name}"
+    if facts.scheduler != volcano.VOLCANO or not (owner := meta.controller):
+        return None
+    return parent_of(pod) or next(named_owners(pod), (POD_GROUP, f"{meta.namespace}/{owner.name}"))

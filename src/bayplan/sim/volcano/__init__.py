@@ -12,4 +12,4 @@ def play_volcano(store: Store, settings: Settings, defaults: Defaults, notes: li
         from bayplan.sim.volcano.pod_groups import VolcanoPodGroups
 
         VolcanoJobs(store, defaults, notes)
-        VolcanoPodGroups(store, notes)
+        VolcanoPodGroups(store)

@@ -5,6 +5,7 @@ from functools import partial
 
 import msgspec
 
+from bayplan.frontends.kueue import labels
 from bayplan.frontends.volcano import keys
 from bayplan.frontends.volcano.jobs import Task, VolcanoJob, read_job
 from bayplan.frontends.volcano.pod_groups import Phase
@@ -18,9 +19,8 @@ from bayplan.plugins.volumes.objects.catalog import CLAIM
 from bayplan.sim.admission import admit_pod
 from bayplan.sim.kubelets import is_live, is_running
 from bayplan.sim.store import Store
+from bayplan.sim.volcano.policies import ENDS, RESTARTS
 
-_ENDS = {"CompleteJob": "Completed", "TerminateJob": "Terminated", "AbortJob": "Aborted"}
-_RESTARTS = ("RestartJob", "RestartTask", "RestartPod", "RestartPartition")
 _INDEX = f"{keys.DOMAIN}task-index"
 
 
@@ -97,6 +97,8 @@ class VolcanoJobs:
     def _accept(self, key: str, job: VolcanoJob) -> VolcanoJob | None:
         """The webhook names the scheduler, and the controller makes the claims that the Job describes."""
         store, meta = self._store, job.metadata
+        if labels.QUEUE in meta.labels:
+            self._notes.append(f"Job {key}: the label {labels.QUEUE} has no effect, since spec.queue names its queue")
         volumes = list(store.objects[keys.JOB][key]["spec"].get("volumes", ()))
         for index, volume in enumerate(job.spec.volumes):
             if not volume.volume_claim_name and volume.volume_claim:
@@ -164,11 +166,11 @@ class VolcanoJobs:
         return False
 
     def _act(self, key: str, action: str, task: str, pod: str) -> bool:
-        if not (job := self._read(key)) or action not in (*_ENDS, *_RESTARTS):
+        if not (job := self._read(key)) or action not in (*ENDS, *RESTARTS):
             return False
         retries = (at(self._store.objects[keys.JOB][key], "status", "retryCount") or 0) + 1
-        if action in _ENDS:
-            self._end(job, _ENDS[action])
+        if action in ENDS:
+            self._end(job, ENDS[action])
         elif retries >= job.spec.max_retry:
             self._notes.append(f"Job {key} has failed: its policies used up its maxRetry of {job.spec.max_retry}")
             self._end(job, "Failed")

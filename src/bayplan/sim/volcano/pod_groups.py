@@ -1,8 +1,8 @@
-"""Plays what gives Volcano's other pods a PodGroup: its podgroup controller, its webhook, and some operators."""
+"""Plays what gives Volcano's other pods a PodGroup: its podgroup controller and its webhook."""
 
 from bayplan.frontends.volcano import keys
 from bayplan.objects import kinds
-from bayplan.objects.bodies import annotation, at, controller_of, key_of, label, manifest, reference_to
+from bayplan.objects.bodies import annotation, at, controller_of, key_of, manifest, reference_to
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind
 from bayplan.sim.kubelets import is_live
@@ -10,13 +10,10 @@ from bayplan.sim.owners import named_owners
 from bayplan.sim.parents import parent_of
 from bayplan.sim.store import Store
 
-_GANG_OPERATORS = ("kubeflow.org", "ray.io")  # API groups whose operators make a PodGroup for each job
-
 
 class VolcanoPodGroups:
-    def __init__(self, store: Store, notes: list[str]) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._notes = notes
         self._ungrouped: dict[str, list[str]] = {}  # the keys of pods, by the uid of their controller, or their own
         store.listen(self._observe, kinds.POD, keys.POD_GROUP)
 
@@ -46,12 +43,11 @@ class VolcanoPodGroups:
         pods = list(filter(None, map(store.objects[kinds.POD].get, self._ungrouped.pop(uid))))
         if pods and key_of(pods[0], name) not in store.objects[keys.POD_GROUP]:
             group = manifest(keys.POD_GROUP, name, pods[0]["metadata"]["namespace"])
-            store.create(keys.POD_GROUP, merged(group, self._fields(pods[0], len(pods))))
+            store.create(keys.POD_GROUP, merged(group, self._fields(pods[0])))
         for pod in pods:
             store.patch(kinds.POD, key_of(pod), {"metadata": {"annotations": {keys.GROUP_NAME: name}}})
 
-    def _fields(self, pod: Json, made: int) -> Json:
-        """`made` is how many pods the pod's owner has begun with."""
+    def _fields(self, pod: Json) -> Json:
         name = parent_of(pod) or next(named_owners(pod), None)
         owner = name and self._store.objects[name[0]].get(name[1])
         given = annotation(owner, keys.MIN_MEMBER)
@@ -62,12 +58,6 @@ class VolcanoPodGroups:
         }
         if (mode := annotation(pod, keys.NETWORK_MODE)) or annotation(pod, keys.NETWORK_TIER):
             spec["networkTopology"] = {"mode": "soft" if mode.lower() == "soft" else "hard"}
-        if name and owner and name[0].group in _GANG_OPERATORS:
-            self._notes.append(f"{name[0].name} {name[1]}: its operator is taken to have gang scheduling turned on")
-            policy = at(owner, "spec", "runPolicy", "schedulingPolicy")
-            spec["minMember"] = at(policy, "minAvailable") or made
-            spec["queue"] = at(policy, "queue") or label(owner, f"{keys.DOMAIN}queue-name") or spec["queue"]
-            spec["priorityClassName"] = at(policy, "priorityClass") or spec["priorityClassName"]
         inherited = {
             key: value
             for key, value in (at(owner, "metadata", "annotations") or {}).items()
