@@ -16,7 +16,7 @@ from tests.support import jobs
 
 WAVE = 50  # Jobs that arrive together. Four of them have to wait for quota.
 YEAR = 365 * 24 * 3600
-_KINDS = {kind.name: kind for kind in READERS}
+_KINDS = {(kind.api_version, kind.name): kind for kind in READERS}
 _COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}], "succeeded": 1}
 
 
@@ -57,7 +57,7 @@ class Turnover:
         self._chores()
 
     def _create(self, body):
-        kind = _KINDS[body["kind"]]
+        kind = _KINDS[body["apiVersion"], body["kind"]]
         meta = body["metadata"] | ({"namespace": "ml"} if kind.namespaced else {})
         self.store.create(kind, {"spec": {}, "status": {}} | body | {"metadata": meta})
 

@@ -10,11 +10,15 @@ import pytest
 from bayplan.controllers.explain.answers import deciding_reasons
 from bayplan.controllers.explain.row_types import State, by_model
 from bayplan.controllers.explain.steps import finish
+from bayplan.frontends.volcano import keys
 from bayplan.model.quantity import exact
+from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.sim.survey import Survey
 from bayplan.web.dashboard.board import VIEWS
 from bayplan.web.own_metrics import own_gauges
+from tests.frontends.podgroups.test_promises import random_groups
+from tests.frontends.volcano.test_promises import cluster as volcano_cluster
 from tests.support import scenes
 from tests.support.dashboard import ask
 from tests.support.random_scenes import random_scene
@@ -26,6 +30,8 @@ FEATURES = {
     "limits": {"limits": True, "strict": True, "booked": True},
     "preemption": {"preemption": True, "rules": True, "numa": True},
     "moves": {"moves": True, "limits": True, "giving_way": True, "preemption": True},
+    "dra": {"shares": "dra", "limits": True},
+    "hami": {"shares": "hami", "limits": True, "preemption": True},
 }
 AILMENTS = (
     {"unschedulable": True},
@@ -46,7 +52,7 @@ def troubled(seed, objects):
     for name in TENANTS:
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
     for each in objects:
-        if each["kind"] == "LocalQueue":
+        if each["kind"] in ("LocalQueue", "ResourceClaimTemplate"):
             yield from (each | {"metadata": each["metadata"] | {"namespace": name}} for name in TENANTS)
         else:
             yield hushed(rng.choice(TENANTS), each) if each["kind"] in ("Job", "Pod") else each
@@ -131,9 +137,10 @@ def test_the_summary_the_map_and_the_metrics_are_nodes(survey):
     for row, cell in zip(rows, cells, strict=True):
         free = cell["size"] - cell["used"]
         told = cell["name"], cell["size"], max(0, free), max(0, free - cell.get("held", 0) - cell.get("unusable", 0))
-        assert told == (row.name, row.gpus, row.free_gpus, row.available_gpus)
+        assert told == pytest.approx((row.name, row.gpus, row.free_gpus, row.available_gpus))
         assert ask(survey.controller, "node", name=row.name)["reasons"] == printed(row.reasons)
-    assert sum(each["gpus"] for each in summary["outOfUse"]) == sum(cell.get("unusable", 0) for cell in cells)
+    unusable = sum(cell.get("unusable", 0) for cell in cells)
+    assert sum(each["gpus"] for each in summary["outOfUse"]) == pytest.approx(unusable)
 
     gauges = finish(own_gauges(survey.controller, survey.controller.context.now))
     readings = {(each.name, *each.labels.values()): each.value for gauge in gauges for each in gauge.samples}
@@ -194,16 +201,40 @@ def test_the_timeline_is_explain_and_jobs(survey):
 def test_the_plan_is_nodes_now_has_the_map_s_reservations_and_never_overfills_a_node(survey):
     page, nodes = ask(survey.controller, "plan", limit=200), {row.name: row for row in survey.node_rows() if row.gpus}
     assert sorted(name for row in page["items"] for name in row["names"]) == sorted(nodes)
-    assert page["used"] == sum(row.gpus - row.free_gpus for row in nodes.values())
+    assert page["used"] == pytest.approx(sum(row.gpus - row.free_gpus for row in nodes.values()))
     for row in page["items"]:
         used = sum(bar["amount"] for bar in row["bars"] if bar["state"] != "reserved")
         assert {(nodes[name].gpus, nodes[name].free_gpus) for name in row["names"]} == {
-            (row["size"], row["size"] - used)
+            (row["size"], round(row["size"] - used, 3))
         }
         for start in (bar["start"] for bar in row["bars"] if bar["state"] == "reserved" and not bar["estimated"]):
             firm = (bar for bar in row["bars"] if bar["state"] != "stopping" and not bar["estimated"])
             then = (bar for bar in firm if bar["start"] <= start and (bar["ends"] != "limit" or start < bar["end"]))
-            assert sum(bar["amount"] for bar in then) <= row["size"]
+            assert round(sum(bar["amount"] for bar in then), 3) <= row["size"]
     by_pods = ask(survey.controller, "plan", resource="pods")
     holds = {(each["job"], each["start"], each["nodes"]) for each in ask(survey.controller, "nodes")["holds"]}
     assert {(each["job"], each["start"], each["nodes"]) for each in by_pods["holds"]} == holds
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("front_end", ["volcano", "podgroups"])
+def test_other_schedulers_gangs_and_queues_are_as_the_commands_have_them(front_end, seed):
+    objects, at = (
+        (volcano_cluster(random.Random(seed)), 80) if front_end == "volcano" else (random_groups(seed)[0], 500)
+    )
+    survey = Survey(scenes.scenario(objects), Settings(), at=at * 1000)
+    test_the_summary_the_map_and_the_metrics_are_nodes(survey)
+    assert ask(survey.controller, "queues")["items"] == printed(survey.queues(None, None))
+    rows, jobs = waiting_rows(survey), printed(survey.jobs(None, None, {State.PENDING}))
+    assert jobs
+    for job in jobs:
+        row, fields = rows[job["kind"], job["namespace"], job["name"]], ("state", "start", "waitSeconds", "priority")
+        assert [row[field] for field in fields] == [job[field] for field in fields]
+        kind = {"PodGroup": keys.POD_GROUP, "Job": keys.JOB if front_end == "volcano" else kinds.JOB}[job["kind"]]
+        [answer, *_] = printed(survey.named(kind, job["namespace"], job["name"]))
+        assert (row["verdict"], row["start"]) == (answer["verdict"], answer["start"])
+        assert sorted(map(str, row["reasons"])) == sorted(map(str, answer["reasons"]))
+    for job in survey.jobs(None, None, {State.ADMITTED}):
+        page = ask(survey.controller, "job", job=f"{job.namespace}/{job.name}", kind=job.kind)
+        assert (page["state"], page["priority"]) == ("running", job.priority)
+        assert page["run"]["waitSeconds"] == job.wait_seconds

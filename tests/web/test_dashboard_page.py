@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bayplan.sandbox.contents import Contents
-from tests.support import scenes, yunikorn
+from tests.support import claims, scenes, yunikorn
 from tests.support.bookings import reservation
 from tests.support.browser import PHONE, shown, tab
 from tests.support.dashboard import AT, ask, campus, example, other_front_ends, served, shared_cards, stopped
@@ -265,6 +265,29 @@ def test_cards_show_their_shares_and_who_holds_them(visit):
     expect(page.locator("td.asks")).to_contain_text(["1.5 GPU, 6 pods"])
     holders = [card["holders"] for card in ask(controller, "node", "bio", name="dra")["cards"]]
     assert [[each["job"] for each in card] for card in holders] == [[None], [None, "bio/fold"]]
+
+
+def test_other_claimed_devices_are_counted_by_driver_and_listed_with_their_jobs(visit):
+    def of_driver(name, node, found, **spec):
+        return claims.devices(node, found, driver=f"{name}.example.com", **spec) | {"metadata": {"name": name}}
+
+    wanted = [claims.asking(count, deviceClassName=name) | {"name": name} for name, count in (("nic", 2), ("disk", 1))]
+    broken = claims.device("eth3", taints=[{"key": "down", "effect": "NoSchedule"}])
+    objects = [
+        *(scenes.flavor(), *scenes.queue(), scenes.node("n1"), scenes.node("n2"), claims.claim_template("io", *wanted)),
+        *(claims.device_class(name, f"{name}.example.com") for name in ("nic", "disk")),
+        of_driver("nic", "n1", [*(claims.device(f"eth{n}") for n in range(3)), broken]),
+        of_driver("disk", "fabric", [claims.device(f"nvme{n}") for n in range(9)], nodeName="", allNodes=True),
+        scenes.pod("train", resourceClaims=claims.claiming("io")),
+    ]
+    page = visit(stopped(objects, 10))
+    opened(page, "map?node=n1")
+    expect(page.locator(".machine .devices")).to_have_text(["disk.example.com1/1", "nic.example.com2/4"])
+    pips = page.locator(".machine .devices").last
+    assert [pips.locator(f"i.{state}").count() for state in ("used", "free", "off")] == [2, 1, 1]
+    expect(page.locator(".driver li")).to_have_text(
+        [re.compile(f"^{name} 100%100% default/train$") for name in ("nvme0", "eth0", "eth1")]
+    )
 
 
 def test_volcano_s_queues_and_jobs_and_pod_groups(visit):

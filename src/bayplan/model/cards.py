@@ -40,6 +40,13 @@ class Card(Struct, frozen=True, gc=False):
         return max(0, WHOLE - self.used)
 
 
+class DriverDevices(NamedTuple):
+    """One driver's devices on a node that are not GPUs, such as network cards. Each is told as a card is."""
+
+    driver: str
+    devices: list[Card]  # of those that other nodes reach too, only what pods here hold
+
+
 class CardRequest(Struct, frozen=True, gc=False):
     """What a pod's extended resources ask for, where they describe shares of cards and do not count whole ones."""
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from msgspec.structs import replace
 
-from bayplan.model.cards import Card, CardDemand, CardRequest, FreeCards
+from bayplan.model.cards import Card, CardDemand, CardRequest, DriverDevices, FreeCards
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
@@ -88,6 +88,10 @@ class Plugin:
 
     def cards(self, node: str) -> Sequence[Card]:
         """The node's GPUs that this plugin hands out, with the shares that are held."""
+        return ()
+
+    def other_devices(self, node: str) -> Sequence[DriverDevices]:
+        """For reports: what else it hands out on the node."""
         return ()
 
     def card_request(self, pod: Pod) -> CardRequest | None:

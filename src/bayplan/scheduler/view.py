@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from typing import NamedTuple, Protocol
 
 from bayplan.model.booking import Booking
-from bayplan.model.cards import Card
+from bayplan.model.cards import Card, DriverDevices
 from bayplan.model.clock import Millis
 from bayplan.model.endings import Ending
 from bayplan.model.keys import NEW_PLACE
@@ -428,6 +428,9 @@ class View:
     def cards(self, node: str) -> Sequence[Card]:
         """The node's GPUs that a plugin hands out one by one. Those that a device plugin only counts are not here."""
         return self._cache.node_cache.cards(node)
+
+    def other_devices(self, node: str) -> Sequence[DriverDevices]:
+        return [each for plugin in self._cache.node_cache.plugins.all for each in plugin.other_devices(node)]
 
     def requests_with_shares(self, pod: Pod) -> Charge:
         """The pod's requests, with its claimed GPUs and shares of cards as fractions of a GPU."""

@@ -1,15 +1,15 @@
 """A node's DRA devices as cards, with the shares that pods hold."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
 
-from bayplan.model.cards import WHOLE, Card, CardDemand, CardHolder, FreeCards
-from bayplan.model.dra import Device, Option
+from bayplan.model.cards import WHOLE, Card, CardDemand, CardHolder, DriverDevices, FreeCards
+from bayplan.model.dra import Device, DeviceId, Option, Result
 from bayplan.model.node import blocking_taint
-from bayplan.plugins.dra.cards import model_of, numa_of, resource_of, taken_share
+from bayplan.plugins.dra.cards import CardPart, model_of, numa_of, resource_of, taken_share
 from bayplan.plugins.dra.holdings import Holdings
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.ledger import Ledger
@@ -17,9 +17,34 @@ from bayplan.plugins.dra.node_devices import NodeDevices, share_of, used_share
 
 
 def cards_on(node: str, on_node: NodeDevices, holdings: Holdings) -> list[Card]:
-    parts, held = on_node.card_parts, _held(node, on_node, holdings)
+    return _cards(node, on_node.gpus, on_node.card_parts, holdings)
+
+
+def other_devices_on(node: str, inventory: Inventory, holdings: Holdings) -> list[DriverDevices]:
+    on_node, by_driver = inventory.devices_on(node), dict[str, dict[DeviceId, Device]]()
+    others = [device for device in on_node.devices if device.id not in on_node.gpus]
+    taken = {result.device for _, result, _ in _results(node, holdings)} if others else ()
+    for device in others:
+        if device.id in taken or inventory.home_of(device.id[:2]) == node:
+            by_driver.setdefault(device.id[0], {})[device.id] = device
+    found = []
+    for driver, own in sorted(by_driver.items()):
+        first = 1 if len({pool for _, pool, _ in own}) > 1 else 2  # a name is unique only in its pool
+        parts = {name: CardPart("/".join(name[first:]), WHOLE) for name in own}
+        found.append(DriverDevices(driver, _cards(node, own, parts, holdings)))
+    return found
+
+
+def _cards(
+    node: str, found: Mapping[DeviceId, Device], parts: Mapping[DeviceId, CardPart], holdings: Holdings
+) -> list[Card]:
+    held: dict[str, Counter[Hashable]] = {}
+    for alloc_id, result, users in _results(node, holdings):
+        if part := parts.get(result.device):
+            share = taken_share(found[result.device], part.size, result.share)
+            held.setdefault(part.card, Counter())[alloc_id] += share // users
     by_card: dict[str, list[Device]] = {}
-    for device in on_node.gpus.values():
+    for device in found.values():
         by_card.setdefault(parts[device.id].card, []).append(device)
     return [
         Card(
@@ -63,14 +88,11 @@ def demand_of(request: Sequence[Option], on_node: NodeDevices) -> CardDemand | N
     return None
 
 
-def _held(node: str, on_node: NodeDevices, holdings: Holdings) -> dict[str, Counter[Hashable]]:
-    """By card, each allocation's share. The pods that use one claim divide its share evenly."""
-    held: dict[str, Counter[Hashable]] = {}
+def _results(node: str, holdings: Holdings) -> Iterator[tuple[Hashable, Result, int]]:
+    """What each allocation on the node was given, and how many pods use that claim. They divide its share evenly."""
     for alloc_id in holdings.on.get(node, ()):
         for identity, _ in holdings.allocs[alloc_id].shares.values():
             given = holdings.given.get(identity)
             for result in given.results if given else ():
-                if not result.admin and (part := on_node.card_parts.get(result.device)):
-                    share = taken_share(on_node.gpus[result.device], part.size, result.share)
-                    held.setdefault(part.card, Counter())[alloc_id] += share // len(holdings.users[identity])
-    return held
+                if not result.admin:
+                    yield alloc_id, result, len(holdings.users[identity])

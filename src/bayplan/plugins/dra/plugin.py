@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
-from bayplan.model.cards import Card, CardDemand, FreeCards, overall_demand
+from bayplan.model.cards import Card, CardDemand, DriverDevices, FreeCards, overall_demand
 from bayplan.model.dra import Allocation, Cause, Result
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
 from bayplan.model.refusals import Code, Refusal
 from bayplan.plugins.base import PlacedPod, Plugin, Wording, nearest_misses
-from bayplan.plugins.dra.card_use import cards_on, demand_of, free_cards_on
+from bayplan.plugins.dra.card_use import cards_on, demand_of, free_cards_on, other_devices_on
 from bayplan.plugins.dra.fit import Answers, Fit
 from bayplan.plugins.dra.holdings import Holding, Holdings, NoHoldings, Share
 from bayplan.plugins.dra.inventory import Inventory
@@ -63,6 +63,9 @@ class DraPlugin(Plugin):
     def cards(self, node: str) -> Sequence[Card]:
         on_node = self.inventory.devices_on(node)
         return cards_on(node, on_node, self.holdings) if on_node.gpus else ()
+
+    def other_devices(self, node: str) -> Sequence[DriverDevices]:
+        return other_devices_on(node, self.inventory, self.holdings)
 
     def free_cards(self, node: str) -> FreeCards | None:
         if not self.inventory.classes:

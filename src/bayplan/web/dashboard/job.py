@@ -223,6 +223,7 @@ def _nodes(view: View, subject: Subject, waiting: WaitingRow | None, run: Span |
 
 def _node(view: View, name: str, allocs: Sequence[AllocationView]) -> JobNode:
     ids = {alloc.id for alloc in allocs}
-    shares = ((card, sum(each.share for each in card.holders if each.allocation in ids)) for card in view.cards(name))
+    found = (*view.cards(name), *(device for each in view.other_devices(name) for device in each.devices))
+    shares = ((card, sum(each.share for each in card.holders if each.allocation in ids)) for card in found)
     cards = [CardShare(card.name, card.model, share / WHOLE) for card, share in shares if share]
     return JobNode(name, len(allocs), requests_of_pods(view, [alloc.pod for alloc in allocs]), cards)

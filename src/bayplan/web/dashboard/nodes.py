@@ -16,7 +16,7 @@ from bayplan.plugins.numa.objects.reports import zone_resources
 from bayplan.scheduler.view import AllocationView, ReservationView, View
 from bayplan.web.cluster_load import ClusterLoad, NodeLoad
 from bayplan.web.dashboard.bookings import BookingRow, booking_rows
-from bayplan.web.dashboard.cards import CardRow, card_rows, owner_of
+from bayplan.web.dashboard.cards import CardRow, DriverRow, card_rows, driver_rows, owner_of
 from bayplan.web.dashboard.fleet import Fleet, cause_of, unusable_gpus
 from bayplan.web.dashboard.query import Query, requests_of_pods
 from bayplan.web.viewer import Viewer
@@ -49,6 +49,7 @@ class Cell(Struct, omit_defaults=True, gc=False):
     reason: str = ""  # the code of what keeps it, or some of its GPUs, out of use
     closed: bool = False  # whether that is the whole node
     cards: tuple[CardRow, ...] = ()
+    devices: tuple[DriverRow, ...] = ()
 
 
 class Domain(Struct):
@@ -93,6 +94,7 @@ class NodeDetail(Struct):
     model: str
     reasons: tuple[NodeReason, ...]
     cards: tuple[CardRow, ...]
+    devices: tuple[DriverRow, ...]
 
 
 def node_page(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps[NodePage]:
@@ -117,6 +119,7 @@ def node_page(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps[N
             if len(page) <= MOST_WITH_ZONES:
                 cell.numa = _numa(view.numa_report(cell.name), load)
                 cell.cards = card_rows(view, cell.name, viewer)
+                cell.devices = driver_rows(view, cell.name, viewer, listed=False)
             domain.nodes.append(cell)
             yield
     reservations = [_reservation_row(each, viewer) for each in cluster.reservations]
@@ -163,6 +166,7 @@ def node_detail(view: View, fleet: Fleet, viewer: Viewer, query: Query) -> Steps
         row.model,
         row.reasons,
         card_rows(view, node.name, viewer),
+        driver_rows(view, node.name, viewer, listed=True),
     )
 
 

@@ -103,7 +103,7 @@ const nodesTitle = ({ state }) => ({ running: "Its nodes", reserved: "Nodes rese
 
 function nodes(page, params, name) {
   const { state, total, items, start: from, estimated } = page.nodes;
-  const card = ({ name, model, share }) => h("small", null, `${[name, model].filter(Boolean).join(", ")}: ${share < 1 ? `${count(100 * share)}% of the card` : "the whole card"}`);
+  const card = ({ name, model, share }) => h("small", null, `${[name, model].filter(Boolean).join(", ")}: ${share < 1 ? `${count(100 * share)}% of it` : "all of it"}`);
   const node = ({ name, pods, requests: asked = {}, cards = [] }) =>
     h("li", { key: name }, h("a", { href: link("map", { node: name }), "data-stop": true }, name), pods && h("small", null, [plural(pods, "pod"), requests(asked)].filter(Boolean).join(" · ")), cards.map(card));
   const forecast = page.waiting?.start?.time;

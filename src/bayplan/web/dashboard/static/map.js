@@ -3,7 +3,7 @@
 import { bookingList } from "./bookings.js";
 import { cardPips } from "./cards.js";
 import { h } from "./dom.js";
-import { cause, causeTag, nodePanel, units } from "./node.js";
+import { cause, causeTag, driverLine, nodePanel, units } from "./node.js";
 import { ELSEWHERE, choice, empty, filter, jobLink, legend, pager, search } from "./parts.js";
 import { changed, link } from "./place.js";
 import { totals } from "./totals.js";
@@ -130,6 +130,7 @@ function machine(node, resource, params) {
     { ...opener(node, resource, params), "data-stop": true },
     h("span.figures", null, h("b", null, node.name), h("span.dim", null, `${size(resource, node.used)}/${size(resource, node.size)}`)),
     node.cards && node.size && isGpu(resource) ? cardPips(node.cards, node) : h("span.zones", null, aligned ? zones.map(zone) : h("span.zone", null, units(resource, node))),
+    node.devices?.map(driverLine),
     node.reason && causeTag(node.reason),
   );
 }

@@ -5,7 +5,7 @@ import { cardList } from "./cards.js";
 import { h } from "./dom.js";
 import { bar, jobLink } from "./parts.js";
 import { changed, here, link } from "./place.js";
-import { byScarcity, clock, isGpu, noun, plural, relative, requests, size } from "./words.js";
+import { byScarcity, clock, count, isGpu, noun, plural, relative, requests, size } from "./words.js";
 
 const MOST_PIPS = 16;
 const CAUSES = { BadCards: "Bad cards", NotReady: "Not ready", Taint: "Tainted", NoFlavor: "No flavor", NodesReserved: "Reserved", ReservedLater: "Reserved later", RoomHeld: "Reserved" };
@@ -28,6 +28,12 @@ export function units(resource, { size: whole, used, held = 0, unusable = 0 }) {
   return h("span.pips", { role: "img", "aria-label": label }, Array.from({ length: whole }, pip));
 }
 
+/** How many of one DRA driver's devices are claimed. */
+export function driverLine({ driver, ...stock }) {
+  const figures = h("small.figures", null, h("span", null, driver), h("span", null, `${count(stock.used)}/${count(stock.size)}`));
+  return h("span.devices", { key: driver }, figures, units(`${driver}/devices`, stock));
+}
+
 export function nodePanel(node) {
   const close = h("a.chip", { href: changed({ node: "", offset: here().params.offset }), "aria-label": "Close" }, "✕");
   if (node.failure) return h("aside.card", null, h("h2", null, "Node", close), h("p", null, node.failure));
@@ -43,6 +49,7 @@ export function nodePanel(node) {
     bookingList(node.reservations, node.now),
     stocks(node.resources),
     node.cards.length > 0 && [h("h3", null, "Cards"), cardList(node.cards, gpus)],
+    node.devices.length > 0 && [h("h3", null, "Other devices"), node.devices.map((each) => h("div.driver", { key: each.driver }, driverLine(each), cardList(each.claimed, { used: 0 })))],
     h("h3", null, "On this node"),
     node.occupants.length ? h("ul.occupants", null, node.occupants.map((each) => occupant(each, node))) : h("p.dim", null, "Nothing."),
     h("h3", null, "NUMA nodes", node.policy && h("span.dim", null, ` · policy ${node.policy}`)),
