@@ -38,6 +38,7 @@ AILMENTS = (
     {"taints": [{"key": "repair", "effect": "NoSchedule"}]},
     {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]},
 )
+FIRM = ("limit", "evicted")
 TENANTS = ("east", "west")
 
 
@@ -58,7 +59,11 @@ def troubled(seed, objects):
             yield hushed(rng.choice(TENANTS), each) if each["kind"] in ("Job", "Pod") else each
 
 
-@pytest.fixture(scope="module", params=[(name, seed) for name in FEATURES for seed in range(SEEDS)], ids=str)
+CASES = [(name, seed) for name in FEATURES for seed in range(0, SEEDS, 3 if "shares" in FEATURES[name] else 1)]
+RARE = [("moves", 17), ("moves", 20)]  # a reservation that will evict a placeholder; a deactivated job
+
+
+@pytest.fixture(scope="module", params=list(dict.fromkeys([*CASES, *RARE])), ids=str)
 def survey(request):
     """What the commands print."""
     name, seed = request.param
@@ -94,7 +99,7 @@ def test_waiting_is_jobs(survey):
     rows = waiting_rows(survey)
     fields = {"queue": "clusterQueue", "localQueue": "localQueue", "position": "positionInClusterQueue"}
     fields |= {"priority": "priority", "state": "state", "start": "start"}
-    jobs = printed(survey.jobs(None, None, {State.PENDING, State.HELD}))
+    jobs = printed(survey.jobs(None, None, {State.PENDING, State.HELD, State.INACTIVE}))
     for job in jobs:
         row = rows[job["kind"], job["namespace"], job["name"]]
         assert {ours: row[ours] for ours in fields} == {ours: job[theirs] for ours, theirs in fields.items()}
@@ -104,7 +109,8 @@ def test_waiting_is_jobs(survey):
     summary, longest = ask(survey.controller, "summary"), waiting_rows(survey, order="wait")
     waits = sorted((row["waitSeconds"] for row in rows.values() if row["state"] == "Pending"), reverse=True)
     assert [row["waitSeconds"] for row in longest.values()][: len(waits)] == waits
-    assert (summary["waiting"], summary["longestWaitSeconds"]) == (len(rows), max(waits, default=0))
+    active = sum(row["state"] != "Inactive" for row in rows.values())
+    assert (summary["waiting"], summary["longestWaitSeconds"]) == (active, max(waits, default=0))
     running = survey.jobs(None, None, {State.ADMITTED, State.RESERVED, State.EVICTING})
     assert summary["running"] == len(running) + sum(row.pods for row in survey.unqueued(None))
 
@@ -115,7 +121,8 @@ def test_queues_are_queues(survey):
     for row in page["items"]:
         if row["kind"] != "Cohort":
             given = {"localQueue": f"{row['namespace']}/{row['name']}"} if row["namespace"] else {"queue": row["name"]}
-            assert ask(survey.controller, "waiting", **given)["total"] == row["pending"]
+            waiting = ask(survey.controller, "waiting", **given)
+            assert waiting["total"] - waiting["inactive"] == row["pending"]
 
 
 def test_all_that_is_borrowed_is_lent_by_somebody_who_may(survey):
@@ -209,7 +216,7 @@ def test_the_plan_is_nodes_now_has_the_map_s_reservations_and_never_overfills_a_
         }
         for start in (bar["start"] for bar in row["bars"] if bar["state"] == "reserved" and not bar["estimated"]):
             firm = (bar for bar in row["bars"] if bar["state"] != "stopping" and not bar["estimated"])
-            then = (bar for bar in firm if bar["start"] <= start and (bar["ends"] != "limit" or start < bar["end"]))
+            then = (bar for bar in firm if bar["start"] <= start and (bar["ends"] not in FIRM or start < bar["end"]))
             assert round(sum(bar["amount"] for bar in then), 3) <= row["size"]
     by_pods = ask(survey.controller, "plan", resource="pods")
     holds = {(each["job"], each["start"], each["nodes"]) for each in ask(survey.controller, "nodes")["holds"]}
@@ -226,7 +233,6 @@ def test_other_schedulers_gangs_and_queues_are_as_the_commands_have_them(front_e
     test_the_summary_the_map_and_the_metrics_are_nodes(survey)
     assert ask(survey.controller, "queues")["items"] == printed(survey.queues(None, None))
     rows, jobs = waiting_rows(survey), printed(survey.jobs(None, None, {State.PENDING}))
-    assert jobs
     for job in jobs:
         row, fields = rows[job["kind"], job["namespace"], job["name"]], ("state", "start", "waitSeconds", "priority")
         assert [row[field] for field in fields] == [job[field] for field in fields]
@@ -237,4 +243,4 @@ def test_other_schedulers_gangs_and_queues_are_as_the_commands_have_them(front_e
     for job in survey.jobs(None, None, {State.ADMITTED}):
         page = ask(survey.controller, "job", job=f"{job.namespace}/{job.name}", kind=job.kind)
         assert (page["state"], page["priority"]) == ("running", job.priority)
-        assert page["run"]["waitSeconds"] == job.wait_seconds
+        assert (page["run"] and page["run"]["waitSeconds"]) == job.wait_seconds

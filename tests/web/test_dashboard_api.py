@@ -18,7 +18,7 @@ from bayplan.web.dashboard.board import VIEWS
 from bayplan.web.dashboard.routes import Dashboard
 from bayplan.web.exposition import exposition
 from bayplan.web.own_metrics import own_gauges
-from tests.support import scenes, yunikorn
+from tests.support import pod_groups, scenes, yunikorn
 from tests.support.controlplane import free_port, wait_until
 from tests.support.dashboard import AT, OneNamespace, ask, campus, stopped, team, within
 from tests.support.scenes import GPU, job
@@ -272,3 +272,12 @@ def test_what_runs_outside_any_queue_is_shown_to_those_who_may_see_its_namespace
     gauges = finish(own_gauges(controller, 0))
     text = asyncio.run(exposition(gauges, controller, OneNamespace("ml"))).decode()
     assert f'bayplan_unqueued_resources{{namespace="ml",resource="{GPU}"}} 1.0' in text and "bio" not in text
+
+
+def test_a_pod_group_that_lacks_pods_waits_as_one_job():
+    objects = [scenes.node("n"), pod_groups.pod_group("gang", 3), *pod_groups.members("gang", 2, 1)]
+    controller = stopped(objects, 60)
+    [row] = ask(controller, "waiting")["items"]
+    assert (row["kind"], row["name"], row["pods"], row["requests"][scenes.GPU]) == ("PodGroup", "gang", 2, 2)
+    assert row["reasons"][0]["code"] == "GangIncomplete"
+    assert ask(controller, "job", job="default/gang")["waiting"] == row

@@ -111,6 +111,7 @@ class Listed(NamedTuple):
     workload: Workload  # gives its queue, priority, user and the start of its wait
     admitted: Millis | None
     waiting: TrackedPod | PodlessGang | None  # whose explanation stands for it
+    stalled: Sequence[TrackedPod] = ()  # its pods, if they all wait for an obstacle of the group's own
 
 
 class FrontEndController(Subject, ABC):

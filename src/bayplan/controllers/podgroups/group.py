@@ -11,6 +11,7 @@ from bayplan.controllers.explain.reasons import refusals_of
 from bayplan.controllers.explain.row_types import State
 from bayplan.controllers.frontends.controller import Listed, PodlessGang, PodOwner, Stage
 from bayplan.controllers.outbox import Lane
+from bayplan.controllers.pod.state import TrackedPod
 from bayplan.controllers.podgroups.gang import GroupGang
 from bayplan.controllers.podgroups.members import Member
 from bayplan.controllers.podgroups.spec import Counts, GroupSpec, Shortfall
@@ -114,6 +115,7 @@ class Group(PodOwner):
         if not (pods or podless or gang.stage is Stage.PLACED):
             return None
         unplaced = sorted((each for each in self.members.values() if not each.placed), key=lambda each: each.age)
+        obstacle = None
         if gang.stage is Stage.LEAVING:
             state = State.EVICTING
         elif gang.stage is Stage.PLACED or len(unplaced) < len(pods):
@@ -121,11 +123,15 @@ class Group(PodOwner):
         else:
             obstacle = self.refusal or self.wait
             state = State.HELD if obstacle and obstacle.code is Code.JOB_HELD else State.PENDING
-        workload = gang.workload or (podless.workload if podless else pods[0].workload())
-        waiting = podless or next((each.pod for each in unplaced), None)
-        return Listed(
-            self.kind, self.name, state, workload, gang.began, waiting if state is not State.ADMITTED else None
-        )
+        workload = gang.workload or (podless.workload if podless else self._as_one(pods))
+        waiting = None if state is State.ADMITTED else podless or next((each.pod for each in unplaced), None)
+        return Listed(self.kind, self.name, state, workload, gang.began, waiting, pods if obstacle else ())
+
+    def _as_one(self, pods: Sequence[TrackedPod]) -> Workload:
+        """For listings, while the pods make up no gang."""
+        each = [pod.workload() for pod in pods]
+        oldest, pod_sets = min(each, key=lambda one: one.queued_at), tuple(one.pod_sets[0] for one in each)
+        return replace(oldest, key=self.key, name=self.name, pod_sets=pod_sets, group=self.kind)
 
     def queued(self, workload: Workload) -> Workload:
         """The gang, or a pod beyond its minimum, with the group's priority and queue."""

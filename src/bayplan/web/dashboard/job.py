@@ -119,7 +119,7 @@ def job_page(
         queue=waiting.queue if waiting else shown.queue if shown else queue_of(job) if job else None,
         local_queue=local_name(job) or None if job else None,
         user=workload.user or None if workload else None,
-        priority=workload.own_priority if workload else job.stored.spec.priority if job and job.stored else None,
+        priority=workload.own_priority if workload else _priority(subject),
         pods=pods,
         requests=requests,
         time_limit_seconds=workload.time_limit / SECOND if workload and workload.time_limit else None,
@@ -163,6 +163,13 @@ def _state(subject: Subject, last: Span | None) -> str:
     if subject.pods:
         return "running" if any(pod.node or pod.target for pod in subject.pods) else "waiting"
     return last.state if last else "waiting"
+
+
+def _priority(subject: Subject) -> int | None:
+    """Of one that has no workload now."""
+    if (job := subject.job) and job.stored:
+        return job.stored.spec.priority
+    return min((pod.workload().own_priority for pod in subject.pods), default=None)
 
 
 def _size(view: View, subject: Subject, run: Span | None) -> tuple[int, dict[str, float]]:

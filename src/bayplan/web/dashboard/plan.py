@@ -36,7 +36,7 @@ class Use(NamedTuple):
     state: str  # running, stopping, reserved, or hidden: running in a namespace that the caller may not see
     start: Millis | None = None
     end: Millis | None = None
-    ends: str = "unknown"  # limit, estimate, never (it has neither), or unknown
+    ends: str = "unknown"  # limit, estimate, never (it has neither), evicted (for a reservation), or unknown
     estimated: bool = False  # its start is
 
     @property
@@ -102,8 +102,10 @@ class PlanPage(Struct, kw_only=True):
 
 def gather_plan(view: View, resource: str) -> Steps[Plan]:
     now, reserved = view.now, defaultdict[str, list[tuple[Use, Amount]]](list)
-    for reservation in view.reservations():
+    evicted: dict[str, Millis] = {}
+    for reservation in sorted(view.reservations(), key=lambda each: -each.start):
         use = _reserved(reservation)
+        evicted |= {run.workload.key: reservation.start for run in reservation.placeholders}
         for name, pods in reservation.pods.items():
             reserved[name].append((use, _amount(view, name, pods, resource)))
         yield
@@ -113,7 +115,8 @@ def gather_plan(view: View, resource: str) -> Steps[Plan]:
             pods_of = defaultdict[Use, list[Pod]](list)
             for alloc in view.allocations_on(name):
                 if alloc.owner not in uses:
-                    uses[alloc.owner] = _of_run(view, run) if (run := view.runs.get(alloc.owner)) else _STRAY
+                    run = view.runs.get(alloc.owner)
+                    uses[alloc.owner] = _of_run(view, run, evicted.get(alloc.owner)) if run else _STRAY
                 pods_of[uses[alloc.owner]].append(alloc.pod)
             bars = [
                 *((use, _amount(view, name, pods, resource)) for use, pods in pods_of.items()),
@@ -142,7 +145,7 @@ def _coming(job: str, start: Millis, limit: Millis | None, estimated: bool = Fal
     return Use(job, "reserved", start, limit and start + limit, "limit" if limit else "never", estimated)
 
 
-def _of_run(view: View, run: RunView) -> Use:
+def _of_run(view: View, run: RunView, evicted: Millis | None) -> Use:
     workload = run.workload
     if run.phase is Phase.PREEMPTING:  # it starts once its victims have gone
         return _coming(workload.name, view.now, workload.time_limit)
@@ -151,6 +154,8 @@ def _of_run(view: View, run: RunView) -> Use:
     if run.deadline is not None:
         return Use(workload.name, "running", run.since, run.deadline, "limit")
     end = view.estimated_end(workload.key, Basis.TYPICAL)
+    if evicted is not None and (end is None or evicted < end):
+        return Use(workload.name, "running", run.since, evicted, "evicted")
     return Use(workload.name, "running", run.since, end, "never" if end is None else "estimate")
 
 

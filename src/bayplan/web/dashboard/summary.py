@@ -37,8 +37,9 @@ def summary_of(fleet: Fleet, spans: list[Span], waiters: list[Waiter], now: Mill
         yield
     for batch in batches(waiters):
         seen = [waiter for waiter in batch if viewer.sees(waiter.workload.name)]
-        counts["waiting"] += len(seen)
-        oldest = min([oldest, *(waiter.since for waiter in seen if waiter.state is State.PENDING)])
+        states = [(waiter.state, waiter.since) for waiter in seen]
+        counts["waiting"] += sum(state is not State.INACTIVE for state, _ in states)
+        oldest = min([oldest, *(since for state, since in states if state is State.PENDING)])
         yield
     cluster = fleet.load
     parts = cluster.size, cluster.used, cluster.idle_reserved, cluster.unusable

@@ -21,6 +21,7 @@ from bayplan.controllers.explain.row_types import State
 from bayplan.controllers.explain.steps import Steps, batches
 from bayplan.controllers.frontends.controller import PodlessGang
 from bayplan.controllers.job.steps import QueuedJob
+from bayplan.controllers.pod.state import TrackedPod
 from bayplan.jobs.hold import is_held
 from bayplan.model.clock import SECOND, Millis
 from bayplan.model.workload import Workload
@@ -97,6 +98,7 @@ class WaitingRow(Struct, rename="camel", kw_only=True):
 
 class WaitingPage(Struct, rename="camel"):
     total: int
+    inactive: int  # of those, the deactivated ones, which no queue counts as waiting
     queues: list[str]
     forecast_time: str | None
     items: list[WaitingRow]
@@ -122,12 +124,16 @@ def gather_waiters(controller: Controller) -> Steps[list[Waiter]]:
 
 def _pods(controller: Controller) -> Steps[list[Waiter]]:
     """Pending pods that have no queue or belong to an application. A pending gang counts once, pods or not."""
-    ours, found = controller.context.ours, dict[str, Waiter]()
+    ours, found, as_group = controller.context.ours, dict[str, Waiter](), dict[TrackedPod, Workload]()
+    for front_end in list(controller.registry.front_ends.values()):
+        for group in front_end.listed():
+            as_group |= dict.fromkeys(group.stalled, group.workload)
+            yield
     for pods in batches(controller.registry.pods.values(), 200):
         for pod in pods:
             if not still_waits(pod) or isinstance(pod.owning_gang, QueuedJob) or not ours(pod.facts.scheduler):
                 continue
-            workload = workload_of(pod)
+            workload = as_group.get(pod) or workload_of(pod)
             if workload.key not in found:
                 found[workload.key] = Waiter(pod, workload, pod.task.queue or None if pod.task else None, None)
         yield
@@ -164,16 +170,17 @@ def look_ahead(controller: Controller, waiters: list[Waiter]) -> Steps[Outlook]:
 def waiting_page(
     controller: Controller, waiters: list[Waiter], outlook: Outlook | None, viewer: Viewer, query: Query
 ) -> Steps[WaitingPage]:
-    chosen, queues = list[Waiter](), set[str]()
+    chosen, queues, inactive = list[Waiter](), set[str](), 0
     for batch in batches(waiters):
         seen = [each for each in batch if viewer.sees(each.workload.name) and still_waits(each.subject)]
         queues.update(each.queue for each in seen if each.queue)
-        chosen += (each for each in seen if _asked_for(each, query))
+        chosen += (asked := [each for each in seen if _asked_for(each, query)])
+        inactive += sum(each.state is State.INACTIVE for each in asked if each.position is None)
         yield
     if query.order == "wait":
         chosen = yield from _longest_first(chosen)
     rows = yield from waiting_rows(controller, query.page(chosen), outlook, viewer)
-    return WaitingPage(len(chosen), sorted(queues), spell_time(outlook.made) if outlook else None, rows)
+    return WaitingPage(len(chosen), inactive, sorted(queues), spell_time(outlook.made) if outlook else None, rows)
 
 
 def _longest_first(waiters: list[Waiter]) -> Steps[list[Waiter]]:

@@ -16,14 +16,14 @@ export const overview = {
   asks: () => ({ page: ["waiting", { order: "wait", limit: LONGEST }] }),
   unfinished: ({ page }) => !page.forecastTime,
   draw({ summary, page }) {
-    const jobs = [`${count(summary.running)} running, `, h("a", { href: link("waiting", { order: "wait" }) }, `${count(page.total)} waiting`)];
+    const jobs = [`${count(summary.running)} running, `, h("a", { href: link("waiting", { order: "wait" }) }, `${count(page.total - page.inactive)} waiting`)];
     const all = h("a", { href: link("map") }, plural(summary.nodes, "node"));
     return [
       totals(summary),
       h(
         "div.panels",
         null,
-        panel("Waiting longest", jobs, page.items.map((item) => waiter(item, page)), "Nothing waits."),
+        panel("Waiting longest", jobs, page.items.filter((item) => item.state !== "Inactive").map((item) => waiter(item, page)), "Nothing waits."),
         h(
           "div.stack",
           null,

@@ -17,6 +17,7 @@ const ROWS = [["", "Fit"], ["domains", "Domains"], ["nodes", "Nodes"]];
 const WORK = {
   never: ["no-end", "Runs, with no end"],
   estimate: ["runs.guess", "Runs, to an estimated end"],
+  evicted: ["no-end.guess", "Placeholder, until a reservation evicts it"],
   limit: ["runs", "Runs, until its time limit"],
   stopping: ["leaving", "Stopping, or left over"],
   reserved: ["reserved", "Reserved"],
@@ -117,6 +118,7 @@ function times({ state, start, end, ends, estimated }, page) {
     return `${estimated ? "estimated to start" : "starts"} ${when(start, page)}${until}`;
   }
   if (ends === "never") return "no time limit";
+  if (ends === "evicted") return `a placeholder, to be evicted ${when(end, page)}`;
   if (ends === "estimate") return `no time limit, estimated to end ${when(end, page)}`;
   return secondsTo(end, page.now) < 0 ? "past its time limit" : `time limit ${when(end, page)}`;
 }

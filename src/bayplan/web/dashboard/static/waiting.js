@@ -31,6 +31,7 @@ export const waiting = {
         filter(params, "job", "Job"),
         pager(params, page.total, PAGE),
       ),
+      page.inactive > 0 && h("p.dim", null, `${count(page.total - page.inactive)} waiting, and ${count(page.inactive)} deactivated.`),
       page.items.length ? table("waiting", headings, rows) : empty(filtered ? "No waiting job matches." : "Nothing waits."),
       page.items.length > 0 && h("small", null, "Forecasts assume that nothing more arrives, and that every job uses its whole time limit. Jobs with none are estimated from recent runs."),
     ];
