@@ -3,7 +3,7 @@
 import csv
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import alembic.command
 import pytest
@@ -26,6 +26,7 @@ from bayplan.objects.errors import InputError
 from bayplan.objects.meta import decode
 from bayplan.objects.times import spell_time
 from tests.support import jobs
+from tests.support.postgres import postgres
 from tests.support.recorded import VERSIONS, History, at, command, encoded, setting, workload
 
 
@@ -217,12 +218,18 @@ def test_the_migrations_make_the_schema(history):
         assert not compare_metadata(context, schema.metadata)
 
 
-def test_a_history_in_whole_gpus_is_read_as_it_is_and_upgraded_for_writing(tmp_path, monkeypatch):
+@pytest.fixture(params=["file", pytest.param("server", marks=pytest.mark.slow)])
+def location(request, tmp_path):
+    with postgres() if request.param == "server" else nullcontext() as server:
+        yield server.url if server else tmp_path / "old.db"
+
+
+def test_a_history_in_whole_gpus_is_read_as_it_is_and_upgraded_for_writing(location, monkeypatch):
     upgrade = alembic.command.upgrade
     with monkeypatch.context() as earlier:
         earlier.setattr(alembic.command, "upgrade", lambda config, _: upgrade(config, "1"))
         earlier.setattr(database, "FORMAT", 1)
-        history = History(tmp_path / "old.db")
+        history = History(location)
         history.see(3, workload(started=1, ended=3))
     with closing(history.database):
         assert history.total()[:2] == (1, 16)
