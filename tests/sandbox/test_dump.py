@@ -15,7 +15,7 @@ from bayplan.objects.errors import InputError
 from bayplan.sandbox.dump import Dump
 from tests.sandbox.command import Command
 from tests.sandbox.test_sandbox import Session
-from tests.support import hami, jobs
+from tests.support import claims, hami, jobs
 
 
 def saved(path, objects):
@@ -81,6 +81,9 @@ def test_running_work_keeps_its_place_and_the_configuration_counts(tmp_path):
         session.until_phases("shares", "Running", "Running")
         bound = session.items("pods -l job-name=shares")
         assert [each["metadata"]["annotations"][hami.PHASE] for each in bound] == ["success"] * 2
+
+        session.shell("kubectl create -f -", json.dumps(claims.shared_cards("bought", 1)))
+        assert session.items("resourceslices")[0]["spec"]["devices"][0]["allowMultipleAllocations"]
         children = command.children()
         command.process.send_signal(signal.SIGINT)
         assert command.until_nothing_is_left(children) == 0

@@ -27,6 +27,9 @@ from bayplan.sandbox.restore import Restore
 APISERVER_FLAGS = (
     "--anonymous-auth=false",
     "--enable-admission-plugins=ExtendedResourceToleration",  # as in managed clusters
+    # Or it would drop these fields of a dump's devices and claims without a word.
+    "--feature-gates=DRAConsumableCapacity=true,DRAPartitionableDevices=true,DRADeviceTaints=true,"
+    "DRAExtendedResource=true",
 )
 # None watches the nodes' heartbeats, so they stay Ready without any.
 _CONTROLLERS = (
