@@ -10,8 +10,10 @@ from bayplan.model.quantity import Amount, from_thousandths, is_gpu
 
 WHOLE = 1000
 
-_MIG = re.compile(r"nvidia\.com/mig-(\d)g\.")
-_MIG_SLICES = 7  # of compute, on all MIG cards but the smallest
+_MIG = re.compile(r"nvidia\.com/mig-((\d)g\.\d+)gb")
+# The A30 and the RTX PRO 6000 have four compute slices, and the other cards seven. Those with seven that have a
+# 1g.24gb hold only four of it.
+_IN_QUARTERS = frozenset(("1g.6", "2g.12", "4g.24", "1g.24", "2g.48", "4g.96"))
 
 
 class CardHolder(Struct, frozen=True, gc=False):
@@ -87,10 +89,10 @@ def card_share(parts: Iterable[tuple[int, int]]) -> int:
 def gpus_in(amounts: Iterable[tuple[str, Amount]]) -> Amount:
     """How many GPUs some resources come to. A device plugin's MIG instance counts by its compute slices."""
     gpus: Amount = 0
-    slices: Amount = 0
+    parts: Amount = 0  # in 28ths of a card
     for resource, amount in amounts:
         if is_gpu(resource):
             gpus += amount
         elif "/mig-" in resource and (found := _MIG.match(resource)):
-            slices += int(found[1]) * amount
-    return gpus + from_thousandths(slices * WHOLE // _MIG_SLICES) if slices else gpus
+            parts += int(found[2]) * (7 if found[1] in _IN_QUARTERS else 4) * amount
+    return gpus + from_thousandths(parts * WHOLE // 28) if parts else gpus
