@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from bayplan.objects import kinds
 from bayplan.objects.bodies import annotation
+from bayplan.sandbox.errors import SandboxError
 from bayplan.sim.hami_device_plugin import allocate
 from tests.live.test_autoscaling import as_scheduler
 from tests.support import hami, jobs
@@ -115,3 +117,29 @@ def test_hamis_own_pods_and_locks_are_respected_and_a_lock_is_undone(site):
 
     locking = "PATCH", site.path("Node", "plain"), {"metadata": {"annotations": {LOCK: theirs}}}
     assert "only on a node that has" in as_scheduler(site.plane)(*locking)
+
+
+def test_a_pods_owner_cannot_edit_its_record_and_hamis_settings_are_reported(site):
+    def as_owner(*words):
+        try:
+            return site.plane.kubectl("--as=ada", "-n", site.namespace, *words)
+        except SandboxError as error:
+            return str(error)
+
+    here = "-n", site.namespace
+    site.plane.kubectl("create", "role", "edit", "--verb=get,patch", "--resource=pods", *here)
+    site.plane.kubectl("create", "rolebinding", "edit", "--role=edit", "--user=ada", *here)
+    config = kinds.CONFIG_MAP.path(site.namespace)
+    site.plane.api("POST", config, hami.device_config("memoryFactor: 1024"))
+    try:
+        site.create(registered(jobs.node("n1"), 1), sharing(jobs.pod("p"), memory=4))
+        site.scheduler.start()
+        serve(site, 1)
+        site.until(lambda: site.events("hami-scheduler-device", "NotHonoured") and site.events("p", "NotHonoured"))
+    finally:
+        site.plane.api("DELETE", config)
+    site.until(lambda: site.get("Pod", "p")["metadata"].get("labels"))
+    assert "annotated" in as_owner("annotate", "pod/p", "note=mine")
+    assert "record the cards" in as_owner("annotate", "pod/p", "--overwrite", f"{ALLOCATED}=n1-0,NVIDIA,1,0:;")
+    assert "record the cards" in as_owner("label", "pod/p", "hami.io/vgpu-node-")
+    site.patch("Pod", "p", metadata={"annotations": {ALLOCATED: "n1-0,NVIDIA,5,0:;"}})  # as an admin

@@ -10,6 +10,7 @@ import bayplan
 from bayplan.cli.main import app
 from bayplan.controllers.explain.row_types import NodeRow
 from bayplan.controllers.explain.steps import finish
+from bayplan.model.cards import gpus_in
 from bayplan.objects import kinds
 from bayplan.web.node_rows import node_rows
 from tests.support import claims, hami, job_kinds
@@ -152,6 +153,67 @@ def test_nodes_count_a_device_plugins_mig_instances_and_leave_out_bad_cards():
     found = [(row.name, row.gpus, row.available_gpus, [each.code for each in row.reasons]) for row in rows]
     assert found == [("dra", 2, 1, ["BadCards"]), ("mig", 1, 0.571, [])]
     assert repr(msgspec.json.decode(msgspec.json.encode(rows), type=list[NodeRow])) == repr(rows)  # as in a NodeReport
+
+
+@pytest.mark.parametrize(
+    "profiles",
+    [
+        {"1g.6gb": 4},
+        {"1g.6gb": 2, "2g.12gb": 1},
+        {"4g.24gb": 1},
+        {"1g.24gb": 2, "2g.48gb": 1},
+        {"1g.12gb": 2, "2g.24gb": 1, "3g.47gb": 1},
+    ],
+)
+def test_the_mig_instances_of_a_card_with_four_slices_or_seven_make_one_gpu(profiles):
+    assert gpus_in((f"nvidia.com/mig-{name}", count) for name, count in profiles.items()) == 1
+
+
+def gpu_use(report):
+    use = report.total.usage[0]
+    return use.resource, use.capacity, use.peak, use.mean
+
+
+def test_a_card_is_in_use_once_though_its_pods_are_charged_for_more():
+    sizes = {"wide": {"percent": 60, "cores": 10}, "busy": {"percent": 10, "cores": 60}}
+    work = [hami.sharing(job(name, 0, runs=100 if name == "wide" else 50), **size) for name, size in sizes.items()]
+    report = bayplan.simulate([*BASE, *Hami().nodes(a=2), *work])
+    assert gpu_use(report) == (GPU, 2, 0.7, 0.65)
+    assert report.queues[0].usage[0].peak == 1.2
+
+
+def test_a_size_is_in_use_as_a_share_of_the_card_that_it_got():
+    nodes = hami.registered(node("big"), 1, devmem=80000), hami.registered(node("small"), 1)
+    report = bayplan.simulate([*BASE, *nodes, hami.sharing(job("j", 0, pods=12, runs=10), memory=8000)])
+    assert gpu_use(report) == (GPU, 2, 2, 2)
+
+
+def test_a_shared_claim_is_in_use_once_and_claimed_cards_add_to_a_device_plugins():
+    cards = [claims.device_class(driver="gpu.nvidia.com"), claims.devices("dra", 1, driver="gpu.nvidia.com")]
+    work = job("three", 0, pods=3, runs=10, resourceClaims=claims.sharing("one")), job("plain", 2, runs=10)
+    report = bayplan.simulate([*BASE, node("dra", 0), node("plain", 2), *cards, claims.device_claim("one"), *work])
+    assert gpu_use(report) == (GPU, 3, 3, 3)
+
+
+def test_a_claim_that_consumes_nothing_is_not_free():
+    policy = {"default": "0", "validRange": {"min": "0", "max": "40Gi", "step": "1Mi"}}
+    card = claims.shared_card("gpu-0") | {"capacity": {"memory": {"value": "40Gi", "requestPolicy": policy}}}
+    cluster = [flavor(), node("a", 0), claims.device_class(), claims.devices("a", [card]), claims.claim_template()]
+    work = [job(name, 0, at=at, resourceClaims=claims.claiming()) for at, name in enumerate("xyz")]
+    scene = Scene([*cluster, *queue(gpus=2), *work], **MAPPED).at(5)
+    assert (sorted(scene.running()), scene.reason("z")[:5]) == (["x", "y"], "Quota")
+
+
+def test_a_claim_that_suits_no_card_is_not_said_to_escape_quota():
+    cards = [claims.device_class(driver="gpu.nvidia.com"), claims.devices("a", 1, driver="gpu.nvidia.com")]
+    huge = job("huge", 0, resourceClaims=claims.claiming("200gi"))
+    report = bayplan.simulate([*BASE, node("a", 0), *cards, claims.share_template("200Gi"), huge])
+    assert (report.jobs[0].state, report.notes) == ("never", ())
+
+
+def test_a_gang_that_can_never_fit_is_not_told_to_free_what_its_own_pods_would_have(way):
+    found = explained([*BASE, *way.nodes(a=1), way.asking(job("j", 0, pods=3), 40)])["j"]
+    assert (found.verdict, found.reasons[-1].remedy) == ("never", "ask for a smaller share")
 
 
 def test_a_wait_gives_the_share_asked_and_the_largest_that_is_free():

@@ -23,6 +23,11 @@ def registered(node, cards=2, **fields):
     return annotated(node, {REGISTER: json.dumps([{k: v for k, v in each.items() if v} for each in devices])})
 
 
+def device_config(settings):
+    data = {"device-config.yaml": f"nvidia: {{{settings}}}"}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "hami-scheduler-device"}, "data": data}
+
+
 def limits(cards=1, memory=None, percent=None, cores=None):
     given = {GPU: cards, MEMORY: memory, PERCENT: percent, CORES: cores}
     return {name: str(amount) for name, amount in given.items() if amount is not None}

@@ -92,7 +92,7 @@ def test_the_page_draws_the_history_or_says_how_to_get_one(browser, history):
         page.goto("/#usage?by=user")
         expect(page.get_by_role("rowheader")).to_have_text([MARKUP, "bio"])
         expect(page.locator("tbody tr").first.locator("td")).to_have_text(["1", "24.0", "0", "0s", "0s", "0", "0"])
-        expect(page.get_by_role("img", name="GPUs in use: at most 12")).to_be_visible()
+        expect(page.get_by_role("img", name="GPUs charged: at most 12")).to_be_visible()
         expect(page.get_by_text("The history has 1 gap, of 1h in all.")).to_be_visible()
         expect(page.locator("main img")).to_have_count(0)
         assert (page.evaluate("document.documentElement.scrollWidth"), overlapping_labels(page)) == (390, [])

@@ -114,9 +114,8 @@ def _queue_plots(
             for side, duration, queue in sides
             if (use := figures.use_of(queue, resource))
         ]
-        yield pages.plot(
-            f"{prefix}{plural(resource)} in use", curves, times, pages.ticks(curves, partial(size, resource))
-        )
+        title = f"{prefix}{plural(resource)} {'charged' if prefix else 'in use'}"
+        yield pages.plot(title, curves, times, pages.ticks(curves, partial(size, resource)))
     curves = [Curve(side, pages.steps(queue.waiting, duration)) for side, duration, queue in sides]
     yield pages.plot(
         f"{prefix}jobs waiting" if prefix else "Jobs waiting", curves, times, pages.ticks(curves, "{:,.0f}".format)

@@ -52,7 +52,7 @@ def _timelines(usage: Usage, prefix: str, row: Row) -> Iterator[str]:
     length = max(1, offset(usage.until))
     gaps = [(offset(gap.since), offset(gap.until)) for gap in usage.gaps]
     whole: Callable[[float], str] = "{:,.0f}".format
-    for title, series in (("GPUs in use", row.gpus_in_use), ("Jobs waiting to start", row.jobs_waiting)):
+    for title, series in (("GPUs charged", row.gpus_in_use), ("Jobs waiting to start", row.jobs_waiting)):
         curves = [Curve(0, pages.steps(series, length))]
         yield pages.plot(prefix + title, curves, _dates(start, length), pages.ticks(curves, whole), gaps)
 

@@ -6,6 +6,7 @@ from bayplan.frontends.kueue import labels
 from bayplan.frontends.kueue.lease import LEASE
 from bayplan.frontends.kueue.own_check import CHECK_NAME, CONTROLLER, ROUTED
 from bayplan.install.autoscaling import node_policy
+from bayplan.install.card_records import card_record_policy
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.install.rights import (
@@ -13,6 +14,7 @@ from bayplan.install.rights import (
     FOR_AGENT,
     autoscaler_status,
     grant,
+    hami_config,
     rule_for_names,
     rules_for,
     service_account,
@@ -24,6 +26,7 @@ from bayplan.model.selectors import Operator, Requirement
 from bayplan.model.settings import BESIDE_KUEUE_LEASE, Settings
 from bayplan.objects import kinds
 from bayplan.objects.bodies import manifest
+from bayplan.objects.hami.device_config import DEVICE_CONFIG
 from bayplan.objects.meta import Json, Right
 from bayplan.objects.reviews import ACCESS_REVIEW, TOKEN_REVIEW
 from bayplan.objects.webhook_entries import hook, outside_system
@@ -48,16 +51,17 @@ def own_definitions() -> list[Json]:
 def installation_beside_kueue(settings: Settings, url: str | None) -> list[Json]:
     """In the order to apply them. With a URL, the API server calls that and not a Service. Raises InputError."""
     namespace = settings.namespace
-    reads = ((kind, "", FOLLOW) for kind, only_in in scopes(settings).items() if not only_in)
+    reads = ((kind, "", FOLLOW) for kind, only_in in scopes(settings).items() if not (only_in or kind is DEVICE_CONFIG))
     activate = rule_for_names(kinds.ADMISSION_CHECK, [CHECK_NAME], "patch")
     activate["resources"] = [f"{kinds.ADMISSION_CHECK.plural}/status"]
     lease = rule_for_names(LEASE, [BESIDE_KUEUE_LEASE], "get", *FOLLOW, "create", "update", "patch")
     label_leader = rules_for([(kinds.POD, "", ("patch",))])
     statuses = (right for each in FRONT_ENDS if each.on_demand for right in each.writes)
+    by_name = autoscaler_status(), hami_config(), activate
     return [
         *own_definitions(),
         manifest(kinds.NAMESPACE, namespace),
-        *service_account(NAME, [*rules_for([*reads, *_WRITES, *statuses]), autoscaler_status(), activate], namespace),
+        *service_account(NAME, [*rules_for([*reads, *_WRITES, *statuses]), *by_name], namespace),
         *grant(BESIDE_KUEUE_LEASE, [lease, *label_leader], namespace, cluster_wide=False),
         *(_node_lock_rights(settings) if settings.hami else []),
         *service_account(AGENT_NAME, rules_for(FOR_AGENT), namespace),
@@ -72,6 +76,7 @@ def _node_lock_rights(settings: Settings) -> list[Json]:
     """The policy comes first, so that the right never exists without it."""
     return [
         *node_policy(settings),
+        *card_record_policy(labelled=False),  # here bayplan may label no pod
         *grant(f"{NAME}-hami", rules_for([(kinds.NODE, "", ("patch",))]), settings.namespace),
     ]
 

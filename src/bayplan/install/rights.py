@@ -10,6 +10,7 @@ from bayplan.controllers.scopes import scopes
 from bayplan.frontends.kueue.lease import LEASE
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.install.autoscaling import admission_policies
+from bayplan.install.card_records import card_record_policy
 from bayplan.install.crds import custom_resource_definitions
 from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.jobs.kinds import JOB_KINDS
@@ -17,6 +18,7 @@ from bayplan.jobs.unsupported import OF_OTHER_PLUGINS, UNSUPPORTED
 from bayplan.model.settings import Election, Settings
 from bayplan.objects import kinds, run_times
 from bayplan.objects.bodies import manifest
+from bayplan.objects.hami import device_config
 from bayplan.objects.kinds import ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING
 from bayplan.objects.meta import Json, Kind, Right
 from bayplan.objects.reviews import ACCESS_REVIEW, TOKEN_REVIEW
@@ -73,6 +75,7 @@ def installation(settings: Settings | None = None) -> list[Json]:
         *service_account(AGENT_NAME, rules_for(FOR_AGENT), namespace),
         *grant(f"{NAME}-run-times", [stored_run_times("create", "patch")], namespace, cluster_wide=False),
         *_autoscaling_rights(settings),
+        *card_record_policy(labelled=True),
         *(body for each in enabled_front_ends(settings) for body in _front_end_rights(each, settings)),
     ]
 
@@ -141,11 +144,12 @@ def _rules(settings: Settings) -> list[Json]:
     expiring = [(kind, "", ("delete",)) for kind in JOB_KINDS if settings.keep_deactivated is not None]
     front_ends = (right for each in enabled_front_ends(settings) for right in each.writes)
     read = ((kind, "", FOLLOW) for kind in read_everywhere(settings))
-    return [*rules_for([*read, *_WRITES, *front_ends, *expiring]), *volcano_conf(settings)]
+    return [*rules_for([*read, *_WRITES, *front_ends, *expiring]), hami_config(), *volcano_conf(settings)]
 
 
 def read_everywhere(settings: Settings) -> list[Kind]:
-    scheduled = (kind for kind, namespace in scopes(settings).items() if not (namespace or kind is volcano.CONF))
+    by_name = volcano.CONF, device_config.DEVICE_CONFIG
+    scheduled = (kind for kind, namespace in scopes(settings).items() if not (namespace or kind in by_name))
     for_checks = (kinds.PROVISIONING_CONFIG, kinds.MULTIKUEUE_CONFIG, kinds.MULTIKUEUE_CLUSTER)
     return list(dict.fromkeys((*scheduled, *for_checks)))
 
@@ -172,6 +176,10 @@ def stored_run_times(*writes: str) -> Json:
 
 def volcano_conf(settings: Settings) -> list[Json]:
     return [rule_for_names(volcano.CONF, [volcano.CONF_NAME], *FOLLOW)] if volcano.CONF in scopes(settings) else []
+
+
+def hami_config() -> Json:
+    return rule_for_names(device_config.DEVICE_CONFIG, [device_config.NAME], *FOLLOW)
 
 
 def autoscaler_status() -> Json:

@@ -7,6 +7,7 @@ from bayplan.install.parts import AGENT_NAME, NAME
 from bayplan.install.policies import is_account, matching, policy
 from bayplan.install.rights import (
     autoscaler_status,
+    hami_config,
     read_everywhere,
     rule_for_names,
     rules_for,
@@ -59,7 +60,7 @@ def roles(settings: Settings) -> list[Json]:
     ]
     # So that `bayplan explain` and the like find the install's settings.
     installed = [rule_for_names(kind, [NAME], "get") for kind in (kinds.CLUSTER_ROLE_BINDING, kinds.CONFIG_MAP)]
-    by_name = [autoscaler_status(), stored_run_times(), *volcano_conf(settings)]
+    by_name = [autoscaler_status(), stored_run_times(), hami_config(), *volcano_conf(settings)]
     scrape = {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}
     return [
         manifest(CLUSTER_ROLE, f"{NAME}-user", rules=rules_for(user)),

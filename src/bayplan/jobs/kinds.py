@@ -64,7 +64,7 @@ class Index:
     """Finds the kind that an object or a reference names: at its own version, or else at the usual one."""
 
     def __init__(self, known: Iterable[Kind]) -> None:
-        known = list(known)
+        known = sorted(known, key=lambda kind: not kind.selector)  # a whole kind wins over some of its objects
         self._kinds = {(kind.group, kind.name): kind for kind in known if kind not in IN_PLACE_OF}
         self._kinds |= {(kind.api_version, kind.name): kind for kind in known}
 

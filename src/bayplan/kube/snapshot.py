@@ -16,6 +16,7 @@ from bayplan.model.settings import Settings
 from bayplan.objects import kinds
 from bayplan.objects.documents import Document, parse_documents
 from bayplan.objects.errors import InputError
+from bayplan.objects.hami.device_config import DEVICE_CONFIG
 from bayplan.objects.meta import Kind
 from bayplan.objects.run_times import RUN_TIMES
 
@@ -45,6 +46,8 @@ async def read_cluster(client: Client, settings: Settings) -> tuple[list[Documen
         try:
             found[kind] = await _list(client, kind, namespace)
         except _ForbiddenError:
+            if kind is DEVICE_CONFIG:  # no answer depends on it
+                continue
             if kind not in _OPTIONAL:
                 raise
             notes.append(f"you may not read {_OPTIONAL[kind]}, so this answer assumes that there is none")

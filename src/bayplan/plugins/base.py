@@ -83,11 +83,11 @@ class Plugin:
         return node
 
     def notes(self, pod: Pod) -> Iterable[str]:
-        """A sentence for each of the pod's annotations that is meant for this plugin, and is not honoured."""
+        """A sentence for each annotation or setting that bears on the pod, and that this plugin does not honour."""
         return ()
 
-    def cards(self, node: str) -> Sequence[Card]:
-        """The node's GPUs that this plugin hands out, with the shares that are held."""
+    def cards(self, node: str, *, holders: bool = True) -> Sequence[Card]:
+        """The node's GPUs that this plugin hands out, with the shares that are held. `holders` says by whom."""
         return ()
 
     def other_devices(self, node: str) -> Sequence[DriverDevices]:

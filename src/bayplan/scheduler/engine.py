@@ -418,6 +418,12 @@ class Engine:
         """The gangs whose held allocations may have stopped fitting since the last call."""
         return _take(self._state.stale_gangs)
 
+    def take_changed_nodes(self) -> set[str]:
+        """Those that have changed, or whose allocations have, since the last call."""
+        node_cache = self._cache.node_cache
+        changed, node_cache.unreported_nodes = node_cache.unreported_nodes, set()
+        return changed
+
     def take_tried(self) -> Sequence[PendingClass]:
         """The classes of pending workloads whose reason for waiting may be new since the last call."""
         return _take(self._state.tried)

@@ -56,6 +56,7 @@ class NodeCache:
         self._by_owner: dict[str, dict[Allocation, None]] = {}
         self.by_uid: dict[str, Allocation] = {}
         self.changed_nodes: set[str] = set()  # or their allocations, since the availability profile last looked
+        self.unreported_nodes: set[str] = set()  # likewise, since a report last did
         self._feed = PackerFeed(cluster, plugins.all, self._by_node)
 
     def set_node(self, name: str, node: Node | None) -> bool:
@@ -73,6 +74,7 @@ class NodeCache:
             self.cluster.remove_node(name)
             self._feed.set_node(name, None)
             self.changed_nodes.add(name)
+            self.unreported_nodes.add(name)
         return True
 
     def refresh_node(self, name: str) -> None:
@@ -83,6 +85,7 @@ class NodeCache:
             self.cluster.set_node(node)
             self._feed.set_node(name, node)
             self.changed_nodes.add(name)
+            self.unreported_nodes.add(name)
 
     def on(self, node: str) -> list[Allocation]:
         return list(self._by_node.get(node, ()))
@@ -90,8 +93,8 @@ class NodeCache:
     def of(self, owner: str) -> list[Allocation]:
         return list(self._by_owner.get(owner, ()))
 
-    def cards(self, node: str) -> list[Card]:
-        return [card for plugin in self._plugins for card in plugin.cards(node)]
+    def cards(self, node: str, *, holders: bool = True) -> list[Card]:
+        return [card for plugin in self._plugins for card in plugin.cards(node, holders=holders)]
 
     def add(self, alloc: Allocation) -> None:
         try:
@@ -230,6 +233,7 @@ class NodeCache:
 
     def _file(self, alloc: Allocation) -> None:
         self.changed_nodes.add(alloc.node)
+        self.unreported_nodes.add(alloc.node)
         self._by_node.setdefault(alloc.node, {})[alloc] = None
         self._by_owner.setdefault(alloc.owner, {})[alloc] = None
         if alloc.uid:
@@ -239,6 +243,7 @@ class NodeCache:
 
     def _unfile(self, alloc: Allocation) -> None:
         self.changed_nodes.add(alloc.node)
+        self.unreported_nodes.add(alloc.node)
         unfile(self._by_node, alloc.node, alloc)
         unfile(self._by_owner, alloc.owner, alloc)
         if alloc.uid:

@@ -427,9 +427,9 @@ class View:
     def allocations_on(self, node: str) -> Sequence[AllocationView]:
         return self._cache.node_cache.on(node)
 
-    def cards(self, node: str) -> Sequence[Card]:
+    def cards(self, node: str, *, holders: bool = True) -> Sequence[Card]:
         """The node's GPUs that a plugin hands out one by one. Those that a device plugin only counts are not here."""
-        return self._cache.node_cache.cards(node)
+        return self._cache.node_cache.cards(node, holders=holders)
 
     def other_devices(self, node: str) -> Sequence[DriverDevices]:
         return [each for plugin in self._cache.node_cache.plugins.all for each in plugin.other_devices(node)]

@@ -97,6 +97,8 @@ class Reporter:
                 by_queue, key=lambda name: (name in (NO_QUEUE, UNKNOWN_QUEUE), name not in layout.queues, name)
             )
         ]
+        if gpu_use := self._simulation.gpu_use:
+            self._total.by_resource.update(gpu_use.meters(self._start, self._end))
         return Report(
             duration=(self._end - self._start) / SECOND,
             nodes=len(self._simulation.store.objects[kinds.NODE]),
@@ -118,10 +120,9 @@ class Reporter:
         for body in self._simulation.store.objects[kinds.NODE].values():
             for resource, size in READERS[kinds.NODE](msgspec.json.encode(body)).allocatable:
                 total["", resource] += size
-        # GPUs that only claims can have are counted under the one name that no node offers.
-        names = [name for name in self._total.by_resource if is_gpu(name) and not total["", name]]
-        if len(names) == 1:
-            total["", names[0]] = sum(len(self._view.cards(node)) for node in self._view.nodes)
+        if gpu_use := self._simulation.gpu_use:
+            for resource, cards in gpu_use.sizes().items():
+                total["", resource] = cards
         return total
 
     def _queue(

@@ -34,6 +34,7 @@ from bayplan.objects.defaulting import Defaults, MissingReference
 from bayplan.objects.documents import Document, printable
 from bayplan.objects.errors import FieldError, InputError
 from bayplan.objects.fields import inside
+from bayplan.objects.hami import device_config
 from bayplan.objects.merging import merged
 from bayplan.objects.meta import Json, Kind, Object, decode
 from bayplan.objects.pod_admission.validation import check_as_written, check_limits_set
@@ -60,6 +61,7 @@ from bayplan.sim.workflows import WORKFLOW, Workflow, is_workflow, read_workflow
 
 _START = parse_time("2026-01-01T00:00:00Z")  # where the input has no timestamp
 _KINDS = Index(READERS)
+_NAMED_MAPS = {volcano.CONF_NAME: volcano.CONF, device_config.NAME: device_config.DEVICE_CONFIG}
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 SUBMITTED = (*WORK_KINDS, *POD_GROUP_KINDS, kinds.RESERVATION)
 """The kinds that may be created after time 0."""
@@ -201,8 +203,8 @@ class Scenario:
                 self.notes.append(document.describe("is played as a Deployment"))
                 body = body | {"kind": kinds.DEPLOYMENT.name}
             kind = RUN_TIMES if is_run_times(body) else kind_in_file(body, kind_of(body))
-            if kind is kinds.CONFIG_MAP and found_at(body, ("metadata", "name")) == volcano.CONF_NAME:
-                kind = volcano.CONF
+            if kind is kinds.CONFIG_MAP:
+                kind = _NAMED_MAPS.get(str(found_at(body, ("metadata", "name"))), kind)
             if kind in FRONT_END_OF and not FRONT_END_OF[kind].reads(body):
                 kind = None
             if not kind:

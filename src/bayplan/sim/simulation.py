@@ -25,6 +25,7 @@ from bayplan.sim.admission import default_job
 from bayplan.sim.checks import Checks
 from bayplan.sim.cron import CronJobs
 from bayplan.sim.devices import DeviceControllers
+from bayplan.sim.gpu_use import GpuUse, has_cards
 from bayplan.sim.integrations import Integrations
 from bayplan.sim.job_controller import JobController
 from bayplan.sim.kubelets import Kubelets
@@ -95,6 +96,7 @@ class Simulation:
         DeviceControllers(store)
         Integrations(store)
         self._sweeper = None if keep_finished else Sweeper(store)
+        self.gpu_use = GpuUse() if not self.nodeless and has_cards(scenario.arrivals) else None
         arrivals: list[Arrival | Traced] = [*scenario.arrivals, *scenario.trace]
         self._arrivals = sorted(arrivals, key=attrgetter("at"))[::-1]
         self.traced: dict[str, TraceJob] = {}  # by the uid of its Job, until the journal takes it
@@ -117,6 +119,8 @@ class Simulation:
             if self._arrive() | agenda.run(store.now):
                 last_due = store.now
             self._settle()
+            if self.gpu_use:
+                self.gpu_use.note(self.controller.engine, store.now)
             if self._sweeper:
                 self._sweeper.sweep()
             if progress:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from bayplan.controllers.explain.card_totals import card_total
 from bayplan.controllers.explain.row_types import NodeReason
 from bayplan.controllers.explain.steps import Steps, batches
-from bayplan.model.cards import WHOLE, Card, gpus_in
+from bayplan.model.cards import Card, gpus_in
 from bayplan.model.dra import CLASS_RESOURCE
 from bayplan.model.node import Node
 from bayplan.model.pod import Pod
-from bayplan.model.quantity import CPU, MEMORY, PODS, Amount, Sums, from_thousandths, is_gpu
+from bayplan.model.quantity import CPU, MEMORY, PODS, Amount, Sums, is_gpu
 from bayplan.model.queues import Flavor
 from bayplan.model.racks import HOSTNAME, Path
 from bayplan.plugins.shares import on_node
@@ -86,14 +87,9 @@ def gather_load(view: View) -> Steps[ClusterLoad]:
 
 
 def _in_cards(view: View, load: NodeLoad, cards: Sequence[Card], reserved: Iterable[Pod]) -> NodeLoad:
-    """The load with its GPUs counted by the card, under the name that the node or else the quota has for them."""
-    name, holders = load.node.name, {holder.allocation for card in cards for holder in card.holders}
-    offered = (each for each, n in load.size.items() if n and is_gpu(each) and not each.startswith(CLASS_RESOURCE))
-    gpu = next(offered, None) or next(filter(is_gpu, view.settings.device_resources.values()), cards[0].resource)
-    # A device plugin may hand out the same cards, and which ones it has given is not known.
-    counted = (dict(alloc.pod.shape.requests) for alloc in view.allocations_on(name) if alloc.id not in holders)
-    used = from_thousandths(sum(WHOLE - card.free for card in cards)) + sum(each.get(gpu, 0) for each in counted)
-    held = gpus_of_pods(view, name, reserved)
+    """The load with its GPUs counted by the card."""
+    gpu, _, used = card_total(view, load.node, cards)
+    held = gpus_of_pods(view, load.node.name, reserved)
 
     def with_gpus(amounts: dict[str, Amount], gpus: Amount) -> dict[str, Amount]:
         others = {resource: n for resource, n in amounts.items() if not is_gpu(resource)}

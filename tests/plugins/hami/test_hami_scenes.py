@@ -253,6 +253,48 @@ def test_a_pod_on_a_node_holds_the_cards_that_it_records_and_one_that_records_no
 
 
 @pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        ("n-0,NVIDIA,1,0:;", "the most free is 4,000 MiB"),
+        ("n-9,NVIDIA,12000,0:;", "or a false one"),
+        ("n-0,NVIDIA,1,0:;n-0,NVIDIA,1,0:;", "or a false one"),
+        (";", "or a false one"),
+    ],
+)
+def test_an_edited_record_frees_nothing_after_a_restart(record, reason):
+    scene = Scene([registered(node("n"), 1), sharing(pod("first"), memory=12000), sharing(pod("p", at=5), memory=8000)])
+    scene.at(1).store.patch(kinds.POD, "default/first", {"metadata": {"annotations": {hami.ALLOCATED: record}}})
+    scene.simulation.restart()
+    assert reason in scene.at(6).reason("p")
+
+
+def test_a_record_counts_again_once_its_card_is_registered_again():
+    gpus = registered(node("n"), 1)
+    scene = Scene([gpus, sharing(pod("first"), memory=12000), sharing(pod("p", at=5), memory=4000)]).at(1)
+    scene.store.patch(kinds.NODE, "n", {"metadata": {"annotations": {hami.REGISTER: "[{"}}})
+    scene.simulation.restart()
+    scene.at(2).store.patch(kinds.NODE, "n", {"metadata": {"annotations": gpus["metadata"]["annotations"]}})
+    assert cards(scene.at(6)) == {"first": ["n-0"], "p": ["n-0"]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "told"),
+    [
+        ("resourceCountName: nvidia.com/gpu, defaultMemory: 0, memoryFactor: 1, runtimeClassName: ''", []),
+        ("resourceCountName: nvidia.com/vgpu", ["ConfigMap"]),
+        ("memoryFactor: 1024", ["ConfigMap", "Job default/sized"]),
+        ("defaultMemory: 5000", ["ConfigMap", "Job default/whole"]),
+        ("defaultCores: 10", ["ConfigMap", "Job default/sized"]),
+        ("[", ["ConfigMap"]),
+    ],
+)
+def test_hamis_settings_that_are_not_honoured_are_reported_with_the_jobs_that_they_would_resize(settings, told):
+    work = sharing(job("sized"), memory=4), sharing(job("whole")), sharing(job("exact"), percent=10, cores=10)
+    notes = bayplan.simulate([flavor(), registered(node("n")), *queue(), hami.device_config(settings), *work]).notes
+    assert [each.split(":")[0].removesuffix(" default/hami-scheduler-device") for each in notes] == told
+
+
+@pytest.mark.parametrize(
     ("lock", "start"),
     [
         ("2025-12-31T23:59:00Z,default,starting", 240),

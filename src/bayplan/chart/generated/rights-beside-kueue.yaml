@@ -250,6 +250,15 @@ always:
     - list
     - watch
   - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - hami-scheduler-device
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - kueue.x-k8s.io
     resources:
     - admissionchecks/status
@@ -834,6 +843,15 @@ always:
     verbs:
     - list
     - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - hami-scheduler-device
+    verbs:
+    - list
+    - watch
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRole
   metadata:
@@ -992,6 +1010,45 @@ withHami:
       bayplan.dev/installed: "true"
   spec:
     policyName: bayplan-nodes
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: bayplan-hami-cards
+    labels:
+      bayplan.dev/installed: "true"
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - ""
+        apiVersions:
+        - '*'
+        resources:
+        - pods
+        operations:
+        - UPDATE
+    matchConditions:
+    - name: changed
+      expression: has(oldObject.spec.nodeName) && oldObject.metadata.?annotations[?'hami.io/vgpu-devices-allocated'].hasValue()
+        && !(oldObject.metadata.?annotations[?'hami.io/vgpu-devices-allocated'] == object.metadata.?annotations[?'hami.io/vgpu-devices-allocated']
+        && oldObject.metadata.?annotations[?'hami.io/vgpu-node'] == object.metadata.?annotations[?'hami.io/vgpu-node'] &&
+        (!oldObject.metadata.?labels[?'hami.io/vgpu-node'].hasValue() || object.metadata.?labels[?'hami.io/vgpu-node'].hasValue()))
+    validations:
+    - expression: authorizer.group('').resource('nodes').check('patch').allowed()
+      message: hami.io/vgpu-devices-allocated and hami.io/vgpu-node record the cards of a bound pod; only those who may patch
+        nodes can change them
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: bayplan-hami-cards
+    labels:
+      bayplan.dev/installed: "true"
+  spec:
+    policyName: bayplan-hami-cards
     validationActions:
     - Deny
 - apiVersion: rbac.authorization.k8s.io/v1

@@ -342,6 +342,15 @@ always:
     verbs:
     - patch
   - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - hami-scheduler-device
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - coordination.k8s.io
     resources:
     - leases
@@ -951,6 +960,49 @@ always:
   - kind: ServiceAccount
     name: bayplan
     namespace: bayplan-system
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    name: bayplan-hami-cards
+    labels:
+      bayplan.dev/installed: "true"
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      resourceRules:
+      - apiGroups:
+        - ""
+        apiVersions:
+        - '*'
+        resources:
+        - pods
+        operations:
+        - UPDATE
+      objectSelector:
+        matchExpressions:
+        - key: hami.io/vgpu-node
+          operator: Exists
+    matchConditions:
+    - name: changed
+      expression: has(oldObject.spec.nodeName) && oldObject.metadata.?annotations[?'hami.io/vgpu-devices-allocated'].hasValue()
+        && !(oldObject.metadata.?annotations[?'hami.io/vgpu-devices-allocated'] == object.metadata.?annotations[?'hami.io/vgpu-devices-allocated']
+        && oldObject.metadata.?annotations[?'hami.io/vgpu-node'] == object.metadata.?annotations[?'hami.io/vgpu-node'] &&
+        (!oldObject.metadata.?labels[?'hami.io/vgpu-node'].hasValue() || object.metadata.?labels[?'hami.io/vgpu-node'].hasValue()))
+    validations:
+    - expression: authorizer.group('').resource('nodes').check('patch').allowed()
+      message: hami.io/vgpu-devices-allocated and hami.io/vgpu-node record the cards of a bound pod; only those who may patch
+        nodes can change them
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    name: bayplan-hami-cards
+    labels:
+      bayplan.dev/installed: "true"
+  spec:
+    policyName: bayplan-hami-cards
+    validationActions:
+    - Deny
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:
@@ -1594,6 +1646,15 @@ always:
     - configmaps
     resourceNames:
     - bayplan-run-times
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - hami-scheduler-device
     verbs:
     - list
     - watch
@@ -2488,6 +2549,15 @@ withVolcano:
     resources:
     - configmaps
     resourceNames:
+    - hami-scheduler-device
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
     - volcano-scheduler-configmap
     verbs:
     - list
@@ -2996,6 +3066,15 @@ withVolcano:
     - configmaps
     resourceNames:
     - bayplan-run-times
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    resourceNames:
+    - hami-scheduler-device
     verbs:
     - list
     - watch

@@ -17,7 +17,8 @@ from bayplan.model.node import Node
 from bayplan.model.refusals import Refusal
 from bayplan.objects import go, kinds
 from bayplan.objects.hami.allocations import CHOSEN_AT, LOCK_EXPIRY, NODE, binding_annotations, read_slices, recorded_on
-from bayplan.objects.meta import Encoded, Meta, Object, decode
+from bayplan.objects.hami.device_config import DeviceConfig
+from bayplan.objects.meta import Encoded, Kind, Meta, Object, decode
 from bayplan.plugins.hami.needs import need_of
 from bayplan.plugins.hami.plugin import HamiPlugin
 
@@ -70,6 +71,15 @@ class HamiPreparer(Preparer):
         self._chosen: dict[Claimant, tuple[str, Slices]] = {}  # the node and cards of the pods that are being bound
 
     # Facts
+
+    def put(self, kind: Kind, key: str, value: DeviceConfig | None) -> bool:
+        old = self._plugin.configs.pop(key, None)
+        if value and value.not_honoured:
+            self._plugin.configs[key] = value
+            for sentence in value.not_honoured.values():
+                if not (old and sentence in old.not_honoured.values()):
+                    self._context.not_honoured(kind, value.metadata, sentence)
+        return False
 
     def put_node(self, name: str, node: Node | None, data: Encoded) -> bool:
         if not (node and node.hami and node.hami.cards is not None):

@@ -312,7 +312,7 @@ class WorkloadBuilder:
             pod = replace(pod, footprint=None)  # the API server has its pods already, or another cluster's will
         elif not self._job and pod.footprint:
             pod = replace(pod, footprint=pod.footprint.loosely_written())
-        for plugin in self._context.engine.plugins.all if pod.shape.annotations else ():
+        for plugin in self._context.engine.plugins.all:
             self._notes += plugin.notes(pod)
         if spec.node_name:
             pod = on_node(pod, spec.node_name)

@@ -1,23 +1,23 @@
 """A node's DRA devices as cards, with the shares that pods hold."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
 
 from bayplan.model.cards import WHOLE, Card, CardDemand, CardHolder, DriverDevices, FreeCards
 from bayplan.model.dra import Device, DeviceId, Option, Result
-from bayplan.model.node import blocking_taint
-from bayplan.plugins.dra.cards import CardPart, model_of, numa_of, resource_of, taken_share
+from bayplan.plugins.dra.cards import CardPart, taken_share
 from bayplan.plugins.dra.holdings import Holdings
 from bayplan.plugins.dra.inventory import Inventory
 from bayplan.plugins.dra.ledger import Ledger
-from bayplan.plugins.dra.node_devices import NodeDevices, share_of, used_share
+from bayplan.plugins.dra.node_devices import IdleCard, NodeDevices, idle_cards, share_of, used_share
 
 
-def cards_on(node: str, on_node: NodeDevices, holdings: Holdings) -> list[Card]:
-    return _cards(node, on_node.gpus, on_node.card_parts, holdings)
+def cards_on(node: str, on_node: NodeDevices, holdings: Holdings, *, holders: bool) -> list[Card]:
+    held = _held(node, on_node.gpus, on_node.card_parts, holdings) if holders else {}
+    return _in_use(on_node.idle_cards, held, holdings.ledger)
 
 
 def other_devices_on(node: str, inventory: Inventory, holdings: Holdings) -> list[DriverDevices]:
@@ -31,34 +31,30 @@ def other_devices_on(node: str, inventory: Inventory, holdings: Holdings) -> lis
     for driver, own in sorted(by_driver.items()):
         first = 1 if len({pool for _, pool, _ in own}) > 1 else 2  # a name is unique only in its pool
         parts = {name: CardPart("/".join(name[first:]), WHOLE) for name in own}
-        found.append(DriverDevices(driver, _cards(node, own, parts, holdings)))
+        cards = _in_use(idle_cards(own, parts), _held(node, own, parts, holdings), holdings.ledger)
+        found.append(DriverDevices(driver, cards))
     return found
 
 
-def _cards(
+def _held(
     node: str, found: Mapping[DeviceId, Device], parts: Mapping[DeviceId, CardPart], holdings: Holdings
-) -> list[Card]:
+) -> dict[str, Counter[Hashable]]:
+    """By card, each allocation's share."""
     held: dict[str, Counter[Hashable]] = {}
     for alloc_id, result, users in _results(node, holdings):
         if part := parts.get(result.device):
             share = taken_share(found[result.device], part.size, result.share)
             held.setdefault(part.card, Counter())[alloc_id] += share // users
-    by_card: dict[str, list[Device]] = {}
-    for device in found.values():
-        by_card.setdefault(parts[device.id].card, []).append(device)
-    return [
-        Card(
-            name,
-            model_of(devices[0]),
-            numa_of(devices[0]),
-            sum(used_share(each, parts[each.id].size, holdings.ledger) for each in devices),
-            tuple(CardHolder(*pair) for pair in held.get(name, {}).items()),
-            divisible=len(devices) > 1 or devices[0].shareable,
-            usable=not all(blocking_taint(each.taints, ()) for each in devices),
-            resource=resource_of(devices[0]),
-        )
-        for name, devices in by_card.items()
-    ]
+    return held
+
+
+def _in_use(idle: Iterable[IdleCard], held: Mapping[str, Counter[Hashable]], ledger: Ledger) -> list[Card]:
+    cards = []
+    for card, own in idle:
+        used = sum([used_share(device, size, ledger) for device, size in own])
+        holders = tuple([CardHolder(*pair) for pair in held[card.name].items()]) if card.name in held else ()
+        cards.append(replace(card, used=used, holders=holders) if used or holders else card)
+    return cards
 
 
 def free_cards_on(node: str, inventory: Inventory, ledger: Ledger) -> FreeCards | None:

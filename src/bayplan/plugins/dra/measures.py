@@ -2,6 +2,8 @@
 
 from collections.abc import Container, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from bayplan.model.cards import WHOLE
 from bayplan.model.devices import Measure
 from bayplan.model.dra import UNIT, Cause, Device, Option, qualified
@@ -27,7 +29,10 @@ def resource_for(
     """As `charged_as`. With no mappings at all, a GPU counts under its driver's domain, if the queue covers that."""
     if (resource := charged_as(inventory, option.device_class, settings)) or settings.device_resources:
         return resource
-    largest = inventory.largest_share(option, shape) if covered else None
+    if not covered:
+        return ""
+    any_size = replace(option, capacity=())  # for one that is too large for every card
+    largest = inventory.largest_share(option, shape) or inventory.largest_share(any_size, shape)
     return resource if largest and (resource := resource_of(largest[1])) in covered else ""
 
 

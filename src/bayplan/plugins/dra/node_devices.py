@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
-from bayplan.model.cards import WHOLE
+from bayplan.model.cards import WHOLE, Card
 from bayplan.model.dra import (
     Allocation,
     Capacity,
@@ -20,13 +20,16 @@ from bayplan.model.dra import (
 from bayplan.model.node import blocking_taint
 from bayplan.placement.lru import LruCache
 from bayplan.plugins.dra import cel
-from bayplan.plugins.dra.cards import CardPart, card_parts, is_gpu_device, model_of, taken_share
+from bayplan.plugins.dra.cards import CardPart, card_parts, is_gpu_device, model_of, numa_of, resource_of, taken_share
 from bayplan.plugins.dra.ledger import Ledger
 
 CounterId: TypeAlias = tuple[str, str, str]
 """The slice that defines it, its set, and its name."""
 
 Draws: TypeAlias = tuple[tuple[CounterId, int], ...]
+
+IdleCard: TypeAlias = tuple[Card, list[tuple[Device, int]]]
+"""A card as it is with no pod, and its devices with their sizes."""
 
 
 class Offer(NamedTuple):
@@ -65,6 +68,24 @@ def used_share(device: Device, size: int, ledger: Ledger) -> int:
     )
 
 
+def idle_cards(devices: Mapping[DeviceId, Device], parts: Mapping[DeviceId, CardPart]) -> list[IdleCard]:
+    cards: dict[str, list[tuple[Device, int]]] = {}
+    for name, (card, size) in parts.items():
+        cards.setdefault(card, []).append((devices[name], size))
+    return [(_idle_card(card, [device for device, _ in own]), own) for card, own in cards.items()]
+
+
+def _idle_card(name: str, devices: Sequence[Device]) -> Card:
+    return Card(
+        name,
+        model_of(devices[0]),
+        numa_of(devices[0]),
+        divisible=len(devices) > 1 or devices[0].shareable,
+        usable=not all(blocking_taint(each.taints, ()) for each in devices),
+        resource=resource_of(devices[0]),
+    )
+
+
 class NodeDevices:
     """One node's devices and counters. It is replaced, not changed, when slices, classes or taints change."""
 
@@ -92,12 +113,13 @@ class NodeDevices:
         return card_parts(list(self.gpus.values()), counters)
 
     @cached_property
+    def idle_cards(self) -> list[IdleCard]:
+        return idle_cards(self.gpus, self.card_parts)
+
+    @cached_property
     def usable_cards(self) -> dict[str, list[tuple[Device, int]]]:
         """By card, its devices and their sizes. A card is left out if all of them are tainted."""
-        cards: dict[str, list[tuple[Device, int]]] = {}
-        for name, (card, size) in self.card_parts.items():
-            cards.setdefault(card, []).append((self.gpus[name], size))
-        return {card: own for card, own in cards.items() if not all(blocking_taint(each.taints, ()) for each, _ in own)}
+        return {card.name: own for card, own in self.idle_cards if card.usable}
 
     @cached_property
     def card_kind(self) -> Hashable:
@@ -137,15 +159,16 @@ class NodeDevices:
     def card_shares(self, option: Option, *, partitions: bool = True) -> dict[DeviceId, int]:
         """For each GPU device that suits the option, the share of its card that it would take.
 
-        Without `partitions`, each device counts as a card of its own.
+        Without `partitions`, each device counts as a card of its own. An option that consumes nothing is held to no
+        part of its device, and so counts as all of it.
         """
-        return {
-            device.id: taken_share(
-                device, part.size if partitions else WHOLE, share_of(option, device) if device.shareable else None
-            )
-            for device in self.offer(option).devices
-            if (part := self.card_parts.get(device.id))
-        }
+        shares = {}
+        for device in self.offer(option).devices:
+            if part := self.card_parts.get(device.id):
+                size = part.size if partitions else WHOLE
+                consumed = share_of(option, device) if device.shareable else None
+                shares[device.id] = taken_share(device, size, consumed) or size
+        return shares
 
     def offers(self, spec: ClaimSpec, allocation: Allocation) -> bool:
         """Whether the devices that were chosen for a claim are still here, and still suit it."""

@@ -60,9 +60,9 @@ class DraPlugin(Plugin):
     def gives_up(self, pod: Pod, nodes: Sequence[str]) -> bool:
         return any(each.cause == Cause.TOO_HARD for each in self.refusals(pod, nodes))
 
-    def cards(self, node: str) -> Sequence[Card]:
+    def cards(self, node: str, *, holders: bool = True) -> Sequence[Card]:
         on_node = self.inventory.devices_on(node)
-        return cards_on(node, on_node, self.holdings) if on_node.gpus else ()
+        return cards_on(node, on_node, self.holdings, holders=holders) if on_node.gpus else ()
 
     def other_devices(self, node: str) -> Sequence[DriverDevices]:
         return other_devices_on(node, self.inventory, self.holdings)

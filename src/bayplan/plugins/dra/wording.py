@@ -66,6 +66,8 @@ def sentence(r: Refusal) -> str:
 
 def remedy(r: Refusal) -> str | None:
     match Cause(r.cause):
+        case Cause.SHORT | Cause.SHARE if r.after and not r.preemptible:  # its own gang has them
+            return "ask for a smaller share" if r.cause == Cause.SHARE else None
         case Cause.SHORT:
             return f"free another {_devices(r.needed - r.available)} of class {r.subject} on {r.where}"
         case Cause.SHARE:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple, Self
 
-from bayplan.model.hami import Cause, Registration, Slices
+from bayplan.model.hami import Cause, Registration, Slice, Slices, Vgpu
 from bayplan.model.refusals import Refusal
 from bayplan.plugins.hami.fit import IDLE, Loads, Search, added, fits, loads_of, refusal, why_not
 from bayplan.plugins.hami.needs import Need, at_most
@@ -49,6 +49,23 @@ class Ledger:
         twin = Ledger(registration or self.registration)
         twin.holdings, twin.loads, twin._cardless = dict(self.holdings), self.loads, dict(self._cardless)
         return twin
+
+    def record(self, need: Need, slices: Slices) -> Holding:
+        """A pod's annotation can be edited and its limits cannot, so it holds at least what they ask for.
+
+        A record that lacks a container or names a card that is not here says nothing.
+        """
+        cards = {card.uuid: card for card in self.cards}
+        named = [{each.uuid for each in own} for own in slices]
+        if [len(own) for own in named] != [each.count for each in need.vgpus] or set().union(*named) - cards.keys():
+            return Holding.of(need, (), recorded=True)
+
+        def at_least(vgpu: Vgpu, given: Slice) -> Slice:
+            card = cards[given.uuid]
+            return Slice(given.uuid, max(given.memory, vgpu.memory_on(card)), max(given.cores, vgpu.cores_on(card)))
+
+        raised = (tuple(at_least(vgpu, each) for each in own) for vgpu, own in zip(need.vgpus, slices, strict=True))
+        return Holding.of(need, tuple(raised), recorded=True)
 
     def taken(self) -> Loads | Refusal:
         """The loads, with room set aside for the holdings that have no cards. Until that can be, the node is closed."""

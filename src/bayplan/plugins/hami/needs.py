@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from bayplan.model.hami import GPU, MIG, RegisteredCard, Vgpu
+from bayplan.model.hami import GPU, GPU_CORES, GPU_MEMORY, GPU_MEMORY_PERCENT, MIG, RegisteredCard, Vgpu
 from bayplan.model.pod import Shape
 from bayplan.objects import go
 from bayplan.objects.hami import requests as keys
+from bayplan.objects.hami.device_config import DEFAULT_CORES, DEFAULT_MEMORY, MEMORY_FACTOR
 
 BINPACK, SPREAD, BY_NUMA, MUTEX = "binpack", "spread", "numa", "mutex"
 OUT_OF_USE = CORDONED, UNHEALTHY = "cordoned", "unhealthy"
@@ -93,6 +94,18 @@ def not_honoured(shape: Shape) -> Iterator[str]:
         yield f"{keys.NODE_POLICY} is not honoured: the node is chosen by bayplan's own `placement`"
     if keys.WEIGHTS in given:
         yield f"{keys.WEIGHTS} is not honoured: a card's slices, memory and cores weigh the same"
+
+
+def sized_by(shape: Shape) -> Iterator[str]:
+    """The settings of HAMi's by which its own scheduler would give the pod another size."""
+    vgpus = keys.vgpus_of(shape.containers)
+    asked = [dict(shape.containers[each.container].requests) for each in vgpus]
+    if any(each.memory for each in vgpus):
+        yield MEMORY_FACTOR
+    if any(not (each.get(GPU_MEMORY) or each.get(GPU_MEMORY_PERCENT)) for each in asked):
+        yield DEFAULT_MEMORY
+    if any(not vgpu.whole and GPU_CORES not in each for vgpu, each in zip(vgpus, asked, strict=True)):
+        yield DEFAULT_CORES
 
 
 def _listed(text: str) -> tuple[str, ...]:

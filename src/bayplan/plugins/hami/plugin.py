@@ -1,6 +1,6 @@
 """The HAMi plugin: which cards a pod gets on a node whose GPUs HAMi's device plugin serves."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Self
 
@@ -12,23 +12,26 @@ from bayplan.model.node import Node
 from bayplan.model.pod import Pod, Shape, only_nodes
 from bayplan.model.refusals import Code, Refusal
 from bayplan.objects.hami.allocations import read_slices
+from bayplan.objects.hami.device_config import DEVICE_CONFIG, DeviceConfig, read_device_config
 from bayplan.placement.lru import LruCache
 from bayplan.placement.table import suits
 from bayplan.plugins.base import PlacedPod, Plugin, Wording, nearest_misses
 from bayplan.plugins.hami.fit import IDLE, Load, Search, added, has_room, refusal
 from bayplan.plugins.hami.ledger import Holding, Ledger
-from bayplan.plugins.hami.needs import OUT_OF_USE, Need, at_most, need_of, not_honoured
+from bayplan.plugins.hami.needs import OUT_OF_USE, Need, at_most, need_of, not_honoured, sized_by
 from bayplan.plugins.hami.wording import remedy, sentence
 
 
 class HamiPlugin(Plugin):
     """Pods are tracked only on nodes with registered cards. There a pod that asks for whole GPUs takes cards too."""
 
+    readers = {DEVICE_CONFIG: read_device_config}
     wording = {Code.VIRTUAL_GPU: Wording(sentence, remedy)}
     has_cards = True
 
     def __init__(self) -> None:
         self.ledgers: dict[str, Ledger] = {}  # by node
+        self.configs: dict[str, DeviceConfig] = {}  # by namespace/name
         self.changed_cards = set()
         self._nodes: dict[str, Node] = {}  # those with any registration
         self._other_vendors: dict[str, tuple[str, ...]] = {}  # by node
@@ -51,7 +54,9 @@ class HamiPlugin(Plugin):
     def adopt(self, node: str, present: Iterable[PlacedPod]) -> None:
         if ledger := self.ledgers.get(node):
             for alloc in sorted(present, key=lambda alloc: not alloc.bound):
-                if alloc.id not in ledger.holdings:
+                held = ledger.holdings.get(alloc.id)
+                if not held or (held.recorded and not held.slices):  # the cards that it names may be back
+                    ledger.remove(alloc.id)
                     self.reserve(alloc, None)
 
     # Filter
@@ -106,7 +111,10 @@ class HamiPlugin(Plugin):
         return self._other_vendors.get(node), (ledger := self.ledgers.get(node)) and ledger.likeness(needs)
 
     def notes(self, pod: Pod) -> Iterable[str]:
-        return not_honoured(pod.shape) if pod.shape.annotations and self.concerns(pod) else ()
+        if not ((pod.shape.annotations or self.configs) and self.concerns(pod)):
+            return ()
+        settings = (each.not_honoured.get(name) for name in sized_by(pod.shape) for each in self.configs.values())
+        return *not_honoured(pod.shape), *filter(None, settings)
 
     # Reserve
 
@@ -118,7 +126,7 @@ class HamiPlugin(Plugin):
             ledger.add(alloc.id, token)
         elif need := _counted(need_of(alloc.pod.shape)):
             if alloc.bound:
-                ledger.add(alloc.id, Holding.of(need, read_slices(alloc.pod.hami_cards), recorded=True))
+                ledger.add(alloc.id, ledger.record(need, read_slices(alloc.pod.hami_cards)))
             else:
                 loads = ledger.taken()
                 zones = self.pinned_to(alloc.pod, alloc.node)
@@ -138,8 +146,8 @@ class HamiPlugin(Plugin):
         if ledger := self.ledgers.get(node):
             self.changed_cards.add(node)
             ledger.remove((uid,))
-            if pod and slices and (need := need_of(pod.shape)):
-                ledger.add((uid,), Holding.of(need, slices, recorded=True))
+            if pod and (need := _counted(need_of(pod.shape))) and (holding := ledger.record(need, slices)).slices:
+                ledger.add((uid,), holding)
 
     def settle(self, node: str, key: Hashable, own_gang: Iterable[Hashable]) -> Slices | None:
         """The cards that a pod is bound with: those planned if they stand, or else others. None if there are none.
@@ -182,8 +190,9 @@ class HamiPlugin(Plugin):
 
     # Shares
 
-    def cards(self, node: str) -> Sequence[Card]:
-        return [_card(ledger, card) for card in ledger.cards] if (ledger := self.ledgers.get(node)) else ()
+    def cards(self, node: str, *, holders: bool = True) -> Sequence[Card]:
+        ledger = self.ledgers.get(node)
+        return [_card(ledger, card, ledger.holdings if holders else {}) for card in ledger.cards] if ledger else ()
 
     def free_cards(self, node: str) -> FreeCards | None:
         if not (ledger := self.ledgers.get(node)) or not (cards := list(filter(_is_usable, ledger.cards))):
@@ -238,10 +247,10 @@ def _is_usable(card: RegisteredCard) -> bool:
     return card.healthy and not card.cordoned and card.mode != MIG
 
 
-def _card(ledger: Ledger, card: RegisteredCard) -> Card:
+def _card(ledger: Ledger, card: RegisteredCard, holdings: Mapping[Hashable, Holding]) -> Card:
     holders = tuple(
         CardHolder(key, each.loads[card.uuid].share_of(card))
-        for key, each in ledger.holdings.items()
+        for key, each in holdings.items()
         if card.uuid in each.loads
     )
     used = ledger.loads.get(card.uuid, IDLE).share_of(card)

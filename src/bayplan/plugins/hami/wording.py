@@ -47,7 +47,7 @@ def sentence(r: Refusal) -> str:
         case Cause.UNREADABLE:
             return f"{have} cards that cannot be read, as on {r.where}: {r.subject}"
         case Cause.UNRECORDED:
-            return f"{have} a GPU pod with no {ALLOCATED}, so any card may be in use ({r.where})"
+            return f"{have} a GPU pod with no {ALLOCATED} or a false one, so any card may be in use ({r.where})"
         case Cause.PROMISED:
             return f"{have} cards that are kept for an admitted pod until others have left ({r.where})"
         case Cause.OTHER_VENDOR:
@@ -58,6 +58,8 @@ def sentence(r: Refusal) -> str:
 
 def remedy(r: Refusal) -> str | None:
     match Cause(r.cause):
+        case Cause.SHORT if r.after and not r.preemptible:  # its own gang has the rest
+            return "ask for a smaller share"
         case Cause.SHORT:
             return f"free another {_size(r.subject, r.needed - r.available)} of a card's {r.subject} on {r.where}"
         case Cause.TOO_SMALL if r.needed >= _SURELY_BYTES:

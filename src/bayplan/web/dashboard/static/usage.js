@@ -82,7 +82,7 @@ function charts(page) {
     );
   };
   const key = legend(...entries, ...(page.gaps.length ? [["gap", "Not recorded"]] : []));
-  return h("div.card.chart.usage", null, key, plot("GPUs in use", "gpusInUse"), plot("Jobs waiting to start", "jobsWaiting"));
+  return h("div.card.chart.usage", null, key, plot("GPUs charged", "gpusInUse"), plot("Jobs waiting to start", "jobsWaiting"));
 }
 
 /** To a number whose half is round too. */
