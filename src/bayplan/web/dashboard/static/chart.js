@@ -28,13 +28,17 @@ function ticks(page, width, besideNow) {
   const shift = page.live ? new Date(page.now).getTimezoneOffset() * 60 : 0;
   const time = { hour: "2-digit", minute: "2-digit", second: step < 60 ? "2-digit" : undefined };
   const day = step < 7776000 ? { day: "numeric", month: "short" } : { month: "short", year: "numeric" };
-  const found = [];
-  for (let moment = Math.ceil((first - shift) / step) * step + shift; moment < last; moment += step) {
-    if (Math.min(moment - first, last - moment) < room * 0.45 || (besideNow && Math.abs(moment - now) < room * 0.95)) continue;
+  const fits = (moment) => Math.min(moment - first, last - moment) >= room * 0.45 && !(besideNow && Math.abs(moment - now) < room * 0.95);
+  const every = (length) => {
+    const start = Math.ceil((first - shift) / length) * length + shift;
+    return Array.from({ length: Math.ceil((last - start) / length) }, (_, index) => start + index * length).filter(fits);
+  };
+  // On a narrow chart the edges and "now" can crowd out every round time, and an axis needs one.
+  const moments = every(step).length ? every(step) : every(STEPS.findLast((each) => each < step) ?? step).slice(-1);
+  return moments.map((moment) => {
     const date = new Date(moment * 1000).toISOString();
-    found.push(h("span", { style: { left: at(date, page) } }, clock(date, page, (moment - shift) % 86400 ? time : day)));
-  }
-  return found;
+    return h("span", { style: { left: at(date, page) } }, clock(date, page, (moment - shift) % 86400 ? time : day));
+  });
 }
 
 /** Layers are [class, values], the lowest first, with one value for each equal part of the window. */

@@ -107,7 +107,8 @@ function nodes(page, params, name) {
   const node = ({ name, pods, requests: asked = {}, cards = [] }) =>
     h("li", { key: name }, h("a", { href: link("map", { node: name }), "data-stop": true }, name), pods && h("small", null, [plural(pods, "pod"), requests(asked)].filter(Boolean).join(" · ")), cards.map(card));
   const forecast = page.waiting?.start?.time;
-  const differs = from && forecast && Math.abs(secondsTo(forecast, from)) >= 60;
+  const after = page.waiting?.startsAfter;
+  const differs = from && (after ? secondsTo(after, from) > 0 : forecast && Math.abs(secondsTo(forecast, from)) >= 60);
   const placed = state === "running" || state === "reserved";
   return [
     h(

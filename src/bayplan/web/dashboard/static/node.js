@@ -43,7 +43,7 @@ export function nodePanel(node) {
     "aside.card",
     { "aria-label": `Node ${node.name}` },
     h("h2", null, node.name, close),
-    h("p.dim", null, [node.domain.join(" / "), node.model].filter(Boolean).join(" · ")),
+    h("p.dim", null, [...new Set([node.domain.join(" / "), node.model])].filter(Boolean).join(" · ")),
     node.reasons.map((reason) => h("p.cause", null, causeTag(reason.code), detail(reason, node))),
     node.taints.map((taint) => h("span.tag", { title: "Taint" }, taint)),
     bookingList(node.reservations, node.now),
