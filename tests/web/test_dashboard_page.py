@@ -283,6 +283,7 @@ def test_other_claimed_devices_are_counted_by_driver_and_listed_with_their_jobs(
     page = visit(stopped(objects, 10))
     opened(page, "map?node=n1")
     expect(page.locator(".machine .devices")).to_have_text(["disk.example.com1/1", "nic.example.com2/4"])
+    expect(page.locator("main")).not_to_contain_text("deviceclass")
     pips = page.locator(".machine .devices").last
     assert [pips.locator(f"i.{state}").count() for state in ("used", "free", "off")] == [2, 1, 1]
     expect(page.locator(".driver li")).to_have_text(

@@ -9,6 +9,7 @@ from bayplan.kube.callers import Refused
 from bayplan.objects import kinds
 from bayplan.objects.times import parse_time
 from tests.support import claims, pod_groups, scenes, volcano, yunikorn
+from tests.support.bookings import reservation
 from tests.support.dashboard import ask, stopped, team
 from tests.support.dashboard_runs import DAY, LONG, NOW, bio, ml, played
 from tests.support.job_kinds import job_set
@@ -317,3 +318,10 @@ def test_a_tenant_is_not_told_who_evicted_its_job_or_whose_end_it_waits_for():
     told = json.dumps([page, ask(controller, "timeline", "ml"), ask(controller, "plan", "ml")])
     assert page["history"][-1]["reason"] == "Preempted"
     assert "bio" not in told and "secret" not in told
+
+
+def test_a_booked_node_that_is_out_of_use_counts_once_in_the_plan():
+    cordoned = scenes.node("n1") | {"spec": {"unschedulable": True}}
+    objects = [scenes.flavor(), *scenes.queue(), cordoned, scenes.node("n2"), reservation(600, 1200)]
+    levels = ask(stopped(objects, 1), "plan")["levels"]
+    assert (max(levels["closed"]), max(levels["maintenance"])) == (8, 8)

@@ -72,7 +72,9 @@ def gather_load(view: View) -> Steps[ClusterLoad]:
             reserved = total_requests(reserved_pods.get(node.name, ()))
             flavors = closures.flavors(node)
             closed = tuple(closures.reasons(node, flavors))
-            load = NodeLoad(node, domain_of(node), dict(node.allocatable), used, reserved, flavors, closed)
+            # A DeviceClass's own resource is only a bound: claims take the same devices, and do not count in it.
+            size: dict[str, Amount] = {name: n for name, n in node.allocatable if not name.startswith(CLASS_RESOURCE)}
+            load = NodeLoad(node, domain_of(node), size, used, reserved, flavors, closed)
             if cards := view.cards(node.name):
                 load = _in_cards(view, load, cards, reserved_pods.get(node.name, ()))
             loads.append(([natural_key(name) for name in (*load.domain, "", node.name)], load))
@@ -92,8 +94,7 @@ def _in_cards(view: View, load: NodeLoad, cards: Sequence[Card], reserved: Itera
     held = gpus_of_pods(view, load.node.name, reserved)
 
     def with_gpus(amounts: dict[str, Amount], gpus: Amount) -> dict[str, Amount]:
-        others = {resource: n for resource, n in amounts.items() if not is_gpu(resource)}
-        return {resource: n for resource, n in others.items() if not resource.startswith(CLASS_RESOURCE)} | {gpu: gpus}
+        return {resource: n for resource, n in amounts.items() if not is_gpu(resource)} | {gpu: gpus}
 
     size = with_gpus(load.size, len(cards))
     reserved_now = with_gpus(load.reserved, held) if load.reserved else {}

@@ -245,23 +245,22 @@ class _Total(NamedTuple):
     closed: Amount  # the size of those that are out of use
     amounts: Sums[Use]
     nodes: Counter[Use]
-    booked: dict[Booking, Amount]  # the size of its nodes
+    booked: dict[Booking, Amount]  # the size of those of its nodes that are not out of use
 
 
 def _total(nodes: Sequence[tuple[NodeLoad, _Bars]], resource: str, bookings: Iterable[Booking]) -> Steps[_Total]:
-    amounts, counts, sizes = Sums[Use](), Counter[Use](), dict[str, Amount]()
-    closed: Amount = 0
+    amounts, counts, sizes, closed = Sums[Use](), Counter[Use](), dict[str, Amount](), dict[str, Amount]()
     for batch in batches(nodes):
         for load, bars in batch:
-            sizes[load.node.name] = load.size[resource]
-            closed += load.size[resource] if load.closures and _closed(load) else 0
+            (closed if load.closures and _closed(load) else sizes)[load.node.name] = load.size[resource]
             for use, amount in bars:
                 amounts[use] += amount
                 counts[use] += 1
         yield
-    booked = {each: size for each in bookings if (size := sum(sizes[name] for name in sizes.keys() & each.nodes))}
-    used = sum(load.used.get(resource, 0) for load, _ in nodes)
-    return _Total(sum(sizes.values()), used, closed, amounts, counts, booked)
+    here = (each for each in bookings if sizes.keys() & each.nodes or closed.keys() & each.nodes)
+    booked = {each: sum(sizes[name] for name in sizes.keys() & each.nodes) for each in here}
+    used, out = sum(load.used.get(resource, 0) for load, _ in nodes), sum(closed.values())
+    return _Total(sum(sizes.values()) + out, used, out, amounts, counts, booked)
 
 
 def _fitted(total: _Total, now: Millis) -> Millis:
