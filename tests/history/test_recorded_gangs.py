@@ -30,3 +30,19 @@ def test_a_gang_is_one_job_whichever_scheduler_it_names(fed):  # noqa: F811
     rows = read_usage(fed.recorder._database.name, "queue", Period()).items
     expected = {"(none)": (3, 0.06), "research": (1, 0.02), "etl": (1, 0.02)}
     assert {row.name: (row.jobs, row.gpu_hours) for row in rows} == expected
+
+
+def test_a_volcano_job_has_waited_since_its_group_was_made(fed):  # noqa: F811
+    owned = {"ownerReferences": [{"apiVersion": "v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}]}
+    group = volcano.pod_group("j-j", 1)
+    group["metadata"] |= owned
+    pod = jobs.pod("p", 1, nodeName="a", schedulerName="volcano")
+    pod["metadata"] |= owned | {"annotations": {"scheduling.k8s.io/group-name": "j-j"}}
+    fed.see(group, age=600)
+    fed.see(pod)
+    fed.write(0)
+    fed.see(group, gone=True)
+    fed.see(pod | {"status": {"phase": "Succeeded"}})
+    fed.write(10)
+    (row,) = read_usage(fed.recorder._database.name, "queue", Period()).items
+    assert (row.name, row.median_wait) == ("default", 600)

@@ -35,11 +35,11 @@ class Fed:
             watch.informer.changed(json.dumps(body).encode())
             watch.informer.deleted(json.dumps(body).encode())
 
-    def see(self, body, *, gone=False):
+    def see(self, body, *, gone=False, age=0):
         self.version += 1
         recorder, name = self.recorder, body["metadata"]["name"]
         watch = next(each for each in recorder._needed if each.kind.name == body["kind"])
-        meta = {"uid": name, "resourceVersion": str(self.version), "creationTimestamp": spell_time(START)}
+        meta = {"uid": name, "resourceVersion": str(self.version), "creationTimestamp": spell_time(START - age * 1000)}
         body["metadata"] |= meta | ({"namespace": "default"} if watch.kind.namespaced else {})
         (watch.informer.deleted if gone else watch.informer.changed)(json.dumps(body).encode())
 

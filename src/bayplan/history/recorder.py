@@ -23,9 +23,9 @@ from bayplan.history.sightings import (
     Submitter,
     WirePod,
     pod_sighting,
-    read_group_queue,
     read_setting,
     read_submitter,
+    read_volcano_group,
     read_workload,
     submitter_of,
 )
@@ -129,7 +129,7 @@ class Recorder:
             Watch(client, kind, _read_device, partial(self._device_changed, kind), self._listed)
             for kind in DEVICE_KINDS
         ]
-        self._groups = Watch(client, volcano.POD_GROUP, read_group_queue, lambda *_: None, self._listed)
+        self._groups = Watch(client, volcano.POD_GROUP, read_volcano_group, lambda *_: None, self._listed)
         self._kept = [*self._jobs, *self._settings.values(), *self._maps]
         self._needed = [*self._kept, *self._devices, self._groups]  # to describe a job
 
@@ -281,8 +281,8 @@ class Recorder:
                 self._hierarchy = Hierarchy(item.body for each in self._maps for item in each.informer.items.values())
             namespace = self._setting(kinds.NAMESPACE, known.namespace)
             queue = self._hierarchy.queue_of(known, what.user, namespace.body if namespace else None)
-        elif seen.volcano_group:
-            queue = self._groups.informer.items.get(f"{known.namespace}/{seen.volcano_group}", queue)
+        elif group := self._groups.informer.items.get(f"{known.namespace}/{seen.volcano_group}"):
+            known, queue = group.described(known), group.queue
         elif not queue and (local := self._setting(kinds.LOCAL_QUEUE, f"{known.namespace}/{known.asked_queue}")):
             queue = at(decode(local.body.encode(), Json), "spec", "clusterQueue") or ""
         return replace(seen, description=replace(known, queue=queue, user=self._users.get(known.owner, known.user)))

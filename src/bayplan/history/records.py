@@ -198,7 +198,8 @@ def _described(record: Record, new: Description) -> Description:
     """A job that has run keeps its queue, whatever is edited or deleted later."""
     old = record.description
     settled = record.runs and old.queue and not (new.source == "Workload" and new.queue and record.running)
-    return replace(new, user=old.user or new.user, queue=old.queue if settled else new.queue or old.queue)
+    queue, submitted = old.queue if settled else new.queue or old.queue, min(old.submitted, new.submitted)
+    return replace(new, user=old.user or new.user, queue=queue, submitted=submitted)
 
 
 def _with_evictions(record: Record, state: State) -> Record:

@@ -6,6 +6,7 @@ Nothing of a container is kept but its requests: no image, command or variable.
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -244,9 +245,18 @@ def pod_sighting(pod: WirePod) -> Sighting:
     return Sighting(meta.uid, int(meta.resource_version), description, state, volcano_group=of_volcano)
 
 
-def read_group_queue(_: Kind, data: Encoded) -> str:
-    """Of a PodGroup of Volcano's."""
-    return storable(decode_at(data, "spec.queue", str, "") or volcano.DEFAULT_QUEUE)
+class VolcanoGroup(NamedTuple):
+    queue: str
+    submitted: Millis | None  # if it was made for one job, which may get no pods until it has waited its turn
+
+    def described(self, pod: Description) -> Description:
+        return replace(pod, queue=self.queue, submitted=min(pod.submitted, self.submitted or pod.submitted))
+
+
+def read_volcano_group(_: Kind, data: Encoded) -> VolcanoGroup:
+    meta, queue = decode(data, Object).metadata, decode_at(data, "spec.queue", str, "") or volcano.DEFAULT_QUEUE
+    created = moment(meta.creation_timestamp, "metadata.creationTimestamp")
+    return VolcanoGroup(storable(queue), created if meta.controller else None)
 
 
 def _pod_end(status: _PodStatus) -> Millis:
