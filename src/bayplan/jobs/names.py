@@ -51,7 +51,9 @@ def kind_named(word: str, known: Collection[Kind] = WORK_KINDS) -> Kind | None:
 
 
 def meant_by(kind: Kind) -> tuple[Kind, ...]:
-    """Where to look for an object of a kind that `kind_named` gave."""
+    """Where to look, in order, for an object of a kind that `kind_named` gave. Listings call Volcano's a Job too."""
+    if kind is kinds.JOB:
+        return kind, volcano.JOB
     if kind not in POD_GROUP_KINDS:
         return tuple(versions_of(kind))
     return tuple(each for each in POD_GROUP_KINDS if kind is POD_GROUP_KINDS[0] or each.group == kind.group)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from bayplan.controllers.explain.answers import Explanation, Reason, Start, check_reason
-from bayplan.controllers.explain.report_types import NamespaceData, Waiting, Why
+from bayplan.controllers.explain.report_types import NamespaceData, Unlisted, Waiting, Why
 from bayplan.controllers.explain.row_types import State
 from bayplan.frontends.kueue import labels
 from bayplan.jobs.deployment import deployment_of
@@ -85,7 +85,8 @@ async def explain(namespace: Namespace, subject: tuple[Kind, str] | None) -> lis
         namespace.report(), namespace.all(kinds.WORKLOAD, Workload), namespace.all(kinds.POD, Work, _UNBOUND)
     )
     if not subject:
-        return _waiting(report, workloads, pods)
+        podless = (_of_row(report, namespace.name, row) for row in report.unlisted if row.podless)
+        return [*_waiting(report, workloads, pods), *podless]
     # `bayplan-user` may not read a Deployment or the like, so it is known by its pods and Workloads.
     kind, name = subject
     pods = [pod for pod in pods if _is_under(pod.metadata, kind, name)]
@@ -101,9 +102,13 @@ async def _of_group(namespace: Namespace, kind: Kind, name: str) -> Explanation:
     report = await namespace.report()
     if not (row := next((each for each in report.unlisted if (each.kind, each.name) == (kind.name, name)), None)):
         raise InputError(printable(f"the report of {namespace.name} has no {kind.name} {name} that waits or runs"))
+    return _of_row(report, namespace.name, row)
+
+
+def _of_row(report: NamespaceData, namespace: str, row: Unlisted) -> Explanation:
     if not row.waiting:
-        return Explanation(kind.name, namespace.name, name, "running")
-    return _item(kind.name, Meta(name, namespace.name), name, row.queue or None, why_of(report, row.waiting, None))
+        return Explanation(row.kind, namespace, row.name, "running")
+    return _item(row.kind, Meta(row.name, namespace), row.name, row.queue or None, why_of(report, row.waiting, None))
 
 
 async def _named(namespace: Namespace, kind: Kind, name: str) -> list[Explanation]:

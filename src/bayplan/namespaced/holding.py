@@ -6,7 +6,7 @@ from bayplan.controllers.explain.row_types import State
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.hold import HOLD, is_held
-from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, versions_of
 from bayplan.jobs.names import POD_GROUP_KINDS, meant_by
 from bayplan.jobs.pod_group import group_name
 from bayplan.jobs.pod_marks import GROUP
@@ -46,7 +46,7 @@ async def _pod_group(namespace: Namespace, asked: Kind, name: str) -> tuple[Kind
 
 async def selected_jobs(namespace: Namespace, kind: Kind, selector: str) -> list[tuple[Kind, Work]]:
     """Raises InputError."""
-    for version in meant_by(kind):
+    for version in meant_by(kind) if kind in POD_GROUP_KINDS else versions_of(kind):
         if found := await namespace.all(version, Work, {"labelSelector": selector}):
             return [(version, each) for each in found]
     raise InputError(printable(f"no {kind.name} in the namespace {namespace.name} matches {selector}"))

@@ -19,7 +19,7 @@ from bayplan.controllers.explain.report_types import (
     Report,
 )
 from bayplan.controllers.explain.row_types import NodeRow
-from bayplan.jobs.kinds import versions_of
+from bayplan.jobs.names import meant_by
 from bayplan.kube.client import Client
 from bayplan.kube.errors import ApiError
 from bayplan.objects import kinds
@@ -111,9 +111,13 @@ class Namespace:
 
     async def find(self, kind: Kind, name: str, into: type[T]) -> tuple[Kind, T]:
         """The object, and the version of its kind that is served."""
-        for version in versions_of(kind):
-            if found := await self.get(version, name, into):
-                return version, found
+        for version in meant_by(kind):
+            try:
+                if found := await self.get(version, name, into):
+                    return version, found
+            except InputError:
+                if version.group == kind.group:  # else it was only a guess, to which the caller may have no rights
+                    raise
         raise InputError(printable(f"there is no {kind.name} {name} in the namespace {self.name}"))
 
     async def report(self) -> NamespaceData:

@@ -19,8 +19,8 @@ from bayplan.controllers.frontends.controller import PodlessGang, Stage
 from bayplan.controllers.frontends.registry import FRONT_END_OF
 from bayplan.controllers.job.steps import QueuedJob
 from bayplan.frontends.volcano import keys as volcano
-from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS, versions_of
-from bayplan.jobs.names import POD_GROUP_KINDS
+from bayplan.jobs.kinds import JOB_KINDS, RELATED_KINDS
+from bayplan.jobs.names import POD_GROUP_KINDS, meant_by
 from bayplan.jobs.pod_marks import PARENT_KINDS
 from bayplan.model.clock import Millis
 from bayplan.model.settings import Settings
@@ -40,18 +40,19 @@ from bayplan.sim.operators import Operators
 from bayplan.sim.owners import named_owners, top_job
 from bayplan.sim.parents import Parents, parent_of
 from bayplan.sim.pod_admission import PodAdmission
-from bayplan.sim.scenario import Scenario
+from bayplan.sim.scenario import Arrival, Scenario
 from bayplan.sim.simulation import Simulation, controller_for
 from bayplan.sim.store import Store
 from bayplan.sim.volcano import play_volcano
 from bayplan.sim.workflow_controller import Workflows
 
 
-def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tuple[Store, Controller]:
-    """Every object as it was given, with no decision made."""
+def _untouched(scenario: Scenario, settings: Settings, notes: list[str], *, live: bool) -> tuple[Store, Controller]:
+    """Every object as it was given, with no decision made. What is `live` has real controllers, which may be down."""
     store = Store(scenario.epoch, scenario.serial)
     admission = PodAdmission(store, scenario.defaults, scenario.adapted(settings), notes)
-    play_volcano(store, scenario.adapted(settings), scenario.defaults, notes)
+    real = {each.body["metadata"]["uid"] for each in scenario.arrivals if live and _of_volcano(each)}
+    play_volcano(store, scenario.adapted(settings), scenario.defaults, notes, real - scenario.submitted)
     given = []
     for arrival in sorted(scenario.arrivals, key=lambda arrival: (arrival.kind in JOB_KINDS, arrival.new)):
         body = arrival.body
@@ -85,7 +86,14 @@ def _untouched(scenario: Scenario, settings: Settings, notes: list[str]) -> tupl
     controller = controller_for(store, scenario.adapted(settings), nodeless=not scenario.has_nodes)
     controller.load()
     _hold_room(controller)
+    for front_end in controller.registry.front_ends.values():
+        if front_end.review():
+            controller.load()
     return store, controller
+
+
+def _of_volcano(arrival: Arrival) -> bool:
+    return arrival.kind is volcano.JOB or (arrival.kind is kinds.POD and b'"schedulerName":"volcano"' in arrival.data)
 
 
 def _hold_room(controller: Controller) -> None:
@@ -108,7 +116,7 @@ class Explainer:
     ) -> None:
         if at is None:
             notes: list[str] = []
-            store, controller = _untouched(scenario, settings, notes)
+            store, controller = _untouched(scenario, settings, notes, live=dated)
         else:
             simulation = Simulation(scenario, settings)
             simulation.run(at)
@@ -165,24 +173,19 @@ class Explainer:
 
     def _find(self, kind: Kind, namespace: str | None, name: str) -> tuple[Kind, list[Json]]:
         """The kind's version that has objects of this name, and their metadata. Raises InputError."""
-        for version in POD_GROUP_KINDS if kind in POD_GROUP_KINDS else versions_of(kind):
-            if any(body["metadata"]["name"] == name for body in self._store.objects.get(version, {}).values()):
-                kind = version
-        found = [
-            body["metadata"]
-            for body in self._store.objects[kind].values()
-            if body["metadata"]["name"] == name and namespace in (None, body["metadata"]["namespace"])
-        ]
-        if not found:
-            where = f" in the namespace {namespace}" if namespace else ""
-            known = [body["metadata"] for body in self._store.objects[kind].values()]
-            other = next((f"; there is one in {meta['namespace']}" for meta in known if meta["name"] == name), "")
-            for arrival in self._later:
-                if arrival.kind is kind and arrival.body["metadata"]["name"] == name:
-                    other = other or f" yet; it is submitted at {spell_duration(arrival.at)}, so give a later --at"
-            hint = other or suggestion(name, (meta["name"] for meta in known))
-            raise InputError(printable(f"there is no {kind.name} {name}{where}{hint}"))
-        return kind, found
+        versions, known = meant_by(kind), list[Json]()
+        for version in versions:
+            metas = [body["metadata"] for body in self._store.objects.get(version, {}).values()]
+            if found := [meta for meta in metas if meta["name"] == name and namespace in (None, meta["namespace"])]:
+                return version, found
+            known += metas
+        where = f" in the namespace {namespace}" if namespace else ""
+        other = next((f"; there is one in {meta['namespace']}" for meta in known if meta["name"] == name), "")
+        for arrival in self._later:
+            if arrival.kind in versions and arrival.body["metadata"]["name"] == name:
+                other = other or f" yet; it is submitted at {spell_duration(arrival.at)}, so give a later --at"
+        hint = other or suggestion(name, (meta["name"] for meta in known))
+        raise InputError(printable(f"there is no {kind.name} {name}{where}{hint}"))
 
     def _explain(self, waiting: Sequence[WaitingWork]) -> list[Explanation]:
         keys = [engine_key(each) for each in waiting]

@@ -1,5 +1,6 @@
 """What the commands and the dashboard's API show, and Volcano's own examples."""
 
+import asyncio
 import json
 from collections import Counter
 
@@ -8,11 +9,16 @@ import pytest
 import bayplan
 from bayplan.controllers.explain.namespace_reports import NamespaceReports
 from bayplan.controllers.explain.steps import finish
+from bayplan.model.settings import Settings
+from bayplan.namespaced import answers
+from bayplan.objects.documents import read_documents
 from bayplan.objects.errors import InputError
+from bayplan.sim.explanation import Explainer
+from bayplan.sim.scenario import Scenario
 from tests.support import volcano
 from tests.support.dashboard import ask, stopped, within
-from tests.support.scenes import GPU, node
-from tests.support.volcano import job, queue
+from tests.support.scenes import GPU, explained, node
+from tests.support.volcano import job, member, pod_group, queue
 
 CAMPUS = [
     node("n"),
@@ -43,7 +49,7 @@ def test_a_job_is_one_row_of_the_report(tmp_path):
     assert rows["lost"].reasons[0].message == "Queue nowhere does not exist"
 
 
-@pytest.mark.parametrize("name", ["vcjob/train", "jobs.batch.volcano.sh/train"])
+@pytest.mark.parametrize("name", ["vcjob/train", "jobs.batch.volcano.sh/train", "job/train"])
 def test_a_job_is_explained_by_its_name(tmp_path, name):
     path = saved(tmp_path, CAMPUS)
     verdicts = [bayplan.explain([path], name=name, at=at).items[0].verdict for at in ("10s", "30s", "200s")]
@@ -75,6 +81,45 @@ def test_the_dashboard_and_a_namespaces_report_show_queues_and_jobs_with_no_pods
     report = finish(NamespaceReports(controller).steps())["ml"]
     (row,) = report.unlisted
     assert (row.name, row.queue, report.whys[row.waiting.why].reasons[0].code) == ("train", "ml", "QueueMaximum")
+
+
+def test_explain_knows_who_is_not_enqueued():
+    groups = [pod_group("a", 1, 3, queue="q"), pod_group("b", 1, 3, queue="q"), pod_group("podless", 2, 6)]
+    items = explained(
+        [node("n"), queue("q", capability=4), *groups, member("a-0", "a", nodeName="n"), member("b-0", "b")]
+    )
+    assert {name: each.reasons[0].code for name, each in items.items()} == {
+        "b-0": "QueueMaximum",
+        "podless": "MinResources",
+    }
+
+
+def test_on_a_cluster_explain_does_not_play_a_controller_that_is_down(tmp_path):
+    cluster, added = saved(tmp_path, [node("n"), job("old"), member("pod", None)]), tmp_path / "added.json"
+    added.write_text(json.dumps(job("new")))
+    settings = Settings(scheduler_names=("volcano",))
+    scenario = Scenario(read_documents([str(added)]), lenient=read_documents([str(cluster)]), settings=settings)
+    items = Explainer(scenario, settings, dated=True).everything()
+    assert {each.name: "Volcano's controller makes" in str(each.reasons) for each in items} == {
+        "old": True,
+        "pod": True,
+        "new": False,
+    }
+
+
+def test_a_researcher_is_told_of_jobs_with_no_pods():
+    class OwnNamespace:
+        name = "default"
+
+        async def report(self):
+            return finish(NamespaceReports(stopped([node("n"), job("wide", 3, 4)], 10)).steps())[self.name]
+
+        async def all(self, *_):
+            return []
+
+    (item,) = asyncio.run(answers.explain(OwnNamespace(), None))
+    assert (item.name, item.verdict) == ("wide", "never")
+    assert "lower its minAvailable to 2" in str(item.reasons)
 
 
 def test_a_reports_quotas_are_the_shares_of_the_queues_that_had_work():

@@ -137,11 +137,9 @@ class NamespaceReports:
             draft.waiting[meta.uid] = waiting = Waiting(self._why(gang, gang.obstacle, ""))
             draft.queues.add(queue := workload.local_queue or "")
             user, state = recorded_user(meta.annotations), State.HELD if is_held(meta) else State.PENDING
-            draft.unlisted.append(
-                Unlisted(
-                    gang.kind.name, meta.name, queue, user, state, workload.pod_priority, workload.queued_at, waiting
-                )
-            )
+            priority, created = workload.pod_priority, workload.queued_at
+            row = Unlisted(gang.kind.name, meta.name, queue, user, state, priority, created, waiting, podless=True)
+            draft.unlisted.append(row)
 
     @staticmethod
     def _add_application(draft: _Draft, name: str, pods: Sequence[TrackedPod]) -> None:

@@ -46,6 +46,7 @@ class Unlisted(Struct, frozen=True, rename="camel"):
     priority: int | None
     created: int
     waiting: Waiting | None
+    podless: bool = False  # so no pod speaks for it
 
 
 class NamespaceData(Struct, frozen=True, rename="camel", omit_defaults=True):

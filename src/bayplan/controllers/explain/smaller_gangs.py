@@ -1,5 +1,6 @@
 """How to run a gang's pods some at a time, in the terms of its own kind of job."""
 
+from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.base import run_fewer
 from bayplan.jobs.kinds import JOB_KINDS
 from bayplan.jobs.pod_marks import GROUP, PARENT, PARENT_KINDS
@@ -25,7 +26,8 @@ def some_at_a_time(gang: Refusal, kind: str) -> str:
     """
     most, name = f"{gang.count:,}", gang.where
     if gang.cause == OF_POD_GROUP:
-        return f"lower its PodGroup's minimum to {most} {f'{name} pods' if name else 'pods of each sort'} or fewer"
+        minimum = "minAvailable" if kind == volcano.JOB.name else "PodGroup's minimum"
+        return f"lower its {minimum} to {most} {f'{name} pods' if name else 'pods of each sort'} or fewer"
     match kind:
         case "StatefulSet":
             return f"set its replicas to {most} or less, or make it a Deployment, whose pods are queued one by one"

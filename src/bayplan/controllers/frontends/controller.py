@@ -176,6 +176,10 @@ class FrontEndController(Subject, ABC):
         if gang := self.gang(key):
             self._unsynced[gang] = None
 
+    def review(self) -> bool:
+        """Work out who may join the queues. No allocation moves. Returns whether anything is to be synced."""
+        return False
+
     def sync_gangs(self) -> bool:
         """Repair the gangs and bind their pods. Returns whether there was anything to do."""
         if not (self._unsynced or self._broken or self._probing):

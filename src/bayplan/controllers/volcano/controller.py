@@ -203,8 +203,11 @@ class VolcanoGroups(GroupController):
         counts = bool(left - asked) or (bool(left) and stored.phase == Phase.INQUEUE)
         return Claim(stored.queue, amounts(left), group.spec.priority or 0) if counts else None
 
+    def review(self) -> bool:
+        return self._enqueueing.review()
+
     def sync_gangs(self) -> bool:
-        return super().sync_gangs() | self._enqueueing.review()
+        return super().sync_gangs() | self.review()
 
     # Statuses
 

@@ -1,6 +1,7 @@
 """Plays Volcano's job controller: it makes a Job's PodGroup, and then its pods, and obeys its policies."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from functools import partial
 
 import msgspec
@@ -32,10 +33,11 @@ class _Progress:
 
 
 class VolcanoJobs:
-    def __init__(self, store: Store, defaults: Defaults, notes: list[str]) -> None:
+    def __init__(self, store: Store, defaults: Defaults, notes: list[str], real: Container[str]) -> None:
         self._store = store
         self._defaults = defaults
         self._notes = notes
+        self._real = real
         self._progress: defaultdict[str, _Progress] = defaultdict(_Progress)
         store.listen(self._observe, keys.JOB, keys.POD_GROUP, kinds.POD)
 
@@ -86,7 +88,8 @@ class VolcanoJobs:
         if not job or any(self._obey(job, *event) for event in events):
             return
         if not (group := store.objects[keys.POD_GROUP].get(_group_key(job))):
-            store.create(keys.POD_GROUP, _pod_group(store.objects[keys.JOB][key], job))
+            if job.metadata.uid not in self._real:
+                store.create(keys.POD_GROUP, _pod_group(store.objects[keys.JOB][key], job))
         elif at(group, "status", "phase") not in (None, Phase.PENDING):
             for task in job.spec.tasks:
                 if len(progress.pods[task.name]) < task.replicas and self._is_due(job, task):

@@ -1,5 +1,7 @@
 """Plays what gives Volcano's other pods a PodGroup: its podgroup controller and its webhook."""
 
+from collections.abc import Container
+
 from bayplan.frontends.volcano import keys
 from bayplan.objects import kinds
 from bayplan.objects.bodies import annotation, at, controller_of, key_of, manifest, reference_to
@@ -12,13 +14,14 @@ from bayplan.sim.store import Store
 
 
 class VolcanoPodGroups:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, real: Container[str]) -> None:
         self._store = store
+        self._real = real
         self._ungrouped: dict[str, list[str]] = {}  # the keys of pods, by the uid of their controller, or their own
         store.listen(self._observe, kinds.POD, keys.POD_GROUP)
 
     def _observe(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        if old or not new:
+        if old or not new or new["metadata"]["uid"] in self._real:
             return
         if kind is keys.POD_GROUP:
             if not new.get("status") and (queue := self._namespace_queue(new)):
