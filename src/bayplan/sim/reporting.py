@@ -87,12 +87,12 @@ class Reporter:
         by_queue: dict[str, list[JobHistory]] = {name: [] for name in layout.queues}
         for life in lives.values():
             by_queue.setdefault(self._queue_of(life), []).append(life)
-        holders = dict(layout.bounded)
+        bounded, busy = dict(layout.bounded), {_bounded_queue(life) for life in lives.values() if not life.local_queue}
         for front_end in self._simulation.controller.registry.front_ends.values():
-            for name, bounds in front_end.shares(by_queue).items():
-                holders[name] = Queue(name, None, bounds=bounds)
+            bounded |= {name: Queue(name, None, bounds=each) for name, each in front_end.shares(busy).items()}
+        holders = {self._apart(name): each for name, each in bounded.items()} | layout.queues
         queues = [
-            self._queue(name, by_queue[name], _nominal(filter(None, [layout.queues.get(name) or holders.get(name)])))
+            self._queue(name, by_queue[name], _nominal(filter(None, [holders.get(name)])))
             for name in sorted(
                 by_queue, key=lambda name: (name in (NO_QUEUE, UNKNOWN_QUEUE), name not in layout.queues, name)
             )
@@ -107,9 +107,13 @@ class Reporter:
             jobs=tuple(self._job(life, *stuck.get(uid, (False, ()))) for uid, life in lives.items()),
         )
 
+    def _apart(self, name: str) -> str:
+        """A queue of Volcano's may have a ClusterQueue's name, as `default` often does."""
+        return f"{volcano.VOLCANO}/{name}" if name in self._layout.queues else name
+
     def _queue_of(self, life: JobHistory) -> str:
         if life.local_queue is None:
-            return (life.pod and life.pod.task and life.pod.task.queue) or life.queue or NO_QUEUE
+            return self._apart(_bounded_queue(life)) or NO_QUEUE
         local_queue = self._layout.local_queues.get(life.local_queue)
         return life.queue or (local_queue.queue if local_queue else UNKNOWN_QUEUE)
 
@@ -238,6 +242,10 @@ class Reporter:
             recorded_wait=None if recorded_wait is None else recorded_wait / SECOND,
             recorded_queue=life.traced.recorded_queue if life.traced else "",
         )
+
+
+def _bounded_queue(life: JobHistory) -> str:
+    return (life.pod and life.pod.task and life.pod.task.queue) or life.queue or ""
 
 
 def _nominal(holders: Iterable[Queue | Cohort]) -> Sums[FlavorResource]:

@@ -15,7 +15,7 @@ from bayplan.objects.documents import read_documents
 from bayplan.objects.errors import InputError
 from bayplan.sim.explanation import Explainer
 from bayplan.sim.scenario import Scenario
-from tests.support import volcano
+from tests.support import scenes, volcano
 from tests.support.dashboard import ask, stopped, within
 from tests.support.scenes import GPU, explained, node
 from tests.support.volcano import job, member, pod_group, queue
@@ -132,6 +132,15 @@ def test_a_reports_quotas_are_the_shares_of_the_queues_that_had_work():
         "b": (2, 3),
     }
     assert "the label kueue.x-k8s.io/queue-name has no effect" in report.notes[0]
+
+
+def test_a_report_keeps_a_queue_apart_from_a_cluster_queue_of_its_name():
+    kueues = [scenes.flavor(), *scenes.queue(gpus=2), scenes.job("k", gpus=2)]
+    report = bayplan.simulate([node("n"), *kueues, queue("team", deserved=5), job("v", 1, 4, queue="team")], at=1)
+    assert {each.name: (each.jobs, each.usage[0].capacity) for each in report.queues} == {
+        "team": (1, 2),
+        "volcano/team": (1, 5),
+    }
 
 
 @pytest.mark.skipif(not volcano.SOURCE, reason="Volcano's examples are not at hand")
