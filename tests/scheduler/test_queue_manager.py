@@ -36,7 +36,7 @@ def test_the_front_is_the_first_in_rank_across_groups():
 def test_a_copy_takes_whole_groups_and_shares_none(monkeypatch):
     engine = backlog()
     waiting = sorted(each.key for each in engine._queues)
-    monkeypatch.delattr(lines, "_likeness")  # which is worked out for each workload that is added
+    monkeypatch.delattr(lines, "likeness_of")  # which is worked out for each workload that is added
     twin = engine._state.copy()
     assert sorted(each.key for each in twin.queues) == waiting and len(waiting) == 60
     for key in waiting:

@@ -12,10 +12,11 @@ from bayplan.controllers.explain.row_types import NodeRow
 from bayplan.controllers.explain.steps import finish
 from bayplan.model.cards import gpus_in
 from bayplan.objects import kinds
+from bayplan.scheduler.queue import known_misses
 from bayplan.web.node_rows import node_rows
 from tests.support import claims, hami, job_kinds
 from tests.support.numa import foreign_topology
-from tests.support.scenes import GPU, Scene, explained, flavor, job, node, pod, priorities, queue
+from tests.support.scenes import GPU, HOST, Scene, explained, flavor, job, node, pod, priorities, queue, together
 
 PERCENTS = (20, 25, 40, 50, 60, 75, 100)
 BASE = [flavor(), *priorities(1, 2, 9), *queue(preemption={"withinClusterQueue": "LowerPriority"})]
@@ -252,3 +253,24 @@ def test_the_commands_count_shares_as_fractions(way, tmp_path):
 def test_part_of_an_extended_resource_is_refused_with_the_way_to_ask(make, asked):
     with pytest.raises(bayplan.InputError, match=r"not [01]\.5; .*ResourceClaimTemplate.*gpumem-percentage: 50"):
         bayplan.simulate([*BASE, node("a"), make("half", asked)])
+
+
+def test_pods_that_claim_alike_are_judged_once_and_each_is_told_its_own_reason(monkeypatch):
+    judged, judge = [], known_misses.judge
+    monkeypatch.setattr(known_misses, "judge", lambda cache, one: judged.append(one.name) or judge(cache, one))
+
+    def asking(name, template, **more):
+        return pod(name, 0, resourceClaims=claims.claiming(template), **more)
+
+    apart = together("shunned", HOST, "podAntiAffinity")
+    objects = [
+        *(node("n", 0), claims.shared_cards("n", 1, "40Gi"), claims.device_class()),
+        *(claims.share_template(size) for size in ("20Gi", "30Gi", "50Gi")),
+        asking("first", "30gi", affinity=apart),
+        *(asking(f"alike{n}", "20gi", at=1) for n in range(12)),
+        *(asking("huge", "50gi", at=1), asking("shunned", "20gi", at=1)),
+    ]
+    scene = Scene(objects).at(2)
+    assert all("needs 0.5 of a card of class gpu" in scene.reason(f"alike{n}") for n in range(12))
+    assert "50Gi" in scene.reason("huge") and "affinity" in scene.reason("shunned")
+    assert len({name for name in judged if "alike" in name}) == 1

@@ -60,6 +60,17 @@ class DraPlugin(Plugin):
     def gives_up(self, pod: Pod, nodes: Sequence[str]) -> bool:
         return any(each.cause == Cause.TOO_HARD for each in self.refusals(pod, nodes))
 
+    def own_requests(self, pod: Pod) -> Hashable:
+        """What its claims ask for, if all were made for it and have no devices yet. Pods that ask alike fit alike."""
+        if not all(use.pod_uid and use.claim for use in pod.devices):
+            return None
+        if isinstance(needs := needs_of(self.inventory, pod), Refusal):
+            return None
+        claims, holdings = self.inventory.claims, self.holdings
+        if any(need.key in holdings.users or claims[need.key or ""].allocation for need in needs):
+            return None
+        return tuple([(need.name, need.spec) for need in needs])
+
     def cards(self, node: str, *, holders: bool = True) -> Sequence[Card]:
         on_node = self.inventory.devices_on(node)
         return cards_on(node, on_node, self.holdings, holders=holders) if on_node.gpus else ()

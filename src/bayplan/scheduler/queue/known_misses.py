@@ -20,7 +20,7 @@ from bayplan.scheduler.bookings import access_at
 from bayplan.scheduler.cache import Cache
 from bayplan.scheduler.explain.verdicts import Verdict, judge
 from bayplan.scheduler.fit.offers import Lack, Miss
-from bayplan.scheduler.queue.manager import EquivalenceClass
+from bayplan.scheduler.queue.manager import EquivalenceClass, likeness_of
 
 FEWEST_CLASSES = 8
 """Due a try in one queue, for a miss to be worth noting."""
@@ -89,19 +89,36 @@ class KnownMisses:
         family.known.insert(0, _Known(least, most, rank, self._closed(eq_class), Miss(lack)))
 
     def verdict(self, eq_class: EquivalenceClass) -> Verdict:
-        """Why the class cannot start. Classes that differ only in what is ample everywhere are judged once."""
-        cache, workload, leaf = self._cache, eq_class.first, eq_class.queue.leaf
-        few = len(eq_class.queue.eq_classes) < FEWEST_CLASSES or not cache.node_cache.cluster.nodes
-        if few or not leaf or leaf.queue.bounds or workload.caps or not self.typical(workload, on_nodes=True):
+        """Why the class cannot start. Classes that differ in nothing that it could depend on are judged once."""
+        cache, workload = self._cache, eq_class.first
+        if len(eq_class.queue.eq_classes) < FEWEST_CLASSES or not cache.node_cache.cluster.nodes:
             return judge(cache, workload)
         if self._judged_at != cache.version:
             self._judged_at, self._verdicts, self._ample = cache.version, {}, {}
-        (own,), (family, _) = workload.pod_sets, self.family_of(eq_class)
-        amounts = (*own.pod.shape.requests, *own.charge)
-        key = family, *[None if 0 < n * own.count <= self._ample_for(leaf, name) else n for name, n in amounts]
+        if not (key := self._but_for_claims(eq_class) or self._but_for_ample(eq_class)):
+            return judge(cache, workload)
         if key not in self._verdicts:
             self._verdicts[key] = judge(cache, workload)
         return self._verdicts[key]
+
+    def _but_for_claims(self, eq_class: EquivalenceClass) -> Hashable:
+        """A template gives each pod a claim of its own, and so a class of its own."""
+        workload, (own, *others) = eq_class.first, eq_class.first.pod_sets
+        node_cache = self._cache.node_cache
+        asked = None if others else node_cache.plugins.devices.own_requests(own.pod)
+        if not asked or node_cache.cluster.related(own.pod) or not self.typical(workload, on_nodes=False):
+            return None
+        bare = replace(workload, pod_sets=(replace(own, pod=replace(own.pod, devices=())),))
+        return eq_class.queue, likeness_of(bare), asked
+
+    def _but_for_ample(self, eq_class: EquivalenceClass) -> Hashable:
+        """Amounts of what is ample everywhere play no part."""
+        workload, leaf = eq_class.first, eq_class.queue.leaf
+        if not leaf or leaf.queue.bounds or workload.caps or not self.typical(workload, on_nodes=True):
+            return None
+        (own,), (family, _) = workload.pod_sets, self.family_of(eq_class)
+        amounts = (*own.pod.shape.requests, *own.charge)
+        return family, *[None if 0 < n * own.count <= self._ample_for(leaf, name) else n for name, n in amounts]
 
     def _ample_for(self, leaf: QueueAccount, resource: str) -> _Bound:
         """How much of the resource the queue has without borrowing, and every node has free."""

@@ -140,7 +140,7 @@ class PendingQueue:
             self.hopeful.put(eq_class, rank)
 
 
-def _likeness(workload: Workload) -> Hashable:
+def likeness_of(workload: Workload) -> Hashable:
     sets = [
         (
             pod.shape,
@@ -199,7 +199,7 @@ class QueueManager:
             self.barred[workload.key] = (workload, destination)
             return
         queue = self.by_leaf.get(destination) or self.by_leaf.setdefault(destination, PendingQueue(destination))
-        likeness = workload.key if alone else _likeness(workload)
+        likeness = workload.key if alone else likeness_of(workload)
         if destination and not alone and _running_matters(destination, workload):
             if workload.application_key in destination.root.caps.applications:
                 likeness = likeness, workload.application_key
