@@ -102,12 +102,7 @@ def simulate(
     alone = trace is not None and not (files or example) and kubeconfig is None and context is None
     trace = trace if trace is None or isinstance(trace, Trace) else Trace(trace)
     defaults = BATCH_SETTINGS if alone and trace and not is_database(fspath(trace.path)) else None
-    other_config = None if compare_config is None else _settings(compare_config, defaults)
-    unwanted = [compare_without] if isinstance(compare_without, str) else list(compare_without)
-    changes = list(_documents(compare))
-    comparing = bool(changes or unwanted or compare_config is not None)
-    if compare and not changes:
-        raise InputError("the files to compare have no objects")
+    what_if = _what_if(compare, compare_without, compare_config, defaults)
     if alone:
         given, (settings, warnings) = _Input([], [], None), _settings(config, defaults)
     else:
@@ -117,7 +112,7 @@ def simulate(
         own = list(own)
         replay = Replay(trace, read_trace(trace), own, given.cluster)
         own, given = [*own, *replay.nodes], given._replace(cluster=replay.cluster)
-    elif comparing:
+    elif what_if:
         own = list(own)
     scenario_of = replay.scenario if replay else Scenario
 
@@ -128,11 +123,11 @@ def simulate(
     scenario = scenario_of(own, settings=settings, now=given.now, lenient=given.cluster)
     sized = sized_objects(scenario)
     warnings = [*warnings, *nodes_without_quota((each.body for each in given.cluster), sized)]
-    if not comparing:
+    if not what_if:
         return run(scenario, settings, warnings)
-    other_settings, other_warnings = other_config or (settings, [])
-    own, cluster = without([list(own), given.cluster], unwanted)
-    other = scenario_of(own, settings=other_settings, now=scenario.epoch, lenient=cluster, changes=changes)
+    other_settings, other_warnings = what_if.config or (settings, [])
+    own, cluster = without([list(own), given.cluster], what_if.unwanted)
+    other = scenario_of(own, settings=other_settings, now=scenario.epoch, lenient=cluster, changes=what_if.changes)
     other_warnings = [*other_warnings, *nodes_without_quota(sized, sized_objects(other))]
     return replace(run(scenario, settings, warnings), alternative=run(other, other_settings, other_warnings))
 
@@ -232,6 +227,23 @@ def _read(
             raise InputError(f"{error} (to work without a cluster, give -f PATH or --example)") from None
         raise
     return _Input(documents, cluster, int(time.time()) * SECOND), settings, [*warnings, *left_out]
+
+
+class _WhatIf(NamedTuple):
+    changes: list[Document]
+    unwanted: list[str]
+    config: tuple[Settings, list[str]] | None  # with its warnings
+
+
+def _what_if(
+    compare: Sources, unwanted: str | Iterable[str], config: File | None, defaults: Settings | None
+) -> _WhatIf | None:
+    """How a second run differs from the first, if one is asked for."""
+    settings = None if config is None else _settings(config, defaults)
+    found = _WhatIf(list(_documents(compare)), [unwanted] if isinstance(unwanted, str) else list(unwanted), settings)
+    if compare and not found.changes:
+        raise InputError("the files to compare have no objects")
+    return found if any(found) else None
 
 
 def _listed(sources: Sources) -> list[Source]:
