@@ -10,7 +10,7 @@ import pytest
 from bayplan.controllers.explain.answers import deciding_reasons
 from bayplan.controllers.explain.row_types import State, by_model
 from bayplan.controllers.explain.steps import finish
-from bayplan.frontends.volcano import keys
+from bayplan.jobs.names import subject_named
 from bayplan.model.quantity import exact
 from bayplan.model.settings import Settings
 from bayplan.objects import kinds
@@ -236,8 +236,8 @@ def test_other_schedulers_gangs_and_queues_are_as_the_commands_have_them(front_e
     for job in jobs:
         row, fields = rows[job["kind"], job["namespace"], job["name"]], ("state", "start", "waitSeconds", "priority")
         assert [row[field] for field in fields] == [job[field] for field in fields]
-        kind = {"PodGroup": keys.POD_GROUP, "Job": keys.JOB if front_end == "volcano" else kinds.JOB}[job["kind"]]
-        [answer, *_] = printed(survey.named(kind, job["namespace"], job["name"]))
+        kind, name = subject_named(f"{job['kind']}/{job['name']}", groups=True)
+        [answer, *_] = printed(survey.named(kind, job["namespace"], name))
         assert (row["verdict"], row["start"]) == (answer["verdict"], answer["start"])
         assert sorted(map(str, row["reasons"])) == sorted(map(str, answer["reasons"]))
     for job in survey.jobs(None, None, {State.ADMITTED}):

@@ -14,8 +14,12 @@ from bayplan.objects.meta import Kind
 WORK_KINDS = (*JOB_KINDS, volcano.JOB, *PARENT_KINDS, kinds.WORKLOAD, kinds.POD)
 """The kinds that a command can name as a job."""
 
-POD_GROUP_KINDS = (coscheduling.POD_GROUP, *kubernetes.POD_GROUPS, volcano.POD_GROUP)
-"""`explain`, `hold` and `release` also take these. The word podgroup stands for whichever has the name."""
+ANY_POD_GROUP = Kind("PodGroup", "", "podgroups", namespaced=True)
+"""The word podgroup with no API group stands for whichever API has the name."""
+
+_POD_GROUPS = (coscheduling.POD_GROUP, *kubernetes.POD_GROUPS, volcano.POD_GROUP)
+POD_GROUP_KINDS = (ANY_POD_GROUP, *_POD_GROUPS)
+"""`explain`, `hold` and `release` also take these."""
 
 _SHORT = {
     "po": kinds.POD,
@@ -25,7 +29,6 @@ _SHORT = {
     **{each.short_name: kind for kind, each in JOB_KINDS.items() if each.short_name},
     "vcjob": volcano.JOB,
     "vj": volcano.JOB,
-    "pg": coscheduling.POD_GROUP,
     "no": kinds.NODE,
     "wl": kinds.WORKLOAD,
     "kwl": kinds.WORKLOAD,
@@ -42,6 +45,7 @@ _SHORT = {
 def kind_named(word: str, known: Collection[Kind] = WORK_KINDS) -> Kind | None:
     """Such as Job, jobs, job.batch or jobs.v1.batch."""
     head, _, rest = word.lower().partition(".")
+    head = "podgroup" if head == "pg" else head  # short for more than one kind
     version, _, group = rest.partition(".")
     for kind in [_SHORT[head]] if head in _SHORT else (k for k in known if head in (k.name.lower(), k.plural)):
         in_group = kind.group.startswith(rest) or (version.startswith(("v1", "v2")) and group == kind.group)
@@ -56,7 +60,7 @@ def meant_by(kind: Kind) -> tuple[Kind, ...]:
         return kind, volcano.JOB
     if kind not in POD_GROUP_KINDS:
         return tuple(versions_of(kind))
-    return tuple(each for each in POD_GROUP_KINDS if kind is POD_GROUP_KINDS[0] or each.group == kind.group)
+    return tuple(each for each in _POD_GROUPS if kind is ANY_POD_GROUP or each.group == kind.group)
 
 
 def subject_named(text: str, *, groups: bool = False) -> tuple[Kind, str]:

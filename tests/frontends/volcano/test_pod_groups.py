@@ -93,3 +93,16 @@ def test_other_pods_get_their_queue_and_minimum_from_annotations():
 def test_a_pod_whose_group_is_missing_waits_and_says_so():
     scene = Scene([node("n"), member("p", "gone")]).at(1)
     assert scene.reason("p").startswith("MissingReference: PodGroup gone does not exist")
+
+
+def test_a_pod_group_is_looked_for_in_the_api_that_is_named_or_else_in_all():
+    objects = [node("n"), pod_group("g", 1), member("p", "g", runs=10)]
+    for word in ("podgroup", "pg", "podgroups.scheduling.volcano.sh", "pg.v1beta1.scheduling.volcano.sh"):
+        assert [item.verdict for item in bayplan.explain(objects, name=f"{word}/g", at="1s").items] == ["running"]
+        report = bayplan.simulate(objects, compare_without=f"{word}/g")
+        assert [[job.state for job in each.jobs] for each in (report, report.alternative)] == [["finished"], ["never"]]
+    for word in ("podgroups.scheduling.x-k8s.io", "pg.scheduling.k8s.io"):
+        with pytest.raises(bayplan.InputError, match="there is no PodGroup g"):
+            bayplan.explain(objects, name=f"{word}/g", at="1s")
+        with pytest.raises(bayplan.InputError, match="the input has no such object"):
+            bayplan.simulate(objects, compare_without=f"{word}/g")
