@@ -6,6 +6,7 @@ controller manager, that makes the PodGroups and pods. Its webhooks do not run, 
 
 import json
 import os
+import subprocess
 from collections import Counter
 
 import msgspec
@@ -22,7 +23,7 @@ from bayplan.objects.bodies import at, reference_to
 from tests.live.test_job_kinds import REAL_CRDS, operators  # noqa: F401
 from tests.operators.crds import minimal_crds
 from tests.support import jobs, scenes, volcano
-from tests.support.scheduler import condition
+from tests.support.scheduler import BAYPLAN, condition
 
 NAMES = ("bayplan", "volcano")
 CONTROLLER = os.environ.get("BAYPLAN_VOLCANO_CONTROLLER")
@@ -169,6 +170,10 @@ def test_jobs_are_admitted_before_their_pods_and_reclaimed_across_restarts(clust
     here.create(volcano.pod_group("other", 2, 4), volcano.pod_group("more", 2, 9))
     here.until_state("other", "Inqueue", 0, 0)
     here.until_why("more", "all nodes together have 8")
+    hold = [BAYPLAN, "hold", "-n", site.namespace, "--kubeconfig", site.plane.kubeconfig]
+    refused = subprocess.run([*hold, "podgroups.scheduling.x-k8s.io/more"], capture_output=True, text=True)
+    assert refused.returncode and "there is no PodGroup more" in refused.stderr
+    assert subprocess.check_output([*hold, "pg/more"], text=True).startswith("podgroup/more held")
     site.create(volcano.member("first", "other", 2))
     here.until_why("other", "GangIncomplete")
     site.create(volcano.member("second", "other", 2))

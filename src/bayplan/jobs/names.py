@@ -54,13 +54,16 @@ def kind_named(word: str, known: Collection[Kind] = WORK_KINDS) -> Kind | None:
     return None
 
 
-def meant_by(kind: Kind) -> tuple[Kind, ...]:
-    """Where to look, in order, for an object of a kind that `kind_named` gave. Listings call Volcano's a Job too."""
-    if kind is kinds.JOB:
-        return kind, volcano.JOB
+def stored_as(kind: Kind) -> tuple[Kind, ...]:
+    """The API versions that hold the objects of a kind that `kind_named` gave."""
     if kind not in POD_GROUP_KINDS:
         return tuple(versions_of(kind))
     return tuple(each for each in _POD_GROUPS if kind is ANY_POD_GROUP or each.group == kind.group)
+
+
+def meant_by(kind: Kind) -> tuple[Kind, ...]:
+    """Where to look, in order, for one object by its name. Listings call Volcano's a Job too."""
+    return (kind, volcano.JOB) if kind is kinds.JOB else stored_as(kind)
 
 
 def subject_named(text: str, *, groups: bool = False) -> tuple[Kind, str]:

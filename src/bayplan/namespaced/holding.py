@@ -6,8 +6,8 @@ from bayplan.controllers.explain.row_types import State
 from bayplan.frontends.kueue import labels
 from bayplan.frontends.volcano import keys as volcano
 from bayplan.jobs.hold import HOLD, is_held
-from bayplan.jobs.kinds import JOB_KINDS, versions_of
-from bayplan.jobs.names import POD_GROUP_KINDS, meant_by
+from bayplan.jobs.kinds import JOB_KINDS
+from bayplan.jobs.names import POD_GROUP_KINDS, stored_as
 from bayplan.jobs.pod_group import group_name
 from bayplan.jobs.pod_marks import GROUP
 from bayplan.kube.errors import ApiError
@@ -34,7 +34,7 @@ async def named_jobs(namespace: Namespace, kind: Kind, name: str) -> list[tuple[
 async def _pod_group(namespace: Namespace, asked: Kind, name: str) -> tuple[Kind, Work]:
     """Of whichever API has one by this name. A caller may have rights in only one of them."""
     errors = []
-    for kind in meant_by(asked):
+    for kind in stored_as(asked):
         try:
             if found := await namespace.get(kind, name, Work):
                 return kind, found
@@ -46,7 +46,7 @@ async def _pod_group(namespace: Namespace, asked: Kind, name: str) -> tuple[Kind
 
 async def selected_jobs(namespace: Namespace, kind: Kind, selector: str) -> list[tuple[Kind, Work]]:
     """Raises InputError."""
-    for version in meant_by(kind) if kind in POD_GROUP_KINDS else versions_of(kind):
+    for version in stored_as(kind):
         if found := await namespace.all(version, Work, {"labelSelector": selector}):
             return [(version, each) for each in found]
     raise InputError(printable(f"no {kind.name} in the namespace {namespace.name} matches {selector}"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from bayplan.controllers.catalog import READERS
-from bayplan.jobs.names import ANY_POD_GROUP, kind_named, meant_by
+from bayplan.jobs.names import ANY_POD_GROUP, kind_named, stored_as
 from bayplan.objects import kinds
 from bayplan.objects.documents import Document, printable
 from bayplan.objects.errors import InputError
@@ -18,9 +18,11 @@ def without(sources: Sequence[list[Document]], unwanted: Iterable[str]) -> list[
     kept = list(sources)
     for text in unwanted:
         word, _, name = text.partition("/")
-        kind = kind_named(word, (ANY_POD_GROUP, *READERS))
-        chosen = _QUEUES if word.lower() == "queues" else meant_by(kind) if kind else ()
-        if not chosen:
+        if word.lower() == "queues":
+            chosen: Sequence[Kind] = _QUEUES
+        elif kind := kind_named(word, (ANY_POD_GROUP, *READERS)):
+            chosen = stored_as(kind)
+        else:
             raise InputError(printable(f"cannot leave out {text!r}: give nodes, queues, or a KIND or KIND/NAME"))
         if not any(_matches(document, chosen, name) for source in sources for document in source):
             raise InputError(printable(f"cannot leave out {text!r}: the input has no such object"))

@@ -4,7 +4,7 @@ import bayplan
 from bayplan.frontends.volcano import keys
 from tests.support import scenes
 from tests.support.scenes import node
-from tests.support.volcano import Scene, deployment, member, pod_group, queue
+from tests.support.volcano import Scene, deployment, job, member, pod_group, queue
 
 
 def spark(name, at=0, **spec):
@@ -106,3 +106,9 @@ def test_a_pod_group_is_looked_for_in_the_api_that_is_named_or_else_in_all():
             bayplan.explain(objects, name=f"{word}/g", at="1s")
         with pytest.raises(bayplan.InputError, match="the input has no such object"):
             bayplan.simulate(objects, compare_without=f"{word}/g")
+
+
+@pytest.mark.parametrize(("word", "left"), [("jobs.batch", "volcano"), ("jobs", "volcano"), ("vcjob", "batch-0")])
+def test_a_comparison_leaves_out_one_kind_of_job(word, left):
+    objects = [node("n"), scenes.job("batch", queue=None), job("volcano")]
+    assert [each.name for each in bayplan.simulate(objects, compare_without=word).alternative.jobs] == [left]
